@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Most of an end-to-end test is waiting for its pods, so more run at once than there are cores.
+E2E_JOBS ?= 4
+
+.PHONY: help install demo test lint unit api e2e generate lock clean
+.NOTPARALLEL:
+
+help: ## List these targets
+	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+install: .venv/.installed ## Create .venv, with .venv/bin/aosctl, from the pinned versions
+
+.venv/.installed: pyproject.toml requirements/dev.txt
+	@PYTHON=$(PYTHON) sh scripts/create-venv.sh
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r requirements/dev.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation -e .
+	@touch $@
+
+demo: install ## Start the embedded cluster, run examples/run.yaml and show the results
+	@$(BIN)/aosctl demo
+
+test: lint unit api e2e ## Run every check and test
+
+lint: install ## Check style, types, imports and generated files
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/python scripts/generate.py --check
+
+unit: install ## Run the tests that need no cluster
+	$(BIN)/pytest -q tests/unit
+
+api: install ## Run the tests against a real etcd and kube-apiserver
+	$(BIN)/pytest -q tests/api
+
+e2e: install ## Run the tests on real pods (needs root or sudo)
+	$(BIN)/python -m tests.e2e.with_cluster $(BIN)/pytest -q tests/e2e -n $(E2E_JOBS) --dist worksteal -m "not alone" \
+		--then $(BIN)/pytest -q tests/e2e -m alone
+
+generate: install ## Rewrite crds/ from the pydantic models
+	$(BIN)/python scripts/generate.py
+
+lock: install ## Pin requirements/ again after a change to pyproject.toml
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --group dev -o requirements/dev.txt
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		--group image -c requirements/dev.txt -o requirements/image.txt
+
+clean: ## Remove .venv and the tools' caches
+	rm -rf .venv .mypy_cache .ruff_cache .pytest_cache .hypothesis

@@ -1,0 +1,30 @@
+# The operator and every proctor run from this image.
+image:
+  repository: aos-operator/operator
+  tag: local
+  pullPolicy: IfNotPresent
+
+logLevel: info
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 1Gi}
+
+# The trusted container beside each sandbox. It idles for most of a trial, so it reserves little
+# and may burst: a throttled proctor would release tasks late.
+proctor:
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {cpu: "1", memory: 256Mi}
+
+# Streams with `sharing: Quota` that can run at once in one namespace. Each takes one PriorityClass
+# from this pool, because a ResourceQuota can select pods by class but not by label.
+machineClasses: 32
+
+# Suites, journals and output. The claim is kept when the chart is uninstalled.
+store:
+  size: 10Gi
+  # Empty means the cluster's default class.
+  storageClassName: ""
+  # Use this claim instead of creating one.
+  existingClaim: ""

@@ -1,0 +1,1 @@
+"""Measures what a coding agent loses when its tasks arrive as a stream on one machine."""

@@ -1,0 +1,1 @@
+"""The Kubernetes resources, as the pydantic models from which crds/ is generated."""

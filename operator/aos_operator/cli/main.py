@@ -1,0 +1,14 @@
+"""The aosctl entry point. Commands import what they need when they run, so that --help is quick."""
+
+import typer
+
+app = typer.Typer(
+    help="Measure what a coding agent loses when its tasks arrive as a stream on one machine.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,1 @@
+"""The operator: the control plane, and the only part with Kubernetes rights."""

@@ -1,0 +1,1 @@
+"""What a grader's output is worth."""

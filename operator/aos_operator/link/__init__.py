@@ -1,0 +1,1 @@
+"""The control link between the operator and a proctor."""

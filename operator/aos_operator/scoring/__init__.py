@@ -1,0 +1,1 @@
+"""Figures derived from journals. No I/O."""

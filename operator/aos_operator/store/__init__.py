@@ -1,0 +1,1 @@
+"""Where suites, journals and output are kept. They outlive their run."""

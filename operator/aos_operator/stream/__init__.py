@@ -1,0 +1,1 @@
+"""The pure core: arrivals, the queue, the policies and the journal. No I/O and no clock."""

@@ -1,0 +1,1 @@
+"""Each task format, read into the one Task model."""
