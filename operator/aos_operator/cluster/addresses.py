@@ -1,0 +1,65 @@
+"""The cluster's addresses, and whether the host already uses them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from ipaddress import IPv4Network
+from typing import Any
+
+from aos_operator.cluster.errors import ClusterError
+
+NODE_NAME = "aos-node"
+# From the range set aside for benchmarking, which offices, clouds and Docker leave alone.
+DEFAULT_NODE_SUBNET = IPv4Network("198.19.213.0/30")
+# These two exist only inside the node, so nothing on the host can clash with them.
+POD_SUBNET = IPv4Network("10.213.0.0/20")
+SERVICE_SUBNET = IPv4Network("10.214.0.0/20")
+API_SERVICE_ADDRESS = SERVICE_SUBNET[1]
+# A wider route is a way out to everywhere, such as a VPN's two halves of the default route.
+_WIDEST_NETWORK = 8
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    """Where a control plane listens. etcd is always on loopback."""
+
+    address: str
+    api_port: int = 6443
+    etcd_port: int = 2379
+    etcd_peer_port: int = 2380
+
+    @property
+    def api_url(self) -> str:
+        return f"https://{self.address}:{self.api_port}"
+
+    @property
+    def etcd_url(self) -> str:
+        return f"https://127.0.0.1:{self.etcd_port}"
+
+
+def node_subnet(setting: str | None) -> IPv4Network:
+    """The /30 that joins host and node: the host has its first address and the node its second."""
+    if not setting:
+        return DEFAULT_NODE_SUBNET
+    try:
+        subnet = IPv4Network(setting)
+    except ValueError:
+        subnet = None
+    if subnet is None or subnet.prefixlen != 30 or subnet.is_loopback or subnet.is_link_local:
+        raise ClusterError(f"AOS_NODE_SUBNET is {setting!r}. Give a free /30, such as {DEFAULT_NODE_SUBNET}.")
+    for inner in (POD_SUBNET, SERVICE_SUBNET):
+        if subnet.overlaps(inner):
+            raise ClusterError(f"AOS_NODE_SUBNET overlaps {inner}, which the cluster uses. Give another /30.")
+    return subnet
+
+
+def refuse_clash(subnet: IPv4Network, routes: Iterable[Mapping[str, Any]]) -> None:
+    """Checks the subnet against the host's routes, as `ip -json route` lists them."""
+    for route in routes:
+        if route["dst"] == "default":
+            continue
+        network = IPv4Network(route["dst"], strict=False)
+        if network.prefixlen >= _WIDEST_NETWORK and network.overlaps(subnet):
+            raise ClusterError(
+                f"The node needs {subnet}, but the host routes {network} to {route.get('dev', 'nowhere')}.\n"
+                "Set AOS_NODE_SUBNET to a free /30, or stop the cluster of another AOS_HOME that uses it."
+            )
