@@ -1,0 +1,3 @@
+after.csv: generate.c
+	gcc -O1 -o generate generate.c
+	./generate

@@ -1,0 +1,4 @@
+#!/bin/sh
+set -eu
+make -C /workspace/snapshot-diff
+python3 "$(dirname "$0")/compare.py"

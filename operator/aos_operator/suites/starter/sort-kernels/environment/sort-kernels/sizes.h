@@ -1,0 +1,11 @@
+/* The kernels, smallest first. */
+KERNEL(4)
+KERNEL(8)
+KERNEL(12)
+KERNEL(16)
+KERNEL(24)
+KERNEL(32)
+KERNEL(40)
+KERNEL(48)
+KERNEL(56)
+KERNEL(64)
