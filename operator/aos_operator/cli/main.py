@@ -2,12 +2,15 @@
 
 import typer
 
+from aos_operator.cli import cluster
+
 app = typer.Typer(
     help="Measure what a coding agent loses when its tasks arrive as a stream on one machine.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(cluster.app, name="cluster")
 
 
 def main() -> None:

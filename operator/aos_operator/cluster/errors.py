@@ -4,7 +4,7 @@ from pathlib import Path
 
 _TAIL_LINES = 12
 _TAIL_BYTES = 16_384
-_LINE_WIDTH = 300
+_LINE_WIDTH = 600
 
 
 class ClusterError(Exception):

@@ -1,0 +1,25 @@
+# The operator and the proctor. `aosctl cluster up` builds this over a local Debian 12 with python3
+# and pip in place of the FROM line, so every step must work on both.
+FROM python:3.11-slim-bookworm
+
+ENV PATH=/opt/aos/bin:$PATH PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1
+
+# A proctor starts for every pod, on a read-only root. So all bytecode is compiled here, and the
+# environment has no pip or setuptools, whose .pth file would run at each start.
+COPY requirements/image.txt /opt/requirements.txt
+RUN python3 -m venv --without-pip /opt/aos \
+    && "$(readlink -f /opt/aos/bin/python)" -m pip --python /opt/aos/bin/python install \
+        --no-cache-dir --disable-pip-version-check --no-deps --only-binary :all: --no-compile \
+        -r /opt/requirements.txt \
+    && python -m compileall -q -j 0 -x '/(tests?|site-packages)/' \
+        "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
+    && python -m compileall -q -j 0 /opt/aos/lib
+
+# The starter suite is data: bytecode in it would change its digest.
+COPY operator/aos_operator /opt/aos/lib/python3.11/site-packages/aos_operator
+RUN cd /opt/aos/lib/python3.11/site-packages \
+    && chmod -R a+rX aos_operator \
+    && python -m compileall -q --invalidation-mode unchecked-hash -x /suites/starter/ "$PWD/aos_operator"
+
+USER 65532:65532
+CMD ["python", "-m", "aos_operator.controller"]

@@ -1,0 +1,139 @@
+"""aosctl cluster: the embedded cluster."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aos_operator.cluster import privileges
+from aos_operator.cluster.errors import ClusterError
+from aos_operator.cluster.home import Home
+
+app = typer.Typer(
+    help="Run a real one-node Kubernetes on this machine, with no Docker and no registry.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+# What downloads and the cluster's own settings depend on. sudo drops the rest of the environment.
+_KEPT_PREFIXES = ("AOS_", "PIP_", "SSL_CERT_")
+_KEPT_NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "REQUESTS_CA_BUNDLE")
+
+
+@app.command()
+def up(
+    operator: Annotated[bool, typer.Option(help="Install the operator, or leave the cluster bare.")] = True,
+) -> None:
+    """Start the cluster and the operator, or bring them up to date."""
+    with _errors_shown():
+        bring_up(operator=operator)
+    _report('The cluster is up. For kubectl and helm, run: eval "$(aosctl cluster env)"')
+
+
+@app.command()
+def down() -> None:
+    """Stop the cluster and drop its objects. Results and images are kept."""
+    with _errors_shown():
+        take_down()
+    _report("The cluster is down.")
+
+
+@app.command()
+def load(
+    archives: Annotated[
+        list[Path], typer.Argument(metavar="ARCHIVE...", help="docker-archive or OCI files.")
+    ],
+) -> None:
+    """Import images, so that pods can use them."""
+    with _errors_shown():
+        load_archives(archives)
+
+
+@app.command()
+def env() -> None:
+    """Print shell exports for KUBECONFIG and PATH."""
+    home = Home.default()
+    typer.echo(f"export KUBECONFIG={shlex.quote(str(home.kubeconfig))}")
+    typer.echo(f'export PATH={shlex.quote(str(home.bin))}:"$PATH"')
+
+
+@app.command(hidden=True)
+def elevated(action: str, arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """The part of a command that runs as root. The caller prints the closing line."""
+    with _errors_shown():
+        _perform(action, arguments or [])
+
+
+def bring_up(*, operator: bool = True) -> Home:
+    """Does what `aosctl cluster up` does, through sudo if need be. Raises ClusterError."""
+    _as_root("up" if operator else "up-bare")
+    return Home.default()
+
+
+def take_down() -> None:
+    """Does what `aosctl cluster down` does, through sudo if need be. Raises ClusterError."""
+    if Home.default().root.exists():
+        _as_root("down")
+
+
+def load_archives(archives: Sequence[Path]) -> None:
+    """Does what `aosctl cluster load` does, through sudo if need be. Raises ClusterError."""
+    _as_root("load", [str(archive.absolute()) for archive in archives])
+
+
+def _as_root(action: str, arguments: Sequence[str] = ()) -> None:
+    if reason := privileges.why_machine_cannot():
+        raise ClusterError(f"Real pods cannot run here: {reason}.")
+    if privileges.is_root():
+        _perform(action, arguments)
+        return
+    if not shutil.which("sudo"):
+        raise ClusterError("The embedded cluster needs root, and there is no sudo here. Run this as root.")
+    environment = {**os.environ, "AOS_HOME": str(Home.default().root)}
+    # Kept by name, because a value on the command line could show a proxy's password to other users.
+    kept = [name for name in environment if name.startswith(_KEPT_PREFIXES) or name.upper() in _KEPT_NAMES]
+    # -B, or root would leave bytecode in the user's checkout.
+    python = [sys.executable, "-B", "-P", "-m", "aos_operator.cli.cluster"]
+    command = ["sudo", f"--preserve-env={','.join(kept)}", *python, "elevated", action, *arguments]
+    if subprocess.run(command, env=environment).returncode != 0:
+        raise ClusterError("The step that runs through sudo failed, for the reason above.")
+
+
+def _perform(action: str, arguments: Sequence[str]) -> None:
+    from aos_operator.cluster import lifecycle
+
+    home = Home.default()
+    match action:
+        case "up" | "up-bare":
+            lifecycle.up(home, operator=action == "up", report=_report)
+        case "down":
+            lifecycle.down(home, report=_report)
+        case "load":
+            lifecycle.load(home, [Path(argument) for argument in arguments], report=_report)
+        case _:
+            raise ClusterError(f"There is no action {action!r}.")
+
+
+def _report(message: str) -> None:
+    typer.echo(message, err=True)
+
+
+@contextmanager
+def _errors_shown() -> Iterator[None]:
+    try:
+        yield
+    except ClusterError as error:
+        _report(f"error: {error}")
+        raise typer.Exit(1) from None
+
+
+if __name__ == "__main__":
+    app()

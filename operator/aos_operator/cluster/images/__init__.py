@@ -1,0 +1,1 @@
+"""Building the cluster's images and handing them to containerd."""

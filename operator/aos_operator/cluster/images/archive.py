@@ -1,0 +1,82 @@
+"""Checks an image archive before containerd sees it, whose own errors say little."""
+
+import io
+import json
+import tarfile
+from pathlib import Path
+from typing import Any
+
+from aos_operator.cluster.errors import ClusterError
+
+_HOW = "Make one with `docker save NAME:TAG -o FILE` or `buildah push NAME docker-archive:FILE:NAME:TAG`."
+_MAX_INDEX_BYTES = 4 << 20
+
+
+def image_names(archive: Path) -> list[str]:
+    """The names of the images in a docker-archive or an OCI archive, compressed or not."""
+    try:
+        with tarfile.open(archive) as tar:
+            members = {member.name.removeprefix("./"): member for member in tar}
+            if "oci-layout" in members and "index.json" in members:
+                names = _oci_names(_read(tar, members["index.json"]))
+            elif "manifest.json" in members:
+                names = _docker_names(_read(tar, members["manifest.json"]))
+            else:
+                raise ClusterError(f"{archive} is a tar file, but not an image archive. {_HOW}")
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise ClusterError(f"Cannot read {archive}: {error.strerror}.") from None
+    except (tarfile.TarError, EOFError, OSError, ValueError, KeyError, TypeError, AttributeError):
+        raise ClusterError(f"{archive} is not an image archive, or is damaged. {_HOW}") from None
+    if not names:
+        raise ClusterError(f"{archive} gives its image no NAME:TAG, so no pod could use it. {_HOW}")
+    return names
+
+
+def is_compressed(archive: Path) -> bool:
+    try:
+        tarfile.open(archive, "r:").close()
+    except tarfile.ReadError:
+        return True
+    return False
+
+
+def decompress(archive: Path, plain: Path) -> None:
+    with tarfile.open(archive) as source, tarfile.open(plain, "w") as target:
+        for member in source:
+            target.addfile(member, source.extractfile(member) if member.isfile() else None)
+
+
+def write_empty(archive: Path, name: str) -> None:
+    """A docker-archive that holds a name and no layers."""
+    documents = {
+        "config.json": {"rootfs": {"type": "layers", "diff_ids": []}},
+        "manifest.json": [{"Config": "config.json", "RepoTags": [name], "Layers": []}],
+    }
+    with tarfile.open(archive, "w") as tar:
+        for filename, document in documents.items():
+            add_text(tar, filename, json.dumps(document))
+
+
+def add_text(tar: tarfile.TarFile, filename: str, text: str) -> None:
+    entry = tarfile.TarInfo(filename)
+    entry.size = len(text.encode())
+    tar.addfile(entry, io.BytesIO(text.encode()))
+
+
+def _read(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Any:
+    file = tar.extractfile(member)
+    return json.loads(file.read(_MAX_INDEX_BYTES) if file else b"")
+
+
+def _docker_names(manifest: Any) -> list[str]:
+    return [str(name) for image in manifest for name in image.get("RepoTags") or []]
+
+
+def _oci_names(index: Any) -> list[str]:
+    notes = (image.get("annotations") or {} for image in index["manifests"])
+    names = (
+        each.get("io.containerd.image.name") or each.get("org.opencontainers.image.ref.name")
+        for each in notes
+    )
+    # The second annotation often holds a tag alone.
+    return [name for name in names if name and ":" in name]

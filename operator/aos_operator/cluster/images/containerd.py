@@ -1,0 +1,93 @@
+"""The images that the node's containerd holds."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from aos_operator.cluster.commands import output_of
+from aos_operator.cluster.errors import ClusterError
+from aos_operator.cluster.images import archive as archives
+from aos_operator.cluster.images.layout import Layout, architecture
+from aos_operator.cluster.node.control import Node
+
+_IMPORT_SECONDS = 1800
+# Namespaces of containerd.
+_KUBELETS = "k8s.io"
+_ASIDE = "aos-names"
+
+
+class ImageStore:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._scratch = node.home.node / "import.tar"
+
+    def publish(self, name: str, layout: Layout) -> None:
+        """Imports a built image, sending only the layers that containerd lacks."""
+        held = self._digests()
+        if any(digest == layout.digest and is_named(full, name) for full, digest in held.items()):
+            return
+        present = self._ctr("content", "list", "--quiet").split()
+        try:
+            layout.write_archive(self._scratch, self._full_name(name), leave_out=present)
+            self._import(self._scratch)
+        finally:
+            self._scratch.unlink(missing_ok=True)
+
+    def load(self, archive: Path, names: list[str]) -> None:
+        try:
+            if archives.is_compressed(archive):
+                archives.decompress(archive, self._scratch)
+            self._import(self._scratch if self._scratch.exists() else archive)
+            for name in self._digests().keys() & set(names):
+                if (full_name := self._full_name(name)) != name:
+                    self._ctr("images", "tag", "--force", name, full_name)
+                    self._ctr("images", "delete", name)
+        except ClusterError as error:
+            raise ClusterError(
+                f"containerd refused {archive}. {error}\n"
+                f"The archive must be whole, and its image made for linux/{architecture()}."
+            ) from None
+        finally:
+            self._scratch.unlink(missing_ok=True)
+
+    def drop_superseded(self) -> None:
+        """Frees the images that have lost their names. A container that runs one keeps its layers."""
+        if nameless := superseded(self._digests()):
+            self._ctr("images", "delete", *nameless)
+
+    def _full_name(self, name: str) -> str:
+        """The name under which the kubelet looks for an image, with the default registry and path.
+
+        containerd completes the names of a docker-archive but not those of an OCI one. So it is
+        given an empty docker-archive, in a namespace that the kubelet does not see.
+        """
+        if "@" in name:
+            return name
+        archives.write_empty(self._scratch, name)
+        self._import(self._scratch, "--no-unpack", "--all-platforms", namespace=_ASIDE)
+        listed = self._ctr("images", "list", "--quiet", namespace=_ASIDE).split()
+        self._ctr("images", "delete", *listed, namespace=_ASIDE)
+        return next((full for full in listed if is_named(full, name)), name)
+
+    def _import(self, archive: Path, *options: str, namespace: str = _KUBELETS) -> None:
+        # containerd 2 imports through a service by default, and 1.6 does not know the option.
+        local = ["--local"] if "--local" in output_of(["ctr", "images", "import", "--help"]) else []
+        self._ctr("images", "import", *local, *options, archive, namespace=namespace, limit=_IMPORT_SECONDS)
+
+    def _digests(self) -> dict[str, str]:
+        rows = (line.split() for line in self._ctr("images", "list").splitlines()[1:])
+        return {row[0]: row[2] for row in rows}
+
+    def _ctr(self, *arguments: str | Path, namespace: str = _KUBELETS, limit: float = 60) -> str:
+        address = f"--address={self._node.containerd_socket}"
+        return output_of(["ctr", address, f"--namespace={namespace}", *arguments], limit=limit)
+
+
+def is_named(full_name: str, name: str) -> bool:
+    """containerd puts the default registry before a name that has none."""
+    return full_name.endswith(f"/{name}")
+
+
+def superseded(digests: Mapping[str, str]) -> list[str]:
+    """Of containerd's names and their digests, the IDs of images that have no other name."""
+    named = {digest for name, digest in digests.items() if not name.startswith("sha256:")}
+    return [name for name, digest in digests.items() if digest not in named]

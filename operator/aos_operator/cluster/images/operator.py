@@ -1,0 +1,106 @@
+"""The operator's image: the project's Dockerfile, built by buildah over a local Debian."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from aos_operator.cluster import sources
+from aos_operator.cluster.commands import CONTAINED, Report, remove_tree, run_logged
+from aos_operator.cluster.home import Home
+from aos_operator.cluster.images import debian, pip_settings
+from aos_operator.cluster.images.layout import Layout
+
+# As in .dockerignore. No pod runs these, so editing them rebuilds nothing.
+HOST_ONLY_PACKAGES = ("cli", "cluster")
+_PROJECT_FILES = ("Dockerfile", "requirements/image.txt")
+_LENT_CERTIFICATES = "/run/host-certificates.pem"
+
+
+def build(home: Home, report: Report) -> Layout:
+    base = debian.operator_base(home, report)
+    layout = Layout(home.images / "operator")
+    files = build_context()
+    inputs = f"{base.image_id} {sources.digest(files)}"
+    if layout.is_built_from(inputs):
+        return layout
+    report("Building the operator's image")
+    layout.unseal()
+    scratch = home.images / "scratch"
+    remove_tree(scratch)
+    try:
+        _write_context(files, scratch / "context")
+        _build(home, base, layout, scratch, inputs=sources.digest(_without_package(files)))
+    finally:
+        remove_tree(scratch)
+    layout.seal(inputs)
+    return layout
+
+
+def build_context() -> dict[str, sources.File]:
+    """Read once, so that the image matches its digest even if a file is edited during the build."""
+
+    def is_wanted(path: Path) -> bool:
+        parts = path.relative_to(sources.PACKAGE).parts
+        return parts[0] not in HOST_ONLY_PACKAGES and "__pycache__" not in parts
+
+    package = sources.read_files(sources.PACKAGE, filter(is_wanted, sources.PACKAGE.rglob("*")))
+    return {
+        **{name: sources.File(sources.project_file(name).read_bytes()) for name in _PROJECT_FILES},
+        **{f"operator/aos_operator/{name}": file for name, file in package.items()},
+    }
+
+
+def _without_package(files: Mapping[str, sources.File]) -> dict[str, sources.File]:
+    return {name: files[name] for name in _PROJECT_FILES}
+
+
+def _write_context(files: Mapping[str, sources.File], folder: Path) -> None:
+    for name, file in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(file.content)
+        path.chmod(0o755 if file.executable else 0o644)
+        # Some versions of buildah count the time when they decide whether a layer is cached.
+        os.utime(path, (0, 0))
+
+
+def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, inputs: str) -> None:
+    storage = home.images / "buildah"
+
+    def buildah(*arguments: str | Path) -> None:
+        folders = [f"--root={storage}", f"--runroot={scratch / 'run'}", "--storage-driver=overlay"]
+        run_logged(
+            [*CONTAINED, "buildah", *folders, *arguments],
+            doing="Building the operator's image",
+            log=home.log("image-operator"),
+            fix="Mend what the log names, then run `aosctl cluster up` again.",
+            limit=1200,
+            env={"TMPDIR": str(scratch)},
+        )
+
+    # The layer cache serves one base and one set of requirements. Starting afresh bounds its size.
+    stamp, foundation = storage / "foundation", f"{base.image_id} {inputs}"
+    is_warm = stamp.exists() and stamp.read_text() == foundation
+    if not is_warm:
+        remove_tree(storage)
+        buildah("pull", "--quiet", f"oci:{base.folder}")
+    base_id = base.image_id.removeprefix("sha256:")
+    options = ["--layers", "--force-rm", "--isolation=chroot", "--pull-never", f"--from={base_id}"]
+    lent = [] if is_warm else _lend_pip_settings(scratch)
+    buildah("bud", *options, *lent, "--tag=operator", scratch / "context")
+    stamp.write_text(foundation)
+    # Uncompressed, a layer keeps its digest, so those already in the folder are not written again.
+    buildah("push", "--quiet", "--disable-compression", "operator", f"oci:{layout.folder}")
+    buildah("rmi", "--prune")
+
+
+def _lend_pip_settings(scratch: Path) -> list[str]:
+    """Options that mount the host's settings during the build. A mount is in no layer."""
+    settings = pip_settings.of_host()
+    mounts = {scratch / "pip.conf": "/etc/pip.conf"}
+    if bundle := pip_settings.certificate_bundle(settings):
+        mounts[shutil.copyfile(bundle, scratch / "certificates.pem")] = _LENT_CERTIFICATES
+    config = pip_settings.for_build(settings, certificates=_LENT_CERTIFICATES if bundle else None)
+    (scratch / "pip.conf").write_text(config)
+    return [f"--volume={source}:{target}:ro" for source, target in mounts.items()]

@@ -1,0 +1,239 @@
+"""Starts, finds and stops the node, from the host."""
+
+import os
+import select
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from aos_operator.cluster import addresses, packages
+from aos_operator.cluster.client import Client
+from aos_operator.cluster.commands import SYSTEM_PATH, UMASK, output_of, remove_tree, wait_until
+from aos_operator.cluster.errors import ClusterError, failure
+from aos_operator.cluster.home import Home
+from aos_operator.cluster.node import cgroups, configs, network
+from aos_operator.cluster.node.processes import NAME_LENGTH, Process
+from aos_operator.cluster.node.record import Record
+
+# A start takes seconds. This leaves room for a small machine that is also building images.
+_START_SECONDS = 180
+_FIX = "Mend the cause, then run `aosctl cluster down` and `aosctl cluster up`."
+
+
+@dataclass(frozen=True)
+class Node:
+    home: Home
+    endpoints: addresses.Endpoints
+    supervisor: Process
+
+    @property
+    def containerd_socket(self) -> Path:
+        return Path(f"/proc/{self.supervisor.pid}/root{configs.CONTAINERD_SOCKET}")
+
+    def client(self) -> Client:
+        return Client(self.home, self.endpoints)
+
+    def component_pid(self, name: str) -> int | None:
+        """The host's number for a component, such as kube-apiserver, while it runs."""
+        return self.supervisor.children().get(name[:NAME_LENGTH])
+
+
+def find(home: Home) -> Node | None:
+    record = Record.read(home)
+    if record and record.supervisor and record.supervisor.is_alive():
+        return Node(home, record.endpoints, record.supervisor)
+    return None
+
+
+def start(home: Home, *, before_controllers: Callable[[Client], None]) -> Node:
+    """Starts a node with no objects, in place of the remains of any other, and waits until it is ready."""
+    stop(home)
+    try:
+        return _start(home, before_controllers)
+    except BaseException:
+        with suppress(ClusterError, OSError):
+            stop(home)
+        raise
+
+
+def stop(home: Home) -> None:
+    record = Record.read(home)
+    if record and (supervisor := record.supervisor):
+        # The kernel ends every process of a PID namespace before its first, and the mounts with them.
+        supervisor.kill()
+        if not wait_until(lambda: not supervisor.is_alive(), limit=120):
+            raise ClusterError(
+                f"Process {supervisor.pid} outlived SIGKILL. Look for a stuck disk in `dmesg`."
+            )
+    # Without the link, a client would look for the node's address along the host's default route.
+    home.kubeconfig.unlink(missing_ok=True)
+    network.disconnect(home.tag)
+    for folder in record.cgroups.values() if record else ():
+        cgroups.remove(Path(folder))
+    remove_tree(home.node)
+    home.node_record.unlink(missing_ok=True)
+
+
+def wait_until_ready(node: Node, *, watching: tuple[str, ...] = ()) -> None:
+    """Waits until pods can run. The end of a watched component is a failure."""
+    client = node.client()
+
+    def takes_pods() -> bool:
+        found = client.get(f"/api/v1/nodes/{addresses.NODE_NAME}")
+        conditions = {each["type"]: each["status"] for each in found.get("status", {}).get("conditions", [])}
+        taints = [taint["key"] for taint in found.get("spec", {}).get("taints", [])]
+        if conditions.get("DiskPressure") == "True":
+            raise ClusterError(f"The disk of {node.home.root} is full. Free some space, then try again.")
+        return conditions.get("Ready") == "True" and "node.kubernetes.io/not-ready" not in taints
+
+    def has_account() -> bool:
+        default = "/api/v1/namespaces/default"
+        needed = ("serviceaccounts/default", "configmaps/kube-root-ca.crt")
+        return all(client.get(f"{default}/{name}") for name in needed)
+
+    def routes_services() -> bool:
+        inside = ["nsenter", f"--target={node.supervisor.pid}", "--net", "--mount"]
+        return str(addresses.API_SERVICE_ADDRESS) in output_of(
+            [*inside, "/run/bin/iptables-save", "-t", "nat"]
+        )
+
+    _wait_for(node, "kube-apiserver", client.is_ready, watching)
+    _wait_for(node, "kube-controller-manager", has_account, watching)
+    _wait_for(node, "kubelet", takes_pods, watching)
+    _wait_for(node, "kube-proxy", routes_services, watching)
+
+
+def _start(home: Home, before_controllers: Callable[[Client], None]) -> Node:
+    subnet = addresses.node_subnet(os.environ.get("AOS_NODE_SUBNET"))
+    network.check_free(subnet)
+    placement = cgroups.place(
+        home.tag,
+        cgroups.of_this_process(),
+        has_systemd=Path("/run/systemd/system").is_dir(),
+        delegated=cgroups.delegated_controllers,
+    )
+    record = Record(str(subnet[2]), {name: str(folder) for name, folder in placement.folders.items()})
+    record.write(home)
+    _write_settings(home, record.endpoints)
+
+    with _Launch(home, placement.launcher) as launch:
+        supervisor = launch.supervisor()
+        replace(record, supervisor=supervisor).write(home)
+        node = Node(home, record.endpoints, supervisor)
+        try:
+            network.connect(home.tag, subnet, supervisor.pid)
+        except ClusterError:
+            _check_alive(node, ())
+            raise
+        # In stages, because a component that finds no API server backs off for seconds.
+        launch.start("etcd", "containerd", "kube-apiserver")
+        _wait_for(node, "kube-apiserver", node.client().is_ready, launch.started)
+        launch.start("kubelet", "kube-scheduler")
+        before_controllers(node.client())
+        launch.start("kube-controller-manager", "kube-proxy")
+        wait_until_ready(node, watching=launch.started)
+        launch.finish()
+    return node
+
+
+def _write_settings(home: Home, endpoints: addresses.Endpoints) -> None:
+    # Imported here because cryptography is slow to load, and a running cluster has no need of it.
+    from aos_operator.cluster import credentials
+
+    cni_folder = packages.cni_folder()
+    if cni_folder is None:
+        raise ClusterError("The CNI plugins are missing. Install containernetworking-plugins.")
+    credentials.write(home, endpoints)
+    home.node.mkdir(mode=0o700)
+    for path, content in configs.files(home, endpoints, cni_folder).items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(content)
+    for component in configs.commands(home, endpoints):
+        home.log(component).unlink(missing_ok=True)
+
+
+def _wait_for(node: Node, component: str, condition: Callable[[], bool], watching: tuple[str, ...]) -> None:
+    def is_met() -> bool:
+        _check_alive(node, watching)
+        return condition()
+
+    if not wait_until(is_met, limit=_START_SECONDS):
+        cause = f"{component} was not ready after {_START_SECONDS} s."
+        raise failure(cause, log=node.home.log(component), fix=_FIX)
+
+
+def _check_alive(node: Node, components: tuple[str, ...]) -> None:
+    if not node.supervisor.is_alive():
+        raise failure("The node stopped.", log=node.home.log("node"), fix=_FIX)
+    running = node.supervisor.children() if components else {}
+    for name in components:
+        if name[:NAME_LENGTH] not in running:
+            raise failure(f"{name} exited while starting.", log=node.home.log(name), fix=_FIX)
+
+
+class _Launch:
+    """The host's side of the start-up that the supervisor describes."""
+
+    def __init__(self, home: Home, launcher: tuple[str, ...]) -> None:
+        self.started: tuple[str, ...] = ()
+        self._log = home.log("node")
+        module = f"{__package__}.supervisor"
+        inherited = {
+            name: os.environ[name] for name in ("PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ
+        }
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [*launcher, sys.executable, "-B", "-P", "-m", module, home.root],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                bufsize=0,
+                cwd="/",
+                env={"PATH": SYSTEM_PATH, **inherited},
+                umask=UMASK,
+                start_new_session=True,
+            )
+
+    def __enter__(self) -> "_Launch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for pipe in (self._process.stdin, self._process.stdout):
+            if pipe:
+                pipe.close()
+        # This is only the supervisor's parent, which has long exited unless the start failed.
+        self._process.kill()
+        self._process.wait(timeout=30)
+
+    def supervisor(self) -> Process:
+        if found := Process.find(int(self._receive())):
+            return found
+        raise self._failure()
+
+    def start(self, *components: str) -> None:
+        self._send(" ".join(components))
+        self._receive()
+        self.started += components
+
+    def finish(self) -> None:
+        self._send("")
+
+    def _send(self, line: str) -> None:
+        assert self._process.stdin
+        try:
+            self._process.stdin.write(f"{line}\n".encode())
+        except BrokenPipeError:
+            raise self._failure() from None
+
+    def _receive(self) -> bytes:
+        pipe = self._process.stdout
+        assert pipe
+        if select.select([pipe], [], [], _START_SECONDS)[0] and (line := pipe.readline()):
+            return line
+        raise self._failure()
+
+    def _failure(self) -> ClusterError:
+        return failure("The node could not be set up.", log=self._log, fix=_FIX)
