@@ -41,8 +41,9 @@ def etcd(program: Path, home: Home, endpoints: Endpoints) -> list[str]:
         **{f"peer-{name}": value for name, value in tls.items()},
         # The objects are dropped after a crash of the host anyway.
         "unsafe-no-fsync": "true",
-        # Without it this etcd makes a watch that names no resourceVersion fail with 504.
-        "experimental-watch-progress-notify-interval": "250ms",
+        # Without it this etcd makes a watch that names no resourceVersion fail with 504 after 3 s.
+        # Such a watch waits for the next notice. At 250ms the notices cost an idle cluster 0.17 cores.
+        "experimental-watch-progress-notify-interval": "1s",
         "logger": "zap",
         "log-level": "warn",
     }

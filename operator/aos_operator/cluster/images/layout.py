@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import tarfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,20 +29,19 @@ class Layout:
         return self._stamp.exists() and self._stamp.read_text() == inputs
 
     def unseal(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self._blob_folder.mkdir(parents=True, exist_ok=True)
         self._stamp.unlink(missing_ok=True)
 
     def seal(self, inputs: str) -> None:
         """Marks the image complete, and drops what earlier ones left."""
         self._index.write_text(_index_of(self._descriptor()))
         used = {self.blob(digest) for digest in self._blobs()}
-        for blob in set((self.folder / "blobs/sha256").iterdir()) - used:
+        for blob in set(self._blob_folder.iterdir()) - used:
             blob.unlink()
         self._stamp.write_text(inputs)
 
     def compose(self, rootfs: Path, settings: Mapping[str, Any]) -> None:
         """Makes an image whose one layer is the given tar file, linked and not copied."""
-        (self.folder / "blobs/sha256").mkdir(parents=True, exist_ok=True)
         with rootfs.open("rb") as file:
             digest = "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
         if not self.blob(digest).exists():
@@ -65,6 +64,11 @@ class Layout:
         }
         (self.folder / "oci-layout").write_text(_MARKER)
         self._index.write_text(_index_of(self._add("manifest", manifest)))
+
+    def adopt_blobs(self, files: Iterable[Path]) -> None:
+        """Takes over files that are named by their digests. Sealing drops any that go unused."""
+        for file in list(files):
+            file.replace(self._blob_folder / file.name)
 
     def write_archive(self, archive: Path, name: str, *, leave_out: Collection[str]) -> None:
         """Packs the image under a name, without the layers that its receiver already has."""
@@ -92,6 +96,10 @@ class Layout:
     @property
     def layers(self) -> list[str]:
         return [layer["digest"] for layer in self._manifest()["layers"]]
+
+    @property
+    def _blob_folder(self) -> Path:
+        return self.folder / "blobs" / "sha256"
 
     @property
     def _stamp(self) -> Path:

@@ -1,5 +1,6 @@
 """The operator's image: the project's Dockerfile, built by buildah over a local Debian."""
 
+import json
 import os
 import shutil
 from collections.abc import Mapping
@@ -30,7 +31,8 @@ def build(home: Home, report: Report) -> Layout:
     remove_tree(scratch)
     try:
         _write_context(files, scratch / "context")
-        _build(home, base, layout, scratch, inputs=sources.digest(_without_package(files)))
+        requirements = sources.digest({name: files[name] for name in _PROJECT_FILES})
+        _build(home, base, layout, scratch, foundation=f"{base.image_id} {requirements}")
     finally:
         remove_tree(scratch)
     layout.seal(inputs)
@@ -51,10 +53,6 @@ def build_context() -> dict[str, sources.File]:
     }
 
 
-def _without_package(files: Mapping[str, sources.File]) -> dict[str, sources.File]:
-    return {name: files[name] for name in _PROJECT_FILES}
-
-
 def _write_context(files: Mapping[str, sources.File], folder: Path) -> None:
     for name, file in files.items():
         path = folder / name
@@ -65,34 +63,44 @@ def _write_context(files: Mapping[str, sources.File], folder: Path) -> None:
         os.utime(path, (0, 0))
 
 
-def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, inputs: str) -> None:
+def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, foundation: str) -> None:
     storage = home.images / "buildah"
+    # By default buildah creates a folder for networks in the host's /etc, though this build has none.
+    settings = scratch / "containers.conf"
+    settings.write_text(f"[network]\nnetwork_config_dir = {json.dumps(str(scratch), ensure_ascii=False)}\n")
 
     def buildah(*arguments: str | Path) -> None:
+        # Only the build's own output is worth keeping once the other steps have succeeded.
+        log = home.log("image-operator" if arguments[0] == "bud" else "buildah")
         folders = [f"--root={storage}", f"--runroot={scratch / 'run'}", "--storage-driver=overlay"]
         run_logged(
             [*CONTAINED, "buildah", *folders, *arguments],
             doing="Building the operator's image",
-            log=home.log("image-operator"),
+            log=log,
             fix="Mend what the log names, then run `aosctl cluster up` again.",
             limit=1200,
-            env={"TMPDIR": str(scratch)},
+            env={"TMPDIR": str(scratch), "CONTAINERS_CONF": str(settings)},
         )
 
     # The layer cache serves one base and one set of requirements. Starting afresh bounds its size.
-    stamp, foundation = storage / "foundation", f"{base.image_id} {inputs}"
+    stamp = storage / "foundation"
     is_warm = stamp.exists() and stamp.read_text() == foundation
     if not is_warm:
         remove_tree(storage)
         buildah("pull", "--quiet", f"oci:{base.folder}")
     base_id = base.image_id.removeprefix("sha256:")
     options = ["--layers", "--force-rm", "--isolation=chroot", "--pull-never", f"--from={base_id}"]
+    # Only a build that installs the requirements needs them.
     lent = [] if is_warm else _lend_pip_settings(scratch)
     buildah("bud", *options, *lent, "--tag=operator", scratch / "context")
-    stamp.write_text(foundation)
-    # Uncompressed, a layer keeps its digest, so those already in the folder are not written again.
-    buildah("push", "--quiet", "--disable-compression", "operator", f"oci:{layout.folder}")
+    if not is_warm:
+        # buildah spends seconds compressing each layer that it writes to an OCI folder, but skips
+        # those that it finds there uncompressed. A plain folder is how to get them that way.
+        buildah("push", "--quiet", "--disable-compression", "operator", f"dir:{scratch / 'plain'}")
+        layout.adopt_blobs((scratch / "plain").iterdir())
+    buildah("push", "--quiet", "operator", f"oci:{layout.folder}")
     buildah("rmi", "--prune")
+    stamp.write_text(foundation)
 
 
 def _lend_pip_settings(scratch: Path) -> list[str]:

@@ -1,0 +1,135 @@
+"""What the embedded cluster promises, checked on the real one."""
+
+import json
+import tarfile
+import uuid
+from ipaddress import IPv4Network
+from pathlib import Path
+
+import pytest
+
+from aos_operator.cli.cluster import bring_up, load_archives, take_down
+from aos_operator.cluster import lifecycle, privileges
+from aos_operator.cluster.addresses import POD_SUBNET, SERVICE_SUBNET
+from aos_operator.cluster.commands import output_of, wait_until
+from aos_operator.cluster.images.layout import Layout
+from aos_operator.cluster.images.names import SANDBOX_IMAGE
+from aos_operator.cluster.node import control
+from aos_operator.cluster.node.configs import POD_PID_LIMIT
+from aos_operator.cluster.node.namespaces import MACHINE_WIDE_SETTINGS
+from aos_operator.cluster.node.processes import Process
+from aos_operator.cluster.node.record import Record
+
+
+def kubectl(home, *arguments):
+    return output_of([home.kubectl, f"--kubeconfig={home.kubeconfig}", *arguments], limit=120)
+
+
+def as_root(*command):
+    return output_of([*([] if privileges.is_root() else ["sudo", "-n"]), *command])
+
+
+def host_settings():
+    return {
+        name: Path("/proc/sys", name).read_text() for name in (*MACHINE_WIDE_SETTINGS, "net/ipv4/ip_forward")
+    }
+
+
+def routed_networks(table):
+    """Reads /proc/net/route, whose addresses are little-endian hexadecimal."""
+    rows = [line.split() for line in table.splitlines()[1:]]
+    return [IPv4Network((bytes.fromhex(row[1])[::-1], int(row[7], 16).bit_count())) for row in rows]
+
+
+def processes_in(cgroups):
+    listings = [listing for folder in cgroups for listing in Path(folder).rglob("cgroup.procs")]
+    return list(
+        filter(None, {Process.find(int(pid)) for each in listings for pid in each.read_text().split()})
+    )
+
+
+@pytest.fixture
+def start_pod(home):
+    name = f"cluster-test-{uuid.uuid4().hex[:8]}"
+
+    def start(image, *command, until="condition=Ready"):
+        kubectl(home, "run", name, f"--image={image}", "--restart=Never", "--command", "--", *command)
+        kubectl(home, "wait", f"pod/{name}", f"--for={until}", "--timeout=90s")
+        return name
+
+    yield start
+    kubectl(home, "delete", "pod", name, "--ignore-not-found", "--now", "--wait=false")
+
+
+def test_neither_a_pod_nor_the_node_has_a_route_out(home, start_pod):
+    pod = start_pod(SANDBOX_IMAGE, "sleep", "300")
+    of_pod = routed_networks(kubectl(home, "exec", pod, "--", "cat", "/proc/net/route"))
+    assert SERVICE_SUBNET in of_pod
+    assert all(network.subnet_of(POD_SUBNET) or network == SERVICE_SUBNET for network in of_pod)
+
+    node = control.find(home)
+    of_node = routed_networks(Path(f"/proc/{node.supervisor.pid}/net/route").read_text())
+    link = IPv4Network(f"{node.endpoints.address}/30", strict=False)
+    assert [network for network in of_node if not network.subnet_of(POD_SUBNET)] == [link]
+
+
+def test_a_pod_has_a_limit_on_its_processes(home, start_pod):
+    pod = start_pod(SANDBOX_IMAGE, "sleep", "300")
+    uid = kubectl(home, "get", "pod", pod, "--output=jsonpath={.metadata.uid}")
+    cgroups = Record.read(home).cgroups
+    limit = Path(cgroups.get("pids") or cgroups[""], f"kubepods/besteffort/pod{uid}/pids.max")
+    assert int(limit.read_text()) == POD_PID_LIMIT
+
+
+def test_a_loaded_image_runs(home, start_pod, tmp_path):
+    # The smallest image with a program in it: the host's own echo and its libraries.
+    libraries = [word for word in output_of(["ldd", "/bin/echo"]).split() if word.startswith("/")]
+    with tarfile.open(tmp_path / "rootfs.tar", "w", dereference=True) as tar:
+        for path in ("/bin/echo", *libraries):
+            tar.add(path)
+    layout = Layout(tmp_path / "image")
+    layout.unseal()
+    layout.compose(tmp_path / "rootfs.tar", {})
+    layout.write_archive(tmp_path / "image.tar", "aos-test/echo:local", leave_out=())
+
+    load_archives([tmp_path / "image.tar"])
+
+    pod = start_pod("aos-test/echo:local", "/bin/echo", "loaded", until="jsonpath={.status.phase}=Succeeded")
+    assert kubectl(home, "logs", pod) == "loaded\n"
+
+
+@pytest.mark.alone
+def test_a_component_that_dies_is_restarted(home):
+    node = control.find(home)
+    killed = node.component_pid("kube-scheduler")
+    as_root("sh", "-c", f"kill -KILL {killed}")
+    assert wait_until(lambda: node.component_pid("kube-scheduler") not in (None, killed), limit=30)
+
+
+@pytest.mark.alone
+def test_down_leaves_nothing_but_the_store_and_up_leaves_the_host_alone(home, start_pod):
+    pod = start_pod(SANDBOX_IMAGE, "sleep", "300")
+    result = home.store / pod
+    as_root("touch", result)
+    cgroups = Record.read(home).cgroups.values()
+    processes = processes_in(cgroups)
+    assert len(processes) > len(control.find(home).supervisor.children())
+
+    try:
+        take_down()
+        assert not lifecycle.is_up(home)
+        assert [process for process in processes if process.is_alive()] == []
+        assert [folder for folder in cgroups if Path(folder).exists()] == []
+        assert f"{home.root}/" not in Path("/proc/self/mountinfo").read_text()
+        assert home.tag not in [link["ifname"] for link in json.loads(output_of(["ip", "-json", "link"]))]
+        assert result.exists()
+        before = host_settings()
+    finally:
+        as_root("rm", "-f", result)
+        bring_up()
+
+    assert host_settings() == before
+    assert kubectl(home, "get", "pod", pod, "--ignore-not-found") == ""
+    # The kubelet's writes went to the node's own copies, which cover the host's files.
+    mounts = Path(f"/proc/{control.find(home).supervisor.pid}/mountinfo").read_text()
+    assert [name for name in MACHINE_WIDE_SETTINGS if f" /proc/sys/{name} " not in mounts] == []
