@@ -1,0 +1,51 @@
+"""A journal as bytes: JSON Lines, one event to a line, `Opened` first."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from aos_operator.stream.events import Event, Opened
+
+FORMAT = 1
+
+_encoder = msgspec.json.Encoder()
+_decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+
+
+class JournalError(ValueError):
+    pass
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def encode(events: Iterable[Event]) -> bytes:
+    return _encoder.encode_lines(events)
+
+
+def whole_lines(data: bytes) -> bytes:
+    """Drops a last line that a crash cut short. It was never acknowledged, so nothing rests on it."""
+    return data[: data.rfind(b"\n") + 1]
+
+
+def decode(data: bytes) -> list[Event]:
+    events = []
+    for number, line in enumerate(whole_lines(data).splitlines(), start=1):
+        try:
+            if number == 1:
+                _check_format(line)
+            events.append(_decoder.decode(line))
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise JournalError(f"line {number} is not a journal entry: {error}") from error
+    if events and not isinstance(events[0], Opened):
+        raise JournalError("line 1 is not an Opened entry")
+    return events
+
+
+def _check_format(first_line: bytes) -> None:
+    found = msgspec.json.decode(first_line, type=_Versioned).format
+    if found > FORMAT:
+        raise JournalError(
+            f"it has format {found} and this version reads up to {FORMAT}: upgrade aos-operator"
+        )

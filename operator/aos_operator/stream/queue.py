@@ -1,0 +1,150 @@
+"""The queue of one stream: a state machine that is told the time.
+
+Facts come in through `apply`. Decisions come out of `advance` as events too, already applied, for the
+driver to journal and carry out. Applying a journal to a new queue therefore restores it.
+"""
+
+import math
+
+from aos_operator.stream.events import (
+    Admitted,
+    Closed,
+    Ended,
+    Event,
+    Released,
+    Scheduled,
+    Sealed,
+    Started,
+    Vacated,
+)
+from aos_operator.stream.policies.policy import Policy, View
+from aos_operator.stream.terms import CloseReason, Outcome, Size
+
+_WHAT_STOPPED_IT = {
+    CloseReason.ALL_ENDED: "the time limit",
+    CloseReason.TIME_LIMIT: "the time limit",
+    CloseReason.MEMORY_OVERRUN: "the machine ran out of memory",
+    CloseReason.SANDBOX_LOST: "the sandbox was lost",
+}
+
+
+def never_started(task: str, at: float, reason: CloseReason) -> Ended:
+    message = f"not started before {_WHAT_STOPPED_IT[reason]}"
+    return Ended(at=at, task=task, outcome=Outcome.NEVER_STARTED, message=message)
+
+
+class Queue:
+    def __init__(self, policy: Policy, machine: Size, time_limit: float) -> None:
+        self._policy = policy
+        self._time_limit = time_limit
+        self._free = machine
+        self._last_due: float | None = None
+        self._scheduled: dict[str, Scheduled] = {}
+        # Dicts serve as ordered sets. A task that has not ended is in exactly one of these three.
+        self._pending: dict[str, None] = {}
+        self._waiting: dict[str, None] = {}
+        self._active: dict[str, None] = {}
+        self._pending_is_sorted = True
+        self._started: set[str] = set()
+        self.close_reason: CloseReason | None = None
+
+    @property
+    def active(self) -> list[str]:
+        return list(self._active)
+
+    def has_started(self, task: str) -> bool:
+        return task in self._started
+
+    def next_wake(self) -> float:
+        """When time alone will next change something."""
+        return min(self._next_due(), self._time_limit)
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case Scheduled(task=task) if task not in self._scheduled:
+                self._scheduled[task] = event
+                self._pending[task] = None
+                self._pending_is_sorted = False
+            case Sealed(last_due=last_due):
+                self._last_due = last_due
+            case Released(task=task):
+                del self._pending[task]
+                self._waiting[task] = None
+            case Admitted(task=task):
+                del self._waiting[task]
+                self._active[task] = None
+                self._free -= self._scheduled[task].reserves
+            case Started(task=task):
+                self._started.add(task)
+            case Ended(task=task):
+                for stage in (self._pending, self._waiting, self._active):
+                    stage.pop(task, None)
+            case Vacated(task=task):
+                self._free += self._scheduled[task].reserves
+            case Closed(reason=reason):
+                self.close_reason = reason
+
+    def advance(self, now: float) -> list[Event]:
+        """Releases what is due, admits what the policy allows, and closes the stream when it is over."""
+        if self.close_reason is not None:
+            return []
+        now = min(now, self._time_limit)
+        decisions = self._release(now)
+        if self._has_all_ended():
+            return decisions + self.close(now, CloseReason.ALL_ENDED)
+        if now >= self._time_limit:
+            return decisions + self.close(now, CloseReason.TIME_LIMIT)
+        return decisions + self._admit(now)
+
+    def close(self, now: float, reason: CloseReason) -> list[Event]:
+        """Ends every task that was not admitted. The driver stops the active ones and reports their end."""
+        if self.close_reason is not None:
+            return []
+        events: list[Event] = [Closed(at=now, reason=reason)]
+        events += [never_started(task, now, reason) for task in self._waiting]
+        events += [self._never_released(task, now, reason) for task in self._pending]
+        return [self._decide(event) for event in events]
+
+    def _release(self, now: float) -> list[Event]:
+        released = []
+        while (due := self._next_due()) <= now and due < self._time_limit:
+            released.append(self._decide(Released(at=now, task=next(iter(self._pending)))))
+        return released
+
+    def _admit(self, now: float) -> list[Event]:
+        admitted = []
+        while self._waiting:
+            task = self._policy.pick(View(self._waiting.keys(), self._active.keys()))
+            # The ledger has the last word, so that no policy can overfill the machine.
+            if task is None or not self._scheduled[task].reserves.fits_in(self._free):
+                break
+            admitted.append(self._decide(Admitted(at=now, task=task)))
+        return admitted
+
+    def _has_all_ended(self) -> bool:
+        if self._last_due is None or self._waiting or self._active:
+            return False
+        due = self._next_due()
+        return due > self._last_due or due >= self._time_limit
+
+    def _never_released(self, task: str, now: float, reason: CloseReason) -> Ended:
+        due = self._scheduled[task].due
+        if self._last_due is not None and due > self._last_due:
+            return Ended(
+                at=now, task=task, outcome=Outcome.CANCELLED, message="due after the arrival marked last"
+            )
+        if due >= self._time_limit:
+            message = f"due at {due:g}s, which is not within the time limit"
+            return Ended(at=now, task=task, outcome=Outcome.NEVER_STARTED, message=message)
+        return never_started(task, now, reason)
+
+    def _next_due(self) -> float:
+        if not self._pending_is_sorted:
+            # The sort is stable: tasks due together keep the order in which they were scheduled.
+            self._pending = dict.fromkeys(sorted(self._pending, key=lambda task: self._scheduled[task].due))
+            self._pending_is_sorted = True
+        return self._scheduled[next(iter(self._pending))].due if self._pending else math.inf
+
+    def _decide(self, event: Event) -> Event:
+        self.apply(event)
+        return event

@@ -1,0 +1,84 @@
+"""The words that resources, journals and metrics share."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Setting(StrEnum):
+    ISOLATED = "isolated"
+    STREAM = "stream"
+
+
+class Sharing(StrEnum):
+    QUOTA = "Quota"
+    CONTAINER = "Container"
+
+
+class MemoryOverrun(StrEnum):
+    FORFEIT = "Forfeit"
+    KILL = "Kill"
+
+
+class TaskPhase(StrEnum):
+    PENDING = "Pending"
+    QUEUED = "Queued"
+    RUNNING = "Running"
+    GRADING = "Grading"
+    FINISHED = "Finished"
+
+
+class Outcome(StrEnum):
+    COMPLETED = "Completed"
+    GAVE_UP = "GaveUp"
+    TIMED_OUT = "TimedOut"
+    NEVER_STARTED = "NeverStarted"
+    OUT_OF_MEMORY = "OutOfMemory"
+    OUT_OF_DISK = "OutOfDisk"
+    SANDBOX_BROKEN = "SandboxBroken"
+    INFRASTRUCTURE_ERROR = "InfrastructureError"
+    CANCELLED = "Cancelled"
+
+
+class Grade(StrEnum):
+    GRADED = "Graded"
+    GRADER_ERROR = "GraderError"
+    NOT_GRADED = "NotGraded"
+
+
+class CloseReason(StrEnum):
+    """Why a stream stopped taking work."""
+
+    ALL_ENDED = "AllEnded"
+    TIME_LIMIT = "TimeLimit"
+    MEMORY_OVERRUN = "MemoryOverrun"
+    SANDBOX_LOST = "SandboxLost"
+
+
+class Size(Struct, frozen=True, rename="camel"):
+    """CPU and memory in whole units, so that adding up reservations is exact."""
+
+    millicores: int
+    memory_bytes: int
+
+    @property
+    def cores(self) -> float:
+        return self.millicores / 1000
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(self.millicores + other.millicores, self.memory_bytes + other.memory_bytes)
+
+    def __sub__(self, other: "Size") -> "Size":
+        return Size(self.millicores - other.millicores, self.memory_bytes - other.memory_bytes)
+
+    def fits_in(self, room: "Size") -> bool:
+        return self.millicores <= room.millicores and self.memory_bytes <= room.memory_bytes
+
+
+NOTHING = Size(0, 0)
+
+
+class Machine(Struct, frozen=True, rename="camel"):
+    size: Size
+    sharing: Sharing
+    memory_overrun: MemoryOverrun

@@ -1,0 +1,60 @@
+"""What a trial's sandboxes used, from their samples."""
+
+import math
+from dataclasses import dataclass
+
+from aos_operator.stream.events import Sampled
+
+# CPU limits are enforced per 100 ms, so a rate over a much shorter time than this is noise.
+_SHORTEST_RATE_WINDOW = 0.4
+
+
+@dataclass
+class _PodUsage:
+    latest: Sampled
+    rate_anchor: Sampled
+    cores: float = 0.0
+
+
+class Usage:
+    def __init__(self) -> None:
+        # Pods are sampled at different moments. Whole seconds of the trial's clock let them add up.
+        self.cpu_by_second: list[float] = []
+        self._pods: dict[str, _PodUsage] = {}
+        self._working: dict[str, _PodUsage] = {}
+
+    @property
+    def cores(self) -> float:
+        return sum(pod.cores for pod in self._working.values())
+
+    @property
+    def memory_bytes(self) -> int:
+        return sum(pod.latest.memory_bytes for pod in self._working.values())
+
+    def add(self, sample: Sampled) -> None:
+        pod = self._pods.get(sample.pod)
+        if pod is None:
+            self._pods[sample.pod] = self._working[sample.pod] = _PodUsage(sample, sample)
+            return
+        if sample.at <= pod.latest.at:
+            return
+        self._spread(pod.latest, sample)
+        pod.latest = sample
+        if sample.at - pod.rate_anchor.at >= _SHORTEST_RATE_WINDOW:
+            pod.cores = _rate(pod.rate_anchor, sample)
+            pod.rate_anchor = sample
+
+    def stop(self, pod: str) -> None:
+        """The pod's agent has stopped, so it no longer counts towards the machine's present use."""
+        self._working.pop(pod, None)
+
+    def _spread(self, earlier: Sampled, later: Sampled) -> None:
+        stop = math.ceil(later.at)
+        self.cpu_by_second += [0.0] * (stop - len(self.cpu_by_second))
+        rate = _rate(earlier, later)
+        for second in range(int(earlier.at), stop):
+            self.cpu_by_second[second] += rate * (min(later.at, second + 1) - max(earlier.at, second))
+
+
+def _rate(earlier: Sampled, later: Sampled) -> float:
+    return max(0.0, later.cpu_seconds - earlier.cpu_seconds) / (later.at - earlier.at)

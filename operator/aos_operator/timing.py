@@ -1,0 +1,46 @@
+"""The clock and the ways of waiting that the operator and the proctor share."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+
+class Clock:
+    """A trial's clock. It is monotonic, so a change to the node's time moves no release."""
+
+    def __init__(self, reading: float = 0.0) -> None:
+        self._origin = time.monotonic() - reading
+        self.unix_origin = time.time() - reading
+
+    def now(self) -> float:
+        return round(time.monotonic() - self._origin, 4)
+
+
+class Wakeup:
+    """Wakes everyone who is waiting. Check the state, then wait with no `await` in between."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    def notify(self) -> None:
+        self._event.set()
+        self._event = asyncio.Event()
+
+    async def wait(self, timeout: float | None = None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._event.wait()
+
+
+async def first_of(*coroutines: Coroutine[Any, Any, None]) -> None:
+    """Runs until one returns or raises, and stops the rest. In a tie, the first listed counts."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    next(task for task in tasks if task in done).result()
