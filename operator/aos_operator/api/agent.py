@@ -1,0 +1,64 @@
+"""spec.agent: who works on the tasks."""
+
+import re
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from aos_operator.api.model import Model, Rule
+from aos_operator.api.suite import Script
+from aos_operator.api.units import Offset
+
+_VARIABLE = "^[A-Za-z_][A-Za-z0-9_]*$"
+
+Environment = Annotated[
+    dict[str, Annotated[str, Field(max_length=32 * 1024, pattern=r"^[^\x00]*$")]],
+    Field(max_length=128),
+    Rule(
+        "names must be letters, digits and '_', and not begin with a digit or AOS_",
+        f"self.all(name, name.matches('{_VARIABLE}') && !name.startsWith('AOS_'))",
+        lambda env: all(re.fullmatch(_VARIABLE, name) and not name.startswith("AOS_") for name in env),
+    ),
+]
+
+
+class AgentKind(StrEnum):
+    REFERENCE = "reference"
+    NOOP = "noop"
+    COMMAND = "command"
+
+
+class Pause(Model):
+    """A wait before each solution, standing in for a model's thinking time. It is drawn from the run's
+    seed, and is the same for a task and attempt in every trial."""
+
+    mean: Offset
+    """The mean of a normal distribution, floored at 0."""
+    stddev: Offset = "0s"
+    """Its standard deviation."""
+
+
+class Agent(Model):
+    """The agent under test."""
+
+    kind: AgentKind
+    """reference runs each task's own solution, noop does nothing, and command runs yours."""
+    command: Script | None = None
+    """Shell text, run once per task with AOS_TASK_ID, AOS_INSTRUCTION_FILE and AOS_DEADLINE set."""
+    env: Environment = {}
+    """More variables for the agent. Graders do not get them."""
+    pause: Pause | None = None
+
+    rules = (
+        Rule(
+            "command is required with kind: command, and allowed with no other kind",
+            "has(self.command) == (self.kind == 'command')",
+            lambda agent: (agent.command is not None) == (agent.kind is AgentKind.COMMAND),
+        ),
+        Rule(
+            "pause applies only to kind: reference",
+            "!has(self.pause) || self.kind == 'reference'",
+            lambda agent: agent.pause is None or agent.kind is AgentKind.REFERENCE,
+        ),
+    )

@@ -1,0 +1,49 @@
+"""Labels, and valid names made from free text."""
+
+import hashlib
+import re
+from typing import Annotated
+
+from pydantic import Field
+
+from aos_operator.api.model import GROUP, Rule
+
+RUN_LABEL = f"{GROUP}/run"
+TRIAL_LABEL = f"{GROUP}/trial"
+SETTING_LABEL = f"{GROUP}/setting"
+POLICY_LABEL = f"{GROUP}/policy"
+WORKLOAD_LABEL = f"{GROUP}/workload"
+ATTEMPT_LABEL = f"{GROUP}/attempt"
+TASK_LABEL = f"{GROUP}/task"
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+MANAGER = "aos-operator"
+
+LABEL_LIMIT = 63
+_LABEL_VALUE = "^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"
+
+Name = Annotated[
+    str,
+    Field(max_length=LABEL_LIMIT),
+    Rule(
+        "must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit",
+        f"self.matches('{_LABEL_VALUE}')",
+        lambda text: re.fullmatch(_LABEL_VALUE, text),
+    ),
+]
+TaskId = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+
+
+def fingerprint(*parts: object, length: int = 8) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:length]
+
+
+def hint(text: str, limit: int) -> str:
+    """As much of the text as an object's name can hold. Different texts may give the same hint."""
+    return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:limit].rstrip("-") or "x"
+
+
+def slug(text: str) -> str:
+    """The text itself if it is valid as a label value and a file name, else a stand-in unique to it."""
+    if len(text) <= LABEL_LIMIT and re.fullmatch(_LABEL_VALUE, text):
+        return text
+    return f"{hint(text, 50)}-{fingerprint(text, length=12)}"

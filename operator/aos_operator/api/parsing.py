@@ -1,0 +1,52 @@
+"""Reads a spec as the API server would, and says what is wrong in the user's terms."""
+
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from aos_operator.api.crd import Schema, schema_of, without_nulls
+from aos_operator.api.model import Model
+from aos_operator.api.problems import InvalidInputError, Problem, suggestion
+
+M = TypeVar("M", bound=Model)
+
+_PLAIN_WORDS = {
+    "missing": "is required",
+    "string_type": "must be text; put it in quotes",
+    "int_type": "must be a whole number, without quotes",
+    "bool_type": "must be true or false, without quotes",
+    "model_type": "must be a mapping of fields",
+    "dict_type": "must be a mapping",
+    "list_type": "must be a list",
+}
+
+
+def parse_spec(model: type[M], spec: Any) -> M:
+    try:
+        return model.model_validate(without_nulls(spec), by_name=False)
+    except ValidationError as error:
+        schema = schema_of(model)
+        raise InvalidInputError([_problem(details, schema) for details in error.errors()]) from error
+
+
+def _problem(details: ErrorDetails, schema: Schema) -> Problem:
+    location = details["loc"]
+    field = "spec" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
+    if details["type"] == "extra_forbidden":
+        known = _schema_at(schema, location[:-1])["properties"]
+        fix = suggestion(str(location[-1]), known) or f"; the fields here are {', '.join(known)}"
+        return Problem(field, f"unknown field{fix}")
+    if details["type"] == "enum":
+        known = _schema_at(schema, location)["enum"]
+        return Problem(field, f"must be one of {', '.join(known)}{suggestion(str(details['input']), known)}")
+    message = _PLAIN_WORDS.get(details["type"]) or details["msg"].replace("Input should", "must")
+    if isinstance(details["input"], str | int | float) and len(repr(details["input"])) <= 40:
+        message += f" (found {details['input']!r})"
+    return Problem(field, message)
+
+
+def _schema_at(schema: Schema, location: tuple[int | str, ...]) -> Schema:
+    for step in location:
+        schema = schema["items"] if isinstance(step, int) else schema["properties"][step]
+    return schema

@@ -1,0 +1,113 @@
+"""BenchmarkRun's spec: one agent measured on one suite, alone and in streams."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, StrictBool, StrictInt
+
+from aos_operator.api.agent import Agent
+from aos_operator.api.model import Model, Rule
+from aos_operator.api.names import Name
+from aos_operator.api.suite import Image, SuiteSource
+from aos_operator.api.units import Bytes, Cpu, Duration
+from aos_operator.api.workload import ArrivalProcess, Workload
+from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind
+from aos_operator.stream.terms import MemoryOverrun, Sharing
+
+# A row of results per tier and policy keeps status under 300 KiB at these limits.
+MAX_WORKLOADS = 64
+MAX_POLICIES = 16
+
+MUTABLE_FIELDS = ("parallelism",)
+
+
+class MachineSpec(Model):
+    """The CPU and memory that a workload's tasks share."""
+
+    cpu: Cpu = "4"
+    """The machine's cores."""
+    memory: Bytes = "8Gi"
+    """The machine's memory."""
+    storage: Bytes | None = None
+    """What one sandbox may write to disk before its tasks end as OutOfDisk. Default: the node's room."""
+    sharing: Sharing | None = None
+    """Quota gives each task a pod of its own under one ResourceQuota, so tasks reserve the machine.
+    Container runs them all in one pod, where they share files and contend for cores. Default: Quota."""
+    image: Image | None = None
+    """The image of a Container machine. Default: the one image that the workload's tasks name."""
+    memory_overrun: MemoryOverrun | None = None
+    """Forfeit stops the trial at the first sample over the machine's memory, and grades what had
+    finished. Kill leaves it to the kernel. Default: Forfeit for Container; Quota always uses Kill."""
+
+
+class Policy(Model):
+    """What decides when a waiting task starts."""
+
+    kind: PolicyKind
+    """Sequential runs one task at a time, Fixed up to slots, and Unbounded each as it is released. All
+    take the oldest first, and on a Quota machine wait until it fits."""
+    slots: Annotated[StrictInt, Field(ge=1, le=1000)] | None = None
+    """Tasks at once, for Fixed. Default: 2."""
+    name: Name | None = None
+    """Unique in the run. Default: sequential, fixed-2, unbounded and so on."""
+
+    rules = (
+        Rule(
+            "slots applies only to kind: Fixed",
+            "!has(self.slots) || self.kind == 'Fixed'",
+            lambda policy: policy.slots is None or policy.kind is PolicyKind.FIXED,
+        ),
+    )
+
+
+class Isolated(Model):
+    """The reference against which streams are compared: each task alone, once per attempt."""
+
+    enabled: StrictBool = True
+    """Without it there is a stream score but no delta."""
+    time_limit: Duration = "90m"
+    """The time limit of each isolated trial."""
+
+
+def _external_is_single(spec: Any) -> bool:
+    workloads = spec.workloads or []
+    if all(workload.arrivals.process is not ArrivalProcess.EXTERNAL for workload in workloads):
+        return True
+    return len(workloads) == len(spec.policies) == spec.attempts == 1
+
+
+class RunSpec(Model):
+    """What to measure. Only parallelism can be changed once the run exists."""
+
+    suite: SuiteSource
+    agent: Agent
+    machine: MachineSpec = MachineSpec()
+    workloads: Annotated[list[Workload], Field(min_length=1, max_length=MAX_WORKLOADS)] | None = None
+    """The streams to run. Default: one, named default, with every task and Normal arrivals."""
+    policies: Annotated[list[Policy], Field(max_length=MAX_POLICIES)] = [
+        Policy(kind=PolicyKind.FIXED, slots=DEFAULT_SLOTS)
+    ]
+    """Each workload runs under each of these. An empty list means isolated trials only."""
+    isolated: Isolated = Isolated()
+    attempts: Annotated[StrictInt, Field(ge=1, le=100)] = 1
+    """How many times each trial is run."""
+    parallelism: Annotated[StrictInt, Field(ge=1, le=1000)] = 1
+    """Trials at once. It can be changed while the run goes on."""
+    retries: Annotated[StrictInt, Field(ge=0, le=10)] = 2
+    """How often a trial is started again after a fault of the infrastructure. An agent's own failure is
+    never retried."""
+    seed: Annotated[StrictInt, Field(ge=0, le=2**53 - 1)] = 0
+    """Fixes the release times, the reference agent's pauses and the order of trials."""
+
+    rules = (
+        Rule(
+            "nothing to run: give a policy, or set isolated.enabled to true",
+            "size(self.policies) > 0 || self.isolated.enabled",
+            lambda spec: spec.policies or spec.isolated.enabled,
+        ),
+        Rule(
+            "process External needs exactly one workload, one policy and one attempt",
+            "!has(self.workloads) || self.workloads.all(w, w.arrivals.process != 'External')"
+            " || (size(self.workloads) == 1 && size(self.policies) == 1 && self.attempts == 1)",
+            _external_is_single,
+        ),
+    )

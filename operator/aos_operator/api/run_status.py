@@ -1,0 +1,105 @@
+"""BenchmarkRun's status. It holds totals, never a list that grows with the tasks."""
+
+from enum import StrEnum
+
+from aos_operator.api.conditions import Conditions, Timestamp
+from aos_operator.api.model import Model
+from aos_operator.api.run import MachineSpec
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (Phase.SUCCEEDED, Phase.FAILED)
+
+
+class Result(Model):
+    """One tier under one policy. Scores and rates are in points from 0 to 100, averaged within each
+    workload and then equally across workloads. A figure that was not measured is absent."""
+
+    tier: str
+    """The tier of the workloads in this row."""
+    policy: str | None = None
+    """The policy's name. Absent if the run is isolated only."""
+    isolated_score: float | None = None
+    """The mean reward of the same tasks, each run alone."""
+    stream_score: float | None = None
+    """The mean reward in the stream."""
+    delta: float | None = None
+    """streamScore minus isolatedScore."""
+    isolated_pass_rate: float | None = None
+    """The share of tasks with full reward, alone."""
+    stream_pass_rate: float | None = None
+    """The share of tasks with full reward, in the stream."""
+    never_started_percent: float | None = None
+    """The share of the stream's tasks on which the agent never began."""
+    cpu_while_waiting_percent: float | None = None
+    """Median CPU use over the machine's cores, in the seconds in which a task was waiting."""
+    scored: int = 0
+    """The denominator: tasks times attempts that count."""
+    left_out: int = 0
+    """Tasks times attempts left out of both settings, because infrastructure failed in either."""
+    grader_errors: int = 0
+    """Grades that count as 0 because the grader gave no reward."""
+
+
+class Progress(Model):
+    """How far the run has come."""
+
+    trials: int
+    """Trials in the run. With External arrivals it grows once the stream has ended."""
+    trials_running: int
+    """Trials that have started and not finished."""
+    trials_finished: int
+    """Trials that have finished, the lost ones included."""
+    trials_lost: int
+    """Trials that gave no result, because infrastructure failed on every try."""
+    tasks: int
+    """Task arrivals over all trials."""
+    tasks_finished: int
+    """Those that have their result."""
+
+
+class Columns(Model):
+    """The first rows of results as text, for kubectl get. Programs should read results."""
+
+    trials: str
+    """Finished and all trials."""
+    policy: str
+    """The rows shown, as policy or tier/policy."""
+    isolated: str
+    """Their isolated scores."""
+    stream: str
+    """Their stream scores."""
+    delta: str
+    """Their deltas."""
+
+
+class RunStatus(Model):
+    """Progress and results, written by the operator."""
+
+    phase: Phase = Phase.PENDING
+    """Succeeded means that the measurement is complete, whatever the agent scored."""
+    message: str | None = None
+    """What the run waits for, or how it ended."""
+    conditions: Conditions = []
+    """Complete and Failed, as on a Job, and Waiting while the cluster holds a trial up."""
+    observed_generation: int | None = None
+    """The generation of the spec that this status describes."""
+    start_time: Timestamp | None = None
+    """When the operator took the run up."""
+    completion_time: Timestamp | None = None
+    """When it succeeded or failed."""
+    suite_digest: str | None = None
+    """The digest of the suite's content."""
+    machine: MachineSpec | None = None
+    """The machine, with its defaults resolved."""
+    progress: Progress | None = None
+    results: list[Result] = []
+    """A row per tier and policy. Until the run ends they cover only the trials that have finished."""
+    columns: Columns | None = None

@@ -1,0 +1,57 @@
+"""BenchmarkTrial: the operator's own record of one trial. Users read it and never write it."""
+
+from aos_operator.api.conditions import Conditions, Timestamp
+from aos_operator.api.model import Model
+from aos_operator.api.names import Name, TaskId
+from aos_operator.api.run_status import Phase
+from aos_operator.stream.terms import Setting
+
+
+class TrialSpec(Model):
+    """Which of its run's trials this is."""
+
+    run: Name
+    """The BenchmarkRun."""
+    setting: Setting
+    """One task alone, or one workload under one policy."""
+    attempt: int
+    """Counted from 1."""
+    workload: Name | None = None
+    """The stream's workload."""
+    policy: Name | None = None
+    """The stream's policy."""
+    task: TaskId | None = None
+    """The isolated task."""
+
+
+class TaskTotals(Model):
+    """The trial's tasks by phase."""
+
+    total: int = 0
+    """All that are known so far."""
+    queued: int = 0
+    """Released and not started."""
+    running: int = 0
+    """Started and not ended."""
+    finished: int = 0
+    """With a result."""
+
+
+class TrialStatus(Model):
+    """The state of the trial's present try."""
+
+    phase: Phase = Phase.PENDING
+    """Pending until the clock starts. Failed means that infrastructure spoiled every try."""
+    message: str | None = None
+    """What the trial waits for, or why it failed."""
+    conditions: Conditions = []
+    """Complete, Failed and Waiting."""
+    retry: int = 0
+    """How many tries came before this one."""
+    clock_origin: Timestamp | None = None
+    """When the trial's clock read 0."""
+    node: str | None = None
+    """The node of its first sandbox."""
+    tasks: TaskTotals = TaskTotals()
+    score: float | None = None
+    """The mean reward in points, once the trial has succeeded."""

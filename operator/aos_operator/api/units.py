@@ -1,0 +1,107 @@
+"""Durations and quantities, written as Kubernetes users write them."""
+
+import math
+import re
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic_core import PydanticCustomError
+
+from aos_operator.api.model import Rule
+
+MIB = 2**20
+LONGEST_HOURS = 72
+# Below these the kernel refuses a CPU quota, and a container cannot start its shell.
+LEAST_MILLICORES = 10
+LEAST_BYTES = 16 * MIB
+
+_NUMBER = "[0-9]{1,15}([.][0-9]{1,9})?"
+_DURATION = "^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$"
+_CPU = f"^{_NUMBER}m?$"
+_BYTES = f"^{_NUMBER}(Ki|Mi|Gi|Ti|k|M|G|T)?$"
+
+_SECONDS_IN = {"ms": Decimal("0.001"), "s": Decimal(1), "m": Decimal(60), "h": Decimal(3600)}
+_MULTIPLE = {"": Decimal(1), "m": Decimal("0.001")}
+_MULTIPLE |= {unit: Decimal(1000) ** power for power, unit in enumerate(["k", "M", "G", "T"], start=1)}
+_MULTIPLE |= {unit: Decimal(1024) ** power for power, unit in enumerate(["Ki", "Mi", "Gi", "Ti"], start=1)}
+
+
+def seconds(duration: str) -> float:
+    parts = re.findall(r"([0-9.]+)(ms|s|m|h)", duration)
+    return float(sum(Decimal(number) * _SECONDS_IN[unit] for number, unit in parts))
+
+
+def millicores(quantity: str | int) -> int:
+    return math.ceil(_amount(quantity) * 1000)
+
+
+def byte_count(quantity: str | int) -> int:
+    return math.ceil(_amount(quantity))
+
+
+def cpu_text(count: int) -> str:
+    return f"{count}m" if count % 1000 else str(count // 1000)
+
+
+def bytes_text(count: int) -> str:
+    unit = next((unit for unit in ("Gi", "Mi", "G", "M", "Ki") if count % _MULTIPLE[unit] == 0), "")
+    return f"{count // int(_MULTIPLE[unit])}{unit}"
+
+
+def _amount(quantity: str | int) -> Decimal:
+    text = str(quantity)
+    number = text.rstrip("mkKMGTi")
+    return Decimal(number) * _MULTIPLE[text[len(number) :]]
+
+
+def _whole_or_text(value: Any) -> Any:
+    if type(value) not in (int, str):
+        raise PydanticCustomError("rule", 'must be a whole number or text; quote a fraction, as in "0.5"')
+    return value
+
+
+def _is_offset(text: str) -> bool:
+    return bool(re.fullmatch(_DURATION, text)) and seconds(text) <= LONGEST_HOURS * 3600
+
+
+_IS_OFFSET = f"self.matches('{_DURATION}') && duration(self) <= duration('{LONGEST_HOURS}h')"
+_DURATION_HELP = f"must be a duration such as 90s, 15m or 1h30m, at most {LONGEST_HOURS}h"
+
+Offset = Annotated[str, Field(max_length=24), Rule(_DURATION_HELP, _IS_OFFSET, _is_offset)]
+Duration = Annotated[
+    str,
+    Field(max_length=24),
+    Rule(
+        f"{_DURATION_HELP} and more than 0s",
+        f"{_IS_OFFSET} && duration(self) > duration('0s')",
+        lambda text: _is_offset(text) and seconds(text) > 0,
+    ),
+]
+# For items of long lists, where a CEL rule on each would pass the API server's cost limit.
+ListedOffset = Annotated[Offset, WithJsonSchema({"type": "string", "maxLength": 24, "pattern": _DURATION})]
+
+_Quantity = Annotated[
+    int | str,
+    BeforeValidator(_whole_or_text),
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 28}),
+]
+
+
+def _quantity_rule(message: str, pattern: str, least: str, most: str) -> Rule:
+    within = f"q.compareTo(quantity('{least}')) >= 0 && q.compareTo(quantity('{most}')) <= 0"
+    return Rule(
+        f"{message}, from {least} to {most}",
+        f"string(self).matches('{pattern}') && [quantity(string(self))].all(q, {within})",
+        lambda value: re.fullmatch(pattern, str(value)) and _amount(least) <= _amount(value) <= _amount(most),
+    )
+
+
+Cpu = Annotated[
+    _Quantity,
+    _quantity_rule("must be a CPU quantity such as 500m or 2", _CPU, cpu_text(LEAST_MILLICORES), "4096"),
+]
+Bytes = Annotated[
+    _Quantity,
+    _quantity_rule("must be a quantity such as 512Mi or 8Gi", _BYTES, bytes_text(LEAST_BYTES), "64Ti"),
+]

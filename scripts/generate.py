@@ -1,0 +1,41 @@
+"""Writes the generated files, or with --check fails if any is out of date."""
+
+import sys
+from pathlib import Path
+
+import yaml
+
+from aos_operator.api.crd import definition
+from aos_operator.api.resources import RESOURCES
+
+ROOT = Path(__file__).resolve().parent.parent
+HEADER = "# Generated from operator/aos_operator/api by `make generate`. Do not edit.\n"
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def generated() -> dict[Path, str]:
+    return {
+        ROOT / "crds" / f"{resource.plural}.yaml": HEADER
+        + yaml.dump(definition(resource), Dumper=_Dumper, sort_keys=False, width=120)
+        for resource in RESOURCES
+    }
+
+
+def main() -> None:
+    stale = {
+        path: text for path, text in generated().items() if not path.exists() or path.read_text() != text
+    }
+    if "--check" not in sys.argv:
+        for path, text in stale.items():
+            path.write_text(text)
+    elif stale:
+        names = ", ".join(str(path.relative_to(ROOT)) for path in stale)
+        sys.exit(f"Out of date: {names}. Run `make generate`.")
+
+
+if __name__ == "__main__":
+    main()
