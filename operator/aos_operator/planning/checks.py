@@ -1,0 +1,133 @@
+"""What the API server cannot check, because it takes the suite or the resolved defaults."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from aos_operator.api.agent import AgentKind
+from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem, suggestion
+from aos_operator.api.run import RunSpec
+from aos_operator.api.units import bytes_text, cpu_text, seconds
+from aos_operator.api.workload import Workload
+from aos_operator.planning.plan import RunPlan, policy_settings
+from aos_operator.stream.terms import MemoryOverrun, Sharing
+from aos_operator.suites.task import Suite
+
+# Each is an object in etcd until the run is deleted.
+MAX_TRIALS = 20_000
+MAX_ARRIVALS = 100_000
+
+
+def checked_plan(spec: RunSpec, suite: Suite) -> RunPlan:
+    plan = RunPlan(spec, suite)
+    # The second round looks tasks up by id, so it needs the first to have passed.
+    for checks in ((_names, _workload_tasks, _machine), (_sizes, _images, _solutions, _counts)):
+        if problems := [problem for check in checks for problem in check(plan)]:
+            raise InvalidInputError(problems)
+    return plan
+
+
+def warnings(plan: RunPlan) -> Iterator[str]:
+    """What is allowed, but would make the agent look worse than it is."""
+    for workload in plan.workloads.values() if plan.policies else ():
+        attempts = range(1, plan.spec.attempts + 1)
+        limit = seconds(workload.time_limit)
+        late = sum(
+            release.due >= limit for attempt in attempts for release in plan.schedule(workload, attempt)
+        )
+        if late:
+            yield (
+                f"workload {workload.name}: {late} arrival(s) are due at or after its timeLimit of"
+                f" {workload.time_limit} and will score 0 as NeverStarted; raise it or shorten the gaps"
+            )
+
+
+def _repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def _names(plan: RunPlan) -> Iterator[Problem]:
+    for name in _repeated(workload.name for workload in plan.spec.workloads or []):
+        yield Problem("spec.workloads", f"more than one is called {name!r}; give each its own name")
+    for name in _repeated(policy_settings(policy).name for policy in plan.spec.policies):
+        yield Problem("spec.policies", f"more than one is called {name!r}; remove one, or give each a name")
+
+
+def _workload_tasks(plan: RunPlan) -> Iterator[Problem]:
+    suggestions_left = MOST_SHOWN  # each compares with every id, and only this many problems are shown
+    for index, workload in enumerate(plan.spec.workloads or []):
+        field = f"spec.workloads[{index}]." + ("arrivals.schedule" if workload.arrivals.schedule else "tasks")
+        ids = plan.task_ids(workload)
+        for task in dict.fromkeys([*ids, *(workload.tasks or [])]):
+            if task not in plan.tasks:
+                fix = suggestion(task, plan.tasks) if suggestions_left > 0 else ""
+                suggestions_left -= 1
+                yield Problem(field, f"the suite has no task {task!r}{fix}", "UnknownTask")
+        for task in _repeated(ids):
+            yield Problem(field, f"{task!r} is listed more than once; use attempts to repeat a task")
+        if workload.tasks and (odd := sorted(set(workload.tasks) ^ set(ids))):
+            yield Problem(field, f"{odd[0]!r} is in only one of tasks and schedule; leave tasks out")
+
+
+def _machine(plan: RunPlan) -> Iterator[Problem]:
+    if plan.machine.sharing is not Sharing.QUOTA:
+        return
+    if plan.machine.memory_overrun is MemoryOverrun.FORFEIT:
+        yield Problem(
+            "spec.machine.memoryOverrun", "Forfeit needs sharing: Container; Quota always uses Kill"
+        )
+    if plan.spec.machine.image:
+        yield Problem(
+            "spec.machine.image", "needs sharing: Container; under Quota each task has its own image"
+        )
+
+
+def _sizes(plan: RunPlan) -> Iterator[Problem]:
+    machine = plan.machine.size
+    for task in map(plan.tasks.__getitem__, plan.used_tasks):
+        for name, needs, has, text in (
+            ("cpu", task.millicores, machine.millicores, cpu_text),
+            ("memory", task.memory_bytes, machine.memory_bytes, bytes_text),
+        ):
+            if needs and needs > has:
+                message = f"task {task.id!r} needs {text(needs)} and the machine has {text(has)}"
+                yield Problem(
+                    f"spec.machine.{name}", f"{message}; raise it or leave the task out", "TaskTooLarge"
+                )
+
+
+def _images(plan: RunPlan) -> Iterator[Problem]:
+    if plan.machine.sharing is not Sharing.CONTAINER or not plan.policies:
+        return
+    for workload in plan.workloads.values():
+        images = {plan.image(task): task for task in plan.task_ids(workload)}
+        if len(images) > 1:
+            first, second = list(images.values())[:2]
+            yield Problem(
+                "spec.machine.image",
+                f"tasks {first!r} and {second!r} name different images but share one container;"
+                " set an image that serves both, or use sharing: Quota",
+            )
+
+
+def _solutions(plan: RunPlan) -> Iterator[Problem]:
+    if plan.spec.agent.kind is AgentKind.REFERENCE:
+        for task in plan.used_tasks:
+            if not plan.tasks[task].solution:
+                yield Problem(
+                    "spec.agent.kind", f"reference runs solutions and task {task!r} has none; add one"
+                )
+
+
+def _counts(plan: RunPlan) -> Iterator[Problem]:
+    def stream_arrivals(workload: Workload) -> int:
+        return len(plan.task_ids(workload)) * len(plan.policies)
+
+    isolated = len(plan.used_tasks) if plan.spec.isolated.enabled else 0
+    for what, per_attempt, most in (
+        ("trials", isolated + len(plan.workloads) * len(plan.policies), MAX_TRIALS),
+        ("task arrivals", isolated + sum(map(stream_arrivals, plan.workloads.values())), MAX_ARRIVALS),
+    ):
+        if (count := per_attempt * plan.spec.attempts) > most:
+            yield Problem(
+                "spec", f"the run has {count} {what} and the limit is {most}; split it into several"
+            )

@@ -1,0 +1,96 @@
+"""Checks whole resources offline, for all that the API server or the operator would refuse."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from aos_operator.api import resources
+from aos_operator.api.arrival import ArrivalSpec
+from aos_operator.api.crd import NAME_TOO_LONG
+from aos_operator.api.model import API_VERSION, GROUP
+from aos_operator.api.names import LABEL_LIMIT
+from aos_operator.api.parsing import parse_spec
+from aos_operator.api.problems import InvalidInputError, Problem, suggestion
+from aos_operator.api.run import RunSpec
+from aos_operator.planning.checks import checked_plan
+from aos_operator.planning.plan import RunPlan
+from aos_operator.suites.sources import read_suite
+
+USER_KINDS = (resources.RUN.kind, resources.ARRIVAL.kind)
+
+# etcd's limit for one object, less room for its status.
+_LARGEST_OBJECT = 1200 * 1024
+_OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+_LONGEST_OBJECT_NAME = 253
+_TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
+_METADATA_FIELDS = (
+    *("name", "generateName", "namespace", "labels", "annotations", "finalizers", "ownerReferences"),
+    *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"),  # kubectl get adds these
+)
+
+
+def is_foreign(manifest: Any) -> bool:
+    """A Secret or a Namespace may share the file. A misspelt kind or group of ours is not foreign."""
+    if not isinstance(manifest, dict) or not {"apiVersion", "kind"} <= manifest.keys():
+        return False
+    return GROUP not in str(manifest["apiVersion"]) and manifest["kind"] not in USER_KINDS
+
+
+def check_manifest(manifest: Any) -> RunPlan | ArrivalSpec:
+    if problems := list(_envelope_problems(manifest)):
+        raise InvalidInputError(problems)
+    if manifest["kind"] == resources.ARRIVAL.kind:
+        return parse_spec(ArrivalSpec, manifest["spec"])
+    spec = parse_spec(RunSpec, manifest["spec"])
+    return checked_plan(spec, read_suite(spec.suite)[0])
+
+
+def arrival_problem(arrival: ArrivalSpec, plan: RunPlan) -> Problem | None:
+    if not plan.is_external:
+        return Problem("spec.run", f"run {arrival.run} has no workload with process: External")
+    if arrival.task not in plan.used_tasks:
+        return Problem(
+            "spec.task",
+            f"the workload has no task {arrival.task!r}{suggestion(arrival.task, plan.used_tasks)}",
+        )
+    return None
+
+
+def _envelope_problems(manifest: Any) -> Iterator[Problem]:
+    if not isinstance(manifest, dict):
+        yield Problem("", "must be a Kubernetes object with apiVersion, kind, metadata and spec")
+        return
+    yield from _unknown_fields(manifest, _TOP_FIELDS, "")
+    if manifest.get("apiVersion") != API_VERSION:
+        yield Problem("apiVersion", f"must be {API_VERSION}")
+    if manifest.get("kind") not in USER_KINDS:
+        yield Problem(
+            "kind", f"must be {' or '.join(USER_KINDS)}{suggestion(str(manifest.get('kind')), USER_KINDS)}"
+        )
+    if manifest.get("spec") is None:
+        yield Problem("spec", "is required")
+    metadata = manifest.get("metadata")
+    yield from _metadata_problems(metadata if isinstance(metadata, dict) else {}, manifest.get("kind"))
+    if len(json.dumps(manifest, default=str, ensure_ascii=False).encode(errors="replace")) > _LARGEST_OBJECT:
+        yield Problem(
+            "spec", f"is larger than {_LARGEST_OBJECT // 1024} KiB; put large inputs in the task's image"
+        )
+
+
+def _metadata_problems(metadata: Mapping[str, Any], kind: object) -> Iterator[Problem]:
+    yield from _unknown_fields(metadata, _METADATA_FIELDS, "metadata.")
+    name = metadata.get("name")
+    if name is None:
+        if not metadata.get("generateName"):
+            yield Problem("metadata.name", "is required")
+    elif not isinstance(name, str) or len(name) > _LONGEST_OBJECT_NAME or not _OBJECT_NAME.fullmatch(name):
+        yield Problem("metadata.name", "must be lower-case letters, digits, '-' or '.', such as my-run")
+    elif kind == resources.RUN.kind and len(name) > LABEL_LIMIT:
+        yield Problem("metadata.name", NAME_TOO_LONG)
+
+
+def _unknown_fields(mapping: Mapping[str, Any], known: tuple[str, ...], prefix: str) -> Iterator[Problem]:
+    for name in mapping:
+        if name not in known:
+            yield Problem(prefix + name, f"unknown field{suggestion(name, known)}")

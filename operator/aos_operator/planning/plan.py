@@ -1,0 +1,148 @@
+"""A run with every default resolved, and the trials that it needs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from aos_operator.api import units
+from aos_operator.api.run import MachineSpec, Policy, RunSpec
+from aos_operator.api.trial import TrialSpec
+from aos_operator.api.workload import ArrivalProcess, Workload
+from aos_operator.stream.arrivals import normal_times, poisson_times, seeded
+from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind, PolicySettings
+from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size
+from aos_operator.suites.task import Suite, Task
+
+DEFAULT_TASK_SIZE = Size(1000, 1024 * units.MIB)
+DEFAULT_MEAN_GAP = "60s"
+
+
+class Release(NamedTuple):
+    task: str
+    due: float
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    """Get one from `checked_plan`: these methods assume that the spec and the suite agree."""
+
+    spec: RunSpec
+    suite: Suite
+
+    @cached_property
+    def tasks(self) -> Mapping[str, Task]:
+        return {task.id: task for task in self.suite.tasks}
+
+    @cached_property
+    def machine(self) -> Machine:
+        spec = self.spec.machine
+        sharing = spec.sharing or Sharing.QUOTA
+        overrun = MemoryOverrun.FORFEIT if sharing is Sharing.CONTAINER else MemoryOverrun.KILL
+        size = Size(units.millicores(spec.cpu), units.byte_count(spec.memory))
+        return Machine(size, sharing, spec.memory_overrun or overrun)
+
+    @property
+    def resolved_machine_spec(self) -> MachineSpec:
+        resolved = {"sharing": self.machine.sharing, "memory_overrun": self.machine.memory_overrun}
+        return self.spec.machine.model_copy(update=resolved)
+
+    @cached_property
+    def workloads(self) -> Mapping[str, Workload]:
+        return {workload.name: workload for workload in self.spec.workloads or [Workload(name="default")]}
+
+    @cached_property
+    def policies(self) -> Mapping[str, PolicySettings]:
+        return {settings.name: settings for settings in map(policy_settings, self.spec.policies)}
+
+    @property
+    def is_external(self) -> bool:
+        return any(
+            workload.arrivals.process is ArrivalProcess.EXTERNAL for workload in self.workloads.values()
+        )
+
+    @cached_property
+    def used_tasks(self) -> list[str]:
+        return list(dict.fromkeys(task for it in self.workloads.values() for task in self.task_ids(it)))
+
+    def task_ids(self, workload: Workload) -> list[str]:
+        if workload.arrivals.schedule:
+            return [entry.task for entry in workload.arrivals.schedule]
+        return workload.tasks or list(self.tasks)
+
+    def sandbox_size(self, task: str) -> Size:
+        """What the task's sandbox may use, the same alone as in a stream."""
+        machine = self.machine.size
+        if self.machine.sharing is Sharing.CONTAINER:
+            return machine
+        return Size(
+            self.tasks[task].millicores or min(DEFAULT_TASK_SIZE.millicores, machine.millicores),
+            self.tasks[task].memory_bytes or min(DEFAULT_TASK_SIZE.memory_bytes, machine.memory_bytes),
+        )
+
+    def image(self, task: str) -> str:
+        return self.spec.machine.image or self.tasks[task].image
+
+    def trials(self, run: str, arrived: Sequence[str] = ()) -> list[TrialSpec]:
+        """Every trial in running order: attempt by attempt, shuffled so that drift favours no setting.
+
+        With External arrivals the isolated trials are those of the tasks that `arrived`, after the stream.
+        """
+        alone = (arrived if self.is_external else self.used_tasks) if self.spec.isolated.enabled else []
+        trials: list[TrialSpec] = []
+        for attempt in range(1, self.spec.attempts + 1):
+            batch = [
+                TrialSpec(run=run, setting=Setting.STREAM, attempt=attempt, workload=workload, policy=policy)
+                for workload in self.workloads
+                for policy in self.policies
+            ]
+            batch += [
+                TrialSpec(run=run, setting=Setting.ISOLATED, attempt=attempt, task=task) for task in alone
+            ]
+            if not self.is_external:
+                random = seeded(self.spec.seed, "order", attempt)
+                batch.sort(key=lambda _: random.random())
+            trials += batch
+        return trials
+
+    def trial_tasks(self, trial: TrialSpec) -> list[str]:
+        """The tasks that the trial holds or, with External arrivals, may hold."""
+        return [trial.task] if trial.task else self.task_ids(self.workloads[trial.workload or ""])
+
+    def time_limit(self, trial: TrialSpec) -> float:
+        source = self.workloads[trial.workload] if trial.workload else self.spec.isolated
+        return units.seconds(source.time_limit)
+
+    def releases(self, trial: TrialSpec) -> list[Release]:
+        if trial.task:
+            return [Release(trial.task, 0.0)]
+        return self.schedule(self.workloads[trial.workload or ""], trial.attempt)
+
+    def schedule(self, workload: Workload, attempt: int) -> list[Release]:
+        """No policy goes into this, so every policy meets the same stream."""
+        tasks, arrivals = self.task_ids(workload), workload.arrivals
+        random = seeded(self.spec.seed, "arrivals", workload.name, attempt)
+        mean = units.seconds(arrivals.mean or DEFAULT_MEAN_GAP)
+        match arrivals.process:
+            case ArrivalProcess.NORMAL:
+                stddev = units.seconds(arrivals.stddev) if arrivals.stddev else mean / 2
+                times = normal_times(len(tasks), mean, stddev, random)
+            case ArrivalProcess.POISSON:
+                times = poisson_times(len(tasks), mean, random)
+            case ArrivalProcess.BURST:
+                times = [0.0] * len(tasks)
+            case ArrivalProcess.SCHEDULE:
+                times = [units.seconds(entry.after) for entry in arrivals.schedule or []]
+            case ArrivalProcess.EXTERNAL:
+                return []
+        return list(map(Release, tasks, times))
+
+
+def policy_settings(policy: Policy) -> PolicySettings:
+    slots = (policy.slots or DEFAULT_SLOTS) if policy.kind is PolicyKind.FIXED else None
+    default_name = policy.kind.lower() + (f"-{slots}" if slots else "")
+    return PolicySettings(policy.name or default_name, policy.kind, slots)
+
+
+def tier_of(workload: Workload) -> str:
+    return workload.tier or workload.name
