@@ -1,0 +1,35 @@
+"""What the operator has sent so far."""
+
+from aos_operator.link.messages import Begin, Offer, Seal
+from aos_operator.stream.events import Event, Scheduled, Sealed
+from aos_operator.timing import Clock, Wakeup
+
+
+class Assignment:
+    def __init__(self) -> None:
+        self.offers: dict[str, Offer] = {}
+        self.begun: tuple[Begin, Clock] | None = None
+        self.changed = Wakeup()
+        self._news: list[Event] = []
+
+    def take(self, message: Offer | Seal | Begin) -> None:
+        """After a dropped connection a message may come twice. The first counts."""
+        match message:
+            case Offer() if message.task not in self.offers:
+                self.offers[message.task] = message
+                self._news.append(Scheduled(at=0, task=message.task, due=message.due))
+            case Seal():
+                self._news.append(Sealed(at=0, last_due=message.last_due))
+            case Begin() if self.begun is None:
+                self.begun = message, Clock(message.clock or 0.0)
+        self.changed.notify()
+
+    def news(self) -> list[Event]:
+        """What the queue has not yet been told."""
+        news, self._news = self._news, []
+        return news
+
+    async def beginning(self) -> tuple[Begin, Clock]:
+        while self.begun is None:
+            await self.changed.wait()
+        return self.begun

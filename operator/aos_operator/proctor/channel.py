@@ -1,0 +1,109 @@
+"""Requests to the sandbox's shell loop, over a pair of named pipes.
+
+The sandbox mounts the shared volume read-only. It can write into a pipe there but cannot create, replace
+or link anything, so the proctor never opens a path that the sandbox controls.
+"""
+
+import asyncio
+import itertools
+import os
+from pathlib import Path
+
+from aos_operator.link.messages import LOOP_SCRIPT, SHARED_FOLDER
+
+# The loop shares the sandbox's CPU limit, so under load an answer can take seconds.
+ANSWER_TIMEOUT = 30.0
+_LONGEST_ANSWER = 256
+
+SHARED = Path(SHARED_FOLDER)
+
+
+class SandboxLostError(Exception):
+    def __init__(self, message: str, *, exited: bool = False) -> None:
+        super().__init__(message)
+        self.exited = exited
+
+
+def open_pipe(path: Path, flags: int) -> int:
+    os.mkfifo(path)
+    path.chmod(0o666)
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+class Channel:
+    def __init__(self) -> None:
+        # Opened for reading too, so that this does not wait for the loop. When the proctor exits, the
+        # loop reads the end of the pipe and exits as well.
+        self._requests = open_pipe(SHARED / "requests", os.O_RDWR)
+        self._replies = open_pipe(SHARED / "replies", os.O_RDONLY)
+        self._numbers = itertools.count(1)
+        self._unread = b""
+        self._awaited: dict[bytes, asyncio.Future[list[str]]] = {}
+        self._lost: SandboxLostError | None = None
+
+    async def connect(self) -> str:
+        """Waits for the loop, for as long as the operator keeps the pod. Returns its source of readings."""
+        asyncio.get_running_loop().add_reader(self._replies, self._read)
+        greeting = self._expect(0)
+        _publish_loop()
+        (readings,) = await greeting
+        # With their names gone, an agent that walks the file system cannot read a request by accident.
+        _unlink_pipes()
+        return readings
+
+    def next_number(self) -> int:
+        return next(self._numbers)
+
+    async def ask(self, verb: str, number: int | None = None) -> list[str]:
+        if self._lost:
+            raise self._lost
+        number = number or self.next_number()
+        answer = self._expect(number)
+        try:
+            os.write(self._requests, f"{number} {verb}\n".encode())
+            async with asyncio.timeout(ANSWER_TIMEOUT):
+                return await answer
+        except (TimeoutError, BlockingIOError) as error:
+            raise SandboxLostError(f"the sandbox did not answer within {ANSWER_TIMEOUT:g}s") from error
+        finally:
+            self._awaited.pop(b"%d" % number, None)
+
+    def _expect(self, number: int) -> asyncio.Future[list[str]]:
+        answer = self._awaited[b"%d" % number] = asyncio.get_running_loop().create_future()
+        return answer
+
+    def _read(self) -> None:
+        try:
+            data = os.read(self._replies, 4096)
+        except BlockingIOError:
+            return
+        if not data:
+            self._lose(SandboxLostError("the sandbox's main process ended", exited=True))
+            return
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for line in lines:
+            number, _, words = line.partition(b" ")
+            if not number.isdigit():
+                self._lose(SandboxLostError("something in the sandbox wrote to its link with the proctor"))
+            elif (answer := self._awaited.pop(number, None)) and not answer.done():
+                answer.set_result(words.decode(errors="replace").split())
+        if len(self._unread) > _LONGEST_ANSWER:
+            self._lose(SandboxLostError("something in the sandbox wrote to its link with the proctor"))
+
+    def _lose(self, error: SandboxLostError) -> None:
+        asyncio.get_running_loop().remove_reader(self._replies)
+        self._lost = self._lost or error
+        for answer in self._awaited.values():
+            if not answer.done():
+                answer.set_exception(error)
+
+
+def _publish_loop() -> None:
+    partial = SHARED / "loop.partial"
+    partial.write_bytes(Path(__file__).with_name("loop.sh").read_bytes())
+    partial.replace(LOOP_SCRIPT)
+
+
+def _unlink_pipes() -> None:
+    (SHARED / "requests").unlink()
+    (SHARED / "replies").unlink()

@@ -1,0 +1,97 @@
+"""One command in the sandbox: its script, its output and its exit."""
+
+import asyncio
+import os
+import shutil
+
+from aos_operator.proctor.channel import SHARED, Channel, open_pipe
+from aos_operator.proctor.output import BoundedOutput
+
+_READ_SIZE = 64 * 1024
+# Past this much output the pipe is read at about 6 MB/s, so that an endless flood costs little CPU.
+_UNHURRIED_BYTES = 128 * 2**20
+_FLOOD_PAUSE = 0.01
+# A pipe holds at most 1 MiB, so this many reads empty one that has no writer left.
+_READS_TO_DRAIN = 17
+
+
+class Command:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._loop = asyncio.get_running_loop()
+        self._ended = asyncio.Event()
+        self._pipes: dict[str, int] = {}
+        self.number = channel.next_number()
+        self.folder = SHARED / "commands" / str(self.number)
+        self.folder.mkdir(parents=True)
+        self.output = BoundedOutput()
+        self.exit_code: int | None = None  # stays None if it was killed along with the process waiting for it
+        self.waiter_pid: int | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.is_set()
+
+    async def start(self, script: str) -> None:
+        (self.folder / "script").write_text(script + "\n")
+        for name, on_readable in (("output", self._read_output), ("status", self._read_status)):
+            self._pipes[name] = open_pipe(self.folder / name, os.O_RDONLY)
+            self._loop.add_reader(self._pipes[name], on_readable)
+        answer = "".join(await self._channel.ask("run", self.number))
+        self.waiter_pid = int(answer) if answer.isdecimal() else None
+        for name in ("output", "status"):
+            (self.folder / name).unlink()
+
+    async def wait(self, timeout: float | None) -> bool:
+        """Whether it ended in time. What it left running may still hold its output open."""
+        try:
+            async with asyncio.timeout(timeout):
+                await self._ended.wait()
+        except TimeoutError:
+            return False
+        return True
+
+    def close(self) -> None:
+        self._drain()
+        for name in list(self._pipes):
+            self._close_pipe(name)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _read(self, name: str, size: int) -> bytes:
+        try:
+            data = os.read(self._pipes[name], size)
+        except (BlockingIOError, KeyError):
+            return b""
+        if not data:
+            self._close_pipe(name)
+        return data
+
+    def _read_output(self) -> None:
+        self.output.add(self._read("output", _READ_SIZE))
+        if self.output.total > _UNHURRIED_BYTES and "output" in self._pipes:
+            self._loop.remove_reader(self._pipes["output"])
+            self._loop.call_later(_FLOOD_PAUSE, self._resume_output)
+
+    def _resume_output(self) -> None:
+        if "output" in self._pipes:
+            self._loop.add_reader(self._pipes["output"], self._read_output)
+
+    def _read_status(self) -> None:
+        status = self._read("status", 8).strip()
+        if status.isdigit():
+            self.exit_code = int(status)
+        if status or "status" not in self._pipes:
+            self._close_pipe("status")
+            self._drain()
+            self._ended.set()
+
+    def _drain(self) -> None:
+        for _ in range(_READS_TO_DRAIN):
+            if not (data := self._read("output", _READ_SIZE)):
+                break
+            self.output.add(data)
+
+    def _close_pipe(self, name: str) -> None:
+        if (pipe := self._pipes.pop(name, None)) is not None:
+            self._loop.remove_reader(pipe)
+            os.close(pipe)

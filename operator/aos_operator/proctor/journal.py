@@ -1,0 +1,39 @@
+"""The pod's journal, on the proctor's own volume in the form in which it is sent."""
+
+import os
+from array import array
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from aos_operator.link.messages import Journalled
+from aos_operator.link.wire import CHUNK, frame
+from aos_operator.proctor.output import BoundedOutput
+from aos_operator.stream.events import Event, OutputKept
+from aos_operator.timing import Wakeup
+
+
+class PodJournal:
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("x+b")
+        self._offsets = array("Q", [0])  # where each event starts, and where the last one ends
+        self.grew = Wakeup()
+
+    def add(self, event: Event, payload: bytes = b"") -> None:
+        self._file.write(frame(Journalled(replace(event, seq=len(self._offsets)))) + payload)
+        self._file.flush()
+        self._offsets.append(self._file.tell())
+        self.grew.notify()
+
+    def keep_output(self, at: float, task: str, source: str, output: BoundedOutput) -> None:
+        if content := output.content():
+            self.add(
+                OutputKept(at=at, task=task, source=source, size=len(content), dropped=output.dropped),
+                content,
+            )
+
+    def offset_after(self, cursor: int) -> int:
+        return self._offsets[cursor]
+
+    def read_from(self, offset: int) -> bytes:
+        return os.pread(self._file.fileno(), CHUNK, offset)

@@ -1,0 +1,28 @@
+"""A command's output, within a limit however much it prints."""
+
+KEPT_AT_EACH_END = 256 * 1024
+
+
+class BoundedOutput:
+    """Keeps the beginning and the end: what a program set out to do, and how it ended."""
+
+    def __init__(self, kept_at_each_end: int = KEPT_AT_EACH_END) -> None:
+        self._limit = kept_at_each_end
+        self._head = bytearray()
+        self._tail = bytearray()
+        self.total = 0
+
+    @property
+    def dropped(self) -> int:
+        return self.total - len(self._head) - len(self._tail)
+
+    def add(self, data: bytes) -> None:
+        self.total += len(data)
+        room = self._limit - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        del self._tail[: -self._limit]
+
+    def content(self) -> bytes:
+        gap = f"\n[{self.dropped} bytes left out]\n".encode() if self.dropped else b""
+        return bytes(self._head + gap + self._tail)

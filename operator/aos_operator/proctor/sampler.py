@@ -1,0 +1,55 @@
+"""Takes the sandbox's CPU and memory readings, and holds it to the Forfeit rule."""
+
+import asyncio
+from collections.abc import Callable
+
+from aos_operator.link.messages import Begin
+from aos_operator.proctor.journal import PodJournal
+from aos_operator.proctor.sandbox import Reading, Sandbox
+from aos_operator.stream.events import Sampled
+from aos_operator.timing import Clock
+
+PERIOD = 0.5
+_MIB = 2**20
+
+
+class Sampler:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        journal: PodJournal,
+        clock: Clock,
+        rules: Begin,
+        on_overrun: Callable[[str], None],
+    ) -> None:
+        self._sandbox = sandbox
+        self._journal = journal
+        self._clock = clock
+        self._rules = rules
+        self._on_overrun = on_overrun
+        self.oom_kills = 0
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(PERIOD - self._clock.now() % PERIOD)
+            await self.sample()
+
+    async def sample(self) -> None:
+        reading = await self._sandbox.read()
+        cpu_seconds = round(reading.cpu_seconds, 4)
+        self._journal.add(
+            Sampled(at=self._clock.now(), cpu_seconds=cpu_seconds, memory_bytes=reading.memory_bytes)
+        )
+        self.oom_kills = reading.oom_kills
+        if self._rules.forfeit and (overrun := describe_overrun(reading, self._rules.size.memory_bytes)):
+            self._on_overrun(overrun)
+
+
+def describe_overrun(reading: Reading, machine_bytes: int) -> str | None:
+    machine = f"the machine's {machine_bytes / _MIB:.0f} MiB"
+    if reading.memory_bytes > machine_bytes:
+        return f"the sandbox used {reading.memory_bytes / _MIB:.0f} MiB, over {machine}"
+    # A spike can use up the headroom too, and be killed, between two samples.
+    if reading.oom_kills:
+        return f"the sandbox went so far over {machine} that the kernel killed a process"
+    return None
