@@ -1,0 +1,100 @@
+"""What the operator knows of one kind of object.
+
+It is fed by kopf's watch, by the answers to the operator's own writes, and by a periodic list. These
+arrive in any order, so an object only ever moves forward: to a higher resourceVersion, or to deleted.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from weakref import WeakValueDictionary
+
+from aos_operator.controller.kube.objects import Key, Kind, Object, key_of, uid_of
+from aos_operator.timing import Wakeup
+
+# Enough to outlast any write that is still in flight when its object is deleted.
+_REMEMBERED_DELETIONS = 10_000
+
+
+class Cache:
+    def __init__(self, kind: Kind, run_of: Callable[[Object], str], selector: str = "") -> None:
+        self.kind = kind
+        self.selector = selector
+        self._run_of = run_of
+        self._objects: dict[Key, Object] = {}
+        self._by_run: defaultdict[Key, dict[str, Object]] = defaultdict(dict)
+        self._deleted: dict[str, None] = {}
+        self._listeners: list[Callable[[Key], None]] = []
+        self._waiters: WeakValueDictionary[Key, Wakeup] = WeakValueDictionary()
+
+    def on_change(self, listener: Callable[[Key], None]) -> None:
+        """The listener gets the key of the object's run."""
+        self._listeners.append(listener)
+
+    async def changes(self, key: Key, timeout: float | None = None) -> None:
+        """Waits for a change to the object with this key, or to any object of the run with this key."""
+        await self._waiters.setdefault(key, Wakeup()).wait(timeout)
+
+    def get(self, key: Key) -> Object | None:
+        return self._objects.get(key)
+
+    def of_run(self, run: Key) -> list[Object]:
+        return list(self._by_run.get(run, {}).values())
+
+    def put(self, obj: Object | None) -> None:
+        if obj is None or uid_of(obj) in self._deleted:
+            return
+        key = key_of(obj)
+        if known := self._objects.get(key):
+            if _version(known) >= _version(obj):
+                return
+            if self._run_key(known) != self._run_key(obj):
+                self._drop(known)
+        self._objects[key] = self._by_run[self._run_key(obj)][key.name] = _slim(obj)
+        self._notify(obj)
+
+    def remove(self, obj: Object) -> None:
+        self._deleted[uid_of(obj)] = None
+        if len(self._deleted) > _REMEMBERED_DELETIONS:
+            del self._deleted[next(iter(self._deleted))]
+        known = self._objects.get(key_of(obj))
+        if known and uid_of(known) == uid_of(obj):
+            self._drop(known)
+
+    def replace_all(self, listed: Iterable[Object], listed_at: int) -> None:
+        """kopf does not report what was deleted while its watch was down. Only a full list shows that."""
+        present = set()
+        for obj in listed:
+            present.add(uid_of(obj))
+            self.put(obj)
+        for known in list(self._objects.values()):
+            if uid_of(known) not in present and _version(known) <= listed_at:
+                self.remove(known)
+
+    def _drop(self, obj: Object) -> None:
+        key, run = key_of(obj), self._run_key(obj)
+        del self._objects[key], self._by_run[run][key.name]
+        if not self._by_run[run]:
+            del self._by_run[run]
+        self._notify(obj)
+
+    def _notify(self, obj: Object) -> None:
+        for listener in self._listeners:
+            listener(self._run_key(obj))
+        for key in (key_of(obj), self._run_key(obj)):
+            if waiter := self._waiters.get(key):
+                waiter.notify()
+
+    def _run_key(self, obj: Object) -> Key:
+        return Key(obj["metadata"]["namespace"], self._run_of(obj))
+
+
+def _version(obj: Object) -> int:
+    return int(obj["metadata"]["resourceVersion"])
+
+
+def _slim(obj: Object) -> Object:
+    """Annotations hold kubectl's copy of the whole spec, and managedFields a list of its every field."""
+    metadata = {
+        name: value for name, value in obj["metadata"].items() if name not in ("annotations", "managedFields")
+    }
+    return obj | {"metadata": metadata}

@@ -1,0 +1,60 @@
+"""Keys waiting to be reconciled. A key is worked on by one worker at a time, however often it is added."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from aos_operator.controller.kube.objects import Key
+
+WORKERS = 8
+LONGEST_PAUSE = 60.0
+# Changes that come together, as a trial's do, are then seen together.
+_SETTLING_TIME = 0.05
+
+log = structlog.get_logger(__name__)
+
+
+def pause_after(failures: int) -> float:
+    return min(LONGEST_PAUSE, 0.5 * 2.0 ** min(failures, 10))
+
+
+class WorkQueue:
+    def __init__(self) -> None:
+        self._ready: asyncio.Queue[Key] = asyncio.Queue()
+        self._wanted: set[Key] = set()
+        self._busy: set[Key] = set()
+        self._failures: Counter[Key] = Counter()
+
+    def add(self, key: Key) -> None:
+        if key not in self._wanted:
+            self._wanted.add(key)
+            if key not in self._busy:
+                self._ready.put_nowait(key)
+
+    async def run(self, reconcile: Callable[[Key], Awaitable[None]]) -> None:
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(WORKERS):
+                workers.create_task(self._work(reconcile))
+
+    async def _work(self, reconcile: Callable[[Key], Awaitable[None]]) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            key = await self._ready.get()
+            self._wanted.remove(key)
+            self._busy.add(key)
+            with structlog.contextvars.bound_contextvars(namespace=key.namespace, run=key.name):
+                try:
+                    await reconcile(key)
+                    del self._failures[key]
+                except Exception:
+                    log.exception("reconcile failed")
+                    self._failures[key] += 1
+                    loop.call_later(pause_after(self._failures[key]), self.add, key)
+            loop.call_later(_SETTLING_TIME, self._release, key)
+
+    def _release(self, key: Key) -> None:
+        self._busy.remove(key)
+        if key in self._wanted:
+            self._ready.put_nowait(key)

@@ -1,0 +1,105 @@
+"""The objects that the operator makes, but for the pod."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from aos_operator.api import names, resources
+from aos_operator.api.arrival import ArrivalSpec
+from aos_operator.api.model import API_VERSION
+from aos_operator.api.trial import TrialSpec
+from aos_operator.api.units import LONGEST_HOURS, bytes_text, cpu_text
+from aos_operator.controller.kube.objects import Object, reference_to, uid_of
+from aos_operator.stream.terms import Size
+
+LATEST = LONGEST_HOURS * 3600
+
+
+def trial_name(run: Object, spec: TrialSpec) -> str:
+    """At most 53 characters, which leaves room in a pod's name for the try and the task."""
+    subject = names.hint(spec.task or spec.policy or "", 20)
+    unique = names.fingerprint(uid_of(run), spec.attempt, spec.workload, spec.policy, spec.task, length=10)
+    return f"{names.hint(run['metadata']['name'], 21)}-{subject}-{unique}"
+
+
+def arrival_name(trial: str, task: str) -> str:
+    return f"{trial}-{names.hint(task, 30)}-{names.fingerprint(task, length=10)}"
+
+
+def labels_for(trial: str, spec: TrialSpec, task: str | None = None) -> dict[str, str]:
+    task = task or spec.task
+    labels = {
+        names.RUN_LABEL: spec.run,
+        names.TRIAL_LABEL: trial,
+        names.SETTING_LABEL: spec.setting.value,
+        names.ATTEMPT_LABEL: str(spec.attempt),
+        names.WORKLOAD_LABEL: spec.workload,
+        names.POLICY_LABEL: spec.policy,
+        names.TASK_LABEL: task and names.slug(task),
+    }
+    return {label: value for label, value in labels.items() if value}
+
+
+def child_metadata(owner: Object, name: str, labels: dict[str, str]) -> Object:
+    return {
+        "namespace": owner["metadata"]["namespace"],
+        "name": name,
+        "labels": labels | {names.MANAGED_BY_LABEL: names.MANAGER},
+        "ownerReferences": [reference_to(owner) | {"controller": True, "blockOwnerDeletion": True}],
+    }
+
+
+def trial_manifest(run: Object, spec: TrialSpec) -> Object:
+    name = trial_name(run, spec)
+    metadata = child_metadata(run, name, labels_for(name, spec))
+    return {
+        "apiVersion": API_VERSION,
+        "kind": resources.TRIAL.kind,
+        "metadata": metadata,
+        "spec": spec.to_json(),
+    }
+
+
+def arrival_manifest(trial: Object, labels: dict[str, str], task: str, due: float) -> Object:
+    after = f"{due:.3f}".rstrip("0").rstrip(".") + "s"
+    # A drawn time can lie beyond what a user may write. No trial lasts that long.
+    spec = ArrivalSpec(run=trial["spec"]["run"], task=task, after=after if due < LATEST else f"{LATEST}s")
+    metadata = child_metadata(trial, arrival_name(trial["metadata"]["name"], task), labels)
+    return {
+        "apiVersion": API_VERSION,
+        "kind": resources.ARRIVAL.kind,
+        "metadata": metadata,
+        "spec": spec.to_json(),
+    }
+
+
+def quota_manifest(
+    trial: Object,
+    labels: dict[str, str],
+    machine_class: str,
+    machine: Size,
+    tasks: Sequence[Size],
+    proctor: Size,
+) -> Object:
+    """The machine, plus a proctor for each of the most pods that can be in it at once."""
+    pods = min(
+        _most_within(machine.millicores, [task.millicores for task in tasks]),
+        _most_within(machine.memory_bytes, [task.memory_bytes for task in tasks]),
+    )
+    scope = {"scopeName": "PriorityClass", "operator": "In", "values": [machine_class]}
+    return {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": child_metadata(trial, machine_class, labels),
+        "spec": {
+            "scopeSelector": {"matchExpressions": [scope]},
+            "hard": {
+                "pods": str(pods),
+                "requests.cpu": cpu_text(machine.millicores + pods * proctor.millicores),
+                "requests.memory": bytes_text(machine.memory_bytes + pods * proctor.memory_bytes),
+            },
+        },
+    }
+
+
+def _most_within(room: int, amounts: list[int]) -> int:
+    return sum(total <= room for total in accumulate(sorted(amounts)))

@@ -1,0 +1,1 @@
+"""Reconciles a BenchmarkRun: starts its trials in order and adds up their results."""

@@ -1,0 +1,110 @@
+"""A run that is under way: its plan, its trials' drivers, and the results so far."""
+
+import asyncio
+from collections.abc import Mapping
+from importlib.metadata import version
+
+from aos_operator.api.parsing import parse_spec
+from aos_operator.api.run import RunSpec
+from aos_operator.api.run_status import Result
+from aos_operator.api.trial import TrialSpec
+from aos_operator.controller.kube.objects import Object, key_of, uid_of
+from aos_operator.controller.manifests import trial_name
+from aos_operator.controller.services import Services
+from aos_operator.controller.trial.context import Trial
+from aos_operator.controller.trial.driver import drive
+from aos_operator.planning.checks import checked_plan
+from aos_operator.planning.plan import RunPlan, tier_of
+from aos_operator.scoring.results import Comparison, ScoredWorkload, results
+from aos_operator.scoring.summary import TrialSummary, summarise
+from aos_operator.store import runs as stored
+from aos_operator.store.layout import RunKeys
+from aos_operator.store.volume import StoreError
+from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.terms import Setting
+from aos_operator.suites.sources import read_suite
+
+
+class ActiveRun:
+    def __init__(self, services: Services, run: Object, plan: RunPlan, suite_digest: str) -> None:
+        self._services = services
+        self._run = run
+        self._keys = _keys_of(run)
+        self._drivers: dict[str, asyncio.Task[None]] = {}  # by the trial's UID
+        self._summaries: dict[str, TrialSummary] = {}
+        self._results: list[Result] | None = None
+        self.uid = uid_of(run)
+        self.plan = plan
+        self.suite_digest = suite_digest
+        self.trials = self._name(plan.trials(key_of(run).name))
+
+    @classmethod
+    async def open(cls, services: Services, run: Object) -> "ActiveRun":
+        """The suite is pinned in the store, so an upgrade in mid-run cannot change its tasks."""
+        spec = parse_spec(RunSpec, run["spec"])
+        if earlier := await stored.load_run(services.store, _keys_of(run)):
+            suite = await stored.load_suite(services.store, earlier.suite_digest)
+            return cls(services, run, RunPlan(spec, suite), earlier.suite_digest)
+        suite, contents = await asyncio.to_thread(read_suite, spec.suite)
+        plan = checked_plan(spec, suite)
+        active = cls(services, run, plan, await stored.save_suite(services.store, suite, contents))
+        await active.save(run)
+        return active
+
+    async def save(self, run: Object) -> None:
+        record = stored.StoredRun(stored.RUN_FORMAT, version("aos-operator"), self.suite_digest, run)
+        await stored.save_run(self._services.store, self._keys, record)
+
+    def has_result(self, trial: str) -> bool:
+        return trial in self._summaries
+
+    async def collect(self, trial: str) -> None:
+        """Reads a finished trial's result from its journal."""
+        events, _ = await stored.load_latest_try(self._services.store, self._keys, trial)
+        if not events or (record := TrialRecord.of(events)).ending is None:
+            raise StoreError(
+                f"the store has no finished journal for {trial}; delete that trial to run it again"
+            )
+        summary = self._summaries[trial] = summarise(record)
+        self._results = None
+        if self.plan.is_external and summary.setting is Setting.STREAM:
+            self.trials = self._name(self.plan.trials(key_of(self._run).name, arrived=list(summary.tasks)))
+
+    def results(self) -> list[Result]:
+        if self._results is None:
+            plan = self.plan
+            workloads = [
+                ScoredWorkload(it.name, tier_of(it), plan.task_ids(it)) for it in plan.workloads.values()
+            ]
+            comparison = Comparison(
+                workloads, list(plan.policies), plan.spec.isolated.enabled, plan.spec.attempts
+            )
+            self._results = results(comparison, self._summaries.values())
+        return self._results
+
+    async def drive_only(self, trials: Mapping[str, Object]) -> None:
+        """Starts a driver for each of these trials that has none, and stops every other."""
+        wanted = {uid_of(trial): name for name, trial in trials.items()}
+        unwanted = [self._drivers.pop(uid) for uid in list(self._drivers) if uid not in wanted]
+        for driver in unwanted:
+            driver.cancel()
+        await asyncio.gather(*unwanted, return_exceptions=True)
+        for uid, name in wanted.items():
+            if uid not in self._drivers:
+                trial = Trial(
+                    self._services,
+                    self.plan,
+                    self.suite_digest,
+                    self._keys,
+                    self._run,
+                    trials[name],
+                    self.trials[name],
+                )
+                self._drivers[uid] = asyncio.create_task(drive(trial))
+
+    def _name(self, trials: list[TrialSpec]) -> dict[str, TrialSpec]:
+        return {trial_name(self._run, trial): trial for trial in trials}
+
+
+def _keys_of(run: Object) -> RunKeys:
+    return RunKeys(*key_of(run), uid_of(run))

@@ -1,0 +1,174 @@
+"""Brings a run's trials and status in line with its spec. It decides from current state alone."""
+
+import itertools
+import time
+
+import structlog
+
+from aos_operator.api.problems import InvalidInputError
+from aos_operator.api.run_status import Phase, RunStatus
+from aos_operator.api.trial import TrialStatus
+from aos_operator.api.workload import ArrivalProcess
+from aos_operator.controller.conditions import Why
+from aos_operator.controller.kube import objects
+from aos_operator.controller.kube.client import ApiError
+from aos_operator.controller.kube.objects import (
+    PODS,
+    RUNS,
+    TRIALS,
+    Key,
+    Object,
+    is_being_deleted,
+    key_of,
+    phase_of,
+)
+from aos_operator.controller.manifests import trial_manifest
+from aos_operator.controller.run.active_run import ActiveRun
+from aos_operator.controller.run.status import columns_of, in_phase, judge, progress_of
+from aos_operator.controller.services import Services
+from aos_operator.controller.trial.external import TOO_LATE, refuse
+from aos_operator.planning.checks import warnings
+from aos_operator.store.volume import StoreError
+from aos_operator.stream.terms import Setting, TaskPhase
+from aos_operator.stream.text import one_line
+
+log = structlog.get_logger(__name__)
+
+
+class RunReconciler:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._caches = services.caches
+        self._kube = services.kube
+        self._active: dict[Key, ActiveRun] = {}
+        self._known_uids: dict[Key, str] = {}
+
+    async def reconcile(self, key: Key) -> None:
+        run = self._caches.runs.get(key)
+        uid = None if run is None or is_being_deleted(run) else objects.uid_of(run)
+        if self._known_uids.get(key, uid) != uid:
+            await self._forget(key)
+        if run is None or uid is None:
+            return  # The garbage collector removes what the run owned.
+        self._known_uids[key] = uid
+
+        if phase_of(run).is_final:
+            await self._stop(key)
+            self._services.metrics.show_scores(key, _status_of(run).results)
+        else:
+            await self._advance(run)
+        await self._tidy(run)
+
+    async def stop(self) -> None:
+        for key in list(self._active):
+            await self._stop(key)
+
+    async def _advance(self, run: Object) -> None:
+        key, status = key_of(run), _status_of(run)
+        try:
+            if key not in self._active:
+                self._active[key] = await ActiveRun.open(self._services, run)
+            active = self._active[key]
+            trials = await self._run_trials(run, active)
+        except InvalidInputError as error:
+            await self._write(run, status, Phase.FAILED, Why(error.problems[0].reason, str(error)))
+            return
+        except (StoreError, ApiError) as error:
+            await self._write(run, status, status.phase, Why("OperatorError", one_line(str(error))))
+            raise
+
+        statuses = {
+            name: TrialStatus.model_validate(trial.get("status", {})) for name, trial in trials.items()
+        }
+        progress, results = progress_of(active.plan, active.trials, statuses), active.results()
+        measured = {
+            "suite_digest": active.suite_digest,
+            "machine": active.plan.resolved_machine_spec,
+            "progress": progress,
+            "results": results,
+            "columns": columns_of(progress, results),
+        }
+        await self._write(run, status.model_copy(update=measured), *judge(progress, results, statuses))
+
+    async def _run_trials(self, run: Object, active: ActiveRun) -> dict[str, Object]:
+        # 1. Take in what has finished. An External stream goes first, as it decides which trials follow.
+        owned = {key_of(trial).name: trial for trial in self._trials_of(run)}
+        for name in sorted(owned, key=lambda name: name not in active.trials):
+            if name in active.trials and phase_of(owned[name]).is_final and not active.has_result(name):
+                await active.collect(name)
+        trials = {name: trial for name, trial in owned.items() if name in active.trials}
+
+        # 2. Start the next in order, up to the parallelism.
+        room = run["spec"]["parallelism"] - sum(not phase_of(trial).is_final for trial in trials.values())
+        for name in itertools.islice([name for name in active.trials if name not in trials], max(0, room)):
+            trials[name] = await self._kube.ensure(TRIALS, trial_manifest(run, active.trials[name]))
+            self._caches.trials.put(trials[name])
+
+        # 3. See that each unfinished trial is being driven.
+        await active.drive_only(
+            {
+                name: it
+                for name, it in trials.items()
+                if not phase_of(it).is_final and not is_being_deleted(it)
+            }
+        )
+        return trials
+
+    async def _write(self, run: Object, draft: RunStatus, phase: Phase, why: Why | None) -> None:
+        key, before = key_of(run), _status_of(run)
+        status = in_phase(draft, phase, why, run["metadata"]["generation"], objects.timestamp(time.time()))
+        self._services.metrics.show_scores(key, status.results)
+        if status == before:
+            return
+        active = self._active.get(key)
+        if active and phase.is_final:
+            await active.save(run | {"status": status.to_json()})
+        # If the run has changed meanwhile nothing is written, and that change brings another pass.
+        written = await self._kube.patch_status(RUNS, key, status.to_merge_patch(), seen=run)
+        self._caches.runs.put(written)
+        if written is None or phase is before.phase:
+            return
+        log.info(f"run {phase.lower()}", message=status.message)
+        if why and phase.is_final:
+            await self._kube.announce(run, why.reason, why.message, warning=phase is Phase.FAILED)
+        elif active:
+            await self._kube.announce(run, "Started", f"{len(active.trials)} trials planned")
+            for warning in warnings(active.plan):
+                await self._kube.announce(run, "ArrivalsPastLimit", warning, warning=True)
+
+    async def _tidy(self, run: Object) -> None:
+        """What no driver sees to: a pod whose creation outlasted its trial, an arrival with no stream."""
+        key = key_of(run)
+        ended = [trial for trial in self._trials_of(run) if phase_of(trial).is_final]
+        ended_uids = set(map(objects.uid_of, ended))
+        for pod in self._caches.pods.of_run(key):
+            if any(owner["uid"] in ended_uids for owner in pod["metadata"].get("ownerReferences", [])):
+                await self._kube.delete(PODS, key_of(pod))
+
+        processes = {workload["arrivals"]["process"] for workload in run["spec"].get("workloads", [])}
+        if ArrivalProcess.EXTERNAL not in processes:
+            why = f"run {key.name} has no workload with process: External"
+        elif phase_of(run).is_final or any(trial["spec"]["setting"] == Setting.STREAM for trial in ended):
+            why = TOO_LATE
+        else:
+            return
+        for arrival in self._caches.user_arrivals.of_run(key):
+            if arrival["status"]["phase"] == TaskPhase.PENDING:
+                await refuse(self._services, arrival, why)
+
+    def _trials_of(self, run: Object) -> list[Object]:
+        return [trial for trial in self._caches.trials.of_run(key_of(run)) if objects.is_owned_by(trial, run)]
+
+    async def _stop(self, key: Key) -> None:
+        if active := self._active.pop(key, None):
+            await active.drive_only({})
+
+    async def _forget(self, key: Key) -> None:
+        await self._stop(key)
+        self._services.metrics.forget_run(key)
+        del self._known_uids[key]
+        log.info("run deleted")
+
+
+def _status_of(run: Object) -> RunStatus:
+    return RunStatus.model_validate(run.get("status", {}))

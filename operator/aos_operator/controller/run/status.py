@@ -1,0 +1,93 @@
+"""A run's status, from its trials' and its results."""
+
+from collections.abc import Mapping, Sequence
+
+from aos_operator.api.conditions import FAILED, WAITING
+from aos_operator.api.run_status import Columns, Phase, Progress, Result, RunStatus
+from aos_operator.api.trial import TrialSpec, TrialStatus
+from aos_operator.controller.conditions import Why, conditions_for, holding
+from aos_operator.planning.plan import RunPlan
+
+# More would not fit a terminal's line.
+_ROWS_IN_COLUMNS = 4
+
+
+def in_phase(status: RunStatus, phase: Phase, why: Why | None, generation: int, now: str) -> RunStatus:
+    return status.model_copy(
+        update={
+            "phase": phase,
+            "message": why.message if why else None,
+            "conditions": conditions_for(phase, why, status.conditions, generation, now),
+            "observed_generation": generation,
+            "start_time": status.start_time or now,
+            "completion_time": now if phase.is_final else None,
+        }
+    )
+
+
+def progress_of(
+    plan: RunPlan, planned: Mapping[str, TrialSpec], trials: Mapping[str, TrialStatus]
+) -> Progress:
+    def task_count(name: str) -> int:
+        if plan.is_external and planned[name].task is None:
+            return trials[name].tasks.total if name in trials else 0
+        return len(plan.trial_tasks(planned[name]))
+
+    finished = sum(trial.phase.is_final for trial in trials.values())
+    return Progress(
+        trials=len(planned),
+        trials_running=len(trials) - finished,
+        trials_finished=finished,
+        trials_lost=sum(trial.phase is Phase.FAILED for trial in trials.values()),
+        tasks=sum(map(task_count, planned)),
+        tasks_finished=sum(trial.tasks.finished for trial in trials.values()),
+    )
+
+
+def judge(
+    progress: Progress, results: Sequence[Result], trials: Mapping[str, TrialStatus]
+) -> tuple[Phase, Why | None]:
+    if progress.trials_finished < progress.trials:
+        return Phase.RUNNING, _first(trials, WAITING)
+    loss = _first(trials, FAILED)
+    lost = f"{progress.trials_lost} of {progress.trials} trials were lost to the infrastructure"
+    if not all(row.scored for row in results):
+        if loss:
+            return Phase.FAILED, Why(
+                "TrialsLost", f"a row of results has nothing to score: {lost}, such as {loss.message}"
+            )
+        return Phase.FAILED, Why(
+            "NoArrivals", "no TaskArrival joined the stream; create some with spec.run set to this run"
+        )
+    if loss:
+        return Phase.SUCCEEDED, Why(
+            "MeasuredInPart", f"{lost} and their tasks are left out, such as {loss.message}"
+        )
+    return Phase.SUCCEEDED, Why("Measured", "every trial has its result")
+
+
+def columns_of(progress: Progress, results: Sequence[Result]) -> Columns:
+    shown = results[:_ROWS_IN_COLUMNS]
+    more = ["..."] if len(results) > len(shown) else []
+    several_tiers = len({row.tier for row in results}) > 1
+
+    def label(row: Result) -> str:
+        return "/".join(filter(None, [row.tier if several_tiers else None, row.policy])) or "-"
+
+    def figures(values: Sequence[float | None]) -> str:
+        return ",".join("-" if value is None else f"{round(value, 1) + 0.0:g}" for value in values)
+
+    return Columns(
+        trials=f"{progress.trials_finished}/{progress.trials}",
+        policy=",".join([*map(label, shown), *more]),
+        isolated=figures([row.isolated_score for row in shown]),
+        stream=figures([row.stream_score for row in shown]),
+        delta=figures([row.delta for row in shown]),
+    )
+
+
+def _first(trials: Mapping[str, TrialStatus], condition: str) -> Why | None:
+    for name in sorted(trials):
+        if why := holding(trials[name].conditions, condition):
+            return Why(why.reason, f"trial {name}: {why.message}")
+    return None

@@ -1,0 +1,19 @@
+"""What every part of the operator works with."""
+
+from dataclasses import dataclass
+
+from aos_operator.controller.kube.client import Kube
+from aos_operator.controller.kube.watches import Caches
+from aos_operator.controller.metrics import Metrics
+from aos_operator.controller.settings import Settings
+from aos_operator.store.volume import VolumeStore
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    kube: Kube
+    caches: Caches
+    store: VolumeStore
+    metrics: Metrics
+    link_secret: bytes

@@ -1,0 +1,30 @@
+"""The installation's settings, which the chart passes as JSON."""
+
+from pathlib import Path
+from typing import Literal
+
+from aos_operator.api import units
+from aos_operator.api.model import Model
+from aos_operator.stream.terms import Size
+
+VARIABLE = "AOS_OPERATOR_SETTINGS"
+
+
+class Settings(Model):
+    store_path: Path
+    log_level: Literal["debug", "info", "warning", "error"]
+    proctor_image: str
+    proctor_pull_policy: str
+    proctor_resources: dict[Literal["requests", "limits"], dict[str, str | int | float]]
+    machine_class_prefix: str
+    machine_classes: int
+
+    @property
+    def machine_class_names(self) -> list[str]:
+        return [f"{self.machine_class_prefix}{index}" for index in range(self.machine_classes)]
+
+    @property
+    def proctor_share(self) -> Size:
+        """What each proctor adds to its pod's requests. As in Kubernetes, a request defaults to the limit."""
+        amounts = self.proctor_resources.get("limits", {}) | self.proctor_resources.get("requests", {})
+        return Size(units.millicores(str(amounts["cpu"])), units.byte_count(str(amounts["memory"])))

@@ -1,0 +1,73 @@
+"""Which trial this is, and what it runs with."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from aos_operator.api.trial import TrialSpec
+from aos_operator.controller.kube.objects import Key, Object, key_of
+from aos_operator.controller.manifests import labels_for
+from aos_operator.controller.metrics import Series
+from aos_operator.controller.services import Services
+from aos_operator.planning.plan import RunPlan, tier_of
+from aos_operator.store.layout import RunKeys
+from aos_operator.stream import journal
+from aos_operator.stream.events import Event, Opened, Scheduled, Sealed
+from aos_operator.stream.terms import NOTHING, Setting, Sharing
+
+
+@dataclass(frozen=True)
+class Trial:
+    services: Services
+    plan: RunPlan
+    suite_digest: str
+    store_keys: RunKeys
+    run: Object
+    object: Object
+    spec: TrialSpec
+
+    @cached_property
+    def key(self) -> Key:
+        return key_of(self.object)
+
+    @cached_property
+    def series(self) -> Series:
+        tier = tier_of(self.plan.workloads[self.spec.workload]) if self.spec.workload else ""
+        return Series(self.key.namespace, self.spec.run, self.spec.policy or "", tier)
+
+    @property
+    def is_quota_stream(self) -> bool:
+        return self.spec.setting is Setting.STREAM and self.plan.machine.sharing is Sharing.QUOTA
+
+    @property
+    def is_external(self) -> bool:
+        return self.spec.setting is Setting.STREAM and self.plan.is_external
+
+    def labels(self, task: str | None = None) -> dict[str, str]:
+        return labels_for(self.key.name, self.spec, task)
+
+    def scheduled(self, task: str, due: float, *, at: float = 0, arrival: str = "") -> Scheduled:
+        reserves = self.plan.sandbox_size(task) if self.is_quota_stream else NOTHING
+        return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival)
+
+    def opening_events(self, retry: int) -> list[Event]:
+        header = Opened(
+            at=0,
+            format=journal.FORMAT,
+            run=self.spec.run,
+            trial=self.key.name,
+            setting=self.spec.setting,
+            attempt=self.spec.attempt,
+            retry=retry,
+            agent=self.plan.spec.agent.kind.value,
+            suite_digest=self.suite_digest,
+            machine=self.plan.machine,
+            time_limit=self.plan.time_limit(self.spec),
+            workload=self.spec.workload or "",
+            tier=self.series.tier,
+            policy=self.plan.policies.get(self.spec.policy or ""),
+        )
+        if self.is_external:
+            return [header]
+        releases = self.plan.releases(self.spec)
+        seal = Sealed(at=0, last_due=max(release.due for release in releases))
+        return [header, *(self.scheduled(*release) for release in releases), seal]

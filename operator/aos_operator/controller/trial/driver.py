@@ -1,0 +1,123 @@
+"""Takes a trial through its tries to a final phase."""
+
+import asyncio
+import itertools
+import time
+from contextlib import suppress
+
+import structlog
+
+from aos_operator.api.names import TRIAL_LABEL
+from aos_operator.api.trial import TrialStatus
+from aos_operator.controller.conditions import Why, conditions_for
+from aos_operator.controller.kube.client import ApiError
+from aos_operator.controller.kube.objects import PODS, TRIALS, key_of, timestamp
+from aos_operator.controller.kube.work_queue import pause_after
+from aos_operator.controller.trial.context import Trial
+from aos_operator.controller.trial.external import TOO_LATE, take_in_arrivals
+from aos_operator.controller.trial.faults import InfrastructureError
+from aos_operator.controller.trial.journal import TrialJournal
+from aos_operator.controller.trial.machine import release_machine
+from aos_operator.controller.trial.publisher import Publisher
+from aos_operator.controller.trial.quota_stream import QuotaStream
+from aos_operator.controller.trial.single_pod import SinglePodTrial
+from aos_operator.stream.events import Aborted, Ended, Finished
+from aos_operator.stream.terms import Outcome
+from aos_operator.stream.text import one_line
+from aos_operator.timing import first_of
+
+log = structlog.get_logger(__name__)
+
+
+def pause_before_retry(retry: int) -> float:
+    return min(300.0, 5.0 * 2.0 ** (retry - 1))
+
+
+async def drive(trial: Trial) -> None:
+    """If the API server or the store fails, it starts over from the stored journal, as after a restart."""
+    structlog.contextvars.bind_contextvars(trial=trial.key.name)
+    try:
+        for failures in itertools.count(1):
+            try:
+                await _run_tries(trial)
+                return
+            except Exception as error:
+                log.exception("trial interrupted")
+                await _show_interruption(trial, _innermost(error))
+                await asyncio.sleep(pause_after(failures))
+    finally:
+        trial.services.metrics.forget_trial(trial.series, trial.key.name)
+
+
+async def _run_tries(trial: Trial) -> None:
+    journal = await TrialJournal.resume(trial)
+    while isinstance(ending := await _run_try(trial, journal), Aborted) and not ending.final:
+        await asyncio.sleep(pause_before_retry(journal.retry + 1))
+        journal = TrialJournal.begin(trial, journal.retry + 1)
+
+
+async def _run_try(trial: Trial, journal: TrialJournal) -> Finished | Aborted:
+    publisher, ending = Publisher(trial, journal), journal.record.ending
+    if ending is None:
+        log.info("try running", retry=journal.retry)
+        try:
+            ending = await _measure(trial, journal, publisher)
+            journal.add(ending)
+        finally:
+            # Also when the run is deleted or the operator stops: results outlive both.
+            await journal.commit()
+        await _announce(trial, ending)
+    await _clear_away(trial, ending)
+    await publisher.publish()
+    return ending
+
+
+async def _measure(trial: Trial, journal: TrialJournal, publisher: Publisher) -> Finished | Aborted:
+    record = journal.record
+    runner = QuotaStream(trial, journal) if trial.is_quota_stream else SinglePodTrial(trial, journal)
+    intake = [take_in_arrivals(trial, journal, runner.take)] if trial.is_external else []
+    try:
+        await first_of(*intake, runner.run(), publisher.keep_current())
+    except Exception as error:
+        if not isinstance(fault := _innermost(error), InfrastructureError):
+            raise
+        final = journal.retry >= trial.plan.spec.retries
+        return Aborted(at=record.latest, reason=fault.reason, message=str(fault), final=final)
+    # An External arrival can be on its way to the proctor when the stream closes.
+    for task in record.tasks.values():
+        if task.ended is None:
+            journal.add(Ended(at=record.latest, task=task.id, outcome=Outcome.CANCELLED, message=TOO_LATE))
+    return Finished(at=record.latest)
+
+
+async def _clear_away(trial: Trial, ending: Finished | Aborted) -> None:
+    kube = trial.services.kube
+    if isinstance(ending, Aborted):
+        pods, _ = await kube.list_all(PODS, trial.key.namespace, f"{TRIAL_LABEL}={trial.key.name}")
+        for pod in pods:
+            await kube.delete(PODS, key_of(pod))
+    if trial.is_quota_stream:
+        await release_machine(trial)
+
+
+async def _announce(trial: Trial, ending: Finished | Aborted) -> None:
+    if isinstance(ending, Finished):
+        log.info("trial finished")
+        return
+    log.warning("try aborted", reason=ending.reason, message=ending.message, final=ending.final)
+    reason = "TrialLost" if ending.final else "TrialRetried"
+    await trial.services.kube.announce(trial.run, reason, f"{trial.key.name}: {ending.message}", warning=True)
+
+
+async def _show_interruption(trial: Trial, error: BaseException) -> None:
+    caches = trial.services.caches
+    status = TrialStatus.model_validate((caches.trials.get(trial.key) or trial.object).get("status", {}))
+    why = Why("OperatorError", one_line(str(error) or repr(error)))
+    conditions = conditions_for(status.phase, why, status.conditions, 1, timestamp(time.time()))
+    patch = {"message": why.message, "conditions": [condition.to_json() for condition in conditions]}
+    with suppress(ApiError):
+        caches.trials.put(await trial.services.kube.patch_status(TRIALS, trial.key, patch))
+
+
+def _innermost(error: BaseException) -> BaseException:
+    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

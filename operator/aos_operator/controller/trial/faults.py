@@ -1,0 +1,136 @@
+"""Whose fault: what a pod's state says about its trial. An agent must never gain from breaking something."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from aos_operator.controller.conditions import Why
+from aos_operator.controller.kube.objects import Object, is_being_deleted
+from aos_operator.controller.trial.pod_manifest import PROCTOR, SANDBOX
+from aos_operator.stream.events import Ended, Event, Graded, SandboxLost
+from aos_operator.stream.queue import never_started
+from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.terms import CloseReason, Grade, Outcome
+from aos_operator.stream.text import last_line, one_line
+
+_STILL_STARTING = ("ContainerCreating", "PodInitializing")
+# The kubelet's words when a pod passes its own limit, as opposed to the node running short.
+_OVER_OWN_STORAGE = re.compile(
+    "exceeds the total limit of containers|exceeded its local ephemeral storage limit"
+)
+
+
+class InfrastructureError(Exception):
+    """Not the agent's doing. The try is void, and the trial starts again."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(one_line(message))
+        self.reason = reason
+
+
+class SandboxRuinedError(Exception):
+    """The agent's doing. What is not yet graded scores 0, and nothing is retried."""
+
+    def __init__(self, outcome: Outcome, message: str) -> None:
+        super().__init__(one_line(message))
+        self.outcome = outcome
+
+
+def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool) -> Object:
+    """Raises if the pod is past saving. Once the proctor is linked, it reports the sandbox's end itself."""
+    if pod is None or is_being_deleted(pod):
+        raise InfrastructureError("PodDeleted", "the sandbox's pod was deleted")
+    status = pod.get("status", {})
+    if (
+        agent_has_run
+        and status.get("reason") == "Evicted"
+        and _OVER_OWN_STORAGE.search(status.get("message", ""))
+    ):
+        raise SandboxRuinedError(Outcome.OUT_OF_DISK, "the sandbox wrote more than machine.storage")
+    if status.get("reason"):
+        raise InfrastructureError(
+            status["reason"], f"the pod failed: {status.get('message', status['reason'])}"
+        )
+    if disruption := _condition(pod, "DisruptionTarget", "True"):
+        raise InfrastructureError(disruption.reason, f"the pod was disrupted: {disruption.message}")
+    for name in (PROCTOR, SANDBOX):
+        waiting = _state(pod, name).get("waiting")
+        if waiting and waiting.get("reason", _STILL_STARTING[0]) not in _STILL_STARTING:
+            raise InfrastructureError(
+                waiting["reason"], f"the {name} cannot start: {waiting.get('message', '')}"
+            )
+    if ended := _state(pod, PROCTOR).get("terminated"):
+        raise InfrastructureError("ProctorDied", f"the proctor {_ending(ended)}")
+    if not linked and (ended := _state(pod, SANDBOX).get("terminated")):
+        advice = "its image needs /bin/sh, and an entrypoint that runs its arguments"
+        raise InfrastructureError("SandboxDidNotStart", f"the sandbox {_ending(ended)} ({advice})")
+    return pod
+
+
+def blame_for_loss(
+    pod: Object, loss: SandboxLost, *, agent_has_run: bool
+) -> InfrastructureError | SandboxRuinedError:
+    """For a pod that passes `check_pod`: nothing outside it explains the loss."""
+    if not agent_has_run:
+        return InfrastructureError("SandboxUnusable", f"before any agent had run, {loss.message}")
+    if _state(pod, SANDBOX).get("terminated", {}).get("reason") == "OOMKilled":
+        return SandboxRuinedError(
+            Outcome.OUT_OF_MEMORY, "the kernel killed the whole sandbox at its memory limit"
+        )
+    return SandboxRuinedError(Outcome.SANDBOX_BROKEN, loss.message)
+
+
+def forfeits(
+    tasks: Iterable[TaskRecord], ruin: SandboxRuinedError, at: float, *, grading: bool
+) -> Iterator[Event]:
+    """The sandbox's files are gone, so even a task that had ended cannot be graded."""
+    for task in tasks:
+        if task.grade is not None:
+            continue
+        if task.started is None:
+            yield never_started(task.id, at, CloseReason.SANDBOX_LOST)
+        elif grading:
+            yield Graded(
+                at=at, task=task.id, grade=Grade.GRADER_ERROR, reward=None, message=f"during grading, {ruin}"
+            )
+        else:
+            if task.ended is None:
+                yield Ended(at=at, task=task.id, outcome=ruin.outcome, message="")
+            yield Graded(
+                at=at,
+                task=task.id,
+                grade=Grade.NOT_GRADED,
+                reward=0.0,
+                message=str(ruin),
+                outcome=ruin.outcome,
+            )
+
+
+def why_unscheduled(pod: Object) -> Why | None:
+    return _condition(pod, "PodScheduled", "False")
+
+
+def sandbox_is_running(pod: Object) -> bool:
+    return "running" in _state(pod, SANDBOX)
+
+
+def sandbox_has_ended(pod: Object) -> bool:
+    return "terminated" in _state(pod, SANDBOX)
+
+
+def _condition(pod: Object, name: str, status: str) -> Why | None:
+    for condition in pod.get("status", {}).get("conditions", []):
+        if (condition["type"], condition["status"]) == (name, status):
+            return Why(condition.get("reason", name), one_line(condition.get("message", "")))
+    return None
+
+
+def _state(pod: Object, container: str) -> Object:
+    statuses = pod.get("status", {}).get("containerStatuses", [])
+    return next((status.get("state", {}) for status in statuses if status["name"] == container), {})
+
+
+def _ending(terminated: Object) -> str:
+    said = last_line(terminated.get("message", "").encode(errors="replace"), 240)
+    return f"ended with {terminated.get('reason', 'Error')}, code {terminated['exitCode']}" + (
+        f": {said}" if said else ""
+    )

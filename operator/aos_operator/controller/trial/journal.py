@@ -1,0 +1,96 @@
+"""One try's journal on its way to the store. Nothing is shown or deleted before `commit` has returned."""
+
+import asyncio
+
+import structlog
+
+from aos_operator.controller.conditions import Why
+from aos_operator.controller.trial.context import Trial
+from aos_operator.store.runs import load_latest_try
+from aos_operator.stream import journal
+from aos_operator.stream.events import Admitted, Ended, Event, Graded, OutputKept, Released, Started
+from aos_operator.stream.record import TrialRecord
+from aos_operator.timing import Wakeup
+
+log = structlog.get_logger(__name__)
+
+
+class TrialJournal:
+    def __init__(self, trial: Trial, events: list[Event], stored_bytes: int) -> None:
+        self._trial = trial
+        self._stored_bytes = stored_bytes
+        self._unstored = [] if stored_bytes else list(events)
+        self._writing = asyncio.Lock()
+        self._history = events
+        self.record = TrialRecord.of(events)
+        self.changed = Wakeup()
+        self._changed_tasks = dict.fromkeys(self.record.tasks)
+        # What the cluster is making the trial wait for, by pod or quota. It is shown but not stored.
+        self.holds: dict[str, Why] = {}
+
+    @classmethod
+    def begin(cls, trial: Trial, retry: int) -> "TrialJournal":
+        return cls(trial, trial.opening_events(retry), stored_bytes=0)
+
+    @classmethod
+    async def resume(cls, trial: Trial) -> "TrialJournal":
+        events, size = await load_latest_try(trial.services.store, trial.store_keys, trial.key.name)
+        return cls(trial, events, size) if events else cls.begin(trial, retry=0)
+
+    @property
+    def retry(self) -> int:
+        return self.record.header.retry
+
+    def take_history(self) -> list[Event]:
+        """The events with which it was opened. They are handed over, not kept: most are samples."""
+        history, self._history = self._history, []
+        return history
+
+    def take_changed_tasks(self) -> list[str]:
+        changed, self._changed_tasks = self._changed_tasks, {}
+        return list(changed)
+
+    def add(self, event: Event) -> None:
+        self._changed_tasks |= dict.fromkeys(self.record.apply(event))
+        self._unstored.append(event)
+        self.changed.notify()
+        _log(event)
+
+    def hold(self, subject: str, why: Why | None) -> None:
+        if why == self.holds.get(subject):
+            return
+        if why:
+            self.holds[subject] = why
+            log.info("waiting", reason=why.reason, message=why.message)
+        else:
+            del self.holds[subject]
+        self.changed.notify()
+
+    async def keep_output(self, event: OutputKept, content: bytes) -> None:
+        key = self._trial.store_keys.output(self._trial.key.name, self.retry, event.task, event.source)
+        await self._trial.services.store.put(key, content)
+
+    async def commit(self) -> None:
+        # A write cannot be cancelled, and one that outlived its caller must not overlap the next.
+        await asyncio.shield(self._write())
+
+    async def _write(self) -> None:
+        async with self._writing:
+            if count := len(self._unstored):
+                content = journal.encode(self._unstored)
+                key = self._trial.store_keys.journal(self._trial.key.name, self.retry)
+                await self._trial.services.store.write_at(key, self._stored_bytes, content)
+                self._stored_bytes += len(content)
+                del self._unstored[:count]
+
+
+def _log(event: Event) -> None:
+    match event:
+        case Released() | Admitted():
+            log.debug(f"task {type(event).__name__.lower()}", task=event.task, at=event.at)
+        case Started():
+            log.info("task started", task=event.task, at=event.at)
+        case Ended():
+            log.info("task ended", task=event.task, at=event.at, outcome=event.outcome)
+        case Graded():
+            log.info("task graded", task=event.task, at=event.at, grade=event.grade, reward=event.reward)

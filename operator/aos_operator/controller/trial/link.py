@@ -1,0 +1,136 @@
+"""The operator's end of the control link to one proctor."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from typing import Protocol
+
+import msgspec
+import structlog
+from msgspec.structs import replace
+
+from aos_operator.controller.trial.context import Trial
+from aos_operator.controller.trial.faults import InfrastructureError
+from aos_operator.controller.trial.journal import TrialJournal
+from aos_operator.link import messages as m
+from aos_operator.link.credentials import PodCredentials
+from aos_operator.link.wire import LINE_LIMIT, LINK_ERRORS, frame, receive
+from aos_operator.planning.assignment import offer
+from aos_operator.store import layout
+from aos_operator.stream.events import Event, OutputKept
+from aos_operator.stream.record import TaskRecord
+from aos_operator.timing import first_of
+
+SILENCE_LIMIT = 4 * m.HEARTBEAT_SECONDS
+UNREACHABLE_LIMIT = 120.0
+
+_decoder: msgspec.json.Decoder[m.ToOperator] = msgspec.json.Decoder(m.ToOperator)
+log = structlog.get_logger(__name__)
+
+
+class PodRole(Protocol):
+    """The part that a pod plays in its trial."""
+
+    def tasks(self) -> Iterable[TaskRecord]:
+        """Its tasks so far."""
+
+    def last_due(self) -> float | None:
+        """Once it is known: the pod need wait for no task that is due later."""
+
+    def begin(self) -> m.Begin:
+        """Called at the moment of sending, since it holds a clock's reading."""
+
+    def take(self, event: Event) -> None:
+        """Puts one of the pod's events into the trial's journal."""
+
+
+class ProctorLink:
+    def __init__(
+        self, trial: Trial, journal: TrialJournal, pod: str, role: PodRole, credentials: PodCredentials
+    ) -> None:
+        self._trial = trial
+        self._journal = journal
+        self._pod = pod
+        self._role = role
+        self._state = journal.record.pods[pod]
+        self._tls = credentials.operator_context()
+        self._last_heard = time.monotonic()
+
+    async def follow(self, address: str) -> None:
+        """Returns once the pod's journal has been read to its last entry."""
+        self._last_heard = time.monotonic()
+        while not (self._state.finished or self._state.lost):
+            try:
+                await self._converse(address)
+            except LINK_ERRORS as error:
+                silence = time.monotonic() - self._last_heard
+                if silence > UNREACHABLE_LIMIT:
+                    raise InfrastructureError("ProctorUnreachable", self._advice(error)) from error
+                log.debug("link down", error=repr(error))
+                await asyncio.sleep(min(2.0, 0.05 + silence / 10))
+
+    def _advice(self, error: BaseException) -> str:
+        hint = "" if self._state.cursor else "; check that the image's entrypoint runs its arguments"
+        return f"no answer from the proctor on port {m.PORT} for {UNREACHABLE_LIMIT:g}s ({error!r}){hint}"
+
+    async def _converse(self, address: str) -> None:
+        async with asyncio.timeout(SILENCE_LIMIT):
+            reader, writer = await asyncio.open_connection(address, m.PORT, ssl=self._tls, limit=LINE_LIMIT)
+        try:
+            writer.write(frame(m.Follow(m.PROTOCOL, self._state.cursor)))
+            hello = await self._receive(reader)
+            if not isinstance(hello, m.Hello) or hello.protocol != m.PROTOCOL:
+                raise InfrastructureError("ProctorIncompatible", "the pod's proctor is of another version")
+            await first_of(self._read_journal(reader), self._assign(writer, hello))
+        finally:
+            writer.transport.abort()
+
+    async def _receive(self, reader: asyncio.StreamReader) -> m.ToOperator:
+        async with asyncio.timeout(SILENCE_LIMIT):
+            message = await receive(reader, _decoder)
+        self._last_heard = time.monotonic()
+        return message
+
+    async def _read_journal(self, reader: asyncio.StreamReader) -> None:
+        while not (self._state.finished or self._state.lost):
+            message = await self._receive(reader)
+            if not isinstance(message, m.Journalled):
+                continue
+            if isinstance(message.event, OutputKept):
+                async with asyncio.timeout(SILENCE_LIMIT):
+                    content = await reader.readexactly(message.event.size)
+                await self._journal.keep_output(message.event, content)
+            self._role.take(replace(message.event, pod=self._pod))
+
+    async def _assign(self, writer: asyncio.StreamWriter, hello: m.Hello) -> None:
+        offered, begun, sealed = set(hello.offered), hello.begun, False
+        sent_blobs: set[str] = set()
+        while True:
+            # The seal must not overtake a task, so both are read before anything is sent.
+            new_tasks = [task for task in self._role.tasks() if task.id not in offered]
+            last_due = self._role.last_due()
+            for task in new_tasks:
+                await self._offer(writer, task, sent_blobs)
+                offered.add(task.id)
+            if last_due is not None and not sealed:
+                writer.write(frame(m.Seal(last_due)))
+                sealed = True
+            if not begun:
+                writer.write(frame(self._role.begin()))
+                begun = True
+            if not self._trial.is_external:
+                await asyncio.Event().wait()
+            if not new_tasks:
+                await self._journal.changed.wait()
+
+    async def _offer(self, writer: asyncio.StreamWriter, task: TaskRecord, sent_blobs: set[str]) -> None:
+        message = offer(self._trial.plan, task.id, self._trial.spec.attempt, task.due)
+        for file in message.files:
+            if file.digest not in sent_blobs:
+                sent_blobs.add(file.digest)
+                writer.write(frame(m.Blob(file.digest, file.size)))
+                async for chunk in self._trial.services.store.chunks(layout.blob(file.digest)):
+                    writer.write(chunk)
+                    await writer.drain()
+        writer.write(frame(message))
+        await writer.drain()

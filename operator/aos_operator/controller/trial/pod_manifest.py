@@ -1,0 +1,122 @@
+"""The pod: a proctor, and the sandbox in which the agent works."""
+
+import math
+from collections.abc import Mapping
+
+from aos_operator.api.units import MIB, bytes_text, cpu_text
+from aos_operator.controller.kube.objects import Object
+from aos_operator.controller.settings import Settings
+from aos_operator.link.messages import LOOP_SCRIPT, NODE_VARIABLE, PORT, PRIVATE_FOLDER, SHARED_FOLDER
+from aos_operator.planning.plan import RunPlan
+from aos_operator.stream.terms import MemoryOverrun, Size
+
+PROCTOR = "proctor"
+SANDBOX = "sandbox"
+
+_PROCTOR_USER = 65532
+_LEAST_HEADROOM = 256 * MIB
+
+# nproc and free show the node. These tell common runtimes the truth.
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "GOMAXPROCS",
+    "CARGO_BUILD_JOBS",
+    "PYTHON_CPU_COUNT",
+)
+
+_AWAIT_LOOP = f"until [ -e {LOOP_SCRIPT} ]; do sleep 0.05 2>/dev/null || sleep 1; done; . {LOOP_SCRIPT}"
+
+
+def pod_manifest(
+    metadata: Object,
+    plan: RunPlan,
+    task: str,
+    settings: Settings,
+    link: Mapping[str, str],
+    machine_class: str | None,
+) -> Object:
+    """`task` is any of the pod's tasks: those that share a pod share its image and size."""
+    spec = {
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 2,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        # A pod's name gives away its policy or its task, and the agent should not be told the setting.
+        "hostname": SANDBOX,
+        "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [_proctor(settings, link), _sandbox(plan, task)],
+        "volumes": [{"name": "shared", "emptyDir": {}}, {"name": "private", "emptyDir": {}}],
+    }
+    if machine_class:
+        spec["priorityClassName"] = machine_class
+    annotations = {"kubectl.kubernetes.io/default-container": SANDBOX}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata | {"annotations": annotations},
+        "spec": spec,
+    }
+
+
+def memory_limit(size: Size, overrun: MemoryOverrun) -> int:
+    """Under Forfeit a sample decides, so the kernel must leave room for the overrun to be seen."""
+    headroom = max(size.memory_bytes // 2, _LEAST_HEADROOM) if overrun is MemoryOverrun.FORFEIT else 0
+    return size.memory_bytes + headroom
+
+
+def _proctor(settings: Settings, link: Mapping[str, str]) -> Object:
+    return {
+        "name": PROCTOR,
+        "image": settings.proctor_image,
+        "imagePullPolicy": settings.proctor_pull_policy,
+        "command": ["python", "-m", "aos_operator.proctor"],
+        "env": [
+            *_env(link),
+            {"name": NODE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
+        ],
+        "ports": [{"name": "link", "containerPort": PORT}],
+        "resources": settings.proctor_resources,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {
+            "runAsUser": _PROCTOR_USER,
+            "runAsGroup": _PROCTOR_USER,
+            "runAsNonRoot": True,
+            "readOnlyRootFilesystem": True,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "volumeMounts": [
+            {"name": "shared", "mountPath": SHARED_FOLDER},
+            {"name": "private", "mountPath": PRIVATE_FOLDER},
+        ],
+    }
+
+
+def _sandbox(plan: RunPlan, task: str) -> Object:
+    size = plan.sandbox_size(task)
+    limits = {
+        "cpu": cpu_text(size.millicores),
+        "memory": bytes_text(memory_limit(size, plan.machine.memory_overrun)),
+    }
+    if plan.spec.machine.storage:
+        limits["ephemeral-storage"] = str(plan.spec.machine.storage)
+    told = {"AOS_CPUS": f"{size.cores:g}", "AOS_MEMORY_BYTES": str(size.memory_bytes)}
+    return {
+        "name": SANDBOX,
+        "image": plan.image(task),
+        # A tag that moved in mid-run would otherwise change the task between trials.
+        "imagePullPolicy": "IfNotPresent",
+        # Arguments and no command, so that the image's entrypoint runs.
+        "args": ["/bin/sh", "-c", _AWAIT_LOOP],
+        "env": _env(told | dict.fromkeys(_THREAD_VARIABLES, str(math.ceil(size.cores)))),
+        "resources": {"requests": limits, "limits": limits},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {"runAsUser": 0, "capabilities": {"drop": ["NET_RAW"]}},
+        "volumeMounts": [{"name": "shared", "mountPath": SHARED_FOLDER, "readOnly": True}],
+    }
+
+
+def _env(variables: Mapping[str, str]) -> list[Object]:
+    return [{"name": name, "value": value} for name, value in variables.items()]

@@ -1,0 +1,162 @@
+"""One pod's life: make it, follow its proctor, judge its end, store its journal, delete it."""
+
+import asyncio
+import re
+import time
+from http import HTTPStatus
+
+from msgspec.structs import replace
+
+from aos_operator.controller.conditions import Why
+from aos_operator.controller.kube.client import ApiError
+from aos_operator.controller.kube.objects import PODS, Key, Object
+from aos_operator.controller.manifests import child_metadata
+from aos_operator.controller.trial import faults
+from aos_operator.controller.trial.context import Trial
+from aos_operator.controller.trial.faults import InfrastructureError, SandboxRuinedError
+from aos_operator.controller.trial.journal import TrialJournal
+from aos_operator.controller.trial.link import PodRole, ProctorLink
+from aos_operator.controller.trial.pod_manifest import pod_manifest
+from aos_operator.link.credentials import PodCredentials
+from aos_operator.stream.events import Closed, Event, PodFinished, SandboxLost
+from aos_operator.stream.terms import CloseReason
+from aos_operator.stream.text import one_line
+from aos_operator.timing import first_of
+
+# From a node being chosen to the sandbox running. Most of it is for pulling large images.
+START_LIMIT = 30 * 60.0
+# The kubelet reports a container's end within a few seconds.
+_VERDICT_LIMIT = 30.0
+_LOOK_AGAIN = 1.0
+
+# Refusals that pass: a quota that is full or not yet counted, and a namespace that is still being set up.
+_PASSING_REFUSAL = re.compile("exceeded quota|status unknown for quota|error looking up service account")
+
+
+class PodSession:
+    def __init__(self, trial: Trial, journal: TrialJournal, name: str, role: PodRole) -> None:
+        self._trial = trial
+        self._services = trial.services
+        self._journal = journal
+        self._role = role
+        self._key = Key(trial.key.namespace, name)
+        self._state = journal.record.pods[name]
+        self._credentials = PodCredentials(trial.services.link_secret, *self._key)
+
+    async def run(
+        self, *, patience: float, task: str | None = None, machine_class: str | None = None
+    ) -> None:
+        """`patience` is how long the cluster may take to find the pod a place."""
+        try:
+            if not self._state.cursor:
+                began = time.monotonic()
+                await self._create(task, machine_class, began, patience)
+                await self._await_node(began, patience)
+            if not (self._state.finished or self._state.lost):
+                await first_of(self._follow(), self._guard())
+            if self._state.lost and not self._state.finished:
+                await self._judge(self._state.lost)
+        except SandboxRuinedError as ruin:
+            self._settle(ruin)
+        finally:
+            self._journal.hold(self._key.name, None)
+        await self._journal.commit()
+        await self._services.kube.delete(PODS, self._key)
+
+    async def _create(
+        self, task: str | None, machine_class: str | None, began: float, patience: float
+    ) -> None:
+        trial = self._trial
+        manifest = pod_manifest(
+            child_metadata(trial.object, self._key.name, trial.labels(task)),
+            trial.plan,
+            task or trial.plan.trial_tasks(trial.spec)[0],
+            self._services.settings,
+            self._credentials.proctor_environment(),
+            machine_class,
+        )
+        while True:
+            try:
+                self._services.caches.pods.put(await self._services.kube.ensure(PODS, manifest))
+                return
+            except ApiError as error:
+                if _PASSING_REFUSAL.search(str(error)):
+                    self._wait_for(Why("NoRoomInQuota", one_line(str(error))), began, patience)
+                elif error.status in (
+                    HTTPStatus.BAD_REQUEST,
+                    HTTPStatus.FORBIDDEN,
+                    HTTPStatus.UNPROCESSABLE_ENTITY,
+                ):
+                    raise InfrastructureError(
+                        "PodRefused", f"the API server refused the pod: {error}"
+                    ) from error
+                else:
+                    raise
+            await asyncio.sleep(min(5.0, 0.05 + (time.monotonic() - began) / 4))
+
+    async def _await_node(self, began: float, patience: float) -> None:
+        while True:
+            pod = self._checked_pod()
+            placed = bool(pod["spec"].get("nodeName"))
+            self._wait_for(None if placed else faults.why_unscheduled(pod), began, patience)
+            if placed:
+                return
+            await self._pod_changes()
+
+    def _wait_for(self, why: Why | None, began: float, patience: float) -> None:
+        if time.monotonic() - began > patience:
+            cause = why or self._journal.holds.get(self._key.name)
+            message = f"the cluster did not place the pod within {patience:g}s"
+            raise InfrastructureError("NoCapacity", f"{message}: {cause.message}" if cause else message)
+        self._journal.hold(self._key.name, why)
+
+    async def _follow(self) -> None:
+        try:
+            async with asyncio.timeout(START_LIMIT):
+                while not (address := self._address()):
+                    await self._pod_changes()
+        except TimeoutError as error:
+            raise InfrastructureError(
+                "SlowStart", f"the sandbox did not start within {START_LIMIT:g}s"
+            ) from error
+        await ProctorLink(self._trial, self._journal, self._key.name, self._role, self._credentials).follow(
+            address
+        )
+
+    def _address(self) -> str | None:
+        pod = self._services.caches.pods.get(self._key)
+        started = pod and (
+            self._state.cursor or faults.sandbox_is_running(pod) or faults.sandbox_has_ended(pod)
+        )
+        return pod["status"].get("podIP") if pod and started else None
+
+    async def _guard(self) -> None:
+        while True:
+            self._checked_pod()
+            await self._pod_changes()
+
+    async def _judge(self, loss: SandboxLost) -> None:
+        """A pod that is being deleted loses its sandbox too, so the API server is asked, not the cache."""
+        deadline = time.monotonic() + _VERDICT_LIMIT
+        while True:
+            pod = self._check(await self._services.kube.get(PODS, self._key))
+            if not loss.exited or faults.sandbox_has_ended(pod) or time.monotonic() > deadline:
+                raise faults.blame_for_loss(pod, loss, agent_has_run=self._state.agent_has_run)
+            await self._pod_changes()
+
+    def _settle(self, ruin: SandboxRuinedError) -> None:
+        record, loss = self._journal.record, self._state.lost
+        at = loss.at if loss else record.latest
+        events: list[Event] = [] if record.closed else [Closed(at=at, reason=CloseReason.SANDBOX_LOST)]
+        events += faults.forfeits(self._role.tasks(), ruin, at, grading=bool(loss and loss.grading))
+        for event in [*events, PodFinished(at=at)]:
+            self._role.take(replace(event, pod=self._key.name))
+
+    def _checked_pod(self) -> Object:
+        return self._check(self._services.caches.pods.get(self._key))
+
+    def _check(self, pod: Object | None) -> Object:
+        return faults.check_pod(pod, linked=bool(self._state.cursor), agent_has_run=self._state.agent_has_run)
+
+    async def _pod_changes(self) -> None:
+        await self._services.caches.pods.changes(self._key, _LOOK_AGAIN)

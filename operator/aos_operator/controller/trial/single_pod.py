@@ -1,0 +1,46 @@
+"""A trial that is one pod: a task alone, or a Container stream. The proctor keeps the clock and the queue."""
+
+from collections.abc import Iterable
+
+from aos_operator.controller.trial.context import Trial
+from aos_operator.controller.trial.journal import TrialJournal
+from aos_operator.controller.trial.pod_session import PodSession
+from aos_operator.link.messages import Begin
+from aos_operator.stream.events import Event
+from aos_operator.stream.policies import ALONE
+from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.terms import MemoryOverrun
+
+# No clock runs before the pod has started, so the trial can wait long for its turn.
+CAPACITY_LIMIT = 24 * 3600.0
+
+
+class SinglePodTrial:
+    def __init__(self, trial: Trial, journal: TrialJournal) -> None:
+        self._trial = trial
+        self._journal = journal
+        self._record = journal.record
+        journal.take_history()
+
+    async def run(self) -> None:
+        name = f"{self._trial.key.name}-{self._journal.retry}"
+        await PodSession(self._trial, self._journal, name, self).run(patience=CAPACITY_LIMIT)
+
+    def tasks(self) -> Iterable[TaskRecord]:
+        return self._record.tasks.values()
+
+    def last_due(self) -> float | None:
+        return self._record.sealed.last_due if self._record.sealed else None
+
+    def begin(self) -> Begin:
+        header, plan = self._record.header, self._trial.plan
+        return Begin(
+            policy=header.policy or ALONE,
+            size=plan.sandbox_size(plan.trial_tasks(self._trial.spec)[0]),
+            forfeit=header.machine.memory_overrun is MemoryOverrun.FORFEIT,
+            time_limit=header.time_limit,
+            clock=None,
+        )
+
+    def take(self, event: Event) -> None:
+        self._journal.add(event)

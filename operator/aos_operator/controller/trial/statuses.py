@@ -1,0 +1,78 @@
+"""A trial's and its arrivals' status, from its record."""
+
+from statistics import fmean
+
+from aos_operator.api.arrival import ArrivalStatus
+from aos_operator.api.run_status import Phase
+from aos_operator.api.trial import TaskTotals, TrialStatus
+from aos_operator.controller.conditions import Why, conditions_for
+from aos_operator.controller.kube.objects import timestamp
+from aos_operator.stream.events import Aborted, Finished, Opened
+from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.terms import Outcome, Sharing, TaskPhase
+from aos_operator.stream.text import one_line
+
+
+def arrival_status(task: TaskRecord, header: Opened) -> ArrivalStatus:
+    return ArrivalStatus(
+        phase=task.phase,
+        outcome=task.outcome,
+        grade=task.grade,
+        reward=task.reward,
+        passed=None if task.reward is None else task.reward == 1,
+        message=one_line(task.message or _what_it_waits_for(task, header)) or None,
+        released_seconds=_to_milliseconds(task.released),
+        admitted_seconds=_to_milliseconds(task.admitted),
+        started_seconds=_to_milliseconds(task.started),
+        finished_seconds=None if task.started is None else _to_milliseconds(task.ended),
+    )
+
+
+def trial_status(record: TrialRecord, hold: Why | None, previous: TrialStatus, now: float) -> TrialStatus:
+    phase, why = _phase(record, hold)
+    counted = (
+        [task.reward or 0.0 for task in record.tasks.values() if task.outcome is not Outcome.CANCELLED]
+        if phase is Phase.SUCCEEDED
+        else []
+    )
+    return TrialStatus(
+        phase=phase,
+        message=why.message if why else None,
+        conditions=conditions_for(phase, why, previous.conditions, 1, timestamp(now)),
+        retry=record.header.retry,
+        clock_origin=None if record.clock_origin is None else timestamp(record.clock_origin, "milliseconds"),
+        node=next((pod.node for pod in record.pods.values() if pod.node), None),
+        tasks=TaskTotals(
+            total=len(record.tasks),
+            queued=record.phases[TaskPhase.QUEUED],
+            running=record.phases[TaskPhase.RUNNING],
+            finished=record.phases[TaskPhase.FINISHED],
+        ),
+        score=round(100 * fmean(counted), 2) if counted else None,
+    )
+
+
+def _phase(record: TrialRecord, hold: Why | None) -> tuple[Phase, Why | None]:
+    match record.ending:
+        case Finished():
+            return Phase.SUCCEEDED, Why("Measured", "every task has its result")
+        case Aborted(final=True) as abort:
+            return Phase.FAILED, Why(abort.reason, abort.message)
+        case Aborted() as abort:
+            return Phase.PENDING, Why(abort.reason, f"will be tried again: {abort.message}")
+    return Phase.PENDING if record.clock_origin is None else Phase.RUNNING, hold
+
+
+def _what_it_waits_for(task: TaskRecord, header: Opened) -> str:
+    if task.phase is TaskPhase.GRADING and header.machine.sharing is Sharing.CONTAINER and header.policy:
+        return "graded when the stream ends"
+    if task.phase is not TaskPhase.QUEUED:
+        return ""
+    if task.admitted is not None or header.policy is None:
+        return "admitted, and starting"
+    room = ", or for room on the machine" if header.machine.sharing is Sharing.QUOTA else ""
+    return f"waiting for a slot under policy {header.policy.name}{room}"
+
+
+def _to_milliseconds(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds, 3)

@@ -1,0 +1,37 @@
+"""Where things are in the store. The first folder is the layout's version."""
+
+from typing import NamedTuple
+
+from aos_operator.api.names import slug
+
+LINK_SECRET = "v1/link-secret"
+
+
+def blob(digest: str) -> str:
+    return f"v1/blobs/{digest[:2]}/{digest}"
+
+
+def suite(digest: str) -> str:
+    return f"v1/suites/{digest.removeprefix('sha256:')}.json"
+
+
+class RunKeys(NamedTuple):
+    """The UID keeps a run apart from an earlier one of the same name."""
+
+    namespace: str
+    name: str
+    uid: str
+
+    @property
+    def folder(self) -> str:
+        return f"v1/runs/{self.namespace}/{self.name}/{self.uid}"
+
+    @property
+    def run(self) -> str:
+        return f"{self.folder}/run.json"
+
+    def journal(self, trial: str, retry: int) -> str:
+        return f"{self.folder}/trials/{trial}/{retry}/journal.jsonl"
+
+    def output(self, trial: str, retry: int, task: str, source: str) -> str:
+        return f"{self.folder}/trials/{trial}/{retry}/output/{slug(task)}/{slug(source)}.log"
