@@ -4,6 +4,10 @@ FROM python:3.11-slim-bookworm
 
 ENV PATH=/opt/aos/bin:$PATH PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1
 
+# kopf asks for the user's name.
+RUN echo 'aos:x:65532:65532::/nonexistent:/usr/sbin/nologin' >> /etc/passwd \
+    && echo 'aos:x:65532:' >> /etc/group
+
 # A proctor starts for every pod, on a read-only root. So all bytecode is compiled here, and the
 # environment has no pip or setuptools, whose .pth file would run at each start.
 COPY requirements/image.txt /opt/requirements.txt

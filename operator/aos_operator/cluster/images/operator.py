@@ -74,7 +74,7 @@ def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, foundatio
         log = home.log("image-operator" if arguments[0] == "bud" else "buildah")
         folders = [f"--root={storage}", f"--runroot={scratch / 'run'}", "--storage-driver=overlay"]
         run_logged(
-            [*CONTAINED, "buildah", *folders, *arguments],
+            [*CONTAINED, f"--wd={home.images}", "buildah", *folders, *arguments],
             doing="Building the operator's image",
             log=log,
             fix="Mend what the log names, then run `aosctl cluster up` again.",
@@ -87,7 +87,8 @@ def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, foundatio
     is_warm = stamp.exists() and stamp.read_text() == foundation
     if not is_warm:
         remove_tree(storage)
-        buildah("pull", "--quiet", f"oci:{base.folder}")
+        # The path becomes the image's name, where a capital or a space in the home's would be refused.
+        buildah("pull", "--quiet", f"oci:{base.folder.relative_to(home.images)}")
     base_id = base.image_id.removeprefix("sha256:")
     options = ["--layers", "--force-rm", "--isolation=chroot", "--pull-never", f"--from={base_id}"]
     # Only a build that installs the requirements needs them.
