@@ -33,7 +33,7 @@ def up(
     operator: Annotated[bool, typer.Option(help="Install the operator, or leave the cluster bare.")] = True,
 ) -> None:
     """Start the cluster and the operator, or bring them up to date."""
-    with _errors_shown():
+    with errors_shown():
         bring_up(operator=operator)
     _report('The cluster is up. For kubectl and helm, run: eval "$(aosctl cluster env)"')
 
@@ -41,7 +41,7 @@ def up(
 @app.command()
 def down() -> None:
     """Stop the cluster and drop its objects. Results and images are kept."""
-    with _errors_shown():
+    with errors_shown():
         take_down()
     _report("The cluster is down.")
 
@@ -53,7 +53,7 @@ def load(
     ],
 ) -> None:
     """Import images, so that pods can use them."""
-    with _errors_shown():
+    with errors_shown():
         load_archives(archives)
 
 
@@ -68,7 +68,7 @@ def env() -> None:
 @app.command(hidden=True)
 def elevated(action: str, arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     """The part of a command that runs as root. The caller prints the closing line."""
-    with _errors_shown():
+    with errors_shown():
         _perform(action, arguments or [])
 
 
@@ -127,7 +127,7 @@ def _report(message: str) -> None:
 
 
 @contextmanager
-def _errors_shown() -> Iterator[None]:
+def errors_shown() -> Iterator[None]:
     try:
         yield
     except ClusterError as error:

@@ -2,7 +2,7 @@
 
 import typer
 
-from aos_operator.cli import cluster
+from aos_operator.cli import cluster, demo, validate
 
 app = typer.Typer(
     help="Measure what a coding agent loses when its tasks arrive as a stream on one machine.",
@@ -10,6 +10,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
+app.command()(validate.validate)
 app.add_typer(cluster.app, name="cluster")
 
 

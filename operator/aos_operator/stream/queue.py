@@ -5,6 +5,7 @@ driver to journal and carry out. Applying a journal to a new queue therefore res
 """
 
 import math
+from collections.abc import Iterator
 
 from aos_operator.stream.events import (
     Admitted,
@@ -102,13 +103,13 @@ class Queue:
             return []
         events: list[Event] = [Closed(at=now, reason=reason)]
         events += [never_started(task, now, reason) for task in self._waiting]
-        events += [self._never_released(task, now, reason) for task in self._pending]
+        events += [self._never_released(task, now, reason) for task in self._by_due()]
         return [self._decide(event) for event in events]
 
     def _release(self, now: float) -> list[Event]:
         released = []
         while (due := self._next_due()) <= now and due < self._time_limit:
-            released.append(self._decide(Released(at=now, task=next(iter(self._pending)))))
+            released.append(self._decide(Released(at=now, task=next(self._by_due()))))
         return released
 
     def _admit(self, now: float) -> list[Event]:
@@ -139,11 +140,14 @@ class Queue:
         return never_started(task, now, reason)
 
     def _next_due(self) -> float:
+        return self._scheduled[next(self._by_due())].due if self._pending else math.inf
+
+    def _by_due(self) -> Iterator[str]:
         if not self._pending_is_sorted:
             # The sort is stable: tasks due together keep the order in which they were scheduled.
             self._pending = dict.fromkeys(sorted(self._pending, key=lambda task: self._scheduled[task].due))
             self._pending_is_sorted = True
-        return self._scheduled[next(iter(self._pending))].due if self._pending else math.inf
+        return iter(self._pending)
 
     def _decide(self, event: Event) -> Event:
         self.apply(event)

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Mapping
-from importlib.metadata import version
 
+from aos_operator import __version__
 from aos_operator.api.parsing import parse_spec
 from aos_operator.api.run import RunSpec
 from aos_operator.api.run_status import Result
@@ -52,7 +52,7 @@ class ActiveRun:
         return active
 
     async def save(self, run: Object) -> None:
-        record = stored.StoredRun(stored.RUN_FORMAT, version("aos-operator"), self.suite_digest, run)
+        record = stored.StoredRun(stored.RUN_FORMAT, __version__, self.suite_digest, run)
         await stored.save_run(self._services.store, self._keys, record)
 
     def has_result(self, trial: str) -> bool:

@@ -88,7 +88,7 @@ class QuotaStream:
 
 
 class _TaskPod:
-    """One admitted task's pod. Its proctor runs on the trial's clock, so it enforces the time limit itself."""
+    """One admitted task's pod. Its proctor runs on the trial's clock, and enforces the time limit itself."""
 
     def __init__(self, stream: QuotaStream, trial: Trial, task: TaskRecord, clock: Clock) -> None:
         self._stream = stream

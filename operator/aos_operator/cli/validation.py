@@ -1,0 +1,81 @@
+"""What `aosctl validate` finds in a file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aos_operator.api.arrival import ArrivalSpec
+from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.units import bytes_text, cpu_text
+from aos_operator.cli.yaml_file import Document, read_documents
+from aos_operator.planning.checks import warnings
+from aos_operator.planning.offline import arrival_problem, check_manifest, is_foreign
+from aos_operator.planning.plan import RunPlan
+from aos_operator.suites.contents import digest_of
+
+
+@dataclass
+class Findings:
+    file: str
+    summaries: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    def refuse(self, document: Document, problem: Problem) -> None:
+        self.errors.append(f"{self.file}:{document.line_of(problem.field)}: {problem}")
+
+
+def validate_file(path: Path) -> Findings:
+    findings = Findings(str(path))
+    try:
+        documents = [document for document in read_documents(path) if not is_foreign(document.content)]
+    except InvalidInputError as error:
+        findings.errors += [f"{path}: {line}" for line in error.lines]
+        return findings
+    if not documents:
+        findings.errors.append(f"{path}: holds no BenchmarkRun and no TaskArrival")
+
+    plans: dict[str, RunPlan] = {}
+    arrivals: list[tuple[Document, ArrivalSpec]] = []
+    for document in documents:
+        try:
+            checked = check_manifest(document.content)
+        except InvalidInputError as error:
+            for problem in error.problems:
+                findings.refuse(document, problem)
+            continue
+        if isinstance(checked, ArrivalSpec):
+            arrivals.append((document, checked))
+            continue
+        metadata = document.content["metadata"]
+        name = metadata.get("name") or metadata["generateName"]
+        plans[name] = checked
+        findings.summaries.append(_describe(name, checked))
+        findings.warnings += warnings(checked)
+    _check_arrivals(findings, arrivals, plans)
+    return findings
+
+
+def _check_arrivals(
+    findings: Findings, arrivals: list[tuple[Document, ArrivalSpec]], plans: dict[str, RunPlan]
+) -> None:
+    seen = set()
+    for document, arrival in arrivals:
+        if arrival.run in plans and (problem := arrival_problem(arrival, plans[arrival.run])):
+            findings.refuse(document, problem)
+        if (arrival.run, arrival.task) in seen:
+            findings.refuse(
+                document, Problem("spec.task", f"{arrival.task!r} arrives twice; remove one arrival")
+            )
+        seen.add((arrival.run, arrival.task))
+    if arrivals:
+        findings.summaries.append(f"{len(arrivals)} TaskArrival(s)")
+
+
+def _describe(name: str, plan: RunPlan) -> str:
+    machine = plan.machine
+    trials = len(plan.trials("run", arrived=plan.used_tasks))
+    size = f"{cpu_text(machine.size.millicores)} CPU and {bytes_text(machine.size.memory_bytes)}"
+    return (
+        f"BenchmarkRun {name}: {len(plan.used_tasks)} task(s), {'up to ' if plan.is_external else ''}{trials}"
+        f" trial(s), a {machine.sharing} machine of {size}, suite {digest_of(plan.suite)[:19]}"
+    )

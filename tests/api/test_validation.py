@@ -1,0 +1,163 @@
+"""The API server and `aosctl validate` refuse the same things, in the same words where the words are ours."""
+
+import copy
+import json
+import subprocess
+
+import pytest
+
+from aos_operator.api.parsing import parse_spec
+from aos_operator.api.run import RunSpec
+from aos_operator.cli.validation import validate_file
+from tests.kubectl import RefusedError, eventually
+from tests.runs import ROOT, arrival, run, task, workload
+
+DRY_RUN = ["--dry-run=server"]
+
+
+def arrivals(**fields):
+    return [{"name": "w", "arrivals": fields}]
+
+
+REFUSED = {
+    "misspelt field": (run(atempts=2), "atempts"),
+    "misspelt inner field": (run(machine={"cpus": "1"}), "cpus"),
+    "python's spelling": (run(isolated={"time_limit": "1m"}), "time_limit"),
+    "zero slots": (run(policies=[{"kind": "Fixed", "slots": 0}]), "greater than or equal to 1"),
+    "quoted slots": (run(policies=[{"kind": "Fixed", "slots": "2"}]), "slots"),
+    "slots without Fixed": (run(policies=[{"kind": "Sequential", "slots": 2}]), "slots applies only to"),
+    "policy in lower case": (run(policies=[{"kind": "fixed"}]), "Fixed"),
+    "policy name": (run(policies=[{"kind": "Fixed", "name": "a b"}]), "must be letters, digits"),
+    "duration in words": (run(workloads=[workload(limit="5 minutes")]), "must be a duration such as"),
+    "duration without unit": (run(workloads=[workload(limit="90")]), "must be a duration such as"),
+    "duration as number": (run(workloads=[workload(limit=90)]), "timeLimit"),
+    "duration with newline": (run(workloads=[workload(limit="90s\n")]), "must be a duration such as"),
+    "zero duration": (run(isolated={"timeLimit": "0s"}), "more than 0s"),
+    "endless duration": (run(isolated={"timeLimit": "73h"}), "at most 72h"),
+    "negative gap": (run(workloads=arrivals(mean="-1s")), "must be a duration such as"),
+    "scheduled time": (run(workloads=[workload({"a": "soon"})]), "after"),
+    "cpu in words": (run(machine={"cpu": "two"}), "must be a CPU quantity"),
+    "zero cpu": (run(machine={"cpu": 0}), "must be a CPU quantity"),
+    "unquoted fraction": (run(machine={"cpu": 0.5}), "cpu"),
+    "memory in GB": (run(machine={"memory": "8GB"}), "must be a quantity such as 512Mi"),
+    "memory in millibytes": (run(machine={"memory": "512m"}), "must be a quantity such as 512Mi"),
+    "memory without unit": (run(tasks=[task("a", resources={"memory": 512})]), "from 16Mi"),
+    "two suites": (
+        run(suite={"builtin": "starter", "tasks": [task("a")]}),
+        "exactly one of builtin and tasks",
+    ),
+    "no suite": (run(suite={}), "exactly one of builtin and tasks"),
+    "control character in id": (run(tasks=[task("a\x1b[0m")]), "id"),
+    "no command": (run(agent={"kind": "command"}), "command is required with kind: command"),
+    "unused command": (run(agent={"kind": "noop", "command": "ls"}), "allowed with no other kind"),
+    "unused pause": (run(agent={"kind": "noop", "pause": {"mean": "1s"}}), "pause applies only to"),
+    "variable name": (run(agent={"kind": "noop", "env": {"a;b": ""}}), "names must be letters"),
+    "reserved variable": (run(agent={"kind": "noop", "env": {"AOS_TASK_ID": ""}}), "names must be letters"),
+    "unused mean": (run(workloads=arrivals(process="Burst", mean="1s")), "mean applies only to"),
+    "unused stddev": (run(workloads=arrivals(process="Poisson", stddev="1s")), "stddev applies only to"),
+    "no schedule": (run(workloads=arrivals(process="Schedule")), "schedule is required with"),
+    "external twice": (run(workloads=[workload("External")], attempts=2), "External needs exactly one"),
+    "nothing to run": (run(policies=[], isolated={"enabled": False}), "nothing to run"),
+    "long name": (run(name="r" * 64), "at most 63 characters"),
+    "arrival time": (arrival("a", "a", after="1 s"), "must be a duration such as"),
+    "arrival field": (arrival("a", "a", final=True), "final"),
+}
+
+ACCEPTED = {
+    "only the required fields": run(),
+    "whole numbers as quantities": run(machine={"cpu": 2, "memory": 2**30}),
+    "fractions": run(machine={"cpu": "0.5", "memory": "1.5Gi"}, isolated={"timeLimit": "1h30m0.5s"}),
+    "an empty field": run(machine=None, workloads=None),
+    "isolated only": run(policies=[]),
+    "free text as an id": run(tasks=[task("Größe / <b> 'x' " + "y" * 80)]),
+    "the most tasks": run(tasks=[task(f"t{number}", timeout="1m") for number in range(1000)]),
+    "an arrival before its run": arrival("a", "a", run="later", last=True),
+}
+
+
+def offline_errors(manifest, folder):
+    (folder / "run.json").write_text(json.dumps(manifest))
+    return "\n".join(validate_file(folder / "run.json").errors)
+
+
+@pytest.mark.parametrize(("manifest", "words"), REFUSED.values(), ids=REFUSED)
+def test_refused_at_apply_and_offline(kubectl, tmp_path, manifest, words):
+    with pytest.raises(RefusedError) as refusal:
+        kubectl.apply(manifest, flags=DRY_RUN)
+    assert words in str(refusal.value)
+    assert words in offline_errors(manifest, tmp_path)
+
+
+@pytest.mark.parametrize("manifest", ACCEPTED.values(), ids=ACCEPTED)
+def test_accepted_at_apply_and_offline(kubectl, tmp_path, manifest):
+    assert "created" in kubectl.apply(manifest, flags=DRY_RUN)
+    assert offline_errors(manifest, tmp_path) == ""
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
+def test_examples_are_valid(kubectl, example):
+    assert "created" in kubectl("apply", "-f", example, *DRY_RUN)
+    findings = validate_file(example)
+    assert (findings.errors, findings.warnings) == ([], [])
+
+
+def test_the_server_fills_in_the_same_defaults_as_the_models(kubectl):
+    manifest = run("defaults", workloads=[{"name": "w"}])
+    kubectl.apply(manifest)
+    stored = kubectl.get("brun", "defaults")
+    assert parse_spec(RunSpec, stored["spec"]) == parse_spec(RunSpec, manifest["spec"])
+    assert stored["spec"]["machine"] == {"cpu": "4", "memory": "8Gi"}
+    assert stored["spec"]["policies"] == [{"kind": "Fixed", "slots": 2}]
+    assert stored["spec"]["workloads"] == [
+        {"name": "w", "arrivals": {"process": "Normal"}, "timeLimit": "150m"}
+    ]
+    assert stored["status"] == {"phase": "Pending"}
+
+
+CHANGES = {
+    "suite": {"tasks": [task("b"), task("a")]},
+    "agent": {"kind": "noop"},
+    "machine": {"cpu": "1"},
+    "workloads": [workload()],
+    "policies": [],
+    "isolated": {"enabled": False},
+    "attempts": 2,
+    "retries": 0,
+    "seed": 1,
+}
+
+
+def test_only_parallelism_can_change(kubectl):
+    assert {*CHANGES, "parallelism"} == set(RunSpec.model_fields)
+    original = run("frozen", tasks=[task("a"), task("b")])
+    kubectl.apply(original)
+    for field, value in CHANGES.items():
+        changed = copy.deepcopy(original)
+        changed["spec"][field] = value
+        with pytest.raises(RefusedError, match=f"{field} cannot be changed"):
+            kubectl.apply(changed)
+    original["spec"]["parallelism"] = 5
+    kubectl.apply(original)
+    assert kubectl.get("brun", "frozen")["spec"]["parallelism"] == 5
+
+
+def test_an_arrival_cannot_change(kubectl):
+    kubectl.apply(arrival("fixed", "a"))
+    with pytest.raises(RefusedError, match="after cannot be changed"):
+        kubectl.apply(arrival("fixed", "a", after="1s"))
+
+
+def test_kubectl_explains_a_field(kubectl):
+    def explanation():
+        try:
+            return kubectl("explain", "benchmarkrun.spec.machine.sharing")
+        except RefusedError:
+            return None  # The server publishes a new schema a moment after the CRD is established.
+
+    assert "ResourceQuota" in eventually(explanation, "the schema")
+
+
+def test_the_server_accepts_the_chart(kubectl, control_plane):
+    render = [control_plane.helm, "template", "aos-operator", ROOT / "helm", "--kube-version", "1.34.0"]
+    manifests = subprocess.run(render, capture_output=True, text=True, check=True).stdout
+    assert "deployment.apps/aos-operator created" in kubectl("apply", "-f", "-", *DRY_RUN, stdin=manifests)

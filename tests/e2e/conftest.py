@@ -1,0 +1,37 @@
+"""Each test has a namespace of its own on one real cluster, so tests run side by side."""
+
+import os
+
+import pytest
+
+from aos_operator.cluster import lifecycle, privileges
+from aos_operator.cluster.home import Home
+from tests.e2e.bench import Bench
+from tests.kubectl import Kubectl
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "alone: disturbs or measures the whole cluster, so it runs with no other"
+    )
+
+
+@pytest.fixture(scope="session")
+def home():
+    home = Home.default()
+    if reason := privileges.why_unavailable():
+        # A green CI must mean that real pods ran.
+        give_up = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
+        give_up(f"real pods cannot run here: {reason}")
+    if not lifecycle.is_up(home):
+        pytest.fail("the embedded cluster is down: use `make e2e`, or `aosctl cluster up` first")
+    return home
+
+
+@pytest.fixture
+def bench(home):
+    kubectl = Kubectl(home.kubectl, home.kubeconfig).new_namespace()
+    yield Bench(kubectl, home)
+    print(kubectl("get", "aos,pods,quota,events", "-o", "wide"))  # shown if the test failed
+    kubectl("delete", "benchmarkruns", "--all", "--wait=false")
+    kubectl("delete", "namespace", kubectl.namespace, "--wait=false")

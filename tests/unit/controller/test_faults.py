@@ -1,0 +1,71 @@
+import pytest
+
+from aos_operator.controller.trial import faults
+from aos_operator.controller.trial.quota_stream import delay_by_absence
+from aos_operator.stream import events as e
+from aos_operator.stream.terms import Grade, Outcome
+from tests.unit.journals import record_of, released, started
+
+OOM = {"terminated": {"reason": "OOMKilled", "exitCode": 137}}
+LOSS = e.SandboxLost(at=1, message="it ended", exited=True)
+
+
+def pod(proctor=None, sandbox=None, **status):
+    states = {"proctor": proctor or {"running": {}}, "sandbox": sandbox or {"running": {}}}
+    containers = [{"name": name, "state": state} for name, state in states.items()]
+    return {"metadata": {}, "status": {"containerStatuses": containers} | status}
+
+
+@pytest.mark.parametrize(
+    ("state", "reason"),
+    [
+        (None, "PodDeleted"),
+        (pod(sandbox=OOM) | {"metadata": {"deletionTimestamp": "now"}}, "PodDeleted"),
+        (pod(reason="Evicted", message="The node was low on resource: ephemeral-storage."), "Evicted"),
+        (
+            pod(conditions=[{"type": "DisruptionTarget", "status": "True", "reason": "Preempted"}]),
+            "Preempted",
+        ),
+        (pod(sandbox={"waiting": {"reason": "ImagePullBackOff"}}), "ImagePullBackOff"),
+        (pod(proctor=OOM, sandbox=OOM), "ProctorDied"),
+    ],
+)
+def test_what_befalls_a_pod_from_outside_is_not_the_agents_fault(state, reason):
+    with pytest.raises(faults.InfrastructureError) as fault:
+        faults.check_pod(state, linked=True, agent_has_run=True)
+    assert fault.value.reason == reason
+
+
+def test_a_sandbox_that_ends_is_the_agents_fault_only_once_an_agent_has_run():
+    broken = pod(sandbox={"terminated": {"reason": "Error", "exitCode": 2}})
+    assert faults.blame_for_loss(pod(sandbox=OOM), LOSS, agent_has_run=True).outcome is Outcome.OUT_OF_MEMORY
+    assert faults.blame_for_loss(broken, LOSS, agent_has_run=True).outcome is Outcome.SANDBOX_BROKEN
+    assert isinstance(faults.blame_for_loss(broken, LOSS, agent_has_run=False), faults.InfrastructureError)
+    with pytest.raises(faults.InfrastructureError, match="needs /bin/sh"):
+        faults.check_pod(broken, linked=False, agent_has_run=False)
+
+
+def test_a_lost_sandbox_takes_every_ungraded_task_with_it():
+    record = record_of(
+        *(event for task in ("graded", "ended", "running") for event in released(task) + started(task)),
+        *released("waiting"),
+        *(e.Ended(at=1, task=task, outcome=Outcome.COMPLETED, message="") for task in ("graded", "ended")),
+        e.Graded(at=2, task="graded", grade=Grade.GRADED, reward=1),
+    )
+    ruin = faults.SandboxRuinedError(Outcome.OUT_OF_MEMORY, "killed")
+    for event in list(faults.forfeits(record.tasks.values(), ruin, 3, grading=False)):
+        record.apply(event)
+    assert {task.id: (task.outcome, task.reward) for task in record.tasks.values()} == {
+        "graded": ("Completed", 1),
+        "ended": ("OutOfMemory", 0),
+        "running": ("OutOfMemory", 0),
+        "waiting": ("NeverStarted", 0),
+    }
+
+
+@pytest.mark.parametrize(("due", "now", "delay"), [(50, 40, -10), (50, 60, 10), (0, 60, 50), (50, 500, 50)])
+def test_an_absence_counts_only_while_a_task_was_due_and_the_clock_ran(due, now, delay):
+    record = record_of(
+        *released("a"), *started("a", 10), e.Scheduled(at=0, task="b", due=due), time_limit=100
+    )
+    assert delay_by_absence(record, now) == delay

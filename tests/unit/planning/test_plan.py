@@ -1,0 +1,132 @@
+import pytest
+
+from aos_operator.api.problems import InvalidInputError
+from aos_operator.planning.assignment import offer
+from aos_operator.planning.checks import warnings
+from aos_operator.planning.offline import check_manifest
+from aos_operator.stream.terms import Size
+from aos_operator.suites.contents import digest_of
+from tests.runs import run, task, workload
+
+ABC = [task(name) for name in "abc"]
+TWO_POLICIES = [{"kind": "Sequential"}, {"kind": "Fixed"}]
+
+
+def plan(tasks=ABC, **spec):
+    return check_manifest(run(tasks=tasks, **spec))
+
+
+@pytest.mark.parametrize(
+    ("spec", "field", "words"),
+    [
+        ({"workloads": [workload(tasks=["A"])]}, "spec.workloads[0].tasks", "no task 'A'; did you mean 'a'?"),
+        ({"workloads": [workload({"z": "0s"})]}, "spec.workloads[0].arrivals.schedule", "no task 'z'"),
+        ({"workloads": [workload(tasks=["a", "a"])]}, "spec.workloads[0].tasks", "more than once"),
+        (
+            {"workloads": [workload({"a": "0s"}, tasks=["a", "b"])]},
+            "spec.workloads[0].arrivals.schedule",
+            "'b' is in only one",
+        ),
+        ({"workloads": [workload(), workload()]}, "spec.workloads", "more than one is called 'w'"),
+        ({"policies": [{"kind": "Fixed"}, {"kind": "Fixed", "slots": 2}]}, "spec.policies", "'fixed-2'"),
+        (
+            {"machine": {"memory": "32Mi"}, "tasks": [task("a")]},
+            "spec.machine.memory",
+            "'a' needs 64Mi and the machine has 32Mi",
+        ),
+        ({"machine": {"memoryOverrun": "Forfeit"}}, "spec.machine.memoryOverrun", "needs sharing: Container"),
+        ({"machine": {"image": "x"}}, "spec.machine.image", "needs sharing: Container"),
+        (
+            {"machine": {"sharing": "Container"}, "tasks": [task("a"), task("b", image="x")]},
+            "spec.machine.image",
+            "different images",
+        ),
+        ({"tasks": [task("a", solution=None)]}, "spec.agent.kind", "task 'a' has none"),
+        ({"tasks": [task("a"), task("a")]}, "spec.suite.tasks[1].id", "another task is called 'a'"),
+        ({"tasks": [task("a", files={"notes.txt": ""})]}, "spec.suite.tasks[0].files", "absolute path"),
+        ({"tasks": [task("a", files={"/a/../../b": ""})]}, "spec.suite.tasks[0].files", "without '..'"),
+        ({"tasks": [task("a", files={"/tests/x": ""})]}, "spec.suite.tasks[0].files", "the harness uses"),
+        (
+            {"tasks": [task("a", files={"/a": "", "/a/b": ""})]},
+            "spec.suite.tasks[0].files",
+            "folder of another",
+        ),
+        (
+            {"tasks": [task(f"t{it}") for it in range(200)], "attempts": 100},
+            "spec",
+            "20100 trials and the limit is 20000",
+        ),
+    ],
+)
+def test_a_run_that_cannot_work_names_the_field_and_the_cause(spec, field, words):
+    with pytest.raises(InvalidInputError) as refusal:
+        plan(**spec)
+    (problem,) = refusal.value.problems
+    assert problem.field == field
+    assert words in problem.message
+
+
+def test_a_task_that_no_workload_uses_may_be_too_large():
+    tasks = [task("a"), task("huge", resources={"cpu": "64"})]
+    assert plan(tasks, workloads=[workload(tasks=["a"])]).used_tasks == ["a"]
+
+
+def test_a_task_with_no_size_gets_one_that_fits():
+    tasks = [task("a", resources={})]
+    assert plan(tasks).sandbox_size("a") == Size(1000, 2**30)
+    assert plan(tasks, machine={"cpu": "500m"}).sandbox_size("a") == Size(500, 2**30)
+    assert plan(tasks, machine={"sharing": "Container"}).sandbox_size("a") == Size(4000, 8 * 2**30)
+
+
+def test_each_distinct_task_runs_alone_once_per_attempt_in_a_seeded_order():
+    spec = {
+        "workloads": [workload(name="x", tasks=["a", "b"]), workload(name="y")],
+        "policies": TWO_POLICIES,
+        "attempts": 2,
+    }
+    trials = plan(**spec).trials("run")
+    assert [trial.attempt for trial in trials] == [1] * 7 + [2] * 7
+    assert sorted(trial.task for trial in trials if trial.task) == ["a", "a", "b", "b", "c", "c"]
+    assert trials == plan(**spec).trials("run")
+    reseeded = plan(**spec, seed=1).trials("run")
+    assert trials != reseeded
+    assert set(trials) == set(reseeded)
+
+
+def test_a_schedule_depends_on_seed_workload_and_attempt_but_not_on_the_policy():
+    def schedules(**spec):
+        made = plan(workloads=[{"name": "x"}, {"name": "y"}], policies=TWO_POLICIES, attempts=2, **spec)
+        return {(it.workload, it.attempt, tuple(made.releases(it))) for it in made.trials("run") if it.policy}
+
+    assert len(schedules()) == len({releases for *_, releases in schedules()}) == 4
+    assert not schedules() & schedules(seed=1)
+
+
+def test_the_pause_is_drawn_per_task_and_attempt():
+    made = plan(agent={"kind": "reference", "pause": {"mean": "10s", "stddev": "3s"}})
+
+    def pause(task, attempt, due=0):
+        return offer(made, task, attempt, due).launch.script.splitlines()[0]
+
+    assert pause("a", 1) == pause("a", 1, due=60)
+    assert len({pause("a", 1), pause("b", 1), pause("a", 2)}) == 3
+
+
+@pytest.mark.parametrize(
+    ("agent", "sent"), [({"kind": "reference"}, True), ({"kind": "command", "command": "x"}, False)]
+)
+def test_only_the_reference_agent_is_sent_the_solution(agent, sent):
+    assert ("solve.sh" in [file.path for file in offer(plan(agent=agent), "a", 1, 0).files]) == sent
+
+
+def test_arrivals_past_the_limit_give_a_warning():
+    (warning,) = warnings(plan(workloads=[workload({"a": "0s", "b": "1m"}, limit="1m")]))
+    assert "1 arrival(s) are due at or after" in warning
+
+
+def test_a_suites_digest_follows_its_content():
+    def digest(**fields):
+        return digest_of(plan([task("a", **fields)]).suite)
+
+    assert digest() == digest()
+    assert len({digest(), digest(test="false"), digest(files={"/a": "1"}), digest(files={"/a": "2"})}) == 4

@@ -1,0 +1,38 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aos_operator.proctor.endings import outcome_of_exit
+from aos_operator.proctor.output import BoundedOutput
+from aos_operator.proctor.sampler import describe_overrun
+from aos_operator.proctor.sandbox import Reading
+
+
+@given(st.lists(st.binary(max_size=30)))
+def test_output_keeps_both_ends_and_counts_the_rest(chunks):
+    output, whole = BoundedOutput(kept_at_each_end=10), b"".join(chunks)
+    for chunk in chunks:
+        output.add(chunk)
+    cut = whole[:10] + b"\n[%d bytes left out]\n" % (len(whole) - 20) + whole[-10:]
+    assert output.content() == (whole if len(whole) <= 20 else cut)
+
+
+@pytest.mark.parametrize(
+    ("exit_code", "oom_killed", "alone", "outcome"),
+    [
+        (0, True, True, "Completed"),
+        (1, False, True, "GaveUp"),
+        (137, False, True, "GaveUp"),
+        (1, True, True, "OutOfMemory"),
+        (137, True, False, "OutOfMemory"),
+        (1, True, False, "GaveUp"),
+    ],
+)
+def test_an_oom_kill_is_blamed_only_on_a_task_that_it_can_have_hit(exit_code, oom_killed, alone, outcome):
+    assert outcome_of_exit(exit_code, b"", oom_killed=oom_killed, alone=alone)[0] == outcome
+
+
+def test_an_overrun_is_a_sample_over_the_machine_or_a_spike_that_was_killed():
+    assert describe_overrun(Reading(0, 100, 0), 100) is None
+    assert describe_overrun(Reading(0, 101, 0), 100)
+    assert describe_overrun(Reading(0, 1, 1), 100)

@@ -1,0 +1,73 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aos_operator.grading.reward import SIZE_LIMIT, RewardError, read_reward
+from aos_operator.grading.verdict import GraderRun, verdict
+from aos_operator.suites.task import Grader
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "reward"),
+    [
+        ("reward.txt", b"1", 1),
+        ("reward.txt", b"\xef\xbb\xbf 0.5\r\n\r\n", 0.5),
+        ("reward.txt", "0.25\r\n".encode("utf-16"), 0.25),
+        ("reward.txt", b".5", 0.5),
+        ("reward.txt", b"5e-1", 0.5),
+        ("reward.json", b'{"reward": 0.5, "seconds": 90}', 0.5),
+        ("reward.json", b'\xef\xbb\xbf{"accuracy": 1}\r\n', 1),
+        ("reward.json", b'{"reward": true}', 1),
+    ],
+)
+def test_rewards_as_graders_write_them(name, content, reward):
+    assert read_reward(name, content) == reward
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("reward.txt", b" \n", "is empty"),
+        ("reward.txt", b"nan", "one number"),
+        ("reward.txt", b"0,5", "one number such as 0.5, not '0,5'"),
+        ("reward.txt", b"0_1", "one number"),
+        ("reward.txt", b"1\n0\n", "one number"),
+        ("reward.txt", b"85", "not from 0 to 1"),
+        ("reward.txt", b"-0.1", "not from 0 to 1"),
+        ("reward.txt", b"1" + b" " * SIZE_LIMIT, "larger than"),
+        ("reward.json", b'{"reward": NaN}', "not from 0 to 1"),
+        ("reward.json", b'{"reward": 1' + b"0" * 400 + b"}", "not from 0 to 1"),
+        ("reward.json", b'{"reward": "1"}', "must be a number"),
+        ("reward.json", b'{"a": 1, "b": 0}', "only one key"),
+        ("reward.json", b"1", "must be an object"),
+        ("reward.json", b"[" * 50_000, "not JSON"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_an_unreadable_reward_says_why(name, content, words):
+    with pytest.raises(RewardError, match=words):
+        read_reward(name, content)
+
+
+@given(
+    st.sampled_from(["reward.txt", "reward.json"]), st.binary() | st.floats().map(lambda it: str(it).encode())
+)
+def test_any_bytes_give_a_reward_in_range_or_a_printable_error(name, content):
+    result = verdict(Grader((), 1), GraderRun(0, False, content, (name, content)))
+    assert result.message.isprintable()
+    assert result.reward is None if result.grade == "GraderError" else 0 <= result.reward <= 1
+
+
+@pytest.mark.parametrize(
+    ("exit_code_counts", "run", "expected"),
+    [
+        (True, GraderRun(0, False, b"", None), ("Graded", 1)),
+        (True, GraderRun(1, False, b"", None), ("Graded", 0)),
+        (True, GraderRun(1, False, b"", ("reward.txt", b"0.5")), ("Graded", 0.5)),
+        (True, GraderRun(0, False, b"", ("reward.txt", b"")), ("GraderError", None)),
+        (False, GraderRun(0, False, b"", None), ("GraderError", None)),
+        (False, GraderRun(None, True, b"", ("reward.txt", b"1")), ("GraderError", None)),
+    ],
+)
+def test_verdicts(exit_code_counts, run, expected):
+    assert verdict(Grader((), 1, exit_code_counts), run)[:2] == expected
