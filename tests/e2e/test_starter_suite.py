@@ -31,6 +31,6 @@ def test_the_reference_solves_each_task_alone_within_its_stated_size(bench):
 
 
 def test_doing_nothing_earns_nothing(bench):
-    machine = {"sharing": "Container", "cpu": "300m", "memory": "512Mi"}
+    machine = {"sharing": "Container", "cpu": "500m", "memory": "512Mi"}
     bench.run(starter("noop", machine=machine, workloads=[workload()], isolated={"enabled": False}))
     assert [(it["grade"], it["reward"]) for it in bench.arrivals().values()] == [("Graded", 0)] * TASKS

@@ -22,7 +22,7 @@ PEER_VARIABLE = "AOS_LINK_PEER"
 NODE_VARIABLE = "AOS_NODE"
 SHARED_FOLDER = "/aos"
 PRIVATE_FOLDER = "/proctor"
-LOOP_SCRIPT = f"{SHARED_FOLDER}/loop.sh"
+LOOP_SCRIPT = "loop.sh"
 
 
 class Message(Struct, frozen=True, tag=True):

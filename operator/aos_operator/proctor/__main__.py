@@ -6,7 +6,13 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from aos_operator.link.messages import IDENTITY_VARIABLE, NODE_VARIABLE, PEER_VARIABLE, PRIVATE_FOLDER
+from aos_operator.link.messages import (
+    IDENTITY_VARIABLE,
+    NODE_VARIABLE,
+    PEER_VARIABLE,
+    PRIVATE_FOLDER,
+    SHARED_FOLDER,
+)
 from aos_operator.link.wire import tls_context
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.channel import Channel
@@ -28,7 +34,8 @@ async def serve() -> None:
 
     listener = listen()
     context = tls_context(server=True, identity=IDENTITY, peer_certificate=os.environ[PEER_VARIABLE])
-    journal, assignment, channel = PodJournal(PRIVATE / "journal"), Assignment(), Channel()
+    journal, assignment = PodJournal(PRIVATE / "journal"), Assignment()
+    channel = Channel(Path(SHARED_FOLDER))
     # Connections are accepted only after this, so an answer tells the operator that the sandbox is ready.
     journal.add(SandboxReady(at=0, readings=await channel.connect(), node=os.environ[NODE_VARIABLE]))
     async with asyncio.TaskGroup() as group:

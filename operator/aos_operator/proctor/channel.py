@@ -9,13 +9,12 @@ import itertools
 import os
 from pathlib import Path
 
-from aos_operator.link.messages import LOOP_SCRIPT, SHARED_FOLDER
+from aos_operator.link.messages import LOOP_SCRIPT
 
 # The loop shares the sandbox's CPU limit, so under load an answer can take seconds.
 ANSWER_TIMEOUT = 30.0
 _LONGEST_ANSWER = 256
-
-SHARED = Path(SHARED_FOLDER)
+_MEDDLED = "something in the sandbox wrote to its link with the proctor"
 
 
 class SandboxLostError(Exception):
@@ -31,11 +30,12 @@ def open_pipe(path: Path, flags: int) -> int:
 
 
 class Channel:
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         # Opened for reading too, so that this does not wait for the loop. When the proctor exits, the
         # loop reads the end of the pipe and exits as well.
-        self._requests = open_pipe(SHARED / "requests", os.O_RDWR)
-        self._replies = open_pipe(SHARED / "replies", os.O_RDONLY)
+        self._requests = open_pipe(folder / "requests", os.O_RDWR)
+        self._replies = open_pipe(folder / "replies", os.O_RDONLY)
         self._numbers = itertools.count(1)
         self._unread = b""
         self._awaited: dict[bytes, asyncio.Future[list[str]]] = {}
@@ -45,10 +45,11 @@ class Channel:
         """Waits for the loop, for as long as the operator keeps the pod. Returns its source of readings."""
         asyncio.get_running_loop().add_reader(self._replies, self._read)
         greeting = self._expect(0)
-        _publish_loop()
+        _publish_loop(self.folder)
         (readings,) = await greeting
         # With their names gone, an agent that walks the file system cannot read a request by accident.
-        _unlink_pipes()
+        for name in ("requests", "replies"):
+            (self.folder / name).unlink()
         return readings
 
     def next_number(self) -> int:
@@ -84,11 +85,11 @@ class Channel:
         for line in lines:
             number, _, words = line.partition(b" ")
             if not number.isdigit():
-                self._lose(SandboxLostError("something in the sandbox wrote to its link with the proctor"))
+                self._lose(SandboxLostError(_MEDDLED))
             elif (answer := self._awaited.pop(number, None)) and not answer.done():
                 answer.set_result(words.decode(errors="replace").split())
         if len(self._unread) > _LONGEST_ANSWER:
-            self._lose(SandboxLostError("something in the sandbox wrote to its link with the proctor"))
+            self._lose(SandboxLostError(_MEDDLED))
 
     def _lose(self, error: SandboxLostError) -> None:
         asyncio.get_running_loop().remove_reader(self._replies)
@@ -98,12 +99,7 @@ class Channel:
                 answer.set_exception(error)
 
 
-def _publish_loop() -> None:
-    partial = SHARED / "loop.partial"
-    partial.write_bytes(Path(__file__).with_name("loop.sh").read_bytes())
-    partial.replace(LOOP_SCRIPT)
-
-
-def _unlink_pipes() -> None:
-    (SHARED / "requests").unlink()
-    (SHARED / "replies").unlink()
+def _publish_loop(folder: Path) -> None:
+    partial = folder / "loop.partial"
+    partial.write_bytes(Path(__file__).with_name(LOOP_SCRIPT).read_bytes())
+    partial.replace(folder / LOOP_SCRIPT)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 
-from aos_operator.proctor.channel import SHARED, Channel, open_pipe
+from aos_operator.proctor.channel import Channel, open_pipe
 from aos_operator.proctor.output import BoundedOutput
 
 _READ_SIZE = 64 * 1024
@@ -21,8 +21,9 @@ class Command:
         self._loop = asyncio.get_running_loop()
         self._ended = asyncio.Event()
         self._pipes: dict[str, int] = {}
+        self._launch: asyncio.Task[None] | None = None
         self.number = channel.next_number()
-        self.folder = SHARED / "commands" / str(self.number)
+        self.folder = channel.folder / "commands" / str(self.number)
         self.folder.mkdir(parents=True)
         self.output = BoundedOutput()
         self.exit_code: int | None = None  # stays None if it was killed along with the process waiting for it
@@ -37,6 +38,10 @@ class Command:
         for name, on_readable in (("output", self._read_output), ("status", self._read_status)):
             self._pipes[name] = open_pipe(self.folder / name, os.O_RDONLY)
             self._loop.add_reader(self._pipes[name], on_readable)
+        self._launch = asyncio.create_task(self._ask_to_run())
+        await asyncio.shield(self._launch)
+
+    async def _ask_to_run(self) -> None:
         answer = "".join(await self._channel.ask("run", self.number))
         self.waiter_pid = int(answer) if answer.isdecimal() else None
         for name in ("output", "status"):
@@ -52,6 +57,10 @@ class Command:
         return True
 
     def close(self) -> None:
+        if self._launch and not self._launch.done():
+            # The loop has yet to open the pipes, and would hang for good on one that has lost its reader.
+            self._launch.add_done_callback(lambda _: self.close())
+            return
         self._drain()
         for name in list(self._pipes):
             self._close_pipe(name)

@@ -26,7 +26,8 @@ _THREAD_VARIABLES = (
     "PYTHON_CPU_COUNT",
 )
 
-_AWAIT_LOOP = f"until [ -e {LOOP_SCRIPT} ]; do sleep 0.05 2>/dev/null || sleep 1; done; . {LOOP_SCRIPT}"
+_LOOP = f"{SHARED_FOLDER}/{LOOP_SCRIPT}"
+_AWAIT_LOOP = f"until [ -e {_LOOP} ]; do sleep 0.05 2>/dev/null || sleep 1; done; . {_LOOP}"
 
 
 def pod_manifest(
