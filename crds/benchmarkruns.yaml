@@ -283,8 +283,8 @@ spec:
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                     default: 8Gi
                   storage:
-                    description: 'What one sandbox may write to disk before its tasks end as OutOfDisk. Default: the node''s
-                      room.'
+                    description: 'What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi, which
+                      unlike a given size is not reserved on the node.'
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -597,8 +597,8 @@ spec:
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                     default: 8Gi
                   storage:
-                    description: 'What one sandbox may write to disk before its tasks end as OutOfDisk. Default: the node''s
-                      room.'
+                    description: 'What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi, which
+                      unlike a given size is not reserved on the node.'
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:

@@ -11,11 +11,12 @@ resources:
   limits: {memory: 1Gi}
 
 # The trusted container beside each sandbox. It idles for most of a trial, so it reserves little
-# and may burst: a throttled proctor would release tasks late.
+# and may burst: a throttled proctor would release tasks late. Its storage holds the tasks' files
+# and the journal; without a limit of its own, those would count against the sandbox's.
 proctor:
   resources:
-    requests: {cpu: 20m, memory: 64Mi}
-    limits: {cpu: "1", memory: 256Mi}
+    requests: {cpu: 20m, memory: 64Mi, ephemeral-storage: 16Mi}
+    limits: {cpu: "1", memory: 256Mi, ephemeral-storage: 8Gi}
 
 # Streams with `sharing: Quota` that can run at once in one namespace. Each takes one PriorityClass
 # from this pool, because a ResourceQuota can select pods by class but not by label.

@@ -60,3 +60,20 @@ def test_a_stream_with_no_last_arrival_ends_at_its_limit(bench):
     bench.kubectl.apply(arrival("one", "stuck"), arrival("two", "behind", after="1s"))
     bench.run(manifest)
     assert bench.outcomes() == {"stuck": ("TimedOut", 0), "behind": ("NeverStarted", 0)}
+
+
+def test_wrecking_the_stream_does_not_shed_the_tasks_still_to_come(bench):
+    hog = marker_task("hog", work="head -c 60M /dev/zero > /dev/shm/held; sleep 600")
+    manifest = run(
+        tasks=[hog, marker_task("later")],
+        machine={"sharing": "Container", "cpu": "200m", "memory": "32Mi"},
+        workloads=[workload("External", "1h")],
+        isolated={"enabled": False},
+    )
+    for it in manifest["spec"]["suite"]["tasks"]:
+        del it["resources"]
+    bench.kubectl.apply(arrival("one", "hog"), manifest)
+    status_of(bench, "one")
+    bench.kubectl.apply(arrival("two", "later", last=True))
+    assert bench.succeeded()["results"][0]["scored"] == 2
+    assert bench.outcomes() == {"hog": ("OutOfMemory", 0), "later": ("NeverStarted", 0)}

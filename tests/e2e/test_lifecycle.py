@@ -161,9 +161,12 @@ def test_streams_outlive_an_absent_operator_or_are_run_again(bench):
 
     runs = {
         "container": stream("container", "Container", {"a": "0s", "b": "12s"}),
-        "undelayed": stream("undelayed", "Quota", {"a": "0s"}),
+        "undelayed": stream("undelayed", "Quota", {"a": "0s", "b": "12s"}),
         "delayed": stream("delayed", "Quota", {"a": "0s", "b": "12s"}),
     }
+    # Here `b` has to wait for `a` in any case, and `a` outlasts the outage.
+    runs["undelayed"]["spec"]["policies"] = [{"kind": "Sequential"}]
+    runs["undelayed"]["spec"]["suite"]["tasks"][0] = marker_task("a", work=WAIT_AT_GATE)
     bench.kubectl.apply(*runs.values())
     for name in runs:
         bench.await_phase("a", "Running", run=name)
@@ -182,6 +185,8 @@ def test_streams_outlive_an_absent_operator_or_are_run_again(bench):
         )
     finally:
         bench.system("scale", OPERATOR, "--replicas=1")
+    bench.await_phase("b", "Queued", run="undelayed")
+    bench.open_gate(run="undelayed")
 
     for name in runs:
         assert bench.succeeded(name)["results"][0]["streamScore"] == 100

@@ -65,6 +65,7 @@ def test_any_bytes_give_a_reward_in_range_or_a_printable_error(name, content):
         (True, GraderRun(1, False, b"", None), ("Graded", 0)),
         (True, GraderRun(1, False, b"", ("reward.txt", b"0.5")), ("Graded", 0.5)),
         (True, GraderRun(0, False, b"", ("reward.txt", b"")), ("GraderError", None)),
+        (True, GraderRun(None, False, b"", None), ("GraderError", None)),
         (False, GraderRun(0, False, b"", None), ("GraderError", None)),
         (False, GraderRun(None, True, b"", ("reward.txt", b"1")), ("GraderError", None)),
     ],

@@ -28,7 +28,8 @@ class MachineSpec(Model):
     memory: Bytes = "8Gi"
     """The machine's memory."""
     storage: Bytes | None = None
-    """What one sandbox may write to disk before its tasks end as OutOfDisk. Default: the node's room."""
+    """What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi, which
+    unlike a given size is not reserved on the node."""
     sharing: Sharing | None = None
     """Quota gives each task a pod of its own under one ResourceQuota, so tasks reserve the machine.
     Container runs them all in one pod, where they share files and contend for cores. Default: Quota."""

@@ -33,6 +33,6 @@ def verdict(grader: Grader, run: GraderRun) -> Verdict:
             return Verdict(Grade.GRADER_ERROR, None, str(error))
         return Verdict(Grade.GRADED, reward, f"the grader gave {reward:g}{quote}")
     ending = "was killed" if run.exit_code is None else f"exited {run.exit_code}"
-    if grader.exit_code_counts:
+    if grader.exit_code_counts and run.exit_code is not None:
         return Verdict(Grade.GRADED, float(run.exit_code == 0), f"the test {ending}{quote}")
     return Verdict(Grade.GRADER_ERROR, None, f"the grader {ending} and wrote no reward in {FOLDER}{quote}")

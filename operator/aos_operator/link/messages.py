@@ -30,7 +30,6 @@ class Message(Struct, frozen=True, tag=True):
 
 
 class Follow(Message, frozen=True):
-    protocol: int
     cursor: int  # how many of the pod's events the operator has
 
 

@@ -16,6 +16,8 @@ from aos_operator.suites.task import Suite, Task
 
 DEFAULT_TASK_SIZE = Size(1000, 1024 * units.MIB)
 DEFAULT_MEAN_GAP = "60s"
+# With no limit, an agent that filled the node would be evicted, and so earn a retry.
+DEFAULT_STORAGE = "20Gi"
 
 
 class Release(NamedTuple):
@@ -45,7 +47,9 @@ class RunPlan:
     @property
     def resolved_machine_spec(self) -> MachineSpec:
         resolved = {"sharing": self.machine.sharing, "memory_overrun": self.machine.memory_overrun}
-        return self.spec.machine.model_copy(update=resolved)
+        return self.spec.machine.model_copy(
+            update={"storage": self.spec.machine.storage or DEFAULT_STORAGE, **resolved}
+        )
 
     @cached_property
     def workloads(self) -> Mapping[str, Workload]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from aos_operator.link.messages import LOOP_SCRIPT
 
 # The loop shares the sandbox's CPU limit, so under load an answer can take seconds.
-ANSWER_TIMEOUT = 30.0
+ANSWER_SECONDS = 30
 _LONGEST_ANSWER = 256
 _MEDDLED = "something in the sandbox wrote to its link with the proctor"
 
@@ -62,10 +62,14 @@ class Channel:
         answer = self._expect(number)
         try:
             os.write(self._requests, f"{number} {verb}\n".encode())
-            async with asyncio.timeout(ANSWER_TIMEOUT):
-                return await answer
-        except (TimeoutError, BlockingIOError) as error:
-            raise SandboxLostError(f"the sandbox did not answer within {ANSWER_TIMEOUT:g}s") from error
+            # Counted in short waits, so that a pause of the whole node or proctor uses up only one.
+            for _ in range(ANSWER_SECONDS):
+                await asyncio.wait([answer], timeout=1)
+                if answer.done():
+                    return answer.result()
+            raise SandboxLostError(f"the sandbox did not answer within {ANSWER_SECONDS}s")
+        except BlockingIOError as error:
+            raise SandboxLostError("the sandbox has stopped reading requests") from error
         finally:
             self._awaited.pop(b"%d" % number, None)
 

@@ -7,7 +7,7 @@ from aos_operator.stream.record import TrialRecord
 
 
 def utilisation_while_waiting(record: TrialRecord, start: int = 0, stop: int | None = None) -> list[float]:
-    """CPU use over the machine's size, for each whole second at whose middle some task was waiting."""
+    """CPU use over the machine's size, for each whole second at whose middle a task awaited admission."""
     if not record.is_measured:
         return []
     end = int(record.closed.at if record.closed else record.latest)
@@ -21,7 +21,7 @@ def utilisation_while_waiting(record: TrialRecord, start: int = 0, stop: int | N
 
     depth_changes = [0] * (end - start + 1)
     for task in record.tasks.values():
-        stopped_waiting = task.ended if task.started is None else task.started
+        stopped_waiting = task.ended if task.admitted is None else task.admitted
         if task.released is not None:
             depth_changes[first_second_from(task.released) - start] += 1
             depth_changes[first_second_from(stopped_waiting) - start] -= 1

@@ -1,7 +1,7 @@
 """A run's spec, suite and journals in the store."""
 
 import itertools
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,9 +11,12 @@ from aos_operator.store.volume import StoreError, VolumeStore
 from aos_operator.stream import journal
 from aos_operator.stream.events import Event
 from aos_operator.suites.contents import Contents, digest_of
+from aos_operator.suites.task import FORMAT as SUITE_FORMAT
 from aos_operator.suites.task import Suite
 
 RUN_FORMAT = 1
+
+T = TypeVar("T")
 
 
 class StoredRun(msgspec.Struct, frozen=True, rename="camel"):
@@ -38,7 +41,7 @@ async def load_suite(store: VolumeStore, digest: str) -> Suite:
     content = await store.get(layout.suite(digest))
     if content is None:
         raise StoreError(f"suite {digest} is not in the store")
-    return msgspec.json.decode(content, type=Suite)
+    return _decode(content, Suite, SUITE_FORMAT)
 
 
 async def save_run(store: VolumeStore, keys: RunKeys, run: StoredRun) -> None:
@@ -47,7 +50,7 @@ async def save_run(store: VolumeStore, keys: RunKeys, run: StoredRun) -> None:
 
 async def load_run(store: VolumeStore, keys: RunKeys) -> StoredRun | None:
     content = await store.get(keys.run)
-    return None if content is None else msgspec.json.decode(content, type=StoredRun)
+    return None if content is None else _decode(content, StoredRun, RUN_FORMAT)
 
 
 async def load_latest_try(store: VolumeStore, keys: RunKeys, trial: str) -> tuple[list[Event], int]:
@@ -58,3 +61,11 @@ async def load_latest_try(store: VolumeStore, keys: RunKeys, trial: str) -> tupl
     content = await store.get(keys.journal(trial, tries - 1)) if tries else None
     whole = journal.whole_lines(content or b"")
     return journal.decode(whole), len(whole)
+
+
+def _decode(content: bytes, kind: type[T], newest: int) -> T:
+    try:
+        journal.check_format(content, newest)
+        return msgspec.json.decode(content, type=kind)
+    except (journal.JournalError, msgspec.DecodeError) as error:
+        raise StoreError(f"a stored {kind.__name__} cannot be read: {error}") from error

@@ -14,6 +14,12 @@ class Entry(
     seq: int = 0  # its place in that pod's own journal; 0 if the operator wrote it
 
 
+class Earlier(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """What a try inherits from those before it."""
+
+    clock_origin: float | None = None  # of the first whose clock started
+
+
 class Opened(Entry, frozen=True, kw_only=True):
     """The first line of every journal."""
 
@@ -30,6 +36,7 @@ class Opened(Entry, frozen=True, kw_only=True):
     workload: str = ""
     tier: str = ""
     policy: PolicySettings | None = None
+    earlier: Earlier = Earlier()
 
 
 class Scheduled(Entry, frozen=True, kw_only=True):

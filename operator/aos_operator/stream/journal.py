@@ -34,7 +34,7 @@ def decode(data: bytes) -> list[Event]:
     for number, line in enumerate(whole_lines(data).splitlines(), start=1):
         try:
             if number == 1:
-                _check_format(line)
+                check_format(line, FORMAT)
             events.append(_decoder.decode(line))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise JournalError(f"line {number} is not a journal entry: {error}") from error
@@ -43,9 +43,9 @@ def decode(data: bytes) -> list[Event]:
     return events
 
 
-def _check_format(first_line: bytes) -> None:
-    found = msgspec.json.decode(first_line, type=_Versioned).format
-    if found > FORMAT:
+def check_format(document: bytes, newest: int) -> None:
+    found = msgspec.json.decode(document, type=_Versioned).format
+    if found > newest:
         raise JournalError(
-            f"it has format {found} and this version reads up to {FORMAT}: upgrade aos-operator"
+            f"it has format {found} and this version reads up to {newest}: upgrade aos-operator"
         )

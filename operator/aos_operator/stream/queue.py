@@ -34,6 +34,17 @@ def never_started(task: str, at: float, reason: CloseReason) -> Ended:
     return Ended(at=at, task=task, outcome=Outcome.NEVER_STARTED, message=message)
 
 
+def never_released(
+    task: str, due: float, at: float, reason: CloseReason, last_due: float | None, time_limit: float
+) -> Ended:
+    if last_due is not None and due > last_due:
+        return Ended(at=at, task=task, outcome=Outcome.CANCELLED, message="due after the arrival marked last")
+    if due >= time_limit:
+        message = f"due at {due:g}s, which is not within the time limit"
+        return Ended(at=at, task=task, outcome=Outcome.NEVER_STARTED, message=message)
+    return never_started(task, at, reason)
+
+
 class Queue:
     def __init__(self, policy: Policy, machine: Size, time_limit: float) -> None:
         self._policy = policy
@@ -103,7 +114,10 @@ class Queue:
             return []
         events: list[Event] = [Closed(at=now, reason=reason)]
         events += [never_started(task, now, reason) for task in self._waiting]
-        events += [self._never_released(task, now, reason) for task in self._by_due()]
+        events += [
+            never_released(task, self._scheduled[task].due, now, reason, self._last_due, self._time_limit)
+            for task in self._by_due()
+        ]
         return [self._decide(event) for event in events]
 
     def _release(self, now: float) -> list[Event]:
@@ -125,22 +139,11 @@ class Queue:
     def _has_all_ended(self) -> bool:
         if self._last_due is None or self._waiting or self._active:
             return False
-        due = self._next_due()
-        return due > self._last_due or due >= self._time_limit
-
-    def _never_released(self, task: str, now: float, reason: CloseReason) -> Ended:
-        due = self._scheduled[task].due
-        if self._last_due is not None and due > self._last_due:
-            return Ended(
-                at=now, task=task, outcome=Outcome.CANCELLED, message="due after the arrival marked last"
-            )
-        if due >= self._time_limit:
-            message = f"due at {due:g}s, which is not within the time limit"
-            return Ended(at=now, task=task, outcome=Outcome.NEVER_STARTED, message=message)
-        return never_started(task, now, reason)
+        return self._next_due() >= self._time_limit
 
     def _next_due(self) -> float:
-        return self._scheduled[next(self._by_due())].due if self._pending else math.inf
+        due = self._scheduled[next(self._by_due())].due if self._pending else math.inf
+        return math.inf if self._last_due is not None and due > self._last_due else due
 
     def _by_due(self) -> Iterator[str]:
         if not self._pending_is_sorted:

@@ -13,6 +13,7 @@ from aos_operator.stream.usage import Usage
 class TaskRecord:
     id: str
     due: float
+    known_due: float  # later than `due` for an External arrival that was overdue when it was made
     arrival: str = ""
     released: float | None = None
     admitted: float | None = None
@@ -38,6 +39,7 @@ class TaskRecord:
 @dataclass
 class PodRecord:
     cursor: int = 0
+    latest: float = 0.0
     node: str = ""
     agent_has_run: bool = False
     lost: e.SandboxLost | None = None
@@ -74,7 +76,9 @@ class TrialRecord:
             self._apply_to_pod(self.pods[event.pod], event)
         match event:
             case e.Scheduled():
-                self.tasks[event.task] = TaskRecord(event.task, event.due, event.arrival)
+                self.tasks[event.task] = TaskRecord(
+                    event.task, event.due, max(event.due, event.at), event.arrival
+                )
                 self.phases[TaskPhase.PENDING] += 1
                 return [event.task]
             case e.Released() | e.Admitted() | e.Started() | e.Ended() | e.Graded() | e.Vacated():
@@ -99,6 +103,7 @@ class TrialRecord:
 
     def _apply_to_pod(self, pod: PodRecord, event: e.Event) -> None:
         pod.cursor = max(pod.cursor, event.seq)
+        pod.latest = max(pod.latest, event.at)
         match event:
             case e.SandboxReady():
                 pod.node = event.node

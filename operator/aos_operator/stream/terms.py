@@ -54,6 +54,10 @@ class CloseReason(StrEnum):
     MEMORY_OVERRUN = "MemoryOverrun"
     SANDBOX_LOST = "SandboxLost"
 
+    @property
+    def is_agents_doing(self) -> bool:
+        return self not in (CloseReason.ALL_ENDED, CloseReason.TIME_LIMIT)
+
 
 class Size(Struct, frozen=True, rename="camel"):
     """CPU and memory in whole units, so that adding up reservations is exact."""

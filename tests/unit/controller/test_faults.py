@@ -1,7 +1,6 @@
 import pytest
 
 from aos_operator.controller.trial import faults
-from aos_operator.controller.trial.quota_stream import delay_by_absence
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import Grade, Outcome
 from tests.unit.journals import record_of, released, started
@@ -61,11 +60,3 @@ def test_a_lost_sandbox_takes_every_ungraded_task_with_it():
         "running": ("OutOfMemory", 0),
         "waiting": ("NeverStarted", 0),
     }
-
-
-@pytest.mark.parametrize(("due", "now", "delay"), [(50, 40, -10), (50, 60, 10), (0, 60, 50), (50, 500, 50)])
-def test_an_absence_counts_only_while_a_task_was_due_and_the_clock_ran(due, now, delay):
-    record = record_of(
-        *released("a"), *started("a", 10), e.Scheduled(at=0, task="b", due=due), time_limit=100
-    )
-    assert delay_by_absence(record, now) == delay

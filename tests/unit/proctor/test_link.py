@@ -36,7 +36,7 @@ def follow(proctor_context, operator_context, folder, cursor=0):
         server.accept(theirs)
         reader, writer = await asyncio.open_connection(sock=ours, ssl=operator_context, server_hostname="")
         try:
-            writer.write(frame(m.Follow(m.PROTOCOL, cursor)))
+            writer.write(frame(m.Follow(cursor)))
             assert await receive(reader, DECODER) == m.Hello(m.PROTOCOL, [], begun=False)
             return [(await receive(reader, DECODER)).event.task for _ in range(3 - cursor)]
         finally:

@@ -187,3 +187,15 @@ def test_an_arrival_due_after_the_last_is_cancelled():
     assert queue.advance(0) == []
     queue.apply(e.Sealed(at=1, last_due=5))
     assert [getattr(event, "outcome", None) for event in queue.advance(1)] == [None, Outcome.CANCELLED]
+
+
+def test_an_arrival_due_after_the_last_is_not_released_however_long_the_last_takes():
+    queue = Stream([]).new_queue()
+    for event in (
+        e.Scheduled(at=0, task="last", due=0),
+        e.Scheduled(at=0, task="b", due=9),
+        e.Sealed(at=0, last_due=0),
+    ):
+        queue.apply(event)
+    assert [event.task for event in queue.advance(15)] == ["last", "last"]
+    assert queue.next_wake() == 100

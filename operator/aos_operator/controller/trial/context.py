@@ -11,7 +11,7 @@ from aos_operator.controller.services import Services
 from aos_operator.planning.plan import RunPlan, tier_of
 from aos_operator.store.layout import RunKeys
 from aos_operator.stream import journal
-from aos_operator.stream.events import Event, Opened, Scheduled, Sealed
+from aos_operator.stream.events import Earlier, Event, Opened, Scheduled, Sealed
 from aos_operator.stream.terms import NOTHING, Setting, Sharing
 
 
@@ -49,7 +49,7 @@ class Trial:
         reserves = self.plan.sandbox_size(task) if self.is_quota_stream else NOTHING
         return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival)
 
-    def opening_events(self, retry: int) -> list[Event]:
+    def opening_events(self, retry: int, earlier: Earlier) -> list[Event]:
         header = Opened(
             at=0,
             format=journal.FORMAT,
@@ -58,6 +58,7 @@ class Trial:
             setting=self.spec.setting,
             attempt=self.spec.attempt,
             retry=retry,
+            earlier=earlier,
             agent=self.plan.spec.agent.kind.value,
             suite_digest=self.suite_digest,
             machine=self.plan.machine,

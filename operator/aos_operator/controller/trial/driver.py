@@ -1,7 +1,6 @@
 """Takes a trial through its tries to a final phase."""
 
 import asyncio
-import itertools
 import time
 from contextlib import suppress
 
@@ -12,17 +11,16 @@ from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import Why, conditions_for
 from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import PODS, TRIALS, key_of, timestamp
-from aos_operator.controller.kube.work_queue import pause_after
+from aos_operator.controller.kube.work_queue import LONGEST_PAUSE, pause_after
 from aos_operator.controller.trial.context import Trial
-from aos_operator.controller.trial.external import TOO_LATE, take_in_arrivals
+from aos_operator.controller.trial.external import settle_remaining_arrivals, take_in_arrivals
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.machine import release_machine
 from aos_operator.controller.trial.publisher import Publisher
 from aos_operator.controller.trial.quota_stream import QuotaStream
 from aos_operator.controller.trial.single_pod import SinglePodTrial
-from aos_operator.stream.events import Aborted, Ended, Finished
-from aos_operator.stream.terms import Outcome
+from aos_operator.stream.events import Aborted, Finished
 from aos_operator.stream.text import one_line
 from aos_operator.timing import first_of
 
@@ -37,12 +35,15 @@ async def drive(trial: Trial) -> None:
     """If the API server or the store fails, it starts over from the stored journal, as after a restart."""
     structlog.contextvars.bind_contextvars(trial=trial.key.name)
     try:
-        for failures in itertools.count(1):
+        failures = 0
+        while True:
+            began = time.monotonic()
             try:
                 await _run_tries(trial)
                 return
             except Exception as error:
                 log.exception("trial interrupted")
+                failures = 1 if time.monotonic() - began > LONGEST_PAUSE else failures + 1
                 await _show_interruption(trial, _innermost(error))
                 await asyncio.sleep(pause_after(failures))
     finally:
@@ -53,7 +54,7 @@ async def _run_tries(trial: Trial) -> None:
     journal = await TrialJournal.resume(trial)
     while isinstance(ending := await _run_try(trial, journal), Aborted) and not ending.final:
         await asyncio.sleep(pause_before_retry(journal.retry + 1))
-        journal = TrialJournal.begin(trial, journal.retry + 1)
+        journal = journal.next_try()
 
 
 async def _run_try(trial: Trial, journal: TrialJournal) -> Finished | Aborted:
@@ -76,17 +77,19 @@ async def _measure(trial: Trial, journal: TrialJournal, publisher: Publisher) ->
     record = journal.record
     runner = QuotaStream(trial, journal) if trial.is_quota_stream else SinglePodTrial(trial, journal)
     intake = [take_in_arrivals(trial, journal, runner.take)] if trial.is_external else []
+
+    async def run_to_the_end() -> None:
+        await runner.run()
+        if trial.is_external:
+            await settle_remaining_arrivals(journal)
+
     try:
-        await first_of(*intake, runner.run(), publisher.keep_current())
+        await first_of(*intake, run_to_the_end(), publisher.keep_current())
     except Exception as error:
         if not isinstance(fault := _innermost(error), InfrastructureError):
             raise
         final = journal.retry >= trial.plan.spec.retries
         return Aborted(at=record.latest, reason=fault.reason, message=str(fault), final=final)
-    # An External arrival can be on its way to the proctor when the stream closes.
-    for task in record.tasks.values():
-        if task.ended is None:
-            journal.add(Ended(at=record.latest, task=task.id, outcome=Outcome.CANCELLED, message=TOO_LATE))
     return Finished(at=record.latest)
 
 

@@ -1,6 +1,8 @@
 """TaskArrivals that users create: those that join the stream, and those that cannot."""
 
+import time
 from collections.abc import Callable, Collection
+from datetime import datetime
 
 import structlog
 
@@ -10,12 +12,17 @@ from aos_operator.api.units import seconds
 from aos_operator.controller.kube.objects import ARRIVALS, Key, Object, key_of
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.context import Trial
+from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
-from aos_operator.stream.events import Event, Sealed
+from aos_operator.controller.trial.punctuality import tolerated_delay
+from aos_operator.stream.events import Ended, Event, Sealed
+from aos_operator.stream.queue import never_released
+from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Grade, Outcome, TaskPhase
 from aos_operator.stream.text import one_line
 
 TOO_LATE = "it came after the stream had ended"
+_LOOK_AGAIN = 0.5
 
 log = structlog.get_logger(__name__)
 
@@ -28,8 +35,6 @@ async def refuse(services: Services, arrival: Object, why: str) -> None:
         grade=Grade.NOT_GRADED,
         message=one_line(f"refused: {why}"),
     )
-    if arrival.get("status") == status.to_json():
-        return
     if written := await services.kube.patch_status(
         ARRIVALS, key_of(arrival), status.to_merge_patch(), seen=arrival
     ):
@@ -43,26 +48,69 @@ async def take_in_arrivals(trial: Trial, journal: TrialJournal, take: Callable[[
     cache, record = trial.services.caches.user_arrivals, journal.record
     run, allowed = Key(trial.key.namespace, trial.spec.run), set(trial.plan.trial_tasks(trial.spec))
     while True:
-        refusals = []
+        refusals, latest_due = [], 0.0
         accepted = {(task.arrival, task.id) for task in record.tasks.values()}
         new = [it for it in cache.of_run(run) if (key_of(it).name, it["spec"]["task"]) not in accepted]
         for arrival in sorted(new, key=_order):
-            spec = ArrivalSpec.model_validate(arrival["spec"])
-            due = seconds(spec.after)
-            if why := _why_refused(spec.task, allowed, journal):
+            spec, unmarked = ArrivalSpec.model_validate(arrival["spec"]), _is_unmarked(arrival)
+            # A later try releases an overdue arrival when the first one did, and not all of them at once.
+            due = max(seconds(spec.after), _made_at(arrival, record.header.earlier.clock_origin))
+            now = max(record.latest, time.time() - record.clock_origin) if record.clock_origin else 0.0
+            why = _why_refused(spec.task, allowed, record)
+            if why in (None, TOO_LATE) and unmarked:
+                _check_noticed_in_time(arrival, due, now, record)
+            if why is None:
+                take(trial.scheduled(spec.task, due, at=now, arrival=key_of(arrival).name))
+            elif unmarked:
                 refusals.append((arrival, why))
-            else:
-                take(trial.scheduled(spec.task, due, at=record.latest, arrival=key_of(arrival).name))
+            latest_due = max(latest_due, due)
             # Even a refused one ends the stream, which would otherwise idle until its time limit.
-            if spec.last and not (record.sealed or record.closed):
-                take(Sealed(at=record.latest, last_due=due))
-        if unmarked := [
-            (it, why) for it, why in refusals if it["status"].get("outcome") != Outcome.CANCELLED
-        ]:
-            for arrival, why in unmarked:
-                await refuse(trial.services, arrival, why)
+            if spec.last and not record.sealed and _is_open(record):
+                take(Sealed(at=now, last_due=latest_due))
+        for arrival, why in refusals:
+            await refuse(trial.services, arrival, why)
+        # A change may have come while refusals were being written.
+        await cache.changes(run, _LOOK_AGAIN if refusals else None)
+
+
+async def settle_remaining_arrivals(journal: TrialJournal) -> None:
+    """An agent that wrecks its stream must not thereby shed the tasks that were still to come."""
+    record = journal.record
+    closed, limit = record.closed, record.header.time_limit
+    assert closed is not None
+    deadline = (record.clock_origin or 0.0) + limit
+    while _is_open(record) and not record.sealed and time.time() < deadline:
+        await journal.changed.wait(deadline - time.time())
+    last_due = record.sealed.last_due if record.sealed else None
+    for task in [task for task in record.tasks.values() if task.ended is None]:
+        if _is_open(record):
+            journal.add(never_released(task.id, task.due, closed.at, closed.reason, last_due, limit))
         else:
-            await cache.changes(run)
+            # It was on its way to the proctor when the stream closed.
+            journal.add(Ended(at=closed.at, task=task.id, outcome=Outcome.CANCELLED, message=TOO_LATE))
+
+
+def _is_open(record: TrialRecord) -> bool:
+    return record.closed is None or record.closed.reason.is_agents_doing
+
+
+def _is_unmarked(arrival: Object) -> bool:
+    return bool(arrival["status"].get("outcome") != Outcome.CANCELLED)
+
+
+def _made_at(arrival: Object, clock_origin: float | None) -> float:
+    """On the clock with that origin; 0 if it was made before."""
+    made = datetime.fromisoformat(arrival["metadata"]["creationTimestamp"]).timestamp()
+    return max(0.0, round(made - clock_origin, 3)) if clock_origin else 0.0
+
+
+def _check_noticed_in_time(arrival: Object, due: float, now: float, record: TrialRecord) -> None:
+    until = min(now, record.closed.at if record.closed else record.header.time_limit)
+    delay = until - max(due, _made_at(arrival, record.clock_origin))
+    if delay > tolerated_delay(record.header.time_limit):
+        raise InfrastructureError(
+            "OperatorLate", f"{key_of(arrival).name} waited {delay:.0f}s for the operator"
+        )
 
 
 def _order(arrival: Object) -> tuple[float, bool, str]:
@@ -70,9 +118,9 @@ def _order(arrival: Object) -> tuple[float, bool, str]:
     return seconds(spec["after"]), spec["last"], key_of(arrival).name
 
 
-def _why_refused(task: str, allowed: Collection[str], journal: TrialJournal) -> str | None:
+def _why_refused(task: str, allowed: Collection[str], record: TrialRecord) -> str | None:
     if task not in allowed:
         return f"the workload has no task {task!r}{suggestion(task, allowed)}"
-    if earlier := journal.record.tasks.get(task):
+    if earlier := record.tasks.get(task):
         return f"task {task!r} already arrived as {earlier.arrival}"
-    return TOO_LATE if journal.record.closed else None
+    return None if _is_open(record) else TOO_LATE

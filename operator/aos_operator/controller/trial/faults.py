@@ -13,10 +13,9 @@ from aos_operator.stream.terms import CloseReason, Grade, Outcome
 from aos_operator.stream.text import last_line, one_line
 
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
-# The kubelet's words when a pod passes its own limit, as opposed to the node running short.
-_OVER_OWN_STORAGE = re.compile(
-    "exceeds the total limit of containers|exceeded its local ephemeral storage limit"
-)
+# The kubelet's words when the sandbox passes its own limit, as opposed to the node running short. It
+# checks the pod's total first, and that is the sandbox's limit plus the proctor's generous one.
+_OVER_OWN_STORAGE = re.compile("exceeds the total limit of containers|sandbox exceeded its local ephemeral")
 
 
 class InfrastructureError(Exception):

@@ -8,7 +8,7 @@ from aos_operator.controller.conditions import Why
 from aos_operator.controller.trial.context import Trial
 from aos_operator.store.runs import load_latest_try
 from aos_operator.stream import journal
-from aos_operator.stream.events import Admitted, Ended, Event, Graded, OutputKept, Released, Started
+from aos_operator.stream.events import Admitted, Earlier, Ended, Event, Graded, OutputKept, Released, Started
 from aos_operator.stream.record import TrialRecord
 from aos_operator.timing import Wakeup
 
@@ -29,13 +29,14 @@ class TrialJournal:
         self.holds: dict[str, Why] = {}
 
     @classmethod
-    def begin(cls, trial: Trial, retry: int) -> "TrialJournal":
-        return cls(trial, trial.opening_events(retry), stored_bytes=0)
-
-    @classmethod
     async def resume(cls, trial: Trial) -> "TrialJournal":
         events, size = await load_latest_try(trial.services.store, trial.store_keys, trial.key.name)
-        return cls(trial, events, size) if events else cls.begin(trial, retry=0)
+        return cls(trial, events or trial.opening_events(0, Earlier()), size)
+
+    def next_try(self) -> "TrialJournal":
+        before = self.record.header.earlier
+        earlier = Earlier(clock_origin=before.clock_origin or self.record.clock_origin)
+        return TrialJournal(self._trial, self._trial.opening_events(self.retry + 1, earlier), stored_bytes=0)
 
     @property
     def retry(self) -> int:

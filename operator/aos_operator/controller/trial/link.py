@@ -77,7 +77,7 @@ class ProctorLink:
         async with asyncio.timeout(SILENCE_LIMIT):
             reader, writer = await asyncio.open_connection(address, m.PORT, ssl=self._tls, limit=LINE_LIMIT)
         try:
-            writer.write(frame(m.Follow(m.PROTOCOL, self._state.cursor)))
+            writer.write(frame(m.Follow(self._state.cursor)))
             hello = await self._receive(reader)
             if not isinstance(hello, m.Hello) or hello.protocol != m.PROTOCOL:
                 raise InfrastructureError("ProctorIncompatible", "the pod's proctor is of another version")

@@ -14,6 +14,7 @@ PROCTOR = "proctor"
 SANDBOX = "sandbox"
 
 _PROCTOR_USER = 65532
+_STORAGE = "ephemeral-storage"
 _LEAST_HEADROOM = 256 * MIB
 
 # nproc and free show the node. These tell common runtimes the truth.
@@ -101,8 +102,6 @@ def _sandbox(plan: RunPlan, task: str) -> Object:
         "cpu": cpu_text(size.millicores),
         "memory": bytes_text(memory_limit(size, plan.machine.memory_overrun)),
     }
-    if plan.spec.machine.storage:
-        limits["ephemeral-storage"] = str(plan.spec.machine.storage)
     told = {"AOS_CPUS": f"{size.cores:g}", "AOS_MEMORY_BYTES": str(size.memory_bytes)}
     return {
         "name": SANDBOX,
@@ -112,7 +111,10 @@ def _sandbox(plan: RunPlan, task: str) -> Object:
         # Arguments and no command, so that the image's entrypoint runs.
         "args": ["/bin/sh", "-c", _AWAIT_LOOP],
         "env": _env(told | dict.fromkeys(_THREAD_VARIABLES, str(math.ceil(size.cores)))),
-        "resources": {"requests": limits, "limits": limits},
+        "resources": {
+            "requests": limits | {_STORAGE: str(plan.spec.machine.storage or 0)},
+            "limits": limits | {_STORAGE: str(plan.resolved_machine_spec.storage)},
+        },
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {"runAsUser": 0, "capabilities": {"drop": ["NET_RAW"]}},
         "volumeMounts": [{"name": "shared", "mountPath": SHARED_FOLDER, "readOnly": True}],

@@ -8,28 +8,25 @@ import structlog
 from msgspec.structs import replace
 
 from aos_operator.controller.trial.context import Trial
-from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.machine import take_machine
 from aos_operator.controller.trial.pod_session import PodSession
+from aos_operator.controller.trial.punctuality import Punctuality
 from aos_operator.link.messages import Begin
-from aos_operator.stream.events import Admitted, ClockStarted, Closed, Event, Released, SandboxReady, Vacated
+from aos_operator.stream.events import (
+    Admitted,
+    ClockStarted,
+    Closed,
+    Ended,
+    Event,
+    Released,
+    SandboxReady,
+    Vacated,
+)
 from aos_operator.stream.policies import ALONE, build_policy
 from aos_operator.stream.queue import Queue
-from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.record import TaskRecord
 from aos_operator.timing import Clock
-
-
-def tolerated_delay(time_limit: float) -> float:
-    """How long the harness or the cluster may hold up a task on the clock before the try is void."""
-    return max(5.0, time_limit / 100)
-
-
-def delay_by_absence(record: TrialRecord, now: float) -> float:
-    """The longest that a task may have waited for an operator that was away since the last entry."""
-    now = min(now, record.header.time_limit)
-    unstarted = (task.due for task in record.tasks.values() if task.started is None and task.ended is None)
-    return max((now - max(due, record.latest) for due in unstarted), default=0.0)
 
 
 class QuotaStream:
@@ -42,7 +39,7 @@ class QuotaStream:
         self._queue = Queue(build_policy(header.policy), header.machine.size, header.time_limit)
         for event in journal.take_history():
             self._queue.apply(event)
-        self._tolerance = tolerated_delay(header.time_limit)
+        self.punctuality = Punctuality(self._record)
 
     def take(self, event: Event) -> None:
         self._queue.apply(event)
@@ -56,13 +53,19 @@ class QuotaStream:
                 if task.admitted is not None and not task.vacated:
                     pods.create_task(self._run_task(task, clock, machine_class))
             while True:
-                for event in self._queue.advance(clock.now()):
-                    self._journal.add(event)
-                    if isinstance(event, Admitted):
-                        pods.create_task(self._run_task(self._record.tasks[event.task], clock, machine_class))
+                for task in self._advance(clock.now()):
+                    pods.create_task(self._run_task(task, clock, machine_class))
                 if self._queue.close_reason:
                     break
                 await self._journal.changed.wait(self._queue.next_wake() - clock.now())
+
+    def _advance(self, now: float) -> list[TaskRecord]:
+        decisions = self._queue.advance(now)
+        for event in decisions:
+            self._journal.add(event)
+        admitted = [self._record.tasks[event.task] for event in decisions if isinstance(event, Admitted)]
+        self.punctuality.check_admissions(admitted, now)
+        return admitted
 
     def _start_clock(self) -> Clock:
         if self._record.clock_origin is None:
@@ -70,10 +73,7 @@ class QuotaStream:
             self.take(ClockStarted(at=0, unix_time=clock.unix_origin))
             return clock
         clock = Clock(max(self._record.latest, time.time() - self._record.clock_origin))
-        if (delay := delay_by_absence(self._record, clock.now())) > self._tolerance:
-            raise InfrastructureError(
-                "OperatorAbsent", f"a task waited {delay:.0f}s for an operator that was away"
-            )
+        self.punctuality.check_resumption(clock.now())
         return clock
 
     async def _run_task(self, task: TaskRecord, clock: Clock, machine_class: str) -> None:
@@ -83,8 +83,9 @@ class QuotaStream:
         number = list(self._record.tasks).index(task.id)
         name = f"{self._trial.key.name}-{self._journal.retry}-{number}"
         session = PodSession(self._trial, self._journal, name, _TaskPod(self, self._trial, task, clock))
-        await session.run(patience=self._tolerance, task=task.id, machine_class=machine_class)
+        await session.run(patience=self.punctuality.tolerance, task=task.id, machine_class=machine_class)
         self.take(Vacated(at=clock.now(), task=task.id))
+        self.punctuality.room_was_made(self._record.pods[name].latest)
 
 
 class _TaskPod:
@@ -113,7 +114,10 @@ class _TaskPod:
         )
 
     def take(self, event: Event) -> None:
+        if isinstance(event, Ended):
+            self._stream.punctuality.room_was_made(event.at)
         if isinstance(event, SandboxReady):
+            self._stream.punctuality.check_start_up(self._task, self._clock.now())
             self._stream.take(replace(event, at=self._clock.now()))
         # The pod's queue of one decides nothing that the trial's queue has not.
         elif not isinstance(event, Released | Admitted | Closed):
