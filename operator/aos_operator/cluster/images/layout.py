@@ -40,7 +40,7 @@ class Layout:
             blob.unlink()
         self._stamp.write_text(inputs)
 
-    def compose(self, rootfs: Path, settings: Mapping[str, Any]) -> None:
+    def compose(self, rootfs: Path, settings: Mapping[str, Any], *, made_by: str = "mmdebstrap") -> None:
         """Makes an image whose one layer is the given tar file, linked and not copied."""
         with rootfs.open("rb") as file:
             digest = "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
@@ -52,7 +52,7 @@ class Layout:
             "config": settings,
             "rootfs": {"type": "layers", "diff_ids": [digest]},
             "created": "1970-01-01T00:00:00Z",
-            "history": [{"created": "1970-01-01T00:00:00Z", "created_by": "mmdebstrap"}],
+            "history": [{"created": "1970-01-01T00:00:00Z", "created_by": made_by}],
         }
         manifest = {
             "schemaVersion": 2,

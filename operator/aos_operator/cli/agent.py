@@ -1,0 +1,55 @@
+"""aosctl agent: bundles of the real agents."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aos_operator.cli.cluster import errors_shown, load_archives
+from aos_operator.cluster.errors import ClusterError
+from aos_operator.cluster.home import Home
+
+app = typer.Typer(
+    help="Package coding agents so that they run in any task's image.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def build(
+    kind: Annotated[str, typer.Argument(help="claude-code, codex, kimi-code or mini-swe-agent.")],
+    version: Annotated[
+        str | None, typer.Option(help="An exact version. Default: the one that the adapter is tested with.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Only write an OCI archive, for another cluster. Needs no root."),
+    ] = None,
+) -> None:
+    """Make a bundle from the maker's package, load it into the embedded cluster, and print its name."""
+    from aos_operator.cluster.bundles import build as bundles
+
+    with errors_shown():
+        # Said now, and not after the build.
+        if output is None and not Home.default().kubeconfig.exists():
+            raise ClusterError("The cluster is not up. Run `aosctl cluster up` first, or give --output FILE.")
+        bundle = bundles.build(kind, version, bundles.default_cache(), _report)
+        if output is None:
+            load_archives([bundle.archive])
+        else:
+            _copy(bundle.archive, output)
+    typer.echo(bundle.image)
+
+
+def _copy(archive: Path, output: Path) -> None:
+    try:
+        shutil.copyfile(archive, output)
+    except OSError as error:
+        raise ClusterError(f"Cannot write {output}: {error.strerror or error}.") from None
+
+
+def _report(message: str) -> None:
+    typer.echo(message, err=True)
