@@ -1,0 +1,41 @@
+"""Claude Code, in print mode."""
+
+from aos_operator.agents.adapter import Adapter, always
+from aos_operator.api.endpoint import ModelApi
+
+SCRIPT = r"""
+set -euf
+home=$(mktemp -d)
+export CLAUDE_CONFIG_DIR="${CLAUDE_CONFIG_DIR:-$home}"
+export ANTHROPIC_BASE_URL="$AOS_MODEL_URL" ANTHROPIC_API_KEY="$AOS_MODEL_KEY"
+# The gateway serves one model, whichever alias asks.
+for alias in ANTHROPIC_MODEL ANTHROPIC_SMALL_FAST_MODEL CLAUDE_CODE_SUBAGENT_MODEL \
+    ANTHROPIC_DEFAULT_FABLE_MODEL ANTHROPIC_DEFAULT_OPUS_MODEL \
+    ANTHROPIC_DEFAULT_SONNET_MODEL ANTHROPIC_DEFAULT_HAIKU_MODEL; do
+    export "$alias=$AOS_MODEL_NAME"
+done
+# Without this it refuses to skip its permission prompts as root.
+export IS_SANDBOX="${IS_SANDBOX:-1}"
+export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="${CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC:-1}"
+export DISABLE_TELEMETRY="${DISABLE_TELEMETRY:-1}" DISABLE_AUTOUPDATER="${DISABLE_AUTOUPDATER:-1}"
+
+set --
+if [ -n "${AOS_MCP_URL:-}" ]; then
+    # A day, since todo_next is silent for as long as the model asks it to wait.
+    export MCP_TOOL_TIMEOUT="${MCP_TOOL_TIMEOUT:-86400000}"
+    export CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT="${CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT:-86400000}"
+    # Without alwaysLoad the model is shown only the tools' names, and must search for the rest.
+    printf '{"mcpServers": {"aos_pool": {"type": "http", "url": "%s", "alwaysLoad": true}}}' \
+        "$AOS_MCP_URL" > "$home/mcp.json"
+    set -- --mcp-config "$home/mcp.json"
+fi
+exec claude "$@" --print --verbose --output-format=stream-json --permission-mode=bypassPermissions \
+    ${AGENT_ARGS:-} < "$AOS_PROMPT_FILE"
+"""
+
+ADAPTER = Adapter(
+    launch=always(SCRIPT),
+    apis=(ModelApi.ANTHROPIC,),
+    needs_model=True,
+    version_command="claude --version",
+)

@@ -1,0 +1,118 @@
+"""What each adapter's script hands to its agent, whose place is taken by a program that reports it."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from aos_operator.agents import claude_code, codex, kimi_code, mini_swe_agent
+
+REPORTER = f"""#!{sys.executable}
+import json, os, sys
+print(json.dumps({{"arguments": sys.argv[1:], "env": dict(os.environ), "input": sys.stdin.read()}}))
+sys.exit(7)
+"""
+AWKWARD = '  --help "it\'s" $HOME `id` *\n\nkey: é'
+LONG = "\n".join([AWKWARD] * 25_000)
+MCP_URL = "http://127.0.0.1:1/token/mcp"
+HOMES = {
+    claude_code: "CLAUDE_CONFIG_DIR",
+    codex: "CODEX_HOME",
+    kimi_code: "KIMI_CODE_HOME",
+    mini_swe_agent: "MSWEA_GLOBAL_CONFIG_DIR",
+}
+
+
+@pytest.fixture
+def launch(tmp_path):
+    for name in ("claude", "codex", "kimi", "mini"):
+        (tmp_path / name).write_text(REPORTER)
+        (tmp_path / name).chmod(0o755)
+    homes = []
+
+    def run(agent, prompt=AWKWARD, **more):
+        (tmp_path / "prompt").write_text(prompt)
+        env = {
+            "PATH": f"{tmp_path}:/usr/bin:/bin",
+            "AOS_PROMPT_FILE": str(tmp_path / "prompt"),
+            "AOS_MODEL_URL": "http://127.0.0.1:1/token/v1",
+            "AOS_MODEL_NAME": "maker/model 1",
+            "AOS_MODEL_API": agent.ADAPTER.apis[0],
+            "AOS_MODEL_KEY": "placeholder",
+        }
+        done = subprocess.run(
+            ["sh", "-c", agent.SCRIPT],
+            env=env | more,
+            cwd=tmp_path,
+            input=b"",
+            capture_output=True,
+            timeout=60,
+        )
+        assert done.returncode == 7, done.stderr
+        seen = SimpleNamespace(**json.loads(done.stdout))
+        seen.home = Path(seen.env[HOMES[agent]])
+        homes.append(seen.home)
+        return seen
+
+    yield run
+    for home in homes:
+        shutil.rmtree(home)
+
+
+@pytest.mark.parametrize("agent", HOMES)
+def test_each_launch_has_its_own_home_outside_the_workspace(launch, tmp_path, agent):
+    first, second = launch(agent).home, launch(agent).home
+    assert first != second
+    assert not first.is_relative_to(tmp_path)
+
+
+@pytest.mark.parametrize("agent", HOMES)
+def test_the_users_arguments_are_split_and_not_expanded(launch, agent):
+    assert {"--effort", "*"} <= set(launch(agent, AGENT_ARGS="--effort *").arguments)
+
+
+@pytest.mark.parametrize("agent", [claude_code, codex])
+def test_a_long_prompt_arrives_whole_as_input(launch, agent):
+    assert launch(agent, LONG).input == LONG
+
+
+@pytest.mark.parametrize(("agent", "option"), [(kimi_code, "--prompt"), (mini_swe_agent, "--task")])
+def test_a_prompt_arrives_whole_as_an_argument(launch, agent, option):
+    assert f"{option}={AWKWARD}" in launch(agent).arguments
+
+
+def test_mini_gets_a_long_prompt_in_its_configuration(launch):
+    file = Path(launch(mini_swe_agent, LONG).arguments[-1].removeprefix("--config="))
+    assert yaml.safe_load(file.read_text()) == {"run": {"task": LONG}}
+
+
+def test_kimi_is_told_where_a_long_prompt_is(launch):
+    seen = launch(kimi_code, LONG)
+    assert seen.env["AOS_PROMPT_FILE"] in seen.arguments[-1]
+
+
+@pytest.mark.parametrize("agent", [claude_code, kimi_code])
+def test_only_a_manager_gets_the_dispatcher(launch, agent):
+    config = json.loads((launch(agent, AOS_MCP_URL=MCP_URL).home / "mcp.json").read_text())
+    assert config["mcpServers"]["aos_pool"]["url"] == MCP_URL
+    assert not (launch(agent).home / "mcp.json").exists()
+
+
+def test_only_a_managing_codex_gets_the_dispatcher(launch):
+    def config(**env):
+        return tomllib.loads((launch(codex, **env).home / "config.toml").read_text())
+
+    assert config(AOS_MCP_URL=MCP_URL)["mcp_servers"]["aos_pool"]["url"] == MCP_URL
+    assert "mcp_servers" not in config()
+
+
+def test_the_users_variables_overrule_a_default_but_not_the_model(launch):
+    env = launch(claude_code, AOS_MCP_URL=MCP_URL, MCP_TOOL_TIMEOUT="5", ANTHROPIC_MODEL="another").env
+    assert env["MCP_TOOL_TIMEOUT"] == "5"
+    assert {value for name, value in env.items() if name.endswith("_MODEL")} == {"maker/model 1"}
