@@ -46,6 +46,10 @@ spec:
       type: string
       jsonPath: .spec.agent.kind
       priority: 1
+    - name: Cost
+      type: number
+      jsonPath: .status.model.costUsd
+      priority: 1
     - name: Sharing
       type: string
       jsonPath: .status.machine.sharing
@@ -62,7 +66,7 @@ spec:
         - spec
         properties:
           spec:
-            description: What to measure. Only parallelism can be changed once the run exists.
+            description: What to measure. Only parallelism and budget can be changed once the run exists.
             required:
             - suite
             - agent
@@ -73,12 +77,20 @@ spec:
             - message: process External needs exactly one workload, one policy and one attempt
               rule: '!has(self.workloads) || self.workloads.all(w, w.arrivals.process != ''External'') || (size(self.workloads)
                 == 1 && size(self.policies) == 1 && self.attempts == 1)'
+            - message: budget needs a model
+              rule: '!has(self.budget) || has(self.model)'
+            - message: a budget in usd needs model.prices
+              rule: '!has(self.budget) || !has(self.model) || has(self.model.prices) || !has(self.budget.usd) && !(has(self.budget.perTrial)
+                && has(self.budget.perTrial.usd))'
             - rule: self.suite == oldSelf.suite
               message: 'suite cannot be changed: use a new name, or delete this object first'
               fieldPath: .suite
             - rule: self.agent == oldSelf.agent
               message: 'agent cannot be changed: use a new name, or delete this object first'
               fieldPath: .agent
+            - rule: has(self.model) == has(oldSelf.model) && (!has(self.model) || self.model == oldSelf.model)
+              message: 'model cannot be changed: use a new name, or delete this object first'
+              fieldPath: .model
             - rule: self.machine == oldSelf.machine
               message: 'machine cannot be changed: use a new name, or delete this object first'
               fieldPath: .machine
@@ -216,14 +228,37 @@ spec:
                   rule: '!has(self.pause) || self.kind == ''reference'''
                 properties:
                   kind:
-                    description: reference runs each task's own solution, noop does nothing, and command runs yours.
+                    description: reference runs each task's own solution, noop does nothing, and command runs yours. The others
+                      are those agents, unmodified, and need a model.
                     enum:
                     - reference
                     - noop
                     - command
+                    - claude-code
+                    - codex
+                    - mini-swe-agent
+                    - kimi-code
                     type: string
                   command:
-                    description: Shell text, run once per task with AOS_TASK_ID, AOS_INSTRUCTION_FILE and AOS_DEADLINE set.
+                    description: Shell text, run once per task, or once per stream under policy Agent, with the AOS_* variables
+                      set.
+                    maxLength: 262144
+                    minLength: 1
+                    type: string
+                  image:
+                    description: A bundle that holds the agent, as `aosctl agent build` makes. It is mounted read-only at
+                      /opt/agent.
+                    maxLength: 512
+                    minLength: 1
+                    pattern: ^\S*$
+                    type: string
+                  version:
+                    description: 'The version that the agent''s program must report. Default: any.'
+                    maxLength: 64
+                    pattern: ^[0-9][-0-9A-Za-z.]*$
+                    type: string
+                  setup:
+                    description: Shell text, run once in each sandbox before the clock starts. It has no access to the model.
                     maxLength: 262144
                     minLength: 1
                     type: string
@@ -260,6 +295,126 @@ spec:
                         - message: must be a duration such as 90s, 15m or 1h30m, at most 72h
                           rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                         default: 0s
+              model:
+                description: The model. The agent reaches it only through the proctor's gateway, which measures every turn.
+                required:
+                - name
+                - url
+                type: object
+                x-kubernetes-validations:
+                - message: keyHeader needs keySecretRef
+                  rule: '!has(self.keyHeader) || has(self.keySecretRef)'
+                properties:
+                  name:
+                    description: The model's name at the endpoint. A request for any other is refused.
+                    maxLength: 256
+                    pattern: ^[^\x00-\x1f\x7f]+$
+                    type: string
+                  api:
+                    description: OpenAI for Chat Completions and Responses, Anthropic for Messages.
+                    enum:
+                    - OpenAI
+                    - Anthropic
+                    type: string
+                    default: OpenAI
+                  url:
+                    description: The base URL, as that API's own client takes it.
+                    maxLength: 1024
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a base URL such as http://vllm:8000/v1, with no password and no query
+                      rule: self.matches('^https?://[^/?#@ ]+(/[^?# ]*)?$')
+                  keySecretRef:
+                    description: The API key, in a Secret in the run's namespace. Only the proctor's container gets it.
+                    required:
+                    - name
+                    - key
+                    type: object
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      key:
+                        description: The key within it.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                  keyHeader:
+                    description: 'The header that carries the key. Default: Authorization for OpenAI, x-api-key for Anthropic.'
+                    enum:
+                    - Authorization
+                    - x-api-key
+                    - api-key
+                    type: string
+                  prices:
+                    description: US dollars per million tokens. Without them no cost is recorded.
+                    required:
+                    - input
+                    - output
+                    type: object
+                    properties:
+                      input:
+                        description: For input that was neither read from the cache nor written to it.
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
+                      output:
+                        description: For output, reasoning included.
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
+                      cachedInput:
+                        description: 'For input read from the cache. Default: input.'
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
+                      cacheWrite:
+                        description: 'For input written to the cache. Default: input.'
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
+                  maxConcurrentRequests:
+                    description: Requests in flight over the whole run, divided equally among the trials that run at once.
+                    maximum: 100000
+                    minimum: 1
+                    type: integer
+                  maxLostPercent:
+                    description: The share of a trial's time that may be lost to 429s and outages before it is a ModelError.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                    default: 10
+              budget:
+                description: What may be spent on the model. It can be changed while the run goes on.
+                type: object
+                properties:
+                  usd:
+                    description: The run's cost at which it is suspended. Raise it to resume. Trials that it interrupts start
+                      again.
+                    maximum: 1000000000
+                    minimum: 0
+                    type: number
+                  perTrial:
+                    description: Once a trial has used any of these up, its next request ends it as BudgetExhausted.
+                    type: object
+                    properties:
+                      usd:
+                        description: Cost by model.prices.
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
+                      tokens:
+                        description: Input and output tokens, cached ones included.
+                        maximum: 9007199254740991
+                        minimum: 1
+                        type: integer
+                      turns:
+                        description: Requests that the model answered.
+                        maximum: 9007199254740991
+                        minimum: 1
+                        type: integer
               machine:
                 description: The CPU and memory that a workload's tasks share.
                 type: object
@@ -433,14 +588,18 @@ spec:
                   x-kubernetes-validations:
                   - message: 'slots applies only to kind: Fixed'
                     rule: '!has(self.slots) || self.kind == ''Fixed'''
+                  - message: 'prompt and tools apply only to kind: Agent'
+                    rule: '!has(self.prompt) && !has(self.tools) || self.kind == ''Agent'''
                   properties:
                     kind:
                       description: Sequential runs one task at a time, Fixed up to slots, and Unbounded each as it is released.
-                        All take the oldest first, and on a Quota machine wait until it fits.
+                        All take the oldest first, and on a Quota machine wait until it fits. With Agent, one agent claims
+                        its tasks over MCP.
                       enum:
                       - Sequential
                       - Fixed
                       - Unbounded
+                      - Agent
                       type: string
                     slots:
                       description: 'Tasks at once, for Fixed. Default: 2.'
@@ -454,6 +613,23 @@ spec:
                       x-kubernetes-validations:
                       - message: must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit
                         rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
+                    prompt:
+                      description: 'For Agent: text added to the prompt, which by itself suggests no strategy.'
+                      maxLength: 32768
+                      minLength: 1
+                      type: string
+                    tools:
+                      description: 'For Agent: tools beyond AOS-Bench''s five. Each makes the result less like the paper''s.'
+                      items:
+                        description: What the dispatcher can offer beyond AOS-Bench's five tools.
+                        enum:
+                        - todo_peek
+                        - todo_claim
+                        - todo_return
+                        - machine_status
+                        type: string
+                      maxItems: 4
+                      type: array
                 maxItems: 16
                 type: array
                 default:
@@ -509,10 +685,12 @@ spec:
             type: object
             properties:
               phase:
-                description: Succeeded means that the measurement is complete, whatever the agent scored.
+                description: Succeeded means that the measurement is complete, whatever the agent scored. Suspended means
+                  that budget.usd is spent.
                 enum:
                 - Pending
                 - Running
+                - Suspended
                 - Succeeded
                 - Failed
                 type: string
@@ -625,6 +803,38 @@ spec:
                     - Forfeit
                     - Kill
                     type: string
+              agentVersion:
+                description: The version that the agent's program reported.
+                type: string
+              model:
+                description: What went through the gateway, in void tries too. A sum that nothing went into is absent.
+                required:
+                - turns
+                - turnsWithoutUsage
+                - lostSeconds
+                type: object
+                properties:
+                  turns:
+                    description: Requests that the model answered.
+                    type: integer
+                  turnsWithoutUsage:
+                    description: Those for which the endpoint gave no token counts. The sums and the budget leave them out.
+                    type: integer
+                  inputTokens:
+                    description: Cached ones included.
+                    type: integer
+                  cachedTokens:
+                    description: Input that was read from the cache.
+                    type: integer
+                  outputTokens:
+                    description: Reasoning included.
+                    type: integer
+                  costUsd:
+                    description: By model.prices.
+                    type: number
+                  lostSeconds:
+                    description: Time lost to 429s and outages, in each trial's latest try.
+                    type: number
               progress:
                 description: How far the run has come.
                 required:
@@ -702,6 +912,14 @@ spec:
                       description: Grades that count as 0 because the grader gave no reward.
                       type: integer
                       default: 0
+                    promptDigest:
+                      description: The digest of what the agent was told under this policy, besides its tasks.
+                      type: string
+                    tools:
+                      description: The dispatcher's extra tools, if the policy had any.
+                      items:
+                        type: string
+                      type: array
                 type: array
               columns:
                 description: The first rows of results as text, for kubectl get. Programs should read results.

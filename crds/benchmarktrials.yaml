@@ -133,6 +133,7 @@ spec:
                 enum:
                 - Pending
                 - Running
+                - Suspended
                 - Succeeded
                 - Failed
                 type: string
@@ -191,6 +192,38 @@ spec:
               node:
                 description: The node of its first sandbox.
                 type: string
+              agentVersion:
+                description: The version that the agent's program reported.
+                type: string
+              model:
+                description: What went through the gateway, in void tries too. A sum that nothing went into is absent.
+                required:
+                - turns
+                - turnsWithoutUsage
+                - lostSeconds
+                type: object
+                properties:
+                  turns:
+                    description: Requests that the model answered.
+                    type: integer
+                  turnsWithoutUsage:
+                    description: Those for which the endpoint gave no token counts. The sums and the budget leave them out.
+                    type: integer
+                  inputTokens:
+                    description: Cached ones included.
+                    type: integer
+                  cachedTokens:
+                    description: Input that was read from the cache.
+                    type: integer
+                  outputTokens:
+                    description: Reasoning included.
+                    type: integer
+                  costUsd:
+                    description: By model.prices.
+                    type: number
+                  lostSeconds:
+                    description: Time lost to 429s and outages, in each trial's latest try.
+                    type: number
               tasks:
                 description: The trial's tasks by phase.
                 type: object

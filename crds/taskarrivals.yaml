@@ -131,6 +131,8 @@ spec:
                 - OutOfMemory
                 - OutOfDisk
                 - SandboxBroken
+                - BudgetExhausted
+                - ModelError
                 - InfrastructureError
                 - Cancelled
                 type: string
@@ -142,7 +144,7 @@ spec:
                 - NotGraded
                 type: string
               reward:
-                description: From 0 to 1. Absent after a GraderError, an InfrastructureError or a cancellation.
+                description: From 0 to 1. Absent after a GraderError, a ModelError, an InfrastructureError or a cancellation.
                 type: number
               passed:
                 description: Whether the reward is 1.

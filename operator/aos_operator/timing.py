@@ -11,6 +11,9 @@ class Clock:
     """A trial's clock. It is monotonic, so a change to the node's time moves no release."""
 
     def __init__(self, reading: float = 0.0) -> None:
+        self.restart(reading)
+
+    def restart(self, reading: float = 0.0) -> None:
         self._origin = time.monotonic() - reading
         self.unix_origin = time.time() - reading
 
@@ -44,3 +47,8 @@ async def first_of(*coroutines: Coroutine[Any, Any, None]) -> None:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
     next(task for task in tasks if task in done).result()
+
+
+def innermost(error: BaseException) -> BaseException:
+    """The first failure, out of the groups in which task groups wrap it."""
+    return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -45,5 +45,6 @@ ADAPTER = Adapter(
     launch=always(SCRIPT),
     apis=(ModelApi.OPENAI,),
     needs_model=True,
+    routes=("responses",),
     version_command="codex --version",
 )

@@ -1,9 +1,14 @@
 """Runs the user's shell text."""
 
-from aos_operator.agents.launch import Launch, Occasion
+from aos_operator.agents.adapter import Adapter, Occasion
+from aos_operator.agents.launch import Launch
 from aos_operator.api.agent import Agent
+from aos_operator.api.endpoint import ModelApi
 
 
-def launch(agent: Agent, occasion: Occasion) -> Launch:
+def _launch(agent: Agent, _: Occasion | None) -> Launch:
     assert agent.command is not None
     return Launch(agent.command)
+
+
+ADAPTER = Adapter(_launch, apis=tuple(ModelApi))

@@ -1,17 +1,15 @@
 """Which file serves which agent.kind."""
 
-from collections.abc import Callable
+from aos_operator.agents import claude_code, codex, command, kimi_code, mini_swe_agent, noop, reference
+from aos_operator.agents.adapter import Adapter
+from aos_operator.api.agent import AgentKind
 
-from aos_operator.agents import command, noop, reference
-from aos_operator.agents.launch import Launch, Occasion
-from aos_operator.api.agent import Agent, AgentKind
-
-_LAUNCHERS: dict[AgentKind, Callable[[Agent, Occasion], Launch]] = {
-    AgentKind.REFERENCE: reference.launch,
-    AgentKind.NOOP: noop.launch,
-    AgentKind.COMMAND: command.launch,
+ADAPTERS: dict[AgentKind, Adapter] = {
+    AgentKind.REFERENCE: reference.ADAPTER,
+    AgentKind.NOOP: noop.ADAPTER,
+    AgentKind.COMMAND: command.ADAPTER,
+    AgentKind.CLAUDE_CODE: claude_code.ADAPTER,
+    AgentKind.CODEX: codex.ADAPTER,
+    AgentKind.MINI_SWE_AGENT: mini_swe_agent.ADAPTER,
+    AgentKind.KIMI_CODE: kimi_code.ADAPTER,
 }
-
-
-def launch_for(agent: Agent, occasion: Occasion) -> Launch:
-    return _LAUNCHERS[agent.kind](agent, occasion)

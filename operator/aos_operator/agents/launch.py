@@ -1,19 +1,12 @@
 """All that a proctor knows about an agent."""
 
-from typing import NamedTuple
-
 from msgspec import Struct
 
-from aos_operator.suites.task import Task, Upload
+from aos_operator.suites.task import Upload
 
-
-class Occasion(NamedTuple):
-    """One task in one attempt. It is the same in every setting and under every policy."""
-
-    task: Task
-    seed: int
-    attempt: int
-    solution_folder: str
+# In a prompt, the proctor puts the time in place of this.
+DEADLINE = "{deadline}"
+BUNDLE_FOLDER = "/opt/agent"
 
 
 class Launch(Struct, frozen=True):

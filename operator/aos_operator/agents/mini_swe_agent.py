@@ -27,14 +27,16 @@ exec mini --yolo --exit-immediately --model="$provider/$AOS_MODEL_NAME" --output
     --config="model.model_kwargs.api_key=\"$AOS_MODEL_KEY\"" "$@" ${AGENT_ARGS:-}
 """
 
+# It has no --version, but names its version, among other things, whenever it starts.
+_VERSION = r"""
+said=$(MSWEA_GLOBAL_CONFIG_DIR=$(mktemp -d) MSWEA_SILENT_STARTUP= mini --help 2>&1)
+echo "$said" | grep -oE 'mini-swe-agent version [0-9a-z.]*[0-9]' || { echo "$said"; exit 1; }
+"""
+
 ADAPTER = Adapter(
     launch=always(SCRIPT),
     apis=(ModelApi.OPENAI, ModelApi.ANTHROPIC),
     needs_model=True,
     cannot_manage="it has no MCP client, so it cannot call the dispatcher's tools",
-    # It has no --version, but names its version whenever it starts.
-    version_command=(
-        "MSWEA_GLOBAL_CONFIG_DIR=$(mktemp -d) MSWEA_SILENT_STARTUP= mini --help"
-        " | grep -oE 'mini-swe-agent version [0-9a-z.]*[0-9]'"
-    ),
+    version_command=_VERSION,
 )

@@ -1,8 +1,5 @@
 """Does nothing. A grader that rewards it is broken."""
 
-from aos_operator.agents.launch import Launch, Occasion
-from aos_operator.api.agent import Agent
+from aos_operator.agents.adapter import Adapter, always
 
-
-def launch(agent: Agent, occasion: Occasion) -> Launch:
-    return Launch("exit 0")
+ADAPTER = Adapter(always("exit 0"), cannot_manage="it calls no tools")

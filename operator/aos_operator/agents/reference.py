@@ -2,17 +2,22 @@
 
 import shlex
 
-from aos_operator.agents.launch import Launch, Occasion
+from aos_operator.agents.adapter import Adapter, Occasion
+from aos_operator.agents.launch import Launch
 from aos_operator.api.agent import Agent
 from aos_operator.api.units import seconds
 from aos_operator.stream.arrivals import floored_normal, seeded
 from aos_operator.suites.task import SOLUTION_SCRIPT, Upload
 
 
-def launch(agent: Agent, occasion: Occasion) -> Launch:
+def _launch(agent: Agent, occasion: Occasion | None) -> Launch:
+    assert occasion is not None
     script = "exec " + shlex.quote(f"{occasion.solution_folder}/{SOLUTION_SCRIPT}")
     if agent.pause:
         random = seeded(occasion.seed, "pause", occasion.task.id, occasion.attempt)
         pause = floored_normal(random, seconds(agent.pause.mean), seconds(agent.pause.stddev))
         script = f"sleep {pause:.3f}\n{script}"
     return Launch(script, (Upload(occasion.solution_folder, occasion.task.solution),))
+
+
+ADAPTER = Adapter(_launch, cannot_manage="it only runs one task's solution")

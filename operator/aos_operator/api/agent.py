@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from aos_operator.api.model import Model, Rule
-from aos_operator.api.suite import Script
+from aos_operator.api.suite import Image, Script
 from aos_operator.api.units import Offset
 
 _VARIABLE = "^[A-Za-z_][A-Za-z0-9_]*$"
@@ -27,6 +27,10 @@ class AgentKind(StrEnum):
     REFERENCE = "reference"
     NOOP = "noop"
     COMMAND = "command"
+    CLAUDE_CODE = "claude-code"
+    CODEX = "codex"
+    MINI_SWE_AGENT = "mini-swe-agent"
+    KIMI_CODE = "kimi-code"
 
 
 class Pause(Model):
@@ -43,9 +47,16 @@ class Agent(Model):
     """The agent under test."""
 
     kind: AgentKind
-    """reference runs each task's own solution, noop does nothing, and command runs yours."""
+    """reference runs each task's own solution, noop does nothing, and command runs yours. The others
+    are those agents, unmodified, and need a model."""
     command: Script | None = None
-    """Shell text, run once per task with AOS_TASK_ID, AOS_INSTRUCTION_FILE and AOS_DEADLINE set."""
+    """Shell text, run once per task, or once per stream under policy Agent, with the AOS_* variables set."""
+    image: Image | None = None
+    """A bundle that holds the agent, as `aosctl agent build` makes. It is mounted read-only at /opt/agent."""
+    version: Annotated[str, Field(max_length=64, pattern="^[0-9][-0-9A-Za-z.]*$")] | None = None
+    """The version that the agent's program must report. Default: any."""
+    setup: Script | None = None
+    """Shell text, run once in each sandbox before the clock starts. It has no access to the model."""
     env: Environment = {}
     """More variables for the agent. Graders do not get them."""
     pause: Pause | None = None

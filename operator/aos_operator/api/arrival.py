@@ -31,7 +31,7 @@ class ArrivalStatus(Model):
     grade: Grade | None = None
     """Whether its grader ran and gave a reward."""
     reward: float | None = None
-    """From 0 to 1. Absent after a GraderError, an InfrastructureError or a cancellation."""
+    """From 0 to 1. Absent after a GraderError, a ModelError, an InfrastructureError or a cancellation."""
     passed: bool | None = None
     """Whether the reward is 1."""
     message: str | None = None

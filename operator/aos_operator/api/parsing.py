@@ -15,6 +15,7 @@ _PLAIN_WORDS = {
     "missing": "is required",
     "string_type": "must be text; put it in quotes",
     "int_type": "must be a whole number, without quotes",
+    "float_type": "must be a number, without quotes",
     "bool_type": "must be true or false, without quotes",
     "model_type": "must be a mapping of fields",
     "dict_type": "must be a mapping",

@@ -52,6 +52,7 @@ RUN = Resource(
         Column("Delta", ".status.columns.delta"),
         _AGE,
         Column("Agent", ".spec.agent.kind", wide=True),
+        Column("Cost", ".status.model.costUsd", "number", wide=True),
         Column("Sharing", ".status.machine.sharing", wide=True),
         _MESSAGE,
     ),

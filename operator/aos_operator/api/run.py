@@ -5,19 +5,20 @@ from typing import Annotated, Any
 from pydantic import Field, StrictBool, StrictInt
 
 from aos_operator.api.agent import Agent
+from aos_operator.api.endpoint import Budget, Endpoint
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import Name
 from aos_operator.api.suite import Image, SuiteSource
 from aos_operator.api.units import Bytes, Cpu, Duration
 from aos_operator.api.workload import ArrivalProcess, Workload
-from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind
+from aos_operator.stream.policies import DEFAULT_SLOTS, ExtraTool, PolicyKind
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 
 # A row of results per tier and policy keeps status under 300 KiB at these limits.
 MAX_WORKLOADS = 64
 MAX_POLICIES = 16
 
-MUTABLE_FIELDS = ("parallelism",)
+MUTABLE_FIELDS = ("parallelism", "budget")
 
 
 class MachineSpec(Model):
@@ -45,17 +46,29 @@ class Policy(Model):
 
     kind: PolicyKind
     """Sequential runs one task at a time, Fixed up to slots, and Unbounded each as it is released. All
-    take the oldest first, and on a Quota machine wait until it fits."""
+    take the oldest first, and on a Quota machine wait until it fits. With Agent, one agent claims
+    its tasks over MCP."""
     slots: Annotated[StrictInt, Field(ge=1, le=1000)] | None = None
     """Tasks at once, for Fixed. Default: 2."""
     name: Name | None = None
     """Unique in the run. Default: sequential, fixed-2, unbounded and so on."""
+    prompt: Annotated[str, Field(min_length=1, max_length=32 * 1024)] | None = None
+    """For Agent: text added to the prompt, which by itself suggests no strategy."""
+    tools: Annotated[list[ExtraTool], Field(max_length=len(ExtraTool))] | None = None
+    """For Agent: tools beyond AOS-Bench's five. Each makes the result less like the paper's."""
 
     rules = (
         Rule(
             "slots applies only to kind: Fixed",
             "!has(self.slots) || self.kind == 'Fixed'",
             lambda policy: policy.slots is None or policy.kind is PolicyKind.FIXED,
+        ),
+        Rule(
+            "prompt and tools apply only to kind: Agent",
+            "!has(self.prompt) && !has(self.tools) || self.kind == 'Agent'",
+            lambda policy: (
+                (policy.prompt is None and policy.tools is None) or policy.kind is PolicyKind.AGENT
+            ),
         ),
     )
 
@@ -76,11 +89,19 @@ def _external_is_single(spec: Any) -> bool:
     return len(workloads) == len(spec.policies) == spec.attempts == 1
 
 
+def _dollars_have_prices(spec: Any) -> bool:
+    if spec.budget is None or spec.model is None or spec.model.prices is not None:
+        return True
+    return spec.budget.usd is None and (spec.budget.per_trial is None or spec.budget.per_trial.usd is None)
+
+
 class RunSpec(Model):
-    """What to measure. Only parallelism can be changed once the run exists."""
+    """What to measure. Only parallelism and budget can be changed once the run exists."""
 
     suite: SuiteSource
     agent: Agent
+    model: Endpoint | None = None
+    budget: Budget | None = None
     machine: MachineSpec = MachineSpec()
     workloads: Annotated[list[Workload], Field(min_length=1, max_length=MAX_WORKLOADS)] | None = None
     """The streams to run. Default: one, named default, with every task and Normal arrivals."""
@@ -110,5 +131,16 @@ class RunSpec(Model):
             "!has(self.workloads) || self.workloads.all(w, w.arrivals.process != 'External')"
             " || (size(self.workloads) == 1 && size(self.policies) == 1 && self.attempts == 1)",
             _external_is_single,
+        ),
+        Rule(
+            "budget needs a model",
+            "!has(self.budget) || has(self.model)",
+            lambda spec: spec.budget is None or spec.model is not None,
+        ),
+        Rule(
+            "a budget in usd needs model.prices",
+            "!has(self.budget) || !has(self.model) || has(self.model.prices)"
+            " || !has(self.budget.usd) && !(has(self.budget.perTrial) && has(self.budget.perTrial.usd))",
+            _dollars_have_prices,
         ),
     )

@@ -10,6 +10,7 @@ from aos_operator.api.run import MachineSpec
 class Phase(StrEnum):
     PENDING = "Pending"
     RUNNING = "Running"
+    SUSPENDED = "Suspended"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
 
@@ -46,6 +47,29 @@ class Result(Model):
     """Tasks times attempts left out of both settings, because infrastructure failed in either."""
     grader_errors: int = 0
     """Grades that count as 0 because the grader gave no reward."""
+    prompt_digest: str | None = None
+    """The digest of what the agent was told under this policy, besides its tasks."""
+    tools: list[str] | None = None
+    """The dispatcher's extra tools, if the policy had any."""
+
+
+class ModelUse(Model):
+    """What went through the gateway, in void tries too. A sum that nothing went into is absent."""
+
+    turns: int
+    """Requests that the model answered."""
+    turns_without_usage: int
+    """Those for which the endpoint gave no token counts. The sums and the budget leave them out."""
+    input_tokens: int | None = None
+    """Cached ones included."""
+    cached_tokens: int | None = None
+    """Input that was read from the cache."""
+    output_tokens: int | None = None
+    """Reasoning included."""
+    cost_usd: float | None = None
+    """By model.prices."""
+    lost_seconds: float
+    """Time lost to 429s and outages, in each trial's latest try."""
 
 
 class Progress(Model):
@@ -84,7 +108,8 @@ class RunStatus(Model):
     """Progress and results, written by the operator."""
 
     phase: Phase = Phase.PENDING
-    """Succeeded means that the measurement is complete, whatever the agent scored."""
+    """Succeeded means that the measurement is complete, whatever the agent scored. Suspended means that
+    budget.usd is spent."""
     message: str | None = None
     """What the run waits for, or how it ended."""
     conditions: Conditions = []
@@ -99,6 +124,9 @@ class RunStatus(Model):
     """The digest of the suite's content."""
     machine: MachineSpec | None = None
     """The machine, with its defaults resolved."""
+    agent_version: str | None = None
+    """The version that the agent's program reported."""
+    model: ModelUse | None = None
     progress: Progress | None = None
     results: list[Result] = []
     """A row per tier and policy. Until the run ends they cover only the trials that have finished."""

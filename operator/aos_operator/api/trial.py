@@ -3,7 +3,7 @@
 from aos_operator.api.conditions import Conditions, Timestamp
 from aos_operator.api.model import Model
 from aos_operator.api.names import Name, TaskId
-from aos_operator.api.run_status import Phase
+from aos_operator.api.run_status import ModelUse, Phase
 from aos_operator.stream.terms import Setting
 
 
@@ -52,6 +52,9 @@ class TrialStatus(Model):
     """When the trial's clock read 0."""
     node: str | None = None
     """The node of its first sandbox."""
+    agent_version: str | None = None
+    """The version that the agent's program reported."""
+    model: ModelUse | None = None
     tasks: TaskTotals = TaskTotals()
     score: float | None = None
     """The mean reward in points, once the trial has succeeded."""

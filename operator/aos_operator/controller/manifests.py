@@ -1,8 +1,5 @@
 """The objects that the operator makes, but for the pod."""
 
-from collections.abc import Sequence
-from itertools import accumulate
-
 from aos_operator.api import names, resources
 from aos_operator.api.arrival import ArrivalSpec
 from aos_operator.api.model import API_VERSION
@@ -77,14 +74,10 @@ def quota_manifest(
     labels: dict[str, str],
     machine_class: str,
     machine: Size,
-    tasks: Sequence[Size],
+    pods: int,
     proctor: Size,
 ) -> Object:
     """The machine, plus a proctor for each of the most pods that can be in it at once."""
-    pods = min(
-        _most_within(machine.millicores, [task.millicores for task in tasks]),
-        _most_within(machine.memory_bytes, [task.memory_bytes for task in tasks]),
-    )
     scope = {"scopeName": "PriorityClass", "operator": "In", "values": [machine_class]}
     return {
         "apiVersion": "v1",
@@ -99,7 +92,3 @@ def quota_manifest(
             },
         },
     }
-
-
-def _most_within(room: int, amounts: list[int]) -> int:
-    return sum(total <= room for total in accumulate(sorted(amounts)))

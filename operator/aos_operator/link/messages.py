@@ -20,6 +20,7 @@ HEARTBEAT_SECONDS = 5.0
 IDENTITY_VARIABLE = "AOS_LINK_IDENTITY"
 PEER_VARIABLE = "AOS_LINK_PEER"
 NODE_VARIABLE = "AOS_NODE"
+KEY_VARIABLE = "AOS_ENDPOINT_KEY"
 SHARED_FOLDER = "/aos"
 PRIVATE_FOLDER = "/proctor"
 LOOP_SCRIPT = "loop.sh"
@@ -50,7 +51,6 @@ class Offer(Message, frozen=True):
     timeout: float | None
     inputs: tuple[Upload, ...]
     launch: Launch
-    env: dict[str, str]
     grader: Grader
 
     @property
@@ -63,12 +63,57 @@ class Seal(Message, frozen=True):
     last_due: float
 
 
+class AgentSetup(Struct, frozen=True):
+    env: dict[str, str]
+    briefing: str  # the prompt, up to a task's instruction
+    script: str | None = None
+    version_command: str = ""
+    version: str | None = None  # what that must print
+
+
+class Manager(Struct, frozen=True):
+    launch: Launch
+    workdir: str | None
+
+
+class TokenPrices(Struct, frozen=True):
+    """Dollars per million."""
+
+    input: float
+    cached: float
+    cache_write: float
+    output: float
+
+
+class ModelSettings(Struct, frozen=True):
+    name: str
+    api: str
+    url: str  # to which a route such as chat/completions is added
+    key_header: str
+    prices: TokenPrices | None = None
+    probe_routes: tuple[str, ...] = ()  # one of them must answer before the clock starts
+
+
+class Allowance(Message, frozen=True):
+    """Limits on this pod's totals. It comes before Begin, and again whenever it changes."""
+
+    requests: int | None = None  # in flight at once
+    turns: int | None = None
+    tokens: int | None = None
+    usd: float | None = None
+    run_usd: float | None = None
+    is_used_up: bool = False  # another pod of the trial has reached its budget
+
+
 class Begin(Message, frozen=True):
     policy: PolicySettings
     size: Size  # what the sandbox's tasks may use
     forfeit: bool  # stop at the first sample over size.memory_bytes
     time_limit: float
-    clock: float | None  # the trial's clock now; None to start one at 0
+    clock: float | None  # the trial's clock now; None to start one at 0 after set-up
+    agent: AgentSetup
+    manager: Manager | None = None
+    model: ModelSettings | None = None
 
 
 class Hello(Message, frozen=True):
@@ -81,11 +126,11 @@ class Heartbeat(Message, frozen=True):
     pass
 
 
-ToProctor = Follow | Blob | Offer | Seal | Begin
+ToProctor = Follow | Blob | Offer | Seal | Allowance | Begin
 
 
 class Journalled(Message, frozen=True):
-    """After an OutputKept event comes the output itself."""
+    """After an OutputKept or a Turn come the `size` bytes that were kept."""
 
     event: Event
 

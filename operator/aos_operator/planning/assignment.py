@@ -1,11 +1,14 @@
-"""What a proctor is told about its tasks."""
+"""What a proctor is told about its tasks, its agent and its model."""
 
-from aos_operator.agents.kinds import launch_for
-from aos_operator.agents.launch import Occasion
+from aos_operator.agents import prompts
+from aos_operator.agents.adapter import Occasion
+from aos_operator.api.endpoint import Endpoint, KeyHeader, ModelApi, Prices
 from aos_operator.api.names import slug
-from aos_operator.link.messages import Offer
+from aos_operator.api.trial import TrialSpec
+from aos_operator.link.messages import AgentSetup, Begin, Manager, ModelSettings, Offer, TokenPrices
 from aos_operator.planning.plan import RunPlan
-from aos_operator.stream.terms import Sharing
+from aos_operator.stream.policies import ALONE
+from aos_operator.stream.terms import MemoryOverrun, Sharing
 
 
 def offer(plan: RunPlan, task_id: str, attempt: int, due: float) -> Offer:
@@ -20,7 +23,67 @@ def offer(plan: RunPlan, task_id: str, attempt: int, due: float) -> Offer:
         workdir=task.workdir,
         timeout=task.timeout,
         inputs=task.inputs,
-        launch=launch_for(plan.spec.agent, Occasion(task, plan.spec.seed, attempt, solution_folder)),
-        env=plan.spec.agent.env,
+        launch=plan.adapter.launch(plan.spec.agent, Occasion(task, plan.spec.seed, attempt, solution_folder)),
         grader=task.grader,
+    )
+
+
+def begin(plan: RunPlan, trial: TrialSpec, task: str, *, clock: float | None, probe_model: bool) -> Begin:
+    """`task` is any of the pod's tasks. A pod that is given the trial's `clock` holds that task alone."""
+    agent, size, overrun = plan.spec.agent, plan.sandbox_size(task), plan.machine.memory_overrun
+    model = plan.spec.model
+    policy = plan.policies[trial.policy] if trial.policy and clock is None else ALONE
+    manager = (
+        Manager(plan.adapter.launch(agent, None), plan.tasks[task].workdir)
+        if policy.is_managed_by_agent
+        else None
+    )
+    return Begin(
+        policy=policy,
+        size=size,
+        forfeit=overrun is MemoryOverrun.FORFEIT,
+        time_limit=plan.time_limit(trial),
+        clock=clock,
+        agent=AgentSetup(
+            env=agent.env,
+            briefing=prompts.briefing(policy, size, overrun),
+            script=agent.setup,
+            version_command=plan.adapter.version_command,
+            version=agent.version,
+        ),
+        manager=manager,
+        model=_model_settings(model, plan.adapter.routes, probe=probe_model) if model else None,
+    )
+
+
+def prompt_digest(plan: RunPlan, policy: str | None) -> str | None:
+    """Under Quota the size in a prompt is the task's, so the digest is taken with the machine's."""
+    if not plan.adapter.apis:
+        return None
+    settings = plan.policies.get(policy or "")
+    return prompts.digest(prompts.briefing(settings, plan.machine.size, plan.machine.memory_overrun))
+
+
+def _model_settings(model: Endpoint, routes: tuple[str, ...], *, probe: bool) -> ModelSettings:
+    url, is_anthropic = model.url.rstrip("/"), model.api is ModelApi.ANTHROPIC
+    usual_routes = ("messages",) if is_anthropic else ("chat/completions", "responses")
+    return ModelSettings(
+        name=model.name,
+        api=model.api.value,
+        # Anthropic's clients add the version to the base URL themselves, and OpenAI's do not.
+        url=url.removesuffix("/v1") + "/v1" if is_anthropic else url,
+        key_header=(
+            model.key_header or (KeyHeader.X_API_KEY if is_anthropic else KeyHeader.AUTHORIZATION)
+        ).value,
+        prices=_token_prices(model.prices) if model.prices else None,
+        probe_routes=(routes or usual_routes) if probe else (),
+    )
+
+
+def _token_prices(prices: Prices) -> TokenPrices:
+    return TokenPrices(
+        input=prices.input,
+        cached=prices.input if prices.cached_input is None else prices.cached_input,
+        cache_write=prices.input if prices.cache_write is None else prices.cache_write,
+        output=prices.output,
     )

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from aos_operator.api.agent import AgentKind
 from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem, suggestion
 from aos_operator.api.run import RunSpec
 from aos_operator.api.units import bytes_text, cpu_text, seconds
 from aos_operator.api.workload import Workload
+from aos_operator.planning.agent_checks import agent_problems
 from aos_operator.planning.plan import RunPlan, policy_settings
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.task import Suite
@@ -20,7 +20,7 @@ MAX_ARRIVALS = 100_000
 def checked_plan(spec: RunSpec, suite: Suite) -> RunPlan:
     plan = RunPlan(spec, suite)
     # The second round looks tasks up by id, so it needs the first to have passed.
-    for checks in ((_names, _workload_tasks, _machine), (_sizes, _images, _solutions, _counts)):
+    for checks in ((_names, _workload_tasks, _machine), (_sizes, _images, _counts, agent_problems)):
         if problems := [problem for check in checks for problem in check(plan)]:
             raise InvalidInputError(problems)
     return plan
@@ -107,15 +107,6 @@ def _images(plan: RunPlan) -> Iterator[Problem]:
                 f"tasks {first!r} and {second!r} name different images but share one container;"
                 " set an image that serves both, or use sharing: Quota",
             )
-
-
-def _solutions(plan: RunPlan) -> Iterator[Problem]:
-    if plan.spec.agent.kind is AgentKind.REFERENCE:
-        for task in plan.used_tasks:
-            if not plan.tasks[task].solution:
-                yield Problem(
-                    "spec.agent.kind", f"reference runs solutions and task {task!r} has none; add one"
-                )
 
 
 def _counts(plan: RunPlan) -> Iterator[Problem]:

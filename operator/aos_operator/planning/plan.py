@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
+from aos_operator.agents.adapter import Adapter
+from aos_operator.agents.kinds import ADAPTERS
 from aos_operator.api import units
 from aos_operator.api.run import MachineSpec, Policy, RunSpec
 from aos_operator.api.trial import TrialSpec
@@ -35,6 +38,10 @@ class RunPlan:
     @cached_property
     def tasks(self) -> Mapping[str, Task]:
         return {task.id: task for task in self.suite.tasks}
+
+    @property
+    def adapter(self) -> Adapter:
+        return ADAPTERS[self.spec.agent.kind]
 
     @cached_property
     def machine(self) -> Machine:
@@ -83,6 +90,31 @@ class RunPlan:
             self.tasks[task].millicores or min(DEFAULT_TASK_SIZE.millicores, machine.millicores),
             self.tasks[task].memory_bytes or min(DEFAULT_TASK_SIZE.memory_bytes, machine.memory_bytes),
         )
+
+    def most_pods(self, workload: str | None, policy: str | None) -> int:
+        """How many of a trial's pods can have an agent running at once."""
+        if workload is None or policy is None or self.machine.sharing is Sharing.CONTAINER:
+            return 1
+        settings, fitting = self.policies[policy], self.most_fitting[workload]
+        return 1 if settings.kind is PolicyKind.SEQUENTIAL else min(settings.slots or fitting, fitting)
+
+    @cached_property
+    def most_pods_in_any_trial(self) -> int:
+        return max(
+            (self.most_pods(it, policy) for it in self.workloads for policy in self.policies), default=1
+        )
+
+    @cached_property
+    def most_fitting(self) -> Mapping[str, int]:
+        """By workload: no more of its tasks than this fit a Quota machine together."""
+        machine, fitting = self.machine.size, {}
+        for name, workload in self.workloads.items():
+            sizes = [self.sandbox_size(task) for task in self.task_ids(workload)]
+            fitting[name] = min(
+                _most_within(machine.millicores, [size.millicores for size in sizes]),
+                _most_within(machine.memory_bytes, [size.memory_bytes for size in sizes]),
+            )
+        return fitting
 
     def image(self, task: str) -> str:
         return self.spec.machine.image or self.tasks[task].image
@@ -145,8 +177,13 @@ class RunPlan:
 def policy_settings(policy: Policy) -> PolicySettings:
     slots = (policy.slots or DEFAULT_SLOTS) if policy.kind is PolicyKind.FIXED else None
     default_name = policy.kind.lower() + (f"-{slots}" if slots else "")
-    return PolicySettings(policy.name or default_name, policy.kind, slots)
+    tools = tuple(sorted(set(policy.tools or ())))
+    return PolicySettings(policy.name or default_name, policy.kind, slots, policy.prompt, tools)
 
 
 def tier_of(workload: Workload) -> str:
     return workload.tier or workload.name
+
+
+def _most_within(room: int, amounts: list[int]) -> int:
+    return sum(total <= room for total in accumulate(sorted(amounts)))

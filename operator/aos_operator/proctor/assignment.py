@@ -1,6 +1,6 @@
 """What the operator has sent so far."""
 
-from aos_operator.link.messages import Begin, Offer, Seal
+from aos_operator.link.messages import Allowance, Begin, Offer, Seal
 from aos_operator.stream.events import Event, Scheduled, Sealed
 from aos_operator.timing import Clock, Wakeup
 
@@ -9,10 +9,11 @@ class Assignment:
     def __init__(self) -> None:
         self.offers: dict[str, Offer] = {}
         self.begun: tuple[Begin, Clock] | None = None
+        self.allowance = Allowance()
         self.changed = Wakeup()
         self._news: list[Event] = []
 
-    def take(self, message: Offer | Seal | Begin) -> None:
+    def take(self, message: Offer | Seal | Allowance | Begin) -> None:
         """After a dropped connection a message may come twice. The first counts."""
         match message:
             case Offer() if message.task not in self.offers:
@@ -20,6 +21,8 @@ class Assignment:
                 self._news.append(Scheduled(at=0, task=message.task, due=message.due))
             case Seal():
                 self._news.append(Sealed(at=0, last_due=message.last_due))
+            case Allowance():
+                self.allowance = message
             case Begin() if self.begun is None:
                 self.begun = message, Clock(message.clock or 0.0)
         self.changed.notify()

@@ -10,17 +10,12 @@ import os
 from pathlib import Path
 
 from aos_operator.link.messages import LOOP_SCRIPT
+from aos_operator.proctor.errors import SandboxLostError
 
 # The loop shares the sandbox's CPU limit, so under load an answer can take seconds.
 ANSWER_SECONDS = 30
 _LONGEST_ANSWER = 256
 _MEDDLED = "something in the sandbox wrote to its link with the proctor"
-
-
-class SandboxLostError(Exception):
-    def __init__(self, message: str, *, exited: bool = False) -> None:
-        super().__init__(message)
-        self.exited = exited
 
 
 def open_pipe(path: Path, flags: int) -> int:

@@ -16,7 +16,7 @@ _READS_TO_DRAIN = 17
 
 
 class Command:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, kept_at_each_end: int) -> None:
         self._channel = channel
         self._loop = asyncio.get_running_loop()
         self._ended = asyncio.Event()
@@ -25,7 +25,7 @@ class Command:
         self.number = channel.next_number()
         self.folder = channel.folder / "commands" / str(self.number)
         self.folder.mkdir(parents=True)
-        self.output = BoundedOutput()
+        self.output = BoundedOutput(kept_at_each_end)
         self.exit_code: int | None = None  # stays None if it was killed along with the process waiting for it
         self.waiter_pid: int | None = None
 

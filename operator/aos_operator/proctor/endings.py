@@ -17,6 +17,10 @@ def outcome_of_exit(
         return Outcome.COMPLETED, ""
     if oom_killed and (alone or exit_code in _KILLED):
         return Outcome.OUT_OF_MEMORY, "the kernel killed a process at the memory limit"
+    return Outcome.GAVE_UP, describe_exit(exit_code, output)
+
+
+def describe_exit(exit_code: int | None, output: bytes) -> str:
     ending = "was killed" if exit_code is None else f"exited {exit_code}"
     said = last_line(output)
-    return Outcome.GAVE_UP, f"the agent {ending}" + (f": {said}" if said else "")
+    return f"the agent {ending}" + (f": {said}" if said else "")

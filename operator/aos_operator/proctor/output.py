@@ -6,7 +6,7 @@ KEPT_AT_EACH_END = 256 * 1024
 class BoundedOutput:
     """Keeps the beginning and the end: what a program set out to do, and how it ended."""
 
-    def __init__(self, kept_at_each_end: int = KEPT_AT_EACH_END) -> None:
+    def __init__(self, kept_at_each_end: int) -> None:
         self._limit = kept_at_each_end
         self._head = bytearray()
         self._tail = bytearray()

@@ -7,6 +7,7 @@ from aos_operator.link.messages import Begin
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.sandbox import Reading, Sandbox
 from aos_operator.stream.events import Sampled
+from aos_operator.stream.usage import Usage
 from aos_operator.timing import Clock
 
 PERIOD = 0.5
@@ -28,6 +29,7 @@ class Sampler:
         self._rules = rules
         self._on_overrun = on_overrun
         self.oom_kills = 0
+        self.usage = Usage()
 
     async def run(self) -> None:
         while True:
@@ -37,9 +39,9 @@ class Sampler:
     async def sample(self) -> None:
         reading = await self._sandbox.read()
         cpu_seconds = round(reading.cpu_seconds, 4)
-        self._journal.add(
-            Sampled(at=self._clock.now(), cpu_seconds=cpu_seconds, memory_bytes=reading.memory_bytes)
-        )
+        sample = Sampled(at=self._clock.now(), cpu_seconds=cpu_seconds, memory_bytes=reading.memory_bytes)
+        self._journal.add(sample)
+        self.usage.add(sample)
         self.oom_kills = reading.oom_kills
         if self._rules.forfeit and (overrun := describe_overrun(reading, self._rules.size.memory_bytes)):
             self._on_overrun(overrun)

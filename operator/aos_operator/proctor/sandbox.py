@@ -8,8 +8,10 @@ from pathlib import Path
 from shlex import quote
 from typing import NamedTuple
 
-from aos_operator.proctor.channel import Channel, SandboxLostError
+from aos_operator.proctor.channel import Channel
 from aos_operator.proctor.command import Command
+from aos_operator.proctor.errors import SandboxLostError
+from aos_operator.proctor.output import KEPT_AT_EACH_END
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import Upload
 
@@ -40,12 +42,9 @@ class Sandbox:
         self._blobs = blobs
         self._stop_tree_script = Path(__file__).with_name("stop_tree.sh").read_text()
 
-    def new_command(self) -> Command:
-        return Command(self._channel)
-
     @contextmanager
-    def command(self) -> Iterator[Command]:
-        with closing(self.new_command()) as command:
+    def command(self, kept_at_each_end: int = KEPT_AT_EACH_END) -> Iterator[Command]:
+        with closing(Command(self._channel, kept_at_each_end)) as command:
             yield command
 
     async def chore(self, script: str) -> bytes:

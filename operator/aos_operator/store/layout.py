@@ -34,4 +34,9 @@ class RunKeys(NamedTuple):
         return f"{self.folder}/trials/{trial}/{retry}/journal.jsonl"
 
     def output(self, trial: str, retry: int, task: str, source: str) -> str:
-        return f"{self.folder}/trials/{trial}/{retry}/output/{slug(task)}/{slug(source)}.log"
+        """With no task, it is that of the agent that managed the stream."""
+        name = f"output/{slug(task)}/{slug(source)}.log" if task else "manager.log"
+        return f"{self.folder}/trials/{trial}/{retry}/{name}"
+
+    def turn(self, trial: str, retry: int, pod: str, number: int) -> str:
+        return f"{self.folder}/trials/{trial}/{retry}/turns/{pod}/{number}.bin"

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from aos_operator.stream.policies import PolicySettings
+from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import NOTHING, CloseReason, Grade, Machine, Outcome, Setting, Size
 
 
@@ -18,6 +19,8 @@ class Earlier(Struct, frozen=True, rename="camel", omit_defaults=True):
     """What a try inherits from those before it."""
 
     clock_origin: float | None = None  # of the first whose clock started
+    faults: int = 0  # tries that count against spec.retries
+    spend: Spend = Spend()
 
 
 class Opened(Entry, frozen=True, kw_only=True):
@@ -36,6 +39,8 @@ class Opened(Entry, frozen=True, kw_only=True):
     workload: str = ""
     tier: str = ""
     policy: PolicySettings | None = None
+    model: str = ""
+    prompt_digest: str = ""
     earlier: Earlier = Earlier()
 
 
@@ -55,6 +60,12 @@ class Sealed(Entry, frozen=True, kw_only=True):
 class SandboxReady(Entry, frozen=True, kw_only=True):
     readings: str  # where samples come from: cgroup-v1, cgroup-v2 or none
     node: str
+
+
+class Prepared(Entry, frozen=True, kw_only=True):
+    """The agent is set up, and the model has answered."""
+
+    agent_version: str = ""
 
 
 class ClockStarted(Entry, frozen=True, kw_only=True):
@@ -77,6 +88,56 @@ class Started(Entry, frozen=True, kw_only=True):
     task: str
 
 
+class ManagerStarted(Entry, frozen=True, kw_only=True):
+    """The agent that manages the stream was started."""
+
+
+class Returned(Entry, frozen=True, kw_only=True):
+    """A claimed task went back to the queue."""
+
+    task: str
+
+
+class Turn(Entry, frozen=True, kw_only=True):
+    """One request to the model, at the time when it ended. Times are seconds; what is unknown is absent."""
+
+    route: str
+    sent: float
+    latency: float
+    number: int = 0  # within its pod
+    task: str = ""  # empty for an agent that manages the stream
+    status: int | None = None
+    error: str = ""
+    endpoint_failed: bool = False  # the error is a 429, an outage or a refused key
+    queued: float = 0.0  # behind model.maxConcurrentRequests, before it was sent
+    tool_time: float | None = None  # since the same agent's last turn, if it had no other in flight
+    time_to_first_token: float | None = None
+    time_per_output_token: float | None = None
+    input_tokens: int | None = None  # cached ones included
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    context_tokens: int | None = None  # input and output
+    request_bytes: int = 0
+    usd: float | None = None
+    size: int = 0  # of its kept bodies; 0 if they were not kept
+
+    @property
+    def is_answered(self) -> bool:
+        return self.status is not None and self.status < 300 and not self.endpoint_failed
+
+    @property
+    def spend(self) -> Spend:
+        return Spend(
+            turns=int(self.is_answered),
+            turns_without_usage=int(self.is_answered and self.context_tokens is None),
+            input_tokens=self.input_tokens or 0,
+            cached_tokens=self.cached_tokens or 0,
+            output_tokens=self.output_tokens or 0,
+            usd=self.usd or 0.0,
+        )
+
+
 class Sampled(Entry, frozen=True, kw_only=True):
     cpu_seconds: float  # since the sandbox started
     memory_bytes: int  # anonymous and shared
@@ -94,7 +155,7 @@ class Closed(Entry, frozen=True, kw_only=True):
 
 
 class OutputKept(Entry, frozen=True, kw_only=True):
-    task: str
+    task: str  # empty for an agent that manages the stream
     source: str  # agent or grader
     size: int
     dropped: int = 0
@@ -115,6 +176,13 @@ class SandboxLost(Entry, frozen=True, kw_only=True):
     message: str
     exited: bool = False
     grading: bool = False
+
+
+class Interrupted(Entry, frozen=True, kw_only=True):
+    """The proctor stopped for a cause that is not the agent's."""
+
+    cause: str
+    message: str
 
 
 class PodFinished(Entry, frozen=True, kw_only=True):
@@ -144,16 +212,21 @@ Event = (
     | Scheduled
     | Sealed
     | SandboxReady
+    | Prepared
     | ClockStarted
     | Released
     | Admitted
     | Started
+    | ManagerStarted
+    | Returned
+    | Turn
     | Sampled
     | Ended
     | Closed
     | OutputKept
     | Graded
     | SandboxLost
+    | Interrupted
     | PodFinished
     | Vacated
     | Finished

@@ -13,9 +13,9 @@ from aos_operator.stream.events import (
     Ended,
     Event,
     Released,
+    Returned,
     Scheduled,
     Sealed,
-    Started,
     Vacated,
 )
 from aos_operator.stream.policies.policy import Policy, View
@@ -26,6 +26,8 @@ _WHAT_STOPPED_IT = {
     CloseReason.TIME_LIMIT: "the time limit",
     CloseReason.MEMORY_OVERRUN: "the machine ran out of memory",
     CloseReason.SANDBOX_LOST: "the sandbox was lost",
+    CloseReason.BUDGET_EXHAUSTED: "the trial's budget was used up",
+    CloseReason.AGENT_EXITED: "the agent exited",
 }
 
 
@@ -57,15 +59,15 @@ class Queue:
         self._waiting: dict[str, None] = {}
         self._active: dict[str, None] = {}
         self._pending_is_sorted = True
-        self._started: set[str] = set()
+        self._release_order: dict[str, int] = {}
         self.close_reason: CloseReason | None = None
 
     @property
     def active(self) -> list[str]:
         return list(self._active)
 
-    def has_started(self, task: str) -> bool:
-        return task in self._started
+    def oldest_waiting(self) -> str | None:
+        return next(iter(self._waiting), None)
 
     def next_wake(self) -> float:
         """When time alone will next change something."""
@@ -82,12 +84,17 @@ class Queue:
             case Released(task=task):
                 del self._pending[task]
                 self._waiting[task] = None
+                self._release_order[task] = len(self._release_order)
             case Admitted(task=task):
                 del self._waiting[task]
                 self._active[task] = None
                 self._free -= self._scheduled[task].reserves
-            case Started(task=task):
-                self._started.add(task)
+            case Returned(task=task):
+                del self._active[task]
+                self._free += self._scheduled[task].reserves
+                self._waiting = dict.fromkeys(
+                    sorted([*self._waiting, task], key=self._release_order.__getitem__)
+                )
             case Ended(task=task):
                 for stage in (self._pending, self._waiting, self._active):
                     stage.pop(task, None)

@@ -5,8 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from aos_operator.stream import events as e
-from aos_operator.stream.terms import Grade, Outcome, Sharing, TaskPhase
+from aos_operator.stream.outages import Outages
+from aos_operator.stream.spend import Spend
+from aos_operator.stream.terms import Cause, CloseReason, Grade, Outcome, Sharing, TaskPhase
 from aos_operator.stream.usage import Usage
+
+TASK_EVENTS = (e.Released, e.Admitted, e.Started, e.Returned, e.Ended, e.Graded, e.Vacated)
 
 
 @dataclass
@@ -25,6 +29,10 @@ class TaskRecord:
     reward: float | None = None
     message: str = ""
 
+    @classmethod
+    def of(cls, event: e.Scheduled) -> "TaskRecord":
+        return cls(event.task, event.due, max(event.due, event.at), event.arrival)
+
     @property
     def phase(self) -> TaskPhase:
         if self.grade is not None:
@@ -35,6 +43,29 @@ class TaskRecord:
             return TaskPhase.RUNNING
         return TaskPhase.PENDING if self.released is None else TaskPhase.QUEUED
 
+    def apply(self, event: e.Event) -> None:
+        match event:
+            case e.Released():
+                self.released = event.at
+            case e.Admitted():
+                self.admitted = event.at
+            case e.Started():
+                self.started = event.at
+            case e.Returned():
+                self.admitted = self.started = None
+            case e.Vacated():
+                self.vacated = True
+            case e.Ended():
+                self.ended, self.outcome, self.message = event.at, event.outcome, event.message
+                # A task that nobody touched is not graded, so it cannot pass by luck.
+                if self.started is None:
+                    self.grade = Grade.NOT_GRADED
+                    self.reward = None if event.outcome is Outcome.CANCELLED else 0.0
+            case e.Graded():
+                self.grade, self.reward = event.grade, event.reward
+                self.outcome = event.outcome or self.outcome
+                self.message = "; ".join(filter(None, [self.message, event.message]))
+
 
 @dataclass
 class PodRecord:
@@ -42,7 +73,8 @@ class PodRecord:
     latest: float = 0.0
     node: str = ""
     agent_has_run: bool = False
-    lost: e.SandboxLost | None = None
+    spend: Spend = field(default_factory=Spend)
+    lost: e.SandboxLost | e.Interrupted | None = None
     finished: bool = False
 
 
@@ -53,6 +85,9 @@ class TrialRecord:
     pods: defaultdict[str, PodRecord] = field(default_factory=lambda: defaultdict(PodRecord))
     phases: Counter[TaskPhase] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
+    spend: Spend = field(default_factory=Spend)
+    outages: Outages = field(default_factory=Outages)
+    agent_version: str = ""
     latest: float = 0.0
     is_measured: bool = True  # False once a sandbox turns out to have no cgroup files to read
     clock_origin: float | None = None
@@ -69,22 +104,29 @@ class TrialRecord:
             record.apply(event)
         return record
 
+    @property
+    def lost_seconds(self) -> float:
+        return self.outages.seconds(self.closed.at if self.closed else self.latest)
+
+    @property
+    def spend_in_all_tries(self) -> Spend:
+        return self.header.earlier.spend + self.spend
+
     def apply(self, event: e.Event) -> list[str]:
         """Takes in one event, and returns the tasks that it changed."""
         self.latest = max(self.latest, event.at)
         if event.pod:
             self._apply_to_pod(self.pods[event.pod], event)
+        self._apply_to_outages(event)
         match event:
             case e.Scheduled():
-                self.tasks[event.task] = TaskRecord(
-                    event.task, event.due, max(event.due, event.at), event.arrival
-                )
+                self.tasks[event.task] = TaskRecord.of(event)
                 self.phases[TaskPhase.PENDING] += 1
                 return [event.task]
-            case e.Released() | e.Admitted() | e.Started() | e.Ended() | e.Graded() | e.Vacated():
+            case _ if isinstance(event, TASK_EVENTS):
                 task = self.tasks[event.task]
                 self.phases[task.phase] -= 1
-                _apply_to_task(task, event)
+                task.apply(event)
                 self.phases[task.phase] += 1
                 return [task.id]
             case e.ClockStarted():
@@ -108,7 +150,12 @@ class TrialRecord:
             case e.SandboxReady():
                 pod.node = event.node
                 self.is_measured &= event.readings != "none"
-            case e.Started():
+            case e.Prepared():
+                self.agent_version = event.agent_version
+            case e.Turn():
+                pod.spend += event.spend
+                self.spend += event.spend
+            case e.Started() | e.ManagerStarted():
                 pod.agent_has_run = True
             case e.Sampled():
                 self.usage.add(event)
@@ -116,37 +163,26 @@ class TrialRecord:
                 self.usage.stop(event.pod)
             case e.Closed():
                 self.usage.stop(event.pod)
-            case e.SandboxLost():
+            case e.SandboxLost() | e.Interrupted():
                 pod.lost = event
             case e.PodFinished():
                 pod.finished = True
 
+    def _apply_to_outages(self, event: e.Event) -> None:
+        match event:
+            case e.Turn():
+                self.outages.add(event)
+            case e.Ended():
+                self.outages.end(event.task, event.at, gave_up=event.outcome is Outcome.GAVE_UP)
+            case e.Closed():
+                self.outages.end("", event.at, gave_up=event.reason is CloseReason.AGENT_EXITED)
+
     def _void(self, abort: e.Aborted) -> list[str]:
         """A stream that lost any part is no longer the stream that was asked for, so none of it counts."""
+        by_model = abort.reason in (Cause.MODEL_ERROR, Cause.MODEL_REFUSED)
+        outcome = Outcome.MODEL_ERROR if by_model else Outcome.INFRASTRUCTURE_ERROR
         for task in self.tasks.values():
-            task.outcome, task.grade, task.reward = Outcome.INFRASTRUCTURE_ERROR, Grade.NOT_GRADED, None
+            task.outcome, task.grade, task.reward = outcome, Grade.NOT_GRADED, None
             task.message = abort.message
         self.phases = Counter({TaskPhase.FINISHED: len(self.tasks)})
         return list(self.tasks)
-
-
-def _apply_to_task(task: TaskRecord, event: e.Event) -> None:
-    match event:
-        case e.Released():
-            task.released = event.at
-        case e.Admitted():
-            task.admitted = event.at
-        case e.Started():
-            task.started = event.at
-        case e.Vacated():
-            task.vacated = True
-        case e.Ended():
-            task.ended, task.outcome, task.message = event.at, event.outcome, event.message
-            # A task that nobody touched is not graded, so it cannot pass by luck.
-            if task.started is None:
-                task.grade = Grade.NOT_GRADED
-                task.reward = None if event.outcome is Outcome.CANCELLED else 0.0
-        case e.Graded():
-            task.grade, task.reward = event.grade, event.reward
-            task.outcome = event.outcome or task.outcome
-            task.message = "; ".join(filter(None, [task.message, event.message]))

@@ -36,6 +36,8 @@ class Outcome(StrEnum):
     OUT_OF_MEMORY = "OutOfMemory"
     OUT_OF_DISK = "OutOfDisk"
     SANDBOX_BROKEN = "SandboxBroken"
+    BUDGET_EXHAUSTED = "BudgetExhausted"
+    MODEL_ERROR = "ModelError"
     INFRASTRUCTURE_ERROR = "InfrastructureError"
     CANCELLED = "Cancelled"
 
@@ -53,10 +55,22 @@ class CloseReason(StrEnum):
     TIME_LIMIT = "TimeLimit"
     MEMORY_OVERRUN = "MemoryOverrun"
     SANDBOX_LOST = "SandboxLost"
+    BUDGET_EXHAUSTED = "BudgetExhausted"
+    AGENT_EXITED = "AgentExited"
 
     @property
     def is_agents_doing(self) -> bool:
         return self not in (CloseReason.ALL_ENDED, CloseReason.TIME_LIMIT)
+
+
+class Cause(StrEnum):
+    """The reasons for voiding a try that are treated in a way of their own."""
+
+    SANDBOX_UNUSABLE = "SandboxUnusable"
+    AGENT_UNUSABLE = "AgentUnusable"
+    MODEL_REFUSED = "ModelRefused"
+    MODEL_ERROR = "ModelError"
+    BUDGET_SPENT = "BudgetSpent"
 
 
 class Size(Struct, frozen=True, rename="camel"):

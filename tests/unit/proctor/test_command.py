@@ -14,7 +14,7 @@ def test_a_command_given_up_before_the_loop_gets_to_it_does_not_hang_the_loop(tm
         os.write(replies, b"0 none\n")
         await channel.connect()
 
-        command = Command(channel)
+        command = Command(channel, 100)
         starting = asyncio.create_task(command.start("true"))
         await asyncio.sleep(0)
         starting.cancel()

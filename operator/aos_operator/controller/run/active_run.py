@@ -4,17 +4,21 @@ import asyncio
 from collections.abc import Mapping
 
 from aos_operator import __version__
+from aos_operator.api.endpoint import Budget
 from aos_operator.api.parsing import parse_spec
 from aos_operator.api.run import RunSpec
-from aos_operator.api.run_status import Result
-from aos_operator.api.trial import TrialSpec
+from aos_operator.api.run_status import Phase, Result
+from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.controller.kube.objects import Object, key_of, uid_of
 from aos_operator.controller.manifests import trial_name
 from aos_operator.controller.services import Services
+from aos_operator.controller.trial.commons import Commons
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.driver import drive
+from aos_operator.planning.assignment import prompt_digest
 from aos_operator.planning.checks import checked_plan
 from aos_operator.planning.plan import RunPlan, tier_of
+from aos_operator.planning.requests import usable_parallelism
 from aos_operator.scoring.results import Comparison, ScoredWorkload, results
 from aos_operator.scoring.summary import TrialSummary, summarise
 from aos_operator.store import runs as stored
@@ -35,6 +39,7 @@ class ActiveRun:
         self._results: list[Result] | None = None
         self.uid = uid_of(run)
         self.plan = plan
+        self.commons = Commons()
         self.suite_digest = suite_digest
         self.trials = self._name(plan.trials(key_of(run).name))
 
@@ -79,8 +84,29 @@ class ActiveRun:
             comparison = Comparison(
                 workloads, list(plan.policies), plan.spec.isolated.enabled, plan.spec.attempts
             )
-            self._results = results(comparison, self._summaries.values())
+            self._results = [self._with_prompt(row) for row in results(comparison, self._summaries.values())]
         return self._results
+
+    def share_out(self, spec: Object, trials: Mapping[str, TrialStatus]) -> int:
+        """Takes in the fields that can change. Returns how many more trials may start now."""
+        commons = self.commons
+        for name, status in trials.items():
+            # A trial that is being driven keeps its own, later figure there.
+            commons.usd_by_trial.setdefault(name, (status.model and status.model.cost_usd) or 0.0)
+            commons.set_up_has_worked |= status.phase is Phase.SUCCEEDED
+        running = sum(not status.phase.is_final for status in trials.values())
+        parallelism = usable_parallelism(self.plan, spec["parallelism"])
+        planned = parallelism if self.plan.is_external else len(self.trials)
+        commons.trials_at_once = max(running, min(parallelism, planned))
+        commons.budget = Budget.model_validate(spec.get("budget", {}))
+        commons.changed.notify()
+        return 0 if commons.is_out_of_money else max(0, parallelism - running)
+
+    def _with_prompt(self, row: Result) -> Result:
+        tools = [tool.value for tool in self.plan.policies[row.policy].tools] if row.policy else None
+        return row.model_copy(
+            update={"prompt_digest": prompt_digest(self.plan, row.policy), "tools": tools or None}
+        )
 
     async def drive_only(self, trials: Mapping[str, Object]) -> None:
         """Starts a driver for each of these trials that has none, and stops every other."""
@@ -99,6 +125,7 @@ class ActiveRun:
                     self._run,
                     trials[name],
                     self.trials[name],
+                    self.commons,
                 )
                 self._drivers[uid] = asyncio.create_task(drive(trial))
 

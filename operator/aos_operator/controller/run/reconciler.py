@@ -1,6 +1,5 @@
 """Brings a run's trials and status in line with its spec. It decides from current state alone."""
 
-import itertools
 import time
 
 import structlog
@@ -24,7 +23,14 @@ from aos_operator.controller.kube.objects import (
 )
 from aos_operator.controller.manifests import trial_manifest
 from aos_operator.controller.run.active_run import ActiveRun
-from aos_operator.controller.run.status import columns_of, in_phase, judge, progress_of
+from aos_operator.controller.run.status import (
+    columns_of,
+    fatal_fault,
+    in_phase,
+    judge,
+    model_use_of,
+    progress_of,
+)
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.external import TOO_LATE, refuse
 from aos_operator.planning.checks import warnings
@@ -54,6 +60,10 @@ class RunReconciler:
 
         if phase_of(run).is_final:
             await self._stop(key)
+            # Those that were running when another's fault failed the run.
+            for trial in self._trials_of(run):
+                if not phase_of(trial).is_final:
+                    await self._kube.delete(TRIALS, key_of(trial))
             self._services.metrics.show_scores(key, _status_of(run).results)
         else:
             await self._advance(run)
@@ -69,7 +79,7 @@ class RunReconciler:
             if key not in self._active:
                 self._active[key] = await ActiveRun.open(self._services, run)
             active = self._active[key]
-            trials = await self._run_trials(run, active)
+            statuses = await self._run_trials(run, active)
         except InvalidInputError as error:
             await self._write(run, status, Phase.FAILED, Why(error.problems[0].reason, str(error)))
             return
@@ -77,20 +87,20 @@ class RunReconciler:
             await self._write(run, status, status.phase, Why("OperatorError", one_line(str(error))))
             raise
 
-        statuses = {
-            name: TrialStatus.model_validate(trial.get("status", {})) for name, trial in trials.items()
-        }
         progress, results = progress_of(active.plan, active.trials, statuses), active.results()
         measured = {
             "suite_digest": active.suite_digest,
             "machine": active.plan.resolved_machine_spec,
+            "agent_version": next((it.agent_version for it in statuses.values() if it.agent_version), None),
+            "model": model_use_of(statuses),
             "progress": progress,
             "results": results,
             "columns": columns_of(progress, results),
         }
-        await self._write(run, status.model_copy(update=measured), *judge(progress, results, statuses))
+        phase, why = judge(progress, results, statuses, out_of_money=active.commons.is_out_of_money)
+        await self._write(run, status.model_copy(update=measured), phase, why)
 
-    async def _run_trials(self, run: Object, active: ActiveRun) -> dict[str, Object]:
+    async def _run_trials(self, run: Object, active: ActiveRun) -> dict[str, TrialStatus]:
         # 1. Take in what has finished. An External stream goes first, as it decides which trials follow.
         owned = {key_of(trial).name: trial for trial in self._trials_of(run)}
         for name in sorted(owned, key=lambda name: name not in active.trials):
@@ -98,10 +108,16 @@ class RunReconciler:
                 await active.collect(name)
         trials = {name: trial for name, trial in owned.items() if name in active.trials}
 
-        # 2. Start the next in order, up to the parallelism.
-        room = run["spec"]["parallelism"] - sum(not phase_of(trial).is_final for trial in trials.values())
-        for name in itertools.islice([name for name in active.trials if name not in trials], max(0, room)):
+        statuses = {name: TrialStatus.model_validate(it.get("status", {})) for name, it in trials.items()}
+        if fatal_fault(statuses):
+            await active.drive_only({})
+            return statuses
+
+        # 2. Start the next in order, as far as the parallelism and the budget allow.
+        room = active.share_out(run["spec"], statuses)
+        for name in [name for name in active.trials if name not in trials][:room]:
             trials[name] = await self._kube.ensure(TRIALS, trial_manifest(run, active.trials[name]))
+            statuses[name] = TrialStatus()
             self._caches.trials.put(trials[name])
 
         # 3. See that each unfinished trial is being driven.
@@ -112,7 +128,7 @@ class RunReconciler:
                 if not phase_of(it).is_final and not is_being_deleted(it)
             }
         )
-        return trials
+        return statuses
 
     async def _write(self, run: Object, draft: RunStatus, phase: Phase, why: Why | None) -> None:
         key, before = key_of(run), _status_of(run)
@@ -129,8 +145,10 @@ class RunReconciler:
         if written is None or phase is before.phase:
             return
         log.info(f"run {phase.lower()}", message=status.message)
-        if why and phase.is_final:
-            await self._kube.announce(run, why.reason, why.message, warning=phase is Phase.FAILED)
+        if why and phase is not Phase.RUNNING:
+            await self._kube.announce(run, why.reason, why.message, warning=phase is not Phase.SUCCEEDED)
+        elif before.phase is Phase.SUSPENDED:
+            await self._kube.announce(run, "Resumed", "the budget was raised")
         elif active:
             await self._kube.announce(run, "Started", f"{len(active.trials)} trials planned")
             for warning in warnings(active.plan):

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from aos_operator.api.conditions import FAILED, WAITING
-from aos_operator.api.run_status import Columns, Phase, Progress, Result, RunStatus
+from aos_operator.api.run_status import Columns, ModelUse, Phase, Progress, Result, RunStatus
 from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.controller.conditions import Why, conditions_for, holding
+from aos_operator.controller.trial.faults import FATAL_AT_FIRST
 from aos_operator.planning.plan import RunPlan
+from aos_operator.stream.terms import Cause
 
 # More would not fit a terminal's line.
 _ROWS_IN_COLUMNS = 4
@@ -45,9 +47,13 @@ def progress_of(
 
 
 def judge(
-    progress: Progress, results: Sequence[Result], trials: Mapping[str, TrialStatus]
+    progress: Progress, results: Sequence[Result], trials: Mapping[str, TrialStatus], *, out_of_money: bool
 ) -> tuple[Phase, Why | None]:
+    if fatal := fatal_fault(trials):
+        return Phase.FAILED, fatal
     if progress.trials_finished < progress.trials:
+        if out_of_money:
+            return Phase.SUSPENDED, Why(Cause.BUDGET_SPENT.value, "budget.usd is spent; raise it to resume")
         return Phase.RUNNING, _first(trials, WAITING)
     loss = _first(trials, FAILED)
     lost = f"{progress.trials_lost} of {progress.trials} trials were lost to the infrastructure"
@@ -64,6 +70,22 @@ def judge(
             "MeasuredInPart", f"{lost} and their tasks are left out, such as {loss.message}"
         )
     return Phase.SUCCEEDED, Why("Measured", "every trial has its result")
+
+
+def fatal_fault(trials: Mapping[str, TrialStatus]) -> Why | None:
+    """A failure that every other trial would meet too."""
+    failures = (holding(trial.conditions, FAILED) for trial in trials.values())
+    return next((why for why in failures if why and why.reason in FATAL_AT_FIRST), None)
+
+
+def model_use_of(trials: Mapping[str, TrialStatus]) -> ModelUse | None:
+    uses = [trial.model.model_dump(by_alias=False) for trial in trials.values() if trial.model]
+    figures = {name: [use[name] for use in uses if use[name] is not None] for name in ModelUse.model_fields}
+    return (
+        ModelUse(**{name: round(sum(values), 9) for name, values in figures.items() if values})
+        if uses
+        else None
+    )
 
 
 def columns_of(progress: Progress, results: Sequence[Result]) -> Columns:

@@ -8,6 +8,9 @@ from aos_operator.controller.kube.objects import Key, Object, key_of
 from aos_operator.controller.manifests import labels_for
 from aos_operator.controller.metrics import Series
 from aos_operator.controller.services import Services
+from aos_operator.controller.trial.commons import Commons
+from aos_operator.link.messages import Begin
+from aos_operator.planning import assignment
 from aos_operator.planning.plan import RunPlan, tier_of
 from aos_operator.store.layout import RunKeys
 from aos_operator.stream import journal
@@ -24,6 +27,7 @@ class Trial:
     run: Object
     object: Object
     spec: TrialSpec
+    commons: Commons
 
     @cached_property
     def key(self) -> Key:
@@ -49,6 +53,10 @@ class Trial:
         reserves = self.plan.sandbox_size(task) if self.is_quota_stream else NOTHING
         return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival)
 
+    def begin(self, task: str, clock: float | None) -> Begin:
+        probe_model = not self.commons.set_up_has_worked
+        return assignment.begin(self.plan, self.spec, task, clock=clock, probe_model=probe_model)
+
     def opening_events(self, retry: int, earlier: Earlier) -> list[Event]:
         header = Opened(
             at=0,
@@ -58,6 +66,8 @@ class Trial:
             setting=self.spec.setting,
             attempt=self.spec.attempt,
             retry=retry,
+            model=self.plan.spec.model.name if self.plan.spec.model else "",
+            prompt_digest=assignment.prompt_digest(self.plan, self.spec.policy) or "",
             earlier=earlier,
             agent=self.plan.spec.agent.kind.value,
             suite_digest=self.suite_digest,

@@ -14,15 +14,20 @@ from aos_operator.controller.kube.objects import PODS, TRIALS, key_of, timestamp
 from aos_operator.controller.kube.work_queue import LONGEST_PAUSE, pause_after
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.external import settle_remaining_arrivals, take_in_arrivals
-from aos_operator.controller.trial.faults import InfrastructureError
+from aos_operator.controller.trial.faults import FATAL_AT_FIRST, InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.machine import release_machine
+from aos_operator.controller.trial.model_health import check_model_health
 from aos_operator.controller.trial.publisher import Publisher
 from aos_operator.controller.trial.quota_stream import QuotaStream
 from aos_operator.controller.trial.single_pod import SinglePodTrial
 from aos_operator.stream.events import Aborted, Finished
+from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.terms import Cause, MemoryOverrun
 from aos_operator.stream.text import one_line
-from aos_operator.timing import first_of
+from aos_operator.timing import first_of, innermost
+
+_HEALTH_CHECK_SECONDS = 1.0
 
 log = structlog.get_logger(__name__)
 
@@ -44,7 +49,7 @@ async def drive(trial: Trial) -> None:
             except Exception as error:
                 log.exception("trial interrupted")
                 failures = 1 if time.monotonic() - began > LONGEST_PAUSE else failures + 1
-                await _show_interruption(trial, _innermost(error))
+                await _show_interruption(trial, innermost(error))
                 await asyncio.sleep(pause_after(failures))
     finally:
         trial.services.metrics.forget_trial(trial.series, trial.key.name)
@@ -53,7 +58,10 @@ async def drive(trial: Trial) -> None:
 async def _run_tries(trial: Trial) -> None:
     journal = await TrialJournal.resume(trial)
     while isinstance(ending := await _run_try(trial, journal), Aborted) and not ending.final:
-        await asyncio.sleep(pause_before_retry(journal.retry + 1))
+        if ending.reason != Cause.BUDGET_SPENT:
+            await asyncio.sleep(pause_before_retry(journal.faults))
+        while trial.commons.is_out_of_money:
+            await trial.commons.changed.wait()
         journal = journal.next_try()
 
 
@@ -83,14 +91,37 @@ async def _measure(trial: Trial, journal: TrialJournal, publisher: Publisher) ->
         if trial.is_external:
             await settle_remaining_arrivals(journal)
 
+    async def watch_health() -> None:
+        while True:
+            _check_health(trial, record)
+            await asyncio.sleep(_HEALTH_CHECK_SECONDS)
+
     try:
-        await first_of(*intake, run_to_the_end(), publisher.keep_current())
+        await first_of(*intake, run_to_the_end(), publisher.keep_current(), watch_health())
+        _check_health(trial, record)
     except Exception as error:
-        if not isinstance(fault := _innermost(error), InfrastructureError):
+        if not isinstance(fault := innermost(error), InfrastructureError):
             raise
-        final = journal.retry >= trial.plan.spec.retries
-        return Aborted(at=record.latest, reason=fault.reason, message=str(fault), final=final)
+        return _abort(trial, record, fault)
     return Finished(at=record.latest)
+
+
+def _check_health(trial: Trial, record: TrialRecord) -> None:
+    if not record.is_measured and record.header.machine.memory_overrun is MemoryOverrun.FORFEIT:
+        message = "the sandbox cannot read its cgroup, so Forfeit cannot be applied; use memoryOverrun: Kill"
+        raise InfrastructureError(Cause.SANDBOX_UNUSABLE, message)
+    if model := trial.plan.spec.model:
+        check_model_health(record, model.max_lost_percent)
+
+
+def _abort(trial: Trial, record: TrialRecord, fault: InfrastructureError) -> Aborted:
+    reason = fault.reason
+    if reason in FATAL_AT_FIRST and trial.commons.set_up_has_worked:
+        reason = (Cause.MODEL_ERROR if reason == Cause.MODEL_REFUSED else Cause.SANDBOX_UNUSABLE).value
+    out_of_tries = reason != Cause.BUDGET_SPENT and record.header.earlier.faults >= trial.plan.spec.retries
+    return Aborted(
+        at=record.latest, reason=reason, message=str(fault), final=out_of_tries or reason in FATAL_AT_FIRST
+    )
 
 
 async def _clear_away(trial: Trial, ending: Finished | Aborted) -> None:
@@ -108,6 +139,8 @@ async def _announce(trial: Trial, ending: Finished | Aborted) -> None:
         log.info("trial finished")
         return
     log.warning("try aborted", reason=ending.reason, message=ending.message, final=ending.final)
+    if ending.reason == Cause.BUDGET_SPENT:
+        return
     reason = "TrialLost" if ending.final else "TrialRetried"
     await trial.services.kube.announce(trial.run, reason, f"{trial.key.name}: {ending.message}", warning=True)
 
@@ -120,7 +153,3 @@ async def _show_interruption(trial: Trial, error: BaseException) -> None:
     patch = {"message": why.message, "conditions": [condition.to_json() for condition in conditions]}
     with suppress(ApiError):
         caches.trials.put(await trial.services.kube.patch_status(TRIALS, trial.key, patch))
-
-
-def _innermost(error: BaseException) -> BaseException:
-    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from aos_operator.controller.conditions import Why
 from aos_operator.controller.kube.objects import Object, is_being_deleted
-from aos_operator.controller.trial.pod_manifest import PROCTOR, SANDBOX
+from aos_operator.controller.trial.pod_manifest import BUNDLE, PROCTOR, SANDBOX
 from aos_operator.stream.events import Ended, Event, Graded, SandboxLost
 from aos_operator.stream.queue import never_started
 from aos_operator.stream.record import TaskRecord
-from aos_operator.stream.terms import CloseReason, Grade, Outcome
+from aos_operator.stream.terms import Cause, CloseReason, Grade, Outcome
 from aos_operator.stream.text import last_line, one_line
 
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
@@ -18,12 +18,16 @@ _STILL_STARTING = ("ContainerCreating", "PodInitializing")
 _OVER_OWN_STORAGE = re.compile("exceeds the total limit of containers|sandbox exceeded its local ephemeral")
 
 
+# Until set-up has worked once in a run, these mean that its spec is wrong, and no retry would help.
+FATAL_AT_FIRST = (Cause.AGENT_UNUSABLE, Cause.MODEL_REFUSED)
+
+
 class InfrastructureError(Exception):
     """Not the agent's doing. The try is void, and the trial starts again."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(one_line(message))
-        self.reason = reason
+        self.reason = str(reason)
 
 
 class SandboxRuinedError(Exception):
@@ -51,8 +55,16 @@ def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool) -> Objec
         )
     if disruption := _condition(pod, "DisruptionTarget", "True"):
         raise InfrastructureError(disruption.reason, f"the pod was disrupted: {disruption.message}")
-    for name in (PROCTOR, SANDBOX):
+    if (copy := _state(pod, BUNDLE).get("terminated")) and copy["exitCode"] != 0:
+        raise InfrastructureError(
+            Cause.AGENT_UNUSABLE, f"copying /opt/agent from agent.image {_ending(copy)}"
+        )
+    for name in (BUNDLE, PROCTOR, SANDBOX):
         waiting = _state(pod, name).get("waiting")
+        if name == PROCTOR and waiting and waiting.get("reason") == "CreateContainerConfigError":
+            raise InfrastructureError(
+                Cause.MODEL_REFUSED, f"model.keySecretRef: {waiting.get('message', '')}"
+            )
         if waiting and waiting.get("reason", _STILL_STARTING[0]) not in _STILL_STARTING:
             raise InfrastructureError(
                 waiting["reason"], f"the {name} cannot start: {waiting.get('message', '')}"
@@ -70,7 +82,7 @@ def blame_for_loss(
 ) -> InfrastructureError | SandboxRuinedError:
     """For a pod that passes `check_pod`: nothing outside it explains the loss."""
     if not agent_has_run:
-        return InfrastructureError("SandboxUnusable", f"before any agent had run, {loss.message}")
+        return InfrastructureError(Cause.SANDBOX_UNUSABLE, f"before any agent had run, {loss.message}")
     if _state(pod, SANDBOX).get("terminated", {}).get("reason") == "OOMKilled":
         return SandboxRuinedError(
             Outcome.OUT_OF_MEMORY, "the kernel killed the whole sandbox at its memory limit"
@@ -124,7 +136,8 @@ def _condition(pod: Object, name: str, status: str) -> Why | None:
 
 
 def _state(pod: Object, container: str) -> Object:
-    statuses = pod.get("status", {}).get("containerStatuses", [])
+    kind = "initContainerStatuses" if container == BUNDLE else "containerStatuses"
+    statuses = pod.get("status", {}).get(kind, [])
     return next((status.get("state", {}) for status in statuses if status["name"] == container), {})
 
 

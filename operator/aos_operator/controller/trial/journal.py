@@ -8,8 +8,21 @@ from aos_operator.controller.conditions import Why
 from aos_operator.controller.trial.context import Trial
 from aos_operator.store.runs import load_latest_try
 from aos_operator.stream import journal
-from aos_operator.stream.events import Admitted, Earlier, Ended, Event, Graded, OutputKept, Released, Started
+from aos_operator.stream.events import (
+    Aborted,
+    Admitted,
+    Earlier,
+    Ended,
+    Event,
+    Graded,
+    OutputKept,
+    Prepared,
+    Released,
+    Started,
+    Turn,
+)
 from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.terms import Cause
 from aos_operator.timing import Wakeup
 
 log = structlog.get_logger(__name__)
@@ -27,6 +40,7 @@ class TrialJournal:
         self._changed_tasks = dict.fromkeys(self.record.tasks)
         # What the cluster is making the trial wait for, by pod or quota. It is shown but not stored.
         self.holds: dict[str, Why] = {}
+        self._share_spending()
 
     @classmethod
     async def resume(cls, trial: Trial) -> "TrialJournal":
@@ -35,12 +49,21 @@ class TrialJournal:
 
     def next_try(self) -> "TrialJournal":
         before = self.record.header.earlier
-        earlier = Earlier(clock_origin=before.clock_origin or self.record.clock_origin)
+        earlier = Earlier(
+            before.clock_origin or self.record.clock_origin, self.faults, self.record.spend_in_all_tries
+        )
         return TrialJournal(self._trial, self._trial.opening_events(self.retry + 1, earlier), stored_bytes=0)
 
     @property
     def retry(self) -> int:
         return self.record.header.retry
+
+    @property
+    def faults(self) -> int:
+        """Tries so far that count against spec.retries. One that the run's budget interrupted does not."""
+        ending = self.record.ending
+        counts = isinstance(ending, Aborted) and ending.reason != Cause.BUDGET_SPENT
+        return self.record.header.earlier.faults + counts
 
     def take_history(self) -> list[Event]:
         """The events with which it was opened. They are handed over, not kept: most are samples."""
@@ -54,6 +77,10 @@ class TrialJournal:
     def add(self, event: Event) -> None:
         self._changed_tasks |= dict.fromkeys(self.record.apply(event))
         self._unstored.append(event)
+        if isinstance(event, Turn):
+            self._share_spending()
+        elif isinstance(event, Prepared):
+            self._trial.commons.set_up_has_worked = True
         self.changed.notify()
         _log(event)
 
@@ -67,9 +94,16 @@ class TrialJournal:
             del self.holds[subject]
         self.changed.notify()
 
-    async def keep_output(self, event: OutputKept, content: bytes) -> None:
-        key = self._trial.store_keys.output(self._trial.key.name, self.retry, event.task, event.source)
+    async def keep(self, event: OutputKept | Turn, content: bytes) -> None:
+        keys, name = self._trial.store_keys, self._trial.key.name
+        if isinstance(event, Turn):
+            key = keys.turn(name, self.retry, event.pod, event.number)
+        else:
+            key = keys.output(name, self.retry, event.task, event.source)
         await self._trial.services.store.put(key, content)
+
+    def _share_spending(self) -> None:
+        self._trial.commons.usd_by_trial[self._trial.key.name] = self.record.spend_in_all_tries.usd
 
     async def commit(self) -> None:
         # A write cannot be cancelled, and one that outlived its caller must not overlap the next.

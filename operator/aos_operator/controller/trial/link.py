@@ -16,13 +16,16 @@ from aos_operator.link import messages as m
 from aos_operator.link.credentials import PodCredentials
 from aos_operator.link.wire import LINE_LIMIT, LINK_ERRORS, frame, receive
 from aos_operator.planning.assignment import offer
+from aos_operator.planning.requests import requests_per_pod
 from aos_operator.store import layout
-from aos_operator.stream.events import Event, OutputKept
+from aos_operator.stream.events import Event, OutputKept, Turn
 from aos_operator.stream.record import TaskRecord
 from aos_operator.timing import first_of
 
 SILENCE_LIMIT = 4 * m.HEARTBEAT_SECONDS
 UNREACHABLE_LIMIT = 120.0
+# How soon a pod learns of what other trials have spent.
+_ALLOWANCE_REFRESH = 0.5
 
 _decoder: msgspec.json.Decoder[m.ToOperator] = msgspec.json.Decoder(m.ToOperator)
 log = structlog.get_logger(__name__)
@@ -96,15 +99,17 @@ class ProctorLink:
             message = await self._receive(reader)
             if not isinstance(message, m.Journalled):
                 continue
-            if isinstance(message.event, OutputKept):
+            event = replace(message.event, pod=self._pod)
+            if isinstance(event, OutputKept | Turn) and event.size:
                 async with asyncio.timeout(SILENCE_LIMIT):
-                    content = await reader.readexactly(message.event.size)
-                await self._journal.keep_output(message.event, content)
-            self._role.take(replace(message.event, pod=self._pod))
+                    content = await reader.readexactly(event.size)
+                await self._journal.keep(event, content)
+            self._role.take(event)
 
     async def _assign(self, writer: asyncio.StreamWriter, hello: m.Hello) -> None:
         offered, begun, sealed = set(hello.offered), hello.begun, False
         sent_blobs: set[str] = set()
+        allowance: m.Allowance | None = None
         while True:
             # The seal must not overtake a task, so both are read before anything is sent.
             new_tasks = [task for task in self._role.tasks() if task.id not in offered]
@@ -115,13 +120,21 @@ class ProctorLink:
             if last_due is not None and not sealed:
                 writer.write(frame(m.Seal(last_due)))
                 sealed = True
+            if (current := self._allowance()) != allowance:
+                allowance = current
+                writer.write(frame(allowance))
             if not begun:
                 writer.write(frame(self._role.begin()))
                 begun = True
-            if not self._trial.is_external:
+            if not (self._trial.is_external or self._trial.plan.spec.model):
                 await asyncio.Event().wait()
             if not new_tasks:
-                await self._journal.changed.wait()
+                await self._journal.changed.wait(_ALLOWANCE_REFRESH)
+
+    def _allowance(self) -> m.Allowance:
+        trial = self._trial
+        requests = requests_per_pod(trial.plan, trial.spec, trial.commons.trials_at_once)
+        return trial.commons.allowance(self._journal.record, self._pod, requests)
 
     async def _offer(self, writer: asyncio.StreamWriter, task: TaskRecord, sent_blobs: set[str]) -> None:
         message = offer(self._trial.plan, task.id, self._trial.spec.attempt, task.due)

@@ -53,11 +53,11 @@ async def _find_or_create(trial: Trial) -> Object | None:
     if own := next((quota for quota in quotas if is_owned_by(quota, trial.object)), None):
         return own
     taken = {key_of(quota).name for quota in quotas}
-    sizes = [plan.sandbox_size(task) for task in plan.trial_tasks(trial.spec)]
+    pods = plan.most_fitting[trial.spec.workload or ""]
     for name in settings.machine_class_names:
         if name not in taken:
             manifest = quota_manifest(
-                trial.object, trial.labels(), name, plan.machine.size, sizes, settings.proctor_share
+                trial.object, trial.labels(), name, plan.machine.size, pods, settings.proctor_share
             )
             if is_owned_by(quota := await kube.ensure(QUOTAS, manifest), trial.object):
                 return quota

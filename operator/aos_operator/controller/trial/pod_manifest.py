@@ -3,17 +3,34 @@
 import math
 from collections.abc import Mapping
 
+from aos_operator.agents.launch import BUNDLE_FOLDER
+from aos_operator.api.endpoint import Endpoint
 from aos_operator.api.units import MIB, bytes_text, cpu_text
 from aos_operator.controller.kube.objects import Object
 from aos_operator.controller.settings import Settings
-from aos_operator.link.messages import LOOP_SCRIPT, NODE_VARIABLE, PORT, PRIVATE_FOLDER, SHARED_FOLDER
+from aos_operator.link.messages import (
+    KEY_VARIABLE,
+    LOOP_SCRIPT,
+    NODE_VARIABLE,
+    PORT,
+    PRIVATE_FOLDER,
+    SHARED_FOLDER,
+)
 from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.terms import MemoryOverrun, Size
 
 PROCTOR = "proctor"
 SANDBOX = "sandbox"
+BUNDLE = "bundle"
 
-_PROCTOR_USER = 65532
+_UNPRIVILEGED = {
+    "runAsUser": 65532,
+    "runAsGroup": 65532,
+    "runAsNonRoot": True,
+    "readOnlyRootFilesystem": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+}
 _STORAGE = "ephemeral-storage"
 _LEAST_HEADROOM = 256 * MIB
 
@@ -40,7 +57,8 @@ def pod_manifest(
     machine_class: str | None,
 ) -> Object:
     """`task` is any of the pod's tasks: those that share a pod share its image and size."""
-    spec = {
+    sandbox = _sandbox(plan, task)
+    spec: Object = {
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 2,
         "automountServiceAccountToken": False,
@@ -48,9 +66,13 @@ def pod_manifest(
         # A pod's name gives away its policy or its task, and the agent should not be told the setting.
         "hostname": SANDBOX,
         "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [_proctor(settings, link), _sandbox(plan, task)],
+        "containers": [_proctor(settings, link, plan.spec.model), sandbox],
         "volumes": [{"name": "shared", "emptyDir": {}}, {"name": "private", "emptyDir": {}}],
     }
+    if image := plan.spec.agent.image:
+        spec["initContainers"] = [_bundle(image, settings)]
+        spec["volumes"].append({"name": BUNDLE, "emptyDir": {}})
+        sandbox["volumeMounts"].append({"name": BUNDLE, "mountPath": BUNDLE_FOLDER, "readOnly": True})
     if machine_class:
         spec["priorityClassName"] = machine_class
     annotations = {"kubectl.kubernetes.io/default-container": SANDBOX}
@@ -68,27 +90,35 @@ def memory_limit(size: Size, overrun: MemoryOverrun) -> int:
     return size.memory_bytes + headroom
 
 
-def _proctor(settings: Settings, link: Mapping[str, str]) -> Object:
+def _bundle(image: str, settings: Settings) -> Object:
+    """Mounting an image directly needs a newer runtime than most clusters have, so it is copied."""
+    return {
+        "name": BUNDLE,
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["cp", "-R", f"{BUNDLE_FOLDER}/.", "/bundle/"],
+        # It ends before the proctor starts, so it adds nothing to what the pod reserves.
+        "resources": settings.proctor_resources,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": _UNPRIVILEGED,
+        "volumeMounts": [{"name": BUNDLE, "mountPath": "/bundle"}],
+    }
+
+
+def _proctor(settings: Settings, link: Mapping[str, str], model: Endpoint | None) -> Object:
+    env = [*_env(link), {"name": NODE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]
+    if model and model.key_secret_ref:
+        env.append({"name": KEY_VARIABLE, "valueFrom": {"secretKeyRef": model.key_secret_ref.to_json()}})
     return {
         "name": PROCTOR,
         "image": settings.proctor_image,
         "imagePullPolicy": settings.proctor_pull_policy,
         "command": ["python", "-m", "aos_operator.proctor"],
-        "env": [
-            *_env(link),
-            {"name": NODE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
-        ],
+        "env": env,
         "ports": [{"name": "link", "containerPort": PORT}],
         "resources": settings.proctor_resources,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {
-            "runAsUser": _PROCTOR_USER,
-            "runAsGroup": _PROCTOR_USER,
-            "runAsNonRoot": True,
-            "readOnlyRootFilesystem": True,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        "securityContext": _UNPRIVILEGED,
         "volumeMounts": [
             {"name": "shared", "mountPath": SHARED_FOLDER},
             {"name": "private", "mountPath": PRIVATE_FOLDER},

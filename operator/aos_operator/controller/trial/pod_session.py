@@ -18,7 +18,7 @@ from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.link import PodRole, ProctorLink
 from aos_operator.controller.trial.pod_manifest import pod_manifest
 from aos_operator.link.credentials import PodCredentials
-from aos_operator.stream.events import Closed, Event, PodFinished, SandboxLost
+from aos_operator.stream.events import Closed, Event, Interrupted, PodFinished, SandboxLost
 from aos_operator.stream.terms import CloseReason
 from aos_operator.stream.text import one_line
 from aos_operator.timing import first_of
@@ -54,6 +54,8 @@ class PodSession:
                 await self._await_node(began, patience)
             if not (self._state.finished or self._state.lost):
                 await first_of(self._follow(), self._guard())
+            if isinstance(self._state.lost, Interrupted):
+                raise InfrastructureError(self._state.lost.cause, self._state.lost.message)
             if self._state.lost and not self._state.finished:
                 await self._judge(self._state.lost)
         except SandboxRuinedError as ruin:
@@ -148,7 +150,9 @@ class PodSession:
         record, loss = self._journal.record, self._state.lost
         at = loss.at if loss else record.latest
         events: list[Event] = [] if record.closed else [Closed(at=at, reason=CloseReason.SANDBOX_LOST)]
-        events += faults.forfeits(self._role.tasks(), ruin, at, grading=bool(loss and loss.grading))
+        events += faults.forfeits(
+            self._role.tasks(), ruin, at, grading=isinstance(loss, SandboxLost) and loss.grading
+        )
         for event in [*events, PodFinished(at=at)]:
             self._role.take(replace(event, pod=self._key.name))
 

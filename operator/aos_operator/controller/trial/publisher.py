@@ -19,7 +19,7 @@ from aos_operator.stream.terms import TaskPhase
 
 # Changes this close together become one write.
 _MERGE_SECONDS = 0.1
-# Samples alone are stored this often. Until then the proctor still has them.
+# Samples and turns alone are stored and shown this often. Until then the proctor still has them.
 _SAMPLE_STORE_SECONDS = 2.0
 _WRITES_AT_ONCE = 8
 
@@ -50,7 +50,8 @@ class Publisher:
         cached = self._trial.services.caches.trials.get(self._trial.key) or self._trial.object
         before = TrialStatus.model_validate(cached.get("status", {}))
         status = trial_status(record, next(iter(self._journal.holds.values()), None), before, time.time())
-        if not arrivals and status == before and time.monotonic() - self._stored_at < _SAMPLE_STORE_SECONDS:
+        is_urgent = arrivals or status.model_copy(update={"model": before.model}) != before
+        if not is_urgent and time.monotonic() - self._stored_at < _SAMPLE_STORE_SECONDS:
             return False
 
         await self._journal.commit()

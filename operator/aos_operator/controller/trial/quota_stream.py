@@ -23,9 +23,10 @@ from aos_operator.stream.events import (
     SandboxReady,
     Vacated,
 )
-from aos_operator.stream.policies import ALONE, build_policy
+from aos_operator.stream.policies import build_policy
 from aos_operator.stream.queue import Queue
 from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.terms import CloseReason
 from aos_operator.timing import Clock
 
 
@@ -44,6 +45,10 @@ class QuotaStream:
     def take(self, event: Event) -> None:
         self._queue.apply(event)
         self._journal.add(event)
+
+    def close(self, at: float, reason: CloseReason) -> None:
+        for event in self._queue.close(at, reason):
+            self._journal.add(event)
 
     async def run(self) -> None:
         machine_class = await take_machine(self._trial, self._journal)
@@ -104,14 +109,7 @@ class _TaskPod:
         return self._task.due
 
     def begin(self) -> Begin:
-        plan = self._trial.plan
-        return Begin(
-            policy=ALONE,
-            size=plan.sandbox_size(self._task.id),
-            forfeit=False,
-            time_limit=plan.time_limit(self._trial.spec),
-            clock=self._clock.now(),
-        )
+        return self._trial.begin(self._task.id, self._clock.now())
 
     def take(self, event: Event) -> None:
         if isinstance(event, Ended):
@@ -119,6 +117,8 @@ class _TaskPod:
         if isinstance(event, SandboxReady):
             self._stream.punctuality.check_start_up(self._task, self._clock.now())
             self._stream.take(replace(event, at=self._clock.now()))
-        # The pod's queue of one decides nothing that the trial's queue has not.
+        elif isinstance(event, Closed) and event.reason is CloseReason.BUDGET_EXHAUSTED:
+            self._stream.close(event.at, event.reason)
+        # Otherwise the pod's queue of one decides nothing that the trial's queue has not.
         elif not isinstance(event, Released | Admitted | Closed):
             self._stream.take(event)

@@ -7,9 +7,7 @@ from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_session import PodSession
 from aos_operator.link.messages import Begin
 from aos_operator.stream.events import Event
-from aos_operator.stream.policies import ALONE
 from aos_operator.stream.record import TaskRecord
-from aos_operator.stream.terms import MemoryOverrun
 
 # No clock runs before the pod has started, so the trial can wait long for its turn.
 CAPACITY_LIMIT = 24 * 3600.0
@@ -33,14 +31,7 @@ class SinglePodTrial:
         return self._record.sealed.last_due if self._record.sealed else None
 
     def begin(self) -> Begin:
-        header, plan = self._record.header, self._trial.plan
-        return Begin(
-            policy=header.policy or ALONE,
-            size=plan.sandbox_size(plan.trial_tasks(self._trial.spec)[0]),
-            forfeit=header.machine.memory_overrun is MemoryOverrun.FORFEIT,
-            time_limit=header.time_limit,
-            clock=None,
-        )
+        return self._trial.begin(self._trial.plan.trial_tasks(self._trial.spec)[0], clock=None)
 
     def take(self, event: Event) -> None:
         self._journal.add(event)

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from aos_operator.api.arrival import ArrivalStatus
-from aos_operator.api.run_status import Phase
+from aos_operator.api.run_status import ModelUse, Phase
 from aos_operator.api.trial import TaskTotals, TrialStatus
 from aos_operator.controller.conditions import Why, conditions_for
 from aos_operator.controller.kube.objects import timestamp
@@ -42,6 +42,8 @@ def trial_status(record: TrialRecord, hold: Why | None, previous: TrialStatus, n
         retry=record.header.retry,
         clock_origin=None if record.clock_origin is None else timestamp(record.clock_origin, "milliseconds"),
         node=next((pod.node for pod in record.pods.values() if pod.node), None),
+        agent_version=record.agent_version or None,
+        model=_model_use(record),
         tasks=TaskTotals(
             total=len(record.tasks),
             queued=record.phases[TaskPhase.QUEUED],
@@ -52,10 +54,27 @@ def trial_status(record: TrialRecord, hold: Why | None, previous: TrialStatus, n
     )
 
 
+def _model_use(record: TrialRecord) -> ModelUse | None:
+    if not record.header.model:
+        return None
+    spend = record.spend_in_all_tries
+    return ModelUse(
+        turns=spend.turns,
+        turns_without_usage=spend.turns_without_usage,
+        input_tokens=spend.input_tokens or None,
+        cached_tokens=spend.cached_tokens or None,
+        output_tokens=spend.output_tokens or None,
+        cost_usd=round(spend.usd, 9) or None,
+        lost_seconds=round(record.lost_seconds, 1),
+    )
+
+
 def _phase(record: TrialRecord, hold: Why | None) -> tuple[Phase, Why | None]:
     match record.ending:
         case Finished():
-            return Phase.SUCCEEDED, Why("Measured", "every task has its result")
+            closed = record.closed
+            early = f"; it ended early as {closed.reason}" if closed and closed.reason.is_agents_doing else ""
+            return Phase.SUCCEEDED, Why("Measured", f"every task has its result{early}")
         case Aborted(final=True) as abort:
             return Phase.FAILED, Why(abort.reason, abort.message)
         case Aborted() as abort:
@@ -70,6 +89,8 @@ def _what_it_waits_for(task: TaskRecord, header: Opened) -> str:
         return ""
     if task.admitted is not None or header.policy is None:
         return "admitted, and starting"
+    if header.policy.is_managed_by_agent:
+        return "waiting for the agent to claim it"
     room = ", or for room on the machine" if header.machine.sharing is Sharing.QUOTA else ""
     return f"waiting for a slot under policy {header.policy.name}{room}"
 

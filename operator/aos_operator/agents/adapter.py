@@ -1,0 +1,35 @@
+"""What the rest of the operator knows about a kind of agent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from aos_operator.agents.launch import Launch
+from aos_operator.api.agent import Agent
+from aos_operator.api.endpoint import ModelApi
+from aos_operator.suites.task import Task
+
+
+class Occasion(NamedTuple):
+    """One task in one attempt. It is the same in every setting and under every policy."""
+
+    task: Task
+    seed: int
+    attempt: int
+    solution_folder: str
+
+
+@dataclass(frozen=True)
+class Adapter:
+    # The occasion is None when the agent is to manage a whole stream.
+    launch: Callable[[Agent, Occasion | None], Launch]
+    apis: tuple[ModelApi, ...] = ()  # those that it can speak
+    needs_model: bool = False
+    routes: tuple[str, ...] = ()  # to try before the clock, if not the API's usual ones
+    cannot_manage: str = ""  # why it cannot run under policy Agent
+    version_command: str = ""  # shell that prints its version, run before the clock
+
+
+def always(script: str) -> Callable[[Agent, Occasion | None], Launch]:
+    """For an agent that takes all that it needs from the AOS_* variables."""
+    return lambda *_: Launch(script)

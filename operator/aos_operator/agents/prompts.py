@@ -1,0 +1,63 @@
+"""What an agent is told besides its tasks: goal, machine, deadline and how to end. No strategy."""
+
+import hashlib
+from collections.abc import Sequence
+
+from aos_operator.agents.launch import DEADLINE
+from aos_operator.api.units import MIB
+from aos_operator.stream.policies import ExtraTool, PolicySettings
+from aos_operator.stream.terms import MemoryOverrun, Size
+
+_OVERRUN = {
+    MemoryOverrun.FORFEIT: "If more memory than that is in use, all unfinished work is lost.",
+    MemoryOverrun.KILL: "If more memory than that is needed, the kernel kills processes.",
+}
+
+_EXTRA_TOOLS = {
+    ExtraTool.PEEK: "todo_peek shows a waiting task's instruction without claiming it.",
+    ExtraTool.CLAIM: "todo_claim claims a waiting task of your choice.",
+    ExtraTool.RETURN: "todo_return hands a claimed task back to the queue.",
+    ExtraTool.MACHINE: "machine_status shows how much CPU and memory are in use.",
+}
+
+
+def for_solver(size: Size, overrun: MemoryOverrun) -> str:
+    """The task's instruction follows. It is the same alone and in a stream."""
+    return (
+        f"Do the task below. {_machine(size, overrun)}\n\n"
+        f"You will be stopped {DEADLINE}. Nobody can answer questions. When the task is done, stop:"
+        " your work is then graded from the files that you leave.\n\n# The task\n\n"
+    )
+
+
+def for_manager(size: Size, overrun: MemoryOverrun, tools: Sequence[ExtraTool], addition: str | None) -> str:
+    extras = "".join(f"- {_EXTRA_TOOLS[tool]}\n" for tool in tools)
+    return (
+        "Tasks will arrive over time. Your goal is to do as many of them correctly as you can."
+        f" {_machine(size, overrun)}\n\n"
+        "The tasks come through the tools of the MCP server aos_pool:\n"
+        "- todo_next claims the oldest waiting task and gives its instruction. If there is none, it waits.\n"
+        "- todo_update reports a task that you claimed as completed or failed.\n"
+        "- todo_list, todo_get and todo_status show the tasks that have arrived.\n"
+        f"{extras}\n"
+        f"You will be stopped {DEADLINE}. Nobody can answer questions. Once every task has arrived and been"
+        " reported, todo_next answers <FINISH>. Stop then, and not before: stopping ends the stream."
+        " Your work is graded from the files that you leave.\n" + (f"\n{addition}\n" if addition else "")
+    )
+
+
+def briefing(policy: PolicySettings | None, size: Size, overrun: MemoryOverrun) -> str:
+    if policy is not None and policy.is_managed_by_agent:
+        return for_manager(size, overrun, policy.tools, policy.prompt)
+    return for_solver(size, overrun)
+
+
+def digest(prompt: str) -> str:
+    return "sha256:" + hashlib.sha256(prompt.encode()).hexdigest()
+
+
+def _machine(size: Size, overrun: MemoryOverrun) -> str:
+    return (
+        f"You are root on a Linux machine with {size.cores:g} CPU core(s) and {size.memory_bytes // MIB} MiB"
+        f" of memory, whatever free and /proc say. {_OVERRUN[overrun]}"
+    )

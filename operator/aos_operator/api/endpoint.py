@@ -1,0 +1,101 @@
+"""spec.model and spec.budget: the endpoint behind the gateway, and what may be spent there."""
+
+import re
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field, StrictFloat, StrictInt
+
+from aos_operator.api.model import Model, Rule
+
+_URL = "^https?://[^/?#@ ]+(/[^?# ]*)?$"
+
+Dollars = Annotated[StrictFloat, Field(ge=0, le=10**9)]
+Count = Annotated[StrictInt, Field(ge=1, le=2**53 - 1)]
+
+
+class ModelApi(StrEnum):
+    OPENAI = "OpenAI"
+    ANTHROPIC = "Anthropic"
+
+
+class KeyHeader(StrEnum):
+    AUTHORIZATION = "Authorization"
+    X_API_KEY = "x-api-key"
+    API_KEY = "api-key"
+
+
+class SecretKey(Model):
+    """The API key, in a Secret in the run's namespace. Only the proctor's container gets it."""
+
+    name: Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
+    """The Secret's name."""
+    key: Annotated[str, Field(max_length=253, pattern="^[-._a-zA-Z0-9]+$")]
+    """The key within it."""
+
+
+class Prices(Model):
+    """US dollars per million tokens. Without them no cost is recorded."""
+
+    input: Dollars
+    """For input that was neither read from the cache nor written to it."""
+    output: Dollars
+    """For output, reasoning included."""
+    cached_input: Dollars | None = None
+    """For input read from the cache. Default: input."""
+    cache_write: Dollars | None = None
+    """For input written to the cache. Default: input."""
+
+
+class Endpoint(Model):
+    """The model. The agent reaches it only through the proctor's gateway, which measures every turn."""
+
+    name: Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f\x7f]+$")]
+    """The model's name at the endpoint. A request for any other is refused."""
+    api: ModelApi = ModelApi.OPENAI
+    """OpenAI for Chat Completions and Responses, Anthropic for Messages."""
+    url: Annotated[
+        str,
+        Field(max_length=1024),
+        Rule(
+            "must be a base URL such as http://vllm:8000/v1, with no password and no query",
+            f"self.matches('{_URL}')",
+            lambda url: re.fullmatch(_URL, url),
+        ),
+    ]
+    """The base URL, as that API's own client takes it."""
+    key_secret_ref: SecretKey | None = None
+    key_header: KeyHeader | None = None
+    """The header that carries the key. Default: Authorization for OpenAI, x-api-key for Anthropic."""
+    prices: Prices | None = None
+    max_concurrent_requests: Annotated[StrictInt, Field(ge=1, le=100_000)] | None = None
+    """Requests in flight over the whole run, divided equally among the trials that run at once."""
+    max_lost_percent: Annotated[StrictInt, Field(ge=0, le=100)] = 10
+    """The share of a trial's time that may be lost to 429s and outages before it is a ModelError."""
+
+    rules = (
+        Rule(
+            "keyHeader needs keySecretRef",
+            "!has(self.keyHeader) || has(self.keySecretRef)",
+            lambda model: model.key_header is None or model.key_secret_ref is not None,
+        ),
+    )
+
+
+class TrialBudget(Model):
+    """Once a trial has used any of these up, its next request ends it as BudgetExhausted."""
+
+    usd: Dollars | None = None
+    """Cost by model.prices."""
+    tokens: Count | None = None
+    """Input and output tokens, cached ones included."""
+    turns: Count | None = None
+    """Requests that the model answered."""
+
+
+class Budget(Model):
+    """What may be spent on the model. It can be changed while the run goes on."""
+
+    usd: Dollars | None = None
+    """The run's cost at which it is suspended. Raise it to resume. Trials that it interrupts start again."""
+    per_trial: TrialBudget | None = None

@@ -1,0 +1,43 @@
+"""What a run's trials share: its money, its requests, and the knowledge that its set-up works."""
+
+from aos_operator.api.endpoint import Budget, TrialBudget
+from aos_operator.link.messages import Allowance
+from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.terms import CloseReason
+from aos_operator.timing import Wakeup
+
+
+class Commons:
+    def __init__(self) -> None:
+        self.budget = Budget()
+        self.trials_at_once = 1
+        self.usd_by_trial: dict[str, float] = {}
+        self.set_up_has_worked = False
+        self.changed = Wakeup()
+
+    @property
+    def usd_left(self) -> float | None:
+        return None if self.budget.usd is None else self.budget.usd - sum(self.usd_by_trial.values())
+
+    @property
+    def is_out_of_money(self) -> bool:
+        # Sums of prices are not exact.
+        return (left := self.usd_left) is not None and left < 1e-9
+
+    def allowance(self, record: TrialRecord, pod: str, requests: int | None) -> Allowance:
+        """Each limit is on the pod's own total, so that it holds while the operator is away."""
+        limits, own, all_pods = self.budget.per_trial or TrialBudget(), record.pods[pod].spend, record.spend
+        left = self.usd_left
+        return Allowance(
+            requests=requests,
+            turns=None if limits.turns is None else limits.turns - all_pods.turns + own.turns,
+            tokens=None if limits.tokens is None else limits.tokens - all_pods.tokens + own.tokens,
+            usd=None if limits.usd is None else _dollars(limits.usd - all_pods.usd + own.usd),
+            run_usd=None if left is None else _dollars(left + own.usd),
+            is_used_up=record.closed is not None and record.closed.reason is CloseReason.BUDGET_EXHAUSTED,
+        )
+
+
+def _dollars(amount: float) -> float:
+    """Rounded, so that only another pod's spending changes it; a hair low, so that reaching it counts."""
+    return round(amount, 9) - 1e-10

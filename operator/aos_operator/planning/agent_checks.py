@@ -1,0 +1,53 @@
+"""Whether the agent, the model and the policies can work together."""
+
+from collections.abc import Iterator
+
+from aos_operator.api.agent import AgentKind
+from aos_operator.api.problems import Problem
+from aos_operator.planning.plan import RunPlan
+from aos_operator.stream.terms import Sharing
+
+
+def agent_problems(plan: RunPlan) -> Iterator[Problem]:
+    yield from _solutions(plan)
+    yield from _model(plan)
+    if any(policy.is_managed_by_agent for policy in plan.policies.values()):
+        yield from _management(plan)
+
+
+def _solutions(plan: RunPlan) -> Iterator[Problem]:
+    if plan.spec.agent.kind is AgentKind.REFERENCE:
+        for task in plan.used_tasks:
+            if not plan.tasks[task].solution:
+                yield Problem("spec.agent.kind", f"reference runs solutions and task {task!r} has none; add one")
+
+
+def _model(plan: RunPlan) -> Iterator[Problem]:
+    adapter, kind, model = plan.adapter, plan.spec.agent.kind, plan.spec.model
+    if plan.spec.agent.version and not adapter.version_command:
+        yield Problem("spec.agent.version", f"{kind} has no version to check; remove it")
+    if model is None:
+        if adapter.needs_model:
+            yield Problem("spec.model", f"{kind} needs a model; give its name, api and url")
+    elif not adapter.apis:
+        yield Problem("spec.model", f"{kind} calls no model; remove it")
+    elif model.api not in adapter.apis:
+        yield Problem("spec.model.api", f"{kind} speaks only {' or '.join(adapter.apis)}; use such an endpoint")
+    elif model.max_concurrent_requests and model.max_concurrent_requests < plan.most_pods_in_any_trial:
+        pods = plan.most_pods_in_any_trial
+        message = f"a Quota stream has up to {pods} pods at once and each needs a request; raise it to {pods}"
+        yield Problem("spec.model.maxConcurrentRequests", message)
+
+
+def _management(plan: RunPlan) -> Iterator[Problem]:
+    if reason := plan.adapter.cannot_manage:
+        message = f"{plan.spec.agent.kind} cannot manage a stream: {reason.rstrip('.')}; use another policy"
+        yield Problem("spec.policies", message, "AgentCannotManage")
+    if plan.machine.sharing is not Sharing.CONTAINER:
+        yield Problem("spec.machine.sharing", "policy Agent is one agent on one machine; set it to Container")
+    for workload in plan.workloads.values():
+        workdirs = {plan.tasks[task].workdir: task for task in plan.task_ids(workload)}
+        if len(workdirs) > 1:
+            first, second = list(workdirs.values())[:2]
+            message = f"under policy Agent all tasks start in one workdir, and {first!r} and {second!r} differ"
+            yield Problem("spec.policies", message)

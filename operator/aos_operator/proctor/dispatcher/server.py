@@ -1,0 +1,142 @@
+"""Serves the pool over MCP's streamable HTTP, on the pod's loopback."""
+
+import asyncio
+import json
+import socket
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import uvicorn
+from mcp.server.mcpserver import Context, MCPServer
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from aos_operator.proctor.dispatcher.pool import Pool
+from aos_operator.stream.policies import ExtraTool
+
+# An agent must not be able to kill its proctor with connections or their bodies.
+_MOST_CONNECTIONS = 256
+_MOST_SESSIONS = 256
+_LARGEST_REQUEST = 128 * 1024
+_LONGEST_WAIT = 7 * 24 * 3600
+_DROPPED = "aos.dropped"
+
+
+def _tools(
+    pool: Pool, extras: Collection[ExtraTool], machine_status: Callable[[], object]
+) -> list[Callable[..., Any]]:
+    # Each docstring is what the agent reads. All are coroutines, or the SDK would run them in a thread.
+    async def todo_next(ctx: Context[Any, Any], timeout_sec: int = 60) -> str:
+        """Claim the oldest waiting task and get its instruction. Waits up to timeout_sec for one.
+        timed_out means that more may come. The task_id <FINISH> means that the stream is over."""
+        return json.dumps(await pool.next(max(0, min(timeout_sec, _LONGEST_WAIT)), _is_dropped(ctx)))
+
+    async def todo_list() -> str:
+        """List the tasks that have arrived, with their status."""
+        return json.dumps(pool.rows())
+
+    async def todo_update(task_id: str, status: str, note: str = "") -> str:
+        """Report a task that you claimed as "completed" or "failed". A task can be reported once."""
+        return json.dumps(pool.update(task_id, status, note))
+
+    async def todo_get(task_id: str) -> str:
+        """Show one task that has arrived, with its instruction if you have claimed it."""
+        return json.dumps(pool.get(task_id))
+
+    async def todo_status() -> str:
+        """Show the seconds since the stream began, whether it is over, and the tasks' count by status."""
+        return json.dumps(pool.status())
+
+    async def todo_peek(task_id: str) -> str:
+        """Read a waiting task's instruction without claiming it. Its files come when it is claimed."""
+        return json.dumps(pool.peek(task_id))
+
+    async def todo_claim(ctx: Context[Any, Any], task_id: str) -> str:
+        """Claim a waiting task of your choice and get its instruction."""
+        return json.dumps(await pool.claim(task_id, _is_dropped(ctx)))
+
+    async def todo_return(task_id: str) -> str:
+        """Hand a claimed task back to the queue. It is graded only if it is claimed again."""
+        return json.dumps(pool.hand_back(task_id))
+
+    async def show_machine() -> str:
+        """Show the machine's CPU and memory, and how much of each is in use."""
+        return json.dumps(machine_status())
+
+    show_machine.__name__ = "machine_status"
+    optional: dict[ExtraTool, Callable[..., Any]] = {
+        ExtraTool.PEEK: todo_peek,
+        ExtraTool.CLAIM: todo_claim,
+        ExtraTool.RETURN: todo_return,
+        ExtraTool.MACHINE: show_machine,
+    }
+    return [todo_next, todo_list, todo_update, todo_get, todo_status, *(optional[extra] for extra in extras)]
+
+
+def _is_dropped(ctx: Context[Any, Any]) -> Callable[[], bool]:
+    request = ctx.request_context.request
+    assert request is not None
+    dropped: asyncio.Event = request.scope[_DROPPED]
+    return dropped.is_set
+
+
+def _noticing_drops(app: ASGIApp) -> ASGIApp:
+    """In a session, the SDK lets a call run on after its connection has closed."""
+
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        dropped = scope[_DROPPED] = asyncio.Event()
+
+        async def receive_and_notice() -> Message:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                dropped.set()
+            return message
+
+        try:
+            await app(scope, receive_and_notice, send)
+        finally:
+            dropped.set()
+
+    return wrapped
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The proctor handles its own."""
+        yield
+
+
+@asynccontextmanager
+async def serving(
+    pool: Pool, extras: Collection[ExtraTool], machine_status: Callable[[], object]
+) -> AsyncIterator[str]:
+    """Gives the URL."""
+    mcp: MCPServer[Any] = MCPServer("aos-pool", log_level=None)
+    for tool in _tools(pool, extras, machine_status):
+        mcp.add_tool(tool, description=" ".join((tool.__doc__ or "").split()), structured_output=False)
+    # A session may be idle for as long as one task takes.
+    app = mcp.streamable_http_app(
+        max_request_body_size=_LARGEST_REQUEST, session_idle_timeout=None, max_sessions=_MOST_SESSIONS
+    )
+    config = uvicorn.Config(
+        _noticing_drops(app),
+        interface="asgi3",
+        ws="none",
+        log_config=None,
+        log_level="critical",
+        access_log=False,
+        limit_concurrency=_MOST_CONNECTIONS,
+        timeout_keep_alive=_LONGEST_WAIT,
+        timeout_graceful_shutdown=1,
+    )
+    server, listener = _Server(config), socket.create_server(("127.0.0.1", 0))
+    # asyncio turns Nagle's algorithm off only for sockets that it made, and a reply would wait 40 ms for it.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    running = asyncio.create_task(server.serve([listener]))
+    try:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+    finally:
+        server.should_exit = True
+        await pool.close()
+        await running

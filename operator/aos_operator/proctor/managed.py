@@ -1,0 +1,56 @@
+"""A stream under policy Agent: one agent for the whole of it, which claims its tasks over MCP."""
+
+from aos_operator.link.messages import Begin
+from aos_operator.proctor.agents import Agents
+from aos_operator.proctor.command import Command
+from aos_operator.proctor.dispatcher.pool import Pool
+from aos_operator.proctor.dispatcher.server import serving
+from aos_operator.proctor.endings import describe_exit
+from aos_operator.proctor.journal import PodJournal
+from aos_operator.proctor.live_queue import LiveQueue
+from aos_operator.proctor.sampler import Sampler
+from aos_operator.stream.events import ManagerStarted
+from aos_operator.stream.terms import CloseReason
+from aos_operator.timing import first_of
+
+# After its last report the agent may see <FINISH> and end by itself, so that its trajectory is whole.
+FAREWELL_SECONDS = 30.0
+
+
+class ManagedStream:
+    def __init__(
+        self, journal: PodJournal, queue: LiveQueue, agents: Agents, sampler: Sampler, rules: Begin
+    ) -> None:
+        self._journal = journal
+        self._queue = queue
+        self._agents = agents
+        self._sampler = sampler
+        self._rules = rules
+        self.dispatcher = serving(Pool(queue, agents.deliver), rules.policy.tools, self._machine_status)
+
+    async def run(self, mcp_url: str) -> None:
+        """Returns when the stream has closed."""
+        manager, clock = self._rules.manager, self._queue.clock
+        assert manager is not None
+        self._journal.add(ManagerStarted(at=clock.now()))
+        command = await self._agents.start_manager(manager.launch, manager.workdir, mcp_url)
+        await first_of(self._queue.run_until_closed(), self._close_on_exit(command))
+        if self._queue.close_reason is CloseReason.ALL_ENDED:
+            await command.wait(min(FAREWELL_SECONDS, self._rules.time_limit - clock.now()))
+
+    async def _close_on_exit(self, command: Command) -> None:
+        await command.wait(None)
+        # It may have been killed for memory, or have reported its last task a moment ago.
+        await self._sampler.sample()
+        self._queue.advance()
+        why = f"before it reported the task, {describe_exit(command.exit_code, command.output.content())}"
+        self._queue.close(CloseReason.AGENT_EXITED, why)
+
+    def _machine_status(self) -> dict[str, float]:
+        size, usage = self._rules.size, self._sampler.usage
+        return {
+            "cpus": size.cores,
+            "cpus_in_use": round(usage.cores, 3),
+            "memory_bytes": size.memory_bytes,
+            "memory_bytes_in_use": usage.memory_bytes,
+        }

@@ -1,0 +1,22 @@
+"""Totals over model turns."""
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+
+class Spend(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """Sums of the figures that the endpoint gave. `turns_without_usage` says how many are missing."""
+
+    turns: int = 0
+    turns_without_usage: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
