@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Most of an end-to-end test is waiting for its pods, so more run at once than there are cores.
 E2E_JOBS ?= 4
 
-.PHONY: help install demo test lint unit api e2e generate lock clean
+.PHONY: help install demo test lint unit api e2e bench generate lock clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -38,6 +38,10 @@ api: install ## Run the tests against a real etcd and kube-apiserver
 e2e: install ## Run the tests on real pods (needs root or sudo)
 	$(BIN)/python -m tests.e2e.with_cluster $(BIN)/pytest -q tests/e2e -n $(E2E_JOBS) --dist worksteal -m "not alone" \
 		--then $(BIN)/pytest -q tests/e2e -m alone
+
+bench: install ## Measure the proctor on real pods (needs root or sudo)
+	$(BIN)/aosctl cluster up
+	$(BIN)/python -m benchmarks.proctor
 
 generate: install ## Rewrite crds/ from the pydantic models
 	$(BIN)/python scripts/generate.py

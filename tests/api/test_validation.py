@@ -13,6 +13,7 @@ from tests.kubectl import RefusedError, eventually
 from tests.runs import ROOT, arrival, run, task, workload
 
 DRY_RUN = ["--dry-run=server"]
+MODEL = {"name": "m", "url": "http://vllm:8000/v1"}
 
 
 def arrivals(**fields):
@@ -58,6 +59,14 @@ REFUSED = {
     "no schedule": (run(workloads=arrivals(process="Schedule")), "schedule is required with"),
     "external twice": (run(workloads=[workload("External")], attempts=2), "External needs exactly one"),
     "nothing to run": (run(policies=[], isolated={"enabled": False}), "nothing to run"),
+    "model url": (run(model=MODEL | {"url": "vllm:8000"}), "must be a base URL such as"),
+    "password in url": (run(model=MODEL | {"url": "https://me:pw@host/v1"}), "with no password"),
+    "key in the run": (run(model=MODEL | {"key": "sk-1"}), "key"),
+    "quoted price": (run(model=MODEL | {"prices": {"input": "1", "output": 2}}), "input"),
+    "header without key": (run(model=MODEL | {"keyHeader": "api-key"}), "keyHeader needs keySecretRef"),
+    "budget without model": (run(budget={"perTrial": {"turns": 1}}), "budget needs a model"),
+    "dollars without prices": (run(model=MODEL, budget={"perTrial": {"usd": 1}}), "needs model.prices"),
+    "prompt without Agent": (run(policies=[{"kind": "Fixed", "prompt": "x"}]), "apply only to kind: Agent"),
     "long name": (run(name="r" * 64), "at most 63 characters"),
     "arrival time": (arrival("a", "a", after="1 s"), "must be a duration such as"),
     "arrival field": (arrival("a", "a", final=True), "final"),
@@ -121,22 +130,23 @@ CHANGES = {
     "workloads": [workload()],
     "policies": [],
     "isolated": {"enabled": False},
+    "model": MODEL | {"name": "another"},
     "attempts": 2,
     "retries": 0,
     "seed": 1,
 }
 
 
-def test_only_parallelism_can_change(kubectl):
-    assert {*CHANGES, "parallelism"} == set(RunSpec.model_fields)
-    original = run("frozen", tasks=[task("a"), task("b")])
+def test_only_parallelism_and_budget_can_change(kubectl):
+    assert {*CHANGES, "parallelism", "budget"} == set(RunSpec.model_fields)
+    original = run("frozen", tasks=[task("a"), task("b")], model=MODEL)
     kubectl.apply(original)
     for field, value in CHANGES.items():
         changed = copy.deepcopy(original)
         changed["spec"][field] = value
         with pytest.raises(RefusedError, match=f"{field} cannot be changed"):
             kubectl.apply(changed)
-    original["spec"]["parallelism"] = 5
+    original["spec"] |= {"parallelism": 5, "budget": {"perTrial": {"turns": 9}}}
     kubectl.apply(original)
     assert kubectl.get("brun", "frozen")["spec"]["parallelism"] == 5
 

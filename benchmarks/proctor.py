@@ -1,0 +1,133 @@
+"""What the gateway and the dispatcher add, as a scripted agent in a real pod sees it. The model is scripted too."""
+
+import json
+import re
+from statistics import median, quantiles
+
+from aos_operator.cluster.home import Home
+from aos_operator.stream.events import ClockStarted, Scheduled
+from tests.e2e.bench import WAIT_AT_GATE, Bench
+from tests.kubectl import Kubectl, eventually
+from tests.runs import run, task, workload
+from tests.stand_ins import timed_model_pod
+from tests.stand_ins.scripted_agent import with_script
+
+OPEN_STREAMS = 32
+PAIRS = 300
+RELEASES = 600
+RELEASE_GAP = 0.05
+FIRST_RELEASE = 5
+REFERENCE_POLL = 0.2  # AOS-Bench's dispatcher looks at its clock this often
+
+# Each stream has 100 kB of context and gives 40 tokens a second. Between them, one more connection asks
+# the model directly and through the gateway by turns.
+GATEWAY_AGENT = """
+import random, threading, time
+def first_token(url, connection, tokens):
+    body = {{"model": "timed", "stream": True, "context": "x" * 100_000}}
+    body["script"] = {{"first": 0.02, "gap": 0.025, "tokens": tokens}}
+    began = time.perf_counter()
+    answer = post(url + "/chat/completions", body, {{"Authorization": "Bearer {key}"}}, connection)
+    while "é".encode() not in answer.readline():
+        pass
+    took = time.perf_counter() - began
+    answer.read()
+    return took
+def connect(url):
+    return url, http.client.HTTPConnection(urlsplit(url).netloc)
+def keep_streaming():
+    route = connect(os.environ["AOS_MODEL_URL"])
+    while not done:
+        first_token(*route, random.randint(80, 240))
+done, pool = False, Pool()
+for _ in range({streams}):
+    threading.Thread(target=keep_streaming, daemon=True).start()
+time.sleep(2)
+routes = {{"direct": connect("{url}"), "gateway": connect(os.environ["AOS_MODEL_URL"])}}
+times = {{name: [] for name in routes}}
+for _ in range({pairs}):
+    for name, route in routes.items():
+        times[name].append(first_token(*route, 1))
+done = True
+print(json.dumps(times))
+pool("todo_next")
+os.system("{gate}")
+"""
+
+DISPATCHER_AGENT = """
+import time
+pool, received = Pool(), {}
+while not (reply := pool("todo_next"))["stream_done"]:
+    received[reply["task_id"]] = time.time()
+    pool("todo_update", task_id=reply["task_id"], status="completed")
+print(json.dumps(received))
+"""
+
+
+def managed(name, script, tasks, arrivals, **spec):
+    return run(
+        name,
+        tasks,
+        agent=with_script(script),
+        machine={"sharing": "Container", "cpu": "1", "memory": "512Mi"},
+        workloads=[workload(arrivals, "10m")],
+        policies=[{"kind": "Agent"}],
+        isolated={"enabled": False},
+        **spec,
+    )
+
+
+def gateway(bench):
+    model = timed_model_pod.start(bench.kubectl)
+    script = GATEWAY_AGENT.format(
+        key=timed_model_pod.KEY, url=model["url"], streams=OPEN_STREAMS, pairs=PAIRS, gate=WAIT_AT_GATE
+    )
+    bench.kubectl.apply(managed("run", script, [task("a")], "Burst", model=model))
+    # Polling costs CPU that the measurement needs, so this waits on a watch.
+    eventually(bench.arrivals, "the trial to start")
+    bench.kubectl("wait", "--for=jsonpath={.status.phase}=Running", "taskarrivals", "--all", "--timeout=300s")
+    memory = bench.kubectl("exec", bench.pod_name(), "-c", "proctor", "--", "cat", "/proc/1/status")
+    bench.open_gate()
+    turns = bench.succeeded()["model"]["turns"]
+
+    direct, through = (1000 * median(times) for times in json.loads(bench.output("")).values())
+    print(f"Median time to first token with {OPEN_STREAMS} streams open, over {PAIRS} interleaved pairs")
+    print(
+        f"  direct {direct:.1f} ms, gateway {through:.1f} ms: {through / direct:.2f} times, or {through - direct:+.1f} ms"
+    )
+    peak = int(re.search(r"VmHWM:\s*(\d+)", memory)[1]) / 1024
+    print(
+        f"The proctor's peak resident memory, with gateway and dispatcher, after {turns} turns: {peak:.0f} MiB"
+    )
+
+
+def dispatcher(bench, name, files):
+    tasks = [task(f"t{number}", files=files) for number in range(RELEASES)]
+    schedule = {it["id"]: f"{FIRST_RELEASE + number * RELEASE_GAP:.2f}s" for number, it in enumerate(tasks)}
+    bench.kubectl.apply(managed(name, DISPATCHER_AGENT, tasks, schedule))
+    bench.kubectl("wait", "--for=condition=Complete", f"benchmarkrun/{name}", "--timeout=360s")
+
+    # The agent and the proctor are on one node, so they read the same clock.
+    origin = bench.events(ClockStarted, name)[0].unix_time
+    received = json.loads(bench.output("", run=name))
+    lags = [1000 * (received[it.task] - origin - it.due) for it in bench.events(Scheduled, name)]
+    p99 = quantiles(lags, n=100)[98]
+    print(f"From release time to a waiting todo_next, over {RELEASES} tasks with {len(files)} input file(s)")
+    print(
+        f"  median {median(lags):.1f} ms, p99 {p99:.1f} ms: {p99 / (1000 * REFERENCE_POLL):.2f} times a 200 ms poll"
+    )
+
+
+def main():
+    home = Home.default()
+    bench = Bench(Kubectl(home.kubectl, home.kubeconfig).new_namespace(), home)
+    try:
+        gateway(bench)
+        dispatcher(bench, "bare", {})
+        dispatcher(bench, "with-input", {"/workspace/input": "x" * 1000})
+    finally:
+        bench.kubectl("delete", "namespace", bench.kubectl.namespace, "--wait=false")
+
+
+if __name__ == "__main__":
+    main()

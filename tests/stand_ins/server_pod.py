@@ -1,0 +1,35 @@
+"""Runs a stand-in model server in a pod, with its key in a Secret."""
+
+from aos_operator.cluster.images.names import SANDBOX_IMAGE
+
+NAME = "model"
+PORT = 8000
+KEY_REF = {"name": NAME, "key": "key"}
+
+
+def start(kubectl, files, arguments, key, env=()):
+    """`files` go in /model and python3 gets `arguments`. Returns the server's origin, once it listens."""
+    container = {
+        "name": NAME,
+        "image": SANDBOX_IMAGE,
+        "command": ["python3", "-B", *arguments],
+        "env": [{"name": "MODEL_KEY", "valueFrom": {"secretKeyRef": KEY_REF}}, *env],
+        "volumeMounts": [{"name": NAME, "mountPath": "/model"}],
+        "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 1},
+    }
+    pod = {
+        "containers": [container],
+        "volumes": [{"name": NAME, "configMap": {"name": NAME}}],
+        "automountServiceAccountToken": False,
+        "terminationGracePeriodSeconds": 0,
+    }
+    kubectl("wait", "--for=create", "serviceaccount/default", "--timeout=60s")
+    kubectl.apply(
+        _object("Secret", stringData={"key": key}), _object("ConfigMap", data=files), _object("Pod", spec=pod)
+    )
+    kubectl("wait", "--for=condition=Ready", f"pod/{NAME}", "--timeout=180s")
+    return f"http://{kubectl.get('pod', NAME)['status']['podIP']}:{PORT}"
+
+
+def _object(kind, **fields):
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": NAME}} | fields

@@ -1,0 +1,81 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aos_operator.api.problems import InvalidInputError
+from aos_operator.planning.assignment import begin, prompt_digest
+from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.requests import requests_per_pod, usable_parallelism
+from tests.runs import run, task
+
+MODEL = {"name": "m", "url": "http://vllm:8000/v1"}
+CONTAINER = {"sharing": "Container"}
+MANAGED = [{"kind": "Agent"}]
+
+
+def plan(kind="codex", **spec):
+    defaults = {
+        "tasks": [task(name) for name in "abcd"],
+        "agent": {"kind": kind},
+        "model": MODEL,
+        "machine": CONTAINER,
+    }
+    return check_manifest(run(**defaults | spec))
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"kind": "mini-swe-agent", "policies": MANAGED}, "mini-swe-agent cannot manage a stream: .*MCP"),
+        ({"policies": MANAGED, "machine": {}}, "set it to Container"),
+        ({"policies": MANAGED, "tasks": [task("a"), task("b", workdir="/b")]}, "one workdir"),
+        ({"model": None}, "codex needs a model"),
+        ({"kind": "reference"}, "reference calls no model"),
+        ({"kind": "claude-code"}, "claude-code speaks only Anthropic"),
+        ({"agent": {"kind": "command", "command": "x", "version": "1"}}, "no version to check"),
+        ({"machine": {}, "model": MODEL | {"maxConcurrentRequests": 1}}, "raise it to 2"),
+    ],
+)
+def test_what_cannot_work_together_is_refused_with_the_reason(spec, words):
+    with pytest.raises(InvalidInputError, match=words):
+        plan(**spec)
+
+
+def test_a_solver_gets_the_same_prompt_alone_and_in_a_stream_and_additions_change_the_digest():
+    made = plan(
+        policies=[{"kind": "Fixed"}, *MANAGED, {"kind": "Agent", "name": "advised", "prompt": "Keep busy."}]
+    )
+    briefings = {
+        it.policy: begin(made, it, "a", clock=None, probe_model=False).agent.briefing
+        for it in made.trials("run")
+    }
+    assert briefings[None] == briefings["fixed-2"]
+    assert "todo_" not in briefings[None]
+    assert "4 CPU core(s) and 8192 MiB" in briefings["agent"]
+    assert briefings["advised"] == briefings["agent"] + "\nKeep busy.\n"
+    assert len({prompt_digest(made, policy) for policy in made.policies}) == 3
+
+
+@pytest.mark.parametrize("url", ["https://host", "https://host/", "https://host/v1"])
+def test_an_anthropic_url_may_be_given_with_or_without_its_version(url):
+    made = plan("claude-code", model={"name": "m", "api": "Anthropic", "url": url})
+    model = begin(made, made.trials("run")[0], "a", clock=None, probe_model=True).model
+    assert (model.url, model.key_header, model.probe_routes) == (
+        "https://host/v1",
+        "x-api-key",
+        ("messages",),
+    )
+
+
+@given(st.integers(4, 40), st.integers(1, 20), st.sampled_from(["Quota", "Container"]))
+def test_the_trials_that_run_at_once_never_hold_more_requests_than_the_limit(limit, parallelism, sharing):
+    policies = [{"kind": "Sequential"}, {"kind": "Fixed", "slots": 3}, {"kind": "Unbounded"}]
+    made = plan(
+        model=MODEL | {"maxConcurrentRequests": limit}, machine={"sharing": sharing}, policies=policies
+    )
+    at_once = usable_parallelism(made, parallelism)
+    shares = [
+        requests_per_pod(made, it, at_once) * made.most_pods(it.workload, it.policy)
+        for it in made.trials("run")
+    ]
+    assert 1 <= min(shares) <= max(shares) <= limit / at_once

@@ -1,0 +1,263 @@
+"""The gateway between the official clients and a scripted endpoint."""
+
+import asyncio
+import json
+import threading
+
+import aiohttp
+import anthropic
+import openai
+import pytest
+
+from aos_operator.link.messages import Allowance, ModelSettings, TokenPrices
+from aos_operator.proctor.errors import InterruptedTrialError
+from aos_operator.proctor.gateway.ledger import Ledger
+from aos_operator.proctor.gateway.server import LARGEST_REQUEST, Gateway
+from aos_operator.proctor.gateway.upstream import Upstream
+from aos_operator.store.exchanges import unpack
+from aos_operator.stream.events import Turn
+from tests.stand_ins import timed_model
+from tests.stand_ins.timed_model import CACHED, INPUT, MODEL
+from tests.unit.proctor.pod import Pod
+
+pytestmark = pytest.mark.anyio
+
+KEY = "sk-the-real-key-0123456789"
+PRICES = TokenPrices(input=2, cached=0.5, cache_write=3, output=10)
+HELLO = [{"role": "user", "content": "hello"}]
+
+
+@pytest.fixture
+def endpoint():
+    server = timed_model.Server(("127.0.0.1", 0), KEY)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def settings_for(endpoint, name=MODEL, path="/v1"):
+    url = f"http://127.0.0.1:{endpoint.server_port}{path}"
+    return ModelSettings(name, "OpenAI", url, "Authorization", PRICES, ("chat/completions", "responses"))
+
+
+@pytest.fixture
+async def pod(tmp_path, endpoint):
+    pod, settings = Pod(tmp_path), settings_for(endpoint)
+    upstream = Upstream(settings, f"\ufeff{KEY}\r\n")
+    pod.budgets_used = []
+    pod.gateway = Gateway(
+        settings, upstream, Ledger(pod.journal), pod.assignment, pod.clock, pod.budgets_used.append
+    )
+    async with pod.gateway.serving(), aiohttp.ClientSession() as pod.http:
+        with pod.gateway.access("task") as env:
+            pod.url = env["AOS_MODEL_URL"]
+            yield pod
+    await upstream.close()
+
+
+async def ask(pod, route="chat/completions", stream=False, **script):
+    async with pod.http.post(
+        f"{pod.url}/{route}", json={"model": MODEL, "stream": stream, "script": script}
+    ) as answer:
+        return answer.status, await answer.read()
+
+
+async def by_chat(client, stream, script):
+    answer = await client.chat.completions.create(
+        model=MODEL, messages=HELLO, stream=stream, extra_body=script
+    )
+    if not stream:
+        return answer.choices[0].message.content
+    return "".join([it.choices[0].delta.content or "" async for it in answer if it.choices])
+
+
+async def by_responses(client, stream, script):
+    answer = await client.responses.create(model=MODEL, input="hello", stream=stream, extra_body=script)
+    return (
+        "".join([it.delta async for it in answer if it.type.endswith(".delta")])
+        if stream
+        else answer.output_text
+    )
+
+
+async def by_messages(client, stream, script):
+    answer = await client.messages.create(
+        model=MODEL, messages=HELLO, max_tokens=99, stream=stream, extra_body=script
+    )
+    if not stream:
+        return answer.content[0].text
+    return "".join([it.delta.text async for it in answer if it.type == "content_block_delta"])
+
+
+@pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
+@pytest.mark.parametrize("call", [by_chat, by_responses, by_messages])
+async def test_an_official_clients_turn_is_recorded_with_the_endpoints_delays_and_counts(pod, call, stream):
+    if call is by_messages:
+        client = anthropic.AsyncAnthropic(base_url=pod.url.removesuffix("/v1"), api_key="none")
+    else:
+        client = openai.AsyncOpenAI(base_url=pod.url, api_key="none")
+    async with client:
+        assert await call(client, stream, {"script": {"first": 0.5, "gap": 0.1, "tokens": 6}}) == "é" * 6
+
+    (turn,) = await pod.journal.until(Turn)
+    assert (turn.task, turn.status, turn.error) == ("task", 200, "")
+    assert (turn.input_tokens, turn.cached_tokens, turn.output_tokens, turn.context_tokens) == (
+        INPUT,
+        CACHED,
+        6,
+        1006,
+    )
+    assert turn.usd == pytest.approx((400 * 2 + 600 * 0.5 + 6 * 10) / 1e6)
+    # The margins only tell the right moment from a wrong one: the stream's opening, or its end.
+    if stream:
+        assert 0.5 <= turn.time_to_first_token < 0.9
+        assert turn.time_per_output_token == pytest.approx(0.1, abs=0.08)
+        assert 1.0 <= turn.latency < 1.5
+    else:
+        assert (turn.time_to_first_token, turn.time_per_output_token) == (None, None)
+        assert 0.5 <= turn.latency < 1
+
+
+@pytest.mark.parametrize("route", ["chat/completions", "responses", "messages"])
+async def test_bytes_pass_unchanged_and_are_kept_and_only_the_key_is_added(pod, endpoint, route):
+    body = b'{ "stream":true,\n "model" : "timed", "x": "\\u00e9\xc3\xa9" }'
+    headers = {"x-api-key": "none", "Authorization": "Bearer none", "anthropic-beta": "a,b"}
+    async with pod.http.post(f"{pod.url}/{route}?beta=true&q=%2F", data=body, headers=headers) as answer:
+        received = await answer.read()
+
+    path, seen, sent = endpoint.last_request
+    assert (path, sent, received) == (f"/v1/{route}?beta=true&q=/", body, endpoint.last_response)
+    assert (seen["Authorization"], seen["x-api-key"], seen["anthropic-beta"]) == (
+        f"Bearer {KEY}",
+        None,
+        "a,b",
+    )
+    ((turn, packed),) = pod.journal.entries
+    assert list(unpack({turn.number: packed})) == [(1, (body, received))]
+
+
+async def test_a_token_reaches_the_agent_before_the_next_exists_and_leaving_is_not_an_outage(pod):
+    body = {"model": MODEL, "stream": True, "script": {"gap": 600}}
+    async with pod.http.post(f"{pod.url}/messages", json=body) as answer:
+        await answer.content.readuntil("é".encode())
+    (turn,) = await pod.journal.until(Turn)
+    assert (turn.endpoint_failed, turn.input_tokens, turn.output_tokens) == (False, INPUT, None)
+    assert "the agent left" in turn.error
+
+
+@pytest.mark.parametrize("route", ["chat/completions", "responses", "messages"])
+async def test_missing_usage_is_absent_and_not_zero(pod, route):
+    await ask(pod, route, stream=True, usage=False)
+    (turn,) = await pod.journal.until(Turn)
+    assert (turn.input_tokens, turn.output_tokens, turn.usd, turn.time_per_output_token) == (None,) * 4
+    assert (turn.spend.turns, turn.spend.turns_without_usage) == (1, 1)
+
+
+async def test_tool_time_is_the_gap_between_one_agents_turns(pod):
+    await ask(pod)
+    await asyncio.sleep(0.3)
+    await ask(pod)
+    first, second = await pod.journal.until(Turn, 2)
+    assert first.tool_time is None
+    assert second.tool_time == pytest.approx(second.sent - first.at, abs=0.01)
+    assert second.tool_time >= 0.29
+
+
+@pytest.mark.parametrize(
+    ("status", "endpoint_failed"), [(429, True), (529, True), (400, False), (307, False)]
+)
+async def test_a_refusal_passes_through_and_is_blamed_rightly(pod, status, endpoint_failed):
+    assert await ask(pod, status=status) == (status, b'{"error": {"message": "Slow down"}}')
+    (turn,) = await pod.journal.until(Turn)
+    assert (turn.endpoint_failed, turn.error, turn.spend.turns) == (
+        endpoint_failed,
+        f"HTTP {status}: Slow down",
+        0,
+    )
+
+
+async def test_a_stream_that_breaks_off_breaks_for_the_agent_too(pod):
+    with pytest.raises(aiohttp.ClientPayloadError):
+        await ask(pod, stream=True, break_off=True)
+    assert (await pod.journal.until(Turn))[0].endpoint_failed
+
+
+async def test_a_key_that_the_endpoint_quotes_reaches_neither_the_agent_nor_the_journal(pod, endpoint):
+    endpoint.key = "rotated"
+    status, body = await ask(pod)
+    ((turn, packed),) = pod.journal.entries
+    assert (status, turn.endpoint_failed) == (401, True)
+    assert "Incorrect API key provided: ****" in turn.error
+    assert KEY.encode() not in body + next(unpack({1: packed}))[1].response
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status"),
+    [
+        ("files", {"model": MODEL}, 404),
+        ("chat/completions/%2E%2E/%2E%2E/files", {"model": MODEL}, 404),
+        ("chat/completions", {"model": "a-dearer-one"}, 400),
+        ("chat/completions", [], 400),
+        ("chat/completions", {"model": MODEL, "x": "x" * LARGEST_REQUEST}, 413),
+    ],
+    ids=["route", "dots", "model", "no model", "size"],
+)
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+async def test_nothing_else_reaches_the_endpoint(pod, endpoint, path, body, status):
+    async with pod.http.post(f"{pod.url}/{path}", data=json.dumps(body)) as answer:
+        assert answer.status == status
+    assert endpoint.last_request is None
+
+
+async def test_access_ends_with_its_agent(pod):
+    with pod.gateway.access("other") as env:
+        pod.url = env["AOS_MODEL_URL"]
+        assert (await ask(pod))[0] == 200
+    assert (await ask(pod))[0] == 403
+
+
+async def test_requests_wait_their_turn_within_the_allowance(pod, endpoint):
+    pod.assignment.take(Allowance(requests=2))
+    await asyncio.gather(*(ask(pod, first=0.2) for _ in range(6)))
+    assert (endpoint.count, endpoint.most_at_once) == (6, 2)
+    assert max(turn.queued for turn in await pod.journal.until(Turn, 6)) > 0.3
+
+
+@pytest.mark.parametrize(
+    ("allowance", "part"),
+    [
+        (Allowance(turns=2), "turns"),
+        (Allowance(tokens=2010), "tokens"),
+        (Allowance(usd=0.002), "usd"),
+        (Allowance(run_usd=0.002), None),
+    ],
+)
+async def test_the_request_after_a_budget_is_used_up_is_refused(pod, allowance, part):
+    pod.assignment.take(allowance)
+    assert [(await ask(pod, status=status))[0] for status in (200, 429, 200)] == [200, 429, 200]
+    assert pod.budgets_used == []
+    assert (await ask(pod))[0] == 402
+    assert pod.budgets_used == [part]
+
+
+async def test_parallel_requests_cannot_pass_the_turn_budget(pod, endpoint):
+    pod.assignment.take(Allowance(turns=3))
+    await asyncio.gather(*(ask(pod, first=0.2) for _ in range(8)))
+    assert endpoint.count == 3
+
+
+@pytest.mark.parametrize(
+    ("key", "changes", "words"),
+    [
+        ("sk-a-wrong-key-0123456789", {}, r"HTTP 401: Incorrect API key provided: \*+$"),
+        (KEY, {"name": "timid"}, "HTTP 404: The model timid does not exist"),
+        (KEY, {"path": ""}, "HTTP 404: no route /chat/completions"),
+    ],
+)
+async def test_the_probe_gives_the_endpoints_own_message(endpoint, key, changes, words):
+    upstream = Upstream(settings_for(endpoint, **changes), key)
+    with pytest.raises(InterruptedTrialError, match=words) as refusal:
+        await upstream.probe()
+    await upstream.close()
+    assert refusal.value.cause == "ModelRefused"

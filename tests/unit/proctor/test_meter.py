@@ -1,0 +1,163 @@
+import json
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aos_operator.link.messages import TokenPrices
+from aos_operator.proctor.gateway.dialects import READERS
+from aos_operator.proctor.gateway.meter import Meter
+from aos_operator.proctor.gateway.sse import EventSplitter
+from aos_operator.proctor.setup import version_in
+from aos_operator.store.exchanges import Exchange, Packer, unpack
+from tests.stand_ins.timed_model import ROUTES, event
+
+
+def measure(route, timed_events, prices=None):
+    meter = Meter(route, sent=10)
+    meter.begin(200, "text/event-stream")
+    for at, data in timed_events:
+        meter.feed(event(data), at)
+    return meter.turn(timed_events[-1][0], prices)
+
+
+@pytest.mark.parametrize("path", ROUTES)
+def test_timings_are_exact(path):
+    _, opening, token, closing = ROUTES[path](tokens=5, usage=True)
+    events = (
+        [(10.1, it) for it in opening]
+        + [(12 + index / 4, token) for index in range(5)]
+        + [(13, it) for it in closing]
+    )
+    turn = measure(path.removeprefix("/v1/"), events)
+    assert (turn.time_to_first_token, turn.time_per_output_token, turn.latency, turn.usd) == (
+        2,
+        0.25,
+        3,
+        None,
+    )
+
+
+@pytest.mark.parametrize(
+    ("route", "first"),
+    [
+        ("chat/completions", {"choices": [{"delta": {"tool_calls": [{"index": 0}]}}]}),
+        ("chat/completions", {"choices": [{"delta": {"reasoning_content": "hm"}}]}),
+        (
+            "responses",
+            {"type": "response.output_item.added", "item": {"type": "function_call", "name": "sh"}},
+        ),
+        ("messages", {"type": "content_block_start", "content_block": {"type": "tool_use", "name": "sh"}}),
+        ("messages", {"type": "content_block_delta", "delta": {"thinking": "hm"}}),
+    ],
+)
+def test_a_tool_call_or_reasoning_is_a_first_token_too(route, first):
+    assert (
+        measure(route, [(11, {"type": "ping"}), (12, first), (13, {"type": "ping"})]).time_to_first_token == 2
+    )
+
+
+def test_hidden_reasoning_does_not_make_streaming_look_faster():
+    usage = {"input_tokens": 1, "output_tokens": 111, "output_tokens_details": {"reasoning_tokens": 100}}
+    events = [
+        (20, {"type": "response.output_text.delta", "delta": "a"}),
+        (21, {"type": "response.completed", "response": {"usage": usage}}),
+    ]
+    assert measure("responses", events).time_per_output_token == 0.1
+
+
+def test_anthropics_cache_reads_and_writes_are_input_at_their_own_prices():
+    usage = {
+        "input_tokens": 10,
+        "cache_read_input_tokens": 200,
+        "cache_creation_input_tokens": 3000,
+        "output_tokens": 1,
+    }
+    events = [
+        (11, {"type": "message_start", "message": {"usage": usage}}),
+        (12, {"type": "message_delta", "usage": {"input_tokens": 10, "output_tokens": 7}}),
+    ]
+    turn = measure("messages", events, TokenPrices(input=1e6, cached=2e6, cache_write=3e6, output=4e6))
+    assert (turn.input_tokens, turn.output_tokens, turn.usd) == (3210, 7, 10 + 400 + 9000 + 28)
+
+
+@pytest.mark.parametrize(
+    ("route", "error"),
+    [
+        ("chat/completions", {"error": {"message": "Overloaded"}}),
+        ("responses", {"type": "response.failed", "response": {"error": {"message": "Overloaded"}}}),
+        ("messages", {"type": "error", "error": {"message": "Overloaded"}}),
+    ],
+)
+def test_an_error_inside_a_stream_is_the_endpoints(route, error):
+    turn = measure(route, [(11, error)])
+    assert (turn.error, turn.endpoint_failed, turn.is_answered) == ("Overloaded", True, False)
+
+
+KEYS = st.sampled_from(
+    ["usage", "choices", "delta", "type", "error", "message", "response", "input_tokens", "item"]
+)
+ANY_JSON = st.recursive(
+    st.none() | st.integers() | st.text(max_size=3),
+    lambda it: st.lists(it) | st.dictionaries(KEYS, it),
+    max_leaves=8,
+)
+
+
+@given(st.sampled_from(list(READERS)), ANY_JSON)
+def test_no_answer_can_crash_the_meter(route, body):
+    meter = Meter(route, sent=0)
+    meter.begin(200, "application/json")
+    meter.feed(json.dumps(body).encode(), 1)
+    meter.end_of_body()
+    assert meter.turn(1, TokenPrices(1, 1, 1, 1)).spend.usd >= 0
+
+
+@given(
+    st.lists(st.lists(st.text("ab:é ", max_size=4), min_size=1, max_size=3), max_size=4),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.data(),
+)
+def test_events_are_found_wherever_the_stream_is_cut(events, line_end, data):
+    lines = [
+        line for parts in events for line in (": ping", "event: x", *(f"data: {part}" for part in parts), "")
+    ]
+    stream, splitter, found = "".join(line + line_end for line in lines).encode(), EventSplitter(), []
+    while stream:
+        cut = data.draw(st.integers(1, 12))
+        found += splitter.feed(stream[:cut])
+        stream = stream[cut:]
+    assert found == ["\n".join(parts).encode() for parts in events]
+
+
+@given(
+    st.lists(
+        st.builds(Exchange, st.text("ab", max_size=12).map(str.encode), st.binary(max_size=4)), max_size=40
+    )
+)
+def test_kept_bodies_come_back_whole(exchanges):
+    packer = Packer()
+    packed = {number: packer.pack(number, exchange) for number, exchange in enumerate(exchanges)}
+    assert [exchange for _, exchange in unpack(packed)] == exchanges
+
+
+def test_a_growing_conversation_is_kept_in_proportion_to_its_length():
+    random, packer, messages, kept = Random(0), Packer(), b"", 0
+    tools = random.randbytes(20_000)
+    for number in range(100):
+        messages += random.randbytes(1000)
+        kept += len(packer.pack(number, Exchange(b'{"messages":' + messages + tools, b"")))
+    assert kept < 1.2 * len(messages + tools)
+
+
+@pytest.mark.parametrize(
+    ("printed", "version"),
+    [
+        (b"2.1.358 (Claude Code)\n", "2.1.358"),
+        (b"warning: node 22.1.0\ncodex-cli 0.17.3-alpha.2\n", "0.17.3-alpha.2"),
+        (b"", ""),
+    ],
+)
+def test_an_agents_version_is_found_in_what_it_prints(printed, version):
+    assert version_in(printed) == version
