@@ -1,4 +1,4 @@
-"""What the gateway and the dispatcher add, as a scripted agent in a real pod sees it. The model is scripted too."""
+"""What the gateway and the dispatcher add, as seen from a real pod. Agent and model are both scripted."""
 
 import json
 import re
@@ -17,7 +17,7 @@ PAIRS = 300
 RELEASES = 600
 RELEASE_GAP = 0.05
 FIRST_RELEASE = 5
-REFERENCE_POLL = 0.2  # AOS-Bench's dispatcher looks at its clock this often
+REFERENCE_POLL_MS = 200  # AOS-Bench's dispatcher looks at its clock this often
 
 # Each stream has 100 kB of context and gives 40 tokens a second. Between them, one more connection asks
 # the model directly and through the gateway by turns.
@@ -92,13 +92,9 @@ def gateway(bench):
 
     direct, through = (1000 * median(times) for times in json.loads(bench.output("")).values())
     print(f"Median time to first token with {OPEN_STREAMS} streams open, over {PAIRS} interleaved pairs")
-    print(
-        f"  direct {direct:.1f} ms, gateway {through:.1f} ms: {through / direct:.2f} times, or {through - direct:+.1f} ms"
-    )
+    print(f"  direct {direct:.1f} ms, gateway {through - direct:+.1f} ms: {through / direct:.2f} times")
     peak = int(re.search(r"VmHWM:\s*(\d+)", memory)[1]) / 1024
-    print(
-        f"The proctor's peak resident memory, with gateway and dispatcher, after {turns} turns: {peak:.0f} MiB"
-    )
+    print(f"The proctor's peak memory, with gateway and dispatcher, after {turns} turns: {peak:.0f} MiB")
 
 
 def dispatcher(bench, name, files):
@@ -113,9 +109,8 @@ def dispatcher(bench, name, files):
     lags = [1000 * (received[it.task] - origin - it.due) for it in bench.events(Scheduled, name)]
     p99 = quantiles(lags, n=100)[98]
     print(f"From release time to a waiting todo_next, over {RELEASES} tasks with {len(files)} input file(s)")
-    print(
-        f"  median {median(lags):.1f} ms, p99 {p99:.1f} ms: {p99 / (1000 * REFERENCE_POLL):.2f} times a 200 ms poll"
-    )
+    ratio = p99 / REFERENCE_POLL_MS
+    print(f"  median {median(lags):.1f} ms, p99 {p99:.1f} ms: {ratio:.2f} times AOS-Bench's polling period")
 
 
 def main():
@@ -124,7 +119,7 @@ def main():
     try:
         gateway(bench)
         dispatcher(bench, "bare", {})
-        dispatcher(bench, "with-input", {"/workspace/input": "x" * 1000})
+        dispatcher(bench, "with-input", {"/workspace/input": "an input"})
     finally:
         bench.kubectl("delete", "namespace", bench.kubectl.namespace, "--wait=false")
 

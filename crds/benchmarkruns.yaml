@@ -818,7 +818,7 @@ spec:
                     description: Requests that the model answered.
                     type: integer
                   turnsWithoutUsage:
-                    description: Those for which the endpoint gave no token counts. The sums and the budget leave them out.
+                    description: Those for which the endpoint gave no token counts. The sums leave them out.
                     type: integer
                   inputTokens:
                     description: Cached ones included.
@@ -831,6 +831,12 @@ spec:
                     type: integer
                   costUsd:
                     description: By model.prices.
+                    type: number
+                  estimatedUsd:
+                    description: What budgets were charged besides, for usage that was missing and was guessed from sizes.
+                    type: number
+                  queuedSeconds:
+                    description: The time that requests waited behind model.maxConcurrentRequests, added up.
                     type: number
                   lostSeconds:
                     description: Time lost to 429s and outages, in each trial's latest try.

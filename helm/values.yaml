@@ -16,7 +16,7 @@ resources:
 proctor:
   resources:
     requests: {cpu: 20m, memory: 64Mi, ephemeral-storage: 16Mi}
-    limits: {cpu: "1", memory: 256Mi, ephemeral-storage: 8Gi}
+    limits: {cpu: "1", memory: 512Mi, ephemeral-storage: 8Gi}
 
 # Streams with `sharing: Quota` that can run at once in one namespace. Each takes one PriorityClass
 # from this pool, because a ResourceQuota can select pods by class but not by label.

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from aos_operator.cli.main import app
 from aos_operator.stream.events import Turn
 from tests.runs import run, workload
-from tests.stand_ins import agent_model_pod
+from tests.stand_ins import agent_model_pod, server_pod
 
 # The light ones, but for repair-makefile: Claude Code refuses a command that holds its `rm -rf`.
 TASKS = ["log-report", "reproducible-release", "slow-resolver", "strict-build", "version-ranges"]
@@ -26,7 +26,7 @@ def image(home, kind):
 @pytest.fixture
 def model(bench):
     yield agent_model_pod.start(bench.kubectl, TASKS, KEY)
-    print(bench.kubectl("logs", agent_model_pod.NAME))  # shown if the test failed
+    print(bench.kubectl("logs", server_pod.NAME))  # shown if the test failed
 
 
 def solve_stream(bench, kind, image, model, policy):

@@ -59,7 +59,7 @@ class ModelUse(Model):
     turns: int
     """Requests that the model answered."""
     turns_without_usage: int
-    """Those for which the endpoint gave no token counts. The sums and the budget leave them out."""
+    """Those for which the endpoint gave no token counts. The sums leave them out."""
     input_tokens: int | None = None
     """Cached ones included."""
     cached_tokens: int | None = None
@@ -68,6 +68,10 @@ class ModelUse(Model):
     """Reasoning included."""
     cost_usd: float | None = None
     """By model.prices."""
+    estimated_usd: float | None = None
+    """What budgets were charged besides, for usage that was missing and was guessed from sizes."""
+    queued_seconds: float | None = None
+    """The time that requests waited behind model.maxConcurrentRequests, added up."""
     lost_seconds: float
     """Time lost to 429s and outages, in each trial's latest try."""
 

@@ -90,8 +90,9 @@ class ModelSettings(Struct, frozen=True):
     api: str
     url: str  # to which a route such as chat/completions is added
     key_header: str
-    prices: TokenPrices | None = None
-    probe_routes: tuple[str, ...] = ()  # one of them must answer before the clock starts
+    prices: TokenPrices | None
+    probe_routes: tuple[str, ...]  # the endpoint is well if one of them answers
+    probe_first: bool = False  # before the clock starts
 
 
 class Allowance(Message, frozen=True):

@@ -19,7 +19,9 @@ def _solutions(plan: RunPlan) -> Iterator[Problem]:
     if plan.spec.agent.kind is AgentKind.REFERENCE:
         for task in plan.used_tasks:
             if not plan.tasks[task].solution:
-                yield Problem("spec.agent.kind", f"reference runs solutions and task {task!r} has none; add one")
+                yield Problem(
+                    "spec.agent.kind", f"reference runs solutions and task {task!r} has none; add one"
+                )
 
 
 def _model(plan: RunPlan) -> Iterator[Problem]:
@@ -32,7 +34,9 @@ def _model(plan: RunPlan) -> Iterator[Problem]:
     elif not adapter.apis:
         yield Problem("spec.model", f"{kind} calls no model; remove it")
     elif model.api not in adapter.apis:
-        yield Problem("spec.model.api", f"{kind} speaks only {' or '.join(adapter.apis)}; use such an endpoint")
+        yield Problem(
+            "spec.model.api", f"{kind} speaks only {' or '.join(adapter.apis)}; use such an endpoint"
+        )
     elif model.max_concurrent_requests and model.max_concurrent_requests < plan.most_pods_in_any_trial:
         pods = plan.most_pods_in_any_trial
         message = f"a Quota stream has up to {pods} pods at once and each needs a request; raise it to {pods}"
@@ -49,5 +53,7 @@ def _management(plan: RunPlan) -> Iterator[Problem]:
         workdirs = {plan.tasks[task].workdir: task for task in plan.task_ids(workload)}
         if len(workdirs) > 1:
             first, second = list(workdirs.values())[:2]
-            message = f"under policy Agent all tasks start in one workdir, and {first!r} and {second!r} differ"
+            message = (
+                f"under policy Agent all tasks start in one workdir, and {first!r} and {second!r} differ"
+            )
             yield Problem("spec.policies", message)

@@ -76,7 +76,8 @@ def _model_settings(model: Endpoint, routes: tuple[str, ...], *, probe: bool) ->
             model.key_header or (KeyHeader.X_API_KEY if is_anthropic else KeyHeader.AUTHORIZATION)
         ).value,
         prices=_token_prices(model.prices) if model.prices else None,
-        probe_routes=(routes or usual_routes) if probe else (),
+        probe_routes=routes or usual_routes,
+        probe_first=probe,
     )
 
 

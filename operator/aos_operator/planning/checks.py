@@ -9,6 +9,7 @@ from aos_operator.api.units import bytes_text, cpu_text, seconds
 from aos_operator.api.workload import Workload
 from aos_operator.planning.agent_checks import agent_problems
 from aos_operator.planning.plan import RunPlan, policy_settings
+from aos_operator.planning.requests import usable_parallelism
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.task import Suite
 
@@ -28,6 +29,24 @@ def checked_plan(spec: RunSpec, suite: Suite) -> RunPlan:
 
 def warnings(plan: RunPlan) -> Iterator[str]:
     """What is allowed, but would make the agent look worse than it is."""
+    yield from _too_few_requests(plan)
+    yield from _arrivals_past_the_limit(plan)
+
+
+def _too_few_requests(plan: RunPlan) -> Iterator[str]:
+    limit = plan.spec.model.max_concurrent_requests if plan.spec.model else None
+    if limit is None or plan.machine.sharing is Sharing.QUOTA:
+        return
+    share = limit // usable_parallelism(plan, plan.spec.parallelism)
+    for policy in plan.policies.values():
+        if policy.slots and policy.slots > share:
+            yield (
+                f"policy {policy.name} has {policy.slots} slots but {share} request(s) at once, so its tasks"
+                " will wait for each other; raise model.maxConcurrentRequests"
+            )
+
+
+def _arrivals_past_the_limit(plan: RunPlan) -> Iterator[str]:
     for workload in plan.workloads.values() if plan.policies else ():
         attempts = range(1, plan.spec.attempts + 1)
         limit = seconds(workload.time_limit)

@@ -52,14 +52,15 @@ class LiveQueue:
             self.advance()
 
     def advance(self) -> None:
-        if self._assignment.allowance.is_used_up:
-            self.close(CloseReason.BUDGET_EXHAUSTED)
         if self.is_closed:
             return
         for event in self._assignment.news():
             self._queue.apply(event)
             if isinstance(event, Scheduled):
                 self.tasks[event.task] = TaskRecord.of(event)
+        if self._assignment.allowance.is_used_up:
+            self.close(CloseReason.BUDGET_EXHAUSTED)
+            return
         self._closed_at = min(self.clock.now(), self._time_limit)
         decisions = self._queue.advance(self._closed_at)
         self._record(decisions)

@@ -26,7 +26,8 @@ class ManagedStream:
         self._agents = agents
         self._sampler = sampler
         self._rules = rules
-        self.dispatcher = serving(Pool(queue, agents.deliver), rules.policy.tools, self._machine_status)
+        self._pool = Pool(queue, agents.deliver)
+        self.dispatcher = serving(self._pool, rules.policy.tools, self._machine_status)
 
     async def run(self, mcp_url: str) -> None:
         """Returns when the stream has closed."""
@@ -34,7 +35,9 @@ class ManagedStream:
         assert manager is not None
         self._journal.add(ManagerStarted(at=clock.now()))
         command = await self._agents.start_manager(manager.launch, manager.workdir, mcp_url)
-        await first_of(self._queue.run_until_closed(), self._close_on_exit(command))
+        await first_of(
+            self._pool.until_failure(), self._queue.run_until_closed(), self._close_on_exit(command)
+        )
         if self._queue.close_reason is CloseReason.ALL_ENDED:
             await command.wait(min(FAREWELL_SECONDS, self._rules.time_limit - clock.now()))
 

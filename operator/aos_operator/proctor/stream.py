@@ -62,16 +62,16 @@ class PodStream:
         if (model := self._rules.model) is None:
             return no_model
         from aos_operator.proctor.gateway.ledger import Ledger
+        from aos_operator.proctor.gateway.probe import Probe
         from aos_operator.proctor.gateway.server import Gateway
         from aos_operator.proctor.gateway.upstream import Upstream
 
         upstream = Upstream(model, os.environ.get(KEY_VARIABLE, ""))
         services.push_async_callback(upstream.close)
-        if model.probe_routes:
-            await upstream.probe()
-        gateway = Gateway(
-            model, upstream, Ledger(self._journal), self._assignment, self._clock, self._budget_used
-        )
+        probe, ledger = Probe(model, upstream), Ledger(self._journal)
+        if model.probe_first:
+            await probe.require_answer()
+        gateway = Gateway(model, upstream, probe, ledger, self._assignment, self._clock, self._budget_used)
         await services.enter_async_context(gateway.serving())
         return gateway.access
 

@@ -108,7 +108,7 @@ class Turn(Entry, frozen=True, kw_only=True):
     task: str = ""  # empty for an agent that manages the stream
     status: int | None = None
     error: str = ""
-    endpoint_failed: bool = False  # the error is a 429, an outage or a refused key
+    endpoint_failed: bool = False  # the error is the endpoint's and not the request's
     queued: float = 0.0  # behind model.maxConcurrentRequests, before it was sent
     tool_time: float | None = None  # since the same agent's last turn, if it had no other in flight
     time_to_first_token: float | None = None
@@ -120,6 +120,8 @@ class Turn(Entry, frozen=True, kw_only=True):
     context_tokens: int | None = None  # input and output
     request_bytes: int = 0
     usd: float | None = None
+    estimated_tokens: int = 0  # from its size, in place of missing usage, for budgets alone
+    estimated_usd: float = 0.0
     size: int = 0  # of its kept bodies; 0 if they were not kept
 
     @property
@@ -135,6 +137,9 @@ class Turn(Entry, frozen=True, kw_only=True):
             cached_tokens=self.cached_tokens or 0,
             output_tokens=self.output_tokens or 0,
             usd=self.usd or 0.0,
+            queued_seconds=self.queued,
+            estimated_tokens=self.estimated_tokens,
+            estimated_usd=self.estimated_usd,
         )
 
 

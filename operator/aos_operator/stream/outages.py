@@ -1,6 +1,6 @@
 """Time lost to a model endpoint that throttles or is down.
 
-An agent loses time from its first request that the endpoint fails until it sends one that is answered, so
+An agent loses time from its first request that the endpoint fails until it sends one that it does not, so
 its own back-off counts. Time that several agents lose together counts once.
 """
 
@@ -11,21 +11,22 @@ class Outages:
     def __init__(self) -> None:
         self._over: list[tuple[float, float]] = []
         self._since: dict[str, float] = {}  # by task; "" is the agent that manages a stream
-        self._ended: set[str] = set()
+        self._ended: dict[str, float] = {}
         self.last_error = ""
         self.made_an_agent_give_up = False
 
     def add(self, turn: Turn) -> None:
-        if turn.task in self._ended:
-            return
         if turn.endpoint_failed:
             self._since.setdefault(turn.task, turn.sent)
             self.last_error = turn.error
-        elif turn.is_answered:
+            # A request that hung is journalled after the agent that was waiting for it has been stopped.
+            if turn.task in self._ended:
+                self._recover(turn.task, self._ended[turn.task])
+        elif turn.status is not None:
             self._recover(turn.task, turn.sent)
 
     def end(self, task: str, at: float, *, gave_up: bool) -> None:
-        self._ended.add(task)
+        self._ended[task] = at
         self.made_an_agent_give_up |= gave_up and task in self._since
         self._recover(task, at)
 

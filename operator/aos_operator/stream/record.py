@@ -87,6 +87,7 @@ class TrialRecord:
     usage: Usage = field(default_factory=Usage)
     spend: Spend = field(default_factory=Spend)
     outages: Outages = field(default_factory=Outages)
+    is_prepared: bool = False
     agent_version: str = ""
     latest: float = 0.0
     is_measured: bool = True  # False once a sandbox turns out to have no cgroup files to read
@@ -151,7 +152,7 @@ class TrialRecord:
                 pod.node = event.node
                 self.is_measured &= event.readings != "none"
             case e.Prepared():
-                self.agent_version = event.agent_version
+                self.is_prepared, self.agent_version = True, event.agent_version
             case e.Turn():
                 pod.spend += event.spend
                 self.spend += event.spend

@@ -13,10 +13,18 @@ class Spend(Struct, frozen=True, rename="camel", omit_defaults=True):
     cached_tokens: int = 0
     output_tokens: int = 0
     usd: float = 0.0
+    queued_seconds: float = 0.0
+    # In place of what is missing, for budgets alone.
+    estimated_tokens: int = 0
+    estimated_usd: float = 0.0
 
     @property
-    def tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
+    def charged_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens + self.estimated_tokens
+
+    @property
+    def charged_usd(self) -> float:
+        return self.usd + self.estimated_usd
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))

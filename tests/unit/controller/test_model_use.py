@@ -12,7 +12,7 @@ A_AND_B = [event for task in "ab" for event in released(task) + started(task)]
 
 
 def turn(sent, status=200, task="a", pod="p", **more):
-    failed = status != 200
+    failed = status not in (200, 400)
     return e.Turn(
         at=sent + 1,
         pod=pod,
@@ -58,6 +58,8 @@ def test_lost_time_includes_the_back_off_and_counts_once_for_agents_that_wait_to
         ([turn(80, 503), ended("a", 81, Outcome.GAVE_UP), closed(90)], "gave up on the endpoint"),
         ([turn(80, 503, ""), closed(81, CloseReason.AGENT_EXITED)], "gave up on the endpoint"),
         ([turn(78, 503), turn(80), ended("a", 81, Outcome.GAVE_UP), closed(90)], None),
+        ([turn(0, 429), turn(1, 400), closed(50)], None),
+        ([closed(100), ended("a", 100, Outcome.TIMED_OUT), turn(40, None)], "60.0s of 100.0s were lost"),
         ([turn(99, 429), ended("a", 100, Outcome.TIMED_OUT), closed(100)], None),
     ],
 )

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.planning.assignment import begin, prompt_digest
+from aos_operator.planning.checks import warnings
 from aos_operator.planning.offline import check_manifest
 from aos_operator.planning.requests import requests_per_pod, usable_parallelism
 from tests.runs import run, task
@@ -79,3 +80,8 @@ def test_the_trials_that_run_at_once_never_hold_more_requests_than_the_limit(lim
         for it in made.trials("run")
     ]
     assert 1 <= min(shares) <= max(shares) <= limit / at_once
+
+
+def test_fewer_requests_than_slots_gives_a_warning():
+    (warning,) = warnings(plan(model=MODEL | {"maxConcurrentRequests": 3}, parallelism=2))
+    assert "fixed-2 has 2 slots but 1 request(s)" in warning

@@ -9,6 +9,7 @@ import pytest
 
 from aos_operator.agents.launch import Launch
 from aos_operator.link import messages as m
+from aos_operator.proctor.dispatcher.connections import MOST_SESSIONS
 from aos_operator.proctor.dispatcher.pool import Pool
 from aos_operator.proctor.dispatcher.server import serving
 from aos_operator.proctor.live_queue import LiveQueue
@@ -42,8 +43,10 @@ class Stream(Pod):
         self.queue = LiveQueue(self.journal, self.assignment, rules, self.clock)
         self.may_deliver = asyncio.Event()
         self.may_deliver.set()
+        self.deliveries = 0
 
     async def deliver(self, _):
+        self.deliveries += 1
         return await self.may_deliver.wait()
 
     def skip_to(self, time):
@@ -216,4 +219,39 @@ async def test_the_extra_tools(tmp_path):
         for task in "ba":
             assert await call("todo_return", task_id=task) == {"ok": True, "task_id": task, "status": "ready"}
         await stream.finish("a", "b")  # back in their order of arrival
+        assert stream.deliveries == 2  # a second copy would overwrite the agent's work
         assert await call("machine_status") == {"cpus": 1}
+
+
+async def test_a_client_that_never_ends_its_sessions_is_not_locked_out(tmp_path):
+    def call_in_new_sessions(url):
+        for _ in range(2 * MOST_SESSIONS + 1):
+            pool = scripted_agent.Pool(url)
+            assert not pool("todo_status")["stream_done"]
+            pool.connection.close()
+
+    async with opened(tmp_path, mode="legacy") as stream:
+        await stream.finish("a", "b")
+        waiting = asyncio.create_task(stream.call("todo_next", timeout_sec=600))
+        await asyncio.to_thread(call_in_new_sessions, stream.url)
+        stream.skip_to(LATER)
+        assert (await waiting)["task_id"] == "c"  # a session that is in use is kept
+
+
+async def test_a_fault_of_the_harness_during_a_claim_stops_the_stream(tmp_path):
+    async def disk_full(_):
+        raise OSError("No space left on device")
+
+    pool = Pool(Stream(tmp_path).queue, disk_full)
+    claim = asyncio.create_task(pool.next(1, lambda: False))
+    with pytest.raises(OSError, match="No space"):
+        await pool.until_failure()
+    await pool.close()
+    await asyncio.wait([claim])
+
+
+async def test_a_pod_that_starts_after_its_trials_budget_is_gone_still_ends_its_tasks(tmp_path):
+    stream = Stream(tmp_path)
+    stream.assignment.take(m.Allowance(is_used_up=True))
+    await stream.queue.run_until_closed()
+    assert [it.outcome for it in stream.journal.of_kind(Ended)] == ["NeverStarted"] * 3

@@ -11,7 +11,9 @@ import pytest
 
 from aos_operator.link.messages import Allowance, ModelSettings, TokenPrices
 from aos_operator.proctor.errors import InterruptedTrialError
+from aos_operator.proctor.gateway import probe, relay
 from aos_operator.proctor.gateway.ledger import Ledger
+from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.server import LARGEST_REQUEST, Gateway
 from aos_operator.proctor.gateway.upstream import Upstream
 from aos_operator.store.exchanges import unpack
@@ -47,7 +49,13 @@ async def pod(tmp_path, endpoint):
     upstream = Upstream(settings, f"\ufeff{KEY}\r\n")
     pod.budgets_used = []
     pod.gateway = Gateway(
-        settings, upstream, Ledger(pod.journal), pod.assignment, pod.clock, pod.budgets_used.append
+        settings,
+        upstream,
+        Probe(settings, upstream),
+        Ledger(pod.journal),
+        pod.assignment,
+        pod.clock,
+        pod.budgets_used.append,
     )
     async with pod.gateway.serving(), aiohttp.ClientSession() as pod.http:
         with pod.gateway.access("task") as env:
@@ -153,6 +161,9 @@ async def test_missing_usage_is_absent_and_not_zero(pod, route):
     assert (turn.input_tokens, turn.output_tokens, turn.usd, turn.time_per_output_token) == (None,) * 4
     assert (turn.spend.turns, turn.spend.turns_without_usage) == (1, 1)
 
+    pod.assignment.take(Allowance(usd=1e-6))  # but it is not free
+    assert (await ask(pod))[0] == 402
+
 
 async def test_tool_time_is_the_gap_between_one_agents_turns(pod):
     await ask(pod)
@@ -165,7 +176,8 @@ async def test_tool_time_is_the_gap_between_one_agents_turns(pod):
 
 
 @pytest.mark.parametrize(
-    ("status", "endpoint_failed"), [(429, True), (529, True), (400, False), (307, False)]
+    ("status", "endpoint_failed"),
+    [(429, True), (529, True), (400, False), (307, False), (401, False), (500, False)],
 )
 async def test_a_refusal_passes_through_and_is_blamed_rightly(pod, status, endpoint_failed):
     assert await ask(pod, status=status) == (status, b'{"error": {"message": "Slow down"}}')
@@ -199,9 +211,10 @@ async def test_a_key_that_the_endpoint_quotes_reaches_neither_the_agent_nor_the_
         ("chat/completions/%2E%2E/%2E%2E/files", {"model": MODEL}, 404),
         ("chat/completions", {"model": "a-dearer-one"}, 400),
         ("chat/completions", [], 400),
+        ("responses", {"model": MODEL, "background": True}, 400),
         ("chat/completions", {"model": MODEL, "x": "x" * LARGEST_REQUEST}, 413),
     ],
-    ids=["route", "dots", "model", "no model", "size"],
+    ids=["route", "dots", "model", "no model", "background", "size"],
 )
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 async def test_nothing_else_reaches_the_endpoint(pod, endpoint, path, body, status):
@@ -256,8 +269,21 @@ async def test_parallel_requests_cannot_pass_the_turn_budget(pod, endpoint):
     ],
 )
 async def test_the_probe_gives_the_endpoints_own_message(endpoint, key, changes, words):
-    upstream = Upstream(settings_for(endpoint, **changes), key)
+    settings = settings_for(endpoint, **changes)
+    upstream = Upstream(settings, key)
     with pytest.raises(InterruptedTrialError, match=words) as refusal:
-        await upstream.probe()
+        await Probe(settings, upstream).require_answer()
     await upstream.close()
     assert refusal.value.cause == "ModelRefused"
+
+
+@pytest.mark.parametrize("has_hung", [True, False], ids=["hung", "thinking"])
+async def test_an_agent_that_leaves_a_silent_endpoint_is_excused_only_if_it_had_hung(
+    pod, monkeypatch, has_hung
+):
+    monkeypatch.setattr(relay, "SUSPICIOUS_SILENCE", 0.1)
+    monkeypatch.setattr(probe, "ANSWER_LIMIT", 0.1 if has_hung else 30)
+    monkeypatch.setitem(timed_model.DEFAULTS, "first", 600 if has_hung else 0)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(ask(pod, first=600), 1)
+    assert (await pod.journal.until(Turn))[0].endpoint_failed == has_hung

@@ -15,7 +15,7 @@ from tests.stand_ins.timed_model import ROUTES, event
 
 
 def measure(route, timed_events, prices=None):
-    meter = Meter(route, sent=10)
+    meter = Meter(route, sent=10, request_bytes=400)
     meter.begin(200, "text/event-stream")
     for at, data in timed_events:
         meter.feed(event(data), at)
@@ -58,9 +58,10 @@ def test_a_tool_call_or_reasoning_is_a_first_token_too(route, first):
     )
 
 
-def test_hidden_reasoning_does_not_make_streaming_look_faster():
+def test_summarised_reasoning_does_not_make_streaming_look_faster():
     usage = {"input_tokens": 1, "output_tokens": 111, "output_tokens_details": {"reasoning_tokens": 100}}
     events = [
+        (15, {"type": "response.reasoning_summary_text.delta", "delta": "hm"}),
         (20, {"type": "response.output_text.delta", "delta": "a"}),
         (21, {"type": "response.completed", "response": {"usage": usage}}),
     ]
@@ -83,16 +84,41 @@ def test_anthropics_cache_reads_and_writes_are_input_at_their_own_prices():
 
 
 @pytest.mark.parametrize(
-    ("route", "error"),
+    ("route", "error", "endpoint_failed"),
     [
-        ("chat/completions", {"error": {"message": "Overloaded"}}),
-        ("responses", {"type": "response.failed", "response": {"error": {"message": "Overloaded"}}}),
-        ("messages", {"type": "error", "error": {"message": "Overloaded"}}),
+        ("chat/completions", {"error": {"type": "server_error", "code": 500, "message": "no"}}, True),
+        (
+            "responses",
+            {
+                "type": "response.failed",
+                "response": {"error": {"code": "rate_limit_exceeded", "message": "no"}},
+            },
+            True,
+        ),
+        ("responses", {"type": "error", "code": "context_length_exceeded", "message": "no"}, False),
+        ("messages", {"type": "error", "error": {"type": "overloaded_error", "message": "no"}}, True),
+        ("messages", {"type": "error", "error": {"type": "invalid_request_error", "message": "no"}}, False),
     ],
 )
-def test_an_error_inside_a_stream_is_the_endpoints(route, error):
+def test_an_error_inside_a_stream_is_blamed_by_its_code(route, error, endpoint_failed):
     turn = measure(route, [(11, error)])
-    assert (turn.error, turn.endpoint_failed, turn.is_answered) == ("Overloaded", True, False)
+    assert turn.error.endswith(": no")
+    assert turn.endpoint_failed == endpoint_failed
+
+
+@pytest.mark.parametrize(("finish_reason", "endpoint_failed"), [(None, True), ("stop", False)])
+def test_a_stream_that_closes_before_the_model_has_stopped_is_broken(finish_reason, endpoint_failed):
+    meter = Meter("chat/completions", sent=0, request_bytes=400)
+    meter.begin(200, "text/event-stream")
+    meter.feed(
+        event({"choices": [{"delta": {"content": "a"}, "finish_reason": finish_reason}]}),
+        1,
+        room_to_keep=False,
+    )
+    meter.end_of_body()
+    turn = meter.turn(1, None)
+    assert (turn.endpoint_failed, turn.estimated_tokens) == (endpoint_failed, 0 if endpoint_failed else 101)
+    assert not meter.has_whole_body
 
 
 KEYS = st.sampled_from(
@@ -107,7 +133,7 @@ ANY_JSON = st.recursive(
 
 @given(st.sampled_from(list(READERS)), ANY_JSON)
 def test_no_answer_can_crash_the_meter(route, body):
-    meter = Meter(route, sent=0)
+    meter = Meter(route, sent=0, request_bytes=400)
     meter.begin(200, "application/json")
     meter.feed(json.dumps(body).encode(), 1)
     meter.end_of_body()

@@ -92,7 +92,8 @@ class ActiveRun:
         commons = self.commons
         for name, status in trials.items():
             # A trial that is being driven keeps its own, later figure there.
-            commons.usd_by_trial.setdefault(name, (status.model and status.model.cost_usd) or 0.0)
+            if use := status.model:
+                commons.usd_by_trial.setdefault(name, (use.cost_usd or 0.0) + (use.estimated_usd or 0.0))
             commons.set_up_has_worked |= status.phase is Phase.SUCCEEDED
         running = sum(not status.phase.is_final for status in trials.values())
         parallelism = usable_parallelism(self.plan, spec["parallelism"])

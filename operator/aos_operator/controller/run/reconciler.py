@@ -152,7 +152,7 @@ class RunReconciler:
         elif active:
             await self._kube.announce(run, "Started", f"{len(active.trials)} trials planned")
             for warning in warnings(active.plan):
-                await self._kube.announce(run, "ArrivalsPastLimit", warning, warning=True)
+                await self._kube.announce(run, "UnfairSetting", warning, warning=True)
 
     async def _tidy(self, run: Object) -> None:
         """What no driver sees to: a pod whose creation outlasted its trial, an arrival with no stream."""

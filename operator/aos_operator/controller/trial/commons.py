@@ -31,9 +31,11 @@ class Commons:
         return Allowance(
             requests=requests,
             turns=None if limits.turns is None else limits.turns - all_pods.turns + own.turns,
-            tokens=None if limits.tokens is None else limits.tokens - all_pods.tokens + own.tokens,
-            usd=None if limits.usd is None else _dollars(limits.usd - all_pods.usd + own.usd),
-            run_usd=None if left is None else _dollars(left + own.usd),
+            tokens=None
+            if limits.tokens is None
+            else limits.tokens - all_pods.charged_tokens + own.charged_tokens,
+            usd=None if limits.usd is None else _dollars(limits.usd - all_pods.charged_usd + own.charged_usd),
+            run_usd=None if left is None else _dollars(left + own.charged_usd),
             is_used_up=record.closed is not None and record.closed.reason is CloseReason.BUDGET_EXHAUSTED,
         )
 

@@ -40,7 +40,7 @@ class TrialJournal:
         self._changed_tasks = dict.fromkeys(self.record.tasks)
         # What the cluster is making the trial wait for, by pod or quota. It is shown but not stored.
         self.holds: dict[str, Why] = {}
-        self._share_spending()
+        self._tell_the_run()
 
     @classmethod
     async def resume(cls, trial: Trial) -> "TrialJournal":
@@ -77,10 +77,8 @@ class TrialJournal:
     def add(self, event: Event) -> None:
         self._changed_tasks |= dict.fromkeys(self.record.apply(event))
         self._unstored.append(event)
-        if isinstance(event, Turn):
-            self._share_spending()
-        elif isinstance(event, Prepared):
-            self._trial.commons.set_up_has_worked = True
+        if isinstance(event, Turn | Prepared):
+            self._tell_the_run()
         self.changed.notify()
         _log(event)
 
@@ -102,8 +100,10 @@ class TrialJournal:
             key = keys.output(name, self.retry, event.task, event.source)
         await self._trial.services.store.put(key, content)
 
-    def _share_spending(self) -> None:
-        self._trial.commons.usd_by_trial[self._trial.key.name] = self.record.spend_in_all_tries.usd
+    def _tell_the_run(self) -> None:
+        commons, spend = self._trial.commons, self.record.spend_in_all_tries
+        commons.usd_by_trial[self._trial.key.name] = spend.charged_usd
+        commons.set_up_has_worked |= self.record.is_prepared or spend.turns > 0
 
     async def commit(self) -> None:
         # A write cannot be cancelled, and one that outlived its caller must not overlap the next.

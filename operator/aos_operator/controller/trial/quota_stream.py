@@ -19,6 +19,7 @@ from aos_operator.stream.events import (
     Closed,
     Ended,
     Event,
+    Prepared,
     Released,
     SandboxReady,
     Vacated,
@@ -114,8 +115,9 @@ class _TaskPod:
     def take(self, event: Event) -> None:
         if isinstance(event, Ended):
             self._stream.punctuality.room_was_made(event.at)
+        if isinstance(event, Prepared):
+            self._stream.punctuality.check_start_up(self._task, event.at)
         if isinstance(event, SandboxReady):
-            self._stream.punctuality.check_start_up(self._task, self._clock.now())
             self._stream.take(replace(event, at=self._clock.now()))
         elif isinstance(event, Closed) and event.reason is CloseReason.BUDGET_EXHAUSTED:
             self._stream.close(event.at, event.reason)

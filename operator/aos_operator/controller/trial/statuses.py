@@ -65,6 +65,8 @@ def _model_use(record: TrialRecord) -> ModelUse | None:
         cached_tokens=spend.cached_tokens or None,
         output_tokens=spend.output_tokens or None,
         cost_usd=round(spend.usd, 9) or None,
+        estimated_usd=round(spend.estimated_usd, 9) or None,
+        queued_seconds=round(spend.queued_seconds, 1) or None,
         lost_seconds=round(record.lost_seconds, 1),
     )
 

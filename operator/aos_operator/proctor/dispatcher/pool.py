@@ -32,6 +32,8 @@ class Pool:
         self._queue = queue
         self._deliver = deliver
         self._notes: dict[str, str] = {}
+        self._delivered: set[str] = set()
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._claims: set[asyncio.Task[bool]] = set()
 
     async def next(self, timeout: float, is_dropped: Callable[[], bool]) -> Reply:
@@ -99,6 +101,10 @@ class Pool:
             return _error(_CLOSED)
         return {"ok": True, "task_id": task_id, "status": "ready"}
 
+    async def until_failure(self) -> None:
+        """Raises what went wrong in the harness during a call. The SDK would only show it to the agent."""
+        await self._failure
+
     async def close(self) -> None:
         for claim in self._claims:
             claim.cancel()
@@ -109,8 +115,9 @@ class Pool:
         if not self._queue.admit(task_id):
             return False
         offer = self._queue.offers[task_id]
-        if offer.inputs:
-            delivery = asyncio.ensure_future(self._deliver(offer))
+        # After a hand-back they are there already, perhaps with the agent's changes.
+        if offer.inputs and task_id not in self._delivered:
+            delivery = asyncio.create_task(self._deliver_once(offer))
             self._claims.add(delivery)
             delivery.add_done_callback(self._claims.discard)
             try:
@@ -123,6 +130,18 @@ class Pool:
             self._give_back(task_id)
             return False
         return self._queue.report(Started(at=self._queue.clock.now(), task=task_id))
+
+    async def _deliver_once(self, offer: Offer) -> bool:
+        try:
+            delivered = await self._deliver(offer)
+        except Exception as error:
+            if not self._failure.done():
+                self._failure.set_exception(error)
+            # The stream is about to be stopped. Until then the agent must learn nothing that makes it exit.
+            await asyncio.Event().wait()
+            raise
+        self._delivered.add(offer.task)
+        return delivered
 
     def _give_back(self, task_id: str) -> None:
         if self._queue.tasks[task_id].ended is None:

@@ -9,17 +9,15 @@ from typing import Any
 
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from aos_operator.proctor.dispatcher.connections import DROPPED, MOST_SESSIONS, Connections
 from aos_operator.proctor.dispatcher.pool import Pool
 from aos_operator.stream.policies import ExtraTool
 
 # An agent must not be able to kill its proctor with connections or their bodies.
 _MOST_CONNECTIONS = 256
-_MOST_SESSIONS = 256
-_LARGEST_REQUEST = 128 * 1024
+_LARGEST_REQUEST = 32 * 1024
 _LONGEST_WAIT = 7 * 24 * 3600
-_DROPPED = "aos.dropped"
 
 
 def _tools(
@@ -76,28 +74,8 @@ def _tools(
 def _is_dropped(ctx: Context[Any, Any]) -> Callable[[], bool]:
     request = ctx.request_context.request
     assert request is not None
-    dropped: asyncio.Event = request.scope[_DROPPED]
+    dropped: asyncio.Event = request.scope[DROPPED]
     return dropped.is_set
-
-
-def _noticing_drops(app: ASGIApp) -> ASGIApp:
-    """In a session, the SDK lets a call run on after its connection has closed."""
-
-    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
-        dropped = scope[_DROPPED] = asyncio.Event()
-
-        async def receive_and_notice() -> Message:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                dropped.set()
-            return message
-
-        try:
-            await app(scope, receive_and_notice, send)
-        finally:
-            dropped.set()
-
-    return wrapped
 
 
 class _Server(uvicorn.Server):
@@ -115,12 +93,11 @@ async def serving(
     mcp: MCPServer[Any] = MCPServer("aos-pool", log_level=None)
     for tool in _tools(pool, extras, machine_status):
         mcp.add_tool(tool, description=" ".join((tool.__doc__ or "").split()), structured_output=False)
-    # A session may be idle for as long as one task takes.
     app = mcp.streamable_http_app(
-        max_request_body_size=_LARGEST_REQUEST, session_idle_timeout=None, max_sessions=_MOST_SESSIONS
+        max_request_body_size=_LARGEST_REQUEST, session_idle_timeout=None, max_sessions=2 * MOST_SESSIONS
     )
     config = uvicorn.Config(
-        _noticing_drops(app),
+        Connections(app),
         interface="asgi3",
         ws="none",
         log_config=None,

@@ -12,8 +12,9 @@ class Heard:
     cache_write_tokens: int | None = None
     output_tokens: int | None = None
     reasoning_tokens: int | None = None  # part of the output
-    has_output: bool = False  # any text, reasoning or tool call
+    has_answer: bool = False  # any text or tool call
     has_reasoning: bool = False
+    has_stopped: bool = False  # the model has, though its usage may yet follow
     is_complete: bool = False
     error: str = ""
 
@@ -35,33 +36,40 @@ def error_message(body: Any) -> str:
     return next((found for path in places if isinstance(found := _at(body, *path), str) and found), "")
 
 
+def _error_event(body: Any) -> str:
+    """With its code, which tells an overloaded server from a context that is too long."""
+    code = _at(body, "error", "code") or _at(body, "code")
+    kind = code if isinstance(code, str) else _at(body, "error", "type")
+    return f"{kind or 'error'}: {error_message(body)}"
+
+
 def _chat_completions(body: Any, heard: Heard) -> None:
     choices = _at(body, "choices")
     for choice in choices if isinstance(choices, list) else ():
         heard.has_reasoning |= bool(
             _at(choice, "delta", "reasoning_content") or _at(choice, "delta", "reasoning")
         )
-        heard.has_output |= heard.has_reasoning or any(
+        heard.has_answer |= any(
             _at(choice, "delta", part) for part in ("content", "refusal", "tool_calls", "function_call")
         )
+        heard.has_stopped |= bool(_at(choice, "finish_reason"))
     if usage := _at(body, "usage"):
         heard.input_tokens = _count(usage, "prompt_tokens")
         heard.cached_tokens = _count(usage, "prompt_tokens_details", "cached_tokens")
         heard.output_tokens = _count(usage, "completion_tokens")
         heard.reasoning_tokens = _count(usage, "completion_tokens_details", "reasoning_tokens")
     if _at(body, "error"):
-        heard.error = error_message(body) or "error"
+        heard.error = _error_event(body)
 
 
 def _responses(body: Any, heard: Heard) -> None:
     kind = str(_at(body, "type"))
     if kind.endswith(".delta") and _at(body, "delta"):
-        heard.has_output = True
         heard.has_reasoning |= "reasoning" in kind
+        heard.has_answer |= "reasoning" not in kind
     # A tool's name comes before its arguments, and some servers send a whole item with no deltas.
-    heard.has_output |= bool(
-        _at(body, "item", "name") or (kind.endswith(".done") and _at(body, "item", "content"))
-    )
+    is_whole_message = kind.endswith(".done") and _at(body, "item", "type") == "message"
+    heard.has_answer |= is_whole_message or bool(_at(body, "item", "name"))
     response = _at(body, "response") or body
     if usage := _at(response, "usage"):
         heard.input_tokens = _count(usage, "input_tokens")
@@ -70,13 +78,13 @@ def _responses(body: Any, heard: Heard) -> None:
         heard.reasoning_tokens = _count(usage, "output_tokens_details", "reasoning_tokens")
     heard.is_complete |= kind in ("response.completed", "response.incomplete", "response.failed")
     if kind in ("error", "response.failed"):
-        heard.error = error_message(response) or kind
+        heard.error = _error_event(response)
 
 
 def _messages(body: Any, heard: Heard) -> None:
     kind = _at(body, "type")
     heard.has_reasoning |= bool(_at(body, "delta", "thinking"))
-    heard.has_output |= heard.has_reasoning or any(
+    heard.has_answer |= any(
         _at(body, *path)
         for path in (
             ("delta", "text"),
@@ -92,7 +100,7 @@ def _messages(body: Any, heard: Heard) -> None:
             heard.output_tokens = _count(usage, "output_tokens")
     heard.is_complete |= kind == "message_stop"
     if kind == "error":
-        heard.error = error_message(body) or kind
+        heard.error = _error_event(body)
 
 
 def _messages_input(usage: Any, heard: Heard) -> None:

@@ -27,8 +27,8 @@ def used_up(allowance: Allowance, spent: Spend, in_flight: int) -> str | None:
     """Which part of the trial's budget is gone, if any."""
     for name, limit, used in (
         ("turns", allowance.turns, spent.turns + in_flight),
-        ("tokens", allowance.tokens, spent.tokens),
-        ("usd", allowance.usd, spent.usd),
+        ("tokens", allowance.tokens, spent.charged_tokens),
+        ("usd", allowance.usd, spent.charged_usd),
     ):
         if limit is not None and used >= limit:
             return name

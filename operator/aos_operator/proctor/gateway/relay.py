@@ -1,17 +1,26 @@
 """Passes one request to the endpoint and its answer back: byte for byte, each piece as it comes."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from http import HTTPStatus
 
+import aiohttp
 from aiohttp import web
 from msgspec.structs import replace
 
 from aos_operator.link.messages import ModelSettings
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
-from aos_operator.proctor.gateway.meter import Meter
+from aos_operator.proctor.gateway.meter import Meter, is_ambiguous
+from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
 from aos_operator.store.exchanges import Exchange
 from aos_operator.timing import Clock
+
+# After this much silence the proctor finds out whether the model is thinking or the endpoint has hung.
+SUSPICIOUS_SILENCE = 30.0
+# Over all streams in flight. Past it, a turn is recorded without its bodies.
+_MOST_KEPT_BYTES = 32 * 2**20
 
 
 def refusal(status: int, message: str) -> web.Response:
@@ -25,97 +34,121 @@ class _AgentLeftError(Exception):
 
 
 class Relay:
-    def __init__(self, settings: ModelSettings, upstream: Upstream, ledger: Ledger, clock: Clock) -> None:
+    def __init__(
+        self, settings: ModelSettings, upstream: Upstream, probe: Probe, ledger: Ledger, clock: Clock
+    ) -> None:
         self._settings = settings
         self._upstream = upstream
+        self._probe = probe
         self._ledger = ledger
         self._clock = clock
-        self.unrecorded = 0  # turns that were sent and are not yet in the ledger
+        self._unrecorded: set[Meter] = set()
+
+    @property
+    def unrecorded(self) -> int:
+        """Turns that were sent and are not yet in the ledger."""
+        return len(self._unrecorded)
 
     async def unmetered(self, request: web.BaseRequest, route: str, body: bytes) -> web.StreamResponse:
-        return await self._pass(request, route, body, None, lambda: None)
+        try:
+            async with self._send(request, route, body) as answer:
+                return self._whole(answer, await self._upstream.read_whole(answer))
+        except CONNECTION_ERRORS as error:
+            return refusal(HTTPStatus.BAD_GATEWAY, self._upstream.describe_failure(error))
 
     async def turn(
         self, request: web.BaseRequest, route: str, body: bytes, caller: Caller, arrived: float
     ) -> web.StreamResponse:
         sent = self._clock.now()
-        meter, recorded = Meter(route, sent), False
+        meter = Meter(route, sent, len(body))
         idle = (
             None if caller.in_flight or caller.idle_since is None else max(0.0, arrived - caller.idle_since)
         )
         caller.in_flight += 1
-        self.unrecorded += 1
+        self._unrecorded.add(meter)
 
         def record() -> None:
-            nonlocal recorded
-            if recorded:
+            if meter not in self._unrecorded:
                 return
-            recorded = True
+            self._unrecorded.remove(meter)
+            turn = meter.turn(self._clock.now(), self._settings.prices)
             caller.in_flight -= 1
-            self.unrecorded -= 1
-            caller.idle_since = now = self._clock.now()
-            turn = meter.turn(now, self._settings.prices)
-            turn = replace(
-                turn,
-                task=caller.task,
-                queued=round(sent - arrived, 3),
-                tool_time=None if idle is None else round(idle, 4),
-                request_bytes=len(body),
-            )
+            # The pause after a failure is back-off, not tool time.
+            caller.idle_since = None if turn.error else turn.at
+            tool_time = None if idle is None else round(idle, 4)
+            turn = replace(turn, task=caller.task, queued=round(sent - arrived, 3), tool_time=tool_time)
             self._ledger.record(turn, Exchange(body, bytes(meter.body)) if meter.has_whole_body else None)
 
+        watchdog = asyncio.create_task(self._watch_for_a_hang(meter))
         try:
-            return await self._pass(request, route, body, meter, record)
+            async with self._send(request, route, body) as answer:
+                meter.begin(answer.status, answer.content_type)
+                if answer.status >= HTTPStatus.MULTIPLE_CHOICES:
+                    return await self._pass_refusal(answer, meter)
+                return await self._pass_answer(request, answer, meter, record)
+        except CONNECTION_ERRORS as error:
+            meter.connection_failed(why := self._upstream.describe_failure(error))
+            return refusal(HTTPStatus.BAD_GATEWAY, why)
         finally:
+            watchdog.cancel()
             record()
 
-    async def _pass(
+    def _send(
+        self, request: web.BaseRequest, route: str, body: bytes
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        return self._upstream.send(
+            request.method, route, request.rel_url.raw_query_string, request.headers, body
+        )
+
+    def _whole(self, answer: aiohttp.ClientResponse, content: bytes) -> web.Response:
+        headers = self._upstream.headers_for_agent(answer)
+        headers.popall("Content-Length", None)
+        return web.Response(status=answer.status, headers=headers, body=content)
+
+    async def _pass_refusal(self, answer: aiohttp.ClientResponse, meter: Meter) -> web.Response:
+        content = await self._upstream.read_whole(answer)
+        meter.feed(content, self._clock.now())
+        # Settled before the agent hears of it, since it may then give up at once.
+        if is_ambiguous(answer.status) and (trouble := await self._probe.trouble()):
+            meter.probe_failed = trouble.message
+        return self._whole(answer, content)
+
+    async def _pass_answer(
         self,
         request: web.BaseRequest,
-        route: str,
-        body: bytes,
-        meter: Meter | None,
+        answer: aiohttp.ClientResponse,
+        meter: Meter,
         on_complete: Callable[[], None],
     ) -> web.StreamResponse:
-        reply = None
+        reply = web.StreamResponse(status=answer.status, headers=self._upstream.headers_for_agent(answer))
         try:
-            query = request.rel_url.raw_query_string
-            async with self._upstream.send(request.method, route, query, request.headers, body) as answer:
-                headers = self._upstream.headers_for_agent(answer)
-                if meter:
-                    meter.begin(answer.status, answer.content_type)
-                if answer.status >= HTTPStatus.MULTIPLE_CHOICES:
-                    content = await self._upstream.read_refusal(answer)
-                    if meter:
-                        meter.feed(content, self._clock.now())
-                    headers.popall("Content-Length", None)
-                    return web.Response(status=answer.status, headers=headers, body=content)
-
-                reply = web.StreamResponse(status=answer.status, headers=headers)
-                await _to_agent(request, reply)
-                async for piece in answer.content.iter_any():
-                    now, chunk = self._clock.now(), self._upstream.redact_bytes(piece)
-                    await _to_agent(request, reply, chunk)
-                    if meter:
-                        meter.feed(chunk, now)
-                        # The agent may ask again before the endpoint has closed this stream.
-                        if meter.is_complete:
-                            on_complete()
-                if meter:
-                    meter.end_of_body()
+            await _to_agent(request, reply)
+            async for piece in answer.content.iter_any():
+                now, chunk = self._clock.now(), self._upstream.redact_bytes(piece)
+                await _to_agent(request, reply, chunk)
+                kept = sum(len(it.body) for it in self._unrecorded)
+                meter.feed(chunk, now, room_to_keep=kept < _MOST_KEPT_BYTES)
+                # The agent may ask again before the endpoint has closed this stream.
+                if meter.is_complete:
+                    on_complete()
+            meter.end_of_body()
         except _AgentLeftError:
             pass
         except CONNECTION_ERRORS as error:
-            why = self._upstream.describe_failure(error)
-            if meter:
-                meter.connection_failed(why)
-            if reply is None:
-                return refusal(HTTPStatus.BAD_GATEWAY, why)
+            meter.connection_failed(self._upstream.describe_failure(error))
             # A broken answer must reach the agent as a broken one, not as a short one.
             if request.transport:
                 request.transport.abort()
-        assert reply is not None
         return reply
+
+    async def _watch_for_a_hang(self, meter: Meter) -> None:
+        while True:
+            heard = meter.last_heard
+            await asyncio.sleep(SUSPICIOUS_SILENCE)
+            if meter.last_heard == heard:
+                trouble = await self._probe.trouble()
+                if meter.last_heard == heard:
+                    meter.probe_failed = trouble.message if trouble else ""
 
 
 async def _to_agent(request: web.BaseRequest, reply: web.StreamResponse, chunk: bytes = b"") -> None:

@@ -15,6 +15,7 @@ from aos_operator.link.messages import ModelSettings
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.gateway.dialects import READERS
 from aos_operator.proctor.gateway.ledger import Caller, Ledger, used_up
+from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.relay import Relay, refusal
 from aos_operator.proctor.gateway.upstream import Upstream
 from aos_operator.timing import Clock
@@ -22,14 +23,16 @@ from aos_operator.timing import Clock
 LARGEST_REQUEST = 32 * 2**20
 # Requests are held in memory, and an agent must not be able to kill its proctor with them.
 _MOST_HELD_BYTES = 48 * 2**20
-_MOST_OPEN_REQUESTS = 256
+_MOST_CONNECTIONS = 128
+_MOST_HEADERS = 64
 
 # The key could do more at the endpoint, such as reading files or starting jobs. Nothing else is passed on.
 _UNMETERED = {("POST", "messages/count_tokens"), ("GET", "models")}
 
 
-class _Named(msgspec.Struct):
+class _Asked(msgspec.Struct):
     model: str
+    background: bool | None = None
 
 
 class _RefusedError(Exception):
@@ -38,11 +41,19 @@ class _RefusedError(Exception):
         self.status = status
 
 
+class _Server(web.Server):
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        if len(self.connections) > _MOST_CONNECTIONS:
+            transport.abort()
+
+
 class Gateway:
     def __init__(
         self,
         settings: ModelSettings,
         upstream: Upstream,
+        probe: Probe,
         ledger: Ledger,
         assignment: Assignment,
         clock: Clock,
@@ -54,7 +65,7 @@ class Gateway:
         self._assignment = assignment
         self._clock = clock
         self._on_budget_used = on_budget_used
-        self._relay = Relay(settings, upstream, ledger, clock)
+        self._relay = Relay(settings, upstream, probe, ledger, clock)
         self._callers: dict[str, Caller] = {}
         self._handlers: set[asyncio.Task[Any]] = set()
         self._held_bytes = 0
@@ -66,7 +77,13 @@ class Gateway:
     async def serving(self) -> AsyncIterator[None]:
         """When it ends, so does all access to the model, and every turn that was cut short is journalled."""
         runner = web.ServerRunner(
-            web.Server(self._handle, handler_cancellation=True, access_log=None, auto_decompress=False),
+            _Server(
+                self._handle,
+                handler_cancellation=True,
+                access_log=None,
+                auto_decompress=False,
+                max_headers=_MOST_HEADERS,
+            ),
             shutdown_timeout=0.1,
         )
         await runner.setup()
@@ -104,7 +121,7 @@ class Gateway:
             caller, route = self._route(request)
             async with self._body_of(request) as body:
                 if request.method == "POST":
-                    self._check_model(body)
+                    self._check_request(body)
                 if route not in READERS:
                     return await self._relay.unmetered(request, route, body)
                 arrived = self._clock.now()
@@ -124,10 +141,6 @@ class Gateway:
             )
         if (request.method, route) not in _UNMETERED and not (request.method == "POST" and route in READERS):
             raise _RefusedError(HTTPStatus.NOT_FOUND, f"only POST to {', '.join(READERS)} is passed on")
-        if len(self._handlers) > _MOST_OPEN_REQUESTS:
-            raise _RefusedError(
-                HTTPStatus.TOO_MANY_REQUESTS, f"more than {_MOST_OPEN_REQUESTS} requests are open"
-            )
         return self._callers[token], route
 
     @asynccontextmanager
@@ -148,14 +161,18 @@ class Gateway:
         finally:
             self._held_bytes -= size
 
-    def _check_model(self, body: bytes) -> None:
+    def _check_request(self, body: bytes) -> None:
         try:
-            model = msgspec.json.decode(body, type=_Named).model
+            asked = msgspec.json.decode(body, type=_Asked)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise _RefusedError(
                 HTTPStatus.BAD_REQUEST, "the body must be uncompressed JSON with a model"
             ) from error
-        if model != self._settings.name:
+        if asked.background:
+            raise _RefusedError(
+                HTTPStatus.BAD_REQUEST, "a response made in the background cannot be measured"
+            )
+        if asked.model != self._settings.name:
             raise _RefusedError(
                 HTTPStatus.BAD_REQUEST, f"this run measures the model {self._settings.name} alone"
             )
@@ -163,7 +180,7 @@ class Gateway:
     @asynccontextmanager
     async def _turn_to_send(self) -> AsyncIterator[None]:
         async with self._queue:
-            while self._in_flight >= (self._assignment.allowance.requests or _MOST_OPEN_REQUESTS):
+            while self._in_flight >= (self._assignment.allowance.requests or _MOST_CONNECTIONS):
                 await self._assignment.changed.wait()
             self._check_budget()
             self._in_flight += 1
@@ -177,6 +194,6 @@ class Gateway:
     def _check_budget(self) -> None:
         allowance, spent = self._assignment.allowance, self._ledger.spent
         part = used_up(allowance, spent, self._relay.unrecorded)
-        if part or (allowance.run_usd is not None and spent.usd >= allowance.run_usd):
+        if part or (allowance.run_usd is not None and spent.charged_usd >= allowance.run_usd):
             self._on_budget_used(part)
             raise _RefusedError(HTTPStatus.PAYMENT_REQUIRED, "the budget is spent")

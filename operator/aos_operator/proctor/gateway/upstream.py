@@ -1,27 +1,20 @@
 """The one endpoint that the gateway may call, and the only code that holds its key."""
 
-import asyncio
-import time
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
-from http import HTTPStatus
 
 import aiohttp
-import msgspec
 from multidict import CIMultiDict
 from yarl import URL
 
 from aos_operator.link.messages import ModelSettings
 from aos_operator.proctor.errors import InterruptedTrialError
-from aos_operator.proctor.gateway.meter import describe_refusal
 from aos_operator.stream.terms import Cause
 
 CONNECT_LIMIT = 10.0
 # A reasoning model can be silent for minutes before it answers.
 SILENCE_LIMIT = 15 * 60.0
-PROBE_LIMIT = 30.0
-_PROBE_RETRY_SECONDS = 10.0
-_LONGEST_ERROR = 2**20
+_LONGEST_WHOLE = 2**20
 _SHORTEST_SECRET = 12
 
 CONNECTION_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
@@ -35,7 +28,9 @@ _HOP_BY_HOP = {
     "transfer-encoding",
     "upgrade",
 }
-_NOT_FORWARDED = _HOP_BY_HOP | {"host", "content-length", "expect", "authorization", "x-api-key", "api-key"}
+# Whose account pays is not the agent's to say.
+_ACCOUNT = {"authorization", "x-api-key", "api-key", "cookie", "openai-organization", "openai-project"}
+_NOT_FORWARDED = _HOP_BY_HOP | _ACCOUNT | {"host", "content-length", "expect"}
 
 
 class Upstream:
@@ -92,56 +87,9 @@ class Upstream:
     def describe_failure(self, error: BaseException) -> str:
         return self.redact(f"no answer from {self._settings.url}: {str(error) or type(error).__name__}")
 
-    async def read_refusal(self, response: aiohttp.ClientResponse) -> bytes:
+    async def read_whole(self, response: aiohttp.ClientResponse) -> bytes:
+        """For what is not a model's answer, and so is short."""
         body = b""
-        while len(body) < _LONGEST_ERROR and (chunk := await response.content.readany()):
+        while len(body) < _LONGEST_WHOLE and (chunk := await response.content.readany()):
             body += chunk
         return self.redact_bytes(body)
-
-    async def probe(self) -> None:
-        """One tiny turn, so that a wrong URL, key or name shows before any agent takes the blame."""
-        began = time.monotonic()
-        while True:
-            try:
-                async with asyncio.timeout(PROBE_LIMIT):
-                    status, problem = await self._ask_each_route()
-            except CONNECTION_ERRORS as error:
-                status, problem = None, self.describe_failure(error)
-            if not problem:
-                return
-            busy = status is not None and (status == HTTPStatus.TOO_MANY_REQUESTS or status >= 500)
-            if (status is not None and not busy) or time.monotonic() - began > _PROBE_RETRY_SECONDS:
-                raise InterruptedTrialError(Cause.MODEL_ERROR if busy else Cause.MODEL_REFUSED, problem)
-            await asyncio.sleep(2)
-
-    async def _ask_each_route(self) -> tuple[int, str]:
-        """An endpoint need serve only one of them. If none works, the first one's answer is reported."""
-        refusals = []
-        headers = {
-            "Content-Type": "application/json",
-            "anthropic-version": "2023-06-01",
-            "User-Agent": "aos-operator",
-        }
-        for route in self._settings.probe_routes:
-            async with self.send(
-                "POST", route, "", headers, _probe_body(route, self._settings.name)
-            ) as response:
-                body = await self.read_refusal(response)
-                # A web page with status 200 is a wrong URL too.
-                if response.status == HTTPStatus.OK and response.content_type != "text/html":
-                    return response.status, ""
-                where = f"{self._settings.url}/{route}"
-                refusals.append(
-                    (response.status, f"{where} answered {describe_refusal(response.status, body)}")
-                )
-        return refusals[0]
-
-
-def _probe_body(route: str, model: str) -> bytes:
-    question = [{"role": "user", "content": "Say OK."}]
-    fields = {
-        "messages": {"messages": question, "max_tokens": 16},
-        "chat/completions": {"messages": question, "max_completion_tokens": 16},
-        "responses": {"input": question, "max_output_tokens": 16},
-    }
-    return msgspec.json.encode({"model": model} | fields[route])
