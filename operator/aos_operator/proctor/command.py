@@ -33,16 +33,16 @@ class Command:
     def has_ended(self) -> bool:
         return self._ended.is_set()
 
-    async def start(self, script: str) -> None:
+    async def start(self, script: str, *, is_chore: bool = False) -> None:
         (self.folder / "script").write_text(script + "\n")
         for name, on_readable in (("output", self._read_output), ("status", self._read_status)):
             self._pipes[name] = open_pipe(self.folder / name, os.O_RDONLY)
             self._loop.add_reader(self._pipes[name], on_readable)
-        self._launch = asyncio.create_task(self._ask_to_run())
+        self._launch = asyncio.create_task(self._ask_to_run("chore" if is_chore else "run"))
         await asyncio.shield(self._launch)
 
-    async def _ask_to_run(self) -> None:
-        answer = "".join(await self._channel.ask("run", self.number))
+    async def _ask_to_run(self, verb: str) -> None:
+        answer = "".join(await self._channel.ask(verb, self.number))
         self.waiter_pid = int(answer) if answer.isdecimal() else None
         for name in ("output", "status"):
             (self.folder / name).unlink()

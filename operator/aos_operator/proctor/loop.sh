@@ -47,7 +47,12 @@ run() {
     {
         (
             exec 3<&- 4>&-
-            AOS_COMMAND="<$number>" $launcher /bin/sh "/aos/commands/$number/script" 5>&-
+            if [ "$verb" = chore ]; then
+                # The proctor's own errands are on a task's clock, and starting a program takes milliseconds.
+                (. "/aos/commands/$number/script") 5>&-
+            else
+                AOS_COMMAND="<$number>" $launcher /bin/sh "/aos/commands/$number/script" 5>&-
+            fi
             echo $? >&5
         ) </dev/null 2>&1 &
     } 5>"/aos/commands/$number/status" >"/aos/commands/$number/output"
@@ -57,7 +62,7 @@ run() {
 echo "0 $readings" >&4
 while read -r number verb <&3; do
     case $verb in
-    run) run ;;
+    run | chore) run ;;
     sample) sample ;;
     stop-all)
         kill -s KILL -- -1 2>/dev/null

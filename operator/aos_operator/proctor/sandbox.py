@@ -17,6 +17,8 @@ from aos_operator.suites.task import Upload
 
 # For the proctor's own commands: copying files in, stopping a process tree, reading a reward.
 CHORE_TIMEOUT = 120.0
+# Copying this little takes less time than handing it to a thread.
+_FEW_FILES, _FEW_BYTES = 8, 256 * 1024
 
 
 class ChoreError(Exception):
@@ -33,7 +35,11 @@ def enter(workdir: str | None) -> str:
     """Shell text that moves into a task's working directory."""
     if workdir is None:
         return ""
-    return f"[ -d {quote(workdir)} ] || mkdir -p {quote(workdir)}\ncd {quote(workdir)} || exit\n"
+    return f"{_ensure(workdir)}cd {quote(workdir)} || exit\n"
+
+
+def _ensure(folder: str) -> str:
+    return f"[ -d {quote(folder)} ] || mkdir -p {quote(folder)}\n"
 
 
 class Sandbox:
@@ -54,9 +60,13 @@ class Sandbox:
     async def deliver(self, uploads: Sequence[Upload], workdir: str | None, *, first: str = "") -> None:
         """Copies files in. They are on the shared volume only for as long as that takes."""
         with self.command() as command:
-            await asyncio.to_thread(self._stage, uploads, command.folder)
+            files = [file for upload in uploads for file in upload.files]
+            if len(files) <= _FEW_FILES and sum(file.size for file in files) <= _FEW_BYTES:
+                self._stage(uploads, command.folder)
+            else:
+                await asyncio.to_thread(self._stage, uploads, command.folder)
             copies = (
-                f"mkdir -p {quote(upload.folder)}\ncp -Rf {command.folder}/{index}/. {quote(upload.folder)}\n"
+                f"{_ensure(upload.folder)}cp -Rf {command.folder}/{index}/. {quote(upload.folder)}\n"
                 for index, upload in enumerate(uploads)
             )
             await self._finish(command, "set -e\n" + first + enter(workdir) + "".join(copies))
@@ -77,7 +87,7 @@ class Sandbox:
         await self._channel.ask("stop-all")
 
     async def _finish(self, command: Command, script: str) -> bytes:
-        await command.start(script)
+        await command.start(script, is_chore=True)
         if not await command.wait(CHORE_TIMEOUT):
             raise ChoreError(f"it did not finish within {CHORE_TIMEOUT:g}s")
         if command.exit_code != 0:

@@ -17,6 +17,8 @@ from aos_operator.proctor.journal import PodJournal
 _HANDSHAKE_TIMEOUT = 10.0
 # Another pod's sandbox could reach this port. TLS keeps it out, and this keeps its attempts cheap.
 _MOST_HANDSHAKES = 32
+# A release is followed at once by an admission and a start. Sending waits, so as not to delay those.
+_BATCH_SECONDS = 0.025
 
 _decoder: msgspec.json.Decoder[m.ToProctor] = msgspec.json.Decoder(m.ToProctor)
 
@@ -97,6 +99,7 @@ class LinkServer:
         while True:
             if not (data := self._journal.read_from(offset)):
                 await self._journal.grew.wait(m.HEARTBEAT_SECONDS)
+                await asyncio.sleep(_BATCH_SECONDS)
                 data = self._journal.read_from(offset)
             offset += len(data)
             writer.write(data or frame(m.Heartbeat()))
