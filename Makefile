@@ -36,7 +36,7 @@ api: install ## Run the tests against a real etcd and kube-apiserver
 	$(BIN)/pytest -q tests/api
 
 e2e: install ## Run the tests on real pods (needs root or sudo)
-	$(BIN)/python -m tests.e2e.with_cluster $(BIN)/pytest -q tests/e2e -n $(E2E_JOBS) --dist worksteal -m "not alone" \
+	$(BIN)/python -m tests.e2e.with_cluster $(BIN)/pytest -q tests/e2e -n $(E2E_JOBS) --maxschedchunk 1 -m "not alone" \
 		--then $(BIN)/pytest -q tests/e2e -m alone
 
 bench: install ## Measure the proctor on real pods (needs root or sudo)

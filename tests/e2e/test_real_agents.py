@@ -11,6 +11,8 @@ from tests.runs import run, workload
 from tests.stand_ins import agent_model_pod, server_pod
 
 # The light ones, but for repair-makefile: Claude Code refuses a command that holds its `rm -rf`.
+pytestmark = pytest.mark.long
+
 TASKS = ["log-report", "reproducible-release", "slow-resolver", "strict-build", "version-ranges"]
 KEY = f"sk-{secrets.token_hex(16)}"
 

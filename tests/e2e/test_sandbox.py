@@ -65,7 +65,7 @@ def test_a_command_is_told_its_task_its_deadline_and_its_machine(bench):
     *told, seconds_left, ignored_signals, _ = bench.output(name).decode().split("|")
     assert told == [name, "Say `hi`.", "$HOME 'quoted'", "/srv/a b", "0.3", str(256 * 2**20), "1"]
     assert 90 <= int(seconds_left) <= 100
-    assert int(ignored_signals.split()[1], 16) == 0
+    assert int(ignored_signals.split()[1], 16) % 2**31 == 0  # glibc keeps signals 32 and 33 for itself
     assert bench.outcomes() == {name: ("Completed", 1)}
 
 

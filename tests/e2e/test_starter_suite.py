@@ -9,6 +9,7 @@ def starter(agent, **spec):
     return run(suite={"builtin": "starter"}, agent={"kind": agent}, **spec)
 
 
+@pytest.mark.long
 def test_the_reference_solves_every_task_at_once_in_one_container(bench):
     machine = {"sharing": "Container", "cpu": "500m", "memory": "1Gi"}
     policies = [{"kind": "Unbounded"}]

@@ -113,13 +113,14 @@ class _TaskPod:
         return self._trial.begin(self._task.id, self._clock.now())
 
     def take(self, event: Event) -> None:
+        # These have no time on the trial's clock: a pod's first event, and the operator's verdicts on it.
+        if isinstance(event, SandboxReady) or not event.seq:
+            event = replace(event, at=self._clock.now())
         if isinstance(event, Ended):
             self._stream.punctuality.room_was_made(event.at)
         if isinstance(event, Prepared):
             self._stream.punctuality.check_start_up(self._task, event.at)
-        if isinstance(event, SandboxReady):
-            self._stream.take(replace(event, at=self._clock.now()))
-        elif isinstance(event, Closed) and event.reason is CloseReason.BUDGET_EXHAUSTED:
+        if isinstance(event, Closed) and event.reason is CloseReason.BUDGET_EXHAUSTED:
             self._stream.close(event.at, event.reason)
         # Otherwise the pod's queue of one decides nothing that the trial's queue has not.
         elif not isinstance(event, Released | Admitted | Closed):
