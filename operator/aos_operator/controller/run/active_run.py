@@ -37,7 +37,6 @@ class ActiveRun:
         self._drivers: dict[str, asyncio.Task[None]] = {}  # by the trial's UID
         self._summaries: dict[str, TrialSummary] = {}
         self._results: list[Result] | None = None
-        self.uid = uid_of(run)
         self.plan = plan
         self.commons = Commons()
         self.suite_digest = suite_digest
