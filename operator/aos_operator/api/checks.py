@@ -1,0 +1,196 @@
+"""Declarative checks.
+
+They sit in long lists, where CEL rules would pass the API server's cost limit. So whatever involves
+two fields is checked in suites/checks.py.
+"""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field, StrictBool, StrictFloat, StrictInt
+
+from aos_operator.api.model import Model
+from aos_operator.api.units import ListedOffset
+
+Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Labels = Annotated[list[Label], Field(max_length=256)]
+FilePath = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00\n]*$")]
+Text = Annotated[str, Field(max_length=64 * 1024)]
+Number = Annotated[StrictFloat, Field(allow_inf_nan=False)]
+Margin = Annotated[Number, Field(ge=0)]
+
+
+class Tolerance(Model):
+    """How far a number may be from the expected one. Being within either is enough. Default: equal."""
+
+    absolute: Margin | None = None
+    """In the number's own unit."""
+    relative: Margin | None = None
+    """As a share of the expected number: 0.01 is 1%."""
+
+
+class ExactCheck(Model):
+    """A text file's content, but for its line ends and the white space around it. Give expected or
+    reference."""
+
+    path: FilePath
+    """The output file: absolute, or relative to the working directory."""
+    expected: Text | None = None
+    """The text."""
+    reference: FilePath | None = None
+    """The name of a reference that holds the text."""
+    ignore_case: StrictBool = False
+    """Capitals and small letters count as the same."""
+
+
+class HashCheck(Model):
+    """A file, byte for byte."""
+
+    path: FilePath
+    """The output file: absolute, or relative to the working directory."""
+    sha256: Annotated[str, Field(max_length=64, pattern="^[0-9a-fA-F]{64}$")]
+    """Its digest, as sha256sum prints it."""
+
+
+class NumberCheck(Model):
+    """A text file that holds one number, such as -1.5 or 2e-3, and nothing else."""
+
+    path: FilePath
+    """The output file: absolute, or relative to the working directory."""
+    expected: Number
+    """The number."""
+    tolerance: Tolerance | None = None
+
+
+class JsonCheck(Model):
+    """A JSON file's value, whatever its layout and the order of its keys. Give expected or reference."""
+
+    path: FilePath
+    """The output file: absolute, or relative to the working directory."""
+    expected: Text | None = None
+    """The value, as JSON text. With pointer, the value of that part."""
+    reference: FilePath | None = None
+    """The name of a reference that holds the JSON. pointer applies to it too."""
+    pointer: Annotated[str, Field(max_length=1024, pattern="^(/([^/~]|~[01])*)+$")] | None = None
+    """A JSON Pointer, such as /results/0/mass, to the only part that is compared. Default: all of it."""
+    tolerance: Tolerance | None = None
+    allow_extra_keys: StrictBool = False
+    """The output's objects may have keys that are not expected."""
+
+
+class DecimalMark(StrEnum):
+    POINT = "Point"
+    COMMA = "Comma"
+
+
+class ColumnTolerance(Tolerance):
+    """One column's tolerance. Being within either bound is enough. With neither, numbers must be equal."""
+
+    column: Label
+    """The column's header."""
+
+
+class TableCheck(Model):
+    """A CSV, TSV or xlsx table. The output needs the reference's columns, in any order, and its rows."""
+
+    path: FilePath
+    """The output file: absolute, or relative to the working directory."""
+    reference: FilePath
+    """The name of the reference that holds the expected table."""
+    keys: Labels = []
+    """The columns that identify a row, so that rows may come in any order. Default: all of them, which
+    leaves no room for a tolerance."""
+    ordered: StrictBool = False
+    """In place of keys: rows are matched by their position."""
+    ignore_columns: Labels = []
+    """Columns of the reference that are not compared."""
+    text_columns: Labels = []
+    """Columns that are never read as numbers or dates, so that 007 differs from 7."""
+    tolerance: Tolerance | None = None
+    column_tolerances: Annotated[list[ColumnTolerance], Field(max_length=256)] = []
+    """For some columns, in place of tolerance."""
+    partial_credit: StrictBool = False
+    """Score the share of rows that are right. Missing and surplus rows count as wrong."""
+    sheet: Label | None = None
+    """The sheet to read in xlsx files. Default: the only one that is not empty."""
+    decimal_mark: DecimalMark | None = None
+    """Whether 1,234 and 1.234 are read with a decimal Point or Comma, in a file whose other numbers do not
+    settle it. Default: Point where commas or tabs divide the cells; with semicolons, it is an error."""
+
+
+class MeshMetric(StrEnum):
+    MAX = "Max"
+    MEAN = "Mean"
+
+
+class MeshCheck(Model):
+    """The distance between two surfaces, in STL files, as they lie: neither is moved or scaled."""
+
+    path: FilePath
+    """The output file: absolute, or relative to the working directory."""
+    reference: FilePath
+    """The name of the reference that holds the expected surface."""
+    metric: MeshMetric = MeshMetric.MAX
+    """Max is the Hausdorff distance. Mean is the mean over one surface's area of the distance to the
+    other. Each is measured both ways, and the greater counts."""
+    within: Margin
+    """The distance up to which the score is 1, in the files' unit. More than 0."""
+    zero_at: Margin | None = None
+    """For partial credit: the score falls in a straight line from within to 0 at this distance."""
+
+
+class ProbeCheck(Model):
+    """A command that is run in the sandbox once the agent has ended. What it should print stays outside."""
+
+    command: Annotated[Text, Field(min_length=1)]
+    """Shell text, run in the working directory."""
+    expected: Text | None = None
+    """What it must print, but for line ends and the white space around it. Default: anything."""
+    reference: FilePath | None = None
+    """In place of expected: the name of a reference that holds that text."""
+    exit_code: Annotated[StrictInt, Field(ge=0, le=255)] = 0
+    """The status with which it must exit."""
+    timeout: ListedOffset = "30s"
+    """How long it may take before it scores 0."""
+    user: Label | None = None
+    """The name or id of the user that runs it. Default: the image's own."""
+
+
+class JudgeCheck(Model):
+    """A question about an image, put to the vision model of grading.judge."""
+
+    path: FilePath
+    """The output image, a PNG, JPEG, GIF or WebP: absolute, or relative to the working directory."""
+    question: Annotated[str, Field(min_length=1, max_length=4096)]
+    """A narrow question that yes or no answers."""
+    expected: StrictBool = True
+    """The answer that passes: true for yes, false for no."""
+    reference: FilePath | None = None
+    """The name of a reference image, shown before the output for the question to compare it with."""
+
+
+class Check(Model):
+    """One check. Give exactly one of exact, hash, number, json, table, mesh, probe and judge."""
+
+    name: Label
+    """Shown with its result. Unique in the task."""
+    weight: Annotated[Margin, Field(le=10**6)] = 1
+    """The reward is the mean of the checks' scores by these weights. Only a gate may have 0."""
+    gate: StrictBool = False
+    """Unless this check scores 1, the reward is 0."""
+    exact: ExactCheck | None = None
+    hash: HashCheck | None = None
+    number: NumberCheck | None = None
+    json_: JsonCheck | None = Field(default=None, alias="json")  # BaseModel has a method of that name
+    table: TableCheck | None = None
+    mesh: MeshCheck | None = None
+    probe: ProbeCheck | None = None
+    judge: JudgeCheck | None = None
+
+    @property
+    def kinds(self) -> dict[str, Model]:
+        """Those that are given, by the name that users write."""
+        return {name.rstrip("_"): value for name, value in self if isinstance(value, Model)}
+
+
+CheckList = Annotated[list[Check], Field(min_length=1, max_length=100)]
