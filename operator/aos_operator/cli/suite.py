@@ -1,0 +1,40 @@
+"""aosctl suite: read, prove, build and upload a folder of tasks."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Check, build and upload your own tasks.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+@app.callback()
+def _group() -> None:
+    """Keeps the commands below as subcommands, however few they are."""
+
+
+@app.command()
+def check(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A task, a workload or a folder of them.")],
+    output: Annotated[Output, typer.Option("--output", "-o")] = Output.TEXT,
+    gpus: Annotated[int, typer.Option(min=0, help="The most GPUs that one node can give a task.")] = 0,
+) -> None:
+    """List each task as supported or refused. Exits 1 if any is refused, and 2 if DIR cannot be read."""
+    from aos_operator.cli.suite_check import read_or_exit, show
+    from aos_operator.suites.support import support_of
+
+    suite, _ = read_or_exit(folder)
+    support = support_of(suite, gpus)
+    show(support, as_json=output is Output.JSON)
+    raise typer.Exit(0 if support.is_complete else 1)

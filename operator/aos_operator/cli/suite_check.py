@@ -1,0 +1,76 @@
+"""What `aosctl suite check` prints."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+import typer
+
+from aos_operator.api.problems import InvalidInputError
+from aos_operator.api.units import bytes_text, cpu_text
+from aos_operator.stream.text import one_line
+from aos_operator.suites.contents import Contents
+from aos_operator.suites.folder import read_folder
+from aos_operator.suites.suite import Suite
+from aos_operator.suites.support import Support, TaskSupport, WorkloadSupport
+
+UNREADABLE = 2
+LONGEST_LINE = 1000
+_INDENT = " " * len("supported  ")
+
+
+def read_or_exit(folder: Path) -> tuple[Suite, Contents]:
+    try:
+        return read_folder(folder)
+    except InvalidInputError as error:
+        typer.echo("\n".join(error.lines), err=True)
+        raise typer.Exit(UNREADABLE) from error
+
+
+def show(support: Support, *, as_json: bool) -> None:
+    # json.dumps escapes all that a terminal could act on.
+    typer.echo(json.dumps(msgspec.to_builtins(support)) if as_json else "\n".join(_lines(support)))
+
+
+def _lines(support: Support) -> Iterator[str]:
+    for task in support.tasks:
+        needs = [f"needs: {', '.join(_needs(task))}"] if _needs(task) else []
+        yield from _entry(task.id, task.reason, [*needs, *(f"note: {note}" for note in task.notes)])
+    for workload in support.workloads:
+        notes = [f"note: {note}" for note in workload.notes]
+        yield from _entry(f"workload {workload.name}", workload.reason, [*_outline(workload), *notes])
+    yield ""
+    yield _count("Tasks", support.tasks)
+    if support.workloads:
+        yield _count("Workloads", support.workloads)
+    for need, count in Counter(need for it in support.tasks if it.supported for need in _needs(it)).items():
+        yield f"A run needs {need} for {count:,} of the tasks."
+
+
+def _needs(task: TaskSupport) -> list[str]:
+    return [*task.needs, *(f"the variable {name}" for name in task.variables)]
+
+
+def _entry(name: str, reason: str, details: Sequence[str]) -> Iterator[str]:
+    heading = f"{name}: {reason}" if reason else name
+    yield ("refused" if reason else "supported").ljust(len(_INDENT)) + one_line(heading, LONGEST_LINE)
+    for detail in details:
+        yield _INDENT + one_line(detail, LONGEST_LINE)
+
+
+def _outline(workload: WorkloadSupport) -> Iterator[str]:
+    if not workload.releases:
+        return
+    parts = [f"tier {workload.tier}", f"{len(workload.releases)} released by {workload.releases[-1].due:g}s"]
+    if machine := workload.machine:
+        parts.append(f"{cpu_text(machine.millicores)} CPU and {bytes_text(machine.memory_bytes)}")
+    if workload.time_limit:
+        parts.append(f"time limit {workload.time_limit / 60:g}m")
+    yield ", ".join(parts)
+
+
+def _count(title: str, items: Sequence[TaskSupport | WorkloadSupport]) -> str:
+    supported = sum(it.supported for it in items)
+    return f"{title}: {supported:,} supported, {len(items) - supported:,} refused."

@@ -1,0 +1,100 @@
+"""Which of a suite's tasks and workloads can run, and what a run of them needs."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from aos_operator.stream.terms import Size
+from aos_operator.suites.suite import Release, Suite, SuiteWorkload, digest_of
+from aos_operator.suites.task import Task
+from aos_operator.suites.variables import required_by
+
+NEEDS_BUILD = "aosctl suite build"
+NEEDS_IMAGE = "suite.defaults.image"
+NEEDS_DATA = "suite.data"
+NEEDS_JUDGE = "grading.judge"
+MOST_NAMED = 3
+
+
+class TaskSupport(Struct, frozen=True, rename="camel"):
+    id: str
+    supported: bool
+    reason: str = ""
+    tags: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()  # ${NAME}s with no default
+    has_solution: bool = False
+
+
+class WorkloadSupport(Struct, frozen=True, rename="camel"):
+    name: str
+    supported: bool
+    reason: str
+    tier: str
+    time_limit: float | None
+    machine: Size | None
+    releases: tuple[Release, ...]
+    notes: tuple[str, ...]
+
+
+class Support(Struct, frozen=True):
+    digest: str
+    tasks: tuple[TaskSupport, ...]
+    workloads: tuple[WorkloadSupport, ...]
+
+    @property
+    def is_complete(self) -> bool:
+        return all(it.supported for it in self.tasks) and all(it.supported for it in self.workloads)
+
+
+def support_of(suite: Suite, gpus: int = 0) -> Support:
+    tasks = [_task_support(task, gpus) for task in suite.tasks]
+    tasks += [TaskSupport(it.id, False, it.reason, it.tags) for it in suite.refusals]
+    by_id = {it.id: it for it in sorted(tasks, key=lambda it: it.id)}
+    workloads = (_workload_support(workload, by_id) for workload in suite.workloads)
+    return Support(digest_of(suite), tuple(by_id.values()), tuple(workloads))
+
+
+def _task_support(task: Task, gpus: int) -> TaskSupport:
+    asked = max(environment.gpus for environment in task.environments)
+    reason = f"needs {asked} GPU{'s' * (asked > 1)}; if a node has that many, give --gpus {asked}"
+    return TaskSupport(
+        task.id,
+        asked <= gpus,
+        reason if asked > gpus else "",
+        task.tags,
+        task.notes,
+        tuple(_needs(task)),
+        tuple(required_by(task, with_solution=True)),
+        all(step.solution for step in task.steps),
+    )
+
+
+def _needs(task: Task) -> Iterator[str]:
+    if any(it.build and not it.image for it in task.environments):
+        yield NEEDS_BUILD
+    if any(not it.build and not it.image for it in task.environments):
+        yield NEEDS_IMAGE
+    if any(upload.data and not upload.data_is_optional for upload in task.uploads()):
+        yield NEEDS_DATA
+    if any(step.grader.checks and step.grader.checks.asks_judge for step in task.steps):
+        yield NEEDS_JUDGE
+
+
+def _workload_support(workload: SuiteWorkload, tasks: Mapping[str, TaskSupport]) -> WorkloadSupport:
+    refused = [release.task for release in workload.releases if not tasks[release.task].supported]
+    reason = workload.refusal
+    if refused and not reason:
+        named = ", ".join(refused[:MOST_NAMED]) + (", ..." if len(refused) > MOST_NAMED else "")
+        reason = f"{len(refused)} of its {len(workload.releases)} tasks cannot run: {named}"
+    return WorkloadSupport(
+        workload.name,
+        not reason,
+        reason,
+        workload.tier,
+        workload.time_limit,
+        workload.machine,
+        workload.releases,
+        workload.notes,
+    )
