@@ -29,3 +29,20 @@ store:
   storageClassName: ""
   # Use this claim instead of creating one.
   existingClaim: ""
+
+# What the cluster can give one sandbox. A task that asks for more, or for another type, is refused.
+gpu:
+  resource: nvidia.com/gpu
+  perPod: 0
+  type: ""
+
+# For runs with suite.git. One repository is fetched at a time.
+git:
+  # HOST or HOST:PORT, reached over HTTPS. Write http://HOST to allow plain HTTP. [] turns suite.git off.
+  allowedHosts: [github.com, gitlab.com, bitbucket.org, codeberg.org]
+  # Of the download, and again of the files checked out.
+  maxSize: 1Gi
+  maxFiles: 200000
+  # Of the process that fetches. It counts against resources.limits.memory.
+  maxMemory: 512Mi
+  timeout: 5m

@@ -38,6 +38,10 @@ spec:
                 "proctorResources" .Values.proctor.resources
                 "machineClassPrefix" (include "aos.machineClassPrefix" .)
                 "machineClasses" .Values.machineClasses
+                "gpuResource" .Values.gpu.resource
+                "gpusPerPod" .Values.gpu.perPod
+                "gpuType" .Values.gpu.type
+                "git" (merge (dict "scratchPath" "/scratch") .Values.git)
                 | toJson | quote }}
           ports:
             - {name: metrics, containerPort: 9090}
@@ -53,9 +57,13 @@ spec:
           volumeMounts:
             - {name: store, mountPath: /store}
             - {name: tmp, mountPath: /tmp}
+            - {name: scratch, mountPath: /scratch}
       volumes:
         - name: store
           persistentVolumeClaim:
             claimName: {{ .Values.store.existingClaim | default (printf "%s-store" .Release.Name) }}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        # For one fetch from git at a time. The operator bounds it: a sizeLimit would evict the pod.
+        - name: scratch
+          emptyDir: {}

@@ -10,6 +10,15 @@ from aos_operator.stream.terms import Size
 VARIABLE = "AOS_OPERATOR_SETTINGS"
 
 
+class GitSettings(Model):
+    scratch_path: Path
+    allowed_hosts: list[str]
+    max_size: units.Bytes
+    max_files: int
+    max_memory: units.Bytes
+    timeout: units.Duration
+
+
 class Settings(Model):
     store_path: Path
     log_level: Literal["debug", "info", "warning", "error"]
@@ -18,6 +27,10 @@ class Settings(Model):
     proctor_resources: dict[Literal["requests", "limits"], dict[str, str | int | float]]
     machine_class_prefix: str
     machine_classes: int
+    gpu_resource: str
+    gpus_per_pod: int
+    gpu_type: str
+    git: GitSettings
 
     @property
     def machine_class_names(self) -> list[str]:

@@ -1,14 +1,17 @@
 """The store on a volume. A write is on disk when its call returns."""
 
 import asyncio
+import errno
 import os
+import shutil
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 _CHUNK = 256 * 1024
-
+_PARTIAL = ".partial-"
 
 T = TypeVar("T")
 
@@ -17,34 +20,72 @@ class StoreError(Exception):
     pass
 
 
+class StoreFullError(StoreError):
+    pass
+
+
 class VolumeStore:
+    """A prefix is a whole key or a folder of keys: `a/b` covers `a/b/c` and not `a/bc`."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
 
     async def get(self, key: str) -> bytes | None:
         return await _off_loop(_read, self._root / key)
 
-    async def chunks(self, key: str) -> AsyncIterator[bytes]:
+    async def chunks(self, key: str, offset: int = 0) -> AsyncIterator[bytes]:
         with await _off_loop(lambda: (self._root / key).open("rb")) as file:
+            file.seek(offset)
             while chunk := await _off_loop(file.read, _CHUNK):
                 yield chunk
 
     async def has(self, key: str) -> bool:
         return await _off_loop((self._root / key).exists)
 
+    async def sizes(self, keys: list[str]) -> list[int | None]:
+        """None for a key that is not there."""
+        return await _off_loop(lambda: [_size(self._root / key) for key in keys])
+
     async def put(self, key: str, content: bytes, *, private: bool = False) -> None:
         """A reader sees the old content or the new, never a part."""
-        await _off_loop(_replace, self._root / key, content, 0o600 if private else 0o644)
+        await _off_loop(_replace, {self._root / key: content}, 0o600 if private else 0o644)
+
+    async def put_all(self, contents: Mapping[str, bytes]) -> None:
+        """As `put` for each, but quicker for many small ones. All of them are open at once."""
+        await _off_loop(_replace, {self._root / key: content for key, content in contents.items()})
+
+    async def put_stream(self, key: str, chunks: AsyncIterable[bytes]) -> None:
+        """As `put`. If `chunks` raises, even after its last chunk, nothing is stored."""
+        path = self._root / key
+        file = await _off_loop(_begin, path)
+        try:
+            async for chunk in chunks:
+                await _off_loop(file.write, chunk)
+            await _off_loop(_commit, {path: file}, 0o644)
+        finally:
+            await _off_loop(_discard, file)
 
     async def write_at(self, key: str, offset: int, content: bytes) -> None:
         """Extends the first `offset` bytes. Unlike an append, it is safe to repeat after a failure."""
         await _off_loop(_write_at, self._root / key, offset, content)
+
+    async def copy(self, source_key: str, target_key: str) -> None:
+        await self.put_stream(target_key, self.chunks(source_key))
+
+    async def delete(self, prefix: str) -> None:
+        await _off_loop(_delete, self._root / prefix)
+
+    async def list(self, prefix: str) -> list[tuple[str, int]]:
+        """Keys in order, with their sizes."""
+        return await _off_loop(lambda: sorted(_walk(self._root, prefix.rstrip("/"))))
 
 
 async def _off_loop(function: Callable[..., T], *arguments: Any) -> T:
     try:
         return await asyncio.to_thread(function, *arguments)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise StoreFullError("the store is full; enlarge its volume (store.size in the chart)") from error
         raise StoreError(f"the store failed: {error}") from error
 
 
@@ -55,24 +96,67 @@ def _read(path: Path) -> bytes | None:
         return None
 
 
-def _replace(path: Path, content: bytes, mode: int) -> None:
-    _make_folder(path.parent)
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".partial-", delete=False) as file:
-        partial = Path(file.name)
-        try:
+def _size(path: Path) -> int | None:
+    try:
+        return path.stat().st_size if path.is_file() else None
+    except FileNotFoundError:
+        return None
+
+
+def _walk(root: Path, key: str) -> Iterator[tuple[str, int]]:
+    if (size := _size(root / key)) is not None:
+        yield key, size
+        return
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for path in (root / key).iterdir():
+            if not path.name.startswith(_PARTIAL):
+                yield from _walk(root, f"{key}/{path.name}")
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _replace(contents: Mapping[Path, bytes], mode: int = 0o644) -> None:
+    with ExitStack() as cleanup:
+        files = {}
+        for path, content in contents.items():
+            files[path] = file = _begin(path)
+            cleanup.callback(_discard, file)
             file.write(content)
-            file.flush()
-            os.fchmod(file.fileno(), mode)
-            os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    _sync(path.parent)
+        _commit(files, mode)
+
+
+def _begin(path: Path) -> IO[bytes]:
+    _make_folder(path.parent)
+    return tempfile.NamedTemporaryFile(dir=path.parent, prefix=_PARTIAL, delete=False)
+
+
+def _commit(files: Mapping[Path, IO[bytes]], mode: int) -> None:
+    """All are written before any is synced, so that the file system can flush them together."""
+    for file in files.values():
+        file.flush()
+        os.fchmod(file.fileno(), mode)
+    for file in files.values():
+        os.fsync(file.fileno())
+    for path, file in files.items():
+        Path(file.name).replace(path)
+    for folder in {path.parent for path in files}:
+        _sync(folder)
+
+
+def _discard(file: IO[bytes]) -> None:
+    Path(file.name).unlink(missing_ok=True)
+    with suppress(OSError):  # closing flushes, which fails again on a full disk
+        file.close()
 
 
 def _write_at(path: Path, offset: int, content: bytes) -> None:
     if offset == 0:
-        _replace(path, content, 0o644)
+        _replace({path: content})
         return
     with path.open("r+b") as file:
         file.seek(offset)

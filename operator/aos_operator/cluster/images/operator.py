@@ -13,7 +13,7 @@ from aos_operator.cluster.images import debian, pip_settings
 from aos_operator.cluster.images.layout import Layout
 
 # As in .dockerignore. No pod runs these, so editing them rebuilds nothing.
-HOST_ONLY_PACKAGES = ("cli", "cluster")
+HOST_ONLY_PACKAGES = ("cli", "client", "cluster")
 _PROJECT_FILES = ("Dockerfile", "requirements/image.txt")
 _LENT_CERTIFICATES = "/run/host-certificates.pem"
 

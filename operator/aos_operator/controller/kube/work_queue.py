@@ -2,7 +2,9 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
 
 import structlog
 
@@ -14,10 +16,22 @@ LONGEST_PAUSE = 60.0
 _SETTLING_TIME = 0.05
 
 log = structlog.get_logger(__name__)
+_places: ContextVar[asyncio.Semaphore] = ContextVar("places")
 
 
 def pause_after(failures: int) -> float:
     return min(LONGEST_PAUSE, 0.5 * 2.0 ** min(failures, 10))
+
+
+@asynccontextmanager
+async def stepping_aside() -> AsyncIterator[None]:
+    """Within a reconcile, gives its worker's place to other keys during a long wait."""
+    places = _places.get()
+    places.release()
+    try:
+        yield
+    finally:
+        await places.acquire()
 
 
 class WorkQueue:
@@ -34,25 +48,31 @@ class WorkQueue:
                 self._ready.put_nowait(key)
 
     async def run(self, reconcile: Callable[[Key], Awaitable[None]]) -> None:
+        places = asyncio.Semaphore(WORKERS)
         async with asyncio.TaskGroup() as workers:
-            for _ in range(WORKERS):
-                workers.create_task(self._work(reconcile))
+            while True:
+                key = await self._ready.get()
+                await places.acquire()
+                self._wanted.remove(key)
+                self._busy.add(key)
+                workers.create_task(self._work(reconcile, key, places))
 
-    async def _work(self, reconcile: Callable[[Key], Awaitable[None]]) -> None:
+    async def _work(
+        self, reconcile: Callable[[Key], Awaitable[None]], key: Key, places: asyncio.Semaphore
+    ) -> None:
         loop = asyncio.get_running_loop()
-        while True:
-            key = await self._ready.get()
-            self._wanted.remove(key)
-            self._busy.add(key)
-            with structlog.contextvars.bound_contextvars(namespace=key.namespace, run=key.name):
-                try:
-                    await reconcile(key)
-                    del self._failures[key]
-                except Exception:
-                    log.exception("reconcile failed")
-                    self._failures[key] += 1
-                    loop.call_later(pause_after(self._failures[key]), self.add, key)
-            loop.call_later(_SETTLING_TIME, self._release, key)
+        _places.set(places)
+        with structlog.contextvars.bound_contextvars(namespace=key.namespace, run=key.name):
+            try:
+                await reconcile(key)
+                del self._failures[key]
+            except Exception:
+                log.exception("reconcile failed")
+                self._failures[key] += 1
+                loop.call_later(pause_after(self._failures[key]), self.add, key)
+            finally:
+                places.release()
+        loop.call_later(_SETTLING_TIME, self._release, key)
 
     def _release(self, key: Key) -> None:
         self._busy.remove(key)

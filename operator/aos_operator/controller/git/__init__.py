@@ -1,0 +1,1 @@
+"""suite.git: a repository, fetched and read in a process of its own."""

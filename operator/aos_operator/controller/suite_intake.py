@@ -1,0 +1,36 @@
+"""Gets the suite that a run names into the store."""
+
+import asyncio
+from typing import NamedTuple
+
+from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.suite import SuiteSource
+from aos_operator.controller.git.fetch import fetch_suite
+from aos_operator.controller.kube.work_queue import stepping_aside
+from aos_operator.controller.services import Services
+from aos_operator.store import layout
+from aos_operator.store.suites import load_suite, save_suite
+from aos_operator.suites.sources import read_suite
+from aos_operator.suites.suite import Suite
+
+
+class ObtainedSuite(NamedTuple):
+    suite: Suite
+    digest: str
+    commit: str | None
+
+
+async def obtain_suite(services: Services, source: SuiteSource) -> ObtainedSuite:
+    """Raises InvalidInputError for what the user must mend. With git it can take minutes."""
+    store = services.store
+    if source.git is not None:
+        async with stepping_aside():
+            digest, commit = await fetch_suite(store, source.git, services.settings.git)
+        return ObtainedSuite(await load_suite(store, digest), digest, commit)
+    if source.digest is not None:
+        if not await store.has(layout.suite(source.digest)):
+            message = f"{source.digest} is not in this cluster's store; upload it: aosctl suite push DIR"
+            raise InvalidInputError([Problem("spec.suite.digest", message, "SuiteNotFound")])
+        return ObtainedSuite(await load_suite(store, source.digest), source.digest, None)
+    suite, contents = await asyncio.to_thread(read_suite, source)
+    return ObtainedSuite(suite, await save_suite(store, suite, contents), None)

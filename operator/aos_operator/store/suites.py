@@ -1,0 +1,50 @@
+"""Suites in the store: each file by its digest, then the document that names them."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+import msgspec
+
+from aos_operator.store import layout
+from aos_operator.store.volume import StoreError, VolumeStore
+from aos_operator.stream import journal
+from aos_operator.suites.contents import Contents
+from aos_operator.suites.suite import FORMAT, Suite, digest_of
+
+_CHUNK = 256 * 1024
+
+
+async def save_suite(store: VolumeStore, suite: Suite, contents: Contents) -> str:
+    for digest in await missing_blobs(store, list({file.digest for file in suite.files()})):
+        await store.put_stream(layout.blob(digest), _chunks(contents, digest))
+    return await save_document(store, suite)
+
+
+async def save_document(store: VolumeStore, suite: Suite) -> str:
+    """Call it once the blobs are stored, so that a suite which exists is whole."""
+    digest = digest_of(suite)
+    if not await store.has(layout.suite(digest)):
+        await store.put(layout.suite(digest), msgspec.json.encode(suite))
+    return digest
+
+
+async def load_suite(store: VolumeStore, digest: str) -> Suite:
+    content = await store.get(layout.suite(digest))
+    if content is None:
+        raise StoreError(f"suite {digest} is not in the store")
+    try:
+        journal.check_format(content, FORMAT)
+        return msgspec.json.decode(content, type=Suite)
+    except (journal.JournalError, msgspec.DecodeError) as error:
+        raise StoreError(f"a stored Suite cannot be read: {error}") from error
+
+
+async def missing_blobs(store: VolumeStore, digests: list[str]) -> list[str]:
+    sizes = await store.sizes([layout.blob(digest) for digest in digests])
+    return [digest for digest, size in zip(digests, sizes, strict=True) if size is None]
+
+
+async def _chunks(contents: Contents, digest: str) -> AsyncIterator[bytes]:
+    with contents.open(digest) as file:
+        while chunk := await asyncio.to_thread(file.read, _CHUNK):
+            yield chunk

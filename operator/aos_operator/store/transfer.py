@@ -1,0 +1,46 @@
+"""A suite on its way to the store, from `aosctl suite push` or from a fetch.
+
+Blobs travel one after another, each as its SHA-256, its size in eight bytes, and its content.
+"""
+
+import struct
+from collections.abc import Iterable, Iterator
+
+from aos_operator.suites.contents import Contents
+from aos_operator.suites.suite import Suite
+from aos_operator.suites.task import File
+
+API_PORT = 8471
+HEADER = struct.Struct(">32sQ")
+CHUNK = 256 * 1024
+
+MOST_FILES = 200_000  # of different content
+LARGEST_FILE = 8 * 2**30
+LARGEST_DOCUMENT = 32 * 2**20
+
+
+class TransferError(Exception):
+    """What was sent is not a suite that may be stored."""
+
+
+def distinct_files(suite: Suite) -> dict[str, File]:
+    return {file.digest: file for file in suite.files()}
+
+
+def framed(files: Iterable[File], contents: Contents) -> Iterator[bytes]:
+    """Small files are sent together, in pieces of about one chunk."""
+    piece = bytearray()
+    for file in files:
+        piece += HEADER.pack(bytes.fromhex(file.digest), file.size)
+        with contents.open(file.digest) as source:
+            left = file.size
+            while left:
+                if not (chunk := source.read(min(left, CHUNK))):
+                    raise TransferError(f"{file.path} changed while it was being sent; try again")
+                left -= len(chunk)
+                piece += chunk
+                if len(piece) >= CHUNK:
+                    yield bytes(piece)
+                    piece.clear()
+    if piece:
+        yield bytes(piece)
