@@ -114,8 +114,8 @@ class TableCheck(Model):
     sheet: Label | None = None
     """The sheet to read in xlsx files. Default: the only one that is not empty."""
     decimal_mark: DecimalMark | None = None
-    """Whether 1,234 and 1.234 are read with a decimal Point or Comma, in a file whose other numbers do not
-    settle it. Default: Point where commas or tabs divide the cells; with semicolons, it is an error."""
+    """How to read 1,234, or 1.234 between semicolons, in a file whose other numbers do not show whether
+    its decimal mark is a Point or a Comma. Default: such a number is an error."""
 
 
 class MeshMetric(StrEnum):
@@ -191,6 +191,12 @@ class Check(Model):
     def kinds(self) -> dict[str, Model]:
         """Those that are given, by the name that users write."""
         return {name.rstrip("_"): value for name, value in self if isinstance(value, Model)}
+
+    @property
+    def kind(self) -> str:
+        """Of a check that has exactly one."""
+        (kind,) = self.kinds
+        return kind
 
 
 CheckList = Annotated[list[Check], Field(min_length=1, max_length=100)]

@@ -1,0 +1,75 @@
+"""Declarative checks, inline or in a task's folder, into a Grader."""
+
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from aos_operator.api import units
+from aos_operator.api.checks import Check, CheckList
+from aos_operator.api.model import Model
+from aos_operator.api.parsing import parse_spec
+from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.yaml_text import Document, parse_documents
+from aos_operator.suites.check_rules import check_problems
+from aos_operator.suites.contents import Contents
+from aos_operator.suites.files import RefusedError, read_bytes, read_files, shown
+from aos_operator.suites.task import Artifact, Checks, File, Grader, Hook
+
+CHECKS_FILE = "checks.yaml"
+REFERENCE_FOLDER = "reference"
+
+
+class ChecksFile(Model):
+    version: Literal[1]
+    checks: CheckList
+
+
+def checks_grader(
+    checks: Sequence[Check], references: tuple[File, ...], timeout: float, field: str
+) -> tuple[Grader, tuple[Artifact, ...]]:
+    """The artifacts are the files that the checks read. `field` is that of the list of checks."""
+    if problems := list(check_problems(checks, {file.path for file in references}, field)):
+        raise InvalidInputError(problems)
+    probes = (check.probe for check in checks if check.probe)
+    declared = Checks(
+        # Without defaults, so that a new field leaves existing digests as they are.
+        specs=tuple(check.model_dump(mode="json", exclude_defaults=True) for check in checks),
+        references=references,
+        probes=tuple(Hook(it.command, units.seconds(it.timeout), it.user) for it in probes),
+        asks_judge=any(check.judge for check in checks),
+    )
+    paths = (getattr(check.kinds[check.kind], "path", None) for check in checks)
+    sources = dict.fromkeys(str(PurePosixPath(path)) for path in paths if path)
+    return Grader(timeout, checks=declared), tuple(map(Artifact, sources))
+
+
+def read_checks(
+    folder: Path, root: Path, contents: Contents, timeout: float
+) -> tuple[Grader, tuple[Artifact, ...]]:
+    """From a task's checks.yaml and reference/. Raises InvalidInputError, whose problems name the file."""
+    name = shown(folder / CHECKS_FILE, root)
+    try:
+        data = read_bytes(folder / CHECKS_FILE, root)
+        references = read_files(folder / REFERENCE_FOLDER, root, contents)
+    except RefusedError as error:
+        raise InvalidInputError([Problem("", error.reason)]) from error
+    document = _only_document(data, name)
+    try:
+        return checks_grader(parse_spec(ChecksFile, document.content).checks, references, timeout, "checks")
+    except InvalidInputError as error:
+        raise InvalidInputError([_located(it, name, document) for it in error.problems]) from error
+
+
+def _only_document(data: bytes, name: str) -> Document:
+    try:
+        documents = parse_documents(data)
+    except InvalidInputError as error:
+        raise InvalidInputError([Problem(name, line) for line in error.lines]) from error
+    if len(documents) != 1 or not isinstance(documents[0].content, dict):
+        raise InvalidInputError([Problem(name, "must be one mapping, with `version: 1` and `checks:`")])
+    return documents[0]
+
+
+def _located(problem: Problem, name: str, document: Document) -> Problem:
+    field = problem.field.removeprefix("spec.")
+    return Problem(f"{name}:{document.line_of(field)}: {field}", problem.message)
