@@ -1,0 +1,118 @@
+"""task_card.json: the fields that decide how a task runs. The rest of a card is prose for people."""
+
+import re
+from pathlib import Path
+
+import msgspec
+
+from aos_operator.suites.files import GIB, RefusedError, read_text, shown
+
+CARD = "task_card.json"
+DEFAULT_TIMEOUT = 7200
+LONGEST_TIMEOUT = 7 * 24 * 3600
+
+_WINDOWS_SNAPSHOTS = ("cpu-free", "cpu-license", "gpu-free", "gpu-license")
+_PRESET_MACHINE = re.compile(r"([a-z][a-z0-9]*)-(standard|highmem|highcpu)-([1-9][0-9]{0,3})")
+_CUSTOM_MACHINE = re.compile(r"(?:[a-z][a-z0-9]*-)?custom-([1-9][0-9]{0,3})-([1-9][0-9]{0,7})(?:-ext)?")
+_GPU_MACHINE = re.compile(r"[ag][0-9]")
+# GiB for each CPU, in Compute Engine's machine types.
+_USUAL_MEMORY = {"standard": 4.0, "highmem": 8.0, "highcpu": 2.0}
+_MEMORY_BY_FAMILY = {
+    "c4": {"standard": 3.75, "highmem": 7.75},
+    "n1": {"standard": 3.75, "highmem": 6.5, "highcpu": 0.9},
+    "n2": {"highcpu": 1.0},
+    "n2d": {"highcpu": 1.0},
+    "e2": {"highcpu": 1.0},
+}
+_EDITED_INPUT = re.compile(r"(?:modify|edit)(?: only)? `(input/[^`\x00\n]+)`", re.IGNORECASE)
+
+
+class Vm(msgspec.Struct, frozen=True):
+    snapshot: str | None = None
+    os: str = ""
+    os_type: str = msgspec.field(default="", name="osType")
+    machine_type: str | None = msgspec.field(default=None, name="machineType")
+    vcpus: float | None = None
+    memory_gb: float | None = None
+    timeout: float | None = None
+    timeout_s: float | None = None
+
+
+class Taxonomy(msgspec.Struct, frozen=True):
+    domain_code: str = ""
+    subdomain_code: str = ""
+
+
+class Credential(msgspec.Struct, frozen=True):
+    type: str
+
+
+class Card(msgspec.Struct, frozen=True, rename="camel"):
+    vm: Vm
+    task_id: str = ""
+    summary: str = ""
+    task_prompt: str = ""
+    software: tuple[str, ...] | None = None
+    agent_must_do: tuple[str, ...] | None = None
+    taxonomy: Taxonomy | None = None
+    required_credentials: tuple[Credential, ...] | None = None
+    evaluator_credentials: tuple[Credential, ...] | None = None
+
+    @property
+    def system(self) -> str:
+        """linux, windows, or empty if the card does not tell."""
+        snapshot = (self.vm.snapshot or "").strip().lower()
+        if snapshot in _WINDOWS_SNAPSHOTS:
+            return "windows"
+        return "linux" if "ubuntu" in snapshot else (self.vm.os or self.vm.os_type).strip().lower()
+
+    @property
+    def machine_type(self) -> str:
+        return (self.vm.machine_type or "").strip().lower()
+
+    @property
+    def wants_gpu(self) -> bool:
+        return "gpu" in (self.vm.snapshot or "").lower() or bool(_GPU_MACHINE.match(self.machine_type))
+
+    @property
+    def edited_inputs(self) -> list[str]:
+        """Inputs that the agent is told to change where they are, and that are so a part of its work."""
+        found = (_EDITED_INPUT.match(duty.strip()) for duty in self.agent_must_do or ())
+        return sorted({it[1] for it in found if it and ".." not in it[1].split("/")})
+
+
+def read_card(path: Path, root: Path) -> Card:
+    try:
+        # Not strict, because ALE takes a timeout in quotes too.
+        return msgspec.json.decode(read_text(path, root), type=Card, strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise RefusedError(f"{shown(path, root)} is not a valid task card: {error}") from error
+
+
+def timeout_of(card: Card) -> float:
+    given = (it for it in (card.vm.timeout, card.vm.timeout_s) if it is not None)
+    timeout = next(given, DEFAULT_TIMEOUT)
+    if not 0 < timeout <= LONGEST_TIMEOUT:
+        raise RefusedError(f"{CARD}: vm.timeout is {timeout:g}; give seconds, from 1 to {LONGEST_TIMEOUT}")
+    return timeout
+
+
+def size_of(card: Card) -> tuple[int | None, int | None]:
+    """Millicores and bytes, where the card gives them."""
+    if preset := _PRESET_MACHINE.fullmatch(card.machine_type):
+        family, kind, cpus = preset[1], preset[2], int(preset[3])
+        return 1000 * cpus, int(cpus * GIB * (_USUAL_MEMORY | _MEMORY_BY_FAMILY.get(family, {}))[kind])
+    if custom := _CUSTOM_MACHINE.fullmatch(card.machine_type):
+        return 1000 * int(custom[1]), int(custom[2]) * 2**20
+    if card.machine_type:
+        raise RefusedError(
+            f"{CARD}: vm.machineType {card.machine_type[:60]!r} is not known; "
+            "write it like c4-standard-4 or n2-custom-8-16384"
+        )
+    return _scaled("vcpus", card.vm.vcpus, 1000), _scaled("memory_gb", card.vm.memory_gb, GIB)
+
+
+def _scaled(field: str, amount: float | None, unit: int) -> int | None:
+    if amount is not None and not 0.01 <= amount <= 10_000:
+        raise RefusedError(f"{CARD}: vm.{field} is {amount:g}; give a number from 0.01 to 10000")
+    return None if amount is None else round(amount * unit)

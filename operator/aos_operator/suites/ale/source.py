@@ -1,0 +1,104 @@
+"""What a Python file says of itself, found by parsing it. It is never run here."""
+
+import ast
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from aos_operator.suites.files import RefusedError
+
+_LONGEST_NAME = 255
+
+
+@dataclass
+class Mentions:
+    # Dotted, as written: "from a import b" gives a.b, and a relative import keeps its leading dots.
+    imports: set[str] = field(default_factory=set)
+    strings: set[str] = field(default_factory=set)  # short ones, which may name a file or a variable
+    attributes: set[str] = field(default_factory=set)
+    session_calls: set[str] = field(default_factory=set)
+    settings: dict[str, list[object]] = field(default_factory=dict)  # constants given to NAMES_LIKE_THIS
+
+
+@dataclass(frozen=True)
+class Source:
+    tree: ast.Module
+    everywhere: Mentions
+    before_grading: Mentions  # outside evaluate()
+
+    def function(self, name: str) -> ast.AST | None:
+        return next((it for it in reversed(self.tree.body) if _is_function(it, name)), None)
+
+    def assigned(self, name: str) -> ast.expr | None:
+        values = (value for node in reversed(self.tree.body) for it, value in _bindings(node) if it == name)
+        return next(values, None)
+
+
+def parse(text: str, name: str) -> Source:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+    except SyntaxError as error:
+        version = f"{sys.version_info.major}.{sys.version_info.minor}"
+        raise RefusedError(
+            f"{name}: line {error.lineno} is not valid in Python {version}, which reads it here: {error.msg}"
+        ) from error
+    except (RecursionError, MemoryError) as error:
+        raise RefusedError(f"{name} is nested too deeply; flatten it") from error
+    early = mentions_in(*(it for it in tree.body if not _is_function(it, "evaluate")))
+    late = mentions_in(*(it for it in tree.body if _is_function(it, "evaluate")))
+    both = Mentions(
+        early.imports | late.imports,
+        early.strings | late.strings,
+        early.attributes | late.attributes,
+        early.session_calls | late.session_calls,
+        early.settings,
+    )
+    return Source(tree, both, early)
+
+
+def mentions_in(*trees: ast.AST) -> Mentions:
+    found = Mentions()
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(node, ast.Constant):
+            if isinstance(node.value, str) and len(node.value) <= _LONGEST_NAME:
+                found.strings.add(node.value)
+        elif isinstance(node, ast.Attribute):
+            found.attributes.add(node.attr)
+        elif isinstance(node, ast.Call):
+            if call := _session_call(node.func):
+                found.session_calls.add(call)
+        elif isinstance(node, ast.Import):
+            found.imports.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            package = "." * node.level + (f"{node.module}." if node.module else "")
+            found.imports.update(package + alias.name for alias in node.names)
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.keyword):
+            for name, value in _bindings(node):
+                if name.isupper() and isinstance(value, ast.Constant):
+                    found.settings.setdefault(name, []).append(value.value)
+    return found
+
+
+def _session_call(function: ast.expr) -> str:
+    names: list[str] = []
+    while isinstance(function, ast.Attribute):
+        names.append(function.attr)
+        function = function.value
+    return ".".join(reversed(names)) if isinstance(function, ast.Name) and function.id == "session" else ""
+
+
+def _is_function(node: ast.AST, name: str) -> bool:
+    return isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name
+
+
+def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+    if isinstance(node, ast.keyword) and node.arg:
+        yield node.arg, node.value
+    elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            if isinstance(target, ast.Name):
+                yield target.id, node.value
+            elif isinstance(target, ast.Attribute):
+                yield target.attr, node.value
