@@ -60,8 +60,12 @@ class _Entry(NamedTuple):
 
 def shown(path: Path | str, root: Path) -> str:
     """The path for a message. Messages are part of a suite's digest, so they never say where it is."""
-    inner = os.fspath(path).removeprefix(os.fspath(root)).lstrip("/") or "."
-    return os.fsencode(inner).decode(errors="backslashreplace")
+    return encodable(os.fspath(path).removeprefix(os.fspath(root)).lstrip("/") or ".")
+
+
+def encodable(name: str) -> str:
+    """Bytes of a file's name that are not UTF-8 become escapes."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def read_file(source: Path, root: Path, contents: Contents, path: str, *, executable: bool = False) -> File:
@@ -116,6 +120,13 @@ def read_bytes(path: Path, root: Path, limit: int = MOST_TEXT_BYTES) -> bytes:
         if _plain_status(path, root).st_size > limit:
             raise RefusedError(f"{shown(path, root)} is larger than {limit // 1024:,} KiB; shorten it")
         return path.read_bytes()
+
+
+def read_head(path: Path, root: Path, size: int) -> bytes:
+    with _reading(path, root):
+        _plain_status(path, root)
+        with path.open("rb", buffering=0) as file:
+            return file.read(size)
 
 
 def read_text(path: Path, root: Path, limit: int = MOST_TEXT_BYTES) -> str:

@@ -1,0 +1,140 @@
+"""A folder with a stream.toml, as a workload and its tasks."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from aos_operator.api.names import slug
+from aos_operator.api.units import LONGEST_HOURS, MIB
+from aos_operator.stream.terms import Size
+from aos_operator.stream.text import one_line
+from aos_operator.suites.aos_bench.config import STREAM_FILE, StreamFile
+from aos_operator.suites.aos_bench.task import read_task
+from aos_operator.suites.contents import Contents
+from aos_operator.suites.files import SKIPPED_NAMES, RefusedError, encodable, read_toml, require_inside
+from aos_operator.suites.harbor.environment import (
+    Container,
+    has_definition,
+    read_container,
+    require_own_workdir,
+    require_runnable,
+)
+from aos_operator.suites.reading import Reading, is_present
+from aos_operator.suites.suite import Refusal, Release, SuiteWorkload
+from aos_operator.suites.tables import parse, unknown_key_notes
+from aos_operator.suites.task import Environment, Task
+
+WORKDIR = "/workspace"
+PAPER_MACHINE = Size(4000, 8192 * MIB)
+PAPER_TIME_LIMITS = {"light": None, "medium": 9000.0, "heavy": 14400.0, "heavy-plus": 21600.0}
+
+_TIER = re.compile(r"(?<![a-z])(heavy[-_ ]?plus|hplus|heavy|medium|light)(?![a-z])")
+
+
+def read_workload(folder: Path, root: Path, contents: Contents) -> list[Task | Refusal | SuiteWorkload]:
+    reading = Reading(folder, root, contents)
+    file = reading.shown(folder / STREAM_FILE)
+    try:
+        config = parse(StreamFile, read_toml(folder / STREAM_FILE, root), file)
+    except RefusedError as error:
+        return [replace(_named(reading, None), refusal=error.reason)]
+    workload = _named(reading, config.metadata.get("name"))
+    try:
+        _require_runnable(config, file)
+        sandbox = _sandbox(reading, config, file)
+    except RefusedError as error:
+        return [replace(workload, refusal=error.reason)]
+    arrivals = sorted(config.arrivals, key=lambda it: it.arrive_wall_time)
+    workload = replace(
+        workload,
+        releases=tuple(Release(it.task_id, it.arrive_wall_time) for it in arrivals),
+        time_limit=_time_limit(reading, config, workload.tier),
+        machine=_machine(reading, sandbox.environment),
+    )
+    notes = (*unknown_key_notes(config), *reading.notes, *_differences(reading, config))
+    sizeless = replace(sandbox.environment, millicores=None, memory_bytes=None, storage_bytes=None)
+    tasks = [_task(reading, it.task_id, config, Container(sizeless, sandbox.user)) for it in arrivals]
+    return [replace(workload, notes=notes), *tasks]
+
+
+def _task(workload: Reading, name: str, config: StreamFile, sandbox: Container) -> Task | Refusal:
+    if not is_present(workload.folder / "tasks" / name):
+        return Refusal(name, f"tasks/{name}/ is missing beside the {STREAM_FILE} that schedules it; add it")
+    try:
+        return read_task(Reading(workload.folder, workload.root, workload.contents), name, config, sandbox)
+    except RefusedError as error:
+        return Refusal(name, error.reason)
+
+
+def _named(reading: Reading, written: object) -> SuiteWorkload:
+    folder = reading.folder
+    name = written.strip() if isinstance(written, str) and written.strip() else encodable(folder.name)
+    if slug(name) != name:
+        reading.note(f"its name, {one_line(name, 100)!r}, is not valid as a label, so this one stands in")
+    parent = encodable(folder.parent.name)
+    if tier := _TIER.fullmatch(parent.lower()) or _TIER.search(name.lower()):
+        return SuiteWorkload(slug(name), "heavy-plus" if tier[1].endswith("plus") else tier[1])
+    return SuiteWorkload(slug(name), slug(parent if reading.root in folder.parent.parents else name))
+
+
+def _require_runnable(config: StreamFile, file: str) -> None:
+    require_runnable(config.environment, f"{file}: environment")
+    if config.serial or config.session.serial:
+        raise RefusedError(
+            f"{file}: serial makes each release wait for the task before, and here they go by the clock; "
+            "remove it, release every task at 0 and use the Sequential policy"
+        )
+    if config.verifier.mode == "separate" or config.verifier.collect:
+        raise RefusedError(
+            f"{file}: verifier has an environment or collect hooks, which a workload cannot have; "
+            "remove them, and use grading.mode and grading.artifacts in the run"
+        )
+
+
+def _sandbox(reading: Reading, config: StreamFile, file: str) -> Container:
+    table, folder = config.environment, reading.folder / "environment"
+    environment, user = read_container(reading, table, folder, table.docker_image, uploads_folder=False)
+    require_own_workdir(environment, f"{file}: environment")
+    if is_present(folder) and not has_definition(folder):
+        reading.note("environment/ has no Dockerfile and no effect: the image must hold the tasks' inputs")
+    return Container(replace(environment, workdir=environment.workdir or WORKDIR), user)
+
+
+def _time_limit(reading: Reading, config: StreamFile, tier: str) -> float | None:
+    limits = [it for it in (config.session.max_wall_sec, config.agent.timeout_sec) if it]
+    if limits and min(limits) <= LONGEST_HOURS * 3600:
+        return min(limits)
+    if limits:
+        reading.note(f"its own time limit is over {LONGEST_HOURS}h, the longest allowed, and has no effect")
+    return PAPER_TIME_LIMITS.get(tier)
+
+
+def _machine(reading: Reading, environment: Environment) -> Size | None:
+    millicores, memory = environment.millicores, environment.memory_bytes
+    if not (millicores or memory):
+        return None
+    if not (millicores and memory):
+        reading.note(f"environment has no {'memory_mb' if millicores else 'cpus'}, so the paper's is used")
+    return Size(millicores or PAPER_MACHINE.millicores, memory or PAPER_MACHINE.memory_bytes)
+
+
+def _differences(reading: Reading, config: StreamFile) -> Iterator[str]:
+    if config.session.max_steps is not None:
+        yield "session.max_steps has no effect; to limit turns, set budget.perTrial.turns in the run"
+    if any(arrival.deadline_sec is not None for arrival in config.arrivals):
+        yield "deadline_sec has no effect, as in AOS-Bench"
+    if config.environment.storage_mb:
+        yield "environment.storage_mb has no effect; set machine.storage in the run"
+    if unscheduled := sorted(_task_folders(reading) - {arrival.task_id for arrival in config.arrivals}):
+        yield f"no arrival names these folders of tasks/: {one_line(', '.join(unscheduled), 200)}"
+
+
+def _task_folders(reading: Reading) -> set[str]:
+    folder = reading.folder / "tasks"
+    try:
+        require_inside(folder, reading.root)
+        return {it.name for it in folder.iterdir() if it.is_dir()} - SKIPPED_NAMES
+    except (OSError, RefusedError):
+        return set()  # each scheduled task's refusal says so

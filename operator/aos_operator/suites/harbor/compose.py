@@ -1,0 +1,84 @@
+"""docker-compose.yaml, as far as one container can honour it."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from aos_operator.stream.text import one_line
+from aos_operator.suites.files import DOCKERFILE, RefusedError
+from aos_operator.suites.harbor.config import MAIN_SERVICE, Folder, Image, Variables
+from aos_operator.suites.tables import Table, parse
+
+COMPOSE_FILE = "docker-compose.yaml"
+
+_OWN_FOLDER = (".", "./", "${CONTEXT_DIR}")
+_IDLE_COMMANDS = ("sleep infinity", "sh -c sleep infinity", "tail -f /dev/null")
+# They name or attach to the container, and change nothing that a task could see.
+_COSMETIC_KEYS = {"container_name", "tty", "stdin_open", "pull_policy", "expose", "labels"}
+
+
+def _as_table(variables: Any) -> Any:
+    """Compose takes NAME=value lists too, and a name with no value passes the runner's own on."""
+    if isinstance(variables, list) and all(isinstance(it, str) for it in variables):
+        variables = {
+            name: value if sign else None for name, sign, value in (it.partition("=") for it in variables)
+        }
+    if isinstance(variables, dict):
+        return {name: f"${{{name}:-}}" if value is None else value for name, value in variables.items()}
+    return variables
+
+
+class MainService(Table):
+    image: Image = ""
+    working_dir: Folder = ""
+    environment: Annotated[Variables, BeforeValidator(_as_table)] = Field(default_factory=dict)
+
+
+def main_service(text: str, file: str) -> MainService:
+    services = _services(text, file)
+    if sidecars := [str(name) for name in services if name != MAIN_SERVICE]:
+        raise RefusedError(
+            f"{file} has sidecar services ({one_line(', '.join(sidecars), 100)}), and a task gets one "
+            "container; start them from the image's entrypoint"
+        )
+    main = services.get(MAIN_SERVICE) or {}
+    service = parse(MainService, main, f"{file}: services.{MAIN_SERVICE}")
+    if keys := [key for key, value in (service.model_extra or {}).items() if not _is_default(key, value)]:
+        raise RefusedError(
+            f"{file}: services.{MAIN_SERVICE} sets {one_line(', '.join(keys), 100)}, which a sandbox cannot "
+            f"honour; only image, environment and working_dir are read, so move the rest to the {DOCKERFILE}"
+        )
+    return service
+
+
+def _services(text: str, file: str) -> dict[Any, Any]:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        """Leaves numbers and booleans as they are written, as a variable's value needs."""
+
+    for tag in ("int", "float", "bool", "timestamp"):
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", lambda _, node: node.value)
+    try:
+        document = yaml.load(text, Loader) or {}
+    except (yaml.YAMLError, RecursionError) as error:
+        raise RefusedError(f"{file} is not valid YAML: {one_line(str(error), 200)}") from error
+    services = document.get("services") or {} if isinstance(document, dict) else None
+    if not isinstance(services, dict):
+        raise RefusedError(f"{file}: services must be a mapping of names to services")
+    for key in ("include", "networks"):
+        if document.get(key) and set(services) <= {MAIN_SERVICE}:
+            raise RefusedError(f"{file} has {key}, which a sandbox cannot honour; remove it")
+    return services
+
+
+def _is_default(key: str, value: Any) -> bool:
+    if key == "command":
+        words = value if isinstance(value, list) else [value]
+        return all(isinstance(it, str) for it in words) and " ".join(words) in _IDLE_COMMANDS
+    if key == "build":
+        build = {"context": ".", "dockerfile": DOCKERFILE} | (
+            value if isinstance(value, dict) else {"context": value}
+        )
+        return len(build) == 2 and build["context"] in _OWN_FOLDER and build["dockerfile"] == DOCKERFILE
+    return key in _COSMETIC_KEYS or key.startswith("x-")

@@ -1,0 +1,48 @@
+"""What is gathered when the agent has ended: collect hooks and artifacts."""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from aos_operator.suites.files import RefusedError
+from aos_operator.suites.harbor.config import MAIN_SERVICE, ArtifactTable, CollectTable
+from aos_operator.suites.task import ARTIFACTS_FOLDER, HARNESS_FOLDERS, Artifact, Hook
+
+
+def collect_hooks(tables: Sequence[CollectTable], field: str, user: str | None) -> list[Hook]:
+    for index, table in enumerate(tables):
+        _require_main(table.service, f"{field}[{index}]")
+    return [Hook(table.command, table.timeout_sec, table.user or user) for table in tables]
+
+
+def artifacts(tables: Sequence[ArtifactTable], field: str, workdir: str | None) -> list[Artifact]:
+    return [_artifact(table, f"{field}[{index}]", workdir) for index, table in enumerate(tables)]
+
+
+def with_artifacts_folder(declared: Sequence[Artifact]) -> tuple[Artifact, ...]:
+    """A task may declare that folder itself, to exclude some of it."""
+    is_declared = any(artifact.source == ARTIFACTS_FOLDER for artifact in declared)
+    return tuple(dict.fromkeys(declared if is_declared else [Artifact(ARTIFACTS_FOLDER), *declared]))
+
+
+def _artifact(table: ArtifactTable, field: str, workdir: str | None) -> Artifact:
+    _require_main(table.service, field)
+    source = PurePosixPath("/" + table.source.lstrip("/") if table.source.startswith("/") else table.source)
+    destination = PurePosixPath(table.destination)
+    if ".." in source.parts or "\n" in table.source:
+        raise RefusedError(f"{field} has '..' or a line break in its source; write the path plainly")
+    if table.destination and (destination.is_absolute() or ".." in destination.parts or not destination.name):
+        raise RefusedError(f"{field}.destination must be a relative path without '..'")
+    if str(destination) == "manifest.json":
+        raise RefusedError(f"{field}.destination is manifest.json, which Harbor reserves; choose another")
+    whole = PurePosixPath(workdir or "") / source
+    for folder in map(PurePosixPath, HARNESS_FOLDERS if whole.is_absolute() else ()):
+        if whole.is_relative_to(folder) or folder.is_relative_to(whole):
+            raise RefusedError(
+                f"{field} is {whole}, which overlaps the harness's {folder}; name only the task's outputs"
+            )
+    return Artifact(str(source), tuple(table.exclude), str(destination) if table.destination else "")
+
+
+def _require_main(service: str, field: str) -> None:
+    if service.strip() != MAIN_SERVICE:
+        raise RefusedError(f"{field}.service names the sidecar {service!r}, and a task gets one container")

@@ -1,0 +1,78 @@
+"""The reading of one task's folder: its instruction, its scripts and the notes made on the way."""
+
+import codecs
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aos_operator.suites.contents import Contents
+from aos_operator.suites.files import RefusedError, read_head, read_text, shown
+from aos_operator.suites.task import File
+
+INSTRUCTION_FILE = "instruction.md"
+_SCRIPT_HEAD_BYTES = 64 * 1024
+_COMMENT = re.compile(r"#.*|<!--.*-->")
+
+
+@dataclass(frozen=True)
+class Reading:
+    folder: Path
+    root: Path
+    contents: Contents
+    notes: list[str] = field(default_factory=list)
+
+    def shown(self, path: Path) -> str:
+        return shown(path, self.root)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def instruction(self, folder: Path) -> str:
+        path = folder / INSTRUCTION_FILE
+        if not (text := without_canary(read_text(path, self.root))):
+            raise RefusedError(f"{self.shown(path)} is empty; write what the agent is to do")
+        return text + "\n"
+
+    def has_shebang(self, script: Path) -> bool:
+        return self.require_sound(script).startswith(b"#!")
+
+    def require_sound(self, script: Path) -> bytes:
+        """Refuses a script that a shell would misread, since that would look like the agent's failure."""
+        head = read_head(script, self.root, _SCRIPT_HEAD_BYTES)
+        if fault := script_fault(head):
+            raise RefusedError(f"{self.shown(script)} {fault}")
+        return head
+
+
+def is_present(path: Path) -> bool:
+    """A link to nothing is present, so that reading it says what is wrong."""
+    return os.path.lexists(path)
+
+
+def named(files: Sequence[File], path: str) -> File | None:
+    return next((file for file in files if file.path == path), None)
+
+
+def without_canary(text: str) -> str:
+    lines = text.split("\n")
+    for index, line in enumerate(map(str.strip, lines)):
+        if line and not ("canary" in line.lower() and _COMMENT.fullmatch(line)):
+            return "\n".join(lines[index:]).rstrip()
+    return ""
+
+
+def script_fault(head: bytes) -> str:
+    if head.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return (
+            "starts with a byte order mark, which a shell takes for a command; save it as UTF-8 with no BOM"
+        )
+    # A few CRLFs further down may be a here-document's data.
+    if head.partition(b"\n")[0].endswith(b"\r") or 2 * head.count(b"\r\n") > head.count(b"\n"):
+        return (
+            "has Windows (CRLF) line ends, which a shell takes as part of each command; "
+            "convert it to LF with dos2unix, and check git's core.autocrlf"
+        )
+    return ""

@@ -1,0 +1,119 @@
+"""Other people's TOML as typed tables. A bad value refuses, and an unknown key becomes a note."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from aos_operator.api.problems import suggestion
+from aos_operator.stream.text import one_line
+from aos_operator.suites.files import RefusedError
+
+MOST_FAULTS = 3
+MOST_UNKNOWN_KEYS = 20
+
+_IN_TOML_TERMS = {
+    "missing": "is missing; add it",
+    "model_type": "must be a table",
+    "dict_type": "must be a table",
+    "list_type": "must be a list, in square brackets",
+    "string_type": "must be text, in quotes",
+    "string_too_short": "must not be empty",
+    "float_parsing": "must be a number",
+    "float_type": "must be a number",
+    "int_parsing": "must be a whole number",
+    "int_from_float": "must be a whole number",
+    "too_short": "must not be empty",
+    "bool_parsing": "must be true or false",
+}
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False, frozen=True)
+
+
+T = TypeVar("T", bound=Table)
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def _without_nul(text: Any) -> Any:
+    if isinstance(text, str) and "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+def _folded(word: Any) -> Any:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
+NUMERIC = BeforeValidator(_not_boolean)
+ANY_CASE = BeforeValidator(_folded)
+Text = Annotated[str, BeforeValidator(_without_nul)]
+Filled = Annotated[str, Field(min_length=1), BeforeValidator(_without_nul)]
+Seconds = Annotated[float, Field(ge=0, le=10**9), NUMERIC]
+Timeout = Annotated[float, Field(gt=0, le=10**9), NUMERIC]
+
+
+def matching(pattern: str, rule: str) -> AfterValidator:
+    compiled = re.compile(pattern)
+
+    def check(text: str) -> str:
+        if not compiled.fullmatch(text):
+            raise ValueError(rule)
+        return text
+
+    return AfterValidator(check)
+
+
+def parse(kind: type[T], data: Mapping[str, Any], file: str) -> T:
+    try:
+        return kind.model_validate(data)
+    except ValidationError as error:
+        faults = [_fault(it) for it in error.errors()[:MOST_FAULTS]]
+        more = f"; and {error.error_count() - MOST_FAULTS} more" * (error.error_count() > MOST_FAULTS)
+        raise RefusedError(f"{file}: {'; '.join(faults)}{more}") from error
+
+
+def unknown_key_notes(table: Table) -> list[str]:
+    unknown = list(_unknown_keys(table, ""))
+    notes = [
+        f"{one_line(prefix + key, 100)} is not a known key and has no effect{_advice(key, owner, table)}"
+        for prefix, key, owner in unknown[:MOST_UNKNOWN_KEYS]
+    ]
+    more = len(unknown) - MOST_UNKNOWN_KEYS
+    return [*notes, f"{more} more keys are not known either"] if more > 0 else notes
+
+
+def _unknown_keys(table: Table, prefix: str) -> Iterator[tuple[str, str, Table]]:
+    for key in table.model_extra or ():
+        yield prefix, key, table
+    for key, value in vars(table).items():
+        if type(value) is list:
+            for index, item in enumerate(value):
+                if isinstance(item, Table):
+                    yield from _unknown_keys(item, f"{prefix}{key}[{index}].")
+        elif key in table.model_fields_set and isinstance(value, Table):
+            yield from _unknown_keys(value, f"{prefix}{key}.")
+
+
+def _advice(key: str, owner: Table, top: Table) -> str:
+    if key in type(top).model_fields:
+        return "; did you mean it to stand before the first table?"
+    for name, table in vars(top).items():
+        if isinstance(table, Table) and key in type(table).model_fields:
+            return f"; did you mean it to stand under [{name}]?"
+    return suggestion(key[:100], type(owner).model_fields)
+
+
+def _fault(error: ErrorDetails) -> str:
+    parts = (f"[{it}]" if isinstance(it, int) else f".{it}" for it in error["loc"] if it != "[key]")
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    field = one_line("".join(parts).removeprefix("."), 100)
+    return f"{field} {_IN_TOML_TERMS.get(error['type'], message)}".strip()
