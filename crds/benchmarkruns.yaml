@@ -103,6 +103,9 @@ spec:
             - rule: self.isolated == oldSelf.isolated
               message: 'isolated cannot be changed: use a new name, or delete this object first'
               fieldPath: .isolated
+            - rule: self.grading == oldSelf.grading
+              message: 'grading cannot be changed: use a new name, or delete this object first'
+              fieldPath: .grading
             - rule: self.attempts == oldSelf.attempts
               message: 'attempts cannot be changed: use a new name, or delete this object first'
               fieldPath: .attempts
@@ -114,11 +117,11 @@ spec:
               fieldPath: .seed
             properties:
               suite:
-                description: The tasks. Give exactly one source.
+                description: The tasks. Give exactly one of builtin, tasks, git and digest.
                 type: object
                 x-kubernetes-validations:
-                - message: give exactly one of builtin and tasks
-                  rule: has(self.builtin) != has(self.tasks)
+                - message: give exactly one of builtin, tasks, git and digest
+                  rule: '[has(self.builtin), has(self.tasks), has(self.git), has(self.digest)].exists_one(it, it)'
                 properties:
                   builtin:
                     description: A suite that ships with the operator.
@@ -132,7 +135,6 @@ spec:
                       required:
                       - id
                       - instruction
-                      - test
                       type: object
                       properties:
                         id:
@@ -152,13 +154,407 @@ spec:
                           maxLength: 262144
                           minLength: 1
                           type: string
+                        checks:
+                          description: 'In place of test: declarative checks, weighted for partial credit.'
+                          items:
+                            description: One check. Give exactly one of exact, hash, number, json, table, mesh, probe and
+                              judge.
+                            required:
+                            - name
+                            type: object
+                            properties:
+                              name:
+                                description: Shown with its result. Unique in the task.
+                                maxLength: 200
+                                minLength: 1
+                                pattern: ^[^\x00-\x1f\x7f]*$
+                                type: string
+                              weight:
+                                description: The reward is the mean of the checks' scores by these weights. Only a gate may
+                                  have 0.
+                                maximum: 1000000
+                                minimum: 0
+                                type: number
+                                default: 1
+                              gate:
+                                description: Unless this check scores 1, the reward is 0.
+                                type: boolean
+                                default: false
+                              exact:
+                                description: A text file's content, but for its line ends and the white space around it. Give
+                                  expected or reference.
+                                required:
+                                - path
+                                type: object
+                                properties:
+                                  path:
+                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  expected:
+                                    description: The text.
+                                    maxLength: 65536
+                                    type: string
+                                  reference:
+                                    description: The name of a reference that holds the text.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  ignoreCase:
+                                    description: Capitals and small letters count as the same.
+                                    type: boolean
+                                    default: false
+                              hash:
+                                description: A file, byte for byte.
+                                required:
+                                - path
+                                - sha256
+                                type: object
+                                properties:
+                                  path:
+                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  sha256:
+                                    description: Its digest, as sha256sum prints it.
+                                    maxLength: 64
+                                    pattern: ^[0-9a-fA-F]{64}$
+                                    type: string
+                              number:
+                                description: A text file that holds one number, such as -1.5 or 2e-3, and nothing else.
+                                required:
+                                - path
+                                - expected
+                                type: object
+                                properties:
+                                  path:
+                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  expected:
+                                    description: The number.
+                                    type: number
+                                  tolerance:
+                                    description: 'How far a number may be from the expected one. Being within either is enough.
+                                      Default: equal.'
+                                    type: object
+                                    properties:
+                                      absolute:
+                                        description: In the number's own unit.
+                                        minimum: 0
+                                        type: number
+                                      relative:
+                                        description: 'As a share of the expected number: 0.01 is 1%.'
+                                        minimum: 0
+                                        type: number
+                              json:
+                                description: A JSON file's value, whatever its layout and the order of its keys. Give expected
+                                  or reference.
+                                required:
+                                - path
+                                type: object
+                                properties:
+                                  path:
+                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  expected:
+                                    description: The value, as JSON text. With pointer, the value of that part.
+                                    maxLength: 65536
+                                    type: string
+                                  reference:
+                                    description: The name of a reference that holds the JSON. pointer applies to it too.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  pointer:
+                                    description: 'A JSON Pointer, such as /results/0/mass, to the only part that is compared.
+                                      Default: all of it.'
+                                    maxLength: 1024
+                                    pattern: ^(/([^/~]|~[01])*)+$
+                                    type: string
+                                  tolerance:
+                                    description: 'How far a number may be from the expected one. Being within either is enough.
+                                      Default: equal.'
+                                    type: object
+                                    properties:
+                                      absolute:
+                                        description: In the number's own unit.
+                                        minimum: 0
+                                        type: number
+                                      relative:
+                                        description: 'As a share of the expected number: 0.01 is 1%.'
+                                        minimum: 0
+                                        type: number
+                                  allowExtraKeys:
+                                    description: The output's objects may have keys that are not expected.
+                                    type: boolean
+                                    default: false
+                              table:
+                                description: A CSV, TSV or xlsx table. The output needs the reference's columns, in any order,
+                                  and its rows.
+                                required:
+                                - path
+                                - reference
+                                type: object
+                                properties:
+                                  path:
+                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  reference:
+                                    description: The name of the reference that holds the expected table.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  keys:
+                                    description: 'The columns that identify a row, so that rows may come in any order. Default:
+                                      all of them, which leaves no room for a tolerance.'
+                                    items:
+                                      maxLength: 200
+                                      minLength: 1
+                                      pattern: ^[^\x00-\x1f\x7f]*$
+                                      type: string
+                                    maxItems: 256
+                                    type: array
+                                  ordered:
+                                    description: 'In place of keys: rows are matched by their position.'
+                                    type: boolean
+                                    default: false
+                                  ignoreColumns:
+                                    description: Columns of the reference that are not compared.
+                                    items:
+                                      maxLength: 200
+                                      minLength: 1
+                                      pattern: ^[^\x00-\x1f\x7f]*$
+                                      type: string
+                                    maxItems: 256
+                                    type: array
+                                  textColumns:
+                                    description: Columns that are never read as numbers or dates, so that 007 differs from
+                                      7.
+                                    items:
+                                      maxLength: 200
+                                      minLength: 1
+                                      pattern: ^[^\x00-\x1f\x7f]*$
+                                      type: string
+                                    maxItems: 256
+                                    type: array
+                                  tolerance:
+                                    description: 'How far a number may be from the expected one. Being within either is enough.
+                                      Default: equal.'
+                                    type: object
+                                    properties:
+                                      absolute:
+                                        description: In the number's own unit.
+                                        minimum: 0
+                                        type: number
+                                      relative:
+                                        description: 'As a share of the expected number: 0.01 is 1%.'
+                                        minimum: 0
+                                        type: number
+                                  columnTolerances:
+                                    description: For some columns, in place of tolerance.
+                                    items:
+                                      description: One column's tolerance. Being within either bound is enough. With neither,
+                                        numbers must be equal.
+                                      required:
+                                      - column
+                                      type: object
+                                      properties:
+                                        absolute:
+                                          description: In the number's own unit.
+                                          minimum: 0
+                                          type: number
+                                        relative:
+                                          description: 'As a share of the expected number: 0.01 is 1%.'
+                                          minimum: 0
+                                          type: number
+                                        column:
+                                          description: The column's header.
+                                          maxLength: 200
+                                          minLength: 1
+                                          pattern: ^[^\x00-\x1f\x7f]*$
+                                          type: string
+                                    maxItems: 256
+                                    type: array
+                                  partialCredit:
+                                    description: Score the share of rows that are right. Missing and surplus rows count as
+                                      wrong.
+                                    type: boolean
+                                    default: false
+                                  sheet:
+                                    description: 'The sheet to read in xlsx files. Default: the only one that is not empty.'
+                                    maxLength: 200
+                                    minLength: 1
+                                    pattern: ^[^\x00-\x1f\x7f]*$
+                                    type: string
+                                  decimalMark:
+                                    description: 'How to read 1,234, or 1.234 between semicolons, in a file whose other numbers
+                                      do not show whether its decimal mark is a Point or a Comma. Default: such a number is
+                                      an error.'
+                                    enum:
+                                    - Point
+                                    - Comma
+                                    type: string
+                              mesh:
+                                description: 'The distance between two surfaces, in STL files, as they lie: neither is moved
+                                  or scaled.'
+                                required:
+                                - path
+                                - reference
+                                - within
+                                type: object
+                                properties:
+                                  path:
+                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  reference:
+                                    description: The name of the reference that holds the expected surface.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  metric:
+                                    description: Max is the Hausdorff distance. Mean is the mean over one surface's area of
+                                      the distance to the other. Each is measured both ways, and the greater counts.
+                                    enum:
+                                    - Max
+                                    - Mean
+                                    type: string
+                                    default: Max
+                                  within:
+                                    description: The distance up to which the score is 1, in the files' unit. More than 0.
+                                    minimum: 0
+                                    type: number
+                                  zeroAt:
+                                    description: 'For partial credit: the score falls in a straight line from within to 0
+                                      at this distance.'
+                                    minimum: 0
+                                    type: number
+                              probe:
+                                description: A command that is run in the sandbox once the agent has ended. What it should
+                                  print stays outside.
+                                required:
+                                - command
+                                type: object
+                                properties:
+                                  command:
+                                    description: Shell text, run in the working directory.
+                                    maxLength: 65536
+                                    minLength: 1
+                                    type: string
+                                  expected:
+                                    description: 'What it must print, but for line ends and the white space around it. Default:
+                                      anything.'
+                                    maxLength: 65536
+                                    type: string
+                                  reference:
+                                    description: 'In place of expected: the name of a reference that holds that text.'
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  exitCode:
+                                    description: The status with which it must exit.
+                                    maximum: 255
+                                    minimum: 0
+                                    type: integer
+                                    default: 0
+                                  timeout:
+                                    description: How long it may take before it scores 0.
+                                    maxLength: 24
+                                    pattern: ^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$
+                                    type: string
+                                    default: 30s
+                                  user:
+                                    description: 'The name or id of the user that runs it. Default: the image''s own.'
+                                    maxLength: 200
+                                    minLength: 1
+                                    pattern: ^[^\x00-\x1f\x7f]*$
+                                    type: string
+                              judge:
+                                description: A question about an image, put to the vision model of grading.judge.
+                                required:
+                                - path
+                                - question
+                                type: object
+                                properties:
+                                  path:
+                                    description: 'The output image, a PNG, JPEG, GIF or WebP: absolute, or relative to the
+                                      working directory.'
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                                  question:
+                                    description: A narrow question that yes or no answers.
+                                    maxLength: 4096
+                                    minLength: 1
+                                    type: string
+                                  expected:
+                                    description: 'The answer that passes: true for yes, false for no.'
+                                    type: boolean
+                                    default: true
+                                  reference:
+                                    description: The name of a reference image, shown before the output for the question to
+                                      compare it with.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    pattern: ^[^\x00\n]*$
+                                    type: string
+                          maxItems: 100
+                          minItems: 1
+                          type: array
+                        references:
+                          description: Files by name, for checks to compare with. They never enter the sandbox.
+                          maxProperties: 256
+                          type: object
+                          additionalProperties:
+                            maxLength: 262144
+                            type: string
+                        artifacts:
+                          description: 'Files and folders to keep, and to copy into the grader''s pod under grading.mode:
+                            Separate.'
+                          items:
+                            maxLength: 1024
+                            minLength: 1
+                            pattern: ^[^\x00\n]*$
+                            type: string
+                          maxItems: 64
+                          type: array
+                        tags:
+                          description: Free text, for suite.select.
+                          items:
+                            maxLength: 200
+                            minLength: 1
+                            pattern: ^[^\x00-\x1f\x7f]*$
+                            type: string
+                          maxItems: 64
+                          type: array
                         solution:
                           description: Shell text that solves the task. Only the reference agent gets it.
                           maxLength: 262144
                           minLength: 1
                           type: string
                         image:
-                          description: 'Any image with /bin/sh. Default: aos-operator/sandbox:local.'
+                          description: 'Any image with /bin/sh. Default: suite.defaults.image, else aos-operator/sandbox:local.'
                           maxLength: 512
                           minLength: 1
                           pattern: ^\S*$
@@ -216,6 +612,150 @@ spec:
                     maxItems: 1000
                     minItems: 1
                     type: array
+                  git:
+                    description: A public repository, on a host that the chart allows.
+                    required:
+                    - url
+                    type: object
+                    properties:
+                      url:
+                        description: Its HTTPS address, with no password.
+                        maxLength: 1024
+                        pattern: ^https?://[^/?#@ ]+/[^?# ]+$
+                        type: string
+                      ref:
+                        description: 'A branch, a tag or a commit. Default: the default branch. status.suiteCommit shows what
+                          it was.'
+                        maxLength: 256
+                        pattern: ^[^-\s\x00][^\s\x00]*$
+                        type: string
+                      path:
+                        description: 'The suite''s folder within it. Default: all of it.'
+                        maxLength: 1024
+                        pattern: ^[^/\x00][^\x00]*$
+                        type: string
+                  digest:
+                    description: A suite in the store, as `aosctl suite push` prints it or an earlier run's status shows it.
+                    maxLength: 71
+                    pattern: ^sha256:[0-9a-f]{64}$
+                    type: string
+                  select:
+                    description: Which of the suite's tasks to run. In a glob, * matches any text and ? any character.
+                    type: object
+                    properties:
+                      tasks:
+                        description: 'Globs. A task''s id must match one. Default: any id.'
+                        items:
+                          maxLength: 200
+                          minLength: 1
+                          pattern: ^[^\x00-\x1f\x7f]*$
+                          type: string
+                        maxItems: 1000
+                        type: array
+                      tags:
+                        description: 'Globs. One of a task''s tags must match one. Default: any task.'
+                        items:
+                          maxLength: 200
+                          minLength: 1
+                          pattern: ^[^\x00-\x1f\x7f]*$
+                          type: string
+                        maxItems: 1000
+                        type: array
+                      exclude:
+                        description: Globs of ids to leave out.
+                        items:
+                          maxLength: 200
+                          minLength: 1
+                          pattern: ^[^\x00-\x1f\x7f]*$
+                          type: string
+                        maxItems: 1000
+                        type: array
+                      workloads:
+                        description: 'Globs. The name or the tier of a suite''s own workload must match one. Default: all
+                          of them.'
+                        items:
+                          maxLength: 200
+                          minLength: 1
+                          pattern: ^[^\x00-\x1f\x7f]*$
+                          type: string
+                        maxItems: 1000
+                        type: array
+                  defaults:
+                    description: For what the suite's own files leave out.
+                    type: object
+                    properties:
+                      image:
+                        description: For tasks with neither an image nor a Dockerfile.
+                        maxLength: 512
+                        minLength: 1
+                        pattern: ^\S*$
+                        type: string
+                      resources:
+                        description: What the task reserves of a Quota machine, and its limit there.
+                        type: object
+                        properties:
+                          cpu:
+                            description: 'Default: 1, or the machine''s CPU if that is less.'
+                            maxLength: 28
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a CPU quantity such as 500m or 2, from 10m to 4096
+                              rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?m?$') && [quantity(string(self))].all(q,
+                                q.compareTo(quantity('10m')) >= 0 && q.compareTo(quantity('4096')) <= 0)
+                          memory:
+                            description: 'Default: 1Gi, or the machine''s memory if that is less.'
+                            maxLength: 28
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a quantity such as 512Mi or 8Gi, from 16Mi to 64Ti
+                              rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$') && [quantity(string(self))].all(q,
+                                q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
+                        default: {}
+                      timeLimit:
+                        description: 'Of the suite''s own workloads. Default: the AOS-Bench paper''s limit for the tier, else
+                          150m.'
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 15m or 1h30m, at most 72h and more than 0s
+                          rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
+                            && duration(self) > duration('0s')
+                  built:
+                    description: Where `aosctl suite build` has put the images of tasks that have a Dockerfile.
+                    type: object
+                    properties:
+                      repository:
+                        description: What was given to --push. The default is that of images loaded into the embedded cluster.
+                        maxLength: 512
+                        minLength: 1
+                        pattern: ^\S*$
+                        type: string
+                        default: aos-operator/task
+                      all:
+                        description: Use them for tasks that also name an image, as --all builds them.
+                        type: boolean
+                        default: false
+                  data:
+                    description: Your copy of data that the suite needs and does not hold. Only proctors mount it, read-only.
+                    required:
+                    - claimName
+                    type: object
+                    properties:
+                      claimName:
+                        description: A PersistentVolumeClaim in the run's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      path:
+                        description: 'The data''s folder on that volume. Default: its root.'
+                        maxLength: 1024
+                        pattern: ^[^/\x00][^\x00]*$
+                        type: string
+                  timeScale:
+                    description: Multiplies the release times and the paper's time limits of the suite's own workloads.
+                    maximum: 10
+                    minimum: 0.0001
+                    type: number
               agent:
                 description: The agent under test.
                 required:
@@ -296,7 +836,8 @@ spec:
                           rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                         default: 0s
               model:
-                description: The model. The agent reaches it only through the proctor's gateway, which measures every turn.
+                description: The model. The agent reaches it only through the proctor's gateway, which measures every turn
+                  and refuses a request for any other.
                 required:
                 - name
                 - url
@@ -306,7 +847,7 @@ spec:
                   rule: '!has(self.keyHeader) || has(self.keySecretRef)'
                 properties:
                   name:
-                    description: The model's name at the endpoint. A request for any other is refused.
+                    description: The model's name at the endpoint.
                     maxLength: 256
                     pattern: ^[^\x00-\x1f\x7f]+$
                     type: string
@@ -420,26 +961,24 @@ spec:
                 type: object
                 properties:
                   cpu:
-                    description: The machine's cores.
+                    description: 'The machine''s cores. Default: those of the suite''s own workloads, else 4.'
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a CPU quantity such as 500m or 2, from 10m to 4096
                       rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?m?$') && [quantity(string(self))].all(q, q.compareTo(quantity('10m'))
                         >= 0 && q.compareTo(quantity('4096')) <= 0)
-                    default: '4'
                   memory:
-                    description: The machine's memory.
+                    description: 'The machine''s memory. Default: that of the suite''s own workloads, else 8Gi.'
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a quantity such as 512Mi or 8Gi, from 16Mi to 64Ti
                       rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$') && [quantity(string(self))].all(q,
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
-                    default: 8Gi
                   storage:
-                    description: 'What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi, which
-                      unlike a given size is not reserved on the node.'
+                    description: 'What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi or what
+                      its task asks for if that is more, which unlike a given size is not reserved on the node.'
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -448,7 +987,8 @@ spec:
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                   sharing:
                     description: 'Quota gives each task a pod of its own under one ResourceQuota, so tasks reserve the machine.
-                      Container runs them all in one pod, where they share files and contend for cores. Default: Quota.'
+                      Container runs them all in one pod, where they share files and contend for cores. Default: Container
+                      for a suite with workloads of its own, else Quota.'
                     enum:
                     - Quota
                     - Container
@@ -466,11 +1006,10 @@ spec:
                     - Forfeit
                     - Kill
                     type: string
-                default:
-                  cpu: '4'
-                  memory: 8Gi
+                default: {}
               workloads:
-                description: 'The streams to run. Default: one, named default, with every task and Normal arrivals.'
+                description: 'The streams to run. Default: the suite''s own, else one, named default, with every task and
+                  Normal arrivals.'
                 items:
                   description: Tasks, the time at which each is released, and a time limit.
                   required:
@@ -655,6 +1194,142 @@ spec:
                 default:
                   enabled: true
                   timeLimit: 90m
+              grading:
+                description: How the agent's work is graded.
+                type: object
+                properties:
+                  mode:
+                    description: 'InPlace grades in the agent''s own container. Separate grades in a fresh pod, into which
+                      only the artifacts are copied. Default: what each task says, else InPlace.'
+                    enum:
+                    - InPlace
+                    - Separate
+                    type: string
+                  rewardKey:
+                    description: 'The key of reward.json that is the reward. Default: reward, or the only key.'
+                    maxLength: 200
+                    minLength: 1
+                    type: string
+                  artifacts:
+                    description: Files and folders to keep from every task, besides its own artifacts. A relative path is
+                      under the task's working directory.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[^\x00\n]*$
+                      type: string
+                    maxItems: 64
+                    type: array
+                  env:
+                    description: Variables for graders, and for ${NAME} in a task's own variables.
+                    maxProperties: 128
+                    type: object
+                    x-kubernetes-validations:
+                    - message: names must be letters, digits and '_', and not begin with a digit or AOS_
+                      rule: self.all(name, name.matches('^[A-Za-z_][A-Za-z0-9_]*$') && !name.startsWith('AOS_'))
+                    additionalProperties:
+                      maxLength: 32768
+                      pattern: ^[^\x00]*$
+                      type: string
+                  envFrom:
+                    description: More of the same, from Secrets and ConfigMaps. Where both have a name, env wins.
+                    items:
+                      description: Variables, one for each key.
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give exactly one of secretRef and configMapRef
+                        rule: has(self.secretRef) != has(self.configMapRef)
+                      properties:
+                        secretRef:
+                          description: An object in the run's namespace.
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                        configMapRef:
+                          description: An object in the run's namespace.
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                    maxItems: 16
+                    type: array
+                  judge:
+                    description: The vision model that answers the questions of judge checks.
+                    required:
+                    - name
+                    - url
+                    type: object
+                    properties:
+                      name:
+                        description: The model's name at the endpoint.
+                        maxLength: 256
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      api:
+                        description: OpenAI for Chat Completions and Responses, Anthropic for Messages.
+                        enum:
+                        - OpenAI
+                        - Anthropic
+                        type: string
+                        default: OpenAI
+                      url:
+                        description: The base URL, as that API's own client takes it.
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a base URL such as http://vllm:8000/v1, with no password and no query
+                          rule: self.matches('^https?://[^/?#@ ]+(/[^?# ]*)?$')
+                      keySecretRef:
+                        description: The API key, in a Secret in the run's namespace. Only the proctor's container gets it.
+                        required:
+                        - name
+                        - key
+                        type: object
+                        properties:
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          key:
+                            description: The key within it.
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                  outputsFrom:
+                    description: Run no agent, and grade the artifacts that this run kept. `aosctl regrade` sets it.
+                    required:
+                    - name
+                    - uid
+                    type: object
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit
+                          rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
+                      uid:
+                        description: Its metadata.uid.
+                        maxLength: 36
+                        pattern: ^[-0-9a-f]{36}$
+                        type: string
+                default:
+                  artifacts: []
+                  env: {}
+                  envFrom: []
               attempts:
                 description: How many times each trial is run.
                 maximum: 100
@@ -752,31 +1427,32 @@ spec:
               suiteDigest:
                 description: The digest of the suite's content.
                 type: string
+              suiteCommit:
+                description: The commit that suite.git stood at when the run began.
+                type: string
               machine:
                 description: The machine, with its defaults resolved.
                 type: object
                 properties:
                   cpu:
-                    description: The machine's cores.
+                    description: 'The machine''s cores. Default: those of the suite''s own workloads, else 4.'
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a CPU quantity such as 500m or 2, from 10m to 4096
                       rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?m?$') && [quantity(string(self))].all(q, q.compareTo(quantity('10m'))
                         >= 0 && q.compareTo(quantity('4096')) <= 0)
-                    default: '4'
                   memory:
-                    description: The machine's memory.
+                    description: 'The machine''s memory. Default: that of the suite''s own workloads, else 8Gi.'
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a quantity such as 512Mi or 8Gi, from 16Mi to 64Ti
                       rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$') && [quantity(string(self))].all(q,
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
-                    default: 8Gi
                   storage:
-                    description: 'What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi, which
-                      unlike a given size is not reserved on the node.'
+                    description: 'What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi or what
+                      its task asks for if that is more, which unlike a given size is not reserved on the node.'
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -785,7 +1461,8 @@ spec:
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                   sharing:
                     description: 'Quota gives each task a pod of its own under one ResourceQuota, so tasks reserve the machine.
-                      Container runs them all in one pod, where they share files and contend for cores. Default: Quota.'
+                      Container runs them all in one pod, where they share files and contend for cores. Default: Container
+                      for a suite with workloads of its own, else Quota.'
                     enum:
                     - Quota
                     - Container

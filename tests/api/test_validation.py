@@ -131,6 +131,7 @@ CHANGES = {
     "policies": [],
     "isolated": {"enabled": False},
     "model": MODEL | {"name": "another"},
+    "grading": {"mode": "Separate"},
     "attempts": 2,
     "retries": 0,
     "seed": 1,

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.grading.reward import SIZE_LIMIT, RewardError, read_reward
+from aos_operator.grading.reward import SIZE_LIMIT, RewardError, read_rewards
 from aos_operator.grading.verdict import GraderRun, verdict
 from aos_operator.suites.task import Grader
 
@@ -21,7 +21,7 @@ from aos_operator.suites.task import Grader
     ],
 )
 def test_rewards_as_graders_write_them(name, content, reward):
-    assert read_reward(name, content) == reward
+    assert read_rewards(name, content)[0] == reward
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_rewards_as_graders_write_them(name, content, reward):
         ("reward.json", b'{"reward": NaN}', "not from 0 to 1"),
         ("reward.json", b'{"reward": 1' + b"0" * 400 + b"}", "not from 0 to 1"),
         ("reward.json", b'{"reward": "1"}', "must be a number"),
-        ("reward.json", b'{"a": 1, "b": 0}', "only one key"),
+        ("reward.json", b'{"a": 1, "b": 0}', "set grading.rewardKey to one of a, b"),
         ("reward.json", b"1", "must be an object"),
         ("reward.json", b"[" * 50_000, "not JSON"),
     ],
@@ -46,14 +46,14 @@ def test_rewards_as_graders_write_them(name, content, reward):
 )
 def test_an_unreadable_reward_says_why(name, content, words):
     with pytest.raises(RewardError, match=words):
-        read_reward(name, content)
+        read_rewards(name, content)
 
 
 @given(
     st.sampled_from(["reward.txt", "reward.json"]), st.binary() | st.floats().map(lambda it: str(it).encode())
 )
 def test_any_bytes_give_a_reward_in_range_or_a_printable_error(name, content):
-    result = verdict(Grader((), 1), GraderRun(0, False, content, (name, content)))
+    result = verdict(Grader(1), GraderRun(0, False, content, (name, content)))
     assert result.message.isprintable()
     assert result.reward is None if result.grade == "GraderError" else 0 <= result.reward <= 1
 
@@ -71,4 +71,4 @@ def test_any_bytes_give_a_reward_in_range_or_a_printable_error(name, content):
     ],
 )
 def test_verdicts(exit_code_counts, run, expected):
-    assert verdict(Grader((), 1, exit_code_counts), run)[:2] == expected
+    assert verdict(Grader(1, exit_code_counts=exit_code_counts), run)[:2] == expected

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from aos_operator.agents.launch import Launch
 from aos_operator.api.agent import Agent
 from aos_operator.api.endpoint import ModelApi
-from aos_operator.suites.task import Task
+from aos_operator.suites.task import Step, Task
 
 
 class Occasion(NamedTuple):
-    """One task in one attempt. It is the same in every setting and under every policy."""
+    """One step of a task in one attempt. It is the same in every setting and under every policy."""
 
     task: Task
+    step: Step
     seed: int
     attempt: int
     solution_folder: str

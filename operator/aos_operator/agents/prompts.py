@@ -21,20 +21,20 @@ _EXTRA_TOOLS = {
 }
 
 
-def for_solver(size: Size, overrun: MemoryOverrun) -> str:
+def for_solver(machine: str) -> str:
     """The task's instruction follows. It is the same alone and in a stream."""
     return (
-        f"Do the task below. {_machine(size, overrun)}\n\n"
+        f"Do the task below. {machine}\n\n"
         f"You will be stopped {DEADLINE}. Nobody can answer questions. When the task is done, stop:"
         " your work is then graded from the files that you leave.\n\n# The task\n\n"
     )
 
 
-def for_manager(size: Size, overrun: MemoryOverrun, tools: Sequence[ExtraTool], addition: str | None) -> str:
+def for_manager(machine: str, tools: Sequence[ExtraTool], addition: str | None) -> str:
     extras = "".join(f"- {_EXTRA_TOOLS[tool]}\n" for tool in tools)
     return (
         "Tasks will arrive over time. Your goal is to do as many of them correctly as you can."
-        f" {_machine(size, overrun)}\n\n"
+        f" {machine}\n\n"
         "The tasks come through the tools of the MCP server aos_pool:\n"
         "- todo_next claims the oldest waiting task and gives its instruction. If there is none, it waits.\n"
         "- todo_update reports a task that you claimed as completed or failed.\n"
@@ -46,18 +46,19 @@ def for_manager(size: Size, overrun: MemoryOverrun, tools: Sequence[ExtraTool], 
     )
 
 
-def briefing(policy: PolicySettings | None, size: Size, overrun: MemoryOverrun) -> str:
+def briefing(policy: PolicySettings | None, size: Size, overrun: MemoryOverrun, *, is_root: bool) -> str:
+    machine = _machine(size, overrun, is_root)
     if policy is not None and policy.is_managed_by_agent:
-        return for_manager(size, overrun, policy.tools, policy.prompt)
-    return for_solver(size, overrun)
+        return for_manager(machine, policy.tools, policy.prompt)
+    return for_solver(machine)
 
 
 def digest(prompt: str) -> str:
     return "sha256:" + hashlib.sha256(prompt.encode()).hexdigest()
 
 
-def _machine(size: Size, overrun: MemoryOverrun) -> str:
+def _machine(size: Size, overrun: MemoryOverrun, is_root: bool) -> str:
     return (
-        f"You are root on a Linux machine with {size.cores:g} CPU core(s) and {size.memory_bytes // MIB} MiB"
-        f" of memory, whatever free and /proc say. {_OVERRUN[overrun]}"
+        f"You are {'root ' if is_root else ''}on a Linux machine with {size.cores:g} CPU core(s) and"
+        f" {size.memory_bytes // MIB} MiB of memory, whatever free and /proc say. {_OVERRUN[overrun]}"
     )

@@ -12,12 +12,15 @@ from aos_operator.suites.task import SOLUTION_SCRIPT, Upload
 
 def _launch(agent: Agent, occasion: Occasion | None) -> Launch:
     assert occasion is not None
-    script = "exec " + shlex.quote(f"{occasion.solution_folder}/{SOLUTION_SCRIPT}")
+    solution = occasion.step.solution
+    assert solution is not None
+    folder = solution.folder or occasion.solution_folder
+    script = f"exec {solution.interpreter} {shlex.quote(f'{folder}/{SOLUTION_SCRIPT}')}"
     if agent.pause:
         random = seeded(occasion.seed, "pause", occasion.task.id, occasion.attempt)
         pause = floored_normal(random, seconds(agent.pause.mean), seconds(agent.pause.stddev))
         script = f"sleep {pause:.3f}\n{script}"
-    return Launch(script, (Upload(occasion.solution_folder, occasion.task.solution),))
+    return Launch(script, (Upload(folder, solution.files),), solution.env)
 
 
 ADAPTER = Adapter(_launch, cannot_manage="it only runs one task's solution")

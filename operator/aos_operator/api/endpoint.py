@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field, StrictFloat, StrictInt
 
 from aos_operator.api.model import Model, Rule
+from aos_operator.api.names import ObjectName
 
 _URL = "^https?://[^/?#@ ]+(/[^?# ]*)?$"
 
@@ -28,7 +29,7 @@ class KeyHeader(StrEnum):
 class SecretKey(Model):
     """The API key, in a Secret in the run's namespace. Only the proctor's container gets it."""
 
-    name: Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
+    name: ObjectName
     """The Secret's name."""
     key: Annotated[str, Field(max_length=253, pattern="^[-._a-zA-Z0-9]+$")]
     """The key within it."""
@@ -47,11 +48,11 @@ class Prices(Model):
     """For input written to the cache. Default: input."""
 
 
-class Endpoint(Model):
-    """The model. The agent reaches it only through the proctor's gateway, which measures every turn."""
+class Served(Model):
+    """A model at an endpoint."""
 
     name: Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f\x7f]+$")]
-    """The model's name at the endpoint. A request for any other is refused."""
+    """The model's name at the endpoint."""
     api: ModelApi = ModelApi.OPENAI
     """OpenAI for Chat Completions and Responses, Anthropic for Messages."""
     url: Annotated[
@@ -65,6 +66,18 @@ class Endpoint(Model):
     ]
     """The base URL, as that API's own client takes it."""
     key_secret_ref: SecretKey | None = None
+
+    @property
+    def routes_url(self) -> str:
+        """To which a route is added. Anthropic's clients add the version themselves, and OpenAI's do not."""
+        url = self.url.rstrip("/")
+        return url.removesuffix("/v1") + "/v1" if self.api is ModelApi.ANTHROPIC else url
+
+
+class Endpoint(Served):
+    """The model. The agent reaches it only through the proctor's gateway, which measures every turn and
+    refuses a request for any other."""
+
     key_header: KeyHeader | None = None
     """The header that carries the key. Default: Authorization for OpenAI, x-api-key for Anthropic."""
     prices: Prices | None = None

@@ -30,6 +30,7 @@ Name = Annotated[
         lambda text: re.fullmatch(_LABEL_VALUE, text),
     ),
 ]
+ObjectName = Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 TaskId = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 
 

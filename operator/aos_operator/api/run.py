@@ -6,6 +6,7 @@ from pydantic import Field, StrictBool, StrictInt
 
 from aos_operator.api.agent import Agent
 from aos_operator.api.endpoint import Budget, Endpoint
+from aos_operator.api.grading import Grading
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import Name
 from aos_operator.api.suite import Image, SuiteSource
@@ -24,16 +25,17 @@ MUTABLE_FIELDS = ("parallelism", "budget")
 class MachineSpec(Model):
     """The CPU and memory that a workload's tasks share."""
 
-    cpu: Cpu = "4"
-    """The machine's cores."""
-    memory: Bytes = "8Gi"
-    """The machine's memory."""
+    cpu: Cpu | None = None
+    """The machine's cores. Default: those of the suite's own workloads, else 4."""
+    memory: Bytes | None = None
+    """The machine's memory. Default: that of the suite's own workloads, else 8Gi."""
     storage: Bytes | None = None
-    """What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi, which
-    unlike a given size is not reserved on the node."""
+    """What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi or what
+    its task asks for if that is more, which unlike a given size is not reserved on the node."""
     sharing: Sharing | None = None
     """Quota gives each task a pod of its own under one ResourceQuota, so tasks reserve the machine.
-    Container runs them all in one pod, where they share files and contend for cores. Default: Quota."""
+    Container runs them all in one pod, where they share files and contend for cores. Default:
+    Container for a suite with workloads of its own, else Quota."""
     image: Image | None = None
     """The image of a Container machine. Default: the one image that the workload's tasks name."""
     memory_overrun: MemoryOverrun | None = None
@@ -104,12 +106,14 @@ class RunSpec(Model):
     budget: Budget | None = None
     machine: MachineSpec = MachineSpec()
     workloads: Annotated[list[Workload], Field(min_length=1, max_length=MAX_WORKLOADS)] | None = None
-    """The streams to run. Default: one, named default, with every task and Normal arrivals."""
+    """The streams to run. Default: the suite's own, else one, named default, with every task and Normal
+    arrivals."""
     policies: Annotated[list[Policy], Field(max_length=MAX_POLICIES)] = [
         Policy(kind=PolicyKind.FIXED, slots=DEFAULT_SLOTS)
     ]
     """Each workload runs under each of these. An empty list means isolated trials only."""
     isolated: Isolated = Isolated()
+    grading: Grading = Grading()
     attempts: Annotated[StrictInt, Field(ge=1, le=100)] = 1
     """How many times each trial is run."""
     parallelism: Annotated[StrictInt, Field(ge=1, le=1000)] = 1

@@ -126,6 +126,8 @@ class RunStatus(Model):
     """When it succeeded or failed."""
     suite_digest: str | None = None
     """The digest of the suite's content."""
+    suite_commit: str | None = None
+    """The commit that suite.git stood at when the run began."""
     machine: MachineSpec | None = None
     """The machine, with its defaults resolved."""
     agent_version: str | None = None

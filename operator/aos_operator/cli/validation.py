@@ -5,12 +5,13 @@ from pathlib import Path
 
 from aos_operator.api.arrival import ArrivalSpec
 from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.run import RunSpec
 from aos_operator.api.units import bytes_text, cpu_text
 from aos_operator.cli.yaml_file import Document, read_documents
 from aos_operator.planning.checks import warnings
 from aos_operator.planning.offline import arrival_problem, check_manifest, is_foreign
 from aos_operator.planning.plan import RunPlan
-from aos_operator.suites.contents import digest_of
+from aos_operator.suites.suite import digest_of
 
 
 @dataclass
@@ -48,6 +49,11 @@ def validate_file(path: Path) -> Findings:
             continue
         metadata = document.content["metadata"]
         name = metadata.get("name") or metadata["generateName"]
+        if isinstance(checked, RunSpec):
+            findings.summaries.append(
+                f"BenchmarkRun {name}: its suite is not here, so its tasks are unchecked"
+            )
+            continue
         plans[name] = checked
         findings.summaries.append(_describe(name, checked))
         findings.warnings += warnings(checked)

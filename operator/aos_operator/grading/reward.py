@@ -3,12 +3,13 @@
 import codecs
 import json
 import re
+from typing import Any
 
 from aos_operator.stream.text import one_line
 
-FOLDER = "/logs/verifier"
 FILE_NAMES = ("reward.json", "reward.txt")  # the first that exists is used
 SIZE_LIMIT = 64 * 1024
+_MOST_KEYS_KEPT = 64
 
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
@@ -17,17 +18,21 @@ class RewardError(ValueError):
     pass
 
 
-def read_reward(name: str, content: bytes) -> float:
+def read_rewards(name: str, content: bytes, key: str | None = None) -> tuple[float, dict[str, float]]:
+    """The reward, and all the numbers in the file. `key` picks among those of reward.json."""
     if len(content) > SIZE_LIMIT:
         raise RewardError(f"{name} is larger than {SIZE_LIMIT // 1024} KiB")
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").strip()
     if not text:
         raise RewardError(f"{name} is empty")
-    reward = _from_json(text) if name.endswith(".json") else _from_text(text)
+    is_json = name.endswith(".json")
+    values = _from_json(text) if is_json else {"reward": _from_text(text)}
+    reward = _pick(values, key if is_json else None)
     if not 0 <= reward <= 1:
         raise RewardError(f"{name} gives {one_line(str(reward), 40)}, which is not from 0 to 1")
-    return abs(float(reward))
+    numbers = [(name, it) for name, it in values.items() if isinstance(it, int | float) and abs(it) < 1e300]
+    return abs(float(reward)), {one_line(name, 200): float(it) for name, it in numbers[:_MOST_KEYS_KEPT]}
 
 
 def _from_text(text: str) -> float:
@@ -36,14 +41,21 @@ def _from_text(text: str) -> float:
     return float(text)
 
 
-def _from_json(text: str) -> float:
+def _from_json(text: str) -> dict[str, Any]:
     try:
         rewards = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise RewardError(f"reward.json is not JSON: {one_line(str(error), 80)}") from error
-    if not isinstance(rewards, dict) or ("reward" not in rewards and len(rewards) != 1):
-        raise RewardError('reward.json must be an object with the key "reward", or with only one key')
-    reward = rewards["reward"] if "reward" in rewards else next(iter(rewards.values()))
-    if not isinstance(reward, int | float):
+    if not isinstance(rewards, dict) or not rewards:
+        raise RewardError('reward.json must be an object such as {"reward": 0.5}')
+    return rewards
+
+
+def _pick(values: dict[str, Any], key: str | None) -> float:
+    name = key or (next(iter(values)) if len(values) == 1 else "reward")
+    if name not in values:
+        keys = one_line(", ".join(values), 120)
+        raise RewardError(f"reward.json has no key {name!r}; set grading.rewardKey to one of {keys}")
+    if not isinstance(reward := values[name], int | float):
         raise RewardError("the reward in reward.json must be a number")
     return reward

@@ -1,11 +1,19 @@
 """From what a grader did to a grade."""
 
+import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from aos_operator.grading.reward import FOLDER, RewardError, read_reward
+from aos_operator.grading.reward import RewardError, read_rewards
+from aos_operator.stream.events import CheckResult
 from aos_operator.stream.terms import Grade
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import Grader
+
+# How shells and env complain of a line that ends in a carriage return.
+_CRLF_SYMPTOM = re.compile(
+    rb"(\r|\\r|\^M)('|\xe2\x80\x99)?: (command not found|not found|No such|bad interp)"
+)
 
 
 class GraderRun(NamedTuple):
@@ -19,20 +27,31 @@ class Verdict(NamedTuple):
     grade: Grade
     reward: float | None
     message: str
+    exit_code: int | None = None
+    rewards: Mapping[str, float] = {}
+    checks: tuple[CheckResult, ...] = ()
 
 
-def verdict(grader: Grader, run: GraderRun) -> Verdict:
+def verdict(grader: Grader, run: GraderRun, reward_key: str | None = None) -> Verdict:
     said = last_line(run.output)
-    quote = f": {said}" if said else ""
+    quote = crlf_hint(run.output) + (f": {said}" if said else "")
+
+    def error(message: str) -> Verdict:
+        return Verdict(Grade.GRADER_ERROR, None, message, run.exit_code)
+
     if run.timed_out:
-        return Verdict(Grade.GRADER_ERROR, None, f"the grader was stopped after {grader.timeout:g}s{quote}")
+        return error(f"the grader was stopped after {grader.timeout:g}s{quote}")
     if run.reward_file is not None:
         try:
-            reward = read_reward(*run.reward_file)
-        except RewardError as error:
-            return Verdict(Grade.GRADER_ERROR, None, str(error))
-        return Verdict(Grade.GRADED, reward, f"the grader gave {reward:g}{quote}")
+            reward, rewards = read_rewards(*run.reward_file, reward_key)
+        except RewardError as fault:
+            return error(str(fault))
+        return Verdict(Grade.GRADED, reward, f"the grader gave {reward:g}{quote}", run.exit_code, rewards)
     ending = "was killed" if run.exit_code is None else f"exited {run.exit_code}"
     if grader.exit_code_counts and run.exit_code is not None:
-        return Verdict(Grade.GRADED, float(run.exit_code == 0), f"the test {ending}{quote}")
-    return Verdict(Grade.GRADER_ERROR, None, f"the grader {ending} and wrote no reward in {FOLDER}{quote}")
+        return Verdict(Grade.GRADED, float(run.exit_code == 0), f"the test {ending}{quote}", run.exit_code)
+    return error(f"the grader {ending} and wrote no reward in {grader.reward_folders[0]}{quote}")
+
+
+def crlf_hint(output: bytes) -> str:
+    return " (a script has CRLF line ends; save it with LF)" if _CRLF_SYMPTOM.search(output) else ""

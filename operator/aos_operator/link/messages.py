@@ -7,10 +7,11 @@ The operator sends whatever Hello shows to be missing, so a connection can drop 
 from msgspec import Struct
 
 from aos_operator.agents.launch import Launch
-from aos_operator.stream.events import Event
+from aos_operator.grading.scorecard import Judge
+from aos_operator.stream.events import ArtifactsKept, Event
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.terms import Size
-from aos_operator.suites.task import File, Grader, Upload
+from aos_operator.suites.task import Environment, File, Task
 
 PROTOCOL = 1
 PORT = 8470
@@ -21,6 +22,8 @@ IDENTITY_VARIABLE = "AOS_LINK_IDENTITY"
 PEER_VARIABLE = "AOS_LINK_PEER"
 NODE_VARIABLE = "AOS_NODE"
 KEY_VARIABLE = "AOS_ENDPOINT_KEY"
+GIVEN_PREFIX = "AOS_GIVEN_"  # of the variables from grading.envFrom
+DATA_FOLDER = "/data"
 SHARED_FOLDER = "/aos"
 PRIVATE_FOLDER = "/proctor"
 LOOP_SCRIPT = "loop.sh"
@@ -44,19 +47,19 @@ class Blob(Message, frozen=True):
 class Offer(Message, frozen=True):
     """A task, sent after the blobs of its files."""
 
-    task: str
-    due: float
-    instruction: str
-    workdir: str | None
-    timeout: float | None
-    inputs: tuple[Upload, ...]
-    launch: Launch
-    grader: Grader
+    definition: Task
+    due: float = 0.0
+    launches: tuple[Launch, ...] = ()  # for an agent's pod, one for each step
+    kept: tuple[ArtifactsKept, ...] = ()  # for a grader's pod, one for each step that ran
+
+    @property
+    def task(self) -> str:
+        return self.definition.id
 
     @property
     def files(self) -> list[File]:
-        uploads = self.inputs + self.launch.uploads
-        return [file for upload in uploads for file in upload.files] + list(self.grader.files)
+        uploads = (upload for launch in self.launches for upload in launch.uploads)
+        return [*self.definition.files(), *(file for upload in uploads for file in upload.files)]
 
 
 class Seal(Message, frozen=True):
@@ -73,7 +76,14 @@ class AgentSetup(Struct, frozen=True):
 
 class Manager(Struct, frozen=True):
     launch: Launch
-    workdir: str | None
+    environment: Environment
+    user: str | None
+
+
+class GradingSettings(Struct, frozen=True):
+    reward_key: str | None = None
+    env: dict[str, str] = {}
+    judge: Judge | None = None
 
 
 class TokenPrices(Struct, frozen=True):
@@ -115,6 +125,14 @@ class Begin(Message, frozen=True):
     agent: AgentSetup
     manager: Manager | None = None
     model: ModelSettings | None = None
+    grading: GradingSettings = GradingSettings()
+
+
+class BeginGrading(Message, frozen=True):
+    """In place of Begin, for a pod that runs no agent."""
+
+    clock: float
+    grading: GradingSettings
 
 
 class Hello(Message, frozen=True):
@@ -127,11 +145,11 @@ class Heartbeat(Message, frozen=True):
     pass
 
 
-ToProctor = Follow | Blob | Offer | Seal | Allowance | Begin
+ToProctor = Follow | Blob | Offer | Seal | Allowance | Begin | BeginGrading
 
 
 class Journalled(Message, frozen=True):
-    """After an OutputKept or a Turn come the `size` bytes that were kept."""
+    """After an OutputKept, an ArtifactsKept or a Turn come the `size` bytes that were kept."""
 
     event: Event
 

@@ -18,7 +18,7 @@ def agent_problems(plan: RunPlan) -> Iterator[Problem]:
 def _solutions(plan: RunPlan) -> Iterator[Problem]:
     if plan.spec.agent.kind is AgentKind.REFERENCE:
         for task in plan.used_tasks:
-            if not plan.tasks[task].solution:
+            if not all(step.solution for step in plan.tasks[task].steps):
                 yield Problem(
                     "spec.agent.kind", f"reference runs solutions and task {task!r} has none; add one"
                 )
@@ -50,10 +50,13 @@ def _management(plan: RunPlan) -> Iterator[Problem]:
     if plan.machine.sharing is not Sharing.CONTAINER:
         yield Problem("spec.machine.sharing", "policy Agent is one agent on one machine; set it to Container")
     for workload in plan.workloads.values():
-        workdirs = {plan.tasks[task].workdir: task for task in plan.task_ids(workload)}
-        if len(workdirs) > 1:
-            first, second = list(workdirs.values())[:2]
-            message = (
-                f"under policy Agent all tasks start in one workdir, and {first!r} and {second!r} differ"
-            )
-            yield Problem("spec.policies", message)
+        tasks = [plan.tasks[task] for task in plan.task_ids(workload)]
+        for what, by_value in (
+            ("start in one workdir", {task.environment.workdir: task.id for task in tasks}),
+            ("have one user", {task.steps[0].user: task.id for task in tasks}),
+            ("have the same variables", {frozenset(task.environment.env.items()): task.id for task in tasks}),
+        ):
+            if len(by_value) > 1:
+                first, second = list(by_value.values())[:2]
+                message = f"under policy Agent all tasks {what}, and {first!r} and {second!r} differ"
+                yield Problem("spec.policies", message)

@@ -3,38 +3,42 @@
 from aos_operator.agents import prompts
 from aos_operator.agents.adapter import Occasion
 from aos_operator.api.endpoint import Endpoint, KeyHeader, ModelApi, Prices
+from aos_operator.api.grading import Grading
 from aos_operator.api.names import slug
 from aos_operator.api.trial import TrialSpec
-from aos_operator.link.messages import AgentSetup, Begin, Manager, ModelSettings, Offer, TokenPrices
+from aos_operator.grading.scorecard import Judge
+from aos_operator.link.messages import (
+    AgentSetup,
+    Begin,
+    BeginGrading,
+    GradingSettings,
+    Manager,
+    ModelSettings,
+    Offer,
+    TokenPrices,
+)
 from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.policies import ALONE
 from aos_operator.stream.terms import MemoryOverrun, Sharing
+from aos_operator.suites.task import SOLUTION_FOLDER
 
 
 def offer(plan: RunPlan, task_id: str, attempt: int, due: float) -> Offer:
-    task = plan.tasks[task_id]
+    task, spec = plan.tasks[task_id], plan.spec
     # Solutions in one container run side by side, so each needs a folder of its own.
     shared = plan.machine.sharing is Sharing.CONTAINER
-    solution_folder = f"/solution/tasks/{slug(task_id)}" if shared else "/solution"
-    return Offer(
-        task=task.id,
-        due=due,
-        instruction=task.instruction,
-        workdir=task.workdir,
-        timeout=task.timeout,
-        inputs=task.inputs,
-        launch=plan.adapter.launch(plan.spec.agent, Occasion(task, plan.spec.seed, attempt, solution_folder)),
-        grader=task.grader,
-    )
+    folder = f"{SOLUTION_FOLDER}/tasks/{slug(task_id)}" if shared else SOLUTION_FOLDER
+    occasions = (Occasion(task, step, spec.seed, attempt, folder) for step in task.steps)
+    return Offer(task, due, tuple(plan.adapter.launch(spec.agent, occasion) for occasion in occasions))
 
 
 def begin(plan: RunPlan, trial: TrialSpec, task: str, *, clock: float | None, probe_model: bool) -> Begin:
     """`task` is any of the pod's tasks. A pod that is given the trial's `clock` holds that task alone."""
     agent, size, overrun = plan.spec.agent, plan.sandbox_size(task), plan.machine.memory_overrun
-    model = plan.spec.model
+    model, definition = plan.spec.model, plan.tasks[task]
     policy = plan.policies[trial.policy] if trial.policy and clock is None else ALONE
     manager = (
-        Manager(plan.adapter.launch(agent, None), plan.tasks[task].workdir)
+        Manager(plan.adapter.launch(agent, None), definition.environment, definition.steps[0].user)
         if policy.is_managed_by_agent
         else None
     )
@@ -46,32 +50,44 @@ def begin(plan: RunPlan, trial: TrialSpec, task: str, *, clock: float | None, pr
         clock=clock,
         agent=AgentSetup(
             env=agent.env,
-            briefing=prompts.briefing(policy, size, overrun),
+            briefing=prompts.briefing(policy, size, overrun, is_root=plan.agent_is_root),
             script=agent.setup,
             version_command=plan.adapter.version_command,
             version=agent.version,
         ),
         manager=manager,
         model=_model_settings(model, plan.adapter.routes, probe=probe_model) if model else None,
+        grading=_grading_settings(plan.spec.grading),
     )
+
+
+def begin_grading(plan: RunPlan, clock: float) -> BeginGrading:
+    return BeginGrading(clock, _grading_settings(plan.spec.grading))
+
+
+def _grading_settings(grading: Grading) -> GradingSettings:
+    model = grading.judge
+    judge = Judge(model.name, model.api.value, model.routes_url) if model else None
+    return GradingSettings(grading.reward_key, grading.env, judge)
 
 
 def prompt_digest(plan: RunPlan, policy: str | None) -> str | None:
     """Under Quota the size in a prompt is the task's, so the digest is taken with the machine's."""
     if not plan.adapter.apis:
         return None
-    settings = plan.policies.get(policy or "")
-    return prompts.digest(prompts.briefing(settings, plan.machine.size, plan.machine.memory_overrun))
+    settings, machine = plan.policies.get(policy or ""), plan.machine
+    return prompts.digest(
+        prompts.briefing(settings, machine.size, machine.memory_overrun, is_root=plan.agent_is_root)
+    )
 
 
 def _model_settings(model: Endpoint, routes: tuple[str, ...], *, probe: bool) -> ModelSettings:
-    url, is_anthropic = model.url.rstrip("/"), model.api is ModelApi.ANTHROPIC
+    is_anthropic = model.api is ModelApi.ANTHROPIC
     usual_routes = ("messages",) if is_anthropic else ("chat/completions", "responses")
     return ModelSettings(
         name=model.name,
         api=model.api.value,
-        # Anthropic's clients add the version to the base URL themselves, and OpenAI's do not.
-        url=url.removesuffix("/v1") + "/v1" if is_anthropic else url,
+        url=model.routes_url,
         key_header=(
             model.key_header or (KeyHeader.X_API_KEY if is_anthropic else KeyHeader.AUTHORIZATION)
         ).value,

@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem, suggestion
-from aos_operator.api.run import RunSpec
+from aos_operator.api.run import MAX_WORKLOADS, RunSpec
+from aos_operator.api.suite import Selection
 from aos_operator.api.units import bytes_text, cpu_text, seconds
-from aos_operator.api.workload import Workload
+from aos_operator.api.workload import MAX_WORKLOAD_TASKS, Workload
 from aos_operator.planning.agent_checks import agent_problems
 from aos_operator.planning.plan import RunPlan, policy_settings
 from aos_operator.planning.requests import usable_parallelism
+from aos_operator.planning.selection import selection_problems
+from aos_operator.planning.task_checks import refusals, task_problems, task_warnings
 from aos_operator.stream.terms import MemoryOverrun, Sharing
-from aos_operator.suites.task import Suite
+from aos_operator.suites.suite import Suite
 
 # Each is an object in etcd until the run is deleted.
 MAX_TRIALS = 20_000
@@ -20,15 +23,20 @@ MAX_ARRIVALS = 100_000
 
 def checked_plan(spec: RunSpec, suite: Suite) -> RunPlan:
     plan = RunPlan(spec, suite)
-    # The second round looks tasks up by id, so it needs the first to have passed.
-    for checks in ((_names, _workload_tasks, _machine), (_sizes, _images, _counts, agent_problems)):
+    # The last round looks tasks up by id, so it needs the others to have passed.
+    for checks in (
+        (_selection, refusals),
+        (_names, _workload_tasks, _own_workloads, _machine),
+        (task_problems, _sizes, _images, _counts, agent_problems),
+    ):
         if problems := [problem for check in checks for problem in check(plan)]:
             raise InvalidInputError(problems)
     return plan
 
 
 def warnings(plan: RunPlan) -> Iterator[str]:
-    """What is allowed, but would make the agent look worse than it is."""
+    """What is allowed, but would make the agent look worse than it is, or is not as its suite meant it."""
+    yield from task_warnings(plan)
     yield from _too_few_requests(plan)
     yield from _arrivals_past_the_limit(plan)
 
@@ -62,6 +70,24 @@ def _arrivals_past_the_limit(plan: RunPlan) -> Iterator[str]:
 
 def _repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
+
+
+def _selection(plan: RunPlan) -> Iterator[Problem]:
+    return selection_problems(plan.suite, plan.spec.suite.select or Selection())
+
+
+def _own_workloads(plan: RunPlan) -> Iterator[Problem]:
+    suite, machine = plan.spec.suite, plan.spec.machine
+    time_limit = suite.defaults and suite.defaults.time_limit
+    for field, value in (("timeScale", suite.time_scale), ("defaults.timeLimit", time_limit)):
+        if value and not plan.own_workloads:
+            yield Problem(f"spec.suite.{field}", "is for a suite's own workloads, and none is run; remove it")
+    if len(plan.own_workloads) > MAX_WORKLOADS:
+        yield Problem("spec.suite.select.workloads", f"a run takes at most {MAX_WORKLOADS}; select fewer")
+    sizes = {workload.machine for workload in plan.selection.workloads if workload.machine}
+    if len(sizes) > 1 and not (machine.cpu and machine.memory):
+        message = "the suite's workloads ask for different machines; give cpu and memory, or select fewer"
+        yield Problem("spec.machine", message)
 
 
 def _names(plan: RunPlan) -> Iterator[Problem]:
@@ -104,10 +130,15 @@ def _sizes(plan: RunPlan) -> Iterator[Problem]:
     machine = plan.machine.size
     for task in map(plan.tasks.__getitem__, plan.used_tasks):
         for name, needs, has, text in (
-            ("cpu", task.millicores, machine.millicores, cpu_text),
-            ("memory", task.memory_bytes, machine.memory_bytes, bytes_text),
+            ("cpu", max(it.millicores or 0 for it in task.environments), machine.millicores, cpu_text),
+            (
+                "memory",
+                max(it.memory_bytes or 0 for it in task.environments),
+                machine.memory_bytes,
+                bytes_text,
+            ),
         ):
-            if needs and needs > has:
+            if needs > has:
                 message = f"task {task.id!r} needs {text(needs)} and the machine has {text(has)}"
                 yield Problem(
                     f"spec.machine.{name}", f"{message}; raise it or leave the task out", "TaskTooLarge"
@@ -118,7 +149,7 @@ def _images(plan: RunPlan) -> Iterator[Problem]:
     if plan.machine.sharing is not Sharing.CONTAINER or not plan.policies:
         return
     for workload in plan.workloads.values():
-        images = {plan.image(task): task for task in plan.task_ids(workload)}
+        images = {plan.tasks[task].environment.image: task for task in plan.task_ids(workload)}
         if len(images) > 1:
             first, second = list(images.values())[:2]
             yield Problem(
@@ -132,6 +163,10 @@ def _counts(plan: RunPlan) -> Iterator[Problem]:
     def stream_arrivals(workload: Workload) -> int:
         return len(plan.task_ids(workload)) * len(plan.policies)
 
+    for workload in plan.workloads.values() if plan.policies else ():
+        if (count := len(plan.task_ids(workload))) > MAX_WORKLOAD_TASKS:
+            message = f"workload {workload.name} has {count} tasks and the limit is {MAX_WORKLOAD_TASKS}"
+            yield Problem("spec.suite.select", f"{message}; select fewer")
     isolated = len(plan.used_tasks) if plan.spec.isolated.enabled else 0
     for what, per_attempt, most in (
         ("trials", isolated + len(plan.workloads) * len(plan.policies), MAX_TRIALS),

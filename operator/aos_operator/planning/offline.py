@@ -15,7 +15,8 @@ from aos_operator.api.problems import InvalidInputError, Problem, suggestion
 from aos_operator.api.run import RunSpec
 from aos_operator.planning.checks import checked_plan
 from aos_operator.planning.plan import RunPlan
-from aos_operator.suites.sources import read_suite
+from aos_operator.suites.sources import is_at_hand, read_suite
+from aos_operator.suites.suite import Suite
 
 USER_KINDS = (resources.RUN.kind, resources.ARRIVAL.kind)
 
@@ -37,13 +38,16 @@ def is_foreign(manifest: Any) -> bool:
     return GROUP not in str(manifest["apiVersion"]) and manifest["kind"] not in USER_KINDS
 
 
-def check_manifest(manifest: Any) -> RunPlan | ArrivalSpec:
+def check_manifest(manifest: Any, suite: Suite | None = None) -> RunPlan | RunSpec | ArrivalSpec:
+    """A run whose suite is in git or the store, and is not given, is checked only as far as its spec."""
     if problems := list(_envelope_problems(manifest)):
         raise InvalidInputError(problems)
     if manifest["kind"] == resources.ARRIVAL.kind:
         return parse_spec(ArrivalSpec, manifest["spec"])
     spec = parse_spec(RunSpec, manifest["spec"])
-    return checked_plan(spec, read_suite(spec.suite)[0])
+    if suite is None and is_at_hand(spec.suite):
+        suite, _ = read_suite(spec.suite)
+    return spec if suite is None else checked_plan(spec, suite)
 
 
 def arrival_problem(arrival: ArrivalSpec, plan: RunPlan) -> Problem | None:

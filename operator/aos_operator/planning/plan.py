@@ -4,28 +4,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
 
 from aos_operator.agents.adapter import Adapter
 from aos_operator.agents.kinds import ADAPTERS
 from aos_operator.api import units
 from aos_operator.api.run import MachineSpec, Policy, RunSpec
+from aos_operator.api.suite import Selection
 from aos_operator.api.trial import TrialSpec
 from aos_operator.api.workload import ArrivalProcess, Workload
+from aos_operator.planning.resolution import resolved_task, resolved_workload
+from aos_operator.planning.selection import selected
 from aos_operator.stream.arrivals import normal_times, poisson_times, seeded
 from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size
-from aos_operator.suites.task import Suite, Task
+from aos_operator.suites.suite import Release, Suite, SuiteWorkload
+from aos_operator.suites.task import ROOT_USERS, Environment, Task
 
+DEFAULT_MACHINE_SIZE = Size(4000, 8192 * units.MIB)
 DEFAULT_TASK_SIZE = Size(1000, 1024 * units.MIB)
 DEFAULT_MEAN_GAP = "60s"
 # With no limit, an agent that filled the node would be evicted, and so earn a retry.
 DEFAULT_STORAGE = "20Gi"
-
-
-class Release(NamedTuple):
-    task: str
-    due: float
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,22 @@ class RunPlan:
     suite: Suite
 
     @cached_property
+    def selection(self) -> Suite:
+        return selected(self.suite, self.spec.suite.select or Selection())
+
+    @cached_property
+    def definitions(self) -> Mapping[str, Task]:
+        """The selected tasks as the suite has them."""
+        return {task.id: task for task in self.selection.tasks}
+
+    @cached_property
     def tasks(self) -> Mapping[str, Task]:
-        return {task.id: task for task in self.suite.tasks}
+        return {task.id: resolved_task(task, self.spec) for task in self.selection.tasks}
+
+    @property
+    def own_workloads(self) -> Sequence[SuiteWorkload]:
+        """Those of the suite's that the run takes."""
+        return () if self.spec.workloads else self.selection.workloads
 
     @property
     def adapter(self) -> Adapter:
@@ -46,21 +59,32 @@ class RunPlan:
     @cached_property
     def machine(self) -> Machine:
         spec = self.spec.machine
-        sharing = spec.sharing or Sharing.QUOTA
+        sharing = spec.sharing or (Sharing.CONTAINER if self.suite.workloads else Sharing.QUOTA)
         overrun = MemoryOverrun.FORFEIT if sharing is Sharing.CONTAINER else MemoryOverrun.KILL
-        size = Size(units.millicores(spec.cpu), units.byte_count(spec.memory))
+        own = next((it.machine for it in self.selection.workloads if it.machine), DEFAULT_MACHINE_SIZE)
+        size = Size(
+            units.millicores(spec.cpu) if spec.cpu else own.millicores,
+            units.byte_count(spec.memory) if spec.memory else own.memory_bytes,
+        )
         return Machine(size, sharing, spec.memory_overrun or overrun)
 
     @property
     def resolved_machine_spec(self) -> MachineSpec:
-        resolved = {"sharing": self.machine.sharing, "memory_overrun": self.machine.memory_overrun}
-        return self.spec.machine.model_copy(
-            update={"storage": self.spec.machine.storage or DEFAULT_STORAGE, **resolved}
+        spec, machine = self.spec.machine, self.machine
+        return spec.model_copy(
+            update={
+                "cpu": spec.cpu or units.cpu_text(machine.size.millicores),
+                "memory": spec.memory or units.bytes_text(machine.size.memory_bytes),
+                "storage": spec.storage or DEFAULT_STORAGE,
+                "sharing": machine.sharing,
+                "memory_overrun": machine.memory_overrun,
+            }
         )
 
     @cached_property
     def workloads(self) -> Mapping[str, Workload]:
-        return {workload.name: workload for workload in self.spec.workloads or [Workload(name="default")]}
+        own = [resolved_workload(workload, self.spec.suite) for workload in self.own_workloads]
+        return {it.name: it for it in self.spec.workloads or own or [Workload(name="default")]}
 
     @cached_property
     def policies(self) -> Mapping[str, PolicySettings]:
@@ -76,19 +100,27 @@ class RunPlan:
     def used_tasks(self) -> list[str]:
         return list(dict.fromkeys(task for it in self.workloads.values() for task in self.task_ids(it)))
 
+    @cached_property
+    def agent_is_root(self) -> bool:
+        users = (step.user for task in self.used_tasks for step in self.tasks[task].steps)
+        return all(user in (None, *ROOT_USERS) for user in users)
+
     def task_ids(self, workload: Workload) -> list[str]:
-        if workload.arrivals.schedule:
+        if workload.arrivals.schedule is not None:
             return [entry.task for entry in workload.arrivals.schedule]
         return workload.tasks or list(self.tasks)
 
     def sandbox_size(self, task: str) -> Size:
         """What the task's sandbox may use, the same alone as in a stream."""
+        return self.size_of(self.tasks[task].environment)
+
+    def size_of(self, environment: Environment) -> Size:
         machine = self.machine.size
         if self.machine.sharing is Sharing.CONTAINER:
             return machine
         return Size(
-            self.tasks[task].millicores or min(DEFAULT_TASK_SIZE.millicores, machine.millicores),
-            self.tasks[task].memory_bytes or min(DEFAULT_TASK_SIZE.memory_bytes, machine.memory_bytes),
+            environment.millicores or min(DEFAULT_TASK_SIZE.millicores, machine.millicores),
+            environment.memory_bytes or min(DEFAULT_TASK_SIZE.memory_bytes, machine.memory_bytes),
         )
 
     def most_pods(self, workload: str | None, policy: str | None) -> int:
@@ -115,9 +147,6 @@ class RunPlan:
                 _most_within(machine.memory_bytes, [size.memory_bytes for size in sizes]),
             )
         return fitting
-
-    def image(self, task: str) -> str:
-        return self.spec.machine.image or self.tasks[task].image
 
     def trials(self, run: str, arrived: Sequence[str] = ()) -> list[TrialSpec]:
         """Every trial in running order: attempt by attempt, shuffled so that drift favours no setting.

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from aos_operator.link.messages import (
+    DATA_FOLDER,
     IDENTITY_VARIABLE,
     NODE_VARIABLE,
     PEER_VARIABLE,
@@ -19,6 +20,7 @@ from aos_operator.proctor.channel import Channel
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.sandbox import Sandbox
 from aos_operator.proctor.server import LinkServer, listen
+from aos_operator.proctor.staging import Sources
 from aos_operator.proctor.trial import conduct
 from aos_operator.stream.events import SandboxReady
 
@@ -40,7 +42,7 @@ async def serve() -> None:
     journal.add(SandboxReady(at=0, readings=await channel.connect(), node=os.environ[NODE_VARIABLE]))
     async with asyncio.TaskGroup() as group:
         group.create_task(LinkServer(context, assignment, journal, BLOBS).serve(listener))
-        await conduct(Sandbox(channel, BLOBS), journal, assignment)
+        await conduct(Sandbox(channel, Sources(BLOBS, Path(DATA_FOLDER))), journal, assignment)
 
 
 def main() -> None:

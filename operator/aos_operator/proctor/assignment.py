@@ -1,6 +1,6 @@
 """What the operator has sent so far."""
 
-from aos_operator.link.messages import Allowance, Begin, Offer, Seal
+from aos_operator.link.messages import Allowance, Begin, BeginGrading, Offer, Seal
 from aos_operator.stream.events import Event, Scheduled, Sealed
 from aos_operator.timing import Clock, Wakeup
 
@@ -8,12 +8,12 @@ from aos_operator.timing import Clock, Wakeup
 class Assignment:
     def __init__(self) -> None:
         self.offers: dict[str, Offer] = {}
-        self.begun: tuple[Begin, Clock] | None = None
+        self.begun: tuple[Begin | BeginGrading, Clock] | None = None
         self.allowance = Allowance()
         self.changed = Wakeup()
         self._news: list[Event] = []
 
-    def take(self, message: Offer | Seal | Allowance | Begin) -> None:
+    def take(self, message: Offer | Seal | Allowance | Begin | BeginGrading) -> None:
         """After a dropped connection a message may come twice. The first counts."""
         match message:
             case Offer() if message.task not in self.offers:
@@ -23,7 +23,7 @@ class Assignment:
                 self._news.append(Sealed(at=0, last_due=message.last_due))
             case Allowance():
                 self.allowance = message
-            case Begin() if self.begun is None:
+            case Begin() | BeginGrading() if self.begun is None:
                 self.begun = message, Clock(message.clock or 0.0)
         self.changed.notify()
 
@@ -32,7 +32,7 @@ class Assignment:
         news, self._news = self._news, []
         return news
 
-    async def beginning(self) -> tuple[Begin, Clock]:
+    async def beginning(self) -> tuple[Begin | BeginGrading, Clock]:
         while self.begun is None:
             await self.changed.wait()
         return self.begun

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+from typing import BinaryIO
 
 from aos_operator.proctor.channel import Channel, open_pipe
 from aos_operator.proctor.output import BoundedOutput
@@ -22,6 +23,9 @@ class Command:
         self._ended = asyncio.Event()
         self._pipes: dict[str, int] = {}
         self._launch: asyncio.Task[None] | None = None
+        self._diverted_to: BinaryIO | None = None
+        self._room = 0
+        self._is_closed = False
         self.number = channel.next_number()
         self.folder = channel.folder / "commands" / str(self.number)
         self.folder.mkdir(parents=True)
@@ -32,6 +36,13 @@ class Command:
     @property
     def has_ended(self) -> bool:
         return self._ended.is_set()
+
+    @property
+    def has_overflowed(self) -> bool:
+        return self._room < 0
+
+    def divert_output(self, file: BinaryIO, most_bytes: int) -> None:
+        self._diverted_to, self._room = file, most_bytes
 
     async def start(self, script: str, *, is_chore: bool = False) -> None:
         (self.folder / "script").write_text(script + "\n")
@@ -62,8 +73,11 @@ class Command:
             self._launch.add_done_callback(lambda _: self.close())
             return
         self._drain()
-        for name in list(self._pipes):
-            self._close_pipe(name)
+        self._is_closed = True
+        self._close_pipe("status")
+        # Otherwise the output is read to its end, or a server left running would die at its next line.
+        if self._diverted_to:
+            self._close_pipe("output")
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _read(self, name: str, size: int) -> bytes:
@@ -76,10 +90,22 @@ class Command:
         return data
 
     def _read_output(self) -> None:
-        self.output.add(self._read("output", _READ_SIZE))
-        if self.output.total > _UNHURRIED_BYTES and "output" in self._pipes:
+        self._take(self._read("output", _READ_SIZE))
+        if (self._is_closed or self.output.total > _UNHURRIED_BYTES) and "output" in self._pipes:
             self._loop.remove_reader(self._pipes["output"])
             self._loop.call_later(_FLOOD_PAUSE, self._resume_output)
+
+    def _take(self, data: bytes) -> None:
+        if self._is_closed:
+            return
+        if self._diverted_to is None:
+            self.output.add(data)
+            return
+        self._room -= len(data)
+        if self.has_overflowed:
+            self._close_pipe("output")
+        else:
+            self._diverted_to.write(data)
 
     def _resume_output(self) -> None:
         if "output" in self._pipes:
@@ -98,7 +124,7 @@ class Command:
         for _ in range(_READS_TO_DRAIN):
             if not (data := self._read("output", _READ_SIZE)):
                 break
-            self.output.add(data)
+            self._take(data)
 
     def _close_pipe(self, name: str) -> None:
         if (pipe := self._pipes.pop(name, None)) is not None:

@@ -1,5 +1,6 @@
 """From how an agent's process ended to the task's outcome."""
 
+from aos_operator.grading.verdict import crlf_hint
 from aos_operator.stream.terms import Outcome
 from aos_operator.stream.text import last_line
 
@@ -23,4 +24,4 @@ def outcome_of_exit(
 def describe_exit(exit_code: int | None, output: bytes) -> str:
     ending = "was killed" if exit_code is None else f"exited {exit_code}"
     said = last_line(output)
-    return f"the agent {ending}" + (f": {said}" if said else "")
+    return f"the agent {ending}{crlf_hint(output)}" + (f": {said}" if said else "")

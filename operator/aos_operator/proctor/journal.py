@@ -1,8 +1,11 @@
 """The pod's journal, on the proctor's own volume in the form in which it is sent."""
 
+import io
 import os
+import shutil
 from array import array
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
@@ -20,7 +23,15 @@ class PodJournal:
         self.grew = Wakeup()
 
     def add(self, event: Event, payload: bytes = b"") -> None:
-        self._file.write(frame(Journalled(replace(event, seq=len(self._offsets)))) + payload)
+        self._append(event, io.BytesIO(payload))
+
+    def add_with_file(self, event: Event, path: Path) -> None:
+        with path.open("rb") as payload:
+            self._append(event, payload)
+
+    def _append(self, event: Event, payload: BinaryIO) -> None:
+        self._file.write(frame(Journalled(replace(event, seq=len(self._offsets)))))
+        shutil.copyfileobj(payload, self._file)
         self._file.flush()
         self._offsets.append(self._file.tell())
         self.grew.notify()

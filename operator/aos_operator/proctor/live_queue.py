@@ -32,6 +32,7 @@ class LiveQueue:
         self.offers = assignment.offers
         self.changed = assignment.changed
         self.tasks: dict[str, TaskRecord] = {}
+        self.prepared_instructions: dict[str, str] = {}
         self.on_admitted: Callable[[Offer], None] = lambda _: None  # for the policy's admissions
 
     @property
@@ -41,6 +42,9 @@ class LiveQueue:
     @property
     def is_closed(self) -> bool:
         return self.close_reason is not None
+
+    def instruction(self, task: str) -> str:
+        return self.prepared_instructions.get(task, self.offers[task].definition.steps[0].instruction)
 
     def oldest_waiting(self) -> str | None:
         return self._queue.oldest_waiting()

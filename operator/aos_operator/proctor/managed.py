@@ -26,7 +26,7 @@ class ManagedStream:
         self._agents = agents
         self._sampler = sampler
         self._rules = rules
-        self._pool = Pool(queue, agents.deliver)
+        self._pool = Pool(queue, agents.prepare)
         self.dispatcher = serving(self._pool, rules.policy.tools, self._machine_status)
 
     async def run(self, mcp_url: str) -> None:
@@ -34,7 +34,7 @@ class ManagedStream:
         manager, clock = self._rules.manager, self._queue.clock
         assert manager is not None
         self._journal.add(ManagerStarted(at=clock.now()))
-        command = await self._agents.start_manager(manager.launch, manager.workdir, mcp_url)
+        command = await self._agents.start_manager(manager, mcp_url)
         await first_of(
             self._pool.until_failure(), self._queue.run_until_closed(), self._close_on_exit(command)
         )

@@ -1,8 +1,7 @@
 """What the proctor can do in the sandbox. All that comes back from it is hostile input."""
 
 import asyncio
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from shlex import quote
@@ -12,11 +11,14 @@ from aos_operator.proctor.channel import Channel
 from aos_operator.proctor.command import Command
 from aos_operator.proctor.errors import SandboxLostError
 from aos_operator.proctor.output import KEPT_AT_EACH_END
+from aos_operator.proctor.shell import ensure, enter
+from aos_operator.proctor.staging import Sources
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import Upload
 
 # For the proctor's own commands: copying files in, stopping a process tree, reading a reward.
 CHORE_TIMEOUT = 120.0
+_SLOWEST_COPY = 2 * 2**20  # bytes a second
 # Copying this little takes less time than handing it to a thread.
 _FEW_FILES, _FEW_BYTES = 8, 256 * 1024
 
@@ -31,21 +33,11 @@ class Reading(NamedTuple):
     oom_kills: int
 
 
-def enter(workdir: str | None) -> str:
-    """Shell text that moves into a task's working directory."""
-    if workdir is None:
-        return ""
-    return f"{_ensure(workdir)}cd {quote(workdir)} || exit\n"
-
-
-def _ensure(folder: str) -> str:
-    return f"[ -d {quote(folder)} ] || mkdir -p {quote(folder)}\n"
-
-
 class Sandbox:
-    def __init__(self, channel: Channel, blobs: Path) -> None:
+    def __init__(self, channel: Channel, sources: Sources) -> None:
         self._channel = channel
-        self._blobs = blobs
+        self.sources = sources
+        self.image_workdir = "/"  # found at set-up
         self._stop_tree_script = Path(__file__).with_name("stop_tree.sh").read_text()
 
     @contextmanager
@@ -57,19 +49,40 @@ class Sandbox:
         with self.command() as command:
             return await self._finish(command, script)
 
+    async def save_output(self, script: str, path: Path, most_bytes: int, timeout: float) -> bool:
+        """Whether all of it was within the limit. If not, its reader goes and the script ends."""
+        with self.command() as command, await asyncio.to_thread(path.open, "wb") as file:
+            command.divert_output(file, most_bytes)
+            try:
+                await self._finish(command, script, timeout)
+            except ChoreError:
+                if not command.has_overflowed:
+                    raise
+        return not command.has_overflowed
+
     async def deliver(self, uploads: Sequence[Upload], workdir: str | None, *, first: str = "") -> None:
-        """Copies files in. They are on the shared volume only for as long as that takes."""
-        with self.command() as command:
-            files = [file for upload in uploads for file in upload.files]
-            if len(files) <= _FEW_FILES and sum(file.size for file in files) <= _FEW_BYTES:
-                self._stage(uploads, command.folder)
-            else:
-                await asyncio.to_thread(self._stage, uploads, command.folder)
+        def stage(folder: Path) -> tuple[str, int]:
+            size = sum(self.sources.stage(it, folder / str(index)) for index, it in enumerate(uploads))
             copies = (
-                f"{_ensure(upload.folder)}cp -Rf {command.folder}/{index}/. {quote(upload.folder)}\n"
+                f"{ensure(upload.folder)}cp -Rf {folder}/{index}/. {quote(upload.folder)}\n"
                 for index, upload in enumerate(uploads)
             )
-            await self._finish(command, "set -e\n" + first + enter(workdir) + "".join(copies))
+            return first + enter(workdir) + "".join(copies), size
+
+        files = [file for upload in uploads for file in upload.files]
+        is_little = len(files) <= _FEW_FILES and sum(file.size for file in files) <= _FEW_BYTES
+        await self.copy_in(stage, is_little=is_little and not any(upload.data for upload in uploads))
+
+    async def copy_in(self, stage: Callable[[Path], tuple[str, int]], *, is_little: bool = False) -> None:
+        """`stage` fills a folder, and returns the script that copies from it and the number of bytes.
+
+        The files are on the shared volume only for as long as that takes.
+        """
+        with self.command() as command:
+            script, size = (
+                stage(command.folder) if is_little else await asyncio.to_thread(stage, command.folder)
+            )
+            await self._finish(command, f"set -e\n{script}", CHORE_TIMEOUT + size / _SLOWEST_COPY)
 
     async def read(self) -> Reading:
         answer = await self._channel.ask("sample")
@@ -78,29 +91,25 @@ class Sandbox:
         nanoseconds, anonymous, shared, kills = map(int, answer)
         return Reading(nanoseconds / 1e9, anonymous + shared, kills)
 
-    async def stop(self, command: Command) -> None:
-        """Kills the command and all that it started, and leaves other commands alone."""
+    async def stop(self, command: Command, *, spare_detached: bool = False) -> None:
+        """Kills the command and all that it started, and leaves other commands alone.
+
+        With `spare_detached`, a process whose parent has gone is left alone too, as a server would be.
+        """
         waiter = "" if command.has_ended else command.waiter_pid or ""
-        await self.chore(f"number={command.number} found={waiter}\n{self._stop_tree_script}")
+        if waiter or not spare_detached:
+            settings = f"number={command.number} found={waiter} spare={'yes' if spare_detached else ''}"
+            await self.chore(f"{settings}\n{self._stop_tree_script}")
 
     async def stop_all(self) -> None:
         await self._channel.ask("stop-all")
 
-    async def _finish(self, command: Command, script: str) -> bytes:
+    async def _finish(self, command: Command, script: str, timeout: float = CHORE_TIMEOUT) -> bytes:
         await command.start(script, is_chore=True)
-        if not await command.wait(CHORE_TIMEOUT):
-            raise ChoreError(f"it did not finish within {CHORE_TIMEOUT:g}s")
+        if not await command.wait(timeout):
+            raise ChoreError(f"it did not finish within {timeout:.0f}s")
         if command.exit_code != 0:
             # A command also ends like this when the whole sandbox does, which is the graver news.
             await self.read()
             raise ChoreError(last_line(command.output.content()) or "it was killed")
         return command.output.content()
-
-    def _stage(self, uploads: Sequence[Upload], folder: Path) -> None:
-        for index, upload in enumerate(uploads):
-            (folder / str(index)).mkdir()
-            for file in upload.files:
-                target = folder / str(index) / file.path
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(self._blobs / file.digest, target)
-                target.chmod(0o755 if file.executable else 0o644)

@@ -1,28 +1,48 @@
 """What is done in the sandbox before the clock starts. No agent has run, so no failure here is an agent's."""
 
 import re
+from collections.abc import Sequence
 
-from aos_operator.link.messages import AgentSetup
-from aos_operator.proctor.agent_script import run_script
+from aos_operator.agents.launch import BUNDLE_PROGRAMS
+from aos_operator.link.messages import AgentSetup, Offer
 from aos_operator.proctor.errors import InterruptedTrialError
-from aos_operator.proctor.sandbox import ChoreError, Sandbox
+from aos_operator.proctor.sandbox import Sandbox
+from aos_operator.proctor.shell import ensure_writable_by_all, run_script
+from aos_operator.proctor.task_shell import TaskShell
 from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import last_line
+from aos_operator.suites.task import ARTIFACTS_FOLDER, Environment, Hook
+from aos_operator.suites.variables import required_by
 
 SETUP_LIMIT = 15 * 60.0
 _VERSION_LIMIT = 120.0
 
-_CHECK_TOOLS = """for tool in mkdir cp rm head; do
-    command -v $tool >/dev/null || { echo "the image has no $tool"; exit 1; }
-done"""
+_CHECK_TOOLS = """for tool in mkdir cp rm head {more}; do
+    command -v $tool >/dev/null || {{ echo "the image has no $tool"; exit 1; }}
+done
+"""
 
 
-async def set_up(sandbox: Sandbox, agent: AgentSetup) -> str:
+async def check_needs(shell: TaskShell, offers: Sequence[Offer]) -> None:
+    """Finds now what would otherwise be found after an agent's work. Raises ChoreError of the image."""
+    for offer in offers:
+        names = required_by(offer.definition, with_solution=any(launch.env for launch in offer.launches))
+        if missing := [name for name in names if name not in shell.given]:
+            message = f"task {offer.task!r} needs {', '.join(missing)}; add it to grading.env or envFrom"
+            raise InterruptedTrialError(Cause.INPUT_MISSING, message)
+        for upload in offer.definition.uploads():
+            shell.sandbox.sources.has_data(upload)
+    for_agent = [offer.definition for offer in offers if offer.launches]
+    needs_tar = any(step.declares_outputs for task in for_agent for step in task.steps)
+    script = _CHECK_TOOLS.format(more="tar" if needs_tar else "")
+    found = await shell.sandbox.chore(f"{script}{ensure_writable_by_all('/logs/agent', ARTIFACTS_FOLDER)}pwd")
+    shell.sandbox.image_workdir = found.decode(errors="replace").rstrip("\n").rpartition("\n")[2]
+    for user in {task.steps[0].user for task in for_agent} - {None}:
+        await shell.require(Hook(":", _VERSION_LIMIT, user), Environment(), f"a command as user {user}")
+
+
+async def set_up_agent(sandbox: Sandbox, agent: AgentSetup) -> str:
     """Returns the agent's version, if it has one."""
-    try:
-        await sandbox.chore(_CHECK_TOOLS)
-    except ChoreError as error:
-        raise InterruptedTrialError(Cause.SANDBOX_UNUSABLE, str(error)) from error
     if agent.script:
         await _run(sandbox, agent, agent.script, SETUP_LIMIT, "agent.setup")
     if not agent.version_command:
@@ -49,7 +69,7 @@ async def _run(
     sandbox: Sandbox, agent: AgentSetup, script: str, limit: float, what: str, advice: str = ""
 ) -> bytes:
     with sandbox.command() as command:
-        await command.start(run_script(script, command.folder, None, agent.env))
+        await command.start(run_script(script, command.folder, None, agent.env, last_in_path=BUNDLE_PROGRAMS))
         if not await command.wait(limit):
             raise InterruptedTrialError(Cause.AGENT_UNUSABLE, f"{what} did not finish within {limit:g}s")
         if command.exit_code != 0:

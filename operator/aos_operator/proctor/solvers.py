@@ -3,23 +3,30 @@
 import asyncio
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from aos_operator.link.messages import Offer
 from aos_operator.proctor.agents import Agents
 from aos_operator.proctor.command import Command
 from aos_operator.proctor.endings import outcome_of_exit
+from aos_operator.proctor.examiner import Examiner
 from aos_operator.proctor.live_queue import LiveQueue
 from aos_operator.proctor.sampler import Sampler
 from aos_operator.proctor.sandbox import ChoreError, Sandbox
 from aos_operator.stream.events import Ended, Started
 from aos_operator.stream.terms import Outcome
+from aos_operator.suites.task import Task
 
 
 class Solvers:
-    def __init__(self, sandbox: Sandbox, queue: LiveQueue, agents: Agents, sampler: Sampler) -> None:
+    def __init__(
+        self, sandbox: Sandbox, queue: LiveQueue, agents: Agents, sampler: Sampler, examiner: Examiner
+    ) -> None:
         self._sandbox = sandbox
         self._queue = queue
         self._agents = agents
         self._sampler = sampler
+        self._examiner = examiner
         self._overlapped: set[str] = set()
 
     async def run(self) -> None:
@@ -37,41 +44,50 @@ class Solvers:
                 worker.cancel()
 
     async def _work(self, offer: Offer) -> None:
-        task, clock = offer.task, self._queue.clock
-        if not await self._agents.deliver(offer) or not self._queue.report(
-            Started(at=clock.now(), task=task)
-        ):
-            return
-        if self._agents.running:
-            self._overlapped.update(self._agents.running, [task])
-        kills_before = self._sampler.oom_kills
-        command = await self._agents.start_solver(offer)
+        task, clock = offer.definition, self._queue.clock
+        trouble: Ended | None = None
+        for index, step in enumerate(task.steps):
+            if not await self._agents.prepare(offer, index):
+                return
+            if index == 0 and not self._queue.report(Started(at=clock.now(), task=task.id)):
+                return
+            if self._agents.running:
+                self._overlapped.update(self._agents.running, [task.id])
+            self._examiner.step_begins(task.id, index)
+            kills_before = self._sampler.oom_kills
+            command = await self._agents.start_solver(offer, index)
+            ending = await self._await_ending(task, command, step.timeout, kills_before)
 
-        if await command.wait(offer.timeout):
-            await self._report_exit(task, command, kills_before)
+            # A task's outcome is that of its first step to go wrong.
+            trouble = trouble or (ending if ending.outcome is not Outcome.COMPLETED else None)
+            is_last = index == len(task.steps) - 1
+            if is_last:
+                self._queue.report(replace(trouble or ending, at=clock.now()))
             # Alone, a task's leftovers die when it ends. In a stream they get no more time than that.
-            await self._stop(command)
-        else:
-            await self._stop(command)
-            message = f"the agent was stopped at the task's timeout of {offer.timeout:g}s"
-            self._queue.report(Ended(at=clock.now(), task=task, outcome=Outcome.TIMED_OUT, message=message))
-        self._agents.put_away(task)
+            await self._stop(task, command)
+            self._agents.put_away(task.id)
+            if not is_last and not await self._examiner.allows_next_step(task):
+                self._queue.report(replace(trouble or ending, at=clock.now()))
+                return
 
-    async def _report_exit(self, task: str, command: Command, kills_before: int) -> None:
+    async def _await_ending(
+        self, task: Task, command: Command, timeout: float | None, kills_before: int
+    ) -> Ended:
+        if not await command.wait(timeout):
+            await self._stop(task, command)
+            message = f"the agent was stopped at the task's timeout of {timeout:g}s"
+            return Ended(at=0, task=task.id, outcome=Outcome.TIMED_OUT, message=message)
         if command.exit_code != 0:
             await self._sampler.sample()
         outcome, message = outcome_of_exit(
             command.exit_code,
             command.output.content(),
             oom_killed=self._sampler.oom_kills > kills_before,
-            alone=task not in self._overlapped,
+            alone=task.id not in self._overlapped,
         )
-        now = self._queue.clock.now()
-        self._queue.report(
-            Ended(at=now, task=task, outcome=outcome, message=message, exit_code=command.exit_code)
-        )
+        return Ended(at=0, task=task.id, outcome=outcome, message=message, exit_code=command.exit_code)
 
-    async def _stop(self, command: Command) -> None:
+    async def _stop(self, task: Task, command: Command) -> None:
         # If the agent has broken the shell, what it left runs on until everything is stopped.
         with suppress(ChoreError):
-            await self._sandbox.stop(command)
+            await self._sandbox.stop(command, spare_detached=task.keeps_processes)

@@ -1,5 +1,6 @@
 # Kills one command's processes and no others. $number is the command, $found its waiting process if
-# that still lives. A process belongs to it by parent, by session or by the mark in its environment.
+# that still lives. A process belongs to it by parent, by session or by the mark in its environment;
+# if $spare is set, only by parent.
 # Each is frozen as it is found, so that it cannot fork out of reach before all are known.
 
 is_marked() {
@@ -20,8 +21,9 @@ while [ -n "$grew" ]; do
         # After the name in brackets come the state, the parent, the group and the session.
         set -- ${stat##*) }
         case " $found " in
-        *" $2 "* | *" $4 "*) ;;
-        *) is_marked "$process" || continue ;;
+        *" $2 "*) ;;
+        *" $4 "*) [ -z "$spare" ] || continue ;;
+        *) [ -z "$spare" ] && is_marked "$process" || continue ;;
         esac
         kill -s STOP "$pid"
         found="$found $pid"

@@ -1,4 +1,4 @@
-"""Runs a pod's stream, from the start of the clock until every process is stopped.
+"""Runs a pod's stream, from the start of the clock until every agent is stopped.
 
 The gateway and the dispatcher take most of a second and 70 MB to import, so only a pod that needs them does.
 """
@@ -7,18 +7,20 @@ import asyncio
 import gc
 import os
 from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from aos_operator.link.messages import KEY_VARIABLE, Begin, Offer
-from aos_operator.proctor.agents import Agents, ModelAccess, no_model
+from aos_operator.proctor.agents import MANAGER, Agents, ModelAccess, no_model
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.errors import InterruptedTrialError
+from aos_operator.proctor.examiner import Examiner
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.live_queue import LiveQueue
 from aos_operator.proctor.sampler import Sampler
-from aos_operator.proctor.sandbox import Sandbox
+from aos_operator.proctor.sandbox import ChoreError
 from aos_operator.proctor.solvers import Solvers
+from aos_operator.proctor.task_shell import TaskShell
 from aos_operator.stream.events import ClockStarted, Prepared
 from aos_operator.stream.terms import Cause, CloseReason
 from aos_operator.timing import Clock, first_of
@@ -26,22 +28,30 @@ from aos_operator.timing import Clock, first_of
 
 class PodStream:
     def __init__(
-        self, sandbox: Sandbox, journal: PodJournal, assignment: Assignment, rules: Begin, clock: Clock
+        self,
+        shell: TaskShell,
+        examiner: Examiner,
+        journal: PodJournal,
+        assignment: Assignment,
+        rules: Begin,
+        clock: Clock,
     ) -> None:
-        self._sandbox = sandbox
+        self._shell = shell
+        self._sandbox = shell.sandbox
+        self._examiner = examiner
         self._journal = journal
         self._assignment = assignment
         self._rules = rules
         self._clock = clock
         self._queue = LiveQueue(journal, assignment, rules, clock)
-        self._sampler = Sampler(sandbox, journal, clock, rules, self._forfeit)
+        self._sampler = Sampler(shell.sandbox, journal, clock, rules, self._forfeit)
         self._run_is_out_of_money = asyncio.Event()
 
     async def run(self, agent_version: str) -> list[Offer]:
         """Returns the tasks to grade."""
         async with AsyncExitStack() as services:
             agents = Agents(
-                self._sandbox, self._journal, self._queue, self._rules, await self._open_gateway(services)
+                self._shell, self._journal, self._queue, self._rules, await self._open_gateway(services)
             )
             work = await self._prepare_work(services, agents)
             self._start_clock(agent_version)
@@ -50,13 +60,25 @@ class PodStream:
                 await first_of(self._interrupt_when_out_of_money(), work(), self._sampler.run())
             finally:
                 try:
-                    await self._sandbox.stop_all()
+                    await self._stop(agents)
                 finally:
                     for task in list(agents.running):
                         agents.put_away(task)
             to_grade = self._queue.cut_off()
             await self._sampler.sample()
         return to_grade
+
+    async def _stop(self, agents: Agents) -> None:
+        """Stops everything, but for what a task's format leaves running for its grader."""
+        queue = self._queue
+        started = (task.id for task in queue.tasks.values() if task.started is not None)
+        keepers = {task for task in started if queue.offers[task].definition.keeps_processes}
+        if keepers and queue.close_reason not in (None, CloseReason.MEMORY_OVERRUN):
+            with suppress(ChoreError):
+                for task, (command, _) in agents.running.items():
+                    await self._sandbox.stop(command, spare_detached=task == MANAGER or task in keepers)
+                return
+        await self._sandbox.stop_all()
 
     async def _open_gateway(self, services: AsyncExitStack) -> ModelAccess:
         if (model := self._rules.model) is None:
@@ -79,7 +101,7 @@ class PodStream:
         self, services: AsyncExitStack, agents: Agents
     ) -> Callable[[], Coroutine[None, None, None]]:
         if self._rules.manager is None:
-            return Solvers(self._sandbox, self._queue, agents, self._sampler).run
+            return Solvers(self._sandbox, self._queue, agents, self._sampler, self._examiner).run
         from aos_operator.proctor.managed import ManagedStream
 
         managed = ManagedStream(self._journal, self._queue, agents, self._sampler, self._rules)

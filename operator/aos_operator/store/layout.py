@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from aos_operator.api.names import slug
+from aos_operator.stream.events import of_step
 
 LINK_SECRET = "v1/link-secret"
 
@@ -30,13 +31,19 @@ class RunKeys(NamedTuple):
     def run(self) -> str:
         return f"{self.folder}/run.json"
 
+    def try_folder(self, trial: str, retry: int) -> str:
+        return f"{self.folder}/trials/{trial}/{retry}"
+
     def journal(self, trial: str, retry: int) -> str:
-        return f"{self.folder}/trials/{trial}/{retry}/journal.jsonl"
+        return f"{self.try_folder(trial, retry)}/journal.jsonl"
+
+    def artifacts(self, trial: str, retry: int, task: str, step: int) -> str:
+        return f"{self.try_folder(trial, retry)}/output/{slug(task)}/{of_step('artifacts', step)}.tar"
 
     def output(self, trial: str, retry: int, task: str, source: str) -> str:
         """With no task, it is that of the agent that managed the stream."""
         name = f"output/{slug(task)}/{slug(source)}.log" if task else "manager.log"
-        return f"{self.folder}/trials/{trial}/{retry}/{name}"
+        return f"{self.try_folder(trial, retry)}/{name}"
 
     def turn(self, trial: str, retry: int, pod: str, number: int) -> str:
-        return f"{self.folder}/trials/{trial}/{retry}/turns/{pod}/{number}.bin"
+        return f"{self.try_folder(trial, retry)}/turns/{pod}/{number}.bin"

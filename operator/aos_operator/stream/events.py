@@ -159,11 +159,46 @@ class Closed(Entry, frozen=True, kw_only=True):
     reason: CloseReason
 
 
+def of_step(name: str, step: int) -> str:
+    """What is kept of the first step has the plain name. Steps are counted from 0."""
+    return f"{name}.{step + 1}" if step else name
+
+
 class OutputKept(Entry, frozen=True, kw_only=True):
     task: str  # empty for an agent that manages the stream
-    source: str  # agent or grader
+    source: str  # agent or grader, by `of_step`
     size: int
     dropped: int = 0
+
+
+class ArtifactsKept(Entry, frozen=True, kw_only=True):
+    """A tar archive of what the agent left at the task's declared paths."""
+
+    task: str
+    step: int = 0
+    digest: str
+    size: int
+    files: int
+    workdir: str  # against which relative paths were resolved
+
+
+class GradingStarted(Entry, frozen=True, kw_only=True):
+    task: str
+
+
+class CheckResult(Struct, frozen=True, rename="camel", omit_defaults=True):
+    name: str
+    kind: str
+    score: float | None  # from 0 to 1; None if the check could not be made
+    weight: float
+    message: str
+    gate: bool = False
+
+
+class StepResult(Struct, frozen=True, rename="camel", omit_defaults=True):
+    name: str
+    reward: float | None
+    message: str
 
 
 class Graded(Entry, frozen=True, kw_only=True):
@@ -172,6 +207,9 @@ class Graded(Entry, frozen=True, kw_only=True):
     reward: float | None
     message: str = ""
     exit_code: int | None = None
+    rewards: dict[str, float] = {}  # all of a reward file that has several keys
+    checks: tuple[CheckResult, ...] = ()
+    steps: tuple[StepResult, ...] = ()  # of a task that has several
     outcome: Outcome | None = None  # replaces the task's own when its finished work was destroyed
 
 
@@ -229,6 +267,8 @@ Event = (
     | Ended
     | Closed
     | OutputKept
+    | ArtifactsKept
+    | GradingStarted
     | Graded
     | SandboxLost
     | Interrupted

@@ -10,7 +10,7 @@ from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Cause, CloseReason, Grade, Outcome, Sharing, TaskPhase
 from aos_operator.stream.usage import Usage
 
-TASK_EVENTS = (e.Released, e.Admitted, e.Started, e.Returned, e.Ended, e.Graded, e.Vacated)
+TASK_EVENTS = (e.Released, e.Admitted, e.Started, e.Returned, e.Ended, e.ArtifactsKept, e.Graded, e.Vacated)
 
 
 @dataclass
@@ -28,6 +28,7 @@ class TaskRecord:
     grade: Grade | None = None
     reward: float | None = None
     message: str = ""
+    kept: tuple[e.ArtifactsKept, ...] = ()
 
     @classmethod
     def of(cls, event: e.Scheduled) -> "TaskRecord":
@@ -53,6 +54,8 @@ class TaskRecord:
                 self.started = event.at
             case e.Returned():
                 self.admitted = self.started = None
+            case e.ArtifactsKept():
+                self.kept += (event,)
             case e.Vacated():
                 self.vacated = True
             case e.Ended():
@@ -156,7 +159,8 @@ class TrialRecord:
             case e.Turn():
                 pod.spend += event.spend
                 self.spend += event.spend
-            case e.Started() | e.ManagerStarted():
+            # A grader runs the agent's programs.
+            case e.Started() | e.ManagerStarted() | e.GradingStarted():
                 pod.agent_has_run = True
             case e.Sampled():
                 self.usage.add(event)

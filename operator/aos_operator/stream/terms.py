@@ -68,6 +68,7 @@ class Cause(StrEnum):
 
     SANDBOX_UNUSABLE = "SandboxUnusable"
     AGENT_UNUSABLE = "AgentUnusable"
+    INPUT_MISSING = "InputMissing"
     MODEL_REFUSED = "ModelRefused"
     MODEL_ERROR = "ModelError"
     BUDGET_SPENT = "BudgetSpent"

@@ -1,33 +1,30 @@
-"""File contents, gathered by digest while a suite is read."""
+"""Where a suite's file contents are, by digest. Files on disk stay there."""
 
 import hashlib
+import io
 from pathlib import Path
+from typing import BinaryIO
 
-import msgspec
-
-from aos_operator.suites.task import File, Suite
+from aos_operator.suites.task import File
 
 
 class Contents:
     def __init__(self) -> None:
-        self.by_digest: dict[str, bytes] = {}
+        self._by_digest: dict[str, bytes | Path] = {}
+        # Folders with a Dockerfile, by Environment.build. They are for `suite build`, and are not stored.
+        self.build_folders: dict[str, Path] = {}
+
+    def open(self, digest: str) -> BinaryIO:
+        source = self._by_digest[digest]
+        return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
 
     def add(self, path: str, content: bytes, *, executable: bool = False) -> File:
         digest = hashlib.sha256(content).hexdigest()
-        self.by_digest[digest] = content
+        self._by_digest[digest] = content
         return File(path, digest, len(content), executable)
 
-    def add_folder(self, folder: Path, *, entry_point: str = "") -> tuple[File, ...]:
-        """`entry_point` is run directly, so it is executable however the folder was unpacked."""
-        files = []
-        for path in sorted(folder.rglob("*")):
-            relative = path.relative_to(folder)
-            # Installers compile any Python that they find, and that must not change a suite's digest.
-            if path.is_file() and "__pycache__" not in relative.parts:
-                executable = relative.as_posix() == entry_point or bool(path.stat().st_mode & 0o100)
-                files.append(self.add(relative.as_posix(), path.read_bytes(), executable=executable))
-        return tuple(files)
-
-
-def digest_of(suite: Suite) -> str:
-    return "sha256:" + hashlib.sha256(msgspec.json.encode(suite)).hexdigest()
+    def add_file(self, path: str, source: Path, *, executable: bool = False) -> File:
+        with source.open("rb") as file:
+            digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
+        self._by_digest[digest] = source
+        return File(path, digest, size, executable)

@@ -5,7 +5,7 @@ from aos_operator.planning.assignment import offer
 from aos_operator.planning.checks import warnings
 from aos_operator.planning.offline import check_manifest
 from aos_operator.stream.terms import Size
-from aos_operator.suites.contents import digest_of
+from aos_operator.suites.suite import digest_of
 from tests.runs import run, task, workload
 
 ABC = [task(name) for name in "abc"]
@@ -106,7 +106,7 @@ def test_the_pause_is_drawn_per_task_and_attempt():
     made = plan(agent={"kind": "reference", "pause": {"mean": "10s", "stddev": "3s"}})
 
     def pause(task, attempt, due=0):
-        return offer(made, task, attempt, due).launch.script.splitlines()[0]
+        return offer(made, task, attempt, due).launches[0].script.splitlines()[0]
 
     assert pause("a", 1) == pause("a", 1, due=60)
     assert len({pause("a", 1), pause("b", 1), pause("a", 2)}) == 3

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 import mcp
 import pytest
 
-from aos_operator.agents.launch import Launch
 from aos_operator.link import messages as m
 from aos_operator.proctor.dispatcher.connections import MOST_SESSIONS
 from aos_operator.proctor.dispatcher.pool import Pool
@@ -16,7 +15,7 @@ from aos_operator.proctor.live_queue import LiveQueue
 from aos_operator.stream.events import Admitted, Ended, Returned, Started
 from aos_operator.stream.policies import ExtraTool, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Size
-from aos_operator.suites.task import Grader, Upload
+from aos_operator.suites.task import Environment, Grader, Step, Task, Upload
 from tests.stand_ins import scripted_agent
 from tests.unit.proctor.pod import Pod
 
@@ -34,7 +33,9 @@ class Stream(Pod):
         super().__init__(folder)
         for task, due in {"a": 0, "b": 0, "c": LATER}.items():
             self.assignment.take(
-                m.Offer(task, due, f"Do {task}.", None, None, (Upload(".", ()),), Launch(""), Grader((), 1))
+                m.Offer(
+                    Task(task, Environment(inputs=(Upload("."),)), (Step(f"Do {task}.", Grader(1)),)), due
+                )
             )
         self.assignment.take(m.Seal(LATER))
         rules = m.Begin(

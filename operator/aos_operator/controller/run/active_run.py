@@ -5,58 +5,43 @@ from collections.abc import Mapping
 
 from aos_operator import __version__
 from aos_operator.api.endpoint import Budget
-from aos_operator.api.parsing import parse_spec
-from aos_operator.api.run import RunSpec
 from aos_operator.api.run_status import Phase, Result
 from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.controller.kube.objects import Object, key_of, uid_of
 from aos_operator.controller.manifests import trial_name
+from aos_operator.controller.run.opening import OpenedRun, keys_of
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.commons import Commons
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.driver import drive
 from aos_operator.planning.assignment import prompt_digest
-from aos_operator.planning.checks import checked_plan
-from aos_operator.planning.plan import RunPlan, tier_of
+from aos_operator.planning.plan import tier_of
 from aos_operator.planning.requests import usable_parallelism
 from aos_operator.scoring.results import Comparison, ScoredWorkload, results
 from aos_operator.scoring.summary import TrialSummary, summarise
 from aos_operator.store import runs as stored
-from aos_operator.store.layout import RunKeys
 from aos_operator.store.volume import StoreError
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Setting
-from aos_operator.suites.sources import read_suite
 
 
 class ActiveRun:
-    def __init__(self, services: Services, run: Object, plan: RunPlan, suite_digest: str) -> None:
+    def __init__(self, services: Services, run: Object, opened: OpenedRun) -> None:
         self._services = services
         self._run = run
-        self._keys = _keys_of(run)
+        self._keys = keys_of(run)
         self._drivers: dict[str, asyncio.Task[None]] = {}  # by the trial's UID
         self._summaries: dict[str, TrialSummary] = {}
         self._results: list[Result] | None = None
-        self.plan = plan
+        self._regrades = opened.regrades
+        self.plan = opened.plan
         self.commons = Commons()
-        self.suite_digest = suite_digest
-        self.trials = self._name(plan.trials(key_of(run).name))
-
-    @classmethod
-    async def open(cls, services: Services, run: Object) -> "ActiveRun":
-        """The suite is pinned in the store, so an upgrade in mid-run cannot change its tasks."""
-        spec = parse_spec(RunSpec, run["spec"])
-        if earlier := await stored.load_run(services.store, _keys_of(run)):
-            suite = await stored.load_suite(services.store, earlier.suite_digest)
-            return cls(services, run, RunPlan(spec, suite), earlier.suite_digest)
-        suite, contents = await asyncio.to_thread(read_suite, spec.suite)
-        plan = checked_plan(spec, suite)
-        active = cls(services, run, plan, await stored.save_suite(services.store, suite, contents))
-        await active.save(run)
-        return active
+        self.suite_digest = opened.suite_digest
+        self.suite_commit = opened.suite_commit
+        self.trials = self._name(self.plan.trials(key_of(run).name))
 
     async def save(self, run: Object) -> None:
-        record = stored.StoredRun(stored.RUN_FORMAT, __version__, self.suite_digest, run)
+        record = stored.StoredRun(stored.RUN_FORMAT, __version__, self.suite_digest, run, self.suite_commit)
         await stored.save_run(self._services.store, self._keys, record)
 
     def has_result(self, trial: str) -> bool:
@@ -126,12 +111,9 @@ class ActiveRun:
                     trials[name],
                     self.trials[name],
                     self.commons,
+                    self._regrades,
                 )
                 self._drivers[uid] = asyncio.create_task(drive(trial))
 
     def _name(self, trials: list[TrialSpec]) -> dict[str, TrialSpec]:
         return {trial_name(self._run, trial): trial for trial in trials}
-
-
-def _keys_of(run: Object) -> RunKeys:
-    return RunKeys(*key_of(run), uid_of(run))

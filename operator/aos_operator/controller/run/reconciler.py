@@ -23,6 +23,7 @@ from aos_operator.controller.kube.objects import (
 )
 from aos_operator.controller.manifests import trial_manifest
 from aos_operator.controller.run.active_run import ActiveRun
+from aos_operator.controller.run.opening import open_run
 from aos_operator.controller.run.status import (
     columns_of,
     fatal_fault,
@@ -77,7 +78,7 @@ class RunReconciler:
         key, status = key_of(run), _status_of(run)
         try:
             if key not in self._active:
-                self._active[key] = await ActiveRun.open(self._services, run)
+                self._active[key] = ActiveRun(self._services, run, await open_run(self._services, run))
             active = self._active[key]
             statuses = await self._run_trials(run, active)
         except InvalidInputError as error:
@@ -90,6 +91,7 @@ class RunReconciler:
         progress, results = progress_of(active.plan, active.trials, statuses), active.results()
         measured = {
             "suite_digest": active.suite_digest,
+            "suite_commit": active.suite_commit,
             "machine": active.plan.resolved_machine_spec,
             "agent_version": next((it.agent_version for it in statuses.values() if it.agent_version), None),
             "model": model_use_of(statuses),
@@ -152,7 +154,7 @@ class RunReconciler:
         elif active:
             await self._kube.announce(run, "Started", f"{len(active.trials)} trials planned")
             for warning in warnings(active.plan):
-                await self._kube.announce(run, "UnfairSetting", warning, warning=True)
+                await self._kube.announce(run, "QuestionableSetting", warning, warning=True)
 
     async def _tidy(self, run: Object) -> None:
         """What no driver sees to: a pod whose creation outlasted its trial, an arrival with no stream."""

@@ -9,12 +9,14 @@ from aos_operator.controller.manifests import labels_for
 from aos_operator.controller.metrics import Series
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.commons import Commons
-from aos_operator.link.messages import Begin
+from aos_operator.link.messages import Begin, Offer
 from aos_operator.planning import assignment
 from aos_operator.planning.plan import RunPlan, tier_of
 from aos_operator.store.layout import RunKeys
+from aos_operator.store.runs import StoredRun
 from aos_operator.stream import journal
 from aos_operator.stream.events import Earlier, Event, Opened, Scheduled, Sealed
+from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.terms import NOTHING, Setting, Sharing
 
 
@@ -28,6 +30,7 @@ class Trial:
     object: Object
     spec: TrialSpec
     commons: Commons
+    regrades: StoredRun | None  # the run of grading.outputsFrom
 
     @cached_property
     def key(self) -> Key:
@@ -44,7 +47,7 @@ class Trial:
 
     @property
     def is_external(self) -> bool:
-        return self.spec.setting is Setting.STREAM and self.plan.is_external
+        return self.spec.setting is Setting.STREAM and self.plan.is_external and not self.regrades
 
     def labels(self, task: str | None = None) -> dict[str, str]:
         return labels_for(self.key.name, self.spec, task)
@@ -52,6 +55,9 @@ class Trial:
     def scheduled(self, task: str, due: float, *, at: float = 0, arrival: str = "") -> Scheduled:
         reserves = self.plan.sandbox_size(task) if self.is_quota_stream else NOTHING
         return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival)
+
+    def offer(self, task: TaskRecord) -> Offer:
+        return assignment.offer(self.plan, task.id, self.spec.attempt, task.due)
 
     def begin(self, task: str, clock: float | None) -> Begin:
         probe_model = not self.commons.set_up_has_worked
@@ -81,4 +87,4 @@ class Trial:
             return [header]
         releases = self.plan.releases(self.spec)
         seal = Sealed(at=0, last_due=max(release.due for release in releases))
-        return [header, *(self.scheduled(*release) for release in releases), seal]
+        return [header, *(self.scheduled(release.task, release.due) for release in releases), seal]

@@ -14,12 +14,13 @@ from aos_operator.controller.kube.objects import PODS, TRIALS, key_of, timestamp
 from aos_operator.controller.kube.work_queue import LONGEST_PAUSE, pause_after
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.external import settle_remaining_arrivals, take_in_arrivals
-from aos_operator.controller.trial.faults import FATAL_AT_FIRST, InfrastructureError
+from aos_operator.controller.trial.faults import FATAL_AT_FIRST, InfrastructureError, pause_before_retry
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.machine import release_machine
 from aos_operator.controller.trial.model_health import check_model_health
 from aos_operator.controller.trial.publisher import Publisher
 from aos_operator.controller.trial.quota_stream import QuotaStream
+from aos_operator.controller.trial.separate import grade_separately
 from aos_operator.controller.trial.single_pod import SinglePodTrial
 from aos_operator.stream.events import Aborted, Finished
 from aos_operator.stream.record import TrialRecord
@@ -30,10 +31,6 @@ from aos_operator.timing import first_of, innermost
 _HEALTH_CHECK_SECONDS = 1.0
 
 log = structlog.get_logger(__name__)
-
-
-def pause_before_retry(retry: int) -> float:
-    return min(300.0, 5.0 * 2.0 ** (retry - 1))
 
 
 async def drive(trial: Trial) -> None:
@@ -87,9 +84,11 @@ async def _measure(trial: Trial, journal: TrialJournal, publisher: Publisher) ->
     intake = [take_in_arrivals(trial, journal, runner.take)] if trial.is_external else []
 
     async def run_to_the_end() -> None:
-        await runner.run()
+        if not trial.regrades:
+            await runner.run()
         if trial.is_external:
             await settle_remaining_arrivals(journal)
+        await grade_separately(trial, journal)
 
     async def watch_health() -> None:
         while True:
@@ -110,7 +109,7 @@ def _check_health(trial: Trial, record: TrialRecord) -> None:
     if not record.is_measured and record.header.machine.memory_overrun is MemoryOverrun.FORFEIT:
         message = "the sandbox cannot read its cgroup, so Forfeit cannot be applied; use memoryOverrun: Kill"
         raise InfrastructureError(Cause.SANDBOX_UNUSABLE, message)
-    if model := trial.plan.spec.model:
+    if (model := trial.plan.spec.model) and not trial.regrades:
         check_model_health(record, model.max_lost_percent)
 
 

@@ -19,7 +19,11 @@ _OVER_OWN_STORAGE = re.compile("exceeds the total limit of containers|sandbox ex
 
 
 # Until set-up has worked once in a run, these mean that its spec is wrong, and no retry would help.
-FATAL_AT_FIRST = (Cause.AGENT_UNUSABLE, Cause.MODEL_REFUSED)
+FATAL_AT_FIRST = (Cause.AGENT_UNUSABLE, Cause.INPUT_MISSING, Cause.MODEL_REFUSED)
+
+
+def pause_before_retry(retry: int) -> float:
+    return min(300.0, 5.0 * 2.0 ** (retry - 1))
 
 
 class InfrastructureError(Exception):
@@ -38,7 +42,7 @@ class SandboxRuinedError(Exception):
         self.outcome = outcome
 
 
-def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool) -> Object:
+def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_secret: str = "") -> Object:
     """Raises if the pod is past saving. Once the proctor is linked, it reports the sandbox's end itself."""
     if pod is None or is_being_deleted(pod):
         raise InfrastructureError("PodDeleted", "the sandbox's pod was deleted")
@@ -62,9 +66,7 @@ def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool) -> Objec
     for name in (BUNDLE, PROCTOR, SANDBOX):
         waiting = _state(pod, name).get("waiting")
         if name == PROCTOR and waiting and waiting.get("reason") == "CreateContainerConfigError":
-            raise InfrastructureError(
-                Cause.MODEL_REFUSED, f"model.keySecretRef: {waiting.get('message', '')}"
-            )
+            raise _missing_secret(waiting.get("message", ""), model_secret)
         if waiting and waiting.get("reason", _STILL_STARTING[0]) not in _STILL_STARTING:
             raise InfrastructureError(
                 waiting["reason"], f"the {name} cannot start: {waiting.get('message', '')}"
@@ -75,6 +77,13 @@ def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool) -> Objec
         advice = "its image needs /bin/sh, and an entrypoint that runs its arguments"
         raise InfrastructureError("SandboxDidNotStart", f"the sandbox {_ending(ended)} ({advice})")
     return pod
+
+
+def _missing_secret(message: str, model_secret: str) -> InfrastructureError:
+    """The kubelet says `secret "NAME" not found`, or that a key is not `in Secret NAMESPACE/NAME`."""
+    if model_secret and (f'secret "{model_secret}"' in message or message.endswith(f"/{model_secret}")):
+        return InfrastructureError(Cause.MODEL_REFUSED, f"model.keySecretRef: {message}")
+    return InfrastructureError(Cause.INPUT_MISSING, f"grading.envFrom or grading.judge: {message}")
 
 
 def blame_for_loss(

@@ -1,16 +1,19 @@
 """One try's journal on its way to the store. Nothing is shown or deleted before `commit` has returned."""
 
 import asyncio
+from collections.abc import AsyncIterable
 
 import structlog
 
 from aos_operator.controller.conditions import Why
 from aos_operator.controller.trial.context import Trial
+from aos_operator.controller.trial.regrade import inherit
 from aos_operator.store.runs import load_latest_try
 from aos_operator.stream import journal
 from aos_operator.stream.events import (
     Aborted,
     Admitted,
+    ArtifactsKept,
     Earlier,
     Ended,
     Event,
@@ -45,6 +48,8 @@ class TrialJournal:
     @classmethod
     async def resume(cls, trial: Trial) -> "TrialJournal":
         events, size = await load_latest_try(trial.services.store, trial.store_keys, trial.key.name)
+        if not events and trial.regrades:
+            events = await inherit(trial, trial.regrades)
         return cls(trial, events or trial.opening_events(0, Earlier()), size)
 
     def next_try(self) -> "TrialJournal":
@@ -92,13 +97,18 @@ class TrialJournal:
             del self.holds[subject]
         self.changed.notify()
 
-    async def keep(self, event: OutputKept | Turn, content: bytes) -> None:
+    def key_of(self, event: OutputKept | ArtifactsKept | Turn) -> str:
         keys, name = self._trial.store_keys, self._trial.key.name
-        if isinstance(event, Turn):
-            key = keys.turn(name, self.retry, event.pod, event.number)
-        else:
-            key = keys.output(name, self.retry, event.task, event.source)
-        await self._trial.services.store.put(key, content)
+        match event:
+            case Turn():
+                return keys.turn(name, self.retry, event.pod, event.number)
+            case ArtifactsKept():
+                return keys.artifacts(name, self.retry, event.task, event.step)
+            case OutputKept():
+                return keys.output(name, self.retry, event.task, event.source)
+
+    async def keep(self, event: OutputKept | ArtifactsKept | Turn, content: AsyncIterable[bytes]) -> None:
+        await self._trial.services.store.put_stream(self.key_of(event), content)
 
     def _tell_the_run(self) -> None:
         commons, spend = self._trial.commons, self.record.spend_in_all_tries

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from typing import Protocol
 
 import msgspec
@@ -14,11 +14,11 @@ from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.link import messages as m
 from aos_operator.link.credentials import PodCredentials
-from aos_operator.link.wire import LINE_LIMIT, LINK_ERRORS, frame, receive
-from aos_operator.planning.assignment import offer
+from aos_operator.link.wire import CHUNK, LINE_LIMIT, LINK_ERRORS, frame, receive
 from aos_operator.planning.requests import requests_per_pod
+from aos_operator.planning.sandboxes import SandboxSpec
 from aos_operator.store import layout
-from aos_operator.stream.events import Event, OutputKept, Turn
+from aos_operator.stream.events import ArtifactsKept, Event, OutputKept, Turn
 from aos_operator.stream.record import TaskRecord
 from aos_operator.timing import first_of
 
@@ -34,13 +34,19 @@ log = structlog.get_logger(__name__)
 class PodRole(Protocol):
     """The part that a pod plays in its trial."""
 
+    def sandbox(self) -> SandboxSpec:
+        """Its container."""
+
+    def offer(self, task: TaskRecord) -> m.Offer:
+        """One of its tasks."""
+
     def tasks(self) -> Iterable[TaskRecord]:
         """Its tasks so far."""
 
     def last_due(self) -> float | None:
         """Once it is known: the pod need wait for no task that is due later."""
 
-    def begin(self) -> m.Begin:
+    def begin(self) -> m.Begin | m.BeginGrading:
         """Called at the moment of sending, since it holds a clock's reading."""
 
     def take(self, event: Event) -> None:
@@ -100,11 +106,16 @@ class ProctorLink:
             if not isinstance(message, m.Journalled):
                 continue
             event = replace(message.event, pod=self._pod)
-            if isinstance(event, OutputKept | Turn) and event.size:
-                async with asyncio.timeout(SILENCE_LIMIT):
-                    content = await reader.readexactly(event.size)
-                await self._journal.keep(event, content)
+            if isinstance(event, OutputKept | ArtifactsKept | Turn) and event.size:
+                await self._journal.keep(event, self._payload(reader, event.size))
             self._role.take(event)
+
+    async def _payload(self, reader: asyncio.StreamReader, size: int) -> AsyncIterator[bytes]:
+        for start in range(0, size, CHUNK):
+            async with asyncio.timeout(SILENCE_LIMIT):
+                chunk = await reader.readexactly(min(CHUNK, size - start))
+            self._last_heard = time.monotonic()
+            yield chunk
 
     async def _assign(self, writer: asyncio.StreamWriter, hello: m.Hello) -> None:
         offered, begun, sealed = set(hello.offered), hello.begun, False
@@ -137,12 +148,14 @@ class ProctorLink:
         return trial.commons.allowance(self._journal.record, self._pod, requests)
 
     async def _offer(self, writer: asyncio.StreamWriter, task: TaskRecord, sent_blobs: set[str]) -> None:
-        message = offer(self._trial.plan, task.id, self._trial.spec.attempt, task.due)
-        for file in message.files:
-            if file.digest not in sent_blobs:
-                sent_blobs.add(file.digest)
-                writer.write(frame(m.Blob(file.digest, file.size)))
-                async for chunk in self._trial.services.store.chunks(layout.blob(file.digest)):
+        message = self._role.offer(task)
+        blobs = [(m.Blob(file.digest, file.size), layout.blob(file.digest)) for file in message.files]
+        blobs += [(m.Blob(kept.digest, kept.size), self._journal.key_of(kept)) for kept in message.kept]
+        for blob, key in blobs:
+            if blob.digest not in sent_blobs:
+                sent_blobs.add(blob.digest)
+                writer.write(frame(blob))
+                async for chunk in self._trial.services.store.chunks(key):
                     writer.write(chunk)
                     await writer.drain()
         writer.write(frame(message))

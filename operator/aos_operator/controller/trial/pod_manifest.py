@@ -4,11 +4,14 @@ import math
 from collections.abc import Mapping
 
 from aos_operator.agents.launch import BUNDLE_FOLDER
-from aos_operator.api.endpoint import Endpoint
+from aos_operator.api.run import RunSpec
 from aos_operator.api.units import MIB, bytes_text, cpu_text
 from aos_operator.controller.kube.objects import Object
 from aos_operator.controller.settings import Settings
+from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
 from aos_operator.link.messages import (
+    DATA_FOLDER,
+    GIVEN_PREFIX,
     KEY_VARIABLE,
     LOOP_SCRIPT,
     NODE_VARIABLE,
@@ -17,6 +20,7 @@ from aos_operator.link.messages import (
     SHARED_FOLDER,
 )
 from aos_operator.planning.plan import RunPlan
+from aos_operator.planning.sandboxes import SandboxSpec
 from aos_operator.stream.terms import MemoryOverrun, Size
 
 PROCTOR = "proctor"
@@ -51,13 +55,15 @@ _AWAIT_LOOP = f"until [ -e {_LOOP} ]; do sleep 0.05 2>/dev/null || sleep 1; done
 def pod_manifest(
     metadata: Object,
     plan: RunPlan,
-    task: str,
+    sandbox_spec: SandboxSpec,
     settings: Settings,
     link: Mapping[str, str],
     machine_class: str | None,
 ) -> Object:
-    """`task` is any of the pod's tasks: those that share a pod share its image and size."""
-    sandbox = _sandbox(plan, task)
+    sandbox, proctor = (
+        _sandbox(sandbox_spec, plan.spec, settings),
+        _proctor(settings, link, plan.spec, sandbox_spec),
+    )
     spec: Object = {
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 2,
@@ -66,10 +72,16 @@ def pod_manifest(
         # A pod's name gives away its policy or its task, and the agent should not be told the setting.
         "hostname": SANDBOX,
         "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [_proctor(settings, link, plan.spec.model), sandbox],
+        "containers": [proctor, sandbox],
         "volumes": [{"name": "shared", "emptyDir": {}}, {"name": "private", "emptyDir": {}}],
     }
-    if image := plan.spec.agent.image:
+    if data := plan.spec.suite.data:
+        spec["volumes"].append(
+            {"name": "data", "persistentVolumeClaim": {"claimName": data.claim_name, "readOnly": True}}
+        )
+        mount = {"name": "data", "mountPath": DATA_FOLDER, "readOnly": True, "subPath": data.path or ""}
+        proctor["volumeMounts"].append(mount)
+    if sandbox_spec.hosts_agent and (image := plan.spec.agent.image):
         spec["initContainers"] = [_bundle(image, settings)]
         spec["volumes"].append({"name": BUNDLE, "emptyDir": {}})
         sandbox["volumeMounts"].append({"name": BUNDLE, "mountPath": BUNDLE_FOLDER, "readOnly": True})
@@ -105,16 +117,19 @@ def _bundle(image: str, settings: Settings) -> Object:
     }
 
 
-def _proctor(settings: Settings, link: Mapping[str, str], model: Endpoint | None) -> Object:
+def _proctor(settings: Settings, link: Mapping[str, str], run: RunSpec, sandbox: SandboxSpec) -> Object:
     env = [*_env(link), {"name": NODE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]
-    if model and model.key_secret_ref:
-        env.append({"name": KEY_VARIABLE, "valueFrom": {"secretKeyRef": model.key_secret_ref.to_json()}})
+    models = {KEY_VARIABLE: run.model if sandbox.hosts_agent else None, JUDGE_KEY_VARIABLE: run.grading.judge}
+    for variable, model in models.items():
+        if model and model.key_secret_ref:
+            env.append({"name": variable, "valueFrom": {"secretKeyRef": model.key_secret_ref.to_json()}})
     return {
         "name": PROCTOR,
         "image": settings.proctor_image,
         "imagePullPolicy": settings.proctor_pull_policy,
         "command": ["python", "-m", "aos_operator.proctor"],
         "env": env,
+        "envFrom": [source.to_json() | {"prefix": GIVEN_PREFIX} for source in run.grading.env_from],
         "ports": [{"name": "link", "containerPort": PORT}],
         "resources": settings.proctor_resources,
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -126,24 +141,26 @@ def _proctor(settings: Settings, link: Mapping[str, str], model: Endpoint | None
     }
 
 
-def _sandbox(plan: RunPlan, task: str) -> Object:
-    size = plan.sandbox_size(task)
+def _sandbox(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> Object:
+    size = sandbox.size
     limits = {
         "cpu": cpu_text(size.millicores),
-        "memory": bytes_text(memory_limit(size, plan.machine.memory_overrun)),
+        "memory": bytes_text(memory_limit(size, sandbox.overrun)),
     }
+    if sandbox.gpus:
+        limits[settings.gpu_resource] = str(sandbox.gpus)
     told = {"AOS_CPUS": f"{size.cores:g}", "AOS_MEMORY_BYTES": str(size.memory_bytes)}
     return {
         "name": SANDBOX,
-        "image": plan.image(task),
+        "image": sandbox.image,
         # A tag that moved in mid-run would otherwise change the task between trials.
         "imagePullPolicy": "IfNotPresent",
         # Arguments and no command, so that the image's entrypoint runs.
         "args": ["/bin/sh", "-c", _AWAIT_LOOP],
-        "env": _env(told | dict.fromkeys(_THREAD_VARIABLES, str(math.ceil(size.cores)))),
+        "env": _env(told | dict.fromkeys(_THREAD_VARIABLES, str(math.ceil(size.cores))) | sandbox.env),
         "resources": {
-            "requests": limits | {_STORAGE: str(plan.spec.machine.storage or 0)},
-            "limits": limits | {_STORAGE: str(plan.resolved_machine_spec.storage)},
+            "requests": limits | {_STORAGE: str(run.machine.storage or 0)},
+            "limits": limits | {_STORAGE: bytes_text(sandbox.storage_bytes)},
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {"runAsUser": 0, "capabilities": {"drop": ["NET_RAW"]}},
@@ -152,4 +169,5 @@ def _sandbox(plan: RunPlan, task: str) -> Object:
 
 
 def _env(variables: Mapping[str, str]) -> list[Object]:
-    return [{"name": name, "value": value} for name, value in variables.items()]
+    # Kubernetes would read $(NAME) as a reference.
+    return [{"name": name, "value": value.replace("$", "$$")} for name, value in variables.items()]

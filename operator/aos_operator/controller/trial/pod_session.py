@@ -72,7 +72,7 @@ class PodSession:
         manifest = pod_manifest(
             child_metadata(trial.object, self._key.name, trial.labels(task)),
             trial.plan,
-            task or trial.plan.trial_tasks(trial.spec)[0],
+            self._role.sandbox(),
             self._services.settings,
             self._credentials.proctor_environment(),
             machine_class,
@@ -160,7 +160,11 @@ class PodSession:
         return self._check(self._services.caches.pods.get(self._key))
 
     def _check(self, pod: Object | None) -> Object:
-        return faults.check_pod(pod, linked=bool(self._state.cursor), agent_has_run=self._state.agent_has_run)
+        model, state = self._trial.plan.spec.model, self._state
+        secret = model.key_secret_ref.name if model and model.key_secret_ref else ""
+        return faults.check_pod(
+            pod, linked=bool(state.cursor), agent_has_run=state.agent_has_run, model_secret=secret
+        )
 
     async def _pod_changes(self) -> None:
         await self._services.caches.pods.changes(self._key, _LOOK_AGAIN)

@@ -12,7 +12,8 @@ from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.machine import take_machine
 from aos_operator.controller.trial.pod_session import PodSession
 from aos_operator.controller.trial.punctuality import Punctuality
-from aos_operator.link.messages import Begin
+from aos_operator.link.messages import Begin, Offer
+from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
 from aos_operator.stream.events import (
     Admitted,
     ClockStarted,
@@ -102,6 +103,12 @@ class _TaskPod:
         self._trial = trial
         self._task = task
         self._clock = clock
+
+    def sandbox(self) -> SandboxSpec:
+        return agent_sandbox(self._trial.plan, [self._task.id])
+
+    def offer(self, task: TaskRecord) -> Offer:
+        return self._trial.offer(task)
 
     def tasks(self) -> Iterable[TaskRecord]:
         return [self._task]

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_session import PodSession
-from aos_operator.link.messages import Begin
+from aos_operator.link.messages import Begin, Offer
+from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
 from aos_operator.stream.events import Event
 from aos_operator.stream.record import TaskRecord
 
@@ -23,6 +24,12 @@ class SinglePodTrial:
     async def run(self) -> None:
         name = f"{self._trial.key.name}-{self._journal.retry}"
         await PodSession(self._trial, self._journal, name, self).run(patience=CAPACITY_LIMIT)
+
+    def sandbox(self) -> SandboxSpec:
+        return agent_sandbox(self._trial.plan, self._trial.plan.trial_tasks(self._trial.spec))
+
+    def offer(self, task: TaskRecord) -> Offer:
+        return self._trial.offer(task)
 
     def tasks(self) -> Iterable[TaskRecord]:
         return self._record.tasks.values()

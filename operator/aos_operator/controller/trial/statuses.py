@@ -87,6 +87,8 @@ def _phase(record: TrialRecord, hold: Why | None) -> tuple[Phase, Why | None]:
 def _what_it_waits_for(task: TaskRecord, header: Opened) -> str:
     if task.phase is TaskPhase.GRADING and header.machine.sharing is Sharing.CONTAINER and header.policy:
         return "graded when the stream ends"
+    if task.phase is TaskPhase.GRADING and task.kept:
+        return "its artifacts are kept, and wait for their grader"
     if task.phase is not TaskPhase.QUEUED:
         return ""
     if task.admitted is not None or header.policy is None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from aos_operator.link.messages import Offer
 from aos_operator.proctor.live_queue import LiveQueue
+from aos_operator.proctor.preparation import needs_preparing
 from aos_operator.stream.events import Ended, Returned, Started
 from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.terms import CloseReason, Outcome
@@ -59,7 +60,7 @@ class Pool:
         if (task := self._find(task_id)) is None:
             return self._unknown(task_id)
         reply = {"ok": True, "at_sec": task.due} | self._row(task)
-        return reply if task.started is None else reply | {"instruction": self._instruction(task_id)}
+        return reply if task.started is None else reply | {"instruction": self._queue.instruction(task_id)}
 
     def status(self) -> Reply:
         counts = Counter(map(_status, self._arrived()))
@@ -85,7 +86,7 @@ class Pool:
     def peek(self, task_id: str) -> Reply:
         if self._find(task_id) is None:
             return self._unknown(task_id)
-        return {"ok": True, "task_id": task_id, "instruction": self._instruction(task_id)}
+        return {"ok": True, "task_id": task_id, "instruction": self._queue.instruction(task_id)}
 
     async def claim(self, task_id: str, is_dropped: Callable[[], bool]) -> Reply:
         if refusal := self._refusal(task_id, "ready"):
@@ -116,7 +117,7 @@ class Pool:
             return False
         offer = self._queue.offers[task_id]
         # After a hand-back they are there already, perhaps with the agent's changes.
-        if offer.inputs and task_id not in self._delivered:
+        if needs_preparing(offer) and task_id not in self._delivered:
             delivery = asyncio.create_task(self._deliver_once(offer))
             self._claims.add(delivery)
             delivery.add_done_callback(self._claims.discard)
@@ -176,11 +177,8 @@ class Pool:
     def _unknown(self, task_id: str) -> Reply:
         return _error(f"unknown task_id {task_id[:200]!r}")
 
-    def _instruction(self, task_id: str) -> str:
-        return self._queue.offers[task_id].instruction
-
     def _handover(self, task_id: str) -> Reply:
-        return {"task_id": task_id, "instruction": self._instruction(task_id), "stream_done": False}
+        return {"task_id": task_id, "instruction": self._queue.instruction(task_id), "stream_done": False}
 
     def _row(self, task: TaskRecord) -> Reply:
         return {

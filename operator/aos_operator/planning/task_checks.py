@@ -1,0 +1,115 @@
+"""Whether each task of the run can be run and graded as the run asks. None is dropped without a word."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from aos_operator.api.agent import AgentKind
+from aos_operator.api.problems import Problem
+from aos_operator.planning.plan import RunPlan
+from aos_operator.stream.terms import Sharing
+from aos_operator.suites import variables
+from aos_operator.suites.task import HARNESS_FOLDERS, Task
+
+_UNSUPPORTED = "UnsupportedTask"
+_LEAVE_OUT = "leave it out with suite.select.exclude"
+_MOST_NOTES = 10
+
+
+def refusals(plan: RunPlan) -> Iterator[Problem]:
+    wanted = set(plan.used_tasks)
+    takes_all = any(not it.tasks and it.arrivals.schedule is None for it in plan.workloads.values())
+    for refusal in plan.selection.refusals:
+        if takes_all or refusal.id in wanted:
+            message = f"task {refusal.id!r} cannot be run ({_LEAVE_OUT}): {refusal.reason}"
+            yield Problem("spec.suite", message, _UNSUPPORTED)
+    for workload in plan.own_workloads:
+        if workload.refusal:
+            message = (
+                f"workload {workload.name} cannot be run (see suite.select.workloads): {workload.refusal}"
+            )
+            yield Problem("spec.suite", message, _UNSUPPORTED)
+    if not plan.selection.tasks and not plan.selection.refusals:
+        yield Problem("spec.suite.select", "leaves no task; widen it", "UnknownTask")
+
+
+def task_problems(plan: RunPlan) -> Iterator[Problem]:
+    for task in map(plan.tasks.__getitem__, plan.used_tasks):
+        yield from _needs(plan, task)
+        yield from _grading(plan, task)
+
+
+def gpu_problems(plan: RunPlan, gpus_per_pod: int, gpu_type: str) -> Iterator[Problem]:
+    for task in plan.used_tasks:
+        for environment in plan.tasks[task].environments:
+            types = [name.casefold() for name in environment.gpu_types]
+            if environment.gpus > gpus_per_pod:
+                lack = f"{environment.gpus} GPU(s) and the chart's gpu.perPod is {gpus_per_pod}"
+            elif environment.gpus and types and gpu_type.casefold() not in types:
+                lack = f"a GPU of type {' or '.join(types)} and the chart's gpu.type is {gpu_type!r}"
+            else:
+                continue
+            yield Problem("spec.suite", f"task {task!r} needs {lack}; {_LEAVE_OUT}", _UNSUPPORTED)
+
+
+def task_warnings(plan: RunPlan) -> Iterator[str]:
+    subjects: dict[str, list[str]] = defaultdict(list)
+    for task in map(plan.tasks.__getitem__, plan.used_tasks):
+        for note in (*task.notes, *(["its limit on the network is not enforced"] * _limits_network(task))):
+            subjects[note].append(f"task {task.id!r}")
+    for workload in plan.own_workloads:
+        for note in workload.notes:
+            subjects[note].append(f"workload {workload.name}")
+    if plan.own_workloads:
+        for unused in sorted(plan.tasks.keys() - set(plan.used_tasks)):
+            subjects["it is in none of the suite's workloads, so it is not run"].append(f"task {unused!r}")
+    for note, (first, *others) in list(subjects.items())[:_MOST_NOTES]:
+        yield f"{first}{f' and {len(others)} more' if others else ''}: {note}"
+    if len(subjects) > _MOST_NOTES:
+        yield f"{len(subjects) - _MOST_NOTES} more notes on tasks; `aosctl suite check` lists them"
+
+
+def _limits_network(task: Task) -> bool:
+    return any(it.network for it in task.environments) or any(
+        step.network or step.grader.network for step in task.steps
+    )
+
+
+def _needs(plan: RunPlan, task: Task) -> Iterator[Problem]:
+    spec = plan.spec
+    if any(environment.image is None for environment in task.environments):
+        yield Problem("spec.suite.defaults.image", f"task {task.id!r} names no image; give one")
+    if spec.suite.data is None and any(upload.data for upload in task.uploads()):
+        yield Problem("spec.suite.data", f"task {task.id!r} needs data that the suite lacks; give your copy")
+    names = variables.required_by(task, with_solution=spec.agent.kind is AgentKind.REFERENCE)
+    missing = [name for name in names if name not in spec.grading.env]
+    if missing and not spec.grading.env_from:
+        message = f"task {task.id!r} needs {', '.join(missing)}; give a value here or in grading.envFrom"
+        yield Problem("spec.grading.env", message)
+    if len(task.steps) > 1 and plan.policies and plan.machine.sharing is Sharing.CONTAINER:
+        message = f"task {task.id!r} is graded between its steps, in sight of other tasks' agents; use Quota"
+        yield Problem("spec.machine.sharing", message, _UNSUPPORTED)
+
+
+def _grading(plan: RunPlan, task: Task) -> Iterator[Problem]:
+    if task.grader_environment and not task.is_graded_separately:
+        message = f"the grader of task {task.id!r} has a container of its own; leave mode out"
+        yield Problem("spec.grading.mode", message)
+    is_runs_choice = task.is_graded_separately and not plan.definitions[task.id].is_graded_separately
+    if is_runs_choice and not all(step.declares_outputs for step in task.steps):
+        message = f"task {task.id!r} declares none, so a separate grader would see nothing; list its outputs"
+        yield Problem("spec.grading.artifacts", message)
+    if plan.spec.grading.judge is None and any(
+        step.grader.checks and step.grader.checks.asks_judge for step in task.steps
+    ):
+        yield Problem("spec.grading.judge", f"task {task.id!r} has a judge check; give a vision model")
+    for source in dict.fromkeys(artifact.source for step in task.steps for artifact in step.artifacts):
+        if not _may_be_kept(PurePosixPath(task.environment.workdir or "/workdir") / source):
+            folders = ", ".join(HARNESS_FOLDERS)
+            message = f"{source!r} of task {task.id!r} must have no '..', and lie clear of {folders}"
+            yield Problem("spec.grading.artifacts", message)
+
+
+def _may_be_kept(path: PurePosixPath) -> bool:
+    overlaps = (path.is_relative_to(it) or PurePosixPath(it).is_relative_to(path) for it in HARNESS_FOLDERS)
+    return path.root == "/" and ".." not in path.parts and not any(overlaps)

@@ -1,0 +1,67 @@
+"""Shell text for the sandbox."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from shlex import quote
+
+from aos_operator.suites.task import ROOT_USERS
+
+_VARIABLE = re.compile("[A-Za-z_][A-Za-z0-9_]*")
+
+# BusyBox's setpriv cannot change the user, and su needs a name.
+_BECOME = """\
+aos_name= aos_uid=$aos_user aos_gid=0 HOME=/
+while IFS=: read -r aos_1 _ aos_3 aos_4 _ aos_6 _; do
+    [ "$aos_user" = "$aos_1" ] || [ "$aos_user" = "$aos_3" ] || continue
+    aos_name=$aos_1 aos_uid=$aos_3 aos_gid=$aos_4 HOME=$aos_6
+    break
+done </etc/passwd
+case $aos_uid in *[!0-9]*) echo "the image has no user $aos_user"; exit 126 ;; esac
+export HOME USER="$aos_name" LOGNAME="$aos_name"
+if setpriv --reuid=0 /bin/sh -c : 2>/dev/null; then
+    [ -n "$aos_name" ] && aos_groups=--init-groups || aos_groups=--clear-groups
+    exec setpriv --reuid="$aos_uid" --regid="${aos_group:-$aos_gid}" $aos_groups "$aos_program"
+fi
+[ -n "$aos_name" ] && command -v su >/dev/null && exec su -m -s /bin/sh -c "exec $aos_program" "$aos_name"
+echo "the image needs setpriv or su to run as user $aos_user"
+exit 126"""
+
+
+def enter(workdir: str | None) -> str:
+    if workdir is None:
+        return ""
+    return f"{ensure(workdir)}cd {quote(workdir)} || exit\n"
+
+
+def ensure(folder: str) -> str:
+    return f"[ -d {quote(folder)} ] || mkdir -p -- {quote(folder)}\n"
+
+
+def ensure_writable_by_all(*folders: str) -> str:
+    """For folders under /logs, which a user other than root may have to write."""
+    return f"{ensure('/logs')}(umask 0; mkdir -p {' '.join(map(quote, folders))})\n"
+
+
+def run_script(
+    script: str,
+    folder: Path,
+    workdir: str | None,
+    env: Mapping[str, str],
+    user: str | None = None,
+    *,
+    last_in_path: str = "",
+) -> str:
+    """Writes the script into `folder`, and returns what runs it."""
+    path = folder / "program"
+    path.write_bytes((script if script.startswith("#!") else f"#!/bin/sh\n{script}").encode() + b"\n")
+    path.chmod(0o755)
+    # A key of a Secret need not be a name that a shell can export.
+    exports = "".join(f"export {name}={quote(it)}\n" for name, it in env.items() if _VARIABLE.fullmatch(name))
+    if last_in_path:
+        exports += f'export PATH="$PATH:{last_in_path}"\n'
+    if user is None or user in ROOT_USERS:
+        return f"{enter(workdir)}{exports}exec {path}"
+    name, _, group = user.partition(":")
+    who = f"aos_user={quote(name)} aos_group={quote(group)} aos_program={path}\n"
+    return f"{enter(workdir)}{exports}{who}{_BECOME}"

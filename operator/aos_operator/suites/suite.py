@@ -1,0 +1,53 @@
+"""A suite: the tasks that can run, those that cannot and why, and any workloads of its own."""
+
+import hashlib
+from collections.abc import Iterator
+
+import msgspec
+
+from aos_operator.stream.terms import Size
+from aos_operator.suites.task import File, Stored, Task
+
+FORMAT = 1
+
+
+class Refusal(Stored, frozen=True):
+    """A task that cannot be run. It stays in the suite, so that a run has to leave it out by name."""
+
+    id: str
+    reason: str
+    tags: tuple[str, ...] = ()
+
+
+class Release(Stored, frozen=True):
+    task: str
+    due: float
+
+
+class SuiteWorkload(Stored, frozen=True):
+    """By default its tasks share one container."""
+
+    name: str
+    tier: str
+    releases: tuple[Release, ...] = ()  # of tasks and of refusals
+    time_limit: float | None = None
+    machine: Size | None = None
+    notes: tuple[str, ...] = ()
+    refusal: str = ""  # why it cannot be run, whatever its tasks
+
+
+class Suite(Stored, frozen=True):
+    format: int
+    tasks: tuple[Task, ...]
+    refusals: tuple[Refusal, ...] = ()
+    workloads: tuple[SuiteWorkload, ...] = ()
+
+    def files(self) -> Iterator[File]:
+        for task in self.tasks:
+            yield from task.files()
+            for step in task.steps:
+                yield from step.solution.files if step.solution else ()
+
+
+def digest_of(suite: Suite) -> str:
+    return "sha256:" + hashlib.sha256(msgspec.json.encode(suite)).hexdigest()
