@@ -8,8 +8,9 @@ from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.suites.ale import read_ale_task
 from aos_operator.suites.aos_bench import read_workload
 from aos_operator.suites.contents import Contents
-from aos_operator.suites.files import SUITE_LIMIT, RefusedError, require_small_task, shown
+from aos_operator.suites.files import RefusedError, require_small_task, shown
 from aos_operator.suites.harbor import read_harbor_task
+from aos_operator.suites.listing import SUITE_LIMIT
 from aos_operator.suites.naming import Found, assemble
 from aos_operator.suites.search import Sighting, search
 from aos_operator.suites.suite import FORMAT, Refusal, Suite, SuiteWorkload

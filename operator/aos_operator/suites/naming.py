@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from aos_operator.api.names import fingerprint, hint
 from aos_operator.stream.text import one_line
-from aos_operator.suites.files import encodable
+from aos_operator.suites.paths import encodable
 from aos_operator.suites.suite import FORMAT, Refusal, Release, Suite, SuiteWorkload
 from aos_operator.suites.task import Task
 

@@ -1,14 +1,14 @@
 """The reading of one task's folder: its instruction, its scripts and the notes made on the way."""
 
 import codecs
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from aos_operator.suites.contents import Contents
-from aos_operator.suites.files import RefusedError, read_head, read_text, shown
+from aos_operator.suites.files import RefusedError, read_head, read_text
+from aos_operator.suites.paths import SuitePath
 from aos_operator.suites.task import File
 
 INSTRUCTION_FILE = "instruction.md"
@@ -18,38 +18,33 @@ _COMMENT = re.compile(r"#.*|<!--.*-->")
 
 @dataclass(frozen=True)
 class Reading:
-    folder: Path
-    root: Path
+    folder: SuitePath
     contents: Contents
     notes: list[str] = field(default_factory=list)
 
-    def shown(self, path: Path) -> str:
-        return shown(path, self.root)
+    @property
+    def root(self) -> Path:
+        return self.folder.root
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
-    def instruction(self, folder: Path) -> str:
+    def instruction(self, folder: SuitePath) -> str:
         path = folder / INSTRUCTION_FILE
         if not (text := without_canary(read_text(path, self.root))):
-            raise RefusedError(f"{self.shown(path)} is empty; write what the agent is to do")
+            raise RefusedError(f"{path} is empty; write what the agent is to do")
         return text + "\n"
 
-    def has_shebang(self, script: Path) -> bool:
+    def has_shebang(self, script: SuitePath) -> bool:
         return self.require_sound(script).startswith(b"#!")
 
-    def require_sound(self, script: Path) -> bytes:
+    def require_sound(self, script: SuitePath) -> bytes:
         """Refuses a script that a shell would misread, since that would look like the agent's failure."""
         head = read_head(script, self.root, _SCRIPT_HEAD_BYTES)
         if fault := script_fault(head):
-            raise RefusedError(f"{self.shown(script)} {fault}")
+            raise RefusedError(f"{script} {fault}")
         return head
-
-
-def is_present(path: Path) -> bool:
-    """A link to nothing is present, so that reading it says what is wrong."""
-    return os.path.lexists(path)
 
 
 def named(files: Sequence[File], path: str) -> File | None:

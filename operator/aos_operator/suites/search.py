@@ -6,7 +6,8 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from aos_operator.suites.files import SKIPPED_NAMES, RefusedError, require_inside, shown
+from aos_operator.suites.listing import SKIPPED_NAMES
+from aos_operator.suites.paths import RefusedError, require_inside, shown
 
 DEEPEST_SEARCH = 32
 MOST_FOLDERS = 100_000

@@ -6,7 +6,7 @@ from aos_operator.suites.aos_bench.config import STREAM_FILE, StreamFile
 from aos_operator.suites.files import read_files
 from aos_operator.suites.harbor.environment import Container, closing_paragraph, network, variables
 from aos_operator.suites.harbor.outputs import with_artifacts_folder
-from aos_operator.suites.reading import Reading, is_present
+from aos_operator.suites.reading import Reading
 from aos_operator.suites.task import (
     REWARD_FOLDER,
     SOLUTION_FOLDER,
@@ -27,11 +27,11 @@ GROUND_TRUTH = ".gt"
 def read_task(reading: Reading, name: str, config: StreamFile, sandbox: Container) -> Task:
     """`reading` is of the workload's folder. Nothing here names it, so that equal tasks come out equal."""
     folder = reading.folder / "tasks" / name
-    if is_present(folder / "task.toml"):
+    if (folder / "task.toml").exists:
         reading.note(
             f"its task.toml has no effect: a workload's tasks take their settings from {STREAM_FILE}"
         )
-    if is_present(folder / "environment"):
+    if (folder / "environment").exists:
         reading.note("its environment/ has no effect: a workload's image holds the inputs of all its tasks")
     step = Step(
         instruction=reading.instruction(folder) + closing_paragraph(reading, config.environment),
@@ -63,9 +63,9 @@ def _grader(reading: Reading, name: str, config: StreamFile, sandbox: Container)
 def _solution(reading: Reading, name: str, config: StreamFile) -> Solution | None:
     """A workload holds two copies, and AOS-Bench's oracle runs the first."""
     sources = (reading.folder / "solution" / "tasks" / name, reading.folder / "tasks" / name / "solution")
-    source = next((it for it in sources if is_present(it / SOLUTION_SCRIPT)), None)
+    source = next((it for it in sources if (it / SOLUTION_SCRIPT).exists), None)
     if source is None:
-        if any(map(is_present, sources)):
+        if any(it.exists for it in sources):
             reading.note(f"solution/ has no {SOLUTION_SCRIPT}, so the reference agent has nothing to run")
         return None
     reading.require_sound(source / SOLUTION_SCRIPT)

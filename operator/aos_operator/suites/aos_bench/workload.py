@@ -13,7 +13,7 @@ from aos_operator.stream.text import one_line
 from aos_operator.suites.aos_bench.config import STREAM_FILE, StreamFile
 from aos_operator.suites.aos_bench.task import read_task
 from aos_operator.suites.contents import Contents
-from aos_operator.suites.files import SKIPPED_NAMES, RefusedError, encodable, read_toml, require_inside
+from aos_operator.suites.files import RefusedError, read_toml
 from aos_operator.suites.harbor.environment import (
     Container,
     has_definition,
@@ -21,7 +21,9 @@ from aos_operator.suites.harbor.environment import (
     require_own_workdir,
     require_runnable,
 )
-from aos_operator.suites.reading import Reading, is_present
+from aos_operator.suites.listing import SKIPPED_NAMES
+from aos_operator.suites.paths import SuitePath, encodable
+from aos_operator.suites.reading import Reading
 from aos_operator.suites.suite import Refusal, Release, SuiteWorkload
 from aos_operator.suites.tables import parse, unknown_key_notes
 from aos_operator.suites.task import Environment, Task
@@ -34,8 +36,8 @@ _TIER = re.compile(r"(?<![a-z])(heavy[-_ ]?plus|hplus|heavy|medium|light)(?![a-z
 
 
 def read_workload(folder: Path, root: Path, contents: Contents) -> list[Task | Refusal | SuiteWorkload]:
-    reading = Reading(folder, root, contents)
-    file = reading.shown(folder / STREAM_FILE)
+    reading = Reading(SuitePath(folder, root), contents)
+    file = str(reading.folder / STREAM_FILE)
     try:
         config = parse(StreamFile, read_toml(folder / STREAM_FILE, root), file)
     except RefusedError as error:
@@ -44,6 +46,7 @@ def read_workload(folder: Path, root: Path, contents: Contents) -> list[Task | R
     try:
         _require_runnable(config, file)
         sandbox = _sandbox(reading, config, file)
+        differences = list(_differences(reading, config))
     except RefusedError as error:
         return [replace(workload, refusal=error.reason)]
     arrivals = sorted(config.arrivals, key=lambda it: it.arrive_wall_time)
@@ -53,23 +56,23 @@ def read_workload(folder: Path, root: Path, contents: Contents) -> list[Task | R
         time_limit=_time_limit(reading, config, workload.tier),
         machine=_machine(reading, sandbox.environment),
     )
-    notes = (*unknown_key_notes(config), *reading.notes, *_differences(reading, config))
+    notes = (*unknown_key_notes(config), *reading.notes, *differences)
     sizeless = replace(sandbox.environment, millicores=None, memory_bytes=None, storage_bytes=None)
     tasks = [_task(reading, it.task_id, config, Container(sizeless, sandbox.user)) for it in arrivals]
     return [replace(workload, notes=notes), *tasks]
 
 
 def _task(workload: Reading, name: str, config: StreamFile, sandbox: Container) -> Task | Refusal:
-    if not is_present(workload.folder / "tasks" / name):
+    if not (workload.folder / "tasks" / name).exists:
         return Refusal(name, f"tasks/{name}/ is missing beside the {STREAM_FILE} that schedules it; add it")
     try:
-        return read_task(Reading(workload.folder, workload.root, workload.contents), name, config, sandbox)
+        return read_task(Reading(workload.folder, workload.contents), name, config, sandbox)
     except RefusedError as error:
         return Refusal(name, error.reason)
 
 
 def _named(reading: Reading, written: object) -> SuiteWorkload:
-    folder = reading.folder
+    folder = Path(reading.folder)
     name = written.strip() if isinstance(written, str) and written.strip() else encodable(folder.name)
     if slug(name) != name:
         reading.note(f"its name, {one_line(name, 100)!r}, is not valid as a label, so this one stands in")
@@ -97,7 +100,7 @@ def _sandbox(reading: Reading, config: StreamFile, file: str) -> Container:
     table, folder = config.environment, reading.folder / "environment"
     environment, user = read_container(reading, table, folder, table.docker_image, uploads_folder=False)
     require_own_workdir(environment, f"{file}: environment")
-    if is_present(folder) and not has_definition(folder):
+    if folder.exists and not has_definition(folder):
         reading.note("environment/ has no Dockerfile and no effect: the image must hold the tasks' inputs")
     return Container(replace(environment, workdir=environment.workdir or WORKDIR), user)
 
@@ -127,14 +130,6 @@ def _differences(reading: Reading, config: StreamFile) -> Iterator[str]:
         yield "deadline_sec has no effect, as in AOS-Bench"
     if config.environment.storage_mb:
         yield "environment.storage_mb has no effect; set machine.storage in the run"
-    if unscheduled := sorted(_task_folders(reading) - {arrival.task_id for arrival in config.arrivals}):
-        yield f"no arrival names these folders of tasks/: {one_line(', '.join(unscheduled), 200)}"
-
-
-def _task_folders(reading: Reading) -> set[str]:
-    folder = reading.folder / "tasks"
-    try:
-        require_inside(folder, reading.root)
-        return {it.name for it in folder.iterdir() if it.is_dir()} - SKIPPED_NAMES
-    except (OSError, RefusedError):
-        return set()  # each scheduled task's refusal says so
+    names = {name for name in (reading.folder / "tasks").entries if not name.startswith(".")}
+    if unused := sorted(names - SKIPPED_NAMES - {arrival.task_id for arrival in config.arrivals}):
+        yield f"no arrival names these in tasks/, so they do not run: {one_line(', '.join(unused), 200)}"

@@ -3,13 +3,14 @@
 import math
 import re
 import shlex
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from aos_operator.api.units import MIB
 from aos_operator.stream.text import one_line
 from aos_operator.suites.files import (
     DOCKERFILE,
+    LfsPointerError,
     RefusedError,
     add_build_context,
     empty_folders,
@@ -26,12 +27,14 @@ from aos_operator.suites.harbor.config import (
     NetworkTable,
 )
 from aos_operator.suites.harbor.dockerfile import final_user
-from aos_operator.suites.reading import Reading, is_present
+from aos_operator.suites.paths import SuitePath
+from aos_operator.suites.reading import INSTRUCTION_FILE, Reading
 from aos_operator.suites.task import HARNESS_FOLDERS, Environment, HealthCheck, Network, Upload
 from aos_operator.suites.variables import has_reference
 
 _MOST_DOCKERFILE_BYTES = 16 * MIB  # some hold their data in here-documents
 _NO_COMPOSE = MainService()
+_ABOUT_LFS = re.compile(r"\bgit[- ]lfs\b", re.IGNORECASE)
 _ONE_REFERENCE = re.compile(r"\$\{[^}]*\}")
 
 
@@ -54,18 +57,18 @@ def require_own_workdir(environment: Environment, field: str) -> None:
             raise RefusedError(f"{field}.workdir is in {folder}, which the harness uses; choose another")
 
 
-def has_definition(folder: Path) -> bool:
-    return is_present(folder / DOCKERFILE) or is_present(folder / COMPOSE_FILE)
+def has_definition(folder: SuitePath) -> bool:
+    return (folder / DOCKERFILE).exists or (folder / COMPOSE_FILE).exists
 
 
 def read_container(
-    reading: Reading, table: EnvironmentTable, folder: Path, image: str, *, uploads_folder: bool
+    reading: Reading, table: EnvironmentTable, folder: SuitePath, image: str, *, uploads_folder: bool
 ) -> Container:
     """With `uploads_folder`, a folder that defines no image is copied into the working directory."""
     service, build, user = _NO_COMPOSE, None, None
-    if is_present(compose := folder / COMPOSE_FILE):
-        service = main_service(read_text(compose, reading.root), reading.shown(compose))
-    if is_present(folder / DOCKERFILE):
+    if (compose := folder / COMPOSE_FILE).exists:
+        service = main_service(read_text(compose, reading.root), str(compose))
+    if (folder / DOCKERFILE).exists:
         user = _image_user(reading, folder / DOCKERFILE)
         build = _build(reading, folder, is_needed=not image)
     is_uploaded = uploads_folder and not has_definition(folder)
@@ -88,8 +91,8 @@ def read_container(
     return Container(environment, user)
 
 
-def inputs(reading: Reading, folder: Path) -> tuple[Upload, ...]:
-    if not is_present(folder):
+def inputs(reading: Reading, folder: SuitePath) -> tuple[Upload, ...]:
+    if not folder.exists:
         return ()
     files = read_files(folder, reading.root, reading.contents)
     if empty := empty_folders(folder, reading.root):
@@ -146,7 +149,7 @@ def _server_line(server: McpServerTable) -> str:
     return f"- {server.name}, over {transport}: {address}{headers}"
 
 
-def _image_user(reading: Reading, dockerfile: Path) -> str | None:
+def _image_user(reading: Reading, dockerfile: SuitePath) -> str | None:
     text = read_bytes(dockerfile, reading.root, _MOST_DOCKERFILE_BYTES).decode("utf-8-sig", errors="replace")
     user = final_user(text)
     if "$" in user:
@@ -158,14 +161,25 @@ def _image_user(reading: Reading, dockerfile: Path) -> str | None:
     return None if user in ("", "root", "0", "root:root", "0:0") else user
 
 
-def _build(reading: Reading, folder: Path, *, is_needed: bool) -> str | None:
+def _build(reading: Reading, folder: SuitePath, *, is_needed: bool) -> str | None:
     try:
-        return add_build_context(folder, reading.root, reading.contents)
+        return _build_context(reading, folder)
     except RefusedError as error:
         if is_needed:
             raise
         reading.note(f"only docker_image can be used, as the Dockerfile cannot be built: {error.reason}")
         return None
+
+
+def _build_context(reading: Reading, folder: SuitePath) -> str:
+    try:
+        return add_build_context(folder, reading.root, reading.contents)
+    except LfsPointerError:
+        instruction = reading.folder / INSTRUCTION_FILE
+        if not (instruction.exists and _ABOUT_LFS.search(read_text(instruction, reading.root))):
+            raise
+    reading.note("its image is built with Git LFS pointers in it, since its instruction is about them")
+    return add_build_context(folder, reading.root, reading.contents, takes_pointers=True)
 
 
 def _note_differences(reading: Reading, table: EnvironmentTable, environment: Environment) -> None:

@@ -22,7 +22,8 @@ from aos_operator.suites.harbor.environment import (
 )
 from aos_operator.suites.harbor.ignore import read_unignored
 from aos_operator.suites.harbor.verifier import Level, Place, place_of, read_grader
-from aos_operator.suites.reading import INSTRUCTION_FILE, Reading, is_present, named
+from aos_operator.suites.paths import SuitePath
+from aos_operator.suites.reading import INSTRUCTION_FILE, Reading, named
 from aos_operator.suites.suite import Refusal
 from aos_operator.suites.tables import parse, unknown_key_notes
 from aos_operator.suites.task import SOLUTION_SCRIPT, Hook, Solution, Step, StepRule, Task
@@ -35,8 +36,8 @@ _ONLY_STEP = StepTable.model_construct(name="")
 
 
 def read_harbor_task(folder: Path, root: Path, contents: Contents) -> list[Task | Refusal]:
-    reading = Reading(folder, root, contents)
-    data = read_toml(folder / TASK_FILE, root)
+    reading = Reading(SuitePath(folder, root), contents)
+    data = read_toml(reading.folder / TASK_FILE, root)
     # Read with no regard to the rest, so that a refused task can still be selected or left out.
     name, tags = _table(data, "task").get("name"), tuple(dict.fromkeys(_tags(data)))
     name = name.strip() if isinstance(name, str) and name.strip() else folder.name
@@ -53,7 +54,7 @@ def _task(reading: Reading, config: TaskFile, name: str, tags: tuple[str, ...]) 
     folder = reading.folder / "environment"
     sandbox = read_container(reading, table, folder, table.docker_image, uploads_folder=True)
     require_own_workdir(sandbox.environment, f"{_file(reading)}: environment")
-    if config.steps and is_present(reading.folder / INSTRUCTION_FILE):
+    if config.steps and (reading.folder / INSTRUCTION_FILE).exists:
         reading.note(f"the task's own {INSTRUCTION_FILE} is not used, as in Harbor: each step has its own")
     tables = config.steps or [_ONLY_STEP]
     place = _one_place(
@@ -117,9 +118,9 @@ def _require_runnable(reading: Reading, config: TaskFile) -> None:
         if table:
             require_runnable(table, f"{_file(reading)}: {field}")
     for folder in (reading.folder, *(_folder(reading, step) for step in config.steps)):
-        if is_present(trajectory := folder / "trajectory.json"):
+        if (trajectory := folder / "trajectory.json").exists:
             raise RefusedError(
-                f"{reading.shown(trajectory)} is an earlier conversation for the agent to resume, and agents "
+                f"{trajectory} is an earlier conversation for the agent to resume, and agents "
                 f"here start afresh; put what it must know in {INSTRUCTION_FILE} and remove the file"
             )
 
@@ -139,8 +140,8 @@ def _one_place(reading: Reading, places: list[Place]) -> Place:
     return places[0]
 
 
-def _solution(reading: Reading, config: TaskFile, step_folder: Path) -> Solution | None:
-    folder = (step_folder if is_present(step_folder / "solution") else reading.folder) / "solution"
+def _solution(reading: Reading, config: TaskFile, step_folder: SuitePath) -> Solution | None:
+    folder = (step_folder if (step_folder / "solution").exists else reading.folder) / "solution"
     files = read_unignored(reading, folder, SOLUTION_SCRIPT)
     if not named(files, SOLUTION_SCRIPT):
         if files:
@@ -150,8 +151,8 @@ def _solution(reading: Reading, config: TaskFile, step_folder: Path) -> Solution
     return Solution(files, interpreter=interpreter, env=variables(reading, config.solution.env))
 
 
-def _setup(reading: Reading, script: Path, user: str | None) -> Hook | None:
-    if not is_present(script):
+def _setup(reading: Reading, script: SuitePath, user: str | None) -> Hook | None:
+    if not script.exists:
         return None
     reading.require_sound(script)
     return Hook(f'exec bash "$PWD/{SETUP_SCRIPT}"', SETUP_TIMEOUT, user)
@@ -162,12 +163,12 @@ def _levels(reading: Reading, config: TaskFile, step: StepTable) -> list[Level]:
     return [Level(config.verifier, reading.folder / "tests"), *own]
 
 
-def _folder(reading: Reading, step: StepTable) -> Path:
+def _folder(reading: Reading, step: StepTable) -> SuitePath:
     return reading.folder / "steps" / step.name if step.name else reading.folder
 
 
 def _file(reading: Reading) -> str:
-    return reading.shown(reading.folder / TASK_FILE)
+    return str(reading.folder / TASK_FILE)
 
 
 def _is_aos_bench(metadata: Mapping[str, Any]) -> bool:

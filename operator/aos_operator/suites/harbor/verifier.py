@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from aos_operator.suites.checks import read_checks
+from aos_operator.suites.checks import CHECKS_FILE, read_checks
 from aos_operator.suites.files import RefusedError
 from aos_operator.suites.harbor.config import DEFAULT_TIMEOUT, TaskFile, VerifierTable
 from aos_operator.suites.harbor.environment import (
@@ -17,10 +17,9 @@ from aos_operator.suites.harbor.environment import (
     variables,
 )
 from aos_operator.suites.harbor.ignore import read_unignored
-from aos_operator.suites.reading import Reading, is_present, named
+from aos_operator.suites.paths import SuitePath
+from aos_operator.suites.reading import Reading, named
 from aos_operator.suites.task import TEST_SCRIPT, TESTS_FOLDER, Artifact, Grader, Upload
-
-CHECKS_FILE = "checks.yaml"
 
 _SCRIPT = f"{TESTS_FOLDER}/{TEST_SCRIPT}"
 _WITH_BASH = f"exec bash {_SCRIPT}"
@@ -32,7 +31,7 @@ class Level(NamedTuple):
     """The task's own verifier settings and tests, or a step's. A step's come second, and win."""
 
     table: VerifierTable
-    tests: Path
+    tests: SuitePath
 
 
 class Place(NamedTuple):
@@ -52,7 +51,7 @@ def place_of(reading: Reading, config: TaskFile, levels: Sequence[Level], sandbo
     for level in nearest_first:
         image = level.table.environment.docker_image if level.table.environment else ""
         if image or has_definition(level.tests):
-            if not has_definition(level.tests) and is_present(level.tests):
+            if not has_definition(level.tests) and level.tests.exists:
                 reading.note(f"tests/ is not uploaded: the verifier's own image must hold {_SCRIPT}")
             container = read_container(reading, table, level.tests, image, uploads_folder=False)
             return Place(container, is_separate=True, holds_tests=True)
@@ -67,7 +66,7 @@ def read_grader(
 ) -> tuple[Grader, tuple[Artifact, ...]]:
     timeout = _timeout(reading, levels)
     outputs: tuple[Artifact, ...] = ()
-    if is_present(reading.folder / CHECKS_FILE):
+    if (reading.folder / CHECKS_FILE).exists:
         grader, outputs = _checks(reading, levels, timeout)
     elif place.holds_tests:
         grader = Grader(timeout, command=_command_in_image(reading, levels))
@@ -86,9 +85,7 @@ def _timeout(reading: Reading, levels: Sequence[Level]) -> float:
     # Harbor gives such a step its default whatever the task says, so less could fail a sound task.
     longest = max(DEFAULT_TIMEOUT, levels[0].table.timeout_sec or 0)
     if longest > DEFAULT_TIMEOUT:
-        reading.note(
-            f"a step with no verifier.timeout_sec gets the task's; Harbor gives it {DEFAULT_TIMEOUT:g}"
-        )
+        reading.note(f"steps inherit verifier.timeout_sec; Harbor would give them {DEFAULT_TIMEOUT:g}")
     return longest
 
 
@@ -98,8 +95,7 @@ def _uploaded(reading: Reading, levels: Sequence[Level], timeout: float) -> Grad
     for path in by_path if len(layers) > 1 else ():
         if clash := next((it for it in Path(path).parents if str(it) in by_path), None):
             raise RefusedError(
-                f"{reading.shown(levels[-1].tests / clash)} is a file in one tests/ and a folder in the "
-                "other; rename one"
+                f"{levels[-1].tests}/{clash} is a file in one tests/ and a folder in the other; rename one"
             )
     uploads = (Upload(TESTS_FOLDER, tuple(by_path[path] for path in sorted(by_path))),)
     for level, layer in zip(levels[::-1], layers[::-1], strict=True):
@@ -107,7 +103,7 @@ def _uploaded(reading: Reading, levels: Sequence[Level], timeout: float) -> Grad
             is_direct = reading.has_shebang(level.tests / TEST_SCRIPT)
             return Grader(timeout, uploads) if is_direct else Grader(timeout, uploads, _WITH_BASH)
     raise RefusedError(
-        f"{reading.shown(levels[-1].tests / TEST_SCRIPT)} is missing; add it, or a {CHECKS_FILE} beside task.toml"
+        f"{levels[-1].tests / TEST_SCRIPT} is missing; add it, or a {CHECKS_FILE} beside task.toml"
     )
 
 
@@ -116,14 +112,12 @@ def _command_in_image(reading: Reading, levels: Sequence[Level]) -> str:
     for level in levels[::-1]:
         if has_definition(level.tests):
             script = level.tests / TEST_SCRIPT
-            return _WITH_BASH if is_present(script) and not reading.has_shebang(script) else _FROM_IMAGE
+            return _WITH_BASH if script.exists and not reading.has_shebang(script) else _FROM_IMAGE
     return _FROM_IMAGE
 
 
 def _checks(reading: Reading, levels: Sequence[Level], timeout: float) -> tuple[Grader, tuple[Artifact, ...]]:
     for script in (level.tests / TEST_SCRIPT for level in levels):
-        if is_present(script):
-            raise RefusedError(
-                f"{reading.shown(script)} and {CHECKS_FILE} would both grade the task; keep one"
-            )
-    return read_checks(reading.folder, reading.root, reading.contents, timeout)
+        if script.exists:
+            raise RefusedError(f"{script} and {CHECKS_FILE} would both grade the task; keep one")
+    return read_checks(Path(reading.folder), reading.root, reading.contents, timeout)

@@ -1,0 +1,103 @@
+"""Paths that stay inside a suite. `root` is the suite's own folder, resolved."""
+
+import os
+from pathlib import Path
+
+
+class RefusedError(Exception):
+    """This task cannot be run. The reason names the file, the field and the fix."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class SuitePath:
+    """A path whose folders are each listed once. A reader asks after some thirty names a task, and with
+    pathlib and a system call for each, that was most of the time that a large suite took."""
+
+    __slots__ = ("_listings", "_text", "name", "parent", "root")
+
+    def __init__(self, path: Path | str, root: Path, parent: "SuitePath | None" = None) -> None:
+        self._text, self.root, self.parent = os.fspath(path), root, parent
+        self.name = self._text.rpartition("/")[2]
+        self._listings: dict[str, dict[str, bool]] = parent._listings if parent else {}
+
+    def __truediv__(self, name: str) -> "SuitePath":
+        """`name` is one part of a path."""
+        return SuitePath(f"{self._text}/{name}", self.root, self)
+
+    def __fspath__(self) -> str:
+        return self._text
+
+    def __str__(self) -> str:
+        return shown(self._text, self.root)
+
+    @property
+    def exists(self) -> bool:
+        """A link to nothing exists, so that reading it says what is wrong."""
+        return self.name in self.parent.entries if self.parent else os.path.lexists(self._text)
+
+    @property
+    def may_lead_out(self) -> bool:
+        return self.parent is None or self.parent.entries.get(self.name, False)
+
+    @property
+    def entries(self) -> dict[str, bool]:
+        """Whether each is a link, by name. A file has none, and nor has what does not exist."""
+        if self._text not in self._listings:
+            self._listings[self._text] = self._listed() if self.exists else {}
+        return self._listings[self._text]
+
+    def _listed(self) -> dict[str, bool]:
+        require_inside(self, self.root)
+        try:
+            with os.scandir(self._text) as listing:
+                return {entry.name: entry.is_symlink() for entry in listing}
+        except NotADirectoryError:
+            return {}
+        except OSError as error:
+            raise unreadable(error, self, self.root) from error
+
+
+AnyPath = Path | SuitePath | str
+
+
+def shown(path: AnyPath, root: Path) -> str:
+    """The path for a message. Messages are part of a suite's digest, so they never say where it is."""
+    return encodable(os.fspath(path).removeprefix(os.fspath(root)).lstrip("/") or ".")
+
+
+def encodable(name: str) -> str:
+    """Bytes of a file's name that are not UTF-8 become escapes."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def unreadable(error: OSError, path: AnyPath, root: Path) -> RefusedError:
+    name = shown(error.filename or path, root)
+    if isinstance(error, FileNotFoundError):
+        return RefusedError(f"{name} is missing; add it")
+    return RefusedError(f"{name} cannot be read: {error.strerror}")
+
+
+def require_inside(path: AnyPath, root: Path) -> None:
+    """Refuses a path that links lead out of the suite, or into .git, where credentials may be."""
+    if isinstance(path, SuitePath) and not path.may_lead_out:
+        return
+    if _is_plainly_inside(os.fspath(path), os.fspath(root)):
+        return
+    real, home = Path(os.path.realpath(path)), Path(os.path.realpath(root))
+    if not real.is_relative_to(home) or ".git" in real.relative_to(home).parts:
+        raise RefusedError(
+            f"{shown(path, root)} leads out of the suite's files; put a copy in its place, "
+            "or give a folder that holds both"
+        )
+    if os.path.lexists(path) and not os.path.exists(path):  # noqa: PTH110
+        raise RefusedError(f"{shown(path, root)} is a link to nothing; mend or remove it")
+
+
+def _is_plainly_inside(path: str, root: str) -> bool:
+    """Few paths hold a link, and looking for one costs far less than resolving."""
+    while path.startswith(f"{root}/") and not path.endswith("/..") and not os.path.islink(path):  # noqa: PTH114
+        path = path.rpartition("/")[0]
+    return path == root
