@@ -1,0 +1,36 @@
+"""What the proctor and the process that runs declarative checks say to each other, as JSON."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from aos_operator.stream.events import CheckResult
+
+JUDGE_KEY_VARIABLE = "AOS_JUDGE_KEY"
+
+
+class ProbeRun(Struct, frozen=True):
+    exit_code: int | None  # None if it was killed
+    timed_out: bool
+    output: str
+
+
+class Judge(Struct, frozen=True):
+    name: str
+    api: str  # OpenAI or Anthropic
+    url: str  # to which chat/completions or messages is added
+
+
+class Evidence(Struct, frozen=True):
+    specs: tuple[dict[str, Any], ...]
+    outputs: str  # a folder that stands for the sandbox's root, and holds only files and folders
+    workdir: str  # the sandbox's, against which relative paths are resolved
+    references: str  # a folder
+    probes: tuple[ProbeRun, ...] = ()
+    judge: Judge | None = None
+
+
+class Scorecard(Struct, frozen=True):
+    reward: float | None  # None if a check could not be made, through no fault of the agent
+    message: str
+    results: tuple[CheckResult, ...] = ()
