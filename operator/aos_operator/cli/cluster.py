@@ -5,16 +5,20 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from aos_operator.cluster import privileges
 from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home
+
+if TYPE_CHECKING:
+    from aos_operator.cluster.task_images.jobs import Outcome, Request
 
 app = typer.Typer(
     help="Run a real one-node Kubernetes on this machine, with no Docker and no registry.",
@@ -24,7 +28,7 @@ app = typer.Typer(
 )
 
 # What downloads and the cluster's own settings depend on. sudo drops the rest of the environment.
-_KEPT_PREFIXES = ("AOS_", "PIP_", "SSL_CERT_")
+_KEPT_PREFIXES = ("AOS_", "PIP_", "SSL_CERT_", "CONTAINERS_REGISTRIES_", "REGISTRY_AUTH_")
 _KEPT_NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "REQUESTS_CA_BUNDLE")
 
 
@@ -89,6 +93,24 @@ def load_archives(archives: Sequence[Path]) -> None:
     _as_root("load", [str(archive.absolute()) for archive in archives])
 
 
+def build_task_images(request: "Request") -> list["Outcome"]:
+    """Through sudo if the images go into the cluster. A push is made with the caller's own logins."""
+    import msgspec
+
+    from aos_operator.cluster.task_images.jobs import Outcome
+
+    if request.push:
+        from aos_operator.cluster.task_images.build import build_all
+
+        return build_all(request, Home.default(), _report)
+    with tempfile.TemporaryDirectory() as folder:
+        # Made here, so that it stays the caller's when root has written the outcomes over it.
+        exchange = Path(folder) / "build.json"
+        exchange.write_bytes(msgspec.json.encode(request))
+        _as_root("build", [str(exchange)])
+        return msgspec.json.decode(exchange.read_bytes(), type=list[Outcome])
+
+
 def _as_root(action: str, arguments: Sequence[str] = ()) -> None:
     if reason := privileges.why_machine_cannot():
         raise ClusterError(f"Real pods cannot run here: {reason}.")
@@ -118,8 +140,20 @@ def _perform(action: str, arguments: Sequence[str]) -> None:
             lifecycle.down(home, report=_report)
         case "load":
             lifecycle.load(home, [Path(argument) for argument in arguments], report=_report)
+        case "build":
+            _build_in_place(Path(arguments[0]), home)
         case _:
             raise ClusterError(f"There is no action {action!r}.")
+
+
+def _build_in_place(exchange: Path, home: Home) -> None:
+    import msgspec
+
+    from aos_operator.cluster.task_images.build import build_all
+    from aos_operator.cluster.task_images.jobs import Request
+
+    request = msgspec.json.decode(exchange.read_bytes(), type=Request)
+    exchange.write_bytes(msgspec.json.encode(build_all(request, home, _report)))
 
 
 def _report(message: str) -> None:

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from aos_operator.cli import suite_build
+
 app = typer.Typer(
     help="Check, build and upload your own tasks.",
     no_args_is_help=True,
@@ -38,3 +40,6 @@ def check(
     support = support_of(suite, gpus)
     show(support, as_json=output is Output.JSON)
     raise typer.Exit(0 if support.is_complete else 1)
+
+
+app.command()(suite_build.build)

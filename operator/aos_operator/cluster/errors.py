@@ -13,7 +13,7 @@ class ClusterError(Exception):
 
 def failure(cause: str, *, log: Path, fix: str) -> ClusterError:
     """An error that quotes the end of a log."""
-    return ClusterError(f"{cause}\n{indented(_end_of(log))}\nFull log: {log}\n{fix}")
+    return ClusterError(f"{cause}\n{indented(log_end(log))}\nFull log: {log}\n{fix}")
 
 
 def indented(output: str, *, lines: int = _TAIL_LINES) -> str:
@@ -22,7 +22,7 @@ def indented(output: str, *, lines: int = _TAIL_LINES) -> str:
     return "\n".join(f"  | {line[:_LINE_WIDTH]}" for line in last)
 
 
-def _end_of(log: Path) -> str:
+def log_end(log: Path) -> str:
     try:
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - _TAIL_BYTES))

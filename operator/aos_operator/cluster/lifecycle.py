@@ -63,6 +63,15 @@ def down(home: Home, *, report: Report = _silent) -> None:
 def load(home: Home, archives: Sequence[Path], *, report: Report = _silent) -> None:
     """Imports image archives. All are checked before the first is imported."""
     contents = {path: archive.image_names(path) for path in archives}
+    with image_store(home, report) as images:
+        for path, image_names in contents.items():
+            images.load(path.resolve(), image_names)
+            report(f"Loaded {', '.join(image_names)}")
+
+
+@contextmanager
+def image_store(home: Home, report: Report = _silent) -> Iterator[ImageStore]:
+    """The running node's images, to add to. No other process changes them meanwhile."""
     if not is_up(home):
         raise ClusterError("The cluster is not up. Run `aosctl cluster up` first.")
     with _managing(home, report):
@@ -70,9 +79,7 @@ def load(home: Home, archives: Sequence[Path], *, report: Report = _silent) -> N
         if node is None:
             raise ClusterError("The cluster was taken down meanwhile. Run `aosctl cluster up` first.")
         images = ImageStore(node)
-        for path, image_names in contents.items():
-            images.load(path.resolve(), image_names)
-            report(f"Loaded {', '.join(image_names)}")
+        yield images
         images.drop_superseded()
 
 

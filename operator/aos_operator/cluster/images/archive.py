@@ -32,6 +32,11 @@ def image_names(archive: Path) -> list[str]:
     return names
 
 
+def has_docker_manifest(archive: Path) -> bool:
+    with tarfile.open(archive) as tar:
+        return any(member.name.removeprefix("./") == "manifest.json" for member in tar)
+
+
 def is_compressed(archive: Path) -> bool:
     try:
         tarfile.open(archive, "r:").close()

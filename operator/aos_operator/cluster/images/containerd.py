@@ -1,6 +1,6 @@
 """The images that the node's containerd holds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from aos_operator.cluster.commands import output_of
@@ -22,7 +22,7 @@ class ImageStore:
 
     def publish(self, name: str, layout: Layout) -> None:
         """Imports a built image, sending only the layers that containerd lacks."""
-        held = self._digests()
+        held = self.digests()
         if any(digest == layout.digest and is_named(full, name) for full, digest in held.items()):
             return
         present = self._ctr("content", "list", "--quiet").split()
@@ -37,7 +37,7 @@ class ImageStore:
             if archives.is_compressed(archive):
                 archives.decompress(archive, self._scratch)
             self._import(self._scratch if self._scratch.exists() else archive)
-            for name in self._digests().keys() & set(names):
+            for name in self.digests().keys() & set(names):
                 if (full_name := self._full_name(name)) != name:
                     self._ctr("images", "tag", "--force", name, full_name)
                     self._ctr("images", "delete", name)
@@ -51,8 +51,22 @@ class ImageStore:
 
     def drop_superseded(self) -> None:
         """Frees the images that have lost their names. A container that runs one keeps its layers."""
-        if nameless := superseded(self._digests()):
+        if nameless := superseded(self.digests()):
             self._ctr("images", "delete", *nameless)
+
+    def digests(self) -> dict[str, str]:
+        """The digest of each image's manifest, by its full name."""
+        rows = (line.split() for line in self._ctr("images", "list").splitlines()[1:])
+        return {row[0]: row[2] for row in rows}
+
+    def export(self, full_name: str, archive: Path) -> None:
+        self._ctr("images", "export", archive, full_name, limit=_IMPORT_SECONDS)
+
+    def blob_files(self, digests: Iterable[str]) -> dict[str, Path]:
+        """Where containerd keeps those of these blobs that it has. They are only to be read."""
+        folder = self._node.home.containerd / "io.containerd.content.v1.content" / "blobs"
+        files = {digest: folder / digest.replace(":", "/") for digest in digests}
+        return {digest: file for digest, file in files.items() if file.is_file()}
 
     def _full_name(self, name: str) -> str:
         """The name under which the kubelet looks for an image, with the default registry and path.
@@ -72,10 +86,6 @@ class ImageStore:
         # containerd 2 imports through a service by default, and 1.6 does not know the option.
         local = ["--local"] if "--local" in output_of(["ctr", "images", "import", "--help"]) else []
         self._ctr("images", "import", *local, *options, archive, namespace=namespace, limit=_IMPORT_SECONDS)
-
-    def _digests(self) -> dict[str, str]:
-        rows = (line.split() for line in self._ctr("images", "list").splitlines()[1:])
-        return {row[0]: row[2] for row in rows}
 
     def _ctr(self, *arguments: str | Path, namespace: str = _KUBELETS, limit: float = 60) -> str:
         address = f"--address={self._node.containerd_socket}"

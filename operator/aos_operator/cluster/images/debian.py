@@ -5,9 +5,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from aos_operator.cluster.commands import CONTAINED, SYSTEM_PATH, Report, output_of, remove_tree, run_logged
+from aos_operator.cluster.commands import CONTAINED, SYSTEM_PATH, Report, remove_tree, run_logged
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.images.layout import Layout
+from aos_operator.cluster.images.mirrors import apt_settings as host_apt_settings
 
 _SUITE = "bookworm"
 _SANDBOX_PACKAGES = ("python3", "python3-pytest", "gcc", "libc6-dev", "make", "git", "procps")
@@ -23,13 +24,6 @@ _OPTIONS = (
     '--customize-hook=mkdir "$1/workspace"',
     # mmdebstrap copies these two from the host.
     '--customize-hook=rm -f "$1/etc/resolv.conf" "$1/etc/hostname"',
-)
-# How the host's apt reaches its mirrors. mmdebstrap does not read the host's settings.
-_HOST_APT_SETTINGS = (
-    "Acquire::http::Proxy",
-    "Acquire::https::Proxy",
-    "Acquire::Check-Valid-Until",
-    "Acquire::Check-Date",
 )
 
 
@@ -71,7 +65,8 @@ def _bootstrapped(
     try:
         rootfs, apt_settings = scratch / "rootfs.tar", scratch / "apt.conf"
         apt_settings.touch(mode=0o600)
-        apt_settings.write_text(output_of(["apt-config", "dump", "--no-empty", *_HOST_APT_SETTINGS]))
+        # mmdebstrap does not read the host's settings.
+        apt_settings.write_text(host_apt_settings())
         mirrors = os.environ.get("AOS_DEBIAN_MIRROR", "").split()
         # The address of a proxy or of a private mirror may hold a password.
         private = [

@@ -1,5 +1,22 @@
-"""The images that the embedded cluster builds."""
+"""The images that the embedded cluster builds, and the full form of any image's name."""
 
 SANDBOX_IMAGE = "aos-operator/sandbox:local"
 PAUSE_IMAGE = "aos-operator/pause:local"
 OPERATOR_IMAGE = "aos-operator/operator:local"
+
+_DEFAULT_REGISTRY = "docker.io"
+
+
+def qualified(name: str) -> str:
+    """With the registry, path and tag that Docker and Kubernetes assume, and buildah does not."""
+    registry, slash, path = name.partition("/")
+    if not slash or not (set(registry) & set(".:") or registry == "localhost"):
+        registry, path = _DEFAULT_REGISTRY, name
+    if registry == _DEFAULT_REGISTRY and "/" not in path:
+        path = f"library/{path}"
+    return f"{registry}/{path}" if ":" in path else f"{registry}/{path}:latest"
+
+
+def is_ours(name: str) -> bool:
+    """Such an image is made locally. One of that name in a public registry would be a stranger's."""
+    return qualified(name).startswith(f"{_DEFAULT_REGISTRY}/aos-operator/")

@@ -1,21 +1,19 @@
 """The operator's image: the project's Dockerfile, built by buildah over a local Debian."""
 
-import json
 import os
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 from aos_operator.cluster import sources
-from aos_operator.cluster.commands import CONTAINED, Report, remove_tree, run_logged
+from aos_operator.cluster.commands import Report, remove_tree, run_logged
 from aos_operator.cluster.home import Home
-from aos_operator.cluster.images import debian, pip_settings
+from aos_operator.cluster.images import debian, mirrors
+from aos_operator.cluster.images.buildah import BUILD_OPTIONS, Buildah, volume_options
 from aos_operator.cluster.images.layout import Layout
 
 # As in .dockerignore. No pod runs these, so editing them rebuilds nothing.
 HOST_ONLY_PACKAGES = ("cli", "client", "cluster")
 _PROJECT_FILES = ("Dockerfile", "requirements/image.txt")
-_LENT_CERTIFICATES = "/run/host-certificates.pem"
 
 
 def build(home: Home, report: Report) -> Layout:
@@ -65,21 +63,19 @@ def _write_context(files: Mapping[str, sources.File], folder: Path) -> None:
 
 def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, foundation: str) -> None:
     storage = home.images / "buildah"
-    # By default buildah creates a folder for networks in the host's /etc, though this build has none.
-    settings = scratch / "containers.conf"
-    settings.write_text(f"[network]\nnetwork_config_dir = {json.dumps(str(scratch), ensure_ascii=False)}\n")
+    program = Buildah(storage, scratch)
+    environment = program.write_settings()
 
     def buildah(*arguments: str | Path) -> None:
         # Only the build's own output is worth keeping once the other steps have succeeded.
         log = home.log("image-operator" if arguments[0] == "bud" else "buildah")
-        folders = [f"--root={storage}", f"--runroot={scratch / 'run'}", "--storage-driver=overlay"]
         run_logged(
-            [*CONTAINED, f"--wd={home.images}", "buildah", *folders, *arguments],
+            program.command(*arguments),
             doing="Building the operator's image",
             log=log,
             fix="Mend what the log names, then run `aosctl cluster up` again.",
             limit=1200,
-            env={"TMPDIR": str(scratch), "CONTAINERS_CONF": str(settings)},
+            env=environment,
         )
 
     # The layer cache serves one base and one set of requirements. Starting afresh bounds its size.
@@ -90,9 +86,9 @@ def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, foundatio
         # The path becomes the image's name, where a capital or a space in the home's would be refused.
         buildah("pull", "--quiet", f"oci:{base.folder.relative_to(home.images)}")
     base_id = base.image_id.removeprefix("sha256:")
-    options = ["--layers", "--force-rm", "--isolation=chroot", "--pull-never", f"--from={base_id}"]
+    options = [*BUILD_OPTIONS, "--pull-never", f"--from={base_id}"]
     # Only a build that installs the requirements needs them.
-    lent = [] if is_warm else _lend_pip_settings(scratch)
+    lent = [] if is_warm else volume_options(mirrors.lend_pip(scratch))
     buildah("bud", *options, *lent, "--tag=operator", scratch / "context")
     if not is_warm:
         # buildah spends seconds compressing each layer that it writes to an OCI folder, but skips
@@ -102,14 +98,3 @@ def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, foundatio
     buildah("push", "--quiet", "operator", f"oci:{layout.folder}")
     buildah("rmi", "--prune")
     stamp.write_text(foundation)
-
-
-def _lend_pip_settings(scratch: Path) -> list[str]:
-    """Options that mount the host's settings during the build. A mount is in no layer."""
-    settings = pip_settings.of_host()
-    mounts = {scratch / "pip.conf": "/etc/pip.conf"}
-    if bundle := pip_settings.certificate_bundle(settings):
-        mounts[shutil.copyfile(bundle, scratch / "certificates.pem")] = _LENT_CERTIFICATES
-    config = pip_settings.for_build(settings, certificates=_LENT_CERTIFICATES if bundle else None)
-    (scratch / "pip.conf").write_text(config)
-    return [f"--volume={source}:{target}:ro" for source, target in mounts.items()]

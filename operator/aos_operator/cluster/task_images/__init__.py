@@ -1,0 +1,1 @@
+"""`aosctl suite build`: the images of tasks that have a Dockerfile."""

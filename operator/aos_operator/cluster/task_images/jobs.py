@@ -1,0 +1,54 @@
+"""What is to be built, and what came of it. Both cross sudo as JSON."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from pathlib import Path
+
+from msgspec import Struct
+
+from aos_operator.suites.images import built_image
+from aos_operator.suites.task import Task
+
+
+class Job(Struct, frozen=True):
+    image: str
+    digest: str  # of the folder
+    folder: str
+    tasks: tuple[str, ...]
+
+
+class Request(Struct, frozen=True):
+    jobs: tuple[Job, ...]
+    base: str | None  # an image's name, or an archive's absolute path
+    push: bool
+    builder: str | None
+    time_limit: float  # of one build, pull or push
+
+
+class State(StrEnum):
+    BUILT = "built"
+    CACHED = "cached"
+    FAILED = "failed"
+
+
+class Outcome(Struct, frozen=True):
+    job: Job
+    state: State
+    seconds: float
+    message: str = ""
+    log: str | None = None
+
+
+def jobs_for(
+    tasks: Sequence[Task], folders: Mapping[str, Path], repository: str, *, everything: bool
+) -> tuple[Job, ...]:
+    """One for each distinct folder, however many tasks have a copy of it."""
+    users: dict[str, dict[str, None]] = {}
+    for task in tasks:
+        for environment in task.environments:
+            if environment.build and (everything or not environment.image):
+                users.setdefault(environment.build, {})[task.id] = None
+    return tuple(
+        Job(built_image(repository, digest), digest, str(folders[digest].absolute()), tuple(ids))
+        for digest, ids in users.items()
+    )
