@@ -1,6 +1,5 @@
 """Tasks in the format of Agents' Last Exam (ALE)."""
 
-from aos_operator.suites.ale.card import CARD
 from aos_operator.suites.ale.reader import read_ale_task
 
-__all__ = ["CARD", "read_ale_task"]
+__all__ = ["read_ale_task"]

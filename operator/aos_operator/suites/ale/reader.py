@@ -9,7 +9,7 @@ from pathlib import Path
 from aos_operator.suites.ale.card import CARD, Card, read_card, size_of, timeout_of
 from aos_operator.suites.ale.checkout import RUNTIME_PACKAGE, Checkout, checkout_of, runtime_files
 from aos_operator.suites.ale.code import Code
-from aos_operator.suites.ale.source import Source
+from aos_operator.suites.ale.source import Source, mentions_in
 from aos_operator.suites.ale.support import require_runnable_card, require_runnable_code
 from aos_operator.suites.ale.variants import variant_names
 from aos_operator.suites.contents import Contents
@@ -62,11 +62,25 @@ class _Definition:
         return False not in self.main.everywhere.settings.get("REQUIRES_TASK_DATA", ())
 
     @property
-    def reads_reference(self) -> bool:
+    def makes_input(self) -> bool:
+        start = self.main.function("start")
+        return start is not None and bool(mentions_in(start).session_calls & {"write_file", "write_bytes"})
+
+    @property
+    def why_in_place(self) -> str:
+        """Empty unless its grader may need more of the sandbox than can cross into a fresh pod."""
+        if self.makes_input:
+            return "start() writes files there, which a fresh pod would lack"
+        if _AGENT_HOME in self.main.everywhere.strings:
+            return f"main.py looks in {_AGENT_HOME} for what the agent left there"
+        return ""
+
+    @property
+    def needs_reference(self) -> bool:
+        """Most graders give 0 when it is missing, so its absence has to be an error before they run."""
         said = self.main.everywhere
-        return "reference_dir" in said.attributes | said.strings or any(
-            it.startswith("/reference") for it in said.strings
-        )
+        paths = (it for it in said.strings if it.startswith("/reference"))
+        return ("reference_dir" in said.attributes | said.strings or any(paths)) and not self.makes_input
 
 
 def read_ale_task(folder: Path, root: Path, contents: Contents) -> list[Task | Refusal]:
@@ -153,11 +167,11 @@ def _task(definition: _Definition, variant: str, tags: list[str]) -> Task:
         "reward_folder": REWARD_FOLDER,
     }
     inputs = (
-        Upload(f"{folder}/input", data=f"{data}/input"),
+        Upload(f"{folder}/input", data=f"{data}/input", data_is_optional=definition.makes_input),
         Upload(f"{folder}/software", data=f"{data}/software", data_is_optional=True),
     )
     references = (
-        Upload(reference, data=f"{data}/reference", data_is_optional=not definition.reads_reference),
+        Upload(reference, data=f"{data}/reference", data_is_optional=not definition.needs_reference),
     )
     grader = Grader(
         timeout=GRADER_TIMEOUT,
@@ -174,28 +188,19 @@ def _task(definition: _Definition, variant: str, tags: list[str]) -> Task:
         artifacts=tuple(Artifact(it) for it in work),
     )
     millicores, memory_bytes = size_of(card)
+    in_place = definition.why_in_place
     return Task(
         id=definition.id if variant == definition.variants[0] else f"{definition.id}@{variant}",
         environment=Environment(
             millicores=millicores, memory_bytes=memory_bytes, inputs=inputs if definition.has_data else ()
         ),
         steps=(step,),
-        keeps_processes=True,
-        is_graded_separately=True,
+        is_graded_separately=not in_place,
         tags=(*tags, f"variant:{variant}"),
-        notes=_notes(definition),
+        notes=(f"it is graded in the agent's own sandbox, because {in_place}",) if in_place else (),
     )
 
 
 def _command(code_folder: str, phase: str, plan: object) -> str:
     arguments = f"{shlex.quote(_START)} {code_folder} {phase} {shlex.quote(json.dumps(plan))}"
     return f'exec "${{ALE_PYTHON:-python3}}" -B -c {arguments}'
-
-
-def _notes(definition: _Definition) -> tuple[str, ...]:
-    if _AGENT_HOME not in definition.main.everywhere.strings:
-        return ()
-    return (
-        f"main.py looks in {_AGENT_HOME}, and only output/ crosses into the grader's pod; "
-        "to count what the agent leaves elsewhere, set grading.mode to InPlace",
-    )

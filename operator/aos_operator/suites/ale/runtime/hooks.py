@@ -108,7 +108,7 @@ def grade(plan: Plan) -> None:
 
 def score_of(result: Any) -> float:
     """As ALE reads it: a list's first item, a dict's score, or the number itself."""
-    score = result.get("score") if isinstance(result, dict) else result
+    score: Any = result.get("score") if isinstance(result, dict) else result
     score = result[0] if isinstance(result, list) and result else score
     score = score.item() if getattr(score, "shape", None) == () else score  # NumPy's and PyTorch's scalars
     if not isinstance(score, numbers.Real) or not -ROUNDING <= float(score) <= 1 + ROUNDING:
