@@ -11,7 +11,7 @@ import structlog
 from kubernetes.aio.client import ApiClient
 from kubernetes.aio.config import load_incluster_config
 
-from aos_operator.controller import endpoints, logs, settings
+from aos_operator.controller import endpoints, logs, settings, store_api
 from aos_operator.controller.kube.client import Kube
 from aos_operator.controller.kube.watches import Caches, kopf_registry, kopf_settings
 from aos_operator.controller.kube.work_queue import WorkQueue
@@ -39,8 +39,10 @@ async def work(config: settings.Settings, caches: Caches) -> None:
     for cache in caches:
         cache.on_change(queue.add)
     load_incluster_config()
-    async with ApiClient() as client, endpoints.serving(metrics.registry, ready):
-        kube, store = Kube(client), VolumeStore(config.store_path)
+    store = VolumeStore(config.store_path)
+    await store.discard_unfinished("v1/blobs")
+    async with ApiClient() as client, endpoints.serving(metrics.registry, ready), store_api.serving(store):
+        kube = Kube(client)
         reconciler = RunReconciler(Services(config, kube, caches, store, metrics, await link_secret(store)))
         # kopf does not say when its first list is complete, and half a picture would start trials twice.
         await caches.fill(kube)

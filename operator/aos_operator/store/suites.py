@@ -1,6 +1,7 @@
 """Suites in the store: each file by its digest, then the document that names them."""
 
 import asyncio
+import hashlib
 from collections.abc import AsyncIterator
 
 import msgspec
@@ -9,7 +10,7 @@ from aos_operator.store import layout
 from aos_operator.store.volume import StoreError, VolumeStore
 from aos_operator.stream import journal
 from aos_operator.suites.contents import Contents
-from aos_operator.suites.suite import FORMAT, Suite, digest_of
+from aos_operator.suites.suite import FORMAT, Suite
 
 _CHUNK = 256 * 1024
 
@@ -17,14 +18,14 @@ _CHUNK = 256 * 1024
 async def save_suite(store: VolumeStore, suite: Suite, contents: Contents) -> str:
     for digest in await missing_blobs(store, list({file.digest for file in suite.files()})):
         await store.put_stream(layout.blob(digest), _chunks(contents, digest))
-    return await save_document(store, suite)
+    return await save_document(store, msgspec.json.encode(suite))
 
 
-async def save_document(store: VolumeStore, suite: Suite) -> str:
+async def save_document(store: VolumeStore, document: bytes) -> str:
     """Call it once the blobs are stored, so that a suite which exists is whole."""
-    digest = digest_of(suite)
+    digest = "sha256:" + hashlib.sha256(document).hexdigest()
     if not await store.has(layout.suite(digest)):
-        await store.put(layout.suite(digest), msgspec.json.encode(suite))
+        await store.put(layout.suite(digest), document)
     return digest
 
 

@@ -5,11 +5,12 @@ import errno
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+ENLARGE = "enlarge its volume (store.size in the chart)"
 _CHUNK = 256 * 1024
 _PARTIAL = ".partial-"
 
@@ -33,7 +34,7 @@ class VolumeStore:
     async def get(self, key: str) -> bytes | None:
         return await _off_loop(_read, self._root / key)
 
-    async def chunks(self, key: str, offset: int = 0) -> AsyncIterator[bytes]:
+    async def chunks(self, key: str, offset: int = 0) -> AsyncGenerator[bytes, None]:
         with await _off_loop(lambda: (self._root / key).open("rb")) as file:
             file.seek(offset)
             while chunk := await _off_loop(file.read, _CHUNK):
@@ -75,6 +76,13 @@ class VolumeStore:
     async def delete(self, prefix: str) -> None:
         await _off_loop(_delete, self._root / prefix)
 
+    async def free_bytes(self) -> int:
+        return (await _off_loop(shutil.disk_usage, self._root)).free
+
+    async def discard_unfinished(self, prefix: str) -> None:
+        """Removes what a killed process left half written. Call it before anything writes there."""
+        await _off_loop(_discard_unfinished, self._root / prefix)
+
     async def list(self, prefix: str) -> list[tuple[str, int]]:
         """Keys in order, with their sizes."""
         return await _off_loop(lambda: sorted(_walk(self._root, prefix.rstrip("/"))))
@@ -85,7 +93,7 @@ async def _off_loop(function: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.to_thread(function, *arguments)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise StoreFullError("the store is full; enlarge its volume (store.size in the chart)") from error
+            raise StoreFullError(f"the store is full; {ENLARGE}") from error
         raise StoreError(f"the store failed: {error}") from error
 
 
@@ -152,6 +160,11 @@ def _discard(file: IO[bytes]) -> None:
     Path(file.name).unlink(missing_ok=True)
     with suppress(OSError):  # closing flushes, which fails again on a full disk
         file.close()
+
+
+def _discard_unfinished(folder: Path) -> None:
+    for path in folder.rglob(f"{_PARTIAL}*"):
+        path.unlink()
 
 
 def _write_at(path: Path, offset: int, content: bytes) -> None:

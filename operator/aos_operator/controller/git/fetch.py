@@ -13,9 +13,9 @@ from aos_operator.api.suite import GitSource
 from aos_operator.controller.git.hosts import is_allowed
 from aos_operator.controller.git.messages import FIELD, Order, Report
 from aos_operator.controller.settings import GitSettings
+from aos_operator.store import uploads
 from aos_operator.store.transfer import TransferError
-from aos_operator.store.uploads import receive_blobs, receive_document
-from aos_operator.store.volume import VolumeStore
+from aos_operator.store.volume import StoreFullError, VolumeStore
 
 _LONGEST_REPORT = 2**20
 # The limits on memory and disk are those of one fetch.
@@ -49,6 +49,8 @@ async def fetch_suite(store: VolumeStore, source: GitSource, settings: GitSettin
             raise InvalidInputError([Problem(FIELD, message, "GitTooSlow")]) from error
         except TransferError as error:
             raise InvalidInputError([Problem(FIELD, str(error), "InvalidSuite")]) from error
+        except StoreFullError as error:  # Trying again would fetch it all again, every minute.
+            raise InvalidInputError([Problem(FIELD, str(error), "StoreFull")]) from error
         finally:
             await asyncio.to_thread(shutil.rmtree, order.folder, ignore_errors=True)
 
@@ -63,8 +65,7 @@ async def _run_child(store: VolumeStore, order: Order) -> tuple[str, str]:
     assert child.stdin is not None
     assert child.stdout is not None
     try:
-        child.stdin.write(msgspec.json.encode(order))
-        child.stdin.close()
+        child.stdin.write(msgspec.json.encode(order) + b"\n")
         async with asyncio.timeout(order.seconds):
             line = await child.stdout.readline()
         if not line:
@@ -76,9 +77,13 @@ async def _run_child(store: VolumeStore, order: Order) -> tuple[str, str]:
         report = msgspec.json.decode(line, type=Report)
         if report.problems:
             raise InvalidInputError([Problem(*problem) for problem in report.problems])
-        await receive_blobs(store, child.stdout, report.blobs)
-        return await receive_document(store, child.stdout, report.document_size), report.commit
+        document = await uploads.read_document(child.stdout, report.document_size)
+        missing = await uploads.blobs_to_send(store, document)
+        child.stdin.write(msgspec.json.encode(missing) + b"\n")
+        await uploads.receive_blobs(store, child.stdout, len(missing))
+        return await uploads.accept(store, document), report.commit
     finally:
         with suppress(ProcessLookupError):
             child.kill()
+        child.stdin.close()
         await child.communicate()

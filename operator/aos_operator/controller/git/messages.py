@@ -1,6 +1,7 @@
 """What passes between the operator and the process that fetches.
 
-The order goes in on stdin. Out come a line with the report and, if all is well, the blobs and the suite.
+In goes a line with the order. Out comes a line with the report and, if all is well, the suite's document.
+In goes a line with the digests that the store lacks. Out come those blobs.
 """
 
 from msgspec import Struct
@@ -22,5 +23,4 @@ class Order(Struct, frozen=True):
 class Report(Struct, frozen=True):
     problems: list[tuple[str, str, str]] = []  # each an api.problems.Problem
     commit: str = ""
-    blobs: int = 0
     document_size: int = 0
