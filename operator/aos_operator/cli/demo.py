@@ -3,6 +3,7 @@
 import typer
 
 from aos_operator.cli.cluster import bring_up, errors_shown
+from aos_operator.cli.options import exits_on_error
 
 
 def demo() -> None:
@@ -10,6 +11,6 @@ def demo() -> None:
     from aos_operator.cli.demo_run import run_demo
     from aos_operator.cluster.sources import project_file
 
-    with errors_shown():
-        succeeded = run_demo(bring_up(), project_file("examples/run.yaml"))
-    raise typer.Exit(0 if succeeded else 1)
+    with errors_shown(), exits_on_error():
+        code = run_demo(bring_up(), project_file("examples/run.yaml"))
+    raise typer.Exit(code)

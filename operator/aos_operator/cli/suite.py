@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from aos_operator.cli import suite_build
+from aos_operator.cli import suite_build, suite_push
 
 app = typer.Typer(
     help="Check, build and upload your own tasks.",
@@ -43,3 +43,4 @@ def check(
 
 
 app.command()(suite_build.build)
+app.command()(suite_push.push)

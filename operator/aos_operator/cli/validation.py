@@ -1,17 +1,19 @@
 """What `aosctl validate` finds in a file."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from aos_operator.api.arrival import ArrivalSpec
-from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.api.units import bytes_text, cpu_text
+from aos_operator.cli.run_file import Manifest, with_digest
 from aos_operator.cli.yaml_file import Document, read_documents
 from aos_operator.planning.checks import warnings
 from aos_operator.planning.offline import arrival_problem, check_manifest, is_foreign
 from aos_operator.planning.plan import RunPlan
-from aos_operator.suites.suite import digest_of
+from aos_operator.suites.suite import Suite, digest_of
 
 
 @dataclass
@@ -20,18 +22,31 @@ class Findings:
     summaries: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    manifests: list[Manifest] = field(default_factory=list)  # all in the file, as they were checked
+
+    def complaints(self) -> Iterator[str]:
+        yield from (f"{self.file}: warning: {warning}" for warning in self.warnings)
+        yield from self.errors[:MOST_SHOWN]
+        if len(self.errors) > MOST_SHOWN:
+            yield f"{self.file}: and {len(self.errors) - MOST_SHOWN} more"
 
     def refuse(self, document: Document, problem: Problem) -> None:
         self.errors.append(f"{self.file}:{document.line_of(problem.field)}: {problem}")
 
 
-def validate_file(path: Path) -> Findings:
+def validate_file(path: Path, suite: Suite | None = None) -> Findings:
+    """`suite` takes the place of each run's own."""
     findings = Findings(str(path))
     try:
-        documents = [document for document in read_documents(path) if not is_foreign(document.content)]
+        documents = read_documents(path)
     except InvalidInputError as error:
         findings.errors += [f"{path}: {line}" for line in error.lines]
         return findings
+    if suite:
+        digest = digest_of(suite)
+        documents = [Document(with_digest(it.content, digest), it.lines) for it in documents]
+    findings.manifests = [document.content for document in documents]
+    documents = [document for document in documents if not is_foreign(document.content)]
     if not documents:
         findings.errors.append(f"{path}: holds no BenchmarkRun and no TaskArrival")
 
@@ -39,7 +54,7 @@ def validate_file(path: Path) -> Findings:
     arrivals: list[tuple[Document, ArrivalSpec]] = []
     for document in documents:
         try:
-            checked = check_manifest(document.content)
+            checked = check_manifest(document.content, suite)
         except InvalidInputError as error:
             for problem in error.problems:
                 findings.refuse(document, problem)
@@ -51,7 +66,7 @@ def validate_file(path: Path) -> Findings:
         name = metadata.get("name") or metadata["generateName"]
         if isinstance(checked, RunSpec):
             findings.summaries.append(
-                f"BenchmarkRun {name}: its suite is not here, so its tasks are unchecked"
+                f"BenchmarkRun {name}: its suite is not here, so its tasks are unchecked (see --suite)"
             )
             continue
         plans[name] = checked

@@ -1,0 +1,108 @@
+"""The options, exit codes and error messages that commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum, StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from aos_operator.api.problems import InvalidInputError
+from aos_operator.client.errors import ClientError, RefusedError
+
+if TYPE_CHECKING:
+    from aos_operator.client.cluster import Cluster
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1  # the run, or what was being checked
+    INVALID = 2  # a file, a folder or the command line
+    CLUSTER = 3  # no cluster, operator, rights, room or such run
+    UNFINISHED = 4  # the time is up, or the run is suspended
+    INTERRUPTED = 130
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+NamespaceOption = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Default: that of the context.")
+]
+ContextOption = Annotated[
+    str | None, typer.Option("--context", metavar="NAME", help="Of the kubeconfig. Default: its current one.")
+]
+OutputOption = Annotated[Output, typer.Option("--output", "-o", case_sensitive=False)]
+SuiteOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--suite", metavar="DIR", help="A folder of tasks, in place of the source that spec.suite names."
+    ),
+]
+
+
+def _run_name(text: str) -> str:
+    from pydantic import TypeAdapter, ValidationError
+
+    from aos_operator.api.names import LABEL_LIMIT, Name
+
+    try:
+        return str(TypeAdapter(Name).validate_python(text))
+    except ValidationError:
+        rule = f"must be at most {LABEL_LIMIT} lower-case letters, digits or '-', such as my-run"
+        raise typer.BadParameter(rule) from None
+
+
+RunNameOption = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", parser=_run_name, help="The new run's name.")
+]
+
+
+def _seconds(text: str) -> float:
+    from pydantic import TypeAdapter, ValidationError
+
+    from aos_operator.api import units
+
+    try:
+        return units.seconds(TypeAdapter(units.Duration).validate_python(text))
+    except ValidationError:
+        raise typer.BadParameter("must be a duration such as 90s, 10m or 1h30m") from None
+
+
+TimeoutOption = Annotated[
+    float | None,
+    typer.Option(
+        "--timeout", metavar="DURATION", parser=_seconds, help="Stop waiting after this. The run goes on."
+    ),
+]
+
+
+def connect(namespace: str | None, context: str | None) -> "Cluster":
+    from aos_operator.client.api_server import ApiServer
+    from aos_operator.client.cluster import Cluster
+    from aos_operator.client.kubeconfig import find_access
+    from aos_operator.cluster.home import Home
+
+    access = find_access(context, embedded=Home.default().kubeconfig)
+    return Cluster(ApiServer(access.configuration), namespace or access.namespace)
+
+
+def fail(code: Exit, *lines: str) -> NoReturn:
+    for line in lines:
+        typer.echo(f"error: {line}", err=True)
+    raise typer.Exit(code)
+
+
+@contextmanager
+def exits_on_error() -> Iterator[None]:
+    try:
+        yield
+    except InvalidInputError as error:
+        fail(Exit.INVALID, *error.lines)
+    except RefusedError as error:
+        fail(Exit.INVALID, str(error))
+    except ClientError as error:
+        fail(Exit.CLUSTER, str(error))

@@ -1,0 +1,51 @@
+"""From a run's file to a run that is going."""
+
+import shlex
+from pathlib import Path
+
+import typer
+
+from aos_operator.api import resources
+from aos_operator.cli.following import create_and_follow
+from aos_operator.cli.options import Exit
+from aos_operator.cli.pushing import push_shown
+from aos_operator.cli.run_file import RunFile, arranged
+from aos_operator.cli.validation import validate_file
+from aos_operator.client.cluster import Cluster
+from aos_operator.client.errors import RefusedError
+from aos_operator.client.following import RunState
+from aos_operator.suites.contents import Contents
+from aos_operator.suites.suite import Suite
+
+
+def checked_file(
+    path: Path, suite: Suite | None = None, name: str | None = None, namespace: str | None = None
+) -> RunFile:
+    """Prints what `aosctl validate` would, and exits if the file is invalid."""
+    findings = validate_file(path, suite)
+    for line in findings.complaints():
+        typer.echo(line, err=True)
+    if findings.errors:
+        raise typer.Exit(Exit.INVALID)
+    return arranged(findings.manifests, str(path), name, namespace)
+
+
+def start_and_follow(
+    cluster: Cluster, file: RunFile, suite: tuple[Suite, Contents] | None, timeout: float | None
+) -> RunState:
+    """The run is made last, so that it never lacks its suite, its Secrets or an early arrival."""
+    if (name := file.run["metadata"].get("name")) and cluster.get(resources.RUN, name):
+        which = shlex.join([name, "-n", cluster.namespace])
+        raise RefusedError(
+            f"run {name} exists; start another with --name, follow it with `aosctl watch {which}`,"
+            f" or remove it with `kubectl delete benchmarkrun {which}`"
+        )
+    if suite:
+        typer.echo(f"Pushed suite {push_shown(cluster, *suite)}.", err=True)
+    for manifest in file.others:
+        cluster.apply(manifest)
+    if file.arrivals:
+        cluster.create(file.run, dry_run=True)  # or a refused run would leave its arrivals behind
+    for manifest in file.arrivals:
+        cluster.apply(manifest)
+    return create_and_follow(cluster, file.run, timeout)

@@ -1,0 +1,41 @@
+"""aosctl suite push."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aos_operator.cli.options import (
+    ContextOption,
+    Exit,
+    NamespaceOption,
+    Output,
+    OutputOption,
+    connect,
+    exits_on_error,
+    fail,
+)
+
+
+def push(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A task, a workload or a folder of them.")],
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Upload what the cluster's store lacks of a suite, and print the value for suite.digest."""
+    from aos_operator.cli.pushing import push_shown
+    from aos_operator.suites.folder import read_folder
+
+    with exits_on_error():
+        cluster = connect(namespace, context)
+        suite, contents = read_folder(folder)
+        why = "`aosctl suite check` says why"
+        if not suite.tasks:
+            fail(Exit.INVALID, f"none of the tasks in {folder} can run; {why}")
+        if suite.refusals:
+            refused = f"{len(suite.refusals):,} of the tasks cannot run, and a run must leave them out"
+            typer.echo(f"warning: {refused}; {why}", err=True)
+        digest = push_shown(cluster, suite, contents)
+    typer.echo(json.dumps({"digest": digest}) if output is Output.JSON else digest)

@@ -1,0 +1,85 @@
+"""Requests to the API server, as plain JSON. The library's typed calls take a second to import."""
+
+import json
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlencode
+
+import urllib3
+from kubernetes.client import Configuration
+from kubernetes.client.rest import RESTClientObject
+
+from aos_operator.client.errors import (
+    ClientError,
+    ForbiddenError,
+    NotFoundError,
+    RefusedError,
+    UnreachableError,
+)
+from aos_operator.stream.text import one_line
+
+CONNECT_LIMIT = 10
+ANSWER_LIMIT = 60
+_LONGEST_MESSAGE = 2000
+
+Object = dict[str, Any]
+
+
+class ApiServer:
+    def __init__(self, configuration: Configuration) -> None:
+        self.configuration = configuration
+        self.url: str = configuration.host.rstrip("/")
+        self._pool = RESTClientObject(configuration).pool_manager
+
+    def credentials(self) -> dict[str, str]:
+        """Ask for each request: a token that has expired is renewed here."""
+        token = self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
+        return {"Authorization": token} if token else {}
+
+    def call(self, method: str, path: str, body: Object | None = None, **query: str) -> Object:
+        """A PATCH is a server-side apply."""
+        answer = self.send(method, path, body, query)
+        try:
+            return dict(json.loads(answer))
+        except (ValueError, TypeError) as error:
+            raise ClientError(
+                f"{self.url} does not answer as Kubernetes does; check the kubeconfig"
+            ) from error
+
+    def send(self, method: str, path: str, body: Object | None, query: Mapping[str, str]) -> bytes:
+        kind = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
+        try:
+            response = self._pool.request(
+                method,
+                f"{self.url}{path}?{urlencode(query)}",
+                body=None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace"),
+                headers={"Accept": "application/json", "Content-Type": kind, **self.credentials()},
+                timeout=urllib3.Timeout(connect=CONNECT_LIMIT, read=ANSWER_LIMIT),
+                retries=False,
+            )
+        except urllib3.exceptions.HTTPError as error:
+            cause = error.__cause__ or error
+            raise UnreachableError(
+                one_line(f"the cluster at {self.url} cannot be reached ({cause}); is it up?")
+            ) from error
+        if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+            raise failure(response.status, response.data)
+        return response.data
+
+
+def failure(status: int, body: bytes) -> ClientError:
+    try:
+        said = str(json.loads(body)["message"])
+    except (ValueError, KeyError, TypeError):
+        said = body.decode(errors="replace") or f"status {status}"
+    said = one_line(said, _LONGEST_MESSAGE)
+    if status == HTTPStatus.UNAUTHORIZED:
+        return ForbiddenError("the cluster does not accept your credentials; log in to it again")
+    if status == HTTPStatus.FORBIDDEN:
+        return ForbiddenError(f"{said}; ask the cluster's administrator")
+    if status == HTTPStatus.NOT_FOUND:
+        return NotFoundError(said)
+    if status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        return UnreachableError(f"the cluster failed: {said}")
+    return RefusedError(said)

@@ -1,0 +1,59 @@
+"""Which cluster, as whom and in which namespace, chosen as kubectl would."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+from kubernetes.client import Configuration
+from kubernetes.config import ConfigException, incluster_config, kube_config
+
+from aos_operator.client.errors import ClientError
+from aos_operator.stream.text import one_line
+
+NO_CLUSTER = "set KUBECONFIG, or start the embedded cluster with `aosctl cluster up`"
+
+
+class Access(NamedTuple):
+    configuration: Configuration
+    namespace: str
+
+
+def find_access(context: str | None, embedded: Path) -> Access:
+    """The embedded cluster's file counts only if the user has none, so that no run lands there unasked."""
+    if files := os.environ.get("KUBECONFIG"):
+        return read_access(files, context)
+    for path in (Path.home() / ".kube" / "config", embedded):
+        if os.path.lexists(path):
+            return read_access(str(path), context)
+    if "KUBERNETES_SERVICE_HOST" in os.environ and context is None:
+        return _own_pods_access()
+    raise ClientError(f"no cluster is configured; {NO_CLUSTER}")
+
+
+def read_access(files: str, context: str | None = None) -> Access:
+    configuration = Configuration()
+    try:
+        merged = kube_config.KubeConfigMerger(files).config
+        if merged is None:
+            raise ClientError(f"there is no kubeconfig at {files}; {NO_CLUSTER}")
+        names = [entry["name"] for entry in merged["contexts"]]
+        if context is not None and context not in names:
+            raise ClientError(one_line(f"{files} has no context {context!r}, only {', '.join(names)}"))
+        loader = kube_config.KubeConfigLoader(merged, active_context=context, config_base_path=None)
+        loader.load_and_set(configuration)
+    except yaml.YAMLError as error:  # its message quotes the file, which holds keys
+        raise ClientError(f"the kubeconfig {files} is not valid YAML") from error
+    except (ConfigException, OSError, ValueError, TypeError, AttributeError) as error:
+        raise ClientError(one_line(f"the kubeconfig {files} cannot be used: {error}")) from error
+    return Access(configuration, loader.current_context["context"].get("namespace") or "default")
+
+
+def _own_pods_access() -> Access:
+    configuration = Configuration()
+    try:
+        incluster_config.load_incluster_config(configuration)
+        namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace").read_text()
+    except (ConfigException, OSError) as error:
+        raise ClientError(f"no cluster is configured; {NO_CLUSTER}") from error
+    return Access(configuration, namespace.strip())

@@ -1,0 +1,134 @@
+"""The store, as a command sees it."""
+
+import http.client
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+
+from aos_operator.client.cluster import Cluster
+from aos_operator.client.errors import ClientError, NotFoundError, RefusedError, UnreachableError
+from aos_operator.client.operator_pod import find_operator
+from aos_operator.client.port_forward import ForwardedConnection
+from aos_operator.store.transfer import API_PORT, CHUNK, HEADER, TransferError, distinct_files, framed
+from aos_operator.stream.text import one_line
+from aos_operator.suites.contents import Contents
+from aos_operator.suites.suite import Suite
+from aos_operator.suites.task import File
+
+TRIES = 4
+PAUSE = 2.0
+# The store answers only at the end of a request, so this bounds what is sent in vain after a failure.
+_REQUEST_BYTES = 64 * 2**20
+
+Progress = Callable[[int, int], None]  # bytes sent, of how many
+
+
+class StoreClient:
+    def __init__(self, connect: Callable[[], http.client.HTTPConnection]) -> None:
+        self._connect = connect
+        self._connection: http.client.HTTPConnection | None = None
+
+    def push(self, suite: Suite, contents: Contents, progress: Progress = lambda _sent, _total: None) -> str:
+        """Sends what the store lacks, also after a dropped connection. Returns the suite's digest."""
+        for _ in range(TRIES - 1):
+            try:
+                return self._push(suite, contents, progress)
+            except UnreachableError:
+                time.sleep(PAUSE)
+        return self._push(suite, contents, progress)
+
+    def read(self, key: str, offset: int = 0) -> Iterator[bytes]:
+        """From `offset` to the present end. Raises NotFoundError. Read one key at a time."""
+        with self._request("GET", f"/v1/content?{urlencode({'key': key, 'offset': offset})}") as response:
+            while chunk := response.read(CHUNK):
+                yield chunk
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _push(self, suite: Suite, contents: Contents, progress: Progress) -> str:
+        document, files = msgspec.json.encode(suite), distinct_files(suite)
+        missing = [files[digest] for digest in self._post("/v1/missing", [document], len(document))]
+        sent, total = 0, _framed_size(missing)
+
+        def pieces(batch: list[File]) -> Iterator[bytes]:
+            nonlocal sent
+            try:
+                for piece in framed(batch, contents):
+                    yield piece
+                    sent += len(piece)
+                    progress(sent, total)
+            except (TransferError, OSError) as error:
+                raise RefusedError(one_line(f"the suite cannot be read: {error}")) from error
+
+        for batch in _batches(missing):
+            self._post(f"/v1/blobs?count={len(batch)}", pieces(batch), _framed_size(batch))
+        return str(self._post("/v1/suites", [document], len(document)))
+
+    def _post(self, path: str, body: Iterable[bytes], size: int) -> Any:
+        with self._request("POST", path, body, size) as response:
+            return json.load(response)
+
+    @contextmanager
+    def _request(
+        self, method: str, path: str, body: Iterable[bytes] = (), size: int = 0
+    ) -> Iterator[http.client.HTTPResponse]:
+        is_reusable = False
+        try:
+            self._connection = self._connection or self._connect()
+            self._connection.request(method, path, body, {"Content-Length": str(size)})
+            response = self._connection.getresponse()
+            if response.status != HTTPStatus.OK:
+                raise _failure(response)
+            yield response
+            is_reusable = True
+        except (OSError, http.client.HTTPException) as error:
+            raise UnreachableError(one_line(f"the operator's store cannot be reached: {error}")) from error
+        finally:
+            if not is_reusable:
+                self.close()
+
+    def list(self, prefix: str) -> list[tuple[str, int]]:
+        """Keys in order, with their sizes. The prefix is a key or a folder of keys."""
+        with self._request("GET", f"/v1/keys?{urlencode({'prefix': prefix})}") as response:
+            return [(key, size) for key, size in json.load(response)]
+
+
+def open_store(cluster: Cluster) -> closing[StoreClient]:
+    return closing(
+        StoreClient(lambda: ForwardedConnection(cluster.api, find_operator(cluster.api), API_PORT))
+    )
+
+
+def _batches(files: list[File]) -> Iterator[list[File]]:
+    batch: list[File] = []
+    size = 0
+    for file in files:
+        batch.append(file)
+        size += file.size
+        if size >= _REQUEST_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _framed_size(files: list[File]) -> int:
+    return sum(HEADER.size + file.size for file in files)
+
+
+def _failure(response: http.client.HTTPResponse) -> ClientError:
+    try:
+        said = one_line(json.load(response)["error"])
+    except (ValueError, KeyError):
+        return ClientError(f"the store answered {response.status}; use aosctl of the operator's version")
+    kinds = {HTTPStatus.NOT_FOUND.value: NotFoundError, HTTPStatus.BAD_REQUEST.value: RefusedError}
+    return kinds.get(response.status, ClientError)(said)
