@@ -1,12 +1,12 @@
 """aosctl suite: read, prove, build and upload a folder of tasks."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from aos_operator.cli import suite_build, suite_push
+from aos_operator.cli.options import Exit, Output, OutputOption
 
 app = typer.Typer(
     help="Check, build and upload your own tasks.",
@@ -14,11 +14,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-class Output(StrEnum):
-    TEXT = "text"
-    JSON = "json"
 
 
 @app.callback()
@@ -29,7 +24,7 @@ def _group() -> None:
 @app.command()
 def check(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A task, a workload or a folder of them.")],
-    output: Annotated[Output, typer.Option("--output", "-o")] = Output.TEXT,
+    output: OutputOption = Output.TEXT,
     gpus: Annotated[int, typer.Option(min=0, help="The most GPUs that one node can give a task.")] = 0,
 ) -> None:
     """List each task as supported or refused. Exits 1 if any is refused, and 2 if DIR cannot be read."""
@@ -39,7 +34,7 @@ def check(
     suite, _ = read_or_exit(folder)
     support = support_of(suite, gpus)
     show(support, as_json=output is Output.JSON)
-    raise typer.Exit(0 if support.is_complete else 1)
+    raise typer.Exit(Exit.OK if support.is_complete else Exit.FAILED)
 
 
 app.command()(suite_build.build)

@@ -8,25 +8,21 @@ from pathlib import Path
 import msgspec
 import typer
 
-from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.units import bytes_text, cpu_text
+from aos_operator.cli.options import exits_on_error
 from aos_operator.stream.text import one_line
 from aos_operator.suites.contents import Contents
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import Suite
 from aos_operator.suites.support import Support, TaskSupport, WorkloadSupport
 
-UNREADABLE = 2
 LONGEST_LINE = 1000
 _INDENT = " " * len("supported  ")
 
 
 def read_or_exit(folder: Path) -> tuple[Suite, Contents]:
-    try:
+    with exits_on_error():
         return read_folder(folder)
-    except InvalidInputError as error:
-        typer.echo("\n".join(error.lines), err=True)
-        raise typer.Exit(UNREADABLE) from error
 
 
 def show(support: Support, *, as_json: bool) -> None:
