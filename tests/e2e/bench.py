@@ -1,9 +1,12 @@
 """What a user can see of a run: its resources, its metrics, and what the store kept."""
 
 import json
+import os
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -34,6 +37,25 @@ class Bench:
     def run(self, manifest):
         self.kubectl.apply(manifest)
         return self.succeeded(manifest["metadata"]["name"])
+
+    def aosctl(self, *arguments):
+        command = [
+            Path(sys.executable).with_name("aosctl"),
+            *map(str, arguments),
+            "-n",
+            self.kubectl.namespace,
+        ]
+        env = os.environ | {"KUBECONFIG": str(self.home.kubeconfig)}
+        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
+
+    def run_suite(self, manifest, folder):
+        """As `aosctl run FILE --suite DIR`."""
+        with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
+            json.dump(manifest, file)
+            file.flush()
+            done = self.aosctl("run", file.name, "--suite", folder, "--output", "json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)["status"]
 
     def ended(self, name="run"):
         def look():

@@ -38,7 +38,7 @@ def create_and_follow(cluster: Cluster, manifest: Object, timeout: float | None 
 def follow_shown(cluster: Cluster, name: str, timeout: float | None = None) -> RunState:
     """The last state, which is not final if the time ran out. Ctrl-C exits, and leaves the run going."""
     try:
-        return _show(follow(cluster, name, timeout))
+        return show_progress(follow(cluster, name, timeout))
     except KeyboardInterrupt:
         typer.echo(f"\nRun {name} goes on.\n{_ways_on(name, cluster.namespace)}", err=True)
         raise typer.Exit(Exit.INTERRUPTED) from None
@@ -62,7 +62,7 @@ def show_results(state: RunState, output: Output = Output.TEXT) -> Exit:
     return Exit.OK if status.phase is Phase.SUCCEEDED else Exit.FAILED
 
 
-def _show(states: Iterator[RunState]) -> RunState:
+def show_progress(states: Iterator[RunState]) -> RunState:
     console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
     began = printed_at = time.monotonic()
     reported: set[TrialSpec] = set()

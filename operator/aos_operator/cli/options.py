@@ -61,7 +61,7 @@ RunNameOption = Annotated[
 ]
 
 
-def _seconds(text: str) -> float:
+def duration_seconds(text: str) -> float:
     from pydantic import TypeAdapter, ValidationError
 
     from aos_operator.api import units
@@ -75,7 +75,10 @@ def _seconds(text: str) -> float:
 TimeoutOption = Annotated[
     float | None,
     typer.Option(
-        "--timeout", metavar="DURATION", parser=_seconds, help="Stop waiting after this. The run goes on."
+        "--timeout",
+        metavar="DURATION",
+        parser=duration_seconds,
+        help="Stop waiting after this. The run goes on.",
     ),
 ]
 

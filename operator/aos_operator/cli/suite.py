@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 
 from aos_operator.cli import suite_build, suite_push
-from aos_operator.cli.options import Exit, Output, OutputOption
+from aos_operator.cli.options import (
+    ContextOption,
+    Exit,
+    NamespaceOption,
+    Output,
+    OutputOption,
+    duration_seconds,
+    exits_on_error,
+    fail,
+)
 
 app = typer.Typer(
     help="Check, build and upload your own tasks.",
@@ -16,22 +25,41 @@ app = typer.Typer(
 )
 
 
-@app.callback()
-def _group() -> None:
-    """Keeps the commands below as subcommands, however few they are."""
-
-
 @app.command()
 def check(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A task, a workload or a folder of them.")],
     output: OutputOption = Output.TEXT,
     gpus: Annotated[int, typer.Option(min=0, help="The most GPUs that one node can give a task.")] = 0,
+    run: Annotated[
+        bool, typer.Option("--run", help="Prove it on the cluster: reference scores 1, and noop less.")
+    ] = False,
+    template: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --run: a BenchmarkRun whose other settings the runs take."),
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(metavar="DURATION", parser=duration_seconds, help="With --run: for all. Default: 24h."),
+    ] = None,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
 ) -> None:
-    """List each task as supported or refused. Exits 1 if any is refused, and 2 if DIR cannot be read."""
+    """List each task as supported or refused.
+
+    Exits 1 if any is refused or unproven, 2 if DIR cannot be read, 3 without a cluster, 4 at --timeout.
+    """
     from aos_operator.cli.suite_check import read_or_exit, show
     from aos_operator.suites.support import support_of
 
-    suite, _ = read_or_exit(folder)
+    if not run and (template or timeout):
+        fail(Exit.INVALID, "--template and --timeout are for the proof on a cluster; add --run")
+    suite, contents = read_or_exit(folder)
+    if run:
+        from aos_operator.cli.suite_proof import Settings, prove
+
+        with exits_on_error():
+            settings = Settings(template, gpus, timeout, output, namespace, context)
+            raise typer.Exit(prove(suite, contents, settings))
     support = support_of(suite, gpus)
     show(support, as_json=output is Output.JSON)
     raise typer.Exit(Exit.OK if support.is_complete else Exit.FAILED)

@@ -1,7 +1,7 @@
 """A run's spec and journals in the store."""
 
 import itertools
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -11,8 +11,6 @@ from aos_operator.stream import journal
 from aos_operator.stream.events import Event
 
 RUN_FORMAT = 1
-
-T = TypeVar("T")
 
 
 class StoredRun(msgspec.Struct, frozen=True, rename="camel"):
@@ -29,7 +27,15 @@ async def save_run(store: VolumeStore, keys: RunKeys, run: StoredRun) -> None:
 
 async def load_run(store: VolumeStore, keys: RunKeys) -> StoredRun | None:
     content = await store.get(keys.run)
-    return None if content is None else _decode(content, StoredRun, RUN_FORMAT)
+    return None if content is None else decode_run(content)
+
+
+def decode_run(content: bytes) -> StoredRun:
+    try:
+        journal.check_format(content, RUN_FORMAT)
+        return msgspec.json.decode(content, type=StoredRun)
+    except (journal.JournalError, msgspec.DecodeError) as error:
+        raise StoreError(f"a stored run cannot be read: {error}") from error
 
 
 async def load_latest_try(store: VolumeStore, keys: RunKeys, trial: str) -> tuple[list[Event], int]:
@@ -40,11 +46,3 @@ async def load_latest_try(store: VolumeStore, keys: RunKeys, trial: str) -> tupl
     content = await store.get(keys.journal(trial, tries - 1)) if tries else None
     whole = journal.whole_lines(content or b"")
     return journal.decode(whole), len(whole)
-
-
-def _decode(content: bytes, kind: type[T], newest: int) -> T:
-    try:
-        journal.check_format(content, newest)
-        return msgspec.json.decode(content, type=kind)
-    except (journal.JournalError, msgspec.DecodeError) as error:
-        raise StoreError(f"a stored {kind.__name__} cannot be read: {error}") from error

@@ -1,0 +1,159 @@
+"""The BenchmarkRuns that prove a suite."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple, TypeVar
+
+from aos_operator.api import resources, units
+from aos_operator.api.model import API_VERSION
+from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.run import MAX_WORKLOADS, RunSpec
+from aos_operator.api.suite import Selection
+from aos_operator.cli.run_file import Manifest, with_digest
+from aos_operator.planning.checks import checked_plan
+from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.plan import RunPlan
+from aos_operator.planning.selection import selection_problems
+from aos_operator.stream.terms import Sharing, Size
+from aos_operator.suites.suite import Suite, digest_of
+from aos_operator.suites.support import Support
+
+# So that a run of the longest ids stays well below the size of one object.
+MOST_TASKS_IN_A_RUN = 2000
+
+_T = TypeVar("_T")
+
+
+class Purpose(StrEnum):
+    REFERENCE = "reference"
+    NOOP = "noop"
+    STREAM = "stream"
+
+
+class Stream(NamedTuple):
+    name: str
+    tasks: tuple[str, ...]  # in order of release
+    machine: Size | None
+
+
+class ProofRun(NamedTuple):
+    purpose: Purpose
+    spec: RunSpec
+
+    def manifest(self, name: str) -> Manifest:
+        return _envelope(name) | {"spec": self.spec.to_json()}
+
+
+def template_plan(template: Manifest | None, suite: Suite) -> RunPlan:
+    """The template as a run of this suite by the reference agent. It need name no suite and no agent."""
+    manifest = template or _envelope("proof") | {"spec": {}}
+    if isinstance(spec := manifest.get("spec"), dict):
+        kept = {field: value for field, value in spec.items() if field not in ("model", "budget", "attempts")}
+        manifest = manifest | {"spec": kept | {"agent": {"kind": "reference"}}}
+    checked = check_manifest(with_digest(manifest, digest_of(suite)))
+    assert isinstance(checked, RunSpec)
+    problems = list(selection_problems(suite, checked.suite.select or Selection()))
+    if checked.grading.outputs_from:
+        problems.append(Problem("spec.grading.outputsFrom", "would run no agent; remove it"))
+    plan = RunPlan(checked, suite)
+    if not problems and not (plan.selection.tasks or plan.selection.refusals or plan.selection.workloads):
+        problems.append(Problem("spec.suite.select", "leaves no task; widen it"))
+    if problems:
+        raise InvalidInputError(problems)
+    return plan
+
+
+def streams_of(plan: RunPlan) -> list[Stream]:
+    """The suite's own workloads or, if it has none, those of a template whose tasks share a container."""
+    if plan.suite.workloads:
+        return [
+            Stream(it.name, tuple(release.task for release in it.releases), it.machine)
+            for it in plan.selection.workloads
+        ]
+    if plan.machine.sharing is not Sharing.CONTAINER:
+        return []
+    streams = []
+    for workload in plan.workloads.values():
+        releases = sorted(plan.schedule(workload, attempt=1), key=lambda it: it.due)
+        order = [release.task for release in releases] or plan.task_ids(workload)
+        streams.append(Stream(workload.name, tuple(order), None))
+    return streams
+
+
+def proof_runs(plan: RunPlan, support: Support) -> list[ProofRun]:
+    """Of the tasks that are supported and have a solution. Each is checked as the operator would."""
+    left_out = {it.id for it in support.tasks if not (it.supported and it.has_solution)}
+    streams: dict[Size | None, list[Stream]] = defaultdict(list)
+    machine_of: dict[str, Size | None] = {}
+    for stream in streams_of(plan):
+        if tasks := tuple(task for task in stream.tasks if task not in left_out):
+            streams[stream.machine].append(stream._replace(tasks=tasks))
+            machine_of = dict.fromkeys(tasks, stream.machine) | machine_of
+    alone: dict[Size | None, list[str]] = defaultdict(list)
+    for task in plan.definitions:
+        if task not in left_out:
+            alone[machine_of.get(task)].append(task)
+
+    runs = [
+        _isolated_run(plan, purpose, batch, machine)
+        for purpose in (Purpose.REFERENCE, Purpose.NOOP)
+        for machine, ids in alone.items()
+        for batch in _batches(ids, MOST_TASKS_IN_A_RUN)
+    ]
+    for machine, group in streams.items():
+        fitting = MOST_TASKS_IN_A_RUN // max(len(it.tasks) for it in group)
+        runs += [_stream_run(plan, it, machine) for it in _batches(group, min(fitting or 1, MAX_WORKLOADS))]
+    for run in runs:
+        checked_plan(run.spec, plan.suite)
+    return runs
+
+
+def _isolated_run(plan: RunPlan, purpose: Purpose, tasks: Sequence[str], machine: Size | None) -> ProofRun:
+    spec = _shared_fields(plan, machine) | {
+        "agent": {"kind": purpose.value},
+        "workloads": [{"name": "alone", "tasks": tasks}],
+        "policies": [],
+        "isolated": {"timeLimit": plan.spec.isolated.time_limit},
+    }
+    return ProofRun(purpose, RunSpec.model_validate(spec))
+
+
+def _stream_run(plan: RunPlan, streams: Sequence[Stream], machine: Size | None) -> ProofRun:
+    def workload(stream: Stream) -> dict[str, Any]:
+        # Not the workload's own limit, which may be meant to be too short for one task at a time.
+        limit = len(stream.tasks) * units.seconds(plan.spec.isolated.time_limit)
+        return {
+            "name": stream.name,
+            "tasks": stream.tasks,
+            "arrivals": {"process": "Burst"},
+            "timeLimit": f"{min(limit, units.LONGEST_HOURS * 3600):.3f}s",
+        }
+
+    spec = _shared_fields(plan, machine) | {
+        "workloads": list(map(workload, streams)),
+        "policies": [{"kind": "Sequential"}],
+        "isolated": {"enabled": False},
+    }
+    spec["machine"]["sharing"] = Sharing.CONTAINER
+    return ProofRun(Purpose.STREAM, RunSpec.model_validate(spec))
+
+
+def _shared_fields(plan: RunPlan, machine: Size | None) -> dict[str, Any]:
+    spec = plan.spec.to_json()
+    # Both time the suite's own workloads, and each run here spells its workloads out.
+    spec["suite"].pop("timeScale", None)
+    spec["suite"].get("defaults", {}).pop("timeLimit", None)
+    if plan.suite.workloads:
+        size = machine or plan.machine.size
+        own = {"cpu": units.cpu_text(size.millicores), "memory": units.bytes_text(size.memory_bytes)}
+        spec["machine"] = own | spec["machine"]
+    return spec
+
+
+def _envelope(name: str) -> Manifest:
+    return {"apiVersion": API_VERSION, "kind": resources.RUN.kind, "metadata": {"name": name}}
+
+
+def _batches(items: Sequence[_T], size: int) -> Iterator[Sequence[_T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
