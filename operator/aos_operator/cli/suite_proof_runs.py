@@ -130,7 +130,7 @@ def _stream_run(plan: RunPlan, streams: Sequence[Stream], machine: Size | None) 
             "timeLimit": f"{min(limit, units.LONGEST_HOURS * 3600):.3f}s",
         }
 
-    spec = _shared_fields(plan, machine) | {
+    spec: dict[str, Any] = _shared_fields(plan, machine) | {
         "workloads": list(map(workload, streams)),
         "policies": [{"kind": "Sequential"}],
         "isolated": {"enabled": False},

@@ -1,0 +1,1 @@
+"""Declarative checks, one kind to a module. Each has `check(spec, case) -> Finding`."""

@@ -1,0 +1,88 @@
+"""What a check may read, and whose fault it is when that cannot be read."""
+
+import codecs
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from aos_operator.grading.scorecard import Evidence, ProbeRun
+from aos_operator.stream.text import one_line
+
+MIB = 2**20
+MOST_TEXT_BYTES = 4 * MIB
+
+
+class OutputError(Exception):
+    """The agent's fault. The check scores 0."""
+
+
+class CheckError(Exception):
+    """The fault of the task or of the judge. There is no reward."""
+
+
+class ContentError(Exception):
+    """In words that follow a file's name. `Source.blamed` makes it one of the two above."""
+
+
+class Finding(NamedTuple):
+    score: float
+    message: str
+
+
+class Source(NamedTuple):
+    name: str
+    path: Path
+    fault: type[OutputError | CheckError]
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except ContentError as error:
+            raise self.fault(f"{self.name} {error}") from error
+        except OSError as error:
+            is_missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+            words = "is missing" if is_missing else f"cannot be read: {error.strerror}"
+            raise self.fault(f"{self.name} {words}") from error
+
+    def content(self, limit: int) -> bytes:
+        with self.blamed(), self.path.open("rb") as file:
+            if len(content := file.read(limit + 1)) > limit:
+                raise ContentError(f"is larger than {limit // MIB} MiB")
+        return content
+
+    def text(self) -> str:
+        with self.blamed():
+            return decoded(self.content(MOST_TEXT_BYTES))
+
+
+class Case(NamedTuple):
+    evidence: Evidence
+    probe: ProbeRun | None = None
+
+    def output(self, path: str) -> Source:
+        in_sandbox = PurePosixPath("/", self.evidence.workdir, path)
+        return Source(path, Path(self.evidence.outputs, *in_sandbox.parts[1:]), OutputError)
+
+    def reference(self, name: str) -> Source:
+        return Source(f"the reference {name}", Path(self.evidence.references, name), CheckError)
+
+
+def decoded(content: bytes) -> str:
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ContentError(f"is not UTF-8 on line {line}; save it as UTF-8") from error
+
+
+def plain(text: str) -> str:
+    """Without what no reader can see: how lines end, how accents are composed, space at either end."""
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n")).strip()
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 60 else one_line(text, 60))

@@ -1,0 +1,63 @@
+"""Makes a task's checks, and weighs their results into a reward."""
+
+import importlib
+import math
+from collections.abc import Sequence
+
+from aos_operator.api.checks import Check
+from aos_operator.grading.checks.case import Case, CheckError, Finding, OutputError
+from aos_operator.grading.scorecard import Evidence, Scorecard
+from aos_operator.stream.events import CheckResult
+from aos_operator.stream.text import one_line
+
+
+def grade(evidence: Evidence) -> Scorecard:
+    checks = [Check.model_validate(spec) for spec in evidence.specs]
+    probes = iter(evidence.probes)
+    results: dict[str, CheckResult] = {}
+    # A judge costs money and can be down, so it comes last, and not at all once a gate has failed.
+    for check in sorted(checks, key=lambda it: it.judge is not None):
+        if check.judge and any(map(_is_failed_gate, results.values())):
+            results[check.name] = _result(check, 0.0, "not asked, since a gate failed")
+        else:
+            results[check.name] = _make(check, Case(evidence, next(probes) if check.probe else None))
+    return weigh([results[check.name] for check in checks])
+
+
+def weigh(results: Sequence[CheckResult]) -> Scorecard:
+    def card(reward: float | None, message: str) -> Scorecard:
+        return Scorecard(reward, one_line(message), tuple(results))
+
+    if unmade := next((it for it in results if it.score is None), None):
+        return card(None, f"check {unmade.name!r} could not be made: {unmade.message}")
+    if gate := next(filter(_is_failed_gate, results), None):
+        return card(0.0, f"gate {gate.name!r} failed: {gate.message}")
+    if not (failed := [it for it in results if it.score != 1]):
+        return card(1.0, "the check passed" if len(results) == 1 else f"all {len(results)} checks passed")
+    earned = math.fsum(it.weight * (it.score or 0) for it in results)
+    # However little the failed checks weigh, this is not a pass.
+    reward = min(earned / math.fsum(it.weight for it in results), 1 - 1e-6)
+    passed = f"{len(results) - len(failed)} of {len(results)} checks passed"
+    return card(reward, f"{passed}; {failed[0].name}: {failed[0].message}")
+
+
+def _make(check: Check, case: Case) -> CheckResult:
+    # By name, so that a task pays only for the libraries that its own checks use.
+    module = importlib.import_module(f"{__package__}.{check.kind}")
+    try:
+        finding: Finding = module.check(check.kinds[check.kind], case)
+    except OutputError as error:
+        return _result(check, 0.0, str(error))
+    except CheckError as error:
+        return _result(check, None, str(error))
+    except MemoryError:
+        return _result(check, None, "it needs more memory than a check may use; grade it with a test script")
+    return _result(check, float(finding.score), finding.message)
+
+
+def _result(check: Check, score: float | None, message: str) -> CheckResult:
+    return CheckResult(check.name, check.kind, score, check.weight, one_line(message), check.gate)
+
+
+def _is_failed_gate(result: CheckResult) -> bool:
+    return result.gate and result.score not in (1, None)

@@ -1,0 +1,32 @@
+"""A text file's content."""
+
+from itertools import zip_longest
+
+from aos_operator.api.checks import ExactCheck
+from aos_operator.grading.checks.case import Case, Finding, plain, quoted
+
+_LEAD = 20  # characters shown before the first that differs
+
+
+def check(spec: ExactCheck, case: Case) -> Finding:
+    expected = case.reference(spec.reference).text() if spec.reference else spec.expected or ""
+    found = case.output(spec.path).text()
+    if spec.ignore_case:
+        expected, found = expected.casefold(), found.casefold()
+    if difference := first_difference(found, expected):
+        return Finding(0, f"{spec.path} {difference}")
+    return Finding(1, f"{spec.path} has the expected text")
+
+
+def first_difference(found: str, expected: str) -> str | None:
+    pairs = zip_longest(plain(found).split("\n"), plain(expected).split("\n"))
+    for number, (has, wanted) in enumerate(pairs, start=1):
+        if has is None:
+            return f"ends before line {number}, {quoted(wanted)}"
+        if wanted is None:
+            return f"has a surplus line {number}, {quoted(has)}"
+        if has != wanted:
+            same = next(n for n, (one, other) in enumerate(zip_longest(has, wanted)) if one != other)
+            start = max(same - _LEAD, 0)
+            return f"has {quoted(has[start:])} on line {number}, not {quoted(wanted[start:])}"
+    return None

@@ -1,0 +1,35 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+from decimal import Decimal
+
+from aos_operator.api.checks import DecimalMark
+
+_LONGEST = 400
+
+
+def _pattern(mark: str, other: str) -> re.Pattern[str]:
+    spaces = " '\u2019\u00a0\u202f"
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{other}{spaces}])\d{{3}}(?:(?P=gap)\d{{3}})*"
+    return re.compile(
+        rf"(?P<sign>[-+\u2212]?)(?=[{mark}]?\d)(?P<whole>{grouped}|\d*)(?:[{mark}](?P<fraction>\d*))?"
+        rf"(?:[eE](?P<exponent>[-+]?\d{{1,4}}))?(?P<percent>[ \u00a0\u202f]?%)?",
+        re.ASCII,
+    )
+
+
+_PATTERNS = {DecimalMark.POINT: _pattern(".", ","), DecimalMark.COMMA: _pattern(",", ".")}
+
+
+def readings(text: str) -> dict[DecimalMark, Decimal]:
+    """What the text means under each decimal mark that it can have."""
+    if len(text) > _LONGEST:
+        return {}
+    return {mark: _value(found) for mark, pattern in _PATTERNS.items() if (found := pattern.fullmatch(text))}
+
+
+def _value(found: re.Match[str]) -> Decimal:
+    sign = "" if found["sign"] in ("", "+") else "-"
+    whole = found["whole"].replace(found["gap"] or " ", "")
+    exponent = int(found["exponent"] or 0) - (2 if found["percent"] else 0)
+    return Decimal(f"{sign}{whole or 0}.{found['fraction'] or ''}e{exponent}")

@@ -1,0 +1,90 @@
+"""What a table's cells mean. Where a cell reads two ways, the others say which, or nobody guesses."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime, time
+from decimal import Context, Decimal
+from typing import NamedTuple, TypeVar
+
+from aos_operator.api.checks import DecimalMark
+from aos_operator.grading.checks.case import ContentError, quoted
+from aos_operator.grading.checks.numerals import readings
+from aos_operator.grading.checks.table.dates import date_readings
+from aos_operator.grading.checks.table.grid import Cell
+from aos_operator.grading.checks.table.layout import Layout
+
+_Way = TypeVar("_Way")
+
+_SPREADSHEET_DIGITS = Context(prec=15)
+_IN_ANY_CASE = {"true", "false", "nan", "inf", "-inf"}
+
+
+class Record(NamedTuple):
+    row: int
+    values: tuple[Cell, ...]
+
+
+def records(
+    layout: Layout, columns: Sequence[str], as_text: Collection[str], stated: DecimalMark | None
+) -> list[Record]:
+    cells = {column: layout.column(column) for column in columns}
+    texts = {
+        column: {it for it in cells[column] if isinstance(it, str)}
+        for column in cells
+        if column not in as_text
+    }
+    marks = {column: _only_ways(map(readings, it)) for column, it in texts.items()}
+    # A column of words may hold "1,2" and mean no number by it.
+    numeric = [column for column, it in texts.items() if all(readings(text) for text in it if text)]
+    files_mark = _sole({mark for column in numeric for mark in marks[column]}) or stated
+    read: list[list[Cell]] = []
+    for column in columns:
+        if column in as_text:
+            read.append([shown(cell) for cell in cells[column]])
+        else:
+            read.append(_column(layout, column, cells[column], _sole(marks[column]) or files_mark))
+    return [Record(row.number, tuple(values)) for row, *values in zip(layout.rows, *read, strict=True)]
+
+
+def shown(cell: Cell) -> str:
+    if isinstance(cell, datetime):
+        return cell.date().isoformat() if cell.time() == time() and not cell.tzinfo else cell.isoformat(" ")
+    return str(cell)
+
+
+def _column(layout: Layout, column: str, cells: Sequence[Cell], mark: DecimalMark | None) -> list[Cell]:
+    order = _sole(_only_ways(date_readings(cell) for cell in cells if isinstance(cell, str)))
+
+    def value(row: int, cell: Cell) -> Cell:
+        if not isinstance(cell, str):
+            return _rounded(cell) if isinstance(cell, Decimal) else cell
+        if numbers := readings(cell):
+            # Programs write 1.234, and spreadsheets that mean a thousand by it write semicolons.
+            usual = DecimalMark.POINT if "." in cell and layout.delimiter != ";" else None
+            if (way := mark or usual) in numbers:
+                return _rounded(numbers[way])
+            if (number := _sole(numbers.values())) is not None:
+                return _rounded(number)
+            raise ContentError(
+                f"is ambiguous: {cell} in row {row}, column {quoted(layout.names[column])}, could be "
+                f"{' or '.join(map(str, numbers.values()))}; set the check's decimalMark"
+            )
+        if dates := date_readings(cell):
+            # Left as text if it reads both ways: that matches a file which writes it alike.
+            return dates[order] if order in dates else _sole(dates.values()) or cell
+        return cell.lower() if cell.lower() in _IN_ANY_CASE else cell
+
+    return [value(row.number, cell) for row, cell in zip(layout.rows, cells, strict=True)]
+
+
+def _only_ways(all_readings: Iterable[Mapping[_Way, object]]) -> set[_Way]:
+    return {way for ways in all_readings if len(ways) == 1 for way in ways}
+
+
+def _sole(items: Iterable[_Way]) -> _Way | None:
+    distinct = set(items)
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def _rounded(number: Decimal) -> Decimal:
+    """Spreadsheets keep 15 digits of a fraction. A whole number may be an id, and keeps them all."""
+    return number if number == number.to_integral_value() else _SPREADSHEET_DIGITS.plus(number)
