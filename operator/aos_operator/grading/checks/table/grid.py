@@ -50,15 +50,15 @@ def grids(content: bytes, sheet: str | None) -> Iterator[Grid]:
         text, delimiters = text[stated.end() :], [stated[1]]
     else:
         delimiters = [*(it for it in DELIMITERS if it in text), NO_DELIMITER]
-    faults = []
+    faults = {}
     for delimiter in delimiters:
         try:
             yield Grid(_text_rows(text, delimiter), delimiter)
         except ContentError as error:
-            faults.append(error)
+            faults[delimiter] = error
     # With no delimiter nearly anything reads, and that would hide what is wrong with the real one.
-    if faults and len(faults) >= len(delimiters) - 1:
-        raise faults[0]
+    if faults and faults.keys() >= set(delimiters) - {NO_DELIMITER}:
+        raise next(iter(faults.values()))
 
 
 def _text_rows(text: str, delimiter: str) -> list[Row]:

@@ -33,13 +33,22 @@ class Layout(NamedTuple):
 def with_columns(grids: Iterable[Grid], wanted: Mapping[str, str]) -> Layout:
     """The table whose header has all of these, which are names by column id."""
     nearest: Layout | None = None
+    slipped: Layout | None = None
     for grid in grids:
         for index in range(min(len(grid.rows), MOST_TITLE_ROWS + 1)):
             layout = _headed_at(grid, index)
             if wanted.keys() <= layout.names.keys():
-                return _within_header(layout)
+                if not _too_wide(layout):
+                    return layout
+                slipped = layout  # unless it is one column with decimal commas, which a later grid shows
+                break
             if nearest is None or _likeness(layout, wanted) > _likeness(nearest, wanted):
                 nearest = layout
+    if slipped and (row := _too_wide(slipped)):
+        raise ContentError(
+            f"has {len(row.cells)} cells in row {row.number} and {len(slipped.header.cells)} in its header; "
+            "put a value that holds a comma in quotes"
+        )
     if nearest is None:
         raise ContentError("is empty")
     name = next(name for identity, name in wanted.items() if identity not in nearest.names)
@@ -75,16 +84,10 @@ def _likeness(layout: Layout, wanted: Collection[str]) -> tuple[int, int]:
     return len(layout.names.keys() & wanted), len(layout.names)
 
 
-def _within_header(layout: Layout) -> Layout:
-    width = len(layout.header.cells)
-    wider = next((row for row in layout.rows if len(row.cells) > width), None)
-    if wider and layout.delimiter == ",":
-        # Its cells have slipped, and which of them belong together is a guess.
-        raise ContentError(
-            f"has {len(wider.cells)} cells in row {wider.number} and {width} in its header; "
-            "put a value that holds a comma in quotes"
-        )
-    return layout
+def _too_wide(layout: Layout) -> Row | None:
+    """A row in which a comma may have split a value, so that which cells belong together is a guess."""
+    wider = (row for row in layout.rows if len(row.cells) > len(layout.header.cells))
+    return next(wider, None) if layout.delimiter == "," else None
 
 
 def _regularity(grid: Grid) -> float:
