@@ -3,6 +3,8 @@
 import json
 import textwrap
 
+from tests.task_folders import write
+
 CARD = {
     "taskId": "sums/add",
     "taskPrompt": "Add the numbers in base/input.",
@@ -40,12 +42,6 @@ if not await session.file_exists(meta["remote_output_dir"] + "/sum"):
 given = await session.read_file(meta["remote_output_dir"] + "/sum")
 return [float(given.strip() == await session.read_file(meta["reference_dir"] + "/sum"))]
 """
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
 
 
 def main_py(evaluate=COMPARE, start="pass", top="", variants=("base",), task="sums/add"):

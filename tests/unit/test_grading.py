@@ -3,8 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aos_operator.grading.reward import SIZE_LIMIT, RewardError, read_rewards
-from aos_operator.grading.verdict import GraderRun, verdict
-from aos_operator.suites.task import Grader
+from aos_operator.grading.steps import graded
+from aos_operator.grading.verdict import GraderRun, Verdict, verdict
+from aos_operator.stream.terms import Grade
+from aos_operator.suites.task import Environment, Grader, Step, StepRule, Task
 
 
 @pytest.mark.parametrize(
@@ -72,3 +74,27 @@ def test_any_bytes_give_a_reward_in_range_or_a_printable_error(name, content):
 )
 def test_verdicts(exit_code_counts, run, expected):
     assert verdict(Grader(1, exit_code_counts=exit_code_counts), run)[:2] == expected
+
+
+def test_the_reward_key_picks_among_several():
+    content = b'{"accuracy": 0.5, "seconds": 90}'
+    assert read_rewards("reward.json", content, "accuracy") == (0.5, {"accuracy": 0.5, "seconds": 90})
+    with pytest.raises(RewardError, match=r"set grading\.rewardKey to one of accuracy, seconds"):
+        read_rewards("reward.json", content)
+
+
+@pytest.mark.parametrize(
+    ("rule", "rewards", "reward"),
+    [
+        (StepRule.MEAN, [1, 0.5, 0], 0.5),
+        (StepRule.FINAL, [1, 0, 0.25], 0.25),
+        (StepRule.MEAN, [0.25], 0.25),  # it missed the first step's minimum
+        (StepRule.MEAN, [1, 0.5], 0.5),  # it ran out of time
+        (StepRule.FINAL, [1, 1], 0),
+        (StepRule.MEAN, [1, None], None),
+    ],
+)
+def test_a_tasks_reward_from_its_steps(rule, rewards, reward):
+    steps = tuple(Step("", Grader(1), least_rewards=least) for least in ({"reward": 0.5}, {}, {}))
+    verdicts = [Verdict(Grade.GRADER_ERROR if it is None else Grade.GRADED, it, "") for it in rewards]
+    assert graded(Task("t", Environment(), steps, rule), verdicts, at=0).reward == reward

@@ -1,0 +1,113 @@
+"""What a run makes of a folder of tasks."""
+
+from fnmatch import fnmatchcase
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aos_operator.api.problems import InvalidInputError
+from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.regrading import regrading_problems
+from aos_operator.planning.selection import matcher
+from aos_operator.planning.task_checks import gpu_problems, task_warnings
+from aos_operator.stream.terms import Sharing
+from aos_operator.suites.folder import read_folder
+from aos_operator.suites.suite import digest_of
+from aos_operator.suites.variables import expand
+from tests.runs import run, task
+from tests.task_folders import SANDBOX, aos_workload, harbor_task
+
+
+def planned(folder, suite=None, **spec):
+    read, _ = read_folder(folder)
+    return check_manifest(run(suite={"digest": digest_of(read)} | (suite or {}), **spec), read)
+
+
+@given(st.text("ab*?.", max_size=6), st.text("ab.\n", max_size=6))
+def test_globs_match_as_a_shells_do(glob, text):
+    assert matcher([glob])(text) == fnmatchcase(text, glob)
+
+
+def test_a_refused_task_stops_the_run_until_it_is_left_out(tmp_path):
+    harbor_task(tmp_path / "a[1]", '[task]\nname = "a[1]"\nkeywords = ["quick"]\n' + SANDBOX)
+    harbor_task(tmp_path / "b")
+    harbor_task(tmp_path / "win", '[environment]\nos = "windows"')
+    with pytest.raises(InvalidInputError, match=r"task 'win' cannot be run.*windows"):
+        planned(tmp_path)
+    for select, ids in (
+        ({"exclude": ["w*"]}, ["a[1]", "b"]),
+        ({"tags": ["qu*"]}, ["a[1]"]),
+        ({"tasks": ["a[1]", "?"], "exclude": ["b"]}, ["a[1]"]),
+    ):
+        assert list(planned(tmp_path, {"select": select}).used_tasks) == ids
+    with pytest.raises(InvalidInputError, match="'quik' matches no tag; did you mean 'quick'"):
+        planned(tmp_path, {"select": {"tags": ["quik"]}})
+
+
+def test_defaults_fill_only_what_a_task_leaves_out(tmp_path):
+    harbor_task(tmp_path / "bare", "")
+    harbor_task(tmp_path / "own")
+    with pytest.raises(InvalidInputError, match=r"defaults\.image: task 'bare' names no image"):
+        planned(tmp_path)
+    bare, own = planned(tmp_path, {"defaults": {"image": "mine:1", "resources": {"cpu": "2"}}}).tasks.values()
+    assert (bare.environment.image, bare.environment.millicores) == ("mine:1", 2000)
+    assert (own.environment.image, own.environment.millicores) == ("aos-operator/sandbox:local", 250)
+
+
+def test_a_suites_workloads_share_a_container_and_scale_in_time(tmp_path):
+    aos_workload(tmp_path / "heavy/x", {"a": 0, "b": 100})
+    aos_workload(tmp_path / "medium/y", {"c": 0})
+    plan = planned(tmp_path, {"timeScale": 0.01, "select": {"workloads": ["heavy"]}})
+    (workload,) = plan.workloads.values()
+    assert (plan.machine.sharing, plan.machine.size.millicores) == (Sharing.CONTAINER, 250)
+    assert [(it.task, it.due) for it in plan.schedule(workload, attempt=1)] == [("a", 0), ("b", 1)]
+    assert workload.time_limit == "144.000s"
+
+
+def test_variables_come_from_the_run_and_never_from_our_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "ours")
+    harbor_task(tmp_path, SANDBOX + '[verifier]\nenv = {A = "${TOKEN}", B = "${OTHER:-x}"}')
+    with pytest.raises(InvalidInputError, match="needs TOKEN; give a value"):
+        planned(tmp_path)
+    (it,) = planned(tmp_path, grading={"env": {"TOKEN": "t"}}).tasks.values()
+    assert expand(it.steps[0].grader.env, {"TOKEN": "${OTHER}"}) == {"A": "${OTHER}", "B": "x"}
+    assert expand(it.steps[0].grader.env, {}) == {"A": "", "B": "x"}
+
+
+@pytest.mark.parametrize(
+    ("count", "kind", "words"), [(0, "", "gpu.perPod is 0"), (1, "T4", "type h100"), (1, "H100", None)]
+)
+def test_gpus_that_the_cluster_lacks_refuse_the_task(tmp_path, count, kind, words):
+    plan = planned(harbor_task(tmp_path, SANDBOX + 'gpus = 1\ngpu_types = ["H100"]'))
+    assert [words in it.message for it in gpu_problems(plan, count, kind)] == [True] * bool(words)
+
+
+def test_a_network_limit_that_nothing_enforces_is_a_warning(tmp_path):
+    (warning,) = task_warnings(planned(harbor_task(tmp_path, SANDBOX + "allow_internet = false")))
+    assert "not enforced" in warning
+
+
+@pytest.mark.parametrize(
+    ("grading", "words"),
+    [({"mode": "Separate"}, "would see nothing"), ({"artifacts": ["/logs"]}, "lie clear of")],
+)
+def test_grading_that_cannot_work_is_refused(grading, words):
+    with pytest.raises(InvalidInputError, match=words):
+        check_manifest(run(grading=grading))
+
+
+@pytest.mark.parametrize(
+    ("changes", "spec", "words"),
+    [
+        ({"test": "false", "artifacts": ["/out/a"]}, {}, None),
+        ({"artifacts": ["/other"]}, {}, "did not keep /other"),
+        ({"instruction": "Do more."}, {}, "asks for something else"),
+        ({"id": "b"}, {}, "must have the tasks and workloads"),
+        ({}, {"attempts": 2}, "must be as in the run"),
+    ],
+)
+def test_only_the_same_trials_can_be_graded_again(changes, spec, words):
+    earlier = check_manifest(run(tasks=[task("a", artifacts=["/out"])]))
+    plan = check_manifest(run(tasks=[task("a", artifacts=["/out"]) | changes], **spec))
+    assert [words in it.message for it in regrading_problems(plan, earlier)] == [True] * bool(words)
