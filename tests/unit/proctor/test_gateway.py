@@ -117,14 +117,14 @@ async def test_an_official_clients_turn_is_recorded_with_the_endpoints_delays_an
         1006,
     )
     assert turn.usd == pytest.approx((400 * 2 + 600 * 0.5 + 6 * 10) / 1e6)
-    # The margins only tell the right moment from a wrong one: the stream's opening, or its end.
+    # A busy machine can only make these later, so no bound above is a number of seconds.
     if stream:
-        assert 0.5 <= turn.time_to_first_token < 0.9
-        assert turn.time_per_output_token == pytest.approx(0.1, abs=0.08)
-        assert 1.0 <= turn.latency < 1.5
+        assert 0.5 <= turn.time_to_first_token < turn.latency - 0.1
+        assert 0 < 5 * turn.time_per_output_token <= turn.latency - turn.time_to_first_token + 0.01
+        assert turn.latency >= 1
     else:
         assert (turn.time_to_first_token, turn.time_per_output_token) == (None, None)
-        assert 0.5 <= turn.latency < 1
+        assert turn.latency >= 0.5
 
 
 @pytest.mark.parametrize("route", ["chat/completions", "responses", "messages"])

@@ -11,7 +11,7 @@ from aos_operator.api import units
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.suite import GitSource
 from aos_operator.controller.git.hosts import is_allowed
-from aos_operator.controller.git.messages import FIELD, Order, Report
+from aos_operator.controller.git.messages import FIELD, PUSH_INSTEAD, Order, Report
 from aos_operator.controller.settings import GitSettings
 from aos_operator.store import uploads
 from aos_operator.store.transfer import TransferError
@@ -28,7 +28,7 @@ async def fetch_suite(store: VolumeStore, source: GitSource, settings: GitSettin
         allowed = ", ".join(settings.allowed_hosts) or "none"
         message = (
             f"{source.url} is not on an allowed host ({allowed}); add its host to the chart's"
-            " git.allowedHosts, or upload a checkout with `aosctl suite push DIR`"
+            f" git.allowedHosts, or {PUSH_INSTEAD}"
         )
         raise InvalidInputError([Problem(f"{FIELD}.url", message, "GitHostNotAllowed")])
     order = Order(
@@ -42,6 +42,8 @@ async def fetch_suite(store: VolumeStore, source: GitSource, settings: GitSettin
         seconds=units.seconds(settings.timeout),
     )
     async with _turn:
+        # The volume outlives a container that was killed in mid-fetch.
+        await asyncio.to_thread(shutil.rmtree, order.folder, ignore_errors=True)
         try:
             return await _run_child(store, order)
         except TimeoutError as error:

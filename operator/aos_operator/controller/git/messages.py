@@ -7,6 +7,7 @@ In goes a line with the digests that the store lacks. Out come those blobs.
 from msgspec import Struct
 
 FIELD = "spec.suite.git"
+PUSH_INSTEAD = "upload a checkout with `aosctl suite push DIR`"
 
 
 class Order(Struct, frozen=True):

@@ -1,0 +1,155 @@
+"""Tasks in other people's formats, pushed from a folder."""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from aos_operator.suites.task import DEFAULT_IMAGE
+from tests.ale_tasks import ale_task, main_py
+from tests.runs import run
+from tests.task_folders import SANDBOX, aos_workload, harbor_task, rewarding, script, stream_task, write
+
+ALONE = {"policies": [], "parallelism": 3}
+
+
+@pytest.mark.long
+def test_harbor_users_variables_health_servers_and_rewards(bench, tmp_path):
+    toml = f"""{SANDBOX}workdir = "/srv/job"
+env = {{MODE = "${{MODE:-plain}}"}}
+healthcheck = {{command = "echo x >> /tmp/tries; [ $(wc -l < /tmp/tries) -ge 2 ]", interval_sec = 0.1}}
+[agent]
+user = "nobody"
+[verifier]
+user = 1
+env = {{KEY = "${{TOKEN}}"}}
+"""
+    solution = 'echo "$(id -un) $PWD $MODE $(cat in/put) ${KEY-} ${TOKEN-}" > /tmp/seen; setsid sleep 777 &>/dev/null &'
+    test = """\
+set -ex
+[ "$(cat /tmp/seen)" = "nobody /srv/job plain é  " ]
+[ "$(id -u) $KEY $(wc -l < /tmp/tries)" = "1 s3cret 2" ]
+pgrep -fx "sleep 777"
+printf '\\xef\\xbb\\xbf{"speed": 0.1, "accuracy": 0.75}\\r\\n' > /logs/verifier/reward.json
+"""
+    harbor_task(
+        tmp_path / "all", toml, solution, files={"environment/in/put": "é", "tests/test.sh": script(test)}
+    )
+    sick = 'healthcheck = {command = "echo no database; false", interval_sec = 0.1}'
+    harbor_task(tmp_path / "sick", SANDBOX + sick)
+    harbor_task(tmp_path / "nan", files={"tests/test.sh": script("echo NaN > /logs/verifier/reward.txt")})
+    harbor_task(tmp_path / "crlf", files={"tests/test.sh": script("bash /tests/a"), "tests/a": "true\r\n"})
+    bench.kubectl("create", "secret", "generic", "keys", "--from-literal=TOKEN=s3cret")
+    grading = {"rewardKey": "accuracy", "envFrom": [{"secretRef": {"name": "keys"}}]}
+    ended = bench.run_suite(run(grading=grading, retries=0, **ALONE), tmp_path)
+
+    arrivals = bench.arrivals()
+    assert arrivals["all"].get("reward") == 0.75, bench.output("all", "grader", task="all")
+    assert (arrivals["sick"]["outcome"], "no database" in arrivals["sick"]["message"]) == (
+        "InfrastructureError",
+        True,
+    )
+    assert (arrivals["nan"]["grade"], "'NaN'" in arrivals["nan"]["message"]) == ("GraderError", True)
+    assert "CRLF line ends" in arrivals["crlf"]["message"]
+    assert ended["suiteDigest"].startswith("sha256:")
+
+
+@pytest.mark.long
+def test_harbor_steps_in_place_and_with_a_separate_verifier(bench, tmp_path):
+    def steps(head, second_passes):
+        toml = head + SANDBOX + "".join(f'[[steps]]\nname = "{it}"\nmin_reward = 1\n' for it in "abc")
+        tests = {"a": '[ "$(cat log)" = "set a" ]', "b": second_passes, "c": "true"}
+        files = {"instruction.md": None, "steps/a/workdir/setup.sh": "printf set > log"}
+        for name, test in tests.items():
+            files[f"steps/{name}/instruction.md"] = f"Step {name}."
+            files[f"steps/{name}/solution/solve.sh"] = script(
+                f"[ -e /tests/test.sh ] || printf ' {name}' >> log"
+            )
+            files[f"steps/{name}/tests/test.sh"] = rewarding(test)
+        return {"toml": toml, "solution": None, "test": None, "files": files}
+
+    separate = """artifacts = ["log", "dump"]
+[verifier]
+environment_mode = "separate"
+collect = [{command = "touch dump undeclared"}]
+"""
+    harbor_task(tmp_path / "stops", **steps("", "false"))
+    harbor_task(
+        tmp_path / "apart", **steps(separate, '[ "$(cat log)" = "set a b" -a -e dump -a ! -e undeclared ]')
+    )
+    bench.run_suite(run(**ALONE), tmp_path)
+
+    assert {name: (it["reward"], it["message"]) for name, it in bench.arrivals().items()} == {
+        "stops": (0.5, "the steps gave 1, 0, and b missed its minimum"),
+        "apart": (1, "the steps gave 1, 1, 1"),
+    }
+
+
+def test_an_aos_bench_workload_keeps_its_schedule_variables_and_legacy_reward_path(bench, tmp_path):
+    long = "wildbench-02_Code_Intelligence_task_6_".ljust(73, "z")
+    files = stream_task(
+        "legacy", "setsid sleep 777 &>/dev/null &", "! pgrep -fx 'sleep 777'", "/logs/verifier"
+    )
+    files |= stream_task("silent") | {"tasks/silent/tests/test.sh": script('ls "$AOS_TESTS_DIR/test.sh"')}
+    aos_workload(tmp_path / "heavy/w", {long: 0, "legacy": 100, "silent": 200}, files=files)
+    manifest = run(suite={"timeScale": 0.01}, isolated={"enabled": False})
+    (row,) = bench.run_suite(manifest, tmp_path)["results"]
+
+    arrivals = bench.arrivals()
+    assert (row["tier"], bench.status()["machine"]["sharing"]) == ("heavy", "Container")
+    assert [arrivals[it]["releasedSeconds"] for it in (long, "legacy", "silent")] == pytest.approx(
+        [0, 1, 2], abs=0.9
+    )
+    # The reward that one grader left at the legacy path is not the next one's.
+    assert [arrivals[it].get("reward") for it in (long, "legacy", "silent")] == [1, 1, None]
+
+
+@pytest.fixture
+def data(bench):
+    """A folder that pods can claim as `data`."""
+    name, access = bench.kubectl.namespace, {"accessModes": ["ReadOnlyMany"], "storageClassName": ""}
+    with tempfile.TemporaryDirectory(dir=bench.home.node) as folder:
+        Path(folder).chmod(0o755)
+        volume = access | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": folder}}
+        claim = access | {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": name}
+        bench.kubectl.apply(
+            {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": volume},
+            {
+                "apiVersion": "v1",
+                "kind": "PersistentVolumeClaim",
+                "metadata": {"name": "data"},
+                "spec": claim,
+            },
+        )
+        yield Path(folder)
+        bench.kubectl("delete", "persistentvolume", name, "--wait=false")
+
+
+@pytest.mark.long
+def test_an_ale_task_sees_its_input_and_never_its_reference_or_grader(bench, data, tmp_path):
+    main = main_py(variants=("base", "hard"))
+    small = {"vm": {"snapshot": "cpu-free-ubuntu", "timeout": 120}}
+    ale_task(tmp_path, main, small)
+    for variant, total in (("base", "7"), ("hard", "8")):
+        files = {"input/numbers": "3+4", "software/add": "#!/bin/sh\necho $(($1))", "reference/sum": total}
+        write(data / "sums/add" / variant, files)
+    agent = """\
+cat "$AOS_INSTRUCTION_FILE"
+cd /media/user/data/agenthle/sums/add/* && software/add $(cat input/numbers) > output/sum
+find /media /aos /tests /tmp -name reference -o -name main.py 2>/dev/null
+"""
+    suite = {
+        "data": {"claimName": "data"},
+        "defaults": {"image": DEFAULT_IMAGE, "resources": {"cpu": "250m"}},
+    }
+    bench.run_suite(run(suite=suite, agent={"kind": "command", "command": agent}, **ALONE), tmp_path)
+
+    assert bench.outcomes() == {"sums/add": ("Completed", 1), "sums/add@hard": ("Completed", 0)}
+    (label,) = (
+        it["metadata"]["labels"]
+        for it in bench.kubectl.items("taskarrivals")
+        if it["spec"]["task"] == "sums/add"
+    )
+    said = bench.output("sums/add", task=label["aos-operator.dev/task"]).decode()
+    assert "Add up café base." in said
+    assert ("noise" in said, "/reference" in said, "main.py" in said) == (False, False, False)
