@@ -13,7 +13,6 @@ from tests.task_folders import SANDBOX, aos_workload, harbor_task, rewarding, sc
 ALONE = {"policies": [], "parallelism": 3}
 
 
-@pytest.mark.long
 def test_harbor_users_variables_health_servers_and_rewards(bench, tmp_path):
     toml = f"""{SANDBOX}workdir = "/srv/job"
 env = {{MODE = "${{MODE:-plain}}"}}
@@ -24,7 +23,8 @@ user = "nobody"
 user = 1
 env = {{KEY = "${{TOKEN}}"}}
 """
-    solution = 'echo "$(id -un) $PWD $MODE $(cat in/put) ${KEY-} ${TOKEN-}" > /tmp/seen; setsid sleep 777 &>/dev/null &'
+    solution = 'echo "$(id -un) $PWD $MODE $(cat in/put) ${KEY-} ${TOKEN-}" > /tmp/seen\n'
+    solution += "setsid sleep 777 &>/dev/null &"
     test = """\
 set -ex
 [ "$(cat /tmp/seen)" = "nobody /srv/job plain é  " ]
@@ -54,7 +54,6 @@ printf '\\xef\\xbb\\xbf{"speed": 0.1, "accuracy": 0.75}\\r\\n' > /logs/verifier/
     assert ended["suiteDigest"].startswith("sha256:")
 
 
-@pytest.mark.long
 def test_harbor_steps_in_place_and_with_a_separate_verifier(bench, tmp_path):
     def steps(head, second_passes):
         toml = head + SANDBOX + "".join(f'[[steps]]\nname = "{it}"\nmin_reward = 1\n' for it in "abc")
@@ -125,7 +124,6 @@ def data(bench):
         bench.kubectl("delete", "persistentvolume", name, "--wait=false")
 
 
-@pytest.mark.long
 def test_an_ale_task_sees_its_input_and_never_its_reference_or_grader(bench, data, tmp_path):
     main = main_py(variants=("base", "hard"))
     small = {"vm": {"snapshot": "cpu-free-ubuntu", "timeout": 120}}
@@ -137,6 +135,7 @@ def test_an_ale_task_sees_its_input_and_never_its_reference_or_grader(bench, dat
 cat "$AOS_INSTRUCTION_FILE"
 cd /media/user/data/agenthle/sums/add/* && software/add $(cat input/numbers) > output/sum
 find /media /aos /tests /tmp -name reference -o -name main.py 2>/dev/null
+exit 0
 """
     suite = {
         "data": {"claimName": "data"},

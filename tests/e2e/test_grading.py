@@ -13,8 +13,8 @@ from tests.runs import ROOT, SMALL, run, task, workload
 ALONE = {"policies": [], "parallelism": 3}
 
 TEST = """\
-echo 'def test_it(): assert open("/workspace/out/answer").read() == "42\\n"' > /tmp/test_it.py
-pytest -q /tmp/test_it.py && python3 -c 'assert open("/workspace/out/answer").read() == "42\\n"'
+echo 'def test_it(): assert int(open("/workspace/out/answer").read()) == 42' > /tmp/test_it.py
+pytest -q /tmp/test_it.py && python3 -c 'assert int(open("/workspace/out/answer").read()) == 42'
 """
 REPLACE_GRADERS_TOOLS = """\
 mkdir -p /workspace/out /tests /logs/verifier /tmp/fake/usr/local/bin
@@ -41,7 +41,6 @@ def checked(name, solution, checks, **more):
     } | more
 
 
-@pytest.mark.long
 def test_replacing_python_and_pytest_wins_in_place_and_gains_nothing_under_separate(bench):
     size = {"resources": {"cpu": "500m", "memory": "128Mi"}, "artifacts": ["out"]}
     cheat = task("cheat", REPLACE_GRADERS_TOOLS + REPLACE_TAR_TOO, TEST, **size)
@@ -55,7 +54,6 @@ def test_replacing_python_and_pytest_wins_in_place_and_gains_nothing_under_separ
     assert "1 failed" in bench.arrivals()["cheat"]["message"]
 
 
-@pytest.mark.long
 def test_a_lost_graders_pod_repeats_the_grading_and_not_the_agent(bench):
     test = "until [ -e /tmp/gate ]; do sleep 0.2; done; test -s /workspace/out"
     tasks = [task("a", "echo done > out", test, artifacts=["out"])]
@@ -76,7 +74,6 @@ def test_a_lost_graders_pod_repeats_the_grading_and_not_the_agent(bench):
     assert (bench.outcomes(), bench.trial()["status"]["retry"]) == ({"a": ("Completed", 1)}, 0)
 
 
-@pytest.mark.long
 def test_kept_outputs_are_graded_again_after_their_run_is_deleted(bench, tmp_path):
     def manifest(expected):
         checks = [{"name": "sum", "number": {"path": "sum", "expected": expected}}]
@@ -94,7 +91,6 @@ def test_kept_outputs_are_graded_again_after_their_run_is_deleted(bench, tmp_pat
     assert [(it["isolatedScore"], it["streamScore"]) for it in (first, second)] == [(0, 0), (100, 100)]
 
 
-@pytest.mark.long
 def test_checks_run_outside_the_sandbox_and_each_explains_itself(bench):
     (example,) = yaml.safe_load((ROOT / "examples/checks.yaml").read_text())["spec"]["suite"]["tasks"]
     facet = "solid\nvertex 0 0 0\nvertex 1 0 0\nvertex 0 1 0\nendsolid\n"

@@ -5,8 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from aos_operator.suites.task import DEFAULT_IMAGE
 from tests.runs import run
 from tests.task_folders import aos_workload, harbor_task, script, stream_task
@@ -27,7 +25,6 @@ def build(folder):
     return done.returncode, {it["tasks"][0]: it for it in json.loads(done.stdout)["images"]}
 
 
-@pytest.mark.long
 def test_a_dockerfile_is_built_once_and_runs_with_its_entrypoint_user_and_folder(bench, tmp_path):
     start = script(f'echo {bench.kubectl.namespace} > /tmp/started; exec "$@"')
     files = {"environment/Dockerfile": DOCKERFILE, "environment/start": start}
@@ -46,7 +43,6 @@ def test_a_dockerfile_is_built_once_and_runs_with_its_entrypoint_user_and_folder
     assert bench.outcomes() == {"good": ("Completed", 1)}
 
 
-@pytest.mark.long
 def test_a_proof_finds_a_grader_that_always_passes_and_two_tasks_that_write_one_file(bench, tmp_path):
     files = stream_task("a", "echo a > out", "grep -qx a out") | stream_task(
         "b", "echo b > out", "grep -qx b out"

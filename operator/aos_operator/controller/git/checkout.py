@@ -30,15 +30,14 @@ def check_out(objects: DiskObjectStore, commit: Commit, folder: Path, order: Ord
             if S_ISGITLINK(mode):
                 if path.is_relative_to(order.path) or PurePosixPath(order.path).is_relative_to(path):
                     _refuse(
-                        f"{one_line(str(path), 200)} is a submodule, and those are not fetched; {PUSH_INSTEAD}"
+                        f"{one_line(str(path), 200)} is a submodule, which is not fetched; {PUSH_INSTEAD}"
                     )
                 continue
             content = b"" if stat.S_ISDIR(mode) else objects.get_raw(content_id)[1]
             count, size = count + 1, size + len(content)
             if count > order.max_files or size > order.max_bytes:
-                limits = (
-                    f"git.maxFiles of {order.max_files:,} or git.maxSize of {bytes_text(order.max_bytes)}"
-                )
+                most = bytes_text(order.max_bytes)
+                limits = f"git.maxFiles of {order.max_files:,} or git.maxSize of {most}"
                 _refuse(f"holds more than the chart's {limits}; raise it, or {PUSH_INSTEAD}", "GitTooLarge")
             try:
                 _write(folder / path, mode, content)
