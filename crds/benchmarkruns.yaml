@@ -720,6 +720,26 @@ spec:
                         - message: must be a duration such as 90s, 15m or 1h30m, at most 72h and more than 0s
                           rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                             && duration(self) > duration('0s')
+                  overrides:
+                    description: In place of what the suite's own files ask for. Scores may then differ from the suite's own.
+                    type: object
+                    properties:
+                      cpu:
+                        description: Of every task and every separate grader.
+                        maxLength: 28
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a CPU quantity such as 500m or 2, from 10m to 4096
+                          rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?m?$') && [quantity(string(self))].all(q,
+                            q.compareTo(quantity('10m')) >= 0 && q.compareTo(quantity('4096')) <= 0)
+                      memory:
+                        description: Of every task and every separate grader.
+                        maxLength: 28
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 8Gi, from 16Mi to 64Ti
+                          rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$') && [quantity(string(self))].all(q,
+                            q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                   built:
                     description: Where `aosctl suite build` has put the images of tasks that have a Dockerfile.
                     type: object

@@ -103,6 +103,15 @@ class Defaults(Model):
     """Of the suite's own workloads. Default: the AOS-Bench paper's limit for the tier, else 150m."""
 
 
+class Overrides(Model):
+    """In place of what the suite's own files ask for. Scores may then differ from the suite's own."""
+
+    cpu: Cpu | None = None
+    """Of every task and every separate grader."""
+    memory: Bytes | None = None
+    """Of every task and every separate grader."""
+
+
 class BuiltImages(Model):
     """Where `aosctl suite build` has put the images of tasks that have a Dockerfile."""
 
@@ -133,6 +142,7 @@ class SuiteSource(Model):
     """A suite in the store, as `aosctl suite push` prints it or an earlier run's status shows it."""
     select: Selection | None = None
     defaults: Defaults | None = None
+    overrides: Overrides | None = None
     built: BuiltImages | None = None
     data: DataSource | None = None
     time_scale: Annotated[StrictFloat, Field(ge=0.0001, le=10)] | None = None

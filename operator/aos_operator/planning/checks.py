@@ -141,7 +141,7 @@ def _sizes(plan: RunPlan) -> Iterator[Problem]:
             if needs > has:
                 message = f"task {task.id!r} needs {text(needs)} and the machine has {text(has)}"
                 yield Problem(
-                    f"spec.machine.{name}", f"{message}; raise it or leave the task out", "TaskTooLarge"
+                    f"spec.machine.{name}", f"{message}; raise it, or see suite.overrides", "TaskTooLarge"
                 )
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from aos_operator.api import units
 from aos_operator.api.grading import GradingMode
 from aos_operator.api.run import RunSpec
-from aos_operator.api.suite import Defaults, SuiteSource
+from aos_operator.api.suite import Defaults, Overrides, SuiteSource
 from aos_operator.api.workload import ArrivalProcess, Arrivals, ScheduledTask, Workload
 from aos_operator.suites.images import image_of
 from aos_operator.suites.suite import SuiteWorkload
@@ -27,12 +27,14 @@ def resolved_task(task: Task, spec: RunSpec) -> Task:
 
 
 def _resolved_environment(environment: Environment, source: SuiteSource) -> Environment:
-    size = (source.defaults or Defaults()).resources
+    size, overrides = (source.defaults or Defaults()).resources, source.overrides or Overrides()
+    cpu = overrides.cpu or (None if environment.millicores else size.cpu)
+    memory = overrides.memory or (None if environment.memory_bytes else size.memory)
     return replace(
         environment,
         image=image_of(environment, source),
-        millicores=environment.millicores or (units.millicores(size.cpu) if size.cpu else None),
-        memory_bytes=environment.memory_bytes or (units.byte_count(size.memory) if size.memory else None),
+        millicores=units.millicores(cpu) if cpu else environment.millicores,
+        memory_bytes=units.byte_count(memory) if memory else environment.memory_bytes,
     )
 
 

@@ -55,6 +55,14 @@ def test_defaults_fill_only_what_a_task_leaves_out(tmp_path):
     assert (own.environment.image, own.environment.millicores) == ("aos-operator/sandbox:local", 250)
 
 
+def test_overrides_let_a_task_run_on_a_smaller_machine(tmp_path):
+    harbor_task(tmp_path, SANDBOX.replace("0.25", "16"))
+    with pytest.raises(InvalidInputError, match=r"needs 16 and the machine has 4.*suite\.overrides"):
+        planned(tmp_path)
+    (it,) = planned(tmp_path, {"overrides": {"cpu": "2"}}).tasks.values()
+    assert (it.environment.millicores, it.environment.memory_bytes) == (2000, 128 * 2**20)
+
+
 def test_a_suites_workloads_share_a_container_and_scale_in_time(tmp_path):
     aos_workload(tmp_path / "heavy/x", {"a": 0, "b": 100})
     aos_workload(tmp_path / "medium/y", {"c": 0})
