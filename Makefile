@@ -39,8 +39,9 @@ e2e: install ## Run the tests on real pods (needs root or sudo)
 	$(BIN)/python -m tests.e2e.with_cluster $(BIN)/pytest -q tests/e2e -n $(E2E_JOBS) --maxschedchunk 1 -m "not alone" \
 		--then $(BIN)/pytest -q tests/e2e -m alone
 
-bench: install ## Measure the proctor on real pods (needs root or sudo)
+bench: install ## Run the benchmarks on real pods (needs root or sudo)
 	$(BIN)/aosctl cluster up
+	$(BIN)/python -m benchmarks.suites
 	$(BIN)/python -m benchmarks.proctor
 
 generate: install ## Rewrite crds/ from the pydantic models
