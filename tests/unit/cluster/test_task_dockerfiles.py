@@ -1,0 +1,68 @@
+import json
+import subprocess
+
+import pytest
+
+from aos_operator.cluster.errors import ClusterError
+from aos_operator.cluster.task_images import dockerfile
+from aos_operator.cluster.task_images.heredocs import spelled_out
+
+STAGES = """\
+ARG TAG=3
+FROM golang:1 AS tools
+FROM --platform=linux/amd64 python:${TAG} as base
+RUN cat > notes <<'EOF'
+FROM inside:1
+EOF
+RUN echo "<<NOT" \\
+    # a comment
+    && true
+from base
+COPY --from=tools /a /a
+"""
+
+
+@pytest.mark.parametrize("saved", [STAGES, "\ufeff" + STAGES.replace("\n", "\r\n").rstrip()])
+def test_a_base_replaces_only_the_image_that_the_result_descends_from(tmp_path, saved):
+    (tmp_path / "Dockerfile").write_bytes(saved.encode())
+    read = dockerfile.read(tmp_path / "Dockerfile")
+    assert (read.images, read.main_image) == (["golang:1", "python:3"], "python:3")
+    lines = str(read.over({"golang:1": "golang:1", "python:3": "mine:1"})).splitlines()
+    assert [it for it in lines if it.startswith("FROM")] == [
+        "FROM golang:1 AS tools",
+        "FROM mine:1 as base",
+        "FROM inside:1",
+        "FROM base",
+    ]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        "RUN <<EOF\nX=é\necho $X\nEOF",
+        "RUN cat <<-'EOF' | sed s/.X/é/\n\t$X\n\tEOF",
+        'RUN <<EOF\n#!/usr/bin/env -S awk -f\nBEGIN { print "é" }\nEOF',
+    ],
+)
+def test_a_here_document_becomes_a_command_that_does_the_same(run):
+    plain, _ = spelled_out(dockerfile.parse(f"FROM a\n{run}\n"))
+    assert subprocess.check_output(json.loads(plain.instructions[1].rest)).decode() == "é\n"
+
+
+def test_a_copied_here_document_becomes_a_file():
+    plain, files = spelled_out(dockerfile.parse("FROM a\nCOPY --chmod=755 <<'EOF' /bin/x\n$1\nEOF\n"))
+    assert str(plain.instructions[1]) == "COPY --chmod=755 --from=aos-heredocs 2/EOF /bin/x\n"
+    assert files == {"2/EOF": "$1\n"}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("RUN true", "has no FROM"),
+        ("FROM a\nRUN <<EOF\ntrue", "line 2: <<EOF is never closed"),
+        ("FROM a\nCOPY <<EOF /x\n$HOME\nEOF", "use --builder docker"),
+    ],
+)
+def test_what_cannot_be_built_says_why(text, words):
+    with pytest.raises(ClusterError, match=words):
+        spelled_out(dockerfile.parse(text))
