@@ -433,7 +433,8 @@ spec:
                                     type: string
                                   metric:
                                     description: Max is the Hausdorff distance. Mean is the mean over one surface's area of
-                                      the distance to the other. Each is measured both ways, and the greater counts.
+                                      the distance to the other, raised in proportion if the output's area exceeds the reference's.
+                                      Each is measured both ways, and the greater counts.
                                     enum:
                                     - Max
                                     - Mean

@@ -70,11 +70,12 @@ def test_harbor_steps_in_place_and_with_a_separate_verifier(bench, tmp_path):
     separate = """artifacts = ["log", "dump"]
 [verifier]
 environment_mode = "separate"
+user = "nobody"
 collect = [{command = "touch dump undeclared"}]
 """
     harbor_task(tmp_path / "stops", **steps("", "false"))
     harbor_task(
-        tmp_path / "apart", **steps(separate, '[ "$(cat log)" = "set a b" -a -e dump -a ! -e undeclared ]')
+        tmp_path / "apart", **steps(separate, '[ "$(cat log)" = "set a b" -a -w dump -a ! -e undeclared ]')
     )
     bench.run_suite(run(**ALONE), tmp_path)
 

@@ -77,7 +77,10 @@ def test_a_lost_graders_pod_repeats_the_grading_and_not_the_agent(bench):
 def test_kept_outputs_are_graded_again_after_their_run_is_deleted(bench, tmp_path):
     def manifest(expected):
         checks = [{"name": "sum", "number": {"path": "sum", "expected": expected}}]
-        return run(tasks=[checked("a", "echo 42 > sum", checks)], workloads=[workload()], parallelism=2)
+        hoarder = task("hoarder", "mkdir out; cd out; seq 20001 | xargs touch", artifacts=["out"])
+        hoarder["resources"] = {"cpu": "500m", "memory": "128Mi"}
+        tasks = [checked("a", "echo 42 > sum", checks), hoarder]
+        return run(tasks=tasks, workloads=[workload()], parallelism=2)
 
     first = bench.run(manifest(41))["results"][0]
     bench.kubectl("delete", "benchmarkrun", "run")
@@ -88,7 +91,10 @@ def test_kept_outputs_are_graded_again_after_their_run_is_deleted(bench, tmp_pat
 
     assert done.returncode == 0, done.stderr
     second = json.loads(done.stdout)["status"]["results"][0]
-    assert [(it["isolatedScore"], it["streamScore"]) for it in (first, second)] == [(0, 0), (100, 100)]
+    assert [(it["isolatedScore"], it["streamScore"]) for it in (first, second)] == [(50, 50), (50, 50)]
+    again = bench.arrivals("again", setting="stream")
+    assert (again["a"]["reward"], again["hoarder"]["reward"]) == (1, 0)
+    assert "were not kept" in again["hoarder"]["message"]
 
 
 def test_checks_run_outside_the_sandbox_and_each_explains_itself(bench):

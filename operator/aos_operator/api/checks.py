@@ -132,7 +132,8 @@ class MeshCheck(Model):
     """The name of the reference that holds the expected surface."""
     metric: MeshMetric = MeshMetric.MAX
     """Max is the Hausdorff distance. Mean is the mean over one surface's area of the distance to the
-    other. Each is measured both ways, and the greater counts."""
+    other, raised in proportion if the output's area exceeds the reference's. Each is measured both ways,
+    and the greater counts."""
     within: Margin
     """The distance up to which the score is 1, in the files' unit. More than 0."""
     zero_at: Margin | None = None

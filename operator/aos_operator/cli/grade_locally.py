@@ -79,7 +79,7 @@ def grade_folder(task: Task, contents: Contents, outputs: Path, judge: Judge | N
                 shutil.copyfileobj(content, copy)
         for artifact in task.steps[-1].artifacts:
             parts = PurePosixPath(workdir, artifact.source).parts[1:]
-            if found := _find(outputs, parts):
+            if found := _find(outputs, PurePosixPath(artifact.source), task.environment.workdir):
                 files[artifact.source] = str(found)
                 shutil.copyfile(found, _new(root.joinpath(*parts)))
         card = grade(Evidence(specs, str(root), workdir, str(references), judge=judge))
@@ -100,9 +100,13 @@ def _suite_of_run(file: Path) -> tuple[Suite, Contents]:
     return read_suite(source)
 
 
-def _find(outputs: Path, parts: tuple[str, ...]) -> Path | None:
-    """The folder may stand for any folder on the way to the file. The longest match counts."""
-    return next(filter(Path.is_file, (outputs.joinpath(*parts[n:]) for n in range(len(parts)))), None)
+def _find(outputs: Path, path: PurePosixPath, workdir: str | None) -> Path | None:
+    """The folder stands for the working directory or one above it. Without one, for any on the way."""
+    whole = PurePosixPath(workdir or "/") / path
+    is_in_workdir = not path.is_absolute() or (workdir and path.is_relative_to(workdir))
+    deepest = PurePosixPath(workdir or "/") if is_in_workdir else whole.parent
+    places = (outputs / whole.relative_to(it) for it in (*reversed(deepest.parents), deepest))
+    return next(filter(Path.is_file, places), None)
 
 
 def _new(path: Path) -> Path:

@@ -33,6 +33,8 @@ def _task_problems(task: Task, earlier: Task) -> Iterator[Problem]:
         if not (earlier_step.declares_outputs or earlier.is_graded_separately):
             yield Problem(_FIELD, f"that run kept nothing of task {task.id!r}; it needed grading.artifacts")
             return
+        if step.grader.checks and step.grader.checks.probes and not earlier.is_graded_separately:
+            yield Problem(_FIELD, f"task {task.id!r} probes a sandbox that is gone; run the agent again")
         kept = _paths(earlier, earlier_step)
         for path in _paths(task, step):
             if not any(map(path.is_relative_to, kept)):

@@ -55,7 +55,7 @@ def gpu_problems(plan: RunPlan, gpus_per_pod: int, gpu_type: str) -> Iterator[Pr
 def task_warnings(plan: RunPlan) -> Iterator[str]:
     subjects: dict[str, list[str]] = defaultdict(list)
     for task in map(plan.tasks.__getitem__, plan.used_tasks):
-        for note in (*task.notes, *(["its limit on the network is not enforced"] * _limits_network(task))):
+        for note in _notes(task):
             subjects[note].append(f"task {task.id!r}")
     for workload in plan.own_workloads:
         for note in workload.notes:
@@ -69,10 +69,14 @@ def task_warnings(plan: RunPlan) -> Iterator[str]:
         yield f"{len(subjects) - _MOST_NOTES} more notes on tasks; `aosctl suite check` lists them"
 
 
-def _limits_network(task: Task) -> bool:
-    return any(it.network for it in task.environments) or any(
-        step.network or step.grader.network for step in task.steps
-    )
+def _notes(task: Task) -> Iterator[str]:
+    yield from task.notes
+    if any(it.network for it in task.environments) or any(
+        it.network or it.grader.network for it in task.steps
+    ):
+        yield "its limit on the network is not enforced"
+    if task.is_graded_separately and any(it.grader.checks and it.grader.checks.probes for it in task.steps):
+        yield "it is graded separately, so its probes see a fresh pod with only its artifacts"
 
 
 def _needs(plan: RunPlan, task: Task) -> Iterator[Problem]:

@@ -56,7 +56,7 @@ class Artifacts:
             at=at, task=task, step=step, digest=digest, size=size, files=files, workdir=workdir
         )
 
-    async def restore(self, kept: ArtifactsKept, artifacts: Sequence[Artifact]) -> None:
+    async def restore(self, kept: ArtifactsKept, artifacts: Sequence[Artifact], owner: str | None) -> None:
         """What the agent deleted goes too, unless exclusions mean that the archive does not tell."""
         roots = [(_root(artifact, kept.workdir), artifact) for artifact in artifacts]
 
@@ -71,6 +71,7 @@ class Artifacts:
                     script += (
                         f"{ensure(str(root.parent))}cp -Rf {quote(str(copy))} {quote(str(root.parent))}\n"
                     )
+                    script += f"chown -R {quote(owner)} {quote(str(root))}\n" if owner else ""
             return script, size
 
         await self._sandbox.copy_in(stage)

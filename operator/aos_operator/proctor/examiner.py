@@ -124,7 +124,7 @@ class Examiner:
         self._journal.add(GradingStarted(at=self._clock.now(), task=task.id))
         try:
             if restore:
-                await self._artifacts.restore(restore, step.artifacts)
+                await self._artifacts.restore(restore, step.artifacts, step.grader.user)
             if step.grader.checks:
                 kept = progress.kept[index]
                 assert kept is not None

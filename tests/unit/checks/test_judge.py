@@ -97,3 +97,11 @@ def test_the_judge_is_not_asked_once_a_gate_has_failed(model, tmp_path):
     )
     card = grade(Evidence(specs, str(tmp_path), "/", str(tmp_path), judge=model.judge()))
     assert (card.reward, card.message, model.requests) == (0, "gate 'exists' failed: done is missing", [])
+
+
+def test_sixteen_bits_of_grey_are_not_shown_as_white(made, model):
+    model.replies, saved = [says("yes")], io.BytesIO()
+    Image.new("I;16", (2, 2), 100 * 257).save(saved, "PNG")
+    made("judge", saved.getvalue(), judge=model.judge(), question="Grey?")
+    data = model.requests[0][2]["messages"][0]["content"][-2]["image_url"]["url"].partition(",")[2]
+    assert Image.open(io.BytesIO(base64.b64decode(data))).getpixel((0, 0)) == (100, 100, 100)

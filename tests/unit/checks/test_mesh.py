@@ -87,3 +87,8 @@ def test_distances_agree_with_a_dense_grid_on_every_triangle(count):
     exact = Surface(triangles).distances(points)
     assert (exact <= by_grid + 1e-12).all()
     assert exact == pytest.approx(by_grid, abs=0.01)
+
+
+def test_repeating_what_is_right_does_not_hide_what_is_wrong(made):
+    padded = binary(square() * 200 + square(height=100))
+    assert made("mesh", padded, binary(square()), metric="Mean", within=1).score == 0

@@ -112,6 +112,10 @@ def test_a_wrong_table_scores_0_and_says_why(made, output, words):
         ("id,x\na,1\na,2", {"keys": ["id"]}, "same keys in rows 2 and 3"),
         ("id,x\na,1", {"keys": ["name"]}, "no column 'name'"),
         ("id,,y\na,1,2\nb,3,4", {}, "no row that is clearly its header"),
+        ("id,,y\na,1,2", {"keys": ["id"]}, "no header for cell 2 of row 2"),
+        ("Staff,list\n\nname,city\nAda,Oslo", {}, "no row that is clearly its header"),
+        ("day\n01/02/2024", {}, "the day or the month could be first in 01/02/2024"),
+        pytest.param(workbook(a=[["x"], ["=1+1"]]), {}, "formula '=1+1' in column 'x' and no value", id="f"),
     ],
 )
 def test_a_reference_that_cannot_grade_is_an_error(made, reference, spec, words):
@@ -175,3 +179,29 @@ def test_any_rows_match_themselves_in_any_order_and_delimiter(made, rows, delimi
 @given(st.text('city,mean_price;day\n\r"\t\0 1.5e/-', max_size=60), st.booleans())
 def test_no_output_makes_the_check_fail_to_be_made(made, text, has_header):
     assert made("table", CLEAN.partition("\n")[0] * has_header + "\n" + text, CLEAN).score == 0
+
+
+@pytest.mark.parametrize(
+    ("reference", "output"),
+    [
+        ("Umsatz;2024\n\nName;Wert\na;1,5\nb;2,5", "Name,Wert\na,1.5\nb,2.5"),
+        (",Report\na,b\n1,2\n3,4", "a,b\n1,2\n3,4"),
+        ("a,b\n\nx,1\ny,2", "a,b\ny,2\nx,1"),
+        ("id,authors,note\n1,a;b,\n2,c;d,\n3,e;f,", "id,authors,note\n3,e;f,\n2,c;d,\n1,a;b,"),
+        ('pair,v\n"1,2",1.234', 'pair,v\n"1,2",1.2340'),
+        pytest.param(f"a,b\n{'x' * 200_000},1", f"b,a\n1,{'x' * 200_000}", id="long cell"),
+    ],
+)
+def test_a_references_header_is_found_with_no_keys(made, reference, output):
+    result = made("table", output, reference)
+    assert result.score == 1, result.message
+
+
+def test_row_labels_with_no_header_are_compared(made):
+    assert made("table", ",v\nbob,2\nada,1", ",v\nada,1\nbob,2").score == 1
+    assert made("table", ",v\nbob,1\nada,2", ",v\nada,1\nbob,2").score == 0
+
+
+def test_dates_that_read_two_ways_follow_the_reference(made):
+    reference = "day\n01/02/2024\n13/02/2024"
+    assert made("table", "day\n01/02/2024\n12/02/2024", reference, partialCredit=True).score == 0.5

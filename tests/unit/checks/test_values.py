@@ -93,6 +93,7 @@ def test_a_comma_that_reads_two_ways_is_named(made):
         ('{"b": [1.0, true], "a": "é"}', {}, None),
         ('{"a": "é", "b": [1.05, true]}', {"tolerance": {"absolute": 0.1}}, None),
         ('{"a": "é", "b": [1, true], "c": 0}', {"allowExtraKeys": True}, None),
+        ('{"a": "e\\u0301", "b": [1, true]}', {}, None),
         ('{"b": [1]}', {"pointer": "/b/0"}, None),
         ('{"a": "é", "b": [1, true], "c": 0}', {}, "surplus key 'c'"),
         ('{"a": "é", "b": [1, 1]}', {}, "at /b/1, has 1, not true"),

@@ -65,3 +65,9 @@ def test_what_cannot_be_graded_here_is_refused(task, tmp_path):
     assert "needs a sandbox" in grade(ROOT / "examples/own-tasks.yaml", tmp_path, "--task", "greet").stderr
     assert "is not a folder" in grade(task, tmp_path / "none").stderr
     assert "--judge-model: is required" in grade(task, tmp_path, "--judge-url", "http://127.0.0.1:1").stderr
+
+
+def test_a_file_in_the_wrong_folder_of_the_working_directory_is_missing(task, tmp_path):
+    (task / "task.toml").write_text('[environment]\nworkdir = "/app"')
+    (tmp_path / "total.txt").write_text("7")
+    assert "/app/out/total.txt is missing" in grade(task, tmp_path).stdout

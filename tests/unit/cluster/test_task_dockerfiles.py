@@ -39,6 +39,7 @@ def test_a_base_replaces_only_the_image_that_the_result_descends_from(tmp_path, 
 @pytest.mark.parametrize(
     "run",
     [
+        "RUN cat << 'EOF' && : $((1 << 2))\né\nEOF",
         "RUN <<EOF\nX=é\necho $X\nEOF",
         "RUN cat <<-'EOF' | sed s/.X/é/\n\t$X\n\tEOF",
         'RUN <<EOF\n#!/usr/bin/env -S awk -f\nBEGIN { print "é" }\nEOF',

@@ -119,3 +119,13 @@ def test_only_the_same_trials_can_be_graded_again(changes, spec, words):
     earlier = check_manifest(run(tasks=[task("a", artifacts=["/out"])]))
     plan = check_manifest(run(tasks=[task("a", artifacts=["/out"]) | changes], **spec))
     assert [words in it.message for it in regrading_problems(plan, earlier)] == [True] * bool(words)
+
+
+def test_a_probe_of_a_fresh_pod_is_never_silent():
+    checks = [{"name": "kept", "probe": {"command": "test -e /etc/keep"}}]
+    tasks = [task("a", test=None, checks=checks, artifacts=["/out"])]
+    in_place, apart = (
+        check_manifest(run(tasks=tasks, grading={"mode": it})) for it in ("InPlace", "Separate")
+    )
+    assert ["fresh pod" in it for it in task_warnings(apart)] == [True]
+    assert ["sandbox that is gone" in it.message for it in regrading_problems(apart, in_place)] == [True]

@@ -39,7 +39,9 @@ def test_the_papers_limit_is_the_default_for_a_tier(tmp_path, place, toml, tier,
 def test_a_workload_reads_the_same_however_it_was_saved(tmp_path):
     file = aos_workload(tmp_path, {"café": 0}) / "stream.toml"
     clean, _ = read_folder(tmp_path)
-    file.write_bytes(file.read_text().rstrip().replace("\n", "\r\n").encode("utf-8-sig"))
+    file.write_bytes(
+        file.read_text().rstrip().replace("\n", "\r\n").replace("é", "e\u0301").encode("utf-8-sig")
+    )
     assert [it.id for it in clean.tasks] == ["café"]
     assert digest_of(read_folder(tmp_path)[0]) == digest_of(clean)
 

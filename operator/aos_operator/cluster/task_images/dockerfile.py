@@ -14,8 +14,10 @@ EMPTY_IMAGE = "scratch"
 _DIRECTIVE = re.compile(r"#\s*(syntax|escape|check)\s*=\s*(.+?)\s*", re.IGNORECASE)
 _FLAGS = re.compile(r"(?:--\S+\s+)*")
 # Split as a shell would, so that << within quotes opens nothing.
-_WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'[^']*'|[^\s\\"'])+""")
-_OPENER = re.compile(r"""\d*<<(-?)(["']?)([^<"'\s]+)\2""")
+_WORD = re.compile(
+    r"""(?:<<-? +(?=["']?[A-Za-z_][\w.-]*["']?(?:\s|$))|\\.|"(?:\\.|[^"\\])*"|'[^']*'|[^\s\\"'])+"""
+)
+_OPENER = re.compile(r"""\d*<<(-?) *(["']?)([^<"'\s]+)\2""")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\})")
 
 

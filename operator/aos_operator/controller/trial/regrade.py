@@ -11,7 +11,7 @@ from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun, load_latest_try
 from aos_operator.store.volume import StoreError
 from aos_operator.stream import events as e
-from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.record import TaskRecord, TrialRecord
 from aos_operator.stream.terms import Grade, Outcome
 
 
@@ -39,7 +39,7 @@ async def inherit(trial: Trial, earlier: StoredRun) -> list[e.Event]:
     header = replace(
         record.header, run=trial.spec.run, trial=trial.key.name, suite_digest=trial.suite_digest, retry=0
     )
-    return [header, *_before_grading(events[1:], again)]
+    return [header, *(_void_if_unkept(it, record) for it in _before_grading(events[1:], again))]
 
 
 def _to_grade_again(record: TrialRecord) -> set[str]:
@@ -49,8 +49,25 @@ def _to_grade_again(record: TrialRecord) -> set[str]:
     return {
         task.id
         for task in record.tasks.values()
-        if task.kept and (task.grade is not Grade.NOT_GRADED or task.outcome is Outcome.INFRASTRUCTURE_ERROR)
+        if _is_kept(task)
+        and (task.grade is not Grade.NOT_GRADED or task.outcome is Outcome.INFRASTRUCTURE_ERROR)
     }
+
+
+def _is_kept(task: TaskRecord) -> bool:
+    return bool(task.kept) and all(it.step == index for index, it in enumerate(task.kept))
+
+
+def _void_if_unkept(event: e.Event, record: TrialRecord) -> e.Event:
+    """As under Separate. Otherwise an agent could keep an old grade by leaving too much to keep."""
+    if (
+        not isinstance(event, e.Graded)
+        or event.grade is Grade.NOT_GRADED
+        or _is_kept(record.tasks[event.task])
+    ):
+        return event
+    message = "its artifacts were not kept, so it cannot be graded again"
+    return e.Graded(at=event.at, task=event.task, grade=Grade.NOT_GRADED, reward=0.0, message=message)
 
 
 def _before_grading(events: Sequence[e.Event], again: Collection[str]) -> Iterator[e.Event]:

@@ -17,10 +17,10 @@ def check(spec: JsonCheck, case: Case) -> Finding:
     if spec.reference:
         expected = _part(case.reference(spec.reference), spec.pointer)
     else:
-        expected = parse_json(unicodedata.normalize("NFC", spec.expected or ""))
+        expected = parse_json(spec.expected or "")
     pending = [(spec.pointer or "", _part(case.output(spec.path), spec.pointer), expected)]
     while pending:
-        place, has, wants = pending.pop()
+        place, has, wants = map(_composed, pending.pop())
         if fault := _fault(has, wants, spec):
             return Finding(0, f"{spec.path}, at {place}, {fault}" if place else f"{spec.path} {fault}")
         keys = list(wants) if isinstance(wants, dict) else range(len(wants) if isinstance(wants, list) else 0)
@@ -31,11 +31,11 @@ def check(spec: JsonCheck, case: Case) -> Finding:
 def _part(source: Source, pointer: str | None) -> Any:
     with source.blamed():
         try:
-            value = parse_json(unicodedata.normalize("NFC", source.text()))
+            value = parse_json(source.text())
         except ValueError as error:
             raise ContentError(str(error)) from error
-        for token in unicodedata.normalize("NFC", pointer or "").split("/")[1:]:
-            key = token.replace("~1", "/").replace("~0", "~")
+        for token in _composed(pointer or "").split("/")[1:]:
+            key, value = token.replace("~1", "/").replace("~0", "~"), _composed(value)
             if isinstance(value, dict) and key in value:
                 value = value[key]
             elif isinstance(value, list) and _INDEX.fullmatch(key) and int(key) < len(value):
@@ -43,6 +43,13 @@ def _part(source: Source, pointer: str | None) -> Any:
             else:
                 raise ContentError(f"has nothing at {pointer}")
     return value
+
+
+def _composed(value: Any) -> Any:
+    """Text, or an object's keys, with each accent written in one way."""
+    if isinstance(value, dict):
+        return {_composed(key): it for key, it in value.items()}
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
 
 
 def _fault(has: Any, wants: Any, spec: JsonCheck) -> str | None:

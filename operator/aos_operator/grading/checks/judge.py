@@ -45,8 +45,12 @@ def _png(source: Source) -> bytes:
                 if image.width * image.height > MOST_PIXELS:
                     raise ContentError(f"has more than {MOST_PIXELS:,} pixels")
                 ImageOps.exif_transpose(image, in_place=True)
-                layer = image.convert("RGBA")
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+                # Converting alone would clip 16 bits of grey to white.
+                is_deep = image.mode.startswith("I")
+                layer = (image.point(lambda it: it / 257) if is_deep else image).convert("RGBA")
+        except (ContentError, MemoryError):
+            raise
+        except Exception as error:  # Pillow lets out whatever a damaged part makes it raise
             raise ContentError("is not a whole PNG, JPEG, GIF or WebP image") from error
     layer.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     Image.alpha_composite(Image.new("RGBA", layer.size, "white"), layer).convert("RGB").save(drawn, "PNG")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from unicodedata import normalize
 
 from msgspec.structs import replace
 
@@ -39,7 +40,7 @@ def read_workload(folder: Path, root: Path, contents: Contents) -> list[Task | R
     reading = Reading(SuitePath(folder, root), contents)
     file = str(reading.folder / STREAM_FILE)
     try:
-        config = parse(StreamFile, read_toml(folder / STREAM_FILE, root), file)
+        config = _as_on_disk(reading, parse(StreamFile, read_toml(folder / STREAM_FILE, root), file))
     except RefusedError as error:
         return [replace(_named(reading, None), refusal=error.reason)]
     workload = _named(reading, config.metadata.get("name"))
@@ -60,6 +61,16 @@ def read_workload(folder: Path, root: Path, contents: Contents) -> list[Task | R
     sizeless = replace(sandbox.environment, millicores=None, memory_bytes=None, storage_bytes=None)
     tasks = [_task(reading, it.task_id, config, Container(sizeless, sandbox.user)) for it in arrivals]
     return [replace(workload, notes=notes), *tasks]
+
+
+def _as_on_disk(reading: Reading, config: StreamFile) -> StreamFile:
+    """macOS writes an accent in a folder's name otherwise than an editor does in a file."""
+    folders = {normalize("NFC", name): name for name in (reading.folder / "tasks").entries}
+    arrivals = [
+        it.model_copy(update={"task_id": folders.get(normalize("NFC", it.task_id), it.task_id)})
+        for it in config.arrivals
+    ]
+    return config.model_copy(update={"arrivals": arrivals})
 
 
 def _task(workload: Reading, name: str, config: StreamFile, sandbox: Container) -> Task | Refusal:

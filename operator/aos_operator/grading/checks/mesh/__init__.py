@@ -18,7 +18,9 @@ def check(spec: MeshCheck, case: Case) -> Finding:
     distance = 0.0
     for start, end in ((found, expected), (expected, found)):
         try:
-            one_way, is_whole = _distance(start, end, spec.metric, enough=zero_at)
+            # Or an output could lower its mean by repeating what it has right.
+            weight = max(start.area / expected.area, 1)
+            one_way, is_whole = _distance(start, end, spec.metric, weight, enough=zero_at)
         except TangledError:
             return Finding(0, f"{spec.path} has too many overlapping triangles to be measured")
         distance = max(distance, one_way)
@@ -32,7 +34,9 @@ def check(spec: MeshCheck, case: Case) -> Finding:
     return Finding(score, f"{told}, {'within' if score == 1 else 'more than'} {spec.within:g}")
 
 
-def _distance(start: Surface, end: Surface, metric: MeshMetric, enough: float) -> tuple[float, bool]:
+def _distance(
+    start: Surface, end: Surface, metric: MeshMetric, weight: float, enough: float
+) -> tuple[float, bool]:
     """And whether every point was measured. Far points cost most, so it stops once the score is 0."""
     points: Floats = start.samples(SAMPLES)
     if metric is MeshMetric.MAX:
@@ -46,5 +50,5 @@ def _distance(start: Surface, end: Surface, metric: MeshMetric, enough: float) -
         if metric is MeshMetric.MAX:
             distance = max(distance, float(batch.max()))
         else:
-            distance += float(batch.sum()) / len(points)
+            distance += weight * float(batch.sum()) / len(points)
     return distance, True

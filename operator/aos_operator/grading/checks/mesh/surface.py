@@ -18,6 +18,7 @@ class TangledError(Exception):
 class Surface:
     def __init__(self, triangles: Floats) -> None:
         self._given = triangles
+        self.area = float(areas(triangles).sum())
         self._depth = (len(triangles) - 1).bit_length()
         self._leaves = triangles[_halving_order(triangles.mean(axis=1), self._depth)]
         # Box n of a level holds boxes 2n and 2n + 1 of the next.

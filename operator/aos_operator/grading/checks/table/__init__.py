@@ -7,7 +7,7 @@ from aos_operator.grading.checks.case import Case, ContentError, Finding
 from aos_operator.grading.checks.table.grid import MOST_BYTES, grids
 from aos_operator.grading.checks.table.layout import Layout, by_shape, with_columns
 from aos_operator.grading.checks.table.matching import Column, first_fault, is_right, key_of, pairs
-from aos_operator.grading.checks.table.values import Record, records
+from aos_operator.grading.checks.table.values import Habits, Record, date_orders, records
 from aos_operator.suites.check_rules import column_id
 
 
@@ -17,16 +17,19 @@ def check(spec: TableCheck, case: Case) -> Finding:
     with reference.blamed():
         layout = _reference_layout(reference.content(MOST_BYTES), spec)
         ignored = set(map(column_id, spec.ignore_columns))
-        names = {identity: name for identity, name in layout.names.items() if identity not in ignored}
+        names = {
+            identity: name for identity, name in layout.meant_columns().items() if identity not in ignored
+        }
         if not names:
             raise ContentError("has no column left to compare; shorten ignoreColumns")
         columns = [_column(spec, identity, name) for identity, name in names.items()]
-        expected = records(layout, list(names), as_text, spec.decimal_mark)
+        habits = Habits(as_text, spec.decimal_mark, date_orders(layout, names.keys() - as_text))
+        expected = records(layout, list(names), habits)
         if spec.keys:
             _require_distinct_keys(expected, columns)
     with output.blamed():
         layout = with_columns(grids(output.content(MOST_BYTES), spec.sheet), names)
-        found = records(layout, list(names), as_text, spec.decimal_mark)
+        found = records(layout, list(names), habits)
 
     paired = pairs(found, expected, columns)
     if not (wrong := [pair for pair in paired if not is_right(pair, columns)]):

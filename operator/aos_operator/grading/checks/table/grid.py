@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aos_operator.api.problems import suggestion
 from aos_operator.grading.checks.case import MIB, ContentError, decoded, plain
@@ -28,9 +28,14 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 Cell = str | Decimal | datetime
 
 
+class Formula(str):
+    """One that has no saved value, as when a program wrote it and no spreadsheet has opened the file."""
+
+
 class Row(NamedTuple):
     number: int  # as a spreadsheet shows it
     cells: Sequence[Cell]  # without empty ones at the end; never none
+    width: int  # with them
 
 
 class Grid(NamedTuple):
@@ -62,6 +67,7 @@ def grids(content: bytes, sheet: str | None) -> Iterator[Grid]:
 
 
 def _text_rows(text: str, delimiter: str) -> list[Row]:
+    csv.field_size_limit(MOST_BYTES)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         return _rows(reader)
@@ -79,13 +85,13 @@ def _sheet_rows(content: bytes, name: str | None) -> list[Row]:
         with (
             warnings.catch_warnings(action="ignore"),
             closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book,
+            closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True)) as formulas,
         ):
             filled = {}
             for sheet in book.worksheets:
-                if _is_called(sheet.title, name) if name else sheet.sheet_state == "visible":
-                    sheet.reset_dimensions()  # some writers state them wrongly
-                    if rows := _rows(sheet.iter_rows(values_only=True)):
-                        filled[sheet.title] = rows
+                is_meant = _is_called(sheet.title, name) if name else sheet.sheet_state == "visible"
+                if is_meant and (rows := _rows(_saved_values(sheet, formulas[sheet.title]))):
+                    filled[sheet.title] = rows
                 if len(filled) > 1:
                     raise ContentError(
                         f"has the sheets {' and '.join(filled)}; name one in the check's sheet"
@@ -97,6 +103,19 @@ def _sheet_rows(content: bytes, name: str | None) -> list[Row]:
     except Exception as error:  # openpyxl lets out whatever a damaged part makes it raise
         raise ContentError(f"is not a whole xlsx workbook ({type(error).__name__})") from error
     return next(iter(filled.values()), [])
+
+
+def _saved_values(values: Any, formulas: Any) -> Iterator[list[object]]:
+    """Of two views of one sheet. Empty text that a formula gave is saved with the type str."""
+    for sheet in (values, formulas):
+        sheet.reset_dimensions()  # some writers state them wrongly
+    for saved, written in zip(values.iter_rows(), formulas.iter_rows(), strict=True):
+        yield [
+            Formula(source.value)
+            if (source.data_type, it.data_type, it.value) == ("f", "n", None)
+            else it.value
+            for it, source in zip(saved, written, strict=True)
+        ]
 
 
 def _is_called(title: str, name: str) -> bool:
@@ -112,12 +131,12 @@ def _rows(lines: Iterable[Sequence[object]]) -> list[Row]:
         while cells and cells[-1] == "":
             cells.pop()
         if cells:
-            rows.append(Row(number, cells))
+            rows.append(Row(number, cells, len(values)))
     return rows
 
 
 def _cell(value: object) -> Cell:
-    if isinstance(value, datetime):
+    if isinstance(value, datetime | Formula):
         return value
     if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf:
         return Decimal(repr(value))

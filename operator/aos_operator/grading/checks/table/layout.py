@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from aos_operator.api.problems import suggestion
 from aos_operator.grading.checks.case import ContentError, quoted
@@ -13,21 +12,35 @@ from aos_operator.suites.check_rules import column_id
 MOST_TITLE_ROWS = 50
 
 
-class Layout(NamedTuple):
-    header: Row
-    rows: Sequence[Row]
-    delimiter: str | None
+UNNAMED = ""  # the id of a first column with no header, as pandas and R write a row's label
 
-    @property
-    def names(self) -> dict[str, str]:
-        """By column id. A column with no header, such as the index that pandas writes, is not among them."""
-        return {column_id(str(cell)): str(cell) for cell in self.header.cells if cell != ""}
+
+class Layout:
+    def __init__(self, grid: Grid, index: int) -> None:
+        self.header, self.rows, self.delimiter = grid.rows[index], grid.rows[index + 1 :], grid.delimiter
+        self.names: dict[str, str] = {}  # by column id
+        self._places: dict[str, list[int]] = {}
+        for place, name in enumerate(map(str, self.header.cells)):
+            if (identity := column_id(name)) or place == 0:
+                self.names[identity] = name or "with no header"
+                self._places.setdefault(identity, []).append(place)
 
     def column(self, identity: str) -> list[Cell]:
-        places = [n for n, cell in enumerate(self.header.cells) if column_id(str(cell)) == identity]
-        if len(places) > 1:
-            raise ContentError(f"has {len(places)} columns called {quoted(self.names[identity])}")
-        return [row.cells[places[0]] if places[0] < len(row.cells) else "" for row in self.rows]
+        place, *others = self._places[identity]
+        if others:
+            raise ContentError(f"has {len(others) + 1} columns called {quoted(self.names[identity])}")
+        return [row.cells[place] if place < len(row.cells) else "" for row in self.rows]
+
+    def meant_columns(self) -> dict[str, str]:
+        """Of a reference, where nothing may go uncompared but a count of the rows."""
+        known = {place for places in self._places.values() for place in places}
+        for row in self.rows:
+            if stray := _filled(row) - known:
+                raise ContentError(f"has no header for cell {min(stray) + 1} of row {row.number}; add one")
+        labels = list(map(str, self.column(UNNAMED))) if UNNAMED in self.names else []
+        counts = [[str(start + n) for n in range(len(labels))] for start in (0, 1)]
+        says_nothing = labels in counts or not any(labels)
+        return {identity: name for identity, name in self.names.items() if identity or not says_nothing}
 
 
 def with_columns(grids: Iterable[Grid], wanted: Mapping[str, str]) -> Layout:
@@ -36,7 +49,7 @@ def with_columns(grids: Iterable[Grid], wanted: Mapping[str, str]) -> Layout:
     slipped: Layout | None = None
     for grid in grids:
         for index in range(min(len(grid.rows), MOST_TITLE_ROWS + 1)):
-            layout = _headed_at(grid, index)
+            layout = Layout(grid, index)
             if wanted.keys() <= layout.names.keys():
                 if not _too_wide(layout):
                     return layout
@@ -66,18 +79,19 @@ def by_shape(grids: Iterable[Grid]) -> Layout:
     needed = used - {min(used)} if len(used) > 1 else used
     for index, row in enumerate(grid.rows[: MOST_TITLE_ROWS + 1]):
         if needed <= _filled(row):
-            if len(used) == 1 and _is_set_apart(grid.rows, index):
+            is_doubtful = _filled(row) != used or _is_set_apart(grid.rows, index)
+            if not (is_doubtful and _may_be_header(grid.rows[index + 1 : index + 2], used)):
+                return Layout(grid, index)
+            if len(used) == 1 or any(_has_number(it) for it in grid.rows[index + 2 :][:1]):
                 continue
-            return _headed_at(grid, index)
+            if not _is_set_apart(grid.rows, index):
+                return Layout(grid, index)
+            break
         if len(_filled(row)) > max(len(used) / 2, 1):
             break
     raise ContentError(
         "has no row that is clearly its header; give each column a name, or name one in the check's keys"
     )
-
-
-def _headed_at(grid: Grid, index: int) -> Layout:
-    return Layout(grid.rows[index], grid.rows[index + 1 :], grid.delimiter)
 
 
 def _likeness(layout: Layout, wanted: Collection[str]) -> tuple[int, int]:
@@ -95,13 +109,20 @@ def _regularity(grid: Grid) -> float:
     if grid.delimiter == NO_DELIMITER:
         is_numbers = len(grid.rows) > 1 and all(readings(str(row.cells[0])) for row in grid.rows[1:])
         return len(grid.rows) - 0.5 if is_numbers else min(len(grid.rows) / 2, 1.5)
-    widths = Counter(len(row.cells) for row in grid.rows if len(row.cells) > 1)
-    is_header_only = len(grid.rows) <= 2 and grid.rows and len(grid.rows[0].cells) > 1
-    return max(widths.values(), default=0) + (0.25 if is_header_only else -0.25)
+    widths = Counter(row.width for row in grid.rows if row.width > 1)
+    return max(widths.values(), default=0) + (0.25 if grid.rows and grid.rows[0].width > 1 else -0.25)
 
 
 def _filled(row: Row) -> set[int]:
     return {place for place, cell in enumerate(row.cells) if cell != ""}
+
+
+def _has_number(row: Row) -> bool:
+    return any(not isinstance(cell, str) or readings(cell) for cell in row.cells)
+
+
+def _may_be_header(rows: Sequence[Row], used: set[int]) -> bool:
+    return any(_filled(row) == used and not _has_number(row) for row in rows)
 
 
 def _is_set_apart(rows: Sequence[Row], index: int) -> bool:

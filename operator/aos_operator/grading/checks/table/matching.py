@@ -90,8 +90,7 @@ def _told(cell: Cell) -> str:
 
 def _date_hint(found: Sequence[Record], expected: Record) -> str:
     for record in found:
-        for values in zip(record.values, expected.values, strict=True):
-            for text, date in (values, values[::-1]):
-                if isinstance(text, str) and isinstance(date, datetime) and date_readings(text):
-                    return f"; {text} is ambiguous, as its day or its month could be first; use YYYY-MM-DD"
+        for text, date in zip(record.values, expected.values, strict=True):
+            if isinstance(text, str) and isinstance(date, datetime) and date_readings(text):
+                return f"; {text} is ambiguous, as its day or its month could be first; use YYYY-MM-DD"
     return ""

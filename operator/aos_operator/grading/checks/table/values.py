@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 from aos_operator.api.checks import DecimalMark
 from aos_operator.grading.checks.case import ContentError, quoted
 from aos_operator.grading.checks.numerals import readings
-from aos_operator.grading.checks.table.dates import date_readings
-from aos_operator.grading.checks.table.grid import Cell
+from aos_operator.grading.checks.table.dates import DateOrder, date_readings
+from aos_operator.grading.checks.table.grid import Cell, Formula
 from aos_operator.grading.checks.table.layout import Layout
 
 _Way = TypeVar("_Way")
@@ -23,25 +23,52 @@ class Record(NamedTuple):
     values: tuple[Cell, ...]
 
 
-def records(
-    layout: Layout, columns: Sequence[str], as_text: Collection[str], stated: DecimalMark | None
-) -> list[Record]:
+class Habits(NamedTuple):
+    """What the check and its reference say about how cells are written. Columns go by id."""
+
+    as_text: Collection[str]
+    mark: DecimalMark | None
+    date_orders: Mapping[str, DateOrder | None]
+
+
+def date_orders(reference: Layout, columns: Iterable[str]) -> dict[str, DateOrder | None]:
+    orders = {}
+    for column in columns:
+        cells = reference.column(column)
+        orders[column] = _date_order(cells)
+        for cell in () if orders[column] else cells:
+            if isinstance(cell, str) and len(set(date_readings(cell).values())) > 1:
+                raise ContentError(
+                    f"is ambiguous: the day or the month could be first in {cell}; write dates as"
+                    f" YYYY-MM-DD, or put {quoted(reference.names[column])} in the check's textColumns"
+                )
+    return orders
+
+
+def records(layout: Layout, columns: Sequence[str], habits: Habits) -> list[Record]:
     cells = {column: layout.column(column) for column in columns}
-    texts = {
-        column: {it for it in cells[column] if isinstance(it, str)}
-        for column in cells
-        if column not in as_text
-    }
+    for column, all_cells in cells.items():
+        if formula := next((it for it in all_cells if isinstance(it, Formula)), None):
+            raise ContentError(
+                f"has the formula {quoted(formula)} in column {quoted(layout.names[column])} and no value"
+                " for it; write the value, or save the file from a spreadsheet"
+            )
+    parsed = [column for column in columns if column not in habits.as_text]
+    texts = {column: {it for it in cells[column] if isinstance(it, str)} for column in parsed}
     marks = {column: _only_ways(map(readings, it)) for column, it in texts.items()}
     # A column of words may hold "1,2" and mean no number by it.
     numeric = [column for column, it in texts.items() if all(readings(text) for text in it if text)]
-    files_mark = _sole({mark for column in numeric for mark in marks[column]}) or stated
+    files_mark = _sole({mark for column in numeric for mark in marks[column]})
+    if layout.delimiter == "," and files_mark is DecimalMark.COMMA:
+        files_mark = None  # too unlikely to take one column's word for another's
     read: list[list[Cell]] = []
     for column in columns:
-        if column in as_text:
+        if column in habits.as_text:
             read.append([shown(cell) for cell in cells[column]])
         else:
-            read.append(_column(layout, column, cells[column], _sole(marks[column]) or files_mark))
+            mark = _sole(marks[column]) or habits.mark or files_mark
+            order = _date_order(cells[column]) or habits.date_orders[column]
+            read.append(_column(layout, column, mark, order))
     return [Record(row.number, tuple(values)) for row, *values in zip(layout.rows, *read, strict=True)]
 
 
@@ -51,9 +78,11 @@ def shown(cell: Cell) -> str:
     return str(cell)
 
 
-def _column(layout: Layout, column: str, cells: Sequence[Cell], mark: DecimalMark | None) -> list[Cell]:
-    order = _sole(_only_ways(date_readings(cell) for cell in cells if isinstance(cell, str)))
+def _date_order(cells: Sequence[Cell]) -> DateOrder | None:
+    return _sole(_only_ways(date_readings(cell) for cell in cells if isinstance(cell, str)))
 
+
+def _column(layout: Layout, column: str, mark: DecimalMark | None, order: DateOrder | None) -> list[Cell]:
     def value(row: int, cell: Cell) -> Cell:
         if not isinstance(cell, str):
             return _rounded(cell) if isinstance(cell, Decimal) else cell
@@ -69,11 +98,11 @@ def _column(layout: Layout, column: str, cells: Sequence[Cell], mark: DecimalMar
                 f"{' or '.join(map(str, numbers.values()))}; set the check's decimalMark"
             )
         if dates := date_readings(cell):
-            # Left as text if it reads both ways: that matches a file which writes it alike.
+            # One that reads both ways stays text, so that only its own row is wrong.
             return dates[order] if order in dates else _sole(dates.values()) or cell
         return cell.lower() if cell.lower() in _IN_ANY_CASE else cell
 
-    return [value(row.number, cell) for row, cell in zip(layout.rows, cells, strict=True)]
+    return [value(row.number, cell) for row, cell in zip(layout.rows, layout.column(column), strict=True)]
 
 
 def _only_ways(all_readings: Iterable[Mapping[_Way, object]]) -> set[_Way]:
