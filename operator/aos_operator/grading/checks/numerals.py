@@ -6,6 +6,7 @@ from decimal import Decimal
 from aos_operator.api.checks import DecimalMark
 
 _LONGEST = 400
+_PLAIN_FRACTION = re.compile(r"-?\d+\.(?:\d\d?|\d{4,})", re.ASCII)
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:
@@ -25,6 +26,8 @@ def readings(text: str) -> dict[DecimalMark, Decimal]:
     """What the text means under each decimal mark that it can have."""
     if len(text) > _LONGEST:
         return {}
+    if _PLAIN_FRACTION.fullmatch(text):  # most cells of a large table
+        return {DecimalMark.POINT: Decimal(text)}
     return {mark: _value(found) for mark, pattern in _PATTERNS.items() if (found := pattern.fullmatch(text))}
 
 

@@ -56,11 +56,11 @@ def records(layout: Layout, columns: Sequence[str], habits: Habits) -> list[Reco
     parsed = [column for column in columns if column not in habits.as_text]
     texts = {column: {it for it in cells[column] if isinstance(it, str)} for column in parsed}
     marks = {column: _only_ways(map(readings, it)) for column, it in texts.items()}
-    # A column of words may hold "1,2" and mean no number by it.
-    numeric = [column for column, it in texts.items() if all(readings(text) for text in it if text)]
-    files_mark = _sole({mark for column in numeric for mark in marks[column]})
-    if layout.delimiter == "," and files_mark is DecimalMark.COMMA:
-        files_mark = None  # too unlikely to take one column's word for another's
+    files_mark = None
+    # Between commas, another column's "1,2" is too weak a sign. In a column of words it is none at all.
+    if layout.delimiter != ",":
+        numeric = (column for column, it in texts.items() if all(map(readings, it - {""})))
+        files_mark = _sole({mark for column in numeric for mark in marks[column]})
     read: list[list[Cell]] = []
     for column in columns:
         if column in habits.as_text:
