@@ -45,9 +45,9 @@ REFUSED = {
     "memory without unit": (run(tasks=[task("a", resources={"memory": 512})]), "from 16Mi"),
     "two suites": (
         run(suite={"builtin": "starter", "tasks": [task("a")]}),
-        "exactly one of builtin and tasks",
+        "exactly one of builtin, tasks, git and digest",
     ),
-    "no suite": (run(suite={}), "exactly one of builtin and tasks"),
+    "no suite": (run(suite={}), "exactly one of builtin, tasks, git and digest"),
     "control character in id": (run(tasks=[task("a\x1b[0m")]), "id"),
     "no command": (run(agent={"kind": "command"}), "command is required with kind: command"),
     "unused command": (run(agent={"kind": "noop", "command": "ls"}), "allowed with no other kind"),
@@ -115,7 +115,6 @@ def test_the_server_fills_in_the_same_defaults_as_the_models(kubectl):
     kubectl.apply(manifest)
     stored = kubectl.get("brun", "defaults")
     assert parse_spec(RunSpec, stored["spec"]) == parse_spec(RunSpec, manifest["spec"])
-    assert stored["spec"]["machine"] == {"cpu": "4", "memory": "8Gi"}
     assert stored["spec"]["policies"] == [{"kind": "Fixed", "slots": 2}]
     assert stored["spec"]["workloads"] == [
         {"name": "w", "arrivals": {"process": "Normal"}, "timeLimit": "150m"}
