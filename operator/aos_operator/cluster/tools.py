@@ -1,6 +1,7 @@
 """Kubernetes, etcd and Helm, installed from conda-forge."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -68,3 +69,4 @@ async def _solve_and_link(prefix: Path, downloads: Path) -> None:
 if __name__ == "__main__":
     sys.tracebacklimit = 0
     asyncio.run(_solve_and_link(Path(sys.argv[1]), Path(sys.argv[2])))
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down

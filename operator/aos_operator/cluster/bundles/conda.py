@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -78,3 +79,4 @@ async def _solve_and_link(prefix: str, seen_as: str, downloads: Path, specs: Seq
 if __name__ == "__main__":
     sys.tracebacklimit = 0
     asyncio.run(_solve_and_link(sys.argv[1], sys.argv[2], Path(sys.argv[3]), sys.argv[4:]))
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
