@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Most of an end-to-end test is waiting for its pods, so more run at once than there are cores.
 E2E_JOBS ?= 4
+HARBOR_BASE_PYTHON ?= python3.12
 
-.PHONY: help install demo test lint unit api e2e bench generate lock clean
+.PHONY: help install demo test lint unit browser api e2e harbor bench generate lock clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -20,7 +21,7 @@ install: .venv/.installed ## Create .venv, with .venv/bin/aosctl, from the pinne
 demo: install ## Start the embedded cluster, run examples/run.yaml and show the results
 	@$(BIN)/aosctl demo
 
-test: lint unit api e2e ## Run every check and test
+test: lint unit browser api e2e ## Run every check and test
 
 lint: install ## Check style, types, imports and generated files
 	$(BIN)/ruff check .
@@ -32,6 +33,10 @@ lint: install ## Check style, types, imports and generated files
 unit: install ## Run the tests that need no cluster
 	$(BIN)/pytest -q tests/unit
 
+browser: install ## Test the HTML report in headless Chromium, which it installs with apt if need be
+	@sh scripts/install-chromium.sh
+	$(BIN)/pytest -q tests/browser
+
 api: install ## Run the tests against a real etcd and kube-apiserver
 	$(BIN)/pytest -q tests/api
 
@@ -39,9 +44,14 @@ e2e: install ## Run the tests on real pods (needs root or sudo)
 	$(BIN)/python -m tests.e2e.with_cluster $(BIN)/pytest -q tests/e2e -n $(E2E_JOBS) --maxschedchunk 1 -m "not alone" \
 		--then $(BIN)/pytest -q tests/e2e -m alone
 
+harbor: install ## Check exports with Harbor's own models (needs a python3.12, or HARBOR_BASE_PYTHON)
+	test -x .harbor/bin/harbor || { $(HARBOR_BASE_PYTHON) -m venv .harbor && .harbor/bin/pip install -q harbor==0.26.0; }
+	HARBOR_PYTHON=$(CURDIR)/.harbor/bin/python $(BIN)/pytest -q tests/unit/report/test_export.py
+
 bench: install ## Run the benchmarks on real pods (needs root or sudo)
 	$(BIN)/aosctl cluster up
 	$(BIN)/python -m benchmarks.suites
+	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.proctor
 
 generate: install ## Rewrite crds/ from the pydantic models
@@ -54,4 +64,4 @@ lock: install ## Pin requirements/ again after a change to pyproject.toml
 		--group image -c requirements/dev.txt -o requirements/image.txt
 
 clean: ## Remove .venv and the tools' caches
-	rm -rf .venv .mypy_cache .ruff_cache .pytest_cache .hypothesis
+	rm -rf .venv .harbor .mypy_cache .ruff_cache .pytest_cache .hypothesis

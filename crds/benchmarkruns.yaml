@@ -106,6 +106,12 @@ spec:
             - rule: self.grading == oldSelf.grading
               message: 'grading cannot be changed: use a new name, or delete this object first'
               fieldPath: .grading
+            - rule: self.scoring == oldSelf.scoring
+              message: 'scoring cannot be changed: use a new name, or delete this object first'
+              fieldPath: .scoring
+            - rule: has(self.keepSandbox) == has(oldSelf.keepSandbox) && (!has(self.keepSandbox) || self.keepSandbox == oldSelf.keepSandbox)
+              message: 'keepSandbox cannot be changed: use a new name, or delete this object first'
+              fieldPath: .keepSandbox
             - rule: self.attempts == oldSelf.attempts
               message: 'attempts cannot be changed: use a new name, or delete this object first'
               fieldPath: .attempts
@@ -937,6 +943,14 @@ spec:
                         maximum: 1000000000
                         minimum: 0
                         type: number
+                  serving:
+                    description: What the endpoint cannot tell us, such as engine, quantisation and GPUs. It goes on the result
+                      card, and `aosctl compare` lists where two runs differ in it.
+                    maxProperties: 32
+                    type: object
+                    additionalProperties:
+                      maxLength: 256
+                      type: string
                   maxConcurrentRequests:
                     description: Requests in flight over the whole run, divided equally among the trials that run at once.
                     maximum: 100000
@@ -1351,6 +1365,31 @@ spec:
                   artifacts: []
                   env: {}
                   envFrom: []
+              scoring:
+                description: What counts.
+                type: object
+                properties:
+                  exclude:
+                    description: Globs of the ids of tasks that are run, and so load the machine, but are scored in neither
+                      setting.
+                    items:
+                      maxLength: 200
+                      minLength: 1
+                      pattern: ^[^\x00-\x1f\x7f]*$
+                      type: string
+                    maxItems: 1000
+                    type: array
+                default:
+                  exclude: []
+              keepSandbox:
+                description: How long to keep the pod of a trial in which a task did not pass, for kubectl exec. The pods
+                  of a Quota stream are never kept, since they hold its machine.
+                maxLength: 24
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 15m or 1h30m, at most 72h and more than 0s
+                  rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h') &&
+                    duration(self) > duration('0s')
               attempts:
                 description: How many times each trial is run.
                 maximum: 100
@@ -1569,7 +1608,8 @@ spec:
                     description: Those that have their result.
                     type: integer
               results:
-                description: A row per tier and policy. Until the run ends they cover only the trials that have finished.
+                description: A row per tier and policy. Until the run ends they cover only the trials that have finished,
+                  and have no intervals.
                 items:
                   description: One tier under one policy. Scores and rates are in points from 0 to 100, averaged within each
                     workload and then equally across workloads. A figure that was not measured is absent.
@@ -1592,6 +1632,59 @@ spec:
                     delta:
                       description: streamScore minus isolatedScore.
                       type: number
+                    deltaParts:
+                      description: Where the points went. The parts add up to delta.
+                      required:
+                      - neverStarted
+                      - cutOff
+                      - outOfMemory
+                      - finishedWorse
+                      - finishedBetter
+                      type: object
+                      properties:
+                        neverStarted:
+                          description: Lost on tasks on which the agent never began.
+                          type: number
+                        cutOff:
+                          description: Lost on tasks that a time limit or a budget stopped.
+                          type: number
+                        outOfMemory:
+                          description: Lost on tasks that ended as OutOfMemory.
+                          type: number
+                        finishedWorse:
+                          description: Lost on all other tasks.
+                          type: number
+                        finishedBetter:
+                          description: Gained on tasks that scored more in the stream.
+                          type: number
+                    intervals:
+                      description: 95% intervals, each as its low and its high end. One is absent if its figure did not vary.
+                      type: object
+                      properties:
+                        basis:
+                          description: 'What was resampled: workloads, streams or tasks.'
+                          type: string
+                        isolatedScore:
+                          description: Of isolatedScore.
+                          items:
+                            type: number
+                          type: array
+                        streamScore:
+                          description: Of streamScore.
+                          items:
+                            type: number
+                          type: array
+                        delta:
+                          description: Of delta.
+                          items:
+                            type: number
+                          type: array
+                        note:
+                          description: Why there are none.
+                          type: string
+                    throughput:
+                      description: Reward per second in the stream, over that of the same tasks run alone one after another.
+                      type: number
                     isolatedPassRate:
                       description: The share of tasks with full reward, alone.
                       type: number
@@ -1604,12 +1697,19 @@ spec:
                     cpuWhileWaitingPercent:
                       description: Median CPU use over the machine's cores, in the seconds in which a task was waiting.
                       type: number
+                    idleCoreSeconds:
+                      description: Cores left idle while tasks waited, in the mean stream.
+                      type: number
                     scored:
                       description: 'The denominator: tasks times attempts that count.'
                       type: integer
                       default: 0
                     leftOut:
                       description: Tasks times attempts left out of both settings, because infrastructure failed in either.
+                      type: integer
+                      default: 0
+                    excluded:
+                      description: Tasks times attempts left out of both settings by scoring.exclude.
                       type: integer
                       default: 0
                     graderErrors:

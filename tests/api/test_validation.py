@@ -131,6 +131,8 @@ CHANGES = {
     "isolated": {"enabled": False},
     "model": MODEL | {"name": "another"},
     "grading": {"mode": "Separate"},
+    "scoring": {"exclude": ["a"]},
+    "keepSandbox": "1m",
     "attempts": 2,
     "retries": 0,
     "seed": 1,
@@ -138,7 +140,7 @@ CHANGES = {
 
 
 def test_only_parallelism_and_budget_can_change(kubectl):
-    assert {*CHANGES, "parallelism", "budget"} == set(RunSpec.model_fields)
+    assert {*CHANGES, "parallelism", "budget"} == {it.alias for it in RunSpec.model_fields.values()}
     original = run("frozen", tasks=[task("a"), task("b")], model=MODEL)
     kubectl.apply(original)
     for field, value in CHANGES.items():

@@ -39,14 +39,24 @@ class Bench:
         return self.succeeded(manifest["metadata"]["name"])
 
     def aosctl(self, *arguments):
+        return subprocess.run(**self._aosctl(arguments), capture_output=True, timeout=600)
+
+    @contextmanager
+    def started_aosctl(self, *arguments):
+        with subprocess.Popen(**self._aosctl(arguments), stdout=subprocess.PIPE) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+    def _aosctl(self, arguments):
         command = [
             Path(sys.executable).with_name("aosctl"),
             *map(str, arguments),
             "-n",
             self.kubectl.namespace,
         ]
-        env = os.environ | {"KUBECONFIG": str(self.home.kubeconfig)}
-        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
+        return {"args": command, "env": os.environ | {"KUBECONFIG": str(self.home.kubeconfig)}, "text": True}
 
     def run_suite(self, manifest, folder):
         """As `aosctl run FILE --suite DIR`."""

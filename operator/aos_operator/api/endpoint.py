@@ -81,6 +81,9 @@ class Endpoint(Served):
     key_header: KeyHeader | None = None
     """The header that carries the key. Default: Authorization for OpenAI, x-api-key for Anthropic."""
     prices: Prices | None = None
+    serving: Annotated[dict[str, Annotated[str, Field(max_length=256)]], Field(max_length=32)] = {}
+    """What the endpoint cannot tell us, such as engine, quantisation and GPUs. It goes on the result card,
+    and `aosctl compare` lists where two runs differ in it."""
     max_concurrent_requests: Annotated[StrictInt, Field(ge=1, le=100_000)] | None = None
     """Requests in flight over the whole run, divided equally among the trials that run at once."""
     max_lost_percent: Annotated[StrictInt, Field(ge=0, le=100)] = 10

@@ -15,6 +15,7 @@ POLICY_LABEL = f"{GROUP}/policy"
 WORKLOAD_LABEL = f"{GROUP}/workload"
 ATTEMPT_LABEL = f"{GROUP}/attempt"
 TASK_LABEL = f"{GROUP}/task"
+CAMPAIGN_LABEL = f"{GROUP}/campaign"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 MANAGER = "aos-operator"
 

@@ -9,15 +9,16 @@ from aos_operator.api.endpoint import Budget, Endpoint
 from aos_operator.api.grading import Grading
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import Name
-from aos_operator.api.suite import Image, SuiteSource
+from aos_operator.api.suite import Image, SuiteSource, Words
 from aos_operator.api.units import Bytes, Cpu, Duration
 from aos_operator.api.workload import ArrivalProcess, Workload
 from aos_operator.stream.policies import DEFAULT_SLOTS, ExtraTool, PolicyKind
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 
-# A row of results per tier and policy keeps status under 300 KiB at these limits.
 MAX_WORKLOADS = 64
 MAX_POLICIES = 16
+# Tiers times policies. This keeps status under 300 KiB.
+MAX_RESULTS = 320
 
 MUTABLE_FIELDS = ("parallelism", "budget")
 
@@ -84,6 +85,13 @@ class Isolated(Model):
     """The time limit of each isolated trial."""
 
 
+class Scoring(Model):
+    """What counts."""
+
+    exclude: Words = []
+    """Globs of the ids of tasks that are run, and so load the machine, but are scored in neither setting."""
+
+
 def _external_is_single(spec: Any) -> bool:
     workloads = spec.workloads or []
     if all(workload.arrivals.process is not ArrivalProcess.EXTERNAL for workload in workloads):
@@ -114,6 +122,10 @@ class RunSpec(Model):
     """Each workload runs under each of these. An empty list means isolated trials only."""
     isolated: Isolated = Isolated()
     grading: Grading = Grading()
+    scoring: Scoring = Scoring()
+    keep_sandbox: Duration | None = None
+    """How long to keep the pod of a trial in which a task did not pass, for kubectl exec. The pods of a
+    Quota stream are never kept, since they hold its machine."""
     attempts: Annotated[StrictInt, Field(ge=1, le=100)] = 1
     """How many times each trial is run."""
     parallelism: Annotated[StrictInt, Field(ge=1, le=1000)] = 1

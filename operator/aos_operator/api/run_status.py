@@ -19,6 +19,36 @@ class Phase(StrEnum):
         return self in (Phase.SUCCEEDED, Phase.FAILED)
 
 
+class Intervals(Model):
+    """95% intervals, each as its low and its high end. One is absent if its figure did not vary."""
+
+    basis: str | None = None
+    """What was resampled: workloads, streams or tasks."""
+    isolated_score: list[float] | None = None
+    """Of isolatedScore."""
+    stream_score: list[float] | None = None
+    """Of streamScore."""
+    delta: list[float] | None = None
+    """Of delta."""
+    note: str | None = None
+    """Why there are none."""
+
+
+class DeltaParts(Model):
+    """Where the points went. The parts add up to delta."""
+
+    never_started: float
+    """Lost on tasks on which the agent never began."""
+    cut_off: float
+    """Lost on tasks that a time limit or a budget stopped."""
+    out_of_memory: float
+    """Lost on tasks that ended as OutOfMemory."""
+    finished_worse: float
+    """Lost on all other tasks."""
+    finished_better: float
+    """Gained on tasks that scored more in the stream."""
+
+
 class Result(Model):
     """One tier under one policy. Scores and rates are in points from 0 to 100, averaged within each
     workload and then equally across workloads. A figure that was not measured is absent."""
@@ -33,6 +63,10 @@ class Result(Model):
     """The mean reward in the stream."""
     delta: float | None = None
     """streamScore minus isolatedScore."""
+    delta_parts: DeltaParts | None = None
+    intervals: Intervals | None = None
+    throughput: float | None = None
+    """Reward per second in the stream, over that of the same tasks run alone one after another."""
     isolated_pass_rate: float | None = None
     """The share of tasks with full reward, alone."""
     stream_pass_rate: float | None = None
@@ -41,10 +75,14 @@ class Result(Model):
     """The share of the stream's tasks on which the agent never began."""
     cpu_while_waiting_percent: float | None = None
     """Median CPU use over the machine's cores, in the seconds in which a task was waiting."""
+    idle_core_seconds: float | None = None
+    """Cores left idle while tasks waited, in the mean stream."""
     scored: int = 0
     """The denominator: tasks times attempts that count."""
     left_out: int = 0
     """Tasks times attempts left out of both settings, because infrastructure failed in either."""
+    excluded: int = 0
+    """Tasks times attempts left out of both settings by scoring.exclude."""
     grader_errors: int = 0
     """Grades that count as 0 because the grader gave no reward."""
     prompt_digest: str | None = None
@@ -135,5 +173,6 @@ class RunStatus(Model):
     model: ModelUse | None = None
     progress: Progress | None = None
     results: list[Result] = []
-    """A row per tier and policy. Until the run ends they cover only the trials that have finished."""
+    """A row per tier and policy. Until the run ends they cover only the trials that have finished,
+    and have no intervals."""
     columns: Columns | None = None

@@ -2,7 +2,28 @@
 
 import typer
 
-from aos_operator.cli import agent, cluster, demo, grade, regrade, run, suite, validate
+from aos_operator.cli import (
+    agent,
+    cluster,
+    compare,
+    demo,
+    explain,
+    export,
+    fetch,
+    grade,
+    logs,
+    plan,
+    prune,
+    regrade,
+    report,
+    run,
+    suite,
+    validate,
+)
+
+READERS_EXIT_CODES = (
+    "Exits 0 whatever the run's result; 2 for invalid input; 3 for no cluster or no such run."
+)
 
 app = typer.Typer(
     help="Measure what a coding agent loses when its tasks arrive as a stream on one machine.",
@@ -12,8 +33,12 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(validate.validate)
+app.command()(plan.plan)
 app.command(epilog=run.EXIT_CODES)(run.run)
 app.command(epilog=run.EXIT_CODES)(run.watch)
+for reader in (explain.explain, logs.logs, report.report, fetch.fetch, export.export, prune.prune):
+    app.command(epilog=READERS_EXIT_CODES)(reader)
+app.command(epilog=compare.EXIT_CODES)(compare.compare)
 app.command(epilog=run.EXIT_CODES)(regrade.regrade)
 app.command()(grade.grade)
 app.add_typer(agent.app, name="agent")

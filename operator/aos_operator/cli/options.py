@@ -10,6 +10,7 @@ import typer
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.client.errors import ClientError, RefusedError
+from aos_operator.store.errors import ArchiveError
 
 if TYPE_CHECKING:
     from aos_operator.client.cluster import Cluster
@@ -21,6 +22,7 @@ class Exit(IntEnum):
     INVALID = 2  # a file, a folder or the command line
     CLUSTER = 3  # no cluster, operator, rights, room or such run
     UNFINISHED = 4  # the time is up, or the run is suspended
+    UNSOUND = 5  # the runs cannot be compared
     INTERRUPTED = 130
 
 
@@ -41,6 +43,18 @@ SuiteOption = Annotated[
     typer.Option(
         "--suite", metavar="DIR", help="A folder of tasks, in place of the source that spec.suite names."
     ),
+]
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's name, even a deleted one's, or a folder from `fetch`.")
+]
+RunsArgument = Annotated[
+    list[str] | None, typer.Argument(metavar="RUN...", help="Runs' names, or folders from `fetch`.")
+]
+CampaignOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The runs with this label aos-operator.dev/campaign.")
+]
+ExcludeOption = Annotated[
+    list[str] | None, typer.Option(metavar="GLOB", help="Tasks not to score, besides scoring.exclude.")
 ]
 
 
@@ -105,7 +119,7 @@ def exits_on_error() -> Iterator[None]:
         yield
     except InvalidInputError as error:
         fail(Exit.INVALID, *error.lines)
-    except RefusedError as error:
+    except (RefusedError, ArchiveError) as error:
         fail(Exit.INVALID, str(error))
     except ClientError as error:
         fail(Exit.CLUSTER, str(error))

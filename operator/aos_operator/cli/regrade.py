@@ -45,6 +45,7 @@ def regrade(
         edited = checked_file(file, new_suite, None, namespace) if file else None
         cluster = connect(namespace or (edited and edited.run["metadata"].get("namespace")), context)
         with open_store(cluster) as store:
-            keys, stored = find_run(cluster, store, earlier)
+            found = find_run(cluster, store, earlier)
+        keys, stored = found.keys, found.stored
         new = as_regrade(edited or stored_file(stored, new_suite), keys, stored, name)
         raise typer.Exit(show_results(start_and_follow(cluster, new, at_hand, timeout), output))

@@ -23,6 +23,8 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     manifests: list[Manifest] = field(default_factory=list)  # all in the file, as they were checked
+    plans: list[tuple[str, RunPlan]] = field(default_factory=list)
+    unplanned: list[str] = field(default_factory=list)  # runs whose suite is not here
 
     def complaints(self) -> Iterator[str]:
         yield from (f"{self.file}: warning: {warning}" for warning in self.warnings)
@@ -50,7 +52,6 @@ def validate_file(path: Path, suite: Suite | None = None) -> Findings:
     if not documents:
         findings.errors.append(f"{path}: holds no BenchmarkRun and no TaskArrival")
 
-    plans: dict[str, RunPlan] = {}
     arrivals: list[tuple[Document, ArrivalSpec]] = []
     for document in documents:
         try:
@@ -65,14 +66,15 @@ def validate_file(path: Path, suite: Suite | None = None) -> Findings:
         metadata = document.content["metadata"]
         name = metadata.get("name") or metadata["generateName"]
         if isinstance(checked, RunSpec):
+            findings.unplanned.append(name)
             findings.summaries.append(
                 f"BenchmarkRun {name}: its suite is not here, so its tasks are unchecked (see --suite)"
             )
             continue
-        plans[name] = checked
+        findings.plans.append((name, checked))
         findings.summaries.append(_describe(name, checked))
         findings.warnings += warnings(checked)
-    _check_arrivals(findings, arrivals, plans)
+    _check_arrivals(findings, arrivals, dict(findings.plans))
     return findings
 
 

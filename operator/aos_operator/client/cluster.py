@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 from urllib.parse import quote
@@ -76,6 +76,12 @@ class Cluster:
             if time.monotonic() > deadline:
                 raise ClientError(f"{resource.kind} {name} is still being deleted after {DELETION_LIMIT} s")
             time.sleep(0.5)
+
+    def pod_names(self, labels: str) -> Sequence[str]:
+        path = f"/api/v1/namespaces/{_step(self.namespace)}/pods"
+        return [
+            pod["metadata"]["name"] for pod in self.api.call("GET", path, None, labelSelector=labels)["items"]
+        ]
 
     def list(self, resource: Resource, labels: str = "") -> list[Object]:
         return self.snapshot(resource, labels)[0]

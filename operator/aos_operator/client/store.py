@@ -3,7 +3,7 @@
 import http.client
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from http import HTTPStatus
 from typing import Any
@@ -15,7 +15,19 @@ from aos_operator.client.cluster import Cluster
 from aos_operator.client.errors import ClientError, NotFoundError, RefusedError, UnreachableError
 from aos_operator.client.operator_pod import find_operator
 from aos_operator.client.port_forward import ForwardedConnection
-from aos_operator.store.transfer import API_PORT, CHUNK, HEADER, TransferError, distinct_files, framed
+from aos_operator.link.messages import Peek, Peeked
+from aos_operator.store.layout import RunKeys
+from aos_operator.store.pruning import RunEntry
+from aos_operator.store.transfer import (
+    API_PORT,
+    CHUNK,
+    HEADER,
+    MOST_KEYS_AT_ONCE,
+    SIZE,
+    TransferError,
+    distinct_files,
+    framed,
+)
 from aos_operator.stream.text import one_line
 from aos_operator.suites.contents import Contents
 from aos_operator.suites.suite import Suite
@@ -49,6 +61,31 @@ class StoreClient:
             while chunk := response.read(CHUNK):
                 yield chunk
 
+    def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
+        """Each one's chunks, which must be read before the next one's. One that is gone has none."""
+        for first in range(0, len(keys), MOST_KEYS_AT_ONCE):
+            body = json.dumps(batch := keys[first : first + MOST_KEYS_AT_ONCE]).encode()
+            with self._request("POST", "/v1/contents", [body], len(body)) as response:
+                for _ in batch:
+                    (size,) = SIZE.unpack(b"".join(_chunks(response, SIZE.size)))
+                    yield _chunks(response, size)
+                response.read()
+
+    def runs(self, namespace: str) -> Sequence[RunEntry]:
+        return msgspec.convert(self._ask("GET", "runs", namespace=namespace), list[RunEntry])
+
+    def remove_run(self, keys: RunKeys) -> None:
+        self._ask("DELETE", "runs", **keys._asdict())
+
+    def remove_unused_suites(self, *, dry_run: bool) -> int:
+        """Returns their size in bytes."""
+        return int(self._ask("DELETE", "suites", dryRun=int(dry_run)))
+
+    def peek(self, namespace: str, pod: str, question: Peek) -> Peeked:
+        body = msgspec.json.encode(question)
+        answer = self._post(f"/v1/live?{urlencode({'namespace': namespace, 'pod': pod})}", [body], len(body))
+        return msgspec.convert(answer, Peeked)
+
     def close(self) -> None:
         if self._connection:
             self._connection.close()
@@ -73,6 +110,10 @@ class StoreClient:
             self._post(f"/v1/blobs?count={len(batch)}", pieces(batch), _framed_size(batch))
         return str(self._post("/v1/suites", [document], len(document)))
 
+    def _ask(self, method: str, route: str, **query: object) -> Any:
+        with self._request(method, f"/v1/{route}?{urlencode(query)}") as response:
+            return json.load(response)
+
     def _post(self, path: str, body: Iterable[bytes], size: int) -> Any:
         with self._request("POST", path, body, size) as response:
             return json.load(response)
@@ -96,16 +137,26 @@ class StoreClient:
             if not is_reusable:
                 self.close()
 
-    def list(self, prefix: str) -> list[tuple[str, int]]:
+    def list(self, prefix: str, ending: str = "") -> list[tuple[str, int]]:
         """Keys in order, with their sizes. The prefix is a key or a folder of keys."""
-        with self._request("GET", f"/v1/keys?{urlencode({'prefix': prefix})}") as response:
-            return [(key, size) for key, size in json.load(response)]
+        return [(key, size) for key, size in self._ask("GET", "keys", prefix=prefix, ending=ending)]
 
 
 def open_store(cluster: Cluster) -> closing[StoreClient]:
     return closing(
         StoreClient(lambda: ForwardedConnection(cluster.api, find_operator(cluster.api), API_PORT))
     )
+
+
+def _chunks(response: http.client.HTTPResponse, size: int) -> Iterator[bytes]:
+    for start in range(0, size, CHUNK):
+        wanted = min(CHUNK, size - start)
+        try:
+            if len(chunk := response.read(wanted)) < wanted:
+                raise http.client.IncompleteRead(chunk)
+        except (OSError, http.client.HTTPException) as error:
+            raise UnreachableError("the connection to the operator's store dropped; try again") from error
+        yield chunk
 
 
 def _batches(files: list[File]) -> Iterator[list[File]]:

@@ -1,38 +1,70 @@
-"""Finds a run in the store, which keeps it after it has left the cluster."""
+"""Finds runs in the store, which keeps them after they have left the cluster."""
 
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from aos_operator import __version__
 from aos_operator.api import resources
+from aos_operator.api.names import CAMPAIGN_LABEL
 from aos_operator.api.problems import suggestion
+from aos_operator.client.api_server import Object
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.errors import ClientError, NotFoundError
 from aos_operator.client.store import StoreClient
+from aos_operator.store.archive import RunArchive
 from aos_operator.store.layout import RunKeys
-from aos_operator.store.runs import StoredRun, decode_run
+from aos_operator.store.runs import RUN_FORMAT, StoredRun, decode_run
 from aos_operator.store.volume import StoreError
-from aos_operator.stream.text import one_line
+from aos_operator.stream.design import Design
 
 
-def find_run(cluster: Cluster, store: StoreClient, name: str) -> tuple[RunKeys, StoredRun]:
+class StoreArchive(RunArchive):
+    def __init__(self, cluster: Cluster, store: StoreClient, stored: StoredRun, *, is_live: bool) -> None:
+        super().__init__(stored)
+        self.cluster = cluster
+        self.store = store
+        self.is_live = is_live  # it is still on the cluster
+
+    def sizes(self, ending: str = "") -> dict[str, int]:
+        return dict(self.store.list(self.keys.trials, ending))
+
+    def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
+        return self.store.read_all(keys)
+
+
+def find_run(cluster: Cluster, store: StoreClient, name: str) -> StoreArchive:
     """The run of that name on the cluster, else the last that had it."""
     if live := cluster.get(resources.RUN, name):
-        keys = RunKeys(cluster.namespace, name, live["metadata"]["uid"])
-        try:
-            return keys, _read(store, keys)
-        except NotFoundError:
-            why = one_line(live.get("status", {}).get("message") or "the operator has not taken it up")
-            raise NotFoundError(f"run {name} has stored nothing: {why}") from None
-    found = [(keys, _read(store, keys)) for keys in _stored_under(store, cluster.namespace, name)]
-    if not found:
-        names = [run["metadata"]["name"] for run in cluster.list(resources.RUN)]
+        return _of_live(cluster, store, live)
+    entries = {entry.name: entry for entry in store.runs(cluster.namespace)}
+    if name not in entries:
         where = f"in namespace {cluster.namespace}, on the cluster or in the store"
-        raise NotFoundError(f"there is no run {name!r} {where}{suggestion(name, names)}")
-    return max(found, key=lambda it: it[1].resource["metadata"]["creationTimestamp"])
+        raise NotFoundError(f"there is no run {name!r} {where}{suggestion(name, entries)}")
+    return StoreArchive(cluster, store, _read(store, entries[name].keys), is_live=False)
 
 
-def _stored_under(store: StoreClient, namespace: str, name: str) -> list[RunKeys]:
-    folder = RunKeys(namespace, name, "").folder
-    listed = {key for key, _ in store.list(folder)}
-    candidates = {RunKeys(namespace, name, key.removeprefix(folder).partition("/")[0]) for key in listed}
-    return sorted(keys for keys in candidates if keys.run in listed)
+def find_campaign(cluster: Cluster, store: StoreClient, campaign: str) -> list[StoreArchive]:
+    """A run on the cluster counts by its present labels."""
+    labels = {entry.name: entry.labels for entry in store.runs(cluster.namespace)}
+    labels |= {it["metadata"]["name"]: it["metadata"].get("labels", {}) for it in cluster.list(resources.RUN)}
+    if not (names := sorted(name for name, it in labels.items() if it.get(CAMPAIGN_LABEL) == campaign)):
+        hint = suggestion(campaign, {it[CAMPAIGN_LABEL] for it in labels.values() if CAMPAIGN_LABEL in it})
+        raise NotFoundError(f"no run in namespace {cluster.namespace} has {CAMPAIGN_LABEL}={campaign}{hint}")
+    return [find_run(cluster, store, name) for name in names]
+
+
+def _of_live(cluster: Cluster, store: StoreClient, live: Object) -> StoreArchive:
+    # kubectl's annotation repeats the whole spec.
+    metadata = {
+        name: it for name, it in live["metadata"].items() if name not in ("annotations", "managedFields")
+    }
+    resource = live | {"metadata": metadata}
+    try:
+        stored = _read(store, RunKeys(cluster.namespace, metadata["name"], metadata["uid"]))
+    except NotFoundError:  # It was refused, or has yet to begin. Its status says which.
+        stored = StoredRun(RUN_FORMAT, __version__, "", resource, Design())
+    return StoreArchive(cluster, store, replace(stored, resource=resource), is_live=True)
 
 
 def _read(store: StoreClient, keys: RunKeys) -> StoredRun:

@@ -15,9 +15,11 @@ from aos_operator.controller import endpoints, logs, settings, store_api
 from aos_operator.controller.kube.client import Kube
 from aos_operator.controller.kube.watches import Caches, kopf_registry, kopf_settings
 from aos_operator.controller.kube.work_queue import WorkQueue
+from aos_operator.controller.live_output import LiveOutput
 from aos_operator.controller.metrics import Metrics
 from aos_operator.controller.run.reconciler import RunReconciler
 from aos_operator.controller.services import Services
+from aos_operator.controller.store_results_api import ResultRoutes
 from aos_operator.store import layout
 from aos_operator.store.volume import VolumeStore
 from aos_operator.timing import first_of
@@ -40,10 +42,16 @@ async def work(config: settings.Settings, caches: Caches) -> None:
         cache.on_change(queue.add)
     load_incluster_config()
     store = VolumeStore(config.store_path)
-    await store.discard_unfinished("v1/blobs")
-    async with ApiClient() as client, endpoints.serving(metrics.registry, ready), store_api.serving(store):
+    await store.discard_unfinished(layout.BLOBS)
+    secret = await link_secret(store)
+    results = ResultRoutes(store, caches.runs, LiveOutput(caches.pods, secret), ready)
+    async with (
+        ApiClient() as client,
+        endpoints.serving(metrics.registry, ready),
+        store_api.serving(store, results.routes()),
+    ):
         kube = Kube(client)
-        reconciler = RunReconciler(Services(config, kube, caches, store, metrics, await link_secret(store)))
+        reconciler = RunReconciler(Services(config, kube, caches, store, metrics, secret), queue.add_after)
         # kopf does not say when its first list is complete, and half a picture would start trials twice.
         await caches.fill(kube)
         ready.set()

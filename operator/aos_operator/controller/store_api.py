@@ -3,29 +3,32 @@
 POST /v1/missing           a suite's document; gives the digests of the blobs to send
 POST /v1/blobs?count=N     blobs, as in store/transfer.py
 POST /v1/suites            the document again; gives the suite's digest
-GET  /v1/keys?prefix=P     gives [key, size] pairs
+GET  /v1/keys?prefix=P     gives [key, size] pairs; with &ending=E, only keys that end so
 GET  /v1/content?key=K&offset=N
+POST /v1/contents          a list of keys; gives each one's size and content
 """
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, asynccontextmanager, suppress
 from http import HTTPStatus
+from typing import Annotated
 
 import msgspec
 import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from aos_operator.store import uploads
-from aos_operator.store.transfer import API_PORT, TransferError
+from aos_operator.store import layout, uploads
+from aos_operator.store.transfer import API_PORT, MOST_KEYS_AT_ONCE, SIZE, TransferError
 from aos_operator.store.volume import StoreError, StoreFullError, VolumeStore
 
-READABLE = ("v1/runs", "v1/suites", "v1/blobs")
+READABLE = (layout.RUNS, layout.SUITES, layout.BLOBS)
 # No step begins with a dot, which rules out `..` and files that are half written.
 _READABLE_KEY = re.compile(f"({'|'.join(READABLE)})(/[^./\0][^/\0]*)*/?")
 _UPLOADS_AT_ONCE = 2
+_KEYS = msgspec.json.Decoder(Annotated[list[str], msgspec.Meta(max_length=MOST_KEYS_AT_ONCE)])
 
 log = structlog.get_logger(__name__)
 
@@ -38,44 +41,69 @@ class _Routes:
     async def missing(self, request: web.Request) -> web.Response:
         async with self._uploading:
             document = await uploads.read_document(request.content, request.content_length or 0)
-            return _json(await uploads.blobs_to_send(self._store, document))
+            return as_json(await uploads.blobs_to_send(self._store, document))
 
     async def blobs(self, request: web.Request) -> web.Response:
-        count = _number(request, "count")
+        count = number_in(request, "count")
         async with self._uploading:
             await uploads.receive_blobs(self._store, request.content, count)
         if await request.content.read(1):
             raise TransferError(f"more than {count} blobs were sent")
-        return _json(count)
+        return as_json(count)
 
     async def suites(self, request: web.Request) -> web.Response:
         async with self._uploading:
             document = await uploads.read_document(request.content, request.content_length or 0)
             digest = await uploads.accept(self._store, document)
         log.info("suite pushed", digest=digest)
-        return _json(digest)
+        return as_json(digest)
 
     async def keys(self, request: web.Request) -> web.Response:
-        return _json(await self._store.list(_readable(request, "prefix")))
+        return as_json(
+            await self._store.list(_readable(request.query.get("prefix")), request.query.get("ending", ""))
+        )
 
     async def content(self, request: web.Request) -> web.StreamResponse:
-        key, offset = _readable(request, "key"), _number(request, "offset")
+        key, offset = _readable(request.query.get("key")), number_in(request, "offset")
         if await self._store.sizes([key]) == [None]:
-            return _json({"error": f"{key} is not in the store"}, HTTPStatus.NOT_FOUND)
+            return as_json({"error": f"{key} is not in the store"}, HTTPStatus.NOT_FOUND)
         response = web.StreamResponse()
         await response.prepare(request)
+        await self._send(response, key, offset)
+        return response
+
+    async def contents(self, request: web.Request) -> web.StreamResponse:
+        """A file may grow meanwhile, so each is sent as far as it reached when this began."""
+        try:
+            keys = list(map(_readable, _KEYS.decode(await request.read())))
+        except msgspec.DecodeError as error:
+            raise TransferError(f"the body must be a list of at most {MOST_KEYS_AT_ONCE} keys") from error
+        sizes, response = await self._store.sizes(keys), web.StreamResponse()
+        await response.prepare(request)
+        for key, size in zip(keys, sizes, strict=True):
+            await response.write(SIZE.pack(-1 if size is None else size))
+            if size and await self._send(response, key, most=size) != size:
+                raise RuntimeError(f"{key} shrank while it was being read")
+        return response
+
+    async def _send(self, response: web.StreamResponse, key: str, offset: int = 0, most: int = 2**63) -> int:
+        sent = 0
         try:
             async with aclosing(self._store.chunks(key, offset)) as chunks:
                 async for chunk in chunks:
-                    await response.write(chunk)
+                    await response.write(chunk[: most - sent])
+                    if (sent := min(sent + len(chunk), most)) == most:
+                        break
         except StoreError as error:
             # Too late for a status. The reader sees that the answer has no end.
             raise RuntimeError(f"{key} could not be read") from error
-        return response
+        return sent
 
 
 @asynccontextmanager
-async def serving(store: VolumeStore, port: int = API_PORT) -> AsyncIterator[int]:
+async def serving(
+    store: VolumeStore, more: Iterable[web.RouteDef] = (), port: int = API_PORT
+) -> AsyncIterator[int]:
     routes, app = _Routes(store), web.Application(middlewares=[_errors_as_json])
     app.add_routes(
         [
@@ -84,6 +112,8 @@ async def serving(store: VolumeStore, port: int = API_PORT) -> AsyncIterator[int
             web.post("/v1/suites", routes.suites),
             web.get("/v1/keys", routes.keys),
             web.get("/v1/content", routes.content),
+            web.post("/v1/contents", routes.contents),
+            *more,
         ]
     )
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
@@ -109,22 +139,21 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     with suppress(TimeoutError, ConnectionError):
         while await asyncio.wait_for(request.content.readany(), uploads.IDLE_LIMIT):
             pass
-    return _json({"error": message}, status)
+    return as_json({"error": message}, status)
 
 
-def _readable(request: web.Request, name: str) -> str:
-    key = request.query.get(name, "")
-    if not _READABLE_KEY.fullmatch(key):
-        raise TransferError(f"{name} must be under {', '.join(READABLE)}")
+def _readable(key: str | None) -> str:
+    if key is None or not _READABLE_KEY.fullmatch(key):
+        raise TransferError(f"a key must be under {', '.join(READABLE)}")
     return key
 
 
-def _number(request: web.Request, name: str) -> int:
+def number_in(request: web.Request, name: str) -> int:
     text = request.query.get(name, "0")
     if not re.fullmatch("[0-9]{1,13}", text):
         raise TransferError(f"{name} must be a whole number")
     return int(text)
 
 
-def _json(value: object, status: HTTPStatus = HTTPStatus.OK) -> web.Response:
+def as_json(value: object, status: HTTPStatus = HTTPStatus.OK) -> web.Response:
     return web.Response(body=msgspec.json.encode(value), status=status, content_type="application/json")

@@ -145,7 +145,26 @@ class Heartbeat(Message, frozen=True):
     pass
 
 
-ToProctor = Follow | Blob | Offer | Seal | Allowance | Begin | BeginGrading
+class Peek(Message, frozen=True):
+    """In place of Follow, on a connection of its own: asks for the output of commands that are running."""
+
+    role: str  # agent or grader
+    task: str | None  # None for any. An agent that manages the stream belongs to every task.
+    seen: list[tuple[str, str, int]]  # by task and source, how many bytes the asker has
+
+
+class NewOutput(Struct, frozen=True):
+    task: str
+    source: str
+    offset: int  # of the end of `content`
+    content: bytes
+
+
+class Peeked(Message, frozen=True):
+    outputs: list[NewOutput] = []
+
+
+ToProctor = Peek | Follow | Blob | Offer | Seal | Allowance | Begin | BeginGrading
 
 
 class Journalled(Message, frozen=True):

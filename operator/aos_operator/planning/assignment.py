@@ -71,14 +71,12 @@ def _grading_settings(grading: Grading) -> GradingSettings:
     return GradingSettings(grading.reward_key, grading.env, judge)
 
 
-def prompt_digest(plan: RunPlan, policy: str | None) -> str | None:
-    """Under Quota the size in a prompt is the task's, so the digest is taken with the machine's."""
+def prompt_of(plan: RunPlan, policy: str | None) -> str | None:
+    """Under Quota the size in a prompt is the task's. This one has the machine's."""
     if not plan.adapter.apis:
         return None
     settings, machine = plan.policies.get(policy or ""), plan.machine
-    return prompts.digest(
-        prompts.briefing(settings, machine.size, machine.memory_overrun, is_root=plan.agent_is_root)
-    )
+    return prompts.briefing(settings, machine.size, machine.memory_overrun, is_root=plan.agent_is_root)
 
 
 def _model_settings(model: Endpoint, routes: tuple[str, ...], *, probe: bool) -> ModelSettings:

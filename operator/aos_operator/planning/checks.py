@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem, suggestion
-from aos_operator.api.run import MAX_WORKLOADS, RunSpec
+from aos_operator.api.run import MAX_RESULTS, MAX_WORKLOADS, RunSpec
 from aos_operator.api.suite import Selection
 from aos_operator.api.units import bytes_text, cpu_text, seconds
 from aos_operator.api.workload import MAX_WORKLOAD_TASKS, Workload
 from aos_operator.planning.agent_checks import agent_problems
-from aos_operator.planning.plan import RunPlan, policy_settings
+from aos_operator.planning.plan import RunPlan, policy_settings, tier_of
 from aos_operator.planning.requests import usable_parallelism
-from aos_operator.planning.selection import selection_problems
+from aos_operator.planning.selection import matcher, selection_problems, unmatched
 from aos_operator.planning.task_checks import refusals, task_problems, task_warnings
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.suite import Suite
@@ -27,7 +27,7 @@ def checked_plan(spec: RunSpec, suite: Suite) -> RunPlan:
     for checks in (
         (_selection, refusals),
         (_names, _workload_tasks, _own_workloads, _machine),
-        (task_problems, _sizes, _images, _counts, agent_problems),
+        (task_problems, _sizes, _images, _counts, _scoring, agent_problems),
     ):
         if problems := [problem for check in checks for problem in check(plan)]:
             raise InvalidInputError(problems)
@@ -37,6 +37,8 @@ def checked_plan(spec: RunSpec, suite: Suite) -> RunPlan:
 def warnings(plan: RunPlan) -> Iterator[str]:
     """What is allowed, but would make the agent look worse than it is, or is not as its suite meant it."""
     yield from task_warnings(plan)
+    if plan.spec.keep_sandbox and plan.policies and plan.machine.sharing is Sharing.QUOTA:
+        yield "keepSandbox keeps no pod of a Quota stream, since that would hold its machine"
     yield from _too_few_requests(plan)
     yield from _arrivals_past_the_limit(plan)
 
@@ -176,3 +178,15 @@ def _counts(plan: RunPlan) -> Iterator[Problem]:
             yield Problem(
                 "spec", f"the run has {count} {what} and the limit is {most}; split it into several"
             )
+
+
+def _scoring(plan: RunPlan) -> Iterator[Problem]:
+    globs, tiers = plan.spec.scoring.exclude, set(map(tier_of, plan.workloads.values()))
+    yield from unmatched("spec.scoring.exclude", globs, set(plan.used_tasks), "task of the run")
+    is_excluded = matcher(globs)
+    scored = {tier_of(it) for it in plan.workloads.values() if not all(map(is_excluded, plan.task_ids(it)))}
+    for tier in sorted(tiers - scored)[:1]:
+        yield Problem("spec.scoring.exclude", f"leaves no task to score in tier {tier}; narrow it")
+    if (rows := len(tiers) * len(plan.policies)) > MAX_RESULTS:
+        message = f"tiers times policies is {rows} and the limit is {MAX_RESULTS}; let workloads share a tier"
+        yield Problem("spec.workloads", message)

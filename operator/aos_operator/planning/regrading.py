@@ -8,7 +8,7 @@ from aos_operator.planning.plan import RunPlan
 from aos_operator.suites.task import Step, Task
 
 _FIELD = "spec.grading.outputsFrom"
-_MAY_DIFFER = ("suite", "grading", "scoring", "parallelism", "retries", "budget")
+_MAY_DIFFER = ("suite", "grading", "scoring", "parallelism", "retries", "budget", "keepSandbox")
 
 
 def regrading_problems(plan: RunPlan, earlier: RunPlan) -> Iterator[Problem]:

@@ -18,6 +18,7 @@ from aos_operator.link.wire import tls_context
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.channel import Channel
 from aos_operator.proctor.journal import PodJournal
+from aos_operator.proctor.node import node_type
 from aos_operator.proctor.sandbox import Sandbox
 from aos_operator.proctor.server import LinkServer, listen
 from aos_operator.proctor.staging import Sources
@@ -39,7 +40,8 @@ async def serve() -> None:
     journal, assignment = PodJournal(PRIVATE / "journal"), Assignment()
     channel = Channel(Path(SHARED_FOLDER))
     # Connections are accepted only after this, so an answer tells the operator that the sandbox is ready.
-    journal.add(SandboxReady(at=0, readings=await channel.connect(), node=os.environ[NODE_VARIABLE]))
+    readings = await channel.connect()
+    journal.add(SandboxReady(at=0, readings=readings, node=os.environ[NODE_VARIABLE], node_type=node_type()))
     async with asyncio.TaskGroup() as group:
         group.create_task(LinkServer(context, assignment, journal, BLOBS).serve(listener))
         await conduct(Sandbox(channel, Sources(BLOBS, Path(DATA_FOLDER))), journal, assignment)

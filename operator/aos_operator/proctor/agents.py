@@ -75,8 +75,10 @@ class Agents:
     def put_away(self, task: str) -> None:
         command, resources = self.running.pop(task)
         resources.close()
-        source = of_step("agent", self._steps.get(task, 0))
-        self._journal.keep_output(self._queue.clock.now(), task, source, command.output)
+        self._journal.keep_output(self._queue.clock.now(), task, self._source(task), command.output)
+
+    def _source(self, task: str) -> str:
+        return of_step("agent", self._steps.get(task, 0))
 
     async def _start(
         self,
@@ -91,6 +93,7 @@ class Agents:
         resources = ExitStack()
         command = resources.enter_context(self._shell.sandbox.command(kept))
         self.running[task] = command, resources
+        self._journal.show_output(task, self._source(task), command.output)
         self._any_has_run = True
         agent, unix_deadline = self._rules.agent, self._queue.clock.unix_origin + deadline
         instruction = None if task == MANAGER else self._queue.instruction(task)

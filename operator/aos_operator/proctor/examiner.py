@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from aos_operator.grading.steps import graded, lets_next_step_run
 from aos_operator.grading.verdict import Verdict, verdict
@@ -130,8 +131,10 @@ class Examiner:
                 assert kept is not None
                 result = await run_checks(self._shell, step.grader, environment, kept, self._settings.judge)
             else:
-                run, output = await run_grader(self._shell, task, step.grader, environment)
-                self._journal.keep_output(self._clock.now(), task.id, of_step("grader", index), output)
+                source = of_step("grader", index)
+                show = partial(self._journal.show_output, task.id, source)
+                run, output = await run_grader(self._shell, task, step.grader, environment, show)
+                self._journal.keep_output(self._clock.now(), task.id, source, output)
                 result = verdict(step.grader, run, self._settings.reward_key)
             progress.verdicts.append(result)
         except ChoreError as error:

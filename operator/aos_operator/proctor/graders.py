@@ -1,5 +1,6 @@
 """Runs one grader's command in the sandbox, and reads its reward."""
 
+from collections.abc import Callable
 from shlex import quote
 
 from aos_operator.grading import reward
@@ -11,13 +12,18 @@ from aos_operator.suites.task import REWARD_FOLDER, TESTS_FOLDER, Environment, G
 
 
 async def run_grader(
-    shell: TaskShell, task: Task, grader: Grader, environment: Environment
+    shell: TaskShell,
+    task: Task,
+    grader: Grader,
+    environment: Environment,
+    show: Callable[[BoundedOutput], None],
 ) -> tuple[GraderRun, BoundedOutput]:
     sandbox = shell.sandbox
     prepare = clearing(grader) + ensure_writable_by_all(REWARD_FOLDER, *grader.reward_folders)
     await sandbox.deliver(grader.uploads, environment.workdir, first=prepare)
     env = {"AOS_TASK_ID": task.id} | shell.given | shell.expand(environment.env, grader.env)
     async with shell.started(Hook(grader.command, grader.timeout, grader.user), environment, env) as command:
+        show(command.output)
         in_time = await command.wait(grader.timeout)
         # A grader runs the agent's programs, and one of those could stay behind to rewrite the reward.
         await (sandbox.stop(command) if task.keeps_processes else sandbox.stop_all())

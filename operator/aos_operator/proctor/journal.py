@@ -21,6 +21,7 @@ class PodJournal:
         self._file = path.open("x+b")
         self._offsets = array("Q", [0])  # where each event starts, and where the last one ends
         self.grew = Wakeup()
+        self.live_outputs: dict[tuple[str, str], BoundedOutput] = {}  # by task and source, until kept
 
     def add(self, event: Event, payload: bytes = b"") -> None:
         self._append(event, io.BytesIO(payload))
@@ -36,7 +37,11 @@ class PodJournal:
         self._offsets.append(self._file.tell())
         self.grew.notify()
 
+    def show_output(self, task: str, source: str, output: BoundedOutput) -> None:
+        self.live_outputs[task, source] = output
+
     def keep_output(self, at: float, task: str, source: str, output: BoundedOutput) -> None:
+        self.live_outputs.pop((task, source), None)
         if content := output.content():
             self.add(
                 OutputKept(at=at, task=task, source=source, size=len(content), dropped=output.dropped),

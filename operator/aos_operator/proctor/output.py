@@ -1,5 +1,7 @@
 """A command's output, within a limit however much it prints."""
 
+from aos_operator.stream.text import left_out
+
 KEPT_AT_EACH_END = 256 * 1024
 
 
@@ -23,6 +25,12 @@ class BoundedOutput:
         self._tail += data[room:]
         del self._tail[: -self._limit]
 
+    def since(self, offset: int) -> bytes:
+        """From that offset in all that was printed."""
+        tail_start = self.total - len(self._tail)
+        missed = tail_start - max(offset, len(self._head))
+        gap = left_out(missed) if missed > 0 else b""
+        return bytes(self._head[offset:] + gap + self._tail[max(0, offset - tail_start) :])
+
     def content(self) -> bytes:
-        gap = f"\n[{self.dropped} bytes left out]\n".encode() if self.dropped else b""
-        return bytes(self._head + gap + self._tail)
+        return self.since(0)

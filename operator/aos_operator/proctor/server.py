@@ -5,6 +5,7 @@ import socket
 import ssl
 import sys
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -19,6 +20,8 @@ _HANDSHAKE_TIMEOUT = 10.0
 _MOST_HANDSHAKES = 32
 # A release is followed at once by an admission and a start. Sending waits, so as not to delay those.
 _BATCH_SECONDS = 0.025
+# Outputs in one answer, which keeps it within a line's limit. The rest come with the next.
+_MOST_PEEKED = 16
 
 _decoder: msgspec.json.Decoder[m.ToProctor] = msgspec.json.Decoder(m.ToProctor)
 
@@ -65,34 +68,49 @@ class LinkServer:
         handshake.add_done_callback(lambda task: self._handshakes.pop(task, None))
 
     async def _shake_hands(self, connection: socket.socket) -> None:
-        protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader(LINE_LIMIT), self._replace_conversation)
+        protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader(LINE_LIMIT), self._converse)
         with suppress(*LINK_ERRORS):
             await asyncio.get_running_loop().connect_accepted_socket(
                 lambda: protocol, connection, ssl=self._context, ssl_handshake_timeout=_HANDSHAKE_TIMEOUT
             )
 
-    def _replace_conversation(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """There is one operator, so a new connection means that the old one is dead."""
-        if self._conversation:
-            self._conversation.cancel()
-        self._conversation = asyncio.create_task(self._converse(reader, writer))
-
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            follow = await receive(reader, _decoder)
-            assert isinstance(follow, m.Follow)
-            writer.write(
-                frame(m.Hello(m.PROTOCOL, list(self._assignment.offers), bool(self._assignment.begun)))
-            )
-            async with asyncio.TaskGroup() as both_ways:
-                both_ways.create_task(self._send_journal(writer, follow.cursor))
-                await self._receive_assignment(reader)
-        except* (ConnectionError, EOFError):
+            first = await receive(reader, _decoder)
+            if isinstance(first, m.Peek):
+                writer.write(frame(self._peeked(first)))
+                await reader.read()  # until the asker has it all and hangs up
+            else:
+                assert isinstance(first, m.Follow)
+                await self._be_followed(reader, writer, first)
+        except* (ConnectionError, EOFError, asyncio.CancelledError):
             pass
         except* Exception as errors:
             print(f"the link failed: {errors.exceptions[0]!r}", file=sys.stderr)
         finally:
             writer.transport.abort()
+
+    def _peeked(self, peek: m.Peek) -> m.Peeked:
+        seen = {(task, source): offset for task, source, offset in peek.seen}
+        news = (
+            m.NewOutput(task, source, output.total, content)
+            for (task, source), output in self._journal.live_outputs.items()
+            if source.startswith(peek.role) and (peek.task in (None, task) or not task)
+            if (content := output.since(seen.get((task, source), 0)))
+        )
+        return m.Peeked(list(islice(news, _MOST_PEEKED)))
+
+    async def _be_followed(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, follow: m.Follow
+    ) -> None:
+        # There is one operator, so a new follower means that the old one is dead.
+        if self._conversation:
+            self._conversation.cancel()
+        self._conversation = asyncio.current_task()
+        writer.write(frame(m.Hello(m.PROTOCOL, list(self._assignment.offers), bool(self._assignment.begun))))
+        async with asyncio.TaskGroup() as both_ways:
+            both_ways.create_task(self._send_journal(writer, follow.cursor))
+            await self._receive_assignment(reader)
 
     async def _send_journal(self, writer: asyncio.StreamWriter, cursor: int) -> None:
         offset = self._journal.offset_after(cursor)
@@ -110,7 +128,7 @@ class LinkServer:
             message = await receive(reader, _decoder)
             if isinstance(message, m.Blob):
                 await self._receive_blob(reader, message)
-            elif not isinstance(message, m.Follow):
+            elif not isinstance(message, m.Follow | m.Peek):
                 self._assignment.take(message)
 
     async def _receive_blob(self, reader: asyncio.StreamReader, blob: m.Blob) -> None:

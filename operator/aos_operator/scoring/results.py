@@ -1,132 +1,97 @@
-"""A run's results: a row per tier and policy, by the AOS-Bench rule.
+"""The row of results that status and reports share."""
 
-Each figure is a mean within a workload, over its tasks and attempts, and then a mean over the tier's
-workloads, so a long workload weighs no more than a short one.
-"""
+from collections import Counter
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Any
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from statistics import fmean, median
-from typing import NamedTuple
-
-from aos_operator.api.run_status import Result
-from aos_operator.scoring.summary import TaskResult, TrialSummary
-from aos_operator.stream.terms import Setting
+from aos_operator.agents import prompts
+from aos_operator.api.run_status import Intervals, Result
+from aos_operator.scoring.intervals import Bootstrap, Interval
+from aos_operator.scoring.losses import delta_parts
+from aos_operator.scoring.pairs import Group, change, isolated_credit, points, rounded, stream_credit
+from aos_operator.stream.design import Design
 
 
-class ScoredWorkload(NamedTuple):
-    name: str
-    tier: str
-    tasks: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """What a run sets side by side."""
-
-    workloads: Sequence[ScoredWorkload]
-    policies: Sequence[str]  # empty if the run is isolated only
-    isolated: bool
-    attempts: int
-
-
-class _Pair(NamedTuple):
-    """One task and attempt in both settings. A side is None if the run leaves that setting out."""
-
-    workload: str
-    isolated: TaskResult | None
-    stream: TaskResult | None
-
-    @property
-    def sides(self) -> list[TaskResult]:
-        return [side for side in (self.isolated, self.stream) if side is not None]
-
-
-def results(comparison: Comparison, trials: Iterable[TrialSummary]) -> list[Result]:
-    """Scores what has finished so far. A task counts once all of its settings have."""
-    finished = _Finished(comparison, trials)
-    tiers: dict[str, list[ScoredWorkload]] = defaultdict(list)
-    for workload in comparison.workloads:
-        tiers[workload.tier].append(workload)
+def results(design: Design, rows: Iterable[Group], *, with_intervals: bool = True) -> list[Result]:
+    tools = {policy.name: [tool.value for tool in policy.tools] for policy in design.policies}
+    digests = {policy: prompts.digest(prompt) for policy, prompt in design.prompts.items()}
     return [
-        _row(
-            tier, policy, list(finished.pairs(workloads, policy)), finished.waiting_seconds(workloads, policy)
+        result(group, design.seed if with_intervals else None).model_copy(
+            update={"prompt_digest": digests.get(group.policy), "tools": tools.get(group.policy) or None}
         )
-        for tier, workloads in tiers.items()
-        for policy in comparison.policies or [""]
+        for group in rows
     ]
 
 
-class _Finished:
-    def __init__(self, comparison: Comparison, trials: Iterable[TrialSummary]) -> None:
-        self._comparison = comparison
-        self._alone: dict[tuple[str, int], TaskResult] = {}
-        self._streams: dict[tuple[str, str], list[TrialSummary]] = defaultdict(list)
-        for trial in trials:
-            if trial.setting is Setting.STREAM:
-                self._streams[trial.workload, trial.policy].append(trial)
-            else:
-                self._alone |= {(task, trial.attempt): result for task, result in trial.tasks.items()}
-
-    def pairs(self, workloads: Sequence[ScoredWorkload], policy: str) -> Iterator[_Pair]:
-        for workload in workloads:
-            for task, attempt, in_stream in self._candidates(workload, policy):
-                alone = self._alone.get((task, attempt))
-                if alone is not None or not self._comparison.isolated:
-                    yield _Pair(workload.name, alone, in_stream)
-
-    def waiting_seconds(self, workloads: Sequence[ScoredWorkload], policy: str) -> Counter[int]:
-        streams = (trial for workload in workloads for trial in self._streams[workload.name, policy])
-        return sum((trial.waiting_seconds for trial in streams), Counter())
-
-    def _candidates(self, workload: ScoredWorkload, policy: str) -> list[tuple[str, int, TaskResult | None]]:
-        if not policy:
-            attempts = range(1, self._comparison.attempts + 1)
-            return [(task, attempt, None) for task in workload.tasks for attempt in attempts]
-        streams = self._streams[workload.name, policy]
-        return [(task, trial.attempt, result) for trial in streams for task, result in trial.tasks.items()]
-
-
-def _row(tier: str, policy: str, pairs: Sequence[_Pair], waiting_seconds: Counter[int]) -> Result:
-    scored = [pair for pair in pairs if all(side.credit is not None for side in pair.sides)]
-    alone = [(pair.workload, pair.isolated) for pair in scored if pair.isolated is not None]
-    in_stream = [(pair.workload, pair.stream) for pair in scored if pair.stream is not None]
-    isolated_score, stream_score = _points(alone, _credit), _points(in_stream, _credit)
-    delta = None if isolated_score is None or stream_score is None else stream_score - isolated_score
+def result(group: Group, seed: int | None = None) -> Result:
+    """With a seed, it has intervals."""
+    scored, figures = group.scored, dict[str, Any]()
+    if group.has_isolated:
+        figures["isolated_score"] = rounded(points(scored, isolated_credit))
+        figures["isolated_pass_rate"] = rounded(points(scored, lambda it: isolated_credit(it) == 1))
+    if group.has_stream:
+        figures["stream_score"] = rounded(points(scored, stream_credit))
+        figures["stream_pass_rate"] = rounded(points(scored, lambda it: stream_credit(it) == 1))
+        never_started = points(scored, lambda it: it.stream is not None and not it.stream.started)
+        figures["never_started_percent"] = rounded(never_started)
+    if group.has_isolated and group.has_stream:
+        figures["delta"] = delta = rounded(points(scored, change))
+        figures["delta_parts"] = delta_parts(scored, delta)
+    idle = [it.idle_core_seconds for it in group.streams if it.idle_core_seconds is not None]
     return Result(
-        tier=tier,
-        policy=policy or None,
-        isolated_score=_rounded(isolated_score),
-        stream_score=_rounded(stream_score),
-        delta=_rounded(delta),
-        isolated_pass_rate=_rounded(_points(alone, _passed)),
-        stream_pass_rate=_rounded(_points(in_stream, _passed)),
-        never_started_percent=_rounded(_points(in_stream, lambda result: not result.started)),
-        cpu_while_waiting_percent=_rounded(
-            median(waiting_seconds.elements()) / 10 if waiting_seconds else None
-        ),
+        tier=group.tier,
+        policy=group.policy or None,
+        intervals=_intervals(group, seed) if scored and seed is not None else None,
+        throughput=_throughput(group),
+        cpu_while_waiting_percent=_cpu_while_waiting(group),
+        idle_core_seconds=rounded(sum(idle) / len(idle), 1) if idle else None,
         scored=len(scored),
-        left_out=len(pairs) - len(scored),
+        left_out=len(group.included) - len(scored),
+        excluded=len(group.pairs) - len(group.included),
         grader_errors=sum(side.grader_error for pair in scored for side in pair.sides),
+        **figures,
     )
 
 
-def _points(results: Iterable[tuple[str, TaskResult]], value: Callable[[TaskResult], float]) -> float | None:
-    by_workload: dict[str, list[float]] = defaultdict(list)
-    for workload, result in results:
-        by_workload[workload].append(value(result))
-    return 100 * fmean(map(fmean, by_workload.values())) if by_workload else None
+def as_listed(interval: Interval | None) -> list[float] | None:
+    return list(map(rounded, interval)) if interval else None
 
 
-def _credit(result: TaskResult) -> float:
-    return result.credit or 0.0
+def _intervals(group: Group, seed: int) -> Intervals:
+    bootstrap = Bootstrap(group.scored, seed, is_stream=group.has_stream)
+    if bootstrap.basis is None:
+        return Intervals(note=bootstrap.note)
+    isolated = bootstrap.interval(isolated_credit, alone=isolated_credit) if group.has_isolated else None
+    stream = bootstrap.interval(stream_credit) if group.has_stream else None
+    has_delta = group.has_isolated and group.has_stream
+    delta = bootstrap.interval(change, alone=isolated_credit, least=-100) if has_delta else None
+    return Intervals(
+        basis=bootstrap.basis.value,
+        isolated_score=as_listed(isolated),
+        stream_score=as_listed(stream),
+        delta=as_listed(delta),
+    )
 
 
-def _passed(result: TaskResult) -> float:
-    return result.credit == 1
+def _throughput(group: Group) -> float | None:
+    """An excluded task earns nothing in either setting, and takes its time in both."""
+    if not (group.has_isolated and group.streams):
+        return None
+    timed = [it for it in group.pairs if all(side.credit is not None for side in it.sides)]
+    stream_seconds = {(it.workload, it.attempt): it.stream.trial_seconds for it in timed if it.stream}
+    alone_seconds = sum(it.isolated.trial_seconds for it in timed if it.isolated)
+    divisor = sum(stream_seconds.values()) * sum(map(isolated_credit, group.scored))
+    return rounded(sum(map(stream_credit, group.scored)) * alone_seconds / divisor, 3) if divisor else None
 
 
-def _rounded(points: float | None) -> float | None:
-    # Adding 0.0 turns a negative zero into a plain one.
-    return None if points is None else round(points, 2) + 0.0
+def _cpu_while_waiting(group: Group) -> float | None:
+    seconds: Counter[int] = Counter()
+    for trial in group.streams:
+        seconds.update(trial.waiting_seconds)
+    if not seconds:
+        return None
+    levels, total = sorted(seconds), seconds.total()
+    ends = list(zip(accumulate(seconds[it] for it in levels), levels, strict=True))
+    middles = [next(level for end, level in ends if end > place) for place in ((total - 1) // 2, total // 2)]
+    return rounded(sum(middles) / 20)

@@ -2,18 +2,27 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from aos_operator.scoring.waiting import utilisation_while_waiting
+from aos_operator.scoring.waiting import Concurrency, concurrency, utilisation_while_waiting
 from aos_operator.stream.record import TaskRecord, TrialRecord
 from aos_operator.stream.terms import Grade, Outcome, Setting
 
 
 class TaskResult(NamedTuple):
     credit: float | None  # None if infrastructure spoiled it
-    started: bool = True
+    outcome: Outcome = Outcome.COMPLETED
     grader_error: bool = False
+    started: bool = True
+    reported: Outcome | None = Outcome.COMPLETED  # Completed or GaveUp; None if the agent did not stop itself
+    wait: float | None = None  # seconds from its release until the agent began
+    duration: float | None = None  # and from then until it ended, however it did
+    trial_seconds: float = 0.0  # of the whole trial that it was in
+
+    @property
+    def passed(self) -> bool:
+        return self.credit == 1
 
 
 @dataclass(frozen=True)
@@ -23,26 +32,51 @@ class TrialSummary:
     workload: str
     policy: str
     tasks: Mapping[str, TaskResult]
+    seconds: float = 0.0  # from the start of its clock until it stopped taking work
     # Seconds in which tasks waited, by CPU use in tenths of a percent. Medians pool exactly from this.
-    waiting_seconds: Counter[int]
+    waiting_seconds: Counter[int] = field(default_factory=Counter)
+    idle_core_seconds: float | None = None
+    concurrency: Concurrency | None = None
+
+    @property
+    def counts(self) -> bool:
+        return any(result.credit is not None for result in self.tasks.values())
 
 
 def summarise(record: TrialRecord) -> TrialSummary:
-    header = record.header
-    tasks = {
-        task.id: _result(task) for task in record.tasks.values() if task.outcome is not Outcome.CANCELLED
-    }
-    counts = any(result.credit is not None for result in tasks.values())
+    header, seconds = record.header, record.working_seconds
+    is_stream = header.setting is Setting.STREAM
+    used = utilisation_while_waiting(record) if is_stream else []
     return TrialSummary(
         setting=header.setting,
         attempt=header.attempt,
         workload=header.workload,
         policy=header.policy.name if header.policy else "",
-        tasks=tasks,
-        waiting_seconds=Counter(round(1000 * used) for used in utilisation_while_waiting(record) if counts),
+        tasks={
+            task.id: _result(task, seconds)
+            for task in record.tasks.values()
+            if task.outcome is not Outcome.CANCELLED
+        },
+        seconds=seconds,
+        waiting_seconds=Counter([round(1000 * it) for it in used]),
+        idle_core_seconds=header.machine.size.cores * (len(used) - sum(used)) if record.is_measured else None,
+        concurrency=concurrency(record) if is_stream else None,
     )
 
 
-def _result(task: TaskRecord) -> TaskResult:
+def _result(task: TaskRecord, trial_seconds: float) -> TaskResult:
     grader_error = task.grade is Grade.GRADER_ERROR
-    return TaskResult(0.0 if grader_error else task.reward, task.started is not None, grader_error)
+    return TaskResult(
+        credit=0.0 if grader_error else task.reward,
+        outcome=task.outcome or Outcome.NEVER_STARTED,
+        grader_error=grader_error,
+        started=task.started is not None,
+        reported=task.reported,
+        wait=_between(task.released, task.started),
+        duration=_between(task.started, task.ended),
+        trial_seconds=trial_seconds,
+    )
+
+
+def _between(start: float | None, end: float | None) -> float | None:
+    return None if start is None or end is None else max(0.0, end - start)

@@ -1,16 +1,24 @@
-"""How busy the machine was while tasks waited."""
+"""How many tasks waited and ran, and how busy the machine was meanwhile."""
 
 import math
-from itertools import accumulate
+from collections import Counter
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from aos_operator.stream.record import TrialRecord
+
+
+class Concurrency(NamedTuple):
+    mean: float
+    peak: int
 
 
 def utilisation_while_waiting(record: TrialRecord, start: int = 0, stop: int | None = None) -> list[float]:
     """CPU use over the machine's size, for each whole second at whose middle a task awaited admission."""
     if not record.is_measured:
         return []
-    end = int(record.closed.at if record.closed else record.latest)
+    end = int(record.working_seconds)
     if stop is not None:
         end = min(stop, end)
     if end <= start:
@@ -38,3 +46,33 @@ def utilisation_while_waiting(record: TrialRecord, start: int = 0, stop: int | N
 def idle_core_seconds(record: TrialRecord, start: int = 0, stop: int | None = None) -> float:
     idle_shares = (1 - used for used in utilisation_while_waiting(record, start, stop))
     return record.header.machine.size.cores * sum(idle_shares)
+
+
+def running_levels(record: TrialRecord) -> list[tuple[float, int]]:
+    """Each time at which the number of running tasks changed, and that number."""
+    return _levels((it.started, it.ended) for it in record.tasks.values())
+
+
+def waiting_levels(record: TrialRecord) -> list[tuple[float, int]]:
+    return _levels(
+        (it.released, it.ended if it.started is None else it.started) for it in record.tasks.values()
+    )
+
+
+def concurrency(record: TrialRecord) -> Concurrency | None:
+    """From the first start to the last end, as AOS-Bench takes it."""
+    if len(levels := running_levels(record)) < 2:
+        return None
+    busy = sum(level * (end - start) for (start, level), (end, _) in pairwise(levels))
+    return Concurrency(busy / (levels[-1][0] - levels[0][0]), max(level for _, level in levels))
+
+
+def _levels(spans: Iterable[tuple[float | None, float | None]]) -> list[tuple[float, int]]:
+    changes: Counter[float] = Counter()
+    for start, end in spans:
+        if start is not None:
+            changes[start] += 1
+            if end is not None:
+                changes[max(start, end)] -= 1
+    times = sorted(time for time, change in changes.items() if change)
+    return list(zip(times, accumulate(changes[time] for time in times), strict=True))

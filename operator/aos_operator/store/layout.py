@@ -6,14 +6,15 @@ from aos_operator.api.names import slug
 from aos_operator.stream.events import of_step
 
 LINK_SECRET = "v1/link-secret"
+RUNS, SUITES, BLOBS = "v1/runs", "v1/suites", "v1/blobs"
 
 
 def blob(digest: str) -> str:
-    return f"v1/blobs/{digest[:2]}/{digest}"
+    return f"{BLOBS}/{digest[:2]}/{digest}"
 
 
 def suite(digest: str) -> str:
-    return f"v1/suites/{digest.removeprefix('sha256:')}.json"
+    return f"{SUITES}/{digest.removeprefix('sha256:')}.json"
 
 
 class RunKeys(NamedTuple):
@@ -25,14 +26,18 @@ class RunKeys(NamedTuple):
 
     @property
     def folder(self) -> str:
-        return f"v1/runs/{self.namespace}/{self.name}/{self.uid}"
+        return f"{RUNS}/{self.namespace}/{self.name}/{self.uid}"
 
     @property
     def run(self) -> str:
         return f"{self.folder}/run.json"
 
+    @property
+    def trials(self) -> str:
+        return f"{self.folder}/trials"
+
     def try_folder(self, trial: str, retry: int) -> str:
-        return f"{self.folder}/trials/{trial}/{retry}"
+        return f"{self.trials}/{trial}/{retry}"
 
     def journal(self, trial: str, retry: int) -> str:
         return f"{self.try_folder(trial, retry)}/journal.jsonl"

@@ -8,6 +8,7 @@ import msgspec
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.volume import StoreError, VolumeStore
 from aos_operator.stream import journal
+from aos_operator.stream.design import Design
 from aos_operator.stream.events import Event
 
 RUN_FORMAT = 1
@@ -18,6 +19,7 @@ class StoredRun(msgspec.Struct, frozen=True, rename="camel"):
     operator_version: str
     suite_digest: str
     resource: dict[str, Any]  # the BenchmarkRun; with its status once it has ended
+    design: Design
     suite_commit: str | None = None
 
 

@@ -12,6 +12,8 @@ from aos_operator.suites.task import File
 
 API_PORT = 8471
 HEADER = struct.Struct(">32sQ")
+SIZE = struct.Struct(">q")  # before each of several contents that are read together; -1 if it is gone
+MOST_KEYS_AT_ONCE = 500
 CHUNK = 256 * 1024
 
 MOST_FILES = 200_000  # of different content

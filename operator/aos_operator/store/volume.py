@@ -5,7 +5,7 @@ import errno
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -83,9 +83,14 @@ class VolumeStore:
         """Removes what a killed process left half written. Call it before anything writes there."""
         await _off_loop(_discard_unfinished, self._root / prefix)
 
-    async def list(self, prefix: str) -> list[tuple[str, int]]:
+    async def children(self, prefix: str) -> Sequence[str]:
+        """The names of what is directly under a folder of keys."""
+        return await _off_loop(lambda: sorted(it.name for it in (self._root / prefix).glob("[!.]*")))
+
+    async def list(self, prefix: str, ending: str = "") -> list[tuple[str, int]]:
         """Keys in order, with their sizes."""
-        return await _off_loop(lambda: sorted(_walk(self._root, prefix.rstrip("/"))))
+        found = _walk(self._root, prefix.rstrip("/"))
+        return await _off_loop(lambda: sorted(it for it in found if it[0].endswith(ending)))
 
 
 async def _off_loop(function: Callable[..., T], *arguments: Any) -> T:

@@ -60,6 +60,9 @@ class Sealed(Entry, frozen=True, kw_only=True):
 class SandboxReady(Entry, frozen=True, kw_only=True):
     readings: str  # where samples come from: cgroup-v1, cgroup-v2 or none
     node: str
+    node_type: str = ""
+    # The operator adds these, from the pod's status.
+    images: dict[str, str] = {}  # the digest of the sandbox's image and of an agent's bundle, by name
 
 
 class Prepared(Entry, frozen=True, kw_only=True):

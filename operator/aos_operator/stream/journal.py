@@ -30,17 +30,23 @@ def whole_lines(data: bytes) -> bytes:
 
 
 def decode(data: bytes) -> list[Event]:
-    events = []
-    for number, line in enumerate(whole_lines(data).splitlines(), start=1):
-        try:
-            if number == 1:
-                check_format(line, FORMAT)
-            events.append(_decoder.decode(line))
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise JournalError(f"line {number} is not a journal entry: {error}") from error
+    lines = whole_lines(data)
+    try:
+        if lines:
+            check_format(lines[: lines.index(b"\n")], FORMAT)
+        events = _decoder.decode_lines(lines)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        events = [_decode_line(line, number) for number, line in enumerate(lines.splitlines(), start=1)]
     if events and not isinstance(events[0], Opened):
         raise JournalError("line 1 is not an Opened entry")
     return events
+
+
+def _decode_line(line: bytes, number: int) -> Event:
+    try:
+        return _decoder.decode(line)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise JournalError(f"line {number} is not a journal entry: {error}") from error
 
 
 def check_format(document: bytes, newest: int) -> None:

@@ -10,7 +10,17 @@ from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Cause, CloseReason, Grade, Outcome, Sharing, TaskPhase
 from aos_operator.stream.usage import Usage
 
-TASK_EVENTS = (e.Released, e.Admitted, e.Started, e.Returned, e.Ended, e.ArtifactsKept, e.Graded, e.Vacated)
+TASK_EVENTS = (
+    e.Released,
+    e.Admitted,
+    e.Started,
+    e.Returned,
+    e.Ended,
+    e.ArtifactsKept,
+    e.GradingStarted,
+    e.Graded,
+    e.Vacated,
+)
 
 
 @dataclass
@@ -29,6 +39,10 @@ class TaskRecord:
     reward: float | None = None
     message: str = ""
     kept: tuple[e.ArtifactsKept, ...] = ()
+    pod: str = ""  # the last in which its agent or its grader began
+    grading_started: float | None = None
+    ending: e.Ended | None = None
+    graded: e.Graded | None = None
 
     @classmethod
     def of(cls, event: e.Scheduled) -> "TaskRecord":
@@ -44,6 +58,13 @@ class TaskRecord:
             return TaskPhase.RUNNING
         return TaskPhase.PENDING if self.released is None else TaskPhase.QUEUED
 
+    @property
+    def reported(self) -> Outcome | None:
+        """How the agent itself ended it, if it did."""
+        ending = self.ending
+        is_agents_word = ending and ending.outcome in (Outcome.COMPLETED, Outcome.GAVE_UP)
+        return ending.outcome if ending and is_agents_word else None
+
     def apply(self, event: e.Event) -> None:
         match event:
             case e.Released():
@@ -51,7 +72,9 @@ class TaskRecord:
             case e.Admitted():
                 self.admitted = event.at
             case e.Started():
-                self.started = event.at
+                self.started, self.pod = event.at, event.pod
+            case e.GradingStarted():
+                self.grading_started, self.pod = event.at, event.pod
             case e.Returned():
                 self.admitted = self.started = None
             case e.ArtifactsKept():
@@ -60,12 +83,13 @@ class TaskRecord:
                 self.vacated = True
             case e.Ended():
                 self.ended, self.outcome, self.message = event.at, event.outcome, event.message
+                self.ending = event
                 # A task that nobody touched is not graded, so it cannot pass by luck.
                 if self.started is None:
                     self.grade = Grade.NOT_GRADED
                     self.reward = None if event.outcome is Outcome.CANCELLED else 0.0
             case e.Graded():
-                self.grade, self.reward = event.grade, event.reward
+                self.grade, self.reward, self.graded = event.grade, event.reward, event
                 self.outcome = event.outcome or self.outcome
                 self.message = "; ".join(filter(None, [self.message, event.message]))
 
@@ -74,7 +98,7 @@ class TaskRecord:
 class PodRecord:
     cursor: int = 0
     latest: float = 0.0
-    node: str = ""
+    ready: e.SandboxReady | None = None
     agent_has_run: bool = False
     spend: Spend = field(default_factory=Spend)
     lost: e.SandboxLost | e.Interrupted | None = None
@@ -92,6 +116,7 @@ class TrialRecord:
     outages: Outages = field(default_factory=Outages)
     is_prepared: bool = False
     agent_version: str = ""
+    outputs: dict[tuple[str, str], e.OutputKept] = field(default_factory=dict)  # by task and source
     latest: float = 0.0
     is_measured: bool = True  # False once a sandbox turns out to have no cgroup files to read
     clock_origin: float | None = None
@@ -110,7 +135,11 @@ class TrialRecord:
 
     @property
     def lost_seconds(self) -> float:
-        return self.outages.seconds(self.closed.at if self.closed else self.latest)
+        return self.outages.seconds(self.working_seconds)
+
+    @property
+    def working_seconds(self) -> float:
+        return self.closed.at if self.closed else self.latest
 
     @property
     def spend_in_all_tries(self) -> Spend:
@@ -133,6 +162,8 @@ class TrialRecord:
                 task.apply(event)
                 self.phases[task.phase] += 1
                 return [task.id]
+            case e.OutputKept():
+                self.outputs[event.task, event.source] = event
             case e.ClockStarted():
                 self.clock_origin = event.unix_time
             case e.Sealed():
@@ -152,7 +183,7 @@ class TrialRecord:
         pod.latest = max(pod.latest, event.at)
         match event:
             case e.SandboxReady():
-                pod.node = event.node
+                pod.ready = event
                 self.is_measured &= event.readings != "none"
             case e.Prepared():
                 self.is_prepared, self.agent_version = True, event.agent_version

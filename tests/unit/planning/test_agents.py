@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.planning.assignment import begin, prompt_digest
+from aos_operator.planning.assignment import begin, prompt_of
 from aos_operator.planning.checks import warnings
 from aos_operator.planning.offline import check_manifest
 from aos_operator.planning.requests import requests_per_pod, usable_parallelism
@@ -54,7 +54,7 @@ def test_a_solver_gets_the_same_prompt_alone_and_in_a_stream_and_additions_chang
     assert "todo_" not in briefings[None]
     assert "4 CPU core(s) and 8192 MiB" in briefings["agent"]
     assert briefings["advised"] == briefings["agent"] + "\nKeep busy.\n"
-    assert len({prompt_digest(made, policy) for policy in made.policies}) == 3
+    assert len({prompt_of(made, policy) for policy in made.policies}) == 3
 
 
 @pytest.mark.parametrize("url", ["https://host", "https://host/", "https://host/v1"])

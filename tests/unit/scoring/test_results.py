@@ -1,37 +1,11 @@
-from collections import Counter
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.scoring.results import Comparison, ScoredWorkload, results
-from aos_operator.scoring.summary import TaskResult, TrialSummary
-from aos_operator.stream.terms import Setting
-
-NEVER_STARTED = TaskResult(0.0, started=False)
-LOST = TaskResult(None)
-
-
-def result(value):
-    return value if isinstance(value, TaskResult) else TaskResult(value)
-
-
-def alone(attempt=1, **rewards):
-    return [
-        TrialSummary(Setting.ISOLATED, attempt, "", "", {it: result(value)}, Counter())
-        for it, value in rewards.items()
-    ]
-
-
-def stream(workload, attempt=1, waiting=(), **rewards):
-    tasks = {task: result(value) for task, value in rewards.items()}
-    return [TrialSummary(Setting.STREAM, attempt, workload, "p", tasks, Counter(waiting))]
-
-
-def row(trials, policies=("p",), attempts=1, **workloads):
-    scored = [ScoredWorkload(name, "tier", list(tasks)) for name, tasks in workloads.items()]
-    (only,) = results(Comparison(scored, policies, isolated=True, attempts=attempts), trials)
-    return only
+from aos_operator.scoring.losses import rounded_to_total
+from aos_operator.scoring.summary import TaskResult
+from aos_operator.stream.terms import Outcome
+from tests.unit.scoring.summaries import LOST, NEVER_STARTED, alone, row, stream
 
 
 def test_workloads_weigh_equally_whatever_their_length():
@@ -61,6 +35,7 @@ def test_nothing_measured_is_absent_and_not_zero():
         "policy": "p",
         "scored": 0,
         "leftOut": 0,
+        "excluded": 0,
         "graderErrors": 0,
     }
 
@@ -87,3 +62,44 @@ def test_scores_are_the_means_in_whatever_order_trials_finish(rewards, random):
     assert (scores.isolated_score, scores.stream_score, scores.delta) == pytest.approx(
         (isolated, streamed, streamed - isolated), abs=0.00501
     )
+
+
+def test_each_lost_point_has_one_cause():
+    cut, starved = TaskResult(0.25, Outcome.TIMED_OUT), TaskResult(0, Outcome.OUT_OF_MEMORY)
+    trials = alone(a=1, b=1, c=0.5, d=1, e=0) + stream("w", a=NEVER_STARTED, b=cut, c=starved, d=0.75, e=cut)
+    scores = row(trials, w="abcde")
+    assert scores.delta_parts.to_json() == {
+        "neverStarted": -20,
+        "cutOff": -15,
+        "outOfMemory": -10,
+        "finishedWorse": -5,
+        "finishedBetter": 5,
+    }
+
+
+RESULTS = st.builds(TaskResult, st.floats(0, 1), st.sampled_from(Outcome), started=st.booleans())
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), RESULTS), min_size=1, max_size=7))
+def test_the_parts_add_up_to_delta_at_every_rounding(pairs):
+    tasks = dict(zip("abcdefg", pairs, strict=False))
+    trials = alone(**{it: pair[0] for it, pair in tasks.items()})
+    trials += stream("w", **{it: pair[1] for it, pair in tasks.items()}) + stream("x", a=tasks["a"][1])
+    scores = row(trials, w=tasks, x="a")
+    parts = dict(scores.delta_parts)
+    assert sum(round(100 * it) for it in parts.values()) == round(100 * scores.delta)
+    shown = rounded_to_total(parts, scores.delta, digits=1)
+    assert sum(round(10 * it) for it in shown.values()) == round(10 * float(f"{scores.delta:.1f}"))
+    assert all(abs(shown[name] - it) < 0.1 for name, it in parts.items())
+    assert shown.pop("finished_better") >= 0 >= max(shown.values())
+
+
+def test_an_excluded_task_counts_in_neither_setting_and_takes_its_time_in_both():
+    def timed(credit, seconds):
+        return TaskResult(credit, trial_seconds=seconds)
+
+    trials = alone(a=timed(1, 30), b=timed(0, 50), c=timed(1, 40))
+    trials += stream("w", a=timed(1, 20), b=timed(1, 20), c=timed(0.5, 20))
+    scores = row(trials, excluded=("b",), w="abc")
+    assert (scores.isolated_score, scores.stream_score, scores.scored, scores.excluded) == (100, 75, 2, 1)
+    assert scores.throughput == (1.5 / 20) / (2 / 120)

@@ -70,4 +70,6 @@ def test_a_grader_error_counts_as_zero_and_a_cancelled_task_not_at_all():
         e.Scheduled(at=0, task="b", due=50),
         e.Ended(at=1, task="b", outcome=Outcome.CANCELLED, message=""),
     )
-    assert summarise(record).tasks == {"a": (0, True, True)}
+    assert {task: (it.credit, it.grader_error) for task, it in summarise(record).tasks.items()} == {
+        "a": (0, True)
+    }

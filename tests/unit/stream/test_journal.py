@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from aos_operator.stream import events as e
@@ -29,6 +29,7 @@ def test_a_newer_format_is_refused_by_name():
 
 @given(st.binary(min_size=1))
 def test_damage_is_an_error_that_names_its_line(damage):
+    assume(damage.strip())  # an empty line is passed over
     with pytest.raises(journal.JournalError, match="line 2"):
         journal.decode(journal.encode(EVENTS[:1]) + damage + b"\n")
 

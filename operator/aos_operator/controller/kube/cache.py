@@ -37,6 +37,9 @@ class Cache:
     def get(self, key: Key) -> Object | None:
         return self._objects.get(key)
 
+    def all(self) -> list[Object]:
+        return list(self._objects.values())
+
     def of_run(self, run: Key) -> list[Object]:
         return list(self._by_run.get(run, {}).values())
 

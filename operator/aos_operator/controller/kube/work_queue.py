@@ -40,12 +40,24 @@ class WorkQueue:
         self._wanted: set[Key] = set()
         self._busy: set[Key] = set()
         self._failures: Counter[Key] = Counter()
+        self._timers: dict[Key, asyncio.TimerHandle] = {}
 
     def add(self, key: Key) -> None:
         if key not in self._wanted:
             self._wanted.add(key)
             if key not in self._busy:
                 self._ready.put_nowait(key)
+
+    def add_after(self, key: Key, seconds: float) -> None:
+        """In place of an earlier call for the same key."""
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+
+        def wake() -> None:
+            del self._timers[key]
+            self.add(key)
+
+        self._timers[key] = asyncio.get_running_loop().call_later(seconds, wake)
 
     async def run(self, reconcile: Callable[[Key], Awaitable[None]]) -> None:
         places = asyncio.Semaphore(WORKERS)

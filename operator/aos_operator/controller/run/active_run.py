@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Mapping
 
-from aos_operator import __version__
+from msgspec.structs import replace
+
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.run_status import Phase, Result
 from aos_operator.api.trial import TrialSpec, TrialStatus
@@ -14,14 +15,13 @@ from aos_operator.controller.services import Services
 from aos_operator.controller.trial.commons import Commons
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.driver import drive
-from aos_operator.planning.assignment import prompt_digest
-from aos_operator.planning.plan import tier_of
 from aos_operator.planning.requests import usable_parallelism
-from aos_operator.scoring.results import Comparison, ScoredWorkload, results
+from aos_operator.scoring.pairs import groups
+from aos_operator.scoring.replay import replay
+from aos_operator.scoring.results import results
 from aos_operator.scoring.summary import TrialSummary, summarise
 from aos_operator.store import runs as stored
 from aos_operator.store.volume import StoreError
-from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Setting
 
 
@@ -36,13 +36,11 @@ class ActiveRun:
         self._regrades = opened.regrades
         self.plan = opened.plan
         self.commons = Commons()
-        self.suite_digest = opened.suite_digest
-        self.suite_commit = opened.suite_commit
+        self.stored = opened.stored
         self.trials = self._name(self.plan.trials(key_of(run).name))
 
     async def save(self, run: Object) -> None:
-        record = stored.StoredRun(stored.RUN_FORMAT, __version__, self.suite_digest, run, self.suite_commit)
-        await stored.save_run(self._services.store, self._keys, record)
+        await stored.save_run(self._services.store, self._keys, replace(self.stored, resource=run))
 
     def has_result(self, trial: str) -> bool:
         return trial in self._summaries
@@ -50,7 +48,7 @@ class ActiveRun:
     async def collect(self, trial: str) -> None:
         """Reads a finished trial's result from its journal."""
         events, _ = await stored.load_latest_try(self._services.store, self._keys, trial)
-        if not events or (record := TrialRecord.of(events)).ending is None:
+        if not events or (record := replay(events).record).ending is None:
             raise StoreError(
                 f"the store has no finished journal for {trial}; delete that trial to run it again"
             )
@@ -61,14 +59,8 @@ class ActiveRun:
 
     def results(self) -> list[Result]:
         if self._results is None:
-            plan = self.plan
-            workloads = [
-                ScoredWorkload(it.name, tier_of(it), plan.task_ids(it)) for it in plan.workloads.values()
-            ]
-            comparison = Comparison(
-                workloads, list(plan.policies), plan.spec.isolated.enabled, plan.spec.attempts
-            )
-            self._results = [self._with_prompt(row) for row in results(comparison, self._summaries.values())]
+            design, is_whole = self.stored.design, len(self._summaries) == len(self.trials)
+            self._results = results(design, groups(design, self._summaries.values()), with_intervals=is_whole)
         return self._results
 
     def share_out(self, spec: Object, trials: Mapping[str, TrialStatus]) -> int:
@@ -87,12 +79,6 @@ class ActiveRun:
         commons.changed.notify()
         return 0 if commons.is_out_of_money else max(0, parallelism - running)
 
-    def _with_prompt(self, row: Result) -> Result:
-        tools = [tool.value for tool in self.plan.policies[row.policy].tools] if row.policy else None
-        return row.model_copy(
-            update={"prompt_digest": prompt_digest(self.plan, row.policy), "tools": tools or None}
-        )
-
     async def drive_only(self, trials: Mapping[str, Object]) -> None:
         """Starts a driver for each of these trials that has none, and stops every other."""
         wanted = {uid_of(trial): name for name, trial in trials.items()}
@@ -105,7 +91,7 @@ class ActiveRun:
                 trial = Trial(
                     self._services,
                     self.plan,
-                    self.suite_digest,
+                    self.stored.suite_digest,
                     self._keys,
                     self._run,
                     trials[name],

@@ -12,6 +12,7 @@ from aos_operator.controller.kube.objects import Object, key_of, uid_of
 from aos_operator.controller.services import Services
 from aos_operator.controller.suite_intake import obtain_suite
 from aos_operator.planning.checks import checked_plan
+from aos_operator.planning.design import design_of
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.regrading import regrading_problems
 from aos_operator.planning.task_checks import gpu_problems
@@ -22,8 +23,7 @@ from aos_operator.store.suites import load_suite
 
 class OpenedRun(NamedTuple):
     plan: RunPlan
-    suite_digest: str
-    suite_commit: str | None
+    stored: StoredRun
     regrades: StoredRun | None
 
 
@@ -34,7 +34,7 @@ async def open_run(services: Services, run: Object) -> OpenedRun:
     regrades = await _finished_run(services, key_of(run).namespace, source) if source else None
     if pinned := await load_run(store, keys_of(run)):
         plan = RunPlan(spec, await load_suite(store, pinned.suite_digest))
-        return OpenedRun(plan, pinned.suite_digest, pinned.suite_commit, regrades)
+        return OpenedRun(plan, pinned, regrades)
 
     suite, digest, commit = await obtain_suite(services, spec.suite)
     plan = checked_plan(spec, suite)
@@ -46,8 +46,9 @@ async def open_run(services: Services, run: Object) -> OpenedRun:
         )
     if problems:
         raise InvalidInputError(problems)
-    await save_run(store, keys_of(run), StoredRun(RUN_FORMAT, __version__, digest, run, commit))
-    return OpenedRun(plan, digest, commit, regrades)
+    pinned = StoredRun(RUN_FORMAT, __version__, digest, run, design_of(plan), commit)
+    await save_run(store, keys_of(run), pinned)
+    return OpenedRun(plan, pinned, regrades)
 
 
 def keys_of(run: Object) -> RunKeys:

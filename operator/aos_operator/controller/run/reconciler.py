@@ -1,12 +1,14 @@
 """Brings a run's trials and status in line with its spec. It decides from current state alone."""
 
 import time
+from collections.abc import Callable
 
 import structlog
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.run_status import Phase, RunStatus
 from aos_operator.api.trial import TrialStatus
+from aos_operator.api.units import seconds
 from aos_operator.api.workload import ArrivalProcess
 from aos_operator.controller.conditions import Why
 from aos_operator.controller.kube import objects
@@ -23,6 +25,7 @@ from aos_operator.controller.kube.objects import (
 )
 from aos_operator.controller.manifests import trial_manifest
 from aos_operator.controller.run.active_run import ActiveRun
+from aos_operator.controller.run.kept_pods import ending_time, still_kept
 from aos_operator.controller.run.opening import open_run
 from aos_operator.controller.run.status import (
     columns_of,
@@ -34,6 +37,7 @@ from aos_operator.controller.run.status import (
 )
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.external import TOO_LATE, refuse
+from aos_operator.controller.trial.faults import why_unscheduled
 from aos_operator.planning.checks import warnings
 from aos_operator.store.volume import StoreError
 from aos_operator.stream.terms import Setting, TaskPhase
@@ -43,8 +47,9 @@ log = structlog.get_logger(__name__)
 
 
 class RunReconciler:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, come_back: Callable[[Key, float], None]) -> None:
         self._services = services
+        self._come_back = come_back
         self._caches = services.caches
         self._kube = services.kube
         self._active: dict[Key, ActiveRun] = {}
@@ -90,8 +95,8 @@ class RunReconciler:
 
         progress, results = progress_of(active.plan, active.trials, statuses), active.results()
         measured = {
-            "suite_digest": active.suite_digest,
-            "suite_commit": active.suite_commit,
+            "suite_digest": active.stored.suite_digest,
+            "suite_commit": active.stored.suite_commit,
             "machine": active.plan.resolved_machine_spec,
             "agent_version": next((it.agent_version for it in statuses.values() if it.agent_version), None),
             "model": model_use_of(statuses),
@@ -160,10 +165,7 @@ class RunReconciler:
         """What no driver sees to: a pod whose creation outlasted its trial, an arrival with no stream."""
         key = key_of(run)
         ended = [trial for trial in self._trials_of(run) if phase_of(trial).is_final]
-        ended_uids = set(map(objects.uid_of, ended))
-        for pod in self._caches.pods.of_run(key):
-            if any(owner["uid"] in ended_uids for owner in pod["metadata"].get("ownerReferences", [])):
-                await self._kube.delete(PODS, key_of(pod))
+        await self._remove_pods(run, ended)
 
         processes = {workload["arrivals"]["process"] for workload in run["spec"].get("workloads", [])}
         if ArrivalProcess.EXTERNAL not in processes:
@@ -175,6 +177,21 @@ class RunReconciler:
         for arrival in self._caches.user_arrivals.of_run(key):
             if arrival["status"]["phase"] == TaskPhase.PENDING:
                 await refuse(self._services, arrival, why)
+
+    async def _remove_pods(self, run: Object, ended: list[Object]) -> None:
+        key, now, keep = key_of(run), time.time(), seconds(run["spec"].get("keepSandbox", "0s"))
+        pods, trials = self._caches.pods.of_run(key), {objects.uid_of(trial): trial for trial in ended}
+        ended_at = {
+            key_of(pod).name: ending_time(trials[owner["uid"]])
+            for pod in pods
+            for owner in pod["metadata"].get("ownerReferences", [])
+            if owner["uid"] in trials
+        }
+        kept = still_kept(ended_at, keep, now, room_is_needed=any(map(why_unscheduled, pods))) if keep else []
+        for name in ended_at.keys() - kept:
+            await self._kube.delete(PODS, Key(key.namespace, name))
+        if kept:
+            self._come_back(key, ended_at[kept[0]] + keep - now)
 
     def _trials_of(self, run: Object) -> list[Object]:
         return [trial for trial in self._caches.trials.of_run(key_of(run)) if objects.is_owned_by(trial, run)]

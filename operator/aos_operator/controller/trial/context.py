@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from aos_operator.agents import prompts
 from aos_operator.api.trial import TrialSpec
 from aos_operator.controller.kube.objects import Key, Object, key_of
 from aos_operator.controller.manifests import labels_for
@@ -64,6 +65,7 @@ class Trial:
         return assignment.begin(self.plan, self.spec, task, clock=clock, probe_model=probe_model)
 
     def opening_events(self, retry: int, earlier: Earlier) -> list[Event]:
+        prompt = assignment.prompt_of(self.plan, self.spec.policy)
         header = Opened(
             at=0,
             format=journal.FORMAT,
@@ -73,7 +75,7 @@ class Trial:
             attempt=self.spec.attempt,
             retry=retry,
             model=self.plan.spec.model.name if self.plan.spec.model else "",
-            prompt_digest=assignment.prompt_digest(self.plan, self.spec.policy) or "",
+            prompt_digest=prompts.digest(prompt) if prompt else "",
             earlier=earlier,
             agent=self.plan.spec.agent.kind.value,
             suite_digest=self.suite_digest,

@@ -73,7 +73,7 @@ async def _run_try(trial: Trial, journal: TrialJournal) -> Finished | Aborted:
             # Also when the run is deleted or the operator stops: results outlive both.
             await journal.commit()
         await _announce(trial, ending)
-    await _clear_away(trial, ending)
+    await _clear_away(trial, journal.record)
     await publisher.publish()
     return ending
 
@@ -123,12 +123,15 @@ def _abort(trial: Trial, record: TrialRecord, fault: InfrastructureError) -> Abo
     )
 
 
-async def _clear_away(trial: Trial, ending: Finished | Aborted) -> None:
+async def _clear_away(trial: Trial, record: TrialRecord) -> None:
     kube = trial.services.kube
-    if isinstance(ending, Aborted):
+    if isinstance(record.ending, Aborted):
+        may_keep = trial.plan.spec.keep_sandbox and record.ending.final and not trial.is_quota_stream
         pods, _ = await kube.list_all(PODS, trial.key.namespace, f"{TRIAL_LABEL}={trial.key.name}")
         for pod in pods:
-            await kube.delete(PODS, key_of(pod))
+            # In any other, an agent may still be at work.
+            if not (may_keep and record.pods[key_of(pod).name].lost):
+                await kube.delete(PODS, key_of(pod))
     if trial.is_quota_stream:
         await release_machine(trial)
 

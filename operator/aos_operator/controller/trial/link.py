@@ -9,16 +9,18 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
+from aos_operator.controller.kube.objects import Key
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
+from aos_operator.controller.trial.pod_manifest import image_digests
 from aos_operator.link import messages as m
 from aos_operator.link.credentials import PodCredentials
 from aos_operator.link.wire import CHUNK, LINE_LIMIT, LINK_ERRORS, frame, receive
 from aos_operator.planning.requests import requests_per_pod
 from aos_operator.planning.sandboxes import SandboxSpec
 from aos_operator.store import layout
-from aos_operator.stream.events import ArtifactsKept, Event, OutputKept, Turn
+from aos_operator.stream.events import ArtifactsKept, Event, OutputKept, SandboxReady, Turn
 from aos_operator.stream.record import TaskRecord
 from aos_operator.timing import first_of
 
@@ -106,6 +108,9 @@ class ProctorLink:
             if not isinstance(message, m.Journalled):
                 continue
             event = replace(message.event, pod=self._pod)
+            if isinstance(event, SandboxReady):
+                pod = self._trial.services.caches.pods.get(Key(self._trial.key.namespace, self._pod))
+                event = replace(event, images=image_digests(pod) if pod else {})
             if isinstance(event, OutputKept | ArtifactsKept | Turn) and event.size:
                 await self._journal.keep(event, self._payload(reader, event.size))
             self._role.take(event)

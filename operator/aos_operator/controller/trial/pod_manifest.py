@@ -96,6 +96,17 @@ def pod_manifest(
     }
 
 
+def image_digests(pod: Object) -> dict[str, str]:
+    """What the node really ran, by the name that the pod gave it."""
+    spec, status = pod["spec"], pod.get("status", {})
+    names = {it["name"]: it["image"] for it in (*spec.get("initContainers", []), *spec["containers"])}
+    return {
+        names[it["name"]]: it["imageID"].rpartition("@")[2]
+        for it in (*status.get("initContainerStatuses", []), *status.get("containerStatuses", []))
+        if it["name"] in (SANDBOX, BUNDLE) and it.get("imageID")
+    }
+
+
 def memory_limit(size: Size, overrun: MemoryOverrun) -> int:
     """Under Forfeit a sample decides, so the kernel must leave room for the overrun to be seen."""
     headroom = max(size.memory_bytes // 2, _LEAST_HEADROOM) if overrun is MemoryOverrun.FORFEIT else 0

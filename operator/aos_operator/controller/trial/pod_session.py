@@ -44,9 +44,17 @@ class PodSession:
         self._credentials = PodCredentials(trial.services.link_secret, *self._key)
 
     async def run(
-        self, *, patience: float, task: str | None = None, machine_class: str | None = None
+        self,
+        *,
+        patience: float,
+        task: str | None = None,
+        machine_class: str | None = None,
+        is_last: bool = False,
     ) -> None:
-        """`patience` is how long the cluster may take to find the pod a place."""
+        """`patience` is how long the cluster may take to find the pod a place.
+
+        Only a trial's last pod can be kept, since any other would take room from those that follow.
+        """
         try:
             if not self._state.cursor:
                 began = time.monotonic()
@@ -63,7 +71,13 @@ class PodSession:
         finally:
             self._journal.hold(self._key.name, None)
         await self._journal.commit()
-        await self._services.kube.delete(PODS, self._key)
+        if not (is_last and self._is_worth_keeping()):
+            await self._services.kube.delete(PODS, self._key)
+
+    def _is_worth_keeping(self) -> bool:
+        tasks = list(self._role.tasks())
+        has_failure = all(it.grade for it in tasks) and any(it.reward != 1 for it in tasks if it.pod)
+        return bool(self._trial.plan.spec.keep_sandbox) and has_failure
 
     async def _create(
         self, task: str | None, machine_class: str | None, began: float, patience: float

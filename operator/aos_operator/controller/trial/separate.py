@@ -51,7 +51,7 @@ async def _grade(trial: Trial, journal: TrialJournal, task: TaskRecord, stem: st
         name = f"{stem}-{retry}"
         try:
             await PodSession(trial, journal, name, _GraderPod(trial, journal, task)).run(
-                patience=CAPACITY_LIMIT, task=task.id
+                patience=CAPACITY_LIMIT, task=task.id, is_last=trial.spec.task is not None
             )
             return
         except InfrastructureError as error:

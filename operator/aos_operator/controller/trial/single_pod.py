@@ -23,7 +23,7 @@ class SinglePodTrial:
 
     async def run(self) -> None:
         name = f"{self._trial.key.name}-{self._journal.retry}"
-        await PodSession(self._trial, self._journal, name, self).run(patience=CAPACITY_LIMIT)
+        await PodSession(self._trial, self._journal, name, self).run(patience=CAPACITY_LIMIT, is_last=True)
 
     def sandbox(self) -> SandboxSpec:
         return agent_sandbox(self._trial.plan, self._trial.plan.trial_tasks(self._trial.spec))

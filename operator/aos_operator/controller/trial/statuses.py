@@ -9,8 +9,9 @@ from aos_operator.controller.conditions import Why, conditions_for
 from aos_operator.controller.kube.objects import timestamp
 from aos_operator.stream.events import Aborted, Finished, Opened
 from aos_operator.stream.record import TaskRecord, TrialRecord
-from aos_operator.stream.terms import Outcome, Sharing, TaskPhase
+from aos_operator.stream.terms import Outcome, TaskPhase
 from aos_operator.stream.text import one_line
+from aos_operator.stream.waits import what_it_waits_for
 
 
 def arrival_status(task: TaskRecord, header: Opened) -> ArrivalStatus:
@@ -20,7 +21,7 @@ def arrival_status(task: TaskRecord, header: Opened) -> ArrivalStatus:
         grade=task.grade,
         reward=task.reward,
         passed=None if task.reward is None else task.reward == 1,
-        message=one_line(task.message or _what_it_waits_for(task, header)) or None,
+        message=one_line(task.message or what_it_waits_for(task, header)) or None,
         released_seconds=_to_milliseconds(task.released),
         admitted_seconds=_to_milliseconds(task.admitted),
         started_seconds=_to_milliseconds(task.started),
@@ -41,7 +42,7 @@ def trial_status(record: TrialRecord, hold: Why | None, previous: TrialStatus, n
         conditions=conditions_for(phase, why, previous.conditions, 1, timestamp(now)),
         retry=record.header.retry,
         clock_origin=None if record.clock_origin is None else timestamp(record.clock_origin, "milliseconds"),
-        node=next((pod.node for pod in record.pods.values() if pod.node), None),
+        node=next((pod.ready.node for pod in record.pods.values() if pod.ready), None),
         agent_version=record.agent_version or None,
         model=_model_use(record),
         tasks=TaskTotals(
@@ -82,21 +83,6 @@ def _phase(record: TrialRecord, hold: Why | None) -> tuple[Phase, Why | None]:
         case Aborted() as abort:
             return Phase.PENDING, Why(abort.reason, f"will be tried again: {abort.message}")
     return Phase.PENDING if record.clock_origin is None else Phase.RUNNING, hold
-
-
-def _what_it_waits_for(task: TaskRecord, header: Opened) -> str:
-    if task.phase is TaskPhase.GRADING and header.machine.sharing is Sharing.CONTAINER and header.policy:
-        return "graded when the stream ends"
-    if task.phase is TaskPhase.GRADING and task.kept:
-        return "its artifacts are kept, and wait for their grader"
-    if task.phase is not TaskPhase.QUEUED:
-        return ""
-    if task.admitted is not None or header.policy is None:
-        return "admitted, and starting"
-    if header.policy.is_managed_by_agent:
-        return "waiting for the agent to claim it"
-    room = ", or for room on the machine" if header.machine.sharing is Sharing.QUOTA else ""
-    return f"waiting for a slot under policy {header.policy.name}{room}"
 
 
 def _to_milliseconds(seconds: float | None) -> float | None:

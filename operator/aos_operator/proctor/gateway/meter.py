@@ -7,7 +7,7 @@ import msgspec
 
 from aos_operator.link.messages import TokenPrices
 from aos_operator.proctor.gateway.dialects import READERS, Heard, error_message
-from aos_operator.proctor.gateway.sse import EventSplitter
+from aos_operator.store.sse import EventSplitter
 from aos_operator.stream.events import Turn
 from aos_operator.stream.text import one_line
 

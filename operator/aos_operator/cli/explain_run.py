@@ -1,0 +1,129 @@
+"""What `aosctl explain` prints."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from aos_operator.api import resources
+from aos_operator.api.names import RUN_LABEL
+from aos_operator.api.run_status import Progress
+from aos_operator.api.trial import TrialSpec, TrialStatus
+from aos_operator.cli.options import Output
+from aos_operator.cli.report_forms import as_json
+from aos_operator.cli.results_view import progress_line, trial_line
+from aos_operator.cli.sources import require_task
+from aos_operator.client.stored_runs import StoreArchive
+from aos_operator.report.explanation import account_lines, account_of
+from aos_operator.report.loading import LoadedRun, has_finished, load, title_of
+from aos_operator.report.tables import table, troubles_table
+from aos_operator.report.text_forms import for_terminal
+from aos_operator.report.troubles import Trouble, troubles
+from aos_operator.store.archive import RunArchive
+from aos_operator.stream.text import visible
+from aos_operator.stream.waits import what_it_waits_for
+
+_MOST_LISTED = 50
+
+
+class Unfinished(Struct, frozen=True):
+    trial: str
+    state: str
+    tasks: dict[str, int]  # how many, by what they wait for
+
+
+class Explanation(Struct, frozen=True, rename="camel"):
+    name: str
+    phase: str
+    message: str
+    progress: Progress | None
+    waits_for: list[str]
+    unfinished: list[Unfinished]
+    troubles: list[Trouble]
+    kept_pods: list[str]
+
+
+def explain_run(archive: RunArchive, output: Output) -> str:
+    run = load(archive)
+    live = archive if isinstance(archive, StoreArchive) and archive.is_live else None
+    status = run.status
+    it = Explanation(
+        run.name,
+        status.phase,
+        status.message or "",
+        status.progress,
+        list(_waits_for(run, is_deleted=isinstance(archive, StoreArchive) and not live)),
+        _unfinished(run, live),
+        troubles(run),
+        _kept_pods(run, live) if live else [],
+    )
+    if output is Output.JSON:
+        return as_json(it)
+    lines = [": ".join(filter(None, [f"Run {it.name} is {it.phase}", it.message]))]
+    lines += [progress_line(status.model_copy(update={"message": None}))] if status.progress else []
+    waits = (
+        (one.trial, one.state, "; ".join(f"{count} {why}" for why, count in one.tasks.items()))
+        for one in it.unfinished[:_MOST_LISTED]
+    )
+    shells = ((pod, f"kubectl exec -it -n {archive.keys.namespace} {pod} -- sh") for pod in it.kept_pods)
+    hint = [
+        f"For one task: aosctl explain RUN --task {shlex.quote(one.task)}" for one in it.troubles if one.task
+    ]
+    tables = [
+        table(f"Unfinished trials: {len(it.unfinished):,}", "Trial|State|Its tasks", waits, labels=3),
+        troubles_table(it.troubles)._replace(notes=list(map(visible, hint[:1]))),
+        table("Kept pods", "Pod|To look inside", shells),
+    ]
+    return for_terminal([*lines, *it.waits_for], [one for one in tables if one.rows])
+
+
+def explain_task(archive: RunArchive, task: str, output: Output) -> str:
+    require_task(archive, task)
+    records = [trial.record for trial in load(archive).trials if task in trial.record.tasks]
+    accounts = [account_of(archive, record, record.tasks[task]) for record in records]
+    is_excluded = task in archive.stored.design.excluded
+    if output is Output.JSON:
+        return as_json({"task": task, "excluded": is_excluded, "trials": accounts})
+    blocks = [f"Task {task}" + " (excluded from the scores)" * is_excluded]
+    blocks += ["\n".join(account_lines(it)) for it in accounts] or ["No trial with it has started."]
+    return visible("\n\n".join(blocks)) + "\n"
+
+
+def _waits_for(run: LoadedRun, *, is_deleted: bool) -> Iterator[str]:
+    status, spec = run.status, run.stored.resource["spec"]
+    if status.phase.is_final:
+        return
+    if is_deleted:
+        yield "It was deleted before it ended."
+    elif status.progress is None:
+        git = ", or is fetching its suite" * ("git" in spec["suite"])
+        yield f"The operator has not taken it up{git}."
+    elif queued := status.progress.trials - status.progress.trials_running - status.progress.trials_finished:
+        yield f"{queued:,} trial(s) wait their turn, with a parallelism of {spec['parallelism']}."
+    is_external = any(it["arrivals"]["process"] == "External" for it in spec.get("workloads", []))
+    if is_external and any(it.record.sealed is None and not it.summary for it in run.trials):
+        yield "Its stream waits for a TaskArrival with last: true, or for its time limit."
+
+
+def _unfinished(run: LoadedRun, live: StoreArchive | None) -> list[Unfinished]:
+    """What the cluster holds a trial up for is in its status, and not in its journal."""
+    records = {it.record.header.trial: it.record for it in run.trials}
+    states = {name: title_of(it) for name, it in records.items() if not has_finished(it)}
+    for trial in live.cluster.list(resources.TRIAL, f"{RUN_LABEL}={run.name}") if live else ():
+        if not (status := TrialStatus.model_validate(trial.get("status", {}))).phase.is_final:
+            states[trial["metadata"]["name"]] = trial_line(TrialSpec.model_validate(trial["spec"]), status)
+
+    def reasons(name: str) -> Iterator[str]:
+        for task in records[name].tasks.values() if name in records else ():
+            if task.grade is None:
+                yield what_it_waits_for(task, records[name].header) or task.phase.lower()
+
+    return [Unfinished(name, state, Counter(reasons(name))) for name, state in sorted(states.items())]
+
+
+def _kept_pods(run: LoadedRun, live: StoreArchive) -> list[str]:
+    if "keepSandbox" not in run.stored.resource["spec"]:
+        return []
+    ended = {pod for trial in run.trials if trial.summary for pod in trial.record.pods}
+    return [name for name in live.cluster.pod_names(f"{RUN_LABEL}={run.name}") if name in ended]

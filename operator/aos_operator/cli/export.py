@@ -1,0 +1,57 @@
+"""aosctl export."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aos_operator.cli.options import (
+    ContextOption,
+    Exit,
+    NamespaceOption,
+    Output,
+    OutputOption,
+    RunArgument,
+    fail,
+)
+
+
+class Layout(StrEnum):
+    HARBOR = "harbor"
+    AOS_BENCH = "aos-bench"
+
+
+def export(
+    run: RunArgument,
+    layout: Annotated[Layout, typer.Option("--format", case_sensitive=False)] = Layout.HARBOR,
+    to: Annotated[Path | None, typer.Option(metavar="DIR", help="New or empty. Default: RUN-FORMAT.")] = None,
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Write a run's finished trials as Harbor's jobs, with ATIF trajectories, or as AOS-Bench's files."""
+    import tempfile
+
+    from aos_operator.cli.sources import opened_runs
+    from aos_operator.report.export.aos_bench import export_aos_bench
+    from aos_operator.report.export.harbor import export_harbor
+
+    with opened_runs([run], namespace, context) as (archive,):
+        folder = to or Path(f"{archive.keys.name}-{layout}")
+        try:
+            if folder.exists() and any(folder.iterdir()):
+                fail(Exit.INVALID, f"{folder} is not empty; remove it, or give another with --to")
+            folder.mkdir(parents=True, exist_ok=True)
+            # So that an export which fails leaves nothing that could pass for a whole one.
+            with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as scratch:
+                count = (export_harbor if layout is Layout.HARBOR else export_aos_bench)(
+                    archive, Path(scratch)
+                )
+                for made in list(Path(scratch).iterdir()):
+                    made.rename(folder / made.name)
+        except OSError as error:
+            fail(Exit.INVALID, f"{folder} cannot be written: {error.strerror}; give another with --to")
+    summary = {"folder": str(folder), "format": layout, "trials": count}
+    typer.echo(json.dumps(summary) if output is Output.JSON else f"Wrote {count:,} trial(s) to {folder}.")

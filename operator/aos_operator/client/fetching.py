@@ -1,0 +1,51 @@
+"""Copies a run into a folder. Each file appears whole or not at all, so a fetch can be repeated."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from aos_operator.store import layout
+from aos_operator.store.archive import JOURNAL_FILE, RUN_FILE, SUITE_FILE, FolderArchive, RunArchive
+from aos_operator.store.errors import ArchiveError
+
+
+def fetch_run(archive: RunArchive, folder: Path, *, journals_only: bool) -> tuple[int, int]:
+    """Returns how many files of its trials were new, and their size."""
+    try:
+        if (folder / RUN_FILE).exists():
+            if FolderArchive(folder).keys != archive.keys:
+                raise ArchiveError(
+                    f"{folder} holds another run, perhaps of the same name; give another with --to"
+                )
+        elif folder.exists() and any(folder.iterdir()):
+            raise ArchiveError(f"{folder} is not empty, and holds no run; give another with --to")
+        else:
+            # It marks the folder as this run's. With no status, nothing takes the copy for a whole one.
+            unfinished = {name: it for name, it in archive.stored.resource.items() if name != "status"}
+            _write(folder / RUN_FILE, [msgspec.json.encode(replace(archive.stored, resource=unfinished))])
+        held = FolderArchive(folder).sizes()
+        sizes = archive.sizes(JOURNAL_FILE if journals_only else "")
+        new = [key for key, size in sizes.items() if held.get(key) != size]
+        for key, chunks in zip(new, archive.read_all(new), strict=True):
+            if ".." in key.split("/") or not key.startswith(f"{archive.keys.trials}/"):
+                raise ArchiveError(f"the store lists {key!r}, which is not a file of this run")
+            _write(folder / archive.place_of(key), chunks)
+        if digest := archive.stored.suite_digest:
+            _write(folder / SUITE_FILE, [archive.read(layout.suite(digest))])
+        _write(folder / RUN_FILE, [msgspec.json.encode(archive.stored)])
+    except OSError as error:
+        raise ArchiveError(f"{folder} cannot be written: {error.strerror}; give another with --to") from error
+    return len(new), sum(sizes[key] for key in new)
+
+
+def _write(path: Path, chunks: Iterable[bytes]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(".partial")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(chunks)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,80 @@
+"""The part of the store's API that is about runs.
+
+GET    /v1/runs?namespace=N               gives the stored runs, oldest first
+DELETE /v1/runs?namespace=N&name=R&uid=U  of a run that has left the cluster
+DELETE /v1/suites?dryRun=0|1              those that no run uses; gives the bytes
+POST   /v1/live?namespace=N&pod=P         a Peek, as in link/messages.py; gives a Peeked
+"""
+
+import asyncio
+import re
+from typing import NamedTuple
+
+import msgspec
+from aiohttp import web
+
+from aos_operator.api.run_status import Phase
+from aos_operator.controller.kube.cache import Cache
+from aos_operator.controller.kube.objects import Key, phase_of, uid_of
+from aos_operator.controller.live_output import LiveOutput
+from aos_operator.controller.store_api import as_json, number_in
+from aos_operator.link.messages import Peek
+from aos_operator.store import pruning
+from aos_operator.store.layout import RunKeys
+from aos_operator.store.transfer import TransferError
+from aos_operator.store.volume import VolumeStore
+
+_OBJECT_NAME = re.compile("[a-z0-9][-a-z0-9.]{0,252}")
+
+
+class ResultRoutes(NamedTuple):
+    store: VolumeStore
+    runs: Cache
+    live: LiveOutput
+    ready: asyncio.Event  # until then the cache does not show which runs exist
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/v1/runs", self._list),
+            web.delete("/v1/runs", self._remove_run),
+            web.delete("/v1/suites", self._remove_unused_suites),
+            web.post("/v1/live", self._peek),
+        ]
+
+    async def _list(self, request: web.Request) -> web.Response:
+        return as_json(await pruning.stored_runs(self.store, _name(request, "namespace")))
+
+    async def _remove_run(self, request: web.Request) -> web.Response:
+        keys = RunKeys(*(_name(request, it) for it in RunKeys._fields))
+        await self.ready.wait()
+        if (run := self.runs.get(Key(keys.namespace, keys.name))) and uid_of(run) == keys.uid:
+            raise TransferError(f"run {keys.name} is on the cluster; delete it with kubectl first")
+        await pruning.remove_run(self.store, keys)
+        return as_json(None)
+
+    async def _remove_unused_suites(self, request: web.Request) -> web.Response:
+        await self.ready.wait()
+        runs = self.runs.all()
+        named = {digest for run in runs if (digest := run["spec"]["suite"].get("digest"))}
+        unused = await pruning.unused_by_suites(self.store, named)
+        # Such a run may have stored its suite, and not yet the record that names it.
+        is_opening = any(phase_of(run) is Phase.PENDING for run in runs)
+        if is_opening or not set(map(uid_of, self.runs.all())) <= set(map(uid_of, runs)):
+            raise TransferError("a run is just starting; try again when it is running")
+        for key, _ in () if number_in(request, "dryRun") else unused:
+            await self.store.delete(key)
+        return as_json(sum(size for _, size in unused))
+
+    async def _peek(self, request: web.Request) -> web.Response:
+        pod = Key(_name(request, "namespace"), _name(request, "pod"))
+        try:
+            question = msgspec.json.decode(await request.read(), type=Peek)
+        except msgspec.DecodeError as error:
+            raise TransferError(f"the body is not a Peek: {error}") from error
+        return as_json(await self.live.peek(pod, question))
+
+
+def _name(request: web.Request, field: str) -> str:
+    if not _OBJECT_NAME.fullmatch(name := request.query.get(field, "")):
+        raise TransferError(f"{field} must be lower-case letters, digits, '-' or '.'")
+    return name

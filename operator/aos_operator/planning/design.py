@@ -1,0 +1,30 @@
+"""A plan, as far as scoring and a result card need it."""
+
+from aos_operator.api.units import seconds
+from aos_operator.planning.assignment import prompt_of
+from aos_operator.planning.plan import RunPlan, tier_of
+from aos_operator.planning.selection import matcher
+from aos_operator.stream.design import Design, DesignedWorkload
+
+
+def design_of(plan: RunPlan) -> Design:
+    spec = plan.spec
+    settings = [*[""] * spec.isolated.enabled, *plan.policies]
+    return Design(
+        workloads=tuple(
+            DesignedWorkload(it.name, tier_of(it), tuple(plan.task_ids(it)), seconds(it.time_limit))
+            for it in plan.workloads.values()
+        ),
+        policies=tuple(plan.policies.values()),
+        isolated=spec.isolated.enabled,
+        attempts=spec.attempts,
+        seed=spec.seed,
+        machine=plan.machine,
+        excluded=excluded_tasks(plan),
+        tags={task: tags for task in plan.used_tasks if (tags := plan.tasks[task].tags)},
+        prompts={policy: prompt for policy in settings if (prompt := prompt_of(plan, policy))},
+    )
+
+
+def excluded_tasks(plan: RunPlan) -> tuple[str, ...]:
+    return tuple(filter(matcher(plan.spec.scoring.exclude), plan.used_tasks))

@@ -1,0 +1,1 @@
+"""From a run's stored files to what people read."""

@@ -1,0 +1,112 @@
+"""The result card: everything that a figure depends on, as text under fixed names."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from aos_operator.agents import prompts
+from aos_operator.api.names import fingerprint
+from aos_operator.api.units import bytes_text, cpu_text
+from aos_operator.report.loading import LoadedRun
+from aos_operator.stream.policies import PolicySettings
+
+Card = dict[str, str]
+
+# Runs that differ in one of these did not sit the same examination.
+MUST_MATCH = ("suite", "tasks", "excluded", "workloads", "machine", "taskSizes", "timeLimits", "trialBudget")
+_MOST_NAMED = 5
+
+
+def card_of(run: LoadedRun) -> Card:
+    spec, design = run.stored.resource["spec"], run.design
+    agent, model, suite = spec["agent"], spec.get("model", {}), spec["suite"]
+    ready = [pod.ready for trial in run.trials for pod in trial.record.pods.values() if pod.ready]
+    tasks = {task for workload in design.workloads for task in workload.tasks}
+    fields = {
+        "suite": run.stored.suite_digest,
+        "suiteCommit": run.stored.suite_commit,
+        "tasks": _named(tasks),
+        "excluded": _named(design.excluded),
+        "workloads": _workloads(run),
+        "images": _named({f"{name}@{digest}" for it in ready for name, digest in it.images.items()}),
+        "agent": agent["kind"],
+        "agentVersion": run.status.agent_version,
+        "agentSettings": _settings(agent, hidden=("command", "setup", "env"), left_out=("kind",)),
+        "model": model.get("name"),
+        "modelSettings": _settings(model, left_out=("name", "serving", "keySecretRef", "keyHeader")),
+        "serving": _settings(model.get("serving", {})),
+        "policies": "; ".join(map(_policy, design.policies)),
+        "prompts": "; ".join(
+            f"{it or 'alone'}: {prompts.digest(text)[:19]}" for it, text in design.prompts.items()
+        ),
+        "tools": "; ".join(f"{it.name}: {', '.join(it.tools)}" for it in design.policies if it.tools),
+        "grading": _settings(spec.get("grading", {}), hidden=("env",)),
+        "machine": _machine(run),
+        "taskSizes": _settings(suite.get("defaults", {}).get("resources", {}) | suite.get("overrides", {})),
+        "timeLimits": _time_limits(run),
+        "trialBudget": _settings(spec.get("budget", {}).get("perTrial", {})),
+        "attempts": str(design.attempts),
+        "retries": f"up to {spec.get('retries')} for a trial, and none for the agent's own failure",
+        "parallelism": str(spec.get("parallelism", "")),
+        "seed": str(design.seed),
+        "nodeType": _named({it.node_type for it in ready if it.node_type}),
+        "version": f"aos-operator {run.stored.operator_version}",
+        "date": run.status.start_time,
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def differences(cards: Iterable[Card]) -> dict[str, list[str]]:
+    """Each field on which they disagree, with every card's value."""
+    cards = list(cards)
+    values = {name: [card.get(name, "") for card in cards] for card in cards for name in card}
+    return {name: it for name, it in values.items() if len(set(it)) > 1}
+
+
+def _named(names: Iterable[str]) -> str:
+    """A long list is cut short, and its digest still tells it from any other."""
+    names = sorted(names)
+    if len(names) <= _MOST_NAMED:
+        return ", ".join(names)
+    return f"{names[0]}, {names[1]} and {len(names) - 2:,} more (digest {fingerprint(*names)})"
+
+
+def _settings(fields: Mapping[str, Any], hidden: Iterable[str] = (), left_out: Iterable[str] = ()) -> str:
+    """Cards are published, and scripts and variables may hold secrets, so those show as digests."""
+
+    def shown(name: str, value: Any) -> str:
+        text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
+        return f"digest {fingerprint(text)}" if name in hidden else text
+
+    kept = sorted(name for name in fields if name not in left_out and fields[name] not in ({}, []))
+    return "; ".join(f"{name}: {shown(name, fields[name])}" for name in kept)
+
+
+def _policy(policy: PolicySettings) -> str:
+    return f"{policy.name}: {policy.kind}" + (f", {policy.slots} slots" if policy.slots else "")
+
+
+def _workloads(run: LoadedRun) -> str:
+    spec = run.stored.resource["spec"]
+    arrivals = {it["name"]: it.get("arrivals", {}) for it in spec.get("workloads", [])}
+    scale = {"timeScale": spec["suite"]["timeScale"]} if "timeScale" in spec["suite"] else {}
+    return _named(
+        f"{it.name} (tier {it.tier}; {len(it.tasks):,} tasks, digest {fingerprint(*it.tasks)}; "
+        f"{_settings(arrivals.get(it.name, scale), hidden=('schedule',)) or 'default arrivals'})"
+        for it in run.design.workloads
+    )
+
+
+def _machine(run: LoadedRun) -> str:
+    if (machine := run.design.machine) is None:
+        return ""
+    size, given = machine.size, run.stored.resource["spec"].get("machine", {})
+    parts = [f"{cpu_text(size.millicores)} CPU", bytes_text(size.memory_bytes), machine.sharing]
+    own = [f"{name} {given[name]}" for name in ("storage", "image") if name in given]
+    return ", ".join([*parts, f"{machine.memory_overrun} on overrun", *own])
+
+
+def _time_limits(run: LoadedRun) -> str:
+    design, alone = run.design, run.stored.resource["spec"].get("isolated", {}).get("timeLimit")
+    limits = [f"{it.name} {it.time_limit:g}s" for it in design.workloads if design.policies]
+    return "; ".join(filter(None, [_named(limits), f"alone {alone}" if design.isolated and alone else ""]))

@@ -1,0 +1,137 @@
+"""Two runs side by side, and whether that is a fair thing to do."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from msgspec import Struct
+
+from aos_operator.api.run_status import Phase
+from aos_operator.report.card import MUST_MATCH, card_of, differences
+from aos_operator.report.document import FORMAT, ISOLATED, notes_on
+from aos_operator.report.loading import LoadedRun
+from aos_operator.report.tables import Table, figure, span, table
+from aos_operator.scoring.difference import Difference, difference
+from aos_operator.scoring.pairs import Group
+
+_MOST_TASKS_SHOWN = 10
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    REGRESSION = "regression"
+    INVALID = "invalid"
+
+
+class Gate(Struct, frozen=True):
+    allows_differences: bool
+    most_drop: float | None  # points
+    most_unpaired: float  # percent; applies only with a most_drop
+
+
+class ComparedRow(Struct, frozen=True):
+    tier: str
+    setting: str
+    scores: Difference
+
+
+class Comparison(Struct, frozen=True, rename="camel"):
+    format: int
+    runs: list[str]
+    verdict: Verdict
+    reasons: list[str]
+    notes: list[str]
+    rows: list[ComparedRow]
+    card_differences: dict[str, list[str]]
+
+
+def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate) -> Comparison:
+    differing = differences([card_of(a), card_of(b)])
+    refusals = [] if gate.allows_differences else list(mismatches(differing))
+    matched = [] if refusals else list(_matched(a, b))
+    found = [(one.tier, label, difference(one, other, a.design.seed)) for label, one, other in matched]
+    rows = [ComparedRow(tier, label, scores) for tier, label, scores in found if scores]
+    invalid = [*refusals, *_unfinished(a), *_unfinished(b)]
+    if not refusals and not rows:
+        invalid.append("the runs scored no task in common")
+    drops = []
+    if gate.most_drop is not None:
+        invalid += [
+            f"{tier}/{label} has nothing to pair" for tier, label, scores in found if rows and not scores
+        ]
+        invalid += [*_too_few_pairs(rows, gate.most_unpaired), *(_untested(a, matched) if rows else ())]
+        drops = [
+            f"{it.tier}/{it.setting} fell by {-it.scores.difference:g} points, more than {gate.most_drop:g}"
+            for it in rows
+            if it.scores.difference < -gate.most_drop
+        ]
+    verdict = Verdict.INVALID if invalid else Verdict.REGRESSION if drops else Verdict.OK
+    notes = [f"{run.name}: {note}" for run in (a, b) for note in notes_on(run)]
+    return Comparison(FORMAT, [a.name, b.name], verdict, invalid or drops, notes, rows, differing)
+
+
+def mismatches(differing: dict[str, list[str]]) -> Iterator[str]:
+    if fields := [name for name in MUST_MATCH if name in differing]:
+        yield f"the runs differ in {', '.join(fields)}; give --force to compare them anyway"
+
+
+def comparison_tables(comparison: Comparison) -> list[Table]:
+    scores = (
+        (
+            *(it.tier, it.setting, figure(it.scores.a), figure(it.scores.b)),
+            *(figure(it.scores.difference, "+.1f"), span(it.scores.interval, "+.1f")),
+            *(figure(it.scores.pass_rate_difference, "+.1f"), it.scores.pairs, it.scores.unpaired),
+        )
+        for it in comparison.rows
+    )
+    notes = dict.fromkeys(f"There is {it.scores.note}." for it in comparison.rows if it.scores.note)
+    moved = [
+        (it.tier, it.setting, task, by) for it in comparison.rows for task, by in it.scores.tasks.items()
+    ]
+    most = [(*it[:3], figure(it[3], "+.1f")) for it in sorted(moved, key=lambda it: -abs(it[3]))]
+    headings = "Tier|Setting|A|B|B - A|95% interval|Pass rate, B - A|Pairs|Unpaired"
+    made = [
+        table("Scores, paired by task", headings, scores, notes=notes),
+        table("Tasks that moved most", "Tier|Setting|Task|B - A", most[:_MOST_TASKS_SHOWN], labels=3),
+        table(
+            "Differences between the result cards",
+            "Field|A|B",
+            ((name, *values) for name, values in comparison.card_differences.items()),
+            labels=3,
+        ),
+    ]
+    return [it for it in made if it.rows]
+
+
+def _matched(a: LoadedRun, b: LoadedRun) -> Iterator[tuple[str, Group, Group]]:
+    """Policies go by name, unless each run has only one."""
+    is_single = len(a.design.policies) == len(b.design.policies) == 1
+    for one in _rows_of(a):
+        for other in _rows_of(b):
+            is_alike = one.policy == other.policy or (is_single and one.policy and other.policy)
+            if one.tier == other.tier and is_alike:
+                yield " to ".join(dict.fromkeys([one.policy, other.policy])) or ISOLATED, one, other
+
+
+def _rows_of(run: LoadedRun) -> list[Group]:
+    return [*run.isolated_groups, *(group for group in run.groups if group.policy)]
+
+
+def _unfinished(run: LoadedRun) -> Iterator[str]:
+    if run.status.phase is not Phase.SUCCEEDED:
+        yield ": ".join(filter(None, [f"run {run.name} is {run.status.phase}", run.status.message]))
+    elif not run.is_whole:
+        yield f"some journals of run {run.name} are missing; fetch it again"
+
+
+def _too_few_pairs(rows: list[ComparedRow], most: float) -> Iterator[str]:
+    for it in rows:
+        if (share := 100 * it.scores.unpaired / (it.scores.pairs + it.scores.unpaired)) > most:
+            yield f"{it.tier}/{it.setting}: {share:.0f}% of the results have no pair; see --max-unpaired"
+
+
+def _untested(a: LoadedRun, matched: list[tuple[str, Group, Group]]) -> Iterator[str]:
+    """A gate must not pass because the new run left a setting out."""
+    compared = {(one.tier, one.policy) for _, one, _ in matched}
+    for group in _rows_of(a):
+        if (group.tier, group.policy) not in compared:
+            yield f"only A has {group.tier}/{group.policy or ISOLATED}, so a drop there would go unseen"

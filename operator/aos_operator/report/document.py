@@ -1,0 +1,179 @@
+"""A report as data. `--output json` is this, and every other form is drawn from it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from aos_operator.api.run_status import Phase, Result
+from aos_operator.report.card import Card, card_of
+from aos_operator.report.loading import LoadedRun
+from aos_operator.report.troubles import Trouble, troubles
+from aos_operator.scoring.attempts import Rates, rates
+from aos_operator.scoring.results import result, results
+from aos_operator.scoring.times import Stopping, Times, stopping, times
+from aos_operator.scoring.turns import Serving
+from aos_operator.stream.terms import Grade, Outcome, Setting
+
+FORMAT = 1
+MOST_TAGS = 50
+ISOLATED = Setting.ISOLATED.value
+_STAND_INS = {
+    "reference": "The agent is each task's reference solution: a stand-in, not a model.",
+    "noop": "The agent does nothing: it is a stand-in, not a model.",
+}
+
+
+class Detail(Struct, frozen=True, rename="camel"):
+    """One tier in one setting."""
+
+    tier: str
+    policy: str | None  # None for the tasks alone
+    rates: Rates
+    times: Times
+    stopping: Stopping
+
+
+class Performance(Struct, frozen=True, rename="camel"):
+    tier: str | None  # both are None for the isolated trials, which tiers share
+    policy: str | None
+    serving: Serving
+
+
+class TagResult(Struct, frozen=True):
+    tag: str
+    result: Result
+
+
+class TaskRow(Struct, frozen=True, rename="camel"):
+    task: str
+    setting: Setting
+    tier: str
+    workload: str
+    policy: str
+    attempt: int
+    trial: str
+    outcome: Outcome | None
+    grade: Grade | None
+    reward: float | None
+    excluded: bool
+    released_seconds: float | None
+    started_seconds: float | None
+    finished_seconds: float | None
+    message: str
+
+
+class Report(Struct, frozen=True, rename="camel"):
+    format: int
+    name: str
+    namespace: str
+    uid: str
+    phase: Phase
+    message: str
+    notes: list[str]
+    results: list[Result]
+    details: list[Detail]
+    performance: list[Performance]
+    cost_usd: float | None  # of spoiled tries too
+    tags: list[TagResult]
+    troubles: list[Trouble]
+    card: Card
+    prompts: dict[str, str]
+    tasks: list[TaskRow]
+
+
+def report_of(run: LoadedRun) -> Report:
+    metadata, design = run.stored.resource["metadata"], run.design
+    tags = Counter(tag for tags in design.tags.values() for tag in tags)
+    spends = [trial.record.spend_in_all_tries.usd for trial in run.trials]
+    return Report(
+        format=FORMAT,
+        name=run.name,
+        namespace=metadata["namespace"],
+        uid=metadata["uid"],
+        phase=run.status.phase,
+        message=run.status.message or "",
+        notes=[
+            *notes_on(run),
+            *[f"Only the {MOST_TAGS} commonest tags have rows."] * (len(tags) > MOST_TAGS),
+        ],
+        results=results(design, run.groups, with_intervals=run.is_whole),
+        details=list(_details(run)),
+        performance=[
+            Performance(tier or None, policy or None, serving)
+            for (tier, policy), tally in sorted(run.turns.items())
+            if (serving := tally.serving())
+        ],
+        cost_usd=round(sum(spends), 6) or None,
+        tags=[row for tag, _ in sorted(tags.most_common(MOST_TAGS)) for row in _tag_results(run, tag)],
+        troubles=troubles(run),
+        card=card_of(run),
+        prompts={policy or ISOLATED: text for policy, text in design.prompts.items()},
+        tasks=list(task_rows(run)),
+    )
+
+
+def notes_on(run: LoadedRun) -> Iterator[str]:
+    """What nobody should read the figures without."""
+    if stand_in := _STAND_INS.get(run.stored.resource["spec"]["agent"]["kind"]):
+        yield stand_in
+    progress = run.status.progress
+    if progress and len(run.summaries) < progress.trials_finished:
+        yield f"{progress.trials_finished - len(run.summaries):,} finished trial(s) have no journal here."
+    if not run.is_whole and run.trials:
+        yield f"The figures cover only {len(run.summaries):,} finished trial(s), and have no intervals."
+    if retried := sum(trial.record.header.retry > 0 for trial in run.trials):
+        yield f"{retried:,} trial(s) were started again, and only the last try of each is scored."
+
+
+def as_plain(document: object) -> Any:
+    return msgspec.to_builtins(document, enc_hook=lambda model: model.to_json())
+
+
+def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
+    excluded = set(run.design.excluded)
+    for record in (trial.record for trial in run.trials):
+        header = record.header
+        place = (header.setting, header.tier, header.workload, header.policy.name if header.policy else "")
+        for it in record.tasks.values():
+            stamps = (it.released, it.started, None if it.started is None else it.ended)
+            released, started, finished = (None if at is None else round(at, 3) for at in stamps)
+            yield TaskRow(
+                it.id,
+                *place,
+                header.attempt,
+                header.trial,
+                it.outcome,
+                it.grade,
+                it.reward,
+                it.id in excluded,
+                released,
+                started,
+                finished,
+                it.message,
+            )
+
+
+def _details(run: LoadedRun) -> Iterator[Detail]:
+    rows = [*run.isolated_groups, *(group for group in run.groups if group.policy)]
+    tiers = list(dict.fromkeys(group.tier for group in rows))
+    for group in sorted(rows, key=lambda it: tiers.index(it.tier)):
+        side = attrgetter("stream" if group.policy else "isolated")
+        # A task that several workloads share ran alone only once.
+        once = {(it.workload if group.policy else "", it.task, it.attempt): side(it) for it in group.scored}
+        if own := list(once.values()):
+            figures = rates(group.scored, side, run.design.attempts), times(own, group.streams), stopping(own)
+            yield Detail(group.tier, group.policy or None, *figures)
+
+
+def _tag_results(run: LoadedRun, tag: str) -> Iterator[TagResult]:
+    """With no figure of whole streams, such as throughput, since a tag has only part of each."""
+    tasks = {task for task, tags in run.design.tags.items() if tag in tags}
+    for group in run.groups:
+        if pairs := [pair for pair in group.pairs if pair.task in tasks]:
+            seed = run.design.seed if run.is_whole else None
+            yield TagResult(tag, result(replace(group, pairs=pairs, streams=()), seed))

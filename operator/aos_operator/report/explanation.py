@@ -1,0 +1,124 @@
+"""Why a task scored as it did in each trial, or what it is waiting for."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from aos_operator.report.loading import title_of
+from aos_operator.store.archive import RunArchive
+from aos_operator.stream.events import Aborted, CheckResult, StepResult
+from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.terms import Grade, Outcome, TaskPhase
+from aos_operator.stream.text import visible
+from aos_operator.stream.waits import what_it_waits_for
+
+LAST_LINES = 10
+_LONGEST_LINE = 300
+
+
+class TaskAccount(Struct, frozen=True, rename="camel"):
+    trial: str
+    title: str
+    pod: str
+    phase: TaskPhase
+    outcome: Outcome | None
+    grade: Grade | None
+    reward: float | None
+    message: str
+    due_seconds: float
+    released_seconds: float | None
+    started_seconds: float | None
+    finished_seconds: float | None
+    agent_exit_code: int | None
+    grader_exit_code: int | None
+    rewards: dict[str, float]
+    steps: Sequence[StepResult]
+    checks: Sequence[CheckResult]
+    last_lines: dict[str, list[str]]  # by source: agent or grader, and after a point the step
+    earlier_tries: list[str]
+
+
+def account_of(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> TaskAccount:
+    header, graded = record.header, task.graded
+    waiting = what_it_waits_for(task, header) or _before_release(record, task)
+    return TaskAccount(
+        trial=header.trial,
+        title=title_of(record),
+        pod=task.pod,
+        phase=task.phase,
+        outcome=task.outcome,
+        grade=task.grade,
+        reward=task.reward,
+        message="; ".join(filter(None, [task.message, waiting, _closing(record, task)])),
+        due_seconds=task.due,
+        released_seconds=task.released,
+        started_seconds=task.started,
+        finished_seconds=task.ended,
+        agent_exit_code=task.ending.exit_code if task.ending else None,
+        grader_exit_code=graded.exit_code if graded else None,
+        rewards=graded.rewards if graded else {},
+        steps=graded.steps if graded else (),
+        checks=graded.checks if graded else (),
+        last_lines={
+            source: _last_lines(archive.read(archive.keys.output(header.trial, header.retry, owner, source)))
+            for owner, source in record.outputs
+            if owner == task.id
+        },
+        earlier_tries=[
+            f"{abort.reason}: {abort.message}"
+            for retry in range(header.retry)
+            for events in archive.journals({header.trial: retry})
+            if isinstance(abort := events[-1], Aborted)
+        ],
+    )
+
+
+def account_lines(it: TaskAccount) -> Iterator[str]:
+    state = it.phase if it.phase is not TaskPhase.FINISHED else "no reward" if it.reward is None else None
+    yield f"{it.title}: {state or f'reward {it.reward:g}'}"
+    stamps = {"released": it.released_seconds, "started": it.started_seconds, "ended": it.finished_seconds}
+    codes = {"agent": it.agent_exit_code, "grader": it.grader_exit_code}
+    facts = {
+        "trial": it.trial,
+        "outcome": ", ".join(filter(None, [it.outcome, it.grade])),
+        "why": it.message,
+        "times": ", ".join(f"{name} at {at:.1f}s" for name, at in stamps.items() if at is not None),
+        "exit codes": ", ".join(f"{who} {code}" for who, code in codes.items() if code is not None),
+        "rewards": ", ".join(f"{name} {value:g}" for name, value in it.rewards.items()),
+    }
+    yield from (f"  {name + ':':<12}{text}" for name, text in facts.items() if text)
+    yield from (f"  try {number} was spoiled: {why}" for number, why in enumerate(it.earlier_tries, start=1))
+    yield from (f"  step {step.name}: {_score(step.reward)}: {step.message}" for step in it.steps)
+    for check in it.checks:
+        role = f"{'gate' if check.gate else 'check'} {check.name} (weight {check.weight:g})"
+        yield f"  {role}: {_score(check.score)}: {check.message}"
+    for source, lines in it.last_lines.items():
+        yield f"  last lines of the {source}:"
+        yield from (f"    {line}" for line in lines)
+
+
+def _score(score: float | None) -> str:
+    return "error" if score is None else f"{score:g}"
+
+
+def _before_release(record: TrialRecord, task: TaskRecord) -> str:
+    if task.phase is not TaskPhase.PENDING:
+        return ""
+    return "the trial's clock has not started" if record.clock_origin is None else f"due at {task.due:g}s"
+
+
+def _closing(record: TrialRecord, task: TaskRecord) -> str:
+    """For a task that waited in vain, what held the machine."""
+    if task.outcome is not Outcome.NEVER_STARTED or task.released is None:
+        return ""
+    ahead = [it for it in record.tasks.values() if it.started is not None and (it.ended or 0) > task.released]
+    if not ahead:
+        return ""
+    longest = max(ahead, key=lambda it: (it.ended or 0) - (it.started or 0))
+    took = (longest.ended or 0) - (longest.started or 0)
+    return f"{len(ahead)} other task(s) ran while it waited, the longest {longest.id} for {took:.0f}s"
+
+
+def _last_lines(output: bytes) -> list[str]:
+    lines = output[-64 * 1024 :].decode(errors="replace").rstrip().split("\n")[-LAST_LINES:]
+    return [visible(line.rstrip("\r"))[:_LONGEST_LINE] for line in lines]

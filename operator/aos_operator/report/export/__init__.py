@@ -1,0 +1,1 @@
+"""A run in other harnesses' layouts."""

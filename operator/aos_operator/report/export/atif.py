@@ -1,0 +1,124 @@
+"""One agent's turns as a trajectory in Harbor's interchange format, ATIF."""
+
+from typing import Any
+
+import msgspec
+
+from aos_operator.report.export.dialogue import Call, Said, messages_of, reply_of
+from aos_operator.report.export.files import iso_time
+from aos_operator.store.exchanges import Exchange
+from aos_operator.stream.events import Turn
+from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.spend import Spend
+
+VERSION = "ATIF-v1.7"
+
+Json = dict[str, Any]
+
+
+class Trajectory:
+    """Each request repeats the conversation, so only what follows the model's last message is new.
+
+    The turns of subagents, which the gateway cannot tell apart, appear in the order in which they ended.
+    """
+
+    def __init__(self, record: TrialRecord) -> None:
+        self._record = record
+        self._steps: list[Json] = []
+        self._callers: dict[str, Json] = {}  # the step that made each call that has no result yet
+        self._system: set[str] = set()
+        self._retried: list[Said] = []
+        self.spend = Spend()
+
+    def add(self, turn: Turn, exchange: Exchange | None) -> None:
+        self.spend += turn.spend
+        if exchange:
+            self._take_request(turn, messages_of(exchange.request))
+        if not turn.is_answered:
+            return
+        reply = reply_of(exchange.response if exchange else b"")
+        calls = [_tool_call(call, f"call-{turn.number}-{n}") for n, call in enumerate(reply.calls.values())]
+        step = self._step(
+            "agent",
+            reply.text,
+            turn.at,
+            model_name=self._record.header.model,
+            reasoning_content=reply.reasoning,
+            tool_calls=calls,
+            metrics=_metrics(turn),
+            extra=None if exchange else {"bodies_kept": False},
+        )
+        self._callers |= dict.fromkeys((call["tool_call_id"] for call in calls), step)
+
+    def add_without_model(
+        self, instruction: str, output: str, start: float | None, end: float | None
+    ) -> None:
+        self._step("user", instruction, start)
+        self._step("agent", output, end)["llm_call_count"] = 0
+
+    def document(self, session: str) -> Json | None:
+        if not self._steps:
+            return None
+        header, spend = self._record.header, self.spend
+        agent = {"name": header.agent, "version": self._record.agent_version or "unknown"}
+        totals = {
+            "total_prompt_tokens": spend.input_tokens,
+            "total_completion_tokens": spend.output_tokens,
+            "total_cached_tokens": spend.cached_tokens,
+            "total_cost_usd": spend.usd,
+            "total_steps": len(self._steps),
+        }
+        return {
+            "schema_version": VERSION,
+            "session_id": session,
+            "agent": agent | _given({"model_name": header.model}),
+            "steps": self._steps,
+            "final_metrics": _given(totals),
+        }
+
+    def _take_request(self, turn: Turn, messages: list[Said]) -> None:
+        answered = max((n + 1 for n, it in enumerate(messages) if it.role == "assistant"), default=0)
+        new = [it for n, it in enumerate(messages) if n >= answered or it.role == "system"]
+        is_retry, self._retried = new == self._retried, new if turn.error or not turn.is_answered else []
+        for said in () if is_retry else new:
+            if said.role == "tool" and (caller := self._callers.pop(said.call_id, None)):
+                results = caller.setdefault("observation", {"results": []})["results"]
+                results.append({"source_call_id": said.call_id, "content": said.text})
+            elif said.role == "system" and said.text not in self._system:
+                self._system.add(said.text)
+                self._step("system", said.text, turn.sent)
+            elif said.role != "system":
+                self._step("user", said.text, turn.sent)
+
+    def _step(self, source: str, message: str, at: float | None, **more: Any) -> Json:
+        step = {"step_id": len(self._steps) + 1, "source": source, "message": message}
+        self._steps.append(step | _given({"timestamp": iso_time(self._record, at), **more}))
+        return self._steps[-1]
+
+
+def _tool_call(call: Call, spare_id: str) -> Json:
+    try:
+        arguments = msgspec.json.decode(call.arguments or "{}", type=Json)
+    except (msgspec.DecodeError, RecursionError):  # a free-form tool, or an answer that was cut short
+        arguments = {"input": call.arguments}
+    return {"tool_call_id": call.id or spare_id, "function_name": call.name, "arguments": arguments}
+
+
+def _metrics(turn: Turn) -> Json:
+    figures = {
+        "prompt_tokens": turn.input_tokens,
+        "completion_tokens": turn.output_tokens,
+        "cached_tokens": turn.cached_tokens,
+        "cost_usd": turn.usd,
+    }
+    times = {
+        "latency_sec": turn.latency,
+        "time_to_first_token_sec": turn.time_to_first_token,
+        "time_per_output_token_sec": turn.time_per_output_token,
+    }
+    known = [{name: it for name, it in part.items() if it is not None} for part in (figures, times)]
+    return known[0] | {"extra": known[1]}
+
+
+def _given(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}

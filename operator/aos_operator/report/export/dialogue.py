@@ -1,0 +1,134 @@
+"""What was said in one turn, from its kept bodies, in any of the three APIs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import msgspec
+
+from aos_operator.store.sse import EventSplitter
+
+
+class Said(NamedTuple):
+    role: str  # system, user, assistant or tool
+    text: str
+    call_id: str = ""  # that a tool's text answers
+
+
+@dataclass
+class Call:
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    reasoning: str = ""
+    calls: dict[object, Call] = field(default_factory=dict)  # by its place in the reply
+
+
+def messages_of(request: bytes) -> list[Said]:
+    body = _object(request)
+    system = _text(body.get("system") or body.get("instructions"))
+    items = body.get("messages") or body.get("input")
+    listed = [{"role": "user", "content": items}] if isinstance(items, str) else _objects(items)
+    return [*[Said("system", system)] * bool(system), *(said for item in listed for said in _said(item))]
+
+
+def reply_of(response: bytes) -> Reply:
+    reply = Reply()
+    is_whole = response.lstrip().startswith(b"{")
+    for event in map(_object, [response] if is_whole else EventSplitter().feed(response + b"\n\n")):
+        kind = event.get("type")
+        for choice in _objects(event.get("choices"))[:1]:
+            _chat_message(_part(choice, "delta") or _part(choice, "message"), reply)
+        for block in _objects(event.get("content")):
+            _block(len(reply.calls), block, reply)
+        if kind in ("content_block_start", "content_block_delta"):
+            _block(str(event.get("index")), _part(event, "content_block") or _part(event, "delta"), reply)
+        # A stream's last event repeats these, but not on every server.
+        for item in (
+            [_part(event, "item")] if kind == "response.output_item.done" else _objects(event.get("output"))
+        ):
+            _output_item(item, reply)
+    return reply
+
+
+def _said(item: dict[str, Any]) -> Iterator[Said]:
+    role, content = item.get("role"), item.get("content")
+    if str(item.get("type")).endswith("_output"):
+        yield Said("tool", _text(item.get("output")), _text(item.get("call_id")))
+    elif role == "tool":
+        yield Said("tool", _text(content), _text(item.get("tool_call_id")))
+    elif role in ("system", "developer", "user"):
+        for block in _objects(content):
+            if block.get("type") == "tool_result":
+                yield Said("tool", _text(block.get("content")), _text(block.get("tool_use_id")))
+        if text := _text(content):
+            yield Said("user" if role == "user" else "system", text)
+    else:
+        yield Said("assistant", "")
+
+
+def _chat_message(message: dict[str, Any], reply: Reply) -> None:
+    reply.text += _text(message.get("content") or message.get("refusal"))
+    reply.reasoning += _text(message.get("reasoning_content") or message.get("reasoning"))
+    for place, part in enumerate(_objects(message.get("tool_calls"))):
+        call, function = (
+            reply.calls.setdefault(str(part.get("index", place)), Call()),
+            _part(part, "function"),
+        )
+        call.id, call.name = call.id or _text(part.get("id")), call.name or _text(function.get("name"))
+        call.arguments += _arguments(function.get("arguments"))
+
+
+def _block(place: object, block: dict[str, Any], reply: Reply) -> None:
+    reply.text += _text(block.get("text"))
+    reply.reasoning += _text(block.get("thinking"))
+    if block.get("type") == "tool_use":
+        reply.calls[place] = Call(
+            _text(block.get("id")), _text(block.get("name")), _arguments(block.get("input"))
+        )
+    elif place in reply.calls:
+        reply.calls[place].arguments += _text(block.get("partial_json"))
+
+
+def _output_item(item: dict[str, Any], reply: Reply) -> None:
+    if item.get("type") == "message":
+        reply.text += _text(item.get("content"))
+    elif item.get("type") == "reasoning":
+        reply.reasoning += _text(item.get("content") or item.get("summary"))
+    elif call_id := _text(item.get("call_id")):
+        given = item.get("arguments") or item.get("input") or item.get("action")
+        reply.calls[call_id] = Call(call_id, _text(item.get("name") or item.get("type")), _arguments(given))
+
+
+def _arguments(given: Any) -> str:
+    return given if isinstance(given, str) else msgspec.json.encode(given).decode() if given else ""
+
+
+def _text(content: Any) -> str:
+    """Of a string or a list of blocks. An image is named and not copied."""
+    if isinstance(content, str):
+        return content
+    parts: Iterable[Any] = (
+        "[image]" if "image" in str(block.get("type")) else block.get("text") for block in _objects(content)
+    )
+    return "\n".join(part for part in parts if isinstance(part, str))
+
+
+def _object(data: bytes) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(data, type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return {}
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [it for it in value if isinstance(it, dict)] if isinstance(value, list) else []
+
+
+def _part(value: dict[str, Any], key: str) -> dict[str, Any]:
+    return found if isinstance(found := value.get(key), dict) else {}

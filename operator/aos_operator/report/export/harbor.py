@@ -1,0 +1,202 @@
+"""Harbor's layout: a job for each setting, and in it a trial for each task and attempt."""
+
+import hashlib
+import uuid
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import msgspec
+
+from aos_operator.api.names import fingerprint, hint
+from aos_operator.report.document import ISOLATED
+from aos_operator.report.export.artifacts import write_artifacts
+from aos_operator.report.export.atif import Trajectory
+from aos_operator.report.export.files import iso_time, write, write_json
+from aos_operator.report.export.trajectories import trajectories_of
+from aos_operator.report.loading import checked_replay, has_finished, status_of
+from aos_operator.store.archive import RunArchive
+from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.spend import Spend
+from aos_operator.stream.terms import Grade, Outcome
+
+Json = dict[str, Any]
+
+# Harbor's own names, where it has one.
+_EXCEPTIONS = {Outcome.TIMED_OUT: "AgentTimeoutError", Outcome.GAVE_UP: "NonZeroAgentExitCodeError"}
+
+
+def export_harbor(archive: RunArchive, folder: Path) -> int:
+    """Returns the number of Harbor's trials."""
+    exporter = _Exporter(archive, folder)
+    for events in archive.journals():
+        record, turns, _ = checked_replay(archive, events)
+        if has_finished(record):
+            exporter.add(record, trajectories_of(archive, record, turns))
+    return exporter.finish()
+
+
+class _Exporter:
+    def __init__(self, archive: RunArchive, folder: Path) -> None:
+        suite = archive.suite()
+        self._archive = archive
+        self._folder = folder
+        self._definitions = {task.id: task for task in suite.tasks} if suite else {}
+        self._excluded = set(archive.stored.design.excluded)
+        self._jobs: defaultdict[str, list[Json]] = defaultdict(list)
+        spec = archive.stored.resource["spec"]
+        self._agent = {"name": spec["agent"]["kind"], "model_name": spec.get("model", {}).get("name")}
+
+    def add(self, record: TrialRecord, trajectories: dict[str, Trajectory]) -> None:
+        header = record.header
+        job = f"{header.run}__{f'stream-{header.policy.name}' if header.policy else ISOLATED}"
+        holder = ""  # of the trajectory of an agent that managed the stream
+        for task in record.tasks.values():
+            if task.outcome is Outcome.CANCELLED or task.id in self._excluded:
+                continue
+            name = f"{hint(task.id, 32)}__{fingerprint(header.trial, task.id, length=12)}"
+            holder = holder or (name if "" in trajectories else "")
+            trajectory = trajectories.get("" if holder == name else task.id)
+            result = self._result(record, task, name, trajectory.spend if trajectory else Spend(), holder)
+            self._write_trial(self._folder / job / name, record, task, trajectory, result)
+            self._jobs[job].append(result)
+
+    def finish(self) -> int:
+        status, stored = status_of(self._archive), self._archive.stored
+        for job, trials in self._jobs.items():
+            config = {"job_name": job, "n_attempts": stored.design.attempts, "agents": [self._agent]}
+            write_json(self._folder / job / "config.json", config)
+            result = {
+                "id": self._id(job),
+                "started_at": status.start_time or stored.resource["metadata"]["creationTimestamp"],
+                "updated_at": status.completion_time,
+                "finished_at": status.completion_time,
+                "n_total_trials": len(trials),
+                "stats": _stats(trials, "__".join(filter(None, [*self._agent.values(), "adhoc"]))),
+            }
+            write_json(self._folder / job / "result.json", result)
+        return sum(map(len, self._jobs.values()))
+
+    def _write_trial(
+        self, folder: Path, record: TrialRecord, task: TaskRecord, trajectory: Trajectory | None, result: Json
+    ) -> None:
+        header, definition = record.header, self._definitions.get(task.id)
+        write_json(folder / "result.json", result)
+        write_json(folder / "config.json", result["config"])
+
+        def output(role: str) -> bytes:
+            sources = [it for owner, it in record.outputs if owner == task.id and it.startswith(role)]
+            keys = (self._archive.keys.output(header.trial, header.retry, task.id, it) for it in sources)
+            return b"".join(map(self._archive.read, keys))
+
+        said, rewards = output("agent"), result["verifier_result"]
+        exception = result["exception_info"] and result["exception_info"]["exception_message"]
+        files = {
+            "agent/output.txt": said,
+            "verifier/test-stdout.txt": output("grader"),
+            "verifier/reward.json": rewards and msgspec.json.encode(rewards["rewards"]),
+            "exception.txt": exception and exception.encode(),
+        }
+        for name, content in files.items():
+            if content:
+                write(folder / name, content)
+        if task.started is not None and not header.model:
+            instruction = "\n".join(it.instruction for it in definition.steps) if definition else ""
+            trajectory = Trajectory(record)
+            trajectory.add_without_model(instruction, said.decode(errors="replace"), task.started, task.ended)
+        if trajectory and (document := trajectory.document(result["id"])):
+            write_json(folder / "agent/trajectory.json", document)
+        if task.kept and definition:
+            kept = task.kept[-1]
+            key = self._archive.keys.artifacts(header.trial, header.retry, task.id, kept.step)
+            write_artifacts(self._archive, key, definition.steps[kept.step].artifacts, kept.workdir, folder)
+
+    def _result(self, record: TrialRecord, task: TaskRecord, name: str, spend: Spend, holder: str) -> Json:
+        header, graded, place = record.header, task.graded, {"path": task.id}
+        stream = {"workload": header.workload, "tier": header.tier, "released_sec": task.released}
+        metadata = {"trial": header.trial, "attempt": header.attempt, "outcome": task.outcome}
+        definition = self._definitions.get(task.id, [header.suite_digest, task.id])
+        rewards = (graded.rewards if graded else {}) | {"reward": task.reward}
+        return {
+            "id": self._id(name),
+            "task_name": task.id,
+            "trial_name": name,
+            "trial_uri": f"aos-operator://{self._archive.keys.try_folder(header.trial, header.retry)}",
+            "task_id": place,
+            "task_checksum": hashlib.sha256(msgspec.json.encode(definition)).hexdigest(),
+            "config": {"task": place, "trial_name": name, "agent": self._agent},
+            "agent_info": {
+                "name": header.agent,
+                "version": record.agent_version or "unknown",
+                "model_info": {"name": header.model} if header.model else None,
+            },
+            "agent_result": {
+                "n_input_tokens": spend.input_tokens or None,
+                "n_cache_tokens": spend.cached_tokens or None,
+                "n_output_tokens": spend.output_tokens or None,
+                "cost_usd": spend.usd or None,
+                "metadata": metadata
+                | (stream if header.policy else {})
+                | ({"trajectory_in": holder} if holder else {}),
+            },
+            "verifier_result": None if task.reward is None else {"rewards": rewards},
+            "exception_info": self._exception(record, task),
+            "started_at": iso_time(record, task.released),
+            "finished_at": iso_time(record, graded.at if graded else task.ended),
+            "agent_execution": _phase(record, task.started, task.ended),
+            "verifier": _phase(record, task.grading_started, graded.at if graded else None),
+        }
+
+    def _exception(self, record: TrialRecord, task: TaskRecord) -> Json | None:
+        is_ungraded = task.grade is Grade.GRADER_ERROR
+        if task.outcome is None or (task.outcome is Outcome.COMPLETED and not is_ungraded):
+            return None
+        created = self._archive.stored.resource["metadata"]["creationTimestamp"]
+        return {
+            "exception_type": task.grade if is_ungraded else _EXCEPTIONS.get(task.outcome, task.outcome),
+            "exception_message": task.message,
+            "exception_traceback": "",
+            "occurred_at": iso_time(record, task.ended or record.latest) or created,
+        }
+
+    def _id(self, name: str) -> str:
+        """The same on every export."""
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{self._archive.keys.uid}/{name}"))
+
+
+def _phase(record: TrialRecord, start: float | None, end: float | None) -> Json | None:
+    return (
+        None
+        if start is None
+        else {"started_at": iso_time(record, start), "finished_at": iso_time(record, end)}
+    )
+
+
+def _stats(trials: list[Json], evaluation: str) -> Json:
+    """By Harbor's rule, under which every trial weighs the same and one with no reward counts as 0."""
+    by_reward, by_exception, rewards = defaultdict(list), defaultdict(list), []
+    for it in trials:
+        rewards.append(it["verifier_result"]["rewards"]["reward"] if it["verifier_result"] else 0.0)
+        if it["verifier_result"]:
+            by_reward[rewards[-1]].append(it["trial_name"])
+        if it["exception_info"]:
+            by_exception[it["exception_info"]["exception_type"]].append(it["trial_name"])
+    errors = sum(map(len, by_exception.values()))
+    own = {
+        "n_trials": sum(map(len, by_reward.values())),
+        "n_errors": errors,
+        "metrics": [{"mean": fmean(rewards)}],
+        "reward_stats": {"reward": by_reward},
+        "exception_stats": by_exception,
+    }
+    totals = {
+        name: sum(it["agent_result"][name] or 0 for it in trials) or None
+        for name in ("n_input_tokens", "n_cache_tokens", "n_output_tokens", "cost_usd")
+    }
+    return {
+        "n_completed_trials": len(trials),
+        "n_errored_trials": errors,
+        "evals": {evaluation: own},
+        **totals,
+    }

@@ -1,0 +1,37 @@
+"""Reads a trial's kept turns into a trajectory for each of its agents."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+
+from aos_operator.report.export.atif import Trajectory
+from aos_operator.store.archive import RunArchive
+from aos_operator.store.errors import ArchiveError
+from aos_operator.store.exchanges import unpack
+from aos_operator.stream.events import Turn
+from aos_operator.stream.record import TrialRecord
+
+
+def trajectories_of(archive: RunArchive, record: TrialRecord, turns: Sequence[Turn]) -> dict[str, Trajectory]:
+    """By task, with "" for an agent that managed the stream."""
+    header, by_pod = record.header, defaultdict(list)
+    for turn in turns:
+        by_pod[turn.pod].append(turn)
+    trajectories: defaultdict[str, Trajectory] = defaultdict(lambda: Trajectory(record))
+    for pod, own in by_pod.items():
+        keys = {
+            it.number: archive.keys.turn(header.trial, header.retry, pod, it.number) for it in own if it.size
+        }
+        contents = list(map(b"".join, archive.read_all(list(keys.values()))))
+        bodies = {number: content for number, content in zip(keys, contents, strict=True) if content}
+        exchanges = unpack(bodies)
+        for turn in sorted(own, key=lambda it: it.number):
+            try:
+                exchange = next(exchanges)[1] if turn.number in bodies else None
+            except (zlib.error, msgspec.DecodeError, KeyError, ValueError) as error:
+                name = archive.shown(keys[turn.number])
+                raise ArchiveError(f"{name} cannot be unpacked ({error}); fetch the run again") from error
+            trajectories[turn.task].add(turn, exchange)
+    return dict(trajectories)

@@ -1,0 +1,123 @@
+"""Reads a run's journals once, keeping of each only what reports use."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from pydantic import ValidationError
+
+from aos_operator.api.problems import InvalidInputError
+from aos_operator.api.run_status import RunStatus
+from aos_operator.planning.selection import matcher, unmatched
+from aos_operator.report.timeline import Timeline, timeline
+from aos_operator.scoring.pairs import Group, groups
+from aos_operator.scoring.replay import Replay, replay
+from aos_operator.scoring.summary import TrialSummary, summarise
+from aos_operator.scoring.turns import TurnTally
+from aos_operator.store.archive import RunArchive
+from aos_operator.store.errors import ArchiveError
+from aos_operator.store.runs import StoredRun
+from aos_operator.stream.design import Design
+from aos_operator.stream.events import Aborted, Event, Opened
+from aos_operator.stream.record import TrialRecord
+
+# Over all of a page's timelines, so that its size has a bound.
+_MOST_POINTS = 200_000
+
+
+class LoadedTrial(NamedTuple):
+    record: TrialRecord
+    summary: TrialSummary | None  # None until it has finished
+    timeline: Timeline | None
+
+
+@dataclass(frozen=True)
+class LoadedRun:
+    stored: StoredRun
+    status: RunStatus
+    design: Design
+    trials: Sequence[LoadedTrial]
+    turns: dict[tuple[str, str], TurnTally]  # by tier and policy, which are empty for isolated trials
+
+    @property
+    def name(self) -> str:
+        return str(self.stored.resource["metadata"]["name"])
+
+    @cached_property
+    def summaries(self) -> list[TrialSummary]:
+        return [trial.summary for trial in self.trials if trial.summary]
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return groups(self.design, self.summaries)
+
+    @cached_property
+    def isolated_groups(self) -> list[Group]:
+        """By tier, whatever became of the streams."""
+        return groups(replace(self.design, policies=()), self.summaries) if self.design.isolated else []
+
+    @property
+    def is_whole(self) -> bool:
+        return self.status.progress is not None and len(self.summaries) == self.status.progress.trials
+
+
+def load(archive: RunArchive, exclude: Sequence[str] = (), *, with_timelines: bool = False) -> LoadedRun:
+    tries, trials = archive.latest_tries(), []
+    turns: dict[tuple[str, str], TurnTally] = defaultdict(TurnTally)
+    design = _excluding(archive.stored.design, exclude)
+    for events in archive.journals(tries):
+        replayed = checked_replay(archive, events)
+        record, header = replayed.record, replayed.record.header
+        summary = summarise(record) if has_finished(record) else None
+        if summary and summary.counts:
+            turns[header.tier, summary.policy].add(replayed.turns, summary.seconds)
+        drawn = timeline(replayed, _MOST_POINTS // len(tries)) if with_timelines else None
+        record.usage.cpu_by_second = []
+        trials.append(LoadedTrial(record, summary, drawn))
+    trials.sort(key=lambda it: order_of(it.record))
+    return LoadedRun(archive.stored, status_of(archive), design, trials, turns)
+
+
+def checked_replay(archive: RunArchive, events: Sequence[Event]) -> Replay:
+    try:
+        return replay(events)
+    except KeyError as error:
+        header = events[0]
+        assert isinstance(header, Opened)
+        name = archive.shown(archive.keys.journal(header.trial, header.retry))
+        raise ArchiveError(f"{name} never schedules its task {error}; fetch the run again") from error
+
+
+def status_of(archive: RunArchive) -> RunStatus:
+    try:
+        return RunStatus.model_validate(archive.stored.resource.get("status", {}))
+    except ValidationError as error:
+        raise ArchiveError("the run's status cannot be read; use aosctl of the operator's version") from error
+
+
+def has_finished(record: TrialRecord) -> bool:
+    return record.ending is not None and (not isinstance(record.ending, Aborted) or record.ending.final)
+
+
+def order_of(record: TrialRecord) -> tuple[bool, str, str, int]:
+    """Streams first."""
+    header = record.header
+    subject = header.workload or next(iter(record.tasks), "")
+    return header.policy is None, subject, header.policy.name if header.policy else "", header.attempt
+
+
+def title_of(record: TrialRecord) -> str:
+    header = record.header
+    if header.policy:
+        return f"{header.workload} under {header.policy.name}, attempt {header.attempt}"
+    return f"{next(iter(record.tasks), '')} alone, attempt {header.attempt}"
+
+
+def _excluding(design: Design, globs: Sequence[str]) -> Design:
+    tasks = dict.fromkeys(task for workload in design.workloads for task in workload.tasks)
+    if problems := list(unmatched("--exclude", globs, set(tasks), "task")) if tasks else []:
+        raise InvalidInputError(problems)
+    return replace(design, excluded=tuple(sorted({*design.excluded, *filter(matcher(globs), tasks)})))

@@ -1,0 +1,84 @@
+"""Tables for a terminal, as Markdown and as CSV. In each, a user's or an agent's text stays text."""
+
+import csv
+import io
+import re
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from aos_operator.report.tables import Table
+from aos_operator.stream.text import one_line
+
+_PIPED_WIDTH = 160
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def for_terminal(lines: Iterable[str], tables: Iterable[Table], width: int | None = None) -> str:
+    own_width = Console().width if sys.stdout.isatty() else _PIPED_WIDTH
+    console = Console(file=(text := io.StringIO()), width=width or own_width, color_system=None)
+    for line in lines:
+        console.print(Text(one_line(line, 4000)))
+    for table in tables:
+        drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for place, heading in enumerate(table.headings):
+            is_label = place < table.labels
+            # A heading wraps before a figure does, and nothing is ever cut short.
+            widest = max(len(it) for it in (*heading.split(), *(row[place] for row in table.rows)))
+            drawn.add_column(
+                heading if is_label else Text(textwrap.fill(heading, max(widest, 10))),
+                justify="left" if is_label else "right",
+                overflow="fold",
+            )
+        for row in table.rows:
+            drawn.add_row(*map(Text, row))
+        console.print(Text(f"\n{table.title}\n"), drawn, *(Text(note) for note in table.notes), sep="\n")
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines()).strip("\n") + "\n"
+
+
+def as_markdown(title: str, lines: Iterable[str], tables: Iterable[Table]) -> str:
+    def row(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(map(_escaped, cells))} |"
+
+    blocks = [f"# {_escaped(title)}", *map(_escaped, lines)]
+    for table in tables:
+        rule = "".join("|---" if place < table.labels else "|--:" for place in range(len(table.headings)))
+        body = "\n".join([row(table.headings), f"{rule}|", *map(row, table.rows)])
+        blocks += [f"## {_escaped(table.title)}", body, *map(_escaped, table.notes)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def as_csv(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> str:
+    """What is nested becomes columns such as intervals.delta.low."""
+    flat = [dict(_flattened("", row)) for row in rows]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys([*columns, *(name for row in flat for name in row)])))
+    writer.writeheader()
+    writer.writerows(flat)
+    return text.getvalue()
+
+
+def _flattened(name: str, value: Any) -> Iterable[tuple[str, Any]]:
+    if isinstance(value, list):
+        is_interval = len(value) == 2 and not isinstance(value[0], str)
+        value = dict(zip(("low", "high"), value, strict=True)) if is_interval else " ".join(value)
+    if isinstance(value, Mapping):
+        return [it for key, inner in value.items() for it in _flattened(f"{name}.{key}".lstrip("."), inner)]
+    return [(name, _cell(value) if isinstance(value, str) else value)]
+
+
+def _cell(text: str) -> str:
+    """A spreadsheet that splits at semicolons would find a formula after one, too."""
+    parts = one_line(text, 2000).split(";")
+    return ";".join("'" + it if it.lstrip(' "').startswith(_FORMULA_STARTS) else it for it in parts)
+
+
+def _escaped(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", one_line(text, 4000))

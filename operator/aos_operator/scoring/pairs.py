@@ -1,0 +1,124 @@
+"""Sets each task in a stream beside the same task alone, and takes means by the AOS-Bench rule.
+
+A figure is a mean within a workload, over its tasks and attempts, and then a mean over the workloads,
+so a long workload weighs no more than a short one.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import fsum
+from typing import NamedTuple
+
+from aos_operator.scoring.summary import TaskResult, TrialSummary
+from aos_operator.stream.design import Design, DesignedWorkload
+from aos_operator.stream.terms import Setting
+
+
+class Pair(NamedTuple):
+    """One task and attempt in both settings. A side is None if the run leaves that setting out."""
+
+    workload: str
+    task: str
+    attempt: int
+    isolated: TaskResult | None
+    stream: TaskResult | None
+
+    @property
+    def sides(self) -> list[TaskResult]:
+        return [side for side in (self.isolated, self.stream) if side is not None]
+
+
+Value = Callable[[Pair], float]
+
+
+@dataclass(frozen=True)
+class Group:
+    """The pairs of one row of results."""
+
+    tier: str
+    policy: str  # empty if the run is isolated only
+    pairs: Sequence[Pair]
+    excluded: Collection[str]
+    streams: Sequence[TrialSummary] = ()  # those that count
+
+    @cached_property
+    def included(self) -> list[Pair]:
+        return [pair for pair in self.pairs if pair.task not in self.excluded]
+
+    @cached_property
+    def scored(self) -> list[Pair]:
+        return [pair for pair in self.included if all(side.credit is not None for side in pair.sides)]
+
+    @property
+    def has_isolated(self) -> bool:
+        return bool(self.scored) and self.scored[0].isolated is not None
+
+    @property
+    def has_stream(self) -> bool:
+        return bool(self.scored) and self.scored[0].stream is not None
+
+
+def groups(design: Design, trials: Iterable[TrialSummary]) -> list[Group]:
+    """Of what has finished so far. A task counts once all of its settings have."""
+    alone: dict[tuple[str, int], TaskResult] = {}
+    streams: dict[tuple[str, str], list[TrialSummary]] = defaultdict(list)
+    for trial in sorted(trials, key=lambda it: it.attempt):
+        if trial.setting is Setting.STREAM:
+            streams[trial.workload, trial.policy].append(trial)
+        else:
+            alone.update(((task, trial.attempt), result) for task, result in trial.tasks.items())
+    tiers: dict[str, list[DesignedWorkload]] = defaultdict(list)
+    for workload in design.workloads:
+        tiers[workload.tier].append(workload)
+
+    def candidates(workload: DesignedWorkload, policy: str) -> Iterator[tuple[str, int, TaskResult | None]]:
+        if not policy:
+            yield from ((task, n + 1, None) for n in range(design.attempts) for task in workload.tasks)
+        for trial in streams[workload.name, policy]:
+            yield from ((task, trial.attempt, result) for task, result in trial.tasks.items())
+
+    def group(tier: str, policy: str) -> Group:
+        pairs = [
+            Pair(workload.name, task, attempt, alone.get((task, attempt)), in_stream)
+            for workload in tiers[tier]
+            for task, attempt, in_stream in candidates(workload, policy)
+            if (task, attempt) in alone or not design.isolated
+        ]
+        counting = [it for workload in tiers[tier] for it in streams[workload.name, policy] if it.counts]
+        return Group(tier, policy, pairs, excluded, counting)
+
+    excluded = frozenset(design.excluded)
+    return [group(tier, policy) for tier in tiers for policy in [it.name for it in design.policies] or [""]]
+
+
+def weights(pairs: Sequence[Pair]) -> list[float]:
+    """They add up to 1."""
+    sizes = Counter(pair.workload for pair in pairs)
+    return [1 / (len(sizes) * sizes[pair.workload]) for pair in pairs]
+
+
+def points(pairs: Sequence[Pair], value: Value) -> float:
+    return 100 * fsum(weight * value(pair) for weight, pair in zip(weights(pairs), pairs, strict=True))
+
+
+def credit(result: TaskResult | None) -> float:
+    return (result.credit if result else None) or 0.0
+
+
+def isolated_credit(pair: Pair) -> float:
+    return credit(pair.isolated)
+
+
+def stream_credit(pair: Pair) -> float:
+    return credit(pair.stream)
+
+
+def change(pair: Pair) -> float:
+    return credit(pair.stream) - credit(pair.isolated)
+
+
+def rounded(figure: float, digits: int = 2) -> float:
+    # Adding 0.0 turns a negative zero into a plain one.
+    return round(figure, digits) + 0.0

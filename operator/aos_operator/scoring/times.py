@@ -1,0 +1,55 @@
+"""How long tasks waited and took, how many ran at once, and whether the agent stopped at the right point."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+
+from msgspec import Struct
+
+from aos_operator.scoring.distribution import Distribution, distribution
+from aos_operator.scoring.pairs import rounded
+from aos_operator.scoring.summary import TaskResult, TrialSummary
+from aos_operator.stream.terms import Outcome
+
+
+class Times(Struct, frozen=True, rename="camel"):
+    """In seconds. Service and turnaround are of the tasks that the agent itself ended, as in AOS-Bench."""
+
+    wait: Distribution | None
+    service: Distribution | None
+    turnaround: Distribution | None
+    duration: Distribution | None  # of all that started
+    mean_concurrency: float | None
+    peak_concurrency: int | None
+
+
+class Stopping(Struct, frozen=True, rename="camel"):
+    """Counts of the tasks that started."""
+
+    done_and_passed: int = 0
+    done_and_failed: int = 0
+    gave_up: int = 0
+    never_stopped: int = 0
+
+
+def times(results: Sequence[TaskResult], streams: Sequence[TrialSummary] = ()) -> Times:
+    served = [(it.wait or 0.0, it.duration) for it in results if it.reported and it.duration is not None]
+    at_once = [it.concurrency for it in streams if it.concurrency]
+    return Times(
+        wait=distribution([it.wait for it in results if it.wait is not None]),
+        service=distribution([service for _, service in served]),
+        turnaround=distribution([wait + service for wait, service in served]),
+        duration=distribution([it.duration for it in results if it.duration is not None]),
+        mean_concurrency=rounded(fmean(it.mean for it in at_once), 3) if at_once else None,
+        peak_concurrency=max((it.peak for it in at_once), default=None),
+    )
+
+
+def stopping(results: Sequence[TaskResult]) -> Stopping:
+    return Stopping(**Counter(_stopping_point(it) for it in results if it.started))
+
+
+def _stopping_point(result: TaskResult) -> str:
+    if result.reported is Outcome.COMPLETED:
+        return "done_and_passed" if result.passed else "done_and_failed"
+    return "gave_up" if result.reported else "never_stopped"

@@ -1,0 +1,121 @@
+"""A run's files, for reading: in the store, or in a folder that `aosctl fetch` filled."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from aos_operator.store import layout
+from aos_operator.store.errors import ArchiveError
+from aos_operator.store.layout import RunKeys
+from aos_operator.store.runs import StoredRun, decode_run
+from aos_operator.store.transfer import CHUNK
+from aos_operator.store.volume import StoreError
+from aos_operator.stream import journal
+from aos_operator.stream.events import Event
+from aos_operator.suites.suite import Suite
+
+RUN_FILE, SUITE_FILE, JOURNAL_FILE = "run.json", "suite.json", "journal.jsonl"
+_JOURNAL = re.compile(r"/(?P<trial>[^/]+)/(?P<retry>[0-9]+)/journal\.jsonl$")
+
+
+class RunArchive(ABC):
+    def __init__(self, stored: StoredRun) -> None:
+        metadata = stored.resource["metadata"]
+        self.stored = stored
+        self.keys = RunKeys(metadata["namespace"], metadata["name"], metadata["uid"])
+
+    @abstractmethod
+    def sizes(self, ending: str = "") -> dict[str, int]:
+        """Of its trials' files, by key."""
+
+    @abstractmethod
+    def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
+        """Each one's chunks, which must be read before the next one's. One that is absent has none."""
+
+    def read(self, key: str) -> bytes:
+        (content,) = map(b"".join, self.read_all([key]))
+        return content
+
+    def latest_tries(self) -> dict[str, int]:
+        """By trial."""
+        tries: dict[str, int] = {}
+        for found in filter(None, map(_JOURNAL.search, self.sizes(JOURNAL_FILE))):
+            tries[found["trial"]] = max(tries.get(found["trial"], 0), int(found["retry"]))
+        return tries
+
+    def journals(self, tries: dict[str, int] | None = None) -> Iterator[list[Event]]:
+        """One at a time, and by default each trial's latest."""
+        keys = [self.keys.journal(*it) for it in (self.latest_tries() if tries is None else tries).items()]
+        for key, chunks in zip(keys, self.read_all(keys), strict=True):
+            try:
+                events = journal.decode(_as_written(b"".join(chunks)))
+            except journal.JournalError as error:
+                raise ArchiveError(f"{self.shown(key)}: {error}") from error
+            if events:
+                yield events
+
+    def suite(self) -> Suite | None:
+        if not (digest := self.stored.suite_digest) or not (content := self.read(layout.suite(digest))):
+            return None
+        try:
+            return msgspec.json.decode(content.removeprefix(BOM_UTF8), type=Suite)
+        except msgspec.DecodeError as error:
+            raise ArchiveError(f"{self.shown(layout.suite(digest))} is not a suite: {error}") from error
+
+    def place_of(self, key: str) -> str:
+        """In a fetched folder."""
+        return SUITE_FILE if key.startswith(layout.SUITES) else key.removeprefix(f"{self.keys.folder}/")
+
+    def shown(self, key: str) -> str:
+        return key
+
+
+class FolderArchive(RunArchive):
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        try:
+            super().__init__(decode_run((folder / RUN_FILE).read_bytes().removeprefix(BOM_UTF8)))
+        except OSError as error:
+            fix = "give a folder that `aosctl fetch` made, or a run's name"
+            raise ArchiveError(f"{folder / RUN_FILE} cannot be read ({error.strerror}); {fix}") from error
+        except (StoreError, KeyError, TypeError) as error:
+            raise ArchiveError(f"{folder / RUN_FILE}: {error}; fetch the run again") from error
+
+    def sizes(self, ending: str = "") -> dict[str, int]:
+        top = os.fspath(self._folder / self.place_of(self.keys.trials))
+        paths = (f"{folder}/{it}" for folder, _, names in os.walk(top) for it in names if it.endswith(ending))
+        return {
+            self.keys.trials + path.removeprefix(top): Path(path).stat().st_size for path in sorted(paths)
+        }
+
+    def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
+        return (self._chunks(self.shown(key)) for key in keys)
+
+    def shown(self, key: str) -> str:
+        return f"{self._folder}/{self.place_of(key)}"
+
+    def _chunks(self, path: str) -> Iterator[bytes]:
+        try:
+            with Path(path).open("rb") as file:
+                while chunk := file.read(CHUNK):
+                    yield chunk
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise ArchiveError(f"{path} cannot be read: {error.strerror}") from error
+
+
+def _as_written(content: bytes) -> bytes:
+    """An editor may have added a byte order mark, or dropped the line end after a whole last entry."""
+    content = content.removeprefix(BOM_UTF8)
+    if not content.endswith(b"\n"):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            msgspec.json.decode(content.rpartition(b"\n")[2])
+            return content + b"\n"
+    return content

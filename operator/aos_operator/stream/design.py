@@ -1,0 +1,25 @@
+"""What a run sets side by side. It is stored with the run, so that scoring needs neither spec nor suite."""
+
+from msgspec import Struct
+
+from aos_operator.stream.policies import PolicySettings
+from aos_operator.stream.terms import Machine
+
+
+class DesignedWorkload(Struct, frozen=True, rename="camel"):
+    name: str
+    tier: str
+    tasks: tuple[str, ...]
+    time_limit: float = 0.0
+
+
+class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
+    workloads: tuple[DesignedWorkload, ...] = ()
+    policies: tuple[PolicySettings, ...] = ()  # none if the run is isolated only
+    isolated: bool = True
+    attempts: int = 1
+    seed: int = 0
+    machine: Machine | None = None
+    excluded: tuple[str, ...] = ()  # tasks that run and are not scored
+    tags: dict[str, tuple[str, ...]] = {}  # by task
+    prompts: dict[str, str] = {}  # by policy, with "" for a task alone

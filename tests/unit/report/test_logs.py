@@ -1,0 +1,25 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aos_operator.client.logs import after
+from aos_operator.controller.run.kept_pods import MOST_KEPT, still_kept
+from aos_operator.proctor.output import BoundedOutput
+from aos_operator.stream.events import OutputKept
+from aos_operator.stream.text import left_out
+
+
+@given(st.binary(max_size=40), st.data())
+def test_a_follower_gets_the_same_rest_from_the_pod_and_from_the_store(printed, data):
+    output, offset = BoundedOutput(kept_at_each_end=8), data.draw(st.integers(0, len(printed)))
+    output.add(printed)
+    missed = len(printed) - 8 - max(offset, 8)
+    expected = printed[offset:8] + left_out(missed) + printed[-8:] if missed > 0 else printed[offset:]
+    event = OutputKept(at=0, task="", source="", size=0, dropped=output.dropped)
+    assert output.since(offset) == after(output.content(), event, offset) == expected
+
+
+def test_kept_pods_are_few_and_recent_and_give_way():
+    ended = {f"pod-{at}": at for at in range(10)}
+    assert still_kept(ended, keep=60, now=67, room_is_needed=False) == ["pod-8", "pod-9"]
+    assert len(still_kept(ended, keep=60, now=10, room_is_needed=False)) == MOST_KEPT
+    assert still_kept(ended, keep=60, now=10, room_is_needed=True) == []

@@ -1,0 +1,75 @@
+"""Coverage, on simulated results whose true delta is known."""
+
+import random
+
+import pytest
+
+from aos_operator.scoring.intervals import _student
+from tests.unit.scoring.summaries import alone, row, stream
+
+ROUNDS = 400
+# A task passes alone with a chance of 0.75 on average, and a stream keeps 0.7 of that on average.
+TRUE_DELTA = 100 * 0.75 * (0.7 - 1)
+
+
+def experiment(luck, workloads, attempts, size, pool):
+    """With no pool, each workload has tasks of its own. Every stream and workload has luck of its own."""
+    names = [f"t{n}" for n in range(pool or workloads * size)]
+    tasks = {f"w{n}": luck.sample(names, size) if pool else names[n::workloads] for n in range(workloads)}
+    is_drawn = workloads >= 5  # fewer stand only for themselves, so they are alike here
+    chance = {it: luck.uniform(0.5, 1) if is_drawn and not pool else 0.75 for it in names}
+    strain = {it: luck.uniform(-0.15, 0.15) * is_drawn for it in tasks}
+    trials = []
+    for attempt in range(1, attempts + 1):
+        trials += alone(attempt, **{it: float(luck.random() < chance[it]) for it in names})
+        for name, own in tasks.items():
+            kept = 0.7 + strain[name] + luck.uniform(-0.15, 0.15)
+            trials += stream(name, attempt, **{it: float(luck.random() < chance[it] * kept) for it in own})
+    return row(trials, seed=0, attempts=attempts, **tasks).intervals
+
+
+@pytest.mark.parametrize(
+    ("shape", "basis"),
+    [
+        pytest.param((5, 1, 10, None), "workloads", id="the fewest workloads"),
+        pytest.param((10, 3, 10, 30), "workloads", id="workloads that share tasks"),
+        pytest.param((1, 5, 12, None), "streams", id="one workload"),
+        pytest.param((2, 3, 12, None), "streams", id="two workloads"),
+    ],
+)
+def test_the_interval_covers_a_known_delta_about_95_times_in_100(shape, basis):
+    luck = random.Random(1)
+    found = [experiment(luck, *shape) for _ in range(ROUNDS)]
+    covered = sum(bool(it.delta) and it.delta[0] <= TRUE_DELTA <= it.delta[1] for it in found) / ROUNDS
+    print(covered)
+    assert {it.basis for it in found} == {basis}
+    assert 0.92 <= covered <= 0.98
+
+
+def test_tasks_that_ran_alone_are_resampled_as_tasks():
+    luck, names = random.Random(1), [f"t{n}" for n in range(40)]
+    trials = (alone(**{it: float(luck.random() < 0.6) for it in names}) for _ in range(ROUNDS))
+    found = [row(it, seed=0, policies=(), w=names).intervals.isolated_score for it in trials]
+    assert 0.92 <= sum(low <= 60 <= high for low, high in found) / ROUNDS <= 0.98
+
+
+@pytest.mark.parametrize(("workloads", "attempts"), [(1, 1), (4, 1), (1, 4), (3, 2)])
+def test_too_little_data_gives_a_reason_and_no_interval(workloads, attempts):
+    intervals = experiment(random.Random(1), workloads, attempts, 50, None)
+    assert (intervals.delta, intervals.stream_score, "too little data" in intervals.note) == (
+        None,
+        None,
+        True,
+    )
+
+
+def test_the_same_results_give_the_same_interval_in_any_order_and_one_that_never_varies_has_none():
+    trials = [it for n in range(1, 7) for it in alone(n, a=1) + stream("w", n, a=n / 7)]
+    intervals = row(trials, seed=3, attempts=6, w="a").intervals
+    assert row(trials[::-1], seed=3, attempts=6, w="a").intervals == intervals
+    assert (intervals.isolated_score, intervals.delta[0] < -50 < intervals.delta[1]) == (None, True)
+
+
+@pytest.mark.parametrize(("freedom", "tabled"), [(4, 2.776), (9, 2.262), (120, 1.980)])
+def test_students_t(freedom, tabled):
+    assert _student(freedom) == pytest.approx(tabled, rel=0.001)
