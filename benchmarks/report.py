@@ -57,9 +57,7 @@ def reporting(large, small):
     print(f"{size:.0f} MiB of journals; a tenth of the results takes {took['a tenth']:.1f} s")
     for name in list(commands)[2:]:
         peak = max(it[name][1] for it in rounds)
-        print(
-            f"{name}: {took[name]:.1f} s, {took[name] / took['parsing']:.2f} times parsing alone; {peak:.0f} MiB"
-        )
+        print(f"{name}: {took[name]:.1f} s, {took[name] / took['parsing']:.2f} times parsing; {peak:.0f} MiB")
 
 
 def using(browser, file):

@@ -56,7 +56,7 @@ class StoreClient:
         return self._push(suite, contents, progress)
 
     def read(self, key: str, offset: int = 0) -> Iterator[bytes]:
-        """From `offset` to the present end. Raises NotFoundError. Read one key at a time."""
+        """From `offset` to the present end. Raises NotFoundError."""
         with self._request("GET", f"/v1/content?{urlencode({'key': key, 'offset': offset})}") as response:
             while chunk := response.read(CHUNK):
                 yield chunk
@@ -122,20 +122,21 @@ class StoreClient:
     def _request(
         self, method: str, path: str, body: Iterable[bytes] = (), size: int = 0
     ) -> Iterator[http.client.HTTPResponse]:
-        is_reusable = False
+        # A request that begins while another's answer is being read gets a connection of its own.
+        connection, self._connection = self._connection, None
         try:
-            self._connection = self._connection or self._connect()
-            self._connection.request(method, path, body, {"Content-Length": str(size)})
-            response = self._connection.getresponse()
+            connection = connection or self._connect()
+            connection.request(method, path, body, {"Content-Length": str(size)})
+            response = connection.getresponse()
             if response.status != HTTPStatus.OK:
                 raise _failure(response)
             yield response
-            is_reusable = True
+            connection, self._connection = self._connection, connection
         except (OSError, http.client.HTTPException) as error:
             raise UnreachableError(one_line(f"the operator's store cannot be reached: {error}")) from error
         finally:
-            if not is_reusable:
-                self.close()
+            if connection:
+                connection.close()
 
     def list(self, prefix: str, ending: str = "") -> list[tuple[str, int]]:
         """Keys in order, with their sizes. The prefix is a key or a folder of keys."""

@@ -97,3 +97,12 @@ def test_a_document_from_outside_is_checked(folder, old, new, words):
         checked_document(msgspec.json.encode(suite).replace(old, new))
     with pytest.raises(TransferError, match="same id"):
         checked_document(msgspec.json.encode(replace(suite, tasks=suite.tasks * 2)))
+
+
+def test_a_key_can_be_read_while_several_others_are(with_client, folder):
+    def nested(client):
+        keys = [layout.suite(pushed(client, folder)[0]), "v1/runs/none"]
+        return [(b"".join(client.read(keys[0])), b"".join(it)) for it in client.read_all(keys)]
+
+    (document, first), (_, second) = with_client(nested)
+    assert (first, second) == (document, b"")
