@@ -1,5 +1,6 @@
 """From what a command line calls a run to its files."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -24,6 +25,8 @@ def opened_runs(
     """Folders need no cluster, and none of the time that it takes to import a client."""
     if not names and not campaign:
         fail(Exit.INVALID, "name a run or a folder, or give --campaign NAME")
+    # Journals make millions of objects and no cycles, so frequent collections would only cost time.
+    gc.set_threshold(200_000)
     with exits_on_error(), ExitStack() as connections:
 
         @cache

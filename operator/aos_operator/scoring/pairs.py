@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import fsum
+from statistics import fmean
 from typing import NamedTuple
 
 from aos_operator.scoring.summary import TaskResult, TrialSummary
@@ -100,7 +100,10 @@ def weights(pairs: Sequence[Pair]) -> list[float]:
 
 
 def points(pairs: Sequence[Pair], value: Value) -> float:
-    return 100 * fsum(weight * value(pair) for weight, pair in zip(weights(pairs), pairs, strict=True))
+    by_workload = defaultdict(list)
+    for pair in pairs:
+        by_workload[pair.workload].append(value(pair))
+    return 100 * fmean([fmean(values) for values in by_workload.values()])
 
 
 def credit(result: TaskResult | None) -> float:

@@ -1,4 +1,4 @@
-"""A stored journal as a record. Most of a journal is samples, so those are taken in bulk."""
+"""A stored journal as a record. Most of a journal is samples and turns, so those are taken in bulk."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,26 +9,30 @@ from numpy.typing import NDArray
 
 from aos_operator.stream.events import Event, Sampled, Turn
 from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.spend import Spend
 
 Floats = NDArray[np.float64]
 
 
 class Replay(NamedTuple):
-    record: TrialRecord
+    record: TrialRecord  # without what only a running trial needs: outages, and each pod's spend and use
     turns: list[Turn]
     memory_by_second: Floats  # bytes, over all pods
 
 
 def replay(events: Sequence[Event]) -> Replay:
     samples: defaultdict[str, list[Sampled]] = defaultdict(list)
-    others = []
+    turns, others = [], list[Event]()
     for event in events:
         if type(event) is Sampled:
             samples[event.pod].append(event)
+        elif type(event) is Turn:
+            turns.append(event)
         else:
             others.append(event)
     record = TrialRecord.of(others)
-    record.latest = max([record.latest, *(pod[-1].at for pod in samples.values())])
+    record.spend = Spend.total(turn.spend for turn in turns)
+    record.latest = max([record.latest, *(own[-1].at for own in (turns, *samples.values()) if own)])
     cpu, memory = np.zeros((2, int(np.ceil(record.latest))))
     for pod in samples.values():
         times = np.maximum.accumulate([it.at for it in pod])
@@ -38,4 +42,4 @@ def replay(events: Sequence[Event]) -> Replay:
         cpu[first:stop] += np.diff(np.interp(edges, times, used))
         memory[first:stop] += np.interp(edges[:-1] + 0.5, times, [it.memory_bytes for it in pod])
     record.usage.cpu_by_second = cpu.tolist()
-    return Replay(record, [it for it in others if type(it) is Turn], memory)
+    return Replay(record, turns, memory)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from aos_operator.scoring.distribution import Distribution, distribution
 from aos_operator.scoring.pairs import rounded
@@ -39,11 +40,18 @@ class Serving(Struct, frozen=True, rename="camel"):
     by_turn: tuple[AtTurn, ...]
 
 
-class _Totals:
-    def __init__(self) -> None:
-        self.turns = self.with_usage = self.context = self.input = self.output = 0
-        self.cached = self.cacheable = 0  # of turns whose endpoint said how much was cached
-        self.seconds = self.output_seconds = 0.0
+class _Totals(Struct):
+    turns: int = 0
+    seconds: float = 0.0
+    # Of turns that came with their usage.
+    with_usage: int = 0
+    context: int = 0
+    input: int = 0
+    output: int = 0
+    output_seconds: float = 0.0
+    # Of turns whose endpoint said how much was cached.
+    cached: int = 0
+    cacheable: int = 0
 
     def add(self, turn: Turn) -> None:
         self.turns += 1
@@ -67,8 +75,7 @@ class TurnTally:
     """Takes in one trial at a time, since a run can have millions of turns."""
 
     def __init__(self) -> None:
-        self._all = _Totals()
-        self._by_number: list[_Totals] = []
+        self._by_number: list[_Totals] = []  # and after those, one for all later turns
         self._latency, self._first, self._per_token = array("d"), array("d"), array("d")
         self._failed = 0
         self._seconds = 0.0
@@ -83,20 +90,18 @@ class TurnTally:
             if turn.error or not turn.is_answered:
                 self._failed += 1
                 continue
-            self._all.add(turn)
             self._latency.append(turn.latency)
             if turn.time_to_first_token is not None:
                 self._first.append(turn.time_to_first_token)
             if turn.time_per_output_token is not None:
                 self._per_token.append(turn.time_per_output_token)
-            if (index := taken[turn.task]) < MOST_TURN_NUMBERS:
-                if index == len(self._by_number):
-                    self._by_number.append(_Totals())
-                self._by_number[index].add(turn)
+            if (index := min(taken[turn.task], MOST_TURN_NUMBERS)) == len(self._by_number):
+                self._by_number.append(_Totals())
+            self._by_number[index].add(turn)
             taken[turn.task] += 1
 
     def serving(self) -> Serving | None:
-        total = self._all
+        total = _Totals(*map(sum, zip(*map(astuple, self._by_number), strict=True)))
         if not (total.turns or self._failed):
             return None
         return Serving(
@@ -116,7 +121,7 @@ class TurnTally:
                 AtTurn(
                     n, it.turns, round(it.seconds / it.turns, 4), _ratio(it.context, it.with_usage), it.reuse
                 )
-                for n, it in enumerate(self._by_number, start=1)
+                for n, it in enumerate(self._by_number[:MOST_TURN_NUMBERS], start=1)
             ),
         )
 

@@ -1,5 +1,7 @@
 """Totals over model turns."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 from msgspec.structs import astuple
 
@@ -26,5 +28,9 @@ class Spend(Struct, frozen=True, rename="camel", omit_defaults=True):
     def charged_usd(self) -> float:
         return self.usd + self.estimated_usd
 
+    @classmethod
+    def total(cls, spends: Iterable["Spend"]) -> "Spend":
+        return cls(*map(sum, zip(*map(astuple, spends), strict=True)))
+
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
+        return Spend.total((self, other))
