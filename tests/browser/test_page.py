@@ -71,6 +71,7 @@ def test_many_tasks_are_drawn_a_page_and_a_trial_at_a_time(show, tmp_path):
     manifest = rush(ids=[f"t{n:03}" for n in range(400)], workloads=[workload(limit="1m")])
     page = show(stored_run(tmp_path, manifest, lambda *_: Work(seconds=1)))
     assert (page.locator("#grid tr").count(), page.locator("#trial option").count()) == (41, 300)
+    assert page.locator("#score-chart .errorbar path").count() == 0  # one stream gives no interval
     page.click("#later")
     assert page.text_content("#grid-note") == "41 to 80 of 400"
     page.fill("#task-filter", "T399")

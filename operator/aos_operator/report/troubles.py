@@ -18,6 +18,7 @@ _MEANINGS = {
     Outcome.SANDBOX_BROKEN: "the sandbox was left unusable",
     Outcome.BUDGET_EXHAUSTED: "the trial's budget ran out",
     Outcome.TIMED_OUT: "stopped at a time limit",
+    Outcome.NEVER_STARTED: "the agent never began",
 }
 
 

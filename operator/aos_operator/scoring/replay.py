@@ -1,7 +1,9 @@
 """A stored journal as a record. Most of a journal is samples and turns, so those are taken in bulk."""
 
-from collections import defaultdict
+import math
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -21,25 +23,24 @@ class Replay(NamedTuple):
 
 
 def replay(events: Sequence[Event]) -> Replay:
-    samples: defaultdict[str, list[Sampled]] = defaultdict(list)
-    turns, others = [], list[Event]()
-    for event in events:
-        if type(event) is Sampled:
-            samples[event.pod].append(event)
-        elif type(event) is Turn:
-            turns.append(event)
-        else:
-            others.append(event)
-    record = TrialRecord.of(others)
+    samples = sorted((it for it in events if type(it) is Sampled), key=attrgetter("pod"))
+    others = [it for it in events if type(it) is not Sampled]
+    turns = [it for it in others if type(it) is Turn]
+    record = TrialRecord.of([it for it in others if type(it) is not Turn])
     record.spend = Spend.total(turn.spend for turn in turns)
-    record.latest = max([record.latest, *(own[-1].at for own in (turns, *samples.values()) if own)])
-    cpu, memory = np.zeros((2, int(np.ceil(record.latest))))
-    for pod in samples.values():
-        times = np.maximum.accumulate([it.at for it in pod])
-        used = np.diff([it.cpu_seconds for it in pod], prepend=pod[0].cpu_seconds).clip(0).cumsum()
-        first, stop = int(times[0]), min(int(np.ceil(times[-1])), len(cpu))
+    pods = [list(own) for _, own in groupby(samples, attrgetter("pod"))]
+    record.latest = max([record.latest, *(it.at for it in turns), *(own[-1].at for own in pods)])
+    cpu, memory = np.zeros((2, math.ceil(record.latest)))
+    for own in pods:
+        times, counter = np.maximum.accumulate(_column(own, "at")), _column(own, "cpu_seconds")
+        used = np.diff(counter, prepend=counter[0]).clip(0).cumsum()
+        first, stop = int(times[0]), min(math.ceil(times[-1]), len(cpu))
         edges = np.arange(first, stop + 1)
         cpu[first:stop] += np.diff(np.interp(edges, times, used))
-        memory[first:stop] += np.interp(edges[:-1] + 0.5, times, [it.memory_bytes for it in pod])
+        memory[first:stop] += np.interp(edges[:-1] + 0.5, times, _column(own, "memory_bytes"))
     record.usage.cpu_by_second = cpu.tolist()
     return Replay(record, turns, memory)
+
+
+def _column(samples: Sequence[Sampled], field: str) -> Floats:
+    return np.fromiter(map(attrgetter(field), samples), np.float64, len(samples))

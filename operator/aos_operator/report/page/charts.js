@@ -29,7 +29,7 @@ function labelled(labels) {
 }
 
 function errorBars(values, intervals) {
-  const reach = (end) => intervals.map((it, place) => (it ? Math.abs(it[end] - values[place]) : null));
+  const reach = (end) => intervals.map((it, place) => (it ? Math.abs(it[end] - values[place]) : undefined));
   return { type: "data", symmetric: false, array: reach(1), arrayminus: reach(0), color: "#1b1f24", thickness: 1.3 };
 }
 

@@ -138,7 +138,10 @@ function gridRows() {
       cells.get(trial.policy).push({ ...task, title: trial.title });
     }
   }
-  const loss = (cells) => Math.min(...[...cells.values()].map((it) => meanPoints(it) ?? 100)) - (meanPoints(cells.get("")) ?? 100);
+  const loss = (cells) => {
+    const alone = meanPoints(cells.get("")) ?? 100;
+    return [...cells.values()].reduce((sum, it) => sum + (meanPoints(it) ?? alone) - alone, 0);
+  };
   return [...byTask].map(([id, cells]) => ({ id, cells, loss: loss(cells) })).sort((a, b) => a.loss - b.loss || a.id.localeCompare(b.id));
 }
 
