@@ -18,7 +18,8 @@ from aos_operator.stream.text import one_line
 
 _PIPED_WIDTH = 160
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.")
-_FORMULA_STARTS = ("=", "+", "-", "@")
+# A spreadsheet that splits at semicolons would find a formula after one, too.
+_FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[ "]*[-=+@])')
 
 
 def for_terminal(lines: Iterable[str], tables: Iterable[Table], width: int | None = None) -> str:
@@ -57,7 +58,7 @@ def as_markdown(title: str, lines: Iterable[str], tables: Iterable[Table]) -> st
 
 def as_csv(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> str:
     """What is nested becomes columns such as intervals.delta.low."""
-    flat = [dict(_flattened("", row)) for row in rows]
+    flat = [_flattened(row) for row in rows]
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys([*columns, *(name for row in flat for name in row)])))
     writer.writeheader()
@@ -65,19 +66,21 @@ def as_csv(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> st
     return text.getvalue()
 
 
-def _flattened(name: str, value: Any) -> Iterable[tuple[str, Any]]:
-    if isinstance(value, list):
-        is_interval = len(value) == 2 and not isinstance(value[0], str)
-        value = dict(zip(("low", "high"), value, strict=True)) if is_interval else " ".join(value)
-    if isinstance(value, Mapping):
-        return [it for key, inner in value.items() for it in _flattened(f"{name}.{key}".lstrip("."), inner)]
-    return [(name, _cell(value) if isinstance(value, str) else value)]
+def _flattened(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in fields.items():
+        if isinstance(value, list):
+            is_interval = len(value) == 2 and not isinstance(value[0], str)
+            value = dict(zip(("low", "high"), value, strict=True)) if is_interval else " ".join(value)
+        if isinstance(value, dict):
+            flat |= _flattened(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = _cell(value) if isinstance(value, str) else value
+    return flat
 
 
 def _cell(text: str) -> str:
-    """A spreadsheet that splits at semicolons would find a formula after one, too."""
-    parts = one_line(text, 2000).split(";")
-    return ";".join("'" + it if it.lstrip(' "').startswith(_FORMULA_STARTS) else it for it in parts)
+    return _FORMULA_START.sub("'", one_line(text, 2000))
 
 
 def _escaped(text: str) -> str:

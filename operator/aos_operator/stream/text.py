@@ -8,8 +8,9 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 def one_line(text: str, limit: int = MESSAGE_LIMIT) -> str:
     """Control characters become visible marks, so that no terminal acts on them."""
-    folded = " ".join(text[: 4 * limit].split())
-    line = "".join(character if character.isprintable() else "\ufffd" for character in folded)
+    line = " ".join(text[: 4 * limit].split())
+    if not line.isprintable():
+        line = "".join(character if character.isprintable() else "\ufffd" for character in line)
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
