@@ -1,6 +1,9 @@
 """The makers' own programs, through the dispatcher and the gateway. Only the model is scripted."""
 
+import json
 import secrets
+import tempfile
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -58,7 +61,18 @@ def solve_stream(bench, kind, image, model, policy):
     assert stored
     assert [path for path in stored if KEY.encode() in path.read_bytes()] == []
     assert KEY not in bench.kubectl("get", "aos", "-o", "json")
+    check_trajectories(bench, len(turns))
     return turns
+
+
+def check_trajectories(bench, turns):
+    with tempfile.TemporaryDirectory() as folder:
+        assert bench.aosctl("export", "run", "--to", folder).returncode == 0
+        documents = [json.loads(it.read_text()) for it in Path(folder).rglob("trajectory.json")]
+    steps = [step for it in documents for step in it["steps"] if step["source"] == "agent"]
+    assert len(steps) == turns
+    assert all(it["message"] or it["tool_calls"] for it in steps)
+    assert sum("observation" in it for it in steps) >= len(TASKS)
 
 
 @pytest.mark.parametrize("kind", ["mini-swe-agent"])

@@ -31,6 +31,7 @@ def run_demo(home: Home, example: Path) -> Exit:
     if code is Exit.OK:
         typer.echo(f"Measured just now on real pods. {NOT_A_MODEL}")
     typer.echo(
+        f"\nFor the full report: .venv/bin/aosctl report {file.run['metadata']['name']} --file report.html"
         f'\nTo look around: eval "$(.venv/bin/aosctl cluster env)"; kubectl get benchmarkrun,taskarrivals\n'
         f"To stop the cluster: .venv/bin/aosctl cluster down. Journals stay in {home.store}."
     )

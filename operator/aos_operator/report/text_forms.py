@@ -67,7 +67,7 @@ def as_csv(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> st
 
 
 def _flattened(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in fields.items():
         if isinstance(value, list):
             is_interval = len(value) == 2 and not isinstance(value[0], str)
