@@ -42,21 +42,27 @@ class Bench:
         return subprocess.run(**self._aosctl(arguments), capture_output=True, timeout=600)
 
     @contextmanager
-    def started_aosctl(self, *arguments):
-        with subprocess.Popen(**self._aosctl(arguments), stdout=subprocess.PIPE) as process:
+    def started_aosctl(self, *arguments, kubeconfig=None, stderr=None):
+        with subprocess.Popen(
+            **self._aosctl(arguments, kubeconfig), stdout=subprocess.PIPE, stderr=stderr
+        ) as process:
             try:
                 yield process
             finally:
                 process.terminate()
 
-    def _aosctl(self, arguments):
+    def _aosctl(self, arguments, kubeconfig=None):
         command = [
             Path(sys.executable).with_name("aosctl"),
             *map(str, arguments),
             "-n",
             self.kubectl.namespace,
         ]
-        return {"args": command, "env": os.environ | {"KUBECONFIG": str(self.home.kubeconfig)}, "text": True}
+        return {
+            "args": command,
+            "env": os.environ | {"KUBECONFIG": str(kubeconfig or self.home.kubeconfig)},
+            "text": True,
+        }
 
     def run_suite(self, manifest, folder):
         """As `aosctl run FILE --suite DIR`."""

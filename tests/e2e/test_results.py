@@ -1,9 +1,14 @@
 """Reading a run: reports, logs, explanations, and what is kept of it."""
 
 import json
+import subprocess
+from urllib.parse import urlsplit
+
+import yaml
 
 from tests.e2e.bench import WAIT_AT_GATE, selector
 from tests.kubectl import eventually
+from tests.relay import relay
 from tests.runs import SMALL, marker_task, run, task, workload
 
 SMALL_MACHINE = SMALL | {"sharing": "Container"}
@@ -86,3 +91,24 @@ def test_a_run_that_measured_nothing_still_has_a_report_that_says_why(bench):
     assert "aos-operator/none:1" in report["troubles"][0]["message"]
     assert "'b'" in bench.aosctl("report", "refused").stdout
     assert bench.aosctl("compare", "lost", "refused", "--force").returncode == 5
+
+
+def test_watch_outlasts_a_dropped_connection(bench, tmp_path):
+    bench.kubectl.apply(run(tasks=[task("a", WAIT_AT_GATE)], policies=[]))
+    bench.await_phase("a", "Running")
+    config = yaml.safe_load(bench.home.kubeconfig.read_text())
+    cluster = config["clusters"][0]["cluster"]
+    server = urlsplit(cluster["server"])
+    with relay((server.hostname, server.port)) as line:
+        cluster |= {"server": f"https://127.0.0.1:{line.port}", "tls-server-name": server.hostname}
+        (tmp_path / "config").write_text(yaml.safe_dump(config))
+        with bench.started_aosctl(
+            "watch", "run", kubeconfig=tmp_path / "config", stderr=subprocess.STDOUT
+        ) as watch:
+            assert "0/1 trials" in watch.stdout.readline()
+            line.cut()
+            assert any("Trying again" in it for it in watch.stdout)
+            bench.open_gate()
+            bench.succeeded()
+            line.mend()
+            assert ("scored 100" in watch.stdout.read(), watch.wait()) == (True, 0)

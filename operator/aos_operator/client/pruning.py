@@ -29,5 +29,6 @@ def prunable(
         (entry, sum(size for _, size in store.list(entry.keys.folder)))
         for entry in deleted
         if (entry.name in names if names else days is not None)
+        and (days is None or entry.suite_digest)  # the age of one that cannot be read is not known
         and (days is None or datetime.fromisoformat(entry.created) < before)
     ]

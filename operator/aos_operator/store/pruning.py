@@ -5,9 +5,9 @@ from collections.abc import Collection
 import msgspec
 
 from aos_operator.store import layout
-from aos_operator.store.runs import load_run
+from aos_operator.store.runs import decode_run
 from aos_operator.store.suites import load_suite
-from aos_operator.store.volume import VolumeStore
+from aos_operator.store.volume import StoreError, VolumeStore
 
 
 class RunEntry(msgspec.Struct, frozen=True):
@@ -16,7 +16,7 @@ class RunEntry(msgspec.Struct, frozen=True):
     uid: str
     created: str
     labels: dict[str, str]
-    suite_digest: str
+    suite_digest: str | None  # None if the run cannot be read
 
     @property
     def keys(self) -> layout.RunKeys:
@@ -29,11 +29,21 @@ async def stored_runs(store: VolumeStore, namespace: str | None = None) -> list[
     for space in [namespace] if namespace else await store.children(layout.RUNS):
         for name in await store.children(f"{layout.RUNS}/{space}"):
             for uid in await store.children(f"{layout.RUNS}/{space}/{name}"):
-                if run := await load_run(store, layout.RunKeys(space, name, uid)):
-                    metadata = run.resource["metadata"]
-                    created, labels = metadata["creationTimestamp"], metadata.get("labels", {})
-                    entries.append(RunEntry(space, name, uid, created, labels, run.suite_digest))
+                if entry := await _entry(store, layout.RunKeys(space, name, uid)):
+                    entries.append(entry)
     return sorted(entries, key=lambda it: it.created)
+
+
+async def _entry(store: VolumeStore, keys: layout.RunKeys) -> RunEntry | None:
+    """A run that cannot be read is listed too, so that it hides no other and can itself be removed."""
+    if (content := await store.get(keys.run)) is None:
+        return None
+    try:
+        run = decode_run(content)
+    except StoreError:
+        return RunEntry(*keys, "1970-01-01T00:00:00Z", {}, None)
+    metadata = run.resource["metadata"]
+    return RunEntry(*keys, metadata["creationTimestamp"], metadata.get("labels", {}), run.suite_digest)
 
 
 async def remove_run(store: VolumeStore, keys: layout.RunKeys) -> None:
@@ -44,7 +54,13 @@ async def remove_run(store: VolumeStore, keys: layout.RunKeys) -> None:
 
 async def unused_by_suites(store: VolumeStore, wanted: Collection[str]) -> list[tuple[str, int]]:
     """Keys and sizes of the suites that no stored run and none of `wanted` names, and then of their files."""
-    digests = {*wanted, *(entry.suite_digest for entry in await stored_runs(store))}
+    digests = set(wanted)
+    for entry in await stored_runs(store):
+        if entry.suite_digest is None:
+            raise StoreError(
+                f"{entry.keys.run} cannot be read, so its suite is unknown; prune that run first"
+            )
+        digests.add(entry.suite_digest)
     used = set()
     for digest in digests:
         if await store.has(layout.suite(digest)):

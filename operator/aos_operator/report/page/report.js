@@ -22,7 +22,8 @@ function drawScores() {
   const cut = rows.length < DATA.results.filter((it) => it.scored).length ? ` (the first ${MOST_BARS})` : "";
   draw("score-chart", traces.filter((it) => it.y.some((score) => score !== null)), {
     showlegend: true,
-    xaxis: axis((manyTiers ? "Tier / policy" : "Policy") + cut, labelled(rows.map(nameOf))),
+    xaxis: axis((manyTiers ? "Tier / policy" : "Policy") + cut, { ...labelled(rows.map(nameOf)), tickangle: rows.length > 3 ? -35 : 0 }),
+    height: rows.length > 3 ? 340 : 300,
     yaxis: axis("Score, in points", { range: [0, 104] }),
   });
 }
@@ -188,7 +189,7 @@ function setUpGrid() {
 
 function drawTurns() {
   const [colours, dashes] = [Object.values(COLOURS), ["solid", "dash", "dot", "dashdot"]];
-  const charts = [["context", "contextTokens", "Mean context, in tokens"], ["reuse", "cacheReusePercent", "Input read from the cache, %"], ["latency", "latency", "Mean latency, in seconds"]];
+  const charts = [["context", "contextTokens", "Mean context, in tokens"], ["reuse", "cacheReusePercent", "Cache reuse, %"], ["latency", "latency", "Mean latency, in seconds"]];
   for (const [target, field, title] of charts) {
     const traces = DATA.turns.map((series, place) => ({
       type: "scatter",
@@ -199,7 +200,7 @@ function drawTurns() {
       line: { color: colours[place % colours.length], dash: dashes[place % dashes.length] },
     }));
     const isShort = traces.every((it) => it.x.length < 10);
-    draw(target, traces, { showlegend: true, xaxis: axis("Turn number", isShort ? { dtick: 1 } : {}), yaxis: axis(title, { rangemode: "tozero" }) });
+    draw(target, traces, { height: 280 + 12 * Math.min(traces.length, 16), showlegend: true, xaxis: axis("Turn number", isShort ? { dtick: 1 } : {}), yaxis: axis(title, { rangemode: "tozero" }) });
   }
 }
 
