@@ -1383,7 +1383,7 @@ spec:
                   exclude: []
               keepSandbox:
                 description: How long to keep the pod of a trial in which a task did not pass, for kubectl exec. The pods
-                  of a Quota stream are never kept, since they hold its machine.
+                  of a Quota stream, or of a stream that is graded separately, are never kept.
                 maxLength: 24
                 type: string
                 x-kubernetes-validations:

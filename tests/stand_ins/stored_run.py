@@ -95,7 +95,8 @@ def _played(plan, trial, header, work):
         yield from (_turn(pod, task, number, start, stop) for number in range(done.turns))
         outcome = Outcome.TIMED_OUT if is_cut else Outcome.COMPLETED
         yield e.Ended(at=stop, task=task, outcome=outcome, message=done.message)
-        yield e.Graded(at=stop, task=task, grade=Grade.GRADED, reward=0.0 if is_cut else done.reward)
+        grade = Grade.GRADER_ERROR if done.reward is None else Grade.GRADED
+        yield e.Graded(at=stop, task=task, grade=grade, reward=0.0 if is_cut else done.reward)
     for half in range(int(2 * end) + 1):
         yield e.Sampled(at=half / 2, pod=pod, seq=half + 1, cpu_seconds=half / 2, memory_bytes=2**30)
     yield e.Closed(at=end, reason=CloseReason.TIME_LIMIT if end == limit else CloseReason.ALL_ENDED)

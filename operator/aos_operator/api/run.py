@@ -125,7 +125,7 @@ class RunSpec(Model):
     scoring: Scoring = Scoring()
     keep_sandbox: Duration | None = None
     """How long to keep the pod of a trial in which a task did not pass, for kubectl exec. The pods of a
-    Quota stream are never kept, since they hold its machine."""
+    Quota stream, or of a stream that is graded separately, are never kept."""
     attempts: Annotated[StrictInt, Field(ge=1, le=100)] = 1
     """How many times each trial is run."""
     parallelism: Annotated[StrictInt, Field(ge=1, le=1000)] = 1

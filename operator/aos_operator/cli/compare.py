@@ -29,9 +29,9 @@ def compare(
         float | None,
         typer.Option(metavar="POINTS", min=0, max=100, help="Exit 1 if any of B's scores is lower by more."),
     ] = None,
-    max_unpaired: Annotated[
+    max_doubtful: Annotated[
         float,
-        typer.Option(metavar="PERCENT", min=0, max=100, help="With --fail-on-drop: exit 5 beyond this."),
+        typer.Option(metavar="PERCENT", min=0, max=100, help="Of a score: unpaired, or a grader error."),
     ] = 10,
     force: Annotated[bool, typer.Option("--force", help="Even if suite, machine or limits differ.")] = False,
     campaign: CampaignOption = None,
@@ -51,12 +51,12 @@ def compare(
     if not is_pair and (fail_on_drop is not None or (len(runs or []) < 2 and not campaign)):
         fail(Exit.INVALID, "name two runs: first the one to compare with, then the new one")
     # NaN passes a range check, and no drop is greater than it.
-    if math.isnan((fail_on_drop or 0) + max_unpaired):
-        fail(Exit.INVALID, "--fail-on-drop and --max-unpaired take a number from 0 to 100")
+    if math.isnan((fail_on_drop or 0) + max_doubtful):
+        fail(Exit.INVALID, "--fail-on-drop and --max-doubtful take a number from 0 to 100")
     with opened_runs(runs or [], namespace, context, campaign) as archives:
         loaded = (load(it, exclude or ()) for it in archives)
         if is_pair:
-            gate = Gate(force, fail_on_drop, max_unpaired)
+            gate = Gate(force, fail_on_drop, max_doubtful)
             raise typer.Exit(show_pair(compare_runs(next(loaded), next(loaded), gate), output))
         board = leaderboard_of(campaign or f"{len(archives)} runs", loaded, as_one_division=force)
         raise typer.Exit(show_grid(board, output))

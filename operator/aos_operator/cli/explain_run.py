@@ -60,7 +60,7 @@ def explain_run(archive: RunArchive, output: Output) -> str:
     )
     if output is Output.JSON:
         return as_json(it)
-    lines = [": ".join(filter(None, [f"Run {it.name} is {it.phase}", it.message]))]
+    lines = [f"Run {it.name} is {run.state}"]
     lines += [progress_line(status.model_copy(update={"message": None}))] if status.progress else []
     waits = (
         (one.trial, one.state, "; ".join(f"{count} {why}" for why, count in one.tasks.items()))
@@ -96,13 +96,13 @@ def _waits_for(run: LoadedRun, *, is_deleted: bool) -> Iterator[str]:
         return
     if is_deleted:
         yield "It was deleted before it ended."
-    elif status.progress is None:
+    elif status.progress is None and not run.trials:
         git = ", or is fetching its suite" * ("git" in spec["suite"])
         yield f"The operator has not taken it up{git}."
-    elif queued := status.progress.trials - status.progress.trials_running - status.progress.trials_finished:
+    elif (it := status.progress) and (queued := it.trials - it.trials_running - it.trials_finished):
         yield f"{queued:,} trial(s) wait their turn, with a parallelism of {spec['parallelism']}."
-    is_external = any(it["arrivals"]["process"] == "External" for it in spec.get("workloads", []))
-    if is_external and any(it.record.sealed is None and not it.summary for it in run.trials):
+    is_external = any(one["arrivals"]["process"] == "External" for one in spec.get("workloads", []))
+    if is_external and any(one.record.sealed is None and not one.summary for one in run.trials):
         yield "Its stream waits for a TaskArrival with last: true, or for its time limit."
 
 

@@ -34,11 +34,15 @@ def export(
     """Write a run's finished trials as Harbor's jobs, with ATIF trajectories, or as AOS-Bench's files."""
     import tempfile
 
+    from aos_operator.cli.report_forms import warn
     from aos_operator.cli.sources import opened_runs
     from aos_operator.report.export.aos_bench import export_aos_bench
     from aos_operator.report.export.harbor import export_harbor
+    from aos_operator.report.loading import load
 
     with opened_runs([run], namespace, context) as (archive,):
+        if flaw := load(archive).flaw:
+            warn([f"the run is {flaw}"])
         folder = to or Path(f"{archive.keys.name}-{layout}")
         try:
             if folder.exists() and any(folder.iterdir()):

@@ -42,6 +42,8 @@ def prune(
         cluster = connect(namespace, context)
         with open_store(cluster) as store:
             runs = prunable(cluster, store, names or [], days)
+            if suites:
+                store.remove_unused_suites(dry_run=True)  # If that cannot be done, nothing is removed.
             for entry, size in runs:
                 typer.echo(f"{entry.name}, made {entry.created}: {size / 2**20:.1f} MiB", err=True)
             if (runs or suites) and not (dry_run or yes):
@@ -54,6 +56,8 @@ def prune(
             freed = sum(size for _, size in runs) + (
                 store.remove_unused_suites(dry_run=dry_run) if suites else 0
             )
+    if dry_run and suites and runs:
+        typer.echo("Suites that only these runs use would go too, and are not in the size.", err=True)
     if output is Output.JSON:
         listed = [{"name": it.name, "uid": it.uid, "created": it.created, "bytes": size} for it, size in runs]
         typer.echo(json.dumps({"removed": not dry_run, "runs": listed, "bytes": freed}))

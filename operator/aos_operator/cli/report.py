@@ -10,8 +10,10 @@ from aos_operator.cli.options import (
     CampaignOption,
     ContextOption,
     ExcludeOption,
+    Exit,
     NamespaceOption,
     RunsArgument,
+    fail,
 )
 
 
@@ -47,7 +49,9 @@ def report(
     file: Annotated[
         Path | None, typer.Option("--file", "-f", metavar="FILE", help="In place of stdout.")
     ] = None,
-    rows: Annotated[CsvRows, typer.Option(case_sensitive=False, help="Of one run's CSV.")] = CsvRows.TASKS,
+    rows: Annotated[
+        CsvRows | None, typer.Option(case_sensitive=False, help="Of a CSV. Default: tasks.")
+    ] = None,
     campaign: CampaignOption = None,
     exclude: ExcludeOption = None,
     namespace: NamespaceOption = None,
@@ -60,6 +64,8 @@ def report(
     from aos_operator.report.loading import load
 
     form = output or _BY_SUFFIX.get(file.suffix.lower() if file else "", Form.TEXT)
+    if rows and (form is not Form.CSV or campaign or len(runs or []) > 1):
+        fail(Exit.INVALID, "--rows is for one run's CSV; add --output csv, or leave it out")
     with opened_runs(runs or [], namespace, context, campaign) as archives:
         if campaign or len(archives) > 1:
             board = leaderboard_of(
@@ -68,4 +74,4 @@ def report(
             deliver(leaderboard_as(form, board), form, file)
         else:
             run = load(archives[0], exclude or (), with_timelines=form is Form.HTML)
-            deliver(report_as(form, run, rows), form, file)
+            deliver(report_as(form, run, rows or CsvRows.TASKS), form, file)

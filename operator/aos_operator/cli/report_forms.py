@@ -14,17 +14,16 @@ from aos_operator.report.leaderboard import Leaderboard, leaderboard_tables
 from aos_operator.report.loading import LoadedRun
 from aos_operator.report.tables import Table, tables_of
 from aos_operator.report.text_forms import as_csv, as_markdown, for_terminal
+from aos_operator.stream.text import one_line
 
 
 def report_as(form: Form, run: LoadedRun, rows: CsvRows) -> str:
     report = report_of(run)
-    state = ": ".join(filter(None, [report.phase, report.message]))
     match form:
         case Form.JSON:
             return as_json(report)
         case Form.CSV:
-            if report.phase != "Succeeded":
-                typer.echo(for_terminal([f"warning: the run is {state}"], []), err=True, nl=False)
+            warn([f"the run is {run.flaw}"] * bool(run.flaw) + report.notes)
             columns = (
                 [it.encode_name for it in msgspec.structs.fields(TaskRow)] if rows is CsvRows.TASKS else []
             )
@@ -33,7 +32,9 @@ def report_as(form: Form, run: LoadedRun, rows: CsvRows) -> str:
             from aos_operator.report.page import report_page
 
             return report_page(run, report)
-    return _as_text(form, f"Run {report.name}", [state, *report.notes], list(tables_of(report).values()))
+    return _as_text(
+        form, f"Run {report.name}", [report.state, *report.notes], list(tables_of(report).values())
+    )
 
 
 def leaderboard_as(form: Form, board: Leaderboard) -> str:
@@ -41,6 +42,7 @@ def leaderboard_as(form: Form, board: Leaderboard) -> str:
         case Form.JSON:
             return as_json(board)
         case Form.CSV:
+            warn([*(f"run {name} is {why}" for name, why in board.unranked.items()), *board.notes])
             return as_csv(as_plain(board.standings))
         case Form.HTML:
             from aos_operator.report.page import leaderboard_page
@@ -67,6 +69,12 @@ def deliver(content: str, form: Form, file: Path | None) -> None:
     except OSError as error:
         fail(Exit.INVALID, f"{file} cannot be written: {error.strerror}; choose another --file")
     typer.echo(f"Wrote {file}.", err=True)
+
+
+def warn(notes: list[str]) -> None:
+    """For forms that have no place for them."""
+    for note in notes:
+        typer.echo(f"note: {one_line(note)}", err=True)
 
 
 def _as_text(form: Form, title: str, lines: list[str], tables: list[Table]) -> str:

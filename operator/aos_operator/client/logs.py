@@ -135,7 +135,7 @@ class _Reader:
             origin = Origin(record.header.trial, record.header.retry, task, source)
             is_wanted = source.startswith(self._role) and (self._choice.task in (None, task) or not task)
             if is_wanted and origin not in self._whole:
-                kept = self._archive.read(self._archive.keys.output(*origin))
+                kept = self._archive.read_kept(self._archive.keys.output(*origin))
                 self._whole.add(origin)
                 if content := after(kept, event, self._offsets.pop(origin, 0)):
                     yield Piece(origin, content)

@@ -8,7 +8,7 @@ from aos_operator.api.problems import suggestion
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.errors import NotFoundError, RefusedError
 from aos_operator.client.store import StoreClient
-from aos_operator.store.pruning import RunEntry
+from aos_operator.store.pruning import RunEntry, being_regraded
 
 
 def prunable(
@@ -16,14 +16,15 @@ def prunable(
 ) -> list[tuple[RunEntry, int]]:
     """With their sizes. Given both names and an age, a run must match both."""
     stored = store.runs(cluster.namespace)
-    live = {run["metadata"]["uid"] for run in cluster.list(resources.RUN)}
+    runs = cluster.list(resources.RUN)
+    live = {run["metadata"]["uid"] for run in runs} | being_regraded(runs)
     deleted = [entry for entry in stored if entry.uid not in live]
     for name in names:
         if name not in (known := {entry.name for entry in stored}):
             where = f"in namespace {cluster.namespace}"
             raise NotFoundError(f"the store has no run {name!r} {where}{suggestion(name, known)}")
         if name not in {entry.name for entry in deleted}:
-            raise RefusedError(f"run {name} is on the cluster; first `kubectl delete benchmarkrun {name}`")
+            raise RefusedError(f"run {name} is on the cluster, or being graded again; delete it first")
     before = datetime.now(UTC) - timedelta(days=days or 0)
     return [
         (entry, sum(size for _, size in store.list(entry.keys.folder)))

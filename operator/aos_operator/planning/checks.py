@@ -181,6 +181,8 @@ def _counts(plan: RunPlan) -> Iterator[Problem]:
 
 
 def _scoring(plan: RunPlan) -> Iterator[Problem]:
+    for name in sorted(plan.policies.keys() & {"isolated", "individual"}):
+        yield Problem("spec.policies", f"results use the name {name!r} for tasks run alone; choose another")
     globs, tiers = plan.spec.scoring.exclude, set(map(tier_of, plan.workloads.values()))
     yield from unmatched("spec.scoring.exclude", globs, set(plan.used_tasks), "task of the run")
     is_excluded = matcher(globs)

@@ -6,25 +6,30 @@ from typing import Any
 
 from aos_operator.agents import prompts
 from aos_operator.api.names import fingerprint
-from aos_operator.api.units import bytes_text, cpu_text
+from aos_operator.api.units import byte_count, bytes_text, cpu_text, millicores, seconds
 from aos_operator.report.loading import LoadedRun
 from aos_operator.stream.policies import PolicySettings
 
 Card = dict[str, str]
 
 # Runs that differ in one of these did not sit the same examination.
-MUST_MATCH = ("suite", "tasks", "excluded", "workloads", "machine", "taskSizes", "timeLimits", "trialBudget")
+MUST_MATCH = (
+    *("suite", "data", "tasks", "excluded", "workloads", "grading"),
+    *("machine", "taskSizes", "timeLimits", "trialBudget"),
+)
 _MOST_NAMED = 5
 
 
 def card_of(run: LoadedRun) -> Card:
     spec, design = run.stored.resource["spec"], run.design
     agent, model, suite = spec["agent"], spec.get("model", {}), spec["suite"]
+    grading = spec.get("grading", {})
     ready = [pod.ready for trial in run.trials for pod in trial.record.pods.values() if pod.ready]
     tasks = {task for workload in design.workloads for task in workload.tasks}
     fields = {
         "suite": run.stored.suite_digest,
         "suiteCommit": run.stored.suite_commit,
+        "data": _settings(suite.get("data", {})),
         "tasks": _named(tasks),
         "excluded": _named(design.excluded),
         "workloads": _workloads(run),
@@ -40,11 +45,12 @@ def card_of(run: LoadedRun) -> Card:
             f"{it or 'alone'}: {prompts.digest(text)[:19]}" for it, text in design.prompts.items()
         ),
         "tools": "; ".join(f"{it.name}: {', '.join(it.tools)}" for it in design.policies if it.tools),
-        "grading": _settings(spec.get("grading", {}), hidden=("env",)),
+        "grading": _settings(grading, hidden=("env",), left_out=("artifacts", "outputsFrom")),
+        "regrades": grading.get("outputsFrom", {}).get("name"),
         "machine": _machine(run),
-        "taskSizes": _settings(suite.get("defaults", {}).get("resources", {}) | suite.get("overrides", {})),
+        "taskSizes": _task_sizes(suite),
         "timeLimits": _time_limits(run),
-        "trialBudget": _settings(spec.get("budget", {}).get("perTrial", {})),
+        "trialBudget": _settings(spec.get("budget", {}).get("perTrial", design.earlier_budget)),
         "attempts": str(design.attempts),
         "retries": f"up to {spec.get('retries')} for a trial, and none for the agent's own failure",
         "parallelism": str(spec.get("parallelism", "")),
@@ -82,13 +88,26 @@ def _settings(fields: Mapping[str, Any], hidden: Iterable[str] = (), left_out: I
     return "; ".join(f"{name}: {shown(name, fields[name])}" for name in kept)
 
 
+def _spelt_alike(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """So that 90s and 1m30s, or 1Gi and 1024Mi, make no difference between cards."""
+
+    def spelt(name: str, value: Any) -> Any:
+        if name in ("mean", "stddev"):
+            return f"{seconds(value):g}s"
+        if name in ("memory", "storage"):
+            return bytes_text(byte_count(value))
+        return cpu_text(millicores(value)) if name == "cpu" else value
+
+    return {name: spelt(name, value) for name, value in fields.items()}
+
+
 def _policy(policy: PolicySettings) -> str:
     return f"{policy.name}: {policy.kind}" + (f", {policy.slots} slots" if policy.slots else "")
 
 
 def _workloads(run: LoadedRun) -> str:
     spec = run.stored.resource["spec"]
-    arrivals = {it["name"]: it.get("arrivals", {}) for it in spec.get("workloads", [])}
+    arrivals = {it["name"]: _spelt_alike(it.get("arrivals", {})) for it in spec.get("workloads", [])}
     scale = {"timeScale": spec["suite"]["timeScale"]} if "timeScale" in spec["suite"] else {}
     return _named(
         f"{it.name} (tier {it.tier}; {len(it.tasks):,} tasks, digest {fingerprint(*it.tasks)}; "
@@ -100,13 +119,20 @@ def _workloads(run: LoadedRun) -> str:
 def _machine(run: LoadedRun) -> str:
     if (machine := run.design.machine) is None:
         return ""
-    size, given = machine.size, run.stored.resource["spec"].get("machine", {})
+    size, given = machine.size, _spelt_alike(run.stored.resource["spec"].get("machine", {}))
     parts = [f"{cpu_text(size.millicores)} CPU", bytes_text(size.memory_bytes), machine.sharing]
     own = [f"{name} {given[name]}" for name in ("storage", "image") if name in given]
     return ", ".join([*parts, f"{machine.memory_overrun} on overrun", *own])
 
 
+def _task_sizes(suite: Mapping[str, Any]) -> str:
+    sizes = {"by default": suite.get("defaults", {}).get("resources"), "for all": suite.get("overrides")}
+    return "; ".join(f"{when}, {_settings(_spelt_alike(it))}" for when, it in sizes.items() if it)
+
+
 def _time_limits(run: LoadedRun) -> str:
     design, alone = run.design, run.stored.resource["spec"].get("isolated", {}).get("timeLimit")
     limits = [f"{it.name} {it.time_limit:g}s" for it in design.workloads if design.policies]
-    return "; ".join(filter(None, [_named(limits), f"alone {alone}" if design.isolated and alone else ""]))
+    return "; ".join(
+        filter(None, [_named(limits), f"alone {seconds(alone):g}s" if design.isolated and alone else ""])
+    )

@@ -5,7 +5,6 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from aos_operator.api.run_status import Phase
 from aos_operator.report.card import MUST_MATCH, card_of, differences
 from aos_operator.report.document import FORMAT, ISOLATED, notes_on
 from aos_operator.report.loading import LoadedRun
@@ -25,7 +24,7 @@ class Verdict(StrEnum):
 class Gate(Struct, frozen=True):
     allows_differences: bool
     most_drop: float | None  # points
-    most_unpaired: float  # percent; applies only with a most_drop
+    most_doubtful: float  # percent; applies only with a most_drop
 
 
 class ComparedRow(Struct, frozen=True):
@@ -50,15 +49,17 @@ def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate) -> Comparison:
     matched = [] if refusals else list(_matched(a, b))
     found = [(one.tier, label, difference(one, other, a.design.seed)) for label, one, other in matched]
     rows = [ComparedRow(tier, label, scores) for tier, label, scores in found if scores]
-    invalid = [*refusals, *_unfinished(a), *_unfinished(b)]
+    invalid = [*refusals, *(f"run {run.name} is {run.flaw}" for run in (a, b) if run.flaw)]
     if not refusals and not rows:
         invalid.append("the runs scored no task in common")
     drops = []
     if gate.most_drop is not None:
+        if a.stored.resource["metadata"]["uid"] == b.stored.resource["metadata"]["uid"]:
+            invalid.append("A and B are the same run")
         invalid += [
             f"{tier}/{label} has nothing to pair" for tier, label, scores in found if rows and not scores
         ]
-        invalid += [*_too_few_pairs(rows, gate.most_unpaired), *(_untested(a, matched) if rows else ())]
+        invalid += [*_too_few_pairs(rows, gate.most_doubtful), *(_untested(a, matched) if rows else ())]
         drops = [
             f"{it.tier}/{it.setting} fell by {-it.scores.difference:g} points, more than {gate.most_drop:g}"
             for it in rows
@@ -80,6 +81,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
             *(it.tier, it.setting, figure(it.scores.a), figure(it.scores.b)),
             *(figure(it.scores.difference, "+.1f"), span(it.scores.interval, "+.1f")),
             *(figure(it.scores.pass_rate_difference, "+.1f"), it.scores.pairs, it.scores.unpaired),
+            it.scores.grader_errors,
         )
         for it in comparison.rows
     )
@@ -88,7 +90,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
         (it.tier, it.setting, task, by) for it in comparison.rows for task, by in it.scores.tasks.items()
     ]
     most = [(*it[:3], figure(it[3], "+.1f")) for it in sorted(moved, key=lambda it: -abs(it[3]))]
-    headings = "Tier|Setting|A|B|B - A|95% interval|Pass rate, B - A|Pairs|Unpaired"
+    headings = "Tier|Setting|A|B|B - A|95% interval|Pass rate, B - A|Pairs|Unpaired|Grader errors"
     made = [
         table("Scores, paired by task", headings, scores, notes=notes),
         table("Tasks that moved most", "Tier|Setting|Task|B - A", most[:_MOST_TASKS_SHOWN], labels=3),
@@ -116,17 +118,11 @@ def _rows_of(run: LoadedRun) -> list[Group]:
     return [*run.isolated_groups, *(group for group in run.groups if group.policy)]
 
 
-def _unfinished(run: LoadedRun) -> Iterator[str]:
-    if run.status.phase is not Phase.SUCCEEDED:
-        yield ": ".join(filter(None, [f"run {run.name} is {run.status.phase}", run.status.message]))
-    elif not run.is_whole:
-        yield f"some journals of run {run.name} are missing; fetch it again"
-
-
 def _too_few_pairs(rows: list[ComparedRow], most: float) -> Iterator[str]:
     for it in rows:
-        if (share := 100 * it.scores.unpaired / (it.scores.pairs + it.scores.unpaired)) > most:
-            yield f"{it.tier}/{it.setting}: {share:.0f}% of the results have no pair; see --max-unpaired"
+        if (share := it.scores.doubtful_percent) > most:
+            why = f"{share:.0f}% of the score has no pair or a grader error"
+            yield f"{it.tier}/{it.setting}: {why}; see --max-doubtful"
 
 
 def _untested(a: LoadedRun, matched: list[tuple[str, Group, Group]]) -> Iterator[str]:

@@ -73,7 +73,7 @@ class Report(Struct, frozen=True, rename="camel"):
     namespace: str
     uid: str
     phase: Phase
-    message: str
+    state: str  # the phase and the reason for it, in a line
     notes: list[str]
     results: list[Result]
     details: list[Detail]
@@ -96,7 +96,7 @@ def report_of(run: LoadedRun) -> Report:
         namespace=metadata["namespace"],
         uid=metadata["uid"],
         phase=run.status.phase,
-        message=run.status.message or "",
+        state=run.state,
         notes=[
             *notes_on(run),
             *[f"Only the {MOST_TAGS} commonest tags have rows."] * (len(tags) > MOST_TAGS),

@@ -62,7 +62,7 @@ def account_of(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> Ta
         last_lines={
             source: _last_lines(archive.read(archive.keys.output(header.trial, header.retry, owner, source)))
             for owner, source in record.outputs
-            if owner == task.id
+            if owner in (task.id, "")
         },
         earlier_tries=[
             f"{abort.reason}: {abort.message}"

@@ -1,13 +1,13 @@
 """Several runs, ranked. Runs of different suites, machines or limits are ranked apart."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from aos_operator.api.names import fingerprint
-from aos_operator.api.run_status import Intervals, Phase, Result
+from aos_operator.api.run_status import Intervals, Result
 from aos_operator.report.card import MUST_MATCH, Card, card_of, differences
 from aos_operator.report.document import FORMAT, ISOLATED, notes_on
 from aos_operator.report.loading import LoadedRun
@@ -49,21 +49,23 @@ class Leaderboard(Struct, frozen=True, rename="camel"):
 def leaderboard_of(name: str, runs: Iterable[LoadedRun], *, as_one_division: bool = False) -> Leaderboard:
     """Each run is let go before the next is loaded."""
     names, cards, notes, unranked = [], [], defaultdict(list), {}
+    repeats: Counter[str] = Counter()
     divisions: dict[tuple[str, ...], int] = {}
     entries: defaultdict[tuple[int, str], list[Standing]] = defaultdict(list)
     for run in runs:
-        names.append(run.name)
+        repeats[run.name] += 1
+        names.append(own := run.name + (f" ({repeats[run.name]})" if repeats[run.name] > 1 else ""))
         cards.append(card := card_of(run))
         for note in notes_on(run):
-            notes[note].append(run.name)
-        if run.status.phase is not Phase.SUCCEEDED or not run.is_whole:
-            unranked[run.name] = ": ".join(filter(None, [run.status.phase, run.status.message]))
+            notes[note].append(own)
+        if run.flaw:
+            unranked[own] = run.flaw
             continue
         examination = () if as_one_division else tuple(card.get(field, "") for field in MUST_MATCH)
         division = divisions.setdefault(examination, len(divisions) + 1)
         cost = run.status.model.cost_usd if run.status.model else None
         for row in results(run.design, run.groups):
-            standing = Standing(division, 0, run.name, _harness(card), card.get("model", ""), cost, row)
+            standing = Standing(division, 0, own, _harness(card), card.get("model", ""), cost, row)
             entries[division, row.tier].append(standing)
     standings = [it for key in sorted(entries) for it in _ranked(entries[key])]
     said = [f"{', '.join(which)}: {note}" for note, which in notes.items()]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.api.run_status import RunStatus
+from aos_operator.api.run_status import Phase, RunStatus
 from aos_operator.planning.selection import matcher, unmatched
 from aos_operator.report.timeline import Timeline, timeline
 from aos_operator.scoring.pairs import Group, groups
@@ -58,6 +58,19 @@ class LoadedRun:
     def isolated_groups(self) -> list[Group]:
         """By tier, whatever became of the streams."""
         return groups(replace(self.design, policies=()), self.summaries) if self.design.isolated else []
+
+    @property
+    def flaw(self) -> str:
+        """Why it is not a whole measurement, if it is not."""
+        if self.status.phase is not Phase.SUCCEEDED:
+            return self.state
+        return "" if self.is_whole else "missing some journals here; fetch it again"
+
+    @property
+    def state(self) -> str:
+        if self.trials and self.status.progress is None:
+            return "Unfinished: it was deleted before it ended, or only partly fetched"
+        return ": ".join(filter(None, [self.status.phase, self.status.message]))
 
     @property
     def is_whole(self) -> bool:

@@ -21,6 +21,8 @@ class Difference(Struct, frozen=True, rename="camel"):
     pass_rate_difference: float
     pairs: int
     unpaired: int  # scored in only one run, or lost in either
+    grader_errors: int  # pairs with one in either run, which count as 0
+    doubtful_percent: float  # the share of the score that rests on those or on unpaired results
     tasks: dict[str, float]  # those whose mean changed, in points, from the greatest drop
 
 
@@ -39,6 +41,8 @@ def difference(a: Group, b: Group, seed: int) -> Difference | None:
     for pair in pairs:
         by_task[pair.task].append(change(pair))
     changes = sorted((rounded(100 * fmean(it)), task) for task, it in by_task.items())
+    sound = {pair[:3] for pair in pairs if not any(side.grader_error for side in pair.sides)}
+    places = [Pair(*place, None, None) for place in first.keys() | second.keys()]
     bootstrap = Bootstrap(pairs, seed, is_stream=bool(a.policy))
     interval = as_listed(bootstrap.interval(change, least=-100))
     passing = points(pairs, lambda it: (stream_credit(it) == 1) - (isolated_credit(it) == 1))
@@ -50,7 +54,9 @@ def difference(a: Group, b: Group, seed: int) -> Difference | None:
         note=None if interval else bootstrap.note or "no interval, since the difference did not vary",
         pass_rate_difference=rounded(passing),
         pairs=len(pairs),
-        unpaired=len(first.keys() | second.keys()) - len(pairs),
+        unpaired=len(places) - len(pairs),
+        grader_errors=len(pairs) - len(sound),
+        doubtful_percent=rounded(points(places, lambda it: it[:3] not in sound)),
         tasks={task: moved for moved, task in changes if moved},
     )
 

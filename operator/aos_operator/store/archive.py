@@ -42,6 +42,15 @@ class RunArchive(ABC):
         (content,) = map(b"".join, self.read_all([key]))
         return content
 
+    def read_kept(self, key: str) -> bytes:
+        """Of a file that a journal names."""
+        if not (content := self.read(key)):
+            raise self.missing(key)
+        return content
+
+    def missing(self, key: str) -> ArchiveError:
+        return ArchiveError(f"{self.shown(key)} is missing; fetch the run again, without --journals-only")
+
     def latest_tries(self) -> dict[str, int]:
         """By trial."""
         tries: dict[str, int] = {}

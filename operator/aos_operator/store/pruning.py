@@ -1,6 +1,7 @@
 """Lists stored runs, and removes them and what only they used."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import msgspec
 
@@ -44,6 +45,12 @@ async def _entry(store: VolumeStore, keys: layout.RunKeys) -> RunEntry | None:
         return RunEntry(*keys, "1970-01-01T00:00:00Z", {}, None)
     metadata = run.resource["metadata"]
     return RunEntry(*keys, metadata["creationTimestamp"], metadata.get("labels", {}), run.suite_digest)
+
+
+def being_regraded(runs: Iterable[Mapping[str, Any]]) -> set[str]:
+    """The UIDs of the runs whose outputs any of these BenchmarkRuns still needs."""
+    going = (run for run in runs if "completionTime" not in run.get("status", {}))
+    return {source["uid"] for run in going if (source := run["spec"].get("grading", {}).get("outputsFrom"))}
 
 
 async def remove_run(store: VolumeStore, keys: layout.RunKeys) -> None:

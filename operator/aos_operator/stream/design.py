@@ -23,3 +23,4 @@ class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
     excluded: tuple[str, ...] = ()  # tasks that run and are not scored
     tags: dict[str, tuple[str, ...]] = {}  # by task
     prompts: dict[str, str] = {}  # by policy, with "" for a task alone
+    earlier_budget: dict[str, int | float] = {}  # budget.perTrial of the run whose outputs this one grades

@@ -46,6 +46,7 @@ def test_a_drop_is_paired_by_task_and_can_fail_a_gate(compare, flags, code):
         ({"machine": {"sharing": "Quota"}}, "machine"),
         ({"workloads": [workload(limit="26s")]}, "timeLimits"),
         ({"workloads": [workload(dict.fromkeys("abcd", "1s"), limit="25s")]}, "workloads"),
+        ({"grading": {"rewardKey": "lenient"}}, "grading"),
         ({"budget": {"perTrial": {"turns": 9}}}, "trialBudget"),
     ],
 )
@@ -65,13 +66,14 @@ def test_unlike_runs_are_refused_unless_forced(compare, spec, field):
     ("changes", "words"),
     [
         ({"lost": lambda _: "no image"}, "run b is Failed"),
-        ({"lost": lambda trial: trial.attempt == 1 and "evicted"}, "20% of the results have no pair"),
+        ({"lost": lambda trial: trial.attempt == 1 and "evicted"}, "20% of the score has no pair"),
         ({"lost": lambda trial: trial.policy == "fixed-2" and "evicted"}, "fixed-2 has nothing to pair"),
+        ({"work": lambda *_: Work(None)}, "100% of the score has no pair or a grader error"),
         ({"policies": [{"kind": "Fixed"}]}, "only A has w/sequential"),
     ],
 )
 def test_a_gate_tells_an_invalid_measurement_from_a_regression(compare, changes, words):
-    code, said = compare("--fail-on-drop", 1, work=worse, **changes)
+    code, said = compare("--fail-on-drop", 1, **{"work": worse} | changes)
     assert (code, said["verdict"]) == (5, "invalid")
     assert words in said["reasons"][0]
 
@@ -87,7 +89,7 @@ def test_a_grid_shows_the_spread_due_to_the_model_and_to_the_harness(aosctl, tmp
         stored_run(
             tmp_path / (model + harness),
             rush(
-                model + harness,
+                "nightly",
                 policies=[],
                 model=MODEL | {"name": model},
                 agent={"kind": "command", "command": harness},
@@ -98,3 +100,24 @@ def test_a_grid_shows_the_spread_due_to_the_model_and_to_the_harness(aosctl, tmp
     ]
     score, _ = json.loads(aosctl("compare", *folders, "-o", "json").stdout)["spread"]
     assert (score["figure"], score["dueToModel"], score["dueToHarness"]) == ("score", 50, 10)
+
+
+def test_another_spelling_of_a_limit_is_no_difference(compare):
+    code, said = compare(
+        isolated={"timeLimit": "1h30m"}, machine={"sharing": "Container", "memory": "8192Mi"}
+    )
+    assert (code, said["cardDifferences"]) == (0, {})
+
+
+def test_a_short_workload_that_is_lost_weighs_as_much_as_a_long_one(aosctl, tmp_path):
+    ids = [f"t{n}" for n in range(20)]
+    workloads = [
+        workload(name="long", tier="t", tasks=ids[1:]),
+        workload(name="short", tier="t", tasks=ids[:1]),
+    ]
+    a = stored_run(tmp_path / "a", rush("a", ids, workloads=workloads))
+    b = stored_run(
+        tmp_path / "b", rush("b", ids, workloads=workloads), lost=lambda it: it.workload == "short" and "gone"
+    )
+    assert "50% of the score" in aosctl("compare", a, b, "--fail-on-drop", 0).stderr
+    assert aosctl("compare", a, a, "--fail-on-drop", 0).exit_code == 5

@@ -209,3 +209,11 @@ def test_harbors_own_models_accept_it_all(aosctl, tmp_path, kind):
     command = [os.environ["HARBOR_PYTHON"], ROOT / "tests/harbor_reader.py", "jobs"]
     accepted = json.loads(subprocess.check_output(command, env=os.environ | {"HARBOR_TELEMETRY": "0"}))
     assert (accepted["TrialResult"], min(accepted.values()) > 0) == (trials, True)
+
+
+def test_a_folder_with_only_its_journals_gives_no_hollow_export(aosctl, tmp_path):
+    for path in talking_run(tmp_path / "run", "chat").rglob("*.bin"):
+        path.unlink()
+    result = aosctl("export", "run/", "--to", "jobs")
+    assert (result.exit_code, "without --journals-only" in result.stderr) == (2, True)
+    assert list((tmp_path / "jobs").iterdir()) == []

@@ -81,6 +81,7 @@ def test_a_journal_that_is_cut_short_is_not_scored_and_a_damaged_one_is_named(ao
     report = json.loads(aosctl("report", tmp_path, "-o", "json").stdout)
     assert (report["results"][0]["scored"], "intervals" in report["results"][0]) == (3, False)
     assert "1 finished trial(s) have no journal here." in report["notes"]
+    assert "missing some journals" in aosctl("report", tmp_path, "-o", "csv").stderr
     journal.write_bytes(journal.read_bytes().replace(b'"Started"', b'"Begun"'))
     result = aosctl("report", tmp_path)
     assert (result.exit_code, f"{journal}: line 7 is not a journal entry" in result.stderr) == (2, True)

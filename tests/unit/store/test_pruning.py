@@ -36,3 +36,9 @@ def test_only_what_no_run_uses_is_unused(tmp_path):
         assert (await pruning.stored_runs(store), len(await unused())) == ([], 4)
 
     asyncio.run(scenario())
+
+
+def test_a_run_is_needed_until_its_regrade_has_ended():
+    going = {"spec": {"grading": {"outputsFrom": {"uid": "a"}}}}
+    ended = {"spec": {"grading": {"outputsFrom": {"uid": "b"}}}, "status": {"completionTime": "then"}}
+    assert pruning.being_regraded([going, ended, {"spec": {}}]) == {"a"}

@@ -9,7 +9,7 @@ MOST_KEPT = 5
 
 
 def still_kept(ended_at: Mapping[str, float], keep: float, now: float, *, room_is_needed: bool) -> list[str]:
-    """Of pods, by when their trial ended. None stays at the cost of a trial that is waiting for a node."""
+    """Of pods, by when their trial ended. None stays at the cost of a trial that is waiting for room."""
     in_time = sorted((pod for pod in ended_at if now < ended_at[pod] + keep), key=ended_at.__getitem__)
     return [] if room_is_needed else in_time[-MOST_KEPT:]
 

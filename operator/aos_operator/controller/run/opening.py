@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from aos_operator import __version__
 from aos_operator.api.grading import EarlierRun
 from aos_operator.api.parsing import parse_spec
@@ -46,7 +48,11 @@ async def open_run(services: Services, run: Object) -> OpenedRun:
         )
     if problems:
         raise InvalidInputError(problems)
-    pinned = StoredRun(RUN_FORMAT, __version__, digest, run, design_of(plan), commit)
+    design = design_of(plan)
+    if regrades:
+        budget = regrades.resource["spec"].get("budget", {}).get("perTrial", regrades.design.earlier_budget)
+        design = replace(design, earlier_budget=budget)
+    pinned = StoredRun(RUN_FORMAT, __version__, digest, run, design, commit)
     await save_run(store, keys_of(run), pinned)
     return OpenedRun(plan, pinned, regrades)
 

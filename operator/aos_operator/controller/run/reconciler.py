@@ -37,7 +37,7 @@ from aos_operator.controller.run.status import (
 )
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.external import TOO_LATE, refuse
-from aos_operator.controller.trial.faults import why_unscheduled
+from aos_operator.controller.trial.faults import NO_ROOM_IN_QUOTA, why_unscheduled
 from aos_operator.planning.checks import warnings
 from aos_operator.store.volume import StoreError
 from aos_operator.stream.terms import Setting, TaskPhase
@@ -187,7 +187,13 @@ class RunReconciler:
             for owner in pod["metadata"].get("ownerReferences", [])
             if owner["uid"] in trials
         }
-        kept = still_kept(ended_at, keep, now, room_is_needed=any(map(why_unscheduled, pods))) if keep else []
+        kept = []
+        if keep and ended_at:
+            reasons = (
+                it["reason"] for one in self._trials_of(run) for it in one["status"].get("conditions", [])
+            )
+            is_needed = any(map(why_unscheduled, pods)) or NO_ROOM_IN_QUOTA in reasons
+            kept = still_kept(ended_at, keep, now, room_is_needed=is_needed)
         for name in ended_at.keys() - kept:
             await self._kube.delete(PODS, Key(key.namespace, name))
         if kept:

@@ -12,6 +12,7 @@ from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.terms import Cause, CloseReason, Grade, Outcome
 from aos_operator.stream.text import last_line, one_line
 
+NO_ROOM_IN_QUOTA = "NoRoomInQuota"
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
 # The kubelet's words when the sandbox passes its own limit, as opposed to the node running short. It
 # checks the pod's total first, and that is the sandbox's limit plus the proctor's generous one.

@@ -19,7 +19,7 @@ from aos_operator.controller.trial.link import PodRole, ProctorLink
 from aos_operator.controller.trial.pod_manifest import pod_manifest
 from aos_operator.link.credentials import PodCredentials
 from aos_operator.stream.events import Closed, Event, Interrupted, PodFinished, SandboxLost
-from aos_operator.stream.terms import CloseReason
+from aos_operator.stream.terms import CloseReason, Outcome
 from aos_operator.stream.text import one_line
 from aos_operator.timing import first_of
 
@@ -76,7 +76,9 @@ class PodSession:
 
     def _is_worth_keeping(self) -> bool:
         tasks = list(self._role.tasks())
-        has_failure = all(it.grade for it in tasks) and any(it.reward != 1 for it in tasks if it.pod)
+        has_failure = all(it.grade for it in tasks) and any(
+            it.reward != 1 for it in tasks if it.outcome is not Outcome.CANCELLED
+        )
         return bool(self._trial.plan.spec.keep_sandbox) and has_failure
 
     async def _create(
@@ -97,7 +99,7 @@ class PodSession:
                 return
             except ApiError as error:
                 if _PASSING_REFUSAL.search(str(error)):
-                    self._wait_for(Why("NoRoomInQuota", one_line(str(error))), began, patience)
+                    self._wait_for(Why(faults.NO_ROOM_IN_QUOTA, one_line(str(error))), began, patience)
                 elif error.status in (
                     HTTPStatus.BAD_REQUEST,
                     HTTPStatus.FORBIDDEN,

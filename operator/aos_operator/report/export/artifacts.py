@@ -19,7 +19,7 @@ def write_artifacts(
         for chunks in archive.read_all([key]):
             copy.writelines(chunks)
         if not copy.tell():
-            return
+            raise archive.missing(key)
         copy.seek(0)
         try:
             with tarfile.open(fileobj=copy, mode="r:") as kept:

@@ -3,6 +3,7 @@
 import hashlib
 import uuid
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -52,9 +53,7 @@ class _Exporter:
         header = record.header
         job = f"{header.run}__{f'stream-{header.policy.name}' if header.policy else ISOLATED}"
         holder = ""  # of the trajectory of an agent that managed the stream
-        for task in record.tasks.values():
-            if task.outcome is Outcome.CANCELLED or task.id in self._excluded:
-                continue
+        for task in self._exported(record):
             name = f"{hint(task.id, 32)}__{fingerprint(header.trial, task.id, length=12)}"
             holder = holder or (name if "" in trajectories else "")
             trajectory = trajectories.get("" if holder == name else task.id)
@@ -78,22 +77,28 @@ class _Exporter:
             write_json(self._folder / job / "result.json", result)
         return sum(map(len, self._jobs.values()))
 
+    def _exported(self, record: TrialRecord) -> Iterator[TaskRecord]:
+        tasks = record.tasks.values()
+        return (it for it in tasks if it.outcome is not Outcome.CANCELLED and it.id not in self._excluded)
+
     def _write_trial(
         self, folder: Path, record: TrialRecord, task: TaskRecord, trajectory: Trajectory | None, result: Json
     ) -> None:
         header, definition = record.header, self._definitions.get(task.id)
+        is_first = task is next(self._exported(record))
         write_json(folder / "result.json", result)
         write_json(folder / "config.json", result["config"])
 
-        def output(role: str) -> bytes:
-            sources = [it for owner, it in record.outputs if owner == task.id and it.startswith(role)]
-            keys = (self._archive.keys.output(header.trial, header.retry, task.id, it) for it in sources)
-            return b"".join(map(self._archive.read, keys))
+        def output(role: str, of: str = task.id) -> bytes:
+            sources = [it for owner, it in record.outputs if owner == of and it.startswith(role)]
+            keys = (self._archive.keys.output(header.trial, header.retry, of, it) for it in sources)
+            return b"".join(map(self._archive.read_kept, keys))
 
         said, rewards = output("agent"), result["verifier_result"]
         exception = result["exception_info"] and result["exception_info"]["exception_message"]
         files = {
             "agent/output.txt": said,
+            "agent/manager.txt": output("agent", of="") if is_first else b"",
             "verifier/test-stdout.txt": output("grader"),
             "verifier/reward.json": rewards and msgspec.json.encode(rewards["rewards"]),
             "exception.txt": exception and exception.encode(),

@@ -25,7 +25,9 @@ def trajectories_of(archive: RunArchive, record: TrialRecord, turns: Sequence[Tu
             it.number: archive.keys.turn(header.trial, header.retry, pod, it.number) for it in own if it.size
         }
         contents = list(map(b"".join, archive.read_all(list(keys.values()))))
-        bodies = {number: content for number, content in zip(keys, contents, strict=True) if content}
+        bodies = dict(zip(keys, contents, strict=True))
+        if absent := [keys[number] for number, content in bodies.items() if not content]:
+            raise archive.missing(absent[0])
         exchanges = unpack(bodies)
         for turn in sorted(own, key=lambda it: it.number):
             try:
