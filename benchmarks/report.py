@@ -1,13 +1,16 @@
 """Reports over 20,000 task results, and over a tenth as many. The journals are made up."""
 
 import random
+import re
+import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-from benchmarks.suites import AOSCTL, measured
+from benchmarks.suites import AOSCTL
 from tests.browser.chromium import find_chromium, launched, opened
 from tests.runs import run, task, workload
 from tests.stand_ins.sample_runs import MODEL
@@ -40,6 +43,20 @@ def made_up(folder, workloads):
     return stored_run(
         folder, manifest, lambda *_: Work(luck.choice([0, 0.5, 1, 1]), luck.uniform(30, 120), turns=10)
     )
+
+
+def measured(*command):
+    """Seconds, and the peak MiB of the command and its workers together, with shared pages counted once."""
+    began, peak = time.perf_counter(), 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(OSError, TypeError):  # it ended meanwhile
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                sizes = (Path(f"/proc/{it}/smaps_rollup").read_text() for it in (process.pid, *children))
+                peak = max(peak, sum(int(re.search(r"Pss: +(\d+)", it)[1]) for it in sizes))
+            time.sleep(0.1)
+    assert process.returncode == 0, command
+    return time.perf_counter() - began, peak / 1024
 
 
 def reporting(large, small):

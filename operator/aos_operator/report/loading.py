@@ -1,9 +1,9 @@
 """Reads a run's journals once, keeping of each only what reports use."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,20 +12,23 @@ from pydantic import ValidationError
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.run_status import Phase, RunStatus
 from aos_operator.planning.selection import matcher, unmatched
+from aos_operator.report.batches import in_batches
 from aos_operator.report.timeline import Timeline, timeline
 from aos_operator.scoring.pairs import Group, groups
 from aos_operator.scoring.replay import Replay, replay
 from aos_operator.scoring.summary import TrialSummary, summarise
 from aos_operator.scoring.turns import TurnTally
-from aos_operator.store.archive import RunArchive
+from aos_operator.store.archive import JournalFile, RunArchive
 from aos_operator.store.errors import ArchiveError
 from aos_operator.store.runs import StoredRun
 from aos_operator.stream.design import Design
-from aos_operator.stream.events import Aborted, Event, Opened
+from aos_operator.stream.events import Aborted, Event
 from aos_operator.stream.record import TrialRecord
 
 # Over all of a page's timelines, so that its size has a bound.
 _MOST_POINTS = 200_000
+
+Tallies = dict[tuple[str, str], TurnTally]  # by tier and policy, which are empty for isolated trials
 
 
 class LoadedTrial(NamedTuple):
@@ -40,7 +43,7 @@ class LoadedRun:
     status: RunStatus
     design: Design
     trials: Sequence[LoadedTrial]
-    turns: dict[tuple[str, str], TurnTally]  # by tier and policy, which are empty for isolated trials
+    turns: Tallies
 
     @property
     def name(self) -> str:
@@ -78,30 +81,39 @@ class LoadedRun:
 
 
 def load(archive: RunArchive, exclude: Sequence[str] = (), *, with_timelines: bool = False) -> LoadedRun:
-    tries, trials = archive.latest_tries(), []
-    turns: dict[tuple[str, str], TurnTally] = defaultdict(TurnTally)
-    design = _excluding(archive.stored.design, exclude)
-    for events in archive.journals(tries):
-        replayed = checked_replay(archive, events)
-        record, header = replayed.record, replayed.record.header
-        summary = summarise(record) if has_finished(record) else None
-        if summary and summary.counts:
-            turns[header.tier, summary.policy].add(replayed.turns, summary.seconds)
-        drawn = timeline(replayed, _MOST_POINTS // len(tries)) if with_timelines else None
-        record.usage.cpu_by_second = []
-        trials.append(LoadedTrial(record, summary, drawn))
+    tries, trials, design = archive.latest_tries(), [], _excluding(archive.stored.design, exclude)
+    turns: Tallies = defaultdict(TurnTally)
+    work = partial(_load_some, points=_MOST_POINTS // len(tries) if with_timelines and tries else None)
+    for loaded, tallies in in_batches(work, archive.journal_files(tries)):
+        trials += loaded
+        for setting, tally in tallies.items():
+            turns[setting].take_in(tally)
     trials.sort(key=lambda it: order_of(it.record))
     return LoadedRun(archive.stored, status_of(archive), design, trials, turns)
 
 
-def checked_replay(archive: RunArchive, events: Sequence[Event]) -> Replay:
-    try:
-        return replay(events)
-    except KeyError as error:
-        header = events[0]
-        assert isinstance(header, Opened)
-        name = archive.shown(archive.keys.journal(header.trial, header.retry))
-        raise ArchiveError(f"{name} never schedules its task {error}; fetch the run again") from error
+def replays(files: Iterable[JournalFile]) -> Iterator[tuple[list[Event], Replay]]:
+    for file in files:
+        if events := file.events():
+            try:
+                replayed = replay(events)
+            except KeyError as error:
+                raise ArchiveError(f"{file.name} never schedules its task {error}; fetch it again") from error
+            yield events, replayed
+
+
+def _load_some(files: list[JournalFile], points: int | None) -> tuple[list[LoadedTrial], Tallies]:
+    trials = []
+    turns: Tallies = defaultdict(TurnTally)
+    for _, replayed in replays(files):
+        record = replayed.record
+        summary = summarise(record) if has_finished(record) else None
+        if summary and summary.counts:
+            turns[record.header.tier, summary.policy].add(replayed.turns, summary.seconds)
+        drawn = None if points is None else timeline(replayed, points)
+        record.usage.cpu_by_second = []
+        trials.append(LoadedTrial(record, summary, drawn))
+    return trials, turns
 
 
 def status_of(archive: RunArchive) -> RunStatus:

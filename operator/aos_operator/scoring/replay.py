@@ -23,7 +23,7 @@ class Replay(NamedTuple):
 
 
 def replay(events: Sequence[Event]) -> Replay:
-    samples = sorted((it for it in events if type(it) is Sampled), key=attrgetter("pod"))
+    samples = sorted([it for it in events if type(it) is Sampled], key=attrgetter("pod"))
     others = [it for it in events if type(it) is not Sampled]
     turns = [it for it in others if type(it) is Turn]
     record = TrialRecord.of([it for it in others if type(it) is not Turn])
@@ -32,15 +32,14 @@ def replay(events: Sequence[Event]) -> Replay:
     record.latest = max([record.latest, *(it.at for it in turns), *(own[-1].at for own in pods)])
     cpu, memory = np.zeros((2, math.ceil(record.latest)))
     for own in pods:
-        times, counter = np.maximum.accumulate(_column(own, "at")), _column(own, "cpu_seconds")
+        times, counter = (
+            np.maximum.accumulate([it.at for it in own]),
+            np.array([it.cpu_seconds for it in own]),
+        )
         used = np.diff(counter, prepend=counter[0]).clip(0).cumsum()
         first, stop = int(times[0]), min(math.ceil(times[-1]), len(cpu))
         edges = np.arange(first, stop + 1)
         cpu[first:stop] += np.diff(np.interp(edges, times, used))
-        memory[first:stop] += np.interp(edges[:-1] + 0.5, times, _column(own, "memory_bytes"))
+        memory[first:stop] += np.interp(edges[:-1] + 0.5, times, [it.memory_bytes for it in own])
     record.usage.cpu_by_second = cpu.tolist()
     return Replay(record, turns, memory)
-
-
-def _column(samples: Sequence[Sampled], field: str) -> Floats:
-    return np.fromiter(map(attrgetter(field), samples), np.float64, len(samples))

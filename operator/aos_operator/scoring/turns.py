@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterable
+from itertools import zip_longest
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
@@ -100,8 +101,19 @@ class TurnTally:
             self._by_number[index].add(turn)
             taken[turn.task] += 1
 
+    def take_in(self, other: "TurnTally") -> None:
+        pairs = zip_longest(self._by_number, other._by_number, fillvalue=_Totals())
+        self._by_number = list(map(_sum, pairs))
+        self._latency += other._latency
+        self._first += other._first
+        self._per_token += other._per_token
+        self._failed += other._failed
+        self._seconds += other._seconds
+        if other._usd is not None:
+            self._usd = (self._usd or 0.0) + other._usd
+
     def serving(self) -> Serving | None:
-        total = _Totals(*map(sum, zip(*map(astuple, self._by_number), strict=True)))
+        total = _sum(self._by_number)
         if not (total.turns or self._failed):
             return None
         return Serving(
@@ -124,6 +136,10 @@ class TurnTally:
                 for n, it in enumerate(self._by_number[:MOST_TURN_NUMBERS], start=1)
             ),
         )
+
+
+def _sum(parts: Iterable[_Totals]) -> _Totals:
+    return _Totals(*map(sum, zip(*map(astuple, parts), strict=True)))
 
 
 def _ratio(amount: float, per: float) -> float | None:

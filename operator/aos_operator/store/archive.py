@@ -7,6 +7,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -22,6 +23,17 @@ from aos_operator.suites.suite import Suite
 
 RUN_FILE, SUITE_FILE, JOURNAL_FILE = "run.json", "suite.json", "journal.jsonl"
 _JOURNAL = re.compile(r"/(?P<trial>[^/]+)/(?P<retry>[0-9]+)/journal\.jsonl$")
+
+
+class JournalFile(NamedTuple):
+    name: str
+    content: bytes
+
+    def events(self) -> list[Event]:
+        try:
+            return journal.decode(_as_written(self.content))
+        except journal.JournalError as error:
+            raise ArchiveError(f"{self.name}: {error}") from error
 
 
 class RunArchive(ABC):
@@ -58,16 +70,14 @@ class RunArchive(ABC):
             tries[found["trial"]] = max(tries.get(found["trial"], 0), int(found["retry"]))
         return tries
 
-    def journals(self, tries: dict[str, int] | None = None) -> Iterator[list[Event]]:
+    def journal_files(self, tries: dict[str, int] | None = None) -> Iterator[JournalFile]:
         """One at a time, and by default each trial's latest."""
         keys = [self.keys.journal(*it) for it in (self.latest_tries() if tries is None else tries).items()]
         for key, chunks in zip(keys, self.read_all(keys), strict=True):
-            try:
-                events = journal.decode(_as_written(b"".join(chunks)))
-            except journal.JournalError as error:
-                raise ArchiveError(f"{self.shown(key)}: {error}") from error
-            if events:
-                yield events
+            yield JournalFile(self.shown(key), b"".join(chunks))
+
+    def journals(self, tries: dict[str, int] | None = None) -> Iterator[list[Event]]:
+        return filter(None, (file.events() for file in self.journal_files(tries)))
 
     def suite(self) -> Suite | None:
         if not (digest := self.stored.suite_digest) or not (content := self.read(layout.suite(digest))):

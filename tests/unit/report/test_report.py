@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from aos_operator.report import batches
 from tests.stand_ins.sample_runs import HOSTILE_IDS, MODEL, hostile_run, rush
 from tests.stand_ins.stored_run import Work, stored_run
 
@@ -125,3 +126,11 @@ def test_explain_names_what_kept_a_task_waiting(aosctl, tmp_path):
     assert "3 other task(s) ran while it waited, the longest a for 10s" in said
     assert "1 task(s): stopped at a time limit" in aosctl("explain", folder).stdout
     assert aosctl("explain", folder, "--task", "e").exit_code == 2
+
+
+def test_a_run_that_is_shared_between_processes_gives_the_same_report(aosctl, tmp_path, monkeypatch):
+    alone = aosctl("report", hostile_run(tmp_path), "-o", "json").stdout
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
+    assert aosctl("report", tmp_path, "-o", "json").stdout == alone
+    next(tmp_path.rglob("*.jsonl")).write_text("damaged\n")
+    assert "line 1 is not a journal entry" in aosctl("report", tmp_path).stderr

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from aos_operator.report.export.files import write, write_json
-from aos_operator.report.loading import checked_replay, has_finished
+from aos_operator.report.loading import has_finished, replays
 from aos_operator.scoring.summary import summarise
 from aos_operator.scoring.times import times
 from aos_operator.scoring.waiting import running_levels, waiting_levels
@@ -24,8 +24,7 @@ _STATUSES = {Outcome.COMPLETED: "completed", Outcome.GAVE_UP: "failed"}
 def export_aos_bench(archive: RunArchive, folder: Path) -> int:
     """Returns the number of trials. A lost one is left out, since AOS-Bench would read its gaps as zeros."""
     written, excluded = 0, set(archive.stored.design.excluded)
-    for events in archive.journals():
-        record = checked_replay(archive, events).record
+    for events, (record, *_) in replays(archive.journal_files()):
         if not (has_finished(record) and summarise(record).counts):
             continue
         header, results = record.header, summarise(record).tasks
