@@ -16,7 +16,7 @@ from aos_operator.cli.results_view import progress_line, trial_line
 from aos_operator.cli.sources import require_task
 from aos_operator.client.stored_runs import StoreArchive
 from aos_operator.report.explanation import account_lines, account_of
-from aos_operator.report.loading import LoadedRun, has_finished, load, title_of
+from aos_operator.report.loading import LoadedRun, load, title_of
 from aos_operator.report.tables import table, troubles_table
 from aos_operator.report.text_forms import for_terminal
 from aos_operator.report.troubles import Trouble, troubles
@@ -109,7 +109,7 @@ def _waits_for(run: LoadedRun, *, is_deleted: bool) -> Iterator[str]:
 def _unfinished(run: LoadedRun, live: StoreArchive | None) -> list[Unfinished]:
     """What the cluster holds a trial up for is in its status, and not in its journal."""
     records = {it.record.header.trial: it.record for it in run.trials}
-    states = {name: title_of(it) for name, it in records.items() if not has_finished(it)}
+    states = {name: title_of(it) for name, it in records.items() if not it.has_finished}
     for trial in live.cluster.list(resources.TRIAL, f"{RUN_LABEL}={run.name}") if live else ():
         if not (status := TrialStatus.model_validate(trial.get("status", {}))).phase.is_final:
             states[trial["metadata"]["name"]] = trial_line(TrialSpec.model_validate(trial["spec"]), status)

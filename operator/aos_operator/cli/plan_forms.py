@@ -8,7 +8,7 @@ import typer
 
 from aos_operator.cli.options import Exit, Output, fail
 from aos_operator.cli.report_forms import as_json
-from aos_operator.cli.validation import validate_file
+from aos_operator.cli.validation import valid_or_exit
 from aos_operator.planning.bounds import Bounds, PlannedTrial, bounds_of
 from aos_operator.report.document import as_plain
 from aos_operator.report.tables import Table, table
@@ -17,11 +17,7 @@ from aos_operator.suites.suite import Suite
 
 
 def plans_in(file: Path, suite: Suite | None) -> list[tuple[str, Bounds]]:
-    findings = validate_file(file, suite)
-    for line in findings.complaints():
-        typer.echo(line, err=True)
-    if findings.errors:
-        raise typer.Exit(Exit.INVALID)
+    findings = valid_or_exit(file, suite)
     if findings.unplanned:
         fail(Exit.INVALID, f"{file}: the suite of {findings.unplanned[0]} is not here; give --suite DIR")
     if not findings.plans:

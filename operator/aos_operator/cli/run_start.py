@@ -7,10 +7,9 @@ import typer
 
 from aos_operator.api import resources
 from aos_operator.cli.following import create_and_follow
-from aos_operator.cli.options import Exit
 from aos_operator.cli.pushing import push_shown
 from aos_operator.cli.run_file import RunFile, arranged
-from aos_operator.cli.validation import validate_file
+from aos_operator.cli.validation import valid_or_exit
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.errors import RefusedError
 from aos_operator.client.following import RunState
@@ -21,12 +20,7 @@ from aos_operator.suites.suite import Suite
 def checked_file(
     path: Path, suite: Suite | None = None, name: str | None = None, namespace: str | None = None
 ) -> RunFile:
-    """Prints what `aosctl validate` would, and exits if the file is invalid."""
-    findings = validate_file(path, suite)
-    for line in findings.complaints():
-        typer.echo(line, err=True)
-    if findings.errors:
-        raise typer.Exit(Exit.INVALID)
+    findings = valid_or_exit(path, suite)
     return arranged(findings.manifests, str(path), name, namespace)
 
 

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import typer
+
 from aos_operator.api.arrival import ArrivalSpec
 from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.api.units import bytes_text, cpu_text
+from aos_operator.cli.options import Exit
 from aos_operator.cli.run_file import Manifest, with_digest
 from aos_operator.cli.yaml_file import Document, read_documents
 from aos_operator.planning.checks import warnings
@@ -34,6 +37,16 @@ class Findings:
 
     def refuse(self, document: Document, problem: Problem) -> None:
         self.errors.append(f"{self.file}:{document.line_of(problem.field)}: {problem}")
+
+
+def valid_or_exit(path: Path, suite: Suite | None) -> Findings:
+    """Prints what `aosctl validate` would, and exits if the file is invalid."""
+    findings = validate_file(path, suite)
+    for line in findings.complaints():
+        typer.echo(line, err=True)
+    if findings.errors:
+        raise typer.Exit(Exit.INVALID)
+    return findings
 
 
 def validate_file(path: Path, suite: Suite | None = None) -> Findings:

@@ -12,7 +12,7 @@ from aos_operator.client.following import OUTAGE_LIMIT, PAUSE
 from aos_operator.client.stored_runs import StoreArchive
 from aos_operator.link.messages import Peek
 from aos_operator.store.archive import RunArchive
-from aos_operator.stream.events import Aborted, OutputKept, Sampled, Turn
+from aos_operator.stream.events import OutputKept, Sampled, Turn
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Setting
 from aos_operator.stream.text import left_out
@@ -111,7 +111,7 @@ class _Reader:
             for events in self._archive.journals(tries)
         ]
         for record in sorted(records, key=lambda it: it.clock_origin or float("inf")):
-            header, ending = record.header, record.ending
+            header = record.header
             policy = header.policy.name if header.policy else Setting.ISOLATED
             # An External stream's tasks are not known until they arrive.
             tasks = (*record.tasks, *([self._choice.task or ""] if record.sealed is None else []))
@@ -119,9 +119,9 @@ class _Reader:
                 self._settled.add(header.trial)
                 continue
             yield from self._stored(record)
-            if ending is None:
+            if record.ending is None:
                 yield from self._running(record)
-            elif not isinstance(ending, Aborted) or ending.final:
+            elif record.has_finished:
                 self._settled.add(header.trial)
                 self._finished += 1
 

@@ -16,6 +16,7 @@ from aos_operator.client.errors import ClientError, NotFoundError, RefusedError,
 from aos_operator.client.operator_pod import find_operator
 from aos_operator.client.port_forward import ForwardedConnection
 from aos_operator.link.messages import Peek, Peeked
+from aos_operator.store.batching import batches_of
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.pruning import RunEntry
 from aos_operator.store.transfer import (
@@ -106,7 +107,7 @@ class StoreClient:
             except (TransferError, OSError) as error:
                 raise RefusedError(one_line(f"the suite cannot be read: {error}")) from error
 
-        for batch in _batches(missing):
+        for batch in batches_of(missing, lambda it: it.size, _REQUEST_BYTES):
             self._post(f"/v1/blobs?count={len(batch)}", pieces(batch), _framed_size(batch))
         return str(self._post("/v1/suites", [document], len(document)))
 
@@ -158,19 +159,6 @@ def _chunks(response: http.client.HTTPResponse, size: int) -> Iterator[bytes]:
         except (OSError, http.client.HTTPException) as error:
             raise UnreachableError("the connection to the operator's store dropped; try again") from error
         yield chunk
-
-
-def _batches(files: list[File]) -> Iterator[list[File]]:
-    batch: list[File] = []
-    size = 0
-    for file in files:
-        batch.append(file)
-        size += file.size
-        if size >= _REQUEST_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _framed_size(files: list[File]) -> int:

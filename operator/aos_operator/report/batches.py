@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from aos_operator.store.archive import JournalFile
+from aos_operator.store.batching import batches_of
 
 BATCH_BYTES = 4 * 2**20
 _MOST_WORKERS = 4
@@ -18,7 +19,7 @@ T = TypeVar("T")
 
 
 def in_batches(work: Callable[[list[JournalFile]], T], files: Iterable[JournalFile]) -> Iterator[T]:
-    batches = _batches(files)
+    batches = batches_of(files, lambda it: len(it.content), BATCH_BYTES)
     first, workers = deque(islice(batches, _WORTH_SHARING)), min(os.cpu_count() or 1, _MOST_WORKERS)
     if len(first) < _WORTH_SHARING or workers == 1:
         yield from map(work, chain(first, batches))
@@ -29,15 +30,3 @@ def in_batches(work: Callable[[list[JournalFile]], T], files: Iterable[JournalFi
             yield pending.popleft().result()
             pending.append(pool.submit(work, batch))
         yield from (it.result() for it in pending)
-
-
-def _batches(files: Iterable[JournalFile]) -> Iterator[list[JournalFile]]:
-    batch: list[JournalFile] = []
-    size = 0
-    for file in files:
-        batch.append(file)
-        if (size := size + len(file.content)) >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

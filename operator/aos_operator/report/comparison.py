@@ -107,15 +107,11 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
 def _matched(a: LoadedRun, b: LoadedRun) -> Iterator[tuple[str, Group, Group]]:
     """Policies go by name, unless each run has only one."""
     is_single = len(a.design.policies) == len(b.design.policies) == 1
-    for one in _rows_of(a):
-        for other in _rows_of(b):
+    for one in a.setting_groups:
+        for other in b.setting_groups:
             is_alike = one.policy == other.policy or (is_single and one.policy and other.policy)
             if one.tier == other.tier and is_alike:
                 yield " to ".join(dict.fromkeys([one.policy, other.policy])) or ISOLATED, one, other
-
-
-def _rows_of(run: LoadedRun) -> list[Group]:
-    return [*run.isolated_groups, *(group for group in run.groups if group.policy)]
 
 
 def _too_few_pairs(rows: list[ComparedRow], most: float) -> Iterator[str]:
@@ -128,6 +124,6 @@ def _too_few_pairs(rows: list[ComparedRow], most: float) -> Iterator[str]:
 def _untested(a: LoadedRun, matched: list[tuple[str, Group, Group]]) -> Iterator[str]:
     """A gate must not pass because the new run left a setting out."""
     compared = {(one.tier, one.policy) for _, one, _ in matched}
-    for group in _rows_of(a):
+    for group in a.setting_groups:
         if (group.tier, group.policy) not in compared:
             yield f"only A has {group.tier}/{group.policy or ISOLATED}, so a drop there would go unseen"

@@ -159,7 +159,7 @@ def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
 
 
 def _details(run: LoadedRun) -> Iterator[Detail]:
-    rows = [*run.isolated_groups, *(group for group in run.groups if group.policy)]
+    rows = run.setting_groups
     tiers = list(dict.fromkeys(group.tier for group in rows))
     for group in sorted(rows, key=lambda it: tiers.index(it.tier)):
         side = attrgetter("stream" if group.policy else "isolated")

@@ -22,7 +22,7 @@ from aos_operator.store.archive import JournalFile, RunArchive
 from aos_operator.store.errors import ArchiveError
 from aos_operator.store.runs import StoredRun
 from aos_operator.stream.design import Design
-from aos_operator.stream.events import Aborted, Event
+from aos_operator.stream.events import Event
 from aos_operator.stream.record import TrialRecord
 
 # Over all of a page's timelines, so that its size has a bound.
@@ -61,6 +61,11 @@ class LoadedRun:
     def isolated_groups(self) -> list[Group]:
         """By tier, whatever became of the streams."""
         return groups(replace(self.design, policies=()), self.summaries) if self.design.isolated else []
+
+    @property
+    def setting_groups(self) -> list[Group]:
+        """One for each tier alone, then one for each tier and policy."""
+        return [*self.isolated_groups, *(group for group in self.groups if group.policy)]
 
     @property
     def flaw(self) -> str:
@@ -107,7 +112,7 @@ def _load_some(files: list[JournalFile], points: int | None) -> tuple[list[Loade
     turns: Tallies = defaultdict(TurnTally)
     for _, replayed in replays(files):
         record = replayed.record
-        summary = summarise(record) if has_finished(record) else None
+        summary = summarise(record) if record.has_finished else None
         if summary and summary.counts:
             turns[record.header.tier, summary.policy].add(replayed.turns, summary.seconds)
         drawn = None if points is None else timeline(replayed, points)
@@ -121,10 +126,6 @@ def status_of(archive: RunArchive) -> RunStatus:
         return RunStatus.model_validate(archive.stored.resource.get("status", {}))
     except ValidationError as error:
         raise ArchiveError("the run's status cannot be read; use aosctl of the operator's version") from error
-
-
-def has_finished(record: TrialRecord) -> bool:
-    return record.ending is not None and (not isinstance(record.ending, Aborted) or record.ending.final)
 
 
 def order_of(record: TrialRecord) -> tuple[bool, str, str, int]:

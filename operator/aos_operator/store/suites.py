@@ -1,7 +1,6 @@
 """Suites in the store: each file by its digest, then the document that names them."""
 
 import asyncio
-import hashlib
 from collections.abc import AsyncIterator
 
 import msgspec
@@ -10,7 +9,7 @@ from aos_operator.store import layout
 from aos_operator.store.volume import StoreError, VolumeStore
 from aos_operator.stream import journal
 from aos_operator.suites.contents import Contents
-from aos_operator.suites.suite import FORMAT, Suite
+from aos_operator.suites.suite import FORMAT, Suite, digest_of_document
 
 _CHUNK = 256 * 1024
 
@@ -23,7 +22,7 @@ async def save_suite(store: VolumeStore, suite: Suite, contents: Contents) -> st
 
 async def save_document(store: VolumeStore, document: bytes) -> str:
     """Call it once the blobs are stored, so that a suite which exists is whole."""
-    digest = "sha256:" + hashlib.sha256(document).hexdigest()
+    digest = digest_of_document(document)
     if not await store.has(layout.suite(digest)):
         await store.put(layout.suite(digest), document)
     return digest

@@ -138,6 +138,11 @@ class TrialRecord:
         return self.outages.seconds(self.working_seconds)
 
     @property
+    def has_finished(self) -> bool:
+        """It has ended, and no other try will follow."""
+        return self.ending is not None and (not isinstance(self.ending, e.Aborted) or self.ending.final)
+
+    @property
     def working_seconds(self) -> float:
         return self.closed.at if self.closed else self.latest
 

@@ -50,4 +50,8 @@ class Suite(Stored, frozen=True):
 
 
 def digest_of(suite: Suite) -> str:
-    return "sha256:" + hashlib.sha256(msgspec.json.encode(suite)).hexdigest()
+    return digest_of_document(msgspec.json.encode(suite))
+
+
+def digest_of_document(document: bytes) -> str:
+    return "sha256:" + hashlib.sha256(document).hexdigest()

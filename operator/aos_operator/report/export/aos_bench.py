@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from aos_operator.report.export.files import write, write_json
-from aos_operator.report.loading import has_finished, replays
-from aos_operator.scoring.summary import summarise
+from aos_operator.report.loading import replays
+from aos_operator.scoring.summary import TrialSummary, summarise
 from aos_operator.scoring.times import times
 from aos_operator.scoring.waiting import running_levels, waiting_levels
 from aos_operator.store.archive import RunArchive
@@ -25,9 +25,9 @@ def export_aos_bench(archive: RunArchive, folder: Path) -> int:
     """Returns the number of trials. A lost one is left out, since AOS-Bench would read its gaps as zeros."""
     written, excluded = 0, set(archive.stored.design.excluded)
     for events, (record, *_) in replays(archive.journal_files()):
-        if not (has_finished(record) and summarise(record).counts):
+        if not (record.has_finished and (summary := summarise(record)).counts):
             continue
-        header, results = record.header, summarise(record).tasks
+        header, results = record.header, summary.tasks
         trial = folder / (header.policy.name if header.policy else "individual") / Path(header.trial).name
         rewards = {
             task: it.credit for task, it in results.items() if it.credit is not None and task not in excluded
@@ -36,7 +36,7 @@ def export_aos_bench(archive: RunArchive, folder: Path) -> int:
         if header.policy:
             lines = (json.dumps(it) + "\n" for it in dispatcher_events(record, events))
             write(trial / "dispatcher/events.jsonl", "".join(lines).encode())
-            write_json(trial / "verifier/scheduling_metrics.json", scheduling_metrics(record))
+            write_json(trial / "verifier/scheduling_metrics.json", scheduling_metrics(record, summary))
         written += 1
     return written
 
@@ -63,8 +63,8 @@ def dispatcher_events(record: TrialRecord, events: Sequence[e.Event]) -> Iterato
         yield fields | {"ts": origin + event.at, "at_sec": event.at}
 
 
-def scheduling_metrics(record: TrialRecord) -> Json:
-    summary, tasks = summarise(record), _tasks(record)
+def scheduling_metrics(record: TrialRecord, summary: TrialSummary) -> Json:
+    tasks = _tasks(record)
     figures = times(list(summary.tasks.values()), [summary])
     completions = sorted(it.ended or 0.0 for it in tasks if it.reported is Outcome.COMPLETED)
     makespan = max((it.ended or 0.0 for it in tasks if it.started is not None), default=0.0)

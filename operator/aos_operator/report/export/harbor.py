@@ -16,7 +16,7 @@ from aos_operator.report.export.artifacts import write_artifacts
 from aos_operator.report.export.atif import Trajectory
 from aos_operator.report.export.files import iso_time, write, write_json
 from aos_operator.report.export.trajectories import trajectories_of
-from aos_operator.report.loading import has_finished, replays, status_of
+from aos_operator.report.loading import replays, status_of
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.record import TaskRecord, TrialRecord
 from aos_operator.stream.spend import Spend
@@ -32,7 +32,7 @@ def export_harbor(archive: RunArchive, folder: Path) -> int:
     """Returns the number of Harbor's trials."""
     exporter = _Exporter(archive, folder)
     for _, (record, turns, _) in replays(archive.journal_files()):
-        if has_finished(record):
+        if record.has_finished:
             exporter.add(record, trajectories_of(archive, record, turns))
     return exporter.finish()
 
