@@ -149,6 +149,7 @@ class Turn(Entry, frozen=True, kw_only=True):
     status: int | None = None
     error: str = ""
     endpoint_failed: bool = False  # the error is the endpoint's and not the request's
+    out_of_credit: bool = False  # the endpoint failed it because the account cannot pay
     queued: float = 0.0  # behind model.maxConcurrentRequests, before it was sent
     tool_time: float | None = None  # since the same agent's last turn, if it had no other in flight
     time_to_first_token: float | None = None
@@ -251,6 +252,8 @@ class Graded(Entry, frozen=True, kw_only=True):
     checks: tuple[CheckResult, ...] = ()
     steps: tuple[StepResult, ...] = ()  # of a task that has several
     outcome: Outcome | None = None  # replaces the task's own when its finished work was destroyed
+    excused: bool = False  # a GraderError that the agent cannot have caused, such as a judge's outage
+    judge_spend: Spend = Spend()
 
 
 class SandboxLost(Entry, frozen=True, kw_only=True):

@@ -79,6 +79,7 @@ class Cause(StrEnum):
     MODEL_REFUSED = "ModelRefused"
     MODEL_ERROR = "ModelError"
     BUDGET_SPENT = "BudgetSpent"
+    OUT_OF_CREDIT = "OutOfCredit"
     CANCELLED = "Cancelled"
     NETWORK_NOT_ENFORCED = "NetworkNotEnforced"
 
