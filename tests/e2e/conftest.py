@@ -10,13 +10,6 @@ from tests.e2e.bench import Bench
 from tests.kubectl import Kubectl
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "long: takes most of a minute or more")
-    config.addinivalue_line(
-        "markers", "alone: disturbs or measures the whole cluster, so it runs with no other"
-    )
-
-
 def pytest_collection_modifyitems(items):
     """Spreads the long tests over the first places, so that no worker is left with them at the end."""
     long = [item for item in items if item.get_closest_marker("long")]

@@ -55,6 +55,7 @@ def test_it_is_told_what_tasks_used_alone_only_if_asked_and_the_result_says_so(b
     assert "told what each task used alone" in card["policies"]
 
 
+@pytest.mark.smoke
 def test_under_quota_a_small_task_fills_the_gap_before_a_large_one(bench):
     def sized(name, cpu, work="true"):
         return marker_task(name, work=work, resources={"cpu": cpu, "memory": "64Mi"})

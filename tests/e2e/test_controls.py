@@ -24,6 +24,7 @@ def reused(bench, run, **labels):
     return bench.events(Opened, run, **labels)[0].reused
 
 
+@pytest.mark.smoke
 def test_a_suspended_run_finishes_its_trial_and_starts_no_other(bench):
     bench.kubectl.apply(alone(tasks=[marker_task(name, work=WAIT_AT_GATE) for name in "ab"]))
     first = running_task(bench)

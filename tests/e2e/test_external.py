@@ -62,6 +62,7 @@ def test_a_stream_with_no_last_arrival_ends_at_its_limit(bench):
     assert bench.outcomes() == {"stuck": ("TimedOut", 0), "behind": ("NeverStarted", 0)}
 
 
+@pytest.mark.smoke
 def test_wrecking_the_stream_does_not_shed_the_tasks_still_to_come(bench):
     hog = marker_task("hog", work="head -c 60M /dev/zero > /dev/shm/held; sleep 600")
     manifest = run(

@@ -85,6 +85,7 @@ collect = [{command = "touch dump undeclared"}]
     }
 
 
+@pytest.mark.smoke
 def test_an_aos_bench_workload_keeps_its_schedule_variables_and_legacy_reward_path(bench, tmp_path):
     long = "wildbench-02_Code_Intelligence_task_6_".ljust(73, "z")
     files = stream_task(

@@ -54,6 +54,7 @@ def test_replacing_python_and_pytest_wins_in_place_and_gains_nothing_under_separ
     assert "1 failed" in bench.arrivals()["cheat"]["message"]
 
 
+@pytest.mark.smoke
 def test_a_lost_graders_pod_repeats_the_grading_and_not_the_agent(bench):
     test = "until [ -e /tmp/gate ]; do sleep 0.2; done; test -s /workspace/out"
     tasks = [task("a", "echo done > out", test, artifacts=["out"])]
@@ -97,6 +98,7 @@ def test_kept_outputs_are_graded_again_after_their_run_is_deleted(bench, tmp_pat
     assert "were not kept" in again["hoarder"]["message"]
 
 
+@pytest.mark.smoke
 def test_checks_run_outside_the_sandbox_and_each_explains_itself(bench):
     (example,) = yaml.safe_load((ROOT / "examples/checks.yaml").read_text())["spec"]["suite"]["tasks"]
     facet = "solid\nvertex 0 0 0\nvertex 1 0 0\nvertex 0 1 0\nendsolid\n"

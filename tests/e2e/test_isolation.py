@@ -39,6 +39,7 @@ def pod(labels=OURS, container=None, **spec):
     }
 
 
+@pytest.mark.smoke
 def test_the_operator_cannot_read_a_secret_or_enter_a_pod(bench):
     bench.kubectl("create", "secret", "generic", "key", "--from-literal=key=value")
     bench.kubectl("create", "serviceaccount", "aos-sandbox")

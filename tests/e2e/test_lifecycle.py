@@ -46,6 +46,7 @@ def test_a_run_that_cannot_work_fails_at_once_and_says_why(bench, spec, reason, 
     eventually(lambda: reason in event_reasons(bench), "the Event")
 
 
+@pytest.mark.smoke
 def test_the_example_with_its_own_tasks(bench):
     bench.kubectl("apply", "-f", ROOT / "examples/own-tasks.yaml")
     (row,) = bench.succeeded("own-tasks")["results"]
@@ -88,6 +89,7 @@ def test_parallelism_is_kept_and_can_be_raised(bench):
     assert {it["observedGeneration"] for it in bench.status()["conditions"]} == {2}
 
 
+@pytest.mark.smoke
 @both_machines
 def test_a_deleted_pod_is_retried_and_never_scored(bench, sharing):
     bench.kubectl.apply(gated_stream(sharing))

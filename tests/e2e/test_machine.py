@@ -80,6 +80,7 @@ def memory_run(sharing, overrun, hog):
     )
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize(
     "hog",
     [

@@ -39,6 +39,7 @@ def manager_output(bench):
     return bench.output("").decode()
 
 
+@pytest.mark.smoke
 def test_an_agent_claims_reports_and_sees_the_finish(bench):
     script = """
 print(sorted(os.listdir()))

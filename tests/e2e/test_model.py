@@ -63,6 +63,7 @@ def test_model_access_ends_before_grading(bench, model):
     assert bench.outcomes() == {"a": ("Completed", 1)}
 
 
+@pytest.mark.smoke
 @both_machines
 def test_a_trials_budget_ends_it_and_what_was_done_is_graded(bench, model, sharing):
     script = "ask(); solve(); ask()"

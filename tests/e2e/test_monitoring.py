@@ -110,6 +110,7 @@ def test_prometheus_sees_what_the_journal_says_and_every_panel_has_data(bench, h
     assert len({dashboard for dashboard, _, _ in asked}) == 3
 
 
+@pytest.mark.smoke
 def test_a_restart_changes_no_total(bench):
     small = {"sharing": "Container", "cpu": "100m", "memory": "64Mi"}
     tasks = [marker_task("a", work="sleep 2"), marker_task("gated", work=WAIT_AT_GATE)]

@@ -39,6 +39,7 @@ def operator_pods(home):
     return {pod["metadata"]["name"] for pod in pods["items"] if "deletionTimestamp" not in pod["metadata"]}
 
 
+@pytest.mark.smoke
 def test_the_operator_is_scraped_every_second(home, node):
     pods = operator_pods(home)
     assert pods

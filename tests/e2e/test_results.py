@@ -4,6 +4,7 @@ import json
 import subprocess
 from urllib.parse import urlsplit
 
+import pytest
 import yaml
 
 from tests.e2e.bench import WAIT_AT_GATE, selector
@@ -56,6 +57,7 @@ def test_status_and_report_agree_and_results_outlive_the_run_until_they_are_prun
     assert said(bench, "report", tmp_path / "copy") == report
 
 
+@pytest.mark.smoke
 def test_output_is_followed_while_it_is_printed_and_a_failed_pod_is_kept_for_a_while(bench):
     solution = f"printf 'first \\033[2J\\n'; {WAIT_AT_GATE}; echo second; echo clue > /tmp/clue; exit 3"
     tasks = [task("a", solution, "echo looking; echo 'no such file'; exit 7"), task("b")]

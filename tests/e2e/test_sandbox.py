@@ -32,6 +32,7 @@ exit 0
 """
 
 
+@pytest.mark.smoke
 @both_machines
 def test_an_agent_finds_no_grader_solution_future_task_or_token(bench, sharing):
     def secretive(name):

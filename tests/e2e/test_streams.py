@@ -11,6 +11,7 @@ both_machines = pytest.mark.parametrize("sharing", ["Quota", "Container"])
 STREAM_ONLY = {"enabled": False}
 
 
+@pytest.mark.smoke
 @pytest.mark.long
 @both_machines
 def test_a_stream_gives_the_answer_worked_out_by_hand(bench, sharing):
