@@ -226,6 +226,9 @@ spec:
                   outputTokens:
                     description: Reasoning included.
                     type: integer
+                  providerToolCalls:
+                    description: Calls of tools that the provider runs, such as web search.
+                    type: integer
                   costUsd:
                     description: By model.prices.
                     type: number

@@ -105,6 +105,8 @@ class ModelUse(Model):
     """Input that was read from the cache."""
     output_tokens: int | None = None
     """Reasoning included."""
+    provider_tool_calls: int | None = None
+    """Calls of tools that the provider runs, such as web search."""
     cost_usd: float | None = None
     """By model.prices."""
     estimated_usd: float | None = None

@@ -21,6 +21,9 @@ from aos_operator.stream.terms import (
 Reading = Annotated[float, Meta(ge=0, le=LONGEST_CLOCK)]
 Reward = Annotated[float, Meta(ge=0, le=1)]
 
+# The `Turn.error` of a request that the agent abandoned. The endpoint did not refuse it.
+AGENT_LEFT = "the agent left before the answer was whole"
+
 
 class Entry(
     Struct, frozen=True, kw_only=True, tag=True, tag_field="event", rename="camel", omit_defaults=True
@@ -159,6 +162,7 @@ class Turn(Entry, frozen=True, kw_only=True):
     cache_write_tokens: int | None = None
     output_tokens: int | None = None
     context_tokens: int | None = None  # input and output
+    provider_tool_calls: int = 0  # such as web searches; their price is part of usd or estimated_usd
     request_bytes: int = 0
     usd: float | None = None
     estimated_tokens: int = 0  # from its size, in place of missing usage, for budgets alone
@@ -167,7 +171,9 @@ class Turn(Entry, frozen=True, kw_only=True):
 
     @property
     def is_answered(self) -> bool:
-        return self.status is not None and self.status < 300 and not self.endpoint_failed
+        """An answer that the agent cut short counts, or leaving early would evade the turn budget."""
+        is_accepted = self.status is not None and self.status < 300 and not self.endpoint_failed
+        return is_accepted and self.error in ("", AGENT_LEFT)
 
     @property
     def spend(self) -> Spend:
@@ -181,6 +187,7 @@ class Turn(Entry, frozen=True, kw_only=True):
             queued_seconds=self.queued,
             estimated_tokens=self.estimated_tokens,
             estimated_usd=self.estimated_usd,
+            provider_tool_calls=self.provider_tool_calls,
         )
 
 

@@ -19,6 +19,7 @@ class Spend(Struct, frozen=True, rename="camel", omit_defaults=True):
     # In place of what is missing, for budgets alone.
     estimated_tokens: int = 0
     estimated_usd: float = 0.0
+    provider_tool_calls: int = 0
 
     @property
     def charged_tokens(self) -> int:

@@ -78,6 +78,7 @@ def _model_use(record: TrialRecord) -> ModelUse | None:
         input_tokens=spend.input_tokens or None,
         cached_tokens=spend.cached_tokens or None,
         output_tokens=spend.output_tokens or None,
+        provider_tool_calls=spend.provider_tool_calls or None,
         cost_usd=round(spend.usd, 9) or None,
         estimated_usd=round(spend.estimated_usd, 9) or None,
         queued_seconds=round(spend.queued_seconds, 1) or None,
