@@ -107,7 +107,7 @@ def test_openais_cache_writes_are_part_of_its_input_at_their_own_price(route, fi
 @pytest.mark.parametrize(
     ("route", "error", "endpoint_failed"),
     [
-        ("chat/completions", {"error": {"type": "server_error", "code": 500, "message": "no"}}, True),
+        ("chat/completions", {"error": {"type": "server_error", "code": None, "message": "no"}}, True),
         (
             "responses",
             {

@@ -1,45 +1,28 @@
-"""Measures one turn from the bytes of its response. It is told the time."""
+"""Measures one turn from the bytes of its response. The caller supplies the time."""
 
-import re
 from http import HTTPStatus
 
-import msgspec
-
 from aos_operator.link.messages import TokenPrices
-from aos_operator.proctor.gateway.dialects import READERS, Heard, error_message
+from aos_operator.proctor.gateway.dialects import READERS, ParsedResponse
+from aos_operator.proctor.gateway.json_fields import parse_json
+from aos_operator.proctor.gateway.probe import Trouble
+from aos_operator.proctor.gateway.provider_errors import (
+    MAX_DESCRIPTION_CHARS,
+    Fault,
+    ProviderError,
+    classify,
+    error_in_body,
+    error_in_response,
+)
+from aos_operator.proctor.gateway.usage import Usage
 from aos_operator.store.sse import EventSplitter
-from aos_operator.stream.events import Turn
+from aos_operator.stream.events import AGENT_LEFT, Turn
+from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import one_line
 
 # Of a response's body. A longer one still passes through whole.
 KEPT_RESPONSE = 8 * 2**20
 _BYTES_PER_TOKEN = 4
-
-# Throttled or unavailable: no request is wrong in a way that gives these.
-_ENDPOINTS_FAULT = (429, 502, 503, 504, 529)
-# Plainly about the request, such as a context that is too long.
-_REQUESTS_FAULT = (400, 413, 422)
-_ENDPOINTS_ERROR_EVENT = re.compile(
-    "overload|rate.?limit|server.?error|api_error|unavailable|time.?out", re.IGNORECASE
-)
-
-
-def describe_refusal(status: int, body: bytes) -> str:
-    return one_line(f"HTTP {status}: {error_message(_json(body)) or body.decode(errors='replace')}", 300)
-
-
-def is_ambiguous(status: int) -> bool:
-    """Whether such a refusal can come from a bad request as well as from a broken endpoint."""
-    return status not in _ENDPOINTS_FAULT + _REQUESTS_FAULT
-
-
-def cost(heard: Heard, prices: TokenPrices | None) -> float | None:
-    if prices is None or (heard.input_tokens is None and heard.output_tokens is None):
-        return None
-    cached, written = heard.cached_tokens or 0, heard.cache_write_tokens or 0
-    fresh = max(0, (heard.input_tokens or 0) - cached - written)
-    input_cost = fresh * prices.input + cached * prices.cached + written * prices.cache_write
-    return (input_cost + (heard.output_tokens or 0) * prices.output) / 1e6
 
 
 class Meter:
@@ -47,29 +30,41 @@ class Meter:
         self._route = route
         self._sent = sent
         self._request_bytes = request_bytes
-        self._heard = Heard()
+        self._parsed = ParsedResponse()
         self._status: int | None = None
+        self._content_type = ""
         self._events: EventSplitter | None = None
         self._event_count = 0
         self._first_output: float | None = None
         self._first_answer: float | None = None
+        self._error: ProviderError | None = None
         self._broken = ""
         self._received = 0
         self.body = bytearray()
         self.last_heard = sent
-        self.probe_failed = ""  # what the proctor's own question met while this turn was failing or silent
+        self.probe_trouble: Trouble | None = None  # what a probe met while this turn was failing or silent
 
     @property
     def is_complete(self) -> bool:
-        return self._heard.is_complete
+        return self._parsed.is_complete
+
+    @property
+    def has_error(self) -> bool:
+        return self._error is not None
+
+    @property
+    def needs_probe(self) -> bool:
+        return self._error is not None and classify(self._error) is Fault.UNCLEAR
 
     @property
     def has_whole_body(self) -> bool:
         return len(self.body) == self._received
 
     def begin(self, status: int, content_type: str) -> None:
-        self._status = status
-        if content_type == "text/event-stream" and status < HTTPStatus.MULTIPLE_CHOICES:
+        self._status, self._content_type = status, content_type
+        if status >= HTTPStatus.MULTIPLE_CHOICES:
+            self._error = ProviderError(http_status=status)
+        elif content_type == "text/event-stream":
             self._events = EventSplitter()
 
     def feed(self, chunk: bytes, now: float, *, room_to_keep: bool = True) -> None:
@@ -80,33 +75,44 @@ class Meter:
             self.body += chunk
         else:
             self.body.clear()
-        self.last_heard, self.probe_failed = now, ""
+        self.last_heard, self.probe_trouble = now, None
         for data in self._events.feed(chunk) if self._events else ():
-            self._event_count += 1
-            self._heard.is_complete |= data == b"[DONE]"
-            READERS[self._route](_json(data), self._heard)
-        if self._first_output is None and (self._heard.has_answer or self._heard.has_reasoning):
+            self._read_event(data)
+        if self._first_output is None and self._parsed.has_output:
             self._first_output = now
-        if self._first_answer is None and self._heard.has_answer:
+        if self._first_answer is None and self._parsed.has_answer:
             self._first_answer = now
 
+    def _read_event(self, data: bytes) -> None:
+        self._event_count += 1
+        self._parsed.is_complete |= data == b"[DONE]"
+        event = parse_json(data)
+        READERS[self._route](event, self._parsed)
+        # Azure first reports a failure with no reason, and gives the reason in a later event.
+        if self._error in (None, ProviderError()):
+            self._error = error_in_body(event) or self._error
+
     def end_of_body(self) -> None:
-        if self._events is None:
-            READERS[self._route](_json(bytes(self.body)), self._heard)
-        elif not (self._heard.is_complete or self._heard.has_stopped or self._heard.error):
+        if self._events is None and self._status is not None and self.has_whole_body:
+            content = bytes(self.body)
+            READERS[self._route](parse_json(content), self._parsed)
+            self._error = error_in_response(self._status, self._content_type, content)
+        elif self._events and not (self.is_complete or self._parsed.has_stopped or self._error):
             self._broken = "the endpoint closed the stream before its end"
             return
-        self._heard.is_complete = True
+        self._parsed.is_complete = True
 
     def connection_failed(self, why: str) -> None:
         self._broken = why
 
     def turn(self, now: float, prices: TokenPrices | None) -> Turn:
-        heard, (error, endpoint_failed) = self._heard, self._error()
-        known = heard.input_tokens is not None and heard.output_tokens is not None
-        # Work was asked for and perhaps done, so leaving out the usage must not make it free.
-        refused = endpoint_failed or heard.error or (self._status or 0) >= HTTPStatus.MULTIPLE_CHOICES
-        guess = Heard() if refused else self._guess_missing_usage()
+        error, fault = self._outcome()
+        endpoint_failed = fault in (Fault.ENDPOINT, Fault.OUT_OF_CREDIT)
+        usage = self._parsed.usage.believed(has_output=self._parsed.has_output)
+        billed = usage.plus(self._parsed.compaction_usage)
+        # The model worked unless the request was refused, so leaving out the usage must not make it free.
+        is_free = endpoint_failed or (self.has_error and not self._parsed.has_output)
+        estimate = Usage() if is_free else self._estimate_missing(usage)
         return Turn(
             at=now,
             route=self._route,
@@ -114,55 +120,57 @@ class Meter:
             status=self._status,
             error=error,
             endpoint_failed=endpoint_failed,
+            out_of_credit=fault is Fault.OUT_OF_CREDIT,
             latency=round(now - self._sent, 4),
             time_to_first_token=None
             if self._first_output is None
             else round(self._first_output - self._sent, 4),
-            time_per_output_token=self._time_per_output_token(now),
-            input_tokens=heard.input_tokens,
-            cached_tokens=heard.cached_tokens,
-            cache_write_tokens=heard.cache_write_tokens,
-            output_tokens=heard.output_tokens,
-            context_tokens=(heard.input_tokens or 0) + (heard.output_tokens or 0) if known else None,
+            time_per_output_token=self._time_per_output_token(usage, now),
+            input_tokens=billed.input,
+            cached_tokens=billed.cached,
+            cache_write_tokens=billed.cache_write,
+            output_tokens=billed.output,
+            context_tokens=None
+            if usage.input is None or usage.output is None
+            else usage.input + usage.output,
             request_bytes=self._request_bytes,
-            usd=cost(heard, prices),
-            estimated_tokens=(guess.input_tokens or 0) + (guess.output_tokens or 0),
-            estimated_usd=cost(guess, prices) or 0.0,
+            usd=billed.cost(prices),
+            estimated_tokens=(estimate.input or 0) + (estimate.output or 0),
+            estimated_usd=estimate.cost(prices) or 0.0,
         )
 
-    def _guess_missing_usage(self) -> Heard:
-        output = self._event_count if self._events else self._received // _BYTES_PER_TOKEN
-        return Heard(
-            input_tokens=self._request_bytes // _BYTES_PER_TOKEN
-            if self._heard.input_tokens is None
-            else None,
-            output_tokens=output if self._heard.output_tokens is None else None,
+    def _estimate_missing(self, usage: Usage) -> Usage:
+        """Estimates from sizes, and never below a count that the endpoint gave and then contradicted."""
+        highest = self._parsed.usage.highest
+        tokens_in = max(self._request_bytes // _BYTES_PER_TOKEN, highest.input or 0)
+        tokens_out = self._event_count if self._events else self._received // _BYTES_PER_TOKEN
+        return Usage(
+            input=tokens_in if usage.input is None else None,
+            output=max(tokens_out, highest.output or 0) if usage.output is None else None,
         )
 
-    def _error(self) -> tuple[str, bool]:
-        if self._status is not None and self._status >= HTTPStatus.MULTIPLE_CHOICES:
-            theirs = self._status in _ENDPOINTS_FAULT or bool(self.probe_failed)
-            return describe_refusal(self._status, bytes(self.body)), theirs
-        if self._heard.error:
-            return one_line(self._heard.error, 300), bool(_ENDPOINTS_ERROR_EVENT.search(self._heard.error))
+    def _outcome(self) -> tuple[str, Fault | None]:
+        """The turn's error in the endpoint's words, and whose fault it is."""
+        if self._error:
+            fault = classify(self._error)
+            return self._error.describe(), self._fault_by_probe() if fault is Fault.UNCLEAR else fault
         if self.is_complete:
-            return "", False
-        if failure := self._broken or self.probe_failed:
-            return one_line(failure, 300), True
-        return "the agent left before the answer was whole", False
+            return "", None
+        if self._broken:
+            return one_line(self._broken, MAX_DESCRIPTION_CHARS), Fault.ENDPOINT
+        if self.probe_trouble:
+            return one_line(self.probe_trouble.message, MAX_DESCRIPTION_CHARS), self._fault_by_probe()
+        return AGENT_LEFT, None
 
-    def _time_per_output_token(self, now: float) -> float | None:
+    def _fault_by_probe(self) -> Fault:
+        if self.probe_trouble is None:
+            return Fault.REQUEST
+        return Fault.OUT_OF_CREDIT if self.probe_trouble.cause is Cause.OUT_OF_CREDIT else Fault.ENDPOINT
+
+    def _time_per_output_token(self, usage: Usage, now: float) -> float | None:
         """Reasoning is often hidden or summarised. Where its length is known, only the answer is timed."""
-        reasoning = self._heard.reasoning_tokens
-        first = self._first_answer if reasoning else self._first_output
-        after_first = (self._heard.output_tokens or 0) - (reasoning or 0) - 1
-        if first is None or not self.is_complete or after_first < 1:
+        first = self._first_answer if usage.reasoning else self._first_output
+        after_first = (usage.output or 0) - (usage.reasoning or 0) - 1
+        if first is None or not self.is_complete or self.has_error or after_first < 1:
             return None
         return round((now - first) / after_first, 6)
-
-
-def _json(data: bytes) -> object:
-    try:
-        return msgspec.json.decode(data)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None

@@ -10,13 +10,13 @@ import msgspec
 
 from aos_operator.link.messages import ModelSettings
 from aos_operator.proctor.errors import InterruptedTrialError
-from aos_operator.proctor.gateway.meter import describe_refusal
+from aos_operator.proctor.gateway.provider_errors import Fault, classify, error_in_response, mentions_credit
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
 from aos_operator.stream.terms import Cause
 
 ANSWER_LIMIT = 30.0
 _PATIENCE_AT_START = 10.0
-# An answer is reused for this long, so that an agent's failures cannot make the proctor flood the endpoint.
+# The least time between probes, so that an agent's failures cannot make the proctor flood the endpoint.
 _FRESH_SECONDS = 2.0
 
 _HEADERS = {
@@ -28,7 +28,7 @@ _HEADERS = {
 
 class Trouble(NamedTuple):
     message: str
-    cause: Cause  # MODEL_ERROR if the endpoint is there but busy
+    cause: Cause  # MODEL_ERROR if the endpoint is there but busy, OUT_OF_CREDIT or MODEL_REFUSED
     may_pass: bool
 
 
@@ -49,11 +49,18 @@ class Probe:
         self._latest = None
 
     async def trouble(self) -> Trouble | None:
+        """The endpoint's state now. A recent failure is reused, but a success from before the call is not."""
+        called = time.monotonic()
         async with self._asking:
-            if self._latest is None or time.monotonic() - self._latest[0] >= _FRESH_SECONDS:
-                found = await self._ask()
-                self._latest = time.monotonic(), found
-            return self._latest[1]
+            if self._latest is not None:
+                answered, found = self._latest
+                wait = answered + _FRESH_SECONDS - time.monotonic()
+                if answered >= called or (found and wait > 0):
+                    return found
+                await asyncio.sleep(wait)
+            found = await self._ask()
+            self._latest = time.monotonic(), found
+            return found
 
     async def _ask(self) -> Trouble | None:
         """An endpoint need serve only one of the routes. If none works, the first's answer is reported."""
@@ -64,7 +71,7 @@ class Probe:
                     if (trouble := await self._ask_route(route)) is None:
                         return None
                     troubles.append(trouble)
-                return troubles[0]
+                return next((it for it in troubles if it.cause is Cause.OUT_OF_CREDIT), troubles[0])
         except CONNECTION_ERRORS as error:
             is_slow = isinstance(error, TimeoutError) and not isinstance(error, aiohttp.ClientError)
             cause = Cause.MODEL_ERROR if is_slow else Cause.MODEL_REFUSED
@@ -73,11 +80,13 @@ class Probe:
     async def _ask_route(self, route: str) -> Trouble | None:
         async with self._upstream.send("POST", route, "", _HEADERS, self._question(route)) as response:
             body, status = await self._upstream.read_whole(response), response.status
-        # A web page with status 200 is a wrong URL too.
-        if status == HTTPStatus.OK and response.content_type != "text/html":
+        if (error := error_in_response(status, response.content_type, body)) is None:
             return None
-        is_busy = status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR
-        message = f"{self._settings.url}/{route} answered {describe_refusal(status, body)}"
+        message, fault = f"{self._settings.url}/{route} answered {error.describe()}", classify(error)
+        # No agent wrote this request, so the words of the error can be trusted.
+        if fault is Fault.OUT_OF_CREDIT or (fault is Fault.UNCLEAR and mentions_credit(error)):
+            return Trouble(message, Cause.OUT_OF_CREDIT, may_pass=False)
+        is_busy = fault is Fault.ENDPOINT or (error.status or 0) >= HTTPStatus.INTERNAL_SERVER_ERROR
         return Trouble(message, Cause.MODEL_ERROR if is_busy else Cause.MODEL_REFUSED, may_pass=is_busy)
 
     def _question(self, route: str) -> bytes:

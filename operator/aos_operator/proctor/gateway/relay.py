@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from http import HTTPStatus
 
 import aiohttp
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from aos_operator.link.messages import ModelSettings
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
-from aos_operator.proctor.gateway.meter import Meter, is_ambiguous
+from aos_operator.proctor.gateway.meter import Meter
 from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
 from aos_operator.store.exchanges import Exchange
@@ -21,6 +21,9 @@ from aos_operator.timing import Clock
 SUSPICIOUS_SILENCE = 30.0
 # Over all streams in flight. Past it, a turn is recorded without its bodies.
 _MOST_KEPT_BYTES = 32 * 2**20
+# Limits on reading the rest of a stream after its first error.
+MAX_DRAIN_SECONDS = 2.0
+_MAX_DRAIN_BYTES = 2**20
 
 
 def refusal(status: int, message: str) -> web.Response:
@@ -108,30 +111,51 @@ class Relay:
     async def _pass_refusal(self, answer: aiohttp.ClientResponse, meter: Meter) -> web.Response:
         content = await self._upstream.read_whole(answer)
         meter.feed(content, self._clock.now())
-        # Settled before the agent hears of it, since it may then give up at once.
-        if is_ambiguous(answer.status) and (trouble := await self._probe.trouble()):
-            meter.probe_failed = trouble.message
+        meter.end_of_body()
+        await self._settle_fault(meter)
         return self._whole(answer, content)
+
+    async def _settle_fault(self, meter: Meter) -> None:
+        """Call this before the agent sees the error, since the agent may then give up at once."""
+        if meter.needs_probe:
+            meter.probe_trouble = await self._probe.trouble()
 
     async def _pass_answer(
         self,
         request: web.BaseRequest,
         answer: aiohttp.ClientResponse,
         meter: Meter,
-        on_complete: Callable[[], None],
+        record: Callable[[], None],
     ) -> web.StreamResponse:
         reply = web.StreamResponse(status=answer.status, headers=self._upstream.headers_for_agent(answer))
+        masker, is_at_end = self._upstream.stream_masker(), False
+
+        async def read() -> bytes:
+            nonlocal is_at_end
+            piece = await answer.content.readany()
+            is_at_end = answer.content.at_eof()
+            chunk = masker.feed(piece, is_last=is_at_end)
+            kept = sum(len(it.body) for it in self._unrecorded)
+            meter.feed(chunk, self._clock.now(), room_to_keep=kept < _MOST_KEPT_BYTES)
+            if is_at_end:
+                meter.end_of_body()
+            return chunk
+
         try:
             await _to_agent(request, reply)
-            async for piece in answer.content.iter_any():
-                now, chunk = self._clock.now(), self._upstream.redact_bytes(piece)
-                await _to_agent(request, reply, chunk)
-                kept = sum(len(it.body) for it in self._unrecorded)
-                meter.feed(chunk, now, room_to_keep=kept < _MOST_KEPT_BYTES)
+            while not is_at_end:
+                chunk = await read()
+                if meter.has_error and meter in self._unrecorded:
+                    # The reason can follow the first error, and the agent may hang up on seeing that one.
+                    with suppress(*CONNECTION_ERRORS):
+                        async with asyncio.timeout(MAX_DRAIN_SECONDS):
+                            while not is_at_end and len(chunk) < _MAX_DRAIN_BYTES:
+                                chunk += await read()
+                    await self._settle_fault(meter)
                 # The agent may ask again before the endpoint has closed this stream.
-                if meter.is_complete:
-                    on_complete()
-            meter.end_of_body()
+                if meter.is_complete or meter.has_error:
+                    record()
+                await _to_agent(request, reply, chunk)
         except _AgentLeftError:
             pass
         except CONNECTION_ERRORS as error:
@@ -148,7 +172,7 @@ class Relay:
             if meter.last_heard == heard:
                 trouble = await self._probe.trouble()
                 if meter.last_heard == heard:
-                    meter.probe_failed = trouble.message if trouble else ""
+                    meter.probe_trouble = trouble
 
 
 async def _to_agent(request: web.BaseRequest, reply: web.StreamResponse, chunk: bytes = b"") -> None:

@@ -9,6 +9,7 @@ from yarl import URL
 
 from aos_operator.link.messages import ModelSettings
 from aos_operator.proctor.errors import InterruptedTrialError
+from aos_operator.proctor.gateway.masking import KeyMasker
 from aos_operator.stream.terms import Cause
 
 CONNECT_LIMIT = 10.0
@@ -80,9 +81,9 @@ class Upstream:
     def redact(self, text: str) -> str:
         return text.replace(self._key, self._mask) if self._mask else text
 
-    def redact_bytes(self, content: bytes) -> bytes:
+    def stream_masker(self) -> KeyMasker:
         """An endpoint that refuses a key often quotes it."""
-        return content.replace(self._key.encode(), self._mask.encode()) if self._mask else content
+        return KeyMasker(self._key.encode() if self._mask else b"")
 
     def describe_failure(self, error: BaseException) -> str:
         return self.redact(f"no answer from {self._settings.url}: {str(error) or type(error).__name__}")
@@ -92,4 +93,4 @@ class Upstream:
         body = b""
         while len(body) < _LONGEST_WHOLE and (chunk := await response.content.readany()):
             body += chunk
-        return self.redact_bytes(body)
+        return self.stream_masker().feed(body, is_last=response.content.at_eof())

@@ -1,0 +1,115 @@
+"""Token counts as each provider spells them, and which of them can be believed."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from aos_operator.link.messages import TokenPrices
+from aos_operator.proctor.gateway.json_fields import count_at, list_at, text_at
+
+
+class Usage(NamedTuple):
+    """A count that the endpoint did not give is None."""
+
+    input: int | None = None  # includes cached and cache_write
+    cached: int | None = None
+    cache_write: int | None = None
+    output: int | None = None  # includes reasoning
+    reasoning: int | None = None
+
+    def plus(self, other: "Usage") -> "Usage":
+        return Usage(*((a or 0) + b if b else a for a, b in zip(self, other, strict=True)))
+
+    def cost(self, prices: TokenPrices | None) -> float | None:
+        if prices is None or (self.input is None and self.output is None):
+            return None
+        cached, written = self.cached or 0, self.cache_write or 0
+        fresh = max(0, (self.input or 0) - cached - written)
+        input_cost = fresh * prices.input + cached * prices.cached + written * prices.cache_write
+        return (input_cost + (self.output or 0) * prices.output) / 1e6
+
+
+@dataclass
+class UsageReports:
+    """The counts that one response has given so far. A stream can give them several times."""
+
+    highest: Usage = field(default_factory=Usage)
+    input_fell: bool = False
+    output_fell: bool = False
+
+    def add(self, report: Usage) -> None:
+        # Proxies fill the counts that they lack with 0, so a 0 does not contradict an earlier count.
+        self.input_fell |= 0 < (report.input or 0) < (self.highest.input or 0)
+        self.output_fell |= 0 < (report.output or 0) < (self.highest.output or 0)
+        self.highest = Usage(
+            *(a if b is None else max(a or 0, b) for a, b in zip(self.highest, report, strict=True))
+        )
+
+    def believed(self, *, has_output: bool) -> Usage:
+        """The counts, without those that cannot be true."""
+        usage = self.highest
+        if self.input_fell or not usage.input or (usage.cached or 0) + (usage.cache_write or 0) > usage.input:
+            usage = usage._replace(input=None, cached=None, cache_write=None)
+        if self.output_fell or (not usage.output and (has_output or not self.highest.input)):
+            usage = usage._replace(output=None, reasoning=None)
+        return usage
+
+
+def openai_usage(usage: Any, input_name: str, output_name: str) -> Usage:
+    """Reads Chat Completions (prompt_tokens, completion_tokens) or Responses (input_tokens, ...)."""
+    tokens_in, tokens_out = count_at(usage, input_name), count_at(usage, output_name)
+    reasoning = count_at(usage, f"{output_name}_details", "reasoning_tokens")
+    if tokens_out is not None and reasoning:
+        # xAI counts reasoning beside the output, and OpenAI inside it. The total shows which.
+        sum_if_beside = (tokens_in or 0) + tokens_out + reasoning
+        if count_at(usage, "total_tokens") == sum_if_beside or reasoning > tokens_out:
+            tokens_out += reasoning
+    cached = _highest(
+        count_at(usage, f"{input_name}_details", "cached_tokens"),
+        count_at(usage, "cached_tokens"),  # Moonshot
+        count_at(usage, "prompt_cache_hit_tokens"),  # DeepSeek
+        count_at(usage, "cache_read_input_tokens"),  # LiteLLM
+    )
+    written = _highest(
+        count_at(usage, f"{input_name}_details", "cache_write_tokens"),
+        count_at(usage, f"{input_name}_details", "cache_creation_tokens"),  # LiteLLM
+        count_at(usage, "cache_creation_input_tokens"),  # LiteLLM
+    )
+    return Usage(tokens_in, cached, written, tokens_out, reasoning)
+
+
+def llama_cpp_usage(timings: Any) -> Usage:
+    """llama.cpp ends a chat stream with `timings` even if the request did not ask for usage."""
+    fresh, cached = count_at(timings, "prompt_n"), count_at(timings, "cache_n")
+    tokens_in = None if fresh is None or cached is None else fresh + cached
+    return Usage(input=tokens_in, cached=cached, output=count_at(timings, "predicted_n"))
+
+
+def anthropic_usage(usage: Any, earlier: Usage) -> Usage:
+    """Anthropic's input_tokens leaves out the cache's reads and writes. An event may omit any part."""
+    output = Usage(
+        output=count_at(usage, "output_tokens"),
+        reasoning=count_at(usage, "output_tokens_details", "thinking_tokens"),
+    )
+    fresh = count_at(usage, "input_tokens")
+    cached = count_at(usage, "cache_read_input_tokens")
+    written = count_at(usage, "cache_creation_input_tokens")
+    if not (fresh or cached or written):
+        return output
+    if fresh is None and earlier.input is not None:
+        fresh = earlier.input - (earlier.cached or 0) - (earlier.cache_write or 0)
+    cached, written = _highest(cached, earlier.cached), _highest(written, earlier.cache_write)
+    tokens_in = None if fresh is None else fresh + (cached or 0) + (written or 0)
+    return output._replace(input=tokens_in, cached=cached, cache_write=written)
+
+
+def anthropic_compaction_usage(usage: Any) -> Usage:
+    """Anthropic bills server-side compaction, but lists it only under `iterations`."""
+    total = Usage()
+    for iteration in list_at(usage, "iterations"):
+        if text_at(iteration, "type") == "compaction":
+            total = total.plus(anthropic_usage(iteration, Usage()))
+    return total
+
+
+def _highest(*counts: int | None) -> int | None:
+    return max((count for count in counts if count is not None), default=None)
