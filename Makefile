@@ -6,12 +6,13 @@ HARBOR_BASE_PYTHON ?= python3.12
 MINUTES ?= 20
 SEED ?= 0
 SECONDS ?= 60
+MODEL ?= HuggingFaceTB/SmolLM2-1.7B-Instruct
 
-.PHONY: help install demo test lint unit release browser store monitoring api e2e harbor bench soak fuzz generate wheel lock clean
+.PHONY: help install demo demo-model test lint unit release browser store monitoring api e2e harbor bench soak fuzz generate wheel lock clean
 .NOTPARALLEL:
 
 help: ## List these targets
-	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
 
 install: .venv/.installed ## Create .venv, with .venv/bin/aosctl, from the pinned versions
 
@@ -23,6 +24,9 @@ install: .venv/.installed ## Create .venv, with .venv/bin/aosctl, from the pinne
 
 demo: install ## Start the embedded cluster, run examples/run.yaml and show the results
 	@$(BIN)/aosctl demo
+
+demo-model: install ## Run mini-swe-agent on a small open model: MODEL is a Hugging Face name or a GGUF file
+	@$(BIN)/aosctl demo --model "$(MODEL)"
 
 test: lint unit release browser store monitoring api e2e ## Run every check and test
 

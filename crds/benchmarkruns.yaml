@@ -141,9 +141,10 @@ spec:
                   rule: '[has(self.builtin), has(self.tasks), has(self.git), has(self.digest)].exists_one(it, it)'
                 properties:
                   builtin:
-                    description: A suite that ships with the operator.
+                    description: A suite that ships with the operator. tiny is easy enough for a small open model.
                     enum:
                     - starter
+                    - tiny
                     type: string
                   tasks:
                     description: Tasks written out here.

@@ -1,4 +1,4 @@
-"""mini-swe-agent, with its own default configuration."""
+"""mini-swe-agent, with its own default configuration and whatever AGENT_CONFIG adds to it."""
 
 from aos_operator.agents.adapter import Adapter, always
 from aos_operator.api.endpoint import ModelApi
@@ -20,6 +20,10 @@ if [ "$(wc -c < "$AOS_PROMPT_FILE")" -lt 131000 ]; then
 else
     { printf 'run:\n  task: |2-\n'; sed 's/^/    /' "$AOS_PROMPT_FILE"; } > "$home/task.yaml"
     set -- --config="$home/task.yaml"
+fi
+if [ -n "${AGENT_CONFIG:-}" ]; then
+    printf '%s\n' "$AGENT_CONFIG" > "$home/user.yaml"
+    set -- "$@" --config="$home/user.yaml"
 fi
 exec mini --yolo --exit-immediately --model="$provider/$AOS_MODEL_NAME" --output="$home/trajectory.json" \
     --config=mini --config=agent.cost_limit=0 --config=agent.step_limit=0 \

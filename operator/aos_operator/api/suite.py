@@ -25,6 +25,7 @@ RelativePath = Annotated[str, Field(max_length=1024, pattern=r"^[^/\x00][^\x00]*
 
 class BuiltinSuite(StrEnum):
     STARTER = "starter"
+    TINY = "tiny"
 
 
 class TaskResources(Model):
@@ -139,7 +140,7 @@ class SuiteSource(Model):
     """The tasks. Give exactly one of builtin, tasks, git and digest."""
 
     builtin: BuiltinSuite | None = None
-    """A suite that ships with the operator."""
+    """A suite that ships with the operator. tiny is easy enough for a small open model."""
     tasks: Annotated[list[InlineTask], Field(min_length=1, max_length=MAX_INLINE_TASKS)] | None = None
     """Tasks written out here."""
     git: GitSource | None = None

@@ -17,6 +17,14 @@ def demo(
     namespace: RunNamespaceOption = None,
     registry: RegistryOption = None,
     builder: BuilderOption = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Run mini-swe-agent on this model, served by llama.cpp on the embedded cluster: a GGUF file,"
+            " or a Hugging Face name such as HuggingFaceTB/SmolLM2-1.7B-Instruct.",
+        ),
+    ] = None,
 ) -> None:
     """Run the example and show its results: on the embedded cluster, which it starts, or with --context."""
     if context is None and (namespace or registry or builder):
@@ -24,13 +32,23 @@ def demo(
             Exit.INVALID,
             "--namespace, --registry and --builder are for another cluster; name it with --context",
         )
+    if context is not None and model is not None:
+        fail(
+            Exit.INVALID,
+            "--model runs only on the embedded cluster, so leave out --context; on another cluster,"
+            " serve the model yourself and run examples/small-model.yaml",
+        )
 
     from aos_operator.cli.demo_run import run_demo, run_demo_on
     from aos_operator.cluster.sources import project_file
 
     with errors_shown(), exits_on_error():
         example = project_file("examples/run.yaml")
-        if context is None:
+        if model is not None:
+            from aos_operator.cli.demo_model import run_model_demo
+
+            code = run_model_demo(model, project_file("examples/small-model.yaml"))
+        elif context is None:
             code = run_demo(bring_up(), example)
         else:
             code = run_demo_on(context, example, namespace, registry, builder)

@@ -33,18 +33,26 @@ NOT_A_MODEL = (
 
 
 def run_demo(home: Home, example: Path) -> Exit:
-    access, file = read_access(str(home.kubeconfig)), checked_file(example)
-    cluster = Cluster(ApiServer(access.configuration), access.namespace)
+    cluster, file = embedded_cluster(home), checked_file(example)
     # Every figure must come from this run, so an earlier one of the same name goes first.
     cluster.delete(resources.RUN, file.run["metadata"]["name"], wait=True)
     code = _run(cluster, example, file)
+    show_next_steps(home, file.run["metadata"]["name"])
+    return code
+
+
+def embedded_cluster(home: Home) -> Cluster:
+    access = read_access(str(home.kubeconfig))
+    return Cluster(ApiServer(access.configuration), access.namespace)
+
+
+def show_next_steps(home: Home, run: str) -> None:
     aosctl = _own_command()
     typer.echo(
-        f"\nFor the full report: {aosctl} report {file.run['metadata']['name']} --file report.html"
+        f"\nFor the full report: {aosctl} report {run} --file report.html"
         f'\nTo look around: eval "$({aosctl} cluster env)"; kubectl get benchmarkrun,taskarrivals\n'
         f"To stop the cluster: {aosctl} cluster down. Journals stay in {home.store}."
     )
-    return code
 
 
 def _own_command() -> str:

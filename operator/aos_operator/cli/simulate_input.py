@@ -9,6 +9,7 @@ from aos_operator.api import units
 from aos_operator.api.names import hint
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_POLICIES
+from aos_operator.api.suite import BuiltinSuite
 from aos_operator.cli.validation import valid_or_exit, validate_file
 from aos_operator.cli.yaml_file import read_documents
 from aos_operator.simulator.profile import Profiles
@@ -56,7 +57,7 @@ def read_inputs(file: Path, profiles: Path | None, suite_folder: Path | None) ->
         known = recorded_profiles(fetched.keys.name, fetched.journals())
     elif profiles:
         known = _from_file(profiles, f"the profiles in {profiles.name}")
-    elif plan.spec.suite.builtin:
+    elif plan.spec.suite.builtin is BuiltinSuite.STARTER:
         known = _from_file(STARTER, "the measured profiles of the starter suite's reference solutions")
     else:
         raise InvalidInputError(

@@ -79,13 +79,13 @@ def run_logged(
         raise failure(f"{doing} failed.", log=log, fix=fix)
 
 
-def wait_until(condition: Callable[[], bool], *, limit: float) -> bool:
+def wait_until(condition: Callable[[], bool], *, limit: float, every: float = 0.1) -> bool:
     """Whether the condition came true in time."""
     deadline = time.monotonic() + limit
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.1)
+        time.sleep(every)
     return True
 
 

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from aos_operator.api.suite import SuiteSource
+from aos_operator.api.parsing import parse_spec
+from aos_operator.api.suite import BuiltinSuite, SuiteSource
+from aos_operator.api.yaml_text import parse_documents
 from aos_operator.suites.contents import Contents
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.inline import read_inline
@@ -14,8 +16,11 @@ def is_at_hand(source: SuiteSource) -> bool:
 
 
 def read_suite(source: SuiteSource) -> tuple[Suite, Contents]:
-    if source.builtin is not None:
-        return read_folder(Path(__file__).parent / source.builtin)
+    if source.builtin is BuiltinSuite.STARTER:
+        return read_folder(Path(__file__).with_name("starter"))
+    if source.builtin is BuiltinSuite.TINY:
+        (document,) = parse_documents(Path(__file__).with_name("tiny.yaml").read_bytes())
+        source = parse_spec(SuiteSource, document.content)
     assert source.tasks is not None
     contents = Contents()
     return Suite(FORMAT, tuple(read_inline(source.tasks, contents))), contents

@@ -92,6 +92,12 @@ def test_mini_gets_a_long_prompt_in_its_configuration(launch):
     assert yaml.safe_load(file.read_text()) == {"run": {"task": LONG}}
 
 
+def test_mini_gets_the_users_configuration_after_the_adapters_and_before_their_arguments(launch):
+    *_, config, last = launch(mini_swe_agent, AGENT_CONFIG=AWKWARD, AGENT_ARGS="--last").arguments
+    assert Path(config.removeprefix("--config=")).read_text() == AWKWARD + "\n"
+    assert last == "--last"
+
+
 def test_kimi_is_told_where_a_long_prompt_is(launch):
     seen = launch(kimi_code, LONG)
     assert seen.env["AOS_PROMPT_FILE"] in seen.arguments[-1]
