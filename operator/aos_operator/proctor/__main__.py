@@ -2,6 +2,7 @@
 
 import gc
 import os
+import resource
 import signal
 from pathlib import Path
 
@@ -13,6 +14,9 @@ def main() -> None:
     # Leave without a word: the sandbox is being stopped too, and that must not be journalled as its doing.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))
     os.umask(0o022)
+    # Each agent takes several descriptors, and some runtimes start a container with only 1024.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     # Before the imports, since the sandbox polls until this is done.
     pipes = lay_pipes(Path(SHARED_FOLDER))
     gc.disable()

@@ -9,7 +9,6 @@ from aos_operator.proctor.command import Command
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.live_queue import LiveQueue
-from aos_operator.proctor.output import KEPT_AT_EACH_END
 from aos_operator.proctor.preparation import prepare
 from aos_operator.proctor.prompt_files import write_prompt
 from aos_operator.proctor.sandbox import ChoreError
@@ -21,10 +20,6 @@ from aos_operator.stream.text import one_line
 from aos_operator.suites.task import Environment
 
 MANAGER = ""  # in place of a task's id, for the agent that manages the stream
-
-# Output is held in memory until its agent ends, so beyond this many at once each keeps less.
-_MANY_AGENTS = 32
-_KEPT_AMONG_MANY = 4 * 1024
 
 ModelAccess = Callable[[str], AbstractContextManager[dict[str, str]]]
 
@@ -89,9 +84,8 @@ class Agents:
         deadline: float,
         env: Mapping[str, str],
     ) -> Command:
-        kept = KEPT_AT_EACH_END if len(self.running) < _MANY_AGENTS else _KEPT_AMONG_MANY
         resources = ExitStack()
-        command = resources.enter_context(self._shell.sandbox.command(kept))
+        command = resources.enter_context(self._shell.sandbox.command())
         self.running[task] = command, resources
         self._journal.show_output(task, self._source(task), command.output)
         self._any_has_run = True
@@ -108,6 +102,7 @@ class Agents:
                 variables,
                 user,
                 last_in_path=BUNDLE_PROGRAMS,
+                reaches_proctor=True,
             )
         )
         return command

@@ -6,7 +6,10 @@ import sys
 from contextlib import suppress
 
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
+from aos_operator.outbound import route
 from aos_operator.stream.text import last_line
+
+_FOR_THE_JUDGE = (JUDGE_KEY_VARIABLE, *route.VARIABLES)
 
 
 class ChildError(Exception):
@@ -14,7 +17,7 @@ class ChildError(Exception):
 
 
 async def output_of(module: str, *arguments: str, timeout: float) -> bytes:
-    env = {name: it for name, it in os.environ.items() if name == JUDGE_KEY_VARIABLE or name[:4] != "AOS_"}
+    env = {name: it for name, it in os.environ.items() if name in _FOR_THE_JUDGE or name[:4] != "AOS_"}
     pipe = asyncio.subprocess.PIPE
     try:
         child = await asyncio.create_subprocess_exec(

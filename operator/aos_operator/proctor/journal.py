@@ -48,6 +48,10 @@ class PodJournal:
                 content,
             )
 
+    @property
+    def size(self) -> int:
+        return self._offsets[-1]
+
     def offset_after(self, cursor: int) -> int:
         return self._offsets[cursor]
 

@@ -41,8 +41,8 @@ class Sandbox:
         self._stop_tree_script = Path(__file__).with_name("stop_tree.sh").read_text()
 
     @contextmanager
-    def command(self, kept_at_each_end: int = KEPT_AT_EACH_END) -> Iterator[Command]:
-        with closing(Command(self._channel, kept_at_each_end)) as command:
+    def command(self) -> Iterator[Command]:
+        with closing(Command(self._channel, KEPT_AT_EACH_END)) as command:
             yield command
 
     async def chore(self, script: str) -> bytes:

@@ -27,6 +27,19 @@ fi
 echo "the image needs setpriv or su to run as user $aos_user"
 exit 126"""
 
+# The gateway and the dispatcher listen on the pod's loopback, which no proxy can reach. This runs in the
+# sandbox, since only there are the image's variables known. Programs read one spelling or the other, so a
+# list that is unset starts from its twin. A lone * exempts every host, but only while it stays alone.
+_BYPASS_PROXY = """\
+if [ -n "$http_proxy$HTTP_PROXY$https_proxy$HTTPS_PROXY$all_proxy$ALL_PROXY" ]; then
+    no_proxy=${no_proxy:-$NO_PROXY}
+    NO_PROXY=${NO_PROXY:-$no_proxy}
+    [ "$no_proxy" = "*" ] || no_proxy=${no_proxy:+$no_proxy,}127.0.0.1
+    [ "$NO_PROXY" = "*" ] || NO_PROXY=${NO_PROXY:+$NO_PROXY,}127.0.0.1
+    export no_proxy NO_PROXY
+fi
+"""
+
 
 def enter(workdir: str | None) -> str:
     if workdir is None:
@@ -51,6 +64,7 @@ def run_script(
     user: str | None = None,
     *,
     last_in_path: str = "",
+    reaches_proctor: bool = False,
 ) -> str:
     """Writes the script into `folder`, and returns what runs it."""
     path = folder / "program"
@@ -60,6 +74,8 @@ def run_script(
     exports = "".join(f"export {name}={quote(it)}\n" for name, it in env.items() if _VARIABLE.fullmatch(name))
     if last_in_path:
         exports += f'export PATH="$PATH:{last_in_path}"\n'
+    if reaches_proctor:
+        exports += _BYPASS_PROXY
     if user is None or user in ROOT_USERS:
         return f"{enter(workdir)}{exports}exec {path}"
     name, _, group = user.partition(":")

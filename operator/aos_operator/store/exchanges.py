@@ -1,20 +1,25 @@
 """The request and response of a model turn, as they are kept.
 
-Each request repeats the conversation so far. So only the part that differs from a recent request is kept,
-and what is stored grows with the conversation and not with its square.
+Each request repeats its conversation so far. So only its difference from an earlier request of the same task
+is kept, and what is stored grows with each conversation and not with its square.
 """
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
-FORMAT = 1
+from aos_operator.store.deltas import Piece, difference, length_of
+from aos_operator.store.request_log import RequestLog, Span
 
-# Enough for an agent that interleaves several conversations, within a bound on memory.
-_MOST_BASES = 16
-_BASE_BYTES = 8 * 2**20
+FORMAT = 2
+
+# How many of a pod's latest turns can be a base. Each takes under 1 KiB of memory.
+MAX_BASES = 16384
+_SAMPLES = 4
+_SAMPLE_BYTES = 48
 
 
 class Exchange(NamedTuple):
@@ -22,55 +27,90 @@ class Exchange(NamedTuple):
     response: bytes
 
 
-class _Packed(msgspec.Struct):
+class _Packed(msgspec.Struct, omit_defaults=True):
     format: int
-    base: int | None  # the turn whose request this one starts and ends like
-    prefix: int
-    suffix: int
-    middle: bytes
+    base: int | None  # the turn whose request the pieces refer to
     response: bytes
+    pieces: list[Piece] = []
+    # In format 1: the base's first `prefix` bytes, then `middle`, then its last `suffix` bytes.
+    prefix: int = 0
+    middle: bytes = b""
+    suffix: int = 0
+
+
+class _Base(NamedTuple):
+    task: str
+    turn: int
+    request: Span
+    # Of what was new in the request, by offset. A request that has them too continues its conversation.
+    samples: tuple[tuple[int, bytes], ...]
 
 
 class Packer:
     def __init__(self) -> None:
-        self._bases: dict[int, bytes] = {}
+        self._log = RequestLog()
+        self._bases: deque[_Base] = deque(maxlen=MAX_BASES)
 
-    def pack(self, turn: int, exchange: Exchange) -> bytes:
+    @property
+    def disk_bytes(self) -> int:
+        """The size of its temporary file."""
+        return self._log.size
+
+    def pack(self, turn: int, exchange: Exchange, task: str = "") -> bytes:
         request = exchange.request
-        overlaps = ((_overlap(base, request), number) for number, base in self._bases.items())
-        (prefix, suffix), base = max(overlaps, key=lambda it: sum(it[0]), default=((0, 0), None))
-        packed = _Packed(
-            FORMAT, base, prefix, suffix, request[prefix : len(request) - suffix], exchange.response
+        whole: list[Piece] = [request]
+        base, pieces = min(
+            ((it, difference(self._log.read(it.request), request)) for it in self._candidates(task, request)),
+            key=lambda it: sum(len(piece) for piece in it[1] if isinstance(piece, bytes)),
+            default=(None, whole),
         )
-        self._bases[turn] = request
-        while len(self._bases) > _MOST_BASES or sum(map(len, self._bases.values())) > _BASE_BYTES:
-            del self._bases[next(iter(self._bases))]
-        return zlib.compress(msgspec.msgpack.encode(packed), level=1)
+        logged = self._log.add(base.request if base else None, pieces)
+        self._bases.appendleft(_Base(task, turn, logged, _samples(request, pieces)))
+        packed = _Packed(FORMAT, base.turn if base else None, exchange.response, pieces)
+        return _compress(msgspec.msgpack.encode(packed))
+
+    def _candidates(self, task: str, request: bytes) -> list[_Base]:
+        """Of the task's requests: the latest, the latest with a matching sample, and with all matching."""
+        found: dict[str, _Base] = {}
+        for base in (it for it in self._bases if it.task == task):
+            found.setdefault("latest", base)
+            matches = [request.startswith(sample, offset) for offset, sample in base.samples]
+            if any(matches):
+                found.setdefault("some", base)
+                if all(matches):
+                    found["all"] = base
+                    break
+        return list(dict.fromkeys(found.values()))
+
+
+def _compress(content: bytes) -> bytes:
+    """The gateway relays nothing meanwhile, so large content gets the fastest level."""
+    return zlib.compress(content, level=6 if len(content) < 2**20 else 1)
+
+
+def _samples(request: bytes, pieces: Sequence[Piece]) -> tuple[tuple[int, bytes], ...]:
+    """Spread over the longest new piece."""
+    start = size = position = 0
+    for piece in pieces:
+        if isinstance(piece, bytes) and len(piece) > size:
+            start, size = position, len(piece)
+        position += length_of(piece)
+    end = start + size
+    offsets = range(start, end, max(_SAMPLE_BYTES, size // _SAMPLES + 1))
+    return tuple((it, request[it : min(end, it + _SAMPLE_BYTES)]) for it in offsets)
 
 
 def unpack(turns: Mapping[int, bytes]) -> Iterator[tuple[int, Exchange]]:
-    """All of one pod's kept turns, by number."""
-    requests: dict[int | None, bytes] = {None: b""}
+    """All of one pod's kept turns, by number. Only one request is in memory at a time."""
+    log = RequestLog()
+    requests: dict[int, Span] = {}
     for turn in sorted(turns):
         packed = msgspec.msgpack.decode(zlib.decompress(turns[turn]), type=_Packed)
         if packed.format > FORMAT:
             raise ValueError(f"turn {turn} has format {packed.format}: upgrade aos-operator")
-        base = requests[packed.base]
-        requests[turn] = base[: packed.prefix] + packed.middle + base[len(base) - packed.suffix :]
-        if len(requests) > _MOST_BASES + 2:
-            del requests[next(number for number in requests if number is not None)]
-        yield turn, Exchange(requests[turn], packed.response)
-
-
-def _overlap(base: bytes, new: bytes) -> tuple[int, int]:
-    """How many bytes they share at the start, and how many more at the end. Halving keeps the work in C."""
-    view, most = memoryview(new), min(len(base), len(new))
-    prefix = suffix = 0
-    for step in (1 << power for power in reversed(range(most.bit_length()))):
-        if prefix + step <= most and base.startswith(view[prefix : prefix + step], prefix):
-            prefix += step
-    for step in (1 << power for power in reversed(range(most.bit_length()))):
-        end = len(new) - suffix
-        if prefix + suffix + step <= most and base.endswith(view[end - step : end], 0, len(base) - suffix):
-            suffix += step
-    return prefix, suffix
+        base, pieces = None if packed.base is None else requests[packed.base], packed.pieces
+        if packed.format == 1:
+            base_size = log.length_of(base) if base else 0
+            pieces = [(0, packed.prefix), packed.middle, (base_size - packed.suffix, packed.suffix)]
+        requests[turn] = log.add(base, pieces)
+        yield turn, Exchange(log.read(requests[turn]), packed.response)

@@ -153,7 +153,7 @@ class Turn(Entry, frozen=True, kw_only=True):
     error: str = ""
     endpoint_failed: bool = False  # the error is the endpoint's and not the request's
     out_of_credit: bool = False  # the endpoint failed it because the account cannot pay
-    queued: float = 0.0  # behind model.maxConcurrentRequests, before it was sent
+    queued: float = 0.0  # behind model.maxConcurrentRequests or the gateway's own limits, before it was sent
     tool_time: float | None = None  # since the same agent's last turn, if it had no other in flight
     time_to_first_token: float | None = None
     time_per_output_token: float | None = None
@@ -189,6 +189,21 @@ class Turn(Entry, frozen=True, kw_only=True):
             estimated_usd=self.estimated_usd,
             provider_tool_calls=self.provider_tool_calls,
         )
+
+
+class RequestRefused(Entry, frozen=True, kw_only=True):
+    """The gateway answered an agent's request itself, and sent nothing to the endpoint."""
+
+    task: str
+    status: int
+    message: str
+
+
+class RequestDelayed(Entry, frozen=True, kw_only=True):
+    """A request waited on the gateway's limits, and has no Turn that could say so."""
+
+    task: str
+    queued: float
 
 
 class Sampled(Entry, frozen=True, kw_only=True):
@@ -316,6 +331,8 @@ Event = (
     | ManagerStarted
     | Returned
     | Turn
+    | RequestRefused
+    | RequestDelayed
     | Sampled
     | Ended
     | Closed

@@ -13,8 +13,9 @@ from aos_operator.link.messages import Allowance, ModelSettings, TokenPrices
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway import probe, relay
 from aos_operator.proctor.gateway.ledger import Ledger
+from aos_operator.proctor.gateway.limits import MAX_REQUEST_BYTES
 from aos_operator.proctor.gateway.probe import Probe
-from aos_operator.proctor.gateway.server import LARGEST_REQUEST, Gateway
+from aos_operator.proctor.gateway.server import Gateway
 from aos_operator.proctor.gateway.upstream import Upstream
 from aos_operator.store.exchanges import unpack
 from aos_operator.stream.events import Turn
@@ -212,7 +213,7 @@ async def test_a_key_that_the_endpoint_quotes_reaches_neither_the_agent_nor_the_
         ("chat/completions", {"model": "a-dearer-one"}, 400),
         ("chat/completions", [], 400),
         ("responses", {"model": MODEL, "background": True}, 400),
-        ("chat/completions", {"model": MODEL, "x": "x" * LARGEST_REQUEST}, 413),
+        ("chat/completions", {"model": MODEL, "x": "x" * MAX_REQUEST_BYTES}, 413),
     ],
     ids=["route", "dots", "model", "no model", "background", "size"],
 )

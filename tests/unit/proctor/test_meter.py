@@ -1,5 +1,4 @@
 import json
-from random import Random
 
 import pytest
 from hypothesis import given
@@ -9,7 +8,6 @@ from aos_operator.link.messages import TokenPrices
 from aos_operator.proctor.gateway.dialects import READERS
 from aos_operator.proctor.gateway.meter import Meter
 from aos_operator.proctor.setup import version_in
-from aos_operator.store.exchanges import Exchange, Packer, unpack
 from aos_operator.store.sse import EventSplitter
 from tests.stand_ins.timed_model import ROUTES, event
 
@@ -144,12 +142,10 @@ def test_a_stream_that_closes_before_the_model_has_stopped_is_broken(finish_reas
     meter.feed(
         event({"choices": [{"delta": {"content": "a"}, "finish_reason": finish_reason}]}),
         1,
-        room_to_keep=False,
     )
     meter.end_of_body()
     turn = meter.turn(1, None)
     assert (turn.endpoint_failed, turn.estimated_tokens) == (endpoint_failed, 0 if endpoint_failed else 101)
-    assert not meter.has_whole_body
 
 
 KEYS = st.sampled_from(
@@ -186,26 +182,6 @@ def test_events_are_found_wherever_the_stream_is_cut(events, line_end, data):
         found += splitter.feed(stream[:cut])
         stream = stream[cut:]
     assert found == ["\n".join(parts).encode() for parts in events]
-
-
-@given(
-    st.lists(
-        st.builds(Exchange, st.text("ab", max_size=12).map(str.encode), st.binary(max_size=4)), max_size=40
-    )
-)
-def test_kept_bodies_come_back_whole(exchanges):
-    packer = Packer()
-    packed = {number: packer.pack(number, exchange) for number, exchange in enumerate(exchanges)}
-    assert [exchange for _, exchange in unpack(packed)] == exchanges
-
-
-def test_a_growing_conversation_is_kept_in_proportion_to_its_length():
-    random, packer, messages, kept = Random(0), Packer(), b"", 0
-    tools = random.randbytes(20_000)
-    for number in range(100):
-        messages += random.randbytes(1000)
-        kept += len(packer.pack(number, Exchange(b'{"messages":' + messages + tools, b"")))
-    assert kept < 1.2 * len(messages + tools)
 
 
 @pytest.mark.parametrize(

@@ -18,25 +18,26 @@ from aos_operator.api.problems import InvalidInputError, Problem, suggestion
 from aos_operator.api.units import bytes_text
 from aos_operator.controller.git.hosts import origin_of
 from aos_operator.controller.git.messages import FIELD, PUSH_INSTEAD, Order
+from aos_operator.outbound.pool import pool_for
 from aos_operator.stream.text import one_line
 
 _COMMIT = re.compile("[0-9a-fA-F]{40}")
 
 
-class _OneHost(urllib3.PoolManager):
+def _pool_for_one_host(order: Order) -> urllib3.PoolManager:
     """A server may redirect, but not to a host that nobody allowed."""
+    # Some hosts speak git's own protocol only to a client of that name.
+    pool = pool_for(order.url, headers={"User-Agent": "git/aos-operator"}, timeout=min(order.seconds, 60))
+    open_any = pool.urlopen
 
-    def __init__(self, order: Order) -> None:
-        # Some hosts speak git's own protocol only to a client of that name.
-        super().__init__(headers={"User-Agent": "git/aos-operator"}, timeout=min(order.seconds, 60))
-        self._origin = origin_of(order.url)
-
-    def urlopen(  # type: ignore[override]
-        self, method: str, url: str, redirect: bool = True, **more: Any
-    ) -> urllib3.BaseHTTPResponse:
-        if origin_of(url) != self._origin:
+    def urlopen(method: str, url: str, redirect: bool = True, **more: Any) -> urllib3.BaseHTTPResponse:
+        if origin_of(url) != origin_of(order.url):
             _refuse("url", f"redirects to {one_line(url, 150)}; give the new address", "GitHostNotAllowed")
-        return super().urlopen(method, url, redirect, **more)
+        return open_any(method, url, redirect, **more)
+
+    # The pool calls this again for each redirect.
+    pool.urlopen = urlopen  # type: ignore[method-assign]
+    return pool
 
 
 @contextmanager
@@ -70,7 +71,8 @@ def _receive(order: Order, repository: Repo) -> ObjectID:
             _refuse("url", f"the download is larger than {limit}; raise it, or {PUSH_INSTEAD}", "GitTooLarge")
         return pack.write(data)
 
-    client = Urllib3HttpGitClient(order.url, pool_manager=_OneHost(order), thin_packs=False, quiet=True)
+    pool = _pool_for_one_host(order)
+    client = Urllib3HttpGitClient(order.url, pool_manager=pool, thin_packs=False, quiet=True)
     client.fetch_pack("", wants, repository.get_graph_walker(), write, depth=1)
     finish()
     return chosen[0]

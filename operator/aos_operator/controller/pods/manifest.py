@@ -14,7 +14,7 @@ from aos_operator.controller.settings import Settings
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
 from aos_operator.link import canary
 from aos_operator.link.folders import DATA_FOLDER, LOOP_SCRIPT, PRIVATE_FOLDER, SHARED_FOLDER
-from aos_operator.link.messages import GIVEN_PREFIX, KEY_VARIABLE, NODE_VARIABLE, PORT
+from aos_operator.link.messages import GIVEN_PREFIX, KEY_VARIABLE, NODE_VARIABLE, PORT, STORAGE_VARIABLE
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import SandboxSpec, memory_limit
 from aos_operator.suites.task import DEFAULT_IMAGE
@@ -177,7 +177,11 @@ def _bundle(image: str, settings: Settings) -> Object:
 
 
 def _proctor(settings: Settings, link: Mapping[str, str], run: RunSpec, sandbox: SandboxSpec) -> Object:
-    env = [*_env(link), {"name": NODE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]
+    env = [
+        *_env({**link, "TMPDIR": PRIVATE_FOLDER}),
+        {"name": NODE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
+        {"name": STORAGE_VARIABLE, "valueFrom": {"resourceFieldRef": {"resource": f"limits.{_STORAGE}"}}},
+    ]
     models = {KEY_VARIABLE: run.model if sandbox.hosts_agent else None, JUDGE_KEY_VARIABLE: run.grading.judge}
     for variable, model in models.items():
         if model and model.key_secret_ref:

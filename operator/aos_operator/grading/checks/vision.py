@@ -11,6 +11,7 @@ import urllib3
 from aos_operator.api.endpoint import ModelApi
 from aos_operator.grading.checks.case import MIB, CheckError
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE, Judge
+from aos_operator.outbound.pool import pool_for
 from aos_operator.stream.text import one_line
 
 TRIES = 3
@@ -61,7 +62,7 @@ def _post(judge: Judge, body: dict[str, Any], is_anthropic: bool) -> tuple[int, 
         headers |= {"x-api-key": key} if is_anthropic else {"Authorization": f"Bearer {key}"}
     url = f"{judge.url}/{'messages' if is_anthropic else 'chat/completions'}"
     try:
-        with urllib3.PoolManager(headers=headers, retries=_RETRY, timeout=_TIMEOUT) as pool:
+        with pool_for(url, headers=headers, retries=_RETRY, timeout=_TIMEOUT) as pool:
             # A redirect would take the key elsewhere.
             response = pool.request("POST", url, json=body, redirect=False, preload_content=False)
             answer = response.read(MIB)

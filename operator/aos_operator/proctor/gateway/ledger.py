@@ -1,17 +1,23 @@
 """Keeps a pod within its allowance, and journals its turns."""
 
-from dataclasses import dataclass
+import os
+from collections import Counter
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from aos_operator.link.messages import Allowance
+from aos_operator.link.messages import STORAGE_VARIABLE, Allowance
+from aos_operator.proctor.gateway.limits import AgentLoad
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.store.exchanges import Exchange, Packer
-from aos_operator.stream.events import Turn
+from aos_operator.stream.events import RequestDelayed, RequestRefused, Turn
 from aos_operator.stream.spend import Spend
 
-# Of requests and responses in one pod's journal, packed. Past it, turns are recorded without their bodies.
-KEPT_BYTES = 256 * 2**20
+# What one task's requests and responses may take of the proctor's volume, in the journal and in the packer's
+# file together. Past it, the task's turns are recorded without their bodies.
+MAX_TASK_KEPT_BYTES = 512 * 2**20
+# Of each kind, for each agent.
+MAX_REQUEST_EVENTS = 100
 
 
 @dataclass
@@ -21,6 +27,9 @@ class Caller:
     task: str
     in_flight: int = 0
     idle_since: float | None = None
+    load: AgentLoad = field(default_factory=AgentLoad)
+    refusals: int = 0
+    delays: int = 0
 
 
 def used_up(allowance: Allowance, spent: Spend, in_flight: int) -> str | None:
@@ -39,15 +48,35 @@ class Ledger:
     def __init__(self, journal: PodJournal) -> None:
         self._journal = journal
         self._packer = Packer()
-        self._kept_bytes = 0
+        self._kept_bytes: Counter[str] = Counter()  # by task
+        # The other half of the volume is for tasks' files and artifacts. A full volume would evict the pod.
+        self._max_pod_bytes = int(os.environ.get(STORAGE_VARIABLE, 8 * 2**30)) // 2
         self._count = 0
         self.spent = Spend()
 
     def record(self, turn: Turn, exchange: Exchange | None) -> None:
         self._count += 1
         self.spent += turn.spend
-        packed = b""
-        if exchange is not None and self._kept_bytes < KEPT_BYTES:
-            packed = self._packer.pack(self._count, exchange)
-            self._kept_bytes += len(packed)
+        packed = self._pack(turn.task, exchange) if exchange else b""
         self._journal.add(replace(turn, number=self._count, size=len(packed)), packed)
+
+    def record_refusal(self, caller: Caller, at: float, status: int, message: str) -> None:
+        caller.refusals += 1
+        if caller.refusals <= MAX_REQUEST_EVENTS:
+            self._journal.add(RequestRefused(at=at, task=caller.task, status=int(status), message=message))
+
+    def record_delay(self, caller: Caller, at: float, seconds: float) -> None:
+        caller.delays += 1
+        if caller.delays <= MAX_REQUEST_EVENTS:
+            self._journal.add(RequestDelayed(at=at, task=caller.task, queued=round(seconds, 3)))
+
+    def _pack(self, task: str, exchange: Exchange) -> bytes:
+        before = self._packer.disk_bytes
+        if (
+            self._kept_bytes[task] >= MAX_TASK_KEPT_BYTES
+            or self._journal.size + before >= self._max_pod_bytes
+        ):
+            return b""
+        packed = self._packer.pack(self._count, exchange, task)
+        self._kept_bytes[task] += len(packed) + self._packer.disk_bytes - before
+        return packed

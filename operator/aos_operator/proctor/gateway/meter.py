@@ -15,6 +15,7 @@ from aos_operator.proctor.gateway.provider_errors import (
     error_in_response,
 )
 from aos_operator.proctor.gateway.usage import Usage
+from aos_operator.proctor.spool import Spool
 from aos_operator.store.sse import EventSplitter
 from aos_operator.stream.events import AGENT_LEFT, Turn
 from aos_operator.stream.terms import Cause
@@ -40,7 +41,7 @@ class Meter:
         self._error: ProviderError | None = None
         self._broken = ""
         self._received = 0
-        self.body = bytearray()
+        self.body = Spool()
         self.last_heard = sent
         self.probe_trouble: Trouble | None = None  # what a probe met while this turn was failing or silent
 
@@ -67,11 +68,9 @@ class Meter:
         elif content_type == "text/event-stream":
             self._events = EventSplitter()
 
-    def feed(self, chunk: bytes, now: float, *, room_to_keep: bool = True) -> None:
-        # A response that is not streamed has to be kept to be read at all.
-        keep = self.has_whole_body and (room_to_keep or self._events is None)
+    def feed(self, chunk: bytes, now: float) -> None:
         self._received += len(chunk)
-        if keep and self._received <= KEPT_RESPONSE:
+        if self._received <= KEPT_RESPONSE:
             self.body += chunk
         else:
             self.body.clear()

@@ -14,13 +14,12 @@ from aos_operator.proctor.gateway.ledger import Caller, Ledger
 from aos_operator.proctor.gateway.meter import Meter
 from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
+from aos_operator.proctor.spool import Spool
 from aos_operator.store.exchanges import Exchange
 from aos_operator.timing import Clock
 
 # After this much silence the proctor finds out whether the model is thinking or the endpoint has hung.
 SUSPICIOUS_SILENCE = 30.0
-# Over all streams in flight. Past it, a turn is recorded without its bodies.
-_MOST_KEPT_BYTES = 32 * 2**20
 # Limits on reading the rest of a stream after its first error.
 MAX_DRAIN_SECONDS = 2.0
 _MAX_DRAIN_BYTES = 2**20
@@ -52,7 +51,7 @@ class Relay:
         """Turns that were sent and are not yet in the ledger."""
         return len(self._unrecorded)
 
-    async def unmetered(self, request: web.BaseRequest, route: str, body: bytes) -> web.StreamResponse:
+    async def unmetered(self, request: web.BaseRequest, route: str, body: Spool) -> web.StreamResponse:
         try:
             async with self._send(request, route, body) as answer:
                 return self._whole(answer, await self._upstream.read_whole(answer))
@@ -60,7 +59,7 @@ class Relay:
             return refusal(HTTPStatus.BAD_GATEWAY, self._upstream.describe_failure(error))
 
     async def turn(
-        self, request: web.BaseRequest, route: str, body: bytes, caller: Caller, arrived: float
+        self, request: web.BaseRequest, route: str, body: Spool, caller: Caller, arrived: float
     ) -> web.StreamResponse:
         sent = self._clock.now()
         meter = Meter(route, sent, len(body))
@@ -80,7 +79,9 @@ class Relay:
             caller.idle_since = None if turn.error else turn.at
             tool_time = None if idle is None else round(idle, 4)
             turn = replace(turn, task=caller.task, queued=round(sent - arrived, 3), tool_time=tool_time)
-            self._ledger.record(turn, Exchange(body, bytes(meter.body)) if meter.has_whole_body else None)
+            self._ledger.record(
+                turn, Exchange(bytes(body), bytes(meter.body)) if meter.has_whole_body else None
+            )
 
         watchdog = asyncio.create_task(self._watch_for_a_hang(meter))
         try:
@@ -97,7 +98,7 @@ class Relay:
             record()
 
     def _send(
-        self, request: web.BaseRequest, route: str, body: bytes
+        self, request: web.BaseRequest, route: str, body: Spool
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         return self._upstream.send(
             request.method, route, request.rel_url.raw_query_string, request.headers, body
@@ -135,8 +136,7 @@ class Relay:
             piece = await answer.content.readany()
             is_at_end = answer.content.at_eof()
             chunk = masker.feed(piece, is_last=is_at_end)
-            kept = sum(len(it.body) for it in self._unrecorded)
-            meter.feed(chunk, self._clock.now(), room_to_keep=kept < _MOST_KEPT_BYTES)
+            meter.feed(chunk, self._clock.now())
             if is_at_end:
                 meter.end_of_body()
             return chunk

@@ -4,27 +4,24 @@ import asyncio
 import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 from http import HTTPStatus
-from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from aos_operator.link.messages import ModelSettings
 from aos_operator.proctor.assignment import Assignment
+from aos_operator.proctor.gateway import limits
+from aos_operator.proctor.gateway.capacity import Capacity
+from aos_operator.proctor.gateway.connections import Connection, Connections
 from aos_operator.proctor.gateway.dialects import READERS
 from aos_operator.proctor.gateway.ledger import Caller, Ledger, used_up
 from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.relay import Relay, refusal
 from aos_operator.proctor.gateway.upstream import Upstream
+from aos_operator.proctor.spool import Spool
 from aos_operator.timing import Clock
-
-LARGEST_REQUEST = 32 * 2**20
-# Requests are held in memory, and an agent must not be able to kill its proctor with them.
-_MOST_HELD_BYTES = 48 * 2**20
-_MOST_CONNECTIONS = 128
-_MOST_HEADERS = 64
 
 # The key could do more at the endpoint, such as reading files or starting jobs. Nothing else is passed on.
 _UNMETERED = {("POST", "messages/count_tokens"), ("POST", "responses/input_tokens"), ("GET", "models")}
@@ -39,13 +36,6 @@ class _RefusedError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-
-
-class _Server(web.Server):
-    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
-        super().connection_made(handler, transport)
-        if len(self.connections) > _MOST_CONNECTIONS:
-            transport.abort()
 
 
 class Gateway:
@@ -67,8 +57,7 @@ class Gateway:
         self._on_budget_used = on_budget_used
         self._relay = Relay(settings, upstream, probe, ledger, clock)
         self._callers: dict[str, Caller] = {}
-        self._handlers: set[asyncio.Task[Any]] = set()
-        self._held_bytes = 0
+        self._body_bytes = Capacity(limits.MAX_POD_BODY_BYTES)
         self._in_flight = 0
         self._queue = asyncio.Lock()  # first come, first served
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -76,26 +65,12 @@ class Gateway:
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
         """When it ends, so does all access to the model, and every turn that was cut short is journalled."""
-        runner = web.ServerRunner(
-            _Server(
-                self._handle,
-                handler_cancellation=True,
-                access_log=None,
-                auto_decompress=False,
-                max_headers=_MOST_HEADERS,
-            ),
-            shutdown_timeout=0.1,
-        )
-        await runner.setup()
-        await web.SockSite(runner, self._listener).start()
-        try:
-            yield
-        finally:
-            self._callers.clear()
-            for handler in self._handlers:
-                handler.cancel()
-            await asyncio.gather(*self._handlers, return_exceptions=True)
-            await runner.cleanup()
+        connections = Connections(self._handle, self._callers.get, self._ledger, self._clock)
+        async with connections.serving(self._listener):
+            try:
+                yield
+            finally:
+                self._callers.clear()
 
     @contextmanager
     def access(self, task: str) -> Iterator[dict[str, str]]:
@@ -113,24 +88,27 @@ class Gateway:
         finally:
             self._callers.pop(token, None)
 
-    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        handler = asyncio.current_task()
-        assert handler is not None
-        self._handlers.add(handler)
+    async def _handle(self, request: web.BaseRequest, connection: Connection) -> web.StreamResponse:
         try:
+            if connection.refusal:
+                raise _RefusedError(*connection.refusal)
             caller, route = self._route(request)
-            async with self._body_of(request) as body:
+            async with self._body_of(request, connection, caller) as body:
                 if request.method == "POST":
-                    self._check_request(body)
+                    self._check_request(bytes(body))
                 if route not in READERS:
                     return await self._relay.unmetered(request, route, body)
-                arrived = self._clock.now()
+                arrived = self._clock.now() - connection.waited
                 async with self._turn_to_send():
+                    connection.waited = 0.0  # The turn records it.
                     return await self._relay.turn(request, route, body, caller, arrived)
         except _RefusedError as error:
-            return refusal(error.status, str(error))
-        finally:
-            self._handlers.discard(handler)
+            return self._refuse(connection, error.status, str(error))
+
+    def _refuse(self, connection: Connection, status: int, message: str) -> web.Response:
+        if connection.caller:
+            self._ledger.record_refusal(connection.caller, self._clock.now(), status, message)
+        return refusal(status, message)
 
     def _route(self, request: web.BaseRequest) -> tuple[Caller, str]:
         token, _, route = request.path.lstrip("/").partition("/")
@@ -144,22 +122,23 @@ class Gateway:
         return self._callers[token], route
 
     @asynccontextmanager
-    async def _body_of(self, request: web.BaseRequest) -> AsyncIterator[bytes]:
-        chunks, size = [], 0
-        try:
-            async for chunk in request.content.iter_any():
-                size += len(chunk)
-                self._held_bytes += len(chunk)
-                if size > LARGEST_REQUEST:
-                    raise _RefusedError(413, f"a request may be at most {LARGEST_REQUEST // 2**20} MiB")
-                if self._held_bytes > _MOST_HELD_BYTES:
-                    raise _RefusedError(HTTPStatus.TOO_MANY_REQUESTS, "too many large requests are open")
-                chunks.append(chunk)
-            body = b"".join(chunks)
-            chunks.clear()
-            yield body
-        finally:
-            self._held_bytes -= size
+    async def _body_of(
+        self, request: web.BaseRequest, connection: Connection, caller: Caller
+    ) -> AsyncIterator[Spool]:
+        """Room is reserved before reading, or requests that are half read could wait for each other."""
+        most = limits.MAX_REQUEST_BYTES
+        too_large = _RefusedError(413, f"a request may be at most {most // 2**20} MiB")
+        reserved = (request.content_length or most) if request.body_exists else 0
+        if reserved > most:
+            raise too_large
+        async with connection.holding(reserved, caller.load.body_bytes, self._body_bytes) as keep_only:
+            with closing(Spool()) as body:
+                async for chunk in request.content.iter_any():
+                    if len(body) + len(chunk) > most:
+                        raise too_large
+                    body.write_at(len(body), chunk)
+                keep_only(len(body))
+                yield body
 
     def _check_request(self, body: bytes) -> None:
         try:
@@ -180,7 +159,7 @@ class Gateway:
     @asynccontextmanager
     async def _turn_to_send(self) -> AsyncIterator[None]:
         async with self._queue:
-            while self._in_flight >= (self._assignment.allowance.requests or _MOST_CONNECTIONS):
+            while self._in_flight >= (self._assignment.allowance.requests or limits.MAX_POD_OPEN_REQUESTS):
                 await self._assignment.changed.wait()
             self._check_budget()
             self._in_flight += 1

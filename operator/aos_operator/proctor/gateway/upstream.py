@@ -1,6 +1,8 @@
 """The one endpoint that the gateway may call, and the only code that holds its key."""
 
-from collections.abc import Mapping
+import os
+import socket
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 
 import aiohttp
@@ -8,8 +10,10 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from aos_operator.link.messages import ModelSettings
+from aos_operator.outbound.route import route_to, socket_options
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway.masking import KeyMasker
+from aos_operator.proctor.spool import Spool
 from aos_operator.stream.terms import Cause
 
 CONNECT_LIMIT = 10.0
@@ -34,6 +38,18 @@ _ACCOUNT = {"authorization", "x-api-key", "api-key", "cookie", "openai-organizat
 _NOT_FORWARDED = _HOP_BY_HOP | _ACCOUNT | {"host", "content-length", "expect"}
 
 
+def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    made = socket.socket(*address[:3])
+    for option in socket_options():
+        made.setsockopt(*option)
+    return made
+
+
+async def _chunks_of(body: Spool) -> AsyncIterator[bytes]:
+    for chunk in body.chunks():
+        yield chunk
+
+
 class Upstream:
     def __init__(self, settings: ModelSettings, key: str) -> None:
         self._settings = settings
@@ -46,8 +62,9 @@ class Upstream:
         # Of the same length, so that Content-Length holds. A short key, such as EMPTY, is no secret, and
         # masking it would garble the model's words.
         self._mask = "*" * len(self._key) if len(self._key) >= _SHORTEST_SECRET else ""
+        self._route = route_to(settings.url, os.environ)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._route.tls or True, socket_factory=_new_socket),
             timeout=aiohttp.ClientTimeout(connect=CONNECT_LIMIT, sock_read=SILENCE_LIMIT),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
@@ -58,7 +75,7 @@ class Upstream:
         await self._session.close()
 
     def send(
-        self, method: str, route: str, query: str, headers: Mapping[str, str], body: bytes
+        self, method: str, route: str, query: str, headers: Mapping[str, str], body: bytes | Spool
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         sent = CIMultiDict(
             (name, value) for name, value in headers.items() if name.lower() not in _NOT_FORWARDED
@@ -69,8 +86,18 @@ class Upstream:
             bearer = self._settings.key_header == "Authorization"
             sent[self._settings.key_header] = f"Bearer {self._key}" if bearer else self._key
         url = URL(f"{URL(f'{self._settings.url}/{route}')}{'?' if query else ''}{query}", encoded=True)
-        # A redirect would take the key to another host.
-        return self._session.request(method, url, headers=sent, data=body or None, allow_redirects=False)
+        if body:
+            sent["Content-Length"] = str(len(body))
+        return self._session.request(
+            method,
+            url,
+            headers=sent,
+            data=(body if isinstance(body, bytes) else _chunks_of(body)) if body else None,
+            # A redirect would take the key to another host.
+            allow_redirects=False,
+            proxy=self._route.proxy,
+            proxy_headers=self._route.proxy_headers,
+        )
 
     def headers_for_agent(self, response: aiohttp.ClientResponse) -> CIMultiDict[str]:
         headers = response.headers.items()

@@ -1,0 +1,84 @@
+"""The proxy, trusted CAs and socket options for a connection to a provider.
+
+The settings have variables of their own, and not HTTPS_PROXY, so that no other client in the process
+(the API server's, the store's) picks them up.
+"""
+
+import base64
+import re
+import socket
+import ssl
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+PROXY_VARIABLE = "AOS_PROXY_URL"
+NO_PROXY_VARIABLE = "AOS_NO_PROXY"  # separated by commas
+USERNAME_VARIABLE = "AOS_PROXY_USERNAME"
+PASSWORD_VARIABLE = "AOS_PROXY_PASSWORD"
+CA_VARIABLE = "AOS_CA_BUNDLE"
+VARIABLES = (PROXY_VARIABLE, NO_PROXY_VARIABLE, USERNAME_VARIABLE, PASSWORD_VARIABLE, CA_VARIABLE)
+
+# A cloud's NAT drops a connection after about four idle minutes, and a model can be silent for longer.
+KEEP_ALIVE_SECONDS = 60
+
+_CERTIFICATE = re.compile("-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+
+
+class Route(NamedTuple):
+    proxy: str | None  # its URL, which never holds credentials
+    proxy_headers: dict[str, str]
+    tls: ssl.SSLContext | None  # None means the public roots alone
+
+
+def route_to(url: str, environment: Mapping[str, str]) -> Route:
+    tls = tls_context(environment.get(CA_VARIABLE, ""))
+    proxy = environment.get(PROXY_VARIABLE)
+    if not proxy or not is_proxied(url, environment.get(NO_PROXY_VARIABLE, "").split(",")):
+        return Route(None, {}, tls)
+    if USERNAME_VARIABLE not in environment:
+        return Route(proxy, {}, tls)
+    # A Secret made from a file usually ends in a newline.
+    pair = (environment.get(name, "").strip("\r\n") for name in (USERNAME_VARIABLE, PASSWORD_VARIABLE))
+    token = base64.b64encode(":".join(pair).encode(errors="surrogateescape")).decode()
+    return Route(proxy, {"Proxy-Authorization": f"Basic {token}"}, tls)
+
+
+def is_proxied(url: str, no_proxy: Iterable[str]) -> bool:
+    """Only https:// goes through the proxy, which could read the key in a plain request."""
+    parts = urlsplit(url)
+    host = (parts.hostname or "").rstrip(".")
+    return parts.scheme == "https" and not any(_covers(entry, host) for entry in no_proxy if entry)
+
+
+def _covers(entry: str, host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host) in ip_network(entry, strict=False)
+    return f".{host}".endswith(f".{entry.lower().strip('.')}")
+
+
+def certificates_in(bundle: str) -> str:
+    """Drops the comments between certificates, since the ssl module takes only ASCII."""
+    return "\n".join(_CERTIFICATE.findall(bundle))
+
+
+def tls_context(ca_bundle: str) -> ssl.SSLContext | None:
+    """Trusts the bundle's CAs as well as the public roots."""
+    if not ca_bundle:
+        return None
+    context = ssl.create_default_context()
+    context.load_verify_locations(cadata=certificates_in(ca_bundle))
+    return context
+
+
+def socket_options() -> list[tuple[int, int, int]]:
+    # macOS, where `aosctl grade` may run, has another name for the idle time.
+    idle = getattr(socket, "TCP_KEEPIDLE", None) or getattr(socket, "TCP_KEEPALIVE")  # noqa: B009
+    return [
+        (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+        (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+        (socket.IPPROTO_TCP, idle, KEEP_ALIVE_SECONDS),
+        (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, KEEP_ALIVE_SECONDS // 4),
+    ]
