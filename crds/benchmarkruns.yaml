@@ -958,6 +958,12 @@ spec:
                         maximum: 1000000000
                         minimum: 0
                         type: number
+                      providerToolCall:
+                        description: Dollars for one call of a tool that the provider runs, such as 0.01 for a web search.
+                          If the other prices are set and this is not, such tools are refused.
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
                   serving:
                     description: What the endpoint cannot tell us, such as engine, quantisation and GPUs. It goes on the result
                       card, and `aosctl compare` lists where two runs differ in it.

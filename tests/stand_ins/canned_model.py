@@ -33,7 +33,10 @@ OK = whole(
 
 
 class CannedModel:
-    """Answers the gateway's probes with `probe_reply`, and every other request with `reply`."""
+    """Answers the gateway's probes with `probe_reply`, and every other request with `reply`.
+
+    A reply can be a function of the request's body.
+    """
 
     def __init__(self):
         self.reply = self.probe_reply = OK
@@ -45,6 +48,7 @@ class CannedModel:
         self.probes += is_probe
         self.requests += [] if is_probe else [body]
         reply = self.probe_reply if is_probe else self.reply
+        reply = reply(body) if callable(reply) else reply
         response = web.StreamResponse(status=reply.status, headers={"Content-Type": reply.content_type})
         with suppress(ConnectionError):
             await response.prepare(request)

@@ -119,5 +119,6 @@ def _turn(pod, task, number, start, stop):
         cached_tokens=given - 1000,
         output_tokens=100,
         context_tokens=given + 100,
+        provider_tool_calls=number % 2,
         usd=0.01,
     )

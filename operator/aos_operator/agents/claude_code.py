@@ -29,6 +29,8 @@ if [ -n "${AOS_MCP_URL:-}" ]; then
         "$AOS_MCP_URL" > "$home/mcp.json"
     set -- --mcp-config "$home/mcp.json"
 fi
+# WebSearch is run by the provider. WebFetch runs in the sandbox, where the network's rules hold.
+if [ "${AOS_PROVIDER_TOOLS:-}" != 1 ]; then set -- "$@" --disallowedTools=WebSearch; fi
 exec claude "$@" --print --verbose --output-format=stream-json --permission-mode=bypassPermissions \
     ${AGENT_ARGS:-} < "$AOS_PROMPT_FILE"
 """

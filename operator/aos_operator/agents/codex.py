@@ -9,7 +9,11 @@ set -euf
 mkdir -p /var/tmp
 CODEX_HOME=$(mktemp -d /var/tmp/codex.XXXXXX)
 export CODEX_HOME
-cat > "$CODEX_HOME/config.toml" <<END
+# The gateway would refuse every request that lists a tool which the provider runs.
+if [ "${AOS_PROVIDER_TOOLS:-}" != 1 ]; then
+    printf '%s\n' 'web_search = "disabled"' 'features.image_generation = false' > "$CODEX_HOME/config.toml"
+fi
+cat >> "$CODEX_HOME/config.toml" <<END
 model_provider = "aos"
 check_for_update_on_startup = false
 analytics.enabled = false
@@ -21,7 +25,8 @@ features.plugins = false
 
 # The built-in provider would try a WebSocket first.
 [model_providers.aos]
-name = "aos"
+# Codex compacts on the server only for a provider named OpenAI or Azure.
+name = "${AOS_MODEL_PROVIDER:-aos}"
 base_url = "$AOS_MODEL_URL"
 env_key = "AOS_MODEL_KEY"
 wire_api = "responses"

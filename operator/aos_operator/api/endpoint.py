@@ -46,6 +46,9 @@ class Prices(Model):
     """For input read from the cache. Default: input."""
     cache_write: Dollars | None = None
     """For input written to the cache. Default: input."""
+    provider_tool_call: Dollars | None = None
+    """Dollars for one call of a tool that the provider runs, such as 0.01 for a web search. If the other
+    prices are set and this is not, such tools are refused."""
 
 
 class Served(Model):

@@ -91,6 +91,7 @@ class TokenPrices(Struct, frozen=True):
     cached: float
     cache_write: float
     output: float
+    tool_call: float | None = None  # dollars for one call of a tool that the provider runs
 
 
 class ModelSettings(Struct, frozen=True):
@@ -101,6 +102,8 @@ class ModelSettings(Struct, frozen=True):
     prices: TokenPrices | None
     probe_routes: tuple[str, ...]  # the endpoint is well if one of them answers
     probe_first: bool = False  # before the clock starts
+    has_internet: bool = False  # the pod's tasks may reach every public address
+    allows_provider_tools: bool = False
 
 
 class Allowance(Message, frozen=True):

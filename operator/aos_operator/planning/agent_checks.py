@@ -11,6 +11,7 @@ from aos_operator.stream.terms import Sharing
 def agent_problems(plan: RunPlan) -> Iterator[Problem]:
     yield from _solutions(plan)
     yield from _model(plan)
+    yield from _online_model(plan)
     if any(policy.is_managed_by_agent for policy in plan.policies.values()):
         yield from _management(plan)
 
@@ -41,6 +42,17 @@ def _model(plan: RunPlan) -> Iterator[Problem]:
         pods = plan.most_pods_in_any_trial
         message = f"a Quota stream has up to {pods} pods at once and each needs a request; raise it to {pods}"
         yield Problem("spec.model.maxConcurrentRequests", message)
+
+
+def _online_model(plan: RunPlan) -> Iterator[Problem]:
+    """The gateway would refuse every request for such a model."""
+    model = plan.spec.model
+    if model and ":online" in model.name and not all(map(plan.allows_provider_tools, plan.used_tasks)):
+        yield Problem(
+            "spec.model.name",
+            "an :online model searches the web, which needs the internet for every task and, with prices, "
+            "model.prices.providerToolCall; allow that, or remove :online",
+        )
 
 
 def _management(plan: RunPlan) -> Iterator[Problem]:

@@ -2,6 +2,7 @@
 
 from aos_operator.agents import prompts
 from aos_operator.agents.adapter import Occasion
+from aos_operator.agents.providers import provider_at
 from aos_operator.api.endpoint import Endpoint, KeyHeader, ModelApi, Prices
 from aos_operator.api.grading import Grading
 from aos_operator.api.names import slug
@@ -50,14 +51,14 @@ def begin(plan: RunPlan, trial: TrialSpec, task: str, *, clock: float | None, pr
         time_limit=plan.time_limit(trial),
         clock=clock,
         agent=AgentSetup(
-            env=agent.env,
+            env=_agent_env(plan, task),
             briefing=prompts.briefing(policy, size, overrun, is_root=plan.agent_is_root),
             script=agent.setup,
             version_command=plan.adapter.version_command,
             version=agent.version,
         ),
         manager=manager,
-        model=_model_settings(model, plan.adapter.routes, probe=probe_model) if model else None,
+        model=_model_settings(plan, model, task, probe=probe_model) if model else None,
         grading=_grading_settings(plan.spec.grading),
     )
 
@@ -80,7 +81,17 @@ def prompt_of(plan: RunPlan, policy: str | None) -> str | None:
     return prompts.briefing(settings, machine.size, machine.memory_overrun, is_root=plan.agent_is_root)
 
 
-def _model_settings(model: Endpoint, routes: tuple[str, ...], *, probe: bool) -> ModelSettings:
+def _agent_env(plan: RunPlan, task: str) -> dict[str, str]:
+    model, env = plan.spec.model, plan.spec.agent.env
+    if model is None:
+        return env
+    return env | {
+        "AOS_MODEL_PROVIDER": provider_at(model.url),
+        "AOS_PROVIDER_TOOLS": "1" if plan.allows_provider_tools(task) else "0",
+    }
+
+
+def _model_settings(plan: RunPlan, model: Endpoint, task: str, *, probe: bool) -> ModelSettings:
     is_anthropic = model.api is ModelApi.ANTHROPIC
     usual_routes = ("messages",) if is_anthropic else ("chat/completions", "responses")
     return ModelSettings(
@@ -91,8 +102,10 @@ def _model_settings(model: Endpoint, routes: tuple[str, ...], *, probe: bool) ->
             model.key_header or (KeyHeader.X_API_KEY if is_anthropic else KeyHeader.AUTHORIZATION)
         ).value,
         prices=_token_prices(model.prices) if model.prices else None,
-        probe_routes=routes or usual_routes,
+        probe_routes=plan.adapter.routes or usual_routes,
         probe_first=probe,
+        has_internet=plan.reach(task).is_public,
+        allows_provider_tools=plan.allows_provider_tools(task),
     )
 
 
@@ -102,4 +115,5 @@ def _token_prices(prices: Prices) -> TokenPrices:
         cached=prices.input if prices.cached_input is None else prices.cached_input,
         cache_write=prices.input if prices.cache_write is None else prices.cache_write,
         output=prices.output,
+        tool_call=prices.provider_tool_call,
     )

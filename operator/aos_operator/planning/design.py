@@ -21,6 +21,7 @@ def design_of(plan: RunPlan) -> Design:
         seed=spec.seed,
         machine=plan.machine,
         excluded=excluded_tasks(plan),
+        provider_tool_tasks=sum(map(plan.allows_provider_tools, plan.used_tasks)) if spec.model else None,
         tags={task: tags for task in plan.used_tasks if (tags := plan.tasks[task].tags)},
         prompts={policy: prompt for policy in settings if (prompt := prompt_of(plan, policy))},
     )

@@ -112,6 +112,12 @@ class RunPlan:
             return self._shared_reach
         return agent_reach(self.spec.network.mode, [self.tasks[task]])
 
+    def allows_provider_tools(self, task: str) -> bool:
+        """Tools that the provider runs reach the internet, and without a price would evade a budget."""
+        model = self.spec.model
+        is_priced = model is not None and (not model.prices or model.prices.provider_tool_call is not None)
+        return is_priced and self.reach(task).is_public
+
     @cached_property
     def _shared_reach(self) -> Reach:
         return agent_reach(self.spec.network.mode, map(self.tasks.__getitem__, self.used_tasks))

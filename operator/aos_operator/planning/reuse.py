@@ -28,6 +28,13 @@ def reuse_problems(plan: RunPlan, earlier: RunPlan, field: str) -> Iterator[Prob
     for task in shared:
         if (plan.tasks[task], plan.reach(task)) != (earlier.tasks[task], earlier.reach(task)):
             yield Problem("spec.suite", f"task {task!r}, or its network, is not as in the run of {field}")
+    if any(
+        plan.allows_provider_tools(task) != earlier.allows_provider_tools(task)
+        for task in shared
+        if plan.reach(task) == earlier.reach(task) and plan.spec.model and earlier.spec.model
+    ):
+        message = f"decides whether the provider's tools are allowed, which must be as in the run of {field}"
+        yield Problem("spec.model.prices.providerToolCall", message)
 
 
 def _conditions(plan: RunPlan, field: str) -> dict[str, Any]:

@@ -47,6 +47,8 @@ def card_of(run: LoadedRun) -> Card:
         "model": model.get("name"),
         "modelSettings": _settings(model, left_out=("name", "serving", "keySecretRef", "keyHeader")),
         "serving": _settings(model.get("serving", {})),
+        "providerTools": "" if design.simulated else _provider_tools(design.provider_tool_tasks, len(tasks)),
+        "providerToolCalls": str(sum(it.record.spend.provider_tool_calls for it in run.trials) or ""),
         "policies": "; ".join(map(_policy, design.policies)),
         "prompts": "; ".join(
             f"{it or 'alone'}: {prompt_digest(text)[:19]}" for it, text in design.prompts.items()
@@ -116,6 +118,14 @@ def _spelt_alike(fields: Mapping[str, Any]) -> dict[str, Any]:
 def _network(network: Mapping[str, Any]) -> str:
     allowed = _named(f"({_settings(it)})" for it in network.get("allow", []))
     return ", and ".join(filter(None, [network.get("mode"), allowed]))
+
+
+def _provider_tools(allowed: int | None, tasks: int) -> str:
+    if allowed is None:
+        return ""
+    if 0 < allowed < tasks:
+        return f"allowed for {allowed:,} of {tasks:,} tasks"
+    return "allowed" if allowed else "refused"
 
 
 def _policy(policy: PolicySettings) -> str:

@@ -25,6 +25,8 @@ class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
     excluded: tuple[str, ...] = ()  # tasks that run and are not scored
     tags: dict[str, tuple[str, ...]] = {}  # by task
     prompts: dict[str, str] = {}  # by policy, with "" for a task alone
+    # How many tasks may use tools that the provider runs. None with no model, or if the run did not check.
+    provider_tool_tasks: int | None = None
     simulated: str = ""  # for a run that `aosctl simulate` made: where its tasks' profiles came from
     earlier_budget: dict[str, int | float] = {}  # budget.perTrial of the run whose outputs this one grades
 

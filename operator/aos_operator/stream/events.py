@@ -162,7 +162,7 @@ class Turn(Entry, frozen=True, kw_only=True):
     cache_write_tokens: int | None = None
     output_tokens: int | None = None
     context_tokens: int | None = None  # input and output
-    provider_tool_calls: int = 0  # such as web searches; their price is part of usd or estimated_usd
+    provider_tool_calls: int = 0  # such as web searches; their price is part of usd
     request_bytes: int = 0
     usd: float | None = None
     estimated_tokens: int = 0  # from its size, in place of missing usage, for budgets alone

@@ -122,3 +122,17 @@ def test_the_users_variables_overrule_a_default_but_not_the_model(launch):
     env = launch(claude_code, AOS_MCP_URL=MCP_URL, MCP_TOOL_TIMEOUT="5", ANTHROPIC_MODEL="another").env
     assert env["MCP_TOOL_TIMEOUT"] == "5"
     assert {value for name, value in env.items() if name.endswith("_MODEL")} == {"maker/model 1"}
+
+
+@pytest.mark.parametrize(("allowed", "search"), [("1", None), ("0", "disabled")])
+def test_search_is_off_unless_the_providers_tools_are_allowed(launch, allowed, search):
+    config = tomllib.loads((launch(codex, AOS_PROVIDER_TOOLS=allowed).home / "config.toml").read_text())
+    assert config.get("web_search") == search
+    arguments = launch(claude_code, AOS_PROVIDER_TOOLS=allowed, AOS_MCP_URL=MCP_URL).arguments
+    assert ("--disallowedTools=WebSearch" in arguments) == bool(search)
+
+
+@pytest.mark.parametrize(("provider", "name"), [("OpenAI", "OpenAI"), ("", "aos")])
+def test_codexs_provider_has_the_name_of_the_real_one(launch, provider, name):
+    config = tomllib.loads((launch(codex, AOS_MODEL_PROVIDER=provider).home / "config.toml").read_text())
+    assert config["model_providers"][config["model_provider"]]["name"] == name

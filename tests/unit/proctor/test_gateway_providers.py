@@ -1,51 +1,25 @@
 """The gateway against an endpoint that sends prepared errors and usage."""
 
 import asyncio
-from contextlib import asynccontextmanager
 
-import aiohttp
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.link.messages import Allowance, ModelSettings, TokenPrices
+from aos_operator.link.messages import Allowance
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway import probe, relay
-from aos_operator.proctor.gateway.ledger import Ledger
 from aos_operator.proctor.gateway.masking import KeyMasker
-from aos_operator.proctor.gateway.probe import Probe
-from aos_operator.proctor.gateway.server import Gateway
-from aos_operator.proctor.gateway.upstream import Upstream
 from aos_operator.store.exchanges import unpack
 from aos_operator.stream.events import Turn
-from tests.stand_ins.canned_model import HANG, OK, CannedModel, Reply, streamed, whole
-from tests.unit.proctor.pod import Pod
+from tests.stand_ins.canned_model import HANG, OK, Reply, streamed, whole
+from tests.unit.proctor.gateway_pod import KEY, ask, gateway_pod, turn_for
 
 pytestmark = pytest.mark.anyio
 
-KEY = "sk-the-real-key-0123456789"
-PRICES = TokenPrices(input=1, cached=1, cache_write=1, output=10)
 THROTTLED = {"error": {"code": 429, "message": "Busy upstream"}}
 EXCEPTION = {"error": {"code": 500, "type": "server_error", "message": "Something threw"}}
 LOW_BALANCE = {"error": {"type": "invalid_request_error", "message": "Your credit balance is too low."}}
-
-
-@asynccontextmanager
-async def gateway_pod(tmp_path, prices=PRICES, **settings):
-    pod = Pod(tmp_path)
-    async with CannedModel().serving() as pod.model, aiohttp.ClientSession() as pod.http:
-        model = ModelSettings(
-            "m", "OpenAI", pod.model.url, "Authorization", prices, ("responses",), **settings
-        )
-        upstream = Upstream(model, KEY)
-        pod.probe = Probe(model, upstream)
-        ledger = Ledger(pod.journal)
-        gateway = Gateway(model, upstream, pod.probe, ledger, pod.assignment, pod.clock, lambda _: None)
-        async with gateway.serving():
-            with gateway.access("task") as env:
-                pod.url = env["AOS_MODEL_URL"]
-                yield pod
-        await upstream.close()
 
 
 @pytest.fixture
@@ -53,17 +27,6 @@ async def pod(tmp_path, monkeypatch):
     monkeypatch.setattr(probe, "_FRESH_SECONDS", 0.2)
     async with gateway_pod(tmp_path) as pod:
         yield pod
-
-
-async def ask(pod, route="chat/completions", **fields):
-    async with pod.http.post(f"{pod.url}/{route}", json={"model": "m", **fields}) as answer:
-        return answer.status, await answer.read()
-
-
-async def turn_for(pod, reply, route="chat/completions", **fields):
-    pod.model.reply, count = reply, len(pod.journal.entries)
-    assert await ask(pod, route, **fields) == (reply.status, b"".join(reply.chunks))
-    return (await pod.journal.until(Turn, count + 1))[-1]
 
 
 @pytest.mark.parametrize("route", ["chat/completions", "responses", "messages"])

@@ -96,9 +96,13 @@ def test_each_providers_usage_is_read(name):
 
 @pytest.mark.parametrize(
     "written",
-    [{"cache_creation_input_tokens": 100}, {"prompt_tokens_details": {"cache_creation_tokens": 100}}],
+    [
+        {"cache_creation_input_tokens": 100},
+        {"prompt_tokens_details": {"cache_creation_tokens": 100}},
+        {"prompt_tokens_details": {"created_cache_tokens": 100}},
+    ],
 )
-def test_litellms_cache_writes_have_their_own_price(written):
+def test_litellms_and_vllms_cache_writes_have_their_own_price(written):
     assert measure(*chat(counts(**written))).usd == 1400 + 300 + 500
 
 

@@ -134,3 +134,15 @@ def test_a_run_that_is_shared_between_processes_gives_the_same_report(aosctl, tm
     assert aosctl("report", tmp_path, "-o", "json").stdout == alone
     next(tmp_path.rglob("*.jsonl")).write_text("damaged\n")
     assert "line 1 is not a journal entry" in aosctl("report", tmp_path).stderr
+
+
+@pytest.mark.parametrize(
+    ("mode", "turns", "shown"), [("Public", 2, ("allowed", "4")), ("ModelOnly", 1, ("refused", None))]
+)
+def test_the_card_shows_the_providers_tools(aosctl, tmp_path, mode, turns, shown):
+    manifest = rush(
+        agent={"kind": "command", "command": "true"}, model=MODEL, network={"mode": mode}, policies=[]
+    )
+    folder = stored_run(tmp_path, manifest, lambda *_: Work(turns=turns))
+    card = json.loads(aosctl("report", folder, "--output", "json").stdout)["card"]
+    assert (card["providerTools"], card.get("providerToolCalls")) == shown

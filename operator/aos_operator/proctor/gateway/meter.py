@@ -14,6 +14,7 @@ from aos_operator.proctor.gateway.provider_errors import (
     error_in_body,
     error_in_response,
 )
+from aos_operator.proctor.gateway.tool_calls import ProviderToolCalls
 from aos_operator.proctor.gateway.usage import Usage
 from aos_operator.proctor.spool import Spool
 from aos_operator.store.sse import EventSplitter
@@ -27,11 +28,14 @@ _BYTES_PER_TOKEN = 4
 
 
 class Meter:
-    def __init__(self, route: str, sent: float, request_bytes: int) -> None:
+    def __init__(self, route: str, sent: float, request_bytes: int, automatic_tool_calls: int = 0) -> None:
+        """`automatic_tool_calls` are those that the request itself makes the provider run."""
         self._route = route
         self._sent = sent
         self._request_bytes = request_bytes
+        self._automatic_tool_calls = automatic_tool_calls
         self._parsed = ParsedResponse()
+        self._tool_calls = ProviderToolCalls()
         self._status: int | None = None
         self._content_type = ""
         self._events: EventSplitter | None = None
@@ -86,15 +90,19 @@ class Meter:
         self._event_count += 1
         self._parsed.is_complete |= data == b"[DONE]"
         event = parse_json(data)
-        READERS[self._route](event, self._parsed)
+        self._read_json(event)
         # Azure first reports a failure with no reason, and gives the reason in a later event.
         if self._error in (None, ProviderError()):
             self._error = error_in_body(event) or self._error
 
+    def _read_json(self, body: object) -> None:
+        READERS[self._route](body, self._parsed)
+        self._tool_calls.read(body)
+
     def end_of_body(self) -> None:
         if self._events is None and self._status is not None and self.has_whole_body:
             content = bytes(self.body)
-            READERS[self._route](parse_json(content), self._parsed)
+            self._read_json(parse_json(content))
             self._error = error_in_response(self._status, self._content_type, content)
         elif self._events and not (self.is_complete or self._parsed.has_stopped or self._error):
             self._broken = "the endpoint closed the stream before its end"
@@ -112,6 +120,10 @@ class Meter:
         # The model worked unless the request was refused, so leaving out the usage must not make it free.
         is_free = endpoint_failed or (self.has_error and not self._parsed.has_output)
         estimate = Usage() if is_free else self._estimate_missing(usage)
+        tool_calls = max(self._tool_calls.count, 0 if is_free else self._automatic_tool_calls)
+        usd = billed.cost(prices)
+        if tool_calls and prices and prices.tool_call:
+            usd = (usd or 0.0) + tool_calls * prices.tool_call
         return Turn(
             at=now,
             route=self._route,
@@ -133,7 +145,8 @@ class Meter:
             if usage.input is None or usage.output is None
             else usage.input + usage.output,
             request_bytes=self._request_bytes,
-            usd=billed.cost(prices),
+            provider_tool_calls=tool_calls,
+            usd=usd,
             estimated_tokens=(estimate.input or 0) + (estimate.output or 0),
             estimated_usd=estimate.cost(prices) or 0.0,
         )

@@ -13,6 +13,7 @@ from aos_operator.link.messages import ModelSettings
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
 from aos_operator.proctor.gateway.meter import Meter
 from aos_operator.proctor.gateway.probe import Probe
+from aos_operator.proctor.gateway.provider_tools import count_automatic_calls
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
 from aos_operator.proctor.spool import Spool
 from aos_operator.store.exchanges import Exchange
@@ -62,7 +63,7 @@ class Relay:
         self, request: web.BaseRequest, route: str, body: Spool, caller: Caller, arrived: float
     ) -> web.StreamResponse:
         sent = self._clock.now()
-        meter = Meter(route, sent, len(body))
+        meter = Meter(route, sent, len(body), count_automatic_calls(body))
         idle = (
             None if caller.in_flight or caller.idle_since is None else max(0.0, arrived - caller.idle_since)
         )

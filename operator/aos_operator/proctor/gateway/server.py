@@ -18,6 +18,7 @@ from aos_operator.proctor.gateway.connections import Connection, Connections
 from aos_operator.proctor.gateway.dialects import READERS
 from aos_operator.proctor.gateway.ledger import Caller, Ledger, used_up
 from aos_operator.proctor.gateway.probe import Probe
+from aos_operator.proctor.gateway.provider_tools import refusal_reason
 from aos_operator.proctor.gateway.relay import Relay, refusal
 from aos_operator.proctor.gateway.upstream import Upstream
 from aos_operator.proctor.spool import Spool
@@ -155,6 +156,8 @@ class Gateway:
             raise _RefusedError(
                 HTTPStatus.BAD_REQUEST, f"this run measures the model {self._settings.name} alone"
             )
+        if reason := refusal_reason(body, self._settings):
+            raise _RefusedError(HTTPStatus.BAD_REQUEST, reason)
 
     @asynccontextmanager
     async def _turn_to_send(self) -> AsyncIterator[None]:

@@ -73,6 +73,7 @@ def openai_usage(usage: Any, input_name: str, output_name: str) -> Usage:
         count_at(usage, f"{input_name}_details", "cache_write_tokens"),
         count_at(usage, f"{input_name}_details", "cache_creation_tokens"),  # LiteLLM
         count_at(usage, "cache_creation_input_tokens"),  # LiteLLM
+        count_at(usage, f"{input_name}_details", "created_cache_tokens"),  # vLLM
     )
     return Usage(tokens_in, cached, written, tokens_out, reasoning)
 

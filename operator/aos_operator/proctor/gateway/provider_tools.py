@@ -1,0 +1,191 @@
+"""Finds what a request asks the provider to run or fetch, which no NetworkPolicy of ours can stop.
+
+A request can be 32 MiB, so its parts are read as `Raw` views and its text is never copied.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from aos_operator.link.messages import ModelSettings
+from aos_operator.proctor.gateway.json_fields import parse_json
+from aos_operator.stream.text import one_line
+
+# Bounds the number of JSON values, and so the memory that reading a request takes.
+MAX_COMMAS = 1_000_000
+# No API nests content more deeply than this.
+_MAX_DEPTH = 8
+_MAX_NAME_BYTES = 80
+
+# Every other type of tool counts as the provider's, so that a new one is refused until it is listed.
+_CLIENT_TOOLS = re.compile(
+    "function|custom|namespace|local_shell|apply_patch|computer|computer_use_preview"
+    r"|(bash|text_editor|computer|computer_toolset|browser_toolset|memory|wait)_\d{8}"
+    # The provider may run these, but they only read the time or the request's own list of tools.
+    r"|clock|tool_search|tool_search_tool_(regex|bm25)(_\d{8})?"
+)
+# OpenRouter's plugins that only reshape the request or the answer.
+_LOCAL_PLUGINS = ("response-healing", "context-compression")
+_ABSENT = Raw(b"null")
+
+
+class _Part(Struct, gc=False):
+    """The fields that matter in a request, or in any message, content block or tool within it."""
+
+    type: Raw = _ABSENT
+    # A request's own.
+    model: Raw = _ABSENT
+    models: Raw = _ABSENT
+    messages: Raw = _ABSENT
+    input: Raw = _ABSENT
+    mcp_servers: Raw = _ABSENT
+    plugins: Raw = _ABSENT
+    web_search_options: Raw = _ABSENT
+    search_parameters: Raw = _ABSENT
+    enable_search: Raw = _ABSENT
+    # Those of tools, plugins and search options.
+    name: Raw = _ABSENT
+    tools: Raw = _ABSENT
+    tool: Raw = _ABSENT
+    definition: Raw = _ABSENT
+    environment: Raw = _ABSENT
+    execution: Raw = _ABSENT
+    id: Raw = _ABSENT
+    enabled: Raw = _ABSENT
+    mode: Raw = _ABSENT
+    # Those of content.
+    content: Raw = _ABSENT
+    output: Raw = _ABSENT
+    source: Raw = _ABSENT
+    file: Raw = _ABSENT
+    file_data: Raw = _ABSENT
+    file_url: Raw = _ABSENT
+    image_url: Raw = _ABSENT
+    audio_url: Raw = _ABSENT
+    video_url: Raw = _ABSENT
+    url: Raw = _ABSENT
+
+
+class _Use(NamedTuple):
+    name: str
+    is_billed: bool = True
+
+
+_PART, _LIST = msgspec.json.Decoder(_Part), msgspec.json.Decoder(list[Raw])
+
+
+def refusal_reason(body: bytes, settings: ModelSettings) -> str | None:
+    """Why this request must not be sent, if so. `body` is a valid JSON object."""
+    if body.count(b",") > MAX_COMMAS:
+        return f"a request may hold at most {MAX_COMMAS:,} commas"
+    if settings.allows_provider_tools:
+        return None
+    for use in _uses(_PART.decode(body)):
+        name = one_line(use.name, _MAX_NAME_BYTES)
+        if not settings.has_internet:
+            return (
+                f"{name} is handled by the provider, outside the sandbox, and this task has no internet "
+                "access; leave it out of the request, or allow the internet with network.mode: Public"
+            )
+        if use.is_billed:
+            return (
+                f"{name} is run and billed by the provider, and this run has no price for it; "
+                "leave it out of the request, or set model.prices.providerToolCall"
+            )
+    return None
+
+
+def count_automatic_calls(body: bytes) -> int:
+    """How many tools the provider runs for this request without the model calling them."""
+    return sum(1 for _ in _automatic_tools(_PART.decode(body)))
+
+
+def _uses(request: _Part) -> Iterator[_Use]:
+    yield from map(_Use, _automatic_tools(request))
+    if _items(request.mcp_servers):
+        yield _Use("mcp_servers")
+    yield from _tools(request.tools, _MAX_DEPTH)
+    for conversation in (request.messages, request.input):
+        yield from _content(conversation, _MAX_DEPTH)
+
+
+def _automatic_tools(request: _Part) -> Iterator[str]:
+    if request.web_search_options != _ABSENT:
+        yield "web_search_options"
+    if any(_name(it.mode) != "off" for it in _parts(request.search_parameters)):  # xAI
+        yield "search_parameters"
+    if request.enable_search == Raw(b"true"):  # Alibaba
+        yield "enable_search"
+    for plugin in _parts(request.plugins):  # OpenRouter
+        if _name(plugin.id) not in _LOCAL_PLUGINS and plugin.enabled != Raw(b"false"):
+            yield f"the plugin {_name(plugin.id)}"
+    if any(":online" in _name(it, limit=2048) for it in (request.model, *_items(request.models))):
+        yield "the search of an :online model"
+
+
+def _tools(tools: Raw, depth: int) -> Iterator[_Use]:
+    for tool in _parts(tools) if depth else ():
+        if not _is_client_tool(tool):
+            yield _Use(f"the tool {_name(tool.type) or 'without a type'}")
+        yield from _tools(tool.tools, depth - 1)
+
+
+def _is_client_tool(tool: _Part) -> bool:
+    match kind := _name(tool.type):
+        case "":
+            # A client's tool in Anthropic's API needs only a name. Gemini's built-in tools have neither.
+            return tool.name != _ABSENT
+        case "shell":
+            return all(_name(it.type) == "local" for it in _parts(tool.environment))
+        case "video_read":
+            return _name(tool.execution) == "client"
+        case _:
+            return bool(_CLIENT_TOOLS.fullmatch(kind))
+
+
+def _content(content: Raw, depth: int) -> Iterator[_Use]:
+    """A conversation can add tools as it goes, and can name an image or a file by a URL to be fetched."""
+    for part in _parts(content) if depth else ():
+        yield from _tools(part.tools, depth)
+        for added in _parts(part.tool):
+            yield from _tools(added.definition, depth)
+        if _has_remote_media(part):
+            yield _Use("an image or file given by URL", is_billed=False)
+        for inner in (part.content, part.output, *(it.content for it in _parts(part.source))):
+            yield from _content(inner, depth - 1)
+
+
+def _has_remote_media(part: _Part) -> bool:
+    media = (part.image_url, part.audio_url, part.video_url, part.file_url)
+    urls = (*media, *(it.url for holder in (*media, part.source) for it in _parts(holder)))
+    return any(_starts(it, b'"') and not _starts(it, b'"data:') for it in urls) or any(
+        # file_data is base64, which has no colon. OpenRouter also takes a URL there.
+        re.match(rb'"(?!data:)[^:]{0,64}(:|\\u)', memoryview(it.file_data))
+        for it in _parts(part.file)
+    )
+
+
+def _starts(value: Raw, prefix: bytes) -> bool:
+    return memoryview(value)[: len(prefix)] == prefix
+
+
+def _items(value: Raw) -> list[Raw]:
+    return _LIST.decode(value) if _starts(value, b"[") else []
+
+
+def _parts(value: Raw) -> Iterator[_Part]:
+    """The value if it is an object, or the objects in it if it is a list."""
+    if value is not _ABSENT:
+        yield from (_PART.decode(it) for it in _items(value) or (value,) if _starts(it, b"{"))
+
+
+def _name(value: Raw, limit: int = _MAX_NAME_BYTES) -> str:
+    """A short string's text. Anything else but null gives a name that no list here has."""
+    if value == _ABSENT:
+        return ""
+    if len(value) > limit or not _starts(value, b'"'):
+        return "(unreadable)"
+    return str(parse_json(bytes(value)))

@@ -1,0 +1,147 @@
+"""The makers' own programs from npm, through a real gateway, against a scripted endpoint on loopback."""
+
+import asyncio
+import functools
+import json
+import re
+import subprocess
+
+import pytest
+
+from aos_operator.agents import claude_code, codex, kimi_code
+from aos_operator.cluster.bundles import clients, conda
+from aos_operator.cluster.bundles.recipes import RECIPES
+from aos_operator.cluster.bundles.workshop import Workshop
+from aos_operator.cluster.commands import remove_tree
+from aos_operator.cluster.home import user_cache
+from tests.stand_ins import timed_model
+from tests.stand_ins.canned_model import streamed
+from tests.unit.proctor.gateway_pod import gateway_pod
+
+pytestmark = [pytest.mark.slow, pytest.mark.anyio]
+
+# Each kind's adapter, and the program within node_modules.
+AGENTS = {
+    "claude-code": (claude_code, "@anthropic-ai/claude-code-linux-*64/claude"),
+    "codex": (codex, "@openai/codex-linux-*/vendor/*/bin/codex"),
+    "kimi-code": (kimi_code, ".bin/kimi"),
+}
+
+
+@pytest.fixture(scope="module")
+def search_path(tmp_path_factory):
+    """Installs a kind of agent once, and returns a PATH that has it."""
+    root = tmp_path_factory.mktemp("agents")
+
+    @functools.cache
+    def install(kind):
+        (folder := root / kind).mkdir()
+        shop, recipe = Workshop(user_cache(), folder, folder / "log", print), RECIPES[kind]
+        modules = clients.npm_install(shop, recipe.package, recipe.version, "--libc=glibc")
+        program = next(modules.glob(AGENTS[kind][1]))
+        return f"{program.parent}:{conda.host_tools(shop, [clients.NODE])}:/usr/bin:/bin"
+
+    yield install
+    remove_tree(root)
+
+
+@pytest.fixture
+def run_agent(search_path, tmp_path):
+    async def run(kind, pod, **env):
+        adapter = AGENTS[kind][0]
+        api = adapter.ADAPTER.apis[0]
+        (home := tmp_path / "home").mkdir()
+        (home / "prompt").write_text("Say hello.")
+        env |= {
+            "PATH": search_path(kind),
+            "HOME": str(home),
+            "TMPDIR": str(home),
+            "AOS_PROMPT_FILE": str(home / "prompt"),
+            "AOS_MODEL_URL": pod.url.removesuffix("/v1") if api == "Anthropic" else pod.url,
+            "AOS_MODEL_NAME": "m",
+            "AOS_MODEL_API": api,
+            "AOS_MODEL_KEY": "placeholder",
+        }
+        # Codex's home is in /var/tmp, where nothing would delete it.
+        command = ["sh", "-c", adapter.SCRIPT.replace("/var/tmp", str(home))]
+        done = await asyncio.to_thread(
+            subprocess.run, command, env=env, cwd=home, input="", capture_output=True, text=True, timeout=120
+        )
+        return done, [json.loads(it) for it in pod.model.requests if it]
+
+    return run
+
+
+def hello(kind):
+    route = {"claude-code": "messages", "codex": "responses", "kimi-code": "chat/completions"}[kind]
+    _, opening, token, closing = timed_model.ROUTES[f"/v1/{route}"](1, usage=True)
+    return response(MESSAGE) if kind == "codex" else streamed(*opening, token, *closing)
+
+
+MESSAGE = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hello."}]}
+
+
+def response(item, input_tokens=10):
+    usage = {"input_tokens": input_tokens, "output_tokens": 1, "total_tokens": input_tokens + 1}
+    return streamed(
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": {"id": "1", "usage": usage}},
+    )
+
+
+def offers_search(kind, requests):
+    # Claude Code lists its less common tools in the prompt, and not in `tools`.
+    sign = "WebSearch" if kind == "claude-code" else '"(WebSearch|web_search|builtin_function)"'
+    return bool(re.search(sign, json.dumps(requests)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "env"),
+    [
+        ("claude-code", {}),
+        ("codex", {}),
+        ("codex", {"AOS_MODEL_PROVIDER": "OpenAI"}),
+        ("kimi-code", {}),
+        ("kimi-code", {"KIMI_MODEL_PROVIDER_TYPE": "kimi"}),
+    ],
+)
+async def test_an_agent_works_where_the_providers_tools_are_refused(run_agent, tmp_path, kind, env):
+    async with gateway_pod(tmp_path) as pod:
+        pod.model.reply = hello(kind)
+        done, requests = await run_agent(kind, pod, AOS_PROVIDER_TOOLS="0", **env)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert any(it.get("tools") for it in requests)
+    assert not offers_search(kind, requests)
+
+
+@pytest.mark.parametrize("kind", ["claude-code", "codex"])
+async def test_an_agent_keeps_its_search_where_it_is_allowed(run_agent, tmp_path, kind):
+    async with gateway_pod(tmp_path, allows_provider_tools=True) as pod:
+        pod.model.reply = hello(kind)
+        done, requests = await run_agent(kind, pod, AOS_PROVIDER_TOOLS="1")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert offers_search(kind, requests)
+
+
+@pytest.mark.parametrize(("provider", "on_server"), [("OpenAI", True), ("Azure", True), ("", False)])
+async def test_codex_compacts_on_the_server_if_the_provider_can(run_agent, tmp_path, provider, on_server):
+    def reply(body):
+        if len(pod.model.requests) == 1:
+            call = {
+                "type": "function_call",
+                "call_id": "1",
+                "name": "exec_command",
+                "arguments": '{"cmd": "true"}',
+            }
+            return response(call, input_tokens=90_000)
+        is_trigger = json.loads(body)["input"][-1]["type"] == "compaction_trigger"
+        return response({"type": "compaction", "encrypted_content": "sealed"} if is_trigger else MESSAGE)
+
+    async with gateway_pod(tmp_path) as pod:
+        pod.model.reply = reply
+        limit = "--config=model_auto_compact_token_limit=50000"
+        done, requests = await run_agent("codex", pod, AOS_MODEL_PROVIDER=provider, AGENT_ARGS=limit)
+    assert done.returncode == 0, done.stdout + done.stderr
+    # The tool call, the compaction, and the answer.
+    assert len(requests) == len(pod.journal.entries) == 3
+    assert any(it.get("encrypted_content") == "sealed" for it in requests[-1]["input"]) == on_server
