@@ -83,6 +83,17 @@ network:
     namespace: kube-system
     # Empty means k8s-app: kube-dns.
     podLabels: {}
+  # For https:// models, judges and git suites. Nothing else uses it, and no sandbox is told of it.
+  proxy:
+    # http://HOST:PORT or https://HOST:PORT, with no credentials in it.
+    url: ""
+    # A Secret with the keys username and password. Copy it into each namespace that has runs. Without it, a
+    # run must name the proxy in its network.allow, since its agents could use the proxy too.
+    credentialsSecret: ""
+    # Reached directly: a name with its subdomains, an address, or a range such as 10.0.0.0/8.
+    noProxy: [.svc, .cluster.local]
+  # Certificates in PEM, trusted besides the public roots for models, judges, git suites and the proxy.
+  caBundle: ""
 
 # What the cluster can give one sandbox. A task that asks for more, or for another type, is refused.
 gpu:

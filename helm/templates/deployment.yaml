@@ -2,6 +2,15 @@
 {{- if and (gt (int .Values.replicas) 1) (not $s3.bucket) }}
 {{- fail "replicas: two operators cannot share a volume; set store.s3.bucket, or leave replicas at 1" }}
 {{- end }}
+{{- $proxy := .Values.network.proxy | default dict }}
+{{- $ca := .Values.network.caBundle | default "" }}
+{{- /* Checked here, since a schema's error would print the value, and a password with it. */}}
+{{- if and $proxy.url (not (regexMatch "^https?://[-a-zA-Z0-9.]+(:[0-9]{1,5})?/?$" $proxy.url)) }}
+{{- fail "network.proxy.url: give http://HOST:PORT or https://HOST:PORT; credentials go in network.proxy.credentialsSecret" }}
+{{- end }}
+{{- if and $ca (or (contains "PRIVATE KEY" $ca) (not (contains "-----BEGIN CERTIFICATE-----" $ca))) }}
+{{- fail "network.caBundle: give certificates in PEM and no key, as with --set-file network.caBundle=ca.pem" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -39,6 +48,20 @@ spec:
           env:
             - name: AOS_OPERATOR_SETTINGS
               value: {{ include "aos.settings" . | fromYaml | toJson | quote }}
+            {{- /* For git suites, as outbound/route.py reads them. */}}
+            {{- if $proxy.url }}
+            - {name: AOS_PROXY_URL, value: {{ $proxy.url | quote }}}
+            - {name: AOS_NO_PROXY, value: {{ join "," $proxy.noProxy | quote }}}
+            {{- with $proxy.credentialsSecret }}
+            - name: AOS_PROXY_USERNAME
+              valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: username}}
+            - name: AOS_PROXY_PASSWORD
+              valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: password}}
+            {{- end }}
+            {{- end }}
+            {{- with $ca }}
+            - {name: AOS_CA_BUNDLE, value: {{ toJson . }}}
+            {{- end }}
           {{- if and $s3.bucket $s3.credentialsSecret }}
           envFrom:
             - secretRef: {name: {{ $s3.credentialsSecret | quote }}}

@@ -6,7 +6,9 @@ import subprocess
 import pytest
 import yaml
 
+from aos_operator.cluster.certificates import Identity
 from aos_operator.controller.settings import VARIABLE, Settings
+from aos_operator.outbound import route
 from tests.runs import ROOT
 
 EVERYTHING = {
@@ -14,7 +16,12 @@ EVERYTHING = {
     "namespaces": ["default", "kube-public"],
     "image": {"pullSecrets": ["pull"]},
     "store": {"s3": {"bucket": "123", "credentialsSecret": "keys"}},
-    "network": {"requireEnforcement": True, "closedRanges": ["34.118.224.0/20"]},
+    "network": {
+        "requireEnforcement": True,
+        "closedRanges": ["34.118.224.0/20"],
+        "proxy": {"url": "http://proxy.example:3128", "credentialsSecret": "proxy"},
+        "caBundle": Identity.authority("test").certificate_pem.decode(),
+    },
     "nodeSelector": {"pool": "1"},
     "tolerations": [{"operator": "Exists"}],
     "priorityClassName": "high",
@@ -52,9 +59,12 @@ def test_it_lints_the_server_takes_it_and_the_operator_reads_its_settings(helm, 
 
     (operator,) = (it for it in objects if (it["kind"], it["metadata"]["name"]) == ("Deployment", "aos"))
     pod = operator["spec"]["template"]
-    env = {it["name"]: it["value"] for it in pod["spec"]["containers"][0]["env"]}
+    env = {it["name"]: it.get("value") for it in pod["spec"]["containers"][0]["env"]}
     settings = Settings.model_validate_json(env[VARIABLE])
     assert settings.namespaces == values.get("namespaces", [])
+    assert env.keys() - {VARIABLE} == (set(route.VARIABLES) if values else set())
+    assert env.get(route.CA_VARIABLE, "").strip() == settings.network.ca_bundle
+    assert env.get(route.PROXY_VARIABLE, "") == settings.network.proxy.url
     assert settings.operator_labels.items() <= pod["metadata"]["labels"].items()
     (canary,) = (it for it in objects if (it["kind"], it["metadata"]["name"]) == ("Service", "aos-canary"))
     assert canary["spec"]["selector"] == settings.canary_labels
@@ -79,3 +89,18 @@ def test_listed_namespaces_leave_no_cluster_wide_right(helm):
 def test_wrong_values_are_refused_by_name(helm, values, words):
     done = helm(["template", "aos"], values)
     assert (done.returncode, words in done.stderr) == (1, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("network", "words"),
+    [
+        ({"proxy": {"url": "http://me:hunter2@proxy:3128"}}, "credentialsSecret"),
+        ({"caBundle": "ca.pem"}, "--set-file"),
+        ({"caBundle": "-----BEGIN CERTIFICATE-----\n-----BEGIN PRIVATE KEY-----\nhunter2"}, "no key"),
+    ],
+)
+def test_a_secret_or_a_path_in_the_network_values_is_refused_and_not_shown(helm, network, words):
+    done = helm(["template", "aos"], {"network": network})
+    assert done.returncode != 0
+    assert words in done.stderr
+    assert "hunter2" not in done.stdout + done.stderr

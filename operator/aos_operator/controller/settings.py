@@ -1,5 +1,6 @@
 """The installation's settings, which the chart passes as JSON."""
 
+import ssl
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,6 +9,7 @@ from pydantic import AfterValidator
 
 from aos_operator.api import units
 from aos_operator.api.model import Model
+from aos_operator.outbound.route import certificates_in, tls_context
 from aos_operator.stream.terms import Size
 
 VARIABLE = "AOS_OPERATOR_SETTINGS"
@@ -39,10 +41,26 @@ class DnsSettings(Model):
     pod_labels: dict[str, str]
 
 
+class ProxySettings(Model):
+    url: str = ""
+    credentials_secret: str = ""
+    no_proxy: tuple[str, ...] = ()
+
+
+def _checked_bundle(bundle: str) -> str:
+    try:
+        tls_context(bundle)
+    except (ssl.SSLError, ValueError) as error:
+        raise ValueError(f"the chart's network.caBundle must hold certificates in PEM ({error})") from error
+    return certificates_in(bundle)
+
+
 class NetworkSettings(Model):
     require_enforcement: bool
     closed_ranges: list[Annotated[str, AfterValidator(lambda it: str(ip_network(it, strict=False)))]]
     dns: DnsSettings
+    proxy: ProxySettings = ProxySettings()
+    ca_bundle: Annotated[str, AfterValidator(_checked_bundle)] = ""
 
 
 class Settings(Model):

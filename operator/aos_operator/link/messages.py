@@ -22,6 +22,7 @@ IDENTITY_VARIABLE = "AOS_LINK_IDENTITY"
 PEER_VARIABLE = "AOS_LINK_PEER"
 NODE_VARIABLE = "AOS_NODE"
 STORAGE_VARIABLE = "AOS_STORAGE_BYTES"  # the limit of the proctor's ephemeral storage
+PROXY_CHECK_VARIABLE = "AOS_PROXY_CHECK"  # a HOST:PORT that the proxy must refuse without credentials
 KEY_VARIABLE = "AOS_ENDPOINT_KEY"
 GIVEN_PREFIX = "AOS_GIVEN_"  # of the variables from grading.envFrom
 

@@ -53,6 +53,11 @@ def is_proxied(url: str, no_proxy: Iterable[str]) -> bool:
     return parts.scheme == "https" and not any(_covers(entry, host) for entry in no_proxy if entry)
 
 
+def host_and_port(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+
+
 def _covers(entry: str, host: str) -> bool:
     with suppress(ValueError):
         return ip_address(host) in ip_network(entry, strict=False)

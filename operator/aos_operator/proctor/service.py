@@ -14,6 +14,7 @@ from aos_operator.proctor.channel import Channel
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.node import node_type
 from aos_operator.proctor.pipes import Pipes
+from aos_operator.proctor.proxy_check import proxy_objection
 from aos_operator.proctor.sandbox import Sandbox
 from aos_operator.proctor.server import LinkServer, listen
 from aos_operator.proctor.staging import Sources
@@ -38,10 +39,11 @@ async def serve(pipes: Pipes) -> None:
     # Connections are accepted only after this, so an answer tells the operator that the sandbox is ready.
     readings, network = await asyncio.gather(channel.connect(), isolation.look())
     network, node = await isolation.confirm(network), os.environ[NODE_VARIABLE]
+    objection = isolation.objection(network) or await proxy_objection(os.environ)
     journal.add(SandboxReady(at=0, readings=readings, node=node, node_type=node_type(), network=network))
     async with asyncio.TaskGroup() as group:
         group.create_task(LinkServer(context, assignment, journal, BLOBS).serve(listener))
-        if objection := isolation.objection(network):
+        if objection:
             journal.add(objection)
         else:
             await conduct(Sandbox(channel, Sources(BLOBS, Path(DATA_FOLDER))), journal, assignment)

@@ -17,6 +17,7 @@ from aos_operator.store.volume import VolumeStore
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import digest_of
 from tests.stand_ins import git_server
+from tests.stand_ins.company_network import HOST, behind_proxy
 from tests.task_folders import harbor_task
 
 
@@ -59,7 +60,9 @@ def origin(tmp_path_factory):
     branch("escape", b"40000 ..\0" + bytes.fromhex(git("rev-parse", "HEAD:suite")))
     with git_server.server(root, ("127.0.0.1", 0)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}", first=first, second=second)
+        yield SimpleNamespace(
+            url=f"http://127.0.0.1:{server.server_port}", first=first, second=second, root=root
+        )
         server.shutdown()
 
 
@@ -76,6 +79,14 @@ def fetch(origin, tmp_path):
 
     (tmp_path / "store").mkdir()
     return run
+
+
+def test_a_fetch_goes_through_the_proxy_and_trusts_the_private_ca(origin, tmp_path, monkeypatch):
+    usual = {"allowedHosts": [HOST], "maxSize": "16Mi", "maxFiles": 100, "maxMemory": "512Mi"}
+    settings = GitSettings.model_validate(usual | {"scratchPath": tmp_path, "timeout": "2m"})
+    source = GitSource(url=f"https://{HOST}/tasks", path="suite")
+    with behind_proxy(git_server.server(origin.root, ("127.0.0.1", 0)), tmp_path, monkeypatch):
+        assert asyncio.run(fetch_suite(VolumeStore(tmp_path), source, settings)) == origin.second
 
 
 def test_a_fetch_gives_the_digest_that_a_checkout_has_and_its_commit(fetch, origin, tmp_path):

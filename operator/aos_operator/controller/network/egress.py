@@ -2,15 +2,18 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from aos_operator.api.run import RunSpec
 from aos_operator.controller.kube.objects import Object
 from aos_operator.controller.network import rules
 from aos_operator.controller.network.lookup import Found, is_address
-from aos_operator.controller.settings import Settings
+from aos_operator.controller.network.proxy import proxied_urls
+from aos_operator.controller.settings import ProxySettings, Settings
 from aos_operator.link import canary
+from aos_operator.outbound.route import host_and_port
 from aos_operator.planning.reach import Reach
+
+PROXY_FIELD = "the chart's network.proxy.url"
 
 
 class Host(NamedTuple):
@@ -25,11 +28,15 @@ class Egress(NamedTuple):
     pinned: dict[str, tuple[str, ...]]
 
 
-def hosts_of(spec: RunSpec, reach: Reach) -> Iterator[Host]:
+def hosts_of(spec: RunSpec, reach: Reach, proxy: ProxySettings) -> Iterator[Host]:
+    """The proxy stands in place of an endpoint that is reached through it."""
+    if proxied := proxied_urls(spec, proxy):
+        name, port = host_and_port(proxy.url)
+        yield Host(name, (port,), PROXY_FIELD)
     for field, model in (("spec.model.url", spec.model), ("spec.grading.judge.url", spec.grading.judge)):
-        if model:
-            url = urlsplit(model.url)
-            yield Host(url.hostname or "", (url.port or (443 if url.scheme == "https" else 80),), field)
+        if model and model.url not in proxied:
+            name, port = host_and_port(model.url)
+            yield Host(name, (port,), field)
     for index, destination in enumerate(spec.network.allow):
         if destination.host:
             yield Host(destination.host, tuple(destination.ports), f"spec.network.allow[{index}].host")
@@ -52,7 +59,7 @@ def egress_of(
     pinned: dict[str, tuple[str, ...]] = {}
     # The names of what a range or a namespace holds are not known beforehand.
     needs_dns = reach.is_public or any(not it.host for it in spec.network.allow)
-    for host in hosts_of(spec, reach):
+    for host in hosts_of(spec, reach, settings.network.proxy):
         addresses, service, _ = found[host.name]
         opened = {*addresses, *in_use.get(host.name, ())}
         if not host.field:

@@ -17,8 +17,9 @@ from aos_operator.controller.kube.objects import (
     uid_of,
 )
 from aos_operator.controller.network import policies
-from aos_operator.controller.network.egress import egress_of, hosts_of
+from aos_operator.controller.network.egress import PROXY_FIELD, egress_of, hosts_of
 from aos_operator.controller.network.lookup import Found, look_up, nameservers
+from aos_operator.controller.network.proxy import proxy_problems
 from aos_operator.controller.pods.manifest import Passage
 from aos_operator.controller.services import Services
 from aos_operator.planning.reach import CLOSED, Reach
@@ -51,7 +52,8 @@ class Enclosure:
 
     async def problems(self) -> list[Problem]:
         """A model's name that stands for nothing is left to the proctor, which tries the endpoint itself."""
-        problems, hosts = [], list(hosts_of(self._spec, CLOSED))
+        proxy = self._services.settings.network.proxy
+        problems, hosts = proxy_problems(self._spec, proxy), list(hosts_of(self._spec, CLOSED, proxy))
         await self._look_up([host.name for host in hosts])
         for host in hosts:
             addresses, service, is_opaque = self._found[host.name]
@@ -59,6 +61,10 @@ class Enclosure:
                 why = "its Service has no selector, or the operator may not read it"
                 fix = "add the namespace or the cidr behind it to network.allow"
                 problems.append(Problem(host.field, f"{why}; {fix}"))
+            elif not (addresses or service) and host.field == PROXY_FIELD:
+                problems.append(
+                    Problem(host.field, f"{host.name} has no address; correct it", "HostNotFound")
+                )
             elif not (addresses or service) and host.field.startswith("spec.network"):
                 message = f"{host.name} is no Service and has no address; correct it, or give a cidr"
                 problems.append(Problem(host.field, message, "HostNotFound"))
@@ -76,8 +82,9 @@ class Enclosure:
     async def _put_in_place(self, reach: Reach, earlier: Passage | None) -> Passage:
         kube, settings = self._services.kube, self._services.settings
         canary = f"{settings.release}-canary.{settings.namespace}.svc"
+        hosts = hosts_of(self._spec, reach, settings.network.proxy)
         await asyncio.gather(
-            self._look_up([canary, *(host.name for host in hosts_of(self._spec, reach))]),
+            self._look_up([canary, *(host.name for host in hosts)]),
             kube.create(SERVICE_ACCOUNTS, policies.account(self._namespace)),
             kube.create(NETWORK_POLICIES, policies.closing(self._namespace)),
         )

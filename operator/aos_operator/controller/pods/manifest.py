@@ -10,11 +10,20 @@ from aos_operator.api.pod import PodSettings
 from aos_operator.api.run import RunSpec
 from aos_operator.api.units import bytes_text, cpu_text, seconds
 from aos_operator.controller.kube.objects import Object
-from aos_operator.controller.settings import Settings
+from aos_operator.controller.network.proxy import is_allowed_to_sandbox, proxied_urls
+from aos_operator.controller.settings import NetworkSettings, Settings
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
 from aos_operator.link import canary
 from aos_operator.link.folders import DATA_FOLDER, LOOP_SCRIPT, PRIVATE_FOLDER, SHARED_FOLDER
-from aos_operator.link.messages import GIVEN_PREFIX, KEY_VARIABLE, NODE_VARIABLE, PORT, STORAGE_VARIABLE
+from aos_operator.link.messages import (
+    GIVEN_PREFIX,
+    KEY_VARIABLE,
+    NODE_VARIABLE,
+    PORT,
+    PROXY_CHECK_VARIABLE,
+    STORAGE_VARIABLE,
+)
+from aos_operator.outbound import route
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import SandboxSpec, memory_limit
 from aos_operator.suites.task import DEFAULT_IMAGE
@@ -181,6 +190,7 @@ def _proctor(settings: Settings, link: Mapping[str, str], run: RunSpec, sandbox:
         *_env({**link, "TMPDIR": PRIVATE_FOLDER}),
         {"name": NODE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
         {"name": STORAGE_VARIABLE, "valueFrom": {"resourceFieldRef": {"resource": f"limits.{_STORAGE}"}}},
+        *_route_env(run, settings.network),
     ]
     models = {KEY_VARIABLE: run.model if sandbox.hosts_agent else None, JUDGE_KEY_VARIABLE: run.grading.judge}
     for variable, model in models.items():
@@ -202,6 +212,23 @@ def _proctor(settings: Settings, link: Mapping[str, str], run: RunSpec, sandbox:
             {"name": "private", "mountPath": PRIVATE_FOLDER},
         ],
     }
+
+
+def _route_env(run: RunSpec, network: NetworkSettings) -> list[Object]:
+    """For the proctor alone."""
+    proxy, plain = network.proxy, {route.CA_VARIABLE: network.ca_bundle} if network.ca_bundle else {}
+    if not (urls := proxied_urls(run, proxy)):
+        return _env(plain)
+    plain |= {route.PROXY_VARIABLE: proxy.url, route.NO_PROXY_VARIABLE: ",".join(proxy.no_proxy)}
+    if not is_allowed_to_sandbox(run, proxy):
+        host, port = route.host_and_port(urls[0])
+        plain[PROXY_CHECK_VARIABLE] = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    keys = {route.USERNAME_VARIABLE: "username", route.PASSWORD_VARIABLE: "password"}
+    return _env(plain) + [
+        {"name": variable, "valueFrom": {"secretKeyRef": {"name": proxy.credentials_secret, "key": key}}}
+        for variable, key in keys.items()
+        if proxy.credentials_secret
+    ]
 
 
 def _sandbox(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> Object:

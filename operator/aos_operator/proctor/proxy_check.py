@@ -1,0 +1,55 @@
+"""Finds out, before any agent runs, whether the installation's proxy would also serve the sandbox.
+
+The sandbox shares the pod's network, so only its lack of credentials keeps it from using the proxy.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from urllib.parse import urlsplit
+
+from aos_operator.link.messages import PROXY_CHECK_VARIABLE
+from aos_operator.outbound.route import CA_VARIABLE, PROXY_VARIABLE, host_and_port, tls_context
+from aos_operator.stream.events import Interrupted
+from aos_operator.stream.terms import Cause
+from aos_operator.stream.text import one_line
+
+MAX_WAIT_SECONDS = 10.0
+_REFUSALS = ("401", "403", "407")
+
+
+async def proxy_objection(environment: Mapping[str, str]) -> Interrupted | None:
+    """Asks, with no credentials, for a tunnel to the run's own endpoint. The proxy must refuse."""
+    if not (target := environment.get(PROXY_CHECK_VARIABLE)):
+        return None
+    proxy, deadline = environment[PROXY_VARIABLE], time.monotonic() + MAX_WAIT_SECONDS
+    while True:
+        try:
+            status = await _ask_for_tunnel(proxy, target, environment.get(CA_VARIABLE, ""))
+            problem = f"it answered {status or 'nothing'}"
+        except (OSError, ValueError) as error:
+            status, problem = "", str(error) or type(error).__name__
+        if status in _REFUSALS:
+            return None
+        if status.startswith("2"):
+            host, port = host_and_port(proxy)
+            message = (
+                f"the proxy {proxy} serves this pod without credentials, so an agent could use it; make it"
+                f" require them, or accept that by adding {{host: {host}, ports: [{port}]}} to network.allow"
+            )
+            return Interrupted(at=0, cause=Cause.NETWORK_NOT_ENFORCED, message=message)
+        if time.monotonic() >= deadline:
+            message = one_line(f"the proxy {proxy} (the chart's network.proxy.url) is not usable: {problem}")
+            return Interrupted(at=0, cause="ProxyUnreachable", message=message)
+        await asyncio.sleep(0.5)
+
+
+async def _ask_for_tunnel(proxy: str, target: str, ca_bundle: str) -> str:
+    """The status code of the answer."""
+    tls = (tls_context(ca_bundle) or True) if urlsplit(proxy).scheme == "https" else None
+    async with asyncio.timeout(MAX_WAIT_SECONDS):
+        reader, writer = await asyncio.open_connection(*host_and_port(proxy), ssl=tls)
+        with closing(writer):
+            writer.write(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
+            return (await reader.readline()).partition(b" ")[2][:3].decode(errors="replace")
