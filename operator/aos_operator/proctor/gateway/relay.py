@@ -63,7 +63,7 @@ class Relay:
         self, request: web.BaseRequest, route: str, body: Spool, caller: Caller, arrived: float
     ) -> web.StreamResponse:
         sent = self._clock.now()
-        meter = Meter(route, sent, len(body), count_automatic_calls(body))
+        meter = Meter(route, sent, len(body), count_automatic_calls(bytes(body)))
         idle = (
             None if caller.in_flight or caller.idle_since is None else max(0.0, arrived - caller.idle_since)
         )
