@@ -79,6 +79,8 @@ spec:
                 == 1 && size(self.policies) == 1 && self.attempts == 1)'
             - message: isolated.from needs isolated.enabled
               rule: '!has(self.isolated.from) || self.isolated.enabled'
+            - message: budget.usd needs grading.judge.prices, since the judge is charged to it
+              rule: '!has(self.budget) || !has(self.budget.usd) || !has(self.grading.judge) || has(self.grading.judge.prices)'
             - message: budget needs a model
               rule: '!has(self.budget) || has(self.model)'
             - message: a budget in usd needs model.prices
@@ -1381,6 +1383,23 @@ spec:
                             maxLength: 253
                             pattern: ^[-._a-zA-Z0-9]+$
                             type: string
+                      prices:
+                        description: US dollars per million tokens. Without them no cost is recorded.
+                        required:
+                        - input
+                        - output
+                        type: object
+                        properties:
+                          input:
+                            description: For all input, cached or not.
+                            maximum: 1000000000
+                            minimum: 0
+                            type: number
+                          output:
+                            description: For output, reasoning included.
+                            maximum: 1000000000
+                            minimum: 0
+                            type: number
                   outputsFrom:
                     description: Run no agent, and grade the artifacts that this run kept. `aosctl regrade` sets it.
                     required:

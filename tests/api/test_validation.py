@@ -66,6 +66,10 @@ REFUSED = {
     "header without key": (run(model=MODEL | {"keyHeader": "api-key"}), "keyHeader needs keySecretRef"),
     "budget without model": (run(budget={"perTrial": {"turns": 1}}), "budget needs a model"),
     "dollars without prices": (run(model=MODEL, budget={"perTrial": {"usd": 1}}), "needs model.prices"),
+    "judge without prices": (
+        run(model=MODEL | {"prices": {"input": 1, "output": 2}}, budget={"usd": 1}, grading={"judge": MODEL}),
+        "needs grading.judge.prices",
+    ),
     "prompt without Agent": (run(policies=[{"kind": "Fixed", "prompt": "x"}]), "apply only to kind: Agent"),
     "two kinds of destination": (
         run(network={"allow": [{"host": "a", "namespace": "b"}]}),

@@ -123,3 +123,4 @@ def test_checks_run_outside_the_sandbox_and_each_explains_itself(bench):
     assert [(it.name, it.score) for it in graded.checks] == [("shape", 1), ("linked", 0), ("unseen", 1)]
     assert (arrivals["judged"]["grade"], "reward" in arrivals["judged"]) == ("GraderError", False)
     assert "gave no answer" in arrivals["judged"]["message"]
+    assert [it.excused for it in bench.events(Graded, task="judged")] == [True]

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from aos_operator.api.agent import Environment
-from aos_operator.api.endpoint import Served
+from aos_operator.api.endpoint import Dollars, Served
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import LocalObject, Name
 from aos_operator.api.suite import SandboxPaths
@@ -41,6 +41,21 @@ class EarlierRun(Model):
     """Its metadata.uid."""
 
 
+class JudgePrices(Model):
+    """US dollars per million tokens. Without them no cost is recorded."""
+
+    input: Dollars
+    """For all input, cached or not."""
+    output: Dollars
+    """For output, reasoning included."""
+
+
+class JudgeModel(Served):
+    """A vision model at an endpoint."""
+
+    prices: JudgePrices | None = None
+
+
 class Grading(Model):
     """How the agent's work is graded."""
 
@@ -56,7 +71,7 @@ class Grading(Model):
     """Variables for graders, and for ${NAME} in a task's own variables."""
     env_from: Annotated[list[EnvSource], Field(max_length=16)] = []
     """More of the same, from Secrets and ConfigMaps. Where both have a name, env wins."""
-    judge: Served | None = None
+    judge: JudgeModel | None = None
     """The vision model that answers the questions of judge checks."""
     outputs_from: EarlierRun | None = None
     """Run no agent, and grade the artifacts that this run kept. `aosctl regrade` sets it."""

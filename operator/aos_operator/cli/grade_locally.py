@@ -1,5 +1,6 @@
 """Makes a task's checks on this computer, with a folder in place of the sandbox."""
 
+import asyncio
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -15,8 +16,8 @@ from aos_operator.api.problems import InvalidInputError, Problem, suggestion
 from aos_operator.api.run import RunSpec
 from aos_operator.cli.options import Output, show_json
 from aos_operator.cli.run_start import checked_file
-from aos_operator.grading.checks.engine import grade
 from aos_operator.grading.scorecard import Evidence, Judge
+from aos_operator.proctor.checker import verdict_of
 from aos_operator.stream.events import CheckResult
 from aos_operator.stream.text import one_line
 from aos_operator.suites.contents import Contents
@@ -81,8 +82,9 @@ def grade_folder(task: Task, contents: Contents, outputs: Path, judge: Judge | N
             if found := _find(outputs, PurePosixPath(artifact.source), task.environment.workdir):
                 files[artifact.source] = str(found)
                 shutil.copyfile(found, _new(root.joinpath(*parts)))
-        card = grade(Evidence(specs, str(root), workdir, str(references), judge=judge))
-    return LocalGrade(task.id, card.reward, card.message, card.results, skipped, files)
+        evidence = Evidence(specs, str(root), workdir, str(references), judge=judge)
+        verdict = asyncio.run(verdict_of(evidence, task.steps[-1].grader.timeout, Path(scratch)))
+    return LocalGrade(task.id, verdict.reward, verdict.message, verdict.checks, skipped, files)
 
 
 def show(graded: LocalGrade, output: Output) -> None:
@@ -119,7 +121,7 @@ def _lines(graded: LocalGrade) -> Iterator[str]:
         weight = ", ".join(["gate"] * it.gate + [f"weight {it.weight:g}"])
         yield f"{word:<8} {one_line(it.name)} ({weight}): {it.message}"
     yield from (f"skipped  {one_line(name)}: {why}" for name, why in graded.skipped.items())
-    yield ""
+    yield "" if graded.checks else graded.message
     reward = "No reward" if graded.reward is None else f"Reward {graded.reward:g}"
     yield reward + (f", without the {len(graded.skipped)} skipped." if graded.skipped else ".")
 

@@ -7,6 +7,8 @@ from msgspec import Struct
 from aos_operator.stream.events import CheckResult
 
 JUDGE_KEY_VARIABLE = "AOS_JUDGE_KEY"
+# Added to the timeout of a grader that asks the judge. It covers the retries and one last slow try.
+JUDGE_RETRY_ALLOWANCE_SECONDS = 900.0
 
 
 class ProbeRun(Struct, frozen=True):
@@ -19,6 +21,8 @@ class Judge(Struct, frozen=True):
     name: str
     api: str  # OpenAI or Anthropic
     url: str  # to which chat/completions or messages is added
+    input_price: float = 0.0  # dollars per million tokens
+    output_price: float = 0.0
 
 
 class Evidence(Struct, frozen=True):
@@ -28,9 +32,12 @@ class Evidence(Struct, frozen=True):
     references: str  # a folder
     probes: tuple[ProbeRun, ...] = ()
     judge: Judge | None = None
+    # A file that gets one Spend per request to the judge, as JSON lines. It outlasts a killed process.
+    spend_log: str | None = None
 
 
 class Scorecard(Struct, frozen=True):
-    reward: float | None  # None if a check could not be made, through no fault of the agent
+    reward: float | None  # None if a check could not be made
     message: str
     results: tuple[CheckResult, ...] = ()
+    excused: bool = False  # there is no reward, and the agent's output cannot be the cause

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from msgspec.structs import replace
+
 from aos_operator.grading.verdict import Verdict
 from aos_operator.stream.events import Graded, StepResult
+from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade
 from aos_operator.suites.task import Step, StepRule, Task
 
@@ -22,6 +25,16 @@ def graded(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
     As in Harbor, steps after a missed minimum are left out. Those that the agent did not reach for any
     other reason count as 0, or running out of time would raise its mean.
     """
+    return replace(
+        _combined(task, verdicts, at), excused=verdicts[-1].excused, judge_spend=judge_spend(verdicts)
+    )
+
+
+def judge_spend(verdicts: Sequence[Verdict]) -> Spend:
+    return Spend.total(it.judge_spend for it in verdicts)
+
+
+def _combined(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
     last = verdicts[-1]
     if len(task.steps) == 1:
         return Graded(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from aos_operator.grading.reward import RewardError, read_rewards
 from aos_operator.stream.events import CheckResult
+from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import Grader
@@ -30,6 +31,8 @@ class Verdict(NamedTuple):
     exit_code: int | None = None
     rewards: Mapping[str, float] = {}
     checks: tuple[CheckResult, ...] = ()
+    excused: bool = False  # a GraderError that the agent cannot have caused
+    judge_spend: Spend = Spend()
 
 
 def verdict(grader: Grader, run: GraderRun, reward_key: str | None = None) -> Verdict:

@@ -69,7 +69,8 @@ def begin_grading(plan: RunPlan, clock: float) -> BeginGrading:
 
 def _grading_settings(grading: Grading) -> GradingSettings:
     model = grading.judge
-    judge = Judge(model.name, model.api.value, model.routes_url) if model else None
+    prices = (model.prices.input, model.prices.output) if model and model.prices else ()
+    judge = Judge(model.name, model.api.value, model.routes_url, *prices) if model else None
     return GradingSettings(grading.reward_key, grading.env, judge)
 
 

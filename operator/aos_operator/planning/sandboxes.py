@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aos_operator.api import units
+from aos_operator.grading.scorecard import JUDGE_RETRY_ALLOWANCE_SECONDS
 from aos_operator.planning.plan import DEFAULT_STORAGE, RunPlan
 from aos_operator.planning.reach import Reach, grader_reach
 from aos_operator.stream.terms import MemoryOverrun, Size
@@ -65,7 +66,8 @@ def memory_limit(size: Size, overrun: MemoryOverrun) -> int:
 def _seconds_off_the_clock(task: Task) -> float:
     def of_step(step: Step) -> float:
         hooks = (step.setup, *step.collect, *(step.grader.checks.probes if step.grader.checks else ()))
-        return step.grader.timeout + sum(it.timeout for it in hooks if it) + _CHORES_SECONDS
+        retries = JUDGE_RETRY_ALLOWANCE_SECONDS if step.grader.checks and step.grader.checks.asks_judge else 0
+        return step.grader.timeout + retries + sum(it.timeout for it in hooks if it) + _CHORES_SECONDS
 
     return sum(map(of_step, task.steps))
 

@@ -42,7 +42,7 @@ class Artifacts:
                 script, raw, archive.MOST_BYTES + _ROOM_FOR_HEADERS, _TIME_LIMIT
             ):
                 raise UnkeptError(f"they are larger than {archive.MOST_BYTES // 2**20} MiB")
-            files = await _rewrite(raw, clean, [str(_root(it, workdir)) for it in artifacts])
+            files = await _rewrite(raw, clean, [str(_root(it, workdir)) for it in artifacts], self._sandbox)
             size = clean.stat().st_size
             if self._kept_bytes + size > MOST_BYTES_IN_POD:
                 raise UnkeptError(f"with the other tasks' they pass {MOST_BYTES_IN_POD // 2**30} GiB")
@@ -95,12 +95,21 @@ def _pack(artifact: Artifact, root: PurePosixPath) -> str:
     return f"[ -e {path} ] && {pack}\n"
 
 
-async def _rewrite(raw: Path, clean: Path, roots: Sequence[str]) -> int:
+async def _rewrite(raw: Path, clean: Path, roots: Sequence[str], sandbox: Sandbox) -> int:
     if not await asyncio.to_thread(lambda: raw.stat().st_size):
         archive.write_empty(clean)
         return 0
     try:
-        return int(await output_of(archive.__name__, str(raw), str(clean), *roots, timeout=_TIME_LIMIT))
+        return int(
+            await output_of(
+                archive.__name__,
+                str(raw),
+                str(clean),
+                *roots,
+                timeout=_TIME_LIMIT,
+                make_room=sandbox.stop_all,
+            )
+        )
     except ChildError as error:
         raise UnkeptError(str(error)) from error
 

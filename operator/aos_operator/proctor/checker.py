@@ -2,16 +2,19 @@
 
 import asyncio
 import tempfile
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
-from aos_operator.grading.scorecard import Evidence, Judge, ProbeRun, Scorecard
+from aos_operator.grading.scorecard import JUDGE_RETRY_ALLOWANCE_SECONDS, Evidence, Judge, ProbeRun, Scorecard
 from aos_operator.grading.verdict import Verdict
 from aos_operator.proctor import archive
-from aos_operator.proctor.child import ChildError, output_of
+from aos_operator.proctor.child import ChildError, ChildStartError, output_of
 from aos_operator.proctor.task_shell import TaskShell
 from aos_operator.stream.events import ArtifactsKept
+from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade
 from aos_operator.suites.task import Environment, Grader, Hook
 
@@ -23,18 +26,45 @@ async def run_checks(
     assert checks is not None
     probes = tuple([await _probe(shell, probe, environment) for probe in checks.probes])
     with tempfile.TemporaryDirectory(dir=sources.blobs) as scratch:
-        outputs, references, request = (Path(scratch, name) for name in ("outputs", "references", "request"))
-        evidence = Evidence(checks.specs, str(outputs), kept.workdir, str(references), probes, judge)
-        await asyncio.to_thread(archive.extract, sources.blobs / kept.digest, outputs)
-        await asyncio.to_thread(sources.stage_files, checks.references, references)
-        await asyncio.to_thread(request.write_bytes, msgspec.json.encode(evidence))
+        outputs, references = Path(scratch, "outputs"), Path(scratch, "references")
         try:
-            said = await output_of("aos_operator.grading.checks", str(request), timeout=grader.timeout)
-        except ChildError as error:
-            return Verdict(Grade.GRADER_ERROR, None, f"the checks could not be made: {error}")
-    card = msgspec.json.decode(said, type=Scorecard)
-    grade = Grade.GRADER_ERROR if card.reward is None else Grade.GRADED
-    return Verdict(grade, card.reward, card.message, checks=card.results)
+            await asyncio.to_thread(sources.stage_files, checks.references, references)
+        except OSError as error:
+            return Verdict(Grade.GRADER_ERROR, None, f"a reference cannot be read: {error}", excused=True)
+        await asyncio.to_thread(archive.extract, sources.blobs / kept.digest, outputs)
+        evidence = Evidence(checks.specs, str(outputs), kept.workdir, str(references), probes, judge)
+        return await verdict_of(evidence, grader.timeout, Path(scratch), shell.sandbox.stop_all)
+
+
+async def verdict_of(
+    evidence: Evidence, timeout: float, scratch: Path, make_room: Callable[[], Awaitable[None]] | None = None
+) -> Verdict:
+    """Runs the checks in a process with limited memory and time. `aosctl grade` calls this too."""
+    request, spend_log = scratch / "request", scratch / "spend"
+    await asyncio.to_thread(spend_log.write_bytes, b"")
+    await asyncio.to_thread(
+        request.write_bytes, msgspec.json.encode(replace(evidence, spend_log=str(spend_log)))
+    )
+    if any("judge" in spec for spec in evidence.specs):
+        timeout += JUDGE_RETRY_ALLOWANCE_SECONDS
+    try:
+        said = await output_of(
+            "aos_operator.grading.checks", str(request), timeout=timeout, make_room=make_room
+        )
+        card = msgspec.json.decode(said, type=Scorecard)
+    except (ChildError, ChildStartError) as error:
+        card = Scorecard(
+            None, f"the checks could not be made: {error}", excused=isinstance(error, ChildStartError)
+        )
+    spends = msgspec.json.Decoder(Spend).decode_lines(await asyncio.to_thread(spend_log.read_bytes))
+    return Verdict(
+        Grade.GRADER_ERROR if card.reward is None else Grade.GRADED,
+        card.reward,
+        card.message,
+        checks=card.results,
+        excused=card.excused,
+        judge_spend=Spend.total(spends),
+    )
 
 
 async def _probe(shell: TaskShell, probe: Hook, environment: Environment) -> ProbeRun:

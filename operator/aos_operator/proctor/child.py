@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
@@ -10,21 +11,28 @@ from aos_operator.outbound import route
 from aos_operator.stream.text import last_line
 
 _FOR_THE_JUDGE = (JUDGE_KEY_VARIABLE, *route.VARIABLES)
+_START_WAITS = (0, 0.5, 1, 2, 4)  # seconds before each try
 
 
 class ChildError(Exception):
-    pass
+    """The process failed or timed out. The agent's files may be the cause."""
 
 
-async def output_of(module: str, *arguments: str, timeout: float) -> bytes:
-    env = {name: it for name, it in os.environ.items() if name in _FOR_THE_JUDGE or name[:4] != "AOS_"}
-    pipe = asyncio.subprocess.PIPE
+class ChildStartError(Exception):
+    """The process could not be started, so it read nothing of the agent's."""
+
+
+async def output_of(
+    module: str, *arguments: str, timeout: float, make_room: Callable[[], Awaitable[None]] | None = None
+) -> bytes:
+    """`make_room` stops the sandbox's processes, so that filling the pod earns an agent no excuse."""
     try:
-        child = await asyncio.create_subprocess_exec(
-            sys.executable, "-m", module, *arguments, stdout=pipe, stderr=pipe, env=env
-        )
-    except (OSError, RuntimeError) as error:
-        raise ChildError(f"the pod has no room for one more process: {error}") from error
+        child = await _start(module, arguments)
+    except ChildStartError:
+        if make_room is None:
+            raise
+        await make_room()
+        child = await _start(module, arguments)
     try:
         async with asyncio.timeout(timeout):
             output, complaint = await child.communicate()
@@ -36,3 +44,17 @@ async def output_of(module: str, *arguments: str, timeout: float) -> bytes:
     if child.returncode != 0:
         raise ChildError(last_line(complaint) or f"it exited {child.returncode}")
     return output
+
+
+async def _start(module: str, arguments: Sequence[str]) -> asyncio.subprocess.Process:
+    env = {name: it for name, it in os.environ.items() if name in _FOR_THE_JUDGE or name[:4] != "AOS_"}
+    pipe = asyncio.subprocess.PIPE
+    for wait in _START_WAITS:
+        await asyncio.sleep(wait)
+        try:
+            return await asyncio.create_subprocess_exec(
+                sys.executable, "-m", module, *arguments, stdout=pipe, stderr=pipe, env=env
+            )
+        except (OSError, RuntimeError) as error:
+            failure = error
+    raise ChildStartError(f"the proctor could not start a process: {failure}") from failure

@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from aos_operator.grading.steps import graded, lets_next_step_run
+from aos_operator.grading.steps import graded, judge_spend, lets_next_step_run
 from aos_operator.grading.verdict import Verdict, verdict
 from aos_operator.link.messages import GradingSettings, Offer
 from aos_operator.proctor.artifacts import Artifacts, UnkeptError
 from aos_operator.proctor.checker import run_checks
+from aos_operator.proctor.child import ChildStartError
 from aos_operator.proctor.graders import clearing, run_grader
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.preparation import await_health
@@ -28,7 +29,7 @@ class _Progress:
     step: int = 0  # the last on which an agent began
     kept: dict[int, ArtifactsKept | None] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
-    failure: ChoreError | UnkeptError | None = None
+    failure: ChoreError | UnkeptError | ChildStartError | None = None
     remark: str = ""
     between_steps: asyncio.Task[bool] | None = None
 
@@ -108,7 +109,7 @@ class Examiner:
         workdir = task.environment.workdir or self._sandbox.image_workdir
         try:
             kept = await self._artifacts.collect(task.id, index, step.artifacts, workdir, self._clock.now())
-        except (ChoreError, UnkeptError) as error:
+        except (ChoreError, UnkeptError, ChildStartError) as error:
             progress.failure = error if is_needed else None
             progress.remark = f"; its artifacts were not kept: {error}"
             return
@@ -146,6 +147,17 @@ class Examiner:
         if failure is None:
             *earlier, last = progress.verdicts
             return graded(task, [*earlier, last._replace(message=last.message + progress.remark)], now)
+        spend = judge_spend(progress.verdicts)
+        if isinstance(failure, ChildStartError):
+            return Graded(
+                at=now,
+                task=task.id,
+                grade=Grade.GRADER_ERROR,
+                reward=None,
+                message=f"its artifacts were not kept: {failure}",
+                excused=True,
+                judge_spend=spend,
+            )
         is_broken = isinstance(failure, ChoreError)
         what = "the sandbox is too broken to grade" if is_broken else "its artifacts cannot be graded"
         return Graded(
@@ -155,4 +167,5 @@ class Examiner:
             reward=0.0,
             message=f"{what}: {failure}",
             outcome=Outcome.SANDBOX_BROKEN if is_broken else None,
+            judge_spend=spend,
         )

@@ -1,17 +1,23 @@
 """The judge here is a scripted stand-in on loopback."""
 
+import asyncio
 import base64
 import io
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
+import msgspec
 import pytest
 from PIL import Image
 
-from aos_operator.grading.checks import vision
+from aos_operator.grading.checks import judge_client, vision
 from aos_operator.grading.checks.engine import grade
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE, Evidence, Judge
+from aos_operator.proctor import checker
+from aos_operator.stream.spend import Spend
 
 
 def picture(size=(8, 8), form="PNG"):
@@ -28,8 +34,11 @@ class Scripted(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.path, self.headers, body))
-        status, reply = self.server.replies.pop(0)
+        replies = self.server.replies
+        status, reply, *headers = replies(body) if callable(replies) else replies.pop(0)
         self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(json.dumps(reply).encode())
 
@@ -40,10 +49,14 @@ class Scripted(BaseHTTPRequestHandler):
 @pytest.fixture
 def model(monkeypatch):
     monkeypatch.setenv(JUDGE_KEY_VARIABLE, "sk-secret\n")
-    monkeypatch.setattr(vision, "_RETRY", vision._RETRY.new(backoff_factor=0))
     with HTTPServer(("127.0.0.1", 0), Scripted) as server:
-        server.requests, server.replies = [], []
-        server.judge = lambda api="OpenAI": Judge("eye", api, f"http://127.0.0.1:{server.server_port}/v1")
+        server.requests, server.replies, server.waits = [], [], []
+        monkeypatch.setattr(
+            judge_client, "time", SimpleNamespace(sleep=server.waits.append, monotonic=time.monotonic)
+        )
+        server.judge = lambda api="OpenAI": Judge(
+            "eye", api, f"http://127.0.0.1:{server.server_port}/v1", 2, 10
+        )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -73,14 +86,135 @@ def test_each_api_gets_the_key_and_an_image_of_bounded_size(made, model):
     assert Image.open(io.BytesIO(base64.b64decode(data))).size == (1024, 16)
 
 
-def test_throttling_is_retried_and_an_outage_is_no_score(made, model):
-    model.replies = [(429, {}), (400, {"error": "temperature is not supported"}), says("yes")]
-    assert made("judge", picture(), judge=model.judge(), question="Red?").score == 1
+LOOKS = {"name": "looks", "judge": {"path": "out.png", "question": "Red?"}}
+
+
+def evidence(folder, judge, *specs):
+    (folder / "out.png").write_bytes(picture())
+    return Evidence(specs or (LOOKS,), str(folder), "/", str(folder), (), judge, str(folder / "spend"))
+
+
+def spent(folder):
+    return Spend.total(msgspec.json.Decoder(Spend).decode_lines((folder / "spend").read_bytes()))
+
+
+def shows_blank(body):
+    data = body["messages"][0]["content"][-2]["image_url"]["url"].partition(",")[2]
+    return Image.open(io.BytesIO(base64.b64decode(data))).getpixel((0, 0)) == (255, 255, 255)
+
+
+def stops(reason, **message):
+    return 200, {"choices": [{"message": {"content": None} | message, "finish_reason": reason}]}
+
+
+UNCLEAR = {
+    "no credit as a 400": (400, {"error": {"message": "Your credit balance is too low"}}),
+    "forbidden": (403, {"error": {"message": "flagged"}}),
+    "internal error": (500, {}),
+    "error inside a 200": (200, {"error": {"code": 502, "message": "Provider returned error"}}),
+    "error after some text": stops("error", content="No"),
+    "empty answer": stops("stop", content=" "),
+    "another API": (200, "<html>"),
+}
+
+
+def test_throttling_is_retried_for_as_long_as_retry_after_asks(model, tmp_path):
+    throttled = [(429, {}, ("Retry-After", "40")), (429, {}, ("Retry-After", "soon")), (529, {})]
+    model.replies = [*throttled, (400, {"error": "temperature is not supported"}), says("yes")]
+    assert grade(evidence(tmp_path, model.judge())).reward == 1
+    assert model.waits == [40, 2, 4]
     assert "temperature" not in model.requests[-1][2]
-    model.replies = [(503, {"error": "no room for sk-secret"})] * vision.TRIES
-    result = made("judge", picture(), judge=model.judge(), question="Red?")
-    assert (result.score, model.replies) == (None, [])
-    assert result.message == 'the judge eye answered 503: {"error": "no room for [key]"}'
+
+
+@pytest.mark.parametrize(
+    ("reply", "waits"),
+    [
+        *((it, [1, 2, 4, 8, 16, 32]) for it in [(429, {}), (503, {}), *UNCLEAR.values()]),
+        *(((status, {}), [1]) for status in (401, 402, 404)),
+        ((429, {}, ("Retry-After", "140")), [140, 140]),
+        ((429, {}, ("Retry-After", "86400")), []),
+    ],
+)
+def test_a_lasting_outage_is_excused_after_bounded_retries(model, tmp_path, reply, waits):
+    model.replies = lambda _: reply
+    card = grade(evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"}))
+    assert (card.reward, card.excused, model.waits) == (None, True, waits)
+
+
+def test_an_unreachable_judge_is_excused(model, tmp_path):
+    model.shutdown()
+    model.server_close()
+    card = grade(evidence(tmp_path, model.judge()))
+    assert (card.reward, card.excused, spent(tmp_path)) == (None, True, Spend())
+
+
+@pytest.mark.parametrize("status", [200, 503])
+def test_an_error_does_not_show_the_key(model, tmp_path, status):
+    model.replies = lambda _: (status, {"error": "no room for sk-secret"})
+    assert "no room for [key]" in grade(evidence(tmp_path, model.judge())).message
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [*UNCLEAR.values(), stops("length"), stops("content_filter"), stops("stop", refusal="No."), says("Well")],
+)
+def test_a_failure_that_only_the_agents_image_meets_is_not_excused(model, tmp_path, reply):
+    model.replies = lambda body: says("no") if shows_blank(body) else reply
+    card = grade(evidence(tmp_path, model.judge()))
+    assert (card.reward, card.excused) == (None, False)
+
+
+def test_an_image_that_makes_the_judge_too_slow_is_not_excused(model, tmp_path, monkeypatch):
+    def post(judge, body, is_anthropic):
+        if not shows_blank(body):
+            raise TimeoutError
+        return real(judge, body, is_anthropic)
+
+    real, model.replies = vision._post, [says("no")]
+    monkeypatch.setattr(vision, "_post", post)
+    monkeypatch.setattr(judge_client, "MAX_LOST_SECONDS", 0)
+    card = grade(evidence(tmp_path, model.judge()))
+    assert (card.reward, card.excused, spent(tmp_path).turns) == (None, False, 2)
+
+
+def test_an_outage_excuses_neither_a_failed_gate_nor_a_broken_judgement(model, tmp_path):
+    model.replies = lambda _: (503, {})
+    gate = {"name": "gate", "gate": True, "judge": {"path": "missing.png", "question": "Red?"}}
+    card = grade(evidence(tmp_path, model.judge(), LOOKS, gate))
+    assert (card.reward, card.excused) == (0, False)
+    model.replies = [says("Well"), (401, {}), (401, {})]
+    card = grade(evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"}))
+    assert (card.reward, card.excused) == (None, False)
+
+
+@pytest.mark.parametrize(
+    ("api", "usage"),
+    [
+        ("OpenAI", {"prompt_tokens": 1000, "completion_tokens": 50}),
+        ("OpenAI", {"prompt_tokens": 1000, "completion_tokens": 1, "total_tokens": 1050}),
+        ("Anthropic", {"input_tokens": 400, "cache_read_input_tokens": 600, "output_tokens": 50}),
+    ],
+)
+def test_usage_is_priced_even_if_the_answer_is_useless(model, tmp_path, api, usage):
+    model.replies = [(200, says("Well")[1] | {"usage": usage})]
+    assert grade(evidence(tmp_path, model.judge(api))).reward is None
+    assert spent(tmp_path) == Spend(turns=1, input_tokens=1000, output_tokens=50, usd=0.0025)
+
+
+@pytest.mark.parametrize("usage", [None, {"prompt_tokens": 0, "completion_tokens": 0}])
+def test_missing_usage_is_estimated(model, tmp_path, usage):
+    model.replies = [(200, says("yes")[1] | {"usage": usage})]
+    grade(evidence(tmp_path, model.judge()))
+    spend = spent(tmp_path)
+    assert (spend.turns_without_usage, spend.usd) == (1, 0)
+    assert spend.estimated_usd == pytest.approx(1440 * 2 / 1e6, rel=0.02)
+
+
+def test_retries_outlast_the_graders_timeout_and_the_verdict_has_the_cost(model, tmp_path):
+    model.replies = [says("yes"), (401, {}), (401, {})]
+    asked = evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"})
+    verdict = asyncio.run(checker.verdict_of(asked, 0.001, tmp_path))
+    assert (verdict.grade, verdict.excused, verdict.judge_spend.turns) == ("GraderError", True, 1)
 
 
 @pytest.mark.parametrize("output", [None, b"text", picture((64, 64))[:60]], ids=["missing", "text", "cut"])

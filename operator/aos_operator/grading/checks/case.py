@@ -5,10 +5,13 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from aos_operator.grading.scorecard import Evidence, ProbeRun
 from aos_operator.stream.text import one_line
+
+if TYPE_CHECKING:
+    from aos_operator.grading.checks.judge_client import JudgeClient
 
 MIB = 2**20
 MOST_TEXT_BYTES = 4 * MIB
@@ -19,11 +22,15 @@ class OutputError(Exception):
 
 
 class CheckError(Exception):
-    """The fault of the task or of the judge. There is no reward."""
+    """The fault of the task or of the judge. There is no reward, and the agent is excused."""
+
+
+class UngradableError(Exception):
+    """There is no reward, but the agent's output may be the cause, so the agent is not excused."""
 
 
 class ContentError(Exception):
-    """In words that follow a file's name. `Source.blamed` makes it one of the two above."""
+    """In words that follow a file's name. `Source.blamed` makes it an OutputError or a CheckError."""
 
 
 class Finding(NamedTuple):
@@ -61,6 +68,7 @@ class Source(NamedTuple):
 class Case(NamedTuple):
     evidence: Evidence
     probe: ProbeRun | None = None
+    judge: "JudgeClient | None" = None
 
     def output(self, path: str) -> Source:
         in_sandbox = PurePosixPath("/", self.evidence.workdir, path)

@@ -2,10 +2,11 @@
 
 import importlib
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from aos_operator.api.checks import Check
-from aos_operator.grading.checks.case import Case, CheckError, Finding, OutputError
+from aos_operator.grading.checks.case import Case, CheckError, Finding, OutputError, UngradableError
+from aos_operator.grading.checks.judge_client import JudgeClient
 from aos_operator.grading.scorecard import Evidence, Scorecard
 from aos_operator.stream.events import CheckResult
 from aos_operator.stream.text import one_line
@@ -14,24 +15,34 @@ from aos_operator.stream.text import one_line
 def grade(evidence: Evidence) -> Scorecard:
     checks = [Check.model_validate(spec) for spec in evidence.specs]
     probes = iter(evidence.probes)
+    judge = JudgeClient(evidence.judge, evidence.spend_log) if evidence.judge else None
     results: dict[str, CheckResult] = {}
+    excused: set[str] = set()
     # A judge costs money and can be down, so it comes last, and not at all once a gate has failed.
     for check in sorted(checks, key=lambda it: it.judge is not None):
         if check.judge and any(map(_is_failed_gate, results.values())):
             results[check.name] = _result(check, 0.0, "not asked, since a gate failed")
-        else:
-            results[check.name] = _make(check, Case(evidence, next(probes) if check.probe else None))
-    return weigh([results[check.name] for check in checks])
+            continue
+        try:
+            results[check.name] = _make(check, Case(evidence, next(probes) if check.probe else None, judge))
+        except CheckError as error:
+            results[check.name] = _result(check, None, str(error))
+            excused.add(check.name)
+    return weigh([results[check.name] for check in checks], excused)
 
 
-def weigh(results: Sequence[CheckResult]) -> Scorecard:
-    def card(reward: float | None, message: str) -> Scorecard:
-        return Scorecard(reward, one_line(message), tuple(results))
+def weigh(results: Sequence[CheckResult], excused: Collection[str] = ()) -> Scorecard:
+    """`excused` names the checks that have no score for a reason that the agent cannot have caused."""
 
-    if unmade := next((it for it in results if it.score is None), None):
-        return card(None, f"check {unmade.name!r} could not be made: {unmade.message}")
+    def card(reward: float | None, message: str, is_excused: bool = False) -> Scorecard:
+        return Scorecard(reward, one_line(message), tuple(results), is_excused)
+
+    # A failed gate decides the reward, whatever the checks without a score would have found.
     if gate := next(filter(_is_failed_gate, results), None):
         return card(0.0, f"gate {gate.name!r} failed: {gate.message}")
+    if unscored := [it for it in results if it.score is None]:
+        worst = min(unscored, key=lambda it: it.name in excused)
+        return card(None, f"check {worst.name!r} could not be made: {worst.message}", worst.name in excused)
     if not (failed := [it for it in results if it.score != 1]):
         return card(1.0, "the check passed" if len(results) == 1 else f"all {len(results)} checks passed")
     earned = math.fsum(it.weight * (it.score or 0) for it in results)
@@ -48,7 +59,7 @@ def _make(check: Check, case: Case) -> CheckResult:
         finding: Finding = module.check(check.kinds[check.kind], case)
     except OutputError as error:
         return _result(check, 0.0, str(error))
-    except CheckError as error:
+    except UngradableError as error:
         return _result(check, None, str(error))
     except MemoryError:
         return _result(check, None, "it needs more memory than a check may use; grade it with a test script")

@@ -6,8 +6,17 @@ import re
 from PIL import Image, ImageOps
 
 from aos_operator.api.checks import JudgeCheck
-from aos_operator.grading.checks.case import MIB, Case, CheckError, ContentError, Finding, Source, quoted
-from aos_operator.grading.checks.vision import ask
+from aos_operator.grading.checks.case import (
+    MIB,
+    Case,
+    CheckError,
+    ContentError,
+    Finding,
+    Source,
+    UngradableError,
+    quoted,
+)
+from aos_operator.grading.checks.vision_reply import Part
 
 MOST_BYTES = 32 * MIB
 MOST_PIXELS = 25_000_000
@@ -23,22 +32,32 @@ _THOUGHTS = re.compile(r".*</think>", re.DOTALL)
 
 
 def check(spec: JudgeCheck, case: Case) -> Finding:
-    if (judge := case.evidence.judge) is None:
+    if (judge := case.judge) is None:
         raise CheckError("there is no judge; give a vision model")
-    parts: list[str | bytes] = [_RULE]
+    lead: list[Part] = [_RULE]
     if spec.reference:
-        parts += ["The reference:", _png(case.reference(spec.reference))]
-    parts += ["The work:", _png(case.output(spec.path)), f"The question: {spec.question}"]
-    said = _THOUGHTS.sub("", ask(judge, parts), count=1)
+        lead += ["The reference:", _png(_picture(case.reference(spec.reference)))]
+    work = _picture(case.output(spec.path))
+    question, control = (
+        [*lead, "The work:", _png(image), f"The question: {spec.question}"]
+        for image in (work, Image.new("RGB", work.size, "white"))
+    )
+    said = _THOUGHTS.sub("", judge.answer(question, control), count=1)
     if not (answer := _ANSWER.match(said)):
-        raise CheckError(f"the judge {judge.name} answered neither yes nor no: {quoted(said)}")
+        raise UngradableError(f"the judge {judge.name} answered neither yes nor no: {quoted(said)}")
     word = answer[1].lower()
     return Finding((word == "yes") == spec.expected, f"the judge {judge.name} said {word} of {spec.path}")
 
 
-def _png(source: Source) -> bytes:
+def _png(image: Image.Image) -> bytes:
+    saved = io.BytesIO()
+    image.save(saved, "PNG")
+    return saved.getvalue()
+
+
+def _picture(source: Source) -> Image.Image:
     """Drawn afresh, since a file that made the model's endpoint fail would turn a 0 into an outage."""
-    content, drawn = source.content(MOST_BYTES), io.BytesIO()
+    content = source.content(MOST_BYTES)
     with source.blamed():
         try:
             with Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "GIF", "WEBP"]) as image:
@@ -53,5 +72,4 @@ def _png(source: Source) -> bytes:
         except Exception as error:  # Pillow lets out whatever a damaged part makes it raise
             raise ContentError("is not a whole PNG, JPEG, GIF or WebP image") from error
     layer.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-    Image.alpha_composite(Image.new("RGBA", layer.size, "white"), layer).convert("RGB").save(drawn, "PNG")
-    return drawn.getvalue()
+    return Image.alpha_composite(Image.new("RGBA", layer.size, "white"), layer).convert("RGB")

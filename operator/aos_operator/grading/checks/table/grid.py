@@ -98,7 +98,7 @@ def _sheet_rows(content: bytes, name: str | None) -> list[Row]:
                     )
             if name and not any(_is_called(title, name) for title in book.sheetnames):
                 raise ContentError(f"has no sheet {name!r}{suggestion(name, book.sheetnames)}")
-    except ContentError:
+    except (ContentError, MemoryError):
         raise
     except Exception as error:  # openpyxl lets out whatever a damaged part makes it raise
         raise ContentError(f"is not a whole xlsx workbook ({type(error).__name__})") from error

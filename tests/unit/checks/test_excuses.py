@@ -1,0 +1,122 @@
+"""Which grader errors are excused, from the checks' process up to the journal's entry."""
+
+import asyncio
+import errno
+import io
+import tarfile
+from types import SimpleNamespace
+
+import pytest
+
+from aos_operator.grading.checks import exact
+from aos_operator.grading.checks.engine import grade
+from aos_operator.grading.scorecard import Evidence
+from aos_operator.grading.steps import graded
+from aos_operator.grading.verdict import Verdict
+from aos_operator.link.messages import GradingSettings
+from aos_operator.proctor import child
+from aos_operator.proctor.checker import verdict_of
+from aos_operator.proctor.examiner import Examiner
+from aos_operator.proctor.staging import Sources
+from aos_operator.stream.spend import Spend
+from aos_operator.stream.terms import Grade
+from aos_operator.suites.task import Artifact, Checks, Environment, File, Grader, Step, Task
+
+SAYS_HI = {"name": "hi", "exact": {"path": "out", "expected": "hi"}}
+UNREADABLE = {"name": "same", "json": {"path": "out", "reference": "ref"}}
+
+
+def evidence(folder, *specs):
+    (folder / "out").write_text("hi")
+    (folder / "ref").write_text("{")
+    return Evidence(specs, str(folder), "/", str(folder))
+
+
+def test_an_unreadable_reference_is_excused_unless_a_gate_failed(tmp_path):
+    card = grade(evidence(tmp_path, UNREADABLE))
+    assert (card.reward, card.excused) == (None, True)
+    gate = {"name": "gate", "gate": True, "exact": {"path": "out", "expected": "bye"}}
+    card = grade(evidence(tmp_path, UNREADABLE, gate))
+    assert (card.reward, card.excused) == (0, False)
+
+
+def test_running_out_of_memory_or_time_is_not_excused(tmp_path, monkeypatch):
+    def exhaust(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(exact, "check", exhaust)
+    card = grade(evidence(tmp_path, UNREADABLE, SAYS_HI))
+    assert (card.reward, card.excused) == (None, False)
+    verdict = asyncio.run(verdict_of(evidence(tmp_path, SAYS_HI), 0, tmp_path))
+    assert (verdict.grade, verdict.excused) == (Grade.GRADER_ERROR, False)
+
+
+def test_a_task_of_several_steps_keeps_the_excuse_and_sums_the_cost():
+    task = Task(
+        "t", Environment(), tuple(Step(name=it, instruction="", grader=Grader(1), timeout=1) for it in "ab")
+    )
+    verdicts = [
+        Verdict(Grade.GRADED, 1, "", judge_spend=Spend(usd=1)),
+        Verdict(Grade.GRADER_ERROR, None, "", excused=True, judge_spend=Spend(usd=2)),
+    ]
+    entry = graded(task, verdicts, at=0)
+    assert (entry.grade, entry.excused, entry.judge_spend.usd) == (Grade.GRADER_ERROR, True, 3)
+
+
+class StandInSandbox:
+    """Holds the file /work/out, and processes that may fill the pod."""
+
+    def __init__(self, folder):
+        self.sources, self.has_processes = Sources(folder, folder), True
+
+    async def save_output(self, script, path, *limits):
+        with tarfile.open(path, "w") as archive:
+            entry = tarfile.TarInfo("work/out")
+            entry.size = 2
+            archive.addfile(entry, io.BytesIO(b"hi"))
+        return True
+
+    async def stop_all(self):
+        self.has_processes = False
+
+
+def examine(sandbox, references=()):
+    entries = []
+    journal = SimpleNamespace(add=entries.append, add_with_file=lambda *_: None)
+    grader = Grader(60, checks=Checks((SAYS_HI,), references))
+    step = Step(name="", instruction="", grader=grader, timeout=1, artifacts=(Artifact("out"),))
+    offer = SimpleNamespace(definition=Task("t", Environment(workdir="/work"), (step,)))
+    examiner = Examiner(
+        SimpleNamespace(sandbox=sandbox), journal, SimpleNamespace(now=float), GradingSettings()
+    )
+    asyncio.run(examiner.conclude([offer]))
+    return entries[-1].grade, entries[-1].reward, entries[-1].excused
+
+
+def fail_to_start(monkeypatch, when):
+    start = asyncio.create_subprocess_exec
+
+    async def maybe_start(program, option, module, *arguments, **options):
+        if when(module):
+            raise BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
+        return await start(program, option, module, *arguments, **options)
+
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", maybe_start)
+    monkeypatch.setattr(child, "_START_WAITS", (0, 0))
+
+
+@pytest.mark.parametrize("failing", ["archive", "checks"])
+def test_a_process_that_cannot_start_is_excused(tmp_path, monkeypatch, failing):
+    fail_to_start(monkeypatch, lambda module: module.endswith(failing))
+    assert examine(StandInSandbox(tmp_path)) == (Grade.GRADER_ERROR, None, True)
+
+
+def test_an_agent_that_fills_the_pod_with_processes_is_still_graded(tmp_path, monkeypatch):
+    sandbox = StandInSandbox(tmp_path)
+    fail_to_start(monkeypatch, lambda _: sandbox.has_processes)
+    assert examine(sandbox) == (Grade.GRADED, 1, False)
+
+
+def test_a_reference_that_the_proctor_lacks_is_excused(tmp_path):
+    lost = File(path="ref", digest="0" * 64, size=1)
+    assert examine(StandInSandbox(tmp_path), (lost,)) == (Grade.GRADER_ERROR, None, True)
