@@ -8,6 +8,7 @@ tasks:
     solution: echo hello > greeting/hello.txt
     test: |
       [ "$(cat greeting/hello.txt)" = hello ]
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}
 
@@ -16,6 +17,7 @@ tasks:
     solution: mkdir -p photos/2024/june
     test: |
       [ -d photos/2024/june ]
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}
 
@@ -27,6 +29,7 @@ tasks:
     test: |
       [ "$(cat letters/offer.txt)" = "We offer 40 crates." ] && [ ! -L letters/offer.bak ] &&
         cmp letters/offer.txt letters/offer.bak
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}
 
@@ -37,6 +40,7 @@ tasks:
     solution: mv essay/draft.txt essay/final.txt
     test: |
       [ ! -e essay/draft.txt ] && [ "$(cat essay/final.txt)" = "Rivers run downhill." ]
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}
 
@@ -49,6 +53,7 @@ tasks:
     solution: rm cache/*.tmp
     test: |
       [ "$(ls -A cache)" = index.db ] && [ "$(cat cache/index.db)" = index ]
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}
 
@@ -59,6 +64,7 @@ tasks:
     solution: chmod +x tools/start.sh
     test: |
       [ -x tools/start.sh ] && [ "$(cat tools/start.sh)" = "echo started" ]
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}
 
@@ -69,6 +75,7 @@ tasks:
     solution: echo milk >> shop/list.txt
     test: |
       [ "$(cat shop/list.txt)" = "$(printf 'bread\neggs\nmilk')" ]
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}
 
@@ -79,6 +86,7 @@ tasks:
     solution: sort fruit/names.txt > fruit/sorted.txt
     test: |
       [ "$(cat fruit/sorted.txt)" = "$(printf 'apple\nfig\nmango\npear')" ]
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}
 
@@ -89,6 +97,7 @@ tasks:
     solution: grep ERROR server/app.log > server/errors.txt
     test: |
       [ "$(cat server/errors.txt)" = "$(printf 'ERROR disk full\nERROR no route')" ]
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}
 
@@ -99,6 +108,7 @@ tasks:
     solution: sed -i s/cat/dog/g story/pets.txt
     test: |
       [ "$(cat story/pets.txt)" = "$(printf 'A dog met a dog.\nOne dog left.')" ]
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}
 
@@ -109,6 +119,7 @@ tasks:
     solution: wc -l < party/guests.txt > party/count.txt
     test: |
       [ "$(xargs < party/count.txt)" = 7 ]
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}
 
@@ -119,5 +130,6 @@ tasks:
     solution: awk '{ sum += $1 } END { print sum }' bills/costs.txt > bills/total.txt
     test: |
       [ "$(xargs < bills/total.txt)" = 154 ]
+    image: aos-operator/sandbox:local
     workdir: /workspace
     resources: {cpu: 500m, memory: 512Mi}

@@ -7,11 +7,17 @@ import pytest
 import yaml
 
 from aos_operator.agents import prompts
+from aos_operator.cli.validation import valid_or_exit
 from aos_operator.cluster.models import server
 from tests.runs import ROOT
 
 SPEC = yaml.safe_load((ROOT / "examples/small-model.yaml").read_text())["spec"]
 CONFIG = yaml.safe_load(SPEC["agent"]["env"]["AGENT_CONFIG"])
+
+
+def test_it_can_be_planned():
+    ((_, plan),) = valid_or_exit(ROOT / "examples/small-model.yaml", None).plans
+    assert len(plan.used_tasks) == 12
 
 
 def test_the_model_is_asked_the_same_whatever_the_machine_and_the_time():
