@@ -13,9 +13,8 @@ from typing import NamedTuple
 import msgspec
 from aiohttp import web
 
-from aos_operator.api.run_status import Phase
 from aos_operator.controller.kube.cache import Cache
-from aos_operator.controller.kube.objects import Key, phase_of, uid_of
+from aos_operator.controller.kube.objects import Key, uid_of
 from aos_operator.controller.live_output import LiveOutput
 from aos_operator.controller.store_api import as_json, number_in
 from aos_operator.link.messages import Peek
@@ -56,17 +55,9 @@ class ResultRoutes(NamedTuple):
 
     async def _remove_unused_suites(self, request: web.Request) -> web.Response:
         await self.ready.wait()
-        runs = self.runs.all()
-        named = {digest for run in runs if (digest := run["spec"]["suite"].get("digest"))}
-        unused = await pruning.unused_by_suites(self.store, named)
-        # Such a run may have stored its suite, and not yet the record that names it.
-        is_opening = any(phase_of(run) is Phase.PENDING for run in runs)
-        if is_opening or not set(map(uid_of, self.runs.all())) <= set(map(uid_of, runs)):
-            raise TransferError("a run is just starting; try again when it is running")
-        if not number_in(request, "dryRun"):
-            for key, _ in unused:
-                await self.store.delete(key)
-        return as_json(sum(size for _, size in unused))
+        named = {digest for run in self.runs.all() if (digest := run["spec"]["suite"].get("digest"))}
+        dry_run = bool(number_in(request, "dryRun"))
+        return as_json(await pruning.prune_suites(self.store, named, dry_run=dry_run))
 
     async def _peek(self, request: web.Request) -> web.Response:
         pod = Key(_name(request, "namespace"), _name(request, "pod"))

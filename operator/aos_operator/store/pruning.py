@@ -9,7 +9,7 @@ from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
 from aos_operator.store.runs import decode_run
 from aos_operator.store.store import Store
-from aos_operator.store.suites import load_suite
+from aos_operator.store.suites import blob_sizes, load_suite, suite_keys
 
 
 class RunEntry(msgspec.Struct, frozen=True):
@@ -71,6 +71,15 @@ async def remove_run(store: Store, keys: layout.RunKeys) -> None:
     await store.delete(keys.folder)
 
 
+async def prune_suites(store: Store, wanted: Collection[str], *, dry_run: bool = False) -> int:
+    """Removes what `unused_by_suites` lists, except what was recently claimed. Returns its size."""
+    async with store.suite_guard.pruning() as claimed:
+        unused = [(key, size) for key, size in await unused_by_suites(store, wanted) if key not in claimed]
+        for key, _ in () if dry_run else unused:
+            await store.delete(key)
+    return sum(size for _, size in unused)
+
+
 async def unused_by_suites(store: Store, wanted: Collection[str]) -> list[tuple[str, int]]:
     """Keys and sizes of the suites that no stored run and none of `wanted` names, and then of their files."""
     digests = set(wanted)
@@ -83,8 +92,7 @@ async def unused_by_suites(store: Store, wanted: Collection[str]) -> list[tuple[
     used = set()
     for digest in digests:
         if await store.has(layout.suite(digest)):
-            files = (await load_suite(store, digest)).files()
-            used |= {layout.suite(digest), *(layout.blob(file.digest) for file in files)}
+            used |= set(suite_keys(digest, blob_sizes(await load_suite(store, digest))))
     return [
         it for folder in (layout.SUITES, layout.BLOBS) for it in await store.list(folder) if it[0] not in used
     ]

@@ -11,6 +11,7 @@ from aos_operator.store.s3_flow import for_each
 from aos_operator.store.s3_head import shown_as
 from aos_operator.store.s3_journal_reader import growing_size, journal_chunks, journal_size
 from aos_operator.store.s3_journal_writer import JournalWriter
+from aos_operator.store.suite_guard import SuiteGuard
 
 # AWS charges for a page of a listing as for about 12 reads.
 _KEYS_WORTH_A_PAGE = 12
@@ -20,6 +21,7 @@ class S3Store:
     def __init__(self, bucket: str, *, prefix: str = "", endpoint: str = "", region: str = "") -> None:
         self._bucket = Bucket(bucket, prefix, endpoint, region)
         self._journals = JournalWriter(self._bucket)
+        self.suite_guard = SuiteGuard()
 
     async def get(self, key: str) -> bytes | None:
         try:

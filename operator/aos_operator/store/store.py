@@ -3,12 +3,16 @@
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping, Sequence
 from typing import Protocol
 
+from aos_operator.store.suite_guard import SuiteGuard
+
 
 class Store(Protocol):
     """A prefix is a whole key or a folder of keys: `a/b` covers `a/b/c` and not `a/bc`.
 
     Every failure is a StoreError.
     """
+
+    suite_guard: SuiteGuard
 
     async def get(self, key: str) -> bytes | None: ...
 

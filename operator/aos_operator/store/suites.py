@@ -1,7 +1,7 @@
 """Suites in the store: each file by its digest, then the document that names them."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Mapping
 
 import msgspec
 
@@ -16,15 +16,18 @@ _CHUNK = 256 * 1024
 
 
 async def save_suite(store: Store, suite: Suite, contents: Contents) -> str:
-    for digest in await missing_blobs(store, list({file.digest for file in suite.files()})):
-        await store.put_stream(layout.blob(digest), _chunks(contents, digest))
-    return await save_document(store, msgspec.json.encode(suite))
+    document, sizes = msgspec.json.encode(suite), blob_sizes(suite)
+    missing = await claim_suite(store, digest_of_document(document), sizes)
+    with store.suite_guard.uploading():
+        for digest in missing:
+            await store.put_stream(layout.blob(digest), _chunks(contents, digest))
+        return await save_document(store, document)
 
 
 async def save_document(store: Store, document: bytes) -> str:
-    """Call it once the blobs are stored, so that a suite which exists is whole."""
+    """Call it once the blobs are stored, so that a suite which exists is whole. Repairs a damaged copy."""
     digest = digest_of_document(document)
-    if not await store.has(layout.suite(digest)):
+    if await store.get(layout.suite(digest)) != document:
         await store.put(layout.suite(digest), document)
     return digest
 
@@ -36,9 +39,19 @@ async def load_suite(store: Store, digest: str) -> Suite:
     return decode_stored(content, Suite, FORMAT, f"suite {digest}")
 
 
-async def missing_blobs(store: Store, digests: list[str]) -> list[str]:
-    sizes = await store.sizes([layout.blob(digest) for digest in digests])
-    return [digest for digest, size in zip(digests, sizes, strict=True) if size is None]
+def blob_sizes(suite: Suite) -> dict[str, int]:
+    return {file.digest: file.size for file in suite.files()}
+
+
+def suite_keys(digest: str, blobs: Iterable[str]) -> list[str]:
+    return [layout.suite(digest), *map(layout.blob, blobs)]
+
+
+async def claim_suite(store: Store, digest: str, sizes: Mapping[str, int]) -> list[str]:
+    """Protects a suite from pruning for a while. Returns its blobs that are missing or the wrong size."""
+    async with store.suite_guard.claiming(suite_keys(digest, sizes)):
+        stored = await store.sizes([layout.blob(blob) for blob in sizes])
+    return [blob for (blob, size), actual in zip(sizes.items(), stored, strict=True) if actual != size]
 
 
 async def _chunks(contents: Contents, digest: str) -> AsyncIterator[bytes]:

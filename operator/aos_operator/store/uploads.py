@@ -9,7 +9,7 @@ from aos_operator.store import layout
 from aos_operator.store.documents import Document, checked_document
 from aos_operator.store.errors import StoreFullError
 from aos_operator.store.store import Store
-from aos_operator.store.suites import missing_blobs, save_document
+from aos_operator.store.suites import claim_suite, save_document, suite_keys
 from aos_operator.store.transfer import (
     CHUNK,
     HEADER,
@@ -19,6 +19,7 @@ from aos_operator.store.transfer import (
     TransferError,
 )
 from aos_operator.store.volume import ENLARGE
+from aos_operator.suites.suite import digest_of_document
 
 IDLE_LIMIT = 60.0
 # No upload may take this much of the store, so that running trials can still write their journals.
@@ -43,7 +44,7 @@ async def read_document(reader: Reader, size: int) -> Document:
 
 async def blobs_to_send(store: Store, document: Document) -> list[str]:
     """A suite that does not fit is refused here, before any of it is stored."""
-    missing = await missing_blobs(store, list(document.sizes))
+    missing = await claim_suite(store, digest_of_document(document.content), document.sizes)
     await _need_room(store, [len(document.content), *(document.sizes[digest] for digest in missing)])
     return missing
 
@@ -52,6 +53,11 @@ async def receive_blobs(store: Store, reader: Reader, count: int) -> None:
     """Whole blobs outlast a failure, so that a second try need not send them."""
     if count > MOST_FILES:
         raise TransferError(f"a suite may hold {MOST_FILES} different files, and this one has {count}")
+    with store.suite_guard.uploading():
+        await _store_blobs(store, reader, count)
+
+
+async def _store_blobs(store: Store, reader: Reader, count: int) -> None:
     batch: dict[str, bytes] = {}
     for left in reversed(range(count)):
         raw_digest, size = HEADER.unpack(await _read(reader, HEADER.size))
@@ -71,12 +77,13 @@ async def receive_blobs(store: Store, reader: Reader, count: int) -> None:
 
 async def accept(store: Store, document: Document) -> str:
     """Stores the document if its blobs are there, and returns the suite's digest."""
-    stored = await store.sizes([layout.blob(digest) for digest in document.sizes])
-    for (digest, claimed), actual in zip(document.sizes.items(), stored, strict=True):
-        if actual != claimed:
-            found = "was not uploaded" if actual is None else f"has {actual} bytes, not {claimed}"
-            raise TransferError(f"blob {digest} {found}")
-    return await save_document(store, document.content)
+    async with store.suite_guard.claiming(suite_keys(digest_of_document(document.content), document.sizes)):
+        stored = await store.sizes([layout.blob(digest) for digest in document.sizes])
+        for (digest, claimed), actual in zip(document.sizes.items(), stored, strict=True):
+            if actual != claimed:
+                found = "was not uploaded" if actual is None else f"has {actual} bytes, not {claimed}"
+                raise TransferError(f"blob {digest} {found}")
+        return await save_document(store, document.content)
 
 
 async def _need_room(store: Store, sizes: Iterable[int]) -> None:

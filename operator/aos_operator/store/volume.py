@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from aos_operator.store.errors import StoreError, StoreFullError
+from aos_operator.store.suite_guard import SuiteGuard
 
 ENLARGE = "enlarge its volume (store.size in the chart)"
 _CHUNK = 256 * 1024
@@ -22,6 +23,7 @@ T = TypeVar("T")
 class VolumeStore:
     def __init__(self, root: Path) -> None:
         self._root = root
+        self.suite_guard = SuiteGuard()
 
     async def get(self, key: str) -> bytes | None:
         return await _off_loop(_read, self._root / key)
