@@ -2,13 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Most of an end-to-end test is waiting for its pods, so more run at once than there are cores.
 E2E_JOBS ?= 4
+# The same holds, less so, for the tests that wait for an API server or for SeaweedFS.
+JOBS ?= 3
 HARBOR_BASE_PYTHON ?= python3.12
 MINUTES ?= 20
 SEED ?= 0
 SECONDS ?= 60
 MODEL ?= HuggingFaceTB/SmolLM2-1.7B-Instruct
 
-.PHONY: help install demo demo-model test lint unit release browser store monitoring api e2e harbor bench soak fuzz generate wheel lock clean
+LOCAL_TESTS := $(BIN)/pytest -q tests --ignore tests/e2e -n $(JOBS) --dist loadgroup --no-loadscope-reorder
+# The end-to-end tests that a marker expression selects: first side by side, then those that must run alone.
+pod_tests = $(BIN)/python -m tests.e2e.with_cluster \
+	$(BIN)/pytest -q tests/e2e -n $(E2E_JOBS) --maxschedchunk 1 -m "$(1) not alone" \
+	--then $(BIN)/pytest -q tests/e2e -m "$(1) alone"
+
+# Without cached bytecode, each aosctl that a test starts would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: help install demo demo-model test test-all lint quick local smoke unit release browser store monitoring api e2e harbor bench soak fuzz generate wheel lock clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -28,7 +39,9 @@ demo: install ## Start the embedded cluster, run examples/run.yaml and show the 
 demo-model: install ## Run mini-swe-agent on a small open model: MODEL is a Hugging Face name or a GGUF file
 	@$(BIN)/aosctl demo --model "$(MODEL)"
 
-test: lint unit release browser store monitoring api e2e ## Run every check and test
+test: lint quick smoke ## Run what CI runs: lint, quick and smoke
+
+test-all: lint local e2e ## Run every check and test: lint, local and e2e
 
 lint: install ## Check style, types, imports and generated files
 	$(BIN)/ruff check .
@@ -37,7 +50,17 @@ lint: install ## Check style, types, imports and generated files
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python scripts/generate.py --check
 
-unit: install ## Run the tests that need no cluster
+quick: install ## Run the tests that need no pods, in parallel, except the browser's and the slow ones
+	$(LOCAL_TESTS) --ignore tests/browser -m "not slow"
+
+local: install ## Run all the tests that need no pods, in parallel
+	@sh scripts/install-chromium.sh
+	$(LOCAL_TESTS)
+
+smoke: install ## Test each feature once on real pods (needs root or sudo)
+	$(call pod_tests,smoke and)
+
+unit: install ## Run the unit tests
 	$(BIN)/pytest -q tests/unit
 
 release: install ## Test the wheel, the manual, and what each release promised
@@ -56,9 +79,8 @@ monitoring: install ## Test the rules and dashboards with promtool, which it ins
 api: install ## Run the tests against a real etcd and kube-apiserver
 	$(BIN)/pytest -q tests/api
 
-e2e: install ## Run the tests on real pods (needs root or sudo)
-	$(BIN)/python -m tests.e2e.with_cluster $(BIN)/pytest -q tests/e2e -n $(E2E_JOBS) --maxschedchunk 1 -m "not alone" \
-		--then $(BIN)/pytest -q tests/e2e -m alone
+e2e: install ## Run all the tests on real pods (needs root or sudo)
+	$(call pod_tests)
 
 .harbor/bin/harbor:
 	$(HARBOR_BASE_PYTHON) -m venv .harbor

@@ -4,6 +4,19 @@ import json
 import subprocess
 import time
 import uuid
+from functools import cached_property
+
+from aos_operator.api.model import API_VERSION
+from aos_operator.client.api_server import ApiServer
+from aos_operator.client.errors import ClientError
+from aos_operator.client.kubeconfig import read_access
+
+# Tests poll these kinds, so `get` and `items` read them over HTTP. Each start of kubectl costs 0.1 s of CPU,
+# which four polling tests would take from the pods that they wait for.
+POLLED = {
+    "pods": "/api/v1",
+    **dict.fromkeys(("benchmarkruns", "benchmarktrials", "taskarrivals"), f"/apis/{API_VERSION}"),
+}
 
 
 class RefusedError(Exception):
@@ -39,10 +52,29 @@ class Kubectl:
         return self("apply", "-f", "-", *flags, stdin="\n".join(map(json.dumps, manifests)))
 
     def get(self, kind, name):
+        if f"{kind}s" in POLLED:
+            return self._read(f"{kind}s", f"/{name}")
         return json.loads(self("get", kind, name, "-o", "json"))
 
     def items(self, kind, *flags):
+        match flags:
+            case () if kind in POLLED:
+                return self._read(kind)["items"]
+            case ("-l", selector) if kind in POLLED:
+                return self._read(kind, labelSelector=selector)["items"]
         return json.loads(self("get", kind, *flags, "-o", "json"))["items"]
+
+    @cached_property
+    def _server(self):
+        return ApiServer(read_access(str(self._base[1])).configuration)
+
+    def _read(self, kind, name="", **query):
+        try:
+            return self._server.call(
+                "GET", f"{POLLED[kind]}/namespaces/{self.namespace}/{kind}{name}", **query
+            )
+        except ClientError as error:
+            raise RefusedError(str(error)) from error
 
 
 def eventually(look, what, limit=180):
@@ -51,5 +83,5 @@ def eventually(look, what, limit=180):
     while time.monotonic() < deadline:
         if found := look():
             return found
-        time.sleep(0.7)
+        time.sleep(0.4)
     raise AssertionError(f"gave up waiting for {what}")

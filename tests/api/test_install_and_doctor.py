@@ -89,6 +89,7 @@ def test_what_cannot_work_is_refused_before_any_build(site):
     assert site.kubectl.items("crd") == []
 
 
+@pytest.mark.slow
 def test_kind_is_given_images_for_its_nodes_and_an_upgrade_keeps_what_was_given(site, tmp_path):
     site.kubectl.apply(DEFAULT_CLASS, KIND_NODE)
     (tmp_path / "mine.yaml").write_text("logLevel: debug\nmachineClasses: 2\n")
@@ -111,6 +112,7 @@ def test_kind_is_given_images_for_its_nodes_and_an_upgrade_keeps_what_was_given(
     assert (settings["logLevel"], settings["machineClasses"]) == ("debug", 1)
 
 
+@pytest.mark.slow
 def test_the_doctors_fixes_work_and_it_copes_with_having_no_rights(site):
     assert site.findings()["definitions"]["level"] == "blocks"
     site.kubectl.apply(DEFAULT_CLASS, KIND_NODE)

@@ -10,8 +10,12 @@ from tests.e2e.bench import Bench
 from tests.kubectl import Kubectl
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """Spreads the long tests over the first places, so that no worker is left with them at the end."""
+    """Spreads the long tests over the first places, so that no worker is left with them at the end.
+
+    It runs after `-m` has deselected tests, which would otherwise close the gaps again.
+    """
     long = [item for item in items if item.get_closest_marker("long")]
     for place, item in enumerate(long):
         items.remove(item)

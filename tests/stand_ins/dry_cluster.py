@@ -6,10 +6,11 @@ Pods and proctors are stand-ins, so that two cores can carry hundreds of trials.
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -23,11 +24,11 @@ from tests.e2e.bench import OPERATOR_NAMESPACE
 from tests.kubectl import Kubectl
 from tests.runs import ROOT, run, task, workload
 
-ADDRESS = "127.63.0.1"
-_OPERATOR_ON_LOOPBACK = f"""
+_OPERATOR_ON_LOOPBACK = """
+import sys
 from aiohttp import web
 site = web.TCPSite
-web.TCPSite = lambda runner, host=None, port=None: site(runner, "{ADDRESS}", port)
+web.TCPSite = lambda runner, host=None, port=None: site(runner, sys.argv[1], port)
 from aos_operator.controller.__main__ import main
 main()
 """
@@ -48,8 +49,9 @@ def streams(count, tasks, gap, **spec):
 
 
 class DryCluster:
-    def __init__(self, kubectl, folder, environment):
+    def __init__(self, kubectl, folder, environment, address):
         self.kubectl = kubectl
+        self._address = address
         self.store = folder / "store"
         self._folder = folder
         self._environment = environment
@@ -57,7 +59,7 @@ class DryCluster:
 
     def start_operator(self):
         with (self._folder / "operator.log").open("ab") as log:
-            command = [sys.executable, "-c", _OPERATOR_ON_LOOPBACK]
+            command = [sys.executable, "-c", _OPERATOR_ON_LOOPBACK, self._address]
             self.operator = subprocess.Popen(command, env=self._environment, stdout=log, stderr=log)
 
     def kill_operator(self):
@@ -70,7 +72,7 @@ class DryCluster:
 
     def samples(self, name):
         with build_opener(ProxyHandler({})).open(
-            f"http://{ADDRESS}:{endpoints.PORT}/metrics", timeout=60
+            f"http://{self._address}:{endpoints.PORT}/metrics", timeout=60
         ) as page:
             families = text_string_to_metric_families(page.read().decode())
             return [sample for family in families for sample in family.samples if sample.name == name]
@@ -88,9 +90,19 @@ class DryCluster:
         )
 
 
+def _claim_network(stack):
+    """Claims a loopback /16 for one dry cluster, since the operator and the proctors use fixed ports."""
+    for number in range(64, 128):
+        with suppress(OSError):
+            stack.enter_context(socket.create_server((f"127.{number}.0.1", endpoints.PORT)))
+            return f"127.{number}"
+    raise AssertionError(f"port {endpoints.PORT} is taken on every loopback network from 127.64 to 127.127")
+
+
 @contextmanager
 def dry_cluster(folder, task_seconds):
     with standalone(folder / "plane") as plane, ExitStack() as stack:
+        network = _claim_network(stack)
         system = Kubectl(plane.kubectl, plane.kubeconfig, OPERATOR_NAMESPACE)
         where = [
             f"--kubeconfig={plane.kubeconfig}",
@@ -109,11 +121,14 @@ def dry_cluster(folder, task_seconds):
             plane.kubeconfig,
             folder / "pods",
             str(task_seconds),
+            f"{network}.0.3",
         ]
         connections = stack.enter_context((folder / "connections").open("w"))
         node = stack.enter_context(subprocess.Popen(command, stdout=connections, cwd=ROOT))
         stack.callback(node.kill)
-        cluster = DryCluster(system.within("default"), folder, _environment(system, plane, folder))
+        cluster = DryCluster(
+            system.within("default"), folder, _environment(system, plane, folder), f"{network}.0.2"
+        )
         cluster.start_operator()
         stack.callback(cluster.kill_operator)
         yield cluster

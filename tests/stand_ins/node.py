@@ -1,9 +1,9 @@
 """Stands in for the scheduler, the kubelet and the proctors, on a control plane that runs no pods:
 
-    python -m tests.stand_ins.node KUBECONFIG FOLDER SECONDS
+    python -m tests.stand_ins.node KUBECONFIG FOLDER SECONDS ADDRESS
 
 The link, the journal and the queue are the proctor's own. Each task takes SECONDS and earns `reward_of` it.
-A line is printed whenever the operator connects to a pod.
+Pods get the addresses from ADDRESS up. A line is printed whenever the operator connects to a pod.
 """
 
 import asyncio
@@ -32,7 +32,6 @@ from aos_operator.stream.terms import SAMPLE_PERIOD, Grade, Outcome
 from aos_operator.timing import first_of
 
 NAME = "stand-in"
-FIRST_ADDRESS = ip_address("127.64.0.1")
 BINDINGS = Kind("", "v1", "bindings")
 
 
@@ -105,13 +104,13 @@ async def pod_events(client, namespace=None):
             yield json.loads(line)
 
 
-async def main(kubeconfig, folder, seconds):
+async def main(kubeconfig, folder, seconds, first_address):
     async with await new_client_from_config(kubeconfig) as client, asyncio.TaskGroup() as group:
         kube, pods, numbers = Kube(client, OperatorMetrics(CollectorRegistry())), {}, itertools.count()
         async for event in pod_events(client):
             pod = event["object"]
             if event["type"] == "ADDED" and uid_of(pod) not in pods:
-                address, own = str(FIRST_ADDRESS + next(numbers)), Path(folder, uid_of(pod))
+                address, own = str(ip_address(first_address) + next(numbers)), Path(folder, uid_of(pod))
                 pods[uid_of(pod)] = group.create_task(run_pod(kube, pod, address, own, float(seconds)))
             elif event["type"] == "DELETED":
                 pods.pop(uid_of(pod)).cancel()

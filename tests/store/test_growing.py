@@ -78,7 +78,9 @@ async def test_a_reader_always_sees_all_that_was_acknowledged(open_store, seed):
     await History(seed, open_store()).play(open_store)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(it, marks=pytest.mark.slow) for it in range(4, 16))]
+)
 @in_loop
 async def test_any_request_may_fail_before_or_after_it_takes_effect(s3, seed):
     history, faults, wrong = History(seed, s3.open()), random.Random(-seed), []

@@ -64,11 +64,31 @@ class Stream(Pod):
             assert (await self.call("todo_update", task_id=task, status="completed"))["ok"]
 
 
+class WatchedPool(Pool):
+    """Lets a test wait until the server has seen a caller of todo_next come or go."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._calls = []
+
+    async def next(self, timeout, is_dropped):
+        self._calls.append(is_dropped)
+        try:
+            return await super().next(timeout, is_dropped)
+        finally:
+            self._calls.remove(is_dropped)
+
+    async def until_callers(self, count):
+        while sum(not is_dropped() for is_dropped in self._calls) != count:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+
 @asynccontextmanager
 async def opened(folder, extras=(), mode="auto"):
     stream = Stream(folder)
+    stream.pool = WatchedPool(stream.queue, stream.deliver)
     async with (
-        serving(Pool(stream.queue, stream.deliver), extras, lambda: {"cpus": 1}) as stream.url,
+        serving(stream.pool, extras, lambda: {"cpus": 1}) as stream.url,
         mcp.Client(stream.url, mode=mode) as stream.client,
     ):
         yield stream
@@ -120,7 +140,7 @@ async def test_a_whole_stream_with_aos_benchs_replies(stream):
     }
 
     waiting = asyncio.create_task(call("todo_next", timeout_sec=10**9))
-    await asyncio.sleep(0.1)
+    await stream.pool.until_callers(1)
     stream.skip_to(LATER)
     assert (await waiting)["task_id"] == "c"
     await call("todo_update", task_id="c", status="completed")
@@ -179,9 +199,12 @@ async def test_callers_at_once_never_get_the_same_task(stream):
 
 async def test_a_call_that_its_client_cancels_claims_nothing(stream):
     await stream.finish("a", "b")
-    with pytest.raises(TimeoutError):
-        await asyncio.wait_for(stream.call("todo_next"), 0.3)
-    await asyncio.sleep(0.3)
+    waiting = asyncio.create_task(stream.call("todo_next"))
+    await stream.pool.until_callers(1)
+    waiting.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await waiting
+    await stream.pool.until_callers(0)
     stream.skip_to(LATER)
     assert (await stream.call("todo_next", timeout_sec=5))["task_id"] == "c"
 
@@ -194,13 +217,14 @@ async def test_a_call_whose_connection_drops_claims_nothing(tmp_path, while_deli
         await stream.finish("a", "b")
         doomed = await asyncio.to_thread(scripted_agent.Pool, stream.url)
         answer = await asyncio.to_thread(doomed.send, "tools/call", {"name": "todo_next", "arguments": {}})
+        await stream.pool.until_callers(1)
         if while_delivering:
             stream.may_deliver.clear()
             stream.skip_to(LATER)
             await stream.journal.until(Admitted, 3)
         answer.close()
         doomed.connection.close()
-        await asyncio.sleep(0.3)
+        await stream.pool.until_callers(0)
         stream.skip_to(LATER + 1)
         stream.may_deliver.set()
 

@@ -168,11 +168,12 @@ async def test_missing_usage_is_absent_and_not_zero(pod, route):
 
 async def test_tool_time_is_the_gap_between_one_agents_turns(pod):
     await ask(pod)
+    await pod.journal.until(Turn)
     await asyncio.sleep(0.3)
     await ask(pod)
     first, second = await pod.journal.until(Turn, 2)
     assert first.tool_time is None
-    assert second.tool_time == pytest.approx(second.sent - first.at, abs=0.01)
+    assert second.tool_time == pytest.approx(second.sent - second.queued - first.at, abs=0.01)
     assert second.tool_time >= 0.29
 
 
@@ -291,6 +292,15 @@ async def test_an_agent_that_leaves_a_silent_endpoint_is_excused_only_if_it_had_
     monkeypatch.setattr(relay, "SUSPICIOUS_SILENCE", 0.1)
     monkeypatch.setattr(probe, "ANSWER_LIMIT", 0.1 if has_hung else 30)
     monkeypatch.setitem(timed_model.DEFAULTS, "first", 600 if has_hung else 0)
-    with pytest.raises(TimeoutError):
-        await asyncio.wait_for(ask(pod, first=600), 1)
+    probed, trouble = asyncio.Event(), Probe.trouble
+
+    async def trouble_and_tell(self):
+        found = await trouble(self)
+        probed.set()
+        return found
+
+    monkeypatch.setattr(Probe, "trouble", trouble_and_tell)
+    asking = asyncio.create_task(ask(pod, first=600))
+    await probed.wait()
+    assert asking.cancel()
     assert (await pod.journal.until(Turn))[0].endpoint_failed == has_hung
