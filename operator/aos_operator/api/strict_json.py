@@ -2,6 +2,7 @@
 
 import json
 from decimal import Decimal, InvalidOperation
+from functools import cache
 from typing import Any, NoReturn
 
 
@@ -9,7 +10,7 @@ def parse_json(text: str) -> Any:
     """Numbers become Decimals. Raises ValueError, in words that follow the file's name."""
     try:
         return json.loads(
-            text, parse_float=Decimal, parse_int=Decimal, parse_constant=_refuse, object_pairs_hook=_object
+            text, parse_float=_number, parse_int=_number, parse_constant=_refuse, object_pairs_hook=_object
         )
     except json.JSONDecodeError as error:
         raise ValueError(f"is not JSON: {error}") from error
@@ -17,6 +18,14 @@ def parse_json(text: str) -> Any:
         raise ValueError("holds a number whose exponent is too large") from error
     except RecursionError as error:
         raise ValueError("is nested too deeply") from error
+
+
+_short_number = cache(Decimal)
+
+
+def _number(text: str) -> Decimal:
+    """Short numbers share one object, since a Decimal takes 100 bytes and a digit two."""
+    return _short_number(text) if len(text) <= 4 else Decimal(text)
 
 
 def _refuse(constant: str) -> NoReturn:

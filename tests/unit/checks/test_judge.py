@@ -233,6 +233,21 @@ def test_the_judge_is_not_asked_once_a_gate_has_failed(model, tmp_path):
     assert (card.reward, card.message, model.requests) == (0, "gate 'exists' failed: done is missing", [])
 
 
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP"])
+def test_a_large_photo_is_shown_whole_and_upright(made, model, form):
+    model.replies, saved, exif = [says("yes")], io.BytesIO(), Image.Exif()
+    exif[0x0112] = 6  # to be turned clockwise
+    photo = Image.new("RGB", (4100, 205), "white")
+    photo.paste("black", (0, 0, 2050, 205))
+    photo.save(saved, form, exif=exif)
+    made("judge", saved.getvalue(), judge=model.judge(), question="Dark above?")
+    data = model.requests[0][2]["messages"][0]["content"][-2]["image_url"]["url"].partition(",")[2]
+    shown = Image.open(io.BytesIO(base64.b64decode(data))).convert("L")
+    assert (shown.width, shown.height) == (pytest.approx(51, abs=1), 1024)
+    assert shown.crop((0, 0, shown.width, 500)).getextrema()[1] < 10
+    assert shown.crop((0, 524, shown.width, 1024)).getextrema()[0] > 245
+
+
 def test_sixteen_bits_of_grey_are_not_shown_as_white(made, model):
     model.replies, saved = [says("yes")], io.BytesIO()
     Image.new("I;16", (2, 2), 100 * 257).save(saved, "PNG")

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.grading.checks.table import grid
+from aos_operator.grading.checks.table import rows as table_rows
+from aos_operator.grading.checks.table.workbook import MAX_UNZIPPED_BYTES
 
 CLEAN = "city,mean_price,day,open\nZürich,1234.5,2024-02-01,true\nOslo,-0.25,2024-02-13,false\n"
 ROWS = [
@@ -74,6 +75,23 @@ def test_a_number_that_reads_two_ways_is_settled_by_its_neighbours_or_named(made
     assert made("table", "id;mass\na;1.234\nb;2,0", reference).score == 1
     assert made("table", "id;mass\na;1.234\nb;2.0", reference, decimalMark="Comma").score == 0
     assert made("table", reference, "id;mass\na;1,234\nb;2").score is None
+
+
+@pytest.mark.parametrize(
+    ("others", "right", "wrong"),
+    [('"2,048.5",7', "3200", "3.2"), ("2048.5,7", "3200", "3.2"), ('"2.048,5",7', "3.2", "3200")],
+)
+def test_other_columns_show_the_decimal_mark_between_commas_too(made, others, right, wrong):
+    output = f'mass,size,count\n{others},"3,200"'
+    assert made("table", output, f"mass,size,count\n2048.5,7,{right}").score == 1
+    assert made("table", output, f"mass,size,count\n2048.5,7,{wrong}").score == 0
+
+
+@pytest.mark.parametrize("others", ['2.5,"7,5"', '2,"7,5"', "v2.5,7", "2.125,7"])
+@pytest.mark.parametrize("count", ["3200", "3.2"])
+def test_columns_that_disagree_or_prove_nothing_leave_a_number_ambiguous(made, others, count):
+    result = made("table", f'a,b,count\n{others},"3,200"', f"a,b,count\n{others},{count}")
+    assert (result.score, "3,200 in row 2, column 'count', could be" in result.message) == (0, True)
 
 
 def test_a_list_in_a_column_of_words_is_no_decimal_comma(made):
@@ -148,9 +166,9 @@ def test_a_sheet_by_name_and_a_spreadsheets_15_digits(made):
 def test_limits(made, monkeypatch):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/sharedStrings.xml", bytes(grid.MOST_UNZIPPED_BYTES + 1))
+        archive.writestr("xl/sharedStrings.xml", bytes(MAX_UNZIPPED_BYTES + 1))
     assert "unpacks to more than 64 MiB" in made("table", packed.getvalue(), CLEAN).message
-    monkeypatch.setattr(grid, "MOST_CELLS", 100)
+    monkeypatch.setattr(table_rows, "MAX_CELLS", 100)
     assert "more than 100 cells" in made("table", CLEAN * 10, CLEAN).message
 
 

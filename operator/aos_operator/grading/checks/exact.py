@@ -1,5 +1,7 @@
 """A text file's content."""
 
+import io
+from collections.abc import Iterator
 from itertools import zip_longest
 
 from aos_operator.api.checks import ExactCheck
@@ -19,7 +21,7 @@ def check(spec: ExactCheck, case: Case) -> Finding:
 
 
 def first_difference(found: str, expected: str) -> str | None:
-    pairs = zip_longest(plain(found).split("\n"), plain(expected).split("\n"))
+    pairs = zip_longest(_lines(found), _lines(expected))
     for number, (has, wanted) in enumerate(pairs, start=1):
         if has is None:
             return f"ends before line {number}, {quoted(wanted)}"
@@ -30,3 +32,8 @@ def first_difference(found: str, expected: str) -> str | None:
             start = max(same - _LEAD, 0)
             return f"has {quoted(has[start:])} on line {number}, not {quoted(wanted[start:])}"
     return None
+
+
+def _lines(text: str) -> Iterator[str]:
+    """One at a time, since a list of a million short lines takes 30 times the text's size."""
+    return (line[:-1] for line in io.StringIO(plain(text) + "\n"))

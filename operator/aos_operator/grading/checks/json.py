@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -14,18 +15,46 @@ _INDEX = re.compile("0|[1-9][0-9]{0,8}")
 
 
 def check(spec: JsonCheck, case: Case) -> Finding:
-    if spec.reference:
-        expected = _part(case.reference(spec.reference), spec.pointer)
-    else:
-        expected = parse_json(spec.expected or "")
-    pending = [(spec.pointer or "", _part(case.output(spec.path), spec.pointer), expected)]
-    while pending:
-        place, has, wants = map(_composed, pending.pop())
-        if fault := _fault(has, wants, spec):
+    # Two parsed files of nested lists would not fit in memory, so the expected value is flattened first.
+    outline = _outline(
+        _part(case.reference(spec.reference), spec.pointer)
+        if spec.reference
+        else parse_json(spec.expected or "")
+    )
+    has = _part(case.output(spec.path), spec.pointer)
+    parents: list[tuple[Any, Iterator[Any]]] = []  # each open list or object, and its keys that remain
+    keys: list[Any] = []  # the way to `has`
+    for wants in outline:
+        while parents:
+            if (key := next(parents[-1][1], None)) is not None:
+                has, keys[-1] = parents[-1][0][key], key
+                break
+            del parents[-1], keys[-1]
+        if fault := _fault(has := _composed(has), wants, spec):
+            place = (spec.pointer or "") + "".join(f"/{_escaped(it)}" for it in keys)
             return Finding(0, f"{spec.path}, at {place}, {fault}" if place else f"{spec.path} {fault}")
-        keys = list(wants) if isinstance(wants, dict) else range(len(wants) if isinstance(wants, list) else 0)
-        pending += [(f"{place}/{_escaped(key)}", has[key], wants[key]) for key in reversed(keys)]
+        if isinstance(has, dict | list):
+            parents.append((has, iter(wants if isinstance(has, dict) else range(wants))))
+            keys.append(None)
     return Finding(1, f"{spec.path} has the expected value")
+
+
+def _outline(value: Any) -> list[Any]:
+    """Every value, depth first. An object becomes the tuple of its keys, and a list its length, an int."""
+    outline: list[Any] = []
+    pending = [value]
+    shapes: dict[tuple[str, ...], tuple[str, ...]] = {}
+    while pending:
+        match value := _composed(pending.pop()):
+            case dict():
+                outline.append(shapes.setdefault(keys := tuple(value), keys))
+                pending += reversed(value.values())
+            case list():
+                outline.append(len(value))
+                pending += reversed(value)
+            case _:
+                outline.append(value)
+    return outline
 
 
 def _part(source: Source, pointer: str | None) -> Any:
@@ -53,15 +82,17 @@ def _composed(value: Any) -> Any:
 
 
 def _fault(has: Any, wants: Any, spec: JsonCheck) -> str | None:
-    """Of the value itself, and not of what it holds."""
+    """Compares a value, but not what it holds, with an item of an outline."""
     match has, wants:
-        case dict(), dict():
+        case dict(), tuple():
             if missing := [key for key in wants if key not in has]:
                 return f"lacks the key {quoted(missing[0])}"
-            surplus = [] if spec.allow_extra_keys else [key for key in has if key not in wants]
-            return f"has the surplus key {quoted(surplus[0])}" if surplus else None
-        case list(), list():
-            return None if len(has) == len(wants) else f"has {len(has)} items, not {len(wants)}"
+            if spec.allow_extra_keys or len(has) == len(wants):
+                return None
+            known = set(wants)
+            return f"has the surplus key {quoted(next(key for key in has if key not in known))}"
+        case list(), int() if not isinstance(wants, bool):
+            return None if len(has) == wants else f"has {len(has)} items, not {wants}"
         case Decimal(), Decimal():
             if is_close(has, wants, spec.tolerance):
                 return None
@@ -72,8 +103,10 @@ def _fault(has: Any, wants: Any, spec: JsonCheck) -> str | None:
 
 def _shown(value: Any) -> str:
     match value:
-        case dict() | list():
-            return "an object" if isinstance(value, dict) else "a list"
+        case dict() | tuple():
+            return "an object"
+        case list() | int() if not isinstance(value, bool):
+            return "a list"
         case str():
             return quoted(value)
         case Decimal():

@@ -1,9 +1,11 @@
 """A yes/no question about an image, put to a vision model."""
 
 import io
+import math
 import re
 
 from PIL import Image, ImageOps
+from PIL.ExifTags import Base
 
 from aos_operator.api.checks import JudgeCheck
 from aos_operator.grading.checks.case import (
@@ -20,6 +22,8 @@ from aos_operator.grading.checks.vision_reply import Part
 
 MOST_BYTES = 32 * MIB
 MOST_PIXELS = 25_000_000
+MAX_WEBP_PIXELS = 4096 * 4096  # Pillow holds four copies of a WebP image while it decodes one
+MAX_SIDE = 65_535
 # At this size even noise stays below the 5 MB that hosted models take.
 LONGEST_SIDE = 1024
 
@@ -57,19 +61,34 @@ def _png(image: Image.Image) -> bytes:
 
 def _picture(source: Source) -> Image.Image:
     """Drawn afresh, since a file that made the model's endpoint fail would turn a 0 into an outage."""
-    content = source.content(MOST_BYTES)
     with source.blamed():
         try:
-            with Image.open(io.BytesIO(content), formats=["PNG", "JPEG", "GIF", "WEBP"]) as image:
-                if image.width * image.height > MOST_PIXELS:
-                    raise ContentError(f"has more than {MOST_PIXELS:,} pixels")
-                ImageOps.exif_transpose(image, in_place=True)
-                # Converting alone would clip 16 bits of grey to white.
-                is_deep = image.mode.startswith("I")
-                layer = (image.point(lambda it: it / 257) if is_deep else image).convert("RGBA")
-        except (ContentError, MemoryError):
+            with Image.open(
+                io.BytesIO(source.content(MOST_BYTES)), formats=["PNG", "JPEG", "GIF", "WEBP"]
+            ) as image:
+                max_pixels = MAX_WEBP_PIXELS if image.format == "WEBP" else MOST_PIXELS
+                if image.width * image.height > max_pixels or max(image.size) > MAX_SIDE:
+                    raise ContentError(f"has more than {max_pixels:,} pixels, or {MAX_SIDE:,} on a side")
+                image.draft(None, (2 * LONGEST_SIDE, 2 * LONGEST_SIDE))
+                picture = _reduced_on_white(image)
+                picture.getexif()[Base.Orientation] = image.getexif().get(Base.Orientation, 1)
+                ImageOps.exif_transpose(picture, in_place=True)
+        except (ContentError, MemoryError, source.fault):
             raise
         except Exception as error:  # Pillow lets out whatever a damaged part makes it raise
             raise ContentError("is not a whole PNG, JPEG, GIF or WebP image") from error
-    layer.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-    return Image.alpha_composite(Image.new("RGBA", layer.size, "white"), layer).convert("RGB")
+    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    return picture
+
+
+def _reduced_on_white(image: Image.Image) -> Image.Image:
+    """Works on a strip at a time, since each conversion of a whole image would take another 100 MB."""
+    factor = math.ceil(max(image.size) / (2 * LONGEST_SIDE))
+    reduced = Image.new("RGB", (math.ceil(image.width / factor), math.ceil(image.height / factor)))
+    for top in range(0, image.height, rows := factor * math.ceil(32 / factor)):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        # Converting alone would clip 16 bits of grey to white.
+        layer = (strip.point(lambda it: it / 257) if strip.mode.startswith("I") else strip).convert("RGBA")
+        flat = Image.alpha_composite(Image.new("RGBA", layer.size, "white"), layer).convert("RGB")
+        reduced.paste(flat.reduce(factor), (0, top // factor))
+    return reduced

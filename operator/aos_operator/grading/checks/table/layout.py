@@ -1,35 +1,41 @@
 """Finds a table's header among title rows, and so its delimiter."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from aos_operator.api.checks import column_id
 from aos_operator.api.problems import suggestion
 from aos_operator.grading.checks.case import ContentError, quoted
 from aos_operator.grading.checks.numerals import readings
-from aos_operator.grading.checks.table.grid import NO_DELIMITER, Cell, Grid, Row
+from aos_operator.grading.checks.table.grid import NO_DELIMITER, Grid
+from aos_operator.grading.checks.table.rows import PackedCell, Row, Rows, unpack
 
 MOST_TITLE_ROWS = 50
-
 
 UNNAMED = ""  # the id of a first column with no header, as pandas and R write a row's label
 
 
 class Layout:
     def __init__(self, grid: Grid, index: int) -> None:
-        self.header, self.rows, self.delimiter = grid.rows[index], grid.rows[index + 1 :], grid.delimiter
+        self.header, self.delimiter = grid.rows[index], grid.delimiter
+        self._rows, self._first = grid.rows, index + 1
+        self.row_numbers = grid.rows.numbers[self._first :]
         self.names: dict[str, str] = {}  # by column id
         self._places: dict[str, list[int]] = {}
-        for place, name in enumerate(map(str, self.header.cells)):
+        for place, name in enumerate(str(unpack(it)) for it in self.header.cells):
             if (identity := column_id(name)) or place == 0:
                 self.names[identity] = name or "with no header"
                 self._places.setdefault(identity, []).append(place)
 
-    def column(self, identity: str) -> list[Cell]:
+    @property
+    def rows(self) -> Iterator[Row]:
+        return self._rows.between(self._first)
+
+    def column(self, identity: str) -> list[PackedCell]:
         place, *others = self._places[identity]
         if others:
             raise ContentError(f"has {len(others) + 1} columns called {quoted(self.names[identity])}")
-        return [row.cells[place] if place < len(row.cells) else "" for row in self.rows]
+        return self._rows.column(place, self._first)
 
     def meant_columns(self) -> dict[str, str]:
         """Of a reference, where nothing may go uncompared but a count of the rows."""
@@ -37,36 +43,37 @@ class Layout:
         for row in self.rows:
             if stray := _filled(row) - known:
                 raise ContentError(f"has no header for cell {min(stray) + 1} of row {row.number}; add one")
-        labels = list(map(str, self.column(UNNAMED))) if UNNAMED in self.names else []
-        counts = [[str(start + n) for n in range(len(labels))] for start in (0, 1)]
-        says_nothing = labels in counts or not any(labels)
+        labels = self.column(UNNAMED) if UNNAMED in self.names else []
+        says_nothing = all(it == b"" for it in labels) or any(
+            all(str(unpack(it)) == str(count) for count, it in enumerate(labels, start)) for start in (0, 1)
+        )
         return {identity: name for identity, name in self.names.items() if identity or not says_nothing}
 
 
 def with_columns(grids: Iterable[Grid], wanted: Mapping[str, str]) -> Layout:
     """The table whose header has all of these, which are names by column id."""
-    nearest: Layout | None = None
-    slipped: Layout | None = None
+    slipped = ""
+    # Only the header of the nearest miss is kept, so that its rows can be freed.
+    nearest: tuple[int, dict[str, str]] | None = None
     for grid in grids:
         for index in range(min(len(grid.rows), MOST_TITLE_ROWS + 1)):
             layout = Layout(grid, index)
             if wanted.keys() <= layout.names.keys():
-                if not _too_wide(layout):
+                if not (row := _too_wide(layout)):
                     return layout
-                slipped = layout  # unless it is one column with decimal commas, which a later grid shows
+                # Unless it is one column with decimal commas, which a later grid shows.
+                slipped = f"has {len(row.cells)} cells in row {row.number} and {len(layout.header.cells)}"
                 break
-            if nearest is None or _likeness(layout, wanted) > _likeness(nearest, wanted):
-                nearest = layout
-    if slipped and (row := _too_wide(slipped)):
-        raise ContentError(
-            f"has {len(row.cells)} cells in row {row.number} and {len(slipped.header.cells)} in its header; "
-            "put a value that holds a comma in quotes"
-        )
+            if nearest is None or _likeness(layout.names, wanted) > _likeness(nearest[1], wanted):
+                nearest = layout.header.number, layout.names
+    if slipped:
+        raise ContentError(f"{slipped} in its header; put a value that holds a comma in quotes")
     if nearest is None:
         raise ContentError("is empty")
-    name = next(name for identity, name in wanted.items() if identity not in nearest.names)
-    present = list(nearest.names.values())[:100]
-    hint = suggestion(name, present) or f"; row {nearest.header.number} has {', '.join(map(quoted, present))}"
+    number, names = nearest
+    name = next(name for identity, name in wanted.items() if identity not in names)
+    present = list(names.values())[:100]
+    hint = suggestion(name, present) or f"; row {number} has {', '.join(map(quoted, present))}"
     raise ContentError(f"has no column {quoted(name)}{hint}")
 
 
@@ -75,14 +82,14 @@ def by_shape(grids: Iterable[Grid]) -> Layout:
     grid = max(grids, key=_regularity)
     if not grid.rows:
         raise ContentError("is empty")
-    used = {place for row in grid.rows for place in _filled(row)}
+    used = {place for row in grid.rows.between() for place in _filled(row)}
     needed = used - {min(used)} if len(used) > 1 else used
-    for index, row in enumerate(grid.rows[: MOST_TITLE_ROWS + 1]):
+    for index, row in enumerate(grid.rows.between(0, MOST_TITLE_ROWS + 1)):
         if needed <= _filled(row):
             is_doubtful = _filled(row) != used or _is_set_apart(grid.rows, index)
-            if not (is_doubtful and _may_be_header(grid.rows[index + 1 : index + 2], used)):
+            if not (is_doubtful and _may_be_header(grid.rows.between(index + 1, index + 2), used)):
                 return Layout(grid, index)
-            if len(used) == 1 or any(_has_number(it) for it in grid.rows[index + 2 :][:1]):
+            if len(used) == 1 or any(_has_number(it) for it in grid.rows.between(index + 2, index + 3)):
                 continue
             if not _is_set_apart(grid.rows, index):
                 return Layout(grid, index)
@@ -94,8 +101,8 @@ def by_shape(grids: Iterable[Grid]) -> Layout:
     )
 
 
-def _likeness(layout: Layout, wanted: Collection[str]) -> tuple[int, int]:
-    return len(layout.names.keys() & wanted), len(layout.names)
+def _likeness(names: Mapping[str, str], wanted: Collection[str]) -> tuple[int, int]:
+    return len(names.keys() & wanted), len(names)
 
 
 def _too_wide(layout: Layout) -> Row | None:
@@ -107,25 +114,27 @@ def _too_wide(layout: Layout) -> Row | None:
 def _regularity(grid: Grid) -> float:
     """How many rows have the same number of cells. A single column wins only if nothing splits evenly."""
     if grid.delimiter == NO_DELIMITER:
-        is_numbers = len(grid.rows) > 1 and all(readings(str(row.cells[0])) for row in grid.rows[1:])
+        is_numbers = len(grid.rows) > 1 and all(
+            readings(str(unpack(row.cells[0]))) for row in grid.rows.between(1)
+        )
         return len(grid.rows) - 0.5 if is_numbers else min(len(grid.rows) / 2, 1.5)
-    widths = Counter(row.width for row in grid.rows if row.width > 1)
-    return max(widths.values(), default=0) + (0.25 if grid.rows and grid.rows[0].width > 1 else -0.25)
+    widths = Counter(width for width in grid.rows.widths if width > 1)
+    return max(widths.values(), default=0) + (0.25 if grid.rows and grid.rows.widths[0] > 1 else -0.25)
 
 
 def _filled(row: Row) -> set[int]:
-    return {place for place, cell in enumerate(row.cells) if cell != ""}
+    return {place for place, cell in enumerate(row.cells) if cell != b""}
 
 
 def _has_number(row: Row) -> bool:
-    return any(not isinstance(cell, str) or readings(cell) for cell in row.cells)
+    return any(not isinstance(cell, str) or readings(cell) for cell in map(unpack, row.cells))
 
 
-def _may_be_header(rows: Sequence[Row], used: set[int]) -> bool:
+def _may_be_header(rows: Iterable[Row], used: set[int]) -> bool:
     return any(_filled(row) == used and not _has_number(row) for row in rows)
 
 
-def _is_set_apart(rows: Sequence[Row], index: int) -> bool:
+def _is_set_apart(rows: Rows, index: int) -> bool:
     """A title, by the empty row under it. In a file that is spaced throughout, that says nothing."""
-    later = rows[index + 1 : index + 3]
-    return len(later) == 2 and rows[index].number + 1 < later[0].number == later[1].number - 1
+    later = rows.numbers[index + 1 : index + 3]
+    return len(later) == 2 and rows.numbers[index] + 1 < later[0] == later[1] - 1

@@ -1,20 +1,20 @@
 """Pairs the rows of an output with those of a reference, and says where they differ."""
 
-from collections import Counter
+from array import array
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
-from itertools import zip_longest
+from itertools import compress
 from typing import NamedTuple
 
 from aos_operator.api.checks import Tolerance
 from aos_operator.grading.checks.case import quoted
 from aos_operator.grading.checks.table.dates import date_readings
-from aos_operator.grading.checks.table.grid import Cell
-from aos_operator.grading.checks.table.values import Record, shown
+from aos_operator.grading.checks.table.rows import Cell, PackedCell
+from aos_operator.grading.checks.table.values import Record, Table, shown
 from aos_operator.grading.checks.tolerance import is_close, wanted
 
-Pair = tuple[Record | None, Record | None]  # the output's and the reference's
+_NONE = -1  # in place of a row's index
 
 
 class Column(NamedTuple):
@@ -23,38 +23,68 @@ class Column(NamedTuple):
     tolerance: Tolerance | None
 
 
-def key_of(record: Record, columns: Sequence[Column]) -> tuple[Cell, ...]:
-    return tuple(value for value, column in zip(record.values, columns, strict=True) if column.is_key)
+def keys_of(table: Table, columns: Sequence[Column]) -> Iterator[tuple[PackedCell, ...]]:
+    keys = [cells for cells, column in zip(table.columns, columns, strict=True) if column.is_key]
+    return zip(*keys, strict=True)
 
 
-def pairs(found: Sequence[Record], expected: Sequence[Record], columns: Sequence[Column]) -> list[Pair]:
-    """By key, or by position if no column is one. Of rows with one key, the first goes with the first."""
+class Comparison:
+    """Pairs rows by key, or by position if no column is one. Of equal keys, the first goes with the first."""
+
+    def __init__(self, found: Table, expected: Table, columns: Sequence[Column]) -> None:
+        self._found, self._expected, self._columns = found, expected, columns
+        partners = _partners(found, expected, columns)
+        is_surplus = bytearray([True]) * found.height
+        self.right_rows = 0
+        self._first_wrong: tuple[int, int] | None = None
+        for index, partner in enumerate(partners):
+            if partner != _NONE:
+                is_surplus[partner] = False
+            if partner != _NONE and self._agreeing(partner, index) == len(columns):
+                self.right_rows += 1
+            elif self._first_wrong is None:
+                self._first_wrong = partner, index
+        self._surplus = array("i", compress(range(found.height), is_surplus))
+
+    def first_fault(self) -> str | None:
+        found, columns = self._found, self._columns
+        if self._first_wrong is None:
+            has = found.record(self._surplus[0]) if self._surplus else None
+            return f"row {has.row}, with {_described(has, columns)}, is surplus" if has else None
+        partner, index = self._first_wrong
+        wants = self._expected.record(index)
+        if partner == _NONE:
+            # One wrong cell in a key leaves a row missing and another surplus. That cell is what to show.
+            partner = max(self._surplus, key=lambda it: self._agreeing(it, index), default=_NONE)
+            if partner == _NONE or self._agreeing(partner, index) < len(columns) - 1:
+                hint = _date_hint([found.record(it) for it in self._surplus[:1]], wants)
+                return f"the row with {_described(wants, columns)} is missing{hint}"
+        return _wrong_cell(found.record(partner), wants, columns)
+
+    def _agreeing(self, found_row: int, expected_row: int) -> int:
+        cells = zip(self._found.columns, self._expected.columns, self._columns, strict=True)
+        return sum(_agrees(has[found_row], wants[expected_row], column) for has, wants, column in cells)
+
+
+def _partners(found: Table, expected: Table, columns: Sequence[Column]) -> Sequence[int]:
+    """For each expected row, the index of the output's row that goes with it."""
     if not any(column.is_key for column in columns):
-        return list(zip_longest(found, expected))
-    unpaired = dict(_numbered(found, columns))
-    paired: list[Pair] = [(unpaired.pop(key, None), record) for key, record in _numbered(expected, columns)]
-    return paired + [(record, None) for record in unpaired.values()]
+        return array("i", (it if it < found.height else _NONE for it in range(expected.height)))
+    # Rows with one key form a chain, which is built from the last row so that it starts at the first.
+    first: dict[object, int] = {}
+    following = array("i", [_NONE]) * found.height
+    backwards = Table(found.row_numbers, [cells[::-1] for cells in found.columns])
+    for index, key in zip(reversed(range(found.height)), keys_of(backwards, columns), strict=True):
+        following[index], first[key] = first.get(key, _NONE), index
+    partners = array("i")
+    for key in keys_of(expected, columns):
+        partners.append(partner := first.get(key, _NONE))
+        if partner != _NONE:
+            first[key] = following[partner]
+    return partners
 
 
-def is_right(pair: Pair, columns: Sequence[Column]) -> bool:
-    has, wants = pair
-    return has is not None and wants is not None and all(map(_agrees, has.values, wants.values, columns))
-
-
-def first_fault(wrong: Sequence[Pair], columns: Sequence[Column]) -> str:
-    has, wants = wrong[0]
-    if has is None and wants is not None:
-        # One wrong cell in a key leaves a row missing and another surplus. That cell is what to show.
-        surplus = [it for it, other in wrong if it and other is None]
-        likest = max(
-            surplus, key=lambda it: sum(map(_agrees, it.values, wants.values, columns)), default=None
-        )
-        if likest is None or sum(map(_agrees, likest.values, wants.values, columns)) < len(columns) - 1:
-            return f"the row with {_described(wants, columns)} is missing{_date_hint(surplus[:1], wants)}"
-        has = likest
-    assert has is not None
-    if wants is None:
-        return f"row {has.row}, with {_described(has, columns)}, is surplus"
+def _wrong_cell(has: Record, wants: Record, columns: Sequence[Column]) -> str:
     for value, right, column in zip(has.values, wants.values, columns, strict=True):
         if not _agrees(value, right, column):
             instead = wanted(right, column.tolerance) if isinstance(right, Decimal) else _told(right)
@@ -63,14 +93,7 @@ def first_fault(wrong: Sequence[Pair], columns: Sequence[Column]) -> str:
     return f"row {has.row} is out of place"
 
 
-def _numbered(records: Sequence[Record], columns: Sequence[Column]) -> Iterator[tuple[object, Record]]:
-    seen: Counter[object] = Counter()
-    for record in records:
-        seen[key := key_of(record, columns)] += 1
-        yield (key, seen[key]), record
-
-
-def _agrees(found: Cell, expected: Cell, column: Column) -> bool:
+def _agrees(found: Cell | PackedCell, expected: Cell | PackedCell, column: Column) -> bool:
     if isinstance(found, Decimal) and isinstance(expected, Decimal) and not column.is_key:
         return is_close(found, expected, column.tolerance)
     return found == expected

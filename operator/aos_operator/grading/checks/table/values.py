@@ -1,26 +1,43 @@
 """What a table's cells mean. Where a cell reads two ways, the others say which, or nobody guesses."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, time
 from decimal import Context, Decimal
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 from aos_operator.api.checks import DecimalMark
 from aos_operator.grading.checks.case import ContentError, quoted
 from aos_operator.grading.checks.numerals import readings
 from aos_operator.grading.checks.table.dates import DateOrder, date_readings
-from aos_operator.grading.checks.table.grid import Cell, Formula
 from aos_operator.grading.checks.table.layout import Layout
+from aos_operator.grading.checks.table.rows import Cell, Formula, PackedCell, unpack
 
 _Way = TypeVar("_Way")
 
 _SPREADSHEET_DIGITS = Context(prec=15)
-_IN_ANY_CASE = {"true", "false", "nan", "inf", "-inf"}
+_IN_ANY_CASE = {b"true", b"false", b"nan", b"inf", b"-inf"}
+_MAYBE_A_LIST = re.compile(r"\d+,\d+")
 
 
 class Record(NamedTuple):
     row: int
     values: tuple[Cell, ...]
+
+
+class Table(NamedTuple):
+    """The compared cells, by column, to avoid an object for each row."""
+
+    row_numbers: Sequence[int]
+    columns: Sequence[Sequence[PackedCell]]
+
+    @property
+    def height(self) -> int:
+        return len(self.row_numbers)
+
+    def record(self, index: int) -> Record:
+        return Record(self.row_numbers[index], tuple(unpack(it[index]) for it in self.columns))
 
 
 class Habits(NamedTuple):
@@ -36,8 +53,8 @@ def date_orders(reference: Layout, columns: Iterable[str]) -> dict[str, DateOrde
     for column in columns:
         cells = reference.column(column)
         orders[column] = _date_order(cells)
-        for cell in () if orders[column] else cells:
-            if isinstance(cell, str) and len(set(date_readings(cell).values())) > 1:
+        for cell in () if orders[column] else _texts(cells):
+            if len(set(date_readings(cell).values())) > 1:
                 raise ContentError(
                     f"is ambiguous: the day or the month could be first in {cell}; write dates as"
                     f" YYYY-MM-DD, or put {quoted(reference.names[column])} in the check's textColumns"
@@ -45,31 +62,42 @@ def date_orders(reference: Layout, columns: Iterable[str]) -> dict[str, DateOrde
     return orders
 
 
-def records(layout: Layout, columns: Sequence[str], habits: Habits) -> list[Record]:
-    cells = {column: layout.column(column) for column in columns}
-    for column, all_cells in cells.items():
-        if formula := next((it for it in all_cells if isinstance(it, Formula)), None):
+def read_table(layout: Layout, columns: Sequence[str], habits: Habits) -> Table:
+    for column in columns:
+        if formula := next((it for it in layout.column(column) if isinstance(it, Formula)), None):
             raise ContentError(
                 f"has the formula {quoted(formula)} in column {quoted(layout.names[column])} and no value"
                 " for it; write the value, or save the file from a spreadsheet"
             )
     parsed = [column for column in columns if column not in habits.as_text]
-    texts = {column: {it for it in cells[column] if isinstance(it, str)} for column in parsed}
-    marks = {column: _only_ways(map(readings, it)) for column, it in texts.items()}
-    files_mark = None
-    # Between commas, another column's "1,2" is too weak a sign. In a column of words it is none at all.
-    if layout.delimiter != ",":
-        numeric = (column for column, it in texts.items() if all(map(readings, it - {""})))
-        files_mark = _sole({mark for column in numeric for mark in marks[column]})
-    read: list[list[Cell]] = []
-    for column in columns:
+    files_mark = cache(lambda: _files_mark(layout, parsed))
+
+    def read(column: str) -> list[PackedCell]:
+        cells = layout.column(column)
         if column in habits.as_text:
-            read.append([shown(cell) for cell in cells[column]])
-        else:
-            mark = _sole(marks[column]) or habits.mark or files_mark
-            order = _date_order(cells[column]) or habits.date_orders[column]
-            read.append(_column(layout, column, mark, order))
-    return [Record(row.number, tuple(values)) for row, *values in zip(layout.rows, *read, strict=True)]
+            return [it if isinstance(it, bytes) else shown(it).encode() for it in cells]
+        mark = cache(lambda: _sole(_only_ways(map(readings, _texts(cells)))) or habits.mark or files_mark())
+        return _column(layout, column, mark, _date_order(cells) or habits.date_orders[column])
+
+    return Table(layout.row_numbers, list(map(read, columns)))
+
+
+def _files_mark(layout: Layout, columns: Sequence[str]) -> DecimalMark | None:
+    """The decimal mark on which all columns of numbers agree."""
+    marks: set[DecimalMark] = set()
+    is_proven = layout.delimiter != ","
+    for cells in map(layout.column, columns):
+        if all(map(readings, _texts(cells))):
+            telling = ((text, ways) for text in _texts(cells) if len(ways := readings(text)) == 1)
+            for text, ways in telling:
+                marks.update(ways)
+                # Between commas, "1,2" may be a list. It can contradict other numbers, but not decide.
+                is_proven = is_proven or not _MAYBE_A_LIST.fullmatch(text)
+    return _sole(marks) if is_proven else None
+
+
+def _texts(cells: Iterable[PackedCell]) -> Iterator[str]:
+    return (it.decode() for it in cells if it and isinstance(it, bytes))
 
 
 def shown(cell: Cell) -> str:
@@ -78,31 +106,35 @@ def shown(cell: Cell) -> str:
     return str(cell)
 
 
-def _date_order(cells: Sequence[Cell]) -> DateOrder | None:
-    return _sole(_only_ways(date_readings(cell) for cell in cells if isinstance(cell, str)))
+def _date_order(cells: Sequence[PackedCell]) -> DateOrder | None:
+    return _sole(_only_ways(map(date_readings, _texts(cells))))
 
 
-def _column(layout: Layout, column: str, mark: DecimalMark | None, order: DateOrder | None) -> list[Cell]:
-    def value(row: int, cell: Cell) -> Cell:
-        if not isinstance(cell, str):
-            return _rounded(cell) if isinstance(cell, Decimal) else cell
-        if numbers := readings(cell):
-            # Programs write 1.234, and spreadsheets that mean a thousand by it write semicolons.
-            usual = DecimalMark.POINT if "." in cell and layout.delimiter != ";" else None
-            if (way := mark or usual) in numbers:
-                return _rounded(numbers[way])
+def _column(
+    layout: Layout, column: str, mark: Callable[[], DecimalMark | None], order: DateOrder | None
+) -> list[PackedCell]:
+    """`mark` is called only for a number that reads two ways, since finding it takes a pass over the file."""
+
+    def value(row: int, packed: PackedCell) -> PackedCell:
+        if not isinstance(packed, bytes):
+            return _rounded(packed) if isinstance(packed, Decimal) else packed
+        if numbers := readings(cell := packed.decode()):
             if (number := _sole(numbers.values())) is not None:
                 return _rounded(number)
+            # Programs write 1.234, and spreadsheets that mean a thousand by it write semicolons.
+            usual = DecimalMark.POINT if "." in cell and layout.delimiter != ";" else None
+            if (way := mark() or usual) in numbers:
+                return _rounded(numbers[way])
             raise ContentError(
                 f"is ambiguous: {cell} in row {row}, column {quoted(layout.names[column])}, could be "
                 f"{' or '.join(map(str, numbers.values()))}; set the check's decimalMark"
             )
         if dates := date_readings(cell):
             # One that reads both ways stays text, so that only its own row is wrong.
-            return dates[order] if order in dates else _sole(dates.values()) or cell
-        return cell.lower() if cell.lower() in _IN_ANY_CASE else cell
+            return dates[order] if order in dates else _sole(dates.values()) or packed
+        return packed.lower() if packed.lower() in _IN_ANY_CASE else packed
 
-    return [value(row.number, cell) for row, cell in zip(layout.rows, layout.column(column), strict=True)]
+    return list(map(value, layout.row_numbers, layout.column(column)))
 
 
 def _only_ways(all_readings: Iterable[Mapping[_Way, object]]) -> set[_Way]:

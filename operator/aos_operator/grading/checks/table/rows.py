@@ -1,0 +1,83 @@
+"""A table's cells, stored so that half a million of them fit in a check's memory in any shape."""
+
+import math
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+from aos_operator.grading.checks.case import ContentError, plain
+
+MAX_CELLS = 500_000
+MAX_COLUMNS = 100_000
+MAX_CELL_CHARACTERS = 1_000_000
+MAX_ROWS = 2**20  # empty ones included
+
+
+class Formula(str):
+    """One that has no saved value, as when a program wrote it and no spreadsheet has opened the file."""
+
+
+Cell = str | Decimal | datetime
+# Text is kept as UTF-8, since one emoji makes a str take four bytes for each of its characters.
+PackedCell = bytes | Formula | Decimal | datetime
+
+
+def pack(value: object) -> PackedCell:
+    if isinstance(value, bytes | datetime | Formula):
+        return value
+    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf:
+        return Decimal(repr(value))
+    if len(text := "" if value is None else str(value)) > MAX_CELL_CHARACTERS:
+        raise ContentError(f"has a cell of more than {MAX_CELL_CHARACTERS:,} characters")
+    return plain(text).encode()
+
+
+def unpack(cell: PackedCell) -> Cell:
+    return cell.decode() if isinstance(cell, bytes) else cell
+
+
+class Row(NamedTuple):
+    number: int  # as a spreadsheet shows it
+    cells: Sequence[PackedCell]  # without empty ones at the end; never none
+
+
+class Rows:
+    """The rows that are not empty. All their cells are in one list, to avoid an object for each row."""
+
+    def __init__(self, lines: Iterable[tuple[int, Sequence[object]]] = ()) -> None:
+        """`lines` are row numbers with their values."""
+        self.numbers = array("I")
+        self.widths = array("I")  # with the empty cells at the end
+        self._starts = array("I", [0])
+        self._cells: list[PackedCell] = []
+        count = 0
+        for number, values in lines:
+            if (count := count + len(values)) > MAX_CELLS or number > MAX_ROWS or len(values) > MAX_COLUMNS:
+                raise too_large()
+            cells = list(map(pack, values))
+            while cells and cells[-1] == b"":
+                cells.pop()
+            if cells:
+                self._cells += cells
+                self._starts.append(len(self._cells))
+                self.numbers.append(number)
+                self.widths.append(len(values))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, index: int) -> Row:
+        return Row(self.numbers[index], self._cells[self._starts[index] : self._starts[index + 1]])
+
+    def between(self, start: int = 0, stop: int = MAX_ROWS) -> Iterator[Row]:
+        return map(self.__getitem__, range(start, min(stop, len(self))))
+
+    def column(self, place: int, start: int) -> list[PackedCell]:
+        bounds = zip(self._starts[start:-1], self._starts[start + 1 :], strict=True)
+        return [self._cells[first + place] if first + place < end else b"" for first, end in bounds]
+
+
+def too_large() -> ContentError:
+    return ContentError(f"has more than {MAX_CELLS:,} cells, {MAX_COLUMNS:,} columns or {MAX_ROWS:,} rows")
