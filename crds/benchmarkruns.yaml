@@ -85,7 +85,10 @@ spec:
               rule: '!has(self.budget) || has(self.model)'
             - message: a budget in usd needs model.prices
               rule: '!has(self.budget) || !has(self.model) || has(self.model.prices) || !has(self.budget.usd) && !(has(self.budget.perTrial)
-                && has(self.budget.perTrial.usd))'
+                && has(self.budget.perTrial.usd)) && !(has(self.budget.perTask) && has(self.budget.perTask.usd))'
+            - message: budget.perTask cannot be changed, since a task must have the same alone as in a stream
+              rule: 'has(self.budget) && has(self.budget.perTask) ? has(oldSelf.budget) && has(oldSelf.budget.perTask) &&
+                self.budget.perTask == oldSelf.budget.perTask : !(has(oldSelf.budget) && has(oldSelf.budget.perTask))'
             - rule: self.suite == oldSelf.suite
               message: 'suite cannot be changed: use a new name, or delete this object first'
               fieldPath: .suite
@@ -842,7 +845,7 @@ spec:
                     type: string
                   setup:
                     description: Shell text, run once in each sandbox before the agent, with no access to the model. It is
-                      off the clock, except in a Quota stream, where it is part of each task's start-up.
+                      off the clock. A Quota stream runs it ahead of each task's admission.
                     maxLength: 262144
                     minLength: 1
                     type: string
@@ -975,28 +978,50 @@ spec:
                       maxLength: 256
                       type: string
                   maxConcurrentRequests:
-                    description: Requests in flight over the whole run, divided equally among the trials that run at once.
+                    description: Requests in flight over the whole run, divided so that a task has as many alone as in a stream.
                     maximum: 100000
                     minimum: 1
                     type: integer
                   maxLostPercent:
-                    description: The share of a trial's time that may be lost to 429s and outages before it is a ModelError.
+                    description: The share of a task's or a trial's time that may be lost to 429s and outages before it is
+                      a ModelError.
                     maximum: 100
                     minimum: 0
                     type: integer
                     default: 10
               budget:
-                description: What may be spent on the model. It can be changed while the run goes on.
+                description: What may be spent on the model. All but perTask can be changed while the run goes on.
                 type: object
                 properties:
                   usd:
-                    description: The run's cost at which it is suspended. Raise it to resume. Trials that it interrupts start
-                      again.
+                    description: The run's cost, the judge's included, at which it is suspended. Raise it to resume. Trials
+                      that it interrupts start again.
                     maximum: 1000000000
                     minimum: 0
                     type: number
+                  perTask:
+                    description: The same for a task alone and in a stream. Once a task has used any of these up, its next
+                      request ends it as BudgetExhausted. Under policy Agent the stream's tasks pool theirs.
+                    type: object
+                    properties:
+                      usd:
+                        description: Cost by model.prices.
+                        maximum: 1000000000
+                        minimum: 0
+                        type: number
+                      tokens:
+                        description: Input and output tokens, cached ones included.
+                        maximum: 9007199254740991
+                        minimum: 1
+                        type: integer
+                      turns:
+                        description: Requests that the model answered.
+                        maximum: 9007199254740991
+                        minimum: 1
+                        type: integer
                   perTrial:
-                    description: Once a trial has used any of these up, its next request ends it as BudgetExhausted.
+                    description: Once a trial has used any of these up, its next request ends it as BudgetExhausted. In a
+                      run with a delta it must leave each task of a stream what that task has alone.
                     type: object
                     properties:
                       usd:
@@ -1065,6 +1090,12 @@ spec:
                     - Forfeit
                     - Kill
                     type: string
+                  prewarmedPods:
+                    description: 'For Quota: how many pods a stream may start and set up for waiting tasks while its machine
+                      or its slots are full. They take room on the cluster, but no agent runs in them. Default: 4.'
+                    maximum: 100
+                    minimum: 0
+                    type: integer
                 default: {}
               workloads:
                 description: 'The streams to run. Default: the suite''s own, else one, named default, with every task and
@@ -1165,14 +1196,15 @@ spec:
                       default:
                         process: Normal
                     timeLimit:
-                      description: At this time on the trial's clock every process is stopped, and what was done is graded.
+                      description: 'At this time on the trial''s clock every process is stopped, and what was done is graded.
+                        It must be later than the last release. Default: 150m, or the last release plus the longest that a
+                        task may take alone if that is more.'
                       maxLength: 24
                       type: string
                       x-kubernetes-validations:
                       - message: must be a duration such as 90s, 15m or 1h30m, at most 72h and more than 0s
                         rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                           && duration(self) > duration('0s')
-                      default: 150m
                 maxItems: 64
                 minItems: 1
                 type: array
@@ -1667,7 +1699,7 @@ spec:
             properties:
               phase:
                 description: Succeeded means that the measurement is complete, whatever the agent scored. Suspended means
-                  that spec.suspend is set or budget.usd is spent.
+                  that spec.suspend is set, budget.usd is spent, or the budget was changed to one that is refused.
                 enum:
                 - Pending
                 - Running
@@ -1791,6 +1823,12 @@ spec:
                     - Forfeit
                     - Kill
                     type: string
+                  prewarmedPods:
+                    description: 'For Quota: how many pods a stream may start and set up for waiting tasks while its machine
+                      or its slots are full. They take room on the cluster, but no agent runs in them. Default: 4.'
+                    maximum: 100
+                    minimum: 0
+                    type: integer
               agentVersion:
                 description: The version that the agent's program reported.
                 type: string
@@ -1821,7 +1859,7 @@ spec:
                     description: Calls of tools that the provider runs, such as web search.
                     type: integer
                   costUsd:
-                    description: By model.prices.
+                    description: By model.prices, and the judge's by its own.
                     type: number
                   estimatedUsd:
                     description: What budgets were charged besides, for usage that was missing and was guessed from sizes.
@@ -1905,8 +1943,17 @@ spec:
                           description: Lost on tasks on which the agent never began.
                           type: number
                         cutOff:
-                          description: Lost on tasks that a time limit or a budget stopped.
+                          description: Lost on tasks that a time limit stopped.
                           type: number
+                        startUp:
+                          description: Lost on tasks that would have had the time they took alone, but for start-up on the
+                            stream's clock.
+                          type: number
+                          default: 0.0
+                        budget:
+                          description: Lost on tasks that a budget stopped or kept from starting.
+                          type: number
+                          default: 0.0
                         outOfMemory:
                           description: Lost on tasks that ended as OutOfMemory.
                           type: number
@@ -1959,6 +2006,9 @@ spec:
                     idleCoreSeconds:
                       description: Cores left idle while tasks waited, in the mean stream.
                       type: number
+                    startUpSeconds:
+                      description: From admission until the agent began, added up over the tasks of the mean stream.
+                      type: number
                     scored:
                       description: 'The denominator: tasks times attempts that count.'
                       type: integer
@@ -1972,7 +2022,7 @@ spec:
                       type: integer
                       default: 0
                     graderErrors:
-                      description: Grades that count as 0 because the grader gave no reward.
+                      description: Grades that count as 0 because the grader gave no reward, and was not shown to be broken.
                       type: integer
                       default: 0
                     promptDigest:

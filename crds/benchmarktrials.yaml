@@ -230,7 +230,7 @@ spec:
                     description: Calls of tools that the provider runs, such as web search.
                     type: integer
                   costUsd:
-                    description: By model.prices.
+                    description: By model.prices, and the judge's by its own.
                     type: number
                   estimatedUsd:
                     description: What budgets were charged besides, for usage that was missing and was guessed from sizes.

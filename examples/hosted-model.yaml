@@ -19,10 +19,10 @@ spec:
     keySecretRef: {name: anthropic, key: key}
     # Dollars per million tokens. Put in your own: the budget is only as true as these.
     prices: {input: 3, cachedInput: 0.3, cacheWrite: 3.75, output: 15}
-    maxConcurrentRequests: 8
+    maxConcurrentRequests: 24   # one for each of 12 tasks, in two trials at once
   budget:
     usd: 50
-    perTrial: {usd: 10}
+    perTask: {usd: 1}
   machine: {sharing: Container, cpu: "4", memory: 8Gi}
   workloads:
     - name: stream

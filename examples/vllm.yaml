@@ -13,9 +13,9 @@ spec:
     name: Qwen/Qwen3-Coder-30B-A3B-Instruct   # as given to `vllm serve`
     api: OpenAI
     url: http://vllm:8000/v1
-    maxConcurrentRequests: 16
+    maxConcurrentRequests: 24
   budget:
-    perTrial: {turns: 1000}
+    perTask: {turns: 100}
   machine: {sharing: Container, cpu: "4", memory: 8Gi}
   workloads:
     - name: stream

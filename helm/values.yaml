@@ -57,6 +57,8 @@ sandbox:
   # A pod is ended this long after the last moment at which its trial could need it. An operator that
   # is away for longer loses the results that were waiting in pods.
   orphanGrace: 12h
+  # How long the kubelet may keep failing to pull an image before the pod is given up.
+  pullRetryLimit: 10m
 
 # The trusted container beside each sandbox. Requests default to the limits. Its storage holds the tasks'
 # files and the journal; without a limit of its own, those would count against the sandbox's.
@@ -67,6 +69,9 @@ proctor:
 
 # Sandbox pods at once, over all runs. When runs have to wait, the one that has fewest goes first.
 maxSandboxes: 500
+
+# The pause before the first retry of a trial or a pod. It doubles with each further one, up to 5m.
+retryBackoff: 5s
 
 # Streams with `sharing: Quota` that can run at once in one namespace. Each takes one PriorityClass
 # from this pool, because a ResourceQuota can select pods by class but not by label.

@@ -18,6 +18,7 @@ sandbox: {{ toJson .Values.sandbox }}
 network: {{ toJson $network }}
 machineClassPrefix: {{ include "aos.machineClassPrefix" . }}
 maxSandboxes: {{ .Values.maxSandboxes }}
+retryBackoff: {{ .Values.retryBackoff | quote }}
 machineClasses: {{ .Values.machineClasses }}
 gpuResource: {{ .Values.gpu.resource | quote }}
 gpusPerPod: {{ .Values.gpu.perPod }}

@@ -13,6 +13,10 @@ spec:
         apiVersions: [v1]
         resources: [pods, resourcequotas, serviceaccounts, networkpolicies]
         operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: [aos-operator.dev]
+        apiVersions: ["*"]
+        resources: [benchmarkruns]
+        operations: [UPDATE]
   matchConditions:
     - name: by-the-operator
       expression: >-
@@ -23,8 +27,14 @@ spec:
   validations:
     - message: the operator may touch only objects with its own label
       expression: >-
-        [object, oldObject].all(it, it == null
+        variables.making == 'benchmarkruns' || [object, oldObject].all(it, it == null
           || it.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'aos-operator')
+    - message: the operator may change a run only by suspending it
+      expression: >-
+        variables.making != 'benchmarkruns' || object.spec.suspend
+        && oldObject.spec.all(field, field in object.spec)
+        && object.spec.all(field, field == 'suspend'
+          || field in oldObject.spec && object.spec[field] == oldObject.spec[field])
     - message: the operator's pods must use the ServiceAccount aos-sandbox
       expression: variables.making != 'pods' || object.spec.serviceAccountName == 'aos-sandbox'
     - message: the operator's pods may not reach into their node

@@ -29,10 +29,10 @@ metadata:
   {{- end }}
   labels: {{- include "aos.labels" $ | nindent 4 }}
 rules:
-  # Deleting is for ttlAfterFinished.
+  # Patching is for suspending a run that is out of credit, and deleting for ttlAfterFinished.
   - apiGroups: [aos-operator.dev]
     resources: [benchmarkruns]
-    verbs: [list, watch, delete]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [aos-operator.dev]
     resources: [benchmarktrials]
     verbs: [get, list, watch, create, patch, delete]

@@ -42,7 +42,23 @@ class Wakeup:
                 await self._event.wait()
 
 
-async def first_of(*coroutines: Coroutine[Any, Any, None]) -> None:
+class Signal:
+    """An event that is set once, with a message."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+        self.message = ""
+
+    def set(self, message: str) -> None:
+        self.message = self.message or message
+        self._event.set()
+
+    async def wait(self) -> str:
+        await self._event.wait()
+        return self.message
+
+
+async def first_of(*coroutines: Coroutine[Any, Any, T]) -> T:
     """Runs until one returns or raises, and stops the rest. In a tie, the first listed counts."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
@@ -51,7 +67,7 @@ async def first_of(*coroutines: Coroutine[Any, Any, None]) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-    next(task for task in tasks if task in done).result()
+    return next(task for task in tasks if task in done).result()
 
 
 async def side_by_side(items: Sequence[T], work: Callable[[T], Awaitable[R]], at_once: int) -> list[R]:

@@ -70,6 +70,7 @@ REFUSED = {
         run(model=MODEL | {"prices": {"input": 1, "output": 2}}, budget={"usd": 1}, grading={"judge": MODEL}),
         "needs grading.judge.prices",
     ),
+    "task dollars without prices": (run(model=MODEL, budget={"perTask": {"usd": 1}}), "needs model.prices"),
     "prompt without Agent": (run(policies=[{"kind": "Fixed", "prompt": "x"}]), "apply only to kind: Agent"),
     "two kinds of destination": (
         run(network={"allow": [{"host": "a", "namespace": "b"}]}),
@@ -150,9 +151,7 @@ def test_the_server_fills_in_the_same_defaults_as_the_models(kubectl):
     stored = kubectl.get("brun", "defaults")
     assert parse_spec(RunSpec, stored["spec"]) == parse_spec(RunSpec, manifest["spec"])
     assert stored["spec"]["policies"] == [{"kind": "Fixed", "slots": 2}]
-    assert stored["spec"]["workloads"] == [
-        {"name": "w", "arrivals": {"process": "Normal"}, "timeLimit": "150m"}
-    ]
+    assert stored["spec"]["workloads"] == [{"name": "w", "arrivals": {"process": "Normal"}}]
     assert stored["status"] == {"phase": "Pending"}
 
 
@@ -197,6 +196,14 @@ def test_only_the_controls_can_change(kubectl):
     assert kubectl.get("brun", "frozen")["spec"].items() >= CONTROLS.items()
     with pytest.raises(RefusedError, match="was cancelled cannot go on"):
         kubectl.apply(original | {"spec": original["spec"] | {"cancel": False}})
+
+
+def test_a_tasks_budget_cannot_change(kubectl):
+    kubectl.apply(run("per-task", model=MODEL, budget={"perTask": {"turns": 5}}))
+    kubectl.apply(run("per-task", model=MODEL, budget={"perTask": {"turns": 5}, "perTrial": {"turns": 9}}))
+    for changed in ({"budget": {"perTask": {"turns": 6}}}, {}):
+        with pytest.raises(RefusedError, match="perTask cannot be changed"):
+            kubectl.apply(run("per-task", model=MODEL, **changed))
 
 
 def test_an_arrival_cannot_change(kubectl):

@@ -100,7 +100,8 @@ def test_a_retry_grades_again_what_a_separate_grader_failed_on_and_runs_no_agent
         "envFrom": [{"configMapRef": {"name": "grader"}}],
     }
     test = 'test -e /workspace/a && echo "$REWARD" > /logs/verifier/reward.txt'
-    bench.run(alone(tasks=[task("a", "touch /workspace/a", test)], grading=grading))
+    bench.kubectl.apply(alone(tasks=[task("a", "touch /workspace/a", test)], grading=grading))
+    assert "nothing to score" in bench.ended()["message"]
     assert bench.arrivals()["a"]["grade"] == "GraderError"
 
     bench.kubectl("patch", "configmap", "grader", "-p", json.dumps({"data": {"REWARD": "0.5"}}))

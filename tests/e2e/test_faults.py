@@ -206,3 +206,29 @@ def test_streams_outlast_a_restart_of_the_api_server(bench, home):
         let_through(bench, name)
     for name in ("container", "quota", "later"):
         assert_sound(bench, name)
+
+
+def test_a_damaged_journal_ends_its_trial_with_the_reason(bench):
+    bench.kubectl.apply(stream())
+    gated_pod(bench)
+    journal = journal_of(bench)
+    # The failed write makes the driver read the journal again.
+    as_root("sh", "-c", f"chmod 0 {journal}; sed -i '2s/.*/garbage/' {journal}")
+    eventually(lambda: "the store failed" in bench.status().get("message", ""), "the failure to show")
+    as_root("chmod", "644", journal)
+    status = bench.ended()
+    assert (status["phase"], "line 2 is not a journal entry" in status["message"]) == ("Failed", True)
+    eventually(lambda: not bench.kubectl.items("pods"), "its pod to go")
+
+
+def test_cancel_ends_a_run_whose_store_fails(bench):
+    bench.kubectl.apply(stream())
+    gated_pod(bench)
+    folder = bench.home.store / bench.store_keys().folder
+    as_root("chmod", "0", folder)
+    try:
+        bench.change(cancel=True)
+        eventually(lambda: bench.status()["phase"] == "Cancelled", "the run to end")
+        eventually(lambda: not bench.kubectl.items("pods"), "its pod to go")
+    finally:
+        as_root("chmod", "755", folder)

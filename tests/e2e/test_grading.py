@@ -124,3 +124,21 @@ def test_checks_run_outside_the_sandbox_and_each_explains_itself(bench):
     assert (arrivals["judged"]["grade"], "reward" in arrivals["judged"]) == ("GraderError", False)
     assert "gave no answer" in arrivals["judged"]["message"]
     assert [it.excused for it in bench.events(Graded, task="judged")] == [True]
+
+
+@pytest.mark.parametrize("mode", ["InPlace", "Separate"])
+def test_a_graders_error_is_the_agents_zero_only_if_the_reference_solution_can_be_graded(bench, mode):
+    test = "cp /workspace/out /logs/verifier/reward.txt"
+    tasks = [
+        task("crashed-by-agent", "echo 1 > out", test, artifacts=["out"]),
+        task("always-broken", "echo nonsense > out", test, artifacts=["out"]),
+    ]
+    agent = {"kind": "command", "command": "echo nonsense > out"}
+    status = bench.run(run(tasks=tasks, agent=agent, grading={"mode": mode}, **ALONE))
+
+    (row,) = status["results"]
+    assert (row["isolatedScore"], row["scored"], row["leftOut"], row["graderErrors"]) == (0, 1, 1, 1)
+    assert "the reference solution fails too" in bench.arrivals()["always-broken"]["message"]
+    assert "'always-broken'" in status["message"]
+    assert bench.aosctl("report", "run").returncode == 0
+    eventually(lambda: not bench.kubectl.items("pods"), "the controls' pods to go")

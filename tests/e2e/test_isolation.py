@@ -85,6 +85,18 @@ def test_the_operator_can_make_no_pod_but_a_sandbox(bench):
             create(manifest)
 
 
+def test_the_operator_can_change_a_run_only_by_suspending_it(bench):
+    def patch(**spec):
+        change = ["-p", json.dumps({"spec": spec}), "--type=merge", "--dry-run=server"]
+        return bench.kubectl(AS_OPERATOR, "patch", "benchmarkrun", "run", *change)
+
+    bench.kubectl.apply(alone(suspend=True))
+    assert "patched" in patch(suspend=True)
+    for change in ({"suspend": False}, {"parallelism": 9}, {"ttlAfterFinished": "1m"}):
+        with pytest.raises(RefusedError, match="only by suspending it"):
+            patch(**change)
+
+
 def test_a_sandbox_cannot_reach_the_stores_api_even_with_no_policy_enforced(bench):
     (operator,) = bench.system.items("pods", "-l", "app.kubernetes.io/name=aos-operator")
     script = f"""

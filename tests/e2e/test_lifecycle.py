@@ -125,17 +125,16 @@ def test_a_machine_that_no_node_can_hold_shows_as_waiting(bench):
     assert "Insufficient cpu" in bench.status()["message"]
 
 
+@pytest.mark.alone
 def test_a_full_cluster_never_counts_against_the_agent(bench):
     tasks = [task("huge", resources={"cpu": "4000"})]
-    bench.kubectl.apply(
-        gated_stream(
-            "Quota", tasks=tasks, machine={"cpu": "4000"}, workloads=[workload(limit="2s")], retries=0
-        )
-    )
+    # The clock starts, since the first task has room.
+    tasks = [task("small"), *tasks]
+    bench.kubectl.apply(gated_stream("Quota", tasks=tasks, machine={"cpu": "4000"}, retries=0))
     status = bench.ended()
     assert status["phase"] == "Failed"
     assert "Insufficient cpu" in status["message"]
-    assert bench.outcomes() == {"huge": ("InfrastructureError", None)}
+    assert bench.outcomes() == dict.fromkeys(["small", "huge"], ("InfrastructureError", None))
 
 
 def test_an_empty_pool_of_machine_classes_shows_as_a_condition(bench):

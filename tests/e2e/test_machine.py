@@ -21,7 +21,7 @@ def test_the_api_server_refuses_a_pod_beyond_the_quota(bench):
                 task("holder", solution=WAIT_AT_GATE),
                 task("other", resources={"cpu": "50m", "memory": "32Mi"}),
             ],
-            machine={"sharing": "Quota", "cpu": "150m", "memory": "128Mi"},
+            machine={"sharing": "Quota", "cpu": "150m", "memory": "128Mi", "prewarmedPods": 0},
             workloads=[workload({"holder": "0s", "other": "1h"}, limit="2h")],
             isolated=STREAM_ONLY,
         )

@@ -175,3 +175,55 @@ def test_a_wrong_url_key_name_or_program_fails_the_run_with_the_cause(bench, mod
         assert words in status["message"]
         assert wrong_key not in status["message"]
         assert bench.trial(name)["status"]["retry"] == 0
+
+
+@both_machines
+def test_a_tasks_budget_ends_that_task_alone_and_is_the_same_in_both_settings(bench, model, sharing):
+    script = "ask(); ask(); solve()\nwhile os.environ['AOS_TASK_ID'] == 'a': ask()"
+    spec = {"budget": {"perTask": {"usd": 3}}, "isolated": {}, "parallelism": 2}
+    status = bench.run(stream(model, script, "ab", sharing, **spec))
+
+    for setting in ("stream", "isolated"):
+        assert bench.outcomes(setting=setting) == {"a": ("BudgetExhausted", 1), "b": ("Completed", 1)}
+    assert "budget.perTask.usd" in bench.arrivals(setting="stream")["a"]["message"]
+    assert status["model"]["costUsd"] == 10
+
+
+def test_an_account_without_credit_suspends_the_run_and_costs_no_retry(bench, model):
+    script = """
+ask()
+while not os.path.exists("/tmp/gate"): os.system("sleep 0.2")
+ask(status=400, message="Your credit balance is too low") if os.path.exists("/tmp/broke") else solve()
+"""
+    bench.kubectl.apply(stream(model, script, retries=0))
+    bench.await_phase("a", "Running")
+    bench.kubectl("exec", bench.pod_name(), "--", "touch", "/tmp/broke", "/tmp/gate")
+    eventually(lambda: bench.condition("Waiting")["reason"] == "OutOfCredit", "the reason to show")
+    eventually(lambda: not bench.kubectl.items("pods", "-l", selector()), "the pod to go")
+    found = bench.kubectl.get("benchmarkrun", "run")
+    assert (found["spec"]["suspend"], found["status"]["phase"]) == (True, "Suspended")
+    assert "credit balance is too low" in found["status"]["message"]
+    assert bench.trial()["status"]["retry"] == 0
+
+    bench.change(suspend=False)
+    bench.await_phase("a", "Running")
+    bench.open_gate()
+    assert bench.succeeded()["results"][0]["streamScore"] == 100
+
+
+def test_an_endpoint_that_refuses_every_real_request_stops_the_run_with_its_words(bench, model):
+    script = "ask(status=400, message='Unexpected value for the anthropic-beta header')"
+    bench.kubectl.apply(stream(model, script, "ab", attempts=20))
+    status = bench.ended()
+    assert (status["phase"], status["progress"]["trialsFinished"]) == ("Failed", 1)
+    assert "anthropic-beta" in status["message"]
+    assert "streamScore" not in status["results"][0]
+
+
+def test_a_budget_that_is_changed_to_an_unfair_one_suspends_the_run(bench, model):
+    manifest = stream(model, "ask(); solve()", "ab", isolated={}, suspend=True)
+    bench.kubectl.apply(manifest)
+    eventually(lambda: bench.status()["phase"] == "Suspended", "the run to open")
+    bench.change(suspend=False, budget={"perTrial": {"turns": 1}})
+    eventually(lambda: bench.condition("Waiting")["reason"] == "InvalidBudget", "the reason to show")
+    assert bench.kubectl.items("benchmarktrials") == []

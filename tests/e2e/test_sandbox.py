@@ -158,7 +158,8 @@ def test_links_pipes_and_floods_do_the_proctor_no_harm(bench):
         "GraderError",
         "GraderError",
     )
-    assert bench.status()["results"][0]["graderErrors"] == 2
+    # These agents are the tasks' own solutions, so the graders fail in the controls too.
+    assert bench.status()["results"][0]["leftOut"] == 2
 
     flood = bench.output("flood")
     assert flood.startswith(b"first\n")

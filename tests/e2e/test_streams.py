@@ -99,17 +99,18 @@ def test_a_container_stream_never_exceeds_its_slots(bench):
 
 
 @pytest.mark.parametrize(
-    ("policy", "cpu", "memory", "most"),
+    ("policy", "cpu", "memory", "most", "extra"),
     [
-        pytest.param({"kind": "Fixed"}, "400m", "512Mi", 2, id="slots bind"),
-        pytest.param({"kind": "Unbounded"}, "350m", "512Mi", 3, id="cpu binds"),
-        pytest.param({"kind": "Unbounded"}, "400m", "150Mi", 2, id="memory binds"),
+        pytest.param({"kind": "Fixed"}, "400m", "512Mi", 2, 0, id="slots bind"),
+        pytest.param({"kind": "Unbounded"}, "350m", "512Mi", 3, 0, id="cpu binds"),
+        pytest.param({"kind": "Unbounded"}, "400m", "150Mi", 2, 0, id="memory binds"),
+        pytest.param({"kind": "Unbounded"}, "200m", "512Mi", 2, 1, id="one more is pre-warmed"),
     ],
 )
-def test_a_quota_stream_never_exceeds_its_slots_or_its_machine(bench, policy, cpu, memory, most):
+def test_a_quota_stream_never_exceeds_its_slots_or_its_machine(bench, policy, cpu, memory, most, extra):
     manifest = run(
         tasks=[task(f"t{number}", solution="sleep 2") for number in range(4)],
-        machine={"sharing": "Quota", "cpu": cpu, "memory": memory},
+        machine={"sharing": "Quota", "cpu": cpu, "memory": memory, "prewarmedPods": extra},
         workloads=[workload()],
         policies=[policy],
         isolated=STREAM_ONLY,
@@ -123,9 +124,12 @@ def test_a_quota_stream_never_exceeds_its_slots_or_its_machine(bench, policy, cp
         == most
     )
     limits = [[pod["spec"]["containers"][1]["resources"]["limits"] for pod in pods] for pods in snapshots]
-    assert max(sum(millicores(it["cpu"]) for it in together) for together in limits) <= millicores(cpu)
+    assert (
+        max(sum(millicores(it["cpu"]) for it in together) for together in limits)
+        <= millicores(cpu) + 100 * extra
+    )
     if policy["kind"] == "Unbounded":
-        assert max(map(len, snapshots)) == most
+        assert max(map(len, snapshots)) == most + extra
 
 
 def test_drawn_arrivals_are_the_same_for_every_policy_and_differ_by_attempt(bench):

@@ -119,7 +119,7 @@ class Handler(BaseHTTPRequestHandler):
         elif body["model"] != MODEL:
             self.refuse(404, f"The model {body['model']} does not exist")
         elif script["status"] != 200:
-            self.refuse(script["status"], "Slow down")
+            self.refuse(script["status"], script.get("message", "Slow down"))
         else:
             self.answer(route(script["tokens"], script["usage"]), script, body.get("stream"))
 

@@ -58,7 +58,7 @@ class Agent(Model):
     """The version that the agent's program must report. Default: any."""
     setup: Script | None = None
     """Shell text, run once in each sandbox before the agent, with no access to the model. It is off the
-    clock, except in a Quota stream, where it is part of each task's start-up."""
+    clock. A Quota stream runs it ahead of each task's admission."""
     env: Environment = {}
     """More variables for the agent and for setup. Graders do not get them."""
     pause: Pause | None = None

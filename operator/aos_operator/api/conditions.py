@@ -11,6 +11,8 @@ FAILED = "Failed"
 WAITING = "Waiting"
 PODS_ACCEPTED = "PodsAccepted"
 NETWORK_ENFORCED = "NetworkEnforced"
+# The reason of Complete when some tasks are left out.
+MEASURED_IN_PART = "MeasuredInPart"
 
 Timestamp = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 

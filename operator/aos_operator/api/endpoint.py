@@ -8,6 +8,7 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import ObjectName
+from aos_operator.stream.spend import Limits, nanodollars
 
 _URL = "^https?://[^/?#@ ]+(/[^?# ]*)?$"
 
@@ -88,9 +89,10 @@ class Endpoint(Served):
     """What the endpoint cannot tell us, such as engine, quantisation and GPUs. It goes on the result card,
     and `aosctl compare` lists where two runs differ in it."""
     max_concurrent_requests: Annotated[StrictInt, Field(ge=1, le=100_000)] | None = None
-    """Requests in flight over the whole run, divided equally among the trials that run at once."""
+    """Requests in flight over the whole run, divided so that a task has as many alone as in a stream."""
     max_lost_percent: Annotated[StrictInt, Field(ge=0, le=100)] = 10
-    """The share of a trial's time that may be lost to 429s and outages before it is a ModelError."""
+    """The share of a task's or a trial's time that may be lost to 429s and outages before it is a
+    ModelError."""
 
     rules = (
         Rule(
@@ -101,8 +103,8 @@ class Endpoint(Served):
     )
 
 
-class TrialBudget(Model):
-    """Once a trial has used any of these up, its next request ends it as BudgetExhausted."""
+class SpendLimits(Model):
+    """Limits on the use of the model."""
 
     usd: Dollars | None = None
     """Cost by model.prices."""
@@ -111,10 +113,32 @@ class TrialBudget(Model):
     turns: Count | None = None
     """Requests that the model answered."""
 
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.turns, self.tokens, None if self.usd is None else nanodollars(self.usd))
+
 
 class Budget(Model):
-    """What may be spent on the model. It can be changed while the run goes on."""
+    """What may be spent on the model. All but perTask can be changed while the run goes on."""
 
     usd: Dollars | None = None
-    """The run's cost at which it is suspended. Raise it to resume. Trials that it interrupts start again."""
-    per_trial: TrialBudget | None = None
+    """The run's cost, the judge's included, at which it is suspended. Raise it to resume. Trials that it
+    interrupts start again."""
+    per_task: SpendLimits | None = None
+    """The same for a task alone and in a stream. Once a task has used any of these up, its next request
+    ends it as BudgetExhausted. Under policy Agent the stream's tasks pool theirs."""
+    per_trial: SpendLimits | None = None
+    """Once a trial has used any of these up, its next request ends it as BudgetExhausted. In a run with
+    a delta it must leave each task of a stream what that task has alone."""
+
+    @property
+    def run_limits(self) -> Limits:
+        return SpendLimits(usd=self.usd).limits
+
+    @property
+    def task_limits(self) -> Limits:
+        return (self.per_task or SpendLimits()).limits
+
+    @property
+    def trial_limits(self) -> Limits:
+        return (self.per_trial or SpendLimits()).limits

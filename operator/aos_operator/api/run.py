@@ -55,6 +55,9 @@ class MachineSpec(Model):
     memory_overrun: MemoryOverrun | None = None
     """Forfeit stops the trial at the first sample over the machine's memory, and grades what had
     finished. Kill leaves it to the kernel. Default: Forfeit for Container; Quota always uses Kill."""
+    prewarmed_pods: Annotated[StrictInt, Field(ge=0, le=100)] | None = None
+    """For Quota: how many pods a stream may start and set up for waiting tasks while its machine or its
+    slots are full. They take room on the cluster, but no agent runs in them. Default: 4."""
 
 
 class Policy(Model):
@@ -127,7 +130,9 @@ def _external_is_single(spec: Any) -> bool:
 def _dollars_have_prices(spec: Any) -> bool:
     if spec.budget is None or spec.model is None or spec.model.prices is not None:
         return True
-    return spec.budget.usd is None and (spec.budget.per_trial is None or spec.budget.per_trial.usd is None)
+    return all(
+        it is None or it.usd is None for it in (spec.budget, spec.budget.per_task, spec.budget.per_trial)
+    )
 
 
 class RunSpec(Model):
@@ -206,7 +211,16 @@ class RunSpec(Model):
         Rule(
             "a budget in usd needs model.prices",
             "!has(self.budget) || !has(self.model) || has(self.model.prices)"
-            " || !has(self.budget.usd) && !(has(self.budget.perTrial) && has(self.budget.perTrial.usd))",
+            " || !has(self.budget.usd) && !(has(self.budget.perTrial) && has(self.budget.perTrial.usd))"
+            " && !(has(self.budget.perTask) && has(self.budget.perTask.usd))",
             _dollars_have_prices,
+        ),
+        Rule(
+            "budget.perTask cannot be changed, since a task must have the same alone as in a stream",
+            "has(self.budget) && has(self.budget.perTask)"
+            " ? has(oldSelf.budget) && has(oldSelf.budget.perTask)"
+            " && self.budget.perTask == oldSelf.budget.perTask"
+            " : !(has(oldSelf.budget) && has(oldSelf.budget.perTask))",
+            lambda _: True,
         ),
     )

@@ -5,6 +5,7 @@ from enum import StrEnum
 from aos_operator.api.conditions import Conditions, Timestamp
 from aos_operator.api.model import Model
 from aos_operator.api.run import MachineSpec
+from aos_operator.stream.spend import Spend
 
 
 class Phase(StrEnum):
@@ -41,7 +42,11 @@ class DeltaParts(Model):
     never_started: float
     """Lost on tasks on which the agent never began."""
     cut_off: float
-    """Lost on tasks that a time limit or a budget stopped."""
+    """Lost on tasks that a time limit stopped."""
+    start_up: float = 0.0
+    """Lost on tasks that would have had the time they took alone, but for start-up on the stream's clock."""
+    budget: float = 0.0
+    """Lost on tasks that a budget stopped or kept from starting."""
     out_of_memory: float
     """Lost on tasks that ended as OutOfMemory."""
     finished_worse: float
@@ -78,6 +83,8 @@ class Result(Model):
     """Median CPU use over the machine's cores, in the seconds in which a task was waiting."""
     idle_core_seconds: float | None = None
     """Cores left idle while tasks waited, in the mean stream."""
+    start_up_seconds: float | None = None
+    """From admission until the agent began, added up over the tasks of the mean stream."""
     scored: int = 0
     """The denominator: tasks times attempts that count."""
     left_out: int = 0
@@ -85,7 +92,7 @@ class Result(Model):
     excluded: int = 0
     """Tasks times attempts left out of both settings by scoring.exclude."""
     grader_errors: int = 0
-    """Grades that count as 0 because the grader gave no reward."""
+    """Grades that count as 0 because the grader gave no reward, and was not shown to be broken."""
     prompt_digest: str | None = None
     """The digest of what the agent was told under this policy, besides its tasks."""
     tools: list[str] | None = None
@@ -108,13 +115,33 @@ class ModelUse(Model):
     provider_tool_calls: int | None = None
     """Calls of tools that the provider runs, such as web search."""
     cost_usd: float | None = None
-    """By model.prices."""
+    """By model.prices, and the judge's by its own."""
     estimated_usd: float | None = None
     """What budgets were charged besides, for usage that was missing and was guessed from sizes."""
     queued_seconds: float | None = None
     """The time that requests waited behind model.maxConcurrentRequests, added up."""
     lost_seconds: float
     """Time lost to 429s and outages, in each trial's latest try."""
+
+    @classmethod
+    def of(cls, spend: Spend, lost_seconds: float) -> "ModelUse":
+        return cls(
+            turns=spend.turns,
+            turns_without_usage=spend.turns_without_usage,
+            input_tokens=spend.input_tokens or None,
+            cached_tokens=spend.cached_tokens or None,
+            output_tokens=spend.output_tokens or None,
+            provider_tool_calls=spend.provider_tool_calls or None,
+            cost_usd=round(spend.usd, 9) or None,
+            estimated_usd=round(spend.estimated_usd, 9) or None,
+            queued_seconds=round(spend.queued_seconds, 1) or None,
+            lost_seconds=round(lost_seconds, 1),
+        )
+
+    @property
+    def spend(self) -> Spend:
+        figures = self.model_dump(by_alias=False, exclude_none=True, exclude={"cost_usd", "lost_seconds"})
+        return Spend(**figures, usd=self.cost_usd or 0.0)
 
 
 class Progress(Model):
@@ -156,7 +183,7 @@ class RunStatus(Model):
 
     phase: Phase = Phase.PENDING
     """Succeeded means that the measurement is complete, whatever the agent scored. Suspended means that
-    spec.suspend is set or budget.usd is spent."""
+    spec.suspend is set, budget.usd is spent, or the budget was changed to one that is refused."""
     message: str | None = None
     """What the run waits for, or how it ended."""
     conditions: Conditions = []

@@ -73,5 +73,7 @@ class Workload(Model):
     tasks: Annotated[list[TaskId], Field(min_length=1, max_length=MAX_WORKLOAD_TASKS)] | None = None
     """Task ids in order of release, each at most once. Default: those of the schedule, else all."""
     arrivals: Arrivals = Arrivals()
-    time_limit: Duration = "150m"
-    """At this time on the trial's clock every process is stopped, and what was done is graded."""
+    time_limit: Duration | None = None
+    """At this time on the trial's clock every process is stopped, and what was done is graded. It must
+    be later than the last release. Default: 150m, or the last release plus the longest that a task may
+    take alone if that is more."""

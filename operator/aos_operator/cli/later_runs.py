@@ -50,7 +50,9 @@ def as_retry(file: RunFile, earlier: LoadedRun, name: str | None, *, is_live: bo
     if not stored.suite_digest:
         raise InvalidInputError([Problem("", f"run {earlier.name} never began; mend its file and run that")])
     records = [trial.record for trial in earlier.trials]
-    is_complete = all(isinstance(it.ending, Finished) and not ungraded_tasks(it) for it in records)
+    is_complete = all(
+        isinstance(it.ending, Finished) and not (it.left_out or ungraded_tasks(it)) for it in records
+    )
     if earlier.is_whole and is_complete:
         return None
     run = file.run if "tasks" in file.run["spec"]["suite"] else with_digest(file.run, stored.suite_digest)

@@ -74,11 +74,11 @@ def quota_manifest(
     trial: Object,
     labels: dict[str, str],
     machine_class: str,
-    machine: Size,
+    sandboxes: Size,
     pods: int,
     proctor: Size,
 ) -> Object:
-    """The machine, plus a proctor for each of the most pods that can be in it at once."""
+    """Room for the sandboxes, plus a proctor for each of the most pods that there can be at once."""
     scope = {"scopeName": "PriorityClass", "operator": "In", "values": [machine_class]}
     return {
         "apiVersion": "v1",
@@ -88,8 +88,8 @@ def quota_manifest(
             "scopeSelector": {"matchExpressions": [scope]},
             "hard": {
                 "pods": str(pods),
-                "requests.cpu": cpu_text(machine.millicores + pods * proctor.millicores),
-                "requests.memory": bytes_text(machine.memory_bytes + pods * proctor.memory_bytes),
+                "requests.cpu": cpu_text(sandboxes.millicores + pods * proctor.millicores),
+                "requests.memory": bytes_text(sandboxes.memory_bytes + pods * proctor.memory_bytes),
             },
         },
     }

@@ -23,4 +23,7 @@ class Services:
     run_metrics: RunMetrics
     own_metrics: OperatorMetrics
     link_secret: bytes
+    # Quota streams with an admitted task that the cluster has no room for. While there is one, no stream of
+    # any run keeps a pre-warmed pod.
+    starved_streams: set[object] = field(default_factory=set)
     arrival_writes: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(ARRIVAL_WRITES))

@@ -13,6 +13,7 @@ from aos_operator.outbound.route import certificates_in, tls_context
 from aos_operator.stream.terms import Size
 
 VARIABLE = "AOS_OPERATOR_SETTINGS"
+MAX_RETRY_PAUSE_SECONDS = 300.0
 
 
 class GitSettings(Model):
@@ -34,6 +35,7 @@ class S3Settings(Model):
 class SandboxSettings(Model):
     default_image: str
     orphan_grace: units.Offset
+    pull_retry_limit: units.Offset
 
 
 class DnsSettings(Model):
@@ -79,10 +81,14 @@ class Settings(Model):
     machine_class_prefix: str
     machine_classes: int
     max_sandboxes: int
+    retry_backoff: units.Offset
     gpu_resource: str
     gpus_per_pod: int
     gpu_type: str
     git: GitSettings
+
+    def retry_pause(self, retry: int) -> float:
+        return min(MAX_RETRY_PAUSE_SECONDS, units.seconds(self.retry_backoff) * 2.0 ** (retry - 1))
 
     @property
     def machine_class_names(self) -> list[str]:

@@ -10,10 +10,11 @@ from aos_operator.agents.launch import Launch
 from aos_operator.grading.scorecard import Judge
 from aos_operator.stream.events import ArtifactsKept, Event
 from aos_operator.stream.policies import PolicySettings
+from aos_operator.stream.spend import Limits
 from aos_operator.stream.terms import Size
 from aos_operator.suites.task import Environment, File, Task
 
-PROTOCOL = 1
+PROTOCOL = 2
 PORT = 8470
 HEARTBEAT_SECONDS = 5.0
 
@@ -108,14 +109,14 @@ class ModelSettings(Struct, frozen=True):
 
 
 class Allowance(Message, frozen=True):
-    """Limits on this pod's totals. It comes before Begin, and again whenever it changes."""
+    """What the pod may spend. It comes before Begin, and again whenever it changes."""
 
-    requests: int | None = None  # in flight at once
-    turns: int | None = None
-    tokens: int | None = None
-    usd: float | None = None
-    run_usd: float | None = None
-    is_used_up: bool = False  # another pod of the trial has reached its budget
+    requests: int | None = None  # in flight at once, for each agent
+    task: Limits = Limits()  # for each agent
+    trial: Limits = Limits()  # on the pod's total: budget.perTrial less what the trial's other pods spent
+    run: Limits = Limits()  # on the pod's total: what it has spent, plus its slice of the rest of budget.usd
+    is_run_used_up: bool = False  # no further slice will follow
+    is_trial_used_up: bool = False  # another pod has reached the trial's budget
 
 
 class Begin(Message, frozen=True):
@@ -123,11 +124,16 @@ class Begin(Message, frozen=True):
     size: Size  # what the sandbox's tasks may use
     forfeit: bool  # stop at the first sample over size.memory_bytes
     time_limit: float
-    clock: float | None  # the trial's clock now; None to start one at 0 after set-up
     agent: AgentSetup
     manager: Manager | None = None
     model: ModelSettings | None = None
     grading: GradingSettings = GradingSettings()
+    owns_task: bool = False  # the sandbox is its one task's own, so that task is set up before the clock
+    awaits_start: bool = False  # after set-up it waits for Start, in place of starting a clock of its own
+
+
+class Start(Message, frozen=True):
+    clock: float  # the trial's clock now
 
 
 class BeginGrading(Message, frozen=True):
@@ -166,7 +172,7 @@ class Peeked(Message, frozen=True):
     outputs: list[NewOutput] = []
 
 
-ToProctor = Peek | Follow | Blob | Offer | Seal | Allowance | Begin | BeginGrading
+ToProctor = Peek | Follow | Blob | Offer | Seal | Allowance | Begin | Start | BeginGrading
 
 
 class Journalled(Message, frozen=True):

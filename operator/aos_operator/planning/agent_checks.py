@@ -38,9 +38,12 @@ def _model(plan: RunPlan) -> Iterator[Problem]:
         yield Problem(
             "spec.model.api", f"{kind} speaks only {' or '.join(adapter.apis)}; use such an endpoint"
         )
-    elif model.max_concurrent_requests and model.max_concurrent_requests < plan.most_pods_in_any_trial:
-        pods = plan.most_pods_in_any_trial
-        message = f"a Quota stream has up to {pods} pods at once and each needs a request; raise it to {pods}"
+    elif model.max_concurrent_requests and model.max_concurrent_requests < plan.max_tasks_in_any_trial:
+        tasks = plan.max_tasks_in_any_trial
+        message = (
+            f"a stream runs up to {tasks} tasks at once, and each needs a request as it has alone;"
+            f" raise it to {tasks}, or use a policy with fewer slots"
+        )
         yield Problem("spec.model.maxConcurrentRequests", message)
 
 

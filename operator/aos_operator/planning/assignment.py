@@ -34,11 +34,11 @@ def offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected: Size 
     return Offer(task, due, launches, expected=expected)
 
 
-def begin(plan: RunPlan, trial: TrialSpec, task: str, *, clock: float | None, probe_model: bool) -> Begin:
-    """`task` is any of the pod's tasks. A pod that is given the trial's `clock` holds that task alone."""
+def begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool) -> Begin:
+    """`task` is any of the pod's tasks. A pod of a Quota stream holds that task alone."""
     agent, size, overrun = plan.spec.agent, plan.sandbox_size(task), plan.machine.memory_overrun
     model, definition = plan.spec.model, plan.tasks[task]
-    policy = plan.policies[trial.policy] if trial.policy and clock is None else ALONE
+    policy = plan.policies[trial.policy] if trial.policy and not plan.is_quota_stream(trial) else ALONE
     manager = (
         Manager(plan.adapter.launch(agent, None), definition.environment, definition.steps[0].user)
         if policy.is_managed_by_agent
@@ -49,7 +49,6 @@ def begin(plan: RunPlan, trial: TrialSpec, task: str, *, clock: float | None, pr
         size=size,
         forfeit=overrun is MemoryOverrun.FORFEIT,
         time_limit=plan.time_limit(trial),
-        clock=clock,
         agent=AgentSetup(
             env=_agent_env(plan, task),
             briefing=prompts.briefing(policy, size, overrun, is_root=plan.agent_is_root),
@@ -60,6 +59,8 @@ def begin(plan: RunPlan, trial: TrialSpec, task: str, *, clock: float | None, pr
         manager=manager,
         model=_model_settings(plan, model, task, probe=probe_model) if model else None,
         grading=_grading_settings(plan.spec.grading),
+        owns_task=plan.machine.sharing is Sharing.QUOTA,
+        awaits_start=plan.is_quota_stream(trial),
     )
 
 

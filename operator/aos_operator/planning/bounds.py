@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from aos_operator.api.endpoint import Budget
 from aos_operator.api.trial import TrialSpec
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.requests import usable_parallelism
-from aos_operator.stream.policies import PolicyKind
-from aos_operator.stream.terms import Setting, Sharing
+from aos_operator.stream.terms import Setting
 
 
 class PlannedTrial(Struct, frozen=True, rename="camel"):
@@ -49,21 +49,17 @@ def bounds_of(plan: RunPlan) -> Bounds:
     apart = int(plan.is_external)
     spans = (sum(it[:apart]) + _makespan(it[apart:], at_once) for it in (working, whole))
     no_bound = "nothing bounds it; set model.prices and a budget" if plan.spec.model else "there is no model"
-    usd, why = min(_cost_bounds(plan, len(trials)), default=(None, no_bound))
+    usd, why = min(_cost_bounds(plan, trials), default=(None, no_bound))
     return Bounds(at_once, next(spans), next(spans), core_hours(working), core_hours(whole), usd, why, trials)
 
 
 def _planned(plan: RunPlan, trial: TrialSpec) -> PlannedTrial:
     tasks = plan.trial_tasks(trial)
     size = plan.sandbox_size(trial.task) if trial.task else plan.machine.size
-    at_once = plan.most_pods(trial.workload, trial.policy)
-    if trial.policy and plan.machine.sharing is Sharing.CONTAINER:
-        policy = plan.policies[trial.policy]
-        at_once = 1 if policy.kind is PolicyKind.SEQUENTIAL else min(policy.slots or len(tasks), len(tasks))
     return PlannedTrial(
         *(trial.setting, trial.attempt, trial.workload, trial.policy, trial.task),
         tasks=len(tasks),
-        tasks_at_once=at_once,
+        tasks_at_once=plan.max_tasks_at_once(trial.workload, trial.policy),
         cores=size.cores,
         time_limit_seconds=plan.time_limit(trial),
         grading_limit_seconds=sum(step.grader.timeout for task in tasks for step in plan.tasks[task].steps),
@@ -78,13 +74,17 @@ def _makespan(seconds: list[float], at_once: int) -> float:
     return max(free_at)
 
 
-def _cost_bounds(plan: RunPlan, trials: int) -> Iterator[tuple[float, str]]:
-    budget, prices = plan.spec.budget, plan.spec.model.prices if plan.spec.model else None
-    each = budget.per_trial if budget else None
-    if budget and budget.usd is not None:
+def _cost_bounds(plan: RunPlan, trials: list[PlannedTrial]) -> Iterator[tuple[float, str]]:
+    budget, prices = plan.spec.budget or Budget(), plan.spec.model.prices if plan.spec.model else None
+    if budget.usd is not None:
         yield budget.usd, "budget.usd"
-    if each and each.usd is not None:
-        yield trials * each.usd, "budget.perTrial.usd"
-    if each and each.tokens and prices:
-        dearest = max(price or 0 for _, price in prices)
-        yield round(trials * each.tokens * dearest / 1e6, 2), "budget.perTrial.tokens at the highest price"
+    for field, each, count in (
+        ("perTrial", budget.per_trial, len(trials)),
+        ("perTask", budget.per_task, sum(it.tasks for it in trials)),
+    ):
+        if each and each.usd is not None:
+            yield count * each.usd, f"budget.{field}.usd"
+        # A limit on tokens does not bound the provider's tool calls.
+        if each and each.tokens and prices and not prices.provider_tool_call:
+            dearest = max(prices.input, prices.output, prices.cached_input or 0, prices.cache_write or 0)
+            yield round(count * each.tokens * dearest / 1e6, 2), f"budget.{field}.tokens at the highest price"

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 from ipaddress import ip_network
 from urllib.parse import urlsplit
 
+from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem, suggestion
 from aos_operator.api.run import MAX_RESULTS, MAX_WORKLOADS, RunSpec
 from aos_operator.api.suite import Selection
-from aos_operator.api.units import bytes_text, cpu_text, seconds
+from aos_operator.api.units import bytes_text, cpu_text
 from aos_operator.api.workload import MAX_WORKLOAD_TASKS, Workload
 from aos_operator.planning.agent_checks import agent_problems
+from aos_operator.planning.budgets import budget_problems
 from aos_operator.planning.plan import RunPlan, policy_settings, tier_of
-from aos_operator.planning.requests import usable_parallelism
 from aos_operator.planning.selection import matcher, selection_problems, unmatched
 from aos_operator.planning.task_checks import refusals, task_problems, task_warnings
 from aos_operator.stream.terms import MemoryOverrun, Sharing
@@ -23,13 +24,14 @@ MAX_TRIALS = 20_000
 MAX_ARRIVALS = 100_000
 
 
-def checked_plan(spec: RunSpec, suite: Suite) -> RunPlan:
+def checked_plan(spec: RunSpec, suite: Suite, *, allow_late_arrivals: bool = False) -> RunPlan:
     plan = RunPlan(spec, suite)
-    # The last round looks tasks up by id, so it needs the others to have passed.
+    # The later rounds look tasks up by id, so they need the earlier ones to have passed.
     for checks in (
         (_selection, refusals),
         (_names, _workload_tasks, _own_workloads, _machine, _informed_policies),
-        (task_problems, _sizes, _images, _counts, _scoring, _addresses, agent_problems),
+        (task_problems, _sizes, _images, _counts, _scoring, _addresses, _budget, agent_problems),
+        () if allow_late_arrivals else (_time_limits,),
     ):
         if problems := [problem for check in checks for problem in check(plan)]:
             raise InvalidInputError(problems)
@@ -41,35 +43,36 @@ def warnings(plan: RunPlan) -> Iterator[str]:
     yield from task_warnings(plan)
     if plan.spec.keep_sandbox and plan.policies and plan.machine.sharing is Sharing.QUOTA:
         yield "keepSandbox keeps no pod of a Quota stream, since that would hold its machine"
-    yield from _too_few_requests(plan)
-    yield from _arrivals_past_the_limit(plan)
+    yield from (message for _, message in _late_arrivals(plan))
 
 
-def _too_few_requests(plan: RunPlan) -> Iterator[str]:
-    limit = plan.spec.model.max_concurrent_requests if plan.spec.model else None
-    if limit is None or plan.machine.sharing is Sharing.QUOTA:
-        return
-    share = limit // usable_parallelism(plan, plan.spec.parallelism)
-    for policy in plan.policies.values():
-        if policy.slots and policy.slots > share:
-            yield (
-                f"policy {policy.name} has {policy.slots} slots but {share} request(s) at once, so its tasks"
-                " will wait for each other; raise model.maxConcurrentRequests"
-            )
-
-
-def _arrivals_past_the_limit(plan: RunPlan) -> Iterator[str]:
-    for workload in plan.workloads.values() if plan.policies else ():
-        attempts = range(1, plan.spec.attempts + 1)
-        limit = seconds(workload.time_limit)
-        late = sum(
-            release.due >= limit for attempt in attempts for release in plan.schedule(workload, attempt)
-        )
+def _late_arrivals(plan: RunPlan) -> Iterator[tuple[int, str]]:
+    """By the workload's index, the arrivals that no agent could ever start."""
+    for index, workload in enumerate(plan.workloads.values() if plan.policies else ()):
+        late, latest, limit = 0, 0.0, 0.0
+        for attempt in range(1, plan.spec.attempts + 1):
+            limit = plan.stream_time_limit(workload, attempt)
+            dues = [release.due for release in plan.schedule(workload, attempt) if release.due >= limit]
+            late, latest = late + len(dues), max([latest, *dues])
         if late:
             yield (
-                f"workload {workload.name}: {late} arrival(s) are due at or after its timeLimit of"
-                f" {workload.time_limit} and will score 0 as NeverStarted; raise it or shorten the gaps"
+                index,
+                (
+                    f"workload {workload.name}: {late} arrival(s) are due at or after its time limit of"
+                    f" {limit:g}s, the last at {latest:.0f}s, and would score 0 as NeverStarted"
+                ),
             )
+
+
+def _time_limits(plan: RunPlan) -> Iterator[Problem]:
+    """A limit is taken as it is if the suite defines it, or if the run repeats an earlier one's trials."""
+    spec = plan.spec
+    is_overridden = bool(spec.suite.overrides and spec.suite.overrides.time_limit)
+    if spec.retry_of or spec.grading.outputs_from or (plan.own_workloads and not is_overridden):
+        return
+    for index, message in _late_arrivals(plan):
+        field = "suite.overrides.timeLimit" if plan.own_workloads else f"workloads[{index}].timeLimit"
+        yield Problem(f"spec.{field}", f"{message}; raise or remove the limit, or shorten the gaps")
 
 
 def _repeated(names: Iterable[str]) -> list[str]:
@@ -78,6 +81,10 @@ def _repeated(names: Iterable[str]) -> list[str]:
 
 def _selection(plan: RunPlan) -> Iterator[Problem]:
     return selection_problems(plan.suite, plan.spec.suite.select or Selection())
+
+
+def _budget(plan: RunPlan) -> Iterator[Problem]:
+    return budget_problems(plan, plan.spec.budget or Budget())
 
 
 def _own_workloads(plan: RunPlan) -> Iterator[Problem]:
@@ -119,6 +126,8 @@ def _workload_tasks(plan: RunPlan) -> Iterator[Problem]:
 
 def _machine(plan: RunPlan) -> Iterator[Problem]:
     if plan.machine.sharing is not Sharing.QUOTA:
+        if plan.spec.machine.prewarmed_pods is not None:
+            yield Problem("spec.machine.prewarmedPods", "needs sharing: Quota; a Container stream is one pod")
         return
     if plan.machine.memory_overrun is MemoryOverrun.FORFEIT:
         yield Problem(

@@ -1,6 +1,5 @@
 """A plan, as far as scoring and a result card need it."""
 
-from aos_operator.api.units import seconds
 from aos_operator.planning.assignment import prompt_of
 from aos_operator.planning.plan import RunPlan, tier_of
 from aos_operator.planning.selection import matcher
@@ -12,7 +11,9 @@ def design_of(plan: RunPlan) -> Design:
     settings = [*[""] * spec.isolated.enabled, *plan.policies]
     return Design(
         workloads=tuple(
-            DesignedWorkload(it.name, tier_of(it), tuple(plan.task_ids(it)), seconds(it.time_limit))
+            DesignedWorkload(
+                it.name, tier_of(it), tuple(plan.task_ids(it)), plan.stream_time_limit(it, attempt=1)
+            )
             for it in plan.workloads.values()
         ),
         policies=tuple(plan.policies.values()),

@@ -1,5 +1,7 @@
 """A run with every default resolved, and the trials that it needs."""
 
+import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +26,8 @@ from aos_operator.suites.task import ROOT_USERS, Environment, Task
 DEFAULT_MACHINE_SIZE = Size(4000, 8192 * units.MIB)
 DEFAULT_TASK_SIZE = Size(1000, 1024 * units.MIB)
 DEFAULT_MEAN_GAP = "60s"
+DEFAULT_PREWARMED_PODS = 4
+MIN_DEFAULT_TIME_LIMIT = 150 * 60.0
 # With no limit, an agent that filled the node would be evicted, and so earn a retry.
 DEFAULT_STORAGE = "20Gi"
 
@@ -106,6 +110,10 @@ class RunPlan:
         users = (step.user for task in self.used_tasks for step in self.tasks[task].steps)
         return all(user in (None, *ROOT_USERS) for user in users)
 
+    @cached_property
+    def has_several_images(self) -> bool:
+        return len({self.tasks[task].environment.image for task in self.used_tasks}) > 1
+
     def reach(self, task: str) -> Reach:
         """The same alone as in a stream, so tasks that share a container get what any of them needs."""
         if self.machine.sharing is Sharing.CONTAINER and self.policies:
@@ -140,24 +148,38 @@ class RunPlan:
             environment.memory_bytes or min(DEFAULT_TASK_SIZE.memory_bytes, machine.memory_bytes),
         )
 
-    def most_pods(self, workload: str | None, policy: str | None) -> int:
-        """How many of a trial's pods can have an agent running at once."""
-        if workload is None or policy is None or self.machine.sharing is Sharing.CONTAINER:
+    def max_tasks_at_once(self, workload: str | None, policy: str | None) -> int:
+        """How many of a trial's tasks its policy and its machine let run together."""
+        if workload is None or policy is None:
             return 1
-        settings, fitting = self.policies[policy], self.most_fitting[workload]
+        settings, is_quota = self.policies[policy], self.machine.sharing is Sharing.QUOTA
+        fitting = self.most_fitting[workload] if is_quota else len(self.task_ids(self.workloads[workload]))
         return 1 if settings.kind is PolicyKind.SEQUENTIAL else min(settings.slots or fitting, fitting)
 
     def most_sandboxes(self, trial: TrialSpec) -> int:
         """Of all its pods at once. Under Quota, a task that is being graded has left its slot."""
         return self.most_fitting[trial.workload or ""] if self.is_quota_stream(trial) else 1
 
+    def extra_pods(self, trial: TrialSpec, max_sandboxes: int = sys.maxsize) -> int:
+        """How many pre-warmed pods a Quota stream may have beyond what its machine holds."""
+        if not self.is_quota_stream(trial):
+            return 0
+        wanted = self.spec.machine.prewarmed_pods
+        room = min(len(self.trial_tasks(trial)) - 1, max_sandboxes - self.most_sandboxes(trial))
+        return max(0, min(DEFAULT_PREWARMED_PODS if wanted is None else wanted, room))
+
+    def max_pods(self, trial: TrialSpec, max_sandboxes: int) -> int:
+        pods = self.most_sandboxes(trial) + self.extra_pods(trial, max_sandboxes)
+        return min(pods, len(self.trial_tasks(trial))) if self.is_quota_stream(trial) else pods
+
     def is_quota_stream(self, trial: TrialSpec) -> bool:
         return trial.setting is Setting.STREAM and self.machine.sharing is Sharing.QUOTA
 
     @cached_property
-    def most_pods_in_any_trial(self) -> int:
+    def max_tasks_in_any_trial(self) -> int:
         return max(
-            (self.most_pods(it, policy) for it in self.workloads for policy in self.policies), default=1
+            (self.max_tasks_at_once(it, policy) for it in self.workloads for policy in self.policies),
+            default=1,
         )
 
     @cached_property
@@ -202,8 +224,22 @@ class RunPlan:
         return [trial.task] if trial.task else self.task_ids(self.workloads[trial.workload or ""])
 
     def time_limit(self, trial: TrialSpec) -> float:
-        source = self.workloads[trial.workload] if trial.workload else self.spec.isolated
-        return units.seconds(source.time_limit)
+        if trial.workload:
+            return self.stream_time_limit(self.workloads[trial.workload], trial.attempt)
+        return units.seconds(self.spec.isolated.time_limit)
+
+    def stream_time_limit(self, workload: Workload, attempt: int) -> float:
+        """By default, the last task to arrive has as long as any task has alone."""
+        if workload.time_limit:
+            return units.seconds(workload.time_limit)
+        alone = units.seconds(self.spec.isolated.time_limit)
+        longest = max(
+            min(alone, sum(step.timeout or alone for step in self.tasks[task].steps))
+            for task in self.task_ids(workload)
+        )
+        last_release = max((release.due for release in self.schedule(workload, attempt)), default=0.0)
+        least = MIN_DEFAULT_TIME_LIMIT * (self.spec.suite.time_scale or 1)
+        return min(max(least, math.ceil(last_release + longest)), units.LONGEST_HOURS * 3600.0)
 
     def releases(self, trial: TrialSpec) -> list[Release]:
         if trial.task:

@@ -50,5 +50,5 @@ def resolved_workload(own: SuiteWorkload, source: SuiteSource) -> Workload:
         arrivals=Arrivals.model_construct(process=ArrivalProcess.SCHEDULE, schedule=schedule),
     )
     given = source.overrides and source.overrides.time_limit
-    limit = given or scaled(own.time_limit or units.seconds(workload.time_limit))
+    limit = given or (scaled(own.time_limit) if own.time_limit else None)
     return workload.model_copy(update={"time_limit": limit})

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import Problem
 from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.terms import Setting
@@ -40,13 +41,15 @@ def reuse_problems(plan: RunPlan, earlier: RunPlan, field: str) -> Iterator[Prob
 def _conditions(plan: RunPlan, field: str) -> dict[str, Any]:
     """Where a model is served from and where pods are placed may change, so that a fault can be mended."""
     spec = plan.spec
-    each = spec.budget.per_trial if spec.budget else None
+    budget = spec.budget or Budget()
+    limits_dollars = any(it and it.usd is not None for it in (budget.per_task, budget.per_trial))
     conditions = {
         "agent": spec.agent,
         "model": spec.model
         and (spec.model.name, spec.model.api, spec.model.serving, spec.model.max_lost_percent),
-        "model.prices": spec.model.prices if spec.model and each and each.usd is not None else None,
-        "budget.perTrial": each,
+        "model.prices": spec.model.prices if spec.model and limits_dollars else None,
+        "budget.perTask": budget.per_task,
+        "budget.perTrial": budget.per_trial,
         "machine": (plan.machine, spec.machine.storage),
         "grading": spec.grading.model_copy(update={"judge": None}),
         "grading.judge": spec.grading.judge and spec.grading.judge.name,

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from aos_operator.agents.launch import BUNDLE_PROGRAMS, Launch
 from aos_operator.link.messages import Begin, Manager, Offer
 from aos_operator.proctor.command import Command
-from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.live_queue import LiveQueue
 from aos_operator.proctor.preparation import prepare
@@ -15,11 +14,10 @@ from aos_operator.proctor.sandbox import ChoreError
 from aos_operator.proctor.shell import run_script
 from aos_operator.proctor.task_shell import TaskShell
 from aos_operator.stream.events import Ended, of_step
-from aos_operator.stream.terms import Cause, Outcome
+from aos_operator.stream.queue import leave_out
+from aos_operator.stream.terms import MANAGER, Cause, Outcome
 from aos_operator.stream.text import one_line
 from aos_operator.suites.task import Environment
-
-MANAGER = ""  # in place of a task's id, for the agent that manages the stream
 
 ModelAccess = Callable[[str], AbstractContextManager[dict[str, str]]]
 
@@ -41,17 +39,26 @@ class Agents:
         self._steps: dict[str, int] = {}
         self.running: dict[str, tuple[Command, ExitStack]] = {}
 
+    async def prepare_ahead(self, offer: Offer) -> None:
+        """Before the clock starts. Raises ChoreError if the task's set-up fails."""
+        self._queue.prepared_instructions[offer.task] = await prepare(self._shell, offer, 0)
+
     async def prepare(self, offer: Offer, step: int = 0) -> bool:
         """If that fails, the task has ended."""
+        if step == 0 and self._rules.owns_task:
+            return True
         try:
             self._queue.prepared_instructions[offer.task] = await prepare(self._shell, offer, step)
         except ChoreError as error:
-            if not self._any_has_run:
-                raise InterruptedTrialError(Cause.SANDBOX_UNUSABLE, str(error)) from error
-            now, message = self._queue.clock.now(), one_line(str(error))
-            self._queue.report(
-                Ended(at=now, task=offer.task, outcome=Outcome.SANDBOX_BROKEN, message=message)
+            now, message, task = self._queue.clock.now(), one_line(str(error)), self._queue.tasks[offer.task]
+            # Once an agent has run it may be the cause, and only the task's isolated trial can tell.
+            events = (
+                [Ended(at=now, task=task.id, outcome=Outcome.SANDBOX_BROKEN, message=message)]
+                if self._any_has_run
+                else leave_out(task, now, Cause.SANDBOX_UNUSABLE, message, permanent=True)
             )
+            for event in events:
+                self._queue.report(event)
             return False
         return True
 

@@ -1,6 +1,6 @@
 """What the operator has sent so far."""
 
-from aos_operator.link.messages import Allowance, Begin, BeginGrading, Offer, Seal
+from aos_operator.link.messages import Allowance, Begin, BeginGrading, Offer, Seal, Start
 from aos_operator.stream.events import Event, Scheduled, Sealed
 from aos_operator.timing import Clock, Wakeup
 
@@ -12,8 +12,9 @@ class Assignment:
         self.allowance = Allowance()
         self.changed = Wakeup()
         self._news: list[Event] = []
+        self._is_started = False
 
-    def take(self, message: Offer | Seal | Allowance | Begin | BeginGrading) -> None:
+    def take(self, message: Offer | Seal | Allowance | Begin | Start | BeginGrading) -> None:
         """After a dropped connection a message may come twice. Of an offer or a start, the first counts."""
         match message:
             case Offer() if message.task not in self.offers:
@@ -26,7 +27,10 @@ class Assignment:
             case Allowance():
                 self.allowance = message
             case Begin() | BeginGrading() if self.begun is None:
-                self.begun = message, Clock(message.clock or 0.0)
+                self.begun = message, Clock(message.clock if isinstance(message, BeginGrading) else 0.0)
+            case Start() if self.begun and not self._is_started:
+                self._is_started = True
+                self.begun[1].restart(message.clock)
         self.changed.notify()
 
     def news(self) -> list[Event]:
@@ -38,3 +42,7 @@ class Assignment:
         while self.begun is None:
             await self.changed.wait()
         return self.begun
+
+    async def start(self) -> None:
+        while not self._is_started:
+            await self.changed.wait()

@@ -1,16 +1,17 @@
 """The pod's queue on its real clock. Every change is journalled, and none is taken after the close."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
 from aos_operator.link.messages import Begin, Offer
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.journal import PodJournal
-from aos_operator.stream.events import Admitted, Ended, Event, Returned, Sampled, Scheduled, Started
+from aos_operator.stream.events import Admitted, Event, Sampled, Scheduled
 from aos_operator.stream.policies import build_policy
 from aos_operator.stream.queue import Queue, cut_off, never_started
 from aos_operator.stream.record import TASK_EVENTS, TaskRecord
 from aos_operator.stream.terms import CloseReason, Sharing
-from aos_operator.timing import Clock
+from aos_operator.timing import Clock, Signal
 
 
 class LiveQueue:
@@ -27,6 +28,7 @@ class LiveQueue:
         self.changed = assignment.changed
         self.tasks: dict[str, TaskRecord] = {}
         self.prepared_instructions: dict[str, str] = {}
+        self.out_of_budget: defaultdict[str, Signal] = defaultdict(Signal)  # by task
         self.on_admitted: Callable[[Offer], None] = lambda _: None  # for the policy's admissions
 
     @property
@@ -64,7 +66,7 @@ class LiveQueue:
             self._queue.apply(event)
             if isinstance(event, Scheduled):
                 self.tasks[event.task] = TaskRecord.of(event)
-        if self._assignment.allowance.is_used_up:
+        if self._assignment.allowance.is_trial_used_up:
             self.close(CloseReason.BUDGET_EXHAUSTED)
             return
         self._closed_at = min(self.clock.now(), self._time_limit)
@@ -78,7 +80,7 @@ class LiveQueue:
         """For a waiting task that the agent claims."""
         return self.report(Admitted(at=self.clock.now(), task=task))
 
-    def report(self, event: Admitted | Started | Returned | Ended) -> bool:
+    def report(self, event: Event) -> bool:
         """Whether it was taken. The limit holds even if `run_until_closed` has yet to wake."""
         if self.is_closed or event.at >= self._time_limit:
             return False

@@ -18,6 +18,7 @@ from aos_operator.proctor.sandbox import ChoreError, Sandbox
 from aos_operator.stream.events import Ended, Started
 from aos_operator.stream.terms import Outcome
 from aos_operator.suites.task import Task
+from aos_operator.timing import first_of
 
 # So that a task which is paused with no time left is not asked after without end.
 _SHORTEST_WAIT = 0.1
@@ -73,7 +74,7 @@ class Solvers:
 
             # A task's outcome is that of its first step to go wrong.
             trouble = trouble or (ending if ending.outcome is not Outcome.COMPLETED else None)
-            is_last = index == len(task.steps) - 1
+            is_last = index == len(task.steps) - 1 or ending.outcome is Outcome.BUDGET_EXHAUSTED
             if is_last:
                 self._queue.report(replace(trouble or ending, at=clock.now()))
             # Alone, a task's leftovers die when it ends. In a stream they get no more time than that.
@@ -86,7 +87,13 @@ class Solvers:
     async def _await_ending(
         self, task: Task, command: Command, timeout: float | None, kills_before: int
     ) -> Ended:
-        if not await self._ends_in_time(command, timeout):
+        out_of_budget = self._queue.out_of_budget[task.id]
+        in_time = await first_of(self._ends_in_time(command, timeout), out_of_budget.wait())
+        # Checked first, since an agent whose request was refused may exit before it is stopped.
+        if out_of_budget.message:
+            await self._stop(task, command)
+            return Ended(at=0, task=task.id, outcome=Outcome.BUDGET_EXHAUSTED, message=out_of_budget.message)
+        if not in_time:
             await self._stop(task, command)
             message = f"the agent was stopped at the task's timeout of {timeout:g}s"
             return Ended(at=0, task=task.id, outcome=Outcome.TIMED_OUT, message=message)

@@ -3,7 +3,6 @@
 The gateway and the dispatcher take most of a second and 70 MB to import, so only a pod that needs them does.
 """
 
-import asyncio
 import gc
 import os
 from collections.abc import Callable, Coroutine
@@ -11,10 +10,11 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from aos_operator.link.messages import KEY_VARIABLE, Begin, Offer
-from aos_operator.proctor.agents import MANAGER, Agents, ModelAccess, no_model
+from aos_operator.proctor.agents import Agents, ModelAccess, no_model
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.examiner import Examiner
+from aos_operator.proctor.gateway.budget import Exhaustion, Scope
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.live_queue import LiveQueue
 from aos_operator.proctor.pauser import Pauser
@@ -23,8 +23,8 @@ from aos_operator.proctor.sandbox import ChoreError
 from aos_operator.proctor.solvers import Solvers
 from aos_operator.proctor.task_shell import TaskShell
 from aos_operator.stream.events import ClockStarted, Prepared
-from aos_operator.stream.terms import Cause, CloseReason
-from aos_operator.timing import Clock, first_of
+from aos_operator.stream.terms import MANAGER, Cause, CloseReason
+from aos_operator.timing import Clock, Signal, first_of
 
 
 class PodStream:
@@ -46,7 +46,7 @@ class PodStream:
         self._clock = clock
         self._queue = LiveQueue(journal, assignment, rules, clock)
         self._sampler = Sampler(shell.sandbox, journal, clock, rules, self._queue.take_reading, self._forfeit)
-        self._run_is_out_of_money = asyncio.Event()
+        self._out_of_money = Signal()
 
     async def run(self, agent_version: str) -> list[Offer]:
         """Returns the tasks to grade."""
@@ -56,7 +56,9 @@ class PodStream:
             )
             pauser = Pauser(self._sandbox, self._queue, agents)
             work = await self._prepare_work(services, agents, pauser)
-            self._start_clock(agent_version)
+            for offer in self._assignment.offers.values() if self._rules.owns_task else ():
+                await agents.prepare_ahead(offer)
+            await self._start_clock(agent_version)
             try:
                 await self._sampler.sample()
                 await first_of(self._interrupt_when_out_of_money(), work(), self._sampler.run())
@@ -110,25 +112,28 @@ class PodStream:
         managed = ManagedStream(self._journal, self._queue, agents, self._sampler, self._rules)
         return partial(managed.run, await services.enter_async_context(managed.dispatcher))
 
-    def _start_clock(self, agent_version: str) -> None:
+    async def _start_clock(self, agent_version: str) -> None:
         # All that was imported stays, so the collector need never walk it while the clock runs.
         gc.freeze()
-        if self._rules.clock is None:
-            self._clock.restart()
-            self._journal.add(Prepared(at=0, agent_version=agent_version))
-            self._journal.add(ClockStarted(at=0, unix_time=self._clock.unix_origin))
+        self._journal.add(Prepared(at=0, agent_version=agent_version))
+        if self._rules.awaits_start:
+            await self._assignment.start()
         else:
-            self._journal.add(Prepared(at=self._clock.now(), agent_version=agent_version))
+            self._clock.restart()
+            self._journal.add(ClockStarted(at=0, unix_time=self._clock.unix_origin))
 
     def _forfeit(self, overrun: str) -> None:
         self._queue.close(CloseReason.MEMORY_OVERRUN, overrun)
 
-    def _budget_used(self, part: str | None) -> None:
-        if part is not None:
-            self._queue.close(CloseReason.BUDGET_EXHAUSTED, f"budget.perTrial.{part} was used up")
-        elif not self._queue.is_closed:
-            self._run_is_out_of_money.set()
+    def _budget_used(self, exhaustion: Exhaustion) -> None:
+        if self._queue.is_closed:
+            return
+        if exhaustion.scope is Scope.RUN:
+            self._out_of_money.set(exhaustion.message)
+        elif exhaustion.scope is Scope.TASK and exhaustion.task != MANAGER:
+            self._queue.out_of_budget[exhaustion.task].set(exhaustion.message)
+        else:
+            self._queue.close(CloseReason.BUDGET_EXHAUSTED, exhaustion.message)
 
     async def _interrupt_when_out_of_money(self) -> None:
-        await self._run_is_out_of_money.wait()
-        raise InterruptedTrialError(Cause.BUDGET_SPENT, "the run's budget.usd is spent")
+        raise InterruptedTrialError(Cause.BUDGET_SPENT, await self._out_of_money.wait())

@@ -16,7 +16,7 @@ Card = dict[str, str]
 # Runs that differ in one of these did not sit the same examination.
 MUST_MATCH = (
     *("suite", "data", "tasks", "excluded", "workloads", "grading"),
-    *("machine", "taskSizes", "timeLimits", "trialBudget"),
+    *("machine", "taskSizes", "timeLimits", "taskBudget", "trialBudget"),
 )
 _MOST_NAMED = 5
 _ENFORCEMENT: dict[Enforcement | None, str] = {
@@ -61,6 +61,7 @@ def card_of(run: LoadedRun) -> Card:
         "machine": _machine(run),
         "taskSizes": _task_sizes(suite),
         "timeLimits": _time_limits(run),
+        "taskBudget": _settings(spec.get("budget", {}).get("perTask", design.earlier_task_budget)),
         "trialBudget": _settings(spec.get("budget", {}).get("perTrial", design.earlier_budget)),
         "network": "" if design.simulated else _network(spec.get("network", {})),
         "networkPolicy": _ENFORCEMENT.get(Enforcement.worst(it.network for it in ready)),

@@ -16,6 +16,8 @@ from aos_operator.stream.text import one_line
 PART_NAMES = {
     "never_started": "Never started",
     "cut_off": "Cut off by the limit",
+    "start_up": "Start-up",
+    "budget": "Budget",
     "out_of_memory": "Out of memory",
     "finished_worse": "Finished worse",
     "finished_better": "Finished better",

@@ -16,7 +16,7 @@ _MEANINGS = {
     Outcome.OUT_OF_MEMORY: "ran out of memory",
     Outcome.OUT_OF_DISK: "ran out of disk",
     Outcome.SANDBOX_BROKEN: "the sandbox was left unusable",
-    Outcome.BUDGET_EXHAUSTED: "the trial's budget ran out",
+    Outcome.BUDGET_EXHAUSTED: "its budget ran out",
     Outcome.TIMED_OUT: "stopped at a time limit",
     Outcome.NEVER_STARTED: "the agent never began",
 }
@@ -50,9 +50,11 @@ def _of_trial(record: TrialRecord) -> Iterator[Trouble]:
         yield Trouble(abort.reason, meaning, "trial", 1, name, "", abort.message)
         return
     for task in record.tasks.values():
-        if task.grade is Grade.GRADER_ERROR:
+        if task.grade is Grade.GRADER_ERROR and task.is_excused:
+            reason, meaning = task.grade.value, "the grader failed by itself, so the task is left out"
+        elif task.grade is Grade.GRADER_ERROR:
             reason, meaning = task.grade.value, "the grader gave no reward, which counts as 0"
-        elif task.outcome is Outcome.INFRASTRUCTURE_ERROR:
+        elif task.outcome in (Outcome.INFRASTRUCTURE_ERROR, Outcome.MODEL_ERROR):
             reason, meaning = task.outcome.value, "lost, and left out of both settings"
         elif task.outcome in _MEANINGS and task.reward != 1:
             reason, meaning = task.outcome.value, _MEANINGS[task.outcome]

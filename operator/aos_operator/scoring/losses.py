@@ -1,34 +1,48 @@
 """Where the points went: delta, split by what became of each task in the stream."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 
 from aos_operator.api.run_status import DeltaParts
-from aos_operator.scoring.pairs import Pair, change, rounded, weights
+from aos_operator.scoring.pairs import Group, Pair, change, rounded, weights
+from aos_operator.scoring.start_up import lost_to_start_up
 from aos_operator.stream.terms import Outcome
 
-_BY_OUTCOME = {
-    Outcome.TIMED_OUT: "cut_off",
-    Outcome.BUDGET_EXHAUSTED: "cut_off",
-    Outcome.OUT_OF_MEMORY: "out_of_memory",
-}
+_BY_OUTCOME = {Outcome.TIMED_OUT: "cut_off", Outcome.OUT_OF_MEMORY: "out_of_memory"}
 
 
-def cause_of(pair: Pair) -> str:
+def cause_of(pair: Pair, *, is_lost_to_start_up: bool) -> str:
     """A field of DeltaParts."""
     assert pair.stream is not None
     if change(pair) > 0:
         return "finished_better"
+    if is_lost_to_start_up:
+        return "start_up"
+    if pair.stream.is_out_of_budget:
+        return "budget"
     if not pair.stream.started:
         return "never_started"
     return _BY_OUTCOME.get(pair.stream.outcome, "finished_worse")
 
 
-def delta_parts(pairs: Sequence[Pair], delta: float) -> DeltaParts:
-    parts = dict.fromkeys(DeltaParts.model_fields, 0.0)
-    for pair, weight in zip(pairs, weights(pairs), strict=True):
-        parts[cause_of(pair)] += 100 * weight * change(pair)
+def delta_parts(group: Group, delta: float) -> DeltaParts:
+    parts, late = dict.fromkeys(DeltaParts.model_fields, 0.0), _lost_to_start_up(group)
+    for pair, weight in zip(group.scored, weights(group.scored), strict=True):
+        is_late = pair.task in late.get((pair.workload, pair.attempt), ())
+        parts[cause_of(pair, is_lost_to_start_up=is_late)] += 100 * weight * change(pair)
     return DeltaParts(**rounded_to_total(parts, delta, digits=2))
+
+
+def _lost_to_start_up(group: Group) -> dict[tuple[str, int], set[str]]:
+    """By workload and attempt."""
+    alone: defaultdict[int, dict[str, float]] = defaultdict(dict)
+    for pair in group.pairs:
+        if pair.isolated and pair.isolated.duration is not None:
+            alone[pair.attempt][pair.task] = pair.isolated.duration
+    return {
+        (it.workload, it.attempt): lost_to_start_up(it.unfinished, alone[it.attempt]) for it in group.streams
+    }
 
 
 def rounded_to_total(parts: Mapping[str, float], total: float, digits: int) -> dict[str, float]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate
+from statistics import fmean
 from typing import Any
 
 from aos_operator.api.run_status import Intervals, Result
@@ -36,7 +37,7 @@ def result(group: Group, seed: int | None = None) -> Result:
         figures["never_started_percent"] = rounded(never_started)
     if group.has_isolated and group.has_stream:
         figures["delta"] = delta = rounded(points(scored, change))
-        figures["delta_parts"] = delta_parts(scored, delta)
+        figures["delta_parts"] = delta_parts(group, delta)
     idle = [it.idle_core_seconds for it in group.streams if it.idle_core_seconds is not None]
     return Result(
         tier=group.tier,
@@ -45,6 +46,9 @@ def result(group: Group, seed: int | None = None) -> Result:
         throughput=_throughput(group),
         cpu_while_waiting_percent=_cpu_while_waiting(group),
         idle_core_seconds=rounded(sum(idle) / len(idle), 1) if idle else None,
+        start_up_seconds=rounded(fmean(it.start_up_seconds for it in group.streams), 1)
+        if group.streams
+        else None,
         scored=len(scored),
         left_out=len(group.included) - len(scored),
         excluded=len(group.pairs) - len(group.included),

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from aos_operator.scoring.start_up import Unfinished, start_up_seconds, unfinished_tasks
 from aos_operator.scoring.waiting import Concurrency, concurrency, utilisation_while_waiting
 from aos_operator.stream.record import TaskRecord, TrialRecord
-from aos_operator.stream.terms import Grade, Outcome, Setting
+from aos_operator.stream.terms import CloseReason, Grade, Outcome, Setting
 
 
 class TaskResult(NamedTuple):
@@ -19,6 +20,7 @@ class TaskResult(NamedTuple):
     wait: float | None = None  # seconds from its release until the agent began
     duration: float | None = None  # and from then until it ended, however it did
     trial_seconds: float = 0.0  # of the whole trial that it was in
+    is_out_of_budget: bool = False  # a budget stopped it, or kept it from starting
 
     @property
     def passed(self) -> bool:
@@ -37,6 +39,8 @@ class TrialSummary:
     waiting_seconds: Counter[int] = field(default_factory=Counter)
     idle_core_seconds: float | None = None
     concurrency: Concurrency | None = None
+    start_up_seconds: float = 0.0
+    unfinished: Mapping[str, Unfinished] = field(default_factory=dict)
 
     @property
     def counts(self) -> bool:
@@ -53,7 +57,7 @@ def summarise(record: TrialRecord) -> TrialSummary:
         workload=header.workload,
         policy=header.policy.name if header.policy else "",
         tasks={
-            task.id: _result(task, seconds)
+            task.id: _result(task, record)
             for task in record.tasks.values()
             if task.outcome is not Outcome.CANCELLED
         },
@@ -61,10 +65,13 @@ def summarise(record: TrialRecord) -> TrialSummary:
         waiting_seconds=Counter([round(1000 * it) for it in used]),
         idle_core_seconds=header.machine.size.cores * (len(used) - sum(used)) if record.is_measured else None,
         concurrency=concurrency(record) if is_stream else None,
+        start_up_seconds=sum(map(start_up_seconds, record.tasks.values())),
+        unfinished=unfinished_tasks(record) if is_stream else {},
     )
 
 
-def _result(task: TaskRecord, trial_seconds: float) -> TaskResult:
+def _result(task: TaskRecord, record: TrialRecord) -> TaskResult:
+    closed_by_budget = record.closed is not None and record.closed.reason is CloseReason.BUDGET_EXHAUSTED
     return TaskResult(
         credit=task.credit,
         outcome=task.outcome or Outcome.NEVER_STARTED,
@@ -73,7 +80,9 @@ def _result(task: TaskRecord, trial_seconds: float) -> TaskResult:
         reported=task.reported,
         wait=_between(task.released, task.started),
         duration=_between(task.started, task.ended),
-        trial_seconds=trial_seconds,
+        trial_seconds=record.working_seconds,
+        is_out_of_budget=task.outcome is Outcome.BUDGET_EXHAUSTED
+        or (closed_by_budget and task.started is None),
     )
 
 

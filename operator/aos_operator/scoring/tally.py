@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from aos_operator.scoring.waiting import idle_core_seconds
-from aos_operator.stream.events import Aborted, Event, Opened, Sampled, Turn
+from aos_operator.stream.events import Aborted, ControlGraded, Event, Graded, Opened, Sampled, Turn
 from aos_operator.stream.record import TrialRecord
-from aos_operator.stream.terms import Cause
+from aos_operator.stream.spend import NANODOLLARS_PER_USD, Spend
+from aos_operator.stream.terms import PAUSES
 
 
 class Total(StrEnum):
@@ -84,7 +85,9 @@ class Tally:
         """Call it once the record has taken the event."""
         if isinstance(event, Turn):
             self._take_turn(event)
-        elif isinstance(event, Aborted) and not event.final and event.reason != Cause.BUDGET_SPENT:
+        elif isinstance(event, Graded | ControlGraded) and self._is_paid_for(event.judge_spend):
+            self._add(Total.COST, "", event.judge_spend.charged_nanodollars / NANODOLLARS_PER_USD)
+        elif isinstance(event, Aborted) and not event.final and event.reason not in PAUSES:
             self._add(Total.RETRIES, event.reason)
         for task in map(self.record.tasks.__getitem__, changed_tasks):
             if task.started is not None and self._counted[task.id] < 1:
@@ -102,6 +105,9 @@ class Tally:
             self._idle_counted_to = settled
         return self._counts
 
+    def _is_paid_for(self, spend: Spend) -> bool:
+        return spend.charged_nanodollars > 0 and not self.record.header.reused
+
     def _take_turn(self, turn: Turn) -> None:
         if self.record.header.reused:
             return
@@ -112,7 +118,7 @@ class Tally:
         self._add(Total.TOKENS, "input", max(0, spend.input_tokens - spend.cached_tokens))
         self._add(Total.TOKENS, "cached", spend.cached_tokens)
         self._add(Total.TOKENS, "output", spend.output_tokens)
-        self._add(Total.COST, "", spend.charged_usd)
+        self._add(Total.COST, "", spend.charged_nanodollars / NANODOLLARS_PER_USD)
         self._add(Total.QUEUED, "", turn.queued)
         if turn.is_answered:
             self._observe(Total.LATENCY, turn.latency)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import median
 
 from aos_operator.simulator.profile import USUAL_POD_START, Phase, Profile, Profiles
-from aos_operator.stream.events import Event, Sampled
+from aos_operator.stream.events import Event, Prepared, Sampled
 from aos_operator.stream.expectation import working_samples
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Grade, Outcome, Setting, Sharing
@@ -18,19 +18,15 @@ _SAME_CPU, _SAME_MEMORY = 0.1, 0.005
 
 def recorded_profiles(name: str, journals: Iterable[Sequence[Event]]) -> Profiles:
     found: defaultdict[str, dict[int, Profile]] = defaultdict(dict)
-    starts: list[tuple[str, float]] = []
+    starts: list[float] = []
     for events in journals:
         record = TrialRecord.of([it for it in events if type(it) is not Sampled])
         if record.header.setting is Setting.ISOLATED and (profile := _profile(events, record)):
             found[next(iter(record.tasks))][record.header.attempt] = profile
         elif record.header.machine.sharing is Sharing.QUOTA:
-            begun = (it for it in record.tasks.values() if it.started is not None)
-            starts += [(it.id, (it.started or 0) - (it.admitted or 0)) for it in begun]
+            starts += [it.start_up for it in events if isinstance(it, Prepared) and it.start_up is not None]
     by_task = {task: [its[attempt] for attempt in sorted(its)] for task, its in found.items()}
-    pod_starts = [
-        max(0.0, took - by_task[task][0].set_up_seconds) for task, took in starts if task in by_task
-    ]
-    pod_start = median(pod_starts) if pod_starts else USUAL_POD_START
+    pod_start = median(starts) if starts else USUAL_POD_START
     return Profiles(f"the isolated trials of run {name}", by_task, True, pod_start)
 
 

@@ -11,7 +11,7 @@ from aos_operator.planning.plan import RunPlan, tier_of
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.summary import TrialSummary, summarise
 from aos_operator.simulator.profile import Profiles
-from aos_operator.simulator.trial import SimulatedTask, Trial
+from aos_operator.simulator.trial import Prewarming, SimulatedTask, Trial
 from aos_operator.stream import journal
 from aos_operator.stream.events import Event, Opened, Scheduled
 from aos_operator.stream.expectation import expectation
@@ -61,7 +61,9 @@ def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterato
             timeout = sum(step.timeout or math.inf for step in plan.tasks[task].steps)
             tasks[task] = SimulatedTask(scheduled, drawn[task], size, timeout)
         header = _header(simulation, trial)
-        events = Trial(header, tasks, simulation.profiles.pod_start).run()
+        slots = plan.max_tasks_at_once(trial.workload, trial.policy)
+        prewarming = Prewarming(simulation.profiles.pod_start, slots, plan.extra_pods(trial))
+        events = Trial(header, tasks, prewarming if is_quota_stream else None).run()
         record = replay(events).record
         if trial.task:
             expected[trial.task] = expectation(events, record)

@@ -56,7 +56,8 @@ def _changed(plan: RunPlan, sweep: Sweep, cpu: str | None, memory: str | None, r
         # These are in the workloads by now.
         spec["suite"].pop("timeScale", None)
         spec["suite"].get("defaults", {}).pop("timeLimit", None)
-    return checked_plan(parse_spec(RunSpec, spec), plan.suite)
+    # A sweep shows what a slower rate costs within the same time limit.
+    return checked_plan(parse_spec(RunSpec, spec), plan.suite, allow_late_arrivals=True)
 
 
 def _policies(plan: RunPlan, slots: Sequence[int]) -> list[dict[str, Any]]:

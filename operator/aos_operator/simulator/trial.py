@@ -26,13 +26,24 @@ class SimulatedTask(NamedTuple):
     timeout: float
 
 
+class Prewarming(NamedTuple):
+    """How a Quota stream starts its pods."""
+
+    pod_start: float
+    slots: int
+    extra_pods: int
+
+
 class Trial:
-    def __init__(self, header: e.Opened, tasks: Mapping[str, SimulatedTask], pod_start: float) -> None:
+    def __init__(
+        self, header: e.Opened, tasks: Mapping[str, SimulatedTask], prewarming: Prewarming | None
+    ) -> None:
         self._header = header
         self._tasks = tasks
         settings, machine = header.policy or ALONE, header.machine
         self._has_pods = machine.sharing is Sharing.QUOTA
-        self._pod_start = pod_start if self._has_pods and header.policy else 0.0
+        self._prewarming = prewarming
+        self._ready_at: dict[str, float] = {}  # when each task's pod is set up
         policy = build_policy(settings, machine.size, machine.sharing, header.time_limit)
         self._queue = Queue(policy, machine.size, header.time_limit)
         self._machine = Machine(math.inf if self._has_pods else machine.size.cores)
@@ -47,6 +58,7 @@ class Trial:
         self._tell(*scheduled, e.Sealed(at=0, last_due=max(it.due for it in scheduled)))
         self._events.append(e.ClockStarted(at=0, unix_time=0))
         self._sample()
+        self._ready_at = dict.fromkeys(self._to_prewarm(), 0.0)
         while True:
             self._carry_out(self._queue.advance(self._now))
             if self._queue.close_reason:
@@ -128,12 +140,24 @@ class Trial:
         self._events += decisions
         for it in decisions:
             if isinstance(it, e.Admitted):
-                self._set_timer(
-                    self._pod_start + self._tasks[it.task].profile.set_up_seconds, it.task, e.Started
-                )
+                self._set_timer(self._seconds_to_start(it.task), it.task, e.Started)
             elif isinstance(it, e.Paused | e.Resumed) and (job := self._machine.jobs.get(it.task)):
                 job.is_paused = isinstance(it, e.Paused)
                 self._readings.changed(self._now)
+        for task in self._to_prewarm():
+            self._seconds_to_start(task)
+
+    def _to_prewarm(self) -> list[str]:
+        how = self._prewarming
+        return self._queue.to_prewarm(how.slots, how.extra_pods) if how else []
+
+    def _seconds_to_start(self, task: str) -> float:
+        """In a Quota stream, the first call for a task starts its pod."""
+        set_up = self._tasks[task].profile.set_up_seconds
+        if self._prewarming is None:
+            return 0.0 if self._has_pods else set_up
+        ready_at = self._ready_at.setdefault(task, self._now + self._prewarming.pod_start + set_up)
+        return max(0.0, ready_at - self._now)
 
     def _end(self, task: str, outcome: Outcome, reward: float, message: str = "") -> None:
         del self._machine.jobs[task]

@@ -9,5 +9,9 @@ class StoreFullError(StoreError):
     pass
 
 
+class DamagedError(StoreError):
+    """What is stored cannot be read, and trying again will not change that."""
+
+
 class ArchiveError(Exception):
     """A run's files cannot be read or written. The message names the file and the fix."""

@@ -1,11 +1,10 @@
 """A run's spec and journals in the store."""
 
-import itertools
 from typing import Any
 
 import msgspec
 
-from aos_operator.store.errors import StoreError
+from aos_operator.store.errors import DamagedError
 from aos_operator.store.formats import decode_stored
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.store import Store
@@ -39,10 +38,15 @@ def decode_run(content: bytes) -> StoredRun:
     return decode_stored(content, StoredRun, RUN_FORMAT, "a stored run")
 
 
+async def count_tries(store: Store, keys: RunKeys, trial: str) -> int:
+    tries = 0
+    while await store.has(keys.journal(trial, tries)):
+        tries += 1
+    return tries
+
+
 async def load_latest_try(store: Store, keys: RunKeys, trial: str) -> tuple[list[Event], int]:
-    for tries in itertools.count():
-        if not await store.has(keys.journal(trial, tries)):
-            break
+    tries = await count_tries(store, keys, trial)
     return await load_journal(store, keys.journal(trial, tries - 1)) if tries else ([], 0)
 
 
@@ -52,4 +56,4 @@ async def load_journal(store: Store, key: str) -> tuple[list[Event], int]:
     try:
         return journal.decode(whole), len(whole)
     except journal.JournalError as error:
-        raise StoreError(f"{key} cannot be read: {error}") from error
+        raise DamagedError(f"{key} cannot be read: {error}") from error

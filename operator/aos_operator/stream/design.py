@@ -29,6 +29,7 @@ class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
     provider_tool_tasks: int | None = None
     simulated: str = ""  # for a run that `aosctl simulate` made: where its tasks' profiles came from
     earlier_budget: dict[str, int | float] = {}  # budget.perTrial of the run whose outputs this one grades
+    earlier_task_budget: dict[str, int | float] = {}  # and its budget.perTask
 
 
 def prompt_digest(prompt: str) -> str:

@@ -91,6 +91,7 @@ class Prepared(Entry, frozen=True, kw_only=True):
     """The agent is set up, and the model has answered."""
 
     agent_version: str = ""
+    start_up: float | None = None  # in a Quota stream: seconds since the operator asked for the pod
 
 
 class ClockStarted(Entry, frozen=True, kw_only=True):
@@ -102,7 +103,7 @@ class Released(Entry, frozen=True, kw_only=True):
 
 
 class Admitted(Entry, frozen=True, kw_only=True):
-    """The policy gave the task a slot. Its pod's start-up and its inputs' delivery follow."""
+    """The policy gave the task a slot. Any start-up that is not yet done follows."""
 
     task: str
     reason: str = ""  # given by a policy whose rule does not say it all
@@ -278,6 +279,30 @@ class Graded(Entry, frozen=True, kw_only=True):
     judge_spend: Spend = Spend()
 
 
+class ControlGraded(Entry, frozen=True, kw_only=True):
+    """After a GraderError, the task's reference solution was graded in a fresh sandbox."""
+
+    task: str
+    failure: str = ""  # why that gave no grade either; empty if the grader works
+    judge_spend: Spend = Spend()
+
+
+class LeftOut(Entry, frozen=True, kw_only=True):
+    """A fault that is not the agent's cost the task its result. No later entry gives it one."""
+
+    task: str
+    reason: str
+    message: str
+    permanent: bool = False  # another try would meet the same fault
+
+
+class PodDiscarded(Entry, frozen=True, kw_only=True):
+    """A Quota stream deleted the task's pod before its agent had started. The task may get another."""
+
+    task: str
+    failure: str = ""  # empty if the pod only gave up its room
+
+
 class SandboxLost(Entry, frozen=True, kw_only=True):
     """The proctor can do no more. Only the operator can see whose fault that is."""
 
@@ -298,7 +323,7 @@ class PodFinished(Entry, frozen=True, kw_only=True):
 
 
 class Vacated(Entry, frozen=True, kw_only=True):
-    """The task's pod is gone, and its share of the machine is free."""
+    """The task's pod has finished, and its share of the machine is free."""
 
     task: str
 
@@ -340,6 +365,9 @@ Event = (
     | ArtifactsKept
     | GradingStarted
     | Graded
+    | ControlGraded
+    | LeftOut
+    | PodDiscarded
     | SandboxLost
     | Interrupted
     | PodFinished

@@ -6,6 +6,7 @@ driver to journal and carry out. Applying a journal to a new queue therefore res
 
 import math
 from collections.abc import Collection, Iterator
+from itertools import chain, islice, takewhile
 
 from aos_operator.stream.events import (
     Admitted,
@@ -14,6 +15,7 @@ from aos_operator.stream.events import (
     Event,
     Graded,
     Held,
+    LeftOut,
     Paused,
     Released,
     Resumed,
@@ -24,6 +26,7 @@ from aos_operator.stream.events import (
     Vacated,
 )
 from aos_operator.stream.policies.policy import Admit, Hold, Need, Pause, Policy, View
+from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.terms import NOTHING, CloseReason, Grade, Outcome, Size
 
 _WHAT_STOPPED_IT = {
@@ -53,6 +56,12 @@ def cut_off(task: str, at: float, reason: CloseReason, why: str) -> Iterator[End
 def never_started(task: str, at: float, reason: CloseReason) -> Ended:
     message = f"not started before {_WHAT_STOPPED_IT[reason]}"
     return Ended(at=at, task=task, outcome=Outcome.NEVER_STARTED, message=message)
+
+
+def leave_out(task: TaskRecord, at: float, reason: str, message: str, *, permanent: bool) -> Iterator[Event]:
+    yield LeftOut(at=at, task=task.id, reason=str(reason), message=message, permanent=permanent)
+    if task.ended is None:
+        yield Ended(at=at, task=task.id, outcome=Outcome.INFRASTRUCTURE_ERROR, message=message)
 
 
 def never_released(
@@ -98,6 +107,22 @@ class Queue:
     def next_wake(self) -> float:
         """When time alone will next change something."""
         return min(self._next_due(), self._time_limit)
+
+    def to_prewarm(self, slots: int, extra: int) -> list[str]:
+        """The next tasks in line: as many as have a free slot and fit the machine, and `extra` more."""
+        if self.close_reason is not None:
+            return []
+        last_due = min(math.inf if self._last_due is None else self._last_due, self._time_limit)
+        pending = takewhile(lambda task: self._scheduled[task].due <= last_due, self._by_due())
+        line, free = chain(self._waiting, pending), self._free
+        tasks: list[str] = []
+        for task in line:
+            reserves = self._scheduled[task].reserves
+            if len(self._active) + len(tasks) >= slots or not reserves.fits_in(free):
+                return tasks + list(islice(chain([task], line), extra))
+            tasks.append(task)
+            free -= reserves
+        return tasks
 
     def apply(self, event: Event) -> None:
         match event:

@@ -9,6 +9,7 @@ from aos_operator.stream.outages import Outages
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import (
     LONGEST_CLOCK,
+    MANAGER,
     Cause,
     CloseReason,
     Grade,
@@ -32,6 +33,9 @@ TASK_EVENTS = (
     e.ArtifactsKept,
     e.GradingStarted,
     e.Graded,
+    e.ControlGraded,
+    e.LeftOut,
+    e.PodDiscarded,
     e.Vacated,
 )
 
@@ -57,6 +61,9 @@ class TaskRecord:
     grading_started: float | None = None
     ending: e.Ended | None = None
     graded: e.Graded | None = None
+    control: e.ControlGraded | None = None
+    left_out: e.LeftOut | None = None
+    discarded_pods: tuple[e.PodDiscarded, ...] = ()
     decisions: list[Decision] = field(default_factory=list)  # those that came with a reason
 
     @classmethod
@@ -76,7 +83,12 @@ class TaskRecord:
     @property
     def credit(self) -> float | None:
         """What it counts for in a score. None if the infrastructure cost it its reward."""
-        return 0.0 if self.grade is Grade.GRADER_ERROR else self.reward
+        return 0.0 if self.grade is Grade.GRADER_ERROR and not self.is_excused else self.reward
+
+    @property
+    def is_excused(self) -> bool:
+        """Whether its grader is known to have failed by no doing of the agent's."""
+        return bool((self.graded and self.graded.excused) or (self.control and self.control.failure))
 
     @property
     def reported(self) -> Outcome | None:
@@ -104,6 +116,14 @@ class TaskRecord:
                 self.kept += (event,)
             case e.Vacated():
                 self.vacated = True
+            case e.PodDiscarded():
+                self.discarded_pods += (event,)
+            case e.LeftOut():
+                self.left_out = event
+            case e.ControlGraded():
+                self.control = event
+                verdict = f"fails too: {event.failure}" if event.failure else "is graded, so this counts as 0"
+                self.message += f"; the reference solution {verdict}"
             case e.Ended():
                 self.ended, self.outcome, self.message = event.at, event.outcome, event.message
                 self.ending = event
@@ -115,6 +135,14 @@ class TaskRecord:
                 self.grade, self.reward, self.graded = event.grade, event.reward, event
                 self.outcome = event.outcome or self.outcome
                 self.message = "; ".join(filter(None, [self.message, event.message]))
+        if self.left_out:
+            self.leave_out(self.left_out.reason, self.left_out.message)
+
+    def leave_out(self, reason: str, message: str) -> None:
+        by_model = reason in (Cause.MODEL_ERROR, Cause.MODEL_REFUSED)
+        fault = Outcome.MODEL_ERROR if by_model else Outcome.INFRASTRUCTURE_ERROR
+        self.outcome = Outcome.CANCELLED if reason == Cause.CANCELLED else fault
+        self.grade, self.reward, self.message = Grade.NOT_GRADED, None, message
 
 
 @dataclass
@@ -122,6 +150,7 @@ class PodRecord:
     cursor: int = 0
     latest: float = 0.0
     ready: e.SandboxReady | None = None
+    is_prepared: bool = False
     agent_has_run: bool = False
     spend: Spend = field(default_factory=Spend)
     lost: e.SandboxLost | e.Interrupted | None = None
@@ -136,6 +165,7 @@ class TrialRecord:
     phases: Counter[TaskPhase] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
     spend: Spend = field(default_factory=Spend)
+    judge_spend: Spend = field(default_factory=Spend)  # dollars only: the judge's turns are not the agent's
     outages: Outages = field(default_factory=Outages)
     is_prepared: bool = False
     agent_version: str = ""
@@ -166,6 +196,10 @@ class TrialRecord:
         return self.ending is not None and (not isinstance(self.ending, e.Aborted) or self.ending.final)
 
     @property
+    def left_out(self) -> list[e.LeftOut]:
+        return [task.left_out for task in self.tasks.values() if task.left_out]
+
+    @property
     def awaits_another_try(self) -> bool:
         return self.ending is not None and not self.has_finished
 
@@ -176,7 +210,7 @@ class TrialRecord:
     @property
     def spend_in_all_tries(self) -> Spend:
         """What this run paid."""
-        return Spend() if self.header.reused else self.header.earlier.spend + self.spend
+        return Spend() if self.header.reused else self.header.earlier.spend + self.spend + self.judge_spend
 
     def reading_at(self, unix_time: float) -> float:
         """What the trial's clock shows then. It never runs backwards."""
@@ -190,6 +224,10 @@ class TrialRecord:
         if event.pod:
             self._apply_to_pod(self.pods[event.pod], event)
         self._apply_to_outages(event)
+        if isinstance(event, e.Graded | e.ControlGraded):
+            self.judge_spend += Spend(
+                usd=event.judge_spend.usd, estimated_usd=event.judge_spend.estimated_usd
+            )
         match event:
             case e.Scheduled():
                 self.tasks[event.task] = TaskRecord.of(event)
@@ -225,7 +263,8 @@ class TrialRecord:
                 pod.ready = event
                 self.is_measured &= event.readings != "none"
             case e.Prepared():
-                self.is_prepared, self.agent_version = True, event.agent_version
+                pod.is_prepared = self.is_prepared = True
+                self.agent_version = event.agent_version
             case e.Turn():
                 pod.spend += event.spend
                 self.spend += event.spend
@@ -247,18 +286,18 @@ class TrialRecord:
         match event:
             case e.Turn():
                 self.outages.add(event)
+            case e.RequestRefused():
+                self.outages.refuse(event.task, f"the gateway said: {event.message}")
             case e.Ended():
-                self.outages.end(event.task, event.at, gave_up=event.outcome is Outcome.GAVE_UP)
+                self.outages.end(
+                    event.task, event.at, by_itself=event.outcome in (Outcome.COMPLETED, Outcome.GAVE_UP)
+                )
             case e.Closed():
-                self.outages.end("", event.at, gave_up=event.reason is CloseReason.AGENT_EXITED)
+                self.outages.end(MANAGER, event.at, by_itself=event.reason is CloseReason.AGENT_EXITED)
 
     def _void(self, abort: e.Aborted) -> list[str]:
-        """A stream that lost any part is no longer the stream that was asked for, so none of it counts."""
-        by_model = abort.reason in (Cause.MODEL_ERROR, Cause.MODEL_REFUSED)
-        fault = Outcome.MODEL_ERROR if by_model else Outcome.INFRASTRUCTURE_ERROR
-        outcome = Outcome.CANCELLED if abort.reason == Cause.CANCELLED else fault
+        """Nothing in a try that was aborted counts."""
         for task in self.tasks.values():
-            task.outcome, task.grade, task.reward = outcome, Grade.NOT_GRADED, None
-            task.message = abort.message
+            task.leave_out(abort.reason, abort.message)
         self.phases = Counter({TaskPhase.FINISHED: len(self.tasks)})
         return list(self.tasks)

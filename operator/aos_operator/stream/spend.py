@@ -1,9 +1,16 @@
-"""Totals over model turns."""
+"""What was spent on a model, the limits on it, and what remains."""
 
+import operator
 from collections.abc import Iterable
 
 from msgspec import Struct
 from msgspec.structs import astuple
+
+NANODOLLARS_PER_USD = 10**9
+
+
+def nanodollars(usd: float) -> int:
+    return round(usd * NANODOLLARS_PER_USD)
 
 
 class Spend(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -26,8 +33,9 @@ class Spend(Struct, frozen=True, rename="camel", omit_defaults=True):
         return self.input_tokens + self.output_tokens + self.estimated_tokens
 
     @property
-    def charged_usd(self) -> float:
-        return self.usd + self.estimated_usd
+    def charged_nanodollars(self) -> int:
+        """An integer, so that comparisons with a budget are exact however the prices were summed."""
+        return nanodollars(self.usd + self.estimated_usd)
 
     @classmethod
     def total(cls, spends: Iterable["Spend"]) -> "Spend":
@@ -35,3 +43,29 @@ class Spend(Struct, frozen=True, rename="camel", omit_defaults=True):
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend.total((self, other))
+
+    def __sub__(self, other: "Spend") -> "Spend":
+        return Spend(*map(operator.sub, astuple(self), astuple(other)))
+
+
+class Limits(Struct, frozen=True, omit_defaults=True):
+    """A budget, or what remains of one. None means no limit."""
+
+    turns: int | None = None
+    tokens: int | None = None
+    nanodollars: int | None = None
+
+    def times(self, count: int) -> "Limits":
+        return Limits(*(None if limit is None else limit * count for limit in astuple(self)))
+
+    @property
+    def used_up(self) -> str | None:
+        """The name, as in a run's spec, of a limit of which nothing remains."""
+        left = zip(("turns", "tokens", "usd"), astuple(self), strict=True)
+        return next((name for name, amount in left if amount is not None and amount <= 0), None)
+
+
+def remaining(budget: Limits, spend: Spend) -> Limits:
+    used = (spend.turns, spend.charged_tokens, spend.charged_nanodollars)
+    pairs = zip(astuple(budget), used, strict=True)
+    return Limits(*(None if limit is None else limit - amount for limit, amount in pairs))

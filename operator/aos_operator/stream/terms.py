@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+MANAGER = ""  # in place of a task's id, for the agent that manages a stream
 SAMPLE_PERIOD = 0.5
 # CPU limits are enforced per 100 ms, so a rate over a much shorter time than this is noise.
 SHORTEST_RATE_WINDOW = 0.4
@@ -82,6 +83,10 @@ class Cause(StrEnum):
     OUT_OF_CREDIT = "OutOfCredit"
     CANCELLED = "Cancelled"
     NETWORK_NOT_ENFORCED = "NetworkNotEnforced"
+
+
+# A try that ends for want of money uses up no retry. Its trial waits until the run can pay again.
+PAUSES = (Cause.BUDGET_SPENT, Cause.OUT_OF_CREDIT)
 
 
 class Enforcement(StrEnum):

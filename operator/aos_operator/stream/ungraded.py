@@ -11,9 +11,17 @@ def is_kept(task: TaskRecord) -> bool:
 def ungraded_tasks(record: TrialRecord) -> set[str]:
     """Where the agent may have broken the grader, in its own sandbox or by wrecking another, the 0 stands."""
 
-    def failed_apart(task: TaskRecord) -> bool:
-        is_apart = task.pod != task.kept[-1].pod
-        return task.grade is Grade.GRADER_ERROR and is_apart and record.pods[task.pod].lost is None
+    def can_be_repeated(task: TaskRecord) -> bool:
+        if task.pod != task.kept[-1].pod:
+            return record.pods[task.pod].lost is None
+        # Declarative checks read only the artifacts, unless they probe the sandbox.
+        checks = task.graded.checks if task.graded else ()
+        return task.is_excused and bool(checks) and all(it.kind != "probe" for it in checks)
 
-    kept = filter(is_kept, record.tasks.values())
-    return {it.id for it in kept if it.outcome is Outcome.INFRASTRUCTURE_ERROR or failed_apart(it)}
+    return {
+        task.id
+        for task in filter(is_kept, record.tasks.values())
+        if not task.left_out
+        if task.outcome is Outcome.INFRASTRUCTURE_ERROR
+        or (task.grade is Grade.GRADER_ERROR and can_be_repeated(task))
+    }

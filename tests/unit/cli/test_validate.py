@@ -110,4 +110,5 @@ def test_arrivals_are_checked_against_the_run_in_their_file(validate):
         "did you mean 'log-report'" in validate(external.replace("task: log-report", "task: log-reprot"))[1]
     )
     assert "arrives twice" in validate(external.replace("task: log-report", "task: strict-build"))[1]
-    assert "no workload with process: External" in validate(external.replace("{process: External}", "{}"))[1]
+    burst = external.replace("{process: External}", "{process: Burst}")
+    assert "no workload with process: External" in validate(burst)[1]

@@ -7,7 +7,11 @@ SETTINGS = Settings.model_validate(
         "namespaces": [],
         "storePath": "/store",
         "logLevel": "info",
-        "sandbox": {"defaultImage": "registry.example/sandbox:1", "orphanGrace": "1h"},
+        "sandbox": {
+            "defaultImage": "registry.example/sandbox:1",
+            "orphanGrace": "1h",
+            "pullRetryLimit": "10m",
+        },
         "network": {
             "requireEnforcement": False,
             "closedRanges": ["34.118.224.0/20"],
@@ -20,6 +24,7 @@ SETTINGS = Settings.model_validate(
         "machineClassPrefix": "m",
         "machineClasses": 1,
         "maxSandboxes": 1,
+        "retryBackoff": "5s",
         "gpuResource": "gpu",
         "gpusPerPod": 0,
         "gpuType": "",

@@ -1,6 +1,8 @@
 import pytest
 
+from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.trial import faults
+from aos_operator.store.errors import DamagedError, StoreError
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import Grade, Outcome
 from tests.unit.journals import record_of, released, started
@@ -25,7 +27,8 @@ def pod(proctor=None, sandbox=None, **status):
             pod(conditions=[{"type": "DisruptionTarget", "status": "True", "reason": "Preempted"}]),
             "Preempted",
         ),
-        (pod(sandbox={"waiting": {"reason": "ImagePullBackOff"}}), "ImagePullBackOff"),
+        (pod(sandbox={"waiting": {"reason": "ErrImagePull", "message": "x: not found"}}), "ErrImagePull"),
+        (pod(sandbox={"waiting": {"reason": "InvalidImageName"}}), "InvalidImageName"),
         (pod(proctor=OOM, sandbox=OOM), "ProctorDied"),
     ],
 )
@@ -33,6 +36,29 @@ def test_what_befalls_a_pod_from_outside_is_not_the_agents_fault(state, reason):
     with pytest.raises(faults.InfrastructureError) as fault:
         faults.check_pod(state, linked=True, agent_has_run=True)
     assert fault.value.reason == reason
+
+
+@pytest.mark.parametrize("reason", ["ErrImagePull", "ImagePullBackOff"])
+def test_a_pull_that_may_yet_work_is_waited_for(reason):
+    pulling = pod(sandbox={"waiting": {"reason": reason, "message": "429 Too Many Requests"}})
+    assert faults.check_pod(pulling, linked=False, agent_has_run=False) is pulling
+    assert faults.failing_pull(pulling) == (reason, "the sandbox cannot start: 429 Too Many Requests")
+
+
+@pytest.mark.parametrize(
+    ("error", "failures", "seconds", "gives_up"),
+    [
+        (DamagedError("line 9"), 1, 0, True),
+        (KeyError("a bug"), 2, 0, False),
+        (KeyError("a bug"), 3, 0, True),
+        (ApiError(422, "invalid"), 3, 0, True),
+        (ApiError(503, "down"), 50, 3000, False),
+        (StoreError("full"), 50, 3000, False),
+        (StoreError("full"), 70, 4000, True),
+    ],
+)
+def test_no_error_is_retried_for_ever(error, failures, seconds, gives_up):
+    assert faults.gives_up(error, failures, seconds, patience=3600) is gives_up
 
 
 def test_a_kubelet_whose_cache_is_behind_is_waited_for():

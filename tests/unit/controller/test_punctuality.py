@@ -1,4 +1,4 @@
-"""The time limit is 100s, so a delay of 5s is tolerated, and a start-up of 30s."""
+"""The time limit is 100s, so a delay of 5s is tolerated."""
 
 from contextlib import nullcontext
 
@@ -47,12 +47,3 @@ def test_an_outage_that_runs_past_the_limit_voids_a_try_with_tasks_waiting():
 def test_room_that_is_noticed_only_after_the_limit(a_ended, void):
     with expect(void):
         b_behind_a(e.Closed(at=100, reason=CloseReason.TIME_LIMIT))[0].room_was_made(a_ended)
-
-
-@pytest.mark.parametrize(
-    ("admitted", "ready", "void"), [(10, 35, False), (10, 45, True), (98, 101, False), (90, 101, True)]
-)
-def test_a_slow_pod_is_not_charged_to_the_agent(admitted, ready, void):
-    punctuality, b = b_behind_a(e.Admitted(at=admitted, task="b"))
-    with expect(void):
-        punctuality.check_start_up(b, ready)

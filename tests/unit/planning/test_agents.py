@@ -4,9 +4,8 @@ from hypothesis import strategies as st
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.planning.assignment import begin, prompt_of
-from aos_operator.planning.checks import warnings
 from aos_operator.planning.offline import check_manifest
-from aos_operator.planning.requests import requests_per_pod, usable_parallelism
+from aos_operator.planning.requests import requests_per_task, usable_parallelism
 from tests.runs import run, task
 
 MODEL = {"name": "m", "url": "http://vllm:8000/v1"}
@@ -47,8 +46,7 @@ def test_a_solver_gets_the_same_prompt_alone_and_in_a_stream_and_additions_chang
         policies=[{"kind": "Fixed"}, *MANAGED, {"kind": "Agent", "name": "advised", "prompt": "Keep busy."}]
     )
     briefings = {
-        it.policy: begin(made, it, "a", clock=None, probe_model=False).agent.briefing
-        for it in made.trials("run")
+        it.policy: begin(made, it, "a", probe_model=False).agent.briefing for it in made.trials("run")
     }
     assert briefings[None] == briefings["fixed-2"]
     assert "todo_" not in briefings[None]
@@ -60,7 +58,7 @@ def test_a_solver_gets_the_same_prompt_alone_and_in_a_stream_and_additions_chang
 @pytest.mark.parametrize("url", ["https://host", "https://host/", "https://host/v1"])
 def test_an_anthropic_url_may_be_given_with_or_without_its_version(url):
     made = plan("claude-code", model={"name": "m", "api": "Anthropic", "url": url})
-    model = begin(made, made.trials("run")[0], "a", clock=None, probe_model=True).model
+    model = begin(made, made.trials("run")[0], "a", probe_model=True).model
     assert (model.url, model.key_header, model.probe_routes) == (
         "https://host/v1",
         "x-api-key",
@@ -75,13 +73,13 @@ def test_the_trials_that_run_at_once_never_hold_more_requests_than_the_limit(lim
         model=MODEL | {"maxConcurrentRequests": limit}, machine={"sharing": sharing}, policies=policies
     )
     at_once = usable_parallelism(made, parallelism)
-    shares = [
-        requests_per_pod(made, it, at_once) * made.most_pods(it.workload, it.policy)
-        for it in made.trials("run")
-    ]
-    assert 1 <= min(shares) <= max(shares) <= limit / at_once
+    each = requests_per_task(made, at_once)
+    fullest = max(made.max_tasks_at_once(it.workload, it.policy) for it in made.trials("run"))
+    assert each >= 1
+    assert each * fullest * at_once <= limit
 
 
-def test_fewer_requests_than_slots_gives_a_warning():
-    (warning,) = warnings(plan(model=MODEL | {"maxConcurrentRequests": 3}, parallelism=2))
-    assert "fixed-2 has 2 slots but 1 request(s)" in warning
+@pytest.mark.parametrize("sharing", ["Quota", "Container"])
+def test_fewer_requests_than_slots_is_refused(sharing):
+    with pytest.raises(InvalidInputError, match=r"maxConcurrentRequests: .*raise it to 2"):
+        plan(model=MODEL | {"maxConcurrentRequests": 1}, machine={"sharing": sharing})

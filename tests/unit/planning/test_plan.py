@@ -137,9 +137,24 @@ def test_only_the_reference_agent_is_sent_the_solution(agent, sent):
     assert ("solve.sh" in [file.path for file in offer(plan(agent=agent), "a", 1, 0).files]) == sent
 
 
-def test_arrivals_past_the_limit_give_a_warning():
-    (warning,) = warnings(plan(workloads=[workload({"a": "0s", "b": "1m"}, limit="1m")]))
-    assert "1 arrival(s) are due at or after" in warning
+def test_a_limit_that_cuts_off_an_arrival_is_refused():
+    with pytest.raises(
+        InvalidInputError, match=r"workloads\[0\].timeLimit: .*1 arrival\(s\) are due at or after"
+    ):
+        plan(workloads=[workload({"a": "0s", "b": "1m"}, limit="1m")])
+
+
+@pytest.mark.parametrize(("timeout", "room"), [({}, 90 * 60), ({"timeout": "5m"}, 300)])
+def test_the_default_limit_leaves_the_last_arrival_the_time_that_it_has_alone(timeout, room):
+    made = plan([task(f"t{it}", **timeout) for it in range(200)], attempts=2)
+    for trial in (it for it in made.trials("run") if it.policy):
+        assert made.time_limit(trial) == pytest.approx(made.releases(trial)[-1].due + room, abs=1)
+    assert list(warnings(made)) == []
+
+
+def test_the_default_limit_is_never_less_than_the_papers():
+    made = plan()
+    assert {made.time_limit(it) for it in made.trials("run") if it.policy} == {150 * 60}
 
 
 def test_a_suites_digest_follows_its_content():

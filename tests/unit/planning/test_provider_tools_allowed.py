@@ -25,7 +25,7 @@ def beginnings(plan):
     """What each pod is told, alone and in streams."""
     trials = plan.trials("run")
     assert len({it.setting for it in trials}) == 2
-    return [begin(plan, it, plan.trial_tasks(it)[0], clock=None, probe_model=False) for it in trials]
+    return [begin(plan, it, plan.trial_tasks(it)[0], probe_model=False) for it in trials]
 
 
 @pytest.mark.parametrize(

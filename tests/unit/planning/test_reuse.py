@@ -24,7 +24,7 @@ BASE = {"tasks": [task("a"), task("b")], "agent": {"kind": "command", "command":
         ({"workloads": [workload()]}, None, "spec.workloads"),
         ({"model": MODEL | {"name": "other"}}, "spec.model", "spec.model"),
         ({"machine": {"cpu": 2}}, "spec.machine", "spec.machine"),
-        ({"budget": {"perTrial": {"turns": 1}}}, "spec.budget.perTrial", "spec.budget.perTrial"),
+        ({"budget": {"perTask": {"turns": 1}}}, "spec.budget.perTask", "spec.budget.perTask"),
         ({"tasks": [task("a", test="false"), task("b")]}, "spec.suite", "spec.suite"),
         ({"tasks": [task("c")]}, "spec.isolated.from", "spec.suite.select"),
     ],
@@ -46,3 +46,10 @@ def test_the_papers_ablation_may_take_the_isolated_trials_of_its_first_run():
     first, second = (check_manifest(it | {"spec": it["spec"] | stand_in}) for it in manifests)
     assert second.spec.isolated.from_ == manifests[0]["metadata"]["name"]
     assert list(reuse_problems(second, first, ISOLATED_FROM)) == []
+
+
+def test_a_trial_budget_must_be_as_in_the_earlier_run():
+    earlier, plan = (
+        check_manifest(run(**BASE | {"policies": [], "budget": {"perTrial": {"turns": it}}})) for it in (1, 2)
+    )
+    assert [it.field for it in reuse_problems(plan, earlier, RETRY_OF)] == ["spec.budget.perTrial"]

@@ -39,7 +39,7 @@ class Stream(Pod):
             )
         self.assignment.take(m.Seal(LATER))
         rules = m.Begin(
-            PolicySettings("agent", PolicyKind.AGENT), Size(1000, 1), False, LIMIT, None, m.AgentSetup({}, "")
+            PolicySettings("agent", PolicyKind.AGENT), Size(1000, 1), False, LIMIT, m.AgentSetup({}, "")
         )
         self.queue = LiveQueue(self.journal, self.assignment, rules, self.clock)
         self.may_deliver = asyncio.Event()
@@ -277,6 +277,6 @@ async def test_a_fault_of_the_harness_during_a_claim_stops_the_stream(tmp_path):
 
 async def test_a_pod_that_starts_after_its_trials_budget_is_gone_still_ends_its_tasks(tmp_path):
     stream = Stream(tmp_path)
-    stream.assignment.take(m.Allowance(is_used_up=True))
+    stream.assignment.take(m.Allowance(is_trial_used_up=True))
     await stream.queue.run_until_closed()
     assert [it.outcome for it in stream.journal.of_kind(Ended)] == ["NeverStarted"] * 3

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from types import SimpleNamespace
 
 import aiohttp
 import anthropic
@@ -11,7 +12,7 @@ import pytest
 
 from aos_operator.link.messages import Allowance, ModelSettings, TokenPrices
 from aos_operator.proctor.errors import InterruptedTrialError
-from aos_operator.proctor.gateway import probe, relay
+from aos_operator.proctor.gateway import budget, probe, relay
 from aos_operator.proctor.gateway.ledger import Ledger
 from aos_operator.proctor.gateway.limits import MAX_REQUEST_BYTES
 from aos_operator.proctor.gateway.probe import Probe
@@ -19,6 +20,7 @@ from aos_operator.proctor.gateway.server import Gateway
 from aos_operator.proctor.gateway.upstream import Upstream
 from aos_operator.store.exchanges import unpack
 from aos_operator.stream.events import Turn
+from aos_operator.stream.spend import Limits
 from tests.stand_ins import timed_model
 from tests.stand_ins.timed_model import CACHED, INPUT, MODEL
 from tests.unit.proctor.pod import Pod
@@ -162,7 +164,7 @@ async def test_missing_usage_is_absent_and_not_zero(pod, route):
     assert (turn.input_tokens, turn.output_tokens, turn.usd, turn.time_per_output_token) == (None,) * 4
     assert (turn.spend.turns, turn.spend.turns_without_usage) == (1, 1)
 
-    pod.assignment.take(Allowance(usd=1e-6))  # but it is not free
+    pod.assignment.take(Allowance(task=Limits(nanodollars=1000)))  # but it is not free
     assert (await ask(pod))[0] == 402
 
 
@@ -212,11 +214,12 @@ async def test_a_key_that_the_endpoint_quotes_reaches_neither_the_agent_nor_the_
         ("files", {"model": MODEL}, 404),
         ("chat/completions/%2E%2E/%2E%2E/files", {"model": MODEL}, 404),
         ("chat/completions", {"model": "a-dearer-one"}, 400),
+        ("chat/completions", {"model": MODEL, "models": ["a-fallback"]}, 400),
         ("chat/completions", [], 400),
         ("responses", {"model": MODEL, "background": True}, 400),
         ("chat/completions", {"model": MODEL, "x": "x" * MAX_REQUEST_BYTES}, 413),
     ],
-    ids=["route", "dots", "model", "no model", "background", "size"],
+    ids=["route", "dots", "model", "fallback", "no model", "background", "size"],
 )
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 async def test_nothing_else_reaches_the_endpoint(pod, endpoint, path, body, status):
@@ -245,25 +248,45 @@ async def test_requests_wait_their_turn_within_the_allowance(pod, endpoint):
     assert max(turn.queued for turn in await pod.journal.until(Turn, 6)) > 0.3
 
 
+@pytest.mark.parametrize("scope", ["task", "trial"])
 @pytest.mark.parametrize(
-    ("allowance", "part"),
-    [
-        (Allowance(turns=2), "turns"),
-        (Allowance(tokens=2010), "tokens"),
-        (Allowance(usd=0.002), "usd"),
-        (Allowance(run_usd=0.002), None),
-    ],
+    ("limits", "part"),
+    [(Limits(turns=2), "turns"), (Limits(tokens=2010), "tokens"), (Limits(nanodollars=2_000_000), "usd")],
 )
-async def test_the_request_after_a_budget_is_used_up_is_refused(pod, allowance, part):
-    pod.assignment.take(allowance)
+async def test_the_request_after_a_budget_is_used_up_is_refused(pod, scope, limits, part):
+    pod.assignment.take(Allowance(**{scope: limits}))
     assert [(await ask(pod, status=status))[0] for status in (200, 429, 200)] == [200, 429, 200]
     assert pod.budgets_used == []
     assert (await ask(pod))[0] == 402
-    assert pod.budgets_used == [part]
+    assert [it.message for it in pod.budgets_used] == [f"budget.per{scope.title()}.{part} was used up"]
 
 
-async def test_parallel_requests_cannot_pass_the_turn_budget(pod, endpoint):
-    pod.assignment.take(Allowance(turns=3))
+async def test_each_task_has_its_own_budget_and_request_slots(pod, endpoint):
+    pod.assignment.take(Allowance(requests=1, task=Limits(turns=2)))
+    with pod.gateway.access("neighbour") as env:
+        neighbour = SimpleNamespace(http=pod.http, url=env["AOS_MODEL_URL"])
+        answers = await asyncio.gather(*(ask(it, first=0.5) for it in (pod, neighbour) for _ in range(3)))
+    assert sorted(status for status, _ in answers) == [200] * 4 + [402] * 2
+    assert (sorted(it.task for it in pod.budgets_used), endpoint.most_at_once) == (["neighbour", "task"], 2)
+
+
+@pytest.mark.parametrize(
+    ("next_slice", "status"),
+    [(Allowance(run=Limits(nanodollars=10**9)), 200), (Allowance(is_run_used_up=True), 402), (None, 402)],
+)
+async def test_a_pod_that_has_spent_its_slice_waits_for_the_next(pod, monkeypatch, next_slice, status):
+    monkeypatch.setattr(budget, "MAX_SLICE_WAIT_SECONDS", 60 if next_slice else 0.1)
+    pod.assignment.take(Allowance(run=Limits(nanodollars=1)))
+    assert (await ask(pod))[0] == 200
+    if next_slice:
+        asyncio.get_running_loop().call_later(0.1, pod.assignment.take, next_slice)
+    assert (await ask(pod))[0] == status
+    assert [it.scope for it in pod.budgets_used] == ["usd"] * (status == 402)
+
+
+@pytest.mark.parametrize("scope", ["task", "trial"])
+async def test_parallel_requests_cannot_pass_the_turn_budget(pod, endpoint, scope):
+    pod.assignment.take(Allowance(**{scope: Limits(turns=3)}))
     await asyncio.gather(*(ask(pod, first=0.2) for _ in range(8)))
     assert endpoint.count == 3
 

@@ -12,6 +12,7 @@ from aos_operator.proctor.gateway import probe, relay
 from aos_operator.proctor.gateway.masking import KeyMasker
 from aos_operator.store.exchanges import unpack
 from aos_operator.stream.events import Turn
+from aos_operator.stream.spend import Limits
 from tests.stand_ins.canned_model import HANG, OK, Reply, streamed, whole
 from tests.unit.proctor.gateway_pod import KEY, ask, gateway_pod, turn_for
 
@@ -106,7 +107,7 @@ async def test_many_unclear_errors_share_a_probe(pod):
 async def test_usage_of_zero_does_not_evade_a_token_budget(pod):
     usage = {"prompt_tokens": 0, "completion_tokens": 0}
     pod.model.reply = whole({"choices": [{"message": {"content": "yes"}}], "usage": usage})
-    pod.assignment.take(Allowance(tokens=1500))
+    pod.assignment.take(Allowance(task=Limits(tokens=1500)))
     assert [(await ask(pod, user="x" * 4000))[0] for _ in range(3)] == [200, 200, 402]
 
 

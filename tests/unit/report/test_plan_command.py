@@ -35,7 +35,12 @@ def test_the_most_time_and_core_hours(plan):
 
 @pytest.mark.parametrize(
     ("budget", "usd"),
-    [(None, None), ({"usd": 7, "perTrial": {"usd": 2}}, 7), ({"usd": 7, "perTrial": {"tokens": 100_000}}, 4)],
+    [
+        (None, None),
+        ({"usd": 7, "perTask": {"usd": 2}}, 7),
+        ({"usd": 7, "perTask": {"tokens": 100_000}}, 6),
+        ({"usd": 7, "perTask": {"usd": 1}, "perTrial": {"usd": 3}}, 6),
+    ],
 )
 def test_the_tightest_budget_bounds_the_cost(plan, budget, usd):
     assert plan(**PRICED, budget=budget)["mostUsd"] == usd

@@ -71,6 +71,8 @@ def test_each_lost_point_has_one_cause():
     assert scores.delta_parts.to_json() == {
         "neverStarted": -20,
         "cutOff": -15,
+        "startUp": 0,
+        "budget": 0,
         "outOfMemory": -10,
         "finishedWorse": -5,
         "finishedBetter": 5,

@@ -113,7 +113,7 @@ def test_under_quota_a_small_task_goes_ahead_only_if_it_leaves_room_for_the_larg
     own = {name: {"resources": {"cpu": f"{cpu}m", "memory": "64Mi"}} for name, cpu in sizes.items()}
     events, _ = stream({name: [phase(10)] for name in sizes}, ADAPTIVE, machine=QUOTA, own=own)
     order = [(it.task, it.at) for it in events if isinstance(it, e.Admitted)]
-    assert order == [("running", 0), ("small", 0), ("large", 12), ("too-wide", 24)]
+    assert order == [("running", 0), ("small", 0), ("large", 10), ("too-wide", 20)]
 
 
 @pytest.mark.parametrize(

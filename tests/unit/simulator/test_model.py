@@ -64,7 +64,7 @@ def test_kill_takes_only_the_largest():
     assert [it.outcome for it in record.tasks.values()] == ["Completed", "OutOfMemory", "Completed"]
 
 
-def test_under_quota_a_task_has_its_own_size_and_holds_it_from_pod_start_until_graded():
+def test_under_quota_a_task_has_its_own_size_and_holds_it_from_admission_until_graded():
     own = {name: {"resources": {"cpu": "500m", "memory": "600Mi"}} for name in "ab"}
     phases = {"a": [phase(4, 1)], "b": [phase(10, 0, 1200)]}
     _, record = stream(
@@ -76,8 +76,14 @@ def test_under_quota_a_task_has_its_own_size_and_holds_it_from_pod_start_until_g
         set_up_seconds=1,
     )
     a, b = record.tasks.values()
-    assert (a.started, a.ended, b.admitted, b.started) == (3, 11, 14, 17)
-    assert (b.ended, b.outcome) == (pytest.approx(22, abs=0.01), "OutOfMemory")
+    assert (a.started, a.ended, b.admitted, b.started) == (0, 8, 11, 11)
+    assert (b.ended, b.outcome) == (pytest.approx(16, abs=0.01), "OutOfMemory")
+
+
+def test_under_quota_a_pod_that_could_not_be_prewarmed_starts_on_the_clock():
+    machine = MACHINE | {"sharing": "Quota", "prewarmedPods": 0}
+    _, record = stream({it: [phase(4, 0)] for it in "ab"}, {"kind": "Sequential"}, machine=machine)
+    assert [(it.admitted, it.started) for it in record.tasks.values()] == [(0, 0), (4, 6)]
 
 
 @pytest.mark.parametrize("seed", range(15))

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -199,3 +200,17 @@ def test_an_arrival_due_after_the_last_is_not_released_however_long_the_last_tak
         queue.apply(event)
     assert [event.task for event in queue.advance(15)] == ["last", "last"]
     assert queue.next_wake() == 100
+
+
+@pytest.mark.parametrize(
+    ("slots", "extra", "admitted", "expected"),
+    [(9, 0, False, "ab"), (9, 2, False, "abcd"), (1, 1, False, "ab"), (9, 0, True, ""), (9, 1, True, "c")],
+)
+def test_pods_are_prewarmed_for_what_fits_the_machine_and_a_few_more(slots, extra, admitted, expected):
+    queue = Stream([], UNBOUNDED).new_queue()
+    for task, due in {"late": 200, "d": 50, "a": 0, "b": 0, "c": 0}.items():
+        queue.apply(e.Scheduled(at=0, task=task, due=due, reserves=Size(2000, 1)))
+    if admitted:
+        queue.advance(0)
+    assert queue.to_prewarm(slots, extra) == list(expected)
+    assert "late" not in queue.to_prewarm(slots, 99)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from aos_operator.controller.metrics.totals import RunTotals
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.tally import Tally
+from aos_operator.store.errors import DamagedError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import load_journal
 from aos_operator.store.store import Store
@@ -17,7 +18,10 @@ async def read_back(totals: RunTotals, store: Store, keys: RunKeys, latest: Sequ
     assert isinstance(header, Opened)
     for retry in range(header.retry):
         if not totals.has(header.trial, retry):
-            events, _ = await load_journal(store, keys.journal(header.trial, retry))
+            try:
+                events, _ = await load_journal(store, keys.journal(header.trial, retry))
+            except DamagedError:
+                continue  # No result rests on an earlier try.
             if events:
                 record = replay(events).record
                 totals.add_ended(record.header, Tally.of_ended(events, record))

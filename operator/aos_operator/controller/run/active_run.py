@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Mapping
-from itertools import chain, islice
+from collections.abc import Callable, Mapping
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -12,20 +12,22 @@ from aos_operator.api.conditions import PODS_ACCEPTED
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.run_status import Phase, Result
-from aos_operator.api.trial import TrialSpec, TrialStatus
+from aos_operator.api.trial import TrialSpec
 from aos_operator.controller.conditions import Finding, Why
 from aos_operator.controller.kube.objects import Object, is_owned_by, key_of, uid_of
 from aos_operator.controller.manifests import trial_name
 from aos_operator.controller.metrics.reading_back import read_back
 from aos_operator.controller.pods.maker import PodMaker
-from aos_operator.controller.run.head_start import RECENT, due_and_ahead, trials_ahead
 from aos_operator.controller.run.opening import OpenedRun
-from aos_operator.controller.run.roster import Roster, Sums
+from aos_operator.controller.run.schedule import Candidate, Capacity, Stage, Trials, schedule
 from aos_operator.controller.run.scoreboard import Scoreboard
+from aos_operator.controller.run.status import is_paused
+from aos_operator.controller.run.trial_index import Sums, TrialIndex
 from aos_operator.controller.services import Services
-from aos_operator.controller.trial.commons import Commons
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.driver import drive
+from aos_operator.controller.trial.run_state import Controls, Decisions, RunState
+from aos_operator.planning.budgets import budget_problems
 from aos_operator.planning.requests import usable_parallelism
 from aos_operator.planning.reuse import SETTINGS_TAKEN
 from aos_operator.scoring.replay import replay
@@ -37,27 +39,32 @@ from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun
 from aos_operator.store.totals import save_totals
 from aos_operator.stream.expectation import expectation
+from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Setting
 
 # So that reading a large run back keeps none of its running trials waiting.
 _COLLECTING_SECONDS = 1.0
 _READS_AT_ONCE = 16
+# How many trials' durations decide whether pre-warming pays.
+_RECENT_TRIALS = 8
 
 
 class ActiveRun:
-    def __init__(self, services: Services, run: Object, opened: OpenedRun) -> None:
+    def __init__(
+        self, services: Services, run: Object, opened: OpenedRun, reschedule: Callable[[], None]
+    ) -> None:
         self._services = services
         self._run = run
         self._keys = RunKeys.of(run)
         self._drivers: dict[str, asyncio.Task[None]] = {}  # by the trial's UID
-        self._recent_seconds: deque[float] = deque(maxlen=RECENT)
+        self._recent_seconds: deque[float] = deque(maxlen=_RECENT_TRIALS)
         self._earlier = opened.earlier
         self.plan = opened.plan
-        self.roster = Roster()
+        self.index = TrialIndex()
         self.scoreboard = Scoreboard(opened.stored.design)
-        self.commons = Commons()
+        self.state = RunState(reschedule)
         self.pods = PodMaker(services, run, opened.plan)
-        self.waits_for_sandboxes = False
+        self.invalid_budget: str | None = None  # why the budget, as it was last changed, is refused
         self.acceptance: Finding | None = None  # of its pods
         self.totals = services.run_metrics.totals(key_of(run))
         self.stored = opened.stored
@@ -78,46 +85,45 @@ class ActiveRun:
         return self.acceptance.why if self.acceptance.holds is False else None
 
     def findings(self) -> dict[str, Finding]:
-        if self.acceptance and self.acceptance.holds is None and self.commons.set_up_has_worked:
+        if self.acceptance and self.acceptance.holds is None and self.state.set_up_has_worked:
             self.acceptance = Finding(True, Why("Accepted", "its first pod was accepted once there was room"))
         return {PODS_ACCEPTED: self.acceptance} if self.acceptance else {}
 
     def may_start(self, trial: TrialSpec) -> bool:
         return not self.plan.follows_isolated(trial) or all(
-            (task, trial.attempt) in self.commons.expected for task in self.plan.trial_tasks(trial)
+            (task, trial.attempt) in self.state.expected for task in self.plan.trial_tasks(trial)
         )
 
-    def take_stock(self) -> None:
-        cached, roster = self._services.caches.trials.by_name(key_of(self._run)), self.roster
-        if not roster.unread.keys() <= cached.keys():
+    def refresh_from_cache(self) -> None:
+        cached, index = self._services.caches.trials.by_name(key_of(self._run)), self.index
+        if not index.unread.keys() <= cached.keys():
             # One whose journal could not be read has been deleted, to be run again.
-            self.roster = roster = Roster()
+            self.index = index = TrialIndex()
         fresh = {
             name: it
             for name, it in cached.items()
-            if name not in roster.finished and is_owned_by(it, self._run)
+            if name not in index.finished and is_owned_by(it, self._run)
         }
         # The trials that follow an External stream are not known until its journal has been read.
-        roster.update(it for name, it in fresh.items() if name in self.trials)
-        self.totals.await_only({*fresh, *roster.unread})
+        index.update(it for name, it in fresh.items() if name in self.trials)
+        self.totals.await_only({*fresh, *index.unread})
 
-        commons = self.commons
-        commons.set_up_has_worked |= roster.any_has_worked
-        commons.usd_of_finished = roster.of_finished.charged_usd
-        # A trial that is being driven keeps its own, later figure there.
-        commons.usd_by_trial = {
-            name: commons.usd_by_trial.get(name, _charged_usd(it)) for name, it in roster.statuses.items()
-        }
+        self.state.set_up_has_worked |= index.any_has_worked
+        self.state.dropped_prewarm &= index.going.keys()
+        self.state.refresh_spend(
+            index.of_finished.spend,
+            {name: it.model.spend if it.model else Spend() for name, it in index.statuses.items()},
+        )
 
     async def collect(self) -> None:
         """Reads finished trials' journals. After a restart that may take several passes."""
         deadline = time.monotonic() + _COLLECTING_SECONDS
-        while self.roster.unread and time.monotonic() < deadline:
-            names = list(islice(self.roster.unread, _READS_AT_ONCE))
+        while self.index.unread and time.monotonic() < deadline:
+            names = list(islice(self.index.unread, _READS_AT_ONCE))
             for failure in await asyncio.gather(*map(self._collect, names), return_exceptions=True):
                 if failure:
                     raise failure
-            self.take_stock()
+            self.refresh_from_cache()
 
     async def _collect(self, trial: str) -> None:
         events, _ = await stored.load_latest_try(self._services.store, self._keys, trial)
@@ -132,66 +138,75 @@ class ActiveRun:
         if record.is_prepared and not record.header.reused:
             self._recent_seconds.append(record.latest)
         if summary.setting is Setting.ISOLATED:
-            self.commons.expected[next(iter(record.tasks)), summary.attempt] = expectation(events, record)
+            self.state.expected[next(iter(record.tasks)), summary.attempt] = expectation(events, record)
         if self.plan.is_external and summary.setting is Setting.STREAM:
             self.trials = self._name(self.plan.trials(key_of(self._run).name, arrived=list(summary.tasks)))
-        del self.roster.unread[trial]
+        del self.index.unread[trial]
 
     async def results(self, *, is_ending: bool) -> list[Result]:
-        roster = self.roster
-        is_whole = len(roster.finished) - roster.of_finished.phases[Phase.CANCELLED] == len(self.trials)
+        index = self.index
+        is_whole = len(index.finished) - index.of_finished.phases[Phase.CANCELLED] == len(self.trials)
         return await self.scoreboard.rows(
-            must_be_current=is_ending or not roster.going, with_intervals=is_whole
+            must_be_current=is_ending or not index.going, with_intervals=is_whole
         )
 
     def task_count(self, sums: Sums) -> int:
         """With External arrivals, the stream's and one for each isolated trial."""
         return sums.most_tasks + len(self.trials) - 1 if self.plan.is_external else self._planned_tasks
 
-    def heed(self, spec: Object) -> None:
-        """First of all, so that no other fault can keep a run spending."""
-        self.commons.budget = Budget.model_validate(spec.get("budget", {}))
-        self.commons.is_cancelled = spec["cancel"]
-        self.commons.changed.notify()
+    def apply_spec(self, spec: Object) -> None:
+        """Applies the budget and cancel. Call it before any step that can raise."""
+        budget = Budget.model_validate(spec.get("budget", {}))
+        problem = next(budget_problems(self.plan, budget), None)
+        self.invalid_budget = str(problem) if problem else None
+        controls = Controls(
+            parallelism=usable_parallelism(self.plan, spec["parallelism"]),
+            budget=budget.model_copy(update={"per_trial": None}) if problem else budget,
+            is_suspended=spec["suspend"] or problem is not None,
+            is_cancelled=spec["cancel"],
+        )
+        self.state.publish(controls, self.state.decisions)
 
     def fatal_fault(self, spec: Object) -> Why | None:
-        starts_no_more = spec["cancel"] or len(self.roster) == len(self.trials)
-        return self.roster.of_finished.fatal or (None if starts_no_more else self.roster.losing_streak())
+        starts_no_more = spec["cancel"] or len(self.index) == len(self.trials)
+        return self.index.of_finished.fatal or (None if starts_no_more else self.index.losing_streak())
 
-    def next_trials(self, spec: Object) -> tuple[list[str], list[str]]:
-        """Those whose turn it is, which may exist already, and then new ones whose pods may start ahead."""
-        if self._is_held_back(spec):
-            return [], []
-        roster, parallelism = self.roster, usable_parallelism(self.plan, spec["parallelism"])
-        # One that waits for an isolated trial which was deleted must leave that trial a place.
-        working = sum(
-            bool(roster.unread) or self.may_start(self.trials[name])
-            for name in roster.going.keys() - roster.ahead
+    def decide(self, capacity: Capacity) -> Decisions:
+        index, state, ahead = self.index, self.state, dict.fromkeys(self.index.ahead)
+
+        def stage(name: str) -> Stage:
+            if name in ahead:
+                has_pod = name in state.decisions.prewarmed and name not in state.dropped_prewarm
+                return Stage.PREWARMED if has_pod else Stage.QUEUED
+            status = index.statuses[name]
+            is_resumed = (name, status.retry) in state.decisions.resumed
+            return Stage.PAUSED if is_paused(status) and not is_resumed else Stage.RUNNING
+
+        existing = [self._candidate(name, stage(name)) for name in {**ahead, **index.going}]
+        new = (self._candidate(name, Stage.NEW) for name in self.trials if name not in index)
+        # With External arrivals, the number of trials is not known until the stream has ended.
+        total = state.controls.parallelism if self.plan.is_external else len(self.trials)
+        # A regrade has no agent's pod to pre-warm.
+        recent = () if self._earlier.regraded else self._recent_seconds
+        return schedule(state.controls, Trials(existing, new, total, recent), state.spend, capacity)
+
+    def _candidate(self, name: str, stage: Stage) -> Candidate:
+        spec, status = self.trials[name], self.index.statuses.get(name)
+        # The journal that an existing trial waits for may only be unread.
+        may_be_unread = status is not None and bool(self.index.unread)
+        return Candidate(
+            name,
+            stage,
+            self.sandboxes(name),
+            self.plan.is_quota_stream(spec),
+            is_blocked=not (may_be_unread or self.may_start(spec)),
+            paused_try=status.retry if status and is_paused(status) else None,
         )
-        new = (name for name, it in self.trials.items() if name not in roster and self.may_start(it))
-        may_lead = not (self.commons.is_short_of_room or self._earlier.regraded)
-        lead = trials_ahead(parallelism, self._recent_seconds) if may_lead else 0
-        due, ahead = due_and_ahead(chain(roster.ahead, new), parallelism - working, lead)
-        # A Quota stream needs room for new pods while its clock runs, and a pod that waits could take it.
-        if any(self.plan.is_quota_stream(self.trials[name]) for name in (*due, *ahead, *roster.going)):
-            return due, []
-        return due, [name for name in ahead if name not in roster]
 
-    def show_turns(self, spec: Object) -> None:
-        """Tells the drivers which may work, and which may keep a pod while they wait."""
-        commons, ahead = self.commons, set(self.roster.ahead)
-        before = commons.may_work, commons.may_wait
-        commons.may_work = self.roster.going.keys() - ahead
-        must_yield = self._is_held_back(spec) or commons.is_short_of_room
-        commons.may_wait = set() if must_yield else commons.may_wait & ahead
-        if (commons.may_work, commons.may_wait) != before:
-            commons.changed.notify()
-        parallelism = usable_parallelism(self.plan, spec["parallelism"])
-        planned = parallelism if self.plan.is_external else len(self.trials)
-        commons.trials_at_once = max(len(commons.may_work), min(parallelism, planned))
-
-    def _is_held_back(self, spec: Object) -> bool:
-        return bool(self.commons.is_out_of_money or spec["suspend"] or spec["cancel"])
+    def sandboxes(self, trial: str) -> int:
+        """The cap may have been lowered since the run began. A trial that needs more then runs alone."""
+        cap = self._services.settings.max_sandboxes
+        return min(self.plan.max_pods(self.trials[trial], cap), cap)
 
     async def drive_only(self, trials: Mapping[str, Object]) -> None:
         """Starts a driver for each of these trials that has none, and stops every other."""
@@ -201,7 +216,9 @@ class ActiveRun:
             driver.cancel()
         await asyncio.gather(*unwanted, return_exceptions=True)
         for uid, name in wanted.items():
-            if uid not in self._drivers and (self.commons.is_cancelled or self.may_start(self.trials[name])):
+            if uid not in self._drivers and (
+                self.state.controls.is_cancelled or self.may_start(self.trials[name])
+            ):
                 trial = Trial(
                     self._services,
                     self.plan,
@@ -210,7 +227,7 @@ class ActiveRun:
                     self._run,
                     trials[name],
                     self.trials[name],
-                    self.commons,
+                    self.state,
                     self.pods,
                     self.totals,
                     self._earlier.regraded,
@@ -223,7 +240,3 @@ class ActiveRun:
 
     def _name(self, trials: list[TrialSpec]) -> dict[str, TrialSpec]:
         return {trial_name(self._run, trial): trial for trial in trials}
-
-
-def _charged_usd(status: TrialStatus) -> float:
-    return (status.model.cost_usd or 0.0) + (status.model.estimated_usd or 0.0) if status.model else 0.0

@@ -50,8 +50,12 @@ async def open_run(services: Services, run: Object) -> OpenedRun:
         raise InvalidInputError(problems)
     design = design_of(plan)
     if regrades:
-        budget = regrades.resource["spec"].get("budget", {}).get("perTrial", regrades.design.earlier_budget)
-        design = replace(design, earlier_budget=budget)
+        budget, before = regrades.resource["spec"].get("budget", {}), regrades.design
+        design = replace(
+            design,
+            earlier_budget=budget.get("perTrial", before.earlier_budget),
+            earlier_task_budget=budget.get("perTask", before.earlier_task_budget),
+        )
     source_uid = next((uid_of(it.resource) for field, it in reused if field == ISOLATED_FROM), "")
     pinned = StoredRun(RUN_FORMAT, __version__, digest, run, design, commit, source_uid)
     await save_run(store, RunKeys.of(run), pinned)

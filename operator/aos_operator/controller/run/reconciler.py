@@ -2,13 +2,15 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from itertools import takewhile
+from dataclasses import replace
+from functools import partial
 
 import structlog
 
 from aos_operator.api.conditions import NETWORK_ENFORCED
-from aos_operator.api.names import SANDBOXES_LABEL
+from aos_operator.api.names import AHEAD_LABEL, SANDBOXES_LABEL
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.run_status import Phase, RunStatus
 from aos_operator.controller.conditions import Finding, Why
@@ -27,7 +29,6 @@ from aos_operator.controller.manifests import trial_manifest
 from aos_operator.controller.run.active_run import ActiveRun
 from aos_operator.controller.run.aftercare import Aftercare
 from aos_operator.controller.run.earlier_runs import NotYetError
-from aos_operator.controller.run.head_start import GIVE_TURN
 from aos_operator.controller.run.opening import open_run
 from aos_operator.controller.run.sandbox_shares import SandboxShares
 from aos_operator.controller.run.status import (
@@ -36,7 +37,6 @@ from aos_operator.controller.run.status import (
     differs_only_in_figures,
     enforcement_of,
     in_phase,
-    is_stopped_by_budget,
     judge,
     progress_of,
 )
@@ -45,11 +45,14 @@ from aos_operator.planning.checks import warnings
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.totals import load_totals
-from aos_operator.stream.terms import Cause
+from aos_operator.stream.terms import PAUSES, Cause
 from aos_operator.stream.text import one_line
 
 _LOOK_FOR_RUN_SECONDS = 2.0
 _FIGURES_EVERY = 1.0
+_GIVE_TURN = {"metadata": {"labels": {AHEAD_LABEL: None}}}
+# After this many failed passes in a row, a cancelled run is ended without its last results.
+_MAX_CANCEL_FAILURES = 3
 
 log = structlog.get_logger(__name__)
 
@@ -63,10 +66,11 @@ class RunReconciler:
         self._aftercare = Aftercare(services, come_back)
         self._active: dict[Key, ActiveRun] = {}
         self._known_uids: dict[Key, str] = {}
+        self._cancel_failures: Counter[Key] = Counter()
         self._shares = SandboxShares(services.settings.max_sandboxes, lambda key: come_back(key, 0))
         # Or the first runs to be reconciled would take what the others already have.
         for run in self._caches.runs.all():
-            self._shares.holds(key_of(run), _sandboxes_of(self._caches.trials_of(run)))
+            self._shares.update(key_of(run), _sandboxes_of(self._caches.trials_of(run)))
 
     async def reconcile(self, key: Key) -> None:
         run = self._caches.runs.get(key)
@@ -74,7 +78,7 @@ class RunReconciler:
         if self._known_uids.get(key, uid) != uid:
             await self._forget(key)
         if run is None or uid is None:
-            self._shares.holds(key, 0)
+            self._shares.update(key, 0)
             return  # The garbage collector removes what the run owned.
         self._known_uids[key] = uid
 
@@ -88,12 +92,30 @@ class RunReconciler:
             await self._show_ended(run)
             await self._aftercare.expire(run)
         else:
-            await self._advance(run)
+            try:
+                await self._advance(run)
+            except Exception as error:
+                if not await self._force_cancel(run, error):
+                    raise
             await self._aftercare.tidy(run)
 
     async def stop(self) -> None:
         for key in list(self._active):
             await self._stop(key)
+
+    async def _force_cancel(self, run: Object, error: Exception) -> bool:
+        """Ends a cancelled run that a fault keeps from ending. The next pass deletes its trials."""
+        key = key_of(run)
+        self._cancel_failures[key] += run["spec"]["cancel"]
+        if self._cancel_failures[key] < _MAX_CANCEL_FAILURES:
+            return False
+        log.exception("run cancelled despite a fault")
+        if active := self._active.pop(key, None):
+            await active.drive_only({})
+        why = Why(Cause.CANCELLED.value, one_line(f"its last results may be missing, because {error}"))
+        latest = self._caches.runs.get(key) or run
+        await self._write(latest, _status_of(latest), Phase.CANCELLED, why)
+        return True
 
     async def _advance(self, run: Object) -> None:
         key, status, spec = key_of(run), _status_of(run), run["spec"]
@@ -102,11 +124,12 @@ class RunReconciler:
             return
         try:
             if key not in self._active:
-                self._active[key] = ActiveRun(self._services, run, await open_run(self._services, run))
+                opened = await open_run(self._services, run)
+                self._active[key] = ActiveRun(self._services, run, opened, partial(self._come_back, key, 0))
             active = self._active[key]
-            active.heed(spec)
-            active.take_stock()
-            refusal = None if active.roster or spec["cancel"] else await active.check_cluster()
+            active.apply_spec(spec)
+            active.refresh_from_cache()
+            refusal = None if active.index or spec["cancel"] else await active.check_cluster()
             fatal = refusal or await self._run_trials(run, active)
         except NotYetError as error:
             self._come_back(key, _LOOK_FOR_RUN_SECONDS)
@@ -119,14 +142,14 @@ class RunReconciler:
             await self._write(run, status, status.phase, Why("OperatorError", one_line(str(error))))
             raise
 
-        if active.roster.unread:
+        if active.index.unread:
             # The status stays as it is, since it shows more than has been read back.
             self._come_back(key, 0)
         else:
             await self._report(run, status, active, fatal)
 
     async def _report(self, run: Object, status: RunStatus, active: ActiveRun, fatal: Why | None) -> None:
-        spec, sums = run["spec"], active.roster.sums()
+        spec, sums = run["spec"], active.index.sums()
         progress = progress_of(sums, len(active.trials), active.task_count(sums))
         results = await active.results(is_ending=fatal is not None)
         if (seconds := active.scoreboard.seconds_until_current()) is not None:
@@ -142,72 +165,53 @@ class RunReconciler:
             "columns": columns_of(progress, results),
         }
         full = f"its next trial would pass the chart's maxSandboxes of {self._shares.cap} for all runs"
-        waiting = Why("SandboxLimit", full) if active.waits_for_sandboxes else None
-        holdups = Holdups(fatal, spec["cancel"], spec["suspend"], active.commons.is_out_of_money, waiting)
+        waiting = Why("SandboxLimit", full) if active.state.decisions.sandboxes_wanted else None
+        is_out_of_money = active.state.decisions.is_out_of_money
+        holdups = Holdups(
+            fatal, spec["cancel"], spec["suspend"], is_out_of_money, active.invalid_budget, waiting
+        )
         phase, why = judge(progress, results, sums, holdups)
         findings = {NETWORK_ENFORCED: enforcement_of(sums)} | active.findings()
         await self._write(run, status.model_copy(update=measured), phase, why, findings)
 
     async def _run_trials(self, run: Object, active: ActiveRun) -> Why | None:
         """Returns why the run cannot go on, if it cannot."""
-        # Before any reading, so that neither a long read nor a failing one holds up what is running.
-        await self._drive(run, active)
-        await active.collect()
-        if not active.fatal_fault(run["spec"]):
-            await self._start_trials(run, active)
-        await self._drive(run, active)
+        # Scheduled before any reading, so that a long or failing read holds up no running trial.
+        await self._schedule(run, active)
+        if active.index.unread:
+            await active.collect()
+            await self._schedule(run, active)
         return active.fatal_fault(run["spec"])
 
-    async def _drive(self, run: Object, active: ActiveRun) -> None:
-        active.show_turns(run["spec"])
-        going = {} if active.fatal_fault(run["spec"]) else active.roster.going
-        await active.drive_only({name: it for name, it in going.items() if not is_being_deleted(it)})
+    async def _schedule(self, run: Object, active: ActiveRun) -> None:
+        key, state = key_of(run), active.state
+        if active.fatal_fault(run["spec"]):
+            await active.drive_only({})
+            return
+        decisions = active.decide(self._shares.capacity_for(key, is_cluster_full=state.is_cluster_full))
+        self._shares.update(key, decisions.sandboxes_held, decisions.sandboxes_wanted)
+        unwritten = {*decisions.to_create, *decisions.to_promote}
 
-    async def _start_trials(self, run: Object, active: ActiveRun) -> None:
-        """The next in order, as far as the parallelism, the budget and the run's share allow."""
-        key, due, ahead = key_of(run), *active.next_trials(run["spec"])
-
-        def sandboxes(name: str) -> int:
-            # The cap may have been lowered since the run began. Such a trial then runs alone.
-            return min(active.plan.most_sandboxes(active.trials[name]), self._shares.cap)
-
-        def gets_share(name: str) -> bool:
-            return name in with_share or self._shares.take(key, sandboxes(name))
-
-        async def start(name: str) -> None:
-            if name in active.roster:
-                trial = await self._kube.patch(TRIALS, Key(key.namespace, name), GIVE_TURN)
+        async def write(name: str) -> None:
+            if name in decisions.to_promote:
+                trial = await self._kube.patch(TRIALS, Key(key.namespace, name), _GIVE_TURN)
             else:
-                manifest = trial_manifest(run, active.trials[name], sandboxes(name), ahead=name in ahead)
+                is_ahead = name in decisions.prewarmed
+                manifest = trial_manifest(run, active.trials[name], active.sandboxes(name), ahead=is_ahead)
                 trial = await self._kube.ensure(TRIALS, manifest)
             if trial:
                 self._caches.trials.put(trial)
-                active.roster.add(trial)
+                active.index.add(trial)
+            unwritten.remove(name)
 
-        with_share, has_room = set(active.commons.may_wait), self._resume_stopped(key, active)
-        starting = list(takewhile(gets_share, [*due, *ahead] if has_room else []))
-        active.waits_for_sandboxes = not has_room or len(starting) < len(due)
-        if not active.waits_for_sandboxes:
-            self._shares.stop_waiting(key)
-        await asyncio.gather(*map(start, starting))
-        active.commons.may_wait.update(starting[len(due) :])
-
-    def _resume_stopped(self, key: Key, active: ActiveRun) -> bool:
-        """Gives their sandboxes back to the trials that the budget stopped. False if there is no room."""
-        commons, trials = active.commons, active.roster.going
-        stopped = {
-            name: it.retry
-            for name, it in active.roster.statuses.items()
-            if is_stopped_by_budget(it) and (name, it.retry) not in commons.may_resume
-        }
-        without_pods = {*stopped, *(set(active.roster.ahead) - commons.may_wait)}
-        self._shares.holds(key, _sandboxes_of(it for name, it in trials.items() if name not in without_pods))
-        for name, retry in [] if commons.is_out_of_money else stopped.items():
-            if not self._shares.take(key, min(_sandboxes_of([trials[name]]), self._shares.cap)):
-                return False
-            commons.may_resume.add((name, retry))
-            commons.changed.notify()
-        return True
+        names = [*decisions.to_promote, *decisions.to_create]
+        failures = await asyncio.gather(*map(write, names), return_exceptions=True)
+        # A trial works only once its label shows that it has its turn, since a restart goes by the label.
+        state.publish(state.controls, replace(decisions, working=decisions.working - unwritten))
+        going = active.index.going
+        await active.drive_only({name: it for name, it in going.items() if not is_being_deleted(it)})
+        if failure := next(filter(None, failures), None):
+            raise failure
 
     async def _write(
         self,
@@ -242,7 +246,7 @@ class RunReconciler:
                 run,
                 why.reason,
                 why.message,
-                warning=phase is Phase.FAILED or why.reason == Cause.BUDGET_SPENT,
+                warning=phase is Phase.FAILED or why.reason in PAUSES,
             )
         elif before.phase is Phase.SUSPENDED:
             await self._kube.announce(run, "Resumed", "trials are being started again")
@@ -260,8 +264,8 @@ class RunReconciler:
     async def _stop(self, key: Key) -> None:
         if active := self._active.pop(key, None):
             await active.drive_only({})
-        self._shares.stop_waiting(key)
-        self._shares.holds(key, 0)
+        self._shares.update(key, 0)
+        del self._cancel_failures[key]
 
     async def _forget(self, key: Key) -> None:
         await self._stop(key)

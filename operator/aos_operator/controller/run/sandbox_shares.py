@@ -1,9 +1,9 @@
-"""Shares the installation's cap on sandboxes: of the runs that wait, the one that holds fewest goes first."""
+"""Records how many of the installation's sandboxes each run holds and waits for."""
 
-from collections import Counter
 from collections.abc import Callable
 
 from aos_operator.controller.kube.objects import Key
+from aos_operator.controller.run.schedule import Capacity, Waiter
 
 
 class SandboxShares:
@@ -12,32 +12,29 @@ class SandboxShares:
     def __init__(self, cap: int, wake: Callable[[Key], None]) -> None:
         self.cap = cap
         self._wake = wake
-        self._held: Counter[Key] = Counter()
+        self._held: dict[Key, int] = {}
         self._wanted: dict[Key, int] = {}  # longest waiting first
 
-    def holds(self, run: Key, count: int) -> None:
-        """What its unfinished trials can have at once."""
-        before, self._held[run] = self._held[run], count
-        if not count:
-            del self._held[run]
-        if count < before:
-            self._wake_others(run)
+    def capacity_for(self, run: Key, *, is_cluster_full: bool = False) -> Capacity:
+        line = list(self._wanted)
+        place = line.index(run) if run in self._wanted else len(line)
+        waiters = [
+            Waiter(self._held.get(other, 0), self._wanted[other], has_waited_longer=index < place)
+            for index, other in enumerate(line)
+            if other != run
+        ]
+        return Capacity(self.cap, sum(self._held.values()) - self._held.get(run, 0), waiters, is_cluster_full)
 
-    def take(self, run: Key, count: int) -> bool:
-        """If not, the run is woken when it should ask again. Room is kept for those ahead of it."""
-        self._wanted[run] = count
-        queue = sorted(self._wanted, key=self._held.__getitem__)
-        if self._held.total() + sum(self._wanted[it] for it in queue[: queue.index(run) + 1]) > self.cap:
-            return False
-        del self._wanted[run]
-        self._held[run] += count
-        self._wake_others(run)
-        return True
-
-    def stop_waiting(self, run: Key) -> None:
-        if self._wanted.pop(run, None):
-            self._wake_others(run)
-
-    def _wake_others(self, run: Key) -> None:
-        for other in self._wanted.keys() - {run}:
-            self._wake(other)
+    def update(self, run: Key, held: int, wanted: int = 0) -> None:
+        """Any change wakes the other runs that wait, so that they are scheduled again."""
+        before = self._held.pop(run, 0), self._wanted.get(run, 0)
+        if held:
+            self._held[run] = held
+        # A run that was given sandboxes goes to the back of the line.
+        if held > before[0] or not wanted:
+            self._wanted.pop(run, None)
+        if wanted:
+            self._wanted[run] = wanted
+        if (held, wanted) != before:
+            for other in self._wanted.keys() - {run}:
+                self._wake(other)

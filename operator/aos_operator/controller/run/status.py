@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from aos_operator.api.conditions import FAILED, WAITING
+from aos_operator.api.conditions import COMPLETE, FAILED, MEASURED_IN_PART, WAITING
 from aos_operator.api.run_status import Columns, Phase, Progress, Result, RunStatus
 from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import Finding, Why, conditions_for, holding
-from aos_operator.controller.run.roster import Sums
-from aos_operator.stream.terms import Cause, Enforcement
+from aos_operator.controller.run.trial_index import Sums
+from aos_operator.stream.terms import PAUSES, Cause, Enforcement
 
 # More would not fit a terminal's line.
 _ROWS_IN_COLUMNS = 4
@@ -54,6 +54,7 @@ class Holdups(NamedTuple):
     is_cancelled: bool
     is_suspended: bool
     is_out_of_money: bool
+    invalid_budget: str | None
     waiting: Why | None
 
 
@@ -71,6 +72,13 @@ def judge(
             return Phase.RUNNING, Why(
                 "Cancelling", f"{progress.trials_running + sums.ahead} trial(s) are being stopped"
             )
+        if holdups.is_suspended and sums.out_of_credit:
+            said = sums.out_of_credit.message
+            return Phase.SUSPENDED, Why(
+                Cause.OUT_OF_CREDIT.value, f"add credit, then set spec.suspend to false; a trial {said}"
+            )
+        if holdups.invalid_budget:
+            return Phase.SUSPENDED, Why("InvalidBudget", holdups.invalid_budget)
         if holdups.is_suspended:
             finishing = f", and {progress.trials_running} trial(s) are finishing" * bool(
                 progress.trials_running
@@ -79,26 +87,29 @@ def judge(
         if holdups.is_out_of_money:
             return Phase.SUSPENDED, Why(Cause.BUDGET_SPENT.value, "budget.usd is spent; raise it to resume")
         return Phase.RUNNING, sums.example_of(WAITING) or holdups.waiting
-    loss = sums.example_of(FAILED)
-    lost = f"{progress.trials_lost} of {progress.trials} trials were lost to the infrastructure"
+    loss = _describe_loss(progress, sums)
     if not all(row.scored for row in results):
         if loss:
-            return Phase.FAILED, Why(
-                "TrialsLost", f"a row of results has nothing to score: {lost}, such as {loss.message}"
-            )
+            return Phase.FAILED, Why("TrialsLost", f"a row of results has nothing to score: {loss}")
         return Phase.FAILED, Why(
             "NoArrivals", "no TaskArrival joined the stream; create some with spec.run set to this run"
         )
-    if loss:
-        return Phase.SUCCEEDED, Why(
-            "MeasuredInPart", f"{lost} and their tasks are left out, such as {loss.message}"
-        )
-    return Phase.SUCCEEDED, Why("Measured", "every trial has its result")
+    return Phase.SUCCEEDED, Why(MEASURED_IN_PART, loss) if loss else Why(
+        "Measured", "every trial has its result"
+    )
 
 
-def is_stopped_by_budget(trial: TrialStatus) -> bool:
+def _describe_loss(progress: Progress, sums: Sums) -> str | None:
+    if lost := sums.example_of(FAILED):
+        count = f"{progress.trials_lost} of {progress.trials} trials were lost to the infrastructure"
+        return f"{count} and their tasks are left out, such as {lost.message}"
+    partial = sums.example_of(COMPLETE)
+    return partial.message if partial else None
+
+
+def is_paused(trial: TrialStatus) -> bool:
     why = holding(trial.conditions, WAITING)
-    return why is not None and why.reason == Cause.BUDGET_SPENT
+    return why is not None and why.reason in PAUSES
 
 
 def enforcement_of(sums: Sums) -> Finding:

@@ -11,7 +11,8 @@ from aos_operator.controller.manifests import labels_for
 from aos_operator.controller.metrics.totals import RunTotals
 from aos_operator.controller.pods.maker import PodMaker
 from aos_operator.controller.services import Services
-from aos_operator.controller.trial.commons import Commons
+from aos_operator.controller.trial.faults import FATAL_AT_FIRST
+from aos_operator.controller.trial.run_state import RunState
 from aos_operator.link.messages import Begin, Offer
 from aos_operator.planning import assignment
 from aos_operator.planning.plan import RunPlan, tier_of
@@ -21,7 +22,7 @@ from aos_operator.stream import journal
 from aos_operator.stream.design import prompt_digest
 from aos_operator.stream.events import Earlier, Event, Opened, Scheduled, Sealed
 from aos_operator.stream.record import TaskRecord
-from aos_operator.stream.terms import NOTHING, Setting
+from aos_operator.stream.terms import NOTHING, Cause, Setting
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Trial:
     run: Object
     object: Object
     spec: TrialSpec
-    commons: Commons
+    state: RunState
     pods: PodMaker
     totals: RunTotals
     regrades: StoredRun | None  # the run of grading.outputsFrom
@@ -50,6 +51,11 @@ class Trial:
         return self.plan.is_quota_stream(self.spec)
 
     @property
+    def extra_pods(self) -> int:
+        """How many pre-warmed pods a Quota stream may have beyond its machine."""
+        return self.plan.extra_pods(self.spec, self.services.settings.max_sandboxes)
+
+    @property
     def is_external(self) -> bool:
         return self.spec.setting is Setting.STREAM and self.plan.is_external and not self.regrades
 
@@ -58,21 +64,30 @@ class Trial:
             (self.services.caches.trials.get(self.key) or self.object).get("status", {})
         )
 
+    def is_fatal(self, reason: str) -> bool:
+        """Whether a fault shows that the run's spec is wrong, because that step has never worked in it."""
+        if reason == Cause.MODEL_REFUSED:
+            return not self.state.model_has_answered
+        # The agent's set-up may fail in one task's image and work in the others.
+        if reason == Cause.AGENT_UNUSABLE and self.plan.has_several_images:
+            return False
+        return reason in FATAL_AT_FIRST and not self.state.set_up_has_worked
+
     def labels(self, task: str | None = None) -> dict[str, str]:
         return labels_for(self.key.name, self.spec, task)
 
     def scheduled(self, task: str, due: float, *, at: float = 0, arrival: str = "") -> Scheduled:
         reserves = self.plan.sandbox_size(task) if self.is_quota_stream else NOTHING
         is_told = self.plan.follows_isolated(self.spec)
-        expected = self.commons.expected.get((task, self.spec.attempt)) if is_told else None
+        expected = self.state.expected.get((task, self.spec.attempt)) if is_told else None
         return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival, expected=expected)
 
     def offer(self, task: TaskRecord) -> Offer:
         return assignment.offer(self.plan, task.id, self.spec.attempt, task.due, task.expected)
 
-    def begin(self, task: str, clock: float | None) -> Begin:
-        probe_model = not self.commons.set_up_has_worked
-        return assignment.begin(self.plan, self.spec, task, clock=clock, probe_model=probe_model)
+    def begin(self, task: str) -> Begin:
+        probe_model = not self.state.set_up_has_worked
+        return assignment.begin(self.plan, self.spec, task, probe_model=probe_model)
 
     def opening_events(self, retry: int, earlier: Earlier) -> list[Event]:
         prompt = assignment.prompt_of(self.plan, self.spec.policy)

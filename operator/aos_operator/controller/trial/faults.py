@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from http import HTTPStatus
 
 from aos_operator.controller.conditions import Why
+from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import Object, is_being_deleted
 from aos_operator.controller.pods.admission import ALTERED, REFUSED
 from aos_operator.controller.pods.manifest import BUNDLE, PROCTOR, SANDBOX
+from aos_operator.store.errors import DamagedError, StoreError
 from aos_operator.stream.events import Ended, Event, Graded, SandboxLost
 from aos_operator.stream.queue import never_started
 from aos_operator.stream.record import TaskRecord
@@ -14,6 +17,9 @@ from aos_operator.stream.terms import Cause, CloseReason, Grade, Outcome
 from aos_operator.stream.text import last_line, one_line
 
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
+_PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
+# A registry's answers that no further pull would change.
+_PULL_REFUSED = re.compile("not found|manifest unknown|access denied|unauthorized|forbidden", re.IGNORECASE)
 _KUBELET_IS_BEHIND = "failed to sync"  # its cache of Secrets or of ConfigMaps; it tries again
 # The kubelet's words when the sandbox passes its own limit, as opposed to the node running short. It
 # checks the pod's total first, and that is the sandbox's limit plus the proctor's generous one.
@@ -31,8 +37,33 @@ FATAL_AT_FIRST = (
 )
 
 
-def pause_before_retry(retry: int) -> float:
-    return min(300.0, 5.0 * 2.0 ** (retry - 1))
+# Faults of one task's own image or set-up, which its pod would meet in any try of its stream.
+OF_ONE_TASK = (
+    *(Cause.SANDBOX_UNUSABLE, Cause.AGENT_UNUSABLE, Cause.INPUT_MISSING, REFUSED, ALTERED),
+    *(*_PULL_ERRORS, "InvalidImageName", "CreateContainerError", "SandboxDidNotStart"),
+)
+NO_CAPACITY = "NoCapacity"
+OPERATOR_ERROR = "OperatorError"
+# For an error of no known kind, which is most likely a bug.
+MAX_UNKNOWN_FAILURES = 3
+_INVALID_REQUEST = (
+    HTTPStatus.BAD_REQUEST,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    HTTPStatus.UNPROCESSABLE_ENTITY,
+)
+
+
+def gives_up(error: BaseException, failures: int, failing_seconds: float, patience: float) -> bool:
+    """Whether a driver should end its trial. An outage is waited out for as long as pods keep results."""
+    if is_outage(error):
+        return failing_seconds > patience
+    return isinstance(error, DamagedError) or failures >= MAX_UNKNOWN_FAILURES
+
+
+def is_outage(error: BaseException) -> bool:
+    if isinstance(error, ApiError):
+        return error.status not in _INVALID_REQUEST
+    return isinstance(error, StoreError | OSError) and not isinstance(error, DamagedError)
 
 
 class InfrastructureError(Exception):
@@ -74,7 +105,7 @@ def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_se
         )
     for name in (BUNDLE, PROCTOR, SANDBOX):
         waiting = _state(pod, name).get("waiting")
-        if waiting and _KUBELET_IS_BEHIND in waiting.get("message", ""):
+        if waiting and (_KUBELET_IS_BEHIND in waiting.get("message", "") or _is_retrying_pull(waiting)):
             continue
         if name == PROCTOR and waiting and waiting.get("reason") == "CreateContainerConfigError":
             raise _missing_secret(waiting.get("message", ""), model_secret)
@@ -88,6 +119,18 @@ def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_se
         advice = "its image needs /bin/sh, and an entrypoint that runs its arguments"
         raise InfrastructureError("SandboxDidNotStart", f"the sandbox {_ending(ended)} ({advice})")
     return pod
+
+
+def failing_pull(pod: Object) -> Why | None:
+    """A pull error that the kubelet will retry."""
+    for name in (BUNDLE, PROCTOR, SANDBOX):
+        if _is_retrying_pull(waiting := _state(pod, name).get("waiting", {})):
+            return Why(waiting["reason"], one_line(f"the {name} cannot start: {waiting.get('message', '')}"))
+    return None
+
+
+def _is_retrying_pull(waiting: Object) -> bool:
+    return waiting.get("reason") in _PULL_ERRORS and not _PULL_REFUSED.search(waiting.get("message", ""))
 
 
 def _missing_secret(message: str, model_secret: str) -> InfrastructureError:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from aos_operator.controller.manifests import trial_name
 from aos_operator.controller.trial.context import Trial
-from aos_operator.store.errors import StoreError
+from aos_operator.store.errors import DamagedError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun, load_latest_try
 from aos_operator.stream import events as e
@@ -19,8 +19,8 @@ async def inherit(trial: Trial) -> list[e.Event]:
     """Empty if the trial has to be run."""
     for earlier in trial.reuses:
         events = await _journal_in(earlier, trial)
-        if events and isinstance(events[-1], e.Finished):
-            record = TrialRecord.of(events)
+        # A task that was left out of a stream can get a result only if the whole stream is run again.
+        if events and isinstance(events[-1], e.Finished) and not (record := TrialRecord.of(events)).left_out:
             header = replace(record.header, reused=record.header.reused or record.header.run)
             again = ungraded_tasks(record)
             copied = await _copied(trial, earlier, [header, *events[1:]], again)
@@ -28,12 +28,12 @@ async def inherit(trial: Trial) -> list[e.Event]:
     if trial.regrades is None:
         return []
     if not (events := await _journal_in(trial.regrades, trial)):
-        raise StoreError(
+        raise DamagedError(
             f"the store has no journal of trial {trial.key.name} in the run of grading.outputsFrom"
         )
     record = TrialRecord.of(events)
     copied = await _copied(trial, trial.regrades, events, _to_grade_again(record))
-    return [_void_if_unkept(it, record) for it in copied]
+    return [_void_if_unkept(it, record) for it in copied if not isinstance(it, e.ControlGraded)]
 
 
 async def _journal_in(earlier: StoredRun, trial: Trial) -> list[e.Event]:
@@ -99,4 +99,4 @@ def _before_grading(events: Sequence[e.Event], again: Collection[str]) -> Iterat
 def _is_grading(event: e.Event, tasks: Collection[str]) -> bool:
     if isinstance(event, e.OutputKept):
         return event.task in tasks and event.source.startswith("grader")
-    return isinstance(event, e.Graded | e.GradingStarted) and event.task in tasks
+    return isinstance(event, e.Graded | e.GradingStarted | e.ControlGraded) and event.task in tasks

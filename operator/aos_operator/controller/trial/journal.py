@@ -11,16 +11,18 @@ from aos_operator.controller.metrics.reading_back import read_back
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.inheritance import inherit
 from aos_operator.scoring.tally import Tally
-from aos_operator.store.runs import load_latest_try
+from aos_operator.store.runs import count_tries, load_latest_try
 from aos_operator.stream import journal
 from aos_operator.stream.events import (
     Aborted,
     Admitted,
     ArtifactsKept,
+    ControlGraded,
     Earlier,
     Ended,
     Event,
     Graded,
+    LeftOut,
     Opened,
     OutputKept,
     Prepared,
@@ -29,7 +31,8 @@ from aos_operator.stream.events import (
     Turn,
 )
 from aos_operator.stream.record import TrialRecord
-from aos_operator.stream.terms import Cause
+from aos_operator.stream.spend import Spend
+from aos_operator.stream.terms import PAUSES
 from aos_operator.timing import Wakeup
 
 log = structlog.get_logger(__name__)
@@ -59,6 +62,8 @@ class TrialJournal:
         self.changed = Wakeup()
         # What the cluster is making the trial wait for, by pod or quota. It is shown but not stored.
         self.holds: dict[str, Why] = {}
+        self.pod_prefix = f"{trial.key.name}-{self.retry}"
+        self.folder = trial.key.name  # of its files, among the run's trials
         self._tell_the_run()
 
     @classmethod
@@ -69,6 +74,13 @@ class TrialJournal:
         else:
             events = await inherit(trial)
         return cls(trial, events or trial.opening_events(0, Earlier()), size)
+
+    @classmethod
+    async def after_unusable_try(cls, trial: Trial) -> "TrialJournal":
+        """A new try that needs nothing from the last one's journal. What was spent is taken from status."""
+        retry = await count_tries(trial.services.store, trial.store_keys, trial.key.name)
+        used = trial.status().model
+        return cls(trial, trial.opening_events(retry, Earlier(spend=used.spend if used else Spend())), 0)
 
     def next_try(self) -> "TrialJournal":
         before = self.record.header.earlier
@@ -83,9 +95,9 @@ class TrialJournal:
 
     @property
     def faults(self) -> int:
-        """Tries so far that count against spec.retries. One that the run's budget interrupted does not."""
+        """Tries so far that count against spec.retries. One that ran out of money does not."""
         ending = self.record.ending
-        counts = isinstance(ending, Aborted) and ending.reason != Cause.BUDGET_SPENT
+        counts = isinstance(ending, Aborted) and ending.reason not in PAUSES
         return self.record.header.earlier.faults + counts
 
     def take_history(self) -> list[Event]:
@@ -104,7 +116,7 @@ class TrialJournal:
         self._trial.totals.last_progress = time.time()
         self._unstored.append(event)
         self.entries += 1
-        if isinstance(event, Turn | Prepared):
+        if isinstance(event, Turn | Prepared | Graded | ControlGraded):
             self._tell_the_run()
         self.changed.notify()
         _log(event)
@@ -120,7 +132,7 @@ class TrialJournal:
         self.changed.notify()
 
     def key_of(self, event: OutputKept | ArtifactsKept | Turn) -> str:
-        keys, name = self._trial.store_keys, self._trial.key.name
+        keys, name = self._trial.store_keys, self.folder
         match event:
             case Turn():
                 return keys.turn(name, self.retry, event.pod, event.number)
@@ -133,10 +145,11 @@ class TrialJournal:
         await self._trial.services.store.put_stream(self.key_of(event), content)
 
     def _tell_the_run(self) -> None:
-        commons, spend = self._trial.commons, self.record.spend_in_all_tries
-        commons.usd_by_trial[self._trial.key.name] = spend.charged_usd
-        is_own_work = not self.record.header.reused
-        commons.set_up_has_worked |= is_own_work and (self.record.is_prepared or spend.turns > 0)
+        record = self.record
+        is_prepared = record.is_prepared and not record.header.reused
+        self._trial.state.report_progress(
+            self._trial.key.name, record.spend_in_all_tries, is_prepared=is_prepared
+        )
 
     async def commit(self) -> None:
         # A write cannot be cancelled, and one that outlived its caller must not overlap the next.
@@ -161,5 +174,7 @@ def _log(event: Event) -> None:
             log.info("task started", task=event.task, at=event.at)
         case Ended():
             log.info("task ended", task=event.task, at=event.at, outcome=event.outcome)
+        case LeftOut():
+            log.warning("task left out", task=event.task, reason=event.reason, message=event.message)
         case Graded():
             log.info("task graded", task=event.task, at=event.at, grade=event.grade, reward=event.reward)

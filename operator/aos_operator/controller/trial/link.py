@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable
-from typing import Protocol
+from collections.abc import AsyncIterator
 
 import msgspec
 import structlog
@@ -14,14 +13,15 @@ from aos_operator.controller.pods.manifest import image_digests
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
+from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.link import messages as m
 from aos_operator.link.credentials import PodCredentials
 from aos_operator.link.wire import CHUNK, LINE_LIMIT, LINK_ERRORS, frame, receive
-from aos_operator.planning.requests import requests_per_pod
-from aos_operator.planning.sandboxes import SandboxSpec
+from aos_operator.planning import budgets
 from aos_operator.store import layout
-from aos_operator.stream.events import ArtifactsKept, Event, OutputKept, SandboxReady, Turn
+from aos_operator.stream.events import ArtifactsKept, OutputKept, SandboxReady, Turn
 from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.spend import Spend
 from aos_operator.timing import first_of
 
 SILENCE_LIMIT = 4 * m.HEARTBEAT_SECONDS
@@ -31,28 +31,6 @@ _ALLOWANCE_REFRESH = 0.5
 
 _decoder: msgspec.json.Decoder[m.ToOperator] = msgspec.json.Decoder(m.ToOperator)
 log = structlog.get_logger(__name__)
-
-
-class PodRole(Protocol):
-    """The part that a pod plays in its trial."""
-
-    def sandbox(self) -> SandboxSpec:
-        """Its container."""
-
-    def offer(self, task: TaskRecord) -> m.Offer:
-        """One of its tasks."""
-
-    def tasks(self) -> Iterable[TaskRecord]:
-        """Its tasks so far."""
-
-    def last_due(self) -> float | None:
-        """Once it is known: the pod need wait for no task that is due later."""
-
-    def begin(self) -> m.Begin | m.BeginGrading:
-        """Called at the moment of sending, since it holds a clock's reading."""
-
-    def take(self, event: Event) -> None:
-        """Puts one of the pod's events into the trial's journal."""
 
 
 class ProctorLink:
@@ -92,7 +70,7 @@ class ProctorLink:
             hello = await self._receive(reader)
             if not isinstance(hello, m.Hello) or hello.protocol != m.PROTOCOL:
                 raise InfrastructureError("ProctorIncompatible", "the pod's proctor is of another version")
-            await first_of(self._read_journal(reader), self._assign(writer, hello))
+            await first_of(self._read_journal(reader), self._assign(writer, hello), self._send_start(writer))
         finally:
             writer.transport.abort()
 
@@ -147,10 +125,16 @@ class ProctorLink:
             if not new_tasks:
                 await self._journal.changed.wait(_ALLOWANCE_REFRESH)
 
+    async def _send_start(self, writer: asyncio.StreamWriter) -> None:
+        if start := await self._role.start():
+            writer.write(frame(start))
+        await asyncio.Event().wait()
+
     def _allowance(self) -> m.Allowance:
-        trial = self._trial
-        requests = requests_per_pod(trial.plan, trial.spec, trial.commons.trials_at_once)
-        return trial.commons.allowance(self._journal.record, self._pod, requests)
+        plan, state, record = self._trial.plan, self._trial.state, self._journal.record
+        budget = state.controls.budget
+        run_spend = Spend() if budget.usd is None else state.spend
+        return budgets.allowance(plan, budget, run_spend, state.decisions.trials_at_once, record, self._pod)
 
     async def _offer(self, writer: asyncio.StreamWriter, task: TaskRecord, sent_blobs: set[str]) -> None:
         message = self._role.offer(task)

@@ -5,6 +5,7 @@ The quota has the class's name, so creating it is what takes the class, and two 
 
 import asyncio
 import time
+from heapq import nlargest
 
 from aos_operator.api.names import TRIAL_LABEL
 from aos_operator.controller.conditions import Why
@@ -13,8 +14,9 @@ from aos_operator.controller.manifests import quota_manifest
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
-from aos_operator.controller.trial.pod_session import CAPACITY_LIMIT
+from aos_operator.controller.trial.pod_role import CAPACITY_LIMIT
 from aos_operator.planning.sandboxes import agent_sandbox
+from aos_operator.stream.terms import Size
 
 COUNTING_LIMIT = 60.0
 _POOL_POLL = 2.0
@@ -51,11 +53,17 @@ async def _find_or_create(trial: Trial) -> Object | Why:
     if isinstance(overhead, Why):
         return overhead
     taken = {key_of(quota).name for quota in quotas}
-    pods = plan.most_fitting[trial.spec.workload or ""]
+    pods, extra = plan.max_pods(trial.spec, settings.max_sandboxes), trial.extra_pods
+    sizes = [plan.sandbox_size(task) for task in plan.trial_tasks(trial.spec)]
+    # Room for the largest pods that may be pre-warmed while the machine is full.
+    size = plan.machine.size + Size(
+        sum(nlargest(extra, (it.millicores for it in sizes))),
+        sum(nlargest(extra, (it.memory_bytes for it in sizes))),
+    )
     for name in settings.machine_class_names:
         if name not in taken:
             manifest = quota_manifest(
-                trial.object, trial.labels(), name, plan.machine.size, pods, settings.proctor_share + overhead
+                trial.object, trial.labels(), name, size, pods, settings.proctor_share + overhead
             )
             if is_owned_by(quota := await kube.ensure(QUOTAS, manifest), trial.object):
                 return quota
@@ -67,7 +75,7 @@ async def _find_or_create(trial: Trial) -> Object | Why:
 
 
 async def _until_counted_empty(trial: Trial, quota: Object) -> None:
-    """Until then the API server would refuse the first pods, on the trial's clock."""
+    """Until then the API server would refuse the first pods."""
     deadline = time.monotonic() + COUNTING_LIMIT
     while time.monotonic() < deadline:
         await asyncio.sleep(_COUNTING_POLL)

@@ -1,11 +1,13 @@
 """One pod's life: make it, follow its proctor, judge its end, store its journal, delete it."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
+from aos_operator.api.units import seconds
 from aos_operator.controller.conditions import Why
 from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import PODS, Key, Object
@@ -16,19 +18,19 @@ from aos_operator.controller.trial import faults
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError, SandboxRuinedError
 from aos_operator.controller.trial.journal import TrialJournal
-from aos_operator.controller.trial.link import PodRole, ProctorLink
+from aos_operator.controller.trial.link import ProctorLink
+from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.link.credentials import PodCredentials
 from aos_operator.stream.events import Closed, Event, Interrupted, PodFinished, SandboxLost
 from aos_operator.stream.terms import CloseReason, Outcome
 from aos_operator.timing import first_of
 
-# How long a trial may wait for room while its clock is not running.
-CAPACITY_LIMIT = 24 * 3600.0
 # From a node being chosen to the sandbox running. Most of it is for pulling large images.
 START_LIMIT = 30 * 60.0
 # The kubelet reports a container's end within a few seconds.
 _VERDICT_LIMIT = 30.0
 _LOOK_AGAIN = 1.0
+_MAX_CREATE_PAUSE = 3.0
 
 # A pod that takes longer than this to start is asked why, and again after twice as long, up to a minute.
 _USUAL_START = 8.0
@@ -52,24 +54,21 @@ class PodSession:
         self._key = Key(trial.key.namespace, name)
         self._state = journal.record.pods[name]
         self._credentials = PodCredentials(trial.services.link_secret, *self._key)
+        self._needed_since: float | None = None
+        self.is_creating = False  # cancelling it now could leave a pod that nobody deletes
+        self.is_placed = False
+        self.lacks_room_since: float | None = None
 
     async def run(
-        self,
-        *,
-        patience: float,
-        task: str | None = None,
-        machine_class: str | None = None,
-        is_last: bool = False,
+        self, *, task: str | None = None, machine_class: str | None = None, is_last: bool = False
     ) -> None:
-        """`patience` is how long the cluster may take to find the pod a place.
-
-        Only a trial's last pod can be kept, since any other would take room from those that follow.
-        """
+        """Only a trial's last pod can be kept, since any other would take room from those that follow."""
         try:
             if not self._state.cursor:
-                began = time.monotonic()
-                await self._create(task, machine_class, began, patience)
-                await self._await_node(began, patience)
+                await self._create(task, machine_class)
+                await self._await_node()
+            self.is_placed, self.lacks_room_since = True, None
+            self._journal.changed.notify()
             if not (self._state.finished or self._state.lost):
                 await first_of(self._follow(), self._guard())
             if isinstance(self._state.lost, Interrupted):
@@ -91,14 +90,13 @@ class PodSession:
         )
         return bool(self._trial.plan.spec.keep_sandbox) and has_failure
 
-    async def _create(
-        self, task: str | None, machine_class: str | None, began: float, patience: float
-    ) -> None:
-        trial = self._trial
+    async def _create(self, task: str | None, machine_class: str | None) -> None:
+        trial, began = self._trial, time.monotonic()
         metadata = child_metadata(trial.object, self._key.name, trial.labels(task))
         # One that was made before a restart would be refused by a quota that it fills itself.
         while not self._services.caches.pods.get(self._key):
             manifest = await trial.pods.manifest(metadata, self._role.sandbox(), machine_class)
+            self.is_creating = True
             try:
                 made = await self._services.kube.create(PODS, manifest)
             except ApiError as error:
@@ -106,32 +104,43 @@ class PodSession:
                     raise
                 if why.reason != admission.NO_ROOM_IN_QUOTA:
                     raise InfrastructureError(*why) from error
-                self._wait_for(why, began, patience)
+                # A stream's own quota is full only until the pods that it has deleted are gone.
+                self._wait_for(why, is_shortage=f"exceeded quota: {machine_class}," not in why.message)
             else:
                 # One that is there already was made before a restart, perhaps from other settings.
                 self._services.caches.pods.put(made or await self._services.kube.get(PODS, self._key))
                 if made and (why := admission.why_spoiled(manifest, made)):
                     raise InfrastructureError(*why)
                 return
-            await asyncio.sleep(min(5.0, 0.05 + (time.monotonic() - began) / 4))
+            finally:
+                self.is_creating = False
+            await asyncio.sleep(min(_MAX_CREATE_PAUSE, 0.05 + (time.monotonic() - began) / 4))
 
-    async def _await_node(self, began: float, patience: float) -> None:
+    async def _await_node(self) -> None:
         while True:
             pod = self._checked_pod()
             if pod["spec"].get("nodeName"):
                 self._journal.hold(self._key.name, None)
                 return
-            self._wait_for(faults.why_unscheduled(pod), began, patience)
+            self._wait_for(faults.why_unscheduled(pod))
             await self._pod_changes()
 
-    def _wait_for(self, why: Why | None, began: float, patience: float) -> None:
-        if time.monotonic() - began > patience:
+    def _wait_for(self, why: Why | None, *, is_shortage: bool = True) -> None:
+        now, patience = time.monotonic(), self._role.patience()
+        if why and is_shortage:
+            self.lacks_room_since = self.lacks_room_since or now
+        if not self._role.is_needed():
+            self._needed_since = None
+            self._journal.hold(self._key.name, None)
+            return
+        self._needed_since = self._needed_since or now
+        if now - self._needed_since > patience:
             cause = why or self._journal.holds.get(self._key.name)
             message = f"the cluster did not place the pod within {patience:g}s"
-            raise InfrastructureError("NoCapacity", f"{message}: {cause.message}" if cause else message)
+            raise InfrastructureError(faults.NO_CAPACITY, f"{message}: {cause.message}" if cause else message)
         self._journal.hold(self._key.name, why)
-        if why:
-            self._trial.commons.note_shortage()
+        if why and is_shortage:
+            self._trial.state.report_shortage()
 
     async def _follow(self) -> None:
         address = await self._await_start()
@@ -143,12 +152,19 @@ class PodSession:
 
     async def _await_start(self) -> str:
         began, ask_after = time.monotonic(), _USUAL_START
+        pull_limit, first_pull_error = seconds(self._services.settings.sandbox.pull_retry_limit), math.inf
         while not (address := self._address()):
             waited, why = time.monotonic() - began, self._journal.holds.get(self._key.name)
             if waited > START_LIMIT:
                 message = f"the sandbox did not start within {START_LIMIT:g}s"
                 raise InfrastructureError("SlowStart", f"{message}: {why.message}" if why else message)
-            if waited > ask_after:
+            if pull := faults.failing_pull(self._checked_pod()):
+                first_pull_error = min(first_pull_error, waited)
+                if waited - first_pull_error >= pull_limit:
+                    raise InfrastructureError(*pull)
+                self._journal.hold(self._key.name, pull)
+                await self._pod_changes()
+            elif waited > ask_after:
                 ask_after += min(ask_after, 60)
                 self._journal.hold(self._key.name, await why_slow(self._services.kube, self._checked_pod()))
             else:

@@ -69,7 +69,9 @@ class Publisher:
         return True
 
     def _gap(self) -> float:
-        return min(max(_SHORTEST_GAP, _GAP_FOR_EACH_TRIAL * self._trial.commons.trials_at_once), _LONGEST_GAP)
+        return min(
+            max(_SHORTEST_GAP, _GAP_FOR_EACH_TRIAL * self._trial.state.decisions.trials_at_once), _LONGEST_GAP
+        )
 
     async def _to_the_end(self, write: Callable[[], Awaitable[None]]) -> None:
         async def alone() -> None:

@@ -13,11 +13,6 @@ def check_delay(subject: str, delay: float, time_limit: float) -> None:
         raise InfrastructureError("OperatorLate", f"{subject} waited {delay:.0f}s for the operator")
 
 
-def tolerated_start_up(time_limit: float) -> float:
-    """A pod's start-up is part of a Quota stream. One that drags on, as a slow image pull does, is not."""
-    return max(30.0, time_limit / 20)
-
-
 class Punctuality:
     """Judges a Quota stream's admissions by when they could have been made."""
 
@@ -26,7 +21,6 @@ class Punctuality:
         self._limit = record.header.time_limit
         self._resumed_from = record.latest
         self._room_since: float | None = None
-        self.tolerance = tolerated_delay(self._limit)
 
     def check_resumption(self, now: float) -> None:
         """For the tasks that `check_admissions` will not see: admitted already, or out of time."""
@@ -48,12 +42,6 @@ class Punctuality:
         room_since, self._room_since = self._room_since, None
         for task in tasks:
             self._check_delay(task, now - max(task.known_due, room_since or self._resumed_from))
-
-    def check_start_up(self, task: TaskRecord, now: float) -> None:
-        took = now - (task.admitted or 0.0)
-        cost_the_task = now >= self._limit and self._limit - (task.admitted or 0.0) > self.tolerance
-        if took > tolerated_start_up(self._limit) or cost_the_task:
-            raise InfrastructureError("SlowStart", f"the pod of task {task.id!r} took {took:.0f}s to start")
 
     def _check_delay(self, task: TaskRecord, delay: float) -> None:
         check_delay(f"task {task.id!r}", delay, self._limit)

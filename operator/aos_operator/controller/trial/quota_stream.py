@@ -1,35 +1,26 @@
-"""A stream with a pod per task. The operator keeps the clock and the queue, and admits from its ledger."""
+"""A stream with a pod per task. The operator keeps the clock and the queue, and admits from its ledger.
+
+The next tasks' pods are started and set up ahead of their admission, the first of them before the clock.
+"""
 
 import asyncio
 import time
 from collections.abc import Iterable
 
-import structlog
-from msgspec.structs import replace
-
+from aos_operator.controller.kube.objects import Key
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.machine import take_machine
-from aos_operator.controller.trial.pod_session import PodSession
 from aos_operator.controller.trial.punctuality import Punctuality
-from aos_operator.link.messages import Begin, Offer
-from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
-from aos_operator.stream.events import (
-    Admitted,
-    ClockStarted,
-    Closed,
-    Ended,
-    Event,
-    Prepared,
-    Released,
-    SandboxReady,
-    Vacated,
-)
+from aos_operator.controller.trial.task_pod import TaskPod
+from aos_operator.stream.events import Admitted, ClockStarted, Closed, Ended, Event, PodFinished, Vacated
 from aos_operator.stream.policies import build_policy
 from aos_operator.stream.queue import Queue
-from aos_operator.stream.record import TaskRecord
-from aos_operator.stream.terms import CloseReason, Sharing
+from aos_operator.stream.terms import Sharing
 from aos_operator.timing import Clock
+
+# How soon the stream notices that a pod has lacked room for a while.
+_LOOK_AGAIN_SECONDS = 1.0
 
 
 class QuotaStream:
@@ -43,36 +34,95 @@ class QuotaStream:
         self._queue = Queue(policy, header.machine.size, header.time_limit)
         for event in journal.take_history():
             self._queue.apply(event)
-        self.punctuality = Punctuality(self._record)
+        self._punctuality = Punctuality(self._record)
+        self._slots = trial.plan.max_tasks_at_once(header.workload, header.policy.name)
+        self._extra_pods = trial.extra_pods
+        self._pods: dict[str, TaskPod] = {}
+        self._clock: Clock | None = None
 
     def take(self, event: Event) -> None:
+        if isinstance(event, Closed):
+            for decision in self._queue.close(event.at, event.reason):
+                self._journal.add(decision)
+            return
         self._queue.apply(event)
         self._journal.add(event)
-
-    def close(self, at: float, reason: CloseReason) -> None:
-        for event in self._queue.close(at, reason):
-            self._journal.add(event)
+        frees_slot = isinstance(event, Ended) and self._record.tasks[event.task].admitted is not None
+        if frees_slot or isinstance(event, PodFinished | Vacated):
+            self._punctuality.room_was_made(event.at)
 
     async def run(self) -> None:
         machine_class = await take_machine(self._trial, self._journal)
-        clock = self._start_clock()
-        async with asyncio.TaskGroup() as pods:
-            for task in self._record.tasks.values():
-                if task.admitted is not None and not task.vacated:
-                    pods.create_task(self._run_task(task, clock, machine_class))
-            while True:
-                for task in self._advance(clock.now()):
-                    pods.create_task(self._run_task(task, clock, machine_class))
-                if self._queue.close_reason:
-                    break
-                await self._journal.changed.wait(self._queue.next_wake() - clock.now())
+        try:
+            async with asyncio.TaskGroup() as group:
 
-    def _advance(self, now: float) -> list[TaskRecord]:
+                def launch(tasks: Iterable[str]) -> None:
+                    for task in tasks:
+                        self._pods[task] = TaskPod(self._trial, self._journal, task, self._now, self.take)
+                        group.create_task(self._run_pod(task, machine_class))
+
+                while self._record.clock_origin is None and not self._is_warm():
+                    launch(self._update_pods())
+                    await self._journal.changed.wait(_LOOK_AGAIN_SECONDS)
+                clock = self._clock = self._start_clock()
+                launch(self._tasks_with_pods())
+                while True:
+                    launch(task for task in self._advance(clock.now()) if task not in self._pods)
+                    launch(self._update_pods())
+                    if self._queue.close_reason:
+                        break
+                    await self._journal.changed.wait(
+                        min(_LOOK_AGAIN_SECONDS, self._queue.next_wake() - clock.now())
+                    )
+        finally:
+            self._trial.services.starved_streams.discard(self)
+
+    def _tasks_with_pods(self) -> list[str]:
+        """After a restart: the admitted tasks that still hold a reservation, or a pod to delete."""
+        pods, namespace = self._trial.services.caches.pods, self._trial.key.namespace
+        admitted = (it for it in self._record.tasks.values() if it.admitted is not None)
+        return [it.id for it in admitted if not it.vacated or pods.get(Key(namespace, it.pod))]
+
+    def _now(self) -> float:
+        return self._clock.now() if self._clock else 0.0
+
+    def _to_prewarm(self) -> list[str]:
+        tasks = self._queue.to_prewarm(self._slots, self._extra_pods)
+        if self._trial.services.starved_streams:
+            # Before its clock starts, a stream still waits for its first pod.
+            return [] if self._clock else tasks[:1]
+        return tasks
+
+    def _is_warm(self) -> bool:
+        """Whether the first tasks are set up, as far as the cluster has room for them."""
+        for place, task in enumerate(self._to_prewarm()):
+            pod = self._pods.get(task)
+            if pod is None or not pod.is_prepared:
+                return place > 0 and pod is not None and pod.is_starved
+        return True
+
+    def _update_pods(self) -> list[str]:
+        """Tells each pod whether it is wanted, and returns the task, if any, to pre-warm next."""
+        starved = self._trial.services.starved_streams
+        if any(pod.is_starved and pod.is_admitted for pod in self._pods.values()):
+            starved.add(self)
+        else:
+            starved.discard(self)
+        wanted = dict.fromkeys(self._to_prewarm())
+        first = None if self._clock else next(iter(wanted), None)
+        for task, pod in self._pods.items():
+            pod.update(is_prewarmed=task in wanted, holds_up_clock=task == first)
+        # One at a time, so that on a full cluster no pod takes the room of an earlier task's.
+        if any(not pod.is_placed for pod in self._pods.values()):
+            return []
+        return [task for task in wanted if task not in self._pods][:1]
+
+    def _advance(self, now: float) -> list[str]:
         decisions = self._queue.advance(now)
         for event in decisions:
             self._journal.add(event)
-        admitted = [self._record.tasks[event.task] for event in decisions if isinstance(event, Admitted)]
-        self.punctuality.check_admissions(admitted, now)
+        admitted = [event.task for event in decisions if isinstance(event, Admitted)]
+        self._punctuality.check_admissions([self._record.tasks[task] for task in admitted], now)
         return admitted
 
     def _start_clock(self) -> Clock:
@@ -81,55 +131,10 @@ class QuotaStream:
             self.take(ClockStarted(at=0, unix_time=clock.unix_origin))
             return clock
         clock = Clock(self._record.reading_at(time.time()))
-        self.punctuality.check_resumption(clock.now())
+        self._punctuality.check_resumption(clock.now())
         return clock
 
-    async def _run_task(self, task: TaskRecord, clock: Clock, machine_class: str) -> None:
-        structlog.contextvars.bind_contextvars(task=task.id)
-        # After a restart only a stored admission tells the operator that this pod is its own.
-        await self._journal.commit()
-        number = list(self._record.tasks).index(task.id)
-        name = f"{self._trial.key.name}-{self._journal.retry}-{number}"
-        session = PodSession(self._trial, self._journal, name, _TaskPod(self, self._trial, task, clock))
-        await session.run(patience=self.punctuality.tolerance, task=task.id, machine_class=machine_class)
-        self.take(Vacated(at=clock.now(), task=task.id))
-        self.punctuality.room_was_made(self._record.pods[name].latest)
-
-
-class _TaskPod:
-    """One admitted task's pod. Its proctor runs on the trial's clock, and enforces the time limit itself."""
-
-    def __init__(self, stream: QuotaStream, trial: Trial, task: TaskRecord, clock: Clock) -> None:
-        self._stream = stream
-        self._trial = trial
-        self._task = task
-        self._clock = clock
-
-    def sandbox(self) -> SandboxSpec:
-        return agent_sandbox(self._trial.plan, [self._task.id], self._trial.plan.time_limit(self._trial.spec))
-
-    def offer(self, task: TaskRecord) -> Offer:
-        return self._trial.offer(task)
-
-    def tasks(self) -> Iterable[TaskRecord]:
-        return [self._task]
-
-    def last_due(self) -> float:
-        return self._task.due
-
-    def begin(self) -> Begin:
-        return self._trial.begin(self._task.id, self._clock.now())
-
-    def take(self, event: Event) -> None:
-        # These have no time on the trial's clock: a pod's first event, and the operator's verdicts on it.
-        if isinstance(event, SandboxReady) or not event.seq:
-            event = replace(event, at=self._clock.now())
-        if isinstance(event, Ended):
-            self._stream.punctuality.room_was_made(event.at)
-        if isinstance(event, Prepared):
-            self._stream.punctuality.check_start_up(self._task, event.at)
-        if isinstance(event, Closed) and event.reason is CloseReason.BUDGET_EXHAUSTED:
-            self._stream.close(event.at, event.reason)
-        # Otherwise the pod's queue of one decides nothing that the trial's queue has not.
-        elif not isinstance(event, Released | Admitted | Closed):
-            self._stream.take(event)
+    async def _run_pod(self, task: str, machine_class: str) -> None:
+        await self._pods[task].run(machine_class)
+        del self._pods[task]
+        self._journal.changed.notify()

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from aos_operator.controller.kube.objects import PODS, Key
 from aos_operator.controller.trial.context import Trial
-from aos_operator.controller.trial.faults import InfrastructureError, pause_before_retry
+from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
-from aos_operator.controller.trial.pod_session import CAPACITY_LIMIT, PodSession
+from aos_operator.controller.trial.pod_role import PodRole
+from aos_operator.controller.trial.pod_session import PodSession
 from aos_operator.link.messages import BeginGrading, Offer
 from aos_operator.planning.assignment import begin_grading
 from aos_operator.planning.sandboxes import SandboxSpec, grader_sandbox
@@ -41,10 +42,10 @@ async def grade_separately(trial: Trial, journal: TrialJournal) -> None:
 async def _grade(trial: Trial, journal: TrialJournal, number: int, task: TaskRecord) -> None:
     """The agent's work is safe in the store, so a fault here repeats the grading and not the trial."""
     for retry in range(trial.plan.spec.retries + 1):
-        name = f"{trial.key.name}-{journal.retry}-g{number}-{retry}"
+        name = f"{journal.pod_prefix}-g{number}-{retry}"
         try:
             await PodSession(trial, journal, name, _GraderPod(trial, journal, task)).run(
-                patience=CAPACITY_LIMIT, task=task.id, is_last=trial.spec.task is not None
+                task=task.id, is_last=trial.spec.task is not None
             )
             return
         except InfrastructureError as error:
@@ -54,7 +55,7 @@ async def _grade(trial: Trial, journal: TrialJournal, number: int, task: TaskRec
         if task.grade is not None:
             return
         if retry < trial.plan.spec.retries:
-            await asyncio.sleep(pause_before_retry(retry + 1))
+            await asyncio.sleep(trial.services.settings.retry_pause(retry + 1))
     journal.add(
         Graded(
             at=journal.record.latest,
@@ -67,7 +68,7 @@ async def _grade(trial: Trial, journal: TrialJournal, number: int, task: TaskRec
     )
 
 
-class _GraderPod:
+class _GraderPod(PodRole):
     def __init__(self, trial: Trial, journal: TrialJournal, task: TaskRecord) -> None:
         self._plan = trial.plan
         self._journal = journal

@@ -9,7 +9,8 @@ from aos_operator.controller.kube.objects import PODS, Key
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
-from aos_operator.controller.trial.pod_session import CAPACITY_LIMIT, PodSession
+from aos_operator.controller.trial.pod_role import PodRole
+from aos_operator.controller.trial.pod_session import PodSession
 from aos_operator.link.messages import Begin, Offer
 from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
 from aos_operator.stream.events import Event
@@ -24,7 +25,7 @@ class _KeptWaitingError(Exception):
     pass
 
 
-class SinglePodTrial:
+class SinglePodTrial(PodRole):
     def __init__(self, trial: Trial, journal: TrialJournal) -> None:
         self._trial = trial
         self._journal = journal
@@ -32,14 +33,14 @@ class SinglePodTrial:
         journal.take_history()
 
     async def run(self) -> None:
-        trial, name = self._trial, f"{self._trial.key.name}-{self._journal.retry}"
-        turn = partial(trial.commons.await_turn, trial.key.name)
+        trial, name = self._trial, self._journal.pod_prefix
+        turn = partial(trial.state.await_turn, trial.key.name)
         session = PodSession(trial, self._journal, name, self, turn)
-        run = partial(session.run, patience=CAPACITY_LIMIT, is_last=True)
-        if trial.key.name not in trial.commons.may_work:
-            if trial.key.name in trial.commons.may_wait and await self._ran_ahead(run):
+        run = partial(session.run, is_last=True)
+        if trial.key.name not in trial.state.decisions.working:
+            if trial.key.name in trial.state.decisions.prewarmed and await self._ran_ahead(run):
                 return
-            trial.commons.may_wait.discard(trial.key.name)
+            trial.state.report_prewarm_dropped(trial.key.name)
             await self._remove_pod(Key(trial.key.namespace, name))
             await turn()
         await run()
@@ -49,7 +50,7 @@ class SinglePodTrial:
         try:
             await first_of(run(), self._limit_the_wait())
         except Exception as error:
-            has_had_turn = self._trial.key.name in self._trial.commons.may_work
+            has_had_turn = self._trial.key.name in self._trial.state.decisions.working
             cause = innermost(error)
             if isinstance(cause, _KeptWaitingError) or (
                 isinstance(cause, InfrastructureError) and not has_had_turn
@@ -67,11 +68,11 @@ class SinglePodTrial:
             services.caches.pods.remove(pod)
 
     async def _limit_the_wait(self) -> None:
-        commons, name, deadline = self._trial.commons, self._trial.key.name, time.monotonic() + AHEAD_LIMIT
-        while name not in commons.may_work:
-            if name not in commons.may_wait or (left := deadline - time.monotonic()) <= 0:
+        state, name, deadline = self._trial.state, self._trial.key.name, time.monotonic() + AHEAD_LIMIT
+        while name not in state.decisions.working:
+            if name not in state.decisions.prewarmed or (left := deadline - time.monotonic()) <= 0:
                 raise _KeptWaitingError
-            await commons.changed.wait(left)
+            await state.changed.wait(left)
         await asyncio.Event().wait()
 
     def sandbox(self) -> SandboxSpec:
@@ -88,7 +89,7 @@ class SinglePodTrial:
         return self._record.sealed.last_due if self._record.sealed else None
 
     def begin(self) -> Begin:
-        return self._trial.begin(self._trial.plan.trial_tasks(self._trial.spec)[0], clock=None)
+        return self._trial.begin(self._trial.plan.trial_tasks(self._trial.spec)[0])
 
     def take(self, event: Event) -> None:
         self._journal.add(event)

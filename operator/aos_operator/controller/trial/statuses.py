@@ -3,13 +3,14 @@
 from statistics import fmean
 
 from aos_operator.api.arrival import ArrivalStatus
+from aos_operator.api.conditions import MEASURED_IN_PART
 from aos_operator.api.run_status import ModelUse, Phase
 from aos_operator.api.trial import TaskTotals, TrialStatus
 from aos_operator.controller.conditions import Why, conditions_for
 from aos_operator.controller.kube.objects import timestamp
 from aos_operator.stream.events import Aborted, Finished
 from aos_operator.stream.record import TaskRecord, TrialRecord
-from aos_operator.stream.terms import Cause, Enforcement, TaskPhase
+from aos_operator.stream.terms import Cause, Enforcement, Outcome, TaskPhase
 from aos_operator.stream.text import one_line
 from aos_operator.stream.waits import what_it_waits_for
 
@@ -71,19 +72,7 @@ def _task_totals(record: TrialRecord) -> TaskTotals:
 def _model_use(record: TrialRecord) -> ModelUse | None:
     if not record.header.model or record.header.reused:
         return None
-    spend = record.spend_in_all_tries
-    return ModelUse(
-        turns=spend.turns,
-        turns_without_usage=spend.turns_without_usage,
-        input_tokens=spend.input_tokens or None,
-        cached_tokens=spend.cached_tokens or None,
-        output_tokens=spend.output_tokens or None,
-        provider_tool_calls=spend.provider_tool_calls or None,
-        cost_usd=round(spend.usd, 9) or None,
-        estimated_usd=round(spend.estimated_usd, 9) or None,
-        queued_seconds=round(spend.queued_seconds, 1) or None,
-        lost_seconds=round(record.lost_seconds, 1),
-    )
+    return ModelUse.of(record.spend_in_all_tries, record.lost_seconds)
 
 
 def _phase(record: TrialRecord, hold: Why | None) -> tuple[Phase, Why | None]:
@@ -91,6 +80,14 @@ def _phase(record: TrialRecord, hold: Why | None) -> tuple[Phase, Why | None]:
         case Finished():
             closed = record.closed
             early = f"; it ended early as {closed.reason}" if closed and closed.reason.is_agents_doing else ""
+            lost = [
+                it
+                for it in record.tasks.values()
+                if it.credit is None and it.outcome is not Outcome.CANCELLED
+            ]
+            if lost:
+                message = f"{len(lost)} task(s) are left out, such as {lost[0].id!r}: {lost[0].message}"
+                return Phase.SUCCEEDED, Why(MEASURED_IN_PART, one_line(message + early))
             return Phase.SUCCEEDED, Why("Measured", f"every task has its result{early}")
         case Aborted(final=True) as abort:
             phase = Phase.CANCELLED if abort.reason == Cause.CANCELLED else Phase.FAILED

@@ -1,12 +1,12 @@
-"""Keeps a pod within its allowance, and journals its turns."""
+"""Adds up a pod's spend, and journals its turns."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from aos_operator.link.messages import STORAGE_VARIABLE, Allowance
+from aos_operator.link.messages import STORAGE_VARIABLE
 from aos_operator.proctor.gateway.limits import AgentLoad
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.store.exchanges import Exchange, Packer
@@ -32,18 +32,6 @@ class Caller:
     delays: int = 0
 
 
-def used_up(allowance: Allowance, spent: Spend, in_flight: int) -> str | None:
-    """Which part of the trial's budget is gone, if any."""
-    for name, limit, used in (
-        ("turns", allowance.turns, spent.turns + in_flight),
-        ("tokens", allowance.tokens, spent.charged_tokens),
-        ("usd", allowance.usd, spent.charged_usd),
-    ):
-        if limit is not None and used >= limit:
-            return name
-    return None
-
-
 class Ledger:
     def __init__(self, journal: PodJournal) -> None:
         self._journal = journal
@@ -53,10 +41,12 @@ class Ledger:
         self._max_pod_bytes = int(os.environ.get(STORAGE_VARIABLE, 8 * 2**30)) // 2
         self._count = 0
         self.spent = Spend()
+        self.spent_by_task: defaultdict[str, Spend] = defaultdict(Spend)
 
     def record(self, turn: Turn, exchange: Exchange | None) -> None:
         self._count += 1
         self.spent += turn.spend
+        self.spent_by_task[turn.task] += turn.spend
         packed = self._pack(turn.task, exchange) if exchange else b""
         self._journal.add(replace(turn, number=self._count, size=len(packed)), packed)
 

@@ -1,6 +1,5 @@
 """The gateway's door, on the pod's loopback. Each agent process has its own URL while it runs."""
 
-import asyncio
 import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -13,10 +12,11 @@ from aiohttp import web
 from aos_operator.link.messages import ModelSettings
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.gateway import limits
+from aos_operator.proctor.gateway.budget import BudgetExhaustedError, BudgetGate, Exhaustion
 from aos_operator.proctor.gateway.capacity import Capacity
 from aos_operator.proctor.gateway.connections import Connection, Connections
 from aos_operator.proctor.gateway.dialects import READERS
-from aos_operator.proctor.gateway.ledger import Caller, Ledger, used_up
+from aos_operator.proctor.gateway.ledger import Caller, Ledger
 from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.provider_tools import refusal_reason
 from aos_operator.proctor.gateway.relay import Relay, refusal
@@ -30,6 +30,7 @@ _UNMETERED = {("POST", "messages/count_tokens"), ("POST", "responses/input_token
 
 class _Asked(msgspec.Struct):
     model: str
+    models: list[str] | None = None  # a router's fallbacks
     background: bool | None = None
 
 
@@ -48,19 +49,15 @@ class Gateway:
         ledger: Ledger,
         assignment: Assignment,
         clock: Clock,
-        on_budget_used: Callable[[str | None], None],
+        on_budget_used: Callable[[Exhaustion], None],
     ) -> None:
-        """`on_budget_used` gets the part of the trial's budget that is gone, or None for the run's."""
         self._settings = settings
         self._ledger = ledger
-        self._assignment = assignment
         self._clock = clock
-        self._on_budget_used = on_budget_used
+        self._budget = BudgetGate(assignment, ledger, on_budget_used)
         self._relay = Relay(settings, upstream, probe, ledger, clock)
         self._callers: dict[str, Caller] = {}
         self._body_bytes = Capacity(limits.MAX_POD_BODY_BYTES)
-        self._in_flight = 0
-        self._queue = asyncio.Lock()  # first come, first served
         self._listener = socket.create_server(("127.0.0.1", 0))
 
     @asynccontextmanager
@@ -100,11 +97,13 @@ class Gateway:
                 if route not in READERS:
                     return await self._relay.unmetered(request, route, body)
                 arrived = self._clock.now() - connection.waited
-                async with self._turn_to_send():
+                async with self._budget.slot(caller):
                     connection.waited = 0.0  # The turn records it.
                     return await self._relay.turn(request, route, body, caller, arrived)
         except _RefusedError as error:
             return self._refuse(connection, error.status, str(error))
+        except BudgetExhaustedError as error:
+            return refusal(HTTPStatus.PAYMENT_REQUIRED, str(error))
 
     def _refuse(self, connection: Connection, status: int, message: str) -> web.Response:
         if connection.caller:
@@ -152,30 +151,9 @@ class Gateway:
             raise _RefusedError(
                 HTTPStatus.BAD_REQUEST, "a response made in the background cannot be measured"
             )
-        if asked.model != self._settings.name:
+        if {asked.model, *(asked.models or ())} != {self._settings.name}:
             raise _RefusedError(
                 HTTPStatus.BAD_REQUEST, f"this run measures the model {self._settings.name} alone"
             )
         if reason := refusal_reason(body, self._settings):
             raise _RefusedError(HTTPStatus.BAD_REQUEST, reason)
-
-    @asynccontextmanager
-    async def _turn_to_send(self) -> AsyncIterator[None]:
-        async with self._queue:
-            while self._in_flight >= (self._assignment.allowance.requests or limits.MAX_POD_OPEN_REQUESTS):
-                await self._assignment.changed.wait()
-            self._check_budget()
-            self._in_flight += 1
-        try:
-            yield
-        finally:
-            self._in_flight -= 1
-            if self._queue.locked():
-                self._assignment.changed.notify()
-
-    def _check_budget(self) -> None:
-        allowance, spent = self._assignment.allowance, self._ledger.spent
-        part = used_up(allowance, spent, self._relay.unrecorded)
-        if part or (allowance.run_usd is not None and spent.charged_usd >= allowance.run_usd):
-            self._on_budget_used(part)
-            raise _RefusedError(HTTPStatus.PAYMENT_REQUIRED, "the budget is spent")

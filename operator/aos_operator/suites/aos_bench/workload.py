@@ -136,7 +136,7 @@ def _machine(reading: Reading, environment: Environment) -> Size | None:
 
 def _differences(reading: Reading, config: StreamFile) -> Iterator[str]:
     if config.session.max_steps is not None:
-        yield "session.max_steps has no effect; to limit turns, set budget.perTrial.turns in the run"
+        yield "session.max_steps has no effect; to limit turns, set budget.perTask.turns in the run"
     if any(arrival.deadline_sec is not None for arrival in config.arrivals):
         yield "deadline_sec has no effect, as in AOS-Bench"
     if config.environment.storage_mb:

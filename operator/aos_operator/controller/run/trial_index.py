@@ -5,15 +5,16 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 
-from aos_operator.api.conditions import FAILED, WAITING
+from aos_operator.api.conditions import COMPLETE, FAILED, MEASURED_IN_PART, WAITING
+from aos_operator.api.names import AHEAD_LABEL
 from aos_operator.api.run_status import ModelUse, Phase
 from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import Why, holding
 from aos_operator.controller.kube.objects import Object, key_of
-from aos_operator.controller.run.head_start import is_ahead
 from aos_operator.controller.run.losing_streak import STREAK, ended_at, losing_streak
 from aos_operator.controller.trial.faults import FATAL_AT_FIRST
-from aos_operator.stream.terms import Enforcement
+from aos_operator.stream.spend import Spend
+from aos_operator.stream.terms import Cause, Enforcement
 
 
 @dataclass
@@ -24,9 +25,11 @@ class Sums:
     most_tasks: int = 0  # of any one trial
     enforcement: Enforcement | None = None
     agent_version: str | None = None
-    model: dict[str, float] = field(default_factory=dict)
+    spend: Spend = field(default_factory=Spend)
+    lost_seconds: float | None = None  # None until a trial has used a model
     first: dict[str, tuple[str, Why]] = field(default_factory=dict)  # by condition, the trial first by name
     fatal: Why | None = None  # a failure that every other trial would meet too
+    out_of_credit: Why | None = None
 
     def add(self, name: str, status: TrialStatus) -> None:
         self.phases[status.phase] += 1
@@ -34,14 +37,17 @@ class Sums:
         self.most_tasks = max(self.most_tasks, status.tasks.total)
         self.enforcement = Enforcement.worst([self.enforcement, status.network_policy])
         self.agent_version = self.agent_version or status.agent_version
-        for figure, amount in status.model or ():
-            if amount is not None:
-                self.model[figure] = self.model.get(figure, 0) + amount
-        for condition in (WAITING, FAILED):
-            if why := holding(status.conditions, condition):
+        if status.model:
+            self.spend += status.model.spend
+            self.lost_seconds = (self.lost_seconds or 0.0) + status.model.lost_seconds
+        for condition in (WAITING, FAILED, COMPLETE):
+            why = holding(status.conditions, condition)
+            if why and (condition != COMPLETE or why.reason == MEASURED_IN_PART):
                 self.first[condition] = min((name, why), self.first.get(condition, (name, why)))
                 if condition == FAILED and why.reason in FATAL_AT_FIRST:
                     self.fatal = self.fatal or why
+                if why.reason == Cause.OUT_OF_CREDIT:
+                    self.out_of_credit = why
 
     def example_of(self, condition: str) -> Why | None:
         name, why = self.first.get(condition, ("", None))
@@ -49,16 +55,10 @@ class Sums:
 
     @property
     def model_use(self) -> ModelUse | None:
-        return (
-            ModelUse.model_validate({k: round(v, 9) for k, v in self.model.items()}) if self.model else None
-        )
-
-    @property
-    def charged_usd(self) -> float:
-        return self.model.get("cost_usd", 0.0) + self.model.get("estimated_usd", 0.0)
+        return None if self.lost_seconds is None else ModelUse.of(self.spend, self.lost_seconds)
 
 
-class Roster:
+class TrialIndex:
     def __init__(self) -> None:
         self.finished: set[str] = set()
         self.unread: dict[str, None] = {}  # finished, with a journal that the results lack
@@ -112,7 +112,8 @@ class Roster:
     @property
     def ahead(self) -> list[str]:
         """Those that wait for a turn, oldest first."""
-        return sorted((name for name, it in self.going.items() if is_ahead(it)), key=self.created.__getitem__)
+        names = (name for name, it in self.going.items() if AHEAD_LABEL in it["metadata"]["labels"])
+        return sorted(names, key=self.created.__getitem__)
 
     @property
     def created(self) -> Mapping[str, str]:

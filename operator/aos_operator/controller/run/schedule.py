@@ -1,0 +1,128 @@
+"""Decides which of a run's trials may work, which get a pre-warmed pod, and which are created next.
+
+It has no I/O and no clock. The reconciler carries the decisions out, and the trials' drivers read them.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import chain, islice
+from typing import NamedTuple
+
+from aos_operator.controller.trial.run_state import Controls, Decisions
+from aos_operator.stream.spend import Spend, remaining
+
+# A pre-warmed pod reserves a whole sandbox, which pays only where start-up is much of a trial's time.
+MAX_PREWARMED_TRIALS = 4
+SHORT_TRIAL_SECONDS = 30.0
+# Keeps one reconcile of a run short.
+MAX_STARTS_PER_PASS = 32
+
+
+class Stage(Enum):
+    NEW = auto()  # it has no BenchmarkTrial yet
+    QUEUED = auto()  # it waits for its turn, with no pod
+    PREWARMED = auto()  # it waits for its turn, with a pod
+    RUNNING = auto()
+    PAUSED = auto()  # it has its turn, but ran out of money and gave up its pods
+
+
+class Candidate(NamedTuple):
+    """An unfinished trial."""
+
+    name: str
+    stage: Stage
+    sandboxes: int = 1  # the most that it has at once
+    is_quota_stream: bool = False
+    is_blocked: bool = False  # it needs isolated trials that have not finished
+    paused_try: int | None = None  # the try that ran out of money, until the next one begins
+
+
+class Trials(NamedTuple):
+    existing: Sequence[Candidate]  # oldest first
+    new: Iterable[Candidate]  # in running order; read lazily, since there may be 20,000
+    total: int
+    recent_seconds: Collection[float] = ()  # how long the last few took
+
+
+class Waiter(NamedTuple):
+    """Another run that waits for sandboxes."""
+
+    held: int
+    wanted: int
+    has_waited_longer: bool
+
+
+@dataclass(frozen=True)
+class Capacity:
+    max_sandboxes: int  # over all runs
+    held_by_others: int = 0
+    waiters: Sequence[Waiter] = ()
+    is_cluster_full: bool = False  # a pod of this run lately had to wait for a node or for quota
+
+    def allows(self, held: int, wanted: int, *, is_first_grant: bool) -> bool:
+        """Room is kept for waiting runs that hold fewer sandboxes, and in a tie for the longest waiting."""
+        reserved = sum(
+            it.wanted
+            for it in self.waiters
+            if it.held < held or (it.held == held and (it.has_waited_longer or not is_first_grant))
+        )
+        return self.held_by_others + reserved + held + wanted <= self.max_sandboxes
+
+
+def schedule(controls: Controls, trials: Trials, spend: Spend, capacity: Capacity) -> Decisions:
+    is_out_of_money = remaining(controls.budget.run_limits, spend).used_up is not None
+    is_held = is_out_of_money or controls.is_cancelled or controls.is_suspended
+    may_prewarm = not (is_held or capacity.is_cluster_full)
+
+    def existing(*stages: Stage) -> list[Candidate]:
+        return [it for it in trials.existing if it.stage in stages]
+
+    running, paused = existing(Stage.RUNNING), existing(Stage.PAUSED)
+    prewarmed = existing(Stage.PREWARMED) if may_prewarm else []
+    due, upcoming = ([], []) if is_held else _next_in_line(controls, trials, may_prewarm=may_prewarm)
+
+    # Sandboxes go to paused trials first, then to those whose turn has come, then to pre-warming.
+    held = held_before = sum(it.sandboxes for it in running + prewarmed)
+    needed = ([] if is_held else paused) + due
+    granted: list[Candidate] = []
+    for trial in needed + upcoming:
+        if trial not in prewarmed:
+            if not capacity.allows(held, trial.sandboxes, is_first_grant=held == held_before):
+                break
+            held += trial.sandboxes
+        granted.append(trial)
+    started, warmed = granted[: len(needed)], granted[len(needed) :]
+
+    working = {it.name for it in running + paused + started}
+    return Decisions(
+        working=frozenset(working),
+        prewarmed=frozenset(it.name for it in prewarmed + warmed) - working,
+        resumed=frozenset((it.name, it.paused_try) for it in running + started if it.paused_try is not None),
+        to_create=tuple(it.name for it in granted if it.stage is Stage.NEW),
+        to_promote=tuple(it.name for it in started if it.stage in (Stage.QUEUED, Stage.PREWARMED)),
+        sandboxes_held=held,
+        sandboxes_wanted=needed[len(started)].sandboxes if len(started) < len(needed) else 0,
+        trials_at_once=max(1, len(working), min(controls.parallelism, trials.total)),
+        is_out_of_money=is_out_of_money,
+    )
+
+
+def _next_in_line(
+    controls: Controls, trials: Trials, *, may_prewarm: bool
+) -> tuple[list[Candidate], list[Candidate]]:
+    """Returns the trials whose turn has come, and the new ones after them that should be pre-warmed."""
+    waiting = [it for it in trials.existing if it.stage in (Stage.QUEUED, Stage.PREWARMED)]
+    # A blocked trial takes no place, since the isolated trial that it waits for may need one.
+    working = sum(it.stage in (Stage.RUNNING, Stage.PAUSED) and not it.is_blocked for it in trials.existing)
+    free = controls.parallelism - working  # negative after the parallelism was lowered
+    are_short = bool(trials.recent_seconds) and max(trials.recent_seconds) < SHORT_TRIAL_SECONDS
+    ahead = min(MAX_PREWARMED_TRIALS, controls.parallelism) if may_prewarm and are_short else 0
+
+    in_line = chain(waiting, (it for it in trials.new if not it.is_blocked))
+    first = list(islice(in_line, min(max(0, free + ahead), MAX_STARTS_PER_PASS)))
+    due, upcoming = first[: max(0, free)], first[max(0, free) :]
+    # A Quota stream needs room for new pods while its clock runs, and a pre-warmed trial could take it.
+    if any(it.is_quota_stream for it in (*first, *trials.existing)):
+        return due, []
+    return due, [it for it in upcoming if it.stage is Stage.NEW]

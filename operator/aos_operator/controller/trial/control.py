@@ -1,0 +1,101 @@
+"""Finds out whose fault a GraderError is, by grading the task's reference solution in a fresh sandbox.
+
+If that fails too, the grader is broken and the pair is left out. If not, the agent's 0 stands, so an agent
+gains nothing by crashing a grader.
+"""
+
+import asyncio
+from dataclasses import replace
+
+from aos_operator.api.agent import Agent, AgentKind
+from aos_operator.api.trial import TrialSpec
+from aos_operator.controller.kube.objects import PODS, Key
+from aos_operator.controller.metrics.totals import RunTotals
+from aos_operator.controller.pods.admission import NO_ROOM_IN_QUOTA
+from aos_operator.controller.trial.context import Trial
+from aos_operator.controller.trial.faults import InfrastructureError
+from aos_operator.controller.trial.journal import TrialJournal
+from aos_operator.controller.trial.run_state import Controls, Decisions, RunState
+from aos_operator.controller.trial.separate import MOST_AT_ONCE, grade_separately
+from aos_operator.controller.trial.single_pod import SinglePodTrial
+from aos_operator.planning.plan import RunPlan
+from aos_operator.stream.events import ControlGraded, Earlier
+from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.spend import Spend
+from aos_operator.stream.terms import Cause, Grade, Setting
+from aos_operator.timing import first_of, side_by_side
+
+
+class _ControlJournal(TrialJournal):
+    """Kept in memory only. The control's output is stored under its trial's try."""
+
+    def __init__(self, control: Trial, parent: TrialJournal, number: int, retry: int) -> None:
+        super().__init__(control, control.opening_events(retry, Earlier()), stored_bytes=0)
+        self.pod_prefix = f"{parent.pod_prefix}-c{number}-{retry}"
+        self.folder = f"{parent.folder}/{parent.retry}/controls/{number}"
+        self.holds = parent.holds
+
+    async def commit(self) -> None:
+        return
+
+
+async def grade_controls(trial: Trial, journal: TrialJournal) -> None:
+    waiting = [
+        (number, task)
+        for number, task in enumerate(journal.record.tasks.values())
+        if task.grade is Grade.GRADER_ERROR and not (task.is_excused or task.control)
+        if all(step.solution for step in trial.plan.tasks[task.id].steps)
+    ]
+    if not waiting:
+        return
+    await trial.state.await_turn(trial.key.name)
+    reference = {
+        "agent": Agent(kind=AgentKind.REFERENCE),
+        "model": None,
+        "budget": None,
+        "keep_sandbox": None,
+    }
+    plan = RunPlan(trial.plan.spec.model_copy(update=reference), trial.plan.suite)
+
+    async def grade(item: tuple[int, TaskRecord]) -> None:
+        if result := await _grade_control(trial, plan, journal, *item):
+            journal.add(result)
+
+    at_once = min(MOST_AT_ONCE, trial.plan.most_sandboxes(trial.spec))
+    await first_of(side_by_side(waiting, grade, at_once), _give_up_kept_pod_for_room(trial, journal))
+
+
+async def _grade_control(
+    trial: Trial, plan: RunPlan, parent: TrialJournal, number: int, task: TaskRecord
+) -> ControlGraded | None:
+    """None if the solution needs a variable that the run does not give it."""
+    state = RunState(reschedule=lambda: None)
+    state.publish(Controls(), Decisions(working=frozenset([trial.key.name])))
+    spec = TrialSpec(run=trial.spec.run, setting=Setting.ISOLATED, attempt=trial.spec.attempt, task=task.id)
+    control = replace(trial, plan=plan, spec=spec, state=state, totals=RunTotals(), regrades=None, reuses=())
+    failure, spend = "", Spend()
+    for retry in range(plan.spec.retries + 1):
+        journal = _ControlJournal(control, parent, number, retry)
+        try:
+            await SinglePodTrial(control, journal).run()
+            await grade_separately(control, journal)
+        except InfrastructureError as error:
+            await trial.services.kube.delete(PODS, Key(trial.key.namespace, journal.pod_prefix))
+            if error.reason == Cause.INPUT_MISSING:
+                return None
+            failure = str(error)
+            await asyncio.sleep(trial.services.settings.retry_pause(retry + 1))
+        else:
+            result, spend = journal.record.tasks[task.id], journal.record.judge_spend
+            failure = result.message if result.reward is None else ""
+            break
+    return ControlGraded(at=parent.record.latest, task=task.id, failure=failure, judge_spend=spend)
+
+
+async def _give_up_kept_pod_for_room(trial: Trial, journal: TrialJournal) -> None:
+    """A pod that keepSandbox kept may hold the only room that a control could have."""
+    while not any(why.reason in ("Unschedulable", NO_ROOM_IN_QUOTA) for why in journal.holds.values()):
+        await journal.changed.wait(1.0)
+    for pod in list(journal.record.pods) if trial.plan.spec.keep_sandbox else ():
+        await trial.services.kube.delete(PODS, Key(trial.key.namespace, pod))
+    await asyncio.Event().wait()

@@ -1,0 +1,94 @@
+"""What a run and its trials' drivers tell each other.
+
+The run publishes immutable controls and decisions. The drivers report facts, and decide nothing here.
+"""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from aos_operator.api.endpoint import Budget
+from aos_operator.stream.spend import Spend
+from aos_operator.stream.terms import Size
+from aos_operator.timing import Wakeup
+
+# After one of a run's pods had to wait for room, its trials are not pre-warmed for this long.
+SHORTAGE_SECONDS = 300.0
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The parts of the spec that can change while the run goes on."""
+
+    parallelism: int = 1
+    budget: Budget = field(default_factory=Budget)
+    is_suspended: bool = False
+    is_cancelled: bool = False
+
+
+@dataclass(frozen=True)
+class Decisions:
+    working: frozenset[str] = frozenset()  # the trials that have their turn
+    prewarmed: frozenset[str] = frozenset()  # the others that may have a pod while they wait
+    resumed: frozenset[tuple[str, int]] = frozenset()  # by trial and try: paused, and may now go on
+    to_create: tuple[str, ...] = ()
+    to_promote: tuple[str, ...] = ()  # existing trials that get their turn now
+    sandboxes_held: int = 0
+    sandboxes_wanted: int = 0  # by the next trial, if the installation's cap holds it back
+    trials_at_once: int = 1
+    is_out_of_money: bool = False
+
+
+class RunState:
+    def __init__(self, reschedule: Callable[[], None]) -> None:
+        self._reschedule = reschedule
+        self.controls = Controls()
+        self.decisions = Decisions()
+        self.changed = Wakeup()
+        self.expected: dict[tuple[str, int], Size | None] = {}  # from isolated trials, by task and attempt
+        self.dropped_prewarm: set[str] = set()
+        self.set_up_has_worked = False
+        self.model_has_answered = False
+        self._finished_spend = Spend()
+        self._spend_by_trial: dict[str, Spend] = {}
+        self._shortage_at = -math.inf
+
+    def publish(self, controls: Controls, decisions: Decisions) -> None:
+        if (controls, decisions) != (self.controls, self.decisions):
+            self.controls, self.decisions = controls, decisions
+            self.changed.notify()
+
+    async def await_turn(self, trial: str) -> None:
+        while trial not in self.decisions.working:
+            await self.changed.wait()
+
+    @property
+    def spend(self) -> Spend:
+        return Spend.total([self._finished_spend, *self._spend_by_trial.values()])
+
+    @property
+    def is_cluster_full(self) -> bool:
+        return time.monotonic() - self._shortage_at < SHORTAGE_SECONDS
+
+    def refresh_spend(self, finished: Spend, unfinished: Mapping[str, Spend]) -> None:
+        """Takes the figures in the trials' statuses, except where a driver has reported a later one."""
+        self._finished_spend = finished
+        self._spend_by_trial = {name: self._spend_by_trial.get(name, it) for name, it in unfinished.items()}
+        self.model_has_answered |= self.spend.turns > 0
+
+    def report_progress(self, trial: str, spend: Spend, *, is_prepared: bool) -> None:
+        self._spend_by_trial[trial] = spend
+        self.model_has_answered |= spend.turns > 0
+        self.set_up_has_worked |= is_prepared or spend.turns > 0
+
+    def report_shortage(self) -> None:
+        """A pod that is needed now waits for a node or for quota."""
+        self._shortage_at = time.monotonic()
+        if self.decisions.prewarmed:
+            self._reschedule()
+
+    def report_prewarm_dropped(self, trial: str) -> None:
+        if trial in self.decisions.prewarmed:
+            self.dropped_prewarm.add(trial)
+            self._reschedule()

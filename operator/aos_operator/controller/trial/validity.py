@@ -1,0 +1,84 @@
+"""Decides which tasks of a try count, and whether the try does, by the same rules alone and in a stream."""
+
+from aos_operator.controller.trial.faults import InfrastructureError
+from aos_operator.stream.events import LeftOut
+from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.terms import MANAGER, Cause
+
+# A try that loses more of its tasks than this to passing faults is run again, while it has retries left.
+MAX_LEFT_OUT_PERCENT = 5
+# Beyond this, even the last try is too unlike the stream that was asked for to count.
+MAX_LEFT_OUT_PERCENT_IN_LAST_TRY = 50
+
+
+def check_endpoint(record: TrialRecord, max_lost_percent: int, *, model_has_answered: bool) -> None:
+    """Raises if the endpoint has made the whole try invalid."""
+    outages = record.outages
+    if outages.out_of_credit:
+        raise InfrastructureError(Cause.OUT_OF_CREDIT, f"the endpoint said {outages.out_of_credit}")
+    for agent, error in outages.never_answered.items():
+        if _has_ended(record, agent) and (agent == MANAGER or not model_has_answered):
+            raise InfrastructureError(Cause.MODEL_REFUSED, _all_refused(error))
+    if MANAGER in outages.gave_up:
+        raise InfrastructureError(Cause.MODEL_ERROR, _gave_up(outages.errors[MANAGER]))
+    # While the stream is open it may yet last until its limit, and so dilute what has been lost.
+    length = record.closed.at if record.closed else record.header.time_limit
+    if message := _too_much_lost(record.lost_seconds, length, max_lost_percent, outages.last_error):
+        raise InfrastructureError(Cause.MODEL_ERROR, message)
+
+
+def tasks_lost_to_endpoint(record: TrialRecord, max_lost_percent: int) -> list[LeftOut]:
+    """Of the tasks that have ended and are not yet left out. The rule never looks at a task's reward."""
+    outages = record.outages
+    affected = record.tasks if MANAGER in outages.errors else outages.errors | outages.never_answered
+    tasks = (record.tasks[task] for task in affected if task in record.tasks)
+    return [
+        LeftOut(at=record.latest, task=task.id, reason=Cause.MODEL_ERROR.value, message=message)
+        for task in tasks
+        if not task.left_out and (message := _why_lost(record, task, max_lost_percent))
+    ]
+
+
+def check_left_out(record: TrialRecord, *, is_last_try: bool, has_ended: bool) -> None:
+    """Raises if so many tasks are left out that the try should not count."""
+    left_out, total = record.left_out, len(record.tasks)
+    passing = [it for it in left_out if not it.permanent]
+    most = MAX_LEFT_OUT_PERCENT_IN_LAST_TRY if is_last_try else MAX_LEFT_OUT_PERCENT
+    # More External arrivals may come until the stream is sealed.
+    is_total_known = has_ended or record.sealed is not None
+    if left_out and is_total_known and (len(left_out) == total or 100 * len(passing) > most * total):
+        first = (passing or left_out)[0]
+        which = f"{len(left_out)} of {total} tasks were lost, such as {first.task!r}: " * (total > 1)
+        raise InfrastructureError(first.reason, which + first.message)
+
+
+def _why_lost(record: TrialRecord, task: TaskRecord, max_lost_percent: int) -> str | None:
+    outages = record.outages
+    if task.started is None or task.ended is None:
+        return None
+    if task.id in outages.never_answered:
+        return _all_refused(outages.never_answered[task.id])
+    error = outages.errors.get(task.id, outages.last_error)
+    if task.id in outages.gave_up:
+        return _gave_up(error)
+    lost = outages.seconds_of(task.id, task.started, task.ended)
+    return _too_much_lost(lost, task.ended - task.started, max_lost_percent, error)
+
+
+def _has_ended(record: TrialRecord, agent: str) -> bool:
+    return record.closed is not None if agent == MANAGER else record.tasks[agent].ended is not None
+
+
+def _too_much_lost(lost: float, length: float, max_percent: int, error: str) -> str | None:
+    # The margin absorbs float noise when all of the time was lost and 100% is allowed.
+    if lost <= length * max_percent / 100 + 1e-6:
+        return None
+    return f"{lost:.1f}s of {length:.1f}s were lost to the endpoint, over {max_percent}%: {error}"
+
+
+def _gave_up(error: str) -> str:
+    return f"the agent gave up on the endpoint: {error}"
+
+
+def _all_refused(error: str) -> str:
+    return f"every request of the agent was refused: {error}"

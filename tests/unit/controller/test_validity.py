@@ -1,0 +1,181 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aos_operator.controller.trial.faults import InfrastructureError
+from aos_operator.controller.trial.validity import check_endpoint, check_left_out, tasks_lost_to_endpoint
+from aos_operator.stream import events as e
+from aos_operator.stream.terms import CloseReason, Grade, Outcome
+from tests.unit.journals import record_of, released, started
+
+A_AND_B = [event for task in "ab" for event in released(task) + started(task)]
+
+
+def turn(sent, status=200, task="a", pod="p", **more):
+    failed = status not in (200, 400)
+    return e.Turn(
+        at=sent + 1,
+        pod=pod,
+        task=task,
+        route="messages",
+        sent=sent,
+        latency=1,
+        status=status,
+        endpoint_failed=failed,
+        **more,
+    )
+
+
+def judged(*events, is_last_try=False, model_has_answered=True, time_limit=100.0):
+    """The record after the driver's checks, which raise if the try is invalid."""
+    record = record_of(*events, time_limit=time_limit)
+    check_endpoint(record, 10, model_has_answered=model_has_answered)
+    for event in tasks_lost_to_endpoint(record, 10):
+        record.apply(event)
+    check_left_out(record, is_last_try=is_last_try, has_ended=True)
+    return record
+
+
+def others(count):
+    return [event for number in range(count) for event in released(f"other{number}")]
+
+
+def ended(task, at, outcome=Outcome.COMPLETED):
+    return e.Ended(at=at, task=task, outcome=outcome, message="")
+
+
+def closed(at, reason=CloseReason.ALL_ENDED):
+    return e.Closed(at=at, reason=reason)
+
+
+def test_lost_time_includes_the_back_off_and_counts_once_for_agents_that_wait_together():
+    turns = [
+        turn(10, 429),
+        turn(12, 503, "b"),
+        turn(13, 429),
+        turn(17),
+        turn(20, task="b"),
+        turn(30),
+        turn(40, 429),
+    ]
+    record = record_of(*A_AND_B, *turns, ended("a", 45), turn(44, 429), closed(90))
+    assert record.lost_seconds == (20 - 10) + (45 - 40)
+
+
+@pytest.mark.parametrize(
+    ("events", "words"),
+    [
+        ([turn(0, 429), turn(5), closed(50)], None),
+        ([turn(0, 429), turn(6), closed(50)], "6.0s of 50.0s were lost"),
+        ([turn(0, 429), turn(6)], None),  # it may yet run for 100s
+        ([turn(0, 429), turn(10, 429)], "11.0s of 100.0s were lost"),
+        ([turn(80, 503), ended("a", 81, Outcome.GAVE_UP), closed(90)], "gave up on the endpoint"),
+        ([turn(80, 503, ""), closed(81, CloseReason.AGENT_EXITED)], "gave up on the endpoint"),
+        ([turn(78, 503), turn(80), ended("a", 81, Outcome.GAVE_UP), closed(90)], None),
+        ([turn(80, 503), ended("a", 81), closed(90)], "gave up on the endpoint"),  # with exit code 0
+        ([ended("a", 81), turn(80, 503), closed(90)], "gave up on the endpoint"),
+        ([turn(0, 429), turn(1, 400), closed(50)], None),
+        ([closed(100), ended("a", 100, Outcome.TIMED_OUT), turn(40, None)], "60.0s of 100.0s were lost"),
+        ([turn(99, 429), ended("a", 100, Outcome.TIMED_OUT), closed(100)], None),
+    ],
+)
+def test_when_a_trial_is_a_model_error(events, words):
+    if words is None:
+        assert judged(*A_AND_B, *events).left_out == []
+    else:
+        with pytest.raises(InfrastructureError, match=words):
+            judged(*A_AND_B, *events)
+
+
+def test_a_task_that_spent_its_timeout_in_an_outage_is_left_out_of_a_long_stream():
+    work = [turn(0, 529), ended("a", 300, Outcome.TIMED_OUT), ended("b", 300), closed(3600)]
+    zero = e.Graded(at=3600, task="a", grade=Grade.GRADED, reward=0)
+    record = judged(*A_AND_B, *others(20), *work, time_limit=3600)
+    record.apply(zero)
+    assert (record.tasks["a"].outcome, record.tasks["a"].credit) == ("ModelError", None)
+    assert [it.task for it in record.left_out] == ["a"]
+    assert "300.0s of 300.0s were lost" in record.tasks["a"].message
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 20), st.sampled_from([200, 200, 400, 429])), max_size=6),
+    st.sampled_from([Outcome.COMPLETED, Outcome.GAVE_UP, Outcome.TIMED_OUT]),
+)
+def test_a_task_is_left_out_of_a_stream_exactly_when_its_try_would_be_invalid_alone(requests, outcome):
+    def work(start):
+        events, now = [*released("a", start), *started("a", start)], start
+        for pause, status in requests:
+            events.append(turn(now := now + pause, status))
+        return [*events, ended("a", now + 2, outcome)], now + 2
+
+    alone, end = work(0)
+    try:
+        counts_alone = not judged(*alone, closed(end)).left_out
+    except InfrastructureError:
+        counts_alone = False
+    in_stream = judged(*work(1000)[0], *others(30), closed(5000), time_limit=5000)
+    assert (not in_stream.left_out) == counts_alone
+
+
+def test_an_outage_of_the_manager_costs_the_tasks_that_it_had_claimed():
+    work = [ended("b", 5), turn(10, 429, ""), turn(30, task=""), ended("a", 40), closed(1000)]
+    assert [it.task for it in judged(*A_AND_B, *others(20), *work, time_limit=1000).left_out] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("lost", "permanent", "is_last_try", "counts"),
+    [
+        (1, False, False, True),
+        (2, False, False, False),
+        (2, False, True, True),
+        (13, False, True, False),
+        (23, True, False, True),
+        (24, True, True, False),
+    ],
+)
+def test_how_many_of_24_tasks_a_try_may_lose(lost, permanent, is_last_try, counts):
+    events = [
+        e.LeftOut(at=1, task=f"other{it}", reason="Evicted", message="gone", permanent=permanent)
+        for it in range(lost)
+    ]
+    if counts:
+        assert len(judged(*others(24), *events, is_last_try=is_last_try).left_out) == lost
+    else:
+        with pytest.raises(
+            InfrastructureError, match=f"{lost} of 24 tasks were lost, such as 'other0': gone"
+        ):
+            judged(*others(24), *events, is_last_try=is_last_try)
+
+
+@pytest.mark.parametrize(("model_has_answered", "reason"), [(False, "ModelRefused"), (True, "ModelError")])
+@pytest.mark.parametrize(
+    "refused",
+    [
+        turn(1, 400, error="HTTP 400: unknown beta flag"),
+        e.RequestRefused(at=1, task="a", status=400, message="unknown beta flag"),
+    ],
+)
+def test_an_agent_whose_every_request_is_refused_is_not_scored(refused, model_has_answered, reason):
+    with pytest.raises(InfrastructureError, match="unknown beta flag") as fault:
+        judged(*A_AND_B, refused, ended("a", 3, Outcome.GAVE_UP), model_has_answered=model_has_answered)
+    assert fault.value.reason == reason
+
+
+def test_a_refusal_after_an_answer_is_the_agents_own():
+    assert not judged(*A_AND_B, turn(1), turn(2, 400), ended("a", 4, Outcome.GAVE_UP), closed(4)).left_out
+
+
+def test_one_turn_without_credit_stops_the_try():
+    with pytest.raises(InfrastructureError, match="balance") as fault:
+        judged(*A_AND_B, turn(1, 402, out_of_credit=True, error="low balance"))
+    assert fault.value.reason == "OutOfCredit"
+
+
+@pytest.mark.parametrize(
+    ("excused", "control", "credit"),
+    [(False, None, 0), (True, None, None), (False, "", 0), (False, "crash", None)],
+)
+def test_a_graders_error_counts_as_zero_unless_the_grader_is_at_fault(excused, control, credit):
+    events = [ended("a", 1), e.Graded(at=2, task="a", grade=Grade.GRADER_ERROR, reward=None, excused=excused)]
+    events += [] if control is None else [e.ControlGraded(at=3, task="a", failure=control)]
+    assert record_of(*A_AND_B, *events).tasks["a"].credit == credit
