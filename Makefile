@@ -7,6 +7,7 @@ JOBS ?= 3
 HARBOR_BASE_PYTHON ?= python3.12
 MINUTES ?= 20
 SEED ?= 0
+SEEDS ?= 0
 SECONDS ?= 60
 MODEL ?= HuggingFaceTB/SmolLM2-1.7B-Instruct
 
@@ -19,7 +20,7 @@ pod_tests = $(BIN)/python -m tests.e2e.with_cluster \
 # Without cached bytecode, each aosctl that a test starts would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo demo-model test test-all lint quick local smoke unit release browser store monitoring api e2e harbor bench soak fuzz generate wheel lock clean
+.PHONY: help install demo demo-model test test-all lint quick local smoke unit release browser store monitoring api e2e null harbor bench soak fuzz generate wheel lock clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -82,6 +83,9 @@ api: install ## Run the tests against a real etcd and kube-apiserver
 e2e: install ## Run all the tests on real pods (needs root or sudo)
 	$(call pod_tests)
 
+null: install ## Check that faults add nothing to the delta, for SEEDS="0" (needs root or sudo)
+	$(BIN)/python -m tests.e2e.with_cluster $(BIN)/python -m tests.null $(SEEDS)
+
 .harbor/bin/harbor:
 	$(HARBOR_BASE_PYTHON) -m venv .harbor
 	.harbor/bin/pip install --quiet --disable-pip-version-check harbor==0.26.0 kubernetes
@@ -92,6 +96,7 @@ harbor: install .harbor/bin/harbor ## Check exports with Harbor's own models (ne
 bench: install .harbor/bin/harbor ## Run the benchmarks (needs root or sudo, and a python3.12 for Harbor)
 	$(BIN)/aosctl cluster up
 	HARBOR=$(CURDIR)/.harbor/bin/harbor $(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.start_up
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.suites
 	$(BIN)/python -m benchmarks.report
