@@ -110,23 +110,31 @@ def test_checks_run_outside_the_sandbox_and_each_explains_itself(bench):
     ]
     solution = f"printf '{facet}' > a.stl; ln -s ../../references/answer link"
     partial = checked("partial", solution, checks, references={"a.stl": facet, "answer": "secret-answer"})
-    gif = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
-    question = [{"name": "looks", "judge": {"path": "a.gif", "question": "Is it blank?"}}]
-    judged = checked("judged", f"echo {gif} | base64 -d > a.gif", question)
-    nobody = {"name": "eye", "url": "http://127.0.0.1:9/v1"}  # the pod's own loopback
-    bench.run(run(tasks=[example, partial, judged], grading={"judge": nobody}, **ALONE))
+    bench.run(run(tasks=[example, partial], **ALONE))
 
     arrivals = bench.arrivals()
     assert (arrivals["mean-prices"]["reward"], arrivals["partial"]["reward"]) == (1, pytest.approx(2 / 3))
     assert arrivals["partial"]["message"] == "2 of 3 checks passed; linked: link is missing"
     (graded,) = bench.events(Graded, task="partial")
     assert [(it.name, it.score) for it in graded.checks] == [("shape", 1), ("linked", 0), ("unseen", 1)]
+
+
+@pytest.mark.long
+def test_a_judge_that_is_down_leaves_its_pair_out(bench):
+    gif = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
+    question = [{"name": "looks", "judge": {"path": "a.gif", "question": "Is it blank?"}}]
+    judged = checked("judged", f"echo {gif} | base64 -d > a.gif", question)
+    nobody = {"name": "eye", "url": "http://127.0.0.1:9/v1"}  # the pod's own loopback
+    (row,) = bench.run(run(tasks=[task("plain"), judged], grading={"judge": nobody}, **ALONE))["results"]
+
+    arrivals = bench.arrivals()
+    assert (row["isolatedScore"], row["leftOut"]) == (100, 1)
     assert (arrivals["judged"]["grade"], "reward" in arrivals["judged"]) == ("GraderError", False)
     assert "gave no answer" in arrivals["judged"]["message"]
     assert [it.excused for it in bench.events(Graded, task="judged")] == [True]
 
 
-@pytest.mark.parametrize("mode", ["InPlace", "Separate"])
+@pytest.mark.parametrize("mode", [pytest.param("InPlace", marks=pytest.mark.smoke), "Separate"])
 def test_a_graders_error_is_the_agents_zero_only_if_the_reference_solution_can_be_graded(bench, mode):
     test = "cp /workspace/out /logs/verifier/reward.txt"
     tasks = [
