@@ -8,7 +8,7 @@ def test_the_reference_solves_every_task_and_noop_none(bench, agent, reward):
     manifest = run(
         suite={"builtin": "tiny"},
         agent={"kind": agent},
-        machine={"sharing": "Container", "cpu": "250m", "memory": "256Mi"},
+        machine={"sharing": "Container", "cpu": "500m", "memory": "512Mi"},
         workloads=[workload()],
         isolated={"enabled": False},
     )

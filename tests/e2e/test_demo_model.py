@@ -1,0 +1,94 @@
+"""mini-swe-agent on a real model, SmolLM2-135M-Instruct, which is downloaded and converted on first use."""
+
+import json
+import statistics
+
+import pytest
+
+from aos_operator.cli.demo_model import run_on_model
+from aos_operator.cli.demo_run import embedded_cluster
+from aos_operator.cli.run_start import checked_file
+from aos_operator.cluster.errors import ClusterError
+from aos_operator.cluster.home import user_cache
+from aos_operator.cluster.models import server, weights
+from aos_operator.stream.events import Turn
+from tests.e2e.llama_log import answered_requests
+from tests.runs import ROOT, task, workload
+
+pytestmark = pytest.mark.alone  # the model takes every core
+
+
+@pytest.fixture(scope="module")
+def model():
+    return weights.prepare("HuggingFaceTB/SmolLM2-135M-Instruct", user_cache(), print)
+
+
+@pytest.fixture
+def demo(bench, home, tmp_path):
+    """Runs the demo's example with these changes to its spec, and returns the server's log."""
+
+    def run(model, **spec):
+        file = checked_file(ROOT / "examples/small-model.yaml", name="run")
+        file.run["spec"] |= spec
+        run_on_model(
+            home, embedded_cluster(home).within(bench.kubectl.namespace), file, model, tmp_path / "log"
+        )
+        bench.succeeded()
+        return (tmp_path / "log").read_text()
+
+    return run
+
+
+def test_the_report_agrees_with_the_servers_own_log(bench, demo, model):
+    log = demo(
+        model,
+        workloads=[workload(tasks=["write-word", "copy-file"])],
+        policies=[{"kind": "Sequential"}],
+        isolated={"enabled": False},
+    )
+    turns = bench.events(Turn)
+    # The probe comes before the clock starts, and is in no total.
+    _probe, *logged = answered_requests(log)
+    assert {turn.task for turn in turns} == {"write-word", "copy-file"}
+    assert [(it.input_tokens, it.cached_tokens, it.output_tokens) for it in turns] == [
+        it[:3] for it in logged
+    ]
+
+    (row,) = json.loads(bench.aosctl("report", "run", "--output", "json").stdout)["performance"]
+    inputs, cached, outputs, _ = map(sum, zip(*logged, strict=True))
+    reported = row["serving"]
+    assert (reported["turns"], reported["inputTokens"], reported["outputTokens"]) == (
+        len(logged),
+        inputs,
+        outputs,
+    )
+    assert cached > 0
+    assert reported["cacheReusePercent"] == pytest.approx(100 * cached / inputs, abs=0.051)
+    # Two clocks on the same requests. Ours also covers the network and the chat template.
+    in_server = statistics.mean(it.seconds for it in logged)
+    assert 0.95 * in_server <= reported["latency"]["mean"] <= 1.25 * in_server + 0.25
+    assert not bench.kubectl.items("pods", f"--field-selector=metadata.name={server.POD}")
+
+
+def test_a_full_context_window_ends_that_task_alone_and_is_no_outage(bench, demo, model):
+    tasks = [task("long", test="false", instruction="word " * server.CONTEXT_TOKENS), task("short")]
+    demo(
+        model,
+        suite={"tasks": tasks},
+        workloads=[workload()],
+        policies=[{"kind": "Sequential"}],
+        isolated={"enabled": False},
+    )
+    (refused,) = (turn for turn in bench.events(Turn) if turn.task == "long")
+    assert (refused.status, refused.endpoint_failed) == (400, False)
+    assert "context size" in refused.error
+    assert {name: reward for name, (_, reward) in bench.outcomes().items()} == {"long": 0, "short": 1}
+    assert bench.trial()["status"]["retry"] == 0
+
+
+def test_a_damaged_file_stops_the_demo_with_the_servers_message(bench, demo, model, tmp_path):
+    with model.file.open("rb") as whole:
+        (tmp_path / "cut.gguf").write_bytes(whole.read(2**22))
+    with pytest.raises(ClusterError, match=r"(?s)did not load the model.*corrupted or incomplete"):
+        demo(weights.prepare(str(tmp_path / "cut.gguf"), user_cache(), print))
+    assert not bench.kubectl.items("benchmarkruns")
