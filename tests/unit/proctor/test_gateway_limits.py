@@ -227,6 +227,7 @@ def test_a_task_keeps_as_many_bodies_in_a_stream_as_alone(tmp_path, monkeypatch)
         *sizes_kept(tmp_path / "stream", "abcdef").values(),
     ]
     assert [list(map(bool, it)) for it in kept] == [[True] * 4 + [False] * 6] * 7
+    assert all(sizes_kept(tmp_path / "managed", [""])[""])
 
 
 def test_bodies_never_take_more_than_half_of_the_proctors_storage(tmp_path, monkeypatch):

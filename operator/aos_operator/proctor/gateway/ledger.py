@@ -62,10 +62,9 @@ class Ledger:
 
     def _pack(self, task: str, exchange: Exchange) -> bytes:
         before = self._packer.disk_bytes
-        if (
-            self._kept_bytes[task] >= MAX_TASK_KEPT_BYTES
-            or self._journal.size + before >= self._max_pod_bytes
-        ):
+        # An agent that manages the stream has no task. It works for them all, so only the pod's limit holds.
+        is_task_full = bool(task) and self._kept_bytes[task] >= MAX_TASK_KEPT_BYTES
+        if is_task_full or self._journal.size + before >= self._max_pod_bytes:
             return b""
         packed = self._packer.pack(self._count, exchange, task)
         self._kept_bytes[task] += len(packed) + self._packer.disk_bytes - before
