@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
-from aos_operator.link.messages import STORAGE_VARIABLE, ModelSettings
+from aos_operator.link.messages import STORAGE_VARIABLE, Allowance, ModelSettings
 from aos_operator.proctor.gateway import ledger, limits
 from aos_operator.proctor.gateway.ledger import Ledger
 from aos_operator.proctor.gateway.probe import Probe
@@ -20,6 +20,7 @@ from aos_operator.proctor.gateway.server import Gateway
 from aos_operator.proctor.gateway.upstream import Upstream
 from aos_operator.store.exchanges import Exchange
 from aos_operator.stream.events import RequestDelayed, RequestRefused, Turn
+from aos_operator.stream.spend import Limits
 from tests.unit.proctor.pod import Pod
 
 pytestmark = pytest.mark.anyio
@@ -207,6 +208,13 @@ async def test_refusals_are_journalled_up_to_a_number_for_each_agent(tmp_path, m
             assert [await pod.ask(url, **options) for _ in range(3)] == [status] * 3
     refusals = [(it.task, it.status) for it in pod.journal.of_kind(RequestRefused)]
     assert refusals == [("a", status)] * 2 + [("b", status)] * 2
+
+
+async def test_a_refusal_for_a_spent_budget_is_journalled(tmp_path):
+    async with serving(tmp_path) as pod:
+        pod.assignment.take(Allowance(task=Limits(turns=0)))
+        assert await pod.ask(pod.agent("a")) == 402
+    assert [(it.task, it.status) for it in pod.journal.of_kind(RequestRefused)] == [("a", 402)]
 
 
 def sizes_kept(folder, tasks):

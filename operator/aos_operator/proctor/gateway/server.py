@@ -103,7 +103,7 @@ class Gateway:
         except _RefusedError as error:
             return self._refuse(connection, error.status, str(error))
         except BudgetExhaustedError as error:
-            return refusal(HTTPStatus.PAYMENT_REQUIRED, str(error))
+            return self._refuse(connection, HTTPStatus.PAYMENT_REQUIRED, str(error))
 
     def _refuse(self, connection: Connection, status: int, message: str) -> web.Response:
         if connection.caller:
