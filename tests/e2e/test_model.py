@@ -193,7 +193,7 @@ def test_an_account_without_credit_suspends_the_run_and_costs_no_retry(bench, mo
     script = """
 ask()
 while not os.path.exists("/tmp/gate"): os.system("sleep 0.2")
-ask(status=400, message="Your credit balance is too low") if os.path.exists("/tmp/broke") else solve()
+ask(status=402, message="Your credit balance is too low") if os.path.exists("/tmp/broke") else solve()
 """
     bench.kubectl.apply(stream(model, script, retries=0))
     bench.await_phase("a", "Running")

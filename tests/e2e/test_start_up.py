@@ -4,6 +4,8 @@ import pytest
 
 from aos_operator.stream import events as e
 from tests.e2e.bench import WAIT_AT_GATE, selector
+from tests.e2e.gated import journal_of
+from tests.e2e.node_tools import as_root
 from tests.kubectl import eventually
 from tests.runs import SMALL, arrival, marker_task, run, workload
 from tests.task_folders import SANDBOX, harbor_task
@@ -83,3 +85,16 @@ def test_prewarmed_pods_give_way_to_an_admitted_task_that_has_no_room(bench):
     bench.open_gate(task="a")
     assert bench.succeeded()["results"][0]["streamScore"] == 100
     assert [bench.trial(it)["status"]["retry"] for it in ("run", "late")] == [0, 0]
+
+
+def test_a_driver_that_starts_over_while_pods_warm_up_loses_no_try(bench):
+    agent = {"kind": "reference", "setup": WAIT_AT_GATE}
+    bench.kubectl.apply(run(agent=agent, machine=SMALL, workloads=[workload()], retries=0, **STREAM_ONLY))
+    eventually(lambda: bench.kubectl.items("pods", "--field-selector=status.phase=Running"), "its pod")
+    as_root("chmod", "0", journal_of(bench))
+    try:
+        bench.open_gate()
+        eventually(lambda: "the store failed" in bench.status().get("message", ""), "the failure to show")
+    finally:
+        as_root("chmod", "644", journal_of(bench))
+    assert bench.succeeded()["results"][0]["streamScore"] == 100

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import astuple
+
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import Problem
 from aos_operator.link.messages import Allowance
@@ -14,7 +16,7 @@ from aos_operator.stream.terms import CloseReason, Sharing
 
 def budget_problems(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
     """Refuses a perTrial limit that a stream's tasks would share while each has all of it alone."""
-    if not (budget.per_trial and plan.policies and plan.spec.isolated.enabled):
+    if not (budget.per_trial and _has_delta(plan)):
         return
     tasks = max(len(plan.task_ids(workload)) for workload in plan.workloads.values())
     per_task = budget.per_task.to_json() if budget.per_task else {}
@@ -47,8 +49,25 @@ def allowance(
     return Allowance(
         requests=requests and requests * pooled,
         task=budget.task_limits.times(pooled),
-        trial=remaining(budget.trial_limits, record.spend - own),
+        trial=remaining(_trial_limits(plan, budget), record.spend - own),
         run=run_limits,
         is_run_used_up=left.used_up is not None,
         is_trial_used_up=record.closed is not None and record.closed.reason is CloseReason.BUDGET_EXHAUSTED,
+    )
+
+
+def _has_delta(plan: RunPlan) -> bool:
+    return bool(plan.policies) and plan.spec.isolated.enabled
+
+
+def _trial_limits(plan: RunPlan, budget: Budget) -> Limits:
+    """In a run with a delta, perTask keeps a trial within perTrial, but for each task's last turn.
+
+    Those last turns must not add up to cut a stream short, so only the limit of perTask is applied.
+    """
+    if not _has_delta(plan):
+        return budget.trial_limits
+    pairs = zip(astuple(budget.trial_limits), astuple(budget.task_limits), strict=True)
+    return Limits(
+        *(trial if task is None or (trial is not None and trial < task) else None for trial, task in pairs)
     )

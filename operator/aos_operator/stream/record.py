@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from http import HTTPStatus
 
 from aos_operator.stream import events as e
 from aos_operator.stream.outages import Outages
@@ -286,7 +287,7 @@ class TrialRecord:
         match event:
             case e.Turn():
                 self.outages.add(event)
-            case e.RequestRefused():
+            case e.RequestRefused() if event.status != HTTPStatus.PAYMENT_REQUIRED:  # not for a budget
                 self.outages.refuse(event.task, f"the gateway said: {event.message}")
             case e.Ended():
                 self.outages.end(

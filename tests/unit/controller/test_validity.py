@@ -165,6 +165,11 @@ def test_a_refusal_after_an_answer_is_the_agents_own():
     assert not judged(*A_AND_B, turn(1), turn(2, 400), ended("a", 4, Outcome.GAVE_UP), closed(4)).left_out
 
 
+def test_a_first_request_that_a_budget_refuses_is_no_fault_of_the_endpoint():
+    refused = e.RequestRefused(at=1, task="a", status=402, message="budget.perTrial.turns was used up")
+    assert not judged(*A_AND_B, refused, ended("a", 1, Outcome.BUDGET_EXHAUSTED), closed(1)).left_out
+
+
 def test_one_turn_without_credit_stops_the_try():
     with pytest.raises(InfrastructureError, match="balance") as fault:
         judged(*A_AND_B, turn(1, 402, out_of_credit=True, error="low balance"))

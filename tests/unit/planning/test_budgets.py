@@ -61,6 +61,12 @@ def test_a_pod_may_use_what_the_others_of_its_trial_have_left():
     assert allowance(made, made.spec.budget, Spend(), 1, record, "p").trial == Limits(8, 800, 3 * DOLLAR)
 
 
+def test_turns_that_pass_their_tasks_budgets_do_not_add_up_to_end_a_stream():
+    made = plan({"perTrial": {"usd": 6}, "perTask": {"usd": 2}})
+    given = allowance(made, made.spec.budget, Spend(), 1, record_of(), "p")
+    assert (given.task, given.trial) == (Limits(nanodollars=2 * DOLLAR), Limits())
+
+
 @pytest.mark.parametrize(("kind", "turns"), [(PolicyKind.FIXED, 10), (PolicyKind.AGENT, 30)])
 def test_only_an_agent_that_manages_the_stream_pools_its_tasks_budgets(kind, turns):
     made, header = plan({"perTask": {"turns": 10}}), replace(opened(), policy=PolicySettings("p", kind))

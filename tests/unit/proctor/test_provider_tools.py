@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from aos_operator.link.messages import Allowance, ModelSettings, TokenPrices
 from aos_operator.proctor.gateway.provider_tools import MAX_COMMAS, count_automatic_calls, refusal_reason
+from aos_operator.stream.spend import Limits
 from tests.stand_ins.canned_model import OK, streamed, whole
 from tests.unit.proctor.gateway_pod import ask, gateway_pod, turn_for
 
@@ -164,7 +165,7 @@ async def test_allowed_calls_are_counted_and_priced(tmp_path, name):
     route, reply = TWO_CALLS[name]
     async with gateway_pod(tmp_path, FREE_TOKENS, allows_provider_tools=True) as pod:
         spend = (await turn_for(pod, reply, route)).spend
-    assert (spend.provider_tool_calls, spend.charged_usd) == (2, 0.5)
+    assert (spend.provider_tool_calls, spend.usd) == (2, 0.5)
 
 
 @pytest.mark.anyio
@@ -173,5 +174,5 @@ async def test_a_search_that_the_answer_does_not_report_still_uses_the_budget(tm
         assert (await turn_for(pod, OK)).usd == 0
         assert (await turn_for(pod, whole({}, 429), web_search_options={})).provider_tool_calls == 0
         pod.model.reply = OK
-        pod.assignment.take(Allowance(usd=0.5))
+        pod.assignment.take(Allowance(task=Limits(nanodollars=500_000_000)))
         assert [(await ask(pod, web_search_options={}))[0] for _ in range(3)] == [200, 200, 402]

@@ -169,6 +169,16 @@ def test_harbors_layout_has_a_job_for_each_setting_and_no_path_from_an_id(aosctl
     assert "is not empty" in aosctl("export", "run/", "--to", "jobs").stderr
 
 
+def test_a_stream_that_lost_a_task_is_not_given_to_aos_bench(aosctl, tmp_path):
+    folder = stored_run(tmp_path / "run", rush())
+    (path,) = folder.glob("trials/*sequential*/0/journal.jsonl")
+    *events, last = path.read_text().splitlines(keepends=True)
+    left_out = {"event": "LeftOut", "at": 25, "task": "a", "reason": "ModelError", "message": "overloaded"}
+    path.write_text("".join([*events, json.dumps(left_out) + "\n", last]))
+    aosctl("export", folder, "--format", "aos-bench")
+    assert {it.name for it in (tmp_path / "run-aos-bench").iterdir()} == {"fixed-2", "individual"}
+
+
 def test_aos_benchs_files(aosctl, tmp_path):
     aosctl("export", stored_run(tmp_path / "run", rush()), "--format", "aos-bench")
     (trial,) = tmp_path.glob("run-aos-bench/sequential/*")

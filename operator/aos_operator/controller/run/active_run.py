@@ -159,9 +159,10 @@ class ActiveRun:
         budget = Budget.model_validate(spec.get("budget", {}))
         problem = next(budget_problems(self.plan, budget), None)
         self.invalid_budget = str(problem) if problem else None
+        last_valid = self.state.controls.budget.per_trial
         controls = Controls(
             parallelism=usable_parallelism(self.plan, spec["parallelism"]),
-            budget=budget.model_copy(update={"per_trial": None}) if problem else budget,
+            budget=budget.model_copy(update={"per_trial": last_valid}) if problem else budget,
             is_suspended=spec["suspend"] or problem is not None,
             is_cancelled=spec["cancel"],
         )

@@ -22,7 +22,7 @@ from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.events import ControlGraded, Earlier
 from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.spend import Spend
-from aos_operator.stream.terms import Cause, Grade, Setting
+from aos_operator.stream.terms import Cause, Grade, Outcome, Setting
 from aos_operator.timing import first_of, side_by_side
 
 
@@ -68,7 +68,7 @@ async def grade_controls(trial: Trial, journal: TrialJournal) -> None:
 async def _grade_control(
     trial: Trial, plan: RunPlan, parent: TrialJournal, number: int, task: TaskRecord
 ) -> ControlGraded | None:
-    """None if the solution needs a variable that the run does not give it."""
+    """None if the solution itself cannot run to its end here, which says nothing about the grader."""
     state = RunState(reschedule=lambda: None)
     state.publish(Controls(), Decisions(working=frozenset([trial.key.name])))
     spec = TrialSpec(run=trial.spec.run, setting=Setting.ISOLATED, attempt=trial.spec.attempt, task=task.id)
@@ -87,6 +87,11 @@ async def _grade_control(
             await asyncio.sleep(trial.services.settings.retry_pause(retry + 1))
         else:
             result, spend = journal.record.tasks[task.id], journal.record.judge_spend
+            if result.reward is None and result.outcome not in (
+                Outcome.COMPLETED,
+                Outcome.INFRASTRUCTURE_ERROR,
+            ):
+                return None
             failure = result.message if result.reward is None else ""
             break
     return ControlGraded(at=parent.record.latest, task=task.id, failure=failure, judge_spend=spend)

@@ -61,7 +61,7 @@ async def drive(trial: Trial) -> None:
             error, now = innermost(raised), time.monotonic()
             log.exception("trial interrupted")
             trial.services.own_metrics.interruptions.inc()
-        if not failures or now - began > _RECOVERED_SECONDS:
+        if not (failures or verdict) or now - began > _RECOVERED_SECONDS:
             failures, failing_since = 0, now
         failures += 1
         why = Why(OPERATOR_ERROR, one_line(str(error) or repr(error)))

@@ -80,6 +80,7 @@ def _void_if_unkept(event: e.Event, record: TrialRecord) -> e.Event:
     if (
         not isinstance(event, e.Graded)
         or event.grade is Grade.NOT_GRADED
+        or event.excused
         or is_kept(record.tasks[event.task])
     ):
         return event

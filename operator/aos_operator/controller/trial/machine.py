@@ -32,7 +32,11 @@ async def take_machine(trial: Trial, journal: TrialJournal) -> str:
         journal.hold("machine", quota)
         await asyncio.sleep(_POOL_POLL)
     journal.hold("machine", None)
-    if journal.record.clock_origin is None:
+    # After a restart the quota may hold this try's own pre-warmed pods.
+    pods = trial.services.caches.pods.by_name(key_of(trial.run))
+    if journal.record.clock_origin is None and not any(
+        it.startswith(f"{journal.pod_prefix}-") for it in pods
+    ):
         await _until_counted_empty(trial, quota)
     return key_of(quota).name
 

@@ -47,8 +47,9 @@ class QuotaStream:
             return
         self._queue.apply(event)
         self._journal.add(event)
-        frees_slot = isinstance(event, Ended) and self._record.tasks[event.task].admitted is not None
-        if frees_slot or isinstance(event, PodFinished | Vacated):
+        # A waiting task that is left out no longer holds up those behind it.
+        frees_place = isinstance(event, Ended) and self._record.tasks[event.task].released is not None
+        if frees_place or isinstance(event, PodFinished | Vacated):
             self._punctuality.room_was_made(event.at)
 
     async def run(self) -> None:

@@ -22,12 +22,14 @@ _STATUSES = {Outcome.COMPLETED: "completed", Outcome.GAVE_UP: "failed"}
 
 
 def export_aos_bench(archive: RunArchive, folder: Path) -> int:
-    """Returns the number of trials. A lost one is left out, since AOS-Bench would read its gaps as zeros."""
+    """Returns the number of trials. One that lost a task is left out: AOS-Bench would read a 0."""
     written, excluded = 0, set(archive.stored.design.excluded)
     for events, (record, *_) in replays(archive.journal_files()):
         if not (record.has_finished and (summary := summarise(record)).counts):
             continue
         header, results = record.header, summary.tasks
+        if any(it.credit is None for task, it in results.items() if task not in excluded):
+            continue
         trial = folder / (header.policy.name if header.policy else "individual") / Path(header.trial).name
         rewards = {
             task: it.credit for task, it in results.items() if it.credit is not None and task not in excluded

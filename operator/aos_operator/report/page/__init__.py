@@ -74,7 +74,7 @@ def _task(task: TaskRecord) -> list[Any]:
         *stamps,
         task.outcome or task.phase,
         task.grade,
-        task.reward,
+        task.credit,
         one_line(task.message, 200),
     ]
 

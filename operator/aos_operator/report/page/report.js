@@ -123,9 +123,9 @@ function listTrials() {
   drawTimeline();
 }
 
-// As in the scores, a grader's error counts as 0 and a lost task does not count.
+// As in the scores, a task that was left out has no reward and does not count.
 function meanPoints(results = []) {
-  const credits = results.map((it) => (it.grade === "GraderError" ? 0 : it.reward)).filter((it) => it !== null);
+  const credits = results.map((it) => it.reward).filter((it) => it !== null);
   return credits.length ? (100 * credits.reduce((a, b) => a + b)) / credits.length : null;
 }
 
