@@ -47,11 +47,6 @@ class Relay:
         self._clock = clock
         self._unrecorded: set[Meter] = set()
 
-    @property
-    def unrecorded(self) -> int:
-        """Turns that were sent and are not yet in the ledger."""
-        return len(self._unrecorded)
-
     async def unmetered(self, request: web.BaseRequest, route: str, body: Spool) -> web.StreamResponse:
         try:
             async with self._send(request, route, body) as answer:
