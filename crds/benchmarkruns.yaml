@@ -79,8 +79,6 @@ spec:
                 == 1 && size(self.policies) == 1 && self.attempts == 1)'
             - message: isolated.from needs isolated.enabled
               rule: '!has(self.isolated.from) || self.isolated.enabled'
-            - message: budget.usd needs grading.judge.prices, since the judge is charged to it
-              rule: '!has(self.budget) || !has(self.budget.usd) || !has(self.grading.judge) || has(self.grading.judge.prices)'
             - message: budget needs a model
               rule: '!has(self.budget) || has(self.model)'
             - message: a budget in usd needs model.prices
@@ -1865,7 +1863,8 @@ spec:
                     description: What budgets were charged besides, for usage that was missing and was guessed from sizes.
                     type: number
                   queuedSeconds:
-                    description: The time that requests waited behind model.maxConcurrentRequests, added up.
+                    description: The time that requests waited behind model.maxConcurrentRequests and the gateway's limits,
+                      added up.
                     type: number
                   lostSeconds:
                     description: Time lost to 429s and outages, in each trial's latest try.

@@ -236,7 +236,8 @@ spec:
                     description: What budgets were charged besides, for usage that was missing and was guessed from sizes.
                     type: number
                   queuedSeconds:
-                    description: The time that requests waited behind model.maxConcurrentRequests, added up.
+                    description: The time that requests waited behind model.maxConcurrentRequests and the gateway's limits,
+                      added up.
                     type: number
                   lostSeconds:
                     description: Time lost to 429s and outages, in each trial's latest try.

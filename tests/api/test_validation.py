@@ -66,10 +66,6 @@ REFUSED = {
     "header without key": (run(model=MODEL | {"keyHeader": "api-key"}), "keyHeader needs keySecretRef"),
     "budget without model": (run(budget={"perTrial": {"turns": 1}}), "budget needs a model"),
     "dollars without prices": (run(model=MODEL, budget={"perTrial": {"usd": 1}}), "needs model.prices"),
-    "judge without prices": (
-        run(model=MODEL | {"prices": {"input": 1, "output": 2}}, budget={"usd": 1}, grading={"judge": MODEL}),
-        "needs grading.judge.prices",
-    ),
     "task dollars without prices": (run(model=MODEL, budget={"perTask": {"usd": 1}}), "needs model.prices"),
     "prompt without Agent": (run(policies=[{"kind": "Fixed", "prompt": "x"}]), "apply only to kind: Agent"),
     "two kinds of destination": (

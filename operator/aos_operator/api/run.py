@@ -195,15 +195,6 @@ class RunSpec(Model):
             lambda spec: spec.isolated.from_ is None or spec.isolated.enabled,
         ),
         Rule(
-            "budget.usd needs grading.judge.prices, since the judge is charged to it",
-            "!has(self.budget) || !has(self.budget.usd) || !has(self.grading.judge)"
-            " || has(self.grading.judge.prices)",
-            lambda spec: (
-                not (spec.budget and spec.budget.usd is not None and spec.grading.judge)
-                or spec.grading.judge.prices is not None
-            ),
-        ),
-        Rule(
             "budget needs a model",
             "!has(self.budget) || has(self.model)",
             lambda spec: spec.budget is None or spec.model is not None,

@@ -119,7 +119,7 @@ class ModelUse(Model):
     estimated_usd: float | None = None
     """What budgets were charged besides, for usage that was missing and was guessed from sizes."""
     queued_seconds: float | None = None
-    """The time that requests waited behind model.maxConcurrentRequests, added up."""
+    """The time that requests waited behind model.maxConcurrentRequests and the gateway's limits, added up."""
     lost_seconds: float
     """Time lost to 429s and outages, in each trial's latest try."""
 

@@ -41,3 +41,4 @@ class Scorecard(Struct, frozen=True):
     message: str
     results: tuple[CheckResult, ...] = ()
     excused: bool = False  # there is no reward, and the agent's output cannot be the cause
+    out_of_credit: bool = False  # the judge failed because its account cannot pay

@@ -26,7 +26,10 @@ def graded(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
     other reason count as 0, or running out of time would raise its mean.
     """
     return replace(
-        _combined(task, verdicts, at), excused=verdicts[-1].excused, judge_spend=judge_spend(verdicts)
+        _combined(task, verdicts, at),
+        excused=verdicts[-1].excused,
+        out_of_credit=verdicts[-1].out_of_credit,
+        judge_spend=judge_spend(verdicts),
     )
 
 

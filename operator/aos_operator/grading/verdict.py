@@ -32,6 +32,7 @@ class Verdict(NamedTuple):
     rewards: Mapping[str, float] = {}
     checks: tuple[CheckResult, ...] = ()
     excused: bool = False  # a GraderError that the agent cannot have caused
+    out_of_credit: bool = False  # the judge failed because its account cannot pay
     judge_spend: Spend = Spend()
 
 

@@ -1,1 +1,1 @@
-"""How the gateway, the judge and git fetches connect: through a proxy, with a private CA, and kept alive."""
+"""How the gateway, the judge and git fetches connect, and how a provider's errors are read."""

@@ -15,6 +15,13 @@ from aos_operator.stream.terms import CloseReason, Sharing
 
 
 def budget_problems(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
+    judge = plan.spec.grading.judge
+    if budget.usd is not None and judge and judge.prices is None:
+        yield Problem("spec.budget.usd", "needs grading.judge.prices, since the judge is charged to it")
+    yield from _shared_trial_limits(plan, budget)
+
+
+def _shared_trial_limits(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
     """Refuses a perTrial limit that a stream's tasks would share while each has all of it alone."""
     if not (budget.per_trial and _has_delta(plan)):
         return

@@ -63,6 +63,7 @@ async def verdict_of(
         card.message,
         checks=card.results,
         excused=card.excused,
+        out_of_credit=card.out_of_credit,
         judge_spend=Spend.total(spends),
     )
 

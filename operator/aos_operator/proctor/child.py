@@ -49,11 +49,12 @@ async def output_of(
 async def _start(module: str, arguments: Sequence[str]) -> asyncio.subprocess.Process:
     env = {name: it for name, it in os.environ.items() if name in _FOR_THE_JUDGE or name[:4] != "AOS_"}
     pipe = asyncio.subprocess.PIPE
+    # -P keeps the working directory, which may hold an agent's files, off the import path.
     for wait in _START_WAITS:
         await asyncio.sleep(wait)
         try:
             return await asyncio.create_subprocess_exec(
-                sys.executable, "-m", module, *arguments, stdout=pipe, stderr=pipe, env=env
+                sys.executable, "-P", "-m", module, *arguments, stdout=pipe, stderr=pipe, env=env
             )
         except (OSError, RuntimeError) as error:
             failure = error

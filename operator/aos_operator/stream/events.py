@@ -276,6 +276,7 @@ class Graded(Entry, frozen=True, kw_only=True):
     steps: tuple[StepResult, ...] = ()  # of a task that has several
     outcome: Outcome | None = None  # replaces the task's own when its finished work was destroyed
     excused: bool = False  # a GraderError that the agent cannot have caused, such as a judge's outage
+    out_of_credit: bool = False  # the judge failed because its account cannot pay
     judge_spend: Spend = Spend()
 
 

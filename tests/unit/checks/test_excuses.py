@@ -96,10 +96,10 @@ def examine(sandbox, references=()):
 def fail_to_start(monkeypatch, when):
     start = asyncio.create_subprocess_exec
 
-    async def maybe_start(program, option, module, *arguments, **options):
-        if when(module):
+    async def maybe_start(*command, **options):
+        if when(command[command.index("-m") + 1]):
             raise BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
-        return await start(program, option, module, *arguments, **options)
+        return await start(*command, **options)
 
     monkeypatch.setattr(asyncio, "create_subprocess_exec", maybe_start)
     monkeypatch.setattr(child, "_START_WAITS", (0, 0))

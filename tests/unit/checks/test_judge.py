@@ -107,12 +107,16 @@ def stops(reason, **message):
     return 200, {"choices": [{"message": {"content": None} | message, "finish_reason": reason}]}
 
 
+OUTAGES = [
+    *((status, {}) for status in (429, 502, 503)),
+    (200, {"error": {"code": 502, "message": "Provider returned error"}}),
+    (200, {"error": {"type": "overloaded_error"}}),
+    stops("error", content="No"),
+]
 UNCLEAR = {
-    "no credit as a 400": (400, {"error": {"message": "Your credit balance is too low"}}),
+    "bad request": (400, {"error": {"message": "cannot be read"}}),
     "forbidden": (403, {"error": {"message": "flagged"}}),
     "internal error": (500, {}),
-    "error inside a 200": (200, {"error": {"code": 502, "message": "Provider returned error"}}),
-    "error after some text": stops("error", content="No"),
     "empty answer": stops("stop", content=" "),
     "another API": (200, "<html>"),
 }
@@ -129,7 +133,7 @@ def test_throttling_is_retried_for_as_long_as_retry_after_asks(model, tmp_path):
 @pytest.mark.parametrize(
     ("reply", "waits"),
     [
-        *((it, [1, 2, 4, 8, 16, 32]) for it in [(429, {}), (503, {}), *UNCLEAR.values()]),
+        *((it, [1, 2, 4, 8, 16, 32]) for it in [*OUTAGES, *UNCLEAR.values()]),
         *(((status, {}), [1]) for status in (401, 402, 404)),
         ((429, {}, ("Retry-After", "140")), [140, 140]),
         ((429, {}, ("Retry-After", "86400")), []),
@@ -139,6 +143,33 @@ def test_a_lasting_outage_is_excused_after_bounded_retries(model, tmp_path, repl
     model.replies = lambda _: reply
     card = grade(evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"}))
     assert (card.reward, card.excused, model.waits) == (None, True, waits)
+
+
+@pytest.mark.parametrize("reply", OUTAGES)
+def test_an_outage_that_spares_the_blank_image_is_still_excused(model, tmp_path, reply):
+    model.replies = lambda body: says("no") if shows_blank(body) else reply
+    assert grade(evidence(tmp_path, model.judge())).excused
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_unpaid"),
+    [
+        ((400, {"error": {"message": "Your credit balance is too low"}}), True),
+        ((429, {"error": {"code": "insufficient_quota"}}), True),
+        ((401, {}), False),
+    ],
+)
+def test_an_account_without_credit_is_told_from_other_denials(model, tmp_path, reply, is_unpaid):
+    model.replies = lambda _: reply
+    card = grade(evidence(tmp_path, model.judge()))
+    assert (card.excused, card.out_of_credit, model.waits) == (True, is_unpaid, [1])
+
+
+def test_a_module_in_the_working_directory_is_not_imported(model, tmp_path, monkeypatch):
+    (tmp_path / "msgspec.py").write_text("raise SystemExit('the agent wrote this')")
+    monkeypatch.chdir(tmp_path)
+    model.replies = [says("yes")]
+    assert asyncio.run(checker.verdict_of(evidence(tmp_path, model.judge()), 60, tmp_path)).reward == 1
 
 
 def test_an_unreachable_judge_is_excused(model, tmp_path):
@@ -170,11 +201,10 @@ def test_an_image_that_makes_the_judge_too_slow_is_not_excused(model, tmp_path, 
             raise TimeoutError
         return real(judge, body, is_anthropic)
 
-    real, model.replies = vision._post, [says("no")]
+    real, model.replies = vision._post, [says("no")] * 3
     monkeypatch.setattr(vision, "_post", post)
-    monkeypatch.setattr(judge_client, "MAX_LOST_SECONDS", 0)
     card = grade(evidence(tmp_path, model.judge()))
-    assert (card.reward, card.excused, spent(tmp_path).turns) == (None, False, 2)
+    assert (card.reward, card.excused, spent(tmp_path).turns) == (None, False, 6)
 
 
 def test_an_outage_excuses_neither_a_failed_gate_nor_a_broken_judgement(model, tmp_path):

@@ -3,7 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aos_operator.controller.trial.faults import InfrastructureError
-from aos_operator.controller.trial.validity import check_endpoint, check_left_out, tasks_lost_to_endpoint
+from aos_operator.controller.trial.validity import (
+    check_endpoint,
+    check_left_out,
+    out_of_credit,
+    tasks_lost_to_endpoint,
+)
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import CloseReason, Grade, Outcome
 from tests.unit.journals import record_of, released, started
@@ -168,6 +173,14 @@ def test_a_refusal_after_an_answer_is_the_agents_own():
 def test_a_first_request_that_a_budget_refuses_is_no_fault_of_the_endpoint():
     refused = e.RequestRefused(at=1, task="a", status=402, message="budget.perTrial.turns was used up")
     assert not judged(*A_AND_B, refused, ended("a", 1, Outcome.BUDGET_EXHAUSTED), closed(1)).left_out
+
+
+@pytest.mark.parametrize(("is_unpaid", "why"), [(True, "no credit"), (False, None)])
+def test_a_judge_without_credit_stops_the_run_though_its_trial_finishes(is_unpaid, why):
+    error = e.Graded(
+        at=2, task="a", grade=Grade.GRADER_ERROR, reward=None, message="no credit", out_of_credit=is_unpaid
+    )
+    assert out_of_credit(record_of(*A_AND_B, error), e.Finished(at=2)) == why
 
 
 def test_one_turn_without_credit_stops_the_try():

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from aos_operator.api.problems import InvalidInputError
+from aos_operator.api.run import RunSpec
 from aos_operator.api.run_status import ModelUse
 from aos_operator.planning.budgets import allowance
 from aos_operator.planning.offline import check_manifest
@@ -94,3 +95,11 @@ def test_the_judge_is_charged_to_the_run_and_not_to_the_agents_turns():
 def test_status_gives_back_the_spend_that_it_shows():
     spend = Spend(turns=3, input_tokens=7, cached_tokens=2, output_tokens=5, usd=0.25, estimated_usd=0.5)
     assert ModelUse.of(spend, lost_seconds=4).spend == spend
+
+
+def test_a_budget_in_dollars_needs_the_judges_prices_but_a_stored_run_without_them_still_parses():
+    judge = {"name": "eye", "url": "http://eye/v1"}
+    with pytest.raises(InvalidInputError, match=r"needs grading\.judge\.prices"):
+        plan({"usd": 1}, grading={"judge": judge})
+    stored = run(model=MODEL, budget={"usd": 1}, grading={"judge": judge})["spec"]
+    assert RunSpec.model_validate(stored).grading.judge.prices is None

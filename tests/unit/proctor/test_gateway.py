@@ -109,9 +109,11 @@ async def test_an_official_clients_turn_is_recorded_with_the_endpoints_delays_an
     else:
         client = openai.AsyncOpenAI(base_url=pod.url, api_key="none")
     async with client:
+        # A client builds its models during its first call, which blocks the event loop of the gateway too.
+        await call(client, stream, {})
         assert await call(client, stream, {"script": {"first": 0.5, "gap": 0.1, "tokens": 6}}) == "é" * 6
 
-    (turn,) = await pod.journal.until(Turn)
+    _, turn = await pod.journal.until(Turn, 2)
     assert (turn.task, turn.status, turn.error) == ("task", 200, "")
     assert (turn.input_tokens, turn.cached_tokens, turn.output_tokens, turn.context_tokens) == (
         INPUT,

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from aos_operator.proctor.gateway.provider_errors import Fault, classify, error_in_body, error_in_response
+from aos_operator.outbound.provider_errors import Fault, classify, error_in_body, error_in_response
 
 REQUEST, ENDPOINT, CREDIT, UNCLEAR = Fault.REQUEST, Fault.ENDPOINT, Fault.OUT_OF_CREDIT, Fault.UNCLEAR
 

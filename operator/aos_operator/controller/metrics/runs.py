@@ -44,7 +44,7 @@ _TOTALS = {
     Total.REQUESTS: _Family("aos_model_requests", "Requests through the gateway", "result"),
     Total.TOKENS: _Family("aos_model_tokens", "Tokens as the endpoint counted them", "type"),
     Total.COST: _Family("aos_model_cost_usd", "What the budget was charged"),
-    Total.QUEUED: _Family("aos_model_queued_seconds", "Time spent behind model.maxConcurrentRequests"),
+    Total.QUEUED: _Family("aos_model_queued_seconds", "Time that requests waited in the gateway"),
     Total.LATENCY: _Family("aos_turn_latency_seconds", "From a request to the end of its answer"),
     Total.FIRST_TOKEN: _Family("aos_turn_time_to_first_token_seconds", "From a request to its first token"),
     Total.PER_TOKEN: _Family("aos_turn_time_per_output_token_seconds", "Between the tokens of an answer"),

@@ -30,7 +30,12 @@ from aos_operator.controller.trial.publisher import Publisher
 from aos_operator.controller.trial.quota_stream import QuotaStream
 from aos_operator.controller.trial.separate import grade_separately
 from aos_operator.controller.trial.single_pod import SinglePodTrial
-from aos_operator.controller.trial.validity import check_endpoint, check_left_out, tasks_lost_to_endpoint
+from aos_operator.controller.trial.validity import (
+    check_endpoint,
+    check_left_out,
+    out_of_credit,
+    tasks_lost_to_endpoint,
+)
 from aos_operator.stream.events import Aborted, Finished
 from aos_operator.stream.policies import PolicyKind
 from aos_operator.stream.record import TrialRecord
@@ -127,8 +132,8 @@ async def _run_try(trial: Trial, journal: TrialJournal) -> Finished | Aborted:
         log.info("try running", retry=journal.retry)
         try:
             ending = await _measure(trial, journal, publisher)
-            if isinstance(ending, Aborted) and ending.reason == Cause.OUT_OF_CREDIT:
-                await _suspend_run(trial)
+            if unpaid := out_of_credit(journal.record, ending):
+                await _suspend_run(trial, unpaid)
             journal.add(ending)
         finally:
             # Also when the run is deleted or the operator stops: results outlive both.
@@ -225,10 +230,11 @@ async def _delete_pods(trial: Trial, but: Collection[str] = ()) -> None:
             await kube.delete(PODS, key_of(pod))
 
 
-async def _suspend_run(trial: Trial) -> None:
+async def _suspend_run(trial: Trial, why: str) -> None:
     """The user resumes the run by clearing spec.suspend, once the account has credit again."""
     services = trial.services
     services.caches.runs.put(await services.kube.patch(RUNS, key_of(trial.run), {"spec": {"suspend": True}}))
+    await services.kube.announce(trial.run, Cause.OUT_OF_CREDIT.value, why, warning=True)
 
 
 async def _announce(trial: Trial, ending: Finished | Aborted) -> None:

@@ -1,7 +1,7 @@
 """Decides which tasks of a try count, and whether the try does, by the same rules alone and in a stream."""
 
 from aos_operator.controller.trial.faults import InfrastructureError
-from aos_operator.stream.events import LeftOut
+from aos_operator.stream.events import Aborted, Finished, LeftOut
 from aos_operator.stream.record import TaskRecord, TrialRecord
 from aos_operator.stream.terms import MANAGER, Cause
 
@@ -50,6 +50,14 @@ def check_left_out(record: TrialRecord, *, is_last_try: bool, has_ended: bool) -
         first = (passing or left_out)[0]
         which = f"{len(left_out)} of {total} tasks were lost, such as {first.task!r}: " * (total > 1)
         raise InfrastructureError(first.reason, which + first.message)
+
+
+def out_of_credit(record: TrialRecord, ending: Finished | Aborted) -> str | None:
+    """The model's or the judge's words, if either account could not pay during this try."""
+    if isinstance(ending, Aborted) and ending.reason == Cause.OUT_OF_CREDIT:
+        return ending.message
+    grades = (task.graded for task in record.tasks.values())
+    return next((it.message for it in grades if it and it.out_of_credit), None)
 
 
 def _why_lost(record: TrialRecord, task: TaskRecord, max_lost_percent: int) -> str | None:

@@ -4,6 +4,8 @@ import importlib
 import math
 from collections.abc import Collection, Sequence
 
+from msgspec.structs import replace
+
 from aos_operator.api.checks import Check
 from aos_operator.grading.checks.case import Case, CheckError, Finding, OutputError, UngradableError
 from aos_operator.grading.checks.judge_client import JudgeClient
@@ -28,7 +30,8 @@ def grade(evidence: Evidence) -> Scorecard:
         except CheckError as error:
             results[check.name] = _result(check, None, str(error))
             excused.add(check.name)
-    return weigh([results[check.name] for check in checks], excused)
+    card = weigh([results[check.name] for check in checks], excused)
+    return replace(card, out_of_credit=judge is not None and judge.is_out_of_credit)
 
 
 def weigh(results: Sequence[CheckResult], excused: Collection[str] = ()) -> Scorecard:

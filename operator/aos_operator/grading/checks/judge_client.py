@@ -19,6 +19,7 @@ MAX_TRIES = 7  # the waits between them add up to 63 s
 MAX_DENIED_TRIES = 2
 MAX_TRIES_WITH_CONTROL_ANSWERED = 3
 MAX_LOST_SECONDS = 300.0  # in failed tries and waits, over all the questions of a grading
+_DENIALS = (Failure.DENIED, Failure.OUT_OF_CREDIT)
 
 
 class JudgeClient:
@@ -28,6 +29,7 @@ class JudgeClient:
         self._spend_log = spend_log
         self._lost_seconds = 0.0
         self._outage: str | None = None
+        self.is_out_of_credit = False
 
     def answer(self, question: Sequence[Part], control: Sequence[Part]) -> str:
         """Raises CheckError for an outage, and UngradableError if the agent's image may be the cause."""
@@ -46,16 +48,17 @@ class JudgeClient:
             self._lost_seconds += time.monotonic() - started
             wait = max(2.0 ** (tries - 1), reply.retry_after)
             if (
-                tries >= (MAX_DENIED_TRIES if reply.failure is Failure.DENIED else MAX_TRIES)
+                tries >= (MAX_DENIED_TRIES if reply.failure in _DENIALS else MAX_TRIES)
                 or controls_answered == MAX_TRIES_WITH_CONTROL_ANSWERED
                 or self._lost_seconds + wait > MAX_LOST_SECONDS
             ):
                 break
             self._lost_seconds += wait
             time.sleep(wait)
-        if controls_answered in (tries, MAX_TRIES_WITH_CONTROL_ANSWERED):
+        if controls_answered == MAX_TRIES_WITH_CONTROL_ANSWERED:
             raise UngradableError(f"{reply.text}, though it answers about a blank image")
         self._outage = f"{reply.text} (try {tries})"
+        self.is_out_of_credit = reply.failure is Failure.OUT_OF_CREDIT
         raise CheckError(self._outage)
 
     def _ask(self, parts: Sequence[Part]) -> Reply:

@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
-
-import msgspec
+from typing import NamedTuple
 
 from aos_operator.api.endpoint import ModelApi
 from aos_operator.grading.scorecard import Judge
+from aos_operator.outbound.json_fields import count_at, list_at, parse_json, value_at
+from aos_operator.outbound.provider_errors import (
+    Fault,
+    ProviderError,
+    classify,
+    error_in_response,
+    mentions_credit,
+)
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.text import one_line
 
@@ -17,14 +23,14 @@ Part = str | bytes  # a text or a PNG image
 _TOKENS_PER_IMAGE = 1400
 _CHARACTERS_PER_TOKEN = 4
 
-_UNAVAILABLE_STATUSES = (429, 503, 529)
-_DENIED_STATUSES = (401, 402, 404)  # not 403, which OpenRouter also gives to input that it flags
+_DENIED_STATUSES = (401, 404)  # not 403, which OpenRouter also gives to input that it flags
 _WITHHELD_REASONS = ("length", "content_filter", "max_tokens", "refusal")
 
 
 class Failure(Enum):
     UNAVAILABLE = auto()  # throttled or unreachable
-    DENIED = auto()  # a wrong key or model name, or no credit
+    DENIED = auto()  # a wrong key or model name
+    OUT_OF_CREDIT = auto()
     WITHHELD = auto()  # the model saw the image, then refused, was filtered or ran out of tokens
     UNCLEAR = auto()  # either the endpoint or the image may be the cause
 
@@ -38,21 +44,12 @@ class Reply(NamedTuple):
 
 def read_reply(judge: Judge, parts: Sequence[Part], status: int, content: bytes) -> Reply:
     excerpt = one_line(content.decode(errors="replace"), 160)
-    if status != 200:
-        failure = Failure.DENIED if status in _DENIED_STATUSES else Failure.UNCLEAR
-        failure = Failure.UNAVAILABLE if status in _UNAVAILABLE_STATUSES else failure
-        return Reply(f"the judge {judge.name} answered {status}: {excerpt}", failure)
-    try:
-        body = msgspec.json.decode(content)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        body = None
+    body = parse_json(content) if status == 200 else None
     text, stop_reason = _messages(body) if judge.api == ModelApi.ANTHROPIC else _chat_completions(body)
-    has_run = bool(text or stop_reason or _at(body, "usage"))
-    spend = spend_of(judge, parts, text, _at(body, "usage")) if has_run else Spend()
-    if _at(body, "error") or _at(body, "choices", 0, "error") or stop_reason == "error":
-        is_throttled = _at(body, "error", "code") in _UNAVAILABLE_STATUSES
-        failure = Failure.UNAVAILABLE if is_throttled else Failure.UNCLEAR
-        return Reply(f"the judge {judge.name} answered with an error: {excerpt}", failure, spend)
+    usage = value_at(body, "usage")
+    spend = spend_of(judge, parts, text, usage) if text or stop_reason or usage else Spend()
+    if error := error_in_response(status, "application/json", content):
+        return Reply(f"the judge {judge.name} answered {error.describe()}", _failure_of(error), spend)
     if text.strip():
         return Reply(text, None, spend)
     if stop_reason in _WITHHELD_REASONS:
@@ -64,12 +61,21 @@ def read_reply(judge: Judge, parts: Sequence[Part], status: int, content: bytes)
     )
 
 
+def _failure_of(error: ProviderError) -> Failure:
+    fault = classify(error)
+    # The harness wrote the request's text, so an error that speaks of credit is not quoting an agent.
+    if fault is Fault.OUT_OF_CREDIT or (fault is Fault.UNCLEAR and mentions_credit(error)):
+        return Failure.OUT_OF_CREDIT
+    if fault is Fault.ENDPOINT:
+        return Failure.UNAVAILABLE
+    return Failure.DENIED if error.status in _DENIED_STATUSES else Failure.UNCLEAR
+
+
 def spend_of(judge: Judge, parts: Sequence[Part], answer: str = "", usage: object = None) -> Spend:
     """The cost of one request. A count that is missing or zero is estimated."""
 
     def count(*keys: str) -> int:
-        found = (_at(usage, key) for key in keys)
-        return sum(it for it in found if type(it) is int and 0 < it < 2**40)
+        return sum(count_at(usage, key) or 0 for key in keys)
 
     def usd(input_tokens: int, output_tokens: int) -> float:
         return (input_tokens * judge.input_price + output_tokens * judge.output_price) / 1e6
@@ -95,25 +101,18 @@ def spend_of(judge: Judge, parts: Sequence[Part], answer: str = "", usage: objec
 
 
 def _chat_completions(body: object) -> tuple[str, object]:
-    choice = _at(body, "choices", 0)
-    reason = "refusal" if _at(choice, "message", "refusal") else _at(choice, "finish_reason")
-    return _text(_at(choice, "message", "content")), reason
+    choice = next(iter(list_at(body, "choices")), None)
+    reason = "refusal" if value_at(choice, "message", "refusal") else value_at(choice, "finish_reason")
+    return _text(value_at(choice, "message", "content")), reason
 
 
 def _messages(body: object) -> tuple[str, object]:
-    return _text(_at(body, "content")), _at(body, "stop_reason")
+    return _text(value_at(body, "content")), value_at(body, "stop_reason")
 
 
 def _text(content: object) -> str:
     if isinstance(content, list):
-        return "".join(str(_at(block, "text") or "") for block in content if _at(block, "type") == "text")
+        return "".join(
+            str(value_at(block, "text") or "") for block in content if value_at(block, "type") == "text"
+        )
     return content if isinstance(content, str) else ""
-
-
-def _at(value: Any, *path: str | int) -> Any:
-    try:
-        for key in path:
-            value = value[key]
-    except (LookupError, TypeError):
-        return None
-    return value

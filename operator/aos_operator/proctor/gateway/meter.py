@@ -3,10 +3,8 @@
 from http import HTTPStatus
 
 from aos_operator.link.messages import TokenPrices
-from aos_operator.proctor.gateway.dialects import READERS, ParsedResponse
-from aos_operator.proctor.gateway.json_fields import parse_json
-from aos_operator.proctor.gateway.probe import Trouble
-from aos_operator.proctor.gateway.provider_errors import (
+from aos_operator.outbound.json_fields import parse_json
+from aos_operator.outbound.provider_errors import (
     MAX_DESCRIPTION_CHARS,
     Fault,
     ProviderError,
@@ -14,6 +12,8 @@ from aos_operator.proctor.gateway.provider_errors import (
     error_in_body,
     error_in_response,
 )
+from aos_operator.proctor.gateway.dialects import READERS, ParsedResponse
+from aos_operator.proctor.gateway.probe import Trouble
 from aos_operator.proctor.gateway.tool_calls import ProviderToolCalls
 from aos_operator.proctor.gateway.usage import Usage
 from aos_operator.proctor.spool import Spool

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from aos_operator.link.messages import ModelSettings
-from aos_operator.proctor.gateway.json_fields import parse_json
+from aos_operator.outbound.json_fields import parse_json
 from aos_operator.stream.text import one_line
 
 # Bounds the number of JSON values, and so the memory that reading a request takes.
