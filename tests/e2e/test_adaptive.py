@@ -30,8 +30,11 @@ def test_a_pause_saves_a_stream_that_would_overrun_and_costs_the_task_none_of_it
     )
     assert set(bench.outcomes(policy="unbounded").values()) == {("OutOfMemory", 0)}
     assert set(bench.outcomes(policy="adaptive").values()) == {("Completed", 1)}
-    order = [(type(it), it.task) for it in bench.events(Paused | Resumed | Ended, policy="adaptive")]
-    assert order == [(Paused, "second"), (Ended, "first"), (Resumed, "second"), (Ended, "second")]
+    # The first frees its memory a moment before it ends, so a reading can resume the second in between.
+    paused, resumed = bench.events(Paused | Resumed, policy="adaptive")
+    assert [(type(it), it.task) for it in (paused, resumed)] == [(Paused, "second"), (Resumed, "second")]
+    assert resumed.at - paused.at > 22
+    assert [it.task for it in bench.events(Ended, policy="adaptive")] == ["first", "second"]
 
     explained = bench.aosctl("explain", "run", "--task", "second").stdout
     assert "is kept for the oldest task" in explained

@@ -5,7 +5,7 @@ import pytest
 from aos_operator.stream.events import Sampled, SandboxReady
 from tests.e2e.bench import WAIT_AT_GATE
 from tests.kubectl import RefusedError, eventually
-from tests.runs import marker_task, run, task, workload
+from tests.runs import arrival, marker_task, run, task, workload
 
 STREAM_ONLY = {"enabled": False}
 
@@ -22,9 +22,10 @@ def test_the_api_server_refuses_a_pod_beyond_the_quota(bench):
                 task("other", resources={"cpu": "50m", "memory": "32Mi"}),
             ],
             machine={"sharing": "Quota", "cpu": "150m", "memory": "128Mi", "prewarmedPods": 0},
-            workloads=[workload({"holder": "0s", "other": "1h"}, limit="2h")],
+            workloads=[workload("External", limit="2h")],
             isolated=STREAM_ONLY,
-        )
+        ),
+        arrival("holder", "holder"),
     )
     bench.await_phase("holder", "Running")
     (quota,) = bench.kubectl.items("resourcequotas")

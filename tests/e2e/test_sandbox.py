@@ -45,7 +45,7 @@ def test_an_agent_finds_no_grader_solution_future_task_or_token(bench, sharing):
         )
 
     # `queued` is released at once but has no slot yet; `future` is not released.
-    schedule = {"now": "0s", "queued": "0s", "future": "1h"}
+    schedule = {"now": "0s", "queued": "0s", "future": "10s"}
     tasks = [secretive(name) for name in schedule]
     bench.run(stream(tasks, sharing, schedule, agent={"kind": "command", "command": SEARCH}))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from aos_operator.scoring.waiting import idle_core_seconds
-from aos_operator.stream.events import Aborted, ControlGraded, Event, Graded, Opened, Sampled, Turn
+from aos_operator.stream.events import Aborted, ControlGraded, Event, Finished, Graded, Opened, Sampled, Turn
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import NANODOLLARS_PER_USD, Spend
 from aos_operator.stream.terms import PAUSES
@@ -89,11 +89,15 @@ class Tally:
             self._add(Total.COST, "", event.judge_spend.charged_nanodollars / NANODOLLARS_PER_USD)
         elif isinstance(event, Aborted) and not event.final and event.reason not in PAUSES:
             self._add(Total.RETRIES, event.reason)
+        if isinstance(event, Finished):
+            changed_tasks = [it.task for it in self.record.left_out]
         for task in map(self.record.tasks.__getitem__, changed_tasks):
             if task.started is not None and self._counted[task.id] < 1:
                 self._counted[task.id] = 1
                 self._observe(Total.WAIT, max(0.0, task.started - (task.released or 0.0)))
-            if task.grade is not None and self._counted[task.id] < 2:
+            # A task that is left out may yet be run again, with its whole trial.
+            is_final = task.grade is not None and (not task.left_out or self.record.has_finished)
+            if is_final and self._counted[task.id] < 2:
                 self._counted[task.id] = 2
                 self._add(Total.FINISHED, task.outcome or "")
 
