@@ -54,6 +54,11 @@ class Meter:
         return self._parsed.is_complete
 
     @property
+    def was_abandoned(self) -> bool:
+        """Of a turn that has ended: the agent left before the endpoint had finished or failed."""
+        return not (self.is_complete or self.has_error or self._broken)
+
+    @property
     def has_error(self) -> bool:
         return self._error is not None
 

@@ -30,6 +30,7 @@ class Trouble(NamedTuple):
     message: str
     cause: Cause  # MODEL_ERROR if the endpoint is there but busy, OUT_OF_CREDIT or MODEL_REFUSED
     may_pass: bool
+    timed_out: bool = False
 
 
 class Probe:
@@ -48,14 +49,14 @@ class Probe:
             await asyncio.sleep(_FRESH_SECONDS)
         self._latest = None
 
-    async def trouble(self) -> Trouble | None:
+    async def trouble(self, *, reuse_failure: bool = True) -> Trouble | None:
         """The endpoint's state now. A recent failure is reused, but a success from before the call is not."""
         called = time.monotonic()
         async with self._asking:
             if self._latest is not None:
                 answered, found = self._latest
                 wait = answered + _FRESH_SECONDS - time.monotonic()
-                if answered >= called or (found and wait > 0):
+                if answered >= called or (found and reuse_failure and wait > 0):
                     return found
                 await asyncio.sleep(wait)
             found = await self._ask()
@@ -75,7 +76,7 @@ class Probe:
         except CONNECTION_ERRORS as error:
             is_slow = isinstance(error, TimeoutError) and not isinstance(error, aiohttp.ClientError)
             cause = Cause.MODEL_ERROR if is_slow else Cause.MODEL_REFUSED
-            return Trouble(self._upstream.describe_failure(error), cause, may_pass=True)
+            return Trouble(self._upstream.describe_failure(error), cause, may_pass=True, timed_out=is_slow)
 
     async def _ask_route(self, route: str) -> Trouble | None:
         async with self._upstream.send("POST", route, "", _HEADERS, self._question(route)) as response:

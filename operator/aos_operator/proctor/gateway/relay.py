@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from aos_operator.link.messages import ModelSettings
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
 from aos_operator.proctor.gateway.meter import Meter
-from aos_operator.proctor.gateway.probe import Probe
+from aos_operator.proctor.gateway.probe import Probe, Trouble
 from aos_operator.proctor.gateway.provider_tools import count_automatic_calls
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
 from aos_operator.proctor.spool import Spool
@@ -46,6 +46,13 @@ class Relay:
         self._ledger = ledger
         self._clock = clock
         self._unrecorded: set[Meter] = set()
+        self._recorded = asyncio.Event()
+        self._answers = 0  # turns that ended without an error
+
+    async def until_all_recorded(self) -> None:
+        while self._unrecorded:
+            self._recorded.clear()
+            await self._recorded.wait()
 
     async def unmetered(self, request: web.BaseRequest, route: str, body: Spool) -> web.StreamResponse:
         try:
@@ -65,11 +72,13 @@ class Relay:
         caller.in_flight += 1
         self._unrecorded.add(meter)
 
-        def record() -> None:
+        def record(ended: float | None = None) -> None:
             if meter not in self._unrecorded:
                 return
             self._unrecorded.remove(meter)
-            turn = meter.turn(self._clock.now(), self._settings.prices)
+            self._recorded.set()
+            turn = meter.turn(ended or self._clock.now(), self._settings.prices)
+            self._answers += not turn.error
             caller.in_flight -= 1
             # The pause after a failure is back-off, not tool time.
             caller.idle_since = None if turn.error else turn.at
@@ -91,7 +100,11 @@ class Relay:
             return refusal(HTTPStatus.BAD_GATEWAY, why)
         finally:
             watchdog.cancel()
-            record()
+            ended = self._clock.now()
+            try:
+                await self._confirm_hang(meter)
+            finally:
+                record(ended)
 
     def _send(
         self, request: web.BaseRequest, route: str, body: Spool
@@ -166,9 +179,20 @@ class Relay:
             heard = meter.last_heard
             await asyncio.sleep(SUSPICIOUS_SILENCE)
             if meter.last_heard == heard:
-                trouble = await self._probe.trouble()
+                trouble = await self._probe_for_a_hang()
                 if meter.last_heard == heard:
                     meter.probe_trouble = trouble
+
+    async def _confirm_hang(self, meter: Meter) -> None:
+        """A server with one slot keeps a probe waiting behind the agent's request, which is now closed."""
+        if meter.was_abandoned and meter.probe_trouble and meter.probe_trouble.timed_out:
+            meter.probe_trouble = await self._probe_for_a_hang()
+
+    async def _probe_for_a_hang(self) -> Trouble | None:
+        """An endpoint that answers other turns while the probe waits is busy, and has not hung."""
+        answers = self._answers
+        trouble = await self._probe.trouble(reuse_failure=False)
+        return None if trouble and trouble.timed_out and self._answers > answers else trouble
 
 
 async def _to_agent(request: web.BaseRequest, reply: web.StreamResponse, chunk: bytes = b"") -> None:

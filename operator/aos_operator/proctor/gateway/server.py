@@ -64,11 +64,14 @@ class Gateway:
     async def serving(self) -> AsyncIterator[None]:
         """When it ends, so does all access to the model, and every turn that was cut short is journalled."""
         connections = Connections(self._handle, self._callers.get, self._ledger, self._clock)
-        async with connections.serving(self._listener):
-            try:
-                yield
-            finally:
-                self._callers.clear()
+        try:
+            async with connections.serving(self._listener):
+                try:
+                    yield
+                finally:
+                    self._callers.clear()
+        finally:
+            await self._relay.until_all_recorded()
 
     @contextmanager
     def access(self, task: str) -> Iterator[dict[str, str]]:
