@@ -319,8 +319,8 @@ async def test_an_agent_that_leaves_a_silent_endpoint_is_excused_only_if_it_had_
     monkeypatch.setitem(timed_model.DEFAULTS, "first", 600 if has_hung else 0)
     probed, trouble = asyncio.Event(), Probe.trouble
 
-    async def trouble_and_tell(self):
-        found = await trouble(self)
+    async def trouble_and_tell(self, **options):
+        found = await trouble(self, **options)
         probed.set()
         return found
 
