@@ -48,9 +48,9 @@ def test_every_chart_is_drawn_with_labelled_axes_and_the_runs_figures(show, tmp_
         assert all(texts(page, f"#{chart} .{axis}title") for axis in "xy"), chart
     assert texts(page, "#timeline .y2title, #timeline .y3title") == ["Use, % ofthe machine", "Taskswaiting"]
     assert page.locator("#score-chart .errorbar path").count() == 4
-    assert texts(page, "#waterfall .bartext") == ["85.0", "\u221221.2", "\u221221.3", "0", "0", "0", "42.5"]
+    assert texts(page, "#waterfall .bartext") == ["85.0", "\u221221.2", "\u221221.3", *["0"] * 5, "42.5"]
     page.select_option("#waterfall-row", label="fixed-2")
-    assert texts(page, "#waterfall .bartext") == ["85.0", "0", "0", "0", "0", "0", "85.0"]
+    assert texts(page, "#waterfall .bartext") == ["85.0", *["0"] * 7, "85.0"]
 
 
 def test_ids_and_notes_stay_text(show, tmp_path):

@@ -71,7 +71,9 @@ def test_the_report_agrees_with_the_servers_own_log(bench, demo, model):
 
 
 def test_a_full_context_window_ends_that_task_alone_and_is_no_outage(bench, demo, model):
-    tasks = [task("long", test="false", instruction="word " * server.CONTEXT_TOKENS), task("short")]
+    # Each word is a token. The first request just fits, and the model's answer fills the window.
+    instruction = "word " * (server.CONTEXT_TOKENS - 50)
+    tasks = [task("long", test="false", instruction=instruction), task("short")]
     demo(
         model,
         suite={"tasks": tasks},
@@ -79,7 +81,8 @@ def test_a_full_context_window_ends_that_task_alone_and_is_no_outage(bench, demo
         policies=[{"kind": "Sequential"}],
         isolated={"enabled": False},
     )
-    (refused,) = (turn for turn in bench.events(Turn) if turn.task == "long")
+    answered, refused = (turn for turn in bench.events(Turn) if turn.task == "long")
+    assert answered.status == 200
     assert (refused.status, refused.endpoint_failed) == (400, False)
     assert "context size" in refused.error
     assert {name: reward for name, (_, reward) in bench.outcomes().items()} == {"long": 0, "short": 1}

@@ -187,7 +187,7 @@ def test_streams_outlive_an_absent_operator_or_are_run_again(bench):
     finally:
         bench.system("scale", OPERATOR, "--replicas=1")
     bench.await_phase("b", "Queued", run="undelayed")
-    bench.open_gate(run="undelayed")
+    bench.open_gate(run="undelayed", task="a")
 
     for name in runs:
         assert bench.succeeded(name)["results"][0]["streamScore"] == 100

@@ -14,7 +14,7 @@ from aos_operator.api.names import CAMPAIGN_LABEL
 from aos_operator.cluster.node import control
 from aos_operator.cluster.prometheus_package import FOLDER
 from aos_operator.scoring.waiting import waiting_levels
-from aos_operator.stream.events import Event
+from aos_operator.stream.events import Event, Sampled, Started
 from aos_operator.stream.record import TrialRecord
 from tests.e2e.bench import OPERATOR, WAIT_AT_GATE
 from tests.kubectl import eventually
@@ -131,6 +131,9 @@ def test_a_restart_changes_no_total(bench):
         return {(it.name, *sorted(it.labels.items())): it.value for it in samples}
 
     eventually(lambda: bench.arrivals("going")["gated"]["phase"] == "Running", "status to catch up")
+    # The last second in which a task waited is added to the idle cores only once it has been sampled.
+    started = bench.events(Started, run="going")[-1].at
+    eventually(lambda: bench.events(Sampled, run="going")[-1].at > started + 2, "the wait to be sampled")
     before = steady()
     bench.system("rollout", "restart", OPERATOR)
     bench.system("rollout", "status", OPERATOR, "--timeout=120s")
