@@ -171,8 +171,8 @@ def audit(bench, design, injector):
     for record in records:
         where = "in a stream" if record.header.policy else "alone"
         faults[f"outage {where}"] += len(record.outages.errors)
-        lost = [it.reason for it in record.left_out] or [getattr(record.ending, "reason", "")]
-        faults[f"pod deleted {where}"] += lost.count("PodDeleted")
+        reasons = [getattr(it, "reason", "") for it in (*record.left_out, record.ending)]
+        faults[f"pod deleted {where}"] += "PodDeleted" in reasons
         faults["pre-warmed pod replaced"] += sum(
             bool(pod.failure) for task in record.tasks.values() for pod in task.discarded_pods
         )
