@@ -112,7 +112,7 @@ fuzz: install ## Fuzz each parser with atheris, for SECONDS=60
 	$(BIN)/pip install --quiet --disable-pip-version-check atheris
 	$(BIN)/python -m tests.fuzz $(SECONDS)
 
-generate: install ## Rewrite crds/, grafana/dashboards/ and docs/api.md from their sources
+generate: install ## Rewrite crds/, grafana/dashboards/ and the generated reference pages from their sources
 	$(BIN)/python scripts/generate.py
 
 wheel: install ## Build the wheel into dist/

@@ -1,4 +1,4 @@
-"""docs/api.md, from the same schemas that the API server gets."""
+"""docs/reference/api.md, from the same schemas that the API server gets."""
 
 import json
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _INTRODUCTION = f"""<!-- Generated from operator/aos_operator/api by `make gener
 
 `apiVersion: {API_VERSION}`. `kubectl explain` shows the same text. A duration is written as `90s`
 or `1h30m`, and CPU and memory as in any pod. A field in bold is required wherever its parent is given.
-[Running](running.md#limits) has the limits on sizes.
+[Running](../concepts/streams.md#limits) has the limits on sizes.
 """
 
 

@@ -24,7 +24,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def generated() -> dict[Path, str]:
-    return _definitions() | dashboard_files() | {ROOT / "docs/api.md": api_reference()}
+    return _definitions() | dashboard_files() | {ROOT / "docs/reference/api.md": api_reference()}
 
 
 def _definitions() -> dict[Path, str]:

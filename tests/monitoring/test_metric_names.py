@@ -30,5 +30,7 @@ def test_queries_and_rules_name_only_what_is_served():
 
 
 def test_the_manual_lists_every_metric_and_no_other():
-    listed = {it for it in named_in((ROOT / "docs/monitoring.md").read_text()) if it.startswith("aos_")}
+    listed = {
+        it for it in named_in((ROOT / "docs/operating/monitoring.md").read_text()) if it.startswith("aos_")
+    }
     assert listed == {name for name, *_ in families() if name.startswith("aos_")}

@@ -11,7 +11,7 @@ from aos_operator.cli.main import app
 from scripts.api_reference import fields
 from tests.runs import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda it: it.name)
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 
@@ -34,8 +34,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"\(docs/([\w-]+\.md)\)", (ROOT / "README.md").read_text()))
-    assert listed == {it.name for it in (ROOT / "docs").glob("*.md")}
+    listed = set(re.findall(r"\(docs/([\w/-]+\.md)\)", (ROOT / "README.md").read_text()))
+    assert listed == {str(it.relative_to(ROOT / "docs")) for it in (ROOT / "docs").rglob("*.md")}
 
 
 @each_page
