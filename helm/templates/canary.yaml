@@ -24,7 +24,7 @@ spec:
       containers:
         - name: canary
           {{- include "aos.container" . | nindent 10 }}
-          command: [python, -m, aos_operator.link.canary]
+          command: [python, -m, aos_operator.protocol.canary]
           ports:
             - {name: allowed, containerPort: 8472}
             - {name: forbidden, containerPort: 8473}

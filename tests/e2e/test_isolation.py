@@ -7,7 +7,7 @@ import pytest
 
 from aos_operator.cluster.images.names import SANDBOX_IMAGE
 from aos_operator.cluster.node import control
-from aos_operator.link import canary
+from aos_operator.protocol import canary
 from aos_operator.store.transfer import API_PORT
 from aos_operator.stream.events import Started
 from tests.e2e.bench import OPERATOR_NAMESPACE

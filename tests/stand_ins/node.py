@@ -21,12 +21,12 @@ from prometheus_client import CollectorRegistry
 from aos_operator.controller.kube.client import Kube
 from aos_operator.controller.kube.objects import PODS, Kind, key_of, uid_of
 from aos_operator.controller.metrics.operator import OperatorMetrics
-from aos_operator.link import messages as m
-from aos_operator.link.wire import tls_context
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.live_queue import LiveQueue
 from aos_operator.proctor.server import LinkServer
+from aos_operator.protocol import messages as m
+from aos_operator.protocol.messages import tls_context
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import SAMPLE_PERIOD, Grade, Outcome
 from aos_operator.timing import first_of

@@ -9,13 +9,13 @@ import ssl
 import pytest
 
 from aos_operator.cluster.certificates import Identity
-from aos_operator.link.messages import PROXY_CHECK_VARIABLE, ModelSettings
 from aos_operator.outbound import route
 from aos_operator.outbound.pool import pool_for
 from aos_operator.proctor import proxy_check
 from aos_operator.proctor.child import output_of
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
 from aos_operator.proctor.spool import Spool
+from aos_operator.protocol.messages import PROXY_CHECK_VARIABLE, ModelSettings
 from tests.stand_ins import timed_model
 from tests.stand_ins.company_network import HOST, PASSWORD, behind_proxy
 

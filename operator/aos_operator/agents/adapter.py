@@ -1,5 +1,6 @@
-"""What the rest of the operator knows about a kind of agent."""
+"""Names the provider behind a model's URL. An agent sees only the gateway's URL, so it cannot tell."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -34,3 +35,15 @@ class Adapter:
 def always(script: str) -> Callable[[Agent, Occasion | None], Launch]:
     """For an agent that takes all that it needs from the AOS_* variables."""
     return lambda *_: Launch(script)
+
+
+_HOSTS = {
+    "OpenAI": r"([\w-]+\.)?api\.openai\.com",
+    "Azure": r"[\w.-]+\.(openai|cognitiveservices)\.azure\.(com|us|cn)",
+}
+
+
+def provider_at(url: str) -> str:
+    """Empty for a provider that no adapter treats specially."""
+    matches = (name for name, host in _HOSTS.items() if re.match(rf"https?://{host}(:\d+)?(/|$)", url, re.I))
+    return next(matches, "")

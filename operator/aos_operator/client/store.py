@@ -15,7 +15,7 @@ from aos_operator.client.cluster import Cluster
 from aos_operator.client.errors import ClientError, NotFoundError, RefusedError, UnreachableError
 from aos_operator.client.operator_pod import find_operator
 from aos_operator.client.port_forward import ForwardedConnection
-from aos_operator.link.messages import Peek, Peeked
+from aos_operator.protocol.messages import Peek, Peeked
 from aos_operator.store.batching import batches_of
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.pruning import RunEntry

@@ -7,9 +7,9 @@ import msgspec
 
 from aos_operator.controller.kube.cache import Cache
 from aos_operator.controller.kube.objects import Key
-from aos_operator.link import messages as m
-from aos_operator.link.credentials import PodCredentials
-from aos_operator.link.wire import LINE_LIMIT, LINK_ERRORS, frame, receive
+from aos_operator.protocol import messages as m
+from aos_operator.protocol.credentials import PodCredentials
+from aos_operator.protocol.messages import LINE_LIMIT, LINK_ERRORS, frame, receive
 
 _ANSWER_LIMIT = 10.0
 _decoder = msgspec.json.Decoder(m.Peeked)

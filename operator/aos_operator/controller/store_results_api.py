@@ -17,7 +17,7 @@ from aos_operator.controller.kube.cache import Cache
 from aos_operator.controller.kube.objects import Key, uid_of
 from aos_operator.controller.live_output import LiveOutput
 from aos_operator.controller.store_api import as_json, number_in
-from aos_operator.link.messages import Peek
+from aos_operator.protocol.messages import Peek
 from aos_operator.store import pruning
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.store import Store

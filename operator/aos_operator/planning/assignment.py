@@ -1,14 +1,14 @@
 """What a proctor is told about its tasks, its agent and its model."""
 
 from aos_operator.agents import prompts
-from aos_operator.agents.adapter import Occasion
-from aos_operator.agents.providers import provider_at
+from aos_operator.agents.adapter import Occasion, provider_at
 from aos_operator.api.endpoint import Endpoint, KeyHeader, ModelApi, Prices
 from aos_operator.api.grading import Grading
 from aos_operator.api.names import slug
 from aos_operator.api.trial import TrialSpec
 from aos_operator.grading.scorecard import Judge
-from aos_operator.link.messages import (
+from aos_operator.planning.plan import RunPlan
+from aos_operator.protocol.messages import (
     AgentSetup,
     Begin,
     BeginGrading,
@@ -18,7 +18,6 @@ from aos_operator.link.messages import (
     Offer,
     TokenPrices,
 )
-from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.policies import ALONE
 from aos_operator.stream.terms import MemoryOverrun, Sharing, Size
 from aos_operator.suites.task import SOLUTION_FOLDER

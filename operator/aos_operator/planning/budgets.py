@@ -6,9 +6,9 @@ from msgspec.structs import astuple
 
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import Problem
-from aos_operator.link.messages import Allowance
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.requests import requests_per_task
+from aos_operator.protocol.messages import Allowance
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Limits, Spend, remaining
 from aos_operator.stream.terms import CloseReason, Sharing

@@ -6,8 +6,8 @@ import resource
 import signal
 from pathlib import Path
 
-from aos_operator.link.folders import SHARED_FOLDER
 from aos_operator.proctor.pipes import lay_pipes
+from aos_operator.protocol.pod_layout import SHARED_FOLDER
 
 
 def main() -> None:

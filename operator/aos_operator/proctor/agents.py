@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 from aos_operator.agents.launch import BUNDLE_PROGRAMS, Launch
-from aos_operator.link.messages import Begin, Manager, Offer
 from aos_operator.proctor.command import Command
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.live_queue import LiveQueue
@@ -13,6 +12,7 @@ from aos_operator.proctor.prompt_files import write_prompt
 from aos_operator.proctor.sandbox import ChoreError
 from aos_operator.proctor.shell import run_script
 from aos_operator.proctor.task_shell import TaskShell
+from aos_operator.protocol.messages import Begin, Manager, Offer
 from aos_operator.stream.events import Ended, of_step
 from aos_operator.stream.queue import leave_out
 from aos_operator.stream.terms import MANAGER, Cause, Outcome

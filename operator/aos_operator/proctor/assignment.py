@@ -1,6 +1,6 @@
 """What the operator has sent so far."""
 
-from aos_operator.link.messages import Allowance, Begin, BeginGrading, Offer, Seal, Start
+from aos_operator.protocol.messages import Allowance, Begin, BeginGrading, Offer, Seal, Start
 from aos_operator.stream.events import Event, Scheduled, Sealed
 from aos_operator.timing import Clock, Wakeup
 

@@ -9,7 +9,6 @@ from functools import partial
 
 from aos_operator.grading.steps import graded, judge_spend, lets_next_step_run
 from aos_operator.grading.verdict import Verdict, verdict
-from aos_operator.link.messages import GradingSettings, Offer
 from aos_operator.proctor.artifacts import Artifacts, UnkeptError
 from aos_operator.proctor.checker import run_checks
 from aos_operator.proctor.child import ChildStartError
@@ -18,6 +17,7 @@ from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.preparation import await_health
 from aos_operator.proctor.sandbox import ChoreError
 from aos_operator.proctor.task_shell import TaskShell
+from aos_operator.protocol.messages import GradingSettings, Offer
 from aos_operator.stream.events import ArtifactsKept, Graded, GradingStarted, of_step
 from aos_operator.stream.terms import Grade, Outcome
 from aos_operator.suites.task import Environment, Task

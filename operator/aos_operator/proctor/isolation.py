@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 
-from aos_operator.link import canary
+from aos_operator.protocol import canary
 from aos_operator.stream.events import Interrupted
 from aos_operator.stream.terms import Cause, Enforcement
 

@@ -9,9 +9,8 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from aos_operator.link.messages import Journalled
-from aos_operator.link.wire import CHUNK, frame
 from aos_operator.proctor.output import BoundedOutput
+from aos_operator.protocol.messages import CHUNK, Journalled, frame
 from aos_operator.stream.events import Event, OutputKept
 from aos_operator.timing import Wakeup
 

@@ -1,6 +1,5 @@
 """A stream under policy Agent: one agent for the whole of it, which claims its tasks over MCP."""
 
-from aos_operator.link.messages import Begin
 from aos_operator.proctor.agents import Agents
 from aos_operator.proctor.command import Command
 from aos_operator.proctor.dispatcher.pool import Pool
@@ -9,6 +8,7 @@ from aos_operator.proctor.endings import describe_exit
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.live_queue import LiveQueue
 from aos_operator.proctor.sampler import Sampler
+from aos_operator.protocol.messages import Begin
 from aos_operator.stream.events import ManagerStarted
 from aos_operator.stream.terms import CloseReason
 from aos_operator.timing import first_of

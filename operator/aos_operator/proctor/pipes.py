@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from aos_operator.link.folders import LOOP_SCRIPT
+from aos_operator.protocol.pod_layout import LOOP_SCRIPT
 
 
 class Pipes(NamedTuple):

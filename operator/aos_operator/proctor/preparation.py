@@ -3,9 +3,9 @@
 import asyncio
 import time
 
-from aos_operator.link.messages import Offer
 from aos_operator.proctor.sandbox import ChoreError
 from aos_operator.proctor.task_shell import TaskShell
+from aos_operator.protocol.messages import Offer
 from aos_operator.suites.task import Environment, HealthCheck, Hook
 
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from contextlib import closing
 from urllib.parse import urlsplit
 
-from aos_operator.link.messages import PROXY_CHECK_VARIABLE
 from aos_operator.outbound.route import CA_VARIABLE, PROXY_VARIABLE, host_and_port, tls_context
+from aos_operator.protocol.messages import PROXY_CHECK_VARIABLE
 from aos_operator.stream.events import Interrupted
 from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import one_line

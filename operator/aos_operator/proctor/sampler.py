@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Callable
 
-from aos_operator.link.messages import Begin
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.sandbox import Reading, Sandbox
+from aos_operator.protocol.messages import Begin
 from aos_operator.stream.events import Sampled
 from aos_operator.stream.terms import SAMPLE_PERIOD
 from aos_operator.stream.usage import Usage

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import msgspec
 
-from aos_operator.link import messages as m
-from aos_operator.link.wire import CHUNK, LINE_LIMIT, LINK_ERRORS, frame, receive
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.journal import PodJournal
+from aos_operator.protocol import messages as m
+from aos_operator.protocol.messages import CHUNK, LINE_LIMIT, LINK_ERRORS, frame, receive
 
 _HANDSHAKE_TIMEOUT = 10.0
 # Another pod's sandbox could reach this port. TLS keeps it out, and this keeps its attempts cheap.

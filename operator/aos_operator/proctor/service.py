@@ -5,9 +5,6 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from aos_operator.link.folders import DATA_FOLDER, PRIVATE_FOLDER
-from aos_operator.link.messages import IDENTITY_VARIABLE, NODE_VARIABLE, PEER_VARIABLE
-from aos_operator.link.wire import tls_context
 from aos_operator.proctor import isolation
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.channel import Channel
@@ -19,6 +16,8 @@ from aos_operator.proctor.sandbox import Sandbox
 from aos_operator.proctor.server import LinkServer, listen
 from aos_operator.proctor.staging import Sources
 from aos_operator.proctor.trial import conduct
+from aos_operator.protocol.messages import IDENTITY_VARIABLE, NODE_VARIABLE, PEER_VARIABLE, tls_context
+from aos_operator.protocol.pod_layout import DATA_FOLDER, PRIVATE_FOLDER
 from aos_operator.stream.events import SandboxReady
 
 PRIVATE = Path(PRIVATE_FOLDER)

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from aos_operator.agents.launch import BUNDLE_PROGRAMS
-from aos_operator.link.messages import AgentSetup, Offer
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.sandbox import Sandbox
 from aos_operator.proctor.shell import ensure_writable_by_all, run_script
 from aos_operator.proctor.task_shell import TaskShell
+from aos_operator.protocol.messages import AgentSetup, Offer
 from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import ARTIFACTS_FOLDER, Environment, Hook

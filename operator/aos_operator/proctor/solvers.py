@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from aos_operator.link.messages import Offer
 from aos_operator.proctor.agents import Agents
 from aos_operator.proctor.command import Command
 from aos_operator.proctor.endings import outcome_of_exit
@@ -15,6 +14,7 @@ from aos_operator.proctor.live_queue import LiveQueue
 from aos_operator.proctor.pauser import Pauser
 from aos_operator.proctor.sampler import Sampler
 from aos_operator.proctor.sandbox import ChoreError, Sandbox
+from aos_operator.protocol.messages import Offer
 from aos_operator.stream.events import Ended, Started
 from aos_operator.stream.terms import Outcome
 from aos_operator.suites.task import Task

@@ -9,7 +9,6 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
-from aos_operator.link.messages import KEY_VARIABLE, Begin, Offer
 from aos_operator.proctor.agents import Agents, ModelAccess, no_model
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.errors import InterruptedTrialError
@@ -22,6 +21,7 @@ from aos_operator.proctor.sampler import Sampler
 from aos_operator.proctor.sandbox import ChoreError
 from aos_operator.proctor.solvers import Solvers
 from aos_operator.proctor.task_shell import TaskShell
+from aos_operator.protocol.messages import KEY_VARIABLE, Begin, Offer
 from aos_operator.stream.events import ClockStarted, Prepared
 from aos_operator.stream.terms import MANAGER, Cause, CloseReason
 from aos_operator.timing import Clock, Signal, first_of

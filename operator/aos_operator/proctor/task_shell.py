@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
 from aos_operator.grading.verdict import crlf_hint
-from aos_operator.link.messages import GIVEN_PREFIX, GradingSettings
 from aos_operator.proctor.command import Command
 from aos_operator.proctor.sandbox import ChoreError, Sandbox
 from aos_operator.proctor.shell import run_script
+from aos_operator.protocol.messages import GIVEN_PREFIX, GradingSettings
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import Environment, Hook
 from aos_operator.suites.variables import expand

@@ -1,6 +1,5 @@
 """One pod's share of a trial: wait for the start, set up, run the stream, grade."""
 
-from aos_operator.link.messages import Begin
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.errors import InterruptedTrialError, SandboxLostError
 from aos_operator.proctor.examiner import Examiner
@@ -9,6 +8,7 @@ from aos_operator.proctor.sandbox import ChoreError, Sandbox
 from aos_operator.proctor.setup import check_needs, set_up_agent
 from aos_operator.proctor.stream import PodStream
 from aos_operator.proctor.task_shell import TaskShell
+from aos_operator.protocol.messages import Begin
 from aos_operator.stream.events import Interrupted, PodFinished, SandboxLost
 from aos_operator.stream.terms import Cause
 from aos_operator.timing import innermost

@@ -13,11 +13,11 @@ from aos_operator.grading.checks.engine import grade
 from aos_operator.grading.scorecard import Evidence
 from aos_operator.grading.steps import graded
 from aos_operator.grading.verdict import Verdict
-from aos_operator.link.messages import GradingSettings
 from aos_operator.proctor import child
 from aos_operator.proctor.checker import verdict_of
 from aos_operator.proctor.examiner import Examiner
 from aos_operator.proctor.staging import Sources
+from aos_operator.protocol.messages import GradingSettings
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade
 from aos_operator.suites.task import Artifact, Checks, Environment, File, Grader, Step, Task

@@ -9,8 +9,8 @@ from aos_operator.api.parsing import parse_spec
 from aos_operator.api.run import RunSpec
 from aos_operator.controller.network.egress import egress_of
 from aos_operator.controller.network.lookup import Found
-from aos_operator.link import canary
 from aos_operator.planning.reach import CLOSED, PUBLIC, Reach
+from aos_operator.protocol import canary
 from aos_operator.stream.terms import Enforcement
 from tests.runs import run
 from tests.unit.controller.settings import SETTINGS

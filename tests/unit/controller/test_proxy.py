@@ -10,11 +10,11 @@ from aos_operator.controller.network.lookup import Found
 from aos_operator.controller.network.proxy import proxy_problems
 from aos_operator.controller.pods.manifest import Passage, pod_manifest
 from aos_operator.controller.settings import NetworkSettings
-from aos_operator.link.messages import PROXY_CHECK_VARIABLE
 from aos_operator.outbound import route
 from aos_operator.planning.offline import check_manifest
 from aos_operator.planning.reach import CLOSED
 from aos_operator.planning.sandboxes import agent_sandbox
+from aos_operator.protocol.messages import PROXY_CHECK_VARIABLE
 from tests.runs import run
 from tests.unit.controller.settings import SETTINGS
 from tests.unit.controller.test_network import reaches

@@ -4,11 +4,11 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
-from aos_operator.link.messages import ModelSettings, TokenPrices
 from aos_operator.proctor.gateway.ledger import Ledger
 from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.server import Gateway
 from aos_operator.proctor.gateway.upstream import Upstream
+from aos_operator.protocol.messages import ModelSettings, TokenPrices
 from aos_operator.stream.events import Turn
 from tests.stand_ins.canned_model import CannedModel
 from tests.unit.proctor.pod import Pod

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from aos_operator.link import messages as m
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.journal import PodJournal
+from aos_operator.protocol import messages as m
 from aos_operator.timing import Clock
 
 

@@ -10,7 +10,6 @@ import anthropic
 import openai
 import pytest
 
-from aos_operator.link.messages import Allowance, ModelSettings, TokenPrices
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway import budget, probe, relay
 from aos_operator.proctor.gateway.ledger import Ledger
@@ -18,6 +17,7 @@ from aos_operator.proctor.gateway.limits import MAX_REQUEST_BYTES
 from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.server import Gateway
 from aos_operator.proctor.gateway.upstream import Upstream
+from aos_operator.protocol.messages import Allowance, ModelSettings, TokenPrices
 from aos_operator.store.exchanges import unpack
 from aos_operator.stream.events import Turn
 from aos_operator.stream.spend import Limits

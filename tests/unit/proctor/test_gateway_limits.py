@@ -12,12 +12,12 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
-from aos_operator.link.messages import STORAGE_VARIABLE, Allowance, ModelSettings
 from aos_operator.proctor.gateway import ledger, limits
 from aos_operator.proctor.gateway.ledger import Ledger
 from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.server import Gateway
 from aos_operator.proctor.gateway.upstream import Upstream
+from aos_operator.protocol.messages import STORAGE_VARIABLE, Allowance, ModelSettings
 from aos_operator.store.exchanges import Exchange
 from aos_operator.stream.events import RequestDelayed, RequestRefused, Turn
 from aos_operator.stream.spend import Limits

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.link.messages import Allowance
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway import probe, relay
 from aos_operator.proctor.gateway.masking import KeyMasker
+from aos_operator.protocol.messages import Allowance
 from aos_operator.store.exchanges import unpack
 from aos_operator.stream.events import Turn
 from aos_operator.stream.spend import Limits

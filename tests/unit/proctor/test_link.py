@@ -6,12 +6,12 @@ import socket
 import msgspec
 import pytest
 
-from aos_operator.link import messages as m
-from aos_operator.link.credentials import PodCredentials
-from aos_operator.link.wire import LINK_ERRORS, frame, receive, tls_context
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.journal import PodJournal
 from aos_operator.proctor.server import LinkServer
+from aos_operator.protocol import messages as m
+from aos_operator.protocol.credentials import PodCredentials
+from aos_operator.protocol.messages import LINK_ERRORS, frame, receive, tls_context
 from aos_operator.stream.events import Released
 
 POD = PodCredentials(b"secret", "team", "pod")

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from aos_operator.link.messages import Allowance, ModelSettings, TokenPrices
 from aos_operator.proctor.gateway.provider_tools import MAX_COMMAS, count_automatic_calls, refusal_reason
+from aos_operator.protocol.messages import Allowance, ModelSettings, TokenPrices
 from aos_operator.stream.spend import Limits
 from tests.stand_ins.canned_model import OK, streamed, whole
 from tests.unit.proctor.gateway_pod import ask, gateway_pod, turn_for

@@ -2,8 +2,8 @@
 
 import pytest
 
-from aos_operator.link.messages import TokenPrices
 from aos_operator.proctor.gateway.meter import Meter
+from aos_operator.protocol.messages import TokenPrices
 from tests.stand_ins.canned_model import streamed, whole
 
 PRICES = TokenPrices(input=2e6, cached=1e6, cache_write=3e6, output=10e6)

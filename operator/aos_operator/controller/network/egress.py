@@ -9,9 +9,9 @@ from aos_operator.controller.network import rules
 from aos_operator.controller.network.lookup import Found, is_address
 from aos_operator.controller.network.proxy import proxied_urls
 from aos_operator.controller.settings import ProxySettings, Settings
-from aos_operator.link import canary
 from aos_operator.outbound.route import host_and_port
 from aos_operator.planning.reach import Reach
+from aos_operator.protocol import canary
 
 PROXY_FIELD = "the chart's network.proxy.url"
 

@@ -5,7 +5,7 @@ from aos_operator.controller.kube.objects import Object, key_of
 from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.network import rules
 from aos_operator.controller.settings import Settings
-from aos_operator.link.messages import PORT
+from aos_operator.protocol.messages import PORT
 
 _OURS = {names.MANAGED_BY_LABEL: names.MANAGER}
 

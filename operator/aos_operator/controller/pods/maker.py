@@ -12,9 +12,9 @@ from aos_operator.controller.pods import admission
 from aos_operator.controller.pods.alterations import alterations
 from aos_operator.controller.pods.manifest import pod_manifest
 from aos_operator.controller.services import Services
-from aos_operator.link.credentials import PodCredentials
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import SandboxSpec, distinct_sandboxes
+from aos_operator.protocol.credentials import PodCredentials
 from aos_operator.stream.terms import NOTHING, Size
 from aos_operator.stream.text import one_line
 from aos_operator.timing import side_by_side

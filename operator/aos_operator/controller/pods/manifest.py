@@ -13,9 +13,11 @@ from aos_operator.controller.kube.objects import Object
 from aos_operator.controller.network.proxy import is_allowed_to_sandbox, proxied_urls
 from aos_operator.controller.settings import NetworkSettings, Settings
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
-from aos_operator.link import canary
-from aos_operator.link.folders import DATA_FOLDER, LOOP_SCRIPT, PRIVATE_FOLDER, SHARED_FOLDER
-from aos_operator.link.messages import (
+from aos_operator.outbound import route
+from aos_operator.planning.plan import RunPlan
+from aos_operator.planning.sandboxes import SandboxSpec, memory_limit
+from aos_operator.protocol import canary
+from aos_operator.protocol.messages import (
     GIVEN_PREFIX,
     KEY_VARIABLE,
     NODE_VARIABLE,
@@ -23,9 +25,7 @@ from aos_operator.link.messages import (
     PROXY_CHECK_VARIABLE,
     STORAGE_VARIABLE,
 )
-from aos_operator.outbound import route
-from aos_operator.planning.plan import RunPlan
-from aos_operator.planning.sandboxes import SandboxSpec, memory_limit
+from aos_operator.protocol.pod_layout import DATA_FOLDER, LOOP_SCRIPT, PRIVATE_FOLDER, SHARED_FOLDER
 from aos_operator.suites.task import DEFAULT_IMAGE
 
 PROCTOR = "proctor"

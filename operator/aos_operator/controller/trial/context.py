@@ -13,9 +13,9 @@ from aos_operator.controller.pods.maker import PodMaker
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.faults import FATAL_AT_FIRST
 from aos_operator.controller.trial.run_state import RunState
-from aos_operator.link.messages import Begin, Offer
 from aos_operator.planning import assignment
 from aos_operator.planning.plan import RunPlan, tier_of
+from aos_operator.protocol.messages import Begin, Offer
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun
 from aos_operator.stream import journal

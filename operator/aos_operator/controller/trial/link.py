@@ -14,10 +14,10 @@ from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import PodRole
-from aos_operator.link import messages as m
-from aos_operator.link.credentials import PodCredentials
-from aos_operator.link.wire import CHUNK, LINE_LIMIT, LINK_ERRORS, frame, receive
 from aos_operator.planning import budgets
+from aos_operator.protocol import messages as m
+from aos_operator.protocol.credentials import PodCredentials
+from aos_operator.protocol.messages import CHUNK, LINE_LIMIT, LINK_ERRORS, frame, receive
 from aos_operator.store import layout
 from aos_operator.stream.events import ArtifactsKept, OutputKept, SandboxReady, Turn
 from aos_operator.stream.record import TaskRecord

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from aos_operator.link.messages import Begin, BeginGrading, Offer, Start
 from aos_operator.planning.sandboxes import SandboxSpec
+from aos_operator.protocol.messages import Begin, BeginGrading, Offer, Start
 from aos_operator.stream.events import Event
 from aos_operator.stream.record import TaskRecord
 

@@ -20,7 +20,7 @@ from aos_operator.controller.trial.faults import InfrastructureError, SandboxRui
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.link import ProctorLink
 from aos_operator.controller.trial.pod_role import PodRole
-from aos_operator.link.credentials import PodCredentials
+from aos_operator.protocol.credentials import PodCredentials
 from aos_operator.stream.events import Closed, Event, Interrupted, PodFinished, SandboxLost
 from aos_operator.stream.terms import CloseReason, Outcome
 from aos_operator.timing import first_of

@@ -12,9 +12,9 @@ from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.controller.trial.pod_session import PodSession
-from aos_operator.link.messages import BeginGrading, Offer
 from aos_operator.planning.assignment import begin_grading
 from aos_operator.planning.sandboxes import SandboxSpec, grader_sandbox
+from aos_operator.protocol.messages import BeginGrading, Offer
 from aos_operator.stream.events import Event, Graded, SandboxReady
 from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.terms import Grade, Outcome

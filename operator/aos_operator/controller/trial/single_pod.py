@@ -11,8 +11,8 @@ from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.controller.trial.pod_session import PodSession
-from aos_operator.link.messages import Begin, Offer
 from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
+from aos_operator.protocol.messages import Begin, Offer
 from aos_operator.stream.events import Event
 from aos_operator.stream.record import TaskRecord
 from aos_operator.timing import first_of, innermost

@@ -17,8 +17,8 @@ from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import CAPACITY_LIMIT, PodRole
 from aos_operator.controller.trial.pod_session import PodSession
 from aos_operator.controller.trial.punctuality import tolerated_delay
-from aos_operator.link.messages import Begin, Offer, Start
 from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
+from aos_operator.protocol.messages import Begin, Offer, Start
 from aos_operator.stream import events as e
 from aos_operator.stream.queue import leave_out, never_started
 from aos_operator.stream.record import TaskRecord

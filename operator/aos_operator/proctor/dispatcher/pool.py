@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from aos_operator.link.messages import Offer
 from aos_operator.proctor.live_queue import LiveQueue
 from aos_operator.proctor.preparation import needs_preparing
+from aos_operator.protocol.messages import Offer
 from aos_operator.stream.events import Ended, Returned, Started
 from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.terms import CloseReason, Outcome

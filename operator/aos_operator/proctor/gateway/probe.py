@@ -8,10 +8,10 @@ from typing import NamedTuple
 import aiohttp
 import msgspec
 
-from aos_operator.link.messages import ModelSettings
 from aos_operator.outbound.provider_errors import Fault, classify, error_in_response, mentions_credit
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
+from aos_operator.protocol.messages import ModelSettings
 from aos_operator.stream.terms import Cause
 
 ANSWER_LIMIT = 30.0

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
-from aos_operator.link.messages import ModelSettings
 from aos_operator.outbound.json_fields import parse_json
+from aos_operator.protocol.messages import ModelSettings
 from aos_operator.stream.text import one_line
 
 # Bounds the number of JSON values, and so the memory that reading a request takes.

@@ -9,7 +9,6 @@ from http import HTTPStatus
 import msgspec
 from aiohttp import web
 
-from aos_operator.link.messages import ModelSettings
 from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.gateway import limits
 from aos_operator.proctor.gateway.budget import BudgetExhaustedError, BudgetGate, Exhaustion
@@ -22,6 +21,7 @@ from aos_operator.proctor.gateway.provider_tools import refusal_reason
 from aos_operator.proctor.gateway.relay import Relay, refusal
 from aos_operator.proctor.gateway.upstream import Upstream
 from aos_operator.proctor.spool import Spool
+from aos_operator.protocol.messages import ModelSettings
 from aos_operator.timing import Clock
 
 # The key could do more at the endpoint, such as reading files or starting jobs. Nothing else is passed on.

@@ -9,11 +9,11 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from aos_operator.link.messages import ModelSettings
 from aos_operator.outbound.route import route_to, socket_options
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway.masking import KeyMasker
 from aos_operator.proctor.spool import Spool
+from aos_operator.protocol.messages import ModelSettings
 from aos_operator.stream.terms import Cause
 
 CONNECT_LIMIT = 10.0

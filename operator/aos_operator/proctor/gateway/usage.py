@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from aos_operator.link.messages import TokenPrices
 from aos_operator.outbound.json_fields import count_at, list_at, text_at
+from aos_operator.protocol.messages import TokenPrices
 
 
 class Usage(NamedTuple):

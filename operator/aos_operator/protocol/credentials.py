@@ -15,8 +15,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from aos_operator.link.messages import IDENTITY_VARIABLE, PEER_VARIABLE
-from aos_operator.link.wire import tls_context
+from aos_operator.protocol.messages import IDENTITY_VARIABLE, PEER_VARIABLE, tls_context
 
 # Fixed dates keep a certificate the same each time it is derived, whatever the nodes' clocks say.
 _ALWAYS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
