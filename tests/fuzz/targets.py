@@ -13,12 +13,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from aos_operator.api import units
 from aos_operator.grading.reward import FILE_NAMES, RewardError, read_rewards
+from aos_operator.outbound.parsing import EventSplitter
 from aos_operator.proctor import archive
 from aos_operator.proctor.gateway.dialects import READERS
 from aos_operator.proctor.gateway.meter import Meter
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.summary import summarise
-from aos_operator.store.sse import EventSplitter
 from aos_operator.stream import events as e
 from aos_operator.stream import journal
 from aos_operator.stream.terms import Grade, Outcome

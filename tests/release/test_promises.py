@@ -13,9 +13,8 @@ from aos_operator.api.run import RunSpec
 from aos_operator.api.run_status import RunStatus
 from aos_operator.cli.main import app
 from aos_operator.store import layout
-from aos_operator.store.runs import load_latest_try, load_run
+from aos_operator.store.runs import load_latest_try, load_run, load_totals
 from aos_operator.store.suites import load_suite
-from aos_operator.store.totals import load_totals
 from aos_operator.store.volume import VolumeStore
 from aos_operator.stream.record import TrialRecord
 from tests.release.names import public_names

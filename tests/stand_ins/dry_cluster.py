@@ -19,7 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from aos_operator.cluster.commands import output_of
 from aos_operator.cluster.control_plane import standalone
-from aos_operator.controller import endpoints, settings
+from aos_operator.controller import health, settings
 from tests.e2e.bench import OPERATOR_NAMESPACE
 from tests.kubectl import Kubectl
 from tests.runs import ROOT, run, task, workload
@@ -72,7 +72,7 @@ class DryCluster:
 
     def samples(self, name):
         with build_opener(ProxyHandler({})).open(
-            f"http://{self._address}:{endpoints.PORT}/metrics", timeout=60
+            f"http://{self._address}:{health.PORT}/metrics", timeout=60
         ) as page:
             families = text_string_to_metric_families(page.read().decode())
             return [sample for family in families for sample in family.samples if sample.name == name]
@@ -94,9 +94,9 @@ def _claim_network(stack):
     """Claims a loopback /16 for one dry cluster, since the operator and the proctors use fixed ports."""
     for number in range(64, 128):
         with suppress(OSError):
-            stack.enter_context(socket.create_server((f"127.{number}.0.1", endpoints.PORT)))
+            stack.enter_context(socket.create_server((f"127.{number}.0.1", health.PORT)))
             return f"127.{number}"
-    raise AssertionError(f"port {endpoints.PORT} is taken on every loopback network from 127.64 to 127.127")
+    raise AssertionError(f"port {health.PORT} is taken on every loopback network from 127.64 to 127.127")
 
 
 @contextmanager

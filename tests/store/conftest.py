@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from aos_operator.store import s3_bucket, s3_journal_writer
+from aos_operator.store.s3 import bucket, journal_writer
 from aos_operator.store.volume import VolumeStore
 from tests import seaweed
 from tests.store.places import Place
@@ -43,10 +43,10 @@ def store(open_store):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """So that a few hundred bytes reach every stage of a journal."""
-    monkeypatch.setattr(s3_journal_writer, "TAIL", 40)
-    monkeypatch.setattr(s3_journal_writer, "FULL_PIECE", 200)
+    monkeypatch.setattr(journal_writer, "TAIL", 40)
+    monkeypatch.setattr(journal_writer, "FULL_PIECE", 200)
 
 
 @pytest.fixture
 def no_retries(monkeypatch):
-    monkeypatch.setitem(s3_bucket.RETRIES, "max_retries", 0)
+    monkeypatch.setitem(bucket.RETRIES, "max_retries", 0)

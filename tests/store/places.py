@@ -10,7 +10,7 @@ import obstore.store
 from aiohttp import web
 from yarl import URL
 
-from aos_operator.store.s3 import S3Store
+from aos_operator.store.s3.store import S3Store
 
 
 def in_loop(test):

@@ -11,7 +11,7 @@ from aos_operator.controller.store_api import serving
 from aos_operator.store import layout, pruning
 from aos_operator.store.errors import StoreError
 from aos_operator.store.runs import RUN_FORMAT, StoredRun, load_latest_try, save_run
-from aos_operator.store.s3_bucket import PART
+from aos_operator.store.s3.bucket import PART
 from aos_operator.stream import journal
 from aos_operator.stream.design import Design
 from aos_operator.suites.folder import read_folder

@@ -13,9 +13,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from obstore.exceptions import GenericError
 
-from aos_operator.store import s3_bucket
 from aos_operator.store.errors import StoreError, StoreFullError
-from aos_operator.store.s3_errors import explain
+from aos_operator.store.s3 import bucket as s3_bucket
+from aos_operator.store.s3.errors import explain
 from tests.store.places import in_loop, joined, refusal, stream
 
 JOURNAL = "a/journal.jsonl"

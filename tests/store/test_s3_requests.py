@@ -8,8 +8,8 @@ from aiohttp import web
 
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
-from aos_operator.store.s3_bucket import PART
-from aos_operator.store.s3_journal_writer import FULL_PIECE, TAIL
+from aos_operator.store.s3.bucket import PART
+from aos_operator.store.s3.journal_writer import FULL_PIECE, TAIL
 from tests.store.places import in_loop, joined, refusal, stream
 
 KEY = "a/journal.jsonl"

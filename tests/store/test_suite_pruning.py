@@ -10,11 +10,11 @@ import pytest
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.controller.suite_intake import pushed_suite
 from aos_operator.store import layout, uploads
-from aos_operator.store.documents import checked_document
 from aos_operator.store.pruning import prune_suites
 from aos_operator.store.suite_guard import CLAIM_SECONDS, SuiteGuard
 from aos_operator.store.suites import save_suite
 from aos_operator.store.transfer import HEADER
+from aos_operator.store.uploads import checked_document
 from aos_operator.suites.folder import read_folder
 from tests.store.places import in_loop
 from tests.task_folders import harbor_task

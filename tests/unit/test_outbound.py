@@ -10,7 +10,7 @@ import pytest
 
 from aos_operator.cluster.certificates import Identity
 from aos_operator.outbound import route
-from aos_operator.outbound.pool import pool_for
+from aos_operator.outbound.route import pool_for
 from aos_operator.proctor import proxy_check
 from aos_operator.proctor.child import output_of
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
@@ -78,7 +78,7 @@ def test_the_judges_pool_uses_the_proxy_and_keeps_its_connection_alive(proxy, mo
 
 def test_the_process_that_makes_the_checks_can_ask_a_judge_through_the_proxy(proxy, tmp_path, monkeypatch):
     (tmp_path / "ask_the_judge.py").write_text(
-        "from aos_operator.outbound.pool import pool_for\n"
+        "from aos_operator.outbound.route import pool_for\n"
         f"print(pool_for({URL!r}).request('GET', {URL!r}, timeout=30).status)"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)

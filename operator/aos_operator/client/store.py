@@ -16,7 +16,6 @@ from aos_operator.client.errors import ClientError, NotFoundError, RefusedError,
 from aos_operator.client.operator_pod import find_operator
 from aos_operator.client.port_forward import ForwardedConnection
 from aos_operator.protocol.messages import Peek, Peeked
-from aos_operator.store.batching import batches_of
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.pruning import RunEntry
 from aos_operator.store.transfer import (
@@ -26,6 +25,7 @@ from aos_operator.store.transfer import (
     MOST_KEYS_AT_ONCE,
     SIZE,
     TransferError,
+    batches_of,
     distinct_files,
     framed,
 )

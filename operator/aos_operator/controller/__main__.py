@@ -1,6 +1,7 @@
 """The operator's process: wires the parts together and runs them under kopf."""
 
 import asyncio
+import logging
 import os
 import secrets
 import socket
@@ -12,24 +13,51 @@ import structlog
 from kubernetes.aio.client import ApiClient
 from kubernetes.aio.config import ConfigException, load_incluster_config, load_kube_config
 
-from aos_operator.controller import endpoints, logs, settings, store_api
+from aos_operator.controller import health, settings, store_api
 from aos_operator.controller.health import Health
+from aos_operator.controller.kube.cache import Caches, kopf_registry, kopf_settings
 from aos_operator.controller.kube.client import Kube
 from aos_operator.controller.kube.objects import Key
-from aos_operator.controller.kube.watches import Caches, kopf_registry, kopf_settings
 from aos_operator.controller.kube.work_queue import WorkQueue
 from aos_operator.controller.leadership import Leadership
-from aos_operator.controller.live_output import LiveOutput
 from aos_operator.controller.metrics.operator import OperatorMetrics
 from aos_operator.controller.metrics.runs import RunMetrics
+from aos_operator.controller.results_api import LiveOutput, ResultRoutes
 from aos_operator.controller.run.reconciler import RunReconciler
 from aos_operator.controller.services import Services
-from aos_operator.controller.store_results_api import ResultRoutes
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
-from aos_operator.store.store import Store
+from aos_operator.store.interface import Store
 from aos_operator.store.volume import VolumeStore
 from aos_operator.timing import first_of
+
+
+def configure(level: str) -> None:
+    shared: list[structlog.typing.Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.stdlib.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,
+    ]
+    structlog.configure(
+        processors=[
+            structlog.stdlib.filter_by_level,
+            *shared,
+            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
+        ],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            processor=structlog.processors.JSONRenderer(), foreign_pre_chain=shared
+        )
+    )
+    # At info, kopf writes a line for every event that it hands over.
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("aos_operator").setLevel(level.upper())
+
 
 log = structlog.get_logger("aos_operator.controller")
 
@@ -53,7 +81,7 @@ class Operator:
             load_incluster_config()
         except ConfigException:
             await load_kube_config()
-        async with ApiClient() as client, endpoints.serving(self._registry, self._health):
+        async with ApiClient() as client, health.serving(self._registry, self._health):
             kube, config = Kube(client, self._own_metrics), self._config
             lead = Leadership(kube, Key(config.namespace, config.release), socket.gethostname())
             try:
@@ -122,7 +150,7 @@ class Operator:
 def _open_store(config: settings.Settings) -> Store:
     if config.s3 is None:
         return VolumeStore(config.store_path)
-    from aos_operator.store.s3 import S3Store
+    from aos_operator.store.s3.store import S3Store
 
     return S3Store(**config.s3.model_dump(by_alias=False))
 
@@ -151,7 +179,7 @@ async def operate(config: settings.Settings) -> None:
 
 def main() -> None:
     config = settings.Settings.model_validate_json(os.environ[settings.VARIABLE])
-    logs.configure(config.log_level)
+    configure(config.log_level)
     prometheus_client.disable_created_metrics()
     asyncio.run(operate(config))
 

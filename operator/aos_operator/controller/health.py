@@ -2,15 +2,21 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CollectorRegistry
+from prometheus_client.aiohttp import make_aiohttp_handler
 
-from aos_operator.controller.kube.watches import Caches
+from aos_operator.controller.kube.cache import Caches
 from aos_operator.controller.kube.work_queue import WorkQueue
 from aos_operator.controller.metrics.operator import OperatorMetrics
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
-from aos_operator.store.store import Store
+from aos_operator.store.interface import Store
 
 # Far more than a list with all its retries, or than reading a large run back from the store.
 STUCK_SECONDS = 15 * 60
@@ -58,3 +64,33 @@ class Health:
                 log.error("store failing", error=str(error))
                 self._store_fault = str(error)
             await asyncio.sleep(_STORE_CHECK_SECONDS)
+
+
+PORT = 9090
+
+
+@asynccontextmanager
+async def serving(registry: CollectorRegistry, health: Health) -> AsyncIterator[None]:
+    app = web.Application()
+    app.add_routes(
+        [
+            web.get("/metrics", make_aiohttp_handler(registry)),
+            web.get("/readyz", _probe(health.why_unready)),
+            web.get("/healthz", _probe(health.why_stuck)),
+        ]
+    )
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, port=PORT).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def _probe(why_not: Callable[[], str | None]) -> Handler:
+    async def answer(_: web.Request) -> web.Response:
+        why = why_not()
+        return web.Response(status=503 if why else 200, text=f"{why or 'ok'}\n")
+
+    return answer

@@ -3,12 +3,12 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from aos_operator.controller.kube.cache import Caches
 from aos_operator.controller.kube.client import Kube
-from aos_operator.controller.kube.watches import Caches
 from aos_operator.controller.metrics.operator import OperatorMetrics
 from aos_operator.controller.metrics.runs import RunMetrics
 from aos_operator.controller.settings import Settings
-from aos_operator.store.store import Store
+from aos_operator.store.interface import Store
 
 # At once, over all runs. They are most of all writes, and a pod's creation must not queue behind them.
 ARRIVAL_WRITES = 16

@@ -22,7 +22,7 @@ from aiohttp.typedefs import Handler
 
 from aos_operator.store import layout, uploads
 from aos_operator.store.errors import StoreError, StoreFullError
-from aos_operator.store.store import Store
+from aos_operator.store.interface import Store
 from aos_operator.store.transfer import API_PORT, MOST_KEYS_AT_ONCE, SIZE, TransferError
 
 READABLE = (layout.RUNS, layout.SUITES, layout.BLOBS)

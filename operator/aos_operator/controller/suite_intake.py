@@ -9,7 +9,7 @@ from aos_operator.controller.git.fetch import fetch_suite
 from aos_operator.controller.kube.work_queue import stepping_aside
 from aos_operator.controller.services import Services
 from aos_operator.store import layout
-from aos_operator.store.store import Store
+from aos_operator.store.interface import Store
 from aos_operator.store.suites import blob_sizes, claim_suite, load_suite, save_suite
 from aos_operator.suites.sources import read_suite
 from aos_operator.suites.suite import Suite

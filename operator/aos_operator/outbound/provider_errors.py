@@ -9,7 +9,7 @@ from enum import Enum, auto
 from http import HTTPStatus
 from typing import Any
 
-from aos_operator.outbound.json_fields import list_at, parse_json, text_at, value_at
+from aos_operator.outbound.parsing import list_at, parse_json, text_at, value_at
 from aos_operator.stream.text import one_line
 
 MAX_DESCRIPTION_CHARS = 300

@@ -5,14 +5,17 @@ The settings have variables of their own, and not HTTPS_PROXY, so that no other 
 """
 
 import base64
+import os
 import re
 import socket
 import ssl
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
+
+import urllib3
 
 PROXY_VARIABLE = "AOS_PROXY_URL"
 NO_PROXY_VARIABLE = "AOS_NO_PROXY"  # separated by commas
@@ -87,3 +90,14 @@ def socket_options() -> list[tuple[int, int, int]]:
         (socket.IPPROTO_TCP, idle, KEEP_ALIVE_SECONDS),
         (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, KEEP_ALIVE_SECONDS // 4),
     ]
+
+
+def pool_for(url: str, **options: Any) -> urllib3.PoolManager:
+    """`options` are those of urllib3.PoolManager."""
+    route = route_to(url, os.environ)
+    options |= {"ssl_context": route.tls, "socket_options": socket_options()}
+    if route.proxy is None:
+        return urllib3.PoolManager(**options)
+    return urllib3.ProxyManager(
+        route.proxy, proxy_headers=route.proxy_headers, proxy_ssl_context=route.tls, **options
+    )

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from aos_operator.store.archive import JournalFile
-from aos_operator.store.batching import batches_of
+from aos_operator.store.transfer import batches_of
 
 BATCH_BYTES = 4 * 2**20
 _MOST_WORKERS = 4

@@ -4,6 +4,8 @@ Each request repeats its conversation so far. So only its difference from an ear
 is kept, and what is stored grows with each conversation and not with its square.
 """
 
+import tempfile
+import weakref
 import zlib
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,8 +13,119 @@ from typing import NamedTuple
 
 import msgspec
 
-from aos_operator.store.deltas import Piece, difference, length_of
-from aos_operator.store.request_log import RequestLog, Span
+# New bytes, or the start and length of a part of the base.
+Piece = bytes | tuple[int, int]
+
+_ANCHOR_BYTES = 64
+# Bounds the work: at most 2**_MAX_DEPTH - 1 searches, in ever smaller parts.
+_MAX_DEPTH = 4
+
+
+def difference(base: bytes, new: bytes) -> list[Piece]:
+    pieces = _difference(base, 0, len(base), new, 0, len(new), _MAX_DEPTH)
+    return [it for it in pieces if length_of(it)]
+
+
+def length_of(piece: Piece) -> int:
+    return len(piece) if isinstance(piece, bytes) else piece[1]
+
+
+def _difference(
+    base: bytes, base_start: int, base_end: int, new: bytes, start: int, end: int, depth: int
+) -> list[Piece]:
+    """Takes off the common start and end. What is left is split where both have the same anchor."""
+    view, most = memoryview(new), min(base_end - base_start, end - start)
+    prefix = suffix = 0
+    # Binary search, to avoid a Python loop over bytes.
+    steps = [1 << power for power in reversed(range(most.bit_length()))]
+    for step in steps:
+        at = start + prefix
+        if prefix + step <= most and base.startswith(view[at : at + step], base_start + prefix):
+            prefix += step
+    for step in steps:
+        at = end - suffix
+        if prefix + suffix + step <= most and base.endswith(view[at - step : at], 0, base_end - suffix):
+            suffix += step
+    first, last = (base_start, prefix), (base_end - suffix, suffix)
+    base_start, base_end, start, end = base_start + prefix, base_end - suffix, start + prefix, end - suffix
+    if depth and base_end - base_start >= 4 * _ANCHOR_BYTES:
+        for quarter in (2, 1, 3):
+            anchor = base_start + (base_end - base_start) * quarter // 4
+            if (found := _find_near(new, base[anchor : anchor + _ANCHOR_BYTES], start, end, anchor)) >= 0:
+                before = _difference(base, base_start, anchor, new, start, found, depth - 1)
+                after = _difference(base, anchor, base_end, new, found, end, depth - 1)
+                return [first, *before, *after, last]
+    return [first, new[start:end], last]
+
+
+def _find_near(content: bytes, wanted: bytes, start: int, end: int, near: int) -> int:
+    """Text can repeat, and the nearest match is the most likely to be the same place. -1 for none."""
+    near = min(max(near, start), end)
+    found = content.find(wanted, near, end), content.rfind(wanted, start, min(end, near + len(wanted)))
+    return min((it for it in found if it >= 0), key=lambda it: abs(it - near), default=-1)
+
+
+# A request in more parts than this is written again in one, so that reading it stays quick.
+_MAX_PARTS = 512
+
+
+class Span(NamedTuple):
+    offset: int
+    size: int
+
+
+class RequestLog:
+    """A temporary file that holds new bytes once, and for each request the list of its parts."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self.size = 0
+
+    def add(self, base: Span | None, pieces: Sequence[Piece]) -> Span:
+        """Returns the request's handle. Raises ValueError if a piece lies outside the base."""
+        of_base = self._parts(base) if base else []
+        parts: list[Span] = []
+        for piece in pieces:
+            for part in [self._append(piece)] if isinstance(piece, bytes) else _slice(of_base, *piece):
+                if parts and parts[-1].offset + parts[-1].size == part.offset:
+                    parts[-1] = Span(parts[-1].offset, parts[-1].size + part.size)
+                else:
+                    parts.append(part)
+        if len(parts) > _MAX_PARTS:
+            parts = [self._append(b"".join(map(self._read, parts)))]
+        return self._append(msgspec.msgpack.encode(parts))
+
+    def read(self, request: Span) -> bytes:
+        return b"".join(map(self._read, self._parts(request)))
+
+    def length_of(self, request: Span) -> int:
+        return sum(part.size for part in self._parts(request))
+
+    def _parts(self, request: Span) -> list[Span]:
+        return msgspec.msgpack.decode(self._read(request), type=list[Span])
+
+    def _append(self, content: bytes) -> Span:
+        span = Span(self.size, len(content))
+        self._file.seek(span.offset)
+        self.size += self._file.write(content)
+        return span
+
+    def _read(self, span: Span) -> bytes:
+        self._file.seek(span.offset)
+        return self._file.read(span.size)
+
+
+def _slice(parts: Sequence[Span], start: int, length: int) -> Iterator[Span]:
+    position, end = 0, start + length
+    for offset, size in parts:
+        first, last = max(start, position), min(end, position + size)
+        if first < last:
+            yield Span(offset + first - position, last - first)
+        position += size
+    if not 0 <= start <= end <= position:
+        raise ValueError("a piece lies outside its base")
+
 
 FORMAT = 2
 

@@ -7,8 +7,8 @@ import msgspec
 
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
+from aos_operator.store.interface import Store
 from aos_operator.store.runs import decode_run
-from aos_operator.store.store import Store
 from aos_operator.store.suites import blob_sizes, load_suite, suite_keys
 
 

@@ -6,11 +6,38 @@ import msgspec
 
 from aos_operator.store.errors import DamagedError
 from aos_operator.store.formats import decode_stored
+from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
-from aos_operator.store.store import Store
 from aos_operator.stream import journal
 from aos_operator.stream.design import Design
 from aos_operator.stream.events import Event
+
+TOTALS_FORMAT = 1
+
+
+class TotalsRow(msgspec.Struct, frozen=True, array_like=True):
+    policy: str
+    tier: str
+    total: str
+    part: str
+    amount: float
+
+
+class _StoredTotals(msgspec.Struct, frozen=True):
+    format: int
+    rows: list[TotalsRow]
+
+
+async def save_totals(store: Store, keys: RunKeys, rows: list[TotalsRow]) -> None:
+    await store.put(keys.totals, msgspec.json.encode(_StoredTotals(TOTALS_FORMAT, rows)))
+
+
+async def load_totals(store: Store, keys: RunKeys) -> list[TotalsRow]:
+    """No rows for a run that never had a trial."""
+    if (content := await store.get(keys.totals)) is None:
+        return []
+    return decode_stored(content, _StoredTotals, TOTALS_FORMAT, keys.totals).rows
+
 
 RUN_FORMAT = 1
 

@@ -8,7 +8,7 @@ import msgspec
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
 from aos_operator.store.formats import decode_stored
-from aos_operator.store.store import Store
+from aos_operator.store.interface import Store
 from aos_operator.suites.contents import Contents
 from aos_operator.suites.suite import FORMAT, Suite, digest_of_document
 

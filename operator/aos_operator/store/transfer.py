@@ -4,11 +4,29 @@ Blobs travel one after another, each as its SHA-256, its size in eight bytes, an
 """
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from aos_operator.suites.contents import Contents
 from aos_operator.suites.suite import Suite
 from aos_operator.suites.task import File
+
+T = TypeVar("T")
+
+
+def batches_of(files: Iterable[T], size_of: Callable[[T], int], enough: int) -> Iterator[list[T]]:
+    """Each batch ends with the file that brings it to `enough` bytes."""
+    batch: list[T] = []
+    size = 0
+    for file in files:
+        batch.append(file)
+        size += size_of(file)
+        if size >= enough:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
 
 API_PORT = 8471
 HEADER = struct.Struct(">32sQ")

@@ -2,7 +2,7 @@ import copy
 
 import pytest
 
-from aos_operator.controller.pods.alterations import alterations
+from aos_operator.controller.pods.admission import alterations
 from aos_operator.controller.pods.manifest import Passage, pod_manifest
 from aos_operator.planning.offline import check_manifest
 from aos_operator.planning.sandboxes import agent_sandbox

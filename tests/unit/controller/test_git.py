@@ -10,7 +10,7 @@ import pytest
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.suite import GitSource
 from aos_operator.controller.git.fetch import fetch_suite
-from aos_operator.controller.git.hosts import is_allowed
+from aos_operator.controller.git.protocol import is_allowed
 from aos_operator.controller.settings import GitSettings
 from aos_operator.store import layout
 from aos_operator.store.volume import VolumeStore

@@ -3,8 +3,8 @@ import asyncio
 from prometheus_client import CollectorRegistry
 
 from aos_operator.controller import health
+from aos_operator.controller.kube.cache import Caches
 from aos_operator.controller.kube.objects import Key
-from aos_operator.controller.kube.watches import Caches
 from aos_operator.controller.kube.work_queue import WORKERS, WorkQueue
 from aos_operator.controller.metrics.operator import OperatorMetrics
 

@@ -5,9 +5,8 @@ from pydantic import ValidationError
 
 from aos_operator.api.parsing import parse_spec
 from aos_operator.api.run import RunSpec
-from aos_operator.controller.network.egress import egress_of
+from aos_operator.controller.network.egress import egress_of, proxy_problems
 from aos_operator.controller.network.lookup import Found
-from aos_operator.controller.network.proxy import proxy_problems
 from aos_operator.controller.pods.manifest import Passage, pod_manifest
 from aos_operator.controller.settings import NetworkSettings
 from aos_operator.outbound import route

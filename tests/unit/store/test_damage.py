@@ -6,9 +6,8 @@ import pytest
 
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
-from aos_operator.store.runs import load_latest_try, load_run
+from aos_operator.store.runs import load_latest_try, load_run, load_totals
 from aos_operator.store.suites import load_suite
-from aos_operator.store.totals import load_totals
 from aos_operator.store.volume import VolumeStore
 
 KEYS = layout.RunKeys("team", "run", "uid")

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.store import request_log
+from aos_operator.store import exchanges
 from aos_operator.store.exchanges import Exchange, Packer, unpack
 
 BLOCKS = [Random(seed).randbytes(150) for seed in range(5)] + [b"a", b"b", b"a" * 300]
@@ -68,7 +68,7 @@ def test_a_window_that_drops_its_oldest_message_is_not_kept_again():
 
 
 def test_a_request_in_many_parts_is_joined_and_stays_a_base(monkeypatch):
-    monkeypatch.setattr(request_log, "_MAX_PARTS", 3)
+    monkeypatch.setattr(exchanges, "_MAX_PARTS", 3)
     assert kept_bytes(interleaved(2, 20, 2000)) < 1.1 * 2 * 20 * 2000
 
 

@@ -11,8 +11,8 @@ from aos_operator.client.errors import ClientError, NotFoundError, RefusedError
 from aos_operator.client.store import StoreClient
 from aos_operator.controller.store_api import serving
 from aos_operator.store import layout, uploads
-from aos_operator.store.documents import checked_document
 from aos_operator.store.transfer import CHUNK, TransferError
+from aos_operator.store.uploads import checked_document
 from aos_operator.store.volume import VolumeStore
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import digest_of

@@ -10,12 +10,11 @@ import msgspec
 from aos_operator.api import units
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.suite import GitSource
-from aos_operator.controller.git.hosts import is_allowed
-from aos_operator.controller.git.messages import FIELD, PUSH_INSTEAD, Order, Report
+from aos_operator.controller.git.protocol import FIELD, PUSH_INSTEAD, Order, Report, is_allowed
 from aos_operator.controller.settings import GitSettings
 from aos_operator.store import uploads
 from aos_operator.store.errors import StoreFullError
-from aos_operator.store.store import Store
+from aos_operator.store.interface import Store
 from aos_operator.store.transfer import TransferError
 
 _LONGEST_REPORT = 2**20

@@ -3,12 +3,16 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from aos_operator.scoring.replay import replay
 from aos_operator.scoring.tally import Counts, Tally, Total, add_up
-from aos_operator.store.totals import Row
-from aos_operator.stream.events import Opened
+from aos_operator.store.errors import DamagedError
+from aos_operator.store.interface import Store
+from aos_operator.store.layout import RunKeys
+from aos_operator.store.runs import TotalsRow, load_journal
+from aos_operator.stream.events import Event, Opened
 from aos_operator.stream.record import TrialRecord
 
 # A resumed journal ends a little before what had been shown, until its proctors have sent the rest.
@@ -67,12 +71,14 @@ class RunTotals:
     def shown(self) -> dict[Series, Counts]:
         return self._all() if self._awaited == set() and time.monotonic() >= self._shown_from else {}
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[TotalsRow]:
         return [
-            Row(*series, *key, amount) for series, it in self._all().items() for key, amount in it.items()
+            TotalsRow(*series, *key, amount)
+            for series, it in self._all().items()
+            for key, amount in it.items()
         ]
 
-    def settle_at(self, rows: list[Row]) -> None:
+    def settle_at(self, rows: list[TotalsRow]) -> None:
         """For a run that has ended."""
         self._under_way, self._ended_tries, self._awaited, self._shown_from = {}, set(), set(), -math.inf
         self._ended.clear()
@@ -85,3 +91,18 @@ class RunTotals:
         for tally in self._under_way.values():
             parts[Series.of(tally.record.header)].append(tally.counts())
         return {series: add_up(its) for series, its in parts.items()}
+
+
+async def read_back(totals: RunTotals, store: Store, keys: RunKeys, latest: Sequence[Event]) -> None:
+    """The tries before a trial's latest."""
+    header = latest[0]
+    assert isinstance(header, Opened)
+    for retry in range(header.retry):
+        if not totals.has(header.trial, retry):
+            try:
+                events, _ = await load_journal(store, keys.journal(header.trial, retry))
+            except DamagedError:
+                continue  # No result rests on an earlier try.
+            if events:
+                record = replay(events).record
+                totals.add_ended(record.header, Tally.of_ended(events, record))

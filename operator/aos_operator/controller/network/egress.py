@@ -3,15 +3,40 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from aos_operator.api.problems import Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.controller.kube.objects import Object
-from aos_operator.controller.network import rules
+from aos_operator.controller.network import policies
 from aos_operator.controller.network.lookup import Found, is_address
-from aos_operator.controller.network.proxy import proxied_urls
 from aos_operator.controller.settings import ProxySettings, Settings
-from aos_operator.outbound.route import host_and_port
+from aos_operator.outbound.route import host_and_port, is_proxied
 from aos_operator.planning.reach import Reach
 from aos_operator.protocol import canary
+
+
+def proxied_urls(spec: RunSpec, proxy: ProxySettings) -> list[str]:
+    """Of the model and the judge. With none, the run's pods know nothing of the proxy."""
+    urls = (model.url for model in (spec.model, spec.grading.judge) if model)
+    return [url for url in urls if proxy.url and is_proxied(url, proxy.no_proxy)]
+
+
+def is_allowed_to_sandbox(spec: RunSpec, proxy: ProxySettings) -> bool:
+    host, port = host_and_port(proxy.url)
+    return any(it.host == host and (not it.ports or port in it.ports) for it in spec.network.allow)
+
+
+def proxy_problems(spec: RunSpec, proxy: ProxySettings) -> list[Problem]:
+    urls = proxied_urls(spec, proxy)
+    if not urls or proxy.credentials_secret or is_allowed_to_sandbox(spec, proxy):
+        return []
+    host, port = host_and_port(proxy.url)
+    message = (
+        f"{urls[0]} is reached through the proxy {proxy.url}, which has no credentials, so an agent could use"
+        f" the proxy too; set the chart's network.proxy.credentialsSecret, or accept that by adding"
+        f" {{host: {host}, ports: [{port}]}} here, with mode AllowList or Public"
+    )
+    return [Problem("spec.network.allow", message, "ProxyOpenToSandbox")]
+
 
 PROXY_FIELD = "the chart's network.proxy.url"
 
@@ -52,9 +77,9 @@ def egress_of(
     nameservers: Collection[str],
 ) -> Egress:
     """`in_use` has the addresses that pods were given earlier. They stay open while those pods live."""
-    closed = rules.closed_ranges(settings.network.closed_ranges)
-    allowed = rules.egress(
-        [rules.pods(settings.namespace, settings.canary_labels)], rules.tcp([canary.PORTS.allowed])
+    closed = policies.closed_ranges(settings.network.closed_ranges)
+    allowed = policies.egress(
+        [policies.pods(settings.namespace, settings.canary_labels)], policies.tcp([canary.PORTS.allowed])
     )
     pinned: dict[str, tuple[str, ...]] = {}
     # The names of what a range or a namespace holds are not known beforehand.
@@ -63,25 +88,25 @@ def egress_of(
         addresses, service, _ = found[host.name]
         opened = {*addresses, *in_use.get(host.name, ())}
         if not host.field:
-            service, opened = None, {it for it in opened if rules.is_public(it, closed)}
+            service, opened = None, {it for it in opened if policies.is_public(it, closed)}
         if service:
-            allowed += rules.to_service(service, host.ports)
+            allowed += policies.to_service(service, host.ports)
             needs_dns |= not addresses
-        elif reach.is_public and all(rules.is_public(it, closed) for it in opened):
+        elif reach.is_public and all(policies.is_public(it, closed) for it in opened):
             continue
         else:
-            allowed += rules.egress(list(map(rules.block, sorted(opened))), rules.tcp(host.ports))
+            allowed += policies.egress(list(map(policies.block, sorted(opened))), policies.tcp(host.ports))
         if not is_address(host.name):
             # The run's own hosts come first, and open no less than a task's of the same name.
             pinned.setdefault(host.name, tuple(it for it in addresses if it in opened))
     for it in spec.network.allow:
         if it.cidr:
-            allowed += rules.egress([rules.block(it.cidr, closed)], rules.tcp(it.ports))
+            allowed += policies.egress([policies.block(it.cidr, closed)], policies.tcp(it.ports))
         if it.namespace:
-            allowed += rules.egress([rules.pods(it.namespace, it.pod_labels)], rules.tcp(it.ports))
+            allowed += policies.egress([policies.pods(it.namespace, it.pod_labels)], policies.tcp(it.ports))
     if reach.is_public:
-        allowed += rules.egress([rules.block(it, closed) for it in rules.EVERYWHERE])
+        allowed += policies.egress([policies.block(it, closed) for it in policies.EVERYWHERE])
     if needs_dns:
         dns = settings.network.dns
-        allowed += rules.dns(rules.pods(dns.namespace, dns.pod_labels), nameservers)
+        allowed += policies.dns(policies.pods(dns.namespace, dns.pod_labels), nameservers)
     return Egress(allowed, pinned)

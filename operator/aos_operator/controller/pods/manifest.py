@@ -10,7 +10,7 @@ from aos_operator.api.pod import PodSettings
 from aos_operator.api.run import RunSpec
 from aos_operator.api.units import bytes_text, cpu_text, seconds
 from aos_operator.controller.kube.objects import Object
-from aos_operator.controller.network.proxy import is_allowed_to_sandbox, proxied_urls
+from aos_operator.controller.network.egress import is_allowed_to_sandbox, proxied_urls
 from aos_operator.controller.settings import NetworkSettings, Settings
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
 from aos_operator.outbound import route

@@ -16,8 +16,8 @@ from aos_operator.api.trial import TrialSpec
 from aos_operator.controller.conditions import Finding, Why
 from aos_operator.controller.kube.objects import Object, is_owned_by, key_of, uid_of
 from aos_operator.controller.manifests import trial_name
-from aos_operator.controller.metrics.reading_back import read_back
-from aos_operator.controller.pods.maker import PodMaker
+from aos_operator.controller.metrics.totals import read_back
+from aos_operator.controller.pods.factory import PodMaker
 from aos_operator.controller.run.opening import OpenedRun
 from aos_operator.controller.run.schedule import Candidate, Capacity, Stage, Trials, schedule
 from aos_operator.controller.run.scoreboard import Scoreboard
@@ -36,8 +36,7 @@ from aos_operator.scoring.tally import Tally
 from aos_operator.store import runs as stored
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
-from aos_operator.store.runs import StoredRun
-from aos_operator.store.totals import save_totals
+from aos_operator.store.runs import StoredRun, save_totals
 from aos_operator.stream.expectation import expectation
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Setting

@@ -18,9 +18,9 @@ from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.regrading import regrading_problems
 from aos_operator.planning.reuse import ISOLATED_FROM, reuse_problems
 from aos_operator.planning.task_checks import gpu_problems
+from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import RUN_FORMAT, StoredRun, load_run, save_run
-from aos_operator.store.store import Store
 from aos_operator.store.suites import load_suite
 
 

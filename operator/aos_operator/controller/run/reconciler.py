@@ -44,7 +44,7 @@ from aos_operator.controller.services import Services
 from aos_operator.planning.checks import warnings
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
-from aos_operator.store.totals import load_totals
+from aos_operator.store.runs import load_totals
 from aos_operator.stream.terms import PAUSES, Cause
 from aos_operator.stream.text import one_line
 

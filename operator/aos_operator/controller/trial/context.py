@@ -9,7 +9,7 @@ from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.controller.kube.objects import Key, Object, key_of
 from aos_operator.controller.manifests import labels_for
 from aos_operator.controller.metrics.totals import RunTotals
-from aos_operator.controller.pods.maker import PodMaker
+from aos_operator.controller.pods.factory import PodMaker
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.faults import FATAL_AT_FIRST
 from aos_operator.controller.trial.run_state import RunState

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable
 import structlog
 
 from aos_operator.controller.conditions import Why
-from aos_operator.controller.metrics.reading_back import read_back
+from aos_operator.controller.metrics.totals import read_back
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.inheritance import inherit
 from aos_operator.scoring.tally import Tally

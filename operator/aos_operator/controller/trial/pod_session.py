@@ -4,16 +4,16 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from aos_operator.api.units import seconds
 from aos_operator.controller.conditions import Why
-from aos_operator.controller.kube.client import ApiError
-from aos_operator.controller.kube.objects import PODS, Key, Object
+from aos_operator.controller.kube.client import ApiError, Kube
+from aos_operator.controller.kube.objects import EVENTS, PODS, Key, Object, key_of, uid_of
 from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.pods import admission
-from aos_operator.controller.pods.events import why_slow
 from aos_operator.controller.trial import faults
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError, SandboxRuinedError
@@ -23,7 +23,21 @@ from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.protocol.credentials import PodCredentials
 from aos_operator.stream.events import Closed, Event, Interrupted, PodFinished, SandboxLost
 from aos_operator.stream.terms import CloseReason, Outcome
+from aos_operator.stream.text import one_line
 from aos_operator.timing import first_of
+
+
+async def why_slow(kube: Kube, pod: Object) -> Why | None:
+    with suppress(ApiError):
+        events = await kube.list_all(
+            EVENTS, key_of(pod).namespace, fields=f"involvedObject.uid={uid_of(pod)}"
+        )
+        # Events have only whole seconds, and their versions keep the order.
+        latest = max(events, key=lambda it: int(it["metadata"]["resourceVersion"]), default=None)
+        if latest and (latest.get("type") == "Warning" or latest.get("reason") == "Pulling"):
+            return Why(latest["reason"], one_line(latest.get("message", "")))
+    return None
+
 
 # From a node being chosen to the sandbox running. Most of it is for pulling large images.
 START_LIMIT = 30 * 60.0

@@ -12,7 +12,7 @@ from aos_operator.api.endpoint import ModelApi
 from aos_operator.grading.checks.case import MIB
 from aos_operator.grading.checks.vision_reply import Failure, Part, Reply, read_reply, spend_of
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE, Judge
-from aos_operator.outbound.pool import pool_for
+from aos_operator.outbound.route import pool_for
 
 _MAX_ANSWER_SECONDS = 120
 _TIMEOUT = urllib3.Timeout(connect=10, read=_MAX_ANSWER_SECONDS)

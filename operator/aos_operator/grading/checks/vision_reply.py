@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from aos_operator.api.endpoint import ModelApi
 from aos_operator.grading.scorecard import Judge
-from aos_operator.outbound.json_fields import count_at, list_at, parse_json, value_at
+from aos_operator.outbound.parsing import count_at, list_at, parse_json, value_at
 from aos_operator.outbound.provider_errors import (
     Fault,
     ProviderError,

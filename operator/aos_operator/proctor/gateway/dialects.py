@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from aos_operator.outbound.json_fields import list_at, text_at, value_at
+from aos_operator.outbound.parsing import list_at, text_at, value_at
 from aos_operator.proctor.gateway.usage import (
     Usage,
     UsageReports,

@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from aos_operator.outbound.json_fields import parse_json
+from aos_operator.outbound.parsing import EventSplitter, parse_json
 from aos_operator.outbound.provider_errors import (
     MAX_DESCRIPTION_CHARS,
     Fault,
@@ -17,7 +17,6 @@ from aos_operator.proctor.gateway.tool_calls import ProviderToolCalls
 from aos_operator.proctor.gateway.usage import Usage
 from aos_operator.proctor.spool import Spool
 from aos_operator.protocol.messages import TokenPrices
-from aos_operator.store.sse import EventSplitter
 from aos_operator.stream.events import AGENT_LEFT, Turn
 from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import one_line

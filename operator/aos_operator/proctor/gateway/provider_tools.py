@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
-from aos_operator.outbound.json_fields import parse_json
+from aos_operator.outbound.parsing import parse_json
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.stream.text import one_line
 

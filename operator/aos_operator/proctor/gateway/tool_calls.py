@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from aos_operator.outbound.json_fields import count_at, list_at, text_at, value_at
+from aos_operator.outbound.parsing import count_at, list_at, text_at, value_at
 
 # Items of the Responses API that the client runs, or that are free.
 _UNBILLED_CALLS = (

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from aos_operator.outbound.json_fields import count_at, list_at, text_at
+from aos_operator.outbound.parsing import count_at, list_at, text_at
 from aos_operator.protocol.messages import TokenPrices
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from aos_operator.store.sse import EventSplitter
+from aos_operator.outbound.parsing import EventSplitter
 
 
 class Said(NamedTuple):

@@ -15,13 +15,40 @@ from aiohttp import web
 
 from aos_operator.controller.kube.cache import Cache
 from aos_operator.controller.kube.objects import Key, uid_of
-from aos_operator.controller.live_output import LiveOutput
 from aos_operator.controller.store_api import as_json, number_in
-from aos_operator.protocol.messages import Peek
+from aos_operator.protocol import messages as m
+from aos_operator.protocol.credentials import PodCredentials
+from aos_operator.protocol.messages import LINE_LIMIT, LINK_ERRORS, Peek, frame, receive
 from aos_operator.store import pruning
+from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
-from aos_operator.store.store import Store
 from aos_operator.store.transfer import TransferError
+
+_ANSWER_LIMIT = 10.0
+_decoder = msgspec.json.Decoder(m.Peeked)
+
+
+class LiveOutput(NamedTuple):
+    pods: Cache
+    link_secret: bytes
+
+    async def peek(self, pod: Key, question: m.Peek) -> m.Peeked:
+        """Nothing, if the pod is not there to answer."""
+        nothing = m.Peeked()
+        if not (address := (self.pods.get(pod) or {}).get("status", {}).get("podIP")):
+            return nothing
+        tls = PodCredentials(self.link_secret, *pod).operator_context()
+        try:
+            async with asyncio.timeout(_ANSWER_LIMIT):
+                reader, writer = await asyncio.open_connection(address, m.PORT, ssl=tls, limit=LINE_LIMIT)
+                try:
+                    writer.write(frame(question))
+                    return await receive(reader, _decoder)
+                finally:
+                    writer.transport.abort()
+        except LINK_ERRORS:
+            return nothing
+
 
 _OBJECT_NAME = re.compile("[a-z0-9][-a-z0-9.]{0,252}")
 

@@ -1,6 +1,9 @@
-"""Finds the data of each server-sent event in a stream that arrives in arbitrary pieces."""
+"""Reads fields of an endpoint's JSON, which can have any shape. A missing or mistyped field is empty."""
 
 import re
+from typing import Any
+
+import msgspec
 
 LONGEST_EVENT = 16 * 2**20
 
@@ -39,3 +42,34 @@ class EventSplitter:
             self._line += piece
         elif piece:
             self._line = bytearray(b":")  # a comment, so that it is not taken for the event's end
+
+
+_MAX_COUNT = 2**40
+
+
+def parse_json(data: bytes) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+
+
+def value_at(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text_at(value: Any, *path: str) -> str:
+    found = value_at(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def list_at(value: Any, *path: str) -> list[Any]:
+    found = value_at(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def count_at(value: Any, *path: str) -> int | None:
+    found = value_at(value, *path)
+    return found if type(found) is int and 0 <= found < _MAX_COUNT else None

@@ -17,9 +17,8 @@ from aos_operator.controller.kube.objects import (
     uid_of,
 )
 from aos_operator.controller.network import policies
-from aos_operator.controller.network.egress import PROXY_FIELD, egress_of, hosts_of
+from aos_operator.controller.network.egress import PROXY_FIELD, egress_of, hosts_of, proxy_problems
 from aos_operator.controller.network.lookup import Found, look_up, nameservers
-from aos_operator.controller.network.proxy import proxy_problems
 from aos_operator.controller.pods.manifest import Passage
 from aos_operator.controller.services import Services
 from aos_operator.planning.reach import CLOSED, Reach

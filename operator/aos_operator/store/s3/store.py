@@ -5,12 +5,10 @@ from collections.abc import AsyncGenerator, AsyncIterable, Mapping, Sequence
 from contextlib import aclosing
 
 from aos_operator.store.layout import is_journal
-from aos_operator.store.s3_bucket import PAGE, Bucket
-from aos_operator.store.s3_errors import MissingError
-from aos_operator.store.s3_flow import for_each
-from aos_operator.store.s3_head import shown_as
-from aos_operator.store.s3_journal_reader import growing_size, journal_chunks, journal_size
-from aos_operator.store.s3_journal_writer import JournalWriter
+from aos_operator.store.s3.bucket import PAGE, Bucket, for_each
+from aos_operator.store.s3.errors import MissingError
+from aos_operator.store.s3.journal import growing_size, journal_chunks, journal_size, shown_as
+from aos_operator.store.s3.journal_writer import JournalWriter
 from aos_operator.store.suite_guard import SuiteGuard
 
 # AWS charges for a page of a listing as for about 12 reads.

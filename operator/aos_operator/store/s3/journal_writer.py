@@ -13,11 +13,17 @@ from contextlib import aclosing
 from msgspec.structs import replace
 
 from aos_operator.store.errors import StoreError
-from aos_operator.store.s3_bucket import Bucket
-from aos_operator.store.s3_errors import ChangedError
-from aos_operator.store.s3_flow import for_each
-from aos_operator.store.s3_head import Head, Piece, head_key, pieces_folder
-from aos_operator.store.s3_journal_reader import head_chunks, journal_chunks, load_head
+from aos_operator.store.s3.bucket import Bucket, for_each
+from aos_operator.store.s3.errors import ChangedError
+from aos_operator.store.s3.journal import (
+    Head,
+    Piece,
+    head_chunks,
+    head_key,
+    journal_chunks,
+    load_head,
+    pieces_folder,
+)
 
 # Every write sends the tail again, so at this size it becomes a piece.
 TAIL = 16 * 1024

@@ -1,7 +1,13 @@
-"""Which addresses may be fetched from."""
+"""What passes between the operator and the process that fetches.
+
+In goes a line with the order. Out comes a line with the report and, if all is well, the suite's document.
+In goes a line with the digests that the store lacks. Out come those blobs.
+"""
 
 from collections.abc import Iterable
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -21,3 +27,24 @@ def origin_of(url: str) -> tuple[str, str, int] | None:
 def is_allowed(url: str, allowed_hosts: Iterable[str]) -> bool:
     allowed = {origin_of(host if "://" in host else f"https://{host}") for host in allowed_hosts}
     return origin_of(url) in allowed - {None}
+
+
+FIELD = "spec.suite.git"
+PUSH_INSTEAD = "upload a checkout with `aosctl suite push DIR`"
+
+
+class Order(Struct, frozen=True):
+    url: str
+    ref: str | None
+    path: str
+    folder: str
+    max_bytes: int
+    max_files: int
+    max_memory: int
+    seconds: float
+
+
+class Report(Struct, frozen=True):
+    problems: list[tuple[str, str, str]] = []  # each an api.problems.Problem
+    commit: str = ""
+    document_size: int = 0

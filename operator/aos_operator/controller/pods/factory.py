@@ -7,9 +7,9 @@ from aos_operator.controller.conditions import Finding, Why
 from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import PODS, Object, key_of, uid_of
 from aos_operator.controller.manifests import child_metadata
-from aos_operator.controller.network.enclosure import Enclosure
+from aos_operator.controller.network.manager import Enclosure
 from aos_operator.controller.pods import admission
-from aos_operator.controller.pods.alterations import alterations
+from aos_operator.controller.pods.admission import alterations
 from aos_operator.controller.pods.manifest import pod_manifest
 from aos_operator.controller.services import Services
 from aos_operator.planning.plan import RunPlan
