@@ -11,7 +11,7 @@ from statistics import median
 from aos_operator.cluster.home import Home
 from aos_operator.store import layout
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import digest_of
+from aos_operator.suites.suite import compute_suite_digest
 from tests.e2e.bench import OPERATOR_NAMESPACE
 from tests.kubectl import Kubectl
 from tests.task_folders import SANDBOX, harbor_task
@@ -66,7 +66,7 @@ def pushing(folder, home):
         print(f"suite push of {size} MiB: {took:.1f} s; MiB: aosctl {peak:.0f}, operator {peaks[-1][1]:.0f}")
         suite, _ = read_folder(folder / str(size))
         large = max(suite.files(), key=lambda it: it.size)
-        for key in (layout.suite(digest_of(suite)), layout.blob(large.digest)):
+        for key in (layout.suite(compute_suite_digest(suite)), layout.blob(large.digest)):
             (home.store / key).unlink()
     ours, operators = (large / small for small, large in zip(*peaks, strict=True))
     print(f"peak memory, large over small: aosctl {ours:.2f}, operator {operators:.2f}")

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import TypeAdapter, ValidationError
 
 from aos_operator.api import units
-from aos_operator.grading.reward import FILE_NAMES, RewardError, read_rewards
+from aos_operator.grading.reward import REWARD_FILE_NAMES, RewardError, read_rewards
 from aos_operator.outbound.parsing import EventSplitter
 from aos_operator.proctor import archive
 from aos_operator.proctor.gateway.dialects import READERS
@@ -40,7 +40,7 @@ def journals(data):
 
 
 def rewards(data):
-    for name in FILE_NAMES:
+    for name in REWARD_FILE_NAMES:
         try:
             reward, others = read_rewards(name, data)
         except RewardError as error:

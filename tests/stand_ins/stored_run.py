@@ -14,8 +14,8 @@ from aos_operator.store.runs import RUN_FORMAT, StoredRun
 from aos_operator.stream import events as e
 from aos_operator.stream import journal
 from aos_operator.stream.terms import CloseReason, Grade, Outcome
-from aos_operator.suites.sources import read_suite
-from aos_operator.suites.suite import digest_of
+from aos_operator.suites.sources import read_inline_or_builtin
+from aos_operator.suites.suite import compute_suite_digest
 from tests.task_folders import write
 
 ORIGIN = 1_800_000_000.0
@@ -31,11 +31,11 @@ class Work(NamedTuple):
 def stored_run(folder, manifest, work=lambda trial, task: Work(), lost=lambda trial: None, suite=None):
     """`lost` gives the reason for which a trial is lost, if it is."""
     spec = parse_spec(RunSpec, manifest["spec"])
-    plan = RunPlan(spec, suite or read_suite(spec.suite)[0])
+    plan = RunPlan(spec, suite or read_inline_or_builtin(spec.suite)[0])
     name, date = manifest["metadata"]["name"], "2027-01-15T08:00:00Z"
     metadata = manifest["metadata"] | {"namespace": "team", "uid": f"uid-{name}", "creationTimestamp": date}
     resource, trials = {"metadata": metadata, "spec": spec.to_json()}, plan.trials(name)
-    digest = digest_of(plan.suite)
+    digest = compute_suite_digest(plan.suite)
     for trial in trials:
         header = _header(plan, trial, trial_name(resource, trial), digest)
         events = [header, *(e.Scheduled(at=0, task=it.task, due=it.due) for it in plan.releases(trial))]

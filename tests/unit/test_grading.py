@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.grading.reward import SIZE_LIMIT, RewardError, read_rewards
-from aos_operator.grading.steps import graded
-from aos_operator.grading.verdict import GraderRun, Verdict, verdict
+from aos_operator.grading.reward import MAX_REWARD_FILE_BYTES, RewardError, read_rewards
+from aos_operator.grading.steps import combine_verdicts
+from aos_operator.grading.verdict import GraderRun, Verdict, verdict_from_run
 from aos_operator.stream.terms import Grade
 from aos_operator.suites.task import Environment, Grader, Step, StepRule, Task
 
@@ -36,7 +36,7 @@ def test_rewards_as_graders_write_them(name, content, reward):
         ("reward.txt", b"1\n0\n", "one number"),
         ("reward.txt", b"85", "not from 0 to 1"),
         ("reward.txt", b"-0.1", "not from 0 to 1"),
-        ("reward.txt", b"1" + b" " * SIZE_LIMIT, "larger than"),
+        ("reward.txt", b"1" + b" " * MAX_REWARD_FILE_BYTES, "larger than"),
         ("reward.json", b'{"reward": NaN}', "not from 0 to 1"),
         ("reward.json", b'{"reward": 1' + b"0" * 400 + b"}", "not from 0 to 1"),
         ("reward.json", b'{"reward": "1"}', "must be a number"),
@@ -55,7 +55,7 @@ def test_an_unreadable_reward_says_why(name, content, words):
     st.sampled_from(["reward.txt", "reward.json"]), st.binary() | st.floats().map(lambda it: str(it).encode())
 )
 def test_any_bytes_give_a_reward_in_range_or_a_printable_error(name, content):
-    result = verdict(Grader(1), GraderRun(0, False, content, (name, content)))
+    result = verdict_from_run(Grader(1), GraderRun(0, False, content, (name, content)))
     assert result.message.isprintable()
     assert result.reward is None if result.grade == "GraderError" else 0 <= result.reward <= 1
 
@@ -73,7 +73,7 @@ def test_any_bytes_give_a_reward_in_range_or_a_printable_error(name, content):
     ],
 )
 def test_verdicts(exit_code_counts, run, expected):
-    assert verdict(Grader(1, exit_code_counts=exit_code_counts), run)[:2] == expected
+    assert verdict_from_run(Grader(1, exit_code_counts=exit_code_counts), run)[:2] == expected
 
 
 def test_the_reward_key_picks_among_several():
@@ -97,4 +97,4 @@ def test_the_reward_key_picks_among_several():
 def test_a_tasks_reward_from_its_steps(rule, rewards, reward):
     steps = tuple(Step("", Grader(1), least_rewards=least) for least in ({"reward": 0.5}, {}, {}))
     verdicts = [Verdict(Grade.GRADER_ERROR if it is None else Grade.GRADED, it, "") for it in rewards]
-    assert graded(Task("t", Environment(), steps, rule), verdicts, at=0).reward == reward
+    assert combine_verdicts(Task("t", Environment(), steps, rule), verdicts, at=0).reward == reward

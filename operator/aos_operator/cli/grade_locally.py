@@ -16,13 +16,13 @@ from aos_operator.api.problems import InvalidInputError, Problem, suggestion
 from aos_operator.api.run import RunSpec
 from aos_operator.cli.options import Output, show_json
 from aos_operator.cli.run_start import checked_file
-from aos_operator.grading.scorecard import Evidence, Judge
+from aos_operator.grading.scorecard import CheckInputs, JudgeSettings
 from aos_operator.proctor.checker import verdict_of
 from aos_operator.stream.events import CheckResult
 from aos_operator.stream.text import one_line
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.sources import is_at_hand, read_suite
+from aos_operator.suites.sources import is_inline_or_builtin, read_inline_or_builtin
 from aos_operator.suites.suite import Refusal, Suite
 from aos_operator.suites.task import Task
 
@@ -38,16 +38,16 @@ class LocalGrade(msgspec.Struct, frozen=True):
     files: dict[str, str]  # what was read, by the path that the checks give
 
 
-def judge_at(url: str | None, name: str | None, api: str) -> Judge:
+def judge_at(url: str | None, name: str | None, api: str) -> JudgeSettings:
     try:
         model = parse_spec(Served, {"url": url, "name": name, "api": api})
     except InvalidInputError as error:
         options = {"spec.url": "--judge-url", "spec.name": "--judge-model", "spec.api": "--judge-api"}
         raise InvalidInputError([it._replace(field=options[it.field]) for it in error.problems]) from error
-    return Judge(model.name, model.api.value, model.routes_url)
+    return JudgeSettings(model.name, model.api.value, model.routes_url)
 
 
-def read_task(source: Path, wanted: str | None) -> tuple[Task, Contents]:
+def read_task(source: Path, wanted: str | None) -> tuple[Task, SuiteContents]:
     suite, contents = _suite_of_run(source) if source.is_file() else read_folder(source)
     known: dict[str, Task | Refusal] = {it.id: it for it in suite.tasks}
     known |= {it.id: it for it in suite.refusals}
@@ -62,7 +62,9 @@ def read_task(source: Path, wanted: str | None) -> tuple[Task, Contents]:
     return task, contents
 
 
-def grade_folder(task: Task, contents: Contents, outputs: Path, judge: Judge | None) -> LocalGrade:
+def grade_folder(
+    task: Task, contents: SuiteContents, outputs: Path, judge: JudgeSettings | None
+) -> LocalGrade:
     if (checks := task.steps[-1].grader.checks) is None:
         _refuse(task.id, "is graded by a script, which needs a sandbox; use `aosctl suite check --run`")
     if not outputs.is_dir():
@@ -82,7 +84,7 @@ def grade_folder(task: Task, contents: Contents, outputs: Path, judge: Judge | N
             if found := _find(outputs, PurePosixPath(artifact.source), task.environment.workdir):
                 files[artifact.source] = str(found)
                 shutil.copyfile(found, _new(root.joinpath(*parts)))
-        evidence = Evidence(specs, str(root), workdir, str(references), judge=judge)
+        evidence = CheckInputs(specs, str(root), workdir, str(references), judge=judge)
         verdict = asyncio.run(verdict_of(evidence, task.steps[-1].grader.timeout, Path(scratch)))
     return LocalGrade(task.id, verdict.reward, verdict.message, verdict.checks, skipped, files)
 
@@ -94,11 +96,11 @@ def show(graded: LocalGrade, output: Output) -> None:
         typer.echo("\n".join(_lines(graded)))
 
 
-def _suite_of_run(file: Path) -> tuple[Suite, Contents]:
+def _suite_of_run(file: Path) -> tuple[Suite, SuiteContents]:
     source = parse_spec(RunSpec, checked_file(file).run["spec"]).suite
-    if not is_at_hand(source):
+    if not is_inline_or_builtin(source):
         _refuse(file, "its suite is in git or in the store; give the suite's folder")
-    return read_suite(source)
+    return read_inline_or_builtin(source)
 
 
 def _find(outputs: Path, path: PurePosixPath, workdir: str | None) -> Path | None:

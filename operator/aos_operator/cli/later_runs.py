@@ -12,7 +12,7 @@ from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun
 from aos_operator.stream.events import Finished
 from aos_operator.stream.ungraded import ungraded_tasks
-from aos_operator.suites.suite import Suite, digest_of
+from aos_operator.suites.suite import Suite, compute_suite_digest
 
 _NOT_CARRIED_OVER = ("budget", "retryOf", "suspend", "cancel")
 _RANDOM_LETTERS = 5  # that the API server adds to a generateName
@@ -23,7 +23,7 @@ def stored_file(stored: StoredRun, suite: Suite | None) -> RunFile:
     run = {field: stored.resource[field] for field in ("apiVersion", "kind", "spec")}
     run["metadata"] = {"name": stored.resource["metadata"]["name"]}
     if suite or "tasks" not in run["spec"]["suite"]:
-        run = with_digest(run, digest_of(suite) if suite else stored.suite_digest)
+        run = with_digest(run, compute_suite_digest(suite) if suite else stored.suite_digest)
     check_manifest(run, suite)
     return RunFile(run, [], [])
 

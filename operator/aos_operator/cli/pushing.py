@@ -5,11 +5,11 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColu
 
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.store import open_store
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.suite import Suite
 
 
-def push_shown(cluster: Cluster, suite: Suite, contents: Contents) -> str:
+def push_shown(cluster: Cluster, suite: Suite, contents: SuiteContents) -> str:
     """Returns the suite's digest."""
     console = Console(stderr=True)
     columns = ("Uploading", BarColumn(), DownloadColumn(), TransferSpeedColumn())

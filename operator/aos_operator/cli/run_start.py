@@ -13,7 +13,7 @@ from aos_operator.client.cluster import Cluster
 from aos_operator.client.errors import RefusedError
 from aos_operator.client.following import RunState
 from aos_operator.client.operator_pod import require_operator
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.suite import Suite
 
 
@@ -25,7 +25,7 @@ def checked_file(
 
 
 def start_and_follow(
-    cluster: Cluster, file: RunFile, suite: tuple[Suite, Contents] | None, timeout: float | None
+    cluster: Cluster, file: RunFile, suite: tuple[Suite, SuiteContents] | None, timeout: float | None
 ) -> RunState:
     """The run is made last, so that it never lacks its suite, its Secrets or an early arrival."""
     if (name := file.run["metadata"].get("name")) and cluster.get(resources.RUN, name):

@@ -19,7 +19,7 @@ from aos_operator.simulator.run import Simulation, check
 from aos_operator.simulator.sweep import Sweep
 from aos_operator.store.archive import FolderArchive
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import digest_of
+from aos_operator.suites.suite import compute_suite_digest
 
 _CPU: TypeAdapter[int | str] = TypeAdapter(units.Cpu)
 _BYTES: TypeAdapter[int | str] = TypeAdapter(units.Bytes)
@@ -64,7 +64,7 @@ def read_inputs(file: Path, profiles: Path | None, suite_folder: Path | None) ->
             [Problem("--profiles", "is needed; give a fetched run, or a file of profiles")]
         )
     check(plan, known)
-    return Simulation(f"{hint(name, 53)}-simulated", plan, digest_of(plan.suite), known)
+    return Simulation(f"{hint(name, 53)}-simulated", plan, compute_suite_digest(plan.suite), known)
 
 
 def _from_file(path: Path, source: str) -> Profiles:

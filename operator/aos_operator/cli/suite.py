@@ -50,7 +50,7 @@ def check(
     Exits 1 if any is refused or unproven, 2 if DIR cannot be read, 3 without a cluster, 4 at --timeout.
     """
     from aos_operator.cli.suite_check import read_or_exit, show
-    from aos_operator.suites.support import support_of
+    from aos_operator.suites.support import assess_support
 
     if not run and (template or timeout):
         fail(Exit.INVALID, "--template and --timeout are for the proof on a cluster; add --run")
@@ -61,7 +61,7 @@ def check(
         with exits_on_error():
             settings = Settings(template, gpus, timeout, output, namespace, context)
             raise typer.Exit(prove(suite, contents, settings))
-    support = support_of(suite, gpus)
+    support = assess_support(suite, gpus)
     show(support, output)
     raise typer.Exit(Exit.OK if support.is_complete else Exit.FAILED)
 

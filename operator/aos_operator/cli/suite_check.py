@@ -9,28 +9,28 @@ import typer
 from aos_operator.api.units import bytes_text, cpu_text
 from aos_operator.cli.options import Output, exits_on_error, show_json
 from aos_operator.stream.text import one_line
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import Suite
-from aos_operator.suites.support import Support, TaskSupport, WorkloadSupport
+from aos_operator.suites.support import SuiteSupport, TaskSupport, WorkloadSupport
 
 LONGEST_LINE = 1000
 _INDENT = " " * len("supported  ")
 
 
-def read_or_exit(folder: Path) -> tuple[Suite, Contents]:
+def read_or_exit(folder: Path) -> tuple[Suite, SuiteContents]:
     with exits_on_error():
         return read_folder(folder)
 
 
-def show(support: Support, output: Output) -> None:
+def show(support: SuiteSupport, output: Output) -> None:
     if output is Output.JSON:
         show_json(support)
     else:
         typer.echo("\n".join(_lines(support)))
 
 
-def _lines(support: Support) -> Iterator[str]:
+def _lines(support: SuiteSupport) -> Iterator[str]:
     for task in support.tasks:
         needs = [f"needs: {', '.join(_needs(task))}"] if _needs(task) else []
         yield from _entry(task.id, task.reason, [*needs, *(f"note: {note}" for note in task.notes)])

@@ -28,9 +28,9 @@ from aos_operator.cli.yaml_file import read_documents
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.following import follow
 from aos_operator.client.operator_pod import require_operator
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.suite import Suite
-from aos_operator.suites.support import support_of
+from aos_operator.suites.support import assess_support
 
 DEFAULT_TIMEOUT = 24 * 3600.0
 _OUT_OF_TIME = "--timeout was reached"
@@ -45,13 +45,13 @@ class Settings(NamedTuple):
     context: str | None
 
 
-def prove(suite: Suite, contents: Contents, settings: Settings) -> Exit:
+def prove(suite: Suite, contents: SuiteContents, settings: Settings) -> Exit:
     deadline = time.monotonic() + (settings.timeout or DEFAULT_TIMEOUT)
     document = _read_template(settings.template) if settings.template else None
     template: Manifest | None = document.content if document else None
     with _blamed_on(settings.template, document):
         plan = template_plan(template, suite)
-        support = replace(support_of(plan.selection, settings.gpus), digest=str(plan.spec.suite.digest))
+        support = replace(assess_support(plan.selection, settings.gpus), digest=str(plan.spec.suite.digest))
         runs = proof_runs(plan, support)
     results: Results = {}
     if runs:

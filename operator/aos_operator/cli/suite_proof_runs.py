@@ -16,8 +16,8 @@ from aos_operator.planning.offline import check_manifest
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.selection import selection_problems
 from aos_operator.stream.terms import Sharing, Size
-from aos_operator.suites.suite import Suite, digest_of
-from aos_operator.suites.support import Support
+from aos_operator.suites.suite import Suite, compute_suite_digest
+from aos_operator.suites.support import SuiteSupport
 
 # So that a run of the longest ids stays well below the size of one object.
 MOST_TASKS_IN_A_RUN = 2000
@@ -51,7 +51,7 @@ def template_plan(template: Manifest | None, suite: Suite) -> RunPlan:
     if isinstance(spec := manifest.get("spec"), dict):
         kept = {field: value for field, value in spec.items() if field not in ("model", "budget", "attempts")}
         manifest = manifest | {"spec": kept | {"agent": {"kind": "reference"}}}
-    checked = check_manifest(with_digest(manifest, digest_of(suite)))
+    checked = check_manifest(with_digest(manifest, compute_suite_digest(suite)))
     assert isinstance(checked, RunSpec)
     problems = list(selection_problems(suite, checked.suite.select or Selection()))
     if checked.grading.outputs_from:
@@ -81,7 +81,7 @@ def streams_of(plan: RunPlan) -> list[Stream]:
     return streams
 
 
-def proof_runs(plan: RunPlan, support: Support) -> list[ProofRun]:
+def proof_runs(plan: RunPlan, support: SuiteSupport) -> list[ProofRun]:
     """Of the tasks that are supported and have a solution. Each is checked as the operator would."""
     left_out = {it.id for it in support.tasks if not (it.supported and it.has_solution)}
     streams: dict[Size | None, list[Stream]] = defaultdict(list)

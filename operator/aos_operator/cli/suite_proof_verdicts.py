@@ -9,7 +9,7 @@ from aos_operator.api.arrival import ArrivalStatus
 from aos_operator.cli.suite_proof_runs import ProofRun, Purpose, Stream
 from aos_operator.stream.terms import Grade, Outcome, TaskPhase
 from aos_operator.stream.text import one_line
-from aos_operator.suites.support import NEEDS_BUILD, Support, TaskSupport
+from aos_operator.suites.support import NEEDS_BUILD, SuiteSupport, TaskSupport
 
 LONGEST_LINE = 1000
 _INDENT = " " * len("unproven   ")
@@ -62,7 +62,7 @@ def results_of(run: ProofRun, arrivals: Results, ending: str) -> dict[Place, Arr
     return results
 
 
-def proof_of(support: Support, streams: Sequence[Stream], results: Results) -> Proof:
+def proof_of(support: SuiteSupport, streams: Sequence[Stream], results: Results) -> Proof:
     tasks = tuple(_task_proof(task, results) for task in support.tasks)
     refusals = {it.name: it.reason for it in support.workloads}
     workloads = tuple(_stream_proof(it, refusals.get(it.name, ""), results) for it in streams)

@@ -17,7 +17,7 @@ from aos_operator.cli.yaml_file import read_documents
 from aos_operator.planning.checks import warnings
 from aos_operator.planning.offline import arrival_problem, check_manifest, is_foreign
 from aos_operator.planning.plan import RunPlan
-from aos_operator.suites.suite import Suite, digest_of
+from aos_operator.suites.suite import Suite, compute_suite_digest
 
 
 @dataclass
@@ -59,7 +59,7 @@ def validate_file(path: Path, suite: Suite | None = None) -> Findings:
         findings.errors += [f"{path}: {line}" for line in error.lines]
         return findings
     if suite:
-        digest = digest_of(suite)
+        digest = compute_suite_digest(suite)
         documents = [Document(with_digest(it.content, digest), it.lines) for it in documents]
     findings.manifests = [document.content for document in documents]
     documents = [document for document in documents if not is_foreign(document.content)]
@@ -114,5 +114,5 @@ def _describe(name: str, plan: RunPlan) -> str:
     size = f"{cpu_text(machine.size.millicores)} CPU and {bytes_text(machine.size.memory_bytes)}"
     return (
         f"BenchmarkRun {name}: {len(plan.used_tasks)} task(s), {'up to ' if plan.is_external else ''}{trials}"
-        f" trial(s), a {machine.sharing} machine of {size}, suite {digest_of(plan.suite)[:19]}"
+        f" trial(s), a {machine.sharing} machine of {size}, suite {compute_suite_digest(plan.suite)[:19]}"
     )

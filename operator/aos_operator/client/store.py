@@ -30,7 +30,7 @@ from aos_operator.store.transfer import (
     framed,
 )
 from aos_operator.stream.text import one_line
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.suite import Suite
 from aos_operator.suites.task import File
 
@@ -47,7 +47,9 @@ class StoreClient:
         self._connect = connect
         self._connection: http.client.HTTPConnection | None = None
 
-    def push(self, suite: Suite, contents: Contents, progress: Progress = lambda _sent, _total: None) -> str:
+    def push(
+        self, suite: Suite, contents: SuiteContents, progress: Progress = lambda _sent, _total: None
+    ) -> str:
         """Sends what the store lacks, also after a dropped connection. Returns the suite's digest."""
         for _ in range(TRIES - 1):
             try:
@@ -92,7 +94,7 @@ class StoreClient:
             self._connection.close()
             self._connection = None
 
-    def _push(self, suite: Suite, contents: Contents, progress: Progress) -> str:
+    def _push(self, suite: Suite, contents: SuiteContents, progress: Progress) -> str:
         document, files = msgspec.json.encode(suite), distinct_files(suite)
         missing = [files[digest] for digest in self._post("/v1/missing", [document], len(document))]
         sent, total = 0, _framed_size(missing)

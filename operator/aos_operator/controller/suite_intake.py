@@ -11,7 +11,7 @@ from aos_operator.controller.services import Services
 from aos_operator.store import layout
 from aos_operator.store.interface import Store
 from aos_operator.store.suites import blob_sizes, claim_suite, load_suite, save_suite
-from aos_operator.suites.sources import read_suite
+from aos_operator.suites.sources import read_inline_or_builtin
 from aos_operator.suites.suite import Suite
 
 
@@ -30,7 +30,7 @@ async def obtain_suite(services: Services, source: SuiteSource) -> ObtainedSuite
         return ObtainedSuite(await load_suite(store, digest), digest, commit)
     if source.digest is not None:
         return ObtainedSuite(await pushed_suite(store, source.digest), source.digest, None)
-    suite, contents = await asyncio.to_thread(read_suite, source)
+    suite, contents = await asyncio.to_thread(read_inline_or_builtin, source)
     return ObtainedSuite(suite, await save_suite(store, suite, contents), None)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from aos_operator.stream.text import one_line
 
-FILE_NAMES = ("reward.json", "reward.txt")  # the first that exists is used
-SIZE_LIMIT = 64 * 1024
+REWARD_FILE_NAMES = ("reward.json", "reward.txt")  # the first that exists is used
+MAX_REWARD_FILE_BYTES = 64 * 1024
 _MOST_KEYS_KEPT = 64
 
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -20,8 +20,8 @@ class RewardError(ValueError):
 
 def read_rewards(name: str, content: bytes, key: str | None = None) -> tuple[float, dict[str, float]]:
     """The reward, and all the numbers in the file. `key` picks among those of reward.json."""
-    if len(content) > SIZE_LIMIT:
-        raise RewardError(f"{name} is larger than {SIZE_LIMIT // 1024} KiB")
+    if len(content) > MAX_REWARD_FILE_BYTES:
+        raise RewardError(f"{name} is larger than {MAX_REWARD_FILE_BYTES // 1024} KiB")
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").strip()
     if not text:

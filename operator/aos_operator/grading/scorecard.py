@@ -17,7 +17,7 @@ class ProbeRun(Struct, frozen=True):
     output: str
 
 
-class Judge(Struct, frozen=True):
+class JudgeSettings(Struct, frozen=True):
     name: str
     api: str  # OpenAI or Anthropic
     url: str  # to which chat/completions or messages is added
@@ -25,13 +25,13 @@ class Judge(Struct, frozen=True):
     output_price: float = 0.0
 
 
-class Evidence(Struct, frozen=True):
+class CheckInputs(Struct, frozen=True):
     specs: tuple[dict[str, Any], ...]
     outputs: str  # a folder that stands for the sandbox's root, and holds only files and folders
     workdir: str  # the sandbox's, against which relative paths are resolved
     references: str  # a folder
     probes: tuple[ProbeRun, ...] = ()
-    judge: Judge | None = None
+    judge: JudgeSettings | None = None
     # A file that gets one Spend per request to the judge, as JSON lines. It outlasts a killed process.
     spend_log: str | None = None
 

@@ -12,14 +12,14 @@ from aos_operator.stream.terms import Grade
 from aos_operator.suites.task import Step, StepRule, Task
 
 
-def lets_next_step_run(step: Step, verdict: Verdict) -> bool:
+def allows_next_step(step: Step, verdict: Verdict) -> bool:
     rewards = verdict.rewards or {"reward": verdict.reward or 0.0}
     return verdict.reward is not None and all(
         key in rewards and rewards[key] >= least for key, least in step.least_rewards.items()
     )
 
 
-def graded(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
+def combine_verdicts(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
     """`verdicts` are those of the steps that ran.
 
     As in Harbor, steps after a missed minimum are left out. Those that the agent did not reach for any
@@ -29,11 +29,11 @@ def graded(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
         _combined(task, verdicts, at),
         excused=verdicts[-1].excused,
         out_of_credit=verdicts[-1].out_of_credit,
-        judge_spend=judge_spend(verdicts),
+        judge_spend=total_judge_spend(verdicts),
     )
 
 
-def judge_spend(verdicts: Sequence[Verdict]) -> Spend:
+def total_judge_spend(verdicts: Sequence[Verdict]) -> Spend:
     return Spend.total(it.judge_spend for it in verdicts)
 
 
@@ -59,7 +59,7 @@ def _combined(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
     rewards = [it.reward or 0.0 for it in verdicts]
     message = f"the steps gave {', '.join(f'{reward:g}' for reward in rewards)}"
     if left := len(task.steps) - len(verdicts):
-        if lets_next_step_run(task.steps[len(verdicts) - 1], last):
+        if allows_next_step(task.steps[len(verdicts) - 1], last):
             rewards += [0.0] * left
             message += f", and 0 for {left} not reached"
         else:

@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
     judge_spend: Spend = Spend()
 
 
-def verdict(grader: Grader, run: GraderRun, reward_key: str | None = None) -> Verdict:
+def verdict_from_run(grader: Grader, run: GraderRun, reward_key: str | None = None) -> Verdict:
     said = last_line(run.output)
     quote = crlf_hint(run.output) + (f": {said}" if said else "")
 

@@ -6,7 +6,7 @@ from aos_operator.api.endpoint import Endpoint, KeyHeader, ModelApi, Prices
 from aos_operator.api.grading import Grading
 from aos_operator.api.names import slug
 from aos_operator.api.trial import TrialSpec
-from aos_operator.grading.scorecard import Judge
+from aos_operator.grading.scorecard import JudgeSettings
 from aos_operator.planning.plan import RunPlan
 from aos_operator.protocol.messages import (
     AgentSetup,
@@ -70,7 +70,7 @@ def begin_grading(plan: RunPlan, clock: float) -> BeginGrading:
 def _grading_settings(grading: Grading) -> GradingSettings:
     model = grading.judge
     prices = (model.prices.input, model.prices.output) if model and model.prices else ()
-    judge = Judge(model.name, model.api.value, model.routes_url, *prices) if model else None
+    judge = JudgeSettings(model.name, model.api.value, model.routes_url, *prices) if model else None
     return GradingSettings(grading.reward_key, grading.env, judge)
 
 

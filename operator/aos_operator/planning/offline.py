@@ -15,7 +15,7 @@ from aos_operator.api.problems import InvalidInputError, Problem, suggestion
 from aos_operator.api.run import RunSpec
 from aos_operator.planning.checks import checked_plan
 from aos_operator.planning.plan import RunPlan
-from aos_operator.suites.sources import is_at_hand, read_suite
+from aos_operator.suites.sources import is_inline_or_builtin, read_inline_or_builtin
 from aos_operator.suites.suite import Suite
 
 USER_KINDS = (resources.RUN.kind, resources.ARRIVAL.kind)
@@ -45,8 +45,8 @@ def check_manifest(manifest: Any, suite: Suite | None = None) -> RunPlan | RunSp
     if manifest["kind"] == resources.ARRIVAL.kind:
         return parse_spec(ArrivalSpec, manifest["spec"])
     spec = parse_spec(RunSpec, manifest["spec"])
-    if suite is None and is_at_hand(spec.suite):
-        suite, _ = read_suite(spec.suite)
+    if suite is None and is_inline_or_builtin(spec.suite):
+        suite, _ = read_inline_or_builtin(spec.suite)
     return spec if suite is None else checked_plan(spec, suite)
 
 

@@ -7,7 +7,7 @@ from aos_operator.api.grading import GradingMode
 from aos_operator.api.run import RunSpec
 from aos_operator.api.suite import Defaults, Overrides, SuiteSource
 from aos_operator.api.workload import ArrivalProcess, Arrivals, ScheduledTask, Workload
-from aos_operator.suites.images import image_of
+from aos_operator.suites.images import resolve_image
 from aos_operator.suites.suite import SuiteWorkload
 from aos_operator.suites.task import Artifact, Environment, Task
 
@@ -32,7 +32,7 @@ def _resolved_environment(environment: Environment, source: SuiteSource) -> Envi
     memory = overrides.memory or (None if environment.memory_bytes else size.memory)
     return replace(
         environment,
-        image=image_of(environment, source),
+        image=resolve_image(environment, source),
         millicores=units.millicores(cpu) if cpu else environment.millicores,
         memory_bytes=units.byte_count(memory) if memory else environment.memory_bytes,
     )

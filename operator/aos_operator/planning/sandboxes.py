@@ -89,7 +89,7 @@ def _sandbox(
         name: value
         for name, value in first.env.items()
         if all(it.env.get(name) == value for it in environments)
-        and not (grading.env_from and variables.has_reference(value))
+        and not (grading.env_from and variables.has_variable_reference(value))
     }
     return SandboxSpec(
         image=first.image,
@@ -97,7 +97,7 @@ def _sandbox(
         overrun=overrun,
         storage_bytes=units.byte_count(storage) if storage else asked,
         gpus=max(it.gpus for it in environments),
-        env=variables.expand(shared, grading.env),
+        env=variables.expand_variables(shared, grading.env),
         hosts_agent=hosts_agent,
         reach=reach,
         lifetime=lifetime,

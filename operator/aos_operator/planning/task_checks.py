@@ -10,7 +10,7 @@ from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.reach import exceeds_own_limit, grader_reach
 from aos_operator.stream.terms import Sharing
 from aos_operator.suites import variables
-from aos_operator.suites.task import HARNESS_FOLDERS, Task, harness_folder_overlapping
+from aos_operator.suites.task import HARNESS_FOLDERS, Task, find_overlapping_harness_folder
 
 _UNSUPPORTED = "UnsupportedTask"
 _LEAVE_OUT = "leave it out with suite.select.exclude"
@@ -87,7 +87,7 @@ def _needs(plan: RunPlan, task: Task) -> Iterator[Problem]:
         yield Problem("spec.suite.defaults.image", f"task {task.id!r} names no image; give one")
     if spec.suite.data is None and any(upload.data for upload in task.uploads()):
         yield Problem("spec.suite.data", f"task {task.id!r} needs data that the suite lacks; give your copy")
-    names = variables.required_by(task, with_solution=spec.agent.kind is AgentKind.REFERENCE)
+    names = variables.required_variables(task, with_solution=spec.agent.kind is AgentKind.REFERENCE)
     missing = [name for name in names if name not in spec.grading.env]
     if missing and not spec.grading.env_from:
         message = f"task {task.id!r} needs {', '.join(missing)}; give a value here or in grading.envFrom"
@@ -117,4 +117,4 @@ def _grading(plan: RunPlan, task: Task) -> Iterator[Problem]:
 
 
 def _may_be_kept(path: PurePosixPath) -> bool:
-    return path.root == "/" and ".." not in path.parts and not harness_folder_overlapping(path)
+    return path.root == "/" and ".." not in path.parts and not find_overlapping_harness_folder(path)

@@ -11,7 +11,7 @@ from aos_operator.proctor.child import ChildError, output_of
 from aos_operator.proctor.sandbox import ChoreError, Sandbox
 from aos_operator.proctor.shell import ensure
 from aos_operator.stream.events import ArtifactsKept
-from aos_operator.suites.task import ARTIFACTS_FOLDER, Artifact, harness_folder_overlapping
+from aos_operator.suites.task import ARTIFACTS_FOLDER, Artifact, find_overlapping_harness_folder
 
 # The pod's journal holds them until the pod is deleted.
 MOST_BYTES_IN_POD = 3 * 2**30
@@ -80,7 +80,7 @@ class Artifacts:
 def _root(artifact: Artifact, workdir: str) -> PurePosixPath:
     root = PurePosixPath(workdir) / artifact.source
     # With the image's own working directory, planning could not know this.
-    if harness_folder_overlapping(root):
+    if find_overlapping_harness_folder(root):
         raise ChoreError(f"the artifact {root} overlaps a folder of the harness; give the task a workdir")
     return root
 

@@ -8,7 +8,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from aos_operator.grading.scorecard import JUDGE_RETRY_ALLOWANCE_SECONDS, Evidence, Judge, ProbeRun, Scorecard
+from aos_operator.grading.scorecard import (
+    JUDGE_RETRY_ALLOWANCE_SECONDS,
+    CheckInputs,
+    JudgeSettings,
+    ProbeRun,
+    Scorecard,
+)
 from aos_operator.grading.verdict import Verdict
 from aos_operator.proctor import archive
 from aos_operator.proctor.child import ChildError, ChildStartError, output_of
@@ -20,7 +26,11 @@ from aos_operator.suites.task import Environment, Grader, Hook
 
 
 async def run_checks(
-    shell: TaskShell, grader: Grader, environment: Environment, kept: ArtifactsKept, judge: Judge | None
+    shell: TaskShell,
+    grader: Grader,
+    environment: Environment,
+    kept: ArtifactsKept,
+    judge: JudgeSettings | None,
 ) -> Verdict:
     checks, sources = grader.checks, shell.sandbox.sources
     assert checks is not None
@@ -32,12 +42,15 @@ async def run_checks(
         except OSError as error:
             return Verdict(Grade.GRADER_ERROR, None, f"a reference cannot be read: {error}", excused=True)
         await asyncio.to_thread(archive.extract, sources.blobs / kept.digest, outputs)
-        evidence = Evidence(checks.specs, str(outputs), kept.workdir, str(references), probes, judge)
+        evidence = CheckInputs(checks.specs, str(outputs), kept.workdir, str(references), probes, judge)
         return await verdict_of(evidence, grader.timeout, Path(scratch), shell.sandbox.stop_all)
 
 
 async def verdict_of(
-    evidence: Evidence, timeout: float, scratch: Path, make_room: Callable[[], Awaitable[None]] | None = None
+    evidence: CheckInputs,
+    timeout: float,
+    scratch: Path,
+    make_room: Callable[[], Awaitable[None]] | None = None,
 ) -> Verdict:
     """Runs the checks in a process with limited memory and time. `aosctl grade` calls this too."""
     request, spend_log = scratch / "request", scratch / "spend"

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from aos_operator.grading.steps import graded, judge_spend, lets_next_step_run
-from aos_operator.grading.verdict import Verdict, verdict
+from aos_operator.grading.steps import allows_next_step, combine_verdicts, total_judge_spend
+from aos_operator.grading.verdict import Verdict, verdict_from_run
 from aos_operator.proctor.artifacts import Artifacts, UnkeptError
 from aos_operator.proctor.checker import run_checks
 from aos_operator.proctor.child import ChildStartError
@@ -80,7 +80,7 @@ class Examiner:
         for kept in offer.kept:
             progress.step, progress.kept[kept.step] = kept.step, kept
             await self._grade(task, environment, progress, restore=kept)
-            if progress.failure or not lets_next_step_run(task.steps[kept.step], progress.verdicts[-1]):
+            if progress.failure or not allows_next_step(task.steps[kept.step], progress.verdicts[-1]):
                 break
         self._journal.add(self._result(task, progress))
 
@@ -94,7 +94,7 @@ class Examiner:
             await self._sandbox.chore(clearing(step.grader))
         except ChoreError as error:
             progress.failure = progress.failure or error
-        return progress.failure is None and lets_next_step_run(step, progress.verdicts[-1])
+        return progress.failure is None and allows_next_step(step, progress.verdicts[-1])
 
     async def _keep(self, task: Task, progress: _Progress) -> None:
         index, step = progress.step, task.steps[progress.step]
@@ -136,7 +136,7 @@ class Examiner:
                 show = partial(self._journal.show_output, task.id, source)
                 run, output = await run_grader(self._shell, task, step.grader, environment, show)
                 self._journal.keep_output(self._clock.now(), task.id, source, output)
-                result = verdict(step.grader, run, self._settings.reward_key)
+                result = verdict_from_run(step.grader, run, self._settings.reward_key)
             progress.verdicts.append(result)
         except ChoreError as error:
             progress.failure = error
@@ -146,8 +146,10 @@ class Examiner:
         now, failure = self._clock.now(), progress.failure
         if failure is None:
             *earlier, last = progress.verdicts
-            return graded(task, [*earlier, last._replace(message=last.message + progress.remark)], now)
-        spend = judge_spend(progress.verdicts)
+            return combine_verdicts(
+                task, [*earlier, last._replace(message=last.message + progress.remark)], now
+            )
+        spend = total_judge_spend(progress.verdicts)
         if isinstance(failure, ChildStartError):
             return Graded(
                 at=now,

@@ -12,7 +12,7 @@ from aos_operator.protocol.messages import AgentSetup, Offer
 from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import ARTIFACTS_FOLDER, Environment, Hook
-from aos_operator.suites.variables import required_by
+from aos_operator.suites.variables import required_variables
 
 SETUP_LIMIT = 15 * 60.0
 _VERSION_LIMIT = 120.0
@@ -26,7 +26,9 @@ done
 async def check_needs(shell: TaskShell, offers: Sequence[Offer]) -> None:
     """Finds now what would otherwise be found after an agent's work. Raises ChoreError of the image."""
     for offer in offers:
-        names = required_by(offer.definition, with_solution=any(launch.env for launch in offer.launches))
+        names = required_variables(
+            offer.definition, with_solution=any(launch.env for launch in offer.launches)
+        )
         if missing := [name for name in names if name not in shell.given]:
             message = f"task {offer.task!r} needs {', '.join(missing)}; add it to grading.env or envFrom"
             raise InterruptedTrialError(Cause.INPUT_MISSING, message)

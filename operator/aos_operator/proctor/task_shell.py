@@ -12,7 +12,7 @@ from aos_operator.proctor.shell import run_script
 from aos_operator.protocol.messages import GIVEN_PREFIX, GradingSettings
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import Environment, Hook
-from aos_operator.suites.variables import expand
+from aos_operator.suites.variables import expand_variables
 
 
 class TaskShell:
@@ -22,7 +22,9 @@ class TaskShell:
         self.given = {name.removeprefix(GIVEN_PREFIX): it for name, it in from_objects.items()} | grading.env
 
     def expand(self, *tables: Mapping[str, str]) -> dict[str, str]:
-        return {name: value for table in tables for name, value in expand(table, self.given).items()}
+        return {
+            name: value for table in tables for name, value in expand_variables(table, self.given).items()
+        }
 
     @asynccontextmanager
     async def started(

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from aos_operator.agents.launch import Launch
-from aos_operator.grading.scorecard import Judge
+from aos_operator.grading.scorecard import JudgeSettings
 from aos_operator.stream.events import ArtifactsKept, Event
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.spend import Limits
@@ -85,7 +85,7 @@ class Manager(Struct, frozen=True):
 class GradingSettings(Struct, frozen=True):
     reward_key: str | None = None
     env: dict[str, str] = {}
-    judge: Judge | None = None
+    judge: JudgeSettings | None = None
 
 
 class TokenPrices(Struct, frozen=True):

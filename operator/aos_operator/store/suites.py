@@ -9,15 +9,15 @@ from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
 from aos_operator.store.formats import decode_stored
 from aos_operator.store.interface import Store
-from aos_operator.suites.contents import Contents
-from aos_operator.suites.suite import FORMAT, Suite, digest_of_document
+from aos_operator.suites.contents import SuiteContents
+from aos_operator.suites.suite import SUITE_FORMAT, Suite, compute_document_digest
 
 _CHUNK = 256 * 1024
 
 
-async def save_suite(store: Store, suite: Suite, contents: Contents) -> str:
+async def save_suite(store: Store, suite: Suite, contents: SuiteContents) -> str:
     document, sizes = msgspec.json.encode(suite), blob_sizes(suite)
-    missing = await claim_suite(store, digest_of_document(document), sizes)
+    missing = await claim_suite(store, compute_document_digest(document), sizes)
     with store.suite_guard.uploading():
         for digest in missing:
             await store.put_stream(layout.blob(digest), _chunks(contents, digest))
@@ -26,7 +26,7 @@ async def save_suite(store: Store, suite: Suite, contents: Contents) -> str:
 
 async def save_document(store: Store, document: bytes) -> str:
     """Call it once the blobs are stored, so that a suite which exists is whole. Repairs a damaged copy."""
-    digest = digest_of_document(document)
+    digest = compute_document_digest(document)
     if await store.get(layout.suite(digest)) != document:
         await store.put(layout.suite(digest), document)
     return digest
@@ -36,7 +36,7 @@ async def load_suite(store: Store, digest: str) -> Suite:
     content = await store.get(layout.suite(digest))
     if content is None:
         raise StoreError(f"suite {digest} is not in the store")
-    return decode_stored(content, Suite, FORMAT, f"suite {digest}")
+    return decode_stored(content, Suite, SUITE_FORMAT, f"suite {digest}")
 
 
 def blob_sizes(suite: Suite) -> dict[str, int]:
@@ -54,7 +54,7 @@ async def claim_suite(store: Store, digest: str, sizes: Mapping[str, int]) -> li
     return [blob for (blob, size), actual in zip(sizes.items(), stored, strict=True) if actual != size]
 
 
-async def _chunks(contents: Contents, digest: str) -> AsyncIterator[bytes]:
+async def _chunks(contents: SuiteContents, digest: str) -> AsyncIterator[bytes]:
     with contents.open(digest) as file:
         while chunk := await asyncio.to_thread(file.read, _CHUNK):
             yield chunk

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.suite import Suite
 from aos_operator.suites.task import File
 
@@ -47,7 +47,7 @@ def distinct_files(suite: Suite) -> dict[str, File]:
     return {file.digest: file for file in suite.files()}
 
 
-def framed(files: Iterable[File], contents: Contents) -> Iterator[bytes]:
+def framed(files: Iterable[File], contents: SuiteContents) -> Iterator[bytes]:
     """Small files are sent together, in pieces of about one chunk."""
     piece = bytearray()
     for file in files:

@@ -22,7 +22,7 @@ from aos_operator.store.transfer import (
     TransferError,
 )
 from aos_operator.store.volume import ENLARGE
-from aos_operator.suites.suite import FORMAT, Suite, digest_of_document
+from aos_operator.suites.suite import SUITE_FORMAT, Suite, compute_document_digest
 
 _DIGEST = re.compile("[0-9a-f]{64}")
 _SAME_VERSION = "use aosctl of the operator's version"
@@ -65,8 +65,8 @@ def checked_document(content: bytes) -> Document:
 
 def _decoded(content: bytes) -> Suite:
     try:
-        if (written := msgspec.json.decode(content, type=_Versioned).format) != FORMAT:
-            raise TransferError(f"the suite has format {written}, not {FORMAT}; {_SAME_VERSION}")
+        if (written := msgspec.json.decode(content, type=_Versioned).format) != SUITE_FORMAT:
+            raise TransferError(f"the suite has format {written}, not {SUITE_FORMAT}; {_SAME_VERSION}")
         suite = msgspec.json.decode(content, type=Suite)
         # Decoding drops a field that it does not know, and the task would then run without it.
         if msgspec.json.encode(suite) != content:
@@ -114,7 +114,7 @@ async def read_document(reader: Reader, size: int) -> Document:
 
 async def blobs_to_send(store: Store, document: Document) -> list[str]:
     """A suite that does not fit is refused here, before any of it is stored."""
-    missing = await claim_suite(store, digest_of_document(document.content), document.sizes)
+    missing = await claim_suite(store, compute_document_digest(document.content), document.sizes)
     await _need_room(store, [len(document.content), *(document.sizes[digest] for digest in missing)])
     return missing
 
@@ -147,7 +147,9 @@ async def _store_blobs(store: Store, reader: Reader, count: int) -> None:
 
 async def accept(store: Store, document: Document) -> str:
     """Stores the document if its blobs are there, and returns the suite's digest."""
-    async with store.suite_guard.claiming(suite_keys(digest_of_document(document.content), document.sizes)):
+    async with store.suite_guard.claiming(
+        suite_keys(compute_document_digest(document.content), document.sizes)
+    ):
         stored = await store.sizes([layout.blob(digest) for digest in document.sizes])
         for (digest, claimed), actual in zip(document.sizes.items(), stored, strict=True):
             if actual != claimed:

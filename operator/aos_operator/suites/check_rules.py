@@ -5,12 +5,14 @@ from pathlib import PurePosixPath
 
 from aos_operator.api.checks import Check, CheckSpec, Faults
 from aos_operator.api.problems import Problem, suggestion
-from aos_operator.suites.task import harness_folder_overlapping
+from aos_operator.suites.task import find_overlapping_harness_folder
 
 _LONGEST_FILE_NAME = 255
 
 
-def check_problems(checks: Sequence[Check], references: Collection[str], field: str) -> Iterator[Problem]:
+def find_check_problems(
+    checks: Sequence[Check], references: Collection[str], field: str
+) -> Iterator[Problem]:
     names = set()
     for index, check in enumerate(checks):
         here = f"{field}[{index}]"
@@ -41,6 +43,6 @@ def _path_fault(text: str) -> str | None:
         return "must be a file's path without '..', such as out/result.csv"
     if any(len(part.encode(errors="replace")) > _LONGEST_FILE_NAME for part in path.parts):
         return f"has a part longer than {_LONGEST_FILE_NAME} bytes; shorten it"
-    if folder := harness_folder_overlapping(path):
+    if folder := find_overlapping_harness_folder(path):
         return f"overlaps {folder}, which the harness uses; have the output written elsewhere"
     return None

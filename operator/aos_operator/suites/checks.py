@@ -10,8 +10,8 @@ from aos_operator.api.model import Model
 from aos_operator.api.parsing import parse_spec
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.yaml_text import Document, parse_documents
-from aos_operator.suites.check_rules import check_problems
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.check_rules import find_check_problems
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.files import RefusedError, read_bytes, read_files, shown
 from aos_operator.suites.task import Artifact, Checks, File, Grader, Hook
 
@@ -28,7 +28,7 @@ def checks_grader(
     checks: Sequence[Check], references: tuple[File, ...], timeout: float, field: str
 ) -> tuple[Grader, tuple[Artifact, ...]]:
     """The artifacts are the files that the checks read. `field` is that of the list of checks."""
-    if problems := list(check_problems(checks, {file.path for file in references}, field)):
+    if problems := list(find_check_problems(checks, {file.path for file in references}, field)):
         raise InvalidInputError(problems)
     probes = (check.probe for check in checks if check.probe)
     declared = Checks(
@@ -44,7 +44,7 @@ def checks_grader(
 
 
 def read_checks(
-    folder: Path, root: Path, contents: Contents, timeout: float
+    folder: Path, root: Path, contents: SuiteContents, timeout: float
 ) -> tuple[Grader, tuple[Artifact, ...]]:
     """From a task's checks.yaml and reference/. Raises InvalidInputError, whose problems name the file."""
     name = shown(folder / CHECKS_FILE, root)

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from aos_operator.suites.task import File
 
 
-class Contents:
+class SuiteContents:
     def __init__(self) -> None:
         self._by_digest: dict[str, bytes | Path] = {}
         # Folders with a Dockerfile, by Environment.build. They are for `suite build`, and are not stored.

@@ -9,7 +9,7 @@ from typing import Any
 
 import tomli  # compiled, and over twice as quick as tomllib
 
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.listing import BUILD_LIMIT, GIB, TASK_LIMIT, Entry, Ignore, listing
 from aos_operator.suites.paths import AnyPath, RefusedError, require_inside, shown, unreadable
 from aos_operator.suites.task import File
@@ -29,7 +29,7 @@ class LfsPointerError(RefusedError):
 
 
 def read_file(
-    source: AnyPath, root: Path, contents: Contents, path: str, *, executable: bool = False
+    source: AnyPath, root: Path, contents: SuiteContents, path: str, *, executable: bool = False
 ) -> File:
     """One file, which the task will know as `path`."""
     try:
@@ -41,7 +41,12 @@ def read_file(
 
 
 def read_files(
-    folder: AnyPath, root: Path, contents: Contents, *, entry_point: str = "", ignore: Ignore | None = None
+    folder: AnyPath,
+    root: Path,
+    contents: SuiteContents,
+    *,
+    entry_point: str = "",
+    ignore: Ignore | None = None,
 ) -> tuple[File, ...]:
     """All under the folder, sorted; nothing if it is absent. `entry_point` is made executable."""
     if not os.path.lexists(folder):
@@ -66,7 +71,7 @@ def empty_folders(folder: AnyPath, root: Path) -> list[str]:
 
 
 def add_build_context(
-    folder: AnyPath, root: Path, contents: Contents, *, takes_pointers: bool = False
+    folder: AnyPath, root: Path, contents: SuiteContents, *, takes_pointers: bool = False
 ) -> str:
     """The value of Environment.build. As in a build, a link is not followed, unless it is the Dockerfile."""
     digest = hashlib.sha256()
@@ -125,7 +130,7 @@ def _entry(path: AnyPath, root: Path) -> Entry:
     return Entry("", os.fspath(path), os.stat(path))  # noqa: PTH116
 
 
-def _added(entry: Entry, root: Path, contents: Contents, executable: bool) -> File:
+def _added(entry: Entry, root: Path, contents: SuiteContents, executable: bool) -> File:
     _require_plain(entry, root)
     if entry.status.st_size in _LFS_POINTER_SIZES:
         _head(entry, root, len(_LFS_POINTER))

@@ -7,17 +7,17 @@ from pathlib import Path
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.suites.ale import read_ale_task
 from aos_operator.suites.aos_bench import read_workload
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.files import RefusedError, require_small_task, shown
 from aos_operator.suites.harbor import read_harbor_task
 from aos_operator.suites.listing import SUITE_LIMIT
 from aos_operator.suites.naming import Found, assemble
 from aos_operator.suites.search import Sighting, search
-from aos_operator.suites.suite import FORMAT, Refusal, Suite, SuiteWorkload
+from aos_operator.suites.suite import SUITE_FORMAT, Refusal, Suite, SuiteWorkload
 from aos_operator.suites.task import Task
 
 # Given a folder and the suite's root. It returns at most one workload, and may raise RefusedError.
-Reader = Callable[[Path, Path, Contents], Sequence[Task | Refusal | SuiteWorkload]]
+Reader = Callable[[Path, Path, SuiteContents], Sequence[Task | Refusal | SuiteWorkload]]
 
 
 # By the file that marks a folder. The first that it holds decides.
@@ -28,8 +28,8 @@ READERS: dict[str, Reader] = {
 }
 
 
-def read_folder(path: Path) -> tuple[Suite, Contents]:
-    root, contents = Path(os.path.realpath(path)), Contents()
+def read_folder(path: Path) -> tuple[Suite, SuiteContents]:
+    root, contents = Path(os.path.realpath(path)), SuiteContents()
     try:
         suite = assemble(list(_read_all(root, contents)))
     except RefusedError as error:
@@ -39,7 +39,7 @@ def read_folder(path: Path) -> tuple[Suite, Contents]:
     return suite, contents
 
 
-def _read_all(root: Path, contents: Contents) -> Iterator[Found]:
+def _read_all(root: Path, contents: SuiteContents) -> Iterator[Found]:
     if not (sightings := search(root, READERS)):
         raise RefusedError(f"holds no tasks: no folder in it has any of {', '.join(READERS)}")
     digests: set[str] = set()
@@ -55,7 +55,7 @@ def _read_all(root: Path, contents: Contents) -> Iterator[Found]:
         yield found
 
 
-def _read(sighting: Sighting, root: Path, contents: Contents) -> Found:
+def _read(sighting: Sighting, root: Path, contents: SuiteContents) -> Found:
     folder, place = sighting.folder, shown(sighting.folder, root)
     if sighting.fault:
         return Found(place, [Refusal(folder.name, sighting.fault)])
@@ -76,4 +76,4 @@ def _within_limit(task: Task | Refusal, folder: Path, root: Path) -> Task | Refu
 
 
 def _suite_of(tasks: Sequence[Task | Refusal]) -> Suite:
-    return Suite(FORMAT, tuple(task for task in tasks if isinstance(task, Task)))
+    return Suite(SUITE_FORMAT, tuple(task for task in tasks if isinstance(task, Task)))

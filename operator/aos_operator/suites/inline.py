@@ -8,7 +8,7 @@ from aos_operator.api import units
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.suite import InlineTask
 from aos_operator.suites.checks import checks_grader
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.task import (
     HARNESS_FOLDERS,
     SOLUTION_SCRIPT,
@@ -27,7 +27,7 @@ from aos_operator.suites.task import (
 _LONGEST_FILE_NAME = 255
 
 
-def read_inline(tasks: Sequence[InlineTask], contents: Contents) -> list[Task]:
+def read_inline(tasks: Sequence[InlineTask], contents: SuiteContents) -> list[Task]:
     if problems := list(_problems(tasks)):
         raise InvalidInputError(problems)
     return [_task(task, _field(index), contents) for index, task in enumerate(tasks)]
@@ -37,7 +37,7 @@ def _field(index: int) -> str:
     return f"spec.suite.tasks[{index}]"
 
 
-def _task(task: InlineTask, field: str, contents: Contents) -> Task:
+def _task(task: InlineTask, field: str, contents: SuiteContents) -> Task:
     cpu, memory = task.resources.cpu, task.resources.memory
     grader, checked_paths = _grader(task, field, contents)
     environment = Environment(
@@ -57,7 +57,7 @@ def _task(task: InlineTask, field: str, contents: Contents) -> Task:
     return Task(task.id, environment, (step,), tags=tuple(task.tags))
 
 
-def _grader(task: InlineTask, field: str, contents: Contents) -> tuple[Grader, tuple[Artifact, ...]]:
+def _grader(task: InlineTask, field: str, contents: SuiteContents) -> tuple[Grader, tuple[Artifact, ...]]:
     timeout = units.seconds(task.test_timeout)
     if task.test is not None:
         tests = Upload(TESTS_FOLDER, _script(TEST_SCRIPT, task.test, contents))
@@ -66,12 +66,12 @@ def _grader(task: InlineTask, field: str, contents: Contents) -> tuple[Grader, t
     return checks_grader(task.checks or [], references, timeout, f"{field}.checks")
 
 
-def _script(name: str, text: str, contents: Contents) -> tuple[File]:
+def _script(name: str, text: str, contents: SuiteContents) -> tuple[File]:
     text = text if text.startswith("#!") else f"#!/bin/sh\n{text}"
     return (contents.add(name, text.encode(), executable=True),)
 
 
-def _uploads(files: Mapping[str, str], contents: Contents) -> tuple[Upload, ...]:
+def _uploads(files: Mapping[str, str], contents: SuiteContents) -> tuple[Upload, ...]:
     by_folder: dict[str, list[File]] = defaultdict(list)
     for name, text in sorted(files.items()):
         path = PurePosixPath(name)

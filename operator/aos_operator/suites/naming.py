@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from aos_operator.api.names import fingerprint, hint
 from aos_operator.stream.text import one_line
 from aos_operator.suites.paths import encodable
-from aos_operator.suites.suite import FORMAT, Refusal, Release, Suite, SuiteWorkload
+from aos_operator.suites.suite import SUITE_FORMAT, Refusal, Release, Suite, SuiteWorkload
 from aos_operator.suites.task import Task
 
 LONGEST_ID = 200
@@ -43,7 +43,7 @@ def assemble(found: Sequence[Found]) -> Suite:
             releases = tuple(Release(ids[it.task], it.due) for it in workload.releases)
             workloads.append(replace(workload, releases=releases))
     return Suite(
-        FORMAT,
+        SUITE_FORMAT,
         tuple(it for it in by_id.values() if isinstance(it, Task)),
         tuple(it for it in by_id.values() if isinstance(it, Refusal)),
         tuple(workloads),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.files import RefusedError, read_head, read_text
 from aos_operator.suites.paths import SuitePath
 from aos_operator.suites.task import File
@@ -19,7 +19,7 @@ _COMMENT = re.compile(r"#.*|<!--.*-->")
 @dataclass(frozen=True)
 class Reading:
     folder: SuitePath
-    contents: Contents
+    contents: SuiteContents
     notes: list[str] = field(default_factory=list)
 
     @property

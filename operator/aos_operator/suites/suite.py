@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import msgspec
 
 from aos_operator.stream.terms import Size
-from aos_operator.suites.task import File, Stored, Task
+from aos_operator.suites.task import File, StoredStruct, Task
 
-FORMAT = 1
+SUITE_FORMAT = 1
 
 
-class Refusal(Stored, frozen=True):
+class Refusal(StoredStruct, frozen=True):
     """A task that cannot be run. It stays in the suite, so that a run has to leave it out by name."""
 
     id: str
@@ -19,12 +19,12 @@ class Refusal(Stored, frozen=True):
     tags: tuple[str, ...] = ()
 
 
-class Release(Stored, frozen=True):
+class Release(StoredStruct, frozen=True):
     task: str
     due: float
 
 
-class SuiteWorkload(Stored, frozen=True):
+class SuiteWorkload(StoredStruct, frozen=True):
     """By default its tasks share one container."""
 
     name: str
@@ -36,7 +36,7 @@ class SuiteWorkload(Stored, frozen=True):
     refusal: str = ""  # why it cannot be run, whatever its tasks
 
 
-class Suite(Stored, frozen=True):
+class Suite(StoredStruct, frozen=True):
     format: int
     tasks: tuple[Task, ...]
     refusals: tuple[Refusal, ...] = ()
@@ -49,9 +49,9 @@ class Suite(Stored, frozen=True):
                 yield from step.solution.files if step.solution else ()
 
 
-def digest_of(suite: Suite) -> str:
-    return digest_of_document(msgspec.json.encode(suite))
+def compute_suite_digest(suite: Suite) -> str:
+    return compute_document_digest(msgspec.json.encode(suite))
 
 
-def digest_of_document(document: bytes) -> str:
+def compute_document_digest(document: bytes) -> str:
     return "sha256:" + hashlib.sha256(document).hexdigest()

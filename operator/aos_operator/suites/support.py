@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from aos_operator.stream.terms import Size
-from aos_operator.suites.suite import Suite, SuiteWorkload, digest_of
+from aos_operator.suites.suite import Suite, SuiteWorkload, compute_suite_digest
 from aos_operator.suites.task import Task
-from aos_operator.suites.variables import required_by
+from aos_operator.suites.variables import required_variables
 
 NEEDS_BUILD = "aosctl suite build"
 NEEDS_IMAGE = "suite.defaults.image"
@@ -43,7 +43,7 @@ class WorkloadSupport(Struct, frozen=True, rename="camel"):
     notes: tuple[str, ...]
 
 
-class Support(Struct, frozen=True):
+class SuiteSupport(Struct, frozen=True):
     digest: str
     tasks: tuple[TaskSupport, ...]
     workloads: tuple[WorkloadSupport, ...]
@@ -53,12 +53,12 @@ class Support(Struct, frozen=True):
         return all(it.supported for it in self.tasks) and all(it.supported for it in self.workloads)
 
 
-def support_of(suite: Suite, gpus: int = 0) -> Support:
+def assess_support(suite: Suite, gpus: int = 0) -> SuiteSupport:
     tasks = [_task_support(task, gpus) for task in suite.tasks]
     tasks += [TaskSupport(it.id, False, it.reason, it.tags) for it in suite.refusals]
     by_id = {it.id: it for it in sorted(tasks, key=lambda it: it.id)}
     workloads = (_workload_support(workload, by_id) for workload in suite.workloads)
-    return Support(digest_of(suite), tuple(by_id.values()), tuple(workloads))
+    return SuiteSupport(compute_suite_digest(suite), tuple(by_id.values()), tuple(workloads))
 
 
 def _task_support(task: Task, gpus: int) -> TaskSupport:
@@ -71,7 +71,7 @@ def _task_support(task: Task, gpus: int) -> TaskSupport:
         task.tags,
         task.notes,
         tuple(_needs(task)),
-        tuple(required_by(task, with_solution=True)),
+        tuple(required_variables(task, with_solution=True)),
         all(step.solution for step in task.steps),
     )
 

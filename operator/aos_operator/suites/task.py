@@ -21,7 +21,7 @@ ARTIFACTS_FOLDER = "/logs/artifacts"
 HARNESS_FOLDERS = ("/aos", TESTS_FOLDER, SOLUTION_FOLDER, REWARD_FOLDER)
 
 
-def harness_folder_overlapping(path: PurePosixPath) -> str | None:
+def find_overlapping_harness_folder(path: PurePosixPath) -> str | None:
     """One that holds the path, or that the path holds."""
     return next(
         (it for it in HARNESS_FOLDERS if path.is_relative_to(it) or PurePosixPath(it).is_relative_to(path)),
@@ -29,18 +29,18 @@ def harness_folder_overlapping(path: PurePosixPath) -> str | None:
     )
 
 
-class Stored(Struct, frozen=True, rename="camel", omit_defaults=True):
+class StoredStruct(Struct, frozen=True, rename="camel", omit_defaults=True):
     """Fields at their default are not written, so a new field leaves existing digests as they are."""
 
 
-class File(Stored, frozen=True):
+class File(StoredStruct, frozen=True):
     path: str  # relative
     digest: str
     size: int
     executable: bool = False
 
 
-class Upload(Stored, frozen=True):
+class Upload(StoredStruct, frozen=True):
     """What to copy into a folder of the sandbox. A relative folder is under the working directory."""
 
     folder: str
@@ -49,7 +49,7 @@ class Upload(Stored, frozen=True):
     data_is_optional: bool = False
 
 
-class Hook(Stored, frozen=True):
+class Hook(StoredStruct, frozen=True):
     """Shell text of the task's own, run in its working directory with its variables."""
 
     script: str
@@ -58,7 +58,7 @@ class Hook(Stored, frozen=True):
     files: tuple[File, ...] = ()  # read-only in the folder $AOS_FILES, for as long as it runs
 
 
-class HealthCheck(Stored, frozen=True):
+class HealthCheck(StoredStruct, frozen=True):
     """As Docker's: failures within `start_period` do not count towards `retries`."""
 
     command: str
@@ -69,7 +69,7 @@ class HealthCheck(Stored, frozen=True):
     retries: int = 3
 
 
-class Artifact(Stored, frozen=True):
+class Artifact(StoredStruct, frozen=True):
     """A file or folder that is kept when the agent has ended."""
 
     source: str  # absolute, or relative to the working directory
@@ -77,13 +77,13 @@ class Artifact(Stored, frozen=True):
     destination: str = ""  # its place in an exported trial, if not its own path
 
 
-class Network(Stored, frozen=True):
+class Network(StoredStruct, frozen=True):
     """A task that has one of these asks to reach these hosts and no others."""
 
     hosts: tuple[str, ...] = ()
 
 
-class Environment(Stored, frozen=True):
+class Environment(StoredStruct, frozen=True):
     """A container. What is None comes from suite.defaults."""
 
     image: str | None = None
@@ -100,7 +100,7 @@ class Environment(Stored, frozen=True):
     network: Network | None = None
 
 
-class Checks(Stored, frozen=True):
+class Checks(StoredStruct, frozen=True):
     """Declarative checks. The proctor runs them, so their references never enter a sandbox."""
 
     specs: tuple[dict[str, Any], ...]  # each an api.checks.Check
@@ -109,7 +109,7 @@ class Checks(Stored, frozen=True):
     asks_judge: bool = False
 
 
-class Grader(Stored, frozen=True):
+class Grader(StoredStruct, frozen=True):
     """A command that writes a reward file, or checks."""
 
     timeout: float
@@ -123,14 +123,14 @@ class Grader(Stored, frozen=True):
     checks: Checks | None = None  # in place of the command
 
 
-class Solution(Stored, frozen=True):
+class Solution(StoredStruct, frozen=True):
     files: tuple[File, ...]  # SOLUTION_SCRIPT and what it needs
     folder: str | None = None  # where it must be, if its format says
     interpreter: str = ""  # if it is not to be run directly
     env: dict[str, str] = {}
 
 
-class Step(Stored, frozen=True):
+class Step(StoredStruct, frozen=True):
     """One run of the agent, and its grading. Most tasks have one."""
 
     instruction: str
@@ -160,7 +160,7 @@ class StepRule(StrEnum):
     FINAL = "final"
 
 
-class Task(Stored, frozen=True):
+class Task(StoredStruct, frozen=True):
     id: str
     environment: Environment
     steps: tuple[Step, ...]

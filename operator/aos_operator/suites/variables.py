@@ -8,18 +8,18 @@ from aos_operator.suites.task import Task
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 
 
-def has_reference(value: str) -> bool:
+def has_variable_reference(value: str) -> bool:
     return _REFERENCE.search(value) is not None
 
 
-def expand(env: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+def expand_variables(env: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
     def value_of(reference: re.Match[str]) -> str:
         return given.get(reference[1], reference[2] or "")
 
     return {name: _REFERENCE.sub(value_of, value) for name, value in env.items()}
 
 
-def required_by(task: Task, *, with_solution: bool) -> list[str]:
+def required_variables(task: Task, *, with_solution: bool) -> list[str]:
     """The names that have no default."""
     values = (value for env in _tables(task, with_solution) for value in env.values())
     return sorted({it[1] for value in values for it in _REFERENCE.finditer(value) if it[2] is None})

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from aos_operator.grading.checks.engine import grade
-from aos_operator.grading.scorecard import Evidence
+from aos_operator.grading.checks.engine import run_checks
+from aos_operator.grading.scorecard import CheckInputs
 
 
 @pytest.fixture(scope="session")
@@ -19,8 +19,8 @@ def made():
                 if content is not None:
                     Path(folder, name).write_bytes(content.encode() if isinstance(content, str) else content)
             probes = (probe,) if probe else ()
-            (result,) = grade(
-                Evidence(({"name": "it", kind: spec},), folder, "/", folder, probes, judge)
+            (result,) = run_checks(
+                CheckInputs(({"name": "it", kind: spec},), folder, "/", folder, probes, judge)
             ).results
         return result
 

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from aos_operator.grading.checks import exact
-from aos_operator.grading.checks.engine import grade
-from aos_operator.grading.scorecard import Evidence
-from aos_operator.grading.steps import graded
+from aos_operator.grading.checks.engine import run_checks
+from aos_operator.grading.scorecard import CheckInputs
+from aos_operator.grading.steps import combine_verdicts
 from aos_operator.grading.verdict import Verdict
 from aos_operator.proctor import child
 from aos_operator.proctor.checker import verdict_of
@@ -29,14 +29,14 @@ UNREADABLE = {"name": "same", "json": {"path": "out", "reference": "ref"}}
 def evidence(folder, *specs):
     (folder / "out").write_text("hi")
     (folder / "ref").write_text("{")
-    return Evidence(specs, str(folder), "/", str(folder))
+    return CheckInputs(specs, str(folder), "/", str(folder))
 
 
 def test_an_unreadable_reference_is_excused_unless_a_gate_failed(tmp_path):
-    card = grade(evidence(tmp_path, UNREADABLE))
+    card = run_checks(evidence(tmp_path, UNREADABLE))
     assert (card.reward, card.excused) == (None, True)
     gate = {"name": "gate", "gate": True, "exact": {"path": "out", "expected": "bye"}}
-    card = grade(evidence(tmp_path, UNREADABLE, gate))
+    card = run_checks(evidence(tmp_path, UNREADABLE, gate))
     assert (card.reward, card.excused) == (0, False)
 
 
@@ -45,7 +45,7 @@ def test_running_out_of_memory_or_time_is_not_excused(tmp_path, monkeypatch):
         raise MemoryError
 
     monkeypatch.setattr(exact, "check", exhaust)
-    card = grade(evidence(tmp_path, UNREADABLE, SAYS_HI))
+    card = run_checks(evidence(tmp_path, UNREADABLE, SAYS_HI))
     assert (card.reward, card.excused) == (None, False)
     verdict = asyncio.run(verdict_of(evidence(tmp_path, SAYS_HI), 0, tmp_path))
     assert (verdict.grade, verdict.excused) == (Grade.GRADER_ERROR, False)
@@ -59,7 +59,7 @@ def test_a_task_of_several_steps_keeps_the_excuse_and_sums_the_cost():
         Verdict(Grade.GRADED, 1, "", judge_spend=Spend(usd=1)),
         Verdict(Grade.GRADER_ERROR, None, "", excused=True, judge_spend=Spend(usd=2)),
     ]
-    entry = graded(task, verdicts, at=0)
+    entry = combine_verdicts(task, verdicts, at=0)
     assert (entry.grade, entry.excused, entry.judge_spend.usd) == (Grade.GRADER_ERROR, True, 3)
 
 

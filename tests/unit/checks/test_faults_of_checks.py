@@ -3,7 +3,7 @@ from importlib.util import find_spec
 import pytest
 
 from aos_operator.api.checks import Check
-from aos_operator.suites.check_rules import check_problems
+from aos_operator.suites.check_rules import find_check_problems
 
 OUT = {"path": "out"}
 BOTH = OUT | {"reference": "ref"}
@@ -29,5 +29,5 @@ def test_each_kind_has_its_module(kind):
     ],
 )
 def test_what_the_schema_lets_through_is_refused_with_its_field(fields, words):
-    (problem,) = check_problems([Check.model_validate({"name": "it"} | fields)], ["ref"], "checks")
+    (problem,) = find_check_problems([Check.model_validate({"name": "it"} | fields)], ["ref"], "checks")
     assert words in str(problem)

@@ -14,8 +14,8 @@ import pytest
 from PIL import Image
 
 from aos_operator.grading.checks import judge_client, vision
-from aos_operator.grading.checks.engine import grade
-from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE, Evidence, Judge
+from aos_operator.grading.checks.engine import run_checks
+from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE, CheckInputs, JudgeSettings
 from aos_operator.proctor import checker
 from aos_operator.stream.spend import Spend
 
@@ -54,7 +54,7 @@ def model(monkeypatch):
         monkeypatch.setattr(
             judge_client, "time", SimpleNamespace(sleep=server.waits.append, monotonic=time.monotonic)
         )
-        server.judge = lambda api="OpenAI": Judge(
+        server.judge = lambda api="OpenAI": JudgeSettings(
             "eye", api, f"http://127.0.0.1:{server.server_port}/v1", 2, 10
         )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -91,7 +91,7 @@ LOOKS = {"name": "looks", "judge": {"path": "out.png", "question": "Red?"}}
 
 def evidence(folder, judge, *specs):
     (folder / "out.png").write_bytes(picture())
-    return Evidence(specs or (LOOKS,), str(folder), "/", str(folder), (), judge, str(folder / "spend"))
+    return CheckInputs(specs or (LOOKS,), str(folder), "/", str(folder), (), judge, str(folder / "spend"))
 
 
 def spent(folder):
@@ -125,7 +125,7 @@ UNCLEAR = {
 def test_throttling_is_retried_for_as_long_as_retry_after_asks(model, tmp_path):
     throttled = [(429, {}, ("Retry-After", "40")), (429, {}, ("Retry-After", "soon")), (529, {})]
     model.replies = [*throttled, (400, {"error": "temperature is not supported"}), says("yes")]
-    assert grade(evidence(tmp_path, model.judge())).reward == 1
+    assert run_checks(evidence(tmp_path, model.judge())).reward == 1
     assert model.waits == [40, 2, 4]
     assert "temperature" not in model.requests[-1][2]
 
@@ -141,14 +141,14 @@ def test_throttling_is_retried_for_as_long_as_retry_after_asks(model, tmp_path):
 )
 def test_a_lasting_outage_is_excused_after_bounded_retries(model, tmp_path, reply, waits):
     model.replies = lambda _: reply
-    card = grade(evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"}))
+    card = run_checks(evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"}))
     assert (card.reward, card.excused, model.waits) == (None, True, waits)
 
 
 @pytest.mark.parametrize("reply", OUTAGES)
 def test_an_outage_that_spares_the_blank_image_is_still_excused(model, tmp_path, reply):
     model.replies = lambda body: says("no") if shows_blank(body) else reply
-    assert grade(evidence(tmp_path, model.judge())).excused
+    assert run_checks(evidence(tmp_path, model.judge())).excused
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_an_outage_that_spares_the_blank_image_is_still_excused(model, tmp_path,
 )
 def test_an_account_without_credit_is_told_from_other_denials(model, tmp_path, reply, is_unpaid):
     model.replies = lambda _: reply
-    card = grade(evidence(tmp_path, model.judge()))
+    card = run_checks(evidence(tmp_path, model.judge()))
     assert (card.excused, card.out_of_credit, model.waits) == (True, is_unpaid, [1])
 
 
@@ -175,14 +175,14 @@ def test_a_module_in_the_working_directory_is_not_imported(model, tmp_path, monk
 def test_an_unreachable_judge_is_excused(model, tmp_path):
     model.shutdown()
     model.server_close()
-    card = grade(evidence(tmp_path, model.judge()))
+    card = run_checks(evidence(tmp_path, model.judge()))
     assert (card.reward, card.excused, spent(tmp_path)) == (None, True, Spend())
 
 
 @pytest.mark.parametrize("status", [200, 503])
 def test_an_error_does_not_show_the_key(model, tmp_path, status):
     model.replies = lambda _: (status, {"error": "no room for sk-secret"})
-    assert "no room for [key]" in grade(evidence(tmp_path, model.judge())).message
+    assert "no room for [key]" in run_checks(evidence(tmp_path, model.judge())).message
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_an_error_does_not_show_the_key(model, tmp_path, status):
 )
 def test_a_failure_that_only_the_agents_image_meets_is_not_excused(model, tmp_path, reply):
     model.replies = lambda body: says("no") if shows_blank(body) else reply
-    card = grade(evidence(tmp_path, model.judge()))
+    card = run_checks(evidence(tmp_path, model.judge()))
     assert (card.reward, card.excused) == (None, False)
 
 
@@ -203,17 +203,17 @@ def test_an_image_that_makes_the_judge_too_slow_is_not_excused(model, tmp_path, 
 
     real, model.replies = vision._post, [says("no")] * 3
     monkeypatch.setattr(vision, "_post", post)
-    card = grade(evidence(tmp_path, model.judge()))
+    card = run_checks(evidence(tmp_path, model.judge()))
     assert (card.reward, card.excused, spent(tmp_path).turns) == (None, False, 6)
 
 
 def test_an_outage_excuses_neither_a_failed_gate_nor_a_broken_judgement(model, tmp_path):
     model.replies = lambda _: (503, {})
     gate = {"name": "gate", "gate": True, "judge": {"path": "missing.png", "question": "Red?"}}
-    card = grade(evidence(tmp_path, model.judge(), LOOKS, gate))
+    card = run_checks(evidence(tmp_path, model.judge(), LOOKS, gate))
     assert (card.reward, card.excused) == (0, False)
     model.replies = [says("Well"), (401, {}), (401, {})]
-    card = grade(evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"}))
+    card = run_checks(evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"}))
     assert (card.reward, card.excused) == (None, False)
 
 
@@ -227,14 +227,14 @@ def test_an_outage_excuses_neither_a_failed_gate_nor_a_broken_judgement(model, t
 )
 def test_usage_is_priced_even_if_the_answer_is_useless(model, tmp_path, api, usage):
     model.replies = [(200, says("Well")[1] | {"usage": usage})]
-    assert grade(evidence(tmp_path, model.judge(api))).reward is None
+    assert run_checks(evidence(tmp_path, model.judge(api))).reward is None
     assert spent(tmp_path) == Spend(turns=1, input_tokens=1000, output_tokens=50, usd=0.0025)
 
 
 @pytest.mark.parametrize("usage", [None, {"prompt_tokens": 0, "completion_tokens": 0}])
 def test_missing_usage_is_estimated(model, tmp_path, usage):
     model.replies = [(200, says("yes")[1] | {"usage": usage})]
-    grade(evidence(tmp_path, model.judge()))
+    run_checks(evidence(tmp_path, model.judge()))
     spend = spent(tmp_path)
     assert (spend.turns_without_usage, spend.usd) == (1, 0)
     assert spend.estimated_usd == pytest.approx(1440 * 2 / 1e6, rel=0.02)
@@ -259,7 +259,7 @@ def test_the_judge_is_not_asked_once_a_gate_has_failed(model, tmp_path):
         {"name": "looks", "judge": {"path": "out.png", "question": "Red?"}},
         {"name": "exists", "gate": True, "exact": {"path": "done", "expected": ""}},
     )
-    card = grade(Evidence(specs, str(tmp_path), "/", str(tmp_path), judge=model.judge()))
+    card = run_checks(CheckInputs(specs, str(tmp_path), "/", str(tmp_path), judge=model.judge()))
     assert (card.reward, card.message, model.requests) == (0, "gate 'exists' failed: done is missing", [])
 
 

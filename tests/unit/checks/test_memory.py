@@ -15,10 +15,10 @@ import pytest
 from PIL import Image
 
 from aos_operator.grading.checks import judge
-from aos_operator.grading.checks.case import MOST_TEXT_BYTES
+from aos_operator.grading.checks.case import MAX_TEXT_BYTES
 from aos_operator.grading.checks.mesh import stl
 from aos_operator.grading.checks.table import grid, rows
-from aos_operator.grading.scorecard import Evidence, Judge
+from aos_operator.grading.scorecard import CheckInputs, JudgeSettings
 from aos_operator.proctor.checker import verdict_of
 
 pytestmark = pytest.mark.slow
@@ -31,7 +31,7 @@ def reward(folder, kind, output, reference=None, model=None, **spec):
     for name, content in (("out", output), ("ref", reference or b"")):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
     spec |= {"path": "out"} | ({"reference": "ref"} if reference else {})
-    evidence = Evidence(({"name": "it", kind: spec},), str(folder), "/", str(folder), judge=model)
+    evidence = CheckInputs(({"name": "it", kind: spec},), str(folder), "/", str(folder), judge=model)
     verdict = asyncio.run(verdict_of(evidence, 300, folder))
     assert verdict.reward is not None, verdict.message
     return verdict.reward
@@ -39,12 +39,12 @@ def reward(folder, kind, output, reference=None, model=None, **spec):
 
 def filled(items, opening="[", closing="]"):
     """As many of the items as fit in the limit for text."""
-    text = ",".join(itertools.islice(items, MOST_TEXT_BYTES // 2))[: MOST_TEXT_BYTES - 1]
+    text = ",".join(itertools.islice(items, MAX_TEXT_BYTES // 2))[: MAX_TEXT_BYTES - 1]
     return opening + text.rpartition(",")[0] + closing
 
 
 def repeated(item):
-    return filled([item] * (MOST_TEXT_BYTES // len(item)))
+    return filled([item] * (MAX_TEXT_BYTES // len(item)))
 
 
 JSON = {
@@ -67,12 +67,12 @@ def test_json_of_two_different_shapes(tmp_path):
 
 
 def test_exact(tmp_path):
-    text = EMOJI + "\u0390\n" * (MOST_TEXT_BYTES // 3 - 2)  # folding its case triples it
+    text = EMOJI + "\u0390\n" * (MAX_TEXT_BYTES // 3 - 2)  # folding its case triples it
     assert reward(tmp_path, "exact", text, text, ignoreCase=True) == 1
 
 
 def test_number(tmp_path):
-    assert reward(tmp_path, "number", "\r" * (MOST_TEXT_BYTES - 1) + "7", expected=7) == 1
+    assert reward(tmp_path, "number", "\r" * (MAX_TEXT_BYTES - 1) + "7", expected=7) == 1
 
 
 def test_hash(tmp_path):
@@ -80,7 +80,7 @@ def test_hash(tmp_path):
         file.truncate(512 * 2**20)
     digest = "9acca8e8c22201155389f65abbf6bc9723edc7384ead80503839f49dcc56d767"
     spec = {"name": "it", "hash": {"path": "large", "sha256": digest}}
-    assert asyncio.run(verdict_of(Evidence((spec,), str(tmp_path), "/", ""), 300, tmp_path)).reward == 1
+    assert asyncio.run(verdict_of(CheckInputs((spec,), str(tmp_path), "/", ""), 300, tmp_path)).reward == 1
 
 
 def table(width, cell):
@@ -115,7 +115,7 @@ def test_table_with_every_row_wrong(tmp_path):
 
 
 def test_table_with_millions_of_cells_in_a_row(tmp_path):
-    assert reward(tmp_path, "table", "ab," * (grid.MOST_BYTES // 3), "x\n1") == 0
+    assert reward(tmp_path, "table", "ab," * (grid.MAX_TABLE_BYTES // 3), "x\n1") == 0
 
 
 def one_column_workbook(strings, row):
@@ -162,12 +162,14 @@ def test_xlsx(tmp_path, shape):
 @pytest.mark.parametrize("form", ["binary", "text"])
 def test_mesh(tmp_path, form):
     """No two triangles share a corner."""
-    places = np.stack(np.divmod(np.arange(stl.MOST_TRIANGLES), 500), axis=1)
+    places = np.stack(np.divmod(np.arange(stl.MAX_TRIANGLES), 500), axis=1)
     corners = np.pad(places, ((0, 0), (0, 1)))[:, None] + np.eye(3) / 2
     if form == "binary":
         records = np.zeros(len(corners), stl._RECORD)
         records["corners"] = corners
-        content = (bytes(80) + len(corners).to_bytes(4, "little") + records.tobytes()).ljust(stl.MOST_BYTES)
+        content = (bytes(80) + len(corners).to_bytes(4, "little") + records.tobytes()).ljust(
+            stl.MAX_STL_BYTES
+        )
     else:
         vertices = (f"vertex {x:.26e} {y:.26e} {z:.26e}\n" for x, y, z in corners.reshape(-1, 3).tolist())
         content = f"solid\n{''.join(vertices)}endsolid"
@@ -188,7 +190,12 @@ class SaysYes(BaseHTTPRequestHandler):
     ("form", "mode", "size", "options"),
     [
         ("PNG", "RGBA", (5000, 5000), {"compress_level": 1}),
-        ("PNG", "I;16", (judge.MAX_SIDE, judge.MOST_PIXELS // judge.MAX_SIDE), {"compress_level": 1}),
+        (
+            "PNG",
+            "I;16",
+            (judge.MAX_SIDE_PIXELS, judge.MAX_PIXELS // judge.MAX_SIDE_PIXELS),
+            {"compress_level": 1},
+        ),
         ("JPEG", "CMYK", (12_500, 2000), {"progressive": True}),
         ("GIF", "P", (5000, 5000), {"transparency": 0}),
         ("WEBP", "RGBA", (4096, 4096), {"lossless": True, "method": 0, "quality": 0}),
@@ -200,10 +207,10 @@ def test_judge(tmp_path, form, mode, size, options):
     image.paste(Image.frombytes(mode, (2500, 2500), random.Random(0).randbytes(4 * 2500**2)))
     exif[0x0112] = 6  # to be turned
     image.save(saved, form, exif=exif, **options)
-    content = saved.getvalue().ljust(judge.MOST_BYTES, b"\0")
+    content = saved.getvalue().ljust(judge.MAX_IMAGE_BYTES, b"\0")
     with HTTPServer(("127.0.0.1", 0), SaysYes) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        model = Judge("eye", "OpenAI", f"http://127.0.0.1:{server.server_port}")
+        model = JudgeSettings("eye", "OpenAI", f"http://127.0.0.1:{server.server_port}")
         try:
             assert reward(tmp_path, "judge", content, content, model, question="Alike?") == 1
         finally:

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.grading.checks.case import MOST_TEXT_BYTES
-from aos_operator.grading.checks.engine import weigh
+from aos_operator.grading.checks.case import MAX_TEXT_BYTES
+from aos_operator.grading.checks.engine import combine_results
 from aos_operator.grading.scorecard import ProbeRun
 from aos_operator.stream.events import CheckResult
 
@@ -35,7 +35,7 @@ def test_text_is_the_same_however_it_was_saved(made, saved):
         (TEXT + "\ndrei", "surplus line 3"),
         (None, "out is missing"),
         (TEXT.encode("latin-1"), "not UTF-8 on line 1"),
-        pytest.param("x" * (MOST_TEXT_BYTES + 1), "larger than 4 MiB", id="huge"),
+        pytest.param("x" * (MAX_TEXT_BYTES + 1), "larger than 4 MiB", id="huge"),
     ],
 )
 def test_other_text_scores_0_and_says_where(made, output, words):
@@ -132,10 +132,10 @@ def result(score, weight=1.0, gate=False):
 
 
 def test_weights_gates_and_errors():
-    assert weigh([result(1, 3), result(0.5), result(1, 0, gate=True)]).reward == 0.875
-    assert weigh([result(1, 3), result(0.99, 0, gate=True)]).reward == 0
-    assert weigh([result(1, 3), result(None)]).reward is None
-    assert weigh([result(1, 0, gate=True)]).reward == 1
+    assert combine_results([result(1, 3), result(0.5), result(1, 0, gate=True)]).reward == 0.875
+    assert combine_results([result(1, 3), result(0.99, 0, gate=True)]).reward == 0
+    assert combine_results([result(1, 3), result(None)]).reward is None
+    assert combine_results([result(1, 0, gate=True)]).reward == 1
 
 
 @given(
@@ -144,6 +144,6 @@ def test_weights_gates_and_errors():
     )
 )
 def test_the_reward_is_1_only_when_every_check_passes(results):
-    reward = weigh(results).reward
+    reward = combine_results(results).reward
     assert 0 <= reward <= 1
     assert (reward == 1) == all(it.score == 1 for it in results)

@@ -15,7 +15,7 @@ from aos_operator.controller.settings import GitSettings
 from aos_operator.store import layout
 from aos_operator.store.volume import VolumeStore
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import digest_of
+from aos_operator.suites.suite import compute_suite_digest
 from tests.stand_ins import git_server
 from tests.stand_ins.company_network import HOST, behind_proxy
 from tests.task_folders import harbor_task
@@ -44,7 +44,7 @@ def origin(tmp_path_factory):
         (folder / "suite/café/tests/tool").chmod(0o755)
         git("add", ".")
         git("commit", "-m", text)
-        return digest_of(read_folder(folder / "suite")[0]), git("rev-parse", "HEAD")
+        return compute_suite_digest(read_folder(folder / "suite")[0]), git("rev-parse", "HEAD")
 
     def branch(name, entry):
         tree = git("hash-object", "-w", "-t", "tree", "--literally", "--stdin", text=entry)

@@ -14,15 +14,15 @@ from aos_operator.planning.selection import matcher
 from aos_operator.planning.task_checks import gpu_problems, task_warnings
 from aos_operator.stream.terms import Sharing
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import digest_of
-from aos_operator.suites.variables import expand
+from aos_operator.suites.suite import compute_suite_digest
+from aos_operator.suites.variables import expand_variables
 from tests.runs import run, task
 from tests.task_folders import SANDBOX, aos_workload, harbor_task
 
 
 def planned(folder, suite=None, **spec):
     read, _ = read_folder(folder)
-    return check_manifest(run(suite={"digest": digest_of(read)} | (suite or {}), **spec), read)
+    return check_manifest(run(suite={"digest": compute_suite_digest(read)} | (suite or {}), **spec), read)
 
 
 @given(st.text("ab*?.", max_size=6), st.text("ab.\n", max_size=6))
@@ -80,8 +80,8 @@ def test_variables_come_from_the_run_and_never_from_our_own(tmp_path, monkeypatc
     with pytest.raises(InvalidInputError, match="needs TOKEN; give a value"):
         planned(tmp_path)
     (it,) = planned(tmp_path, grading={"env": {"TOKEN": "t"}}).tasks.values()
-    assert expand(it.steps[0].grader.env, {"TOKEN": "${OTHER}"}) == {"A": "${OTHER}", "B": "x"}
-    assert expand(it.steps[0].grader.env, {}) == {"A": "", "B": "x"}
+    assert expand_variables(it.steps[0].grader.env, {"TOKEN": "${OTHER}"}) == {"A": "${OTHER}", "B": "x"}
+    assert expand_variables(it.steps[0].grader.env, {}) == {"A": "", "B": "x"}
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from aos_operator.planning.assignment import offer
 from aos_operator.planning.checks import warnings
 from aos_operator.planning.offline import check_manifest
 from aos_operator.stream.terms import Size
-from aos_operator.suites.suite import digest_of
+from aos_operator.suites.suite import compute_suite_digest
 from tests.runs import run, task, workload
 
 ABC = [task(name) for name in "abc"]
@@ -159,7 +159,7 @@ def test_the_default_limit_is_never_less_than_the_papers():
 
 def test_a_suites_digest_follows_its_content():
     def digest(**fields):
-        return digest_of(plan([task("a", **fields)]).suite)
+        return compute_suite_digest(plan([task("a", **fields)]).suite)
 
     assert digest() == digest()
     assert len({digest(), digest(test="false"), digest(files={"/a": "1"}), digest(files={"/a": "2"})}) == 4

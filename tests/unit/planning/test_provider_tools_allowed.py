@@ -7,7 +7,7 @@ from aos_operator.planning.assignment import begin
 from aos_operator.planning.offline import check_manifest
 from aos_operator.planning.reuse import ISOLATED_FROM, reuse_problems
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import digest_of
+from aos_operator.suites.suite import compute_suite_digest
 from tests.runs import run
 from tests.stand_ins.sample_runs import MODEL, rush
 from tests.task_folders import SANDBOX, harbor_task
@@ -44,7 +44,7 @@ def test_the_price_reaches_the_gateway():
 
 def test_a_task_that_forbids_the_internet_forbids_the_tools(tmp_path):
     suite, _ = read_folder(harbor_task(tmp_path, SANDBOX + "allow_internet = false"))
-    plan = check_manifest(run(suite={"digest": digest_of(suite)}, agent=AGENT, model=MODEL), suite)
+    plan = check_manifest(run(suite={"digest": compute_suite_digest(suite)}, agent=AGENT, model=MODEL), suite)
     assert not any(it.model.allows_provider_tools for it in beginnings(plan))
 
 

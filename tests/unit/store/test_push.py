@@ -15,7 +15,7 @@ from aos_operator.store.transfer import CHUNK, TransferError
 from aos_operator.store.uploads import checked_document
 from aos_operator.store.volume import VolumeStore
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import digest_of
+from aos_operator.suites.suite import compute_suite_digest
 from tests.task_folders import harbor_task
 
 LARGE = bytes(range(256)) * (CHUNK // 100)
@@ -48,7 +48,7 @@ def pushed(client, folder):
 def test_only_what_the_store_lacks_is_sent_and_all_can_be_read_back(with_client, folder):
     suite, contents = read_folder(folder)
     digest, sent = with_client(lambda client: pushed(client, folder))
-    assert (digest, sent > len(LARGE)) == (digest_of(suite), True)
+    assert (digest, sent > len(LARGE)) == (compute_suite_digest(suite), True)
     for file in suite.files():
         stored = with_client(lambda client, file=file: b"".join(client.read(layout.blob(file.digest))))
         with contents.open(file.digest) as content:

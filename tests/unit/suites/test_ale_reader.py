@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import digest_of
-from aos_operator.suites.variables import required_by
+from aos_operator.suites.suite import compute_suite_digest
+from aos_operator.suites.variables import required_variables
 from tests.ale_tasks import CARD, ale_task, main_py, write
 
 HOME = "/media/user/data/agenthle/sums/add/base"
@@ -57,7 +57,7 @@ def test_reading_runs_none_of_the_tasks_python(tmp_path):
 def test_any_folder_of_a_checkout_gives_the_same_suite(tmp_path):
     folder = ale_task(tmp_path)
     write(tmp_path, {"selected_tasks/full/near-term.txt": "sums/add"})
-    assert len({digest_of(read_folder(it)[0]) for it in (folder, *folder.parents[:3])}) == 1
+    assert len({compute_suite_digest(read_folder(it)[0]) for it in (folder, *folder.parents[:3])}) == 1
 
 
 def test_lists_tag_the_first_variant_and_no_variant_is_dropped(tmp_path):
@@ -124,13 +124,13 @@ def test_setup_gets_only_what_it_needs_and_the_grader_gets_it_all(tmp_path):
 def test_a_shared_file_is_hashed_once(tmp_path, monkeypatch):
     for name in "abc":
         ale_task(tmp_path, task=f"sums/{name}")
-    hashed, add_file = [], Contents.add_file
+    hashed, add_file = [], SuiteContents.add_file
 
     def counting(self, path, source, **options):
         hashed.append(source.name)
         return add_file(self, path, source, **options)
 
-    monkeypatch.setattr(Contents, "add_file", counting)
+    monkeypatch.setattr(SuiteContents, "add_file", counting)
     assert len(read_folder(tmp_path)[0].tasks) == 3
     assert hashed.count("linux_runtime.py") == 1
 
@@ -153,7 +153,7 @@ def test_the_card_gives_size_and_timeout(tmp_path, vm, expected):
 def test_a_graders_credentials_are_required_of_the_run_whether_or_not_the_card_has_them(tmp_path):
     card = {"evaluatorCredentials": [{"type": "judge_token", "file": "judge.env"}]}
     task = only_task(ale_task(tmp_path, main_py("return [ask(os.environ['OTHER_API_KEY'])]"), card))
-    assert required_by(task, with_solution=False) == ["JUDGE_TOKEN", "OTHER_API_KEY"]
+    assert required_variables(task, with_solution=False) == ["JUDGE_TOKEN", "OTHER_API_KEY"]
     assert not task.environment.env
 
 

@@ -3,7 +3,7 @@ import pytest
 from aos_operator.api.units import MIB
 from aos_operator.stream.terms import Size
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import Release, digest_of
+from aos_operator.suites.suite import Release, compute_suite_digest
 from tests.task_folders import SANDBOX, aos_workload, harbor_task, stream_task
 
 LONG_ID = "wildbench-02_Code_Intelligence_task_6_".ljust(73, "z")
@@ -43,7 +43,7 @@ def test_a_workload_reads_the_same_however_it_was_saved(tmp_path):
         file.read_text().rstrip().replace("\n", "\r\n").replace("é", "e\u0301").encode("utf-8-sig")
     )
     assert [it.id for it in clean.tasks] == ["café"]
-    assert digest_of(read_folder(tmp_path)[0]) == digest_of(clean)
+    assert compute_suite_digest(read_folder(tmp_path)[0]) == compute_suite_digest(clean)
 
 
 def test_workloads_share_equal_tasks_and_keep_others_apart(tmp_path):

@@ -2,7 +2,7 @@ import pytest
 
 from aos_operator.api.units import MIB
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import digest_of
+from aos_operator.suites.suite import compute_suite_digest
 from aos_operator.suites.task import Artifact, HealthCheck, Hook, Network, StepRule
 from tests.task_folders import SANDBOX, harbor_task, script
 
@@ -110,7 +110,7 @@ def test_a_task_has_one_digest_however_it_was_saved_and_wherever_it_is(tmp_path,
     clean, _ = read_folder(harbor_task(tmp_path / "a", files=texts))
     saved, _ = read_folder(harbor_task(tmp_path / "b", files={name: save(it) for name, it in texts.items()}))
     assert clean.tasks
-    assert digest_of(saved) == digest_of(clean)
+    assert compute_suite_digest(saved) == compute_suite_digest(clean)
 
 
 def test_legacy_spellings(tmp_path):

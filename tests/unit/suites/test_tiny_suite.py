@@ -8,7 +8,7 @@ import yaml
 
 from aos_operator import suites
 from aos_operator.api.suite import SuiteSource
-from aos_operator.suites.sources import read_suite
+from aos_operator.suites.sources import read_inline_or_builtin
 
 TASKS = {it["id"]: it for it in yaml.safe_load(Path(suites.__path__[0], "tiny.yaml").read_text())["tasks"]}
 OTHER_RIGHT_ANSWERS = [
@@ -48,7 +48,7 @@ def passes(workspace, task, command):
 
 
 def test_it_is_built_in():
-    suite, _ = read_suite(SuiteSource(builtin="tiny"))
+    suite, _ = read_inline_or_builtin(SuiteSource(builtin="tiny"))
     assert [task.id for task in suite.tasks] == list(TASKS)
     assert len(TASKS) == 12
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from aos_operator.suites.images import built_image
+from aos_operator.suites.images import built_image_name
 from aos_operator.suites.task import Task
 
 
@@ -49,6 +49,6 @@ def jobs_for(
             if environment.build and (everything or not environment.image):
                 users.setdefault(environment.build, {})[task.id] = None
     return tuple(
-        Job(built_image(repository, digest), digest, str(folders[digest].absolute()), tuple(ids))
+        Job(built_image_name(repository, digest), digest, str(folders[digest].absolute()), tuple(ids))
         for digest, ids in users.items()
     )

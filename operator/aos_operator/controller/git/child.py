@@ -26,7 +26,7 @@ from aos_operator.controller.git.protocol import FIELD, PUSH_INSTEAD, Order, Rep
 from aos_operator.outbound.route import pool_for
 from aos_operator.store.transfer import distinct_files, framed
 from aos_operator.stream.text import one_line
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import Suite
 
@@ -179,7 +179,7 @@ def main(incoming: BinaryIO, outgoing: BinaryIO) -> None:
     outgoing.writelines(framed((files[digest] for digest in missing), contents))
 
 
-def _fetched(order: Order) -> tuple[str, Suite, Contents]:
+def _fetched(order: Order) -> tuple[str, Suite, SuiteContents]:
     # Named as a clone would be, since a task at the root takes its id from its folder.
     name = Path(urlsplit(order.url).path).name.removesuffix(".git")
     tree = Path(order.folder, "files", name if name.strip(".") else slug(order.url))

@@ -7,21 +7,21 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
-from aos_operator.grading.scorecard import Evidence, ProbeRun
+from aos_operator.grading.scorecard import CheckInputs, ProbeRun
 from aos_operator.stream.text import one_line
 
 if TYPE_CHECKING:
     from aos_operator.grading.checks.judge_client import JudgeClient
 
 MIB = 2**20
-MOST_TEXT_BYTES = 4 * MIB
+MAX_TEXT_BYTES = 4 * MIB
 
 
 class OutputError(Exception):
     """The agent's fault. The check scores 0."""
 
 
-class CheckError(Exception):
+class ExcusedError(Exception):
     """The fault of the task or of the judge. There is no reward, and the agent is excused."""
 
 
@@ -30,18 +30,18 @@ class UngradableError(Exception):
 
 
 class ContentError(Exception):
-    """In words that follow a file's name. `Source.blamed` makes it an OutputError or a CheckError."""
+    """In words that follow a file's name. `CheckedFile.blamed` makes it an OutputError or a CheckError."""
 
 
-class Finding(NamedTuple):
+class CheckOutcome(NamedTuple):
     score: float
     message: str
 
 
-class Source(NamedTuple):
+class CheckedFile(NamedTuple):
     name: str
     path: Path
-    fault: type[OutputError | CheckError]
+    fault: type[OutputError | ExcusedError]
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -62,20 +62,20 @@ class Source(NamedTuple):
 
     def text(self) -> str:
         with self.blamed():
-            return decoded(self.content(MOST_TEXT_BYTES))
+            return decoded(self.content(MAX_TEXT_BYTES))
 
 
-class Case(NamedTuple):
-    evidence: Evidence
+class CheckContext(NamedTuple):
+    evidence: CheckInputs
     probe: ProbeRun | None = None
     judge: "JudgeClient | None" = None
 
-    def output(self, path: str) -> Source:
+    def output(self, path: str) -> CheckedFile:
         in_sandbox = PurePosixPath("/", self.evidence.workdir, path)
-        return Source(path, Path(self.evidence.outputs, *in_sandbox.parts[1:]), OutputError)
+        return CheckedFile(path, Path(self.evidence.outputs, *in_sandbox.parts[1:]), OutputError)
 
-    def reference(self, name: str) -> Source:
-        return Source(f"the reference {name}", Path(self.evidence.references, name), CheckError)
+    def reference(self, name: str) -> CheckedFile:
+        return CheckedFile(f"the reference {name}", Path(self.evidence.references, name), ExcusedError)
 
 
 def decoded(content: bytes) -> str:

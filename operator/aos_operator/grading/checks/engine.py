@@ -7,14 +7,20 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from aos_operator.api.checks import Check
-from aos_operator.grading.checks.case import Case, CheckError, Finding, OutputError, UngradableError
+from aos_operator.grading.checks.case import (
+    CheckContext,
+    CheckOutcome,
+    ExcusedError,
+    OutputError,
+    UngradableError,
+)
 from aos_operator.grading.checks.judge_client import JudgeClient
-from aos_operator.grading.scorecard import Evidence, Scorecard
+from aos_operator.grading.scorecard import CheckInputs, Scorecard
 from aos_operator.stream.events import CheckResult
 from aos_operator.stream.text import one_line
 
 
-def grade(evidence: Evidence) -> Scorecard:
+def run_checks(evidence: CheckInputs) -> Scorecard:
     checks = [Check.model_validate(spec) for spec in evidence.specs]
     probes = iter(evidence.probes)
     judge = JudgeClient(evidence.judge, evidence.spend_log) if evidence.judge else None
@@ -26,15 +32,17 @@ def grade(evidence: Evidence) -> Scorecard:
             results[check.name] = _result(check, 0.0, "not asked, since a gate failed")
             continue
         try:
-            results[check.name] = _make(check, Case(evidence, next(probes) if check.probe else None, judge))
-        except CheckError as error:
+            results[check.name] = _make(
+                check, CheckContext(evidence, next(probes) if check.probe else None, judge)
+            )
+        except ExcusedError as error:
             results[check.name] = _result(check, None, str(error))
             excused.add(check.name)
-    card = weigh([results[check.name] for check in checks], excused)
+    card = combine_results([results[check.name] for check in checks], excused)
     return replace(card, out_of_credit=judge is not None and judge.is_out_of_credit)
 
 
-def weigh(results: Sequence[CheckResult], excused: Collection[str] = ()) -> Scorecard:
+def combine_results(results: Sequence[CheckResult], excused: Collection[str] = ()) -> Scorecard:
     """`excused` names the checks that have no score for a reason that the agent cannot have caused."""
 
     def card(reward: float | None, message: str, is_excused: bool = False) -> Scorecard:
@@ -55,11 +63,11 @@ def weigh(results: Sequence[CheckResult], excused: Collection[str] = ()) -> Scor
     return card(reward, f"{passed}; {failed[0].name}: {failed[0].message}")
 
 
-def _make(check: Check, case: Case) -> CheckResult:
+def _make(check: Check, case: CheckContext) -> CheckResult:
     # By name, so that a task pays only for the libraries that its own checks use.
     module = importlib.import_module(f"{__package__}.{check.kind}")
     try:
-        finding: Finding = module.check(check.kinds[check.kind], case)
+        finding: CheckOutcome = module.check(check.kinds[check.kind], case)
     except OutputError as error:
         return _result(check, 0.0, str(error))
     except UngradableError as error:

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from aos_operator.api.checks import ExactCheck
-from aos_operator.grading.checks.case import Case, Finding, plain, quoted
+from aos_operator.grading.checks.case import CheckContext, CheckOutcome, plain, quoted
 
 _LEAD = 20  # characters shown before the first that differs
 
 
-def check(spec: ExactCheck, case: Case) -> Finding:
+def check(spec: ExactCheck, case: CheckContext) -> CheckOutcome:
     expected = case.reference(spec.reference).text() if spec.reference else spec.expected or ""
     found = case.output(spec.path).text()
     if spec.ignore_case:
         expected, found = expected.casefold(), found.casefold()
     if difference := first_difference(found, expected):
-        return Finding(0, f"{spec.path} {difference}")
-    return Finding(1, f"{spec.path} has the expected text")
+        return CheckOutcome(0, f"{spec.path} {difference}")
+    return CheckOutcome(1, f"{spec.path} has the expected text")
 
 
 def first_difference(found: str, expected: str) -> str | None:

@@ -3,13 +3,13 @@
 import hashlib
 
 from aos_operator.api.checks import HashCheck
-from aos_operator.grading.checks.case import Case, Finding
+from aos_operator.grading.checks.case import CheckContext, CheckOutcome
 
 
-def check(spec: HashCheck, case: Case) -> Finding:
+def check(spec: HashCheck, case: CheckContext) -> CheckOutcome:
     output = case.output(spec.path)
     with output.blamed(), output.path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     if digest == spec.sha256.lower():
-        return Finding(1, f"{spec.path} has the expected SHA-256")
-    return Finding(0, f"{spec.path} has SHA-256 {digest}, not {spec.sha256.lower()}")
+        return CheckOutcome(1, f"{spec.path} has the expected SHA-256")
+    return CheckOutcome(0, f"{spec.path} has SHA-256 {digest}, not {spec.sha256.lower()}")

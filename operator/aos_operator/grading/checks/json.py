@@ -8,13 +8,13 @@ from typing import Any
 
 from aos_operator.api.checks import JsonCheck
 from aos_operator.api.strict_json import parse_json
-from aos_operator.grading.checks.case import Case, ContentError, Finding, Source, quoted
+from aos_operator.grading.checks.case import CheckContext, CheckedFile, CheckOutcome, ContentError, quoted
 from aos_operator.grading.checks.tolerance import is_close, wanted
 
 _INDEX = re.compile("0|[1-9][0-9]{0,8}")
 
 
-def check(spec: JsonCheck, case: Case) -> Finding:
+def check(spec: JsonCheck, case: CheckContext) -> CheckOutcome:
     # Two parsed files of nested lists would not fit in memory, so the expected value is flattened first.
     outline = _outline(
         _part(case.reference(spec.reference), spec.pointer)
@@ -32,11 +32,11 @@ def check(spec: JsonCheck, case: Case) -> Finding:
             del parents[-1], keys[-1]
         if fault := _fault(has := _composed(has), wants, spec):
             place = (spec.pointer or "") + "".join(f"/{_escaped(it)}" for it in keys)
-            return Finding(0, f"{spec.path}, at {place}, {fault}" if place else f"{spec.path} {fault}")
+            return CheckOutcome(0, f"{spec.path}, at {place}, {fault}" if place else f"{spec.path} {fault}")
         if isinstance(has, dict | list):
             parents.append((has, iter(wants if isinstance(has, dict) else range(wants))))
             keys.append(None)
-    return Finding(1, f"{spec.path} has the expected value")
+    return CheckOutcome(1, f"{spec.path} has the expected value")
 
 
 def _outline(value: Any) -> list[Any]:
@@ -57,7 +57,7 @@ def _outline(value: Any) -> list[Any]:
     return outline
 
 
-def _part(source: Source, pointer: str | None) -> Any:
+def _part(source: CheckedFile, pointer: str | None) -> Any:
     with source.blamed():
         try:
             value = parse_json(source.text())

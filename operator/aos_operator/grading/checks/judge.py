@@ -10,20 +10,20 @@ from PIL.ExifTags import Base
 from aos_operator.api.checks import JudgeCheck
 from aos_operator.grading.checks.case import (
     MIB,
-    Case,
-    CheckError,
+    CheckContext,
+    CheckedFile,
+    CheckOutcome,
     ContentError,
-    Finding,
-    Source,
+    ExcusedError,
     UngradableError,
     quoted,
 )
 from aos_operator.grading.checks.vision_reply import Part
 
-MOST_BYTES = 32 * MIB
-MOST_PIXELS = 25_000_000
+MAX_IMAGE_BYTES = 32 * MIB
+MAX_PIXELS = 25_000_000
 MAX_WEBP_PIXELS = 4096 * 4096  # Pillow holds four copies of a WebP image while it decodes one
-MAX_SIDE = 65_535
+MAX_SIDE_PIXELS = 65_535
 # At this size even noise stays below the 5 MB that hosted models take.
 LONGEST_SIDE = 1024
 
@@ -35,9 +35,9 @@ _ANSWER = re.compile(r"\W*(yes|no)\b", re.IGNORECASE)
 _THOUGHTS = re.compile(r".*</think>", re.DOTALL)
 
 
-def check(spec: JudgeCheck, case: Case) -> Finding:
+def check(spec: JudgeCheck, case: CheckContext) -> CheckOutcome:
     if (judge := case.judge) is None:
-        raise CheckError("there is no judge; give a vision model")
+        raise ExcusedError("there is no judge; give a vision model")
     lead: list[Part] = [_RULE]
     if spec.reference:
         lead += ["The reference:", _png(_picture(case.reference(spec.reference)))]
@@ -50,7 +50,9 @@ def check(spec: JudgeCheck, case: Case) -> Finding:
     if not (answer := _ANSWER.match(said)):
         raise UngradableError(f"the judge {judge.name} answered neither yes nor no: {quoted(said)}")
     word = answer[1].lower()
-    return Finding((word == "yes") == spec.expected, f"the judge {judge.name} said {word} of {spec.path}")
+    return CheckOutcome(
+        (word == "yes") == spec.expected, f"the judge {judge.name} said {word} of {spec.path}"
+    )
 
 
 def _png(image: Image.Image) -> bytes:
@@ -59,16 +61,18 @@ def _png(image: Image.Image) -> bytes:
     return saved.getvalue()
 
 
-def _picture(source: Source) -> Image.Image:
+def _picture(source: CheckedFile) -> Image.Image:
     """Drawn afresh, since a file that made the model's endpoint fail would turn a 0 into an outage."""
     with source.blamed():
         try:
             with Image.open(
-                io.BytesIO(source.content(MOST_BYTES)), formats=["PNG", "JPEG", "GIF", "WEBP"]
+                io.BytesIO(source.content(MAX_IMAGE_BYTES)), formats=["PNG", "JPEG", "GIF", "WEBP"]
             ) as image:
-                max_pixels = MAX_WEBP_PIXELS if image.format == "WEBP" else MOST_PIXELS
-                if image.width * image.height > max_pixels or max(image.size) > MAX_SIDE:
-                    raise ContentError(f"has more than {max_pixels:,} pixels, or {MAX_SIDE:,} on a side")
+                max_pixels = MAX_WEBP_PIXELS if image.format == "WEBP" else MAX_PIXELS
+                if image.width * image.height > max_pixels or max(image.size) > MAX_SIDE_PIXELS:
+                    raise ContentError(
+                        f"has more than {max_pixels:,} pixels, or {MAX_SIDE_PIXELS:,} on a side"
+                    )
                 image.draft(None, (2 * LONGEST_SIDE, 2 * LONGEST_SIDE))
                 picture = _reduced_on_white(image)
                 picture.getexif()[Base.Orientation] = image.getexif().get(Base.Orientation, 1)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import msgspec
 
-from aos_operator.grading.checks.case import CheckError, UngradableError
+from aos_operator.grading.checks.case import ExcusedError, UngradableError
 from aos_operator.grading.checks.vision import ask
 from aos_operator.grading.checks.vision_reply import Failure, Part, Reply
-from aos_operator.grading.scorecard import Judge
+from aos_operator.grading.scorecard import JudgeSettings
 
 MAX_TRIES = 7  # the waits between them add up to 63 s
 MAX_DENIED_TRIES = 2
@@ -23,7 +23,7 @@ _DENIALS = (Failure.DENIED, Failure.OUT_OF_CREDIT)
 
 
 class JudgeClient:
-    def __init__(self, judge: Judge, spend_log: str | None) -> None:
+    def __init__(self, judge: JudgeSettings, spend_log: str | None) -> None:
         self.name = judge.name
         self._judge = judge
         self._spend_log = spend_log
@@ -34,7 +34,7 @@ class JudgeClient:
     def answer(self, question: Sequence[Part], control: Sequence[Part]) -> str:
         """Raises CheckError for an outage, and UngradableError if the agent's image may be the cause."""
         if self._outage:
-            raise CheckError(self._outage)
+            raise ExcusedError(self._outage)
         controls_answered = 0
         for tries in range(1, MAX_TRIES + 1):
             started = time.monotonic()
@@ -59,7 +59,7 @@ class JudgeClient:
             raise UngradableError(f"{reply.text}, though it answers about a blank image")
         self._outage = f"{reply.text} (try {tries})"
         self.is_out_of_credit = reply.failure is Failure.OUT_OF_CREDIT
-        raise CheckError(self._outage)
+        raise ExcusedError(self._outage)
 
     def _ask(self, parts: Sequence[Part]) -> Reply:
         reply = ask(self._judge, parts)

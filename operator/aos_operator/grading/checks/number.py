@@ -1,20 +1,20 @@
 """A text file that holds one number."""
 
 from aos_operator.api.checks import DecimalMark, NumberCheck
-from aos_operator.grading.checks.case import Case, Finding, plain, quoted
+from aos_operator.grading.checks.case import CheckContext, CheckOutcome, plain, quoted
 from aos_operator.grading.checks.numerals import readings
 from aos_operator.grading.checks.tolerance import as_written, is_close, wanted
 
 
-def check(spec: NumberCheck, case: Case) -> Finding:
+def check(spec: NumberCheck, case: CheckContext) -> CheckOutcome:
     text = plain(case.output(spec.path).text())
     if not (values := readings(text)):
-        return Finding(0, f"{spec.path} holds {quoted(text)}, which is not one finite number")
+        return CheckOutcome(0, f"{spec.path} holds {quoted(text)}, which is not one finite number")
     if "," in text and len(set(values.values())) > 1:
         either = " or ".join(map(str, values.values()))
-        return Finding(0, f"{spec.path} holds {text}, which is ambiguous: it could be {either}")
+        return CheckOutcome(0, f"{spec.path} holds {text}, which is ambiguous: it could be {either}")
     found = values[DecimalMark.POINT if DecimalMark.POINT in values else DecimalMark.COMMA]
     expected = as_written(spec.expected)
     passes = is_close(found, expected, spec.tolerance)
     verb = "which is" if passes else "not"
-    return Finding(passes, f"{spec.path} holds {found:.30g}, {verb} {wanted(expected, spec.tolerance)}")
+    return CheckOutcome(passes, f"{spec.path} holds {found:.30g}, {verb} {wanted(expected, spec.tolerance)}")

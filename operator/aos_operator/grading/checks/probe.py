@@ -1,21 +1,21 @@
 """What a command found in the sandbox. The proctor has run it."""
 
 from aos_operator.api.checks import ProbeCheck
-from aos_operator.grading.checks.case import Case, Finding
+from aos_operator.grading.checks.case import CheckContext, CheckOutcome
 from aos_operator.grading.checks.exact import first_difference
 from aos_operator.stream.text import last_line
 
 
-def check(spec: ProbeCheck, case: Case) -> Finding:
+def check(spec: ProbeCheck, case: CheckContext) -> CheckOutcome:
     run = case.probe
     assert run is not None
     expected = case.reference(spec.reference).text() if spec.reference else spec.expected
     if run.timed_out:
-        return Finding(0, f"the probe was stopped after {spec.timeout}")
+        return CheckOutcome(0, f"the probe was stopped after {spec.timeout}")
     if run.exit_code != spec.exit_code:
         ending = "was killed" if run.exit_code is None else f"exited {run.exit_code}, not {spec.exit_code}"
         said = last_line(run.output.encode())
-        return Finding(0, f"the probe {ending}" + (f": {said}" if said else ""))
+        return CheckOutcome(0, f"the probe {ending}" + (f": {said}" if said else ""))
     if expected is not None and (difference := first_difference(run.output, expected)):
-        return Finding(0, f"the probe's output {difference}")
-    return Finding(1, "the probe found what was expected")
+        return CheckOutcome(0, f"the probe's output {difference}")
+    return CheckOutcome(1, "the probe found what was expected")

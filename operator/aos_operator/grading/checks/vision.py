@@ -11,7 +11,7 @@ import urllib3
 from aos_operator.api.endpoint import ModelApi
 from aos_operator.grading.checks.case import MIB
 from aos_operator.grading.checks.vision_reply import Failure, Part, Reply, read_reply, spend_of
-from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE, Judge
+from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE, JudgeSettings
 from aos_operator.outbound.route import pool_for
 
 _MAX_ANSWER_SECONDS = 120
@@ -26,7 +26,7 @@ class _Response(NamedTuple):
     retry_after: float
 
 
-def ask(judge: Judge, parts: Sequence[Part]) -> Reply:
+def ask(judge: JudgeSettings, parts: Sequence[Part]) -> Reply:
     is_anthropic = judge.api == ModelApi.ANTHROPIC
     content = [_part(it, is_anthropic) for it in parts]
     body: dict[str, Any] = {"model": judge.name, "messages": [{"role": "user", "content": content}]}
@@ -53,7 +53,7 @@ def _part(part: Part, is_anthropic: bool) -> dict[str, Any]:
     return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
 
 
-def _post(judge: Judge, body: dict[str, Any], is_anthropic: bool) -> _Response:
+def _post(judge: JudgeSettings, body: dict[str, Any], is_anthropic: bool) -> _Response:
     headers = {"anthropic-version": "2023-06-01"} if is_anthropic else {}
     if key := os.environ.get(JUDGE_KEY_VARIABLE, "").strip():
         headers |= {"x-api-key": key} if is_anthropic else {"Authorization": f"Bearer {key}"}

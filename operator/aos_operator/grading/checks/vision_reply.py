@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from aos_operator.api.endpoint import ModelApi
-from aos_operator.grading.scorecard import Judge
+from aos_operator.grading.scorecard import JudgeSettings
 from aos_operator.outbound.parsing import count_at, list_at, parse_json, value_at
 from aos_operator.outbound.provider_errors import (
     Fault,
@@ -42,7 +42,7 @@ class Reply(NamedTuple):
     retry_after: float = 0.0  # seconds
 
 
-def read_reply(judge: Judge, parts: Sequence[Part], status: int, content: bytes) -> Reply:
+def read_reply(judge: JudgeSettings, parts: Sequence[Part], status: int, content: bytes) -> Reply:
     excerpt = one_line(content.decode(errors="replace"), 160)
     body = parse_json(content) if status == 200 else None
     text, stop_reason = _messages(body) if judge.api == ModelApi.ANTHROPIC else _chat_completions(body)
@@ -71,7 +71,7 @@ def _failure_of(error: ProviderError) -> Failure:
     return Failure.DENIED if error.status in _DENIED_STATUSES else Failure.UNCLEAR
 
 
-def spend_of(judge: Judge, parts: Sequence[Part], answer: str = "", usage: object = None) -> Spend:
+def spend_of(judge: JudgeSettings, parts: Sequence[Part], answer: str = "", usage: object = None) -> Spend:
     """The cost of one request. A count that is missing or zero is estimated."""
 
     def count(*keys: str) -> int:

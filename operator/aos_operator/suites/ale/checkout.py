@@ -6,7 +6,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from aos_operator.suites.ale.source import Source, parse
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.files import read_file, read_text, shown
 from aos_operator.suites.task import File
 
@@ -32,7 +32,7 @@ class Checkout:
             self._present[path] = os.path.isfile(self._place(path))  # noqa: PTH113 (a long name is no error)
         return self._present[path]
 
-    def file(self, path: str, contents: Contents) -> File:
+    def file(self, path: str, contents: SuiteContents) -> File:
         if path not in self._files:
             self._files[path] = read_file(self._place(path), self.root, contents, path)
         return self._files[path]
@@ -58,11 +58,11 @@ class Checkout:
         return self.tasks / path.removeprefix(f"{PACKAGE}/")
 
 
-_checkouts: WeakKeyDictionary[Contents, dict[Path, Checkout | None]] = WeakKeyDictionary()
-_runtimes: WeakKeyDictionary[Contents, tuple[File, ...]] = WeakKeyDictionary()
+_checkouts: WeakKeyDictionary[SuiteContents, dict[Path, Checkout | None]] = WeakKeyDictionary()
+_runtimes: WeakKeyDictionary[SuiteContents, tuple[File, ...]] = WeakKeyDictionary()
 
 
-def checkout_of(folder: Path, contents: Contents) -> Checkout | None:
+def checkout_of(folder: Path, contents: SuiteContents) -> Checkout | None:
     """The one in which this folder is tasks/DOMAIN/NAME. It may lie above the folder that was given."""
     known, tasks = _checkouts.setdefault(contents, {}), folder.parent.parent
     if tasks not in known:
@@ -71,7 +71,7 @@ def checkout_of(folder: Path, contents: Contents) -> Checkout | None:
     return known[tasks]
 
 
-def runtime_files(contents: Contents) -> tuple[File, ...]:
+def runtime_files(contents: SuiteContents) -> tuple[File, ...]:
     if contents not in _runtimes:
         paths = sorted(Path(__file__).with_name("runtime").glob("*.py"))
         _runtimes[contents] = tuple(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aos_operator.suites.ale.checkout import PACKAGE, Checkout
 from aos_operator.suites.ale.source import Mentions, Source, parse
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.files import RefusedError, read_files, read_text, require_small_task, shown
 from aos_operator.suites.task import File
 
@@ -22,7 +22,7 @@ class Code:
     """Paths are those of a sandbox, where the task is in tasks/DOMAIN/NAME as it is in a checkout."""
 
     def __init__(
-        self, task_id: str, folder: Path, root: Path, checkout: Checkout | None, contents: Contents
+        self, task_id: str, folder: Path, root: Path, checkout: Checkout | None, contents: SuiteContents
     ) -> None:
         self.home = f"{PACKAGE}/{task_id}"
         self._folder, self._root, self._checkout, self._contents = folder, root, checkout, contents

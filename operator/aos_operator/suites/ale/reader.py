@@ -12,7 +12,7 @@ from aos_operator.suites.ale.code import Code
 from aos_operator.suites.ale.source import Source, mentions_in
 from aos_operator.suites.ale.support import require_runnable_card, require_runnable_code
 from aos_operator.suites.ale.variants import variant_names
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.files import RefusedError
 from aos_operator.suites.suite import Refusal
 from aos_operator.suites.task import (
@@ -83,7 +83,7 @@ class _Definition:
         return ("reference_dir" in said.attributes | said.strings or any(paths)) and not self.makes_input
 
 
-def read_ale_task(folder: Path, root: Path, contents: Contents) -> list[Task | Refusal]:
+def read_ale_task(folder: Path, root: Path, contents: SuiteContents) -> list[Task | Refusal]:
     """`root` is the folder that the user gave. The modules that ALE's tasks share may lie above it."""
     checkout = checkout_of(folder, contents)
     root = checkout.root if checkout else root
@@ -123,7 +123,7 @@ def _subject_tags(card: Card) -> list[str]:
 
 
 def _define(
-    task_id: str, card: Card, folder: Path, root: Path, checkout: Checkout | None, contents: Contents
+    task_id: str, card: Card, folder: Path, root: Path, checkout: Checkout | None, contents: SuiteContents
 ) -> _Definition:
     code = Code(task_id, folder, root, checkout, contents)
     modules = code.own_modules()

@@ -13,7 +13,7 @@ from aos_operator.stream.terms import Size
 from aos_operator.stream.text import one_line
 from aos_operator.suites.aos_bench.config import STREAM_FILE, StreamFile
 from aos_operator.suites.aos_bench.task import read_task
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.files import RefusedError, read_toml
 from aos_operator.suites.harbor.environment import (
     Container,
@@ -36,7 +36,7 @@ PAPER_TIME_LIMITS = {"light": None, "medium": 9000.0, "heavy": 14400.0, "heavy-p
 _TIER = re.compile(r"(?<![a-z])(heavy[-_ ]?plus|hplus|heavy|medium|light)(?![a-z])")
 
 
-def read_workload(folder: Path, root: Path, contents: Contents) -> list[Task | Refusal | SuiteWorkload]:
+def read_workload(folder: Path, root: Path, contents: SuiteContents) -> list[Task | Refusal | SuiteWorkload]:
     reading = Reading(SuitePath(folder, root), contents)
     file = str(reading.folder / STREAM_FILE)
     try:

@@ -30,7 +30,7 @@ from aos_operator.suites.harbor.dockerfile import final_user
 from aos_operator.suites.paths import SuitePath
 from aos_operator.suites.reading import INSTRUCTION_FILE, Reading
 from aos_operator.suites.task import HARNESS_FOLDERS, Environment, HealthCheck, Network, Upload
-from aos_operator.suites.variables import has_reference
+from aos_operator.suites.variables import has_variable_reference
 
 _MOST_DOCKERFILE_BYTES = 16 * MIB  # some hold their data in here-documents
 _NO_COMPOSE = MainService()
@@ -104,7 +104,7 @@ def variables(reading: Reading, *tables: dict[str, str]) -> dict[str, str]:
     """Later tables win. The order is fixed so that it cannot change the suite's digest."""
     merged = {name: value for table in tables for name, value in table.items()}
     for name, value in merged.items():
-        if has_reference(value) and not _ONE_REFERENCE.fullmatch(value):
+        if has_variable_reference(value) and not _ONE_REFERENCE.fullmatch(value):
             reading.note(f"{name} has ${{...}} amid other text; it is expanded, and Harbor would leave it")
     return dict(sorted(merged.items()))
 

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from aos_operator.suites.files import RefusedError
 from aos_operator.suites.harbor.config import MAIN_SERVICE, ArtifactTable, CollectTable
-from aos_operator.suites.task import ARTIFACTS_FOLDER, Artifact, Hook, harness_folder_overlapping
+from aos_operator.suites.task import ARTIFACTS_FOLDER, Artifact, Hook, find_overlapping_harness_folder
 
 
 def collect_hooks(tables: Sequence[CollectTable], field: str, user: str | None) -> list[Hook]:
@@ -35,7 +35,7 @@ def _artifact(table: ArtifactTable, field: str, workdir: str | None) -> Artifact
     if str(destination) == "manifest.json":
         raise RefusedError(f"{field}.destination is manifest.json, which Harbor reserves; choose another")
     whole = PurePosixPath(workdir or "") / source
-    if folder := harness_folder_overlapping(whole):
+    if folder := find_overlapping_harness_folder(whole):
         raise RefusedError(
             f"{field} is {whole}, which overlaps the harness's {folder}; name only the task's outputs"
         )

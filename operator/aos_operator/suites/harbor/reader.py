@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.suites.contents import Contents
+from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.files import RefusedError, read_toml
 from aos_operator.suites.harbor import outputs
 from aos_operator.suites.harbor.config import DEFAULT_TIMEOUT, StepTable, TaskFile
@@ -35,7 +35,7 @@ SETUP_TIMEOUT = DEFAULT_TIMEOUT  # Harbor has none
 _ONLY_STEP = StepTable.model_construct(name="")
 
 
-def read_harbor_task(folder: Path, root: Path, contents: Contents) -> list[Task | Refusal]:
+def read_harbor_task(folder: Path, root: Path, contents: SuiteContents) -> list[Task | Refusal]:
     reading = Reading(SuitePath(folder, root), contents)
     data = read_toml(reading.folder / TASK_FILE, root)
     # Read with no regard to the rest, so that a refused task can still be selected or left out.

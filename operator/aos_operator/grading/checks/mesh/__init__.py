@@ -3,7 +3,7 @@
 import numpy as np
 
 from aos_operator.api.checks import MeshCheck, MeshMetric
-from aos_operator.grading.checks.case import Case, Finding
+from aos_operator.grading.checks.case import CheckContext, CheckOutcome
 from aos_operator.grading.checks.mesh.stl import Floats, read_triangles
 from aos_operator.grading.checks.mesh.surface import Surface, TangledError
 
@@ -11,7 +11,7 @@ SAMPLES = 10_000
 _BATCH = 500
 
 
-def check(spec: MeshCheck, case: Case) -> Finding:
+def check(spec: MeshCheck, case: CheckContext) -> CheckOutcome:
     expected = Surface(read_triangles(case.reference(spec.reference)))
     found = Surface(read_triangles(case.output(spec.path)))
     zero_at = spec.zero_at or spec.within
@@ -22,7 +22,7 @@ def check(spec: MeshCheck, case: Case) -> Finding:
             weight = max(start.area / expected.area, 1)
             one_way, is_whole = _distance(start, end, spec.metric, weight, enough=zero_at)
         except TangledError:
-            return Finding(0, f"{spec.path} has too many overlapping triangles to be measured")
+            return CheckOutcome(0, f"{spec.path} has too many overlapping triangles to be measured")
         distance = max(distance, one_way)
         if not is_whole:
             break
@@ -31,7 +31,7 @@ def check(spec: MeshCheck, case: Case) -> Finding:
         score = (zero_at - distance) / (zero_at - spec.within)
     figure = f"{'' if is_whole else 'at least '}{distance:.6g}"
     told = f"{spec.path} is at a {spec.metric.lower()} distance of {figure} from the reference"
-    return Finding(score, f"{told}, {'within' if score == 1 else 'more than'} {spec.within:g}")
+    return CheckOutcome(score, f"{told}, {'within' if score == 1 else 'more than'} {spec.within:g}")
 
 
 def _distance(

@@ -8,7 +8,7 @@ from aos_operator.grading.checks.mesh.stl import Floats, areas
 Indices = NDArray[np.intp]
 
 _MOST_PAIRS_AT_ONCE = 50_000  # bounds the memory
-_MOST_PAIRS = 200_000_000  # bounds the time, alike on every machine
+_MAX_PAIRS = 200_000_000  # bounds the time, alike on every machine
 
 
 class TangledError(Exception):
@@ -26,7 +26,7 @@ class Surface:
         for _ in range(self._depth):
             low, high = self._boxes[0]
             self._boxes.insert(0, (np.minimum(low[::2], low[1::2]), np.maximum(high[::2], high[1::2])))
-        self._pairs_left = _MOST_PAIRS
+        self._pairs_left = _MAX_PAIRS
 
     def corners(self) -> Floats:
         return np.unique(self._given.reshape(-1, 3), axis=0)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from aos_operator.api.checks import TableCheck, column_id
-from aos_operator.grading.checks.case import Case, ContentError, Finding, Source
-from aos_operator.grading.checks.table.grid import MOST_BYTES, grids
+from aos_operator.grading.checks.case import CheckContext, CheckedFile, CheckOutcome, ContentError
+from aos_operator.grading.checks.table.grid import MAX_TABLE_BYTES, grids
 from aos_operator.grading.checks.table.layout import Layout, by_shape, with_columns
 from aos_operator.grading.checks.table.matching import Column, Comparison, keys_of
 from aos_operator.grading.checks.table.values import Habits, Table, date_orders, read_table
 
 
-def check(spec: TableCheck, case: Case) -> Finding:
+def check(spec: TableCheck, case: CheckContext) -> CheckOutcome:
     reference, output = case.reference(spec.reference), case.output(spec.path)
     with reference.blamed():
         expected, names, habits = _read_reference(reference, spec)
@@ -19,20 +19,20 @@ def check(spec: TableCheck, case: Case) -> Finding:
             _require_distinct_keys(expected, columns)
     with output.blamed():
         found = read_table(
-            with_columns(grids(output.content(MOST_BYTES), spec.sheet), names), list(names), habits
+            with_columns(grids(output.content(MAX_TABLE_BYTES), spec.sheet), names), list(names), habits
         )
 
     comparison = Comparison(found, expected, columns)
     if (fault := comparison.first_fault()) is None:
-        return Finding(1, f"{spec.path} has the expected {expected.height:,} row(s)")
+        return CheckOutcome(1, f"{spec.path} has the expected {expected.height:,} row(s)")
     right, total = comparison.right_rows, max(found.height, expected.height)
     message = f"{spec.path}: {right:,} of {total:,} rows are right; {fault}"
-    return Finding(right / total if spec.partial_credit else 0, message)
+    return CheckOutcome(right / total if spec.partial_credit else 0, message)
 
 
-def _read_reference(reference: Source, spec: TableCheck) -> tuple[Table, dict[str, str], Habits]:
+def _read_reference(reference: CheckedFile, spec: TableCheck) -> tuple[Table, dict[str, str], Habits]:
     """Also returns the names of the compared columns, by id."""
-    layout = _reference_layout(reference.content(MOST_BYTES), spec)
+    layout = _reference_layout(reference.content(MAX_TABLE_BYTES), spec)
     as_text, ignored = set(map(column_id, spec.text_columns)), set(map(column_id, spec.ignore_columns))
     names = {identity: name for identity, name in layout.meant_columns().items() if identity not in ignored}
     if not names:

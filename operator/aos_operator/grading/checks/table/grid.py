@@ -10,7 +10,7 @@ from typing import NamedTuple
 from aos_operator.grading.checks.case import MIB, ContentError, decoded
 from aos_operator.grading.checks.table.rows import MAX_CELL_CHARACTERS, MAX_COLUMNS, Rows, too_large
 
-MOST_BYTES = 16 * MIB
+MAX_TABLE_BYTES = 16 * MIB
 
 DELIMITERS = "\t;,|"  # a tie goes to the first, since a comma is the likeliest to be part of a value
 NO_DELIMITER = "\x1f"
