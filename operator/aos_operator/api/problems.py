@@ -1,12 +1,14 @@
 """What is wrong with a user's input, each with its field and its fix."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from aos_operator.stream.text import one_line
 
 MOST_SHOWN = 20
+_NEARBY_LINES = 5
 
 
 class Problem(NamedTuple):
@@ -25,6 +27,31 @@ class InvalidInputError(ValueError):
         if len(problems) > MOST_SHOWN:
             self.lines.append(f"and {len(problems) - MOST_SHOWN} more")
         super().__init__("; ".join(self.lines))
+
+
+def invisible_character_hint(text: str, line: int | None = None) -> str:
+    """Return a clause to append to a message if `text` holds a no-break space or the like, else "".
+
+    Such characters come with text that was copied from a web page, and no editor shows them.
+    Pass a single value, or pass a whole file and the line (from 1) at which its parser failed. A parser
+    often fails a little after the cause, so the nearby lines are searched too.
+    """
+    lines = list(enumerate(text.split("\n"), start=1))
+    if line is not None:
+        nearby = lines[max(0, line - 1 - _NEARBY_LINES) : line + _NEARBY_LINES]
+        lines = sorted(nearby, key=lambda numbered: abs(numbered[0] - line))
+    for number, content in lines:
+        if not content.isascii() and (character := next(filter(_is_invisible, content), None)):
+            name = unicodedata.name(character, "control character").lower()
+            subject = "it" if line is None else f"line {number}"
+            fix = "replace it with an ordinary space" if character.isspace() else "delete it"
+            return f"; {subject} holds a {name} (U+{ord(character):04X}), which editors do not show: {fix}"
+    return ""
+
+
+def _is_invisible(character: str) -> bool:
+    # The Unicode categories of spaces, line and paragraph separators, formatting marks and controls.
+    return not character.isascii() and unicodedata.category(character) in ("Zs", "Zl", "Zp", "Cf", "Cc")
 
 
 def suggestion(written: str, known: Iterable[str]) -> str:
