@@ -198,7 +198,7 @@ def test_streams_outlast_a_restart_of_the_api_server(bench, home):
     killed = node.component_pid("kube-apiserver")
     as_root("sh", "-c", f"kill -KILL {killed}")
     eventually(
-        lambda: node.component_pid("kube-apiserver") != killed and node.client().is_ready(), "it to be back"
+        lambda: node.component_pid("kube-apiserver") != killed and node.is_api_ready(), "it to be back"
     )
 
     bench.kubectl.apply(stream("later", tasks=[marker_task("done")]))

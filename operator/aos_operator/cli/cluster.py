@@ -105,9 +105,9 @@ def build_task_images(request: "Request") -> list["Outcome"]:
     from aos_operator.cluster.task_images.jobs import Outcome
 
     if request.push:
-        from aos_operator.cluster.task_images.build import build_all
+        from aos_operator.cluster import lifecycle
 
-        return build_all(request, Home.default(), tell)
+        return lifecycle.build_task_images(request, Home.default(), tell)
     with tempfile.TemporaryDirectory() as folder:
         # Made here, so that it stays the caller's when root has written the outcomes over it.
         exchange = Path(folder) / "build.json"
@@ -154,11 +154,11 @@ def _perform(action: str, arguments: Sequence[str]) -> None:
 def _build_in_place(exchange: Path, home: Home) -> None:
     import msgspec
 
-    from aos_operator.cluster.task_images.build import build_all
+    from aos_operator.cluster import lifecycle
     from aos_operator.cluster.task_images.jobs import Request
 
     request = msgspec.json.decode(exchange.read_bytes(), type=Request)
-    exchange.write_bytes(msgspec.json.encode(build_all(request, home, tell)))
+    exchange.write_bytes(msgspec.json.encode(lifecycle.build_task_images(request, home, tell)))
 
 
 @contextmanager

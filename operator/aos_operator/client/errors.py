@@ -1,7 +1,9 @@
 """Why a command could not do its work on a cluster. Each message says what to do next."""
 
+from aos_operator.cluster.errors import AosError
 
-class ClientError(Exception):
+
+class ClientError(AosError):
     pass
 
 

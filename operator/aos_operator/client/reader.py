@@ -1,4 +1,4 @@
-"""Reads by path, as `cluster.rollout` does on the embedded cluster."""
+"""Reads Kubernetes objects by their API path."""
 
 import time
 from contextlib import suppress

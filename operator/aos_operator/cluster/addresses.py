@@ -14,6 +14,7 @@ DEFAULT_NODE_SUBNET = IPv4Network("198.19.213.0/30")
 POD_SUBNET = IPv4Network("10.213.0.0/20")
 SERVICE_SUBNET = IPv4Network("10.214.0.0/20")
 EGRESS_SUBNET = IPv4Network("10.215.0.0/24")
+EGRESS_LINK = "egress"
 API_SERVICE_ADDRESS = SERVICE_SUBNET[1]
 # Where slirp4netns puts its gateway and its resolver, and expects its guest.
 EGRESS_GATEWAY = EGRESS_SUBNET[2]

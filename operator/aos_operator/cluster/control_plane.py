@@ -8,12 +8,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from aos_operator.client.errors import ClientError
+from aos_operator.client.reader import ApiReader
 from aos_operator.cluster import credentials, flags, tools
 from aos_operator.cluster.addresses import Endpoints
-from aos_operator.cluster.client import Client
 from aos_operator.cluster.commands import find_program, wait_until
 from aos_operator.cluster.errors import failure
 from aos_operator.cluster.home import Home, user_cache
+from aos_operator.cluster.node.control import connect_as_admin, is_api_ready
 
 _START_SECONDS = 120
 _FIX = "Try again: another program may have taken a port in the meantime."
@@ -34,7 +36,7 @@ def standalone(folder: Path) -> Iterator[ControlPlane]:
     home.logs.mkdir(parents=True, exist_ok=True)
     endpoints = Endpoints("127.0.0.1", *_free_ports(3))
     credentials.write(home, endpoints)
-    client = Client(home, endpoints)
+    api = connect_as_admin(home, endpoints)
     commands = {
         "etcd": flags.etcd(installed.program("etcd"), home, endpoints),
         "kube-apiserver": flags.api_server(
@@ -50,7 +52,10 @@ def standalone(folder: Path) -> Iterator[ControlPlane]:
             for name, process in processes.items():
                 if process.poll() is not None:
                     raise failure(f"{name} exited while starting.", log=home.log(name), fix=_FIX)
-            return client.is_ready() and bool(client.get("/api/v1/namespaces/default"))
+            try:
+                return is_api_ready(api) and bool(ApiReader(api).get("/api/v1/namespaces/default"))
+            except ClientError:
+                return False
 
         if not wait_until(is_ready, limit=_START_SECONDS):
             cause = f"The API server was not ready after {_START_SECONDS} s."

@@ -6,12 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from aos_operator.cluster import packages
-from aos_operator.cluster.addresses import EGRESS_ADDRESS, EGRESS_GATEWAY, EGRESS_SUBNET
+from aos_operator.cluster.addresses import EGRESS_ADDRESS, EGRESS_GATEWAY, EGRESS_LINK, EGRESS_SUBNET
 from aos_operator.cluster.commands import Report, find_program, output_of, run_logged, wait_until
 from aos_operator.cluster.errors import ClusterError, failure
 from aos_operator.cluster.node import configs, egress_rules, forwarder
 from aos_operator.cluster.node.control import Node
-from aos_operator.cluster.node.egress_rules import LINK
 
 _START_SECONDS = 60
 _STOP_SECONDS = 30
@@ -20,7 +19,7 @@ _FIX = "Mend the cause, then run `aosctl cluster up --internet` again."
 
 def is_open(node: Node) -> bool:
     links = Path(f"/proc/{node.supervisor.pid}/net/dev").read_text().splitlines()
-    return any(line.strip().startswith(f"{LINK}:") for line in links)
+    return any(line.strip().startswith(f"{EGRESS_LINK}:") for line in links)
 
 
 def install(node: Node, report: Report) -> None:
@@ -52,7 +51,7 @@ def close(node: Node) -> None:
         configs.write_pod_network(node.home, way_out=False)
     finally:
         if is_open(node):
-            node.run("ip", "link", "delete", LINK)
+            node.run("ip", "link", "delete", EGRESS_LINK)
 
 
 def _guard(node: Node) -> None:
@@ -86,14 +85,14 @@ def _connect(node: Node) -> None:
                 "A way out needs /dev/net/tun. Run `modprobe tun` on the host, then try again."
             )
         # Made here, so that it keeps its address and route when the forwarder is restarted.
-        node.run("ip", "tuntap", "add", LINK, "mode", "tap")
-    node.run("ip", "address", "replace", f"{EGRESS_ADDRESS}/{EGRESS_SUBNET.prefixlen}", "dev", LINK)
-    node.run("ip", "link", "set", LINK, "up")
+        node.run("ip", "tuntap", "add", EGRESS_LINK, "mode", "tap")
+    node.run("ip", "address", "replace", f"{EGRESS_ADDRESS}/{EGRESS_SUBNET.prefixlen}", "dev", EGRESS_LINK)
+    node.run("ip", "link", "set", EGRESS_LINK, "up")
     if not forwarder.find(node.home):
         _start_forwarder(node)
 
     def is_attached() -> bool:
-        return "LOWER_UP" in node.run("ip", "link", "show", LINK)
+        return "LOWER_UP" in node.run("ip", "link", "show", EGRESS_LINK)
 
     if not wait_until(is_attached, limit=_START_SECONDS):
         cause = f"{forwarder.PROGRAM} was not ready after {_START_SECONDS} s."

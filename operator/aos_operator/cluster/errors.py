@@ -7,8 +7,15 @@ _TAIL_BYTES = 16_384
 _LINE_WIDTH = 600
 
 
-class ClusterError(Exception):
-    """An expected failure. Its text names the cause and the fix, and is shown without a traceback."""
+class AosError(Exception):
+    """The base of all expected failures. The message names the cause and the fix.
+
+    The command line prints it without a traceback.
+    """
+
+
+class ClusterError(AosError):
+    """Setting something up failed: the embedded cluster, the chart, an image or a tool."""
 
 
 class CommandError(ClusterError):

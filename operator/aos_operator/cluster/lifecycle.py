@@ -4,18 +4,21 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
+from aos_operator.client.errors import ClientError
 from aos_operator.cluster import egress, packages, privileges, release, tools
 from aos_operator.cluster import monitoring as prometheus
-from aos_operator.cluster.client import Client
 from aos_operator.cluster.commands import UMASK, Report, locked, output_of
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.cluster.errors import ClusterError, failure
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.images import archive, debian, names
 from aos_operator.cluster.images import operator as operator_image
 from aos_operator.cluster.images.containerd import ImageStore
 from aos_operator.cluster.node import control
+from aos_operator.cluster.task_images import build as task_images
+from aos_operator.cluster.task_images.jobs import Outcome, Request
 
 # containerd and buildah stack overlays on the home's file system, and these cannot carry one.
 UNFIT_FILE_SYSTEMS = ("overlayfs", "nfs", "fuseblk", "v9fs")
@@ -60,15 +63,15 @@ def up(
             monitoring = monitoring or prometheus.is_on(home)
             if monitoring:
                 prometheus.start(node, report)
-            images = ImageStore(node)
+            images = node.image_store()
             images.publish(names.SANDBOX_IMAGE, sandbox.result())
             images.publish(names.PAUSE_IMAGE, debian.pause(home, sandbox.result()))
         if built:
             images.publish(names.OPERATOR_IMAGE, built.result())
         images.drop_superseded()
         if built:
-            release.apply_definitions(home, node.client())
-            release.install(home, node.client(), built.result().image_id, report)
+            release.apply_definitions(home)
+            release.install(home, node.reader(), built.result().image_id, report)
         if monitoring:
             prometheus.wait_until_ready(node)
             report(f"Prometheus is at {node.prometheus_url}")
@@ -94,6 +97,15 @@ def load(home: Home, archives: Sequence[Path], *, report: Report = _silent) -> N
             report(f"Loaded {', '.join(image_names)}")
 
 
+def build_task_images(request: Request, home: Home, report: Report) -> list[Outcome]:
+    """Build task images, and either push them or load them into the running cluster."""
+    node = control.find(home) if privileges.is_root() else None
+    if node is None:
+        return task_images.build_all(request, None, report)
+    cluster = task_images.LocalCluster(home, node.image_store(), partial(image_store, home, report))
+    return task_images.build_all(request, cluster, report)
+
+
 @contextmanager
 def image_store(home: Home, report: Report = _silent) -> Iterator[ImageStore]:
     """The running node's images, to add to. No other process changes them meanwhile."""
@@ -103,7 +115,7 @@ def image_store(home: Home, report: Report = _silent) -> Iterator[ImageStore]:
         node = control.find(home)
         if node is None:
             raise ClusterError("The cluster was taken down meanwhile. Run `aosctl cluster up` first.")
-        images = ImageStore(node)
+        images = node.image_store()
         yield images
         images.drop_superseded()
 
@@ -123,6 +135,9 @@ def _managing(home: Home, report: Report) -> Iterator[None]:
         raise ClusterError(
             f"{error}\nCheck that AOS_HOME ({home.root}) is a folder with free space."
         ) from None
+    except ClientError as error:
+        log = home.log("kube-apiserver")
+        raise failure(f"The API server failed: {error}", log=log, fix="Run the command again.") from None
     finally:
         os.umask(umask)
 
@@ -159,7 +174,7 @@ def _settle_open_way_out(home: Home, internet: bool | None, report: Report) -> N
 
 def _open_way_out(node: control.Node, report: Report) -> None:
     egress.install(node, report)
-    has_older_pods = not egress.is_open(node) and node.client().get("/api/v1/pods?limit=1").get("items")
+    has_older_pods = not egress.is_open(node) and node.reader().get("/api/v1/pods?limit=1").get("items")
     egress.open_for(node)
     report(_WAY_OUT_NOTICE)
     if has_older_pods:
@@ -167,12 +182,12 @@ def _open_way_out(node: control.Node, report: Report) -> None:
 
 
 def _running_node(home: Home, operator: bool, report: Report) -> control.Node:
-    def define_resources(client: Client) -> None:
+    def define_resources() -> None:
         # The garbage collector would take up to 30 s to notice resources defined after its start.
         # A faulty definition is reported by the later attempt, which leaves the node running.
         if operator:
             with suppress(ClusterError):
-                release.apply_definitions(home, client)
+                release.apply_definitions(home)
 
     if node := control.find(home):
         control.wait_until_ready(node)

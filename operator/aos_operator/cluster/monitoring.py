@@ -5,7 +5,7 @@ import os
 import signal
 from contextlib import closing, suppress
 
-from aos_operator.cluster import prometheus_package, sources
+from aos_operator.cluster import prometheus_package, sources, tools
 from aos_operator.cluster.commands import Report, output_of, wait_until
 from aos_operator.cluster.errors import ClusterError, failure
 from aos_operator.cluster.helm import NAMESPACE
@@ -45,11 +45,10 @@ def wait_until_ready(node: Node) -> None:
 
 
 def _grant_rights(node: Node) -> None:
-    client = node.client()
-    if not client.get(_BINDING):
+    if not node.reader().get(_BINDING):
         manifest = prometheus.Files(node.home).folder / "rights.json"
         prometheus.write(manifest, targets.rights())
-        client.kubectl("apply", "--server-side", "--filename", manifest)
+        tools.kubectl(node.home, "apply", "--server-side", "--filename", manifest)
 
 
 def _update_rules(node: Node, report: Report) -> None:

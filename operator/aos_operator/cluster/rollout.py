@@ -2,9 +2,9 @@
 
 import time
 from dataclasses import replace
-from typing import Protocol
 from urllib.parse import quote
 
+from aos_operator.client.reader import ApiReader
 from aos_operator.cluster import readiness
 from aos_operator.cluster.commands import Report
 from aos_operator.cluster.errors import ClusterError
@@ -17,23 +17,15 @@ _PAUSE_SECONDS = 0.3
 _REPORT_SECONDS = 15
 
 
-class Reader(Protocol):
-    def get(self, path: str) -> Object:
-        """An object or a list; empty when it is missing."""
-
-    def refusal(self, path: str) -> str:
-        """The text of a 503 answer, or "" for any other answer or none."""
-
-
 def canary_of(release: str) -> str:
     return f"{release}-canary"
 
 
-def deployment(reader: Reader, namespace: str, name: str) -> Object:
+def deployment(reader: ApiReader, namespace: str, name: str) -> Object:
     return reader.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/{name}")
 
 
-def pods(reader: Reader, of: Object) -> list[Object]:
+def pods(reader: ApiReader, of: Object) -> list[Object]:
     """Those of a Deployment's present template."""
     if not of:
         return []
@@ -46,7 +38,7 @@ def pods(reader: Reader, of: Object) -> list[Object]:
     return readiness.present_pods(of, listed("/apis/apps/v1", "replicasets"), listed("/api/v1", "pods"))
 
 
-def obstacle(reader: Reader, namespace: str, name: str, context: str) -> Obstacle | None:
+def obstacle(reader: ApiReader, namespace: str, name: str, context: str) -> Obstacle | None:
     """None if the Deployment is ready. `context` goes into the fix's commands, as in View."""
     found = deployment(reader, namespace, name)
     if not found or readiness.is_rolled_out(found):
@@ -64,7 +56,7 @@ def obstacle(reader: Reader, namespace: str, name: str, context: str) -> Obstacl
 
 
 def wait(
-    reader: Reader,
+    reader: ApiReader,
     namespace: str,
     release: str,
     *,

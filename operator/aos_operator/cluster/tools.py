@@ -46,6 +46,30 @@ def install(home: Home, report: Report) -> None:
         _stamp(home).write_text("\n".join(SPECS))
 
 
+def kubectl(home: Home, *arguments: str | Path) -> str:
+    """Run kubectl against the embedded cluster, as its administrator, and return the output."""
+    return output_of([home.kubectl, *arguments], env=client_environment(home))
+
+
+def client_environment(home: Home) -> dict[str, str]:
+    """Variables that point kubectl and helm at the embedded cluster.
+
+    They also switch off the user's own contexts, settings, caches and proxy.
+    """
+    scratch = home.node / "clients"
+    return {
+        "KUBECONFIG": str(home.kubeconfig),
+        "KUBECACHEDIR": str(scratch),
+        "KUBERC": "off",
+        "HELM_KUBECONTEXT": "",
+        "HELM_KUBEAPISERVER": "",
+        "HELM_CACHE_HOME": str(scratch),
+        "HELM_CONFIG_HOME": str(scratch),
+        "HELM_DATA_HOME": str(scratch),
+        "NO_PROXY": "*",
+    }
+
+
 def find_helm(home: Home, cache: Path, report: Report) -> Path:
     """The user's if it is new enough, else the embedded cluster's, else one in the cache. Needs no root."""
     for program in (shutil.which("helm"), home.helm):

@@ -72,7 +72,7 @@ def _supply(step: Supply, home: Home, report: Report) -> None:
         node = control.find(home)
         if node is None:
             raise ClusterError("The node has stopped. Run `aosctl cluster up`, then try again.")
-        release.provide_store(home, node.client(), step.namespace)
+        release.provide_store(home, node.reader(), step.namespace)
 
 
 def _built(role: str, home: Home, report: Report) -> Layout:

@@ -5,19 +5,20 @@ from pathlib import Path
 
 from aos_operator.cluster.commands import output_of
 from aos_operator.cluster.errors import ClusterError
+from aos_operator.cluster.home import Home
 from aos_operator.cluster.images import archive as archives
 from aos_operator.cluster.images.layout import Layout, architecture
 from aos_operator.cluster.images.names import qualified
-from aos_operator.cluster.node.control import Node
 
 _IMPORT_SECONDS = 1800
 _KUBELETS_NAMESPACE = "k8s.io"
 
 
 class ImageStore:
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._scratch = node.home.node / "import.tar"
+    def __init__(self, home: Home, socket: Path) -> None:
+        self._home = home
+        self._socket = socket
+        self._scratch = home.node / "import.tar"
 
     def publish(self, name: str, layout: Layout) -> None:
         """Imports a built image, sending only the layers that containerd lacks."""
@@ -67,7 +68,7 @@ class ImageStore:
 
     def blob_files(self, digests: Iterable[str]) -> dict[str, Path]:
         """Where containerd keeps those of these blobs that it has. They are only to be read."""
-        folder = self._node.home.containerd / "io.containerd.content.v1.content" / "blobs"
+        folder = self._home.containerd / "io.containerd.content.v1.content" / "blobs"
         files = {digest: folder / digest.replace(":", "/") for digest in digests}
         return {digest: file for digest, file in files.items() if file.is_file()}
 
@@ -77,7 +78,7 @@ class ImageStore:
         self._ctr("images", "import", *local, archive, limit=_IMPORT_SECONDS)
 
     def _ctr(self, *arguments: str | Path, limit: float = 60) -> str:
-        address = f"--address={self._node.containerd_socket}"
+        address = f"--address={self._socket}"
         return output_of(["ctr", address, f"--namespace={_KUBELETS_NAMESPACE}", *arguments], limit=limit)
 
 

@@ -12,7 +12,20 @@ from aos_operator.cluster.images.buildah import BUILD_OPTIONS, Buildah, volume_o
 from aos_operator.cluster.images.layout import Layout
 
 # As in .dockerignore. No pod runs these, so editing them rebuilds nothing.
-HOST_ONLY_PACKAGES = ("cli", "client", "cluster", "doctor", "install", "report", "simulator")
+HOST_ONLY_PACKAGES = (
+    "chart",
+    "cli",
+    "client",
+    "doctor",
+    "embedded",
+    "host",
+    "images",
+    "install",
+    "kube",
+    "report",
+    "sdk",
+    "simulator",
+)
 _PROJECT_FILES = ("Dockerfile", "requirements/image.txt")
 
 

@@ -4,17 +4,27 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 from pathlib import Path
 
+from kubernetes.client import Configuration
+
+from aos_operator.client.api_server import ApiServer
+from aos_operator.client.errors import ClientError
+from aos_operator.client.reader import ApiReader
 from aos_operator.cluster import addresses, packages
-from aos_operator.cluster.client import Client
 from aos_operator.cluster.commands import output_of, remove_tree, wait_until
 from aos_operator.cluster.errors import ClusterError, failure
 from aos_operator.cluster.home import Home
+from aos_operator.cluster.images.containerd import ImageStore
 from aos_operator.cluster.node import cgroups, configs, network, prometheus
 from aos_operator.cluster.node.launch import START_FIX, START_SECONDS, Launch
 from aos_operator.cluster.node.processes import NAME_LENGTH, Process
 from aos_operator.cluster.node.record import Record
+
+_RESPONSE_TIMEOUT_SECONDS = 5
+# The supervisor restarts an API server that dies, and that takes a few seconds.
+_READ_RETRIES = 7
 
 
 @dataclass(frozen=True)
@@ -32,8 +42,15 @@ class Node:
         """It answers once the cluster has been brought up with monitoring."""
         return self.endpoints.prometheus_url
 
-    def client(self) -> Client:
-        return Client(self.home, self.endpoints)
+    def image_store(self) -> ImageStore:
+        return ImageStore(self.home, self.containerd_socket)
+
+    def reader(self) -> ApiReader:
+        """Return a reader of the cluster's objects that waits out a short outage of the API server."""
+        return ApiReader(connect_as_admin(self.home, self.endpoints), _READ_RETRIES)
+
+    def is_api_ready(self) -> bool:
+        return is_api_ready(connect_as_admin(self.home, self.endpoints))
 
     def run(self, *command: str | Path) -> str:
         """With the node's network and files. Returns what it printed."""
@@ -44,6 +61,22 @@ class Node:
         return self.supervisor.children().get(name[:NAME_LENGTH])
 
 
+def connect_as_admin(home: Home, endpoints: addresses.Endpoints) -> ApiServer:
+    configuration = Configuration(host=endpoints.api_url)
+    configuration.ssl_ca_cert = str(home.pki / "ca.crt")
+    configuration.cert_file = str(home.pki / "admin.pem")
+    configuration.proxy = None  # The API server is on this machine, where no proxy can reach it.
+    return ApiServer(configuration, _RESPONSE_TIMEOUT_SECONDS)
+
+
+def is_api_ready(api: ApiServer) -> bool:
+    try:
+        status, _ = api.exchange("GET", "/readyz", None, {})
+    except ClientError:
+        return False
+    return status == HTTPStatus.OK
+
+
 def find(home: Home) -> Node | None:
     record = Record.read(home)
     if record and record.supervisor and record.supervisor.is_alive():
@@ -51,7 +84,7 @@ def find(home: Home) -> Node | None:
     return None
 
 
-def start(home: Home, *, before_controllers: Callable[[Client], None]) -> Node:
+def start(home: Home, *, before_controllers: Callable[[], None]) -> Node:
     """Starts a node with no objects, in place of the remains of any other, and waits until it is ready."""
     stop(home)
     try:
@@ -82,10 +115,10 @@ def stop(home: Home) -> None:
 
 def wait_until_ready(node: Node, *, watching: tuple[str, ...] = ()) -> None:
     """Waits until pods can run. The end of a watched component is a failure."""
-    client = node.client()
+    reader = ApiReader(connect_as_admin(node.home, node.endpoints))
 
     def takes_pods() -> bool:
-        found = client.get(f"/api/v1/nodes/{addresses.NODE_NAME}")
+        found = reader.get(f"/api/v1/nodes/{addresses.NODE_NAME}")
         conditions = {each["type"]: each["status"] for each in found.get("status", {}).get("conditions", [])}
         taints = [taint["key"] for taint in found.get("spec", {}).get("taints", [])]
         if conditions.get("DiskPressure") == "True":
@@ -95,18 +128,18 @@ def wait_until_ready(node: Node, *, watching: tuple[str, ...] = ()) -> None:
     def has_account() -> bool:
         default = "/api/v1/namespaces/default"
         needed = ("serviceaccounts/default", "configmaps/kube-root-ca.crt")
-        return all(client.get(f"{default}/{name}") for name in needed)
+        return all(reader.get(f"{default}/{name}") for name in needed)
 
     def routes_services() -> bool:
         return str(addresses.API_SERVICE_ADDRESS) in node.run("/run/bin/iptables-save", "-t", "nat")
 
-    _wait_for(node, "kube-apiserver", client.is_ready, watching)
+    _wait_for(node, "kube-apiserver", node.is_api_ready, watching)
     _wait_for(node, "kube-controller-manager", has_account, watching)
     _wait_for(node, "kubelet", takes_pods, watching)
     _wait_for(node, "kube-proxy", routes_services, watching)
 
 
-def _start(home: Home, before_controllers: Callable[[Client], None]) -> Node:
+def _start(home: Home, before_controllers: Callable[[], None]) -> Node:
     subnet = addresses.node_subnet(os.environ.get("AOS_NODE_SUBNET"))
     network.check_free(subnet)
     placement = cgroups.place(
@@ -130,9 +163,9 @@ def _start(home: Home, before_controllers: Callable[[Client], None]) -> Node:
             raise
         # In stages, because a component that finds no API server backs off for seconds.
         launch.start("etcd", "containerd", "kube-apiserver")
-        _wait_for(node, "kube-apiserver", node.client().is_ready, launch.started)
+        _wait_for(node, "kube-apiserver", node.is_api_ready, launch.started)
         launch.start("kubelet", "kube-scheduler")
-        before_controllers(node.client())
+        before_controllers()
         launch.start("kube-controller-manager", "kube-proxy")
         wait_until_ready(node, watching=launch.started)
         launch.finish()
@@ -159,7 +192,10 @@ def _write_settings(home: Home, endpoints: addresses.Endpoints) -> None:
 def _wait_for(node: Node, component: str, condition: Callable[[], bool], watching: tuple[str, ...]) -> None:
     def is_met() -> bool:
         _check_alive(node, watching)
-        return condition()
+        try:
+            return condition()
+        except ClientError:
+            return False  # The API server is still starting, or is overloaded.
 
     if not wait_until(is_met, limit=START_SECONDS):
         cause = f"{component} was not ready after {START_SECONDS} s."

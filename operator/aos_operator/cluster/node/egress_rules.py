@@ -4,10 +4,15 @@ from collections.abc import Iterable, Mapping
 from ipaddress import IPv4Network
 from typing import Any
 
-from aos_operator.cluster.addresses import EGRESS_SUBNET, POD_SUBNET, RESOLVER_ADDRESS, SERVICE_SUBNET
+from aos_operator.cluster.addresses import (
+    EGRESS_LINK,
+    EGRESS_SUBNET,
+    POD_SUBNET,
+    RESOLVER_ADDRESS,
+    SERVICE_SUBNET,
+)
 from aos_operator.cluster.home import TAG_PREFIX
 
-LINK = "egress"
 _CHAIN = "AOS-EGRESS"
 _ALWAYS_CLOSED = (
     # The forwarder takes its own subnet for the host's loopback, and Linux takes 0.0.0.0 for it.
@@ -26,9 +31,9 @@ _ALWAYS_CLOSED = (
 )
 # By table. POSTROUTING sees what pods and the node send, after any Service has been resolved.
 HOOKS = (
-    ("mangle", f"POSTROUTING -o {LINK} -j {_CHAIN}"),
-    ("mangle", f"PREROUTING -i {LINK} -m conntrack ! --ctstate ESTABLISHED,RELATED -j DROP"),
-    ("nat", f"POSTROUTING -o {LINK} -j MASQUERADE"),
+    ("mangle", f"POSTROUTING -o {EGRESS_LINK} -j {_CHAIN}"),
+    ("mangle", f"PREROUTING -i {EGRESS_LINK} -m conntrack ! --ctstate ESTABLISHED,RELATED -j DROP"),
+    ("nat", f"POSTROUTING -o {EGRESS_LINK} -j MASQUERADE"),
 )
 
 

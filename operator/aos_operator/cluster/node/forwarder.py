@@ -10,10 +10,10 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from aos_operator.cluster.addresses import EGRESS_SUBNET
+from aos_operator.cluster.addresses import EGRESS_LINK, EGRESS_SUBNET
 from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home
-from aos_operator.cluster.node import cgroups, egress_rules
+from aos_operator.cluster.node import cgroups
 from aos_operator.cluster.node.processes import Process
 from aos_operator.cluster.node.record import Record
 from aos_operator.cluster.node.supervisor import Supervisor
@@ -44,7 +44,7 @@ def command(node_pid: int, resolver_file: Path) -> list[str]:
         "--enable-seccomp",
         "--netns-type=path",
         f"/proc/{node_pid}/ns/net",
-        egress_rules.LINK,
+        EGRESS_LINK,
     ]
 
 

@@ -3,17 +3,14 @@
 import shutil
 import time
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from aos_operator.api.names import fingerprint, slug
-from aos_operator.cluster import lifecycle, privileges
 from aos_operator.cluster.commands import Report, find_program, locked, remove_tree
 from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home, user_cache
 from aos_operator.cluster.images import names
 from aos_operator.cluster.images.containerd import ImageStore
-from aos_operator.cluster.node import control
 from aos_operator.cluster.task_images import dockerfile as dockerfiles
 from aos_operator.cluster.task_images.bases import Base, Bases
 from aos_operator.cluster.task_images.builder import Builder, OpenStore, StepError
@@ -25,14 +22,21 @@ from aos_operator.stream.text import one_line
 _REPOSITORY = "localhost/aos-task"
 
 
-def build_all(request: Request, home: Home, report: Report) -> list[Outcome]:
+@dataclass(frozen=True)
+class LocalCluster:
+    """The running embedded cluster, as a source of base images and as the place for built ones."""
+
+    home: Home
+    images: ImageStore  # for reading only
+    open_store: OpenStore  # takes the cluster's lock, for adding images
+
+
+def build_all(request: Request, cluster: LocalCluster | None, report: Report) -> list[Outcome]:
     """Raises ClusterError only for what would fail every job."""
-    node = control.find(home) if privileges.is_root() else None
-    if node is None and not request.push:
+    if cluster is None and not request.push:
         raise ClusterError("The cluster is not up. Run `aosctl cluster up` first, or give --push REPOSITORY.")
-    cluster = ImageStore(node) if node else None
-    folder = home.images / "tasks" if node else user_cache() / "tasks"
-    logs = home.logs / "tasks" if node else folder / "logs"
+    folder = cluster.home.images / "tasks" if cluster else user_cache() / "tasks"
+    logs = cluster.home.logs / "tasks" if cluster else folder / "logs"
     scratch = folder / "scratch"
     try:
         # Private, since images hold setuid programs and the mirrors' settings may hold passwords.
@@ -43,10 +47,11 @@ def build_all(request: Request, home: Home, report: Report) -> list[Outcome]:
             scratch.mkdir()
             try:
                 builder = _builder(request, folder, scratch)
-                bases = Bases(builder, cluster, scratch=scratch, logs=logs, report=report)
+                store = cluster.images if cluster else None
+                bases = Bases(builder, store, scratch=scratch, logs=logs, report=report)
                 loader = None
                 if cluster and not request.push:
-                    loader = _Loader(cluster, partial(lifecycle.image_store, home, report), folder / "loaded")
+                    loader = _Loader(cluster.images, cluster.open_store, folder / "loaded")
                 worker = _Worker(builder, bases, _given_base(request.base, bases), loader, logs)
                 return worker.do_all(request.jobs, report)
             finally:
