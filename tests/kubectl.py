@@ -7,9 +7,9 @@ import uuid
 from functools import cached_property
 
 from aos_operator.api.model import API_VERSION
-from aos_operator.client.api_server import ApiServer
-from aos_operator.client.errors import ClientError
-from aos_operator.client.kubeconfig import read_access
+from aos_operator.kube.api_server import ApiServer
+from aos_operator.kube.errors import ClientError
+from aos_operator.kube.kubeconfig import read_access
 
 # Tests poll these kinds, so `get` and `items` read them over HTTP. Each start of kubectl costs 0.1 s of CPU,
 # which four polling tests would take from the pods that they wait for.

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from aos_operator.client.api_server import ApiServer
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.errors import ClientError
-from aos_operator.client.kubeconfig import read_access
 from aos_operator.client.operator_pod import find_operator, require_operator
 from aos_operator.cluster.control_plane import standalone
+from aos_operator.kube.api_server import ApiServer
+from aos_operator.kube.errors import ClientError
+from aos_operator.kube.kubeconfig import read_access
 from tests.kubectl import Kubectl
 
 SHARDS = {"aos-system": ["evals-a"], "aos-b": ["evals-b", "evals-c"]}

@@ -8,8 +8,8 @@ import typer
 
 from aos_operator.cli.cluster import errors_shown, load_archives
 from aos_operator.cli.options import tell
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home, user_cache
+from aos_operator.errors import ClusterError
 
 app = typer.Typer(
     help="Package coding agents so that they run in any task's image.",

@@ -12,8 +12,8 @@ import typer
 
 from aos_operator.cli.options import Exit, fail, tell
 from aos_operator.cluster import elevation, privileges
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home
+from aos_operator.errors import ClusterError
 
 if TYPE_CHECKING:
     from aos_operator.cluster.task_images.jobs import Outcome, Request

@@ -15,14 +15,14 @@ from aos_operator.cli.install import install_on, site_of, uninstall_command
 from aos_operator.cli.options import Exit
 from aos_operator.cli.run_file import RunFile
 from aos_operator.cli.run_start import checked_file, start_and_follow
-from aos_operator.client.api_server import ApiServer
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.errors import ClientError
-from aos_operator.client.kubeconfig import read_access
 from aos_operator.cluster.home import Home
 from aos_operator.install import operators
 from aos_operator.install.installer import Request
 from aos_operator.install.site import Site
+from aos_operator.kube.api_server import ApiServer
+from aos_operator.kube.errors import ClientError
+from aos_operator.kube.kubeconfig import read_access
 
 TIME_LIMIT = 15 * 60
 

@@ -13,9 +13,9 @@ from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.cli.options import Output
 from aos_operator.cli.results_view import progress_line, trial_line
 from aos_operator.cli.sources import require_task
-from aos_operator.client.errors import ClientError
 from aos_operator.client.operator_pod import require_operator
 from aos_operator.client.stored_runs import StoreArchive
+from aos_operator.kube.errors import ClientError
 from aos_operator.report.explanation import account_lines, account_of
 from aos_operator.report.json_form import as_json
 from aos_operator.report.loading import LoadedRun, load, title_of

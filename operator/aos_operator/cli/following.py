@@ -12,9 +12,9 @@ from aos_operator.api.run_status import Phase
 from aos_operator.api.trial import TrialSpec
 from aos_operator.cli.options import Exit, Output, show_json
 from aos_operator.cli.results_view import live_view, progress_line, results_table, trial_line
-from aos_operator.client.api_server import Object
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.following import RunState, follow
+from aos_operator.kube.api_server import Object
 from aos_operator.stream.text import one_line
 
 # Without a terminal, progress is printed as lines: one per finished trial, and one at least this often.

@@ -112,9 +112,9 @@ def install(
 
 
 def site_of(context: str | None) -> "Site":
-    from aos_operator.client.kubeconfig import find_access
     from aos_operator.cluster.home import Home
     from aos_operator.install.site import Site
+    from aos_operator.kube.kubeconfig import find_access
 
     home = Home.default()
     return Site.of(find_access(context, embedded=home.kubeconfig), home, retries=_RETRIES)

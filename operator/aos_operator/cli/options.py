@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.client.errors import ClientError, RefusedError
+from aos_operator.kube.errors import ClientError, RefusedError
 from aos_operator.store.errors import ArchiveError
 
 if TYPE_CHECKING:
@@ -99,10 +99,10 @@ TimeoutOption = Annotated[
 
 
 def connect(namespace: str | None, context: str | None) -> "Cluster":
-    from aos_operator.client.api_server import ApiServer
     from aos_operator.client.cluster import Cluster
-    from aos_operator.client.kubeconfig import find_access
     from aos_operator.cluster.home import Home
+    from aos_operator.kube.api_server import ApiServer
+    from aos_operator.kube.kubeconfig import find_access
 
     access = find_access(context, embedded=Home.default().kubeconfig)
     return Cluster(ApiServer(access.configuration), namespace or access.namespace, context)

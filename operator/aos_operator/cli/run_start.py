@@ -10,9 +10,9 @@ from aos_operator.cli.pushing import push_shown
 from aos_operator.cli.run_file import RunFile, arranged
 from aos_operator.cli.validation import valid_or_exit
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.errors import RefusedError
 from aos_operator.client.following import RunState
 from aos_operator.client.operator_pod import require_operator
+from aos_operator.kube.errors import RefusedError
 from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.suite import Suite
 

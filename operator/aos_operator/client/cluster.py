@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from aos_operator.api.model import API_VERSION
 from aos_operator.api.resources import Resource
-from aos_operator.client.api_server import ApiServer, Object
-from aos_operator.client.errors import ClientError, NotFoundError, RefusedError
+from aos_operator.kube.api_server import ApiServer, Object
+from aos_operator.kube.errors import ClientError, NotFoundError, RefusedError
 
 DELETION_LIMIT = 120
 NO_DEFINITIONS = "the cluster has no aos-operator resources; run `aosctl install` or `aosctl cluster up`"

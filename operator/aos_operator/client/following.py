@@ -10,9 +10,9 @@ from aos_operator.api import resources
 from aos_operator.api.names import RUN_LABEL
 from aos_operator.api.run_status import Phase, RunStatus
 from aos_operator.api.trial import TrialSpec, TrialStatus
-from aos_operator.client.api_server import Object
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.errors import ClientError, NotFoundError, UnreachableError
+from aos_operator.kube.api_server import Object
+from aos_operator.kube.errors import ClientError, NotFoundError, UnreachableError
 
 OUTAGE_LIMIT = 600
 PAUSE = 1.0

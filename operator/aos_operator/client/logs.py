@@ -7,9 +7,9 @@ from typing import NamedTuple
 from aos_operator.api import resources
 from aos_operator.api.problems import InvalidInputError, Problem, suggestion
 from aos_operator.api.run_status import Phase
-from aos_operator.client.errors import UnreachableError
 from aos_operator.client.following import OUTAGE_LIMIT, PAUSE
 from aos_operator.client.stored_runs import StoreArchive
+from aos_operator.kube.errors import UnreachableError
 from aos_operator.protocol.messages import Peek
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.events import OutputKept, Sampled, Turn

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote
 
-from aos_operator.client.api_server import Object
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.errors import ClientError, ForbiddenError
+from aos_operator.kube.api_server import Object
+from aos_operator.kube.errors import ClientError, ForbiddenError
 
 NAMESPACE_VARIABLE = "AOS_OPERATOR_NAMESPACE"
 USUAL_NAMESPACE = "aos-system"

@@ -11,9 +11,9 @@ from typing import Any
 import websocket
 from kubernetes.stream.ws_client import websocket_proxycare
 
-from aos_operator.client.api_server import CONNECT_LIMIT, ApiServer, failure
-from aos_operator.client.errors import NotFoundError
 from aos_operator.client.operator_pod import OperatorPod
+from aos_operator.kube.api_server import CONNECT_LIMIT, ApiServer, failure
+from aos_operator.kube.errors import NotFoundError
 
 SILENCE_LIMIT = 120
 _FRAME = 256 * 1024

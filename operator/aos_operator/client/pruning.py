@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from aos_operator.api import resources
 from aos_operator.api.problems import suggestion
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.errors import NotFoundError, RefusedError
 from aos_operator.client.store import StoreClient
+from aos_operator.kube.errors import NotFoundError, RefusedError
 from aos_operator.store.pruning import RunEntry, is_drawn_on
 
 

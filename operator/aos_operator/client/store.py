@@ -12,9 +12,9 @@ from urllib.parse import urlencode
 import msgspec
 
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.errors import ClientError, NotFoundError, RefusedError, UnreachableError
 from aos_operator.client.operator_pod import find_operator
 from aos_operator.client.port_forward import ForwardedConnection
+from aos_operator.kube.errors import ClientError, NotFoundError, RefusedError, UnreachableError
 from aos_operator.protocol.messages import Peek, Peeked
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.pruning import RunEntry

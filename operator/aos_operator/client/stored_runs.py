@@ -9,10 +9,10 @@ from aos_operator.api import resources
 from aos_operator.api.names import CAMPAIGN_LABEL
 from aos_operator.api.problems import suggestion
 from aos_operator.api.run_status import Phase
-from aos_operator.client.api_server import Object
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.errors import ClientError, NotFoundError
 from aos_operator.client.store import StoreClient
+from aos_operator.kube.api_server import Object
+from aos_operator.kube.errors import ClientError, NotFoundError
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys

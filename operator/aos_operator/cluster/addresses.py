@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Network
 from typing import Any
 
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 NODE_NAME = "aos-node"
 # From the range set aside for benchmarking, which offices, clouds and Docker leave alone.

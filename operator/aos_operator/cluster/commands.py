@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from aos_operator.cluster.errors import ClusterError, CommandError, failure
+from aos_operator.errors import ClusterError, CommandError, failure
 
 Command = Sequence[str | Path]
 Report = Callable[[str], None]

@@ -8,14 +8,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from aos_operator.client.errors import ClientError
-from aos_operator.client.reader import ApiReader
 from aos_operator.cluster import credentials, flags, tools
 from aos_operator.cluster.addresses import Endpoints
 from aos_operator.cluster.commands import find_program, wait_until
-from aos_operator.cluster.errors import failure
 from aos_operator.cluster.home import Home, user_cache
 from aos_operator.cluster.node.control import connect_as_admin, is_api_ready
+from aos_operator.errors import failure
+from aos_operator.kube.api_server import ApiReader
+from aos_operator.kube.errors import ClientError
 
 _START_SECONDS = 120
 _FIX = "Try again: another program may have taken a port in the meantime."

@@ -8,9 +8,9 @@ from pathlib import Path
 from aos_operator.cluster import packages
 from aos_operator.cluster.addresses import EGRESS_ADDRESS, EGRESS_GATEWAY, EGRESS_LINK, EGRESS_SUBNET
 from aos_operator.cluster.commands import Report, find_program, output_of, run_logged, wait_until
-from aos_operator.cluster.errors import ClusterError, failure
 from aos_operator.cluster.node import configs, egress_rules, forwarder
 from aos_operator.cluster.node.control import Node
+from aos_operator.errors import ClusterError, failure
 
 _START_SECONDS = 60
 _STOP_SECONDS = 30

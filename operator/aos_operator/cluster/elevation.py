@@ -5,8 +5,8 @@ import shutil
 import subprocess
 import sys
 
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home
+from aos_operator.errors import ClusterError
 
 # What downloads and the cluster's own settings depend on. sudo drops the rest of the environment.
 _KEPT_PREFIXES = ("AOS_", "PIP_", "SSL_CERT_", "CONTAINERS_REGISTRIES_", "REGISTRY_AUTH_")

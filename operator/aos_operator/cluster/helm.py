@@ -8,7 +8,7 @@ from typing import Any
 
 from aos_operator.cluster import sources
 from aos_operator.cluster.commands import output_of
-from aos_operator.cluster.errors import ClusterError, CommandError, indented
+from aos_operator.errors import ClusterError, CommandError, indented
 
 RELEASE = "aos-operator"
 NAMESPACE = "aos-system"

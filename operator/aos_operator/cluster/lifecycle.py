@@ -7,11 +7,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from aos_operator.client.errors import ClientError
 from aos_operator.cluster import egress, packages, privileges, release, tools
 from aos_operator.cluster import monitoring as prometheus
 from aos_operator.cluster.commands import UMASK, Report, locked, output_of
-from aos_operator.cluster.errors import ClusterError, failure
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.images import archive, debian, names
 from aos_operator.cluster.images import operator as operator_image
@@ -19,6 +17,8 @@ from aos_operator.cluster.images.containerd import ImageStore
 from aos_operator.cluster.node import control
 from aos_operator.cluster.task_images import build as task_images
 from aos_operator.cluster.task_images.jobs import Outcome, Request
+from aos_operator.errors import ClusterError, failure
+from aos_operator.kube.errors import ClientError
 
 # containerd and buildah stack overlays on the home's file system, and these cannot carry one.
 UNFIT_FILE_SYSTEMS = ("overlayfs", "nfs", "fuseblk", "v9fs")

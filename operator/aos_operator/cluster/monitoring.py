@@ -7,11 +7,11 @@ from contextlib import closing, suppress
 
 from aos_operator.cluster import prometheus_package, sources, tools
 from aos_operator.cluster.commands import Report, output_of, wait_until
-from aos_operator.cluster.errors import ClusterError, failure
 from aos_operator.cluster.helm import NAMESPACE
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.node import prometheus, targets
 from aos_operator.cluster.node.control import Node
+from aos_operator.errors import ClusterError, failure
 
 # Most of a start is the replay of the last three hours' samples.
 _READY_SECONDS = 120

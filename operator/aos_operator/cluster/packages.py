@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from aos_operator.cluster.commands import Report, find_program, output_of, run_logged
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home
+from aos_operator.errors import ClusterError
 
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _CNI_FOLDERS = (Path("/usr/lib/cni"), Path("/usr/libexec/cni"), Path("/opt/cni/bin"))

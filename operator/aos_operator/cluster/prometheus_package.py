@@ -6,8 +6,8 @@ from pathlib import Path
 
 from aos_operator.cluster import elevation, packages, privileges
 from aos_operator.cluster.commands import Report
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home
+from aos_operator.errors import ClusterError
 
 FOLDER = Path("/usr/bin")
 

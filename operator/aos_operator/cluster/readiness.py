@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from aos_operator.cluster.errors import indented
+from aos_operator.errors import indented
 
 Object = dict[str, Any]
 

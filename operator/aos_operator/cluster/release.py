@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from aos_operator.client.reader import ApiReader
 from aos_operator.cluster import privileges, readiness, rollout, sources, tools
 from aos_operator.cluster.commands import Report, wait_until
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.helm import NAMESPACE, RELEASE, Helm
 from aos_operator.cluster.home import Home
+from aos_operator.errors import ClusterError
+from aos_operator.kube.api_server import ApiReader
 
 OPERATOR_UID = 65532
 _READY_SECONDS = 120

@@ -4,11 +4,11 @@ import time
 from dataclasses import replace
 from urllib.parse import quote
 
-from aos_operator.client.reader import ApiReader
 from aos_operator.cluster import readiness
 from aos_operator.cluster.commands import Report
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.readiness import Kind, Object, Obstacle, View
+from aos_operator.errors import ClusterError
+from aos_operator.kube.api_server import ApiReader
 from aos_operator.stream.text import one_line, visible
 
 _PROBE_PORT = 9090

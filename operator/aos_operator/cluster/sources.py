@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 PACKED = PACKAGE / "project"  # only in an installed wheel

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from aos_operator.cluster import conda_forge
 from aos_operator.cluster.commands import Report, locked, output_of, users_path
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home
+from aos_operator.errors import ClusterError
 
 _HELM = "kubernetes-helm==4.2.0"
 SPECS = (

@@ -9,8 +9,6 @@ import yaml
 
 from aos_operator.api.model import API_VERSION, GROUP
 from aos_operator.api.names import hint
-from aos_operator.client.api_server import Object
-from aos_operator.client.errors import ClientError, ForbiddenError, UnreachableError
 from aos_operator.client.operator_pod import NAMESPACE_VARIABLE
 from aos_operator.cluster import readiness, rollout, sources
 from aos_operator.cluster.helm import NAMESPACE, RELEASE
@@ -20,6 +18,8 @@ from aos_operator.doctor.finding import Finding, Level
 from aos_operator.install import choices, operators, recipes
 from aos_operator.install.operators import Operator
 from aos_operator.install.site import Site
+from aos_operator.kube.api_server import Object
+from aos_operator.kube.errors import ClientError, ForbiddenError, UnreachableError
 
 _MOST_OBJECTS = 500
 _LONGEST_NAME = 60

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from aos_operator.cluster import addresses, lifecycle, packages, privileges, tools
 from aos_operator.cluster.commands import find_program, output_of
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.node import cgroups, control, network
 from aos_operator.doctor import host_checks
 from aos_operator.doctor.finding import Finding, Level
+from aos_operator.errors import ClusterError
 
 
 def examine(home: Home) -> Iterator[Finding]:

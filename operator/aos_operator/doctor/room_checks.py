@@ -7,8 +7,8 @@ from kubernetes.utils.quantity import parse_quantity
 
 from aos_operator.api.model import GROUP
 from aos_operator.api.names import MANAGED_BY_LABEL, MANAGER
-from aos_operator.client.api_server import Object
 from aos_operator.doctor.finding import Finding, Level
+from aos_operator.kube.api_server import Object
 from aos_operator.planning.plan import DEFAULT_STORAGE
 
 _STORAGE = "ephemeral-storage"

@@ -4,8 +4,8 @@ import shutil
 
 from aos_operator.cluster import privileges
 from aos_operator.cluster.commands import output_of, users_path
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.images import layout
+from aos_operator.errors import ClusterError
 
 ENGINES = ("docker", "podman")
 _ANSWER_SECONDS = 20

@@ -6,19 +6,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from aos_operator.client.api_server import Object
-from aos_operator.client.errors import ForbiddenError, NotFoundError
 from aos_operator.cluster import readiness, release, rollout, sources, tools
 from aos_operator.cluster.commands import Report, users_path
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.helm import RELEASE, Helm
 from aos_operator.cluster.home import Home, user_cache
 from aos_operator.cluster.images import layout
+from aos_operator.errors import ClusterError
 from aos_operator.install import choices, engines, operators, preflight, recipes, target, values
 from aos_operator.install.choices import Choice, Values
 from aos_operator.install.delivery import Delivery, loader_for
 from aos_operator.install.root_steps import Step, Supply
 from aos_operator.install.site import Site
+from aos_operator.kube.api_server import Object
+from aos_operator.kube.errors import ForbiddenError, NotFoundError
 
 READY_SECONDS = 300
 # The nodes of a cluster are alike enough for these to tell.

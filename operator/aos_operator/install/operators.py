@@ -6,15 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
-from aos_operator.client.api_server import Object
-from aos_operator.client.errors import ForbiddenError
 from aos_operator.client.operator_pod import (
     NAMESPACE_VARIABLE,
     OPERATOR_SELECTOR,
     USUAL_NAMESPACE,
     settings_in,
 )
-from aos_operator.client.reader import ApiReader
+from aos_operator.kube.api_server import ApiReader, Object
+from aos_operator.kube.errors import ForbiddenError
 
 _SELECTOR = urlencode({"labelSelector": OPERATOR_SELECTOR})
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from aos_operator.client.api_server import Object
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.helm import NAMESPACE, RELEASE
 from aos_operator.cluster.readiness import NO_STORAGE_CLASS_FIX
+from aos_operator.errors import ClusterError
 from aos_operator.install.operators import Operator
+from aos_operator.kube.api_server import Object
 
 _DEFAULT_CLASS = (
     "storageclass.kubernetes.io/is-default-class",

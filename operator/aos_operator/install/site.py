@@ -4,12 +4,11 @@ import shlex
 from dataclasses import dataclass
 from typing import Self
 
-from aos_operator.client.api_server import ANSWER_LIMIT, ApiServer
-from aos_operator.client.errors import ClientError
-from aos_operator.client.kubeconfig import Access
-from aos_operator.client.reader import ApiReader
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.node.record import Record
+from aos_operator.kube.api_server import ANSWER_LIMIT, ApiReader, ApiServer
+from aos_operator.kube.errors import ClientError
+from aos_operator.kube.kubeconfig import Access
 
 # Each of these, after HELM_KUBE, is a variable that wins over the kubeconfig.
 _HELM_OVERRIDES = (

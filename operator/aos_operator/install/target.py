@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from aos_operator.client.api_server import Object
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
+from aos_operator.kube.api_server import Object
 
 ARCHITECTURE_LABEL = "kubernetes.io/arch"
 _MINIKUBE_LABEL = "minikube.k8s.io/name"

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.helm import Helm
+from aos_operator.errors import ClusterError
 from aos_operator.stream.text import one_line
 
 _MOST_BYTES = 1 << 20

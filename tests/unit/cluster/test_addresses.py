@@ -3,7 +3,7 @@ from ipaddress import IPv4Network
 import pytest
 
 from aos_operator.cluster.addresses import DEFAULT_NODE_SUBNET, node_subnet, refuse_clash
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 SUBNET = IPv4Network("172.30.9.4/30")
 HARMLESS = [{"dst": "default"}, {"dst": "128.0.0.0/1", "dev": "tun0"}, {"dst": "172.17.0.0/16", "dev": "br0"}]

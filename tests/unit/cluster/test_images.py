@@ -4,11 +4,11 @@ import tarfile
 import pytest
 
 from aos_operator.cluster import sources
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.images import archive, containerd, names
 from aos_operator.cluster.images import operator as operator_image
 from aos_operator.cluster.images.layout import Layout
 from aos_operator.cluster.sources import File
+from aos_operator.errors import ClusterError
 
 
 def built(folder, content):

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from aos_operator.client.kubeconfig import Access
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 from aos_operator.install import choices, preflight, target, values
 from aos_operator.install.choices import Choice
 from aos_operator.install.operators import Operator
 from aos_operator.install.site import Site
+from aos_operator.kube.kubeconfig import Access
 
 BOTH = ("operator", "sandbox")
 OWN = {"image": {"repository": "example.com/mine", "tag": "1"}}

@@ -8,8 +8,8 @@ import sys
 import huggingface_hub
 import pytest
 
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.models import llama_cpp, server, weights
+from aos_operator.errors import ClusterError
 
 
 @pytest.fixture

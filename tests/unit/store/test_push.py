@@ -7,9 +7,9 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from aos_operator.client.errors import ClientError, NotFoundError, RefusedError
 from aos_operator.client.store import StoreClient
 from aos_operator.controller.store_api import serving
+from aos_operator.kube.errors import ClientError, NotFoundError, RefusedError
 from aos_operator.store import layout, uploads
 from aos_operator.store.transfer import CHUNK, TransferError
 from aos_operator.store.uploads import checked_document

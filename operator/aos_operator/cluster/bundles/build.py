@@ -10,8 +10,8 @@ from aos_operator.cluster.bundles import image
 from aos_operator.cluster.bundles.recipes import RECIPES
 from aos_operator.cluster.bundles.workshop import Workshop, prune
 from aos_operator.cluster.commands import Report, locked, remove_tree
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.images.layout import architecture
+from aos_operator.errors import ClusterError
 
 # One release, never a range or a tag, and valid as an image's tag.
 _VERSION = r"[0-9]+\.[0-9]+\.[0-9]+([-.a-z][-.0-9a-z]{0,60})?"

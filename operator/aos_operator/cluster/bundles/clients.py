@@ -8,7 +8,7 @@ from pathlib import Path
 from aos_operator.cluster.bundles import conda
 from aos_operator.cluster.bundles.workshop import Workshop
 from aos_operator.cluster.commands import SYSTEM_PATH, Command, run_logged
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 NODE = "nodejs=24"
 PYTHON_VERSION = "3.12"

@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from aos_operator.cluster.bundles.workshop import MOUNT
 from aos_operator.cluster.commands import find_program, output_of
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.images.layout import Layout
+from aos_operator.errors import ClusterError
 
 _CP = PurePosixPath("/usr/bin/cp")
 _NOBODY = "65532:65532"

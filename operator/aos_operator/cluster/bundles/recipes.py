@@ -9,7 +9,7 @@ from pathlib import Path
 from aos_operator.cluster.bundles import clients, conda
 from aos_operator.cluster.bundles.workshop import Workshop, prune
 from aos_operator.cluster.commands import run_logged
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 
 @dataclass(frozen=True)

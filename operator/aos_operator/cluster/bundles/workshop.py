@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from aos_operator.cluster.commands import Report, remove_tree
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 # Where the image holds the agent, and where the sandbox sees it.
 MOUNT = PurePosixPath("/opt/agent")

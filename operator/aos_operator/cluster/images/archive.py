@@ -6,7 +6,7 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 _HOW = "Make one with `docker save NAME:TAG -o FILE` or `buildah push NAME docker-archive:FILE:NAME:TAG`."
 _MAX_INDEX_BYTES = 4 << 20

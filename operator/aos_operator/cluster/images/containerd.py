@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from aos_operator.cluster.commands import output_of
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.images import archive as archives
 from aos_operator.cluster.images.layout import Layout, architecture
 from aos_operator.cluster.images.names import qualified
+from aos_operator.errors import ClusterError
 
 _IMPORT_SECONDS = 1800
 _KUBELETS_NAMESPACE = "k8s.io"

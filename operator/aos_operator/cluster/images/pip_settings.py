@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from aos_operator.cluster.commands import output_of
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 _SECTIONS = ("global", "install", ":env:")  # each overrules those before it
 _PORTABLE = ("trusted-host", "proxy", "timeout", "default-timeout", "retries")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 import gguf
 import msgspec
 
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 # Every file that read_checkpoint uses. They are small, so they are downloaded before the weights.
 SETTINGS_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from aos_operator.cluster.commands import output_of, wait_until
-from aos_operator.cluster.errors import ClusterError, indented
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.images.names import SANDBOX_IMAGE
 from aos_operator.cluster.models import llama_cpp
 from aos_operator.cluster.models.weights import Weights
+from aos_operator.errors import ClusterError, indented
 
 POD = "llama-server"
 PORT = 8080

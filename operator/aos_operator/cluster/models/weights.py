@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from aos_operator.cluster import sources
 from aos_operator.cluster.commands import Report, locked, remove_tree
-from aos_operator.cluster.errors import ClusterError, indented
 from aos_operator.cluster.models import llama_cpp
 from aos_operator.cluster.models.checkpoint import SETTINGS_FILES, read_checkpoint
 from aos_operator.cluster.models.convert import WEIGHT_FILES, write_gguf
+from aos_operator.errors import ClusterError, indented
 
 _REPOSITORY = r"\w[-.\w]{0,95}/\w[-.\w]{0,95}"
 _GGUF_MAGIC = b"GGUF"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from aos_operator.cluster.commands import wait_until
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 NEEDED_CONTROLLERS = frozenset({"cpu", "memory", "pids"})
 _LEAF = "system"

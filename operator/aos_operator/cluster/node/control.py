@@ -9,18 +9,17 @@ from pathlib import Path
 
 from kubernetes.client import Configuration
 
-from aos_operator.client.api_server import ApiServer
-from aos_operator.client.errors import ClientError
-from aos_operator.client.reader import ApiReader
 from aos_operator.cluster import addresses, packages
 from aos_operator.cluster.commands import output_of, remove_tree, wait_until
-from aos_operator.cluster.errors import ClusterError, failure
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.images.containerd import ImageStore
 from aos_operator.cluster.node import cgroups, configs, network, prometheus
 from aos_operator.cluster.node.launch import START_FIX, START_SECONDS, Launch
 from aos_operator.cluster.node.processes import NAME_LENGTH, Process
 from aos_operator.cluster.node.record import Record
+from aos_operator.errors import ClusterError, failure
+from aos_operator.kube.api_server import ApiReader, ApiServer
+from aos_operator.kube.errors import ClientError
 
 _RESPONSE_TIMEOUT_SECONDS = 5
 # The supervisor restarts an API server that dies, and that takes a few seconds.

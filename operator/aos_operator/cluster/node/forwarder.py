@@ -11,12 +11,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from aos_operator.cluster.addresses import EGRESS_LINK, EGRESS_SUBNET
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.node import cgroups
 from aos_operator.cluster.node.processes import Process
 from aos_operator.cluster.node.record import Record
 from aos_operator.cluster.node.supervisor import Supervisor
+from aos_operator.errors import ClusterError
 
 PROGRAM = "slirp4netns"
 

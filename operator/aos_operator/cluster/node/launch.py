@@ -7,9 +7,9 @@ import sys
 from typing import Self
 
 from aos_operator.cluster.commands import SYSTEM_PATH, UMASK
-from aos_operator.cluster.errors import ClusterError, failure
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.node.processes import Process
+from aos_operator.errors import ClusterError, failure
 
 # A start takes seconds. This leaves room for a small machine that is also building images.
 START_SECONDS = 180

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from aos_operator.cluster.addresses import Endpoints, refuse_clash
 from aos_operator.cluster.commands import find_program, output_of
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 _NODE_LINK = "uplink"
 _KUBELET_PORT = 10250

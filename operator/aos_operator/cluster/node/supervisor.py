@@ -16,10 +16,10 @@ from typing import NoReturn
 
 from aos_operator.cluster.addresses import Endpoints
 from aos_operator.cluster.commands import SYSTEM_PATH
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.node import configs, namespaces, network, prometheus, targets
 from aos_operator.cluster.node.record import Record
+from aos_operator.errors import ClusterError
 
 _PROGRAMS = Path("/run/bin")
 # How often the dead are restarted, which also keeps a component that cannot start from spinning.

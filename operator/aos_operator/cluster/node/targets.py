@@ -6,10 +6,10 @@ import ssl
 from typing import Any
 
 from aos_operator.cluster.addresses import Endpoints
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.helm import NAMESPACE, RELEASE
 from aos_operator.cluster.home import Home
 from aos_operator.cluster.node import prometheus
+from aos_operator.errors import ClusterError
 
 USER = "aos-prometheus"
 SERVICE = f"{RELEASE}-metrics"

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from aos_operator.api.names import slug
 from aos_operator.cluster.commands import Report
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.images import archive as archives
 from aos_operator.cluster.images import names
 from aos_operator.cluster.images.containerd import ImageStore
 from aos_operator.cluster.task_images.builder import Builder
+from aos_operator.errors import ClusterError
 
 _REPOSITORY = "localhost/aos-base"
 

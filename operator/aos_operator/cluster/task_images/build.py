@@ -7,7 +7,6 @@ from pathlib import Path
 
 from aos_operator.api.names import fingerprint, slug
 from aos_operator.cluster.commands import Report, find_program, locked, remove_tree
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.home import Home, user_cache
 from aos_operator.cluster.images import names
 from aos_operator.cluster.images.containerd import ImageStore
@@ -17,6 +16,7 @@ from aos_operator.cluster.task_images.builder import Builder, OpenStore, StepErr
 from aos_operator.cluster.task_images.jobs import Job, Outcome, Request, State
 from aos_operator.cluster.task_images.with_buildah import BuildahBuilder
 from aos_operator.cluster.task_images.with_docker import DockerBuilder
+from aos_operator.errors import ClusterError
 from aos_operator.stream.text import one_line
 
 _REPOSITORY = "localhost/aos-task"

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from aos_operator.cluster.commands import Command, output_of, run_logged
-from aos_operator.cluster.errors import ClusterError, log_end
 from aos_operator.cluster.images import mirrors, names
 from aos_operator.cluster.images.containerd import ImageStore
 from aos_operator.cluster.task_images.dockerfile import Dockerfile
+from aos_operator.errors import ClusterError, log_end
 from aos_operator.stream.text import last_line
 
 OpenStore = Callable[[], AbstractContextManager[ImageStore]]

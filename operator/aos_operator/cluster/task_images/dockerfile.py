@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from aos_operator.cluster.errors import ClusterError
+from aos_operator.errors import ClusterError
 
 SIZE_LIMIT = 2**20
 EMPTY_IMAGE = "scratch"

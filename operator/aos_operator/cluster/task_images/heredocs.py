@@ -3,8 +3,8 @@
 import json
 from dataclasses import replace
 
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.task_images.dockerfile import Dockerfile, Heredoc, Instruction
+from aos_operator.errors import ClusterError
 
 CONTEXT = "aos-heredocs"
 _DEFAULT_SHELL = ["/bin/sh", "-c"]

@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 
 from aos_operator.cluster.commands import Command, remove_tree
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.images import archive as archives
 from aos_operator.cluster.images.buildah import BUILD_OPTIONS, Buildah, volume_options
 from aos_operator.cluster.images.layout import Layout
 from aos_operator.cluster.task_images import dockerfile as dockerfiles
 from aos_operator.cluster.task_images import heredocs
 from aos_operator.cluster.task_images.builder import Builder, OpenStore, plain_http_options
+from aos_operator.errors import ClusterError
 
 # Beyond this, compressing the new layers takes longer than copying all of them as they are.
 _MOST_BYTES_TO_COMPRESS = 64 * 2**20

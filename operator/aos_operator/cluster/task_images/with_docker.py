@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from aos_operator.cluster.commands import Command, users_path
-from aos_operator.cluster.errors import ClusterError
 from aos_operator.cluster.task_images import dockerfile as dockerfiles
 from aos_operator.cluster.task_images.builder import Builder, OpenStore, StepError, plain_http_options
+from aos_operator.errors import ClusterError
 
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 

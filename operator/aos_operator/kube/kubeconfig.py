@@ -9,7 +9,7 @@ import yaml
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, incluster_config, kube_config
 
-from aos_operator.client.errors import ClientError
+from aos_operator.kube.errors import ClientError
 from aos_operator.stream.text import one_line
 
 NO_CLUSTER = "set KUBECONFIG, or start the embedded cluster with `aosctl cluster up`"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from aos_operator.client.kubeconfig import read_access
+from aos_operator.kube.kubeconfig import read_access
 
 
 def kubeconfig(folder, name, current):

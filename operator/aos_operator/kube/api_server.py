@@ -1,16 +1,18 @@
 """Requests to the API server, as plain JSON. The library's typed calls take a second to import."""
 
 import json
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
 import urllib3
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 
-from aos_operator.client.errors import (
+from aos_operator.kube.errors import (
     ClientError,
     ForbiddenError,
     NotFoundError,
@@ -90,3 +92,37 @@ def failure(status: int, body: bytes) -> ClientError:
     if status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return UnreachableError(f"the cluster failed: {said}")
     return RefusedError(said)
+
+
+_RETRY_SECONDS = 2
+
+
+class ApiReader:
+    def __init__(self, api: ApiServer, retries: int = 0) -> None:
+        self.api = api
+        self._retries = retries
+
+    def get(self, path: str) -> Object:
+        """Empty when it is missing. The path may have a query."""
+        for _ in range(self._retries):
+            with suppress(UnreachableError):
+                return self._get(path)
+            time.sleep(_RETRY_SECONDS)
+        return self._get(path)
+
+    def items(self, path: str) -> list[Object]:
+        return list(self.get(path).get("items") or [])
+
+    def refusal(self, path: str) -> str:
+        with suppress(UnreachableError):
+            status, answer = self.api.exchange("GET", path, None, {})
+            if status == HTTPStatus.SERVICE_UNAVAILABLE:
+                return answer.decode(errors="replace")
+        return ""
+
+    def _get(self, path: str) -> Object:
+        path, _, query = path.partition("?")
+        try:
+            return self.api.call("GET", path, None, **dict(parse_qsl(query)))
+        except NotFoundError:
+            return {}

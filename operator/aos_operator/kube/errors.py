@@ -1,6 +1,6 @@
 """Why a command could not do its work on a cluster. Each message says what to do next."""
 
-from aos_operator.cluster.errors import AosError
+from aos_operator.errors import AosError
 
 
 class ClientError(AosError):
