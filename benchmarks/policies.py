@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
-from aos_operator.cluster.home import Home
+from aos_operator.host.home import Home
 from aos_operator.report.loading import load
 from aos_operator.store.archive import FolderArchive
 from aos_operator.stream.events import Paused

@@ -4,7 +4,7 @@ import json
 import re
 from statistics import median, quantiles
 
-from aos_operator.cluster.home import Home
+from aos_operator.host.home import Home
 from aos_operator.stream.events import ClockStarted, Scheduled
 from tests.e2e.bench import WAIT_AT_GATE, Bench
 from tests.kubectl import Kubectl, eventually

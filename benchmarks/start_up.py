@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from aos_operator.cluster.home import Home
+from aos_operator.host.home import Home
 from aos_operator.stream.events import Prepared
 from tests.e2e.bench import Bench, most_at_once
 from tests.kubectl import Kubectl

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from aos_operator.cluster.home import Home
+from aos_operator.host.home import Home
 from aos_operator.store import layout
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import compute_suite_digest

@@ -10,8 +10,8 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from aos_operator.cluster.commands import locked, remove_tree, run_logged, wait_until
-from aos_operator.cluster.images.names import SANDBOX_IMAGE
+from aos_operator.host.commands import locked, remove_tree, run_logged, wait_until
+from aos_operator.images.names import SANDBOX_IMAGE
 
 VERSION = "4.18"
 # In the repository, because a pod can mount what is there.

@@ -1,6 +1,6 @@
 import pytest
 
-from aos_operator.cluster.control_plane import standalone
+from aos_operator.embedded.control_plane import standalone
 from tests.kubectl import Kubectl
 from tests.runs import ROOT
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from aos_operator.cluster.certificates import Identity
 from aos_operator.controller.settings import VARIABLE, Settings
+from aos_operator.embedded.certificates import Identity
 from aos_operator.outbound import route
 from tests.runs import ROOT
 

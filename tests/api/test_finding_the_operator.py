@@ -6,7 +6,7 @@ import pytest
 
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.operator_pod import find_operator, require_operator
-from aos_operator.cluster.control_plane import standalone
+from aos_operator.embedded.control_plane import standalone
 from aos_operator.kube.api_server import ApiServer
 from aos_operator.kube.errors import ClientError
 from aos_operator.kube.kubeconfig import read_access

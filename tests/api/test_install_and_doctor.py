@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from aos_operator.cluster.control_plane import standalone
+from aos_operator.embedded.control_plane import standalone
 from tests.kubectl import Kubectl
 from tests.stand_ins.programs import Programs
 

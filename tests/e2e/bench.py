@@ -11,7 +11,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from aos_operator.api.model import GROUP
-from aos_operator.cluster.commands import output_of
+from aos_operator.host.commands import output_of
 from aos_operator.store.layout import RunKeys
 from aos_operator.stream import journal
 from tests.kubectl import eventually

@@ -4,8 +4,9 @@ import os
 
 import pytest
 
-from aos_operator.cluster import lifecycle, privileges
-from aos_operator.cluster.home import Home
+from aos_operator.embedded import lifecycle
+from aos_operator.host import privileges
+from aos_operator.host.home import Home
 from tests.e2e.bench import Bench
 from tests.kubectl import Kubectl
 

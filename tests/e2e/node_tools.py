@@ -5,9 +5,9 @@ import tempfile
 import uuid
 from contextlib import contextmanager
 
-from aos_operator.cluster import privileges
-from aos_operator.cluster.commands import output_of
-from aos_operator.cluster.images.names import SANDBOX_IMAGE
+from aos_operator.host import privileges
+from aos_operator.host.commands import output_of
+from aos_operator.images.names import SANDBOX_IMAGE
 
 ROOT = [] if privileges.is_root() else ["sudo", "-n"]
 _CONNECT = """

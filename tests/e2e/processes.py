@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from aos_operator.cluster.node.record import Record
+from aos_operator.embedded.node.record import Record
 from tests.e2e.node_tools import as_root
 
 

@@ -16,10 +16,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from socketserver import BaseRequestHandler, TCPServer, UDPServer
 
-from aos_operator.cluster import egress
-from aos_operator.cluster.commands import output_of
-from aos_operator.cluster.home import Home
-from aos_operator.cluster.node import control
+from aos_operator.embedded import egress
+from aos_operator.embedded.node import control
+from aos_operator.host.commands import output_of
+from aos_operator.host.home import Home
 
 NAME = "models.example.test"
 PORT = 8080

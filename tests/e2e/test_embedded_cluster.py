@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 
 from aos_operator.cli.cluster import bring_up, load_archives, take_down
-from aos_operator.cluster import lifecycle
-from aos_operator.cluster.addresses import POD_SUBNET, SERVICE_SUBNET
-from aos_operator.cluster.commands import output_of, wait_until
-from aos_operator.cluster.images.layout import Layout
-from aos_operator.cluster.images.names import SANDBOX_IMAGE
-from aos_operator.cluster.node import control
-from aos_operator.cluster.node.configs import POD_PID_LIMIT
-from aos_operator.cluster.node.namespaces import MACHINE_WIDE_SETTINGS
-from aos_operator.cluster.node.processes import Process
-from aos_operator.cluster.node.record import Record
+from aos_operator.embedded import lifecycle
+from aos_operator.embedded.addresses import POD_SUBNET, SERVICE_SUBNET
+from aos_operator.embedded.node import control
+from aos_operator.embedded.node.configs import POD_PID_LIMIT
+from aos_operator.embedded.node.namespaces import MACHINE_WIDE_SETTINGS
+from aos_operator.embedded.node.processes import Process
+from aos_operator.embedded.node.record import Record
+from aos_operator.host.commands import output_of, wait_until
+from aos_operator.images.layout import Layout
+from aos_operator.images.names import SANDBOX_IMAGE
 from tests.e2e.node_tools import as_root, kubectl
 
 

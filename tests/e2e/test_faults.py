@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from aos_operator.cluster.node import control
-from aos_operator.cluster.node.configs import POD_PID_LIMIT
+from aos_operator.embedded.node import control
+from aos_operator.embedded.node.configs import POD_PID_LIMIT
 from aos_operator.store.layout import RUNS
 from aos_operator.stream.events import Sampled
 from tests.e2e.bench import OPERATOR, WAIT_AT_GATE, selector

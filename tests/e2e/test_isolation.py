@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from aos_operator.cluster.images.names import SANDBOX_IMAGE
-from aos_operator.cluster.node import control
+from aos_operator.embedded.node import control
+from aos_operator.images.names import SANDBOX_IMAGE
 from aos_operator.protocol import canary
 from aos_operator.store.transfer import API_PORT
 from aos_operator.stream.events import Started

@@ -11,8 +11,8 @@ from itertools import pairwise
 import pytest
 
 from aos_operator.api.names import CAMPAIGN_LABEL
-from aos_operator.cluster.node import control
-from aos_operator.cluster.prometheus_package import FOLDER
+from aos_operator.embedded.node import control
+from aos_operator.host.prometheus_package import FOLDER
 from aos_operator.scoring.waiting import waiting_levels
 from aos_operator.stream.events import Event, Sampled, Started
 from aos_operator.stream.record import TrialRecord

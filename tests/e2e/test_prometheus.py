@@ -6,11 +6,11 @@ import urllib.request
 import pytest
 import yaml
 
+from aos_operator.chart.helm import NAMESPACE, RELEASE
 from aos_operator.cli.cluster import bring_up
-from aos_operator.cluster.commands import wait_until
-from aos_operator.cluster.helm import NAMESPACE, RELEASE
-from aos_operator.cluster.node import control, targets
-from aos_operator.cluster.sources import project_file
+from aos_operator.embedded.node import control, targets
+from aos_operator.host.commands import wait_until
+from aos_operator.host.sources import project_file
 from tests.e2e.node_tools import as_root, connects, kubectl, service_to, sleeping_pod
 
 

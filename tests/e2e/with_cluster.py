@@ -11,10 +11,10 @@ import sys
 from itertools import groupby
 
 from aos_operator.cli.cluster import bring_up, take_down
-from aos_operator.cluster.home import Home
-from aos_operator.cluster.lifecycle import is_up
-from aos_operator.cluster.privileges import why_unavailable
+from aos_operator.embedded.lifecycle import is_up
 from aos_operator.errors import ClusterError
+from aos_operator.host.home import Home
+from aos_operator.host.privileges import why_unavailable
 
 
 def run_all(commands):

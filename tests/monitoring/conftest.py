@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from aos_operator.cluster import prometheus_package
-from aos_operator.cluster.home import Home
+from aos_operator.host import prometheus_package
+from aos_operator.host.home import Home
 
 
 @pytest.fixture(scope="session")

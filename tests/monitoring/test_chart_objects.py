@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from aos_operator.cluster import tools
-from aos_operator.cluster.home import Home
+from aos_operator.host import tools
+from aos_operator.host.home import Home
 from tests.monitoring.dashboards import load
 
 CHART = Path(__file__).resolve().parents[2] / "helm"

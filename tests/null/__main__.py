@@ -3,7 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from aos_operator.cluster.home import Home
+from aos_operator.host.home import Home
 from aos_operator.stream.terms import Sharing
 from tests.e2e.bench import Bench
 from tests.kubectl import Kubectl

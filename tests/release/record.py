@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from aos_operator import __version__
-from aos_operator.cluster.home import Home
+from aos_operator.host.home import Home
 from aos_operator.store import layout
 from aos_operator.suites.suite import Suite
 from tests.e2e.bench import Bench

@@ -40,7 +40,7 @@ def files_in(folder):
 
 @pytest.mark.parametrize("name", ["helm", "crds", "examples"])
 def test_the_chart_the_definitions_and_the_examples_travel_whole(from_wheel, name):
-    found = from_wheel("-c", f"from aos_operator.cluster.sources import *; print(project_file({name!r}))")
+    found = from_wheel("-c", f"from aos_operator.host.sources import *; print(project_file({name!r}))")
     assert found == str(from_wheel.project / name)
     assert files_in(from_wheel.project / name) == files_in(ROOT / name)
 

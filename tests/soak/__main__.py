@@ -10,8 +10,8 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from aos_operator.cluster.home import Home
 from aos_operator.errors import ClusterError
+from aos_operator.host.home import Home
 from tests.e2e.bench import Bench
 from tests.kubectl import Kubectl, RefusedError, eventually
 from tests.soak.audit import Audit

@@ -3,7 +3,7 @@
 import time
 
 from aos_operator.api.names import RUN_LABEL, TRIAL_LABEL
-from aos_operator.cluster.node import control
+from aos_operator.embedded.node import control
 from aos_operator.store.layout import RUNS
 from tests.e2e.bench import OPERATOR
 from tests.e2e.gated import evict

@@ -17,9 +17,9 @@ from urllib.request import ProxyHandler, build_opener
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from aos_operator.cluster.commands import output_of
-from aos_operator.cluster.control_plane import standalone
 from aos_operator.controller import health, settings
+from aos_operator.embedded.control_plane import standalone
+from aos_operator.host.commands import output_of
 from tests.e2e.bench import OPERATOR_NAMESPACE
 from tests.kubectl import Kubectl
 from tests.runs import ROOT, run, task, workload

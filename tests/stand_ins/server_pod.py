@@ -1,6 +1,6 @@
 """Runs a stand-in model server in a pod, with its key in a Secret."""
 
-from aos_operator.cluster.images.names import SANDBOX_IMAGE
+from aos_operator.images.names import SANDBOX_IMAGE
 
 NAME = "model"
 PORT = 8000

@@ -8,8 +8,8 @@ import typer
 
 from aos_operator.cli.cluster import errors_shown, load_archives
 from aos_operator.cli.options import tell
-from aos_operator.cluster.home import Home, user_cache
 from aos_operator.errors import ClusterError
+from aos_operator.host.home import Home, user_cache
 
 app = typer.Typer(
     help="Package coding agents so that they run in any task's image.",
@@ -31,7 +31,7 @@ def build(
     ] = None,
 ) -> None:
     """Make a bundle from the maker's package, load it into the embedded cluster, and print its name."""
-    from aos_operator.cluster.bundles import build as bundles
+    from aos_operator.images.bundles import build as bundles
 
     with errors_shown():
         # Said now, and not after the build.

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from aos_operator.cli.options import Exit, fail, tell
-from aos_operator.cluster import elevation, privileges
-from aos_operator.cluster.home import Home
 from aos_operator.errors import ClusterError
+from aos_operator.host import elevation, privileges
+from aos_operator.host.home import Home
 
 if TYPE_CHECKING:
-    from aos_operator.cluster.task_images.jobs import Outcome, Request
+    from aos_operator.images.tasks.jobs import Outcome, Request
 
 app = typer.Typer(
     help="Run a real one-node Kubernetes on this machine, with no Docker and no registry.",
@@ -102,10 +102,10 @@ def build_task_images(request: "Request") -> list["Outcome"]:
     """Through sudo if the images go into the cluster. A push is made with the caller's own logins."""
     import msgspec
 
-    from aos_operator.cluster.task_images.jobs import Outcome
+    from aos_operator.images.tasks.jobs import Outcome
 
     if request.push:
-        from aos_operator.cluster import lifecycle
+        from aos_operator.embedded import lifecycle
 
         return lifecycle.build_task_images(request, Home.default(), tell)
     with tempfile.TemporaryDirectory() as folder:
@@ -131,7 +131,7 @@ def _as_root(action: str, arguments: Sequence[str] = ()) -> None:
 
 
 def _perform(action: str, arguments: Sequence[str]) -> None:
-    from aos_operator.cluster import lifecycle
+    from aos_operator.embedded import lifecycle
 
     home = Home.default()
     match action:
@@ -154,8 +154,8 @@ def _perform(action: str, arguments: Sequence[str]) -> None:
 def _build_in_place(exchange: Path, home: Home) -> None:
     import msgspec
 
-    from aos_operator.cluster import lifecycle
-    from aos_operator.cluster.task_images.jobs import Request
+    from aos_operator.embedded import lifecycle
+    from aos_operator.images.tasks.jobs import Request
 
     request = msgspec.json.decode(exchange.read_bytes(), type=Request)
     exchange.write_bytes(msgspec.json.encode(lifecycle.build_task_images(request, home, tell)))

@@ -40,7 +40,7 @@ def demo(
         )
 
     from aos_operator.cli.demo_run import run_demo, run_demo_on
-    from aos_operator.cluster.sources import project_file
+    from aos_operator.host.sources import project_file
 
     with errors_shown(), exits_on_error():
         example = project_file("examples/run.yaml")

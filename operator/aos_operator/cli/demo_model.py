@@ -14,9 +14,9 @@ from aos_operator.cli.run_file import RunFile
 from aos_operator.cli.run_start import checked_file, start_and_follow
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.following import RunState
-from aos_operator.cluster.bundles import build as bundles
-from aos_operator.cluster.home import Home, user_cache
-from aos_operator.cluster.models import llama_cpp, server, weights
+from aos_operator.embedded.models import llama_cpp, server, weights
+from aos_operator.host.home import Home, user_cache
+from aos_operator.images.bundles import build as bundles
 
 FOLLOW_SECONDS = 60 * 60
 

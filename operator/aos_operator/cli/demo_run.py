@@ -16,7 +16,7 @@ from aos_operator.cli.options import Exit
 from aos_operator.cli.run_file import RunFile
 from aos_operator.cli.run_start import checked_file, start_and_follow
 from aos_operator.client.cluster import Cluster
-from aos_operator.cluster.home import Home
+from aos_operator.host.home import Home
 from aos_operator.install import operators
 from aos_operator.install.installer import Request
 from aos_operator.install.site import Site

@@ -24,8 +24,8 @@ def doctor(
     output: OutputOption = Output.TEXT,
 ) -> None:
     """Say what stands in the way of a run, and how to mend it. Changes nothing."""
-    from aos_operator.cluster.home import Home
     from aos_operator.doctor import visit
+    from aos_operator.host.home import Home
 
     with errors_shown():
         findings = visit.within(visit.VISIT_SECONDS, visit.findings(Home.default(), context, namespace))

@@ -112,7 +112,7 @@ def install(
 
 
 def site_of(context: str | None) -> "Site":
-    from aos_operator.cluster.home import Home
+    from aos_operator.host.home import Home
     from aos_operator.install.site import Site
     from aos_operator.kube.kubeconfig import find_access
 
@@ -135,7 +135,7 @@ def install_on(site: "Site", request: "Request") -> "Installed":
 
 
 def uninstall_command(site: "Site", installed: "Installed") -> str:
-    from aos_operator.cluster.helm import RELEASE
+    from aos_operator.chart.helm import RELEASE
 
     helm = "helm" if shutil.which("helm") else shlex.quote(str(installed.helm))
     file = (

@@ -100,7 +100,7 @@ TimeoutOption = Annotated[
 
 def connect(namespace: str | None, context: str | None) -> "Cluster":
     from aos_operator.client.cluster import Cluster
-    from aos_operator.cluster.home import Home
+    from aos_operator.host.home import Home
     from aos_operator.kube.api_server import ApiServer
     from aos_operator.kube.kubeconfig import find_access
 

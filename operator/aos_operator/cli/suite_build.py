@@ -14,7 +14,7 @@ from aos_operator.cli.options import Exit, Output, OutputOption, SuiteArgument, 
 from aos_operator.stream.text import one_line
 
 if TYPE_CHECKING:
-    from aos_operator.cluster.task_images.jobs import Outcome
+    from aos_operator.images.tasks.jobs import Outcome
     from aos_operator.suites.suite import Suite
 
 _PATH_PART = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
@@ -52,7 +52,7 @@ def build(
     from aos_operator.api.suite import BUILT_REPOSITORY
     from aos_operator.cli.cluster import build_task_images, errors_shown
     from aos_operator.cli.suite_check import read_or_exit
-    from aos_operator.cluster.task_images.jobs import Request, State, jobs_for
+    from aos_operator.images.tasks.jobs import Request, State, jobs_for
 
     limit, base, push = 60 * minutes, _checked_base(base), _checked_repository(push)
     suite, contents = read_or_exit(folder)
@@ -122,7 +122,7 @@ def _entry(outcome: "Outcome") -> dict[str, object]:
 def _lines(
     outcomes: Sequence["Outcome"], left_out: list[dict[str, str]], built: dict[str, object]
 ) -> Iterator[str]:
-    from aos_operator.cluster.task_images.jobs import State
+    from aos_operator.images.tasks.jobs import State
 
     for outcome in outcomes:
         for task in outcome.job.tasks:

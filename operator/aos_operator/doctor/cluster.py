@@ -9,12 +9,13 @@ import yaml
 
 from aos_operator.api.model import API_VERSION, GROUP
 from aos_operator.api.names import hint
+from aos_operator.chart import readiness, rollout
+from aos_operator.chart.helm import NAMESPACE, RELEASE
 from aos_operator.client.operator_pod import NAMESPACE_VARIABLE
-from aos_operator.cluster import readiness, rollout, sources
-from aos_operator.cluster.helm import NAMESPACE, RELEASE
 from aos_operator.doctor import cluster_checks as checks
 from aos_operator.doctor import room_checks
 from aos_operator.doctor.finding import Finding, Level
+from aos_operator.host import sources
 from aos_operator.install import choices, operators, recipes
 from aos_operator.install.operators import Operator
 from aos_operator.install.site import Site

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from aos_operator import __version__
 from aos_operator.api.conditions import NETWORK_ENFORCED
-from aos_operator.cluster.images import names
 from aos_operator.doctor.finding import Finding, Level
+from aos_operator.images import names
 from aos_operator.install import choices
 from aos_operator.install.operators import Operator, image_of
 from aos_operator.kube.api_server import Object

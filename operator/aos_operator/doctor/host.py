@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from ipaddress import IPv4Address
 from pathlib import Path
 
-from aos_operator.cluster import addresses, lifecycle, packages, privileges, tools
-from aos_operator.cluster.commands import find_program, output_of
-from aos_operator.cluster.home import Home
-from aos_operator.cluster.node import cgroups, control, network
 from aos_operator.doctor import host_checks
 from aos_operator.doctor.finding import Finding, Level
+from aos_operator.embedded import addresses, lifecycle
+from aos_operator.embedded.node import control, network
 from aos_operator.errors import ClusterError
+from aos_operator.host import cgroups, packages, privileges, tools
+from aos_operator.host.commands import find_program, output_of
+from aos_operator.host.home import Home
 
 
 def examine(home: Home) -> Iterator[Finding]:

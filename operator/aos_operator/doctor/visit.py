@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from threading import Thread
 
-from aos_operator.cluster import lifecycle
-from aos_operator.cluster.home import Home
 from aos_operator.doctor import host
 from aos_operator.doctor.cluster import Examination
 from aos_operator.doctor.finding import Finding, Level
+from aos_operator.embedded import lifecycle
+from aos_operator.host.home import Home
 from aos_operator.install.site import Site
 from aos_operator.kube.errors import ClientError
 from aos_operator.kube.kubeconfig import find_access, read_access

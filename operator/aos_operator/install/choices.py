@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from aos_operator.cluster.images.names import OPERATOR_IMAGE, SANDBOX_IMAGE
 from aos_operator.errors import ClusterError
+from aos_operator.images.names import OPERATOR_IMAGE, SANDBOX_IMAGE
 
 Values = Mapping[str, Any]
 

@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from aos_operator.cluster.commands import Report, locked, output_of, run_logged, users_path
-from aos_operator.cluster.images import names
-from aos_operator.cluster.images.operator import write_context
-from aos_operator.cluster.task_images import dockerfile as dockerfiles
-from aos_operator.cluster.task_images.builder import Builder, StepError
-from aos_operator.cluster.task_images.with_buildah import BuildahBuilder
-from aos_operator.cluster.task_images.with_docker import DockerBuilder
 from aos_operator.errors import ClusterError, failure
+from aos_operator.host.commands import Report, locked, output_of, run_logged, users_path
+from aos_operator.images import names
+from aos_operator.images.operator import write_context
+from aos_operator.images.tasks import dockerfile as dockerfiles
+from aos_operator.images.tasks.builder import Builder, StepError
+from aos_operator.images.tasks.with_buildah import BuildahBuilder
+from aos_operator.images.tasks.with_docker import DockerBuilder
 from aos_operator.install import recipes
 from aos_operator.install.root_steps import Export, Step
 from aos_operator.install.target import Kind, Minikube

@@ -2,10 +2,10 @@
 
 import shutil
 
-from aos_operator.cluster import privileges
-from aos_operator.cluster.commands import output_of, users_path
-from aos_operator.cluster.images import layout
 from aos_operator.errors import ClusterError
+from aos_operator.host import privileges
+from aos_operator.host.commands import output_of, users_path
+from aos_operator.images import layout
 
 ENGINES = ("docker", "podman")
 _ANSWER_SECONDS = 20

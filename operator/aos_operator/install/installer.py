@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from aos_operator.cluster import readiness, release, rollout, sources, tools
-from aos_operator.cluster.commands import Report, users_path
-from aos_operator.cluster.helm import RELEASE, Helm
-from aos_operator.cluster.home import Home, user_cache
-from aos_operator.cluster.images import layout
+from aos_operator.chart import readiness, release, rollout
+from aos_operator.chart.helm import RELEASE, Helm
 from aos_operator.errors import ClusterError
+from aos_operator.host import sources, tools
+from aos_operator.host.commands import Report, users_path
+from aos_operator.host.home import Home, user_cache
+from aos_operator.images import layout
 from aos_operator.install import choices, engines, operators, preflight, recipes, target, values
 from aos_operator.install.choices import Choice, Values
 from aos_operator.install.delivery import Delivery, loader_for

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from aos_operator.cluster.helm import NAMESPACE, RELEASE
-from aos_operator.cluster.readiness import NO_STORAGE_CLASS_FIX
+from aos_operator.chart.helm import NAMESPACE, RELEASE
+from aos_operator.chart.readiness import NO_STORAGE_CLASS_FIX
 from aos_operator.errors import ClusterError
 from aos_operator.install.operators import Operator
 from aos_operator.kube.api_server import Object

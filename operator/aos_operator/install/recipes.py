@@ -1,8 +1,8 @@
 """What each image is built from. Its tag is a digest of that."""
 
-from aos_operator.cluster import sources
-from aos_operator.cluster.images import debian
-from aos_operator.cluster.images import operator as operator_image
+from aos_operator.host import sources
+from aos_operator.images import debian
+from aos_operator.images import operator as operator_image
 from aos_operator.install.choices import OPERATOR
 
 

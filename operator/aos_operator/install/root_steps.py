@@ -7,14 +7,16 @@ from pathlib import Path
 
 import msgspec
 
-from aos_operator.cluster import lifecycle, packages, privileges, release
-from aos_operator.cluster.commands import UMASK, Report, locked
-from aos_operator.cluster.home import Home
-from aos_operator.cluster.images import debian
-from aos_operator.cluster.images import operator as operator_image
-from aos_operator.cluster.images.layout import Layout
-from aos_operator.cluster.node import control
+from aos_operator.chart import release
+from aos_operator.embedded import lifecycle
+from aos_operator.embedded.node import control
 from aos_operator.errors import ClusterError
+from aos_operator.host import packages, privileges
+from aos_operator.host.commands import UMASK, Report, locked
+from aos_operator.host.home import Home
+from aos_operator.images import debian
+from aos_operator.images import operator as operator_image
+from aos_operator.images.layout import Layout
 from aos_operator.install import choices
 
 _FOR_BUILDS = {

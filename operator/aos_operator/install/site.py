@@ -4,8 +4,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Self
 
-from aos_operator.cluster.home import Home
-from aos_operator.cluster.node.record import Record
+from aos_operator.embedded.node.record import Record
+from aos_operator.host.home import Home
 from aos_operator.kube.api_server import ANSWER_LIMIT, ApiReader, ApiServer
 from aos_operator.kube.errors import ClientError
 from aos_operator.kube.kubeconfig import Access

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from aos_operator.cluster.helm import Helm
+from aos_operator.chart.helm import Helm
 from aos_operator.errors import ClusterError
 from aos_operator.stream.text import one_line
 

@@ -8,10 +8,10 @@ import pytest
 from typer.testing import CliRunner
 
 from aos_operator.cli.main import app
-from aos_operator.cluster.bundles import build, conda
-from aos_operator.cluster.bundles.recipes import RECIPES, Recipe
-from aos_operator.cluster.images.archive import image_names
 from aos_operator.errors import ClusterError
+from aos_operator.images.archive import image_names
+from aos_operator.images.bundles import build, conda
+from aos_operator.images.bundles.recipes import RECIPES, Recipe
 
 
 @pytest.fixture(autouse=True)

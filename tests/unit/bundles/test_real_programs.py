@@ -9,11 +9,11 @@ import subprocess
 import pytest
 
 from aos_operator.agents import claude_code, codex, kimi_code
-from aos_operator.cluster.bundles import clients, conda
-from aos_operator.cluster.bundles.recipes import RECIPES
-from aos_operator.cluster.bundles.workshop import Workshop
-from aos_operator.cluster.commands import remove_tree
-from aos_operator.cluster.home import user_cache
+from aos_operator.host.commands import remove_tree
+from aos_operator.host.home import user_cache
+from aos_operator.images.bundles import clients, conda
+from aos_operator.images.bundles.recipes import RECIPES
+from aos_operator.images.bundles.workshop import Workshop
 from tests.stand_ins import timed_model
 from tests.stand_ins.canned_model import streamed
 from tests.unit.proctor.gateway_pod import gateway_pod

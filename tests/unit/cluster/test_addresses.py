@@ -2,7 +2,7 @@ from ipaddress import IPv4Network
 
 import pytest
 
-from aos_operator.cluster.addresses import DEFAULT_NODE_SUBNET, node_subnet, refuse_clash
+from aos_operator.embedded.addresses import DEFAULT_NODE_SUBNET, node_subnet, refuse_clash
 from aos_operator.errors import ClusterError
 
 SUBNET = IPv4Network("172.30.9.4/30")

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from aos_operator.cluster.node import cgroups
-from aos_operator.cluster.node.cgroups import Hierarchy
 from aos_operator.errors import ClusterError
+from aos_operator.host import cgroups
+from aos_operator.host.cgroups import Hierarchy
 
 ROOT = Path("/sys/fs/cgroup")
 V2_MOUNTS = "30 24 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"

@@ -2,8 +2,8 @@ from ipaddress import IPv4Address, IPv4Network
 
 import pytest
 
-from aos_operator.cluster.addresses import RESOLVER_ADDRESS
-from aos_operator.cluster.node import egress_rules
+from aos_operator.embedded.addresses import RESOLVER_ADDRESS
+from aos_operator.embedded.node import egress_rules
 
 LINKS = [
     {"ifname": "lo", "addr_info": [{"local": "127.0.0.1", "prefixlen": 8}]},

@@ -3,12 +3,12 @@ import tarfile
 
 import pytest
 
-from aos_operator.cluster import sources
-from aos_operator.cluster.images import archive, containerd, names
-from aos_operator.cluster.images import operator as operator_image
-from aos_operator.cluster.images.layout import Layout
-from aos_operator.cluster.sources import File
 from aos_operator.errors import ClusterError
+from aos_operator.host import sources
+from aos_operator.host.sources import File
+from aos_operator.images import archive, containerd, names
+from aos_operator.images import operator as operator_image
+from aos_operator.images.layout import Layout
 
 
 def built(folder, content):

@@ -6,7 +6,7 @@ import sys
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 PRINT_THE_FILE = """
 import json, sys
-from aos_operator.cluster.commands import output_of
+from aos_operator.host.commands import output_of
 print(json.dumps(output_of(["cat", sys.argv[1]])))
 """
 

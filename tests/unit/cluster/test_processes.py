@@ -1,10 +1,10 @@
 import os
 from dataclasses import replace
 
-from aos_operator.cluster import lifecycle
-from aos_operator.cluster.home import Home
-from aos_operator.cluster.node.processes import Process, Status
-from aos_operator.cluster.node.record import Record
+from aos_operator.embedded import lifecycle
+from aos_operator.embedded.node.processes import Process, Status
+from aos_operator.embedded.node.record import Record
+from aos_operator.host.home import Home
 
 
 def test_a_name_with_brackets_does_not_shift_the_fields():

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from aos_operator.cluster import helm, readiness
-from aos_operator.cluster.readiness import Kind, View
+from aos_operator.chart import helm, readiness
+from aos_operator.chart.readiness import Kind, View
 
 READY = {"observedGeneration": 2, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1}
 REVISION = "deployment.kubernetes.io/revision"

@@ -1,12 +1,12 @@
 import tomllib
 from pathlib import Path
 
-from aos_operator.cluster import privileges
-from aos_operator.cluster.addresses import Endpoints
-from aos_operator.cluster.certificates import Identity
-from aos_operator.cluster.home import Home
-from aos_operator.cluster.images import pip_settings
-from aos_operator.cluster.node import configs
+from aos_operator.embedded.addresses import Endpoints
+from aos_operator.embedded.certificates import Identity
+from aos_operator.embedded.node import configs
+from aos_operator.host import privileges
+from aos_operator.host.home import Home
+from aos_operator.images import pip_settings
 
 HOME = Home(Path('/srv/a "quoted" höme'))
 ENDPOINTS = Endpoints("172.30.9.6")

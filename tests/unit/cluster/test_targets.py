@@ -1,4 +1,4 @@
-from aos_operator.cluster.node import targets
+from aos_operator.embedded.node import targets
 
 PORTS = [{"name": "metrics", "port": 9090}, {"name": "health", "port": 8080}]
 

@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from aos_operator.cluster.task_images import dockerfile
-from aos_operator.cluster.task_images.heredocs import spelled_out
 from aos_operator.errors import ClusterError
+from aos_operator.images.tasks import dockerfile
+from aos_operator.images.tasks.heredocs import spelled_out
 
 STAGES = """\
 ARG TAG=3

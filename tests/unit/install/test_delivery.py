@@ -2,9 +2,9 @@
 
 import pytest
 
-from aos_operator.cluster import privileges, tools
-from aos_operator.cluster.home import Home
 from aos_operator.errors import ClusterError
+from aos_operator.host import privileges, tools
+from aos_operator.host.home import Home
 from aos_operator.install import engines
 from aos_operator.install.delivery import Delivery, loader_for
 from aos_operator.install.target import Kind, Minikube

@@ -2,8 +2,8 @@ import gguf
 import numpy as np
 import pytest
 
-from aos_operator.cluster.models.checkpoint import UnsupportedModelError, read_checkpoint
-from aos_operator.cluster.models.convert import write_gguf
+from aos_operator.embedded.models.checkpoint import UnsupportedModelError, read_checkpoint
+from aos_operator.embedded.models.convert import write_gguf
 
 HEAD = 8
 

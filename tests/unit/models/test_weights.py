@@ -8,7 +8,7 @@ import sys
 import huggingface_hub
 import pytest
 
-from aos_operator.cluster.models import llama_cpp, server, weights
+from aos_operator.embedded.models import llama_cpp, server, weights
 from aos_operator.errors import ClusterError
 
 

@@ -1,0 +1,201 @@
+"""Brings the embedded cluster up and takes it down. All but is_up need root."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from aos_operator.chart import release
+from aos_operator.embedded import egress
+from aos_operator.embedded import monitoring as prometheus
+from aos_operator.embedded.node import control
+from aos_operator.errors import ClusterError, failure
+from aos_operator.host import packages, privileges, tools
+from aos_operator.host.commands import UMASK, Report, locked, output_of
+from aos_operator.host.home import Home
+from aos_operator.images import archive, debian, names
+from aos_operator.images import operator as operator_image
+from aos_operator.images.containerd import ImageStore
+from aos_operator.images.tasks import build as task_images
+from aos_operator.images.tasks.jobs import Outcome, Request
+from aos_operator.kube.errors import ClientError
+
+# containerd and buildah stack overlays on the home's file system, and these cannot carry one.
+UNFIT_FILE_SYSTEMS = ("overlayfs", "nfs", "fuseblk", "v9fs")
+_WAY_OUT_NOTICE = (
+    "The way out is open: pods, sandboxes included, can reach the internet and the host's network.\n"
+    "To close it, run: aosctl cluster up --no-internet"
+)
+
+
+def _silent(_: str) -> None:
+    return
+
+
+def is_up(home: Home) -> bool:
+    return control.find(home) is not None
+
+
+def up(
+    home: Home,
+    *,
+    operator: bool = True,
+    monitoring: bool = False,
+    internet: bool | None = None,
+    report: Report = _silent,
+) -> None:
+    """Installs, builds and starts whatever is missing or out of date, and waits until it is ready.
+
+    With internet as None, a new cluster has no way out and a running one stays as it is.
+    """
+    with _managing(home, report):
+        # First, so that no later failure leaves a way out open without a word.
+        _settle_open_way_out(home, internet, report)
+        _prepare(home)
+        packages.install(home, report)
+        with ThreadPoolExecutor() as builds:
+            sandbox = builds.submit(debian.sandbox, home, report)
+            built = builds.submit(operator_image.build, home, report) if operator else None
+            tools.install(home, report)
+            node = _running_node(home, operator, report)
+            if internet:
+                _open_way_out(node, report)
+            monitoring = monitoring or prometheus.is_on(home)
+            if monitoring:
+                prometheus.start(node, report)
+            images = node.image_store()
+            images.publish(names.SANDBOX_IMAGE, sandbox.result())
+            images.publish(names.PAUSE_IMAGE, debian.pause(home, sandbox.result()))
+        if built:
+            images.publish(names.OPERATOR_IMAGE, built.result())
+        images.drop_superseded()
+        if built:
+            release.apply_definitions(home)
+            release.install(home, node.reader(), built.result().image_id, report)
+        if monitoring:
+            prometheus.wait_until_ready(node)
+            report(f"Prometheus is at {node.prometheus_url}")
+
+
+def down(home: Home, *, report: Report = _silent) -> None:
+    """Ends the cluster and drops its objects. The store, the programs and the images stay."""
+    if not home.root.exists():
+        return
+    with _managing(home, report):
+        if is_up(home):
+            report("Stopping the node")
+        if home.node_record.exists():
+            control.stop(home)
+
+
+def load(home: Home, archives: Sequence[Path], *, report: Report = _silent) -> None:
+    """Imports image archives. All are checked before the first is imported."""
+    contents = {path: archive.image_names(path) for path in archives}
+    with image_store(home, report) as images:
+        for path, image_names in contents.items():
+            images.load(path.resolve(), image_names)
+            report(f"Loaded {', '.join(image_names)}")
+
+
+def build_task_images(request: Request, home: Home, report: Report) -> list[Outcome]:
+    """Build task images, and either push them or load them into the running cluster."""
+    node = control.find(home) if privileges.is_root() else None
+    if node is None:
+        return task_images.build_all(request, None, report)
+    cluster = task_images.LocalCluster(home, node.image_store(), partial(image_store, home, report))
+    return task_images.build_all(request, cluster, report)
+
+
+@contextmanager
+def image_store(home: Home, report: Report = _silent) -> Iterator[ImageStore]:
+    """The running node's images, to add to. No other process changes them meanwhile."""
+    if not is_up(home):
+        raise ClusterError("The cluster is not up. Run `aosctl cluster up` first.")
+    with _managing(home, report):
+        node = control.find(home)
+        if node is None:
+            raise ClusterError("The cluster was taken down meanwhile. Run `aosctl cluster up` first.")
+        images = node.image_store()
+        yield images
+        images.drop_superseded()
+
+
+@contextmanager
+def _managing(home: Home, report: Report) -> Iterator[None]:
+    if reason := privileges.why_machine_cannot():
+        raise ClusterError(f"Real pods cannot run here: {reason}.")
+    if not privileges.is_root():
+        raise ClusterError("Only root can manage the cluster. `aosctl cluster` calls sudo for you.")
+    umask = os.umask(UMASK)
+    try:
+        home.root.mkdir(parents=True, exist_ok=True)
+        with locked(home.root / "cluster.lock", report):
+            yield
+    except OSError as error:
+        raise ClusterError(
+            f"{error}\nCheck that AOS_HOME ({home.root}) is a folder with free space."
+        ) from None
+    except ClientError as error:
+        log = home.log("kube-apiserver")
+        raise failure(f"The API server failed: {error}", log=log, fix="Run the command again.") from None
+    finally:
+        os.umask(umask)
+
+
+def _prepare(home: Home) -> None:
+    # These separate the parts of an overlay's options, of an image's address and of PATH.
+    if set(str(home.root)) & set(",:"):
+        raise ClusterError(f"AOS_HOME ({home.root}) may not hold a comma or a colon. Name another folder.")
+    file_system = output_of(["stat", "--file-system", "--format=%T", home.root]).strip()
+    if file_system in UNFIT_FILE_SYSTEMS:
+        raise ClusterError(
+            f"{home.root} is on {file_system}, which cannot hold containers.\n"
+            "Set AOS_HOME to a folder on a local disk; in a container, on a volume."
+        )
+    home.logs.mkdir(exist_ok=True)
+    home.logs.chmod(0o750)
+    # Images hold setuid programs, which other users of the host must not reach.
+    for folder in (home.images, home.containerd):
+        folder.mkdir(mode=0o700, exist_ok=True)
+    if caller := privileges.sudo_caller():
+        os.chown(home.logs, -1, caller[1])
+
+
+def _settle_open_way_out(home: Home, internet: bool | None, report: Report) -> None:
+    node = control.find(home)
+    if internet or node is None or not egress.is_open(node):
+        return
+    if internet is None:
+        report(_WAY_OUT_NOTICE)
+    else:
+        egress.close(node)
+        report("Closed the way out to the internet")
+
+
+def _open_way_out(node: control.Node, report: Report) -> None:
+    egress.install(node, report)
+    has_older_pods = not egress.is_open(node) and node.reader().get("/api/v1/pods?limit=1").get("items")
+    egress.open_for(node)
+    report(_WAY_OUT_NOTICE)
+    if has_older_pods:
+        report("Pods that were made while it was closed get no route. Delete those that need one.")
+
+
+def _running_node(home: Home, operator: bool, report: Report) -> control.Node:
+    def define_resources() -> None:
+        # The garbage collector would take up to 30 s to notice resources defined after its start.
+        # A faulty definition is reported by the later attempt, which leaves the node running.
+        if operator:
+            with suppress(ClusterError):
+                release.apply_definitions(home)
+
+    if node := control.find(home):
+        control.wait_until_ready(node)
+    else:
+        report("Starting the node")
+        node = control.start(home, before_controllers=define_resources)
+    if caller := privileges.sudo_caller():
+        os.chown(home.kubeconfig, *caller)
+    return node

@@ -1,0 +1,211 @@
+"""Starts, finds and stops the node, from the host."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from http import HTTPStatus
+from pathlib import Path
+
+from kubernetes.client import Configuration
+
+from aos_operator.embedded import addresses
+from aos_operator.embedded.node import configs, network, prometheus
+from aos_operator.embedded.node.launch import START_FIX, START_SECONDS, Launch
+from aos_operator.embedded.node.processes import NAME_LENGTH, Process
+from aos_operator.embedded.node.record import Record
+from aos_operator.errors import ClusterError, failure
+from aos_operator.host import cgroups, packages
+from aos_operator.host.commands import output_of, remove_tree, wait_until
+from aos_operator.host.home import Home
+from aos_operator.images.containerd import ImageStore
+from aos_operator.kube.api_server import ApiReader, ApiServer
+from aos_operator.kube.errors import ClientError
+
+_RESPONSE_TIMEOUT_SECONDS = 5
+# The supervisor restarts an API server that dies, and that takes a few seconds.
+_READ_RETRIES = 7
+
+
+@dataclass(frozen=True)
+class Node:
+    home: Home
+    endpoints: addresses.Endpoints
+    supervisor: Process
+
+    @property
+    def containerd_socket(self) -> Path:
+        return Path(f"/proc/{self.supervisor.pid}/root{configs.CONTAINERD_SOCKET}")
+
+    @property
+    def prometheus_url(self) -> str:
+        """It answers once the cluster has been brought up with monitoring."""
+        return self.endpoints.prometheus_url
+
+    def image_store(self) -> ImageStore:
+        return ImageStore(self.home, self.containerd_socket)
+
+    def reader(self) -> ApiReader:
+        """Return a reader of the cluster's objects that waits out a short outage of the API server."""
+        return ApiReader(connect_as_admin(self.home, self.endpoints), _READ_RETRIES)
+
+    def is_api_ready(self) -> bool:
+        return is_api_ready(connect_as_admin(self.home, self.endpoints))
+
+    def run(self, *command: str | Path) -> str:
+        """With the node's network and files. Returns what it printed."""
+        return output_of(["nsenter", f"--target={self.supervisor.pid}", "--net", "--mount", *command])
+
+    def component_pid(self, name: str) -> int | None:
+        """The host's number for a component, such as kube-apiserver, while it runs."""
+        return self.supervisor.children().get(name[:NAME_LENGTH])
+
+
+def connect_as_admin(home: Home, endpoints: addresses.Endpoints) -> ApiServer:
+    configuration = Configuration(host=endpoints.api_url)
+    configuration.ssl_ca_cert = str(home.pki / "ca.crt")
+    configuration.cert_file = str(home.pki / "admin.pem")
+    configuration.proxy = None  # The API server is on this machine, where no proxy can reach it.
+    return ApiServer(configuration, _RESPONSE_TIMEOUT_SECONDS)
+
+
+def is_api_ready(api: ApiServer) -> bool:
+    try:
+        status, _ = api.exchange("GET", "/readyz", None, {})
+    except ClientError:
+        return False
+    return status == HTTPStatus.OK
+
+
+def find(home: Home) -> Node | None:
+    record = Record.read(home)
+    if record and record.supervisor and record.supervisor.is_alive():
+        return Node(home, record.endpoints, record.supervisor)
+    return None
+
+
+def start(home: Home, *, before_controllers: Callable[[], None]) -> Node:
+    """Starts a node with no objects, in place of the remains of any other, and waits until it is ready."""
+    stop(home)
+    try:
+        return _start(home, before_controllers)
+    except BaseException:
+        with suppress(ClusterError, OSError):
+            stop(home)
+        raise
+
+
+def stop(home: Home) -> None:
+    record = Record.read(home)
+    if record and (supervisor := record.supervisor):
+        # The kernel ends every process of a PID namespace before its first, and the mounts with them.
+        supervisor.kill()
+        if not wait_until(lambda: not supervisor.is_alive(), limit=120):
+            raise ClusterError(
+                f"Process {supervisor.pid} outlived SIGKILL. Look for a stuck disk in `dmesg`."
+            )
+    # Without the link, a client would look for the node's address along the host's default route.
+    home.kubeconfig.unlink(missing_ok=True)
+    network.disconnect(home.tag)
+    for folder in record.cgroups.values() if record else ():
+        cgroups.remove(Path(folder))
+    remove_tree(home.node)
+    home.node_record.unlink(missing_ok=True)
+
+
+def wait_until_ready(node: Node, *, watching: tuple[str, ...] = ()) -> None:
+    """Waits until pods can run. The end of a watched component is a failure."""
+    reader = ApiReader(connect_as_admin(node.home, node.endpoints))
+
+    def takes_pods() -> bool:
+        found = reader.get(f"/api/v1/nodes/{addresses.NODE_NAME}")
+        conditions = {each["type"]: each["status"] for each in found.get("status", {}).get("conditions", [])}
+        taints = [taint["key"] for taint in found.get("spec", {}).get("taints", [])]
+        if conditions.get("DiskPressure") == "True":
+            raise ClusterError(f"The disk of {node.home.root} is full. Free some space, then try again.")
+        return conditions.get("Ready") == "True" and "node.kubernetes.io/not-ready" not in taints
+
+    def has_account() -> bool:
+        default = "/api/v1/namespaces/default"
+        needed = ("serviceaccounts/default", "configmaps/kube-root-ca.crt")
+        return all(reader.get(f"{default}/{name}") for name in needed)
+
+    def routes_services() -> bool:
+        return str(addresses.API_SERVICE_ADDRESS) in node.run("/run/bin/iptables-save", "-t", "nat")
+
+    _wait_for(node, "kube-apiserver", node.is_api_ready, watching)
+    _wait_for(node, "kube-controller-manager", has_account, watching)
+    _wait_for(node, "kubelet", takes_pods, watching)
+    _wait_for(node, "kube-proxy", routes_services, watching)
+
+
+def _start(home: Home, before_controllers: Callable[[], None]) -> Node:
+    subnet = addresses.node_subnet(os.environ.get("AOS_NODE_SUBNET"))
+    network.check_free(subnet)
+    placement = cgroups.place(
+        home.tag,
+        cgroups.of_this_process(),
+        has_systemd=Path("/run/systemd/system").is_dir(),
+        delegated=cgroups.delegated_controllers,
+    )
+    record = Record(str(subnet[2]), {name: str(folder) for name, folder in placement.folders.items()})
+    record.write(home)
+    _write_settings(home, record.endpoints)
+
+    with Launch(home, placement.launcher) as launch:
+        supervisor = launch.supervisor()
+        replace(record, supervisor=supervisor).write(home)
+        node = Node(home, record.endpoints, supervisor)
+        try:
+            network.connect(home.tag, subnet, supervisor.pid)
+        except ClusterError:
+            _check_alive(node, ())
+            raise
+        # In stages, because a component that finds no API server backs off for seconds.
+        launch.start("etcd", "containerd", "kube-apiserver")
+        _wait_for(node, "kube-apiserver", node.is_api_ready, launch.started)
+        launch.start("kubelet", "kube-scheduler")
+        before_controllers()
+        launch.start("kube-controller-manager", "kube-proxy")
+        wait_until_ready(node, watching=launch.started)
+        launch.finish()
+    return node
+
+
+def _write_settings(home: Home, endpoints: addresses.Endpoints) -> None:
+    # Imported here because cryptography is slow to load, and a running cluster has no need of it.
+    from aos_operator.embedded import credentials
+
+    cni_folder = packages.cni_folder()
+    if cni_folder is None:
+        raise ClusterError("The CNI plugins are missing. Install containernetworking-plugins.")
+    credentials.write(home, endpoints)
+    home.node.mkdir(mode=0o700)
+    prometheus.Files(home).folder.mkdir()
+    for path, content in configs.files(home, endpoints, cni_folder).items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(content)
+    for component in configs.commands(home, endpoints):
+        home.log(component).unlink(missing_ok=True)
+
+
+def _wait_for(node: Node, component: str, condition: Callable[[], bool], watching: tuple[str, ...]) -> None:
+    def is_met() -> bool:
+        _check_alive(node, watching)
+        try:
+            return condition()
+        except ClientError:
+            return False  # The API server is still starting, or is overloaded.
+
+    if not wait_until(is_met, limit=START_SECONDS):
+        cause = f"{component} was not ready after {START_SECONDS} s."
+        raise failure(cause, log=node.home.log(component), fix=START_FIX)
+
+
+def _check_alive(node: Node, components: tuple[str, ...]) -> None:
+    if not node.supervisor.is_alive():
+        raise failure("The node stopped.", log=node.home.log("node"), fix=START_FIX)
+    running = node.supervisor.children() if components else {}
+    for name in components:
+        if name[:NAME_LENGTH] not in running:
+            raise failure(f"{name} exited while starting.", log=node.home.log(name), fix=START_FIX)

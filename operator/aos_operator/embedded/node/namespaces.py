@@ -1,0 +1,102 @@
+"""Moves this process into new namespaces, and builds the node's view of the file system there."""
+
+import ctypes
+import os
+import socket
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from aos_operator.embedded.addresses import NODE_NAME
+from aos_operator.host import cgroups
+from aos_operator.host.commands import output_of
+from aos_operator.host.home import Home
+
+# The kubelet rewrites these, and no namespace covers them.
+MACHINE_WIDE_SETTINGS = (
+    "vm/overcommit_memory",
+    "vm/panic_on_oom",
+    "kernel/panic",
+    "kernel/panic_on_oops",
+    "kernel/keys/root_maxkeys",
+    "kernel/keys/root_maxbytes",
+)
+_CLONE_FLAGS = {
+    "mount": 0x00020000,
+    "cgroup": 0x02000000,
+    "uts": 0x04000000,
+    "ipc": 0x08000000,
+    "pid": 0x20000000,
+    "net": 0x40000000,
+}
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+
+
+def enter(cgroup_folders: Mapping[str, str]) -> None:
+    """The next child of this process is the node's PID 1, and sees the given cgroups as roots."""
+    for folder in cgroup_folders.values():
+        cgroups.enter(Path(folder))
+    # os.unshare came with Python 3.12.
+    if ctypes.CDLL(None, use_errno=True).unshare(sum(_CLONE_FLAGS.values())) != 0:
+        raise OSError(ctypes.get_errno(), f"cannot create namespaces: {os.strerror(ctypes.get_errno())}")
+    if unified := cgroup_folders.get(""):
+        cgroups.delegate(Path(unified))
+
+
+def furnish(home: Home, hierarchies: Collection[str]) -> None:
+    """Runs as PID 1."""
+    socket.sethostname(NODE_NAME)
+    # First of all: from here on no mount reaches the host, while the host can still unmount its own.
+    _mount("--make-rslave", "/")
+    _mount("-t", "proc", "proc", "/proc")
+    output_of(["umount", "--no-mtab", "--lazy", "/sys"])
+    _mount("-t", "sysfs", "sysfs", "/sys")
+    _mount_cgroups(hierarchies)
+    _cover_host_folders(home)
+    _cover_settings()
+    # The kubelet and containerd pass mounts to each other's children.
+    _mount("--make-rshared", "/")
+
+
+def _mount_cgroups(hierarchies: Collection[str]) -> None:
+    if "" in hierarchies:
+        _mount("-t", "cgroup2", "cgroup2", _CGROUP_ROOT)
+        return
+    _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", _CGROUP_ROOT)
+    for controllers in hierarchies:
+        folder = _CGROUP_ROOT / controllers.removeprefix("name=")
+        folder.mkdir()
+        options = f"none,{controllers}" if controllers.startswith("name=") else controllers
+        _mount("-t", "cgroup", "-o", options, "cgroup", folder)
+        if "," in folder.name:
+            for controller in folder.name.split(","):
+                (_CGROUP_ROOT / controller).symlink_to(folder.name)
+
+
+def _cover_host_folders(home: Home) -> None:
+    """The kubelet, containerd and CNI have fixed paths under /run, /var/lib and /var/log."""
+    # The home may itself be under one of them. A working directory stays reachable when covered.
+    os.chdir(home.root)
+    _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
+    for name in ("lib", "log"):
+        private = home.node.relative_to(home.root) / name
+        private.mkdir()
+        _mount("--bind", private, f"/var/{name}")
+    if not home.root.exists():
+        home.root.mkdir(parents=True)
+        _mount("--bind", ".", home.root)
+    os.chdir("/")
+
+
+def _cover_settings() -> None:
+    copies = Path("/run/settings")
+    copies.mkdir()
+    for name in MACHINE_WIDE_SETTINGS:
+        setting = Path("/proc/sys", name)
+        if setting.exists():
+            copy = copies / setting.name
+            copy.write_text(setting.read_text())
+            _mount("--bind", copy, setting)
+
+
+def _mount(*arguments: str | Path) -> None:
+    output_of(["mount", "--no-mtab", "--no-canonicalize", *arguments])

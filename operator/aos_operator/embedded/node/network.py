@@ -1,0 +1,86 @@
+"""One veth pair between host and node. It leads to the API server and Prometheus, and nothing leaves."""
+
+import json
+from ipaddress import IPv4Network
+from pathlib import Path
+
+from aos_operator.embedded.addresses import Endpoints, refuse_clash
+from aos_operator.errors import ClusterError
+from aos_operator.host.commands import find_program, output_of
+
+_NODE_LINK = "uplink"
+_KUBELET_PORT = 10250
+
+
+def check_free(subnet: IPv4Network) -> None:
+    refuse_clash(subnet, json.loads(output_of(["ip", "-4", "-json", "route", "show", "table", "all"])))
+
+
+def connect(link: str, subnet: IPv4Network, node_pid: int) -> None:
+    """The host's end. Its firewall, forwarding and other links stay as they are."""
+    output_of(["ip", "link", "add", link, "type", "veth", "peer", "name", _NODE_LINK, "netns", str(node_pid)])
+    output_of(["ip", "address", "add", f"{subnet[1]}/30", "dev", link])
+    output_of(["ip", "link", "set", link, "up"])
+
+
+def disconnect(link: str) -> None:
+    def exists() -> bool:
+        return Path("/sys/class/net", link).exists()
+
+    try:
+        if exists():
+            output_of(["ip", "link", "delete", link])
+    except ClusterError:
+        # The kernel removes it too, some time after the node's last process has ended.
+        if exists():
+            raise
+
+
+def firewall(endpoints: Endpoints) -> list[str]:
+    """Rules for the mangle table, where those that kube-proxy puts first cannot overrule them."""
+    return [
+        f"INPUT -i {_NODE_LINK} -p tcp --dport {endpoints.api_port} -j ACCEPT",
+        f"INPUT -i {_NODE_LINK} -p tcp --dport {endpoints.prometheus_port} -j ACCEPT",
+        f"INPUT -i {_NODE_LINK} -j DROP",
+        f"INPUT ! -i lo -p tcp --dport {_KUBELET_PORT} -j DROP",
+        f"INPUT ! -i lo -p tcp --dport {endpoints.prometheus_port} -j DROP",
+        f"FORWARD -i {_NODE_LINK} -j DROP",
+        f"FORWARD -o {_NODE_LINK} -j DROP",
+        f"OUTPUT -o {_NODE_LINK} -m conntrack --ctstate NEW -j DROP",
+    ]
+
+
+def configure_node(endpoints: Endpoints, programs: Path) -> None:
+    """The node's end; runs inside its namespaces. Links a working iptables into the given folder."""
+    settings = Path("/proc/sys/net")
+    (settings / "ipv4/ip_forward").write_text("1")
+    if (settings / "ipv6").exists():
+        # Link-local addresses would be a way round the rules. Loopback keeps its own.
+        for link in ("default", _NODE_LINK):
+            (settings / "ipv6/conf" / link / "disable_ipv6").write_text("1")
+    backend = _install_firewall(endpoints)
+    programs.mkdir()
+    for family in ("iptables", "ip6tables"):
+        for suffix in ("", "-save", "-restore"):
+            if program := find_program(f"{family}{backend}{suffix}"):
+                (programs / f"{family}{suffix}").symlink_to(program)
+    output_of(["ip", "link", "set", "lo", "up"])
+    output_of(["ip", "address", "add", f"{endpoints.address}/30", "dev", _NODE_LINK])
+    output_of(["ip", "link", "set", _NODE_LINK, "up"])
+
+
+def _install_firewall(endpoints: Endpoints) -> str:
+    """Returns the suffix of the first back end that this kernel supports."""
+    failures = []
+    for backend in ("-nft", "-legacy", ""):
+        try:
+            output_of([f"iptables{backend}", "-w", "-t", "nat", "-L", "-n"])
+            for rule in firewall(endpoints):
+                output_of([f"iptables{backend}", "-w", "-t", "mangle", "-A", *rule.split()])
+        except ClusterError as error:
+            failures.append(str(error))
+        else:
+            return backend
+    raise ClusterError(
+        "\n".join([*failures, "No iptables back end works. The kernel needs NAT and conntrack."])
+    )

@@ -1,0 +1,100 @@
+"""The programs that come from the host's own distribution."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from aos_operator.errors import ClusterError
+from aos_operator.host.commands import Report, find_program, output_of, run_logged
+from aos_operator.host.home import Home
+
+DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+_CNI_FOLDERS = (Path("/usr/lib/cni"), Path("/usr/libexec/cni"), Path("/opt/cni/bin"))
+_CNI_PLUGINS = ("ptp", "host-local", "loopback")
+# Looked for by program, not by package, so that Docker's own containerd and runc count.
+_PROGRAMS = {
+    "buildah": ("buildah",),
+    "containerd": ("containerd", "ctr"),
+    "iproute2": ("ip",),
+    "iptables": ("iptables",),
+    "mmdebstrap": ("mmdebstrap",),
+    "mount": ("mount",),
+    "runc": ("runc",),
+    "util-linux": ("unshare", "nsenter"),
+}
+# Their packages set these to start at boot. The node runs its own.
+_SERVICES = ("containerd", "prometheus")
+_SERVICE_POLICY = Path("/usr/sbin/policy-rc.d")
+
+
+def cni_folder() -> Path | None:
+    complete = (folder for folder in _CNI_FOLDERS if all((folder / name).exists() for name in _CNI_PLUGINS))
+    return next(complete, None)
+
+
+def missing() -> list[str]:
+    present = {package: all(map(find_program, programs)) for package, programs in _PROGRAMS.items()}
+    present["containernetworking-plugins"] = cni_folder() is not None
+    present["debian-archive-keyring"] = DEBIAN_KEYRING.exists()
+    # mmdebstrap only recommends it, yet needs it to choose a keyring on Ubuntu.
+    present["gpg"] = find_program("gpg") is not None
+    present["ca-certificates"] = Path("/etc/ssl/certs").is_dir()
+    return sorted(package for package, is_present in present.items() if not is_present)
+
+
+def install(home: Home, report: Report) -> None:
+    install_with_apt(home, missing, report)
+
+
+def install_with_apt(home: Home, find_missing: Callable[[], list[str]], report: Report) -> None:
+    """Installs without recommended packages, and leaves none of their services running or enabled."""
+    wanted = find_missing()
+    if not wanted:
+        return
+    names = " ".join(wanted)
+    if not find_program("apt-get"):
+        raise ClusterError(f"There is no apt here. Install this system's equivalents of: {names}")
+    report(f"Installing with apt: {names}")
+    # One broken third-party source fails the update, though the install may well succeed.
+    script = 'apt-get update -q; exec apt-get install -q -y "$@"'
+    options = ["--no-install-recommends", "--no-remove", "-o", "DPkg::Lock::Timeout=300"]
+    with _services_held_back():
+        run_logged(
+            ["sh", "-c", script, "sh", *options, *wanted],
+            doing="Installing with apt",
+            log=home.log("apt"),
+            fix=f"Install these yourself (Ubuntu has some in universe), then try again: {names}",
+            limit=1200,
+            env={"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"},
+        )
+    for service in _SERVICES:
+        if service in wanted:
+            _disable(service)
+    if still_missing := find_missing():
+        raise ClusterError(f"Files of these packages are missing. Reinstall them: {' '.join(still_missing)}")
+
+
+def _disable(service: str) -> None:
+    """Stops it too, since the host's own policy may have let it start."""
+    if Path("/etc/init.d", service).exists():
+        output_of(["update-rc.d", service, "disable"])
+        output_of(["invoke-rc.d", service, "stop"])
+    if find_program("systemctl"):
+        now = ["--now"] if Path("/run/systemd/system").is_dir() else []
+        output_of(["systemctl", "disable", *now, f"{service}.service"])
+
+
+@contextmanager
+def _services_held_back() -> Iterator[None]:
+    """Debian's way to install a package without starting its service. An existing policy stands."""
+    if _SERVICE_POLICY.exists() or _SERVICE_POLICY.is_symlink():
+        yield
+        return
+    try:
+        # Only these are refused, so the file does little harm if this process is killed.
+        refused = "|".join(f"*{service}*" for service in _SERVICES)
+        _SERVICE_POLICY.write_text(f'#!/bin/sh\ncase "$*" in {refused}) exit 101 ;; esac\n')
+        _SERVICE_POLICY.chmod(0o755)
+        yield
+    finally:
+        _SERVICE_POLICY.unlink(missing_ok=True)

@@ -1,0 +1,106 @@
+"""Debian 12 images made by mmdebstrap: the sandbox, the pause image and the operator's base."""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from aos_operator.host.commands import CONTAINED, SYSTEM_PATH, Report, remove_tree, run_logged
+from aos_operator.host.home import Home
+from aos_operator.images.layout import Layout
+from aos_operator.images.mirrors import apt_settings as host_apt_settings
+
+_SUITE = "bookworm"
+_SANDBOX_PACKAGES = ("python3", "python3-pytest", "gcc", "libc6-dev", "make", "git", "procps")
+_BASE_PACKAGES = ("python3", "python3-pip")
+_ENVIRONMENT = [f"PATH={SYSTEM_PATH}", "LANG=C.UTF-8"]
+_OPTIONS = (
+    "--mode=root",
+    "--variant=apt",
+    "--dpkgopt=path-exclude=/usr/share/man/*",
+    "--dpkgopt=path-exclude=/usr/share/locale/*",
+    "--dpkgopt=path-exclude=/usr/share/doc/*",
+    "--dpkgopt=path-include=/usr/share/doc/*/copyright",
+    '--customize-hook=mkdir "$1/workspace"',
+    # mmdebstrap copies these two from the host.
+    '--customize-hook=rm -f "$1/etc/resolv.conf" "$1/etc/hostname"',
+)
+
+
+def sandbox(home: Home, report: Report) -> Layout:
+    settings = {"Env": _ENVIRONMENT, "WorkingDir": "/workspace", "Cmd": ["/bin/bash"]}
+    return _bootstrapped(home, "sandbox", _SANDBOX_PACKAGES, settings, report)
+
+
+def sandbox_dockerfile() -> str:
+    """The same recipe for Docker or Podman, which start from Debian's own image."""
+    return (
+        f"FROM debian:{_SUITE}-slim\n"
+        f"RUN apt-get update && apt-get install -y --no-install-recommends {' '.join(_SANDBOX_PACKAGES)}"
+        " && rm -rf /var/lib/apt/lists/*\n"
+        f"ENV {' '.join(_ENVIRONMENT)}\n"
+        "WORKDIR /workspace\n"
+        'CMD ["/bin/bash"]\n'
+    )
+
+
+def operator_base(home: Home, report: Report) -> Layout:
+    return _bootstrapped(home, "base", _BASE_PACKAGES, {"Env": _ENVIRONMENT}, report)
+
+
+def pause(home: Home, sandbox_image: Layout) -> Layout:
+    """Holds a pod's namespaces open. It shares the sandbox's layer, and so takes no space."""
+    layout = Layout(home.images / "pause")
+    # With SIGCHLD ignored the kernel reaps orphans, as a pod that shares its processes needs.
+    settings = {"Env": _ENVIRONMENT, "Entrypoint": ["env", "--ignore-signal=CHLD", "sleep", "infinity"]}
+    inputs = json.dumps([sandbox_image.layers, settings])
+    if not layout.is_built_from(inputs):
+        layout.unseal()
+        layout.compose(sandbox_image.blob(sandbox_image.layers[0]), settings)
+        layout.seal(inputs)
+    return layout
+
+
+def _bootstrapped(
+    home: Home, name: str, packages: Sequence[str], settings: dict[str, Any], report: Report
+) -> Layout:
+    layout = Layout(home.images / name)
+    inputs = json.dumps([_SUITE, _OPTIONS, packages, settings])
+    if layout.is_built_from(inputs):
+        return layout
+    report(f"Building the {name} image from Debian 12")
+    layout.unseal()
+    # Outside the private images folder, because apt downloads as a user of its own.
+    scratch = home.root / f"bootstrap-{name}"
+    remove_tree(scratch)
+    scratch.mkdir(mode=0o711)
+    try:
+        rootfs, apt_settings = scratch / "rootfs.tar", scratch / "apt.conf"
+        apt_settings.touch(mode=0o600)
+        # mmdebstrap does not read the host's settings.
+        apt_settings.write_text(host_apt_settings(), encoding="utf-8")
+        mirrors = os.environ.get("AOS_DEBIAN_MIRROR", "").split()
+        # The address of a proxy or of a private mirror may hold a password.
+        private = [
+            '"$1/etc/apt/apt.conf.d/99mmdebstrap"',
+            *(['"$1/etc/apt/sources.list"'] if mirrors else []),
+        ]
+        options = [
+            *_OPTIONS,
+            f"--aptopt={apt_settings}",
+            f"--include={','.join(packages)}",
+            f"--customize-hook=truncate --size=0 {' '.join(private)}",
+        ]
+        run_logged(
+            [*CONTAINED, "mmdebstrap", *options, _SUITE, rootfs, *mirrors],
+            doing=f"Building the {name} image",
+            log=home.log(f"image-{name}"),
+            fix="Check the network and the free disk. AOS_DEBIAN_MIRROR names another Debian mirror.",
+            limit=1800,
+            env={"TMPDIR": str(scratch)},
+        )
+        layout.compose(rootfs, settings)
+    finally:
+        remove_tree(scratch)
+    layout.seal(inputs)
+    return layout

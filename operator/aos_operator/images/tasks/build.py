@@ -1,0 +1,142 @@
+"""Builds what is not built yet, and delivers it. One job's failure does not stop the others."""
+
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from aos_operator.api.names import fingerprint, slug
+from aos_operator.errors import ClusterError
+from aos_operator.host.commands import Report, find_program, locked, remove_tree
+from aos_operator.host.home import Home, user_cache
+from aos_operator.images import names
+from aos_operator.images.containerd import ImageStore
+from aos_operator.images.tasks import dockerfile as dockerfiles
+from aos_operator.images.tasks.bases import Base, Bases
+from aos_operator.images.tasks.builder import Builder, OpenStore, StepError
+from aos_operator.images.tasks.jobs import Job, Outcome, Request, State
+from aos_operator.images.tasks.with_buildah import BuildahBuilder
+from aos_operator.images.tasks.with_docker import DockerBuilder
+from aos_operator.stream.text import one_line
+
+_REPOSITORY = "localhost/aos-task"
+
+
+@dataclass(frozen=True)
+class LocalCluster:
+    """The running embedded cluster, as a source of base images and as the place for built ones."""
+
+    home: Home
+    images: ImageStore  # for reading only
+    open_store: OpenStore  # takes the cluster's lock, for adding images
+
+
+def build_all(request: Request, cluster: LocalCluster | None, report: Report) -> list[Outcome]:
+    """Raises ClusterError only for what would fail every job."""
+    if cluster is None and not request.push:
+        raise ClusterError("The cluster is not up. Run `aosctl cluster up` first, or give --push REPOSITORY.")
+    folder = cluster.home.images / "tasks" if cluster else user_cache() / "tasks"
+    logs = cluster.home.logs / "tasks" if cluster else folder / "logs"
+    scratch = folder / "scratch"
+    try:
+        # Private, since images hold setuid programs and the mirrors' settings may hold passwords.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        logs.mkdir(exist_ok=True)
+        with locked(folder / "lock", report):
+            remove_tree(scratch)
+            scratch.mkdir()
+            try:
+                builder = _builder(request, folder, scratch)
+                store = cluster.images if cluster else None
+                bases = Bases(builder, store, scratch=scratch, logs=logs, report=report)
+                loader = None
+                if cluster and not request.push:
+                    loader = _Loader(cluster.images, cluster.open_store, folder / "loaded")
+                worker = _Worker(builder, bases, _given_base(request.base, bases), loader, logs)
+                return worker.do_all(request.jobs, report)
+            finally:
+                remove_tree(scratch)
+    except OSError as error:
+        raise ClusterError(f"Cannot build in {folder}: {error}.") from None
+
+
+def _builder(request: Request, folder: Path, scratch: Path) -> Builder:
+    if request.builder != "docker" and find_program("buildah"):
+        return BuildahBuilder(folder / "buildah", scratch, request.time_limit)
+    if request.builder != "buildah" and (docker := shutil.which("docker")):
+        return DockerBuilder(docker, scratch, request.time_limit)
+    raise ClusterError(f"There is no {request.builder or 'buildah and no docker'} here. Install it.")
+
+
+def _given_base(base: str | None, bases: Bases) -> Base | None:
+    if base is None:
+        return None
+    try:
+        return bases.archived(Path(base)) if base.startswith("/") else bases.named(base)
+    except StepError as error:
+        raise ClusterError(f"--base: {error}\nFull log: {error.log}") from None
+
+
+@dataclass(frozen=True)
+class _Loader:
+    """Remembers what it has put into the cluster, where an image's name says nothing of its base."""
+
+    cluster: ImageStore
+    open_store: OpenStore
+    records: Path
+
+    def holds(self, job: Job, built: str) -> bool:
+        record = self.records / job.digest
+        return record.exists() and record.read_text() == self._entry(job, built)
+
+    def load(self, job: Job, built: str, builder: Builder, log: Path) -> None:
+        builder.load(built, job.image, self.open_store, log)
+        self.records.mkdir(exist_ok=True)
+        (self.records / job.digest).write_text(self._entry(job, built))
+
+    def _entry(self, job: Job, built: str) -> str:
+        return f"{built} {self.cluster.digests().get(names.qualified(job.image))}"
+
+
+@dataclass(frozen=True)
+class _Worker:
+    builder: Builder
+    bases: Bases
+    base: Base | None
+    loader: _Loader | None  # None to push
+    logs: Path
+
+    def do_all(self, jobs: tuple[Job, ...], report: Report) -> list[Outcome]:
+        outcomes = []
+        for count, job in enumerate(jobs, start=1):
+            began, message, log = time.monotonic(), "", None
+            try:
+                state = self._do(job)
+            except ClusterError as error:
+                state, message = State.FAILED, one_line(str(error), limit=600)
+                log = str(error.log) if isinstance(error, StepError) else None
+            outcomes.append(Outcome(job, state, round(time.monotonic() - began, 1), message, log))
+            report(f"[{count}/{len(jobs)}] {one_line(job.tasks[0])}: {state} ({outcomes[-1].seconds} s)")
+        return outcomes
+
+    def _do(self, job: Job) -> State:
+        dockerfile = dockerfiles.read(Path(job.folder) / "Dockerfile")
+        bases = {
+            image: self.base if self.base and image == dockerfile.main_image else self.bases.named(image)
+            for image in dockerfile.images
+        }
+        inputs = fingerprint(job.digest, *(base.identity for base in bases.values()), length=32)
+        built = f"{_REPOSITORY}:{inputs}"
+        if self.loader and self.loader.holds(job, built):
+            return State.CACHED
+        stem = f"{slug(job.tasks[0])}-{job.digest[-8:]}"
+        is_cached = self.builder.image_id(built) is not None
+        if not is_cached:
+            rebased = dockerfile.over({image: base.name for image, base in bases.items()})
+            self.builder.build(rebased, Path(job.folder), built, self.logs / f"{stem}.log")
+        if self.loader:
+            self.loader.load(job, built, self.builder, self.logs / f"{stem}-load.log")
+        else:
+            # Always, since only the registry knows what it still has. It is sent no layer twice.
+            self.builder.push(built, names.qualified(job.image), self.logs / f"{stem}-push.log")
+        return State.CACHED if is_cached else State.BUILT

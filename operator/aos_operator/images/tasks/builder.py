@@ -1,0 +1,78 @@
+"""What buildah and Docker have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+
+from aos_operator.errors import ClusterError, log_end
+from aos_operator.host.commands import Command, output_of, run_logged
+from aos_operator.images import mirrors, names
+from aos_operator.images.containerd import ImageStore
+from aos_operator.images.tasks.dockerfile import Dockerfile
+from aos_operator.stream.text import last_line
+
+OpenStore = Callable[[], AbstractContextManager[ImageStore]]
+
+
+class StepError(ClusterError):
+    """One line, and the log that has the rest."""
+
+    def __init__(self, message: str, log: Path) -> None:
+        super().__init__(message)
+        self.log = log
+
+
+def plain_http_options(target: str) -> list[str]:
+    """Docker lets a registry on loopback do without TLS. buildah and Podman have to be told."""
+    return ["--tls-verify=false"] if names.is_on_loopback(target) else []
+
+
+class Builder(ABC):
+    def __init__(self, scratch: Path, time_limit: float, environment: dict[str, str]) -> None:
+        self._scratch = scratch
+        self._time_limit = time_limit
+        self._environment = environment
+
+    @abstractmethod
+    def image_id(self, name: str) -> str | None:
+        """None if the builder does not hold it."""
+
+    @abstractmethod
+    def adopt(self, archive: Path, name: str, log: Path) -> None:
+        """Takes in the archive's one image, under this name."""
+
+    @abstractmethod
+    def build(self, dockerfile: Dockerfile, context: Path, name: str, log: Path) -> None: ...
+
+    @abstractmethod
+    def push(self, name: str, target: str, log: Path) -> None: ...
+
+    @abstractmethod
+    def load(self, name: str, target: str, open_store: OpenStore, log: Path) -> None:
+        """Puts an image into the embedded cluster."""
+
+    def pull(self, name: str, log: Path) -> None:
+        self._run(f"Pulling {name}", log, "pull", name)
+
+    @abstractmethod
+    def _command(self, *arguments: str | Path) -> Command: ...
+
+    @cached_property
+    def _mirror_mounts(self) -> dict[Path, str]:
+        mounts = mirrors.lend_pip(self._scratch) | mirrors.lend_apt(self._scratch)
+        for file in mounts:
+            file.chmod(0o644)  # for steps after USER. The folder around them is private.
+        return mounts
+
+    def _output(self, *arguments: str | Path) -> str:
+        return output_of(self._command(*arguments), limit=self._time_limit, env=self._environment).strip()
+
+    def _run(self, doing: str, log: Path, *arguments: str | Path) -> None:
+        command = self._command(*arguments)
+        try:
+            run_logged(command, doing=doing, log=log, fix="", limit=self._time_limit, env=self._environment)
+        except ClusterError as error:
+            cause = str(error).partition("\n")[0]
+            raise StepError(f"{cause} {last_line(log_end(log).encode(), limit=300)}", log) from None

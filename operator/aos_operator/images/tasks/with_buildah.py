@@ -1,0 +1,88 @@
+"""Task images by buildah, which needs no daemon."""
+
+import json
+from pathlib import Path
+
+from aos_operator.errors import ClusterError
+from aos_operator.host.commands import Command, remove_tree
+from aos_operator.images import archive as archives
+from aos_operator.images.buildah import BUILD_OPTIONS, Buildah, volume_options
+from aos_operator.images.layout import Layout
+from aos_operator.images.tasks import dockerfile as dockerfiles
+from aos_operator.images.tasks import heredocs
+from aos_operator.images.tasks.builder import Builder, OpenStore, plain_http_options
+
+# Beyond this, compressing the new layers takes longer than copying all of them as they are.
+_MOST_BYTES_TO_COMPRESS = 64 * 2**20
+
+
+class BuildahBuilder(Builder):
+    def __init__(self, storage: Path, scratch: Path, time_limit: float) -> None:
+        self._program = Buildah(storage, scratch)
+        super().__init__(scratch, time_limit, self._program.write_settings())
+        self._output("rm", "--all")  # the containers of builds that were killed
+
+    def image_id(self, name: str) -> str | None:
+        try:
+            return self._output("inspect", "--type=image", "--format={{.FromImageID}}", name)
+        except ClusterError:
+            return None
+
+    def adopt(self, archive: Path, name: str, log: Path) -> None:
+        transport = "docker-archive" if archives.has_docker_manifest(archive) else "oci-archive"
+        # The path may become the image's name, where a capital, a space or a colon would be refused.
+        link = self._scratch / "adopted.tar"
+        link.unlink(missing_ok=True)
+        link.symlink_to(archive)
+        source = f"{transport}:{link.relative_to(self._program.storage.parent)}"
+        self._run(f"Reading {archive}", log, "pull", "--quiet", source)
+        self._output("tag", log.read_text("utf-8", "replace").split()[-1], name)
+
+    def build(self, dockerfile: dockerfiles.Dockerfile, context: Path, name: str, log: Path) -> None:
+        plain, files = heredocs.spelled_out(dockerfile)
+        # The OCI format has no SHELL, and buildah would build on without it.
+        options = [*BUILD_OPTIONS, "--format=docker", *volume_options(self._mirror_mounts)]
+        if files:
+            options.append(f"--build-context={heredocs.CONTEXT}={self._written(files)}")
+        file = dockerfiles.write(plain, self._scratch / "Dockerfile")
+        self._run("The build", log, "bud", *options, f"--file={file}", f"--tag={name}", context)
+
+    def push(self, name: str, target: str, log: Path) -> None:
+        self._run("The push", log, "push", *plain_http_options(target), name, f"docker://{target}")
+
+    def drop_images(self) -> None:
+        self._output("rmi", "--all", "--force")
+
+    def load(self, name: str, target: str, open_store: OpenStore, log: Path) -> None:
+        layout, plain = Layout(self._scratch / "layout"), self._scratch / "plain"
+        sizes = self._layer_sizes(name)
+        remove_tree(layout.folder)
+        layout.unseal()
+        with open_store() as store:
+            # buildah writes no layer that it finds in the folder, so those of the base cost nothing.
+            held = store.blob_files(sizes)
+            for digest, file in held.items():
+                layout.blob(digest).symlink_to(file)
+            if sum(size for digest, size in sizes.items() if digest not in held) > _MOST_BYTES_TO_COMPRESS:
+                self._run("The export", log, "push", "--quiet", "--disable-compression", name, f"dir:{plain}")
+                layout.adopt_blobs(plain.iterdir())
+            self._run("The export", log, "push", "--quiet", name, f"oci:{layout.folder}")
+            store.publish(target, layout)
+
+    def _command(self, *arguments: str | Path) -> Command:
+        return self._program.command(*arguments)
+
+    def _layer_sizes(self, name: str) -> dict[str, int]:
+        """By the digest that each has uncompressed."""
+        image = json.loads(self._output("inspect", "--type=image", name))
+        sizes = [layer["size"] for layer in json.loads(image["Manifest"])["layers"]]
+        return dict(zip(image["OCIv1"]["rootfs"]["diff_ids"], sizes, strict=True))
+
+    def _written(self, files: dict[str, str]) -> Path:
+        folder = self._scratch / heredocs.CONTEXT
+        remove_tree(folder)
+        for name, text in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape")
+            (folder / name).chmod(0o644)
+        return folder

@@ -1,0 +1,74 @@
+"""Images by Docker, with BuildKit, or by Podman, which takes the same commands."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from aos_operator.errors import ClusterError
+from aos_operator.host.commands import Command, users_path
+from aos_operator.images.tasks import dockerfile as dockerfiles
+from aos_operator.images.tasks.builder import Builder, OpenStore, StepError, plain_http_options
+
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+
+
+class DockerBuilder(Builder):
+    def __init__(self, program: str, scratch: Path, time_limit: float, platform: str | None = None) -> None:
+        self._program = program
+        self._platform = platform
+        super().__init__(scratch, time_limit, {"DOCKER_BUILDKIT": "1", **users_path()})
+        self._output("version")  # fails once if the daemon is down, and not for each task
+
+    def image_id(self, name: str) -> str | None:
+        try:
+            return self._output("image", "inspect", "--format={{.Id}}", name)
+        except ClusterError:
+            return None
+
+    def adopt(self, archive: Path, name: str, log: Path) -> None:
+        self._run(f"Reading {archive}", log, "load", "--quiet", f"--input={archive}")
+        loaded = [
+            line.split()[-1]
+            for line in log.read_text("utf-8", "replace").splitlines()
+            if line.startswith("Loaded image")
+        ]
+        if not loaded:
+            raise StepError(f"Docker found no image in {archive}.", log)
+        self._output("tag", loaded[-1], name)
+
+    def build(self, dockerfile: dockerfiles.Dockerfile, context: Path, name: str, log: Path) -> None:
+        # Docker mounts nothing into a build but what each RUN asks for.
+        lent = self._mirror_mounts
+        mounts = [f"--mount=type=secret,id=aos-{it.name},target={lent[it]},mode=0444" for it in lent]
+        steps = (
+            replace(it, flags=(*it.flags, *mounts)) if it.keyword == "RUN" else it
+            for it in dockerfile.instructions
+        )
+        file = dockerfiles.write(replace(dockerfile, instructions=tuple(steps)), self._scratch / "Dockerfile")
+        options = [
+            *(f"--secret=id=aos-{it.name},src={it}" for it in lent),
+            # By name alone, since a proxy's address may hold a password.
+            *(f"--build-arg={name}" for name in os.environ if name.upper() in _PROXY_VARIABLES),
+            *([f"--platform={self._platform}"] if self._platform else []),
+            "--progress=plain",
+            "--load",
+        ]
+        self._run("The build", log, "build", *options, f"--file={file}", f"--tag={name}", context)
+
+    def push(self, name: str, target: str, log: Path) -> None:
+        self._output("tag", name, target)
+        options = plain_http_options(target) if Path(self._program).name == "podman" else []
+        self._run("The push", log, "push", *options, target)
+
+    def save(self, name: str, archive: Path, log: Path) -> None:
+        self._run("The export", log, "save", f"--output={archive}", name)
+
+    def load(self, name: str, target: str, open_store: OpenStore, log: Path) -> None:
+        archive = self._scratch / "saved.tar"
+        self._output("tag", name, target)
+        self.save(target, archive, log)
+        with open_store() as store:
+            store.load(archive, [target])
+
+    def _command(self, *arguments: str | Path) -> Command:
+        return [self._program, *arguments]
