@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import fmean
 
 from aos_operator.host.home import Home
-from aos_operator.report.loading import load
+from aos_operator.report.loading import load_run
 from aos_operator.store.archive import FolderArchive
 from aos_operator.stream.events import Paused
 from aos_operator.stream.terms import CloseReason
@@ -93,7 +93,7 @@ def simulate(name, folder):
 def figures(folder):
     """By workload and policy: the mean score and finishing time, and the overruns and pauses in all."""
     streams = {}
-    for trial in load(FolderArchive(folder)).trials:
+    for trial in load_run(FolderArchive(folder)).trials:
         if trial.summary.policy:
             streams.setdefault((trial.summary.workload, trial.summary.policy), []).append(trial.record)
     return {

@@ -6,7 +6,7 @@ Measure them with the reference agent and no pause, `policies: []`, and a Contai
 import sys
 from pathlib import Path
 
-from aos_operator.simulator.profile_file import STARTER
+from aos_operator.simulator.profile import STARTER_PROFILES
 from aos_operator.simulator.recordings import recorded_profiles
 from aos_operator.store.archive import FolderArchive
 
@@ -26,7 +26,7 @@ def main(folder: Path) -> None:
                 f"      - {{time: {seconds:.2f}s, cores: {cores:.2f}, memory: {memory >> 20}Mi}}"
                 for seconds, cores, memory in it.phases
             ]
-    STARTER.write_text("\n".join(lines) + "\n")
+    STARTER_PROFILES.write_text("\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":

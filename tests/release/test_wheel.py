@@ -8,8 +8,8 @@ import zipfile
 import pytest
 
 from aos_operator import __version__
-from aos_operator.install import recipes
-from aos_operator.install.choices import OPERATOR
+from aos_operator.install import images
+from aos_operator.install.images import OPERATOR
 from tests.runs import ROOT
 
 
@@ -46,8 +46,8 @@ def test_the_chart_the_definitions_and_the_examples_travel_whole(from_wheel, nam
 
 
 def test_it_builds_the_same_image_as_the_checkout(from_wheel):
-    script = f"from aos_operator.install import recipes; print(recipes.digest({OPERATOR!r}))"
-    assert from_wheel("-c", script) == recipes.digest(OPERATOR)
+    script = f"from aos_operator.install import recipes; print(recipes.context_digest({OPERATOR!r}))"
+    assert from_wheel("-c", script) == images.context_digest(OPERATOR)
 
 
 def test_its_commands_find_the_starter_suite_and_its_profiles(from_wheel):

@@ -146,7 +146,7 @@ def _perform(action: str, arguments: Sequence[str]) -> None:
         case "install":
             from aos_operator.install import root_steps
 
-            root_steps.perform(arguments[0], home, tell)
+            root_steps.run_step(arguments[0], home, tell)
         case _:
             raise ClusterError(f"There is no action {action!r}.")
 

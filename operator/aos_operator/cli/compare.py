@@ -50,8 +50,8 @@ def compare(
     from aos_operator.cli.compare_forms import show_grid, show_pair
     from aos_operator.cli.sources import opened_runs
     from aos_operator.report.comparison import Gate, compare_runs
-    from aos_operator.report.leaderboard import leaderboard_of
-    from aos_operator.report.loading import load
+    from aos_operator.report.leaderboard import build_leaderboard
+    from aos_operator.report.loading import load_run
 
     is_pair = len(runs or []) == 2 and not campaign
     if not is_pair and (fail_on_drop is not None or (len(runs or []) < 2 and not campaign)):
@@ -64,9 +64,9 @@ def compare(
     if math.isnan((fail_on_drop or 0) + max_doubtful):
         fail(Exit.INVALID, "--fail-on-drop and --max-doubtful take a number from 0 to 100")
     with opened_runs(runs or [], namespace, context, campaign) as archives:
-        loaded = (load(it, exclude or ()) for it in archives)
+        loaded = (load_run(it, exclude or ()) for it in archives)
         if is_pair:
             gate = Gate(force, fail_on_drop, max_doubtful)
             raise typer.Exit(show_pair(compare_runs(next(loaded), next(loaded), gate), output))
-        board = leaderboard_of(campaign or f"{len(archives)} runs", loaded, as_one_division=force)
+        board = build_leaderboard(campaign or f"{len(archives)} runs", loaded, as_one_division=force)
         raise typer.Exit(show_grid(board, output))

@@ -6,8 +6,8 @@ from aos_operator.cli.options import Exit, Output, show_json
 from aos_operator.cli.report import Form
 from aos_operator.cli.report_forms import leaderboard_as
 from aos_operator.report.comparison import Comparison, Verdict, comparison_tables
+from aos_operator.report.formats import to_terminal
 from aos_operator.report.leaderboard import Leaderboard
-from aos_operator.report.text_forms import for_terminal
 from aos_operator.stream.text import one_line
 
 _CODES = {Verdict.OK: Exit.OK, Verdict.REGRESSION: Exit.FAILED, Verdict.INVALID: Exit.UNSOUND}
@@ -18,7 +18,7 @@ def show_pair(comparison: Comparison, output: Output) -> Exit:
         show_json(comparison)
     else:
         lines = [f"A is {comparison.runs[0]}, and B is {comparison.runs[1]}.", *comparison.notes]
-        typer.echo(for_terminal(lines, comparison_tables(comparison)), nl=False)
+        typer.echo(to_terminal(lines, comparison_tables(comparison)), nl=False)
     for reason in comparison.reasons:
         typer.echo(f"{comparison.verdict}: {one_line(reason)}", err=True)
     return _CODES[comparison.verdict]

@@ -18,8 +18,8 @@ from aos_operator.cli.run_start import checked_file, start_and_follow
 from aos_operator.client.cluster import Cluster
 from aos_operator.host.home import Home
 from aos_operator.install import operators
-from aos_operator.install.installer import Request
-from aos_operator.install.site import Site
+from aos_operator.install.installer import InstallRequest
+from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import ApiServer
 from aos_operator.kube.errors import ClientError
 from aos_operator.kube.kubeconfig import read_access
@@ -68,7 +68,7 @@ def run_demo_on(
     installed = (
         None
         if _has_operator(site, namespace)
-        else install_on(site, Request(registry=registry, builder=builder))
+        else install_on(site, InstallRequest(registry=registry, builder=builder))
     )
     # On a shared cluster, a run named demo may be someone else's.
     name = f"demo-{secrets.token_hex(3)}"
@@ -83,8 +83,8 @@ def run_demo_on(
     return code
 
 
-def _has_operator(site: Site, namespace: str) -> bool:
-    found = operators.find(site.reader)
+def _has_operator(site: TargetCluster, namespace: str) -> bool:
+    found = operators.find_operators(site.reader)
     if found is None:  # A team's users often may not see its operator, but anyone sees the resources.
         return bool(site.reader.get(f"/apis/{API_VERSION}"))
     if not found:

@@ -24,11 +24,13 @@ def doctor(
     output: OutputOption = Output.TEXT,
 ) -> None:
     """Say what stands in the way of a run, and how to mend it. Changes nothing."""
-    from aos_operator.doctor import visit
+    from aos_operator.doctor import diagnosis
     from aos_operator.host.home import Home
 
     with errors_shown():
-        findings = visit.within(visit.VISIT_SECONDS, visit.findings(Home.default(), context, namespace))
+        findings = diagnosis.collect_findings(
+            diagnosis.MAX_DIAGNOSIS_SECONDS, diagnosis.diagnose(Home.default(), context, namespace)
+        )
     is_blocked = any(it.level is Level.BLOCKS for it in findings)
     if output is Output.JSON:
         show_json({"blocked": is_blocked, "findings": findings})

@@ -16,12 +16,10 @@ from aos_operator.cli.sources import require_task
 from aos_operator.client.operator_pod import require_operator
 from aos_operator.client.stored_runs import StoreArchive
 from aos_operator.kube.errors import ClientError
-from aos_operator.report.explanation import account_lines, account_of
-from aos_operator.report.json_form import as_json
-from aos_operator.report.loading import LoadedRun, load, title_of
-from aos_operator.report.tables import table, troubles_table
-from aos_operator.report.text_forms import for_terminal
-from aos_operator.report.troubles import Trouble, troubles
+from aos_operator.report.explanation import Failure, explain_task, explanation_lines, summarise_failures
+from aos_operator.report.formats import make_table, to_json, to_terminal
+from aos_operator.report.loading import LoadedRun, load_run, trial_title
+from aos_operator.report.tables import failures_table
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.text import visible
 from aos_operator.stream.waits import what_it_waits_for
@@ -42,12 +40,12 @@ class Explanation(Struct, frozen=True, rename="camel"):
     progress: Progress | None
     waits_for: list[str]
     unfinished: list[Unfinished]
-    troubles: list[Trouble]
+    troubles: list[Failure]
     kept_pods: list[str]
 
 
 def explain_run(archive: RunArchive, output: Output) -> str:
-    run = load(archive)
+    run = load_run(archive)
     live = archive if isinstance(archive, StoreArchive) and archive.is_live else None
     status = run.status
     it = Explanation(
@@ -57,11 +55,11 @@ def explain_run(archive: RunArchive, output: Output) -> str:
         status.progress,
         list(_waits_for(run, live, is_deleted=isinstance(archive, StoreArchive) and not live)),
         _unfinished(run, live),
-        troubles(run),
+        summarise_failures(run),
         _kept_pods(run, live) if live else [],
     )
     if output is Output.JSON:
-        return as_json(it)
+        return to_json(it)
     lines = [f"Run {it.name} is {run.state}"]
     lines += [progress_line(status.model_copy(update={"message": None}))] if status.progress else []
     waits = (
@@ -73,22 +71,22 @@ def explain_run(archive: RunArchive, output: Output) -> str:
         f"For one task: aosctl explain RUN --task {shlex.quote(one.task)}" for one in it.troubles if one.task
     ]
     tables = [
-        table(f"Unfinished trials: {len(it.unfinished):,}", "Trial|State|Its tasks", waits, labels=3),
-        troubles_table(it.troubles)._replace(notes=list(map(visible, hint[:1]))),
-        table("Kept pods", "Pod|To look inside", shells),
+        make_table(f"Unfinished trials: {len(it.unfinished):,}", "Trial|State|Its tasks", waits, labels=3),
+        failures_table(it.troubles)._replace(notes=list(map(visible, hint[:1]))),
+        make_table("Kept pods", "Pod|To look inside", shells),
     ]
-    return for_terminal([*lines, *it.waits_for], [one for one in tables if one.rows])
+    return to_terminal([*lines, *it.waits_for], [one for one in tables if one.rows])
 
 
-def explain_task(archive: RunArchive, task: str, output: Output) -> str:
+def task_text(archive: RunArchive, task: str, output: Output) -> str:
     require_task(archive, task)
-    records = [trial.record for trial in load(archive).trials if task in trial.record.tasks]
-    accounts = [account_of(archive, record, record.tasks[task]) for record in records]
+    records = [trial.record for trial in load_run(archive).trials if task in trial.record.tasks]
+    accounts = [explain_task(archive, record, record.tasks[task]) for record in records]
     is_excluded = task in archive.stored.design.excluded
     if output is Output.JSON:
-        return as_json({"task": task, "excluded": is_excluded, "trials": accounts})
+        return to_json({"task": task, "excluded": is_excluded, "trials": accounts})
     blocks = [f"Task {task}" + " (excluded from the scores)" * is_excluded]
-    blocks += ["\n".join(account_lines(it)) for it in accounts] or ["No trial with it has started."]
+    blocks += ["\n".join(explanation_lines(it)) for it in accounts] or ["No trial with it has started."]
     return visible("\n\n".join(blocks)) + "\n"
 
 
@@ -119,7 +117,7 @@ def _waits_for(run: LoadedRun, live: StoreArchive | None, *, is_deleted: bool) -
 def _unfinished(run: LoadedRun, live: StoreArchive | None) -> list[Unfinished]:
     """What the cluster holds a trial up for is in its status, and not in its journal."""
     records = {it.record.header.trial: it.record for it in run.trials}
-    states = {name: title_of(it) for name, it in records.items() if not it.has_finished}
+    states = {name: trial_title(it) for name, it in records.items() if not it.has_finished}
     for trial in live.cluster.list(resources.TRIAL, f"{RUN_LABEL}={run.name}") if live else ():
         if not (status := TrialStatus.model_validate(trial.get("status", {}))).phase.is_final:
             states[trial["metadata"]["name"]] = trial_line(TrialSpec.model_validate(trial["spec"]), status)

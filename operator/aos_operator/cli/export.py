@@ -38,12 +38,12 @@ def export(
     from aos_operator.cli.sources import opened_runs
     from aos_operator.report.export.aos_bench import export_aos_bench
     from aos_operator.report.export.harbor import export_harbor
-    from aos_operator.report.loading import load
+    from aos_operator.report.loading import load_run
 
     with opened_runs([run], namespace, context) as (archive,):
         if archive.stored.design.simulated:
             fail(Exit.INVALID, f"{run} is a simulation, and these formats cannot say so; export a real run")
-        if flaw := load(archive).flaw:
+        if flaw := load_run(archive).flaw:
             warn([f"the run is {flaw}"])
         folder = to or Path(f"{archive.keys.name}-{layout}")
         try:

@@ -21,8 +21,8 @@ from aos_operator.cli.options import (
 from aos_operator.cli.suite_build import REPOSITORY
 
 if TYPE_CHECKING:
-    from aos_operator.install.installer import Installed, Request
-    from aos_operator.install.site import Site
+    from aos_operator.install.installer import InstallRequest, InstallResult
+    from aos_operator.install.target import TargetCluster
 
 EXIT_CODES = "Exits 0 once the operator is Ready; 1 if it is not; 2 for invalid input; 3 for no cluster."
 # An API server may be away for a moment during a long wait.
@@ -101,9 +101,9 @@ def install(
     ] = None,
 ) -> None:
     """Build the images, install or upgrade the operator on a cluster, and wait until it is Ready."""
-    from aos_operator.install.installer import READY_SECONDS, Request
+    from aos_operator.install.installer import READY_SECONDS, InstallRequest
 
-    request = Request(
+    request = InstallRequest(
         namespace, registry, files or (), settings or (), reset_values, builder, timeout or READY_SECONDS
     )
     with errors_shown(), exits_on_error():
@@ -111,30 +111,30 @@ def install(
         typer.echo(_next_steps(site, install_on(site, request)))
 
 
-def site_of(context: str | None) -> "Site":
+def site_of(context: str | None) -> "TargetCluster":
     from aos_operator.host.home import Home
-    from aos_operator.install.site import Site
+    from aos_operator.install.target import TargetCluster
     from aos_operator.kube.kubeconfig import find_access
 
     home = Home.default()
-    return Site.of(find_access(context, embedded=home.kubeconfig), home, retries=_RETRIES)
+    return TargetCluster.connect(find_access(context, embedded=home.kubeconfig), home, retries=_RETRIES)
 
 
-def install_on(site: "Site", request: "Request") -> "Installed":
+def install_on(site: "TargetCluster", request: "InstallRequest") -> "InstallResult":
     from aos_operator.install import root_steps
     from aos_operator.install.installer import Installer
-    from aos_operator.install.values import BadValuesError
+    from aos_operator.install.values import InvalidValuesError
 
-    def as_root(step: root_steps.Step) -> None:
-        install_step(root_steps.encoded(step))
+    def as_root(step: root_steps.RootStep) -> None:
+        install_step(root_steps.encode_step(step))
 
     try:
         return Installer(site, request, as_root, tell).install()
-    except BadValuesError as error:
+    except InvalidValuesError as error:
         fail(Exit.INVALID, str(error))
 
 
-def uninstall_command(site: "Site", installed: "Installed") -> str:
+def uninstall_command(site: "TargetCluster", installed: "InstallResult") -> str:
     from aos_operator.chart.helm import RELEASE
 
     helm = "helm" if shutil.which("helm") else shlex.quote(str(installed.helm))
@@ -146,7 +146,7 @@ def uninstall_command(site: "Site", installed: "Installed") -> str:
     return f"{helm} uninstall {RELEASE} -n {installed.namespace}{site.option('--kube-context')}{file}"
 
 
-def _next_steps(site: "Site", installed: "Installed") -> str:
+def _next_steps(site: "TargetCluster", installed: "InstallResult") -> str:
     where = site.option()
     if installed.watched and site.access.namespace not in installed.watched:
         where += f" -n {installed.watched[0]}"

@@ -114,9 +114,9 @@ def tell(message: str) -> None:
 
 
 def show_json(document: object) -> None:
-    from aos_operator.report.json_form import as_json
+    from aos_operator.report.formats import to_json
 
-    typer.echo(as_json(document), nl=False)
+    typer.echo(to_json(document), nl=False)
 
 
 def fail(code: Exit, *lines: str) -> NoReturn:

@@ -9,9 +9,7 @@ import typer
 from aos_operator.cli.options import Exit, Output, fail, show_json
 from aos_operator.cli.validation import valid_or_exit
 from aos_operator.planning.bounds import Bounds, PlannedTrial, bounds_of
-from aos_operator.report.json_form import as_plain
-from aos_operator.report.tables import Table, table
-from aos_operator.report.text_forms import for_terminal
+from aos_operator.report.formats import Table, make_table, to_builtins, to_terminal
 from aos_operator.suites.suite import Suite
 
 
@@ -26,10 +24,10 @@ def plans_in(file: Path, suite: Suite | None) -> list[tuple[str, Bounds]]:
 
 def show(plans: list[tuple[str, Bounds]], output: Output) -> None:
     if output is Output.JSON:
-        show_json({"runs": [{"name": name} | as_plain(it) for name, it in plans]})
+        show_json({"runs": [{"name": name} | to_builtins(it) for name, it in plans]})
         return
     for name, bounds in plans:
-        typer.echo(for_terminal([], [_trials(name, bounds)]))
+        typer.echo(to_terminal([], [_trials(name, bounds)]))
     if len(plans) > 1:
         typer.echo(_in_all(plans))
 
@@ -57,7 +55,7 @@ def _trials(name: str, bounds: Bounds) -> Table:
     )
     title = f"Run {name}: {len(bounds.trials):,} trial(s), {bounds.trials_at_once} at once"
     headings = "Workload|Setting|Trials|Tasks in each|Most tasks at once|Cores|Time limit"
-    return table(title, headings, rows, notes=_totals(bounds))
+    return make_table(title, headings, rows, notes=_totals(bounds))
 
 
 def _totals(bounds: Bounds) -> Iterator[str]:

@@ -60,18 +60,18 @@ def report(
     """Compute a run's results from its journals. Several runs, or a campaign, make a leaderboard."""
     from aos_operator.cli.report_forms import deliver, leaderboard_as, report_as
     from aos_operator.cli.sources import opened_runs
-    from aos_operator.report.leaderboard import leaderboard_of
-    from aos_operator.report.loading import load
+    from aos_operator.report.leaderboard import build_leaderboard
+    from aos_operator.report.loading import load_run
 
     form = output or _BY_SUFFIX.get(file.suffix.lower() if file else "", Form.TEXT)
     if rows and (form is not Form.CSV or campaign or len(runs or []) > 1):
         fail(Exit.INVALID, "--rows is for one run's CSV; add --output csv, or leave it out")
     with opened_runs(runs or [], namespace, context, campaign) as archives:
         if campaign or len(archives) > 1:
-            board = leaderboard_of(
-                campaign or f"{len(archives)} runs", (load(it, exclude or ()) for it in archives)
+            board = build_leaderboard(
+                campaign or f"{len(archives)} runs", (load_run(it, exclude or ()) for it in archives)
             )
             deliver(leaderboard_as(form, board), form, file)
         else:
-            run = load(archives[0], exclude or (), with_timelines=form is Form.HTML)
+            run = load_run(archives[0], exclude or (), with_timelines=form is Form.HTML)
             deliver(report_as(form, run, rows or CsvRows.TASKS), form, file)

@@ -8,45 +8,44 @@ import typer
 
 from aos_operator.cli.options import Exit, fail
 from aos_operator.cli.report import CsvRows, Form
-from aos_operator.report.document import TaskRow, report_of
-from aos_operator.report.json_form import as_json, as_plain
+from aos_operator.report.document import TaskRow, build_report
+from aos_operator.report.formats import Table, to_builtins, to_csv, to_json, to_markdown, to_terminal
 from aos_operator.report.leaderboard import Leaderboard, leaderboard_tables
 from aos_operator.report.loading import LoadedRun
-from aos_operator.report.tables import Table, tables_of
-from aos_operator.report.text_forms import as_csv, as_markdown, for_terminal
+from aos_operator.report.tables import report_tables
 from aos_operator.stream.text import one_line
 
 
 def report_as(form: Form, run: LoadedRun, rows: CsvRows) -> str:
-    report = report_of(run)
+    report = build_report(run)
     match form:
         case Form.JSON:
-            return as_json(report)
+            return to_json(report)
         case Form.CSV:
             warn([f"the run is {run.flaw}"] * bool(run.flaw) + report.notes)
             columns = (
                 [it.encode_name for it in msgspec.structs.fields(TaskRow)] if rows is CsvRows.TASKS else []
             )
             mark = {"simulated": True} if run.design.simulated else {}
-            return as_csv([row | mark for row in as_plain(getattr(report, rows))], columns)
+            return to_csv([row | mark for row in to_builtins(getattr(report, rows))], columns)
         case Form.HTML:
-            from aos_operator.report.page import report_page
+            from aos_operator.report.page.render import report_page
 
             return report_page(run, report)
     return _as_text(
-        form, f"Run {report.name}", [report.state, *report.notes], list(tables_of(report).values())
+        form, f"Run {report.name}", [report.state, *report.notes], list(report_tables(report).values())
     )
 
 
 def leaderboard_as(form: Form, board: Leaderboard) -> str:
     match form:
         case Form.JSON:
-            return as_json(board)
+            return to_json(board)
         case Form.CSV:
             warn([*(f"run {name} is {why}" for name, why in board.unranked.items()), *board.notes])
-            return as_csv(as_plain(board.standings))
+            return to_csv(to_builtins(board.standings))
         case Form.HTML:
-            from aos_operator.report.page import leaderboard_page
+            from aos_operator.report.page.render import leaderboard_page
 
             return leaderboard_page(board)
     return _as_text(form, f"Leaderboard: {board.name}", board.notes, leaderboard_tables(board))
@@ -74,5 +73,5 @@ def warn(notes: list[str]) -> None:
 
 def _as_text(form: Form, title: str, lines: list[str], tables: list[Table]) -> str:
     return (
-        as_markdown(title, lines, tables) if form is Form.MARKDOWN else for_terminal([title, *lines], tables)
+        to_markdown(title, lines, tables) if form is Form.MARKDOWN else to_terminal([title, *lines], tables)
     )

@@ -35,14 +35,14 @@ def retry(
     from aos_operator.cli.run_start import checked_file, start_and_follow
     from aos_operator.client.store import open_store
     from aos_operator.client.stored_runs import find_run
-    from aos_operator.report.loading import load
+    from aos_operator.report.loading import load_run
 
     with exits_on_error():
         edited = checked_file(file, None, None, namespace) if file else None
         cluster = connect(namespace or (edited and edited.run["metadata"].get("namespace")), context)
         with open_store(cluster) as store:
             found = find_run(cluster, store, earlier)
-            run = load(found)
+            run = load_run(found)
         new = as_retry(edited or stored_file(found.stored, None), run, name, is_live=found.is_live)
         if new is None:
             typer.echo(f"Run {earlier} has every result, so there is nothing to retry.", err=True)

@@ -7,21 +7,20 @@ import typer
 
 from aos_operator.cli.options import Exit, Output, fail, show_json
 from aos_operator.report.document import simulation_note
-from aos_operator.report.tables import Table, figure, span, table
-from aos_operator.report.text_forms import for_terminal
-from aos_operator.simulator.advice import advice, machine_of
+from aos_operator.report.formats import Table, format_interval, format_number, make_table, to_terminal
 from aos_operator.simulator.prediction import Prediction
 from aos_operator.simulator.run import Simulation
+from aos_operator.simulator.sweep import describe_machine, recommend
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 
 
 def show(simulation: Simulation, rows: Sequence[Prediction], output: Output, plot: Path | None) -> None:
-    notes, answers = list(_notes(simulation)), list(advice(rows))
+    notes, answers = list(_notes(simulation)), list(recommend(rows))
     if output is Output.JSON:
         show_json({"simulated": True, "notes": notes, "advice": answers, "predictions": rows})
     else:
         where = [f"For more: aosctl report {rows[0].folder}"] if rows[0].folder else []
-        typer.echo(for_terminal(notes, [_table(rows, ["", *answers, *where])]), nl=False)
+        typer.echo(to_terminal(notes, [_table(rows, ["", *answers, *where])]), nl=False)
     if plot:
         _draw(plot, simulation.name, notes, answers, rows)
 
@@ -38,27 +37,27 @@ def _notes(simulation: Simulation) -> Iterator[str]:
 def _table(rows: Sequence[Prediction], notes: Sequence[str]) -> Table:
     cells = (
         (
-            *(it.result.tier, machine_of(it), it.result.policy, f"{it.rate:g}"),
-            figure(it.result.stream_score),
-            span(it.result.intervals.stream_score if it.result.intervals else None),
-            figure(it.result.delta, "+.1f"),
-            figure(it.result.never_started_percent, unit="%"),
-            figure(it.overrun_percent, ".0f", "%"),
-            figure(it.finishing_seconds, ".0f", "s"),
+            *(it.result.tier, describe_machine(it), it.result.policy, f"{it.rate:g}"),
+            format_number(it.result.stream_score),
+            format_interval(it.result.intervals.stream_score if it.result.intervals else None),
+            format_number(it.result.delta, "+.1f"),
+            format_number(it.result.never_started_percent, unit="%"),
+            format_number(it.overrun_percent, ".0f", "%"),
+            format_number(it.finishing_seconds, ".0f", "s"),
         )
         for it in rows
     )
     headings = "Tier|Machine|Policy|Rate|Score|95% interval|Delta|Never started|Overran|Ends after"
-    return table("Simulated streams", headings, cells, labels=3, notes=notes)
+    return make_table("Simulated streams", headings, cells, labels=3, notes=notes)
 
 
 def _draw(plot: Path, name: str, notes: list[str], answers: list[str], rows: Sequence[Prediction]) -> None:
-    from aos_operator.report.page import sweep_page
+    from aos_operator.report.page.render import sweep_page
 
     points = [
         {
             "section": f"Tier {it.result.tier}, at {it.rate:g} times the rate of arrival",
-            "machine": machine_of(it),
+            "machine": describe_machine(it),
             "policy": it.result.policy,
             "slots": it.slots,
             "score": it.result.stream_score,

@@ -12,10 +12,9 @@ from aos_operator.api.run import MAX_POLICIES
 from aos_operator.api.suite import BuiltinSuite
 from aos_operator.cli.validation import valid_or_exit, validate_file
 from aos_operator.cli.yaml_file import read_documents
-from aos_operator.simulator.profile import Profiles
-from aos_operator.simulator.profile_file import STARTER, written_profiles
+from aos_operator.simulator.profile import STARTER_PROFILES, Profiles, parse_profiles
 from aos_operator.simulator.recordings import recorded_profiles
-from aos_operator.simulator.run import Simulation, check
+from aos_operator.simulator.run import Simulation, check_can_simulate
 from aos_operator.simulator.sweep import Sweep
 from aos_operator.store.archive import FolderArchive
 from aos_operator.suites.folder import read_folder
@@ -58,12 +57,14 @@ def read_inputs(file: Path, profiles: Path | None, suite_folder: Path | None) ->
     elif profiles:
         known = _from_file(profiles, f"the profiles in {profiles.name}")
     elif plan.spec.suite.builtin is BuiltinSuite.STARTER:
-        known = _from_file(STARTER, "the measured profiles of the starter suite's reference solutions")
+        known = _from_file(
+            STARTER_PROFILES, "the measured profiles of the starter suite's reference solutions"
+        )
     else:
         raise InvalidInputError(
             [Problem("--profiles", "is needed; give a fetched run, or a file of profiles")]
         )
-    check(plan, known)
+    check_can_simulate(plan, known)
     return Simulation(f"{hint(name, 53)}-simulated", plan, compute_suite_digest(plan.suite), known)
 
 
@@ -74,7 +75,7 @@ def _from_file(path: Path, source: str) -> Profiles:
         raise InvalidInputError([Problem(str(path), str(it)) for it in error.problems]) from error
     if len(documents) != 1:
         raise InvalidInputError([Problem(str(path), "must be one YAML document, with format and tasks")])
-    return written_profiles(str(path), documents[0], source)
+    return parse_profiles(str(path), documents[0], source)
 
 
 def _items(text: str) -> list[str]:

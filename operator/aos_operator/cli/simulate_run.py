@@ -7,13 +7,13 @@ import typer
 from aos_operator.simulator import folder
 from aos_operator.simulator.prediction import Prediction, predict
 from aos_operator.simulator.run import Simulation
-from aos_operator.simulator.sweep import Sweep, points_of
+from aos_operator.simulator.sweep import Sweep, sweep_points
 from aos_operator.store.errors import ArchiveError
 
 
 def simulate_all(simulation: Simulation, sweep: Sweep, to: Path | None) -> list[Prediction]:
     """Each point is a run of its own, so with several each has a folder of its own."""
-    points, predictions = points_of(simulation.plan, sweep), []
+    points, predictions = sweep_points(simulation.plan, sweep), []
     try:
         if to:
             folder.clear(to)

@@ -12,13 +12,13 @@ from aos_operator.api.names import hint
 from aos_operator.chart import readiness, rollout
 from aos_operator.chart.helm import NAMESPACE, RELEASE
 from aos_operator.client.operator_pod import NAMESPACE_VARIABLE
+from aos_operator.doctor import cluster_checks
 from aos_operator.doctor import cluster_checks as checks
-from aos_operator.doctor import room_checks
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.host import sources
-from aos_operator.install import choices, operators, recipes
+from aos_operator.install import images, operators
 from aos_operator.install.operators import Operator
-from aos_operator.install.site import Site
+from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import Object
 from aos_operator.kube.errors import ClientError, ForbiddenError, UnreachableError
 
@@ -27,10 +27,10 @@ _LONGEST_NAME = 60
 _ASK = "Ask the cluster's administrator to run `aosctl doctor`."
 
 
-class Examination:
-    def __init__(self, site: Site, namespace: str) -> None:
+class ClusterInspector:
+    def __init__(self, site: TargetCluster, namespace: str) -> None:
         self._site, self._reader = site, site.reader
-        self._commands = checks.Commands(f"aosctl install{site.option()}", site.option(), namespace)
+        self._commands = checks.FixContext(f"aosctl install{site.option()}", site.option(), namespace)
         self._core = f"/api/v1/namespaces/{namespace}"
         self._operator: Operator | None = None
 
@@ -47,16 +47,20 @@ class Examination:
             return
         yield Finding("server", Level.OK, f"{self._reader.api.url} answers.")
         chart = yaml.safe_load(sources.project_file("helm/Chart.yaml").read_text())
-        yield checks.version(version["gitVersion"], chart["kubeVersion"])
+        yield checks.check_version(version["gitVersion"], chart["kubeVersion"])
         yield from self._tried("definitions", self._definitions)
         yield from self._tried("operator", self._installation)
         yield from self._tried("rights", self._rights)
         yield from self._tried(
-            "namespace", lambda: [checks.pod_security(self._reader.get(self._core), self._commands)]
+            "namespace", lambda: [checks.check_pod_security(self._reader.get(self._core), self._commands)]
         )
-        yield from self._tried("limit ranges", partial(self._room, "limitranges", room_checks.limit_ranges))
-        yield from self._tried("quotas", partial(self._room, "resourcequotas", room_checks.quotas))
-        yield from self._tried("nodes", lambda: [checks.nodes(self._listed("/api/v1/nodes"), self._commands)])
+        yield from self._tried(
+            "limit ranges", partial(self._room, "limitranges", cluster_checks.check_limit_ranges)
+        )
+        yield from self._tried("quotas", partial(self._room, "resourcequotas", cluster_checks.check_quotas))
+        yield from self._tried(
+            "nodes", lambda: [checks.check_nodes(self._listed("/api/v1/nodes"), self._commands)]
+        )
         yield from self._tried("monitoring", self._monitoring)
         yield from self._tried("network", self._network)
 
@@ -90,10 +94,10 @@ class Examination:
             it: self._reader.get(f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{it}")
             for it in names
         }
-        yield checks.definitions(held, wanted, self._commands)
+        yield checks.check_definitions(held, wanted, self._commands)
 
     def _installation(self) -> Iterator[Finding]:
-        found = operators.find(self._reader)
+        found = operators.find_operators(self._reader)
         if found is None:
             fix = f"If it is not in {NAMESPACE}: export {NAMESPACE_VARIABLE}=ITS-NAMESPACE. Else: {_ASK}"
             yield Finding("operator", Level.UNKNOWN, "There is none where you may look.", fix)
@@ -103,11 +107,11 @@ class Examination:
             return
         operator = next((it for it in found if it.watches_any([self._commands.namespace])), found[0])
         self._operator = operator
-        yield checks.watching(found, self._commands)
+        yield checks.check_watching(found, self._commands)
         for check, name in (("operator", operator.release), ("canary", rollout.canary_of(operator.release))):
             yield from self._tried(check, partial(self._readiness, check, operator.namespace, name))
         yield from self._tried("build", partial(self._build, operator))
-        yield checks.sandbox_image(operator, self._commands, is_embedded=self._site.is_embedded)
+        yield checks.check_sandbox_image(operator, self._commands, is_embedded=self._site.is_embedded)
         yield from self._tried("store", partial(self._store, operator))
 
     def _readiness(self, check: str, namespace: str, name: str) -> Iterator[Finding]:
@@ -125,12 +129,12 @@ class Examination:
 
     def _build(self, operator: Operator) -> Iterator[Finding]:
         canary = rollout.deployment(self._reader, operator.namespace, rollout.canary_of(operator.release))
-        yield checks.build(operator, canary, recipes.digest(choices.OPERATOR), self._commands)
+        yield checks.check_build(operator, canary, images.context_digest(images.OPERATOR), self._commands)
 
     def _store(self, operator: Operator) -> Iterator[Finding]:
         if name := readiness.claim_name(operator.deployment):
             claim = self._reader.get(f"/api/v1/namespaces/{operator.namespace}/persistentvolumeclaims/{name}")
-            yield checks.store(name, claim, operator, self._commands)
+            yield checks.check_store(name, claim, operator, self._commands)
         else:
             yield Finding("store", Level.OK, "It is a bucket, which the operator's readiness covers.")
 
@@ -190,7 +194,7 @@ class Examination:
 
     def _network(self) -> Iterator[Finding]:
         runs = self._listed(f"/apis/{API_VERSION}/namespaces/{self._commands.namespace}/benchmarkruns")
-        yield checks.network(
+        yield checks.check_network(
             runs,
             is_required=self._requires_enforcement,
             is_embedded=self._site.is_embedded,

@@ -1,16 +1,123 @@
 """Whether a cluster can carry out runs, judged from its objects."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+
+from kubernetes.utils.quantity import parse_quantity
 
 from aos_operator import __version__
 from aos_operator.api.conditions import NETWORK_ENFORCED
+from aos_operator.api.model import GROUP
+from aos_operator.api.names import MANAGED_BY_LABEL, MANAGER
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.images import names
-from aos_operator.install import choices
-from aos_operator.install.operators import Operator, image_of
+from aos_operator.install import images
+from aos_operator.install.operators import Operator, deployment_image
 from aos_operator.kube.api_server import Object
+from aos_operator.planning.plan import DEFAULT_STORAGE
+
+_STORAGE = "ephemeral-storage"
+_RESOURCES = ("cpu", "memory", _STORAGE)
+# What a sandbox asks for unless its run says otherwise. Its CPU and memory always depend on the run.
+_SANDBOX = {"requests": {_STORAGE: "0"}, "limits": {_STORAGE: DEFAULT_STORAGE}}
+_COUNTED = (
+    "pods",
+    "count/pods",
+    "count/networkpolicies.networking.k8s.io",
+    *(f"count/{name}.{GROUP}" for name in ("benchmarkruns", "benchmarktrials", "taskarrivals")),
+)
+# A sandbox's pod has a deadline and has limits.
+_MATCHING_SCOPES = {"Terminating", "NotBestEffort"}
+
+
+def check_limit_ranges(ranges: Sequence[Object], proctor: Object, scope: str) -> list[Finding]:
+    """`proctor` is that container's resources. `scope` ends a kubectl command."""
+    findings = []
+    for found in ranges:
+        name = found["metadata"]["name"]
+        edit = f"kubectl edit limitrange {name}{scope}"
+        for rule in found["spec"].get("limits") or []:
+            for level, cause, fix in _judge_rule(rule, proctor):
+                findings.append(Finding("limit ranges", level, f"{name} {cause}.", f"{fix}, or: {edit}"))
+    return findings or [Finding("limit ranges", Level.OK, "None would refuse a sandbox.")]
+
+
+def check_quotas(found: Sequence[Object], proctor: Object, scope: str) -> list[Finding]:
+    findings = []
+    for quota in filter(_applies, found):
+        name, used = quota["metadata"]["name"], quota.get("status", {}).get("used", {})
+        edit = f"kubectl edit resourcequota {name}{scope}"
+        for key, hard in quota["spec"].get("hard", {}).items():
+            least, allowed = _least(key, proctor), _amount(hard)
+            usual = least + (_amount(DEFAULT_STORAGE) if key == f"limits.{_STORAGE}" else 0)
+            if allowed < least:
+                message = f"{name} allows {hard} of {key}, too little for any run."
+                findings.append(Finding("quotas", Level.BLOCKS, message, edit))
+            elif allowed < usual:
+                message = f"{name} allows {hard} of {key}. A sandbox has {DEFAULT_STORAGE} by default."
+                findings.append(
+                    Finding("quotas", Level.WARNING, message, f"Set spec.machine.storage, or: {edit}")
+                )
+            elif usual and allowed - _amount(used.get(key, 0)) < usual:
+                message = f"{name} has {used[key]} of its {hard} of {key} in use, so a run would wait."
+                findings.append(Finding("quotas", Level.WARNING, message, f"Let other work end, or: {edit}"))
+    return findings or [Finding("quotas", Level.OK, "None would refuse a sandbox's pod outright.")]
+
+
+def _judge_rule(rule: Object, proctor: Object) -> Iterator[tuple[Level, str, str]]:
+    if rule["type"] not in ("Container", "Pod"):
+        return
+    # A whole pod is larger than its proctor, so of a pod's bounds only the upper says anything of that.
+    bounds = rule if rule["type"] == "Container" else {"max": rule.get("max", {})}
+    for breach in _breaches(bounds, proctor):
+        yield Level.BLOCKS, f"refuses every proctor: {breach}", "Change the chart's proctor.resources"
+    for breach in _breaches(bounds, _SANDBOX):
+        yield Level.WARNING, f"refuses a sandbox of the default size: {breach}", "Set spec.machine.storage"
+    for bound, words in (("max", "at most"), ("min", "at least")):
+        if sizes := [
+            f"{size} {name}" for name, size in rule.get(bound, {}).items() if name in ("cpu", "memory")
+        ]:
+            cause = f"takes only a {rule['type'].lower()} of {words} {' and '.join(sizes)}"
+            yield Level.WARNING, cause, "Keep spec.machine and the tasks' resources within that"
+
+
+def _breaches(rule: Object, resources: Object) -> Iterator[str]:
+    for name in _RESOURCES:
+        if (limit := resources.get("limits", {}).get(name)) is None:
+            continue
+        request = resources.get("requests", {}).get(name, limit)
+        if (most := rule.get("max", {}).get(name)) and _amount(limit) > _amount(most):
+            yield f"its {name} limit is {limit}, over the maximum of {most}"
+        if (least := rule.get("min", {}).get(name)) and _amount(request) < _amount(least):
+            yield f"its {name} request is {request}, under the minimum of {least}"
+        ratio = rule.get("maxLimitRequestRatio", {}).get(name)
+        if ratio and _amount(limit) > _amount(ratio) * _amount(request):
+            yield f"its {name} limit of {limit} is over {ratio} times its request of {request}"
+
+
+def _applies(quota: Object) -> bool:
+    is_ours = quota["metadata"].get("labels", {}).get(MANAGED_BY_LABEL) == MANAGER
+    selected = quota["spec"].get("scopeSelector", {}).get("matchExpressions", [])
+    scopes = {*quota["spec"].get("scopes", []), *(it["scopeName"] for it in selected)}
+    return not is_ours and scopes <= _MATCHING_SCOPES
+
+
+def _least(key: str, proctor: Mapping[str, Object]) -> Decimal:
+    """What the smallest run takes of one line of a quota."""
+    if key in _COUNTED:
+        return Decimal(1)
+    side, _, name = key.rpartition(".")
+    if name not in _RESOURCES or side not in ("", "requests", "limits"):
+        return Decimal(0)
+    amounts = proctor.get("limits", {}) | ({} if side == "limits" else proctor.get("requests", {}))
+    return _amount(amounts.get(name, 0))
+
+
+def _amount(quantity: str | float) -> Decimal:
+    return Decimal(parse_quantity(str(quantity)))
+
 
 _RECENT_RUNS = 5
 _MOST_NAMES = 5
@@ -18,7 +125,7 @@ _SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
 
 
 @dataclass(frozen=True)
-class Commands:
+class FixContext:
     """The makings of a fix that can be pasted."""
 
     install: str
@@ -30,7 +137,7 @@ class Commands:
         return f" -n {self.namespace}{self.context}"
 
 
-def version(found: str, constraint: str) -> Finding:
+def check_version(found: str, constraint: str) -> Finding:
     """`constraint` is the chart's kubeVersion."""
 
     def numbers(text: str) -> tuple[int, ...]:
@@ -42,7 +149,7 @@ def version(found: str, constraint: str) -> Finding:
     return Finding("version", Level.BLOCKS, f"Kubernetes {found} is too old.", fix)
 
 
-def definitions(held: Mapping[str, Object], wanted: Sequence[Object], commands: Commands) -> Finding:
+def check_definitions(held: Mapping[str, Object], wanted: Sequence[Object], commands: FixContext) -> Finding:
     def schemas(definition: Object) -> list[object]:
         return [(it["name"], it["schema"]) for it in definition["spec"]["versions"]]
 
@@ -55,21 +162,21 @@ def definitions(held: Mapping[str, Object], wanted: Sequence[Object], commands: 
     return Finding("definitions", Level.OK, "All are present and current.")
 
 
-def build(operator: Operator, canary: Object, digest: str, commands: Commands) -> Finding:
+def check_build(operator: Operator, canary: Object, digest: str, commands: FixContext) -> Finding:
     """`digest` is that of the sources beside this aosctl."""
-    built_from = choices.source_digest(operator.image)
+    built_from = images.source_digest(operator.image)
     if operator.version != __version__:
         message = f"The operator is {operator.version}, and aosctl is {__version__}."
     elif built_from and not digest.startswith(built_from):
         message = f"{operator.image} was built from other sources than this aosctl's."
-    elif canary and image_of(canary) != operator.image:
-        message = f"The canary runs {image_of(canary)}, and the operator {operator.image}."
+    elif canary and deployment_image(canary) != operator.image:
+        message = f"The canary runs {deployment_image(canary)}, and the operator {operator.image}."
     else:
         return Finding("build", Level.OK, f"{operator.version}, from {operator.image}.")
     return Finding("build", Level.WARNING, message, commands.install)
 
 
-def sandbox_image(operator: Operator, commands: Commands, *, is_embedded: bool) -> Finding:
+def check_sandbox_image(operator: Operator, commands: FixContext, *, is_embedded: bool) -> Finding:
     image = operator.settings.get("sandbox", {}).get("defaultImage", names.SANDBOX_IMAGE)
     if is_embedded or image != names.SANDBOX_IMAGE:
         return Finding("sandbox image", Level.OK, f"The default is {image}.")
@@ -77,7 +184,7 @@ def sandbox_image(operator: Operator, commands: Commands, *, is_embedded: bool) 
     return Finding("sandbox image", Level.WARNING, message, f"{commands.install} --registry HOST/PATH")
 
 
-def watching(operators: Sequence[Operator], commands: Commands) -> Finding:
+def check_watching(operators: Sequence[Operator], commands: FixContext) -> Finding:
     namespace = commands.namespace
     watchers = [f"{it.namespace}/{it.release}" for it in operators if it.watches_any([namespace])]
     if len(watchers) == 1:
@@ -94,7 +201,7 @@ def watching(operators: Sequence[Operator], commands: Commands) -> Finding:
     )
 
 
-def store(name: str, claim: Object, operator: Operator, commands: Commands) -> Finding:
+def check_store(name: str, claim: Object, operator: Operator, commands: FixContext) -> Finding:
     if not claim:
         return Finding("store", Level.BLOCKS, f"The claim {name} is missing.", commands.install)
     if "deletionTimestamp" in claim["metadata"]:
@@ -106,7 +213,7 @@ def store(name: str, claim: Object, operator: Operator, commands: Commands) -> F
     return Finding("store", Level.OK, f"The claim {name} is bound.")
 
 
-def pod_security(namespace: Object, commands: Commands) -> Finding:
+def check_pod_security(namespace: Object, commands: FixContext) -> Finding:
     name = commands.namespace
     if not namespace:
         fix = f"kubectl create namespace {name}{commands.context}"
@@ -121,7 +228,7 @@ def pod_security(namespace: Object, commands: Commands) -> Finding:
     return Finding("namespace", Level.OK, f"{name} has the Pod Security level {level or 'of the cluster'}.")
 
 
-def nodes(found: Sequence[Object], commands: Commands) -> Finding:
+def check_nodes(found: Sequence[Object], commands: FixContext) -> Finding:
     def takes_pods(node: Object) -> bool:
         holding = {
             it["type"] for it in node.get("status", {}).get("conditions", []) if it["status"] == "True"
@@ -141,7 +248,9 @@ def nodes(found: Sequence[Object], commands: Commands) -> Finding:
     )
 
 
-def network(runs: Sequence[Object], *, is_required: bool, is_embedded: bool, commands: Commands) -> Finding:
+def check_network(
+    runs: Sequence[Object], *, is_required: bool, is_embedded: bool, commands: FixContext
+) -> Finding:
     seen = [
         (run["metadata"]["creationTimestamp"], run["metadata"]["name"], it["status"])
         for run in runs

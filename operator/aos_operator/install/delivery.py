@@ -6,16 +6,49 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aos_operator.errors import ClusterError, failure
+from aos_operator.host import privileges
 from aos_operator.host.commands import Report, locked, output_of, run_logged, users_path
-from aos_operator.images import names
+from aos_operator.images import layout, names
 from aos_operator.images.operator import write_context
 from aos_operator.images.tasks import dockerfile as dockerfiles
 from aos_operator.images.tasks.builder import Builder, StepError
 from aos_operator.images.tasks.with_buildah import BuildahBuilder
 from aos_operator.images.tasks.with_docker import DockerBuilder
-from aos_operator.install import recipes
-from aos_operator.install.root_steps import Export, Step
+from aos_operator.install import images as choices
+from aos_operator.install.root_steps import Export, RootStep
 from aos_operator.install.target import Kind, Minikube
+
+ENGINES = ("docker", "podman")
+_ANSWER_SECONDS = 20
+
+
+def choose_engine(wanted: str | None, architecture: str) -> str | None:
+    """The path of an engine's client, or None for buildah over mmdebstrap."""
+    for name in (it for it in ENGINES if wanted in (None, it)):
+        if (program := shutil.which(name)) and _answers(program):
+            return program
+    if wanted in ENGINES:
+        raise ClusterError(f"{wanted} is not installed, or its engine does not answer. See: {wanted} info")
+    if privileges.why_machine_cannot():
+        raise ClusterError(
+            "Nothing here can build the images: no Docker or Podman engine answers, and buildah needs Linux"
+            " and, in a container, privileges.\nInstall or start Docker or Podman, then try again."
+        )
+    if architecture != layout.architecture():
+        raise ClusterError(
+            f"The nodes are {architecture}, and buildah builds only for the host's {layout.architecture()}.\n"
+            f"Start Docker or Podman, which can emulate another, or run this on an {architecture} host."
+        )
+    return None
+
+
+def _answers(program: str) -> bool:
+    try:
+        output_of([program, "info"], limit=_ANSWER_SECONDS, env=users_path())
+    except ClusterError:
+        return False
+    return True
+
 
 # For each build, push and load. A build under emulation is slow.
 STEP_SECONDS = 1800
@@ -52,7 +85,7 @@ class Delivery:
     engine: str | None  # None for buildah
     loader: Loader | None  # None to push
     folder: Path  # the caller's own. Logs stay in it.
-    as_root: Callable[[Step], None]
+    as_root: Callable[[RootStep], None]
     report: Report
 
     def carry_out(self) -> None:
@@ -77,7 +110,7 @@ class Delivery:
         for role, name in self.images.items():
             if not builder.image_id(names.qualified(name)):
                 self.report(f"Building {name} with {Path(program).name}")
-                write_context(recipes.context(role), context := self._scratch / role)
+                write_context(choices.build_context(role), context := self._scratch / role)
                 file = dockerfiles.read(context / "Dockerfile")
                 # Podman does not guess a registry.
                 file = file.over({base: names.qualified(base) for base in file.images})

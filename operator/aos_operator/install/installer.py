@@ -13,11 +13,12 @@ from aos_operator.host import sources, tools
 from aos_operator.host.commands import Report, users_path
 from aos_operator.host.home import Home, user_cache
 from aos_operator.images import layout
-from aos_operator.install import choices, engines, operators, preflight, recipes, target, values
-from aos_operator.install.choices import Choice, Values
+from aos_operator.install import delivery, operators, preflight, target, values
+from aos_operator.install import images as choices
 from aos_operator.install.delivery import Delivery, loader_for
-from aos_operator.install.root_steps import Step, Supply
-from aos_operator.install.site import Site
+from aos_operator.install.images import ImagePlan, Values
+from aos_operator.install.root_steps import RootStep, Supply
+from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import Object
 from aos_operator.kube.errors import ForbiddenError, NotFoundError
 
@@ -34,7 +35,7 @@ _NO_SANDBOX = (
 
 
 @dataclass(frozen=True)
-class Request:
+class InstallRequest:
     namespace: str | None = None
     registry: str | None = None
     files: Sequence[Path] = ()
@@ -45,7 +46,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Installed:
+class InstallResult:
     namespace: str
     watched: Sequence[str]
     helm: Path
@@ -53,24 +54,24 @@ class Installed:
 
 @dataclass(frozen=True)
 class Installer:
-    site: Site
-    request: Request
-    as_root: Callable[[Step], None]
+    site: TargetCluster
+    request: InstallRequest
+    as_root: Callable[[RootStep], None]
     report: Report
 
-    def install(self) -> Installed:
+    def install(self) -> InstallResult:
         try:
             with tempfile.TemporaryDirectory() as folder:
                 return self._install(Path(folder))
         except OSError as error:
             raise ClusterError(f"{error}\nCheck TMPDIR and XDG_CACHE_HOME for rights and space.") from None
 
-    def _install(self, folder: Path) -> Installed:
+    def _install(self, folder: Path) -> InstallResult:
         site, request = self.site, self.request
-        given = values.given_options(request.files, request.settings, folder)
+        given = values.user_options(request.files, request.settings, folder)
         site.reader.api.call("GET", "/version")
-        present = operators.find(site.reader, request.namespace) or []
-        namespace = preflight.namespace_for(request.namespace, present)
+        present = operators.find_operators(site.reader, request.namespace) or []
+        namespace = preflight.choose_namespace(request.namespace, present)
         program = tools.find_helm(Home.default(), user_cache(), self.report)
         helm = Helm(program, users_path() | site.helm_environment, namespace)
 
@@ -79,16 +80,18 @@ class Installer:
         options = [f"--values={release.embedded_values()}"] if site.is_embedded else []
         options += [values.file_option(kept, folder / "earlier.json"), *given]
         nodes = self._listed(f"/api/v1/nodes?limit={_MOST_NODES}")
-        local = target.Embedded() if site.is_embedded else target.recognise(site.access.context, nodes)
-        choice = choices.choose(
-            values.merged(helm, given, folder), kept, request.registry, can_load=local is not None
+        local = (
+            target.Embedded() if site.is_embedded else target.detect_local_cluster(site.access.context, nodes)
+        )
+        choice = choices.plan_images(
+            values.merge_values(helm, given, folder), kept, request.registry, can_load=local is not None
         )
         is_new = self._is_missing(f"/api/v1/namespaces/{namespace}")
         self._rehearse(helm, options, is_new=is_new, has_earlier=bool(kept))
         defaults = f"--values={sources.project_file('helm/values.yaml')}"
-        effective = values.merged(helm, [defaults, *options], folder)
+        effective = values.merge_values(helm, [defaults, *options], folder)
         watched = effective.get("namespaces") or []
-        preflight.refuse_rivals(present, watched)
+        preflight.check_no_overlap(present, watched)
         self._check_namespaces([name for name in watched if name != namespace])
         self._check_storage(effective["store"], namespace)
 
@@ -115,7 +118,7 @@ class Installer:
                 again=_AGAIN,
                 context=site.option(),
             )
-        return Installed(namespace, watched, program)
+        return InstallResult(namespace, watched, program)
 
     def _rehearse(self, helm: Helm, options: Sequence[str], *, is_new: bool, has_earlier: bool) -> None:
         try:
@@ -124,7 +127,7 @@ class Installer:
             if not any(words in str(error) for words in ("of the schema", "execution error")):
                 raise
             hint = "\nValues given earlier count too, unless you add --reset-values." if has_earlier else ""
-            raise values.BadValuesError(f"{error}{hint}") from None
+            raise values.InvalidValuesError(f"{error}{hint}") from None
 
     def _check_namespaces(self, watched: Sequence[str]) -> None:
         for name in watched:
@@ -147,26 +150,28 @@ class Installer:
             classes = self._listed("/apis/storage.k8s.io/v1/storageclasses")
             volumes = self._listed("/api/v1/persistentvolumes")
             if classes is not None and volumes is not None:
-                preflight.refuse_without_storage(store.get("storageClassName") or "", classes, volumes)
+                preflight.check_storage_class(store.get("storageClassName") or "", classes, volumes)
 
     def _deliver(
-        self, choice: Choice, local: target.Local | None, nodes: Sequence[Object], effective: Values
+        self, choice: ImagePlan, local: target.LocalCluster | None, nodes: Sequence[Object], effective: Values
     ) -> dict[str, str]:
         """Returns the images' names, by role. The embedded cluster gets its own with its store."""
         if choice.lacks_sandbox:
             self.report(_NO_SANDBOX)
         if not choice.roles:
             return {}
-        if not (architecture := target.architecture(nodes, effective.get("nodeSelector") or {})):
+        if not (architecture := target.node_architecture(nodes, effective.get("nodeSelector") or {})):
             architecture = layout.architecture()
             self.report(f"No node shows its architecture, so the images are for this host's {architecture}")
-        images = {role: choice.name(role, recipes.digest(role), architecture) for role in choice.roles}
+        images = {
+            role: choice.name(role, choices.context_digest(role), architecture) for role in choice.roles
+        }
         loader = None
         if not choice.registry:
             if not isinstance(local, target.Kind | target.Minikube):
                 return images
             loader = loader_for(local)
-        engine = engines.choose(self.request.builder, architecture)
+        engine = delivery.choose_engine(self.request.builder, architecture)
         Delivery(
             images, architecture, engine, loader, user_cache() / "install", self.as_root, self.report
         ).carry_out()

@@ -36,7 +36,7 @@ class Operator:
 
     @property
     def image(self) -> str:
-        return image_of(self.deployment)
+        return deployment_image(self.deployment)
 
     @property
     def settings(self) -> Object:
@@ -51,11 +51,11 @@ class Operator:
         return not self.watched or not namespaces or bool(set(self.watched) & set(namespaces))
 
 
-def image_of(deployment: Object) -> str:
+def deployment_image(deployment: Object) -> str:
     return str(_pod_spec(deployment)["containers"][0]["image"])
 
 
-def find(reader: ApiReader, likely: str | None = None) -> list[Operator] | None:
+def find_operators(reader: ApiReader, likely: str | None = None) -> list[Operator] | None:
     """None if there is none where the caller may look, and there are places where the caller may not."""
     with suppress(ForbiddenError):
         return list(map(Operator, reader.items(f"/apis/apps/v1/deployments?{_SELECTOR}")))

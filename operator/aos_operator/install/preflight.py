@@ -14,7 +14,7 @@ _DEFAULT_CLASS = (
 )
 
 
-def namespace_for(asked: str | None, operators: Sequence[Operator]) -> str:
+def choose_namespace(asked: str | None, operators: Sequence[Operator]) -> str:
     """A second release of the same name would take the first one's cluster-wide objects."""
     held = [it.namespace for it in operators if it.release == RELEASE]
     if asked and held and asked not in held:
@@ -25,7 +25,7 @@ def namespace_for(asked: str | None, operators: Sequence[Operator]) -> str:
     return asked or (held[0] if held else NAMESPACE)
 
 
-def refuse_rivals(operators: Sequence[Operator], watched: Sequence[str]) -> None:
+def check_no_overlap(operators: Sequence[Operator], watched: Sequence[str]) -> None:
     for other in operators:
         if other.release != RELEASE and other.watches_any(watched):
             raise ClusterError(
@@ -35,7 +35,7 @@ def refuse_rivals(operators: Sequence[Operator], watched: Sequence[str]) -> None
             )
 
 
-def refuse_without_storage(wanted: str, classes: Sequence[Object], volumes: Sequence[Object]) -> None:
+def check_storage_class(wanted: str, classes: Sequence[Object], volumes: Sequence[Object]) -> None:
     """For a new claim of the class `wanted`. A volume made by hand needs no StorageClass object."""
     names = [it["metadata"]["name"] for it in classes]
     notes = (it["metadata"].get("annotations", {}) for it in classes)

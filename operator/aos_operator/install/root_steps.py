@@ -17,7 +17,7 @@ from aos_operator.host.home import Home
 from aos_operator.images import debian
 from aos_operator.images import operator as operator_image
 from aos_operator.images.layout import Layout
-from aos_operator.install import choices
+from aos_operator.install import images as choices
 
 _FOR_BUILDS = {
     "buildah",
@@ -45,15 +45,15 @@ class Supply(msgspec.Struct, tag=True):
     in_use: list[str]  # images to keep, in case the upgrade fails or is rolled back
 
 
-Step = Export | Supply
+RootStep = Export | Supply
 
 
-def encoded(step: Step) -> str:
+def encode_step(step: RootStep) -> str:
     return msgspec.json.encode(step).decode()
 
 
-def perform(text: str, home: Home, report: Report) -> None:
-    step: Step = msgspec.json.decode(text, type=Step)
+def run_step(text: str, home: Home, report: Report) -> None:
+    step: RootStep = msgspec.json.decode(text, type=RootStep)
     if isinstance(step, Supply):
         _supply(step, home, report)
         return

@@ -14,11 +14,11 @@ from aos_operator.stream.text import one_line
 _MOST_BYTES = 1 << 20
 
 
-class BadValuesError(ClusterError):
+class InvalidValuesError(ClusterError):
     pass
 
 
-def given_options(files: Sequence[Path], settings: Sequence[str], folder: Path) -> list[str]:
+def user_options(files: Sequence[Path], settings: Sequence[str], folder: Path) -> list[str]:
     """Each file is copied, because it is read several times and may be a pipe."""
     options = []
     for count, file in enumerate(files):
@@ -28,7 +28,7 @@ def given_options(files: Sequence[Path], settings: Sequence[str], folder: Path) 
         key, equals, _ = setting.partition("=")
         # Helm passes over a key with an open bracket in silence.
         if not equals or key.count("[") != key.count("]"):
-            raise BadValuesError(
+            raise InvalidValuesError(
                 f"--set {one_line(setting)} is malformed. Write KEY=VALUE, as in replicas=1."
             )
     return [*options, *(f"--set={setting}" for setting in settings)]
@@ -39,7 +39,7 @@ def file_option(values: Mapping[str, Any], path: Path) -> str:
     return f"--values={path}"
 
 
-def merged(helm: Helm, options: Sequence[str], folder: Path) -> dict[str, Any]:
+def merge_values(helm: Helm, options: Sequence[str], folder: Path) -> dict[str, Any]:
     """What the options amount to, by way of a chart that prints its values."""
     chart = folder / "echo"
     (chart / "templates").mkdir(parents=True, exist_ok=True)
@@ -48,7 +48,7 @@ def merged(helm: Helm, options: Sequence[str], folder: Path) -> dict[str, Any]:
     try:
         printed = helm.run("template", chart, *options)
     except ClusterError as error:
-        raise BadValuesError(str(error)) from None
+        raise InvalidValuesError(str(error)) from None
     return dict(json.loads(yaml.safe_load(printed)["values"]))
 
 
@@ -57,18 +57,20 @@ def _read(path: Path) -> bytes:
         with path.open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
         if len(content) > _MOST_BYTES:
-            raise BadValuesError(
+            raise InvalidValuesError(
                 f"{path} is over {_MOST_BYTES >> 20} MiB. Give a file of the chart's values."
             )
         documents = list(yaml.safe_load_all(content))
     except OSError as error:
-        raise BadValuesError(f"Cannot read {path}: {error.strerror}. Check the path of --values.") from None
+        raise InvalidValuesError(
+            f"Cannot read {path}: {error.strerror}. Check the path of --values."
+        ) from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         # Its message would quote the file.
         mark = getattr(error, "problem_mark", None)
-        raise BadValuesError(
+        raise InvalidValuesError(
             f"{path} is not valid YAML. Mend it{f' at line {mark.line + 1}' if mark else ''}."
         ) from None
     if not all(isinstance(it, dict | None) for it in documents):
-        raise BadValuesError(f"{path} must hold a mapping, laid out as helm/values.yaml is.")
+        raise InvalidValuesError(f"{path} must hold a mapping, laid out as helm/values.yaml is.")
     return content

@@ -26,7 +26,7 @@ _ENFORCEMENT: dict[Enforcement | None, str] = {
 }
 
 
-def card_of(run: LoadedRun) -> Card:
+def build_card(run: LoadedRun) -> Card:
     spec, design = run.stored.resource["spec"], run.design
     agent, model, suite = spec["agent"], spec.get("model", {}), spec["suite"]
     grading = spec.get("grading", {})
@@ -77,7 +77,7 @@ def card_of(run: LoadedRun) -> Card:
     return {name: value for name, value in fields.items() if value}
 
 
-def differences(cards: Iterable[Card]) -> dict[str, list[str]]:
+def card_differences(cards: Iterable[Card]) -> dict[str, list[str]]:
     """Each field on which they disagree, with every card's value."""
     cards = list(cards)
     values = {name: [card.get(name, "") for card in cards] for card in cards for name in card}

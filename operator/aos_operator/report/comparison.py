@@ -5,11 +5,12 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from aos_operator.report.card import MUST_MATCH, card_of, differences
-from aos_operator.report.document import ISOLATED, notes_on
+from aos_operator.report.card import MUST_MATCH, build_card
+from aos_operator.report.card import card_differences as differences
+from aos_operator.report.document import ISOLATED, run_notes
+from aos_operator.report.formats import Table, format_interval, format_number, make_table
 from aos_operator.report.loading import LoadedRun
-from aos_operator.report.tables import Table, figure, span, table
-from aos_operator.scoring.difference import Difference, difference
+from aos_operator.scoring.comparison import Difference, compute_difference
 from aos_operator.scoring.pairs import Group
 
 _MOST_TASKS_SHOWN = 10
@@ -23,8 +24,8 @@ class Verdict(StrEnum):
 
 class Gate(Struct, frozen=True):
     allows_differences: bool
-    most_drop: float | None  # points
-    most_doubtful: float  # percent; applies only with a most_drop
+    max_drop: float | None  # points
+    max_doubtful: float  # percent; applies only with a max_drop
 
 
 class ComparedRow(Struct, frozen=True):
@@ -43,16 +44,18 @@ class Comparison(Struct, frozen=True, rename="camel"):
 
 
 def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate) -> Comparison:
-    differing = differences([card_of(a), card_of(b)])
+    differing = differences([build_card(a), build_card(b)])
     refusals = [] if gate.allows_differences else list(mismatches(differing))
     matched = [] if refusals else list(_matched(a, b))
-    found = [(one.tier, label, difference(one, other, a.design.seed)) for label, one, other in matched]
+    found = [
+        (one.tier, label, compute_difference(one, other, a.design.seed)) for label, one, other in matched
+    ]
     rows = [ComparedRow(tier, label, scores) for tier, label, scores in found if scores]
     invalid = [*refusals, *(f"run {run.name} is {run.flaw}" for run in (a, b) if run.flaw)]
     if not refusals and not rows:
         invalid.append("the runs scored no task in common")
     drops = []
-    if gate.most_drop is not None:
+    if gate.max_drop is not None:
         if a.stored.resource["metadata"]["uid"] == b.stored.resource["metadata"]["uid"]:
             invalid.append("A and B are the same run")
         invalid += [
@@ -60,14 +63,14 @@ def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate) -> Comparison:
         ]
         if bool(a.design.simulated) != bool(b.design.simulated):
             invalid.append("one run is simulated and the other is real, so neither can gate the other")
-        invalid += [*_too_few_pairs(rows, gate.most_doubtful), *(_untested(a, matched) if rows else ())]
+        invalid += [*_too_few_pairs(rows, gate.max_doubtful), *(_untested(a, matched) if rows else ())]
         drops = [
-            f"{it.tier}/{it.setting} fell by {-it.scores.difference:g} points, more than {gate.most_drop:g}"
+            f"{it.tier}/{it.setting} fell by {-it.scores.difference:g} points, more than {gate.max_drop:g}"
             for it in rows
-            if it.scores.difference < -gate.most_drop
+            if it.scores.difference < -gate.max_drop
         ]
     verdict = Verdict.INVALID if invalid else Verdict.REGRESSION if drops else Verdict.OK
-    notes = [f"{run.name}: {note}" for run in (a, b) for note in notes_on(run)]
+    notes = [f"{run.name}: {note}" for run in (a, b) for note in run_notes(run)]
     return Comparison([a.name, b.name], verdict, invalid or drops, notes, rows, differing)
 
 
@@ -79,9 +82,9 @@ def mismatches(differing: dict[str, list[str]]) -> Iterator[str]:
 def comparison_tables(comparison: Comparison) -> list[Table]:
     scores = (
         (
-            *(it.tier, it.setting, figure(it.scores.a), figure(it.scores.b)),
-            *(figure(it.scores.difference, "+.1f"), span(it.scores.interval, "+.1f")),
-            *(figure(it.scores.pass_rate_difference, "+.1f"), it.scores.pairs, it.scores.unpaired),
+            *(it.tier, it.setting, format_number(it.scores.a), format_number(it.scores.b)),
+            *(format_number(it.scores.difference, "+.1f"), format_interval(it.scores.interval, "+.1f")),
+            *(format_number(it.scores.pass_rate_difference, "+.1f"), it.scores.pairs, it.scores.unpaired),
             it.scores.grader_errors,
         )
         for it in comparison.rows
@@ -90,12 +93,12 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
     moved = [
         (it.tier, it.setting, task, by) for it in comparison.rows for task, by in it.scores.tasks.items()
     ]
-    most = [(*it[:3], figure(it[3], "+.1f")) for it in sorted(moved, key=lambda it: -abs(it[3]))]
+    most = [(*it[:3], format_number(it[3], "+.1f")) for it in sorted(moved, key=lambda it: -abs(it[3]))]
     headings = "Tier|Setting|A|B|B - A|95% interval|Pass rate, B - A|Pairs|Unpaired|Grader errors"
     made = [
-        table("Scores, paired by task", headings, scores, notes=notes),
-        table("Tasks that moved most", "Tier|Setting|Task|B - A", most[:_MOST_TASKS_SHOWN], labels=3),
-        table(
+        make_table("Scores, paired by task", headings, scores, notes=notes),
+        make_table("Tasks that moved most", "Tier|Setting|Task|B - A", most[:_MOST_TASKS_SHOWN], labels=3),
+        make_table(
             "Differences between the result cards",
             "Field|A|B",
             ((name, *values) for name, values in comparison.card_differences.items()),

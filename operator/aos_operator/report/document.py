@@ -8,16 +8,21 @@ from operator import attrgetter
 from msgspec import Struct
 
 from aos_operator.api.run_status import Phase, Result
-from aos_operator.report.card import Card, card_of
+from aos_operator.report.card import Card, build_card
+from aos_operator.report.explanation import Failure
+from aos_operator.report.explanation import summarise_failures as troubles
 from aos_operator.report.loading import LoadedRun
-from aos_operator.report.troubles import Trouble, troubles
-from aos_operator.scoring.attempts import Rates, rates
-from aos_operator.scoring.results import result, results
-from aos_operator.scoring.times import Stopping, Times, stopping, times
-from aos_operator.scoring.turns import Serving
+from aos_operator.scoring.results import Rates
+from aos_operator.scoring.results import compute_rates as rates
+from aos_operator.scoring.results import compute_result as result
+from aos_operator.scoring.results import compute_results as results
+from aos_operator.scoring.times import Stopping, Times
+from aos_operator.scoring.times import compute_times as times
+from aos_operator.scoring.times import count_stopping_points as stopping
+from aos_operator.scoring.turns import ServingStats
 from aos_operator.stream.terms import Grade, Outcome, Setting
 
-MOST_TAGS = 50
+MAX_TAGS = 50
 ISOLATED = Setting.ISOLATED.value
 _STAND_INS = {
     "reference": "The agent is each task's reference solution: a stand-in, not a model.",
@@ -38,7 +43,7 @@ class Detail(Struct, frozen=True, rename="camel"):
 class Performance(Struct, frozen=True, rename="camel"):
     tier: str | None  # both are None for the isolated trials, which tiers share
     policy: str | None
-    serving: Serving
+    serving: ServingStats
 
 
 class TagResult(Struct, frozen=True):
@@ -76,13 +81,13 @@ class Report(Struct, frozen=True, rename="camel"):
     performance: list[Performance]
     cost_usd: float | None  # of spoiled tries too
     tags: list[TagResult]
-    troubles: list[Trouble]
+    troubles: list[Failure]
     card: Card
     prompts: dict[str, str]
     tasks: list[TaskRow]
 
 
-def report_of(run: LoadedRun) -> Report:
+def build_report(run: LoadedRun) -> Report:
     metadata, design = run.stored.resource["metadata"], run.design
     tags = Counter(tag for tags in design.tags.values() for tag in tags)
     spends = [trial.record.spend_in_all_tries.usd for trial in run.trials]
@@ -93,8 +98,8 @@ def report_of(run: LoadedRun) -> Report:
         phase=run.status.phase,
         state=run.state,
         notes=[
-            *notes_on(run),
-            *[f"Only the {MOST_TAGS} commonest tags have rows."] * (len(tags) > MOST_TAGS),
+            *run_notes(run),
+            *[f"Only the {MAX_TAGS} commonest tags have rows."] * (len(tags) > MAX_TAGS),
         ],
         results=results(design, run.groups, with_intervals=run.is_whole),
         details=list(_details(run)),
@@ -104,9 +109,9 @@ def report_of(run: LoadedRun) -> Report:
             if (serving := tally.serving())
         ],
         cost_usd=round(sum(spends), 6) or None,
-        tags=[row for tag, _ in sorted(tags.most_common(MOST_TAGS)) for row in _tag_results(run, tag)],
+        tags=[row for tag, _ in sorted(tags.most_common(MAX_TAGS)) for row in _tag_results(run, tag)],
         troubles=troubles(run),
-        card=card_of(run),
+        card=build_card(run),
         prompts={policy or ISOLATED: text for policy, text in design.prompts.items()},
         tasks=list(task_rows(run)),
     )
@@ -119,7 +124,7 @@ def simulation_note(source: str) -> str:
     )
 
 
-def notes_on(run: LoadedRun) -> Iterator[str]:
+def run_notes(run: LoadedRun) -> Iterator[str]:
     """What nobody should read the figures without."""
     if run.design.simulated:
         yield simulation_note(run.design.simulated)

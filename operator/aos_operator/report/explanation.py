@@ -1,16 +1,72 @@
 """Why a task scored as it did in each trial, or what it is waiting for."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from aos_operator.report.loading import title_of
+from aos_operator.report.loading import LoadedRun, trial_title
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.events import Aborted, CheckResult, StepResult
 from aos_operator.stream.record import TaskRecord, TrialRecord
-from aos_operator.stream.terms import Grade, Outcome, TaskPhase
+from aos_operator.stream.terms import Cause, Grade, Outcome, TaskPhase
 from aos_operator.stream.text import visible
 from aos_operator.stream.waits import what_it_waits_for
+
+_MEANINGS = {
+    Outcome.GAVE_UP: "the agent gave up or failed",
+    Outcome.OUT_OF_MEMORY: "ran out of memory",
+    Outcome.OUT_OF_DISK: "ran out of disk",
+    Outcome.SANDBOX_BROKEN: "the sandbox was left unusable",
+    Outcome.BUDGET_EXHAUSTED: "its budget ran out",
+    Outcome.TIMED_OUT: "stopped at a time limit",
+    Outcome.NEVER_STARTED: "the agent never began",
+}
+
+
+class Failure(Struct, frozen=True):
+    reason: str
+    meaning: str
+    unit: str  # what is counted: trial or task
+    count: int
+    trial: str  # one example
+    task: str
+    message: str
+
+
+def summarise_failures(run: LoadedRun) -> list[Failure]:
+    """Lost trials first, then the commonest."""
+    alike: defaultdict[tuple[str, str], list[Failure]] = defaultdict(list)
+    for trial in run.trials:
+        for trouble in _of_trial(trial.record):
+            alike[trouble.reason, trouble.meaning].append(trouble)
+    merged = [replace(it[0], count=len(it)) for it in alike.values()]
+    return sorted(merged, key=lambda it: (it.unit != "trial", -it.count, it.reason))
+
+
+def _of_trial(record: TrialRecord) -> Iterator[Failure]:
+    name = record.header.trial
+    if isinstance(abort := record.ending, Aborted):
+        meaning = "lost, and left out of both settings" if abort.final else "spoiled, and to be tried again"
+        meaning = "stopped, and left out of both settings" if abort.reason == Cause.CANCELLED else meaning
+        yield Failure(abort.reason, meaning, "trial", 1, name, "", abort.message)
+        return
+    for task in record.tasks.values():
+        if task.grade is Grade.GRADER_ERROR and task.is_excused:
+            reason, meaning = task.grade.value, "the grader failed by itself, so the task is left out"
+        elif task.grade is Grade.GRADER_ERROR:
+            reason, meaning = task.grade.value, "the grader gave no reward, which counts as 0"
+        elif task.outcome in (Outcome.INFRASTRUCTURE_ERROR, Outcome.MODEL_ERROR):
+            reason, meaning = task.outcome.value, "lost, and left out of both settings"
+        elif task.outcome in _MEANINGS and task.reward != 1:
+            reason, meaning = task.outcome.value, _MEANINGS[task.outcome]
+        elif task.outcome is Outcome.COMPLETED and task.reward is not None and task.reward < 1:
+            reason, meaning = "NotPassed", "reported as done, and did not pass"
+        else:
+            continue
+        yield Failure(reason, meaning, "task", 1, name, task.id, task.message)
+
 
 LAST_LINES = 10
 _LAST_DECISIONS = 20
@@ -23,7 +79,7 @@ class PolicyDecision(Struct, frozen=True):
     reason: str
 
 
-class TaskAccount(Struct, frozen=True, rename="camel"):
+class TaskExplanation(Struct, frozen=True, rename="camel"):
     trial: str
     title: str
     pod: str
@@ -46,12 +102,12 @@ class TaskAccount(Struct, frozen=True, rename="camel"):
     decisions: list[PolicyDecision]
 
 
-def account_of(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> TaskAccount:
+def explain_task(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> TaskExplanation:
     header, graded = record.header, task.graded
     waiting = what_it_waits_for(task, header) or _before_release(record, task)
-    return TaskAccount(
+    return TaskExplanation(
         trial=header.trial,
-        title=title_of(record),
+        title=trial_title(record),
         pod=task.pod,
         phase=task.phase,
         outcome=task.outcome,
@@ -82,7 +138,7 @@ def account_of(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> Ta
     )
 
 
-def account_lines(it: TaskAccount) -> Iterator[str]:
+def explanation_lines(it: TaskExplanation) -> Iterator[str]:
     state = it.phase if it.phase is not TaskPhase.FINISHED else "no reward" if it.reward is None else None
     yield f"{it.title}: {state or f'reward {it.reward:g}'}"
     stamps = {"released": it.released_seconds, "started": it.started_seconds, "ended": it.finished_seconds}

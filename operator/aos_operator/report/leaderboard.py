@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from aos_operator.api.names import fingerprint
 from aos_operator.api.run_status import Intervals, Result
-from aos_operator.report.card import MUST_MATCH, Card, card_of, differences
-from aos_operator.report.document import ISOLATED, notes_on
+from aos_operator.report.card import MUST_MATCH, Card, build_card
+from aos_operator.report.card import card_differences as differences
+from aos_operator.report.document import ISOLATED, run_notes
+from aos_operator.report.formats import Table, format_interval, make_table
+from aos_operator.report.formats import format_number as figure
 from aos_operator.report.loading import LoadedRun
-from aos_operator.report.tables import Table, figure, span, table
-from aos_operator.scoring.results import results
-from aos_operator.scoring.spread import spread
+from aos_operator.scoring.comparison import compute_spread as spread
+from aos_operator.scoring.results import compute_results
 
 
 class Standing(Struct, frozen=True, rename="camel"):
@@ -45,7 +47,7 @@ class Leaderboard(Struct, frozen=True, rename="camel"):
     card_differences: dict[str, list[str]]  # in the order of `runs`
 
 
-def leaderboard_of(name: str, runs: Iterable[LoadedRun], *, as_one_division: bool = False) -> Leaderboard:
+def build_leaderboard(name: str, runs: Iterable[LoadedRun], *, as_one_division: bool = False) -> Leaderboard:
     """Each run is let go before the next is loaded."""
     names, cards, notes, unranked = [], [], defaultdict(list), {}
     repeats: Counter[str] = Counter()
@@ -54,8 +56,8 @@ def leaderboard_of(name: str, runs: Iterable[LoadedRun], *, as_one_division: boo
     for run in runs:
         repeats[run.name] += 1
         names.append(own := run.name + (f" ({repeats[run.name]})" if repeats[run.name] > 1 else ""))
-        cards.append(card := card_of(run))
-        for note in notes_on(run):
+        cards.append(card := build_card(run))
+        for note in run_notes(run):
             notes[note].append(own)
         if run.flaw:
             unranked[own] = run.flaw
@@ -63,7 +65,7 @@ def leaderboard_of(name: str, runs: Iterable[LoadedRun], *, as_one_division: boo
         examination = () if as_one_division else tuple(card.get(field, "") for field in MUST_MATCH)
         division = divisions.setdefault(examination, len(divisions) + 1)
         cost = run.status.model.cost_usd if run.status.model else None
-        for row in results(run.design, run.groups):
+        for row in compute_results(run.design, run.groups):
             standing = Standing(division, 0, own, _harness(card), card.get("model", ""), cost, row)
             entries[division, row.tier].append(standing)
     standings = [it for key in sorted(entries) for it in _ranked(entries[key])]
@@ -73,11 +75,11 @@ def leaderboard_of(name: str, runs: Iterable[LoadedRun], *, as_one_division: boo
     return Leaderboard(name, names, said, standings, list(_spreads(standings)), unranked, differences(cards))
 
 
-def score_of(row: Result) -> float | None:
+def ranking_score(row: Result) -> float | None:
     return row.stream_score if row.policy else row.isolated_score
 
 
-def interval_of(row: Result) -> list[float] | None:
+def ranking_interval(row: Result) -> list[float] | None:
     ends = row.intervals or Intervals()
     return ends.stream_score if row.policy else ends.isolated_score
 
@@ -89,7 +91,7 @@ def leaderboard_tables(board: Leaderboard) -> list[Table]:
         sections[_section(board, it.division, row.tier)].append(
             (
                 *(it.rank, it.run, it.harness, it.model, row.policy or ISOLATED),
-                *(figure(score_of(row)), span(interval_of(row))),
+                *(figure(ranking_score(row)), format_interval(ranking_interval(row))),
                 figure(row.stream_pass_rate if row.policy else row.isolated_pass_rate, unit="%"),
                 *(figure(row.isolated_score), figure(row.delta, "+.1f"), figure(row.throughput, ".2f", "x")),
                 *(row.scored, figure(it.cost_usd, ",.2f")),
@@ -118,12 +120,12 @@ def leaderboard_tables(board: Leaderboard) -> list[Table]:
         for value in dict.fromkeys(values)
     )
     made = [
-        *(table(title, headings, rows, labels=5) for title, rows in sections.items()),
-        table(
+        *(make_table(title, headings, rows, labels=5) for title, rows in sections.items()),
+        make_table(
             "Spread, in points", "Where|Setting|Figure|Due to the model|Due to the harness", spreads, labels=3
         ),
-        table("Not ranked", "Run|Why", board.unranked.items()),
-        table("Differences between the result cards", "Field|Value|Runs", differing, labels=3),
+        make_table("Not ranked", "Run|Why", board.unranked.items()),
+        make_table("Differences between the result cards", "Field|Value|Runs", differing, labels=3),
     ]
     return [it for it in made if it.rows]
 
@@ -142,7 +144,7 @@ def _harness(card: Card) -> str:
 
 def _ranked(entries: Sequence[Standing]) -> list[Standing]:
     """Equal scores share a rank."""
-    scores = [score_of(it.result) or 0.0 for it in entries]
+    scores = [ranking_score(it.result) or 0.0 for it in entries]
     ranked = (
         replace(it, rank=1 + sum(other > own for other in scores))
         for it, own in zip(entries, scores, strict=True)

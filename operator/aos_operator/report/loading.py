@@ -1,29 +1,78 @@
 """Reads a run's journals once, keeping of each only what reports use."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+import math
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from itertools import chain, islice
+from typing import NamedTuple, TypeVar
 
+import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 from pydantic import ValidationError
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.run_status import Phase, RunStatus
 from aos_operator.planning.selection import matcher, unmatched
-from aos_operator.report.batches import in_batches
-from aos_operator.report.timeline import Timeline, timeline
-from aos_operator.scoring.pairs import Group, groups
+from aos_operator.scoring.pairs import Group, build_groups
 from aos_operator.scoring.replay import Replay, replay
 from aos_operator.scoring.summary import TrialSummary, summarise
 from aos_operator.scoring.turns import TurnTally
 from aos_operator.store.archive import JournalFile, RunArchive
 from aos_operator.store.errors import ArchiveError
 from aos_operator.store.runs import StoredRun
+from aos_operator.store.transfer import batches_of
 from aos_operator.stream.design import Design
 from aos_operator.stream.events import Event
 from aos_operator.stream.record import TrialRecord
+
+FEWEST_POINTS, MOST_POINTS = 8, 600
+
+
+class Timeline(Struct, frozen=True):
+    step: int  # seconds to a point
+    cpu: list[int]  # percent of the machine: the mean of each step
+    memory: list[int]  # and the peak
+
+
+def build_timeline(replayed: Replay, points: int) -> Timeline:
+    record, size = replayed.record, replayed.record.header.machine.size
+    seconds = min(math.ceil(record.working_seconds), len(record.usage.cpu_by_second))
+    if not (seconds and record.is_measured):
+        return Timeline(1, [], [])
+    step = math.ceil(seconds / min(max(points, FEWEST_POINTS), MOST_POINTS))
+    starts = np.arange(0, seconds, step)
+    cpu = np.add.reduceat(record.usage.cpu_by_second[:seconds], starts) / np.minimum(seconds - starts, step)
+    memory = np.maximum.reduceat(replayed.memory_by_second[:seconds], starts)
+    shares = (cpu / size.cores, memory / size.memory_bytes)
+    return Timeline(step, *(np.rint(100 * it).astype(int).tolist() for it in shares))
+
+
+BATCH_BYTES = 4 * 2**20
+_MOST_WORKERS = 4
+# With fewer batches than this, starting processes costs more than it saves.
+_WORTH_SHARING = 6
+
+T = TypeVar("T")
+
+
+def map_batches(work: Callable[[list[JournalFile]], T], files: Iterable[JournalFile]) -> Iterator[T]:
+    batches = batches_of(files, lambda it: len(it.content), BATCH_BYTES)
+    first, workers = deque(islice(batches, _WORTH_SHARING)), min(os.cpu_count() or 1, _MOST_WORKERS)
+    if len(first) < _WORTH_SHARING or workers == 1:
+        yield from map(work, chain(first, batches))
+        return
+    with ProcessPoolExecutor(workers) as pool:
+        pending: deque[Future[T]] = deque(pool.submit(work, first.popleft()) for _ in range(len(first)))
+        for batch in batches:
+            yield pending.popleft().result()
+            pending.append(pool.submit(work, batch))
+        yield from (it.result() for it in pending)
+
 
 # Over all of a page's timelines, so that its size has a bound.
 _MOST_POINTS = 200_000
@@ -55,12 +104,12 @@ class LoadedRun:
 
     @cached_property
     def groups(self) -> list[Group]:
-        return groups(self.design, self.summaries)
+        return build_groups(self.design, self.summaries)
 
     @cached_property
     def isolated_groups(self) -> list[Group]:
         """By tier, whatever became of the streams."""
-        return groups(replace(self.design, policies=()), self.summaries) if self.design.isolated else []
+        return build_groups(replace(self.design, policies=()), self.summaries) if self.design.isolated else []
 
     @property
     def setting_groups(self) -> list[Group]:
@@ -86,19 +135,19 @@ class LoadedRun:
         return progress is not None and len(self.summaries) - progress.trials_cancelled == progress.trials
 
 
-def load(archive: RunArchive, exclude: Sequence[str] = (), *, with_timelines: bool = False) -> LoadedRun:
+def load_run(archive: RunArchive, exclude: Sequence[str] = (), *, with_timelines: bool = False) -> LoadedRun:
     tries, trials, design = archive.latest_tries(), [], _excluding(archive.stored.design, exclude)
     turns: Tallies = defaultdict(TurnTally)
     work = partial(_load_some, points=_MOST_POINTS // len(tries) if with_timelines and tries else None)
-    for loaded, tallies in in_batches(work, archive.journal_files(tries)):
+    for loaded, tallies in map_batches(work, archive.journal_files(tries)):
         trials += loaded
         for setting, tally in tallies.items():
             turns[setting].take_in(tally)
-    trials.sort(key=lambda it: order_of(it.record))
-    return LoadedRun(archive.stored, status_of(archive), design, trials, turns)
+    trials.sort(key=lambda it: trial_sort_key(it.record))
+    return LoadedRun(archive.stored, read_status(archive), design, trials, turns)
 
 
-def replays(files: Iterable[JournalFile]) -> Iterator[tuple[list[Event], Replay]]:
+def replay_journals(files: Iterable[JournalFile]) -> Iterator[tuple[list[Event], Replay]]:
     for file in files:
         if events := file.events():
             yield events, replay(events)
@@ -107,32 +156,32 @@ def replays(files: Iterable[JournalFile]) -> Iterator[tuple[list[Event], Replay]
 def _load_some(files: list[JournalFile], points: int | None) -> tuple[list[LoadedTrial], Tallies]:
     trials = []
     turns: Tallies = defaultdict(TurnTally)
-    for _, replayed in replays(files):
+    for _, replayed in replay_journals(files):
         record = replayed.record
         summary = summarise(record) if record.has_finished else None
         if summary and summary.counts:
             turns[record.header.tier, summary.policy].add(replayed.turns, summary.seconds)
-        drawn = None if points is None else timeline(replayed, points)
+        drawn = None if points is None else build_timeline(replayed, points)
         record.usage.cpu_by_second = []
         trials.append(LoadedTrial(record, summary, drawn))
     return trials, turns
 
 
-def status_of(archive: RunArchive) -> RunStatus:
+def read_status(archive: RunArchive) -> RunStatus:
     try:
         return RunStatus.model_validate(archive.stored.resource.get("status", {}))
     except ValidationError as error:
         raise ArchiveError("the run's status cannot be read; use aosctl of the operator's version") from error
 
 
-def order_of(record: TrialRecord) -> tuple[bool, str, str, int]:
+def trial_sort_key(record: TrialRecord) -> tuple[bool, str, str, int]:
     """Streams first."""
     header = record.header
     subject = header.workload or next(iter(record.tasks), "")
     return header.policy is None, subject, header.policy.name if header.policy else "", header.attempt
 
 
-def title_of(record: TrialRecord) -> str:
+def trial_title(record: TrialRecord) -> str:
     header = record.header
     if header.policy:
         return f"{header.workload} under {header.policy.name}, attempt {header.attempt}"

@@ -1,17 +1,16 @@
 """A report's tables as plain text cells, for the terminal, Markdown and the page alike."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import astuple
 
 from aos_operator.api.run_status import Intervals, Result
 from aos_operator.report.document import ISOLATED, Detail, Report
-from aos_operator.report.troubles import Trouble
-from aos_operator.scoring.attempts import Rate
-from aos_operator.scoring.distribution import Distribution
-from aos_operator.scoring.losses import rounded_to_total
-from aos_operator.stream.text import one_line
+from aos_operator.report.explanation import Failure
+from aos_operator.report.formats import NO_VALUE, Table, format_interval, format_number, make_table
+from aos_operator.scoring.losses import round_to_total
+from aos_operator.scoring.results import Rate
+from aos_operator.scoring.times import Distribution
 
 PART_NAMES = {
     "never_started": "Never started",
@@ -22,60 +21,43 @@ PART_NAMES = {
     "finished_worse": "Finished worse",
     "finished_better": "Finished better",
 }
-NOTHING = "-"
 
 
-class Table(NamedTuple):
-    title: str
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    labels: int = 2  # columns of text, before those of figures
-    notes: Sequence[str] = ()
-
-
-def table(
-    title: str, headings: str, rows: Iterable[Iterable[object]], labels: int = 2, notes: Iterable[str] = ()
-) -> Table:
-    """`headings` are separated by bars. No control character gets past this."""
-    cells = [[one_line(str(cell), 2000) for cell in row] for row in rows]
-    return Table(title, headings.split("|"), cells, labels, [one_line(note, 2000) for note in notes])
-
-
-def figure(value: float | None, form: str = ".1f", unit: str = "") -> str:
-    return NOTHING if value is None else f"{value:{form}}{unit}"
-
-
-def span(interval: Sequence[float] | None, form: str = ".1f") -> str:
-    return NOTHING if interval is None else " to ".join(format(end, form) for end in interval)
-
-
-def tables_of(report: Report) -> dict[str, Table]:
+def report_tables(report: Report) -> dict[str, Table]:
     """By a name that a page can refer to. Those with no rows are left out."""
     made = {
-        "scores": scores(report.results),
+        "scores": scores_table(report.results),
         "streams": _streams(report.results),
         "losses": _losses(report.results),
-        "troubles": troubles_table(report.troubles),
+        "troubles": failures_table(report.troubles),
         "attempts": _attempts(report),
         "times": _times(report.details),
         "stopping": _stopping(report.details),
         "serving": _serving(report),
         "tokens": _tokens(report),
         "tags": _tags(report),
-        "card": table("Result card", "Field|Value", report.card.items()),
+        "card": make_table("Result card", "Field|Value", report.card.items()),
     }
     return {name: it for name, it in made.items() if it.rows}
 
 
-def scores(results: Sequence[Result]) -> Table:
+def scores_table(results: Sequence[Result]) -> Table:
     def row(it: Result) -> list[object]:
         ends = it.intervals or Intervals()
-        interval = span(ends.delta, "+.1f") if ends.delta else span(ends.stream_score or ends.isolated_score)
+        interval = (
+            format_interval(ends.delta, "+.1f")
+            if ends.delta
+            else format_interval(ends.stream_score or ends.isolated_score)
+        )
         return [
             *_place(it),
-            *(figure(it.isolated_score), figure(it.stream_score), figure(it.delta, "+.1f")),
-            NOTHING if it.delta is not None and not ends.delta else interval,
-            *(figure(rate, unit="%") for rate in (it.isolated_pass_rate, it.stream_pass_rate)),
+            *(
+                format_number(it.isolated_score),
+                format_number(it.stream_score),
+                format_number(it.delta, "+.1f"),
+            ),
+            NO_VALUE if it.delta is not None and not ends.delta else interval,
+            *(format_number(rate, unit="%") for rate in (it.isolated_pass_rate, it.stream_pass_rate)),
             f"{it.scored:,}",
         ]
 
@@ -83,15 +65,15 @@ def scores(results: Sequence[Result]) -> Table:
     headings = (
         f"Tier|Policy|Alone|Stream|Delta|95% interval of {subject}|Pass rate alone|Pass rate stream|Pairs"
     )
-    return table("Scores", headings, map(row, results), notes=_score_notes(results))
+    return make_table("Scores", headings, map(row, results), notes=_score_notes(results))
 
 
-def troubles_table(troubles: Sequence[Trouble]) -> Table:
+def failures_table(troubles: Sequence[Failure]) -> Table:
     rows = (
         (it.reason, f"{it.count:,} {it.unit}(s): {it.meaning}", f"{it.task or it.trial}: {it.message}")
         for it in troubles
     )
-    return table("What went wrong", "Reason|How many|For example", rows, labels=3)
+    return make_table("What went wrong", "Reason|How many|For example", rows, labels=3)
 
 
 def _score_notes(results: Sequence[Result]) -> Iterator[str]:
@@ -117,39 +99,45 @@ def _streams(results: Sequence[Result]) -> Table:
     rows = (
         (
             *_place(it),
-            figure(it.throughput, ".2f", "x"),
-            *(figure(share, unit="%") for share in (it.never_started_percent, it.cpu_while_waiting_percent)),
-            figure(it.idle_core_seconds, ",.0f"),
+            format_number(it.throughput, ".2f", "x"),
+            *(
+                format_number(share, unit="%")
+                for share in (it.never_started_percent, it.cpu_while_waiting_percent)
+            ),
+            format_number(it.idle_core_seconds, ",.0f"),
         )
         for it in results
         if it.stream_score is not None
     )
     headings = "Tier|Policy|Throughput|Never started|CPU while tasks waited|Idle core-seconds per stream"
-    return table("Use of the machine", headings, rows)
+    return make_table("Use of the machine", headings, rows)
 
 
-def shown_parts(result: Result) -> dict[str, float]:
+def rounded_delta_parts(result: Result) -> dict[str, float]:
     """To one decimal, and still adding up to the delta that is shown."""
     assert result.delta_parts is not None
     assert result.delta is not None
-    return rounded_to_total(dict(result.delta_parts), result.delta, digits=1)
+    return round_to_total(dict(result.delta_parts), result.delta, digits=1)
 
 
 def _losses(results: Sequence[Result]) -> Table:
     rows = (
         (
             *_place(it),
-            *(figure(part, "+.1f") if part else "0" for part in (*shown_parts(it).values(), it.delta)),
+            *(
+                format_number(part, "+.1f") if part else "0"
+                for part in (*rounded_delta_parts(it).values(), it.delta)
+            ),
         )
         for it in results
         if it.delta_parts
     )
-    return table("Where the points went", f"Tier|Policy|{'|'.join(PART_NAMES.values())}|Delta", rows)
+    return make_table("Where the points went", f"Tier|Policy|{'|'.join(PART_NAMES.values())}|Delta", rows)
 
 
 def _attempts(report: Report) -> Table:
     def cell(rate: Rate | None) -> str:
-        return f"{rate.score:.1f} / {rate.pass_rate:.1f}% of {rate.of:,}" if rate else NOTHING
+        return f"{rate.score:.1f} / {rate.pass_rate:.1f}% of {rate.of:,}" if rate else NO_VALUE
 
     rules = {"mean": "Mean"}
     if report.card.get("attempts") != "1":
@@ -158,15 +146,15 @@ def _attempts(report: Report) -> Table:
         rules["without_grader_errors"] = "Without grader errors"
     rules["reported_and_passed"] = "Only if reported as done"
     rows = ((*_place(it), *(cell(getattr(it.rates, rule)) for rule in rules)) for it in report.details)
-    return table("Score / Pass Rate, by rule", f"Tier|Setting|{'|'.join(rules.values())}", rows)
+    return make_table("Score / Pass Rate, by rule", f"Tier|Setting|{'|'.join(rules.values())}", rows)
 
 
 def _mean(values: Distribution | None) -> str:
-    return figure(values.mean if values else None, ",.1f")
+    return format_number(values.mean if values else None, ",.1f")
 
 
 def _spread(values: Distribution | None, form: str = ",.2f", scale: float = 1) -> str:
-    return f"{values.p50 * scale:{form}} / {values.p90 * scale:{form}}" if values else NOTHING
+    return f"{values.p50 * scale:{form}} / {values.p90 * scale:{form}}" if values else NO_VALUE
 
 
 def _times(details: Sequence[Detail]) -> Table:
@@ -175,19 +163,19 @@ def _times(details: Sequence[Detail]) -> Table:
             *_place(it),
             *map(_mean, (it.times.wait, it.times.service, it.times.turnaround)),
             _spread(it.times.duration, ",.1f"),
-            figure(it.times.mean_concurrency, ".2f"),
-            figure(it.times.peak_concurrency, "d"),
+            format_number(it.times.mean_concurrency, ".2f"),
+            format_number(it.times.peak_concurrency, "d"),
         )
         for it in details
     )
     headings = "Mean wait|Mean service|Mean turnaround|Duration p50 / p90|Mean at once|Peak at once"
-    return table("Times, in seconds", f"Tier|Setting|{headings}", rows)
+    return make_table("Times, in seconds", f"Tier|Setting|{headings}", rows)
 
 
 def _stopping(details: Sequence[Detail]) -> Table:
     rows = ((*_place(it), *(f"{count:,}" for count in astuple(it.stopping))) for it in details)
     headings = "Tier|Setting|Reported done, passed|Reported done, failed|Gave up|Never stopped"
-    return table("Where the agent stopped", headings, rows)
+    return make_table("Where the agent stopped", headings, rows)
 
 
 def _serving(report: Report) -> Table:
@@ -197,12 +185,15 @@ def _serving(report: Report) -> Table:
             it.policy or ISOLATED,
             *map(_spread, (it.serving.latency, it.serving.time_to_first_token)),
             _spread(it.serving.time_per_output_token, ",.1f", 1000),
-            *(figure(rate, ",.1f") for rate in (it.serving.system_tps, it.serving.e2e_avg_interactivity)),
+            *(
+                format_number(rate, ",.1f")
+                for rate in (it.serving.system_tps, it.serving.e2e_avg_interactivity)
+            ),
         )
         for it in report.performance
     )
     headings = "Turn, s|First token, s|Per output token, ms|system_tps|e2e_avg_interactivity"
-    return table("Model latency, p50 / p90", f"Tier|Setting|{headings}", rows)
+    return make_table("Model latency, p50 / p90", f"Tier|Setting|{headings}", rows)
 
 
 def _tokens(report: Report) -> Table:
@@ -211,9 +202,9 @@ def _tokens(report: Report) -> Table:
             it.tier or "all",
             it.policy or ISOLATED,
             *(f"{count:,}" for count in (it.serving.turns, it.serving.failed_turns)),
-            *(figure(count, ",d") for count in (it.serving.input_tokens, it.serving.output_tokens)),
-            figure(it.serving.cache_reuse_percent, unit="%"),
-            figure(it.serving.cost_usd, ",.2f"),
+            *(format_number(count, ",d") for count in (it.serving.input_tokens, it.serving.output_tokens)),
+            format_number(it.serving.cache_reuse_percent, unit="%"),
+            format_number(it.serving.cost_usd, ",.2f"),
         )
         for it in report.performance
     )
@@ -221,10 +212,10 @@ def _tokens(report: Report) -> Table:
     if unknown := sum(it.serving.turns_without_usage for it in report.performance):
         notes.append(f"{unknown:,} turn(s) came with no token counts, and are in no sum of tokens or cost.")
     headings = "Tier|Setting|Turns|Failed turns|Input tokens|Output tokens|Cache reuse|USD"
-    return table("Tokens and cost", headings, rows, notes=notes)
+    return make_table("Tokens and cost", headings, rows, notes=notes)
 
 
 def _tags(report: Report) -> Table:
-    plain = scores([it.result for it in report.tags])
+    plain = scores_table([it.result for it in report.tags])
     rows = ((it.tag, *row) for it, row in zip(report.tags, plain.rows, strict=True))
-    return table("Scores by tag", "|".join(["Tag", *plain.headings]), rows, labels=3)
+    return make_table("Scores by tag", "|".join(["Tag", *plain.headings]), rows, labels=3)

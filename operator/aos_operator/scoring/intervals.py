@@ -11,11 +11,11 @@ from statistics import NormalDist, variance
 
 import numpy as np
 
-from aos_operator.scoring.pairs import Pair, Value, weights
+from aos_operator.scoring.pairs import Pair, Value, pair_weights
 from aos_operator.scoring.replay import Floats
 
 DRAWS = 2000
-LEAST_FREEDOM = 4
+MIN_DEGREES_OF_FREEDOM = 4
 # More units than this are dealt into this many blocks, which are as independent as they are.
 _MOST_UNITS = 250
 _Z = NormalDist().inv_cdf(0.975)
@@ -29,10 +29,10 @@ class Basis(StrEnum):
     TASKS = "tasks"
 
 
-TOO_LITTLE = {
-    True: f"too little data for an interval: it takes {LEAST_FREEDOM + 1} workloads in a tier,"
-    f" or {LEAST_FREEDOM} streams beyond the first of each, with every workload run at least twice",
-    False: f"too little data for an interval: it takes {LEAST_FREEDOM + 1} tasks",
+TOO_LITTLE_DATA = {
+    True: f"too little data for an interval: it takes {MIN_DEGREES_OF_FREEDOM + 1} workloads in a tier,"
+    f" or {MIN_DEGREES_OF_FREEDOM} streams beyond the first of each, with every workload run at least twice",
+    False: f"too little data for an interval: it takes {MIN_DEGREES_OF_FREEDOM + 1} tasks",
 }
 
 # A pair's stratum, and its unit within that. Only a stratum's own units replace each other.
@@ -48,16 +48,16 @@ class Bootstrap:
 
     def __init__(self, pairs: Sequence[Pair], seed: int, *, is_stream: bool) -> None:
         self._pairs = sorted(pairs, key=lambda pair: pair[:3])
-        self._weights = np.array(weights(self._pairs))
+        self._weights = np.array(pair_weights(self._pairs))
         self._seed = seed % 2**32
         self.basis: Basis | None = None
         for basis in (Basis.WORKLOADS, Basis.STREAMS) if is_stream else (Basis.TASKS,):
             self._units, self._sizes = _units(self._pairs, basis)
             self._freedom = sum(self._sizes) - len(self._sizes)
-            if self._freedom >= LEAST_FREEDOM and min(self._sizes) > 1:
+            if self._freedom >= MIN_DEGREES_OF_FREEDOM and min(self._sizes) > 1:
                 self.basis = basis
                 break
-        self.note = None if self.basis else TOO_LITTLE[is_stream]
+        self.note = None if self.basis else TOO_LITTLE_DATA[is_stream]
 
     def interval(self, value: Value, *, alone: Value | None = None, least: float = 0) -> Interval | None:
         """In points. `alone` is the part of the value that comes from isolated trials.

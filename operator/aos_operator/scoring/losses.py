@@ -5,17 +5,17 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from aos_operator.api.run_status import DeltaParts
-from aos_operator.scoring.pairs import Group, Pair, change, rounded, weights
-from aos_operator.scoring.start_up import lost_to_start_up
+from aos_operator.scoring.pairs import Group, Pair, credit_change, pair_weights, rounded
+from aos_operator.scoring.summary import lost_to_start_up
 from aos_operator.stream.terms import Outcome
 
 _BY_OUTCOME = {Outcome.TIMED_OUT: "cut_off", Outcome.OUT_OF_MEMORY: "out_of_memory"}
 
 
-def cause_of(pair: Pair, *, is_lost_to_start_up: bool) -> str:
+def loss_cause(pair: Pair, *, is_lost_to_start_up: bool) -> str:
     """A field of DeltaParts."""
     assert pair.stream is not None
-    if change(pair) > 0:
+    if credit_change(pair) > 0:
         return "finished_better"
     if is_lost_to_start_up:
         return "start_up"
@@ -28,10 +28,10 @@ def cause_of(pair: Pair, *, is_lost_to_start_up: bool) -> str:
 
 def delta_parts(group: Group, delta: float) -> DeltaParts:
     parts, late = dict.fromkeys(DeltaParts.model_fields, 0.0), _lost_to_start_up(group)
-    for pair, weight in zip(group.scored, weights(group.scored), strict=True):
+    for pair, weight in zip(group.scored, pair_weights(group.scored), strict=True):
         is_late = pair.task in late.get((pair.workload, pair.attempt), ())
-        parts[cause_of(pair, is_lost_to_start_up=is_late)] += 100 * weight * change(pair)
-    return DeltaParts(**rounded_to_total(parts, delta, digits=2))
+        parts[loss_cause(pair, is_lost_to_start_up=is_late)] += 100 * weight * credit_change(pair)
+    return DeltaParts(**round_to_total(parts, delta, digits=2))
 
 
 def _lost_to_start_up(group: Group) -> dict[tuple[str, int], set[str]]:
@@ -45,7 +45,7 @@ def _lost_to_start_up(group: Group) -> dict[tuple[str, int], set[str]]:
     }
 
 
-def rounded_to_total(parts: Mapping[str, float], total: float, digits: int) -> dict[str, float]:
+def round_to_total(parts: Mapping[str, float], total: float, digits: int) -> dict[str, float]:
     """So that the rounded parts add up to the rounded total. The largest remainders are rounded up."""
     scaled = {name: round(part * 10**digits, 6) for name, part in parts.items()}
     whole = {name: math.floor(it) for name, it in scaled.items()}

@@ -60,7 +60,7 @@ class Group:
         return bool(self.scored) and self.scored[0].stream is not None
 
 
-def groups(design: Design, trials: Iterable[TrialSummary]) -> list[Group]:
+def build_groups(design: Design, trials: Iterable[TrialSummary]) -> list[Group]:
     """Of what has finished so far. A task counts once all of its settings have."""
     alone: dict[tuple[str, int], TaskResult] = {}
     streams: dict[tuple[str, str], list[TrialSummary]] = defaultdict(list)
@@ -93,13 +93,13 @@ def groups(design: Design, trials: Iterable[TrialSummary]) -> list[Group]:
     return [group(tier, policy) for tier in tiers for policy in [it.name for it in design.policies] or [""]]
 
 
-def weights(pairs: Sequence[Pair]) -> list[float]:
+def pair_weights(pairs: Sequence[Pair]) -> list[float]:
     """They add up to 1."""
     sizes = Counter(pair.workload for pair in pairs)
     return [1 / (len(sizes) * sizes[pair.workload]) for pair in pairs]
 
 
-def points(pairs: Sequence[Pair], value: Value) -> float:
+def mean_points(pairs: Sequence[Pair], value: Value) -> float:
     by_workload = defaultdict(list)
     for pair in pairs:
         by_workload[pair.workload].append(value(pair))
@@ -118,7 +118,7 @@ def stream_credit(pair: Pair) -> float:
     return credit(pair.stream)
 
 
-def change(pair: Pair) -> float:
+def credit_change(pair: Pair) -> float:
     return credit(pair.stream) - credit(pair.isolated)
 
 

@@ -1,42 +1,103 @@
 """The row of results that status and reports share."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from statistics import fmean
 from typing import Any
 
+from msgspec import Struct
+
 from aos_operator.api.run_status import Intervals, Result
 from aos_operator.scoring.intervals import Bootstrap, Interval
 from aos_operator.scoring.losses import delta_parts
-from aos_operator.scoring.pairs import Group, change, isolated_credit, points, rounded, stream_credit
+from aos_operator.scoring.pairs import (
+    Group,
+    Pair,
+    credit,
+    credit_change,
+    isolated_credit,
+    mean_points,
+    rounded,
+    stream_credit,
+)
+from aos_operator.scoring.summary import TaskResult
 from aos_operator.stream.design import Design, prompt_digest
+from aos_operator.stream.terms import Outcome
+
+Side = Callable[[Pair], TaskResult | None]
 
 
-def results(design: Design, rows: Iterable[Group], *, with_intervals: bool = True) -> list[Result]:
+class Rate(Struct, frozen=True, rename="camel"):
+    score: float
+    pass_rate: float
+    of: int  # the denominator: pairs for a mean, and tasks of a workload for the other rules
+
+
+class Rates(Struct, frozen=True, rename="camel"):
+    mean: Rate | None
+    first: Rate | None
+    best: Rate | None
+    all: Rate | None  # the worst attempt, so its pass rate is that all attempts pass
+    without_grader_errors: Rate | None
+    reported_and_passed: Rate | None  # AOS-Bench's strict rate: no credit unless reported as completed
+
+
+def compute_rates(pairs: Sequence[Pair], side: Side, attempts: int) -> Rates:
+    """Best and all take only tasks with every attempt scored, since fewer tries would flatter one of them."""
+
+    def rate(
+        chosen: Sequence[Pair], value: Callable[[Pair], float] = lambda it: credit(side(it))
+    ) -> Rate | None:
+        if not chosen:
+            return None
+        score, passing = mean_points(chosen, value), mean_points(chosen, lambda it: value(it) == 1)
+        return Rate(rounded(score), rounded(passing), len(chosen))
+
+    def if_reported(pair: Pair) -> float:
+        result = side(pair)
+        return credit(result) if result and result.reported is Outcome.COMPLETED else 0.0
+
+    by_task: defaultdict[tuple[str, str], list[Pair]] = defaultdict(list)
+    for pair in pairs:
+        by_task[pair.workload, pair.task].append(pair)
+    whole = [
+        sorted(it, key=lambda pair: credit(side(pair))) for it in by_task.values() if len(it) == attempts
+    ]
+    return Rates(
+        mean=rate(pairs),
+        first=rate([pair for pair in pairs if pair.attempt == 1]),
+        best=rate([it[-1] for it in whole]),
+        all=rate([it[0] for it in whole]),
+        without_grader_errors=rate([it for it in pairs if not any(one.grader_error for one in it.sides)]),
+        reported_and_passed=rate(pairs, if_reported),
+    )
+
+
+def compute_results(design: Design, rows: Iterable[Group], *, with_intervals: bool = True) -> list[Result]:
     tools = {policy.name: [tool.value for tool in policy.tools] for policy in design.policies}
     digests = {policy: prompt_digest(prompt) for policy, prompt in design.prompts.items()}
     return [
-        result(group, design.seed if with_intervals else None).model_copy(
+        compute_result(group, design.seed if with_intervals else None).model_copy(
             update={"prompt_digest": digests.get(group.policy), "tools": tools.get(group.policy) or None}
         )
         for group in rows
     ]
 
 
-def result(group: Group, seed: int | None = None) -> Result:
+def compute_result(group: Group, seed: int | None = None) -> Result:
     """With a seed, it has intervals."""
     scored, figures = group.scored, dict[str, Any]()
     if group.has_isolated:
-        figures["isolated_score"] = rounded(points(scored, isolated_credit))
-        figures["isolated_pass_rate"] = rounded(points(scored, lambda it: isolated_credit(it) == 1))
+        figures["isolated_score"] = rounded(mean_points(scored, isolated_credit))
+        figures["isolated_pass_rate"] = rounded(mean_points(scored, lambda it: isolated_credit(it) == 1))
     if group.has_stream:
-        figures["stream_score"] = rounded(points(scored, stream_credit))
-        figures["stream_pass_rate"] = rounded(points(scored, lambda it: stream_credit(it) == 1))
-        never_started = points(scored, lambda it: it.stream is not None and not it.stream.started)
+        figures["stream_score"] = rounded(mean_points(scored, stream_credit))
+        figures["stream_pass_rate"] = rounded(mean_points(scored, lambda it: stream_credit(it) == 1))
+        never_started = mean_points(scored, lambda it: it.stream is not None and not it.stream.started)
         figures["never_started_percent"] = rounded(never_started)
     if group.has_isolated and group.has_stream:
-        figures["delta"] = delta = rounded(points(scored, change))
+        figures["delta"] = delta = rounded(mean_points(scored, credit_change))
         figures["delta_parts"] = delta_parts(group, delta)
     idle = [it.idle_core_seconds for it in group.streams if it.idle_core_seconds is not None]
     return Result(
@@ -57,7 +118,7 @@ def result(group: Group, seed: int | None = None) -> Result:
     )
 
 
-def as_listed(interval: Interval | None) -> list[float] | None:
+def round_interval(interval: Interval | None) -> list[float] | None:
     return list(map(rounded, interval)) if interval else None
 
 
@@ -68,12 +129,12 @@ def _intervals(group: Group, seed: int) -> Intervals:
     isolated = bootstrap.interval(isolated_credit, alone=isolated_credit) if group.has_isolated else None
     stream = bootstrap.interval(stream_credit) if group.has_stream else None
     has_delta = group.has_isolated and group.has_stream
-    delta = bootstrap.interval(change, alone=isolated_credit, least=-100) if has_delta else None
+    delta = bootstrap.interval(credit_change, alone=isolated_credit, least=-100) if has_delta else None
     return Intervals(
         basis=bootstrap.basis.value,
-        isolated_score=as_listed(isolated),
-        stream_score=as_listed(stream),
-        delta=as_listed(delta),
+        isolated_score=round_interval(isolated),
+        stream_score=round_interval(stream),
+        delta=round_interval(delta),
     )
 
 

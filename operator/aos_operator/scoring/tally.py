@@ -50,7 +50,7 @@ _FROM_ZERO = (
 )
 
 
-def add_up(all_counts: Iterable[Counts]) -> Counts:
+def sum_counts(all_counts: Iterable[Counts]) -> Counts:
     total: Counts = {}
     for counts in all_counts:
         for key, amount in counts.items():

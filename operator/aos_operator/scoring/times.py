@@ -4,12 +4,28 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
+import numpy as np
 from msgspec import Struct
 
-from aos_operator.scoring.distribution import Distribution, distribution
 from aos_operator.scoring.pairs import rounded
 from aos_operator.scoring.summary import TaskResult, TrialSummary
 from aos_operator.stream.terms import Outcome
+
+
+class Distribution(Struct, frozen=True):
+    count: int
+    mean: float
+    p50: float
+    p90: float
+    p99: float
+    max: float
+
+
+def compute_distribution(values: Sequence[float]) -> Distribution | None:
+    if not values:
+        return None
+    figures = (np.mean(values), *np.percentile(values, [50, 90, 99, 100]))
+    return Distribution(len(values), *(round(float(it), 6) for it in figures))
 
 
 class Times(Struct, frozen=True, rename="camel"):
@@ -32,20 +48,20 @@ class Stopping(Struct, frozen=True, rename="camel"):
     never_stopped: int = 0
 
 
-def times(results: Sequence[TaskResult], streams: Sequence[TrialSummary] = ()) -> Times:
+def compute_times(results: Sequence[TaskResult], streams: Sequence[TrialSummary] = ()) -> Times:
     served = [(it.wait or 0.0, it.duration) for it in results if it.reported and it.duration is not None]
     at_once = [it.concurrency for it in streams if it.concurrency]
     return Times(
-        wait=distribution([it.wait for it in results if it.wait is not None]),
-        service=distribution([service for _, service in served]),
-        turnaround=distribution([wait + service for wait, service in served]),
-        duration=distribution([it.duration for it in results if it.duration is not None]),
+        wait=compute_distribution([it.wait for it in results if it.wait is not None]),
+        service=compute_distribution([service for _, service in served]),
+        turnaround=compute_distribution([wait + service for wait, service in served]),
+        duration=compute_distribution([it.duration for it in results if it.duration is not None]),
         mean_concurrency=rounded(fmean(it.mean for it in at_once), 3) if at_once else None,
         peak_concurrency=max((it.peak for it in at_once), default=None),
     )
 
 
-def stopping(results: Sequence[TaskResult]) -> Stopping:
+def count_stopping_points(results: Sequence[TaskResult]) -> Stopping:
     return Stopping(**Counter(_stopping_point(it) for it in results if it.started))
 
 

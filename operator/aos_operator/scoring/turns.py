@@ -8,14 +8,14 @@ from itertools import zip_longest
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from aos_operator.scoring.distribution import Distribution, distribution
 from aos_operator.scoring.pairs import rounded
+from aos_operator.scoring.times import Distribution, compute_distribution
 from aos_operator.stream.events import Turn
 
-MOST_TURN_NUMBERS = 1000
+MAX_TURN_NUMBERS = 1000
 
 
-class AtTurn(Struct, frozen=True, rename="camel"):
+class TurnNumberStats(Struct, frozen=True, rename="camel"):
     """Over the agents' turns of one number."""
 
     number: int
@@ -25,7 +25,7 @@ class AtTurn(Struct, frozen=True, rename="camel"):
     cache_reuse_percent: float | None
 
 
-class Serving(Struct, frozen=True, rename="camel"):
+class ServingStats(Struct, frozen=True, rename="camel"):
     turns: int
     failed_turns: int
     turns_without_usage: int
@@ -38,7 +38,7 @@ class Serving(Struct, frozen=True, rename="camel"):
     output_tokens: int | None
     cache_reuse_percent: float | None
     cost_usd: float | None
-    by_turn: tuple[AtTurn, ...]
+    by_turn: tuple[TurnNumberStats, ...]
 
 
 class _Totals(Struct):
@@ -96,7 +96,7 @@ class TurnTally:
                 self._first.append(turn.time_to_first_token)
             if turn.time_per_output_token is not None:
                 self._per_token.append(turn.time_per_output_token)
-            if (index := min(taken[turn.task], MOST_TURN_NUMBERS)) == len(self._by_number):
+            if (index := min(taken[turn.task], MAX_TURN_NUMBERS)) == len(self._by_number):
                 self._by_number.append(_Totals())
             self._by_number[index].add(turn)
             taken[turn.task] += 1
@@ -112,17 +112,17 @@ class TurnTally:
         if other._usd is not None:
             self._usd = (self._usd or 0.0) + other._usd
 
-    def serving(self) -> Serving | None:
+    def serving(self) -> ServingStats | None:
         total = _sum(self._by_number)
         if not (total.turns or self._failed):
             return None
-        return Serving(
+        return ServingStats(
             turns=total.turns,
             failed_turns=self._failed,
             turns_without_usage=total.turns - total.with_usage,
-            latency=distribution(self._latency),
-            time_to_first_token=distribution(self._first),
-            time_per_output_token=distribution(self._per_token),
+            latency=compute_distribution(self._latency),
+            time_to_first_token=compute_distribution(self._first),
+            time_per_output_token=compute_distribution(self._per_token),
             system_tps=_ratio(total.output, self._seconds) if total.with_usage else None,
             e2e_avg_interactivity=_ratio(total.output, total.output_seconds),
             input_tokens=total.input if total.with_usage else None,
@@ -130,10 +130,10 @@ class TurnTally:
             cache_reuse_percent=total.reuse,
             cost_usd=None if self._usd is None else round(self._usd, 6),
             by_turn=tuple(
-                AtTurn(
+                TurnNumberStats(
                     n, it.turns, round(it.seconds / it.turns, 4), _ratio(it.context, it.with_usage), it.reuse
                 )
-                for n, it in enumerate(self._by_number[:MOST_TURN_NUMBERS], start=1)
+                for n, it in enumerate(self._by_number[:MAX_TURN_NUMBERS], start=1)
             ),
         )
 

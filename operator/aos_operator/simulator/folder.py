@@ -57,7 +57,7 @@ def write_journal(folder: Path, trial: SimulatedTrial) -> None:
     (own / JOURNAL_FILE).write_bytes(journal.encode(trial.events))
 
 
-def finish(
+def write_run(
     folder: Path,
     simulation: Simulation,
     design: Design,

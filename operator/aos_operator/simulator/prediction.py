@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from aos_operator.api.run_status import Result
 from aos_operator.api.trial import TrialSpec
 from aos_operator.planning.design import design_of
-from aos_operator.scoring.pairs import groups
-from aos_operator.scoring.results import results
+from aos_operator.scoring.pairs import build_groups
+from aos_operator.scoring.results import compute_results
 from aos_operator.scoring.summary import TrialSummary
 from aos_operator.simulator import folder
 from aos_operator.simulator.run import Simulation, simulate_attempt
@@ -42,10 +42,10 @@ def predict(simulation: Simulation, rate: float, to: Path | None) -> list[Predic
     plan = simulation.plan
     ended = list(_all_attempts(simulation, to))
     design = replace(design_of(plan), simulated=simulation.profiles.source)
-    rows = groups(design, [summary for summary, _ in ended])
-    figures = results(design, rows)
+    rows = build_groups(design, [summary for summary, _ in ended])
+    figures = compute_results(design, rows)
     if to:
-        folder.finish(to, simulation, design, figures, [summary for summary, _ in ended])
+        folder.write_run(to, simulation, design, figures, [summary for summary, _ in ended])
     overran = {id(summary) for summary, it in ended if it}
     return [
         Prediction(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
-from aos_operator.simulator.profile import USUAL_POD_START, Phase, Profile, Profiles
+from aos_operator.simulator.profile import DEFAULT_POD_START_SECONDS, Phase, Profile, Profiles
 from aos_operator.stream.events import Event, Prepared, Sampled
 from aos_operator.stream.expectation import working_samples
 from aos_operator.stream.record import TrialRecord
@@ -26,7 +26,7 @@ def recorded_profiles(name: str, journals: Iterable[Sequence[Event]]) -> Profile
         elif record.header.machine.sharing is Sharing.QUOTA:
             starts += [it.start_up for it in events if isinstance(it, Prepared) and it.start_up is not None]
     by_task = {task: [its[attempt] for attempt in sorted(its)] for task, its in found.items()}
-    pod_start = median(starts) if starts else USUAL_POD_START
+    pod_start = median(starts) if starts else DEFAULT_POD_START_SECONDS
     return Profiles(f"the isolated trials of run {name}", by_task, True, pod_start)
 
 

@@ -11,7 +11,7 @@ from aos_operator.planning.plan import RunPlan, tier_of
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.summary import TrialSummary, summarise
 from aos_operator.simulator.profile import Profiles
-from aos_operator.simulator.trial import Prewarming, SimulatedTask, Trial
+from aos_operator.simulator.trial import Prewarming, SimulatedTask, TrialSimulator
 from aos_operator.stream import journal
 from aos_operator.stream.events import Event, Opened, Scheduled
 from aos_operator.stream.expectation import expectation
@@ -32,7 +32,7 @@ class SimulatedTrial(NamedTuple):
     overran: bool
 
 
-def check(plan: RunPlan, profiles: Profiles) -> None:
+def check_can_simulate(plan: RunPlan, profiles: Profiles) -> None:
     if plan.is_external:
         message = "External arrivals are not known beforehand; write them as a Schedule"
         raise InvalidInputError([Problem("spec.workloads", message)])
@@ -63,7 +63,7 @@ def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterato
         header = _header(simulation, trial)
         slots = plan.max_tasks_at_once(trial.workload, trial.policy)
         prewarming = Prewarming(simulation.profiles.pod_start, slots, plan.extra_pods(trial))
-        events = Trial(header, tasks, prewarming if is_quota_stream else None).run()
+        events = TrialSimulator(header, tasks, prewarming if is_quota_stream else None).run()
         record = replay(events).record
         if trial.task:
             expected[trial.task] = expectation(events, record)

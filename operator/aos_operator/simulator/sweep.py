@@ -1,19 +1,52 @@
 """The same run on other machines, with other numbers of slots, and at other rates of arrival."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from aos_operator.api import units
 from aos_operator.api.parsing import parse_spec
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_POLICIES, RunSpec
+from aos_operator.api.units import bytes_text
 from aos_operator.api.workload import ArrivalProcess, Workload
 from aos_operator.planning.checks import checked_plan
 from aos_operator.planning.plan import DEFAULT_MEAN_GAP, RunPlan
+from aos_operator.simulator.prediction import Prediction
 from aos_operator.stream.policies import PolicyKind
 
-MOST_POINTS = 200
+GOOD_ENOUGH = 2.0
+
+
+def describe_machine(it: Prediction) -> str:
+    return f"{it.cores:g} CPU and {bytes_text(it.memory_bytes)}"
+
+
+def recommend(predictions: Sequence[Prediction]) -> Iterator[str]:
+    def case(it: Prediction) -> tuple[str, float]:
+        return it.result.tier, it.rate
+
+    for (tier, rate), group in groupby(sorted(predictions, key=case), case):
+        rows = list(group)
+        if len(rows) < 2:
+            continue
+        best = max(map(_score, rows))
+        good = [it for it in rows if _score(it) >= best - GOOD_ENOUGH]
+        least = min(good, key=lambda it: (it.cores, it.memory_bytes, it.slots is None, it.slots, -_score(it)))
+        risk = f", though {least.overrun_percent:g}% of its streams overran" * bool(least.overrun_percent)
+        yield (
+            f"Tier {tier}{f' at {rate:g} times the rate' * (rate != 1)}: the best score is {best:.1f}. The"
+            f" smallest machine and fewest slots within {GOOD_ENOUGH:g} points of it are"
+            f" {describe_machine(least)} under {least.result.policy}, with {_score(least):.1f}{risk}."
+        )
+
+
+def _score(it: Prediction) -> float:
+    return it.result.stream_score or 0.0
+
+
+MAX_POINTS = 200
 
 
 class Sweep(NamedTuple):
@@ -26,7 +59,7 @@ class Sweep(NamedTuple):
     attempts: int | None = None
 
 
-class Point(NamedTuple):
+class SweepPoint(NamedTuple):
     plan: RunPlan
     rate: float
 
@@ -38,12 +71,12 @@ class Point(NamedTuple):
         )
 
 
-def points_of(plan: RunPlan, sweep: Sweep) -> list[Point]:
+def sweep_points(plan: RunPlan, sweep: Sweep) -> list[SweepPoint]:
     machines: Sequence[Sequence[Any]] = (sweep.cpus or [None], sweep.memories or [None], sweep.rates or [1.0])
-    if (count := len(machines[0]) * len(machines[1]) * len(machines[2])) > MOST_POINTS:
-        message = f"that is {count:,} combinations, and the limit is {MOST_POINTS}; give fewer"
+    if (count := len(machines[0]) * len(machines[1]) * len(machines[2])) > MAX_POINTS:
+        message = f"that is {count:,} combinations, and the limit is {MAX_POINTS}; give fewer"
         raise InvalidInputError([Problem("--cpu, --memory and --rate", message)])
-    points = (Point(_changed(plan, sweep, *it), it[2]) for it in itertools.product(*machines))
+    points = (SweepPoint(_changed(plan, sweep, *it), it[2]) for it in itertools.product(*machines))
     return list({it.label: it for it in points}.values())
 
 

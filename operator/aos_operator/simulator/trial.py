@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from aos_operator.planning.sandboxes import memory_limit
-from aos_operator.simulator.machine import Job, Machine
+from aos_operator.simulator.machine import Job, Machine, SampleSchedule
 from aos_operator.simulator.profile import Profile
-from aos_operator.simulator.readings import Readings
 from aos_operator.stream import events as e
 from aos_operator.stream.policies import ALONE, PolicyKind, build_policy
 from aos_operator.stream.queue import Queue, cut_off, never_started
@@ -34,7 +33,7 @@ class Prewarming(NamedTuple):
     extra_pods: int
 
 
-class Trial:
+class TrialSimulator:
     def __init__(
         self, header: e.Opened, tasks: Mapping[str, SimulatedTask], prewarming: Prewarming | None
     ) -> None:
@@ -48,7 +47,7 @@ class Trial:
         self._queue = Queue(policy, machine.size, header.time_limit)
         self._machine = Machine(math.inf if self._has_pods else machine.size.cores)
         is_watched = settings.kind is PolicyKind.ADAPTIVE and not self._has_pods
-        self._readings = Readings(machine.size.memory_bytes, header.time_limit, is_watched=is_watched)
+        self._readings = SampleSchedule(machine.size.memory_bytes, header.time_limit, is_watched=is_watched)
         self._timers: list[tuple[float, int, str, type[e.Started | e.Vacated]]] = []
         self._now = 0.0
         self._events: list[e.Event] = [header]

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from aos_operator import __version__
-from aos_operator.doctor import cluster_checks, host_checks, room_checks, visit
+from aos_operator.doctor import cluster_checks, diagnosis, host
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.install.operators import Operator
 
-COMMANDS = cluster_checks.Commands("aosctl install --context c", " --context c", "team")
+COMMANDS = cluster_checks.FixContext("aosctl install --context c", " --context c", "team")
 PROCTOR = {
     "requests": {"ephemeral-storage": "16Mi"},
     "limits": {"cpu": "500m", "memory": "512Mi", "ephemeral-storage": "8Gi"},
@@ -34,24 +34,24 @@ def operator(image="example.com/mine:1", version=__version__, **settings):
 )
 def test_a_proxy_must_leave_the_node_out(exempt, level):
     environment = {"https_proxy": "http://me:secret@proxy.example", "no_proxy": exempt}
-    finding = host_checks.proxy(environment, IPv4Address("198.19.213.2"))
+    finding = host.check_proxy(environment, IPv4Address("198.19.213.2"))
     assert finding.level is level
     assert "secret" not in repr(finding)
 
 
 def test_only_what_aosctl_cannot_mend_blocks_a_host():
-    assert host_checks.packages(["runc"], has_apt=True).level is Level.OK
-    assert host_checks.packages(["runc"], has_apt=False).level is Level.BLOCKS
-    assert host_checks.root(is_root=False, has_sudo=True).level is Level.OK
-    assert host_checks.root(is_root=False, has_sudo=False).level is Level.BLOCKS
-    assert host_checks.disk(Path("/a"), 2 * 10**9, is_set_up=True).level is Level.OK
-    assert "Free 2.0 GB more" in host_checks.disk(Path("/a"), 2 * 10**9, is_set_up=False).fix
-    assert host_checks.file_system(Path("/a"), "nfs", ["nfs"]).level is Level.BLOCKS
+    assert host.check_packages(["runc"], has_apt=True).level is Level.OK
+    assert host.check_packages(["runc"], has_apt=False).level is Level.BLOCKS
+    assert host.check_root(is_root=False, has_sudo=True).level is Level.OK
+    assert host.check_root(is_root=False, has_sudo=False).level is Level.BLOCKS
+    assert host.check_disk(Path("/a"), 2 * 10**9, is_set_up=True).level is Level.OK
+    assert "Free 2.0 GB more" in host.check_disk(Path("/a"), 2 * 10**9, is_set_up=False).fix
+    assert host.check_file_system(Path("/a"), "nfs", ["nfs"]).level is Level.BLOCKS
 
 
 @pytest.mark.parametrize(("found", "level"), [("v1.30.2-eks-1", Level.OK), ("v1.9.11", Level.BLOCKS)])
 def test_versions_are_compared_as_numbers(found, level):
-    assert cluster_checks.version(found, ">=1.30.0-0").level is level
+    assert cluster_checks.check_version(found, ">=1.30.0-0").level is level
 
 
 @pytest.mark.parametrize(
@@ -64,15 +64,16 @@ def test_versions_are_compared_as_numbers(found, level):
     ],
 )
 def test_an_operator_of_other_sources_is_noticed(installed, level):
-    assert cluster_checks.build(installed, installed.deployment, "a" * 64, COMMANDS).level is level
+    assert cluster_checks.check_build(installed, installed.deployment, "a" * 64, COMMANDS).level is level
 
 
 def test_the_fix_for_an_unwatched_namespace_keeps_the_others():
-    finding = cluster_checks.watching([operator(namespaces=["a", "b"])], COMMANDS)
+    finding = cluster_checks.check_watching([operator(namespaces=["a", "b"])], COMMANDS)
     assert finding.fix == "aosctl install --context c --set 'namespaces={a,b,team}'"
-    assert cluster_checks.watching([operator()], COMMANDS).level is Level.OK
+    assert cluster_checks.check_watching([operator()], COMMANDS).level is Level.OK
     assert (
-        cluster_checks.watching([operator(), operator(namespaces=["team"])], COMMANDS).level is Level.BLOCKS
+        cluster_checks.check_watching([operator(), operator(namespaces=["team"])], COMMANDS).level
+        is Level.BLOCKS
     )
 
 
@@ -90,7 +91,7 @@ def test_nodes_block_only_if_none_is_ready(states, level):
         {"metadata": {"name": "n"}, "status": {"conditions": [{"type": "Ready", "status": it}]}}
         for it in states
     ]
-    assert cluster_checks.nodes(nodes, COMMANDS).level is level
+    assert cluster_checks.check_nodes(nodes, COMMANDS).level is level
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,7 @@ def test_nodes_block_only_if_none_is_ready(states, level):
 )
 def test_a_limit_range_blocks_only_if_no_run_could_meet_it(rule, level):
     found = {"metadata": {"name": "small"}, "spec": {"limits": [{"type": "Container"} | rule]}}
-    assert room_checks.limit_ranges([found], PROCTOR, "")[0].level is level
+    assert cluster_checks.check_limit_ranges([found], PROCTOR, "")[0].level is level
 
 
 @pytest.mark.parametrize(
@@ -125,7 +126,7 @@ def test_a_limit_range_blocks_only_if_no_run_could_meet_it(rule, level):
 )
 def test_a_quota_blocks_only_if_waiting_is_no_use(spec, used, level):
     quota = {"metadata": {"name": "small"}, "spec": spec, "status": {"used": used}}
-    assert [it.level for it in room_checks.quotas([quota], PROCTOR, "")] == [level]
+    assert [it.level for it in cluster_checks.check_quotas([quota], PROCTOR, "")] == [level]
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,9 @@ def test_the_latest_runs_speak_for_the_network(oldest_first, is_required, level)
         for count, status in enumerate(oldest_first)
     ]
     assert (
-        cluster_checks.network(runs, is_required=is_required, is_embedded=False, commands=COMMANDS).level
+        cluster_checks.check_network(
+            runs, is_required=is_required, is_embedded=False, commands=COMMANDS
+        ).level
         is level
     )
 
@@ -160,6 +163,6 @@ def test_a_check_that_hangs_is_left_behind():
         over.wait(60)
         yield Finding("late", Level.OK, "")
 
-    found = visit.within(0.01, hanging())
+    found = diagnosis.collect_findings(0.01, hanging())
     over.set()
     assert [(it.check, it.level) for it in found] == [("time", Level.BLOCKS)]

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from aos_operator.errors import ClusterError
-from aos_operator.install import choices, preflight, target, values
-from aos_operator.install.choices import Choice
+from aos_operator.install import images, preflight, target, values
+from aos_operator.install.images import ImagePlan
 from aos_operator.install.operators import Operator
-from aos_operator.install.site import Site
+from aos_operator.install.target import TargetCluster
 from aos_operator.kube.kubeconfig import Access
 
 BOTH = ("operator", "sandbox")
@@ -14,7 +14,7 @@ OWN = {"image": {"repository": "example.com/mine", "tag": "1"}}
 
 
 def built(registry):
-    return choices.values_for({role: Choice(BOTH, registry).name(role, "0" * 64, "arm64") for role in BOTH})
+    return images.values_for({role: ImagePlan(BOTH, registry).name(role, "0" * 64, "arm64") for role in BOTH})
 
 
 def node(architecture="amd64", system="linux", labels=None, **spec):
@@ -31,20 +31,20 @@ def operator(release, namespace, watched=()):
 @pytest.mark.parametrize(
     ("given", "earlier", "registry", "can_load", "expected"),
     [
-        ({}, {}, None, True, Choice(BOTH, None)),
-        ({}, built(None), None, True, Choice(BOTH, None)),
-        ({}, {}, "r.example/a", True, Choice(BOTH, "r.example/a")),
-        ({}, built("r.example:5000/a"), None, False, Choice(BOTH, "r.example:5000/a")),
-        ({}, built("r.example/a"), "r.example/b", False, Choice(BOTH, "r.example/b")),
-        (OWN, {}, "r.example/a", False, Choice(("sandbox",), "r.example/a")),
-        ({}, OWN, None, True, Choice(("sandbox",), None)),
-        ({}, OWN, "r.example/a", False, Choice(BOTH, "r.example/a")),
-        (OWN, {}, None, False, Choice((), None, lacks_sandbox=True)),
-        (OWN | {"sandbox": {"defaultImage": "example.com/box:1"}}, {}, None, False, Choice((), None)),
+        ({}, {}, None, True, ImagePlan(BOTH, None)),
+        ({}, built(None), None, True, ImagePlan(BOTH, None)),
+        ({}, {}, "r.example/a", True, ImagePlan(BOTH, "r.example/a")),
+        ({}, built("r.example:5000/a"), None, False, ImagePlan(BOTH, "r.example:5000/a")),
+        ({}, built("r.example/a"), "r.example/b", False, ImagePlan(BOTH, "r.example/b")),
+        (OWN, {}, "r.example/a", False, ImagePlan(("sandbox",), "r.example/a")),
+        ({}, OWN, None, True, ImagePlan(("sandbox",), None)),
+        ({}, OWN, "r.example/a", False, ImagePlan(BOTH, "r.example/a")),
+        (OWN, {}, None, False, ImagePlan((), None, lacks_sandbox=True)),
+        (OWN | {"sandbox": {"defaultImage": "example.com/box:1"}}, {}, None, False, ImagePlan((), None)),
     ],
 )
 def test_what_is_built_and_where_it_goes(given, earlier, registry, can_load, expected):
-    assert choices.choose(given, earlier, registry, can_load=can_load) == expected
+    assert images.plan_images(given, earlier, registry, can_load=can_load) == expected
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_what_is_built_and_where_it_goes(given, earlier, registry, can_load, exp
 )
 def test_a_remote_cluster_needs_a_registry_or_a_real_image(given):
     with pytest.raises(ClusterError, match="Add --registry"):
-        choices.choose(given, {}, None, can_load=False)
+        images.plan_images(given, {}, None, can_load=False)
 
 
 @pytest.mark.parametrize(
@@ -72,33 +72,33 @@ def test_a_remote_cluster_needs_a_registry_or_a_real_image(given):
     ],
 )
 def test_the_nodes_say_more_than_the_name_of_the_context(context, nodes, expected):
-    assert target.recognise(context, nodes) == expected
+    assert target.detect_local_cluster(context, nodes) == expected
 
 
 def test_the_architecture_is_that_of_the_nodes_in_question():
     mixed = [node("arm64", labels={"pool": "a"}), node("amd64")]
-    assert target.architecture([node("arm64"), node("amd64", "windows")], {}) == "arm64"
-    assert target.architecture(mixed, {"pool": "a"}) == "arm64"
-    assert target.architecture([], {"kubernetes.io/arch": "arm64"}) == "arm64"
-    assert target.architecture([], {}) is None
+    assert target.node_architecture([node("arm64"), node("amd64", "windows")], {}) == "arm64"
+    assert target.node_architecture(mixed, {"pool": "a"}) == "arm64"
+    assert target.node_architecture([], {"kubernetes.io/arch": "arm64"}) == "arm64"
+    assert target.node_architecture([], {}) is None
     with pytest.raises(ClusterError, match="amd64 and arm64"):
-        target.architecture(mixed, {})
+        target.node_architecture(mixed, {})
 
 
 def test_an_upgrade_goes_where_the_release_is():
     present = [operator("aos-operator", "tools")]
-    assert preflight.namespace_for(None, []) == "aos-system"
-    assert preflight.namespace_for(None, present) == "tools"
+    assert preflight.choose_namespace(None, []) == "aos-system"
+    assert preflight.choose_namespace(None, present) == "tools"
     with pytest.raises(ClusterError, match="-n tools"):
-        preflight.namespace_for("other", present)
+        preflight.choose_namespace("other", present)
 
 
 @pytest.mark.parametrize("watched", [[], ["a", "b"]])
 def test_two_releases_may_not_watch_one_namespace(watched):
     present = [operator("theirs", "tools", ["a"]), operator("aos-operator", "aos-system")]
-    preflight.refuse_rivals(present, ["b"])
+    preflight.check_no_overlap(present, ["b"])
     with pytest.raises(ClusterError, match="theirs in tools"):
-        preflight.refuse_rivals(present, watched)
+        preflight.check_no_overlap(present, watched)
 
 
 def test_the_store_needs_a_class_or_a_free_volume():
@@ -106,13 +106,13 @@ def test_the_store_needs_a_class_or_a_free_volume():
     default = {
         "metadata": {"name": "a", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
     }
-    preflight.refuse_without_storage("", [plain, default], [])
-    preflight.refuse_without_storage("slow", [plain], [])
-    preflight.refuse_without_storage("", [], [{"spec": {}, "status": {"phase": "Available"}}])
+    preflight.check_storage_class("", [plain, default], [])
+    preflight.check_storage_class("slow", [plain], [])
+    preflight.check_storage_class("", [], [{"spec": {}, "status": {"phase": "Available"}}])
     with pytest.raises(ClusterError, match=r"no default StorageClass.*: slow"):
-        preflight.refuse_without_storage("", [plain], [{"spec": {}, "status": {"phase": "Bound"}}])
+        preflight.check_storage_class("", [plain], [{"spec": {}, "status": {"phase": "Bound"}}])
     with pytest.raises(ClusterError, match="no StorageClass fast"):
-        preflight.refuse_without_storage("fast", [default], [])
+        preflight.check_storage_class("fast", [default], [])
 
 
 @pytest.mark.parametrize(
@@ -128,17 +128,19 @@ def test_the_store_needs_a_class_or_a_free_volume():
 def test_a_bad_file_of_values_is_named(tmp_path, text, words):
     if text:
         (tmp_path / "mine.yaml").write_text(text)
-    with pytest.raises(values.BadValuesError, match=words) as refusal:
-        values.given_options([tmp_path / "mine.yaml"], [], tmp_path)
+    with pytest.raises(values.InvalidValuesError, match=words) as refusal:
+        values.user_options([tmp_path / "mine.yaml"], [], tmp_path)
     assert "mine.yaml" in str(refusal.value)
 
 
 @pytest.mark.parametrize("setting", ["replicas", "namespaces[0=a"])
 def test_a_malformed_setting_is_refused(tmp_path, setting):
-    with pytest.raises(values.BadValuesError, match="KEY=VALUE"):
-        values.given_options([], [setting], tmp_path)
+    with pytest.raises(values.InvalidValuesError, match="KEY=VALUE"):
+        values.user_options([], [setting], tmp_path)
 
 
 def test_helm_checks_the_server_as_the_kubeconfig_says():
-    variables = Site(Access(None, "default", "config", "lab"), None, is_embedded=False).helm_environment
+    variables = TargetCluster(
+        Access(None, "default", "config", "lab"), None, is_embedded=False
+    ).helm_environment
     assert variables["HELM_KUBEINSECURE_SKIP_TLS_VERIFY"] == variables["HELM_KUBETLS_SERVER_NAME"] == ""

@@ -5,7 +5,7 @@ import pytest
 from aos_operator.errors import ClusterError
 from aos_operator.host import privileges, tools
 from aos_operator.host.home import Home
-from aos_operator.install import engines
+from aos_operator.install import delivery
 from aos_operator.install.delivery import Delivery, loader_for
 from aos_operator.install.target import Kind, Minikube
 from tests.stand_ins.programs import Programs
@@ -19,7 +19,7 @@ def programs(tmp_path, monkeypatch):
 
 
 def deliver(programs, image, loader=None):
-    engine, folder = engines.choose(None, "arm64"), programs.folder.parent / "cache"
+    engine, folder = delivery.choose_engine(None, "arm64"), programs.folder.parent / "cache"
     Delivery({"sandbox": image}, "arm64", engine, loader, folder, pytest.fail, print).carry_out()
 
 
@@ -85,7 +85,7 @@ def test_a_missing_loader_is_named(programs):
 def test_a_host_that_cannot_build_says_what_it_needs(programs, monkeypatch, wanted, obstacle, words):
     monkeypatch.setattr(privileges, "why_machine_cannot", lambda: obstacle)
     with pytest.raises(ClusterError, match=words):
-        engines.choose(wanted, "s390x")
+        delivery.choose_engine(wanted, "s390x")
 
 
 @pytest.mark.parametrize(("version", "folder"), [("v4.0.1+gabc", "bin"), ("v3.19.0+gabc", "home/bin")])

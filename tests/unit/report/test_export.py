@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from aos_operator.report.export.dialogue import messages_of, reply_of
+from aos_operator.report.export.dialogue import parse_request, parse_response
 from aos_operator.store.exchanges import Exchange, Packer
 from aos_operator.stream import journal
 from aos_operator.stream.events import Turn
@@ -148,8 +148,8 @@ JSON = st.recursive(
 
 @given(JSON)
 def test_whatever_an_agent_sent_or_an_endpoint_answered_reads_as_text(body):
-    assert all(isinstance(it.text, str) for it in messages_of(json.dumps(body).encode()))
-    assert all(isinstance(reply_of(it.encode()).text, str) for it in (json.dumps(body), sse(body)))
+    assert all(isinstance(it.text, str) for it in parse_request(json.dumps(body).encode()))
+    assert all(isinstance(parse_response(it.encode()).text, str) for it in (json.dumps(body), sse(body)))
 
 
 def test_harbors_layout_has_a_job_for_each_setting_and_no_path_from_an_id(aosctl, tmp_path):

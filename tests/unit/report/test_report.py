@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from aos_operator.report import batches
+from aos_operator.report import loading
 from tests.stand_ins.sample_runs import HOSTILE_IDS, MODEL, hostile_run, rush
 from tests.stand_ins.stored_run import Work, stored_run
 
@@ -130,7 +130,7 @@ def test_explain_names_what_kept_a_task_waiting(aosctl, tmp_path):
 
 def test_a_run_that_is_shared_between_processes_gives_the_same_report(aosctl, tmp_path, monkeypatch):
     alone = aosctl("report", hostile_run(tmp_path), "-o", "json").stdout
-    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
+    monkeypatch.setattr(loading, "BATCH_BYTES", 1)
     assert aosctl("report", tmp_path, "-o", "json").stdout == alone
     next(tmp_path.rglob("*.jsonl")).write_text("damaged\n")
     assert "line 1 is not a journal entry" in aosctl("report", tmp_path).stderr

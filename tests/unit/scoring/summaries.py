@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from aos_operator.scoring.pairs import groups
-from aos_operator.scoring.results import result
+from aos_operator.scoring.pairs import build_groups
+from aos_operator.scoring.results import compute_result
 from aos_operator.scoring.summary import TaskResult, TrialSummary
 from aos_operator.stream.design import Design, DesignedWorkload
 from aos_operator.stream.policies import PolicyKind, PolicySettings
@@ -33,9 +33,9 @@ def group(trials, policies=("p",), attempts=1, excluded=(), **workloads):
         attempts=attempts,
         excluded=excluded,
     )
-    (only,) = groups(design, trials)
+    (only,) = build_groups(design, trials)
     return only
 
 
 def row(trials, seed=None, **design):
-    return result(group(trials, **design), seed)
+    return compute_result(group(trials, **design), seed)

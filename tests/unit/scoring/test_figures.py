@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.scoring.attempts import Rate, rates
+from aos_operator.scoring.comparison import compute_spread
 from aos_operator.scoring.replay import replay
-from aos_operator.scoring.spread import spread
+from aos_operator.scoring.results import Rate, compute_rates
 from aos_operator.scoring.summary import TaskResult, summarise
-from aos_operator.scoring.times import Stopping, stopping, times
+from aos_operator.scoring.times import Stopping, compute_times, count_stopping_points
 from aos_operator.scoring.turns import TurnTally
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import Grade, Outcome
@@ -46,7 +46,10 @@ def test_aos_benchs_own_trial_gives_its_published_figures():
     pairs = group(
         [summary, *alone(**dict.fromkeys(summary.tasks, 1))], ["sequential"], w=summary.tasks
     ).scored
-    by_rule, took = rates(pairs, attrgetter("stream"), 1), times(list(summary.tasks.values()), [summary])
+    by_rule, took = (
+        compute_rates(pairs, attrgetter("stream"), 1),
+        compute_times(list(summary.tasks.values()), [summary]),
+    )
     assert (by_rule.mean.score, by_rule.reported_and_passed.pass_rate) == (76, 75)
     assert (round(took.wait.mean, 2), round(took.service.mean, 2)) == (558.17, 4180.37)
     assert (took.mean_concurrency, took.peak_concurrency) == (7.181, 14)
@@ -55,7 +58,7 @@ def test_aos_benchs_own_trial_gives_its_published_figures():
 def test_a_task_that_was_cut_off_counts_towards_concurrency_and_not_service():
     events = [*worked("a", 0, 2, 6), *worked("b", 1, 6, 10, Outcome.TIMED_OUT), *worked("c", 1, 4, 8)]
     summary = summarise(record_of(*events))
-    took = times(list(summary.tasks.values()), [summary])
+    took = compute_times(list(summary.tasks.values()), [summary])
     assert (took.wait.mean, took.service.count, took.turnaround.mean) == (pytest.approx(10 / 3), 2, 6.5)
     assert (took.duration.count, took.mean_concurrency, took.peak_concurrency) == (3, 1.5, 2)
 
@@ -63,7 +66,7 @@ def test_a_task_that_was_cut_off_counts_towards_concurrency_and_not_service():
 def test_each_rule_over_attempts_has_its_own_denominator():
     crashed = TaskResult(0.0, grader_error=True)
     trials = alone(1, a=0.5, b=1, c=1, d=crashed) + alone(2, a=1, b=1, c=LOST, d=0)
-    found = rates(group(trials, (), attempts=2, w="abcd").scored, attrgetter("isolated"), 2)
+    found = compute_rates(group(trials, (), attempts=2, w="abcd").scored, attrgetter("isolated"), 2)
     assert (found.mean, found.first) == (Rate(64.29, 57.14, 7), Rate(62.5, 50, 4))
     assert (found.best, found.all) == (Rate(66.67, 66.67, 3), Rate(50, 33.33, 3))
     assert found.without_grader_errors == Rate(75, 66.67, 6)
@@ -76,7 +79,7 @@ def test_where_the_agent_stopped():
         TaskResult(1, reported=Outcome.GAVE_UP),
         TaskResult(1, reported=None),
     ]
-    assert stopping([*ways, ways[0], NEVER_STARTED]) == Stopping(2, 1, 1, 1)
+    assert count_stopping_points([*ways, ways[0], NEVER_STARTED]) == Stopping(2, 1, 1, 1)
 
 
 def test_turns_by_mlperfs_definitions():
@@ -100,8 +103,8 @@ def test_turns_by_mlperfs_definitions():
 
 def test_the_spread_holds_the_other_factor_fixed():
     grid = [("big", "x", 80), ("big", "y", 74), ("small", "x", 60), ("small", "y", 58), ("lone", "z", 5)]
-    assert spread(grid) == (18, 4)
-    assert spread(grid[:2]) == (None, 6)
+    assert compute_spread(grid) == (18, 4)
+    assert compute_spread(grid[:2]) == (None, 6)
 
 
 STEPS = st.lists(st.tuples(st.sampled_from("pq"), st.floats(0.01, 3), st.floats(-1, 2)), max_size=20)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.scoring.losses import rounded_to_total
+from aos_operator.scoring.losses import round_to_total
 from aos_operator.scoring.summary import TaskResult
 from aos_operator.stream.terms import Outcome
 from tests.unit.scoring.summaries import LOST, NEVER_STARTED, alone, row, stream
@@ -90,7 +90,7 @@ def test_the_parts_add_up_to_delta_at_every_rounding(pairs):
     scores = row(trials, w=tasks, x="a")
     parts = dict(scores.delta_parts)
     assert sum(round(100 * it) for it in parts.values()) == round(100 * scores.delta)
-    shown = rounded_to_total(parts, scores.delta, digits=1)
+    shown = round_to_total(parts, scores.delta, digits=1)
     assert sum(round(10 * it) for it in shown.values()) == round(10 * float(f"{scores.delta:.1f}"))
     assert all(abs(shown[name] - it) < 0.1 for name, it in parts.items())
     assert shown.pop("finished_better") >= 0 >= max(shown.values())

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from aos_operator.scoring.replay import replay
-from aos_operator.scoring.tally import Counts, Tally, Total, add_up
+from aos_operator.scoring.tally import Counts, Tally, Total, sum_counts
 from aos_operator.store.errors import DamagedError
 from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
@@ -61,7 +61,7 @@ class RunTotals:
     def add_ended(self, header: Opened, counts: Counts) -> None:
         if not self.has(header.trial, header.retry):
             self._ended_tries.add((header.trial, header.retry))
-            self._ended[Series.of(header)] = add_up([self._ended[Series.of(header)], counts])
+            self._ended[Series.of(header)] = sum_counts([self._ended[Series.of(header)], counts])
             if (tally := self._under_way.get(header.trial)) and tally.record.header.retry == header.retry:
                 del self._under_way[header.trial]
 
@@ -90,7 +90,7 @@ class RunTotals:
         parts = defaultdict(list, {series: [counts] for series, counts in self._ended.items()})
         for tally in self._under_way.values():
             parts[Series.of(tally.record.header)].append(tally.counts())
-        return {series: add_up(its) for series, its in parts.items()}
+        return {series: sum_counts(its) for series, its in parts.items()}
 
 
 async def read_back(totals: RunTotals, store: Store, keys: RunKeys, latest: Sequence[Event]) -> None:

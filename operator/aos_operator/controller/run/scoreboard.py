@@ -4,8 +4,8 @@ import asyncio
 import time
 
 from aos_operator.api.run_status import Result
-from aos_operator.scoring.pairs import groups
-from aos_operator.scoring.results import results
+from aos_operator.scoring.pairs import build_groups
+from aos_operator.scoring.results import compute_results
 from aos_operator.scoring.summary import TrialSummary
 from aos_operator.stream.design import Design
 
@@ -39,4 +39,6 @@ class Scoreboard:
         return self._rows
 
     def _score(self, summaries: list[TrialSummary], with_intervals: bool) -> list[Result]:
-        return results(self._design, groups(self._design, summaries), with_intervals=with_intervals)
+        return compute_results(
+            self._design, build_groups(self._design, summaries), with_intervals=with_intervals
+        )

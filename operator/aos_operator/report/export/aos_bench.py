@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from aos_operator.report.export.files import write, write_json
-from aos_operator.report.loading import replays
+from aos_operator.report.loading import replay_journals
 from aos_operator.scoring.summary import TrialSummary, summarise
-from aos_operator.scoring.times import times
+from aos_operator.scoring.times import compute_times
 from aos_operator.scoring.waiting import running_levels, waiting_levels
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream import events as e
@@ -24,7 +24,7 @@ _STATUSES = {Outcome.COMPLETED: "completed", Outcome.GAVE_UP: "failed"}
 def export_aos_bench(archive: RunArchive, folder: Path) -> int:
     """Returns the number of trials. One that lost a task is left out: AOS-Bench would read a 0."""
     written, excluded = 0, set(archive.stored.design.excluded)
-    for events, (record, *_) in replays(archive.journal_files()):
+    for events, (record, *_) in replay_journals(archive.journal_files()):
         if not (record.has_finished and (summary := summarise(record)).counts):
             continue
         header, results = record.header, summary.tasks
@@ -67,7 +67,7 @@ def dispatcher_events(record: TrialRecord, events: Sequence[e.Event]) -> Iterato
 
 def scheduling_metrics(record: TrialRecord, summary: TrialSummary) -> Json:
     tasks = _tasks(record)
-    figures = times(list(summary.tasks.values()), [summary])
+    figures = compute_times(list(summary.tasks.values()), [summary])
     completions = sorted(it.ended or 0.0 for it in tasks if it.reported is Outcome.COMPLETED)
     makespan = max((it.ended or 0.0 for it in tasks if it.started is not None), default=0.0)
     is_done = record.closed is not None and record.closed.reason is CloseReason.ALL_ENDED

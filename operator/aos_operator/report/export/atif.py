@@ -1,12 +1,17 @@
 """One agent's turns as a trajectory in Harbor's interchange format, ATIF."""
 
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from aos_operator.report.export.dialogue import Call, Said, messages_of, reply_of
+from aos_operator.report.export.dialogue import Message, ToolCall, parse_request, parse_response
 from aos_operator.report.export.files import iso_time
-from aos_operator.store.exchanges import Exchange
+from aos_operator.store.archive import RunArchive
+from aos_operator.store.errors import ArchiveError
+from aos_operator.store.exchanges import Exchange, unpack
 from aos_operator.stream.events import Turn
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Spend
@@ -27,16 +32,16 @@ class Trajectory:
         self._steps: list[Json] = []
         self._callers: dict[str, Json] = {}  # the step that made each call that has no result yet
         self._system: set[str] = set()
-        self._retried: list[Said] = []
+        self._retried: list[Message] = []
         self.spend = Spend()
 
     def add(self, turn: Turn, exchange: Exchange | None) -> None:
         self.spend += turn.spend
         if exchange:
-            self._take_request(turn, messages_of(exchange.request))
+            self._take_request(turn, parse_request(exchange.request))
         if not turn.is_answered:
             return
-        reply = reply_of(exchange.response if exchange else b"")
+        reply = parse_response(exchange.response if exchange else b"")
         calls = [_tool_call(call, f"call-{turn.number}-{n}") for n, call in enumerate(reply.calls.values())]
         step = self._step(
             "agent",
@@ -76,7 +81,7 @@ class Trajectory:
             "final_metrics": _given(totals),
         }
 
-    def _take_request(self, turn: Turn, messages: list[Said]) -> None:
+    def _take_request(self, turn: Turn, messages: list[Message]) -> None:
         answered = max((n + 1 for n, it in enumerate(messages) if it.role == "assistant"), default=0)
         new = [it for n, it in enumerate(messages) if n >= answered or it.role == "system"]
         is_retry, self._retried = new == self._retried, new if turn.error or not turn.is_answered else []
@@ -96,7 +101,7 @@ class Trajectory:
         return self._steps[-1]
 
 
-def _tool_call(call: Call, spare_id: str) -> Json:
+def _tool_call(call: ToolCall, spare_id: str) -> Json:
     try:
         arguments = msgspec.json.decode(call.arguments or "{}", type=Json)
     except (msgspec.DecodeError, RecursionError):  # a free-form tool, or an answer that was cut short
@@ -122,3 +127,30 @@ def _metrics(turn: Turn) -> Json:
 
 def _given(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value}
+
+
+def read_trajectories(
+    archive: RunArchive, record: TrialRecord, turns: Sequence[Turn]
+) -> dict[str, Trajectory]:
+    """By task, with "" for an agent that managed the stream."""
+    header, by_pod = record.header, defaultdict(list)
+    for turn in turns:
+        by_pod[turn.pod].append(turn)
+    trajectories: defaultdict[str, Trajectory] = defaultdict(lambda: Trajectory(record))
+    for pod, own in by_pod.items():
+        keys = {
+            it.number: archive.keys.turn(header.trial, header.retry, pod, it.number) for it in own if it.size
+        }
+        contents = list(map(b"".join, archive.read_all(list(keys.values()))))
+        bodies = dict(zip(keys, contents, strict=True))
+        if absent := [keys[number] for number, content in bodies.items() if not content]:
+            raise archive.missing(absent[0])
+        exchanges = unpack(bodies)
+        for turn in sorted(own, key=lambda it: it.number):
+            try:
+                exchange = next(exchanges)[1] if turn.number in bodies else None
+            except (zlib.error, msgspec.DecodeError, KeyError, ValueError) as error:
+                name = archive.shown(keys[turn.number])
+                raise ArchiveError(f"{name} cannot be unpacked ({error}); fetch the run again") from error
+            trajectories[turn.task].add(turn, exchange)
+    return dict(trajectories)

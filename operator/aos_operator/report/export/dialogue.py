@@ -9,14 +9,14 @@ import msgspec
 from aos_operator.outbound.parsing import EventSplitter
 
 
-class Said(NamedTuple):
+class Message(NamedTuple):
     role: str  # system, user, assistant or tool
     text: str
     call_id: str = ""  # that a tool's text answers
 
 
 @dataclass
-class Call:
+class ToolCall:
     id: str = ""
     name: str = ""
     arguments: str = ""
@@ -26,18 +26,18 @@ class Call:
 class Reply:
     text: str = ""
     reasoning: str = ""
-    calls: dict[object, Call] = field(default_factory=dict)  # by its place in the reply
+    calls: dict[object, ToolCall] = field(default_factory=dict)  # by its place in the reply
 
 
-def messages_of(request: bytes) -> list[Said]:
+def parse_request(request: bytes) -> list[Message]:
     body = _object(request)
     system = _text(body.get("system") or body.get("instructions"))
     items = body.get("messages") or body.get("input")
     listed = [{"role": "user", "content": items}] if isinstance(items, str) else _objects(items)
-    return [*[Said("system", system)] * bool(system), *(said for item in listed for said in _said(item))]
+    return [*[Message("system", system)] * bool(system), *(said for item in listed for said in _said(item))]
 
 
-def reply_of(response: bytes) -> Reply:
+def parse_response(response: bytes) -> Reply:
     reply = Reply()
     is_whole = response.lstrip().startswith(b"{")
     for event in map(_object, [response] if is_whole else EventSplitter().feed(response + b"\n\n")):
@@ -56,20 +56,20 @@ def reply_of(response: bytes) -> Reply:
     return reply
 
 
-def _said(item: dict[str, Any]) -> Iterator[Said]:
+def _said(item: dict[str, Any]) -> Iterator[Message]:
     role, content = item.get("role"), item.get("content")
     if str(item.get("type")).endswith("_output"):
-        yield Said("tool", _text(item.get("output")), _text(item.get("call_id")))
+        yield Message("tool", _text(item.get("output")), _text(item.get("call_id")))
     elif role == "tool":
-        yield Said("tool", _text(content), _text(item.get("tool_call_id")))
+        yield Message("tool", _text(content), _text(item.get("tool_call_id")))
     elif role in ("system", "developer", "user"):
         for block in _objects(content):
             if block.get("type") == "tool_result":
-                yield Said("tool", _text(block.get("content")), _text(block.get("tool_use_id")))
+                yield Message("tool", _text(block.get("content")), _text(block.get("tool_use_id")))
         if text := _text(content):
-            yield Said("user" if role == "user" else "system", text)
+            yield Message("user" if role == "user" else "system", text)
     else:
-        yield Said("assistant", "")
+        yield Message("assistant", "")
 
 
 def _chat_message(message: dict[str, Any], reply: Reply) -> None:
@@ -77,7 +77,7 @@ def _chat_message(message: dict[str, Any], reply: Reply) -> None:
     reply.reasoning += _text(message.get("reasoning_content") or message.get("reasoning"))
     for place, part in enumerate(_objects(message.get("tool_calls"))):
         call, function = (
-            reply.calls.setdefault(str(part.get("index", place)), Call()),
+            reply.calls.setdefault(str(part.get("index", place)), ToolCall()),
             _part(part, "function"),
         )
         call.id, call.name = call.id or _text(part.get("id")), call.name or _text(function.get("name"))
@@ -88,7 +88,7 @@ def _block(place: object, block: dict[str, Any], reply: Reply) -> None:
     reply.text += _text(block.get("text"))
     reply.reasoning += _text(block.get("thinking"))
     if block.get("type") == "tool_use":
-        reply.calls[place] = Call(
+        reply.calls[place] = ToolCall(
             _text(block.get("id")), _text(block.get("name")), _arguments(block.get("input"))
         )
     elif place in reply.calls:
@@ -102,7 +102,9 @@ def _output_item(item: dict[str, Any], reply: Reply) -> None:
         reply.reasoning += _text(item.get("content") or item.get("summary"))
     elif call_id := _text(item.get("call_id")):
         given = item.get("arguments") or item.get("input") or item.get("action")
-        reply.calls[call_id] = Call(call_id, _text(item.get("name") or item.get("type")), _arguments(given))
+        reply.calls[call_id] = ToolCall(
+            call_id, _text(item.get("name") or item.get("type")), _arguments(given)
+        )
 
 
 def _arguments(given: Any) -> str:

@@ -1,10 +1,45 @@
 """What both layouts write with."""
 
 import json
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from aos_operator.store.archive import RunArchive
+from aos_operator.store.errors import ArchiveError
 from aos_operator.stream.record import TrialRecord
+from aos_operator.suites.task import Artifact
+
+
+def write_artifacts(
+    archive: RunArchive, key: str, declared: Sequence[Artifact], workdir: str, trial: Path
+) -> None:
+    moved = {PurePosixPath(workdir, it.source): it.destination for it in declared if it.destination}
+    with tempfile.TemporaryFile() as copy:
+        for chunks in archive.read_all([key]):
+            copy.writelines(chunks)
+        if not copy.tell():
+            raise archive.missing(key)
+        copy.seek(0)
+        try:
+            with tarfile.open(fileobj=copy, mode="r:") as kept:
+                for member in kept:
+                    place = _place(PurePosixPath("/", member.name), moved)
+                    if member.isfile() and ".." not in place.parts and (content := kept.extractfile(member)):
+                        path = trial.joinpath("artifacts", *place.parts[1:])
+                        path.parent.mkdir(parents=True, exist_ok=True)
+                        with path.open("wb") as file:
+                            shutil.copyfileobj(content, file)
+        except tarfile.TarError as error:
+            raise ArchiveError(f"{archive.shown(key)} is not whole; fetch the run again") from error
+
+
+def _place(path: PurePosixPath, moved: dict[PurePosixPath, str]) -> PurePosixPath:
+    source = next(filter(path.is_relative_to, moved), None)
+    return PurePosixPath("/", moved[source], path.relative_to(source)) if source else path
 
 
 def write(path: Path, content: bytes) -> None:

@@ -12,11 +12,9 @@ import msgspec
 
 from aos_operator.api.names import fingerprint, hint
 from aos_operator.report.document import ISOLATED
-from aos_operator.report.export.artifacts import write_artifacts
-from aos_operator.report.export.atif import Trajectory
-from aos_operator.report.export.files import iso_time, write, write_json
-from aos_operator.report.export.trajectories import trajectories_of
-from aos_operator.report.loading import replays, status_of
+from aos_operator.report.export.atif import Trajectory, read_trajectories
+from aos_operator.report.export.files import iso_time, write, write_artifacts, write_json
+from aos_operator.report.loading import read_status, replay_journals
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.record import TaskRecord, TrialRecord
 from aos_operator.stream.spend import Spend
@@ -31,9 +29,9 @@ _EXCEPTIONS = {Outcome.TIMED_OUT: "AgentTimeoutError", Outcome.GAVE_UP: "NonZero
 def export_harbor(archive: RunArchive, folder: Path) -> int:
     """Returns the number of Harbor's trials."""
     exporter = _Exporter(archive, folder)
-    for _, (record, turns, _) in replays(archive.journal_files()):
+    for _, (record, turns, _) in replay_journals(archive.journal_files()):
         if record.has_finished:
-            exporter.add(record, trajectories_of(archive, record, turns))
+            exporter.add(record, read_trajectories(archive, record, turns))
     return exporter.finish()
 
 
@@ -61,7 +59,7 @@ class _Exporter:
             self._jobs[job].append(result)
 
     def finish(self) -> int:
-        status, stored = status_of(self._archive), self._archive.stored
+        status, stored = read_status(self._archive), self._archive.stored
         for job, trials in self._jobs.items():
             config = {"job_name": job, "n_attempts": stored.design.attempts, "agents": [self._agent]}
             write_json(self._folder / job / "config.json", config)

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from aos_operator.errors import ClusterError
+from aos_operator.host import sources
+from aos_operator.images import debian
+from aos_operator.images import operator as operator_image
 from aos_operator.images.names import OPERATOR_IMAGE, SANDBOX_IMAGE
 
 Values = Mapping[str, Any]
@@ -20,7 +23,7 @@ _BUILT = re.compile(
 
 
 @dataclass(frozen=True)
-class Choice:
+class ImagePlan:
     roles: tuple[str, ...]  # of the images to build
     registry: str | None  # None to load them into the nodes
     lacks_sandbox: bool = False
@@ -29,7 +32,7 @@ class Choice:
         return f"{self.registry or LOADED_PREFIX}/{role}:src-{digest[:DIGEST_LENGTH]}-{architecture}"
 
 
-def choose(given: Values, earlier: Values, registry: str | None, *, can_load: bool) -> Choice:
+def plan_images(given: Values, earlier: Values, registry: str | None, *, can_load: bool) -> ImagePlan:
     """An image given now wins, then --registry, then an image given earlier."""
     now, before = images_in(given), images_in(earlier)
     built = {role: _BUILT.fullmatch(name) for role, name in before.items()}
@@ -39,7 +42,7 @@ def choose(given: Values, earlier: Values, registry: str | None, *, can_load: bo
     prefixes = (it["prefix"] for it in built.values() if it and it["prefix"] != LOADED_PREFIX)
     registry = registry or next(prefixes, None)
     if registry or can_load:
-        return Choice(roles, registry)
+        return ImagePlan(roles, registry)
     if OPERATOR in roles:
         raise ClusterError(
             "No image of aos-operator is published, and this cluster is not kind, minikube or the embedded"
@@ -47,7 +50,7 @@ def choose(given: Values, earlier: Values, registry: str | None, *, can_load: bo
             " nodes can pull from.\nOr give images of your own: --set image.repository=NAME"
             " --set image.tag=TAG --set sandbox.defaultImage=NAME:TAG"
         )
-    return Choice((), None, lacks_sandbox=SANDBOX in roles)
+    return ImagePlan((), None, lacks_sandbox=SANDBOX in roles)
 
 
 def images_in(values: Values) -> dict[str, str]:
@@ -79,3 +82,13 @@ def _section(values: Values, name: str) -> Values:
     """One of the wrong type is left for the chart's schema to refuse."""
     section = values.get(name)
     return section if isinstance(section, Mapping) else {}
+
+
+def build_context(role: str) -> dict[str, sources.File]:
+    if role == OPERATOR:
+        return operator_image.build_context()
+    return {"Dockerfile": sources.File(debian.sandbox_dockerfile().encode())}
+
+
+def context_digest(role: str) -> str:
+    return sources.digest(build_context(role))

@@ -2,19 +2,37 @@
 
 import csv
 import io
+import json
 import re
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from aos_operator.report.tables import Table
 from aos_operator.stream.text import one_line
+
+FORMAT = 1
+
+
+def to_builtins(document: object) -> Any:
+    return msgspec.to_builtins(document, enc_hook=lambda model: model.to_json())
+
+
+def to_json(document: object) -> str:
+    """With the format's version, and in ASCII, so that nothing in it can act on a terminal."""
+    fields = {"format": FORMAT} | to_builtins(document)
+    try:
+        # The standard library is slow to indent a large report.
+        return msgspec.json.format(json.dumps(fields), indent=2) + "\n"
+    except msgspec.DecodeError:  # a path that is not UTF-8
+        return json.dumps(fields, indent=2) + "\n"
+
 
 _PIPED_WIDTH = 160
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.")
@@ -22,7 +40,34 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.
 _FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[ "]*[-=+@])')
 
 
-def for_terminal(lines: Iterable[str], tables: Iterable[Table]) -> str:
+NO_VALUE = "-"
+
+
+class Table(NamedTuple):
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 2  # columns of text, before those of figures
+    notes: Sequence[str] = ()
+
+
+def make_table(
+    title: str, headings: str, rows: Iterable[Iterable[object]], labels: int = 2, notes: Iterable[str] = ()
+) -> Table:
+    """`headings` are separated by bars. No control character gets past this."""
+    cells = [[one_line(str(cell), 2000) for cell in row] for row in rows]
+    return Table(title, headings.split("|"), cells, labels, [one_line(note, 2000) for note in notes])
+
+
+def format_number(value: float | None, form: str = ".1f", unit: str = "") -> str:
+    return NO_VALUE if value is None else f"{value:{form}}{unit}"
+
+
+def format_interval(interval: Sequence[float] | None, form: str = ".1f") -> str:
+    return NO_VALUE if interval is None else " to ".join(format(end, form) for end in interval)
+
+
+def to_terminal(lines: Iterable[str], tables: Iterable[Table]) -> str:
     width = Console().width if sys.stdout.isatty() else _PIPED_WIDTH
     console = Console(file=(text := io.StringIO()), width=width, color_system=None)
     for line in lines:
@@ -44,7 +89,7 @@ def for_terminal(lines: Iterable[str], tables: Iterable[Table]) -> str:
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines()).strip("\n") + "\n"
 
 
-def as_markdown(title: str, lines: Iterable[str], tables: Iterable[Table]) -> str:
+def to_markdown(title: str, lines: Iterable[str], tables: Iterable[Table]) -> str:
     def row(cells: Iterable[str]) -> str:
         return f"| {' | '.join(map(_escaped, cells))} |"
 
@@ -56,7 +101,7 @@ def as_markdown(title: str, lines: Iterable[str], tables: Iterable[Table]) -> st
     return "\n\n".join(blocks) + "\n"
 
 
-def as_csv(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> str:
+def to_csv(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> str:
     """What is nested becomes columns such as intervals.delta.low."""
     flat = [_flattened(row) for row in rows]
     text = io.StringIO()

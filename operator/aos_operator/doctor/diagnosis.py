@@ -6,21 +6,21 @@ from concurrent.futures import Future
 from threading import Thread
 
 from aos_operator.doctor import host
-from aos_operator.doctor.cluster import Examination
+from aos_operator.doctor.cluster import ClusterInspector
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.embedded import lifecycle
 from aos_operator.host.home import Home
-from aos_operator.install.site import Site
+from aos_operator.install.target import TargetCluster
 from aos_operator.kube.errors import ClientError
 from aos_operator.kube.kubeconfig import find_access, read_access
 
-VISIT_SECONDS = 45
+MAX_DIAGNOSIS_SECONDS = 45
 _ANSWER_SECONDS = 10
 
 
-def findings(home: Home, context: str | None, namespace: str | None) -> Iterator[Finding]:
+def diagnose(home: Home, context: str | None, namespace: str | None) -> Iterator[Finding]:
     if context is None:
-        yield from host.examine(home)
+        yield from host.inspect_host(home)
         if sys.platform != "linux":
             return
         if not lifecycle.is_up(home):
@@ -30,16 +30,16 @@ def findings(home: Home, context: str | None, namespace: str | None) -> Iterator
         access = (
             read_access(str(home.kubeconfig)) if context is None else find_access(context, home.kubeconfig)
         )
-        site = Site.of(access, home, answer_limit=_ANSWER_SECONDS)
+        site = TargetCluster.connect(access, home, answer_limit=_ANSWER_SECONDS)
     except ClientError as error:
         # `up` gives the embedded cluster's kubeconfig to whoever calls it.
         fix = "aosctl cluster up" if context is None else "kubectl config get-contexts"
         yield Finding("kubeconfig", Level.BLOCKS, str(error), fix)
         return
-    yield from Examination(site, namespace or access.namespace).findings()
+    yield from ClusterInspector(site, namespace or access.namespace).findings()
 
 
-def within(limit: float, source: Iterable[Finding]) -> list[Finding]:
+def collect_findings(limit: float, source: Iterable[Finding]) -> list[Finding]:
     """In a thread that can be left behind: a login plugin, or an answer that trickles, has no limit."""
     found: list[Finding] = []
     ended: Future[None] = Future()

@@ -1,0 +1,107 @@
+"""The HTML report: one file, which needs no network."""
+
+import base64
+import hashlib
+import importlib.util
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import msgspec
+
+from aos_operator.report.document import Report
+from aos_operator.report.formats import Table, to_builtins
+from aos_operator.report.leaderboard import Leaderboard, leaderboard_tables, ranking_interval, ranking_score
+from aos_operator.report.loading import LoadedRun, trial_title
+from aos_operator.report.tables import PART_NAMES, report_tables, rounded_delta_parts
+from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.text import one_line, visible
+
+_HERE = Path(__file__).parent
+
+
+def report_page(run: LoadedRun, report: Report) -> str:
+    data = {
+        "results": to_builtins(report.results),
+        "parts": [
+            list(rounded_delta_parts(it).values()) if it.delta_parts else None for it in report.results
+        ],
+        "partNames": list(PART_NAMES.values()),
+        "turns": [
+            {"tier": it.tier, "policy": it.policy, "byTurn": to_builtins(it.serving.by_turn)}
+            for it in report.performance
+        ],
+        "excluded": run.design.excluded,
+        "trials": [
+            {
+                "title": trial_title(it.record),
+                "tier": it.record.header.tier,
+                "policy": it.record.header.policy.name if it.record.header.policy else "",
+                "seconds": round(it.record.working_seconds, 2),
+                "use": it.timeline,
+                "tasks": list(map(_task, it.record.tasks.values())),
+            }
+            for it in run.trials
+        ],
+    }
+    return _rendered("report.html", data, "report.js", report=report, tables=report_tables(report))
+
+
+def leaderboard_page(board: Leaderboard) -> str:
+    bars = [
+        {
+            "label": " / ".join(filter(None, [it.run, it.result.policy])),
+            "section": f"{it.result.tier}, division {it.division}"
+            if board.standings[-1].division > 1
+            else it.result.tier,
+            "score": ranking_score(it.result),
+            "interval": ranking_interval(it.result),
+        }
+        for it in board.standings
+    ]
+    return _rendered(
+        "leaderboard.html", bars, "leaderboard.js", board=board, tables=leaderboard_tables(board)
+    )
+
+
+def sweep_page(name: str, notes: list[str], answers: list[str], points: object, table: Table) -> str:
+    return _rendered("sweep.html", points, "sweep.js", name=name, notes=notes, answers=answers, table=table)
+
+
+def _task(task: TaskRecord) -> list[Any]:
+    """As a list, since a page can hold 100,000 of them. report.js names the places."""
+    stamps = (None if at is None else round(at, 2) for at in (task.released, task.started, task.ended))
+    return [
+        task.id,
+        *stamps,
+        task.outcome or task.phase,
+        task.grade,
+        task.credit,
+        one_line(task.message, 200),
+    ]
+
+
+def _rendered(template: str, data: object, own_script: str, **values: object) -> str:
+    # Plotly's Python side is not needed, and takes long to import.
+    spec = importlib.util.find_spec("plotly")
+    assert spec is not None
+    assert spec.origin is not None
+    paths = (
+        Path(spec.origin).with_name("package_data") / "plotly.min.js",
+        _HERE / "charts.js",
+        _HERE / own_script,
+    )
+    scripts = [path.read_text(encoding="utf-8") for path in paths]
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda it: visible(it) if type(it) is str else it,
+    )
+    return environment.get_template(template).render(
+        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
+        scripts=scripts,
+        # The page's policy lets these run and no others, whatever text has found its way into it.
+        hashes=[base64.b64encode(hashlib.sha256(it.encode()).digest()).decode() for it in scripts],
+        **values,
+    )
