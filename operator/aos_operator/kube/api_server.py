@@ -24,6 +24,8 @@ from aos_operator.stream.text import one_line
 CONNECT_LIMIT = 10
 ANSWER_LIMIT = 60
 _LONGEST_MESSAGE = 2000
+_APPLY_PATCH = "application/apply-patch+yaml"
+_MERGE_PATCH = "application/merge-patch+json"
 
 Object = dict[str, Any]
 
@@ -42,7 +44,16 @@ class ApiServer:
 
     def call(self, method: str, path: str, body: Object | None = None, **query: str) -> Object:
         """A PATCH is a server-side apply."""
-        answer = self.send(method, path, body, query)
+        return self._parse(self.send(method, path, body, query))
+
+    def merge_patch(self, path: str, body: Object) -> Object:
+        """Change only the fields in `body`, and return the object. A value of None removes a field.
+
+        Unlike a server-side apply, a JSON merge patch never creates the object.
+        """
+        return self._parse(self.send("PATCH", path, body, {}, _MERGE_PATCH))
+
+    def _parse(self, answer: bytes) -> Object:
         try:
             return dict(json.loads(answer))
         except (ValueError, TypeError) as error:
@@ -50,16 +61,28 @@ class ApiServer:
                 f"{self.url} does not answer as Kubernetes does; check the kubeconfig"
             ) from error
 
-    def send(self, method: str, path: str, body: Object | None, query: Mapping[str, str]) -> bytes:
-        status, answer = self.exchange(method, path, body, query)
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: Object | None,
+        query: Mapping[str, str],
+        patch_type: str = _APPLY_PATCH,
+    ) -> bytes:
+        status, answer = self.exchange(method, path, body, query, patch_type)
         if status >= HTTPStatus.MULTIPLE_CHOICES:
             raise failure(status, answer)
         return answer
 
     def exchange(
-        self, method: str, path: str, body: Object | None, query: Mapping[str, str]
+        self,
+        method: str,
+        path: str,
+        body: Object | None,
+        query: Mapping[str, str],
+        patch_type: str = _APPLY_PATCH,
     ) -> tuple[int, bytes]:
-        kind = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
+        kind = patch_type if method == "PATCH" else "application/json"
         try:
             response = self._pool.request(
                 method,
