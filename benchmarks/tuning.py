@@ -8,7 +8,7 @@ import random
 import sys
 from statistics import fmean
 
-from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.manifests import check_manifest
 from aos_operator.simulator.profile import Phase, Profile, Profiles
 from aos_operator.simulator.run import Simulation, simulate_attempt
 from tests.runs import run, task

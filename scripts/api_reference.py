@@ -4,9 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from aos_operator.api.crd import definition
 from aos_operator.api.model import API_VERSION
-from aos_operator.api.resources import RESOURCES
+from aos_operator.api.resources import RESOURCES, definition
 
 Schema = dict[str, Any]
 

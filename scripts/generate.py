@@ -5,8 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from aos_operator.api.crd import definition
-from aos_operator.api.resources import RESOURCES
+from aos_operator.api.resources import RESOURCES, definition
 
 # These sources are not part of the installed package.
 sys.path.append(str(Path(__file__).resolve().parent.parent))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.manifests import check_manifest
 from tests.e2e.bench import WAIT_AT_GATE, selector
 from tests.kubectl import eventually
 from tests.runs import alone, marker_task

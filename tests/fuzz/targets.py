@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import TypeAdapter, ValidationError
 
 from aos_operator.api import units
-from aos_operator.grading.reward import REWARD_FILE_NAMES, RewardError, read_rewards
+from aos_operator.grading.verdict import REWARD_FILE_NAMES, RewardError, read_rewards
 from aos_operator.outbound.parsing import EventSplitter
 from aos_operator.proctor import archive
 from aos_operator.proctor.gateway.dialects import READERS

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from aos_operator import __version__
 from aos_operator.api.run import RunSpec
-from aos_operator.api.run_status import RunStatus
+from aos_operator.api.status import RunStatus
 from aos_operator.cli.main import app
 from aos_operator.store import layout
 from aos_operator.store.runs import load_latest_try, load_run, load_totals

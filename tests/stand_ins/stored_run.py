@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from aos_operator.api.parsing import parse_spec
 from aos_operator.api.run import RunSpec
+from aos_operator.api.schema import parse_spec
 from aos_operator.controller.manifests import trial_name
 from aos_operator.planning.design import design_of
 from aos_operator.planning.plan import RunPlan, tier_of

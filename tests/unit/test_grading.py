@@ -2,9 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.grading.reward import MAX_REWARD_FILE_BYTES, RewardError, read_rewards
-from aos_operator.grading.steps import combine_verdicts
-from aos_operator.grading.verdict import GraderRun, Verdict, verdict_from_run
+from aos_operator.grading.verdict import (
+    MAX_REWARD_FILE_BYTES,
+    GraderRun,
+    RewardError,
+    Verdict,
+    combine_verdicts,
+    read_rewards,
+    verdict_from_run,
+)
 from aos_operator.stream.terms import Grade
 from aos_operator.suites.task import Environment, Grader, Step, StepRule, Task
 

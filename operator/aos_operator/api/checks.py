@@ -4,17 +4,55 @@ They sit in long lists, where CEL rules would pass the API server's cost limit. 
 two fields is checked by a kind's `faults`, when the suite is read.
 """
 
+import json
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal, InvalidOperation
 from enum import StrEnum
-from typing import Annotated
+from functools import cache
+from typing import Annotated, Any, NoReturn
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from aos_operator.api.model import Model
-from aos_operator.api.strict_json import parse_json
 from aos_operator.api.units import ListedOffset
+
+
+def parse_json(text: str) -> Any:
+    """Numbers become Decimals. Raises ValueError, in words that follow the file's name."""
+    try:
+        return json.loads(
+            text, parse_float=_number, parse_int=_number, parse_constant=_refuse, object_pairs_hook=_object
+        )
+    except json.JSONDecodeError as error:
+        raise ValueError(f"is not JSON: {error}") from error
+    except InvalidOperation as error:
+        raise ValueError("holds a number whose exponent is too large") from error
+    except RecursionError as error:
+        raise ValueError("is nested too deeply") from error
+
+
+_short_number = cache(Decimal)
+
+
+def _number(text: str) -> Decimal:
+    """Short numbers share one object, since a Decimal takes 100 bytes and a digit two."""
+    return _short_number(text) if len(text) <= 4 else Decimal(text)
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"holds {constant}, which is not a JSON number")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"gives the key {key[:40]!r} twice in one object")
+        members[key] = value
+    return members
+
 
 Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 Labels = Annotated[list[Label], Field(max_length=256)]

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from aos_operator.api.arrival import ArrivalSpec, ArrivalStatus
-from aos_operator.api.model import Model
+from aos_operator.api.model import GROUP, VERSION, Model
+from aos_operator.api.names import LABEL_LIMIT
 from aos_operator.api.run import MUTABLE_FIELDS, RunSpec
-from aos_operator.api.run_status import RunStatus
-from aos_operator.api.trial import TrialSpec, TrialStatus
+from aos_operator.api.schema import Schema, schema_of
+from aos_operator.api.status import RunStatus
+from aos_operator.api.trial import ArrivalSpec, ArrivalStatus, TrialSpec, TrialStatus
 
 
 class Column(NamedTuple):
@@ -99,3 +100,65 @@ ARRIVAL = Resource(
 )
 
 RESOURCES = (RUN, TRIAL, ARRIVAL)
+
+
+NAME_TOO_LONG = f"the name must be at most {LABEL_LIMIT} characters, because it is used as a label"
+
+
+def definition(resource: Resource) -> Schema:
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [
+            {"name": column.name, "type": column.type, "jsonPath": column.path}
+            | ({"priority": 1} if column.wide else {})
+            for column in resource.columns
+        ],
+        "schema": {"openAPIV3Schema": _root_schema(resource)},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{resource.plural}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {
+                "kind": resource.kind,
+                "singular": resource.kind.lower(),
+                "plural": resource.plural,
+                "shortNames": [resource.short_name],
+                "categories": ["aos"],
+            },
+            "versions": [version],
+        },
+    }
+
+
+def _root_schema(resource: Resource) -> Schema:
+    spec = schema_of(resource.spec)
+    _freeze(spec, resource.mutable_fields)
+    root: Schema = {
+        "description": resource.description,
+        "type": "object",
+        "required": ["spec"],
+        "properties": {"spec": spec, "status": schema_of(resource.status) | {"default": {}}},
+    }
+    if resource is not ARRIVAL:
+        rule = f"size(self.metadata.name) <= {LABEL_LIMIT}"
+        root["x-kubernetes-validations"] = [{"rule": rule, "message": NAME_TOO_LONG}]
+    return root
+
+
+def _freeze(spec: Schema, mutable: tuple[str, ...]) -> None:
+    rules = spec.setdefault("x-kubernetes-validations", [])
+    for name, field in spec["properties"].items():
+        if name in mutable:
+            continue
+        unchanged = f"self.{name} == oldSelf.{name}"
+        if name not in spec["required"] and "default" not in field:
+            unchanged = f"has(self.{name}) == has(oldSelf.{name}) && (!has(self.{name}) || {unchanged})"
+        message = f"{name} cannot be changed: use a new name, or delete this object first"
+        rules.append({"rule": unchanged, "message": message, "fieldPath": f".{name}"})

@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 
 from aos_operator.api import resources
-from aos_operator.api.run_status import RunStatus
+from aos_operator.api.status import RunStatus
 from aos_operator.cli.cluster import bring_up, load_archives
 from aos_operator.cli.demo_run import embedded_cluster, show_next_steps
 from aos_operator.cli.following import show_results

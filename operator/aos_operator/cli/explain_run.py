@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from aos_operator.api import resources
 from aos_operator.api.names import RUN_LABEL
-from aos_operator.api.run_status import Progress
+from aos_operator.api.status import Progress
 from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.cli.options import Output
 from aos_operator.cli.results_view import progress_line, trial_line

@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 from rich.live import Live
 
-from aos_operator.api.run_status import Phase
+from aos_operator.api.status import Phase
 from aos_operator.api.trial import TrialSpec
 from aos_operator.cli.options import Exit, Output, show_json
 from aos_operator.cli.results_view import live_view, progress_line, results_table, trial_line

@@ -11,19 +11,18 @@ import msgspec
 import typer
 
 from aos_operator.api.endpoint import Served
-from aos_operator.api.parsing import parse_spec
 from aos_operator.api.problems import InvalidInputError, Problem, suggestion
 from aos_operator.api.run import RunSpec
+from aos_operator.api.schema import parse_spec
 from aos_operator.cli.options import Output, show_json
 from aos_operator.cli.run_start import checked_file
 from aos_operator.grading.scorecard import CheckInputs, JudgeSettings
 from aos_operator.proctor.checker import verdict_of
 from aos_operator.stream.events import CheckResult
 from aos_operator.stream.text import one_line
-from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.sources import is_inline_or_builtin, read_inline_or_builtin
-from aos_operator.suites.suite import Refusal, Suite
+from aos_operator.suites.suite import Refusal, Suite, SuiteContents
 from aos_operator.suites.task import Task
 
 _SKIPPED_BECAUSE = {"probe": "it needs a sandbox", "judge": "it needs --judge-url and --judge-model"}

@@ -4,9 +4,9 @@ import re
 
 from aos_operator.api.names import LABEL_LIMIT
 from aos_operator.api.problems import InvalidInputError, Problem
-from aos_operator.api.run_status import Phase
+from aos_operator.api.status import Phase
 from aos_operator.cli.run_file import Manifest, RunFile, with_digest
-from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.manifests import check_manifest
 from aos_operator.report.loading import LoadedRun
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun

@@ -5,8 +5,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColu
 
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.store import open_store
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.suite import Suite
+from aos_operator.suites.suite import Suite, SuiteContents
 
 
 def push_shown(cluster: Cluster, suite: Suite, contents: SuiteContents) -> str:

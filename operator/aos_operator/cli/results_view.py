@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from aos_operator.api.run_status import Result, RunStatus
+from aos_operator.api.status import Result, RunStatus
 from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.client.following import Trial
 from aos_operator.stream.text import one_line

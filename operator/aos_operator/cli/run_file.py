@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from aos_operator.api import resources
 from aos_operator.api.problems import InvalidInputError, Problem
-from aos_operator.planning.offline import is_foreign
+from aos_operator.planning.manifests import is_foreign
 
 Manifest = dict[str, Any]
 

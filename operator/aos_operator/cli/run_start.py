@@ -13,8 +13,7 @@ from aos_operator.client.cluster import Cluster
 from aos_operator.client.following import RunState
 from aos_operator.client.operator_pod import require_operator
 from aos_operator.kube.errors import RefusedError
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.suite import Suite
+from aos_operator.suites.suite import Suite, SuiteContents
 
 
 def checked_file(

@@ -89,7 +89,7 @@ def _checked_repository(repository: str | None) -> str | None:
 
 def _selected(suite: "Suite", globs: list[str]) -> "Suite":
     from aos_operator.api.suite import Selection
-    from aos_operator.planning.selection import selected, unmatched
+    from aos_operator.planning.resolution import selected, unmatched
 
     ids = {it.id for it in suite.tasks} | {it.id for it in suite.refusals}
     for problem in unmatched("--task", globs, ids, "task"):

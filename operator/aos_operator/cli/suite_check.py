@@ -9,9 +9,8 @@ import typer
 from aos_operator.api.units import bytes_text, cpu_text
 from aos_operator.cli.options import Output, exits_on_error, show_json
 from aos_operator.stream.text import one_line
-from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import Suite
+from aos_operator.suites.suite import Suite, SuiteContents
 from aos_operator.suites.support import SuiteSupport, TaskSupport, WorkloadSupport
 
 LONGEST_LINE = 1000

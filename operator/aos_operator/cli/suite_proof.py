@@ -13,9 +13,9 @@ import typer
 from msgspec.structs import replace
 
 from aos_operator.api import resources
-from aos_operator.api.arrival import ArrivalStatus
 from aos_operator.api.names import RUN_LABEL, WORKLOAD_LABEL
 from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.trial import ArrivalStatus
 from aos_operator.api.yaml_text import Document
 from aos_operator.cli.following import show_progress
 from aos_operator.cli.options import Exit, Output, connect, fail, show_json
@@ -28,8 +28,7 @@ from aos_operator.cli.yaml_file import read_documents
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.following import follow
 from aos_operator.client.operator_pod import require_operator
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.suite import Suite
+from aos_operator.suites.suite import Suite, SuiteContents
 from aos_operator.suites.support import assess_support
 
 DEFAULT_TIMEOUT = 24 * 3600.0

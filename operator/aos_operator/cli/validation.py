@@ -6,17 +6,17 @@ from pathlib import Path
 
 import typer
 
-from aos_operator.api.arrival import ArrivalSpec
 from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
+from aos_operator.api.trial import ArrivalSpec
 from aos_operator.api.units import bytes_text, cpu_text
 from aos_operator.api.yaml_text import Document
 from aos_operator.cli.options import Exit
 from aos_operator.cli.run_file import Manifest, with_digest
 from aos_operator.cli.yaml_file import read_documents
-from aos_operator.planning.checks import warnings
-from aos_operator.planning.offline import arrival_problem, check_manifest, is_foreign
+from aos_operator.planning.manifests import arrival_problem, check_manifest, is_foreign
 from aos_operator.planning.plan import RunPlan
+from aos_operator.planning.validation import warnings
 from aos_operator.suites.suite import Suite, compute_suite_digest
 
 

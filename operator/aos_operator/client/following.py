@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from aos_operator.api import resources
 from aos_operator.api.names import RUN_LABEL
-from aos_operator.api.run_status import Phase, RunStatus
+from aos_operator.api.status import Phase, RunStatus
 from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.client.cluster import Cluster
 from aos_operator.kube.api_server import Object

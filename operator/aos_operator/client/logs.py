@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from aos_operator.api import resources
 from aos_operator.api.problems import InvalidInputError, Problem, suggestion
-from aos_operator.api.run_status import Phase
+from aos_operator.api.status import Phase
 from aos_operator.client.following import OUTAGE_LIMIT, PAUSE
 from aos_operator.client.stored_runs import StoreArchive
 from aos_operator.kube.errors import UnreachableError

@@ -30,8 +30,7 @@ from aos_operator.store.transfer import (
     framed,
 )
 from aos_operator.stream.text import one_line
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.suite import Suite
+from aos_operator.suites.suite import Suite, SuiteContents
 from aos_operator.suites.task import File
 
 TRIES = 4

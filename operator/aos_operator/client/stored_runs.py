@@ -8,7 +8,7 @@ from aos_operator import __version__
 from aos_operator.api import resources
 from aos_operator.api.names import CAMPAIGN_LABEL
 from aos_operator.api.problems import suggestion
-from aos_operator.api.run_status import Phase
+from aos_operator.api.status import Phase
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.store import StoreClient
 from aos_operator.kube.api_server import Object

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from aos_operator.api.conditions import COMPLETE, FAILED, WAITING, Condition
-from aos_operator.api.run_status import Phase
+from aos_operator.api.status import COMPLETE, FAILED, WAITING, Condition, Phase
 
 
 class Why(NamedTuple):

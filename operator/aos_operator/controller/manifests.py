@@ -1,9 +1,8 @@
 """The objects that the operator makes, but for the pod."""
 
 from aos_operator.api import names, resources
-from aos_operator.api.arrival import ArrivalSpec
 from aos_operator.api.model import API_VERSION
-from aos_operator.api.trial import TrialSpec
+from aos_operator.api.trial import ArrivalSpec, TrialSpec
 from aos_operator.api.units import LONGEST_HOURS, bytes_text, cpu_text
 from aos_operator.controller.kube.objects import Object, reference_to, uid_of
 from aos_operator.stream.terms import Size

@@ -8,9 +8,9 @@ from decimal import Decimal
 from kubernetes.utils.quantity import parse_quantity
 
 from aos_operator import __version__
-from aos_operator.api.conditions import NETWORK_ENFORCED
 from aos_operator.api.model import GROUP
 from aos_operator.api.names import MANAGED_BY_LABEL, MANAGER
+from aos_operator.api.status import NETWORK_ENFORCED
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.images import names
 from aos_operator.install import images

@@ -1,15 +1,73 @@
 """From what a grader did to a grade."""
 
+import codecs
+import json
 import re
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
 
-from aos_operator.grading.reward import RewardError, read_rewards
-from aos_operator.stream.events import CheckResult
+from msgspec.structs import replace
+
+from aos_operator.stream.events import CheckResult, Graded, StepResult
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade
-from aos_operator.stream.text import last_line
-from aos_operator.suites.task import Grader
+from aos_operator.stream.text import last_line, one_line
+from aos_operator.suites.task import Grader, Step, StepRule, Task
+
+REWARD_FILE_NAMES = ("reward.json", "reward.txt")  # the first that exists is used
+MAX_REWARD_FILE_BYTES = 64 * 1024
+_MOST_KEYS_KEPT = 64
+
+_DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+
+
+class RewardError(ValueError):
+    pass
+
+
+def read_rewards(name: str, content: bytes, key: str | None = None) -> tuple[float, dict[str, float]]:
+    """The reward, and all the numbers in the file. `key` picks among those of reward.json."""
+    if len(content) > MAX_REWARD_FILE_BYTES:
+        raise RewardError(f"{name} is larger than {MAX_REWARD_FILE_BYTES // 1024} KiB")
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").strip()
+    if not text:
+        raise RewardError(f"{name} is empty")
+    is_json = name.endswith(".json")
+    values = _from_json(text) if is_json else {"reward": _from_text(text)}
+    reward = _pick(values, key if is_json else None)
+    if not 0 <= reward <= 1:
+        raise RewardError(f"{name} gives {one_line(str(reward), 40)}, which is not from 0 to 1")
+    numbers = [(name, it) for name, it in values.items() if isinstance(it, int | float) and abs(it) < 1e300]
+    return abs(float(reward)), {one_line(name, 200): float(it) for name, it in numbers[:_MOST_KEYS_KEPT]}
+
+
+def _from_text(text: str) -> float:
+    if not _DECIMAL.fullmatch(text):
+        raise RewardError(f"reward.txt must hold one number such as 0.5, not {one_line(text, 40)!r}")
+    return float(text)
+
+
+def _from_json(text: str) -> dict[str, Any]:
+    try:
+        rewards = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise RewardError(f"reward.json is not JSON: {one_line(str(error), 80)}") from error
+    if not isinstance(rewards, dict) or not rewards:
+        raise RewardError('reward.json must be an object such as {"reward": 0.5}')
+    return rewards
+
+
+def _pick(values: dict[str, Any], key: str | None) -> float:
+    name = key or (next(iter(values)) if len(values) == 1 else "reward")
+    if name not in values:
+        keys = one_line(", ".join(values), 120)
+        raise RewardError(f"reward.json has no key {name!r}; set grading.rewardKey to one of {keys}")
+    if not isinstance(reward := values[name], int | float):
+        raise RewardError("the reward in reward.json must be a number")
+    return reward
+
 
 # How shells and env complain of a line that ends in a carriage return.
 _CRLF_SYMPTOM = re.compile(
@@ -59,3 +117,59 @@ def verdict_from_run(grader: Grader, run: GraderRun, reward_key: str | None = No
 
 def crlf_hint(output: bytes) -> str:
     return " (a script has CRLF line ends; save it with LF)" if _CRLF_SYMPTOM.search(output) else ""
+
+
+def allows_next_step(step: Step, verdict: Verdict) -> bool:
+    rewards = verdict.rewards or {"reward": verdict.reward or 0.0}
+    return verdict.reward is not None and all(
+        key in rewards and rewards[key] >= least for key, least in step.least_rewards.items()
+    )
+
+
+def combine_verdicts(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
+    """`verdicts` are those of the steps that ran.
+
+    As in Harbor, steps after a missed minimum are left out. Those that the agent did not reach for any
+    other reason count as 0, or running out of time would raise its mean.
+    """
+    return replace(
+        _combined(task, verdicts, at),
+        excused=verdicts[-1].excused,
+        out_of_credit=verdicts[-1].out_of_credit,
+        judge_spend=total_judge_spend(verdicts),
+    )
+
+
+def total_judge_spend(verdicts: Sequence[Verdict]) -> Spend:
+    return Spend.total(it.judge_spend for it in verdicts)
+
+
+def _combined(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
+    last = verdicts[-1]
+    if len(task.steps) == 1:
+        return Graded(
+            at=at,
+            task=task.id,
+            grade=last.grade,
+            reward=last.reward,
+            message=last.message,
+            exit_code=last.exit_code,
+            rewards=dict(last.rewards) if set(last.rewards) != {"reward"} else {},
+            checks=last.checks,
+        )
+    steps = tuple(
+        StepResult(step.name, it.reward, it.message) for step, it in zip(task.steps, verdicts, strict=False)
+    )
+    if last.reward is None:
+        message = f"step {steps[-1].name}: {last.message}"
+        return Graded(at=at, task=task.id, grade=last.grade, reward=None, message=message, steps=steps)
+    rewards = [it.reward or 0.0 for it in verdicts]
+    message = f"the steps gave {', '.join(f'{reward:g}' for reward in rewards)}"
+    if left := len(task.steps) - len(verdicts):
+        if allows_next_step(task.steps[len(verdicts) - 1], last):
+            rewards += [0.0] * left
+            message += f", and 0 for {left} not reached"
+        else:
+            message += f", and {steps[-1].name} missed its minimum"
+    reward = fmean(rewards) if task.step_rule is StepRule.MEAN else rewards[-1]
+    return Graded(at=at, task=task.id, grade=Grade.GRADED, reward=reward, message=message, steps=steps)

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.trial import TrialSpec
+from aos_operator.planning.budgets import usable_parallelism
 from aos_operator.planning.plan import RunPlan
-from aos_operator.planning.requests import usable_parallelism
 from aos_operator.stream.terms import Setting
 
 

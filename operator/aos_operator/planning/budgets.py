@@ -7,11 +7,21 @@ from msgspec.structs import astuple
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import Problem
 from aos_operator.planning.plan import RunPlan
-from aos_operator.planning.requests import requests_per_task
 from aos_operator.protocol.messages import Allowance
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Limits, Spend, remaining
 from aos_operator.stream.terms import CloseReason, Sharing
+
+
+def usable_parallelism(plan: RunPlan, parallelism: int) -> int:
+    """Lowers the parallelism until each agent has at least one request."""
+    limit = plan.spec.model and plan.spec.model.max_concurrent_requests
+    return min(parallelism, max(1, limit // plan.max_tasks_in_any_trial)) if limit else parallelism
+
+
+def requests_per_task(plan: RunPlan, trials_at_once: int) -> int | None:
+    limit = plan.spec.model and plan.spec.model.max_concurrent_requests
+    return max(1, limit // trials_at_once // plan.max_tasks_in_any_trial) if limit else None
 
 
 def budget_problems(plan: RunPlan, budget: Budget) -> Iterator[Problem]:

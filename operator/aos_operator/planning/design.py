@@ -2,7 +2,7 @@
 
 from aos_operator.planning.assignment import prompt_of
 from aos_operator.planning.plan import RunPlan, tier_of
-from aos_operator.planning.selection import matcher
+from aos_operator.planning.resolution import matcher
 from aos_operator.stream.design import Design, DesignedWorkload
 
 

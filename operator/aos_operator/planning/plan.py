@@ -14,9 +14,8 @@ from aos_operator.api.run import MachineSpec, Policy, RunSpec
 from aos_operator.api.suite import Selection
 from aos_operator.api.trial import TrialSpec
 from aos_operator.api.workload import ArrivalProcess, Workload
-from aos_operator.planning.reach import Reach, agent_reach
-from aos_operator.planning.resolution import resolved_task, resolved_workload
-from aos_operator.planning.selection import selected
+from aos_operator.planning.egress import Reach, agent_reach
+from aos_operator.planning.resolution import resolved_task, resolved_workload, selected
 from aos_operator.stream.arrivals import normal_times, poisson_times, seeded
 from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size

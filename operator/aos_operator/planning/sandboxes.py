@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from aos_operator.api import units
 from aos_operator.grading.scorecard import JUDGE_RETRY_ALLOWANCE_SECONDS
+from aos_operator.planning.egress import Reach, grader_reach
 from aos_operator.planning.plan import DEFAULT_STORAGE, RunPlan
-from aos_operator.planning.reach import Reach, grader_reach
 from aos_operator.stream.terms import MemoryOverrun, Size
 from aos_operator.suites import variables
 from aos_operator.suites.task import Environment, Step, Task

@@ -7,8 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from aos_operator.grading.steps import allows_next_step, combine_verdicts, total_judge_spend
-from aos_operator.grading.verdict import Verdict, verdict_from_run
+from aos_operator.grading.verdict import (
+    Verdict,
+    allows_next_step,
+    combine_verdicts,
+    total_judge_spend,
+    verdict_from_run,
+)
 from aos_operator.proctor.artifacts import Artifacts, UnkeptError
 from aos_operator.proctor.checker import run_checks
 from aos_operator.proctor.child import ChildStartError

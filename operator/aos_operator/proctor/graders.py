@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from shlex import quote
 
-from aos_operator.grading import reward
+from aos_operator.grading import verdict
 from aos_operator.grading.verdict import GraderRun
 from aos_operator.proctor.output import BoundedOutput
 from aos_operator.proctor.shell import ensure_writable_by_all
@@ -29,7 +29,7 @@ async def run_grader(
         await (sandbox.stop(command) if task.keeps_processes else sandbox.stop_all())
     name, _, content = (await sandbox.chore(_reading(grader))).partition(b"\n")
     found = name.decode(errors="replace")
-    reward_file = (found, content) if found in reward.REWARD_FILE_NAMES else None
+    reward_file = (found, content) if found in verdict.REWARD_FILE_NAMES else None
     return GraderRun(command.exit_code, not in_time, command.output.content(), reward_file), command.output
 
 
@@ -43,10 +43,10 @@ def _reading(grader: Grader) -> str:
     """Prints the file's name and then its content. A pipe or a device is not a reward file."""
     return f"""\
 for folder in {" ".join(map(quote, grader.reward_folders))}; do
-    for name in {" ".join(reward.REWARD_FILE_NAMES)}; do
+    for name in {" ".join(verdict.REWARD_FILE_NAMES)}; do
         if [ -f "$folder/$name" ]; then
             echo $name
-            exec head -c {reward.MAX_REWARD_FILE_BYTES + 1} "$folder/$name"
+            exec head -c {verdict.MAX_REWARD_FILE_BYTES + 1} "$folder/$name"
         fi
     done
 done"""

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from aos_operator.api.run_status import Phase, Result
+from aos_operator.api.status import Phase, Result
 from aos_operator.report.card import Card, build_card
 from aos_operator.report.explanation import Failure
 from aos_operator.report.explanation import summarise_failures as troubles

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from aos_operator.api.names import fingerprint
-from aos_operator.api.run_status import Intervals, Result
+from aos_operator.api.status import Intervals, Result
 from aos_operator.report.card import MUST_MATCH, Card, build_card
 from aos_operator.report.card import card_differences as differences
 from aos_operator.report.document import ISOLATED, run_notes

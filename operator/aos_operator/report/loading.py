@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.api.run_status import Phase, RunStatus
-from aos_operator.planning.selection import matcher, unmatched
+from aos_operator.api.status import Phase, RunStatus
+from aos_operator.planning.resolution import matcher, unmatched
 from aos_operator.scoring.pairs import Group, build_groups
 from aos_operator.scoring.replay import Replay, replay
 from aos_operator.scoring.summary import TrialSummary, summarise

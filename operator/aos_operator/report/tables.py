@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import astuple
 
-from aos_operator.api.run_status import Intervals, Result
+from aos_operator.api.status import Intervals, Result
 from aos_operator.report.document import ISOLATED, Detail, Report
 from aos_operator.report.explanation import Failure
 from aos_operator.report.formats import NO_VALUE, Table, format_interval, format_number, make_table

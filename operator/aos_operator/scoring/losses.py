@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-from aos_operator.api.run_status import DeltaParts
+from aos_operator.api.status import DeltaParts
 from aos_operator.scoring.pairs import Group, Pair, credit_change, pair_weights, rounded
 from aos_operator.scoring.summary import lost_to_start_up
 from aos_operator.stream.terms import Outcome

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from aos_operator.api.run_status import Intervals, Result
+from aos_operator.api.status import Intervals, Result
 from aos_operator.scoring.intervals import Bootstrap, Interval
 from aos_operator.scoring.losses import delta_parts
 from aos_operator.scoring.pairs import (

@@ -11,7 +11,7 @@ import msgspec
 from aos_operator import __version__
 from aos_operator.api import resources
 from aos_operator.api.model import API_VERSION
-from aos_operator.api.run_status import Phase, Progress, Result, RunStatus
+from aos_operator.api.status import Phase, Progress, Result, RunStatus
 from aos_operator.scoring.summary import TrialSummary
 from aos_operator.simulator.run import SimulatedTrial, Simulation
 from aos_operator.store.archive import JOURNAL_FILE, RUN_FILE, SUITE_FILE

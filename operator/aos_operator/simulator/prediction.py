@@ -11,7 +11,7 @@ from statistics import fmean
 from msgspec import Struct
 from msgspec.structs import replace
 
-from aos_operator.api.run_status import Result
+from aos_operator.api.status import Result
 from aos_operator.api.trial import TrialSpec
 from aos_operator.planning.design import design_of
 from aos_operator.scoring.pairs import build_groups

@@ -12,9 +12,9 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import TaskId
-from aos_operator.api.parsing import parse_spec
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
+from aos_operator.api.schema import parse_spec
 from aos_operator.api.units import Amount, Offset, byte_count, seconds
 from aos_operator.api.yaml_text import Document
 from aos_operator.stream.arrivals import seeded, standard_normal, thinking_pause

@@ -6,13 +6,13 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from aos_operator.api import units
-from aos_operator.api.parsing import parse_spec
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_POLICIES, RunSpec
+from aos_operator.api.schema import parse_spec
 from aos_operator.api.units import bytes_text
 from aos_operator.api.workload import ArrivalProcess, Workload
-from aos_operator.planning.checks import checked_plan
 from aos_operator.planning.plan import DEFAULT_MEAN_GAP, RunPlan
+from aos_operator.planning.validation import checked_plan
 from aos_operator.simulator.prediction import Prediction
 from aos_operator.stream.policies import PolicyKind
 

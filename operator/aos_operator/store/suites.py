@@ -9,8 +9,7 @@ from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
 from aos_operator.store.formats import decode_stored
 from aos_operator.store.interface import Store
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.suite import SUITE_FORMAT, Suite, compute_document_digest
+from aos_operator.suites.suite import SUITE_FORMAT, Suite, SuiteContents, compute_document_digest
 
 _CHUNK = 256 * 1024
 

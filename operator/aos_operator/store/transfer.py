@@ -7,8 +7,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.suite import Suite
+from aos_operator.suites.suite import Suite, SuiteContents
 from aos_operator.suites.task import File
 
 T = TypeVar("T")

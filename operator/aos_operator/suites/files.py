@@ -9,12 +9,20 @@ from typing import Any
 
 import tomli  # compiled, and over twice as quick as tomllib
 
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.listing import BUILD_LIMIT, GIB, TASK_LIMIT, Entry, Ignore, listing
-from aos_operator.suites.paths import AnyPath, RefusedError, require_inside, shown, unreadable
+from aos_operator.suites.paths import (
+    BUILD_LIMIT,
+    TASK_LIMIT,
+    AnyPath,
+    Entry,
+    Ignore,
+    RefusedError,
+    listing,
+    require_inside,
+    shown,
+    unreadable,
+)
+from aos_operator.suites.suite import SuiteContents
 from aos_operator.suites.task import File
-
-__all__ = ["GIB", "RefusedError", "shown"]  # what readers need besides the functions below
 
 DOCKERFILE = "Dockerfile"
 MOST_TEXT_BYTES = 2**20

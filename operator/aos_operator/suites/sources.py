@@ -1,14 +1,123 @@
 """Reads the suites that need neither the store nor the network."""
 
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
 
-from aos_operator.api.parsing import parse_spec
-from aos_operator.api.suite import BuiltinSuite, SuiteSource
+from aos_operator.api import units
+from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.schema import parse_spec
+from aos_operator.api.suite import BuiltinSuite, InlineTask, SuiteSource
 from aos_operator.api.yaml_text import parse_documents
-from aos_operator.suites.contents import SuiteContents
+from aos_operator.suites.checks import checks_grader
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.inline import read_inline
-from aos_operator.suites.suite import SUITE_FORMAT, Suite
+from aos_operator.suites.suite import SUITE_FORMAT, Suite, SuiteContents
+from aos_operator.suites.task import (
+    HARNESS_FOLDERS,
+    SOLUTION_SCRIPT,
+    TEST_SCRIPT,
+    TESTS_FOLDER,
+    Artifact,
+    Environment,
+    File,
+    Grader,
+    Solution,
+    Step,
+    Task,
+    Upload,
+)
+
+_LONGEST_FILE_NAME = 255
+
+
+def read_inline(tasks: Sequence[InlineTask], contents: SuiteContents) -> list[Task]:
+    if problems := list(_problems(tasks)):
+        raise InvalidInputError(problems)
+    return [_task(task, _field(index), contents) for index, task in enumerate(tasks)]
+
+
+def _field(index: int) -> str:
+    return f"spec.suite.tasks[{index}]"
+
+
+def _task(task: InlineTask, field: str, contents: SuiteContents) -> Task:
+    cpu, memory = task.resources.cpu, task.resources.memory
+    grader, checked_paths = _grader(task, field, contents)
+    environment = Environment(
+        image=task.image,
+        workdir=task.workdir,
+        millicores=units.millicores(cpu) if cpu else None,
+        memory_bytes=units.byte_count(memory) if memory else None,
+        inputs=_uploads(task.files, contents),
+    )
+    step = Step(
+        instruction=task.instruction,
+        grader=grader,
+        timeout=units.seconds(task.timeout) if task.timeout else None,
+        solution=Solution(_script(SOLUTION_SCRIPT, task.solution, contents)) if task.solution else None,
+        artifacts=(*map(Artifact, task.artifacts), *checked_paths),
+    )
+    return Task(task.id, environment, (step,), tags=tuple(task.tags))
+
+
+def _grader(task: InlineTask, field: str, contents: SuiteContents) -> tuple[Grader, tuple[Artifact, ...]]:
+    timeout = units.seconds(task.test_timeout)
+    if task.test is not None:
+        tests = Upload(TESTS_FOLDER, _script(TEST_SCRIPT, task.test, contents))
+        return Grader(timeout, (tests,), exit_code_counts=True), ()
+    references = tuple(contents.add(name, text.encode()) for name, text in sorted(task.references.items()))
+    return checks_grader(task.checks or [], references, timeout, f"{field}.checks")
+
+
+def _script(name: str, text: str, contents: SuiteContents) -> tuple[File]:
+    text = text if text.startswith("#!") else f"#!/bin/sh\n{text}"
+    return (contents.add(name, text.encode(), executable=True),)
+
+
+def _uploads(files: Mapping[str, str], contents: SuiteContents) -> tuple[Upload, ...]:
+    by_folder: dict[str, list[File]] = defaultdict(list)
+    for name, text in sorted(files.items()):
+        path = PurePosixPath(name)
+        by_folder[str(path.parent)].append(
+            contents.add(path.name, text.encode(), executable=text.startswith("#!"))
+        )
+    return tuple(Upload(folder, tuple(files)) for folder, files in by_folder.items())
+
+
+def _problems(tasks: Sequence[InlineTask]) -> Iterator[Problem]:
+    seen = set()
+    for index, task in enumerate(tasks):
+        field = _field(index)
+        if task.id in seen:
+            yield Problem(f"{field}.id", f"another task is called {task.id!r}; give each its own id")
+        seen.add(task.id)
+        if (task.test is None) == (task.checks is None):
+            yield Problem(f"{field}.test", "give exactly one of test and checks")
+        if task.references and task.checks is None:
+            yield Problem(f"{field}.references", "only checks read them; put what a test needs in the test")
+        for name, script in (("test", task.test), ("solution", task.solution)):
+            if script and script.partition("\n")[0].endswith("\r"):
+                yield Problem(f"{field}.{name}", "has CRLF line ends, which a shell cannot run; use LF")
+        for name, files, root in (("files", task.files, "/"), ("references", task.references, "")):
+            folders = {parent for path in files for parent in PurePosixPath(path).parents}
+            for path in files:
+                if fault := _path_fault(path, root, folders):
+                    yield Problem(f"{field}.{name}", f"{path!r} {fault}")
+
+
+def _path_fault(name: str, root: str, folders: set[PurePosixPath]) -> str | None:
+    path = PurePosixPath(name)
+    if path.root != root or ".." in path.parts or "\0" in name or name.endswith("/") or not path.name:
+        if root:
+            return "must be a file's absolute path without '..', such as /workspace/notes.txt"
+        return "must be a file's name without '..', such as expected.csv"
+    if any(len(part.encode()) > _LONGEST_FILE_NAME for part in path.parts):
+        return f"has a part longer than {_LONGEST_FILE_NAME} bytes; shorten it"
+    if path in folders:
+        return "is also the folder of another file; rename one"
+    if taken := next((folder for folder in HARNESS_FOLDERS if path.is_relative_to(folder)), None):
+        return f"is under {taken}, which the harness uses; put it elsewhere"
+    return None
 
 
 def is_inline_or_builtin(source: SuiteSource) -> bool:

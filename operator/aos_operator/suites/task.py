@@ -29,6 +29,11 @@ def find_overlapping_harness_folder(path: PurePosixPath) -> str | None:
     )
 
 
+def built_image_name(repository: str, digest: str) -> str:
+    """Named by the content of its Dockerfile's folder, so a run finds it without being told of it."""
+    return f"{repository}:{digest.removeprefix('sha256:')[:32]}"
+
+
 class StoredStruct(Struct, frozen=True, rename="camel", omit_defaults=True):
     """Fields at their default are not written, so a new field leaves existing digests as they are."""
 

@@ -11,8 +11,7 @@ import pytest
 from aos_operator.grading.checks import exact
 from aos_operator.grading.checks.engine import run_checks
 from aos_operator.grading.scorecard import CheckInputs
-from aos_operator.grading.steps import combine_verdicts
-from aos_operator.grading.verdict import Verdict
+from aos_operator.grading.verdict import Verdict, combine_verdicts
 from aos_operator.proctor import child
 from aos_operator.proctor.checker import verdict_of
 from aos_operator.proctor.examiner import Examiner

@@ -3,7 +3,7 @@ from importlib.util import find_spec
 import pytest
 
 from aos_operator.api.checks import Check
-from aos_operator.suites.check_rules import find_check_problems
+from aos_operator.suites.checks import find_check_problems
 
 OUT = {"path": "out"}
 BOTH = OUT | {"reference": "ref"}

@@ -13,7 +13,7 @@ import msgspec
 import pytest
 from PIL import Image
 
-from aos_operator.grading.checks import judge_client, vision
+from aos_operator.grading.checks import judge_client
 from aos_operator.grading.checks.engine import run_checks
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE, CheckInputs, JudgeSettings
 from aos_operator.proctor import checker
@@ -201,8 +201,8 @@ def test_an_image_that_makes_the_judge_too_slow_is_not_excused(model, tmp_path, 
             raise TimeoutError
         return real(judge, body, is_anthropic)
 
-    real, model.replies = vision._post, [says("no")] * 3
-    monkeypatch.setattr(vision, "_post", post)
+    real, model.replies = judge_client._post, [says("no")] * 3
+    monkeypatch.setattr(judge_client, "_post", post)
     card = run_checks(evidence(tmp_path, model.judge()))
     assert (card.reward, card.excused, spent(tmp_path).turns) == (None, False, 6)
 

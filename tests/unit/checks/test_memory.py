@@ -14,9 +14,8 @@ import openpyxl
 import pytest
 from PIL import Image
 
-from aos_operator.grading.checks import judge
-from aos_operator.grading.checks.case import MAX_TEXT_BYTES
-from aos_operator.grading.checks.mesh import stl
+from aos_operator.grading.checks import judge, mesh
+from aos_operator.grading.checks.context import MAX_TEXT_BYTES
 from aos_operator.grading.checks.table import grid, rows
 from aos_operator.grading.scorecard import CheckInputs, JudgeSettings
 from aos_operator.proctor.checker import verdict_of
@@ -162,13 +161,13 @@ def test_xlsx(tmp_path, shape):
 @pytest.mark.parametrize("form", ["binary", "text"])
 def test_mesh(tmp_path, form):
     """No two triangles share a corner."""
-    places = np.stack(np.divmod(np.arange(stl.MAX_TRIANGLES), 500), axis=1)
+    places = np.stack(np.divmod(np.arange(mesh.MAX_TRIANGLES), 500), axis=1)
     corners = np.pad(places, ((0, 0), (0, 1)))[:, None] + np.eye(3) / 2
     if form == "binary":
-        records = np.zeros(len(corners), stl._RECORD)
+        records = np.zeros(len(corners), mesh._RECORD)
         records["corners"] = corners
         content = (bytes(80) + len(corners).to_bytes(4, "little") + records.tobytes()).ljust(
-            stl.MAX_STL_BYTES
+            mesh.MAX_STL_BYTES
         )
     else:
         vertices = (f"vertex {x:.26e} {y:.26e} {z:.26e}\n" for x, y, z in corners.reshape(-1, 3).tolist())

@@ -4,8 +4,8 @@ import struct
 import numpy as np
 import pytest
 
-from aos_operator.grading.checks.mesh import surface
-from aos_operator.grading.checks.mesh.surface import Surface
+from aos_operator.grading.checks import mesh
+from aos_operator.grading.checks.mesh import Surface
 
 
 def square(height=0.0, pieces=1):
@@ -69,7 +69,7 @@ def test_a_bad_mesh_scores_0_and_a_bad_reference_is_an_error(made, output, words
 
 
 def test_the_work_is_bounded(made, monkeypatch):
-    monkeypatch.setattr(surface, "_MAX_PAIRS", 1000)
+    monkeypatch.setattr(mesh, "_MAX_PAIRS", 1000)
     result = made("mesh", binary(square(pieces=4)), binary(square()), within=1)
     assert (result.score, "too many overlapping" in result.message) == (0, True)
 

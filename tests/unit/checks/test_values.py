@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.grading.checks.case import MAX_TEXT_BYTES
+from aos_operator.grading.checks.context import MAX_TEXT_BYTES
 from aos_operator.grading.checks.engine import combine_results
 from aos_operator.grading.scorecard import ProbeRun
 from aos_operator.stream.events import CheckResult

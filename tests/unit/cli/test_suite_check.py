@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from aos_operator.cli.main import app
-from aos_operator.suites import folder, listing
+from aos_operator.suites import folder, paths
 from tests.task_folders import SANDBOX, aos_workload, harbor_task, write
 
 
@@ -69,9 +69,9 @@ def test_nothing_outside_the_folder_is_read(tmp_path):
 
 def test_sizes_and_counts_have_limits(tmp_path, monkeypatch):
     with (harbor_task(tmp_path / "big") / "tests/data").open("wb") as file:
-        file.truncate(listing.TASK_LIMIT.size + 1)
+        file.truncate(paths.TASK_LIMIT.size + 1)
     assert "more than 4 GiB, the limit for a task" in reasons(tmp_path)["big"]
-    monkeypatch.setattr(folder, "SUITE_LIMIT", listing.SUITE_LIMIT._replace(files=1))
+    monkeypatch.setattr(folder, "SUITE_LIMIT", paths.SUITE_LIMIT._replace(files=1))
     harbor_task(tmp_path / "small")
     assert "more than 1 files, the limit for a suite" in check(tmp_path).stderr
 

@@ -4,7 +4,7 @@ import pytest
 
 from aos_operator.controller.pods.admission import alterations
 from aos_operator.controller.pods.manifest import Passage, pod_manifest
-from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.manifests import check_manifest
 from aos_operator.planning.sandboxes import agent_sandbox
 from tests.runs import run
 from tests.unit.controller.settings import SETTINGS

@@ -1,6 +1,6 @@
 import pytest
 
-from aos_operator.api.run_status import Phase
+from aos_operator.api.status import Phase
 from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import Why, conditions_for
 from aos_operator.controller.kube.objects import timestamp

@@ -5,11 +5,11 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from aos_operator.api.parsing import parse_spec
 from aos_operator.api.run import RunSpec
+from aos_operator.api.schema import parse_spec
 from aos_operator.controller.network.egress import egress_of
 from aos_operator.controller.network.lookup import Found
-from aos_operator.planning.reach import CLOSED, PUBLIC, Reach
+from aos_operator.planning.egress import CLOSED, PUBLIC, Reach
 from aos_operator.protocol import canary
 from aos_operator.stream.terms import Enforcement
 from tests.runs import run

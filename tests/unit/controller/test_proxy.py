@@ -3,15 +3,15 @@
 import pytest
 from pydantic import ValidationError
 
-from aos_operator.api.parsing import parse_spec
 from aos_operator.api.run import RunSpec
+from aos_operator.api.schema import parse_spec
 from aos_operator.controller.network.egress import egress_of, proxy_problems
 from aos_operator.controller.network.lookup import Found
 from aos_operator.controller.pods.manifest import Passage, pod_manifest
 from aos_operator.controller.settings import NetworkSettings
 from aos_operator.outbound import route
-from aos_operator.planning.offline import check_manifest
-from aos_operator.planning.reach import CLOSED
+from aos_operator.planning.egress import CLOSED
+from aos_operator.planning.manifests import check_manifest
 from aos_operator.planning.sandboxes import agent_sandbox
 from aos_operator.protocol.messages import PROXY_CHECK_VARIABLE
 from tests.runs import run

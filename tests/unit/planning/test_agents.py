@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.planning.assignment import begin, prompt_of
-from aos_operator.planning.offline import check_manifest
-from aos_operator.planning.requests import requests_per_task, usable_parallelism
+from aos_operator.planning.budgets import requests_per_task, usable_parallelism
+from aos_operator.planning.manifests import check_manifest
 from tests.runs import run, task
 
 MODEL = {"name": "m", "url": "http://vllm:8000/v1"}

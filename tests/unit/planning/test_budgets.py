@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.run import RunSpec
-from aos_operator.api.run_status import ModelUse
+from aos_operator.api.status import ModelUse
 from aos_operator.planning.budgets import allowance
-from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.manifests import check_manifest
 from aos_operator.stream import events as e
 from aos_operator.stream.policies import PolicyKind, PolicySettings
 from aos_operator.stream.record import TrialRecord

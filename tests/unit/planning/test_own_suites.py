@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.planning.offline import check_manifest
-from aos_operator.planning.reach import CLOSED, PUBLIC, Reach
-from aos_operator.planning.regrading import regrading_problems
-from aos_operator.planning.selection import matcher
-from aos_operator.planning.task_checks import gpu_problems, task_warnings
+from aos_operator.planning.egress import CLOSED, PUBLIC, Reach
+from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.resolution import matcher
+from aos_operator.planning.reuse import regrading_problems
+from aos_operator.planning.task_validation import gpu_problems, task_warnings
 from aos_operator.stream.terms import Sharing
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import compute_suite_digest

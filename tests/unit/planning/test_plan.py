@@ -2,8 +2,8 @@ import pytest
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.planning.assignment import offer
-from aos_operator.planning.checks import warnings
-from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.validation import warnings
 from aos_operator.stream.terms import Size
 from aos_operator.suites.suite import compute_suite_digest
 from tests.runs import run, task, workload

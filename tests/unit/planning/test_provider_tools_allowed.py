@@ -4,7 +4,7 @@ import pytest
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.planning.assignment import begin
-from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.manifests import check_manifest
 from aos_operator.planning.reuse import ISOLATED_FROM, reuse_problems
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import compute_suite_digest

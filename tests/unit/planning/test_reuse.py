@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from aos_operator.cli.validation import validate_file
-from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.manifests import check_manifest
 from aos_operator.planning.reuse import ISOLATED_FROM, RETRY_OF, reuse_problems
 from tests.runs import ROOT, run, task, workload
 

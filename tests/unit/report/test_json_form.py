@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from aos_operator.api.run_status import RunStatus
+from aos_operator.api.status import RunStatus
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.report.formats import to_json
 

@@ -1,4 +1,4 @@
-from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.manifests import check_manifest
 from aos_operator.scoring.replay import replay
 from aos_operator.simulator.profile import Phase, Profile, Profiles
 from aos_operator.simulator.run import Simulation, simulate_attempt

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.planning.offline import check_manifest
+from aos_operator.planning.manifests import check_manifest
 from aos_operator.scoring.waiting import concurrency
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import CloseReason

@@ -5,9 +5,8 @@ import shutil
 
 import pytest
 
-from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import compute_suite_digest
+from aos_operator.suites.suite import SuiteContents, compute_suite_digest
 from aos_operator.suites.variables import required_variables
 from tests.ale_tasks import CARD, ale_task, main_py, write
 

@@ -26,9 +26,8 @@ from aos_operator.controller.git.protocol import FIELD, PUSH_INSTEAD, Order, Rep
 from aos_operator.outbound.route import pool_for
 from aos_operator.store.transfer import distinct_files, framed
 from aos_operator.stream.text import one_line
-from aos_operator.suites.contents import SuiteContents
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.suite import Suite
+from aos_operator.suites.suite import Suite, SuiteContents
 
 _COMMIT = re.compile("[0-9a-fA-F]{40}")
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from aos_operator.api import resources
 from aos_operator.api.model import GROUP, VERSION
-from aos_operator.api.run_status import Phase
+from aos_operator.api.status import Phase
 
 Object = dict[str, Any]
 

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from aos_operator.api.names import CAMPAIGN_LABEL
-from aos_operator.api.run_status import Phase, RunStatus
+from aos_operator.api.status import Phase, RunStatus
 from aos_operator.controller.kube.objects import Key, Object
 from aos_operator.controller.metrics.totals import RunTotals, Series
 from aos_operator.scoring.tally import BUCKETS, SUM, Counts, Total

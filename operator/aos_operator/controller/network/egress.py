@@ -10,7 +10,7 @@ from aos_operator.controller.network import policies
 from aos_operator.controller.network.lookup import Found, is_address
 from aos_operator.controller.settings import ProxySettings, Settings
 from aos_operator.outbound.route import host_and_port, is_proxied
-from aos_operator.planning.reach import Reach
+from aos_operator.planning.egress import Reach
 from aos_operator.protocol import canary
 
 

@@ -21,7 +21,7 @@ from aos_operator.controller.network.egress import PROXY_FIELD, egress_of, hosts
 from aos_operator.controller.network.lookup import Found, look_up, nameservers
 from aos_operator.controller.pods.manifest import Passage
 from aos_operator.controller.services import Services
-from aos_operator.planning.reach import CLOSED, Reach
+from aos_operator.planning.egress import CLOSED, Reach
 
 _REFRESH_SECONDS = 60.0
 _TOO_OLD_SECONDS = 900.0

@@ -8,10 +8,9 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from aos_operator.api.conditions import PODS_ACCEPTED
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.api.run_status import Phase, Result
+from aos_operator.api.status import PODS_ACCEPTED, Phase, Result
 from aos_operator.api.trial import TrialSpec
 from aos_operator.controller.conditions import Finding, Why
 from aos_operator.controller.kube.objects import Object, is_owned_by, key_of, uid_of
@@ -27,8 +26,7 @@ from aos_operator.controller.services import Services
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.driver import drive
 from aos_operator.controller.trial.run_state import Controls, Decisions, RunState
-from aos_operator.planning.budgets import budget_problems
-from aos_operator.planning.requests import usable_parallelism
+from aos_operator.planning.budgets import budget_problems, usable_parallelism
 from aos_operator.planning.reuse import SETTINGS_TAKEN
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.summary import summarise

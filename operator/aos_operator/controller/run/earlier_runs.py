@@ -7,7 +7,7 @@ from typing import NamedTuple
 from aos_operator.api.grading import EarlierRun
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
-from aos_operator.api.run_status import Phase
+from aos_operator.api.status import Phase
 from aos_operator.controller.kube.objects import Key, Object, key_of, phase_of, uid_of
 from aos_operator.controller.services import Services
 from aos_operator.planning.reuse import ISOLATED_FROM, RETRY_OF

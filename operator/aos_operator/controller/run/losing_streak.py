@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from aos_operator.api.conditions import FAILED
-from aos_operator.api.run_status import Phase
+from aos_operator.api.status import FAILED, Phase
 from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import Why, holding
 

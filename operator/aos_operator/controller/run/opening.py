@@ -5,19 +5,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from aos_operator import __version__
-from aos_operator.api.parsing import parse_spec
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
+from aos_operator.api.schema import parse_spec
 from aos_operator.controller.kube.objects import Object, uid_of
 from aos_operator.controller.run.earlier_runs import EarlierRuns, find_earlier
 from aos_operator.controller.services import Services
 from aos_operator.controller.suite_intake import obtain_suite
-from aos_operator.planning.checks import checked_plan
 from aos_operator.planning.design import design_of
 from aos_operator.planning.plan import RunPlan
-from aos_operator.planning.regrading import regrading_problems
-from aos_operator.planning.reuse import ISOLATED_FROM, reuse_problems
-from aos_operator.planning.task_checks import gpu_problems
+from aos_operator.planning.reuse import ISOLATED_FROM, regrading_problems, reuse_problems
+from aos_operator.planning.task_validation import gpu_problems
+from aos_operator.planning.validation import checked_plan
 from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import RUN_FORMAT, StoredRun, load_run, save_run

@@ -9,10 +9,9 @@ from functools import partial
 
 import structlog
 
-from aos_operator.api.conditions import NETWORK_ENFORCED
 from aos_operator.api.names import AHEAD_LABEL, SANDBOXES_LABEL
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.api.run_status import Phase, RunStatus
+from aos_operator.api.status import NETWORK_ENFORCED, Phase, RunStatus
 from aos_operator.controller.conditions import Finding, Why
 from aos_operator.controller.kube import objects
 from aos_operator.controller.kube.client import ApiError
@@ -41,7 +40,7 @@ from aos_operator.controller.run.status import (
     progress_of,
 )
 from aos_operator.controller.services import Services
-from aos_operator.planning.checks import warnings
+from aos_operator.planning.validation import warnings
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import load_totals

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from aos_operator.api.run_status import Result
+from aos_operator.api.status import Result
 from aos_operator.scoring.pairs import build_groups
 from aos_operator.scoring.results import compute_results
 from aos_operator.scoring.summary import TrialSummary

@@ -3,8 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from aos_operator.api.conditions import COMPLETE, FAILED, MEASURED_IN_PART, WAITING
-from aos_operator.api.run_status import Columns, Phase, Progress, Result, RunStatus
+from aos_operator.api.status import (
+    COMPLETE,
+    FAILED,
+    MEASURED_IN_PART,
+    WAITING,
+    Columns,
+    Phase,
+    Progress,
+    Result,
+    RunStatus,
+)
 from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import Finding, Why, conditions_for, holding
 from aos_operator.controller.run.trial_index import Sums

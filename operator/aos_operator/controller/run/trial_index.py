@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 
-from aos_operator.api.conditions import COMPLETE, FAILED, MEASURED_IN_PART, WAITING
 from aos_operator.api.names import AHEAD_LABEL
-from aos_operator.api.run_status import ModelUse, Phase
+from aos_operator.api.status import COMPLETE, FAILED, MEASURED_IN_PART, WAITING, ModelUse, Phase
 from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import Why, holding
 from aos_operator.controller.kube.objects import Object, key_of

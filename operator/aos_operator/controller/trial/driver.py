@@ -8,7 +8,7 @@ from contextlib import suppress
 import structlog
 
 from aos_operator.api.names import TRIAL_LABEL
-from aos_operator.api.run_status import Phase
+from aos_operator.api.status import Phase
 from aos_operator.api.units import seconds
 from aos_operator.controller.conditions import Why, conditions_for
 from aos_operator.controller.kube.client import ApiError

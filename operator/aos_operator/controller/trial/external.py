@@ -6,8 +6,8 @@ from datetime import datetime
 
 import structlog
 
-from aos_operator.api.arrival import ArrivalSpec, ArrivalStatus
 from aos_operator.api.problems import suggestion
+from aos_operator.api.trial import ArrivalSpec, ArrivalStatus
 from aos_operator.api.units import seconds
 from aos_operator.controller.kube.objects import ARRIVALS, Key, Object, key_of
 from aos_operator.controller.services import Services

@@ -7,9 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from operator import attrgetter
 
-from aos_operator.api.arrival import ArrivalStatus
-from aos_operator.api.run_status import Phase
-from aos_operator.api.trial import TrialStatus
+from aos_operator.api.status import Phase
+from aos_operator.api.trial import ArrivalStatus, TrialStatus
 from aos_operator.controller.kube.objects import ARRIVALS, TRIALS, Key
 from aos_operator.controller.manifests import arrival_manifest, arrival_name
 from aos_operator.controller.trial.context import Trial

@@ -2,10 +2,8 @@
 
 from statistics import fmean
 
-from aos_operator.api.arrival import ArrivalStatus
-from aos_operator.api.conditions import MEASURED_IN_PART
-from aos_operator.api.run_status import ModelUse, Phase
-from aos_operator.api.trial import TaskTotals, TrialStatus
+from aos_operator.api.status import MEASURED_IN_PART, ModelUse, Phase
+from aos_operator.api.trial import ArrivalStatus, TaskTotals, TrialStatus
 from aos_operator.controller.conditions import Why, conditions_for
 from aos_operator.controller.kube.objects import timestamp
 from aos_operator.stream.events import Aborted, Finished

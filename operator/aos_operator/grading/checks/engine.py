@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from aos_operator.api.checks import Check
-from aos_operator.grading.checks.case import (
+from aos_operator.grading.checks.context import (
     CheckContext,
     CheckOutcome,
     ExcusedError,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from aos_operator.api.checks import ExactCheck
-from aos_operator.grading.checks.case import CheckContext, CheckOutcome, plain, quoted
+from aos_operator.grading.checks.context import CheckContext, CheckOutcome, plain, quoted
 
 _LEAD = 20  # characters shown before the first that differs
 

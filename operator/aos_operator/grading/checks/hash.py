@@ -3,7 +3,7 @@
 import hashlib
 
 from aos_operator.api.checks import HashCheck
-from aos_operator.grading.checks.case import CheckContext, CheckOutcome
+from aos_operator.grading.checks.context import CheckContext, CheckOutcome
 
 
 def check(spec: HashCheck, case: CheckContext) -> CheckOutcome:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from aos_operator.api.checks import JsonCheck
-from aos_operator.api.strict_json import parse_json
-from aos_operator.grading.checks.case import CheckContext, CheckedFile, CheckOutcome, ContentError, quoted
-from aos_operator.grading.checks.tolerance import is_close, wanted
+from aos_operator.api.checks import JsonCheck, parse_json
+from aos_operator.grading.checks.context import CheckContext, CheckedFile, CheckOutcome, ContentError, quoted
+from aos_operator.grading.checks.decimals import is_close, wanted
 
 _INDEX = re.compile("0|[1-9][0-9]{0,8}")
 

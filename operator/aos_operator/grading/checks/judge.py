@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 from PIL.ExifTags import Base
 
 from aos_operator.api.checks import JudgeCheck
-from aos_operator.grading.checks.case import (
+from aos_operator.grading.checks.context import (
     MIB,
     CheckContext,
     CheckedFile,
@@ -18,7 +18,7 @@ from aos_operator.grading.checks.case import (
     UngradableError,
     quoted,
 )
-from aos_operator.grading.checks.vision_reply import Part
+from aos_operator.grading.checks.judge_reply import Part
 
 MAX_IMAGE_BYTES = 32 * MIB
 MAX_PIXELS = 25_000_000

@@ -1,9 +1,8 @@
 """A text file that holds one number."""
 
 from aos_operator.api.checks import DecimalMark, NumberCheck
-from aos_operator.grading.checks.case import CheckContext, CheckOutcome, plain, quoted
-from aos_operator.grading.checks.numerals import readings
-from aos_operator.grading.checks.tolerance import as_written, is_close, wanted
+from aos_operator.grading.checks.context import CheckContext, CheckOutcome, plain, quoted
+from aos_operator.grading.checks.decimals import as_written, is_close, readings, wanted
 
 
 def check(spec: NumberCheck, case: CheckContext) -> CheckOutcome:

@@ -1,7 +1,7 @@
 """What a command found in the sandbox. The proctor has run it."""
 
 from aos_operator.api.checks import ProbeCheck
-from aos_operator.grading.checks.case import CheckContext, CheckOutcome
+from aos_operator.grading.checks.context import CheckContext, CheckOutcome
 from aos_operator.grading.checks.exact import first_difference
 from aos_operator.stream.text import last_line
 

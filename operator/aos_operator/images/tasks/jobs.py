@@ -6,8 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from aos_operator.suites.images import built_image_name
-from aos_operator.suites.task import Task
+from aos_operator.suites.task import Task, built_image_name
 
 
 class Job(Struct, frozen=True):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from aos_operator.suites.files import GIB, RefusedError, read_text, shown
+from aos_operator.suites.files import read_text
+from aos_operator.suites.paths import GIB, RefusedError, shown
 
 CARD = "task_card.json"
 DEFAULT_TIMEOUT = 7200

@@ -6,8 +6,9 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from aos_operator.suites.ale.source import Source, parse
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.files import read_file, read_text, shown
+from aos_operator.suites.files import read_file, read_text
+from aos_operator.suites.paths import shown
+from aos_operator.suites.suite import SuiteContents
 from aos_operator.suites.task import File
 
 PACKAGE = "tasks"

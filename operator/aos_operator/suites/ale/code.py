@@ -7,8 +7,9 @@ from pathlib import Path
 
 from aos_operator.suites.ale.checkout import PACKAGE, Checkout
 from aos_operator.suites.ale.source import Mentions, Source, parse
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.files import RefusedError, read_files, read_text, require_small_task, shown
+from aos_operator.suites.files import read_files, read_text, require_small_task
+from aos_operator.suites.paths import RefusedError, shown
+from aos_operator.suites.suite import SuiteContents
 from aos_operator.suites.task import File
 
 MAIN = "main.py"

@@ -12,9 +12,8 @@ from aos_operator.suites.ale.code import Code
 from aos_operator.suites.ale.source import Source, mentions_in
 from aos_operator.suites.ale.support import require_runnable_card, require_runnable_code
 from aos_operator.suites.ale.variants import variant_names
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.files import RefusedError
-from aos_operator.suites.suite import Refusal
+from aos_operator.suites.paths import RefusedError
+from aos_operator.suites.suite import Refusal, SuiteContents
 from aos_operator.suites.task import (
     REWARD_FOLDER,
     TESTS_FOLDER,

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from aos_operator.suites.files import RefusedError
+from aos_operator.suites.paths import RefusedError
 
 _LONGEST_NAME = 255
 

@@ -5,7 +5,7 @@ import re
 from aos_operator.stream.text import one_line
 from aos_operator.suites.ale.card import CARD, Card
 from aos_operator.suites.ale.source import Source
-from aos_operator.suites.files import RefusedError
+from aos_operator.suites.paths import RefusedError
 
 _FILE_CALLS = (
     "file_exists",

@@ -4,7 +4,7 @@ import ast
 import re
 
 from aos_operator.suites.ale.source import Source, mentions_in
-from aos_operator.suites.files import RefusedError
+from aos_operator.suites.paths import RefusedError
 
 DEFAULT_VARIANT = "base"
 MOST_VARIANTS = 1000

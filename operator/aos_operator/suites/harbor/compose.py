@@ -5,9 +5,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from aos_operator.stream.text import one_line
-from aos_operator.suites.files import DOCKERFILE, RefusedError
+from aos_operator.suites.files import DOCKERFILE
 from aos_operator.suites.harbor.config import MAIN_SERVICE, Folder, Image, Variables
-from aos_operator.suites.tables import Table, parse
+from aos_operator.suites.paths import RefusedError
+from aos_operator.suites.toml_tables import Table, parse
 
 COMPOSE_FILE = "docker-compose.yaml"
 

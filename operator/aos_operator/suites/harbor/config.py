@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from aos_operator.api.units import LEAST_BYTES, LEAST_MILLICORES, MIB
-from aos_operator.suites.tables import ANY_CASE, NUMERIC, Filled, Seconds, Table, Text, Timeout, matching
+from aos_operator.suites.toml_tables import ANY_CASE, NUMERIC, Filled, Seconds, Table, Text, Timeout, matching
 
 MAIN_SERVICE = "main"
 DEFAULT_TIMEOUT = 600.0

@@ -11,7 +11,6 @@ from aos_operator.stream.text import one_line
 from aos_operator.suites.files import (
     DOCKERFILE,
     LfsPointerError,
-    RefusedError,
     add_build_context,
     empty_folders,
     read_bytes,
@@ -27,9 +26,9 @@ from aos_operator.suites.harbor.config import (
     NetworkTable,
 )
 from aos_operator.suites.harbor.dockerfile import final_user
-from aos_operator.suites.paths import SuitePath
-from aos_operator.suites.reading import INSTRUCTION_FILE, Reading
+from aos_operator.suites.paths import RefusedError, SuitePath
 from aos_operator.suites.task import HARNESS_FOLDERS, Environment, HealthCheck, Network, Upload
+from aos_operator.suites.task_folder import INSTRUCTION_FILE, Reading
 from aos_operator.suites.variables import has_variable_reference
 
 _MOST_DOCKERFILE_BYTES = 16 * MIB  # some hold their data in here-documents

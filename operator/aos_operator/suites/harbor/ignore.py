@@ -4,10 +4,10 @@ from functools import reduce
 from operator import truediv
 from typing import TYPE_CHECKING
 
-from aos_operator.suites.files import RefusedError, read_files, read_text
-from aos_operator.suites.paths import SuitePath
-from aos_operator.suites.reading import Reading, named
+from aos_operator.suites.files import read_files, read_text
+from aos_operator.suites.paths import RefusedError, SuitePath
 from aos_operator.suites.task import File
+from aos_operator.suites.task_folder import Reading, named
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

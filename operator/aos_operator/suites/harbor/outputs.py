@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from aos_operator.suites.files import RefusedError
 from aos_operator.suites.harbor.config import MAIN_SERVICE, ArtifactTable, CollectTable
+from aos_operator.suites.paths import RefusedError
 from aos_operator.suites.task import ARTIFACTS_FOLDER, Artifact, Hook, find_overlapping_harness_folder
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.files import RefusedError, read_toml
+from aos_operator.suites.files import read_toml
 from aos_operator.suites.harbor import outputs
 from aos_operator.suites.harbor.config import DEFAULT_TIMEOUT, StepTable, TaskFile
 from aos_operator.suites.harbor.environment import (
@@ -22,11 +21,11 @@ from aos_operator.suites.harbor.environment import (
 )
 from aos_operator.suites.harbor.ignore import read_unignored
 from aos_operator.suites.harbor.verifier import Level, Place, place_of, read_grader
-from aos_operator.suites.paths import SuitePath
-from aos_operator.suites.reading import INSTRUCTION_FILE, Reading, named
-from aos_operator.suites.suite import Refusal
-from aos_operator.suites.tables import parse, unknown_key_notes
+from aos_operator.suites.paths import RefusedError, SuitePath
+from aos_operator.suites.suite import Refusal, SuiteContents
 from aos_operator.suites.task import SOLUTION_SCRIPT, Hook, Solution, Step, StepRule, Task
+from aos_operator.suites.task_folder import INSTRUCTION_FILE, Reading, named
+from aos_operator.suites.toml_tables import parse, unknown_key_notes
 
 TASK_FILE = "task.toml"
 SETUP_SCRIPT = "setup.sh"

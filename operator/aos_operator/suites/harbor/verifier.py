@@ -7,7 +7,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from aos_operator.suites.checks import CHECKS_FILE, read_checks
-from aos_operator.suites.files import RefusedError
 from aos_operator.suites.harbor.config import DEFAULT_TIMEOUT, TaskFile, VerifierTable
 from aos_operator.suites.harbor.environment import (
     Container,
@@ -17,9 +16,9 @@ from aos_operator.suites.harbor.environment import (
     variables,
 )
 from aos_operator.suites.harbor.ignore import read_unignored
-from aos_operator.suites.paths import SuitePath
-from aos_operator.suites.reading import Reading, named
+from aos_operator.suites.paths import RefusedError, SuitePath
 from aos_operator.suites.task import TEST_SCRIPT, TESTS_FOLDER, Artifact, Grader, Upload
+from aos_operator.suites.task_folder import Reading, named
 
 _SCRIPT = f"{TESTS_FOLDER}/{TEST_SCRIPT}"
 _WITH_BASH = f"exec bash {_SCRIPT}"

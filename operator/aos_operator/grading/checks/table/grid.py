@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from aos_operator.grading.checks.case import MIB, ContentError, decoded
+from aos_operator.grading.checks.context import MIB, ContentError, decoded
 from aos_operator.grading.checks.table.rows import MAX_CELL_CHARACTERS, MAX_COLUMNS, Rows, too_large
 
 MAX_TABLE_BYTES = 16 * MIB

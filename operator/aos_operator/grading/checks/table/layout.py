@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from aos_operator.api.checks import column_id
 from aos_operator.api.problems import suggestion
-from aos_operator.grading.checks.case import ContentError, quoted
-from aos_operator.grading.checks.numerals import readings
+from aos_operator.grading.checks.context import ContentError, quoted
+from aos_operator.grading.checks.decimals import readings
 from aos_operator.grading.checks.table.grid import NO_DELIMITER, Grid
 from aos_operator.grading.checks.table.rows import PackedCell, Row, Rows, unpack
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from aos_operator.grading.checks.case import ContentError, plain
+from aos_operator.grading.checks.context import ContentError, plain
 
 MAX_CELLS = 500_000
 MAX_COLUMNS = 100_000

@@ -17,7 +17,7 @@ from openpyxl.worksheet._reader import WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from aos_operator.api.problems import suggestion
-from aos_operator.grading.checks.case import MIB, ContentError, plain
+from aos_operator.grading.checks.context import MIB, ContentError, plain
 from aos_operator.grading.checks.table.rows import MAX_COLUMNS, Formula, PackedCell, Rows, pack, too_large
 
 MAX_UNZIPPED_BYTES = 64 * MIB

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.files import RefusedError, read_head, read_text
-from aos_operator.suites.paths import SuitePath
+from aos_operator.suites.files import read_head, read_text
+from aos_operator.suites.paths import RefusedError, SuitePath
+from aos_operator.suites.suite import SuiteContents
 from aos_operator.suites.task import File
 
 INSTRUCTION_FILE = "instruction.md"

@@ -1,9 +1,58 @@
-"""The exact distance from points to a set of triangles, through a tree of boxes."""
+"""The distance between two surfaces."""
+
+import re
 
 import numpy as np
 from numpy.typing import NDArray
 
-from aos_operator.grading.checks.mesh.stl import Floats, areas
+from aos_operator.api.checks import MeshCheck, MeshMetric
+from aos_operator.grading.checks.context import MIB, CheckContext, CheckedFile, CheckOutcome, ContentError
+
+Floats = NDArray[np.float64]
+
+MAX_TRIANGLES = 200_000
+MAX_STL_BYTES = 64 * MIB
+
+_HEADER_BYTES = 84
+_RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+_VERTEX = re.compile(rb"^[ \t]*vertex[ \t]+(\S+)[ \t]+(\S+)[ \t]+(\S+)", re.IGNORECASE | re.MULTILINE)
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def read_triangles(source: CheckedFile) -> Floats:
+    """By triangle, corner and axis."""
+    with source.blamed():
+        triangles = _parsed(source.content(MAX_STL_BYTES))
+        if len(triangles) > MAX_TRIANGLES:
+            raise ContentError(f"has more than {MAX_TRIANGLES:,} triangles")
+        if not (np.abs(triangles) <= _LARGEST).all():
+            raise ContentError("has a coordinate that is NaN or infinite")
+        if not areas(triangles).any():
+            raise ContentError("has no triangle with an area")
+    return triangles
+
+
+def areas(triangles: Floats) -> Floats:
+    a, b, c = triangles.swapaxes(0, 1)
+    doubled: Floats = np.linalg.norm(np.cross(b - a, c - a), axis=1)
+    return doubled / 2
+
+
+def _parsed(content: bytes) -> Floats:
+    # Binary files may begin with "solid" too, so the size decides.
+    count = int.from_bytes(content[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
+    if count and len(content) >= _HEADER_BYTES + count * _RECORD.itemsize:
+        records = np.frombuffer(content, _RECORD, min(count, MAX_TRIANGLES + 1), _HEADER_BYTES)
+        with np.errstate(invalid="ignore"):
+            return records["corners"].astype(np.float64)
+    if b"solid" not in content[:_HEADER_BYTES].lower() or b"endsolid" not in content[-1024:].lower():
+        raise ContentError("is not a whole STL file")
+    try:
+        numbers = (float(it) for vertex in _VERTEX.finditer(content) for it in vertex.groups())
+        return np.fromiter(numbers, np.float64).reshape(-1, 3, 3)
+    except ValueError as error:
+        raise ContentError("has a facet that is not three vertices of three numbers") from error
+
 
 Indices = NDArray[np.intp]
 
@@ -98,3 +147,50 @@ def _dot(left: Floats, right: Floats) -> Floats:
 
 def _squared(vectors: Floats) -> Floats:
     return _dot(vectors, vectors)
+
+
+SAMPLES = 10_000
+_BATCH = 500
+
+
+def check(spec: MeshCheck, case: CheckContext) -> CheckOutcome:
+    expected = Surface(read_triangles(case.reference(spec.reference)))
+    found = Surface(read_triangles(case.output(spec.path)))
+    zero_at = spec.zero_at or spec.within
+    distance = 0.0
+    for start, end in ((found, expected), (expected, found)):
+        try:
+            # Or an output could lower its mean by repeating what it has right.
+            weight = max(start.area / expected.area, 1)
+            one_way, is_whole = _distance(start, end, spec.metric, weight, enough=zero_at)
+        except TangledError:
+            return CheckOutcome(0, f"{spec.path} has too many overlapping triangles to be measured")
+        distance = max(distance, one_way)
+        if not is_whole:
+            break
+    score = 1.0 if distance <= spec.within else 0.0
+    if spec.within < distance < zero_at:
+        score = (zero_at - distance) / (zero_at - spec.within)
+    figure = f"{'' if is_whole else 'at least '}{distance:.6g}"
+    told = f"{spec.path} is at a {spec.metric.lower()} distance of {figure} from the reference"
+    return CheckOutcome(score, f"{told}, {'within' if score == 1 else 'more than'} {spec.within:g}")
+
+
+def _distance(
+    start: Surface, end: Surface, metric: MeshMetric, weight: float, enough: float
+) -> tuple[float, bool]:
+    """And whether every point was measured. Far points cost most, so it stops once the score is 0."""
+    points: Floats = start.samples(SAMPLES)
+    if metric is MeshMetric.MAX:
+        # A thin spike has next to no area.
+        points = np.concatenate([points, start.corners()])
+    distance = 0.0
+    for first in range(0, len(points), _BATCH):
+        if distance > enough:
+            return distance, False
+        batch = end.distances(points[first : first + _BATCH])
+        if metric is MeshMetric.MAX:
+            distance = max(distance, float(batch.max()))
+        else:
+            distance += weight * float(batch.sum()) / len(points)
+    return distance, True

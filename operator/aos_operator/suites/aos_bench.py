@@ -1,33 +1,150 @@
 """A folder with a stream.toml, as a workload and its tasks."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated, Any, Self
 from unicodedata import normalize
 
 from msgspec.structs import replace
+from pydantic import Field, model_validator
 
 from aos_operator.api.names import slug
 from aos_operator.api.units import LONGEST_HOURS, MIB
+from aos_operator.api.workload import MAX_WORKLOAD_TASKS
 from aos_operator.stream.terms import Size
 from aos_operator.stream.text import one_line
-from aos_operator.suites.aos_bench.config import STREAM_FILE, StreamFile
-from aos_operator.suites.aos_bench.task import read_task
-from aos_operator.suites.contents import SuiteContents
-from aos_operator.suites.files import RefusedError, read_toml
+from aos_operator.suites.files import read_files, read_toml
+from aos_operator.suites.harbor.config import AgentTable, EnvironmentTable, SolutionTable, VerifierTable
 from aos_operator.suites.harbor.environment import (
     Container,
+    closing_paragraph,
     has_definition,
+    network,
     read_container,
     require_own_workdir,
     require_runnable,
+    variables,
 )
-from aos_operator.suites.listing import SKIPPED_NAMES
-from aos_operator.suites.paths import SuitePath, encodable
-from aos_operator.suites.reading import Reading
-from aos_operator.suites.suite import Refusal, Release, SuiteWorkload
-from aos_operator.suites.tables import parse, unknown_key_notes
-from aos_operator.suites.task import Environment, Task
+from aos_operator.suites.harbor.outputs import with_artifacts_folder
+from aos_operator.suites.paths import SKIPPED_NAMES, RefusedError, SuitePath, encodable
+from aos_operator.suites.suite import Refusal, Release, SuiteContents, SuiteWorkload
+from aos_operator.suites.task import (
+    REWARD_FOLDER,
+    SOLUTION_FOLDER,
+    SOLUTION_SCRIPT,
+    TEST_SCRIPT,
+    TESTS_FOLDER,
+    Environment,
+    Grader,
+    Solution,
+    Step,
+    Task,
+    Upload,
+)
+from aos_operator.suites.task_folder import Reading
+from aos_operator.suites.toml_tables import NUMERIC, Table, matching, parse, unknown_key_notes
+
+STREAM_FILE = "stream.toml"
+
+_FolderName = Annotated[
+    str, matching(r"(?!\.\.?$)[^/$\x00-\x1f\x7f]{1,200}", "must be the name of a folder in tasks/, with no $")
+]
+
+
+class ArrivalTable(Table):
+    task_id: _FolderName
+    arrive_wall_time: Annotated[float, Field(ge=0, le=LONGEST_HOURS * 3600), NUMERIC]
+    deadline_sec: Any = None
+
+
+class SessionTable(Table):
+    max_steps: Any = None
+    max_wall_sec: Annotated[float, Field(gt=0), NUMERIC] | None = None
+    serial: bool = False
+
+
+class StreamFile(Table):
+    version: Any = None
+    schema_version: Any = None
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    environment: EnvironmentTable = EnvironmentTable()
+    session: SessionTable = SessionTable()
+    agent: AgentTable = AgentTable()
+    verifier: VerifierTable = VerifierTable()
+    solution: SolutionTable = SolutionTable()
+    arrivals: list[ArrivalTable] = Field(min_length=1, max_length=MAX_WORKLOAD_TASKS)
+    serial: bool = False
+
+    @model_validator(mode="after")
+    def _each_task_arrives_once(self) -> Self:
+        seen = set()
+        for index, arrival in enumerate(self.arrivals):
+            if arrival.task_id in seen:
+                raise ValueError(
+                    f"arrivals[{index}].task_id repeats {arrival.task_id!r}; copy its folder under another id"
+                )
+            seen.add(arrival.task_id)
+        return self
+
+
+GRADER_TIMEOUT = 1800.0
+GROUND_TRUTH = ".gt"
+
+
+def read_task(reading: Reading, name: str, config: StreamFile, sandbox: Container) -> Task:
+    """`reading` is of the workload's folder. Nothing here names it, so that equal tasks come out equal."""
+    folder = reading.folder / "tasks" / name
+    if (folder / "task.toml").exists:
+        reading.note(
+            f"its task.toml has no effect: a workload's tasks take their settings from {STREAM_FILE}"
+        )
+    if (folder / "environment").exists:
+        reading.note("its environment/ has no effect: a workload's image holds the inputs of all its tasks")
+    step = Step(
+        instruction=reading.instruction(folder) + closing_paragraph(reading, config.environment),
+        grader=_grader(reading, name, config, sandbox),
+        user=config.agent.user or sandbox.user,
+        network=network(config.agent, sandbox.environment.network),
+        solution=_solution(reading, name, config),
+        artifacts=with_artifacts_folder([]),
+    )
+    return Task(name, sandbox.environment, (step,), notes=tuple(reading.notes))
+
+
+def _grader(reading: Reading, name: str, config: StreamFile, sandbox: Container) -> Grader:
+    source = reading.folder / "tasks" / name / "tests"
+    reading.require_sound(source / TEST_SCRIPT)
+    tests, rewards = f"{TESTS_FOLDER}/{name}", f"{REWARD_FOLDER}/{name}"
+    own = {"AOS_TASK_ID": name, "AOS_TESTS_DIR": tests, "AOS_REWARD_DIR": rewards}
+    return Grader(
+        timeout=config.verifier.timeout_sec or GRADER_TIMEOUT,
+        uploads=(Upload(tests, read_files(source, reading.root, reading.contents, entry_point=TEST_SCRIPT)),),
+        command=f"exec bash {shlex.quote(f'{tests}/{TEST_SCRIPT}')}",
+        reward_folders=(rewards, REWARD_FOLDER),
+        user=config.verifier.user or sandbox.user,
+        env=variables(reading, config.verifier.env, own),
+        network=network(config.verifier, sandbox.environment.network),
+    )
+
+
+def _solution(reading: Reading, name: str, config: StreamFile) -> Solution | None:
+    """A workload holds two copies, and AOS-Bench's oracle runs the first."""
+    sources = (reading.folder / "solution" / "tasks" / name, reading.folder / "tasks" / name / "solution")
+    source = next((it for it in sources if (it / SOLUTION_SCRIPT).exists), None)
+    if source is None:
+        if any(it.exists for it in sources):
+            reading.note(f"solution/ has no {SOLUTION_SCRIPT}, so the reference agent has nothing to run")
+        return None
+    reading.require_sound(source / SOLUTION_SCRIPT)
+    folder = f"{SOLUTION_FOLDER}/tasks/{name}"
+    files = read_files(source, reading.root, reading.contents, entry_point=SOLUTION_SCRIPT)
+    own = {"AOS_TASK_ID": name}
+    if any(file.path.startswith(f"{GROUND_TRUTH}/") for file in files):
+        own["AOS_GT_DIR"] = f"{folder}/{GROUND_TRUTH}"
+    return Solution(files, folder, interpreter="bash", env=variables(reading, config.solution.env, own))
+
 
 WORKDIR = "/workspace"
 PAPER_MACHINE = Size(4000, 8192 * MIB)

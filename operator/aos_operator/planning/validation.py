@@ -5,19 +5,89 @@ from collections.abc import Iterable, Iterator
 from ipaddress import ip_network
 from urllib.parse import urlsplit
 
+from aos_operator.api.agent import AgentKind
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem, suggestion
 from aos_operator.api.run import MAX_RESULTS, MAX_WORKLOADS, RunSpec
 from aos_operator.api.suite import Selection
 from aos_operator.api.units import bytes_text, cpu_text
 from aos_operator.api.workload import MAX_WORKLOAD_TASKS, Workload
-from aos_operator.planning.agent_checks import agent_problems
 from aos_operator.planning.budgets import budget_problems
 from aos_operator.planning.plan import RunPlan, policy_settings, tier_of
-from aos_operator.planning.selection import matcher, selection_problems, unmatched
-from aos_operator.planning.task_checks import refusals, task_problems, task_warnings
+from aos_operator.planning.resolution import matcher, selection_problems, unmatched
+from aos_operator.planning.task_validation import refusals, task_problems, task_warnings
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.suite import Suite
+
+
+def agent_problems(plan: RunPlan) -> Iterator[Problem]:
+    yield from _solutions(plan)
+    yield from _model(plan)
+    yield from _online_model(plan)
+    if any(policy.is_managed_by_agent for policy in plan.policies.values()):
+        yield from _management(plan)
+
+
+def _solutions(plan: RunPlan) -> Iterator[Problem]:
+    if plan.spec.agent.kind is AgentKind.REFERENCE:
+        for task in plan.used_tasks:
+            if not all(step.solution for step in plan.tasks[task].steps):
+                yield Problem(
+                    "spec.agent.kind", f"reference runs solutions and task {task!r} has none; add one"
+                )
+
+
+def _model(plan: RunPlan) -> Iterator[Problem]:
+    adapter, kind, model = plan.adapter, plan.spec.agent.kind, plan.spec.model
+    if plan.spec.agent.version and not adapter.version_command:
+        yield Problem("spec.agent.version", f"{kind} has no version to check; remove it")
+    if model is None:
+        if adapter.needs_model:
+            yield Problem("spec.model", f"{kind} needs a model; give its name, api and url")
+    elif not adapter.apis:
+        yield Problem("spec.model", f"{kind} calls no model; remove it")
+    elif model.api not in adapter.apis:
+        yield Problem(
+            "spec.model.api", f"{kind} speaks only {' or '.join(adapter.apis)}; use such an endpoint"
+        )
+    elif model.max_concurrent_requests and model.max_concurrent_requests < plan.max_tasks_in_any_trial:
+        tasks = plan.max_tasks_in_any_trial
+        message = (
+            f"a stream runs up to {tasks} tasks at once, and each needs a request as it has alone;"
+            f" raise it to {tasks}, or use a policy with fewer slots"
+        )
+        yield Problem("spec.model.maxConcurrentRequests", message)
+
+
+def _online_model(plan: RunPlan) -> Iterator[Problem]:
+    """The gateway would refuse every request for such a model."""
+    model = plan.spec.model
+    if model and ":online" in model.name and not all(map(plan.allows_provider_tools, plan.used_tasks)):
+        yield Problem(
+            "spec.model.name",
+            "an :online model searches the web, which needs the internet for every task and, with prices, "
+            "model.prices.providerToolCall; allow that, or remove :online",
+        )
+
+
+def _management(plan: RunPlan) -> Iterator[Problem]:
+    if reason := plan.adapter.cannot_manage:
+        message = f"{plan.spec.agent.kind} cannot manage a stream: {reason.rstrip('.')}; use another policy"
+        yield Problem("spec.policies", message, "AgentCannotManage")
+    if plan.machine.sharing is not Sharing.CONTAINER:
+        yield Problem("spec.machine.sharing", "policy Agent is one agent on one machine; set it to Container")
+    for workload in plan.workloads.values():
+        tasks = [plan.tasks[task] for task in plan.task_ids(workload)]
+        for what, by_value in (
+            ("start in one workdir", {task.environment.workdir: task.id for task in tasks}),
+            ("have one user", {task.steps[0].user: task.id for task in tasks}),
+            ("have the same variables", {frozenset(task.environment.env.items()): task.id for task in tasks}),
+        ):
+            if len(by_value) > 1:
+                first, second = list(by_value.values())[:2]
+                message = f"under policy Agent all tasks {what}, and {first!r} and {second!r} differ"
+                yield Problem("spec.policies", message)
+
 
 # Each is an object in etcd until the run is deleted.
 MAX_TRIALS = 20_000

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from aos_operator.api import resources
-from aos_operator.api.arrival import ArrivalSpec
-from aos_operator.api.crd import NAME_TOO_LONG
 from aos_operator.api.model import API_VERSION, GROUP
 from aos_operator.api.names import LABEL_LIMIT
-from aos_operator.api.parsing import parse_spec
 from aos_operator.api.problems import InvalidInputError, Problem, suggestion
+from aos_operator.api.resources import NAME_TOO_LONG
 from aos_operator.api.run import RunSpec
-from aos_operator.planning.checks import checked_plan
+from aos_operator.api.schema import parse_spec
+from aos_operator.api.trial import ArrivalSpec
 from aos_operator.planning.plan import RunPlan
+from aos_operator.planning.validation import checked_plan
 from aos_operator.suites.sources import is_inline_or_builtin, read_inline_or_builtin
 from aos_operator.suites.suite import Suite
 

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from aos_operator.api.problems import suggestion
 from aos_operator.stream.text import one_line
-from aos_operator.suites.files import RefusedError
+from aos_operator.suites.paths import RefusedError
 
 MOST_FAULTS = 3
 MOST_UNKNOWN_KEYS = 20

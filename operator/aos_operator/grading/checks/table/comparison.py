@@ -1,4 +1,4 @@
-"""Pairs the rows of an output with those of a reference, and says where they differ."""
+"""A CSV, TSV or xlsx table."""
 
 from array import array
 from collections.abc import Iterator, Sequence
@@ -7,12 +7,21 @@ from decimal import Decimal
 from itertools import compress
 from typing import NamedTuple
 
-from aos_operator.api.checks import Tolerance
-from aos_operator.grading.checks.case import quoted
-from aos_operator.grading.checks.table.dates import date_readings
+from aos_operator.api.checks import TableCheck, Tolerance, column_id
+from aos_operator.grading.checks.context import CheckContext, CheckedFile, CheckOutcome, ContentError, quoted
+from aos_operator.grading.checks.decimals import is_close, wanted
+from aos_operator.grading.checks.table.grid import MAX_TABLE_BYTES, grids
+from aos_operator.grading.checks.table.layout import Layout, by_shape, with_columns
 from aos_operator.grading.checks.table.rows import Cell, PackedCell
-from aos_operator.grading.checks.table.values import Record, Table, shown
-from aos_operator.grading.checks.tolerance import is_close, wanted
+from aos_operator.grading.checks.table.values import (
+    Habits,
+    Record,
+    Table,
+    date_orders,
+    date_readings,
+    read_table,
+    shown,
+)
 
 _NONE = -1  # in place of a row's index
 
@@ -117,3 +126,54 @@ def _date_hint(found: Sequence[Record], expected: Record) -> str:
             if isinstance(text, str) and isinstance(date, datetime) and date_readings(text):
                 return f"; {text} is ambiguous, as its day or its month could be first; use YYYY-MM-DD"
     return ""
+
+
+def check(spec: TableCheck, case: CheckContext) -> CheckOutcome:
+    reference, output = case.reference(spec.reference), case.output(spec.path)
+    with reference.blamed():
+        expected, names, habits = _read_reference(reference, spec)
+        columns = [_column(spec, identity, name) for identity, name in names.items()]
+        if spec.keys:
+            _require_distinct_keys(expected, columns)
+    with output.blamed():
+        found = read_table(
+            with_columns(grids(output.content(MAX_TABLE_BYTES), spec.sheet), names), list(names), habits
+        )
+
+    comparison = Comparison(found, expected, columns)
+    if (fault := comparison.first_fault()) is None:
+        return CheckOutcome(1, f"{spec.path} has the expected {expected.height:,} row(s)")
+    right, total = comparison.right_rows, max(found.height, expected.height)
+    message = f"{spec.path}: {right:,} of {total:,} rows are right; {fault}"
+    return CheckOutcome(right / total if spec.partial_credit else 0, message)
+
+
+def _read_reference(reference: CheckedFile, spec: TableCheck) -> tuple[Table, dict[str, str], Habits]:
+    """Also returns the names of the compared columns, by id."""
+    layout = _reference_layout(reference.content(MAX_TABLE_BYTES), spec)
+    as_text, ignored = set(map(column_id, spec.text_columns)), set(map(column_id, spec.ignore_columns))
+    names = {identity: name for identity, name in layout.meant_columns().items() if identity not in ignored}
+    if not names:
+        raise ContentError("has no column left to compare; shorten ignoreColumns")
+    habits = Habits(as_text, spec.decimal_mark, date_orders(layout, names.keys() - as_text))
+    return read_table(layout, list(names), habits), names, habits
+
+
+def _reference_layout(content: bytes, spec: TableCheck) -> Layout:
+    toleranced = [it.column for it in spec.column_tolerances]
+    named = {column_id(it): it for it in (*spec.keys, *spec.ignore_columns, *spec.text_columns, *toleranced)}
+    candidates = grids(content, spec.sheet)
+    return with_columns(candidates, named) if named else by_shape(candidates)
+
+
+def _column(spec: TableCheck, identity: str, name: str) -> Column:
+    is_key = identity in map(column_id, spec.keys) or not (spec.keys or spec.ordered)
+    own = (it for it in spec.column_tolerances if column_id(it.column) == identity)
+    return Column(name, is_key, next(own, spec.tolerance))
+
+
+def _require_distinct_keys(expected: Table, columns: Sequence[Column]) -> None:
+    first_rows: dict[object, int] = {}
+    for row, key in zip(expected.row_numbers, keys_of(expected, columns), strict=True):
+        if (first := first_rows.setdefault(key, row)) != row:
+            raise ContentError(f"has the same keys in rows {first} and {row}; add a column to keys")

@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 
 from aos_operator.api.agent import AgentKind
 from aos_operator.api.problems import Problem
+from aos_operator.planning.egress import exceeds_own_limit, grader_reach
 from aos_operator.planning.plan import RunPlan
-from aos_operator.planning.reach import exceeds_own_limit, grader_reach
 from aos_operator.stream.terms import Sharing
 from aos_operator.suites import variables
 from aos_operator.suites.task import HARNESS_FOLDERS, Task, find_overlapping_harness_folder

@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from aos_operator.api.crd import Schema, schema_of, without_nulls
 from aos_operator.api.model import Model
 from aos_operator.api.problems import InvalidInputError, Problem, suggestion
 
 M = TypeVar("M", bound=Model)
+Schema = dict[str, Any]
 
 _PLAIN_WORDS = {
     "missing": "is required",
@@ -52,3 +52,41 @@ def _schema_at(schema: Schema, location: tuple[int | str, ...]) -> Schema:
     for step in location:
         schema = schema["items"] if isinstance(step, int) else schema["properties"][step]
     return schema
+
+
+def schema_of(model: type[Model]) -> Schema:
+    schema = model.model_json_schema()
+    return _structural(schema, schema.pop("$defs", {}))
+
+
+def _structural(schema: Schema, definitions: Schema) -> Schema:
+    """Kubernetes takes no references, no null and no closed objects, which is how pydantic writes."""
+    schema = dict(schema)
+    if choices := schema.pop("anyOf", None):
+        (only,) = (choice for choice in choices if choice != {"type": "null"})
+        schema = only | schema
+    if reference := schema.pop("$ref", None):
+        schema = definitions[reference.rpartition("/")[2]] | schema
+
+    schema.pop("title", None)
+    if "description" in schema:
+        schema = {"description": " ".join(schema.pop("description").split())} | schema
+    if isinstance(values := schema.pop("additionalProperties", None), dict):
+        schema["additionalProperties"] = _structural(values, definitions)
+    if "items" in schema:
+        schema["items"] = _structural(schema["items"], definitions)
+    if "properties" in schema:
+        fields = schema.pop("properties").items()
+        schema["properties"] = {name: _structural(field, definitions) for name, field in fields}
+
+    # An empty default list or map would only add noise to every stored object.
+    default = schema.pop("default", None)
+    if default not in (None, [], {}):
+        schema["default"] = without_nulls(default)
+    return schema
+
+
+def without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
