@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.controller.suite_intake import pushed_suite
+from aos_operator.controller.run.opening import pushed_suite
 from aos_operator.store import layout, uploads
 from aos_operator.store.pruning import prune_suites
 from aos_operator.store.suite_guard import CLAIM_SECONDS, SuiteGuard

@@ -21,8 +21,8 @@ from aos_operator.report.formats import make_table, to_json, to_terminal
 from aos_operator.report.loading import LoadedRun, load_run, trial_title
 from aos_operator.report.tables import failures_table
 from aos_operator.store.archive import RunArchive
+from aos_operator.stream.record import what_it_waits_for
 from aos_operator.stream.text import visible
-from aos_operator.stream.waits import what_it_waits_for
 
 _MOST_LISTED = 50
 

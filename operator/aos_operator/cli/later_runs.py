@@ -11,7 +11,7 @@ from aos_operator.report.loading import LoadedRun
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun
 from aos_operator.stream.events import Finished
-from aos_operator.stream.ungraded import ungraded_tasks
+from aos_operator.stream.record import ungraded_tasks
 from aos_operator.suites.suite import Suite, compute_suite_digest
 
 _NOT_CARRIED_OVER = ("budget", "retryOf", "suspend", "cancel")

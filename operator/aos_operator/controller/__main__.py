@@ -22,9 +22,9 @@ from aos_operator.controller.kube.work_queue import WorkQueue
 from aos_operator.controller.leadership import Leadership
 from aos_operator.controller.metrics.operator import OperatorMetrics
 from aos_operator.controller.metrics.runs import RunMetrics
-from aos_operator.controller.results_api import LiveOutput, ResultRoutes
 from aos_operator.controller.run.reconciler import RunReconciler
 from aos_operator.controller.services import Services
+from aos_operator.controller.store_api import LiveOutput, ResultRoutes
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
 from aos_operator.store.interface import Store

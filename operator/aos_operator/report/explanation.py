@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from aos_operator.report.loading import LoadedRun, trial_title
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.events import Aborted, CheckResult, StepResult
-from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.record import TaskRecord, TrialRecord, what_it_waits_for
 from aos_operator.stream.terms import Cause, Grade, Outcome, TaskPhase
 from aos_operator.stream.text import visible
-from aos_operator.stream.waits import what_it_waits_for
 
 _MEANINGS = {
     Outcome.GAVE_UP: "the agent gave up or failed",

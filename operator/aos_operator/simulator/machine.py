@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from aos_operator.simulator.profile import Phase
-from aos_operator.stream.policies.adaptive.gauge import ramp_seconds
+from aos_operator.stream.policies.adaptive.measured import ramp_seconds
 from aos_operator.stream.terms import SAMPLE_PERIOD
 
 _DONE = 1e-9

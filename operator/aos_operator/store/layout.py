@@ -1,10 +1,25 @@
 """Where things are in the store. The first folder is the layout's version."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
 
 from aos_operator.api.names import slug
+from aos_operator.store.errors import StoreError
+from aos_operator.stream import journal
 from aos_operator.stream.events import of_step
+
+T = TypeVar("T")
+
+
+def decode_stored(content: bytes, kind: type[T], newest_format: int, what: str) -> T:
+    try:
+        journal.check_format(content, newest_format)
+        return msgspec.json.decode(content, type=kind)
+    except (journal.JournalError, msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise StoreError(f"{what} cannot be read: {error}") from error
+
 
 LINK_SECRET = "v1/link-secret"
 RUNS, SUITES, BLOBS = "v1/runs", "v1/suites", "v1/blobs"

@@ -5,9 +5,8 @@ from typing import Any
 import msgspec
 
 from aos_operator.store.errors import DamagedError
-from aos_operator.store.formats import decode_stored
 from aos_operator.store.interface import Store
-from aos_operator.store.layout import RunKeys
+from aos_operator.store.layout import RunKeys, decode_stored
 from aos_operator.stream import journal
 from aos_operator.stream.design import Design
 from aos_operator.stream.events import Event

@@ -7,8 +7,8 @@ import msgspec
 
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
-from aos_operator.store.formats import decode_stored
 from aos_operator.store.interface import Store
+from aos_operator.store.layout import decode_stored
 from aos_operator.suites.suite import SUITE_FORMAT, Suite, SuiteContents, compute_document_digest
 
 _CHUNK = 256 * 1024

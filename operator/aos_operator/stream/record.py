@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 
 from aos_operator.stream import events as e
+from aos_operator.stream.events import Held, Opened, Paused
 from aos_operator.stream.outages import Outages
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import (
@@ -302,3 +303,44 @@ class TrialRecord:
             task.leave_out(abort.reason, abort.message)
         self.phases = Counter({TaskPhase.FINISHED: len(self.tasks)})
         return list(self.tasks)
+
+
+def what_it_waits_for(task: TaskRecord, header: Opened) -> str:
+    if task.phase is TaskPhase.GRADING and header.machine.sharing is Sharing.CONTAINER and header.policy:
+        return "graded when the stream ends"
+    if task.phase is TaskPhase.GRADING and task.kept:
+        return "its artifacts are kept, and wait for their grader"
+    decision = task.decisions[-1] if task.decisions and task.ended is None else None
+    if isinstance(decision, Held | Paused):
+        return f"{type(decision).__name__.lower()} at {decision.at:.0f}s: {decision.reason}"
+    if task.phase is not TaskPhase.QUEUED:
+        return ""
+    if task.admitted is not None or header.policy is None:
+        return "admitted, and starting"
+    if header.policy.is_managed_by_agent:
+        return "waiting for the agent to claim it"
+    room = ", or for room on the machine" if header.machine.sharing is Sharing.QUOTA else ""
+    return f"waiting for a slot under policy {header.policy.name}{room}"
+
+
+def is_kept(task: TaskRecord) -> bool:
+    return bool(task.kept) and all(it.step == index for index, it in enumerate(task.kept))
+
+
+def ungraded_tasks(record: TrialRecord) -> set[str]:
+    """Where the agent may have broken the grader, in its own sandbox or by wrecking another, the 0 stands."""
+
+    def can_be_repeated(task: TaskRecord) -> bool:
+        if task.pod != task.kept[-1].pod:
+            return record.pods[task.pod].lost is None
+        # Declarative checks read only the artifacts, unless they probe the sandbox.
+        checks = task.graded.checks if task.graded else ()
+        return task.is_excused and bool(checks) and all(it.kind != "probe" for it in checks)
+
+    return {
+        task.id
+        for task in filter(is_kept, record.tasks.values())
+        if not task.left_out
+        if task.outcome is Outcome.INFRASTRUCTURE_ERROR
+        or (task.grade is Grade.GRADER_ERROR and can_be_repeated(task))
+    }

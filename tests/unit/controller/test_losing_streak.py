@@ -4,7 +4,7 @@ from aos_operator.api.status import Phase
 from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import Why, conditions_for
 from aos_operator.controller.kube.objects import timestamp
-from aos_operator.controller.run.losing_streak import losing_streak
+from aos_operator.controller.run.trial_index import losing_streak
 
 
 def trial(phase, at, reason="Pull", retry=0):

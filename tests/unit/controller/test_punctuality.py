@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from aos_operator.controller.trial.faults import InfrastructureError
-from aos_operator.controller.trial.punctuality import Punctuality
+from aos_operator.controller.trial.validity import Punctuality
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import CloseReason
 from tests.unit.journals import record_of, released, started

@@ -1,5 +1,5 @@
 from aos_operator.api.trial import TrialStatus
-from aos_operator.controller.trial.statuses import trial_status
+from aos_operator.controller.trial.publisher import trial_status
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import Grade, Outcome
 from tests.unit.journals import record_of, released, started

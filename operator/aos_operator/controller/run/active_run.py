@@ -19,7 +19,6 @@ from aos_operator.controller.metrics.totals import read_back
 from aos_operator.controller.pods.factory import PodMaker
 from aos_operator.controller.run.opening import OpenedRun
 from aos_operator.controller.run.schedule import Candidate, Capacity, Stage, Trials, schedule
-from aos_operator.controller.run.scoreboard import Scoreboard
 from aos_operator.controller.run.status import is_paused
 from aos_operator.controller.run.trial_index import Sums, TrialIndex
 from aos_operator.controller.services import Services
@@ -28,16 +27,54 @@ from aos_operator.controller.trial.driver import drive
 from aos_operator.controller.trial.run_state import Controls, Decisions, RunState
 from aos_operator.planning.budgets import budget_problems, usable_parallelism
 from aos_operator.planning.reuse import SETTINGS_TAKEN
+from aos_operator.scoring.pairs import build_groups
 from aos_operator.scoring.replay import replay
-from aos_operator.scoring.summary import summarise
+from aos_operator.scoring.results import compute_results
+from aos_operator.scoring.summary import TrialSummary, summarise
 from aos_operator.scoring.tally import Tally
 from aos_operator.store import runs as stored
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun, save_totals
+from aos_operator.stream.design import Design
 from aos_operator.stream.expectation import expectation
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Setting
+
+# Scoring goes over all that has finished. It is put off so as to take a twentieth of the time at most.
+_REST_FOR_EACH_SECOND = 20
+
+
+class Scoreboard:
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        self._summaries: dict[str, TrialSummary] = {}
+        self._rows: list[Result] = []
+        self._scored: tuple[int, bool] | None = None
+        self._rests_until = 0.0
+
+    def add(self, trial: str, summary: TrialSummary) -> None:
+        self._summaries[trial] = summary
+
+    def seconds_until_current(self) -> float | None:
+        """None if the last rows had every trial."""
+        if self._scored and self._scored[0] == len(self._summaries):
+            return None
+        return max(0.0, self._rests_until - time.monotonic())
+
+    async def rows(self, *, must_be_current: bool, with_intervals: bool) -> list[Result]:
+        wanted, began = (len(self._summaries), with_intervals), time.monotonic()
+        if wanted != self._scored and (must_be_current or began >= self._rests_until):
+            self._rows = await asyncio.to_thread(self._score, list(self._summaries.values()), with_intervals)
+            self._scored = wanted
+            self._rests_until = time.monotonic() + _REST_FOR_EACH_SECOND * (time.monotonic() - began)
+        return self._rows
+
+    def _score(self, summaries: list[TrialSummary], with_intervals: bool) -> list[Result]:
+        return compute_results(
+            self._design, build_groups(self._design, summaries), with_intervals=with_intervals
+        )
+
 
 # So that reading a large run back keeps none of its running trials waiting.
 _COLLECTING_SECONDS = 1.0

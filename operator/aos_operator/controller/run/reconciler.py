@@ -26,8 +26,8 @@ from aos_operator.controller.kube.objects import (
 )
 from aos_operator.controller.manifests import trial_manifest
 from aos_operator.controller.run.active_run import ActiveRun
-from aos_operator.controller.run.aftercare import Aftercare
 from aos_operator.controller.run.earlier_runs import NotYetError
+from aos_operator.controller.run.garbage_collector import Aftercare
 from aos_operator.controller.run.opening import open_run
 from aos_operator.controller.run.sandbox_shares import SandboxShares
 from aos_operator.controller.run.status import (

@@ -4,16 +4,37 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from aos_operator.api.names import AHEAD_LABEL
 from aos_operator.api.status import COMPLETE, FAILED, MEASURED_IN_PART, WAITING, ModelUse, Phase
 from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import Why, holding
 from aos_operator.controller.kube.objects import Object, key_of
-from aos_operator.controller.run.losing_streak import STREAK, ended_at, losing_streak
 from aos_operator.controller.trial.faults import FATAL_AT_FIRST
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Cause, Enforcement
+
+STREAK = 5
+
+
+def losing_streak(trials: Mapping[str, TrialStatus], created: Mapping[str, str]) -> Why | None:
+    """Faults show sooner than results do, so an older trial that is on its first try speaks against it."""
+    if sum(it.phase is Phase.FAILED for it in trials.values()) < STREAK:
+        return None
+    ended = sorted((it for it in trials.values() if it.phase.is_final), key=ended_at)[-STREAK:]
+    losses = [why for it in ended if (why := holding(it.conditions, FAILED))]
+    if len(losses) < STREAK or len({why.reason for why in losses}) > 1:
+        return None
+    going = (name for name, it in trials.items() if not it.phase.is_final and it.retry == 0)
+    if any(datetime.fromisoformat(created[name]) < ended_at(ended[0]) for name in going):
+        return None
+    what = f"the last {STREAK} trials were all lost to {losses[-1].reason}"
+    return Why("StoppedEarly", f"{what} (mend that, then `aosctl retry`): {losses[-1].message}")
+
+
+def ended_at(trial: TrialStatus) -> datetime:
+    return max(datetime.fromisoformat(it.last_transition_time) for it in trial.conditions)
 
 
 @dataclass

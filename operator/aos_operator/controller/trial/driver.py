@@ -15,8 +15,7 @@ from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import PODS, RUNS, TRIALS, key_of, timestamp
 from aos_operator.controller.kube.work_queue import pause_after
 from aos_operator.controller.trial.context import Trial
-from aos_operator.controller.trial.control import grade_controls
-from aos_operator.controller.trial.external import settle_remaining_arrivals, take_in_arrivals
+from aos_operator.controller.trial.external_arrivals import settle_remaining_arrivals, take_in_arrivals
 from aos_operator.controller.trial.faults import (
     FATAL_AT_FIRST,
     OPERATOR_ERROR,
@@ -24,11 +23,10 @@ from aos_operator.controller.trial.faults import (
     gives_up,
     is_outage,
 )
+from aos_operator.controller.trial.grading import grade_controls, grade_separately
 from aos_operator.controller.trial.journal import TrialJournal
-from aos_operator.controller.trial.machine import release_machine
 from aos_operator.controller.trial.publisher import Publisher
-from aos_operator.controller.trial.quota_stream import QuotaStream
-from aos_operator.controller.trial.separate import grade_separately
+from aos_operator.controller.trial.quota_stream import QuotaStream, release_machine
 from aos_operator.controller.trial.single_pod import SinglePodTrial
 from aos_operator.controller.trial.validity import (
     check_endpoint,

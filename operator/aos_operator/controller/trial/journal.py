@@ -9,7 +9,7 @@ import structlog
 from aos_operator.controller.conditions import Why
 from aos_operator.controller.metrics.totals import read_back
 from aos_operator.controller.trial.context import Trial
-from aos_operator.controller.trial.inheritance import inherit
+from aos_operator.controller.trial.reuse import inherit
 from aos_operator.scoring.tally import Tally
 from aos_operator.store.runs import count_tries, load_latest_try
 from aos_operator.stream import journal

@@ -16,7 +16,7 @@ from aos_operator.controller.trial.faults import NO_CAPACITY, OF_ONE_TASK, Infra
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import CAPACITY_LIMIT, PodRole
 from aos_operator.controller.trial.pod_session import PodSession
-from aos_operator.controller.trial.punctuality import tolerated_delay
+from aos_operator.controller.trial.validity import tolerated_delay
 from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
 from aos_operator.protocol.messages import Begin, Offer, Start
 from aos_operator.stream import events as e

@@ -11,7 +11,7 @@ import msgspec
 
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
-from aos_operator.store.formats import decode_stored
+from aos_operator.store.layout import decode_stored
 from aos_operator.store.s3.bucket import Bucket, for_each
 from aos_operator.store.s3.errors import MissingError
 from aos_operator.store.transfer import batches_of

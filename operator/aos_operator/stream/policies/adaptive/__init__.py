@@ -1,8 +1,8 @@
 """Admits by what the machine has room for: as measured in a shared container, as reserved under Quota."""
 
 from aos_operator.stream.policies import PolicySettings
+from aos_operator.stream.policies.adaptive.backfill import Reserved
 from aos_operator.stream.policies.adaptive.measured import Measured
-from aos_operator.stream.policies.adaptive.reserved import Reserved
 from aos_operator.stream.policies.policy import Policy, Stage
 from aos_operator.stream.terms import Sharing
 

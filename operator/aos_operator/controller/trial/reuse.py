@@ -10,9 +10,8 @@ from aos_operator.store.errors import DamagedError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun, load_latest_try
 from aos_operator.stream import events as e
-from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.record import TrialRecord, is_kept, ungraded_tasks
 from aos_operator.stream.terms import Grade, Outcome
-from aos_operator.stream.ungraded import is_kept, ungraded_tasks
 
 
 async def inherit(trial: Trial) -> list[e.Event]:

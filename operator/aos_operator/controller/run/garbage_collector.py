@@ -1,7 +1,7 @@
 """Clears away what a run has left behind, and in the end the run itself."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 
 from aos_operator.api.names import TRIAL_LABEL
@@ -18,11 +18,23 @@ from aos_operator.controller.kube.objects import (
     phase_of,
 )
 from aos_operator.controller.pods.admission import NO_ROOM_IN_QUOTA
-from aos_operator.controller.run.kept_pods import ending_time, still_kept
 from aos_operator.controller.services import Services
-from aos_operator.controller.trial.external import TOO_LATE, refuse
+from aos_operator.controller.trial.external_arrivals import TOO_LATE, refuse
 from aos_operator.controller.trial.faults import why_unscheduled
 from aos_operator.stream.terms import Setting, TaskPhase
+
+MOST_KEPT = 5
+
+
+def still_kept(ended_at: Mapping[str, float], keep: float, now: float, *, room_is_needed: bool) -> list[str]:
+    """Of pods, by when their trial ended. None stays at the cost of a trial that is waiting for room."""
+    in_time = sorted((pod for pod in ended_at if now < ended_at[pod] + keep), key=ended_at.__getitem__)
+    return [] if room_is_needed else in_time[-MOST_KEPT:]
+
+
+def ending_time(trial: Object) -> float:
+    changes = (it["lastTransitionTime"] for it in trial["status"].get("conditions", []))
+    return max((datetime.fromisoformat(it).timestamp() for it in changes), default=0.0)
 
 
 class Aftercare:

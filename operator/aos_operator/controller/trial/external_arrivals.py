@@ -13,7 +13,7 @@ from aos_operator.controller.kube.objects import ARRIVALS, Key, Object, key_of
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.journal import TrialJournal
-from aos_operator.controller.trial.punctuality import check_delay
+from aos_operator.controller.trial.validity import check_delay
 from aos_operator.stream.events import Ended, Event, Sealed
 from aos_operator.stream.queue import never_released
 from aos_operator.stream.record import TrialRecord
