@@ -2,7 +2,7 @@
 
 import pytest
 
-from aos_operator.proctor.output import KEPT_AT_EACH_END
+from aos_operator.proctor.buffers import KEPT_AT_EACH_END
 from aos_operator.stream.events import OutputKept
 from tests.runs import marker_task, run, task, workload
 

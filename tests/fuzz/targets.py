@@ -14,9 +14,9 @@ from pydantic import TypeAdapter, ValidationError
 from aos_operator.api import units
 from aos_operator.grading.verdict import REWARD_FILE_NAMES, RewardError, read_rewards
 from aos_operator.outbound.parsing import EventSplitter
-from aos_operator.proctor import archive
 from aos_operator.proctor.gateway.dialects import READERS
 from aos_operator.proctor.gateway.meter import Meter
+from aos_operator.proctor.grading import archive
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.summary import summarise
 from aos_operator.stream import events as e

@@ -21,10 +21,10 @@ from prometheus_client import CollectorRegistry
 from aos_operator.controller.kube.client import Kube
 from aos_operator.controller.kube.objects import PODS, Kind, key_of, uid_of
 from aos_operator.controller.metrics.operator import OperatorMetrics
-from aos_operator.proctor.assignment import Assignment
-from aos_operator.proctor.journal import PodJournal
-from aos_operator.proctor.live_queue import LiveQueue
-from aos_operator.proctor.server import LinkServer
+from aos_operator.proctor.link.assignment import Assignment
+from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.link.server import LinkServer
+from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.protocol import messages as m
 from aos_operator.protocol.messages import tls_context
 from aos_operator.stream import events as e

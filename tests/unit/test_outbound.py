@@ -11,10 +11,10 @@ import pytest
 from aos_operator.embedded.certificates import Identity
 from aos_operator.outbound import route
 from aos_operator.outbound.route import pool_for
-from aos_operator.proctor import proxy_check
-from aos_operator.proctor.child import output_of
+from aos_operator.proctor import network_check
+from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
-from aos_operator.proctor.spool import Spool
+from aos_operator.proctor.grading.child_process import output_of
 from aos_operator.protocol.messages import PROXY_CHECK_VARIABLE, ModelSettings
 from tests.stand_ins import timed_model
 from tests.stand_ins.company_network import HOST, PASSWORD, behind_proxy
@@ -129,14 +129,14 @@ def test_which_endpoints_go_through_the_proxy(url, expected):
 def test_no_agent_starts_unless_the_proxy_refuses_a_client_with_no_credentials(proxy, monkeypatch):
     def objection(**changes):
         return asyncio.run(
-            proxy_check.proxy_objection(os.environ | {PROXY_CHECK_VARIABLE: f"{HOST}:443"} | changes)
+            network_check.proxy_objection(os.environ | {PROXY_CHECK_VARIABLE: f"{HOST}:443"} | changes)
         )
 
     assert objection() is None
     proxy.authorization = None
     assert objection().cause == "NetworkNotEnforced"
     assert objection(**{PROXY_CHECK_VARIABLE: ""}) is None
-    monkeypatch.setattr(proxy_check, "MAX_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(network_check, "MAX_WAIT_SECONDS", 0.1)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         down = {route.PROXY_VARIABLE: f"http://127.0.0.1:{closed.getsockname()[1]}"}

@@ -6,7 +6,7 @@ import resource
 import signal
 from pathlib import Path
 
-from aos_operator.proctor.pipes import lay_pipes
+from aos_operator.proctor.sandbox.pipes import lay_pipes
 from aos_operator.protocol.pod_layout import SHARED_FOLDER
 
 

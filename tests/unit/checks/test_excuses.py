@@ -12,10 +12,10 @@ from aos_operator.grading.checks import exact
 from aos_operator.grading.checks.engine import run_checks
 from aos_operator.grading.scorecard import CheckInputs
 from aos_operator.grading.verdict import Verdict, combine_verdicts
-from aos_operator.proctor import child
-from aos_operator.proctor.checker import verdict_of
-from aos_operator.proctor.examiner import Examiner
-from aos_operator.proctor.staging import Sources
+from aos_operator.proctor.grading import child_process
+from aos_operator.proctor.grading.examiner import Examiner
+from aos_operator.proctor.grading.graders import verdict_of
+from aos_operator.proctor.sandbox.staging import Sources
 from aos_operator.protocol.messages import GradingSettings
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade
@@ -101,7 +101,7 @@ def fail_to_start(monkeypatch, when):
         return await start(*command, **options)
 
     monkeypatch.setattr(asyncio, "create_subprocess_exec", maybe_start)
-    monkeypatch.setattr(child, "_START_WAITS", (0, 0))
+    monkeypatch.setattr(child_process, "_START_WAITS", (0, 0))
 
 
 @pytest.mark.parametrize("failing", ["archive", "checks"])

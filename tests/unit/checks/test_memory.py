@@ -18,7 +18,7 @@ from aos_operator.grading.checks import judge, mesh
 from aos_operator.grading.checks.context import MAX_TEXT_BYTES
 from aos_operator.grading.checks.table import grid, rows
 from aos_operator.grading.scorecard import CheckInputs, JudgeSettings
-from aos_operator.proctor.checker import verdict_of
+from aos_operator.proctor.grading.graders import verdict_of
 
 pytestmark = pytest.mark.slow
 

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from aos_operator.proctor.assignment import Assignment
-from aos_operator.proctor.journal import PodJournal
+from aos_operator.proctor.link.assignment import Assignment
+from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.protocol import messages as m
 from aos_operator.timing import Clock
 

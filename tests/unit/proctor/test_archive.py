@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.proctor import archive
+from aos_operator.proctor.grading import archive
 
 
 def crossed(folder, members):

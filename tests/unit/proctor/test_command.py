@@ -3,9 +3,9 @@
 import asyncio
 import os
 
-from aos_operator.proctor.channel import Channel
-from aos_operator.proctor.command import Command
-from aos_operator.proctor.pipes import lay_pipes
+from aos_operator.proctor.sandbox.channel import Channel
+from aos_operator.proctor.sandbox.command import Command
+from aos_operator.proctor.sandbox.pipes import lay_pipes
 
 
 def test_a_command_given_up_before_the_loop_gets_to_it_does_not_hang_the_loop(tmp_path):

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.proctor.endings import outcome_of_exit
-from aos_operator.proctor.output import BoundedOutput
-from aos_operator.proctor.sampler import describe_overrun
-from aos_operator.proctor.sandbox import Reading
+from aos_operator.proctor.buffers import BoundedOutput
+from aos_operator.proctor.run.agents import outcome_of_exit
+from aos_operator.proctor.run.sampler import describe_overrun
+from aos_operator.proctor.sandbox.control import Reading
 
 
 @given(st.lists(st.binary(max_size=30)))

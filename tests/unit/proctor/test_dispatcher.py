@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 import mcp
 import pytest
 
-from aos_operator.proctor.dispatcher.connections import MOST_SESSIONS
 from aos_operator.proctor.dispatcher.pool import Pool
 from aos_operator.proctor.dispatcher.server import serving
-from aos_operator.proctor.live_queue import LiveQueue
+from aos_operator.proctor.dispatcher.sessions import MOST_SESSIONS
+from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.protocol import messages as m
 from aos_operator.stream.events import Admitted, Ended, Returned, Started
 from aos_operator.stream.policies import ExtraTool, PolicyKind, PolicySettings

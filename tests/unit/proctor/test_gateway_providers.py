@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway import probe, relay
-from aos_operator.proctor.gateway.masking import KeyMasker
+from aos_operator.proctor.gateway.upstream import KeyMasker
 from aos_operator.protocol.messages import Allowance
 from aos_operator.store.exchanges import unpack
 from aos_operator.stream.events import Turn

@@ -6,9 +6,9 @@ import socket
 import msgspec
 import pytest
 
-from aos_operator.proctor.assignment import Assignment
-from aos_operator.proctor.journal import PodJournal
-from aos_operator.proctor.server import LinkServer
+from aos_operator.proctor.link.assignment import Assignment
+from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.link.server import LinkServer
 from aos_operator.protocol import messages as m
 from aos_operator.protocol.credentials import PodCredentials
 from aos_operator.protocol.messages import LINK_ERRORS, frame, receive, tls_context

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from aos_operator.proctor.shell import run_script
+from aos_operator.proctor.sandbox.scripts import run_script
 
 PROXY = "http://proxy.example:3128"
 

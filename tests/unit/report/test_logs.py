@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from aos_operator.client.logs import after
 from aos_operator.controller.run.garbage_collector import MOST_KEPT, still_kept
-from aos_operator.proctor.output import BoundedOutput
+from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.stream.events import OutputKept
 from aos_operator.stream.text import left_out
 

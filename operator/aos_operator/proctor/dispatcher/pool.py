@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from aos_operator.proctor.live_queue import LiveQueue
-from aos_operator.proctor.preparation import needs_preparing
+from aos_operator.proctor.run.live_queue import LiveQueue
+from aos_operator.proctor.sandbox.task_shell import needs_preparing
 from aos_operator.protocol.messages import Offer
 from aos_operator.stream.events import Ended, Returned, Started
 from aos_operator.stream.record import TaskRecord

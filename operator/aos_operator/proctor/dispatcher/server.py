@@ -10,8 +10,8 @@ from typing import Any
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 
-from aos_operator.proctor.dispatcher.connections import DROPPED, MOST_SESSIONS, Connections
 from aos_operator.proctor.dispatcher.pool import Pool
+from aos_operator.proctor.dispatcher.sessions import DROPPED, MOST_SESSIONS, Connections
 from aos_operator.stream.policies import ExtraTool
 
 # An agent must not be able to kill its proctor with connections or their bodies.

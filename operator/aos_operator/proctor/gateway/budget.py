@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from enum import StrEnum
 from typing import NamedTuple
 
-from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
+from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.stream.spend import Spend, remaining
 
 # How long a pod that has spent its slice of budget.usd waits for the operator to send the next.

@@ -16,8 +16,8 @@ from aiohttp import web
 from aiohttp.http import RawRequestMessage
 
 from aos_operator.proctor.gateway import limits
-from aos_operator.proctor.gateway.capacity import Capacity
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
+from aos_operator.proctor.gateway.limits import Capacity
 from aos_operator.timing import Clock
 
 # For a connection's request line and headers to arrive. A paused agent may need all of it.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from aos_operator.proctor.gateway.limits import AgentLoad
-from aos_operator.proctor.journal import PodJournal
+from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.protocol.messages import STORAGE_VARIABLE
 from aos_operator.store.exchanges import Exchange, Packer
 from aos_operator.stream.events import RequestDelayed, RequestRefused, Turn

@@ -11,11 +11,11 @@ from aos_operator.outbound.provider_errors import (
     error_in_body,
     error_in_response,
 )
+from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.gateway.dialects import READERS, ParsedResponse
 from aos_operator.proctor.gateway.probe import Trouble
-from aos_operator.proctor.gateway.tool_calls import ProviderToolCalls
+from aos_operator.proctor.gateway.provider_tools import ProviderToolCalls
 from aos_operator.proctor.gateway.usage import Usage
-from aos_operator.proctor.spool import Spool
 from aos_operator.protocol.messages import TokenPrices
 from aos_operator.stream.events import AGENT_LEFT, Turn
 from aos_operator.stream.terms import Cause

@@ -9,12 +9,12 @@ import aiohttp
 from aiohttp import web
 from msgspec.structs import replace
 
+from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
 from aos_operator.proctor.gateway.meter import Meter
 from aos_operator.proctor.gateway.probe import Probe, Trouble
 from aos_operator.proctor.gateway.provider_tools import count_automatic_calls
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
-from aos_operator.proctor.spool import Spool
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.store.exchanges import Exchange
 from aos_operator.timing import Clock

@@ -9,18 +9,18 @@ from http import HTTPStatus
 import msgspec
 from aiohttp import web
 
-from aos_operator.proctor.assignment import Assignment
+from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.gateway import limits
 from aos_operator.proctor.gateway.budget import BudgetExhaustedError, BudgetGate, Exhaustion
-from aos_operator.proctor.gateway.capacity import Capacity
 from aos_operator.proctor.gateway.connections import Connection, Connections
 from aos_operator.proctor.gateway.dialects import READERS
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
+from aos_operator.proctor.gateway.limits import Capacity
 from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.provider_tools import refusal_reason
 from aos_operator.proctor.gateway.relay import Relay, refusal
 from aos_operator.proctor.gateway.upstream import Upstream
-from aos_operator.proctor.spool import Spool
+from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.timing import Clock
 

@@ -1,23 +1,61 @@
 """The agent processes in one sandbox: their files, their access to the model, and their output."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
 
-from aos_operator.agents.launch import BUNDLE_PROGRAMS, Launch
-from aos_operator.proctor.command import Command
-from aos_operator.proctor.journal import PodJournal
-from aos_operator.proctor.live_queue import LiveQueue
-from aos_operator.proctor.preparation import prepare
-from aos_operator.proctor.prompt_files import write_prompt
-from aos_operator.proctor.sandbox import ChoreError
-from aos_operator.proctor.shell import run_script
-from aos_operator.proctor.task_shell import TaskShell
+from aos_operator.agents.launch import BUNDLE_PROGRAMS, DEADLINE, Launch
+from aos_operator.grading.verdict import crlf_hint
+from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.run.live_queue import LiveQueue
+from aos_operator.proctor.sandbox.command import Command
+from aos_operator.proctor.sandbox.control import ChoreError
+from aos_operator.proctor.sandbox.scripts import run_script
+from aos_operator.proctor.sandbox.task_shell import TaskShell, prepare
 from aos_operator.protocol.messages import Begin, Manager, Offer
 from aos_operator.stream.events import Ended, of_step
 from aos_operator.stream.queue import leave_out
 from aos_operator.stream.terms import MANAGER, Cause, Outcome
-from aos_operator.stream.text import one_line
+from aos_operator.stream.text import last_line, one_line
 from aos_operator.suites.task import Environment
+
+_KILLED = (None, 128 + 9)
+
+
+def outcome_of_exit(
+    exit_code: int | None, output: bytes, *, oom_killed: bool, alone: bool
+) -> tuple[Outcome, str]:
+    """`oom_killed`: the kernel killed some process in the sandbox while this task ran.
+
+    It does not say whose. So that counts against a task which was itself killed, or had no neighbour.
+    """
+    if exit_code == 0:
+        return Outcome.COMPLETED, ""
+    if oom_killed and (alone or exit_code in _KILLED):
+        return Outcome.OUT_OF_MEMORY, "the kernel killed a process at the memory limit"
+    return Outcome.GAVE_UP, describe_exit(exit_code, output)
+
+
+def describe_exit(exit_code: int | None, output: bytes) -> str:
+    ending = "was killed" if exit_code is None else f"exited {exit_code}"
+    said = last_line(output)
+    return f"the agent {ending}{crlf_hint(output)}" + (f": {said}" if said else "")
+
+
+def write_prompt(folder: Path, briefing: str, instruction: str | None, deadline: float) -> dict[str, str]:
+    """Returns the variables that name the files and the deadline, which is a Unix time."""
+    clock_time = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(deadline))
+    when = f"at {clock_time}, {max(0, round(deadline - time.time()))} seconds from now"
+    files = {"AOS_PROMPT_FILE": ("prompt.md", briefing.replace(DEADLINE, when, 1) + (instruction or ""))}
+    if instruction is not None:
+        files["AOS_INSTRUCTION_FILE"] = ("instruction.md", instruction)
+    env = {"AOS_DEADLINE": str(int(deadline))}
+    for variable, (name, text) in files.items():
+        (folder / name).write_bytes(text.encode())
+        env[variable] = str(folder / name)
+    return env
+
 
 ModelAccess = Callable[[str], AbstractContextManager[dict[str, str]]]
 

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from aos_operator.proctor.output import BoundedOutput
+from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.protocol.messages import CHUNK, Journalled, frame
 from aos_operator.stream.events import Event, OutputKept
 from aos_operator.timing import Wakeup

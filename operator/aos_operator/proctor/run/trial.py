@@ -1,18 +1,24 @@
-"""What is done in the sandbox before the clock starts. No agent has run, so no failure here is an agent's."""
+"""One pod's share of a trial: wait for the start, set up, run the stream, grade."""
 
 import re
 from collections.abc import Sequence
 
 from aos_operator.agents.launch import BUNDLE_PROGRAMS
-from aos_operator.proctor.errors import InterruptedTrialError
-from aos_operator.proctor.sandbox import Sandbox
-from aos_operator.proctor.shell import ensure_writable_by_all, run_script
-from aos_operator.proctor.task_shell import TaskShell
-from aos_operator.protocol.messages import AgentSetup, Offer
+from aos_operator.proctor.errors import InterruptedTrialError, SandboxLostError
+from aos_operator.proctor.grading.examiner import Examiner
+from aos_operator.proctor.link.assignment import Assignment
+from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.run.stream import PodStream
+from aos_operator.proctor.sandbox.control import ChoreError, Sandbox
+from aos_operator.proctor.sandbox.scripts import ensure_writable_by_all, run_script
+from aos_operator.proctor.sandbox.task_shell import TaskShell
+from aos_operator.protocol.messages import AgentSetup, Begin, Offer
+from aos_operator.stream.events import Interrupted, PodFinished, SandboxLost
 from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import ARTIFACTS_FOLDER, Environment, Hook
 from aos_operator.suites.variables import required_variables
+from aos_operator.timing import innermost
 
 SETUP_LIMIT = 15 * 60.0
 _VERSION_LIMIT = 120.0
@@ -80,3 +86,34 @@ async def _run(
                 Cause.AGENT_UNUSABLE, f"{what} exited {command.exit_code}: {said}{advice}"
             )
         return command.output.content()
+
+
+async def conduct(sandbox: Sandbox, journal: PodJournal, assignment: Assignment) -> None:
+    rules, clock = await assignment.beginning()
+    shell = TaskShell(sandbox, rules.grading)
+    examiner = Examiner(shell, journal, clock, rules.grading)
+    grading = not isinstance(rules, Begin)
+    try:
+        await check_needs(shell, list(assignment.offers.values()))
+        if isinstance(rules, Begin):
+            agent_version = await set_up_agent(sandbox, rules.agent)
+            to_grade = await PodStream(shell, examiner, journal, assignment, rules, clock).run(agent_version)
+            grading = True
+            await examiner.conclude(to_grade)
+        else:
+            for offer in assignment.offers.values():
+                await examiner.grade_kept(offer)
+        journal.add(PodFinished(at=clock.now()))
+    except Exception as error:
+        match innermost(error):
+            case SandboxLostError() as loss:
+                journal.add(
+                    SandboxLost(at=clock.now(), message=str(loss), exited=loss.exited, grading=grading)
+                )
+            case InterruptedTrialError() as interruption:
+                journal.add(Interrupted(at=clock.now(), cause=interruption.cause, message=str(interruption)))
+            # Once an agent has run, these are caught where they can be laid to a task.
+            case ChoreError() as unfit:
+                journal.add(Interrupted(at=clock.now(), cause=Cause.SANDBOX_UNUSABLE, message=str(unfit)))
+            case _:
+                raise

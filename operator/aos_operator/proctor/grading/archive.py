@@ -1,8 +1,8 @@
 """Archives of an agent's artifacts.
 
 The sandbox's `tar` may be the agent's own, so what it writes is rewritten to hold only files and folders,
-and only under the declared paths. Run as `python -m aos_operator.proctor.archive RAW CLEAN ROOT...`, it
-does that and prints the number of files.
+and only under the declared paths. Run as `python -m aos_operator.proctor.grading.archive RAW CLEAN ROOT...`,
+it does that and prints the number of files.
 """
 
 import resource

@@ -9,18 +9,17 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
-from aos_operator.proctor.agents import Agents, ModelAccess, no_model
-from aos_operator.proctor.assignment import Assignment
 from aos_operator.proctor.errors import InterruptedTrialError
-from aos_operator.proctor.examiner import Examiner
 from aos_operator.proctor.gateway.budget import Exhaustion, Scope
-from aos_operator.proctor.journal import PodJournal
-from aos_operator.proctor.live_queue import LiveQueue
-from aos_operator.proctor.pauser import Pauser
-from aos_operator.proctor.sampler import Sampler
-from aos_operator.proctor.sandbox import ChoreError
-from aos_operator.proctor.solvers import Solvers
-from aos_operator.proctor.task_shell import TaskShell
+from aos_operator.proctor.grading.examiner import Examiner
+from aos_operator.proctor.link.assignment import Assignment
+from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.run.agents import Agents, ModelAccess, no_model
+from aos_operator.proctor.run.live_queue import LiveQueue
+from aos_operator.proctor.run.sampler import Sampler
+from aos_operator.proctor.run.solvers import Pauser, Solvers
+from aos_operator.proctor.sandbox.control import ChoreError
+from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.protocol.messages import KEY_VARIABLE, Begin, Offer
 from aos_operator.stream.events import ClockStarted, Prepared
 from aos_operator.stream.terms import MANAGER, Cause, CloseReason
@@ -107,7 +106,7 @@ class PodStream:
     ) -> Callable[[], Coroutine[None, None, None]]:
         if self._rules.manager is None:
             return Solvers(self._sandbox, self._queue, agents, self._sampler, self._examiner, pauser).run
-        from aos_operator.proctor.managed import ManagedStream
+        from aos_operator.proctor.run.managed import ManagedStream
 
         managed = ManagedStream(self._journal, self._queue, agents, self._sampler, self._rules)
         return partial(managed.run, await services.enter_async_context(managed.dispatcher))

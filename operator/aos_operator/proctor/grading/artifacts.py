@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from shlex import quote
 
-from aos_operator.proctor import archive
-from aos_operator.proctor.child import ChildError, output_of
-from aos_operator.proctor.sandbox import ChoreError, Sandbox
-from aos_operator.proctor.shell import ensure
+from aos_operator.proctor.grading import archive
+from aos_operator.proctor.grading.child_process import ChildError, output_of
+from aos_operator.proctor.sandbox.control import ChoreError, Sandbox
+from aos_operator.proctor.sandbox.scripts import ensure
 from aos_operator.stream.events import ArtifactsKept
 from aos_operator.suites.task import ARTIFACTS_FOLDER, Artifact, find_overlapping_harness_folder
 

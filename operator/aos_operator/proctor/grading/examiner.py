@@ -14,14 +14,12 @@ from aos_operator.grading.verdict import (
     total_judge_spend,
     verdict_from_run,
 )
-from aos_operator.proctor.artifacts import Artifacts, UnkeptError
-from aos_operator.proctor.checker import run_checks
-from aos_operator.proctor.child import ChildStartError
-from aos_operator.proctor.graders import clearing, run_grader
-from aos_operator.proctor.journal import PodJournal
-from aos_operator.proctor.preparation import await_health
-from aos_operator.proctor.sandbox import ChoreError
-from aos_operator.proctor.task_shell import TaskShell
+from aos_operator.proctor.grading.artifacts import Artifacts, UnkeptError
+from aos_operator.proctor.grading.child_process import ChildStartError
+from aos_operator.proctor.grading.graders import clearing, run_checks, run_grader
+from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.sandbox.control import ChoreError
+from aos_operator.proctor.sandbox.task_shell import TaskShell, await_health
 from aos_operator.protocol.messages import GradingSettings, Offer
 from aos_operator.stream.events import ArtifactsKept, Graded, GradingStarted, of_step
 from aos_operator.stream.terms import Grade, Outcome

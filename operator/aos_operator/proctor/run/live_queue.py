@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
-from aos_operator.proctor.assignment import Assignment
-from aos_operator.proctor.journal import PodJournal
+from aos_operator.proctor.link.assignment import Assignment
+from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.protocol.messages import Begin, Offer
 from aos_operator.stream.events import Admitted, Event, Sampled, Scheduled
 from aos_operator.stream.policies import build_policy

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from aos_operator.proctor.assignment import Assignment
-from aos_operator.proctor.journal import PodJournal
+from aos_operator.proctor.link.assignment import Assignment
+from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.protocol import messages as m
 from aos_operator.protocol.messages import CHUNK, LINE_LIMIT, LINK_ERRORS, frame, receive
 

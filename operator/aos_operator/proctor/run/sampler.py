@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
-from aos_operator.proctor.journal import PodJournal
-from aos_operator.proctor.sandbox import Reading, Sandbox
+from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.sandbox.control import Reading, Sandbox
 from aos_operator.protocol.messages import Begin
 from aos_operator.stream.events import Sampled
 from aos_operator.stream.terms import SAMPLE_PERIOD

@@ -5,9 +5,9 @@ import os
 import shutil
 from typing import BinaryIO
 
-from aos_operator.proctor.channel import Channel
-from aos_operator.proctor.output import BoundedOutput
-from aos_operator.proctor.pipes import open_pipe
+from aos_operator.proctor.buffers import BoundedOutput
+from aos_operator.proctor.sandbox.channel import Channel
+from aos_operator.proctor.sandbox.pipes import open_pipe
 
 _READ_SIZE = 64 * 1024
 # Past this much output the pipe is read at about 6 MB/s, so that an endless flood costs little CPU.

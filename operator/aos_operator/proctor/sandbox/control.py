@@ -7,12 +7,12 @@ from pathlib import Path
 from shlex import quote
 from typing import Literal, NamedTuple
 
-from aos_operator.proctor.channel import Channel
-from aos_operator.proctor.command import Command
+from aos_operator.proctor.buffers import KEPT_AT_EACH_END
 from aos_operator.proctor.errors import SandboxLostError
-from aos_operator.proctor.output import KEPT_AT_EACH_END
-from aos_operator.proctor.shell import ensure, enter
-from aos_operator.proctor.staging import Sources
+from aos_operator.proctor.sandbox.channel import Channel
+from aos_operator.proctor.sandbox.command import Command
+from aos_operator.proctor.sandbox.scripts import ensure, enter
+from aos_operator.proctor.sandbox.staging import Sources
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import Upload
 

@@ -9,7 +9,7 @@ import itertools
 import os
 
 from aos_operator.proctor.errors import SandboxLostError
-from aos_operator.proctor.pipes import Pipes
+from aos_operator.proctor.sandbox.pipes import Pipes
 
 # The loop shares the sandbox's CPU limit, so under load an answer can take seconds.
 ANSWER_SECONDS = 30

@@ -1,13 +1,12 @@
 """A stream under policy Agent: one agent for the whole of it, which claims its tasks over MCP."""
 
-from aos_operator.proctor.agents import Agents
-from aos_operator.proctor.command import Command
 from aos_operator.proctor.dispatcher.pool import Pool
 from aos_operator.proctor.dispatcher.server import serving
-from aos_operator.proctor.endings import describe_exit
-from aos_operator.proctor.journal import PodJournal
-from aos_operator.proctor.live_queue import LiveQueue
-from aos_operator.proctor.sampler import Sampler
+from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.run.agents import Agents, describe_exit
+from aos_operator.proctor.run.live_queue import LiveQueue
+from aos_operator.proctor.run.sampler import Sampler
+from aos_operator.proctor.sandbox.command import Command
 from aos_operator.protocol.messages import Begin
 from aos_operator.stream.events import ManagerStarted
 from aos_operator.stream.terms import CloseReason
