@@ -1,13 +1,13 @@
 import json
 
 import pytest
-from aos_operator.proctor.run.trial import version_in
 from hypothesis import given
 from hypothesis import strategies as st
 
 from aos_operator.outbound.parsing import EventSplitter
 from aos_operator.proctor.gateway.dialects import READERS
 from aos_operator.proctor.gateway.meter import Meter
+from aos_operator.proctor.run.trial import version_in
 from aos_operator.protocol.messages import TokenPrices
 from tests.stand_ins.timed_model import ROUTES, event
 
