@@ -8,7 +8,7 @@ import pytest
 
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
-from aos_operator.cli.validation import validate_file
+from aos_operator.sdk.validation import validate_file
 from tests.kubectl import RefusedError, eventually
 from tests.runs import ROOT, arrival, run, task, workload
 

@@ -6,11 +6,11 @@ import statistics
 import pytest
 
 from aos_operator.cli.demo_model import run_on_model
-from aos_operator.cli.demo_run import embedded_cluster
-from aos_operator.cli.run_start import checked_file
 from aos_operator.embedded.models import server, weights
 from aos_operator.errors import ClusterError
 from aos_operator.host.home import user_cache
+from aos_operator.sdk.client import checked_file
+from aos_operator.sdk.demo import embedded_cluster
 from aos_operator.stream.events import Turn
 from tests.e2e.llama_log import answered_requests
 from tests.runs import ROOT, task, workload

@@ -48,10 +48,10 @@ def compare(
 ) -> None:
     """Compare run B with run A, task by task. For more runs, show the spread due to model and harness."""
     from aos_operator.cli.compare_forms import show_grid, show_pair
-    from aos_operator.cli.sources import opened_runs
     from aos_operator.report.comparison import Gate, compare_runs
     from aos_operator.report.leaderboard import build_leaderboard
     from aos_operator.report.loading import load_run
+    from aos_operator.sdk.archives import opened_runs
 
     is_pair = len(runs or []) == 2 and not campaign
     if not is_pair and (fail_on_drop is not None or (len(runs or []) < 2 and not campaign)):

@@ -39,8 +39,8 @@ def demo(
             " serve the model yourself and run examples/small-model.yaml",
         )
 
-    from aos_operator.cli.demo_run import run_demo, run_demo_on
     from aos_operator.host.sources import project_file
+    from aos_operator.sdk.demo import run_demo, run_demo_on
 
     with errors_shown(), exits_on_error():
         example = project_file("examples/run.yaml")

@@ -7,16 +7,16 @@ import typer
 from aos_operator.api import resources
 from aos_operator.api.status import RunStatus
 from aos_operator.cli.cluster import bring_up, load_archives
-from aos_operator.cli.demo_run import embedded_cluster, show_next_steps
-from aos_operator.cli.following import show_results
 from aos_operator.cli.options import Exit, tell
-from aos_operator.cli.run_file import RunFile
-from aos_operator.cli.run_start import checked_file, start_and_follow
+from aos_operator.cli.progress import show_results
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.following import RunState
 from aos_operator.embedded.models import llama_cpp, server, weights
 from aos_operator.host.home import Home, user_cache
 from aos_operator.images.bundles import build as bundles
+from aos_operator.sdk.client import checked_file, start_and_follow
+from aos_operator.sdk.demo import embedded_cluster, show_next_steps
+from aos_operator.sdk.manifests import RunFile
 
 FOLLOW_SECONDS = 60 * 60
 

@@ -15,8 +15,8 @@ def explain(
     context: ContextOption = None,
 ) -> None:
     """Say what a run is waiting for, or what went wrong in it."""
-    from aos_operator.cli.explain_run import explain_run, task_text
-    from aos_operator.cli.sources import opened_runs
+    from aos_operator.sdk.archives import opened_runs
+    from aos_operator.sdk.inspection import explain_run, task_text
 
     with opened_runs([run], namespace, context) as (archive,):
         typer.echo(task_text(archive, task, output) if task else explain_run(archive, output), nl=False)

@@ -35,10 +35,10 @@ def export(
     import tempfile
 
     from aos_operator.cli.report_forms import warn
-    from aos_operator.cli.sources import opened_runs
     from aos_operator.report.export.aos_bench import export_aos_bench
     from aos_operator.report.export.harbor import export_harbor
     from aos_operator.report.loading import load_run
+    from aos_operator.sdk.archives import opened_runs
 
     with opened_runs([run], namespace, context) as (archive,):
         if archive.stored.design.simulated:

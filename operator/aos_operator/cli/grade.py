@@ -29,7 +29,7 @@ def grade(
 
     Exits 0 for a reward of 1, 1 for less, and 2 if the task cannot be read or a check cannot be made.
     """
-    from aos_operator.cli.grade_locally import grade_folder, judge_at, read_task, show
+    from aos_operator.sdk.grading import grade_folder, judge_at, read_task, show
 
     with exits_on_error():
         has_judge = judge_url or judge_model or judge_api

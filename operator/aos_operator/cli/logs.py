@@ -22,8 +22,8 @@ def logs(
 ) -> None:
     """Print what agents or graders printed, including those that are running. JSON is one object a line."""
     from aos_operator.cli.log_printer import LogPrinter
-    from aos_operator.cli.sources import opened_runs, require_task
     from aos_operator.client.logs import Choice, pieces
+    from aos_operator.sdk.archives import opened_runs, require_task
 
     with opened_runs([run], namespace, context) as (archive,):
         if task is not None:

@@ -7,9 +7,9 @@ from pathlib import Path
 import typer
 
 from aos_operator.cli.options import Exit, Output, fail, show_json
-from aos_operator.cli.validation import valid_or_exit
 from aos_operator.planning.bounds import Bounds, PlannedTrial, bounds_of
 from aos_operator.report.formats import Table, make_table, to_builtins, to_terminal
+from aos_operator.sdk.validation import valid_or_exit
 from aos_operator.suites.suite import Suite
 
 

@@ -33,8 +33,8 @@ def prune(
     context: ContextOption = None,
 ) -> None:
     """Remove runs from the store for good. Only runs that have been deleted from the cluster can go."""
-    from aos_operator.client.pruning import prunable
     from aos_operator.client.store import open_store
+    from aos_operator.client.stored_runs import prunable
 
     if not (names or days is not None or suites):
         fail(Exit.INVALID, "say what to remove: name runs, or give --older-than-days or --suites")

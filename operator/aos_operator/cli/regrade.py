@@ -32,11 +32,11 @@ def regrade(
     context: ContextOption = None,
 ) -> None:
     """Grade the artifacts that a run kept again, in a new run with no agent."""
-    from aos_operator.cli.following import show_results
-    from aos_operator.cli.later_runs import as_regrade, stored_file
-    from aos_operator.cli.run_start import checked_file, start_and_follow
+    from aos_operator.cli.progress import show_results
     from aos_operator.client.store import open_store
     from aos_operator.client.stored_runs import find_run
+    from aos_operator.sdk.client import checked_file, start_and_follow
+    from aos_operator.sdk.manifests import as_regrade, stored_file
     from aos_operator.suites.folder import read_folder
 
     with exits_on_error():

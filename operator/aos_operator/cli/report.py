@@ -59,9 +59,9 @@ def report(
 ) -> None:
     """Compute a run's results from its journals. Several runs, or a campaign, make a leaderboard."""
     from aos_operator.cli.report_forms import deliver, leaderboard_as, report_as
-    from aos_operator.cli.sources import opened_runs
     from aos_operator.report.leaderboard import build_leaderboard
     from aos_operator.report.loading import load_run
+    from aos_operator.sdk.archives import opened_runs
 
     form = output or _BY_SUFFIX.get(file.suffix.lower() if file else "", Form.TEXT)
     if rows and (form is not Form.CSV or campaign or len(runs or []) > 1):

@@ -30,12 +30,12 @@ def retry(
     context: ContextOption = None,
 ) -> None:
     """Finish a run: a new one keeps its results, even its failures, and does only what has none."""
-    from aos_operator.cli.following import show_results
-    from aos_operator.cli.later_runs import as_retry, stored_file
-    from aos_operator.cli.run_start import checked_file, start_and_follow
+    from aos_operator.cli.progress import show_results
     from aos_operator.client.store import open_store
     from aos_operator.client.stored_runs import find_run
     from aos_operator.report.loading import load_run
+    from aos_operator.sdk.client import checked_file, start_and_follow
+    from aos_operator.sdk.manifests import as_retry, stored_file
 
     with exits_on_error():
         edited = checked_file(file, None, None, namespace) if file else None

@@ -33,8 +33,8 @@ def run(
     context: ContextOption = None,
 ) -> None:
     """Check a run, start it, follow it and print its results."""
-    from aos_operator.cli.following import show_results
-    from aos_operator.cli.run_start import checked_file, start_and_follow
+    from aos_operator.cli.progress import show_results
+    from aos_operator.sdk.client import checked_file, start_and_follow
     from aos_operator.suites.folder import read_folder
 
     with exits_on_error():
@@ -52,7 +52,7 @@ def watch(
     context: ContextOption = None,
 ) -> None:
     """Follow a run and print its results."""
-    from aos_operator.cli.following import follow_shown, show_results
+    from aos_operator.cli.progress import follow_shown, show_results
 
     with exits_on_error():
         raise typer.Exit(show_results(follow_shown(connect(namespace, context), name, timeout), output))

@@ -40,8 +40,8 @@ def simulate(
     the quality of its work. Exits 2 for invalid input.
     """
     from aos_operator.cli.simulate_forms import show
-    from aos_operator.cli.simulate_input import read_inputs, sweep_of
     from aos_operator.cli.simulate_run import simulate_all
+    from aos_operator.sdk.simulation import read_inputs, sweep_of
 
     if to and not journals:
         fail(Exit.INVALID, "--to is for the journals; leave out either it or --no-journals")

@@ -56,7 +56,7 @@ def check(
         fail(Exit.INVALID, "--template and --timeout are for the proof on a cluster; add --run")
     suite, contents = read_or_exit(folder)
     if run:
-        from aos_operator.cli.suite_proof import Settings, prove
+        from aos_operator.sdk.proof import Settings, prove
 
         with exits_on_error():
             settings = Settings(template, gpus, timeout, output, namespace, context)

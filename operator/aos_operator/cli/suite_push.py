@@ -23,7 +23,7 @@ def push(
     context: ContextOption = None,
 ) -> None:
     """Upload what the cluster's store lacks of a suite, and print the value for suite.digest."""
-    from aos_operator.cli.pushing import push_shown
+    from aos_operator.cli.progress import push_shown
     from aos_operator.suites.folder import read_folder
 
     with exits_on_error():

@@ -13,7 +13,7 @@ def validate(
     suite: SuiteOption = None,
 ) -> None:
     """Check runs and arrivals with no cluster. Exits 1 if any would be refused."""
-    from aos_operator.cli.validation import validate_file
+    from aos_operator.sdk.validation import validate_file
     from aos_operator.suites.folder import read_folder
 
     with exits_on_error():

@@ -1,7 +1,7 @@
 import pytest
 import typer
 
-from aos_operator.cli import following
+from aos_operator.cli import progress
 from aos_operator.client.cluster import Cluster
 
 
@@ -10,7 +10,7 @@ def test_the_command_to_stop_a_run_goes_to_its_cluster(monkeypatch, capsys, cont
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(following, "follow", interrupted)
+    monkeypatch.setattr(progress, "follow", interrupted)
     with pytest.raises(typer.Exit):
-        following.follow_shown(Cluster(None, "default", context).within("team"), "run")
+        progress.follow_shown(Cluster(None, "default", context).within("team"), "run")
     assert capsys.readouterr().err.endswith(f"kubectl delete benchmarkrun run {scope}\n")

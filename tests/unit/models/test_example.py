@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from aos_operator.agents import prompts
-from aos_operator.cli.validation import valid_or_exit
 from aos_operator.embedded.models import server
+from aos_operator.sdk.validation import valid_or_exit
 from tests.runs import ROOT
 
 SPEC = yaml.safe_load((ROOT / "examples/small-model.yaml").read_text())["spec"]

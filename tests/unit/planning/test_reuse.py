@@ -1,9 +1,9 @@
 import pytest
 import yaml
 
-from aos_operator.cli.validation import validate_file
 from aos_operator.planning.manifests import check_manifest
 from aos_operator.planning.reuse import ISOLATED_FROM, RETRY_OF, reuse_problems
+from aos_operator.sdk.validation import validate_file
 from tests.runs import ROOT, run, task, workload
 
 MODEL = {"name": "m", "url": "http://a/v1"}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from aos_operator.api.trial import ArrivalStatus
-from aos_operator.cli.suite_proof_runs import ProofRun, Purpose, Stream
+from aos_operator.sdk.proof_runs import ProofRun, Purpose, Stream
 from aos_operator.stream.terms import Grade, Outcome, TaskPhase
 from aos_operator.stream.text import one_line
 from aos_operator.suites.support import NEEDS_BUILD, SuiteSupport, TaskSupport

@@ -10,14 +10,26 @@ from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.api.trial import ArrivalSpec
 from aos_operator.api.units import bytes_text, cpu_text
-from aos_operator.api.yaml_text import Document
+from aos_operator.api.yaml_text import Document, parse_documents
 from aos_operator.cli.options import Exit
-from aos_operator.cli.run_file import Manifest, with_digest
-from aos_operator.cli.yaml_file import read_documents
 from aos_operator.planning.manifests import arrival_problem, check_manifest, is_foreign
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.validation import warnings
+from aos_operator.sdk.manifests import Manifest, with_digest
 from aos_operator.suites.suite import Suite, compute_suite_digest
+
+SIZE_LIMIT = 16 * 2**20
+
+
+def read_documents(path: Path) -> list[Document]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(SIZE_LIMIT + 1)
+    except OSError as error:
+        raise InvalidInputError([Problem("", f"cannot be read: {error.strerror}")]) from error
+    if len(data) > SIZE_LIMIT:
+        raise InvalidInputError([Problem("", f"is larger than {SIZE_LIMIT // 2**20} MiB; split it")])
+    return parse_documents(data)
 
 
 @dataclass

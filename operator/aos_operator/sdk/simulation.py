@@ -10,8 +10,7 @@ from aos_operator.api.names import hint
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_POLICIES
 from aos_operator.api.suite import BuiltinSuite
-from aos_operator.cli.validation import valid_or_exit, validate_file
-from aos_operator.cli.yaml_file import read_documents
+from aos_operator.sdk.validation import read_documents, valid_or_exit, validate_file
 from aos_operator.simulator.profile import STARTER_PROFILES, Profiles, parse_profiles
 from aos_operator.simulator.recordings import recorded_profiles
 from aos_operator.simulator.run import Simulation, check_can_simulate

@@ -15,9 +15,9 @@ from aos_operator.api.problems import InvalidInputError, Problem, suggestion
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.cli.options import Output, show_json
-from aos_operator.cli.run_start import checked_file
 from aos_operator.grading.scorecard import CheckInputs, JudgeSettings
 from aos_operator.proctor.grading.graders import verdict_of
+from aos_operator.sdk.client import checked_file
 from aos_operator.stream.events import CheckResult
 from aos_operator.stream.text import one_line
 from aos_operator.suites.folder import read_folder

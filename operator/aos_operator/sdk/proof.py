@@ -17,17 +17,16 @@ from aos_operator.api.names import RUN_LABEL, WORKLOAD_LABEL
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.trial import ArrivalStatus
 from aos_operator.api.yaml_text import Document
-from aos_operator.cli.following import show_progress
 from aos_operator.cli.options import Exit, Output, connect, fail, show_json
-from aos_operator.cli.pushing import push_shown
-from aos_operator.cli.run_file import Manifest, is_run
+from aos_operator.cli.progress import push_shown, show_progress
 from aos_operator.cli.suite_check import show
-from aos_operator.cli.suite_proof_runs import ProofRun, Purpose, proof_runs, streams_of, template_plan
-from aos_operator.cli.suite_proof_verdicts import Place, Results, proof_lines, proof_of, results_of
-from aos_operator.cli.yaml_file import read_documents
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.following import follow
 from aos_operator.client.operator_pod import require_operator
+from aos_operator.sdk.manifests import Manifest, is_run
+from aos_operator.sdk.proof_runs import ProofRun, Purpose, proof_runs, streams_of, template_plan
+from aos_operator.sdk.proof_verdicts import Place, Results, proof_lines, proof_of, results_of
+from aos_operator.sdk.validation import read_documents
 from aos_operator.suites.suite import Suite, SuiteContents
 from aos_operator.suites.support import assess_support
 

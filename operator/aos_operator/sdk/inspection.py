@@ -11,8 +11,7 @@ from aos_operator.api.names import RUN_LABEL
 from aos_operator.api.status import Progress
 from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.cli.options import Output
-from aos_operator.cli.results_view import progress_line, trial_line
-from aos_operator.cli.sources import require_task
+from aos_operator.cli.progress import progress_line, trial_line
 from aos_operator.client.operator_pod import require_operator
 from aos_operator.client.stored_runs import StoreArchive
 from aos_operator.kube.errors import ClientError
@@ -20,6 +19,7 @@ from aos_operator.report.explanation import Failure, explain_task, explanation_l
 from aos_operator.report.formats import make_table, to_json, to_terminal
 from aos_operator.report.loading import LoadedRun, load_run, trial_title
 from aos_operator.report.tables import failures_table
+from aos_operator.sdk.archives import require_task
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.record import what_it_waits_for
 from aos_operator.stream.text import visible

@@ -5,14 +5,13 @@ from pathlib import Path
 import typer
 
 from aos_operator.api import resources
-from aos_operator.cli.following import create_and_follow
-from aos_operator.cli.pushing import push_shown
-from aos_operator.cli.run_file import RunFile, arranged
-from aos_operator.cli.validation import valid_or_exit
+from aos_operator.cli.progress import create_and_follow, push_shown
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.following import RunState
 from aos_operator.client.operator_pod import require_operator
 from aos_operator.kube.errors import RefusedError
+from aos_operator.sdk.manifests import RunFile, arranged
+from aos_operator.sdk.validation import valid_or_exit
 from aos_operator.suites.suite import Suite, SuiteContents
 
 

@@ -10,11 +10,11 @@ from aos_operator.api.model import API_VERSION
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_WORKLOADS, RunSpec
 from aos_operator.api.suite import Selection
-from aos_operator.cli.run_file import Manifest, with_digest
 from aos_operator.planning.manifests import check_manifest
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.resolution import selection_problems
 from aos_operator.planning.validation import checked_plan
+from aos_operator.sdk.manifests import Manifest, with_digest
 from aos_operator.stream.terms import Sharing, Size
 from aos_operator.suites.suite import Suite, compute_suite_digest
 from aos_operator.suites.support import SuiteSupport

@@ -10,11 +10,9 @@ import typer
 
 from aos_operator.api import resources
 from aos_operator.api.model import API_VERSION
-from aos_operator.cli.following import show_results
 from aos_operator.cli.install import install_on, site_of, uninstall_command
 from aos_operator.cli.options import Exit
-from aos_operator.cli.run_file import RunFile
-from aos_operator.cli.run_start import checked_file, start_and_follow
+from aos_operator.cli.progress import show_results
 from aos_operator.client.cluster import Cluster
 from aos_operator.host.home import Home
 from aos_operator.install import operators
@@ -23,6 +21,8 @@ from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import ApiServer
 from aos_operator.kube.errors import ClientError
 from aos_operator.kube.kubeconfig import read_access
+from aos_operator.sdk.client import checked_file, start_and_follow
+from aos_operator.sdk.manifests import RunFile
 
 TIME_LIMIT = 15 * 60
 
