@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from aos_operator.stream.terms import LONGEST_CLOCK
+from aos_operator.stream.terms import MAX_CLOCK_SECONDS
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,7 +23,7 @@ class Clock:
         self.unix_origin = time.time() - reading
 
     def now(self) -> float:
-        return min(round(time.monotonic() - self._origin, 4), LONGEST_CLOCK)
+        return min(round(time.monotonic() - self._origin, 4), MAX_CLOCK_SECONDS)
 
 
 class Wakeup:
@@ -70,7 +70,7 @@ async def first_of(*coroutines: Coroutine[Any, Any, T]) -> T:
     return next(task for task in tasks if task in done).result()
 
 
-async def side_by_side(items: Sequence[T], work: Callable[[T], Awaitable[R]], at_once: int) -> list[R]:
+async def map_concurrently(items: Sequence[T], work: Callable[[T], Awaitable[R]], at_once: int) -> list[R]:
     """The results in order. The first failure ends the rest, and is raised as it is."""
     results: dict[int, R] = {}
     waiting = enumerate(items)
@@ -84,11 +84,11 @@ async def side_by_side(items: Sequence[T], work: Callable[[T], Awaitable[R]], at
             for _ in range(min(len(items), at_once)):
                 group.create_task(take_turns())
     except ExceptionGroup as failures:
-        first = innermost(failures)
+        first = unwrap_group(failures)
         raise first from first.__cause__
     return [results[index] for index in range(len(items))]
 
 
-def innermost(error: BaseException) -> BaseException:
+def unwrap_group(error: BaseException) -> BaseException:
     """The first failure, out of the groups in which task groups wrap it."""
-    return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+    return unwrap_group(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

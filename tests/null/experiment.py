@@ -171,7 +171,7 @@ def audit(bench, design, injector):
     for record in records:
         where = "in a stream" if record.header.policy else "alone"
         faults[f"outage {where}"] += len(record.outages.errors)
-        reasons = [getattr(it, "reason", "") for it in (*record.left_out, record.ending)]
+        reasons = [getattr(it, "reason", "") for it in (*record.exclusions, record.ending)]
         faults[f"pod deleted {where}"] += "PodDeleted" in reasons
         faults["pre-warmed pod replaced"] += sum(
             bool(pod.failure) for task in record.tasks.values() for pod in task.discarded_pods

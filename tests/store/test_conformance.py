@@ -176,9 +176,9 @@ async def test_a_suite_is_pushed_and_pruned_once_its_run_has_gone(store, tmp_pat
     await save_run(store, KEYS, StoredRun(RUN_FORMAT, "0", digest, resource, Design()))
     await store.write_at(JOURNAL, 0, LARGE[:50_000])
     assert [it.keys for it in await pruning.stored_runs(store)] == [KEYS]
-    assert await pruning.unused_by_suites(store, []) == []
+    assert await pruning.unused_suite_keys(store, []) == []
 
     await pruning.remove_run(store, KEYS)
-    for key, _ in await pruning.unused_by_suites(store, []):
+    for key, _ in await pruning.unused_suite_keys(store, []):
         await store.delete(key)
     assert (await pruning.stored_runs(store), await store.list("v1")) == ([], [])

@@ -13,8 +13,8 @@ from aos_operator.store import layout, uploads
 from aos_operator.store.pruning import prune_suites
 from aos_operator.store.suite_guard import CLAIM_SECONDS, SuiteGuard
 from aos_operator.store.suites import save_suite
-from aos_operator.store.transfer import HEADER
-from aos_operator.store.uploads import checked_document
+from aos_operator.store.transfer import BLOB_HEADER
+from aos_operator.store.uploads import validate_document
 from aos_operator.suites.folder import read_folder
 from tests.store.places import in_loop
 from tests.task_folders import harbor_task
@@ -34,11 +34,11 @@ def folder(tmp_path):
 
 async def push(store, suite, contents, meanwhile=lambda: asyncio.sleep(0)):
     """Prunes between the steps, and calls `meanwhile` before each read of the upload."""
-    document = checked_document(msgspec.json.encode(suite))
+    document = validate_document(msgspec.json.encode(suite))
     missing, body = await uploads.blobs_to_send(store, document), io.BytesIO()
     for digest in missing:
         with contents.open(digest) as file:
-            body.write(HEADER.pack(bytes.fromhex(digest), document.sizes[digest]) + file.read())
+            body.write(BLOB_HEADER.pack(bytes.fromhex(digest), document.sizes[digest]) + file.read())
     body.seek(0)
 
     async def readexactly(count):
@@ -48,7 +48,7 @@ async def push(store, suite, contents, meanwhile=lambda: asyncio.sleep(0)):
     await prune_suites(store, [])
     await uploads.receive_blobs(store, SimpleNamespace(readexactly=readexactly), len(missing))
     await prune_suites(store, [])
-    return await uploads.accept(store, document)
+    return await uploads.commit_suite(store, document)
 
 
 @in_loop

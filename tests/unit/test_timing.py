@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from aos_operator.timing import side_by_side
+from aos_operator.timing import map_concurrently
 
 
 def test_results_keep_their_order_and_only_so_many_run_at_once():
@@ -16,7 +16,7 @@ def test_results_keep_their_order_and_only_so_many_run_at_once():
         running.remove(pauses)
         return -pauses
 
-    assert asyncio.run(side_by_side([9, 1, 3, 2], work, 2)) == [-9, -1, -3, -2]
+    assert asyncio.run(map_concurrently([9, 1, 3, 2], work, 2)) == [-9, -1, -3, -2]
     assert max(peaks) == 2
 
 
@@ -30,5 +30,5 @@ def test_the_first_failure_ends_the_rest_and_keeps_its_cause():
         await asyncio.Event().wait()
 
     with pytest.raises(KeyError) as raised:
-        asyncio.run(side_by_side(["waits", "fails", "never"], work, 2))
+        asyncio.run(map_concurrently(["waits", "fails", "never"], work, 2))
     assert (begun, raised.value.__cause__) == (["waits", "fails"], cause)

@@ -9,7 +9,7 @@ from aos_operator.chart.readiness import Kind, Object, Obstacle, View
 from aos_operator.errors import ClusterError
 from aos_operator.host.commands import Report
 from aos_operator.kube.api_server import ApiReader
-from aos_operator.stream.text import one_line, visible
+from aos_operator.stream.text import escape_controls, one_line
 
 _PROBE_PORT = 9090
 _MOST_EVENTS = 500
@@ -74,7 +74,7 @@ def wait(
             first_seen = {why.kind: first_seen.get(why.kind, now)}
             if now - first_seen[why.kind] >= why.patience or now - began > limit:
                 lines = (f"{name} is not ready after {now - began:.0f} s. {why.cause}", why.fix, again)
-                raise ClusterError(visible("\n".join(filter(None, lines))))
+                raise ClusterError(escape_controls("\n".join(filter(None, lines))))
             if now - reported > _REPORT_SECONDS:
                 reported = now
                 report(f"Waiting for {name}. {one_line(why.cause)}")

@@ -9,7 +9,7 @@ from aos_operator.cli.cluster import errors_shown
 from aos_operator.cli.install import RunNamespaceOption
 from aos_operator.cli.options import Exit, Output, OutputOption, show_json
 from aos_operator.doctor.finding import Finding, Level
-from aos_operator.stream.text import visible
+from aos_operator.stream.text import escape_controls
 
 EXIT_CODES = "Exits 1 if something blocks every run, and otherwise 0. Ends within 45 s."
 _LEVEL_WIDTH, _CHECK_WIDTH = 9, 15
@@ -35,7 +35,7 @@ def doctor(
     if output is Output.JSON:
         show_json({"blocked": is_blocked, "findings": findings})
     else:
-        typer.echo(visible("\n".join(_lines(findings))))
+        typer.echo(escape_controls("\n".join(_lines(findings))))
     raise typer.Exit(Exit.FAILED if is_blocked else Exit.OK)
 
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 import typer
 
 from aos_operator.client.logs import Origin, Piece
-from aos_operator.stream.text import one_line, visible
+from aos_operator.stream.text import escape_controls, one_line
 
 
 class LogPrinter:
@@ -30,7 +30,7 @@ class LogPrinter:
                 heading = one_line(f"{origin.source} of {origin.task or 'the stream'} in {origin.trial}")
                 again = f", try {origin.retry + 1}" * bool(origin.retry)
                 typer.echo("\n" * self._line_is_open + f"==> {heading}{again} <==", err=True)
-            typer.echo(piece.content if self._is_raw else visible(text).encode(), nl=False)
+            typer.echo(piece.content if self._is_raw else escape_controls(text).encode(), nl=False)
         self._last, self._line_is_open = origin, not piece.content.endswith(b"\n")
 
     def finish(self) -> None:

@@ -31,7 +31,7 @@ def fetch_run(archive: RunArchive, folder: Path, *, journals_only: bool) -> tupl
         for key, chunks in zip(new, archive.read_all(new), strict=True):
             if ".." in key.split("/") or not key.startswith(f"{archive.keys.trials}/"):
                 raise ArchiveError(f"the store lists {key!r}, which is not a file of this run")
-            _write(folder / archive.place_of(key), chunks)
+            _write(folder / archive.relative_path(key), chunks)
         if digest := archive.stored.suite_digest:
             _write(folder / SUITE_FILE, [archive.read(layout.suite(digest))])
         _write(folder / RUN_FILE, [msgspec.json.encode(archive.stored)])

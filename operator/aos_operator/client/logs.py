@@ -15,7 +15,7 @@ from aos_operator.store.archive import RunArchive
 from aos_operator.stream.events import OutputKept, Sampled, Turn
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Setting
-from aos_operator.stream.text import left_out
+from aos_operator.stream.text import truncation_marker
 
 
 class Choice(NamedTuple):
@@ -56,12 +56,12 @@ def pieces(archive: RunArchive, choice: Choice, *, follow: bool) -> Iterator[Pie
 
 def after(kept: bytes, event: OutputKept, offset: int) -> bytes:
     """The rest of a kept output, for one who has seen `offset` bytes of all that was printed."""
-    gap = left_out(event.dropped) if event.dropped else b""
+    gap = truncation_marker(event.dropped) if event.dropped else b""
     half = (len(kept) - len(gap)) // 2  # once anything is dropped, as much is kept at each end
     if not event.dropped or offset <= half:
         return kept[offset:]
     missed = half + event.dropped - offset
-    return left_out(missed) + kept[-half:] if missed > 0 else kept[-half:][-missed:]
+    return truncation_marker(missed) + kept[-half:] if missed > 0 else kept[-half:][-missed:]
 
 
 class _Reader:
@@ -135,7 +135,7 @@ class _Reader:
             origin = Origin(record.header.trial, record.header.retry, task, source)
             is_wanted = source.startswith(self._role) and (self._choice.task in (None, task) or not task)
             if is_wanted and origin not in self._whole:
-                kept = self._archive.read_kept(self._archive.keys.output(*origin))
+                kept = self._archive.read_required(self._archive.keys.output(*origin))
                 self._whole.add(origin)
                 if content := after(kept, event, self._offsets.pop(origin, 0)):
                     yield Piece(origin, content)

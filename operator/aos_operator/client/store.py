@@ -20,14 +20,14 @@ from aos_operator.store.layout import RunKeys
 from aos_operator.store.pruning import RunEntry
 from aos_operator.store.transfer import (
     API_PORT,
-    CHUNK,
-    HEADER,
-    MOST_KEYS_AT_ONCE,
-    SIZE,
+    BLOB_HEADER,
+    CHUNK_BYTES,
+    MAX_KEYS_PER_REQUEST,
+    SIZE_PREFIX,
     TransferError,
     batches_of,
     distinct_files,
-    framed,
+    frame_blobs,
 )
 from aos_operator.stream.text import one_line
 from aos_operator.suites.suite import Suite, SuiteContents
@@ -60,16 +60,16 @@ class StoreClient:
     def read(self, key: str, offset: int = 0) -> Iterator[bytes]:
         """From `offset` to the present end. Raises NotFoundError."""
         with self._request("GET", f"/v1/content?{urlencode({'key': key, 'offset': offset})}") as response:
-            while chunk := response.read(CHUNK):
+            while chunk := response.read(CHUNK_BYTES):
                 yield chunk
 
     def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
         """Each one's chunks, which must be read before the next one's. One that is gone has none."""
-        for first in range(0, len(keys), MOST_KEYS_AT_ONCE):
-            body = json.dumps(batch := keys[first : first + MOST_KEYS_AT_ONCE]).encode()
+        for first in range(0, len(keys), MAX_KEYS_PER_REQUEST):
+            body = json.dumps(batch := keys[first : first + MAX_KEYS_PER_REQUEST]).encode()
             with self._request("POST", "/v1/contents", [body], len(body)) as response:
                 for _ in batch:
-                    (size,) = SIZE.unpack(b"".join(_chunks(response, SIZE.size)))
+                    (size,) = SIZE_PREFIX.unpack(b"".join(_chunks(response, SIZE_PREFIX.size)))
                     yield _chunks(response, size)
                 response.read()
 
@@ -101,7 +101,7 @@ class StoreClient:
         def pieces(batch: list[File]) -> Iterator[bytes]:
             nonlocal sent
             try:
-                for piece in framed(batch, contents):
+                for piece in frame_blobs(batch, contents):
                     yield piece
                     sent += len(piece)
                     progress(sent, total)
@@ -150,8 +150,8 @@ def open_store(cluster: Cluster) -> closing[StoreClient]:
 
 
 def _chunks(response: http.client.HTTPResponse, size: int) -> Iterator[bytes]:
-    for start in range(0, size, CHUNK):
-        wanted = min(CHUNK, size - start)
+    for start in range(0, size, CHUNK_BYTES):
+        wanted = min(CHUNK_BYTES, size - start)
         try:
             if len(chunk := response.read(wanted)) < wanted:
                 raise http.client.IncompleteRead(chunk)
@@ -161,7 +161,7 @@ def _chunks(response: http.client.HTTPResponse, size: int) -> Iterator[bytes]:
 
 
 def _framed_size(files: list[File]) -> int:
-    return sum(HEADER.size + file.size for file in files)
+    return sum(BLOB_HEADER.size + file.size for file in files)
 
 
 def _failure(response: http.client.HTTPResponse) -> ClientError:

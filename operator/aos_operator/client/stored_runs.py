@@ -17,7 +17,7 @@ from aos_operator.kube.errors import ClientError, NotFoundError, RefusedError
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
-from aos_operator.store.pruning import RunEntry, is_drawn_on
+from aos_operator.store.pruning import RunEntry, is_used_by
 from aos_operator.store.runs import RUN_FORMAT, StoredRun, decode_run
 from aos_operator.stream.design import Design
 
@@ -29,7 +29,7 @@ def prunable(
     stored = store.runs(cluster.namespace)
     runs = cluster.list(resources.RUN)
     live = {run["metadata"]["uid"] for run in runs}
-    deleted = [entry for entry in stored if entry.uid not in live and not is_drawn_on(entry.keys, runs)]
+    deleted = [entry for entry in stored if entry.uid not in live and not is_used_by(entry.keys, runs)]
     for name in names:
         if name not in (known := {entry.name for entry in stored}):
             where = f"in namespace {cluster.namespace}"

@@ -29,13 +29,13 @@ from aos_operator.store import layout, pruning, uploads
 from aos_operator.store.errors import StoreError, StoreFullError
 from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
-from aos_operator.store.transfer import API_PORT, MOST_KEYS_AT_ONCE, SIZE, TransferError
+from aos_operator.store.transfer import API_PORT, MAX_KEYS_PER_REQUEST, SIZE_PREFIX, TransferError
 
 READABLE = (layout.RUNS, layout.SUITES, layout.BLOBS)
 # No step begins with a dot, which rules out `..` and files that are half written.
 _READABLE_KEY = re.compile(f"({'|'.join(READABLE)})(/[^./\0][^/\0]*)*/?")
 _UPLOADS_AT_ONCE = 2
-_KEYS = msgspec.json.Decoder(Annotated[list[str], msgspec.Meta(max_length=MOST_KEYS_AT_ONCE)])
+_KEYS = msgspec.json.Decoder(Annotated[list[str], msgspec.Meta(max_length=MAX_KEYS_PER_REQUEST)])
 
 log = structlog.get_logger(__name__)
 
@@ -61,7 +61,7 @@ class _Routes:
     async def suites(self, request: web.Request) -> web.Response:
         async with self._uploading:
             document = await uploads.read_document(request.content, request.content_length or 0)
-            digest = await uploads.accept(self._store, document)
+            digest = await uploads.commit_suite(self._store, document)
         log.info("suite pushed", digest=digest)
         return as_json(digest)
 
@@ -84,11 +84,11 @@ class _Routes:
         try:
             keys = list(map(_readable, _KEYS.decode(await request.read())))
         except msgspec.DecodeError as error:
-            raise TransferError(f"the body must be a list of at most {MOST_KEYS_AT_ONCE} keys") from error
+            raise TransferError(f"the body must be a list of at most {MAX_KEYS_PER_REQUEST} keys") from error
         sizes, response = await self._store.sizes(keys), web.StreamResponse()
         await response.prepare(request)
         for key, size in zip(keys, sizes, strict=True):
-            await response.write(SIZE.pack(-1 if size is None else size))
+            await response.write(SIZE_PREFIX.pack(-1 if size is None else size))
             if size and await self._send(response, key, most=size) != size:
                 raise RuntimeError(f"{key} shrank while it was being read")
         return response
@@ -144,7 +144,7 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
         status, message = HTTPStatus.INTERNAL_SERVER_ERROR, str(error)
     # A sender that is cut off never reads the reason.
     with suppress(TimeoutError, ConnectionError):
-        while await asyncio.wait_for(request.content.readany(), uploads.IDLE_LIMIT):
+        while await asyncio.wait_for(request.content.readany(), uploads.IDLE_TIMEOUT_SECONDS):
             pass
     return as_json({"error": message}, status)
 
@@ -217,7 +217,7 @@ class ResultRoutes(NamedTuple):
         await self.ready.wait()
         if (run := self.runs.get(Key(keys.namespace, keys.name))) and uid_of(run) == keys.uid:
             raise TransferError(f"run {keys.name} is on the cluster; delete it with kubectl first")
-        if pruning.is_drawn_on(keys, self.runs.all()):
+        if pruning.is_used_by(keys, self.runs.all()):
             raise TransferError(f"run {keys.name} is being used by another; wait until that has ended")
         await pruning.remove_run(self.store, keys)
         return as_json(None)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-LONGEST_EVENT = 16 * 2**20
+MAX_EVENT_BYTES = 16 * 2**20
 
 _LINE_END = re.compile(b"\r\n|\r|\n")
 
@@ -30,7 +30,7 @@ class EventSplitter:
             if line.startswith(b"data:"):
                 self._data.append(line[5:].removeprefix(b" "))
             elif not line:
-                if self._data and self._size <= LONGEST_EVENT:
+                if self._data and self._size <= MAX_EVENT_BYTES:
                     events.append(b"\n".join(self._data))
                 self._data, self._size = [], 0
         self._extend(rest)
@@ -38,7 +38,7 @@ class EventSplitter:
 
     def _extend(self, piece: bytes) -> None:
         self._size += len(piece)
-        if self._size <= LONGEST_EVENT:
+        if self._size <= MAX_EVENT_BYTES:
             self._line += piece
         elif piece:
             self._line = bytearray(b":")  # a comment, so that it is not taken for the event's end

@@ -16,7 +16,7 @@ from aos_operator.api.trial import TrialSpec
 from aos_operator.api.workload import ArrivalProcess, Workload
 from aos_operator.planning.egress import Reach, agent_reach
 from aos_operator.planning.resolution import resolved_task, resolved_workload, selected
-from aos_operator.stream.arrivals import normal_times, poisson_times, seeded
+from aos_operator.stream.arrivals import normal_times, poisson_times, seeded_random
 from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size
 from aos_operator.suites.suite import Release, Suite, SuiteWorkload
@@ -210,7 +210,7 @@ class RunPlan:
                 TrialSpec(run=run, setting=Setting.ISOLATED, attempt=attempt, task=task) for task in alone
             ]
             if not self.is_external:
-                random = seeded(self.spec.seed, "order", attempt)
+                random = seeded_random(self.spec.seed, "order", attempt)
                 batch.sort(key=lambda it: (self.follows_isolated(it), random.random()))
             trials += batch
         return trials
@@ -248,7 +248,7 @@ class RunPlan:
     def schedule(self, workload: Workload, attempt: int) -> list[Release]:
         """No policy goes into this, so every policy meets the same stream."""
         tasks, arrivals = self.task_ids(workload), workload.arrivals
-        random = seeded(self.spec.seed, "arrivals", workload.name, attempt)
+        random = seeded_random(self.spec.seed, "arrivals", workload.name, attempt)
         mean = units.seconds(arrivals.mean or DEFAULT_MEAN_GAP)
         match arrivals.process:
             case ArrivalProcess.NORMAL:

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Self
 
-from aos_operator.stream.text import left_out
+from aos_operator.stream.text import truncation_marker
 
 MAX_MEMORY_BYTES = 16 * 1024
 _CHUNK_BYTES = 32 * 1024
@@ -72,7 +72,7 @@ class BoundedOutput:
         """From that offset in all that was printed."""
         tail_start = self._limit + self.dropped
         missed = tail_start - max(offset, self._limit)
-        gap = left_out(missed) if missed > 0 else b""
+        gap = truncation_marker(missed) if missed > 0 else b""
         head = self._read(offset, min(self._limit, self.total))
         return head + gap + self._read(max(offset, tail_start), self.total)
 

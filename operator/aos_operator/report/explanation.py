@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from aos_operator.report.loading import LoadedRun, trial_title
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.events import Aborted, CheckResult, StepResult
-from aos_operator.stream.record import TaskRecord, TrialRecord, what_it_waits_for
+from aos_operator.stream.record import TaskRecord, TrialRecord, describe_wait
 from aos_operator.stream.terms import Cause, Grade, Outcome, TaskPhase
-from aos_operator.stream.text import visible
+from aos_operator.stream.text import escape_controls
 
 _MEANINGS = {
     Outcome.GAVE_UP: "the agent gave up or failed",
@@ -103,7 +103,7 @@ class TaskExplanation(Struct, frozen=True, rename="camel"):
 
 def explain_task(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> TaskExplanation:
     header, graded = record.header, task.graded
-    waiting = what_it_waits_for(task, header) or _before_release(record, task)
+    waiting = describe_wait(task, header) or _before_release(record, task)
     return TaskExplanation(
         trial=header.trial,
         title=trial_title(record),
@@ -188,4 +188,4 @@ def _closing(record: TrialRecord, task: TaskRecord) -> str:
 
 def _last_lines(output: bytes) -> list[str]:
     lines = output[-64 * 1024 :].decode(errors="replace").rstrip().split("\n")[-LAST_LINES:]
-    return [visible(line.rstrip("\r"))[:_LONGEST_LINE] for line in lines]
+    return [escape_controls(line.rstrip("\r"))[:_LONGEST_LINE] for line in lines]

@@ -10,7 +10,7 @@ from aos_operator.scoring.waiting import idle_core_seconds
 from aos_operator.stream.events import Aborted, ControlGraded, Event, Finished, Graded, Opened, Sampled, Turn
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import NANODOLLARS_PER_USD, Spend
-from aos_operator.stream.terms import PAUSES
+from aos_operator.stream.terms import PAUSE_CAUSES
 
 
 class Total(StrEnum):
@@ -87,16 +87,16 @@ class Tally:
             self._take_turn(event)
         elif isinstance(event, Graded | ControlGraded) and self._is_paid_for(event.judge_spend):
             self._add(Total.COST, "", event.judge_spend.charged_nanodollars / NANODOLLARS_PER_USD)
-        elif isinstance(event, Aborted) and not event.final and event.reason not in PAUSES:
+        elif isinstance(event, Aborted) and not event.final and event.reason not in PAUSE_CAUSES:
             self._add(Total.RETRIES, event.reason)
         if isinstance(event, Finished):
-            changed_tasks = [it.task for it in self.record.left_out]
+            changed_tasks = [it.task for it in self.record.exclusions]
         for task in map(self.record.tasks.__getitem__, changed_tasks):
             if task.started is not None and self._counted[task.id] < 1:
                 self._counted[task.id] = 1
                 self._observe(Total.WAIT, max(0.0, task.started - (task.released or 0.0)))
             # A task that is left out may yet be run again, with its whole trial.
-            is_final = task.grade is not None and (not task.left_out or self.record.has_finished)
+            is_final = task.grade is not None and (not task.exclusion or self.record.has_finished)
             if is_final and self._counted[task.id] < 2:
                 self._counted[task.id] = 2
                 self._add(Total.FINISHED, task.outcome or "")

@@ -21,8 +21,8 @@ from aos_operator.report.loading import LoadedRun, load_run, trial_title
 from aos_operator.report.tables import failures_table
 from aos_operator.sdk.archives import require_task
 from aos_operator.store.archive import RunArchive
-from aos_operator.stream.record import what_it_waits_for
-from aos_operator.stream.text import visible
+from aos_operator.stream.record import describe_wait
+from aos_operator.stream.text import escape_controls
 
 _MOST_LISTED = 50
 
@@ -72,7 +72,7 @@ def explain_run(archive: RunArchive, output: Output) -> str:
     ]
     tables = [
         make_table(f"Unfinished trials: {len(it.unfinished):,}", "Trial|State|Its tasks", waits, labels=3),
-        failures_table(it.troubles)._replace(notes=list(map(visible, hint[:1]))),
+        failures_table(it.troubles)._replace(notes=list(map(escape_controls, hint[:1]))),
         make_table("Kept pods", "Pod|To look inside", shells),
     ]
     return to_terminal([*lines, *it.waits_for], [one for one in tables if one.rows])
@@ -87,7 +87,7 @@ def task_text(archive: RunArchive, task: str, output: Output) -> str:
         return to_json({"task": task, "excluded": is_excluded, "trials": accounts})
     blocks = [f"Task {task}" + " (excluded from the scores)" * is_excluded]
     blocks += ["\n".join(explanation_lines(it)) for it in accounts] or ["No trial with it has started."]
-    return visible("\n\n".join(blocks)) + "\n"
+    return escape_controls("\n\n".join(blocks)) + "\n"
 
 
 def _why_unattended(live: StoreArchive) -> Iterator[str]:
@@ -125,7 +125,7 @@ def _unfinished(run: LoadedRun, live: StoreArchive | None) -> list[Unfinished]:
     def reasons(name: str) -> Iterator[str]:
         for task in records[name].tasks.values() if name in records else ():
             if task.grade is None:
-                yield what_it_waits_for(task, records[name].header) or task.phase.lower()
+                yield describe_wait(task, records[name].header) or task.phase.lower()
 
     return [Unfinished(name, state, Counter(reasons(name))) for name, state in sorted(states.items())]
 

@@ -127,7 +127,7 @@ def as_retry(file: RunFile, earlier: LoadedRun, name: str | None, *, is_live: bo
         raise InvalidInputError([Problem("", f"run {earlier.name} never began; mend its file and run that")])
     records = [trial.record for trial in earlier.trials]
     is_complete = all(
-        isinstance(it.ending, Finished) and not (it.left_out or ungraded_tasks(it)) for it in records
+        isinstance(it.ending, Finished) and not (it.exclusions or ungraded_tasks(it)) for it in records
     )
     if earlier.is_whole and is_complete:
         return None

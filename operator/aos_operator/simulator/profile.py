@@ -17,7 +17,7 @@ from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.api.units import Amount, Offset, byte_count, seconds
 from aos_operator.api.yaml_text import Document
-from aos_operator.stream.arrivals import seeded, standard_normal, thinking_pause
+from aos_operator.stream.arrivals import seeded_random, standard_normal, thinking_pause
 from aos_operator.stream.terms import Outcome
 
 # On the embedded cluster, from a Quota task's admission to its start.
@@ -59,7 +59,9 @@ class Profiles:
         profile = choices[(attempt - 1) % len(choices)]
         phases = list(profile.phases)
         if profile.spread:
-            factor = math.exp(profile.spread * standard_normal(seeded(spec.seed, "spread", task, attempt)))
+            factor = math.exp(
+                profile.spread * standard_normal(seeded_random(spec.seed, "spread", task, attempt))
+            )
             phases = [it._replace(seconds=it.seconds * factor) for it in phases]
         if (pause := spec.agent.pause) and not self.have_pauses:
             wait = thinking_pause(spec.seed, task, attempt, seconds(pause.mean), seconds(pause.stddev))

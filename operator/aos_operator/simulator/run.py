@@ -14,8 +14,8 @@ from aos_operator.simulator.profile import Profiles
 from aos_operator.simulator.trial import Prewarming, SimulatedTask, TrialSimulator
 from aos_operator.stream import journal
 from aos_operator.stream.events import Event, Opened, Scheduled
-from aos_operator.stream.expectation import expectation
-from aos_operator.stream.terms import NOTHING, CloseReason, Sharing, Size
+from aos_operator.stream.expectation import expected_usage
+from aos_operator.stream.terms import ZERO_SIZE, CloseReason, Sharing, Size
 
 
 class Simulation(NamedTuple):
@@ -56,7 +56,7 @@ def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterato
             size = plan.sandbox_size(task)
             told = expected[task] if plan.follows_isolated(trial) else None
             scheduled = Scheduled(
-                at=0, task=task, due=due, reserves=size if is_quota_stream else NOTHING, expected=told
+                at=0, task=task, due=due, reserves=size if is_quota_stream else ZERO_SIZE, expected=told
             )
             timeout = sum(step.timeout or math.inf for step in plan.tasks[task].steps)
             tasks[task] = SimulatedTask(scheduled, drawn[task], size, timeout)
@@ -66,7 +66,7 @@ def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterato
         events = TrialSimulator(header, tasks, prewarming if is_quota_stream else None).run()
         record = replay(events).record
         if trial.task:
-            expected[trial.task] = expectation(events, record)
+            expected[trial.task] = expected_usage(events, record)
         overran = record.closed is not None and record.closed.reason is CloseReason.MEMORY_OVERRUN
         yield SimulatedTrial(header.trial, events, summarise(record), overran)
 

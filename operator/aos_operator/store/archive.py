@@ -15,7 +15,7 @@ from aos_operator.store import layout
 from aos_operator.store.errors import ArchiveError, StoreError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun, decode_run
-from aos_operator.store.transfer import CHUNK
+from aos_operator.store.transfer import CHUNK_BYTES
 from aos_operator.stream import journal
 from aos_operator.stream.events import Event
 from aos_operator.suites.suite import Suite
@@ -52,14 +52,16 @@ class RunArchive(ABC):
         (content,) = map(b"".join, self.read_all([key]))
         return content
 
-    def read_kept(self, key: str) -> bytes:
+    def read_required(self, key: str) -> bytes:
         """Of a file that a journal names."""
         if not (content := self.read(key)):
-            raise self.missing(key)
+            raise self.missing_error(key)
         return content
 
-    def missing(self, key: str) -> ArchiveError:
-        return ArchiveError(f"{self.shown(key)} is missing; fetch the run again, without --journals-only")
+    def missing_error(self, key: str) -> ArchiveError:
+        return ArchiveError(
+            f"{self.display_name(key)} is missing; fetch the run again, without --journals-only"
+        )
 
     def latest_tries(self) -> dict[str, int]:
         """By trial."""
@@ -72,7 +74,7 @@ class RunArchive(ABC):
         """One at a time, and by default each trial's latest."""
         keys = [self.keys.journal(*it) for it in (self.latest_tries() if tries is None else tries).items()]
         for key, chunks in zip(keys, self.read_all(keys), strict=True):
-            yield JournalFile(self.shown(key), b"".join(chunks))
+            yield JournalFile(self.display_name(key), b"".join(chunks))
 
     def journals(self, tries: dict[str, int] | None = None) -> Iterator[list[Event]]:
         return filter(None, (file.events() for file in self.journal_files(tries)))
@@ -83,13 +85,15 @@ class RunArchive(ABC):
         try:
             return msgspec.json.decode(content.removeprefix(BOM_UTF8), type=Suite)
         except msgspec.DecodeError as error:
-            raise ArchiveError(f"{self.shown(layout.suite(digest))} is not a suite: {error}") from error
+            raise ArchiveError(
+                f"{self.display_name(layout.suite(digest))} is not a suite: {error}"
+            ) from error
 
-    def place_of(self, key: str) -> str:
+    def relative_path(self, key: str) -> str:
         """In a fetched folder."""
         return SUITE_FILE if key.startswith(layout.SUITES) else key.removeprefix(f"{self.keys.folder}/")
 
-    def shown(self, key: str) -> str:
+    def display_name(self, key: str) -> str:
         return key
 
 
@@ -105,7 +109,7 @@ class FolderArchive(RunArchive):
             raise ArchiveError(f"{folder / RUN_FILE}: {error}; fetch the run again") from error
 
     def sizes(self, ending: str = "") -> dict[str, int]:
-        top = os.fspath(self._folder / self.place_of(self.keys.trials))
+        top = os.fspath(self._folder / self.relative_path(self.keys.trials))
         paths = (f"{folder}/{it}" for folder, _, names in os.walk(top) for it in names if it.endswith(ending))
         return {
             self.keys.trials + path.removeprefix(top).replace(os.sep, "/"): Path(path).stat().st_size
@@ -113,15 +117,15 @@ class FolderArchive(RunArchive):
         }
 
     def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
-        return (self._chunks(self.shown(key)) for key in keys)
+        return (self._chunks(self.display_name(key)) for key in keys)
 
-    def shown(self, key: str) -> str:
-        return f"{self._folder}/{self.place_of(key)}"
+    def display_name(self, key: str) -> str:
+        return f"{self._folder}/{self.relative_path(key)}"
 
     def _chunks(self, path: str) -> Iterator[bytes]:
         try:
             with Path(path).open("rb") as file:
-                while chunk := file.read(CHUNK):
+                while chunk := file.read(CHUNK_BYTES):
                     yield chunk
         except FileNotFoundError:
             return

@@ -9,7 +9,7 @@ class StoreFullError(StoreError):
     pass
 
 
-class DamagedError(StoreError):
+class CorruptDataError(StoreError):
     """What is stored cannot be read, and trying again will not change that."""
 
 

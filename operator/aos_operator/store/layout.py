@@ -8,7 +8,7 @@ import msgspec
 from aos_operator.api.names import slug
 from aos_operator.store.errors import StoreError
 from aos_operator.stream import journal
-from aos_operator.stream.events import of_step
+from aos_operator.stream.events import name_for_step
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ class RunKeys(NamedTuple):
         return f"{self.try_folder(trial, retry)}/journal.jsonl"
 
     def artifacts(self, trial: str, retry: int, task: str, step: int) -> str:
-        return f"{self.try_folder(trial, retry)}/output/{slug(task)}/{of_step('artifacts', step)}.tar"
+        return f"{self.try_folder(trial, retry)}/output/{slug(task)}/{name_for_step('artifacts', step)}.tar"
 
     def output(self, trial: str, retry: int, task: str, source: str) -> str:
         """With no task, it is that of the agent that managed the stream."""

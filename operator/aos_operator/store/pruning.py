@@ -53,7 +53,7 @@ async def _entry(store: Store, keys: layout.RunKeys) -> RunEntry | None:
     return RunEntry(*keys, metadata["creationTimestamp"], metadata.get("labels", {}), run.suite_digest)
 
 
-def is_drawn_on(keys: layout.RunKeys, runs: Iterable[Mapping[str, Any]]) -> bool:
+def is_used_by(keys: layout.RunKeys, runs: Iterable[Mapping[str, Any]]) -> bool:
     """Whether any of these BenchmarkRuns still needs its trials or its outputs."""
     for run in runs:
         if "completionTime" in run.get("status", {}) or run["metadata"]["namespace"] != keys.namespace:
@@ -72,15 +72,15 @@ async def remove_run(store: Store, keys: layout.RunKeys) -> None:
 
 
 async def prune_suites(store: Store, wanted: Collection[str], *, dry_run: bool = False) -> int:
-    """Removes what `unused_by_suites` lists, except what was recently claimed. Returns its size."""
+    """Removes what `unused_suite_keys` lists, except what was recently claimed. Returns its size."""
     async with store.suite_guard.pruning() as claimed:
-        unused = [(key, size) for key, size in await unused_by_suites(store, wanted) if key not in claimed]
+        unused = [(key, size) for key, size in await unused_suite_keys(store, wanted) if key not in claimed]
         for key, _ in () if dry_run else unused:
             await store.delete(key)
     return sum(size for _, size in unused)
 
 
-async def unused_by_suites(store: Store, wanted: Collection[str]) -> list[tuple[str, int]]:
+async def unused_suite_keys(store: Store, wanted: Collection[str]) -> list[tuple[str, int]]:
     """Keys and sizes of the suites that no stored run and none of `wanted` names, and then of their files."""
     digests = set(wanted)
     for entry in await stored_runs(store):

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from aos_operator.store.errors import DamagedError
+from aos_operator.store.errors import CorruptDataError
 from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys, decode_stored
 from aos_operator.stream import journal
@@ -78,8 +78,8 @@ async def load_latest_try(store: Store, keys: RunKeys, trial: str) -> tuple[list
 
 async def load_journal(store: Store, key: str) -> tuple[list[Event], int]:
     """Its events, and how many bytes of it are whole. Empty if it is not there."""
-    whole = journal.whole_lines(await store.get(key) or b"")
+    whole = journal.complete_lines(await store.get(key) or b"")
     try:
         return journal.decode(whole), len(whole)
     except journal.JournalError as error:
-        raise DamagedError(f"{key} cannot be read: {error}") from error
+        raise CorruptDataError(f"{key} cannot be read: {error}") from error

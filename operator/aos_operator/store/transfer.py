@@ -28,14 +28,14 @@ def batches_of(files: Iterable[T], size_of: Callable[[T], int], enough: int) -> 
 
 
 API_PORT = 8471
-HEADER = struct.Struct(">32sQ")
-SIZE = struct.Struct(">q")  # before each of several contents that are read together; -1 if it is gone
-MOST_KEYS_AT_ONCE = 500
-CHUNK = 256 * 1024
+BLOB_HEADER = struct.Struct(">32sQ")
+SIZE_PREFIX = struct.Struct(">q")  # before each of several contents that are read together; -1 if it is gone
+MAX_KEYS_PER_REQUEST = 500
+CHUNK_BYTES = 256 * 1024
 
-MOST_FILES = 200_000  # of different content
-LARGEST_FILE = 8 * 2**30
-LARGEST_DOCUMENT = 32 * 2**20
+MAX_FILES = 200_000  # of different content
+MAX_FILE_BYTES = 8 * 2**30
+MAX_DOCUMENT_BYTES = 32 * 2**20
 
 
 class TransferError(Exception):
@@ -46,19 +46,19 @@ def distinct_files(suite: Suite) -> dict[str, File]:
     return {file.digest: file for file in suite.files()}
 
 
-def framed(files: Iterable[File], contents: SuiteContents) -> Iterator[bytes]:
+def frame_blobs(files: Iterable[File], contents: SuiteContents) -> Iterator[bytes]:
     """Small files are sent together, in pieces of about one chunk."""
     piece = bytearray()
     for file in files:
-        piece += HEADER.pack(bytes.fromhex(file.digest), file.size)
+        piece += BLOB_HEADER.pack(bytes.fromhex(file.digest), file.size)
         with contents.open(file.digest) as source:
             left = file.size
             while left:
-                if not (chunk := source.read(min(left, CHUNK))):
+                if not (chunk := source.read(min(left, CHUNK_BYTES))):
                     raise TransferError(f"{file.path} changed while it was being sent; try again")
                 left -= len(chunk)
                 piece += chunk
-                if len(piece) >= CHUNK:
+                if len(piece) >= CHUNK_BYTES:
                     yield bytes(piece)
                     piece.clear()
     if piece:

@@ -14,11 +14,11 @@ from aos_operator.store.errors import StoreFullError
 from aos_operator.store.interface import Store
 from aos_operator.store.suites import claim_suite, save_document, suite_keys
 from aos_operator.store.transfer import (
-    CHUNK,
-    HEADER,
-    LARGEST_DOCUMENT,
-    LARGEST_FILE,
-    MOST_FILES,
+    BLOB_HEADER,
+    CHUNK_BYTES,
+    MAX_DOCUMENT_BYTES,
+    MAX_FILE_BYTES,
+    MAX_FILES,
     TransferError,
 )
 from aos_operator.store.volume import ENLARGE
@@ -37,7 +37,7 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-def checked_document(content: bytes) -> Document:
+def validate_document(content: bytes) -> Document:
     suite = _decoded(content)
     ids = [task.id for task in suite.tasks] + [refusal.id for refusal in suite.refusals]
     if len(set(ids)) != len(ids):
@@ -54,12 +54,14 @@ def checked_document(content: bytes) -> Document:
             raise TransferError(f"{file.path!r} is not a relative path without '..'")
         if not _DIGEST.fullmatch(file.digest):
             raise TransferError(f"{file.path!r} has no SHA-256 digest")
-        if not 0 <= file.size <= LARGEST_FILE:
-            raise TransferError(f"{file.path!r} has {file.size} bytes; the limit is {LARGEST_FILE >> 30} GiB")
+        if not 0 <= file.size <= MAX_FILE_BYTES:
+            raise TransferError(
+                f"{file.path!r} has {file.size} bytes; the limit is {MAX_FILE_BYTES >> 30} GiB"
+            )
         if sizes.setdefault(file.digest, file.size) != file.size:
             raise TransferError(f"blob {file.digest} is given two sizes")
-    if len(sizes) > MOST_FILES:
-        raise TransferError(f"a suite may hold {MOST_FILES} different files, and this one has {len(sizes)}")
+    if len(sizes) > MAX_FILES:
+        raise TransferError(f"a suite may hold {MAX_FILES} different files, and this one has {len(sizes)}")
     return Document(content, sizes)
 
 
@@ -91,9 +93,9 @@ def _stays_within(path: str) -> bool:
     return "\0" not in path and not path.startswith("/") and ".." not in path.split("/")
 
 
-IDLE_LIMIT = 60.0
+IDLE_TIMEOUT_SECONDS = 60.0
 # No upload may take this much of the store, so that running trials can still write their journals.
-RESERVE = 64 * 2**20
+RESERVED_BYTES = 64 * 2**20
 _BLOCK = 4096
 _BATCH_FILES = 256
 _BATCH_BYTES = 4 * 2**20
@@ -104,12 +106,12 @@ class Reader(Protocol):
 
 
 async def read_document(reader: Reader, size: int) -> Document:
-    if size > LARGEST_DOCUMENT:
+    if size > MAX_DOCUMENT_BYTES:
         raise TransferError(
-            f"instructions and file lists are over {LARGEST_DOCUMENT >> 20} MiB; split the suite"
+            f"instructions and file lists are over {MAX_DOCUMENT_BYTES >> 20} MiB; split the suite"
         )
     content = b"".join([chunk async for chunk in _chunks(reader, size)])
-    return await asyncio.to_thread(checked_document, content)
+    return await asyncio.to_thread(validate_document, content)
 
 
 async def blobs_to_send(store: Store, document: Document) -> list[str]:
@@ -121,8 +123,8 @@ async def blobs_to_send(store: Store, document: Document) -> list[str]:
 
 async def receive_blobs(store: Store, reader: Reader, count: int) -> None:
     """Whole blobs outlast a failure, so that a second try need not send them."""
-    if count > MOST_FILES:
-        raise TransferError(f"a suite may hold {MOST_FILES} different files, and this one has {count}")
+    if count > MAX_FILES:
+        raise TransferError(f"a suite may hold {MAX_FILES} different files, and this one has {count}")
     with store.suite_guard.uploading():
         await _store_blobs(store, reader, count)
 
@@ -130,11 +132,11 @@ async def receive_blobs(store: Store, reader: Reader, count: int) -> None:
 async def _store_blobs(store: Store, reader: Reader, count: int) -> None:
     batch: dict[str, bytes] = {}
     for left in reversed(range(count)):
-        raw_digest, size = HEADER.unpack(await _read(reader, HEADER.size))
+        raw_digest, size = BLOB_HEADER.unpack(await _read(reader, BLOB_HEADER.size))
         key, chunks = layout.blob(raw_digest.hex()), _verified(reader, raw_digest.hex(), size)
-        if size > LARGEST_FILE:
-            raise TransferError(f"a file has {size} bytes; the limit is {LARGEST_FILE >> 30} GiB")
-        if size > CHUNK:
+        if size > MAX_FILE_BYTES:
+            raise TransferError(f"a file has {size} bytes; the limit is {MAX_FILE_BYTES >> 30} GiB")
+        if size > CHUNK_BYTES:
             await _need_room(store, [size])
             await store.put_stream(key, chunks)
         else:
@@ -145,7 +147,7 @@ async def _store_blobs(store: Store, reader: Reader, count: int) -> None:
             batch = {}
 
 
-async def accept(store: Store, document: Document) -> str:
+async def commit_suite(store: Store, document: Document) -> str:
     """Stores the document if its blobs are there, and returns the suite's digest."""
     async with store.suite_guard.claiming(
         suite_keys(compute_document_digest(document.content), document.sizes)
@@ -161,7 +163,7 @@ async def accept(store: Store, document: Document) -> str:
 async def _need_room(store: Store, sizes: Iterable[int]) -> None:
     if (free := await store.free_bytes()) is None:
         return
-    needed, room = sum(size + -size % _BLOCK for size in sizes), free - RESERVE
+    needed, room = sum(size + -size % _BLOCK for size in sizes), free - RESERVED_BYTES
     if needed > max(room, 0):
         raise StoreFullError(
             f"the store has room for {max(room, 0) / 2**20:.1f} MiB more, and the suite needs"
@@ -179,15 +181,15 @@ async def _verified(reader: Reader, digest: str, size: int) -> AsyncIterator[byt
 
 
 async def _chunks(reader: Reader, size: int) -> AsyncIterator[bytes]:
-    for start in range(0, size, CHUNK):
-        yield await _read(reader, min(CHUNK, size - start))
+    for start in range(0, size, CHUNK_BYTES):
+        yield await _read(reader, min(CHUNK_BYTES, size - start))
 
 
 async def _read(reader: Reader, size: int) -> bytes:
     try:
-        async with asyncio.timeout(IDLE_LIMIT):
+        async with asyncio.timeout(IDLE_TIMEOUT_SECONDS):
             return await reader.readexactly(size)
     except asyncio.IncompleteReadError as error:
         raise TransferError("the upload ended early") from error
     except TimeoutError as error:
-        raise TransferError(f"nothing arrived for {IDLE_LIMIT:g} s") from error
+        raise TransferError(f"nothing arrived for {IDLE_TIMEOUT_SECONDS:g} s") from error

@@ -12,7 +12,7 @@ from random import Random
 from statistics import NormalDist
 
 
-def seeded(seed: int, *purpose: str | int) -> Random:
+def seeded_random(seed: int, *purpose: str | int) -> Random:
     """A generator of its own for each purpose, so that adding one draw never shifts another."""
     return Random(json.dumps([seed, *purpose]))
 
@@ -26,7 +26,7 @@ def floored_normal(random: Random, mean: float, stddev: float) -> float:
 
 
 def thinking_pause(seed: int, task: str, attempt: int, mean: float, stddev: float) -> float:
-    return floored_normal(seeded(seed, "pause", task, attempt), mean, stddev)
+    return floored_normal(seeded_random(seed, "pause", task, attempt), mean, stddev)
 
 
 def normal_times(count: int, mean: float, stddev: float, random: Random) -> list[float]:

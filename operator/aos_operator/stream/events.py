@@ -7,8 +7,8 @@ from msgspec import Meta, Struct
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import (
-    LONGEST_CLOCK,
-    NOTHING,
+    MAX_CLOCK_SECONDS,
+    ZERO_SIZE,
     CloseReason,
     Enforcement,
     Grade,
@@ -18,7 +18,7 @@ from aos_operator.stream.terms import (
     Size,
 )
 
-Reading = Annotated[float, Meta(ge=0, le=LONGEST_CLOCK)]
+ClockTime = Annotated[float, Meta(ge=0, le=MAX_CLOCK_SECONDS)]
 Reward = Annotated[float, Meta(ge=0, le=1)]
 
 # The `Turn.error` of a request that the agent abandoned. The endpoint did not refuse it.
@@ -28,7 +28,7 @@ AGENT_LEFT = "the agent left before the answer was whole"
 class Entry(
     Struct, frozen=True, kw_only=True, tag=True, tag_field="event", rename="camel", omit_defaults=True
 ):
-    at: Reading  # seconds on the trial's clock; 0 before the clock starts
+    at: ClockTime  # seconds on the trial's clock; 0 before the clock starts
     pod: str = ""  # the pod that the entry is about, if any
     seq: int = 0  # its place in that pod's own journal; 0 if the operator wrote it
 
@@ -67,7 +67,7 @@ class Opened(Entry, frozen=True, kw_only=True):
 class Scheduled(Entry, frozen=True, kw_only=True):
     task: str
     due: float
-    reserves: Size = NOTHING
+    reserves: Size = ZERO_SIZE
     arrival: str = ""  # the TaskArrival's name, where a user made it
     expected: Size | None = None  # for a policy with useIsolated: its mean CPU and peak memory alone
 
@@ -223,7 +223,7 @@ class Closed(Entry, frozen=True, kw_only=True):
     reason: CloseReason
 
 
-def of_step(name: str, step: int) -> str:
+def name_for_step(name: str, step: int) -> str:
     """What is kept of the first step has the plain name. Steps are counted from 0."""
     return f"{name}.{step + 1}" if step else name
 

@@ -19,7 +19,7 @@ def working_samples(events: Sequence[Event], record: TrialRecord) -> list[Sample
     return samples[first : last + 1]
 
 
-def expectation(events: Sequence[Event], record: TrialRecord) -> Size | None:
+def expected_usage(events: Sequence[Event], record: TrialRecord) -> Size | None:
     samples = working_samples(events, record)
     if len(samples) < 2 or samples[-1].at <= samples[0].at:
         return None

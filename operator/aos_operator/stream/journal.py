@@ -25,13 +25,13 @@ def encode(events: Iterable[Event]) -> bytes:
     return _encoder.encode_lines(events)
 
 
-def whole_lines(data: bytes) -> bytes:
+def complete_lines(data: bytes) -> bytes:
     """Drops a last line that a crash cut short. It was never acknowledged, so nothing rests on it."""
     return data[: data.rfind(b"\n") + 1]
 
 
 def decode(data: bytes) -> list[Event]:
-    lines = whole_lines(data)
+    lines = complete_lines(data)
     try:
         if lines:
             check_format(lines[: lines.index(b"\n")], FORMAT)

@@ -25,9 +25,9 @@ from aos_operator.stream.events import (
     Sealed,
     Vacated,
 )
-from aos_operator.stream.policies.policy import Admit, Hold, Need, Pause, Policy, View
+from aos_operator.stream.policies.policy import Admit, Hold, Pause, Policy, TaskInfo, View
 from aos_operator.stream.record import TaskRecord
-from aos_operator.stream.terms import NOTHING, CloseReason, Grade, Outcome, Size
+from aos_operator.stream.terms import ZERO_SIZE, CloseReason, Grade, Outcome, Size
 
 _WHAT_STOPPED_IT = {
     CloseReason.ALL_ENDED: "the time limit",
@@ -58,7 +58,9 @@ def never_started(task: str, at: float, reason: CloseReason) -> Ended:
     return Ended(at=at, task=task, outcome=Outcome.NEVER_STARTED, message=message)
 
 
-def leave_out(task: TaskRecord, at: float, reason: str, message: str, *, permanent: bool) -> Iterator[Event]:
+def exclusion_events(
+    task: TaskRecord, at: float, reason: str, message: str, *, permanent: bool
+) -> Iterator[Event]:
     yield LeftOut(at=at, task=task.id, reason=str(reason), message=message, permanent=permanent)
     if task.ended is None:
         yield Ended(at=at, task=task.id, outcome=Outcome.INFRASTRUCTURE_ERROR, message=message)
@@ -90,7 +92,7 @@ class Queue:
         self._holding: set[str] = set()
         self._causes_given: set[tuple[str, str]] = set()
         self._pending_is_sorted = True
-        self._needs: dict[str, Need] = {}
+        self._needs: dict[str, TaskInfo] = {}
         self.close_reason: CloseReason | None = None
 
     @property
@@ -136,7 +138,7 @@ class Queue:
                 del self._pending[task]
                 self._waiting[task] = None
                 scheduled = self._scheduled[task]
-                self._needs[task] = Need(len(self._needs), scheduled.reserves, scheduled.expected)
+                self._needs[task] = TaskInfo(len(self._needs), scheduled.reserves, scheduled.expected)
             case Admitted(task=task):
                 del self._waiting[task]
                 self._active[task] = event.at
@@ -152,7 +154,7 @@ class Queue:
             case Ended(task=task):
                 for stage in (self._pending, self._waiting, self._active):
                     stage.pop(task, None)
-                if self._scheduled[task].reserves == NOTHING:
+                if self._scheduled[task].reserves == ZERO_SIZE:
                     self._holding.discard(task)
                 self._paused.discard(task)
             case Paused(task=task):

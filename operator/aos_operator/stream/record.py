@@ -10,8 +10,8 @@ from aos_operator.stream.events import Held, Opened, Paused
 from aos_operator.stream.outages import Outages
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import (
-    LONGEST_CLOCK,
     MANAGER,
+    MAX_CLOCK_SECONDS,
     Cause,
     CloseReason,
     Grade,
@@ -58,13 +58,13 @@ class TaskRecord:
     grade: Grade | None = None
     reward: float | None = None
     message: str = ""
-    kept: tuple[e.ArtifactsKept, ...] = ()
+    artifacts: tuple[e.ArtifactsKept, ...] = ()
     pod: str = ""  # the last in which its agent or its grader began
     grading_started: float | None = None
     ending: e.Ended | None = None
     graded: e.Graded | None = None
     control: e.ControlGraded | None = None
-    left_out: e.LeftOut | None = None
+    exclusion: e.LeftOut | None = None
     discarded_pods: tuple[e.PodDiscarded, ...] = ()
     decisions: list[Decision] = field(default_factory=list)  # those that came with a reason
 
@@ -115,13 +115,13 @@ class TaskRecord:
             case e.Returned():
                 self.admitted = self.started = None
             case e.ArtifactsKept():
-                self.kept += (event,)
+                self.artifacts += (event,)
             case e.Vacated():
                 self.vacated = True
             case e.PodDiscarded():
                 self.discarded_pods += (event,)
             case e.LeftOut():
-                self.left_out = event
+                self.exclusion = event
             case e.ControlGraded():
                 self.control = event
                 verdict = f"fails too: {event.failure}" if event.failure else "is graded, so this counts as 0"
@@ -137,10 +137,10 @@ class TaskRecord:
                 self.grade, self.reward, self.graded = event.grade, event.reward, event
                 self.outcome = event.outcome or self.outcome
                 self.message = "; ".join(filter(None, [self.message, event.message]))
-        if self.left_out:
-            self.leave_out(self.left_out.reason, self.left_out.message)
+        if self.exclusion:
+            self.exclude(self.exclusion.reason, self.exclusion.message)
 
-    def leave_out(self, reason: str, message: str) -> None:
+    def exclude(self, reason: str, message: str) -> None:
         by_model = reason in (Cause.MODEL_ERROR, Cause.MODEL_REFUSED)
         fault = Outcome.MODEL_ERROR if by_model else Outcome.INFRASTRUCTURE_ERROR
         self.outcome = Outcome.CANCELLED if reason == Cause.CANCELLED else fault
@@ -198,8 +198,8 @@ class TrialRecord:
         return self.ending is not None and (not isinstance(self.ending, e.Aborted) or self.ending.final)
 
     @property
-    def left_out(self) -> list[e.LeftOut]:
-        return [task.left_out for task in self.tasks.values() if task.left_out]
+    def exclusions(self) -> list[e.LeftOut]:
+        return [task.exclusion for task in self.tasks.values() if task.exclusion]
 
     @property
     def awaits_another_try(self) -> bool:
@@ -214,11 +214,11 @@ class TrialRecord:
         """What this run paid."""
         return Spend() if self.header.reused else self.header.earlier.spend + self.spend + self.judge_spend
 
-    def reading_at(self, unix_time: float) -> float:
+    def clock_at(self, unix_time: float) -> float:
         """What the trial's clock shows then. It never runs backwards."""
         if self.clock_origin is None:
             return 0.0
-        return min(max(self.latest, unix_time - self.clock_origin), LONGEST_CLOCK)
+        return min(max(self.latest, unix_time - self.clock_origin), MAX_CLOCK_SECONDS)
 
     def apply(self, event: e.Event) -> list[str]:
         """Takes in one event, and returns the tasks that it changed."""
@@ -300,15 +300,15 @@ class TrialRecord:
     def _void(self, abort: e.Aborted) -> list[str]:
         """Nothing in a try that was aborted counts."""
         for task in self.tasks.values():
-            task.leave_out(abort.reason, abort.message)
+            task.exclude(abort.reason, abort.message)
         self.phases = Counter({TaskPhase.FINISHED: len(self.tasks)})
         return list(self.tasks)
 
 
-def what_it_waits_for(task: TaskRecord, header: Opened) -> str:
+def describe_wait(task: TaskRecord, header: Opened) -> str:
     if task.phase is TaskPhase.GRADING and header.machine.sharing is Sharing.CONTAINER and header.policy:
         return "graded when the stream ends"
-    if task.phase is TaskPhase.GRADING and task.kept:
+    if task.phase is TaskPhase.GRADING and task.artifacts:
         return "its artifacts are kept, and wait for their grader"
     decision = task.decisions[-1] if task.decisions and task.ended is None else None
     if isinstance(decision, Held | Paused):
@@ -323,15 +323,15 @@ def what_it_waits_for(task: TaskRecord, header: Opened) -> str:
     return f"waiting for a slot under policy {header.policy.name}{room}"
 
 
-def is_kept(task: TaskRecord) -> bool:
-    return bool(task.kept) and all(it.step == index for index, it in enumerate(task.kept))
+def has_all_artifacts(task: TaskRecord) -> bool:
+    return bool(task.artifacts) and all(it.step == index for index, it in enumerate(task.artifacts))
 
 
 def ungraded_tasks(record: TrialRecord) -> set[str]:
     """Where the agent may have broken the grader, in its own sandbox or by wrecking another, the 0 stands."""
 
     def can_be_repeated(task: TaskRecord) -> bool:
-        if task.pod != task.kept[-1].pod:
+        if task.pod != task.artifacts[-1].pod:
             return record.pods[task.pod].lost is None
         # Declarative checks read only the artifacts, unless they probe the sandbox.
         checks = task.graded.checks if task.graded else ()
@@ -339,8 +339,8 @@ def ungraded_tasks(record: TrialRecord) -> set[str]:
 
     return {
         task.id
-        for task in filter(is_kept, record.tasks.values())
-        if not task.left_out
+        for task in filter(has_all_artifacts, record.tasks.values())
+        if not task.exclusion
         if task.outcome is Outcome.INFRASTRUCTURE_ERROR
         or (task.grade is Grade.GRADER_ERROR and can_be_repeated(task))
     }

@@ -8,9 +8,9 @@ from msgspec import Struct
 MANAGER = ""  # in place of a task's id, for the agent that manages a stream
 SAMPLE_PERIOD = 0.5
 # CPU limits are enforced per 100 ms, so a rate over a much shorter time than this is noise.
-SHORTEST_RATE_WINDOW = 0.4
+MIN_RATE_WINDOW_SECONDS = 0.4
 # A trial's clock stops here, far past any time limit. Readers keep a figure for each second up to it.
-LONGEST_CLOCK = 30 * 24 * 3600.0
+MAX_CLOCK_SECONDS = 30 * 24 * 3600.0
 
 
 class Setting(StrEnum):
@@ -86,7 +86,7 @@ class Cause(StrEnum):
 
 
 # A try that ends for want of money uses up no retry. Its trial waits until the run can pay again.
-PAUSES = (Cause.BUDGET_SPENT, Cause.OUT_OF_CREDIT)
+PAUSE_CAUSES = (Cause.BUDGET_SPENT, Cause.OUT_OF_CREDIT)
 
 
 class Enforcement(StrEnum):
@@ -121,7 +121,7 @@ class Size(Struct, frozen=True, rename="camel"):
         return self.millicores <= room.millicores and self.memory_bytes <= room.memory_bytes
 
 
-NOTHING = Size(0, 0)
+ZERO_SIZE = Size(0, 0)
 
 
 class Machine(Struct, frozen=True, rename="camel"):

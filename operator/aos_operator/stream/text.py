@@ -2,11 +2,11 @@
 
 import re
 
-MESSAGE_LIMIT = 400
+MAX_MESSAGE_CHARS = 400
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def one_line(text: str, limit: int = MESSAGE_LIMIT) -> str:
+def one_line(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
     """Control characters become visible marks, so that no terminal acts on them."""
     line = " ".join(text[: 4 * limit].split())
     if not line.isprintable():
@@ -19,11 +19,11 @@ def last_line(output: bytes, limit: int = 160) -> str:
     return one_line(lines[-1], limit) if lines else ""
 
 
-def left_out(count: int) -> bytes:
+def truncation_marker(count: int) -> bytes:
     """Stands in a command's output for what was not kept of it."""
     return f"\n[{count} bytes left out]\n".encode()
 
 
-def visible(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Keeps lines and tabs. Any other control character is spelt out, so that no terminal acts on it."""
     return _CONTROL.sub(lambda it: ascii(it[0])[1:-1], text.replace("\r\n", "\n"))

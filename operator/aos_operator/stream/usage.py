@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from aos_operator.stream.events import Sampled
-from aos_operator.stream.terms import SHORTEST_RATE_WINDOW
+from aos_operator.stream.terms import MIN_RATE_WINDOW_SECONDS
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Usage:
             return
         self._spread(pod.latest, sample)
         pod.latest = sample
-        if sample.at - pod.rate_anchor.at >= SHORTEST_RATE_WINDOW:
+        if sample.at - pod.rate_anchor.at >= MIN_RATE_WINDOW_SECONDS:
             pod.cores = cores_between(pod.rate_anchor, sample)
             pod.rate_anchor = sample
 

@@ -2,7 +2,7 @@ import pytest
 
 from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.trial import faults
-from aos_operator.store.errors import DamagedError, StoreError
+from aos_operator.store.errors import CorruptDataError, StoreError
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import Grade, Outcome
 from tests.unit.journals import record_of, released, started
@@ -48,7 +48,7 @@ def test_a_pull_that_may_yet_work_is_waited_for(reason):
 @pytest.mark.parametrize(
     ("error", "failures", "seconds", "gives_up"),
     [
-        (DamagedError("line 9"), 1, 0, True),
+        (CorruptDataError("line 9"), 1, 0, True),
         (KeyError("a bug"), 2, 0, False),
         (KeyError("a bug"), 3, 0, True),
         (ApiError(422, "invalid"), 3, 0, True),

@@ -86,7 +86,7 @@ def test_lost_time_includes_the_back_off_and_counts_once_for_agents_that_wait_to
 )
 def test_when_a_trial_is_a_model_error(events, words):
     if words is None:
-        assert judged(*A_AND_B, *events).left_out == []
+        assert judged(*A_AND_B, *events).exclusions == []
     else:
         with pytest.raises(InfrastructureError, match=words):
             judged(*A_AND_B, *events)
@@ -98,7 +98,7 @@ def test_a_task_that_spent_its_timeout_in_an_outage_is_left_out_of_a_long_stream
     record = judged(*A_AND_B, *others(20), *work, time_limit=3600)
     record.apply(zero)
     assert (record.tasks["a"].outcome, record.tasks["a"].credit) == ("ModelError", None)
-    assert [it.task for it in record.left_out] == ["a"]
+    assert [it.task for it in record.exclusions] == ["a"]
     assert "300.0s of 300.0s were lost" in record.tasks["a"].message
 
 
@@ -115,16 +115,16 @@ def test_a_task_is_left_out_of_a_stream_exactly_when_its_try_would_be_invalid_al
 
     alone, end = work(0)
     try:
-        counts_alone = not judged(*alone, closed(end)).left_out
+        counts_alone = not judged(*alone, closed(end)).exclusions
     except InfrastructureError:
         counts_alone = False
     in_stream = judged(*work(1000)[0], *others(30), closed(5000), time_limit=5000)
-    assert (not in_stream.left_out) == counts_alone
+    assert (not in_stream.exclusions) == counts_alone
 
 
 def test_an_outage_of_the_manager_costs_the_tasks_that_it_had_claimed():
     work = [ended("b", 5), turn(10, 429, ""), turn(30, task=""), ended("a", 40), closed(1000)]
-    assert [it.task for it in judged(*A_AND_B, *others(20), *work, time_limit=1000).left_out] == ["a"]
+    assert [it.task for it in judged(*A_AND_B, *others(20), *work, time_limit=1000).exclusions] == ["a"]
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_how_many_of_24_tasks_a_try_may_lose(lost, permanent, is_last_try, count
         for it in range(lost)
     ]
     if counts:
-        assert len(judged(*others(24), *events, is_last_try=is_last_try).left_out) == lost
+        assert len(judged(*others(24), *events, is_last_try=is_last_try).exclusions) == lost
     else:
         with pytest.raises(
             InfrastructureError, match=f"{lost} of 24 tasks were lost, such as 'other0': gone"
@@ -167,12 +167,12 @@ def test_an_agent_whose_every_request_is_refused_is_not_scored(refused, model_ha
 
 
 def test_a_refusal_after_an_answer_is_the_agents_own():
-    assert not judged(*A_AND_B, turn(1), turn(2, 400), ended("a", 4, Outcome.GAVE_UP), closed(4)).left_out
+    assert not judged(*A_AND_B, turn(1), turn(2, 400), ended("a", 4, Outcome.GAVE_UP), closed(4)).exclusions
 
 
 def test_a_first_request_that_a_budget_refuses_is_no_fault_of_the_endpoint():
     refused = e.RequestRefused(at=1, task="a", status=402, message="budget.perTrial.turns was used up")
-    assert not judged(*A_AND_B, refused, ended("a", 1, Outcome.BUDGET_EXHAUSTED), closed(1)).left_out
+    assert not judged(*A_AND_B, refused, ended("a", 1, Outcome.BUDGET_EXHAUSTED), closed(1)).exclusions
 
 
 @pytest.mark.parametrize(("is_unpaid", "why"), [(True, "no credit"), (False, None)])

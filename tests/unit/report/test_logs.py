@@ -5,7 +5,7 @@ from aos_operator.client.logs import after
 from aos_operator.controller.run.garbage_collector import MOST_KEPT, still_kept
 from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.stream.events import OutputKept
-from aos_operator.stream.text import left_out
+from aos_operator.stream.text import truncation_marker
 
 
 @given(st.binary(max_size=40), st.data())
@@ -13,7 +13,9 @@ def test_a_follower_gets_the_same_rest_from_the_pod_and_from_the_store(printed, 
     output, offset = BoundedOutput(kept_at_each_end=8), data.draw(st.integers(0, len(printed)))
     output.add(printed)
     missed = len(printed) - 8 - max(offset, 8)
-    expected = printed[offset:8] + left_out(missed) + printed[-8:] if missed > 0 else printed[offset:]
+    expected = (
+        printed[offset:8] + truncation_marker(missed) + printed[-8:] if missed > 0 else printed[offset:]
+    )
     event = OutputKept(at=0, task="", source="", size=0, dropped=output.dropped)
     assert output.since(offset) == after(output.content(), event, offset) == expected
 

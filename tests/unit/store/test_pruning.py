@@ -24,7 +24,7 @@ def test_only_what_no_run_uses_is_unused(tmp_path):
         await save_run(store, KEYS, StoredRun(RUN_FORMAT, "0", digests["ran"], resource, Design()))
 
         async def unused():
-            return [key for key, _ in await pruning.unused_by_suites(store, [digests["waits"]])]
+            return [key for key, _ in await pruning.unused_suite_keys(store, [digests["waits"]])]
 
         # All three share their test, so only the idle suite's solution goes with it.
         (solution,) = suites["idle"][0].tasks[0].steps[0].solution.files
@@ -46,6 +46,6 @@ def test_only_what_no_run_uses_is_unused(tmp_path):
 )
 def test_a_run_is_needed_until_the_one_that_draws_on_it_has_ended(spec):
     keys, going = RunKeys("ns", "first", "a"), {"metadata": {"namespace": "ns"}, "spec": spec}
-    assert pruning.is_drawn_on(keys, [going])
+    assert pruning.is_used_by(keys, [going])
     others = [going | {"status": {"completionTime": "then"}}, going | {"spec": {}}]
-    assert not pruning.is_drawn_on(keys, [*others, going | {"metadata": {"namespace": "other"}}])
+    assert not pruning.is_used_by(keys, [*others, going | {"metadata": {"namespace": "other"}}])

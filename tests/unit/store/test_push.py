@@ -11,14 +11,14 @@ from aos_operator.client.store import StoreClient
 from aos_operator.controller.store_api import serving
 from aos_operator.kube.errors import ClientError, NotFoundError, RefusedError
 from aos_operator.store import layout, uploads
-from aos_operator.store.transfer import CHUNK, TransferError
-from aos_operator.store.uploads import checked_document
+from aos_operator.store.transfer import CHUNK_BYTES, TransferError
+from aos_operator.store.uploads import validate_document
 from aos_operator.store.volume import VolumeStore
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import compute_suite_digest
 from tests.task_folders import harbor_task
 
-LARGE = bytes(range(256)) * (CHUNK // 100)
+LARGE = bytes(range(256)) * (CHUNK_BYTES // 100)
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_a_file_that_changes_on_the_way_stores_no_suite(with_client, folder, con
 
 
 def test_a_suite_that_does_not_fit_is_refused_before_it_is_sent(with_client, folder, monkeypatch):
-    monkeypatch.setattr(uploads, "RESERVE", 2**60)
+    monkeypatch.setattr(uploads, "RESERVED_BYTES", 2**60)
     with pytest.raises(ClientError, match=r"has room for 0\.0 MiB"):
         with_client(lambda client: pushed(client, folder))
     assert with_client(lambda client: client.list("v1/blobs")) == []
@@ -94,9 +94,9 @@ def test_only_keys_of_the_store_can_be_read(with_client):
 def test_a_document_from_outside_is_checked(folder, old, new, words):
     suite, _ = read_folder(folder)
     with pytest.raises(TransferError, match=words):
-        checked_document(msgspec.json.encode(suite).replace(old, new))
+        validate_document(msgspec.json.encode(suite).replace(old, new))
     with pytest.raises(TransferError, match="same id"):
-        checked_document(msgspec.json.encode(replace(suite, tasks=suite.tasks * 2)))
+        validate_document(msgspec.json.encode(replace(suite, tasks=suite.tasks * 2)))
 
 
 def test_a_key_can_be_read_while_several_others_are(with_client, folder):

@@ -3,7 +3,7 @@ from statistics import fmean, stdev
 
 import pytest
 
-from aos_operator.stream.arrivals import normal_times, poisson_times, seeded
+from aos_operator.stream.arrivals import normal_times, poisson_times, seeded_random
 
 
 def gaps(times):
@@ -11,7 +11,7 @@ def gaps(times):
 
 
 def test_normal_gaps_are_the_papers():
-    times = normal_times(20_000, 60, 30, seeded(0))
+    times = normal_times(20_000, 60, 30, seeded_random(0))
     drawn = gaps(times)
     assert times[0] == 0
     assert min(drawn) == 0
@@ -21,9 +21,9 @@ def test_normal_gaps_are_the_papers():
 
 
 def test_poisson_gaps_are_exponential():
-    drawn = gaps(poisson_times(20_000, 10, seeded(0)))
+    drawn = gaps(poisson_times(20_000, 10, seeded_random(0)))
     assert (fmean(drawn), stdev(drawn)) == pytest.approx((10, 10), abs=0.3)
 
 
 def test_a_seed_means_the_same_times_in_every_release():
-    assert normal_times(4, 60, 30, seeded(0, "arrivals", "w", 1)) == [0.0, 1.978, 94.003, 114.205]
+    assert normal_times(4, 60, 30, seeded_random(0, "arrivals", "w", 1)) == [0.0, 1.978, 94.003, 114.205]

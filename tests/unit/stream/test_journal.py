@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from aos_operator.stream import events as e
 from aos_operator.stream import journal
 from aos_operator.stream.terms import Grade, Outcome
-from aos_operator.stream.text import MESSAGE_LIMIT, one_line
+from aos_operator.stream.text import MAX_MESSAGE_CHARS, one_line
 from tests.unit.journals import opened, record_of, released, started
 
 TASK = "line\nbreak \u2028 é"
@@ -53,7 +53,7 @@ def test_an_entry_that_no_trial_could_have_written_is_refused(entry, words):
 def test_any_text_becomes_one_printable_line(text):
     line = one_line(text * 50)
     assert line.isprintable()
-    assert len(line) <= MESSAGE_LIMIT
+    assert len(line) <= MAX_MESSAGE_CHARS
 
 
 def test_a_task_goes_through_its_phases():

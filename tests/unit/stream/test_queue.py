@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from aos_operator.stream import events as e
 from aos_operator.stream.policies import PolicyKind, PolicySettings, build_policy
 from aos_operator.stream.queue import Queue
-from aos_operator.stream.terms import NOTHING, CloseReason, Outcome, Sharing, Size
+from aos_operator.stream.terms import ZERO_SIZE, CloseReason, Outcome, Sharing, Size
 
 MACHINE = Size(4000, 4096)
 SEQUENTIAL = PolicySettings("p", PolicyKind.SEQUENTIAL)
@@ -24,7 +24,7 @@ UNBOUNDED = PolicySettings("p", PolicyKind.UNBOUNDED)
 class Job:
     due: float
     work: float
-    size: Size = NOTHING
+    size: Size = ZERO_SIZE
     teardown: float = 0
     known_at: float = 0  # later than 0 for an External arrival
 
@@ -48,7 +48,7 @@ class Stream:
 
 # Whole and half seconds, so that ties and exact boundaries are common.
 times = st.integers(0, 40).map(lambda halves: halves / 2)
-sizes = st.just(NOTHING) | st.builds(Size, st.integers(1, 4000), st.integers(1, 4096))
+sizes = st.just(ZERO_SIZE) | st.builds(Size, st.integers(1, 4000), st.integers(1, 4096))
 policies = st.sampled_from([SEQUENTIAL, UNBOUNDED]) | st.builds(
     PolicySettings, st.just("p"), st.just(PolicyKind.FIXED), st.integers(1, 4)
 )
@@ -127,7 +127,7 @@ def test_every_task_ends_in_exactly_one_outcome(stream):
 @given(streams)
 def test_slots_and_the_machine_are_never_exceeded_and_never_left_unused(stream):
     journal = play(stream)
-    waiting, active, reserved = [], set(), NOTHING
+    waiting, active, reserved = [], set(), ZERO_SIZE
     for event, following in pairwise(journal):
         match event:
             case e.Closed():

@@ -24,7 +24,7 @@ from aos_operator.api.problems import InvalidInputError, Problem, suggestion
 from aos_operator.api.units import bytes_text
 from aos_operator.controller.git.protocol import FIELD, PUSH_INSTEAD, Order, Report, origin_of
 from aos_operator.outbound.route import pool_for
-from aos_operator.store.transfer import distinct_files, framed
+from aos_operator.store.transfer import distinct_files, frame_blobs
 from aos_operator.stream.text import one_line
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import Suite, SuiteContents
@@ -175,7 +175,7 @@ def main(incoming: BinaryIO, outgoing: BinaryIO) -> None:
     outgoing.write(document)
     outgoing.flush()
     missing = msgspec.json.decode(incoming.readline(), type=list[str])
-    outgoing.writelines(framed((files[digest] for digest in missing), contents))
+    outgoing.writelines(frame_blobs((files[digest] for digest in missing), contents))
 
 
 def _fetched(order: Order) -> tuple[str, Suite, SuiteContents]:

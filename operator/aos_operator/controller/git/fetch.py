@@ -83,7 +83,7 @@ async def _run_child(store: Store, order: Order) -> tuple[str, str]:
         missing = await uploads.blobs_to_send(store, document)
         child.stdin.write(msgspec.json.encode(missing) + b"\n")
         await uploads.receive_blobs(store, child.stdout, len(missing))
-        return await uploads.accept(store, document), report.commit
+        return await uploads.commit_suite(store, document), report.commit
     finally:
         with suppress(ProcessLookupError):
             child.kill()

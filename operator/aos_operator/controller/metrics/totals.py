@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.tally import Counts, Tally, Total, sum_counts
-from aos_operator.store.errors import DamagedError
+from aos_operator.store.errors import CorruptDataError
 from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import TotalsRow, load_journal
@@ -101,7 +101,7 @@ async def read_back(totals: RunTotals, store: Store, keys: RunKeys, latest: Sequ
         if not totals.has(header.trial, retry):
             try:
                 events, _ = await load_journal(store, keys.journal(header.trial, retry))
-            except DamagedError:
+            except CorruptDataError:
                 continue  # No result rests on an earlier try.
             if events:
                 record = replay(events).record

@@ -15,9 +15,9 @@ from aos_operator.controller.services import Services
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import SandboxSpec, distinct_sandboxes
 from aos_operator.protocol.credentials import PodCredentials
-from aos_operator.stream.terms import NOTHING, Size
+from aos_operator.stream.terms import ZERO_SIZE, Size
 from aos_operator.stream.text import one_line
-from aos_operator.timing import side_by_side
+from aos_operator.timing import map_concurrently
 
 _DRY_RUNS_AT_ONCE = 8
 
@@ -25,7 +25,7 @@ _DRY_RUNS_AT_ONCE = 8
 class _DryRun(NamedTuple):
     refusal: Why | None
     changes: tuple[str, ...] = ()
-    overhead: Size = NOTHING
+    overhead: Size = ZERO_SIZE
 
 
 class PodMaker:
@@ -50,7 +50,7 @@ class PodMaker:
     async def try_every_shape(self) -> Finding:
         """Whether they are accepted. A full quota keeps the answer back."""
         shapes = distinct_sandboxes(self._plan)
-        answers = await side_by_side(shapes, self._dry_run, _DRY_RUNS_AT_ONCE)
+        answers = await map_concurrently(shapes, self._dry_run, _DRY_RUNS_AT_ONCE)
         refusals = [it.refusal for it in answers if it.refusal]
         if final := next((it for it in refusals if it.reason != admission.NO_ROOM_IN_QUOTA), None):
             return Finding(False, final)

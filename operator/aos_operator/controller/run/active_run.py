@@ -37,7 +37,7 @@ from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun, save_totals
 from aos_operator.stream.design import Design
-from aos_operator.stream.expectation import expectation
+from aos_operator.stream.expectation import expected_usage
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Setting
 
@@ -172,7 +172,7 @@ class ActiveRun:
         if record.is_prepared and not record.header.reused:
             self._recent_seconds.append(record.latest)
         if summary.setting is Setting.ISOLATED:
-            self.state.expected[next(iter(record.tasks)), summary.attempt] = expectation(events, record)
+            self.state.expected[next(iter(record.tasks)), summary.attempt] = expected_usage(events, record)
         if self.plan.is_external and summary.setting is Setting.STREAM:
             self.trials = self._name(self.plan.trials(key_of(self._run).name, arrived=list(summary.tasks)))
         del self.index.unread[trial]

@@ -44,7 +44,7 @@ from aos_operator.planning.validation import warnings
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import load_totals
-from aos_operator.stream.terms import PAUSES, Cause
+from aos_operator.stream.terms import PAUSE_CAUSES, Cause
 from aos_operator.stream.text import one_line
 
 _LOOK_FOR_RUN_SECONDS = 2.0
@@ -245,7 +245,7 @@ class RunReconciler:
                 run,
                 why.reason,
                 why.message,
-                warning=phase is Phase.FAILED or why.reason in PAUSES,
+                warning=phase is Phase.FAILED or why.reason in PAUSE_CAUSES,
             )
         elif before.phase is Phase.SUSPENDED:
             await self._kube.announce(run, "Resumed", "trials are being started again")

@@ -17,7 +17,7 @@ from aos_operator.api.status import (
 from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import Finding, Why, conditions_for, holding
 from aos_operator.controller.run.trial_index import Sums
-from aos_operator.stream.terms import PAUSES, Cause, Enforcement
+from aos_operator.stream.terms import PAUSE_CAUSES, Cause, Enforcement
 
 # More would not fit a terminal's line.
 _ROWS_IN_COLUMNS = 4
@@ -118,7 +118,7 @@ def _describe_loss(progress: Progress, sums: Sums) -> str | None:
 
 def is_paused(trial: TrialStatus) -> bool:
     why = holding(trial.conditions, WAITING)
-    return why is not None and why.reason in PAUSES
+    return why is not None and why.reason in PAUSE_CAUSES
 
 
 def enforcement_of(sums: Sums) -> Finding:

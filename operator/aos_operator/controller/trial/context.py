@@ -22,7 +22,7 @@ from aos_operator.stream import journal
 from aos_operator.stream.design import prompt_digest
 from aos_operator.stream.events import Earlier, Event, Opened, Scheduled, Sealed
 from aos_operator.stream.record import TaskRecord
-from aos_operator.stream.terms import NOTHING, Cause, Setting
+from aos_operator.stream.terms import ZERO_SIZE, Cause, Setting
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Trial:
         return labels_for(self.key.name, self.spec, task)
 
     def scheduled(self, task: str, due: float, *, at: float = 0, arrival: str = "") -> Scheduled:
-        reserves = self.plan.sandbox_size(task) if self.is_quota_stream else NOTHING
+        reserves = self.plan.sandbox_size(task) if self.is_quota_stream else ZERO_SIZE
         is_told = self.plan.follows_isolated(self.spec)
         expected = self.state.expected.get((task, self.spec.attempt)) if is_told else None
         return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival, expected=expected)

@@ -37,9 +37,9 @@ from aos_operator.controller.trial.validity import (
 from aos_operator.stream.events import Aborted, Finished
 from aos_operator.stream.policies import PolicyKind
 from aos_operator.stream.record import TrialRecord
-from aos_operator.stream.terms import PAUSES, Cause, MemoryOverrun, Sharing
+from aos_operator.stream.terms import PAUSE_CAUSES, Cause, MemoryOverrun, Sharing
 from aos_operator.stream.text import one_line
-from aos_operator.timing import first_of, innermost
+from aos_operator.timing import first_of, unwrap_group
 
 _HEALTH_CHECK_SECONDS = 1.0
 # An error that comes after this much work is counted as the first again.
@@ -61,7 +61,7 @@ async def drive(trial: Trial) -> None:
             await (_end_early(trial, verdict) if verdict else _run_tries(trial))
             return
         except Exception as raised:
-            error, now = innermost(raised), time.monotonic()
+            error, now = unwrap_group(raised), time.monotonic()
             log.exception("trial interrupted")
             trial.services.own_metrics.interruptions.inc()
         if not (failures or verdict) or now - began > _RECOVERED_SECONDS:
@@ -114,7 +114,7 @@ async def _run_tries(trial: Trial) -> None:
 
 
 async def _await_next_try(trial: Trial, journal: TrialJournal, ending: Aborted) -> None:
-    state, is_paused = trial.state, ending.reason in PAUSES
+    state, is_paused = trial.state, ending.reason in PAUSE_CAUSES
     if not is_paused:
         await _pause_unless_cancelled(trial, trial.services.settings.retry_pause(journal.faults))
     while not state.controls.is_cancelled and (
@@ -169,7 +169,7 @@ async def _measure(trial: Trial, journal: TrialJournal, publisher: Publisher) ->
     try:
         await first_of(*intake, run_to_the_end(), publisher.keep_current(), watch_health())
     except Exception as error:
-        if not isinstance(fault := innermost(error), InfrastructureError):
+        if not isinstance(fault := unwrap_group(error), InfrastructureError):
             raise
         return _abort(trial, record, fault)
     return Finished(at=record.latest)
@@ -201,7 +201,7 @@ def _abort(trial: Trial, record: TrialRecord, fault: InfrastructureError) -> Abo
     reason = fault.reason
     if reason in FATAL_AT_FIRST and not trial.is_fatal(reason):
         reason = (Cause.MODEL_ERROR if reason == Cause.MODEL_REFUSED else Cause.SANDBOX_UNUSABLE).value
-    out_of_tries = reason not in PAUSES and _is_last_try(trial, record)
+    out_of_tries = reason not in PAUSE_CAUSES and _is_last_try(trial, record)
     return Aborted(
         at=record.latest,
         reason=reason,
@@ -240,7 +240,7 @@ async def _announce(trial: Trial, ending: Finished | Aborted) -> None:
         log.info("trial finished")
         return
     log.warning("try aborted", reason=ending.reason, message=ending.message, final=ending.final)
-    if ending.reason in (*PAUSES, Cause.CANCELLED):
+    if ending.reason in (*PAUSE_CAUSES, Cause.CANCELLED):
         return
     reason = "TrialLost" if ending.final else "TrialRetried"
     await trial.services.kube.announce(trial.run, reason, f"{trial.key.name}: {ending.message}", warning=True)

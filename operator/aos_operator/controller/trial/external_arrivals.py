@@ -54,7 +54,7 @@ async def take_in_arrivals(trial: Trial, journal: TrialJournal, take: Callable[[
             spec, unmarked = ArrivalSpec.model_validate(arrival["spec"]), _is_unmarked(arrival)
             # A later try releases an overdue arrival when the first one did, and not all of them at once.
             due = max(seconds(spec.after), _made_at(arrival, record.header.earlier.clock_origin))
-            now = record.reading_at(time.time())
+            now = record.clock_at(time.time())
             why = _why_refused(spec.task, allowed, record)
             if why in (None, TOO_LATE) and unmarked:
                 _check_noticed_in_time(arrival, due, now, record)

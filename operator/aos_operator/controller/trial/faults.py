@@ -9,7 +9,7 @@ from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import Object, is_being_deleted
 from aos_operator.controller.pods.admission import ALTERED, REFUSED
 from aos_operator.controller.pods.manifest import BUNDLE, PROCTOR, SANDBOX
-from aos_operator.store.errors import DamagedError, StoreError
+from aos_operator.store.errors import CorruptDataError, StoreError
 from aos_operator.stream.events import Ended, Event, Graded, SandboxLost
 from aos_operator.stream.queue import never_started
 from aos_operator.stream.record import TaskRecord
@@ -57,13 +57,13 @@ def gives_up(error: BaseException, failures: int, failing_seconds: float, patien
     """Whether a driver should end its trial. An outage is waited out for as long as pods keep results."""
     if is_outage(error):
         return failing_seconds > patience
-    return isinstance(error, DamagedError) or failures >= MAX_UNKNOWN_FAILURES
+    return isinstance(error, CorruptDataError) or failures >= MAX_UNKNOWN_FAILURES
 
 
 def is_outage(error: BaseException) -> bool:
     if isinstance(error, ApiError):
         return error.status not in _INVALID_REQUEST
-    return isinstance(error, StoreError | OSError) and not isinstance(error, DamagedError)
+    return isinstance(error, StoreError | OSError) and not isinstance(error, CorruptDataError)
 
 
 class InfrastructureError(Exception):

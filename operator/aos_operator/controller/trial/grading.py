@@ -27,7 +27,7 @@ from aos_operator.stream.events import ControlGraded, Earlier, Event, Graded, Sa
 from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Cause, Grade, Outcome, Setting
-from aos_operator.timing import first_of, side_by_side
+from aos_operator.timing import first_of, map_concurrently
 
 MOST_AT_ONCE = 8
 
@@ -45,7 +45,7 @@ async def grade_separately(trial: Trial, journal: TrialJournal) -> None:
         machine.memory_bytes // max(size.memory_bytes for size in sizes),
     )
     at_once = min(fitting, MOST_AT_ONCE, trial.plan.most_sandboxes(trial.spec))
-    await side_by_side(waiting, lambda it: _grade(trial, journal, *it), at_once)
+    await map_concurrently(waiting, lambda it: _grade(trial, journal, *it), at_once)
 
 
 async def _grade(trial: Trial, journal: TrialJournal, number: int, task: TaskRecord) -> None:
@@ -87,7 +87,7 @@ class _GraderPod(PodRole):
         return grader_sandbox(self._plan, self._task.id)
 
     def offer(self, task: TaskRecord) -> Offer:
-        return Offer(self._plan.tasks[task.id], kept=task.kept)
+        return Offer(self._plan.tasks[task.id], kept=task.artifacts)
 
     def tasks(self) -> Iterable[TaskRecord]:
         return [self._task]
@@ -139,7 +139,7 @@ async def grade_controls(trial: Trial, journal: TrialJournal) -> None:
             journal.add(result)
 
     at_once = min(MOST_AT_ONCE, trial.plan.most_sandboxes(trial.spec))
-    await first_of(side_by_side(waiting, grade, at_once), _give_up_kept_pod_for_room(trial, journal))
+    await first_of(map_concurrently(waiting, grade, at_once), _give_up_kept_pod_for_room(trial, journal))
 
 
 async def _grade_control(

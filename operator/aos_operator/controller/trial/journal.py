@@ -32,7 +32,7 @@ from aos_operator.stream.events import (
 )
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Spend
-from aos_operator.stream.terms import PAUSES
+from aos_operator.stream.terms import PAUSE_CAUSES
 from aos_operator.timing import Wakeup
 
 log = structlog.get_logger(__name__)
@@ -97,7 +97,7 @@ class TrialJournal:
     def faults(self) -> int:
         """Tries so far that count against spec.retries. One that ran out of money does not."""
         ending = self.record.ending
-        counts = isinstance(ending, Aborted) and ending.reason not in PAUSES
+        counts = isinstance(ending, Aborted) and ending.reason not in PAUSE_CAUSES
         return self.record.header.earlier.faults + counts
 
     def take_history(self) -> list[Event]:

@@ -16,7 +16,7 @@ from aos_operator.controller.manifests import arrival_manifest, arrival_name
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.stream.events import Aborted, Finished
-from aos_operator.stream.record import TaskRecord, TrialRecord, what_it_waits_for
+from aos_operator.stream.record import TaskRecord, TrialRecord, describe_wait
 from aos_operator.stream.terms import Cause, Enforcement, Outcome, TaskPhase
 from aos_operator.stream.text import one_line
 
@@ -31,7 +31,7 @@ def arrival_status(task: TaskRecord, record: TrialRecord) -> ArrivalStatus:
         grade=task.grade,
         reward=task.reward,
         passed=None if task.reward is None else task.reward == 1,
-        message=one_line(task.message or what_it_waits_for(task, record.header)) or None,
+        message=one_line(task.message or describe_wait(task, record.header)) or None,
         released_seconds=_to_milliseconds(task.released),
         admitted_seconds=_to_milliseconds(task.admitted),
         started_seconds=_to_milliseconds(task.started),

@@ -209,7 +209,7 @@ class QuotaStream:
             clock = Clock()
             self.take(ClockStarted(at=0, unix_time=clock.unix_origin))
             return clock
-        clock = Clock(self._record.reading_at(time.time()))
+        clock = Clock(self._record.clock_at(time.time()))
         self._punctuality.check_resumption(clock.now())
         return clock
 

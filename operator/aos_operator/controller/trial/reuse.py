@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from aos_operator.controller.manifests import trial_name
 from aos_operator.controller.trial.context import Trial
-from aos_operator.store.errors import DamagedError
+from aos_operator.store.errors import CorruptDataError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun, load_latest_try
 from aos_operator.stream import events as e
-from aos_operator.stream.record import TrialRecord, is_kept, ungraded_tasks
+from aos_operator.stream.record import TrialRecord, has_all_artifacts, ungraded_tasks
 from aos_operator.stream.terms import Grade, Outcome
 
 
@@ -19,7 +19,11 @@ async def inherit(trial: Trial) -> list[e.Event]:
     for earlier in trial.reuses:
         events = await _journal_in(earlier, trial)
         # A task that was left out of a stream can get a result only if the whole stream is run again.
-        if events and isinstance(events[-1], e.Finished) and not (record := TrialRecord.of(events)).left_out:
+        if (
+            events
+            and isinstance(events[-1], e.Finished)
+            and not (record := TrialRecord.of(events)).exclusions
+        ):
             header = replace(record.header, reused=record.header.reused or record.header.run)
             again = ungraded_tasks(record)
             copied = await _copied(trial, earlier, [header, *events[1:]], again)
@@ -27,7 +31,7 @@ async def inherit(trial: Trial) -> list[e.Event]:
     if trial.regrades is None:
         return []
     if not (events := await _journal_in(trial.regrades, trial)):
-        raise DamagedError(
+        raise CorruptDataError(
             f"the store has no journal of trial {trial.key.name} in the run of grading.outputsFrom"
         )
     record = TrialRecord.of(events)
@@ -69,7 +73,7 @@ def _to_grade_again(record: TrialRecord) -> set[str]:
     return {
         task.id
         for task in record.tasks.values()
-        if is_kept(task)
+        if has_all_artifacts(task)
         and (task.grade is not Grade.NOT_GRADED or task.outcome is Outcome.INFRASTRUCTURE_ERROR)
     }
 
@@ -80,7 +84,7 @@ def _void_if_unkept(event: e.Event, record: TrialRecord) -> e.Event:
         not isinstance(event, e.Graded)
         or event.grade is Grade.NOT_GRADED
         or event.excused
-        or is_kept(record.tasks[event.task])
+        or has_all_artifacts(record.tasks[event.task])
     ):
         return event
     message = "its artifacts were not kept, so it cannot be graded again"

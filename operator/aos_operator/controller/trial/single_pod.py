@@ -15,7 +15,7 @@ from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
 from aos_operator.protocol.messages import Begin, Offer
 from aos_operator.stream.events import Event
 from aos_operator.stream.record import TaskRecord
-from aos_operator.timing import first_of, innermost
+from aos_operator.timing import first_of, unwrap_group
 
 # A pod that was started ahead gives its room up after this long. A trial whose turn it is may need it.
 AHEAD_LIMIT = 30.0
@@ -51,7 +51,7 @@ class SinglePodTrial(PodRole):
             await first_of(run(), self._limit_the_wait())
         except Exception as error:
             has_had_turn = self._trial.key.name in self._trial.state.decisions.working
-            cause = innermost(error)
+            cause = unwrap_group(error)
             if isinstance(cause, _KeptWaitingError) or (
                 isinstance(cause, InfrastructureError) and not has_had_turn
             ):

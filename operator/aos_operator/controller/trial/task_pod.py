@@ -20,10 +20,10 @@ from aos_operator.controller.trial.validity import tolerated_delay
 from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
 from aos_operator.protocol.messages import Begin, Offer, Start
 from aos_operator.stream import events as e
-from aos_operator.stream.queue import leave_out, never_started
+from aos_operator.stream.queue import exclusion_events, never_started
 from aos_operator.stream.record import TaskRecord
-from aos_operator.stream.terms import PAUSES, CloseReason
-from aos_operator.timing import Wakeup, first_of, innermost
+from aos_operator.stream.terms import PAUSE_CAUSES, CloseReason
+from aos_operator.timing import Wakeup, first_of, unwrap_group
 
 # A pod often lacks room only until the one before it has terminated.
 STARVED_AFTER_SECONDS = 3.0
@@ -31,7 +31,7 @@ STARVED_AFTER_SECONDS = 3.0
 MIN_PATIENCE_SECONDS = 20.0
 _LOOK_AGAIN_SECONDS = 0.5
 # These end the try, since they are not about one task's pod.
-_OF_THE_TRY = (*PAUSES, NO_CAPACITY, "OperatorLate", "ProctorIncompatible")
+_OF_THE_TRY = (*PAUSE_CAUSES, NO_CAPACITY, "OperatorLate", "ProctorIncompatible")
 
 log = structlog.get_logger(__name__)
 
@@ -106,14 +106,14 @@ class TaskPod(PodRole):
     async def _run_once(self, machine_class: str) -> bool:
         """Returns whether the task needs no further pod."""
         task, name = self._task, self._name
-        if task.left_out and task.ended is not None and task.started is None:
+        if task.exclusion and task.ended is not None and task.started is None:
             return True
         self._asked_at = time.monotonic()
         self._session = PodSession(self._trial, self._journal, name, self)
         try:
             await first_of(self._session.run(task=task.id, machine_class=machine_class), self._give_way())
         except Exception as error:
-            fault = innermost(error)
+            fault = unwrap_group(error)
             if not (isinstance(fault, _UnwantedError) or self._is_own(fault)):
                 raise
         else:
@@ -129,7 +129,7 @@ class TaskPod(PodRole):
             return False
         if task.grade is None:
             permanent = task.started is None and fault.reason in OF_ONE_TASK
-            for event in leave_out(task, self._now(), fault.reason, str(fault), permanent=permanent):
+            for event in exclusion_events(task, self._now(), fault.reason, str(fault), permanent=permanent):
                 self._take(replace(event, pod=name))
         return True
 

@@ -79,13 +79,13 @@ def tasks_lost_to_endpoint(record: TrialRecord, max_lost_percent: int) -> list[L
     return [
         LeftOut(at=record.latest, task=task.id, reason=Cause.MODEL_ERROR.value, message=message)
         for task in tasks
-        if not task.left_out and (message := _why_lost(record, task, max_lost_percent))
+        if not task.exclusion and (message := _why_lost(record, task, max_lost_percent))
     ]
 
 
 def check_left_out(record: TrialRecord, *, is_last_try: bool, has_ended: bool) -> None:
     """Raises if so many tasks are left out that the try should not count."""
-    left_out, total = record.left_out, len(record.tasks)
+    left_out, total = record.exclusions, len(record.tasks)
     passing = [it for it in left_out if not it.permanent]
     most = MAX_LEFT_OUT_PERCENT_IN_LAST_TRY if is_last_try else MAX_LEFT_OUT_PERCENT
     # More External arrivals may come until the stream is sealed.

@@ -21,7 +21,7 @@ from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.sandbox.control import ChoreError
 from aos_operator.proctor.sandbox.task_shell import TaskShell, await_health
 from aos_operator.protocol.messages import GradingSettings, Offer
-from aos_operator.stream.events import ArtifactsKept, Graded, GradingStarted, of_step
+from aos_operator.stream.events import ArtifactsKept, Graded, GradingStarted, name_for_step
 from aos_operator.stream.terms import Grade, Outcome
 from aos_operator.suites.task import Environment, Task
 from aos_operator.timing import Clock
@@ -135,7 +135,7 @@ class Examiner:
                 assert kept is not None
                 result = await run_checks(self._shell, step.grader, environment, kept, self._settings.judge)
             else:
-                source = of_step("grader", index)
+                source = name_for_step("grader", index)
                 show = partial(self._journal.show_output, task.id, source)
                 run, output = await run_grader(self._shell, task, step.grader, environment, show)
                 self._journal.keep_output(self._clock.now(), task.id, source, output)

@@ -14,8 +14,8 @@ from aos_operator.proctor.sandbox.control import ChoreError
 from aos_operator.proctor.sandbox.scripts import run_script
 from aos_operator.proctor.sandbox.task_shell import TaskShell, prepare
 from aos_operator.protocol.messages import Begin, Manager, Offer
-from aos_operator.stream.events import Ended, of_step
-from aos_operator.stream.queue import leave_out
+from aos_operator.stream.events import Ended, name_for_step
+from aos_operator.stream.queue import exclusion_events
 from aos_operator.stream.terms import MANAGER, Cause, Outcome
 from aos_operator.stream.text import last_line, one_line
 from aos_operator.suites.task import Environment
@@ -93,7 +93,7 @@ class Agents:
             events = (
                 [Ended(at=now, task=task.id, outcome=Outcome.SANDBOX_BROKEN, message=message)]
                 if self._any_has_run
-                else leave_out(task, now, Cause.SANDBOX_UNUSABLE, message, permanent=True)
+                else exclusion_events(task, now, Cause.SANDBOX_UNUSABLE, message, permanent=True)
             )
             for event in events:
                 self._queue.report(event)
@@ -118,7 +118,7 @@ class Agents:
         self._journal.keep_output(self._queue.clock.now(), task, self._source(task), command.output)
 
     def _source(self, task: str) -> str:
-        return of_step("agent", self._steps.get(task, 0))
+        return name_for_step("agent", self._steps.get(task, 0))
 
     async def _start(
         self,

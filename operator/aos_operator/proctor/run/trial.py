@@ -18,7 +18,7 @@ from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import ARTIFACTS_FOLDER, Environment, Hook
 from aos_operator.suites.variables import required_variables
-from aos_operator.timing import innermost
+from aos_operator.timing import unwrap_group
 
 SETUP_LIMIT = 15 * 60.0
 _VERSION_LIMIT = 120.0
@@ -105,7 +105,7 @@ async def conduct(sandbox: Sandbox, journal: PodJournal, assignment: Assignment)
                 await examiner.grade_kept(offer)
         journal.add(PodFinished(at=clock.now()))
     except Exception as error:
-        match innermost(error):
+        match unwrap_group(error):
             case SandboxLostError() as loss:
                 journal.add(
                     SandboxLost(at=clock.now(), message=str(loss), exited=loss.exited, grading=grading)

@@ -144,13 +144,13 @@ def read_trajectories(
         contents = list(map(b"".join, archive.read_all(list(keys.values()))))
         bodies = dict(zip(keys, contents, strict=True))
         if absent := [keys[number] for number, content in bodies.items() if not content]:
-            raise archive.missing(absent[0])
+            raise archive.missing_error(absent[0])
         exchanges = unpack(bodies)
         for turn in sorted(own, key=lambda it: it.number):
             try:
                 exchange = next(exchanges)[1] if turn.number in bodies else None
             except (zlib.error, msgspec.DecodeError, KeyError, ValueError) as error:
-                name = archive.shown(keys[turn.number])
+                name = archive.display_name(keys[turn.number])
                 raise ArchiveError(f"{name} cannot be unpacked ({error}); fetch the run again") from error
             trajectories[turn.task].add(turn, exchange)
     return dict(trajectories)

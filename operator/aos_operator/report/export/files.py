@@ -22,7 +22,7 @@ def write_artifacts(
         for chunks in archive.read_all([key]):
             copy.writelines(chunks)
         if not copy.tell():
-            raise archive.missing(key)
+            raise archive.missing_error(key)
         copy.seek(0)
         try:
             with tarfile.open(fileobj=copy, mode="r:") as kept:
@@ -34,7 +34,7 @@ def write_artifacts(
                         with path.open("wb") as file:
                             shutil.copyfileobj(content, file)
         except tarfile.TarError as error:
-            raise ArchiveError(f"{archive.shown(key)} is not whole; fetch the run again") from error
+            raise ArchiveError(f"{archive.display_name(key)} is not whole; fetch the run again") from error
 
 
 def _place(path: PurePosixPath, moved: dict[PurePosixPath, str]) -> PurePosixPath:

@@ -89,7 +89,7 @@ class _Exporter:
         def output(role: str, of: str = task.id) -> bytes:
             sources = [it for owner, it in record.outputs if owner == of and it.startswith(role)]
             keys = (self._archive.keys.output(header.trial, header.retry, of, it) for it in sources)
-            return b"".join(map(self._archive.read_kept, keys))
+            return b"".join(map(self._archive.read_required, keys))
 
         said, rewards = output("agent"), result["verifier_result"]
         exception = result["exception_info"] and result["exception_info"]["exception_message"]
@@ -109,8 +109,8 @@ class _Exporter:
             trajectory.add_without_model(instruction, said.decode(errors="replace"), task.started, task.ended)
         if trajectory and (document := trajectory.document(result["id"])):
             write_json(folder / "agent/trajectory.json", document)
-        if task.kept and definition:
-            kept = task.kept[-1]
+        if task.artifacts and definition:
+            kept = task.artifacts[-1]
             key = self._archive.keys.artifacts(header.trial, header.retry, task.id, kept.step)
             write_artifacts(self._archive, key, definition.steps[kept.step].artifacts, kept.workdir, folder)
 

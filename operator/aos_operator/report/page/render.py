@@ -15,7 +15,7 @@ from aos_operator.report.leaderboard import Leaderboard, leaderboard_tables, ran
 from aos_operator.report.loading import LoadedRun, trial_title
 from aos_operator.report.tables import PART_NAMES, report_tables, rounded_delta_parts
 from aos_operator.stream.record import TaskRecord
-from aos_operator.stream.text import one_line, visible
+from aos_operator.stream.text import escape_controls, one_line
 
 _HERE = Path(__file__).parent
 
@@ -96,7 +96,7 @@ def _rendered(template: str, data: object, own_script: str, **values: object) ->
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda it: visible(it) if type(it) is str else it,
+        finalize=lambda it: escape_controls(it) if type(it) is str else it,
     )
     return environment.get_template(template).render(
         data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),

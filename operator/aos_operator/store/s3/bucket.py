@@ -27,7 +27,7 @@ from aos_operator.store.s3.errors import (
     UnsupportedError,
     translated,
 )
-from aos_operator.timing import side_by_side
+from aos_operator.timing import map_concurrently
 
 # For one call. It hides most of S3's latency, and is far below the rate at which S3 throttles.
 REQUESTS_AT_ONCE = 16
@@ -37,7 +37,7 @@ R = TypeVar("R")
 
 
 async def for_each(items: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
-    return await side_by_side(items, work, REQUESTS_AT_ONCE)
+    return await map_concurrently(items, work, REQUESTS_AT_ONCE)
 
 
 async def hand_over(

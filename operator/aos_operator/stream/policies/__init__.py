@@ -5,7 +5,7 @@ from importlib import import_module
 
 from msgspec import Struct
 
-from aos_operator.stream.policies.policy import Policy, Stage
+from aos_operator.stream.policies.policy import Policy, PolicyContext
 from aos_operator.stream.terms import Sharing, Size
 
 DEFAULT_SLOTS = 2
@@ -48,5 +48,5 @@ ALONE = PolicySettings("alone", PolicyKind.SEQUENTIAL)
 def build_policy(settings: PolicySettings, machine: Size, sharing: Sharing, time_limit: float) -> Policy:
     """The module named after the kind makes it."""
     module = import_module(f"{__name__}.{settings.kind.lower()}")
-    policy: Policy = module.build(settings, Stage(machine, sharing, time_limit))
+    policy: Policy = module.build(settings, PolicyContext(machine, sharing, time_limit))
     return policy

@@ -1,5 +1,5 @@
 from aos_operator.stream.policies import PolicySettings
-from aos_operator.stream.policies.policy import Policy, Stage, View
+from aos_operator.stream.policies.policy import Policy, PolicyContext, View
 
 
 class Agent(Policy):
@@ -9,5 +9,5 @@ class Agent(Policy):
         return None
 
 
-def build(settings: PolicySettings, stage: Stage) -> Policy:
+def build(settings: PolicySettings, stage: PolicyContext) -> Policy:
     return Agent()

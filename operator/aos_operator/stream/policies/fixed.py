@@ -1,5 +1,5 @@
 from aos_operator.stream.policies import DEFAULT_SLOTS, PolicySettings
-from aos_operator.stream.policies.policy import Admit, Policy, Stage, View
+from aos_operator.stream.policies.policy import Admit, Policy, PolicyContext, View
 
 
 class Fixed(Policy):
@@ -12,5 +12,5 @@ class Fixed(Policy):
         return Admit(view.oldest) if len(view.active) < self._slots else None
 
 
-def build(settings: PolicySettings, stage: Stage) -> Policy:
+def build(settings: PolicySettings, stage: PolicyContext) -> Policy:
     return Fixed(settings.slots or DEFAULT_SLOTS)

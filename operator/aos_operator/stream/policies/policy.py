@@ -7,7 +7,7 @@ from typing import NamedTuple
 from aos_operator.stream.terms import Sharing, Size
 
 
-class Stage(NamedTuple):
+class PolicyContext(NamedTuple):
     """What a policy knows from the start."""
 
     machine: Size
@@ -15,7 +15,7 @@ class Stage(NamedTuple):
     time_limit: float
 
 
-class Need(NamedTuple):
+class TaskInfo(NamedTuple):
     """All that a policy is told of a task, and only once it is released."""
 
     place: int  # in the order of release
@@ -31,7 +31,7 @@ class View(NamedTuple):
     active: Mapping[str, float]  # when each was admitted, first first; paused ones included
     paused: Collection[str]
     holding: Collection[str]  # the active ones, and those that have ended and keep a reservation
-    needs: Mapping[str, Need]
+    needs: Mapping[str, TaskInfo]
     free: Size  # what no task has reserved
 
     @property

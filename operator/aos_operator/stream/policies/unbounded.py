@@ -1,5 +1,5 @@
 from aos_operator.stream.policies import PolicySettings
-from aos_operator.stream.policies.policy import Admit, Policy, Stage, View
+from aos_operator.stream.policies.policy import Admit, Policy, PolicyContext, View
 
 
 class Unbounded(Policy):
@@ -9,5 +9,5 @@ class Unbounded(Policy):
         return Admit(view.oldest)
 
 
-def build(settings: PolicySettings, stage: Stage) -> Policy:
+def build(settings: PolicySettings, stage: PolicyContext) -> Policy:
     return Unbounded()

@@ -3,7 +3,7 @@ from collections.abc import Iterable, Sequence
 
 from aos_operator.stream.policies.adaptive.backfill import overtaker
 from aos_operator.stream.policies.policy import Admit, Hold, Pause, Policy, Resume, View
-from aos_operator.stream.terms import NOTHING, SHORTEST_RATE_WINDOW, Size
+from aos_operator.stream.terms import MIN_RATE_WINDOW_SECONDS, ZERO_SIZE, Size
 
 # Until readings say otherwise, a task is taken to need this much.
 _FIRST_CPU, _FIRST_SPIKE = 0.15, 0.3
@@ -57,7 +57,7 @@ class Gauge:
     def take(self, at: float, cpu_seconds: float, memory_bytes: int, running: Sequence[str]) -> None:
         memory = memory_bytes / self._machine.memory_bytes
         if self._last:
-            if (seconds := at - self._last[0]) < SHORTEST_RATE_WINDOW:
+            if (seconds := at - self._last[0]) < MIN_RATE_WINDOW_SECONDS:
                 return
             work = max(0.0, cpu_seconds - self._last[1]) / self._machine.cores
             for task in running:
@@ -166,7 +166,7 @@ class MemoryRoom:
         if self._peaks(view, [*view.active, view.oldest]) is None:
             return None
         room = Size(0, int(self._bytes * CEILING))
-        task = overtaker(view, size_of, room - sum(map(size_of, view.active), NOTHING), room)
+        task = overtaker(view, size_of, room - sum(map(size_of, view.active), ZERO_SIZE), room)
         return task if task and self.could_reach(view, task) <= CEILING else None
 
     def _peaks(self, view: View, tasks: Iterable[str]) -> float | None:
