@@ -8,7 +8,7 @@ import random
 import sys
 from statistics import fmean
 
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.manifests import validate_manifest
 from aos_operator.simulator.profile import Phase, Profile, Profiles
 from aos_operator.simulator.run import Simulation, simulate_attempt
 from tests.runs import run, task
@@ -58,7 +58,9 @@ def simulation(kind, seed, policies):
         attempts=3,
         seed=seed,
     )
-    return Simulation("tuning", check_manifest(manifest), "", Profiles("drawn", profiles, have_pauses=True))
+    return Simulation(
+        "tuning", validate_manifest(manifest), "", Profiles("drawn", profiles, have_pauses=True)
+    )
 
 
 def scores(simulation):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from aos_operator.api.model import API_VERSION
-from aos_operator.api.resources import RESOURCES, definition
+from aos_operator.api.resources import RESOURCES, build_crd
 
 Schema = dict[str, Any]
 
@@ -53,7 +53,7 @@ def _row(path: str, schema: Schema, is_required: bool) -> str:
 def api_reference() -> str:
     lines = [_INTRODUCTION]
     for resource in RESOURCES:
-        schema = definition(resource)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        schema = build_crd(resource)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         lines += [f"## {resource.kind}\n", f"{resource.description}\n"]
         for part in ("spec", "status"):
             lines += [

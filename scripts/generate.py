@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from aos_operator.api.resources import RESOURCES, definition
+from aos_operator.api.resources import RESOURCES, build_crd
 
 # These sources are not part of the installed package.
 sys.path.append(str(Path(__file__).resolve().parent.parent))
@@ -29,7 +29,7 @@ def generated() -> dict[Path, str]:
 def _definitions() -> dict[Path, str]:
     return {
         ROOT / "crds" / f"{resource.plural}.yaml": HEADER
-        + yaml.dump(definition(resource), Dumper=_Dumper, sort_keys=False, width=120)
+        + yaml.dump(build_crd(resource), Dumper=_Dumper, sort_keys=False, width=120)
         for resource in RESOURCES
     }
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.manifests import validate_manifest
 from tests.e2e.bench import WAIT_AT_GATE, selector
 from tests.kubectl import eventually
 from tests.runs import alone, marker_task
@@ -11,7 +11,7 @@ from tests.runs import alone, marker_task
 def with_one_ahead(bench):
     """One trial has ended, one is at its gate, and the pod of the last is ready. The last two's tasks."""
     manifest = alone(tasks=[marker_task(name) for name in "abc"])
-    _, working, ahead = (it.task for it in check_manifest(manifest).trials("run"))
+    _, working, ahead = (it.task for it in validate_manifest(manifest).trials("run"))
     manifest["spec"]["suite"]["tasks"] = [
         marker_task(it, WAIT_AT_GATE if it == working else "true") for it in "abc"
     ]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from aos_operator.api.units import millicores
+from aos_operator.api.units import parse_millicores
 from aos_operator.stream.events import Released, Scheduled
 from tests.e2e.bench import most_at_once
 from tests.runs import marker_task, run, task, workload
@@ -125,8 +125,8 @@ def test_a_quota_stream_never_exceeds_its_slots_or_its_machine(bench, policy, cp
     )
     limits = [[pod["spec"]["containers"][1]["resources"]["limits"] for pod in pods] for pods in snapshots]
     assert (
-        max(sum(millicores(it["cpu"]) for it in together) for together in limits)
-        <= millicores(cpu) + 100 * extra
+        max(sum(parse_millicores(it["cpu"]) for it in together) for together in limits)
+        <= parse_millicores(cpu) + 100 * extra
     )
     if policy["kind"] == "Unbounded":
         assert max(map(len, snapshots)) == most + extra

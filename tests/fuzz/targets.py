@@ -74,13 +74,16 @@ def event_streams(data):
 def durations(data):
     text = data.decode(errors="replace")
     with suppress(ValidationError):
-        seconds, parts = units.seconds(DURATION.validate_python(text)), re.findall(r"([^hms]+)([hms]+)", text)
+        seconds, parts = (
+            units.parse_duration(DURATION.validate_python(text)),
+            re.findall(r"([^hms]+)([hms]+)", text),
+        )
         scale = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
         assert math.isclose(seconds, sum(float(number) * scale[unit] for number, unit in parts))
-        assert 0 <= seconds <= units.LONGEST_HOURS * 3600
+        assert 0 <= seconds <= units.MAX_DURATION_HOURS * 3600
     for kind, read, write in (
-        (CPU, units.millicores, units.cpu_text),
-        (BYTES, units.byte_count, units.bytes_text),
+        (CPU, units.parse_millicores, units.format_cpu),
+        (BYTES, units.parse_bytes, units.format_bytes),
     ):
         try:
             count = read(kind.validate_python(text))

@@ -8,7 +8,7 @@ import msgspec
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.controller.manifests import trial_name
-from aos_operator.planning.design import design_of
+from aos_operator.planning.design import build_design
 from aos_operator.planning.plan import RunPlan, tier_of
 from aos_operator.store.runs import RUN_FORMAT, StoredRun
 from aos_operator.stream import events as e
@@ -51,7 +51,7 @@ def stored_run(folder, manifest, work=lambda trial, task: Work(), lost=lambda tr
         "startTime": date,
         "progress": progress | {"tasks": 0, "tasksFinished": 0},
     }
-    stored = StoredRun(RUN_FORMAT, "0.1.0", digest, resource, design_of(plan))
+    stored = StoredRun(RUN_FORMAT, "0.1.0", digest, resource, build_design(plan))
     return write(
         folder, {"run.json": msgspec.json.encode(stored), "suite.json": msgspec.json.encode(plan.suite)}
     )

@@ -16,18 +16,18 @@ DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 @pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("1h30m", 5400), ("1.5m", 90), ("1m500ms", 60.5)])
 def test_durations(text, seconds):
-    assert units.seconds(text) == seconds
+    assert units.parse_duration(text) == seconds
 
 
 def test_quantities():
-    assert [units.millicores(it) for it in (2, "0.1", "250m", "1.1")] == [2000, 100, 250, 1100]
-    assert [units.byte_count(it) for it in ("1.5Gi", "1G", "64Mi", 5)] == [3 * 2**29, 10**9, 2**26, 5]
+    assert [units.parse_millicores(it) for it in (2, "0.1", "250m", "1.1")] == [2000, 100, 250, 1100]
+    assert [units.parse_bytes(it) for it in ("1.5Gi", "1G", "64Mi", 5)] == [3 * 2**29, 10**9, 2**26, 5]
 
 
 @given(st.integers(1, 2**46), st.sampled_from([1, 1000, 2**10, 2**20, 10**6]))
 def test_a_quantity_is_written_exactly(count, unit):
-    assert units.byte_count(units.bytes_text(count * unit)) == count * unit
-    assert units.millicores(units.cpu_text(count)) == count
+    assert units.parse_bytes(units.format_bytes(count * unit)) == count * unit
+    assert units.parse_millicores(units.format_cpu(count)) == count
 
 
 @given(task_ids, st.sampled_from(["r", "a.b-c", "r" * 20 + "-" + "r" * 42]))

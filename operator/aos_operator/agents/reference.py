@@ -5,7 +5,7 @@ import shlex
 from aos_operator.agents.adapter import Adapter, Occasion
 from aos_operator.agents.launch import Launch
 from aos_operator.api.agent import Agent
-from aos_operator.api.units import seconds
+from aos_operator.api.units import parse_duration
 from aos_operator.stream.arrivals import thinking_pause
 from aos_operator.suites.task import SOLUTION_SCRIPT, Upload
 
@@ -17,7 +17,7 @@ def _launch(agent: Agent, occasion: Occasion | None) -> Launch:
     folder = solution.folder or occasion.solution_folder
     script = f"exec {solution.interpreter} {shlex.quote(f'{folder}/{SOLUTION_SCRIPT}')}"
     if agent.pause:
-        mean, stddev = seconds(agent.pause.mean), seconds(agent.pause.stddev)
+        mean, stddev = parse_duration(agent.pause.mean), parse_duration(agent.pause.stddev)
         pause = thinking_pause(occasion.seed, occasion.task.id, occasion.attempt, mean, stddev)
         script = f"sleep {pause:.3f}\n{script}"
     return Launch(script, (Upload(folder, solution.files),), solution.env)

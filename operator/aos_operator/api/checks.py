@@ -16,10 +16,10 @@ from typing import Annotated, Any, NoReturn
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from aos_operator.api.model import Model
-from aos_operator.api.units import ListedOffset
+from aos_operator.api.units import ListItemOffset
 
 
-def parse_json(text: str) -> Any:
+def parse_strict_json(text: str) -> Any:
     """Numbers become Decimals. Raises ValueError, in words that follow the file's name."""
     try:
         return json.loads(
@@ -61,17 +61,17 @@ Text = Annotated[str, Field(max_length=64 * 1024)]
 Number = Annotated[StrictFloat, Field(allow_inf_nan=False)]
 Margin = Annotated[Number, Field(ge=0)]
 
-Faults = Iterator[tuple[str, str]]  # a field within the check, and what is wrong with it
+FieldErrors = Iterator[tuple[str, str]]  # a field within the check, and what is wrong with it
 
 
 class CheckSpec(Model):
     """One kind of check. The file that its `path` names is kept for it, and its `reference` must exist."""
 
-    def faults(self) -> Faults:
+    def faults(self) -> FieldErrors:
         yield from ()
 
 
-def _answer_faults(expected: str | None, reference: str | None, *, required: bool) -> Faults:
+def _answer_faults(expected: str | None, reference: str | None, *, required: bool) -> FieldErrors:
     if required and expected is None and reference is None:
         yield "expected", "is required, unless reference is given"
     if expected is not None and reference is not None:
@@ -100,7 +100,7 @@ class ExactCheck(CheckSpec):
     ignore_case: StrictBool = False
     """Capitals and small letters count as the same."""
 
-    def faults(self) -> Faults:
+    def faults(self) -> FieldErrors:
         return _answer_faults(self.expected, self.reference, required=True)
 
 
@@ -138,11 +138,11 @@ class JsonCheck(CheckSpec):
     allow_extra_keys: StrictBool = False
     """The output's objects may have keys that are not expected."""
 
-    def faults(self) -> Faults:
+    def faults(self) -> FieldErrors:
         yield from _answer_faults(self.expected, self.reference, required=True)
         if self.expected is not None:
             try:
-                parse_json(self.expected)
+                parse_strict_json(self.expected)
             except ValueError as error:
                 yield "expected", f"{error}; write it as JSON, with strings in double quotes"
 
@@ -191,7 +191,7 @@ class TableCheck(CheckSpec):
     """How to read 1,234, or 1.234 between semicolons, in a file whose other numbers do not show whether
     its decimal mark is a Point or a Comma. Default: such a number is an error."""
 
-    def faults(self) -> Faults:
+    def faults(self) -> FieldErrors:
         if self.keys and self.ordered:
             yield "ordered", "give keys or ordered, not both"
         if (self.tolerance or self.column_tolerances) and not (self.keys or self.ordered):
@@ -234,7 +234,7 @@ class MeshCheck(CheckSpec):
     zero_at: Margin | None = None
     """For partial credit: the score falls in a straight line from within to 0 at this distance."""
 
-    def faults(self) -> Faults:
+    def faults(self) -> FieldErrors:
         if self.within == 0:
             yield "within", "must be more than 0, since STL rounds its coordinates"
         if self.zero_at is not None and self.zero_at <= self.within:
@@ -252,12 +252,12 @@ class ProbeCheck(CheckSpec):
     """In place of expected: the name of a reference that holds that text."""
     exit_code: Annotated[StrictInt, Field(ge=0, le=255)] = 0
     """The status with which it must exit."""
-    timeout: ListedOffset = "30s"
+    timeout: ListItemOffset = "30s"
     """How long it may take before it scores 0."""
     user: Label | None = None
     """The name or id of the user that runs it. Default: root."""
 
-    def faults(self) -> Faults:
+    def faults(self) -> FieldErrors:
         yield from _answer_faults(self.expected, self.reference, required=False)
         if "\r\n" in self.command or "\0" in self.command:
             yield "command", "holds CRLF line ends or a NUL, which a shell misreads; use LF line ends"

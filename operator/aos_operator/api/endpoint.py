@@ -52,7 +52,7 @@ class Prices(Model):
     prices are set and this is not, such tools are refused."""
 
 
-class Served(Model):
+class ServedModel(Model):
     """A model at an endpoint."""
 
     name: Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f\x7f]+$")]
@@ -78,7 +78,7 @@ class Served(Model):
         return url.removesuffix("/v1") + "/v1" if self.api is ModelApi.ANTHROPIC else url
 
 
-class Endpoint(Served):
+class Endpoint(ServedModel):
     """The model. The agent reaches it only through the proctor's gateway, which measures every turn and
     refuses a request for any other."""
 

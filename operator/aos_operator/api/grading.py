@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from aos_operator.api.agent import Environment
-from aos_operator.api.endpoint import Dollars, Served
+from aos_operator.api.endpoint import Dollars, ServedModel
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import LocalObject, Name
 from aos_operator.api.suite import SandboxPaths
@@ -50,7 +50,7 @@ class JudgePrices(Model):
     """For output, reasoning included."""
 
 
-class JudgeModel(Served):
+class JudgeModel(ServedModel):
     """A vision model at an endpoint."""
 
     prices: JudgePrices | None = None

@@ -17,18 +17,18 @@ ATTEMPT_LABEL = f"{GROUP}/attempt"
 TASK_LABEL = f"{GROUP}/task"
 CAMPAIGN_LABEL = f"{GROUP}/campaign"
 SANDBOXES_LABEL = f"{GROUP}/sandboxes"
-AHEAD_LABEL = f"{GROUP}/ahead"  # on a trial until its turn comes
+PREWARMED_LABEL = f"{GROUP}/ahead"  # on a trial until its turn comes
 NETWORK_LABEL = f"{GROUP}/network"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 MANAGER = "aos-operator"
 SANDBOX_ACCOUNT = "aos-sandbox"
 
-LABEL_LIMIT = 63
+MAX_LABEL_LENGTH = 63
 _LABEL_VALUE = "^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"
 
 Name = Annotated[
     str,
-    Field(max_length=LABEL_LIMIT),
+    Field(max_length=MAX_LABEL_LENGTH),
     Rule(
         "must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit",
         f"self.matches('{_LABEL_VALUE}')",
@@ -37,7 +37,7 @@ Name = Annotated[
 ]
 ObjectName = Annotated[str, Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 TaskId = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
-Labels = Annotated[dict[str, Annotated[str, Field(max_length=LABEL_LIMIT)]], Field(max_length=32)]
+Labels = Annotated[dict[str, Annotated[str, Field(max_length=MAX_LABEL_LENGTH)]], Field(max_length=32)]
 
 
 class LocalObject(Model):
@@ -51,13 +51,13 @@ def fingerprint(*parts: object, length: int = 8) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:length]
 
 
-def hint(text: str, limit: int) -> str:
+def sanitize_name(text: str, limit: int) -> str:
     """As much of the text as an object's name can hold. Different texts may give the same hint."""
     return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:limit].rstrip("-") or "x"
 
 
 def slug(text: str) -> str:
     """The text itself if it is valid as a label value and a file name, else a stand-in unique to it."""
-    if len(text) <= LABEL_LIMIT and re.fullmatch(_LABEL_VALUE, text):
+    if len(text) <= MAX_LABEL_LENGTH and re.fullmatch(_LABEL_VALUE, text):
         return text
-    return f"{hint(text, 50)}-{fingerprint(text, length=12)}"
+    return f"{sanitize_name(text, 50)}-{fingerprint(text, length=12)}"

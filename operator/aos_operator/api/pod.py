@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictInt
 
 from aos_operator.api.model import Model, Rule
-from aos_operator.api.names import LABEL_LIMIT, Labels, LocalObject, ObjectName
+from aos_operator.api.names import MAX_LABEL_LENGTH, Labels, LocalObject, ObjectName
 
 # Kubernetes, runtimes, network plugins, meshes, autoscalers and vaults take orders from these.
 _RESERVED = (
@@ -22,7 +22,7 @@ class Toleration(Model):
     """The taint's key. Default: any."""
     operator: Literal["Equal", "Exists"] | None = None
     """Default: Equal."""
-    value: Annotated[str, Field(max_length=LABEL_LIMIT)] | None = None
+    value: Annotated[str, Field(max_length=MAX_LABEL_LENGTH)] | None = None
     """For Equal."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
     """Default: any."""

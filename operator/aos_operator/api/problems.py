@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aos_operator.stream.text import one_line
 
-MOST_SHOWN = 20
+MAX_PROBLEMS_SHOWN = 20
 _NEARBY_LINES = 5
 
 
@@ -23,9 +23,9 @@ class Problem(NamedTuple):
 class InvalidInputError(ValueError):
     def __init__(self, problems: Sequence[Problem]) -> None:
         self.problems = problems
-        self.lines = [str(problem) for problem in problems[:MOST_SHOWN]]
-        if len(problems) > MOST_SHOWN:
-            self.lines.append(f"and {len(problems) - MOST_SHOWN} more")
+        self.lines = [str(problem) for problem in problems[:MAX_PROBLEMS_SHOWN]]
+        if len(problems) > MAX_PROBLEMS_SHOWN:
+            self.lines.append(f"and {len(problems) - MAX_PROBLEMS_SHOWN} more")
         super().__init__("; ".join(self.lines))
 
 
@@ -54,7 +54,7 @@ def _is_invisible(character: str) -> bool:
     return not character.isascii() and unicodedata.category(character) in ("Zs", "Zl", "Zp", "Cf", "Cc")
 
 
-def suggestion(written: str, known: Iterable[str]) -> str:
+def did_you_mean(written: str, known: Iterable[str]) -> str:
     """'; did you mean ...?' if something known is close to what was written."""
     by_folded = {name.casefold(): name for name in known}
     close = difflib.get_close_matches(written.strip().casefold(), by_folded, n=1)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from aos_operator.api.model import GROUP, VERSION, Model
-from aos_operator.api.names import LABEL_LIMIT
+from aos_operator.api.names import MAX_LABEL_LENGTH
 from aos_operator.api.run import MUTABLE_FIELDS, RunSpec
-from aos_operator.api.schema import Schema, schema_of
+from aos_operator.api.schema import Schema, kubernetes_schema
 from aos_operator.api.status import RunStatus
 from aos_operator.api.trial import ArrivalSpec, ArrivalStatus, TrialSpec, TrialStatus
 
@@ -102,10 +102,10 @@ ARRIVAL = Resource(
 RESOURCES = (RUN, TRIAL, ARRIVAL)
 
 
-NAME_TOO_LONG = f"the name must be at most {LABEL_LIMIT} characters, because it is used as a label"
+NAME_TOO_LONG = f"the name must be at most {MAX_LABEL_LENGTH} characters, because it is used as a label"
 
 
-def definition(resource: Resource) -> Schema:
+def build_crd(resource: Resource) -> Schema:
     version = {
         "name": VERSION,
         "served": True,
@@ -138,16 +138,16 @@ def definition(resource: Resource) -> Schema:
 
 
 def _root_schema(resource: Resource) -> Schema:
-    spec = schema_of(resource.spec)
+    spec = kubernetes_schema(resource.spec)
     _freeze(spec, resource.mutable_fields)
     root: Schema = {
         "description": resource.description,
         "type": "object",
         "required": ["spec"],
-        "properties": {"spec": spec, "status": schema_of(resource.status) | {"default": {}}},
+        "properties": {"spec": spec, "status": kubernetes_schema(resource.status) | {"default": {}}},
     }
     if resource is not ARRIVAL:
-        rule = f"size(self.metadata.name) <= {LABEL_LIMIT}"
+        rule = f"size(self.metadata.name) <= {MAX_LABEL_LENGTH}"
         root["x-kubernetes-validations"] = [{"rule": rule, "message": NAME_TOO_LONG}]
     return root
 

@@ -11,8 +11,8 @@ from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import Name
 from aos_operator.api.network import Network
 from aos_operator.api.pod import PodSettings
-from aos_operator.api.suite import Image, SuiteSource, Words
-from aos_operator.api.units import Bytes, Cpu, Duration, seconds
+from aos_operator.api.suite import Globs, Image, SuiteSource
+from aos_operator.api.units import Bytes, Cpu, Duration, parse_duration
 from aos_operator.api.workload import ArrivalProcess, Workload
 from aos_operator.stream.policies import DEFAULT_SLOTS, ExtraTool, PolicyKind
 from aos_operator.stream.terms import MemoryOverrun, Sharing
@@ -31,7 +31,7 @@ _ONE_WAY = Rule(
 _TIME_TO_BE_SEEN = Rule(
     "must be at least 10s, so that whoever follows the run sees it end",
     "duration(self) >= duration('10s')",
-    lambda text: seconds(text) >= 10,
+    lambda text: parse_duration(text) >= 10,
 )
 
 
@@ -116,7 +116,7 @@ class Isolated(Model):
 class Scoring(Model):
     """What counts."""
 
-    exclude: Words = []
+    exclude: Globs = []
     """Globs of the ids of tasks that are run, and so load the machine, but are scored in neither setting."""
 
 

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from aos_operator.api.model import Model
-from aos_operator.api.problems import InvalidInputError, Problem, suggestion
+from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 
 M = TypeVar("M", bound=Model)
 Schema = dict[str, Any]
@@ -27,7 +27,7 @@ def parse_spec(model: type[M], spec: Any, root: str = "spec") -> M:
     try:
         return model.model_validate(without_nulls(spec), by_name=False)
     except ValidationError as error:
-        schema = schema_of(model)
+        schema = kubernetes_schema(model)
         raise InvalidInputError([_problem(details, schema, root) for details in error.errors()]) from error
 
 
@@ -37,11 +37,13 @@ def _problem(details: ErrorDetails, schema: Schema, root: str) -> Problem:
     field = (root + "".join(steps)).removeprefix(".")
     if details["type"] == "extra_forbidden":
         known = _schema_at(schema, location[:-1])["properties"]
-        fix = suggestion(str(location[-1]), known) or f"; the fields here are {', '.join(known)}"
+        fix = did_you_mean(str(location[-1]), known) or f"; the fields here are {', '.join(known)}"
         return Problem(field, f"unknown field{fix}")
     if details["type"] == "enum":
         known = _schema_at(schema, location)["enum"]
-        return Problem(field, f"must be one of {', '.join(known)}{suggestion(str(details['input']), known)}")
+        return Problem(
+            field, f"must be one of {', '.join(known)}{did_you_mean(str(details['input']), known)}"
+        )
     message = _PLAIN_WORDS.get(details["type"]) or details["msg"].replace("Input should", "must")
     if isinstance(details["input"], str | int | float) and len(repr(details["input"])) <= 40:
         message += f" (found {details['input']!r})"
@@ -54,7 +56,7 @@ def _schema_at(schema: Schema, location: tuple[int | str, ...]) -> Schema:
     return schema
 
 
-def schema_of(model: type[Model]) -> Schema:
+def kubernetes_schema(model: type[Model]) -> Schema:
     schema = model.model_json_schema()
     return _structural(schema, schema.pop("$defs", {}))
 

@@ -16,7 +16,7 @@ BUILT_REPOSITORY = "aos-operator/task"
 Text = Annotated[str, Field(max_length=256 * 1024)]
 Script = Annotated[Text, Field(min_length=1)]
 Image = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^\S*$")]
-Words = Annotated[list[TaskId], Field(max_length=1000)]
+Globs = Annotated[list[TaskId], Field(max_length=1000)]
 SandboxPaths = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00\n]*$")]], Field(max_length=64)
 ]
@@ -87,13 +87,13 @@ class GitSource(Model):
 class Selection(Model):
     """Which of the suite's tasks to run. In a glob, * matches any text and ? any character."""
 
-    tasks: Words = []
+    tasks: Globs = []
     """Globs. A task's id must match one. Default: any id."""
-    tags: Words = []
+    tags: Globs = []
     """Globs. One of a task's tags must match one. Default: any task."""
-    exclude: Words = []
+    exclude: Globs = []
     """Globs of ids to leave out."""
-    workloads: Words = []
+    workloads: Globs = []
     """Globs. The name or the tier of a suite's own workload must match one. Default: all of them."""
 
 

@@ -11,10 +11,10 @@ from pydantic_core import PydanticCustomError
 from aos_operator.api.model import Rule
 
 MIB = 2**20
-LONGEST_HOURS = 72
+MAX_DURATION_HOURS = 72
 # Below these the kernel refuses a CPU quota, and a container cannot start its shell.
-LEAST_MILLICORES = 10
-LEAST_BYTES = 16 * MIB
+MIN_MILLICORES = 10
+MIN_MEMORY_BYTES = 16 * MIB
 
 _NUMBER = "[0-9]{1,15}([.][0-9]{1,9})?"
 _DURATION = "^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$"
@@ -27,29 +27,29 @@ _MULTIPLE |= {unit: Decimal(1000) ** power for power, unit in enumerate(["k", "M
 _MULTIPLE |= {unit: Decimal(1024) ** power for power, unit in enumerate(["Ki", "Mi", "Gi", "Ti"], start=1)}
 
 
-def seconds(duration: str) -> float:
+def parse_duration(duration: str) -> float:
     parts = re.findall(r"([0-9.]+)(ms|s|m|h)", duration)
     return float(sum(Decimal(number) * _SECONDS_IN[unit] for number, unit in parts))
 
 
-def millicores(quantity: str | int) -> int:
-    return math.ceil(amount(quantity) * 1000)
+def parse_millicores(quantity: str | int) -> int:
+    return math.ceil(parse_quantity(quantity) * 1000)
 
 
-def byte_count(quantity: str | int) -> int:
-    return math.ceil(amount(quantity))
+def parse_bytes(quantity: str | int) -> int:
+    return math.ceil(parse_quantity(quantity))
 
 
-def cpu_text(count: int) -> str:
+def format_cpu(count: int) -> str:
     return f"{count}m" if count % 1000 else str(count // 1000)
 
 
-def bytes_text(count: int) -> str:
+def format_bytes(count: int) -> str:
     unit = next((unit for unit in ("Gi", "Mi", "G", "M", "Ki") if count % _MULTIPLE[unit] == 0), "")
     return f"{count // int(_MULTIPLE[unit])}{unit}"
 
 
-def amount(quantity: str | int) -> Decimal:
+def parse_quantity(quantity: str | int) -> Decimal:
     text = str(quantity)
     number = text.rstrip("mkKMGTi")
     return Decimal(number) * _MULTIPLE[text[len(number) :]]
@@ -62,11 +62,11 @@ def _whole_or_text(value: Any) -> Any:
 
 
 def _is_offset(text: str) -> bool:
-    return bool(re.fullmatch(_DURATION, text)) and seconds(text) <= LONGEST_HOURS * 3600
+    return bool(re.fullmatch(_DURATION, text)) and parse_duration(text) <= MAX_DURATION_HOURS * 3600
 
 
-_IS_OFFSET = f"self.matches('{_DURATION}') && duration(self) <= duration('{LONGEST_HOURS}h')"
-_DURATION_HELP = f"must be a duration such as 90s, 15m or 1h30m, at most {LONGEST_HOURS}h"
+_IS_OFFSET = f"self.matches('{_DURATION}') && duration(self) <= duration('{MAX_DURATION_HOURS}h')"
+_DURATION_HELP = f"must be a duration such as 90s, 15m or 1h30m, at most {MAX_DURATION_HOURS}h"
 
 Offset = Annotated[str, Field(max_length=24), Rule(_DURATION_HELP, _IS_OFFSET, _is_offset)]
 Duration = Annotated[
@@ -75,11 +75,11 @@ Duration = Annotated[
     Rule(
         f"{_DURATION_HELP} and more than 0s",
         f"{_IS_OFFSET} && duration(self) > duration('0s')",
-        lambda text: _is_offset(text) and seconds(text) > 0,
+        lambda text: _is_offset(text) and parse_duration(text) > 0,
     ),
 ]
 # For items of long lists, where a CEL rule on each would pass the API server's cost limit.
-ListedOffset = Annotated[Offset, WithJsonSchema({"type": "string", "maxLength": 24, "pattern": _DURATION})]
+ListItemOffset = Annotated[Offset, WithJsonSchema({"type": "string", "maxLength": 24, "pattern": _DURATION})]
 
 _Quantity = Annotated[
     int | str,
@@ -93,16 +93,21 @@ def _quantity_rule(message: str, pattern: str, least: str, most: str) -> Rule:
     return Rule(
         f"{message}, from {least} to {most}",
         f"string(self).matches('{pattern}') && [quantity(string(self))].all(q, {within})",
-        lambda value: re.fullmatch(pattern, str(value)) and amount(least) <= amount(value) <= amount(most),
+        lambda value: (
+            re.fullmatch(pattern, str(value))
+            and parse_quantity(least) <= parse_quantity(value) <= parse_quantity(most)
+        ),
     )
 
 
 Cpu = Annotated[
     _Quantity,
-    _quantity_rule("must be a CPU quantity such as 500m or 2", _CPU, cpu_text(LEAST_MILLICORES), "4096"),
+    _quantity_rule("must be a CPU quantity such as 500m or 2", _CPU, format_cpu(MIN_MILLICORES), "4096"),
 ]
-Amount = Annotated[_Quantity, _quantity_rule("must be a quantity such as 512Mi or 8Gi", _BYTES, "0", "64Ti")]
+BytesOrZero = Annotated[
+    _Quantity, _quantity_rule("must be a quantity such as 512Mi or 8Gi", _BYTES, "0", "64Ti")
+]
 Bytes = Annotated[
     _Quantity,
-    _quantity_rule("must be a quantity such as 512Mi or 8Gi", _BYTES, bytes_text(LEAST_BYTES), "64Ti"),
+    _quantity_rule("must be a quantity such as 512Mi or 8Gi", _BYTES, format_bytes(MIN_MEMORY_BYTES), "64Ti"),
 ]

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import Name, TaskId
-from aos_operator.api.units import Duration, ListedOffset, Offset
+from aos_operator.api.units import Duration, ListItemOffset, Offset
 
 MAX_WORKLOAD_TASKS = 5000
 
@@ -25,7 +25,7 @@ class ScheduledTask(Model):
 
     task: TaskId
     """The task's id."""
-    after: ListedOffset
+    after: ListItemOffset
     """When it is released, from the start of the trial's clock."""
 
 

@@ -63,10 +63,10 @@ ExcludeOption = Annotated[
 
 
 def _run_name(text: str) -> str:
-    from aos_operator.api.names import LABEL_LIMIT
+    from aos_operator.api.names import MAX_LABEL_LENGTH
 
-    if len(text) > LABEL_LIMIT or not all(map(DNS_LABEL.fullmatch, text.split("."))):
-        rule = f"must be at most {LABEL_LIMIT} lower-case letters, digits, '-' or '.', such as my-run"
+    if len(text) > MAX_LABEL_LENGTH or not all(map(DNS_LABEL.fullmatch, text.split("."))):
+        rule = f"must be at most {MAX_LABEL_LENGTH} lower-case letters, digits, '-' or '.', such as my-run"
         raise typer.BadParameter(rule)
     return text
 
@@ -82,7 +82,7 @@ def duration_seconds(text: str) -> float:
     from aos_operator.api import units
 
     try:
-        return units.seconds(TypeAdapter(units.Duration).validate_python(text))
+        return units.parse_duration(TypeAdapter(units.Duration).validate_python(text))
     except ValidationError:
         raise typer.BadParameter("must be a duration such as 90s, 10m or 1h30m") from None
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from aos_operator.cli.options import Exit, Output, fail, show_json
-from aos_operator.planning.bounds import Bounds, PlannedTrial, bounds_of
+from aos_operator.planning.bounds import Bounds, PlannedTrial, compute_bounds
 from aos_operator.report.formats import Table, make_table, to_builtins, to_terminal
 from aos_operator.sdk.validation import valid_or_exit
 from aos_operator.suites.suite import Suite
@@ -19,7 +19,7 @@ def plans_in(file: Path, suite: Suite | None) -> list[tuple[str, Bounds]]:
         fail(Exit.INVALID, f"{file}: the suite of {findings.unplanned[0]} is not here; give --suite DIR")
     if not findings.plans:
         fail(Exit.INVALID, f"{file}: holds no BenchmarkRun")
-    return [(name, bounds_of(plan)) for name, plan in findings.plans]
+    return [(name, compute_bounds(plan)) for name, plan in findings.plans]
 
 
 def show(plans: list[tuple[str, Bounds]], output: Output) -> None:

@@ -89,12 +89,12 @@ def _checked_repository(repository: str | None) -> str | None:
 
 def _selected(suite: "Suite", globs: list[str]) -> "Suite":
     from aos_operator.api.suite import Selection
-    from aos_operator.planning.resolution import selected, unmatched
+    from aos_operator.planning.resolution import apply_selection, unmatched_glob_problems
 
     ids = {it.id for it in suite.tasks} | {it.id for it in suite.refusals}
-    for problem in unmatched("--task", globs, ids, "task"):
+    for problem in unmatched_glob_problems("--task", globs, ids, "task"):
         raise typer.BadParameter(one_line(problem.message), param_hint=problem.field)
-    return selected(suite, Selection.model_construct(tasks=globs))
+    return apply_selection(suite, Selection.model_construct(tasks=globs))
 
 
 def _left_out(suite: "Suite", *, everything: bool) -> list[dict[str, str]]:

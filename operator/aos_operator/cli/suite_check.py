@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from aos_operator.api.units import bytes_text, cpu_text
+from aos_operator.api.units import format_bytes, format_cpu
 from aos_operator.cli.options import Output, exits_on_error, show_json
 from aos_operator.stream.text import one_line
 from aos_operator.suites.folder import read_folder
@@ -63,7 +63,7 @@ def _outline(workload: WorkloadSupport) -> Iterator[str]:
         f"{len(workload.releases)} released by {workload.releases[-1].due_seconds:g}s",
     ]
     if machine := workload.machine:
-        parts.append(f"{cpu_text(machine.millicores)} CPU and {bytes_text(machine.memory_bytes)}")
+        parts.append(f"{format_cpu(machine.millicores)} CPU and {format_bytes(machine.memory_bytes)}")
     if workload.time_limit_seconds:
         parts.append(f"time limit {workload.time_limit_seconds / 60:g}m")
     yield ", ".join(parts)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aos_operator.api import resources
-from aos_operator.api.problems import InvalidInputError, Problem, suggestion
+from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 from aos_operator.api.status import Phase
 from aos_operator.client.following import OUTAGE_LIMIT, PAUSE
 from aos_operator.client.stored_runs import StoreArchive
@@ -86,7 +86,7 @@ class _Reader:
             ),
         ):
             if given and design.workloads and given not in known:
-                hint = suggestion(given, known) or f"; it has {', '.join(known)}"
+                hint = did_you_mean(given, known) or f"; it has {', '.join(known)}"
                 raise InvalidInputError([Problem(option, f"the run has no {given!r}{hint}")])
 
     def run_goes_on(self) -> bool:

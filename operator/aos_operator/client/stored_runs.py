@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from aos_operator import __version__
 from aos_operator.api import resources
 from aos_operator.api.names import CAMPAIGN_LABEL
-from aos_operator.api.problems import suggestion
+from aos_operator.api.problems import did_you_mean
 from aos_operator.api.status import Phase
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.store import StoreClient
@@ -67,7 +67,7 @@ def find_run(cluster: Cluster, store: StoreClient, name: str) -> StoreArchive:
     entries = {entry.name: entry for entry in store.runs(cluster.namespace)}
     if name not in entries:
         where = f"in namespace {cluster.namespace}, on the cluster or in the store"
-        raise NotFoundError(f"there is no run {name!r} {where}{suggestion(name, entries)}")
+        raise NotFoundError(f"there is no run {name!r} {where}{did_you_mean(name, entries)}")
     return StoreArchive(cluster, store, _read(store, entries[name].keys), is_live=False)
 
 
@@ -76,7 +76,7 @@ def find_campaign(cluster: Cluster, store: StoreClient, campaign: str) -> list[S
     labels = {entry.name: entry.labels for entry in store.runs(cluster.namespace)}
     labels |= {it["metadata"]["name"]: it["metadata"].get("labels", {}) for it in cluster.list(resources.RUN)}
     if not (names := sorted(name for name, it in labels.items() if it.get(CAMPAIGN_LABEL) == campaign)):
-        hint = suggestion(campaign, {it[CAMPAIGN_LABEL] for it in labels.values() if CAMPAIGN_LABEL in it})
+        hint = did_you_mean(campaign, {it[CAMPAIGN_LABEL] for it in labels.values() if CAMPAIGN_LABEL in it})
         raise NotFoundError(f"no run in namespace {cluster.namespace} has {CAMPAIGN_LABEL}={campaign}{hint}")
     return _one_for_each_measurement([find_run(cluster, store, name) for name in names])
 

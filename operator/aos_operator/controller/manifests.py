@@ -3,22 +3,22 @@
 from aos_operator.api import names, resources
 from aos_operator.api.model import API_VERSION
 from aos_operator.api.trial import ArrivalSpec, TrialSpec
-from aos_operator.api.units import LONGEST_HOURS, bytes_text, cpu_text
+from aos_operator.api.units import MAX_DURATION_HOURS, format_bytes, format_cpu
 from aos_operator.controller.kube.objects import Object, reference_to, uid_of
 from aos_operator.stream.terms import Size
 
-LATEST = LONGEST_HOURS * 3600
+LATEST = MAX_DURATION_HOURS * 3600
 
 
 def trial_name(run: Object, spec: TrialSpec) -> str:
     """At most 53 characters, which leaves room in a pod's name for the try and the task."""
-    subject = names.hint(spec.task or spec.policy or "", 20)
+    subject = names.sanitize_name(spec.task or spec.policy or "", 20)
     unique = names.fingerprint(uid_of(run), spec.attempt, spec.workload, spec.policy, spec.task, length=10)
-    return f"{names.hint(run['metadata']['name'], 21)}-{subject}-{unique}"
+    return f"{names.sanitize_name(run['metadata']['name'], 21)}-{subject}-{unique}"
 
 
 def arrival_name(trial: str, task: str) -> str:
-    return f"{trial}-{names.hint(task, 30)}-{names.fingerprint(task, length=10)}"
+    return f"{trial}-{names.sanitize_name(task, 30)}-{names.fingerprint(task, length=10)}"
 
 
 def labels_for(trial: str, spec: TrialSpec, task: str | None = None) -> dict[str, str]:
@@ -47,7 +47,7 @@ def child_metadata(owner: Object, name: str, labels: dict[str, str]) -> Object:
 def trial_manifest(run: Object, spec: TrialSpec, sandboxes: int, *, ahead: bool) -> Object:
     name = trial_name(run, spec)
     labels = labels_for(name, spec) | {names.SANDBOXES_LABEL: str(sandboxes)}
-    metadata = child_metadata(run, name, labels | ({names.AHEAD_LABEL: "true"} if ahead else {}))
+    metadata = child_metadata(run, name, labels | ({names.PREWARMED_LABEL: "true"} if ahead else {}))
     return {
         "apiVersion": API_VERSION,
         "kind": resources.TRIAL.kind,
@@ -87,8 +87,8 @@ def quota_manifest(
             "scopeSelector": {"matchExpressions": [scope]},
             "hard": {
                 "pods": str(pods),
-                "requests.cpu": cpu_text(sandboxes.millicores + pods * proctor.millicores),
-                "requests.memory": bytes_text(sandboxes.memory_bytes + pods * proctor.memory_bytes),
+                "requests.cpu": format_cpu(sandboxes.millicores + pods * proctor.millicores),
+                "requests.memory": format_bytes(sandboxes.memory_bytes + pods * proctor.memory_bytes),
             },
         },
     }

@@ -88,7 +88,7 @@ class Settings(Model):
     git: GitSettings
 
     def retry_pause(self, retry: int) -> float:
-        return min(MAX_RETRY_PAUSE_SECONDS, units.seconds(self.retry_backoff) * 2.0 ** (retry - 1))
+        return min(MAX_RETRY_PAUSE_SECONDS, units.parse_duration(self.retry_backoff) * 2.0 ** (retry - 1))
 
     @property
     def machine_class_names(self) -> list[str]:
@@ -106,4 +106,4 @@ class Settings(Model):
     def proctor_share(self) -> Size:
         """What each proctor adds to its pod's requests. As in Kubernetes, a request defaults to the limit."""
         amounts = self.proctor_resources.get("limits", {}) | self.proctor_resources.get("requests", {})
-        return Size(units.millicores(str(amounts["cpu"])), units.byte_count(str(amounts["memory"])))
+        return Size(units.parse_millicores(str(amounts["cpu"])), units.parse_bytes(str(amounts["memory"])))

@@ -8,7 +8,7 @@ from functools import partial
 import yaml
 
 from aos_operator.api.model import API_VERSION, GROUP
-from aos_operator.api.names import hint
+from aos_operator.api.names import sanitize_name
 from aos_operator.chart import readiness, rollout
 from aos_operator.chart.helm import NAMESPACE, RELEASE
 from aos_operator.client.operator_pod import NAMESPACE_VARIABLE
@@ -173,7 +173,7 @@ class ClusterInspector:
         with suppress(ClientError):
             answer = self._reader.api.call("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
             user = answer["status"]["userInfo"]["username"]
-        name = f"{role}-{hint(user, _LONGEST_NAME)}"
+        name = f"{role}-{sanitize_name(user, _LONGEST_NAME)}"
         options = f"--{kind}={role} --user={shlex.quote(user)}{self._commands.context}"
         return f"kubectl create rolebinding {name} -n {namespace} {options}  # as an administrator"
 

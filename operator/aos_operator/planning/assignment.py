@@ -23,7 +23,7 @@ from aos_operator.stream.terms import MemoryOverrun, Sharing, Size
 from aos_operator.suites.task import SOLUTION_FOLDER
 
 
-def offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected: Size | None = None) -> Offer:
+def build_offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected: Size | None = None) -> Offer:
     task, spec = plan.tasks[task_id], plan.spec
     # Solutions in one container run side by side, so each needs a folder of its own.
     shared = plan.machine.sharing is Sharing.CONTAINER
@@ -33,7 +33,7 @@ def offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected: Size 
     return Offer(task, due, launches, expected=expected)
 
 
-def begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool) -> Begin:
+def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool) -> Begin:
     """`task` is any of the pod's tasks. A pod of a Quota stream holds that task alone."""
     agent, size, overrun = plan.spec.agent, plan.sandbox_size(task), plan.machine.memory_overrun
     model, definition = plan.spec.model, plan.tasks[task]
@@ -63,7 +63,7 @@ def begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool) -> B
     )
 
 
-def begin_grading(plan: RunPlan, clock: float) -> BeginGrading:
+def build_begin_grading(plan: RunPlan, clock: float) -> BeginGrading:
     return BeginGrading(clock, _grading_settings(plan.spec.grading))
 
 
@@ -74,7 +74,7 @@ def _grading_settings(grading: Grading) -> GradingSettings:
     return GradingSettings(grading.reward_key, grading.env, judge)
 
 
-def prompt_of(plan: RunPlan, policy: str | None) -> str | None:
+def policy_prompt(plan: RunPlan, policy: str | None) -> str | None:
     """Under Quota the size in a prompt is the task's. This one has the machine's."""
     if not plan.adapter.apis:
         return None

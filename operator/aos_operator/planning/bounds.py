@@ -36,7 +36,7 @@ class Bounds(Struct, frozen=True, rename="camel"):
     trials: list[PlannedTrial]  # in running order
 
 
-def bounds_of(plan: RunPlan) -> Bounds:
+def compute_bounds(plan: RunPlan) -> Bounds:
     trials = [_planned(plan, it) for it in plan.trials("run", arrived=plan.used_tasks)]
     at_once = min(usable_parallelism(plan, plan.spec.parallelism), len(trials))
     working = [it.time_limit_seconds for it in trials]

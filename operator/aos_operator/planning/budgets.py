@@ -47,7 +47,7 @@ def _shared_trial_limits(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
             yield Problem(f"spec.budget.perTrial.{name}", message)
 
 
-def allowance(
+def compute_allowance(
     plan: RunPlan, budget: Budget, run_spend: Spend, trials_at_once: int, record: TrialRecord, pod: str
 ) -> Allowance:
     """The limits are on the pod's own totals, so they hold while the operator is away.

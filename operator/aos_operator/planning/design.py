@@ -1,12 +1,12 @@
 """A plan, as far as scoring and a result card need it."""
 
-from aos_operator.planning.assignment import prompt_of
+from aos_operator.planning.assignment import policy_prompt
 from aos_operator.planning.plan import RunPlan, tier_of
-from aos_operator.planning.resolution import matcher
+from aos_operator.planning.resolution import glob_matcher
 from aos_operator.stream.design import Design, DesignedWorkload
 
 
-def design_of(plan: RunPlan) -> Design:
+def build_design(plan: RunPlan) -> Design:
     spec = plan.spec
     settings = [*[""] * spec.isolated.enabled, *plan.policies]
     return Design(
@@ -24,9 +24,9 @@ def design_of(plan: RunPlan) -> Design:
         excluded=excluded_tasks(plan),
         provider_tool_tasks=sum(map(plan.allows_provider_tools, plan.used_tasks)) if spec.model else None,
         tags={task: tags for task in plan.used_tasks if (tags := plan.tasks[task].tags)},
-        prompts={policy: prompt for policy in settings if (prompt := prompt_of(plan, policy))},
+        prompts={policy: prompt for policy in settings if (prompt := policy_prompt(plan, policy))},
     )
 
 
 def excluded_tasks(plan: RunPlan) -> tuple[str, ...]:
-    return tuple(filter(matcher(plan.spec.scoring.exclude), plan.used_tasks))
+    return tuple(filter(glob_matcher(plan.spec.scoring.exclude), plan.used_tasks))

@@ -8,32 +8,36 @@ from aos_operator.api.network import NetworkMode
 from aos_operator.suites.task import Network, Task
 
 # Each is looked up every minute, and is a rule of a NetworkPolicy.
-MOST_HOSTS = 64
+MAX_HOSTS = 64
 
 
-class Reach(NamedTuple):
+class EgressScope(NamedTuple):
     is_public: bool
     hosts: frozenset[str] = frozenset()
 
-    def __or__(self, other: "Reach") -> "Reach":
+    def __or__(self, other: "EgressScope") -> "EgressScope":
         hosts = self.hosts | other.hosts
-        return PUBLIC if self.is_public or other.is_public or len(hosts) > MOST_HOSTS else Reach(False, hosts)
+        return (
+            PUBLIC
+            if self.is_public or other.is_public or len(hosts) > MAX_HOSTS
+            else EgressScope(False, hosts)
+        )
 
 
-PUBLIC, CLOSED = Reach(True), Reach(False)
+PUBLIC, CLOSED = EgressScope(True), EgressScope(False)
 
 
-def agent_reach(mode: NetworkMode, tasks: Iterable[Task]) -> Reach:
+def agent_egress(mode: NetworkMode, tasks: Iterable[Task]) -> EgressScope:
     """A policy holds for a pod's whole life, so it is the widest that any task needs at any time."""
     return _widest(mode, (limit for task in tasks for limit in _agent_pod_limits(task)))
 
 
-def grader_reach(mode: NetworkMode, task: Task) -> Reach:
+def grader_egress(mode: NetworkMode, task: Task) -> EgressScope:
     return _widest(mode, _grader_pod_limits(task))
 
 
-def exceeds_own_limit(task: Task, agents: Reach, graders: Reach) -> bool:
-    def exceeds(reach: Reach, limits: Iterable[Network | None]) -> bool:
+def exceeds_own_limit(task: Task, agents: EgressScope, graders: EgressScope) -> bool:
+    def exceeds(reach: EgressScope, limits: Iterable[Network | None]) -> bool:
         return any(it and (reach.is_public or not reach.hosts <= set(it.hosts)) for it in limits)
 
     is_separate = task.is_graded_separately
@@ -55,12 +59,12 @@ def _grader_pod_limits(task: Task) -> Iterator[Network | None]:
     yield from (step.grader.network for step in task.steps if not step.grader.checks)
 
 
-def _widest(mode: NetworkMode, limits: Iterable[Network | None]) -> Reach:
-    return reduce(Reach.__or__, map(_reach, limits), CLOSED) if mode is NetworkMode.PUBLIC else CLOSED
+def _widest(mode: NetworkMode, limits: Iterable[Network | None]) -> EgressScope:
+    return reduce(EgressScope.__or__, map(_reach, limits), CLOSED) if mode is NetworkMode.PUBLIC else CLOSED
 
 
-def _reach(limit: Network | None) -> Reach:
+def _reach(limit: Network | None) -> EgressScope:
     # A NetworkPolicy knows addresses, and a wildcard has none.
     if limit is None or any("*" in host for host in limit.hosts):
         return PUBLIC
-    return Reach(False, frozenset(limit.hosts))
+    return EgressScope(False, frozenset(limit.hosts))

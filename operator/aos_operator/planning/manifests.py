@@ -7,14 +7,14 @@ from typing import Any
 
 from aos_operator.api import resources
 from aos_operator.api.model import API_VERSION, GROUP
-from aos_operator.api.names import LABEL_LIMIT
-from aos_operator.api.problems import InvalidInputError, Problem, suggestion
+from aos_operator.api.names import MAX_LABEL_LENGTH
+from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 from aos_operator.api.resources import NAME_TOO_LONG
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.api.trial import ArrivalSpec
 from aos_operator.planning.plan import RunPlan
-from aos_operator.planning.validation import checked_plan
+from aos_operator.planning.validation import build_plan
 from aos_operator.suites.sources import is_inline_or_builtin, read_inline_or_builtin
 from aos_operator.suites.suite import Suite
 
@@ -31,14 +31,14 @@ _METADATA_FIELDS = (
 )
 
 
-def is_foreign(manifest: Any) -> bool:
+def is_other_resource(manifest: Any) -> bool:
     """A Secret or a Namespace may share the file. A misspelt kind or group of ours is not foreign."""
     if not isinstance(manifest, dict) or not {"apiVersion", "kind"} <= manifest.keys():
         return False
     return GROUP not in str(manifest["apiVersion"]) and manifest["kind"] not in USER_KINDS
 
 
-def check_manifest(manifest: Any, suite: Suite | None = None) -> RunPlan | RunSpec | ArrivalSpec:
+def validate_manifest(manifest: Any, suite: Suite | None = None) -> RunPlan | RunSpec | ArrivalSpec:
     """A run whose suite is in git or the store, and is not given, is checked only as far as its spec."""
     if problems := list(_envelope_problems(manifest)):
         raise InvalidInputError(problems)
@@ -47,7 +47,7 @@ def check_manifest(manifest: Any, suite: Suite | None = None) -> RunPlan | RunSp
     spec = parse_spec(RunSpec, manifest["spec"])
     if suite is None and is_inline_or_builtin(spec.suite):
         suite, _ = read_inline_or_builtin(spec.suite)
-    return spec if suite is None else checked_plan(spec, suite)
+    return spec if suite is None else build_plan(spec, suite)
 
 
 def arrival_problem(arrival: ArrivalSpec, plan: RunPlan) -> Problem | None:
@@ -56,7 +56,7 @@ def arrival_problem(arrival: ArrivalSpec, plan: RunPlan) -> Problem | None:
     if arrival.task not in plan.used_tasks:
         return Problem(
             "spec.task",
-            f"the workload has no task {arrival.task!r}{suggestion(arrival.task, plan.used_tasks)}",
+            f"the workload has no task {arrival.task!r}{did_you_mean(arrival.task, plan.used_tasks)}",
         )
     return None
 
@@ -70,7 +70,7 @@ def _envelope_problems(manifest: Any) -> Iterator[Problem]:
         yield Problem("apiVersion", f"must be {API_VERSION}")
     if manifest.get("kind") not in USER_KINDS:
         yield Problem(
-            "kind", f"must be {' or '.join(USER_KINDS)}{suggestion(str(manifest.get('kind')), USER_KINDS)}"
+            "kind", f"must be {' or '.join(USER_KINDS)}{did_you_mean(str(manifest.get('kind')), USER_KINDS)}"
         )
     if manifest.get("spec") is None:
         yield Problem("spec", "is required")
@@ -90,11 +90,11 @@ def _metadata_problems(metadata: Mapping[str, Any], kind: object) -> Iterator[Pr
             yield Problem("metadata.name", "is required")
     elif not isinstance(name, str) or len(name) > _LONGEST_OBJECT_NAME or not _OBJECT_NAME.fullmatch(name):
         yield Problem("metadata.name", "must be lower-case letters, digits, '-' or '.', such as my-run")
-    elif kind == resources.RUN.kind and len(name) > LABEL_LIMIT:
+    elif kind == resources.RUN.kind and len(name) > MAX_LABEL_LENGTH:
         yield Problem("metadata.name", NAME_TOO_LONG)
 
 
 def _unknown_fields(mapping: Mapping[str, Any], known: tuple[str, ...], prefix: str) -> Iterator[Problem]:
     for name in mapping:
         if name not in known:
-            yield Problem(prefix + name, f"unknown field{suggestion(name, known)}")
+            yield Problem(prefix + name, f"unknown field{did_you_mean(name, known)}")

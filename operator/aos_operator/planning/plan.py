@@ -14,8 +14,8 @@ from aos_operator.api.run import MachineSpec, Policy, RunSpec
 from aos_operator.api.suite import Selection
 from aos_operator.api.trial import TrialSpec
 from aos_operator.api.workload import ArrivalProcess, Workload
-from aos_operator.planning.egress import Reach, agent_reach
-from aos_operator.planning.resolution import resolved_task, resolved_workload, selected
+from aos_operator.planning.egress import EgressScope, agent_egress
+from aos_operator.planning.resolution import apply_selection, resolve_task, resolve_workload
 from aos_operator.stream.arrivals import normal_times, poisson_times, seeded_random
 from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size
@@ -40,7 +40,7 @@ class RunPlan:
 
     @cached_property
     def selection(self) -> Suite:
-        return selected(self.suite, self.spec.suite.select or Selection())
+        return apply_selection(self.suite, self.spec.suite.select or Selection())
 
     @cached_property
     def definitions(self) -> Mapping[str, Task]:
@@ -49,7 +49,7 @@ class RunPlan:
 
     @cached_property
     def tasks(self) -> Mapping[str, Task]:
-        return {task.id: resolved_task(task, self.spec) for task in self.selection.tasks}
+        return {task.id: resolve_task(task, self.spec) for task in self.selection.tasks}
 
     @property
     def own_workloads(self) -> Sequence[SuiteWorkload]:
@@ -67,8 +67,8 @@ class RunPlan:
         overrun = MemoryOverrun.FORFEIT if sharing is Sharing.CONTAINER else MemoryOverrun.KILL
         own = next((it.machine for it in self.selection.workloads if it.machine), DEFAULT_MACHINE_SIZE)
         size = Size(
-            units.millicores(spec.cpu) if spec.cpu else own.millicores,
-            units.byte_count(spec.memory) if spec.memory else own.memory_bytes,
+            units.parse_millicores(spec.cpu) if spec.cpu else own.millicores,
+            units.parse_bytes(spec.memory) if spec.memory else own.memory_bytes,
         )
         return Machine(size, sharing, spec.memory_overrun or overrun)
 
@@ -77,8 +77,8 @@ class RunPlan:
         spec, machine = self.spec.machine, self.machine
         return spec.model_copy(
             update={
-                "cpu": spec.cpu or units.cpu_text(machine.size.millicores),
-                "memory": spec.memory or units.bytes_text(machine.size.memory_bytes),
+                "cpu": spec.cpu or units.format_cpu(machine.size.millicores),
+                "memory": spec.memory or units.format_bytes(machine.size.memory_bytes),
                 "storage": spec.storage or DEFAULT_STORAGE,
                 "sharing": machine.sharing,
                 "memory_overrun": machine.memory_overrun,
@@ -87,7 +87,7 @@ class RunPlan:
 
     @cached_property
     def workloads(self) -> Mapping[str, Workload]:
-        own = [resolved_workload(workload, self.spec.suite) for workload in self.own_workloads]
+        own = [resolve_workload(workload, self.spec.suite) for workload in self.own_workloads]
         return {it.name: it for it in self.spec.workloads or own or [Workload(name="default")]}
 
     @cached_property
@@ -113,11 +113,11 @@ class RunPlan:
     def has_several_images(self) -> bool:
         return len({self.tasks[task].environment.image for task in self.used_tasks}) > 1
 
-    def reach(self, task: str) -> Reach:
+    def reach(self, task: str) -> EgressScope:
         """The same alone as in a stream, so tasks that share a container get what any of them needs."""
         if self.machine.sharing is Sharing.CONTAINER and self.policies:
             return self._shared_reach
-        return agent_reach(self.spec.network.mode, [self.tasks[task]])
+        return agent_egress(self.spec.network.mode, [self.tasks[task]])
 
     def allows_provider_tools(self, task: str) -> bool:
         """Tools that the provider runs reach the internet, and without a price would evade a budget."""
@@ -126,8 +126,8 @@ class RunPlan:
         return is_priced and self.reach(task).is_public
 
     @cached_property
-    def _shared_reach(self) -> Reach:
-        return agent_reach(self.spec.network.mode, map(self.tasks.__getitem__, self.used_tasks))
+    def _shared_reach(self) -> EgressScope:
+        return agent_egress(self.spec.network.mode, map(self.tasks.__getitem__, self.used_tasks))
 
     def task_ids(self, workload: Workload) -> list[str]:
         if workload.arrivals.schedule is not None:
@@ -225,20 +225,20 @@ class RunPlan:
     def time_limit(self, trial: TrialSpec) -> float:
         if trial.workload:
             return self.stream_time_limit(self.workloads[trial.workload], trial.attempt)
-        return units.seconds(self.spec.isolated.time_limit)
+        return units.parse_duration(self.spec.isolated.time_limit)
 
     def stream_time_limit(self, workload: Workload, attempt: int) -> float:
         """By default, the last task to arrive has as long as any task has alone."""
         if workload.time_limit:
-            return units.seconds(workload.time_limit)
-        alone = units.seconds(self.spec.isolated.time_limit)
+            return units.parse_duration(workload.time_limit)
+        alone = units.parse_duration(self.spec.isolated.time_limit)
         longest = max(
             min(alone, sum(step.timeout or alone for step in self.tasks[task].steps))
             for task in self.task_ids(workload)
         )
         last_release = max((release.due for release in self.schedule(workload, attempt)), default=0.0)
         least = MIN_DEFAULT_TIME_LIMIT * (self.spec.suite.time_scale or 1)
-        return min(max(least, math.ceil(last_release + longest)), units.LONGEST_HOURS * 3600.0)
+        return min(max(least, math.ceil(last_release + longest)), units.MAX_DURATION_HOURS * 3600.0)
 
     def releases(self, trial: TrialSpec) -> list[Release]:
         if trial.task:
@@ -249,17 +249,17 @@ class RunPlan:
         """No policy goes into this, so every policy meets the same stream."""
         tasks, arrivals = self.task_ids(workload), workload.arrivals
         random = seeded_random(self.spec.seed, "arrivals", workload.name, attempt)
-        mean = units.seconds(arrivals.mean or DEFAULT_MEAN_GAP)
+        mean = units.parse_duration(arrivals.mean or DEFAULT_MEAN_GAP)
         match arrivals.process:
             case ArrivalProcess.NORMAL:
-                stddev = units.seconds(arrivals.stddev) if arrivals.stddev else mean / 2
+                stddev = units.parse_duration(arrivals.stddev) if arrivals.stddev else mean / 2
                 times = normal_times(len(tasks), mean, stddev, random)
             case ArrivalProcess.POISSON:
                 times = poisson_times(len(tasks), mean, random)
             case ArrivalProcess.BURST:
                 times = [0.0] * len(tasks)
             case ArrivalProcess.SCHEDULE:
-                times = [units.seconds(entry.after) for entry in arrivals.schedule or []]
+                times = [units.parse_duration(entry.after) for entry in arrivals.schedule or []]
             case ArrivalProcess.EXTERNAL:
                 return []
         return list(map(Release, tasks, times))

@@ -7,15 +7,15 @@ from msgspec.structs import replace
 
 from aos_operator.api import units
 from aos_operator.api.grading import GradingMode
-from aos_operator.api.problems import Problem, suggestion
+from aos_operator.api.problems import Problem, did_you_mean
 from aos_operator.api.run import RunSpec
 from aos_operator.api.suite import BuiltImages, Defaults, Overrides, Selection, SuiteSource
 from aos_operator.api.workload import ArrivalProcess, Arrivals, ScheduledTask, Workload
-from aos_operator.suites.suite import Refusal, Suite, SuiteWorkload
+from aos_operator.suites.suite import Suite, SuiteWorkload, UnsupportedTask
 from aos_operator.suites.task import DEFAULT_IMAGE, Artifact, Environment, Task, built_image_name
 
 
-def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
+def glob_matcher(globs: Sequence[str]) -> Callable[[str], bool]:
     """Only * and ? are special, since ids are free text and may hold brackets."""
     literal = {glob for glob in globs if not {"*", "?"} & set(glob)}
     patterns = [re.compile(_pattern(glob), re.DOTALL) for glob in globs if glob not in literal]
@@ -29,15 +29,15 @@ def _pattern(glob: str) -> str:
     return first + middle + (f".*{parts[-1]}" if parts else "")
 
 
-def selected(suite: Suite, select: Selection) -> Suite:
+def apply_selection(suite: Suite, select: Selection) -> Suite:
     """A workload keeps the times of the tasks that remain, and goes if none does."""
     by_id, by_tag, excluded, by_name = map(
-        matcher, (select.tasks, select.tags, select.exclude, select.workloads)
+        glob_matcher, (select.tasks, select.tags, select.exclude, select.workloads)
     )
     workloads = [it for it in suite.workloads if not select.workloads or by_name(it.name) or by_name(it.tier)]
     scheduled = {release.task for workload in workloads for release in workload.releases}
 
-    def is_taken(task: Task | Refusal) -> bool:
+    def is_taken(task: Task | UnsupportedTask) -> bool:
         return (
             (not select.tasks or by_id(task.id))
             and (not select.tags or any(map(by_tag, task.tags)))
@@ -53,7 +53,7 @@ def selected(suite: Suite, select: Selection) -> Suite:
 
 def selection_problems(suite: Suite, select: Selection) -> Iterator[Problem]:
     """A glob that matches nothing is most likely misspelt, and would quietly change what is measured."""
-    everything: list[Task | Refusal] = [*suite.tasks, *suite.refusals]
+    everything: list[Task | UnsupportedTask] = [*suite.tasks, *suite.refusals]
     ids, tags = {it.id for it in everything}, {tag for it in everything for tag in it.tags}
     names = {name for workload in suite.workloads for name in (workload.name, workload.tier)}
     for field, globs, known, what in (
@@ -62,20 +62,22 @@ def selection_problems(suite: Suite, select: Selection) -> Iterator[Problem]:
         ("tags", select.tags, tags, "tag"),
         ("workloads", select.workloads, names, "workload or tier"),
     ):
-        yield from unmatched(f"spec.suite.select.{field}", globs, known, what)
+        yield from unmatched_glob_problems(f"spec.suite.select.{field}", globs, known, what)
 
 
-def unmatched(field: str, globs: Iterable[str], known: set[str], what: str) -> Iterator[Problem]:
+def unmatched_glob_problems(
+    field: str, globs: Iterable[str], known: set[str], what: str
+) -> Iterator[Problem]:
     """Only the first, since a suggestion compares with every name."""
     for glob in globs:
-        if glob not in known and not any(map(matcher([glob]), known)):
+        if glob not in known and not any(map(glob_matcher([glob]), known)):
             yield Problem(
-                field, f"{glob!r} matches no {what}{suggestion(glob, sorted(known))}", "UnknownTask"
+                field, f"{glob!r} matches no {what}{did_you_mean(glob, sorted(known))}", "UnknownTask"
             )
             return
 
 
-def resolved_task(task: Task, spec: RunSpec) -> Task:
+def resolve_task(task: Task, spec: RunSpec) -> Task:
     mode, more = spec.grading.mode, tuple(map(Artifact, spec.grading.artifacts))
     environment = _resolved_environment(task.environment, spec.suite)
     return replace(
@@ -96,14 +98,14 @@ def _resolved_environment(environment: Environment, source: SuiteSource) -> Envi
     return replace(
         environment,
         image=resolve_image(environment, source),
-        millicores=units.millicores(cpu) if cpu else environment.millicores,
-        memory_bytes=units.byte_count(memory) if memory else environment.memory_bytes,
+        millicores=units.parse_millicores(cpu) if cpu else environment.millicores,
+        memory_bytes=units.parse_bytes(memory) if memory else environment.memory_bytes,
     )
 
 
-def resolved_workload(own: SuiteWorkload, source: SuiteSource) -> Workload:
+def resolve_workload(own: SuiteWorkload, source: SuiteSource) -> Workload:
     def scaled(seconds: float) -> str:
-        return f"{min(seconds * (source.time_scale or 1), units.LONGEST_HOURS * 3600):.3f}s"
+        return f"{min(seconds * (source.time_scale or 1), units.MAX_DURATION_HOURS * 3600):.3f}s"
 
     # Built unchecked: a refused workload has no releases, and must last until the checks name it.
     schedule = [ScheduledTask.model_construct(task=it.task, after=scaled(it.due)) for it in own.releases]

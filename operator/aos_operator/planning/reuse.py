@@ -53,7 +53,7 @@ def _paths(task: Task, step: Step) -> list[PurePosixPath]:
 
 
 RETRY_OF, ISOLATED_FROM = "retryOf", "isolated.from"
-SETTINGS_TAKEN = {RETRY_OF: tuple(Setting), ISOLATED_FROM: (Setting.ISOLATED,)}
+REUSED_SETTINGS = {RETRY_OF: tuple(Setting), ISOLATED_FROM: (Setting.ISOLATED,)}
 
 
 def reuse_problems(plan: RunPlan, earlier: RunPlan, field: str) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from aos_operator.api import units
 from aos_operator.grading.scorecard import JUDGE_RETRY_ALLOWANCE_SECONDS
-from aos_operator.planning.egress import Reach, grader_reach
+from aos_operator.planning.egress import EgressScope, grader_egress
 from aos_operator.planning.plan import DEFAULT_STORAGE, RunPlan
 from aos_operator.stream.terms import MemoryOverrun, Size
 from aos_operator.suites import variables
@@ -24,7 +24,7 @@ class SandboxSpec(NamedTuple):
     gpus: int
     env: dict[str, str]  # for the image's entrypoint; each command gets all of its own task's
     hosts_agent: bool
-    reach: Reach
+    reach: EgressScope
     lifetime: float  # the most seconds that its work can take, with every limit used up
 
 
@@ -40,7 +40,7 @@ def grader_sandbox(plan: RunPlan, task_id: str) -> SandboxSpec:
     task = plan.tasks[task_id]
     environment, reach = (
         task.grader_environment or task.environment,
-        grader_reach(plan.spec.network.mode, task),
+        grader_egress(plan.spec.network.mode, task),
     )
     size, lifetime = plan.size_of(environment), _seconds_off_the_clock(task)
     return _sandbox(plan, [environment], size, MemoryOverrun.KILL, False, reach, lifetime)
@@ -78,12 +78,12 @@ def _sandbox(
     size: Size,
     overrun: MemoryOverrun,
     hosts_agent: bool,
-    reach: Reach,
+    reach: EgressScope,
     lifetime: float,
 ) -> SandboxSpec:
     first, grading, storage = environments[0], plan.spec.grading, plan.spec.machine.storage
     assert first.image is not None
-    asked = max(units.byte_count(DEFAULT_STORAGE), *(it.storage_bytes or 0 for it in environments))
+    asked = max(units.parse_bytes(DEFAULT_STORAGE), *(it.storage_bytes or 0 for it in environments))
     # What a Secret may hold is known only to the proctor.
     shared = {
         name: value
@@ -95,7 +95,7 @@ def _sandbox(
         image=first.image,
         size=size,
         overrun=overrun,
-        storage_bytes=units.byte_count(storage) if storage else asked,
+        storage_bytes=units.parse_bytes(storage) if storage else asked,
         gpus=max(it.gpus for it in environments),
         env=variables.expand_variables(shared, grading.env),
         hosts_agent=hosts_agent,

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from aos_operator.api.agent import AgentKind
 from aos_operator.api.problems import Problem
-from aos_operator.planning.egress import exceeds_own_limit, grader_reach
+from aos_operator.planning.egress import exceeds_own_limit, grader_egress
 from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.terms import Sharing
 from aos_operator.suites import variables
@@ -17,7 +17,7 @@ _LEAVE_OUT = "leave it out with suite.select.exclude"
 _MOST_NOTES = 10
 
 
-def refusals(plan: RunPlan) -> Iterator[Problem]:
+def unsupported_task_problems(plan: RunPlan) -> Iterator[Problem]:
     wanted = set(plan.used_tasks)
     takes_all = any(not it.tasks and it.arrivals.schedule is None for it in plan.workloads.values())
     for refusal in plan.selection.refusals:
@@ -72,7 +72,7 @@ def task_warnings(plan: RunPlan) -> Iterator[str]:
 
 def _notes(plan: RunPlan, task: Task) -> Iterator[str]:
     yield from task.notes
-    if exceeds_own_limit(task, plan.reach(task.id), grader_reach(plan.spec.network.mode, task)):
+    if exceeds_own_limit(task, plan.reach(task.id), grader_egress(plan.spec.network.mode, task)):
         yield (
             "it gets more of the network than its own limit, since a pod has one policy, with no wildcards,"
             " for all its tasks and phases; see network.mode"

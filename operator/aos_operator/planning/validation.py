@@ -7,15 +7,15 @@ from urllib.parse import urlsplit
 
 from aos_operator.api.agent import AgentKind
 from aos_operator.api.endpoint import Budget
-from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem, suggestion
+from aos_operator.api.problems import MAX_PROBLEMS_SHOWN, InvalidInputError, Problem, did_you_mean
 from aos_operator.api.run import MAX_RESULTS, MAX_WORKLOADS, RunSpec
 from aos_operator.api.suite import Selection
-from aos_operator.api.units import bytes_text, cpu_text
+from aos_operator.api.units import format_bytes, format_cpu
 from aos_operator.api.workload import MAX_WORKLOAD_TASKS, Workload
 from aos_operator.planning.budgets import budget_problems
 from aos_operator.planning.plan import RunPlan, policy_settings, tier_of
-from aos_operator.planning.resolution import matcher, selection_problems, unmatched
-from aos_operator.planning.task_validation import refusals, task_problems, task_warnings
+from aos_operator.planning.resolution import glob_matcher, selection_problems, unmatched_glob_problems
+from aos_operator.planning.task_validation import task_problems, task_warnings, unsupported_task_problems
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.suite import Suite
 
@@ -94,11 +94,11 @@ MAX_TRIALS = 20_000
 MAX_ARRIVALS = 100_000
 
 
-def checked_plan(spec: RunSpec, suite: Suite, *, allow_late_arrivals: bool = False) -> RunPlan:
+def build_plan(spec: RunSpec, suite: Suite, *, allow_late_arrivals: bool = False) -> RunPlan:
     plan = RunPlan(spec, suite)
     # The later rounds look tasks up by id, so they need the earlier ones to have passed.
     for checks in (
-        (_selection, refusals),
+        (_selection, unsupported_task_problems),
         (_names, _workload_tasks, _own_workloads, _machine, _informed_policies),
         (task_problems, _sizes, _images, _counts, _scoring, _addresses, _budget, agent_problems),
         () if allow_late_arrivals else (_time_limits,),
@@ -108,7 +108,7 @@ def checked_plan(spec: RunSpec, suite: Suite, *, allow_late_arrivals: bool = Fal
     return plan
 
 
-def warnings(plan: RunPlan) -> Iterator[str]:
+def plan_warnings(plan: RunPlan) -> Iterator[str]:
     """What is allowed, but would make the agent look worse than it is, or is not as its suite meant it."""
     yield from task_warnings(plan)
     if plan.spec.keep_sandbox and plan.policies and plan.machine.sharing is Sharing.QUOTA:
@@ -179,13 +179,15 @@ def _names(plan: RunPlan) -> Iterator[Problem]:
 
 
 def _workload_tasks(plan: RunPlan) -> Iterator[Problem]:
-    suggestions_left = MOST_SHOWN  # each compares with every id, and only this many problems are shown
+    suggestions_left = (
+        MAX_PROBLEMS_SHOWN  # each compares with every id, and only this many problems are shown
+    )
     for index, workload in enumerate(plan.spec.workloads or []):
         field = f"spec.workloads[{index}]." + ("arrivals.schedule" if workload.arrivals.schedule else "tasks")
         ids = plan.task_ids(workload)
         for task in dict.fromkeys([*ids, *(workload.tasks or [])]):
             if task not in plan.tasks:
-                fix = suggestion(task, plan.tasks) if suggestions_left > 0 else ""
+                fix = did_you_mean(task, plan.tasks) if suggestions_left > 0 else ""
                 suggestions_left -= 1
                 yield Problem(field, f"the suite has no task {task!r}{fix}", "UnknownTask")
         for task in _repeated(ids):
@@ -222,12 +224,12 @@ def _sizes(plan: RunPlan) -> Iterator[Problem]:
     machine = plan.machine.size
     for task in map(plan.tasks.__getitem__, plan.used_tasks):
         for name, needs, has, text in (
-            ("cpu", max(it.millicores or 0 for it in task.environments), machine.millicores, cpu_text),
+            ("cpu", max(it.millicores or 0 for it in task.environments), machine.millicores, format_cpu),
             (
                 "memory",
                 max(it.memory_bytes or 0 for it in task.environments),
                 machine.memory_bytes,
-                bytes_text,
+                format_bytes,
             ),
         ):
             if needs > has:
@@ -287,8 +289,8 @@ def _scoring(plan: RunPlan) -> Iterator[Problem]:
     for name in sorted(plan.policies.keys() & {"isolated", "individual"}):
         yield Problem("spec.policies", f"results use the name {name!r} for tasks run alone; choose another")
     globs, tiers = plan.spec.scoring.exclude, set(map(tier_of, plan.workloads.values()))
-    yield from unmatched("spec.scoring.exclude", globs, set(plan.used_tasks), "task of the run")
-    is_excluded = matcher(globs)
+    yield from unmatched_glob_problems("spec.scoring.exclude", globs, set(plan.used_tasks), "task of the run")
+    is_excluded = glob_matcher(globs)
     scored = {tier_of(it) for it in plan.workloads.values() if not all(map(is_excluded, plan.task_ids(it)))}
     for tier in sorted(tiers - scored)[:1]:
         yield Problem("spec.scoring.exclude", f"leaves no task to score in tier {tier}; narrow it")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from aos_operator.api.names import fingerprint
-from aos_operator.api.units import byte_count, bytes_text, cpu_text, millicores, seconds
+from aos_operator.api.units import format_bytes, format_cpu, parse_bytes, parse_duration, parse_millicores
 from aos_operator.report.loading import LoadedRun
 from aos_operator.stream.design import prompt_digest
 from aos_operator.stream.policies import PolicySettings
@@ -108,10 +108,10 @@ def _spelt_alike(fields: Mapping[str, Any]) -> dict[str, Any]:
 
     def spelt(name: str, value: Any) -> Any:
         if name in ("mean", "stddev"):
-            return f"{seconds(value):g}s"
+            return f"{parse_duration(value):g}s"
         if name in ("memory", "storage"):
-            return bytes_text(byte_count(value))
-        return cpu_text(millicores(value)) if name == "cpu" else value
+            return format_bytes(parse_bytes(value))
+        return format_cpu(parse_millicores(value)) if name == "cpu" else value
 
     return {name: spelt(name, value) for name, value in fields.items()}
 
@@ -149,7 +149,7 @@ def _machine(run: LoadedRun) -> str:
     if (machine := run.design.machine) is None:
         return ""
     size, given = machine.size, _spelt_alike(run.stored.resource["spec"].get("machine", {}))
-    parts = [f"{cpu_text(size.millicores)} CPU", bytes_text(size.memory_bytes), machine.sharing]
+    parts = [f"{format_cpu(size.millicores)} CPU", format_bytes(size.memory_bytes), machine.sharing]
     own = [f"{name} {given[name]}" for name in ("storage", "image") if name in given]
     return ", ".join([*parts, f"{machine.memory_overrun} on overrun", *own])
 
@@ -164,5 +164,7 @@ def _time_limits(run: LoadedRun) -> str:
     design, alone = run.design, run.stored.resource["spec"].get("isolated", {}).get("timeLimit")
     limits = [f"{it.name} {it.time_limit:g}s" for it in design.workloads if design.policies]
     return "; ".join(
-        filter(None, [_named(limits), f"alone {seconds(alone):g}s" if design.isolated and alone else ""])
+        filter(
+            None, [_named(limits), f"alone {parse_duration(alone):g}s" if design.isolated and alone else ""]
+        )
     )

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.status import Phase, RunStatus
-from aos_operator.planning.resolution import matcher, unmatched
+from aos_operator.planning.resolution import glob_matcher, unmatched_glob_problems
 from aos_operator.scoring.pairs import Group, build_groups
 from aos_operator.scoring.replay import Replay, replay
 from aos_operator.scoring.summary import TrialSummary, summarise
@@ -190,6 +190,6 @@ def trial_title(record: TrialRecord) -> str:
 
 def _excluding(design: Design, globs: Sequence[str]) -> Design:
     tasks = dict.fromkeys(task for workload in design.workloads for task in workload.tasks)
-    if problems := list(unmatched("--exclude", globs, set(tasks), "task")) if tasks else []:
+    if problems := list(unmatched_glob_problems("--exclude", globs, set(tasks), "task")) if tasks else []:
         raise InvalidInputError(problems)
-    return replace(design, excluded=tuple(sorted({*design.excluded, *filter(matcher(globs), tasks)})))
+    return replace(design, excluded=tuple(sorted({*design.excluded, *filter(glob_matcher(globs), tasks)})))

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aos_operator.api.problems import InvalidInputError, Problem, suggestion
+from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 from aos_operator.cli.options import Exit, connect, exits_on_error, fail
 from aos_operator.store.archive import RUN_FILE, FolderArchive, RunArchive
 
@@ -61,5 +61,5 @@ def is_folder(name: str) -> bool:
 def require_task(archive: RunArchive, task: str) -> None:
     known = dict.fromkeys(it for workload in archive.stored.design.workloads for it in workload.tasks)
     if known and task not in known:
-        hint = suggestion(task, known) or f"; its first is {next(iter(known))!r}"
+        hint = did_you_mean(task, known) or f"; its first is {next(iter(known))!r}"
         raise InvalidInputError([Problem("--task", f"run {archive.keys.name} has no task {task!r}{hint}")])

@@ -10,8 +10,8 @@ from typing import NoReturn
 import msgspec
 import typer
 
-from aos_operator.api.endpoint import Served
-from aos_operator.api.problems import InvalidInputError, Problem, suggestion
+from aos_operator.api.endpoint import ServedModel
+from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.cli.options import Output, show_json
@@ -22,7 +22,7 @@ from aos_operator.stream.events import CheckResult
 from aos_operator.stream.text import one_line
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.sources import is_inline_or_builtin, read_inline_or_builtin
-from aos_operator.suites.suite import Refusal, Suite, SuiteContents
+from aos_operator.suites.suite import Suite, SuiteContents, UnsupportedTask
 from aos_operator.suites.task import Task
 
 _SKIPPED_BECAUSE = {"probe": "it needs a sandbox", "judge": "it needs --judge-url and --judge-model"}
@@ -39,7 +39,7 @@ class LocalGrade(msgspec.Struct, frozen=True):
 
 def judge_at(url: str | None, name: str | None, api: str) -> JudgeSettings:
     try:
-        model = parse_spec(Served, {"url": url, "name": name, "api": api})
+        model = parse_spec(ServedModel, {"url": url, "name": name, "api": api})
     except InvalidInputError as error:
         options = {"spec.url": "--judge-url", "spec.name": "--judge-model", "spec.api": "--judge-api"}
         raise InvalidInputError([it._replace(field=options[it.field]) for it in error.problems]) from error
@@ -48,15 +48,15 @@ def judge_at(url: str | None, name: str | None, api: str) -> JudgeSettings:
 
 def read_task(source: Path, wanted: str | None) -> tuple[Task, SuiteContents]:
     suite, contents = _suite_of_run(source) if source.is_file() else read_folder(source)
-    known: dict[str, Task | Refusal] = {it.id: it for it in suite.tasks}
+    known: dict[str, Task | UnsupportedTask] = {it.id: it for it in suite.tasks}
     known |= {it.id: it for it in suite.refusals}
     if wanted is None and len(known) != 1:
         _refuse(
             source, f"holds {len(known):,} tasks; name one with --task, such as {next(iter(known), '')!r}"
         )
     if wanted is not None and wanted not in known:
-        _refuse(source, f"has no task {wanted!r}{suggestion(wanted, known)}")
-    if isinstance(task := known[wanted or next(iter(known))], Refusal):
+        _refuse(source, f"has no task {wanted!r}{did_you_mean(wanted, known)}")
+    if isinstance(task := known[wanted or next(iter(known))], UnsupportedTask):
         _refuse(source, task.reason)
     return task, contents
 

@@ -10,10 +10,10 @@ from aos_operator.api.model import API_VERSION
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_WORKLOADS, RunSpec
 from aos_operator.api.suite import Selection
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.resolution import selection_problems
-from aos_operator.planning.validation import checked_plan
+from aos_operator.planning.validation import build_plan
 from aos_operator.sdk.manifests import Manifest, with_digest
 from aos_operator.stream.terms import Sharing, Size
 from aos_operator.suites.suite import Suite, compute_suite_digest
@@ -51,7 +51,7 @@ def template_plan(template: Manifest | None, suite: Suite) -> RunPlan:
     if isinstance(spec := manifest.get("spec"), dict):
         kept = {field: value for field, value in spec.items() if field not in ("model", "budget", "attempts")}
         manifest = manifest | {"spec": kept | {"agent": {"kind": "reference"}}}
-    checked = check_manifest(with_digest(manifest, compute_suite_digest(suite)))
+    checked = validate_manifest(with_digest(manifest, compute_suite_digest(suite)))
     assert isinstance(checked, RunSpec)
     problems = list(selection_problems(suite, checked.suite.select or Selection()))
     if checked.grading.outputs_from:
@@ -105,7 +105,7 @@ def proof_runs(plan: RunPlan, support: SuiteSupport) -> list[ProofRun]:
         fitting = MOST_TASKS_IN_A_RUN // max(len(it.tasks) for it in group)
         runs += [_stream_run(plan, it, machine) for it in _batches(group, min(fitting or 1, MAX_WORKLOADS))]
     for run in runs:
-        checked_plan(run.spec, plan.suite)
+        build_plan(run.spec, plan.suite)
     return runs
 
 
@@ -122,12 +122,12 @@ def _isolated_run(plan: RunPlan, purpose: Purpose, tasks: Sequence[str], machine
 def _stream_run(plan: RunPlan, streams: Sequence[Stream], machine: Size | None) -> ProofRun:
     def workload(stream: Stream) -> dict[str, Any]:
         # Not the workload's own limit, which may be meant to be too short for one task at a time.
-        limit = len(stream.tasks) * units.seconds(plan.spec.isolated.time_limit)
+        limit = len(stream.tasks) * units.parse_duration(plan.spec.isolated.time_limit)
         return {
             "name": stream.name,
             "tasks": stream.tasks,
             "arrivals": {"process": "Burst"},
-            "timeLimit": f"{min(limit, units.LONGEST_HOURS * 3600):.3f}s",
+            "timeLimit": f"{min(limit, units.MAX_DURATION_HOURS * 3600):.3f}s",
         }
 
     spec: dict[str, Any] = _shared_fields(plan, machine) | {
@@ -146,7 +146,7 @@ def _shared_fields(plan: RunPlan, machine: Size | None) -> dict[str, Any]:
     spec["suite"].get("defaults", {}).pop("timeLimit", None)
     if plan.suite.workloads:
         size = machine or plan.machine.size
-        own = {"cpu": units.cpu_text(size.millicores), "memory": units.bytes_text(size.memory_bytes)}
+        own = {"cpu": units.format_cpu(size.millicores), "memory": units.format_bytes(size.memory_bytes)}
         spec["machine"] = own | spec["machine"]
     return spec
 

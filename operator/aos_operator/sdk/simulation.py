@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from aos_operator.api import units
-from aos_operator.api.names import hint
+from aos_operator.api.names import sanitize_name
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_POLICIES
 from aos_operator.api.suite import BuiltinSuite
@@ -64,7 +64,7 @@ def read_inputs(file: Path, profiles: Path | None, suite_folder: Path | None) ->
             [Problem("--profiles", "is needed; give a fetched run, or a file of profiles")]
         )
     check_can_simulate(plan, known)
-    return Simulation(f"{hint(name, 53)}-simulated", plan, compute_suite_digest(plan.suite), known)
+    return Simulation(f"{sanitize_name(name, 53)}-simulated", plan, compute_suite_digest(plan.suite), known)
 
 
 def _from_file(path: Path, source: str) -> Profiles:

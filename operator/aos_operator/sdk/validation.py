@@ -6,15 +6,15 @@ from pathlib import Path
 
 import typer
 
-from aos_operator.api.problems import MOST_SHOWN, InvalidInputError, Problem
+from aos_operator.api.problems import MAX_PROBLEMS_SHOWN, InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.api.trial import ArrivalSpec
-from aos_operator.api.units import bytes_text, cpu_text
+from aos_operator.api.units import format_bytes, format_cpu
 from aos_operator.api.yaml_text import Document, parse_documents
 from aos_operator.cli.options import Exit
-from aos_operator.planning.manifests import arrival_problem, check_manifest, is_foreign
+from aos_operator.planning.manifests import arrival_problem, is_other_resource, validate_manifest
 from aos_operator.planning.plan import RunPlan
-from aos_operator.planning.validation import warnings
+from aos_operator.planning.validation import plan_warnings
 from aos_operator.sdk.manifests import Manifest, with_digest
 from aos_operator.suites.suite import Suite, compute_suite_digest
 
@@ -44,9 +44,9 @@ class Findings:
 
     def complaints(self) -> Iterator[str]:
         yield from (f"{self.file}: warning: {warning}" for warning in self.warnings)
-        yield from self.errors[:MOST_SHOWN]
-        if len(self.errors) > MOST_SHOWN:
-            yield f"{self.file}: and {len(self.errors) - MOST_SHOWN} more"
+        yield from self.errors[:MAX_PROBLEMS_SHOWN]
+        if len(self.errors) > MAX_PROBLEMS_SHOWN:
+            yield f"{self.file}: and {len(self.errors) - MAX_PROBLEMS_SHOWN} more"
 
     def refuse(self, document: Document, problem: Problem) -> None:
         self.errors.append(f"{self.file}:{document.line_of(problem.field)}: {problem}")
@@ -74,14 +74,14 @@ def validate_file(path: Path, suite: Suite | None = None) -> Findings:
         digest = compute_suite_digest(suite)
         documents = [Document(with_digest(it.content, digest), it.lines) for it in documents]
     findings.manifests = [document.content for document in documents]
-    documents = [document for document in documents if not is_foreign(document.content)]
+    documents = [document for document in documents if not is_other_resource(document.content)]
     if not documents:
         findings.errors.append(f"{path}: holds no BenchmarkRun and no TaskArrival")
 
     arrivals: list[tuple[Document, ArrivalSpec]] = []
     for document in documents:
         try:
-            checked = check_manifest(document.content, suite)
+            checked = validate_manifest(document.content, suite)
         except InvalidInputError as error:
             for problem in error.problems:
                 findings.refuse(document, problem)
@@ -99,7 +99,7 @@ def validate_file(path: Path, suite: Suite | None = None) -> Findings:
             continue
         findings.plans.append((name, checked))
         findings.summaries.append(_describe(name, checked))
-        findings.warnings += warnings(checked)
+        findings.warnings += plan_warnings(checked)
     _check_arrivals(findings, arrivals, dict(findings.plans))
     return findings
 
@@ -123,7 +123,7 @@ def _check_arrivals(
 def _describe(name: str, plan: RunPlan) -> str:
     machine = plan.machine
     trials = len(plan.trials("run", arrived=plan.used_tasks))
-    size = f"{cpu_text(machine.size.millicores)} CPU and {bytes_text(machine.size.memory_bytes)}"
+    size = f"{format_cpu(machine.size.millicores)} CPU and {format_bytes(machine.size.memory_bytes)}"
     return (
         f"BenchmarkRun {name}: {len(plan.used_tasks)} task(s), {'up to ' if plan.is_external else ''}{trials}"
         f" trial(s), a {machine.sharing} machine of {size}, suite {compute_suite_digest(plan.suite)[:19]}"

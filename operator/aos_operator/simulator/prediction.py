@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from aos_operator.api.status import Result
 from aos_operator.api.trial import TrialSpec
-from aos_operator.planning.design import design_of
+from aos_operator.planning.design import build_design
 from aos_operator.scoring.pairs import build_groups
 from aos_operator.scoring.results import compute_results
 from aos_operator.scoring.summary import TrialSummary
@@ -41,7 +41,7 @@ class Prediction(Struct, frozen=True, rename="camel"):
 def predict(simulation: Simulation, rate: float, to: Path | None) -> list[Prediction]:
     plan = simulation.plan
     ended = list(_all_attempts(simulation, to))
-    design = replace(design_of(plan), simulated=simulation.profiles.source)
+    design = replace(build_design(plan), simulated=simulation.profiles.source)
     rows = build_groups(design, [summary for summary, _ in ended])
     figures = compute_results(design, rows)
     if to:

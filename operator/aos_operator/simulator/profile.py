@@ -15,7 +15,7 @@ from aos_operator.api.names import TaskId
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
-from aos_operator.api.units import Amount, Offset, byte_count, seconds
+from aos_operator.api.units import BytesOrZero, Offset, parse_bytes, parse_duration
 from aos_operator.api.yaml_text import Document
 from aos_operator.stream.arrivals import seeded_random, standard_normal, thinking_pause
 from aos_operator.stream.terms import Outcome
@@ -64,7 +64,9 @@ class Profiles:
             )
             phases = [it._replace(seconds=it.seconds * factor) for it in phases]
         if (pause := spec.agent.pause) and not self.have_pauses:
-            wait = thinking_pause(spec.seed, task, attempt, seconds(pause.mean), seconds(pause.stddev))
+            wait = thinking_pause(
+                spec.seed, task, attempt, parse_duration(pause.mean), parse_duration(pause.stddev)
+            )
             phases.insert(0, Phase(wait))
         return replace(profile, phases=phases)
 
@@ -77,7 +79,7 @@ _MOST_IN_ALL = 2_000_000
 class PhaseEntry(Model):
     time: Offset
     cores: Annotated[StrictFloat, Field(ge=0, le=4096)] = 0
-    memory: Amount = 0
+    memory: BytesOrZero = 0
 
 
 class TaskEntry(Model):
@@ -114,14 +116,14 @@ def parse_profiles(file: str, document: Document, source: str) -> Profiles:
         raise InvalidInputError([Problem(file, f"has over {_MOST_IN_ALL:,} phases in all; lower repeat")])
     by_task = defaultdict(list)
     for it in written.tasks:
-        phases = [Phase(seconds(one.time), one.cores, byte_count(one.memory)) for one in it.phases]
+        phases = [Phase(parse_duration(one.time), one.cores, parse_bytes(one.memory)) for one in it.phases]
         by_task[it.id].append(
             Profile(
                 phases * it.repeat,
                 it.reward,
-                set_up_seconds=seconds(it.set_up),
-                grading_seconds=seconds(it.grading),
+                set_up_seconds=parse_duration(it.set_up),
+                grading_seconds=parse_duration(it.grading),
                 spread=it.spread,
             )
         )
-    return Profiles(source, dict(by_task), False, seconds(written.pod_start))
+    return Profiles(source, dict(by_task), False, parse_duration(written.pod_start))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from aos_operator.api.names import fingerprint, hint
+from aos_operator.api.names import fingerprint, sanitize_name
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.trial import TrialSpec
 from aos_operator.planning.plan import RunPlan, tier_of
@@ -79,7 +79,7 @@ def _header(simulation: Simulation, trial: TrialSpec) -> Opened:
         format=journal.FORMAT,
         simulated=True,
         run=simulation.name,
-        trial=f"simulated-{hint(trial.task or trial.policy or '', 20)}-{unique}",
+        trial=f"simulated-{sanitize_name(trial.task or trial.policy or '', 20)}-{unique}",
         setting=trial.setting,
         attempt=trial.attempt,
         retry=0,

@@ -9,10 +9,10 @@ from aos_operator.api import units
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_POLICIES, RunSpec
 from aos_operator.api.schema import parse_spec
-from aos_operator.api.units import bytes_text
+from aos_operator.api.units import format_bytes
 from aos_operator.api.workload import ArrivalProcess, Workload
 from aos_operator.planning.plan import DEFAULT_MEAN_GAP, RunPlan
-from aos_operator.planning.validation import checked_plan
+from aos_operator.planning.validation import build_plan
 from aos_operator.simulator.prediction import Prediction
 from aos_operator.stream.policies import PolicyKind
 
@@ -20,7 +20,7 @@ GOOD_ENOUGH = 2.0
 
 
 def describe_machine(it: Prediction) -> str:
-    return f"{it.cores:g} CPU and {bytes_text(it.memory_bytes)}"
+    return f"{it.cores:g} CPU and {format_bytes(it.memory_bytes)}"
 
 
 def recommend(predictions: Sequence[Prediction]) -> Iterator[str]:
@@ -66,9 +66,8 @@ class SweepPoint(NamedTuple):
     @property
     def label(self) -> str:
         size = self.plan.machine.size
-        return (
-            f"{units.cpu_text(size.millicores)}-cpu-{units.bytes_text(size.memory_bytes)}-rate-{self.rate:g}"
-        )
+        cpu, memory = units.format_cpu(size.millicores), units.format_bytes(size.memory_bytes)
+        return f"{cpu}-cpu-{memory}-rate-{self.rate:g}"
 
 
 def sweep_points(plan: RunPlan, sweep: Sweep) -> list[SweepPoint]:
@@ -90,7 +89,7 @@ def _changed(plan: RunPlan, sweep: Sweep, cpu: str | None, memory: str | None, r
         spec["suite"].pop("timeScale", None)
         spec["suite"].get("defaults", {}).pop("timeLimit", None)
     # A sweep shows what a slower rate costs within the same time limit.
-    return checked_plan(parse_spec(RunSpec, spec), plan.suite, allow_late_arrivals=True)
+    return build_plan(parse_spec(RunSpec, spec), plan.suite, allow_late_arrivals=True)
 
 
 def _policies(plan: RunPlan, slots: Sequence[int]) -> list[dict[str, Any]]:
@@ -108,7 +107,7 @@ def _policies(plan: RunPlan, slots: Sequence[int]) -> list[dict[str, Any]]:
 
 def _at_rate(workload: Workload, rate: float) -> dict[str, Any]:
     def sooner(duration: str) -> str:
-        return f"{units.seconds(duration) / rate:.3f}s"
+        return f"{units.parse_duration(duration) / rate:.3f}s"
 
     arrivals = workload.arrivals.to_json()
     if workload.arrivals.process in (ArrivalProcess.NORMAL, ArrivalProcess.POISSON):

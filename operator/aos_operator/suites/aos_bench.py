@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pydantic import Field, model_validator
 
 from aos_operator.api.names import slug
-from aos_operator.api.units import LONGEST_HOURS, MIB
+from aos_operator.api.units import MAX_DURATION_HOURS, MIB
 from aos_operator.api.workload import MAX_WORKLOAD_TASKS
 from aos_operator.stream.terms import Size
 from aos_operator.stream.text import one_line
@@ -28,8 +28,8 @@ from aos_operator.suites.harbor.environment import (
     variables,
 )
 from aos_operator.suites.harbor.outputs import with_artifacts_folder
-from aos_operator.suites.paths import SKIPPED_NAMES, RefusedError, SuitePath, encodable
-from aos_operator.suites.suite import Refusal, Release, SuiteContents, SuiteWorkload
+from aos_operator.suites.paths import SKIPPED_NAMES, SuitePath, UnsupportedError, escape_non_utf8
+from aos_operator.suites.suite import Release, SuiteContents, SuiteWorkload, UnsupportedTask
 from aos_operator.suites.task import (
     REWARD_FOLDER,
     SOLUTION_FOLDER,
@@ -43,8 +43,8 @@ from aos_operator.suites.task import (
     Task,
     Upload,
 )
-from aos_operator.suites.task_folder import Reading
-from aos_operator.suites.toml_tables import NUMERIC, Table, matching, parse, unknown_key_notes
+from aos_operator.suites.task_reader import TaskReader
+from aos_operator.suites.toml_tables import NUMERIC, Table, matching, parse_table, unknown_key_notes
 
 STREAM_FILE = "stream.toml"
 
@@ -55,7 +55,7 @@ _FolderName = Annotated[
 
 class ArrivalTable(Table):
     task_id: _FolderName
-    arrive_wall_time: Annotated[float, Field(ge=0, le=LONGEST_HOURS * 3600), NUMERIC]
+    arrive_wall_time: Annotated[float, Field(ge=0, le=MAX_DURATION_HOURS * 3600), NUMERIC]
     deadline_sec: Any = None
 
 
@@ -93,7 +93,7 @@ GRADER_TIMEOUT = 1800.0
 GROUND_TRUTH = ".gt"
 
 
-def read_task(reading: Reading, name: str, config: StreamFile, sandbox: Container) -> Task:
+def read_task(reading: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Task:
     """`reading` is of the workload's folder. Nothing here names it, so that equal tasks come out equal."""
     folder = reading.folder / "tasks" / name
     if (folder / "task.toml").exists:
@@ -113,7 +113,7 @@ def read_task(reading: Reading, name: str, config: StreamFile, sandbox: Containe
     return Task(name, sandbox.environment, (step,), notes=tuple(reading.notes))
 
 
-def _grader(reading: Reading, name: str, config: StreamFile, sandbox: Container) -> Grader:
+def _grader(reading: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Grader:
     source = reading.folder / "tasks" / name / "tests"
     reading.require_sound(source / TEST_SCRIPT)
     tests, rewards = f"{TESTS_FOLDER}/{name}", f"{REWARD_FOLDER}/{name}"
@@ -129,7 +129,7 @@ def _grader(reading: Reading, name: str, config: StreamFile, sandbox: Container)
     )
 
 
-def _solution(reading: Reading, name: str, config: StreamFile) -> Solution | None:
+def _solution(reading: TaskReader, name: str, config: StreamFile) -> Solution | None:
     """A workload holds two copies, and AOS-Bench's oracle runs the first."""
     sources = (reading.folder / "solution" / "tasks" / name, reading.folder / "tasks" / name / "solution")
     source = next((it for it in sources if (it / SOLUTION_SCRIPT).exists), None)
@@ -153,19 +153,21 @@ PAPER_TIME_LIMITS = {"light": None, "medium": 9000.0, "heavy": 14400.0, "heavy-p
 _TIER = re.compile(r"(?<![a-z])(heavy[-_ ]?plus|hplus|heavy|medium|light)(?![a-z])")
 
 
-def read_workload(folder: Path, root: Path, contents: SuiteContents) -> list[Task | Refusal | SuiteWorkload]:
-    reading = Reading(SuitePath(folder, root), contents)
+def read_workload(
+    folder: Path, root: Path, contents: SuiteContents
+) -> list[Task | UnsupportedTask | SuiteWorkload]:
+    reading = TaskReader(SuitePath(folder, root), contents)
     file = str(reading.folder / STREAM_FILE)
     try:
-        config = _as_on_disk(reading, parse(StreamFile, read_toml(folder / STREAM_FILE, root), file))
-    except RefusedError as error:
+        config = _as_on_disk(reading, parse_table(StreamFile, read_toml(folder / STREAM_FILE, root), file))
+    except UnsupportedError as error:
         return [replace(_named(reading, None), refusal=error.reason)]
     workload = _named(reading, config.metadata.get("name"))
     try:
         _require_runnable(config, file)
         sandbox = _sandbox(reading, config, file)
         differences = list(_differences(reading, config))
-    except RefusedError as error:
+    except UnsupportedError as error:
         return [replace(workload, refusal=error.reason)]
     arrivals = sorted(config.arrivals, key=lambda it: it.arrive_wall_time)
     workload = replace(
@@ -180,7 +182,7 @@ def read_workload(folder: Path, root: Path, contents: SuiteContents) -> list[Tas
     return [replace(workload, notes=notes), *tasks]
 
 
-def _as_on_disk(reading: Reading, config: StreamFile) -> StreamFile:
+def _as_on_disk(reading: TaskReader, config: StreamFile) -> StreamFile:
     """macOS writes an accent in a folder's name otherwise than an editor does in a file."""
     folders = {normalize("NFC", name): name for name in (reading.folder / "tasks").entries}
     arrivals = [
@@ -190,21 +192,23 @@ def _as_on_disk(reading: Reading, config: StreamFile) -> StreamFile:
     return config.model_copy(update={"arrivals": arrivals})
 
 
-def _task(workload: Reading, name: str, config: StreamFile, sandbox: Container) -> Task | Refusal:
+def _task(workload: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Task | UnsupportedTask:
     if not (workload.folder / "tasks" / name).exists:
-        return Refusal(name, f"tasks/{name}/ is missing beside the {STREAM_FILE} that schedules it; add it")
+        return UnsupportedTask(
+            name, f"tasks/{name}/ is missing beside the {STREAM_FILE} that schedules it; add it"
+        )
     try:
-        return read_task(Reading(workload.folder, workload.contents), name, config, sandbox)
-    except RefusedError as error:
-        return Refusal(name, error.reason)
+        return read_task(TaskReader(workload.folder, workload.contents), name, config, sandbox)
+    except UnsupportedError as error:
+        return UnsupportedTask(name, error.reason)
 
 
-def _named(reading: Reading, written: object) -> SuiteWorkload:
+def _named(reading: TaskReader, written: object) -> SuiteWorkload:
     folder = Path(reading.folder)
-    name = written.strip() if isinstance(written, str) and written.strip() else encodable(folder.name)
+    name = written.strip() if isinstance(written, str) and written.strip() else escape_non_utf8(folder.name)
     if slug(name) != name:
         reading.note(f"its name, {one_line(name, 100)!r}, is not valid as a label, so this one stands in")
-    parent = encodable(folder.parent.name)
+    parent = escape_non_utf8(folder.parent.name)
     if tier := _TIER.fullmatch(parent.lower()) or _TIER.search(name.lower()):
         return SuiteWorkload(slug(name), "heavy-plus" if tier[1].endswith("plus") else tier[1])
     return SuiteWorkload(slug(name), slug(parent if reading.root in folder.parent.parents else name))
@@ -213,18 +217,18 @@ def _named(reading: Reading, written: object) -> SuiteWorkload:
 def _require_runnable(config: StreamFile, file: str) -> None:
     require_runnable(config.environment, f"{file}: environment")
     if config.serial or config.session.serial:
-        raise RefusedError(
+        raise UnsupportedError(
             f"{file}: serial makes each release wait for the task before, and here they go by the clock; "
             "remove it, release every task at 0 and use the Sequential policy"
         )
     if config.verifier.mode == "separate" or config.verifier.collect:
-        raise RefusedError(
+        raise UnsupportedError(
             f"{file}: verifier has an environment or collect hooks, which a workload cannot have; "
             "remove them, and use grading.mode and grading.artifacts in the run"
         )
 
 
-def _sandbox(reading: Reading, config: StreamFile, file: str) -> Container:
+def _sandbox(reading: TaskReader, config: StreamFile, file: str) -> Container:
     table, folder = config.environment, reading.folder / "environment"
     environment, user = read_container(reading, table, folder, table.docker_image, uploads_folder=False)
     require_own_workdir(environment, f"{file}: environment")
@@ -233,16 +237,18 @@ def _sandbox(reading: Reading, config: StreamFile, file: str) -> Container:
     return Container(replace(environment, workdir=environment.workdir or WORKDIR), user)
 
 
-def _time_limit(reading: Reading, config: StreamFile, tier: str) -> float | None:
+def _time_limit(reading: TaskReader, config: StreamFile, tier: str) -> float | None:
     limits = [it for it in (config.session.max_wall_sec, config.agent.timeout_sec) if it]
-    if limits and min(limits) <= LONGEST_HOURS * 3600:
+    if limits and min(limits) <= MAX_DURATION_HOURS * 3600:
         return min(limits)
     if limits:
-        reading.note(f"its own time limit is over {LONGEST_HOURS}h, the longest allowed, and has no effect")
+        reading.note(
+            f"its own time limit is over {MAX_DURATION_HOURS}h, the longest allowed, and has no effect"
+        )
     return PAPER_TIME_LIMITS.get(tier)
 
 
-def _machine(reading: Reading, environment: Environment) -> Size | None:
+def _machine(reading: TaskReader, environment: Environment) -> Size | None:
     millicores, memory = environment.millicores, environment.memory_bytes
     if not (millicores or memory):
         return None
@@ -251,7 +257,7 @@ def _machine(reading: Reading, environment: Environment) -> Size | None:
     return Size(millicores or PAPER_MACHINE.millicores, memory or PAPER_MACHINE.memory_bytes)
 
 
-def _differences(reading: Reading, config: StreamFile) -> Iterator[str]:
+def _differences(reading: TaskReader, config: StreamFile) -> Iterator[str]:
     if config.session.max_steps is not None:
         yield "session.max_steps has no effect; to limit turns, set budget.perTask.turns in the run"
     if any(arrival.deadline_sec is not None for arrival in config.arrivals):

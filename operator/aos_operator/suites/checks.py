@@ -5,13 +5,13 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from aos_operator.api import units
-from aos_operator.api.checks import Check, CheckList, CheckSpec, Faults
+from aos_operator.api.checks import Check, CheckList, CheckSpec, FieldErrors
 from aos_operator.api.model import Model
-from aos_operator.api.problems import InvalidInputError, Problem, suggestion
+from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 from aos_operator.api.schema import parse_spec
 from aos_operator.api.yaml_text import Document, parse_documents
 from aos_operator.suites.files import read_bytes, read_files
-from aos_operator.suites.paths import RefusedError, shown
+from aos_operator.suites.paths import UnsupportedError, display_path
 from aos_operator.suites.suite import SuiteContents
 from aos_operator.suites.task import Artifact, Checks, File, Grader, Hook, find_overlapping_harness_folder
 
@@ -37,11 +37,11 @@ def find_check_problems(
                 yield Problem(f"{here}.{kind}.{inner}", message)
 
 
-def _faults(spec: CheckSpec, references: Collection[str]) -> Faults:
+def _faults(spec: CheckSpec, references: Collection[str]) -> FieldErrors:
     if (path := getattr(spec, "path", None)) and (fault := _path_fault(path)):
         yield "path", fault
     if (name := getattr(spec, "reference", None)) and name not in references:
-        yield "reference", f"the task has no reference {name!r}{suggestion(name, references) or '; add it'}"
+        yield "reference", f"the task has no reference {name!r}{did_you_mean(name, references) or '; add it'}"
     yield from spec.faults()
 
 
@@ -76,7 +76,7 @@ def checks_grader(
         # Without defaults, so that a new field leaves existing digests as they are.
         specs=tuple(check.model_dump(mode="json", exclude_defaults=True) for check in checks),
         references=references,
-        probes=tuple(Hook(it.command, units.seconds(it.timeout), it.user) for it in probes),
+        probes=tuple(Hook(it.command, units.parse_duration(it.timeout), it.user) for it in probes),
         asks_judge=any(check.judge for check in checks),
     )
     paths = (getattr(check.kinds[check.kind], "path", None) for check in checks)
@@ -88,11 +88,11 @@ def read_checks(
     folder: Path, root: Path, contents: SuiteContents, timeout: float
 ) -> tuple[Grader, tuple[Artifact, ...]]:
     """From a task's checks.yaml and reference/. Raises InvalidInputError, whose problems name the file."""
-    name = shown(folder / CHECKS_FILE, root)
+    name = display_path(folder / CHECKS_FILE, root)
     try:
         data = read_bytes(folder / CHECKS_FILE, root)
         references = read_files(folder / REFERENCE_FOLDER, root, contents)
-    except RefusedError as error:
+    except UnsupportedError as error:
         raise InvalidInputError([Problem("", error.reason)]) from error
     document = _only_document(data, name)
     try:

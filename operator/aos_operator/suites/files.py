@@ -15,24 +15,24 @@ from aos_operator.suites.paths import (
     AnyPath,
     Entry,
     Ignore,
-    RefusedError,
+    UnsupportedError,
+    display_path,
     listing,
     require_inside,
-    shown,
-    unreadable,
+    unreadable_error,
 )
 from aos_operator.suites.suite import SuiteContents
 from aos_operator.suites.task import File
 
 DOCKERFILE = "Dockerfile"
-MOST_TEXT_BYTES = 2**20
+MAX_TEXT_BYTES = 2**20
 
 _CHUNK_BYTES = 2**20
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LFS_POINTER_SIZES = range(120, 1024)
 
 
-class LfsPointerError(RefusedError):
+class LfsPointerError(UnsupportedError):
     pass
 
 
@@ -45,7 +45,7 @@ def read_file(
         TASK_LIMIT.require(1, entry.status.st_size, source, root)
         return _added(entry, root, contents, executable)
     except OSError as error:
-        raise unreadable(error, source, root) from error
+        raise unreadable_error(error, source, root) from error
 
 
 def read_files(
@@ -66,7 +66,7 @@ def read_files(
             if not stat.S_ISDIR(entry.status.st_mode)
         )
     except OSError as error:
-        raise unreadable(error, folder, root) from error
+        raise unreadable_error(error, folder, root) from error
 
 
 def empty_folders(folder: AnyPath, root: Path) -> list[str]:
@@ -74,7 +74,7 @@ def empty_folders(folder: AnyPath, root: Path) -> list[str]:
     try:
         entries = listing(folder, root, TASK_LIMIT, None, follows_links=True)
     except OSError as error:
-        raise unreadable(error, folder, root) from error
+        raise unreadable_error(error, folder, root) from error
     return [it.relative for it in entries if stat.S_ISDIR(it.status.st_mode)]
 
 
@@ -89,7 +89,7 @@ def add_build_context(
                 entry = _entry(entry.path, root)._replace(relative=DOCKERFILE)
             digest.update(os.fsencode(f"{entry.relative}\0{_summary(entry, root, takes_pointers)}\0"))
     except OSError as error:
-        raise unreadable(error, folder, root) from error
+        raise unreadable_error(error, folder, root) from error
     contents.build_folders.setdefault(digest.hexdigest(), Path(folder))
     return digest.hexdigest()
 
@@ -98,24 +98,28 @@ def read_head(path: AnyPath, root: Path, size: int) -> bytes:
     try:
         return _head(_entry(path, root), root, size)
     except OSError as error:
-        raise unreadable(error, path, root) from error
+        raise unreadable_error(error, path, root) from error
 
 
-def read_bytes(path: AnyPath, root: Path, limit: int = MOST_TEXT_BYTES) -> bytes:
+def read_bytes(path: AnyPath, root: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     if len(content := read_head(path, root, limit + 1)) > limit:
-        raise RefusedError(f"{shown(path, root)} is larger than {limit // 1024:,} KiB; shorten it")
+        raise UnsupportedError(f"{display_path(path, root)} is larger than {limit // 1024:,} KiB; shorten it")
     return content
 
 
-def read_text(path: AnyPath, root: Path, limit: int = MOST_TEXT_BYTES) -> str:
+def read_text(path: AnyPath, root: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """With no byte order mark, and with LF line ends."""
     try:
         text = read_bytes(path, root, limit).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise RefusedError(f"{shown(path, root)}: line {line} is not UTF-8; save it as UTF-8") from error
+        raise UnsupportedError(
+            f"{display_path(path, root)}: line {line} is not UTF-8; save it as UTF-8"
+        ) from error
     if "\0" in text:
-        raise RefusedError(f"{shown(path, root)} holds a NUL byte, as UTF-16 does; save it as UTF-8")
+        raise UnsupportedError(
+            f"{display_path(path, root)} holds a NUL byte, as UTF-16 does; save it as UTF-8"
+        )
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -123,9 +127,9 @@ def read_toml(path: AnyPath, root: Path) -> dict[str, Any]:
     try:
         return tomli.loads(read_text(path, root))
     except ValueError as error:
-        raise RefusedError(f"{shown(path, root)} is not valid TOML: {error}") from error
+        raise UnsupportedError(f"{display_path(path, root)} is not valid TOML: {error}") from error
     except RecursionError as error:
-        raise RefusedError(f"{shown(path, root)} is nested too deeply; flatten it") from error
+        raise UnsupportedError(f"{display_path(path, root)} is nested too deeply; flatten it") from error
 
 
 def require_small_task(files: Iterable[File], folder: AnyPath, root: Path) -> None:
@@ -171,7 +175,7 @@ def _head(entry: Entry, root: Path, size: int, *, takes_pointers: bool = False) 
         os.close(descriptor)
     if content.startswith(_LFS_POINTER) and entry.status.st_size in _LFS_POINTER_SIZES and not takes_pointers:
         raise LfsPointerError(
-            f"{shown(entry.path, root)} is a Git LFS pointer, not the file itself; "
+            f"{display_path(entry.path, root)} is a Git LFS pointer, not the file itself; "
             "run `git lfs pull` in a clone, and use that folder"
         )
     return content
@@ -180,7 +184,7 @@ def _head(entry: Entry, root: Path, size: int, *, takes_pointers: bool = False) 
 def _require_plain(entry: Entry, root: Path) -> None:
     if not stat.S_ISREG(entry.status.st_mode):
         kind = "a folder" if stat.S_ISDIR(entry.status.st_mode) else "a pipe, socket or device"
-        raise RefusedError(f"{shown(entry.path, root)} is {kind}; put a plain file in its place")
+        raise UnsupportedError(f"{display_path(entry.path, root)} is {kind}; put a plain file in its place")
 
 
 def _is_executable(entry: Entry) -> bool:

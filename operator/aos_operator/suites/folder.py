@@ -11,33 +11,39 @@ from aos_operator.suites.ale import read_ale_task
 from aos_operator.suites.aos_bench import read_workload
 from aos_operator.suites.files import require_small_task
 from aos_operator.suites.harbor import read_harbor_task
-from aos_operator.suites.naming import Found, assemble
-from aos_operator.suites.paths import SKIPPED_NAMES, SUITE_LIMIT, RefusedError, require_inside, shown
-from aos_operator.suites.suite import SUITE_FORMAT, Refusal, Suite, SuiteContents, SuiteWorkload
+from aos_operator.suites.naming import FolderResult, assemble_suite
+from aos_operator.suites.paths import (
+    SKIPPED_NAMES,
+    SUITE_LIMIT,
+    UnsupportedError,
+    display_path,
+    require_inside,
+)
+from aos_operator.suites.suite import SUITE_FORMAT, Suite, SuiteContents, SuiteWorkload, UnsupportedTask
 from aos_operator.suites.task import Task
 
-DEEPEST_SEARCH = 32
-MOST_FOLDERS = 100_000
+MAX_SEARCH_DEPTH = 32
+MAX_SEARCHED_FOLDERS = 100_000
 
 _UNSEARCHED = SKIPPED_NAMES | {"node_modules", "lost+found"}
 
 
-class Sighting(NamedTuple):
+class Candidate(NamedTuple):
     folder: Path
     marker: str = ""
     fault: str = ""  # in place of a marker: why what may be a task cannot be read as one
 
 
-def search(root: Path, markers: Collection[str]) -> list[Sighting]:
+def search(root: Path, markers: Collection[str]) -> list[Candidate]:
     """In the order of their paths. Nothing is looked for inside a task, or in a hidden folder."""
     try:
         os.scandir(root).close()
     except FileNotFoundError as error:
-        raise RefusedError("there is no such folder") from error
+        raise UnsupportedError("there is no such folder") from error
     except NotADirectoryError as error:
-        raise RefusedError("is a file; give the folder that holds it") from error
+        raise UnsupportedError("is a file; give the folder that holds it") from error
     except OSError as error:
-        raise RefusedError(f"cannot be read: {error.strerror}") from error
+        raise UnsupportedError(f"cannot be read: {error.strerror}") from error
     return _Search(root, markers, count()).under(root, depth=0, is_link=False)
 
 
@@ -46,10 +52,10 @@ class _Search(NamedTuple):
     markers: Collection[str]
     visits: Iterator[int]
 
-    def under(self, folder: Path, depth: int, is_link: bool) -> list[Sighting]:
-        if depth > DEEPEST_SEARCH or next(self.visits) > MOST_FOLDERS:
-            raise RefusedError(
-                f"is over {DEEPEST_SEARCH} folders deep, or has over {MOST_FOLDERS:,}; "
+    def under(self, folder: Path, depth: int, is_link: bool) -> list[Candidate]:
+        if depth > MAX_SEARCH_DEPTH or next(self.visits) > MAX_SEARCHED_FOLDERS:
+            raise UnsupportedError(
+                f"is over {MAX_SEARCH_DEPTH} folders deep, or has over {MAX_SEARCHED_FOLDERS:,}; "
                 "give a folder that holds only tasks"
             )
         try:
@@ -57,19 +63,21 @@ class _Search(NamedTuple):
                 require_inside(folder, self.root)
             with os.scandir(folder) as listing:
                 entries = {entry.name: entry for entry in listing}
-        except RefusedError as error:
-            return [Sighting(folder, fault=error.reason)]
+        except UnsupportedError as error:
+            return [Candidate(folder, fault=error.reason)]
         except OSError as error:
-            return [Sighting(folder, fault=f"{shown(folder, self.root)} cannot be read: {error.strerror}")]
+            return [
+                Candidate(folder, fault=f"{display_path(folder, self.root)} cannot be read: {error.strerror}")
+            ]
         if marker := next((it for it in self.markers if it in entries), None):
-            return [Sighting(folder, marker)]
+            return [Candidate(folder, marker)]
         below = []
         # What a link leads to is inside the suite, and so is searched where it stands.
         for name, entry in sorted(entries.items()) if not is_link else ():
             if not name.startswith(".") and name not in _UNSEARCHED and os.path.isdir(entry):  # noqa: PTH112
                 below += self.under(folder / name, depth + 1, entry.is_symlink())
         if not any(it.marker for it in below) and (fault := self._near_miss(entries.keys())):
-            return [Sighting(folder, fault=f"{shown(folder, self.root)} {fault}")]
+            return [Candidate(folder, fault=f"{display_path(folder, self.root)} {fault}")]
         return below
 
     def _near_miss(self, names: Collection[str]) -> str:
@@ -84,7 +92,7 @@ class _Search(NamedTuple):
 
 
 # Given a folder and the suite's root. It returns at most one workload, and may raise RefusedError.
-Reader = Callable[[Path, Path, SuiteContents], Sequence[Task | Refusal | SuiteWorkload]]
+Reader = Callable[[Path, Path, SuiteContents], Sequence[Task | UnsupportedTask | SuiteWorkload]]
 
 
 # By the file that marks a folder. The first that it holds decides.
@@ -98,17 +106,17 @@ READERS: dict[str, Reader] = {
 def read_folder(path: Path) -> tuple[Suite, SuiteContents]:
     root, contents = Path(os.path.realpath(path)), SuiteContents()
     try:
-        suite = assemble(list(_read_all(root, contents)))
-    except RefusedError as error:
+        suite = assemble_suite(list(_read_all(root, contents)))
+    except UnsupportedError as error:
         raise InvalidInputError([Problem(str(path), error.reason)]) from error
     builds = {environment.build for task in suite.tasks for environment in task.environments}
     contents.build_folders = {digest: it for digest, it in contents.build_folders.items() if digest in builds}
     return suite, contents
 
 
-def _read_all(root: Path, contents: SuiteContents) -> Iterator[Found]:
+def _read_all(root: Path, contents: SuiteContents) -> Iterator[FolderResult]:
     if not (sightings := search(root, READERS)):
-        raise RefusedError(f"holds no tasks: no folder in it has any of {', '.join(READERS)}")
+        raise UnsupportedError(f"holds no tasks: no folder in it has any of {', '.join(READERS)}")
     digests: set[str] = set()
     count = size = 0
     for sighting in sightings:
@@ -118,29 +126,29 @@ def _read_all(root: Path, contents: SuiteContents) -> Iterator[Found]:
             size += 0 if file.digest in digests else file.size  # equal files are stored once
             digests.add(file.digest)
         if excess := SUITE_LIMIT.excess(count, size):
-            raise RefusedError(f"{excess}; split it, or move data into images")
+            raise UnsupportedError(f"{excess}; split it, or move data into images")
         yield found
 
 
-def _read(sighting: Sighting, root: Path, contents: SuiteContents) -> Found:
-    folder, place = sighting.folder, shown(sighting.folder, root)
+def _read(sighting: Candidate, root: Path, contents: SuiteContents) -> FolderResult:
+    folder, place = sighting.folder, display_path(sighting.folder, root)
     if sighting.fault:
-        return Found(place, [Refusal(folder.name, sighting.fault)])
+        return FolderResult(place, [UnsupportedTask(folder.name, sighting.fault)])
     try:
         items = READERS[sighting.marker](folder, root, contents)
-    except (RefusedError, InvalidInputError) as error:
-        items = [Refusal(folder.name, str(error))]
+    except (UnsupportedError, InvalidInputError) as error:
+        items = [UnsupportedTask(folder.name, str(error))]
     tasks = [_within_limit(it, folder, root) for it in items if not isinstance(it, SuiteWorkload)]
-    return Found(place, tasks, next((it for it in items if isinstance(it, SuiteWorkload)), None))
+    return FolderResult(place, tasks, next((it for it in items if isinstance(it, SuiteWorkload)), None))
 
 
-def _within_limit(task: Task | Refusal, folder: Path, root: Path) -> Task | Refusal:
+def _within_limit(task: Task | UnsupportedTask, folder: Path, root: Path) -> Task | UnsupportedTask:
     try:
         require_small_task(set(_suite_of([task]).files()), folder, root)
-    except RefusedError as error:
-        return Refusal(task.id, error.reason, task.tags)
+    except UnsupportedError as error:
+        return UnsupportedTask(task.id, error.reason, task.tags)
     return task
 
 
-def _suite_of(tasks: Sequence[Task | Refusal]) -> Suite:
+def _suite_of(tasks: Sequence[Task | UnsupportedTask]) -> Suite:
     return Suite(SUITE_FORMAT, tuple(task for task in tasks if isinstance(task, Task)))

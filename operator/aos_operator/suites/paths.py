@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class RefusedError(Exception):
+class UnsupportedError(Exception):
     """This task cannot be run. The reason names the file, the field and the fix."""
 
     def __init__(self, reason: str) -> None:
@@ -34,7 +34,7 @@ class SuitePath:
         return self._text
 
     def __str__(self) -> str:
-        return shown(self._text, self.root)
+        return display_path(self._text, self.root)
 
     @property
     def exists(self) -> bool:
@@ -60,27 +60,27 @@ class SuitePath:
         except NotADirectoryError:
             return {}
         except OSError as error:
-            raise unreadable(error, self, self.root) from error
+            raise unreadable_error(error, self, self.root) from error
 
 
 AnyPath = Path | SuitePath | str
 
 
-def shown(path: AnyPath, root: Path) -> str:
+def display_path(path: AnyPath, root: Path) -> str:
     """The path for a message. Messages are part of a suite's digest, so they never say where it is."""
-    return encodable(os.fspath(path).removeprefix(os.fspath(root)).lstrip("/") or ".")
+    return escape_non_utf8(os.fspath(path).removeprefix(os.fspath(root)).lstrip("/") or ".")
 
 
-def encodable(name: str) -> str:
+def escape_non_utf8(name: str) -> str:
     """Bytes of a file's name that are not UTF-8 become escapes."""
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
-def unreadable(error: OSError, path: AnyPath, root: Path) -> RefusedError:
-    name = shown(error.filename or path, root)
+def unreadable_error(error: OSError, path: AnyPath, root: Path) -> UnsupportedError:
+    name = display_path(error.filename or path, root)
     if isinstance(error, FileNotFoundError):
-        return RefusedError(f"{name} is missing; add it")
-    return RefusedError(f"{name} cannot be read: {error.strerror}")
+        return UnsupportedError(f"{name} is missing; add it")
+    return UnsupportedError(f"{name} cannot be read: {error.strerror}")
 
 
 def require_inside(path: AnyPath, root: Path) -> None:
@@ -91,12 +91,12 @@ def require_inside(path: AnyPath, root: Path) -> None:
         return
     real, home = Path(os.path.realpath(path)), Path(os.path.realpath(root))
     if not real.is_relative_to(home) or ".git" in real.relative_to(home).parts:
-        raise RefusedError(
-            f"{shown(path, root)} leads out of the suite's files; put a copy in its place, "
+        raise UnsupportedError(
+            f"{display_path(path, root)} leads out of the suite's files; put a copy in its place, "
             "or give a folder that holds both"
         )
     if os.path.lexists(path) and not os.path.exists(path):  # noqa: PTH110
-        raise RefusedError(f"{shown(path, root)} is a link to nothing; mend or remove it")
+        raise UnsupportedError(f"{display_path(path, root)} is a link to nothing; mend or remove it")
 
 
 def _is_plainly_inside(path: str, root: str) -> bool:
@@ -108,7 +108,7 @@ def _is_plainly_inside(path: str, root: str) -> bool:
 
 GIB = 2**30
 SKIPPED_NAMES = frozenset({".git", "__pycache__"})
-DEEPEST_FOLDER = 64
+MAX_FOLDER_DEPTH = 64
 
 # Whether to leave out a path, which is relative to the folder being read. A folder's ends in "/".
 Ignore = Callable[[str], bool]
@@ -129,7 +129,9 @@ class Limit(NamedTuple):
 
     def require(self, files: int, size: int, path: AnyPath, root: Path) -> None:
         if excess := self.excess(files, size):
-            raise RefusedError(f"{shown(path, root)} {excess}; move bulky data into a ready-made image")
+            raise UnsupportedError(
+                f"{display_path(path, root)} {excess}; move bulky data into a ready-made image"
+            )
 
 
 TASK_LIMIT = Limit("a task", 20_000, 4 * GIB)
@@ -178,7 +180,9 @@ def _followed(child: os.DirEntry[str], root: Path) -> os.stat_result:
     try:
         child.name.encode()
     except UnicodeEncodeError as error:
-        raise RefusedError(f"the name of {shown(child.path, root)} is not UTF-8; rename it") from error
+        raise UnsupportedError(
+            f"the name of {display_path(child.path, root)} is not UTF-8; rename it"
+        ) from error
     if child.is_symlink():
         require_inside(child.path, root)
     return child.stat()
@@ -188,6 +192,8 @@ def _require_no_loop(
     path: str, status: os.stat_result, above: tuple[os.stat_result, ...], root: Path
 ) -> None:
     if any(os.path.samestat(status, it) for it in above):
-        raise RefusedError(f"{shown(path, root)} closes a loop of links; remove the link")
-    if len(above) > DEEPEST_FOLDER:
-        raise RefusedError(f"{shown(path, root)[:100]}... is over {DEEPEST_FOLDER} folders deep; flatten it")
+        raise UnsupportedError(f"{display_path(path, root)} closes a loop of links; remove the link")
+    if len(above) > MAX_FOLDER_DEPTH:
+        raise UnsupportedError(
+            f"{display_path(path, root)[:100]}... is over {MAX_FOLDER_DEPTH} folders deep; flatten it"
+        )

@@ -46,14 +46,14 @@ def _task(task: InlineTask, field: str, contents: SuiteContents) -> Task:
     environment = Environment(
         image=task.image,
         workdir=task.workdir,
-        millicores=units.millicores(cpu) if cpu else None,
-        memory_bytes=units.byte_count(memory) if memory else None,
+        millicores=units.parse_millicores(cpu) if cpu else None,
+        memory_bytes=units.parse_bytes(memory) if memory else None,
         inputs=_uploads(task.files, contents),
     )
     step = Step(
         instruction=task.instruction,
         grader=grader,
-        timeout=units.seconds(task.timeout) if task.timeout else None,
+        timeout=units.parse_duration(task.timeout) if task.timeout else None,
         solution=Solution(_script(SOLUTION_SCRIPT, task.solution, contents)) if task.solution else None,
         artifacts=(*map(Artifact, task.artifacts), *checked_paths),
     )
@@ -61,7 +61,7 @@ def _task(task: InlineTask, field: str, contents: SuiteContents) -> Task:
 
 
 def _grader(task: InlineTask, field: str, contents: SuiteContents) -> tuple[Grader, tuple[Artifact, ...]]:
-    timeout = units.seconds(task.test_timeout)
+    timeout = units.parse_duration(task.test_timeout)
     if task.test is not None:
         tests = Upload(TESTS_FOLDER, _script(TEST_SCRIPT, task.test, contents))
         return Grader(timeout, (tests,), exit_code_counts=True), ()

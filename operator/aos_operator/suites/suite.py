@@ -37,7 +37,7 @@ class SuiteContents:
 SUITE_FORMAT = 1
 
 
-class Refusal(StoredStruct, frozen=True):
+class UnsupportedTask(StoredStruct, frozen=True):
     """A task that cannot be run. It stays in the suite, so that a run has to leave it out by name."""
 
     id: str
@@ -65,7 +65,7 @@ class SuiteWorkload(StoredStruct, frozen=True):
 class Suite(StoredStruct, frozen=True):
     format: int
     tasks: tuple[Task, ...]
-    refusals: tuple[Refusal, ...] = ()
+    refusals: tuple[UnsupportedTask, ...] = ()
     workloads: tuple[SuiteWorkload, ...] = ()
 
     def files(self) -> Iterator[File]:

@@ -13,7 +13,7 @@ NEEDS_BUILD = "aosctl suite build"
 NEEDS_IMAGE = "suite.defaults.image"
 NEEDS_DATA = "suite.data"
 NEEDS_JUDGE = "grading.judge"
-MOST_NAMED = 3
+MAX_TASKS_NAMED = 3
 
 
 class TaskSupport(Struct, frozen=True, rename="camel"):
@@ -91,7 +91,7 @@ def _workload_support(workload: SuiteWorkload, tasks: Mapping[str, TaskSupport])
     refused = [release.task for release in workload.releases if not tasks[release.task].supported]
     reason = workload.refusal
     if refused and not reason:
-        named = ", ".join(refused[:MOST_NAMED]) + (", ..." if len(refused) > MOST_NAMED else "")
+        named = ", ".join(refused[:MAX_TASKS_NAMED]) + (", ..." if len(refused) > MAX_TASKS_NAMED else "")
         reason = f"{len(refused)} of its {len(workload.releases)} tasks cannot run: {named}"
     return WorkloadSupport(
         workload.name,

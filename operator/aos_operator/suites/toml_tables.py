@@ -7,12 +7,12 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
-from aos_operator.api.problems import suggestion
+from aos_operator.api.problems import did_you_mean
 from aos_operator.stream.text import one_line
-from aos_operator.suites.paths import RefusedError
+from aos_operator.suites.paths import UnsupportedError
 
-MOST_FAULTS = 3
-MOST_UNKNOWN_KEYS = 20
+MAX_ERRORS_SHOWN = 3
+MAX_UNKNOWN_KEYS_SHOWN = 20
 
 _IN_TOML_TERMS = {
     "missing": "is missing; add it",
@@ -56,7 +56,7 @@ def _folded(word: Any) -> Any:
 NUMERIC = BeforeValidator(_not_boolean)
 ANY_CASE = BeforeValidator(_folded)
 Text = Annotated[str, BeforeValidator(_without_nul)]
-Filled = Annotated[str, Field(min_length=1), BeforeValidator(_without_nul)]
+NonEmptyText = Annotated[str, Field(min_length=1), BeforeValidator(_without_nul)]
 Seconds = Annotated[float, Field(ge=0, le=10**9), NUMERIC]
 Timeout = Annotated[float, Field(gt=0, le=10**9), NUMERIC]
 
@@ -72,22 +72,24 @@ def matching(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def parse(kind: type[T], data: Mapping[str, Any], file: str) -> T:
+def parse_table(kind: type[T], data: Mapping[str, Any], file: str) -> T:
     try:
         return kind.model_validate(data)
     except ValidationError as error:
-        faults = [_fault(it) for it in error.errors()[:MOST_FAULTS]]
-        more = f"; and {error.error_count() - MOST_FAULTS} more" * (error.error_count() > MOST_FAULTS)
-        raise RefusedError(f"{file}: {'; '.join(faults)}{more}") from error
+        faults = [_fault(it) for it in error.errors()[:MAX_ERRORS_SHOWN]]
+        more = f"; and {error.error_count() - MAX_ERRORS_SHOWN} more" * (
+            error.error_count() > MAX_ERRORS_SHOWN
+        )
+        raise UnsupportedError(f"{file}: {'; '.join(faults)}{more}") from error
 
 
 def unknown_key_notes(table: Table) -> list[str]:
     unknown = list(_unknown_keys(table, ""))
     notes = [
         f"{one_line(prefix + key, 100)} is not a known key and has no effect{_advice(key, owner, table)}"
-        for prefix, key, owner in unknown[:MOST_UNKNOWN_KEYS]
+        for prefix, key, owner in unknown[:MAX_UNKNOWN_KEYS_SHOWN]
     ]
-    more = len(unknown) - MOST_UNKNOWN_KEYS
+    more = len(unknown) - MAX_UNKNOWN_KEYS_SHOWN
     return [*notes, f"{more} more keys are not known either"] if more > 0 else notes
 
 
@@ -109,7 +111,7 @@ def _advice(key: str, owner: Table, top: Table) -> str:
     for name, table in vars(top).items():
         if isinstance(table, Table) and key in type(table).model_fields:
             return f"; did you mean it to stand under [{name}]?"
-    return suggestion(key[:100], type(owner).model_fields)
+    return did_you_mean(key[:100], type(owner).model_fields)
 
 
 def _fault(error: ErrorDetails) -> str:

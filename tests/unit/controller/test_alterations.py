@@ -4,12 +4,12 @@ import pytest
 
 from aos_operator.controller.pods.admission import alterations
 from aos_operator.controller.pods.manifest import Passage, pod_manifest
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.sandboxes import agent_sandbox
 from tests.runs import run
 from tests.unit.controller.settings import SETTINGS
 
-PLAN = check_manifest(run())
+PLAN = validate_manifest(run())
 PASSAGE = Passage("label", {"a": ("10.0.0.1",), "b": ("10.0.0.1",)}, "")
 ASKED = pod_manifest({"labels": {}}, PLAN, agent_sandbox(PLAN, ["a"], 60), SETTINGS, {}, PASSAGE, "class")
 SANDBOX = "spec.containers.1"

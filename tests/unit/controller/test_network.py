@@ -9,7 +9,7 @@ from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.controller.network.egress import egress_of
 from aos_operator.controller.network.lookup import Found
-from aos_operator.planning.egress import CLOSED, PUBLIC, Reach
+from aos_operator.planning.egress import CLOSED, PUBLIC, EgressScope
 from aos_operator.protocol import canary
 from aos_operator.stream.terms import Enforcement
 from tests.runs import run
@@ -114,13 +114,15 @@ def test_allow_opens_what_it_names():
 
 
 def test_a_private_host_that_the_run_allows_stays_open_to_a_task_that_names_it_too():
-    it = egress(Reach(False, frozenset({"a.b"})), {"a.b": Found(("10.0.0.1",))}, allow=[{"host": "a.b"}])
+    it = egress(
+        EgressScope(False, frozenset({"a.b"})), {"a.b": Found(("10.0.0.1",))}, allow=[{"host": "a.b"}]
+    )
     assert (it.pinned, reaches(it, "10.0.0.1", 443)) == ({"a.b": ("10.0.0.1",)}, True)
 
 
 def test_a_tasks_own_hosts_open_nothing_private():
     found = {"a.example": Found(("10.0.0.1", "203.0.113.1")), "vllm": service()}
-    it = egress(Reach(False, frozenset(found)), found)
+    it = egress(EgressScope(False, frozenset(found)), found)
     assert [reaches(it, *one) for one in [("203.0.113.1", 1), ("10.0.0.1", 1), (VLLM, 8000)]] == [
         True,
         False,

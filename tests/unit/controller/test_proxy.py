@@ -11,7 +11,7 @@ from aos_operator.controller.pods.manifest import Passage, pod_manifest
 from aos_operator.controller.settings import NetworkSettings
 from aos_operator.outbound import route
 from aos_operator.planning.egress import CLOSED
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.sandboxes import agent_sandbox
 from aos_operator.protocol.messages import PROXY_CHECK_VARIABLE
 from tests.runs import run
@@ -39,7 +39,7 @@ def spec(url, **network):
 
 def variables(url, **network):
     """Of the proctor and of the sandbox."""
-    plan = check_manifest(manifest(url, network))
+    plan = validate_manifest(manifest(url, network))
     sandbox = agent_sandbox(plan, ["a"], 60)
     pod = pod_manifest({"labels": {}}, plan, sandbox, settings(), {}, Passage("", {}, ""), None)
     return [{it["name"]: it for it in container["env"]} for container in pod["spec"]["containers"]]

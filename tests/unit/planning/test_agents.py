@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.planning.assignment import begin, prompt_of
+from aos_operator.planning.assignment import build_begin, policy_prompt
 from aos_operator.planning.budgets import requests_per_task, usable_parallelism
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.manifests import validate_manifest
 from tests.runs import run, task
 
 MODEL = {"name": "m", "url": "http://vllm:8000/v1"}
@@ -20,7 +20,7 @@ def plan(kind="codex", **spec):
         "model": MODEL,
         "machine": CONTAINER,
     }
-    return check_manifest(run(**defaults | spec))
+    return validate_manifest(run(**defaults | spec))
 
 
 @pytest.mark.parametrize(
@@ -46,19 +46,19 @@ def test_a_solver_gets_the_same_prompt_alone_and_in_a_stream_and_additions_chang
         policies=[{"kind": "Fixed"}, *MANAGED, {"kind": "Agent", "name": "advised", "prompt": "Keep busy."}]
     )
     briefings = {
-        it.policy: begin(made, it, "a", probe_model=False).agent.briefing for it in made.trials("run")
+        it.policy: build_begin(made, it, "a", probe_model=False).agent.briefing for it in made.trials("run")
     }
     assert briefings[None] == briefings["fixed-2"]
     assert "todo_" not in briefings[None]
     assert "4 CPU core(s) and 8192 MiB" in briefings["agent"]
     assert briefings["advised"] == briefings["agent"] + "\nKeep busy.\n"
-    assert len({prompt_of(made, policy) for policy in made.policies}) == 3
+    assert len({policy_prompt(made, policy) for policy in made.policies}) == 3
 
 
 @pytest.mark.parametrize("url", ["https://host", "https://host/", "https://host/v1"])
 def test_an_anthropic_url_may_be_given_with_or_without_its_version(url):
     made = plan("claude-code", model={"name": "m", "api": "Anthropic", "url": url})
-    model = begin(made, made.trials("run")[0], "a", probe_model=True).model
+    model = build_begin(made, made.trials("run")[0], "a", probe_model=True).model
     assert (model.url, model.key_header, model.probe_routes) == (
         "https://host/v1",
         "x-api-key",

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.run import RunSpec
 from aos_operator.api.status import ModelUse
-from aos_operator.planning.budgets import allowance
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.budgets import compute_allowance
+from aos_operator.planning.manifests import validate_manifest
 from aos_operator.stream import events as e
 from aos_operator.stream.policies import PolicyKind, PolicySettings
 from aos_operator.stream.record import TrialRecord
@@ -22,7 +22,7 @@ DOLLAR = 10**9
 
 def plan(budget, **spec):
     tasks, agent = [task(name) for name in "abc"], {"kind": "command", "command": "true"}
-    return check_manifest(run(tasks=tasks, agent=agent, model=MODEL, budget=budget, **spec))
+    return validate_manifest(run(tasks=tasks, agent=agent, model=MODEL, budget=budget, **spec))
 
 
 def turn(pod):
@@ -59,12 +59,14 @@ def test_a_trial_budget_that_cannot_bias_a_delta_is_taken(budget, spec):
 def test_a_pod_may_use_what_the_others_of_its_trial_have_left():
     made = plan({"perTrial": {"turns": 10, "tokens": 1000, "usd": 5}}, policies=[])
     record = record_of(turn("p"), turn("q"), turn("q"))
-    assert allowance(made, made.spec.budget, Spend(), 1, record, "p").trial == Limits(8, 800, 3 * DOLLAR)
+    assert compute_allowance(made, made.spec.budget, Spend(), 1, record, "p").trial == Limits(
+        8, 800, 3 * DOLLAR
+    )
 
 
 def test_turns_that_pass_their_tasks_budgets_do_not_add_up_to_end_a_stream():
     made = plan({"perTrial": {"usd": 6}, "perTask": {"usd": 2}})
-    given = allowance(made, made.spec.budget, Spend(), 1, record_of(), "p")
+    given = compute_allowance(made, made.spec.budget, Spend(), 1, record_of(), "p")
     assert (given.task, given.trial) == (Limits(nanodollars=2 * DOLLAR), Limits())
 
 
@@ -72,14 +74,14 @@ def test_turns_that_pass_their_tasks_budgets_do_not_add_up_to_end_a_stream():
 def test_only_an_agent_that_manages_the_stream_pools_its_tasks_budgets(kind, turns):
     made, header = plan({"perTask": {"turns": 10}}), replace(opened(), policy=PolicySettings("p", kind))
     record = TrialRecord.of([header, *(event for name in "abc" for event in released(name))])
-    assert allowance(made, made.spec.budget, Spend(), 1, record, "p").task == Limits(turns=turns)
+    assert compute_allowance(made, made.spec.budget, Spend(), 1, record, "p").task == Limits(turns=turns)
 
 
 @given(st.integers(1, 8), st.integers(1, 25), st.sampled_from([("Quota", 2), ("Container", 1)]))
 def test_all_pods_together_cannot_pass_the_runs_budget_with_the_operator_away(trials, spent, machine):
     sharing, pods_in_a_trial = machine
     made = plan({"usd": 20}, machine={"sharing": sharing})
-    given = allowance(made, made.spec.budget, Spend(usd=spent), trials, record_of(turn("p")), "p")
+    given = compute_allowance(made, made.spec.budget, Spend(usd=spent), trials, record_of(turn("p")), "p")
     assert given.is_run_used_up == (spent >= 20)
     if spent < 20:
         all_slices = (given.run.nanodollars - DOLLAR) * trials * pods_in_a_trial

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.planning.egress import CLOSED, PUBLIC, Reach
-from aos_operator.planning.manifests import check_manifest
-from aos_operator.planning.resolution import matcher
+from aos_operator.planning.egress import CLOSED, PUBLIC, EgressScope
+from aos_operator.planning.manifests import validate_manifest
+from aos_operator.planning.resolution import glob_matcher
 from aos_operator.planning.reuse import regrading_problems
 from aos_operator.planning.task_validation import gpu_problems, task_warnings
 from aos_operator.stream.terms import Sharing
@@ -22,12 +22,12 @@ from tests.task_folders import SANDBOX, aos_workload, harbor_task
 
 def planned(folder, suite=None, **spec):
     read, _ = read_folder(folder)
-    return check_manifest(run(suite={"digest": compute_suite_digest(read)} | (suite or {}), **spec), read)
+    return validate_manifest(run(suite={"digest": compute_suite_digest(read)} | (suite or {}), **spec), read)
 
 
 @given(st.text("ab*?.", max_size=6), st.text("ab.\n", max_size=6))
 def test_globs_match_as_a_shells_do(glob, text):
-    assert matcher([glob])(text) == fnmatchcase(text, glob)
+    assert glob_matcher([glob])(text) == fnmatchcase(text, glob)
 
 
 def test_a_refused_task_stops_the_run_until_it_is_left_out(tmp_path):
@@ -97,7 +97,11 @@ def test_gpus_that_the_cluster_lacks_refuse_the_task(tmp_path, count, kind, word
     [
         ("", PUBLIC, False),
         ("allow_internet = false", CLOSED, False),
-        ('network_mode = "allowlist"\nallowed_hosts = ["a.example"]', Reach(False, {"a.example"}), False),
+        (
+            'network_mode = "allowlist"\nallowed_hosts = ["a.example"]',
+            EgressScope(False, {"a.example"}),
+            False,
+        ),
         ('network_mode = "allowlist"\nallowed_hosts = ["*.example"]', PUBLIC, True),
         ('[agent]\nnetwork_mode = "no-network"', PUBLIC, True),
     ],
@@ -114,7 +118,7 @@ def test_a_tasks_own_network_limit_narrows_its_pod_or_is_warned_of(tmp_path, tom
 )
 def test_grading_that_cannot_work_is_refused(grading, words):
     with pytest.raises(InvalidInputError, match=words):
-        check_manifest(run(grading=grading))
+        validate_manifest(run(grading=grading))
 
 
 @pytest.mark.parametrize(
@@ -128,8 +132,8 @@ def test_grading_that_cannot_work_is_refused(grading, words):
     ],
 )
 def test_only_the_same_trials_can_be_graded_again(changes, spec, words):
-    earlier = check_manifest(run(tasks=[task("a", artifacts=["/out"])]))
-    plan = check_manifest(run(tasks=[task("a", artifacts=["/out"]) | changes], **spec))
+    earlier = validate_manifest(run(tasks=[task("a", artifacts=["/out"])]))
+    plan = validate_manifest(run(tasks=[task("a", artifacts=["/out"]) | changes], **spec))
     assert [words in it.message for it in regrading_problems(plan, earlier)] == [True] * bool(words)
 
 
@@ -137,7 +141,7 @@ def test_a_probe_of_a_fresh_pod_is_never_silent():
     checks = [{"name": "kept", "probe": {"command": "test -e /etc/keep"}}]
     tasks = [task("a", test=None, checks=checks, artifacts=["/out"])]
     in_place, apart = (
-        check_manifest(run(tasks=tasks, grading={"mode": it})) for it in ("InPlace", "Separate")
+        validate_manifest(run(tasks=tasks, grading={"mode": it})) for it in ("InPlace", "Separate")
     )
     assert ["fresh pod" in it for it in task_warnings(apart)] == [True]
     assert ["sandbox that is gone" in it.message for it in regrading_problems(apart, in_place)] == [True]

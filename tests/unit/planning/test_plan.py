@@ -1,9 +1,9 @@
 import pytest
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.planning.assignment import offer
-from aos_operator.planning.manifests import check_manifest
-from aos_operator.planning.validation import warnings
+from aos_operator.planning.assignment import build_offer
+from aos_operator.planning.manifests import validate_manifest
+from aos_operator.planning.validation import plan_warnings
 from aos_operator.stream.terms import Size
 from aos_operator.suites.suite import compute_suite_digest
 from tests.runs import run, task, workload
@@ -13,7 +13,7 @@ TWO_POLICIES = [{"kind": "Sequential"}, {"kind": "Fixed"}]
 
 
 def plan(tasks=ABC, **spec):
-    return check_manifest(run(tasks=tasks, **spec))
+    return validate_manifest(run(tasks=tasks, **spec))
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_the_pause_is_drawn_per_task_and_attempt():
     made = plan(agent={"kind": "reference", "pause": {"mean": "10s", "stddev": "3s"}})
 
     def pause(task, attempt, due=0):
-        return offer(made, task, attempt, due).launches[0].script.splitlines()[0]
+        return build_offer(made, task, attempt, due).launches[0].script.splitlines()[0]
 
     assert pause("a", 1) == pause("a", 1, due=60)
     assert len({pause("a", 1), pause("b", 1), pause("a", 2)}) == 3
@@ -134,7 +134,7 @@ def test_the_pause_is_drawn_per_task_and_attempt():
     ("agent", "sent"), [({"kind": "reference"}, True), ({"kind": "command", "command": "x"}, False)]
 )
 def test_only_the_reference_agent_is_sent_the_solution(agent, sent):
-    assert ("solve.sh" in [file.path for file in offer(plan(agent=agent), "a", 1, 0).files]) == sent
+    assert ("solve.sh" in [file.path for file in build_offer(plan(agent=agent), "a", 1, 0).files]) == sent
 
 
 def test_a_limit_that_cuts_off_an_arrival_is_refused():
@@ -149,7 +149,7 @@ def test_the_default_limit_leaves_the_last_arrival_the_time_that_it_has_alone(ti
     made = plan([task(f"t{it}", **timeout) for it in range(200)], attempts=2)
     for trial in (it for it in made.trials("run") if it.policy):
         assert made.time_limit(trial) == pytest.approx(made.releases(trial)[-1].due + room, abs=1)
-    assert list(warnings(made)) == []
+    assert list(plan_warnings(made)) == []
 
 
 def test_the_default_limit_is_never_less_than_the_papers():

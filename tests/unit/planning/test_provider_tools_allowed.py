@@ -3,8 +3,8 @@
 import pytest
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.planning.assignment import begin
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.assignment import build_begin
+from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.reuse import ISOLATED_FROM, reuse_problems
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import compute_suite_digest
@@ -18,14 +18,14 @@ AGENT = {"kind": "command", "command": "true"}
 
 
 def planned(model, mode="Public"):
-    return check_manifest(rush(agent=AGENT, model=MODEL | model, network={"mode": mode}))
+    return validate_manifest(rush(agent=AGENT, model=MODEL | model, network={"mode": mode}))
 
 
 def beginnings(plan):
     """What each pod is told, alone and in streams."""
     trials = plan.trials("run")
     assert len({it.setting for it in trials}) == 2
-    return [begin(plan, it, plan.trial_tasks(it)[0], probe_model=False) for it in trials]
+    return [build_begin(plan, it, plan.trial_tasks(it)[0], probe_model=False) for it in trials]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,9 @@ def test_the_price_reaches_the_gateway():
 
 def test_a_task_that_forbids_the_internet_forbids_the_tools(tmp_path):
     suite, _ = read_folder(harbor_task(tmp_path, SANDBOX + "allow_internet = false"))
-    plan = check_manifest(run(suite={"digest": compute_suite_digest(suite)}, agent=AGENT, model=MODEL), suite)
+    plan = validate_manifest(
+        run(suite={"digest": compute_suite_digest(suite)}, agent=AGENT, model=MODEL), suite
+    )
     assert not any(it.model.allows_provider_tools for it in beginnings(plan))
 
 

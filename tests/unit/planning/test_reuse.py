@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.reuse import ISOLATED_FROM, RETRY_OF, reuse_problems
 from aos_operator.sdk.validation import validate_file
 from tests.runs import ROOT, run, task, workload
@@ -30,7 +30,7 @@ BASE = {"tasks": [task("a"), task("b")], "agent": {"kind": "command", "command":
     ],
 )
 def test_what_may_differ_from_the_earlier_run(changes, for_isolated, for_retry):
-    earlier, plan = check_manifest(run(**BASE)), check_manifest(run(**BASE | changes))
+    earlier, plan = validate_manifest(run(**BASE)), validate_manifest(run(**BASE | changes))
     found = [
         next((it.field for it in reuse_problems(plan, earlier, field)), None)
         for field in (ISOLATED_FROM, RETRY_OF)
@@ -43,13 +43,14 @@ def test_the_papers_ablation_may_take_the_isolated_trials_of_its_first_run():
     assert [validate_file(it).errors for it in files] == [[], []]
     stand_in = {"suite": {"builtin": "starter"}, "machine": {"sharing": "Container"}}
     manifests = [yaml.safe_load(it.read_text()) for it in files]
-    first, second = (check_manifest(it | {"spec": it["spec"] | stand_in}) for it in manifests)
+    first, second = (validate_manifest(it | {"spec": it["spec"] | stand_in}) for it in manifests)
     assert second.spec.isolated.from_ == manifests[0]["metadata"]["name"]
     assert list(reuse_problems(second, first, ISOLATED_FROM)) == []
 
 
 def test_a_trial_budget_must_be_as_in_the_earlier_run():
     earlier, plan = (
-        check_manifest(run(**BASE | {"policies": [], "budget": {"perTrial": {"turns": it}}})) for it in (1, 2)
+        validate_manifest(run(**BASE | {"policies": [], "budget": {"perTrial": {"turns": it}}}))
+        for it in (1, 2)
     )
     assert [it.field for it in reuse_problems(plan, earlier, RETRY_OF)] == ["spec.budget.perTrial"]

@@ -1,4 +1,4 @@
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.manifests import validate_manifest
 from aos_operator.scoring.replay import replay
 from aos_operator.simulator.profile import Phase, Profile, Profiles
 from aos_operator.simulator.run import Simulation, simulate_attempt
@@ -15,7 +15,7 @@ def phase(seconds, cores=0.0, mebibytes=0):
 def trials(phases, policy, arrivals="Burst", limit="1000s", machine=MACHINE, own=None, **profile):
     """`phases` and `own`, a task's other fields, are by task."""
     tasks = [task(name, **(own or {}).get(name, {})) for name in phases]
-    plan = check_manifest(
+    plan = validate_manifest(
         run(tasks=tasks, machine=machine, workloads=[workload(arrivals, limit)], policies=[policy])
     )
     profiles = Profiles("a test", {name: [Profile(its, **profile)] for name, its in phases.items()}, True)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.manifests import validate_manifest
 from aos_operator.scoring.waiting import concurrency
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import CloseReason
@@ -122,4 +122,4 @@ def test_under_quota_a_small_task_goes_ahead_only_if_it_leaves_room_for_the_larg
 )
 def test_use_isolated_is_refused_where_it_could_do_nothing(spec, words):
     with pytest.raises(InvalidInputError, match=words):
-        check_manifest(run(**{"machine": MACHINE, "policies": [INFORMED]} | spec))
+        validate_manifest(run(**{"machine": MACHINE, "policies": [INFORMED]} | spec))

@@ -20,8 +20,8 @@ from dulwich.objects import S_ISGITLINK, Commit, ObjectID, Tree
 from dulwich.repo import Repo
 
 from aos_operator.api.names import slug
-from aos_operator.api.problems import InvalidInputError, Problem, suggestion
-from aos_operator.api.units import bytes_text
+from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
+from aos_operator.api.units import format_bytes
 from aos_operator.controller.git.protocol import FIELD, PUSH_INSTEAD, Order, Report, origin_of
 from aos_operator.outbound.route import pool_for
 from aos_operator.store.transfer import distinct_files, frame_blobs
@@ -79,7 +79,7 @@ def _receive(order: Order, repository: Repo) -> ObjectID:
 
     def write(data: bytes) -> int:
         if pack.tell() + len(data) > order.max_bytes:
-            limit = f"the chart's git.maxSize of {bytes_text(order.max_bytes)}"
+            limit = f"the chart's git.maxSize of {format_bytes(order.max_bytes)}"
             _refuse_field(
                 "url", f"the download is larger than {limit}; raise it, or {PUSH_INSTEAD}", "GitTooLarge"
             )
@@ -101,7 +101,7 @@ def _resolve(ref: str | None, refs: Mapping[str, ObjectID]) -> ObjectID:
         if not ref:
             _refuse_field("ref", "the repository has no default branch; name one")
         known = [it.split("/", 2)[2] for it in refs if it.startswith(("refs/heads/", "refs/tags/"))]
-        hint = suggestion(ref, known[:5000]) or "; a commit needs all of its 40 digits"
+        hint = did_you_mean(ref, known[:5000]) or "; a commit needs all of its 40 digits"
         _refuse_field("ref", f"there is no branch or tag {ref!r}{hint}")
     return refs[name]
 
@@ -132,7 +132,7 @@ def check_out(objects: DiskObjectStore, commit: Commit, folder: Path, order: Ord
             content = b"" if stat.S_ISDIR(mode) else objects.get_raw(content_id)[1]
             count, size = count + 1, size + len(content)
             if count > order.max_files or size > order.max_bytes:
-                most = bytes_text(order.max_bytes)
+                most = format_bytes(order.max_bytes)
                 limits = f"git.maxFiles of {order.max_files:,} or git.maxSize of {most}"
                 _refuse_repository(
                     f"holds more than the chart's {limits}; raise it, or {PUSH_INSTEAD}", "GitTooLarge"

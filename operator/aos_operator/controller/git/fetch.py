@@ -36,10 +36,10 @@ async def fetch_suite(store: Store, source: GitSource, settings: GitSettings) ->
         ref=source.ref,
         path=source.path or "",
         folder=str(settings.scratch_path / "fetch"),
-        max_bytes=units.byte_count(settings.max_size),
+        max_bytes=units.parse_bytes(settings.max_size),
         max_files=settings.max_files,
-        max_memory=units.byte_count(settings.max_memory),
-        seconds=units.seconds(settings.timeout),
+        max_memory=units.parse_bytes(settings.max_memory),
+        seconds=units.parse_duration(settings.timeout),
     )
     async with _turn:
         # The volume outlives a container that was killed in mid-fetch.

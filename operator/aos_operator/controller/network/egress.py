@@ -10,7 +10,7 @@ from aos_operator.controller.network import policies
 from aos_operator.controller.network.lookup import Found, is_address
 from aos_operator.controller.settings import ProxySettings, Settings
 from aos_operator.outbound.route import host_and_port, is_proxied
-from aos_operator.planning.egress import Reach
+from aos_operator.planning.egress import EgressScope
 from aos_operator.protocol import canary
 
 
@@ -53,7 +53,7 @@ class Egress(NamedTuple):
     pinned: dict[str, tuple[str, ...]]
 
 
-def hosts_of(spec: RunSpec, reach: Reach, proxy: ProxySettings) -> Iterator[Host]:
+def hosts_of(spec: RunSpec, reach: EgressScope, proxy: ProxySettings) -> Iterator[Host]:
     """The proxy stands in place of an endpoint that is reached through it."""
     if proxied := proxied_urls(spec, proxy):
         name, port = host_and_port(proxy.url)
@@ -70,7 +70,7 @@ def hosts_of(spec: RunSpec, reach: Reach, proxy: ProxySettings) -> Iterator[Host
 
 def egress_of(
     spec: RunSpec,
-    reach: Reach,
+    reach: EgressScope,
     settings: Settings,
     found: Mapping[str, Found],
     in_use: Mapping[str, Collection[str]],

@@ -21,7 +21,7 @@ from aos_operator.controller.network.egress import PROXY_FIELD, egress_of, hosts
 from aos_operator.controller.network.lookup import Found, look_up, nameservers
 from aos_operator.controller.pods.manifest import Passage
 from aos_operator.controller.services import Services
-from aos_operator.planning.egress import CLOSED, Reach
+from aos_operator.planning.egress import CLOSED, EgressScope
 
 _REFRESH_SECONDS = 60.0
 _TOO_OLD_SECONDS = 900.0
@@ -33,11 +33,11 @@ class Enclosure:
         self._run = run
         self._spec = spec
         self._namespace = key_of(run).namespace
-        self._in_place: dict[Reach, tuple[Passage, float]] = {}
-        self._refreshes: dict[Reach, asyncio.Task[ApiError | None]] = {}
+        self._in_place: dict[EgressScope, tuple[Passage, float]] = {}
+        self._refreshes: dict[EgressScope, asyncio.Task[ApiError | None]] = {}
         self._found: dict[str, Found] = {}
 
-    async def passage(self, reach: Reach) -> Passage:
+    async def passage(self, reach: EgressScope) -> Passage:
         """Call it just before making a pod. A slow look-up must not use up a running trial's clock."""
         passage, made_at = self._in_place.get(reach, (None, -math.inf))
         age = time.monotonic() - made_at
@@ -69,7 +69,7 @@ class Enclosure:
                 problems.append(Problem(host.field, message, "HostNotFound"))
         return problems
 
-    async def _refresh(self, reach: Reach, earlier: Passage | None) -> ApiError | None:
+    async def _refresh(self, reach: EgressScope, earlier: Passage | None) -> ApiError | None:
         try:
             self._in_place[reach] = await self._put_in_place(reach, earlier), time.monotonic()
         except ApiError as error:
@@ -78,7 +78,7 @@ class Enclosure:
             del self._refreshes[reach]
         return None
 
-    async def _put_in_place(self, reach: Reach, earlier: Passage | None) -> Passage:
+    async def _put_in_place(self, reach: EgressScope, earlier: Passage | None) -> Passage:
         kube, settings = self._services.kube, self._services.settings
         canary = f"{settings.release}-canary.{settings.namespace}.svc"
         hosts = hosts_of(self._spec, reach, settings.network.proxy)

@@ -102,7 +102,7 @@ def closing(namespace: str) -> Object:
 
 def opening(run: Object, label: str, egress: list[Object], settings: Settings) -> Object:
     name = key_of(run).name
-    metadata = child_metadata(run, f"{names.hint(name, 40)}-{label}", {names.RUN_LABEL: name})
+    metadata = child_metadata(run, f"{names.sanitize_name(name, 40)}-{label}", {names.RUN_LABEL: name})
     operator = {
         "from": [pods(settings.namespace, settings.operator_labels)],
         "ports": tcp([PORT]),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
-from aos_operator.api.units import amount
+from aos_operator.api.units import parse_quantity
 from aos_operator.controller.conditions import Why
 from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import Object
@@ -106,7 +106,7 @@ def _shown(value: Any) -> str:
 def _is_same_amount(asked: Any, given: Any) -> bool:
     """The API server writes 1000m as 1."""
     try:
-        return amount(asked) == amount(given)
+        return parse_quantity(asked) == parse_quantity(given)
     except (ArithmeticError, KeyError):
         return False
 

@@ -69,7 +69,7 @@ class PodMaker:
 
     async def _dry_run(self, sandbox: SandboxSpec) -> _DryRun:
         run = key_of(self._run).name
-        name = f"{names.hint(run, 40)}-{names.fingerprint(uid_of(self._run))}"
+        name = f"{names.sanitize_name(run, 40)}-{names.fingerprint(uid_of(self._run))}"
         labels = {names.RUN_LABEL: run, names.TRIAL_LABEL: name}
         asked = await self.manifest(child_metadata(self._run, name, labels), sandbox, None)
         try:
@@ -82,5 +82,7 @@ class PodMaker:
         return _DryRun(
             admission.why_spoiled(asked, given),
             tuple(it.what for it in alterations(asked, given)),
-            Size(units.millicores(overhead.get("cpu", 0)), units.byte_count(overhead.get("memory", 0))),
+            Size(
+                units.parse_millicores(overhead.get("cpu", 0)), units.parse_bytes(overhead.get("memory", 0))
+            ),
         )

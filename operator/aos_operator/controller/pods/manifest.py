@@ -8,7 +8,7 @@ from aos_operator.agents.launch import BUNDLE_FOLDER
 from aos_operator.api.names import NETWORK_LABEL, SANDBOX_ACCOUNT
 from aos_operator.api.pod import PodSettings
 from aos_operator.api.run import RunSpec
-from aos_operator.api.units import bytes_text, cpu_text, seconds
+from aos_operator.api.units import format_bytes, format_cpu, parse_duration
 from aos_operator.controller.kube.objects import Object
 from aos_operator.controller.network.egress import is_allowed_to_sandbox, proxied_urls
 from aos_operator.controller.settings import NetworkSettings, Settings
@@ -159,7 +159,7 @@ def _host_aliases(pinned: Mapping[str, tuple[str, ...]]) -> list[Object]:
 
 def _deadline(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> int:
     """So that a pod ends even if the operator never comes back."""
-    afterwards = seconds(run.keep_sandbox or "0s") + seconds(settings.sandbox.orphan_grace)
+    afterwards = parse_duration(run.keep_sandbox or "0s") + parse_duration(settings.sandbox.orphan_grace)
     return min(math.ceil(_START_SECONDS + sandbox.lifetime + afterwards), _LONGEST_DEADLINE)
 
 
@@ -234,8 +234,8 @@ def _route_env(run: RunSpec, network: NetworkSettings) -> list[Object]:
 def _sandbox(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> Object:
     size = sandbox.size
     limits = {
-        "cpu": cpu_text(size.millicores),
-        "memory": bytes_text(memory_limit(size, sandbox.overrun)),
+        "cpu": format_cpu(size.millicores),
+        "memory": format_bytes(memory_limit(size, sandbox.overrun)),
     }
     if sandbox.gpus:
         limits[settings.gpu_resource] = str(sandbox.gpus)
@@ -250,7 +250,7 @@ def _sandbox(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> Object:
         "env": _env(told | dict.fromkeys(_THREAD_VARIABLES, str(math.ceil(size.cores))) | sandbox.env),
         "resources": {
             "requests": limits | {_STORAGE: str(run.machine.storage or 0)},
-            "limits": limits | {_STORAGE: bytes_text(sandbox.storage_bytes)},
+            "limits": limits | {_STORAGE: format_bytes(sandbox.storage_bytes)},
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {"runAsUser": 0, "capabilities": {"drop": ["NET_RAW"]}},

@@ -26,7 +26,7 @@ from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.driver import drive
 from aos_operator.controller.trial.run_state import Controls, Decisions, RunState
 from aos_operator.planning.budgets import budget_problems, usable_parallelism
-from aos_operator.planning.reuse import SETTINGS_TAKEN
+from aos_operator.planning.reuse import REUSED_SETTINGS
 from aos_operator.scoring.pairs import build_groups
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.results import compute_results
@@ -271,7 +271,7 @@ class ActiveRun:
                 self._drivers[uid] = asyncio.create_task(drive(trial))
 
     def _reused_for(self, trial: TrialSpec) -> list[StoredRun]:
-        return [run for field, run in self._earlier.reused if trial.setting in SETTINGS_TAKEN[field]]
+        return [run for field, run in self._earlier.reused if trial.setting in REUSED_SETTINGS[field]]
 
     def _name(self, trials: list[TrialSpec]) -> dict[str, TrialSpec]:
         return {trial_name(self._run, trial): trial for trial in trials}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 
 from aos_operator.api.names import TRIAL_LABEL
-from aos_operator.api.units import seconds
+from aos_operator.api.units import parse_duration
 from aos_operator.api.workload import ArrivalProcess
 from aos_operator.controller.kube import objects
 from aos_operator.controller.kube.objects import (
@@ -47,7 +47,7 @@ class Aftercare:
     async def expire(self, run: Object) -> None:
         if (ttl := run["spec"].get("ttlAfterFinished")) is not None:
             ended = datetime.fromisoformat(run["status"]["completionTime"]).timestamp()
-            if (left := ended + seconds(ttl) - time.time()) > 0:
+            if (left := ended + parse_duration(ttl) - time.time()) > 0:
                 self._come_back(key_of(run), left)
             else:
                 await self._kube.delete(RUNS, key_of(run), uid=objects.uid_of(run))
@@ -72,7 +72,7 @@ class Aftercare:
             await refuse(self._services, arrival, why)
 
     async def _remove_pods(self, run: Object) -> None:
-        key, now, keep = key_of(run), time.time(), seconds(run["spec"].get("keepSandbox", "0s"))
+        key, now, keep = key_of(run), time.time(), parse_duration(run["spec"].get("keepSandbox", "0s"))
         pods, trials = self._caches.pods.of_run(key), self._caches.trials.by_name(key)
         ended_at = {
             key_of(pod).name: ending_time(trial)

@@ -15,11 +15,11 @@ from aos_operator.controller.kube.objects import Object, uid_of
 from aos_operator.controller.kube.work_queue import stepping_aside
 from aos_operator.controller.run.earlier_runs import EarlierRuns, find_earlier
 from aos_operator.controller.services import Services
-from aos_operator.planning.design import design_of
+from aos_operator.planning.design import build_design
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.reuse import ISOLATED_FROM, regrading_problems, reuse_problems
 from aos_operator.planning.task_validation import gpu_problems
-from aos_operator.planning.validation import checked_plan
+from aos_operator.planning.validation import build_plan
 from aos_operator.store import layout
 from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
@@ -81,7 +81,7 @@ async def open_run(services: Services, run: Object) -> OpenedRun:
         return OpenedRun(RunPlan(spec, await load_suite(store, pinned.suite_digest)), pinned, earlier)
 
     suite, digest, commit = await obtain_suite(services, spec.suite)
-    plan = checked_plan(spec, suite)
+    plan = build_plan(spec, suite)
     problems = list(gpu_problems(plan, settings.gpus_per_pod, settings.gpu_type))
     problems += _too_many_sandboxes(plan, settings.max_sandboxes)
     if regrades:
@@ -90,7 +90,7 @@ async def open_run(services: Services, run: Object) -> OpenedRun:
         problems += reuse_problems(plan, await _plan_of(store, source), field)
     if problems:
         raise InvalidInputError(problems)
-    design = design_of(plan)
+    design = build_design(plan)
     if regrades:
         budget, before = regrades.resource["spec"].get("budget", {}), regrades.design
         design = replace(

@@ -9,7 +9,7 @@ from functools import partial
 
 import structlog
 
-from aos_operator.api.names import AHEAD_LABEL, SANDBOXES_LABEL
+from aos_operator.api.names import PREWARMED_LABEL, SANDBOXES_LABEL
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.status import NETWORK_ENFORCED, Phase, RunStatus
 from aos_operator.controller.conditions import Finding, Why
@@ -40,7 +40,7 @@ from aos_operator.controller.run.status import (
     progress_of,
 )
 from aos_operator.controller.services import Services
-from aos_operator.planning.validation import warnings
+from aos_operator.planning.validation import plan_warnings
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import load_totals
@@ -49,7 +49,7 @@ from aos_operator.stream.text import one_line
 
 _LOOK_FOR_RUN_SECONDS = 2.0
 _FIGURES_EVERY = 1.0
-_GIVE_TURN = {"metadata": {"labels": {AHEAD_LABEL: None}}}
+_GIVE_TURN = {"metadata": {"labels": {PREWARMED_LABEL: None}}}
 # After this many failed passes in a row, a cancelled run is ended without its last results.
 _MAX_CANCEL_FAILURES = 3
 
@@ -251,7 +251,7 @@ class RunReconciler:
             await self._kube.announce(run, "Resumed", "trials are being started again")
         elif active:
             await self._kube.announce(run, "Started", f"{len(active.trials)} trials planned")
-            for warning in warnings(active.plan):
+            for warning in plan_warnings(active.plan):
                 await self._kube.announce(run, "QuestionableSetting", warning, warning=True)
 
     async def _show_ended(self, run: Object) -> None:

@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from aos_operator.api.names import AHEAD_LABEL
+from aos_operator.api.names import PREWARMED_LABEL
 from aos_operator.api.status import COMPLETE, FAILED, MEASURED_IN_PART, WAITING, ModelUse, Phase
 from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import Why, holding
@@ -132,7 +132,7 @@ class TrialIndex:
     @property
     def ahead(self) -> list[str]:
         """Those that wait for a turn, oldest first."""
-        names = (name for name, it in self.going.items() if AHEAD_LABEL in it["metadata"]["labels"])
+        names = (name for name, it in self.going.items() if PREWARMED_LABEL in it["metadata"]["labels"])
         return sorted(names, key=self.created.__getitem__)
 
     @property

@@ -83,14 +83,14 @@ class Trial:
         return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival, expected=expected)
 
     def offer(self, task: TaskRecord) -> Offer:
-        return assignment.offer(self.plan, task.id, self.spec.attempt, task.due, task.expected)
+        return assignment.build_offer(self.plan, task.id, self.spec.attempt, task.due, task.expected)
 
     def begin(self, task: str) -> Begin:
         probe_model = not self.state.set_up_has_worked
-        return assignment.begin(self.plan, self.spec, task, probe_model=probe_model)
+        return assignment.build_begin(self.plan, self.spec, task, probe_model=probe_model)
 
     def opening_events(self, retry: int, earlier: Earlier) -> list[Event]:
-        prompt = assignment.prompt_of(self.plan, self.spec.policy)
+        prompt = assignment.policy_prompt(self.plan, self.spec.policy)
         header = Opened(
             at=0,
             format=journal.FORMAT,

@@ -9,7 +9,7 @@ import structlog
 
 from aos_operator.api.names import TRIAL_LABEL
 from aos_operator.api.status import Phase
-from aos_operator.api.units import seconds
+from aos_operator.api.units import parse_duration
 from aos_operator.controller.conditions import Why, conditions_for
 from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import PODS, RUNS, TRIALS, key_of, timestamp
@@ -52,7 +52,7 @@ log = structlog.get_logger(__name__)
 async def drive(trial: Trial) -> None:
     """After an error it starts over from the stored journal, as after a restart, until `gives_up`."""
     structlog.contextvars.bind_contextvars(trial=trial.key.name)
-    patience = seconds(trial.services.settings.sandbox.orphan_grace)
+    patience = parse_duration(trial.services.settings.sandbox.orphan_grace)
     failures, failing_since = 0, 0.0
     verdict: Why | None = None
     while True:

@@ -6,9 +6,9 @@ from datetime import datetime
 
 import structlog
 
-from aos_operator.api.problems import suggestion
+from aos_operator.api.problems import did_you_mean
 from aos_operator.api.trial import ArrivalSpec, ArrivalStatus
-from aos_operator.api.units import seconds
+from aos_operator.api.units import parse_duration
 from aos_operator.controller.kube.objects import ARRIVALS, Key, Object, key_of
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.context import Trial
@@ -53,7 +53,7 @@ async def take_in_arrivals(trial: Trial, journal: TrialJournal, take: Callable[[
         for arrival in sorted(new, key=_order):
             spec, unmarked = ArrivalSpec.model_validate(arrival["spec"]), _is_unmarked(arrival)
             # A later try releases an overdue arrival when the first one did, and not all of them at once.
-            due = max(seconds(spec.after), _made_at(arrival, record.header.earlier.clock_origin))
+            due = max(parse_duration(spec.after), _made_at(arrival, record.header.earlier.clock_origin))
             now = record.clock_at(time.time())
             why = _why_refused(spec.task, allowed, record)
             if why in (None, TOO_LATE) and unmarked:
@@ -111,12 +111,12 @@ def _check_noticed_in_time(arrival: Object, due: float, now: float, record: Tria
 
 def _order(arrival: Object) -> tuple[float, bool, str]:
     spec = arrival["spec"]
-    return seconds(spec["after"]), spec["last"], key_of(arrival).name
+    return parse_duration(spec["after"]), spec["last"], key_of(arrival).name
 
 
 def _why_refused(task: str, allowed: Collection[str], record: TrialRecord) -> str | None:
     if task not in allowed:
-        return f"the workload has no task {task!r}{suggestion(task, allowed)}"
+        return f"the workload has no task {task!r}{did_you_mean(task, allowed)}"
     if earlier := record.tasks.get(task):
         return f"task {task!r} already arrived as {earlier.arrival}"
     return None if _is_open(record) else TOO_LATE

@@ -134,7 +134,9 @@ class ProctorLink:
         plan, state, record = self._trial.plan, self._trial.state, self._journal.record
         budget = state.controls.budget
         run_spend = Spend() if budget.usd is None else state.spend
-        return budgets.allowance(plan, budget, run_spend, state.decisions.trials_at_once, record, self._pod)
+        return budgets.compute_allowance(
+            plan, budget, run_spend, state.decisions.trials_at_once, record, self._pod
+        )
 
     async def _offer(self, writer: asyncio.StreamWriter, task: TaskRecord, sent_blobs: set[str]) -> None:
         message = self._role.offer(task)

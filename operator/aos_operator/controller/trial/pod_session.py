@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from aos_operator.api.units import seconds
+from aos_operator.api.units import parse_duration
 from aos_operator.controller.conditions import Why
 from aos_operator.controller.kube.client import ApiError, Kube
 from aos_operator.controller.kube.objects import EVENTS, PODS, Key, Object, key_of, uid_of
@@ -166,7 +166,10 @@ class PodSession:
 
     async def _await_start(self) -> str:
         began, ask_after = time.monotonic(), _USUAL_START
-        pull_limit, first_pull_error = seconds(self._services.settings.sandbox.pull_retry_limit), math.inf
+        pull_limit, first_pull_error = (
+            parse_duration(self._services.settings.sandbox.pull_retry_limit),
+            math.inf,
+        )
         while not (address := self._address()):
             waited, why = time.monotonic() - began, self._journal.holds.get(self._key.name)
             if waited > START_LIMIT:

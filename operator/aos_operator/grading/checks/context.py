@@ -62,7 +62,7 @@ class CheckedFile(NamedTuple):
 
     def text(self) -> str:
         with self.blamed():
-            return decoded(self.content(MAX_TEXT_BYTES))
+            return decode_text(self.content(MAX_TEXT_BYTES))
 
 
 class CheckContext(NamedTuple):
@@ -78,7 +78,7 @@ class CheckContext(NamedTuple):
         return CheckedFile(f"the reference {name}", Path(self.evidence.references, name), ExcusedError)
 
 
-def decoded(content: bytes) -> str:
+def decode_text(content: bytes) -> str:
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return content.decode("utf-16" if is_utf16 else "utf-8-sig")
@@ -87,10 +87,10 @@ def decoded(content: bytes) -> str:
         raise ContentError(f"is not UTF-8 on line {line}; save it as UTF-8") from error
 
 
-def plain(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Without what no reader can see: how lines end, how accents are composed, space at either end."""
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n")).strip()
 
 
-def quoted(text: str) -> str:
+def quote(text: str) -> str:
     return repr(text if len(text) <= 60 else one_line(text, 60))

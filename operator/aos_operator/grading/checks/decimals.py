@@ -8,7 +8,7 @@ from aos_operator.api.checks import DecimalMark, Tolerance
 _ARITHMETIC = Context(prec=100, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
 
 
-def as_written(number: float) -> Decimal:
+def to_decimal(number: float) -> Decimal:
     return Decimal(repr(number).removesuffix(".0"))
 
 
@@ -19,14 +19,14 @@ def is_close(found: Decimal, expected: Decimal, tolerance: Tolerance | None) -> 
     )
 
 
-def wanted(expected: Decimal, tolerance: Tolerance | None) -> str:
+def format_expected(expected: Decimal, tolerance: Tolerance | None) -> str:
     margin = _margin(expected, tolerance) if tolerance else 0
     return f"{expected:.30g} ± {float(margin):g}" if margin else f"{expected:.30g}"
 
 
 def _margin(expected: Decimal, tolerance: Tolerance) -> Decimal:
-    share = _ARITHMETIC.multiply(as_written(tolerance.relative or 0), expected.copy_abs())
-    return max(as_written(tolerance.absolute or 0), share)
+    share = _ARITHMETIC.multiply(to_decimal(tolerance.relative or 0), expected.copy_abs())
+    return max(to_decimal(tolerance.absolute or 0), share)
 
 
 _LONGEST = 400
@@ -46,7 +46,7 @@ def _pattern(mark: str, other: str) -> re.Pattern[str]:
 _PATTERNS = {DecimalMark.POINT: _pattern(".", ","), DecimalMark.COMMA: _pattern(",", ".")}
 
 
-def readings(text: str) -> dict[DecimalMark, Decimal]:
+def number_readings(text: str) -> dict[DecimalMark, Decimal]:
     """What the text means under each decimal mark that it can have."""
     if len(text) > _LONGEST:
         return {}

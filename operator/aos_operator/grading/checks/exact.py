@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from aos_operator.api.checks import ExactCheck
-from aos_operator.grading.checks.context import CheckContext, CheckOutcome, plain, quoted
+from aos_operator.grading.checks.context import CheckContext, CheckOutcome, normalize_text, quote
 
 _LEAD = 20  # characters shown before the first that differs
 
@@ -24,16 +24,16 @@ def first_difference(found: str, expected: str) -> str | None:
     pairs = zip_longest(_lines(found), _lines(expected))
     for number, (has, wanted) in enumerate(pairs, start=1):
         if has is None:
-            return f"ends before line {number}, {quoted(wanted)}"
+            return f"ends before line {number}, {quote(wanted)}"
         if wanted is None:
-            return f"has a surplus line {number}, {quoted(has)}"
+            return f"has a surplus line {number}, {quote(has)}"
         if has != wanted:
             same = next(n for n, (one, other) in enumerate(zip_longest(has, wanted)) if one != other)
             start = max(same - _LEAD, 0)
-            return f"has {quoted(has[start:])} on line {number}, not {quoted(wanted[start:])}"
+            return f"has {quote(has[start:])} on line {number}, not {quote(wanted[start:])}"
     return None
 
 
 def _lines(text: str) -> Iterator[str]:
     """One at a time, since a list of a million short lines takes 30 times the text's size."""
-    return (line[:-1] for line in io.StringIO(plain(text) + "\n"))
+    return (line[:-1] for line in io.StringIO(normalize_text(text) + "\n"))

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from aos_operator.api.checks import JsonCheck, parse_json
-from aos_operator.grading.checks.context import CheckContext, CheckedFile, CheckOutcome, ContentError, quoted
-from aos_operator.grading.checks.decimals import is_close, wanted
+from aos_operator.api.checks import JsonCheck, parse_strict_json
+from aos_operator.grading.checks.context import CheckContext, CheckedFile, CheckOutcome, ContentError, quote
+from aos_operator.grading.checks.decimals import format_expected, is_close
 
 _INDEX = re.compile("0|[1-9][0-9]{0,8}")
 
@@ -18,7 +18,7 @@ def check(spec: JsonCheck, case: CheckContext) -> CheckOutcome:
     outline = _outline(
         _part(case.reference(spec.reference), spec.pointer)
         if spec.reference
-        else parse_json(spec.expected or "")
+        else parse_strict_json(spec.expected or "")
     )
     has = _part(case.output(spec.path), spec.pointer)
     parents: list[tuple[Any, Iterator[Any]]] = []  # each open list or object, and its keys that remain
@@ -59,7 +59,7 @@ def _outline(value: Any) -> list[Any]:
 def _part(source: CheckedFile, pointer: str | None) -> Any:
     with source.blamed():
         try:
-            value = parse_json(source.text())
+            value = parse_strict_json(source.text())
         except ValueError as error:
             raise ContentError(str(error)) from error
         for token in _composed(pointer or "").split("/")[1:]:
@@ -85,17 +85,17 @@ def _fault(has: Any, wants: Any, spec: JsonCheck) -> str | None:
     match has, wants:
         case dict(), tuple():
             if missing := [key for key in wants if key not in has]:
-                return f"lacks the key {quoted(missing[0])}"
+                return f"lacks the key {quote(missing[0])}"
             if spec.allow_extra_keys or len(has) == len(wants):
                 return None
             known = set(wants)
-            return f"has the surplus key {quoted(next(key for key in has if key not in known))}"
+            return f"has the surplus key {quote(next(key for key in has if key not in known))}"
         case list(), int() if not isinstance(wants, bool):
             return None if len(has) == wants else f"has {len(has)} items, not {wants}"
         case Decimal(), Decimal():
             if is_close(has, wants, spec.tolerance):
                 return None
-            return f"has {_shown(has)}, not {wanted(wants, spec.tolerance)}"
+            return f"has {_shown(has)}, not {format_expected(wants, spec.tolerance)}"
     # To Python, true is 1.
     return None if type(has) is type(wants) and has == wants else f"has {_shown(has)}, not {_shown(wants)}"
 
@@ -107,7 +107,7 @@ def _shown(value: Any) -> str:
         case list() | int() if not isinstance(value, bool):
             return "a list"
         case str():
-            return quoted(value)
+            return quote(value)
         case Decimal():
             return f"{value:.30g}"
     return "null" if value is None else str(value).lower()

@@ -16,7 +16,7 @@ from aos_operator.grading.checks.context import (
     ContentError,
     ExcusedError,
     UngradableError,
-    quoted,
+    quote,
 )
 from aos_operator.grading.checks.judge_reply import Part
 
@@ -25,7 +25,7 @@ MAX_PIXELS = 25_000_000
 MAX_WEBP_PIXELS = 4096 * 4096  # Pillow holds four copies of a WebP image while it decodes one
 MAX_SIDE_PIXELS = 65_535
 # At this size even noise stays below the 5 MB that hosted models take.
-LONGEST_SIDE = 1024
+MAX_SENT_SIDE_PIXELS = 1024
 
 _RULE = (
     "You grade a piece of work. Answer the question with one word, yes or no. "
@@ -48,7 +48,7 @@ def check(spec: JudgeCheck, case: CheckContext) -> CheckOutcome:
     )
     said = _THOUGHTS.sub("", judge.answer(question, control), count=1)
     if not (answer := _ANSWER.match(said)):
-        raise UngradableError(f"the judge {judge.name} answered neither yes nor no: {quoted(said)}")
+        raise UngradableError(f"the judge {judge.name} answered neither yes nor no: {quote(said)}")
     word = answer[1].lower()
     return CheckOutcome(
         (word == "yes") == spec.expected, f"the judge {judge.name} said {word} of {spec.path}"
@@ -73,7 +73,7 @@ def _picture(source: CheckedFile) -> Image.Image:
                     raise ContentError(
                         f"has more than {max_pixels:,} pixels, or {MAX_SIDE_PIXELS:,} on a side"
                     )
-                image.draft(None, (2 * LONGEST_SIDE, 2 * LONGEST_SIDE))
+                image.draft(None, (2 * MAX_SENT_SIDE_PIXELS, 2 * MAX_SENT_SIDE_PIXELS))
                 picture = _reduced_on_white(image)
                 picture.getexif()[Base.Orientation] = image.getexif().get(Base.Orientation, 1)
                 ImageOps.exif_transpose(picture, in_place=True)
@@ -81,13 +81,13 @@ def _picture(source: CheckedFile) -> Image.Image:
             raise
         except Exception as error:  # Pillow lets out whatever a damaged part makes it raise
             raise ContentError("is not a whole PNG, JPEG, GIF or WebP image") from error
-    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    picture.thumbnail((MAX_SENT_SIDE_PIXELS, MAX_SENT_SIDE_PIXELS))
     return picture
 
 
 def _reduced_on_white(image: Image.Image) -> Image.Image:
     """Works on a strip at a time, since each conversion of a whole image would take another 100 MB."""
-    factor = math.ceil(max(image.size) / (2 * LONGEST_SIDE))
+    factor = math.ceil(max(image.size) / (2 * MAX_SENT_SIDE_PIXELS))
     reduced = Image.new("RGB", (math.ceil(image.width / factor), math.ceil(image.height / factor)))
     for top in range(0, image.height, rows := factor * math.ceil(32 / factor)):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))

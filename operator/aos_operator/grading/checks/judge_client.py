@@ -16,7 +16,7 @@ import urllib3
 
 from aos_operator.api.endpoint import ModelApi
 from aos_operator.grading.checks.context import MIB, ExcusedError, UngradableError
-from aos_operator.grading.checks.judge_reply import Failure, Part, Reply, read_reply, spend_of
+from aos_operator.grading.checks.judge_reply import Failure, Part, Reply, read_reply, request_spend
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE, JudgeSettings
 from aos_operator.outbound.route import pool_for
 
@@ -44,7 +44,7 @@ def ask(judge: JudgeSettings, parts: Sequence[Part]) -> Reply:
     except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
         message = f"the judge at {judge.url} gave no answer: {type(error).__name__}"
         if isinstance(error, _FAILED_AFTER_SENDING):
-            return Reply(message, Failure.UNCLEAR, spend_of(judge, parts))
+            return Reply(message, Failure.UNCLEAR, request_spend(judge, parts))
         return Reply(message, Failure.UNAVAILABLE)
     reply = read_reply(judge, parts, response.status, response.content)
     return reply._replace(retry_after=response.retry_after)

@@ -47,7 +47,7 @@ def read_reply(judge: JudgeSettings, parts: Sequence[Part], status: int, content
     body = parse_json(content) if status == 200 else None
     text, stop_reason = _messages(body) if judge.api == ModelApi.ANTHROPIC else _chat_completions(body)
     usage = value_at(body, "usage")
-    spend = spend_of(judge, parts, text, usage) if text or stop_reason or usage else Spend()
+    spend = request_spend(judge, parts, text, usage) if text or stop_reason or usage else Spend()
     if error := error_in_response(status, "application/json", content):
         return Reply(f"the judge {judge.name} answered {error.describe()}", _failure_of(error), spend)
     if text.strip():
@@ -71,7 +71,9 @@ def _failure_of(error: ProviderError) -> Failure:
     return Failure.DENIED if error.status in _DENIED_STATUSES else Failure.UNCLEAR
 
 
-def spend_of(judge: JudgeSettings, parts: Sequence[Part], answer: str = "", usage: object = None) -> Spend:
+def request_spend(
+    judge: JudgeSettings, parts: Sequence[Part], answer: str = "", usage: object = None
+) -> Spend:
     """The cost of one request. A count that is missing or zero is estimated."""
 
     def count(*keys: str) -> int:

@@ -60,7 +60,7 @@ _MOST_PAIRS_AT_ONCE = 50_000  # bounds the memory
 _MAX_PAIRS = 200_000_000  # bounds the time, alike on every machine
 
 
-class TangledError(Exception):
+class TooComplexError(Exception):
     pass
 
 
@@ -97,7 +97,7 @@ class Surface:
             level, point, box = pending.pop()
             self._pairs_left -= len(point)
             if self._pairs_left < 0:
-                raise TangledError
+                raise TooComplexError
             here, (low, high) = points[point], self._boxes[level]
             gap = _squared(np.clip(here, low[box], high[box]) - here)
             # Any corner within a box is a point of the surface, and so a bound on the distance.
@@ -163,7 +163,7 @@ def check(spec: MeshCheck, case: CheckContext) -> CheckOutcome:
             # Or an output could lower its mean by repeating what it has right.
             weight = max(start.area / expected.area, 1)
             one_way, is_whole = _distance(start, end, spec.metric, weight, enough=zero_at)
-        except TangledError:
+        except TooComplexError:
             return CheckOutcome(0, f"{spec.path} has too many overlapping triangles to be measured")
         distance = max(distance, one_way)
         if not is_whole:

@@ -1,19 +1,21 @@
 """A text file that holds one number."""
 
 from aos_operator.api.checks import DecimalMark, NumberCheck
-from aos_operator.grading.checks.context import CheckContext, CheckOutcome, plain, quoted
-from aos_operator.grading.checks.decimals import as_written, is_close, readings, wanted
+from aos_operator.grading.checks.context import CheckContext, CheckOutcome, normalize_text, quote
+from aos_operator.grading.checks.decimals import format_expected, is_close, number_readings, to_decimal
 
 
 def check(spec: NumberCheck, case: CheckContext) -> CheckOutcome:
-    text = plain(case.output(spec.path).text())
-    if not (values := readings(text)):
-        return CheckOutcome(0, f"{spec.path} holds {quoted(text)}, which is not one finite number")
+    text = normalize_text(case.output(spec.path).text())
+    if not (values := number_readings(text)):
+        return CheckOutcome(0, f"{spec.path} holds {quote(text)}, which is not one finite number")
     if "," in text and len(set(values.values())) > 1:
         either = " or ".join(map(str, values.values()))
         return CheckOutcome(0, f"{spec.path} holds {text}, which is ambiguous: it could be {either}")
     found = values[DecimalMark.POINT if DecimalMark.POINT in values else DecimalMark.COMMA]
-    expected = as_written(spec.expected)
+    expected = to_decimal(spec.expected)
     passes = is_close(found, expected, spec.tolerance)
     verb = "which is" if passes else "not"
-    return CheckOutcome(passes, f"{spec.path} holds {found:.30g}, {verb} {wanted(expected, spec.tolerance)}")
+    return CheckOutcome(
+        passes, f"{spec.path} holds {found:.30g}, {verb} {format_expected(expected, spec.tolerance)}"
+    )

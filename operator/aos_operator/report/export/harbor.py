@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from aos_operator.api.names import fingerprint, hint
+from aos_operator.api.names import fingerprint, sanitize_name
 from aos_operator.report.document import ISOLATED
 from aos_operator.report.export.atif import Trajectory, read_trajectories
 from aos_operator.report.export.files import iso_time, write, write_artifacts, write_json
@@ -51,7 +51,7 @@ class _Exporter:
         job = f"{header.run}__{f'stream-{header.policy.name}' if header.policy else ISOLATED}"
         holder = ""  # of the trajectory of an agent that managed the stream
         for task in self._exported(record):
-            name = f"{hint(task.id, 32)}__{fingerprint(header.trial, task.id, length=12)}"
+            name = f"{sanitize_name(task.id, 32)}__{fingerprint(header.trial, task.id, length=12)}"
             holder = holder or (name if "" in trajectories else "")
             trajectory = trajectories.get("" if holder == name else task.id)
             result = self._result(record, task, name, trajectory.spend if trajectory else Spend(), holder)

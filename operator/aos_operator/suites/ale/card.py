@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 
 from aos_operator.suites.files import read_text
-from aos_operator.suites.paths import GIB, RefusedError, shown
+from aos_operator.suites.paths import GIB, UnsupportedError, display_path
 
 CARD = "task_card.json"
 DEFAULT_TIMEOUT = 7200
-LONGEST_TIMEOUT = 7 * 24 * 3600
+MAX_TIMEOUT_SECONDS = 7 * 24 * 3600
 
 _WINDOWS_SNAPSHOTS = ("cpu-free", "cpu-license", "gpu-free", "gpu-license")
 _PRESET_MACHINE = re.compile(r"([a-z][a-z0-9]*)-(standard|highmem|highcpu)-([1-9][0-9]{0,3})")
@@ -87,18 +87,20 @@ def read_card(path: Path, root: Path) -> Card:
         # Not strict, because ALE takes a timeout in quotes too.
         return msgspec.json.decode(read_text(path, root), type=Card, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise RefusedError(f"{shown(path, root)} is not a valid task card: {error}") from error
+        raise UnsupportedError(f"{display_path(path, root)} is not a valid task card: {error}") from error
 
 
-def timeout_of(card: Card) -> float:
+def agent_timeout(card: Card) -> float:
     given = (it for it in (card.vm.timeout, card.vm.timeout_s) if it is not None)
     timeout = next(given, DEFAULT_TIMEOUT)
-    if not 0 < timeout <= LONGEST_TIMEOUT:
-        raise RefusedError(f"{CARD}: vm.timeout is {timeout:g}; give seconds, from 1 to {LONGEST_TIMEOUT}")
+    if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
+        raise UnsupportedError(
+            f"{CARD}: vm.timeout is {timeout:g}; give seconds, from 1 to {MAX_TIMEOUT_SECONDS}"
+        )
     return timeout
 
 
-def size_of(card: Card) -> tuple[int | None, int | None]:
+def machine_size(card: Card) -> tuple[int | None, int | None]:
     """Millicores and bytes, where the card gives them."""
     if preset := _PRESET_MACHINE.fullmatch(card.machine_type):
         family, kind, cpus = preset[1], preset[2], int(preset[3])
@@ -106,7 +108,7 @@ def size_of(card: Card) -> tuple[int | None, int | None]:
     if custom := _CUSTOM_MACHINE.fullmatch(card.machine_type):
         return 1000 * int(custom[1]), int(custom[2]) * 2**20
     if card.machine_type:
-        raise RefusedError(
+        raise UnsupportedError(
             f"{CARD}: vm.machineType {card.machine_type[:60]!r} is not known; "
             "write it like c4-standard-4 or n2-custom-8-16384"
         )
@@ -115,5 +117,5 @@ def size_of(card: Card) -> tuple[int | None, int | None]:
 
 def _scaled(field: str, amount: float | None, unit: int) -> int | None:
     if amount is not None and not 0.01 <= amount <= 10_000:
-        raise RefusedError(f"{CARD}: vm.{field} is {amount:g}; give a number from 0.01 to 10000")
+        raise UnsupportedError(f"{CARD}: vm.{field} is {amount:g}; give a number from 0.01 to 10000")
     return None if amount is None else round(amount * unit)

@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from aos_operator.suites.ale.source import Source, parse
+from aos_operator.suites.ale.source import Source, parse_source
 from aos_operator.suites.files import read_file, read_text
-from aos_operator.suites.paths import shown
+from aos_operator.suites.paths import display_path
 from aos_operator.suites.suite import SuiteContents
 from aos_operator.suites.task import File
 
@@ -41,7 +41,7 @@ class Checkout:
     def source(self, path: str) -> Source:
         if path not in self._sources:
             place = self._place(path)
-            self._sources[path] = parse(read_text(place, self.root), shown(place, self.root))
+            self._sources[path] = parse_source(read_text(place, self.root), display_path(place, self.root))
         return self._sources[path]
 
     @cached_property
@@ -63,7 +63,7 @@ _checkouts: WeakKeyDictionary[SuiteContents, dict[Path, Checkout | None]] = Weak
 _runtimes: WeakKeyDictionary[SuiteContents, tuple[File, ...]] = WeakKeyDictionary()
 
 
-def checkout_of(folder: Path, contents: SuiteContents) -> Checkout | None:
+def find_checkout(folder: Path, contents: SuiteContents) -> Checkout | None:
     """The one in which this folder is tasks/DOMAIN/NAME. It may lie above the folder that was given."""
     known, tasks = _checkouts.setdefault(contents, {}), folder.parent.parent
     if tasks not in known:

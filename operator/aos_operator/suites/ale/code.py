@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from aos_operator.suites.ale.checkout import PACKAGE, Checkout
-from aos_operator.suites.ale.source import Mentions, Source, parse
+from aos_operator.suites.ale.source import Mentions, Source, parse_source
 from aos_operator.suites.files import read_files, read_text, require_small_task
-from aos_operator.suites.paths import RefusedError, shown
+from aos_operator.suites.paths import UnsupportedError, display_path
 from aos_operator.suites.suite import SuiteContents
 from aos_operator.suites.task import File
 
@@ -19,7 +19,7 @@ _ANSWERS = re.compile(r"(^|/)(references?|output_test_pos)(/|\.7z$)")
 _SHARED_IMPORT = re.compile(rf"^\s*(from|import)\s+({PACKAGE}\b|\.)", re.MULTILINE)
 
 
-class Code:
+class TaskCode:
     """Paths are those of a sandbox, where the task is in tasks/DOMAIN/NAME as it is in a checkout."""
 
     def __init__(
@@ -86,7 +86,7 @@ class Code:
             return [it for it in _candidates([self.home, f"{self.home}/scripts"], parts) if it in self._own]
         found = [it for it in _candidates(bases, parts) if self._holds(it)]
         if not found and not level and parts:
-            raise RefusedError(
+            raise UnsupportedError(
                 f"{importer} imports {name}, which is not there; keep the task in "
                 f"{PACKAGE}/DOMAIN/NAME of a copy of ALE's repository, with the modules that its tasks share"
             )
@@ -106,7 +106,7 @@ class Code:
             return self._shared().source(path)
         if path not in self._sources:
             place = self._place(path)
-            self._sources[path] = parse(read_text(place, self._root), shown(place, self._root))
+            self._sources[path] = parse_source(read_text(place, self._root), display_path(place, self._root))
         return self._sources[path]
 
     def _place(self, path: str) -> Path:

@@ -6,14 +6,14 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from aos_operator.suites.ale.card import CARD, Card, read_card, size_of, timeout_of
-from aos_operator.suites.ale.checkout import RUNTIME_PACKAGE, Checkout, checkout_of, runtime_files
-from aos_operator.suites.ale.code import Code
-from aos_operator.suites.ale.source import Source, mentions_in
+from aos_operator.suites.ale.card import CARD, Card, agent_timeout, machine_size, read_card
+from aos_operator.suites.ale.checkout import RUNTIME_PACKAGE, Checkout, find_checkout, runtime_files
+from aos_operator.suites.ale.code import TaskCode
+from aos_operator.suites.ale.source import Source, collect_mentions
 from aos_operator.suites.ale.support import require_runnable_card, require_runnable_code
 from aos_operator.suites.ale.variants import variant_names
-from aos_operator.suites.paths import RefusedError
-from aos_operator.suites.suite import Refusal, SuiteContents
+from aos_operator.suites.paths import UnsupportedError
+from aos_operator.suites.suite import SuiteContents, UnsupportedTask
 from aos_operator.suites.task import (
     REWARD_FOLDER,
     TESTS_FOLDER,
@@ -63,7 +63,9 @@ class _Definition:
     @property
     def makes_input(self) -> bool:
         start = self.main.function("start")
-        return start is not None and bool(mentions_in(start).session_calls & {"write_file", "write_bytes"})
+        return start is not None and bool(
+            collect_mentions(start).session_calls & {"write_file", "write_bytes"}
+        )
 
     @property
     def why_in_place(self) -> str:
@@ -82,9 +84,9 @@ class _Definition:
         return ("reference_dir" in said.attributes | said.strings or any(paths)) and not self.makes_input
 
 
-def read_ale_task(folder: Path, root: Path, contents: SuiteContents) -> list[Task | Refusal]:
+def read_ale_task(folder: Path, root: Path, contents: SuiteContents) -> list[Task | UnsupportedTask]:
     """`root` is the folder that the user gave. The modules that ALE's tasks share may lie above it."""
-    checkout = checkout_of(folder, contents)
+    checkout = find_checkout(folder, contents)
     root = checkout.root if checkout else root
     task_id = f"{folder.parent.name}/{folder.name}" if checkout else folder.name
     listed: list[str] = []
@@ -101,13 +103,13 @@ def read_ale_task(folder: Path, root: Path, contents: SuiteContents) -> list[Tas
             _task(definition, variant, subject + (listed if place == 0 else []))
             for place, variant in enumerate(definition.variants)
         ]
-    except RefusedError as error:
-        return [Refusal(task_id, error.reason, tuple(subject + listed))]
+    except UnsupportedError as error:
+        return [UnsupportedTask(task_id, error.reason, tuple(subject + listed))]
 
 
 def _checked_id(task_id: str) -> str:
     if not _TASK_ID.fullmatch(task_id):
-        raise RefusedError(
+        raise UnsupportedError(
             f"{task_id[:80]!r} is not a DOMAIN/NAME of letters, digits, _ and -; keep the task in "
             f"tasks/DOMAIN/NAME beside ALE's shared modules, or set taskId in {CARD}"
         )
@@ -124,7 +126,7 @@ def _subject_tags(card: Card) -> list[str]:
 def _define(
     task_id: str, card: Card, folder: Path, root: Path, checkout: Checkout | None, contents: SuiteContents
 ) -> _Definition:
-    code = Code(task_id, folder, root, checkout, contents)
+    code = TaskCode(task_id, folder, root, checkout, contents)
     modules = code.own_modules()
     require_runnable_code(modules)
     runtime = runtime_files(contents)
@@ -143,7 +145,7 @@ def _credentials(card: Card, modules: list[Source]) -> list[str]:
     """Those on the card, and those that the code reads though its card is silent."""
     names = {it.type.strip().upper() for it in card.evaluator_credentials or ()}
     if odd := sorted(it for it in names if not _VARIABLE.fullmatch(it)):
-        raise RefusedError(
+        raise UnsupportedError(
             f"{CARD}: the type {odd[0][:60]!r} in evaluatorCredentials cannot name a variable; "
             "write it like openai_api_key"
         )
@@ -181,12 +183,12 @@ def _task(definition: _Definition, variant: str, tags: list[str]) -> Task:
     step = Step(
         instruction=card.task_prompt or card.summary,
         grader=grader,
-        timeout=timeout_of(card),
+        timeout=agent_timeout(card),
         setup=Hook(_command('"$AOS_FILES"', "start", plan), SETUP_TIMEOUT, files=definition.setup_files),
         setup_prints_instruction=True,
         artifacts=tuple(Artifact(it) for it in work),
     )
-    millicores, memory_bytes = size_of(card)
+    millicores, memory_bytes = machine_size(card)
     in_place = definition.why_in_place
     return Task(
         id=definition.id if variant == definition.variants[0] else f"{definition.id}@{variant}",

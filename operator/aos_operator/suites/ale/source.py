@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from aos_operator.suites.paths import RefusedError
+from aos_operator.suites.paths import UnsupportedError
 
 _LONGEST_NAME = 255
 
@@ -35,19 +35,19 @@ class Source:
         return next(values, None)
 
 
-def parse(text: str, name: str) -> Source:
+def parse_source(text: str, name: str) -> Source:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
     except SyntaxError as error:
         version = f"{sys.version_info.major}.{sys.version_info.minor}"
-        raise RefusedError(
+        raise UnsupportedError(
             f"{name}: line {error.lineno} is not valid in Python {version}, which reads it here: {error.msg}"
         ) from error
     except (RecursionError, MemoryError) as error:
-        raise RefusedError(f"{name} is nested too deeply; flatten it") from error
-    early = mentions_in(*(it for it in tree.body if not _is_function(it, "evaluate")))
-    late = mentions_in(*(it for it in tree.body if _is_function(it, "evaluate")))
+        raise UnsupportedError(f"{name} is nested too deeply; flatten it") from error
+    early = collect_mentions(*(it for it in tree.body if not _is_function(it, "evaluate")))
+    late = collect_mentions(*(it for it in tree.body if _is_function(it, "evaluate")))
     both = Mentions(
         early.imports | late.imports,
         early.strings | late.strings,
@@ -58,7 +58,7 @@ def parse(text: str, name: str) -> Source:
     return Source(tree, both, early)
 
 
-def mentions_in(*trees: ast.AST) -> Mentions:
+def collect_mentions(*trees: ast.AST) -> Mentions:
     found = Mentions()
     for node in (node for tree in trees for node in ast.walk(tree)):
         if isinstance(node, ast.Constant):

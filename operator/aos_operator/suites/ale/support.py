@@ -5,7 +5,7 @@ import re
 from aos_operator.stream.text import one_line
 from aos_operator.suites.ale.card import CARD, Card
 from aos_operator.suites.ale.source import Source
-from aos_operator.suites.paths import RefusedError
+from aos_operator.suites.paths import UnsupportedError
 
 _FILE_CALLS = (
     "file_exists",
@@ -30,30 +30,30 @@ def require_runnable_card(card: Card) -> None:
     snapshot = one_line(card.vm.snapshot or "not given", 60)
     if card.system == "windows":
         needs = [" with a GPU"] * card.wants_gpu + [" with licensed software"] * ("license" in snapshot)
-        raise RefusedError(
+        raise UnsupportedError(
             f"it needs Windows{' and'.join(needs)} (vm.snapshot is {snapshot}); only Linux tasks can run"
         )
     if card.system != "linux":
-        raise RefusedError(
+        raise UnsupportedError(
             f"{CARD}: vm.snapshot is {snapshot}, which does not tell the system; "
             "write cpu-free-ubuntu, or set vm.os to linux"
         )
     if card.wants_gpu or "license" in snapshot:
         machine = one_line(f"{snapshot} {card.machine_type}", 120)
-        raise RefusedError(f"it needs one of ALE's machines with a GPU or licensed software ({machine})")
+        raise UnsupportedError(f"it needs one of ALE's machines with a GPU or licensed software ({machine})")
     if programs := [it for it in card.software or () if _CONTAINER_PROGRAM.match(it.strip())]:
-        raise RefusedError(
+        raise UnsupportedError(
             f"it starts containers of its own, which a sandbox cannot ({CARD} lists "
             f"{one_line(', '.join(programs), 80)} under software)"
         )
     for sentence in _SENTENCE_END.split(f"{card.task_prompt}\n{card.summary}"):
         if _DESKTOP_WORK.search(sentence) and not _WAY_ROUND.search(sentence):
-            raise RefusedError(
+            raise UnsupportedError(
                 f'it needs a desktop, which a sandbox lacks ({CARD} says "{one_line(sentence, 120)}")'
             )
     if card.required_credentials:
         kinds = one_line(", ".join(it.type for it in card.required_credentials), 80)
-        raise RefusedError(
+        raise UnsupportedError(
             f"its agent needs credentials as files ({CARD} lists {kinds} under requiredCredentials), "
             "and a run has no way to supply them"
         )
@@ -63,9 +63,9 @@ def require_runnable_code(modules: list[Source]) -> None:
     """`modules` starts with main.py, the only one in which `session` is sure to be ALE's."""
     main = modules[0]
     if main.function("evaluate") is None:
-        raise RefusedError("main.py has no function evaluate(), so nothing would grade it; add it")
+        raise UnsupportedError("main.py has no function evaluate(), so nothing would grade it; add it")
     if unknown := sorted(main.everywhere.session_calls - SESSION_CALLS):
-        raise RefusedError(
+        raise UnsupportedError(
             f"main.py calls session.{one_line(unknown[0], 60)}(), and the session here has only "
             "ALE's calls for files and commands"
         )

@@ -3,11 +3,11 @@
 import ast
 import re
 
-from aos_operator.suites.ale.source import Source, mentions_in
-from aos_operator.suites.paths import RefusedError
+from aos_operator.suites.ale.source import Source, collect_mentions
+from aos_operator.suites.paths import UnsupportedError
 
 DEFAULT_VARIANT = "base"
-MOST_VARIANTS = 1000
+MAX_VARIANTS = 1000
 
 _SETTING = "VARIANT_NAME"
 _NAME_KEYS = ("variant_name", _SETTING, "variant", "name")
@@ -22,16 +22,16 @@ def variant_names(modules: list[Source]) -> list[str]:
     """`modules` starts with main.py."""
     load = modules[0].function("load")
     if load is None:
-        raise RefusedError("main.py has no function load(); add it")
+        raise UnsupportedError("main.py has no function load(); add it")
     items = _items(load, modules)
     names = [_only_name(modules[0])] if items is None else [_name_of(it, modules) for it in items]
-    if not 0 < len(names) <= MOST_VARIANTS:
-        raise RefusedError(f"main.py has {len(names)} variants; give from 1 to {MOST_VARIANTS}")
+    if not 0 < len(names) <= MAX_VARIANTS:
+        raise UnsupportedError(f"main.py has {len(names)} variants; give from 1 to {MAX_VARIANTS}")
     for place, name in enumerate(names):
         if not _FOLDER_NAME.fullmatch(name):
-            raise RefusedError(f"main.py: the variant {name[:60]!r} cannot name a folder; rename it")
+            raise UnsupportedError(f"main.py: the variant {name[:60]!r} cannot name a folder; rename it")
         if name in names[:place]:
-            raise RefusedError(f"main.py has two variants named {name!r}; rename one")
+            raise UnsupportedError(f"main.py has two variants named {name!r}; rename one")
     return names
 
 
@@ -47,13 +47,13 @@ def _items(load: ast.AST, modules: list[Source]) -> list[ast.expr] | None:
         return table.elts
     if len(loops) == 1 and isinstance(table, ast.Dict) and all(table.keys):
         return [key for key in table.keys if key]
-    raise RefusedError(_UNKNOWN)
+    raise UnsupportedError(_UNKNOWN)
 
 
 def _only_name(main: Source) -> str:
     names = {it for it in main.everywhere.settings.get(_SETTING, ()) if isinstance(it, str) and it}
     if len(names) > 1:
-        raise RefusedError(_UNKNOWN)
+        raise UnsupportedError(_UNKNOWN)
     return names.pop() if names else DEFAULT_VARIANT
 
 
@@ -69,10 +69,10 @@ def _name_of(item: ast.expr, modules: list[Source]) -> str:
     name = _resolved([*(fields[key] for key in _NAME_KEYS if key in fields), *ordered, item][0], modules)
     if isinstance(name, ast.Constant) and isinstance(name.value, str):
         return name.value
-    match mentions_in(item).settings.get(_SETTING):
+    match collect_mentions(item).settings.get(_SETTING):
         case [str(nested)]:
             return nested
-    raise RefusedError(_UNKNOWN)
+    raise UnsupportedError(_UNKNOWN)
 
 
 def _resolved(node: ast.expr, modules: list[Source]) -> ast.expr:

@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field
 from aos_operator.stream.text import one_line
 from aos_operator.suites.files import DOCKERFILE
 from aos_operator.suites.harbor.config import MAIN_SERVICE, Folder, Image, Variables
-from aos_operator.suites.paths import RefusedError
-from aos_operator.suites.toml_tables import Table, parse
+from aos_operator.suites.paths import UnsupportedError
+from aos_operator.suites.toml_tables import Table, parse_table
 
 COMPOSE_FILE = "docker-compose.yaml"
 
@@ -38,14 +38,14 @@ class MainService(Table):
 def main_service(text: str, file: str) -> MainService:
     services = _services(text, file)
     if sidecars := [str(name) for name in services if name != MAIN_SERVICE]:
-        raise RefusedError(
+        raise UnsupportedError(
             f"{file} has sidecar services ({one_line(', '.join(sidecars), 100)}), and a task gets one "
             "container; start them from the image's entrypoint"
         )
     main = services.get(MAIN_SERVICE) or {}
-    service = parse(MainService, main, f"{file}: services.{MAIN_SERVICE}")
+    service = parse_table(MainService, main, f"{file}: services.{MAIN_SERVICE}")
     if keys := [key for key, value in (service.model_extra or {}).items() if not _is_default(key, value)]:
-        raise RefusedError(
+        raise UnsupportedError(
             f"{file}: services.{MAIN_SERVICE} sets {one_line(', '.join(keys), 100)}, which a sandbox cannot "
             f"honour; only image, environment and working_dir are read, so move the rest to the {DOCKERFILE}"
         )
@@ -63,13 +63,13 @@ def _services(text: str, file: str) -> dict[Any, Any]:
     try:
         document = yaml.load(text, Loader) or {}
     except (yaml.YAMLError, RecursionError) as error:
-        raise RefusedError(f"{file} is not valid YAML: {one_line(str(error), 200)}") from error
+        raise UnsupportedError(f"{file} is not valid YAML: {one_line(str(error), 200)}") from error
     services = document.get("services") or {} if isinstance(document, dict) else None
     if not isinstance(services, dict):
-        raise RefusedError(f"{file}: services must be a mapping of names to services")
+        raise UnsupportedError(f"{file}: services must be a mapping of names to services")
     for key in ("include", "networks"):
         if document.get(key) and set(services) <= {MAIN_SERVICE}:
-            raise RefusedError(f"{file} has {key}, which a sandbox cannot honour; remove it")
+            raise UnsupportedError(f"{file} has {key}, which a sandbox cannot honour; remove it")
     return services
 
 

@@ -7,13 +7,22 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from aos_operator.api.units import LEAST_BYTES, LEAST_MILLICORES, MIB
-from aos_operator.suites.toml_tables import ANY_CASE, NUMERIC, Filled, Seconds, Table, Text, Timeout, matching
+from aos_operator.api.units import MIB, MIN_MEMORY_BYTES, MIN_MILLICORES
+from aos_operator.suites.toml_tables import (
+    ANY_CASE,
+    NUMERIC,
+    NonEmptyText,
+    Seconds,
+    Table,
+    Text,
+    Timeout,
+    matching,
+)
 
 MAIN_SERVICE = "main"
 DEFAULT_TIMEOUT = 600.0
-MOST_STEPS = 200
-MOST_MEBIBYTES = 64 * 2**20
+MAX_STEPS = 200
+MAX_MEBIBYTES = 64 * 2**20
 
 _MEBIBYTES_IN = {"G": 1024, "M": 1, "K": 1 / 1024}
 _SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) *([GMK])I?B?")
@@ -62,7 +71,7 @@ class NetworkTable(Table):
 
 
 class HealthCheckTable(Table):
-    command: Filled
+    command: NonEmptyText
     interval_sec: Seconds = 5.0
     timeout_sec: Timeout = 30.0
     start_period_sec: Seconds = 0.0
@@ -71,7 +80,7 @@ class HealthCheckTable(Table):
 
 
 class McpServerTable(Table):
-    name: Filled
+    name: NonEmptyText
     transport: Annotated[Literal["sse", "stdio", "streamable-http", "http"], ANY_CASE] = "sse"
     url: Text = ""
     command: Text = ""
@@ -90,11 +99,11 @@ class EnvironmentTable(NetworkTable):
     docker_image: Image = ""
     build_timeout_sec: Timeout = DEFAULT_TIMEOUT
     os: Annotated[Literal["linux", "windows"], ANY_CASE] = "linux"
-    cpus: Annotated[float, Field(ge=LEAST_MILLICORES / 1000, le=4096), NUMERIC] | None = None
-    memory_mb: Annotated[int, Field(ge=LEAST_BYTES // MIB, le=MOST_MEBIBYTES), NUMERIC] | None = None
-    storage_mb: Annotated[int, Field(ge=1, le=MOST_MEBIBYTES), NUMERIC] | None = None
+    cpus: Annotated[float, Field(ge=MIN_MILLICORES / 1000, le=4096), NUMERIC] | None = None
+    memory_mb: Annotated[int, Field(ge=MIN_MEMORY_BYTES // MIB, le=MAX_MEBIBYTES), NUMERIC] | None = None
+    storage_mb: Annotated[int, Field(ge=1, le=MAX_MEBIBYTES), NUMERIC] | None = None
     gpus: Annotated[int, Field(ge=0, le=1024), NUMERIC] = 0
-    gpu_types: list[Filled] = Field(default_factory=list)
+    gpu_types: list[NonEmptyText] = Field(default_factory=list)
     tpu: dict[str, Any] | None = None
     workdir: Folder = ""
     env: Variables = Field(default_factory=dict)
@@ -127,7 +136,7 @@ class AgentTable(NetworkTable):
 
 
 class CollectTable(Table):
-    command: Filled
+    command: NonEmptyText
     service: Text = MAIN_SERVICE
     timeout_sec: Timeout = 60.0
     user: User | None = None
@@ -157,9 +166,9 @@ class SolutionTable(Table):
 
 
 class ArtifactTable(Table):
-    source: Filled
+    source: NonEmptyText
     destination: Text = ""
-    exclude: list[Filled] = Field(default_factory=list)
+    exclude: list[NonEmptyText] = Field(default_factory=list)
     service: Text = MAIN_SERVICE
 
 
@@ -178,7 +187,7 @@ class StepTable(Table):
 
 
 class PackageTable(Table):
-    name: Filled
+    name: NonEmptyText
     keywords: list[str] = Field(default_factory=list)
     # These only describe the task.
     version: Any = None
@@ -194,7 +203,7 @@ class TaskFile(Table):
     verifier: VerifierTable = VerifierTable()
     solution: SolutionTable = SolutionTable()
     artifacts: Artifacts = Field(default_factory=list)
-    steps: list[StepTable] = Field(default_factory=list, max_length=MOST_STEPS)
+    steps: list[StepTable] = Field(default_factory=list, max_length=MAX_STEPS)
     multi_step_reward_strategy: Annotated[Literal["mean", "final"], ANY_CASE] = "mean"
     # These only describe the task.
     schema_version: Any = None

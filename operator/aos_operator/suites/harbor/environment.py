@@ -26,9 +26,9 @@ from aos_operator.suites.harbor.config import (
     NetworkTable,
 )
 from aos_operator.suites.harbor.dockerfile import final_user
-from aos_operator.suites.paths import RefusedError, SuitePath
+from aos_operator.suites.paths import SuitePath, UnsupportedError
 from aos_operator.suites.task import HARNESS_FOLDERS, Environment, HealthCheck, Network, Upload
-from aos_operator.suites.task_folder import INSTRUCTION_FILE, Reading
+from aos_operator.suites.task_reader import INSTRUCTION_FILE, TaskReader
 from aos_operator.suites.variables import has_variable_reference
 
 _MOST_DOCKERFILE_BYTES = 16 * MIB  # some hold their data in here-documents
@@ -44,16 +44,16 @@ class Container(NamedTuple):
 
 def require_runnable(table: EnvironmentTable, field: str) -> None:
     if table.os == "windows":
-        raise RefusedError(f"{field}.os is windows, and only Linux tasks can run")
+        raise UnsupportedError(f"{field}.os is windows, and only Linux tasks can run")
     if table.tpu is not None:
-        raise RefusedError(f"{field}.tpu asks for a TPU, and sandboxes have none")
+        raise UnsupportedError(f"{field}.tpu asks for a TPU, and sandboxes have none")
 
 
 def require_own_workdir(environment: Environment, field: str) -> None:
     workdir = PurePosixPath(environment.workdir or "/")
     for folder in HARNESS_FOLDERS if environment.workdir else ():
         if workdir.is_relative_to(folder):
-            raise RefusedError(f"{field}.workdir is in {folder}, which the harness uses; choose another")
+            raise UnsupportedError(f"{field}.workdir is in {folder}, which the harness uses; choose another")
 
 
 def has_definition(folder: SuitePath) -> bool:
@@ -61,7 +61,7 @@ def has_definition(folder: SuitePath) -> bool:
 
 
 def read_container(
-    reading: Reading, table: EnvironmentTable, folder: SuitePath, image: str, *, uploads_folder: bool
+    reading: TaskReader, table: EnvironmentTable, folder: SuitePath, image: str, *, uploads_folder: bool
 ) -> Container:
     """With `uploads_folder`, a folder that defines no image is copied into the working directory."""
     service, build, user = _NO_COMPOSE, None, None
@@ -90,7 +90,7 @@ def read_container(
     return Container(environment, user)
 
 
-def inputs(reading: Reading, folder: SuitePath) -> tuple[Upload, ...]:
+def inputs(reading: TaskReader, folder: SuitePath) -> tuple[Upload, ...]:
     if not folder.exists:
         return ()
     files = read_files(folder, reading.root, reading.contents)
@@ -99,7 +99,7 @@ def inputs(reading: Reading, folder: SuitePath) -> tuple[Upload, ...]:
     return (Upload(".", files),) if files else ()
 
 
-def variables(reading: Reading, *tables: dict[str, str]) -> dict[str, str]:
+def variables(reading: TaskReader, *tables: dict[str, str]) -> dict[str, str]:
     """Later tables win. The order is fixed so that it cannot change the suite's digest."""
     merged = {name: value for table in tables for name, value in table.items()}
     for name, value in merged.items():
@@ -127,7 +127,7 @@ def network(table: NetworkTable, inherited: Network | None) -> Network | None:
     return None if table.network_mode == "public" else Network(tuple(table.allowed_hosts or ()))
 
 
-def closing_paragraph(reading: Reading, table: EnvironmentTable) -> str:
+def closing_paragraph(reading: TaskReader, table: EnvironmentTable) -> str:
     """Tells the agent of what Harbor would have put in its settings."""
     lines = []
     if table.mcp_servers:
@@ -148,7 +148,7 @@ def _server_line(server: McpServerTable) -> str:
     return f"- {server.name}, over {transport}: {address}{headers}"
 
 
-def _image_user(reading: Reading, dockerfile: SuitePath) -> str | None:
+def _image_user(reading: TaskReader, dockerfile: SuitePath) -> str | None:
     text = read_bytes(dockerfile, reading.root, _MOST_DOCKERFILE_BYTES).decode("utf-8-sig", errors="replace")
     user = final_user(text)
     if "$" in user:
@@ -160,17 +160,17 @@ def _image_user(reading: Reading, dockerfile: SuitePath) -> str | None:
     return None if user in ("", "root", "0", "root:root", "0:0") else user
 
 
-def _build(reading: Reading, folder: SuitePath, *, is_needed: bool) -> str | None:
+def _build(reading: TaskReader, folder: SuitePath, *, is_needed: bool) -> str | None:
     try:
         return _build_context(reading, folder)
-    except RefusedError as error:
+    except UnsupportedError as error:
         if is_needed:
             raise
         reading.note(f"only docker_image can be used, as the Dockerfile cannot be built: {error.reason}")
         return None
 
 
-def _build_context(reading: Reading, folder: SuitePath) -> str:
+def _build_context(reading: TaskReader, folder: SuitePath) -> str:
     try:
         return add_build_context(folder, reading.root, reading.contents)
     except LfsPointerError:
@@ -181,7 +181,7 @@ def _build_context(reading: Reading, folder: SuitePath) -> str:
     return add_build_context(folder, reading.root, reading.contents, takes_pointers=True)
 
 
-def _note_differences(reading: Reading, table: EnvironmentTable, environment: Environment) -> None:
+def _note_differences(reading: TaskReader, table: EnvironmentTable, environment: Environment) -> None:
     for key, value in (("memory", table.memory), ("storage", table.storage)):
         if value is not None and not isinstance(value, str):
             reading.note(f"{key} has no unit and no effect, as in Harbor; did you mean {key}_mb?")

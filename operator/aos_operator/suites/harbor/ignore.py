@@ -5,9 +5,9 @@ from operator import truediv
 from typing import TYPE_CHECKING
 
 from aos_operator.suites.files import read_files, read_text
-from aos_operator.suites.paths import RefusedError, SuitePath
+from aos_operator.suites.paths import SuitePath, UnsupportedError
 from aos_operator.suites.task import File
-from aos_operator.suites.task_folder import Reading, named
+from aos_operator.suites.task_reader import TaskReader, find_file
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 IGNORE_FILE = ".harborignore"
 
 
-def read_unignored(reading: Reading, folder: SuitePath, entry_point: str) -> tuple[File, ...]:
+def read_unignored(reading: TaskReader, folder: SuitePath, entry_point: str) -> tuple[File, ...]:
     """As in git, a file's rules hold for its own folder and below, and the deepest that matches decides."""
     if not folder.exists:
         return ()
@@ -37,8 +37,8 @@ def read_unignored(reading: Reading, folder: SuitePath, entry_point: str) -> tup
         return False
 
     files = read_files(folder, reading.root, reading.contents, entry_point=entry_point, ignore=is_ignored)
-    if not named(files, entry_point) and (folder / entry_point).exists and is_ignored(entry_point):
-        raise RefusedError(f"{folder / entry_point} is left out by {IGNORE_FILE}; let it in")
+    if not find_file(files, entry_point) and (folder / entry_point).exists and is_ignored(entry_point):
+        raise UnsupportedError(f"{folder / entry_point} is left out by {IGNORE_FILE}; let it in")
     return files
 
 
@@ -48,4 +48,4 @@ def _rules(path: SuitePath) -> "GitIgnoreSpec":
     try:
         return GitIgnoreSpec.from_lines(read_text(path, path.root).split("\n"))
     except ValueError as error:
-        raise RefusedError(f"{path} is not in gitignore's syntax: {error}") from error
+        raise UnsupportedError(f"{path} is not in gitignore's syntax: {error}") from error

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from aos_operator.suites.harbor.config import MAIN_SERVICE, ArtifactTable, CollectTable
-from aos_operator.suites.paths import RefusedError
+from aos_operator.suites.paths import UnsupportedError
 from aos_operator.suites.task import ARTIFACTS_FOLDER, Artifact, Hook, find_overlapping_harness_folder
 
 
@@ -29,14 +29,14 @@ def _artifact(table: ArtifactTable, field: str, workdir: str | None) -> Artifact
     source = PurePosixPath("/" + table.source.lstrip("/") if table.source.startswith("/") else table.source)
     destination = PurePosixPath(table.destination)
     if ".." in source.parts or "\n" in table.source:
-        raise RefusedError(f"{field} has '..' or a line break in its source; write the path plainly")
+        raise UnsupportedError(f"{field} has '..' or a line break in its source; write the path plainly")
     if table.destination and (destination.is_absolute() or ".." in destination.parts or not destination.name):
-        raise RefusedError(f"{field}.destination must be a relative path without '..'")
+        raise UnsupportedError(f"{field}.destination must be a relative path without '..'")
     if str(destination) == "manifest.json":
-        raise RefusedError(f"{field}.destination is manifest.json, which Harbor reserves; choose another")
+        raise UnsupportedError(f"{field}.destination is manifest.json, which Harbor reserves; choose another")
     whole = PurePosixPath(workdir or "") / source
     if folder := find_overlapping_harness_folder(whole):
-        raise RefusedError(
+        raise UnsupportedError(
             f"{field} is {whole}, which overlaps the harness's {folder}; name only the task's outputs"
         )
     return Artifact(str(source), tuple(table.exclude), str(destination) if table.destination else "")
@@ -44,4 +44,6 @@ def _artifact(table: ArtifactTable, field: str, workdir: str | None) -> Artifact
 
 def _require_main(service: str, field: str) -> None:
     if service.strip() != MAIN_SERVICE:
-        raise RefusedError(f"{field}.service names the sidecar {service!r}, and a task gets one container")
+        raise UnsupportedError(
+            f"{field}.service names the sidecar {service!r}, and a task gets one container"
+        )

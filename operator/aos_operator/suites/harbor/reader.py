@@ -20,12 +20,12 @@ from aos_operator.suites.harbor.environment import (
     variables,
 )
 from aos_operator.suites.harbor.ignore import read_unignored
-from aos_operator.suites.harbor.verifier import Level, Place, place_of, read_grader
-from aos_operator.suites.paths import RefusedError, SuitePath
-from aos_operator.suites.suite import Refusal, SuiteContents
+from aos_operator.suites.harbor.verifier import GraderLocation, VerifierLayer, locate_grader, read_grader
+from aos_operator.suites.paths import SuitePath, UnsupportedError
+from aos_operator.suites.suite import SuiteContents, UnsupportedTask
 from aos_operator.suites.task import SOLUTION_SCRIPT, Hook, Solution, Step, StepRule, Task
-from aos_operator.suites.task_folder import INSTRUCTION_FILE, Reading, named
-from aos_operator.suites.toml_tables import parse, unknown_key_notes
+from aos_operator.suites.task_reader import INSTRUCTION_FILE, TaskReader, find_file
+from aos_operator.suites.toml_tables import parse_table, unknown_key_notes
 
 TASK_FILE = "task.toml"
 SETUP_SCRIPT = "setup.sh"
@@ -34,19 +34,19 @@ SETUP_TIMEOUT = DEFAULT_TIMEOUT  # Harbor has none
 _ONLY_STEP = StepTable.model_construct(name="")
 
 
-def read_harbor_task(folder: Path, root: Path, contents: SuiteContents) -> list[Task | Refusal]:
-    reading = Reading(SuitePath(folder, root), contents)
+def read_harbor_task(folder: Path, root: Path, contents: SuiteContents) -> list[Task | UnsupportedTask]:
+    reading = TaskReader(SuitePath(folder, root), contents)
     data = read_toml(reading.folder / TASK_FILE, root)
     # Read with no regard to the rest, so that a refused task can still be selected or left out.
     name, tags = _table(data, "task").get("name"), tuple(dict.fromkeys(_tags(data)))
     name = name.strip() if isinstance(name, str) and name.strip() else folder.name
     try:
-        return [_task(reading, parse(TaskFile, data, _file(reading)), name, tags)]
-    except (RefusedError, InvalidInputError) as error:
-        return [Refusal(name, str(error), tags)]
+        return [_task(reading, parse_table(TaskFile, data, _file(reading)), name, tags)]
+    except (UnsupportedError, InvalidInputError) as error:
+        return [UnsupportedTask(name, str(error), tags)]
 
 
-def _task(reading: Reading, config: TaskFile, name: str, tags: tuple[str, ...]) -> Task:
+def _task(reading: TaskReader, config: TaskFile, name: str, tags: tuple[str, ...]) -> Task:
     reading.notes.extend(unknown_key_notes(config))
     _require_runnable(reading, config)
     table = config.environment
@@ -57,7 +57,7 @@ def _task(reading: Reading, config: TaskFile, name: str, tags: tuple[str, ...]) 
         reading.note(f"the task's own {INSTRUCTION_FILE} is not used, as in Harbor: each step has its own")
     tables = config.steps or [_ONLY_STEP]
     place = _one_place(
-        reading, [place_of(reading, config, _levels(reading, config, it), sandbox) for it in tables]
+        reading, [locate_grader(reading, config, _levels(reading, config, it), sandbox) for it in tables]
     )
     steps = tuple(_step(reading, config, index, it, sandbox, place) for index, it in enumerate(tables))
     grader_environment = place.container.environment
@@ -75,7 +75,12 @@ def _task(reading: Reading, config: TaskFile, name: str, tags: tuple[str, ...]) 
 
 
 def _step(
-    reading: Reading, config: TaskFile, index: int, table: StepTable, sandbox: Container, place: Place
+    reading: TaskReader,
+    config: TaskFile,
+    index: int,
+    table: StepTable,
+    sandbox: Container,
+    place: GraderLocation,
 ) -> Step:
     folder, workdir = _folder(reading, table), sandbox.environment.workdir
     top, own = f"{_file(reading)}: ", f"{_file(reading)}: steps[{index}]."
@@ -108,7 +113,7 @@ def _step(
     )
 
 
-def _require_runnable(reading: Reading, config: TaskFile) -> None:
+def _require_runnable(reading: TaskReader, config: TaskFile) -> None:
     tables = {"environment": config.environment, "verifier.environment": config.verifier.environment}
     tables |= {
         f"steps[{n}].verifier.environment": it.verifier.environment for n, it in enumerate(config.steps)
@@ -118,31 +123,31 @@ def _require_runnable(reading: Reading, config: TaskFile) -> None:
             require_runnable(table, f"{_file(reading)}: {field}")
     for folder in (reading.folder, *(_folder(reading, step) for step in config.steps)):
         if (trajectory := folder / "trajectory.json").exists:
-            raise RefusedError(
+            raise UnsupportedError(
                 f"{trajectory} is an earlier conversation for the agent to resume, and agents "
                 f"here start afresh; put what it must know in {INSTRUCTION_FILE} and remove the file"
             )
 
 
-def _one_place(reading: Reading, places: list[Place]) -> Place:
+def _one_place(reading: TaskReader, places: list[GraderLocation]) -> GraderLocation:
     for index, place in enumerate(places):
         if place.is_separate != places[0].is_separate:
-            raise RefusedError(
+            raise UnsupportedError(
                 f"{_file(reading)}: steps[0] and steps[{index}] mix shared and separate verifiers; "
                 "give every step the same verifier.environment_mode"
             )
         if place != places[0]:
-            raise RefusedError(
+            raise UnsupportedError(
                 f"{_file(reading)}: steps[0] and steps[{index}] have different verifier environments; "
                 "give the task one [verifier.environment], or one tests/Dockerfile"
             )
     return places[0]
 
 
-def _solution(reading: Reading, config: TaskFile, step_folder: SuitePath) -> Solution | None:
+def _solution(reading: TaskReader, config: TaskFile, step_folder: SuitePath) -> Solution | None:
     folder = (step_folder if (step_folder / "solution").exists else reading.folder) / "solution"
     files = read_unignored(reading, folder, SOLUTION_SCRIPT)
-    if not named(files, SOLUTION_SCRIPT):
+    if not find_file(files, SOLUTION_SCRIPT):
         if files:
             reading.note(f"solution/ has no {SOLUTION_SCRIPT}, so the reference agent has nothing to run")
         return None
@@ -150,23 +155,23 @@ def _solution(reading: Reading, config: TaskFile, step_folder: SuitePath) -> Sol
     return Solution(files, interpreter=interpreter, env=variables(reading, config.solution.env))
 
 
-def _setup(reading: Reading, script: SuitePath, user: str | None) -> Hook | None:
+def _setup(reading: TaskReader, script: SuitePath, user: str | None) -> Hook | None:
     if not script.exists:
         return None
     reading.require_sound(script)
     return Hook(f'exec bash "$PWD/{SETUP_SCRIPT}"', SETUP_TIMEOUT, user)
 
 
-def _levels(reading: Reading, config: TaskFile, step: StepTable) -> list[Level]:
-    own = [Level(step.verifier, _folder(reading, step) / "tests")] if step.name else []
-    return [Level(config.verifier, reading.folder / "tests"), *own]
+def _levels(reading: TaskReader, config: TaskFile, step: StepTable) -> list[VerifierLayer]:
+    own = [VerifierLayer(step.verifier, _folder(reading, step) / "tests")] if step.name else []
+    return [VerifierLayer(config.verifier, reading.folder / "tests"), *own]
 
 
-def _folder(reading: Reading, step: StepTable) -> SuitePath:
+def _folder(reading: TaskReader, step: StepTable) -> SuitePath:
     return reading.folder / "steps" / step.name if step.name else reading.folder
 
 
-def _file(reading: Reading) -> str:
+def _file(reading: TaskReader) -> str:
     return str(reading.folder / TASK_FILE)
 
 

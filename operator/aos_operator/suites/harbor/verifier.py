@@ -16,9 +16,9 @@ from aos_operator.suites.harbor.environment import (
     variables,
 )
 from aos_operator.suites.harbor.ignore import read_unignored
-from aos_operator.suites.paths import RefusedError, SuitePath
+from aos_operator.suites.paths import SuitePath, UnsupportedError
 from aos_operator.suites.task import TEST_SCRIPT, TESTS_FOLDER, Artifact, Grader, Upload
-from aos_operator.suites.task_folder import Reading, named
+from aos_operator.suites.task_reader import TaskReader, find_file
 
 _SCRIPT = f"{TESTS_FOLDER}/{TEST_SCRIPT}"
 _WITH_BASH = f"exec bash {_SCRIPT}"
@@ -26,23 +26,25 @@ _WITH_BASH = f"exec bash {_SCRIPT}"
 _FROM_IMAGE = f"[ -x {_SCRIPT} ] || chmod +x {_SCRIPT} 2>/dev/null || {_WITH_BASH}; exec {_SCRIPT}"
 
 
-class Level(NamedTuple):
+class VerifierLayer(NamedTuple):
     """The task's own verifier settings and tests, or a step's. A step's come second, and win."""
 
     table: VerifierTable
     tests: SuitePath
 
 
-class Place(NamedTuple):
+class GraderLocation(NamedTuple):
     container: Container
     is_separate: bool = False
     holds_tests: bool = False
 
 
-def place_of(reading: Reading, config: TaskFile, levels: Sequence[Level], sandbox: Container) -> Place:
+def locate_grader(
+    reading: TaskReader, config: TaskFile, levels: Sequence[VerifierLayer], sandbox: Container
+) -> GraderLocation:
     nearest_first = levels[::-1]
     if next((it.table.mode for it in nearest_first if it.table.mode), "shared") == "shared":
-        return Place(sandbox)
+        return GraderLocation(sandbox)
     own_table = next((it.table.environment for it in nearest_first if it.table.environment), None)
     table = own_table or config.environment
     if own_table and (own_table.mcp_servers or own_table.skills_dir):
@@ -53,15 +55,17 @@ def place_of(reading: Reading, config: TaskFile, levels: Sequence[Level], sandbo
             if not has_definition(level.tests) and level.tests.exists:
                 reading.note(f"tests/ is not uploaded: the verifier's own image must hold {_SCRIPT}")
             container = read_container(reading, table, level.tests, image, uploads_folder=False)
-            return Place(container, is_separate=True, holds_tests=True)
+            return GraderLocation(container, is_separate=True, holds_tests=True)
     if own_table:
         folder, image = reading.folder / "environment", config.environment.docker_image
-        return Place(read_container(reading, table, folder, image, uploads_folder=True), is_separate=True)
-    return Place(sandbox, is_separate=True)
+        return GraderLocation(
+            read_container(reading, table, folder, image, uploads_folder=True), is_separate=True
+        )
+    return GraderLocation(sandbox, is_separate=True)
 
 
 def read_grader(
-    reading: Reading, levels: Sequence[Level], place: Place
+    reading: TaskReader, levels: Sequence[VerifierLayer], place: GraderLocation
 ) -> tuple[Grader, tuple[Artifact, ...]]:
     timeout = _timeout(reading, levels)
     outputs: tuple[Artifact, ...] = ()
@@ -78,7 +82,7 @@ def read_grader(
     return replace(grader, user=user, env=env, network=reach), outputs
 
 
-def _timeout(reading: Reading, levels: Sequence[Level]) -> float:
+def _timeout(reading: TaskReader, levels: Sequence[VerifierLayer]) -> float:
     if levels[-1].table.timeout_sec:
         return levels[-1].table.timeout_sec
     # Harbor gives such a step its default whatever the task says, so less could fail a sound task.
@@ -88,25 +92,25 @@ def _timeout(reading: Reading, levels: Sequence[Level]) -> float:
     return longest
 
 
-def _uploaded(reading: Reading, levels: Sequence[Level], timeout: float) -> Grader:
+def _uploaded(reading: TaskReader, levels: Sequence[VerifierLayer], timeout: float) -> Grader:
     layers = [read_unignored(reading, level.tests, TEST_SCRIPT) for level in levels]
     by_path = {file.path: file for layer in layers for file in layer}
     for path in by_path if len(layers) > 1 else ():
         if clash := next((it for it in Path(path).parents if str(it) in by_path), None):
-            raise RefusedError(
+            raise UnsupportedError(
                 f"{levels[-1].tests}/{clash} is a file in one tests/ and a folder in the other; rename one"
             )
     uploads = (Upload(TESTS_FOLDER, tuple(by_path[path] for path in sorted(by_path))),)
     for level, layer in zip(levels[::-1], layers[::-1], strict=True):
-        if named(layer, TEST_SCRIPT):
+        if find_file(layer, TEST_SCRIPT):
             is_direct = reading.has_shebang(level.tests / TEST_SCRIPT)
             return Grader(timeout, uploads) if is_direct else Grader(timeout, uploads, _WITH_BASH)
-    raise RefusedError(
+    raise UnsupportedError(
         f"{levels[-1].tests / TEST_SCRIPT} is missing; add it, or a {CHECKS_FILE} beside task.toml"
     )
 
 
-def _command_in_image(reading: Reading, levels: Sequence[Level]) -> str:
+def _command_in_image(reading: TaskReader, levels: Sequence[VerifierLayer]) -> str:
     """A test.sh beside the verifier's Dockerfile is taken to be the one that its image holds."""
     for level in levels[::-1]:
         if has_definition(level.tests):
@@ -115,8 +119,10 @@ def _command_in_image(reading: Reading, levels: Sequence[Level]) -> str:
     return _FROM_IMAGE
 
 
-def _checks(reading: Reading, levels: Sequence[Level], timeout: float) -> tuple[Grader, tuple[Artifact, ...]]:
+def _checks(
+    reading: TaskReader, levels: Sequence[VerifierLayer], timeout: float
+) -> tuple[Grader, tuple[Artifact, ...]]:
     for script in (level.tests / TEST_SCRIPT for level in levels):
         if script.exists:
-            raise RefusedError(f"{script} and {CHECKS_FILE} would both grade the task; keep one")
+            raise UnsupportedError(f"{script} and {CHECKS_FILE} would both grade the task; keep one")
     return read_checks(Path(reading.folder), reading.root, reading.contents, timeout)

@@ -8,19 +8,19 @@ from itertools import compress
 from typing import NamedTuple
 
 from aos_operator.api.checks import TableCheck, Tolerance, column_id
-from aos_operator.grading.checks.context import CheckContext, CheckedFile, CheckOutcome, ContentError, quoted
-from aos_operator.grading.checks.decimals import is_close, wanted
+from aos_operator.grading.checks.context import CheckContext, CheckedFile, CheckOutcome, ContentError, quote
+from aos_operator.grading.checks.decimals import format_expected, is_close
 from aos_operator.grading.checks.table.grid import MAX_TABLE_BYTES, grids
-from aos_operator.grading.checks.table.layout import Layout, by_shape, with_columns
+from aos_operator.grading.checks.table.layout import Layout, find_layout_by_columns, find_layout_by_shape
 from aos_operator.grading.checks.table.rows import Cell, PackedCell
 from aos_operator.grading.checks.table.values import (
-    Habits,
+    CellFormats,
     Record,
     Table,
     date_orders,
     date_readings,
+    format_cell,
     read_table,
-    shown,
 )
 
 _NONE = -1  # in place of a row's index
@@ -96,9 +96,9 @@ def _partners(found: Table, expected: Table, columns: Sequence[Column]) -> Seque
 def _wrong_cell(has: Record, wants: Record, columns: Sequence[Column]) -> str:
     for value, right, column in zip(has.values, wants.values, columns, strict=True):
         if not _agrees(value, right, column):
-            instead = wanted(right, column.tolerance) if isinstance(right, Decimal) else _told(right)
+            instead = format_expected(right, column.tolerance) if isinstance(right, Decimal) else _told(right)
             hint = _date_hint([Record(has.row, (value,))], Record(wants.row, (right,)))
-            return f"row {has.row}, column {quoted(column.name)}, has {_told(value)}, not {instead}{hint}"
+            return f"row {has.row}, column {quote(column.name)}, has {_told(value)}, not {instead}{hint}"
     return f"row {has.row} is out of place"
 
 
@@ -116,8 +116,8 @@ def _described(record: Record, columns: Sequence[Column]) -> str:
 
 def _told(cell: Cell) -> str:
     if isinstance(cell, str):
-        return quoted(cell) if cell else "nothing"
-    return f"{cell:.30g}" if isinstance(cell, Decimal) else shown(cell)
+        return quote(cell) if cell else "nothing"
+    return f"{cell:.30g}" if isinstance(cell, Decimal) else format_cell(cell)
 
 
 def _date_hint(found: Sequence[Record], expected: Record) -> str:
@@ -137,7 +137,9 @@ def check(spec: TableCheck, case: CheckContext) -> CheckOutcome:
             _require_distinct_keys(expected, columns)
     with output.blamed():
         found = read_table(
-            with_columns(grids(output.content(MAX_TABLE_BYTES), spec.sheet), names), list(names), habits
+            find_layout_by_columns(grids(output.content(MAX_TABLE_BYTES), spec.sheet), names),
+            list(names),
+            habits,
         )
 
     comparison = Comparison(found, expected, columns)
@@ -148,14 +150,14 @@ def check(spec: TableCheck, case: CheckContext) -> CheckOutcome:
     return CheckOutcome(right / total if spec.partial_credit else 0, message)
 
 
-def _read_reference(reference: CheckedFile, spec: TableCheck) -> tuple[Table, dict[str, str], Habits]:
+def _read_reference(reference: CheckedFile, spec: TableCheck) -> tuple[Table, dict[str, str], CellFormats]:
     """Also returns the names of the compared columns, by id."""
     layout = _reference_layout(reference.content(MAX_TABLE_BYTES), spec)
     as_text, ignored = set(map(column_id, spec.text_columns)), set(map(column_id, spec.ignore_columns))
     names = {identity: name for identity, name in layout.meant_columns().items() if identity not in ignored}
     if not names:
         raise ContentError("has no column left to compare; shorten ignoreColumns")
-    habits = Habits(as_text, spec.decimal_mark, date_orders(layout, names.keys() - as_text))
+    habits = CellFormats(as_text, spec.decimal_mark, date_orders(layout, names.keys() - as_text))
     return read_table(layout, list(names), habits), names, habits
 
 
@@ -163,7 +165,7 @@ def _reference_layout(content: bytes, spec: TableCheck) -> Layout:
     toleranced = [it.column for it in spec.column_tolerances]
     named = {column_id(it): it for it in (*spec.keys, *spec.ignore_columns, *spec.text_columns, *toleranced)}
     candidates = grids(content, spec.sheet)
-    return with_columns(candidates, named) if named else by_shape(candidates)
+    return find_layout_by_columns(candidates, named) if named else find_layout_by_shape(candidates)
 
 
 def _column(spec: TableCheck, identity: str, name: str) -> Column:

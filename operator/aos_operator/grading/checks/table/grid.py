@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from aos_operator.grading.checks.context import MIB, ContentError, decoded
-from aos_operator.grading.checks.table.rows import MAX_CELL_CHARACTERS, MAX_COLUMNS, Rows, too_large
+from aos_operator.grading.checks.context import MIB, ContentError, decode_text
+from aos_operator.grading.checks.table.rows import MAX_CELL_CHARACTERS, MAX_COLUMNS, Rows, too_large_error
 
 MAX_TABLE_BYTES = 16 * MIB
 
@@ -33,7 +33,7 @@ def grids(content: bytes, sheet: str | None) -> Iterator[Grid]:
 
         yield Grid(sheet_rows(content, sheet))
         return
-    content, delimiters = _utf8_and_delimiters(decoded(content))
+    content, delimiters = _utf8_and_delimiters(decode_text(content))
     faults = {}
     for delimiter in delimiters:
         try:
@@ -67,5 +67,5 @@ def _lines(content: bytes, delimiter: str) -> Iterator[str]:
         if len(line) > MAX_COLUMNS:
             unquoted = (it for it in tokens.finditer(line) if it.lastindex)
             if next(islice(unquoted, MAX_COLUMNS, None), None):
-                raise too_large()
+                raise too_large_error()
         yield line

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from aos_operator.api.checks import column_id
-from aos_operator.api.problems import suggestion
-from aos_operator.grading.checks.context import ContentError, quoted
-from aos_operator.grading.checks.decimals import readings
+from aos_operator.api.problems import did_you_mean
+from aos_operator.grading.checks.context import ContentError, quote
+from aos_operator.grading.checks.decimals import number_readings
 from aos_operator.grading.checks.table.grid import NO_DELIMITER, Grid
 from aos_operator.grading.checks.table.rows import PackedCell, Row, Rows, unpack
 
-MOST_TITLE_ROWS = 50
+MAX_TITLE_ROWS = 50
 
 UNNAMED = ""  # the id of a first column with no header, as pandas and R write a row's label
 
@@ -34,7 +34,7 @@ class Layout:
     def column(self, identity: str) -> list[PackedCell]:
         place, *others = self._places[identity]
         if others:
-            raise ContentError(f"has {len(others) + 1} columns called {quoted(self.names[identity])}")
+            raise ContentError(f"has {len(others) + 1} columns called {quote(self.names[identity])}")
         return self._rows.column(place, self._first)
 
     def meant_columns(self) -> dict[str, str]:
@@ -50,13 +50,13 @@ class Layout:
         return {identity: name for identity, name in self.names.items() if identity or not says_nothing}
 
 
-def with_columns(grids: Iterable[Grid], wanted: Mapping[str, str]) -> Layout:
+def find_layout_by_columns(grids: Iterable[Grid], wanted: Mapping[str, str]) -> Layout:
     """The table whose header has all of these, which are names by column id."""
     slipped = ""
     # Only the header of the nearest miss is kept, so that its rows can be freed.
     nearest: tuple[int, dict[str, str]] | None = None
     for grid in grids:
-        for index in range(min(len(grid.rows), MOST_TITLE_ROWS + 1)):
+        for index in range(min(len(grid.rows), MAX_TITLE_ROWS + 1)):
             layout = Layout(grid, index)
             if wanted.keys() <= layout.names.keys():
                 if not (row := _too_wide(layout)):
@@ -73,18 +73,18 @@ def with_columns(grids: Iterable[Grid], wanted: Mapping[str, str]) -> Layout:
     number, names = nearest
     name = next(name for identity, name in wanted.items() if identity not in names)
     present = list(names.values())[:100]
-    hint = suggestion(name, present) or f"; row {number} has {', '.join(map(quoted, present))}"
-    raise ContentError(f"has no column {quoted(name)}{hint}")
+    hint = did_you_mean(name, present) or f"; row {number} has {', '.join(map(quote, present))}"
+    raise ContentError(f"has no column {quote(name)}{hint}")
 
 
-def by_shape(grids: Iterable[Grid]) -> Layout:
+def find_layout_by_shape(grids: Iterable[Grid]) -> Layout:
     """For a table of which no column is known: the header is the first row that is as wide as the table."""
     grid = max(grids, key=_regularity)
     if not grid.rows:
         raise ContentError("is empty")
     used = {place for row in grid.rows.between() for place in _filled(row)}
     needed = used - {min(used)} if len(used) > 1 else used
-    for index, row in enumerate(grid.rows.between(0, MOST_TITLE_ROWS + 1)):
+    for index, row in enumerate(grid.rows.between(0, MAX_TITLE_ROWS + 1)):
         if needed <= _filled(row):
             is_doubtful = _filled(row) != used or _is_set_apart(grid.rows, index)
             if not (is_doubtful and _may_be_header(grid.rows.between(index + 1, index + 2), used)):
@@ -115,7 +115,7 @@ def _regularity(grid: Grid) -> float:
     """How many rows have the same number of cells. A single column wins only if nothing splits evenly."""
     if grid.delimiter == NO_DELIMITER:
         is_numbers = len(grid.rows) > 1 and all(
-            readings(str(unpack(row.cells[0]))) for row in grid.rows.between(1)
+            number_readings(str(unpack(row.cells[0]))) for row in grid.rows.between(1)
         )
         return len(grid.rows) - 0.5 if is_numbers else min(len(grid.rows) / 2, 1.5)
     widths = Counter(width for width in grid.rows.widths if width > 1)
@@ -127,7 +127,7 @@ def _filled(row: Row) -> set[int]:
 
 
 def _has_number(row: Row) -> bool:
-    return any(not isinstance(cell, str) or readings(cell) for cell in map(unpack, row.cells))
+    return any(not isinstance(cell, str) or number_readings(cell) for cell in map(unpack, row.cells))
 
 
 def _may_be_header(rows: Iterable[Row], used: set[int]) -> bool:

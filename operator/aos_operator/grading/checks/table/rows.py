@@ -7,7 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from aos_operator.grading.checks.context import ContentError, plain
+from aos_operator.grading.checks.context import ContentError, normalize_text
 
 MAX_CELLS = 500_000
 MAX_COLUMNS = 100_000
@@ -31,7 +31,7 @@ def pack(value: object) -> PackedCell:
         return Decimal(repr(value))
     if len(text := "" if value is None else str(value)) > MAX_CELL_CHARACTERS:
         raise ContentError(f"has a cell of more than {MAX_CELL_CHARACTERS:,} characters")
-    return plain(text).encode()
+    return normalize_text(text).encode()
 
 
 def unpack(cell: PackedCell) -> Cell:
@@ -55,7 +55,7 @@ class Rows:
         count = 0
         for number, values in lines:
             if (count := count + len(values)) > MAX_CELLS or number > MAX_ROWS or len(values) > MAX_COLUMNS:
-                raise too_large()
+                raise too_large_error()
             cells = list(map(pack, values))
             while cells and cells[-1] == b"":
                 cells.pop()
@@ -79,5 +79,5 @@ class Rows:
         return [self._cells[first + place] if first + place < end else b"" for first, end in bounds]
 
 
-def too_large() -> ContentError:
+def too_large_error() -> ContentError:
     return ContentError(f"has more than {MAX_CELLS:,} cells, {MAX_COLUMNS:,} columns or {MAX_ROWS:,} rows")

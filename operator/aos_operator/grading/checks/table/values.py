@@ -10,8 +10,8 @@ from functools import cache
 from typing import NamedTuple, TypeVar
 
 from aos_operator.api.checks import DecimalMark
-from aos_operator.grading.checks.context import ContentError, quoted
-from aos_operator.grading.checks.decimals import readings
+from aos_operator.grading.checks.context import ContentError, quote
+from aos_operator.grading.checks.decimals import number_readings
 from aos_operator.grading.checks.table.layout import Layout
 from aos_operator.grading.checks.table.rows import Cell, Formula, PackedCell, unpack
 
@@ -77,7 +77,7 @@ class Table(NamedTuple):
         return Record(self.row_numbers[index], tuple(unpack(it[index]) for it in self.columns))
 
 
-class Habits(NamedTuple):
+class CellFormats(NamedTuple):
     """What the check and its reference say about how cells are written. Columns go by id."""
 
     as_text: Collection[str]
@@ -94,16 +94,16 @@ def date_orders(reference: Layout, columns: Iterable[str]) -> dict[str, DateOrde
             if len(set(date_readings(cell).values())) > 1:
                 raise ContentError(
                     f"is ambiguous: the day or the month could be first in {cell}; write dates as"
-                    f" YYYY-MM-DD, or put {quoted(reference.names[column])} in the check's textColumns"
+                    f" YYYY-MM-DD, or put {quote(reference.names[column])} in the check's textColumns"
                 )
     return orders
 
 
-def read_table(layout: Layout, columns: Sequence[str], habits: Habits) -> Table:
+def read_table(layout: Layout, columns: Sequence[str], habits: CellFormats) -> Table:
     for column in columns:
         if formula := next((it for it in layout.column(column) if isinstance(it, Formula)), None):
             raise ContentError(
-                f"has the formula {quoted(formula)} in column {quoted(layout.names[column])} and no value"
+                f"has the formula {quote(formula)} in column {quote(layout.names[column])} and no value"
                 " for it; write the value, or save the file from a spreadsheet"
             )
     parsed = [column for column in columns if column not in habits.as_text]
@@ -112,8 +112,10 @@ def read_table(layout: Layout, columns: Sequence[str], habits: Habits) -> Table:
     def read(column: str) -> list[PackedCell]:
         cells = layout.column(column)
         if column in habits.as_text:
-            return [it if isinstance(it, bytes) else shown(it).encode() for it in cells]
-        mark = cache(lambda: _sole(_only_ways(map(readings, _texts(cells)))) or habits.mark or files_mark())
+            return [it if isinstance(it, bytes) else format_cell(it).encode() for it in cells]
+        mark = cache(
+            lambda: _sole(_only_ways(map(number_readings, _texts(cells)))) or habits.mark or files_mark()
+        )
         return _column(layout, column, mark, _date_order(cells) or habits.date_orders[column])
 
     return Table(layout.row_numbers, list(map(read, columns)))
@@ -124,8 +126,8 @@ def _files_mark(layout: Layout, columns: Sequence[str]) -> DecimalMark | None:
     marks: set[DecimalMark] = set()
     is_proven = layout.delimiter != ","
     for cells in map(layout.column, columns):
-        if all(map(readings, _texts(cells))):
-            telling = ((text, ways) for text in _texts(cells) if len(ways := readings(text)) == 1)
+        if all(map(number_readings, _texts(cells))):
+            telling = ((text, ways) for text in _texts(cells) if len(ways := number_readings(text)) == 1)
             for text, ways in telling:
                 marks.update(ways)
                 # Between commas, "1,2" may be a list. It can contradict other numbers, but not decide.
@@ -137,7 +139,7 @@ def _texts(cells: Iterable[PackedCell]) -> Iterator[str]:
     return (it.decode() for it in cells if it and isinstance(it, bytes))
 
 
-def shown(cell: Cell) -> str:
+def format_cell(cell: Cell) -> str:
     if isinstance(cell, datetime):
         return cell.date().isoformat() if cell.time() == time() and not cell.tzinfo else cell.isoformat(" ")
     return str(cell)
@@ -155,7 +157,7 @@ def _column(
     def value(row: int, packed: PackedCell) -> PackedCell:
         if not isinstance(packed, bytes):
             return _rounded(packed) if isinstance(packed, Decimal) else packed
-        if numbers := readings(cell := packed.decode()):
+        if numbers := number_readings(cell := packed.decode()):
             if (number := _sole(numbers.values())) is not None:
                 return _rounded(number)
             # Programs write 1.234, and spreadsheets that mean a thousand by it write semicolons.
@@ -163,7 +165,7 @@ def _column(
             if (way := mark() or usual) in numbers:
                 return _rounded(numbers[way])
             raise ContentError(
-                f"is ambiguous: {cell} in row {row}, column {quoted(layout.names[column])}, could be "
+                f"is ambiguous: {cell} in row {row}, column {quote(layout.names[column])}, could be "
                 f"{' or '.join(map(str, numbers.values()))}; set the check's decimalMark"
             )
         if dates := date_readings(cell):

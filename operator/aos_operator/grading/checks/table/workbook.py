@@ -16,9 +16,16 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.worksheet._reader import WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
-from aos_operator.api.problems import suggestion
-from aos_operator.grading.checks.context import MIB, ContentError, plain
-from aos_operator.grading.checks.table.rows import MAX_COLUMNS, Formula, PackedCell, Rows, pack, too_large
+from aos_operator.api.problems import did_you_mean
+from aos_operator.grading.checks.context import MIB, ContentError, normalize_text
+from aos_operator.grading.checks.table.rows import (
+    MAX_COLUMNS,
+    Formula,
+    PackedCell,
+    Rows,
+    pack,
+    too_large_error,
+)
 
 MAX_UNZIPPED_BYTES = 64 * MIB
 
@@ -66,7 +73,7 @@ def _chosen_sheet(reader: _Reader, name: str | None) -> Rows:
         if len(filled) > 1:
             raise ContentError(f"has the sheets {' and '.join(filled)}; name one in the check's sheet")
     if name and not any(_is_called(title, name) for title in book.sheetnames):
-        raise ContentError(f"has no sheet {name!r}{suggestion(name, book.sheetnames)}")
+        raise ContentError(f"has no sheet {name!r}{did_you_mean(name, book.sheetnames)}")
     return next(iter(filled.values()), Rows())
 
 
@@ -89,7 +96,7 @@ def _lines(sheet: Any, strings: Any) -> Iterator[tuple[int, list[PackedCell]]]:
             if formula is not None and (cell["data_type"], value) == ("n", None):
                 value = Formula(f"={formula}")
             if cell["column"] > MAX_COLUMNS:
-                raise too_large()
+                raise too_large_error()
             values += [b""] * (cell["column"] - len(values))
             values[cell["column"] - 1] = pack(value)
 
@@ -112,4 +119,4 @@ def _elements(source: IO[bytes], *tags: str) -> Iterator[Element]:
 
 
 def _is_called(title: str, name: str) -> bool:
-    return plain(title).casefold() == plain(name).casefold()
+    return normalize_text(title).casefold() == normalize_text(name).casefold()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from aos_operator.suites.files import read_head, read_text
-from aos_operator.suites.paths import RefusedError, SuitePath
+from aos_operator.suites.paths import SuitePath, UnsupportedError
 from aos_operator.suites.suite import SuiteContents
 from aos_operator.suites.task import File
 
@@ -17,7 +17,7 @@ _COMMENT = re.compile(r"#.*|<!--.*-->")
 
 
 @dataclass(frozen=True)
-class Reading:
+class TaskReader:
     folder: SuitePath
     contents: SuiteContents
     notes: list[str] = field(default_factory=list)
@@ -33,7 +33,7 @@ class Reading:
     def instruction(self, folder: SuitePath) -> str:
         path = folder / INSTRUCTION_FILE
         if not (text := without_canary(read_text(path, self.root))):
-            raise RefusedError(f"{path} is empty; write what the agent is to do")
+            raise UnsupportedError(f"{path} is empty; write what the agent is to do")
         return text + "\n"
 
     def has_shebang(self, script: SuitePath) -> bool:
@@ -42,12 +42,12 @@ class Reading:
     def require_sound(self, script: SuitePath) -> bytes:
         """Refuses a script that a shell would misread, since that would look like the agent's failure."""
         head = read_head(script, self.root, _SCRIPT_HEAD_BYTES)
-        if fault := script_fault(head):
-            raise RefusedError(f"{script} {fault}")
+        if fault := script_problem(head):
+            raise UnsupportedError(f"{script} {fault}")
         return head
 
 
-def named(files: Sequence[File], path: str) -> File | None:
+def find_file(files: Sequence[File], path: str) -> File | None:
     return next((file for file in files if file.path == path), None)
 
 
@@ -59,7 +59,7 @@ def without_canary(text: str) -> str:
     return ""
 
 
-def script_fault(head: bytes) -> str:
+def script_problem(head: bytes) -> str:
     if head.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return (
             "starts with a byte order mark, which a shell takes for a command; save it as UTF-8 with no BOM"
