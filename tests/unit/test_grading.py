@@ -101,6 +101,6 @@ def test_the_reward_key_picks_among_several():
     ],
 )
 def test_a_tasks_reward_from_its_steps(rule, rewards, reward):
-    steps = tuple(Step("", Grader(1), least_rewards=least) for least in ({"reward": 0.5}, {}, {}))
+    steps = tuple(Step("", Grader(1), min_rewards=least) for least in ({"reward": 0.5}, {}, {}))
     verdicts = [Verdict(Grade.GRADER_ERROR if it is None else Grade.GRADED, it, "") for it in rewards]
     assert combine_verdicts(Task("t", Environment(), steps, rule), verdicts, at=0).reward == reward

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from aos_operator.errors import AosError
 from aos_operator.stream.text import one_line
 
 MAX_PROBLEMS_SHOWN = 20
@@ -20,7 +21,7 @@ class Problem(NamedTuple):
         return one_line(f"{self.field}: {self.message}" if self.field else self.message)
 
 
-class InvalidInputError(ValueError):
+class InvalidInputError(AosError, ValueError):
     def __init__(self, problems: Sequence[Problem]) -> None:
         self.problems = problems
         self.lines = [str(problem) for problem in problems[:MAX_PROBLEMS_SHOWN]]

@@ -159,7 +159,7 @@ class ModelUse(Model):
     """Time lost to 429s and outages, in each trial's latest try."""
 
     @classmethod
-    def of(cls, spend: Spend, lost_seconds: float) -> "ModelUse":
+    def from_spend(cls, spend: Spend, lost_seconds: float) -> "ModelUse":
         return cls(
             turns=spend.turns,
             turns_without_usage=spend.turns_without_usage,

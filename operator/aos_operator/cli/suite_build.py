@@ -91,14 +91,14 @@ def _selected(suite: "Suite", globs: list[str]) -> "Suite":
     from aos_operator.api.suite import Selection
     from aos_operator.planning.resolution import apply_selection, unmatched_glob_problems
 
-    ids = {it.id for it in suite.tasks} | {it.id for it in suite.refusals}
+    ids = {it.id for it in suite.tasks} | {it.id for it in suite.unsupported_tasks}
     for problem in unmatched_glob_problems("--task", globs, ids, "task"):
         raise typer.BadParameter(one_line(problem.message), param_hint=problem.field)
     return apply_selection(suite, Selection.model_construct(tasks=globs))
 
 
 def _left_out(suite: "Suite", *, everything: bool) -> list[dict[str, str]]:
-    reasons = {it.id: "refused; `aosctl suite check` says why" for it in suite.refusals}
+    reasons = {it.id: "refused; `aosctl suite check` says why" for it in suite.unsupported_tasks}
     for task in suite.tasks:
         if not everything and any(it.build and it.image for it in task.environments):
             reasons[task.id] = "an image is named, which a run uses; --all builds the Dockerfile"

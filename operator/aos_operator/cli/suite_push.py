@@ -32,8 +32,10 @@ def push(
         why = "`aosctl suite check` says why"
         if not suite.tasks:
             fail(Exit.INVALID, f"none of the tasks in {folder} can run; {why}")
-        if suite.refusals:
-            refused = f"{len(suite.refusals):,} of the tasks cannot run, and a run must leave them out"
+        if suite.unsupported_tasks:
+            refused = (
+                f"{len(suite.unsupported_tasks):,} of the tasks cannot run, and a run must leave them out"
+            )
             typer.echo(f"warning: {refused}; {why}", err=True)
         digest = push_shown(cluster, suite, contents)
     if output is Output.JSON:

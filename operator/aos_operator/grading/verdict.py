@@ -122,7 +122,7 @@ def crlf_hint(output: bytes) -> str:
 def allows_next_step(step: Step, verdict: Verdict) -> bool:
     rewards = verdict.rewards or {"reward": verdict.reward or 0.0}
     return verdict.reward is not None and all(
-        key in rewards and rewards[key] >= least for key, least in step.least_rewards.items()
+        key in rewards and rewards[key] >= least for key, least in step.min_rewards.items()
     )
 
 

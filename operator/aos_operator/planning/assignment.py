@@ -105,7 +105,7 @@ def _model_settings(plan: RunPlan, model: Endpoint, task: str, *, probe: bool) -
         prices=_token_prices(model.prices) if model.prices else None,
         probe_routes=plan.adapter.routes or usual_routes,
         probe_first=probe,
-        has_internet=plan.reach(task).is_public,
+        has_internet=plan.egress(task).is_public,
         allows_provider_tools=plan.allows_provider_tools(task),
     )
 

@@ -52,7 +52,7 @@ class RunPlan:
         return {task.id: resolve_task(task, self.spec) for task in self.selection.tasks}
 
     @property
-    def own_workloads(self) -> Sequence[SuiteWorkload]:
+    def suite_workloads(self) -> Sequence[SuiteWorkload]:
         """Those of the suite's that the run takes."""
         return () if self.spec.workloads else self.selection.workloads
 
@@ -87,7 +87,7 @@ class RunPlan:
 
     @cached_property
     def workloads(self) -> Mapping[str, Workload]:
-        own = [resolve_workload(workload, self.spec.suite) for workload in self.own_workloads]
+        own = [resolve_workload(workload, self.spec.suite) for workload in self.suite_workloads]
         return {it.name: it for it in self.spec.workloads or own or [Workload(name="default")]}
 
     @cached_property
@@ -113,20 +113,20 @@ class RunPlan:
     def has_several_images(self) -> bool:
         return len({self.tasks[task].environment.image for task in self.used_tasks}) > 1
 
-    def reach(self, task: str) -> EgressScope:
+    def egress(self, task: str) -> EgressScope:
         """The same alone as in a stream, so tasks that share a container get what any of them needs."""
         if self.machine.sharing is Sharing.CONTAINER and self.policies:
-            return self._shared_reach
+            return self._shared_egress
         return agent_egress(self.spec.network.mode, [self.tasks[task]])
 
     def allows_provider_tools(self, task: str) -> bool:
         """Tools that the provider runs reach the internet, and without a price would evade a budget."""
         model = self.spec.model
         is_priced = model is not None and (not model.prices or model.prices.provider_tool_call is not None)
-        return is_priced and self.reach(task).is_public
+        return is_priced and self.egress(task).is_public
 
     @cached_property
-    def _shared_reach(self) -> EgressScope:
+    def _shared_egress(self) -> EgressScope:
         return agent_egress(self.spec.network.mode, map(self.tasks.__getitem__, self.used_tasks))
 
     def task_ids(self, workload: Workload) -> list[str]:
@@ -152,23 +152,25 @@ class RunPlan:
         if workload is None or policy is None:
             return 1
         settings, is_quota = self.policies[policy], self.machine.sharing is Sharing.QUOTA
-        fitting = self.most_fitting[workload] if is_quota else len(self.task_ids(self.workloads[workload]))
+        fitting = (
+            self.max_fitting_tasks[workload] if is_quota else len(self.task_ids(self.workloads[workload]))
+        )
         return 1 if settings.kind is PolicyKind.SEQUENTIAL else min(settings.slots or fitting, fitting)
 
-    def most_sandboxes(self, trial: TrialSpec) -> int:
+    def max_active_sandboxes(self, trial: TrialSpec) -> int:
         """Of all its pods at once. Under Quota, a task that is being graded has left its slot."""
-        return self.most_fitting[trial.workload or ""] if self.is_quota_stream(trial) else 1
+        return self.max_fitting_tasks[trial.workload or ""] if self.is_quota_stream(trial) else 1
 
-    def extra_pods(self, trial: TrialSpec, max_sandboxes: int = sys.maxsize) -> int:
+    def max_prewarmed_pods(self, trial: TrialSpec, max_sandboxes: int = sys.maxsize) -> int:
         """How many pre-warmed pods a Quota stream may have beyond what its machine holds."""
         if not self.is_quota_stream(trial):
             return 0
         wanted = self.spec.machine.prewarmed_pods
-        room = min(len(self.trial_tasks(trial)) - 1, max_sandboxes - self.most_sandboxes(trial))
+        room = min(len(self.trial_tasks(trial)) - 1, max_sandboxes - self.max_active_sandboxes(trial))
         return max(0, min(DEFAULT_PREWARMED_PODS if wanted is None else wanted, room))
 
     def max_pods(self, trial: TrialSpec, max_sandboxes: int) -> int:
-        pods = self.most_sandboxes(trial) + self.extra_pods(trial, max_sandboxes)
+        pods = self.max_active_sandboxes(trial) + self.max_prewarmed_pods(trial, max_sandboxes)
         return min(pods, len(self.trial_tasks(trial))) if self.is_quota_stream(trial) else pods
 
     def is_quota_stream(self, trial: TrialSpec) -> bool:
@@ -182,7 +184,7 @@ class RunPlan:
         )
 
     @cached_property
-    def most_fitting(self) -> Mapping[str, int]:
+    def max_fitting_tasks(self) -> Mapping[str, int]:
         """By workload: no more of its tasks than this fit a Quota machine together."""
         machine, fitting = self.machine.size, {}
         for name, workload in self.workloads.items():

@@ -45,15 +45,17 @@ def apply_selection(suite: Suite, select: Selection) -> Suite:
             and not excluded(task.id)
         )
 
-    tasks, refusals = tuple(filter(is_taken, suite.tasks)), tuple(filter(is_taken, suite.refusals))
+    tasks, refusals = tuple(filter(is_taken, suite.tasks)), tuple(filter(is_taken, suite.unsupported_tasks))
     ids = {task.id for task in tasks} | {refusal.id for refusal in refusals}
     thinned = (replace(it, releases=tuple(r for r in it.releases if r.task in ids)) for it in workloads)
-    return Suite(suite.format, tasks, refusals, tuple(it for it in thinned if it.releases or it.refusal))
+    return Suite(
+        suite.format, tasks, refusals, tuple(it for it in thinned if it.releases or it.unsupported_reason)
+    )
 
 
 def selection_problems(suite: Suite, select: Selection) -> Iterator[Problem]:
     """A glob that matches nothing is most likely misspelt, and would quietly change what is measured."""
-    everything: list[Task | UnsupportedTask] = [*suite.tasks, *suite.refusals]
+    everything: list[Task | UnsupportedTask] = [*suite.tasks, *suite.unsupported_tasks]
     ids, tags = {it.id for it in everything}, {tag for it in everything for tag in it.tags}
     names = {name for workload in suite.workloads for name in (workload.name, workload.tier)}
     for field, globs, known, what in (

@@ -71,12 +71,12 @@ def reuse_problems(plan: RunPlan, earlier: RunPlan, field: str) -> Iterator[Prob
             f"spec.{field}", "that run has no trial of any of these tasks; name another, or remove it"
         )
     for task in shared:
-        if (plan.tasks[task], plan.reach(task)) != (earlier.tasks[task], earlier.reach(task)):
+        if (plan.tasks[task], plan.egress(task)) != (earlier.tasks[task], earlier.egress(task)):
             yield Problem("spec.suite", f"task {task!r}, or its network, is not as in the run of {field}")
     if any(
         plan.allows_provider_tools(task) != earlier.allows_provider_tools(task)
         for task in shared
-        if plan.reach(task) == earlier.reach(task) and plan.spec.model and earlier.spec.model
+        if plan.egress(task) == earlier.egress(task) and plan.spec.model and earlier.spec.model
     ):
         message = f"decides whether the provider's tools are allowed, which must be as in the run of {field}"
         yield Problem("spec.model.prices.providerToolCall", message)

@@ -24,7 +24,7 @@ class SandboxSpec(NamedTuple):
     gpus: int
     env: dict[str, str]  # for the image's entrypoint; each command gets all of its own task's
     hosts_agent: bool
-    reach: EgressScope
+    egress: EgressScope
     lifetime: float  # the most seconds that its work can take, with every limit used up
 
 
@@ -33,17 +33,17 @@ def agent_sandbox(plan: RunPlan, tasks: Sequence[str], time_limit: float) -> San
     own = [plan.tasks[task] for task in tasks]
     size, lifetime = plan.sandbox_size(tasks[0]), time_limit + sum(map(_seconds_off_the_clock, own))
     environments, overrun = [it.environment for it in own], plan.machine.memory_overrun
-    return _sandbox(plan, environments, size, overrun, True, plan.reach(tasks[0]), lifetime)
+    return _sandbox(plan, environments, size, overrun, True, plan.egress(tasks[0]), lifetime)
 
 
 def grader_sandbox(plan: RunPlan, task_id: str) -> SandboxSpec:
     task = plan.tasks[task_id]
-    environment, reach = (
+    environment, egress = (
         task.grader_environment or task.environment,
         grader_egress(plan.spec.network.mode, task),
     )
     size, lifetime = plan.size_of(environment), _seconds_off_the_clock(task)
-    return _sandbox(plan, [environment], size, MemoryOverrun.KILL, False, reach, lifetime)
+    return _sandbox(plan, [environment], size, MemoryOverrun.KILL, False, egress, lifetime)
 
 
 def distinct_sandboxes(plan: RunPlan) -> list[SandboxSpec]:
@@ -78,7 +78,7 @@ def _sandbox(
     size: Size,
     overrun: MemoryOverrun,
     hosts_agent: bool,
-    reach: EgressScope,
+    egress: EgressScope,
     lifetime: float,
 ) -> SandboxSpec:
     first, grading, storage = environments[0], plan.spec.grading, plan.spec.machine.storage
@@ -99,6 +99,6 @@ def _sandbox(
         gpus=max(it.gpus for it in environments),
         env=variables.expand_variables(shared, grading.env),
         hosts_agent=hosts_agent,
-        reach=reach,
+        egress=egress,
         lifetime=lifetime,
     )

@@ -20,17 +20,16 @@ _MOST_NOTES = 10
 def unsupported_task_problems(plan: RunPlan) -> Iterator[Problem]:
     wanted = set(plan.used_tasks)
     takes_all = any(not it.tasks and it.arrivals.schedule is None for it in plan.workloads.values())
-    for refusal in plan.selection.refusals:
+    for refusal in plan.selection.unsupported_tasks:
         if takes_all or refusal.id in wanted:
             message = f"task {refusal.id!r} cannot be run ({_LEAVE_OUT}): {refusal.reason}"
             yield Problem("spec.suite", message, _UNSUPPORTED)
-    for workload in plan.own_workloads:
-        if workload.refusal:
-            message = (
-                f"workload {workload.name} cannot be run (see suite.select.workloads): {workload.refusal}"
-            )
+    for workload in plan.suite_workloads:
+        if workload.unsupported_reason:
+            reason = workload.unsupported_reason
+            message = f"workload {workload.name} cannot be run (see suite.select.workloads): {reason}"
             yield Problem("spec.suite", message, _UNSUPPORTED)
-    if not plan.selection.tasks and not plan.selection.refusals:
+    if not plan.selection.tasks and not plan.selection.unsupported_tasks:
         yield Problem("spec.suite.select", "leaves no task; widen it", "UnknownTask")
 
 
@@ -58,10 +57,10 @@ def task_warnings(plan: RunPlan) -> Iterator[str]:
     for task in map(plan.tasks.__getitem__, plan.used_tasks):
         for note in _notes(plan, task):
             subjects[note].append(f"task {task.id!r}")
-    for workload in plan.own_workloads:
+    for workload in plan.suite_workloads:
         for note in workload.notes:
             subjects[note].append(f"workload {workload.name}")
-    if plan.own_workloads:
+    if plan.suite_workloads:
         for unused in sorted(plan.tasks.keys() - set(plan.used_tasks)):
             subjects["it is in none of the suite's workloads, so it is not run"].append(f"task {unused!r}")
     for note, (first, *others) in list(subjects.items())[:_MOST_NOTES]:
@@ -72,7 +71,7 @@ def task_warnings(plan: RunPlan) -> Iterator[str]:
 
 def _notes(plan: RunPlan, task: Task) -> Iterator[str]:
     yield from task.notes
-    if exceeds_own_limit(task, plan.reach(task.id), grader_egress(plan.spec.network.mode, task)):
+    if exceeds_own_limit(task, plan.egress(task.id), grader_egress(plan.spec.network.mode, task)):
         yield (
             "it gets more of the network than its own limit, since a pod has one policy, with no wildcards,"
             " for all its tasks and phases; see network.mode"

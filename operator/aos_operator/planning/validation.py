@@ -138,10 +138,10 @@ def _time_limits(plan: RunPlan) -> Iterator[Problem]:
     """A limit is taken as it is if the suite defines it, or if the run repeats an earlier one's trials."""
     spec = plan.spec
     is_overridden = bool(spec.suite.overrides and spec.suite.overrides.time_limit)
-    if spec.retry_of or spec.grading.outputs_from or (plan.own_workloads and not is_overridden):
+    if spec.retry_of or spec.grading.outputs_from or (plan.suite_workloads and not is_overridden):
         return
     for index, message in _late_arrivals(plan):
-        field = "suite.overrides.timeLimit" if plan.own_workloads else f"workloads[{index}].timeLimit"
+        field = "suite.overrides.timeLimit" if plan.suite_workloads else f"workloads[{index}].timeLimit"
         yield Problem(f"spec.{field}", f"{message}; raise or remove the limit, or shorten the gaps")
 
 
@@ -161,9 +161,9 @@ def _own_workloads(plan: RunPlan) -> Iterator[Problem]:
     suite, machine = plan.spec.suite, plan.spec.machine
     time_limit = suite.overrides and suite.overrides.time_limit
     for field, value in (("timeScale", suite.time_scale), ("overrides.timeLimit", time_limit)):
-        if value and not plan.own_workloads:
+        if value and not plan.suite_workloads:
             yield Problem(f"spec.suite.{field}", "is for a suite's own workloads, and none is run; remove it")
-    if len(plan.own_workloads) > MAX_WORKLOADS:
+    if len(plan.suite_workloads) > MAX_WORKLOADS:
         yield Problem("spec.suite.select.workloads", f"a run takes at most {MAX_WORKLOADS}; select fewer")
     sizes = {workload.machine for workload in plan.selection.workloads if workload.machine}
     if len(sizes) > 1 and not (machine.cpu and machine.memory):

@@ -49,7 +49,7 @@ def judge_at(url: str | None, name: str | None, api: str) -> JudgeSettings:
 def read_task(source: Path, wanted: str | None) -> tuple[Task, SuiteContents]:
     suite, contents = _suite_of_run(source) if source.is_file() else read_folder(source)
     known: dict[str, Task | UnsupportedTask] = {it.id: it for it in suite.tasks}
-    known |= {it.id: it for it in suite.refusals}
+    known |= {it.id: it for it in suite.unsupported_tasks}
     if wanted is None and len(known) != 1:
         _refuse(
             source, f"holds {len(known):,} tasks; name one with --task, such as {next(iter(known), '')!r}"

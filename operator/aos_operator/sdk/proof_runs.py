@@ -57,7 +57,9 @@ def template_plan(template: Manifest | None, suite: Suite) -> RunPlan:
     if checked.grading.outputs_from:
         problems.append(Problem("spec.grading.outputsFrom", "would run no agent; remove it"))
     plan = RunPlan(checked, suite)
-    if not problems and not (plan.selection.tasks or plan.selection.refusals or plan.selection.workloads):
+    if not problems and not (
+        plan.selection.tasks or plan.selection.unsupported_tasks or plan.selection.workloads
+    ):
         problems.append(Problem("spec.suite.select", "leaves no task; widen it"))
     if problems:
         raise InvalidInputError(problems)

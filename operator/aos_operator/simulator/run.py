@@ -62,7 +62,7 @@ def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterato
             tasks[task] = SimulatedTask(scheduled, drawn[task], size, timeout)
         header = _header(simulation, trial)
         slots = plan.max_tasks_at_once(trial.workload, trial.policy)
-        prewarming = Prewarming(simulation.profiles.pod_start, slots, plan.extra_pods(trial))
+        prewarming = Prewarming(simulation.profiles.pod_start, slots, plan.max_prewarmed_pods(trial))
         events = TrialSimulator(header, tasks, prewarming if is_quota_stream else None).run()
         record = replay(events).record
         if trial.task:

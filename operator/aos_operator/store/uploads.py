@@ -39,7 +39,7 @@ class _Versioned(msgspec.Struct):
 
 def validate_document(content: bytes) -> Document:
     suite = _decoded(content)
-    ids = [task.id for task in suite.tasks] + [refusal.id for refusal in suite.refusals]
+    ids = [task.id for task in suite.tasks] + [refusal.id for refusal in suite.unsupported_tasks]
     if len(set(ids)) != len(ids):
         raise TransferError("two tasks have the same id")
     for task in suite.tasks:

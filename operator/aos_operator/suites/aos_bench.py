@@ -161,14 +161,14 @@ def read_workload(
     try:
         config = _as_on_disk(reading, parse_table(StreamFile, read_toml(folder / STREAM_FILE, root), file))
     except UnsupportedError as error:
-        return [replace(_named(reading, None), refusal=error.reason)]
+        return [replace(_named(reading, None), unsupported_reason=error.reason)]
     workload = _named(reading, config.metadata.get("name"))
     try:
         _require_runnable(config, file)
         sandbox = _sandbox(reading, config, file)
         differences = list(_differences(reading, config))
     except UnsupportedError as error:
-        return [replace(workload, refusal=error.reason)]
+        return [replace(workload, unsupported_reason=error.reason)]
     arrivals = sorted(config.arrivals, key=lambda it: it.arrive_wall_time)
     workload = replace(
         workload,

@@ -59,13 +59,14 @@ class SuiteWorkload(StoredStruct, frozen=True):
     time_limit: float | None = None
     machine: Size | None = None
     notes: tuple[str, ...] = ()
-    refusal: str = ""  # why it cannot be run, whatever its tasks
+    # Why the workload itself cannot be run. Empty if it can, even when some of its tasks cannot.
+    unsupported_reason: str = msgspec.field(default="", name="refusal")
 
 
 class Suite(StoredStruct, frozen=True):
     format: int
     tasks: tuple[Task, ...]
-    refusals: tuple[UnsupportedTask, ...] = ()
+    unsupported_tasks: tuple[UnsupportedTask, ...] = msgspec.field(default=(), name="refusals")
     workloads: tuple[SuiteWorkload, ...] = ()
 
     def files(self) -> Iterator[File]:

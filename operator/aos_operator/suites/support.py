@@ -55,7 +55,7 @@ class SuiteSupport(Struct, frozen=True):
 
 def assess_support(suite: Suite, gpus: int = 0) -> SuiteSupport:
     tasks = [_task_support(task, gpus) for task in suite.tasks]
-    tasks += [TaskSupport(it.id, False, it.reason, it.tags) for it in suite.refusals]
+    tasks += [TaskSupport(it.id, False, it.reason, it.tags) for it in suite.unsupported_tasks]
     by_id = {it.id: it for it in sorted(tasks, key=lambda it: it.id)}
     workloads = (_workload_support(workload, by_id) for workload in suite.workloads)
     return SuiteSupport(compute_suite_digest(suite), tuple(by_id.values()), tuple(workloads))
@@ -89,7 +89,7 @@ def _needs(task: Task) -> Iterator[str]:
 
 def _workload_support(workload: SuiteWorkload, tasks: Mapping[str, TaskSupport]) -> WorkloadSupport:
     refused = [release.task for release in workload.releases if not tasks[release.task].supported]
-    reason = workload.refusal
+    reason = workload.unsupported_reason
     if refused and not reason:
         named = ", ".join(refused[:MAX_TASKS_NAMED]) + (", ..." if len(refused) > MAX_TASKS_NAMED else "")
         reason = f"{len(refused)} of its {len(workload.releases)} tasks cannot run: {named}"

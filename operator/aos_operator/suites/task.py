@@ -5,7 +5,7 @@ from enum import StrEnum
 from pathlib import PurePosixPath
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 DEFAULT_IMAGE = "aos-operator/sandbox:local"
 SOLUTION_SCRIPT = "solve.sh"
@@ -153,7 +153,8 @@ class Step(StoredStruct, frozen=True):
     # After the agent, in this order.
     collect: tuple[Hook, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
-    least_rewards: dict[str, float] = {}  # by key of the reward file; below one, no later step runs
+    # By key of the reward file. If a reward is below its minimum, no later step runs.
+    min_rewards: dict[str, float] = field(default_factory=dict, name="leastRewards")
 
     @property
     def declares_outputs(self) -> bool:

@@ -96,7 +96,7 @@ def test_the_judge_is_charged_to_the_run_and_not_to_the_agents_turns():
 
 def test_status_gives_back_the_spend_that_it_shows():
     spend = Spend(turns=3, input_tokens=7, cached_tokens=2, output_tokens=5, usd=0.25, estimated_usd=0.5)
-    assert ModelUse.of(spend, lost_seconds=4).spend == spend
+    assert ModelUse.from_spend(spend, lost_seconds=4).spend == spend
 
 
 def test_a_budget_in_dollars_needs_the_judges_prices_but_a_stored_run_without_them_still_parses():

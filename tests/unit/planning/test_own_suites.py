@@ -108,7 +108,7 @@ def test_gpus_that_the_cluster_lacks_refuse_the_task(tmp_path, count, kind, word
 )
 def test_a_tasks_own_network_limit_narrows_its_pod_or_is_warned_of(tmp_path, toml, reach, is_warned):
     plan = planned(harbor_task(tmp_path, SANDBOX + toml))
-    assert plan.reach(plan.used_tasks[0]) == reach
+    assert plan.egress(plan.used_tasks[0]) == reach
     assert ["more of the network" in it for it in task_warnings(plan)] == [True] * is_warned
 
 

@@ -17,7 +17,7 @@ EVALUATE = "async def evaluate(task, session): return [1]\n"
 
 def only_task(folder):
     suite, _ = read_folder(folder)
-    assert not suite.refusals
+    assert not suite.unsupported_tasks
     (task,) = suite.tasks
     return task
 
@@ -25,7 +25,7 @@ def only_task(folder):
 def reason(folder):
     suite, _ = read_folder(folder)
     assert not suite.tasks
-    (refusal,) = suite.refusals
+    (refusal,) = suite.unsupported_tasks
     return refusal.reason
 
 
@@ -234,7 +234,7 @@ def test_code_that_is_refused(tmp_path, main, expected):
 def test_a_refusal_keeps_its_id_and_tags(tmp_path):
     ale_task(tmp_path, card={"vm": {"snapshot": "cpu-free"}})
     write(tmp_path, {"selected_tasks/full/last-exam.txt": "sums/add"})
-    (refusal,) = read_folder(tmp_path)[0].refusals
+    (refusal,) = read_folder(tmp_path)[0].unsupported_tasks
     assert refusal.id == "sums/add"
     assert {"tier:last-exam", "cluster:maths"} <= set(refusal.tags)
 

@@ -56,7 +56,7 @@ agent = {timeout_sec = 5}
 
 def read(folder):
     suite, _ = read_folder(folder)
-    assert not suite.refusals, suite.refusals
+    assert not suite.unsupported_tasks, suite.unsupported_tasks
     (task,) = suite.tasks
     return task
 
@@ -182,7 +182,7 @@ def test_steps_overlay_the_tasks_tests(tmp_path):
     }
     task = read(harbor_task(tmp_path, STEPS, files=files))
     one, two = task.steps
-    assert (task.step_rule, one.least_rewards, one.timeout, two.timeout) == (
+    assert (task.step_rule, one.min_rewards, one.timeout, two.timeout) == (
         StepRule.FINAL,
         {"reward": 0.5},
         None,
@@ -232,5 +232,5 @@ def test_what_cannot_run_is_refused_by_name_and_the_rest_is_read(tmp_path, files
     harbor_task(tmp_path / "t", files=files)
     harbor_task(tmp_path / "sound")
     suite, _ = read_folder(tmp_path)
-    assert ([it.id for it in suite.tasks], [it.id for it in suite.refusals]) == (["sound"], ["t"])
-    assert words in suite.refusals[0].reason
+    assert ([it.id for it in suite.tasks], [it.id for it in suite.unsupported_tasks]) == (["sound"], ["t"])
+    assert words in suite.unsupported_tasks[0].reason

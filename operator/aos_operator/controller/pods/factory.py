@@ -43,7 +43,7 @@ class PodMaker:
             sandbox,
             self._services.settings,
             link.proctor_environment(),
-            await self.enclosure.passage(sandbox.reach),
+            await self.enclosure.passage(sandbox.egress),
             machine_class,
         )
 

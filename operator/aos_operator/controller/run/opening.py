@@ -109,7 +109,7 @@ async def _plan_of(store: Store, run: StoredRun) -> RunPlan:
 
 
 def _too_many_sandboxes(plan: RunPlan, cap: int) -> list[Problem]:
-    if (most := max(map(plan.most_sandboxes, plan.trials("run")))) <= cap:
+    if (most := max(map(plan.max_active_sandboxes, plan.trials("run")))) <= cap:
         return []
     message = (
         f"{most} tasks fit it at once, and the chart's maxSandboxes is {cap}; lower one or raise the other"

@@ -75,7 +75,7 @@ class Sums:
 
     @property
     def model_use(self) -> ModelUse | None:
-        return None if self.lost_seconds is None else ModelUse.of(self.spend, self.lost_seconds)
+        return None if self.lost_seconds is None else ModelUse.from_spend(self.spend, self.lost_seconds)
 
 
 class TrialIndex:

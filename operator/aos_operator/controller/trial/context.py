@@ -53,7 +53,7 @@ class Trial:
     @property
     def extra_pods(self) -> int:
         """How many pre-warmed pods a Quota stream may have beyond its machine."""
-        return self.plan.extra_pods(self.spec, self.services.settings.max_sandboxes)
+        return self.plan.max_prewarmed_pods(self.spec, self.services.settings.max_sandboxes)
 
     @property
     def is_external(self) -> bool:

@@ -19,7 +19,7 @@ from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.controller.trial.pod_session import PodSession
 from aos_operator.controller.trial.run_state import Controls, Decisions, RunState
 from aos_operator.controller.trial.single_pod import SinglePodTrial
-from aos_operator.planning.assignment import begin_grading
+from aos_operator.planning.assignment import build_begin_grading
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import SandboxSpec, grader_sandbox
 from aos_operator.protocol.messages import BeginGrading, Offer
@@ -44,7 +44,7 @@ async def grade_separately(trial: Trial, journal: TrialJournal) -> None:
         machine.millicores // max(size.millicores for size in sizes),
         machine.memory_bytes // max(size.memory_bytes for size in sizes),
     )
-    at_once = min(fitting, MOST_AT_ONCE, trial.plan.most_sandboxes(trial.spec))
+    at_once = min(fitting, MOST_AT_ONCE, trial.plan.max_active_sandboxes(trial.spec))
     await map_concurrently(waiting, lambda it: _grade(trial, journal, *it), at_once)
 
 
@@ -96,7 +96,7 @@ class _GraderPod(PodRole):
         return None
 
     def begin(self) -> BeginGrading:
-        return begin_grading(self._plan, self._journal.record.latest)
+        return build_begin_grading(self._plan, self._journal.record.latest)
 
     def take(self, event: Event) -> None:
         is_timeless = isinstance(event, SandboxReady)
@@ -138,7 +138,7 @@ async def grade_controls(trial: Trial, journal: TrialJournal) -> None:
         if result := await _grade_control(trial, plan, journal, *item):
             journal.add(result)
 
-    at_once = min(MOST_AT_ONCE, trial.plan.most_sandboxes(trial.spec))
+    at_once = min(MOST_AT_ONCE, trial.plan.max_active_sandboxes(trial.spec))
     await first_of(map_concurrently(waiting, grade, at_once), _give_up_kept_pod_for_room(trial, journal))
 
 

@@ -78,7 +78,7 @@ def _task_totals(record: TrialRecord) -> TaskTotals:
 def _model_use(record: TrialRecord) -> ModelUse | None:
     if not record.header.model or record.header.reused:
         return None
-    return ModelUse.of(record.spend_in_all_tries, record.lost_seconds)
+    return ModelUse.from_spend(record.spend_in_all_tries, record.lost_seconds)
 
 
 def _phase(record: TrialRecord, hold: Why | None) -> tuple[Phase, Why | None]:

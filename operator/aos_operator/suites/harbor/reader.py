@@ -109,7 +109,7 @@ def _step(
                 *checked,
             ]
         ),
-        least_rewards=dict(sorted(table.min_reward.items())),
+        min_rewards=dict(sorted(table.min_reward.items())),
     )
 
 
