@@ -33,7 +33,7 @@ def prunable(
     for name in names:
         if name not in (known := {entry.name for entry in stored}):
             where = f"in namespace {cluster.namespace}"
-            raise NotFoundError(f"the store has no run {name!r} {where}{suggestion(name, known)}")
+            raise NotFoundError(f"the store has no run {name!r} {where}{did_you_mean(name, known)}")
         if name not in {entry.name for entry in deleted}:
             raise RefusedError(f"run {name} is on the cluster, or another run draws on it; delete it first")
     before = datetime.now(UTC) - timedelta(days=days or 0)

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from aos_operator.api import resources
-from aos_operator.api.names import LABEL_LIMIT
+from aos_operator.api.names import MAX_LABEL_LENGTH
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.status import Phase
-from aos_operator.planning.manifests import check_manifest, is_foreign
+from aos_operator.planning.manifests import is_other_resource, validate_manifest
 from aos_operator.report.loading import LoadedRun
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun
@@ -49,8 +49,8 @@ def arranged(manifests: Sequence[Manifest], file: str, name: str | None, namespa
     if len(runs) != 1:
         message = f"holds {len(runs)} BenchmarkRuns, and `aosctl run` takes one; else use `kubectl apply`"
         raise InvalidInputError([Problem(file, message)])
-    arrivals = [_fresh(it) for it in manifests if not is_run(it) and not is_foreign(it)]
-    written = RunFile(runs[0], arrivals, [it for it in manifests if is_foreign(it)])
+    arrivals = [_fresh(it) for it in manifests if not is_run(it) and not is_other_resource(it)]
+    written = RunFile(runs[0], arrivals, [it for it in manifests if is_other_resource(it)])
     if messages := list(_mismatches(written, namespace)):
         raise InvalidInputError([Problem(file, message) for message in messages])
     return written if name in (None, written.run["metadata"].get("name")) else _renamed(written, str(name))
@@ -100,7 +100,7 @@ def stored_file(stored: StoredRun, suite: Suite | None) -> RunFile:
     run["metadata"] = {"name": stored.resource["metadata"]["name"]}
     if suite or "tasks" not in run["spec"]["suite"]:
         run = with_digest(run, compute_suite_digest(suite) if suite else stored.suite_digest)
-    check_manifest(run, suite)
+    validate_manifest(run, suite)
     return RunFile(run, [], [])
 
 
@@ -140,5 +140,5 @@ def as_retry(file: RunFile, earlier: LoadedRun, name: str | None, *, is_live: bo
 
 
 def _named_after(earlier: str, suffix: str, name: str | None) -> Manifest:
-    stem = earlier[: LABEL_LIMIT - len(suffix) - _RANDOM_LETTERS].rstrip("-.")
+    stem = earlier[: MAX_LABEL_LENGTH - len(suffix) - _RANDOM_LETTERS].rstrip("-.")
     return {"name": name} if name else {"generateName": stem + suffix}
