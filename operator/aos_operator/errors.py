@@ -1,4 +1,4 @@
-"""The errors that the embedded cluster and the image builds raise."""
+"""The base of the package's errors and warnings, and the errors of set-up work such as image builds."""
 
 from pathlib import Path
 
@@ -14,12 +14,16 @@ class AosError(Exception):
     """
 
 
+class AosWarning(UserWarning):
+    """A caveat that does not stop the work, such as a run whose figures are incomplete."""
+
+
 class ClusterError(AosError):
     """Setting something up failed: the embedded cluster, the chart, an image or a tool."""
 
 
 class CommandError(ClusterError):
-    """A program that failed, with all that it said."""
+    """An external program failed. `output` is all that it printed."""
 
     def __init__(self, command: str, output: str) -> None:
         super().__init__(f"This failed: {command}\n{indented(output)}")

@@ -16,9 +16,11 @@ class Problem(NamedTuple):
     field: str
     message: str
     reason: str = "InvalidSpec"  # the reason of the run's Failed condition
+    location: str = ""  # such as "run.yaml:12", if the input came from a file
 
     def __str__(self) -> str:
-        return one_line(f"{self.field}: {self.message}" if self.field else self.message)
+        text = one_line(f"{self.field}: {self.message}" if self.field else self.message)
+        return f"{one_line(self.location)}: {text}" if self.location else text
 
 
 class InvalidInputError(AosError, ValueError):

@@ -10,7 +10,7 @@ from aos_operator.cli.cluster import bring_up, load_archives
 from aos_operator.cli.options import Exit, tell
 from aos_operator.cli.progress import show_results
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.following import RunState
+from aos_operator.client.watch import RunSnapshot
 from aos_operator.embedded.models import llama_cpp, server, weights
 from aos_operator.host.home import Home, user_cache
 from aos_operator.images.bundles import build as bundles
@@ -34,7 +34,9 @@ def run_model_demo(name: str, example: Path) -> Exit:
     return code
 
 
-def run_on_model(home: Home, cluster: Cluster, file: RunFile, model: weights.Weights, log: Path) -> RunState:
+def run_on_model(
+    home: Home, cluster: Cluster, file: RunFile, model: weights.Weights, log: Path
+) -> RunSnapshot:
     """Once the run has ended, this writes the server's log to `log` and stops the server."""
     spec = file.run["spec"]
     pod = server.pod_manifest(llama_cpp.install(user_cache(), tell), model)

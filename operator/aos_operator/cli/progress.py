@@ -16,8 +16,8 @@ from aos_operator.api.status import Phase, Result, RunStatus
 from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.cli.options import Exit, Output, show_json
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.following import RunState, Trial, follow
 from aos_operator.client.store import open_store
+from aos_operator.client.watch import RunSnapshot, Trial, follow
 from aos_operator.kube.api_server import Object
 from aos_operator.stream.text import one_line
 from aos_operator.suites.suite import Suite, SuiteContents
@@ -101,14 +101,14 @@ _PLAIN_PROGRESS_SECONDS = 10.0
 _LONGEST_MESSAGE = 4000
 
 
-def create_and_follow(cluster: Cluster, manifest: Object, timeout: float | None = None) -> RunState:
+def create_and_follow(cluster: Cluster, manifest: Object, timeout: float | None = None) -> RunSnapshot:
     """Creates the BenchmarkRun, which may have a generateName. Returns as `follow_shown` does."""
     created = cluster.create(manifest)["metadata"]
     typer.echo(f"Started run {created['name']} in namespace {created['namespace']}.", err=True)
     return follow_shown(cluster.within(created["namespace"]), created["name"], timeout)
 
 
-def follow_shown(cluster: Cluster, name: str, timeout: float | None = None) -> RunState:
+def follow_shown(cluster: Cluster, name: str, timeout: float | None = None) -> RunSnapshot:
     """The last state, which is not final if the time ran out. Ctrl-C exits, and leaves the run going."""
     try:
         return show_progress(follow(cluster, name, timeout))
@@ -117,7 +117,7 @@ def follow_shown(cluster: Cluster, name: str, timeout: float | None = None) -> R
         raise typer.Exit(Exit.INTERRUPTED) from None
 
 
-def show_results(state: RunState, output: Output = Output.TEXT) -> Exit:
+def show_results(state: RunSnapshot, output: Output = Output.TEXT) -> Exit:
     """Returns the code to exit with."""
     status, metadata = state.status, state.run["metadata"]
     if output is Output.JSON:
@@ -135,7 +135,7 @@ def show_results(state: RunState, output: Output = Output.TEXT) -> Exit:
     return Exit.OK if status.phase is Phase.SUCCEEDED else Exit.FAILED
 
 
-def show_progress(states: Iterator[RunState]) -> RunState:
+def show_progress(states: Iterator[RunSnapshot]) -> RunSnapshot:
     console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
     began = printed_at = time.monotonic()
     reported: set[TrialSpec] = set()

@@ -13,8 +13,8 @@ from aos_operator.api.resources import Resource
 from aos_operator.kube.api_server import ApiServer, Object
 from aos_operator.kube.errors import ClientError, NotFoundError, RefusedError
 
-DELETION_LIMIT = 120
-NO_DEFINITIONS = "the cluster has no aos-operator resources; run `aosctl install` or `aosctl cluster up`"
+MAX_DELETION_SECONDS = 120
+CRDS_MISSING = "the cluster has no aos-operator resources; run `aosctl install` or `aosctl cluster up`"
 _PAGE = "500"
 _WRITE = {"fieldManager": "aosctl", "fieldValidation": "Strict"}
 
@@ -78,10 +78,12 @@ class Cluster:
                 self.api.call("DELETE", f"{self._path(resource)}/{_step(name)}", propagationPolicy=policy)
         except NotFoundError:
             return
-        deadline = time.monotonic() + DELETION_LIMIT
+        deadline = time.monotonic() + MAX_DELETION_SECONDS
         while wait and self.get(resource, name):
             if time.monotonic() > deadline:
-                raise ClientError(f"{resource.kind} {name} is still being deleted after {DELETION_LIMIT} s")
+                raise ClientError(
+                    f"{resource.kind} {name} is still being deleted after {MAX_DELETION_SECONDS} s"
+                )
             time.sleep(0.5)
 
     def pod_names(self, labels: str) -> Sequence[str]:
@@ -110,7 +112,7 @@ class Cluster:
                 resources = self.api.call("GET", _root_of(version)).get("resources", [])
             except NotFoundError as error:
                 if version == API_VERSION:
-                    raise ClientError(NO_DEFINITIONS) from error
+                    raise ClientError(CRDS_MISSING) from error
                 return {}
             self._kinds[version] = {it["kind"]: it for it in resources if "/" not in it["name"]}
         return self._kinds[version]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from aos_operator.api import resources
 from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 from aos_operator.api.status import Phase
-from aos_operator.client.following import OUTAGE_LIMIT, PAUSE
 from aos_operator.client.stored_runs import StoreArchive
+from aos_operator.client.watch import OUTAGE_LIMIT, PAUSE
 from aos_operator.kube.errors import UnreachableError
 from aos_operator.protocol.messages import Peek
 from aos_operator.store.archive import RunArchive
@@ -54,7 +54,7 @@ def pieces(archive: RunArchive, choice: Choice, *, follow: bool) -> Iterator[Pie
         time.sleep(PAUSE)
 
 
-def after(kept: bytes, event: OutputKept, offset: int) -> bytes:
+def remaining_output(kept: bytes, event: OutputKept, offset: int) -> bytes:
     """The rest of a kept output, for one who has seen `offset` bytes of all that was printed."""
     gap = truncation_marker(event.dropped) if event.dropped else b""
     half = (len(kept) - len(gap)) // 2  # once anything is dropped, as much is kept at each end
@@ -137,7 +137,7 @@ class _Reader:
             if is_wanted and origin not in self._whole:
                 kept = self._archive.read_required(self._archive.keys.output(*origin))
                 self._whole.add(origin)
-                if content := after(kept, event, self._offsets.pop(origin, 0)):
+                if content := remaining_output(kept, event, self._offsets.pop(origin, 0)):
                     yield Piece(origin, content)
 
     def _running(self, record: TrialRecord) -> Iterator[Piece]:

@@ -12,10 +12,10 @@ from aos_operator.kube.api_server import Object
 from aos_operator.kube.errors import ClientError, ForbiddenError
 
 NAMESPACE_VARIABLE = "AOS_OPERATOR_NAMESPACE"
-USUAL_NAMESPACE = "aos-system"
+DEFAULT_NAMESPACE = "aos-system"
 # Between an old pod and its replacement there is a moment with none.
-ABSENCE_LIMIT = 3
-READY_LIMIT = 60
+MAX_ABSENCE_SECONDS = 3
+MAX_READY_SECONDS = 60
 OPERATOR_SELECTOR = "app.kubernetes.io/name=aos-operator"
 _SETTINGS_VARIABLE = "AOS_OPERATOR_SETTINGS"
 
@@ -36,7 +36,7 @@ def require_operator(cluster: Cluster) -> None:
     with suppress(ForbiddenError):  # Starting a run takes no right to see the operator.
         pod = _ready_pod(cluster)
         if not _watches(pod, cluster.namespace):
-            watched = ", ".join(settings_in(pod["spec"])["namespaces"])
+            watched = ", ".join(operator_settings(pod["spec"])["namespaces"])
             raise ClientError(
                 f"the operator in {pod['metadata']['namespace']} watches {watched}, not {cluster.namespace};"
                 f" give one of those with -n, add this one to the chart's value `namespaces`,"
@@ -44,7 +44,7 @@ def require_operator(cluster: Cluster) -> None:
             )
 
 
-def settings_in(pod_spec: Object) -> Object:
+def operator_settings(pod_spec: Object) -> Object:
     for variable in pod_spec["containers"][0].get("env", []):
         if variable["name"] == _SETTINGS_VARIABLE:
             with suppress(KeyError, TypeError, ValueError):
@@ -61,12 +61,12 @@ def _ready_pod(cluster: Cluster) -> Object:
             return ready
         if pods:
             seen = time.monotonic()
-        if time.monotonic() - seen >= ABSENCE_LIMIT:
+        if time.monotonic() - seen >= MAX_ABSENCE_SECONDS:
             raise ClientError("the cluster has no operator pod; run `aosctl install` or `aosctl cluster up`")
-        if pods and time.monotonic() - began >= READY_LIMIT:
+        if pods and time.monotonic() - began >= MAX_READY_SECONDS:
             where = pods[0]["metadata"]
             raise ClientError(
-                f"the operator was not ready within {READY_LIMIT} s;"
+                f"the operator was not ready within {MAX_READY_SECONDS} s;"
                 f" see why with: kubectl describe pod -n {where['namespace']} {where['name']}"
             )
         time.sleep(0.5)
@@ -83,13 +83,13 @@ def _candidates(cluster: Cluster) -> list[Object]:
         return pods_in(f"/namespaces/{quote(chosen, safe='')}")
     usual: list[Object] = []
     try:
-        usual = pods_in(f"/namespaces/{USUAL_NAMESPACE}")
+        usual = pods_in(f"/namespaces/{DEFAULT_NAMESPACE}")
         pods = watchers(usual) or watchers(everywhere := pods_in("")) or usual or everywhere
     except ForbiddenError as error:
         if usual:
             return usual
         raise ForbiddenError(
-            f"{error}, or set {NAMESPACE_VARIABLE} if the operator is not in {USUAL_NAMESPACE}"
+            f"{error}, or set {NAMESPACE_VARIABLE} if the operator is not in {DEFAULT_NAMESPACE}"
         ) from error
     if len(namespaces := sorted({pod["metadata"]["namespace"] for pod in pods})) > 1:
         raise ClientError(f"there are operators in {', '.join(namespaces)}; set {NAMESPACE_VARIABLE} to one")
@@ -97,7 +97,7 @@ def _candidates(cluster: Cluster) -> list[Object]:
 
 
 def _watches(pod: Object, namespace: str) -> bool:
-    watched = settings_in(pod["spec"]).get("namespaces")
+    watched = operator_settings(pod["spec"]).get("namespaces")
     return not watched or namespace in watched
 
 

@@ -15,7 +15,7 @@ from aos_operator.client.operator_pod import OperatorPod
 from aos_operator.kube.api_server import CONNECT_LIMIT, ApiServer, failure
 from aos_operator.kube.errors import NotFoundError
 
-SILENCE_LIMIT = 120
+READ_TIMEOUT_SECONDS = 120
 _FRAME = 256 * 1024
 # A message's first byte is its channel, and each channel's first message is only the port's number.
 _DATA, _ERRORS = 0, 1
@@ -101,5 +101,5 @@ def _open(api: ApiServer, path: str) -> websocket.WebSocket:
         raise refusal from error
     except websocket.WebSocketException as error:
         raise ConnectionError(str(error)) from error
-    link.settimeout(SILENCE_LIMIT)
+    link.settimeout(READ_TIMEOUT_SECONDS)
     return link

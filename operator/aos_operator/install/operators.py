@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 from aos_operator.client.operator_pod import (
+    DEFAULT_NAMESPACE,
     NAMESPACE_VARIABLE,
     OPERATOR_SELECTOR,
-    USUAL_NAMESPACE,
-    settings_in,
+    operator_settings,
 )
 from aos_operator.kube.api_server import ApiReader, Object
 from aos_operator.kube.errors import ForbiddenError
@@ -40,7 +40,7 @@ class Operator:
 
     @property
     def settings(self) -> Object:
-        return settings_in(_pod_spec(self.deployment))
+        return operator_settings(_pod_spec(self.deployment))
 
     @property
     def watched(self) -> list[str]:
@@ -59,7 +59,7 @@ def find_operators(reader: ApiReader, likely: str | None = None) -> list[Operato
     """None if there is none where the caller may look, and there are places where the caller may not."""
     with suppress(ForbiddenError):
         return list(map(Operator, reader.items(f"/apis/apps/v1/deployments?{_SELECTOR}")))
-    namespace = quote(likely or os.environ.get(NAMESPACE_VARIABLE) or USUAL_NAMESPACE, safe="")
+    namespace = quote(likely or os.environ.get(NAMESPACE_VARIABLE) or DEFAULT_NAMESPACE, safe="")
     with suppress(ForbiddenError):
         found = reader.items(f"/apis/apps/v1/namespaces/{namespace}/deployments?{_SELECTOR}")
         return list(map(Operator, found)) or None

@@ -48,8 +48,7 @@ def compute_bounds(plan: RunPlan) -> Bounds:
     # With External arrivals, the isolated trials wait for the stream.
     apart = int(plan.is_external)
     spans = (sum(it[:apart]) + _makespan(it[apart:], at_once) for it in (working, whole))
-    no_bound = "nothing bounds it; set model.prices and a budget" if plan.spec.model else "there is no model"
-    usd, why = min(_cost_bounds(plan, trials), default=(None, no_bound))
+    usd, why = min(_cost_bounds(plan, trials), default=(None, _why_cost_is_unbounded(plan)))
     return Bounds(at_once, next(spans), next(spans), core_hours(working), core_hours(whole), usd, why, trials)
 
 
@@ -72,6 +71,14 @@ def _makespan(seconds: list[float], at_once: int) -> float:
     for own in seconds:
         heapq.heapreplace(free_at, free_at[0] + own)
     return max(free_at)
+
+
+def _why_cost_is_unbounded(plan: RunPlan) -> str:
+    if plan.spec.model is None:
+        return "there is no model"
+    if plan.spec.model.prices is None:
+        return "nothing bounds it; set model.prices and a budget"
+    return "nothing bounds it; set budget.usd, budget.perTask.usd or budget.perTrial.usd"
 
 
 def _cost_bounds(plan: RunPlan, trials: list[PlannedTrial]) -> Iterator[tuple[float, str]]:

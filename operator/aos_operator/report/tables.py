@@ -12,7 +12,7 @@ from aos_operator.scoring.losses import round_to_total
 from aos_operator.scoring.results import Rate
 from aos_operator.scoring.times import Distribution
 
-PART_NAMES = {
+DELTA_PART_LABELS = {
     "never_started": "Never started",
     "cut_off": "Cut off by the limit",
     "start_up": "Start-up",
@@ -132,7 +132,9 @@ def _losses(results: Sequence[Result]) -> Table:
         for it in results
         if it.delta_parts
     )
-    return make_table("Where the points went", f"Tier|Policy|{'|'.join(PART_NAMES.values())}|Delta", rows)
+    return make_table(
+        "Where the points went", f"Tier|Policy|{'|'.join(DELTA_PART_LABELS.values())}|Delta", rows
+    )
 
 
 def _attempts(report: Report) -> Table:

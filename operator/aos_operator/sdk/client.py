@@ -7,8 +7,8 @@ import typer
 from aos_operator.api import resources
 from aos_operator.cli.progress import create_and_follow, push_shown
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.following import RunState
 from aos_operator.client.operator_pod import require_operator
+from aos_operator.client.watch import RunSnapshot
 from aos_operator.kube.errors import RefusedError
 from aos_operator.sdk.manifests import RunFile, arranged
 from aos_operator.sdk.validation import valid_or_exit
@@ -24,7 +24,7 @@ def checked_file(
 
 def start_and_follow(
     cluster: Cluster, file: RunFile, suite: tuple[Suite, SuiteContents] | None, timeout: float | None
-) -> RunState:
+) -> RunSnapshot:
     """The run is made last, so that it never lacks its suite, its Secrets or an early arrival."""
     if (name := file.run["metadata"].get("name")) and cluster.get(resources.RUN, name):
         which = f"{name} {cluster.scope}"

@@ -21,8 +21,8 @@ from aos_operator.cli.options import Exit, Output, connect, fail, show_json
 from aos_operator.cli.progress import push_shown, show_progress
 from aos_operator.cli.suite_check import show
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.following import follow
 from aos_operator.client.operator_pod import require_operator
+from aos_operator.client.watch import follow
 from aos_operator.sdk.manifests import Manifest, is_run
 from aos_operator.sdk.proof_runs import ProofRun, Purpose, proof_runs, streams_of, template_plan
 from aos_operator.sdk.proof_verdicts import Place, Results, proof_lines, proof_of, results_of

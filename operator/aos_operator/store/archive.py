@@ -36,6 +36,8 @@ class JournalFile(NamedTuple):
 
 
 class RunArchive(ABC):
+    is_live: bool | None = None  # Whether the run is still on the cluster. A fetched folder cannot tell.
+
     def __init__(self, stored: StoredRun) -> None:
         self.stored = stored
         self.keys = RunKeys.of(stored.resource)

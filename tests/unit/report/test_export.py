@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from aos_operator.report.export.dialogue import parse_request, parse_response
+from aos_operator.report.export.messages import parse_request, parse_response
 from aos_operator.store.exchanges import Exchange, Packer
 from aos_operator.stream import journal
 from aos_operator.stream.events import Turn

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.client.logs import after
+from aos_operator.client.logs import remaining_output
 from aos_operator.controller.run.garbage_collector import MOST_KEPT, still_kept
 from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.stream.events import OutputKept
@@ -17,7 +17,7 @@ def test_a_follower_gets_the_same_rest_from_the_pod_and_from_the_store(printed, 
         printed[offset:8] + truncation_marker(missed) + printed[-8:] if missed > 0 else printed[offset:]
     )
     event = OutputKept(at=0, task="", source="", size=0, dropped=output.dropped)
-    assert output.since(offset) == after(output.content(), event, offset) == expected
+    assert output.since(offset) == remaining_output(output.content(), event, offset) == expected
 
 
 def test_kept_pods_are_few_and_recent_and_give_way():

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from aos_operator.report.export.dialogue import Message, ToolCall, parse_request, parse_response
 from aos_operator.report.export.files import iso_time
+from aos_operator.report.export.messages import Message, ToolCall, parse_request, parse_response
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import ArchiveError
 from aos_operator.store.exchanges import Exchange, unpack

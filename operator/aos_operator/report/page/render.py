@@ -13,7 +13,7 @@ from aos_operator.report.document import Report
 from aos_operator.report.formats import Table, to_builtins
 from aos_operator.report.leaderboard import Leaderboard, leaderboard_tables, ranking_interval, ranking_score
 from aos_operator.report.loading import LoadedRun, trial_title
-from aos_operator.report.tables import PART_NAMES, report_tables, rounded_delta_parts
+from aos_operator.report.tables import DELTA_PART_LABELS, report_tables, rounded_delta_parts
 from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.text import escape_controls, one_line
 
@@ -26,7 +26,7 @@ def report_page(run: LoadedRun, report: Report) -> str:
         "parts": [
             list(rounded_delta_parts(it).values()) if it.delta_parts else None for it in report.results
         ],
-        "partNames": list(PART_NAMES.values()),
+        "partNames": list(DELTA_PART_LABELS.values()),
         "turns": [
             {"tier": it.tier, "policy": it.policy, "byTurn": to_builtins(it.serving.by_turn)}
             for it in report.performance

@@ -21,7 +21,7 @@ Trial = tuple[TrialSpec, TrialStatus]
 
 
 @dataclass(frozen=True)
-class RunState:
+class RunSnapshot:
     run: Object
     status: RunStatus
     trials: list[Trial]
@@ -39,7 +39,7 @@ class RunState:
         return self.status.phase.is_final or (self.status.phase is Phase.SUSPENDED and is_current)
 
 
-def follow(cluster: Cluster, name: str, timeout: float | None = None) -> Iterator[RunState]:
+def follow(cluster: Cluster, name: str, timeout: float | None = None) -> Iterator[RunSnapshot]:
     """A state about every second, until the run has stopped or the time is up."""
     began = answered = time.monotonic()
     watch = _Watch(cluster, name)
@@ -67,7 +67,7 @@ class _Watch:
         self._version: str | None = None
         self._trials: dict[str, Trial] = {}
 
-    def look(self) -> RunState:
+    def look(self) -> RunSnapshot:
         try:
             self._take_changes()
             run = self._run()
@@ -81,7 +81,7 @@ class _Watch:
             raise ClientError(
                 "the run's status cannot be read; use aosctl of the operator's version"
             ) from error
-        return RunState(run, status, list(self._trials.values()), self._cluster.scope)
+        return RunSnapshot(run, status, list(self._trials.values()), self._cluster.scope)
 
     def _run(self) -> Object:
         run = self._cluster.get(resources.RUN, self._name)
