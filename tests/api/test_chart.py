@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from aos_operator.controller.settings import VARIABLE, Settings
-from aos_operator.embedded.certificates import Identity
+from aos_operator.embedded.credentials import Identity
 from aos_operator.outbound import route
 from tests.runs import ROOT
 

@@ -14,8 +14,7 @@ from aos_operator.embedded.addresses import POD_SUBNET, SERVICE_SUBNET
 from aos_operator.embedded.node import control
 from aos_operator.embedded.node.configs import POD_PID_LIMIT
 from aos_operator.embedded.node.namespaces import MACHINE_WIDE_SETTINGS
-from aos_operator.embedded.node.processes import Process
-from aos_operator.embedded.node.record import Record
+from aos_operator.embedded.node.record import Process, Record
 from aos_operator.host.commands import output_of, wait_until
 from aos_operator.images.layout import Layout
 from aos_operator.images.names import SANDBOX_IMAGE

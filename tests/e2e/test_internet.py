@@ -12,7 +12,7 @@ from aos_operator.cli.cluster import bring_up
 from aos_operator.embedded import egress
 from aos_operator.embedded.addresses import EGRESS_GATEWAY, RESOLVER_ADDRESS
 from aos_operator.embedded.node import control, forwarder
-from aos_operator.embedded.node.processes import Process
+from aos_operator.embedded.node.record import Process
 from aos_operator.host.commands import wait_until
 from tests.e2e import small_internet
 from tests.e2e.node_tools import ROOT, as_root, connects, kubectl, python_in, sleeping_pod

@@ -8,7 +8,7 @@ import yaml
 
 from aos_operator.chart.helm import NAMESPACE, RELEASE
 from aos_operator.cli.cluster import bring_up
-from aos_operator.embedded.node import control, targets
+from aos_operator.embedded.node import control, prometheus
 from aos_operator.host.commands import wait_until
 from aos_operator.host.sources import project_file
 from tests.e2e.node_tools import as_root, connects, kubectl, service_to, sleeping_pod
@@ -74,9 +74,9 @@ def test_discovery_may_list_endpoints_and_little_else(home, node):
         listing = kubectl(home, "auth", "can-i", "--list", f"--as={user}", f"--namespace={namespace}")
         return {tuple(line.split()) for line in listing.splitlines()}
 
-    extra = rights(targets.USER, NAMESPACE) - rights("anyone", NAMESPACE)
+    extra = rights(prometheus.USER, NAMESPACE) - rights("anyone", NAMESPACE)
     assert extra == {("endpointslices.discovery.k8s.io", "[]", "[]", "[list]")}
-    assert rights(targets.USER, "default") == rights("anyone", "default")
+    assert rights(prometheus.USER, "default") == rights("anyone", "default")
 
 
 @pytest.mark.alone

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from aos_operator.cli.cluster import bring_up
-from aos_operator.embedded.certificates import Identity
+from aos_operator.embedded.credentials import Identity
 from aos_operator.stream.events import Turn
 from tests.e2e.test_model import stream
 from tests.stand_ins import connect_proxy, server_pod, timed_model

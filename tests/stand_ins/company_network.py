@@ -4,7 +4,7 @@ import ssl
 import threading
 from contextlib import contextmanager
 
-from aos_operator.embedded.certificates import Identity
+from aos_operator.embedded.credentials import Identity
 from aos_operator.outbound import route
 from tests.stand_ins import connect_proxy
 

@@ -8,7 +8,7 @@ import ssl
 
 import pytest
 
-from aos_operator.embedded.certificates import Identity
+from aos_operator.embedded.credentials import Identity
 from aos_operator.outbound import route
 from aos_operator.outbound.route import pool_for
 from aos_operator.proctor import network_check

@@ -12,7 +12,7 @@ import typer
 
 from aos_operator.cli.options import Exit, fail, tell
 from aos_operator.errors import ClusterError
-from aos_operator.host import elevation, privileges
+from aos_operator.host import privileges
 from aos_operator.host.home import Home
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ def _as_root(action: str, arguments: Sequence[str] = ()) -> None:
     if privileges.is_root():
         _perform(action, arguments)
     else:
-        elevation.run_module(Home.default(), "aos_operator.cli.cluster", "elevated", action, *arguments)
+        privileges.run_module(Home.default(), "aos_operator.cli.cluster", "elevated", action, *arguments)
 
 
 def _perform(action: str, arguments: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ import signal
 from contextlib import closing, suppress
 
 from aos_operator.chart.helm import NAMESPACE
-from aos_operator.embedded.node import prometheus, targets
+from aos_operator.embedded.node import prometheus
 from aos_operator.embedded.node.control import Node
 from aos_operator.errors import ClusterError, failure
 from aos_operator.host import prometheus_package, sources, tools
@@ -15,7 +15,7 @@ from aos_operator.host.home import Home
 
 # Most of a start is the replay of the last three hours' samples.
 _READY_SECONDS = 120
-_BINDING = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{NAMESPACE}/rolebindings/{targets.USER}"
+_BINDING = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{NAMESPACE}/rolebindings/{prometheus.USER}"
 
 
 def is_on(home: Home) -> bool:
@@ -47,7 +47,7 @@ def wait_until_ready(node: Node) -> None:
 def _grant_rights(node: Node) -> None:
     if not node.reader().get(_BINDING):
         manifest = prometheus.Files(node.home).folder / "rights.json"
-        prometheus.write(manifest, targets.rights())
+        prometheus.write(manifest, prometheus.rights())
         tools.kubectl(node.home, "apply", "--server-side", "--filename", manifest)
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from aos_operator.errors import ClusterError
-from aos_operator.host import elevation, packages, privileges
+from aos_operator.host import packages, privileges
 from aos_operator.host.commands import Report
 from aos_operator.host.home import Home
 
@@ -22,7 +22,7 @@ def install(home: Home, report: Report) -> Path:
     if privileges.is_root():
         packages.install_with_apt(home, _missing, report)
     else:
-        elevation.run_module(home, __name__)
+        privileges.run_module(home, __name__)
     return FOLDER
 
 

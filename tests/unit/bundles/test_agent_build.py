@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from aos_operator.cli.main import app
 from aos_operator.errors import ClusterError
 from aos_operator.images.archive import image_names
-from aos_operator.images.bundles import build, conda
+from aos_operator.images.bundles import build, package_managers
 from aos_operator.images.bundles.recipes import RECIPES, Recipe
 
 
@@ -122,5 +122,5 @@ def test_an_unknown_version_is_told_from_an_outage(tmp_path, monkeypatch, kind, 
     for client in ("npm", "python"):
         (tmp_path / client).write_text(f"#!/bin/sh\necho '{printed}'\nexit 1\n")
         (tmp_path / client).chmod(0o755)
-    monkeypatch.setattr(conda, "host_tools", lambda *_: tmp_path)
+    monkeypatch.setattr(package_managers, "host_tools", lambda *_: tmp_path)
     assert message in aosctl(kind, "--version", "9.9.9", "--file", "a.tar").stderr

@@ -11,9 +11,9 @@ import pytest
 from aos_operator.agents import claude_code, codex, kimi_code
 from aos_operator.host.commands import remove_tree
 from aos_operator.host.home import user_cache
-from aos_operator.images.bundles import clients, conda
+from aos_operator.images.bundles import package_managers
 from aos_operator.images.bundles.recipes import RECIPES
-from aos_operator.images.bundles.workshop import Workshop
+from aos_operator.images.bundles.workspace import Workshop
 from tests.stand_ins import timed_model
 from tests.stand_ins.canned_model import streamed
 from tests.unit.proctor.gateway_pod import gateway_pod
@@ -37,9 +37,9 @@ def search_path(tmp_path_factory):
     def install(kind):
         (folder := root / kind).mkdir()
         shop, recipe = Workshop(user_cache(), folder, folder / "log", print), RECIPES[kind]
-        modules = clients.npm_install(shop, recipe.package, recipe.version, "--libc=glibc")
+        modules = package_managers.npm_install(shop, recipe.package, recipe.version, "--libc=glibc")
         program = next(modules.glob(AGENTS[kind][1]))
-        return f"{program.parent}:{conda.host_tools(shop, [clients.NODE])}:/usr/bin:/bin"
+        return f"{program.parent}:{package_managers.host_tools(shop, [package_managers.NODE])}:/usr/bin:/bin"
 
     yield install
     remove_tree(root)

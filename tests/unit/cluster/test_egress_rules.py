@@ -2,8 +2,8 @@ from ipaddress import IPv4Address, IPv4Network
 
 import pytest
 
+from aos_operator.embedded import egress
 from aos_operator.embedded.addresses import RESOLVER_ADDRESS
-from aos_operator.embedded.node import egress_rules
 
 LINKS = [
     {"ifname": "lo", "addr_info": [{"local": "127.0.0.1", "prefixlen": 8}]},
@@ -13,7 +13,7 @@ LINKS = [
 ]
 RULES = [
     line.split()[2:]
-    for line in egress_rules.chain(egress_rules.host_networks(LINKS)).splitlines()
+    for line in egress.chain(egress.host_networks(LINKS)).splitlines()
     if line.startswith("-A")
 ]
 

@@ -2,8 +2,7 @@ import os
 from dataclasses import replace
 
 from aos_operator.embedded import lifecycle
-from aos_operator.embedded.node.processes import Process, Status
-from aos_operator.embedded.node.record import Record
+from aos_operator.embedded.node.record import Process, Record, Status
 from aos_operator.host.home import Home
 
 

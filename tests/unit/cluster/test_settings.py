@@ -2,11 +2,11 @@ import tomllib
 from pathlib import Path
 
 from aos_operator.embedded.addresses import Endpoints
-from aos_operator.embedded.certificates import Identity
+from aos_operator.embedded.credentials import Identity
 from aos_operator.embedded.node import configs
 from aos_operator.host import privileges
 from aos_operator.host.home import Home
-from aos_operator.images import pip_settings
+from aos_operator.images import mirrors
 
 HOME = Home(Path('/srv/a "quoted" höme'))
 ENDPOINTS = Endpoints("172.30.9.6")
@@ -48,7 +48,7 @@ def test_a_build_gets_the_hosts_index_but_none_of_its_paths():
             "global.index-url='https://far.invalid/simple'",
         ]
     )
-    assert pip_settings.for_build(pip_settings.parse(listing), certificates="/lent.pem").splitlines() == [
+    assert mirrors.for_build(mirrors.parse(listing), certificates="/lent.pem").splitlines() == [
         "[global]",
         "index-url = https://near.invalid/simple",
         "extra-index-url = https://extra.invalid/simple",

@@ -1,4 +1,4 @@
-from aos_operator.embedded.node import targets
+from aos_operator.embedded.node import prometheus
 
 PORTS = [{"name": "metrics", "port": 9090}, {"name": "health", "port": 8080}]
 
@@ -8,7 +8,7 @@ def endpoint(pod, address, **conditions):
 
 
 def found(*slices):
-    return [(group["labels"]["pod"], group["targets"]) for group in targets.groups(list(slices))]
+    return [(group["labels"]["pod"], group["targets"]) for group in prometheus.groups(list(slices))]
 
 
 def test_each_replica_is_one_target_ready_or_not():

@@ -5,7 +5,7 @@ import pytest
 
 from aos_operator.errors import ClusterError
 from aos_operator.images.tasks import dockerfile
-from aos_operator.images.tasks.heredocs import spelled_out
+from aos_operator.images.tasks.with_buildah import spelled_out
 
 STAGES = """\
 ARG TAG=3

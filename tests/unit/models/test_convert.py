@@ -2,8 +2,7 @@ import gguf
 import numpy as np
 import pytest
 
-from aos_operator.embedded.models.checkpoint import UnsupportedModelError, read_checkpoint
-from aos_operator.embedded.models.convert import write_gguf
+from aos_operator.embedded.models.convert import UnsupportedModelError, read_checkpoint, write_gguf
 
 HEAD = 8
 

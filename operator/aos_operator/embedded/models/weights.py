@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aos_operator.embedded.models import llama_cpp
-from aos_operator.embedded.models.checkpoint import SETTINGS_FILES, read_checkpoint
-from aos_operator.embedded.models.convert import WEIGHT_FILES, write_gguf
+from aos_operator.embedded.models.convert import SETTINGS_FILES, WEIGHT_FILES, read_checkpoint, write_gguf
 from aos_operator.errors import ClusterError, indented
 from aos_operator.host import sources
 from aos_operator.host.commands import Report, locked, remove_tree
@@ -89,4 +88,4 @@ def _download(name: str, patterns: Sequence[str], commit: str | None = None) -> 
 
 def _converter_digest() -> str:
     here = Path(__file__).parent
-    return sources.digest(sources.read_files(here, [here / "checkpoint.py", here / "convert.py"]))[:8]
+    return sources.digest(sources.read_files(here, [here / "convert.py"]))[:8]

@@ -11,8 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from aos_operator.embedded.addresses import EGRESS_LINK, EGRESS_SUBNET
-from aos_operator.embedded.node.processes import Process
-from aos_operator.embedded.node.record import Record
+from aos_operator.embedded.node.record import Process, Record
 from aos_operator.embedded.node.supervisor import Supervisor
 from aos_operator.errors import ClusterError
 from aos_operator.host import cgroups

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from aos_operator.embedded.addresses import Endpoints
-from aos_operator.embedded.node import configs, namespaces, network, prometheus, targets
+from aos_operator.embedded.node import configs, namespaces, network, prometheus
 from aos_operator.embedded.node.record import Record
 from aos_operator.errors import ClusterError
 from aos_operator.host.commands import SYSTEM_PATH
@@ -100,7 +100,7 @@ def _log(message: str) -> None:
 def _monitoring(supervisor: Supervisor, home: Home, endpoints: Endpoints) -> Callable[[], None]:
     """The chore that starts Prometheus once the host has asked for it, and finds its targets."""
     settings = prometheus.Files(home).settings
-    follower = targets.Follower(home, endpoints)
+    follower = prometheus.Follower(home, endpoints)
 
     def chore() -> None:
         if settings.exists():

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from aos_operator.errors import ClusterError
 from aos_operator.host.commands import run_logged
-from aos_operator.images.bundles import clients, conda
-from aos_operator.images.bundles.workshop import Workshop, prune
+from aos_operator.images.bundles import package_managers
+from aos_operator.images.bundles.workspace import Workshop, prune
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,14 @@ class Recipe:
 
 
 def _claude_code(shop: Workshop, package: str, version: str) -> None:
-    modules = clients.npm_install(shop, package, version, "--include=optional", "--libc=glibc")
+    modules = package_managers.npm_install(shop, package, version, "--include=optional", "--libc=glibc")
     program = _take(shop, modules, f"{package}-linux-*64/claude", "claude-code")
     shop.add_launcher("claude", program)
 
 
 def _codex(shop: Workshop, package: str, version: str) -> None:
     # The package's Node script only finds this program and starts it.
-    modules = clients.npm_install(shop, package, version, "--include=optional")
+    modules = package_managers.npm_install(shop, package, version, "--include=optional")
     manifest = _take(shop, modules, f"{package}-linux-*/vendor/*/codex-package.json", "codex")
     prune(manifest.parent, "codex-resources/voice")
     shop.add_launcher("codex", manifest.parent / "bin" / "codex")
@@ -35,12 +35,12 @@ def _codex(shop: Workshop, package: str, version: str) -> None:
 
 def _kimi_code(shop: Workshop, package: str, version: str) -> None:
     # The optional packages serve the clipboard and the web terminal.
-    modules = clients.npm_install(shop, package, version, "--omit=optional").rename(
+    modules = package_managers.npm_install(shop, package, version, "--omit=optional").rename(
         shop.tree / "node_modules"
     )
     prune(modules, f"{package}/dist-web", ".bin", ".package-lock.json")
     # Its search tools would download ripgrep if they found none.
-    runtime = conda.add_runtime(shop, [clients.NODE, "ripgrep"])
+    runtime = package_managers.add_runtime(shop, [package_managers.NODE, "ripgrep"])
     prune(runtime, "lib/node_modules", "bin/np[mx]", "bin/corepack")
     shop.add_launcher("kimi", runtime / "bin" / "node", modules / package / "dist" / "main.mjs")
     shop.add_launcher("rg", runtime / "bin" / "rg")
@@ -48,14 +48,14 @@ def _kimi_code(shop: Workshop, package: str, version: str) -> None:
 
 def _mini_swe_agent(shop: Workshop, package: str, version: str) -> None:
     packages = shop.scratch / "site-packages"
-    clients.pip_install(shop, [f"{package}=={version}"], packages, "--no-deps")
+    package_managers.pip_install(shop, [f"{package}=={version}"], packages, "--no-deps")
     (installed,) = metadata.distributions(path=[str(packages)])
     # Only its SWE-bench runner imports datasets, which would double the bundle.
     needs = [need for need in installed.requires or [] if not re.search(r"^datasets\b|\bextra *==", need)]
-    clients.pip_install(shop, needs, packages)
+    package_managers.pip_install(shop, needs, packages)
 
-    runtime = conda.add_runtime(shop, [clients.PYTHON])
-    library = runtime / "lib" / f"python{clients.PYTHON_VERSION}"
+    runtime = package_managers.add_runtime(shop, [package_managers.PYTHON])
+    library = runtime / "lib" / f"python{package_managers.PYTHON_VERSION}"
     # The interpreter is linked statically, and nothing here compiles against it.
     prune(runtime, "lib/libpython*", "lib/t[ck]*", "lib/libt[ck]*", "share/terminfo", "lib/terminfo")
     prune(library, "site-packages", "test", "idlelib", "ensurepip", "lib2to3", "config-*", "**/__pycache__")
@@ -70,7 +70,7 @@ def _compile(shop: Workshop, library: Path) -> None:
     """A read-only bundle cannot cache bytecode, and copying it changes the times that would validate it."""
     compileall = ["-I", "-m", "compileall", "-q", "-j0", "--invalidation-mode=unchecked-hash"]
     run_logged(
-        [clients.host_python(shop), *compileall, "-d", str(shop.mounted(library)), library],
+        [package_managers.host_python(shop), *compileall, "-d", str(shop.mounted(library)), library],
         doing="Compiling the agent's Python",
         log=shop.log,
         fix="Check the free disk, or choose another --version.",

@@ -1,6 +1,7 @@
 """Task images by buildah, which needs no daemon."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from aos_operator.errors import ClusterError
@@ -9,8 +10,71 @@ from aos_operator.images import archive as archives
 from aos_operator.images.buildah import BUILD_OPTIONS, Buildah, volume_options
 from aos_operator.images.layout import Layout
 from aos_operator.images.tasks import dockerfile as dockerfiles
-from aos_operator.images.tasks import heredocs
 from aos_operator.images.tasks.builder import Builder, OpenStore, plain_http_options
+from aos_operator.images.tasks.dockerfile import Dockerfile, Heredoc, Instruction
+
+CONTEXT = "aos-heredocs"
+_DEFAULT_SHELL = ["/bin/sh", "-c"]
+
+
+def spelled_out(dockerfile: Dockerfile) -> tuple[Dockerfile, dict[str, str]]:
+    """Also returns the files that it now copies from the build context CONTEXT."""
+    files: dict[str, str] = {}
+    instructions = []
+    shell = _DEFAULT_SHELL
+    shells: dict[str, list[str]] = {}  # by stage, for those that start from it
+    stage = ""
+    for it in dockerfile.instructions:
+        if it.keyword == "FROM":
+            source, *naming = it.rest.lower().split()
+            shell, stage = shells.get(source, _DEFAULT_SHELL), "".join(naming[-1:])
+        elif it.keyword == "SHELL":
+            shell = _shell_of(it)
+        shells[stage] = shell
+        if not it.heredocs:
+            instructions.append(it)
+        elif it.keyword == "RUN":
+            command = json.dumps([*shell, _script(it)], ensure_ascii=False)
+            instructions.append(replace(it, rest=command, heredocs=()))
+        else:
+            instructions.append(_copy(it, files))
+    return replace(dockerfile, instructions=tuple(instructions)), files
+
+
+def _shell_of(it: Instruction) -> list[str]:
+    try:
+        return [str(word) for word in json.loads(it.rest)]
+    except (ValueError, TypeError):
+        raise ClusterError(f'line {it.line}: SHELL takes a JSON list, such as ["/bin/bash", "-c"]') from None
+
+
+def _script(it: Instruction) -> str:
+    first = it.heredocs[0]
+    if it.rest != first.opener:
+        return f"{it.rest}\n" + "".join(heredoc.closed for heredoc in it.heredocs)
+    if not first.body.startswith("#!"):
+        return first.body
+    return (
+        f"script=$(mktemp) && trap 'rm -f \"$script\"' EXIT && cat >\"$script\" <<'{first.name}'\n"
+        f'{first.closed}chmod +x "$script" && "$script"\n'
+    )
+
+
+def _copy(it: Instruction, files: dict[str, str]) -> Instruction:
+    *sources, target = it.rest.split()
+    if sources != [heredoc.opener for heredoc in it.heredocs] or any(map(_is_template, it.heredocs)):
+        raise ClusterError(
+            f"line {it.line}: with buildah, {it.keyword} takes here-documents only by themselves, and with a"
+            " quoted name (<<'EOF') if they hold $ or a backslash; or use --builder docker"
+        )
+    names = [f"{it.line}/{heredoc.name.replace('/', '_')}" for heredoc in it.heredocs]
+    files.update(zip(names, (heredoc.body for heredoc in it.heredocs), strict=True))
+    return Instruction(it.line, "COPY", (*it.flags, f"--from={CONTEXT}"), " ".join([*names, target]))
+
+
+def _is_template(heredoc: Heredoc) -> bool:
+    return not heredoc.opener.endswith(("'", '"')) and bool(set(heredoc.body) & set("$\\"))
+
 
 # Beyond this, compressing the new layers takes longer than copying all of them as they are.
 _MOST_BYTES_TO_COMPRESS = 64 * 2**20
@@ -39,11 +103,11 @@ class BuildahBuilder(Builder):
         self._output("tag", log.read_text("utf-8", "replace").split()[-1], name)
 
     def build(self, dockerfile: dockerfiles.Dockerfile, context: Path, name: str, log: Path) -> None:
-        plain, files = heredocs.spelled_out(dockerfile)
+        plain, files = spelled_out(dockerfile)
         # The OCI format has no SHELL, and buildah would build on without it.
         options = [*BUILD_OPTIONS, "--format=docker", *volume_options(self._mirror_mounts)]
         if files:
-            options.append(f"--build-context={heredocs.CONTEXT}={self._written(files)}")
+            options.append(f"--build-context={CONTEXT}={self._written(files)}")
         file = dockerfiles.write(plain, self._scratch / "Dockerfile")
         self._run("The build", log, "bud", *options, f"--file={file}", f"--tag={name}", context)
 
@@ -79,7 +143,7 @@ class BuildahBuilder(Builder):
         return dict(zip(image["OCIv1"]["rootfs"]["diff_ids"], sizes, strict=True))
 
     def _written(self, files: dict[str, str]) -> Path:
-        folder = self._scratch / heredocs.CONTEXT
+        folder = self._scratch / CONTEXT
         remove_tree(folder)
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

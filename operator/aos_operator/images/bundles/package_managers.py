@@ -1,14 +1,56 @@
 """npm and pip, run with the user's own configuration. Neither runs any code from what it installs."""
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from aos_operator.errors import ClusterError
-from aos_operator.host.commands import SYSTEM_PATH, Command, run_logged
-from aos_operator.images.bundles import conda
-from aos_operator.images.bundles.workshop import Workshop
+from aos_operator.host import conda_forge
+from aos_operator.host.commands import SYSTEM_PATH, Command, locked, remove_tree, run_logged
+from aos_operator.images.bundles.workspace import Workshop, prune
+
+# The oldest glibc that a task's image may have, whatever the host has: Debian 10, RHEL 8.
+GLIBC_MINOR = 28
+_ONLY_FOR_BUILDING = (
+    "conda-meta",
+    "include",
+    "man",
+    "share/doc",
+    "share/info",
+    "share/man",
+    "lib/*.a",
+    "lib/cmake",
+    "lib/pkgconfig",
+)
+
+
+def host_tools(shop: Workshop, specs: Sequence[str]) -> Path:
+    """A folder of programs, installed once and shared by all builds."""
+    prefix = shop.cache / "tools" / hashlib.sha256(" ".join(specs).encode()).hexdigest()[:12]
+    stamp = prefix / "installed"
+    with locked(shop.cache / "conda.lock", shop.report):
+        if not stamp.exists():
+            remove_tree(prefix)
+            _conda_install(shop, specs, prefix, seen_as=str(prefix))
+            stamp.touch()
+    return prefix / "bin"
+
+
+def add_runtime(shop: Workshop, specs: Sequence[str]) -> Path:
+    """Installs into the bundle, off the PATH, so that a task's own python and node stay in force."""
+    prefix = shop.tree / "runtime"
+    with locked(shop.cache / "conda.lock", shop.report):
+        _conda_install(shop, specs, prefix, seen_as=str(shop.mounted(prefix)))
+    prune(prefix, *_ONLY_FOR_BUILDING)
+    return prefix
+
+
+def _conda_install(shop: Workshop, specs: Sequence[str], prefix: Path, *, seen_as: str) -> None:
+    downloads, glibc = shop.cache / "conda", f"2.{GLIBC_MINOR}"
+    conda_forge.install(specs, prefix, downloads=downloads, log=shop.log, seen_as=seen_as, glibc=glibc)
+
 
 NODE = "nodejs=24"
 PYTHON_VERSION = "3.12"
@@ -17,7 +59,7 @@ PYTHON = f"python={PYTHON_VERSION}"
 
 def npm_install(shop: Workshop, package: str, version: str, *options: str) -> Path:
     """Returns a node_modules outside the tree, from which a recipe takes what it needs."""
-    tools = conda.host_tools(shop, [NODE])
+    tools = host_tools(shop, [NODE])
     project = shop.scratch / "npm"
     quiet = ["--no-audit", "--no-fund", "--no-update-notifier"]
     options = ("--ignore-scripts", "--install-strategy=hoisted", f"--prefix={project}", *options)
@@ -32,12 +74,15 @@ def npm_install(shop: Workshop, package: str, version: str, *options: str) -> Pa
 
 
 def host_python(shop: Workshop) -> Path:
-    return conda.host_tools(shop, [PYTHON, "pip"]) / "python"
+    return host_tools(shop, [PYTHON, "pip"]) / "python"
 
 
 def pip_install(shop: Workshop, requirements: Sequence[str], target: Path, *options: str) -> None:
     machine = os.uname().machine
-    platforms = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(5, conda.GLIBC_MINOR + 1))]
+    platforms = [
+        "manylinux2014",
+        *(f"manylinux_2_{minor}" for minor in range(5, GLIBC_MINOR + 1)),
+    ]
     wheels = ["--only-binary=:all:", *(f"--platform={platform}_{machine}" for platform in platforms)]
     pip: list[str | Path] = [host_python(shop), "-I", "-m", "pip", "--disable-pip-version-check"]
     _install(
