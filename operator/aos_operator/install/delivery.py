@@ -10,8 +10,7 @@ from aos_operator.host import privileges
 from aos_operator.host.commands import Report, locked, output_of, run_logged, users_path
 from aos_operator.images import layout, names
 from aos_operator.images.operator import write_context
-from aos_operator.images.tasks import dockerfile as dockerfiles
-from aos_operator.images.tasks.builder import Builder, StepError
+from aos_operator.images.tasks.builder import Builder, StepError, read_dockerfile
 from aos_operator.images.tasks.with_buildah import BuildahBuilder
 from aos_operator.images.tasks.with_docker import DockerBuilder
 from aos_operator.install import images as choices
@@ -111,9 +110,9 @@ class Delivery:
             if not builder.image_id(names.qualified(name)):
                 self.report(f"Building {name} with {Path(program).name}")
                 write_context(choices.build_context(role), context := self._scratch / role)
-                file = dockerfiles.read(context / "Dockerfile")
+                file = read_dockerfile(context / "Dockerfile")
                 # Podman does not guess a registry.
-                file = file.over({base: names.qualified(base) for base in file.images})
+                file = file.with_base_images({base: names.qualified(base) for base in file.base_images})
                 builder.build(file, context, names.qualified(name), self._log("build", role))
             if self.loader:
                 builder.save(name, self._archive(role), self._log("export", role))

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from itertools import accumulate
 
 from aos_operator.agents.adapter import Adapter
-from aos_operator.agents.kinds import ADAPTERS
 from aos_operator.api import units
 from aos_operator.api.run import MachineSpec, Policy, RunSpec
 from aos_operator.api.suite import Selection
@@ -58,7 +58,10 @@ class RunPlan:
 
     @property
     def adapter(self) -> Adapter:
-        return ADAPTERS[self.spec.agent.kind]
+        """Each agent kind is served by the module of its name in agents/, with '_' for '-'."""
+        module = import_module(f"aos_operator.agents.{self.spec.agent.kind.replace('-', '_')}")
+        adapter: Adapter = module.ADAPTER
+        return adapter
 
     @cached_property
     def machine(self) -> Machine:

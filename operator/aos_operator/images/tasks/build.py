@@ -14,8 +14,7 @@ from aos_operator.host.home import Home, user_cache
 from aos_operator.images import archive as archives
 from aos_operator.images import names
 from aos_operator.images.containerd import ImageStore
-from aos_operator.images.tasks import dockerfile as dockerfiles
-from aos_operator.images.tasks.builder import Builder, OpenStore, StepError
+from aos_operator.images.tasks.builder import Builder, OpenStore, StepError, read_dockerfile
 from aos_operator.images.tasks.jobs import Job, Outcome, Request, State
 from aos_operator.images.tasks.with_buildah import BuildahBuilder
 from aos_operator.images.tasks.with_docker import DockerBuilder
@@ -192,10 +191,10 @@ class _Worker:
         return outcomes
 
     def _do(self, job: Job) -> State:
-        dockerfile = dockerfiles.read(Path(job.folder) / "Dockerfile")
+        dockerfile = read_dockerfile(Path(job.folder) / "Dockerfile")
         bases = {
             image: self.base if self.base and image == dockerfile.main_image else self.bases.named(image)
-            for image in dockerfile.images
+            for image in dockerfile.base_images
         }
         inputs = fingerprint(job.digest, *(base.identity for base in bases.values()), length=32)
         built = f"{_REPOSITORY}:{inputs}"
@@ -204,7 +203,7 @@ class _Worker:
         stem = f"{slug(job.tasks[0])}-{job.digest[-8:]}"
         is_cached = self.builder.image_id(built) is not None
         if not is_cached:
-            rebased = dockerfile.over({image: base.name for image, base in bases.items()})
+            rebased = dockerfile.with_base_images({image: base.name for image, base in bases.items()})
             self.builder.build(rebased, Path(job.folder), built, self.logs / f"{stem}.log")
         if self.loader:
             self.loader.load(job, built, self.builder, self.logs / f"{stem}-load.log")

@@ -10,10 +10,12 @@ from aos_operator.errors import ClusterError, log_end
 from aos_operator.host.commands import Command, output_of, run_logged
 from aos_operator.images import mirrors, names
 from aos_operator.images.containerd import ImageStore
-from aos_operator.images.tasks.dockerfile import Dockerfile
 from aos_operator.stream.text import last_line
+from aos_operator.suites.dockerfile import Dockerfile, parse
 
 OpenStore = Callable[[], AbstractContextManager[ImageStore]]
+
+_MAX_DOCKERFILE_BYTES = 2**20
 
 
 class StepError(ClusterError):
@@ -22,6 +24,29 @@ class StepError(ClusterError):
     def __init__(self, message: str, log: Path) -> None:
         super().__init__(message)
         self.log = log
+
+
+def read_dockerfile(path: Path) -> Dockerfile:
+    """Raises ClusterError if the file cannot be read or built."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_DOCKERFILE_BYTES + 1)
+    except OSError as error:
+        raise ClusterError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(content) > _MAX_DOCKERFILE_BYTES:
+        raise ClusterError(
+            f"{path}: it is larger than {_MAX_DOCKERFILE_BYTES // 2**20} MiB; move its data into files."
+        )
+    # Builders accept any bytes, so those that are not UTF-8 are passed on unchanged.
+    dockerfile = parse(content.decode("utf-8-sig", errors="surrogateescape"))
+    if dockerfile.problems:
+        raise ClusterError(f"{path}: {dockerfile.problems[0]}.")
+    return dockerfile
+
+
+def write_dockerfile(dockerfile: Dockerfile, path: Path) -> Path:
+    path.write_text(str(dockerfile), encoding="utf-8", errors="surrogateescape")
+    return path
 
 
 def plain_http_options(target: str) -> list[str]:

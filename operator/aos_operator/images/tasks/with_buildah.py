@@ -9,9 +9,13 @@ from aos_operator.host.commands import Command, remove_tree
 from aos_operator.images import archive as archives
 from aos_operator.images.buildah import BUILD_OPTIONS, Buildah, volume_options
 from aos_operator.images.layout import Layout
-from aos_operator.images.tasks import dockerfile as dockerfiles
-from aos_operator.images.tasks.builder import Builder, OpenStore, plain_http_options
-from aos_operator.images.tasks.dockerfile import Dockerfile, Heredoc, Instruction
+from aos_operator.images.tasks.builder import (
+    Builder,
+    OpenStore,
+    plain_http_options,
+    write_dockerfile,
+)
+from aos_operator.suites.dockerfile import Dockerfile, Heredoc, Instruction
 
 CONTEXT = "aos-heredocs"
 _DEFAULT_SHELL = ["/bin/sh", "-c"]
@@ -26,7 +30,7 @@ def spelled_out(dockerfile: Dockerfile) -> tuple[Dockerfile, dict[str, str]]:
     stage = ""
     for it in dockerfile.instructions:
         if it.keyword == "FROM":
-            source, *naming = it.rest.lower().split()
+            source, *naming = it.arguments.lower().split()
             shell, stage = shells.get(source, _DEFAULT_SHELL), "".join(naming[-1:])
         elif it.keyword == "SHELL":
             shell = _shell_of(it)
@@ -35,7 +39,7 @@ def spelled_out(dockerfile: Dockerfile) -> tuple[Dockerfile, dict[str, str]]:
             instructions.append(it)
         elif it.keyword == "RUN":
             command = json.dumps([*shell, _script(it)], ensure_ascii=False)
-            instructions.append(replace(it, rest=command, heredocs=()))
+            instructions.append(replace(it, arguments=command, heredocs=()))
         else:
             instructions.append(_copy(it, files))
     return replace(dockerfile, instructions=tuple(instructions)), files
@@ -43,25 +47,25 @@ def spelled_out(dockerfile: Dockerfile) -> tuple[Dockerfile, dict[str, str]]:
 
 def _shell_of(it: Instruction) -> list[str]:
     try:
-        return [str(word) for word in json.loads(it.rest)]
+        return [str(word) for word in json.loads(it.arguments)]
     except (ValueError, TypeError):
         raise ClusterError(f'line {it.line}: SHELL takes a JSON list, such as ["/bin/bash", "-c"]') from None
 
 
 def _script(it: Instruction) -> str:
     first = it.heredocs[0]
-    if it.rest != first.opener:
-        return f"{it.rest}\n" + "".join(heredoc.closed for heredoc in it.heredocs)
+    if it.arguments != first.opener:
+        return f"{it.arguments}\n" + "".join(heredoc.terminated_body for heredoc in it.heredocs)
     if not first.body.startswith("#!"):
         return first.body
     return (
         f"script=$(mktemp) && trap 'rm -f \"$script\"' EXIT && cat >\"$script\" <<'{first.name}'\n"
-        f'{first.closed}chmod +x "$script" && "$script"\n'
+        f'{first.terminated_body}chmod +x "$script" && "$script"\n'
     )
 
 
 def _copy(it: Instruction, files: dict[str, str]) -> Instruction:
-    *sources, target = it.rest.split()
+    *sources, target = it.arguments.split()
     if sources != [heredoc.opener for heredoc in it.heredocs] or any(map(_is_template, it.heredocs)):
         raise ClusterError(
             f"line {it.line}: with buildah, {it.keyword} takes here-documents only by themselves, and with a"
@@ -102,13 +106,13 @@ class BuildahBuilder(Builder):
         self._run(f"Reading {archive}", log, "pull", "--quiet", source)
         self._output("tag", log.read_text("utf-8", "replace").split()[-1], name)
 
-    def build(self, dockerfile: dockerfiles.Dockerfile, context: Path, name: str, log: Path) -> None:
+    def build(self, dockerfile: Dockerfile, context: Path, name: str, log: Path) -> None:
         plain, files = spelled_out(dockerfile)
         # The OCI format has no SHELL, and buildah would build on without it.
         options = [*BUILD_OPTIONS, "--format=docker", *volume_options(self._mirror_mounts)]
         if files:
             options.append(f"--build-context={CONTEXT}={self._written(files)}")
-        file = dockerfiles.write(plain, self._scratch / "Dockerfile")
+        file = write_dockerfile(plain, self._scratch / "Dockerfile")
         self._run("The build", log, "bud", *options, f"--file={file}", f"--tag={name}", context)
 
     def push(self, name: str, target: str, log: Path) -> None:

@@ -6,8 +6,14 @@ from pathlib import Path
 
 from aos_operator.errors import ClusterError
 from aos_operator.host.commands import Command, users_path
-from aos_operator.images.tasks import dockerfile as dockerfiles
-from aos_operator.images.tasks.builder import Builder, OpenStore, StepError, plain_http_options
+from aos_operator.images.tasks.builder import (
+    Builder,
+    OpenStore,
+    StepError,
+    plain_http_options,
+    write_dockerfile,
+)
+from aos_operator.suites.dockerfile import Dockerfile
 
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 
@@ -36,7 +42,7 @@ class DockerBuilder(Builder):
             raise StepError(f"Docker found no image in {archive}.", log)
         self._output("tag", loaded[-1], name)
 
-    def build(self, dockerfile: dockerfiles.Dockerfile, context: Path, name: str, log: Path) -> None:
+    def build(self, dockerfile: Dockerfile, context: Path, name: str, log: Path) -> None:
         # Docker mounts nothing into a build but what each RUN asks for.
         lent = self._mirror_mounts
         mounts = [f"--mount=type=secret,id=aos-{it.name},target={lent[it]},mode=0444" for it in lent]
@@ -44,7 +50,7 @@ class DockerBuilder(Builder):
             replace(it, flags=(*it.flags, *mounts)) if it.keyword == "RUN" else it
             for it in dockerfile.instructions
         )
-        file = dockerfiles.write(replace(dockerfile, instructions=tuple(steps)), self._scratch / "Dockerfile")
+        file = write_dockerfile(replace(dockerfile, instructions=tuple(steps)), self._scratch / "Dockerfile")
         options = [
             *(f"--secret=id=aos-{it.name},src={it}" for it in lent),
             # By name alone, since a proxy's address may hold a password.

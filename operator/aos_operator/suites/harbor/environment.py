@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from aos_operator.api.units import MIB
 from aos_operator.stream.text import one_line
+from aos_operator.suites.dockerfile import final_user
 from aos_operator.suites.files import (
     DOCKERFILE,
     LfsPointerError,
@@ -25,7 +26,6 @@ from aos_operator.suites.harbor.config import (
     McpServerTable,
     NetworkTable,
 )
-from aos_operator.suites.harbor.dockerfile import final_user
 from aos_operator.suites.paths import SuitePath, UnsupportedError
 from aos_operator.suites.task import HARNESS_FOLDERS, Environment, HealthCheck, Network, Upload
 from aos_operator.suites.task_reader import INSTRUCTION_FILE, TaskReader
