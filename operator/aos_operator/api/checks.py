@@ -261,6 +261,8 @@ class ProbeCheck(CheckSpec):
         yield from _answer_faults(self.expected, self.reference, required=False)
         if "\r\n" in self.command or "\0" in self.command:
             yield "command", "holds CRLF line ends or a NUL, which a shell misreads; use LF line ends"
+        elif self.command.startswith("\ufeff"):
+            yield "command", "starts with a byte order mark, which a shell takes for a command; remove it"
 
 
 class JudgeCheck(CheckSpec):

@@ -18,14 +18,23 @@ from aos_operator.planning.resolution import glob_matcher, selection_problems, u
 from aos_operator.planning.task_validation import task_problems, task_warnings, unsupported_task_problems
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.suite import Suite
+from aos_operator.suites.task_reader import inline_script_problem
 
 
 def agent_problems(plan: RunPlan) -> Iterator[Problem]:
+    yield from _agent_scripts(plan)
     yield from _solutions(plan)
     yield from _model(plan)
     yield from _online_model(plan)
     if any(policy.is_managed_by_agent for policy in plan.policies.values()):
         yield from _management(plan)
+
+
+def _agent_scripts(plan: RunPlan) -> Iterator[Problem]:
+    """A script that the shell cannot run would be scored as the agent's failure."""
+    for name, script in (("command", plan.spec.agent.command), ("setup", plan.spec.agent.setup)):
+        if script and (problem := inline_script_problem(script)):
+            yield Problem(f"spec.agent.{name}", problem)
 
 
 def _solutions(plan: RunPlan) -> Iterator[Problem]:

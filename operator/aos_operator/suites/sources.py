@@ -26,6 +26,7 @@ from aos_operator.suites.task import (
     Task,
     Upload,
 )
+from aos_operator.suites.task_reader import inline_script_problem
 
 _LONGEST_FILE_NAME = 255
 
@@ -96,8 +97,8 @@ def _problems(tasks: Sequence[InlineTask]) -> Iterator[Problem]:
         if task.references and task.checks is None:
             yield Problem(f"{field}.references", "only checks read them; put what a test needs in the test")
         for name, script in (("test", task.test), ("solution", task.solution)):
-            if script and script.partition("\n")[0].endswith("\r"):
-                yield Problem(f"{field}.{name}", "has CRLF line ends, which a shell cannot run; use LF")
+            if script and (problem := inline_script_problem(script)):
+                yield Problem(f"{field}.{name}", problem)
         for name, files, root in (("files", task.files, "/"), ("references", task.references, "")):
             folders = {parent for path in files for parent in PurePosixPath(path).parents}
             for path in files:

@@ -59,6 +59,13 @@ def without_canary(text: str) -> str:
     return ""
 
 
+def inline_script_problem(script: str) -> str:
+    """Return why a shell cannot run a script that is written in a run's spec, or "" if it can."""
+    if "\0" in script:
+        return "holds a NUL character, which a shell cannot read; save it as UTF-8, not UTF-16"
+    return script_problem(script.encode(errors="replace"))
+
+
 def script_problem(head: bytes) -> str:
     if head.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return (

@@ -26,6 +26,7 @@ def test_each_kind_has_its_module(kind):
         ({"table": BOTH | {"keys": ["a b"], "ignoreColumns": ["A_B"]}}, "'A_B' is also in keys"),
         ({"mesh": BOTH | {"within": 2, "zeroAt": 1}}, "mesh.zeroAt: must be more than within"),
         ({"probe": {"command": "true\r\n"}}, "probe.command: holds CRLF"),
+        ({"probe": {"command": "\ufefftrue"}}, "probe.command: starts with a byte order mark"),
     ],
 )
 def test_what_the_schema_lets_through_is_refused_with_its_field(fields, words):

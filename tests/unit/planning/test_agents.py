@@ -83,3 +83,30 @@ def test_the_trials_that_run_at_once_never_hold_more_requests_than_the_limit(lim
 def test_fewer_requests_than_slots_is_refused(sharing):
     with pytest.raises(InvalidInputError, match=r"maxConcurrentRequests: .*raise it to 2"):
         plan(model=MODEL | {"maxConcurrentRequests": 1}, machine={"sharing": sharing})
+
+
+def plan_with_script(field, script):
+    if field in ("test", "solution"):
+        return plan(tasks=[task("a", **{field: script})])
+    return plan(agent={"kind": "command", "command": "true", field: script})
+
+
+@pytest.mark.parametrize("field", ["command", "setup", "test", "solution"])
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("#!/bin/bash\r\nmake\r\n", "CRLF"),
+        ("set -e\ncd /src\r\nmake\r\n", "CRLF"),
+        ("make\r", "CRLF"),
+        ("\ufeffmake\n", "byte order mark"),
+        ("m\0a\0k\0e\0", "NUL"),
+    ],
+)
+def test_a_script_that_a_shell_would_misread_is_rejected(field, script, words):
+    with pytest.raises(InvalidInputError, match=rf"\.{field}: .*{words}"):
+        plan_with_script(field, script)
+
+
+def test_a_here_document_may_hold_a_crlf_as_data():
+    script = "cat > dos.txt <<END\nline\r\nEND\n"
+    assert plan_with_script("command", script).spec.agent.command == script
