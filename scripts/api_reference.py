@@ -1,4 +1,4 @@
-"""docs/reference/api.md, from the same schemas that the API server gets."""
+"""Generates docs/reference/api.md from the same schemas that the API server gets."""
 
 import json
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _INTRODUCTION = f"""<!-- Generated from operator/aos_operator/api by `make gener
 
 `apiVersion: {API_VERSION}`. `kubectl explain` shows the same text. A duration is written as `90s`
 or `1h30m`, and CPU and memory as in any pod. A field in bold is required wherever its parent is given.
-[Running](../concepts/streams.md#limits) has the limits on sizes.
+[Limits](limits.md) lists the limits that do not belong to one field.
 """
 
 
@@ -40,14 +40,22 @@ def choices_of(schema: Schema) -> list[str]:
     return list(schema.get("items", schema).get("enum", ()))
 
 
+def table_cell(text: str) -> str:
+    """Puts text on one line, and escapes what Markdown would interpret."""
+    return " ".join(text.split()).translate({ord(it): f"\\{it}" for it in "|*<"})
+
+
 def _row(path: str, schema: Schema, is_required: bool) -> str:
     name = f"**`{path}`**" if is_required else f"`{path}`"
     kind = ", ".join(f"`{it}`" for it in choices_of(schema)) or type_of(schema)
     if "minimum" in schema and "maximum" in schema:
         kind += f", {schema['minimum']:,.15g} to {schema['maximum']:,.15g}"
+    if limit := schema.get("maxItems") or schema.get("maxProperties"):
+        kind += f", up to {limit:,} entries"
+    elif kind == "string" and "maxLength" in schema:
+        kind += f", up to {schema['maxLength']:,} characters"
     default = f"`{json.dumps(schema['default'])}`" if schema.get("default") not in (None, {}, []) else ""
-    meaning = " ".join(schema.get("description", "").split()).translate({ord(it): f"\\{it}" for it in "|*<"})
-    return f"| {name} | {kind} | {default} | {meaning} |"
+    return f"| {name} | {kind} | {default} | {table_cell(schema.get('description', ''))} |"
 
 
 def api_reference() -> str:

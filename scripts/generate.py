@@ -12,6 +12,8 @@ sys.path.append(str(Path(__file__).resolve().parent.parent))
 
 from grafana.files import dashboard_files
 from scripts.api_reference import api_reference
+from scripts.cli_reference import cli_reference
+from scripts.metrics_reference import metrics_reference
 
 ROOT = Path(__file__).resolve().parent.parent
 HEADER = "# Generated from operator/aos_operator/api by `make generate`. Do not edit.\n"
@@ -23,7 +25,15 @@ class _Dumper(yaml.SafeDumper):
 
 
 def generated() -> dict[Path, str]:
-    return _definitions() | dashboard_files() | {ROOT / "docs/reference/api.md": api_reference()}
+    return _definitions() | dashboard_files() | _reference_pages()
+
+
+def _reference_pages() -> dict[Path, str]:
+    return {
+        ROOT / "docs/reference/api.md": api_reference(),
+        ROOT / "docs/reference/cli.md": cli_reference(),
+        ROOT / "docs/reference/metrics.md": metrics_reference(ROOT / "helm/files/rules.yaml"),
+    }
 
 
 def _definitions() -> dict[Path, str]:

@@ -2,10 +2,7 @@
 
 import re
 
-from prometheus_client import CollectorRegistry
-
-from aos_operator.controller.metrics.operator import OperatorMetrics
-from aos_operator.controller.metrics.runs import RunMetrics
+from scripts.metrics_reference import served_metrics
 from tests.monitoring.dashboards import queries
 from tests.runs import ROOT
 
@@ -13,10 +10,7 @@ SUFFIXES = {"gauge": [""], "counter": ["_total"], "histogram": ["", "_bucket", "
 
 
 def families():
-    registry = CollectorRegistry()
-    OperatorMetrics(registry).show_free_space(1)
-    registry.register(RunMetrics())
-    return [[it.name + suffix for suffix in SUFFIXES[it.type]] for it in registry.collect()]
+    return [[it.name + suffix for suffix in SUFFIXES[it.type]] for it in served_metrics()]
 
 
 def named_in(text):
@@ -29,8 +23,6 @@ def test_queries_and_rules_name_only_what_is_served():
     assert used - {name for names in families() for name in names} == set()
 
 
-def test_the_manual_lists_every_metric_and_no_other():
-    listed = {
-        it for it in named_in((ROOT / "docs/operating/monitoring.md").read_text()) if it.startswith("aos_")
-    }
-    assert listed == {name for name, *_ in families() if name.startswith("aos_")}
+def test_the_manual_names_only_what_is_served():
+    named = named_in((ROOT / "docs/operating/monitoring.md").read_text())
+    assert named <= {name for name, *_ in families()}

@@ -11,6 +11,7 @@ from aos_operator.cli.main import app
 from scripts.api_reference import fields
 from tests.runs import ROOT
 
+PACKAGE = ROOT / "operator/aos_operator"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda it: it.name)
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
@@ -36,6 +37,18 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\(docs/([\w/-]+\.md)\)", (ROOT / "README.md").read_text()))
     assert listed == {str(it.relative_to(ROOT / "docs")) for it in (ROOT / "docs").rglob("*.md")}
+
+
+def test_the_written_pages_have_at_most_25000_words():
+    texts = [it.read_text() for it in PAGES if it.name != "CONTRIBUTING.md"]
+    assert sum(len(it.split()) for it in texts if not it.startswith("<!-- Generated")) <= 25_000
+
+
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/concepts/architecture.md"])
+def test_the_source_files_that_it_names_exist(page):
+    paths = re.findall(r"`(\w+/[\w/]+\.(?:py|sh))`", (ROOT / page).read_text())
+    assert paths
+    assert [it for it in paths if not (ROOT / it).exists() and not (PACKAGE / it).exists()] == []
 
 
 @each_page
