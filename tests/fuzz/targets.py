@@ -21,7 +21,7 @@ from aos_operator.scoring.replay import replay
 from aos_operator.scoring.summary import summarise
 from aos_operator.stream import events as e
 from aos_operator.stream import journal
-from aos_operator.stream.terms import Grade, Outcome
+from aos_operator.stream.terms import CloseReason, Grade, Outcome
 from tests.unit.journals import opened, released, started
 
 DURATION, CPU, BYTES = map(TypeAdapter, (units.Offset, units.Cpu, units.Bytes))
@@ -145,12 +145,15 @@ _USAGE = {
 }
 _TRIAL = [
     opened(),
+    e.ClockStarted(at=0, unix_time=1),
     *released("a"),
     *started("a"),
     *(e.Sampled(at=at, pod="p", seq=at, cpu_seconds=at / 2, memory_bytes=7) for at in (1, 2)),
     e.Turn(at=2, pod="p", task="a", route="messages", sent=1, latency=1, status=200, usd=0.5),
     e.Ended(at=3, task="a", outcome=Outcome.COMPLETED, message=""),
     e.Graded(at=4, task="a", grade=Grade.GRADED, reward=0.5),
+    e.Closed(at=4, reason=CloseReason.ALL_ENDED),
+    e.PodFinished(at=4, pod="p", seq=3),
     e.Finished(at=4),
 ]
 SEEDS = {

@@ -66,6 +66,9 @@ class DryCluster:
         self.operator.kill()
         self.operator.wait()
 
+    def operator_log(self):
+        return (self._folder / "operator.log").read_text()
+
     def connections(self):
         """The pod of each that the operator has made."""
         return (self._folder / "connections").read_text().split()
@@ -144,4 +147,5 @@ def _environment(system, plane, folder):
         "KUBECONFIG": str(folder / "kubeconfig"),
         settings.VARIABLE: json.dumps(given),
         "PATH": os.environ["PATH"],
+        "PYTHONPATH": str(ROOT / "operator"),
     }

@@ -100,6 +100,7 @@ def _played(plan, trial, header, work):
     for half in range(int(2 * end) + 1):
         yield e.Sampled(at=half / 2, pod=pod, seq=half + 1, cpu_seconds=half / 2, memory_bytes=2**30)
     yield e.Closed(at=end, reason=CloseReason.TIME_LIMIT if end == limit else CloseReason.ALL_ENDED)
+    yield e.PodFinished(at=end, pod=pod)
     yield e.Finished(at=end)
 
 

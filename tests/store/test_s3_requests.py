@@ -56,17 +56,30 @@ async def test_the_cost_of_a_write_does_not_grow_with_the_journal(s3):
 
 
 @in_loop
-async def test_a_server_without_conditional_writes_is_asked_for_one_only_once(s3):
+async def test_a_server_that_rejects_conditional_writes_is_rejected_and_gets_no_journal(s3):
     async def meddle(request, forward):
         is_conditional = "If-Match" in request.headers or "If-None-Match" in request.headers
         return refusal(501, "NotImplemented") if is_conditional else await forward()
 
     async with s3.tapped() as tap:
         tap.meddle, store = meddle, tap.open()
-        await store.write_at(KEY, 0, b"a")
-        tap.seen.clear()
-        await store.write_at(KEY, 1, b"b")
-        assert (tap.take_methods(), await store.get(KEY)) == (["PUT"], b"ab")
+        for call in (store.check_compatibility(), store.write_at(KEY, 0, b"a")):
+            with pytest.raises(StoreError, match="does not support conditional writes"):
+                await call
+    assert s3.objects() == []
+
+
+@in_loop
+async def test_a_server_that_ignores_conditions_is_rejected_and_the_check_leaves_nothing_behind(s3):
+    async def accept_every_put(request, forward):
+        return web.Response(headers={"ETag": '"1"'}) if request.method == "PUT" else await forward()
+
+    async with s3.tapped() as tap:
+        await tap.open().check_compatibility()
+        tap.meddle = accept_every_put
+        with pytest.raises(StoreError, match="does not support conditional writes"):
+            await tap.open().check_compatibility()
+    assert s3.objects() == []
 
 
 @in_loop

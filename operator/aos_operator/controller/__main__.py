@@ -59,6 +59,8 @@ def configure(level: str) -> None:
     logging.getLogger("aos_operator").setLevel(level.upper())
 
 
+_STORE_RETRY_SECONDS = 2.0
+
 log = structlog.get_logger("aos_operator.controller")
 
 
@@ -106,6 +108,7 @@ class Operator:
         os._exit(1)
 
     async def _serve(self, kube: Kube) -> None:
+        await self._await_usable_store()
         caches, store, secret = self._caches, self._store, await self._link_secret()
         await store.discard_unfinished(layout.BLOBS)
         results = ResultRoutes(store, caches.runs, LiveOutput(caches.pods, secret), self._health.started)
@@ -131,6 +134,17 @@ class Operator:
             await self._queue.run(reconciler.reconcile)
         finally:
             await reconciler.stop()
+
+    async def _await_usable_store(self) -> None:
+        """Keeps the operator unready, with the reason in its probe and its log, until the store is usable."""
+        while True:
+            try:
+                return await self._store.check_compatibility()
+            except StoreError as error:
+                if str(error) != self._health.starting:
+                    log.error("store unusable", error=str(error))
+                self._health.starting = str(error)
+            await asyncio.sleep(_STORE_RETRY_SECONDS)
 
     async def _link_secret(self) -> bytes:
         """Kept in the store, so that the next operator can reach the proctors that are running."""

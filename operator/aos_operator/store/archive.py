@@ -3,9 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +19,7 @@ from aos_operator.stream.events import Event
 from aos_operator.suites.suite import Suite
 
 RUN_FILE, SUITE_FILE, JOURNAL_FILE = "run.json", "suite.json", "journal.jsonl"
+_REFETCH = "if a fetched file was edited or damaged, fetch the run again"
 _JOURNAL = re.compile(r"/(?P<trial>[^/]+)/(?P<retry>[0-9]+)/journal\.jsonl$")
 
 
@@ -30,9 +29,9 @@ class JournalFile(NamedTuple):
 
     def events(self) -> list[Event]:
         try:
-            return journal.decode(_as_written(self.content))
+            return journal.decode(self.content)
         except journal.JournalError as error:
-            raise ArchiveError(f"{self.name}: {error}") from error
+            raise ArchiveError(f"{self.name}: {error}; {_REFETCH}") from error
 
 
 class RunArchive(ABC):
@@ -85,10 +84,10 @@ class RunArchive(ABC):
         if not (digest := self.stored.suite_digest) or not (content := self.read(layout.suite(digest))):
             return None
         try:
-            return msgspec.json.decode(content.removeprefix(BOM_UTF8), type=Suite)
+            return msgspec.json.decode(content, type=Suite)
         except msgspec.DecodeError as error:
             raise ArchiveError(
-                f"{self.display_name(layout.suite(digest))} is not a suite: {error}"
+                f"{self.display_name(layout.suite(digest))} is not a suite: {error}; {_REFETCH}"
             ) from error
 
     def relative_path(self, key: str) -> str:
@@ -103,12 +102,12 @@ class FolderArchive(RunArchive):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         try:
-            super().__init__(decode_run((folder / RUN_FILE).read_bytes().removeprefix(BOM_UTF8)))
+            super().__init__(decode_run((folder / RUN_FILE).read_bytes()))
         except OSError as error:
             fix = "give a folder that `aosctl fetch` made, or a run's name"
             raise ArchiveError(f"{folder / RUN_FILE} cannot be read ({error.strerror}); {fix}") from error
         except (StoreError, KeyError, TypeError) as error:
-            raise ArchiveError(f"{folder / RUN_FILE}: {error}; fetch the run again") from error
+            raise ArchiveError(f"{folder / RUN_FILE}: {error}; {_REFETCH}") from error
 
     def sizes(self, ending: str = "") -> dict[str, int]:
         top = os.fspath(self._folder / self.relative_path(self.keys.trials))
@@ -133,13 +132,3 @@ class FolderArchive(RunArchive):
             return
         except OSError as error:
             raise ArchiveError(f"{path} cannot be read: {error.strerror}") from error
-
-
-def _as_written(content: bytes) -> bytes:
-    """An editor may have added a byte order mark, or dropped the line end after a whole last entry."""
-    content = content.removeprefix(BOM_UTF8)
-    if not content.endswith(b"\n"):
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
-            msgspec.json.decode(content.rpartition(b"\n")[2])
-            return content + b"\n"
-    return content

@@ -1,17 +1,19 @@
-"""What goes wrong with the store, and with a run's files."""
+"""The errors of the store, and of reading a run's files."""
+
+from aos_operator.errors import AosError
 
 
-class StoreError(Exception):
-    pass
+class StoreError(AosError):
+    """A store operation failed. Unless a subclass says otherwise, a retry may succeed."""
 
 
 class StoreFullError(StoreError):
-    pass
+    """The volume or the bucket has no space left."""
 
 
 class CorruptDataError(StoreError):
-    """What is stored cannot be read, and trying again will not change that."""
+    """Stored data cannot be read, and a retry will not change that."""
 
 
-class ArchiveError(Exception):
+class ArchiveError(AosError):
     """A run's files cannot be read or written. The message names the file and the fix."""

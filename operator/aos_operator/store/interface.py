@@ -14,6 +14,9 @@ class Store(Protocol):
 
     suite_guard: SuiteGuard
 
+    async def check_compatibility(self) -> None:
+        """Raises if the backend lacks a feature that the store relies on."""
+
     async def get(self, key: str) -> bytes | None: ...
 
     def chunks(self, key: str, offset: int = 0) -> AsyncGenerator[bytes, None]: ...

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from aos_operator.errors import AosError
 from aos_operator.suites.suite import Suite, SuiteContents
 from aos_operator.suites.task import File
 
@@ -38,7 +39,7 @@ MAX_FILE_BYTES = 8 * 2**30
 MAX_DOCUMENT_BYTES = 32 * 2**20
 
 
-class TransferError(Exception):
+class TransferError(AosError):
     """What was sent is not a suite that may be stored."""
 
 

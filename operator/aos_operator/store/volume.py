@@ -25,6 +25,9 @@ class VolumeStore:
         self._root = root
         self.suite_guard = SuiteGuard()
 
+    async def check_compatibility(self) -> None:
+        """Any file system that a pod can mount will do."""
+
     async def get(self, key: str) -> bytes | None:
         return await _off_loop(_read, self._root / key)
 

@@ -15,7 +15,9 @@ ROOMY, NOTHING_SPENT = Capacity(1000), Spend()
 
 def decide(existing=(), new=0, recent=(), spend=NOTHING_SPENT, capacity=ROOMY, **controls):
     line = [Candidate(f"n{it}", Stage.NEW) for it in range(new)] if isinstance(new, int) else new
-    return schedule(Controls(**controls), Trials(existing, iter(line), 100, recent), spend, capacity)
+    return schedule(
+        Controls(**controls), Trials(tuple(existing), tuple(line), 100, tuple(recent)), spend, capacity
+    )
 
 
 def running(count):
@@ -39,6 +41,12 @@ def test_trials_start_in_order_and_never_past_the_parallelism(parallelism, worki
     )
     assert decisions.prewarmed == set(decisions.to_create) - decisions.working
     assert decisions.sandboxes_held == working + len(decisions.to_create)
+
+
+def test_the_same_snapshot_gives_the_same_decisions():
+    new = tuple(Candidate(f"n{it}", Stage.NEW) for it in range(5))
+    snapshot = (Controls(parallelism=3), Trials(tuple(running(1)), new, 6), NOTHING_SPENT, ROOMY)
+    assert [schedule(*snapshot).to_create for _ in range(2)] == [("n0", "n1")] * 2
 
 
 def test_a_waiting_trial_gets_its_turn_before_a_new_one_and_keeps_its_sandbox():

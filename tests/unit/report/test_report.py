@@ -91,8 +91,26 @@ def test_a_journal_that_is_cut_short_is_not_scored_and_a_damaged_one_is_named(ao
 def test_a_folder_that_has_been_through_windows_reads_the_same(aosctl, tmp_path):
     clean = aosctl("report", stored_run(tmp_path, rush()), "-o", "json").stdout
     for path in tmp_path.rglob("*.json*"):
-        path.write_bytes(path.read_text().rstrip().replace("\n", "\r\n").encode("utf-8-sig"))
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     assert aosctl("report", tmp_path, "-o", "json").stdout == clean
+
+
+@pytest.mark.parametrize("pattern", ["run.json", "trials/*-d-*/0/journal.jsonl"])
+def test_a_file_saved_with_a_byte_order_mark_is_named_with_the_fix(aosctl, tmp_path, pattern):
+    (path,) = stored_run(tmp_path, rush()).glob(pattern)
+    path.write_text(path.read_text(), encoding="utf-8-sig")
+    result = aosctl("report", tmp_path)
+    assert result.exit_code == 2
+    assert str(path) in result.stderr
+    assert "fetch the run again" in result.stderr
+
+
+def test_a_journal_that_lacks_a_line_is_named_and_nothing_is_scored(aosctl, tmp_path):
+    (path,) = stored_run(tmp_path, rush()).glob("trials/*-d-*/0/journal.jsonl")
+    path.write_text("".join(it for it in path.read_text().splitlines(True) if '"Graded"' not in it))
+    result = aosctl("report", tmp_path)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert f"{path}: a line is missing before line" in result.stderr
 
 
 @pytest.mark.parametrize(

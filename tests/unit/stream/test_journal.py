@@ -12,7 +12,7 @@ TASK = "line\nbreak \u2028 é"
 EVENTS = [
     opened(),
     *released(TASK),
-    e.Sampled(at=0.5, pod="p", seq=2, cpu_seconds=0.25, memory_bytes=7),
+    e.Sampled(at=0.5, pod="p", seq=1, cpu_seconds=0.25, memory_bytes=7),
     e.Graded(at=2, task=TASK, grade=Grade.GRADER_ERROR, reward=None),
 ]
 
@@ -38,7 +38,7 @@ def test_damage_is_an_error_that_names_its_line(damage):
 @pytest.mark.parametrize(
     ("entry", "words"),
     [
-        (e.Started(at=1, task="other"), "line 6 is about the task 'other'"),
+        (e.Started(at=1, task="other"), "before line 6: task 'other' has no Scheduled"),
         (e.Finished(at=-1), r"line 6 .*\$.at"),
         (e.Finished(at=1e18), r"line 6 .*\$.at"),
         (e.Graded(at=1, task=TASK, grade=Grade.GRADED, reward=5), r"line 6 .*\$.reward"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 from collections.abc import AsyncIterator
 from http import HTTPStatus
@@ -30,6 +31,9 @@ REQUEST_TIMEOUT = 30.0
 # About half a minute in all, which outlasts an API server's restart.
 RETRY_PAUSES = (0.1, 0.5, 1, 2, 4, 8, 15)
 PAGE_SIZE = 500
+_NAMESPACE_DELETED = re.compile(
+    r'in namespace \S+ because it is being terminated|^namespaces "\S+" not found'
+)
 _DRY_RUN = {"dryRun": "All"}
 
 log = structlog.get_logger(__name__)
@@ -40,6 +44,11 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+
+
+def is_namespace_deleted(error: BaseException) -> bool:
+    """Whether a request failed because its namespace is terminating or gone."""
+    return isinstance(error, ApiError) and _NAMESPACE_DELETED.search(str(error)) is not None
 
 
 class Page(NamedTuple):
@@ -145,7 +154,8 @@ class Kube:
         try:
             await self.create(EVENTS, event)
         except ApiError as error:
-            log.warning("event not posted", reason=reason, error=str(error))
+            if not is_namespace_deleted(error):
+                log.warning("event not posted", reason=reason, error=str(error))
 
     async def _unless_gone(self, request: _Request) -> Object | None:
         try:

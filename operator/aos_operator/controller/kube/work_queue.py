@@ -9,8 +9,10 @@ from contextvars import ContextVar
 
 import structlog
 
+from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import Key
 from aos_operator.controller.metrics.operator import OperatorMetrics
+from aos_operator.store.errors import StoreError
 
 WORKERS = 8
 LONGEST_PAUSE = 60.0
@@ -23,6 +25,11 @@ _places: ContextVar[asyncio.Semaphore] = ContextVar("places")
 
 def pause_after(failures: int) -> float:
     return min(LONGEST_PAUSE, 0.5 * 2.0 ** min(failures, 10))
+
+
+def log_failure(event: str, error: BaseException) -> None:
+    """Logs an error. An outage of the API server or the store is no bug, so it gets no traceback."""
+    log.error(event, error=str(error), exc_info=None if isinstance(error, ApiError | StoreError) else error)
 
 
 @asynccontextmanager
@@ -92,8 +99,8 @@ class WorkQueue:
                 with self._metrics.reconcile_seconds.time():
                     await reconcile(key)
                 del self._failures[key]
-            except Exception:
-                log.exception("reconcile failed")
+            except Exception as error:
+                log_failure("reconcile failed", error)
                 self._metrics.reconcile_errors.inc()
                 self._failures[key] += 1
                 loop.call_later(pause_after(self._failures[key]), self.add, key)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from aos_operator.api.units import parse_quantity
 from aos_operator.controller.conditions import Why
-from aos_operator.controller.kube.client import ApiError
+from aos_operator.controller.kube.client import ApiError, is_namespace_deleted
 from aos_operator.controller.kube.objects import Object
 from aos_operator.stream.text import one_line
 
@@ -120,6 +120,8 @@ _REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSA
 
 def why_refused(error: ApiError) -> Why | None:
     """None if the error is no judgement of the pod."""
+    if is_namespace_deleted(error):
+        return None
     if _PASSING.search(str(error)):
         return Why(NO_ROOM_IN_QUOTA, one_line(str(error)))
     if error.status in _REFUSALS or "denied the request" in str(error):

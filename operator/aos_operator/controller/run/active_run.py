@@ -18,7 +18,14 @@ from aos_operator.controller.manifests import trial_name
 from aos_operator.controller.metrics.totals import read_back
 from aos_operator.controller.pods.factory import PodMaker
 from aos_operator.controller.run.opening import OpenedRun
-from aos_operator.controller.run.schedule import Candidate, Capacity, Stage, Trials, schedule
+from aos_operator.controller.run.schedule import (
+    MAX_STARTS_PER_PASS,
+    Candidate,
+    Capacity,
+    Stage,
+    Trials,
+    schedule,
+)
 from aos_operator.controller.run.status import is_paused
 from aos_operator.controller.run.trial_index import Sums, TrialIndex
 from aos_operator.controller.services import Services
@@ -128,7 +135,13 @@ class ActiveRun:
             (task, trial.attempt) in self.state.expected for task in self.plan.trial_tasks(trial)
         )
 
-    def refresh_from_cache(self) -> None:
+    def sync(self, spec: Object) -> None:
+        """Reads the run's current spec and its trials' statuses, at the start of each reconcile."""
+        # The spec goes first, so that a budget or a cancel takes effect even if a later step raises.
+        self._apply_spec(spec)
+        self._refresh_from_cache()
+
+    def _refresh_from_cache(self) -> None:
         cached, index = self._services.caches.trials.by_name(key_of(self._run)), self.index
         if not index.unread.keys() <= cached.keys():
             # One whose journal could not be read has been deleted, to be run again.
@@ -157,7 +170,7 @@ class ActiveRun:
             for failure in await asyncio.gather(*map(self._collect, names), return_exceptions=True):
                 if failure:
                     raise failure
-            self.refresh_from_cache()
+            self._refresh_from_cache()
 
     async def _collect(self, trial: str) -> None:
         events, _ = await stored.load_latest_try(self._services.store, self._keys, trial)
@@ -188,8 +201,8 @@ class ActiveRun:
         """With External arrivals, the stream's and one for each isolated trial."""
         return sums.most_tasks + len(self.trials) - 1 if self.plan.is_external else self._planned_tasks
 
-    def apply_spec(self, spec: Object) -> None:
-        """Applies the budget and cancel. Call it before any step that can raise."""
+    def _apply_spec(self, spec: Object) -> None:
+        """Publishes the fields of the spec that can change. An invalid budget suspends the run."""
         budget = Budget.model_validate(spec.get("budget", {}))
         problem = next(budget_problems(self.plan, budget), None)
         self.invalid_budget = str(problem) if problem else None
@@ -217,12 +230,13 @@ class ActiveRun:
             is_resumed = (name, status.retry) in state.decisions.resumed
             return Stage.PAUSED if is_paused(status) and not is_resumed else Stage.RUNNING
 
-        existing = [self._candidate(name, stage(name)) for name in {**ahead, **index.going}]
-        new = (self._candidate(name, Stage.NEW) for name in self.trials if name not in index)
+        existing = tuple(self._candidate(name, stage(name)) for name in {**ahead, **index.going})
+        startable = (name for name, it in self.trials.items() if name not in index and self.may_start(it))
+        new = tuple(self._candidate(name, Stage.NEW) for name in islice(startable, MAX_STARTS_PER_PASS))
         # With External arrivals, the number of trials is not known until the stream has ended.
         total = state.controls.parallelism if self.plan.is_external else len(self.trials)
         # A regrade has no agent's pod to pre-warm.
-        recent = () if self._earlier.regraded else self._recent_seconds
+        recent = () if self._earlier.regraded else tuple(self._recent_seconds)
         return schedule(state.controls, Trials(existing, new, total, recent), state.spend, capacity)
 
     def _candidate(self, name: str, stage: Stage) -> Candidate:

@@ -14,7 +14,7 @@ from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.status import NETWORK_ENFORCED, Phase, RunStatus
 from aos_operator.controller.conditions import Finding, Why
 from aos_operator.controller.kube import objects
-from aos_operator.controller.kube.client import ApiError
+from aos_operator.controller.kube.client import ApiError, is_namespace_deleted
 from aos_operator.controller.kube.objects import (
     RUNS,
     TRIALS,
@@ -24,6 +24,7 @@ from aos_operator.controller.kube.objects import (
     key_of,
     phase_of,
 )
+from aos_operator.controller.kube.work_queue import log_failure
 from aos_operator.controller.manifests import trial_manifest
 from aos_operator.controller.run.active_run import ActiveRun
 from aos_operator.controller.run.earlier_runs import NotYetError
@@ -108,7 +109,7 @@ class RunReconciler:
         self._cancel_failures[key] += run["spec"]["cancel"]
         if self._cancel_failures[key] < _MAX_CANCEL_FAILURES:
             return False
-        log.exception("run cancelled despite a fault")
+        log_failure("run cancelled despite a fault", error)
         if active := self._active.pop(key, None):
             await active.drive_only({})
         why = Why(Cause.CANCELLED.value, one_line(f"its last results may be missing, because {error}"))
@@ -126,8 +127,7 @@ class RunReconciler:
                 opened = await open_run(self._services, run)
                 self._active[key] = ActiveRun(self._services, run, opened, partial(self._come_back, key, 0))
             active = self._active[key]
-            active.apply_spec(spec)
-            active.refresh_from_cache()
+            active.sync(spec)
             refusal = None if active.index or spec["cancel"] else await active.check_cluster()
             fatal = refusal or await self._run_trials(run, active)
         except NotYetError as error:
@@ -138,6 +138,8 @@ class RunReconciler:
             await self._write(run, status, Phase.FAILED, Why(error.problems[0].reason, str(error)))
             return
         except (StoreError, ApiError) as error:
+            if is_namespace_deleted(error):
+                return  # Kubernetes is about to delete the run too.
             await self._write(run, status, status.phase, Why("OperatorError", one_line(str(error))))
             raise
 

@@ -18,11 +18,11 @@ class SandboxShares:
     def capacity_for(self, run: Key, *, is_cluster_full: bool = False) -> Capacity:
         line = list(self._wanted)
         place = line.index(run) if run in self._wanted else len(line)
-        waiters = [
+        waiters = tuple(
             Waiter(self._held.get(other, 0), self._wanted[other], has_waited_longer=index < place)
             for index, other in enumerate(line)
             if other != run
-        ]
+        )
         return Capacity(self.cap, sum(self._held.values()) - self._held.get(run, 0), waiters, is_cluster_full)
 
     def update(self, run: Key, held: int, wanted: int = 0) -> None:

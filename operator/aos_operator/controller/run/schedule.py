@@ -3,7 +3,6 @@
 It has no I/O and no clock. The reconciler carries the decisions out, and the trials' drivers read them.
 """
 
-from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import chain, islice
@@ -39,10 +38,10 @@ class Candidate(NamedTuple):
 
 
 class Trials(NamedTuple):
-    existing: Sequence[Candidate]  # oldest first
-    new: Iterable[Candidate]  # in running order; read lazily, since there may be 20,000
+    existing: tuple[Candidate, ...]  # oldest first
+    new: tuple[Candidate, ...]  # the next in running order; MAX_STARTS_PER_PASS unblocked ones are enough
     total: int
-    recent_seconds: Collection[float] = ()  # how long the last few took
+    recent_seconds: tuple[float, ...] = ()  # how long the last few took
 
 
 class Waiter(NamedTuple):
@@ -57,7 +56,7 @@ class Waiter(NamedTuple):
 class Capacity:
     max_sandboxes: int  # over all runs
     held_by_others: int = 0
-    waiters: Sequence[Waiter] = ()
+    waiters: tuple[Waiter, ...] = ()
     is_cluster_full: bool = False  # a pod of this run lately had to wait for a node or for quota
 
     def allows(self, held: int, wanted: int, *, is_first_grant: bool) -> bool:

@@ -11,9 +11,9 @@ from aos_operator.api.names import TRIAL_LABEL
 from aos_operator.api.status import Phase
 from aos_operator.api.units import parse_duration
 from aos_operator.controller.conditions import Why, conditions_for
-from aos_operator.controller.kube.client import ApiError
+from aos_operator.controller.kube.client import ApiError, is_namespace_deleted
 from aos_operator.controller.kube.objects import PODS, RUNS, TRIALS, key_of, timestamp
-from aos_operator.controller.kube.work_queue import pause_after
+from aos_operator.controller.kube.work_queue import log_failure, pause_after
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.external_arrivals import settle_remaining_arrivals, take_in_arrivals
 from aos_operator.controller.trial.faults import (
@@ -62,7 +62,10 @@ async def drive(trial: Trial) -> None:
             return
         except Exception as raised:
             error, now = unwrap_group(raised), time.monotonic()
-            log.exception("trial interrupted")
+            if is_namespace_deleted(error):
+                log.info("trial stopped, since its namespace is being deleted")
+                return
+            log_failure("trial interrupted", error)
             trial.services.own_metrics.interruptions.inc()
         if not (failures or verdict) or now - began > _RECOVERED_SECONDS:
             failures, failing_since = 0, now

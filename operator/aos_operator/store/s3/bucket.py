@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import secrets
 from collections.abc import (
     AsyncGenerator,
     AsyncIterable,
@@ -105,6 +106,12 @@ _NAME = re.compile(r"[\w.-]+", re.ASCII)
 _ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>\d{1,5}))?(/[\w./-]*)?", re.ASCII)
 
 
+_NO_CONDITIONAL_WRITES = (
+    "the S3 server does not support conditional writes (If-Match and If-None-Match), which keep journals"
+    " intact; upgrade it, point store.s3.endpoint in the chart at another server, or store on a volume"
+)
+
+
 class Fetched(NamedTuple):
     content: bytes
     etag: str
@@ -139,7 +146,6 @@ class Bucket:
             ) from None
         self._name = name
         self._long_streams = asyncio.Semaphore(_LONG_STREAMS_AT_ONCE)
-        self._has_conditions = True
 
     async def get(self, key: str) -> Fetched | None:
         with suppress(MissingError), self._about(key):
@@ -189,20 +195,25 @@ class Bucket:
     async def swap(self, key: str, content: bytes, etag: str | None) -> str:
         """Replaces the object with that ETag, or none, and gives the new ETag. Else raises ChangedError."""
         mode: PutMode = "create" if etag is None else {"e_tag": etag}
-        is_conditional = self._has_conditions
         try:
             with self._about(key):
-                done = await self._client.put_async(
-                    key, content, mode=mode if is_conditional else "overwrite", use_multipart=False
-                )
+                done = await self._client.put_async(key, content, mode=mode, use_multipart=False)
         except MissingError:
             raise ChangedError(f"{key} was deleted while in use") from None
         except UnsupportedError:
-            if not is_conditional:
-                raise
-            self._has_conditions = False
-            return await self.swap(key, content, etag)
+            raise UnsupportedError(_NO_CONDITIONAL_WRITES) from None
         return done["e_tag"] or ""
+
+    async def check_conditional_writes(self) -> None:
+        """Raises UnsupportedError if the server rejects a write's condition, or ignores it."""
+        key = f".write-check-{secrets.token_hex(8)}"
+        await self.swap(key, b"first", None)
+        try:
+            with suppress(ChangedError):
+                await self.swap(key, b"second", None)
+                raise UnsupportedError(_NO_CONDITIONAL_WRITES)
+        finally:
+            await self.delete([key])
 
     async def put_stream(self, key: str, chunks: AsyncIterable[bytes]) -> None:
         rest, start = aiter(chunks), bytearray()

@@ -21,6 +21,9 @@ class S3Store:
         self._journals = JournalWriter(self._bucket)
         self.suite_guard = SuiteGuard()
 
+    async def check_compatibility(self) -> None:
+        await self._bucket.check_conditional_writes()
+
     async def get(self, key: str) -> bytes | None:
         try:
             return b"".join([chunk async for chunk in self.chunks(key)])
