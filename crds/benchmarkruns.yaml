@@ -599,12 +599,13 @@ spec:
                           properties:
                             cpu:
                               description: 'Default: 1, or the machine''s CPU if that is less.'
-                              maxLength: 28
-                              x-kubernetes-int-or-string: true
-                              x-kubernetes-validations:
-                              - message: must be a CPU quantity such as 500m or 2, from 10m to 4096
-                                rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?m?$') && [quantity(string(self))].all(q,
-                                  q.compareTo(quantity('10m')) >= 0 && q.compareTo(quantity('4096')) <= 0)
+                              allOf:
+                              - exclusiveMinimum: true
+                                minimum: 0
+                              maximum: 4096
+                              minimum: 0.01
+                              pattern: ^[0-9]{1,15}([.][0-9]{1,9})?m?$
+                              x-kubernetes-preserve-unknown-fields: true
                             memory:
                               description: 'Default: 1Gi, or the machine''s memory if that is less.'
                               maxLength: 28
@@ -720,12 +721,13 @@ spec:
                         properties:
                           cpu:
                             description: 'Default: 1, or the machine''s CPU if that is less.'
-                            maxLength: 28
-                            x-kubernetes-int-or-string: true
-                            x-kubernetes-validations:
-                            - message: must be a CPU quantity such as 500m or 2, from 10m to 4096
-                              rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?m?$') && [quantity(string(self))].all(q,
-                                q.compareTo(quantity('10m')) >= 0 && q.compareTo(quantity('4096')) <= 0)
+                            allOf:
+                            - exclusiveMinimum: true
+                              minimum: 0
+                            maximum: 4096
+                            minimum: 0.01
+                            pattern: ^[0-9]{1,15}([.][0-9]{1,9})?m?$
+                            x-kubernetes-preserve-unknown-fields: true
                           memory:
                             description: 'Default: 1Gi, or the machine''s memory if that is less.'
                             maxLength: 28
@@ -741,12 +743,13 @@ spec:
                     properties:
                       cpu:
                         description: Of every task and every separate grader.
-                        maxLength: 28
-                        x-kubernetes-int-or-string: true
-                        x-kubernetes-validations:
-                        - message: must be a CPU quantity such as 500m or 2, from 10m to 4096
-                          rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?m?$') && [quantity(string(self))].all(q,
-                            q.compareTo(quantity('10m')) >= 0 && q.compareTo(quantity('4096')) <= 0)
+                        allOf:
+                        - exclusiveMinimum: true
+                          minimum: 0
+                        maximum: 4096
+                        minimum: 0.01
+                        pattern: ^[0-9]{1,15}([.][0-9]{1,9})?m?$
+                        x-kubernetes-preserve-unknown-fields: true
                       memory:
                         description: Of every task and every separate grader.
                         maxLength: 28
@@ -1043,12 +1046,13 @@ spec:
                 properties:
                   cpu:
                     description: 'The machine''s cores. Default: those of the suite''s own workloads, else 4.'
-                    maxLength: 28
-                    x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: must be a CPU quantity such as 500m or 2, from 10m to 4096
-                      rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?m?$') && [quantity(string(self))].all(q, q.compareTo(quantity('10m'))
-                        >= 0 && q.compareTo(quantity('4096')) <= 0)
+                    allOf:
+                    - exclusiveMinimum: true
+                      minimum: 0
+                    maximum: 4096
+                    minimum: 0.01
+                    pattern: ^[0-9]{1,15}([.][0-9]{1,9})?m?$
+                    x-kubernetes-preserve-unknown-fields: true
                   memory:
                     description: 'The machine''s memory. Default: that of the suite''s own workloads, else 8Gi.'
                     maxLength: 28
@@ -1776,12 +1780,13 @@ spec:
                 properties:
                   cpu:
                     description: 'The machine''s cores. Default: those of the suite''s own workloads, else 4.'
-                    maxLength: 28
-                    x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: must be a CPU quantity such as 500m or 2, from 10m to 4096
-                      rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?m?$') && [quantity(string(self))].all(q, q.compareTo(quantity('10m'))
-                        >= 0 && q.compareTo(quantity('4096')) <= 0)
+                    allOf:
+                    - exclusiveMinimum: true
+                      minimum: 0
+                    maximum: 4096
+                    minimum: 0.01
+                    pattern: ^[0-9]{1,15}([.][0-9]{1,9})?m?$
+                    x-kubernetes-preserve-unknown-fields: true
                   memory:
                     description: 'The machine''s memory. Default: that of the suite''s own workloads, else 8Gi.'
                     maxLength: 28

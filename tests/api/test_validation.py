@@ -5,9 +5,12 @@ import json
 import subprocess
 
 import pytest
+import yaml
 
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
+from aos_operator.api.yaml_text import parse_documents
+from aos_operator.planning.manifests import validate_manifest
 from aos_operator.sdk.validation import validate_file
 from tests.kubectl import RefusedError, eventually
 from tests.runs import ROOT, arrival, run, task, workload
@@ -37,9 +40,10 @@ REFUSED = {
     "endless duration": (run(isolated={"timeLimit": "73h"}), "at most 72h"),
     "negative gap": (run(workloads=arrivals(mean="-1s")), "must be a duration such as"),
     "scheduled time": (run(workloads=[workload({"a": "soon"})]), "after"),
-    "cpu in words": (run(machine={"cpu": "two"}), "must be a CPU quantity"),
-    "zero cpu": (run(machine={"cpu": 0}), "must be a CPU quantity"),
-    "unquoted fraction": (run(machine={"cpu": 0.5}), "cpu"),
+    "cpu in words": (run(machine={"cpu": "two"}), "spec.machine.cpu"),
+    "zero cpu": (run(machine={"cpu": 0}), "spec.machine.cpu"),
+    "too small a fraction": (run(machine={"cpu": 0.001}), "spec.machine.cpu"),
+    "millicores without unit": (run(machine={"cpu": 8000}), "4096"),
     "memory in GB": (run(machine={"memory": "8GB"}), "must be a quantity such as 512Mi"),
     "memory in millibytes": (run(machine={"memory": "512m"}), "must be a quantity such as 512Mi"),
     "memory without unit": (run(tasks=[task("a", resources={"memory": 512})]), "from 16Mi"),
@@ -103,6 +107,7 @@ ACCEPTED = {
     "only the required fields": run(),
     "whole numbers as quantities": run(machine={"cpu": 2, "memory": 2**30}),
     "fractions": run(machine={"cpu": "0.5", "memory": "1.5Gi"}, isolated={"timeLimit": "1h30m0.5s"}),
+    "unquoted fractions": run(machine={"cpu": 0.5}, tasks=[task("a", resources={"cpu": 1 / 3})]),
     "an empty field": run(machine=None, workloads=None),
     "isolated only": run(policies=[]),
     "free text as an id": run(tasks=[task("Größe / <b> 'x' " + "y" * 80)]),
@@ -128,6 +133,45 @@ def test_refused_at_apply_and_offline(kubectl, tmp_path, manifest, words):
 def test_accepted_at_apply_and_offline(kubectl, tmp_path, manifest):
     assert "created" in kubectl.apply(manifest, flags=DRY_RUN)
     assert offline_errors(manifest, tmp_path) == ""
+
+
+JSON = json.dumps(run(tasks=[task("a", instruction="Print \U0001f600")]))
+YAML = yaml.safe_dump(run(attempts=2, machine={"memory": "1Gi"}))
+SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}}
+FILES = {
+    "an escaped emoji": JSON,
+    "half of an escaped emoji": JSON.replace("\\ude00", ""),
+    "JSON indented with tabs": json.dumps(run(), indent="\t"),
+    "JSON objects in a row": json.dumps(SECRET) + JSON,
+    "a JSON List": json.dumps({"apiVersion": "v1", "kind": "List", "items": [SECRET, run()]}),
+    "a YAML List": yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [run()]}),
+    "tabs at the ends of lines": YAML.replace("\n", "\t\n"),
+    "tabs after colons": YAML.replace(": ", ":\t"),
+    "a tab within text": YAML.replace("Do a.", "Do\ta."),
+    "a whole number with a point": YAML.replace("attempts: 2", "attempts: 2.0"),
+    "an octal number": YAML.replace("attempts: 2", "attempts: 0o2"),
+    "bytes with an exponent": YAML.replace("1Gi", "1.5e9"),
+    "an anchor that is used again": YAML.replace("'true'", "&same 'true'"),
+    "binary text": YAML.replace("Do a.", "!!binary aGk="),
+    "joined files with byte order marks": f"\ufeff{yaml.safe_dump(SECRET)}---\n\ufeff{YAML}",
+    "an object that is being deleted": YAML.replace("  name: run", "  name: run\n  deletionTimestamp: null"),
+}
+
+
+@pytest.mark.parametrize("text", FILES.values(), ids=FILES)
+def test_a_file_that_kubectl_reads_gives_the_same_spec_offline(kubectl, tmp_path, text):
+    (file := tmp_path / "run").write_text(text)
+    stored = json.loads(kubectl("create", "-f", file, *DRY_RUN, "-o", "jsonpath={.spec}"))
+    offline = parse_documents(file.read_bytes())[-1].content
+    assert validate_manifest(offline).spec == parse_spec(RunSpec, stored)
+
+
+def test_a_fraction_of_a_cpu_is_stored_and_cannot_change(kubectl):
+    kubectl.apply(run("fraction", machine={"cpu": 0.5}))
+    kubectl.apply(run("fraction", machine={"cpu": 0.5}, parallelism=2))
+    assert parse_spec(RunSpec, kubectl.get("brun", "fraction")["spec"]).machine.cpu == "0.5"
+    with pytest.raises(RefusedError, match="machine cannot be changed"):
+        kubectl.apply(run("fraction", machine={"cpu": 0.25}))
 
 
 @pytest.mark.parametrize(

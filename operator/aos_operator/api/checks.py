@@ -16,6 +16,7 @@ from typing import Annotated, Any, NoReturn
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from aos_operator.api.model import Model
+from aos_operator.api.problems import invisible_character_hint
 from aos_operator.api.units import ListItemOffset
 
 
@@ -26,7 +27,7 @@ def parse_strict_json(text: str) -> Any:
             text, parse_float=_number, parse_int=_number, parse_constant=_refuse, object_pairs_hook=_object
         )
     except json.JSONDecodeError as error:
-        raise ValueError(f"is not JSON: {error}") from error
+        raise ValueError(f"is not JSON: {error}{invisible_character_hint(text, error.lineno)}") from error
     except InvalidOperation as error:
         raise ValueError("holds a number whose exponent is too large") from error
     except RecursionError as error:

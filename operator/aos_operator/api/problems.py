@@ -58,7 +58,12 @@ def _is_invisible(character: str) -> bool:
 
 
 def did_you_mean(written: str, known: Iterable[str]) -> str:
-    """'; did you mean ...?' if something known is close to what was written."""
+    """Return a clause to append to a message about an unknown name, or "" if there is no advice to give.
+
+    The clause names an invisible character in `written`, or else the most similar known name.
+    """
+    if hint := invisible_character_hint(written):
+        return hint
     by_folded = {name.casefold(): name for name in known}
     close = difflib.get_close_matches(written.strip().casefold(), by_folded, n=1)
     return f"; did you mean {by_folded[close[0]]!r}?" if close else ""

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from aos_operator.api.model import Model
-from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
+from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean, invisible_character_hint
 
 M = TypeVar("M", bound=Model)
 Schema = dict[str, Any]
@@ -37,16 +37,27 @@ def _problem(details: ErrorDetails, schema: Schema, root: str) -> Problem:
     field = (root + "".join(steps)).removeprefix(".")
     if details["type"] == "extra_forbidden":
         known = _schema_at(schema, location[:-1])["properties"]
-        fix = did_you_mean(str(location[-1]), known) or f"; the fields here are {', '.join(known)}"
+        name = str(location[-1])
+        if ":" in name:
+            fix = invisible_character_hint(name) or "; put a space after the colon"
+            return Problem(field, f"unknown field{fix}")
+        fix = did_you_mean(name, known) or f"; the fields here are {', '.join(known)}"
         return Problem(field, f"unknown field{fix}")
     if details["type"] == "enum":
         known = _schema_at(schema, location)["enum"]
         return Problem(
             field, f"must be one of {', '.join(known)}{did_you_mean(str(details['input']), known)}"
         )
+    found = details["input"]
     message = _PLAIN_WORDS.get(details["type"]) or details["msg"].replace("Input should", "must")
-    if isinstance(details["input"], str | int | float) and len(repr(details["input"])) <= 40:
-        message += f" (found {details['input']!r})"
+    if not isinstance(found, str):
+        message = message.removesuffix(", without quotes")
+    if isinstance(found, str | int | float) and len(repr(found)) <= 40:
+        message += f" (found {found!r})"
+    if isinstance(found, str) and details["type"] != "string_too_long":
+        message += invisible_character_hint(found)
+    elif isinstance(found, dict) and details["type"] == "rule":
+        message += invisible_character_hint("".join(map(str, found)))
     return Problem(field, message)
 
 
@@ -89,6 +100,11 @@ def _structural(schema: Schema, definitions: Schema) -> Schema:
 
 
 def without_nulls(value: Any) -> Any:
+    """Drop the fields that are null, as the API server does.
+
+    A key with a colon in it is kept, so that it is reported: YAML reads `{cpu:2}` as the key "cpu:2" with no
+    value, and does the same if the space after the colon is a no-break space.
+    """
     if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+        return {key: without_nulls(it) for key, it in value.items() if it is not None or ":" in str(key)}
     return [without_nulls(item) for item in value] if isinstance(value, list) else value

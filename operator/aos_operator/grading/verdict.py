@@ -1,6 +1,5 @@
 """From what a grader did to a grade."""
 
-import codecs
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -9,10 +8,11 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from aos_operator.api.problems import invisible_character_hint
 from aos_operator.stream.events import CheckResult, Graded, StepResult
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade
-from aos_operator.stream.text import last_line, one_line
+from aos_operator.stream.text import decode_text, last_line, one_line
 from aos_operator.suites.task import Grader, Step, StepRule, Task
 
 REWARD_FILE_NAMES = ("reward.json", "reward.txt")  # the first that exists is used
@@ -30,8 +30,7 @@ def read_rewards(name: str, content: bytes, key: str | None = None) -> tuple[flo
     """The reward, and all the numbers in the file. `key` picks among those of reward.json."""
     if len(content) > MAX_REWARD_FILE_BYTES:
         raise RewardError(f"{name} is larger than {MAX_REWARD_FILE_BYTES // 1024} KiB")
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").strip()
+    text = decode_text(content, errors="replace").strip()
     if not text:
         raise RewardError(f"{name} is empty")
     is_json = name.endswith(".json")
@@ -45,7 +44,8 @@ def read_rewards(name: str, content: bytes, key: str | None = None) -> tuple[flo
 
 def _from_text(text: str) -> float:
     if not _DECIMAL.fullmatch(text):
-        raise RewardError(f"reward.txt must hold one number such as 0.5, not {one_line(text, 40)!r}")
+        hint = invisible_character_hint(text)
+        raise RewardError(f"reward.txt must hold one number such as 0.5, not {one_line(text, 40)!r}{hint}")
     return float(text)
 
 
@@ -53,7 +53,8 @@ def _from_json(text: str) -> dict[str, Any]:
     try:
         rewards = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise RewardError(f"reward.json is not JSON: {one_line(str(error), 80)}") from error
+        hint = invisible_character_hint(text, getattr(error, "lineno", None))
+        raise RewardError(f"reward.json is not JSON: {one_line(str(error), 80)}{hint}") from error
     if not isinstance(rewards, dict) or not rewards:
         raise RewardError('reward.json must be an object such as {"reward": 0.5}')
     return rewards
@@ -63,7 +64,8 @@ def _pick(values: dict[str, Any], key: str | None) -> float:
     name = key or (next(iter(values)) if len(values) == 1 else "reward")
     if name not in values:
         keys = one_line(", ".join(values), 120)
-        raise RewardError(f"reward.json has no key {name!r}; set grading.rewardKey to one of {keys}")
+        fix = invisible_character_hint("".join(values)) or f"; set grading.rewardKey to one of {keys}"
+        raise RewardError(f"reward.json has no key {name!r}{fix}")
     if not isinstance(reward := values[name], int | float):
         raise RewardError("the reward in reward.json must be a number")
     return reward

@@ -1,7 +1,7 @@
 """The most that a run can take, if every trial runs to its limit and none is tried again."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -9,6 +9,7 @@ from aos_operator.api.endpoint import Budget
 from aos_operator.api.trial import TrialSpec
 from aos_operator.planning.budgets import usable_parallelism
 from aos_operator.planning.plan import RunPlan
+from aos_operator.stream.policies import PolicyKind
 from aos_operator.stream.terms import Setting
 
 
@@ -19,9 +20,10 @@ class PlannedTrial(Struct, frozen=True, rename="camel"):
     policy: str | None
     task: str | None
     tasks: int
-    tasks_at_once: int  # the most that its policy and its machine allow
+    tasks_at_once: int  # the maximum that the policy and the machine allow
     cores: float
     time_limit_seconds: float
+    most_seconds: float  # the time limit, or less if the tasks' own timeouts end the trial sooner
     grading_limit_seconds: float
 
 
@@ -32,27 +34,38 @@ class Bounds(Struct, frozen=True, rename="camel"):
     most_core_hours: float
     most_core_hours_with_grading: float
     most_usd: float | None
-    cost_bound: str  # what bounds it, or why nothing does
+    cost_bound: str  # the setting that gives most_usd, or why the cost has no bound
     trials: list[PlannedTrial]  # in running order
 
 
 def compute_bounds(plan: RunPlan) -> Bounds:
-    trials = [_planned(plan, it) for it in plan.trials("run", arrived=plan.used_tasks)]
+    trials = [_plan_trial(plan, it) for it in plan.trials("run", arrived=plan.used_tasks)]
     at_once = min(usable_parallelism(plan, plan.spec.parallelism), len(trials))
-    working = [it.time_limit_seconds for it in trials]
-    whole = [it.time_limit_seconds + it.grading_limit_seconds for it in trials]
+    agent_seconds = [it.most_seconds for it in trials]
+    with_grading = [it.most_seconds + it.grading_limit_seconds for it in trials]
 
-    def core_hours(seconds: list[float]) -> float:
-        return round(sum(it.cores * own for it, own in zip(trials, seconds, strict=True)) / 3600, 3)
+    def wall_seconds(durations: list[float]) -> float:
+        # With External arrivals the stream comes first, and the isolated trials wait until it has ended.
+        serial = int(plan.is_external)
+        return sum(durations[:serial]) + _makespan(((0, it) for it in durations[serial:]), at_once)
 
-    # With External arrivals, the isolated trials wait for the stream.
-    apart = int(plan.is_external)
-    spans = (sum(it[:apart]) + _makespan(it[apart:], at_once) for it in (working, whole))
-    usd, why = min(_cost_bounds(plan, trials), default=(None, _why_cost_is_unbounded(plan)))
-    return Bounds(at_once, next(spans), next(spans), core_hours(working), core_hours(whole), usd, why, trials)
+    def core_hours(durations: list[float]) -> float:
+        return round(sum(it.cores * seconds for it, seconds in zip(trials, durations, strict=True)) / 3600, 3)
+
+    usd, cost_bound = min(_cost_bounds(plan, trials), default=(None, _why_cost_is_unbounded(plan)))
+    return Bounds(
+        trials_at_once=at_once,
+        most_seconds=wall_seconds(agent_seconds),
+        most_seconds_with_grading=wall_seconds(with_grading),
+        most_core_hours=core_hours(agent_seconds),
+        most_core_hours_with_grading=core_hours(with_grading),
+        most_usd=usd,
+        cost_bound=cost_bound,
+        trials=trials,
+    )
 
 
-def _planned(plan: RunPlan, trial: TrialSpec) -> PlannedTrial:
+def _plan_trial(plan: RunPlan, trial: TrialSpec) -> PlannedTrial:
     tasks = plan.trial_tasks(trial)
     size = plan.sandbox_size(trial.task) if trial.task else plan.machine.size
     return PlannedTrial(
@@ -61,15 +74,49 @@ def _planned(plan: RunPlan, trial: TrialSpec) -> PlannedTrial:
         tasks_at_once=plan.max_tasks_at_once(trial.workload, trial.policy),
         cores=size.cores,
         time_limit_seconds=plan.time_limit(trial),
+        most_seconds=_max_trial_seconds(plan, trial),
         grading_limit_seconds=sum(step.grader.timeout for task in tasks for step in plan.tasks[task].steps),
     )
 
 
-def _makespan(seconds: list[float], at_once: int) -> float:
-    """Each trial starts when the first place is free. Shorter trials never make that later."""
-    free_at = [0.0] * at_once
-    for own in seconds:
-        heapq.heapreplace(free_at, free_at[0] + own)
+def _max_trial_seconds(plan: RunPlan, trial: TrialSpec) -> float:
+    """Return when the trial ends if each task runs until its own timeout or the trial's time limit."""
+    limit = plan.time_limit(trial)
+    # External arrivals may come at any time, and a task's timeout does not apply under policy Agent.
+    if trial.policy and (plan.is_external or plan.policies[trial.policy].is_managed_by_agent):
+        return limit
+    jobs = [
+        (release.due, sum(step.timeout or limit for step in plan.tasks[release.task].steps))
+        for release in sorted(plan.releases(trial), key=lambda it: it.due)
+    ]
+    return min(limit, _makespan(jobs, _guaranteed_slots(plan, trial)))
+
+
+def _guaranteed_slots(plan: RunPlan, trial: TrialSpec) -> int:
+    """Return how many tasks the trial is sure to run at once, whichever of its tasks are waiting."""
+    if trial.policy is None:
+        return 1
+    policy, tasks = plan.policies[trial.policy], plan.trial_tasks(trial)
+    if policy.kind not in (PolicyKind.FIXED, PolicyKind.UNBOUNDED):
+        return 1
+    slots = policy.slots or len(tasks)
+    if plan.is_quota_stream(trial):
+        machine = plan.machine.size
+        for size in map(plan.sandbox_size, tasks):
+            slots = min(
+                slots, machine.millicores // size.millicores, machine.memory_bytes // size.memory_bytes
+            )
+    return slots
+
+
+def _makespan(jobs: Iterable[tuple[float, float]], slots: int) -> float:
+    """Return when the last job ends, if each (release time, duration) in turn takes the first free slot.
+
+    Shorter jobs never make this later, so upper bounds on the durations give an upper bound on the result.
+    """
+    free_at = [0.0] * slots
+    for release, duration in jobs:
+        heapq.heapreplace(free_at, max(free_at[0], release) + duration)
     return max(free_at)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from aos_operator.api import resources
 from aos_operator.api.model import API_VERSION, GROUP
 from aos_operator.api.names import MAX_LABEL_LENGTH
-from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
+from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean, invisible_character_hint
 from aos_operator.api.resources import NAME_TOO_LONG
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
@@ -27,7 +27,9 @@ _LONGEST_OBJECT_NAME = 253
 _TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 _METADATA_FIELDS = (
     *("name", "generateName", "namespace", "labels", "annotations", "finalizers", "ownerReferences"),
-    *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"),  # kubectl get adds these
+    # The API server sets these, so they are in what `kubectl get` prints.
+    *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"),
+    *("deletionTimestamp", "deletionGracePeriodSeconds"),
 )
 
 
@@ -63,11 +65,12 @@ def arrival_problem(arrival: ArrivalSpec, plan: RunPlan) -> Problem | None:
 
 def _envelope_problems(manifest: Any) -> Iterator[Problem]:
     if not isinstance(manifest, dict):
-        yield Problem("", "must be a Kubernetes object with apiVersion, kind, metadata and spec")
+        hint = _invisible_hint(manifest)
+        yield Problem("", f"must be a Kubernetes object with apiVersion, kind, metadata and spec{hint}")
         return
     yield from _unknown_fields(manifest, _TOP_FIELDS, "")
     if manifest.get("apiVersion") != API_VERSION:
-        yield Problem("apiVersion", f"must be {API_VERSION}")
+        yield Problem("apiVersion", f"must be {API_VERSION}{_invisible_hint(manifest.get('apiVersion'))}")
     if manifest.get("kind") not in USER_KINDS:
         yield Problem(
             "kind", f"must be {' or '.join(USER_KINDS)}{did_you_mean(str(manifest.get('kind')), USER_KINDS)}"
@@ -75,7 +78,10 @@ def _envelope_problems(manifest: Any) -> Iterator[Problem]:
     if manifest.get("spec") is None:
         yield Problem("spec", "is required")
     metadata = manifest.get("metadata")
-    yield from _metadata_problems(metadata if isinstance(metadata, dict) else {}, manifest.get("kind"))
+    if isinstance(metadata, dict | None):
+        yield from _metadata_problems(metadata or {}, manifest.get("kind"))
+    else:
+        yield Problem("metadata", f"must be a mapping of fields{_invisible_hint(metadata)}")
     if len(json.dumps(manifest, default=str, ensure_ascii=False).encode(errors="replace")) > _LARGEST_OBJECT:
         yield Problem(
             "spec", f"is larger than {_LARGEST_OBJECT // 1024} KiB; put large inputs in the task's image"
@@ -89,9 +95,14 @@ def _metadata_problems(metadata: Mapping[str, Any], kind: object) -> Iterator[Pr
         if not metadata.get("generateName"):
             yield Problem("metadata.name", "is required")
     elif not isinstance(name, str) or len(name) > _LONGEST_OBJECT_NAME or not _OBJECT_NAME.fullmatch(name):
-        yield Problem("metadata.name", "must be lower-case letters, digits, '-' or '.', such as my-run")
+        message = "must be lower-case letters, digits, '-' or '.', such as my-run"
+        yield Problem("metadata.name", message + _invisible_hint(name))
     elif kind == resources.RUN.kind and len(name) > MAX_LABEL_LENGTH:
         yield Problem("metadata.name", NAME_TOO_LONG)
+
+
+def _invisible_hint(value: object) -> str:
+    return invisible_character_hint(value) if isinstance(value, str) else ""
 
 
 def _unknown_fields(mapping: Mapping[str, Any], known: tuple[str, ...], prefix: str) -> Iterator[Problem]:

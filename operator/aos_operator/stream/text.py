@@ -1,5 +1,6 @@
 """Text from agents and graders, made fit for a one-line message."""
 
+import json
 import re
 
 MAX_MESSAGE_CHARS = 400
@@ -27,3 +28,8 @@ def truncation_marker(count: int) -> bytes:
 def escape_controls(text: str) -> str:
     """Keeps lines and tabs. Any other control character is spelt out, so that no terminal acts on it."""
     return _CONTROL.sub(lambda it: ascii(it[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def decode_text(content: bytes, errors: str = "strict") -> str:
+    """Decode a file as UTF-8, or as UTF-16 if it starts with that byte order mark. The mark is dropped."""
+    return content.decode(json.detect_encoding(content[:3]), errors)

@@ -9,6 +9,7 @@ from typing import Any
 
 import tomli  # compiled, and over twice as quick as tomllib
 
+from aos_operator.api.problems import invisible_character_hint
 from aos_operator.suites.paths import (
     BUILD_LIMIT,
     TASK_LIMIT,
@@ -124,10 +125,12 @@ def read_text(path: AnyPath, root: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_toml(path: AnyPath, root: Path) -> dict[str, Any]:
+    text = read_text(path, root)
     try:
-        return tomli.loads(read_text(path, root))
+        return tomli.loads(text)
     except ValueError as error:
-        raise UnsupportedError(f"{display_path(path, root)} is not valid TOML: {error}") from error
+        hint = invisible_character_hint(text, getattr(error, "lineno", None))
+        raise UnsupportedError(f"{display_path(path, root)} is not valid TOML: {error}{hint}") from error
     except RecursionError as error:
         raise UnsupportedError(f"{display_path(path, root)} is nested too deeply; flatten it") from error
 

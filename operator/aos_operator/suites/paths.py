@@ -6,8 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from aos_operator.errors import AosError
 
-class UnsupportedError(Exception):
+
+class UnsupportedError(AosError):
     """This task cannot be run. The reason names the file, the field and the fix."""
 
     def __init__(self, reason: str) -> None:
@@ -119,16 +121,18 @@ class Limit(NamedTuple):
     files: int
     size: int
 
-    def excess(self, files: int, size: int) -> str:
+    def excess(self, files: int, size: int, *, folders: int = 0) -> str:
         """Empty if that much is allowed."""
         if files > self.files:
             return f"holds more than {self.files:,} files, the limit for {self.of}"
+        if folders > self.files:
+            return f"holds more than {self.files:,} folders, the limit for {self.of}"
         if size > self.size:
             return f"holds more than {self.size // GIB} GiB, the limit for {self.of}"
         return ""
 
-    def require(self, files: int, size: int, path: AnyPath, root: Path) -> None:
-        if excess := self.excess(files, size):
+    def require(self, files: int, size: int, path: AnyPath, root: Path, *, folders: int = 0) -> None:
+        if excess := self.excess(files, size, folders=folders):
             raise UnsupportedError(
                 f"{display_path(path, root)} {excess}; move bulky data into a ready-made image"
             )
@@ -151,27 +155,27 @@ def listing(
     """Files, empty folders and links that are not followed, sorted. Raises OSError too."""
     require_inside(folder, root)
     entries: list[Entry] = []
-    count = size = 0
+    files = folders = size = 0
     pending: list[tuple[str, str, tuple[os.stat_result, ...]]]
     pending = [("", os.fspath(folder), (os.stat(folder),))]  # noqa: PTH116
     while pending:
         prefix, parent, ancestors = pending.pop()
-        before = count
+        before = files + folders
         with os.scandir(parent) as children:
             for child in children:
                 name = prefix + child.name
                 if child.name in SKIPPED_NAMES or (ignore and ignore(name + "/" * child.is_dir())):
                     continue
                 status = _followed(child, root) if follows_links else child.stat(follow_symlinks=False)
-                count += 1
                 if stat.S_ISDIR(status.st_mode):
+                    folders += 1
                     _require_no_loop(child.path, status, ancestors, root)
                     pending.append((f"{name}/", child.path, (*ancestors, status)))
                 else:
-                    size += status.st_size
+                    files, size = files + 1, size + status.st_size
                     entries.append(Entry(name, child.path, status))
-                limit.require(count, size, folder, root)
-        if prefix and count == before:
+                limit.require(files, size, folder, root, folders=folders)
+        if prefix and files + folders == before:
             entries.append(Entry(prefix, parent, ancestors[-1]))
     return sorted(entries)
 

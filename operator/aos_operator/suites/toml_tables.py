@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
-from aos_operator.api.problems import did_you_mean
+from aos_operator.api.problems import did_you_mean, invisible_character_hint
 from aos_operator.stream.text import one_line
 from aos_operator.suites.paths import UnsupportedError
 
@@ -118,4 +118,5 @@ def _fault(error: ErrorDetails) -> str:
     parts = (f"[{it}]" if isinstance(it, int) else f".{it}" for it in error["loc"] if it != "[key]")
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
     field = one_line("".join(parts).removeprefix("."), 100)
-    return f"{field} {_IN_TOML_TERMS.get(error['type'], message)}".strip()
+    hint = invisible_character_hint(error["input"]) if isinstance(error["input"], str) else ""
+    return f"{field} {_IN_TOML_TERMS.get(error['type'], message)}{hint}".strip()

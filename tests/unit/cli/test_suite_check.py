@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from aos_operator.cli.main import app
-from aos_operator.suites import folder, paths
+from aos_operator.suites import files, folder, paths
 from tests.task_folders import SANDBOX, aos_workload, harbor_task, write
 
 
@@ -74,6 +74,14 @@ def test_sizes_and_counts_have_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(folder, "SUITE_LIMIT", paths.SUITE_LIMIT._replace(files=1))
     harbor_task(tmp_path / "small")
     assert "more than 1 files, the limit for a suite" in check(tmp_path).stderr
+
+
+def test_folders_do_not_count_as_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "TASK_LIMIT", paths.TASK_LIMIT._replace(files=10))
+    write(harbor_task(tmp_path / "fits"), {f"environment/{number}/file": "" for number in range(6)})
+    harbor_task(tmp_path / "deep").joinpath("tests", *"abcdefghijk").mkdir(parents=True)
+    found = reasons(tmp_path)
+    assert (found["fits"], "more than 10 folders" in found["deep"]) == ("", True)
 
 
 def test_a_name_cannot_drive_the_terminal(tmp_path):

@@ -25,6 +25,7 @@ def validate(tmp_path, monkeypatch):
         pytest.param(CLEAN.encode("utf-8-sig"), id="BOM"),
         pytest.param(CLEAN.replace("\n", "\r\n"), id="CRLF"),
         pytest.param(CLEAN.replace("\n", "\r\n").encode("utf-16"), id="UTF-16"),
+        pytest.param(CLEAN.replace("cpu: 500m", "cpu: 0.5").replace("250m", "0.25"), id="fractions of a CPU"),
         pytest.param(CLEAN.rstrip(), id="no final newline"),
         pytest.param(f"---\napiVersion: v1\nkind: Secret\n---\n{CLEAN}\n---\n", id="among other documents"),
         pytest.param(
@@ -55,11 +56,10 @@ def test_a_file_reads_the_same_however_it_was_saved(validate, saved):
             "spec.policies[0].kind: must be one of Sequential, Fixed, Unbounded, Adaptive, Agent",
         ),
         ("{task: greet,", "{task: great,", "the suite has no task 'great'; did you mean 'greet'?"),
-        (
-            "cpu: 500m",
-            "cpu: 0.5",
-            'spec.machine.cpu: must be a whole number or text; quote a fraction, as in "0.5"',
-        ),
+        ("cpu: 500m", "cpu: 0.001", "spec.machine.cpu: must be a CPU quantity such as 500m, 0.5 or 2"),
+        ("timeLimit: 2m", "timeLimit: 600", "if you mean seconds, write 600s"),
+        ("timeLimit: 2m", "timeLimit: '600'", "if you mean seconds, write 600s"),
+        ("{cpu: 250m,", "{cpu:250m,", "put a space after the colon"),
         ("id: greet", "id: n", "spec.suite.tasks[0].id: must be text; put it in quotes"),
         ("kind: BenchmarkRun", "kind: Benchmarkrun", "did you mean 'BenchmarkRun'?"),
         ("name: own-tasks", "name: Own_Tasks", "metadata.name: must be lower-case"),

@@ -1,6 +1,5 @@
 """What a check may read, and whose fault it is when that cannot be read."""
 
-import codecs
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
 from aos_operator.grading.scorecard import CheckInputs, ProbeRun
-from aos_operator.stream.text import one_line
+from aos_operator.stream.text import decode_text
 
 if TYPE_CHECKING:
     from aos_operator.grading.checks.judge_client import JudgeClient
@@ -62,7 +61,7 @@ class CheckedFile(NamedTuple):
 
     def text(self) -> str:
         with self.blamed():
-            return decode_text(self.content(MAX_TEXT_BYTES))
+            return decode_content(self.content(MAX_TEXT_BYTES))
 
 
 class CheckContext(NamedTuple):
@@ -78,10 +77,9 @@ class CheckContext(NamedTuple):
         return CheckedFile(f"the reference {name}", Path(self.evidence.references, name), ExcusedError)
 
 
-def decode_text(content: bytes) -> str:
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def decode_content(content: bytes) -> str:
     try:
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return decode_text(content)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ContentError(f"is not UTF-8 on line {line}; save it as UTF-8") from error
@@ -93,4 +91,5 @@ def normalize_text(text: str) -> str:
 
 
 def quote(text: str) -> str:
-    return repr(text if len(text) <= 60 else one_line(text, 60))
+    """Quote the start of a text for a message. Invisible characters appear as escapes."""
+    return repr(text if len(text) <= 60 else text[:59] + "…")

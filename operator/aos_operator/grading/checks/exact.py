@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from aos_operator.api.checks import ExactCheck
+from aos_operator.api.problems import invisible_character_hint
 from aos_operator.grading.checks.context import CheckContext, CheckOutcome, normalize_text, quote
 
 _LEAD = 20  # characters shown before the first that differs
@@ -30,7 +31,10 @@ def first_difference(found: str, expected: str) -> str | None:
         if has != wanted:
             same = next(n for n, (one, other) in enumerate(zip_longest(has, wanted)) if one != other)
             start = max(same - _LEAD, 0)
-            return f"has {quote(has[start:])} on line {number}, not {quote(wanted[start:])}"
+            hint = invisible_character_hint(has[same : same + 1])
+            if in_expected := invisible_character_hint(wanted[same : same + 1]):
+                hint = in_expected.replace("; it ", "; the expected text ")
+            return f"has {quote(has[start:])} on line {number}, not {quote(wanted[start:])}{hint}"
     return None
 
 

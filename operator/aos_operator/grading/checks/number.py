@@ -1,6 +1,7 @@
 """A text file that holds one number."""
 
 from aos_operator.api.checks import DecimalMark, NumberCheck
+from aos_operator.api.problems import invisible_character_hint
 from aos_operator.grading.checks.context import CheckContext, CheckOutcome, normalize_text, quote
 from aos_operator.grading.checks.decimals import format_expected, is_close, number_readings, to_decimal
 
@@ -8,7 +9,8 @@ from aos_operator.grading.checks.decimals import format_expected, is_close, numb
 def check(spec: NumberCheck, case: CheckContext) -> CheckOutcome:
     text = normalize_text(case.output(spec.path).text())
     if not (values := number_readings(text)):
-        return CheckOutcome(0, f"{spec.path} holds {quote(text)}, which is not one finite number")
+        hint = invisible_character_hint(text)
+        return CheckOutcome(0, f"{spec.path} holds {quote(text)}, which is not one finite number{hint}")
     if "," in text and len(set(values.values())) > 1:
         either = " or ".join(map(str, values.values()))
         return CheckOutcome(0, f"{spec.path} holds {text}, which is ambiguous: it could be {either}")

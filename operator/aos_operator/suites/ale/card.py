@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from aos_operator.api.problems import invisible_character_hint
 from aos_operator.suites.files import read_text
 from aos_operator.suites.paths import GIB, UnsupportedError, display_path
 
@@ -83,11 +84,22 @@ class Card(msgspec.Struct, frozen=True, rename="camel"):
 
 
 def read_card(path: Path, root: Path) -> Card:
+    text = read_text(path, root)
     try:
         # Not strict, because ALE takes a timeout in quotes too.
-        return msgspec.json.decode(read_text(path, root), type=Card, strict=False)
+        return msgspec.json.decode(text, type=Card, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise UnsupportedError(f"{display_path(path, root)} is not a valid task card: {error}") from error
+        hint = _syntax_hint(text, str(error))
+        raise UnsupportedError(
+            f"{display_path(path, root)} is not a valid task card: {error}{hint}"
+        ) from error
+
+
+def _syntax_hint(text: str, message: str) -> str:
+    """Name an invisible character near a JSON syntax error, which msgspec locates by its byte offset."""
+    if not (offset := re.search(r"\(byte ([0-9]+)\)", message)):
+        return ""
+    return invisible_character_hint(text, text.encode().count(b"\n", 0, int(offset[1])) + 1)
 
 
 def agent_timeout(card: Card) -> float:

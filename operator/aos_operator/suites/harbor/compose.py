@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from aos_operator.api.problems import invisible_character_hint
 from aos_operator.stream.text import one_line
 from aos_operator.suites.files import DOCKERFILE
 from aos_operator.suites.harbor.config import MAIN_SERVICE, Folder, Image, Variables
@@ -63,10 +64,18 @@ def _services(text: str, file: str) -> dict[Any, Any]:
     try:
         document = yaml.load(text, Loader) or {}
     except (yaml.YAMLError, RecursionError) as error:
-        raise UnsupportedError(f"{file} is not valid YAML: {one_line(str(error), 200)}") from error
+        mark = getattr(error, "problem_mark", None)
+        hint = invisible_character_hint(text, mark.line + 1 if mark else None)
+        raise UnsupportedError(f"{file} is not valid YAML: {one_line(str(error), 200)}{hint}") from error
     services = document.get("services") or {} if isinstance(document, dict) else None
     if not isinstance(services, dict):
-        raise UnsupportedError(f"{file}: services must be a mapping of names to services")
+        hint = invisible_character_hint(text)
+        raise UnsupportedError(f"{file}: services must be a mapping of names to services{hint}")
+    # A line that is indented with no-break spaces is valid YAML, but becomes a key at the wrong level.
+    main = services.get(MAIN_SERVICE)
+    for key in map(str, [*document, *services, *(main if isinstance(main, dict) else ())]):
+        if hint := invisible_character_hint(key):
+            raise UnsupportedError(f"{file}: the key {key[:60]!r} is not known{hint}")
     for key in ("include", "networks"):
         if document.get(key) and set(services) <= {MAIN_SERVICE}:
             raise UnsupportedError(f"{file} has {key}, which a sandbox cannot honour; remove it")

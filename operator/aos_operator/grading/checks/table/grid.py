@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from aos_operator.grading.checks.context import MIB, ContentError, decode_text
+from aos_operator.grading.checks.context import MIB, ContentError, decode_content
 from aos_operator.grading.checks.table.rows import MAX_CELL_CHARACTERS, MAX_COLUMNS, Rows, too_large_error
 
 MAX_TABLE_BYTES = 16 * MIB
@@ -33,7 +33,7 @@ def grids(content: bytes, sheet: str | None) -> Iterator[Grid]:
 
         yield Grid(sheet_rows(content, sheet))
         return
-    content, delimiters = _utf8_and_delimiters(decode_text(content))
+    content, delimiters = _utf8_and_delimiters(decode_content(content))
     faults = {}
     for delimiter in delimiters:
         try:
