@@ -95,7 +95,7 @@ def test_kept_outputs_are_graded_again_after_their_run_is_deleted(bench, tmp_pat
     assert [(it["isolatedScore"], it["streamScore"]) for it in (first, second)] == [(50, 50), (50, 50)]
     again = bench.arrivals("again", setting="stream")
     assert (again["a"]["reward"], again["hoarder"]["reward"]) == (1, 0)
-    assert "were not kept" in again["hoarder"]["message"]
+    assert "were not stored" in again["hoarder"]["message"]
 
 
 @pytest.mark.smoke

@@ -2,7 +2,7 @@
 
 import pytest
 
-from aos_operator.proctor.buffers import KEPT_AT_EACH_END
+from aos_operator.proctor.buffers import OUTPUT_BYTES_AT_EACH_END
 from aos_operator.stream.events import OutputKept
 from tests.runs import marker_task, run, task, workload
 
@@ -165,7 +165,7 @@ def test_links_pipes_and_floods_do_the_proctor_no_harm(bench):
     assert flood.startswith(b"first\n")
     assert flood.endswith(b"\nlast\n")
     (kept,) = [event for event in bench.events(OutputKept) if event.task == "flood"]
-    assert kept.dropped + 2 * KEPT_AT_EACH_END == 100_000_000 + len("first\n\nlast\n")
+    assert kept.dropped + 2 * OUTPUT_BYTES_AT_EACH_END == 100_000_000 + len("first\n\nlast\n")
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 from aos_operator.api import units
 from aos_operator.grading.verdict import REWARD_FILE_NAMES, RewardError, read_rewards
 from aos_operator.outbound.parsing import EventSplitter
-from aos_operator.proctor.gateway.dialects import READERS
 from aos_operator.proctor.gateway.meter import Meter
+from aos_operator.proctor.gateway.response_parsers import PARSERS
 from aos_operator.proctor.grading import archive
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.summary import summarise
@@ -60,7 +60,7 @@ def event_streams(data):
     splitter, size = EventSplitter(), len(data) % 7 + 1
     pieces = [it for start in range(0, len(data), size) for it in splitter.feed(data[start : start + size])]
     assert pieces == EventSplitter().feed(data)
-    for route in READERS:
+    for route in PARSERS:
         for status, content_type in ((200, "text/event-stream"), (200, "application/json"), (400, "")):
             meter = Meter(route, sent=0, request_bytes=1)
             meter.begin(status, content_type)

@@ -41,11 +41,11 @@ def reward_of(task):
 
 async def conduct(journal, assignment, seconds):
     journal.add(e.SandboxReady(at=0, readings="cgroup-v2", node=NAME))
-    rules, clock = await assignment.beginning()
+    settings, clock = await assignment.wait_for_begin()
     clock.restart()
     journal.add(e.Prepared(at=0))
     journal.add(e.ClockStarted(at=0, unix_time=clock.unix_origin))
-    queue = LiveQueue(journal, assignment, rules, clock)
+    queue = LiveQueue(journal, assignment, settings, clock)
 
     def end(task):
         queue.report(e.Ended(at=clock.now(), task=task, outcome=Outcome.COMPLETED, message=""))
@@ -61,7 +61,7 @@ async def conduct(journal, assignment, seconds):
 
     queue.on_admitted = start
     await first_of(queue.run_until_closed(), sample())
-    for offer in queue.cut_off():
+    for offer in queue.end_unfinished_tasks():
         journal.add(e.GradingStarted(at=clock.now(), task=offer.task))
         journal.add(
             e.Graded(at=clock.now(), task=offer.task, grade=Grade.GRADED, reward=reward_of(offer.task))

@@ -14,7 +14,7 @@ from aos_operator.outbound.route import pool_for
 from aos_operator.proctor import network_check
 from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
-from aos_operator.proctor.grading.child_process import output_of
+from aos_operator.proctor.grading.child_process import run_module
 from aos_operator.protocol.messages import PROXY_CHECK_VARIABLE, ModelSettings
 from tests.stand_ins import timed_model
 from tests.stand_ins.company_network import HOST, PASSWORD, behind_proxy
@@ -82,7 +82,7 @@ def test_the_process_that_makes_the_checks_can_ask_a_judge_through_the_proxy(pro
         f"print(pool_for({URL!r}).request('GET', {URL!r}, timeout=30).status)"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    assert asyncio.run(output_of("ask_the_judge", timeout=60)) == b"200\n"
+    assert asyncio.run(run_module("ask_the_judge", timeout=60)) == b"200\n"
 
 
 def test_an_exempt_endpoint_is_reached_directly_and_needs_the_ca(proxy, model, monkeypatch):
@@ -129,7 +129,7 @@ def test_which_endpoints_go_through_the_proxy(url, expected):
 def test_no_agent_starts_unless_the_proxy_refuses_a_client_with_no_credentials(proxy, monkeypatch):
     def objection(**changes):
         return asyncio.run(
-            network_check.proxy_objection(os.environ | {PROXY_CHECK_VARIABLE: f"{HOST}:443"} | changes)
+            network_check.check_proxy(os.environ | {PROXY_CHECK_VARIABLE: f"{HOST}:443"} | changes)
         )
 
     assert objection() is None

@@ -1,1 +1,1 @@
-"""One file per agent: how it is started on a task."""
+"""How each kind of agent is started. A kind's module has its name, with '_' for '-', and defines ADAPTER."""

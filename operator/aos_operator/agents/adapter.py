@@ -1,4 +1,4 @@
-"""Names the provider behind a model's URL. An agent sees only the gateway's URL, so it cannot tell."""
+"""The interface that each kind of agent implements, so that planning/ can validate and launch it."""
 
 import re
 from collections.abc import Callable
@@ -10,8 +10,13 @@ from aos_operator.api.agent import Agent
 from aos_operator.api.endpoint import ModelApi
 from aos_operator.suites.task import Step, Task
 
+_PROVIDER_HOSTS = {
+    "OpenAI": r"([\w-]+\.)?api\.openai\.com",
+    "Azure": r"[\w.-]+\.(openai|cognitiveservices)\.azure\.(com|us|cn)",
+}
 
-class Occasion(NamedTuple):
+
+class StepContext(NamedTuple):
     """One step of a task in one attempt. It is the same in every setting and under every policy."""
 
     task: Task
@@ -23,27 +28,28 @@ class Occasion(NamedTuple):
 
 @dataclass(frozen=True)
 class Adapter:
-    # The occasion is None when the agent is to manage a whole stream.
-    launch: Callable[[Agent, Occasion | None], Launch]
-    apis: tuple[ModelApi, ...] = ()  # those that it can speak
+    """How to start one kind of agent, and what that agent needs."""
+
+    # The context is None when the agent manages a whole stream.
+    launch: Callable[[Agent, StepContext | None], Launch]
+    apis: tuple[ModelApi, ...] = ()  # the model APIs that the agent supports
     needs_model: bool = False
-    routes: tuple[str, ...] = ()  # to try before the clock, if not the API's usual ones
-    cannot_manage: str = ""  # why it cannot run under policy Agent
-    version_command: str = ""  # shell that prints its version, run before the clock
+    routes: tuple[str, ...] = ()  # the routes to probe before the clock starts, if not the API's usual ones
+    why_cannot_manage: str = ""  # empty if the agent can run under policy Agent
+    version_command: str = ""  # shell text that prints the agent's version, run before the clock starts
 
 
-def always(script: str) -> Callable[[Agent, Occasion | None], Launch]:
-    """For an agent that takes all that it needs from the AOS_* variables."""
+def fixed_script(script: str) -> Callable[[Agent, StepContext | None], Launch]:
+    """Return a `launch` for an agent whose script gets everything from the AOS_* variables."""
     return lambda *_: Launch(script)
 
 
-_HOSTS = {
-    "OpenAI": r"([\w-]+\.)?api\.openai\.com",
-    "Azure": r"[\w.-]+\.(openai|cognitiveservices)\.azure\.(com|us|cn)",
-}
+def provider_for_url(url: str) -> str:
+    """Name the provider behind a model's URL, or return "" if no adapter treats it specially.
 
-
-def provider_at(url: str) -> str:
-    """Empty for a provider that no adapter treats specially."""
-    matches = (name for name, host in _HOSTS.items() if re.match(rf"https?://{host}(:\d+)?(/|$)", url, re.I))
+    An agent sees only the gateway's URL, so it cannot tell the provider by itself.
+    """
+    matches = (
+        name for name, host in _PROVIDER_HOSTS.items() if re.match(rf"https?://{host}(:\d+)?(/|$)", url, re.I)
+    )
     return next(matches, "")

@@ -1,6 +1,6 @@
-"""Claude Code, in print mode."""
+"""The adapter for Claude Code, run in print mode."""
 
-from aos_operator.agents.adapter import Adapter, always
+from aos_operator.agents.adapter import Adapter, fixed_script
 from aos_operator.api.endpoint import ModelApi
 
 SCRIPT = r"""
@@ -36,7 +36,7 @@ exec claude "$@" --print --verbose --output-format=stream-json --permission-mode
 """
 
 ADAPTER = Adapter(
-    launch=always(SCRIPT),
+    launch=fixed_script(SCRIPT),
     apis=(ModelApi.ANTHROPIC,),
     needs_model=True,
     version_command="claude --version",

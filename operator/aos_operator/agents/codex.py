@@ -1,6 +1,6 @@
-"""Codex, through `codex exec`. It speaks Responses only."""
+"""The adapter for Codex, run through `codex exec`. It supports only OpenAI's Responses API."""
 
-from aos_operator.agents.adapter import Adapter, always
+from aos_operator.agents.adapter import Adapter, fixed_script
 from aos_operator.api.endpoint import ModelApi
 
 SCRIPT = r"""
@@ -47,7 +47,7 @@ exec codex exec --dangerously-bypass-approvals-and-sandbox --skip-git-repo-check
 """
 
 ADAPTER = Adapter(
-    launch=always(SCRIPT),
+    launch=fixed_script(SCRIPT),
     apis=(ModelApi.OPENAI,),
     needs_model=True,
     routes=("responses",),

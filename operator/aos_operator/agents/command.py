@@ -1,12 +1,12 @@
-"""Runs the user's shell text."""
+"""The adapter for `kind: command`, which runs the shell text in agent.command."""
 
-from aos_operator.agents.adapter import Adapter, Occasion
+from aos_operator.agents.adapter import Adapter, StepContext
 from aos_operator.agents.launch import Launch
 from aos_operator.api.agent import Agent
 from aos_operator.api.endpoint import ModelApi
 
 
-def _launch(agent: Agent, _: Occasion | None) -> Launch:
+def _launch(agent: Agent, _: StepContext | None) -> Launch:
     assert agent.command is not None
     return Launch(agent.command)
 

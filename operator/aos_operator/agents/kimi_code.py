@@ -1,6 +1,6 @@
-"""Kimi Code, in prompt mode."""
+"""The adapter for Kimi Code, run in prompt mode."""
 
-from aos_operator.agents.adapter import Adapter, always
+from aos_operator.agents.adapter import Adapter, fixed_script
 from aos_operator.api.endpoint import ModelApi
 
 SCRIPT = r"""
@@ -29,7 +29,7 @@ exec kimi --output-format=stream-json --prompt="$prompt" ${AGENT_ARGS:-}
 """
 
 ADAPTER = Adapter(
-    launch=always(SCRIPT),
+    launch=fixed_script(SCRIPT),
     apis=(ModelApi.OPENAI, ModelApi.ANTHROPIC),
     needs_model=True,
     version_command="kimi --version",

@@ -1,17 +1,17 @@
-"""All that a proctor knows about an agent."""
+"""How to start an agent, as the operator sends it to a proctor. The proctor knows nothing of agent kinds."""
 
 from msgspec import Struct
 
 from aos_operator.suites.task import Upload
 
-# In a prompt, the proctor puts the time in place of this.
+# The proctor replaces this placeholder in a prompt with the actual deadline.
 DEADLINE = "{deadline}"
 BUNDLE_FOLDER = "/opt/agent"
-# It goes last in PATH, so that it hides none of the task's own programs.
+# This folder goes last in PATH, so that it hides none of the task's own programs.
 BUNDLE_PROGRAMS = f"{BUNDLE_FOLDER}/bin"
 
 
 class Launch(Struct, frozen=True):
-    script: str  # shell, run in the task's working directory
+    script: str  # shell text, run in the task's working directory
     uploads: tuple[Upload, ...] = ()
-    env: dict[str, str] = {}  # of the task's own, so it may hold ${NAME}
+    env: dict[str, str] = {}  # defined by the task, so values may hold ${NAME}

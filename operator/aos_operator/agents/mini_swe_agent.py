@@ -1,6 +1,6 @@
-"""mini-swe-agent, with its own default configuration and whatever AGENT_CONFIG adds to it."""
+"""The adapter for mini-swe-agent, run with its default configuration plus any YAML in AGENT_CONFIG."""
 
-from aos_operator.agents.adapter import Adapter, always
+from aos_operator.agents.adapter import Adapter, fixed_script
 from aos_operator.api.endpoint import ModelApi
 
 SCRIPT = r"""
@@ -31,16 +31,16 @@ exec mini --yolo --exit-immediately --model="$provider/$AOS_MODEL_NAME" --output
     --config="model.model_kwargs.api_key=\"$AOS_MODEL_KEY\"" "$@" ${AGENT_ARGS:-}
 """
 
-# It has no --version, but names its version, among other things, whenever it starts.
+# mini has no --version option, but prints its version whenever it starts.
 _VERSION = r"""
 said=$(MSWEA_GLOBAL_CONFIG_DIR=$(mktemp -d) MSWEA_SILENT_STARTUP= mini --help 2>&1)
 echo "$said" | grep -oE 'mini-swe-agent version [0-9a-z.]*[0-9]' || { echo "$said"; exit 1; }
 """
 
 ADAPTER = Adapter(
-    launch=always(SCRIPT),
+    launch=fixed_script(SCRIPT),
     apis=(ModelApi.OPENAI, ModelApi.ANTHROPIC),
     needs_model=True,
-    cannot_manage="it has no MCP client, so it cannot call the dispatcher's tools",
+    why_cannot_manage="it has no MCP client, so it cannot call the dispatcher's tools",
     version_command=_VERSION,
 )

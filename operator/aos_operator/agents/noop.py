@@ -1,5 +1,5 @@
-"""Does nothing. A grader that rewards it is broken."""
+"""The adapter for `kind: noop`, which does nothing. A grader that rewards it is broken."""
 
-from aos_operator.agents.adapter import Adapter, always
+from aos_operator.agents.adapter import Adapter, fixed_script
 
-ADAPTER = Adapter(always("exit 0"), cannot_manage="it calls no tools")
+ADAPTER = Adapter(fixed_script("exit 0"), why_cannot_manage="it calls no tools")

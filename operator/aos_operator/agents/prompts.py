@@ -1,4 +1,7 @@
-"""What an agent is told besides its tasks: goal, machine, deadline and how to end. No strategy."""
+"""The prompt that an agent gets besides its tasks: the goal, the machine, the deadline and how to finish.
+
+It deliberately suggests no strategy.
+"""
 
 from collections.abc import Sequence
 
@@ -7,7 +10,7 @@ from aos_operator.api.units import MIB
 from aos_operator.stream.policies import ExtraTool, PolicySettings
 from aos_operator.stream.terms import MemoryOverrun, Size
 
-_OVERRUN = {
+_OVERRUN_TEXT = {
     MemoryOverrun.FORFEIT: "If more memory than that is in use, all unfinished work is lost.",
     MemoryOverrun.KILL: "If more memory than that is needed, the kernel kills processes.",
 }
@@ -21,7 +24,7 @@ _EXTRA_TOOLS = {
 
 
 def for_solver(machine: str) -> str:
-    """The task's instruction follows. It is the same alone and in a stream."""
+    """Return the prompt that precedes a task's instruction. It is the same in isolated and stream trials."""
     return (
         f"Do the task below. {machine}\n\n"
         f"You will be stopped {DEADLINE}. Nobody can answer questions. When the task is done, stop:"
@@ -30,6 +33,7 @@ def for_solver(machine: str) -> str:
 
 
 def for_manager(machine: str, tools: Sequence[ExtraTool], addition: str | None) -> str:
+    """Return the prompt for an agent that manages the stream. `addition` is the policy's own prompt."""
     extras = "".join(f"- {_EXTRA_TOOLS[tool]}\n" for tool in tools)
     return (
         "Tasks will arrive over time. Your goal is to do as many of them correctly as you can."
@@ -46,14 +50,14 @@ def for_manager(machine: str, tools: Sequence[ExtraTool], addition: str | None) 
 
 
 def briefing(policy: PolicySettings | None, size: Size, overrun: MemoryOverrun, *, is_root: bool) -> str:
-    machine = _machine(size, overrun, is_root)
+    machine = _describe_machine(size, overrun, is_root)
     if policy is not None and policy.is_managed_by_agent:
         return for_manager(machine, policy.tools, policy.prompt)
     return for_solver(machine)
 
 
-def _machine(size: Size, overrun: MemoryOverrun, is_root: bool) -> str:
+def _describe_machine(size: Size, overrun: MemoryOverrun, is_root: bool) -> str:
     return (
         f"You are {'root ' if is_root else ''}on a Linux machine with {size.cores:g} CPU core(s) and"
-        f" {size.memory_bytes // MIB} MiB of memory, whatever free and /proc say. {_OVERRUN[overrun]}"
+        f" {size.memory_bytes // MIB} MiB of memory, whatever free and /proc say. {_OVERRUN_TEXT[overrun]}"
     )

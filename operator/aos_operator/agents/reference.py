@@ -1,8 +1,8 @@
-"""Runs the task's own solution. It is a stand-in for testing suites and policies, not a model."""
+"""The adapter for `kind: reference`, which runs the task's own solution to test suites and policies."""
 
 import shlex
 
-from aos_operator.agents.adapter import Adapter, Occasion
+from aos_operator.agents.adapter import Adapter, StepContext
 from aos_operator.agents.launch import Launch
 from aos_operator.api.agent import Agent
 from aos_operator.api.units import parse_duration
@@ -10,17 +10,17 @@ from aos_operator.stream.arrivals import thinking_pause
 from aos_operator.suites.task import SOLUTION_SCRIPT, Upload
 
 
-def _launch(agent: Agent, occasion: Occasion | None) -> Launch:
-    assert occasion is not None
-    solution = occasion.step.solution
+def _launch(agent: Agent, context: StepContext | None) -> Launch:
+    assert context is not None
+    solution = context.step.solution
     assert solution is not None
-    folder = solution.folder or occasion.solution_folder
+    folder = solution.folder or context.solution_folder
     script = f"exec {solution.interpreter} {shlex.quote(f'{folder}/{SOLUTION_SCRIPT}')}"
     if agent.pause:
         mean, stddev = parse_duration(agent.pause.mean), parse_duration(agent.pause.stddev)
-        pause = thinking_pause(occasion.seed, occasion.task.id, occasion.attempt, mean, stddev)
+        pause = thinking_pause(context.seed, context.task.id, context.attempt, mean, stddev)
         script = f"sleep {pause:.3f}\n{script}"
     return Launch(script, (Upload(folder, solution.files),), solution.env)
 
 
-ADAPTER = Adapter(_launch, cannot_manage="it only runs one task's solution")
+ADAPTER = Adapter(_launch, why_cannot_manage="it only runs one task's solution")

@@ -24,7 +24,7 @@ from aos_operator.controller.kube.cache import Cache
 from aos_operator.controller.kube.objects import Key, uid_of
 from aos_operator.protocol import messages as m
 from aos_operator.protocol.credentials import PodCredentials
-from aos_operator.protocol.messages import LINE_LIMIT, LINK_ERRORS, Peek, frame, receive
+from aos_operator.protocol.messages import LINK_ERRORS, MAX_LINE_BYTES, Peek, frame, receive
 from aos_operator.store import layout, pruning, uploads
 from aos_operator.store.errors import StoreError, StoreFullError
 from aos_operator.store.interface import Store
@@ -182,7 +182,7 @@ class LiveOutput(NamedTuple):
         tls = PodCredentials(self.link_secret, *pod).operator_context()
         try:
             async with asyncio.timeout(_ANSWER_LIMIT):
-                reader, writer = await asyncio.open_connection(address, m.PORT, ssl=tls, limit=LINE_LIMIT)
+                reader, writer = await asyncio.open_connection(address, m.PORT, ssl=tls, limit=MAX_LINE_BYTES)
                 try:
                     writer.write(frame(question))
                     return await receive(reader, _decoder)

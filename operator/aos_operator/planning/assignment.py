@@ -1,7 +1,7 @@
 """What a proctor is told about its tasks, its agent and its model."""
 
 from aos_operator.agents import prompts
-from aos_operator.agents.adapter import Occasion, provider_at
+from aos_operator.agents.adapter import StepContext, provider_for_url
 from aos_operator.api.endpoint import Endpoint, KeyHeader, ModelApi, Prices
 from aos_operator.api.grading import Grading
 from aos_operator.api.names import slug
@@ -28,8 +28,8 @@ def build_offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected:
     # Solutions in one container run side by side, so each needs a folder of its own.
     shared = plan.machine.sharing is Sharing.CONTAINER
     folder = f"{SOLUTION_FOLDER}/tasks/{slug(task_id)}" if shared else SOLUTION_FOLDER
-    occasions = (Occasion(task, step, spec.seed, attempt, folder) for step in task.steps)
-    launches = tuple(plan.adapter.launch(spec.agent, occasion) for occasion in occasions)
+    contexts = (StepContext(task, step, spec.seed, attempt, folder) for step in task.steps)
+    launches = tuple(plan.adapter.launch(spec.agent, context) for context in contexts)
     return Offer(task, due, launches, expected=expected)
 
 
@@ -87,7 +87,7 @@ def _agent_env(plan: RunPlan, task: str) -> dict[str, str]:
     if model is None:
         return env
     return env | {
-        "AOS_MODEL_PROVIDER": provider_at(model.url),
+        "AOS_MODEL_PROVIDER": provider_for_url(model.url),
         "AOS_PROVIDER_TOOLS": "1" if plan.allows_provider_tools(task) else "0",
     }
 

@@ -80,7 +80,7 @@ def _online_model(plan: RunPlan) -> Iterator[Problem]:
 
 
 def _management(plan: RunPlan) -> Iterator[Problem]:
-    if reason := plan.adapter.cannot_manage:
+    if reason := plan.adapter.why_cannot_manage:
         message = f"{plan.spec.agent.kind} cannot manage a stream: {reason.rstrip('.')}; use another policy"
         yield Problem("spec.policies", message, "AgentCannotManage")
     if plan.machine.sharing is not Sharing.CONTAINER:

@@ -1,1 +1,4 @@
-"""The trusted container beside each sandbox: it keeps the clock, runs the agent and grades."""
+"""The proctor: the trusted container beside each sandbox. It runs the clock, the agent and the grader.
+
+Start reading at service.py, then run/trial.py.
+"""

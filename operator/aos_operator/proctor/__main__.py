@@ -1,4 +1,4 @@
-"""The proctor's process. It starts for every pod, so what it does first is kept light."""
+"""The entry point of the proctor container. It runs once for every pod, so it delays heavy imports."""
 
 import gc
 import os
@@ -6,25 +6,26 @@ import resource
 import signal
 from pathlib import Path
 
-from aos_operator.proctor.sandbox.pipes import lay_pipes
+from aos_operator.proctor.sandbox.pipes import create_pipes
 from aos_operator.protocol.pod_layout import SHARED_FOLDER
 
 
 def main() -> None:
-    # Leave without a word: the sandbox is being stopped too, and that must not be journalled as its doing.
+    # Exit at once and journal nothing. The sandbox is being stopped too, and the journal must not blame the
+    # agent for that.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))
     os.umask(0o022)
     # Each agent takes several descriptors, and some runtimes start a container with only 1024.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # Before the imports, since the sandbox polls until this is done.
-    pipes = lay_pipes(Path(SHARED_FOLDER))
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    # Create the pipes before the slow imports, because the sandbox polls until they exist.
+    pipes = create_pipes(Path(SHARED_FOLDER))
     gc.disable()
     import asyncio
 
     from aos_operator.proctor.service import serve
 
-    # All that was imported stays, so the collector need never walk it.
+    # Imported objects are never freed, so exclude them from garbage collection.
     gc.freeze()
     gc.enable()
     asyncio.run(serve(pipes))

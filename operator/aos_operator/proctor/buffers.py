@@ -1,4 +1,4 @@
-"""A command's output, within a limit however much it prints."""
+"""Byte buffers that limit the proctor's memory use, however many agents run and however much they print."""
 
 import tempfile
 import weakref
@@ -10,9 +10,14 @@ from aos_operator.stream.text import truncation_marker
 MAX_MEMORY_BYTES = 16 * 1024
 _CHUNK_BYTES = 32 * 1024
 
+OUTPUT_BYTES_AT_EACH_END = 256 * 1024
+
 
 class Spool:
-    """Used like a bytearray. Past MAX_MEMORY_BYTES it moves to a temporary file, which goes when it does."""
+    """A bytearray-like buffer that moves to a temporary file when it outgrows MAX_MEMORY_BYTES.
+
+    The file is deleted when the spool is closed or garbage-collected.
+    """
 
     def __init__(self, content: bytes = b"") -> None:
         self._file = tempfile.SpooledTemporaryFile(MAX_MEMORY_BYTES)  # noqa: SIM115
@@ -47,16 +52,13 @@ class Spool:
         self._size = 0
 
 
-KEPT_AT_EACH_END = 256 * 1024
-
-
 class BoundedOutput:
-    """Keeps the beginning and the end: what a program set out to do, and how it ended."""
+    """A command's output. Only the head and the tail are stored: they show how it began and how it ended."""
 
-    def __init__(self, kept_at_each_end: int) -> None:
-        self._limit = kept_at_each_end
-        # The head, and after it the tail as a ring.
-        self._kept = Spool()
+    def __init__(self, bytes_at_each_end: int) -> None:
+        self._limit = bytes_at_each_end
+        # The spool holds the head, followed by the tail as a ring buffer.
+        self._spool = Spool()
         self.total = 0
 
     @property
@@ -65,11 +67,11 @@ class BoundedOutput:
 
     def add(self, data: bytes) -> None:
         start, self.total = self.total, self.total + len(data)
-        for offset, position, size in self._stretches(start, self.total):
-            self._kept.write_at(position, data[offset - start : offset - start + size])
+        for offset, position, size in self._segments(start, self.total):
+            self._spool.write_at(position, data[offset - start : offset - start + size])
 
     def since(self, offset: int) -> bytes:
-        """From that offset in all that was printed."""
+        """Return the output from `offset` on, with a marker in place of any bytes that were dropped."""
         tail_start = self._limit + self.dropped
         missed = tail_start - max(offset, self._limit)
         gap = truncation_marker(missed) if missed > 0 else b""
@@ -78,11 +80,11 @@ class BoundedOutput:
 
     def _read(self, start: int, end: int) -> bytes:
         return b"".join(
-            self._kept.read_at(position, size) for _, position, size in self._stretches(start, end)
+            self._spool.read_at(position, size) for _, position, size in self._segments(start, end)
         )
 
-    def _stretches(self, offset: int, end: int) -> Iterator[tuple[int, int, int]]:
-        """Splits a range of the output into (offset in the output, position in the spool, size)."""
+    def _segments(self, offset: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """Split a range of the output into (offset in the output, position in the spool, size)."""
         while offset < end:
             within = offset % self._limit
             size = min(end - offset, self._limit - within)

@@ -1,8 +1,8 @@
-"""The two ways in which a pod can fail to give results."""
+"""The errors that end a pod's trial without results. run/trial.py turns them into journal events."""
 
 
 class SandboxLostError(Exception):
-    """The sandbox can do no more. The operator judges whose fault that is."""
+    """The sandbox has exited or stopped responding. The operator decides whether the agent is to blame."""
 
     def __init__(self, message: str, *, exited: bool = False) -> None:
         super().__init__(message)
@@ -10,7 +10,7 @@ class SandboxLostError(Exception):
 
 
 class InterruptedTrialError(Exception):
-    """The trial cannot go on, and that is not the agent's doing."""
+    """The trial cannot continue, for a reason that is not the agent's fault."""
 
     def __init__(self, cause: str, message: str) -> None:
         super().__init__(message)

@@ -1,4 +1,9 @@
-"""Finds out, before any agent has run in it, whether this pod is held to its NetworkPolicy."""
+"""Checks the pod's network isolation before any agent runs.
+
+There are two checks: that the cluster enforces the pod's NetworkPolicy, and that the installation's proxy
+requires credentials. The sandbox shares the pod's network, so only its lack of credentials keeps it from
+using the proxy.
+"""
 
 import asyncio
 import os
@@ -15,21 +20,27 @@ from aos_operator.stream.terms import Cause, Enforcement
 from aos_operator.stream.text import one_line
 
 MAX_WAIT_SECONDS = 10.0
-_REFUSALS = ("401", "403", "407")
+_DENIED_STATUSES = ("401", "403", "407")
+
+# Some network plugins apply a new pod's policy only after the pod has started.
+_POLICY_DELAY_SECONDS = 10.0
 
 
-async def proxy_objection(environment: Mapping[str, str]) -> Interrupted | None:
-    """Asks, with no credentials, for a tunnel to the run's own endpoint. The proxy must refuse."""
+async def check_proxy(environment: Mapping[str, str]) -> Interrupted | None:
+    """Request a tunnel to the run's model endpoint without credentials, which the proxy must deny.
+
+    Returns the event that interrupts the trial if the proxy allows the tunnel or is unusable.
+    """
     if not (target := environment.get(PROXY_CHECK_VARIABLE)):
         return None
     proxy, deadline = environment[PROXY_VARIABLE], time.monotonic() + MAX_WAIT_SECONDS
     while True:
         try:
-            status = await _ask_for_tunnel(proxy, target, environment.get(CA_VARIABLE, ""))
+            status = await _request_tunnel(proxy, target, environment.get(CA_VARIABLE, ""))
             problem = f"it answered {status or 'nothing'}"
         except (OSError, ValueError) as error:
             status, problem = "", str(error) or type(error).__name__
-        if status in _REFUSALS:
+        if status in _DENIED_STATUSES:
             return None
         if status.startswith("2"):
             host, port = host_and_port(proxy)
@@ -44,8 +55,8 @@ async def proxy_objection(environment: Mapping[str, str]) -> Interrupted | None:
         await asyncio.sleep(0.5)
 
 
-async def _ask_for_tunnel(proxy: str, target: str, ca_bundle: str) -> str:
-    """The status code of the answer."""
+async def _request_tunnel(proxy: str, target: str, ca_bundle: str) -> str:
+    """Send a CONNECT request and return the response's status code."""
     tls = (tls_context(ca_bundle) or True) if urlsplit(proxy).scheme == "https" else None
     async with asyncio.timeout(MAX_WAIT_SECONDS):
         reader, writer = await asyncio.open_connection(*host_and_port(proxy), ssl=tls)
@@ -54,28 +65,28 @@ async def _ask_for_tunnel(proxy: str, target: str, ca_bundle: str) -> str:
             return (await reader.readline()).partition(b" ")[2][:3].decode(errors="replace")
 
 
-# Some network plugins take up a new pod's policy only after it has started.
-_CATCH_UP_LIMIT = 10.0
-
-
-async def look() -> Enforcement:
+async def check_enforcement() -> Enforcement:
     return await canary.check(os.environ.get(canary.ADDRESS_VARIABLE, ""))
 
 
-async def confirm(first: Enforcement) -> Enforcement:
-    """Waits for a better answer only where one is required, since most clusters that say no mean it."""
-    deadline = time.monotonic() + _CATCH_UP_LIMIT * _is_required()
-    found = await look() if first is Enforcement.NOT_ENFORCED else first
-    while found is not Enforcement.ENFORCED and time.monotonic() < deadline:
+async def recheck_enforcement(first: Enforcement) -> Enforcement:
+    """Repeat a check that did not find the policy enforced.
+
+    Keeps trying only if enforcement is required, because most clusters that fail the check never pass it.
+    """
+    deadline = time.monotonic() + _POLICY_DELAY_SECONDS * _is_required()
+    enforcement = await check_enforcement() if first is Enforcement.NOT_ENFORCED else first
+    while enforcement is not Enforcement.ENFORCED and time.monotonic() < deadline:
         await asyncio.sleep(0.5)
-        found = await look()
-    return found
+        enforcement = await check_enforcement()
+    return enforcement
 
 
-def objection(found: Enforcement) -> Interrupted | None:
-    if found is Enforcement.ENFORCED or not _is_required():
+def enforcement_error(enforcement: Enforcement) -> Interrupted | None:
+    """Return the event that interrupts the trial if enforcement is required and was not confirmed."""
+    if enforcement is Enforcement.ENFORCED or not _is_required():
         return None
-    if found is Enforcement.UNKNOWN:
+    if enforcement is Enforcement.UNKNOWN:
         message = "requireEnforcement is set, and the pod cannot reach the chart's canary; see that it runs"
         return Interrupted(at=0, cause="CanaryUnreachable", message=message)
     message = (

@@ -1,1 +1,1 @@
-"""The control link between the operator and a proctor."""
+"""What the operator and the proctor share: the link's messages and keys, the pod's layout, and the canary."""

@@ -1,7 +1,7 @@
-"""Whether a cluster enforces NetworkPolicies: the canary's process, and the check that a proctor makes.
+"""Tests whether a cluster enforces NetworkPolicies. Holds both the canary server and the proctor's check.
 
-A sandbox's policy allows one of the canary's ports and not the other. Reaching the first shows that the
-canary is up, so that failing to reach the second means something.
+The canary listens on two ports, and a sandbox's policy allows only one. Reaching the allowed port shows that
+the canary is up. Failing to reach the forbidden port then shows that the policy is enforced.
 """
 
 import asyncio
@@ -14,11 +14,11 @@ from aos_operator.stream.terms import Enforcement
 ADDRESS_VARIABLE = "AOS_CANARY"
 REQUIRED_VARIABLE = "AOS_ENFORCEMENT_REQUIRED"
 
-_ANSWER_LIMIT = 2.5
-# How much longer than the allowed port the forbidden one may take to answer.
-_GRACE = 0.3
-# One lost packet must not pass for a firewall.
-_ATTEMPTS = 3
+_ALLOWED_TIMEOUT_SECONDS = 2.5
+# This can be short, because the allowed port has just shown that the canary responds.
+_FORBIDDEN_TIMEOUT_SECONDS = 0.3
+# Several connections are tried, so that one lost packet is not mistaken for a firewall.
+_PARALLEL_CONNECTIONS = 3
 
 
 class Ports(NamedTuple):
@@ -30,32 +30,32 @@ PORTS = Ports(8472, 8473)
 
 
 async def check(address: str, ports: Ports = PORTS) -> Enforcement:
-    if not (address and await _answers(address, ports.allowed, _ANSWER_LIMIT)):
+    if not (address and await _is_reachable(address, ports.allowed, _ALLOWED_TIMEOUT_SECONDS)):
         return Enforcement.UNKNOWN
-    # Twice, so that a stall of this process does not pass for a firewall either.
+    # Try twice, so that a stall of this process is not mistaken for a firewall.
     for _ in range(2):
-        if await _answers(address, ports.forbidden, _GRACE):
+        if await _is_reachable(address, ports.forbidden, _FORBIDDEN_TIMEOUT_SECONDS):
             return Enforcement.NOT_ENFORCED
-    # A canary that stopped just now would not have answered either.
-    is_up = await _answers(address, ports.allowed, _ANSWER_LIMIT)
+    # Check the allowed port again, in case the canary stopped in between.
+    is_up = await _is_reachable(address, ports.allowed, _ALLOWED_TIMEOUT_SECONDS)
     return Enforcement.ENFORCED if is_up else Enforcement.UNKNOWN
 
 
-async def _answers(address: str, port: int, limit: float) -> bool:
-    async def attempt() -> bool:
+async def _is_reachable(address: str, port: int, timeout: float) -> bool:
+    async def connect() -> bool:
         try:
-            async with asyncio.timeout(limit):
+            async with asyncio.timeout(timeout):
                 _, writer = await asyncio.open_connection(address, port)
         except OSError:
             return False
         writer.transport.abort()
         return True
 
-    return any(await asyncio.gather(*(attempt() for _ in range(_ATTEMPTS))))
+    return any(await asyncio.gather(*(connect() for _ in range(_PARALLEL_CONNECTIONS))))
 
 
 async def _serve() -> None:
-    # The forbidden port opens first, so that the allowed one never answers alone.
+    # Open the forbidden port first. With only the allowed port open, any cluster would pass the check.
     for port in (PORTS.forbidden, PORTS.allowed):
         await asyncio.start_server(lambda _, writer: writer.close(), port=port, backlog=4096)
     await asyncio.Event().wait()

@@ -1,8 +1,8 @@
-"""The keys of each pod's link.
+"""Derives the TLS keys for the link between the operator and one pod's proctor.
 
-Both ends' keys are derived from the installation's secret and the pod's name. So the operator keeps
-nothing per pod and reads no Secret, and one pod's key is of no use at another. The pod's spec holds only
-the proctor's key: reading it does not let anyone speak as the operator.
+Both ends' keys come from the installation's secret and the pod's name. So the operator stores nothing per pod
+and reads no Secret, and one pod's key is useless at another. The pod's spec holds only the proctor's key, so
+reading the spec does not let anyone impersonate the operator.
 """
 
 import hmac
@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from aos_operator.protocol.messages import IDENTITY_VARIABLE, PEER_VARIABLE, tls_context
 
 # Fixed dates keep a certificate the same each time it is derived, whatever the nodes' clocks say.
-_ALWAYS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
+_VALIDITY = (datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
 
 
 class PodCredentials:
@@ -43,9 +43,10 @@ class PodCredentials:
 
 
 def _derive(secret: bytes, role: str, pod: str) -> tuple[str, str]:
+    """Return a private key and its self-signed certificate, as PEM."""
     key = Ed25519PrivateKey.from_private_bytes(hmac.digest(secret, f"{role}:{pod}".encode(), "sha256"))
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, role)])
-    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, *_ALWAYS).sign(key, None)
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, *_VALIDITY).sign(key, None)
     return (
         key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode(),
         certificate.public_bytes(Encoding.PEM).decode(),

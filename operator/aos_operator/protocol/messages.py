@@ -1,4 +1,10 @@
-"""Messages as lines of JSON over mutual TLS."""
+"""The messages between the operator and a proctor, sent as lines of JSON over mutual TLS.
+
+The operator connects and sends Follow. The proctor replies with Hello, then streams its journal. Meanwhile
+the operator sends the assignment: blobs, offers, the allowance and Begin.
+
+Class and field names are the wire format, so renaming one needs a new PROTOCOL.
+"""
 
 import asyncio
 import ssl
@@ -20,14 +26,23 @@ PROTOCOL = 2
 PORT = 8470
 HEARTBEAT_SECONDS = 5.0
 
-# The proctor's environment.
+# Environment variables of the proctor's container.
 IDENTITY_VARIABLE = "AOS_LINK_IDENTITY"
 PEER_VARIABLE = "AOS_LINK_PEER"
 NODE_VARIABLE = "AOS_NODE"
 STORAGE_VARIABLE = "AOS_STORAGE_BYTES"  # the limit of the proctor's ephemeral storage
-PROXY_CHECK_VARIABLE = "AOS_PROXY_CHECK"  # a HOST:PORT that the proxy must refuse without credentials
+PROXY_CHECK_VARIABLE = "AOS_PROXY_CHECK"  # a HOST:PORT that the proxy must deny without credentials
 KEY_VARIABLE = "AOS_ENDPOINT_KEY"
-GIVEN_PREFIX = "AOS_GIVEN_"  # of the variables from grading.envFrom
+GRADING_ENV_PREFIX = "AOS_GIVEN_"  # of the variables from grading.envFrom
+
+# Large enough for an offer with its instruction and the list of its files.
+MAX_LINE_BYTES = 16 * 2**20
+CHUNK_BYTES = 256 * 1024
+
+# Everything that a dropped, refused or impersonated connection raises.
+LINK_ERRORS = (OSError, EOFError, TimeoutError)
+
+T = TypeVar("T")
 
 
 class Message(Struct, frozen=True, tag=True):
@@ -35,24 +50,26 @@ class Message(Struct, frozen=True, tag=True):
 
 
 class Follow(Message, frozen=True):
+    """The operator's first message: asks for the journal from `cursor` on."""
+
     cursor: int  # how many of the pod's events the operator has
 
 
 class Blob(Message, frozen=True):
-    """A file's content follows this message."""
+    """Announces a file. Its `size` bytes follow this message."""
 
     digest: str
     size: int
 
 
 class Offer(Message, frozen=True):
-    """A task, sent after the blobs of its files."""
+    """Assigns a task to the pod. It is sent after the blobs of the task's files."""
 
     definition: Task
-    due: float = 0.0
-    launches: tuple[Launch, ...] = ()  # for an agent's pod, one for each step
-    kept: tuple[ArtifactsKept, ...] = ()  # for a grader's pod, one for each step that ran
-    expected: Size | None = None
+    due: float = 0.0  # the release time, on the trial's clock
+    launches: tuple[Launch, ...] = ()  # in an agent's pod: how to start the agent on each step
+    kept: tuple[ArtifactsKept, ...] = ()  # in a grader's pod: the artifacts of each step that ran
+    expected: Size | None = None  # the CPU and memory that the policy expects the task to use
 
     @property
     def task(self) -> str:
@@ -65,18 +82,22 @@ class Offer(Message, frozen=True):
 
 
 class Seal(Message, frozen=True):
+    """Says that no more tasks will be offered."""
+
     last_due: float
 
 
 class AgentSetup(Struct, frozen=True):
     env: dict[str, str]
-    briefing: str  # the prompt, up to a task's instruction
-    script: str | None = None
+    briefing: str  # the start of the prompt, to which a task's instruction is appended
+    script: str | None = None  # agent.setup
     version_command: str = ""
-    version: str | None = None  # what that must print
+    version: str | None = None  # the version that version_command must print
 
 
 class Manager(Struct, frozen=True):
+    """How to start the one agent that manages a stream under policy Agent."""
+
     launch: Launch
     environment: Environment
     user: str | None
@@ -89,7 +110,7 @@ class GradingSettings(Struct, frozen=True):
 
 
 class TokenPrices(Struct, frozen=True):
-    """Dollars per million."""
+    """Prices in dollars per million tokens."""
 
     input: float
     cached: float
@@ -101,17 +122,17 @@ class TokenPrices(Struct, frozen=True):
 class ModelSettings(Struct, frozen=True):
     name: str
     api: str
-    url: str  # to which a route such as chat/completions is added
+    url: str  # the base URL, to which a route such as chat/completions is appended
     key_header: str
     prices: TokenPrices | None
-    probe_routes: tuple[str, ...]  # the endpoint is well if one of them answers
-    probe_first: bool = False  # before the clock starts
+    probe_routes: tuple[str, ...]  # the endpoint is healthy if one of them works
+    probe_first: bool = False  # check the endpoint's health before the clock starts
     has_internet: bool = False  # the pod's tasks may reach every public address
     allows_provider_tools: bool = False
 
 
 class Allowance(Message, frozen=True):
-    """What the pod may spend. It comes before Begin, and again whenever it changes."""
+    """What the pod may spend. It is sent before Begin, and again whenever it changes."""
 
     requests: int | None = None  # in flight at once, for each agent
     task: Limits = Limits()  # for each agent
@@ -122,6 +143,8 @@ class Allowance(Message, frozen=True):
 
 
 class Begin(Message, frozen=True):
+    """Gives the pod its settings, and tells it to set up and run its tasks."""
+
     policy: PolicySettings
     size: Size  # what the sandbox's tasks may use
     forfeit: bool  # stop at the first sample over size.memory_bytes
@@ -130,37 +153,44 @@ class Begin(Message, frozen=True):
     manager: Manager | None = None
     model: ModelSettings | None = None
     grading: GradingSettings = GradingSettings()
-    owns_task: bool = False  # the sandbox is its one task's own, so that task is set up before the clock
-    awaits_start: bool = False  # after set-up it waits for Start, in place of starting a clock of its own
+    owns_task: bool = False  # the sandbox has only one task, which is set up before the clock starts
+    awaits_start: bool = False  # after set-up, wait for Start instead of starting the clock
 
 
 class Start(Message, frozen=True):
+    """Starts a task's pod in a Quota stream, when the operator admits the task."""
+
     clock: float  # the trial's clock now
 
 
 class BeginGrading(Message, frozen=True):
-    """In place of Begin, for a pod that runs no agent."""
+    """Sent instead of Begin to a pod that runs only a grader."""
 
     clock: float
     grading: GradingSettings
 
 
 class Hello(Message, frozen=True):
+    """The proctor's reply to Follow.
+
+    It says what the proctor has, so that the operator sends only the rest.
+    """
+
     protocol: int
     offered: list[str]
     begun: bool
 
 
 class Heartbeat(Message, frozen=True):
-    pass
+    """Sent while the journal is idle, so that the operator can detect a dead connection."""
 
 
 class Peek(Message, frozen=True):
-    """In place of Follow, on a connection of its own: asks for the output of commands that are running."""
+    """Asks for the output of running commands. It is sent instead of Follow, on a separate connection."""
 
     role: str  # agent or grader
     task: str | None  # None for any. An agent that manages the stream belongs to every task.
-    seen: list[tuple[str, str, int]]  # by task and source, how many bytes the asker has
+    seen: list[tuple[str, str, int]]  # (task, source, the number of bytes that the client already has)
 
 
 class NewOutput(Struct, frozen=True):
@@ -171,6 +201,8 @@ class NewOutput(Struct, frozen=True):
 
 
 class Peeked(Message, frozen=True):
+    """The reply to Peek."""
+
     outputs: list[NewOutput] = []
 
 
@@ -178,22 +210,15 @@ ToProctor = Peek | Follow | Blob | Offer | Seal | Allowance | Begin | Start | Be
 
 
 class Journalled(Message, frozen=True):
-    """After an OutputKept, an ArtifactsKept or a Turn come the `size` bytes that were kept."""
+    """One event of the journal.
+
+    An OutputKept, ArtifactsKept or Turn is followed by its `size` stored bytes.
+    """
 
     event: Event
 
 
 ToOperator = Hello | Heartbeat | Journalled
-
-
-# Room for an offer with its instruction and the list of its files.
-LINE_LIMIT = 16 * 2**20
-CHUNK = 256 * 1024
-
-# Everything that a dropped, refused or impersonated connection raises.
-LINK_ERRORS = (OSError, EOFError, TimeoutError)
-
-T = TypeVar("T")
 
 
 def frame(message: Message) -> bytes:
@@ -205,7 +230,7 @@ async def receive(reader: asyncio.StreamReader, decoder: msgspec.json.Decoder[T]
 
 
 def tls_context(*, server: bool, identity: Path, peer_certificate: str) -> ssl.SSLContext:
-    """Each end trusts exactly one certificate, so there is no name or authority to check."""
+    """Build one end's context. It trusts exactly one certificate, so there is no host name or CA to check."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.check_hostname = False

@@ -16,7 +16,7 @@ from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.cli.options import Output, show_json
 from aos_operator.grading.scorecard import CheckInputs, JudgeSettings
-from aos_operator.proctor.grading.graders import verdict_of
+from aos_operator.proctor.grading.graders import evaluate_checks
 from aos_operator.sdk.client import checked_file
 from aos_operator.stream.events import CheckResult
 from aos_operator.stream.text import one_line
@@ -84,7 +84,7 @@ def grade_folder(
                 files[artifact.source] = str(found)
                 shutil.copyfile(found, _new(root.joinpath(*parts)))
         evidence = CheckInputs(specs, str(root), workdir, str(references), judge=judge)
-        verdict = asyncio.run(verdict_of(evidence, task.steps[-1].grader.timeout, Path(scratch)))
+        verdict = asyncio.run(evaluate_checks(evidence, task.steps[-1].grader.timeout, Path(scratch)))
     return LocalGrade(task.id, verdict.reward, verdict.message, verdict.checks, skipped, files)
 
 

@@ -13,9 +13,9 @@ from aos_operator.grading.checks.engine import run_checks
 from aos_operator.grading.scorecard import CheckInputs
 from aos_operator.grading.verdict import Verdict, combine_verdicts
 from aos_operator.proctor.grading import child_process
-from aos_operator.proctor.grading.examiner import Examiner
-from aos_operator.proctor.grading.graders import verdict_of
-from aos_operator.proctor.sandbox.staging import Sources
+from aos_operator.proctor.grading.graders import evaluate_checks
+from aos_operator.proctor.grading.task_grader import TaskGrader
+from aos_operator.proctor.sandbox.staging import FileStager
 from aos_operator.protocol.messages import GradingSettings
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade
@@ -46,7 +46,7 @@ def test_running_out_of_memory_or_time_is_not_excused(tmp_path, monkeypatch):
     monkeypatch.setattr(exact, "check", exhaust)
     card = run_checks(evidence(tmp_path, UNREADABLE, SAYS_HI))
     assert (card.reward, card.excused) == (None, False)
-    verdict = asyncio.run(verdict_of(evidence(tmp_path, SAYS_HI), 0, tmp_path))
+    verdict = asyncio.run(evaluate_checks(evidence(tmp_path, SAYS_HI), 0, tmp_path))
     assert (verdict.grade, verdict.excused) == (Grade.GRADER_ERROR, False)
 
 
@@ -66,7 +66,7 @@ class StandInSandbox:
     """Holds the file /work/out, and processes that may fill the pod."""
 
     def __init__(self, folder):
-        self.sources, self.has_processes = Sources(folder, folder), True
+        self.stager, self.has_processes = FileStager(folder, folder), True
 
     async def save_output(self, script, path, *limits):
         with tarfile.open(path, "w") as archive:
@@ -85,10 +85,10 @@ def examine(sandbox, references=()):
     grader = Grader(60, checks=Checks((SAYS_HI,), references))
     step = Step(name="", instruction="", grader=grader, timeout=1, artifacts=(Artifact("out"),))
     offer = SimpleNamespace(definition=Task("t", Environment(workdir="/work"), (step,)))
-    examiner = Examiner(
+    task_grader = TaskGrader(
         SimpleNamespace(sandbox=sandbox), journal, SimpleNamespace(now=float), GradingSettings()
     )
-    asyncio.run(examiner.conclude([offer]))
+    asyncio.run(task_grader.grade_all([offer]))
     return entries[-1].grade, entries[-1].reward, entries[-1].excused
 
 

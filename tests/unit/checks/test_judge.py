@@ -169,7 +169,7 @@ def test_a_module_in_the_working_directory_is_not_imported(model, tmp_path, monk
     (tmp_path / "msgspec.py").write_text("raise SystemExit('the agent wrote this')")
     monkeypatch.chdir(tmp_path)
     model.replies = [says("yes")]
-    assert asyncio.run(graders.verdict_of(evidence(tmp_path, model.judge()), 60, tmp_path)).reward == 1
+    assert asyncio.run(graders.evaluate_checks(evidence(tmp_path, model.judge()), 60, tmp_path)).reward == 1
 
 
 def test_an_unreachable_judge_is_excused(model, tmp_path):
@@ -243,7 +243,7 @@ def test_missing_usage_is_estimated(model, tmp_path, usage):
 def test_retries_outlast_the_graders_timeout_and_the_verdict_has_the_cost(model, tmp_path):
     model.replies = [says("yes"), (401, {}), (401, {})]
     asked = evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"})
-    verdict = asyncio.run(graders.verdict_of(asked, 0.001, tmp_path))
+    verdict = asyncio.run(graders.evaluate_checks(asked, 0.001, tmp_path))
     assert (verdict.grade, verdict.excused, verdict.judge_spend.turns) == ("GraderError", True, 1)
 
 

@@ -18,7 +18,7 @@ from aos_operator.grading.checks import judge, mesh
 from aos_operator.grading.checks.context import MAX_TEXT_BYTES
 from aos_operator.grading.checks.table import grid, rows
 from aos_operator.grading.scorecard import CheckInputs, JudgeSettings
-from aos_operator.proctor.grading.graders import verdict_of
+from aos_operator.proctor.grading.graders import evaluate_checks
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +31,7 @@ def reward(folder, kind, output, reference=None, model=None, **spec):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
     spec |= {"path": "out"} | ({"reference": "ref"} if reference else {})
     evidence = CheckInputs(({"name": "it", kind: spec},), str(folder), "/", str(folder), judge=model)
-    verdict = asyncio.run(verdict_of(evidence, 300, folder))
+    verdict = asyncio.run(evaluate_checks(evidence, 300, folder))
     assert verdict.reward is not None, verdict.message
     return verdict.reward
 
@@ -79,7 +79,9 @@ def test_hash(tmp_path):
         file.truncate(512 * 2**20)
     digest = "9acca8e8c22201155389f65abbf6bc9723edc7384ead80503839f49dcc56d767"
     spec = {"name": "it", "hash": {"path": "large", "sha256": digest}}
-    assert asyncio.run(verdict_of(CheckInputs((spec,), str(tmp_path), "/", ""), 300, tmp_path)).reward == 1
+    assert (
+        asyncio.run(evaluate_checks(CheckInputs((spec,), str(tmp_path), "/", ""), 300, tmp_path)).reward == 1
+    )
 
 
 def table(width, cell):

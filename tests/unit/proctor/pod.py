@@ -25,7 +25,7 @@ class RecordingJournal(PodJournal):
 
     async def until(self, kind, count=1):
         while len(self.of_kind(kind)) < count:
-            await self.grew.wait()
+            await self.appended.wait()
         return self.of_kind(kind)
 
 

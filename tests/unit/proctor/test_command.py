@@ -5,12 +5,12 @@ import os
 
 from aos_operator.proctor.sandbox.channel import Channel
 from aos_operator.proctor.sandbox.command import Command
-from aos_operator.proctor.sandbox.pipes import lay_pipes
+from aos_operator.proctor.sandbox.pipes import create_pipes
 
 
 def test_a_command_given_up_before_the_loop_gets_to_it_does_not_hang_the_loop(tmp_path):
     async def play():
-        channel = Channel(lay_pipes(tmp_path))
+        channel = Channel(create_pipes(tmp_path))
         replies = os.open(tmp_path / "replies", os.O_WRONLY)
         os.write(replies, b"0 none\n")
         await channel.connect()

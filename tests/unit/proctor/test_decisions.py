@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aos_operator.proctor.buffers import BoundedOutput
-from aos_operator.proctor.run.agents import outcome_of_exit
+from aos_operator.proctor.run.agent_processes import outcome_of_exit
 from aos_operator.proctor.run.sampler import describe_overrun
-from aos_operator.proctor.sandbox.control import Reading
+from aos_operator.proctor.sandbox.control import ResourceSample
 
 
 @given(st.lists(st.binary(max_size=30)))
@@ -33,6 +33,6 @@ def test_an_oom_kill_is_blamed_only_on_a_task_that_it_can_have_hit(exit_code, oo
 
 
 def test_an_overrun_is_a_sample_over_the_machine_or_a_spike_that_was_killed():
-    assert describe_overrun(Reading(0, 100, 0), 100) is None
-    assert describe_overrun(Reading(0, 101, 0), 100)
-    assert describe_overrun(Reading(0, 1, 1), 100)
+    assert describe_overrun(ResourceSample(0, 100, 0), 100) is None
+    assert describe_overrun(ResourceSample(0, 101, 0), 100)
+    assert describe_overrun(ResourceSample(0, 1, 1), 100)

@@ -9,7 +9,7 @@ import pytest
 
 from aos_operator.proctor.dispatcher.pool import Pool
 from aos_operator.proctor.dispatcher.server import serving
-from aos_operator.proctor.dispatcher.sessions import MOST_SESSIONS
+from aos_operator.proctor.dispatcher.sessions import MAX_SESSIONS
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.protocol import messages as m
 from aos_operator.stream.events import Admitted, Ended, Returned, Started
@@ -32,16 +32,16 @@ class Stream(Pod):
     def __init__(self, folder):
         super().__init__(folder)
         for task, due in {"a": 0, "b": 0, "c": LATER}.items():
-            self.assignment.take(
+            self.assignment.apply(
                 m.Offer(
                     Task(task, Environment(inputs=(Upload("."),)), (Step(f"Do {task}.", Grader(1)),)), due
                 )
             )
-        self.assignment.take(m.Seal(LATER))
-        rules = m.Begin(
+        self.assignment.apply(m.Seal(LATER))
+        settings = m.Begin(
             PolicySettings("agent", PolicyKind.AGENT), Size(1000, 1), False, LIMIT, m.AgentSetup({}, "")
         )
-        self.queue = LiveQueue(self.journal, self.assignment, rules, self.clock)
+        self.queue = LiveQueue(self.journal, self.assignment, settings, self.clock)
         self.may_deliver = asyncio.Event()
         self.may_deliver.set()
         self.deliveries = 0
@@ -71,15 +71,15 @@ class WatchedPool(Pool):
         super().__init__(*arguments)
         self._calls = []
 
-    async def next(self, timeout, is_dropped):
-        self._calls.append(is_dropped)
+    async def next(self, timeout, is_disconnected):
+        self._calls.append(is_disconnected)
         try:
-            return await super().next(timeout, is_dropped)
+            return await super().next(timeout, is_disconnected)
         finally:
-            self._calls.remove(is_dropped)
+            self._calls.remove(is_disconnected)
 
     async def until_callers(self, count):
-        while sum(not is_dropped() for is_dropped in self._calls) != count:  # noqa: ASYNC110
+        while sum(not is_disconnected() for is_disconnected in self._calls) != count:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
 
 
@@ -184,7 +184,7 @@ async def test_nothing_changes_after_the_limit(stream):
     assert refusal == {"ok": False, "error": "the stream is closed: the execution limit was reached"}
     assert await stream.call("todo_next") == FINISH | {"frozen": True}
     assert not (await stream.call("todo_status"))["stream_done"]
-    assert [offer.task for offer in stream.queue.cut_off()] == ["a"]
+    assert [offer.task for offer in stream.queue.end_unfinished_tasks()] == ["a"]
     assert {it.task: it.outcome for it in stream.journal.of_kind(Ended)} == {
         "a": "TimedOut",
         "b": "NeverStarted",
@@ -250,7 +250,7 @@ async def test_the_extra_tools(tmp_path):
 
 async def test_a_client_that_never_ends_its_sessions_is_not_locked_out(tmp_path):
     def call_in_new_sessions(url):
-        for _ in range(2 * MOST_SESSIONS + 1):
+        for _ in range(2 * MAX_SESSIONS + 1):
             pool = scripted_agent.Pool(url)
             assert not pool("todo_status")["stream_done"]
             pool.connection.close()
@@ -270,13 +270,13 @@ async def test_a_fault_of_the_harness_during_a_claim_stops_the_stream(tmp_path):
     pool = Pool(Stream(tmp_path).queue, disk_full)
     claim = asyncio.create_task(pool.next(1, lambda: False))
     with pytest.raises(OSError, match="No space"):
-        await pool.until_failure()
+        await pool.wait_for_failure()
     await pool.close()
     await asyncio.wait([claim])
 
 
 async def test_a_pod_that_starts_after_its_trials_budget_is_gone_still_ends_its_tasks(tmp_path):
     stream = Stream(tmp_path)
-    stream.assignment.take(m.Allowance(is_trial_used_up=True))
+    stream.assignment.apply(m.Allowance(is_trial_used_up=True))
     await stream.queue.run_until_closed()
     assert [it.outcome for it in stream.journal.of_kind(Ended)] == ["NeverStarted"] * 3

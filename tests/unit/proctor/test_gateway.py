@@ -166,7 +166,7 @@ async def test_missing_usage_is_absent_and_not_zero(pod, route):
     assert (turn.input_tokens, turn.output_tokens, turn.usd, turn.time_per_output_token) == (None,) * 4
     assert (turn.spend.turns, turn.spend.turns_without_usage) == (1, 1)
 
-    pod.assignment.take(Allowance(task=Limits(nanodollars=1000)))  # but it is not free
+    pod.assignment.apply(Allowance(task=Limits(nanodollars=1000)))  # but it is not free
     assert (await ask(pod))[0] == 402
 
 
@@ -244,7 +244,7 @@ async def test_access_ends_with_its_agent(pod):
 
 
 async def test_requests_wait_their_turn_within_the_allowance(pod, endpoint):
-    pod.assignment.take(Allowance(requests=2))
+    pod.assignment.apply(Allowance(requests=2))
     await asyncio.gather(*(ask(pod, first=0.2) for _ in range(6)))
     assert (endpoint.count, endpoint.most_at_once) == (6, 2)
     assert max(turn.queued for turn in await pod.journal.until(Turn, 6)) > 0.3
@@ -256,7 +256,7 @@ async def test_requests_wait_their_turn_within_the_allowance(pod, endpoint):
     [(Limits(turns=2), "turns"), (Limits(tokens=2010), "tokens"), (Limits(nanodollars=2_000_000), "usd")],
 )
 async def test_the_request_after_a_budget_is_used_up_is_refused(pod, scope, limits, part):
-    pod.assignment.take(Allowance(**{scope: limits}))
+    pod.assignment.apply(Allowance(**{scope: limits}))
     assert [(await ask(pod, status=status))[0] for status in (200, 429, 200)] == [200, 429, 200]
     assert pod.budgets_used == []
     assert (await ask(pod))[0] == 402
@@ -264,7 +264,7 @@ async def test_the_request_after_a_budget_is_used_up_is_refused(pod, scope, limi
 
 
 async def test_each_task_has_its_own_budget_and_request_slots(pod, endpoint):
-    pod.assignment.take(Allowance(requests=1, task=Limits(turns=2)))
+    pod.assignment.apply(Allowance(requests=1, task=Limits(turns=2)))
     with pod.gateway.access("neighbour") as env:
         neighbour = SimpleNamespace(http=pod.http, url=env["AOS_MODEL_URL"])
         answers = await asyncio.gather(*(ask(it, first=0.5) for it in (pod, neighbour) for _ in range(3)))
@@ -278,7 +278,7 @@ async def test_each_task_has_its_own_budget_and_request_slots(pod, endpoint):
 )
 async def test_a_pod_that_has_spent_its_slice_waits_for_the_next(pod, monkeypatch, next_slice, status):
     monkeypatch.setattr(budget, "MAX_SLICE_WAIT_SECONDS", 60 if next_slice else 0.1)
-    pod.assignment.take(Allowance(run=Limits(nanodollars=1)))
+    pod.assignment.apply(Allowance(run=Limits(nanodollars=1)))
     assert (await ask(pod))[0] == 200
     if next_slice:
         asyncio.get_running_loop().call_later(0.1, pod.assignment.take, next_slice)
@@ -288,7 +288,7 @@ async def test_a_pod_that_has_spent_its_slice_waits_for_the_next(pod, monkeypatc
 
 @pytest.mark.parametrize("scope", ["task", "trial"])
 async def test_parallel_requests_cannot_pass_the_turn_budget(pod, endpoint, scope):
-    pod.assignment.take(Allowance(**{scope: Limits(turns=3)}))
+    pod.assignment.apply(Allowance(**{scope: Limits(turns=3)}))
     await asyncio.gather(*(ask(pod, first=0.2) for _ in range(8)))
     assert endpoint.count == 3
 
@@ -305,7 +305,7 @@ async def test_the_probe_gives_the_endpoints_own_message(endpoint, key, changes,
     settings = settings_for(endpoint, **changes)
     upstream = Upstream(settings, key)
     with pytest.raises(InterruptedTrialError, match=words) as refusal:
-        await Probe(settings, upstream).require_answer()
+        await Probe(settings, upstream).require_healthy()
     await upstream.close()
     assert refusal.value.cause == "ModelRefused"
 
@@ -314,8 +314,8 @@ async def test_the_probe_gives_the_endpoints_own_message(endpoint, key, changes,
 async def test_an_agent_that_leaves_a_silent_endpoint_is_excused_only_if_it_had_hung(
     pod, monkeypatch, has_hung
 ):
-    monkeypatch.setattr(relay, "SUSPICIOUS_SILENCE", 0.1)
-    monkeypatch.setattr(probe, "ANSWER_LIMIT", 0.1 if has_hung else 30)
+    monkeypatch.setattr(relay, "PROBE_AFTER_SILENCE_SECONDS", 0.1)
+    monkeypatch.setattr(probe, "RESPONSE_TIMEOUT_SECONDS", 0.1 if has_hung else 30)
     monkeypatch.setitem(timed_model.DEFAULTS, "first", 600 if has_hung else 0)
     probed, trouble = asyncio.Event(), Probe.trouble
 

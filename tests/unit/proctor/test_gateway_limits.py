@@ -212,7 +212,7 @@ async def test_refusals_are_journalled_up_to_a_number_for_each_agent(tmp_path, m
 
 async def test_a_refusal_for_a_spent_budget_is_journalled(tmp_path):
     async with serving(tmp_path) as pod:
-        pod.assignment.take(Allowance(task=Limits(turns=0)))
+        pod.assignment.apply(Allowance(task=Limits(turns=0)))
         assert await pod.ask(pod.agent("a")) == 402
     assert [(it.task, it.status) for it in pod.journal.of_kind(RequestRefused)] == [("a", 402)]
 
@@ -229,7 +229,7 @@ def sizes_kept(folder, tasks):
 
 
 def test_a_task_keeps_as_many_bodies_in_a_stream_as_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(ledger, "MAX_TASK_KEPT_BYTES", 35_000)
+    monkeypatch.setattr(ledger, "MAX_TASK_STORED_BYTES", 35_000)
     kept = [
         *sizes_kept(tmp_path / "alone", "a").values(),
         *sizes_kept(tmp_path / "stream", "abcdef").values(),

@@ -94,7 +94,7 @@ async def test_the_probe_at_start_names_the_cause(pod, monkeypatch, reply, cause
     monkeypatch.setattr(probe, "_PATIENCE_AT_START", 0)
     pod.model.probe_reply = reply
     with pytest.raises(InterruptedTrialError, match=words) as raised:
-        await pod.probe.require_answer()
+        await pod.probe.require_healthy()
     assert raised.value.cause == cause
 
 
@@ -107,7 +107,7 @@ async def test_many_unclear_errors_share_a_probe(pod):
 async def test_usage_of_zero_does_not_evade_a_token_budget(pod):
     usage = {"prompt_tokens": 0, "completion_tokens": 0}
     pod.model.reply = whole({"choices": [{"message": {"content": "yes"}}], "usage": usage})
-    pod.assignment.take(Allowance(task=Limits(tokens=1500)))
+    pod.assignment.apply(Allowance(task=Limits(tokens=1500)))
     assert [(await ask(pod, user="x" * 4000))[0] for _ in range(3)] == [200, 200, 402]
 
 

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 def slow_pod(tmp_path, monkeypatch):
     """A gateway before a server that answers a request when `work(is_probe, body)` has returned."""
-    monkeypatch.setattr(relay, "SUSPICIOUS_SILENCE", 0.05)
-    monkeypatch.setattr(probe, "ANSWER_LIMIT", 0.5)
+    monkeypatch.setattr(relay, "PROBE_AFTER_SILENCE_SECONDS", 0.05)
+    monkeypatch.setattr(probe, "RESPONSE_TIMEOUT_SECONDS", 0.5)
     monkeypatch.setattr(probe, "_FRESH_SECONDS", 0.01)
 
     @asynccontextmanager
@@ -55,7 +55,7 @@ async def test_a_probe_that_waits_behind_the_agents_own_request_shows_no_outage(
         await pod.next_probe()
         await pod.next_probe()  # so the first has timed out
         if not has_hung:
-            monkeypatch.setattr(probe, "ANSWER_LIMIT", 30)
+            monkeypatch.setattr(probe, "RESPONSE_TIMEOUT_SECONDS", 30)
         if ending != "trial ends":
             asking.cancel()
             await (pod.journal.until(Turn) if ending == "agent leaves" else pod.next_probe())

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aos_operator.outbound.parsing import EventSplitter
-from aos_operator.proctor.gateway.dialects import READERS
 from aos_operator.proctor.gateway.meter import Meter
-from aos_operator.proctor.run.trial import version_in
+from aos_operator.proctor.gateway.response_parsers import PARSERS
+from aos_operator.proctor.run.trial import parse_version
 from aos_operator.protocol.messages import TokenPrices
 from tests.stand_ins.timed_model import ROUTES, event
 
@@ -158,7 +158,7 @@ ANY_JSON = st.recursive(
 )
 
 
-@given(st.sampled_from(list(READERS)), ANY_JSON)
+@given(st.sampled_from(list(PARSERS)), ANY_JSON)
 def test_no_answer_can_crash_the_meter(route, body):
     meter = Meter(route, sent=0, request_bytes=400)
     meter.begin(200, "application/json")
@@ -193,4 +193,4 @@ def test_events_are_found_wherever_the_stream_is_cut(events, line_end, data):
     ],
 )
 def test_an_agents_version_is_found_in_what_it_prints(printed, version):
-    assert version_in(printed) == version
+    assert parse_version(printed) == version

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from aos_operator.proctor.sandbox.scripts import run_script
+from aos_operator.proctor.sandbox.scripts import launch_script
 
 PROXY = "http://proxy.example:3128"
 
@@ -22,7 +22,7 @@ PROXY = "http://proxy.example:3128"
     ],
 )
 def test_the_proctors_address_is_added_to_the_exempt_hosts(tmp_path, image, given, expected):
-    script = run_script(
+    script = launch_script(
         'echo "${no_proxy-unset} ${NO_PROXY-unset}"', tmp_path, None, given, reaches_proctor=True
     )
     env = {"PATH": os.environ["PATH"]} | image

@@ -116,7 +116,7 @@ def test_anthropics_compaction_is_charged_but_is_not_context():
 
 
 @pytest.mark.parametrize(
-    ("exchange", "believed", "least_charged"),
+    ("exchange", "plausible", "least_charged"),
     [
         (chat(counts(0, 0)), (None, None), 101),
         (chat(counts(0, 0), content=""), (None, None), 101),
@@ -129,9 +129,9 @@ def test_anthropics_compaction_is_charged_but_is_not_context():
         (chat_stream(), (None, None), 101),
     ],
 )
-def test_a_count_that_cannot_be_true_gives_way_to_the_estimate(exchange, believed, least_charged):
+def test_a_count_that_cannot_be_true_gives_way_to_the_estimate(exchange, plausible, least_charged):
     turn = measure(*exchange)
-    assert (turn.input_tokens, turn.output_tokens) == believed
+    assert (turn.input_tokens, turn.output_tokens) == plausible
     assert turn.spend.turns_without_usage == 1
     assert turn.spend.charged_tokens >= least_charged
 

@@ -18,7 +18,7 @@ from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import SandboxSpec, memory_limit
 from aos_operator.protocol import canary
 from aos_operator.protocol.messages import (
-    GIVEN_PREFIX,
+    GRADING_ENV_PREFIX,
     KEY_VARIABLE,
     NODE_VARIABLE,
     PORT,
@@ -202,7 +202,7 @@ def _proctor(settings: Settings, link: Mapping[str, str], run: RunSpec, sandbox:
         "imagePullPolicy": settings.proctor_pull_policy,
         "command": ["python", "-m", "aos_operator.proctor"],
         "env": env,
-        "envFrom": [source.to_json() | {"prefix": GIVEN_PREFIX} for source in run.grading.env_from],
+        "envFrom": [source.to_json() | {"prefix": GRADING_ENV_PREFIX} for source in run.grading.env_from],
         "ports": [{"name": "link", "containerPort": PORT}],
         "resources": settings.proctor_resources,
         "terminationMessagePolicy": "FallbackToLogsOnError",

@@ -17,7 +17,7 @@ from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.planning import budgets
 from aos_operator.protocol import messages as m
 from aos_operator.protocol.credentials import PodCredentials
-from aos_operator.protocol.messages import CHUNK, LINE_LIMIT, LINK_ERRORS, frame, receive
+from aos_operator.protocol.messages import CHUNK_BYTES, LINK_ERRORS, MAX_LINE_BYTES, frame, receive
 from aos_operator.store import layout
 from aos_operator.stream.events import ArtifactsKept, OutputKept, SandboxReady, Turn
 from aos_operator.stream.record import TaskRecord
@@ -64,7 +64,9 @@ class ProctorLink:
 
     async def _converse(self, address: str) -> None:
         async with asyncio.timeout(SILENCE_LIMIT):
-            reader, writer = await asyncio.open_connection(address, m.PORT, ssl=self._tls, limit=LINE_LIMIT)
+            reader, writer = await asyncio.open_connection(
+                address, m.PORT, ssl=self._tls, limit=MAX_LINE_BYTES
+            )
         try:
             writer.write(frame(m.Follow(self._state.cursor)))
             hello = await self._receive(reader)
@@ -94,9 +96,9 @@ class ProctorLink:
             self._role.take(event)
 
     async def _payload(self, reader: asyncio.StreamReader, size: int) -> AsyncIterator[bytes]:
-        for start in range(0, size, CHUNK):
+        for start in range(0, size, CHUNK_BYTES):
             async with asyncio.timeout(SILENCE_LIMIT):
-                chunk = await reader.readexactly(min(CHUNK, size - start))
+                chunk = await reader.readexactly(min(CHUNK_BYTES, size - start))
             self._last_heard = time.monotonic()
             yield chunk
 

@@ -87,7 +87,7 @@ def _void_if_unkept(event: e.Event, record: TrialRecord) -> e.Event:
         or has_all_artifacts(record.tasks[event.task])
     ):
         return event
-    message = "its artifacts were not kept, so it cannot be graded again"
+    message = "its artifacts were not stored, so it cannot be graded again"
     return e.Graded(at=event.at, task=event.task, grade=Grade.NOT_GRADED, reward=0.0, message=message)
 
 

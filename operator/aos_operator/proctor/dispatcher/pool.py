@@ -1,4 +1,4 @@
-"""The dispatcher's tools. Their names, arguments and replies are those of AOS-Bench."""
+"""Implements the dispatcher's tools on the pod's queue. Names, arguments and replies match AOS-Bench's."""
 
 import asyncio
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from aos_operator.proctor.run.live_queue import LiveQueue
-from aos_operator.proctor.sandbox.task_shell import needs_preparing
+from aos_operator.proctor.sandbox.task_shell import needs_preparation
 from aos_operator.protocol.messages import Offer
 from aos_operator.stream.events import Ended, Returned, Started
 from aos_operator.stream.record import TaskRecord
@@ -14,9 +14,10 @@ from aos_operator.stream.terms import CloseReason, Outcome
 from aos_operator.stream.text import one_line
 
 FINISH = "<FINISH>"
-LONGEST_NOTE = 2000
-# How soon a waiting call notices that its caller has gone. Until then it claims nothing in any case.
-_LOOK_AGAIN = 5.0
+MAX_NOTE_CHARS = 2000
+# How often a waiting call checks whether its client has disconnected. It never claims a task for a client
+# that has.
+_DISCONNECT_POLL_SECONDS = 5.0
 
 _OUTCOMES = {"completed": Outcome.COMPLETED, "failed": Outcome.GAVE_UP}
 _CLOSED = "the stream is closed: the execution limit was reached"
@@ -29,26 +30,30 @@ def _error(message: str) -> Reply:
 
 
 class Pool:
-    def __init__(self, queue: LiveQueue, deliver: Callable[[Offer], Awaitable[bool]]) -> None:
-        self._queue = queue
-        self._deliver = deliver
-        self._notes: dict[str, str] = {}
-        self._delivered: set[str] = set()
-        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._deliveries: set[asyncio.Task[bool]] = set()
+    """The tasks of a stream, as the agent that manages the stream sees them."""
 
-    async def next(self, timeout: float, is_dropped: Callable[[], bool]) -> Reply:
+    def __init__(self, queue: LiveQueue, prepare: Callable[[Offer], Awaitable[bool]]) -> None:
+        """`prepare` copies a task's files in and runs its set-up. It returns False if that ended the task."""
+        self._queue = queue
+        self._prepare = prepare
+        self._notes: dict[str, str] = {}
+        self._prepared: set[str] = set()
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._preparations: set[asyncio.Task[bool]] = set()
+
+    async def next(self, timeout: float, is_disconnected: Callable[[], bool]) -> Reply:
+        """Claim the oldest waiting task, waiting up to `timeout` seconds for one to arrive."""
         deadline = self._queue.clock.now() + timeout
-        while not is_dropped():
+        while not is_disconnected():
             self._queue.advance()
             if self._queue.is_closed:
                 finish = {"task_id": FINISH, "instruction": FINISH, "stream_done": True}
                 return finish if self._is_done else finish | {"frozen": True}
             if (task := self._queue.oldest_waiting()) is not None:
-                if await self._claim(task, is_dropped):
-                    return self._handover(task)
-            elif (left := deadline - self._queue.clock.now()) > 0:
-                await self._queue.changed.wait(min(left, _LOOK_AGAIN))
+                if await self._claim(task, is_disconnected):
+                    return self._claim_reply(task)
+            elif (remaining := deadline - self._queue.clock.now()) > 0:
+                await self._queue.changed.wait(min(remaining, _DISCONNECT_POLL_SECONDS))
             else:
                 break
         return {"task_id": None, "stream_done": False, "timed_out": True}
@@ -58,7 +63,7 @@ class Pool:
 
     def get(self, task_id: str) -> Reply:
         if (task := self._find(task_id)) is None:
-            return self._unknown(task_id)
+            return self._unknown_task_error(task_id)
         reply = {"ok": True, "at_sec": task.due} | self._row(task)
         return reply if task.started is None else reply | {"instruction": self._queue.instruction(task_id)}
 
@@ -73,91 +78,95 @@ class Pool:
     def update(self, task_id: str, status: str, note: str) -> Reply:
         if status not in _OUTCOMES:
             return _error(f"invalid status {status[:200]!r}; must be one of {list(_OUTCOMES)}")
-        if refusal := self._refusal(task_id, "in_progress"):
-            return refusal
+        if error := self._status_error(task_id, "in_progress"):
+            return error
         message = one_line(f"reported {status}: {note}" if note.strip() else f"reported {status}")
         if not self._queue.report(
             Ended(at=self._queue.clock.now(), task=task_id, outcome=_OUTCOMES[status], message=message)
         ):
             return _error(_CLOSED)
-        self._notes[task_id] = note[:LONGEST_NOTE]
+        self._notes[task_id] = note[:MAX_NOTE_CHARS]
         return {"ok": True, "task_id": task_id, "status": status}
 
     def peek(self, task_id: str) -> Reply:
         if self._find(task_id) is None:
-            return self._unknown(task_id)
+            return self._unknown_task_error(task_id)
         return {"ok": True, "task_id": task_id, "instruction": self._queue.instruction(task_id)}
 
-    async def claim(self, task_id: str, is_dropped: Callable[[], bool]) -> Reply:
-        if refusal := self._refusal(task_id, "ready"):
-            return refusal
-        if not await self._claim(task_id, is_dropped):
+    async def claim(self, task_id: str, is_disconnected: Callable[[], bool]) -> Reply:
+        if error := self._status_error(task_id, "ready"):
+            return error
+        if not await self._claim(task_id, is_disconnected):
             return _error(f"task {task_id!r} could not be claimed")
-        return {"ok": True} | self._handover(task_id)
+        return {"ok": True} | self._claim_reply(task_id)
 
-    def hand_back(self, task_id: str) -> Reply:
-        if refusal := self._refusal(task_id, "in_progress"):
-            return refusal
+    def return_task(self, task_id: str) -> Reply:
+        if error := self._status_error(task_id, "in_progress"):
+            return error
         if not self._queue.report(Returned(at=self._queue.clock.now(), task=task_id)):
             return _error(_CLOSED)
         return {"ok": True, "task_id": task_id, "status": "ready"}
 
-    async def until_failure(self) -> None:
-        """Raises what went wrong in the harness during a call. The SDK would only show it to the agent."""
+    async def wait_for_failure(self) -> None:
+        """Raise any error that the proctor hits while it prepares a task.
+
+        The MCP SDK would only show such an error to the agent, and the trial would carry on.
+        """
         await self._failure
 
     async def close(self) -> None:
-        for delivery in self._deliveries:
-            delivery.cancel()
-        await asyncio.gather(*self._deliveries, return_exceptions=True)
+        for preparation in self._preparations:
+            preparation.cancel()
+        await asyncio.gather(*self._preparations, return_exceptions=True)
 
-    async def _claim(self, task_id: str, is_dropped: Callable[[], bool]) -> bool:
-        """The task is held while its files are copied in, and goes back if its caller has left by then."""
+    async def _claim(self, task_id: str, is_disconnected: Callable[[], bool]) -> bool:
+        """Reserve the task, prepare it and start it. If the client disconnects meanwhile, requeue it."""
         if not self._queue.admit(task_id):
             return False
         offer = self._queue.offers[task_id]
-        # After a hand-back they are there already, perhaps with the agent's changes.
-        if needs_preparing(offer) and task_id not in self._delivered:
-            delivery = asyncio.create_task(self._deliver_once(offer))
-            self._deliveries.add(delivery)
-            delivery.add_done_callback(self._deliveries.discard)
+        # A task that was returned to the queue already has its files, perhaps with the agent's changes.
+        if needs_preparation(offer) and task_id not in self._prepared:
+            preparation = asyncio.create_task(self._prepare_or_fail(offer))
+            self._preparations.add(preparation)
+            preparation.add_done_callback(self._preparations.discard)
             try:
-                if not await asyncio.shield(delivery):
+                if not await asyncio.shield(preparation):
                     return False
             except asyncio.CancelledError:
-                delivery.add_done_callback(lambda _: self._give_back(task_id))
+                preparation.add_done_callback(lambda _: self._requeue(task_id))
                 raise
-        if is_dropped():
-            self._give_back(task_id)
+        if is_disconnected():
+            self._requeue(task_id)
             return False
         return self._queue.report(Started(at=self._queue.clock.now(), task=task_id))
 
-    async def _deliver_once(self, offer: Offer) -> bool:
+    async def _prepare_or_fail(self, offer: Offer) -> bool:
         try:
-            delivered = await self._deliver(offer)
+            is_prepared = await self._prepare(offer)
         except Exception as error:
             if not self._failure.done():
                 self._failure.set_exception(error)
-            # The stream is about to be stopped. Until then the agent must learn nothing that makes it exit.
+            # The stream is about to be stopped. Block until then, because an error reply could make the agent
+            # exit.
             await asyncio.Event().wait()
             raise
-        self._delivered.add(offer.task)
-        return delivered
+        self._prepared.add(offer.task)
+        return is_prepared
 
-    def _give_back(self, task_id: str) -> None:
+    def _requeue(self, task_id: str) -> None:
         if self._queue.tasks[task_id].ended is None:
             self._queue.report(Returned(at=self._queue.clock.now(), task=task_id))
 
-    def _refusal(self, task_id: str, needed: str) -> Reply | None:
+    def _status_error(self, task_id: str, required_status: str) -> Reply | None:
+        """Return an error reply unless the task has `required_status` and can still be changed."""
         if (task := self._find(task_id)) is None:
-            return self._unknown(task_id)
+            return self._unknown_task_error(task_id)
         if self._queue.is_closed and not self._is_done:
             return _error(_CLOSED)
         is_being_claimed = task.admitted is not None and task.started is None and task.ended is None
-        if is_being_claimed or _status(task) != needed:
-            return _error(
-                f"task {task_id!r} is {'being claimed' if is_being_claimed else _status(task)}, not {needed}"
-            )
+        if is_being_claimed or _status(task) != required_status:
+            actual = "being claimed" if is_being_claimed else _status(task)
+            return _error(f"task {task_id!r} is {actual}, not {required_status}")
         return None
 
     @property
@@ -169,15 +178,15 @@ class Pool:
         return (task for task in self._queue.tasks.values() if task.released is not None)
 
     def _find(self, task_id: str) -> TaskRecord | None:
-        """A task that has not arrived is as unknown as one that does not exist."""
+        """Return None for a task that has not arrived, so that the agent cannot learn of it early."""
         self._queue.advance()
         task = self._queue.tasks.get(task_id)
         return task if task is not None and task.released is not None else None
 
-    def _unknown(self, task_id: str) -> Reply:
+    def _unknown_task_error(self, task_id: str) -> Reply:
         return _error(f"unknown task_id {task_id[:200]!r}")
 
-    def _handover(self, task_id: str) -> Reply:
+    def _claim_reply(self, task_id: str) -> Reply:
         return {"task_id": task_id, "instruction": self._queue.instruction(task_id), "stream_done": False}
 
     def _row(self, task: TaskRecord) -> Reply:

@@ -1,4 +1,4 @@
-"""Serves the pool over MCP's streamable HTTP, on the pod's loopback."""
+"""Serves the dispatcher's tools over MCP's streamable HTTP, on the pod's loopback interface."""
 
 import asyncio
 import json
@@ -11,23 +11,26 @@ import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 
 from aos_operator.proctor.dispatcher.pool import Pool
-from aos_operator.proctor.dispatcher.sessions import DROPPED, MOST_SESSIONS, Connections
+from aos_operator.proctor.dispatcher.sessions import DISCONNECTED_KEY, MAX_SESSIONS, SessionMiddleware
 from aos_operator.stream.policies import ExtraTool
 
-# An agent must not be able to kill its proctor with connections or their bodies.
-_MOST_CONNECTIONS = 256
-_LARGEST_REQUEST = 32 * 1024
-_LONGEST_WAIT = 7 * 24 * 3600
+# These limits keep an agent from exhausting the proctor's memory with connections or request bodies.
+_MAX_CONNECTIONS = 256
+_MAX_REQUEST_BYTES = 32 * 1024
+_MAX_WAIT_SECONDS = 7 * 24 * 3600
 
 
 def _tools(
     pool: Pool, extras: Collection[ExtraTool], read_machine: Callable[[], object]
 ) -> list[Callable[..., Any]]:
-    # Each docstring is what the agent reads. All are coroutines, or the SDK would run them in a thread.
+    # The agent reads these docstrings as the tools' descriptions. Each tool is a coroutine, because the SDK
+    # would run a plain function in a thread.
     async def todo_next(ctx: Context[Any, Any], timeout_sec: int = 60) -> str:
         """Claim the oldest waiting task and get its instruction. Waits up to timeout_sec for one.
         timed_out means that more may come. The task_id <FINISH> means that the stream is over."""
-        return json.dumps(await pool.next(max(0, min(timeout_sec, _LONGEST_WAIT)), _is_dropped(ctx)))
+        return json.dumps(
+            await pool.next(max(0, min(timeout_sec, _MAX_WAIT_SECONDS)), _disconnect_check(ctx))
+        )
 
     async def todo_list() -> str:
         """List the tasks that have arrived, with their status."""
@@ -51,11 +54,11 @@ def _tools(
 
     async def todo_claim(ctx: Context[Any, Any], task_id: str) -> str:
         """Claim a waiting task of your choice and get its instruction."""
-        return json.dumps(await pool.claim(task_id, _is_dropped(ctx)))
+        return json.dumps(await pool.claim(task_id, _disconnect_check(ctx)))
 
     async def todo_return(task_id: str) -> str:
         """Hand a claimed task back to the queue. It is graded only if it is claimed again."""
-        return json.dumps(pool.hand_back(task_id))
+        return json.dumps(pool.return_task(task_id))
 
     async def machine_status() -> str:
         """Show the machine's CPU and memory, and how much of each is in use."""
@@ -70,17 +73,17 @@ def _tools(
     return [todo_next, todo_list, todo_update, todo_get, todo_status, *(optional[extra] for extra in extras)]
 
 
-def _is_dropped(ctx: Context[Any, Any]) -> Callable[[], bool]:
+def _disconnect_check(ctx: Context[Any, Any]) -> Callable[[], bool]:
     request = ctx.request_context.request
     assert request is not None
-    dropped: asyncio.Event = request.scope[DROPPED]
-    return dropped.is_set
+    disconnected: asyncio.Event = request.scope[DISCONNECTED_KEY]
+    return disconnected.is_set
 
 
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """The proctor handles its own."""
+        """Install no signal handlers, because the proctor has its own."""
         yield
 
 
@@ -88,26 +91,26 @@ class _Server(uvicorn.Server):
 async def serving(
     pool: Pool, extras: Collection[ExtraTool], read_machine: Callable[[], object]
 ) -> AsyncIterator[str]:
-    """Gives the URL."""
+    """Run the MCP server until the block ends, and yield its URL."""
     mcp: MCPServer[Any] = MCPServer("aos-pool", log_level=None)
     for tool in _tools(pool, extras, read_machine):
         mcp.add_tool(tool, description=" ".join((tool.__doc__ or "").split()), structured_output=False)
     app = mcp.streamable_http_app(
-        max_request_body_size=_LARGEST_REQUEST, session_idle_timeout=None, max_sessions=2 * MOST_SESSIONS
+        max_request_body_size=_MAX_REQUEST_BYTES, session_idle_timeout=None, max_sessions=2 * MAX_SESSIONS
     )
     config = uvicorn.Config(
-        Connections(app),
+        SessionMiddleware(app),
         interface="asgi3",
         ws="none",
         log_config=None,
         log_level="critical",
         access_log=False,
-        limit_concurrency=_MOST_CONNECTIONS,
-        timeout_keep_alive=_LONGEST_WAIT,
+        limit_concurrency=_MAX_CONNECTIONS,
+        timeout_keep_alive=_MAX_WAIT_SECONDS,
         timeout_graceful_shutdown=1,
     )
     server, listener = _Server(config), socket.create_server(("127.0.0.1", 0))
-    # asyncio turns Nagle's algorithm off only for sockets that it made, and a reply would wait 40 ms for it.
+    # asyncio disables Nagle's algorithm only on sockets that it created. With it on, each reply waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     running = asyncio.create_task(server.serve([listener]))
     try:

@@ -1,4 +1,7 @@
-"""Holds a request back until its agent has a free slot, and refuses it once a budget is used up."""
+"""Enforces the concurrency limit and the budgets on an agent's model requests.
+
+The operator divides the run's budget.usd among its pods in slices, and sends a pod more as it spends.
+"""
 
 import asyncio
 import time
@@ -17,7 +20,7 @@ MAX_SLICE_WAIT_SECONDS = 10.0
 
 
 class Scope(StrEnum):
-    """The values are fields of spec.budget."""
+    """Which budget is used up. The values are the names of fields in spec.budget."""
 
     TASK = "perTask"
     TRIAL = "perTrial"
@@ -26,7 +29,7 @@ class Scope(StrEnum):
 
 class Exhaustion(NamedTuple):
     scope: Scope
-    task: str  # whose request was refused; empty for an agent that manages the stream
+    task: str  # the task whose request was rejected; empty for an agent that manages the stream
     message: str
 
 
@@ -47,13 +50,17 @@ class BudgetGate:
 
     @asynccontextmanager
     async def slot(self, caller: Caller) -> AsyncIterator[None]:
-        """Send the request with no `await` before it is counted in `caller.in_flight`."""
+        """Wait for a free request slot and hold it. Raises BudgetExhaustedError if a budget is used up.
+
+        The caller must increment `caller.in_flight` before its next `await`. Otherwise another request could
+        pass the turn limit in between.
+        """
         task, assignment = caller.task, self._assignment
         async with self._queues[task]:
             while (limit := assignment.allowance.requests) and self._slots_used[task] >= limit:
                 await assignment.changed.wait()
-            await self._await_slice()
-            if exhaustion := self._exhaustion(caller):
+            await self._wait_for_slice()
+            if exhaustion := self._find_exhaustion(caller):
                 self._on_exhausted(exhaustion)
                 raise BudgetExhaustedError(exhaustion.message)
             self._slots_used[task] += 1
@@ -67,18 +74,21 @@ class BudgetGate:
             if self._queues[task].locked():
                 assignment.changed.notify()
 
-    async def _await_slice(self) -> None:
+    async def _wait_for_slice(self) -> None:
         deadline = time.monotonic() + MAX_SLICE_WAIT_SECONDS
         while self._is_slice_spent() and not self._assignment.allowance.is_run_used_up:
-            if (left := deadline - time.monotonic()) <= 0:
+            if (seconds_left := deadline - time.monotonic()) <= 0:
                 return
-            await self._assignment.changed.wait(left)
+            await self._assignment.changed.wait(seconds_left)
 
     def _is_slice_spent(self) -> bool:
         return remaining(self._assignment.allowance.run, self._ledger.spent).used_up is not None
 
-    def _exhaustion(self, caller: Caller) -> Exhaustion | None:
-        """Turns in flight count as spent, so that parallel requests cannot pass a limit on turns."""
+    def _find_exhaustion(self, caller: Caller) -> Exhaustion | None:
+        """Return the budget that is used up, if any.
+
+        Turns in flight count as spent, so that parallel requests cannot exceed a limit on turns.
+        """
         allowance, ledger, task = self._assignment.allowance, self._ledger, caller.task
         in_flight = sum(it.in_flight for it in self._callers.values())
         for scope, limits, spent in (

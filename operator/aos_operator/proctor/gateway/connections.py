@@ -1,7 +1,7 @@
-"""Accepts agents' connections, and hands each to the HTTP server when there is room for its request.
+"""Accepts agents' connections, and passes each to the HTTP server when there is capacity for its request.
 
-A connection carries one request. Until it is handed over, the request stays in the kernel's buffer, so
-waiting costs the proctor almost no memory.
+A connection carries one request. While it waits, the request stays in the kernel's buffer, so waiting costs
+the proctor almost no memory.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from aos_operator.proctor.gateway.ledger import Caller, Ledger
 from aos_operator.proctor.gateway.limits import Capacity
 from aos_operator.timing import Clock
 
-# For a connection's request line and headers to arrive. A paused agent may need all of it.
+# The timeout for a request's line and headers. It is long because a policy may pause an agent mid-request.
 MAX_HEAD_SECONDS = 15 * 60.0
 _ACCEPT_RETRY_SECONDS = 0.05
 _MAX_HEADERS = 64
@@ -30,35 +30,36 @@ _MAX_HEADERS = 64
 class Connection:
     clock: Clock
     caller: Caller | None
-    refusal: tuple[int, str] | None = None  # the status and message that its request must get
-    waited: float = 0.0  # on the gateway's limits, and not yet in the journal
+    # If set, the status and message with which to reject the request.
+    rejection: tuple[int, str] | None = None
+    waited: float = 0.0  # seconds spent waiting for capacity that are not yet in the journal
     handler: asyncio.Task[Any] | None = None
     closed: asyncio.Event = field(default_factory=asyncio.Event)
 
     @asynccontextmanager
-    async def holding(self, amount: int, *capacities: Capacity) -> AsyncIterator[Callable[[int], None]]:
-        """As Capacity.borrowed, from each in turn. Adds up the time spent waiting."""
-        loans: list[Callable[[int], None]] = []
+    async def reserve(self, amount: int, *capacities: Capacity) -> AsyncIterator[Callable[[int], None]]:
+        """Reserve `amount` of each capacity in turn, like Capacity.reserve, and add any wait to `waited`."""
+        shrinkers: list[Callable[[int], None]] = []
 
-        def keep_only(kept: int) -> None:
-            for loan in loans:
-                loan(kept)
+        def shrink_to(new_amount: int) -> None:
+            for shrink in shrinkers:
+                shrink(new_amount)
 
-        async with AsyncExitStack() as held:
+        async with AsyncExitStack() as stack:
             for capacity in capacities:
-                began, waits = self.clock.now(), capacity.would_wait(amount)
+                started, waits = self.clock.now(), capacity.would_wait(amount)
                 try:
-                    loans.append(await held.enter_async_context(capacity.borrowed(amount)))
+                    shrinkers.append(await stack.enter_async_context(capacity.reserve(amount)))
                 finally:
-                    self.waited += self.clock.now() - began if waits else 0.0
-            yield keep_only
+                    self.waited += self.clock.now() - started if waits else 0.0
+            yield shrink_to
 
 
 Handler = Callable[[web.BaseRequest, Connection], Awaitable[web.StreamResponse]]
 
 
 class _OneRequestServer(web.Server):
-    """Answers with `Connection: close`, since idle connections would fill the room that requests need."""
+    """Responds with `Connection: close`, because idle connections would use up the limit on open requests."""
 
     def __init__(self, handle: Handler, connection: Connection) -> None:
         super().__init__(
@@ -74,7 +75,7 @@ class _OneRequestServer(web.Server):
         self.is_malformed = False
 
     def _make_last_request(self, message: RawRequestMessage, *more: Any) -> web.BaseRequest:
-        self.is_malformed = message.method == "UNKNOWN"  # aiohttp's stand-in for what it could not parse
+        self.is_malformed = message.method == "UNKNOWN"  # aiohttp's placeholder for an unparsable request
         return self._make_plain_request(message._replace(should_close=True), *more)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -90,7 +91,7 @@ class Connections:
     def __init__(
         self, handle: Handler, find_caller: Callable[[str], Caller | None], ledger: Ledger, clock: Clock
     ) -> None:
-        """`find_caller` gets the first segment of a request's path."""
+        """`find_caller` looks up an agent by its token, which is the first segment of a request's path."""
         self._handle = handle
         self._find_caller = find_caller
         self._ledger = ledger
@@ -100,7 +101,9 @@ class Connections:
 
     @asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
-        """On exit the listener is closed, and every handler has been cancelled and has returned."""
+        """Accept connections until the block ends. Then cancel every handler, wait for it, and close the
+        listener.
+        """
         listener.setblocking(False)
         listener.listen(socket.SOMAXCONN)
         accepting = asyncio.create_task(self._accept(listener))
@@ -115,7 +118,7 @@ class Connections:
 
     async def _accept(self, listener: socket.socket) -> None:
         while True:
-            await _readable(listener)
+            await _wait_readable(listener)
             try:
                 while len(self._tasks) < limits.MAX_POD_CONNECTIONS:
                     self._start(listener.accept()[0])
@@ -138,19 +141,19 @@ class Connections:
                 token, is_too_long = await _peek_at_head(peer)
             connection = Connection(self._clock, caller := self._find_caller(token))
             if is_too_long:
-                self._refuse_long_head(peer, caller)
+                self._reject_long_head(peer, caller)
             elif caller is None:
-                await self._hand_over(peer, connection)
+                await self._serve_request(peer, connection)
             else:
                 await self._serve_agent(peer, connection, caller)
 
-    def _refuse_long_head(self, peer: socket.socket, caller: Caller | None) -> None:
-        """Answered here, since the HTTP server would read it all into memory first."""
+    def _reject_long_head(self, peer: socket.socket, caller: Caller | None) -> None:
+        """Respond directly, because the HTTP server would first read all the headers into memory."""
         status = HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE
         if caller:
             message = f"a request's headers may be at most {limits.MAX_HEAD_BYTES // 1024} KiB"
-            self._ledger.record_refusal(caller, self._clock.now(), status, message)
-        peer.recv(2**20)  # Closing with unread bytes would reset the connection, and lose the answer.
+            self._ledger.record_rejection(caller, self._clock.now(), status, message)
+        peer.recv(2**20)  # Closing with unread bytes would reset the connection and lose the response.
         peer.send(f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: 0\r\n\r\n".encode())
 
     async def _serve_agent(self, peer: socket.socket, connection: Connection, caller: Caller) -> None:
@@ -158,53 +161,58 @@ class Connections:
         try:
             if caller.load.connections > limits.MAX_AGENT_CONNECTIONS:
                 message = f"an agent may have at most {limits.MAX_AGENT_CONNECTIONS} requests open"
-                connection.refusal = HTTPStatus.TOO_MANY_REQUESTS, message
-                await self._hand_over(peer, connection)
+                connection.rejection = HTTPStatus.TOO_MANY_REQUESTS, message
+                await self._serve_request(peer, connection)
             else:
-                await self._hand_over(peer, connection, caller.load.open_requests)
+                await self._serve_request(peer, connection, caller.load.open_requests)
         finally:
             caller.load.connections -= 1
             if connection.waited:
                 self._ledger.record_delay(caller, self._clock.now(), connection.waited)
 
-    async def _hand_over(self, peer: socket.socket, connection: Connection, *own: Capacity) -> None:
-        async with connection.holding(1, *own, self._open_requests):
+    async def _serve_request(
+        self, peer: socket.socket, connection: Connection, *agent_capacities: Capacity
+    ) -> None:
+        async with connection.reserve(1, *agent_capacities, self._open_requests):
             server = _OneRequestServer(self._handle, connection)
             transport, _ = await asyncio.get_running_loop().connect_accepted_socket(server, peer)
             try:
                 await connection.closed.wait()
             finally:
-                transport.abort()  # which cancels the handler
+                transport.abort()  # This cancels the handler.
                 await connection.closed.wait()
                 if connection.handler:
                     await asyncio.wait([connection.handler])
                 if connection.caller and server.is_malformed:
                     message = f"a request must be valid HTTP, with at most {_MAX_HEADERS} headers"
-                    self._ledger.record_refusal(
+                    self._ledger.record_rejection(
                         connection.caller, self._clock.now(), HTTPStatus.BAD_REQUEST, message
                     )
 
 
 async def _peek_at_head(peer: socket.socket) -> tuple[str, bool]:
-    """The first segment of the request's path, and whether its head is over the limit. Consumes nothing."""
+    """Return the agent's token from the request's path, and whether the request's head is over the limit.
+
+    The bytes stay in the socket for the HTTP server to read.
+    """
     pause = 0.001
     while True:
-        await _readable(peer)
+        await _wait_readable(peer)
         head = peer.recv(limits.MAX_HEAD_BYTES, socket.MSG_PEEK)
         if not head:
             raise ConnectionAbortedError
-        # What is not HTTP counts as whole, so that the HTTP server refuses it at once.
-        is_whole = b"\r\n\r\n" in head or b"\n\n" in head or not head[:1].isupper()
-        if is_whole or len(head) == limits.MAX_HEAD_BYTES:
-            return head[:256].partition(b"/")[2].partition(b"/")[0].decode("latin-1"), not is_whole
+        # Anything that is not HTTP counts as complete, so that the HTTP server rejects it at once.
+        is_complete = b"\r\n\r\n" in head or b"\n\n" in head or not head[:1].isupper()
+        if is_complete or len(head) == limits.MAX_HEAD_BYTES:
+            return head[:256].partition(b"/")[2].partition(b"/")[0].decode("latin-1"), not is_complete
         del head
         await asyncio.sleep(pause := min(2 * pause, 1.0))
 
 
-async def _readable(it: socket.socket) -> None:
+async def _wait_readable(sock: socket.socket) -> None:
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(it, ready.set)
+    loop.add_reader(sock, ready.set)
     try:
         await ready.wait()
     finally:
-        loop.remove_reader(it)
+        loop.remove_reader(sock)

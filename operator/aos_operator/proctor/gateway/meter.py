@@ -1,4 +1,4 @@
-"""Measures one turn from the bytes of its response. The caller supplies the time."""
+"""Measures one turn from the bytes of its response: latency, tokens, cost, and whose fault an error was."""
 
 from http import HTTPStatus
 
@@ -12,23 +12,28 @@ from aos_operator.outbound.provider_errors import (
     error_in_response,
 )
 from aos_operator.proctor.buffers import Spool
-from aos_operator.proctor.gateway.dialects import READERS, ParsedResponse
-from aos_operator.proctor.gateway.probe import Trouble
+from aos_operator.proctor.gateway.probe import ProbeFailure
 from aos_operator.proctor.gateway.provider_tools import ProviderToolCalls
+from aos_operator.proctor.gateway.response_parsers import PARSERS, ParsedResponse
 from aos_operator.proctor.gateway.usage import Usage
 from aos_operator.protocol.messages import TokenPrices
 from aos_operator.stream.events import AGENT_LEFT, Turn
 from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import one_line
 
-# Of a response's body. A longer one still passes through whole.
-KEPT_RESPONSE = 8 * 2**20
+# A longer response still reaches the agent in full, but is not stored.
+MAX_STORED_RESPONSE_BYTES = 8 * 2**20
 _BYTES_PER_TOKEN = 4
 
 
 class Meter:
+    """Call `begin`, `feed` for each chunk, `end_of_body`, then `turn`. The caller supplies all times.
+
+    `turn` also works after any earlier step, for a response that was cut short.
+    """
+
     def __init__(self, route: str, sent: float, request_bytes: int, automatic_tool_calls: int = 0) -> None:
-        """`automatic_tool_calls` are those that the request itself makes the provider run."""
+        """`automatic_tool_calls` counts the tools that the provider runs without the model calling them."""
         self._route = route
         self._sent = sent
         self._request_bytes = request_bytes
@@ -42,11 +47,11 @@ class Meter:
         self._first_output: float | None = None
         self._first_answer: float | None = None
         self._error: ProviderError | None = None
-        self._broken = ""
+        self._connection_error = ""
         self._received = 0
         self.body = Spool()
-        self.last_heard = sent
-        self.probe_trouble: Trouble | None = None  # what a probe met while this turn was failing or silent
+        self.last_chunk_at = sent
+        self.probe_failure: ProbeFailure | None = None  # from a probe made while this turn failed or stalled
 
     @property
     def is_complete(self) -> bool:
@@ -54,8 +59,10 @@ class Meter:
 
     @property
     def was_abandoned(self) -> bool:
-        """Of a turn that has ended: the agent left before the endpoint had finished or failed."""
-        return not (self.is_complete or self.has_error or self._broken)
+        """Whether the agent disconnected before the endpoint finished or failed. Valid once the turn has
+        ended.
+        """
+        return not (self.is_complete or self.has_error or self._connection_error)
 
     @property
     def has_error(self) -> bool:
@@ -78,11 +85,11 @@ class Meter:
 
     def feed(self, chunk: bytes, now: float) -> None:
         self._received += len(chunk)
-        if self._received <= KEPT_RESPONSE:
+        if self._received <= MAX_STORED_RESPONSE_BYTES:
             self.body += chunk
         else:
             self.body.clear()
-        self.last_heard, self.probe_trouble = now, None
+        self.last_chunk_at, self.probe_failure = now, None
         for data in self._events.feed(chunk) if self._events else ():
             self._read_event(data)
         if self._first_output is None and self._parsed.has_output:
@@ -100,7 +107,7 @@ class Meter:
             self._error = error_in_body(event) or self._error
 
     def _read_json(self, body: object) -> None:
-        READERS[self._route](body, self._parsed)
+        PARSERS[self._route](body, self._parsed)
         self._tool_calls.read(body)
 
     def end_of_body(self) -> None:
@@ -109,19 +116,19 @@ class Meter:
             self._read_json(parse_json(content))
             self._error = error_in_response(self._status, self._content_type, content)
         elif self._events and not (self.is_complete or self._parsed.has_stopped or self._error):
-            self._broken = "the endpoint closed the stream before its end"
+            self._connection_error = "the endpoint closed the stream before its end"
             return
         self._parsed.is_complete = True
 
-    def connection_failed(self, why: str) -> None:
-        self._broken = why
+    def connection_failed(self, message: str) -> None:
+        self._connection_error = message
 
     def turn(self, now: float, prices: TokenPrices | None) -> Turn:
         error, fault = self._outcome()
         endpoint_failed = fault in (Fault.ENDPOINT, Fault.OUT_OF_CREDIT)
-        usage = self._parsed.usage.believed(has_output=self._parsed.has_output)
+        usage = self._parsed.usage.plausible(has_output=self._parsed.has_output)
         billed = usage.plus(self._parsed.compaction_usage)
-        # The model worked unless the request was refused, so leaving out the usage must not make it free.
+        # Unless the request was rejected, the model did work, so a missing usage must not make the turn free.
         is_free = endpoint_failed or (self.has_error and not self._parsed.has_output)
         estimate = Usage() if is_free else self._estimate_missing(usage)
         tool_calls = max(self._tool_calls.count, 0 if is_free else self._automatic_tool_calls)
@@ -156,7 +163,7 @@ class Meter:
         )
 
     def _estimate_missing(self, usage: Usage) -> Usage:
-        """Estimates from sizes, and never below a count that the endpoint gave and then contradicted."""
+        """Estimate the missing counts from sizes, but never below a count that the endpoint once reported."""
         highest = self._parsed.usage.highest
         tokens_in = max(self._request_bytes // _BYTES_PER_TOKEN, highest.input or 0)
         tokens_out = self._event_count if self._events else self._received // _BYTES_PER_TOKEN
@@ -166,25 +173,25 @@ class Meter:
         )
 
     def _outcome(self) -> tuple[str, Fault | None]:
-        """The turn's error in the endpoint's words, and whose fault it is."""
+        """Return the turn's error message, and whose fault the error is."""
         if self._error:
             fault = classify(self._error)
-            return self._error.describe(), self._fault_by_probe() if fault is Fault.UNCLEAR else fault
+            return self._error.describe(), self._fault_from_probe() if fault is Fault.UNCLEAR else fault
         if self.is_complete:
             return "", None
-        if self._broken:
-            return one_line(self._broken, MAX_DESCRIPTION_CHARS), Fault.ENDPOINT
-        if self.probe_trouble:
-            return one_line(self.probe_trouble.message, MAX_DESCRIPTION_CHARS), self._fault_by_probe()
+        if self._connection_error:
+            return one_line(self._connection_error, MAX_DESCRIPTION_CHARS), Fault.ENDPOINT
+        if self.probe_failure:
+            return one_line(self.probe_failure.message, MAX_DESCRIPTION_CHARS), self._fault_from_probe()
         return AGENT_LEFT, None
 
-    def _fault_by_probe(self) -> Fault:
-        if self.probe_trouble is None:
+    def _fault_from_probe(self) -> Fault:
+        if self.probe_failure is None:
             return Fault.REQUEST
-        return Fault.OUT_OF_CREDIT if self.probe_trouble.cause is Cause.OUT_OF_CREDIT else Fault.ENDPOINT
+        return Fault.OUT_OF_CREDIT if self.probe_failure.cause is Cause.OUT_OF_CREDIT else Fault.ENDPOINT
 
     def _time_per_output_token(self, usage: Usage, now: float) -> float | None:
-        """Reasoning is often hidden or summarised. Where its length is known, only the answer is timed."""
+        """Reasoning is often hidden or summarised, so if its token count is known, time only the answer."""
         first = self._first_answer if usage.reasoning else self._first_output
         after_first = (usage.output or 0) - (usage.reasoning or 0) - 1
         if first is None or not self.is_complete or self.has_error or after_first < 1:

@@ -1,4 +1,7 @@
-"""Finds what a request asks the provider to run or fetch, which no NetworkPolicy of ours can stop.
+"""Detects tools that the model's provider runs or URLs that it fetches, such as web search.
+
+They give an agent internet access that no NetworkPolicy can block, and some are billed. This module finds
+them in requests, and counts their calls in responses.
 
 A request can be 32 MiB, so its parts are read as `Raw` views and its text is never copied.
 """
@@ -21,26 +24,46 @@ _UNBILLED_CALLS = (
     *("tool_search_call", "clock_call", "video_read_call", "video_metadata_call"),
 )
 
+# Bounds the number of JSON values, and so the memory that reading a request takes.
+MAX_COMMAS = 1_000_000
+# No API nests content more deeply than this.
+_MAX_DEPTH = 8
+_MAX_NAME_BYTES = 80
+
+# Any other type of tool counts as provider-run, so that a new one is rejected until it is listed here.
+_CLIENT_TOOLS = re.compile(
+    "function|custom|namespace|local_shell|apply_patch|computer|computer_use_preview"
+    r"|(bash|text_editor|computer|computer_toolset|browser_toolset|memory|wait)_\d{8}"
+    # The provider may run these, but they only read the time or the request's own list of tools.
+    r"|clock|tool_search|tool_search_tool_(regex|bm25)(_\d{8})?"
+)
+# OpenRouter's plugins that only reshape the request or the response.
+_LOCAL_PLUGINS = ("response-healing", "context-compression")
+_ABSENT = Raw(b"null")
+
 
 @dataclass
 class ProviderToolCalls:
-    """Calls are counted as they begin too, since a stream that is cut short never gives its totals."""
+    """Counts the calls of provider-run tools in one response.
 
-    begun: int = 0
+    Calls are also counted as they start, because a stream that is cut short never reports its totals.
+    """
+
+    started: int = 0
     reported: int = 0
 
     @property
     def count(self) -> int:
-        return max(self.begun, self.reported)
+        return max(self.started, self.reported)
 
     def read(self, body: Any) -> None:
-        """Reads a response or one event of it, in any of the three APIs."""
+        """Read a response or one event of it, in any of the three APIs."""
         if text_at(body, "type") in ("response.output_item.added", "content_block_start"):
-            self.begun += _is_provider_call(value_at(body, "item") or value_at(body, "content_block"))
+            self.started += _is_provider_call(value_at(body, "item") or value_at(body, "content_block"))
         for choice in list_at(body, "choices"):
             calls = list_at(value_at(choice, "delta") or value_at(choice, "message"), "tool_calls")
             # Moonshot's built-in functions, such as $web_search.
-            self.begun += sum(text_at(call, "function", "name").startswith("$") for call in calls)
+            self.started += sum(text_at(call, "function", "name").startswith("$") for call in calls)
         response = value_at(body, "response") or body
         listed = sum(map(_is_provider_call, list_at(response, "output") or list_at(response, "content")))
         self.reported = max(self.reported, listed, _count_in_usage(value_at(response, "usage")))
@@ -67,29 +90,11 @@ def _count_in_usage(usage: Any) -> int:
     )
 
 
-# Bounds the number of JSON values, and so the memory that reading a request takes.
-MAX_COMMAS = 1_000_000
-# No API nests content more deeply than this.
-_MAX_DEPTH = 8
-_MAX_NAME_BYTES = 80
-
-# Every other type of tool counts as the provider's, so that a new one is refused until it is listed.
-_CLIENT_TOOLS = re.compile(
-    "function|custom|namespace|local_shell|apply_patch|computer|computer_use_preview"
-    r"|(bash|text_editor|computer|computer_toolset|browser_toolset|memory|wait)_\d{8}"
-    # The provider may run these, but they only read the time or the request's own list of tools.
-    r"|clock|tool_search|tool_search_tool_(regex|bm25)(_\d{8})?"
-)
-# OpenRouter's plugins that only reshape the request or the answer.
-_LOCAL_PLUGINS = ("response-healing", "context-compression")
-_ABSENT = Raw(b"null")
-
-
 class _Part(Struct, gc=False):
     """The fields that matter in a request, or in any message, content block or tool within it."""
 
     type: Raw = _ABSENT
-    # A request's own.
+    # Fields of the request itself.
     model: Raw = _ABSENT
     models: Raw = _ABSENT
     messages: Raw = _ABSENT
@@ -99,7 +104,7 @@ class _Part(Struct, gc=False):
     web_search_options: Raw = _ABSENT
     search_parameters: Raw = _ABSENT
     enable_search: Raw = _ABSENT
-    # Those of tools, plugins and search options.
+    # Fields of tools, plugins and search options.
     name: Raw = _ABSENT
     tools: Raw = _ABSENT
     tool: Raw = _ABSENT
@@ -109,7 +114,7 @@ class _Part(Struct, gc=False):
     id: Raw = _ABSENT
     enabled: Raw = _ABSENT
     mode: Raw = _ABSENT
-    # Those of content.
+    # Fields of content blocks.
     content: Raw = _ABSENT
     output: Raw = _ABSENT
     source: Raw = _ABSENT
@@ -122,7 +127,7 @@ class _Part(Struct, gc=False):
     url: Raw = _ABSENT
 
 
-class _Use(NamedTuple):
+class _ProviderFeature(NamedTuple):
     name: str
     is_billed: bool = True
 
@@ -130,20 +135,20 @@ class _Use(NamedTuple):
 _PART, _LIST = msgspec.json.Decoder(_Part), msgspec.json.Decoder(list[Raw])
 
 
-def refusal_reason(body: bytes, settings: ModelSettings) -> str | None:
-    """Why this request must not be sent, if so. `body` is a valid JSON object."""
+def rejection_reason(body: bytes, settings: ModelSettings) -> str | None:
+    """Return why the request must not be forwarded, or None. `body` must be a valid JSON object."""
     if body.count(b",") > MAX_COMMAS:
         return f"a request may hold at most {MAX_COMMAS:,} commas"
     if settings.allows_provider_tools:
         return None
-    for use in _uses(_PART.decode(body)):
-        name = one_line(use.name, _MAX_NAME_BYTES)
+    for feature in _provider_features(_PART.decode(body)):
+        name = one_line(feature.name, _MAX_NAME_BYTES)
         if not settings.has_internet:
             return (
                 f"{name} is handled by the provider, outside the sandbox, and this task has no internet "
                 "access; leave it out of the request, or allow the internet with network.mode: Public"
             )
-        if use.is_billed:
+        if feature.is_billed:
             return (
                 f"{name} is run and billed by the provider, and this run has no price for it; "
                 "leave it out of the request, or set model.prices.providerToolCall"
@@ -152,17 +157,17 @@ def refusal_reason(body: bytes, settings: ModelSettings) -> str | None:
 
 
 def count_automatic_calls(body: bytes) -> int:
-    """How many tools the provider runs for this request without the model calling them."""
+    """Count the tools that the provider runs for this request without the model calling them."""
     return sum(1 for _ in _automatic_tools(_PART.decode(body)))
 
 
-def _uses(request: _Part) -> Iterator[_Use]:
-    yield from map(_Use, _automatic_tools(request))
+def _provider_features(request: _Part) -> Iterator[_ProviderFeature]:
+    yield from map(_ProviderFeature, _automatic_tools(request))
     if _items(request.mcp_servers):
-        yield _Use("mcp_servers")
-    yield from _tools(request.tools, _MAX_DEPTH)
+        yield _ProviderFeature("mcp_servers")
+    yield from _provider_tools(request.tools, _MAX_DEPTH)
     for conversation in (request.messages, request.input):
-        yield from _content(conversation, _MAX_DEPTH)
+        yield from _features_in_content(conversation, _MAX_DEPTH)
 
 
 def _automatic_tools(request: _Part) -> Iterator[str]:
@@ -179,11 +184,11 @@ def _automatic_tools(request: _Part) -> Iterator[str]:
         yield "the search of an :online model"
 
 
-def _tools(tools: Raw, depth: int) -> Iterator[_Use]:
+def _provider_tools(tools: Raw, depth: int) -> Iterator[_ProviderFeature]:
     for tool in _parts(tools) if depth else ():
         if not _is_client_tool(tool):
-            yield _Use(f"the tool {_name(tool.type) or 'without a type'}")
-        yield from _tools(tool.tools, depth - 1)
+            yield _ProviderFeature(f"the tool {_name(tool.type) or 'without a type'}")
+        yield from _provider_tools(tool.tools, depth - 1)
 
 
 def _is_client_tool(tool: _Part) -> bool:
@@ -199,46 +204,46 @@ def _is_client_tool(tool: _Part) -> bool:
             return bool(_CLIENT_TOOLS.fullmatch(kind))
 
 
-def _content(content: Raw, depth: int) -> Iterator[_Use]:
-    """A conversation can add tools as it goes, and can name an image or a file by a URL to be fetched."""
+def _features_in_content(content: Raw, depth: int) -> Iterator[_ProviderFeature]:
+    """Search messages too, since they can add tools, or name an image or a file by a URL to be fetched."""
     for part in _parts(content) if depth else ():
-        yield from _tools(part.tools, depth)
+        yield from _provider_tools(part.tools, depth)
         for added in _parts(part.tool):
-            yield from _tools(added.definition, depth)
+            yield from _provider_tools(added.definition, depth)
         if _has_remote_media(part):
-            yield _Use("an image or file given by URL", is_billed=False)
+            yield _ProviderFeature("an image or file given by URL", is_billed=False)
         for inner in (part.content, part.output, *(it.content for it in _parts(part.source))):
-            yield from _content(inner, depth - 1)
+            yield from _features_in_content(inner, depth - 1)
 
 
 def _has_remote_media(part: _Part) -> bool:
     media = (part.image_url, part.audio_url, part.video_url, part.file_url)
     urls = (*media, *(it.url for holder in (*media, part.source) for it in _parts(holder)))
-    return any(_starts(it, b'"') and not _starts(it, b'"data:') for it in urls) or any(
+    return any(_starts_with(it, b'"') and not _starts_with(it, b'"data:') for it in urls) or any(
         # file_data is base64, which has no colon. OpenRouter also takes a URL there.
         re.match(rb'"(?!data:)[^:]{0,64}(:|\\u)', memoryview(it.file_data))
         for it in _parts(part.file)
     )
 
 
-def _starts(value: Raw, prefix: bytes) -> bool:
+def _starts_with(value: Raw, prefix: bytes) -> bool:
     return memoryview(value)[: len(prefix)] == prefix
 
 
 def _items(value: Raw) -> list[Raw]:
-    return _LIST.decode(value) if _starts(value, b"[") else []
+    return _LIST.decode(value) if _starts_with(value, b"[") else []
 
 
 def _parts(value: Raw) -> Iterator[_Part]:
-    """The value if it is an object, or the objects in it if it is a list."""
+    """Yield the value if it is an object, or the objects in it if it is a list."""
     if value is not _ABSENT:
-        yield from (_PART.decode(it) for it in _items(value) or (value,) if _starts(it, b"{"))
+        yield from (_PART.decode(it) for it in _items(value) or (value,) if _starts_with(it, b"{"))
 
 
 def _name(value: Raw, limit: int = _MAX_NAME_BYTES) -> str:
-    """A short string's text. Anything else but null gives a name that no list here has."""
+    """Return a short string's text, "" for null, and otherwise a placeholder that matches no known name."""
     if value == _ABSENT:
         return ""
-    if len(value) > limit or not _starts(value, b'"'):
+    if len(value) > limit or not _starts_with(value, b'"'):
         return "(unreadable)"
     return str(parse_json(bytes(value)))

@@ -1,4 +1,4 @@
-"""Passes one request to the endpoint and its answer back: byte for byte, each piece as it comes."""
+"""Forwards one request to the model endpoint, streams the response back unchanged, and records the turn."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,27 +12,27 @@ from msgspec.structs import replace
 from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
 from aos_operator.proctor.gateway.meter import Meter
-from aos_operator.proctor.gateway.probe import Probe, Trouble
+from aos_operator.proctor.gateway.probe import Probe, ProbeFailure
 from aos_operator.proctor.gateway.provider_tools import count_automatic_calls
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.store.exchanges import Exchange
 from aos_operator.timing import Clock
 
-# After this much silence the proctor finds out whether the model is thinking or the endpoint has hung.
-SUSPICIOUS_SILENCE = 30.0
+# After this long without a chunk, a probe checks whether the model is thinking or the endpoint has hung.
+PROBE_AFTER_SILENCE_SECONDS = 30.0
 # Limits on reading the rest of a stream after its first error.
 MAX_DRAIN_SECONDS = 2.0
 _MAX_DRAIN_BYTES = 2**20
 
 
-def refusal(status: int, message: str) -> web.Response:
-    """In a shape that both OpenAI's and Anthropic's clients show."""
+def error_response(status: int, message: str) -> web.Response:
+    """Build an error in a format that both OpenAI's and Anthropic's clients display."""
     error = {"type": "gateway_error", "message": f"aos-operator's gateway: {message}"}
     return web.json_response({"type": "error", "error": error}, status=status)
 
 
-class _AgentLeftError(Exception):
+class _AgentDisconnectedError(Exception):
     pass
 
 
@@ -47,23 +47,27 @@ class Relay:
         self._clock = clock
         self._unrecorded: set[Meter] = set()
         self._recorded = asyncio.Event()
-        self._answers = 0  # turns that ended without an error
+        self._successful_turns = 0
 
-    async def until_all_recorded(self) -> None:
+    async def wait_until_recorded(self) -> None:
         while self._unrecorded:
             self._recorded.clear()
             await self._recorded.wait()
 
-    async def unmetered(self, request: web.BaseRequest, route: str, body: Spool) -> web.StreamResponse:
+    async def forward_unmetered(
+        self, request: web.BaseRequest, route: str, body: Spool
+    ) -> web.StreamResponse:
+        """Forward a request that is not a turn, such as a token count."""
         try:
-            async with self._send(request, route, body) as answer:
-                return self._whole(answer, await self._upstream.read_whole(answer))
+            async with self._send(request, route, body) as response:
+                return self._buffered_reply(response, await self._upstream.read_body(response))
         except CONNECTION_ERRORS as error:
-            return refusal(HTTPStatus.BAD_GATEWAY, self._upstream.describe_failure(error))
+            return error_response(HTTPStatus.BAD_GATEWAY, self._upstream.describe_failure(error))
 
-    async def turn(
+    async def forward_turn(
         self, request: web.BaseRequest, route: str, body: Spool, caller: Caller, arrived: float
     ) -> web.StreamResponse:
+        """Forward a request and record it as a turn, however it ends. `arrived` is before any queueing."""
         sent = self._clock.now()
         meter = Meter(route, sent, len(body), count_automatic_calls(bytes(body)))
         idle = (
@@ -78,7 +82,7 @@ class Relay:
             self._unrecorded.remove(meter)
             self._recorded.set()
             turn = meter.turn(ended or self._clock.now(), self._settings.prices)
-            self._answers += not turn.error
+            self._successful_turns += not turn.error
             caller.in_flight -= 1
             # The pause after a failure is back-off, not tool time.
             caller.idle_since = None if turn.error else turn.at
@@ -88,16 +92,16 @@ class Relay:
                 turn, Exchange(bytes(body), bytes(meter.body)) if meter.has_whole_body else None
             )
 
-        watchdog = asyncio.create_task(self._watch_for_a_hang(meter))
+        watchdog = asyncio.create_task(self._watch_for_hang(meter))
         try:
-            async with self._send(request, route, body) as answer:
-                meter.begin(answer.status, answer.content_type)
-                if answer.status >= HTTPStatus.MULTIPLE_CHOICES:
-                    return await self._pass_refusal(answer, meter)
-                return await self._pass_answer(request, answer, meter, record)
+            async with self._send(request, route, body) as response:
+                meter.begin(response.status, response.content_type)
+                if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+                    return await self._forward_error(response, meter)
+                return await self._forward_stream(request, response, meter, record)
         except CONNECTION_ERRORS as error:
-            meter.connection_failed(why := self._upstream.describe_failure(error))
-            return refusal(HTTPStatus.BAD_GATEWAY, why)
+            meter.connection_failed(message := self._upstream.describe_failure(error))
+            return error_response(HTTPStatus.BAD_GATEWAY, message)
         finally:
             watchdog.cancel()
             ended = self._clock.now()
@@ -113,37 +117,40 @@ class Relay:
             request.method, route, request.rel_url.raw_query_string, request.headers, body
         )
 
-    def _whole(self, answer: aiohttp.ClientResponse, content: bytes) -> web.Response:
-        headers = self._upstream.headers_for_agent(answer)
+    def _buffered_reply(self, response: aiohttp.ClientResponse, content: bytes) -> web.Response:
+        headers = self._upstream.headers_for_agent(response)
         headers.popall("Content-Length", None)
-        return web.Response(status=answer.status, headers=headers, body=content)
+        return web.Response(status=response.status, headers=headers, body=content)
 
-    async def _pass_refusal(self, answer: aiohttp.ClientResponse, meter: Meter) -> web.Response:
-        content = await self._upstream.read_whole(answer)
+    async def _forward_error(self, response: aiohttp.ClientResponse, meter: Meter) -> web.Response:
+        content = await self._upstream.read_body(response)
         meter.feed(content, self._clock.now())
         meter.end_of_body()
-        await self._settle_fault(meter)
-        return self._whole(answer, content)
+        await self._probe_if_unclear(meter)
+        return self._buffered_reply(response, content)
 
-    async def _settle_fault(self, meter: Meter) -> None:
-        """Call this before the agent sees the error, since the agent may then give up at once."""
+    async def _probe_if_unclear(self, meter: Meter) -> None:
+        """Probe the endpoint if the error could be either side's fault.
+
+        This must finish before the agent sees the error, because the agent may then exit at once.
+        """
         if meter.needs_probe:
-            meter.probe_trouble = await self._probe.trouble()
+            meter.probe_failure = await self._probe.check()
 
-    async def _pass_answer(
+    async def _forward_stream(
         self,
         request: web.BaseRequest,
-        answer: aiohttp.ClientResponse,
+        response: aiohttp.ClientResponse,
         meter: Meter,
         record: Callable[[], None],
     ) -> web.StreamResponse:
-        reply = web.StreamResponse(status=answer.status, headers=self._upstream.headers_for_agent(answer))
+        reply = web.StreamResponse(status=response.status, headers=self._upstream.headers_for_agent(response))
         masker, is_at_end = self._upstream.stream_masker(), False
 
         async def read() -> bytes:
             nonlocal is_at_end
-            piece = await answer.content.readany()
-            is_at_end = answer.content.at_eof()
+            piece = await response.content.readany()
+            is_at_end = response.content.at_eof()
             chunk = masker.feed(piece, is_last=is_at_end)
             meter.feed(chunk, self._clock.now())
             if is_at_end:
@@ -151,53 +158,59 @@ class Relay:
             return chunk
 
         try:
-            await _to_agent(request, reply)
+            await _send_to_agent(request, reply)
             while not is_at_end:
                 chunk = await read()
                 if meter.has_error and meter in self._unrecorded:
-                    # The reason can follow the first error, and the agent may hang up on seeing that one.
+                    # Read ahead: the reason can follow the first error event, at which the agent may
+                    # disconnect.
                     with suppress(*CONNECTION_ERRORS):
                         async with asyncio.timeout(MAX_DRAIN_SECONDS):
                             while not is_at_end and len(chunk) < _MAX_DRAIN_BYTES:
                                 chunk += await read()
-                    await self._settle_fault(meter)
-                # The agent may ask again before the endpoint has closed this stream.
+                    await self._probe_if_unclear(meter)
+                # Record now, because the agent may send its next request before the endpoint closes this
+                # stream.
                 if meter.is_complete or meter.has_error:
                     record()
-                await _to_agent(request, reply, chunk)
-        except _AgentLeftError:
+                await _send_to_agent(request, reply, chunk)
+        except _AgentDisconnectedError:
             pass
         except CONNECTION_ERRORS as error:
             meter.connection_failed(self._upstream.describe_failure(error))
-            # A broken answer must reach the agent as a broken one, not as a short one.
+            # Abort, so that the agent does not take a broken response for a short one.
             if request.transport:
                 request.transport.abort()
         return reply
 
-    async def _watch_for_a_hang(self, meter: Meter) -> None:
+    async def _watch_for_hang(self, meter: Meter) -> None:
         while True:
-            heard = meter.last_heard
-            await asyncio.sleep(SUSPICIOUS_SILENCE)
-            if meter.last_heard == heard:
-                trouble = await self._probe_for_a_hang()
-                if meter.last_heard == heard:
-                    meter.probe_trouble = trouble
+            last_chunk_at = meter.last_chunk_at
+            await asyncio.sleep(PROBE_AFTER_SILENCE_SECONDS)
+            if meter.last_chunk_at == last_chunk_at:
+                failure = await self._probe_for_hang()
+                if meter.last_chunk_at == last_chunk_at:
+                    meter.probe_failure = failure
 
     async def _confirm_hang(self, meter: Meter) -> None:
-        """A server with one slot keeps a probe waiting behind the agent's request, which is now closed."""
-        if meter.was_abandoned and meter.probe_trouble and meter.probe_trouble.timed_out:
-            meter.probe_trouble = await self._probe_for_a_hang()
+        """Probe again after the agent gave up. On a server with one slot, its request blocked the first
+        probe.
+        """
+        if meter.was_abandoned and meter.probe_failure and meter.probe_failure.timed_out:
+            meter.probe_failure = await self._probe_for_hang()
 
-    async def _probe_for_a_hang(self) -> Trouble | None:
-        """An endpoint that answers other turns while the probe waits is busy, and has not hung."""
-        answers = self._answers
-        trouble = await self._probe.trouble(reuse_failure=False)
-        return None if trouble and trouble.timed_out and self._answers > answers else trouble
+    async def _probe_for_hang(self) -> ProbeFailure | None:
+        """Ignore a probe's timeout if other turns succeeded meanwhile: the endpoint is busy, not hung."""
+        successes_before = self._successful_turns
+        failure = await self._probe.check(reuse_failure=False)
+        return (
+            None if failure and failure.timed_out and self._successful_turns > successes_before else failure
+        )
 
 
-async def _to_agent(request: web.BaseRequest, reply: web.StreamResponse, chunk: bytes = b"") -> None:
-    """A failure on this side is not the endpoint's."""
+async def _send_to_agent(request: web.BaseRequest, reply: web.StreamResponse, chunk: bytes = b"") -> None:
+    """Raise a separate error for the agent's connection, so that the endpoint is not blamed."""
     try:
         await (reply.write(chunk) if reply.prepared else reply.prepare(request))
     except CONNECTION_ERRORS as error:
-        raise _AgentLeftError from error
+        raise _AgentDisconnectedError from error

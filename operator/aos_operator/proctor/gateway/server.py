@@ -1,4 +1,7 @@
-"""The gateway's door, on the pod's loopback. Each agent process has its own URL while it runs."""
+"""The gateway's HTTP server, on the pod's loopback interface. It validates each request before forwarding it.
+
+Each agent process gets a URL with a token of its own, which identifies it and expires when it ends.
+"""
 
 import secrets
 import socket
@@ -13,28 +16,29 @@ from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.gateway import limits
 from aos_operator.proctor.gateway.budget import BudgetExhaustedError, BudgetGate, Exhaustion
 from aos_operator.proctor.gateway.connections import Connection, Connections
-from aos_operator.proctor.gateway.dialects import READERS
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
 from aos_operator.proctor.gateway.limits import Capacity
 from aos_operator.proctor.gateway.probe import Probe
-from aos_operator.proctor.gateway.provider_tools import refusal_reason
-from aos_operator.proctor.gateway.relay import Relay, refusal
+from aos_operator.proctor.gateway.provider_tools import rejection_reason
+from aos_operator.proctor.gateway.relay import Relay, error_response
+from aos_operator.proctor.gateway.response_parsers import PARSERS
 from aos_operator.proctor.gateway.upstream import Upstream
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.timing import Clock
 
-# The key could do more at the endpoint, such as reading files or starting jobs. Nothing else is passed on.
-_UNMETERED = {("POST", "messages/count_tokens"), ("POST", "responses/input_tokens"), ("GET", "models")}
+# Only these routes and those of turns are forwarded. The API key could do more at the endpoint, such as
+# reading files or starting jobs.
+_UNMETERED_ROUTES = {("POST", "messages/count_tokens"), ("POST", "responses/input_tokens"), ("GET", "models")}
 
 
-class _Asked(msgspec.Struct):
+class _RequestFields(msgspec.Struct):
     model: str
     models: list[str] | None = None  # a router's fallbacks
     background: bool | None = None
 
 
-class _RefusedError(Exception):
+class _RejectedError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -49,12 +53,12 @@ class Gateway:
         ledger: Ledger,
         assignment: Assignment,
         clock: Clock,
-        on_budget_used: Callable[[Exhaustion], None],
+        on_budget_exhausted: Callable[[Exhaustion], None],
     ) -> None:
         self._settings = settings
         self._ledger = ledger
         self._clock = clock
-        self._budget = BudgetGate(assignment, ledger, on_budget_used)
+        self._budget = BudgetGate(assignment, ledger, on_budget_exhausted)
         self._relay = Relay(settings, upstream, probe, ledger, clock)
         self._callers: dict[str, Caller] = {}
         self._body_bytes = Capacity(limits.MAX_POD_BODY_BYTES)
@@ -62,7 +66,7 @@ class Gateway:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        """When it ends, so does all access to the model, and every turn that was cut short is journalled."""
+        """Serve until the block ends. Then revoke every token, and journal the turns that were cut short."""
         connections = Connections(self._handle, self._callers.get, self._ledger, self._clock)
         try:
             async with connections.serving(self._listener):
@@ -71,11 +75,11 @@ class Gateway:
                 finally:
                     self._callers.clear()
         finally:
-            await self._relay.until_all_recorded()
+            await self._relay.wait_until_recorded()
 
     @contextmanager
     def access(self, task: str) -> Iterator[dict[str, str]]:
-        """The variables through which one agent process reaches the model."""
+        """Give one agent process access until the block ends. Yields the environment variables for it."""
         token = secrets.token_hex(12)
         self._callers[token] = Caller(task)
         url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/{token}"
@@ -91,72 +95,74 @@ class Gateway:
 
     async def _handle(self, request: web.BaseRequest, connection: Connection) -> web.StreamResponse:
         try:
-            if connection.refusal:
-                raise _RefusedError(*connection.refusal)
+            if connection.rejection:
+                raise _RejectedError(*connection.rejection)
             caller, route = self._route(request)
-            async with self._body_of(request, connection, caller) as body:
+            async with self._read_body(request, connection, caller) as body:
                 if request.method == "POST":
                     self._check_request(bytes(body))
-                if route not in READERS:
-                    return await self._relay.unmetered(request, route, body)
+                if route not in PARSERS:
+                    return await self._relay.forward_unmetered(request, route, body)
                 arrived = self._clock.now() - connection.waited
                 async with self._budget.slot(caller):
-                    connection.waited = 0.0  # The turn records it.
-                    return await self._relay.turn(request, route, body, caller, arrived)
-        except _RefusedError as error:
-            return self._refuse(connection, error.status, str(error))
+                    connection.waited = 0.0  # The turn records this wait.
+                    return await self._relay.forward_turn(request, route, body, caller, arrived)
+        except _RejectedError as error:
+            return self._reject(connection, error.status, str(error))
         except BudgetExhaustedError as error:
-            return self._refuse(connection, HTTPStatus.PAYMENT_REQUIRED, str(error))
+            return self._reject(connection, HTTPStatus.PAYMENT_REQUIRED, str(error))
 
-    def _refuse(self, connection: Connection, status: int, message: str) -> web.Response:
+    def _reject(self, connection: Connection, status: int, message: str) -> web.Response:
         if connection.caller:
-            self._ledger.record_refusal(connection.caller, self._clock.now(), status, message)
-        return refusal(status, message)
+            self._ledger.record_rejection(connection.caller, self._clock.now(), status, message)
+        return error_response(status, message)
 
     def _route(self, request: web.BaseRequest) -> tuple[Caller, str]:
         token, _, route = request.path.lstrip("/").partition("/")
         route = route.removeprefix("v1/")
         if token not in self._callers:
-            raise _RefusedError(
+            raise _RejectedError(
                 HTTPStatus.FORBIDDEN, "use AOS_MODEL_URL as the base URL; it ends with its agent"
             )
-        if (request.method, route) not in _UNMETERED and not (request.method == "POST" and route in READERS):
-            raise _RefusedError(HTTPStatus.NOT_FOUND, f"only POST to {', '.join(READERS)} is passed on")
+        if (request.method, route) not in _UNMETERED_ROUTES and not (
+            request.method == "POST" and route in PARSERS
+        ):
+            raise _RejectedError(HTTPStatus.NOT_FOUND, f"only POST to {', '.join(PARSERS)} is passed on")
         return self._callers[token], route
 
     @asynccontextmanager
-    async def _body_of(
+    async def _read_body(
         self, request: web.BaseRequest, connection: Connection, caller: Caller
     ) -> AsyncIterator[Spool]:
-        """Room is reserved before reading, or requests that are half read could wait for each other."""
-        most = limits.MAX_REQUEST_BYTES
-        too_large = _RefusedError(413, f"a request may be at most {most // 2**20} MiB")
-        reserved = (request.content_length or most) if request.body_exists else 0
-        if reserved > most:
+        """Reserve capacity for the whole body before reading it, or half-read requests could deadlock."""
+        max_bytes = limits.MAX_REQUEST_BYTES
+        too_large = _RejectedError(413, f"a request may be at most {max_bytes // 2**20} MiB")
+        reserved = (request.content_length or max_bytes) if request.body_exists else 0
+        if reserved > max_bytes:
             raise too_large
-        async with connection.holding(reserved, caller.load.body_bytes, self._body_bytes) as keep_only:
+        async with connection.reserve(reserved, caller.load.body_bytes, self._body_bytes) as shrink_to:
             with closing(Spool()) as body:
                 async for chunk in request.content.iter_any():
-                    if len(body) + len(chunk) > most:
+                    if len(body) + len(chunk) > max_bytes:
                         raise too_large
                     body.write_at(len(body), chunk)
-                keep_only(len(body))
+                shrink_to(len(body))
                 yield body
 
     def _check_request(self, body: bytes) -> None:
         try:
-            asked = msgspec.json.decode(body, type=_Asked)
+            fields = msgspec.json.decode(body, type=_RequestFields)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise _RefusedError(
+            raise _RejectedError(
                 HTTPStatus.BAD_REQUEST, "the body must be uncompressed JSON with a model"
             ) from error
-        if asked.background:
-            raise _RefusedError(
+        if fields.background:
+            raise _RejectedError(
                 HTTPStatus.BAD_REQUEST, "a response made in the background cannot be measured"
             )
-        if {asked.model, *(asked.models or ())} != {self._settings.name}:
-            raise _RefusedError(
+        if {fields.model, *(fields.models or ())} != {self._settings.name}:
+            raise _RejectedError(
                 HTTPStatus.BAD_REQUEST, f"this run measures the model {self._settings.name} alone"
             )
-        if reason := refusal_reason(body, self._settings):
-            raise _RefusedError(HTTPStatus.BAD_REQUEST, reason)
+        if reason := rejection_reason(body, self._settings):
+            raise _RejectedError(HTTPStatus.BAD_REQUEST, reason)

@@ -1,4 +1,4 @@
-"""The one endpoint that the gateway may call, and the only code that holds its key."""
+"""The gateway's HTTP client for the run's model endpoint. It is the only code that holds the API key."""
 
 import os
 import socket
@@ -15,37 +15,11 @@ from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.stream.terms import Cause
 
-
-class KeyMasker:
-    def __init__(self, key: bytes) -> None:
-        """An empty key masks nothing."""
-        self._key = key
-        self._held = b""
-
-    def feed(self, chunk: bytes, *, is_last: bool) -> bytes:
-        """Returns what is safe to pass on. Only a tail that could be the start of the key is held back."""
-        if not self._key:
-            return chunk
-        # The mask has the key's length, so that Content-Length stays right.
-        content = (self._held + chunk).replace(self._key, b"*" * len(self._key))
-        cut = len(content) if is_last else self._start_of_partial_key(content)
-        self._held = content[cut:]
-        return content[:cut]
-
-    def _start_of_partial_key(self, content: bytes) -> int:
-        start = max(0, len(content) - len(self._key) + 1)
-        while (start := content.find(self._key[:1], start)) >= 0:
-            if self._key.startswith(content[start:]):
-                return start
-            start += 1
-        return len(content)
-
-
-CONNECT_LIMIT = 10.0
-# A reasoning model can be silent for minutes before it answers.
-SILENCE_LIMIT = 15 * 60.0
-_LONGEST_WHOLE = 2**20
-_SHORTEST_SECRET = 12
+CONNECT_TIMEOUT_SECONDS = 10.0
+# A reasoning model can send nothing for minutes before it answers.
+READ_TIMEOUT_SECONDS = 15 * 60.0
+_MAX_BUFFERED_BYTES = 2**20
+_MIN_SECRET_LENGTH = 12
 
 CONNECTION_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
 
@@ -58,16 +32,53 @@ _HOP_BY_HOP = {
     "transfer-encoding",
     "upgrade",
 }
-# Whose account pays is not the agent's to say.
-_ACCOUNT = {"authorization", "x-api-key", "api-key", "cookie", "openai-organization", "openai-project"}
-_NOT_FORWARDED = _HOP_BY_HOP | _ACCOUNT | {"host", "content-length", "expect"}
+# The agent must not choose which account pays.
+_ACCOUNT_HEADERS = {
+    "authorization",
+    "x-api-key",
+    "api-key",
+    "cookie",
+    "openai-organization",
+    "openai-project",
+}
+_NOT_FORWARDED = _HOP_BY_HOP | _ACCOUNT_HEADERS | {"host", "content-length", "expect"}
+
+
+class KeyMasker:
+    """Replaces the API key with asterisks in a response that arrives in chunks."""
+
+    def __init__(self, key: bytes) -> None:
+        """An empty key masks nothing."""
+        self._key = key
+        self._pending = b""
+
+    def feed(self, chunk: bytes, *, is_last: bool) -> bytes:
+        """Return the bytes that are safe to forward.
+
+        A tail that could be the start of the key is held back.
+        """
+        if not self._key:
+            return chunk
+        # The mask has the key's length, so that Content-Length stays right.
+        content = (self._pending + chunk).replace(self._key, b"*" * len(self._key))
+        cut = len(content) if is_last else self._start_of_partial_key(content)
+        self._pending = content[cut:]
+        return content[:cut]
+
+    def _start_of_partial_key(self, content: bytes) -> int:
+        start = max(0, len(content) - len(self._key) + 1)
+        while (start := content.find(self._key[:1], start)) >= 0:
+            if self._key.startswith(content[start:]):
+                return start
+            start += 1
+        return len(content)
 
 
 def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    made = socket.socket(*address[:3])
+    sock = socket.socket(*address[:3])
     for option in socket_options():
-        made.setsockopt(*option)
-    return made
+        sock.setsockopt(*option)
+    return sock
 
 
 async def _chunks_of(body: Spool) -> AsyncIterator[bytes]:
@@ -84,13 +95,13 @@ class Upstream:
             raise InterruptedTrialError(
                 Cause.MODEL_REFUSED, "the key in model.keySecretRef must be one line of ASCII"
             )
-        # Of the same length, so that Content-Length holds. A short key, such as EMPTY, is no secret, and
-        # masking it would garble the model's words.
-        self._mask = "*" * len(self._key) if len(self._key) >= _SHORTEST_SECRET else ""
+        # The mask has the key's length, so that Content-Length stays right. A short key, such as EMPTY, is no
+        # secret, and masking it would garble the model's output.
+        self._mask = "*" * len(self._key) if len(self._key) >= _MIN_SECRET_LENGTH else ""
         self._route = route_to(settings.url, os.environ)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._route.tls or True, socket_factory=_new_socket),
-            timeout=aiohttp.ClientTimeout(connect=CONNECT_LIMIT, sock_read=SILENCE_LIMIT),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_SECONDS, sock_read=READ_TIMEOUT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             skip_auto_headers=("User-Agent", "Content-Type"),
@@ -102,21 +113,21 @@ class Upstream:
     def send(
         self, method: str, route: str, query: str, headers: Mapping[str, str], body: bytes | Spool
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        sent = CIMultiDict(
+        forwarded = CIMultiDict(
             (name, value) for name, value in headers.items() if name.lower() not in _NOT_FORWARDED
         )
-        # The answer has to be readable to be measured.
-        sent["Accept-Encoding"] = "identity"
+        # The response must be uncompressed to be measured.
+        forwarded["Accept-Encoding"] = "identity"
         if self._key:
             bearer = self._settings.key_header == "Authorization"
-            sent[self._settings.key_header] = f"Bearer {self._key}" if bearer else self._key
+            forwarded[self._settings.key_header] = f"Bearer {self._key}" if bearer else self._key
         url = URL(f"{URL(f'{self._settings.url}/{route}')}{'?' if query else ''}{query}", encoded=True)
         if body:
-            sent["Content-Length"] = str(len(body))
+            forwarded["Content-Length"] = str(len(body))
         return self._session.request(
             method,
             url,
-            headers=sent,
+            headers=forwarded,
             data=(body if isinstance(body, bytes) else _chunks_of(body)) if body else None,
             # A redirect would take the key to another host.
             allow_redirects=False,
@@ -134,15 +145,15 @@ class Upstream:
         return text.replace(self._key, self._mask) if self._mask else text
 
     def stream_masker(self) -> KeyMasker:
-        """An endpoint that refuses a key often quotes it."""
+        """Return a masker for one response. An endpoint that rejects a key often quotes it."""
         return KeyMasker(self._key.encode() if self._mask else b"")
 
     def describe_failure(self, error: BaseException) -> str:
         return self.redact(f"no answer from {self._settings.url}: {str(error) or type(error).__name__}")
 
-    async def read_whole(self, response: aiohttp.ClientResponse) -> bytes:
-        """For what is not a model's answer, and so is short."""
+    async def read_body(self, response: aiohttp.ClientResponse) -> bytes:
+        """Read a short response, such as an error, up to a size limit and with the key masked."""
         body = b""
-        while len(body) < _LONGEST_WHOLE and (chunk := await response.content.readany()):
+        while len(body) < _MAX_BUFFERED_BYTES and (chunk := await response.content.readany()):
             body += chunk
         return self.stream_masker().feed(body, is_last=response.content.at_eof())

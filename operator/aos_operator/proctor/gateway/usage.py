@@ -1,4 +1,4 @@
-"""Token counts as each provider spells them, and which of them can be believed."""
+"""Reads token counts in each provider's format, and discards counts that cannot be true."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from aos_operator.protocol.messages import TokenPrices
 
 
 class Usage(NamedTuple):
-    """A count that the endpoint did not give is None."""
+    """The token counts of one turn. A count that the endpoint did not report is None."""
 
     input: int | None = None  # includes cached and cache_write
     cached: int | None = None
@@ -20,6 +20,7 @@ class Usage(NamedTuple):
         return Usage(*((a or 0) + b if b else a for a, b in zip(self, other, strict=True)))
 
     def cost(self, prices: TokenPrices | None) -> float | None:
+        """Return the cost in dollars, or None without prices or counts."""
         if prices is None or (self.input is None and self.output is None):
             return None
         cached, written = self.cached or 0, self.cache_write or 0
@@ -30,36 +31,40 @@ class Usage(NamedTuple):
 
 @dataclass
 class UsageReports:
-    """The counts that one response has given so far. A stream can give them several times."""
+    """The counts that one response has reported so far. A streamed response can report them several times."""
 
     highest: Usage = field(default_factory=Usage)
-    input_fell: bool = False
-    output_fell: bool = False
+    input_decreased: bool = False
+    output_decreased: bool = False
 
     def add(self, report: Usage) -> None:
         # Proxies fill the counts that they lack with 0, so a 0 does not contradict an earlier count.
-        self.input_fell |= 0 < (report.input or 0) < (self.highest.input or 0)
-        self.output_fell |= 0 < (report.output or 0) < (self.highest.output or 0)
+        self.input_decreased |= 0 < (report.input or 0) < (self.highest.input or 0)
+        self.output_decreased |= 0 < (report.output or 0) < (self.highest.output or 0)
         self.highest = Usage(
             *(a if b is None else max(a or 0, b) for a, b in zip(self.highest, report, strict=True))
         )
 
-    def believed(self, *, has_output: bool) -> Usage:
-        """The counts, without those that cannot be true."""
+    def plausible(self, *, has_output: bool) -> Usage:
+        """Return the counts, with None for any that decreased, contradict each other or are wrongly 0."""
         usage = self.highest
-        if self.input_fell or not usage.input or (usage.cached or 0) + (usage.cache_write or 0) > usage.input:
+        if (
+            self.input_decreased
+            or not usage.input
+            or (usage.cached or 0) + (usage.cache_write or 0) > usage.input
+        ):
             usage = usage._replace(input=None, cached=None, cache_write=None)
-        if self.output_fell or (not usage.output and (has_output or not self.highest.input)):
+        if self.output_decreased or (not usage.output and (has_output or not self.highest.input)):
             usage = usage._replace(output=None, reasoning=None)
         return usage
 
 
 def openai_usage(usage: Any, input_name: str, output_name: str) -> Usage:
-    """Reads Chat Completions (prompt_tokens, completion_tokens) or Responses (input_tokens, ...)."""
+    """Read the usage of Chat Completions (prompt_tokens, ...) or Responses (input_tokens, ...)."""
     tokens_in, tokens_out = count_at(usage, input_name), count_at(usage, output_name)
     reasoning = count_at(usage, f"{output_name}_details", "reasoning_tokens")
     if tokens_out is not None and reasoning:
-        # xAI counts reasoning beside the output, and OpenAI inside it. The total shows which.
+        # OpenAI includes reasoning in the output count, and xAI does not. The total shows which applies.
         sum_if_beside = (tokens_in or 0) + tokens_out + reasoning
         if count_at(usage, "total_tokens") == sum_if_beside or reasoning > tokens_out:
             tokens_out += reasoning
@@ -86,7 +91,10 @@ def llama_cpp_usage(timings: Any) -> Usage:
 
 
 def anthropic_usage(usage: Any, earlier: Usage) -> Usage:
-    """Anthropic's input_tokens leaves out the cache's reads and writes. An event may omit any part."""
+    """Read Anthropic's usage, whose input_tokens excludes cache reads and writes.
+
+    An event may omit any count, and `earlier` fills the gaps.
+    """
     output = Usage(
         output=count_at(usage, "output_tokens"),
         reasoning=count_at(usage, "output_tokens_details", "thinking_tokens"),

@@ -1,0 +1,1 @@
+"""Collects an agent's artifacts and runs the task's grader."""

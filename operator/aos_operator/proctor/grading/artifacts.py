@@ -1,4 +1,4 @@
-"""Takes a step's declared outputs out of the agent's sandbox, and puts them into a grader's."""
+"""Copies a step's artifacts (its declared outputs) out of the agent's sandbox and into a grader's."""
 
 import asyncio
 import hashlib
@@ -7,46 +7,47 @@ from pathlib import Path, PurePosixPath
 from shlex import quote
 
 from aos_operator.proctor.grading import archive
-from aos_operator.proctor.grading.child_process import ChildError, output_of
-from aos_operator.proctor.sandbox.control import ChoreError, Sandbox
-from aos_operator.proctor.sandbox.scripts import ensure
+from aos_operator.proctor.grading.child_process import ChildError, run_module
+from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
+from aos_operator.proctor.sandbox.scripts import mkdir_script
 from aos_operator.stream.events import ArtifactsKept
 from aos_operator.suites.task import ARTIFACTS_FOLDER, Artifact, find_overlapping_harness_folder
 
-# The pod's journal holds them until the pod is deleted.
-MOST_BYTES_IN_POD = 3 * 2**30
-_TIME_LIMIT = 600.0
-_ROOM_FOR_HEADERS = archive.MOST_ENTRIES * 2048
+# The limit for all tasks together, because the pod's journal holds their artifacts until the pod is deleted.
+MAX_POD_BYTES = 3 * 2**30
+_TIMEOUT_SECONDS = 600.0
+_MAX_HEADER_BYTES = archive.MAX_ENTRIES * 2048
 
 
-class UnkeptError(Exception):
-    """The artifacts are beyond the limits, or are no archive."""
+class ArtifactsError(Exception):
+    """The artifacts cannot be stored: they exceed a limit, or the archive is unreadable."""
 
 
-class Artifacts:
+class ArtifactStore:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        self._blobs = sandbox.sources.blobs
-        self._kept_bytes = 0
+        self._blobs = sandbox.stager.blobs
+        self._stored_bytes = 0
 
-    def path_of(self, kept: ArtifactsKept) -> Path:
-        return self._blobs / kept.digest
+    def path_of(self, stored: ArtifactsKept) -> Path:
+        return self._blobs / stored.digest
 
     async def collect(
         self, task: str, step: int, artifacts: Sequence[Artifact], workdir: str, at: float
     ) -> ArtifactsKept:
+        """Archive the artifacts on the proctor's volume, and return the event that describes the archive."""
         raw, clean = self._blobs / "raw.tar", self._blobs / "clean.tar"
-        script = "cd /\n" + "".join(_pack(it, _root(it, workdir)) for it in artifacts) + "exit 0"
+        script = "cd /\n" + "".join(_tar_command(it, _root(it, workdir)) for it in artifacts) + "exit 0"
         try:
             if not await self._sandbox.save_output(
-                script, raw, archive.MOST_BYTES + _ROOM_FOR_HEADERS, _TIME_LIMIT
+                script, raw, archive.MAX_BYTES + _MAX_HEADER_BYTES, _TIMEOUT_SECONDS
             ):
-                raise UnkeptError(f"they are larger than {archive.MOST_BYTES // 2**20} MiB")
+                raise ArtifactsError(f"they are larger than {archive.MAX_BYTES // 2**20} MiB")
             files = await _rewrite(raw, clean, [str(_root(it, workdir)) for it in artifacts], self._sandbox)
             size = clean.stat().st_size
-            if self._kept_bytes + size > MOST_BYTES_IN_POD:
-                raise UnkeptError(f"with the other tasks' they pass {MOST_BYTES_IN_POD // 2**30} GiB")
-            self._kept_bytes += size
+            if self._stored_bytes + size > MAX_POD_BYTES:
+                raise ArtifactsError(f"with the other tasks' they pass {MAX_POD_BYTES // 2**30} GiB")
+            self._stored_bytes += size
             digest = await asyncio.to_thread(_digest, clean)
             clean.replace(self._blobs / digest)
         finally:
@@ -56,21 +57,24 @@ class Artifacts:
             at=at, task=task, step=step, digest=digest, size=size, files=files, workdir=workdir
         )
 
-    async def restore(self, kept: ArtifactsKept, artifacts: Sequence[Artifact], owner: str | None) -> None:
-        """What the agent deleted goes too, unless exclusions mean that the archive does not tell."""
-        roots = [(_root(artifact, kept.workdir), artifact) for artifact in artifacts]
+    async def restore(self, stored: ArtifactsKept, artifacts: Sequence[Artifact], owner: str | None) -> None:
+        """Copy stored artifacts into this sandbox.
+
+        Each artifact's path is emptied first, so that files which the agent deleted are gone here too. A path
+        with exclusions is not emptied, because its archive does not show what was deleted.
+        """
+        roots = [(_root(artifact, stored.workdir), artifact) for artifact in artifacts]
 
         def stage(folder: Path) -> tuple[str, int]:
-            size = archive.extract(self.path_of(kept), folder / "root")
+            size = archive.extract(self.path_of(stored), folder / "root")
             script = "cd /\n"
             for root, artifact in roots:
                 if not artifact.exclude and str(root) != ARTIFACTS_FOLDER:
                     script += f"rm -rf {quote(str(root))}\n"
             for root, _ in roots:
                 if (copy := folder / "root" / root.relative_to("/")).exists():
-                    script += (
-                        f"{ensure(str(root.parent))}cp -Rf {quote(str(copy))} {quote(str(root.parent))}\n"
-                    )
+                    script += mkdir_script(str(root.parent))
+                    script += f"cp -Rf {quote(str(copy))} {quote(str(root.parent))}\n"
                     script += f"chown -R {quote(owner)} {quote(str(root))}\n" if owner else ""
             return script, size
 
@@ -79,18 +83,20 @@ class Artifacts:
 
 def _root(artifact: Artifact, workdir: str) -> PurePosixPath:
     root = PurePosixPath(workdir) / artifact.source
-    # With the image's own working directory, planning could not know this.
+    # Validation cannot check this for a task that uses its image's working directory.
     if find_overlapping_harness_folder(root):
-        raise ChoreError(f"the artifact {root} overlaps a folder of the harness; give the task a workdir")
+        raise SandboxCommandError(
+            f"the artifact {root} overlaps a folder of the harness; give the task a workdir"
+        )
     return root
 
 
-def _pack(artifact: Artifact, root: PurePosixPath) -> str:
-    """Links are followed now, while there is no grader or reference for one to point at."""
+def _tar_command(artifact: Artifact, root: PurePosixPath) -> str:
+    """Follow symlinks while packing, when there is no grader or reference yet for one to point at."""
     path, exclusions = quote(f".{root}"), "".join(f" {quote(f'--exclude={it}')}" for it in artifact.exclude)
     pack = f"tar -chf -{exclusions} {path} 2>/dev/null"
     if str(root) == ARTIFACTS_FOLDER:
-        # Every Harbor task has it, and it is nearly always empty.
+        # Every Harbor task has this folder, and it is nearly always empty, so skip tar then.
         return f'for entry in {path}/* {path}/.[!.]*; do [ -e "$entry" ] && {{ {pack}; break; }}; done\n'
     return f"[ -e {path} ] && {pack}\n"
 
@@ -101,17 +107,17 @@ async def _rewrite(raw: Path, clean: Path, roots: Sequence[str], sandbox: Sandbo
         return 0
     try:
         return int(
-            await output_of(
+            await run_module(
                 archive.__name__,
                 str(raw),
                 str(clean),
                 *roots,
-                timeout=_TIME_LIMIT,
-                make_room=sandbox.stop_all,
+                timeout=_TIMEOUT_SECONDS,
+                free_pids=sandbox.stop_all,
             )
         )
     except ChildError as error:
-        raise UnkeptError(str(error)) from error
+        raise ArtifactsError(str(error)) from error
 
 
 def _digest(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Reads an agent's files in a process of its own, so that nothing in them can bring the proctor down."""
+"""Runs code that parses an agent's files in a child process, so that those files cannot crash the proctor."""
 
 import asyncio
 import os
@@ -10,8 +10,8 @@ from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
 from aos_operator.outbound import route
 from aos_operator.stream.text import last_line
 
-_FOR_THE_JUDGE = (JUDGE_KEY_VARIABLE, *route.VARIABLES)
-_START_WAITS = (0, 0.5, 1, 2, 4)  # seconds before each try
+_JUDGE_VARIABLES = (JUDGE_KEY_VARIABLE, *route.VARIABLES)
+_START_DELAYS = (0, 0.5, 1, 2, 4)  # seconds before each attempt to start
 
 
 class ChildError(Exception):
@@ -19,39 +19,43 @@ class ChildError(Exception):
 
 
 class ChildStartError(Exception):
-    """The process could not be started, so it read nothing of the agent's."""
+    """The process could not be started, so the agent's files cannot be the cause."""
 
 
-async def output_of(
-    module: str, *arguments: str, timeout: float, make_room: Callable[[], Awaitable[None]] | None = None
+async def run_module(
+    module: str, *arguments: str, timeout: float, free_pids: Callable[[], Awaitable[None]] | None = None
 ) -> bytes:
-    """`make_room` stops the sandbox's processes, so that filling the pod earns an agent no excuse."""
+    """Run `python -m module` and return its standard output.
+
+    If the process cannot start, `free_pids` is called to stop the sandbox's processes before another try.
+    Otherwise an agent could get its task excused by using up the pod's PIDs.
+    """
     try:
         child = await _start(module, arguments)
     except ChildStartError:
-        if make_room is None:
+        if free_pids is None:
             raise
-        await make_room()
+        await free_pids()
         child = await _start(module, arguments)
     try:
         async with asyncio.timeout(timeout):
-            output, complaint = await child.communicate()
+            output, stderr = await child.communicate()
     except TimeoutError as error:
         raise ChildError(f"it took more than {timeout:g}s") from error
     finally:
         with suppress(ProcessLookupError):
             child.kill()
     if child.returncode != 0:
-        raise ChildError(last_line(complaint) or f"it exited {child.returncode}")
+        raise ChildError(last_line(stderr) or f"it exited {child.returncode}")
     return output
 
 
 async def _start(module: str, arguments: Sequence[str]) -> asyncio.subprocess.Process:
-    env = {name: it for name, it in os.environ.items() if name in _FOR_THE_JUDGE or name[:4] != "AOS_"}
+    env = {name: it for name, it in os.environ.items() if name in _JUDGE_VARIABLES or name[:4] != "AOS_"}
     pipe = asyncio.subprocess.PIPE
     # -P keeps the working directory, which may hold an agent's files, off the import path.
-    for wait in _START_WAITS:
-        await asyncio.sleep(wait)
+    for delay in _START_DELAYS:
+        await asyncio.sleep(delay)
         try:
             return await asyncio.create_subprocess_exec(
                 sys.executable, "-P", "-m", module, *arguments, stdout=pipe, stderr=pipe, env=env

@@ -1,4 +1,4 @@
-"""What the operator has sent so far."""
+"""The pod's assignment: the tasks, settings and budget that the operator has sent so far."""
 
 from aos_operator.protocol.messages import Allowance, Begin, BeginGrading, Offer, Seal, Start
 from aos_operator.stream.events import Event, Scheduled, Sealed
@@ -11,19 +11,22 @@ class Assignment:
         self.begun: tuple[Begin | BeginGrading, Clock] | None = None
         self.allowance = Allowance()
         self.changed = Wakeup()
-        self._news: list[Event] = []
+        self._events: list[Event] = []
         self._is_started = False
 
-    def take(self, message: Offer | Seal | Allowance | Begin | Start | BeginGrading) -> None:
-        """After a dropped connection a message may come twice. Of an offer or a start, the first counts."""
+    def apply(self, message: Offer | Seal | Allowance | Begin | Start | BeginGrading) -> None:
+        """Apply a message from the operator.
+
+        Messages can be repeated after a dropped connection, so a second Offer, Begin or Start is ignored.
+        """
         match message:
             case Offer() if message.task not in self.offers:
                 self.offers[message.task] = message
-                self._news.append(
+                self._events.append(
                     Scheduled(at=0, task=message.task, due=message.due, expected=message.expected)
                 )
             case Seal():
-                self._news.append(Sealed(at=0, last_due=message.last_due))
+                self._events.append(Sealed(at=0, last_due=message.last_due))
             case Allowance():
                 self.allowance = message
             case Begin() | BeginGrading() if self.begun is None:
@@ -33,16 +36,16 @@ class Assignment:
                 self.begun[1].restart(message.clock)
         self.changed.notify()
 
-    def news(self) -> list[Event]:
-        """What the queue has not yet been told."""
-        news, self._news = self._news, []
-        return news
+    def take_events(self) -> list[Event]:
+        """Return the events for the queue that have accumulated since the last call."""
+        events, self._events = self._events, []
+        return events
 
-    async def beginning(self) -> tuple[Begin | BeginGrading, Clock]:
+    async def wait_for_begin(self) -> tuple[Begin | BeginGrading, Clock]:
         while self.begun is None:
             await self.changed.wait()
         return self.begun
 
-    async def start(self) -> None:
+    async def wait_for_start(self) -> None:
         while not self._is_started:
             await self.changed.wait()

@@ -1,4 +1,4 @@
-"""The pod's journal, on the proctor's own volume in the form in which it is sent."""
+"""The pod's journal: a file on the proctor's volume, in the format in which it is sent to the operator."""
 
 import io
 import os
@@ -10,7 +10,7 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from aos_operator.proctor.buffers import BoundedOutput
-from aos_operator.protocol.messages import CHUNK, Journalled, frame
+from aos_operator.protocol.messages import CHUNK_BYTES, Journalled, frame
 from aos_operator.stream.events import Event, OutputKept
 from aos_operator.timing import Wakeup
 
@@ -19,8 +19,9 @@ class PodJournal:
     def __init__(self, path: Path) -> None:
         self._file = path.open("x+b")
         self._offsets = array("Q", [0])  # where each event starts, and where the last one ends
-        self.grew = Wakeup()
-        self.live_outputs: dict[tuple[str, str], BoundedOutput] = {}  # by task and source, until kept
+        self.appended = Wakeup()
+        # Of running commands, by task and source.
+        self.live_outputs: dict[tuple[str, str], BoundedOutput] = {}
 
     def add(self, event: Event, payload: bytes = b"") -> None:
         self._append(event, io.BytesIO(payload))
@@ -34,12 +35,14 @@ class PodJournal:
         shutil.copyfileobj(payload, self._file)
         self._file.flush()
         self._offsets.append(self._file.tell())
-        self.grew.notify()
+        self.appended.notify()
 
-    def show_output(self, task: str, source: str, output: BoundedOutput) -> None:
+    def register_output(self, task: str, source: str, output: BoundedOutput) -> None:
+        """Make a running command's output available to `aosctl logs`."""
         self.live_outputs[task, source] = output
 
-    def keep_output(self, at: float, task: str, source: str, output: BoundedOutput) -> None:
+    def store_output(self, at: float, task: str, source: str, output: BoundedOutput) -> None:
+        """Move a finished command's output into the journal."""
         self.live_outputs.pop((task, source), None)
         if content := output.content():
             self.add(
@@ -52,7 +55,8 @@ class PodJournal:
         return self._offsets[-1]
 
     def offset_after(self, cursor: int) -> int:
+        """Return the file offset that follows the first `cursor` events."""
         return self._offsets[cursor]
 
     def read_from(self, offset: int) -> bytes:
-        return os.pread(self._file.fileno(), CHUNK, offset)
+        return os.pread(self._file.fileno(), CHUNK_BYTES, offset)

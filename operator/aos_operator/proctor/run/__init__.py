@@ -1,0 +1,1 @@
+"""Runs one pod's part of a trial: the queue, the agent processes and the resource samples."""

@@ -1,4 +1,4 @@
-"""The pod's queue on its real clock. Every change is journalled, and none is taken after the close."""
+"""Drives the pure queue of stream/queue.py with the pod's real clock, and journals every event."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
@@ -15,21 +15,21 @@ from aos_operator.timing import Clock, Signal
 
 
 class LiveQueue:
-    def __init__(self, journal: PodJournal, assignment: Assignment, rules: Begin, clock: Clock) -> None:
+    def __init__(self, journal: PodJournal, assignment: Assignment, settings: Begin, clock: Clock) -> None:
         self._journal = journal
         self._assignment = assignment
-        self._time_limit = rules.time_limit
-        policy = build_policy(rules.policy, rules.size, Sharing.CONTAINER, rules.time_limit)
-        self._queue = Queue(policy, rules.size, rules.time_limit)
+        self._time_limit = settings.time_limit
+        policy = build_policy(settings.policy, settings.size, Sharing.CONTAINER, settings.time_limit)
+        self._queue = Queue(policy, settings.size, settings.time_limit)
         self._closed_at = 0.0
-        self._why_closed = ""
+        self._close_message = ""
         self.clock = clock
         self.offers = assignment.offers
         self.changed = assignment.changed
         self.tasks: dict[str, TaskRecord] = {}
         self.prepared_instructions: dict[str, str] = {}
         self.out_of_budget: defaultdict[str, Signal] = defaultdict(Signal)  # by task
-        self.on_admitted: Callable[[Offer], None] = lambda _: None  # for the policy's admissions
+        self.on_admitted: Callable[[Offer], None] = lambda _: None  # called when the policy admits a task
 
     @property
     def close_reason(self) -> CloseReason | None:
@@ -43,7 +43,7 @@ class LiveQueue:
     def paused(self) -> Collection[str]:
         return self._queue.paused
 
-    def take_reading(self, sample: Sampled) -> None:
+    def apply_sample(self, sample: Sampled) -> None:
         self._queue.apply(sample)
         self.changed.notify()
 
@@ -60,9 +60,10 @@ class LiveQueue:
             self.advance()
 
     def advance(self) -> None:
+        """Bring the queue up to the current time, and act on its decisions."""
         if self.is_closed:
             return
-        for event in self._assignment.news():
+        for event in self._assignment.take_events():
             self._queue.apply(event)
             if isinstance(event, Scheduled):
                 self.tasks[event.task] = TaskRecord.of(event)
@@ -77,35 +78,41 @@ class LiveQueue:
                 self.on_admitted(self.offers[event.task])
 
     def admit(self, task: str) -> bool:
-        """For a waiting task that the agent claims."""
+        """Admit a waiting task that a manager agent has claimed."""
         return self.report(Admitted(at=self.clock.now(), task=task))
 
     def report(self, event: Event) -> bool:
-        """Whether it was taken. The limit holds even if `run_until_closed` has yet to wake."""
+        """Apply and journal an event. Return False, and ignore it, if the queue is closed.
+
+        An event past the time limit is ignored too, even if `run_until_closed` has not yet woken up.
+        """
         if self.is_closed or event.at >= self._time_limit:
             return False
         self._queue.apply(event)
         self._record([event])
         return True
 
-    def close(self, reason: CloseReason, why: str = "") -> None:
+    def close(self, reason: CloseReason, message: str = "") -> None:
         if self.is_closed:
             return
         self._closed_at = min(self.clock.now(), self._time_limit)
         if self._closed_at >= self._time_limit:
-            reason, why = CloseReason.TIME_LIMIT, ""
-        self._why_closed = why
+            reason, message = CloseReason.TIME_LIMIT, ""
+        self._close_message = message
         self._record(self._queue.close(self._closed_at, reason))
 
-    def cut_off(self) -> list[Offer]:
-        """Ends what was unfinished at the close. Returns the tasks to grade, first started first."""
+    def end_unfinished_tasks(self) -> list[Offer]:
+        """End the tasks that were active when the queue closed.
+
+        Return the tasks to grade, in starting order.
+        """
         at, reason = self._closed_at, self.close_reason
         assert reason is not None
         for task in self._queue.active:
             if self.tasks[task].started is None:
                 self._record([never_started(task, at, reason)])
                 continue
-            self._record(cut_off(task, at, reason, self._why_closed))
+            self._record(cut_off(task, at, reason, self._close_message))
         ungraded = (task for task in self.tasks.values() if task.grade is None)
         return [self.offers[task.id] for task in sorted(ungraded, key=lambda task: task.started or 0.0)]
 

@@ -1,10 +1,13 @@
-"""Takes the sandbox's CPU and memory readings, and holds it to the Forfeit rule."""
+"""Samples the sandbox's CPU and memory use into the journal.
+
+Under the memory rule Forfeit, it also reports the first sample that exceeds the machine's memory.
+"""
 
 import asyncio
 from collections.abc import Callable
 
 from aos_operator.proctor.link.journal import PodJournal
-from aos_operator.proctor.sandbox.control import Reading, Sandbox
+from aos_operator.proctor.sandbox.control import ResourceSample, Sandbox
 from aos_operator.protocol.messages import Begin
 from aos_operator.stream.events import Sampled
 from aos_operator.stream.terms import SAMPLE_PERIOD
@@ -20,14 +23,14 @@ class Sampler:
         sandbox: Sandbox,
         journal: PodJournal,
         clock: Clock,
-        rules: Begin,
+        settings: Begin,
         on_sample: Callable[[Sampled], None],
         on_overrun: Callable[[str], None],
     ) -> None:
         self._sandbox = sandbox
         self._journal = journal
         self._clock = clock
-        self._rules = rules
+        self._settings = settings
         self._on_sample = on_sample
         self._on_overrun = on_overrun
         self.oom_kills = 0
@@ -39,22 +42,24 @@ class Sampler:
             await self.sample()
 
     async def sample(self) -> None:
-        reading = await self._sandbox.read()
+        reading = await self._sandbox.sample()
         cpu_seconds = round(reading.cpu_seconds, 4)
         sample = Sampled(at=self._clock.now(), cpu_seconds=cpu_seconds, memory_bytes=reading.memory_bytes)
         self._journal.add(sample)
         self.usage.add(sample)
         self._on_sample(sample)
         self.oom_kills = reading.oom_kills
-        if self._rules.forfeit and (overrun := describe_overrun(reading, self._rules.size.memory_bytes)):
+        if self._settings.forfeit and (
+            overrun := describe_overrun(reading, self._settings.size.memory_bytes)
+        ):
             self._on_overrun(overrun)
 
 
-def describe_overrun(reading: Reading, machine_bytes: int) -> str | None:
+def describe_overrun(reading: ResourceSample, machine_bytes: int) -> str | None:
     machine = f"the machine's {machine_bytes / _MIB:.0f} MiB"
     if reading.memory_bytes > machine_bytes:
         return f"the sandbox used {reading.memory_bytes / _MIB:.0f} MiB, over {machine}"
-    # A spike can use up the headroom too, and be killed, between two samples.
+    # Between two samples, a spike can reach the container's own limit, which is higher, and be killed.
     if reading.oom_kills:
         return f"the sandbox went so far over {machine} that the kernel killed a process"
     return None

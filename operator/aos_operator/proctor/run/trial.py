@@ -1,16 +1,16 @@
-"""One pod's share of a trial: wait for the start, set up, run the stream, grade."""
+"""Runs one pod's part of a trial: check the sandbox, set up the agent, run the stream, and grade."""
 
 import re
 from collections.abc import Sequence
 
 from aos_operator.agents.launch import BUNDLE_PROGRAMS
 from aos_operator.proctor.errors import InterruptedTrialError, SandboxLostError
-from aos_operator.proctor.grading.examiner import Examiner
+from aos_operator.proctor.grading.task_grader import TaskGrader
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.proctor.link.journal import PodJournal
-from aos_operator.proctor.run.stream import PodStream
-from aos_operator.proctor.sandbox.control import ChoreError, Sandbox
-from aos_operator.proctor.sandbox.scripts import ensure_writable_by_all, run_script
+from aos_operator.proctor.run.pod_stream import PodStream
+from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
+from aos_operator.proctor.sandbox.scripts import launch_script, mkdir_writable_script
 from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.protocol.messages import AgentSetup, Begin, Offer
 from aos_operator.stream.events import Interrupted, PodFinished, SandboxLost
@@ -20,8 +20,8 @@ from aos_operator.suites.task import ARTIFACTS_FOLDER, Environment, Hook
 from aos_operator.suites.variables import required_variables
 from aos_operator.timing import unwrap_group
 
-SETUP_LIMIT = 15 * 60.0
-_VERSION_LIMIT = 120.0
+SETUP_TIMEOUT_SECONDS = 15 * 60.0
+_CHECK_TIMEOUT_SECONDS = 120.0
 
 _CHECK_TOOLS = """for tool in mkdir cp rm head {more}; do
     command -v $tool >/dev/null || {{ echo "the image has no $tool"; exit 1; }}
@@ -29,35 +29,45 @@ done
 """
 
 
-async def check_needs(shell: TaskShell, offers: Sequence[Offer]) -> None:
-    """Finds now what would otherwise be found after an agent's work. Raises ChoreError of the image."""
+async def check_prerequisites(shell: TaskShell, offers: Sequence[Offer]) -> None:
+    """Check for the variables, data, tools and users that the tasks need, before an agent does any work.
+
+    Also records the image's working directory. Raises InterruptedTrialError for a missing input, and
+    SandboxCommandError for an unusable image.
+    """
     for offer in offers:
         names = required_variables(
             offer.definition, with_solution=any(launch.env for launch in offer.launches)
         )
-        if missing := [name for name in names if name not in shell.given]:
+        if missing := [name for name in names if name not in shell.grading_env]:
             message = f"task {offer.task!r} needs {', '.join(missing)}; add it to grading.env or envFrom"
             raise InterruptedTrialError(Cause.INPUT_MISSING, message)
         for upload in offer.definition.uploads():
-            shell.sandbox.sources.has_data(upload)
-    for_agent = [offer.definition for offer in offers if offer.launches]
-    needs_tar = any(step.declares_outputs for task in for_agent for step in task.steps)
+            shell.sandbox.stager.has_data(upload)
+    agent_tasks = [offer.definition for offer in offers if offer.launches]
+    needs_tar = any(step.declares_outputs for task in agent_tasks for step in task.steps)
     script = _CHECK_TOOLS.format(more="tar" if needs_tar else "")
-    found = await shell.sandbox.chore(f"{script}{ensure_writable_by_all('/logs/agent', ARTIFACTS_FOLDER)}pwd")
+    found = await shell.sandbox.run_internal(
+        f"{script}{mkdir_writable_script('/logs/agent', ARTIFACTS_FOLDER)}pwd"
+    )
     shell.sandbox.image_workdir = found.decode(errors="replace").rstrip("\n").rpartition("\n")[2]
-    for user in {task.steps[0].user for task in for_agent} - {None}:
-        await shell.require(Hook(":", _VERSION_LIMIT, user), Environment(), f"a command as user {user}")
+    for user in {task.steps[0].user for task in agent_tasks} - {None}:
+        await shell.run_checked(
+            Hook(":", _CHECK_TIMEOUT_SECONDS, user), Environment(), f"a command as user {user}"
+        )
 
 
 async def set_up_agent(sandbox: Sandbox, agent: AgentSetup) -> str:
-    """Returns the agent's version, if it has one."""
+    """Run agent.setup and check agent.version. Return the agent's version, or "" if it has none."""
     if agent.script:
-        await _run(sandbox, agent, agent.script, SETUP_LIMIT, "agent.setup")
+        await _run_agent_script(sandbox, agent, agent.script, SETUP_TIMEOUT_SECONDS, "agent.setup")
     if not agent.version_command:
         return ""
     advice = "; give a bundle in agent.image (see `aosctl agent build`), or install it in agent.setup"
-    said = await _run(sandbox, agent, agent.version_command, _VERSION_LIMIT, "the agent's program", advice)
-    version = version_in(said)
+    output = await _run_agent_script(
+        sandbox, agent, agent.version_command, _CHECK_TIMEOUT_SECONDS, "the agent's program", advice
+    )
+    version = parse_version(output)
     if agent.version and agent.version != version:
         message = (
             f"agent.version is {agent.version} and the sandbox has {version or 'none'}; change one of them"
@@ -66,43 +76,50 @@ async def set_up_agent(sandbox: Sandbox, agent: AgentSetup) -> str:
     return version
 
 
-def version_in(output: bytes) -> str:
-    """Warnings come before a version, so the last line that has one counts."""
+def parse_version(output: bytes) -> str:
+    """Return the version on the last line that has one, because warnings come before it."""
     lines = reversed(output[-4096:].decode(errors="replace").splitlines())
     found = (re.search(r"\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?", line) for line in lines)
     return next((match[0][:64] for match in found if match), "")
 
 
-async def _run(
-    sandbox: Sandbox, agent: AgentSetup, script: str, limit: float, what: str, advice: str = ""
+async def _run_agent_script(
+    sandbox: Sandbox, agent: AgentSetup, script: str, timeout: float, description: str, advice: str = ""
 ) -> bytes:
     with sandbox.command() as command:
-        await command.start(run_script(script, command.folder, None, agent.env, last_in_path=BUNDLE_PROGRAMS))
-        if not await command.wait(limit):
-            raise InterruptedTrialError(Cause.AGENT_UNUSABLE, f"{what} did not finish within {limit:g}s")
-        if command.exit_code != 0:
-            said = last_line(command.output.content())
+        await command.start(
+            launch_script(script, command.folder, None, agent.env, last_in_path=BUNDLE_PROGRAMS)
+        )
+        if not await command.wait(timeout):
             raise InterruptedTrialError(
-                Cause.AGENT_UNUSABLE, f"{what} exited {command.exit_code}: {said}{advice}"
+                Cause.AGENT_UNUSABLE, f"{description} did not finish within {timeout:g}s"
+            )
+        if command.exit_code != 0:
+            output = last_line(command.output.content())
+            raise InterruptedTrialError(
+                Cause.AGENT_UNUSABLE, f"{description} exited {command.exit_code}: {output}{advice}"
             )
         return command.output.content()
 
 
-async def conduct(sandbox: Sandbox, journal: PodJournal, assignment: Assignment) -> None:
-    rules, clock = await assignment.beginning()
-    shell = TaskShell(sandbox, rules.grading)
-    examiner = Examiner(shell, journal, clock, rules.grading)
-    grading = not isinstance(rules, Begin)
+async def run_trial(sandbox: Sandbox, journal: PodJournal, assignment: Assignment) -> None:
+    """Run the pod's assignment, and journal how it ended. A grader's pod only grades."""
+    settings, clock = await assignment.wait_for_begin()
+    shell = TaskShell(sandbox, settings.grading)
+    task_grader = TaskGrader(shell, journal, clock, settings.grading)
+    grading = not isinstance(settings, Begin)
     try:
-        await check_needs(shell, list(assignment.offers.values()))
-        if isinstance(rules, Begin):
-            agent_version = await set_up_agent(sandbox, rules.agent)
-            to_grade = await PodStream(shell, examiner, journal, assignment, rules, clock).run(agent_version)
+        await check_prerequisites(shell, list(assignment.offers.values()))
+        if isinstance(settings, Begin):
+            agent_version = await set_up_agent(sandbox, settings.agent)
+            to_grade = await PodStream(shell, task_grader, journal, assignment, settings, clock).run(
+                agent_version
+            )
             grading = True
-            await examiner.conclude(to_grade)
+            await task_grader.grade_all(to_grade)
         else:
             for offer in assignment.offers.values():
-                await examiner.grade_kept(offer)
+                await task_grader.grade_stored(offer)
         journal.add(PodFinished(at=clock.now()))
     except Exception as error:
         match unwrap_group(error):
@@ -112,8 +129,8 @@ async def conduct(sandbox: Sandbox, journal: PodJournal, assignment: Assignment)
                 )
             case InterruptedTrialError() as interruption:
                 journal.add(Interrupted(at=clock.now(), cause=interruption.cause, message=str(interruption)))
-            # Once an agent has run, these are caught where they can be laid to a task.
-            case ChoreError() as unfit:
-                journal.add(Interrupted(at=clock.now(), cause=Cause.SANDBOX_UNUSABLE, message=str(unfit)))
+            # This only happens before an agent has run. Later failures are caught and attributed to a task.
+            case SandboxCommandError() as failure:
+                journal.add(Interrupted(at=clock.now(), cause=Cause.SANDBOX_UNUSABLE, message=str(failure)))
             case _:
                 raise

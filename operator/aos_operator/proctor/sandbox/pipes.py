@@ -1,4 +1,4 @@
-"""The named pipes on the shared volume, and the shell loop that the sandbox waits for."""
+"""Creates the named pipes on the shared volume, and puts the shell loop there for the sandbox to run."""
 
 import os
 from pathlib import Path
@@ -19,9 +19,9 @@ def open_pipe(path: Path, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK)
 
 
-def lay_pipes(folder: Path) -> Pipes:
-    # Opened for reading too, so that this does not wait for the loop. When the proctor exits, the
-    # loop reads the end of the pipe and exits as well.
+def create_pipes(folder: Path) -> Pipes:
+    # O_RDWR opens the pipe without waiting for the loop. When the proctor exits, the loop reads end-of-file
+    # and exits too.
     requests = open_pipe(folder / "requests", os.O_RDWR)
     replies = open_pipe(folder / "replies", os.O_RDONLY)
     partial = folder / "loop.partial"

@@ -1,4 +1,4 @@
-"""Shell text for the sandbox."""
+"""Builds the shell text that the proctor runs in the sandbox."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from aos_operator.suites.task import ROOT_USERS
 _VARIABLE = re.compile("[A-Za-z_][A-Za-z0-9_]*")
 
 # BusyBox's setpriv cannot change the user, and su needs a name.
-_BECOME = """\
+_SWITCH_USER = """\
 aos_name= aos_uid=$aos_user aos_gid=0 HOME=/
 while IFS=: read -r aos_1 _ aos_3 aos_4 _ aos_6 _; do
     [ "$aos_user" = "$aos_1" ] || [ "$aos_user" = "$aos_3" ] || continue
@@ -27,9 +27,10 @@ fi
 echo "the image needs setpriv or su to run as user $aos_user"
 exit 126"""
 
-# The gateway and the dispatcher listen on the pod's loopback, which no proxy can reach. This runs in the
-# sandbox, since only there are the image's variables known. Programs read one spelling or the other, so a
-# list that is unset starts from its twin. A lone * exempts every host, but only while it stays alone.
+# The gateway and the dispatcher listen on the pod's loopback, which no proxy can reach, so this adds it to
+# NO_PROXY. It runs in the sandbox, where the image's variables are known. Programs read either no_proxy or
+# NO_PROXY, so one that is unset starts as a copy of the other. A lone * exempts every host, and would stop
+# working if anything were appended.
 _BYPASS_PROXY = """\
 if [ -n "$http_proxy$HTTP_PROXY$https_proxy$HTTPS_PROXY$all_proxy$ALL_PROXY" ]; then
     no_proxy=${no_proxy:-$NO_PROXY}
@@ -41,22 +42,22 @@ fi
 """
 
 
-def enter(workdir: str | None) -> str:
+def cd_script(workdir: str | None) -> str:
     if workdir is None:
         return ""
-    return f"{ensure(workdir)}cd {quote(workdir)} || exit\n"
+    return f"{mkdir_script(workdir)}cd {quote(workdir)} || exit\n"
 
 
-def ensure(folder: str) -> str:
+def mkdir_script(folder: str) -> str:
     return f"[ -d {quote(folder)} ] || mkdir -p -- {quote(folder)}\n"
 
 
-def ensure_writable_by_all(*folders: str) -> str:
-    """For folders under /logs, which a user other than root may have to write."""
-    return f"{ensure('/logs')}(umask 0; mkdir -p {' '.join(map(quote, folders))})\n"
+def mkdir_writable_script(*folders: str) -> str:
+    """Create folders under /logs that every user can write, since agents and graders may not be root."""
+    return f"{mkdir_script('/logs')}(umask 0; mkdir -p {' '.join(map(quote, folders))})\n"
 
 
-def run_script(
+def launch_script(
     script: str,
     folder: Path,
     workdir: str | None,
@@ -66,18 +67,18 @@ def run_script(
     last_in_path: str = "",
     reaches_proctor: bool = False,
 ) -> str:
-    """Writes the script into `folder`, and returns what runs it."""
+    """Write `script` into `folder`, and return shell text that runs it with this workdir, env and user."""
     path = folder / "program"
     path.write_bytes((script if script.startswith("#!") else f"#!/bin/sh\n{script}").encode() + b"\n")
     path.chmod(0o755)
-    # A key of a Secret need not be a name that a shell can export.
+    # Skip names that a shell cannot export. A Secret's keys can be such names.
     exports = "".join(f"export {name}={quote(it)}\n" for name, it in env.items() if _VARIABLE.fullmatch(name))
     if last_in_path:
         exports += f'export PATH="$PATH:{last_in_path}"\n'
     if reaches_proctor:
         exports += _BYPASS_PROXY
     if user is None or user in ROOT_USERS:
-        return f"{enter(workdir)}{exports}exec {path}"
+        return f"{cd_script(workdir)}{exports}exec {path}"
     name, _, group = user.partition(":")
     who = f"aos_user={quote(name)} aos_group={quote(group)} aos_program={path}\n"
-    return f"{enter(workdir)}{exports}{who}{_BECOME}"
+    return f"{cd_script(workdir)}{exports}{who}{_SWITCH_USER}"

@@ -1,4 +1,7 @@
-"""Lays files out on the proctor's own volumes, from which the sandbox or a check can read them."""
+"""Copies a task's files to a folder on the proctor's volumes, where the sandbox or a check can read them.
+
+The files come from the blobs that the operator sent, or from the suite.data volume.
+"""
 
 import shutil
 from collections.abc import Iterable
@@ -9,13 +12,13 @@ from aos_operator.stream.terms import Cause
 from aos_operator.suites.task import File, Upload
 
 
-class Sources:
+class FileStager:
     def __init__(self, blobs: Path, data: Path) -> None:
         self.blobs = blobs
         self._data = data
 
     def stage_files(self, files: Iterable[File], folder: Path) -> int:
-        """Returns their size."""
+        """Copy the files into `folder`, and return their total size."""
         folder.mkdir(exist_ok=True)
         return sum(_copy(self.blobs / it.digest, folder / it.path, it.executable) for it in files)
 
@@ -27,7 +30,7 @@ class Sources:
             raise _unreadable(upload, error) from error
 
     def has_data(self, upload: Upload) -> bool:
-        """Raises if it must have some and has none."""
+        """Return whether suite.data has a folder for the upload. Raises if a required folder is missing."""
         try:
             found = bool(upload.data) and (self._data / upload.data).is_dir()
         except PermissionError as error:
@@ -51,7 +54,7 @@ def _copy(source: Path, target: Path, executable: bool) -> int:
 
 
 def _copy_tree(source: Path, target: Path) -> int:
-    """Not shutil's, whose copy of a read-only folder could not be removed again."""
+    """Copy a tree and return its size. shutil.copytree would copy read-only modes, which prevent removal."""
     size = 0
     target.mkdir(exist_ok=True)
     for path in source.iterdir():

@@ -1,4 +1,4 @@
-"""A stream under one of our policies: a fresh agent for each task that is admitted."""
+"""Runs a stream under any policy but Agent: a new agent process is started for each admitted task."""
 
 import asyncio
 import time
@@ -7,93 +7,95 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from aos_operator.proctor.grading.examiner import Examiner
-from aos_operator.proctor.run.agents import Agents, outcome_of_exit
+from aos_operator.proctor.grading.task_grader import TaskGrader
+from aos_operator.proctor.run.agent_processes import AgentProcesses, outcome_of_exit
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.run.sampler import Sampler
 from aos_operator.proctor.sandbox.command import Command
-from aos_operator.proctor.sandbox.control import ChoreError, Sandbox
+from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
 from aos_operator.protocol.messages import Offer
 from aos_operator.stream.events import Ended, Started
 from aos_operator.stream.terms import Outcome
 from aos_operator.suites.task import Task
 from aos_operator.timing import first_of
 
+# The minimum wait, so that a paused task with almost no time left is not polled in a busy loop.
+_MIN_WAIT_SECONDS = 0.1
+
 
 class Pauser:
-    def __init__(self, sandbox: Sandbox, queue: LiveQueue, agents: Agents) -> None:
+    """Sends SIGSTOP and SIGCONT to agents' processes, to match the tasks that the policy has paused."""
+
+    def __init__(self, sandbox: Sandbox, queue: LiveQueue, agents: AgentProcesses) -> None:
         self._sandbox = sandbox
         self._queue = queue
         self._agents = agents
-        self._asked: set[Command] = set()
-        self._since: dict[Command, float] = {}  # of those that really were stopped
-        self._earlier: defaultdict[Command, float] = defaultdict(float)
-        self._stopped: set[int] = set()
+        self._requested: set[Command] = set()
+        self._paused_since: dict[Command, float] = {}  # only for commands that were signalled
+        self._earlier_pauses: defaultdict[Command, float] = defaultdict(float)
+        self._stopped_pids: set[int] = set()
 
     def seconds_paused(self, command: Command) -> float:
         now = time.monotonic()
-        return self._earlier.get(command, 0.0) + now - self._since.get(command, now)
+        return self._earlier_pauses.get(command, 0.0) + now - self._paused_since.get(command, now)
 
     async def run(self) -> None:
         while True:
             running = self._agents.running
             commands = (running[task][0] for task in self._queue.paused if task in running)
             wanted = {it for it in commands if it.waiter_pid and not it.has_ended}
-            if wanted == self._asked:
+            if wanted == self._requested:
                 await self._queue.changed.wait()
                 continue
-            # If the agent has broken the shell, it runs on and answers for the memory itself.
-            with suppress(ChoreError):
-                await self._bring_about(wanted)
+            # If the agent has broken the sandbox's shell, it keeps running, and its memory use counts against
+            # it.
+            with suppress(SandboxCommandError):
+                await self._apply(wanted)
 
-    async def continue_all(self) -> None:
-        """Also what has outlived its command, which a format may leave running for its grader."""
-        stopped, self._stopped = self._stopped, set()
+    async def resume_all(self) -> None:
+        """Resume every stopped process, even one that outlived its command, since a grader may need it."""
+        stopped, self._stopped_pids = self._stopped_pids, set()
         if stopped:
-            await self._sandbox.chore(f"kill -s CONT {' '.join(map(str, stopped))} 2>/dev/null || :")
+            await self._sandbox.run_internal(f"kill -s CONT {' '.join(map(str, stopped))} 2>/dev/null || :")
 
-    async def _bring_about(self, wanted: set[Command]) -> None:
-        to_pause, to_resume, self._asked = wanted - self._asked, self._asked - wanted, wanted
-        for command in to_resume & self._since.keys():
-            self._earlier[command] += time.monotonic() - self._since.pop(command)
+    async def _apply(self, wanted: set[Command]) -> None:
+        to_pause, to_resume, self._requested = wanted - self._requested, self._requested - wanted, wanted
+        for command in to_resume & self._paused_since.keys():
+            self._earlier_pauses[command] += time.monotonic() - self._paused_since.pop(command)
         if to_pause:
-            self._stopped |= await self._sandbox.signal(to_pause, "STOP")
-            self._since |= dict.fromkeys(to_pause, time.monotonic())
+            self._stopped_pids |= await self._sandbox.signal(to_pause, "STOP")
+            self._paused_since |= dict.fromkeys(to_pause, time.monotonic())
         if not wanted:
-            await self.continue_all()
+            await self.resume_all()
         elif to_resume:
             await self._sandbox.signal(to_resume, "CONT")
 
 
-# So that a task which is paused with no time left is not asked after without end.
-_SHORTEST_WAIT = 0.1
-
-
-class Solvers:
+class PolicyStream:
     def __init__(
         self,
         sandbox: Sandbox,
         queue: LiveQueue,
-        agents: Agents,
+        agents: AgentProcesses,
         sampler: Sampler,
-        examiner: Examiner,
+        task_grader: TaskGrader,
         pauser: Pauser,
     ) -> None:
         self._sandbox = sandbox
         self._queue = queue
         self._agents = agents
         self._sampler = sampler
-        self._examiner = examiner
+        self._task_grader = task_grader
         self._pauser = pauser
-        self._overlapped: set[str] = set()
+        self._overlapped: set[str] = set()  # tasks that ran at the same time as another
 
     async def run(self) -> None:
-        """Returns when the stream has closed."""
+        """Run admitted tasks, and return when the stream has closed."""
         workers: set[asyncio.Task[None]] = set()
         async with asyncio.TaskGroup() as group:
 
             def start(offer: Offer) -> None:
-                workers.add(worker := group.create_task(self._work(offer)))
+                workers.add(worker := group.create_task(self._run_task(offer)))
                 worker.add_done_callback(workers.discard)
 
             self._queue.on_admitted = start
@@ -102,9 +104,9 @@ class Solvers:
             for worker in workers:
                 worker.cancel()
 
-    async def _work(self, offer: Offer) -> None:
+    async def _run_task(self, offer: Offer) -> None:
         task, clock = offer.definition, self._queue.clock
-        trouble: Ended | None = None
+        first_failure: Ended | None = None
         for index, step in enumerate(task.steps):
             if not await self._agents.prepare(offer, index):
                 return
@@ -112,29 +114,29 @@ class Solvers:
                 return
             if self._agents.running:
                 self._overlapped.update(self._agents.running, [task.id])
-            self._examiner.step_begins(task.id, index)
+            self._task_grader.begin_step(task.id, index)
             kills_before = self._sampler.oom_kills
             command = await self._agents.start_solver(offer, index)
-            ending = await self._await_ending(task, command, step.timeout, kills_before)
+            ending = await self._wait_for_agent(task, command, step.timeout, kills_before)
 
-            # A task's outcome is that of its first step to go wrong.
-            trouble = trouble or (ending if ending.outcome is not Outcome.COMPLETED else None)
+            # A task's outcome is that of its first step that did not complete.
+            first_failure = first_failure or (ending if ending.outcome is not Outcome.COMPLETED else None)
             is_last = index == len(task.steps) - 1 or ending.outcome is Outcome.BUDGET_EXHAUSTED
             if is_last:
-                self._queue.report(replace(trouble or ending, at=clock.now()))
-            # Alone, a task's leftovers die when it ends. In a stream they get no more time than that.
+                self._queue.report(replace(first_failure or ending, at=clock.now()))
+            # In an isolated trial, a task's leftover processes die when it ends. A stream must do the same.
             await self._stop(task, command)
-            self._agents.put_away(task.id)
-            if not is_last and not await self._examiner.allows_next_step(task):
-                self._queue.report(replace(trouble or ending, at=clock.now()))
+            self._agents.release(task.id)
+            if not is_last and not await self._task_grader.finish_step(task):
+                self._queue.report(replace(first_failure or ending, at=clock.now()))
                 return
 
-    async def _await_ending(
+    async def _wait_for_agent(
         self, task: Task, command: Command, timeout: float | None, kills_before: int
     ) -> Ended:
         out_of_budget = self._queue.out_of_budget[task.id]
         in_time = await first_of(self._ends_in_time(command, timeout), out_of_budget.wait())
-        # Checked first, since an agent whose request was refused may exit before it is stopped.
+        # Check the budget first, because an agent whose request was rejected may exit before it is stopped.
         if out_of_budget.message:
             await self._stop(task, command)
             return Ended(at=0, task=task.id, outcome=Outcome.BUDGET_EXHAUSTED, message=out_of_budget.message)
@@ -153,16 +155,16 @@ class Solvers:
         return Ended(at=0, task=task.id, outcome=outcome, message=message, exit_code=command.exit_code)
 
     async def _ends_in_time(self, command: Command, timeout: float | None) -> bool:
-        """A pause is the policy's doing, so the task's own timeout leaves it out."""
-        began, left = time.monotonic(), timeout
-        while not await command.wait(left):
-            left = (timeout or 0) + self._pauser.seconds_paused(command) - (time.monotonic() - began)
-            if left <= 0:
+        """Wait for the command. Time spent paused by the policy does not count towards the timeout."""
+        started, remaining = time.monotonic(), timeout
+        while not await command.wait(remaining):
+            remaining = (timeout or 0) + self._pauser.seconds_paused(command) - (time.monotonic() - started)
+            if remaining <= 0:
                 return False
-            left = max(left, _SHORTEST_WAIT)
+            remaining = max(remaining, _MIN_WAIT_SECONDS)
         return True
 
     async def _stop(self, task: Task, command: Command) -> None:
-        # If the agent has broken the shell, what it left runs on until everything is stopped.
-        with suppress(ChoreError):
+        # If the agent has broken the sandbox's shell, its processes run on until the stream stops them all.
+        with suppress(SandboxCommandError):
             await self._sandbox.stop(command, spare_detached=task.keeps_processes)

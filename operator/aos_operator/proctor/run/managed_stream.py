@@ -1,9 +1,9 @@
-"""A stream under policy Agent: one agent for the whole of it, which claims its tasks over MCP."""
+"""Runs a stream under policy Agent: one agent runs throughout, and claims its tasks from the dispatcher."""
 
 from aos_operator.proctor.dispatcher.pool import Pool
 from aos_operator.proctor.dispatcher.server import serving
 from aos_operator.proctor.link.journal import PodJournal
-from aos_operator.proctor.run.agents import Agents, describe_exit
+from aos_operator.proctor.run.agent_processes import AgentProcesses, describe_exit
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.run.sampler import Sampler
 from aos_operator.proctor.sandbox.command import Command
@@ -12,44 +12,45 @@ from aos_operator.stream.events import ManagerStarted
 from aos_operator.stream.terms import CloseReason
 from aos_operator.timing import first_of
 
-# After its last report the agent may see <FINISH> and end by itself, so that its trajectory is whole.
-FAREWELL_SECONDS = 30.0
+# After its last report, the agent has this long to see <FINISH> and exit, so that its transcript is complete.
+EXIT_GRACE_SECONDS = 30.0
 
 
 class ManagedStream:
     def __init__(
-        self, journal: PodJournal, queue: LiveQueue, agents: Agents, sampler: Sampler, rules: Begin
+        self, journal: PodJournal, queue: LiveQueue, agents: AgentProcesses, sampler: Sampler, settings: Begin
     ) -> None:
         self._journal = journal
         self._queue = queue
         self._agents = agents
         self._sampler = sampler
-        self._rules = rules
+        self._settings = settings
         self._pool = Pool(queue, agents.prepare)
-        self.dispatcher = serving(self._pool, rules.policy.tools, self._machine_status)
+        self.dispatcher = serving(self._pool, settings.policy.tools, self._machine_status)
 
     async def run(self, mcp_url: str) -> None:
-        """Returns when the stream has closed."""
-        manager, clock = self._rules.manager, self._queue.clock
+        """Start the agent, and return when the stream has closed."""
+        manager, clock = self._settings.manager, self._queue.clock
         assert manager is not None
         self._journal.add(ManagerStarted(at=clock.now()))
         command = await self._agents.start_manager(manager, mcp_url)
         await first_of(
-            self._pool.until_failure(), self._queue.run_until_closed(), self._close_on_exit(command)
+            self._pool.wait_for_failure(), self._queue.run_until_closed(), self._close_on_exit(command)
         )
         if self._queue.close_reason is CloseReason.ALL_ENDED:
-            await command.wait(min(FAREWELL_SECONDS, self._rules.time_limit - clock.now()))
+            await command.wait(min(EXIT_GRACE_SECONDS, self._settings.time_limit - clock.now()))
 
     async def _close_on_exit(self, command: Command) -> None:
         await command.wait(None)
-        # It may have been killed for memory, or have reported its last task a moment ago.
+        # Sample and advance first: the agent may have been killed for memory, or have just reported its last
+        # task.
         await self._sampler.sample()
         self._queue.advance()
-        why = f"before it reported the task, {describe_exit(command.exit_code, command.output.content())}"
-        self._queue.close(CloseReason.AGENT_EXITED, why)
+        message = f"before it reported the task, {describe_exit(command.exit_code, command.output.content())}"
+        self._queue.close(CloseReason.AGENT_EXITED, message)
 
     def _machine_status(self) -> dict[str, float]:
-        size, usage = self._rules.size, self._sampler.usage
+        size, usage = self._settings.size, self._sampler.usage
         return {
             "cpus": size.cores,
             "cpus_in_use": round(usage.cores, 3),

@@ -1,6 +1,7 @@
 """Runs a pod's stream, from the start of the clock until every agent is stopped.
 
-The gateway and the dispatcher take most of a second and 70 MB to import, so only a pod that needs them does.
+An isolated trial is a stream of one task. The gateway and the dispatcher take most of a second and 70 MB to
+import, so they are imported only if the pod needs them.
 """
 
 import gc
@@ -11,14 +12,14 @@ from functools import partial
 
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway.budget import Exhaustion, Scope
-from aos_operator.proctor.grading.examiner import Examiner
+from aos_operator.proctor.grading.task_grader import TaskGrader
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.proctor.link.journal import PodJournal
-from aos_operator.proctor.run.agents import Agents, ModelAccess, no_model
+from aos_operator.proctor.run.agent_processes import AgentProcesses, ModelAccess, no_model
 from aos_operator.proctor.run.live_queue import LiveQueue
+from aos_operator.proctor.run.policy_stream import Pauser, PolicyStream
 from aos_operator.proctor.run.sampler import Sampler
-from aos_operator.proctor.run.solvers import Pauser, Solvers
-from aos_operator.proctor.sandbox.control import ChoreError
+from aos_operator.proctor.sandbox.control import SandboxCommandError
 from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.protocol.messages import KEY_VARIABLE, Begin, Offer
 from aos_operator.stream.events import ClockStarted, Prepared
@@ -30,62 +31,66 @@ class PodStream:
     def __init__(
         self,
         shell: TaskShell,
-        examiner: Examiner,
+        task_grader: TaskGrader,
         journal: PodJournal,
         assignment: Assignment,
-        rules: Begin,
+        settings: Begin,
         clock: Clock,
     ) -> None:
         self._shell = shell
         self._sandbox = shell.sandbox
-        self._examiner = examiner
+        self._task_grader = task_grader
         self._journal = journal
         self._assignment = assignment
-        self._rules = rules
+        self._settings = settings
         self._clock = clock
-        self._queue = LiveQueue(journal, assignment, rules, clock)
-        self._sampler = Sampler(shell.sandbox, journal, clock, rules, self._queue.take_reading, self._forfeit)
+        self._queue = LiveQueue(journal, assignment, settings, clock)
+        self._sampler = Sampler(
+            shell.sandbox, journal, clock, settings, self._queue.apply_sample, self._forfeit
+        )
         self._out_of_money = Signal()
 
     async def run(self, agent_version: str) -> list[Offer]:
-        """Returns the tasks to grade."""
+        """Run the stream, and return the tasks to grade."""
         async with AsyncExitStack() as services:
-            agents = Agents(
-                self._shell, self._journal, self._queue, self._rules, await self._open_gateway(services)
+            agents = AgentProcesses(
+                self._shell, self._journal, self._queue, self._settings, await self._open_gateway(services)
             )
             pauser = Pauser(self._sandbox, self._queue, agents)
-            work = await self._prepare_work(services, agents, pauser)
-            for offer in self._assignment.offers.values() if self._rules.owns_task else ():
-                await agents.prepare_ahead(offer)
+            run_agents = await self._prepare_runner(services, agents, pauser)
+            for offer in self._assignment.offers.values() if self._settings.owns_task else ():
+                await agents.prepare_before_clock(offer)
             await self._start_clock(agent_version)
             try:
                 await self._sampler.sample()
-                await first_of(self._interrupt_when_out_of_money(), work(), self._sampler.run())
+                await first_of(self._interrupt_when_out_of_money(), run_agents(), self._sampler.run())
             finally:
                 try:
-                    await self._stop(agents, pauser)
+                    await self._stop_agents(agents, pauser)
                 finally:
                     for task in list(agents.running):
-                        agents.put_away(task)
-            to_grade = self._queue.cut_off()
+                        agents.release(task)
+            to_grade = self._queue.end_unfinished_tasks()
             await self._sampler.sample()
         return to_grade
 
-    async def _stop(self, agents: Agents, pauser: Pauser) -> None:
-        """Stops everything, but for what a task's format leaves running for its grader."""
+    async def _stop_agents(self, agents: AgentProcesses, pauser: Pauser) -> None:
+        """Stop every process, except detached ones that a task's format leaves running for its grader."""
         queue = self._queue
         started = (task.id for task in queue.tasks.values() if task.started is not None)
-        keepers = {task for task in started if queue.offers[task].definition.keeps_processes}
-        if keepers and queue.close_reason not in (None, CloseReason.MEMORY_OVERRUN):
-            with suppress(ChoreError):
+        tasks_with_servers = {task for task in started if queue.offers[task].definition.keeps_processes}
+        if tasks_with_servers and queue.close_reason not in (None, CloseReason.MEMORY_OVERRUN):
+            with suppress(SandboxCommandError):
                 for task, (command, _) in agents.running.items():
-                    await self._sandbox.stop(command, spare_detached=task == MANAGER or task in keepers)
-                await pauser.continue_all()
+                    await self._sandbox.stop(
+                        command, spare_detached=task == MANAGER or task in tasks_with_servers
+                    )
+                await pauser.resume_all()
                 return
         await self._sandbox.stop_all()
 
     async def _open_gateway(self, services: AsyncExitStack) -> ModelAccess:
-        if (model := self._rules.model) is None:
+        if (model := self._settings.model) is None:
             return no_model
         from aos_operator.proctor.gateway.ledger import Ledger
         from aos_operator.proctor.gateway.probe import Probe
@@ -96,27 +101,31 @@ class PodStream:
         services.push_async_callback(upstream.close)
         probe, ledger = Probe(model, upstream), Ledger(self._journal)
         if model.probe_first:
-            await probe.require_answer()
-        gateway = Gateway(model, upstream, probe, ledger, self._assignment, self._clock, self._budget_used)
+            await probe.require_healthy()
+        gateway = Gateway(
+            model, upstream, probe, ledger, self._assignment, self._clock, self._on_budget_exhausted
+        )
         await services.enter_async_context(gateway.serving())
         return gateway.access
 
-    async def _prepare_work(
-        self, services: AsyncExitStack, agents: Agents, pauser: Pauser
+    async def _prepare_runner(
+        self, services: AsyncExitStack, agents: AgentProcesses, pauser: Pauser
     ) -> Callable[[], Coroutine[None, None, None]]:
-        if self._rules.manager is None:
-            return Solvers(self._sandbox, self._queue, agents, self._sampler, self._examiner, pauser).run
-        from aos_operator.proctor.run.managed import ManagedStream
+        if self._settings.manager is None:
+            return PolicyStream(
+                self._sandbox, self._queue, agents, self._sampler, self._task_grader, pauser
+            ).run
+        from aos_operator.proctor.run.managed_stream import ManagedStream
 
-        managed = ManagedStream(self._journal, self._queue, agents, self._sampler, self._rules)
+        managed = ManagedStream(self._journal, self._queue, agents, self._sampler, self._settings)
         return partial(managed.run, await services.enter_async_context(managed.dispatcher))
 
     async def _start_clock(self, agent_version: str) -> None:
-        # All that was imported stays, so the collector need never walk it while the clock runs.
+        # Imported objects are never freed, so exclude them from garbage collection while the clock runs.
         gc.freeze()
         self._journal.add(Prepared(at=0, agent_version=agent_version))
-        if self._rules.awaits_start:
-            await self._assignment.start()
+        if self._settings.awaits_start:
+            await self._assignment.wait_for_start()
         else:
             self._clock.restart()
             self._journal.add(ClockStarted(at=0, unix_time=self._clock.unix_origin))
@@ -124,7 +133,7 @@ class PodStream:
     def _forfeit(self, overrun: str) -> None:
         self._queue.close(CloseReason.MEMORY_OVERRUN, overrun)
 
-    def _budget_used(self, exhaustion: Exhaustion) -> None:
+    def _on_budget_exhausted(self, exhaustion: Exhaustion) -> None:
         if self._queue.is_closed:
             return
         if exhaustion.scope is Scope.RUN:

@@ -1,4 +1,6 @@
-"""Reads a response, or one event of it, in each of the three APIs."""
+"""Parses a model's response, or one streamed event of it: OpenAI's Chat Completions and Responses, and
+Anthropic's Messages.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,11 +19,13 @@ from aos_operator.proctor.gateway.usage import (
 
 @dataclass
 class ParsedResponse:
+    """What is known about a response so far. The parser updates it for each event."""
+
     usage: UsageReports = field(default_factory=UsageReports)
-    compaction_usage: Usage = field(default_factory=Usage)  # billed, but no part of the turn's context
+    compaction_usage: Usage = field(default_factory=Usage)  # billed, but not part of the turn's context
     has_answer: bool = False  # any text or tool call
     has_reasoning: bool = False
-    has_stopped: bool = False  # the model has stopped, though its usage may yet follow
+    has_stopped: bool = False  # the model has finished, though its usage may still follow
     is_complete: bool = False
 
     @property
@@ -29,13 +33,13 @@ class ParsedResponse:
         return self.has_answer or self.has_reasoning
 
 
-def _chat_completions(body: Any, parsed: ParsedResponse) -> None:
+def _parse_chat_completions(body: Any, parsed: ParsedResponse) -> None:
     usage = value_at(body, "usage")
     for choice in list_at(body, "choices"):
-        said = value_at(choice, "delta") or value_at(choice, "message")
-        parsed.has_reasoning |= any(value_at(said, part) for part in ("reasoning_content", "reasoning"))
+        message = value_at(choice, "delta") or value_at(choice, "message")
+        parsed.has_reasoning |= any(value_at(message, part) for part in ("reasoning_content", "reasoning"))
         parsed.has_answer |= any(
-            value_at(said, part) for part in ("content", "refusal", "tool_calls", "function_call")
+            value_at(message, part) for part in ("content", "refusal", "tool_calls", "function_call")
         )
         parsed.has_stopped |= bool(value_at(choice, "finish_reason"))
         usage = usage or value_at(choice, "usage")  # Moonshot
@@ -45,7 +49,7 @@ def _chat_completions(body: Any, parsed: ParsedResponse) -> None:
         parsed.usage.add(llama_cpp_usage(timings))
 
 
-def _responses(body: Any, parsed: ParsedResponse) -> None:
+def _parse_responses(body: Any, parsed: ParsedResponse) -> None:
     kind = text_at(body, "type")
     if kind.endswith(".delta") and value_at(body, "delta"):
         parsed.has_reasoning |= "reasoning" in kind
@@ -60,7 +64,7 @@ def _responses(body: Any, parsed: ParsedResponse) -> None:
     parsed.is_complete |= kind in ("response.completed", "response.incomplete")
 
 
-def _messages(body: Any, parsed: ParsedResponse) -> None:
+def _parse_messages(body: Any, parsed: ParsedResponse) -> None:
     kind = text_at(body, "type")
     parsed.has_reasoning |= bool(value_at(body, "delta", "thinking"))
     parsed.has_answer |= any(
@@ -82,10 +86,10 @@ def _messages(body: Any, parsed: ParsedResponse) -> None:
     parsed.is_complete |= kind == "message_stop"
 
 
-# The routes that are turns, each with its reader.
-READERS: dict[str, Callable[[Any, ParsedResponse], None]] = {
-    "chat/completions": _chat_completions,
-    "responses": _responses,
-    "responses/compact": _responses,
-    "messages": _messages,
+# The parser for each route. A request to one of these routes counts as a turn.
+PARSERS: dict[str, Callable[[Any, ParsedResponse], None]] = {
+    "chat/completions": _parse_chat_completions,
+    "responses": _parse_responses,
+    "responses/compact": _parse_responses,
+    "messages": _parse_messages,
 }
