@@ -59,7 +59,7 @@ def simulation(kind, seed, policies):
         seed=seed,
     )
     return Simulation(
-        "tuning", validate_manifest(manifest), "", Profiles("drawn", profiles, have_pauses=True)
+        "tuning", validate_manifest(manifest), "", Profiles("drawn", profiles, includes_pauses=True)
     )
 
 

@@ -46,7 +46,7 @@ def test_the_chart_the_definitions_and_the_examples_travel_whole(from_wheel, nam
 
 
 def test_it_builds_the_same_image_as_the_checkout(from_wheel):
-    script = f"from aos_operator.install import recipes; print(recipes.context_digest({OPERATOR!r}))"
+    script = f"from aos_operator.install import images; print(images.context_digest({OPERATOR!r}))"
     assert from_wheel("-c", script) == images.context_digest(OPERATOR)
 
 

@@ -142,7 +142,7 @@ def load_run(archive: RunArchive, exclude: Sequence[str] = (), *, with_timelines
     for loaded, tallies in map_batches(work, archive.journal_files(tries)):
         trials += loaded
         for setting, tally in tallies.items():
-            turns[setting].take_in(tally)
+            turns[setting].merge(tally)
     trials.sort(key=lambda it: trial_sort_key(it.record))
     return LoadedRun(archive.stored, read_status(archive), design, trials, turns)
 
@@ -159,7 +159,7 @@ def _load_some(files: list[JournalFile], points: int | None) -> tuple[list[Loade
     for _, replayed in replay_journals(files):
         record = replayed.record
         summary = summarise(record) if record.has_finished else None
-        if summary and summary.counts:
+        if summary and summary.has_scored_task:
             turns[record.header.tier, summary.policy].add(replayed.turns, summary.seconds)
         drawn = None if points is None else build_timeline(replayed, points)
         record.usage.cpu_by_second = []

@@ -1,1 +1,1 @@
-"""Figures derived from journals. No I/O."""
+"""Computes scores and other figures from journals, for run status, metrics and reports. It does no I/O."""

@@ -1,4 +1,4 @@
-"""Where the points went: delta, split by what became of each task in the stream."""
+"""Splits the delta into its causes (`deltaParts`), by what happened to each task in the stream."""
 
 import math
 from collections import defaultdict
@@ -13,7 +13,7 @@ _BY_OUTCOME = {Outcome.TIMED_OUT: "cut_off", Outcome.OUT_OF_MEMORY: "out_of_memo
 
 
 def loss_cause(pair: Pair, *, is_lost_to_start_up: bool) -> str:
-    """A field of DeltaParts."""
+    """Returns the name of the DeltaParts field that this pair's change in reward belongs to."""
     assert pair.stream is not None
     if credit_change(pair) > 0:
         return "finished_better"
@@ -27,29 +27,30 @@ def loss_cause(pair: Pair, *, is_lost_to_start_up: bool) -> str:
 
 
 def delta_parts(group: Group, delta: float) -> DeltaParts:
-    parts, late = dict.fromkeys(DeltaParts.model_fields, 0.0), _lost_to_start_up(group)
+    parts, delayed = dict.fromkeys(DeltaParts.model_fields, 0.0), _lost_to_start_up(group)
     for pair, weight in zip(group.scored, pair_weights(group.scored), strict=True):
-        is_late = pair.task in late.get((pair.workload, pair.attempt), ())
-        parts[loss_cause(pair, is_lost_to_start_up=is_late)] += 100 * weight * credit_change(pair)
+        is_delayed = pair.task in delayed.get((pair.workload, pair.attempt), ())
+        parts[loss_cause(pair, is_lost_to_start_up=is_delayed)] += 100 * weight * credit_change(pair)
     return DeltaParts(**round_to_total(parts, delta, digits=2))
 
 
 def _lost_to_start_up(group: Group) -> dict[tuple[str, int], set[str]]:
-    """By workload and attempt."""
-    alone: defaultdict[int, dict[str, float]] = defaultdict(dict)
+    """Returns the ids of the tasks that start-up kept from finishing, by (workload, attempt)."""
+    isolated_seconds: defaultdict[int, dict[str, float]] = defaultdict(dict)
     for pair in group.pairs:
         if pair.isolated and pair.isolated.duration is not None:
-            alone[pair.attempt][pair.task] = pair.isolated.duration
+            isolated_seconds[pair.attempt][pair.task] = pair.isolated.duration
     return {
-        (it.workload, it.attempt): lost_to_start_up(it.unfinished, alone[it.attempt]) for it in group.streams
+        (it.workload, it.attempt): lost_to_start_up(it.unfinished, isolated_seconds[it.attempt])
+        for it in group.streams
     }
 
 
 def round_to_total(parts: Mapping[str, float], total: float, digits: int) -> dict[str, float]:
-    """So that the rounded parts add up to the rounded total. The largest remainders are rounded up."""
+    """Rounds the parts so that they add up to the rounded total, by the largest remainder method."""
     scaled = {name: round(part * 10**digits, 6) for name, part in parts.items()}
-    whole = {name: math.floor(it) for name, it in scaled.items()}
-    missing = round(rounded(total, digits) * 10**digits) - sum(whole.values())
-    for name in sorted(parts, key=lambda name: (whole[name] - scaled[name], not scaled[name]))[:missing]:
-        whole[name] += 1
-    return {name: count / 10**digits for name, count in whole.items()}
+    floors = {name: math.floor(it) for name, it in scaled.items()}
+    missing = round(rounded(total, digits) * 10**digits) - sum(floors.values())
+    for name in sorted(parts, key=lambda name: (floors[name] - scaled[name], not scaled[name]))[:missing]:
+        floors[name] += 1
+    return {name: count / 10**digits for name, count in floors.items()}

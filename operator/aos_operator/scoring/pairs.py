@@ -1,7 +1,7 @@
-"""Sets each task in a stream beside the same task alone, and takes means by the AOS-Bench rule.
+"""Pairs each task's stream result with its isolated result, and averages pairs by AOS-Bench's rule.
 
-A figure is a mean within a workload, over its tasks and attempts, and then a mean over the workloads,
-so a long workload weighs no more than a short one.
+A figure is first averaged over a workload's tasks and attempts, and then over the workloads, so a long
+workload weighs no more than a short one.
 """
 
 from collections import Counter, defaultdict
@@ -17,7 +17,7 @@ from aos_operator.stream.terms import Setting
 
 
 class Pair(NamedTuple):
-    """One task and attempt in both settings. A side is None if the run leaves that setting out."""
+    """One task and attempt in both settings. A side is None if the run does not have that setting."""
 
     workload: str
     task: str
@@ -26,22 +26,27 @@ class Pair(NamedTuple):
     stream: TaskResult | None
 
     @property
+    def key(self) -> tuple[str, str, int]:
+        return self.workload, self.task, self.attempt
+
+    @property
     def sides(self) -> list[TaskResult]:
         return [side for side in (self.isolated, self.stream) if side is not None]
 
 
+# Gives one number for a pair, usually a reward from 0 to 1.
 Value = Callable[[Pair], float]
 
 
 @dataclass(frozen=True)
 class Group:
-    """The pairs of one row of results."""
+    """The pairs behind one row of results: one tier under one policy."""
 
     tier: str
     policy: str  # empty if the run is isolated only
     pairs: Sequence[Pair]
-    excluded: Collection[str]
-    streams: Sequence[TrialSummary] = ()  # those that count
+    excluded: Collection[str]  # the task ids that scoring.exclude matches
+    streams: Sequence[TrialSummary] = ()  # the stream trials with at least one scored task
 
     @cached_property
     def included(self) -> list[Pair]:
@@ -49,6 +54,7 @@ class Group:
 
     @cached_property
     def scored(self) -> list[Pair]:
+        """The included pairs that lost neither side to a fault."""
         return [pair for pair in self.included if all(side.credit is not None for side in pair.sides)]
 
     @property
@@ -61,14 +67,14 @@ class Group:
 
 
 def build_groups(design: Design, trials: Iterable[TrialSummary]) -> list[Group]:
-    """Of what has finished so far. A task counts once all of its settings have."""
-    alone: dict[tuple[str, int], TaskResult] = {}
+    """Groups the finished trials into rows. A pair appears once both of its trials have finished."""
+    isolated: dict[tuple[str, int], TaskResult] = {}
     streams: dict[tuple[str, str], list[TrialSummary]] = defaultdict(list)
     for trial in sorted(trials, key=lambda it: it.attempt):
         if trial.setting is Setting.STREAM:
             streams[trial.workload, trial.policy].append(trial)
         else:
-            alone.update(((task, trial.attempt), result) for task, result in trial.tasks.items())
+            isolated.update(((task, trial.attempt), result) for task, result in trial.tasks.items())
     tiers: dict[str, list[DesignedWorkload]] = defaultdict(list)
     for workload in design.workloads:
         tiers[workload.tier].append(workload)
@@ -81,25 +87,28 @@ def build_groups(design: Design, trials: Iterable[TrialSummary]) -> list[Group]:
 
     def group(tier: str, policy: str) -> Group:
         pairs = [
-            Pair(workload.name, task, attempt, alone.get((task, attempt)), in_stream)
+            Pair(workload.name, task, attempt, isolated.get((task, attempt)), in_stream)
             for workload in tiers[tier]
             for task, attempt, in_stream in candidates(workload, policy)
-            if (task, attempt) in alone or not design.isolated
+            if (task, attempt) in isolated or not design.isolated
         ]
-        counting = [it for workload in tiers[tier] for it in streams[workload.name, policy] if it.counts]
-        return Group(tier, policy, pairs, excluded, counting)
+        scored_streams = [
+            it for workload in tiers[tier] for it in streams[workload.name, policy] if it.has_scored_task
+        ]
+        return Group(tier, policy, pairs, excluded, scored_streams)
 
     excluded = frozenset(design.excluded)
     return [group(tier, policy) for tier in tiers for policy in [it.name for it in design.policies] or [""]]
 
 
 def pair_weights(pairs: Sequence[Pair]) -> list[float]:
-    """They add up to 1."""
+    """Returns each pair's weight in `mean_points`. The weights add up to 1."""
     sizes = Counter(pair.workload for pair in pairs)
     return [1 / (len(sizes) * sizes[pair.workload]) for pair in pairs]
 
 
 def mean_points(pairs: Sequence[Pair], value: Value) -> float:
+    """Averages `value` within each workload and then over workloads, times 100."""
     by_workload = defaultdict(list)
     for pair in pairs:
         by_workload[pair.workload].append(value(pair))

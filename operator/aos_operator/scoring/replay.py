@@ -1,4 +1,7 @@
-"""A stored journal as a record. Most of a journal is samples and turns, so those are taken in bulk."""
+"""Rebuilds a TrialRecord from a stored journal, faster than applying its events one by one.
+
+Most of a journal is samples and turns, so those are processed in bulk.
+"""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +20,8 @@ Floats = NDArray[np.float64]
 
 
 class Replay(NamedTuple):
-    record: TrialRecord  # without what only a running trial needs: outages, and each pod's spend and use
+    # The record lacks what only a running trial needs: outages, and each pod's spend and usage.
+    record: TrialRecord
     turns: list[Turn]
     memory_by_second: Floats  # bytes, over all pods
 
@@ -28,18 +32,21 @@ def replay(events: Sequence[Event]) -> Replay:
     turns = [it for it in others if type(it) is Turn]
     record = TrialRecord.of([it for it in others if type(it) is not Turn])
     record.spend = Spend.total(turn.spend for turn in turns)
-    pods = [list(own) for _, own in groupby(samples, attrgetter("pod"))]
-    record.latest = max([record.latest, *(it.at for it in turns), *(own[-1].at for own in pods)])
+    pods = [list(pod_samples) for _, pod_samples in groupby(samples, attrgetter("pod"))]
+    record.latest = max(
+        [record.latest, *(it.at for it in turns), *(pod_samples[-1].at for pod_samples in pods)]
+    )
     cpu, memory = np.zeros((2, math.ceil(record.latest)))
-    for own in pods:
+    for pod_samples in pods:
         times, counter = (
-            np.maximum.accumulate([it.at for it in own]),
-            np.array([it.cpu_seconds for it in own]),
+            np.maximum.accumulate([it.at for it in pod_samples]),
+            np.array([it.cpu_seconds for it in pod_samples]),
         )
+        # Spread the cumulative CPU counter over whole seconds, ignoring any step in which it fell.
         used = np.diff(counter, prepend=counter[0]).clip(0).cumsum()
         first, stop = int(times[0]), min(math.ceil(times[-1]), len(cpu))
         edges = np.arange(first, stop + 1)
         cpu[first:stop] += np.diff(np.interp(edges, times, used))
-        memory[first:stop] += np.interp(edges[:-1] + 0.5, times, [it.memory_bytes for it in own])
+        memory[first:stop] += np.interp(edges[:-1] + 0.5, times, [it.memory_bytes for it in pod_samples])
     record.usage.cpu_by_second = cpu.tolist()
     return Replay(record, turns, memory)

@@ -1,4 +1,4 @@
-"""The row of results that status and reports share."""
+"""Computes the rows of results, which a run's status and its reports share."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -31,10 +31,12 @@ Side = Callable[[Pair], TaskResult | None]
 class Rate(Struct, frozen=True, rename="camel"):
     score: float
     pass_rate: float
-    of: int  # the denominator: pairs for a mean, and tasks of a workload for the other rules
+    of: int  # the denominator: pairs for a mean, and (workload, task) combinations for the other rules
 
 
 class Rates(Struct, frozen=True, rename="camel"):
+    """One setting's score and pass rate under each way of combining attempts."""
+
     mean: Rate | None
     first: Rate | None
     best: Rate | None
@@ -44,15 +46,18 @@ class Rates(Struct, frozen=True, rename="camel"):
 
 
 def compute_rates(pairs: Sequence[Pair], side: Side, attempts: int) -> Rates:
-    """Best and all take only tasks with every attempt scored, since fewer tries would flatter one of them."""
+    """Computes the rates of one side of the pairs.
+
+    `best` and `all` use only tasks with every attempt scored, because a missing attempt would bias them.
+    """
 
     def rate(
         chosen: Sequence[Pair], value: Callable[[Pair], float] = lambda it: credit(side(it))
     ) -> Rate | None:
         if not chosen:
             return None
-        score, passing = mean_points(chosen, value), mean_points(chosen, lambda it: value(it) == 1)
-        return Rate(rounded(score), rounded(passing), len(chosen))
+        score, pass_rate = mean_points(chosen, value), mean_points(chosen, lambda it: value(it) == 1)
+        return Rate(rounded(score), rounded(pass_rate), len(chosen))
 
     def if_reported(pair: Pair) -> float:
         result = side(pair)
@@ -61,14 +66,14 @@ def compute_rates(pairs: Sequence[Pair], side: Side, attempts: int) -> Rates:
     by_task: defaultdict[tuple[str, str], list[Pair]] = defaultdict(list)
     for pair in pairs:
         by_task[pair.workload, pair.task].append(pair)
-    whole = [
+    complete = [
         sorted(it, key=lambda pair: credit(side(pair))) for it in by_task.values() if len(it) == attempts
     ]
     return Rates(
         mean=rate(pairs),
         first=rate([pair for pair in pairs if pair.attempt == 1]),
-        best=rate([it[-1] for it in whole]),
-        all=rate([it[0] for it in whole]),
+        best=rate([it[-1] for it in complete]),
+        all=rate([it[0] for it in complete]),
         without_grader_errors=rate([it for it in pairs if not any(one.grader_error for one in it.sides)]),
         reported_and_passed=rate(pairs, if_reported),
     )
@@ -86,7 +91,7 @@ def compute_results(design: Design, rows: Iterable[Group], *, with_intervals: bo
 
 
 def compute_result(group: Group, seed: int | None = None) -> Result:
-    """With a seed, it has intervals."""
+    """Computes one row. It has confidence intervals only if a seed is given."""
     scored, figures = group.scored, dict[str, Any]()
     if group.has_isolated:
         figures["isolated_score"] = rounded(mean_points(scored, isolated_credit))
@@ -126,10 +131,16 @@ def _intervals(group: Group, seed: int) -> Intervals:
     bootstrap = Bootstrap(group.scored, seed, is_stream=group.has_stream)
     if bootstrap.basis is None:
         return Intervals(note=bootstrap.note)
-    isolated = bootstrap.interval(isolated_credit, alone=isolated_credit) if group.has_isolated else None
+    isolated = (
+        bootstrap.interval(isolated_credit, isolated_part=isolated_credit) if group.has_isolated else None
+    )
     stream = bootstrap.interval(stream_credit) if group.has_stream else None
     has_delta = group.has_isolated and group.has_stream
-    delta = bootstrap.interval(credit_change, alone=isolated_credit, least=-100) if has_delta else None
+    delta = (
+        bootstrap.interval(credit_change, isolated_part=isolated_credit, lower_bound=-100)
+        if has_delta
+        else None
+    )
     return Intervals(
         basis=bootstrap.basis.value,
         isolated_score=round_interval(isolated),
@@ -139,17 +150,21 @@ def _intervals(group: Group, seed: int) -> Intervals:
 
 
 def _throughput(group: Group) -> float | None:
-    """An excluded task earns nothing in either setting, and takes its time in both."""
+    """Returns reward per second in the streams, divided by the same in the isolated trials.
+
+    A task in scoring.exclude earns nothing, but its time counts in both settings.
+    """
     if not (group.has_isolated and group.streams):
         return None
     timed = [it for it in group.pairs if all(side.credit is not None for side in it.sides)]
     stream_seconds = {(it.workload, it.attempt): it.stream.trial_seconds for it in timed if it.stream}
-    alone_seconds = sum(it.isolated.trial_seconds for it in timed if it.isolated)
+    isolated_seconds = sum(it.isolated.trial_seconds for it in timed if it.isolated)
     divisor = sum(stream_seconds.values()) * sum(map(isolated_credit, group.scored))
-    return rounded(sum(map(stream_credit, group.scored)) * alone_seconds / divisor, 3) if divisor else None
+    return rounded(sum(map(stream_credit, group.scored)) * isolated_seconds / divisor, 3) if divisor else None
 
 
 def _cpu_while_waiting(group: Group) -> float | None:
+    """Returns the median CPU use in percent, over all seconds in which a task waited."""
     seconds: Counter[int] = Counter()
     for trial in group.streams:
         seconds.update(trial.waiting_seconds)
@@ -157,5 +172,5 @@ def _cpu_while_waiting(group: Group) -> float | None:
         return None
     levels, total = sorted(seconds), seconds.total()
     ends = list(zip(accumulate(seconds[it] for it in levels), levels, strict=True))
-    middles = [next(level for end, level in ends if end > place) for place in ((total - 1) // 2, total // 2)]
-    return rounded(sum(middles) / 20)
+    middles = [next(level for end, level in ends if end > rank) for rank in ((total - 1) // 2, total // 2)]
+    return rounded(sum(middles) / 20)  # the mean of the two, from tenths of a percent to percent

@@ -1,4 +1,4 @@
-"""What scoring needs from one finished trial, small enough to keep for a whole run."""
+"""Reduces a finished trial to what scoring needs, small enough to hold in memory for a whole run."""
 
 import heapq
 from bisect import bisect_right
@@ -15,12 +15,14 @@ from aos_operator.stream.terms import CloseReason, Grade, Outcome, Setting
 class UnfinishedTask(NamedTuple):
     """A task that was waiting, starting or running at the stream's time limit."""
 
-    since_release: float
-    worked: float
-    delay: float | None  # by start-up, its own and that of the tasks it waited for; None if never admitted
+    since_release: float  # seconds from its release to the time limit
+    worked: float  # seconds for which its agent ran
+    # Seconds lost to start-up, its own and that of the tasks it waited for. None if it was never admitted.
+    delay: float | None
 
 
 def start_up_seconds(task: TaskRecord) -> float:
+    """Returns the time from a task's admission until its agent started, or the task ended without one."""
     until = task.ended if task.started is None else task.started
     return 0.0 if task.admitted is None or until is None else max(0.0, until - task.admitted)
 
@@ -28,7 +30,7 @@ def start_up_seconds(task: TaskRecord) -> float:
 def unfinished_tasks(record: TrialRecord) -> dict[str, UnfinishedTask]:
     if record.closed is None or record.closed.reason is not CloseReason.TIME_LIMIT:
         return {}
-    limit, delays = record.closed.at, _delays(record.tasks.values())
+    limit, delays = record.closed.at, _start_up_delays(record.tasks.values())
     return {
         task.id: UnfinishedTask(
             limit - task.released, 0.0 if task.started is None else limit - task.started, delays.get(task.id)
@@ -41,51 +43,58 @@ def unfinished_tasks(record: TrialRecord) -> dict[str, UnfinishedTask]:
 def lost_to_start_up(
     unfinished: Mapping[str, UnfinishedTask], seconds_alone: Mapping[str, float]
 ) -> set[str]:
-    """The tasks that would have had as long as they took alone, had every sandbox been ready in time.
+    """Estimates which unfinished tasks would have finished if start-up had taken no time.
 
-    Each task that was admitted gets its delay back. What it does not need goes to the oldest waiting task.
+    A task would have finished if it had had as long as it took alone. Each admitted task gets its delay
+    back, and passes the seconds that it does not need to the oldest waiting task.
     """
     lost: set[str] = set()
-    spare: list[float] = []  # a heap of negated seconds, one for each slot
-    known = {task: it for task, it in unfinished.items() if task in seconds_alone}
-    for task, it in known.items():
+    spare: list[float] = []  # each slot's unused seconds, negated to make a max-heap
+    comparable = {task: it for task, it in unfinished.items() if task in seconds_alone}
+    for task, it in comparable.items():
         # A task that had the time it needs and was still cut off lost nothing to start-up.
         if it.delay is not None and 0 < (missing := seconds_alone[task] - it.worked) <= it.delay:
             lost.add(task)
             heapq.heappush(spare, missing - it.delay)
-    waiting = (task for task, it in known.items() if it.delay is None)
-    for task in sorted(waiting, key=lambda it: -known[it].since_release):
+    waiting = (task for task, it in comparable.items() if it.delay is None)
+    for task in sorted(waiting, key=lambda it: -comparable[it].since_release):
         if (
             spare
-            and (left := min(-heapq.heappop(spare), known[task].since_release) - seconds_alone[task]) >= 0
+            and (left := min(-heapq.heappop(spare), comparable[task].since_release) - seconds_alone[task])
+            >= 0
         ):
             lost.add(task)
             heapq.heappush(spare, -left)
     return lost
 
 
-def _delays(tasks: Iterable[TaskRecord]) -> dict[str, float]:
-    """A task that waited inherits the delay of the last task to end before its admission."""
+def _start_up_delays(tasks: Iterable[TaskRecord]) -> dict[str, float]:
+    """Returns each admitted task's delay from start-up, in seconds.
+
+    A task that waited also inherits the delay of the last task that ended before its admission.
+    """
     admitted = sorted((it for it in tasks if it.admitted is not None), key=lambda it: it.admitted or 0.0)
     ends = sorted((it.ended, it.id) for it in admitted if it.ended is not None)
     delays: dict[str, float] = {}
     for task in admitted:
         at = task.admitted or 0.0
-        place = bisect_right(ends, at, key=lambda it: it[0])
-        inherited = delays.get(ends[place - 1][1], 0.0) if place else 0.0
+        index = bisect_right(ends, at, key=lambda it: it[0])
+        inherited = delays.get(ends[index - 1][1], 0.0) if index else 0.0
         delays[task.id] = start_up_seconds(task) + min(inherited, at - (task.released or 0.0))
     return delays
 
 
 class TaskResult(NamedTuple):
-    credit: float | None  # None if infrastructure spoiled it
+    """How one task ended in one trial."""
+
+    credit: float | None  # the reward that counts; None if the task was lost to a fault
     outcome: Outcome = Outcome.COMPLETED
     grader_error: bool = False
     started: bool = True
     reported: Outcome | None = Outcome.COMPLETED  # Completed or GaveUp; None if the agent did not stop itself
     wait: float | None = None  # seconds from its release until the agent began
-    duration: float | None = None  # and from then until it ended, however it did
-    trial_seconds: float = 0.0  # of the whole trial that it was in
+    duration: float | None = None  # seconds from then until the task ended, for any reason
+    trial_seconds: float = 0.0  # the duration of its whole trial
     is_out_of_budget: bool = False  # a budget stopped it, or kept it from starting
 
     @property
@@ -101,7 +110,8 @@ class TrialSummary:
     policy: str
     tasks: Mapping[str, TaskResult]
     seconds: float = 0.0  # from the start of its clock until it stopped taking work
-    # Seconds in which tasks waited, by CPU use in tenths of a percent. Medians pool exactly from this.
+    # A histogram of the seconds in which tasks waited, by CPU use in tenths of a percent.
+    # Unlike medians, histograms can be added up across trials.
     waiting_seconds: Counter[int] = field(default_factory=Counter)
     idle_core_seconds: float | None = None
     concurrency: Concurrency | None = None
@@ -109,7 +119,7 @@ class TrialSummary:
     unfinished: Mapping[str, UnfinishedTask] = field(default_factory=dict)
 
     @property
-    def counts(self) -> bool:
+    def has_scored_task(self) -> bool:
         return any(result.credit is not None for result in self.tasks.values())
 
 
@@ -123,7 +133,7 @@ def summarise(record: TrialRecord) -> TrialSummary:
         workload=header.workload,
         policy=header.policy.name if header.policy else "",
         tasks={
-            task.id: _result(task, record)
+            task.id: _task_result(task, record)
             for task in record.tasks.values()
             if task.outcome is not Outcome.CANCELLED
         },
@@ -136,7 +146,7 @@ def summarise(record: TrialRecord) -> TrialSummary:
     )
 
 
-def _result(task: TaskRecord, record: TrialRecord) -> TaskResult:
+def _task_result(task: TaskRecord, record: TrialRecord) -> TaskResult:
     closed_by_budget = record.closed is not None and record.closed.reason is CloseReason.BUDGET_EXHAUSTED
     return TaskResult(
         credit=task.credit,
@@ -144,13 +154,13 @@ def _result(task: TaskRecord, record: TrialRecord) -> TaskResult:
         grader_error=task.grade is Grade.GRADER_ERROR,
         started=task.started is not None,
         reported=task.reported,
-        wait=_between(task.released, task.started),
-        duration=_between(task.started, task.ended),
+        wait=_seconds_between(task.released, task.started),
+        duration=_seconds_between(task.started, task.ended),
         trial_seconds=record.working_seconds,
         is_out_of_budget=task.outcome is Outcome.BUDGET_EXHAUSTED
         or (closed_by_budget and task.started is None),
     )
 
 
-def _between(start: float | None, end: float | None) -> float | None:
+def _seconds_between(start: float | None, end: float | None) -> float | None:
     return None if start is None or end is None else max(0.0, end - start)

@@ -1,8 +1,10 @@
-"""Running totals over a journal. The same events give the same totals, so they survive a restart."""
+"""Derives the counters and histograms of /metrics from a journal.
+
+The same events always give the same totals, so the totals survive a restart of the operator.
+"""
 
 import math
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
@@ -14,7 +16,7 @@ from aos_operator.stream.terms import PAUSE_CAUSES
 
 
 class Total(StrEnum):
-    """The values are a stored format."""
+    """The kinds of total. The values are stored in totals.json, so do not change them."""
 
     IDLE = "idleCoreSeconds"
     WAIT = "wait"
@@ -29,7 +31,7 @@ class Total(StrEnum):
     PER_TOKEN = "perToken"
 
 
-# By total and by part: a label's value, the upper bound of a histogram's bucket, SUM, or "".
+# The key's second item is a label's value, a histogram bucket's upper bound, SUM, or "" for no label.
 Counts = dict[tuple[Total, str], float]
 SUM = "sum"
 
@@ -41,8 +43,8 @@ BUCKETS = {
     Total.PER_TOKEN: (0.002, 0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.075, 0.1, 0.2, 0.5, 1, math.inf),
 }
 _TOO_MANY_REQUESTS = 429
-# A counter that first appears above 0 hides that rise from Prometheus.
-_FROM_ZERO = (
+# Prometheus misses the increase of a counter that first appears above 0.
+_INITIALISED_TO_ZERO = (
     *((Total.REQUESTS, it) for it in ("answered", "throttled", "failed", "refused")),
     *((Total.TOKENS, it) for it in ("input", "cached", "output")),
     *((it, "") for it in (Total.COST, Total.QUEUED)),
@@ -59,60 +61,67 @@ def sum_counts(all_counts: Iterable[Counts]) -> Counts:
 
 
 class Tally:
-    """Of one try."""
+    """The running totals of one try."""
 
     def __init__(self, record: TrialRecord) -> None:
         self.record = record
         self._counts: Counts = {(Total.IDLE, ""): 0, (Total.WAIT, SUM): 0}
-        self._counts |= dict.fromkeys(_FROM_ZERO if record.header.model else (), 0)
-        self._counted: Counter[str] = Counter()  # by task: 1 once it has started, 2 once it has finished
+        self._counts |= dict.fromkeys(_INITIALISED_TO_ZERO if record.header.model else (), 0)
+        self._waits_counted: set[str] = set()  # task ids
+        self._outcomes_counted: set[str] = set()
         self._idle_counted_to = 0
 
     @classmethod
     def of_ended(cls, events: Sequence[Event], replayed: TrialRecord) -> Counts:
-        """Most of a journal is samples, which `replayed` has taken in bulk."""
+        """Returns the totals of an ended try. Samples are skipped, since `replayed` already includes them."""
         assert isinstance(events[0], Opened)
         tally = cls(TrialRecord(events[0]))
         for event in events[1:]:
             if type(event) is Turn:
-                tally._take_turn(event)
+                tally._count_turn(event)
             elif type(event) is not Sampled:
-                tally.take(event, tally.record.apply(event))
+                tally.apply(event)
         tally.record = replayed
         return tally.counts()
 
-    def take(self, event: Event, changed_tasks: Iterable[str]) -> None:
-        """Call it once the record has taken the event."""
+    def apply(self, event: Event) -> Sequence[str]:
+        """Applies an event to the record and counts it. Returns the ids of the tasks that it changed."""
+        changed_tasks = self.record.apply(event)
+        self._count(event, changed_tasks)
+        return changed_tasks
+
+    def _count(self, event: Event, changed_tasks: Iterable[str]) -> None:
         if isinstance(event, Turn):
-            self._take_turn(event)
-        elif isinstance(event, Graded | ControlGraded) and self._is_paid_for(event.judge_spend):
+            self._count_turn(event)
+        elif isinstance(event, Graded | ControlGraded) and self._is_charged_to_this_run(event.judge_spend):
             self._add(Total.COST, "", event.judge_spend.charged_nanodollars / NANODOLLARS_PER_USD)
         elif isinstance(event, Aborted) and not event.final and event.reason not in PAUSE_CAUSES:
             self._add(Total.RETRIES, event.reason)
         if isinstance(event, Finished):
             changed_tasks = [it.task for it in self.record.exclusions]
         for task in map(self.record.tasks.__getitem__, changed_tasks):
-            if task.started is not None and self._counted[task.id] < 1:
-                self._counted[task.id] = 1
+            if task.started is not None and task.id not in self._waits_counted:
+                self._waits_counted.add(task.id)
                 self._observe(Total.WAIT, max(0.0, task.started - (task.released or 0.0)))
-            # A task that is left out may yet be run again, with its whole trial.
+            # An excluded task is not final until the trial finishes, since the trial may be retried.
             is_final = task.grade is not None and (not task.exclusion or self.record.has_finished)
-            if is_final and self._counted[task.id] < 2:
-                self._counted[task.id] = 2
+            if is_final and task.id not in self._outcomes_counted:
+                self._waits_counted.add(task.id)
+                self._outcomes_counted.add(task.id)
                 self._add(Total.FINISHED, task.outcome or "")
 
     def counts(self) -> Counts:
-        # A second is counted once every pod's sample that covers it has come.
-        settled = int(self.record.latest - (0 if self.record.ending else 0.5))
-        if settled > self._idle_counted_to:
-            self._add(Total.IDLE, "", idle_core_seconds(self.record, self._idle_counted_to, settled))
-            self._idle_counted_to = settled
+        # In a running trial, lag by one sample period, so that every pod has reported each counted second.
+        complete_seconds = int(self.record.latest - (0 if self.record.ending else 0.5))
+        if complete_seconds > self._idle_counted_to:
+            self._add(Total.IDLE, "", idle_core_seconds(self.record, self._idle_counted_to, complete_seconds))
+            self._idle_counted_to = complete_seconds
         return self._counts
 
-    def _is_paid_for(self, spend: Spend) -> bool:
+    def _is_charged_to_this_run(self, spend: Spend) -> bool:
         return spend.charged_nanodollars > 0 and not self.record.header.reused
 
-    def _take_turn(self, turn: Turn) -> None:
+    def _count_turn(self, turn: Turn) -> None:
         if self.record.header.reused:
             return
         failure = "failed" if turn.endpoint_failed or turn.status is None else "refused"

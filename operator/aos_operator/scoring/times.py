@@ -1,4 +1,4 @@
-"""How long tasks waited and took, how many ran at once, and whether the agent stopped at the right point."""
+"""Computes a report's timing figures: waits, durations, concurrency, and how agents ended their tasks."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -29,18 +29,18 @@ def compute_distribution(values: Sequence[float]) -> Distribution | None:
 
 
 class Times(Struct, frozen=True, rename="camel"):
-    """In seconds. Service and turnaround are of the tasks that the agent itself ended, as in AOS-Bench."""
+    """Task times in seconds. As in AOS-Bench, service and turnaround cover tasks that the agent ended."""
 
     wait: Distribution | None
     service: Distribution | None
     turnaround: Distribution | None
-    duration: Distribution | None  # of all that started
+    duration: Distribution | None  # of every task that started
     mean_concurrency: float | None
     peak_concurrency: int | None
 
 
 class Stopping(Struct, frozen=True, rename="camel"):
-    """Counts of the tasks that started."""
+    """Counts the started tasks by how the agent ended them."""
 
     done_and_passed: int = 0
     done_and_failed: int = 0
@@ -49,15 +49,17 @@ class Stopping(Struct, frozen=True, rename="camel"):
 
 
 def compute_times(results: Sequence[TaskResult], streams: Sequence[TrialSummary] = ()) -> Times:
-    served = [(it.wait or 0.0, it.duration) for it in results if it.reported and it.duration is not None]
-    at_once = [it.concurrency for it in streams if it.concurrency]
+    ended_by_agent = [
+        (it.wait or 0.0, it.duration) for it in results if it.reported and it.duration is not None
+    ]
+    concurrencies = [it.concurrency for it in streams if it.concurrency]
     return Times(
         wait=compute_distribution([it.wait for it in results if it.wait is not None]),
-        service=compute_distribution([service for _, service in served]),
-        turnaround=compute_distribution([wait + service for wait, service in served]),
+        service=compute_distribution([service for _, service in ended_by_agent]),
+        turnaround=compute_distribution([wait + service for wait, service in ended_by_agent]),
         duration=compute_distribution([it.duration for it in results if it.duration is not None]),
-        mean_concurrency=rounded(fmean(it.mean for it in at_once), 3) if at_once else None,
-        peak_concurrency=max((it.peak for it in at_once), default=None),
+        mean_concurrency=rounded(fmean(it.mean for it in concurrencies), 3) if concurrencies else None,
+        peak_concurrency=max((it.peak for it in concurrencies), default=None),
     )
 
 

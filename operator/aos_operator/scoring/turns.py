@@ -1,4 +1,4 @@
-"""How the model served the agent, by MLPerf's definitions. Accuracy plays no part here."""
+"""Computes a report's model serving figures (latency, tokens, cache reuse) by MLPerf's definitions."""
 
 from array import array
 from collections import Counter
@@ -16,7 +16,7 @@ MAX_TURN_NUMBERS = 1000
 
 
 class TurnNumberStats(Struct, frozen=True, rename="camel"):
-    """Over the agents' turns of one number."""
+    """Averages over every agent's nth turn, where n is `number`."""
 
     number: int
     turns: int
@@ -44,13 +44,13 @@ class ServingStats(Struct, frozen=True, rename="camel"):
 class _Totals(Struct):
     turns: int = 0
     seconds: float = 0.0
-    # Of turns that came with their usage.
+    # These cover only the turns that have token counts.
     with_usage: int = 0
     context: int = 0
     input: int = 0
     output: int = 0
     output_seconds: float = 0.0
-    # Of turns whose endpoint said how much was cached.
+    # These cover only the turns that have a count of cached tokens.
     cached: int = 0
     cacheable: int = 0
 
@@ -68,23 +68,24 @@ class _Totals(Struct):
             self.cacheable += turn.input_tokens or 0
 
     @property
-    def reuse(self) -> float | None:
+    def cache_reuse_percent(self) -> float | None:
         return rounded(100 * self.cached / self.cacheable) if self.cacheable else None
 
 
 class TurnTally:
-    """Takes in one trial at a time, since a run can have millions of turns."""
+    """Accumulates turns one trial at a time, because a run can have millions of them."""
 
     def __init__(self) -> None:
-        self._by_number: list[_Totals] = []  # and after those, one for all later turns
-        self._latency, self._first, self._per_token = array("d"), array("d"), array("d")
+        self._by_number: list[_Totals] = []  # turns past MAX_TURN_NUMBERS share a last entry
+        self._latency, self._first_token, self._per_token = array("d"), array("d"), array("d")
         self._failed = 0
         self._seconds = 0.0
         self._usd: float | None = None
 
     def add(self, turns: Iterable[Turn], seconds: float) -> None:
+        """Adds one trial's turns. `seconds` is the trial's duration."""
         self._seconds += seconds
-        taken: Counter[str] = Counter()  # by agent
+        turns_so_far: Counter[str] = Counter()  # by task, which identifies the agent
         for turn in sorted(turns, key=lambda it: it.sent):
             if turn.usd is not None:
                 self._usd = (self._usd or 0.0) + turn.usd
@@ -93,19 +94,19 @@ class TurnTally:
                 continue
             self._latency.append(turn.latency)
             if turn.time_to_first_token is not None:
-                self._first.append(turn.time_to_first_token)
+                self._first_token.append(turn.time_to_first_token)
             if turn.time_per_output_token is not None:
                 self._per_token.append(turn.time_per_output_token)
-            if (index := min(taken[turn.task], MAX_TURN_NUMBERS)) == len(self._by_number):
+            if (index := min(turns_so_far[turn.task], MAX_TURN_NUMBERS)) == len(self._by_number):
                 self._by_number.append(_Totals())
             self._by_number[index].add(turn)
-            taken[turn.task] += 1
+            turns_so_far[turn.task] += 1
 
-    def take_in(self, other: "TurnTally") -> None:
+    def merge(self, other: "TurnTally") -> None:
         pairs = zip_longest(self._by_number, other._by_number, fillvalue=_Totals())
-        self._by_number = list(map(_sum, pairs))
+        self._by_number = list(map(_sum_totals, pairs))
         self._latency += other._latency
-        self._first += other._first
+        self._first_token += other._first_token
         self._per_token += other._per_token
         self._failed += other._failed
         self._seconds += other._seconds
@@ -113,7 +114,8 @@ class TurnTally:
             self._usd = (self._usd or 0.0) + other._usd
 
     def serving(self) -> ServingStats | None:
-        total = _sum(self._by_number)
+        """Returns the figures, or None if there were no turns."""
+        total = _sum_totals(self._by_number)
         if not (total.turns or self._failed):
             return None
         return ServingStats(
@@ -121,24 +123,28 @@ class TurnTally:
             failed_turns=self._failed,
             turns_without_usage=total.turns - total.with_usage,
             latency=compute_distribution(self._latency),
-            time_to_first_token=compute_distribution(self._first),
+            time_to_first_token=compute_distribution(self._first_token),
             time_per_output_token=compute_distribution(self._per_token),
             system_tps=_ratio(total.output, self._seconds) if total.with_usage else None,
             e2e_avg_interactivity=_ratio(total.output, total.output_seconds),
             input_tokens=total.input if total.with_usage else None,
             output_tokens=total.output if total.with_usage else None,
-            cache_reuse_percent=total.reuse,
+            cache_reuse_percent=total.cache_reuse_percent,
             cost_usd=None if self._usd is None else round(self._usd, 6),
             by_turn=tuple(
                 TurnNumberStats(
-                    n, it.turns, round(it.seconds / it.turns, 4), _ratio(it.context, it.with_usage), it.reuse
+                    n,
+                    it.turns,
+                    round(it.seconds / it.turns, 4),
+                    _ratio(it.context, it.with_usage),
+                    it.cache_reuse_percent,
                 )
                 for n, it in enumerate(self._by_number[:MAX_TURN_NUMBERS], start=1)
             ),
         )
 
 
-def _sum(parts: Iterable[_Totals]) -> _Totals:
+def _sum_totals(parts: Iterable[_Totals]) -> _Totals:
     return _Totals(*map(sum, zip(*map(astuple, parts), strict=True)))
 
 

@@ -1,4 +1,4 @@
-"""How many tasks waited and ran, and how busy the machine was meanwhile."""
+"""Computes how many tasks were waiting and running over time, and how busy the machine was meanwhile."""
 
 import math
 from collections import Counter
@@ -15,7 +15,10 @@ class Concurrency(NamedTuple):
 
 
 def utilisation_while_waiting(record: TrialRecord, start: int = 0, stop: int | None = None) -> list[float]:
-    """CPU use over the machine's size, for each whole second at whose middle a task awaited admission."""
+    """Returns CPU use, from 0 to 1, for each whole second in which a task awaited admission.
+
+    A second counts if a task was waiting at its midpoint. `start` and `stop` select a range of seconds.
+    """
     if not record.is_measured:
         return []
     end = int(record.working_seconds)
@@ -49,18 +52,19 @@ def idle_core_seconds(record: TrialRecord, start: int = 0, stop: int | None = No
 
 
 def running_levels(record: TrialRecord) -> list[tuple[float, int]]:
-    """Each time at which the number of running tasks changed, and that number."""
+    """Returns (time, number of running tasks) for each change in that number."""
     return _levels((it.started, it.ended) for it in record.tasks.values())
 
 
 def waiting_levels(record: TrialRecord) -> list[tuple[float, int]]:
+    """Returns (time, number of released tasks whose agent has not started) for each change."""
     return _levels(
         (it.released, it.ended if it.started is None else it.started) for it in record.tasks.values()
     )
 
 
 def concurrency(record: TrialRecord) -> Concurrency | None:
-    """From the first start to the last end, as AOS-Bench takes it."""
+    """Returns mean and peak running tasks, from the first start to the last end as in AOS-Bench."""
     if len(levels := running_levels(record)) < 2:
         return None
     busy = sum(level * (end - start) for (start, level), (end, _) in pairwise(levels))

@@ -1,4 +1,4 @@
-"""Writes a simulated run as `aosctl fetch` writes a real one."""
+"""Writes a simulated run in the layout of `aosctl fetch`, so that reports can read it."""
 
 import uuid
 from collections.abc import Sequence
@@ -20,19 +20,19 @@ from aos_operator.store.runs import RUN_FORMAT, StoredRun
 from aos_operator.stream import journal
 from aos_operator.stream.design import Design
 
-_MARK = "SIMULATED.txt"
+_MARKER_FILE = "SIMULATED.txt"
 
 
 def clear(folder: Path) -> None:
-    """Removes what an earlier simulation wrote there, and nothing else."""
-    if not (folder / _MARK).is_file() and folder.exists() and any(folder.iterdir()):
-        raise ArchiveError(f"{folder} is not empty, and holds no simulation; give another with --to")
-    for point in [mark.parent for mark in folder.glob(f"*/{_MARK}")]:
+    """Prepares a folder by removing an earlier simulation's files, and nothing else."""
+    if not (folder / _MARKER_FILE).is_file() and folder.exists() and any(folder.iterdir()):
+        raise ArchiveError(f"{folder} is not empty and holds no simulation; choose another folder with --to")
+    for point in [marker.parent for marker in folder.glob(f"*/{_MARKER_FILE}")]:
         _remove_run(point)
-        (point / _MARK).unlink()
+        (point / _MARKER_FILE).unlink()
         _remove_if_empty(point)
     _remove_run(folder)
-    _mark(folder)
+    _write_marker(folder)
 
 
 def _remove_run(folder: Path) -> None:
@@ -52,9 +52,9 @@ def _remove_if_empty(*folders: Path) -> None:
 
 
 def write_journal(folder: Path, trial: SimulatedTrial) -> None:
-    own = folder / "trials" / trial.name / "0"
-    own.mkdir(parents=True, exist_ok=True)
-    (own / JOURNAL_FILE).write_bytes(journal.encode(trial.events))
+    try_folder = folder / "trials" / trial.name / "0"
+    try_folder.mkdir(parents=True, exist_ok=True)
+    (try_folder / JOURNAL_FILE).write_bytes(journal.encode(trial.events))
 
 
 def write_run(
@@ -90,14 +90,14 @@ def write_run(
         "spec": simulation.plan.spec.to_json(),
         "status": status.to_json(),
     }
-    _mark(folder)
+    _write_marker(folder)
     (folder / SUITE_FILE).write_bytes(msgspec.json.encode(simulation.plan.suite))
     stored = StoredRun(RUN_FORMAT, __version__, simulation.suite_digest, resource, design)
     (folder / RUN_FILE).write_bytes(msgspec.json.encode(stored))
 
 
-def _mark(folder: Path) -> None:
+def _write_marker(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).write_text(
+    (folder / _MARKER_FILE).write_text(
         "`aosctl simulate` wrote the run here, and will replace it. Nothing was run.\n"
     )

@@ -1,4 +1,4 @@
-"""Simulates a run's attempts, on several cores if they are many, and adds them up."""
+"""Simulates all of a run's attempts, in parallel if they are many, and scores them."""
 
 import os
 from collections.abc import Iterator
@@ -20,33 +20,34 @@ from aos_operator.scoring.summary import TrialSummary
 from aos_operator.simulator import folder
 from aos_operator.simulator.run import Simulation, simulate_attempt
 
-_MOST_WORKERS = 8
+_MAX_WORKERS = 8
 # With fewer task arrivals than this, starting processes costs more than it saves.
-_WORTH_SHARING = 5000
+_MIN_ARRIVALS_FOR_WORKERS = 5000
 
 
 class Prediction(Struct, frozen=True, rename="camel"):
-    """One tier under one policy, on one machine at one rate."""
+    """The predicted result of one tier under one policy, for one machine and arrival rate."""
 
     cores: float
     memory_bytes: int
-    rate: float
+    rate: float  # a multiple of the run's arrival rate
     slots: int | None
-    finishing_seconds: float  # of the mean stream
-    overrun_percent: float  # of its streams
-    folder: str | None
+    finishing_seconds: float  # the streams' mean duration
+    overrun_percent: float  # the share of streams that a memory overrun stopped
+    folder: str | None  # where the journals were written
     result: Result
 
 
 def predict(simulation: Simulation, rate: float, to: Path | None) -> list[Prediction]:
+    """Simulates a run, and writes it to the folder `to` if one is given. `rate` only labels the rows."""
     plan = simulation.plan
-    ended = list(_all_attempts(simulation, to))
+    outcomes = list(_simulate_all_attempts(simulation, to))
     design = replace(build_design(plan), simulated=simulation.profiles.source)
-    rows = build_groups(design, [summary for summary, _ in ended])
-    figures = compute_results(design, rows)
+    rows = build_groups(design, [summary for summary, _ in outcomes])
+    results = compute_results(design, rows)
     if to:
-        folder.write_run(to, simulation, design, figures, [summary for summary, _ in ended])
-    overran = {id(summary) for summary, it in ended if it}
+        folder.write_run(to, simulation, design, results, [summary for summary, _ in outcomes])
+    overran = {id(summary) for summary, has_overrun in outcomes if has_overrun}
     return [
         Prediction(
             plan.machine.size.cores,
@@ -58,28 +59,32 @@ def predict(simulation: Simulation, rate: float, to: Path | None) -> list[Predic
             str(to) if to else None,
             result,
         )
-        for row, result in zip(rows, figures, strict=True)
+        for row, result in zip(rows, results, strict=True)
     ]
 
 
-def _all_attempts(simulation: Simulation, to: Path | None) -> Iterator[tuple[TrialSummary, bool]]:
+def _simulate_all_attempts(simulation: Simulation, to: Path | None) -> Iterator[tuple[TrialSummary, bool]]:
+    """Yields each trial's summary, and whether a memory overrun stopped it."""
     plan = simulation.plan
     trials = plan.trials(simulation.name)
-    attempts = [list(its) for _, its in groupby(trials, lambda it: it.attempt)]
-    workers, work = min(os.cpu_count() or 1, _MOST_WORKERS, len(attempts)), partial(_attempt, simulation, to)
-    if workers == 1 or sum(len(plan.trial_tasks(it)) for it in trials) < _WORTH_SHARING:
+    attempts = [list(group) for _, group in groupby(trials, lambda it: it.attempt)]
+    workers, work = (
+        min(os.cpu_count() or 1, _MAX_WORKERS, len(attempts)),
+        partial(_simulate_and_write, simulation, to),
+    )
+    if workers == 1 or sum(len(plan.trial_tasks(it)) for it in trials) < _MIN_ARRIVALS_FOR_WORKERS:
         yield from (it for attempt in map(work, attempts) for it in attempt)
         return
     with ProcessPoolExecutor(workers) as pool:
         yield from (it for attempt in pool.map(work, attempts) for it in attempt)
 
 
-def _attempt(
+def _simulate_and_write(
     simulation: Simulation, to: Path | None, trials: list[TrialSpec]
 ) -> list[tuple[TrialSummary, bool]]:
-    ended = []
+    outcomes = []
     for trial in simulate_attempt(simulation, trials):
         if to:
             folder.write_journal(to, trial)
-        ended.append((trial.summary, trial.overran))
-    return ended
+        outcomes.append((trial.summary, trial.overran))
+    return outcomes

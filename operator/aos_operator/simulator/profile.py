@@ -1,4 +1,4 @@
-"""What a task does when it has the machine to itself."""
+"""Task profiles, which describe a task's CPU and memory use when it runs alone, and their file format."""
 
 import math
 from collections import defaultdict
@@ -20,16 +20,16 @@ from aos_operator.api.yaml_text import Document
 from aos_operator.stream.arrivals import seeded_random, standard_normal, thinking_pause
 from aos_operator.stream.terms import Outcome
 
-# On the embedded cluster, from a Quota task's admission to its start.
+# How long a Quota task's pod takes to start, as measured on the embedded cluster.
 DEFAULT_POD_START_SECONDS = 2.0
 
 
 class Phase(NamedTuple):
-    """With fewer cores than it wants, it takes longer in proportion."""
+    """A stretch of constant CPU demand. With fewer cores than `cores`, it takes longer in proportion."""
 
     seconds: float
     cores: float = 0.0
-    memory_bytes: int = 0  # reached evenly by the phase's end if that is a rise, and at once if it is a fall
+    memory_bytes: int = 0  # memory rises to this evenly over the phase, or falls to it at once
 
 
 @dataclass(frozen=True)
@@ -39,23 +39,28 @@ class Profile:
     outcome: Outcome = Outcome.COMPLETED
     set_up_seconds: float = 0.0  # from its admission until the agent begins
     grading_seconds: float = 0.0
-    spread: float = 0.0  # of the logarithm of its length, from attempt to attempt
+    spread: float = 0.0  # the standard deviation of the logarithm of its length, across attempts
 
 
 @dataclass(frozen=True)
 class Profiles:
-    source: str  # in words, for the result card
+    """The profiles of a suite's tasks. A task with several uses them in turn, one per attempt."""
+
+    source: str  # where they came from, for the result card
     by_task: Mapping[str, Sequence[Profile]]  # a key may be a glob
-    have_pauses: bool  # whether the reference agent's pauses are in them already
+    includes_pauses: bool  # whether the reference agent's pauses are already part of the phases
     pod_start: float = DEFAULT_POD_START_SECONDS
 
-    def of_task(self, task: str) -> Sequence[Profile]:
-        matching = (its for glob, its in self.by_task.items() if fnmatchcase(task, glob))
+    def for_task(self, task: str) -> Sequence[Profile]:
+        matching = (profiles for glob, profiles in self.by_task.items() if fnmatchcase(task, glob))
         return self.by_task.get(task) or next(matching, ())
 
-    def drawn(self, spec: RunSpec, task: str, attempt: int) -> Profile:
-        """The same in every trial of an attempt, so that policies are compared on the same work."""
-        choices = self.of_task(task)
+    def draw(self, spec: RunSpec, task: str, attempt: int) -> Profile:
+        """Returns the task's profile for an attempt, with its random variation and pause applied.
+
+        It is the same in every trial of the attempt, so that policies are compared on the same work.
+        """
+        choices = self.for_task(task)
         profile = choices[(attempt - 1) % len(choices)]
         phases = list(profile.phases)
         if profile.spread:
@@ -63,7 +68,7 @@ class Profiles:
                 profile.spread * standard_normal(seeded_random(spec.seed, "spread", task, attempt))
             )
             phases = [it._replace(seconds=it.seconds * factor) for it in phases]
-        if (pause := spec.agent.pause) and not self.have_pauses:
+        if (pause := spec.agent.pause) and not self.includes_pauses:
             wait = thinking_pause(
                 spec.seed, task, attempt, parse_duration(pause.mean), parse_duration(pause.stddev)
             )
@@ -73,7 +78,7 @@ class Profiles:
 
 STARTER_PROFILES = Path(__file__).with_name("starter-profiles.yaml")
 MAX_PHASES = 20_000
-_MOST_IN_ALL = 2_000_000
+_MAX_TOTAL_PHASES = 2_000_000
 
 
 class PhaseEntry(Model):
@@ -101,6 +106,8 @@ class TaskEntry(Model):
 
 
 class ProfileFile(Model):
+    """The schema of the file that `aosctl simulate --profiles` takes."""
+
     format: Literal[1]
     pod_start: Offset = f"{DEFAULT_POD_START_SECONDS:g}s"
     tasks: Annotated[list[TaskEntry], Field(min_length=1, max_length=20_000)]
@@ -108,15 +115,19 @@ class ProfileFile(Model):
 
 def parse_profiles(file: str, document: Document, source: str) -> Profiles:
     try:
-        written = parse_spec(ProfileFile, document.content, root="")
+        parsed = parse_spec(ProfileFile, document.content, root="")
     except InvalidInputError as error:
-        placed = [Problem(f"{file}:{document.line_of(it.field)}", str(it)) for it in error.problems]
-        raise InvalidInputError(placed) from error
-    if sum(len(it.phases) * it.repeat for it in written.tasks) > _MOST_IN_ALL:
-        raise InvalidInputError([Problem(file, f"has over {_MOST_IN_ALL:,} phases in all; lower repeat")])
+        located = [Problem(f"{file}:{document.line_of(it.field)}", str(it)) for it in error.problems]
+        raise InvalidInputError(located) from error
+    if sum(len(it.phases) * it.repeat for it in parsed.tasks) > _MAX_TOTAL_PHASES:
+        raise InvalidInputError(
+            [Problem(file, f"has over {_MAX_TOTAL_PHASES:,} phases in all; lower repeat")]
+        )
     by_task = defaultdict(list)
-    for it in written.tasks:
-        phases = [Phase(parse_duration(one.time), one.cores, parse_bytes(one.memory)) for one in it.phases]
+    for it in parsed.tasks:
+        phases = [
+            Phase(parse_duration(phase.time), phase.cores, parse_bytes(phase.memory)) for phase in it.phases
+        ]
         by_task[it.id].append(
             Profile(
                 phases * it.repeat,
@@ -126,4 +137,4 @@ def parse_profiles(file: str, document: Document, source: str) -> Profiles:
                 spread=it.spread,
             )
         )
-    return Profiles(source, dict(by_task), False, parse_duration(written.pod_start))
+    return Profiles(source, dict(by_task), False, parse_duration(parsed.pod_start))

@@ -1,4 +1,4 @@
-"""Profiles from the isolated trials of a run that really happened."""
+"""Builds task profiles from the isolated trials of a real run."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,32 +12,37 @@ from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Grade, Outcome, Setting, Sharing
 from aos_operator.stream.usage import cores_between
 
-# Readings that differ by less than this become one phase. Shares of the machine that they were taken on.
-_SAME_CPU, _SAME_MEMORY = 0.1, 0.005
+# Samples that differ by less than these shares of the machine are merged into one phase.
+_CPU_TOLERANCE, _MEMORY_TOLERANCE = 0.1, 0.005
 
 
 def recorded_profiles(name: str, journals: Iterable[Sequence[Event]]) -> Profiles:
+    """Builds profiles from the journals of the run `name`. Its Quota streams give the pod start-up time."""
     found: defaultdict[str, dict[int, Profile]] = defaultdict(dict)
     starts: list[float] = []
     for events in journals:
         record = TrialRecord.of([it for it in events if type(it) is not Sampled])
-        if record.header.setting is Setting.ISOLATED and (profile := _profile(events, record)):
+        if record.header.setting is Setting.ISOLATED and (profile := _profile_from_journal(events, record)):
             found[next(iter(record.tasks))][record.header.attempt] = profile
         elif record.header.machine.sharing is Sharing.QUOTA:
             starts += [it.start_up for it in events if isinstance(it, Prepared) and it.start_up is not None]
-    by_task = {task: [its[attempt] for attempt in sorted(its)] for task, its in found.items()}
+    by_task = {
+        task: [by_attempt[attempt] for attempt in sorted(by_attempt)] for task, by_attempt in found.items()
+    }
     pod_start = median(starts) if starts else DEFAULT_POD_START_SECONDS
     return Profiles(f"the isolated trials of run {name}", by_task, True, pod_start)
 
 
-def _profile(events: Sequence[Event], record: TrialRecord) -> Profile | None:
+def _profile_from_journal(events: Sequence[Event], record: TrialRecord) -> Profile | None:
     (task,) = record.tasks.values()
     if len(samples := working_samples(events, record)) < 2 or task.started is None or task.ended is None:
         return None
     size, graded = record.header.machine.size, task.graded
-    steps = _steps(samples, task.started, task.ended)
+    steps = _phases_between_samples(samples, task.started, task.ended)
     return Profile(
-        phases=list(_merged(steps, _SAME_CPU * size.cores, _SAME_MEMORY * size.memory_bytes)),
+        phases=list(
+            _merge_similar(steps, _CPU_TOLERANCE * size.cores, _MEMORY_TOLERANCE * size.memory_bytes)
+        ),
         reward=0.0 if task.grade is Grade.GRADER_ERROR else task.reward or 0.0,
         outcome=task.outcome or Outcome.COMPLETED,
         set_up_seconds=task.started - (task.admitted or 0.0),
@@ -45,30 +50,33 @@ def _profile(events: Sequence[Event], record: TrialRecord) -> Profile | None:
     )
 
 
-def _steps(samples: Sequence[Sampled], started: float, ended: float) -> Iterator[Phase]:
-    """The first and the last reading lie outside the task, so only a part of their time counts."""
+def _phases_between_samples(samples: Sequence[Sampled], started: float, ended: float) -> Iterator[Phase]:
+    """Yields a phase for each gap between samples, clipped to the time for which the task ran."""
     for earlier, later in pairwise(samples):
         length = min(later.at, ended) - max(earlier.at, started)
         if length > 0:
-            # After its end the task holds nothing, and until then it may have held what it had.
+            # A sample taken after the task's end misses its memory, so use the previous one if larger.
             held = max(earlier.memory_bytes, later.memory_bytes) if later.at >= ended else later.memory_bytes
             yield Phase(length, cores_between(earlier, later), max(0, held - samples[0].memory_bytes))
 
 
-def _merged(steps: Iterable[Phase], same_cores: float, same_bytes: float) -> Iterator[Phase]:
-    """CPU seconds and length are kept exactly. A phase in which memory rose is left alone."""
+def _merge_similar(steps: Iterable[Phase], cores_tolerance: float, bytes_tolerance: float) -> Iterator[Phase]:
+    """Merges neighbouring phases of similar usage, preserving their total length and CPU time.
+
+    A phase in which memory rose is never merged, so that the rise keeps its slope.
+    """
     current: Phase | None = None
-    before, is_flat = 0, False
+    initial_bytes, is_flat = 0, False
     for step in steps:
-        is_still_flat = is_flat and abs(step.memory_bytes - before) <= same_bytes
-        if current and is_still_flat and abs(step.cores - current.cores) <= same_cores:
+        is_still_flat = is_flat and abs(step.memory_bytes - initial_bytes) <= bytes_tolerance
+        if current and is_still_flat and abs(step.cores - current.cores) <= cores_tolerance:
             length = current.seconds + step.seconds
             cores = (current.cores * current.seconds + step.cores * step.seconds) / length
             current = Phase(length, cores, max(current.memory_bytes, step.memory_bytes))
             continue
         if current:
             yield current
-        is_flat = step.memory_bytes - (current.memory_bytes if current else 0) <= same_bytes
-        current, before = step, step.memory_bytes
+        is_flat = step.memory_bytes - (current.memory_bytes if current else 0) <= bytes_tolerance
+        current, initial_bytes = step, step.memory_bytes
     if current:
         yield current

@@ -1,4 +1,4 @@
-"""A whole run: its trials' journals, and the results that the real scoring draws from them."""
+"""Turns a run's plan and its tasks' profiles into simulated trials."""
 
 import math
 from collections.abc import Iterator
@@ -19,6 +19,8 @@ from aos_operator.stream.terms import ZERO_SIZE, CloseReason, Sharing, Size
 
 
 class Simulation(NamedTuple):
+    """The input of a simulation."""
+
     name: str
     plan: RunPlan
     suite_digest: str
@@ -29,38 +31,45 @@ class SimulatedTrial(NamedTuple):
     name: str
     events: list[Event]
     summary: TrialSummary
-    overran: bool
+    overran: bool  # whether a memory overrun stopped it
 
 
 def check_can_simulate(plan: RunPlan, profiles: Profiles) -> None:
     if plan.is_external:
         message = "External arrivals are not known beforehand; write them as a Schedule"
         raise InvalidInputError([Problem("spec.workloads", message)])
-    if missing := [task for task in plan.used_tasks if not profiles.of_task(task)]:
+    if missing := [task for task in plan.used_tasks if not profiles.for_task(task)]:
         others = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
-        fix = "give profiles that have them, or leave them out with suite.select"
+        fix = "add profiles for those tasks, or exclude them with suite.select"
         raise InvalidInputError(
             [Problem("--profiles", f"{profiles.source} lack {missing[0]!r}{others}; {fix}")]
         )
 
 
 def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterator[SimulatedTrial]:
-    """Of one attempt, in running order, which puts a policy that is told of isolated trials after them."""
+    """Simulates one attempt's trials, which must be in the plan's order.
+
+    That order puts the streams of a policy with useIsolated after the isolated trials that it needs.
+    """
     plan, expected = simulation.plan, dict[str, Size | None]()
     attempt = trials[0].attempt
-    drawn = {task: simulation.profiles.drawn(plan.spec, task, attempt) for task in plan.used_tasks}
+    profiles = {task: simulation.profiles.draw(plan.spec, task, attempt) for task in plan.used_tasks}
     for trial in trials:
         is_quota_stream = trial.task is None and plan.machine.sharing is Sharing.QUOTA
         tasks = {}
         for task, due in ((it.task, it.due) for it in plan.releases(trial)):
             size = plan.sandbox_size(task)
-            told = expected[task] if plan.follows_isolated(trial) else None
+            expected_size = expected[task] if plan.follows_isolated(trial) else None
             scheduled = Scheduled(
-                at=0, task=task, due=due, reserves=size if is_quota_stream else ZERO_SIZE, expected=told
+                at=0,
+                task=task,
+                due=due,
+                reserves=size if is_quota_stream else ZERO_SIZE,
+                expected=expected_size,
             )
             timeout = sum(step.timeout or math.inf for step in plan.tasks[task].steps)
-            tasks[task] = SimulatedTask(scheduled, drawn[task], size, timeout)
-        header = _header(simulation, trial)
+            tasks[task] = SimulatedTask(scheduled, profiles[task], size, timeout)
+        header = _journal_header(simulation, trial)
         slots = plan.max_tasks_at_once(trial.workload, trial.policy)
         prewarming = Prewarming(simulation.profiles.pod_start, slots, plan.max_prewarmed_pods(trial))
         events = TrialSimulator(header, tasks, prewarming if is_quota_stream else None).run()
@@ -71,7 +80,7 @@ def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterato
         yield SimulatedTrial(header.trial, events, summarise(record), overran)
 
 
-def _header(simulation: Simulation, trial: TrialSpec) -> Opened:
+def _journal_header(simulation: Simulation, trial: TrialSpec) -> Opened:
     plan = simulation.plan
     unique = fingerprint(trial.attempt, trial.workload, trial.policy, trial.task, length=10)
     return Opened(

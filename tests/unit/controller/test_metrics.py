@@ -40,7 +40,7 @@ def journal(seed, ending=None):
 def followed(events):
     tally = Tally(TrialRecord(events[0]))
     for event in events[1:]:
-        tally.take(event, tally.record.apply(event))
+        tally.apply(event)
         yield tally
 
 

@@ -1,4 +1,4 @@
-"""Finished trials for tests, each task given by its reward or its whole result."""
+"""Builds finished trials for tests. Each task is given as a reward or a whole TaskResult."""
 
 from collections import Counter
 

@@ -46,21 +46,21 @@ def test_aos_benchs_own_trial_gives_its_published_figures():
     pairs = group(
         [summary, *alone(**dict.fromkeys(summary.tasks, 1))], ["sequential"], w=summary.tasks
     ).scored
-    by_rule, took = (
+    by_rule, times = (
         compute_rates(pairs, attrgetter("stream"), 1),
         compute_times(list(summary.tasks.values()), [summary]),
     )
     assert (by_rule.mean.score, by_rule.reported_and_passed.pass_rate) == (76, 75)
-    assert (round(took.wait.mean, 2), round(took.service.mean, 2)) == (558.17, 4180.37)
-    assert (took.mean_concurrency, took.peak_concurrency) == (7.181, 14)
+    assert (round(times.wait.mean, 2), round(times.service.mean, 2)) == (558.17, 4180.37)
+    assert (times.mean_concurrency, times.peak_concurrency) == (7.181, 14)
 
 
 def test_a_task_that_was_cut_off_counts_towards_concurrency_and_not_service():
     events = [*worked("a", 0, 2, 6), *worked("b", 1, 6, 10, Outcome.TIMED_OUT), *worked("c", 1, 4, 8)]
     summary = summarise(record_of(*events))
-    took = compute_times(list(summary.tasks.values()), [summary])
-    assert (took.wait.mean, took.service.count, took.turnaround.mean) == (pytest.approx(10 / 3), 2, 6.5)
-    assert (took.duration.count, took.mean_concurrency, took.peak_concurrency) == (3, 1.5, 2)
+    times = compute_times(list(summary.tasks.values()), [summary])
+    assert (times.wait.mean, times.service.count, times.turnaround.mean) == (pytest.approx(10 / 3), 2, 6.5)
+    assert (times.duration.count, times.mean_concurrency, times.peak_concurrency) == (3, 1.5, 2)
 
 
 def test_each_rule_over_attempts_has_its_own_denominator():

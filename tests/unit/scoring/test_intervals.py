@@ -1,10 +1,10 @@
-"""Coverage, on simulated results whose true delta is known."""
+"""Checks how often the intervals cover a known true delta, on simulated results."""
 
 import random
 
 import pytest
 
-from aos_operator.scoring.intervals import _student
+from aos_operator.scoring.intervals import _t_quantile
 from tests.unit.scoring.summaries import alone, row, stream
 
 ROUNDS = 400
@@ -12,19 +12,25 @@ ROUNDS = 400
 TRUE_DELTA = 100 * 0.75 * (0.7 - 1)
 
 
-def experiment(luck, workloads, attempts, size, pool):
-    """With no pool, each workload has tasks of its own. Every stream and workload has luck of its own."""
+def experiment(rng, workloads, attempts, size, pool):
+    """Simulates one run and returns its intervals.
+
+    Workloads draw from `pool` shared tasks, or have their own if it is None. Each stream and each workload
+    gets its own random effect.
+    """
     names = [f"t{n}" for n in range(pool or workloads * size)]
-    tasks = {f"w{n}": luck.sample(names, size) if pool else names[n::workloads] for n in range(workloads)}
-    is_drawn = workloads >= 5  # fewer stand only for themselves, so they are alike here
-    chance = {it: luck.uniform(0.5, 1) if is_drawn and not pool else 0.75 for it in names}
-    strain = {it: luck.uniform(-0.15, 0.15) * is_drawn for it in tasks}
+    tasks = {f"w{n}": rng.sample(names, size) if pool else names[n::workloads] for n in range(workloads)}
+    is_drawn = workloads >= 5  # fewer are not treated as a sample, so they are made identical
+    chance = {it: rng.uniform(0.5, 1) if is_drawn and not pool else 0.75 for it in names}
+    strain = {it: rng.uniform(-0.15, 0.15) * is_drawn for it in tasks}
     trials = []
     for attempt in range(1, attempts + 1):
-        trials += alone(attempt, **{it: float(luck.random() < chance[it]) for it in names})
-        for name, own in tasks.items():
-            kept = 0.7 + strain[name] + luck.uniform(-0.15, 0.15)
-            trials += stream(name, attempt, **{it: float(luck.random() < chance[it] * kept) for it in own})
+        trials += alone(attempt, **{it: float(rng.random() < chance[it]) for it in names})
+        for name, its_tasks in tasks.items():
+            retained = 0.7 + strain[name] + rng.uniform(-0.15, 0.15)
+            trials += stream(
+                name, attempt, **{it: float(rng.random() < chance[it] * retained) for it in its_tasks}
+            )
     return row(trials, seed=0, attempts=attempts, **tasks).intervals
 
 
@@ -38,17 +44,16 @@ def experiment(luck, workloads, attempts, size, pool):
     ],
 )
 def test_the_interval_covers_a_known_delta_about_95_times_in_100(shape, basis):
-    luck = random.Random(1)
-    found = [experiment(luck, *shape) for _ in range(ROUNDS)]
+    rng = random.Random(1)
+    found = [experiment(rng, *shape) for _ in range(ROUNDS)]
     covered = sum(bool(it.delta) and it.delta[0] <= TRUE_DELTA <= it.delta[1] for it in found) / ROUNDS
-    print(covered)
     assert {it.basis for it in found} == {basis}
     assert 0.92 <= covered <= 0.98
 
 
 def test_tasks_that_ran_alone_are_resampled_as_tasks():
-    luck, names = random.Random(1), [f"t{n}" for n in range(40)]
-    trials = (alone(**{it: float(luck.random() < 0.6) for it in names}) for _ in range(ROUNDS))
+    rng, names = random.Random(1), [f"t{n}" for n in range(40)]
+    trials = (alone(**{it: float(rng.random() < 0.6) for it in names}) for _ in range(ROUNDS))
     found = [row(it, seed=0, policies=(), w=names).intervals.isolated_score for it in trials]
     assert 0.92 <= sum(low <= 60 <= high for low, high in found) / ROUNDS <= 0.98
 
@@ -70,6 +75,6 @@ def test_the_same_results_give_the_same_interval_in_any_order_and_one_that_never
     assert (intervals.isolated_score, intervals.delta[0] < -50 < intervals.delta[1]) == (None, True)
 
 
-@pytest.mark.parametrize(("freedom", "tabled"), [(4, 2.776), (9, 2.262), (120, 1.980)])
-def test_students_t(freedom, tabled):
-    assert _student(freedom) == pytest.approx(tabled, rel=0.001)
+@pytest.mark.parametrize(("degrees_of_freedom", "expected"), [(4, 2.776), (9, 2.262), (120, 1.980)])
+def test_students_t(degrees_of_freedom, expected):
+    assert _t_quantile(degrees_of_freedom) == pytest.approx(expected, rel=0.001)

@@ -19,7 +19,7 @@ def test_workloads_weigh_equally_whatever_their_length():
 
 
 @pytest.mark.parametrize(("b_alone", "b_in_stream"), [(LOST, 0), (0, LOST)])
-def test_a_pair_lost_in_either_setting_is_left_out_of_both(b_alone, b_in_stream):
+def test_a_pair_lost_in_either_setting_is_excluded_from_both(b_alone, b_in_stream):
     scores = row(alone(a=1, b=b_alone) + stream("w", a=0.5, b=b_in_stream), w="ab")
     assert (scores.isolated_score, scores.stream_score, scores.scored, scores.left_out) == (100, 50, 1, 1)
 

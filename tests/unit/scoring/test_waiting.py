@@ -44,12 +44,12 @@ def test_a_task_that_never_starts_waits_until_the_end():
     )
 
 
-def test_a_sandbox_without_readings_gives_no_figure():
+def test_a_sandbox_without_samples_gives_no_figure():
     ready = e.SandboxReady(at=0, pod="p", readings="none", node="n")
     assert utilisation_while_waiting(record_of(ready, *released("a"), *started("a", 5))) == []
 
 
-def test_present_use_leaves_out_a_pod_whose_agent_has_ended():
+def test_current_usage_omits_a_pod_whose_agent_has_ended():
     record = record_of(
         *released("a"),
         *samples("one", (0, 0), (1, 1)),

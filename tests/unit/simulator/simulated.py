@@ -1,3 +1,5 @@
+"""Runs small simulations for tests."""
+
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.scoring.replay import replay
 from aos_operator.simulator.profile import Phase, Profile, Profiles
@@ -13,7 +15,7 @@ def phase(seconds, cores=0.0, mebibytes=0):
 
 
 def trials(phases, policy, arrivals="Burst", limit="1000s", machine=MACHINE, own=None, **profile):
-    """`phases` and `own`, a task's other fields, are by task."""
+    """Simulates one attempt. `phases` and `own` give each task's phases and its other fields, by task id."""
     tasks = [task(name, **(own or {}).get(name, {})) for name in phases]
     plan = validate_manifest(
         run(tasks=tasks, machine=machine, workloads=[workload(arrivals, limit)], policies=[policy])
@@ -23,6 +25,6 @@ def trials(phases, policy, arrivals="Burst", limit="1000s", machine=MACHINE, own
 
 
 def stream(*arguments, **options):
-    """Its journal and its record."""
+    """Simulates one attempt, and returns its stream's journal and record."""
     (events,) = (it.events for it in trials(*arguments, **options) if it.summary.policy)
     return events, replay(events).record

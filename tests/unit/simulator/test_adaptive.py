@@ -16,11 +16,11 @@ ADAPTIVE, INFORMED = {"kind": "Adaptive"}, {"kind": "Adaptive", "useIsolated": T
 QUOTA = MACHINE | {"sharing": "Quota"}
 
 
-def alike(count, *phases):
+def identical_tasks(count, *phases):
     return {f"t{number}": list(phases) for number in range(count)}
 
 
-def drawn(seed):
+def random_workload(seed):
     rng = random.Random(seed)
     phases = {
         f"t{number}": [phase(rng.uniform(1, 30), rng.choice([0, 0, 1]), rng.randrange(300)) for _ in range(4)]
@@ -33,31 +33,31 @@ def decisions(events):
     return [it for it in events if isinstance(it, e.Admitted | e.Held | e.Paused | e.Resumed)]
 
 
-def test_it_opens_up_to_tasks_that_wait_but_not_all_at_once_and_not_to_tasks_that_compute():
-    events, waiting = stream(alike(20, phase(600, 0.01, 10)), ADAPTIVE)
+def test_it_gradually_admits_many_tasks_that_wait_but_few_that_compute():
+    events, waiting = stream(identical_tasks(20, phase(600, 0.01, 10)), ADAPTIVE)
     assert 2 < sum(it.at == 0 for it in events if isinstance(it, e.Admitted)) <= 6
     assert concurrency(waiting).peak > 10
-    _, computing = stream(alike(40, phase(3), phase(20, 1, 10)), ADAPTIVE)
+    _, computing = stream(identical_tasks(40, phase(3), phase(20, 1, 10)), ADAPTIVE)
     assert concurrency(computing).peak <= 6
     assert computing.working_seconds < 1.05 * 40 * 20
 
 
 def test_it_starts_nothing_near_the_limit_that_would_cost_a_running_task_its_finish():
-    events, record = stream(alike(30, phase(5), phase(50, 1)), ADAPTIVE)
+    events, record = stream(identical_tasks(30, phase(5), phase(50, 1)), ADAPTIVE)
     assert sum(it.outcome == "TimedOut" for it in record.tasks.values()) <= 2
     assert any("left" in it.reason for it in events if isinstance(it, e.Held))
 
 
 def test_pausing_the_newest_saves_a_stream_that_would_overrun():
-    phases = alike(4, phase(10), phase(10, 0.2, 400), phase(10, 0, 400))
+    phases = identical_tasks(4, phase(10), phase(10, 0.2, 400), phase(10, 0, 400))
     assert stream(phases, {"kind": "Unbounded"})[1].closed.reason is CloseReason.MEMORY_OVERRUN
     events, record = stream(phases, ADAPTIVE)
     assert [it.reward for it in record.tasks.values()] == [1] * 4
     assert [it.task for it in events if isinstance(it, e.Paused)][:3] == ["t3", "t2", "t1"]
 
 
-def test_only_known_peaks_guard_against_a_spike_that_is_quicker_than_a_reading():
-    phases = alike(4, phase(10), phase(0.1, 0, 400), phase(10, 0, 400))
+def test_only_known_peaks_guard_against_a_spike_that_is_quicker_than_a_sample():
+    phases = identical_tasks(4, phase(10), phase(0.1, 0, 400), phase(10, 0, 400))
     assert stream(phases, ADAPTIVE)[1].closed.reason is CloseReason.MEMORY_OVERRUN
     _, record = stream(phases, INFORMED)
     assert (record.closed.reason, concurrency(record).peak) == (CloseReason.ALL_ENDED, 2)
@@ -66,7 +66,7 @@ def test_only_known_peaks_guard_against_a_spike_that_is_quicker_than_a_reading()
 @pytest.mark.parametrize("policy", [ADAPTIVE, INFORMED], ids=["blind", "informed"])
 @pytest.mark.parametrize("seed", range(10))
 def test_the_oldest_always_runs_and_every_decision_has_a_reason(policy, seed):
-    _, phases, arrivals = drawn(seed)
+    _, phases, arrivals = random_workload(seed)
     events, record = stream(phases, policy, arrivals, limit="3h", machine=MACHINE | {"memoryOverrun": "Kill"})
     assert record.closed.reason is CloseReason.ALL_ENDED
     assert all(it.reason for it in decisions(events))
@@ -82,7 +82,7 @@ def test_the_oldest_always_runs_and_every_decision_has_a_reason(policy, seed):
 @pytest.mark.parametrize("policy", [ADAPTIVE, INFORMED], ids=["blind", "informed"])
 @pytest.mark.parametrize("seed", range(5))
 def test_a_task_that_has_not_arrived_changes_no_decision(policy, seed):
-    _, phases, arrivals = drawn(seed)
+    _, phases, arrivals = random_workload(seed)
     later = phases | {"late": [phase(100, 1, 900)]}, policy, arrivals | {"late": "100s"}
     with_it, without = (
         [it for it in decisions(stream(*arguments)[0]) if it.at < 95]
@@ -94,7 +94,7 @@ def test_a_task_that_has_not_arrived_changes_no_decision(policy, seed):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_under_quota_no_task_waits_past_the_end_of_all_that_were_released_before_it(seed):
-    rng, phases, arrivals = drawn(seed)
+    rng, phases, arrivals = random_workload(seed)
     own = {
         name: {"resources": {"cpu": f"{rng.choice([100, 200, 500, 900])}m", "memory": "300Mi"}}
         for name in phases
@@ -108,7 +108,7 @@ def test_under_quota_no_task_waits_past_the_end_of_all_that_were_released_before
         clear_by = max(clear_by, task.ended + 40)
 
 
-def test_under_quota_a_small_task_goes_ahead_only_if_it_leaves_room_for_the_large_one():
+def test_under_quota_a_small_task_goes_ahead_only_if_it_leaves_capacity_for_the_large_one():
     sizes = {"running": 500, "large": 700, "too-wide": 400, "small": 300}
     own = {name: {"resources": {"cpu": f"{cpu}m", "memory": "64Mi"}} for name, cpu in sizes.items()}
     events, _ = stream({name: [phase(10)] for name in sizes}, ADAPTIVE, machine=QUOTA, own=own)
@@ -120,6 +120,6 @@ def test_under_quota_a_small_task_goes_ahead_only_if_it_leaves_room_for_the_larg
     ("spec", "words"),
     [({"machine": QUOTA}, "needs sharing: Container"), ({"isolated": {"enabled": False}}, "needs isolated")],
 )
-def test_use_isolated_is_refused_where_it_could_do_nothing(spec, words):
+def test_use_isolated_is_rejected_where_it_could_do_nothing(spec, words):
     with pytest.raises(InvalidInputError, match=words):
         validate_manifest(run(**{"machine": MACHINE, "policies": [INFORMED]} | spec))

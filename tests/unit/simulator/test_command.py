@@ -53,8 +53,8 @@ def test_the_readers_take_its_journals_and_each_says_that_they_are_simulated(aos
         done = aosctl(*command)
         assert (done.exit_code, "simulated" in done.stdout.lower()) == (0, True), command
     assert "admitted at" in done.stdout
-    for refused in (("export", folder), ("simulate", "run.yaml", "--profiles", folder)):
-        assert "is a simulation" in aosctl(*refused).stderr
+    for rejected in (("export", folder), ("simulate", "run.yaml", "--profiles", folder)):
+        assert "is a simulation" in aosctl(*rejected).stderr
 
 
 def test_a_sweep_finds_the_smallest_machine_and_the_fewest_slots(aosctl, tmp_path):
@@ -91,7 +91,7 @@ def test_it_replaces_only_its_own_files(aosctl, tmp_path):
     assert (done.exit_code, "holds no simulation" in done.stderr) == (2, True)
 
 
-def test_an_agents_own_management_is_left_out_and_said_to_be(aosctl, tmp_path):
+def test_an_agent_policy_is_skipped_with_a_note(aosctl, tmp_path):
     agent = {"kind": "command", "command": "true"}
     write_run(tmp_path, agent=agent, policies=[{"kind": "Agent"}, {"kind": "Fixed"}])
     found = predicted(aosctl)

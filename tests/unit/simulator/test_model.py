@@ -39,7 +39,7 @@ def test_a_tasks_own_timeout_can_be_reached_through_contention():
 GROWING = {"done": [phase(1)], "large": [phase(10, 0, 900)], "small": [phase(10, 0, 400)]}
 
 
-def test_forfeit_ends_the_stream_at_the_first_reading_over_the_machine():
+def test_forfeit_ends_the_stream_at_the_first_sample_over_the_machine():
     _, record = stream(GROWING, UNBOUNDED)
     assert (record.closed.reason, record.closed.at) == (CloseReason.MEMORY_OVERRUN, 8)
     assert [it.reward for it in record.tasks.values()] == [1, 0, 0]

@@ -55,7 +55,7 @@ class TrialJournal:
         status = trial.status()
         shown = status.entries_shown if stored_bytes and status.retry == self.retry else 0
         for index, event in enumerate(events[1:], start=1):
-            self.tally.take(event, changed := self.record.apply(event))
+            changed = self.tally.apply(event)
             if index >= shown:
                 self._changed_tasks |= dict.fromkeys(changed)
         trial.totals.follow(self.tally, is_resumed=stored_bytes > 0)
@@ -110,9 +110,7 @@ class TrialJournal:
         return list(changed)
 
     def add(self, event: Event) -> None:
-        changed = self.record.apply(event)
-        self._changed_tasks |= dict.fromkeys(changed)
-        self.tally.take(event, changed)
+        self._changed_tasks |= dict.fromkeys(self.tally.apply(event))
         self._trial.totals.last_progress = time.time()
         self._unstored.append(event)
         self.entries += 1

@@ -25,7 +25,7 @@ def export_aos_bench(archive: RunArchive, folder: Path) -> int:
     """Returns the number of trials. One that lost a task is left out: AOS-Bench would read a 0."""
     written, excluded = 0, set(archive.stored.design.excluded)
     for events, (record, *_) in replay_journals(archive.journal_files()):
-        if not (record.has_finished and (summary := summarise(record)).counts):
+        if not (record.has_finished and (summary := summarise(record)).has_scored_task):
             continue
         header, results = record.header, summary.tasks
         if any(it.credit is None for task, it in results.items() if task not in excluded):
