@@ -1,1 +1,1 @@
-"""`aosctl doctor`: what stands in the way of a run, and the fix."""
+"""Implements `aosctl doctor`, which finds problems that would stop a run and suggests their fixes."""

@@ -1,4 +1,4 @@
-"""One visit: which checks are made, and for how long at most."""
+"""Chooses which checks `aosctl doctor` makes, and limits how long they may take."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -15,10 +15,11 @@ from aos_operator.kube.errors import ClientError
 from aos_operator.kube.kubeconfig import find_access, read_access
 
 MAX_DIAGNOSIS_SECONDS = 45
-_ANSWER_SECONDS = 10
+_REQUEST_TIMEOUT_SECONDS = 10
 
 
 def diagnose(home: Home, context: str | None, namespace: str | None) -> Iterator[Finding]:
+    """Checks the cluster of `context` or, without one, the host and the embedded cluster."""
     if context is None:
         yield from host.inspect_host(home)
         if sys.platform != "linux":
@@ -30,33 +31,40 @@ def diagnose(home: Home, context: str | None, namespace: str | None) -> Iterator
         access = (
             read_access(str(home.kubeconfig)) if context is None else find_access(context, home.kubeconfig)
         )
-        site = TargetCluster.connect(access, home, answer_limit=_ANSWER_SECONDS)
+        cluster = TargetCluster.connect(access, home, answer_limit=_REQUEST_TIMEOUT_SECONDS)
     except ClientError as error:
-        # `up` gives the embedded cluster's kubeconfig to whoever calls it.
+        # `up` makes the embedded cluster's kubeconfig readable by the user who runs it.
         fix = "aosctl cluster up" if context is None else "kubectl config get-contexts"
         yield Finding("kubeconfig", Level.BLOCKS, str(error), fix)
         return
-    yield from ClusterInspector(site, namespace or access.namespace).findings()
+    yield from ClusterInspector(cluster, namespace or access.namespace).findings()
 
 
 def collect_findings(limit: float, source: Iterable[Finding]) -> list[Finding]:
-    """In a thread that can be left behind: a login plugin, or an answer that trickles, has no limit."""
+    """Collects findings for at most `limit` seconds.
+
+    The checks run in a daemon thread that can be abandoned, because a login plugin or a slow response can
+    block without any timeout.
+    """
     found: list[Finding] = []
-    ended: Future[None] = Future()
+    done: Future[None] = Future()
 
     def collect() -> None:
         try:
             for finding in source:
                 found.append(finding)
         except Exception as error:
-            ended.set_exception(error)
+            done.set_exception(error)
         else:
-            ended.set_result(None)
+            done.set_result(None)
 
     Thread(target=collect, daemon=True).start()
     try:
-        ended.result(limit)
+        done.result(limit)
     except TimeoutError:
         fix = "Check the network, the API server's load, and any login plugin in the kubeconfig."
-        return [*found, Finding("time", Level.BLOCKS, f"The other checks did not end in {limit:.0f} s.", fix)]
+        return [
+            *found,
+            Finding("time", Level.BLOCKS, f"The other checks did not finish in {limit:.0f} s.", fix),
+        ]
     return found

@@ -1,4 +1,4 @@
-"""One thing that the doctor saw."""
+"""The result of one of `aosctl doctor`'s checks."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -6,14 +6,14 @@ from enum import StrEnum
 
 class Level(StrEnum):
     OK = "ok"
-    UNKNOWN = "unknown"  # it could not look
+    UNKNOWN = "unknown"  # the check could not be made
     WARNING = "warning"  # some runs or commands would fail
     BLOCKS = "blocks"  # no run can work
 
 
 @dataclass(frozen=True)
 class Finding:
-    check: str
+    check: str  # the check's name, which appears in JSON output
     level: Level
     message: str
     fix: str = ""

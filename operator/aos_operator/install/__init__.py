@@ -1,1 +1,1 @@
-"""`aosctl install`: the chart and its images, on any cluster."""
+"""Implements `aosctl install`, which builds the images and installs the chart on any cluster."""

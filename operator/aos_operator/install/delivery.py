@@ -1,4 +1,4 @@
-"""Builds the images, and gets them into a registry, or into the nodes of kind or minikube."""
+"""Builds the images for `aosctl install`, and pushes them or loads them into kind or minikube."""
 
 import shutil
 from collections.abc import Callable, Mapping
@@ -13,18 +13,20 @@ from aos_operator.images.operator import write_context
 from aos_operator.images.tasks.builder import Builder, StepError, read_dockerfile
 from aos_operator.images.tasks.with_buildah import BuildahBuilder
 from aos_operator.images.tasks.with_docker import DockerBuilder
-from aos_operator.install import images as choices
-from aos_operator.install.root_steps import Export, RootStep
+from aos_operator.install import images as install_images
+from aos_operator.install.root_steps import ExportImages, RootStep
 from aos_operator.install.target import Kind, Minikube
 
 ENGINES = ("docker", "podman")
-_ANSWER_SECONDS = 20
+_ENGINE_TIMEOUT_SECONDS = 20
+# Applies to each build, push and load. It is long because builds under emulation are slow.
+_STEP_TIMEOUT_SECONDS = 1800
 
 
 def choose_engine(wanted: str | None, architecture: str) -> str | None:
-    """The path of an engine's client, or None for buildah over mmdebstrap."""
+    """Returns the path of docker or podman, or None to use buildah. Raises if nothing can build here."""
     for name in (it for it in ENGINES if wanted in (None, it)):
-        if (program := shutil.which(name)) and _answers(program):
+        if (program := shutil.which(name)) and _engine_is_running(program):
             return program
     if wanted in ENGINES:
         raise ClusterError(f"{wanted} is not installed, or its engine does not answer. See: {wanted} info")
@@ -36,32 +38,33 @@ def choose_engine(wanted: str | None, architecture: str) -> str | None:
     if architecture != layout.architecture():
         raise ClusterError(
             f"The nodes are {architecture}, and buildah builds only for the host's {layout.architecture()}.\n"
-            f"Start Docker or Podman, which can emulate another, or run this on an {architecture} host."
+            f"Start Docker or Podman, which can emulate it, or run this on an {architecture} host."
         )
     return None
 
 
-def _answers(program: str) -> bool:
+def _engine_is_running(program: str) -> bool:
     try:
-        output_of([program, "info"], limit=_ANSWER_SECONDS, env=users_path())
+        output_of([program, "info"], limit=_ENGINE_TIMEOUT_SECONDS, env=users_path())
     except ClusterError:
         return False
     return True
 
 
-# For each build, push and load. A build under emulation is slow.
-STEP_SECONDS = 1800
-
-
 @dataclass(frozen=True)
 class Loader:
-    command: tuple[str, ...]  # goes before an archive's path
+    """The command that loads an image archive into a local cluster's nodes."""
+
+    command: tuple[str, ...]  # the archive's path is appended
     environment: Mapping[str, str]
-    listing: tuple[str, ...] = ()  # prints the nodes' images, if the command's exit code does not tell
+    list_command: tuple[str, ...] = ()  # lists the nodes' images, to verify the load
 
 
 def loader_for(target: Kind | Minikube) -> Loader:
-    """By archive, since the engine that built an image need not be the one that runs the nodes."""
+    """Returns the cluster's loader.
+
+    Images travel as archives, because the engine that built them may not be the one that runs the nodes.
+    """
     if isinstance(target, Kind):
         name, arguments = "kind", ["load", "image-archive", f"--name={target.name}"]
         settings = {"KIND_EXPERIMENTAL_PROVIDER": target.provider} if target.provider else {}
@@ -70,48 +73,52 @@ def loader_for(target: Kind | Minikube) -> Loader:
         settings = {"MINIKUBE_WANTUPDATENOTIFICATION": "false"}
     if not (program := shutil.which(name)):
         raise ClusterError(
-            f"This is a {name} cluster, but {name} is not on PATH. Add it, or give --registry."
+            f"This is a {name} cluster, but {name} is not on PATH. Add it, or pass --registry."
         )
-    # minikube exits 0 even if no node took the image.
-    listing = (program, "image", "ls", f"--profile={target.profile}") if isinstance(target, Minikube) else ()
-    return Loader((program, *arguments), users_path() | settings, listing)
+    # minikube exits 0 even if no node received the image.
+    list_command = (
+        (program, "image", "ls", f"--profile={target.profile}") if isinstance(target, Minikube) else ()
+    )
+    return Loader((program, *arguments), users_path() | settings, list_command)
 
 
 @dataclass(frozen=True)
 class Delivery:
+    """Builds a set of images, and then pushes or loads each one."""
+
     images: Mapping[str, str]  # names, by role
     architecture: str
     engine: str | None  # None for buildah
     loader: Loader | None  # None to push
-    folder: Path  # the caller's own. Logs stay in it.
+    folder: Path  # a working folder that the user owns; logs are left in it
     as_root: Callable[[RootStep], None]
     report: Report
 
-    def carry_out(self) -> None:
-        # Private, since the mirrors' settings may hold passwords.
+    def run(self) -> None:
+        # The folder is private, because package mirror settings may contain passwords.
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked(self.folder / "lock", self.report):
             shutil.rmtree(self._scratch, ignore_errors=True)
             self._scratch.mkdir()
             try:
                 if self.engine:
-                    self._with_engine(self.engine)
+                    self._deliver_with_engine(self.engine)
                 else:
-                    self._with_buildah()
+                    self._deliver_with_buildah()
             except StepError as error:
-                cause = str(error).partition(". ")[0]  # the rest is a cut line of the log
-                raise failure(f"{cause}.", log=error.log, fix=self._fix(error.log)) from None
+                cause = str(error).partition(". ")[0]  # the rest quotes the log, as `failure` does
+                raise failure(f"{cause}.", log=error.log, fix=self._suggest_fix(error.log)) from None
             finally:
                 shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _with_engine(self, program: str) -> None:
-        builder = DockerBuilder(program, self._scratch, STEP_SECONDS, f"linux/{self.architecture}")
+    def _deliver_with_engine(self, program: str) -> None:
+        builder = DockerBuilder(program, self._scratch, _STEP_TIMEOUT_SECONDS, f"linux/{self.architecture}")
         for role, name in self.images.items():
             if not builder.image_id(names.qualified(name)):
                 self.report(f"Building {name} with {Path(program).name}")
-                write_context(choices.build_context(role), context := self._scratch / role)
+                write_context(install_images.build_context(role), context := self._scratch / role)
                 file = read_dockerfile(context / "Dockerfile")
-                # Podman does not guess a registry.
+                # Podman needs fully qualified base images.
                 file = file.with_base_images({base: names.qualified(base) for base in file.base_images})
                 builder.build(file, context, names.qualified(name), self._log("build", role))
             if self.loader:
@@ -120,14 +127,14 @@ class Delivery:
             else:
                 self._push(builder, role)
 
-    def _with_buildah(self) -> None:
-        self.as_root(Export(dict(self.images), str(self._scratch)))
+    def _deliver_with_buildah(self) -> None:
+        self.as_root(ExportImages(dict(self.images), str(self._scratch)))
         if self.loader:
             for role in self.images:
                 self._load(self.loader, role)
             return
-        # As the caller, whose logins root does not have.
-        builder = BuildahBuilder(self.folder / "buildah", self._scratch, STEP_SECONDS)
+        # Push as the user, because root does not have the user's registry logins.
+        builder = BuildahBuilder(self.folder / "buildah", self._scratch, _STEP_TIMEOUT_SECONDS)
         try:
             for role, name in self.images.items():
                 builder.adopt(self._archive(role), names.qualified(name), self._log("import", role))
@@ -142,23 +149,23 @@ class Delivery:
 
     def _load(self, loader: Loader, role: str) -> None:
         name, log = self.images[role], self._log("load", role)
-        fix = "Check that the cluster runs on this machine and has disk to spare, or give --registry."
+        fix = "Check that the cluster runs on this machine and has free disk space, or pass --registry."
         self.report(f"Loading {name} into the nodes")
         run_logged(
             [*loader.command, self._archive(role)],
             doing=f"Loading the {role} image",
             log=log,
             fix=fix,
-            limit=STEP_SECONDS,
+            limit=_STEP_TIMEOUT_SECONDS,
             env=loader.environment,
         )
-        if loader.listing and name not in output_of(loader.listing, env=loader.environment):
-            raise failure(f"The nodes did not take the {role} image.", log=log, fix=fix)
+        if loader.list_command and name not in output_of(loader.list_command, env=loader.environment):
+            raise failure(f"The nodes did not receive the {role} image.", log=log, fix=fix)
         self._archive(role).unlink()
 
-    def _fix(self, log: Path) -> str:
+    def _suggest_fix(self, log: Path) -> str:
         if not log.name.startswith("push"):
-            return "Mend what the log names, then try again. --builder chooses another builder."
+            return "Fix the error in the log, or choose another builder with --builder, then try again."
         program = Path(self.engine).name if self.engine else "buildah"
         host = names.qualified(next(iter(self.images.values()))).partition("/")[0]
         return (
@@ -172,5 +179,5 @@ class Delivery:
     def _archive(self, role: str) -> Path:
         return self._scratch / f"{role}.tar"
 
-    def _log(self, doing: str, role: str) -> Path:
-        return self.folder / f"{doing}-{role}.log"
+    def _log(self, action: str, role: str) -> Path:
+        return self.folder / f"{action}-{role}.log"

@@ -1,4 +1,4 @@
-"""Which images to build, under which names."""
+"""Decides which images `aosctl install` builds, and what they are named."""
 
 import re
 from collections.abc import Mapping
@@ -13,31 +13,39 @@ from aos_operator.images.names import OPERATOR_IMAGE, SANDBOX_IMAGE
 
 Values = Mapping[str, Any]
 
+# The two roles that an image can have.
 OPERATOR, SANDBOX = "operator", "sandbox"
-# A node that has lost such an image asks no public registry, where the name would be a stranger's.
+# Images that are loaded into nodes are named under localhost. If a node loses one, it then cannot pull
+# someone else's image of the same name from a public registry.
 LOADED_PREFIX = "localhost/aos-operator"
 DIGEST_LENGTH = 12
-_BUILT = re.compile(
+_BUILT_IMAGE_NAME = re.compile(
     rf"(?P<prefix>.+)/(?:{OPERATOR}|{SANDBOX}):src-(?P<digest>[0-9a-f]{{{DIGEST_LENGTH}}})-[a-z0-9]+"
 )
 
 
 @dataclass(frozen=True)
 class ImagePlan:
-    roles: tuple[str, ...]  # of the images to build
+    roles: tuple[str, ...]  # the images to build
     registry: str | None  # None to load them into the nodes
-    lacks_sandbox: bool = False
+    lacks_sandbox: bool = False  # the cluster will have no default sandbox image
 
     def name(self, role: str, digest: str, architecture: str) -> str:
         return f"{self.registry or LOADED_PREFIX}/{role}:src-{digest[:DIGEST_LENGTH]}-{architecture}"
 
 
 def plan_images(given: Values, earlier: Values, registry: str | None, *, can_load: bool) -> ImagePlan:
-    """An image given now wins, then --registry, then an image given earlier."""
-    now, before = images_in(given), images_in(earlier)
-    built = {role: _BUILT.fullmatch(name) for role, name in before.items()}
+    """Decides which images to build, from the values given now and those of the earlier installation.
+
+    An image named in `given` is never built. One named in `earlier` is kept, unless `registry` is set or an
+    earlier installation built it.
+    """
+    given_images, earlier_images = images_in(given), images_in(earlier)
+    built = {role: _BUILT_IMAGE_NAME.fullmatch(name) for role, name in earlier_images.items()}
     roles = tuple(
-        role for role in (OPERATOR, SANDBOX) if role not in now and (registry or built.get(role, True))
+        role
+        for role in (OPERATOR, SANDBOX)
+        if role not in given_images and (registry or built.get(role, True))
     )
     prefixes = (it["prefix"] for it in built.values() if it and it["prefix"] != LOADED_PREFIX)
     registry = registry or next(prefixes, None)
@@ -47,14 +55,17 @@ def plan_images(given: Values, earlier: Values, registry: str | None, *, can_loa
         raise ClusterError(
             "No image of aos-operator is published, and this cluster is not kind, minikube or the embedded"
             " one, so it needs a registry.\nAdd --registry HOST/PATH, naming one that you can push to and the"
-            " nodes can pull from.\nOr give images of your own: --set image.repository=NAME"
+            " nodes can pull from.\nOr use your own images: --set image.repository=NAME"
             " --set image.tag=TAG --set sandbox.defaultImage=NAME:TAG"
         )
     return ImagePlan((), None, lacks_sandbox=SANDBOX in roles)
 
 
 def images_in(values: Values) -> dict[str, str]:
-    """By role. The chart's own defaults, as in a copy of values.yaml, name no image that a node can pull."""
+    """Returns the images that the values name, by role.
+
+    The chart's defaults are ignored, even if copied into a values file, because no node can pull them.
+    """
     image, (repository, _, tag) = _section(values, "image"), OPERATOR_IMAGE.partition(":")
     named = {
         OPERATOR: f"{image.get('repository', repository)}:{image.get('tag', tag)}",
@@ -64,6 +75,7 @@ def images_in(values: Values) -> dict[str, str]:
 
 
 def values_for(images: Mapping[str, str]) -> dict[str, Any]:
+    """Returns the chart values that select these images, which are given by role."""
     values: dict[str, Any] = {}
     if OPERATOR in images:
         repository, _, tag = images[OPERATOR].rpartition(":")
@@ -74,12 +86,12 @@ def values_for(images: Mapping[str, str]) -> dict[str, Any]:
 
 
 def source_digest(image: str) -> str | None:
-    """None unless `aosctl install` built it."""
-    return found["digest"] if (found := _BUILT.fullmatch(image)) else None
+    """Returns the digest in an image's tag, or None if `aosctl install` did not build the image."""
+    return found["digest"] if (found := _BUILT_IMAGE_NAME.fullmatch(image)) else None
 
 
 def _section(values: Values, name: str) -> Values:
-    """One of the wrong type is left for the chart's schema to refuse."""
+    """Returns one section of the values. A section of the wrong type is left for the schema to reject."""
     section = values.get(name)
     return section if isinstance(section, Mapping) else {}
 

@@ -1,4 +1,4 @@
-"""The steps of an installation. All that can be refused is refused before anything is built."""
+"""Runs the steps of `aosctl install`. Every check comes before anything is built or changed."""
 
 import tempfile
 from collections.abc import Callable, Sequence
@@ -14,21 +14,21 @@ from aos_operator.host.commands import Report, users_path
 from aos_operator.host.home import Home, user_cache
 from aos_operator.images import layout
 from aos_operator.install import delivery, operators, preflight, target, values
-from aos_operator.install import images as choices
+from aos_operator.install import images as install_images
 from aos_operator.install.delivery import Delivery, loader_for
 from aos_operator.install.images import ImagePlan, Values
-from aos_operator.install.root_steps import RootStep, Supply
+from aos_operator.install.root_steps import RootStep, SupplyEmbeddedCluster
 from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import Object
 from aos_operator.kube.errors import ForbiddenError, NotFoundError
 
 READY_SECONDS = 300
-# The nodes of a cluster are alike enough for these to tell.
-_MOST_NODES = 500
-_AGAIN = (
-    "Once that is mended, run `aosctl install` again. It keeps these values unless you add --reset-values."
+# This many nodes are enough to detect the cluster's type and architecture.
+_MAX_NODES = 500
+_RETRY_ADVICE = (
+    "Once that is fixed, run `aosctl install` again. It keeps these values unless you add --reset-values."
 )
-_NO_SANDBOX = (
+_NO_SANDBOX_WARNING = (
     "warning: this cluster has no default sandbox image, so the starter suite and tasks that name no image"
     " cannot run. Add --registry, or set sandbox.defaultImage."
 )
@@ -48,13 +48,15 @@ class InstallRequest:
 @dataclass(frozen=True)
 class InstallResult:
     namespace: str
-    watched: Sequence[str]
+    watched: Sequence[str]  # empty means every namespace
     helm: Path
 
 
 @dataclass(frozen=True)
 class Installer:
-    site: TargetCluster
+    """Installs or upgrades the release. `as_root` runs a step that needs root, through sudo if necessary."""
+
+    cluster: TargetCluster
     request: InstallRequest
     as_root: Callable[[RootStep], None]
     report: Report
@@ -64,69 +66,83 @@ class Installer:
             with tempfile.TemporaryDirectory() as folder:
                 return self._install(Path(folder))
         except OSError as error:
-            raise ClusterError(f"{error}\nCheck TMPDIR and XDG_CACHE_HOME for rights and space.") from None
+            raise ClusterError(
+                f"{error}\nCheck TMPDIR and XDG_CACHE_HOME for permissions and free space."
+            ) from None
 
     def _install(self, folder: Path) -> InstallResult:
-        site, request = self.site, self.request
+        cluster, request = self.cluster, self.request
+
+        # Work out the values and the images, and check them against the cluster.
         given = values.user_options(request.files, request.settings, folder)
-        site.reader.api.call("GET", "/version")
-        present = operators.find_operators(site.reader, request.namespace) or []
-        namespace = preflight.choose_namespace(request.namespace, present)
-        program = tools.find_helm(Home.default(), user_cache(), self.report)
-        helm = Helm(program, users_path() | site.helm_environment, namespace)
+        cluster.reader.api.call("GET", "/version")
+        installed = operators.find_operators(cluster.reader, request.namespace) or []
+        namespace = preflight.choose_namespace(request.namespace, installed)
+        helm_path = tools.find_helm(Home.default(), user_cache(), self.report)
+        helm = Helm(helm_path, users_path() | cluster.helm_environment, namespace)
 
         earlier = helm.earlier_values()
-        kept = {} if request.reset_values else earlier
-        options = [f"--values={release.embedded_values()}"] if site.is_embedded else []
-        options += [values.file_option(kept, folder / "earlier.json"), *given]
-        nodes = self._listed(f"/api/v1/nodes?limit={_MOST_NODES}")
+        reused = {} if request.reset_values else earlier
+        options = [f"--values={release.embedded_values()}"] if cluster.is_embedded else []
+        options += [values.file_option(reused, folder / "earlier.json"), *given]
+        nodes = self._list_if_allowed(f"/api/v1/nodes?limit={_MAX_NODES}")
         local = (
-            target.Embedded() if site.is_embedded else target.detect_local_cluster(site.access.context, nodes)
+            target.Embedded()
+            if cluster.is_embedded
+            else target.detect_local_cluster(cluster.access.context, nodes)
         )
-        choice = choices.plan_images(
-            values.merge_values(helm, given, folder), kept, request.registry, can_load=local is not None
+        image_plan = install_images.plan_images(
+            values.merge_values(helm, given, folder), reused, request.registry, can_load=local is not None
         )
         is_new = self._is_missing(f"/api/v1/namespaces/{namespace}")
-        self._rehearse(helm, options, is_new=is_new, has_earlier=bool(kept))
+        self._dry_run(helm, options, is_new=is_new, has_earlier=bool(reused))
         defaults = f"--values={sources.project_file('helm/values.yaml')}"
         effective = values.merge_values(helm, [defaults, *options], folder)
         watched = effective.get("namespaces") or []
-        preflight.check_no_overlap(present, watched)
+        preflight.check_no_overlap(installed, watched)
         self._check_namespaces([name for name in watched if name != namespace])
         self._check_storage(effective["store"], namespace)
 
-        self.report(f"Installing into namespace {namespace} of {site.access.context or site.reader.api.url}")
-        images = self._deliver(choice, local, nodes or [], effective)
-        if site.is_embedded:
-            in_use = list(choices.images_in(earlier).values())
-            self.as_root(Supply({} if choice.registry else images, namespace, in_use))
-        options.append(values.file_option(choices.values_for(images), folder / "images.json"))
+        # Everything from here on changes something.
+        self.report(
+            f"Installing into namespace {namespace} of {cluster.access.context or cluster.reader.api.url}"
+        )
+        images = self._deliver_images(image_plan, local, nodes or [], effective)
+        if cluster.is_embedded:
+            in_use = list(install_images.images_in(earlier).values())
+            self.as_root(SupplyEmbeddedCluster({} if image_plan.registry else images, namespace, in_use))
+        options.append(values.file_option(install_images.values_for(images), folder / "images.json"))
         failing = self._failing_pods(namespace)
         self.report("Applying the chart")
         helm.upgrade(options, create_namespace=is_new)
-        # Or the kubelet's back-off would hide for minutes that the cause has been mended.
+        # Delete pods that were already failing, or the kubelet's back-off would delay a fix by minutes.
         for name in failing:
             with suppress(NotFoundError, ForbiddenError):
-                site.reader.api.call("DELETE", f"/api/v1/namespaces/{namespace}/pods/{name}")
+                cluster.reader.api.call("DELETE", f"/api/v1/namespaces/{namespace}/pods/{name}")
         if effective.get("replicas") != 0:
             rollout.wait(
-                site.reader,
+                cluster.reader,
                 namespace,
                 RELEASE,
                 limit=request.ready_seconds,
                 report=self.report,
-                again=_AGAIN,
-                context=site.option(),
+                again=_RETRY_ADVICE,
+                context=cluster.option(),
             )
-        return InstallResult(namespace, watched, program)
+        return InstallResult(namespace, watched, helm_path)
 
-    def _rehearse(self, helm: Helm, options: Sequence[str], *, is_new: bool, has_earlier: bool) -> None:
+    def _dry_run(self, helm: Helm, options: Sequence[str], *, is_new: bool, has_earlier: bool) -> None:
+        """Has Helm validate the values, and raises InvalidValuesError if the chart rejects them."""
         try:
             helm.upgrade(options, create_namespace=is_new, dry_run=True)
         except ClusterError as error:
             if not any(words in str(error) for words in ("of the schema", "execution error")):
                 raise
-            hint = "\nValues given earlier count too, unless you add --reset-values." if has_earlier else ""
+            hint = (
+                "\nThe earlier installation's values also apply, unless you add --reset-values."
+                if has_earlier
+                else ""
+            )
             raise values.InvalidValuesError(f"{error}{hint}") from None
 
     def _check_namespaces(self, watched: Sequence[str]) -> None:
@@ -134,7 +150,7 @@ class Installer:
             if self._is_missing(f"/api/v1/namespaces/{name}"):
                 raise ClusterError(
                     f"The value `namespaces` lists {name}, which does not exist.\n"
-                    f"Run: kubectl create namespace {name}{self.site.option()}"
+                    f"Run: kubectl create namespace {name}{self.cluster.option()}"
                 )
 
     def _check_storage(self, store: Values, namespace: str) -> None:
@@ -146,53 +162,62 @@ class Installer:
                 raise ClusterError(
                     f"There is no claim {claim} in {namespace}. Create it, or correct store.existingClaim."
                 )
-        elif not self.site.is_embedded and self._is_missing(f"{claims}/{RELEASE}-store"):
-            classes = self._listed("/apis/storage.k8s.io/v1/storageclasses")
-            volumes = self._listed("/api/v1/persistentvolumes")
+        elif not self.cluster.is_embedded and self._is_missing(f"{claims}/{RELEASE}-store"):
+            classes = self._list_if_allowed("/apis/storage.k8s.io/v1/storageclasses")
+            volumes = self._list_if_allowed("/api/v1/persistentvolumes")
             if classes is not None and volumes is not None:
                 preflight.check_storage_class(store.get("storageClassName") or "", classes, volumes)
 
-    def _deliver(
-        self, choice: ImagePlan, local: target.LocalCluster | None, nodes: Sequence[Object], effective: Values
+    def _deliver_images(
+        self,
+        image_plan: ImagePlan,
+        local: target.LocalCluster | None,
+        nodes: Sequence[Object],
+        effective: Values,
     ) -> dict[str, str]:
-        """Returns the images' names, by role. The embedded cluster gets its own with its store."""
-        if choice.lacks_sandbox:
-            self.report(_NO_SANDBOX)
-        if not choice.roles:
+        """Builds and delivers the planned images, and returns their names by role.
+
+        The embedded cluster's images are only named here. SupplyEmbeddedCluster builds and imports them.
+        """
+        if image_plan.lacks_sandbox:
+            self.report(_NO_SANDBOX_WARNING)
+        if not image_plan.roles:
             return {}
         if not (architecture := target.node_architecture(nodes, effective.get("nodeSelector") or {})):
             architecture = layout.architecture()
             self.report(f"No node shows its architecture, so the images are for this host's {architecture}")
         images = {
-            role: choice.name(role, choices.context_digest(role), architecture) for role in choice.roles
+            role: image_plan.name(role, install_images.context_digest(role), architecture)
+            for role in image_plan.roles
         }
         loader = None
-        if not choice.registry:
+        if not image_plan.registry:
             if not isinstance(local, target.Kind | target.Minikube):
                 return images
             loader = loader_for(local)
         engine = delivery.choose_engine(self.request.builder, architecture)
         Delivery(
             images, architecture, engine, loader, user_cache() / "install", self.as_root, self.report
-        ).carry_out()
+        ).run()
         return images
 
     def _failing_pods(self, namespace: str) -> list[str]:
-        reader, names = self.site.reader, (RELEASE, rollout.canary_of(RELEASE))
+        reader, names = self.cluster.reader, (RELEASE, rollout.canary_of(RELEASE))
         pods = (
             pod for name in names for pod in rollout.pods(reader, rollout.deployment(reader, namespace, name))
         )
         return [pod["metadata"]["name"] for pod in pods if readiness.is_failing(pod)]
 
-    def _listed(self, path: str) -> list[Object] | None:
-        """None if the caller may not look."""
+    def _list_if_allowed(self, path: str) -> list[Object] | None:
+        """Lists objects, or returns None if the user lacks permission."""
         try:
-            return self.site.reader.items(path)
+            return self.cluster.reader.items(path)
         except ForbiddenError:
             return None
 
     def _is_missing(self, path: str) -> bool:
+        """Whether an object is known not to exist. Without permission to check, assume that it exists."""
         try:
-            return not self.site.reader.get(path)
+            return not self.cluster.reader.get(path)
         except ForbiddenError:
             return False

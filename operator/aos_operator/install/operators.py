@@ -1,4 +1,4 @@
-"""The operators that a cluster already has."""
+"""Finds the operators that are installed on a cluster, for `aosctl install`, `doctor` and `demo`."""
 
 import os
 from collections.abc import Sequence
@@ -20,6 +20,8 @@ _SELECTOR = urlencode({"labelSelector": OPERATOR_SELECTOR})
 
 @dataclass(frozen=True)
 class Operator:
+    """An installed operator, as its Deployment describes it."""
+
     deployment: Object
 
     @property
@@ -44,10 +46,11 @@ class Operator:
 
     @property
     def watched(self) -> list[str]:
-        """Empty means all."""
+        """The namespaces that it watches. An empty list means all of them."""
         return list(self.settings.get("namespaces") or [])
 
     def watches_any(self, namespaces: Sequence[str]) -> bool:
+        """Whether it watches any of these namespaces. An empty list means all of them."""
         return not self.watched or not namespaces or bool(set(self.watched) & set(namespaces))
 
 
@@ -56,7 +59,10 @@ def deployment_image(deployment: Object) -> str:
 
 
 def find_operators(reader: ApiReader, likely: str | None = None) -> list[Operator] | None:
-    """None if there is none where the caller may look, and there are places where the caller may not."""
+    """Lists the installed operators, or returns None if the user's permissions leave that unknown.
+
+    A user who cannot list across namespaces gets those in one namespace: `likely`, or else the default.
+    """
     with suppress(ForbiddenError):
         return list(map(Operator, reader.items(f"/apis/apps/v1/deployments?{_SELECTOR}")))
     namespace = quote(likely or os.environ.get(NAMESPACE_VARIABLE) or DEFAULT_NAMESPACE, safe="")

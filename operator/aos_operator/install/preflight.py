@@ -1,4 +1,4 @@
-"""What would make an installation fail or do harm, and can be known before anything is built."""
+"""Checks that `aosctl install` makes before building anything, to stop a failing or harmful installation."""
 
 from collections.abc import Sequence
 
@@ -8,38 +8,45 @@ from aos_operator.errors import ClusterError
 from aos_operator.install.operators import Operator
 from aos_operator.kube.api_server import Object
 
-_DEFAULT_CLASS = (
+_DEFAULT_CLASS_ANNOTATIONS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
 )
 
 
-def choose_namespace(asked: str | None, operators: Sequence[Operator]) -> str:
-    """A second release of the same name would take the first one's cluster-wide objects."""
-    held = [it.namespace for it in operators if it.release == RELEASE]
-    if asked and held and asked not in held:
+def choose_namespace(requested: str | None, operators: Sequence[Operator]) -> str:
+    """Returns the namespace to install into.
+
+    A second release of the same name is rejected, because it would take over the first's cluster-wide
+    objects.
+    """
+    installed_in = [it.namespace for it in operators if it.release == RELEASE]
+    if requested and installed_in and requested not in installed_in:
         raise ClusterError(
-            f"{RELEASE} is already installed in {held[0]}. Upgrade it with -n {held[0]}, or first remove it:"
-            f" helm uninstall {RELEASE} -n {held[0]}"
+            f"{RELEASE} is already installed in {installed_in[0]}. Upgrade it with -n {installed_in[0]},"
+            f" or first remove it: helm uninstall {RELEASE} -n {installed_in[0]}"
         )
-    return asked or (held[0] if held else NAMESPACE)
+    return requested or (installed_in[0] if installed_in else NAMESPACE)
 
 
 def check_no_overlap(operators: Sequence[Operator], watched: Sequence[str]) -> None:
     for other in operators:
         if other.release != RELEASE and other.watches_any(watched):
             raise ClusterError(
-                f"The release {other.release} in {other.namespace} already carries out the runs of"
-                f" {', '.join(other.watched) or 'every namespace'}, and two operators would clash.\n"
+                f"The release {other.release} in {other.namespace} already handles the runs of"
+                f" {', '.join(other.watched) or 'every namespace'}, and two operators would conflict.\n"
                 "Give each its own list in the value `namespaces`, or upgrade that release with helm."
             )
 
 
 def check_storage_class(wanted: str, classes: Sequence[Object], volumes: Sequence[Object]) -> None:
-    """For a new claim of the class `wanted`. A volume made by hand needs no StorageClass object."""
+    """Raises unless a new claim of the class `wanted` (empty for the default) can be bound.
+
+    An available volume that was created by hand needs no StorageClass object.
+    """
     names = [it["metadata"]["name"] for it in classes]
-    notes = (it["metadata"].get("annotations", {}) for it in classes)
-    has_default = any(each.get(key) == "true" for each in notes for key in _DEFAULT_CLASS)
+    annotations = (it["metadata"].get("annotations", {}) for it in classes)
+    has_default = any(each.get(key) == "true" for each in annotations for key in _DEFAULT_CLASS_ANNOTATIONS)
     free = (it for it in volumes if it.get("status", {}).get("phase") == "Available")
     if any(it["spec"].get("storageClassName", "") == wanted for it in free):
         return

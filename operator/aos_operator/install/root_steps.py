@@ -1,4 +1,7 @@
-"""The parts of an installation that need root. They hold no login to any other cluster or registry."""
+"""The steps of `aosctl install` that need root.
+
+Each step is encoded as JSON and run in a process of its own, which gets no cluster or registry login.
+"""
 
 import os
 from collections.abc import Iterator
@@ -17,9 +20,9 @@ from aos_operator.host.home import Home
 from aos_operator.images import debian
 from aos_operator.images import operator as operator_image
 from aos_operator.images.layout import Layout
-from aos_operator.install import images as choices
+from aos_operator.install import images as install_images
 
-_FOR_BUILDS = {
+_BUILD_PACKAGES = {
     "buildah",
     "ca-certificates",
     "debian-archive-keyring",
@@ -30,22 +33,22 @@ _FOR_BUILDS = {
 }
 
 
-class Export(msgspec.Struct, tag=True):
+class ExportImages(msgspec.Struct, tag=True):
     """Builds images, and writes each to FOLDER/ROLE.tar."""
 
     images: dict[str, str]
     folder: str
 
 
-class Supply(msgspec.Struct, tag=True):
-    """Gives the embedded cluster images, and a volume for the store."""
+class SupplyEmbeddedCluster(msgspec.Struct, tag=True):
+    """Builds and imports images into the embedded cluster, and gives it a volume for the store."""
 
     images: dict[str, str]
     namespace: str
     in_use: list[str]  # images to keep, in case the upgrade fails or is rolled back
 
 
-RootStep = Export | Supply
+RootStep = ExportImages | SupplyEmbeddedCluster
 
 
 def encode_step(step: RootStep) -> str:
@@ -54,43 +57,43 @@ def encode_step(step: RootStep) -> str:
 
 def run_step(text: str, home: Home, report: Report) -> None:
     step: RootStep = msgspec.json.decode(text, type=RootStep)
-    if isinstance(step, Supply):
+    if isinstance(step, SupplyEmbeddedCluster):
         _supply(step, home, report)
         return
-    with _building(home, report):
+    with _build_environment(home, report):
         for role, name in step.images.items():
             archive = Path(step.folder, f"{role}.tar")
-            _built(role, home, report).write_archive(archive, name, leave_out=())
+            _build_image(role, home, report).write_archive(archive, name, leave_out=())
             if caller := privileges.sudo_caller():
                 os.chown(archive, *caller)
 
 
-def _supply(step: Supply, home: Home, report: Report) -> None:
+def _supply(step: SupplyEmbeddedCluster, home: Home, report: Report) -> None:
     with lifecycle.image_store(home, report) as store:
         for role, name in step.images.items():
-            store.publish(name, _built(role, home, report))
-        loaded = (it for it in store.digests() if it.startswith(f"{choices.LOADED_PREFIX}/"))
-        store.untag(set(filter(choices.source_digest, loaded)) - {*step.images.values(), *step.in_use})
+            store.publish(name, _build_image(role, home, report))
+        loaded = (it for it in store.digests() if it.startswith(f"{install_images.LOADED_PREFIX}/"))
+        store.untag(set(filter(install_images.source_digest, loaded)) - {*step.images.values(), *step.in_use})
         node = control.find(home)
         if node is None:
             raise ClusterError("The node has stopped. Run `aosctl cluster up`, then try again.")
         release.provide_store(home, node.reader(), step.namespace)
 
 
-def _built(role: str, home: Home, report: Report) -> Layout:
-    return (operator_image.build if role == choices.OPERATOR else debian.sandbox)(home, report)
+def _build_image(role: str, home: Home, report: Report) -> Layout:
+    return (operator_image.build if role == install_images.OPERATOR else debian.sandbox)(home, report)
 
 
 @contextmanager
-def _building(home: Home, report: Report) -> Iterator[None]:
-    """In the embedded cluster's folder and under its lock, so that the two share what is built."""
+def _build_environment(home: Home, report: Report) -> Iterator[None]:
+    """Prepares to build in the embedded cluster's folder and under its lock, so that builds are shared."""
     umask = os.umask(UMASK)
     try:
         home.root.mkdir(parents=True, exist_ok=True)
         with locked(home.root / "cluster.lock", report):
             home.logs.mkdir(mode=0o750, exist_ok=True)
             home.images.mkdir(mode=0o700, exist_ok=True)
-            if _FOR_BUILDS.intersection(packages.missing()):
+            if _BUILD_PACKAGES.intersection(packages.missing()):
                 packages.install(home, report)
             yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What kind of cluster it is, and so how an image gets to its nodes."""
+"""Connects to the cluster to install on, and detects its type and its nodes' architecture."""
 
 import re
 import shlex
@@ -13,7 +13,10 @@ from aos_operator.kube.api_server import ANSWER_LIMIT, ApiReader, ApiServer, Obj
 from aos_operator.kube.errors import ClientError
 from aos_operator.kube.kubeconfig import Access
 
-# Each of these, after HELM_KUBE, is a variable that wins over the kubeconfig.
+ARCHITECTURE_LABEL = "kubernetes.io/arch"
+_MINIKUBE_LABEL = "minikube.k8s.io/name"
+_KIND_NODE = re.compile("kind://(?P<provider>[^/]+)/(?P<name>[^/]+)/.+")
+# With the prefix HELM_KUBE, each of these is an environment variable that overrides the kubeconfig.
 _HELM_OVERRIDES = (
     "APISERVER",
     "TOKEN",
@@ -37,26 +40,21 @@ class TargetCluster:
     ) -> Self:
         api, record = ApiServer(access.configuration, answer_limit), Record.read(home)
         is_embedded = record is not None and record.endpoints.api_url == api.url
-        # With the node gone, a request for its address would leave by the host's default route.
+        # Without the node, a request to its address would leave the host by the default route.
         if record and is_embedded and not (record.supervisor and record.supervisor.is_alive()):
             raise ClientError("the embedded cluster has stopped; run `aosctl cluster up`")
         return cls(access, ApiReader(api, retries), is_embedded)
 
     def option(self, name: str = "--context") -> str:
-        """To end a command with, so that it goes to this cluster."""
+        """Returns the option, with a leading space, that points a suggested command at this cluster."""
         return f" {name} {shlex.quote(self.access.context)}" if self.access.context else ""
 
     @property
     def helm_environment(self) -> dict[str, str]:
-        """Helm must reach the cluster that was looked at, whatever its own variables say."""
-        chosen = {"KUBECONFIG": self.access.files, "HELM_KUBECONTEXT": self.access.context}
+        """Variables that make Helm use this cluster, whatever the user's own HELM_KUBE* variables say."""
+        selected = {"KUBECONFIG": self.access.files, "HELM_KUBECONTEXT": self.access.context}
         unset = {f"HELM_KUBE{name}": "" for name in _HELM_OVERRIDES}
-        return chosen | unset | ({"NO_PROXY": "*"} if self.is_embedded else {})
-
-
-ARCHITECTURE_LABEL = "kubernetes.io/arch"
-_MINIKUBE_LABEL = "minikube.k8s.io/name"
-_KIND_NODE = re.compile("kind://(?P<provider>[^/]+)/(?P<name>[^/]+)/.+")
+        return selected | unset | ({"NO_PROXY": "*"} if self.is_embedded else {})
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Embedded:
 @dataclass(frozen=True)
 class Kind:
     name: str
-    provider: str = ""  # the engine that runs its nodes
+    provider: str = ""  # the container engine that runs its nodes
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,10 @@ LocalCluster = Embedded | Kind | Minikube
 
 
 def detect_local_cluster(context: str, nodes: Sequence[Object] | None) -> Kind | Minikube | None:
-    """A context can be renamed, so its name counts only if the nodes may not be listed."""
+    """Detects kind or minikube from the nodes. `nodes` is None if the user may not list them.
+
+    Only then is the context's name used, because a context can be renamed.
+    """
     for node in nodes or ():
         if found := _KIND_NODE.fullmatch(node.get("spec", {}).get("providerID", "")):
             return Kind(found["name"], found["provider"])
@@ -91,7 +92,7 @@ def detect_local_cluster(context: str, nodes: Sequence[Object] | None) -> Kind |
 
 
 def node_architecture(nodes: Sequence[Object], selector: Mapping[str, str]) -> str | None:
-    """That of the Linux nodes which the selector allows. None if no node tells."""
+    """Returns the architecture of the Linux nodes that match the selector, or None if it is unknown."""
     if ARCHITECTURE_LABEL in selector:
         return selector[ARCHITECTURE_LABEL]
     allowed = (it for it in nodes if selector.items() <= it["metadata"].get("labels", {}).items())

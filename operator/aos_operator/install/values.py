@@ -1,4 +1,4 @@
-"""The values of an installation, as options for Helm. Helm itself reads and merges them."""
+"""Turns the user's chart values into Helm options, and lets Helm merge them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,23 +11,26 @@ from aos_operator.chart.helm import Helm
 from aos_operator.errors import ClusterError
 from aos_operator.stream.text import one_line
 
-_MOST_BYTES = 1 << 20
+_MAX_FILE_BYTES = 1 << 20
 
 
 class InvalidValuesError(ClusterError):
-    pass
+    """The user's chart values are malformed, or the chart rejects them."""
 
 
 def user_options(files: Sequence[Path], settings: Sequence[str], folder: Path) -> list[str]:
-    """Each file is copied, because it is read several times and may be a pipe."""
+    """Validates --values files and --set options, and returns them as Helm options.
+
+    Each file is copied into `folder`, because it is read several times and may be a pipe.
+    """
     options = []
-    for count, file in enumerate(files):
-        (copy := folder / f"given-{count}.yaml").write_bytes(_read(file))
+    for index, file in enumerate(files):
+        (copy := folder / f"given-{index}.yaml").write_bytes(_read_values_file(file))
         options.append(f"--values={copy}")
     for setting in settings:
         key, equals, _ = setting.partition("=")
-        # Helm passes over a key with an open bracket in silence.
-        if not equals or key.count("[") != key.count("]"):
+        # Helm silently ignores a key with an unclosed bracket.
+        if not equals or key.index("[") != key.index("]"):
             raise InvalidValuesError(
                 f"--set {one_line(setting)} is malformed. Write KEY=VALUE, as in replicas=1."
             )
@@ -40,7 +43,7 @@ def file_option(values: Mapping[str, Any], path: Path) -> str:
 
 
 def merge_values(helm: Helm, options: Sequence[str], folder: Path) -> dict[str, Any]:
-    """What the options amount to, by way of a chart that prints its values."""
+    """Returns the values that these options add up to, by rendering a chart that prints its values."""
     chart = folder / "echo"
     (chart / "templates").mkdir(parents=True, exist_ok=True)
     (chart / "Chart.yaml").write_text("apiVersion: v2\nname: echo\nversion: 1.0.0\n")
@@ -52,13 +55,13 @@ def merge_values(helm: Helm, options: Sequence[str], folder: Path) -> dict[str, 
     return dict(json.loads(yaml.safe_load(printed)["values"]))
 
 
-def _read(path: Path) -> bytes:
+def _read_values_file(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(_MOST_BYTES + 1)
-        if len(content) > _MOST_BYTES:
+            content = file.read(_MAX_FILE_BYTES + 1)
+        if len(content) > _MAX_FILE_BYTES:
             raise InvalidValuesError(
-                f"{path} is over {_MOST_BYTES >> 20} MiB. Give a file of the chart's values."
+                f"{path} is over {_MAX_FILE_BYTES >> 20} MiB. Pass a file of chart values."
             )
         documents = list(yaml.safe_load_all(content))
     except OSError as error:
@@ -66,11 +69,11 @@ def _read(path: Path) -> bytes:
             f"Cannot read {path}: {error.strerror}. Check the path of --values."
         ) from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        # Its message would quote the file.
+        # The parser's own message would quote the file, which may contain secrets.
         mark = getattr(error, "problem_mark", None)
         raise InvalidValuesError(
-            f"{path} is not valid YAML. Mend it{f' at line {mark.line + 1}' if mark else ''}."
+            f"{path} is not valid YAML. Fix it{f' at line {mark.line + 1}' if mark else ''}."
         ) from None
     if not all(isinstance(it, dict | None) for it in documents):
-        raise InvalidValuesError(f"{path} must hold a mapping, laid out as helm/values.yaml is.")
+        raise InvalidValuesError(f"{path} must hold a mapping, like helm/values.yaml.")
     return content

@@ -40,13 +40,13 @@ def recommend(predictions: Sequence[Prediction]) -> Iterator[str]:
         smallest = min(
             good, key=lambda it: (it.cores, it.memory_bytes, it.slots is None, it.slots, -_score(it))
         )
-        risk = f", though {smallest.overrun_percent:g}% of its streams overran" * bool(
-            smallest.overrun_percent
-        )
+        overruns = smallest.overrun_percent
+        risk = f", though {overruns:g}% of its streams overran" if overruns else ""
         yield (
             f"Tier {tier}{f' at {rate:g} times the rate' * (rate != 1)}: the best score is {best:.1f}. The"
             f" smallest machine and fewest slots within {_TOLERANCE_POINTS:g} points of it are"
-            f" {describe_machine(smallest)} under {smallest.result.policy}, with {_score(smallest):.1f}{risk}."
+            f" {describe_machine(smallest)} under {smallest.result.policy},"
+            f" with {_score(smallest):.1f}{risk}."
         )
 
 

@@ -10,7 +10,7 @@ from aos_operator.doctor import cluster_checks, diagnosis, host
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.install.operators import Operator
 
-COMMANDS = cluster_checks.FixContext("aosctl install --context c", " --context c", "team")
+FIX_CONTEXT = cluster_checks.FixContext("aosctl install --context c", " --context c", "team")
 PROCTOR = {
     "requests": {"ephemeral-storage": "16Mi"},
     "limits": {"cpu": "500m", "memory": "512Mi", "ephemeral-storage": "8Gi"},
@@ -32,14 +32,14 @@ def operator(image="example.com/mine:1", version=__version__, **settings):
         ("*", Level.OK),
     ],
 )
-def test_a_proxy_must_leave_the_node_out(exempt, level):
+def test_the_node_must_bypass_the_proxy(exempt, level):
     environment = {"https_proxy": "http://me:secret@proxy.example", "no_proxy": exempt}
     finding = host.check_proxy(environment, IPv4Address("198.19.213.2"))
     assert finding.level is level
     assert "secret" not in repr(finding)
 
 
-def test_only_what_aosctl_cannot_mend_blocks_a_host():
+def test_only_what_aosctl_cannot_fix_blocks_a_host():
     assert host.check_packages(["runc"], has_apt=True).level is Level.OK
     assert host.check_packages(["runc"], has_apt=False).level is Level.BLOCKS
     assert host.check_root(is_root=False, has_sudo=True).level is Level.OK
@@ -63,16 +63,16 @@ def test_versions_are_compared_as_numbers(found, level):
         (operator(f"r.example/operator:src-{'b' * 12}-amd64"), Level.WARNING),
     ],
 )
-def test_an_operator_of_other_sources_is_noticed(installed, level):
-    assert cluster_checks.check_build(installed, installed.deployment, "a" * 64, COMMANDS).level is level
+def test_an_operator_built_from_other_sources_is_detected(installed, level):
+    assert cluster_checks.check_build(installed, installed.deployment, "a" * 64, FIX_CONTEXT).level is level
 
 
 def test_the_fix_for_an_unwatched_namespace_keeps_the_others():
-    finding = cluster_checks.check_watching([operator(namespaces=["a", "b"])], COMMANDS)
+    finding = cluster_checks.check_watching([operator(namespaces=["a", "b"])], FIX_CONTEXT)
     assert finding.fix == "aosctl install --context c --set 'namespaces={a,b,team}'"
-    assert cluster_checks.check_watching([operator()], COMMANDS).level is Level.OK
+    assert cluster_checks.check_watching([operator()], FIX_CONTEXT).level is Level.OK
     assert (
-        cluster_checks.check_watching([operator(), operator(namespaces=["team"])], COMMANDS).level
+        cluster_checks.check_watching([operator(), operator(namespaces=["team"])], FIX_CONTEXT).level
         is Level.BLOCKS
     )
 
@@ -91,7 +91,7 @@ def test_nodes_block_only_if_none_is_ready(states, level):
         {"metadata": {"name": "n"}, "status": {"conditions": [{"type": "Ready", "status": it}]}}
         for it in states
     ]
-    assert cluster_checks.check_nodes(nodes, COMMANDS).level is level
+    assert cluster_checks.check_nodes(nodes, FIX_CONTEXT).level is level
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_a_limit_range_blocks_only_if_no_run_could_meet_it(rule, level):
         ({"hard": {"limits.ephemeral-storage": "20Gi"}}, {}, Level.WARNING),
     ],
 )
-def test_a_quota_blocks_only_if_waiting_is_no_use(spec, used, level):
+def test_a_quota_blocks_only_if_waiting_cannot_help(spec, used, level):
     quota = {"metadata": {"name": "small"}, "spec": spec, "status": {"used": used}}
     assert [it.level for it in cluster_checks.check_quotas([quota], PROCTOR, "")] == [level]
 
@@ -140,7 +140,7 @@ def test_a_quota_blocks_only_if_waiting_is_no_use(spec, used, level):
         (["Unknown"], False, Level.WARNING),
     ],
 )
-def test_the_latest_runs_speak_for_the_network(oldest_first, is_required, level):
+def test_the_latest_runs_decide_the_network_finding(oldest_first, is_required, level):
     runs = [
         {
             "metadata": {"name": f"run-{count}", "creationTimestamp": str(count)},
@@ -150,13 +150,13 @@ def test_the_latest_runs_speak_for_the_network(oldest_first, is_required, level)
     ]
     assert (
         cluster_checks.check_network(
-            runs, is_required=is_required, is_embedded=False, commands=COMMANDS
+            runs, is_required=is_required, is_embedded=False, fix_context=FIX_CONTEXT
         ).level
         is level
     )
 
 
-def test_a_check_that_hangs_is_left_behind():
+def test_a_check_that_hangs_is_abandoned():
     over = threading.Event()
 
     def hanging():

@@ -128,13 +128,13 @@ def test_the_store_needs_a_class_or_a_free_volume():
 def test_a_bad_file_of_values_is_named(tmp_path, text, words):
     if text:
         (tmp_path / "mine.yaml").write_text(text)
-    with pytest.raises(values.InvalidValuesError, match=words) as refusal:
+    with pytest.raises(values.InvalidValuesError, match=words) as raised:
         values.user_options([tmp_path / "mine.yaml"], [], tmp_path)
-    assert "mine.yaml" in str(refusal.value)
+    assert "mine.yaml" in str(raised.value)
 
 
 @pytest.mark.parametrize("setting", ["replicas", "namespaces[0=a"])
-def test_a_malformed_setting_is_refused(tmp_path, setting):
+def test_a_malformed_setting_is_rejected(tmp_path, setting):
     with pytest.raises(values.InvalidValuesError, match="KEY=VALUE"):
         values.user_options([], [setting], tmp_path)
 

@@ -20,7 +20,7 @@ def programs(tmp_path, monkeypatch):
 
 def deliver(programs, image, loader=None):
     engine, folder = delivery.choose_engine(None, "arm64"), programs.folder.parent / "cache"
-    Delivery({"sandbox": image}, "arm64", engine, loader, folder, pytest.fail, print).carry_out()
+    Delivery({"sandbox": image}, "arm64", engine, loader, folder, pytest.fail, print).run()
 
 
 def add_minikube(programs, listed):
@@ -42,10 +42,10 @@ def test_podman_builds_for_minikube_when_docker_has_no_engine(programs):
     assert load["archive"] == "localhost/aos-operator/sandbox:1"
 
 
-def test_a_load_that_minikube_fails_in_silence_is_noticed(programs):
+def test_a_load_that_minikube_fails_silently_is_detected(programs):
     programs.add("docker")
     add_minikube(programs, "registry.k8s.io/pause:3.10")
-    with pytest.raises(ClusterError, match="did not take the sandbox image"):
+    with pytest.raises(ClusterError, match="did not receive the sandbox image"):
         deliver(programs, "localhost/aos-operator/sandbox:1", loader_for(Minikube("lab")))
 
 
@@ -63,7 +63,7 @@ def test_tls_is_waived_only_on_loopback(programs, engine, host, options):
     assert [it["words"][2:] for it in programs.calls(engine, "push")] == [[*options, f"{host}/sandbox:1"]]
 
 
-def test_a_refused_push_says_how_to_log_in(programs):
+def test_a_rejected_push_says_how_to_log_in(programs):
     programs.add("docker", failing=("push",))
     with pytest.raises(ClusterError, match=r"(?s)the stand-in refuses.*docker login r\.example"):
         deliver(programs, "r.example/team/sandbox:1")
