@@ -30,7 +30,7 @@ def user_options(files: Sequence[Path], settings: Sequence[str], folder: Path) -
     for setting in settings:
         key, equals, _ = setting.partition("=")
         # Helm silently ignores a key with an unclosed bracket.
-        if not equals or key.index("[") != key.index("]"):
+        if not equals or key.count("[") != key.count("]"):
             raise InvalidValuesError(
                 f"--set {one_line(setting)} is malformed. Write KEY=VALUE, as in replicas=1."
             )

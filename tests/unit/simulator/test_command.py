@@ -102,7 +102,12 @@ def test_an_agent_policy_is_skipped_with_a_note(aosctl, tmp_path):
 @pytest.mark.parametrize(
     ("profiles", "options", "spec", "words"),
     [
-        (PROFILES.replace("30s", "30"), [], {}, "profiles.yaml:4: tasks[0].phases[0].time: must be text"),
+        (
+            PROFILES.replace("30s", "30"),
+            [],
+            {},
+            "profiles.yaml:4: tasks[0].phases[0].time: must be a duration",
+        ),
         (PROFILES.replace("cores", "core"), [], {}, "did you mean 'cores'"),
         (PROFILES.replace("format: 1", "format: 2"), [], {}, "profiles.yaml:1: format"),
         (PROFILES.replace("*", "t0"), [], {}, "lack 't1' and 6 more"),
