@@ -19,11 +19,11 @@ from statistics import median, quantiles
 from kubernetes.aio.config import new_client_from_config
 from prometheus_client import CollectorRegistry
 
-from aos_operator.cli.cluster import bring_up
 from aos_operator.controller.kube.client import Kube
 from aos_operator.controller.kube.objects import PODS, key_of
 from aos_operator.controller.metrics.operator import OperatorMetrics
 from aos_operator.host.home import Home
+from aos_operator.sdk.embedded import cluster_up
 from aos_operator.stream.events import Admitted, Released, Scheduled, Started
 from aos_operator.suites.task import DEFAULT_IMAGE
 from tests.e2e.bench import Bench
@@ -172,7 +172,7 @@ def lags():
     try:
         in_new_namespace(lambda bench: (bench.reconfigure({}, "--reset-values"), punctuality(bench)))
     finally:
-        bring_up()
+        cluster_up()
 
 
 PARTS = {"launches": launches, "lags": lags}

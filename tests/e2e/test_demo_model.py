@@ -5,15 +5,14 @@ import statistics
 
 import pytest
 
-from aos_operator.cli.demo_model import run_on_model
+from aos_operator import sdk
 from aos_operator.embedded.models import server, weights
 from aos_operator.errors import ClusterError
 from aos_operator.host.home import user_cache
-from aos_operator.sdk.client import checked_file
-from aos_operator.sdk.demo import embedded_cluster
+from aos_operator.sdk.demo import MODEL_EXAMPLE, read_example, run_on_model
 from aos_operator.stream.events import Turn
 from tests.e2e.llama_log import answered_requests
-from tests.runs import ROOT, task, workload
+from tests.runs import task, workload
 
 pytestmark = pytest.mark.alone  # the model takes every core
 
@@ -28,11 +27,12 @@ def demo(bench, home, tmp_path):
     """Runs the demo's example with these changes to its spec, and returns the server's log."""
 
     def run(model, **spec):
-        file = checked_file(ROOT / "examples/small-model.yaml", name="run")
-        file.run["spec"] |= spec
-        run_on_model(
-            home, embedded_cluster(home).within(bench.kubectl.namespace), file, model, tmp_path / "log"
-        )
+        manifest = read_example(MODEL_EXAMPLE) | {"metadata": {"name": "run"}}
+        manifest["spec"] |= spec
+        client = sdk.Client(bench.kubectl.namespace, kubeconfig=home.kubeconfig)
+        started = run_on_model(client, manifest, model)
+        started.run.wait(timeout=400)
+        started.stop_server(tmp_path / "log")
         bench.succeeded()
         return (tmp_path / "log").read_text()
 

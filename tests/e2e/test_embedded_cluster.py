@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from aos_operator.cli.cluster import bring_up, load_archives, take_down
 from aos_operator.embedded import lifecycle
 from aos_operator.embedded.addresses import POD_SUBNET, SERVICE_SUBNET
 from aos_operator.embedded.node import control
@@ -18,6 +17,7 @@ from aos_operator.embedded.node.record import Process, Record
 from aos_operator.host.commands import output_of, wait_until
 from aos_operator.images.layout import Layout
 from aos_operator.images.names import SANDBOX_IMAGE
+from aos_operator.sdk.embedded import cluster_down, cluster_up, load_images
 from tests.e2e.node_tools import as_root, kubectl
 
 
@@ -84,7 +84,7 @@ def test_a_loaded_image_runs(home, start_pod, tmp_path):
     layout.compose(tmp_path / "rootfs.tar", {})
     layout.write_archive(tmp_path / "image.tar", "aos-test/echo:local", leave_out=())
 
-    load_archives([tmp_path / "image.tar"])
+    load_images([tmp_path / "image.tar"])
 
     pod = start_pod("aos-test/echo:local", "/bin/echo", "loaded", until="jsonpath={.status.phase}=Succeeded")
     assert kubectl(home, "logs", pod) == "loaded\n"
@@ -108,7 +108,7 @@ def test_down_leaves_nothing_but_the_store_and_up_leaves_the_host_alone(home, st
     assert len(processes) > len(control.find(home).supervisor.children())
 
     try:
-        take_down()
+        cluster_down()
         assert not lifecycle.is_up(home)
         assert [process for process in processes if process.is_alive()] == []
         assert [folder for folder in cgroups if Path(folder).exists()] == []
@@ -118,7 +118,7 @@ def test_down_leaves_nothing_but_the_store_and_up_leaves_the_host_alone(home, st
         before = host_settings()
     finally:
         as_root("rm", "-f", result)
-        bring_up(monitoring=True)
+        cluster_up(monitoring=True)
 
     assert host_settings() == before
     assert kubectl(home, "get", "pod", pod, "--ignore-not-found") == ""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from aos_operator.cli.cluster import bring_up
+from aos_operator.sdk.embedded import cluster_up
 from tests.e2e.bench import OPERATOR_NAMESPACE, WAIT_AT_GATE
 from tests.kubectl import eventually
 from tests.runs import SMALL, marker_task, run, workload
@@ -22,7 +22,7 @@ AOSCTL = Path(sys.executable).with_name("aosctl")
 @pytest.fixture(autouse=True)
 def restored(bench):
     yield
-    bring_up()
+    cluster_up()
     bench.kubectl("api-resources")  # or its cache may still say that there are no definitions
     assert "logLevel" not in given_values(bench)
 

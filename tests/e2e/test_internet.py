@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from aos_operator.cli.cluster import bring_up
 from aos_operator.embedded import egress
 from aos_operator.embedded.addresses import EGRESS_GATEWAY, RESOLVER_ADDRESS
 from aos_operator.embedded.node import control, forwarder
 from aos_operator.embedded.node.record import Process
 from aos_operator.host.commands import wait_until
+from aos_operator.sdk.embedded import cluster_up
 from tests.e2e import small_internet
 from tests.e2e.node_tools import ROOT, as_root, connects, kubectl, python_in, sleeping_pod
 from tests.e2e.small_internet import GREETING, HOST, LINK_LOCAL, NAME, NEIGHBOUR, PORT
@@ -52,7 +52,7 @@ def way_out(home):
 
 
 def close():
-    bring_up(operator=False, internet=False)
+    cluster_up(operator=False, internet=False)
 
 
 def test_a_pod_fetches_by_name_only_while_the_way_out_is_open(home, node, capfd):
@@ -63,7 +63,7 @@ def test_a_pod_fetches_by_name_only_while_the_way_out_is_open(home, node, capfd)
         inside = ["nsenter", f"--target={node.supervisor.pid}", "--net", "--mount"]
         assert as_root(*inside, "getent", "ahostsv4", NAME).split()[0] == NEIGHBOUR
 
-        bring_up(operator=False)
+        cluster_up(operator=False)
         assert "The way out is open" in capfd.readouterr().err
         assert python_in(home, pod, FETCH) == GREETING
 

@@ -7,10 +7,10 @@ import pytest
 import yaml
 
 from aos_operator.chart.helm import NAMESPACE, RELEASE
-from aos_operator.cli.cluster import bring_up
 from aos_operator.embedded.node import control, prometheus
 from aos_operator.host.commands import wait_until
 from aos_operator.host.sources import project_file
+from aos_operator.sdk.embedded import cluster_up
 from tests.e2e.node_tools import as_root, connects, kubectl, service_to, sleeping_pod
 
 
@@ -89,7 +89,7 @@ def test_it_outlasts_a_crash_and_a_plain_up_and_follows_a_new_pod(home, node):
     old = operator_pods(home)
     kubectl(home, "delete", "pod", f"--namespace={NAMESPACE}", *old)
     kubectl(home, "rollout", "status", f"deployment/{RELEASE}", f"--namespace={NAMESPACE}", "--timeout=90s")
-    bring_up()
+    cluster_up()
 
     assert node.component_pid("prometheus") == restarted
     new = operator_pods(home)

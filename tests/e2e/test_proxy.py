@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from aos_operator.cli.cluster import bring_up
 from aos_operator.embedded.credentials import Identity
+from aos_operator.embedded.certificates import Identity
+from aos_operator.sdk.embedded import cluster_up
 from aos_operator.stream.events import Turn
 from tests.e2e.test_model import stream
 from tests.stand_ins import connect_proxy, server_pod, timed_model
@@ -74,5 +75,5 @@ print(direct.getresponse().status, any("the-proxys" in it for it in os.environ.v
         assert status["phase"] == "Failed"
         assert "serves this pod without credentials" in status["message"]
     finally:
-        bring_up()
+        cluster_up()
         bench.system("delete", "secret", "proxy")

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from aos_operator.cli.cluster import bring_up
+from aos_operator.sdk.embedded import cluster_up
 from tests import seaweed
 from tests.e2e.bench import OPERATOR_NAMESPACE, WAIT_AT_GATE
 from tests.e2e.gated import gated_pod, let_through, stream
@@ -37,7 +37,7 @@ def on_s3(bench):
     finally:
         bench.system(*label, "pod-security.kubernetes.io/enforce-")
         bench.kubectl("delete", "benchmarkruns", "--all")
-        bring_up()
+        cluster_up()
         bench.system("delete", "secret", "s3")
         storage("delete", "namespace", storage.namespace, "--wait=false")
 

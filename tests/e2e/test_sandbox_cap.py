@@ -2,7 +2,7 @@
 
 import pytest
 
-from aos_operator.cli.cluster import bring_up
+from aos_operator.sdk.embedded import cluster_up
 from tests.e2e.bench import OPERATOR, WAIT_AT_GATE
 from tests.kubectl import eventually
 from tests.runs import SMALL, marker_task, run, workload
@@ -16,7 +16,7 @@ def two_at_most(bench):
         bench.reconfigure({"maxSandboxes": 2}, "--reuse-values")
         yield
     finally:
-        bring_up()
+        cluster_up()
 
 
 @pytest.mark.usefixtures("two_at_most")

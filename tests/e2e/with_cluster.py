@@ -10,11 +10,11 @@ import subprocess
 import sys
 from itertools import groupby
 
-from aos_operator.cli.cluster import bring_up, take_down
 from aos_operator.embedded.lifecycle import is_up
 from aos_operator.errors import ClusterError
 from aos_operator.host.home import Home
 from aos_operator.host.privileges import why_unavailable
+from aos_operator.sdk.embedded import cluster_down, cluster_up
 
 
 def run_all(commands):
@@ -26,11 +26,11 @@ def run_all(commands):
 def run_on_cluster(commands):
     was_up = is_up(Home.default())
     try:
-        bring_up(monitoring=True, internet=False)
+        cluster_up(monitoring=True, internet=False)
         return run_all(commands)
     finally:
         if not was_up:
-            take_down()
+            cluster_down()
 
 
 def main(arguments):

@@ -1,12 +1,25 @@
 """aosctl demo."""
 
-from typing import Annotated
+import shlex
+import shutil
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from aos_operator.cli.cluster import bring_up, errors_shown
-from aos_operator.cli.install import BuilderOption, RegistryOption, RunNamespaceOption
-from aos_operator.cli.options import Exit, exits_on_error, fail
+from aos_operator import sdk
+from aos_operator.cli.options import BuilderOption, RegistryOption, RunNamespaceOption
+from aos_operator.cli.output import Exit, fail, handle_errors
+
+if TYPE_CHECKING:
+    from aos_operator.sdk.demo import ModelDemo
+
+_TIMEOUT_SECONDS = 15 * 60
+_MODEL_TIMEOUT_SECONDS = 60 * 60
+_NOT_A_MODEL = (
+    "The agent is each task's reference solution, not a model. A seeded pause stands in for thinking time,\n"
+    "so every point lost is lost to the queue and the time limit."
+)
 
 
 def demo(
@@ -39,17 +52,62 @@ def demo(
             " serve the model yourself and run examples/small-model.yaml",
         )
 
-    from aos_operator.host.sources import project_file
-    from aos_operator.sdk.demo import run_demo, run_demo_on
+    from aos_operator.sdk.demo import start_demo_on, start_embedded_demo, start_model_demo
 
-    with errors_shown(), exits_on_error():
-        example = project_file("examples/run.yaml")
+    with handle_errors():
         if model is not None:
-            from aos_operator.cli.demo_model import run_model_demo
-
-            code = run_model_demo(model, project_file("examples/small-model.yaml"))
+            started = start_model_demo(model)
+            code = _follow_model_demo(started)
+            _print_embedded_hints(started.run)
         elif context is None:
-            code = run_demo(bring_up(), example)
+            run = start_embedded_demo()
+            code = _follow_example(run)
+            _print_embedded_hints(run)
         else:
-            code = run_demo_on(context, example, namespace, registry, builder)
+            run, installation = start_demo_on(context, namespace, registry, builder)
+            code = _follow_example(run)
+            target = f"{run.name} {run.cluster.cli_options}"
+            typer.echo(f"\nFor the full report: aosctl report {target} --file report.html")
+            typer.echo(f"To remove the run: kubectl delete benchmarkrun {target}")
+            if installation:
+                typer.echo(f"To uninstall: {installation.uninstall_command}")
     raise typer.Exit(code)
+
+
+def _follow_example(run: "sdk.Run") -> Exit:
+    from aos_operator.cli.progress import follow_new_run, show_results
+    from aos_operator.sdk.demo import EXAMPLE
+
+    typer.echo(f"\nRunning {EXAMPLE}.\n{_NOT_A_MODEL}\n")
+    code = show_results(run, follow_new_run(run, _TIMEOUT_SECONDS))
+    if code is Exit.OK:
+        typer.echo(f"Measured just now on real pods. {_NOT_A_MODEL}")
+    return code
+
+
+def _follow_model_demo(started: "ModelDemo") -> Exit:
+    from aos_operator.cli.progress import follow_new_run, show_results
+
+    snapshot = follow_new_run(started.run, _MODEL_TIMEOUT_SECONDS)
+    if snapshot.status.phase.is_final:
+        started.stop_server()
+    code = show_results(started.run, snapshot)
+    if code is Exit.OK and (usage := snapshot.status.model):
+        typer.echo(
+            f"Measured just now on real pods, with {started.model_name}."
+            f" It answered {usage.turns:,} requests: {usage.input_tokens or 0:,} tokens in,"
+            f" {usage.cached_tokens or 0:,} of them cached, and {usage.output_tokens or 0:,} out."
+        )
+    return code
+
+
+def _print_embedded_hints(run: "sdk.Run") -> None:
+    from aos_operator.sdk.embedded import home
+
+    # `make demo` runs aosctl from a virtual environment that is not on the user's PATH.
+    aosctl = "aosctl" if shutil.which("aosctl") else shlex.quote(sys.argv[0])
+    typer.echo(
+        f"\nFor the full report: {aosctl} report {run.name} --file report.html"
+        f'\nTo look around: eval "$({aosctl} cluster env)"; kubectl get benchmarkrun,taskarrivals\n'
+        f"To stop the cluster: {aosctl} cluster down. Journals stay in {home().store}."
+    )

@@ -1,74 +1,32 @@
-"""aosctl install."""
+"""The commands that set up and check a cluster: install and doctor."""
 
-import shlex
-import shutil
-from enum import StrEnum
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from aos_operator.cli.cluster import errors_shown, install_step
 from aos_operator.cli.options import (
-    DNS_LABEL,
+    BuilderOption,
     ContextOption,
-    Exit,
-    duration_seconds,
-    exits_on_error,
-    fail,
-    tell,
+    Output,
+    OutputOption,
+    RegistryOption,
+    RunNamespaceOption,
+    parse_duration,
+    parse_namespace,
 )
-from aos_operator.cli.suite_build import REPOSITORY
+from aos_operator.cli.output import Exit, handle_errors, print_json
+from aos_operator.stream.text import visible
 
 if TYPE_CHECKING:
-    from aos_operator.install.installer import InstallRequest, InstallResult
-    from aos_operator.install.target import TargetCluster
+    from aos_operator.sdk.installation import Diagnosis
 
-EXIT_CODES = "Exits 0 once the operator is Ready; 1 if it is not; 2 for invalid input; 3 for no cluster."
-# An API server may be away for a moment during a long wait.
-_RETRIES = 2
-
-
-class BuilderName(StrEnum):
-    DOCKER = "docker"
-    PODMAN = "podman"
-    BUILDAH = "buildah"
-
-
-def _registry(text: str) -> str:
-    prefix = text.rstrip("/")
-    host = prefix.partition("/")[0]
-    # Without a host, the push would go to a public registry that the user never named.
-    if not REPOSITORY.fullmatch(f"{prefix}/operator") or not (set(host) & set(".:") or host == "localhost"):
-        raise typer.BadParameter(
-            "give a host and a path in lower case, with no scheme, such as example.com/team"
-        )
-    return prefix
-
-
-def namespace_name(text: str) -> str:
-    if not DNS_LABEL.fullmatch(text):
-        raise typer.BadParameter("must be at most 63 lower-case letters, digits or '-'")
-    return text
-
-
-RegistryOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="PREFIX", parser=_registry, help="Push the images to PREFIX/operator and PREFIX/sandbox."
-    ),
-]
-BuilderOption = Annotated[BuilderName | None, typer.Option(help="Default: the first that works here.")]
-RunNamespaceOption = Annotated[
-    str | None,
-    typer.Option(
-        "--namespace",
-        "-n",
-        metavar="NAME",
-        parser=namespace_name,
-        help="For runs. Default: that of the context.",
-    ),
-]
+INSTALL_EXIT_CODES = (
+    "Exits 0 once the operator is Ready; 1 if it is not; 2 for invalid input; 3 for no cluster."
+)
+DOCTOR_EXIT_CODES = "Exits 1 if something blocks every run, and otherwise 0. Ends within 45 s."
+_LEVEL_WIDTH, _CHECK_WIDTH = 9, 15
 
 
 def install(
@@ -79,8 +37,8 @@ def install(
             "--namespace",
             "-n",
             metavar="NAME",
-            parser=namespace_name,
-            help="For the operator. Default: where it is now, else aos-system.",
+            parser=parse_namespace,
+            help="The operator's namespace. Default: where it is now, else aos-system.",
         ),
     ] = None,
     registry: RegistryOption = None,
@@ -97,65 +55,60 @@ def install(
     builder: BuilderOption = None,
     timeout: Annotated[
         float | None,
-        typer.Option(metavar="DURATION", parser=duration_seconds, help="For it to be Ready. Default: 5m."),
+        typer.Option(metavar="DURATION", parser=parse_duration, help="How long to wait for it. Default: 5m."),
     ] = None,
 ) -> None:
     """Build the images, install or upgrade the operator on a cluster, and wait until it is Ready."""
-    from aos_operator.install.installer import READY_SECONDS, InstallRequest
+    from aos_operator.sdk import installation
 
-    request = InstallRequest(
-        namespace, registry, files or (), settings or (), reset_values, builder, timeout or READY_SECONDS
-    )
-    with errors_shown(), exits_on_error():
-        site = site_of(context)
-        typer.echo(_next_steps(site, install_on(site, request)))
-
-
-def site_of(context: str | None) -> "TargetCluster":
-    from aos_operator.host.home import Home
-    from aos_operator.install.target import TargetCluster
-    from aos_operator.kube.kubeconfig import find_access
-
-    home = Home.default()
-    return TargetCluster.connect(find_access(context, embedded=home.kubeconfig), home, retries=_RETRIES)
-
-
-def install_on(site: "TargetCluster", request: "InstallRequest") -> "InstallResult":
-    from aos_operator.install import root_steps
-    from aos_operator.install.installer import Installer
-    from aos_operator.install.values import InvalidValuesError
-
-    def as_root(step: root_steps.RootStep) -> None:
-        install_step(root_steps.encode_step(step))
-
-    try:
-        return Installer(site, request, as_root, tell).install()
-    except InvalidValuesError as error:
-        fail(Exit.INVALID, str(error))
-
-
-def uninstall_command(site: "TargetCluster", installed: "InstallResult") -> str:
-    from aos_operator.chart.helm import RELEASE
-
-    helm = "helm" if shutil.which("helm") else shlex.quote(str(installed.helm))
-    file = (
-        f" --kubeconfig {shlex.quote(site.access.files)}"
-        if site.is_embedded and ":" not in site.access.files
-        else ""
-    )
-    return f"{helm} uninstall {RELEASE} -n {installed.namespace}{site.option('--kube-context')}{file}"
-
-
-def _next_steps(site: "TargetCluster", installed: "InstallResult") -> str:
-    where = site.option()
-    if installed.watched and site.access.namespace not in installed.watched:
-        where += f" -n {installed.watched[0]}"
-    return (
-        f"aos-operator is installed in {installed.namespace},"
-        f" for runs in {', '.join(installed.watched) or 'every namespace'}.\n"
-        f"To check the cluster: aosctl doctor{where}\n"
-        f"To run the example:   aosctl demo{where}\n"
-        f"To run your own:      aosctl run FILE{where}\n"
-        f"To uninstall:         {uninstall_command(site, installed)}\n"
+    with handle_errors():
+        result = installation.install(
+            context,
+            namespace=namespace,
+            registry=registry,
+            files=files or (),
+            settings=settings or (),
+            reset_values=reset_values,
+            builder=builder,
+            timeout=timeout,
+        )
+    typer.echo(
+        f"aos-operator is installed in {result.namespace},"
+        f" for runs in {', '.join(result.watched) or 'every namespace'}.\n"
+        f"To check the cluster: aosctl doctor{result.cli_options}\n"
+        f"To run the example:   aosctl demo{result.cli_options}\n"
+        f"To run your own:      aosctl run FILE{result.cli_options}\n"
+        f"To uninstall:         {result.uninstall_command}\n"
         "Uninstalling keeps the results, the runs and their definitions."
     )
+
+
+def doctor(
+    context: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Check this cluster. Default: this host and the embedded cluster."),
+    ] = None,
+    namespace: RunNamespaceOption = None,
+    output: OutputOption = Output.TEXT,
+) -> None:
+    """Say what would block a run, and how to fix it. Changes nothing."""
+    from aos_operator.sdk.installation import diagnose
+
+    with handle_errors():
+        diagnosis = diagnose(context, namespace)
+    if output is Output.JSON:
+        print_json({"blocked": bool(diagnosis.blockers), "findings": diagnosis.findings})
+    else:
+        typer.echo(visible("\n".join(_diagnosis_lines(diagnosis))))
+    raise typer.Exit(Exit.FAILED if diagnosis.blockers else Exit.OK)
+
+
+def _diagnosis_lines(diagnosis: "Diagnosis") -> Iterator[str]:
+    indented_newline = "\n" + " " * (_LEVEL_WIDTH + _CHECK_WIDTH)
+    for finding in diagnosis.findings:
+        text = finding.message + "".join(f"\nfix: {line}" for line in finding.fix.splitlines())
+        yield f"{finding.level:<{_LEVEL_WIDTH}}{finding.check:<{_CHECK_WIDTH}}" + text.replace(
+            "\n", indented_newline
+        )
+    blockers = ", ".join(diagnosis.blockers)
+    yield f"\nRuns are blocked by: {blockers}." if blockers else "\nNothing was found that blocks a run."

@@ -1,34 +1,29 @@
-"""The aosctl entry point. Commands import what they need when they run, so that --help is quick."""
+"""The aosctl entry point, which registers the commands.
 
+Command modules import heavy code only inside their functions, so that `aosctl --help` starts quickly.
+"""
+
+import gc
 from typing import Annotated
 
 import typer
 
 from aos_operator import __version__
 from aos_operator.cli import (
-    agent,
     cluster,
-    compare,
     demo,
-    doctor,
     explain,
-    export,
-    fetch,
     grade,
     install,
-    logs,
-    plan,
-    prune,
-    regrade,
+    planning,
     report,
-    retry,
-    run,
+    results,
+    runs,
     simulate,
     suite,
-    validate,
 )
 
-READERS_EXIT_CODES = (
+_READER_EXIT_CODES = (
     "Exits 0 whatever the run's result; 2 for invalid input; 3 for no cluster or no such run."
 )
 
@@ -40,26 +35,26 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(demo.demo)
-app.command(epilog=install.EXIT_CODES)(install.install)
-app.command(epilog=doctor.EXIT_CODES)(doctor.doctor)
-app.command()(validate.validate)
-app.command()(plan.plan)
+app.command(epilog=install.INSTALL_EXIT_CODES)(install.install)
+app.command(epilog=install.DOCTOR_EXIT_CODES)(install.doctor)
+app.command()(planning.validate)
+app.command()(planning.plan)
 app.command()(simulate.simulate)
-app.command(epilog=run.EXIT_CODES)(run.run)
-app.command(epilog=run.EXIT_CODES)(run.watch)
-for reader in (explain.explain, logs.logs, report.report, fetch.fetch, export.export, prune.prune):
-    app.command(epilog=READERS_EXIT_CODES)(reader)
-app.command(epilog=compare.EXIT_CODES)(compare.compare)
-app.command(epilog=run.EXIT_CODES)(retry.retry)
-app.command(epilog=run.EXIT_CODES)(regrade.regrade)
+app.command(epilog=runs.EXIT_CODES)(runs.run)
+app.command(epilog=runs.EXIT_CODES)(runs.watch)
+for reader in (explain.explain, explain.logs, report.report, results.fetch, results.export, results.prune):
+    app.command(epilog=_READER_EXIT_CODES)(reader)
+app.command(epilog=report.COMPARE_EXIT_CODES)(report.compare)
+app.command(epilog=runs.EXIT_CODES)(runs.retry)
+app.command(epilog=runs.EXIT_CODES)(runs.regrade)
 app.command()(grade.grade)
-app.add_typer(agent.app, name="agent")
+app.add_typer(cluster.agent_app, name="agent")
 app.add_typer(cluster.app, name="cluster")
 app.add_typer(suite.app, name="suite")
 
 
-def _show_version(is_asked: bool) -> None:
-    if is_asked:
+def _show_version(is_requested: bool) -> None:
+    if is_requested:
         typer.echo(f"aosctl {__version__}")
         raise typer.Exit
 
@@ -74,4 +69,6 @@ def _options(
 
 
 def main() -> None:
+    # Journals decode to millions of objects with no cycles, so frequent collections would only cost time.
+    gc.set_threshold(200_000)
     app()

@@ -1,32 +1,15 @@
-"""The options, exit codes and error messages that commands share."""
+"""The arguments and options that several commands share, and their parsers."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from enum import IntEnum, StrEnum
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
-from aos_operator.api.problems import InvalidInputError
-from aos_operator.kube.errors import ClientError, RefusedError
-from aos_operator.store.errors import ArchiveError
-
-if TYPE_CHECKING:
-    from aos_operator.client.cluster import Cluster
-
-DNS_LABEL = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-
-
-class Exit(IntEnum):
-    OK = 0
-    FAILED = 1  # the run, or what was being checked
-    INVALID = 2  # a file, a folder or the command line
-    CLUSTER = 3  # no cluster, operator, rights, room or such run
-    UNFINISHED = 4  # the time is up, or the run is suspended
-    UNSOUND = 5  # the runs cannot be compared
-    INTERRUPTED = 130
+_DNS_LABEL = re.compile("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_PATH_PART = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+REPOSITORY = re.compile(rf"(?:[A-Za-z0-9.-]+(?::[0-9]+)?/)?{_PATH_PART}(?:/{_PATH_PART})*")
 
 
 class Output(StrEnum):
@@ -34,11 +17,53 @@ class Output(StrEnum):
     JSON = "json"
 
 
+class BuilderName(StrEnum):
+    DOCKER = "docker"
+    PODMAN = "podman"
+    BUILDAH = "buildah"
+
+
+def make_group(description: str) -> typer.Typer:
+    """Make a group of subcommands, such as `aosctl suite`."""
+    return typer.Typer(
+        help=description, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+
+
+def parse_duration(text: str) -> float:
+    from pydantic import TypeAdapter, ValidationError
+
+    from aos_operator.api import units
+
+    try:
+        return units.parse_duration(TypeAdapter(units.Duration).validate_python(text))
+    except ValidationError:
+        raise typer.BadParameter("must be a duration such as 90s, 10m or 1h30m") from None
+
+
+def _parse_registry(text: str) -> str:
+    prefix = text.rstrip("/")
+    host = prefix.partition("/")[0]
+    # Without a host, the push would go to a public registry that the user never named.
+    if not REPOSITORY.fullmatch(f"{prefix}/operator") or not (set(host) & set(".:") or host == "localhost"):
+        raise typer.BadParameter(
+            "give a host and a path in lower case, with no scheme, such as example.com/team"
+        )
+    return prefix
+
+
+def parse_namespace(text: str) -> str:
+    if not _DNS_LABEL.fullmatch(text):
+        raise typer.BadParameter("must be at most 63 lower-case letters, digits or '-'")
+    return text
+
+
 NamespaceOption = Annotated[
-    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Default: that of the context.")
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Default: the context's namespace.")
 ]
 ContextOption = Annotated[
-    str | None, typer.Option("--context", metavar="NAME", help="Of the kubeconfig. Default: its current one.")
+    str | None,
+    typer.Option("--context", metavar="NAME", help="A kubeconfig context. Default: the current one."),
 ]
 OutputOption = Annotated[Output, typer.Option("--output", "-o", case_sensitive=False)]
 SuiteOption = Annotated[
@@ -60,78 +85,32 @@ CampaignOption = Annotated[
 ExcludeOption = Annotated[
     list[str] | None, typer.Option(metavar="GLOB", help="Tasks not to score, besides scoring.exclude.")
 ]
-
-
-def _run_name(text: str) -> str:
-    from aos_operator.api.names import MAX_LABEL_LENGTH
-
-    if len(text) > MAX_LABEL_LENGTH or not all(map(DNS_LABEL.fullmatch, text.split("."))):
-        rule = f"must be at most {MAX_LABEL_LENGTH} lower-case letters, digits, '-' or '.', such as my-run"
-        raise typer.BadParameter(rule)
-    return text
-
-
-RunNameOption = Annotated[
-    str | None, typer.Option("--name", metavar="NAME", parser=_run_name, help="The new run's name.")
-]
-
-
-def duration_seconds(text: str) -> float:
-    from pydantic import TypeAdapter, ValidationError
-
-    from aos_operator.api import units
-
-    try:
-        return units.parse_duration(TypeAdapter(units.Duration).validate_python(text))
-    except ValidationError:
-        raise typer.BadParameter("must be a duration such as 90s, 10m or 1h30m") from None
-
-
+RunNameOption = Annotated[str | None, typer.Option("--name", metavar="NAME", help="The new run's name.")]
 TimeoutOption = Annotated[
     float | None,
     typer.Option(
         "--timeout",
         metavar="DURATION",
-        parser=duration_seconds,
-        help="Stop waiting after this. The run goes on.",
+        parser=parse_duration,
+        help="Stop waiting after this time. The run continues.",
     ),
 ]
-
-
-def connect(namespace: str | None, context: str | None) -> "Cluster":
-    from aos_operator.client.cluster import Cluster
-    from aos_operator.host.home import Home
-    from aos_operator.kube.api_server import ApiServer
-    from aos_operator.kube.kubeconfig import find_access
-
-    access = find_access(context, embedded=Home.default().kubeconfig)
-    return Cluster(ApiServer(access.configuration), namespace or access.namespace, context)
-
-
-def tell(message: str) -> None:
-    """Progress goes to stderr, so that stdout holds only results."""
-    typer.echo(message, err=True)
-
-
-def show_json(document: object) -> None:
-    from aos_operator.report.formats import to_json
-
-    typer.echo(to_json(document), nl=False)
-
-
-def fail(code: Exit, *lines: str) -> NoReturn:
-    for line in lines:
-        typer.echo(f"error: {line}", err=True)
-    raise typer.Exit(code)
-
-
-@contextmanager
-def exits_on_error() -> Iterator[None]:
-    try:
-        yield
-    except InvalidInputError as error:
-        fail(Exit.INVALID, *error.lines)
-    except (RefusedError, ArchiveError) as error:
-        fail(Exit.INVALID, str(error))
-    except ClientError as error:
-        fail(Exit.CLUSTER, str(error))
+RegistryOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PREFIX",
+        parser=_parse_registry,
+        help="Push the images to PREFIX/operator and PREFIX/sandbox.",
+    ),
+]
+BuilderOption = Annotated[BuilderName | None, typer.Option(help="Default: the first that works here.")]
+RunNamespaceOption = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace",
+        "-n",
+        metavar="NAME",
+        parser=parse_namespace,
+        help="The namespace for runs. Default: the context's namespace.",
+    ),
+]

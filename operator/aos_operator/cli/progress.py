@@ -1,38 +1,94 @@
-"""Starts a run and shows it until it stops. Progress goes to stderr, and results to stdout."""
+"""Shows a run's progress and results in the terminal. All text is printed as it is, never as rich markup."""
 
 import shlex
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import typer
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, Group
 from rich.live import Live
 from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 from rich.table import Table
 from rich.text import Text
 
+from aos_operator import sdk
 from aos_operator.api.status import Phase, Result, RunStatus
-from aos_operator.api.trial import TrialSpec, TrialStatus
-from aos_operator.cli.options import Exit, Output, show_json
-from aos_operator.client.cluster import Cluster
-from aos_operator.client.store import open_store
-from aos_operator.client.watch import RunSnapshot, Trial, follow
-from aos_operator.kube.api_server import Object
+from aos_operator.cli.options import Output
+from aos_operator.cli.output import Exit, print_json, print_progress
+from aos_operator.report.formats import format_number
 from aos_operator.stream.text import one_line
-from aos_operator.suites.suite import Suite, SuiteContents
+
+# Without a terminal, progress is printed as lines: one per finished trial, and one at least this often.
+_PLAIN_PROGRESS_SECONDS = 10.0
+_MAX_MESSAGE_CHARS = 4000
 
 
-def push_shown(cluster: Cluster, suite: Suite, contents: SuiteContents) -> str:
-    """Returns the suite's digest."""
+@contextmanager
+def upload_bar() -> Iterator[Callable[[int, int], None]]:
+    """Yield an `on_upload` callback, which draws a progress bar on a terminal while an upload is under way."""
     console = Console(stderr=True)
     columns = ("Uploading", BarColumn(), DownloadColumn(), TransferSpeedColumn())
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_interactive)
-    with open_store(cluster) as store, bar:
-        upload = bar.add_task("", total=None)
-        return store.push(
-            suite, contents, lambda sent, total: bar.update(upload, completed=sent, total=total)
-        )
+    task = bar.add_task("", total=None)
+
+    def on_upload(sent: int, total: int) -> None:
+        bar.start()
+        bar.update(task, completed=sent, total=total)
+        if sent == total:
+            bar.live.stop()
+
+    try:
+        yield on_upload
+    finally:
+        bar.live.stop()
+
+
+def follow_new_run(run: sdk.Run, timeout: float | None) -> sdk.RunSnapshot:
+    print_progress(f"Started run {run.name} in namespace {run.namespace}.")
+    return follow_run(run, timeout)
+
+
+def follow_run(run: sdk.Run, timeout: float | None) -> sdk.RunSnapshot:
+    """Show progress until the run stops or the timeout passes. Ctrl-C exits and leaves the run running."""
+    try:
+        return show_progress(run.watch(timeout))
+    except KeyboardInterrupt:
+        print_progress(f"\nRun {run.name} goes on.\n{_next_commands(run)}")
+        raise typer.Exit(Exit.INTERRUPTED) from None
+
+
+def show_progress(snapshots: Iterable[sdk.RunSnapshot]) -> sdk.RunSnapshot:
+    """Print each snapshot's changes to stderr, and return the last snapshot."""
+    console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+    started_at = printed_at = time.monotonic()
+    printed_trials = set()
+    outage = ""
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        for snapshot in snapshots:
+            elapsed = time.monotonic() - started_at
+            lines = []
+            if bool(snapshot.outage) != bool(outage):
+                lines.append(f"Trying again: {snapshot.outage}" if snapshot.outage else "Connected again")
+            outage = snapshot.outage
+            for trial in snapshot.trials:
+                if trial.status.phase.is_final and trial.spec not in printed_trials:
+                    printed_trials.add(trial.spec)
+                    lines.append(trial.describe())
+            running = [trial for trial in snapshot.trials if not trial.status.phase.is_final]
+            if console.is_interactive:
+                heading = Text(f"[{elapsed:.0f}s] {progress_line(snapshot.status)}", style="bold")
+                live.update(
+                    Group(heading, *(Text(f"  {trial.describe()}") for trial in running)), refresh=True
+                )
+            elif not outage and time.monotonic() - printed_at > _PLAIN_PROGRESS_SECONDS:
+                printed_at = time.monotonic()
+                streams = (trial.describe() for trial in running if not trial.spec.task)
+                lines.append("; ".join([progress_line(snapshot.status), *streams]))
+            for line in lines:
+                console.print(f"[{elapsed:3.0f}s] {line}")
+    return snapshot
 
 
 def progress_line(status: RunStatus) -> str:
@@ -42,127 +98,52 @@ def progress_line(status: RunStatus) -> str:
     return one_line(f"{line}; {status.message}") if status.message and not status.phase.is_final else line
 
 
-def trial_line(spec: TrialSpec, status: TrialStatus) -> str:
-    subject = f"alone: {spec.task}" if spec.task else f"stream: {spec.workload} under {spec.policy}"
-    tasks = status.tasks
-    if status.score is not None:
-        state = f"scored {status.score:g}"
-    elif status.message or status.clock_origin is None:
-        state = status.message or "starting its pod"
-    else:
-        state = f"{tasks.queued} waiting, {tasks.running} running, {tasks.finished}/{tasks.total} graded"
-    return one_line(f"{subject}: {state}")
+def show_results(run: sdk.Run, snapshot: sdk.RunSnapshot, output: Output = Output.TEXT) -> Exit:
+    """Print the run's results and how it ended, and return the exit code."""
+    status = snapshot.status
+    if output is Output.JSON:
+        print_json({"name": run.name, "namespace": run.namespace, "uid": run.uid, "status": status})
+    elif status.results:
+        Console(highlight=False, markup=False).print(_results_table(status.results))
+    message = one_line(status.message or "", _MAX_MESSAGE_CHARS)
+    if not status.phase.is_final:
+        reason = f"is suspended: {message}" if snapshot.has_stopped else "has not ended in time, and goes on"
+        print_progress(f"Run {run.name} {reason}.\n{_next_commands(run)}")
+        return Exit.UNFINISHED
+    if status.phase is not Phase.SUCCEEDED or (status.progress and status.progress.trials_lost):
+        print_progress(f"{status.phase}: {message}")
+    return Exit.OK if status.phase is Phase.SUCCEEDED else Exit.FAILED
 
 
-def live_view(status: RunStatus, running: Sequence[Trial], elapsed: float) -> RenderableType:
-    heading = Text(f"[{elapsed:.0f}s] {progress_line(status)}", style="bold")
-    return Group(heading, *(Text(f"  {trial_line(*trial)}") for trial in running))
-
-
-def results_table(results: Sequence[Result]) -> Table:
-    """The first row of each tier is its isolated reference."""
+def _results_table(results: Sequence[Result]) -> Table:
+    """Each tier has a row for its isolated score, followed by a row for each policy."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column("Tier")
     table.add_column("Setting")
     for heading in ("Score", "Delta", "Pass rate", "Never\nstarted", "CPU while\ntasks waited"):
         table.add_column(heading, justify="right")
+
+    def add_row(tier: str, setting: str, score: float | None, delta: str, *percentages: float | None) -> None:
+        cells = (
+            tier,
+            setting,
+            format_number(score),
+            delta,
+            *(format_number(it, unit="%") for it in percentages),
+        )
+        table.add_row(*map(Text, cells))
+
     tiers_shown = set()
     for row in results:
         if row.tier not in tiers_shown and row.isolated_score is not None:
             tiers_shown.add(row.tier)
-            cells = [
-                row.tier,
-                "isolated",
-                _figure(row.isolated_score),
-                "",
-                _figure(row.isolated_pass_rate, "%"),
-            ]
-            table.add_row(*map(Text, cells))
+            add_row(row.tier, "isolated", row.isolated_score, "", row.isolated_pass_rate)
         if row.policy:
-            delta = "-" if row.delta is None else f"{row.delta:+.1f}"
-            shares = (row.stream_pass_rate, row.never_started_percent, row.cpu_while_waiting_percent)
-            cells = [
-                row.tier,
-                row.policy,
-                _figure(row.stream_score),
-                delta,
-                *(_figure(it, "%") for it in shares),
-            ]
-            table.add_row(*map(Text, cells))
+            percentages = (row.stream_pass_rate, row.never_started_percent, row.cpu_while_waiting_percent)
+            add_row(row.tier, row.policy, row.stream_score, format_number(row.delta, "+.1f"), *percentages)
     return table
 
 
-def _figure(value: float | None, unit: str = "") -> str:
-    return "-" if value is None else f"{value:.1f}{unit}"
-
-
-# Without a terminal, progress is printed as lines: one per finished trial, and one at least this often.
-_PLAIN_PROGRESS_SECONDS = 10.0
-_LONGEST_MESSAGE = 4000
-
-
-def create_and_follow(cluster: Cluster, manifest: Object, timeout: float | None = None) -> RunSnapshot:
-    """Creates the BenchmarkRun, which may have a generateName. Returns as `follow_shown` does."""
-    created = cluster.create(manifest)["metadata"]
-    typer.echo(f"Started run {created['name']} in namespace {created['namespace']}.", err=True)
-    return follow_shown(cluster.within(created["namespace"]), created["name"], timeout)
-
-
-def follow_shown(cluster: Cluster, name: str, timeout: float | None = None) -> RunSnapshot:
-    """The last state, which is not final if the time ran out. Ctrl-C exits, and leaves the run going."""
-    try:
-        return show_progress(follow(cluster, name, timeout))
-    except KeyboardInterrupt:
-        typer.echo(f"\nRun {name} goes on.\n{_ways_on(name, cluster.scope)}", err=True)
-        raise typer.Exit(Exit.INTERRUPTED) from None
-
-
-def show_results(state: RunSnapshot, output: Output = Output.TEXT) -> Exit:
-    """Returns the code to exit with."""
-    status, metadata = state.status, state.run["metadata"]
-    if output is Output.JSON:
-        identity = {field: metadata[field] for field in ("name", "namespace", "uid")}
-        show_json(identity | {"status": status})
-    elif status.results:
-        Console(highlight=False, markup=False).print(results_table(status.results))
-    message = one_line(status.message or "", _LONGEST_MESSAGE)
-    if not status.phase.is_final:
-        why = f"is suspended: {message}" if state.has_stopped else "has not ended in time, and goes on"
-        typer.echo(f"Run {state.name} {why}.\n{_ways_on(state.name, state.scope)}", err=True)
-        return Exit.UNFINISHED
-    if status.phase is not Phase.SUCCEEDED or (status.progress and status.progress.trials_lost):
-        typer.echo(f"{status.phase}: {message}", err=True)
-    return Exit.OK if status.phase is Phase.SUCCEEDED else Exit.FAILED
-
-
-def show_progress(states: Iterator[RunSnapshot]) -> RunSnapshot:
-    console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
-    began = printed_at = time.monotonic()
-    reported: set[TrialSpec] = set()
-    outage = ""
-    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        for state in states:
-            elapsed = time.monotonic() - began
-            lines = []
-            if bool(state.outage) != bool(outage):
-                lines.append(f"Trying again: {state.outage}" if state.outage else "Connected again")
-            outage = state.outage
-            for spec, status in state.trials:
-                if status.phase.is_final and spec not in reported:
-                    reported.add(spec)
-                    lines.append(trial_line(spec, status))
-            running = [trial for trial in state.trials if not trial[1].phase.is_final]
-            if console.is_interactive:
-                live.update(live_view(state.status, running, elapsed), refresh=True)
-            elif not outage and time.monotonic() - printed_at > _PLAIN_PROGRESS_SECONDS:
-                printed_at = time.monotonic()
-                streams = (trial_line(*trial) for trial in running if not trial[0].task)
-                lines.append("; ".join([progress_line(state.status), *streams]))
-            for line in lines:
-                console.print(f"[{elapsed:3.0f}s] {line}")
-    return state
-
-
-def _ways_on(name: str, scope: str) -> str:
-    which = f"{shlex.quote(name)} {scope}"
-    return f"To follow it: aosctl watch {which}\nTo stop it: kubectl delete benchmarkrun {which}"
+def _next_commands(run: sdk.Run) -> str:
+    target = f"{shlex.quote(run.name)} {run.cluster.cli_options}"
+    return f"To follow it: aosctl watch {target}\nTo stop it: kubectl delete benchmarkrun {target}"

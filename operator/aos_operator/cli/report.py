@@ -1,23 +1,45 @@
-"""aosctl report."""
+"""The commands that compute figures from runs: report and compare."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from aos_operator import sdk
 from aos_operator.cli.options import (
     CampaignOption,
     ContextOption,
     ExcludeOption,
-    Exit,
     NamespaceOption,
+    Output,
+    OutputOption,
     RunsArgument,
-    fail,
 )
+from aos_operator.cli.output import (
+    Exit,
+    fail,
+    handle_errors,
+    print_json,
+    print_progress,
+    print_tables,
+    print_warning,
+    write_file,
+)
+from aos_operator.stream.text import one_line
+
+if TYPE_CHECKING:
+    from aos_operator.report.formats import Table
+
+COMPARE_EXIT_CODES = (
+    "Exits 0; 1 for a drop beyond --fail-on-drop; 2 for invalid input; 3 for no cluster or no such run;"
+    " 5 if the runs cannot be compared, or either is incomplete."
+)
+_VERDICT_EXIT_CODES = {"ok": Exit.OK, "regression": Exit.FAILED, "invalid": Exit.INCOMPARABLE}
 
 
-class Form(StrEnum):
+class Format(StrEnum):
     TEXT = "text"
     MARKDOWN = "markdown"
     JSON = "json"
@@ -29,28 +51,36 @@ class CsvRows(StrEnum):
     TASKS = "tasks"
     RESULTS = "results"
     TAGS = "tags"
+    TURNS = "turns"
+    SAMPLES = "samples"
 
 
-_BY_SUFFIX = {
-    ".md": Form.MARKDOWN,
-    ".json": Form.JSON,
-    ".csv": Form.CSV,
-    ".html": Form.HTML,
-    ".htm": Form.HTML,
+_FORMAT_BY_SUFFIX = {
+    ".md": Format.MARKDOWN,
+    ".json": Format.JSON,
+    ".csv": Format.CSV,
+    ".html": Format.HTML,
+    ".htm": Format.HTML,
 }
 
 
 def report(
     runs: RunsArgument = None,
     output: Annotated[
-        Form | None,
-        typer.Option("--output", "-o", case_sensitive=False, help="Default: by --file's ending, else text."),
+        Format | None,
+        typer.Option(
+            "--output", "-o", case_sensitive=False, help="Default: by --file's extension, else text."
+        ),
     ] = None,
     file: Annotated[
-        Path | None, typer.Option("--file", "-f", metavar="FILE", help="In place of stdout.")
+        Path | None, typer.Option("--file", "-f", metavar="FILE", help="Write here instead of to stdout.")
     ] = None,
     rows: Annotated[
-        CsvRows | None, typer.Option(case_sensitive=False, help="Of a CSV. Default: tasks.")
+        CsvRows | None,
+        typer.Option(
+            case_sensitive=False,
+            help="The table for a CSV. Default: tasks for one run, and the leaderboard for several.",
+        ),
     ] = None,
     campaign: CampaignOption = None,
     exclude: ExcludeOption = None,
@@ -58,20 +88,141 @@ def report(
     context: ContextOption = None,
 ) -> None:
     """Compute a run's results from its journals. Several runs, or a campaign, make a leaderboard."""
-    from aos_operator.cli.report_forms import deliver, leaderboard_as, report_as
-    from aos_operator.report.leaderboard import build_leaderboard
-    from aos_operator.report.loading import load_run
-    from aos_operator.sdk.archives import opened_runs
-
-    form = output or _BY_SUFFIX.get(file.suffix.lower() if file else "", Form.TEXT)
-    if rows and (form is not Form.CSV or campaign or len(runs or []) > 1):
-        fail(Exit.INVALID, "--rows is for one run's CSV; add --output csv, or leave it out")
-    with opened_runs(runs or [], namespace, context, campaign) as archives:
-        if campaign or len(archives) > 1:
-            board = build_leaderboard(
-                campaign or f"{len(archives)} runs", (load_run(it, exclude or ()) for it in archives)
-            )
-            deliver(leaderboard_as(form, board), form, file)
+    format = output or _FORMAT_BY_SUFFIX.get(file.suffix.lower() if file else "", Format.TEXT)
+    if rows and format is not Format.CSV:
+        fail(Exit.INVALID, "--rows is for a CSV; add --output csv, or leave it out")
+    if format is Format.HTML and file is None and sys.stdout.isatty():
+        fail(Exit.INVALID, "a page is not for a terminal; give --file report.html")
+    runs, exclude = runs or [], exclude or []
+    is_one_run = len(runs) == 1 and not campaign
+    with handle_errors():
+        client = sdk.Client(namespace, context)
+        if format is Format.CSV and (rows or is_one_run):
+            dataset = sdk.load(runs, campaign=campaign, exclude=exclude, client=client)
+            content = dataset.to_csv((rows or CsvRows.TASKS).value)
+        elif is_one_run:
+            content = _render_report(runs[0], format, exclude, client)
         else:
-            run = load_run(archives[0], exclude or (), with_timelines=form is Form.HTML)
-            deliver(report_as(form, run, rows or CsvRows.TASKS), form, file)
+            content = _render_leaderboard(
+                sdk.leaderboard(runs, campaign=campaign, exclude=exclude, client=client), format
+            )
+    if file is None:
+        typer.echo(content.encode(), nl=False)
+    else:
+        # Without a byte order mark, Excel reads a CSV file in a legacy encoding.
+        write_file(file, content.encode("utf-8-sig" if format is Format.CSV else "utf-8"), "--file")
+
+
+def compare(
+    runs: RunsArgument = None,
+    fail_on_drop: Annotated[
+        float | None,
+        typer.Option(metavar="POINTS", min=0, max=100, help="Exit 1 if any of B's scores is lower by more."),
+    ] = None,
+    max_doubtful: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PERCENT",
+            min=0,
+            max=100,
+            help="With --fail-on-drop: how much of a score may be unpaired or a grader error. Default: 10.",
+        ),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Compare even if suite, machine or limits differ.")
+    ] = False,
+    campaign: CampaignOption = None,
+    exclude: ExcludeOption = None,
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Compare run B with run A, task by task. For more runs, show the spread due to model and harness."""
+    from aos_operator.report.comparison import comparison_tables
+
+    runs, exclude = runs or [], exclude or []
+    is_pair = len(runs) == 2 and not campaign
+    if not is_pair and (fail_on_drop is not None or (len(runs) < 2 and not campaign)):
+        fail(Exit.INVALID, "name two runs: first the one to compare with, then the new one")
+    if max_doubtful is not None and fail_on_drop is None:
+        fail(Exit.INVALID, "--max-doubtful is for the gate; add --fail-on-drop, or leave it out")
+    with handle_errors():
+        client = sdk.Client(namespace, context)
+        if not is_pair:
+            board = sdk.leaderboard(runs, campaign=campaign, exclude=exclude, force=force, client=client)
+            raise typer.Exit(_print_spread(board, output))
+        comparison = sdk.compare(
+            runs[0],
+            runs[1],
+            fail_on_drop=fail_on_drop,
+            max_doubtful=max_doubtful,
+            force=force,
+            exclude=exclude,
+            client=client,
+        )
+    if output is Output.JSON:
+        print_json(comparison)
+    else:
+        lines = [f"A is {comparison.runs[0]}, and B is {comparison.runs[1]}.", *comparison.notes]
+        print_tables(lines, comparison_tables(comparison))
+    for reason in comparison.reasons:
+        print_progress(f"{comparison.verdict}: {one_line(reason)}")
+    raise typer.Exit(_VERDICT_EXIT_CODES[comparison.verdict])
+
+
+def _render_report(run: str, format: Format, exclude: list[str], client: "sdk.Client") -> str:
+    from aos_operator.report.formats import to_json
+    from aos_operator.report.tables import report_tables
+
+    if format is Format.HTML:
+        return sdk.html_report(run, exclude=exclude, client=client)
+    document = sdk.report(run, exclude=exclude, client=client)
+    if format is Format.JSON:
+        return to_json(document)
+    tables = list(report_tables(document).values())
+    return _render_text(format, f"Run {document.name}", [document.state, *document.notes], tables)
+
+
+def _render_leaderboard(board: "sdk.Leaderboard", format: Format) -> str:
+    from aos_operator.report.formats import to_json
+    from aos_operator.report.leaderboard import Standing, leaderboard_tables
+    from aos_operator.report.records import objects_to_csv
+
+    match format:
+        case Format.JSON:
+            return to_json(board)
+        case Format.CSV:
+            for note in (
+                *(f"run {name} is {reason}" for name, reason in board.unranked.items()),
+                *board.notes,
+            ):
+                print_warning(note)
+            return objects_to_csv(Standing, board.standings)
+        case Format.HTML:
+            from aos_operator.report.page.render import leaderboard_page
+
+            return leaderboard_page(board)
+    return _render_text(format, f"Leaderboard: {board.name}", board.notes, leaderboard_tables(board))
+
+
+def _render_text(format: Format, title: str, lines: list[str], tables: list["Table"]) -> str:
+    from aos_operator.report.formats import to_markdown, to_terminal
+
+    return (
+        to_markdown(title, lines, tables)
+        if format is Format.MARKDOWN
+        else to_terminal([title, *lines], tables)
+    )
+
+
+def _print_spread(board: "sdk.Leaderboard", output: Output) -> Exit:
+    """Print the comparison of more than two runs, and return the exit code."""
+    typer.echo(_render_leaderboard(board, Format(output)), nl=False)
+    reasons = [f"run {name} is {reason}" for name, reason in board.unranked.items()]
+    if any(standing.division > 1 for standing in board.standings):
+        reasons.append("the runs differ in suite, machine or limits; give --force to compare them anyway")
+    elif not board.spread:
+        print_progress("No two runs differ in only the model or only the harness, so there is no spread.")
+    for reason in reasons:
+        print_progress(f"invalid: {one_line(reason)}")
+    return Exit.INCOMPARABLE if reasons else Exit.OK

@@ -1,15 +1,26 @@
 """aosctl simulate."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from aos_operator.cli.options import Exit, Output, OutputOption, SuiteOption, exits_on_error, fail
+from aos_operator import sdk
+from aos_operator.cli.options import Output, OutputOption, SuiteOption
+from aos_operator.cli.output import (
+    Exit,
+    fail,
+    handle_errors,
+    print_json,
+    print_progress,
+    print_tables,
+    write_file,
+)
 
 
-def _listing(metavar: str, meaning: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar=f"{metavar},...", help=meaning)
+def _list_option(metavar: str, description: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar=f"{metavar},...", help=description)
     return option
 
 
@@ -21,12 +32,14 @@ def simulate(
     ] = None,
     suite: SuiteOption = None,
     slots: Annotated[
-        str, _listing("N", "In place of its Sequential and Fixed policies. Such as 1-4,8.")
+        str, _list_option("N", "In place of its Sequential and Fixed policies. Such as 1-4,8.")
     ] = "",
-    cpu: Annotated[str, _listing("CPU", "Machines' cores, such as 2,4,8.")] = "",
-    memory: Annotated[str, _listing("SIZE", "Machines' memory, such as 4Gi,8Gi.")] = "",
-    rate: Annotated[str, _listing("TIMES", "Multiples of its rate of arrival, such as 0.5,1,2.")] = "",
-    attempts: Annotated[int | None, typer.Option(min=1, max=100, help="Seeds. Default: the run's.")] = None,
+    cpu: Annotated[str, _list_option("CPU", "Machines' cores, such as 2,4,8.")] = "",
+    memory: Annotated[str, _list_option("SIZE", "Machines' memory, such as 4Gi,8Gi.")] = "",
+    rate: Annotated[str, _list_option("TIMES", "Multiples of its rate of arrival, such as 0.5,1,2.")] = "",
+    attempts: Annotated[
+        int | None, typer.Option(min=1, max=100, help="How many seeds. Default: the run's.")
+    ] = None,
     to: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the journals. Default: results/RUN-simulated.")
     ] = None,
@@ -39,14 +52,50 @@ def simulate(
     It models cores, memory, pod start-up and time limits, and not an agent's own management or any loss in
     the quality of its work. Exits 2 for invalid input.
     """
-    from aos_operator.cli.simulate_forms import show
-    from aos_operator.cli.simulate_run import simulate_all
-    from aos_operator.sdk.simulation import read_inputs, sweep_of
-
     if to and not journals:
         fail(Exit.INVALID, "--to is for the journals; leave out either it or --no-journals")
-    with exits_on_error():
-        sweep = sweep_of(slots, cpu, memory, rate, attempts)
-        simulation = read_inputs(file, profiles, suite)
-        folder = (to or Path("results", simulation.name)) if journals else None
-        show(simulation, simulate_all(simulation, sweep, folder), output, plot)
+    with handle_errors():
+        result = sdk.simulate(
+            file,
+            profiles=profiles,
+            suite=suite,
+            slots=[count for item in _split(slots) for count in _parse_slots(item)],
+            cpu=_split(cpu),
+            memory=_split(memory),
+            rate=list(map(_parse_rate, _split(rate))),
+            attempts=attempts,
+            to=(lambda name: to or Path("results", name)) if journals else None,
+            on_progress=print_progress,
+        )
+    if output is Output.JSON:
+        print_json(
+            {
+                "simulated": True,
+                "notes": result.notes,
+                "advice": result.advice,
+                "predictions": result.predictions,
+            }
+        )
+    else:
+        folder = result.predictions[0].folder
+        hint = [f"For more: aosctl report {folder}"] if folder else []
+        print_tables(result.notes, [result.table()._replace(notes=["", *result.advice, *hint])])
+    if plot:
+        write_file(plot, result.html().encode(), "--plot")
+
+
+def _split(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _parse_slots(item: str) -> range:
+    match = re.fullmatch(r"([0-9]{1,4})(?:\s*-\s*([0-9]{1,4}))?", item)
+    if not match or not (counts := range(int(match[1]), int(match[2] or match[1]) + 1)):
+        fail(Exit.INVALID, f"--slots: must be a number, or a range such as 1-8 (found {item!r})")
+    return counts
+
+
+def _parse_rate(item: str) -> float:
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", item):
+        fail(Exit.INVALID, f"--rate: must be a number such as 0.5 (found {item!r})")
+    return float(item)

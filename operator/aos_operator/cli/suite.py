@@ -1,29 +1,36 @@
-"""aosctl suite: read, prove, build and upload a folder of tasks."""
+"""aosctl suite: check, prove and upload a folder of tasks."""
 
+import signal
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from aos_operator.cli import suite_build, suite_push
+from aos_operator import sdk
+from aos_operator.cli import suite_build
 from aos_operator.cli.options import (
     ContextOption,
-    Exit,
     NamespaceOption,
     Output,
     OutputOption,
     SuiteArgument,
-    duration_seconds,
-    exits_on_error,
-    fail,
+    make_group,
+    parse_duration,
 )
+from aos_operator.cli.output import Exit, fail, handle_errors, print_json, print_progress
+from aos_operator.stream.text import one_line
 
-app = typer.Typer(
-    help="Check, build and upload your own tasks.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+if TYPE_CHECKING:
+    from aos_operator.sdk.proof_verdicts import Proof
+    from aos_operator.suites.support import SuiteSupport, TaskSupport, WorkloadSupport
+
+
+_MAX_LINE_CHARS = 1000
+_VERDICT_WIDTH = len("supported  ")
+
+app = make_group("Check, build and upload your own tasks.")
 
 
 @app.command()
@@ -40,7 +47,7 @@ def check(
     ] = None,
     timeout: Annotated[
         float | None,
-        typer.Option(metavar="DURATION", parser=duration_seconds, help="With --run: for all. Default: 24h."),
+        typer.Option(metavar="DURATION", parser=parse_duration, help="With --run: for all. Default: 24h."),
     ] = None,
     namespace: NamespaceOption = None,
     context: ContextOption = None,
@@ -49,22 +56,130 @@ def check(
 
     Exits 1 if any is refused or unproven, 2 if DIR cannot be read, 3 without a cluster, 4 at --timeout.
     """
-    from aos_operator.cli.suite_check import read_or_exit, show
-    from aos_operator.suites.support import assess_support
+    from aos_operator.sdk.suites import check_suite
 
     if not run and (template or timeout):
         fail(Exit.INVALID, "--template and --timeout are for the proof on a cluster; add --run")
-    suite, contents = read_or_exit(folder)
-    if run:
-        from aos_operator.sdk.proof import Settings, prove
-
-        with exits_on_error():
-            settings = Settings(template, gpus, timeout, output, namespace, context)
-            raise typer.Exit(prove(suite, contents, settings))
-    support = assess_support(suite, gpus)
-    show(support, output)
+    with handle_errors():
+        if run:
+            raise typer.Exit(_prove(folder, sdk.Client(namespace, context), template, gpus, timeout, output))
+        support = check_suite(folder, gpus)
+    if output is Output.JSON:
+        print_json(support)
+    else:
+        typer.echo("\n".join(_support_lines(support)))
     raise typer.Exit(Exit.OK if support.is_complete else Exit.FAILED)
 
 
 app.command()(suite_build.build)
-app.command()(suite_push.push)
+
+
+@app.command()
+def push(
+    folder: SuiteArgument,
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Upload a suite to the cluster's store, and print the value for suite.digest."""
+    from aos_operator.cli.progress import upload_bar
+
+    with handle_errors(), upload_bar() as on_upload:
+        digest = sdk.Client(namespace, context).push_suite(folder, on_upload=on_upload)
+    if output is Output.JSON:
+        print_json({"digest": digest})
+    else:
+        typer.echo(digest)
+
+
+def _prove(
+    folder: Path,
+    client: "sdk.Client",
+    template: Path | None,
+    gpus: int,
+    timeout: float | None,
+    output: Output,
+) -> Exit:
+    from aos_operator.cli.progress import show_progress, upload_bar
+    from aos_operator.report.formats import to_builtins
+    from aos_operator.sdk.proof import prove_suite
+
+    def follow(run: sdk.Run, label: str, seconds: float) -> sdk.RunSnapshot:
+        print_progress(f"{label}: {run.name} in namespace {run.namespace}")
+        return show_progress(run.watch(seconds))
+
+    # Treat SIGTERM like Ctrl-C, so that a cancelled CI job deletes its run too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with upload_bar() as on_upload:
+        support, proof, timed_out = prove_suite(
+            folder, client, follow, template=template, gpus=gpus, timeout=timeout, on_upload=on_upload
+        )
+    if output is Output.JSON:
+        print_json(to_builtins(support) | {"proof": proof})
+    else:
+        typer.echo("\n".join([*_support_lines(support), "", *_proof_lines(proof)]))
+    return Exit.OK if proof.proven else Exit.UNFINISHED if timed_out else Exit.FAILED
+
+
+def _support_lines(support: "SuiteSupport") -> Iterator[str]:
+    for task in support.tasks:
+        needs = [f"needs: {', '.join(_needs(task))}"] if _needs(task) else []
+        yield from _support_entry(task.id, task.reason, [*needs, *(f"note: {note}" for note in task.notes)])
+    for workload in support.workloads:
+        details = [*_describe_workload(workload), *(f"note: {note}" for note in workload.notes)]
+        yield from _support_entry(f"workload {workload.name}", workload.reason, details)
+    yield ""
+    yield _count_line("Tasks", [it.supported for it in support.tasks], "supported", "refused")
+    if support.workloads:
+        yield _count_line("Workloads", [it.supported for it in support.workloads], "supported", "refused")
+    for need, count in Counter(need for it in support.tasks if it.supported for need in _needs(it)).items():
+        yield f"A run needs {need} for {count:,} of the tasks."
+
+
+def _proof_lines(proof: "Proof") -> Iterator[str]:
+    words = {True: "proven", False: "unproven"}
+    for task in proof.tasks:
+        noop = "no reward" if task.noop is None else f"{task.noop:g}"
+        yield _line(words[task.proven], f"{task.id}: {task.reason or f'reference 1, noop {noop}'}")
+    for stream in proof.workloads:
+        yield _line(
+            words[stream.proven], f"workload {stream.name}: {stream.reason or 'in order, each scores 1'}"
+        )
+        yield from (_line("", f"{failure.id}: {failure.reason}") for failure in stream.failures)
+    yield ""
+    if proof.tasks:
+        yield _count_line("Tasks", [it.proven for it in proof.tasks], "proven", "unproven")
+    if proof.workloads:
+        yield _count_line("Workloads", [it.proven for it in proof.workloads], "proven", "unproven")
+
+
+def _needs(task: "TaskSupport") -> list[str]:
+    return [*task.needs, *(f"the variable {name}" for name in task.variables)]
+
+
+def _support_entry(name: str, refusal: str, details: Sequence[str]) -> Iterator[str]:
+    yield _line("refused", f"{name}: {refusal}") if refusal else _line("supported", name)
+    yield from (_line("", detail) for detail in details)
+
+
+def _describe_workload(workload: "WorkloadSupport") -> Iterator[str]:
+
+    if not workload.releases:
+        return
+    parts = [
+        f"tier {workload.tier}",
+        f"{len(workload.releases)} released by {workload.releases[-1].due_seconds:g}s",
+    ]
+    if machine := workload.machine:
+        parts.append(f"{format_cpu(machine.millicores)} CPU and {format_bytes(machine.memory_bytes)}")
+    if workload.time_limit_seconds:
+        parts.append(f"time limit {workload.time_limit_seconds / 60:g}m")
+    yield ", ".join(parts)
+
+
+def _line(verdict: str, text: str) -> str:
+    return verdict.ljust(_VERDICT_WIDTH) + one_line(text, _MAX_LINE_CHARS)
+
+
+def _count_line(title: str, verdicts: list[bool], good: str, bad: str) -> str:
+    return f"{title}: {sum(verdicts):,} {good}, {verdicts.count(False):,} {bad}."

@@ -1,4 +1,4 @@
-"""Copies a run into a folder. Each file appears whole or not at all, so a fetch can be repeated."""
+"""Copies a run from the store into a folder. Files are written atomically, so a fetch can be resumed."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,7 +12,7 @@ from aos_operator.store.errors import ArchiveError
 
 
 def fetch_run(archive: RunArchive, folder: Path, *, journals_only: bool) -> tuple[int, int]:
-    """Returns how many files of its trials were new, and their size."""
+    """Copy the trial files that the folder lacks. Return their count and their size in bytes."""
     try:
         if (folder / RUN_FILE).exists():
             if FolderArchive(folder).keys != archive.keys:
@@ -22,25 +22,27 @@ def fetch_run(archive: RunArchive, folder: Path, *, journals_only: bool) -> tupl
         elif folder.exists() and any(folder.iterdir()):
             raise ArchiveError(f"{folder} is not empty, and holds no run; give another with --to")
         else:
-            # It marks the folder as this run's. With no status, nothing takes the copy for a whole one.
+            # Claim the folder for this run. The status is written last, so a partial copy reads as unfinished.
             unfinished = {name: it for name, it in archive.stored.resource.items() if name != "status"}
-            _write(folder / RUN_FILE, [msgspec.json.encode(replace(archive.stored, resource=unfinished))])
-        held = FolderArchive(folder).sizes()
+            _write_atomically(
+                folder / RUN_FILE, [msgspec.json.encode(replace(archive.stored, resource=unfinished))]
+            )
+        local_sizes = FolderArchive(folder).sizes()
         sizes = archive.sizes(JOURNAL_FILE if journals_only else "")
-        new = [key for key, size in sizes.items() if held.get(key) != size]
+        new = [key for key, size in sizes.items() if local_sizes.get(key) != size]
         for key, chunks in zip(new, archive.read_all(new), strict=True):
             if ".." in key.split("/") or not key.startswith(f"{archive.keys.trials}/"):
                 raise ArchiveError(f"the store lists {key!r}, which is not a file of this run")
-            _write(folder / archive.relative_path(key), chunks)
+            _write_atomically(folder / archive.relative_path(key), chunks)
         if digest := archive.stored.suite_digest:
-            _write(folder / SUITE_FILE, [archive.read(layout.suite(digest))])
-        _write(folder / RUN_FILE, [msgspec.json.encode(archive.stored)])
+            _write_atomically(folder / SUITE_FILE, [archive.read(layout.suite(digest))])
+        _write_atomically(folder / RUN_FILE, [msgspec.json.encode(archive.stored)])
     except OSError as error:
         raise ArchiveError(f"{folder} cannot be written: {error.strerror}; give another with --to") from error
     return len(new), sum(sizes[key] for key in new)
 
 
-def _write(path: Path, chunks: Iterable[bytes]) -> None:
+def _write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(".partial")
     try:

@@ -1,4 +1,4 @@
-"""Finds the pod of the operator that serves a namespace."""
+"""Finds the operator pod that is responsible for a namespace."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from aos_operator.kube.errors import ClientError, ForbiddenError
 
 NAMESPACE_VARIABLE = "AOS_OPERATOR_NAMESPACE"
 DEFAULT_NAMESPACE = "aos-system"
-# Between an old pod and its replacement there is a moment with none.
+# While the operator's pod is replaced, there is briefly no pod at all.
 MAX_ABSENCE_SECONDS = 3
 MAX_READY_SECONDS = 60
 OPERATOR_SELECTOR = "app.kubernetes.io/name=aos-operator"
@@ -26,14 +26,17 @@ class OperatorPod(NamedTuple):
 
 
 def find_operator(cluster: Cluster) -> OperatorPod:
-    """If none watches the namespace, one that may have: it keeps the results of that time."""
+    """Return a ready operator pod.
+
+    If no operator watches the namespace, this falls back to any operator, whose store may hold older runs.
+    """
     pod = _ready_pod(cluster)
     return OperatorPod(pod["metadata"]["namespace"], pod["metadata"]["name"])
 
 
 def require_operator(cluster: Cluster) -> None:
-    """Raises if a run made here would wait for ever."""
-    with suppress(ForbiddenError):  # Starting a run takes no right to see the operator.
+    """Raise ClientError unless a ready operator watches the namespace, since a run would wait for ever."""
+    with suppress(ForbiddenError):  # A user may be allowed to create runs but not to list the operator.
         pod = _ready_pod(cluster)
         if not _watches(pod, cluster.namespace):
             watched = ", ".join(operator_settings(pod["spec"])["namespaces"])
@@ -53,17 +56,17 @@ def operator_settings(pod_spec: Object) -> Object:
 
 
 def _ready_pod(cluster: Cluster) -> Object:
-    """Waits for one that is restarting."""
-    seen = began = time.monotonic()
+    """Return a ready operator pod, and wait for it if it is restarting."""
+    last_seen_at = started_at = time.monotonic()
     while True:
         pods = _candidates(cluster)
         if ready := next(filter(_is_ready, pods), None):
             return ready
         if pods:
-            seen = time.monotonic()
-        if time.monotonic() - seen >= MAX_ABSENCE_SECONDS:
+            last_seen_at = time.monotonic()
+        if time.monotonic() - last_seen_at >= MAX_ABSENCE_SECONDS:
             raise ClientError("the cluster has no operator pod; run `aosctl install` or `aosctl cluster up`")
-        if pods and time.monotonic() - began >= MAX_READY_SECONDS:
+        if pods and time.monotonic() - started_at >= MAX_READY_SECONDS:
             where = pods[0]["metadata"]
             raise ClientError(
                 f"the operator was not ready within {MAX_READY_SECONDS} s;"
@@ -73,6 +76,8 @@ def _ready_pod(cluster: Cluster) -> Object:
 
 
 def _candidates(cluster: Cluster) -> list[Object]:
+    """Look in the default namespace first, because listing all namespaces needs wider permissions."""
+
     def pods_in(scope: str) -> list[Object]:
         return list(cluster.api.call("GET", f"/api/v1{scope}/pods", labelSelector=OPERATOR_SELECTOR)["items"])
 
@@ -81,13 +86,13 @@ def _candidates(cluster: Cluster) -> list[Object]:
 
     if chosen := os.environ.get(NAMESPACE_VARIABLE):
         return pods_in(f"/namespaces/{quote(chosen, safe='')}")
-    usual: list[Object] = []
+    in_default: list[Object] = []
     try:
-        usual = pods_in(f"/namespaces/{DEFAULT_NAMESPACE}")
-        pods = watchers(usual) or watchers(everywhere := pods_in("")) or usual or everywhere
+        in_default = pods_in(f"/namespaces/{DEFAULT_NAMESPACE}")
+        pods = watchers(in_default) or watchers(everywhere := pods_in("")) or in_default or everywhere
     except ForbiddenError as error:
-        if usual:
-            return usual
+        if in_default:
+            return in_default
         raise ForbiddenError(
             f"{error}, or set {NAMESPACE_VARIABLE} if the operator is not in {DEFAULT_NAMESPACE}"
         ) from error
@@ -103,5 +108,5 @@ def _watches(pod: Object, namespace: str) -> bool:
 
 def _is_ready(pod: Object) -> bool:
     conditions = pod.get("status", {}).get("conditions", [])
-    is_leaving = "deletionTimestamp" in pod["metadata"]
-    return not is_leaving and any(it["type"] == "Ready" and it["status"] == "True" for it in conditions)
+    is_terminating = "deletionTimestamp" in pod["metadata"]
+    return not is_terminating and any(it["type"] == "Ready" and it["status"] == "True" for it in conditions)

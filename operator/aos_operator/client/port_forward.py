@@ -1,6 +1,6 @@
-"""HTTP to a port on a pod's loopback, through the API server.
+"""An HTTP connection to a port on a pod's loopback interface, through the API server's port-forward.
 
-The library's own port-forward buffers whatever the other end is not ready for, up to a whole upload.
+The kubernetes library's port-forward has no backpressure: it would buffer a whole upload in memory.
 """
 
 import http.client
@@ -16,8 +16,8 @@ from aos_operator.kube.api_server import CONNECT_LIMIT, ApiServer, failure
 from aos_operator.kube.errors import NotFoundError
 
 READ_TIMEOUT_SECONDS = 120
-_FRAME = 256 * 1024
-# A message's first byte is its channel, and each channel's first message is only the port's number.
+_FRAME_BYTES = 256 * 1024
+# The first byte of a WebSocket message is its channel. A channel's first message holds only the port number.
 _DATA, _ERRORS = 0, 1
 
 
@@ -32,45 +32,45 @@ class ForwardedConnection(http.client.HTTPConnection):
 
 
 class _Tunnel:
-    """As much of a socket as http.client uses. Both directions block, so memory stays flat."""
+    """The part of the socket interface that http.client needs, over a WebSocket. Reads and writes block."""
 
-    def __init__(self, link: websocket.WebSocket) -> None:
-        self._link = link
-        self._opened: set[int] = set()
+    def __init__(self, connection: websocket.WebSocket) -> None:
+        self._connection = connection
+        self._open_channels: set[int] = set()
         self._unread = memoryview(b"")
 
     def sendall(self, data: bytes) -> None:
         try:
-            for start in range(0, len(data), _FRAME):
-                self._link.send_binary(bytes([_DATA]) + data[start : start + _FRAME])
+            for start in range(0, len(data), _FRAME_BYTES):
+                self._connection.send_binary(bytes([_DATA]) + data[start : start + _FRAME_BYTES])
         except websocket.WebSocketException as error:
             raise ConnectionError(str(error)) from error
 
-    def receive(self, most: int) -> memoryview:
+    def receive(self, max_bytes: int) -> memoryview:
         while not self._unread:
             try:
-                kind, message = self._link.recv_data()
+                kind, message = self._connection.recv_data()
             except websocket.WebSocketException as error:
                 raise ConnectionError(str(error)) from error
             if kind == websocket.ABNF.OPCODE_CLOSE:
                 raise ConnectionError("the connection was closed")
-            if message and message[0] not in self._opened:
-                self._opened.add(message[0])
+            if message and message[0] not in self._open_channels:
+                self._open_channels.add(message[0])
             elif message[:1] == bytes([_ERRORS]):
                 raise ConnectionError(message[1:].decode(errors="replace"))
             else:
                 self._unread = memoryview(message)[1:]
-        taken, self._unread = self._unread[:most], self._unread[most:]
+        taken, self._unread = self._unread[:max_bytes], self._unread[max_bytes:]
         return taken
 
     def makefile(self, _mode: str) -> io.BufferedReader:
-        return io.BufferedReader(_Incoming(self))
+        return io.BufferedReader(_TunnelReader(self))
 
     def close(self) -> None:
-        self._link.shutdown()
+        self._connection.shutdown()
 
 
-class _Incoming(io.RawIOBase):
+class _TunnelReader(io.RawIOBase):
     def __init__(self, tunnel: _Tunnel) -> None:
         self._tunnel = tunnel
 
@@ -90,16 +90,16 @@ def _open(api: ApiServer, path: str) -> websocket.WebSocket:
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     if settings.cert_file:
         tls.load_cert_chain(settings.cert_file, settings.key_file)
-    link = websocket.WebSocket(sslopt={"context": tls, "server_hostname": settings.tls_server_name})
+    connection = websocket.WebSocket(sslopt={"context": tls, "server_hostname": settings.tls_server_name})
     options = {"header": api.credentials(), "subprotocols": ["v4.channel.k8s.io"], "timeout": CONNECT_LIMIT}
     try:
-        link.connect(url, **websocket_proxycare(options, settings, url, None), suppress_origin=True)
+        connection.connect(url, **websocket_proxycare(options, settings, url, None), suppress_origin=True)
     except websocket.WebSocketBadStatusException as error:
-        refusal = failure(error.status_code, error.resp_body or b"")
-        if isinstance(refusal, NotFoundError):
+        cause = failure(error.status_code, error.resp_body or b"")
+        if isinstance(cause, NotFoundError):
             raise ConnectionError("its pod is gone") from error
-        raise refusal from error
+        raise cause from error
     except websocket.WebSocketException as error:
         raise ConnectionError(str(error)) from error
-    link.settimeout(READ_TIMEOUT_SECONDS)
-    return link
+    connection.settimeout(READ_TIMEOUT_SECONDS)
+    return connection

@@ -1,8 +1,7 @@
-"""The store, as a command sees it."""
+"""A client for the operator's store API, which it reaches through a port-forward."""
 
 import http.client
 import json
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from http import HTTPStatus
@@ -14,6 +13,7 @@ import msgspec
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.operator_pod import find_operator
 from aos_operator.client.port_forward import ForwardedConnection
+from aos_operator.client.retry import Retrier
 from aos_operator.kube.errors import ClientError, NotFoundError, RefusedError, UnreachableError
 from aos_operator.protocol.messages import Peek, Peeked
 from aos_operator.store.layout import RunKeys
@@ -33,38 +33,41 @@ from aos_operator.stream.text import one_line
 from aos_operator.suites.suite import Suite, SuiteContents
 from aos_operator.suites.task import File
 
-TRIES = 4
-PAUSE = 2.0
-# The store answers only at the end of a request, so this bounds what is sent in vain after a failure.
+MAX_PUSH_TRIES = 4
+# The store reports a failure only when a request ends, so small requests limit the wasted upload.
 _REQUEST_BYTES = 64 * 2**20
 
-Progress = Callable[[int, int], None]  # bytes sent, of how many
+UploadProgress = Callable[[int, int], None]  # called with the bytes sent and the total bytes
 
 
 class StoreClient:
+    """Connects on first use, and again on the first use after `close`."""
+
     def __init__(self, connect: Callable[[], http.client.HTTPConnection]) -> None:
         self._connect = connect
         self._connection: http.client.HTTPConnection | None = None
 
-    def push(
-        self, suite: Suite, contents: SuiteContents, progress: Progress = lambda _sent, _total: None
-    ) -> str:
-        """Sends what the store lacks, also after a dropped connection. Returns the suite's digest."""
-        for _ in range(TRIES - 1):
+    @classmethod
+    def for_cluster(cls, cluster: Cluster) -> "StoreClient":
+        return cls(lambda: ForwardedConnection(cluster.api, find_operator(cluster), API_PORT))
+
+    def push(self, suite: Suite, contents: SuiteContents, progress: UploadProgress | None = None) -> str:
+        """Upload the files that the store lacks, and return the suite's digest. A retry resumes."""
+        retrier = Retrier(MAX_PUSH_TRIES)
+        while True:
             try:
                 return self._push(suite, contents, progress)
-            except UnreachableError:
-                time.sleep(PAUSE)
-        return self._push(suite, contents, progress)
+            except UnreachableError as error:
+                retrier.wait_or_raise(error)
 
     def read(self, key: str, offset: int = 0) -> Iterator[bytes]:
-        """From `offset` to the present end. Raises NotFoundError."""
+        """Yield an object's bytes from `offset` to its current end. Raises NotFoundError."""
         with self._request("GET", f"/v1/content?{urlencode({'key': key, 'offset': offset})}") as response:
             while chunk := response.read(CHUNK_BYTES):
                 yield chunk
 
     def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
-        """Each one's chunks, which must be read before the next one's. One that is gone has none."""
+        """Yield an iterator of chunks for each key. Exhaust each before the next. A missing key is empty."""
         for first in range(0, len(keys), MAX_KEYS_PER_REQUEST):
             body = json.dumps(batch := keys[first : first + MAX_KEYS_PER_REQUEST]).encode()
             with self._request("POST", "/v1/contents", [body], len(body)) as response:
@@ -74,17 +77,17 @@ class StoreClient:
                 response.read()
 
     def runs(self, namespace: str) -> Sequence[RunEntry]:
-        return msgspec.convert(self._ask("GET", "runs", namespace=namespace), list[RunEntry])
+        return msgspec.convert(self._call("GET", "runs", namespace=namespace), list[RunEntry])
 
     def remove_run(self, keys: RunKeys) -> None:
-        self._ask("DELETE", "runs", **keys._asdict())
+        self._call("DELETE", "runs", **keys._asdict())
 
     def remove_unused_suites(self, *, dry_run: bool) -> int:
-        """Returns their size in bytes."""
-        return int(self._ask("DELETE", "suites", dryRun=int(dry_run)))
+        """Return the size in bytes of the suites that were removed, or would be."""
+        return int(self._call("DELETE", "suites", dryRun=int(dry_run)))
 
-    def peek(self, namespace: str, pod: str, question: Peek) -> Peeked:
-        body = msgspec.json.encode(question)
+    def peek(self, namespace: str, pod: str, request: Peek) -> Peeked:
+        body = msgspec.json.encode(request)
         answer = self._post(f"/v1/live?{urlencode({'namespace': namespace, 'pod': pod})}", [body], len(body))
         return msgspec.convert(answer, Peeked)
 
@@ -93,7 +96,7 @@ class StoreClient:
             self._connection.close()
             self._connection = None
 
-    def _push(self, suite: Suite, contents: SuiteContents, progress: Progress) -> str:
+    def _push(self, suite: Suite, contents: SuiteContents, progress: UploadProgress | None) -> str:
         document, files = msgspec.json.encode(suite), distinct_files(suite)
         missing = [files[digest] for digest in self._post("/v1/missing", [document], len(document))]
         sent, total = 0, _framed_size(missing)
@@ -104,7 +107,8 @@ class StoreClient:
                 for piece in frame_blobs(batch, contents):
                     yield piece
                     sent += len(piece)
-                    progress(sent, total)
+                    if progress:
+                        progress(sent, total)
             except (TransferError, OSError) as error:
                 raise RefusedError(one_line(f"the suite cannot be read: {error}")) from error
 
@@ -112,7 +116,7 @@ class StoreClient:
             self._post(f"/v1/blobs?count={len(batch)}", pieces(batch), _framed_size(batch))
         return str(self._post("/v1/suites", [document], len(document)))
 
-    def _ask(self, method: str, route: str, **query: object) -> Any:
+    def _call(self, method: str, route: str, **query: object) -> Any:
         with self._request(method, f"/v1/{route}?{urlencode(query)}") as response:
             return json.load(response)
 
@@ -124,14 +128,14 @@ class StoreClient:
     def _request(
         self, method: str, path: str, body: Iterable[bytes] = (), size: int = 0
     ) -> Iterator[http.client.HTTPResponse]:
-        # A request that begins while another's answer is being read gets a connection of its own.
+        # Take the idle connection, so that a request made while this response is being read opens another.
         connection, self._connection = self._connection, None
         try:
             connection = connection or self._connect()
             connection.request(method, path, body, {"Content-Length": str(size)})
             response = connection.getresponse()
             if response.status != HTTPStatus.OK:
-                raise _failure(response)
+                raise _error_from(response)
             yield response
             connection, self._connection = self._connection, connection
         except (OSError, http.client.HTTPException) as error:
@@ -141,12 +145,12 @@ class StoreClient:
                 connection.close()
 
     def list(self, prefix: str, ending: str = "") -> list[tuple[str, int]]:
-        """Keys in order, with their sizes. The prefix is a key or a folder of keys."""
-        return [(key, size) for key, size in self._ask("GET", "keys", prefix=prefix, ending=ending)]
+        """Return the sorted keys under `prefix` that end with `ending`, each with its size."""
+        return [(key, size) for key, size in self._call("GET", "keys", prefix=prefix, ending=ending)]
 
 
 def open_store(cluster: Cluster) -> closing[StoreClient]:
-    return closing(StoreClient(lambda: ForwardedConnection(cluster.api, find_operator(cluster), API_PORT)))
+    return closing(StoreClient.for_cluster(cluster))
 
 
 def _chunks(response: http.client.HTTPResponse, size: int) -> Iterator[bytes]:
@@ -164,10 +168,10 @@ def _framed_size(files: list[File]) -> int:
     return sum(BLOB_HEADER.size + file.size for file in files)
 
 
-def _failure(response: http.client.HTTPResponse) -> ClientError:
+def _error_from(response: http.client.HTTPResponse) -> ClientError:
     try:
-        said = one_line(json.load(response)["error"])
+        message = one_line(json.load(response)["error"])
     except (ValueError, KeyError):
         return ClientError(f"the store answered {response.status}; use aosctl of the operator's version")
     kinds = {HTTPStatus.NOT_FOUND.value: NotFoundError, HTTPStatus.BAD_REQUEST.value: RefusedError}
-    return kinds.get(response.status, ClientError)(said)
+    return kinds.get(response.status, ClientError)(message)

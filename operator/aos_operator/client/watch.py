@@ -1,8 +1,9 @@
-"""Follows a run, through dropped connections."""
+"""Watches a BenchmarkRun and its trials, and survives dropped connections."""
 
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -11,106 +12,116 @@ from aos_operator.api.names import RUN_LABEL
 from aos_operator.api.status import Phase, RunStatus
 from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.client.cluster import Cluster
+from aos_operator.client.retry import RETRY_SECONDS, Retrier
 from aos_operator.kube.api_server import Object
 from aos_operator.kube.errors import ClientError, NotFoundError, UnreachableError
+from aos_operator.stream.text import one_line
 
-OUTAGE_LIMIT = 600
-PAUSE = 1.0
+_VERSION_MISMATCH = "the run's status cannot be read; install the aos-operator version that the cluster runs"
 
-Trial = tuple[TrialSpec, TrialStatus]
+
+class Trial(NamedTuple):
+    spec: TrialSpec
+    status: TrialStatus
+
+    def describe(self) -> str:
+        """Name the trial and its state in one line."""
+        spec, status, tasks = self.spec, self.status, self.status.tasks
+        subject = f"alone: {spec.task}" if spec.task else f"stream: {spec.workload} under {spec.policy}"
+        if status.score is not None:
+            state = f"scored {status.score:g}"
+        elif status.message or status.clock_origin is None:
+            state = status.message or "starting its pod"
+        else:
+            state = f"{tasks.queued} waiting, {tasks.running} running, {tasks.finished}/{tasks.total} graded"
+        return one_line(f"{subject}: {state}")
 
 
 @dataclass(frozen=True)
 class RunSnapshot:
-    run: Object
-    status: RunStatus
-    trials: list[Trial]
-    scope: str  # of its cluster
-    outage: str = ""  # why the rest is not current
+    """A run and its trials at one moment."""
 
-    @property
-    def name(self) -> str:
-        return str(self.run["metadata"]["name"])
+    status: RunStatus
+    generation: int  # of the run's spec
+    trials: list[Trial]
+    outage: str = ""  # Set while the cluster is unreachable. The other fields are then stale.
 
     @property
     def has_stopped(self) -> bool:
-        """It has ended, or it does nothing more until its budget is raised."""
-        is_current = self.status.observed_generation == self.run["metadata"]["generation"]
+        """Whether the run has ended, or is suspended and does nothing until its spec changes."""
+        is_current = self.status.observed_generation == self.generation
         return self.status.phase.is_final or (self.status.phase is Phase.SUSPENDED and is_current)
 
 
-def follow(cluster: Cluster, name: str, timeout: float | None = None) -> Iterator[RunSnapshot]:
-    """A state about every second, until the run has stopped or the time is up."""
-    began = answered = time.monotonic()
-    watch = _Watch(cluster, name)
-    state = watch.look()
-    yield state
-    while not state.has_stopped and (timeout is None or time.monotonic() - began < timeout):
+def read_run(cluster: Cluster, name: str, uid: str) -> tuple[RunStatus, int]:
+    """Return the run's status and generation. A newer run of the same name counts as a deletion."""
+    run = cluster.get(resources.RUN, name)
+    if run is None or run["metadata"]["uid"] != uid:
+        raise NotFoundError(f"run {name} was deleted")
+    try:
+        return RunStatus.model_validate(run.get("status", {})), run["metadata"]["generation"]
+    except ValidationError as error:
+        raise ClientError(_VERSION_MISMATCH) from error
+
+
+def watch_run(cluster: Cluster, name: str, uid: str, timeout: float | None) -> Iterator[RunSnapshot]:
+    """Yield a snapshot about once a second, until the run stops or `timeout` seconds have passed."""
+    started_at, watcher, retrier = time.monotonic(), _RunWatcher(cluster, name, uid), Retrier()
+    snapshot = watcher.poll()
+    yield snapshot
+    while not snapshot.has_stopped and (timeout is None or time.monotonic() - started_at < timeout):
         try:
-            state, answered = watch.look(), time.monotonic()
+            snapshot = watcher.poll()
+            retrier.reset()
         except UnreachableError as error:
-            if time.monotonic() - answered > OUTAGE_LIMIT:
-                raise UnreachableError(f"gave up after {OUTAGE_LIMIT} s: {error}") from error
-            state = replace(state, outage=str(error))
-            time.sleep(PAUSE)
-        yield state
+            retrier.wait_or_raise(error)
+            snapshot = replace(snapshot, outage=str(error))
+        yield snapshot
 
 
-class _Watch:
-    """Only changes cross the network, since a run can have thousands of trials."""
+class _RunWatcher:
+    """Lists the trials once and then applies watch events, because a run can have thousands of trials."""
 
-    def __init__(self, cluster: Cluster, name: str) -> None:
+    def __init__(self, cluster: Cluster, name: str, uid: str) -> None:
         self._cluster = cluster
         self._name = name
-        self._labels = f"{RUN_LABEL}={name}"
-        self._uid: str | None = None
-        self._version: str | None = None
+        self._uid = uid
+        self._selector = f"{RUN_LABEL}={name}"
+        self._version: str | None = None  # None means that the trials must be listed again.
         self._trials: dict[str, Trial] = {}
 
-    def look(self) -> RunSnapshot:
-        try:
-            self._take_changes()
-            run = self._run()
-            status = RunStatus.model_validate(run.get("status", {}))
-            if self._version is None or status.phase.is_final:
-                items, self._version = self._cluster.snapshot(resources.TRIAL, self._labels)
-                self._trials = {}
-                for item in items:
-                    self._put(item)
-        except ValidationError as error:
-            raise ClientError(
-                "the run's status cannot be read; use aosctl of the operator's version"
-            ) from error
-        return RunSnapshot(run, status, list(self._trials.values()), self._cluster.scope)
+    def poll(self) -> RunSnapshot:
+        self._apply_watch_events()
+        status, generation = read_run(self._cluster, self._name, self._uid)
+        # The last snapshot lists the trials again, so that they are no older than the final status.
+        if self._version is None or status.phase.is_final:
+            items, self._version = self._cluster.list_with_version(resources.TRIAL, self._selector)
+            self._trials = {}
+            for item in items:
+                self._store_trial(item)
+        return RunSnapshot(status, generation, list(self._trials.values()))
 
-    def _run(self) -> Object:
-        run = self._cluster.get(resources.RUN, self._name)
-        if self._uid is None:
-            if run is None:
-                raise NotFoundError(f"there is no run {self._name!r} in namespace {self._cluster.namespace}")
-            self._uid = run["metadata"]["uid"]
-        if run is None or run["metadata"]["uid"] != self._uid:
-            raise NotFoundError(f"run {self._name} was deleted")
-        return run
-
-    def _take_changes(self) -> None:
+    def _apply_watch_events(self) -> None:
         if self._version is None:
             return
-        for event in self._cluster.changes(resources.TRIAL, self._labels, self._version):
-            if event["type"] == "ERROR":  # the version is too old
+        for event in self._cluster.watch_events(resources.TRIAL, self._selector, self._version):
+            if event["type"] == "ERROR":  # The resourceVersion has expired.
                 self._version = None
-                time.sleep(PAUSE)
+                time.sleep(RETRY_SECONDS)
                 return
             self._version = event["object"]["metadata"]["resourceVersion"]
             if event["type"] == "DELETED":
                 self._trials.pop(event["object"]["metadata"]["name"], None)
             elif event["type"] != "BOOKMARK":
-                self._put(event["object"])
+                self._store_trial(event["object"])
 
-    def _put(self, trial: Object) -> None:
-        # Those of an earlier run of the same name may not have been collected yet.
-        if any(owner["uid"] == self._uid for owner in trial["metadata"].get("ownerReferences", [])):
-            self._trials[trial["metadata"]["name"]] = (
-                TrialSpec.model_validate(trial["spec"]),
-                TrialStatus.model_validate(trial.get("status", {})),
+    def _store_trial(self, trial: Object) -> None:
+        # Skip the trials of a deleted run of the same name, which may still await garbage collection.
+        if not any(owner["uid"] == self._uid for owner in trial["metadata"].get("ownerReferences", [])):
+            return
+        try:
+            self._trials[trial["metadata"]["name"]] = Trial(
+                TrialSpec.model_validate(trial["spec"]), TrialStatus.model_validate(trial.get("status", {}))
             )
+        except ValidationError as error:
+            raise ClientError(_VERSION_MISMATCH) from error

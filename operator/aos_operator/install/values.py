@@ -14,7 +14,7 @@ from aos_operator.stream.text import one_line
 _MAX_FILE_BYTES = 1 << 20
 
 
-class InvalidValuesError(ClusterError):
+class InvalidValuesError(ClusterError, ValueError):
     """The user's chart values are malformed, or the chart rejects them."""
 
 

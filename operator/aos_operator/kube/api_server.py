@@ -46,12 +46,12 @@ class ApiServer:
         """A PATCH is a server-side apply."""
         return self._parse(self.send(method, path, body, query))
 
-    def merge_patch(self, path: str, body: Object) -> Object:
+    def merge_patch(self, path: str, body: Object, **query: str) -> Object:
         """Change only the fields in `body`, and return the object. A value of None removes a field.
 
         Unlike a server-side apply, a JSON merge patch never creates the object.
         """
-        return self._parse(self.send("PATCH", path, body, {}, _MERGE_PATCH))
+        return self._parse(self.send("PATCH", path, body, query, _MERGE_PATCH))
 
     def _parse(self, answer: bytes) -> Object:
         try:

@@ -1,1 +1,1 @@
-"""From a run's stored files to what people read."""
+"""Turns a run's stored journals into reports, comparisons, leaderboards and exports."""

@@ -1,4 +1,4 @@
-"""The result card: everything that a figure depends on, as text under fixed names."""
+"""The result card: every setting that a run's figures depend on, as text under fixed field names."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -13,12 +13,12 @@ from aos_operator.stream.terms import Enforcement
 
 Card = dict[str, str]
 
-# Runs that differ in one of these did not sit the same examination.
+# Two runs are comparable only if their cards agree on these fields.
 MUST_MATCH = (
     *("suite", "data", "tasks", "excluded", "workloads", "grading"),
     *("machine", "taskSizes", "timeLimits", "taskBudget", "trialBudget"),
 )
-_MOST_NAMED = 5
+_MAX_LISTED_NAMES = 5
 _ENFORCEMENT: dict[Enforcement | None, str] = {
     Enforcement.ENFORCED: "enforced in every pod",
     Enforcement.UNKNOWN: "not known to be enforced",
@@ -36,17 +36,17 @@ def build_card(run: LoadedRun) -> Card:
         "simulated": design.simulated and f"yes, from {design.simulated}",
         "suite": run.stored.suite_digest,
         "suiteCommit": run.stored.suite_commit,
-        "data": _settings(suite.get("data", {})),
-        "tasks": _named(tasks),
-        "excluded": _named(design.excluded),
+        "data": _format_settings(suite.get("data", {})),
+        "tasks": _format_names(tasks),
+        "excluded": _format_names(design.excluded),
         "workloads": _workloads(run),
-        "images": _named({f"{name}@{digest}" for it in ready for name, digest in it.images.items()}),
+        "images": _format_names({f"{name}@{digest}" for it in ready for name, digest in it.images.items()}),
         "agent": agent["kind"],
         "agentVersion": run.status.agent_version,
-        "agentSettings": _settings(agent, hidden=("command", "setup", "env"), left_out=("kind",)),
+        "agentSettings": _format_settings(agent, hidden=("command", "setup", "env"), omitted=("kind",)),
         "model": model.get("name"),
-        "modelSettings": _settings(model, left_out=("name", "serving", "keySecretRef", "keyHeader")),
-        "serving": _settings(model.get("serving", {})),
+        "modelSettings": _format_settings(model, omitted=("name", "serving", "keySecretRef", "keyHeader")),
+        "serving": _format_settings(model.get("serving", {})),
         "providerTools": "" if design.simulated else _provider_tools(design.provider_tool_tasks, len(tasks)),
         "providerToolCalls": str(sum(it.record.spend.provider_tool_calls for it in run.trials) or ""),
         "policies": "; ".join(map(_policy, design.policies)),
@@ -54,15 +54,15 @@ def build_card(run: LoadedRun) -> Card:
             f"{it or 'alone'}: {prompt_digest(text)[:19]}" for it, text in design.prompts.items()
         ),
         "tools": "; ".join(f"{it.name}: {', '.join(it.tools)}" for it in design.policies if it.tools),
-        "grading": _settings(grading, hidden=("env",), left_out=("artifacts", "outputsFrom")),
+        "grading": _format_settings(grading, hidden=("env",), omitted=("artifacts", "outputsFrom")),
         "regrades": grading.get("outputsFrom", {}).get("name"),
         "retryOf": spec.get("retryOf", {}).get("name"),
         "isolatedFrom": spec.get("isolated", {}).get("from"),
         "machine": _machine(run),
         "taskSizes": _task_sizes(suite),
         "timeLimits": _time_limits(run),
-        "taskBudget": _settings(spec.get("budget", {}).get("perTask", design.earlier_task_budget)),
-        "trialBudget": _settings(spec.get("budget", {}).get("perTrial", design.earlier_budget)),
+        "taskBudget": _format_settings(spec.get("budget", {}).get("perTask", design.earlier_task_budget)),
+        "trialBudget": _format_settings(spec.get("budget", {}).get("perTrial", design.earlier_budget)),
         "network": "" if design.simulated else _network(spec.get("network", {})),
         "networkPolicy": _ENFORCEMENT.get(Enforcement.worst(it.network for it in ready)),
         "runtimeClass": spec.get("pod", {}).get("runtimeClassName"),
@@ -70,7 +70,7 @@ def build_card(run: LoadedRun) -> Card:
         "retries": f"up to {spec.get('retries')} for a trial, and none for the agent's own failure",
         "parallelism": str(spec.get("parallelism", "")),
         "seed": str(design.seed),
-        "nodeType": _named({it.node_type for it in ready if it.node_type}),
+        "nodeType": _format_names({it.node_type for it in ready if it.node_type}),
         "version": f"aos-operator {run.stored.operator_version}",
         "date": run.status.start_time,
     }
@@ -78,46 +78,48 @@ def build_card(run: LoadedRun) -> Card:
 
 
 def card_differences(cards: Iterable[Card]) -> dict[str, list[str]]:
-    """Each field on which they disagree, with every card's value."""
+    """Return the fields on which the cards disagree, each with every card's value."""
     cards = list(cards)
     values = {name: [card.get(name, "") for card in cards] for card in cards for name in card}
     return {name: it for name, it in values.items() if len(set(it)) > 1}
 
 
-def _named(names: Iterable[str]) -> str:
-    """A long list is cut short, and its digest still tells it from any other."""
+def _format_names(names: Iterable[str]) -> str:
+    """Join names. A long list is shortened, and ends with a digest so that different lists still differ."""
     names = sorted(names)
-    if len(names) <= _MOST_NAMED:
+    if len(names) <= _MAX_LISTED_NAMES:
         return ", ".join(names)
     return f"{names[0]}, {names[1]} and {len(names) - 2:,} more (digest {fingerprint(*names)})"
 
 
-def _settings(fields: Mapping[str, Any], hidden: Iterable[str] = (), left_out: Iterable[str] = ()) -> str:
-    """Cards are published, and scripts and variables may hold secrets, so those show as digests."""
+def _format_settings(
+    fields: Mapping[str, Any], hidden: Iterable[str] = (), omitted: Iterable[str] = ()
+) -> str:
+    """Format settings in one line. `hidden` fields may hold secrets, so only their digests are shown."""
 
     def shown(name: str, value: Any) -> str:
         text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
         return f"digest {fingerprint(text)}" if name in hidden else text
 
-    kept = sorted(name for name in fields if name not in left_out and fields[name] not in ({}, []))
-    return "; ".join(f"{name}: {shown(name, fields[name])}" for name in kept)
+    names = sorted(name for name in fields if name not in omitted and fields[name] not in ({}, []))
+    return "; ".join(f"{name}: {shown(name, fields[name])}" for name in names)
 
 
-def _spelt_alike(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """So that 90s and 1m30s, or 1Gi and 1024Mi, make no difference between cards."""
+def _normalise_units(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Write each quantity in one way, so that 90s equals 1m30s and 1Gi equals 1024Mi."""
 
-    def spelt(name: str, value: Any) -> Any:
+    def normalise(name: str, value: Any) -> Any:
         if name in ("mean", "stddev"):
             return f"{parse_duration(value):g}s"
         if name in ("memory", "storage"):
             return format_bytes(parse_bytes(value))
         return format_cpu(parse_millicores(value)) if name == "cpu" else value
 
-    return {name: spelt(name, value) for name, value in fields.items()}
+    return {name: normalise(name, value) for name, value in fields.items()}
 
 
 def _network(network: Mapping[str, Any]) -> str:
-    allowed = _named(f"({_settings(it)})" for it in network.get("allow", []))
+    allowed = _format_names(f"({_format_settings(it)})" for it in network.get("allow", []))
     return ", and ".join(filter(None, [network.get("mode"), allowed]))
 
 
@@ -130,17 +132,17 @@ def _provider_tools(allowed: int | None, tasks: int) -> str:
 
 
 def _policy(policy: PolicySettings) -> str:
-    told = ", told what each task used alone" * policy.use_isolated
-    return f"{policy.name}: {policy.kind}" + (f", {policy.slots} slots" if policy.slots else "") + told
+    suffix = ", told what each task used alone" * policy.use_isolated
+    return f"{policy.name}: {policy.kind}" + (f", {policy.slots} slots" if policy.slots else "") + suffix
 
 
 def _workloads(run: LoadedRun) -> str:
     spec = run.stored.resource["spec"]
-    arrivals = {it["name"]: _spelt_alike(it.get("arrivals", {})) for it in spec.get("workloads", [])}
+    arrivals = {it["name"]: _normalise_units(it.get("arrivals", {})) for it in spec.get("workloads", [])}
     scale = {"timeScale": spec["suite"]["timeScale"]} if "timeScale" in spec["suite"] else {}
-    return _named(
+    return _format_names(
         f"{it.name} (tier {it.tier}; {len(it.tasks):,} tasks, digest {fingerprint(*it.tasks)}; "
-        f"{_settings(arrivals.get(it.name, scale), hidden=('schedule',)) or 'default arrivals'})"
+        f"{_format_settings(arrivals.get(it.name, scale), hidden=('schedule',)) or 'default arrivals'})"
         for it in run.design.workloads
     )
 
@@ -148,7 +150,7 @@ def _workloads(run: LoadedRun) -> str:
 def _machine(run: LoadedRun) -> str:
     if (machine := run.design.machine) is None:
         return ""
-    size, given = machine.size, _spelt_alike(run.stored.resource["spec"].get("machine", {}))
+    size, given = machine.size, _normalise_units(run.stored.resource["spec"].get("machine", {}))
     parts = [f"{format_cpu(size.millicores)} CPU", format_bytes(size.memory_bytes), machine.sharing]
     own = [f"{name} {given[name]}" for name in ("storage", "image") if name in given]
     return ", ".join([*parts, f"{machine.memory_overrun} on overrun", *own])
@@ -157,7 +159,7 @@ def _machine(run: LoadedRun) -> str:
 def _task_sizes(suite: Mapping[str, Any]) -> str:
     for_all = {name: it for name, it in suite.get("overrides", {}).items() if name in ("cpu", "memory")}
     sizes = {"by default": suite.get("defaults", {}).get("resources"), "for all": for_all}
-    return "; ".join(f"{when}, {_settings(_spelt_alike(it))}" for when, it in sizes.items() if it)
+    return "; ".join(f"{when}, {_format_settings(_normalise_units(it))}" for when, it in sizes.items() if it)
 
 
 def _time_limits(run: LoadedRun) -> str:
@@ -165,6 +167,7 @@ def _time_limits(run: LoadedRun) -> str:
     limits = [f"{it.name} {it.time_limit:g}s" for it in design.workloads if design.policies]
     return "; ".join(
         filter(
-            None, [_named(limits), f"alone {parse_duration(alone):g}s" if design.isolated and alone else ""]
+            None,
+            [_format_names(limits), f"alone {parse_duration(alone):g}s" if design.isolated and alone else ""],
         )
     )

@@ -1,4 +1,4 @@
-"""A report as data. `--output json` is this, and every other form is drawn from it."""
+"""A run's report as data. `--output json` prints it, and the other formats are rendered from it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,17 +9,13 @@ from msgspec import Struct
 
 from aos_operator.api.status import Phase, Result
 from aos_operator.report.card import Card, build_card
-from aos_operator.report.explanation import Failure
-from aos_operator.report.explanation import summarise_failures as troubles
-from aos_operator.report.loading import LoadedRun
-from aos_operator.scoring.results import Rates
-from aos_operator.scoring.results import compute_rates as rates
-from aos_operator.scoring.results import compute_result as result
-from aos_operator.scoring.results import compute_results as results
-from aos_operator.scoring.times import Stopping, Times
-from aos_operator.scoring.times import compute_times as times
-from aos_operator.scoring.times import count_stopping_points as stopping
+from aos_operator.report.explanation import Failure, summarise_failures
+from aos_operator.report.loading import LoadedRun, TaskUsage
+from aos_operator.scoring.results import Rates, compute_rates, compute_result, compute_results
+from aos_operator.scoring.times import Stopping, Times, compute_times, count_stopping_points
 from aos_operator.scoring.turns import ServingStats
+from aos_operator.stream.events import Aborted
+from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Grade, Outcome, Setting
 
 MAX_TAGS = 50
@@ -31,10 +27,10 @@ _STAND_INS = {
 
 
 class Detail(Struct, frozen=True, rename="camel"):
-    """One tier in one setting."""
+    """Rates and times of one tier, either isolated or under one policy."""
 
     tier: str
-    policy: str | None  # None for the tasks alone
+    policy: str | None  # None for the isolated trials
     rates: Rates
     times: Times
     stopping: Stopping
@@ -52,6 +48,8 @@ class TagResult(Struct, frozen=True):
 
 
 class TaskRow(Struct, frozen=True, rename="camel"):
+    """One task in one trial. The released, started and finished times are on the trial's clock."""
+
     task: str
     setting: Setting
     tier: str
@@ -67,6 +65,16 @@ class TaskRow(Struct, frozen=True, rename="camel"):
     started_seconds: float | None
     finished_seconds: float | None
     message: str
+    credit: float | None  # the reward as scores count it: 0 after a grader error, None if the task was lost
+    wait_seconds: float | None
+    duration_seconds: float | None
+    turns: int | None
+    failed_turns: int | None
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    model_seconds: float | None
 
 
 class Report(Struct, frozen=True, rename="camel"):
@@ -79,7 +87,8 @@ class Report(Struct, frozen=True, rename="camel"):
     results: list[Result]
     details: list[Detail]
     performance: list[Performance]
-    cost_usd: float | None  # of spoiled tries too
+    cost_usd: float | None  # including the judge and invalid tries
+    invalid_tries_cost_usd: float | None
     tags: list[TagResult]
     troubles: list[Failure]
     card: Card
@@ -89,8 +98,9 @@ class Report(Struct, frozen=True, rename="camel"):
 
 def build_report(run: LoadedRun) -> Report:
     metadata, design = run.stored.resource["metadata"], run.design
-    tags = Counter(tag for tags in design.tags.values() for tag in tags)
+    tags = _tag_counts(run)
     spends = [trial.record.spend_in_all_tries.usd for trial in run.trials]
+    invalid_spends = [_invalid_tries_usd(trial.record) for trial in run.trials]
     return Report(
         name=run.name,
         namespace=metadata["namespace"],
@@ -101,7 +111,7 @@ def build_report(run: LoadedRun) -> Report:
             *run_notes(run),
             *[f"Only the {MAX_TAGS} commonest tags have rows."] * (len(tags) > MAX_TAGS),
         ],
-        results=results(design, run.groups, with_intervals=run.is_whole),
+        results=run_results(run),
         details=list(_details(run)),
         performance=[
             Performance(tier or None, policy or None, serving)
@@ -109,12 +119,22 @@ def build_report(run: LoadedRun) -> Report:
             if (serving := tally.serving())
         ],
         cost_usd=round(sum(spends), 6) or None,
-        tags=[row for tag, _ in sorted(tags.most_common(MAX_TAGS)) for row in _tag_results(run, tag)],
-        troubles=troubles(run),
+        invalid_tries_cost_usd=round(sum(invalid_spends), 6) or None,
+        tags=tag_results(run),
+        troubles=summarise_failures(run),
         card=build_card(run),
         prompts={policy or ISOLATED: text for policy, text in design.prompts.items()},
         tasks=list(task_rows(run)),
     )
+
+
+def run_results(run: LoadedRun) -> list[Result]:
+    return compute_results(run.design, run.groups, with_intervals=run.is_whole)
+
+
+def tag_results(run: LoadedRun) -> list[TagResult]:
+    tags = sorted(tag for tag, _ in _tag_counts(run).most_common(MAX_TAGS))
+    return [row for tag in tags for row in _results_of_tag(run, tag)]
 
 
 def simulation_note(source: str) -> str:
@@ -125,7 +145,7 @@ def simulation_note(source: str) -> str:
 
 
 def run_notes(run: LoadedRun) -> Iterator[str]:
-    """What nobody should read the figures without."""
+    """Yield the caveats that must accompany the run's figures in every format."""
     if run.design.simulated:
         yield simulation_note(run.design.simulated)
     if stand_in := _STAND_INS.get(run.stored.resource["spec"]["agent"]["kind"]):
@@ -145,26 +165,49 @@ def run_notes(run: LoadedRun) -> Iterator[str]:
 
 def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
     excluded = set(run.design.excluded)
-    for record in (trial.record for trial in run.trials):
-        header = record.header
-        place = (header.setting, header.tier, header.workload, header.policy.name if header.policy else "")
-        for it in record.tasks.values():
-            stamps = (it.released, it.started, None if it.started is None else it.ended)
-            released, started, finished = (None if at is None else round(at, 3) for at in stamps)
+    for trial in run.trials:
+        header = trial.record.header
+        # The turns of an agent that manages the whole stream cannot be attributed to its tasks.
+        counts_turns = header.model and not (header.policy and header.policy.is_managed_by_agent)
+        no_requests = TaskUsage(turns=0, failed_turns=0) if counts_turns else TaskUsage()
+        for task in trial.record.tasks.values():
+            finished = None if task.started is None else task.ended
             yield TaskRow(
-                it.id,
-                *place,
-                header.attempt,
-                header.trial,
-                it.outcome,
-                it.grade,
-                it.reward,
-                it.id in excluded,
-                released,
-                started,
-                finished,
-                it.message,
+                task=task.id,
+                setting=header.setting,
+                tier=header.tier,
+                workload=header.workload,
+                policy=header.policy.name if header.policy else "",
+                attempt=header.attempt,
+                trial=header.trial,
+                outcome=task.outcome,
+                grade=task.grade,
+                reward=task.reward,
+                excluded=task.id in excluded,
+                released_seconds=_elapsed(0, task.released),
+                started_seconds=_elapsed(0, task.started),
+                finished_seconds=_elapsed(0, finished),
+                message=task.message,
+                credit=task.credit,
+                wait_seconds=_elapsed(task.released, task.started),
+                duration_seconds=_elapsed(task.started, finished),
+                **trial.usage.get(task.id, no_requests)._asdict(),
             )
+
+
+def _elapsed(start: float | None, end: float | None) -> float | None:
+    return None if start is None or end is None else round(end - start, 3)
+
+
+def _invalid_tries_usd(record: TrialRecord) -> float:
+    """The cost of a trial's earlier tries, plus that of its latest try if that was aborted too."""
+    if isinstance(record.ending, Aborted):
+        return record.spend_in_all_tries.usd
+    return 0.0 if record.header.reused else record.header.earlier.spend.usd
+
+
+def _tag_counts(run: LoadedRun) -> Counter[str]:
+    return Counter(tag for tags in run.design.tags.values() for tag in tags)
 
 
 def _details(run: LoadedRun) -> Iterator[Detail]:
@@ -172,17 +215,21 @@ def _details(run: LoadedRun) -> Iterator[Detail]:
     tiers = list(dict.fromkeys(group.tier for group in rows))
     for group in sorted(rows, key=lambda it: tiers.index(it.tier)):
         side = attrgetter("stream" if group.policy else "isolated")
-        # A task that several workloads share ran alone only once.
+        # Count an isolated task once, even if several workloads include it.
         once = {(it.workload if group.policy else "", it.task, it.attempt): side(it) for it in group.scored}
         if own := list(once.values()):
-            figures = rates(group.scored, side, run.design.attempts), times(own, group.streams), stopping(own)
+            figures = (
+                compute_rates(group.scored, side, run.design.attempts),
+                compute_times(own, group.streams),
+                count_stopping_points(own),
+            )
             yield Detail(group.tier, group.policy or None, *figures)
 
 
-def _tag_results(run: LoadedRun, tag: str) -> Iterator[TagResult]:
-    """With no figure of whole streams, such as throughput, since a tag has only part of each."""
+def _results_of_tag(run: LoadedRun, tag: str) -> Iterator[TagResult]:
+    """Score only the tag's tasks. Figures of whole streams, such as throughput, do not apply."""
     tasks = {task for task, tags in run.design.tags.items() if tag in tags}
     for group in run.groups:
         if pairs := [pair for pair in group.pairs if pair.task in tasks]:
             seed = run.design.seed if run.is_whole else None
-            yield TagResult(tag, result(replace(group, pairs=pairs, streams=()), seed))
+            yield TagResult(tag, compute_result(replace(group, pairs=pairs, streams=()), seed))

@@ -1,4 +1,4 @@
-"""Why a task scored as it did in each trial, or what it is waiting for."""
+"""Explains what went wrong in a run, and why a task scored as it did or what it is waiting for."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,39 +25,43 @@ _MEANINGS = {
 
 
 class Failure(Struct, frozen=True):
+    """One kind of failure, with its count and one example."""
+
     reason: str
     meaning: str
     unit: str  # what is counted: trial or task
     count: int
-    trial: str  # one example
+    trial: str
     task: str
     message: str
 
 
 def summarise_failures(run: LoadedRun) -> list[Failure]:
-    """Lost trials first, then the commonest."""
-    alike: defaultdict[tuple[str, str], list[Failure]] = defaultdict(list)
+    """Group the run's failures by kind. Lost trials come first, and then the most frequent kinds."""
+    by_kind: defaultdict[tuple[str, str], list[Failure]] = defaultdict(list)
     for trial in run.trials:
-        for trouble in _of_trial(trial.record):
-            alike[trouble.reason, trouble.meaning].append(trouble)
-    merged = [replace(it[0], count=len(it)) for it in alike.values()]
+        for failure in _trial_failures(trial.record):
+            by_kind[failure.reason, failure.meaning].append(failure)
+    merged = [replace(it[0], count=len(it)) for it in by_kind.values()]
     return sorted(merged, key=lambda it: (it.unit != "trial", -it.count, it.reason))
 
 
-def _of_trial(record: TrialRecord) -> Iterator[Failure]:
+def _trial_failures(record: TrialRecord) -> Iterator[Failure]:
     name = record.header.trial
     if isinstance(abort := record.ending, Aborted):
-        meaning = "lost, and left out of both settings" if abort.final else "spoiled, and to be tried again"
-        meaning = "stopped, and left out of both settings" if abort.reason == Cause.CANCELLED else meaning
+        meaning = (
+            "lost, and excluded from both settings" if abort.final else "invalid, and will be tried again"
+        )
+        meaning = "stopped, and excluded from both settings" if abort.reason == Cause.CANCELLED else meaning
         yield Failure(abort.reason, meaning, "trial", 1, name, "", abort.message)
         return
     for task in record.tasks.values():
         if task.grade is Grade.GRADER_ERROR and task.is_excused:
-            reason, meaning = task.grade.value, "the grader failed by itself, so the task is left out"
+            reason, meaning = task.grade.value, "the grader failed by itself, so the task is excluded"
         elif task.grade is Grade.GRADER_ERROR:
             reason, meaning = task.grade.value, "the grader gave no reward, which counts as 0"
         elif task.outcome in (Outcome.INFRASTRUCTURE_ERROR, Outcome.MODEL_ERROR):
-            reason, meaning = task.outcome.value, "lost, and left out of both settings"
+            reason, meaning = task.outcome.value, "lost, and excluded from both settings"
         elif task.outcome in _MEANINGS and task.reward != 1:
             reason, meaning = task.outcome.value, _MEANINGS[task.outcome]
         elif task.outcome is Outcome.COMPLETED and task.reward is not None and task.reward < 1:
@@ -68,8 +72,8 @@ def _of_trial(record: TrialRecord) -> Iterator[Failure]:
 
 
 LAST_LINES = 10
-_LAST_DECISIONS = 20
-_LONGEST_LINE = 300
+_MAX_DECISIONS_SHOWN = 20
+_MAX_LINE_CHARS = 300
 
 
 class PolicyDecision(Struct, frozen=True):
@@ -96,7 +100,7 @@ class TaskExplanation(Struct, frozen=True, rename="camel"):
     rewards: dict[str, float]
     steps: Sequence[StepResult]
     checks: Sequence[CheckResult]
-    last_lines: dict[str, list[str]]  # by source: agent or grader, and after a point the step
+    last_lines: dict[str, list[str]]  # by source: "agent" or "grader", with the step after a dot
     earlier_tries: list[str]
     decisions: list[PolicyDecision]
 
@@ -112,7 +116,7 @@ def explain_task(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> 
         outcome=task.outcome,
         grade=task.grade,
         reward=task.reward,
-        message="; ".join(filter(None, [task.message, waiting, _closing(record, task)])),
+        message="; ".join(filter(None, [task.message, waiting, _blocking_tasks(record, task)])),
         due_seconds=task.due,
         released_seconds=task.released,
         started_seconds=task.started,
@@ -140,19 +144,19 @@ def explain_task(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> 
 def explanation_lines(it: TaskExplanation) -> Iterator[str]:
     state = it.phase if it.phase is not TaskPhase.FINISHED else "no reward" if it.reward is None else None
     yield f"{it.title}: {state or f'reward {it.reward:g}'}"
-    stamps = {"released": it.released_seconds, "started": it.started_seconds, "ended": it.finished_seconds}
+    times = {"released": it.released_seconds, "started": it.started_seconds, "ended": it.finished_seconds}
     codes = {"agent": it.agent_exit_code, "grader": it.grader_exit_code}
     facts = {
         "trial": it.trial,
         "outcome": ", ".join(filter(None, [it.outcome, it.grade])),
         "why": it.message,
-        "times": ", ".join(f"{name} at {at:.1f}s" for name, at in stamps.items() if at is not None),
+        "times": ", ".join(f"{name} at {at:.1f}s" for name, at in times.items() if at is not None),
         "exit codes": ", ".join(f"{who} {code}" for who, code in codes.items() if code is not None),
         "rewards": ", ".join(f"{name} {value:g}" for name, value in it.rewards.items()),
     }
     yield from (f"  {name + ':':<12}{text}" for name, text in facts.items() if text)
-    yield from (f"  try {number} was spoiled: {why}" for number, why in enumerate(it.earlier_tries, start=1))
-    if unshown := max(0, len(it.decisions) - _LAST_DECISIONS):
+    yield from (f"  try {number} was invalid: {why}" for number, why in enumerate(it.earlier_tries, start=1))
+    if unshown := max(0, len(it.decisions) - _MAX_DECISIONS_SHOWN):
         yield f"  {unshown:,} earlier decision(s) are in --output json"
     yield from (f"  {one.what} at {one.seconds:.1f}s: {one.reason}" for one in it.decisions[unshown:])
     yield from (f"  step {step.name}: {_score(step.reward)}: {step.message}" for step in it.steps)
@@ -174,8 +178,8 @@ def _before_release(record: TrialRecord, task: TaskRecord) -> str:
     return "the trial's clock has not started" if record.clock_origin is None else f"due at {task.due:g}s"
 
 
-def _closing(record: TrialRecord, task: TaskRecord) -> str:
-    """For a task that waited in vain, what held the machine."""
+def _blocking_tasks(record: TrialRecord, task: TaskRecord) -> str:
+    """For a task that never started, describe the tasks that ran while it waited."""
     if task.outcome is not Outcome.NEVER_STARTED or task.released is None:
         return ""
     ahead = [it for it in record.tasks.values() if it.started is not None and (it.ended or 0) > task.released]
@@ -188,4 +192,4 @@ def _closing(record: TrialRecord, task: TaskRecord) -> str:
 
 def _last_lines(output: bytes) -> list[str]:
     lines = output[-64 * 1024 :].decode(errors="replace").rstrip().split("\n")[-LAST_LINES:]
-    return [escape_controls(line.rstrip("\r"))[:_LONGEST_LINE] for line in lines]
+    return [escape_controls(line.rstrip("\r"))[:_MAX_LINE_CHARS] for line in lines]

@@ -1,4 +1,4 @@
-"""Tables for a terminal, as Markdown and as CSV. In each, a user's or an agent's text stays text."""
+"""Renders reports as JSON, terminal text, Markdown and CSV, escaping users' and agents' text in each."""
 
 import csv
 import io
@@ -6,7 +6,7 @@ import json
 import re
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,7 +17,7 @@ from rich.text import Text
 
 from aos_operator.stream.text import one_line
 
-FORMAT = 1
+JSON_FORMAT_VERSION = 1
 
 
 def to_builtins(document: object) -> Any:
@@ -25,18 +25,18 @@ def to_builtins(document: object) -> Any:
 
 
 def to_json(document: object) -> str:
-    """With the format's version, and in ASCII, so that nothing in it can act on a terminal."""
-    fields = {"format": FORMAT} | to_builtins(document)
+    """Render JSON with a format version. It is ASCII, so it cannot hold terminal control characters."""
+    fields = {"format": JSON_FORMAT_VERSION} | to_builtins(document)
     try:
-        # The standard library is slow to indent a large report.
+        # msgspec indents a large report much faster than the json module does.
         return msgspec.json.format(json.dumps(fields), indent=2) + "\n"
-    except msgspec.DecodeError:  # a path that is not UTF-8
+    except msgspec.DecodeError:  # msgspec rejects the lone surrogates of a path that is not UTF-8.
         return json.dumps(fields, indent=2) + "\n"
 
 
 _PIPED_WIDTH = 160
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.")
-# A spreadsheet that splits at semicolons would find a formula after one, too.
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|~&#!$@]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.")
+# Where a spreadsheet would see a formula start. Some locales split cells at semicolons, so those count too.
 _FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[ "]*[-=+@])')
 
 
@@ -47,14 +47,14 @@ class Table(NamedTuple):
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
-    labels: int = 2  # columns of text, before those of figures
+    labels: int = 2  # how many leading columns hold text; the others hold right-aligned figures
     notes: Sequence[str] = ()
 
 
 def make_table(
     title: str, headings: str, rows: Iterable[Iterable[object]], labels: int = 2, notes: Iterable[str] = ()
 ) -> Table:
-    """`headings` are separated by bars. No control character gets past this."""
+    """Build a table from headings separated by "|". Control characters in cells are made visible."""
     cells = [[one_line(str(cell), 2000) for cell in row] for row in rows]
     return Table(title, headings.split("|"), cells, labels, [one_line(note, 2000) for note in notes])
 
@@ -73,60 +73,45 @@ def to_terminal(lines: Iterable[str], tables: Iterable[Table]) -> str:
     for line in lines:
         console.print(Text(one_line(line, 4000)))
     for table in tables:
-        drawn = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-        for place, heading in enumerate(table.headings):
-            is_label = place < table.labels
-            # A heading wraps before a figure does, and nothing is ever cut short.
-            widest = max(len(it) for it in (*heading.split(), *(row[place] for row in table.rows)))
-            drawn.add_column(
+        rich_table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for index, heading in enumerate(table.headings):
+            is_label = index < table.labels
+            # Wrap headings rather than figures, and never truncate a cell.
+            widest = max(len(it) for it in (*heading.split(), *(row[index] for row in table.rows)))
+            rich_table.add_column(
                 heading if is_label else Text(textwrap.fill(heading, max(widest, 10))),
                 justify="left" if is_label else "right",
                 overflow="fold",
             )
         for row in table.rows:
-            drawn.add_row(*map(Text, row))
-        console.print(Text(f"\n{table.title}\n"), drawn, *(Text(note) for note in table.notes), sep="\n")
+            rich_table.add_row(*map(Text, row))
+        console.print(Text(f"\n{table.title}\n"), rich_table, *(Text(note) for note in table.notes), sep="\n")
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines()).strip("\n") + "\n"
 
 
 def to_markdown(title: str, lines: Iterable[str], tables: Iterable[Table]) -> str:
     def row(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(map(_escaped, cells))} |"
+        return f"| {' | '.join(map(_escape_markdown, cells))} |"
 
-    blocks = [f"# {_escaped(title)}", *map(_escaped, lines)]
+    blocks = [f"# {_escape_markdown(title)}", *map(_escape_markdown, lines)]
     for table in tables:
-        rule = "".join("|---" if place < table.labels else "|--:" for place in range(len(table.headings)))
+        rule = "".join("|---" if index < table.labels else "|--:" for index in range(len(table.headings)))
         body = "\n".join([row(table.headings), f"{rule}|", *map(row, table.rows)])
-        blocks += [f"## {_escaped(table.title)}", body, *map(_escaped, table.notes)]
+        blocks += [f"## {_escape_markdown(table.title)}", body, *map(_escape_markdown, table.notes)]
     return "\n\n".join(blocks) + "\n"
 
 
-def to_csv(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] = ()) -> str:
-    """What is nested becomes columns such as intervals.delta.low."""
-    flat = [_flattened(row) for row in rows]
+def to_csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys([*columns, *(name for row in flat for name in row)])))
-    writer.writeheader()
-    writer.writerows(flat)
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_escape_formula(it) if isinstance(it, str) else it for it in row] for row in rows)
     return text.getvalue()
 
 
-def _flattened(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in fields.items():
-        if isinstance(value, list):
-            is_interval = len(value) == 2 and not isinstance(value[0], str)
-            value = dict(zip(("low", "high"), value, strict=True)) if is_interval else " ".join(value)
-        if isinstance(value, dict):
-            flat |= _flattened(value, f"{prefix}{name}.")
-        else:
-            flat[prefix + name] = _cell(value) if isinstance(value, str) else value
-    return flat
-
-
-def _cell(text: str) -> str:
+def _escape_formula(text: str) -> str:
     return _FORMULA_START.sub("'", one_line(text, 2000))
 
 
-def _escaped(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", one_line(text, 4000))
+def _escape_markdown(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line(text, 4000))

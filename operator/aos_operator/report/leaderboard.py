@@ -1,4 +1,4 @@
-"""Several runs, ranked. Runs of different suites, machines or limits are ranked apart."""
+"""Ranks several runs. Runs that differ in suite, machine or limits are ranked in separate divisions."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,18 +8,16 @@ from msgspec.structs import replace
 
 from aos_operator.api.names import fingerprint
 from aos_operator.api.status import Intervals, Result
-from aos_operator.report.card import MUST_MATCH, Card, build_card
-from aos_operator.report.card import card_differences as differences
+from aos_operator.report.card import MUST_MATCH, Card, build_card, card_differences
 from aos_operator.report.document import ISOLATED, run_notes
-from aos_operator.report.formats import Table, format_interval, make_table
-from aos_operator.report.formats import format_number as figure
+from aos_operator.report.formats import Table, format_interval, format_number, make_table
 from aos_operator.report.loading import LoadedRun
-from aos_operator.scoring.comparison import compute_spread as spread
+from aos_operator.scoring.comparison import compute_spread
 from aos_operator.scoring.results import compute_results
 
 
 class Standing(Struct, frozen=True, rename="camel"):
-    division: int  # those of one division can be compared
+    division: int  # Runs can be compared only within a division.
     rank: int  # within its division and tier
     run: str
     harness: str
@@ -29,6 +27,8 @@ class Standing(Struct, frozen=True, rename="camel"):
 
 
 class SpreadRow(Struct, frozen=True, rename="camel"):
+    """The range of a figure when only the model changes, and when only the harness (the agent) does."""
+
     division: int
     tier: str
     setting: str
@@ -48,31 +48,40 @@ class Leaderboard(Struct, frozen=True, rename="camel"):
 
 
 def build_leaderboard(name: str, runs: Iterable[LoadedRun], *, as_one_division: bool = False) -> Leaderboard:
-    """Each run is let go before the next is loaded."""
+    """Rank the runs. `runs` can be a generator, so that only one run is in memory at a time."""
     names, cards, notes, unranked = [], [], defaultdict(list), {}
     repeats: Counter[str] = Counter()
     divisions: dict[tuple[str, ...], int] = {}
     entries: defaultdict[tuple[int, str], list[Standing]] = defaultdict(list)
     for run in runs:
-        repeats[run.name] += 1
-        names.append(own := run.name + (f" ({repeats[run.name]})" if repeats[run.name] > 1 else ""))
+        names.append(label := unique_name(run.name, repeats))
         cards.append(card := build_card(run))
         for note in run_notes(run):
-            notes[note].append(own)
-        if run.flaw:
-            unranked[own] = run.flaw
+            notes[note].append(label)
+        if run.incomplete_reason:
+            unranked[label] = run.incomplete_reason
             continue
-        examination = () if as_one_division else tuple(card.get(field, "") for field in MUST_MATCH)
-        division = divisions.setdefault(examination, len(divisions) + 1)
+        conditions = () if as_one_division else tuple(card.get(field, "") for field in MUST_MATCH)
+        division = divisions.setdefault(conditions, len(divisions) + 1)
         cost = run.status.model.cost_usd if run.status.model else None
         for row in compute_results(run.design, run.groups):
-            standing = Standing(division, 0, own, _harness(card), card.get("model", ""), cost, row)
+            standing = Standing(division, 0, label, _harness(card), card.get("model", ""), cost, row)
             entries[division, row.tier].append(standing)
     standings = [it for key in sorted(entries) for it in _ranked(entries[key])]
-    said = [f"{', '.join(which)}: {note}" for note, which in notes.items()]
+    note_lines = [f"{', '.join(which)}: {note}" for note, which in notes.items()]
     if len(divisions) > 1:
-        said.append("The runs differ in suite, machine or limits, so they are ranked in separate divisions.")
-    return Leaderboard(name, names, said, standings, list(_spreads(standings)), unranked, differences(cards))
+        note_lines.append(
+            "The runs differ in suite, machine or limits, so they are ranked in separate divisions."
+        )
+    return Leaderboard(
+        name, names, note_lines, standings, list(_spreads(standings)), unranked, card_differences(cards)
+    )
+
+
+def unique_name(name: str, seen: Counter[str]) -> str:
+    """Return the name, with a suffix such as " (2)" if it is in `seen`, and count it there."""
+    seen[name] += 1
+    return name if seen[name] == 1 else f"{name} ({seen[name]})"
 
 
 def ranking_score(row: Result) -> float | None:
@@ -80,8 +89,8 @@ def ranking_score(row: Result) -> float | None:
 
 
 def ranking_interval(row: Result) -> list[float] | None:
-    ends = row.intervals or Intervals()
-    return ends.stream_score if row.policy else ends.isolated_score
+    intervals = row.intervals or Intervals()
+    return intervals.stream_score if row.policy else intervals.isolated_score
 
 
 def leaderboard_tables(board: Leaderboard) -> list[Table]:
@@ -91,10 +100,14 @@ def leaderboard_tables(board: Leaderboard) -> list[Table]:
         sections[_section(board, it.division, row.tier)].append(
             (
                 *(it.rank, it.run, it.harness, it.model, row.policy or ISOLATED),
-                *(figure(ranking_score(row)), format_interval(ranking_interval(row))),
-                figure(row.stream_pass_rate if row.policy else row.isolated_pass_rate, unit="%"),
-                *(figure(row.isolated_score), figure(row.delta, "+.1f"), figure(row.throughput, ".2f", "x")),
-                *(row.scored, figure(it.cost_usd, ",.2f")),
+                *(format_number(ranking_score(row)), format_interval(ranking_interval(row))),
+                format_number(row.stream_pass_rate if row.policy else row.isolated_pass_rate, unit="%"),
+                *(
+                    format_number(row.isolated_score),
+                    format_number(row.delta, "+.1f"),
+                    format_number(row.throughput, ".2f", "x"),
+                ),
+                *(row.scored, format_number(it.cost_usd, ",.2f")),
             )
         )
     headings = (
@@ -105,8 +118,8 @@ def leaderboard_tables(board: Leaderboard) -> list[Table]:
             _section(board, it.division, it.tier),
             it.setting,
             it.figure,
-            figure(it.due_to_model),
-            figure(it.due_to_harness),
+            format_number(it.due_to_model),
+            format_number(it.due_to_harness),
         )
         for it in board.spread
     )
@@ -119,7 +132,7 @@ def leaderboard_tables(board: Leaderboard) -> list[Table]:
         for name, values in board.card_differences.items()
         for value in dict.fromkeys(values)
     )
-    made = [
+    tables = [
         *(make_table(title, headings, rows, labels=5) for title, rows in sections.items()),
         make_table(
             "Spread, in points", "Where|Setting|Figure|Due to the model|Due to the harness", spreads, labels=3
@@ -127,7 +140,7 @@ def leaderboard_tables(board: Leaderboard) -> list[Table]:
         make_table("Not ranked", "Run|Why", board.unranked.items()),
         make_table("Differences between the result cards", "Field|Value|Runs", differing, labels=3),
     ]
-    return [it for it in made if it.rows]
+    return [it for it in tables if it.rows]
 
 
 def _section(board: Leaderboard, division: int, tier: str) -> str:
@@ -135,7 +148,7 @@ def _section(board: Leaderboard, division: int, tier: str) -> str:
 
 
 def _harness(card: Card) -> str:
-    """In-house agents all have the kind command, and only their settings tell them apart."""
+    """Name the agent. In-house agents all have the kind `command`, so a digest of their settings is added."""
     own = (
         fingerprint(card.get("agentSettings", "")) if card["agent"] == "command" else card.get("agentVersion")
     )
@@ -165,5 +178,5 @@ def _spreads(standings: Sequence[Standing]) -> Iterator[SpreadRow]:
             if value is not None:
                 cells[it.division, row.tier, setting, name][it.run] = (it.model, it.harness, value)
     for place, by_run in cells.items():
-        if (found := spread(by_run.values())) != (None, None):
+        if (found := compute_spread(by_run.values())) != (None, None):
             yield SpreadRow(*place, *found)

@@ -1,6 +1,5 @@
-"""Reads a run's journals once, keeping of each only what reports use."""
+"""Loads a run from its journals, in one pass that keeps only what reports need."""
 
-import math
 import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,16 +7,15 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 from pydantic import ValidationError
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.status import Phase, RunStatus
 from aos_operator.planning.resolution import glob_matcher, unmatched_glob_problems
+from aos_operator.report.timeline import Timeline, build_timeline
 from aos_operator.scoring.pairs import Group, build_groups
 from aos_operator.scoring.replay import Replay, replay
 from aos_operator.scoring.summary import TrialSummary, summarise
@@ -27,43 +25,22 @@ from aos_operator.store.errors import ArchiveError
 from aos_operator.store.runs import StoredRun
 from aos_operator.store.transfer import batches_of
 from aos_operator.stream.design import Design
-from aos_operator.stream.events import Event
+from aos_operator.stream.events import Event, Turn
 from aos_operator.stream.record import TrialRecord
 
-FEWEST_POINTS, MOST_POINTS = 8, 600
-
-
-class Timeline(Struct, frozen=True):
-    step: int  # seconds to a point
-    cpu: list[int]  # percent of the machine: the mean of each step
-    memory: list[int]  # and the peak
-
-
-def build_timeline(replayed: Replay, points: int) -> Timeline:
-    record, size = replayed.record, replayed.record.header.machine.size
-    seconds = min(math.ceil(record.working_seconds), len(record.usage.cpu_by_second))
-    if not (seconds and record.is_measured):
-        return Timeline(1, [], [])
-    step = math.ceil(seconds / min(max(points, FEWEST_POINTS), MOST_POINTS))
-    starts = np.arange(0, seconds, step)
-    cpu = np.add.reduceat(record.usage.cpu_by_second[:seconds], starts) / np.minimum(seconds - starts, step)
-    memory = np.maximum.reduceat(replayed.memory_by_second[:seconds], starts)
-    shares = (cpu / size.cores, memory / size.memory_bytes)
-    return Timeline(step, *(np.rint(100 * it).astype(int).tolist() for it in shares))
-
-
 BATCH_BYTES = 4 * 2**20
-_MOST_WORKERS = 4
+_MAX_WORKERS = 4
 # With fewer batches than this, starting processes costs more than it saves.
-_WORTH_SHARING = 6
+_MIN_PARALLEL_BATCHES = 6
 
 T = TypeVar("T")
 
 
 def map_batches(work: Callable[[list[JournalFile]], T], files: Iterable[JournalFile]) -> Iterator[T]:
+    """Apply `work` to batches of journals in order, in worker processes if there are many batches."""
     batches = batches_of(files, lambda it: len(it.content), BATCH_BYTES)
-    first, workers = deque(islice(batches, _WORTH_SHARING)), min(os.cpu_count() or 1, _MOST_WORKERS)
-    if len(first) < _WORTH_SHARING or workers == 1:
+    first, workers = deque(islice(batches, _MIN_PARALLEL_BATCHES)), min(os.cpu_count() or 1, _MAX_WORKERS)
+    if len(first) < _MIN_PARALLEL_BATCHES or workers == 1:
         yield from map(work, chain(first, batches))
         return
     with ProcessPoolExecutor(workers) as pool:
@@ -74,16 +51,31 @@ def map_batches(work: Callable[[list[JournalFile]], T], files: Iterable[JournalF
         yield from (it.result() for it in pending)
 
 
-# Over all of a page's timelines, so that its size has a bound.
-_MOST_POINTS = 200_000
+# The limit on the points of all timelines together, which bounds the HTML report's size.
+_MAX_PAGE_POINTS = 200_000
 
 Tallies = dict[tuple[str, str], TurnTally]  # by tier and policy, which are empty for isolated trials
 
 
+class TaskUsage(NamedTuple):
+    """One task's use of the model. None means that the figure is not known."""
+
+    turns: int | None = None
+    failed_turns: int | None = None
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    model_seconds: float | None = None
+
+
 class LoadedTrial(NamedTuple):
+    """The latest try of a trial."""
+
     record: TrialRecord
     summary: TrialSummary | None  # None until it has finished
     timeline: Timeline | None
+    usage: dict[str, TaskUsage]  # by task; absent for a task that sent no request
 
 
 @dataclass(frozen=True)
@@ -93,6 +85,7 @@ class LoadedRun:
     design: Design
     trials: Sequence[LoadedTrial]
     turns: Tallies
+    is_live: bool | None = None  # as in RunArchive
 
     @property
     def name(self) -> str:
@@ -108,43 +101,48 @@ class LoadedRun:
 
     @cached_property
     def isolated_groups(self) -> list[Group]:
-        """By tier, whatever became of the streams."""
+        """One group per tier of the isolated trials alone, unaffected by any stream that was lost."""
         return build_groups(replace(self.design, policies=()), self.summaries) if self.design.isolated else []
 
     @property
     def setting_groups(self) -> list[Group]:
-        """One for each tier alone, then one for each tier and policy."""
+        """The isolated group of each tier, followed by a group for each tier and policy."""
         return [*self.isolated_groups, *(group for group in self.groups if group.policy)]
 
     @property
-    def flaw(self) -> str:
-        """Why it is not a whole measurement, if it is not."""
+    def incomplete_reason(self) -> str:
+        """Why the run is not a complete measurement, worded to follow "the run is". Empty if it is."""
         if self.status.phase is not Phase.SUCCEEDED:
             return self.state
         return "" if self.is_whole else "missing some journals here; fetch it again"
 
     @property
     def state(self) -> str:
+        """The phase and its reason in one line."""
+        if not self.status.phase.is_final and self.is_live is False:
+            return "Unfinished: it was deleted before it ended"
+        # Journals can appear a moment before the operator first writes the status.
         if self.trials and self.status.progress is None:
-            return "Unfinished: it was deleted before it ended, or only partly fetched"
+            return "Running" if self.is_live else "Unfinished: it had not ended, or was only partly fetched"
         return ": ".join(filter(None, [self.status.phase, self.status.message]))
 
     @property
     def is_whole(self) -> bool:
+        """Whether every trial has finished and has its journal here."""
         progress = self.status.progress
         return progress is not None and len(self.summaries) - progress.trials_cancelled == progress.trials
 
 
 def load_run(archive: RunArchive, exclude: Sequence[str] = (), *, with_timelines: bool = False) -> LoadedRun:
-    tries, trials, design = archive.latest_tries(), [], _excluding(archive.stored.design, exclude)
+    tries, trials, design = archive.latest_tries(), [], _with_exclusions(archive.stored.design, exclude)
     turns: Tallies = defaultdict(TurnTally)
-    work = partial(_load_some, points=_MOST_POINTS // len(tries) if with_timelines and tries else None)
+    work = partial(_load_batch, points=_MAX_PAGE_POINTS // len(tries) if with_timelines and tries else None)
     for loaded, tallies in map_batches(work, archive.journal_files(tries)):
         trials += loaded
         for setting, tally in tallies.items():
             turns[setting].merge(tally)
     trials.sort(key=lambda it: trial_sort_key(it.record))
-    return LoadedRun(archive.stored, read_status(archive), design, trials, turns)
+    return LoadedRun(archive.stored, read_status(archive), design, trials, turns, archive.is_live)
 
 
 def replay_journals(files: Iterable[JournalFile]) -> Iterator[tuple[list[Event], Replay]]:
@@ -153,7 +151,7 @@ def replay_journals(files: Iterable[JournalFile]) -> Iterator[tuple[list[Event],
             yield events, replay(events)
 
 
-def _load_some(files: list[JournalFile], points: int | None) -> tuple[list[LoadedTrial], Tallies]:
+def _load_batch(files: list[JournalFile], points: int | None) -> tuple[list[LoadedTrial], Tallies]:
     trials = []
     turns: Tallies = defaultdict(TurnTally)
     for _, replayed in replay_journals(files):
@@ -161,21 +159,46 @@ def _load_some(files: list[JournalFile], points: int | None) -> tuple[list[Loade
         summary = summarise(record) if record.has_finished else None
         if summary and summary.has_scored_task:
             turns[record.header.tier, summary.policy].add(replayed.turns, summary.seconds)
-        drawn = None if points is None else build_timeline(replayed, points)
-        record.usage.cpu_by_second = []
-        trials.append(LoadedTrial(record, summary, drawn))
+        timeline = None if points is None else build_timeline(replayed, points)
+        record.usage.cpu_by_second = []  # Free the per-second samples, which dominate a record's size.
+        trials.append(LoadedTrial(record, summary, timeline, _usage_by_task(replayed.turns)))
     return trials, turns
+
+
+def _usage_by_task(turns: Iterable[Turn]) -> dict[str, TaskUsage]:
+    def total(values: Iterable[Any]) -> Any:
+        known = [value for value in values if value is not None]
+        return round(sum(known), 9) if known else None
+
+    by_task = defaultdict(list)
+    for turn in turns:
+        by_task[turn.task].append(turn)
+    usage = {}
+    for task, task_turns in by_task.items():
+        answered = sum(turn.is_answered for turn in task_turns)
+        usage[task] = TaskUsage(
+            turns=answered,
+            failed_turns=len(task_turns) - answered,
+            input_tokens=total(turn.input_tokens for turn in task_turns),
+            cached_tokens=total(turn.cached_tokens for turn in task_turns),
+            output_tokens=total(turn.output_tokens for turn in task_turns),
+            cost_usd=total(turn.usd for turn in task_turns),
+            model_seconds=total(turn.latency for turn in task_turns),
+        )
+    return usage
 
 
 def read_status(archive: RunArchive) -> RunStatus:
     try:
         return RunStatus.model_validate(archive.stored.resource.get("status", {}))
     except ValidationError as error:
-        raise ArchiveError("the run's status cannot be read; use aosctl of the operator's version") from error
+        raise ArchiveError(
+            "the run's status cannot be read; install the aos-operator version that wrote it"
+        ) from error
 
 
 def trial_sort_key(record: TrialRecord) -> tuple[bool, str, str, int]:
-    """Streams first."""
+    """Sort streams before isolated trials, and then by subject, policy and attempt."""
     header = record.header
     subject = header.workload or next(iter(record.tasks), "")
     return header.policy is None, subject, header.policy.name if header.policy else "", header.attempt
@@ -188,7 +211,8 @@ def trial_title(record: TrialRecord) -> str:
     return f"{next(iter(record.tasks), '')} alone, attempt {header.attempt}"
 
 
-def _excluding(design: Design, globs: Sequence[str]) -> Design:
+def _with_exclusions(design: Design, globs: Sequence[str]) -> Design:
+    globs = [globs] if isinstance(globs, str) else globs
     tasks = dict.fromkeys(task for workload in design.workloads for task in workload.tasks)
     if problems := list(unmatched_glob_problems("--exclude", globs, set(tasks), "task")) if tasks else []:
         raise InvalidInputError(problems)

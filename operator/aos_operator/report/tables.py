@@ -1,4 +1,4 @@
-"""A report's tables as plain text cells, for the terminal, Markdown and the page alike."""
+"""Lays a report out as tables of plain text, which the terminal, Markdown and HTML formats share."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,8 +24,8 @@ DELTA_PART_LABELS = {
 
 
 def report_tables(report: Report) -> dict[str, Table]:
-    """By a name that a page can refer to. Those with no rows are left out."""
-    made = {
+    """Return the tables that have rows, under the names by which the HTML template refers to them."""
+    tables = {
         "scores": scores_table(report.results),
         "streams": _streams(report.results),
         "losses": _losses(report.results),
@@ -38,25 +38,25 @@ def report_tables(report: Report) -> dict[str, Table]:
         "tags": _tags(report),
         "card": make_table("Result card", "Field|Value", report.card.items()),
     }
-    return {name: it for name, it in made.items() if it.rows}
+    return {name: it for name, it in tables.items() if it.rows}
 
 
 def scores_table(results: Sequence[Result]) -> Table:
     def row(it: Result) -> list[object]:
-        ends = it.intervals or Intervals()
+        intervals = it.intervals or Intervals()
         interval = (
-            format_interval(ends.delta, "+.1f")
-            if ends.delta
-            else format_interval(ends.stream_score or ends.isolated_score)
+            format_interval(intervals.delta, "+.1f")
+            if intervals.delta
+            else format_interval(intervals.stream_score or intervals.isolated_score)
         )
         return [
-            *_place(it),
+            *_labels(it),
             *(
                 format_number(it.isolated_score),
                 format_number(it.stream_score),
                 format_number(it.delta, "+.1f"),
             ),
-            NO_VALUE if it.delta is not None and not ends.delta else interval,
+            NO_VALUE if it.delta is not None and not intervals.delta else interval,
             *(format_number(rate, unit="%") for rate in (it.isolated_pass_rate, it.stream_pass_rate)),
             f"{it.scored:,}",
         ]
@@ -68,10 +68,10 @@ def scores_table(results: Sequence[Result]) -> Table:
     return make_table("Scores", headings, map(row, results), notes=_score_notes(results))
 
 
-def failures_table(troubles: Sequence[Failure]) -> Table:
+def failures_table(failures: Sequence[Failure]) -> Table:
     rows = (
         (it.reason, f"{it.count:,} {it.unit}(s): {it.meaning}", f"{it.task or it.trial}: {it.message}")
-        for it in troubles
+        for it in failures
     )
     return make_table("What went wrong", "Reason|How many|For example", rows, labels=3)
 
@@ -83,22 +83,22 @@ def _score_notes(results: Sequence[Result]) -> Iterator[str]:
     yield from (f"There is {note}." for note in dict.fromkeys(it.note for it in intervals if it.note))
     for it in results:
         counts = {
-            "pair(s) lost to the infrastructure are left out": it.left_out,
-            "pair(s) are excluded": it.excluded,
+            "pair(s) lost to the infrastructure are excluded from both settings": it.left_out,
+            "pair(s) are excluded on request": it.excluded,
             "grader error(s) count as 0": it.grader_errors,
         }
-        if said := [f"{count:,} {what}" for what, count in counts.items() if count]:
-            yield f"{'/'.join(_place(it))}: {'; '.join(said)}."
+        if parts := [f"{count:,} {what}" for what, count in counts.items() if count]:
+            yield f"{'/'.join(_labels(it))}: {'; '.join(parts)}."
 
 
-def _place(row: Result | Detail) -> tuple[str, str]:
+def _labels(row: Result | Detail) -> tuple[str, str]:
     return row.tier, row.policy or ISOLATED
 
 
 def _streams(results: Sequence[Result]) -> Table:
     rows = (
         (
-            *_place(it),
+            *_labels(it),
             format_number(it.throughput, ".2f", "x"),
             *(
                 format_number(share, unit="%")
@@ -114,7 +114,7 @@ def _streams(results: Sequence[Result]) -> Table:
 
 
 def rounded_delta_parts(result: Result) -> dict[str, float]:
-    """To one decimal, and still adding up to the delta that is shown."""
+    """Round the parts to one decimal, so that they still add up to the displayed delta."""
     assert result.delta_parts is not None
     assert result.delta is not None
     return round_to_total(dict(result.delta_parts), result.delta, digits=1)
@@ -123,7 +123,7 @@ def rounded_delta_parts(result: Result) -> dict[str, float]:
 def _losses(results: Sequence[Result]) -> Table:
     rows = (
         (
-            *_place(it),
+            *_labels(it),
             *(
                 format_number(part, "+.1f") if part else "0"
                 for part in (*rounded_delta_parts(it).values(), it.delta)
@@ -147,7 +147,7 @@ def _attempts(report: Report) -> Table:
     if any(it.grader_errors for it in report.results):
         rules["without_grader_errors"] = "Without grader errors"
     rules["reported_and_passed"] = "Only if reported as done"
-    rows = ((*_place(it), *(cell(getattr(it.rates, rule)) for rule in rules)) for it in report.details)
+    rows = ((*_labels(it), *(cell(getattr(it.rates, rule)) for rule in rules)) for it in report.details)
     return make_table("Score / Pass Rate, by rule", f"Tier|Setting|{'|'.join(rules.values())}", rows)
 
 
@@ -155,16 +155,16 @@ def _mean(values: Distribution | None) -> str:
     return format_number(values.mean if values else None, ",.1f")
 
 
-def _spread(values: Distribution | None, form: str = ",.2f", scale: float = 1) -> str:
+def _percentiles(values: Distribution | None, form: str = ",.2f", scale: float = 1) -> str:
     return f"{values.p50 * scale:{form}} / {values.p90 * scale:{form}}" if values else NO_VALUE
 
 
 def _times(details: Sequence[Detail]) -> Table:
     rows = (
         (
-            *_place(it),
+            *_labels(it),
             *map(_mean, (it.times.wait, it.times.service, it.times.turnaround)),
-            _spread(it.times.duration, ",.1f"),
+            _percentiles(it.times.duration, ",.1f"),
             format_number(it.times.mean_concurrency, ".2f"),
             format_number(it.times.peak_concurrency, "d"),
         )
@@ -175,7 +175,7 @@ def _times(details: Sequence[Detail]) -> Table:
 
 
 def _stopping(details: Sequence[Detail]) -> Table:
-    rows = ((*_place(it), *(f"{count:,}" for count in astuple(it.stopping))) for it in details)
+    rows = ((*_labels(it), *(f"{count:,}" for count in astuple(it.stopping))) for it in details)
     headings = "Tier|Setting|Reported done, passed|Reported done, failed|Gave up|Never stopped"
     return make_table("Where the agent stopped", headings, rows)
 
@@ -185,8 +185,8 @@ def _serving(report: Report) -> Table:
         (
             it.tier or "all",
             it.policy or ISOLATED,
-            *map(_spread, (it.serving.latency, it.serving.time_to_first_token)),
-            _spread(it.serving.time_per_output_token, ",.1f", 1000),
+            *map(_percentiles, (it.serving.latency, it.serving.time_to_first_token)),
+            _percentiles(it.serving.time_per_output_token, ",.1f", 1000),
             *(
                 format_number(rate, ",.1f")
                 for rate in (it.serving.system_tps, it.serving.e2e_avg_interactivity)
@@ -210,7 +210,11 @@ def _tokens(report: Report) -> Table:
         )
         for it in report.performance
     )
-    notes = [f"With spoiled tries, the run cost {report.cost_usd:,.2f} USD."] if report.cost_usd else []
+    notes = []
+    if report.cost_usd:
+        invalid = report.invalid_tries_cost_usd
+        share = f", of which {invalid:,.2f} USD went to tries that are not scored" if invalid else ""
+        notes.append(f"The whole run cost {report.cost_usd:,.2f} USD{share}.")
     if unknown := sum(it.serving.turns_without_usage for it in report.performance):
         notes.append(f"{unknown:,} turn(s) came with no token counts, and are in no sum of tokens or cost.")
     headings = "Tier|Setting|Turns|Failed turns|Input tokens|Output tokens|Cache reuse|USD"

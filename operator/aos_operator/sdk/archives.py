@@ -1,65 +1,103 @@
-"""From what a command line calls a run to its files."""
+"""Resolves references to runs (handles, names and fetched folders) to the archives of their files."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from collections.abc import Iterable, Iterator
+from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
-from aos_operator.cli.options import Exit, connect, exits_on_error, fail
+from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.store.archive import RUN_FILE, FolderArchive, RunArchive
 
 if TYPE_CHECKING:
     from aos_operator.client.cluster import Cluster
     from aos_operator.client.store import StoreClient
+    from aos_operator.sdk.client import Client
+    from aos_operator.sdk.run import Run
 
-MOST_RUNS = 200
+MAX_RUNS = 200
+
+RunRef: TypeAlias = "Run | str | PathLike[str]"
 
 
-@contextmanager
-def opened_runs(
-    names: Sequence[str], namespace: str | None, context: str | None, campaign: str | None = None
-) -> Iterator[list[RunArchive]]:
-    """Folders need no cluster, and none of the time that it takes to import a client."""
-    if not names and not campaign:
-        fail(Exit.INVALID, "name a run or a folder, or give --campaign NAME")
-    # Journals make millions of objects and no cycles, so frequent collections would only cost time.
-    gc.set_threshold(200_000)
-    with exits_on_error(), ExitStack() as connections:
+class Archives:
+    """The archives of some runs. Read them inside `with`, whose end closes the connections to the store.
 
-        @cache
-        def reach() -> tuple["Cluster", "StoreClient"]:
-            from aos_operator.client.store import open_store
+    The `with` block can be entered again later. Kubernetes code is imported only for a run that is not a
+    folder, because the import is slow.
+    """
 
-            cluster = connect(namespace, context)
-            return cluster, connections.enter_context(open_store(cluster))
+    def __init__(
+        self, runs: "Iterable[RunRef]", campaign: str | None = None, client: "Client | None" = None
+    ) -> None:
+        self._client = client
+        self._stores: dict[tuple[str, str], StoreClient] = {}  # by API server and namespace
+        try:
+            self._archives = self._open_all(list(runs), campaign)
+        except BaseException:
+            self.__exit__()
+            raise
 
-        def opened(name: str) -> RunArchive:
-            if is_folder(name):
-                return FolderArchive(Path(name))
-            from aos_operator.client.stored_runs import find_run
+    def __enter__(self) -> list[RunArchive]:
+        return self._archives
 
-            return find_run(*reach(), name)
+    def __exit__(self, *_: object) -> None:
+        for store in self._stores.values():
+            store.close()
 
-        archives = list(map(opened, names))
+    def _open_all(self, runs: "list[RunRef]", campaign: str | None) -> list[RunArchive]:
+        if not runs and not campaign:
+            raise InvalidInputError([Problem("", "name a run or a folder, or give --campaign NAME")])
+        _check_count(len(runs))
+        archives = list(map(self._open, runs))
         if campaign:
             from aos_operator.client.stored_runs import find_campaign
 
-            archives += [it for it in find_campaign(*reach(), campaign) if it.keys.name not in names]
-        if len(archives) > MOST_RUNS:
-            fail(Exit.INVALID, f"that is {len(archives)} runs, and the limit is {MOST_RUNS}; name fewer")
-        yield archives
+            named = {archive.keys for archive in archives}
+            cluster = self._default_cluster()
+            archives += [
+                it for it in find_campaign(cluster, self._store(cluster), campaign) if it.keys not in named
+            ]
+        _check_count(len(archives))
+        return archives
+
+    def _open(self, run: "RunRef") -> RunArchive:
+        if isinstance(run, PathLike) or (isinstance(run, str) and _is_folder(run)):
+            return FolderArchive(Path(fspath(run)))
+        from aos_operator.client.stored_runs import find_run
+
+        if isinstance(run, str):
+            cluster = self._default_cluster()
+            return find_run(cluster, self._store(cluster), run)
+        return find_run(run.cluster, self._store(run.cluster), run.name, run.uid)
+
+    def _default_cluster(self) -> "Cluster":
+        from aos_operator.sdk.client import Client
+
+        self._client = self._client or Client()
+        return self._client.cluster
+
+    def _store(self, cluster: "Cluster") -> "StoreClient":
+        from aos_operator.client.store import StoreClient
+
+        return self._stores.setdefault((cluster.api.url, cluster.namespace), StoreClient.for_cluster(cluster))
 
 
-def is_folder(name: str) -> bool:
-    """`fetch` puts no folder where a run's name would find it, unless it is told to."""
-    return "/" in name or name.startswith(".") or Path(name, RUN_FILE).is_file()
+def flatten(runs: "Iterable[RunRef | Iterable[RunRef]]") -> "Iterator[RunRef]":
+    """Let a function take its runs either as separate arguments or as a list."""
+    for run in runs:
+        if isinstance(run, Iterable) and not isinstance(run, str):
+            yield from run
+        else:
+            yield run
 
 
-def require_task(archive: RunArchive, task: str) -> None:
-    known = dict.fromkeys(it for workload in archive.stored.design.workloads for it in workload.tasks)
-    if known and task not in known:
-        hint = did_you_mean(task, known) or f"; its first is {next(iter(known))!r}"
-        raise InvalidInputError([Problem("--task", f"run {archive.keys.name} has no task {task!r}{hint}")])
+def _is_folder(text: str) -> bool:
+    """A run's name has no slash. A bare word is a folder only if a fetched run is in that folder."""
+    return "/" in text or text.startswith(".") or Path(text, RUN_FILE).is_file()
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_RUNS:
+        raise InvalidInputError(
+            [Problem("", f"that is {count} runs, and the limit is {MAX_RUNS}; name fewer")]
+        )

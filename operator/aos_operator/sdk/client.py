@@ -1,44 +1,194 @@
-"""From a run's file to a run that is going."""
+"""The entry point for work on a cluster: submitting runs, finding them, and managing the store."""
 
-from pathlib import Path
-
-import typer
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from typing import NamedTuple
 
 from aos_operator.api import resources
-from aos_operator.cli.progress import create_and_follow, push_shown
+from aos_operator.api.names import CAMPAIGN_LABEL
+from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.operator_pod import require_operator
-from aos_operator.client.watch import RunSnapshot
-from aos_operator.kube.errors import RefusedError
-from aos_operator.sdk.manifests import RunFile, arranged
-from aos_operator.sdk.validation import valid_or_exit
-from aos_operator.suites.suite import Suite, SuiteContents
+from aos_operator.client.store import UploadProgress, open_store
+from aos_operator.client.stored_runs import find_prunable, find_run
+from aos_operator.errors import AosWarning
+from aos_operator.host.home import Home
+from aos_operator.kube.api_server import ApiServer
+from aos_operator.kube.errors import NotFoundError, RefusedError
+from aos_operator.kube.kubeconfig import find_access, read_access
+from aos_operator.report.loading import load_run
+from aos_operator.sdk.manifests import RunManifests, check_run_name, group_manifests
+from aos_operator.sdk.reruns import regrade_manifests, retry_manifests, stored_manifests
+from aos_operator.sdk.run import Run
+from aos_operator.sdk.suites import SuiteFolder, SuiteSource, read_suite
+from aos_operator.sdk.validation import RunSource, validate
+from aos_operator.store.pruning import RunEntry
 
 
-def checked_file(
-    path: Path, suite: Suite | None = None, name: str | None = None, namespace: str | None = None
-) -> RunFile:
-    findings = valid_or_exit(path, suite)
-    return arranged(findings.manifests, str(path), name, namespace)
+class PrunePlan(NamedTuple):
+    """What `Client.prune` would remove."""
+
+    runs: list[tuple[RunEntry, int]]  # each with its size in bytes
+    unused_suite_bytes: int | None  # None to leave the suites alone
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(size for _, size in self.runs) + (self.unused_suite_bytes or 0)
 
 
-def start_and_follow(
-    cluster: Cluster, file: RunFile, suite: tuple[Suite, SuiteContents] | None, timeout: float | None
-) -> RunSnapshot:
-    """The run is made last, so that it never lacks its suite, its Secrets or an early arrival."""
-    if (name := file.run["metadata"].get("name")) and cluster.get(resources.RUN, name):
-        which = f"{name} {cluster.scope}"
+class Client:
+    """A connection to one namespace of a cluster. It reads the kubeconfig on first use, as kubectl would.
+
+    With no `namespace`, a run goes to the one that its manifest names, or else to that of the context.
+    """
+
+    def __init__(
+        self,
+        namespace: str | None = None,
+        context: str | None = None,
+        *,
+        kubeconfig: str | PathLike[str] | None = None,
+    ) -> None:
+        self._namespace = namespace
+        self._context = context
+        self._kubeconfig = kubeconfig
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        if self._kubeconfig:
+            access = read_access(str(self._kubeconfig), self._context)
+        else:
+            access = find_access(self._context, embedded=Home.default().kubeconfig)
+        return Cluster(ApiServer(access.configuration), self._namespace or access.namespace, self._context)
+
+    def cluster_for(self, manifest_namespace: str | None) -> Cluster:
+        """Choose the namespace: this client's, or else the manifest's, or else the context's."""
+        return self.cluster.in_namespace(self._namespace or manifest_namespace or self.cluster.namespace)
+
+    def submit(
+        self,
+        run: RunSource,
+        *,
+        suite: SuiteSource | None = None,
+        name: str | None = None,
+        on_upload: UploadProgress | None = None,
+    ) -> Run:
+        """Validate a run and start it, without waiting for it.
+
+        `run` is a file's path, a manifest as a dict, or a RunSpec. `suite` is a folder of tasks to upload
+        and use in place of the source in `spec.suite`. `name` replaces the manifest's name.
+        """
+        check_run_name(name)
+        folder = read_suite(suite) if suite else None
+        manifests = self._read(run, folder, name)
+        return _create(self._target(manifests), manifests, folder, on_upload)
+
+    def get_run(self, name: str) -> Run:
+        """Find a run that is on the cluster. Raises NotFoundError."""
+        if (resource := self.cluster.get(resources.RUN, name)) is None:
+            raise NotFoundError(f"there is no run {name!r} in namespace {self.cluster.namespace}")
+        return Run(self.cluster, resource)
+
+    def list_runs(self, campaign: str | None = None) -> list[Run]:
+        """List the runs that are on the cluster, or only those with this campaign label."""
+        selector = f"{CAMPAIGN_LABEL}={campaign}" if campaign else ""
+        return [Run(self.cluster, resource) for resource in self.cluster.list(resources.RUN, selector)]
+
+    def retry(self, earlier: str, *, file: RunSource | None = None, name: str | None = None) -> Run | None:
+        """Start a run that keeps the results of run `earlier`, and does only the work that has none.
+
+        `file` is a corrected version of the earlier run. Returns None if there is nothing to retry.
+        """
+        check_run_name(name)
+        edited = self._read(file, None) if file else None
+        cluster = self._target(edited)
+        with open_store(cluster) as store:
+            loaded = load_run(find_run(cluster, store, earlier))
+        manifests = retry_manifests(edited or stored_manifests(loaded.stored, None), loaded, name)
+        return _create(cluster, manifests) if manifests else None
+
+    def regrade(
+        self,
+        earlier: str,
+        *,
+        file: RunSource | None = None,
+        suite: SuiteSource | None = None,
+        name: str | None = None,
+        on_upload: UploadProgress | None = None,
+    ) -> Run:
+        """Start a run that grades the stored artifacts of run `earlier` again, with no agent.
+
+        `file` and `suite` bring new tests or grading settings.
+        """
+        check_run_name(name)
+        folder = read_suite(suite) if suite else None
+        edited = self._read(file, folder) if file else None
+        cluster = self._target(edited)
+        with open_store(cluster) as store:
+            stored = find_run(cluster, store, earlier).stored
+        base = edited or stored_manifests(stored, folder.suite if folder else None)
+        return _create(cluster, regrade_manifests(base, stored, name), folder, on_upload)
+
+    def push_suite(self, suite: SuiteSource, *, on_upload: UploadProgress | None = None) -> str:
+        """Upload a folder of tasks to the cluster's store, and return the value for `spec.suite.digest`."""
+        folder, hint = read_suite(suite), "`aosctl suite check` says why"
+        if not folder.suite.tasks:
+            raise InvalidInputError([Problem("", f"none of the tasks in {folder.path} can run; {hint}")])
+        if refused := len(folder.suite.refusals):
+            message = f"{refused:,} of the tasks cannot run, and a run must leave them out; {hint}"
+            warnings.warn(message, AosWarning, stacklevel=2)
+        with open_store(self.cluster) as store:
+            return store.push(folder.suite, folder.contents, on_upload)
+
+    def plan_prune(
+        self, names: Sequence[str] = (), *, older_than_days: int | None = None, suites: bool = False
+    ) -> PrunePlan:
+        """Select deleted runs by name and age, and with `suites` the unused suites. Removes nothing."""
+        with open_store(self.cluster) as store:
+            runs = find_prunable(self.cluster, store, names, older_than_days)
+            return PrunePlan(runs, store.remove_unused_suites(dry_run=True) if suites else None)
+
+    def prune(self, plan: PrunePlan) -> int:
+        """Remove what `plan_prune` selected from the store, permanently. Return the bytes freed."""
+        with open_store(self.cluster) as store:
+            for entry, _ in plan.runs:
+                store.remove_run(entry.keys)
+            suite_bytes = 0 if plan.unused_suite_bytes is None else store.remove_unused_suites(dry_run=False)
+        return sum(size for _, size in plan.runs) + suite_bytes
+
+    def _read(self, run: RunSource, suite: SuiteFolder | None, name: str | None = None) -> RunManifests:
+        validation = validate(run, suite)
+        validation.warn()
+        return group_manifests(validation.manifests, validation.source, name, self._namespace)
+
+    def _target(self, manifests: RunManifests | None) -> Cluster:
+        return self.cluster_for(manifests.run["metadata"].get("namespace") if manifests else None)
+
+
+def _create(
+    cluster: Cluster,
+    manifests: RunManifests,
+    suite: SuiteFolder | None = None,
+    on_upload: UploadProgress | None = None,
+) -> Run:
+    """Create the BenchmarkRun last, so that its suite, Secrets and arrivals exist when it starts."""
+    if (name := manifests.run["metadata"].get("name")) and cluster.get(resources.RUN, name):
+        target = f"{name} {cluster.cli_options}"
         raise RefusedError(
-            f"run {name} exists; start another with --name, follow it with `aosctl watch {which}`,"
-            f" or remove it with `kubectl delete benchmarkrun {which}`"
+            f"run {name} exists; start another with --name, follow it with `aosctl watch {target}`,"
+            f" or remove it with `kubectl delete benchmarkrun {target}`"
         )
     require_operator(cluster)
     if suite:
-        typer.echo(f"Pushed suite {push_shown(cluster, *suite)}.", err=True)
-    for manifest in file.others:
+        with open_store(cluster) as store:
+            store.push(suite.suite, suite.contents, on_upload)
+    for manifest in manifests.others:
         cluster.apply(manifest)
-    if file.arrivals:
-        cluster.create(file.run, dry_run=True)  # or a refused run would leave its arrivals behind
-    for manifest in file.arrivals:
+    if manifests.arrivals:
+        # Find out now whether the run is rejected, so that its arrivals are not left behind.
+        cluster.create(manifests.run, dry_run=True)
+    for manifest in manifests.arrivals:
         cluster.apply(manifest)
-    return create_and_follow(cluster, file.run, timeout)
+    return Run(cluster, cluster.create(manifests.run))

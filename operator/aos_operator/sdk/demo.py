@@ -1,104 +1,86 @@
-"""Runs the example on a cluster, and prints what it measured."""
+"""Starts the example runs of `aosctl demo`."""
 
 import secrets
-import shlex
-import shutil
-import sys
 from pathlib import Path
-
-import typer
+from typing import NamedTuple
 
 from aos_operator.api import resources
-from aos_operator.api.model import API_VERSION
-from aos_operator.cli.install import install_on, site_of, uninstall_command
-from aos_operator.cli.options import Exit
-from aos_operator.cli.progress import show_results
-from aos_operator.client.cluster import Cluster
-from aos_operator.host.home import Home
-from aos_operator.install import operators
-from aos_operator.install.installer import InstallRequest
-from aos_operator.install.target import TargetCluster
-from aos_operator.kube.api_server import ApiServer
-from aos_operator.kube.errors import ClientError
-from aos_operator.kube.kubeconfig import read_access
-from aos_operator.sdk.client import checked_file, start_and_follow
-from aos_operator.sdk.manifests import RunFile
+from aos_operator.embedded.models import llama_cpp, server, weights
+from aos_operator.host.home import user_cache
+from aos_operator.host.sources import project_file
+from aos_operator.sdk import embedded
+from aos_operator.sdk.client import Client
+from aos_operator.sdk.embedded import print_progress
+from aos_operator.sdk.images import build_agent
+from aos_operator.sdk.installation import Installation, has_operator, install
+from aos_operator.sdk.manifests import Manifest
+from aos_operator.sdk.run import Run
+from aos_operator.sdk.validation import validate
 
-TIME_LIMIT = 15 * 60
-
-NOT_A_MODEL = (
-    "The agent is each task's reference solution, not a model. A seeded pause stands in for thinking time,\n"
-    "so every point lost is lost to the queue and the time limit."
-)
+EXAMPLE = "examples/run.yaml"
+MODEL_EXAMPLE = "examples/small-model.yaml"
 
 
-def run_demo(home: Home, example: Path) -> Exit:
-    cluster, file = embedded_cluster(home), checked_file(example)
-    # Every figure must come from this run, so an earlier one of the same name goes first.
-    cluster.delete(resources.RUN, file.run["metadata"]["name"], wait=True)
-    code = _run(cluster, example, file)
-    show_next_steps(home, file.run["metadata"]["name"])
-    return code
+class ModelDemo(NamedTuple):
+    """A run on a model that a pod of the embedded cluster serves."""
+
+    run: Run
+    model_name: str
+    model_server: server.Server
+
+    def stop_server(self, log: Path | None = None) -> None:
+        """Save the server's log and delete its pod. Call this when the run has ended."""
+        log = log or user_cache() / "llama-server.log"
+        log.write_text(self.model_server.log(), encoding="utf-8")
+        self.model_server.stop()
+        print_progress(f"Stopped the server. Its log is {log}.")
 
 
-def embedded_cluster(home: Home) -> Cluster:
-    access = read_access(str(home.kubeconfig))
-    return Cluster(ApiServer(access.configuration), access.namespace)
+def start_embedded_demo() -> Run:
+    """Start the embedded cluster and submit the example to it."""
+    manifest = read_example(EXAMPLE)
+    client = Client(kubeconfig=embedded.cluster_up().kubeconfig)
+    _delete_earlier_run(client, manifest)
+    return client.submit(manifest)
 
 
-def show_next_steps(home: Home, run: str) -> None:
-    aosctl = _own_command()
-    typer.echo(
-        f"\nFor the full report: {aosctl} report {run} --file report.html"
-        f'\nTo look around: eval "$({aosctl} cluster env)"; kubectl get benchmarkrun,taskarrivals\n'
-        f"To stop the cluster: {aosctl} cluster down. Journals stay in {home.store}."
-    )
-
-
-def _own_command() -> str:
-    """`make demo` runs it from an environment that is not on the user's PATH."""
-    return "aosctl" if shutil.which("aosctl") else shlex.quote(sys.argv[0])
-
-
-def run_demo_on(
-    context: str, example: Path, namespace: str | None, registry: str | None, builder: str | None
-) -> Exit:
-    site = site_of(context)
-    namespace = namespace or site.access.namespace
-    installed = (
-        None
-        if _has_operator(site, namespace)
-        else install_on(site, InstallRequest(registry=registry, builder=builder))
-    )
-    # On a shared cluster, a run named demo may be someone else's.
+def start_demo_on(
+    context: str, namespace: str | None, registry: str | None, builder: str | None
+) -> tuple[Run, Installation | None]:
+    """Submit the example to a cluster. If it has no operator, install one first, and return that too."""
+    is_installed = has_operator(context, namespace)
+    installation = None if is_installed else install(context, registry=registry, builder=builder)
+    # On a shared cluster, a run named demo may belong to someone else.
     name = f"demo-{secrets.token_hex(3)}"
-    code = _run(Cluster(site.reader.api, namespace, context), example, checked_file(example, name=name))
-    which = f"{name} -n {namespace}{site.option()}"
-    typer.echo(
-        f"\nFor the full report: aosctl report {which} --file report.html\n"
-        f"To remove the run: kubectl delete benchmarkrun {which}"
-    )
-    if installed:
-        typer.echo(f"To uninstall: {uninstall_command(site, installed)}")
-    return code
+    return Client(namespace, context).submit(read_example(EXAMPLE), name=name), installation
 
 
-def _has_operator(site: TargetCluster, namespace: str) -> bool:
-    found = operators.find_operators(site.reader)
-    if found is None:  # A team's users often may not see its operator, but anyone sees the resources.
-        return bool(site.reader.get(f"/apis/{API_VERSION}"))
-    if not found:
-        return False
-    if not any(it.watches_any([namespace]) for it in found):
-        watched = ", ".join(name for it in found for name in it.watched)
-        raise ClientError(f"the operator does not watch namespace {namespace}; choose one with -n: {watched}")
-    typer.echo(f"Using the operator in {found[0].namespace} as it is.", err=True)
-    return True
+def start_model_demo(model_name: str) -> ModelDemo:
+    """Serve a Hugging Face model or a GGUF file on the embedded cluster, and run a real agent on it."""
+    # Get the model first, so that a wrong name is rejected before minutes of set-up.
+    manifest, model = read_example(MODEL_EXAMPLE), weights.prepare(model_name, user_cache(), print_progress)
+    return run_on_model(Client(kubeconfig=embedded.cluster_up().kubeconfig), manifest, model)
 
 
-def _run(cluster: Cluster, example: Path, file: RunFile) -> Exit:
-    typer.echo(f"\nRunning {example.parent.name}/{example.name}.\n{NOT_A_MODEL}\n")
-    code = show_results(start_and_follow(cluster, file, None, TIME_LIMIT))
-    if code is Exit.OK:
-        typer.echo(f"Measured just now on real pods. {NOT_A_MODEL}")
-    return code
+def run_on_model(client: Client, manifest: Manifest, model: weights.Weights) -> ModelDemo:
+    spec = manifest["spec"]
+    pod = server.pod_manifest(llama_cpp.install(user_cache(), print_progress), model)
+    image = build_agent(spec["agent"]["kind"])
+    _delete_earlier_run(client, manifest)
+    # Replace any earlier server, so that the figures start from an empty prompt cache.
+    model_server = server.Server(embedded.home(), client.cluster.namespace)
+    model_server.stop()
+    print_progress(f"Serving {model.name} in pod {server.POD}")
+    client.cluster.create(pod)
+    endpoint = {"name": model.name, "url": model_server.wait_for_url(), "serving": server.serving(model)}
+    spec = spec | {"agent": spec["agent"] | {"image": image}, "model": spec["model"] | endpoint}
+    return ModelDemo(client.submit(manifest | {"spec": spec}), model.name, model_server)
+
+
+def read_example(name: str) -> Manifest:
+    (manifest,) = validate(project_file(name)).manifests
+    return manifest
+
+
+def _delete_earlier_run(client: Client, manifest: Manifest) -> None:
+    client.cluster.delete(resources.RUN, manifest["metadata"]["name"], wait=True)

@@ -1,144 +1,106 @@
-"""What the command line changes in a run's file, and the order in which its objects are made."""
+"""Prepares the Kubernetes manifests of a run for submission. These functions do no I/O."""
 
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from aos_operator.api import resources
-from aos_operator.api.names import MAX_LABEL_LENGTH
+from aos_operator.api.model import API_VERSION
+from aos_operator.api.names import LABEL_LIMIT
 from aos_operator.api.problems import InvalidInputError, Problem
-from aos_operator.api.status import Phase
-from aos_operator.planning.manifests import is_other_resource, validate_manifest
-from aos_operator.report.loading import LoadedRun
-from aos_operator.store.layout import RunKeys
-from aos_operator.store.runs import StoredRun
-from aos_operator.stream.events import Finished
-from aos_operator.stream.record import ungraded_tasks
-from aos_operator.suites.suite import Suite, compute_suite_digest
+from aos_operator.planning.manifests import is_foreign
 
 Manifest = dict[str, Any]
 
-_SOURCES = ("builtin", "tasks", "git", "digest")
-# `kubectl get` adds these, and they belong to the object that it read.
-_SERVERS_OWN = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "finalizers")
+_SUITE_SOURCES = ("builtin", "tasks", "git", "digest")
+# `kubectl get` prints these metadata fields, which must not be copied to a new object.
+_SERVER_FIELDS = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "finalizers")
+_DNS_LABEL = re.compile("[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
 
-class RunFile(NamedTuple):
+class RunManifests(NamedTuple):
+    """The objects that are created for one run."""
+
     run: Manifest
-    arrivals: list[Manifest]
-    others: list[Manifest]  # a Namespace, a Secret
+    arrivals: Sequence[Manifest] = ()
+    others: Sequence[Manifest] = ()  # such as a Namespace or a Secret
 
 
 def is_run(manifest: Any) -> bool:
     return isinstance(manifest, dict) and manifest.get("kind") == resources.RUN.kind
 
 
-def with_digest(manifest: Any, digest: str) -> Any:
-    """The digest takes the place of the suite's source. What is malformed is left for the checks to name."""
+def run_manifest(metadata: Manifest, spec: Manifest) -> Manifest:
+    return {"apiVersion": API_VERSION, "kind": resources.RUN.kind, "metadata": metadata, "spec": spec}
+
+
+def without(mapping: Manifest, fields: Sequence[str]) -> Manifest:
+    return {field: value for field, value in mapping.items() if field not in fields}
+
+
+def with_suite_digest(manifest: Any, digest: str) -> Any:
+    """Replace a run's suite source by a digest. Anything malformed is returned as it is, for validation."""
     if not is_run(manifest) or not isinstance(spec := manifest.get("spec"), dict):
         return manifest
     if not isinstance(suite := spec.get("suite") or {}, dict):
         return manifest
-    rest = {field: value for field, value in suite.items() if field not in _SOURCES}
-    return manifest | {"spec": spec | {"suite": rest | {"digest": digest}}}
+    return manifest | {"spec": spec | {"suite": without(suite, _SUITE_SOURCES) | {"digest": digest}}}
 
 
-def arranged(manifests: Sequence[Manifest], file: str, name: str | None, namespace: str | None) -> RunFile:
-    """Of manifests that are each valid. `name` and `namespace` are the command line's."""
-    runs = [_fresh(it) for it in manifests if is_run(it)]
+def check_run_name(name: str | None) -> None:
+    """Check a name that the caller chose for a new run."""
+    if name is not None and (len(name) > LABEL_LIMIT or not all(map(_DNS_LABEL.fullmatch, name.split(".")))):
+        rule = f"must be at most {LABEL_LIMIT} lower-case letters, digits, '-' or '.', such as my-run"
+        raise InvalidInputError([Problem("--name", rule)])
+
+
+def group_manifests(
+    manifests: Sequence[Manifest], source: str, name: str | None, namespace: str | None
+) -> RunManifests:
+    """Sort valid manifests by kind, and check that they belong to one run in one namespace.
+
+    `source` names their file in errors. `name` and `namespace` override those of the run.
+    """
+    runs = [_without_server_fields(it) for it in manifests if is_run(it)]
     if len(runs) != 1:
-        message = f"holds {len(runs)} BenchmarkRuns, and `aosctl run` takes one; else use `kubectl apply`"
-        raise InvalidInputError([Problem(file, message)])
-    arrivals = [_fresh(it) for it in manifests if not is_run(it) and not is_other_resource(it)]
-    written = RunFile(runs[0], arrivals, [it for it in manifests if is_other_resource(it)])
-    if messages := list(_mismatches(written, namespace)):
-        raise InvalidInputError([Problem(file, message) for message in messages])
-    return written if name in (None, written.run["metadata"].get("name")) else _renamed(written, str(name))
+        message = f"holds {len(runs)} BenchmarkRuns; give one, or use `kubectl apply`"
+        raise InvalidInputError([Problem(source, message)])
+    arrivals = [_without_server_fields(it) for it in manifests if not is_run(it) and not is_foreign(it)]
+    grouped = RunManifests(runs[0], arrivals, [it for it in manifests if is_foreign(it)])
+    if messages := list(_mismatches(grouped, namespace)):
+        raise InvalidInputError([Problem(source, message) for message in messages])
+    if name is None or name == grouped.run["metadata"].get("name"):
+        return grouped
+    return _renamed(grouped, name)
 
 
-def _fresh(manifest: Manifest) -> Manifest:
-    metadata = {field: value for field, value in manifest["metadata"].items() if field not in _SERVERS_OWN}
-    return {field: value for field, value in manifest.items() if field != "status"} | {"metadata": metadata}
+def _without_server_fields(manifest: Manifest) -> Manifest:
+    return without(manifest, ["status"]) | {"metadata": without(manifest["metadata"], _SERVER_FIELDS)}
 
 
-def _mismatches(file: RunFile, namespace: str | None) -> Iterator[str]:
-    name = file.run["metadata"].get("name")
-    namespace = namespace or file.run["metadata"].get("namespace")
-    for other in file.others:
+def _mismatches(manifests: RunManifests, namespace: str | None) -> Iterator[str]:
+    name = manifests.run["metadata"].get("name")
+    namespace = namespace or manifests.run["metadata"].get("namespace")
+    for other in manifests.others:
         if not isinstance(other.get("metadata"), dict):
             yield f"its {other['kind']} has no metadata; give it a name"
-    for manifest in (file.run, *file.arrivals):
-        if (own := manifest["metadata"].get("namespace")) and own != namespace:
-            wanted = f"the run goes to {namespace!r}" if namespace else "the run names none"
-            yield f"a {manifest['kind']} names namespace {own!r}, but {wanted}; make them agree"
-    for arrival in file.arrivals:
+    for manifest in (manifests.run, *manifests.arrivals):
+        if (written := manifest["metadata"].get("namespace")) and written != namespace:
+            target = f"the run goes to {namespace!r}" if namespace else "the run names none"
+            yield f"a {manifest['kind']} names namespace {written!r}, but {target}; make them agree"
+    for arrival in manifests.arrivals:
         if arrival["spec"]["run"] != name:
             yield f"a TaskArrival is for run {arrival['spec']['run']!r}, which is not the file's run"
 
 
-def _renamed(file: RunFile, name: str) -> RunFile:
-    """Arrivals get new names too, since those of an earlier run cannot be changed."""
+def _renamed(manifests: RunManifests, name: str) -> RunManifests:
+    """Rename the run and its arrivals. An earlier run's arrivals are immutable, and may still exist."""
 
-    def named(manifest: Manifest, new: str) -> Manifest:
-        rest = {field: value for field, value in manifest["metadata"].items() if field != "generateName"}
-        return manifest | {"metadata": rest | {"name": new}}
+    def with_name(manifest: Manifest, new_name: str) -> Manifest:
+        return manifest | {"metadata": without(manifest["metadata"], ["generateName"]) | {"name": new_name}}
 
     arrivals = [
-        named(it, f"{name}-arrival-{number}") | {"spec": it["spec"] | {"run": name}}
-        for number, it in enumerate(file.arrivals, 1)
+        with_name(arrival, f"{name}-arrival-{number}") | {"spec": arrival["spec"] | {"run": name}}
+        for number, arrival in enumerate(manifests.arrivals, 1)
     ]
-    return RunFile(named(file.run, name), arrivals, file.others)
-
-
-_NOT_CARRIED_OVER = ("budget", "retryOf", "suspend", "cancel")
-_RANDOM_LETTERS = 5  # that the API server adds to a generateName
-
-
-def stored_file(stored: StoredRun, suite: Suite | None) -> RunFile:
-    """With the suite that it ran, whatever its branch holds by now, or else with `suite`."""
-    run = {field: stored.resource[field] for field in ("apiVersion", "kind", "spec")}
-    run["metadata"] = {"name": stored.resource["metadata"]["name"]}
-    if suite or "tasks" not in run["spec"]["suite"]:
-        run = with_digest(run, compute_suite_digest(suite) if suite else stored.suite_digest)
-    validate_manifest(run, suite)
-    return RunFile(run, [], [])
-
-
-def as_regrade(file: RunFile, keys: RunKeys, stored: StoredRun, name: str | None) -> RunFile:
-    """It has no labels, or a campaign would count one measurement twice."""
-    if (phase := stored.resource.get("status", {}).get("phase")) != Phase.SUCCEEDED:
-        state = f"is {phase}" if phase and Phase(phase).is_final else "has not ended"
-        raise InvalidInputError(
-            [Problem("", f"run {keys.name} {state}; only one that succeeded is regraded")]
-        )
-    spec = {field: value for field, value in file.run["spec"].items() if field not in _NOT_CARRIED_OVER}
-    spec["isolated"] = {field: it for field, it in (spec.get("isolated") or {}).items() if field != "from"}
-    spec["grading"] = (spec.get("grading") or {}) | {"outputsFrom": {"name": keys.name, "uid": keys.uid}}
-    metadata = _named_after(keys.name, "-regraded-", name)
-    return RunFile(file.run | {"metadata": metadata, "spec": spec}, [], file.others)
-
-
-def as_retry(file: RunFile, earlier: LoadedRun, name: str | None, *, is_live: bool) -> RunFile | None:
-    """None if nothing is left to do. It has the earlier run's labels, and takes its place in a campaign."""
-    stored = earlier.stored
-    if is_live and not earlier.status.phase.is_final:
-        raise InvalidInputError([Problem("", f"run {earlier.name} has not ended; wait, or set spec.cancel")])
-    if not stored.suite_digest:
-        raise InvalidInputError([Problem("", f"run {earlier.name} never began; mend its file and run that")])
-    records = [trial.record for trial in earlier.trials]
-    is_complete = all(
-        isinstance(it.ending, Finished) and not (it.exclusions or ungraded_tasks(it)) for it in records
-    )
-    if earlier.is_whole and is_complete:
-        return None
-    run = file.run if "tasks" in file.run["spec"]["suite"] else with_digest(file.run, stored.suite_digest)
-    spec = {field: it for field, it in run["spec"].items() if field not in ("suspend", "cancel")}
-    spec["retryOf"] = {"name": earlier.name, "uid": stored.resource["metadata"]["uid"]}
-    metadata = _named_after(re.sub("-retried-[a-z0-9]{5}$", "", earlier.name), "-retried-", name)
-    metadata["labels"] = stored.resource["metadata"].get("labels", {})
-    return RunFile(run | {"metadata": metadata, "spec": spec}, [], file.others)
-
-
-def _named_after(earlier: str, suffix: str, name: str | None) -> Manifest:
-    stem = earlier[: MAX_LABEL_LENGTH - len(suffix) - _RANDOM_LETTERS].rstrip("-.")
-    return {"name": name} if name else {"generateName": stem + suffix}
+    return RunManifests(with_name(manifests.run, name), arrivals, manifests.others)

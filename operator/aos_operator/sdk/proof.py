@@ -1,15 +1,12 @@
-"""aosctl suite check --run: starts the runs that prove a suite, one at a time, and deletes each."""
+"""Proves a suite on a cluster: starts the proof runs one at a time, and deletes each when it ends."""
 
 import secrets
-import signal
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-import typer
 from msgspec.structs import replace
 
 from aos_operator.api import resources
@@ -17,107 +14,99 @@ from aos_operator.api.names import RUN_LABEL, WORKLOAD_LABEL
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.trial import ArrivalStatus
 from aos_operator.api.yaml_text import Document
-from aos_operator.cli.options import Exit, Output, connect, fail, show_json
-from aos_operator.cli.progress import push_shown, show_progress
-from aos_operator.cli.suite_check import show
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.operator_pod import require_operator
-from aos_operator.client.watch import follow
-from aos_operator.sdk.manifests import Manifest, is_run
-from aos_operator.sdk.proof_runs import ProofRun, Purpose, proof_runs, streams_of, template_plan
-from aos_operator.sdk.proof_verdicts import Place, Results, proof_lines, proof_of, results_of
+from aos_operator.client.store import UploadProgress, open_store
+from aos_operator.client.watch import RunSnapshot
+from aos_operator.errors import AosWarning
+from aos_operator.sdk.client import Client
+from aos_operator.sdk.manifests import is_run
+from aos_operator.sdk.proof_runs import ProofRun, Purpose, proof_runs, streams_to_prove, template_plan
+from aos_operator.sdk.proof_verdicts import Proof, ResultKey, Results, decide_proof, run_results
+from aos_operator.sdk.run import Run
+from aos_operator.sdk.suites import SuiteSource, read_suite
 from aos_operator.sdk.validation import read_documents
-from aos_operator.suites.suite import Suite, SuiteContents
-from aos_operator.suites.support import assess_support
+from aos_operator.suites.support import SuiteSupport, assess_support
 
-DEFAULT_TIMEOUT = 24 * 3600.0
-_OUT_OF_TIME = "--timeout was reached"
+DEFAULT_TIMEOUT_SECONDS = 24 * 3600.0
+_TIMED_OUT = "--timeout was reached"
 
-
-class Settings(NamedTuple):
-    template: Path | None
-    gpus: int
-    timeout: float | None
-    output: Output
-    namespace: str | None
-    context: str | None
+# Waits for a run, given a label such as "Run 1 of 3" and a timeout. It returns the run's last snapshot.
+FollowRun = Callable[[Run, str, float], RunSnapshot]
 
 
-def prove(suite: Suite, contents: SuiteContents, settings: Settings) -> Exit:
-    deadline = time.monotonic() + (settings.timeout or DEFAULT_TIMEOUT)
-    document = _read_template(settings.template) if settings.template else None
-    template: Manifest | None = document.content if document else None
-    with _blamed_on(settings.template, document):
-        plan = template_plan(template, suite)
-        support = replace(assess_support(plan.selection, settings.gpus), digest=str(plan.spec.suite.digest))
+class ProofResult(NamedTuple):
+    support: SuiteSupport
+    proof: Proof
+    timed_out: bool
+
+
+def prove_suite(
+    suite: SuiteSource,
+    client: Client,
+    follow: FollowRun,
+    *,
+    template: Path | None = None,
+    gpus: int = 0,
+    timeout: float | None = None,
+    on_upload: UploadProgress | None = None,
+) -> ProofResult:
+    """Prove a suite. `template` is a run file whose other settings, such as the machine, the runs take."""
+    folder = read_suite(suite)
+    deadline = time.monotonic() + (timeout or DEFAULT_TIMEOUT_SECONDS)
+    document = _read_template(template) if template else None
+    try:
+        plan = template_plan(document.content if document else None, folder.suite)
+        support = replace(assess_support(plan.selection, gpus), digest=str(plan.spec.suite.digest))
         runs = proof_runs(plan, support)
-    results: Results = {}
+    except InvalidInputError as error:
+        raise InvalidInputError(_locate_in_template(error.problems, template, document)) from error
+    results: dict[ResultKey, ArrivalStatus] = {}
     if runs:
-        namespace = template["metadata"].get("namespace") if template else None
-        cluster = connect(settings.namespace or namespace, settings.context)
+        cluster = client.cluster_for(document.content["metadata"].get("namespace") if document else None)
         require_operator(cluster)
-        push_shown(cluster, suite, contents)
-        results = _run_all(cluster, runs, deadline)
-    proof = proof_of(support, streams_of(plan), results)
-    if settings.output is Output.JSON:
-        show_json(msgspec.to_builtins(support) | {"proof": proof})
-    else:
-        show(support, Output.TEXT)
-        typer.echo("\n".join(["", *proof_lines(proof)]))
-    if proof.proven:
-        return Exit.OK
-    return Exit.UNFINISHED if time.monotonic() >= deadline else Exit.FAILED
+        with open_store(cluster) as store:
+            store.push(folder.suite, folder.contents, on_upload)
+        prefix = f"proof-{secrets.token_hex(3)}"
+        for number, run in enumerate(runs, start=1):
+            name, label = f"{prefix}-{number}-{run.purpose}", f"Run {number} of {len(runs)}"
+            results |= _execute(cluster, run, name, label, deadline - time.monotonic(), follow)
+    proof = decide_proof(support, streams_to_prove(plan), results)
+    return ProofResult(support, proof, timed_out=time.monotonic() >= deadline)
 
 
 def _read_template(path: Path) -> Document:
-    with _blamed_on(path, None):
-        documents = read_documents(path)
-        runs = [it for it in documents if is_run(it.content)]
-        if len(runs) != 1:
-            raise InvalidInputError([Problem("", f"holds {len(runs)} BenchmarkRuns; give one")])
+    documents = read_documents(path)
+    runs = [document for document in documents if is_run(document.content)]
+    if len(runs) != 1:
+        raise InvalidInputError([Problem(str(path), f"holds {len(runs)} BenchmarkRuns; give one")])
     if len(documents) > 1:
-        typer.echo(f"warning: {path}: only its BenchmarkRun is read; apply the rest with kubectl", err=True)
+        message = f"{path}: only its BenchmarkRun is read; apply the rest with kubectl"
+        warnings.warn(message, AosWarning, stacklevel=3)
     return runs[0]
 
 
-@contextmanager
-def _blamed_on(template: Path | None, document: Document | None) -> Iterator[None]:
+def _locate_in_template(
+    problems: Sequence[Problem], template: Path | None, document: Document | None
+) -> list[Problem]:
+    if document is None:
+        return [*problems, Problem("", "put these fields in a BenchmarkRun, and give it as --template")]
+    return [it._replace(location=f"{template}:{document.line_of(it.field)}") for it in problems]
+
+
+def _execute(
+    cluster: Cluster, run: ProofRun, name: str, label: str, timeout: float, follow: FollowRun
+) -> Results:
+    if timeout <= 0:
+        return run_results(run, {}, _TIMED_OUT)
     try:
-        yield
-    except InvalidInputError as error:
-        if template is None:
-            fail(Exit.INVALID, *error.lines, "put these fields in a BenchmarkRun, and give it as --template")
-        places = [
-            f"{template}:{document.line_of(it.field)}" if document else template for it in error.problems
-        ]
-        fail(Exit.INVALID, *(f"{place}: {line}" for place, line in zip(places, error.lines, strict=False)))
-
-
-def _run_all(cluster: Cluster, runs: Sequence[ProofRun], deadline: float) -> Results:
-    # So that a cancelled CI job deletes its run too.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    stem = f"proof-{secrets.token_hex(3)}"
-    results: dict[Place, ArrivalStatus] = {}
-    for number, run in enumerate(runs, start=1):
-        if (left := deadline - time.monotonic()) > 0:
-            name = f"{stem}-{number}-{run.purpose}"
-            typer.echo(f"Run {number} of {len(runs)}: {name} in namespace {cluster.namespace}", err=True)
-            results |= _run(cluster, run, name, left)
-        else:
-            results |= results_of(run, {}, _OUT_OF_TIME)
-    return results
-
-
-def _run(cluster: Cluster, run: ProofRun, name: str, timeout: float) -> Results:
-    try:
-        cluster.create(run.manifest(name))
-        state = show_progress(follow(cluster, name, timeout))
+        snapshot = follow(Run(cluster, cluster.create(run.manifest(name))), label, timeout)
         arrivals = {}
         for arrival in cluster.list(resources.ARRIVAL, f"{RUN_LABEL}={name}"):
             stream = arrival["metadata"]["labels"][WORKLOAD_LABEL] if run.purpose is Purpose.STREAM else None
-            place = Place(run.purpose, arrival["spec"]["task"], stream)
-            arrivals[place] = ArrivalStatus.model_validate(arrival.get("status", {}))
+            key = ResultKey(run.purpose, arrival["spec"]["task"], stream)
+            arrivals[key] = ArrivalStatus.model_validate(arrival.get("status", {}))
     finally:
         cluster.delete(resources.RUN, name)
-    ending = f"the run ended as {state.status.phase}" if state.has_stopped else _OUT_OF_TIME
-    return results_of(run, arrivals, ": ".join(filter(None, [ending, state.status.message])))
+    ending = f"the run ended as {snapshot.status.phase}" if snapshot.has_stopped else _TIMED_OUT
+    return run_results(run, arrivals, ": ".join(filter(None, [ending, snapshot.status.message])))

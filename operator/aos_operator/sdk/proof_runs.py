@@ -1,12 +1,15 @@
-"""The BenchmarkRuns that prove a suite."""
+"""Builds the BenchmarkRuns that prove a suite.
+
+A task is proven if its reference solution scores 1 and an agent that does nothing (noop) scores less.
+A workload is proven if its tasks still score 1 when they are solved in order in one shared container.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple, TypeVar
 
-from aos_operator.api import resources, units
-from aos_operator.api.model import API_VERSION
+from aos_operator.api import units
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_WORKLOADS, RunSpec
 from aos_operator.api.suite import Selection
@@ -14,13 +17,13 @@ from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.resolution import selection_problems
 from aos_operator.planning.validation import build_plan
-from aos_operator.sdk.manifests import Manifest, with_digest
+from aos_operator.sdk.manifests import Manifest, run_manifest, with_suite_digest, without
 from aos_operator.stream.terms import Sharing, Size
 from aos_operator.suites.suite import Suite, compute_suite_digest
 from aos_operator.suites.support import SuiteSupport
 
-# So that a run of the longest ids stays well below the size of one object.
-MOST_TASKS_IN_A_RUN = 2000
+# This keeps a run well below Kubernetes' size limit for an object, even with the longest task ids.
+MAX_TASKS_PER_RUN = 2000
 
 _T = TypeVar("_T")
 
@@ -42,16 +45,16 @@ class ProofRun(NamedTuple):
     spec: RunSpec
 
     def manifest(self, name: str) -> Manifest:
-        return _envelope(name) | {"spec": self.spec.to_json()}
+        return run_manifest({"name": name}, self.spec.to_json())
 
 
 def template_plan(template: Manifest | None, suite: Suite) -> RunPlan:
-    """The template as a run of this suite by the reference agent. It need name no suite and no agent."""
-    manifest = template or _envelope("proof") | {"spec": {}}
+    """Plan the template as a run of this suite by the reference agent. It may omit its suite and agent."""
+    manifest = template or run_manifest({"name": "proof"}, {})
     if isinstance(spec := manifest.get("spec"), dict):
-        kept = {field: value for field, value in spec.items() if field not in ("model", "budget", "attempts")}
-        manifest = manifest | {"spec": kept | {"agent": {"kind": "reference"}}}
-    checked = validate_manifest(with_digest(manifest, compute_suite_digest(suite)))
+        spec = without(spec, ["model", "budget", "attempts"])
+        manifest = manifest | {"spec": spec | {"agent": {"kind": "reference"}}}
+    checked = validate_manifest(with_suite_digest(manifest, compute_suite_digest(suite)))
     assert isinstance(checked, RunSpec)
     problems = list(selection_problems(suite, checked.suite.select or Selection()))
     if checked.grading.outputs_from:
@@ -66,8 +69,8 @@ def template_plan(template: Manifest | None, suite: Suite) -> RunPlan:
     return plan
 
 
-def streams_of(plan: RunPlan) -> list[Stream]:
-    """The suite's own workloads or, if it has none, those of a template whose tasks share a container."""
+def streams_to_prove(plan: RunPlan) -> list[Stream]:
+    """Return the suite's workloads. If it has none, return the template's, if they share a container."""
     if plan.suite.workloads:
         return [
             Stream(it.name, tuple(release.task for release in it.releases), it.machine)
@@ -84,28 +87,30 @@ def streams_of(plan: RunPlan) -> list[Stream]:
 
 
 def proof_runs(plan: RunPlan, support: SuiteSupport) -> list[ProofRun]:
-    """Of the tasks that are supported and have a solution. Each is checked as the operator would."""
-    left_out = {it.id for it in support.tasks if not (it.supported and it.has_solution)}
+    """Build and validate the runs for the tasks that are supported and have a solution."""
+    skipped = {it.id for it in support.tasks if not (it.supported and it.has_solution)}
     streams: dict[Size | None, list[Stream]] = defaultdict(list)
     machine_of: dict[str, Size | None] = {}
-    for stream in streams_of(plan):
-        if tasks := tuple(task for task in stream.tasks if task not in left_out):
+    for stream in streams_to_prove(plan):
+        if tasks := tuple(task for task in stream.tasks if task not in skipped):
             streams[stream.machine].append(stream._replace(tasks=tasks))
             machine_of = dict.fromkeys(tasks, stream.machine) | machine_of
     alone: dict[Size | None, list[str]] = defaultdict(list)
     for task in plan.definitions:
-        if task not in left_out:
+        if task not in skipped:
             alone[machine_of.get(task)].append(task)
 
     runs = [
         _isolated_run(plan, purpose, batch, machine)
         for purpose in (Purpose.REFERENCE, Purpose.NOOP)
         for machine, ids in alone.items()
-        for batch in _batches(ids, MOST_TASKS_IN_A_RUN)
+        for batch in _batches(ids, MAX_TASKS_PER_RUN)
     ]
     for machine, group in streams.items():
-        fitting = MOST_TASKS_IN_A_RUN // max(len(it.tasks) for it in group)
-        runs += [_stream_run(plan, it, machine) for it in _batches(group, min(fitting or 1, MAX_WORKLOADS))]
+        streams_per_run = MAX_TASKS_PER_RUN // max(len(it.tasks) for it in group)
+        runs += [
+            _stream_run(plan, it, machine) for it in _batches(group, min(streams_per_run or 1, MAX_WORKLOADS))
+        ]
     for run in runs:
         build_plan(run.spec, plan.suite)
     return runs
@@ -123,7 +128,7 @@ def _isolated_run(plan: RunPlan, purpose: Purpose, tasks: Sequence[str], machine
 
 def _stream_run(plan: RunPlan, streams: Sequence[Stream], machine: Size | None) -> ProofRun:
     def workload(stream: Stream) -> dict[str, Any]:
-        # Not the workload's own limit, which may be meant to be too short for one task at a time.
+        # The workload's own time limit may deliberately be too short for one task at a time.
         limit = len(stream.tasks) * units.parse_duration(plan.spec.isolated.time_limit)
         return {
             "name": stream.name,
@@ -143,7 +148,7 @@ def _stream_run(plan: RunPlan, streams: Sequence[Stream], machine: Size | None) 
 
 def _shared_fields(plan: RunPlan, machine: Size | None) -> dict[str, Any]:
     spec = plan.spec.to_json()
-    # Both time the suite's own workloads, and each run here spells its workloads out.
+    # These two fields apply only to a suite's own workloads, and a proof run defines its own.
     spec["suite"].pop("timeScale", None)
     spec["suite"].get("defaults", {}).pop("timeLimit", None)
     if plan.suite.workloads:
@@ -151,10 +156,6 @@ def _shared_fields(plan: RunPlan, machine: Size | None) -> dict[str, Any]:
         own = {"cpu": units.format_cpu(size.millicores), "memory": units.format_bytes(size.memory_bytes)}
         spec["machine"] = own | spec["machine"]
     return spec
-
-
-def _envelope(name: str) -> Manifest:
-    return {"apiVersion": API_VERSION, "kind": resources.RUN.kind, "metadata": {"name": name}}
 
 
 def _batches(items: Sequence[_T], size: int) -> Iterator[Sequence[_T]]:

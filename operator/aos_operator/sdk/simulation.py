@@ -1,99 +1,191 @@
-"""What `aosctl simulate` reads: its lists of values, the run, the suite and the profiles."""
+"""Predicts a run's streams from task profiles, with no cluster."""
 
-import re
+from collections.abc import Callable, Iterator, Sequence
+from os import PathLike
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from aos_operator.api import units
-from aos_operator.api.names import sanitize_name
+from aos_operator.api.names import hint
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_POLICIES
 from aos_operator.api.suite import BuiltinSuite
-from aos_operator.sdk.validation import read_documents, valid_or_exit, validate_file
+from aos_operator.planning.plan import RunPlan
+from aos_operator.report.document import simulation_note
+from aos_operator.report.formats import Table, format_interval, format_number, make_table
+from aos_operator.sdk.suites import SuiteSource
+from aos_operator.sdk.validation import RunSource, read_documents, validate, validate_with_suite
+from aos_operator.simulator import folder
+from aos_operator.simulator.prediction import Prediction, predict
 from aos_operator.simulator.profile import STARTER_PROFILES, Profiles, parse_profiles
 from aos_operator.simulator.recordings import recorded_profiles
 from aos_operator.simulator.run import Simulation, check_can_simulate
-from aos_operator.simulator.sweep import Sweep
+from aos_operator.simulator.sweep import Sweep, describe_machine, recommend, sweep_points
 from aos_operator.store.archive import FolderArchive
-from aos_operator.suites.folder import read_folder
+from aos_operator.store.errors import ArchiveError
+from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.suite import compute_suite_digest
 
-_CPU: TypeAdapter[int | str] = TypeAdapter(units.Cpu)
-_BYTES: TypeAdapter[int | str] = TypeAdapter(units.Bytes)
+MAX_SLOTS = 1000
+MAX_ATTEMPTS = 100
+MIN_RATE, MAX_RATE = 0.01, 100
 
 
-def sweep_of(slots: str, cpu: str, memory: str, rate: str, attempts: int | None) -> Sweep:
-    counts = {count for it in _items(slots) for count in _slots(it)}
-    if len(counts) > MAX_POLICIES:
-        raise _wrong("--slots", slots, f"at most {MAX_POLICIES} numbers")
-    for option, kind, text in (("--cpu", _CPU, cpu), ("--memory", _BYTES, memory)):
-        for item in _items(text):
-            try:
-                kind.validate_python(item)
-            except ValidationError as error:
-                raise _wrong(option, item, error.errors()[0]["msg"].removeprefix("must be ")) from None
-    return Sweep(sorted(counts), _items(cpu), _items(memory), list(map(_rate, _items(rate))), attempts)
+class SimulationResult(NamedTuple):
+    name: str
+    predictions: list[Prediction]  # one for each machine, rate, tier and policy
+    notes: list[str]  # what the simulation does not model
+    advice: list[str]  # the smallest machine and fewest slots that score close to the best
 
-
-def read_inputs(file: Path, profiles: Path | None, suite_folder: Path | None) -> Simulation:
-    fetched = FolderArchive(profiles) if profiles and profiles.is_dir() else None
-    suite = read_folder(suite_folder)[0] if suite_folder else None
-    if fetched and not suite and validate_file(file).unplanned:
-        suite = fetched.suite()
-    found = valid_or_exit(file, suite)
-    if found.unplanned:
-        raise InvalidInputError(
-            [Problem(str(file), "its suite is not here; give --suite DIR, or a fetched run")]
+    def table(self) -> Table:
+        cells = (
+            (
+                *(it.result.tier, describe_machine(it), it.result.policy, f"{it.rate:g}"),
+                format_number(it.result.stream_score),
+                format_interval(it.result.intervals.stream_score if it.result.intervals else None),
+                format_number(it.result.delta, "+.1f"),
+                format_number(it.result.never_started_percent, unit="%"),
+                format_number(it.overrun_percent, ".0f", "%"),
+                format_number(it.finishing_seconds, ".0f", "s"),
+            )
+            for it in self.predictions
         )
-    if len(found.plans) != 1:
-        raise InvalidInputError([Problem(str(file), f"holds {len(found.plans)} BenchmarkRuns; give one")])
-    ((name, plan),) = found.plans
-    if fetched:
-        if fetched.stored.design.simulated:
-            raise InvalidInputError([Problem("--profiles", f"{profiles} is a simulation; give a real run")])
-        known = recorded_profiles(fetched.keys.name, fetched.journals())
-    elif profiles:
-        known = _from_file(profiles, f"the profiles in {profiles.name}")
+        headings = "Tier|Machine|Policy|Rate|Score|95% interval|Delta|Never started|Overran|Ends after"
+        return make_table("Simulated streams", headings, cells, labels=3)
+
+    def html(self) -> str:
+        """Render a self-contained page that plots the scores."""
+        from aos_operator.report.page.render import sweep_page
+
+        points = [
+            {
+                "section": f"Tier {it.result.tier}, at {it.rate:g} times the rate of arrival",
+                "machine": describe_machine(it),
+                "policy": it.result.policy,
+                "slots": it.slots,
+                "score": it.result.stream_score,
+                "interval": it.result.intervals.stream_score if it.result.intervals else None,
+            }
+            for it in self.predictions
+        ]
+        return sweep_page(self.name, self.notes, self.advice, points, self.table())
+
+
+def simulate(
+    run: RunSource,
+    *,
+    profiles: str | PathLike[str] | None = None,
+    suite: SuiteSource | None = None,
+    slots: Sequence[int] = (),
+    cpu: Sequence[str | float] = (),
+    memory: Sequence[str] = (),
+    rate: Sequence[float] = (),
+    attempts: int | None = None,
+    to: str | PathLike[str] | Callable[[str], Path] | None = None,
+    on_progress: Callable[[str], None] | None = None,
+) -> SimulationResult:
+    """Simulate a run for every combination of `cpu`, `memory` and `rate`, under each number of `slots`.
+
+    `profiles` is a fetched run's folder or a profiles file. With `to`, the journals are written to that
+    folder, where `load` can read them. `to` can also be a function from the simulation's name to a folder.
+    """
+    sweep = _checked_sweep(slots, cpu, memory, rate, attempts)
+    simulation = _read_simulation(run, Path(profiles) if profiles else None, suite)
+    root = to(simulation.name) if callable(to) else Path(to) if to else None
+    points, predictions = sweep_points(simulation.plan, sweep), []
+    try:
+        if root:
+            folder.clear(root)
+        for number, point in enumerate(points, start=1):
+            if on_progress and len(points) > 1:
+                on_progress(f"[{number}/{len(points)}] {point.label}")
+            # Each point is a separate run, so each of several gets its own folder.
+            destination = root / point.label if root and len(points) > 1 else root
+            predictions += predict(simulation._replace(plan=point.plan), point.rate, destination)
+    except OSError as error:
+        raise ArchiveError(f"{root} cannot be written: {error.strerror}; give another with --to") from error
+    return SimulationResult(
+        simulation.name, predictions, list(_notes(simulation)), list(recommend(predictions))
+    )
+
+
+def _checked_sweep(
+    slots: Sequence[int],
+    cpu: Sequence[str | float],
+    memory: Sequence[str],
+    rate: Sequence[float],
+    attempts: int | None,
+) -> Sweep:
+    if len(set(slots)) > MAX_POLICIES:
+        raise _invalid("--slots", f"must be at most {MAX_POLICIES} numbers (found {len(set(slots))})")
+    for option, values, low, high in (
+        ("--slots", slots, 1, MAX_SLOTS),
+        ("--rate", rate, MIN_RATE, MAX_RATE),
+        ("--attempts", [] if attempts is None else [attempts], 1, MAX_ATTEMPTS),
+    ):
+        for value in values:
+            if not low <= value <= high or (option != "--rate" and value != int(value)):
+                raise _invalid(option, f"must be a number from {low} to {high} (found {value:g})")
+    cpus, memories = _quantities("--cpu", units.Cpu, cpu), _quantities("--memory", units.Bytes, memory)
+    return Sweep(sorted(set(map(int, slots))), cpus, memories, list(map(float, rate)), attempts)
+
+
+def _quantities(option: str, quantity_type: Any, values: Sequence[object]) -> list[str]:
+    for value in values:
+        try:
+            TypeAdapter(quantity_type).validate_python(str(value))
+        except ValidationError as error:
+            raise _invalid(option, f"{error.errors()[0]['msg']} (found {value!r})") from None
+    return list(map(str, values))
+
+
+def _read_simulation(run: RunSource, profiles: Path | None, suite: SuiteSource | None) -> Simulation:
+    fetched = FolderArchive(profiles) if profiles and profiles.is_dir() else None
+    validation = validate(run, suite)
+    if fetched and validation.unplanned:
+        validation = validate_with_suite(run, fetched.suite())
+    validation.warn()
+    if validation.unplanned:
+        raise _invalid(validation.source, "its suite is not here; give --suite DIR, or a fetched run")
+    if len(validation.plans) != 1:
+        raise _invalid(validation.source, f"holds {len(validation.plans)} BenchmarkRuns; give one")
+    ((name, plan),) = validation.plans
+    if fetched and fetched.stored.design.simulated:
+        raise _invalid("--profiles", f"{profiles} is a simulation; give a real run")
+    known = (
+        recorded_profiles(fetched.keys.name, fetched.journals())
+        if fetched
+        else _read_profiles(profiles, plan)
+    )
+    check_can_simulate(plan, known)
+    return Simulation(f"{hint(name, 53)}-simulated", plan, compute_suite_digest(plan.suite), known)
+
+
+def _read_profiles(path: Path | None, plan: RunPlan) -> Profiles:
+    if path:
+        description = f"the profiles in {path.name}"
     elif plan.spec.suite.builtin is BuiltinSuite.STARTER:
-        known = _from_file(
-            STARTER_PROFILES, "the measured profiles of the starter suite's reference solutions"
+        path, description = (
+            STARTER_PROFILES,
+            "the measured profiles of the starter suite's reference solutions",
         )
     else:
-        raise InvalidInputError(
-            [Problem("--profiles", "is needed; give a fetched run, or a file of profiles")]
-        )
-    check_can_simulate(plan, known)
-    return Simulation(f"{sanitize_name(name, 53)}-simulated", plan, compute_suite_digest(plan.suite), known)
+        raise _invalid("--profiles", "is needed; give a fetched run, or a file of profiles")
+    if len(documents := read_documents(path)) != 1:
+        raise _invalid(str(path), "must be one YAML document, with format and tasks")
+    return parse_profiles(str(path), documents[0], description)
 
 
-def _from_file(path: Path, source: str) -> Profiles:
-    try:
-        documents = read_documents(path)
-    except InvalidInputError as error:
-        raise InvalidInputError([Problem(str(path), str(it)) for it in error.problems]) from error
-    if len(documents) != 1:
-        raise InvalidInputError([Problem(str(path), "must be one YAML document, with format and tasks")])
-    return parse_profiles(str(path), documents[0], source)
+def _notes(simulation: Simulation) -> Iterator[str]:
+    yield simulation_note(simulation.profiles.source)
+    if managed := [it.name for it in simulation.plan.policies.values() if it.is_managed_by_agent]:
+        yield f"So these policies are left out: {', '.join(managed)}."
+    machine = simulation.plan.machine
+    if machine.sharing is Sharing.CONTAINER and machine.memory_overrun is MemoryOverrun.KILL:
+        yield "Kill ends only the largest task here, as on cgroup v1. On cgroup v2 it ends them all."
 
 
-def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
-
-
-def _slots(item: str) -> range:
-    found = re.fullmatch(r"([0-9]{1,4})(?:\s*-\s*([0-9]{1,4}))?", item)
-    first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
-    if not 1 <= first <= last <= 1000:
-        raise _wrong("--slots", item, "a number from 1 to 1000, or a range such as 1-8")
-    return range(first, last + 1)
-
-
-def _rate(item: str) -> float:
-    if not (re.fullmatch(r"[0-9]*\.?[0-9]+", item) and 0.01 <= float(item) <= 100):
-        raise _wrong("--rate", item, "a number from 0.01 to 100")
-    return float(item)
-
-
-def _wrong(option: str, found: str, wanted: str) -> InvalidInputError:
-    return InvalidInputError([Problem(option, f"must be {wanted} (found {found!r})")])
+def _invalid(field: str, message: str) -> InvalidInputError:
+    return InvalidInputError([Problem(field, message)])

@@ -1,129 +1,153 @@
-"""What `aosctl validate` finds in a file."""
+"""Reads and validates run files, with no cluster."""
 
-from collections.abc import Iterator
+import json
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
-import typer
-
-from aos_operator.api.problems import MAX_PROBLEMS_SHOWN, InvalidInputError, Problem
+from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.api.trial import ArrivalSpec
-from aos_operator.api.units import format_bytes, format_cpu
+from aos_operator.api.units import bytes_text, cpu_text
 from aos_operator.api.yaml_text import Document, parse_documents
-from aos_operator.cli.options import Exit
-from aos_operator.planning.manifests import arrival_problem, is_other_resource, validate_manifest
+from aos_operator.errors import AosWarning
+from aos_operator.planning.manifests import arrival_problem, check_manifest, is_foreign
 from aos_operator.planning.plan import RunPlan
-from aos_operator.planning.validation import plan_warnings
-from aos_operator.sdk.manifests import Manifest, with_digest
+from aos_operator.planning.validation import warnings as plan_warnings
+from aos_operator.sdk.manifests import Manifest, run_manifest, with_suite_digest
+from aos_operator.sdk.suites import SuiteSource, read_suite
 from aos_operator.suites.suite import Suite, compute_suite_digest
 
-SIZE_LIMIT = 16 * 2**20
+MAX_FILE_BYTES = 16 * 2**20
 
-
-def read_documents(path: Path) -> list[Document]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(SIZE_LIMIT + 1)
-    except OSError as error:
-        raise InvalidInputError([Problem("", f"cannot be read: {error.strerror}")]) from error
-    if len(data) > SIZE_LIMIT:
-        raise InvalidInputError([Problem("", f"is larger than {SIZE_LIMIT // 2**20} MiB; split it")])
-    return parse_documents(data)
+# The path of a YAML or JSON file, a BenchmarkRun manifest, or just the run's spec.
+RunSource = str | PathLike[str] | Mapping[str, Any] | RunSpec
 
 
 @dataclass
-class Findings:
-    file: str
-    summaries: list[str] = field(default_factory=list)
+class Validation:
+    """The contents of a valid run file."""
+
+    source: str  # the file's path, for messages
+    summaries: list[str] = field(default_factory=list)  # a line for each run, and one for the arrivals
     warnings: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-    manifests: list[Manifest] = field(default_factory=list)  # all in the file, as they were checked
-    plans: list[tuple[str, RunPlan]] = field(default_factory=list)
-    unplanned: list[str] = field(default_factory=list)  # runs whose suite is not here
+    manifests: list[Manifest] = field(default_factory=list)
+    plans: list[tuple[str, RunPlan]] = field(default_factory=list)  # each run's name and plan
+    # The runs whose suite is in git or in the store. Only their specs were checked, and not their tasks.
+    unplanned: list[tuple[str, RunSpec]] = field(default_factory=list)
 
-    def complaints(self) -> Iterator[str]:
-        yield from (f"{self.file}: warning: {warning}" for warning in self.warnings)
-        yield from self.errors[:MAX_PROBLEMS_SHOWN]
-        if len(self.errors) > MAX_PROBLEMS_SHOWN:
-            yield f"{self.file}: and {len(self.errors) - MAX_PROBLEMS_SHOWN} more"
-
-    def refuse(self, document: Document, problem: Problem) -> None:
-        self.errors.append(f"{self.file}:{document.line_of(problem.field)}: {problem}")
+    def warn(self) -> None:
+        """Issue each of the warnings as an AosWarning."""
+        for warning in self.warnings:
+            warnings.warn(f"{self.source}: {warning}", AosWarning, stacklevel=3)
 
 
-def valid_or_exit(path: Path, suite: Suite | None) -> Findings:
-    """Prints what `aosctl validate` would, and exits if the file is invalid."""
-    findings = validate_file(path, suite)
-    for line in findings.complaints():
-        typer.echo(line, err=True)
-    if findings.errors:
-        raise typer.Exit(Exit.INVALID)
-    return findings
+def validate(run: RunSource, suite: SuiteSource | None = None) -> Validation:
+    """Check runs and arrivals as the API server and the operator would. Raises InvalidInputError.
+
+    `suite` is a folder of tasks that replaces the source named in `spec.suite`.
+    """
+    return validate_with_suite(run, read_suite(suite).suite if suite else None)
 
 
-def validate_file(path: Path, suite: Suite | None = None) -> Findings:
-    """`suite` takes the place of each run's own."""
-    findings = Findings(str(path))
-    try:
-        documents = read_documents(path)
-    except InvalidInputError as error:
-        findings.errors += [f"{path}: {line}" for line in error.lines]
-        return findings
+def validate_with_suite(run: RunSource, suite: Suite | None) -> Validation:
+    is_file = isinstance(run, str | PathLike)
+    result = Validation(str(run) if is_file else "the run")
+    documents = read_documents(Path(run)) if isinstance(run, str | PathLike) else _object_documents(run)
     if suite:
         digest = compute_suite_digest(suite)
-        documents = [Document(with_digest(it.content, digest), it.lines) for it in documents]
-    findings.manifests = [document.content for document in documents]
-    documents = [document for document in documents if not is_other_resource(document.content)]
-    if not documents:
-        findings.errors.append(f"{path}: holds no BenchmarkRun and no TaskArrival")
+        documents = [Document(with_suite_digest(it.content, digest), it.lines) for it in documents]
+    result.manifests = [document.content for document in documents]
+    if not (documents := [document for document in documents if not is_foreign(document.content)]):
+        raise InvalidInputError([Problem(result.source, "holds no BenchmarkRun and no TaskArrival")])
+    problems = [
+        problem._replace(location=f"{result.source}:{document.line_of(problem.field)}" if is_file else "")
+        for document, problem in _check_documents(documents, suite, result)
+    ]
+    if problems:
+        raise InvalidInputError(problems)
+    return result
 
+
+def read_documents(path: Path) -> list[Document]:
+    """Parse a YAML or JSON file. Every error names the file."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidInputError([Problem(str(path), f"cannot be read: {error.strerror}")]) from error
+    if len(data) > MAX_FILE_BYTES:
+        message = f"is larger than {MAX_FILE_BYTES // 2**20} MiB; split it"
+        raise InvalidInputError([Problem(str(path), message)])
+    try:
+        return parse_documents(data)
+    except InvalidInputError as error:
+        raise InvalidInputError([it._replace(location=str(path)) for it in error.problems]) from error
+
+
+def _object_documents(run: Mapping[str, Any] | RunSpec) -> list[Document]:
+    """Convert a dict or a model by way of JSON, which also copies it, so the caller may change it later."""
+
+    def to_builtin(value: Any) -> Any:
+        if hasattr(value, "tolist"):  # a NumPy or pandas number or array
+            return value.tolist()
+        message = f"holds a {type(value).__name__}; use only dicts, lists, strings, numbers and booleans"
+        raise InvalidInputError([Problem("the run", message)])
+
+    manifest = (
+        run_manifest({"generateName": "run-"}, run.to_json()) if isinstance(run, RunSpec) else dict(run)
+    )
+    return [Document(json.loads(json.dumps(manifest, default=to_builtin)))]
+
+
+def _check_documents(
+    documents: Sequence[Document], suite: Suite | None, result: Validation
+) -> Iterator[tuple[Document, Problem]]:
+    """Yield each problem with its document, and record the valid documents in `result`."""
     arrivals: list[tuple[Document, ArrivalSpec]] = []
     for document in documents:
         try:
-            checked = validate_manifest(document.content, suite)
+            checked = check_manifest(document.content, suite)
         except InvalidInputError as error:
-            for problem in error.problems:
-                findings.refuse(document, problem)
-            continue
-        if isinstance(checked, ArrivalSpec):
-            arrivals.append((document, checked))
+            yield from ((document, problem) for problem in error.problems)
             continue
         metadata = document.content["metadata"]
         name = metadata.get("name") or metadata["generateName"]
-        if isinstance(checked, RunSpec):
-            findings.unplanned.append(name)
-            findings.summaries.append(
+        if isinstance(checked, ArrivalSpec):
+            arrivals.append((document, checked))
+        elif isinstance(checked, RunSpec):
+            result.unplanned.append((name, checked))
+            result.summaries.append(
                 f"BenchmarkRun {name}: its suite is not here, so its tasks are unchecked (see --suite)"
             )
-            continue
-        findings.plans.append((name, checked))
-        findings.summaries.append(_describe(name, checked))
-        findings.warnings += plan_warnings(checked)
-    _check_arrivals(findings, arrivals, dict(findings.plans))
-    return findings
+        else:
+            result.plans.append((name, checked))
+            result.summaries.append(_summarise_plan(name, checked))
+            result.warnings += plan_warnings(checked)
+    yield from _check_arrivals(arrivals, dict(result.plans))
+    if arrivals:
+        result.summaries.append(f"{len(arrivals)} TaskArrival(s)")
 
 
 def _check_arrivals(
-    findings: Findings, arrivals: list[tuple[Document, ArrivalSpec]], plans: dict[str, RunPlan]
-) -> None:
+    arrivals: Sequence[tuple[Document, ArrivalSpec]], plans: Mapping[str, RunPlan]
+) -> Iterator[tuple[Document, Problem]]:
     seen = set()
     for document, arrival in arrivals:
         if arrival.run in plans and (problem := arrival_problem(arrival, plans[arrival.run])):
-            findings.refuse(document, problem)
+            yield document, problem
         if (arrival.run, arrival.task) in seen:
-            findings.refuse(
-                document, Problem("spec.task", f"{arrival.task!r} arrives twice; remove one arrival")
-            )
+            yield document, Problem("spec.task", f"{arrival.task!r} arrives twice; remove one arrival")
         seen.add((arrival.run, arrival.task))
-    if arrivals:
-        findings.summaries.append(f"{len(arrivals)} TaskArrival(s)")
 
 
-def _describe(name: str, plan: RunPlan) -> str:
+def _summarise_plan(name: str, plan: RunPlan) -> str:
     machine = plan.machine
     trials = len(plan.trials("run", arrived=plan.used_tasks))
-    size = f"{format_cpu(machine.size.millicores)} CPU and {format_bytes(machine.size.memory_bytes)}"
+    size = f"{cpu_text(machine.size.millicores)} CPU and {bytes_text(machine.size.memory_bytes)}"
     return (
         f"BenchmarkRun {name}: {len(plan.used_tasks)} task(s), {'up to ' if plan.is_external else ''}{trials}"
         f" trial(s), a {machine.sharing} machine of {size}, suite {compute_suite_digest(plan.suite)[:19]}"

@@ -1,6 +1,7 @@
 import pytest
 import typer
 
+from aos_operator import sdk
 from aos_operator.cli import progress
 from aos_operator.client.cluster import Cluster
 
@@ -10,7 +11,8 @@ def test_the_command_to_stop_a_run_goes_to_its_cluster(monkeypatch, capsys, cont
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(progress, "follow", interrupted)
+    monkeypatch.setattr(sdk.Run, "watch", interrupted)
+    resource = {"metadata": {"name": "run", "namespace": "team", "uid": "1"}, "spec": {"suite": {}}}
     with pytest.raises(typer.Exit):
-        progress.follow_shown(Cluster(None, "default", context).within("team"), "run")
+        progress.follow_run(sdk.Run(Cluster(None, "default", context), resource), None)
     assert capsys.readouterr().err.endswith(f"kubectl delete benchmarkrun run {scope}\n")

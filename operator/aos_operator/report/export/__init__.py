@@ -1,1 +1,1 @@
-"""A run in other harnesses' layouts."""
+"""Writes a run in the file layouts of other harnesses."""

@@ -1,4 +1,4 @@
-"""AOS-Bench's files, in a folder for each trial."""
+"""Exports a run as AOS-Bench's result files, with one folder per trial."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,10 @@ _STATUSES = {Outcome.COMPLETED: "completed", Outcome.GAVE_UP: "failed"}
 
 
 def export_aos_bench(archive: RunArchive, folder: Path) -> int:
-    """Returns the number of trials. One that lost a task is left out: AOS-Bench would read a 0."""
+    """Return the number of trials written.
+
+    A trial that lost a task to the infrastructure is skipped, since AOS-Bench would read that task as a 0.
+    """
     written, excluded = 0, set(archive.stored.design.excluded)
     for events, (record, *_) in replay_journals(archive.journal_files()):
         if not (record.has_finished and (summary := summarise(record)).has_scored_task):
@@ -50,7 +53,7 @@ def dispatcher_events(record: TrialRecord, events: Sequence[e.Event]) -> Iterato
         match event:
             case e.Released():
                 fields: Json = {"event": "ready", "task_id": event.task}
-            # AOS-Bench cannot hand a task back, so only the claim that stood is shown.
+            # AOS-Bench has no event for returning a task to the queue, so only the last claim is exported.
             case e.Started() if event.at == record.tasks[event.task].started:
                 fields = {"event": "claimed", "task_id": event.task}
             case e.Ended() if event.outcome in _STATUSES:

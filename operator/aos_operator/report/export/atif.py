@@ -1,4 +1,4 @@
-"""One agent's turns as a trajectory in Harbor's interchange format, ATIF."""
+"""Converts an agent's turns to a trajectory in ATIF, Harbor's Agent Trajectory Interchange Format."""
 
 import zlib
 from collections import defaultdict
@@ -22,23 +22,24 @@ Json = dict[str, Any]
 
 
 class Trajectory:
-    """Each request repeats the conversation, so only what follows the model's last message is new.
+    """Builds a trajectory one turn at a time.
 
+    Each request repeats the conversation, so only the messages after the model's last one become steps.
     The turns of subagents, which the gateway cannot tell apart, appear in the order in which they ended.
     """
 
     def __init__(self, record: TrialRecord) -> None:
         self._record = record
         self._steps: list[Json] = []
-        self._callers: dict[str, Json] = {}  # the step that made each call that has no result yet
+        self._callers: dict[str, Json] = {}  # by call id, the step of each tool call that awaits its result
         self._system: set[str] = set()
-        self._retried: list[Message] = []
+        self._unanswered_messages: list[Message] = []
         self.spend = Spend()
 
     def add(self, turn: Turn, exchange: Exchange | None) -> None:
         self.spend += turn.spend
         if exchange:
-            self._take_request(turn, parse_request(exchange.request))
+            self._add_request(turn, parse_request(exchange.request))
         if not turn.is_answered:
             return
         reply = parse_response(exchange.response if exchange else b"")
@@ -58,6 +59,7 @@ class Trajectory:
     def add_without_model(
         self, instruction: str, output: str, start: float | None, end: float | None
     ) -> None:
+        """Record an agent that uses no model as two steps: its instruction and its output."""
         self._step("user", instruction, start)
         self._step("agent", output, end)["llm_call_count"] = 0
 
@@ -76,37 +78,40 @@ class Trajectory:
         return {
             "schema_version": VERSION,
             "session_id": session,
-            "agent": agent | _given({"model_name": header.model}),
+            "agent": agent | _without_empty({"model_name": header.model}),
             "steps": self._steps,
-            "final_metrics": _given(totals),
+            "final_metrics": _without_empty(totals),
         }
 
-    def _take_request(self, turn: Turn, messages: list[Message]) -> None:
+    def _add_request(self, turn: Turn, messages: list[Message]) -> None:
         answered = max((n + 1 for n, it in enumerate(messages) if it.role == "assistant"), default=0)
         new = [it for n, it in enumerate(messages) if n >= answered or it.role == "system"]
-        is_retry, self._retried = new == self._retried, new if turn.error or not turn.is_answered else []
-        for said in () if is_retry else new:
-            if said.role == "tool" and (caller := self._callers.pop(said.call_id, None)):
+        is_retry, self._unanswered_messages = (
+            new == self._unanswered_messages,
+            new if turn.error or not turn.is_answered else [],
+        )
+        for message in () if is_retry else new:
+            if message.role == "tool" and (caller := self._callers.pop(message.call_id, None)):
                 results = caller.setdefault("observation", {"results": []})["results"]
-                results.append({"source_call_id": said.call_id, "content": said.text})
-            elif said.role == "system" and said.text not in self._system:
-                self._system.add(said.text)
-                self._step("system", said.text, turn.sent)
-            elif said.role != "system":
-                self._step("user", said.text, turn.sent)
+                results.append({"source_call_id": message.call_id, "content": message.text})
+            elif message.role == "system" and message.text not in self._system:
+                self._system.add(message.text)
+                self._step("system", message.text, turn.sent)
+            elif message.role != "system":
+                self._step("user", message.text, turn.sent)
 
     def _step(self, source: str, message: str, at: float | None, **more: Any) -> Json:
         step = {"step_id": len(self._steps) + 1, "source": source, "message": message}
-        self._steps.append(step | _given({"timestamp": iso_time(self._record, at), **more}))
+        self._steps.append(step | _without_empty({"timestamp": iso_time(self._record, at), **more}))
         return self._steps[-1]
 
 
-def _tool_call(call: ToolCall, spare_id: str) -> Json:
+def _tool_call(call: ToolCall, fallback_id: str) -> Json:
     try:
         arguments = msgspec.json.decode(call.arguments or "{}", type=Json)
     except (msgspec.DecodeError, RecursionError):  # a free-form tool, or an answer that was cut short
         arguments = {"input": call.arguments}
-    return {"tool_call_id": call.id or spare_id, "function_name": call.name, "arguments": arguments}
+    return {"tool_call_id": call.id or fallback_id, "function_name": call.name, "arguments": arguments}
 
 
 def _metrics(turn: Turn) -> Json:
@@ -125,14 +130,14 @@ def _metrics(turn: Turn) -> Json:
     return known[0] | {"extra": known[1]}
 
 
-def _given(fields: Json) -> Json:
+def _without_empty(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value}
 
 
 def read_trajectories(
     archive: RunArchive, record: TrialRecord, turns: Sequence[Turn]
 ) -> dict[str, Trajectory]:
-    """By task, with "" for an agent that managed the stream."""
+    """Return a trial's trajectories by task. The key is "" for an agent that managed the stream."""
     header, by_pod = record.header, defaultdict(list)
     for turn in turns:
         by_pod[turn.pod].append(turn)

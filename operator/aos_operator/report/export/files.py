@@ -1,4 +1,4 @@
-"""What both layouts write with."""
+"""File and time helpers for the Harbor and AOS-Bench exports."""
 
 import json
 import shutil
@@ -17,7 +17,8 @@ from aos_operator.suites.task import Artifact
 def write_artifacts(
     archive: RunArchive, key: str, declared: Sequence[Artifact], workdir: str, trial: Path
 ) -> None:
-    moved = {PurePosixPath(workdir, it.source): it.destination for it in declared if it.destination}
+    """Extract the stored tar at `key` into the trial's folder, honouring each artifact's destination."""
+    destinations = {PurePosixPath(workdir, it.source): it.destination for it in declared if it.destination}
     with tempfile.TemporaryFile() as copy:
         for chunks in archive.read_all([key]):
             copy.writelines(chunks)
@@ -25,21 +26,21 @@ def write_artifacts(
             raise archive.missing_error(key)
         copy.seek(0)
         try:
-            with tarfile.open(fileobj=copy, mode="r:") as kept:
-                for member in kept:
-                    place = _place(PurePosixPath("/", member.name), moved)
-                    if member.isfile() and ".." not in place.parts and (content := kept.extractfile(member)):
-                        path = trial.joinpath("artifacts", *place.parts[1:])
+            with tarfile.open(fileobj=copy, mode="r:") as tar:
+                for member in tar:
+                    target = _destination_of(PurePosixPath("/", member.name), destinations)
+                    if member.isfile() and ".." not in target.parts and (content := tar.extractfile(member)):
+                        path = trial.joinpath("artifacts", *target.parts[1:])
                         path.parent.mkdir(parents=True, exist_ok=True)
                         with path.open("wb") as file:
                             shutil.copyfileobj(content, file)
         except tarfile.TarError as error:
-            raise ArchiveError(f"{archive.display_name(key)} is not whole; fetch the run again") from error
+            raise ArchiveError(f"{archive.display_name(key)} is truncated; fetch the run again") from error
 
 
-def _place(path: PurePosixPath, moved: dict[PurePosixPath, str]) -> PurePosixPath:
-    source = next(filter(path.is_relative_to, moved), None)
-    return PurePosixPath("/", moved[source], path.relative_to(source)) if source else path
+def _destination_of(path: PurePosixPath, destinations: dict[PurePosixPath, str]) -> PurePosixPath:
+    source = next(filter(path.is_relative_to, destinations), None)
+    return PurePosixPath("/", destinations[source], path.relative_to(source)) if source else path
 
 
 def write(path: Path, content: bytes) -> None:

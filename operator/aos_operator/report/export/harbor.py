@@ -1,4 +1,4 @@
-"""Harbor's layout: a job for each setting, and in it a trial for each task and attempt."""
+"""Exports a run as Harbor jobs: one job per setting, holding one Harbor trial per task and attempt."""
 
 import hashlib
 import uuid
@@ -22,12 +22,12 @@ from aos_operator.stream.terms import Grade, Outcome
 
 Json = dict[str, Any]
 
-# Harbor's own names, where it has one.
+# The outcomes for which Harbor has an exception name.
 _EXCEPTIONS = {Outcome.TIMED_OUT: "AgentTimeoutError", Outcome.GAVE_UP: "NonZeroAgentExitCodeError"}
 
 
 def export_harbor(archive: RunArchive, folder: Path) -> int:
-    """Returns the number of Harbor's trials."""
+    """Return the number of Harbor trials written."""
     exporter = _Exporter(archive, folder)
     for _, (record, turns, _) in replay_journals(archive.journal_files()):
         if record.has_finished:
@@ -49,7 +49,8 @@ class _Exporter:
     def add(self, record: TrialRecord, trajectories: dict[str, Trajectory]) -> None:
         header = record.header
         job = f"{header.run}__{f'stream-{header.policy.name}' if header.policy else ISOLATED}"
-        holder = ""  # of the trajectory of an agent that managed the stream
+        # An agent that managed the stream has one trajectory. The first exported trial holds it.
+        holder = ""
         for task in self._exported(record):
             name = f"{sanitize_name(task.id, 32)}__{fingerprint(header.trial, task.id, length=12)}"
             holder = holder or (name if "" in trajectories else "")
@@ -91,10 +92,10 @@ class _Exporter:
             keys = (self._archive.keys.output(header.trial, header.retry, of, it) for it in sources)
             return b"".join(map(self._archive.read_required, keys))
 
-        said, rewards = output("agent"), result["verifier_result"]
+        agent_output, rewards = output("agent"), result["verifier_result"]
         exception = result["exception_info"] and result["exception_info"]["exception_message"]
         files = {
-            "agent/output.txt": said,
+            "agent/output.txt": agent_output,
             "agent/manager.txt": output("agent", of="") if is_first else b"",
             "verifier/test-stdout.txt": output("grader"),
             "verifier/reward.json": rewards and msgspec.json.encode(rewards["rewards"]),
@@ -106,7 +107,9 @@ class _Exporter:
         if task.started is not None and not header.model:
             instruction = "\n".join(it.instruction for it in definition.steps) if definition else ""
             trajectory = Trajectory(record)
-            trajectory.add_without_model(instruction, said.decode(errors="replace"), task.started, task.ended)
+            trajectory.add_without_model(
+                instruction, agent_output.decode(errors="replace"), task.started, task.ended
+            )
         if trajectory and (document := trajectory.document(result["id"])):
             write_json(folder / "agent/trajectory.json", document)
         if task.artifacts and definition:
@@ -163,7 +166,7 @@ class _Exporter:
         }
 
     def _id(self, name: str) -> str:
-        """The same on every export."""
+        """Derive a UUID that is the same in every export of this run."""
         return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{self._archive.keys.uid}/{name}"))
 
 
@@ -176,7 +179,7 @@ def _phase(record: TrialRecord, start: float | None, end: float | None) -> Json 
 
 
 def _stats(trials: list[Json], evaluation: str) -> Json:
-    """By Harbor's rule, under which every trial weighs the same and one with no reward counts as 0."""
+    """Compute a job's statistics as Harbor does: trials weigh the same, and a missing reward counts as 0."""
     by_reward, by_exception, rewards = defaultdict(list), defaultdict(list), []
     for it in trials:
         rewards.append(it["verifier_result"]["rewards"]["reward"] if it["verifier_result"] else 0.0)

@@ -1,4 +1,7 @@
-"""What was said in one turn, from its kept bodies, in any of the three APIs."""
+"""Extracts the messages of one turn from its stored request and response.
+
+It reads OpenAI's Chat Completions and Responses APIs and Anthropic's Messages API, streamed or not.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,7 +15,7 @@ from aos_operator.outbound.parsing import EventSplitter
 class Message(NamedTuple):
     role: str  # system, user, assistant or tool
     text: str
-    call_id: str = ""  # that a tool's text answers
+    call_id: str = ""  # for a tool result, the call that it answers
 
 
 @dataclass
@@ -26,37 +29,46 @@ class ToolCall:
 class Reply:
     text: str = ""
     reasoning: str = ""
-    calls: dict[object, ToolCall] = field(default_factory=dict)  # by its place in the reply
+    calls: dict[object, ToolCall] = field(default_factory=dict)  # by index or id within the reply
 
 
 def parse_request(request: bytes) -> list[Message]:
-    body = _object(request)
+    body = _parse_object(request)
     system = _text(body.get("system") or body.get("instructions"))
     items = body.get("messages") or body.get("input")
     listed = [{"role": "user", "content": items}] if isinstance(items, str) else _objects(items)
-    return [*[Message("system", system)] * bool(system), *(said for item in listed for said in _said(item))]
+    return [
+        *[Message("system", system)] * bool(system),
+        *(it for item in listed for it in _item_messages(item)),
+    ]
 
 
 def parse_response(response: bytes) -> Reply:
     reply = Reply()
-    is_whole = response.lstrip().startswith(b"{")
-    for event in map(_object, [response] if is_whole else EventSplitter().feed(response + b"\n\n")):
+    is_json = response.lstrip().startswith(b"{")
+    for event in map(_parse_object, [response] if is_json else EventSplitter().feed(response + b"\n\n")):
         kind = event.get("type")
         for choice in _objects(event.get("choices"))[:1]:
-            _chat_message(_part(choice, "delta") or _part(choice, "message"), reply)
+            _add_chat_message(_object_field(choice, "delta") or _object_field(choice, "message"), reply)
         for block in _objects(event.get("content")):
-            _block(len(reply.calls), block, reply)
+            _add_content_block(len(reply.calls), block, reply)
         if kind in ("content_block_start", "content_block_delta"):
-            _block(str(event.get("index")), _part(event, "content_block") or _part(event, "delta"), reply)
-        # A stream's last event repeats these, but not on every server.
+            _add_content_block(
+                str(event.get("index")),
+                _object_field(event, "content_block") or _object_field(event, "delta"),
+                reply,
+            )
+        # Read streamed items as they complete, since not every server repeats them in its last event.
         for item in (
-            [_part(event, "item")] if kind == "response.output_item.done" else _objects(event.get("output"))
+            [_object_field(event, "item")]
+            if kind == "response.output_item.done"
+            else _objects(event.get("output"))
         ):
-            _output_item(item, reply)
+            _add_output_item(item, reply)
     return reply
 
 
-def _said(item: dict[str, Any]) -> Iterator[Message]:
+def _item_messages(item: dict[str, Any]) -> Iterator[Message]:
     role, content = item.get("role"), item.get("content")
     if str(item.get("type")).endswith("_output"):
         yield Message("tool", _text(item.get("output")), _text(item.get("call_id")))
@@ -72,30 +84,30 @@ def _said(item: dict[str, Any]) -> Iterator[Message]:
         yield Message("assistant", "")
 
 
-def _chat_message(message: dict[str, Any], reply: Reply) -> None:
+def _add_chat_message(message: dict[str, Any], reply: Reply) -> None:
     reply.text += _text(message.get("content") or message.get("refusal"))
     reply.reasoning += _text(message.get("reasoning_content") or message.get("reasoning"))
-    for place, part in enumerate(_objects(message.get("tool_calls"))):
+    for index, part in enumerate(_objects(message.get("tool_calls"))):
         call, function = (
-            reply.calls.setdefault(str(part.get("index", place)), ToolCall()),
-            _part(part, "function"),
+            reply.calls.setdefault(str(part.get("index", index)), ToolCall()),
+            _object_field(part, "function"),
         )
         call.id, call.name = call.id or _text(part.get("id")), call.name or _text(function.get("name"))
         call.arguments += _arguments(function.get("arguments"))
 
 
-def _block(place: object, block: dict[str, Any], reply: Reply) -> None:
+def _add_content_block(index: object, block: dict[str, Any], reply: Reply) -> None:
     reply.text += _text(block.get("text"))
     reply.reasoning += _text(block.get("thinking"))
     if block.get("type") == "tool_use":
-        reply.calls[place] = ToolCall(
+        reply.calls[index] = ToolCall(
             _text(block.get("id")), _text(block.get("name")), _arguments(block.get("input"))
         )
-    elif place in reply.calls:
-        reply.calls[place].arguments += _text(block.get("partial_json"))
+    elif index in reply.calls:
+        reply.calls[index].arguments += _text(block.get("partial_json"))
 
 
-def _output_item(item: dict[str, Any], reply: Reply) -> None:
+def _add_output_item(item: dict[str, Any], reply: Reply) -> None:
     if item.get("type") == "message":
         reply.text += _text(item.get("content"))
     elif item.get("type") == "reasoning":
@@ -112,7 +124,7 @@ def _arguments(given: Any) -> str:
 
 
 def _text(content: Any) -> str:
-    """Of a string or a list of blocks. An image is named and not copied."""
+    """Return the text of a string or of a list of content blocks. An image becomes "[image]"."""
     if isinstance(content, str):
         return content
     parts: Iterable[Any] = (
@@ -121,7 +133,7 @@ def _text(content: Any) -> str:
     return "\n".join(part for part in parts if isinstance(part, str))
 
 
-def _object(data: bytes) -> dict[str, Any]:
+def _parse_object(data: bytes) -> dict[str, Any]:
     try:
         return msgspec.json.decode(data, type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -132,5 +144,5 @@ def _objects(value: Any) -> list[dict[str, Any]]:
     return [it for it in value if isinstance(it, dict)] if isinstance(value, list) else []
 
 
-def _part(value: dict[str, Any], key: str) -> dict[str, Any]:
+def _object_field(value: dict[str, Any], key: str) -> dict[str, Any]:
     return found if isinstance(found := value.get(key), dict) else {}

@@ -1,4 +1,4 @@
-"""The HTML report: one file, which needs no network."""
+"""Renders the HTML pages. Each is one self-contained file, which needs no network."""
 
 import base64
 import hashlib
@@ -44,7 +44,7 @@ def report_page(run: LoadedRun, report: Report) -> str:
             for it in run.trials
         ],
     }
-    return _rendered("report.html", data, "report.js", report=report, tables=report_tables(report))
+    return _render("report.html", data, "report.js", report=report, tables=report_tables(report))
 
 
 def leaderboard_page(board: Leaderboard) -> str:
@@ -59,21 +59,19 @@ def leaderboard_page(board: Leaderboard) -> str:
         }
         for it in board.standings
     ]
-    return _rendered(
-        "leaderboard.html", bars, "leaderboard.js", board=board, tables=leaderboard_tables(board)
-    )
+    return _render("leaderboard.html", bars, "leaderboard.js", board=board, tables=leaderboard_tables(board))
 
 
-def sweep_page(name: str, notes: list[str], answers: list[str], points: object, table: Table) -> str:
-    return _rendered("sweep.html", points, "sweep.js", name=name, notes=notes, answers=answers, table=table)
+def sweep_page(name: str, notes: list[str], advice: list[str], points: object, table: Table) -> str:
+    return _render("sweep.html", points, "sweep.js", name=name, notes=notes, advice=advice, table=table)
 
 
 def _task(task: TaskRecord) -> list[Any]:
-    """As a list, since a page can hold 100,000 of them. report.js names the places."""
-    stamps = (None if at is None else round(at, 2) for at in (task.released, task.started, task.ended))
+    """Encode a task as a list, since a page can hold 100,000. report.js unpacks it in the same order."""
+    times = (None if at is None else round(at, 2) for at in (task.released, task.started, task.ended))
     return [
         task.id,
-        *stamps,
+        *times,
         task.outcome or task.phase,
         task.grade,
         task.credit,
@@ -81,8 +79,8 @@ def _task(task: TaskRecord) -> list[Any]:
     ]
 
 
-def _rendered(template: str, data: object, own_script: str, **values: object) -> str:
-    # Plotly's Python side is not needed, and takes long to import.
+def _render(template: str, data: object, own_script: str, **values: object) -> str:
+    # Locate plotly.js without importing the plotly package, which is slow to import.
     spec = importlib.util.find_spec("plotly")
     assert spec is not None
     assert spec.origin is not None
@@ -101,7 +99,7 @@ def _rendered(template: str, data: object, own_script: str, **values: object) ->
     return environment.get_template(template).render(
         data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
         scripts=scripts,
-        # The page's policy lets these run and no others, whatever text has found its way into it.
+        # The Content-Security-Policy allows only these scripts, so injected text cannot run.
         hashes=[base64.b64encode(hashlib.sha256(it.encode()).digest()).decode() for it in scripts],
         **values,
     )

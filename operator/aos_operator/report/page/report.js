@@ -123,7 +123,7 @@ function listTrials() {
   drawTimeline();
 }
 
-// As in the scores, a task that was left out has no reward and does not count.
+// As in the scores, a task that was excluded has no reward and does not count.
 function meanPoints(results = []) {
   const credits = results.map((it) => it.reward).filter((it) => it !== null);
   return credits.length ? (100 * credits.reduce((a, b) => a + b)) / credits.length : null;

@@ -1,0 +1,126 @@
+"""The commands that check a run before it starts: validate and plan."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from aos_operator import sdk
+from aos_operator.cli.options import ContextOption, NamespaceOption, Output, OutputOption, SuiteOption
+from aos_operator.cli.output import Exit, handle_errors, print_json, print_progress, print_tables
+
+if TYPE_CHECKING:
+    from aos_operator.report.formats import Table
+
+
+def validate(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="YAML or JSON.")],
+    suite: SuiteOption = None,
+) -> None:
+    """Check runs and arrivals with no cluster. Exits 1 if any would be rejected."""
+    with handle_errors():
+        folder = sdk.read_suite(suite) if suite else None
+    exit_code = Exit.OK
+    for file in files:
+        try:
+            validation = sdk.validate(file, folder)
+        except sdk.InvalidInputError as error:
+            print_progress("\n".join(error.lines))
+            exit_code = Exit.FAILED
+            continue
+        for warning in validation.warnings:
+            print_progress(f"{file}: warning: {warning}")
+        typer.echo(f"{file}: valid. {'; '.join(validation.summaries)}")
+    raise typer.Exit(exit_code)
+
+
+def plan(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="BenchmarkRuns, such as a campaign's.")
+    ],
+    suite: SuiteOption = None,
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """List a run's trials, and the most time, core-hours and money that it can take.
+
+    It needs a cluster only to read a suite that spec.suite.digest names. Exits 2 if a file is invalid.
+    """
+    from aos_operator.report.formats import to_builtins
+    from aos_operator.sdk.planning import plan_all
+
+    with handle_errors():
+        folder, client = sdk.read_suite(suite) if suite else None, sdk.Client(namespace, context)
+        plans = [named for file in files for named in plan_all(file, folder, client=client)]
+    if output is Output.JSON:
+        print_json({"runs": [{"name": name} | to_builtins(bounds) for name, bounds in plans]})
+        return
+    for name, bounds in plans:
+        print_tables([], [_trials_table(name, bounds)])
+        typer.echo()
+    if len(plans) > 1:
+        typer.echo(_grand_total(plans))
+
+
+def _grand_total(plans: list[tuple[str, "sdk.Bounds"]]) -> str:
+    trials, hours = sum(len(it.trials) for _, it in plans), sum(it.most_core_hours for _, it in plans)
+    usd = sum(it.most_usd or 0 for _, it in plans)
+    unbounded = [name for name, it in plans if it.most_usd is None]
+    cost = (
+        f"No bound on cost is known for {', '.join(unbounded)}"
+        if unbounded
+        else f"Cost: at most {usd:,.2f} USD"
+    )
+    return f"All {len(plans)} runs: {trials:,} trials, and at most {hours:,.2f} core-hours of work. {cost}."
+
+
+def _trials_table(name: str, bounds: "sdk.Bounds") -> "Table":
+    """One row for each group of trials that have the same workload, policy and size."""
+    from aos_operator.report.formats import make_table
+
+    groups = defaultdict(list)
+    for trial in bounds.trials:
+        groups[trial.workload or "each task", trial.policy or "isolated", trial.cores].append(trial)
+    rows = (
+        (
+            workload,
+            policy,
+            len(trials),
+            it.tasks,
+            it.tasks_at_once,
+            f"{cores:g}",
+            _format_duration(it.time_limit_seconds),
+        )
+        for (workload, policy, cores), trials in sorted(
+            groups.items(), key=lambda it: (not it[1][0].task, it[0])
+        )
+        for it in trials[:1]
+    )
+    title = f"Run {name}: {len(bounds.trials):,} trial(s), {bounds.trials_at_once} at once"
+    headings = "Workload|Setting|Trials|Tasks in each|Most tasks at once|Cores|Time limit"
+    return make_table(title, headings, rows, notes=_totals(bounds))
+
+
+def _totals(bounds: "sdk.Bounds") -> Iterator[str]:
+    yield ""
+    work = f"{_format_duration(bounds.most_seconds)} and {bounds.most_core_hours:,.2f} core-hours"
+    yield f"At most {work} of the agent's work."
+    yield (
+        f"If every grader ran to its timeout too: {_format_duration(bounds.most_seconds_with_grading)} and"
+        f" {bounds.most_core_hours_with_grading:,.2f} core-hours."
+    )
+    if bounds.most_usd is None:
+        yield f"Cost: {bounds.cost_bound}."
+    else:
+        yield f"Cost: at most {bounds.most_usd:,.2f} USD by {bounds.cost_bound} and the turns in flight."
+    yield "Set-up, waiting for nodes and retries come on top."
+
+
+def _format_duration(seconds: float) -> str:
+    hours, minutes, rest = int(seconds // 3600), int(seconds % 3600 // 60), round(seconds % 60, 3)
+    return "".join(
+        f"{amount:g}{unit}" for amount, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if amount
+    )

@@ -1,0 +1,120 @@
+"""The commands that copy or remove stored runs: fetch, export and prune."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aos_operator import sdk
+from aos_operator.cli.options import (
+    CampaignOption,
+    ContextOption,
+    NamespaceOption,
+    Output,
+    OutputOption,
+    RunsArgument,
+)
+from aos_operator.cli.output import Exit, fail, handle_errors, print_json, print_progress
+
+
+class Layout(StrEnum):
+    HARBOR = "harbor"
+    AOS_BENCH = "aos-bench"
+
+
+def fetch(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="It may still be running, or have been deleted.")],
+    to: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: results/RUN.")] = None,
+    journals_only: Annotated[
+        bool, typer.Option("--journals-only", help="Enough for reports: no output, artifacts or turns.")
+    ] = False,
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Copy a run from the store into a folder. A second fetch copies only what is new."""
+    from aos_operator.sdk import reports
+
+    with handle_errors():
+        folder, phase, files, size = reports.fetch(
+            run, to, journals_only=journals_only, client=sdk.Client(namespace, context)
+        )
+    if output is Output.JSON:
+        print_json({"folder": str(folder), "phase": phase, "files": files, "bytes": size})
+    else:
+        typer.echo(
+            f"Copied {files:,} new file(s), {_mebibytes(size)}, to {folder}. The run is {phase or 'Pending'}."
+        )
+
+
+def export(
+    runs: RunsArgument = None,
+    layout: Annotated[Layout, typer.Option("--format", case_sensitive=False)] = Layout.HARBOR,
+    to: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: RUN-FORMAT.")
+    ] = None,
+    campaign: CampaignOption = None,
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Write runs' finished trials as Harbor's jobs, with ATIF trajectories, or as AOS-Bench's files."""
+    with handle_errors():
+        client = sdk.Client(namespace, context)
+        folder, trials = sdk.export(runs or [], to=to, format=layout.value, campaign=campaign, client=client)
+    if output is Output.JSON:
+        print_json({"folder": str(folder), "layout": layout, "trials": trials})
+    else:
+        typer.echo(f"Wrote {trials:,} trial(s) to {folder}.")
+
+
+def prune(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[RUN]...", help="Every run with this name.")
+    ] = None,
+    days: Annotated[
+        int | None, typer.Option("--older-than-days", min=0, max=36500, help="Only runs older than this.")
+    ] = None,
+    suites: Annotated[
+        bool, typer.Option("--suites", help="Also the suites that no run of any namespace uses.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Remove runs from the store permanently. They must first have been deleted from the cluster."""
+    if not (names or days is not None or suites):
+        fail(Exit.INVALID, "say what to remove: name runs, or give --older-than-days or --suites")
+    with handle_errors():
+        client = sdk.Client(namespace, context)
+        plan = client.plan_prune(names or [], older_than_days=days, suites=suites)
+        for entry, size in plan.runs:
+            print_progress(f"{entry.name}, made {entry.created}: {_mebibytes(size)}")
+        if (plan.runs or suites) and not (dry_run or yes):
+            _confirm_removal(f"{len(plan.runs)} run(s)" + (" and every unused suite" if suites else ""))
+        freed = plan.total_bytes if dry_run else client.prune(plan)
+    if dry_run and suites and plan.runs:
+        print_progress("Suites that only these runs use would go too, and are not in the size.")
+    if output is Output.JSON:
+        listed = [
+            {"name": it.name, "uid": it.uid, "created": it.created, "bytes": size} for it, size in plan.runs
+        ]
+        print_json({"removed": not dry_run, "runs": listed, "bytes": freed})
+    else:
+        typer.echo(
+            f"{'Would remove' if dry_run else 'Removed'} {len(plan.runs)} run(s): {_mebibytes(freed)}."
+        )
+
+
+def _confirm_removal(what: str) -> None:
+    if not sys.stdin.isatty():
+        fail(Exit.INVALID, f"this would remove {what} for good; give --yes, or --dry-run")
+    typer.confirm(f"Remove {what} for good?", abort=True, err=True)
+
+
+def _mebibytes(size: int) -> str:
+    return f"{size / 2**20:.1f} MiB"

@@ -1,0 +1,108 @@
+"""The commands that start or follow a run: run, watch, retry and regrade."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aos_operator import sdk
+from aos_operator.cli.options import (
+    ContextOption,
+    NamespaceOption,
+    Output,
+    OutputOption,
+    RunNameOption,
+    SuiteOption,
+    TimeoutOption,
+)
+from aos_operator.cli.output import handle_errors, print_progress
+
+EXIT_CODES = (
+    "Exits 0 if the run succeeded, whatever the agent scored; 1 if it failed or was cancelled; 2 for invalid"
+    " input; 3 for a problem with the cluster; 4 if the time is up or the run is suspended; 130 on Ctrl-C."
+)
+
+
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="One BenchmarkRun, and any TaskArrivals.")],
+    suite: SuiteOption = None,
+    name: RunNameOption = None,
+    timeout: TimeoutOption = None,
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Check a run, start it, follow it and print its results."""
+    from aos_operator.cli.progress import upload_bar
+
+    with handle_errors():
+        with upload_bar() as on_upload:
+            started = sdk.Client(namespace, context).submit(file, suite=suite, name=name, on_upload=on_upload)
+        _follow_and_exit(started, timeout, output, pushed_suite=bool(suite))
+
+
+def watch(
+    name: Annotated[str, typer.Argument(metavar="RUN")],
+    timeout: TimeoutOption = None,
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Follow a run and print its results."""
+    from aos_operator.cli.progress import follow_run, show_results
+
+    with handle_errors():
+        found = sdk.Client(namespace, context).get_run(name)
+        raise typer.Exit(show_results(found, follow_run(found, timeout), output))
+
+
+def retry(
+    earlier: Annotated[str, typer.Argument(metavar="RUN", help="It may have been deleted since.")],
+    file: Annotated[
+        Path | None,
+        typer.Option("--file", "-f", metavar="FILE", help="A corrected version of the run's file."),
+    ] = None,
+    name: RunNameOption = None,
+    timeout: TimeoutOption = None,
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Finish a run in a new one, which keeps all its results, even low scores, and runs only the rest."""
+    with handle_errors():
+        if started := sdk.Client(namespace, context).retry(earlier, file=file, name=name):
+            _follow_and_exit(started, timeout, output)
+        print_progress(f"Run {earlier} has every result, so there is nothing to retry.")
+
+
+def regrade(
+    earlier: Annotated[str, typer.Argument(metavar="RUN", help="It may have been deleted since.")],
+    file: Annotated[
+        Path | None,
+        typer.Option("--file", "-f", metavar="FILE", help="The run's file, with new tests or grading."),
+    ] = None,
+    suite: SuiteOption = None,
+    name: RunNameOption = None,
+    timeout: TimeoutOption = None,
+    output: OutputOption = Output.TEXT,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+) -> None:
+    """Grade a run's stored artifacts again, in a new run with no agent."""
+    from aos_operator.cli.progress import upload_bar
+
+    with handle_errors():
+        with upload_bar() as on_upload:
+            client = sdk.Client(namespace, context)
+            started = client.regrade(earlier, file=file, suite=suite, name=name, on_upload=on_upload)
+        _follow_and_exit(started, timeout, output, pushed_suite=bool(suite))
+
+
+def _follow_and_exit(
+    started: "sdk.Run", timeout: float | None, output: Output, *, pushed_suite: bool = False
+) -> None:
+    from aos_operator.cli.progress import follow_new_run, show_results
+
+    if pushed_suite:
+        print_progress(f"Pushed suite {started.suite_digest}.")
+    raise typer.Exit(show_results(started, follow_new_run(started, timeout), output))

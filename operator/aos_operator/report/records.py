@@ -1,0 +1,233 @@
+"""Runs as flat rows with fixed columns, which the CSV output and the pandas DataFrames share."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple, get_args, get_type_hints
+
+import numpy as np
+from msgspec import Struct
+from pydantic import BaseModel
+from pydantic.alias_generators import to_camel
+
+from aos_operator.api.status import Result
+from aos_operator.report.document import TagResult, TaskRow, run_results, tag_results, task_rows
+from aos_operator.report.formats import to_csv
+from aos_operator.report.loading import LoadedRun, replay_journals
+from aos_operator.scoring.replay import Replay
+from aos_operator.scoring.waiting import running_levels, waiting_levels
+from aos_operator.store.archive import RunArchive
+from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.terms import Setting
+
+RowKind = Literal["results", "tags", "tasks", "turns", "samples"]
+
+
+class Column(NamedTuple):
+    path: tuple[str, ...]  # field names, from the row down to the value
+    type: type
+
+    @property
+    def name(self) -> str:
+        """The name in a DataFrame, such as delta_parts_never_started."""
+        return "_".join(self.path)
+
+    @property
+    def csv_name(self) -> str:
+        """The name in a CSV file, such as deltaParts.neverStarted."""
+        return ".".join(map(to_camel, self.path))
+
+    def value_in(self, row: Any) -> Any:
+        for field in self.path:
+            if row is None:
+                return None
+            row = row[_INTERVAL_ENDS.index(field)] if isinstance(row, list) else getattr(row, field)
+        if row is None or self.type is not str:
+            return row
+        return " ".join(row) if isinstance(row, list) else str(row)
+
+
+class RunLabels(Struct, frozen=True):
+    """The columns that every row has, so that rows of several runs can be told apart."""
+
+    run: str
+    agent: str
+    model: str | None
+    complete: bool  # whether the run is a complete measurement
+    simulated: bool
+
+
+class PolicyLabels(Struct, frozen=True):
+    slots: int | None
+
+
+class TrialRow(Struct, frozen=True):
+    trial: str
+    setting: Setting
+    tier: str
+    workload: str
+    policy: str
+    attempt: int
+
+
+class TurnRow(TrialRow, frozen=True):
+    """One request to the model."""
+
+    task: str  # empty for an agent that manages the stream
+    turn: int  # counted from 1 within the task
+    sent_seconds: float
+    latency_seconds: float
+    queued_seconds: float
+    tool_seconds: float | None
+    time_to_first_token_seconds: float | None
+    time_per_output_token_seconds: float | None
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    answered: bool
+    status: int | None
+    error: str
+
+
+class SampleRow(TrialRow, frozen=True):
+    """One second of a trial's machine. CPU and memory are None if the node could not measure them."""
+
+    second: int
+    cpu_cores: float | None
+    cpu_percent: float | None
+    memory_bytes: int | None
+    running: int  # tasks, at the middle of the second
+    waiting: int
+
+
+_INTERVAL_ENDS = ("low", "high")
+# A row is the concatenation of one object of each of its types. RunLabels comes last in all of them.
+_ROW_TYPES: dict[RowKind, tuple[type, ...]] = {
+    "results": (Result, PolicyLabels),
+    "tags": (TagResult, PolicyLabels),
+    "tasks": (TaskRow,),
+    "turns": (TurnRow,),
+    "samples": (SampleRow,),
+}
+
+
+def row_columns(kind: RowKind) -> list[Column]:
+    return [column for row_type in (*_ROW_TYPES[kind], RunLabels) for column in columns_of(row_type)]
+
+
+def run_rows(kind: RowKind, run: LoadedRun, archive: RunArchive, name: str) -> Iterator[list[Any]]:
+    """Yield one run's rows, in the order of `row_columns`. `name` goes into the `run` column."""
+    spec = run.stored.resource["spec"]
+    labels = RunLabels(
+        run=name,
+        agent=spec["agent"]["kind"],
+        model=spec.get("model", {}).get("name"),
+        complete=not run.incomplete_reason,
+        simulated=bool(run.design.simulated),
+    )
+    columns = [columns_of(row_type) for row_type in (*_ROW_TYPES[kind], RunLabels)]
+    for parts in _row_parts(kind, run, archive):
+        yield [
+            column.value_in(part)
+            for part, part_columns in zip((*parts, labels), columns, strict=True)
+            for column in part_columns
+        ]
+
+
+def objects_to_csv(row_type: type, rows: Iterable[object]) -> str:
+    columns = columns_of(row_type)
+    return to_csv([it.csv_name for it in columns], ([it.value_in(row) for it in columns] for row in rows))
+
+
+def columns_of(row_type: type, path: tuple[str, ...] = ()) -> list[Column]:
+    """Derive columns from a class's fields. A nested object or an interval becomes several columns."""
+    if issubclass(row_type, BaseModel):
+        fields = {name: field.annotation for name, field in row_type.model_fields.items()}
+    else:
+        fields = get_type_hints(row_type)
+    columns = []
+    for name, annotation in fields.items():
+        options = get_args(annotation) if isinstance(annotation, UnionType) else [annotation]
+        (field_type,) = (option for option in options if option is not NoneType)
+        if field_type == list[float]:
+            columns += [Column((*path, name, end), float) for end in _INTERVAL_ENDS]
+        elif field_type in (bool, int, float):
+            columns.append(Column((*path, name), field_type))
+        elif field_type == list[str] or issubclass(field_type, str):
+            columns.append(Column((*path, name), str))
+        else:
+            columns += columns_of(field_type, (*path, name))
+    return columns
+
+
+def _row_parts(kind: RowKind, run: LoadedRun, archive: RunArchive) -> Iterable[Sequence[object]]:
+    slots = {policy.name: policy.slots for policy in run.design.policies}
+    match kind:
+        case "results":
+            return [(row, PolicyLabels(slots.get(row.policy or ""))) for row in run_results(run)]
+        case "tags":
+            return [(row, PolicyLabels(slots.get(row.result.policy or ""))) for row in tag_results(run)]
+        case "tasks":
+            return ((row,) for row in task_rows(run))
+    # A LoadedRun holds no turns or samples, which can run to millions, so these are read again.
+    tries = {trial.record.header.trial: trial.record.header.retry for trial in run.trials}
+    make_rows = _turn_rows if kind == "turns" else _sample_rows
+    replays = (replay for _, replay in replay_journals(archive.journal_files(tries)))
+    return ((row,) for replay in replays for row in make_rows(replay))
+
+
+def _trial_fields(record: TrialRecord) -> tuple[str, Setting, str, str, str, int]:
+    header = record.header
+    policy = header.policy.name if header.policy else ""
+    return header.trial, header.setting, header.tier, header.workload, policy, header.attempt
+
+
+def _turn_rows(replay: Replay) -> Iterator[TrialRow]:
+    trial, counts = _trial_fields(replay.record), dict[str, int]()
+    for turn in sorted(replay.turns, key=lambda it: it.sent):
+        counts[turn.task] = counts.get(turn.task, 0) + 1
+        yield TurnRow(
+            *trial,
+            task=turn.task,
+            turn=counts[turn.task],
+            sent_seconds=turn.sent,
+            latency_seconds=turn.latency,
+            queued_seconds=turn.queued,
+            tool_seconds=turn.tool_time,
+            time_to_first_token_seconds=turn.time_to_first_token,
+            time_per_output_token_seconds=turn.time_per_output_token,
+            input_tokens=turn.input_tokens,
+            cached_tokens=turn.cached_tokens,
+            output_tokens=turn.output_tokens,
+            cost_usd=turn.usd,
+            answered=turn.is_answered,
+            status=turn.status,
+            error=turn.error,
+        )
+
+
+def _sample_rows(replay: Replay) -> Iterator[TrialRow]:
+    record = replay.record
+    trial, seconds = _trial_fields(record), math.floor(record.working_seconds)
+    running, waiting = (
+        _level_by_second(levels(record), seconds) for levels in (running_levels, waiting_levels)
+    )
+    for second in range(seconds):
+        cores, is_measured = record.usage.cpu_by_second[second], record.is_measured
+        yield SampleRow(
+            *trial,
+            second=second,
+            cpu_cores=round(cores, 4) if is_measured else None,
+            cpu_percent=round(100 * cores / record.header.machine.size.cores, 1) if is_measured else None,
+            memory_bytes=int(replay.memory_by_second[second]) if is_measured else None,
+            running=running[second],
+            waiting=waiting[second],
+        )
+
+
+def _level_by_second(changes: Sequence[tuple[float, int]], seconds: int) -> list[int]:
+    """Sample a step function, given as (time, new level), at the middle of each second."""
+    levels = [0, *(level for _, level in changes)]
+    indexes = np.searchsorted([time for time, _ in changes], np.arange(seconds) + 0.5, side="right")
+    return [levels[index] for index in indexes]

@@ -1,0 +1,108 @@
+"""Builds container images: those of a suite's tasks, and the bundles that carry real agents."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from aos_operator.api.problems import InvalidInputError
+from aos_operator.api.suite import BUILT_REPOSITORY, Selection
+from aos_operator.errors import ClusterError
+from aos_operator.host.home import user_cache
+from aos_operator.images.bundles import build as bundles
+from aos_operator.images.tasks.jobs import Outcome, Request, State, jobs_for
+from aos_operator.planning.resolution import selected, unmatched
+from aos_operator.sdk import embedded
+from aos_operator.sdk.suites import SuiteSource, read_suite
+from aos_operator.suites.suite import Suite
+
+
+class ImageBuild(Struct, frozen=True, rename="camel"):
+    image: str
+    tasks: tuple[str, ...]  # all the tasks that use the image
+    grader_of: tuple[str, ...]  # those of the tasks that use it only for their grader
+    folder: str
+    state: State
+    seconds: float
+    message: str
+    log: str | None
+
+
+class SuiteBuild(NamedTuple):
+    images: list[ImageBuild]
+    skipped: dict[str, str]  # the reason, by task
+
+    @property
+    def has_failures(self) -> bool:
+        return any(image.state is State.FAILED for image in self.images)
+
+    def count_by_state(self) -> dict[State, int]:
+        return {state: sum(image.state is state for image in self.images) for state in State}
+
+
+def build_suite(
+    folder: SuiteSource,
+    *,
+    base: str | None,
+    push: str | None,
+    everything: bool,
+    tasks: Sequence[str],
+    builder: str | None,
+    timeout: float,
+) -> SuiteBuild:
+    """Build the tasks' Dockerfiles into the embedded cluster, or push them to the repository `push`.
+
+    `base` replaces each FROM. `everything` includes the tasks that also name an image. `tasks` holds globs.
+    """
+    suite, contents, _ = read_suite(folder)
+    ids = {task.id for task in suite.tasks} | {refusal.id for refusal in suite.refusals}
+    if problems := list(unmatched("--task", tasks, ids, "task")):
+        raise InvalidInputError(problems)
+    suite = selected(suite, Selection.model_construct(tasks=list(tasks)))
+    jobs = jobs_for(suite.tasks, contents.build_folders, push or BUILT_REPOSITORY, everything=everything)
+    outcomes = embedded.build_task_images(Request(jobs, base, bool(push), builder, timeout)) if jobs else []
+    agent_builds = {task.id: task.environment.build for task in suite.tasks}
+    return SuiteBuild([_image_build(it, agent_builds) for it in outcomes], _skipped(suite, everything))
+
+
+def build_agent(kind: str, version: str | None = None, file: Path | None = None) -> str:
+    """Bundle an agent and return its image's name. It goes into the embedded cluster, or else to `file`."""
+    # Check for the cluster first, because the build takes minutes.
+    if file is None and not embedded.home().kubeconfig.exists():
+        raise ClusterError("The cluster is not up. Run `aosctl cluster up` first, or give --file FILE.")
+    bundle = bundles.build(kind, version, user_cache(), embedded.print_progress)
+    if file is None:
+        embedded.load_images([bundle.archive])
+        return bundle.image
+    try:
+        shutil.copyfile(bundle.archive, file)
+    except OSError as error:
+        raise ClusterError(f"Cannot write {file}: {error.strerror or error}.") from None
+    return bundle.image
+
+
+def _image_build(outcome: Outcome, agent_builds: dict[str, str | None]) -> ImageBuild:
+    job = outcome.job
+    grader_of = tuple(task for task in job.tasks if agent_builds[task] != job.digest)
+    return ImageBuild(
+        job.image,
+        job.tasks,
+        grader_of,
+        job.folder,
+        outcome.state,
+        outcome.seconds,
+        outcome.message,
+        outcome.log,
+    )
+
+
+def _skipped(suite: Suite, everything: bool) -> dict[str, str]:
+    reasons = {refusal.id: "refused; `aosctl suite check` says why" for refusal in suite.refusals}
+    for task in suite.tasks:
+        if not everything and any(it.build and it.image for it in task.environments):
+            reasons[task.id] = "an image is named, which a run uses; --all builds the Dockerfile"
+        elif not any(it.build for it in task.environments):
+            reasons[task.id] = "no Dockerfile"
+    return reasons

@@ -1,0 +1,65 @@
+"""Computes upper bounds on a run's time and cost, before it is started."""
+
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.run import RunSpec
+from aos_operator.planning.bounds import Bounds, bounds_of
+from aos_operator.planning.validation import checked_plan
+from aos_operator.sdk.suites import SuiteSource
+from aos_operator.sdk.validation import RunSource, validate
+from aos_operator.store import layout
+from aos_operator.suites.suite import Suite
+
+if TYPE_CHECKING:
+    from aos_operator.sdk.client import Client
+
+
+def plan(run: RunSource, suite: SuiteSource | None = None, *, client: "Client | None" = None) -> Bounds:
+    """List one run's trials, and the most time, core-hours and money that it can take.
+
+    It needs a cluster only if the run names a pushed suite by its digest and `suite` is not given.
+    """
+    plans = plan_all(run, suite, client=client)
+    if len(plans) != 1:
+        raise InvalidInputError([Problem(str(run), f"holds {len(plans)} BenchmarkRuns; give one")])
+    return plans[0][1]
+
+
+def plan_all(
+    run: RunSource, suite: SuiteSource | None = None, *, client: "Client | None" = None
+) -> list[tuple[str, Bounds]]:
+    """Plan each run of a file that may hold several. Return their names and bounds."""
+    validation = validate(run, suite)
+    validation.warn()
+    plans = validation.plans + [
+        (name, checked_plan(spec, _pushed_suite(validation.source, name, spec, client)))
+        for name, spec in validation.unplanned
+    ]
+    if not plans:
+        raise InvalidInputError([Problem(validation.source, "holds no BenchmarkRun")])
+    return [(name, bounds_of(run_plan)) for name, run_plan in plans]
+
+
+def _pushed_suite(source: str, name: str, spec: RunSpec, client: "Client | None") -> Suite:
+    # These imports are slow, and most plans need no cluster.
+    from aos_operator.client.store import open_store
+    from aos_operator.kube.errors import ClientError, NotFoundError
+    from aos_operator.sdk.client import Client
+
+    if not (digest := spec.suite.digest):
+        raise InvalidInputError([Problem(source, f"the suite of {name} is in git; give --suite DIR")])
+    try:
+        with open_store((client or Client()).cluster) as store:
+            return msgspec.json.decode(b"".join(store.read(layout.suite(digest))), type=Suite)
+    except NotFoundError as error:
+        message = (
+            f"the store has no suite {digest}; push it with `aosctl suite push DIR`, or give --suite DIR"
+        )
+        raise InvalidInputError([Problem("spec.suite.digest", message, location=source)]) from error
+    except ClientError as error:
+        raise type(error)(
+            f"the suite of {name} is in a cluster's store, but {error}; or give --suite DIR"
+        ) from error

@@ -1,0 +1,165 @@
+"""Reports on runs, compares them, and copies or exports their files."""
+
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.errors import AosWarning
+from aos_operator.report.comparison import Comparison, Gate, compare_runs
+from aos_operator.report.document import Report, build_report
+from aos_operator.report.leaderboard import Leaderboard, build_leaderboard
+from aos_operator.report.loading import load_run
+from aos_operator.sdk.archives import Archives, RunRef, flatten
+from aos_operator.store.archive import RunArchive
+from aos_operator.store.errors import ArchiveError
+
+if TYPE_CHECKING:
+    from aos_operator.sdk.client import Client
+
+DEFAULT_MAX_DOUBTFUL_PERCENT = 10
+
+
+class Export(NamedTuple):
+    folder: Path
+    trials: int
+
+
+class Fetch(NamedTuple):
+    folder: Path
+    phase: str | None
+    new_files: int
+    new_bytes: int
+
+
+def report(run: "RunRef", *, exclude: Sequence[str] = (), client: "Client | None" = None) -> Report:
+    """Compute a run's report from its journals. `exclude` holds globs of tasks not to score."""
+    with Archives([run], client=client) as (archive,):
+        return build_report(load_run(archive, exclude))
+
+
+def html_report(run: "RunRef", *, exclude: Sequence[str] = (), client: "Client | None" = None) -> str:
+    """Render a run's report as one self-contained HTML page."""
+    from aos_operator.report.page.render import report_page
+
+    with Archives([run], client=client) as (archive,):
+        loaded = load_run(archive, exclude, with_timelines=True)
+    return report_page(loaded, build_report(loaded))
+
+
+def leaderboard(
+    *runs: "RunRef | Iterable[RunRef]",
+    campaign: str | None = None,
+    exclude: Sequence[str] = (),
+    force: bool = False,
+    client: "Client | None" = None,
+) -> Leaderboard:
+    """Rank runs. With `force`, runs that differ in suite, machine or limits are ranked together."""
+    with Archives(flatten(runs), campaign, client) as archives:
+        loaded = (load_run(archive, exclude) for archive in archives)
+        return build_leaderboard(campaign or f"{len(archives)} runs", loaded, as_one_division=force)
+
+
+def compare(
+    a: "RunRef",
+    b: "RunRef",
+    *,
+    fail_on_drop: float | None = None,
+    max_doubtful: float | None = None,
+    force: bool = False,
+    exclude: Sequence[str] = (),
+    client: "Client | None" = None,
+) -> Comparison:
+    """Compare run `b` with run `a`, task by task.
+
+    The verdict is "regression" if a score of `b` is lower by more than `fail_on_drop` points. It is "invalid"
+    if the runs differ in suite, machine or limits and `force` is not set, or if either is incomplete.
+    With `fail_on_drop`, it is also invalid if over `max_doubtful` percent of a score (by default 10) is
+    unpaired or a grader error.
+    """
+    max_doubtful = DEFAULT_MAX_DOUBTFUL_PERCENT if max_doubtful is None else max_doubtful
+    # NaN fails this check. It must, because no drop is ever greater than NaN.
+    if not all(0 <= value <= 100 for value in (fail_on_drop or 0, max_doubtful)):
+        raise InvalidInputError(
+            [Problem("", "--fail-on-drop and --max-doubtful take a number from 0 to 100")]
+        )
+    with Archives([a, b], client=client) as archives:
+        run_a, run_b = (load_run(archive, exclude) for archive in archives)
+    return compare_runs(run_a, run_b, Gate(force, fail_on_drop, max_doubtful))
+
+
+def fetch(name: str, to: Path | None, *, journals_only: bool, client: "Client") -> Fetch:
+    """Copy a run, which may have been deleted from the cluster, from the store into a folder."""
+    from aos_operator.client.fetching import fetch_run
+    from aos_operator.client.store import open_store
+    from aos_operator.client.stored_runs import find_run
+
+    folder = to or Path("results", name)
+    with open_store(client.cluster) as store:
+        archive = find_run(client.cluster, store, name)
+        files, size = fetch_run(archive, folder, journals_only=journals_only)
+    return Fetch(folder, archive.stored.resource.get("status", {}).get("phase"), files, size)
+
+
+def export(
+    *runs: "RunRef | Iterable[RunRef]",
+    to: str | PathLike[str] | None = None,
+    format: Literal["harbor", "aos-bench"] = "harbor",
+    campaign: str | None = None,
+    client: "Client | None" = None,
+) -> Export:
+    """Write the finished trials of runs into one new or empty folder, in another harness's layout."""
+    if format not in ("harbor", "aos-bench"):
+        raise InvalidInputError([Problem("--format", f"must be harbor or aos-bench (found {format!r})")])
+    with Archives(flatten(runs), campaign, client) as archives:
+        _check_exportable(archives)
+        folder = Path(
+            to or f"{campaign or (archives[0].keys.name if len(archives) == 1 else 'runs')}-{format}"
+        )
+        try:
+            if folder.exists() and any(folder.iterdir()):
+                raise ArchiveError(f"{folder} is not empty; remove it, or give another with --to")
+            folder.mkdir(parents=True, exist_ok=True)
+            # Write to a temporary folder first, so that a failed export cannot pass for a complete one.
+            with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as scratch:
+                trials = _write_export(archives, format, Path(scratch))
+                for path in list(Path(scratch).iterdir()):
+                    path.rename(folder / path.name)
+        except OSError as error:
+            raise ArchiveError(
+                f"{folder} cannot be written: {error.strerror}; give another with --to"
+            ) from error
+    return Export(folder, trials)
+
+
+def _check_exportable(archives: Sequence[RunArchive]) -> None:
+    for name, count in Counter(archive.keys.name for archive in archives).items():
+        if count > 1:
+            message = (
+                f"{count} of the runs are named {name}, and would overwrite each other; export them apart"
+            )
+            raise InvalidInputError([Problem("", message)])
+    for archive in archives:
+        if archive.stored.design.simulated:
+            message = (
+                f"{archive.keys.name} is a simulation, and these formats cannot say so; export a real run"
+            )
+            raise InvalidInputError([Problem("", message)])
+        if reason := load_run(archive).incomplete_reason:
+            warnings.warn(f"{archive.keys.name}: The run is {reason}", AosWarning, stacklevel=3)
+
+
+def _write_export(archives: Sequence[RunArchive], format: str, folder: Path) -> int:
+    from aos_operator.report.export.aos_bench import export_aos_bench
+    from aos_operator.report.export.harbor import export_harbor
+
+    # The name of a Harbor job includes its run. AOS-Bench's layout has no run, so each gets a subfolder.
+    if format == "harbor":
+        return sum(export_harbor(archive, folder) for archive in archives)
+    return sum(
+        export_aos_bench(it, folder / it.keys.name if len(archives) > 1 else folder) for it in archives
+    )

@@ -1,0 +1,32 @@
+"""Reads a folder of tasks, and says which of them can run."""
+
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from aos_operator.suites.folder import read_folder
+from aos_operator.suites.suite import Suite, SuiteContents
+from aos_operator.suites.support import SuiteSupport, assess_support
+
+
+class SuiteFolder(NamedTuple):
+    """A folder of tasks that has been read. Pass it as `suite` to avoid reading the folder again."""
+
+    suite: Suite
+    contents: SuiteContents
+    path: Path
+
+
+SuiteSource = str | PathLike[str] | SuiteFolder
+
+
+def read_suite(folder: SuiteSource) -> SuiteFolder:
+    """Read a task, a workload or a folder of them, in any supported format. Raises InvalidInputError."""
+    return (
+        folder if isinstance(folder, SuiteFolder) else SuiteFolder(*read_folder(Path(folder)), Path(folder))
+    )
+
+
+def check_suite(folder: SuiteSource, gpus: int = 0) -> SuiteSupport:
+    """List each task and workload as supported or refused. `gpus` is the most that a node has."""
+    return assess_support(read_suite(folder).suite, gpus)
