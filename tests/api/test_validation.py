@@ -7,11 +7,11 @@ import subprocess
 import pytest
 import yaml
 
+from aos_operator import sdk
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.api.yaml_text import parse_documents
 from aos_operator.planning.manifests import validate_manifest
-from aos_operator.sdk.validation import validate_file
 from tests.kubectl import RefusedError, eventually
 from tests.runs import ROOT, arrival, run, task, workload
 
@@ -118,7 +118,11 @@ ACCEPTED = {
 
 def offline_errors(manifest, folder):
     (folder / "run.json").write_text(json.dumps(manifest))
-    return "\n".join(validate_file(folder / "run.json").errors)
+    try:
+        sdk.validate(folder / "run.json")
+    except sdk.InvalidInputError as error:
+        return "\n".join(error.lines)
+    return ""
 
 
 @pytest.mark.parametrize(("manifest", "words"), REFUSED.values(), ids=REFUSED)
@@ -181,8 +185,7 @@ def test_a_fraction_of_a_cpu_is_stored_and_cannot_change(kubectl):
 )
 def test_examples_are_valid(kubectl, example):
     assert "created" in kubectl("apply", "-f", example, *DRY_RUN)
-    findings = validate_file(example)
-    assert (findings.errors, findings.warnings) == ([], [])
+    assert sdk.validate(example).warnings == []
 
 
 def test_the_server_fills_in_the_same_defaults_as_the_models(kubectl):

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from aos_operator.embedded.credentials import Identity
-from aos_operator.embedded.certificates import Identity
 from aos_operator.sdk.embedded import cluster_up
 from aos_operator.stream.events import Turn
 from tests.e2e.test_model import stream

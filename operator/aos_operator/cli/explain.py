@@ -23,7 +23,7 @@ from aos_operator.cli.output import (
     print_progress,
     print_tables,
 )
-from aos_operator.stream.text import one_line, visible
+from aos_operator.stream.text import escape_controls, one_line
 
 if TYPE_CHECKING:
     from aos_operator.client.logs import LogChunk
@@ -103,7 +103,7 @@ def _print_run_explanation(run: "RunExplanation", client: "sdk.Client") -> None:
         make_table(
             f"Unfinished trials: {len(run.unfinished):,}", "Trial|State|Its tasks", unfinished, labels=3
         ),
-        failures_table(run.troubles)._replace(notes=list(map(visible, hints[:1]))),
+        failures_table(run.troubles)._replace(notes=list(map(escape_controls, hints[:1]))),
         make_table("Kept pods", "Pod|To look inside", shells),
     ]
     print_tables([*lines, *run.waits_for], [table for table in tables if table.rows])
@@ -114,7 +114,7 @@ def _print_task_history(history: "TaskHistory") -> None:
 
     title = f"Task {history.task}" + (" (excluded from the scores)" if history.excluded else "")
     trials = ["\n".join(explanation_lines(it)) for it in history.trials] or ["No trial with it has started."]
-    typer.echo(visible("\n\n".join([title, *trials])))
+    typer.echo(escape_controls("\n\n".join([title, *trials])))
 
 
 def _print_logs(chunks: Iterable["LogChunk"], output: Output, *, raw: bool) -> None:
@@ -133,7 +133,7 @@ def _print_logs(chunks: Iterable["LogChunk"], output: Output, *, raw: bool) -> N
                 heading = one_line(f"{origin.source} of {origin.task or 'the stream'} in {origin.trial}")
                 retry = f", try {origin.retry + 1}" if origin.retry else ""
                 print_progress(("\n" if is_mid_line else "") + f"==> {heading}{retry} <==")
-            typer.echo(content if raw else visible(text).encode(), nl=False)
+            typer.echo(content if raw else escape_controls(text).encode(), nl=False)
         last_origin, is_mid_line = origin, not content.endswith(b"\n")
     if last_origin is None:
         print_progress("Nothing has been printed there. `aosctl explain` says what ran.")

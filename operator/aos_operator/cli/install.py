@@ -17,7 +17,7 @@ from aos_operator.cli.options import (
     parse_namespace,
 )
 from aos_operator.cli.output import Exit, handle_errors, print_json
-from aos_operator.stream.text import visible
+from aos_operator.stream.text import escape_controls
 
 if TYPE_CHECKING:
     from aos_operator.sdk.installation import Diagnosis
@@ -99,7 +99,7 @@ def doctor(
     if output is Output.JSON:
         print_json({"blocked": bool(diagnosis.blockers), "findings": diagnosis.findings})
     else:
-        typer.echo(visible("\n".join(_diagnosis_lines(diagnosis))))
+        typer.echo(escape_controls("\n".join(_diagnosis_lines(diagnosis))))
     raise typer.Exit(Exit.FAILED if diagnosis.blockers else Exit.OK)
 
 

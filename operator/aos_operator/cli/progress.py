@@ -27,7 +27,7 @@ _MAX_MESSAGE_CHARS = 4000
 
 @contextmanager
 def upload_bar() -> Iterator[Callable[[int, int], None]]:
-    """Yield an `on_upload` callback, which draws a progress bar on a terminal while an upload is under way."""
+    """Yield an `on_upload` callback, which draws a progress bar on a terminal during the upload."""
     console = Console(stderr=True)
     columns = ("Uploading", BarColumn(), DownloadColumn(), TransferSpeedColumn())
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_interactive)

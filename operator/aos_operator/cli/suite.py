@@ -164,6 +164,8 @@ def _support_entry(name: str, refusal: str, details: Sequence[str]) -> Iterator[
 
 def _describe_workload(workload: "WorkloadSupport") -> Iterator[str]:
 
+    from aos_operator.api.units import format_bytes, format_cpu
+
     if not workload.releases:
         return
     parts = [

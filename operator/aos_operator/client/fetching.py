@@ -22,7 +22,7 @@ def fetch_run(archive: RunArchive, folder: Path, *, journals_only: bool) -> tupl
         elif folder.exists() and any(folder.iterdir()):
             raise ArchiveError(f"{folder} is not empty, and holds no run; give another with --to")
         else:
-            # Claim the folder for this run. The status is written last, so a partial copy reads as unfinished.
+            # Claim the folder for this run. The status is written last, so a partial copy shows as such.
             unfinished = {name: it for name, it in archive.stored.resource.items() if name != "status"}
             _write_atomically(
                 folder / RUN_FILE, [msgspec.json.encode(replace(archive.stored, resource=unfinished))]

@@ -142,6 +142,7 @@ def objects_to_csv(row_type: type, rows: Iterable[object]) -> str:
 
 def columns_of(row_type: type, path: tuple[str, ...] = ()) -> list[Column]:
     """Derive columns from a class's fields. A nested object or an interval becomes several columns."""
+    fields: dict[str, Any]
     if issubclass(row_type, BaseModel):
         fields = {name: field.annotation for name, field in row_type.model_fields.items()}
     else:

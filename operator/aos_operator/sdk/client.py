@@ -136,7 +136,7 @@ class Client:
         folder, hint = read_suite(suite), "`aosctl suite check` says why"
         if not folder.suite.tasks:
             raise InvalidInputError([Problem("", f"none of the tasks in {folder.path} can run; {hint}")])
-        if refused := len(folder.suite.refusals):
+        if refused := len(folder.suite.unsupported_tasks):
             message = f"{refused:,} of the tasks cannot run, and a run must leave them out; {hint}"
             warnings.warn(message, AosWarning, stacklevel=2)
         with open_store(self.cluster) as store:

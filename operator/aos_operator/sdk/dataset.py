@@ -57,11 +57,11 @@ class Dataset:
         return self._frame("tasks")
 
     def turns(self) -> "pd.DataFrame":
-        """A row per request to the model. This reads the journals again."""
+        """A row per request to the model. Rereads the journals."""
         return self._frame("turns")
 
     def samples(self) -> "pd.DataFrame":
-        """A row per trial and second: CPU, memory, and running and waiting tasks. Reads the journals again."""
+        """A row per trial and second: CPU, memory, and tasks running and waiting. Rereads the journals."""
         return self._frame("samples")
 
     def to_csv(self, rows: RowKind) -> str:

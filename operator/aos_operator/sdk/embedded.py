@@ -14,7 +14,7 @@ import msgspec
 
 from aos_operator.embedded import lifecycle
 from aos_operator.errors import AosError, ClusterError
-from aos_operator.host import elevation, privileges
+from aos_operator.host import privileges
 from aos_operator.host.home import Home
 from aos_operator.images.tasks.jobs import Outcome, Request
 
@@ -63,7 +63,7 @@ def run_as_root(action: str, *arguments: str) -> None:
     if privileges.is_root():
         _perform(action, *arguments)
     else:
-        elevation.run_module(home(), __name__, action, *arguments)
+        privileges.run_module(home(), __name__, action, *arguments)
 
 
 def _perform(action: str, *arguments: str) -> None:

@@ -13,7 +13,7 @@ from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.grading.scorecard import CheckInputs, JudgeSettings
-from aos_operator.proctor.grading.graders import verdict_of
+from aos_operator.proctor.grading.graders import evaluate_checks
 from aos_operator.sdk.manifests import group_manifests
 from aos_operator.sdk.validation import validate
 from aos_operator.stream.events import CheckResult
@@ -89,7 +89,7 @@ def _grade_folder(
                 files[artifact.source] = str(found)
                 shutil.copyfile(found, _with_parents(root.joinpath(*parts)))
         inputs = CheckInputs(specs, str(root), workdir, str(references), judge=judge)
-        verdict = asyncio.run(verdict_of(inputs, task.steps[-1].grader.timeout, Path(scratch)))
+        verdict = asyncio.run(evaluate_checks(inputs, task.steps[-1].grader.timeout, Path(scratch)))
     return LocalGrade(task.id, verdict.reward, verdict.message, verdict.checks, skipped, files)
 
 

@@ -13,7 +13,7 @@ from aos_operator.errors import ClusterError
 from aos_operator.host.home import user_cache
 from aos_operator.images.bundles import build as bundles
 from aos_operator.images.tasks.jobs import Outcome, Request, State, jobs_for
-from aos_operator.planning.resolution import selected, unmatched
+from aos_operator.planning.resolution import apply_selection, unmatched_glob_problems
 from aos_operator.sdk import embedded
 from aos_operator.sdk.suites import SuiteSource, read_suite
 from aos_operator.suites.suite import Suite
@@ -57,10 +57,10 @@ def build_suite(
     `base` replaces each FROM. `everything` includes the tasks that also name an image. `tasks` holds globs.
     """
     suite, contents, _ = read_suite(folder)
-    ids = {task.id for task in suite.tasks} | {refusal.id for refusal in suite.refusals}
-    if problems := list(unmatched("--task", tasks, ids, "task")):
+    ids = {task.id for task in suite.tasks} | {refusal.id for refusal in suite.unsupported_tasks}
+    if problems := list(unmatched_glob_problems("--task", tasks, ids, "task")):
         raise InvalidInputError(problems)
-    suite = selected(suite, Selection.model_construct(tasks=list(tasks)))
+    suite = apply_selection(suite, Selection.model_construct(tasks=list(tasks)))
     jobs = jobs_for(suite.tasks, contents.build_folders, push or BUILT_REPOSITORY, everything=everything)
     outcomes = embedded.build_task_images(Request(jobs, base, bool(push), builder, timeout)) if jobs else []
     agent_builds = {task.id: task.environment.build for task in suite.tasks}
@@ -99,7 +99,7 @@ def _image_build(outcome: Outcome, agent_builds: dict[str, str | None]) -> Image
 
 
 def _skipped(suite: Suite, everything: bool) -> dict[str, str]:
-    reasons = {refusal.id: "refused; `aosctl suite check` says why" for refusal in suite.refusals}
+    reasons = {refusal.id: "refused; `aosctl suite check` says why" for refusal in suite.unsupported_tasks}
     for task in suite.tasks:
         if not everything and any(it.build and it.image for it in task.environments):
             reasons[task.id] = "an image is named, which a run uses; --all builds the Dockerfile"

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from aos_operator.api import resources
 from aos_operator.api.names import RUN_LABEL
-from aos_operator.api.problems import InvalidInputError, Problem, suggestion
+from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 from aos_operator.api.status import Progress
 from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.client.logs import LogChunk, LogFilter, read_logs
@@ -21,7 +21,7 @@ from aos_operator.report.loading import LoadedRun, load_run, trial_title
 from aos_operator.sdk.archives import Archives, RunRef
 from aos_operator.sdk.client import Client
 from aos_operator.store.archive import RunArchive
-from aos_operator.stream.record import what_it_waits_for
+from aos_operator.stream.record import describe_wait
 
 
 class UnfinishedTrial(Struct, frozen=True):
@@ -96,7 +96,7 @@ def logs(
 def _require_task(archive: RunArchive, task: str) -> None:
     known = dict.fromkeys(it for workload in archive.stored.design.workloads for it in workload.tasks)
     if known and task not in known:
-        hint = suggestion(task, known) or f"; its first is {next(iter(known))!r}"
+        hint = did_you_mean(task, known) or f"; its first is {next(iter(known))!r}"
         raise InvalidInputError([Problem("--task", f"run {archive.keys.name} has no task {task!r}{hint}")])
 
 
@@ -135,7 +135,7 @@ def _unfinished_trials(run: LoadedRun, live: StoreArchive | None) -> list[Unfini
     def task_states(name: str) -> Iterator[str]:
         for task in records[name].tasks.values() if name in records else ():
             if task.grade is None:
-                yield what_it_waits_for(task, records[name].header) or task.phase.lower()
+                yield describe_wait(task, records[name].header) or task.phase.lower()
 
     return [
         UnfinishedTrial(name, state, Counter(task_states(name))) for name, state in sorted(states.items())

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from aos_operator.api import resources
 from aos_operator.api.model import API_VERSION
-from aos_operator.api.names import LABEL_LIMIT
+from aos_operator.api.names import MAX_LABEL_LENGTH
 from aos_operator.api.problems import InvalidInputError, Problem
-from aos_operator.planning.manifests import is_foreign
+from aos_operator.planning.manifests import is_other_resource
 
 Manifest = dict[str, Any]
 
@@ -49,8 +49,10 @@ def with_suite_digest(manifest: Any, digest: str) -> Any:
 
 def check_run_name(name: str | None) -> None:
     """Check a name that the caller chose for a new run."""
-    if name is not None and (len(name) > LABEL_LIMIT or not all(map(_DNS_LABEL.fullmatch, name.split(".")))):
-        rule = f"must be at most {LABEL_LIMIT} lower-case letters, digits, '-' or '.', such as my-run"
+    if name is not None and (
+        len(name) > MAX_LABEL_LENGTH or not all(map(_DNS_LABEL.fullmatch, name.split(".")))
+    ):
+        rule = f"must be at most {MAX_LABEL_LENGTH} lower-case letters, digits, '-' or '.', such as my-run"
         raise InvalidInputError([Problem("--name", rule)])
 
 
@@ -65,8 +67,10 @@ def group_manifests(
     if len(runs) != 1:
         message = f"holds {len(runs)} BenchmarkRuns; give one, or use `kubectl apply`"
         raise InvalidInputError([Problem(source, message)])
-    arrivals = [_without_server_fields(it) for it in manifests if not is_run(it) and not is_foreign(it)]
-    grouped = RunManifests(runs[0], arrivals, [it for it in manifests if is_foreign(it)])
+    arrivals = [
+        _without_server_fields(it) for it in manifests if not is_run(it) and not is_other_resource(it)
+    ]
+    grouped = RunManifests(runs[0], arrivals, [it for it in manifests if is_other_resource(it)])
     if messages := list(_mismatches(grouped, namespace)):
         raise InvalidInputError([Problem(source, message) for message in messages])
     if name is None or name == grouped.run["metadata"].get("name"):

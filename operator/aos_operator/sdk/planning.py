@@ -6,8 +6,8 @@ import msgspec
 
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
-from aos_operator.planning.bounds import Bounds, bounds_of
-from aos_operator.planning.validation import checked_plan
+from aos_operator.planning.bounds import Bounds, compute_bounds
+from aos_operator.planning.validation import build_plan
 from aos_operator.sdk.suites import SuiteSource
 from aos_operator.sdk.validation import RunSource, validate
 from aos_operator.store import layout
@@ -35,12 +35,12 @@ def plan_all(
     validation = validate(run, suite)
     validation.warn()
     plans = validation.plans + [
-        (name, checked_plan(spec, _pushed_suite(validation.source, name, spec, client)))
+        (name, build_plan(spec, _pushed_suite(validation.source, name, spec, client)))
         for name, spec in validation.unplanned
     ]
     if not plans:
         raise InvalidInputError([Problem(validation.source, "holds no BenchmarkRun")])
-    return [(name, bounds_of(run_plan)) for name, run_plan in plans]
+    return [(name, compute_bounds(run_plan)) for name, run_plan in plans]
 
 
 def _pushed_suite(source: str, name: str, spec: RunSpec, client: "Client | None") -> Suite:

@@ -107,7 +107,8 @@ def _stream_fault(stream: Stream, task: str, results: Results) -> str:
     if status.grade not in (Grade.GRADED, Grade.GRADER_ERROR):
         return _describe_result(status)
     if results[ResultKey(Purpose.REFERENCE, task)].passed:
-        return f"scores 1 alone, but here {_describe_result(status)}; look for another task that writes the same file"
+        advice = "look for another task that writes the same file"
+        return f"scores 1 alone, but here {_describe_result(status)}; {advice}"
     return f"{_describe_result(status)}, and does not score 1 alone either"
 
 

@@ -2,10 +2,10 @@
 
 import re
 
-from aos_operator.api.names import LABEL_LIMIT
+from aos_operator.api.names import MAX_LABEL_LENGTH
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.status import Phase
-from aos_operator.planning.manifests import check_manifest
+from aos_operator.planning.manifests import validate_manifest
 from aos_operator.report.loading import LoadedRun
 from aos_operator.sdk.manifests import Manifest, RunManifests, run_manifest, with_suite_digest, without
 from aos_operator.store.runs import StoredRun
@@ -24,7 +24,7 @@ def stored_manifests(stored: StoredRun, suite: Suite | None) -> RunManifests:
     run = run_manifest({"name": stored.resource["metadata"]["name"]}, stored.resource["spec"])
     if suite or "tasks" not in run["spec"]["suite"]:
         run = with_suite_digest(run, compute_suite_digest(suite) if suite else stored.suite_digest)
-    check_manifest(run, suite)
+    validate_manifest(run, suite)
     return RunManifests(run)
 
 
@@ -56,7 +56,7 @@ def retry_manifests(base: RunManifests, earlier: LoadedRun, name: str | None) ->
         raise _invalid(f"run {earlier.name} never began; fix its file and run that")
     records = [trial.record for trial in earlier.trials]
     has_every_result = all(
-        isinstance(it.ending, Finished) and not (it.left_out or ungraded_tasks(it)) for it in records
+        isinstance(it.ending, Finished) and not (it.exclusions or ungraded_tasks(it)) for it in records
     )
     if earlier.is_whole and has_every_result:
         return None
@@ -73,7 +73,7 @@ def _reference_to(run: StoredRun) -> dict[str, str]:
 
 
 def _derived_metadata(earlier_name: str, suffix: str, name: str | None) -> Manifest:
-    stem = earlier_name[: LABEL_LIMIT - len(suffix) - _GENERATED_SUFFIX_CHARS].rstrip("-.")
+    stem = earlier_name[: MAX_LABEL_LENGTH - len(suffix) - _GENERATED_SUFFIX_CHARS].rstrip("-.")
     return {"name": name} if name else {"generateName": stem + suffix}
 
 

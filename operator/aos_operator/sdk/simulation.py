@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from aos_operator.api import units
-from aos_operator.api.names import hint
+from aos_operator.api.names import sanitize_name
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_POLICIES
 from aos_operator.api.suite import BuiltinSuite
@@ -160,7 +160,7 @@ def _read_simulation(run: RunSource, profiles: Path | None, suite: SuiteSource |
         else _read_profiles(profiles, plan)
     )
     check_can_simulate(plan, known)
-    return Simulation(f"{hint(name, 53)}-simulated", plan, compute_suite_digest(plan.suite), known)
+    return Simulation(f"{sanitize_name(name, 53)}-simulated", plan, compute_suite_digest(plan.suite), known)
 
 
 def _read_profiles(path: Path | None, plan: RunPlan) -> Profiles:

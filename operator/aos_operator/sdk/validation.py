@@ -11,12 +11,12 @@ from typing import Any
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.api.trial import ArrivalSpec
-from aos_operator.api.units import bytes_text, cpu_text
+from aos_operator.api.units import format_bytes, format_cpu
 from aos_operator.api.yaml_text import Document, parse_documents
 from aos_operator.errors import AosWarning
-from aos_operator.planning.manifests import arrival_problem, check_manifest, is_foreign
+from aos_operator.planning.manifests import arrival_problem, is_other_resource, validate_manifest
 from aos_operator.planning.plan import RunPlan
-from aos_operator.planning.validation import warnings as plan_warnings
+from aos_operator.planning.validation import plan_warnings
 from aos_operator.sdk.manifests import Manifest, run_manifest, with_suite_digest
 from aos_operator.sdk.suites import SuiteSource, read_suite
 from aos_operator.suites.suite import Suite, compute_suite_digest
@@ -61,7 +61,7 @@ def validate_with_suite(run: RunSource, suite: Suite | None) -> Validation:
         digest = compute_suite_digest(suite)
         documents = [Document(with_suite_digest(it.content, digest), it.lines) for it in documents]
     result.manifests = [document.content for document in documents]
-    if not (documents := [document for document in documents if not is_foreign(document.content)]):
+    if not (documents := [document for document in documents if not is_other_resource(document.content)]):
         raise InvalidInputError([Problem(result.source, "holds no BenchmarkRun and no TaskArrival")])
     problems = [
         problem._replace(location=f"{result.source}:{document.line_of(problem.field)}" if is_file else "")
@@ -110,7 +110,7 @@ def _check_documents(
     arrivals: list[tuple[Document, ArrivalSpec]] = []
     for document in documents:
         try:
-            checked = check_manifest(document.content, suite)
+            checked = validate_manifest(document.content, suite)
         except InvalidInputError as error:
             yield from ((document, problem) for problem in error.problems)
             continue
@@ -147,7 +147,7 @@ def _check_arrivals(
 def _summarise_plan(name: str, plan: RunPlan) -> str:
     machine = plan.machine
     trials = len(plan.trials("run", arrived=plan.used_tasks))
-    size = f"{cpu_text(machine.size.millicores)} CPU and {bytes_text(machine.size.memory_bytes)}"
+    size = f"{format_cpu(machine.size.millicores)} CPU and {format_bytes(machine.size.memory_bytes)}"
     return (
         f"BenchmarkRun {name}: {len(plan.used_tasks)} task(s), {'up to ' if plan.is_external else ''}{trials}"
         f" trial(s), a {machine.sharing} machine of {size}, suite {compute_suite_digest(plan.suite)[:19]}"

@@ -6,9 +6,9 @@ import jinja2
 import pytest
 import yaml
 
+from aos_operator import sdk
 from aos_operator.agents import prompts
 from aos_operator.embedded.models import server
-from aos_operator.sdk.validation import valid_or_exit
 from tests.runs import ROOT
 
 SPEC = yaml.safe_load((ROOT / "examples/small-model.yaml").read_text())["spec"]
@@ -16,7 +16,7 @@ CONFIG = yaml.safe_load(SPEC["agent"]["env"]["AGENT_CONFIG"])
 
 
 def test_it_can_be_planned():
-    ((_, plan),) = valid_or_exit(ROOT / "examples/small-model.yaml", None).plans
+    ((_, plan),) = sdk.validate(ROOT / "examples/small-model.yaml").plans
     assert len(plan.used_tasks) == 12
 
 

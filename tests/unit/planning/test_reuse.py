@@ -1,9 +1,9 @@
 import pytest
 import yaml
 
+from aos_operator import sdk
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.reuse import ISOLATED_FROM, RETRY_OF, reuse_problems
-from aos_operator.sdk.validation import validate_file
 from tests.runs import ROOT, run, task, workload
 
 MODEL = {"name": "m", "url": "http://a/v1"}
@@ -40,7 +40,7 @@ def test_what_may_differ_from_the_earlier_run(changes, for_isolated, for_retry):
 
 def test_the_papers_ablation_may_take_the_isolated_trials_of_its_first_run():
     files = sorted((ROOT / "examples/paper").iterdir())
-    assert [validate_file(it).errors for it in files] == [[], []]
+    assert [len(sdk.validate(it).manifests) for it in files] == [1, 1]
     stand_in = {"suite": {"builtin": "starter"}, "machine": {"sharing": "Container"}}
     manifests = [yaml.safe_load(it.read_text()) for it in files]
     first, second = (validate_manifest(it | {"spec": it["spec"] | stand_in}) for it in manifests)
