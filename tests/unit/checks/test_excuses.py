@@ -101,7 +101,7 @@ def fail_to_start(monkeypatch, when):
         return await start(*command, **options)
 
     monkeypatch.setattr(asyncio, "create_subprocess_exec", maybe_start)
-    monkeypatch.setattr(child_process, "_START_WAITS", (0, 0))
+    monkeypatch.setattr(child_process, "_START_DELAYS", (0, 0))
 
 
 @pytest.mark.parametrize("failing", ["archive", "checks"])

@@ -44,9 +44,7 @@ def test_no_archive_writes_elsewhere(tmp_path_factory, members):
     assert sorted(it.name for it in folder.iterdir()) == ["clean", "raw", "root"]
 
 
-@pytest.mark.parametrize(
-    ("limit", "words"), [("MOST_ENTRIES", "more than 5 files"), ("MOST_BYTES", "larger")]
-)
+@pytest.mark.parametrize(("limit", "words"), [("MAX_ENTRIES", "more than 5 files"), ("MAX_BYTES", "larger")])
 def test_limits(tmp_path, monkeypatch, limit, words):
     monkeypatch.setattr(archive, limit, 5)
     with pytest.raises(archive.ArchiveError, match=words):

@@ -10,7 +10,7 @@ from aos_operator.proctor.sandbox.control import ResourceSample
 
 @given(st.lists(st.binary(max_size=30)))
 def test_output_keeps_both_ends_and_counts_the_rest(chunks):
-    output, whole = BoundedOutput(kept_at_each_end=10), b"".join(chunks)
+    output, whole = BoundedOutput(bytes_at_each_end=10), b"".join(chunks)
     for chunk in chunks:
         output.add(chunk)
     cut = whole[:10] + b"\n[%d bytes left out]\n" % (len(whole) - 20) + whole[-10:]

@@ -281,7 +281,7 @@ async def test_a_pod_that_has_spent_its_slice_waits_for_the_next(pod, monkeypatc
     pod.assignment.apply(Allowance(run=Limits(nanodollars=1)))
     assert (await ask(pod))[0] == 200
     if next_slice:
-        asyncio.get_running_loop().call_later(0.1, pod.assignment.take, next_slice)
+        asyncio.get_running_loop().call_later(0.1, pod.assignment.apply, next_slice)
     assert (await ask(pod))[0] == status
     assert [it.scope for it in pod.budgets_used] == ["usd"] * (status == 402)
 
@@ -317,14 +317,14 @@ async def test_an_agent_that_leaves_a_silent_endpoint_is_excused_only_if_it_had_
     monkeypatch.setattr(relay, "PROBE_AFTER_SILENCE_SECONDS", 0.1)
     monkeypatch.setattr(probe, "RESPONSE_TIMEOUT_SECONDS", 0.1 if has_hung else 30)
     monkeypatch.setitem(timed_model.DEFAULTS, "first", 600 if has_hung else 0)
-    probed, trouble = asyncio.Event(), Probe.trouble
+    probed, trouble = asyncio.Event(), Probe.check
 
     async def trouble_and_tell(self, **options):
         found = await trouble(self, **options)
         probed.set()
         return found
 
-    monkeypatch.setattr(Probe, "trouble", trouble_and_tell)
+    monkeypatch.setattr(Probe, "check", trouble_and_tell)
     asking = asyncio.create_task(ask(pod, first=600))
     await probed.wait()
     assert asking.cancel()

@@ -107,7 +107,7 @@ async def test_large_requests_of_many_agents_are_neither_refused_nor_held_in_mem
         assert await asyncio.gather(*asked) == [200] * 20
 
 
-async def test_large_answers_in_flight_together_are_all_kept(tmp_path):
+async def test_large_answers_in_flight_together_are_all_stored(tmp_path):
     async with serving(tmp_path) as pod:
         pod.endpoint.opening = (b": " + b"x" * 2**16 + b"\n\n") * 100
         asked = [pod.ask(pod.agent(f"task-{it}")) for it in range(8)]
@@ -217,7 +217,7 @@ async def test_a_refusal_for_a_spent_budget_is_journalled(tmp_path):
     assert [(it.task, it.status) for it in pod.journal.of_kind(RequestRefused)] == [("a", 402)]
 
 
-def sizes_kept(folder, tasks):
+def stored_sizes(folder, tasks):
     folder.mkdir()
     journal = Pod(folder).journal
     books = Ledger(journal)
@@ -231,13 +231,13 @@ def sizes_kept(folder, tasks):
 def test_a_task_keeps_as_many_bodies_in_a_stream_as_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(ledger, "MAX_TASK_STORED_BYTES", 35_000)
     kept = [
-        *sizes_kept(tmp_path / "alone", "a").values(),
-        *sizes_kept(tmp_path / "stream", "abcdef").values(),
+        *stored_sizes(tmp_path / "alone", "a").values(),
+        *stored_sizes(tmp_path / "stream", "abcdef").values(),
     ]
     assert [list(map(bool, it)) for it in kept] == [[True] * 4 + [False] * 6] * 7
-    assert all(sizes_kept(tmp_path / "managed", [""])[""])
+    assert all(stored_sizes(tmp_path / "managed", [""])[""])
 
 
 def test_bodies_never_take_more_than_half_of_the_proctors_storage(tmp_path, monkeypatch):
     monkeypatch.setenv(STORAGE_VARIABLE, "200000")
-    assert 90_000 < sum(map(sum, sizes_kept(tmp_path / "stream", "abcdef").values())) < 111_000
+    assert 90_000 < sum(map(sum, stored_sizes(tmp_path / "stream", "abcdef").values())) < 111_000

@@ -25,7 +25,7 @@ LOW_BALANCE = {"error": {"type": "invalid_request_error", "message": "Your credi
 
 @pytest.fixture
 async def pod(tmp_path, monkeypatch):
-    monkeypatch.setattr(probe, "_FRESH_SECONDS", 0.2)
+    monkeypatch.setattr(probe, "_MIN_INTERVAL_SECONDS", 0.2)
     async with gateway_pod(tmp_path) as pod:
         yield pod
 
@@ -91,7 +91,7 @@ async def test_an_answer_that_the_agent_cuts_short_uses_a_turn(pod):
     ],
 )
 async def test_the_probe_at_start_names_the_cause(pod, monkeypatch, reply, cause, words):
-    monkeypatch.setattr(probe, "_PATIENCE_AT_START", 0)
+    monkeypatch.setattr(probe, "_STARTUP_RETRY_SECONDS", 0)
     pod.model.probe_reply = reply
     with pytest.raises(InterruptedTrialError, match=words) as raised:
         await pod.probe.require_healthy()

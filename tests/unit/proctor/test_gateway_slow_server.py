@@ -19,7 +19,7 @@ def slow_pod(tmp_path, monkeypatch):
     """A gateway before a server that answers a request when `work(is_probe, body)` has returned."""
     monkeypatch.setattr(relay, "PROBE_AFTER_SILENCE_SECONDS", 0.05)
     monkeypatch.setattr(probe, "RESPONSE_TIMEOUT_SECONDS", 0.5)
-    monkeypatch.setattr(probe, "_FRESH_SECONDS", 0.01)
+    monkeypatch.setattr(probe, "_MIN_INTERVAL_SECONDS", 0.01)
 
     @asynccontextmanager
     async def start(work):

@@ -10,7 +10,7 @@ from aos_operator.stream.text import truncation_marker
 
 @given(st.binary(max_size=40), st.data())
 def test_a_follower_gets_the_same_rest_from_the_pod_and_from_the_store(printed, data):
-    output, offset = BoundedOutput(kept_at_each_end=8), data.draw(st.integers(0, len(printed)))
+    output, offset = BoundedOutput(bytes_at_each_end=8), data.draw(st.integers(0, len(printed)))
     output.add(printed)
     missed = len(printed) - 8 - max(offset, 8)
     expected = (
