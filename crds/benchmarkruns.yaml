@@ -60,13 +60,15 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: Measures one agent on a suite of tasks, each task alone and as streams on a shared machine.
+        description: A BenchmarkRun measures one agent on a suite of tasks. It runs each task alone, and runs the tasks as
+          streams on a shared machine.
         type: object
         required:
         - spec
         properties:
           spec:
-            description: What to measure. Only parallelism, budget, suspend, cancel and ttlAfterFinished can change later.
+            description: What the run measures. After the run is created, only `parallelism`, `budget`, `suspend`, `cancel`
+              and `ttlAfterFinished` can be changed.
             required:
             - suite
             - agent
@@ -137,29 +139,30 @@ spec:
               fieldPath: .retryOf
             properties:
               suite:
-                description: The tasks. Give exactly one of builtin, tasks, git and digest.
+                description: The suite of tasks. Give exactly one of `builtin`, `tasks`, `git` and `digest`.
                 type: object
                 x-kubernetes-validations:
                 - message: give exactly one of builtin, tasks, git and digest
                   rule: '[has(self.builtin), has(self.tasks), has(self.git), has(self.digest)].exists_one(it, it)'
                 properties:
                   builtin:
-                    description: A suite that ships with the operator. tiny is easy enough for a small open model.
+                    description: A suite that ships with the operator. The `tiny` suite is easy enough for a small open model.
                     enum:
                     - starter
                     - tiny
                     type: string
                   tasks:
-                    description: Tasks written out here.
+                    description: Tasks that are defined in the run itself.
                     items:
-                      description: A task written out in the run.
+                      description: A task that is defined in the run itself.
                       required:
                       - id
                       - instruction
                       type: object
                       properties:
                         id:
-                          description: Any text without control characters, unique in the suite.
+                          description: The task's id, which must be unique within the suite. It may be any text without control
+                            characters.
                           maxLength: 200
                           minLength: 1
                           pattern: ^[^\x00-\x1f\x7f]*$
@@ -170,179 +173,193 @@ spec:
                           minLength: 1
                           type: string
                         test:
-                          description: Shell text that grades the work, run after the agent has stopped. The reward is what
-                            it writes to /logs/verifier/reward.txt or reward.json, else 1 if it exits 0 and 0 if not.
+                          description: A shell script that grades the work after the agent has stopped. The reward is the
+                            number that it writes to /logs/verifier/reward.txt or reward.json. If it writes neither, the reward
+                            is 1 if it exits with 0, and 0 otherwise.
                           maxLength: 262144
                           minLength: 1
                           type: string
                         checks:
-                          description: 'In place of test: declarative checks, weighted for partial credit.'
+                          description: Declarative checks that grade the work, with weights for partial credit. Use them instead
+                            of `test`.
                           items:
-                            description: 'One check. Besides name, weight and gate, give exactly one field: its kind.'
+                            description: One check. Besides `name`, `weight` and `gate`, set exactly one field, which selects
+                              the kind of check.
                             required:
                             - name
                             type: object
                             properties:
                               name:
-                                description: Shown with its result. Unique in the task.
+                                description: The name that is shown with the check's result. It must be unique within the
+                                  task.
                                 maxLength: 200
                                 minLength: 1
                                 pattern: ^[^\x00-\x1f\x7f]*$
                                 type: string
                               weight:
-                                description: The reward is the mean of the checks' scores by these weights. Only a gate may
-                                  have 0.
+                                description: The check's weight. The task's reward is the weighted mean of its checks' scores.
+                                  Only a gate may have a weight of 0.
                                 maximum: 1000000
                                 minimum: 0
                                 type: number
                                 default: 1
                               gate:
-                                description: Unless this check scores 1, the reward is 0.
+                                description: If true, the task's reward is 0 unless this check scores 1.
                                 type: boolean
                                 default: false
                               exact:
-                                description: A text file's content, but for its line ends and the white space around it. Give
-                                  expected or reference.
+                                description: Compares a text file with the expected text, ignoring the style of line endings
+                                  and any leading or trailing whitespace. Give either `expected` or `reference`.
                                 required:
                                 - path
                                 type: object
                                 properties:
                                   path:
-                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    description: The output file to check. The path is absolute, or relative to the working
+                                      directory.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   expected:
-                                    description: The text.
+                                    description: The text that the file must contain.
                                     maxLength: 65536
                                     type: string
                                   reference:
-                                    description: The name of a reference that holds the text.
+                                    description: The name of a reference file that contains the expected text.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   ignoreCase:
-                                    description: Capitals and small letters count as the same.
+                                    description: If true, upper-case and lower-case letters count as the same.
                                     type: boolean
                                     default: false
                               hash:
-                                description: A file, byte for byte.
+                                description: Checks a file byte for byte, by its SHA-256 digest.
                                 required:
                                 - path
                                 - sha256
                                 type: object
                                 properties:
                                   path:
-                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    description: The output file to check. The path is absolute, or relative to the working
+                                      directory.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   sha256:
-                                    description: Its digest, as sha256sum prints it.
+                                    description: The expected digest, as `sha256sum` prints it.
                                     maxLength: 64
                                     pattern: ^[0-9a-fA-F]{64}$
                                     type: string
                               number:
-                                description: A text file that holds one number, such as -1.5 or 2e-3, and nothing else.
+                                description: Checks a text file that contains one number, such as -1.5 or 2e-3, and nothing
+                                  else.
                                 required:
                                 - path
                                 - expected
                                 type: object
                                 properties:
                                   path:
-                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    description: The output file to check. The path is absolute, or relative to the working
+                                      directory.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   expected:
-                                    description: The number.
+                                    description: The number that the file must contain.
                                     type: number
                                   tolerance:
-                                    description: 'How far a number may be from the expected one. Being within either is enough.
-                                      Default: equal.'
+                                    description: How far a number may be from the expected value. Meeting either bound is
+                                      enough. By default the numbers must be equal.
                                     type: object
                                     properties:
                                       absolute:
-                                        description: In the number's own unit.
+                                        description: The largest allowed difference, in the number's own unit.
                                         minimum: 0
                                         type: number
                                       relative:
-                                        description: 'As a share of the expected number: 0.01 is 1%.'
+                                        description: 'The largest allowed difference, as a fraction of the expected value:
+                                          0.01 means 1%.'
                                         minimum: 0
                                         type: number
                               json:
-                                description: A JSON file's value, whatever its layout and the order of its keys. Give expected
-                                  or reference.
+                                description: Compares a JSON file with the expected value, ignoring formatting and the order
+                                  of keys. Give either `expected` or `reference`.
                                 required:
                                 - path
                                 type: object
                                 properties:
                                   path:
-                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    description: The output file to check. The path is absolute, or relative to the working
+                                      directory.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   expected:
-                                    description: The value, as JSON text. With pointer, the value of that part.
+                                    description: The expected value, written as JSON text. If `pointer` is set, give only
+                                      the value at that pointer.
                                     maxLength: 65536
                                     type: string
                                   reference:
-                                    description: The name of a reference that holds the JSON. pointer applies to it too.
+                                    description: The name of a reference file that contains the expected JSON. `pointer` applies
+                                      to this file too.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   pointer:
-                                    description: 'A JSON Pointer, such as /results/0/mass, to the only part that is compared.
-                                      Default: all of it.'
+                                    description: A JSON Pointer, such as /results/0/mass, that selects the only part to compare.
+                                      By default the whole document is compared.
                                     maxLength: 1024
                                     pattern: ^(/([^/~]|~[01])*)+$
                                     type: string
                                   tolerance:
-                                    description: 'How far a number may be from the expected one. Being within either is enough.
-                                      Default: equal.'
+                                    description: How far a number may be from the expected value. Meeting either bound is
+                                      enough. By default the numbers must be equal.
                                     type: object
                                     properties:
                                       absolute:
-                                        description: In the number's own unit.
+                                        description: The largest allowed difference, in the number's own unit.
                                         minimum: 0
                                         type: number
                                       relative:
-                                        description: 'As a share of the expected number: 0.01 is 1%.'
+                                        description: 'The largest allowed difference, as a fraction of the expected value:
+                                          0.01 means 1%.'
                                         minimum: 0
                                         type: number
                                   allowExtraKeys:
-                                    description: The output's objects may have keys that are not expected.
+                                    description: If true, objects in the output may have keys that the expected value lacks.
                                     type: boolean
                                     default: false
                               table:
-                                description: A CSV, TSV or xlsx table. The output needs the reference's columns, in any order,
-                                  and its rows.
+                                description: Compares a CSV, TSV or xlsx table with a reference table. The output must have
+                                  the reference's columns, in any order, and the same rows.
                                 required:
                                 - path
                                 - reference
                                 type: object
                                 properties:
                                   path:
-                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    description: The output file to check. The path is absolute, or relative to the working
+                                      directory.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   reference:
-                                    description: The name of the reference that holds the expected table.
+                                    description: The name of the reference file that contains the expected table.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   keys:
-                                    description: 'The columns that identify a row, so that rows may come in any order. Default:
-                                      all of them, which leaves no room for a tolerance.'
+                                    description: The columns that identify a row, so that rows may come in any order. By default
+                                      every column is a key, and then no tolerance can be set.
                                     items:
                                       maxLength: 200
                                       minLength: 1
@@ -351,11 +368,11 @@ spec:
                                     maxItems: 256
                                     type: array
                                   ordered:
-                                    description: 'In place of keys: rows are matched by their position.'
+                                    description: If true, rows are matched by their position. Use it instead of `keys`.
                                     type: boolean
                                     default: false
                                   ignoreColumns:
-                                    description: Columns of the reference that are not compared.
+                                    description: The columns of the reference that are not compared.
                                     items:
                                       maxLength: 200
                                       minLength: 1
@@ -364,8 +381,8 @@ spec:
                                     maxItems: 256
                                     type: array
                                   textColumns:
-                                    description: Columns that are never read as numbers or dates, so that 007 differs from
-                                      7.
+                                    description: The columns that are compared as text, never as numbers or dates, so that
+                                      007 differs from 7.
                                     items:
                                       maxLength: 200
                                       minLength: 1
@@ -374,37 +391,39 @@ spec:
                                     maxItems: 256
                                     type: array
                                   tolerance:
-                                    description: 'How far a number may be from the expected one. Being within either is enough.
-                                      Default: equal.'
+                                    description: How far a number may be from the expected value. Meeting either bound is
+                                      enough. By default the numbers must be equal.
                                     type: object
                                     properties:
                                       absolute:
-                                        description: In the number's own unit.
+                                        description: The largest allowed difference, in the number's own unit.
                                         minimum: 0
                                         type: number
                                       relative:
-                                        description: 'As a share of the expected number: 0.01 is 1%.'
+                                        description: 'The largest allowed difference, as a fraction of the expected value:
+                                          0.01 means 1%.'
                                         minimum: 0
                                         type: number
                                   columnTolerances:
-                                    description: For some columns, in place of tolerance.
+                                    description: Tolerances for individual columns, which replace `tolerance` for those columns.
                                     items:
-                                      description: One column's tolerance. Being within either bound is enough. With neither,
-                                        numbers must be equal.
+                                      description: The tolerance for one column. Meeting either bound is enough. If neither
+                                        is given, the numbers must be equal.
                                       required:
                                       - column
                                       type: object
                                       properties:
                                         absolute:
-                                          description: In the number's own unit.
+                                          description: The largest allowed difference, in the number's own unit.
                                           minimum: 0
                                           type: number
                                         relative:
-                                          description: 'As a share of the expected number: 0.01 is 1%.'
+                                          description: 'The largest allowed difference, as a fraction of the expected value:
+                                            0.01 means 1%.'
                                           minimum: 0
                                           type: number
                                         column:
-                                          description: The column's header.
+                                          description: The header of the column.
                                           maxLength: 200
                                           minLength: 1
                                           pattern: ^[^\x00-\x1f\x7f]*$
@@ -412,27 +431,28 @@ spec:
                                     maxItems: 256
                                     type: array
                                   partialCredit:
-                                    description: Score the share of rows that are right. Missing and surplus rows count as
-                                      wrong.
+                                    description: If true, the score is the fraction of rows that are correct. Missing and
+                                      extra rows count as wrong.
                                     type: boolean
                                     default: false
                                   sheet:
-                                    description: 'The sheet to read in xlsx files. Default: the only one that is not empty.'
+                                    description: The sheet to read from an xlsx file. By default the file must have only one
+                                      sheet that is not empty.
                                     maxLength: 200
                                     minLength: 1
                                     pattern: ^[^\x00-\x1f\x7f]*$
                                     type: string
                                   decimalMark:
-                                    description: 'How to read 1,234, or 1.234 between semicolons, in a file whose other numbers
-                                      do not show whether its decimal mark is a Point or a Comma. Default: such a number is
-                                      an error.'
+                                    description: The decimal mark to assume for an ambiguous number, such as 1,234 (or 1.234
+                                      in a file separated by semicolons), when the file's other numbers do not settle it.
+                                      By default an ambiguous number is an error.
                                     enum:
                                     - Point
                                     - Comma
                                     type: string
                               mesh:
-                                description: 'The distance between two surfaces, in STL files, as they lie: neither is moved
-                                  or scaled.'
+                                description: Measures the distance between two surfaces in STL files. Neither surface is moved
+                                  or scaled first.
                                 required:
                                 - path
                                 - reference
@@ -440,102 +460,106 @@ spec:
                                 type: object
                                 properties:
                                   path:
-                                    description: 'The output file: absolute, or relative to the working directory.'
+                                    description: The output file to check. The path is absolute, or relative to the working
+                                      directory.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   reference:
-                                    description: The name of the reference that holds the expected surface.
+                                    description: The name of the reference file that contains the expected surface.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   metric:
-                                    description: Max is the Hausdorff distance. Mean is the mean over one surface's area of
-                                      the distance to the other, raised in proportion if the output's area exceeds the reference's.
-                                      Each is measured both ways, and the greater counts.
+                                    description: How the distance is measured. `Max` is the Hausdorff distance. `Mean` is
+                                      the distance to the other surface, averaged over one surface's area, and scaled up in
+                                      proportion if the output's area is larger than the reference's. Both are measured in
+                                      both directions, and the larger value counts.
                                     enum:
                                     - Max
                                     - Mean
                                     type: string
                                     default: Max
                                   within:
-                                    description: The distance up to which the score is 1, in the files' unit. More than 0.
+                                    description: The largest distance that scores 1, in the files' own unit. It must be greater
+                                      than 0.
                                     minimum: 0
                                     type: number
                                   zeroAt:
-                                    description: 'For partial credit: the score falls in a straight line from within to 0
-                                      at this distance.'
+                                    description: 'The distance at which the score reaches 0. Set it to give partial credit:
+                                      the score then falls linearly from 1 at `within`.'
                                     minimum: 0
                                     type: number
                               probe:
-                                description: A command that is run in the sandbox once the agent has ended. What it should
-                                  print stays outside.
+                                description: Runs a command in the sandbox after the agent has ended, and checks its exit
+                                  code and output. The expected output never enters the sandbox.
                                 required:
                                 - command
                                 type: object
                                 properties:
                                   command:
-                                    description: Shell text, run in the working directory.
+                                    description: The shell script to run in the working directory.
                                     maxLength: 65536
                                     minLength: 1
                                     type: string
                                   expected:
-                                    description: 'What it must print, but for line ends and the white space around it. Default:
-                                      anything.'
+                                    description: The text that the command must print, ignoring the style of line endings
+                                      and any leading or trailing whitespace. By default any output is accepted.
                                     maxLength: 65536
                                     type: string
                                   reference:
-                                    description: 'In place of expected: the name of a reference that holds that text.'
+                                    description: The name of a reference file that contains the expected output. Use it instead
+                                      of `expected`.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   exitCode:
-                                    description: The status with which it must exit.
+                                    description: The exit code that the command must return.
                                     maximum: 255
                                     minimum: 0
                                     type: integer
                                     default: 0
                                   timeout:
-                                    description: How long it may take before it scores 0.
+                                    description: How long the command may run. If it takes longer, the check scores 0.
                                     maxLength: 24
                                     pattern: ^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$
                                     type: string
                                     default: 30s
                                   user:
-                                    description: 'The name or id of the user that runs it. Default: root.'
+                                    description: The name or id of the user that runs the command. The default is root.
                                     maxLength: 200
                                     minLength: 1
                                     pattern: ^[^\x00-\x1f\x7f]*$
                                     type: string
                               judge:
-                                description: A question about an image, put to the vision model of grading.judge.
+                                description: Asks the vision model in `grading.judge` a question about an image.
                                 required:
                                 - path
                                 - question
                                 type: object
                                 properties:
                                   path:
-                                    description: 'The output image, a PNG, JPEG, GIF or WebP: absolute, or relative to the
-                                      working directory.'
+                                    description: The output image to check, which must be a PNG, JPEG, GIF or WebP file. The
+                                      path is absolute, or relative to the working directory.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
                                     type: string
                                   question:
-                                    description: A narrow question that yes or no answers.
+                                    description: A specific question that can be answered with yes or no.
                                     maxLength: 4096
                                     minLength: 1
                                     type: string
                                   expected:
-                                    description: 'The answer that passes: true for yes, false for no.'
+                                    description: 'The answer that passes the check: true means yes, and false means no.'
                                     type: boolean
                                     default: true
                                   reference:
-                                    description: The name of a reference image, shown before the output for the question to
-                                      compare it with.
+                                    description: The name of a reference image. The model sees it before the output, so the
+                                      question can compare the two.
                                     maxLength: 1024
                                     minLength: 1
                                     pattern: ^[^\x00\n]*$
@@ -544,15 +568,16 @@ spec:
                           minItems: 1
                           type: array
                         references:
-                          description: Files by name, for checks to compare with. They never enter the sandbox.
+                          description: Reference files that checks compare the output with, as a map from name to content.
+                            They never enter the sandbox.
                           maxProperties: 256
                           type: object
                           additionalProperties:
                             maxLength: 262144
                             type: string
                         artifacts:
-                          description: 'Files and folders to keep, and to copy into the grader''s pod under grading.mode:
-                            Separate.'
+                          description: Files and folders to store after the agent has stopped. If `grading.mode` is `Separate`,
+                            they are also copied into the grader's pod.
                           items:
                             maxLength: 1024
                             minLength: 1
@@ -561,7 +586,7 @@ spec:
                           maxItems: 64
                           type: array
                         tags:
-                          description: Free text, for suite.select.
+                          description: Free-text tags by which `suite.select` can select the task.
                           items:
                             maxLength: 200
                             minLength: 1
@@ -570,35 +595,38 @@ spec:
                           maxItems: 64
                           type: array
                         solution:
-                          description: Shell text that solves the task. Only the reference agent gets it.
+                          description: A shell script that solves the task. Only the reference agent receives it.
                           maxLength: 262144
                           minLength: 1
                           type: string
                         image:
-                          description: 'Any image with /bin/sh. Default: suite.defaults.image, else the chart''s sandbox.defaultImage.'
+                          description: The task's container image, which must have /bin/sh. The default is `suite.defaults.image`,
+                            or else the Helm value `sandbox.defaultImage`.
                           maxLength: 512
                           minLength: 1
                           pattern: ^\S*$
                           type: string
                         workdir:
-                          description: 'The absolute path at which the agent and the test start. Default: the image''s own.'
+                          description: The absolute path of the directory in which the agent and the test start. The default
+                            is the image's working directory.
                           maxLength: 1024
                           pattern: ^/[^\x00]*$
                           type: string
                         files:
-                          description: Input files by absolute path, written when the task starts.
+                          description: Input files that are written when the task starts, as a map from absolute path to content.
                           maxProperties: 256
                           type: object
                           additionalProperties:
                             maxLength: 262144
                             type: string
                         resources:
-                          description: What the task reserves of a Quota machine, and its limit there. suite.defaults.resources
-                            fills in what is left out.
+                          description: The CPU and memory that the task reserves on a Quota machine. They are also the task's
+                            limits. A value that is omitted comes from `suite.defaults.resources`.
                           type: object
                           properties:
                             cpu:
-                              description: 'Default: 1, or the machine''s CPU if that is less.'
+                              description: The task's CPU, such as 2, 0.5 or 500m. The default is 1, or the machine's CPU
+                                if that is less.
                               allOf:
                               - exclusiveMinimum: true
                                 minimum: 0
@@ -607,7 +635,7 @@ spec:
                               pattern: ^[0-9]{1,15}([.][0-9]{1,9})?m?$
                               x-kubernetes-preserve-unknown-fields: true
                             memory:
-                              description: 'Default: 1Gi, or the machine''s memory if that is less.'
+                              description: The task's memory. The default is 1Gi, or the machine's memory if that is less.
                               maxLength: 28
                               x-kubernetes-int-or-string: true
                               x-kubernetes-validations:
@@ -616,8 +644,8 @@ spec:
                                   q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                           default: {}
                         timeout:
-                          description: 'How long the agent may work on this task. Default: until the trial''s time limit.
-                            It does not apply under policy Agent.'
+                          description: How long the agent may work on this task. By default it may work until the trial's
+                            time limit. The timeout does not apply under the Agent policy.
                           maxLength: 24
                           type: string
                           x-kubernetes-validations:
@@ -625,7 +653,7 @@ spec:
                             rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                               && duration(self) > duration('0s')
                         testTimeout:
-                          description: How long the test or the checks may take before the grade is GraderError.
+                          description: How long the test or the checks may take. If they take longer, the grade is GraderError.
                           maxLength: 24
                           type: string
                           x-kubernetes-validations:
@@ -637,39 +665,41 @@ spec:
                     minItems: 1
                     type: array
                   git:
-                    description: A public repository, on a host that the chart allows.
+                    description: A public Git repository that contains the suite. The Helm chart must allow its host.
                     required:
                     - url
                     type: object
                     properties:
                       url:
-                        description: Its address, with no password. It must be HTTPS, unless the chart allows the host with
-                          http://.
+                        description: The repository's URL, without a password. It must use HTTPS, unless the Helm chart allows
+                          the host with http://.
                         maxLength: 1024
                         pattern: ^https?://[^/?#@ ]+/[^?# ]+$
                         type: string
                       ref:
-                        description: 'A branch, a tag or a commit. Default: the default branch. status.suiteCommit shows what
-                          it was.'
+                        description: The branch, tag or commit to read. The default is the repository's default branch. `status.suiteCommit`
+                          shows the commit that was used.
                         maxLength: 256
                         pattern: ^[^-\s\x00][^\s\x00]*$
                         type: string
                       path:
-                        description: 'The suite''s folder within it. Default: all of it.'
+                        description: The suite's folder within the repository. The default is the whole repository.
                         maxLength: 1024
                         pattern: ^[^/\x00][^\x00]*$
                         type: string
                   digest:
-                    description: A suite in the store, as `aosctl suite push` prints it or an earlier run's status shows it.
+                    description: The digest of a suite in the store. `aosctl suite push` prints it, and an earlier run's `status.suiteDigest`
+                      shows it.
                     maxLength: 71
                     pattern: ^sha256:[0-9a-f]{64}$
                     type: string
                   select:
-                    description: Which of the suite's tasks to run. In a glob, * matches any text and ? any character.
+                    description: Which of the suite's tasks to run. In a glob, * matches any text and ? matches any one character.
                     type: object
                     properties:
                       tasks:
-                        description: 'Globs. A task''s id must match one. Default: any id.'
+                        description: Globs for task ids. A task is selected only if its id matches one of them. By default
+                          every id matches.
                         items:
                           maxLength: 200
                           minLength: 1
@@ -678,7 +708,8 @@ spec:
                         maxItems: 1000
                         type: array
                       tags:
-                        description: 'Globs. One of a task''s tags must match one. Default: any task.'
+                        description: Globs for tags. A task is selected only if one of its tags matches one of them. By default
+                          tags are ignored.
                         items:
                           maxLength: 200
                           minLength: 1
@@ -687,7 +718,7 @@ spec:
                         maxItems: 1000
                         type: array
                       exclude:
-                        description: Globs of ids to leave out.
+                        description: Globs for the ids of tasks that are not run.
                         items:
                           maxLength: 200
                           minLength: 1
@@ -696,8 +727,8 @@ spec:
                         maxItems: 1000
                         type: array
                       workloads:
-                        description: 'Globs. The name or the tier of a suite''s own workload must match one. Default: all
-                          of them.'
+                        description: Globs for the suite's own workloads. A workload is selected only if its name or its tier
+                          matches one of them. By default every workload is selected.
                         items:
                           maxLength: 200
                           minLength: 1
@@ -706,21 +737,22 @@ spec:
                         maxItems: 1000
                         type: array
                   defaults:
-                    description: For what the suite's own files leave out.
+                    description: Values for the settings that the suite's own files omit.
                     type: object
                     properties:
                       image:
-                        description: For tasks with neither an image nor a Dockerfile.
+                        description: The image for tasks that have neither an image nor a Dockerfile.
                         maxLength: 512
                         minLength: 1
                         pattern: ^\S*$
                         type: string
                       resources:
-                        description: For tasks and separate graders that give no cpu, or no memory, of their own.
+                        description: The CPU and memory for tasks and separate graders that do not set their own.
                         type: object
                         properties:
                           cpu:
-                            description: 'Default: 1, or the machine''s CPU if that is less.'
+                            description: The task's CPU, such as 2, 0.5 or 500m. The default is 1, or the machine's CPU if
+                              that is less.
                             allOf:
                             - exclusiveMinimum: true
                               minimum: 0
@@ -729,7 +761,7 @@ spec:
                             pattern: ^[0-9]{1,15}([.][0-9]{1,9})?m?$
                             x-kubernetes-preserve-unknown-fields: true
                           memory:
-                            description: 'Default: 1Gi, or the machine''s memory if that is less.'
+                            description: The task's memory. The default is 1Gi, or the machine's memory if that is less.
                             maxLength: 28
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
@@ -738,11 +770,12 @@ spec:
                                 q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                         default: {}
                   overrides:
-                    description: In place of what the suite's own files ask for. Scores may then differ from the suite's own.
+                    description: Values that replace what the suite's own files ask for. With overrides, scores may differ
+                      from those of the unchanged suite.
                     type: object
                     properties:
                       cpu:
-                        description: Of every task and every separate grader.
+                        description: The CPU of every task and every separate grader.
                         allOf:
                         - exclusiveMinimum: true
                           minimum: 0
@@ -751,7 +784,7 @@ spec:
                         pattern: ^[0-9]{1,15}([.][0-9]{1,9})?m?$
                         x-kubernetes-preserve-unknown-fields: true
                       memory:
-                        description: Of every task and every separate grader.
+                        description: The memory of every task and every separate grader.
                         maxLength: 28
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -759,8 +792,8 @@ spec:
                           rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$') && [quantity(string(self))].all(q,
                             q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                       timeLimit:
-                        description: 'Of the suite''s own workloads. Default: the workload''s own, else the AOS-Bench paper''s
-                          limit for the tier, else 150m.'
+                        description: The time limit of the suite's own workloads. The default is the workload's own limit,
+                          or else the AOS-Bench paper's limit for the tier, or else the same default as for `workloads[].timeLimit`.
                         maxLength: 24
                         type: string
                         x-kubernetes-validations:
@@ -768,43 +801,47 @@ spec:
                           rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                             && duration(self) > duration('0s')
                   built:
-                    description: Where `aosctl suite build` has put the images of tasks that have a Dockerfile.
+                    description: Where `aosctl suite build` put the images of the tasks that have a Dockerfile.
                     type: object
                     properties:
                       repository:
-                        description: What was given to --push. The default is that of images loaded into the embedded cluster.
+                        description: The repository that was given to `--push`. The default is the repository of images that
+                          were loaded into the embedded cluster.
                         maxLength: 512
                         minLength: 1
                         pattern: ^\S*$
                         type: string
                         default: aos-operator/task
                       all:
-                        description: Use them for tasks that also name an image, as --all builds them.
+                        description: If true, the built images are also used for tasks that name an image as well as having
+                          a Dockerfile. Build those with `--all`.
                         type: boolean
                         default: false
                   data:
-                    description: Your copy of data that the suite needs and does not hold. Only proctors mount it, read-only.
+                    description: Your copy of data that the suite needs but does not contain. Only proctors mount it, and
+                      they mount it read-only.
                     required:
                     - claimName
                     type: object
                     properties:
                       claimName:
-                        description: A PersistentVolumeClaim in the run's namespace.
+                        description: The name of a PersistentVolumeClaim in the run's namespace.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
                       path:
-                        description: 'The data''s folder on that volume. Default: its root.'
+                        description: The folder on that volume that contains the data. The default is the volume's root.
                         maxLength: 1024
                         pattern: ^[^/\x00][^\x00]*$
                         type: string
                   timeScale:
-                    description: Multiplies the release times and time limits of the suite's own workloads, but not defaults.timeLimit.
+                    description: A factor by which the release times and time limits of the suite's own workloads are multiplied.
+                      It does not apply to `overrides.timeLimit`.
                     maximum: 10
                     minimum: 0.0001
                     type: number
               agent:
-                description: The agent under test.
+                description: The agent that is measured.
                 required:
                 - kind
                 type: object
@@ -815,8 +852,8 @@ spec:
                   rule: '!has(self.pause) || self.kind == ''reference'''
                 properties:
                   kind:
-                    description: reference runs each task's own solution, noop does nothing, and command runs yours. The others
-                      are those agents, unmodified, and need a model.
+                    description: Which agent to run. `reference` runs each task's own solution, `noop` does nothing, and `command`
+                      runs your own command. The other kinds run the coding agent of that name, unmodified, and need `spec.model`.
                     enum:
                     - reference
                     - noop
@@ -827,31 +864,33 @@ spec:
                     - kimi-code
                     type: string
                   command:
-                    description: Shell text, run once per task, or once per stream under policy Agent, with the AOS_* variables
-                      set.
+                    description: The shell script that starts your agent, for kind `command`. It runs once per task, or once
+                      per stream under the Agent policy, with the AOS_* environment variables set.
                     maxLength: 262144
                     minLength: 1
                     type: string
                   image:
-                    description: A bundle that holds the agent, as `aosctl agent build` makes. It is mounted read-only at
-                      /opt/agent.
+                    description: An image that contains the agent, as built by `aosctl agent build`. It is mounted read-only
+                      at /opt/agent.
                     maxLength: 512
                     minLength: 1
                     pattern: ^\S*$
                     type: string
                   version:
-                    description: 'The version that the agent''s program must report. Default: any.'
+                    description: The version that the agent's program must report. By default any version is accepted.
                     maxLength: 64
                     pattern: ^[0-9][-0-9A-Za-z.]*$
                     type: string
                   setup:
-                    description: Shell text, run once in each sandbox before the agent, with no access to the model. It is
-                      off the clock. A Quota stream runs it ahead of each task's admission.
+                    description: A shell script that runs once in each sandbox before the agent starts, without access to
+                      the model. Its time is not counted on the trial's clock. In a Quota stream it runs before each task
+                      is admitted.
                     maxLength: 262144
                     minLength: 1
                     type: string
                   env:
-                    description: More variables for the agent and for setup. Graders do not get them.
+                    description: Additional environment variables for the agent and the setup script. Graders do not receive
+                      them.
                     maxProperties: 128
                     type: object
                     x-kubernetes-validations:
@@ -862,21 +901,22 @@ spec:
                       pattern: ^[^\x00]*$
                       type: string
                   pause:
-                    description: A wait before each solution, standing in for a model's thinking time. It is drawn from the
-                      run's seed, and is the same for a task and attempt in every trial.
+                    description: A wait before the reference agent runs each solution, which simulates a model's thinking
+                      time. It is drawn from the run's seed, so a given task and attempt has the same wait in every trial.
                     required:
                     - mean
                     type: object
                     properties:
                       mean:
-                        description: The mean of a normal distribution, floored at 0.
+                        description: The mean of the normal distribution from which the wait is drawn. A negative draw counts
+                          as 0.
                         maxLength: 24
                         type: string
                         x-kubernetes-validations:
                         - message: must be a duration such as 90s, 15m or 1h30m, at most 72h
                           rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                       stddev:
-                        description: Its standard deviation.
+                        description: The standard deviation of that distribution.
                         maxLength: 24
                         type: string
                         x-kubernetes-validations:
@@ -884,8 +924,8 @@ spec:
                           rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                         default: 0s
               model:
-                description: The model. The agent reaches it only through the proctor's gateway, which measures every turn
-                  and refuses a request for any other.
+                description: The model that the agent uses. The agent can reach it only through the proctor's gateway, which
+                  measures every turn and rejects requests for any other model.
                 required:
                 - name
                 - url
@@ -895,148 +935,156 @@ spec:
                   rule: '!has(self.keyHeader) || has(self.keySecretRef)'
                 properties:
                   name:
-                    description: The model's name at the endpoint.
+                    description: The name by which the endpoint knows the model.
                     maxLength: 256
                     pattern: ^[^\x00-\x1f\x7f]+$
                     type: string
                   api:
-                    description: OpenAI for Chat Completions and Responses, Anthropic for Messages.
+                    description: The API that the endpoint speaks. Use `OpenAI` for Chat Completions and Responses, and `Anthropic`
+                      for Messages.
                     enum:
                     - OpenAI
                     - Anthropic
                     type: string
                     default: OpenAI
                   url:
-                    description: The base URL, as that API's own client takes it.
+                    description: The endpoint's base URL, in the form that the API's official client takes.
                     maxLength: 1024
                     type: string
                     x-kubernetes-validations:
                     - message: must be a base URL such as http://vllm:8000/v1, with no password and no query
                       rule: self.matches('^https?://[^/?#@ ]+(/[^?# ]*)?$')
                   keySecretRef:
-                    description: The API key, in a Secret in the run's namespace. Only the proctor's container gets it.
+                    description: Selects the API key from a Secret in the run's namespace. Only the proctor's container receives
+                      the key.
                     required:
                     - name
                     - key
                     type: object
                     properties:
                       name:
-                        description: The Secret's name.
+                        description: The name of the Secret.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
                       key:
-                        description: The key within it.
+                        description: The key within the Secret whose value is the API key.
                         maxLength: 253
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
                   keyHeader:
-                    description: 'The header that carries the key. Default: Authorization for OpenAI, x-api-key for Anthropic.'
+                    description: The HTTP header that carries the API key. The default is `Authorization` for OpenAI and `x-api-key`
+                      for Anthropic.
                     enum:
                     - Authorization
                     - x-api-key
                     - api-key
                     type: string
                   prices:
-                    description: US dollars per million tokens. Without them no cost is recorded.
+                    description: The model's prices, in US dollars per million tokens. Without prices, no cost is recorded.
                     required:
                     - input
                     - output
                     type: object
                     properties:
                       input:
-                        description: For input that was neither read from the cache nor written to it.
+                        description: The price of input tokens that are neither read from the cache nor written to it.
                         maximum: 1000000000
                         minimum: 0
                         type: number
                       output:
-                        description: For output, reasoning included.
+                        description: The price of output tokens, including reasoning tokens.
                         maximum: 1000000000
                         minimum: 0
                         type: number
                       cachedInput:
-                        description: 'For input read from the cache. Default: input.'
+                        description: The price of input tokens that are read from the cache. The default is the `input` price.
                         maximum: 1000000000
                         minimum: 0
                         type: number
                       cacheWrite:
-                        description: 'For input written to the cache. Default: input.'
+                        description: The price of input tokens that are written to the cache. The default is the `input` price.
                         maximum: 1000000000
                         minimum: 0
                         type: number
                       providerToolCall:
-                        description: Dollars for one call of a tool that the provider runs, such as 0.01 for a web search.
-                          If the other prices are set and this is not, such tools are refused.
+                        description: The price in dollars of one call to a tool that the provider runs, such as 0.01 for a
+                          web search. If the other prices are set and this one is not, requests for such tools are rejected.
                         maximum: 1000000000
                         minimum: 0
                         type: number
                   serving:
-                    description: What the endpoint cannot tell us, such as engine, quantisation and GPUs. It goes on the result
-                      card, and `aosctl compare` lists where two runs differ in it.
+                    description: Notes on how the model is served, such as the engine, quantisation and GPUs, which the endpoint
+                      does not report. They appear on the result card, and `aosctl compare` lists those in which two runs
+                      differ.
                     maxProperties: 32
                     type: object
                     additionalProperties:
                       maxLength: 256
                       type: string
                   maxConcurrentRequests:
-                    description: Requests in flight over the whole run, divided so that a task has as many alone as in a stream.
+                    description: The maximum number of requests in flight across the whole run. It is divided so that a task
+                      may have as many requests in flight alone as in a stream.
                     maximum: 100000
                     minimum: 1
                     type: integer
                   maxLostPercent:
-                    description: The share of a task's or a trial's time that may be lost to 429s and outages before it is
-                      a ModelError.
+                    description: The percentage of a task's or a trial's time that may be lost to rate limits (HTTP 429) and
+                      outages. If more is lost, the outcome is ModelError.
                     maximum: 100
                     minimum: 0
                     type: integer
                     default: 10
               budget:
-                description: What may be spent on the model. All but perTask can be changed while the run goes on.
+                description: Limits on what the run may spend on the model. Every field except `perTask` can be changed while
+                  the run is in progress.
                 type: object
                 properties:
                   usd:
-                    description: The run's cost, the judge's included, at which it is suspended. Raise it to resume. Trials
-                      that it interrupts start again.
+                    description: The total cost in US dollars, including the judge's, at which the run is suspended. Raise
+                      it to resume the run. Trials that were interrupted then start again.
                     maximum: 1000000000
                     minimum: 0
                     type: number
                   perTask:
-                    description: The same for a task alone and in a stream. Once a task has used any of these up, its next
-                      request ends it as BudgetExhausted. Under policy Agent the stream's tasks pool theirs.
+                    description: Limits for each task, which are the same alone and in a stream. Once a task has reached any
+                      of them, its next request ends the task as BudgetExhausted. Under the Agent policy, a stream's tasks
+                      pool their limits.
                     type: object
                     properties:
                       usd:
-                        description: Cost by model.prices.
+                        description: The maximum cost in US dollars, calculated from `model.prices`.
                         maximum: 1000000000
                         minimum: 0
                         type: number
                       tokens:
-                        description: Input and output tokens, cached ones included.
+                        description: The maximum number of input and output tokens, including cached tokens.
                         maximum: 9007199254740991
                         minimum: 1
                         type: integer
                       turns:
-                        description: Requests that the model answered.
+                        description: The maximum number of turns. A turn is a request that the model answered.
                         maximum: 9007199254740991
                         minimum: 1
                         type: integer
                   perTrial:
-                    description: Once a trial has used any of these up, its next request ends it as BudgetExhausted. In a
-                      run with a delta it must leave each task of a stream what that task has alone.
+                    description: Limits for each trial. Once a trial has reached any of them, its next request ends the trial
+                      as BudgetExhausted. In a run that measures a delta, they must let each task in a stream use as much
+                      as it may use alone.
                     type: object
                     properties:
                       usd:
-                        description: Cost by model.prices.
+                        description: The maximum cost in US dollars, calculated from `model.prices`.
                         maximum: 1000000000
                         minimum: 0
                         type: number
                       tokens:
-                        description: Input and output tokens, cached ones included.
+                        description: The maximum number of input and output tokens, including cached tokens.
                         maximum: 9007199254740991
                         minimum: 1
                         type: integer
                       turns:
-                        description: Requests that the model answered.
+                        description: The maximum number of turns. A turn is a request that the model answered.
                         maximum: 9007199254740991
                         minimum: 1
                         type: integer
@@ -1045,7 +1093,8 @@ spec:
                 type: object
                 properties:
                   cpu:
-                    description: 'The machine''s cores. Default: those of the suite''s own workloads, else 4.'
+                    description: The machine's CPU, such as 2, 0.5 or 500m. The default is what the suite's own workloads
+                      ask for, or else 4.
                     allOf:
                     - exclusiveMinimum: true
                       minimum: 0
@@ -1054,7 +1103,7 @@ spec:
                     pattern: ^[0-9]{1,15}([.][0-9]{1,9})?m?$
                     x-kubernetes-preserve-unknown-fields: true
                   memory:
-                    description: 'The machine''s memory. Default: that of the suite''s own workloads, else 8Gi.'
+                    description: The machine's memory. The default is what the suite's own workloads ask for, or else 8Gi.
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1062,8 +1111,9 @@ spec:
                       rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$') && [quantity(string(self))].all(q,
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                   storage:
-                    description: 'What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi or what
-                      its task asks for if that is more, which unlike a given size is not reserved on the node.'
+                    description: How much one sandbox may write to disk before its tasks end as OutOfDisk. The default is
+                      20Gi, or what the task asks for if that is more. The space is reserved on the node only if you set this
+                      field.
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1071,60 +1121,64 @@ spec:
                       rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$') && [quantity(string(self))].all(q,
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                   sharing:
-                    description: 'Quota gives each task a pod of its own under one ResourceQuota, so tasks reserve the machine.
-                      Container runs them all in one pod, where they share files and contend for cores. Default: Container
-                      for a suite with workloads of its own, else Quota.'
+                    description: How tasks share the machine. `Quota` gives each task its own pod under one ResourceQuota,
+                      so each task reserves part of the machine. `Container` runs all tasks in one pod, where they share files
+                      and compete for cores. The default is `Container` for a suite that defines its own workloads, and `Quota`
+                      otherwise.
                     enum:
                     - Quota
                     - Container
                     type: string
                   image:
-                    description: 'The image of a Container machine, in isolated trials too. Default: the one image that the
-                      workload''s tasks name.'
+                    description: The image of a Container machine, which is also used in isolated trials. By default all of
+                      a workload's tasks must name the same image, and that image is used.
                     maxLength: 512
                     minLength: 1
                     pattern: ^\S*$
                     type: string
                   memoryOverrun:
-                    description: 'Forfeit stops the trial at the first sample over the machine''s memory, and grades what
-                      had finished. Kill leaves it to the kernel. Default: Forfeit for Container; Quota always uses Kill.'
+                    description: What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial
+                      at the first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the
+                      kernel's OOM killer. The default for a Container machine is `Forfeit`. A Quota machine always uses `Kill`.
                     enum:
                     - Forfeit
                     - Kill
                     type: string
                   prewarmedPods:
-                    description: 'For Quota: how many pods a stream may start and set up for waiting tasks while its machine
-                      or its slots are full. They take room on the cluster, but no agent runs in them. Default: 4.'
+                    description: How many pods a Quota stream may start and set up for waiting tasks while its machine or
+                      its slots are full. These pods use capacity on the cluster, but no agent runs in them. The default is
+                      4.
                     maximum: 100
                     minimum: 0
                     type: integer
                 default: {}
               workloads:
-                description: 'The streams to run. Default: the suite''s own, else one, named default, with every task and
-                  Normal arrivals.'
+                description: The workloads to run as streams. The default is the suite's own workloads. If it has none, the
+                  default is one workload named default, with every task and Normal arrivals.
                 items:
-                  description: Tasks, the time at which each is released, and a time limit.
+                  description: A set of tasks, the time at which each is released, and a time limit.
                   required:
                   - name
                   type: object
                   properties:
                     name:
-                      description: Unique in the run.
+                      description: The workload's name, which must be unique within the run.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
                       - message: must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit
                         rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
                     tier:
-                      description: 'Results are grouped by tier. Default: the workload''s name.'
+                      description: The tier under which the workload's results are grouped. The default is the workload's
+                        name.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
                       - message: must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit
                         rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
                     tasks:
-                      description: 'Task ids in order of release, each at most once. Default: those of the schedule, else
-                        all.'
+                      description: The ids of the tasks in order of release, each listed at most once. The default is the
+                        tasks in `arrivals.schedule`, or else every selected task.
                       items:
                         maxLength: 200
                         minLength: 1
@@ -1134,8 +1188,8 @@ spec:
                       minItems: 1
                       type: array
                     arrivals:
-                      description: When the tasks are released. Drawn times depend on the seed, the workload's name and the
-                        attempt, so every policy gets the same ones.
+                      description: When the tasks are released. Random times depend only on the seed, the workload's name
+                        and the attempt, so every policy gets the same times.
                       type: object
                       x-kubernetes-validations:
                       - message: mean applies only to process Normal or Poisson
@@ -1146,9 +1200,9 @@ spec:
                         rule: has(self.schedule) == (self.process == 'Schedule')
                       properties:
                         process:
-                          description: Normal and Poisson release the first task at once and the rest in order, after drawn
-                            gaps. Burst releases all at once. Schedule takes the times from schedule. With External you create
-                            the TaskArrivals.
+                          description: How the release times are chosen. `Normal` and `Poisson` release the first task at
+                            once, and the others in order after random gaps. `Burst` releases all tasks at once. `Schedule`
+                            takes the times from `schedule`. With `External`, you create the TaskArrivals yourself.
                           enum:
                           - Normal
                           - Poisson
@@ -1158,37 +1212,37 @@ spec:
                           type: string
                           default: Normal
                         mean:
-                          description: 'The mean gap, for Normal and Poisson. Default: 60s.'
+                          description: The mean gap between releases, for `Normal` and `Poisson`. The default is 60s.
                           maxLength: 24
                           type: string
                           x-kubernetes-validations:
                           - message: must be a duration such as 90s, 15m or 1h30m, at most 72h
                             rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                         stddev:
-                          description: 'The gap''s standard deviation, for Normal. Gaps are floored at 0. Default: half the
-                            mean.'
+                          description: The standard deviation of the gap, for `Normal`. A negative gap counts as 0. The default
+                            is half the mean.
                           maxLength: 24
                           type: string
                           x-kubernetes-validations:
                           - message: must be a duration such as 90s, 15m or 1h30m, at most 72h
                             rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                         schedule:
-                          description: The tasks and their times, for Schedule.
+                          description: The tasks and their release times, for `Schedule`.
                           items:
-                            description: One release.
+                            description: A task and its release time.
                             required:
                             - task
                             - after
                             type: object
                             properties:
                               task:
-                                description: The task's id.
+                                description: The id of the task.
                                 maxLength: 200
                                 minLength: 1
                                 pattern: ^[^\x00-\x1f\x7f]*$
                                 type: string
                               after:
-                                description: When it is released, from the start of the trial's clock.
+                                description: When the task is released, measured from the start of the trial's clock.
                                 maxLength: 24
                                 pattern: ^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$
                                 type: string
@@ -1198,9 +1252,9 @@ spec:
                       default:
                         process: Normal
                     timeLimit:
-                      description: 'At this time on the trial''s clock every process is stopped, and what was done is graded.
-                        It must be later than the last release. Default: 150m, or the last release plus the longest that a
-                        task may take alone if that is more.'
+                      description: The time on the trial's clock at which every process is stopped and the work so far is
+                        graded. It must be later than the last release. The default is 150m, or the last release time plus
+                        the longest time that a task may take alone, if that is more.
                       maxLength: 24
                       type: string
                       x-kubernetes-validations:
@@ -1211,9 +1265,10 @@ spec:
                 minItems: 1
                 type: array
               policies:
-                description: Each workload runs under each of these. An empty list means isolated trials only.
+                description: The scheduling policies to measure. Each workload runs under each policy. With an empty list,
+                  only isolated trials run.
                 items:
-                  description: What decides when a waiting task starts.
+                  description: A scheduling policy, which decides when a waiting task starts.
                   required:
                   - kind
                   type: object
@@ -1226,10 +1281,11 @@ spec:
                     rule: '!has(self.prompt) && !has(self.tools) || self.kind == ''Agent'''
                   properties:
                     kind:
-                      description: Sequential runs one task at a time, Fixed up to slots, and Unbounded each as it is released.
-                        All take the oldest first, and on a Quota machine wait until it fits. Adaptive admits while the machine
-                        has room, as measured in a Container and as reserved under Quota. With Agent, one agent claims its
-                        tasks over MCP.
+                      description: The kind of policy. `Sequential` runs one task at a time, `Fixed` runs up to `slots` tasks
+                        at once, and `Unbounded` starts each task as soon as it is released. These three start the oldest
+                        task first, and on a Quota machine they wait until it fits. `Adaptive` starts tasks while the machine
+                        has spare capacity, judged by measured use on a Container machine and by reservations on a Quota machine.
+                        With `Agent`, one agent manages the stream and claims tasks over MCP.
                       enum:
                       - Sequential
                       - Fixed
@@ -1238,24 +1294,27 @@ spec:
                       - Agent
                       type: string
                     slots:
-                      description: 'Tasks at once, for Fixed. Default: 2.'
+                      description: How many tasks may run at once, for kind `Fixed`. The default is 2.
                       maximum: 1000
                       minimum: 1
                       type: integer
                     name:
-                      description: 'Unique in the run. Default: sequential, fixed-2, unbounded and so on.'
+                      description: The policy's name in results, which must be unique within the run. The default is derived
+                        from the kind, such as sequential, fixed-2 or unbounded.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
                       - message: must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit
                         rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
                     prompt:
-                      description: 'For Agent: text added to the prompt, which by itself suggests no strategy.'
+                      description: Text that is added to the managing agent's prompt, for kind `Agent`. The built-in prompt
+                        suggests no strategy.
                       maxLength: 32768
                       minLength: 1
                       type: string
                     tools:
-                      description: 'For Agent: tools beyond AOS-Bench''s five. Each makes the result less like the paper''s.'
+                      description: Tools that the managing agent gets in addition to AOS-Bench's five, for kind `Agent`. Each
+                        one makes the result less comparable with the paper's.
                       items:
                         description: What the dispatcher can offer beyond AOS-Bench's five tools.
                         enum:
@@ -1267,8 +1326,9 @@ spec:
                       maxItems: 4
                       type: array
                     useIsolated:
-                      description: 'For Adaptive in a Container: tell it each task''s mean CPU and peak memory in this run''s
-                        isolated trials. Its streams then follow those trials, and its default name is adaptive-informed.'
+                      description: If true, the policy is told each task's mean CPU and peak memory in this run's isolated
+                        trials. It applies to kind `Adaptive` on a Container machine. The policy's streams then run after
+                        those trials, and its default name is adaptive-informed.
                       type: boolean
                 maxItems: 16
                 type: array
@@ -1276,11 +1336,12 @@ spec:
                 - kind: Fixed
                   slots: 2
               isolated:
-                description: 'The reference against which streams are compared: each task alone, once per attempt.'
+                description: Settings for the isolated trials, which run each task alone once per attempt. They are the baseline
+                  with which streams are compared.
                 type: object
                 properties:
                   enabled:
-                    description: Without it there is a stream score but no delta.
+                    description: Whether to run isolated trials. Without them the run has a stream score but no delta.
                     type: boolean
                     default: true
                   timeLimit:
@@ -1293,9 +1354,9 @@ spec:
                         && duration(self) > duration('0s')
                     default: 90m
                   from:
-                    description: A run in this namespace whose isolated trials to take in place of running them. It must have
-                      had the same agent, model, machine and tasks. If it has not ended, this run waits. What it lacks is
-                      run.
+                    description: Another run in this namespace whose isolated trials are reused instead of being run again.
+                      That run must have the same agent, model, machine and tasks. If it has not ended, this run waits for
+                      it. Any trials that it lacks are run.
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
@@ -1309,20 +1370,22 @@ spec:
                 type: object
                 properties:
                   mode:
-                    description: 'InPlace grades in the agent''s own container. Separate grades in a fresh pod, into which
-                      only the artifacts are copied. Default: what each task says, else InPlace.'
+                    description: Where the grader runs. `InPlace` grades in the agent's own container. `Separate` grades in
+                      a new pod, into which only the artifacts are copied. By default each task's own setting applies, or
+                      `InPlace` if it has none.
                     enum:
                     - InPlace
                     - Separate
                     type: string
                   rewardKey:
-                    description: 'The key of reward.json that is the reward. Default: reward, or the only key.'
+                    description: The key in reward.json whose value is the reward. The default is `reward`, or the file's
+                      only key.
                     maxLength: 200
                     minLength: 1
                     type: string
                   artifacts:
-                    description: Files and folders to keep from every task, besides its own artifacts. A relative path is
-                      under the task's working directory.
+                    description: Files and folders to store from every task, in addition to the task's own artifacts. A relative
+                      path starts at the task's working directory.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -1331,7 +1394,8 @@ spec:
                     maxItems: 64
                     type: array
                   env:
-                    description: Variables for graders, and for ${NAME} in a task's own variables.
+                    description: Environment variables for graders. They also supply the values of ${NAME} references in a
+                      task's own variables.
                     maxProperties: 128
                     type: object
                     x-kubernetes-validations:
@@ -1342,114 +1406,118 @@ spec:
                       pattern: ^[^\x00]*$
                       type: string
                   envFrom:
-                    description: More of the same, from Secrets and ConfigMaps. Where both have a name, env wins.
+                    description: Secrets and ConfigMaps that supply more variables like those in `env`. If a name appears
+                      in both places, `env` wins.
                     items:
-                      description: Variables, one for each key.
+                      description: A Secret or a ConfigMap. Each of its keys becomes an environment variable.
                       type: object
                       x-kubernetes-validations:
                       - message: give exactly one of secretRef and configMapRef
                         rule: has(self.secretRef) != has(self.configMapRef)
                       properties:
                         secretRef:
-                          description: An object in the run's namespace.
+                          description: A Secret in the run's namespace.
                           required:
                           - name
                           type: object
                           properties:
                             name:
-                              description: Its name.
+                              description: The name of the object.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
                         configMapRef:
-                          description: An object in the run's namespace.
+                          description: A ConfigMap in the run's namespace.
                           required:
                           - name
                           type: object
                           properties:
                             name:
-                              description: Its name.
+                              description: The name of the object.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                               type: string
                     maxItems: 16
                     type: array
                   judge:
-                    description: The vision model that answers the questions of judge checks.
+                    description: The vision model that answers the questions of `judge` checks.
                     required:
                     - name
                     - url
                     type: object
                     properties:
                       name:
-                        description: The model's name at the endpoint.
+                        description: The name by which the endpoint knows the model.
                         maxLength: 256
                         pattern: ^[^\x00-\x1f\x7f]+$
                         type: string
                       api:
-                        description: OpenAI for Chat Completions and Responses, Anthropic for Messages.
+                        description: The API that the endpoint speaks. Use `OpenAI` for Chat Completions and Responses, and
+                          `Anthropic` for Messages.
                         enum:
                         - OpenAI
                         - Anthropic
                         type: string
                         default: OpenAI
                       url:
-                        description: The base URL, as that API's own client takes it.
+                        description: The endpoint's base URL, in the form that the API's official client takes.
                         maxLength: 1024
                         type: string
                         x-kubernetes-validations:
                         - message: must be a base URL such as http://vllm:8000/v1, with no password and no query
                           rule: self.matches('^https?://[^/?#@ ]+(/[^?# ]*)?$')
                       keySecretRef:
-                        description: The API key, in a Secret in the run's namespace. Only the proctor's container gets it.
+                        description: Selects the API key from a Secret in the run's namespace. Only the proctor's container
+                          receives the key.
                         required:
                         - name
                         - key
                         type: object
                         properties:
                           name:
-                            description: The Secret's name.
+                            description: The name of the Secret.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
                           key:
-                            description: The key within it.
+                            description: The key within the Secret whose value is the API key.
                             maxLength: 253
                             pattern: ^[-._a-zA-Z0-9]+$
                             type: string
                       prices:
-                        description: US dollars per million tokens. Without them no cost is recorded.
+                        description: The judge's prices, in US dollars per million tokens. Without prices, no cost is recorded.
                         required:
                         - input
                         - output
                         type: object
                         properties:
                           input:
-                            description: For all input, cached or not.
+                            description: The price of input tokens, whether or not they are cached.
                             maximum: 1000000000
                             minimum: 0
                             type: number
                           output:
-                            description: For output, reasoning included.
+                            description: The price of output tokens, including reasoning tokens.
                             maximum: 1000000000
                             minimum: 0
                             type: number
                   outputsFrom:
-                    description: Run no agent, and grade the artifacts that this run kept. `aosctl regrade` sets it.
+                    description: An earlier run whose stored artifacts are graded again, in which case no agent runs. `aosctl
+                      regrade` sets this field.
                     required:
                     - name
                     - uid
                     type: object
                     properties:
                       name:
-                        description: Its name.
+                        description: The name of the earlier run.
                         maxLength: 63
                         type: string
                         x-kubernetes-validations:
                         - message: must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit
                           rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
                       uid:
-                        description: Its metadata.uid.
+                        description: The `metadata.uid` of the earlier run.
                         maxLength: 36
                         pattern: ^[-0-9a-f]{36}$
                         type: string
@@ -1458,12 +1526,12 @@ spec:
                   env: {}
                   envFrom: []
               scoring:
-                description: What counts.
+                description: Which tasks count towards the scores.
                 type: object
                 properties:
                   exclude:
-                    description: Globs of the ids of tasks that are run, and so load the machine, but are scored in neither
-                      setting.
+                    description: Globs that match the ids of tasks to exclude from both the isolated and the stream scores.
+                      These tasks still run, so they still load the machine.
                     items:
                       maxLength: 200
                       minLength: 1
@@ -1474,8 +1542,8 @@ spec:
                 default:
                   exclude: []
               network:
-                description: What a sandbox's pod may reach, where the cluster enforces NetworkPolicies. The condition NetworkEnforced
-                  says whether it does.
+                description: What a sandbox's pod may connect to. It takes effect only if the cluster enforces NetworkPolicies,
+                  which the run's NetworkEnforced condition reports.
                 type: object
                 x-kubernetes-validations:
                 - message: allow needs mode AllowList or Public
@@ -1484,8 +1552,9 @@ spec:
                   rule: self.mode != 'AllowList' || has(self.allow) && size(self.allow) > 0
                 properties:
                   mode:
-                    description: ModelOnly opens only the model and the judge, AllowList those and allow, and Public all of
-                      that and every public address. Under Public, a task's own limit on the network narrows it.
+                    description: How much of the network is open. `ModelOnly` allows only the model and the judge. `AllowList`
+                      also allows the destinations in `allow`. `Public` also allows every public address, unless a task's
+                      own network settings restrict it.
                     enum:
                     - ModelOnly
                     - AllowList
@@ -1493,9 +1562,10 @@ spec:
                     type: string
                     default: Public
                   allow:
-                    description: What else to open, private addresses included.
+                    description: Additional destinations to allow. They may have private addresses.
                     items:
-                      description: A host, a range of addresses, or pods.
+                      description: A host, a range of addresses, or a set of pods. Give exactly one of `host`, `cidr` and
+                        `namespace`.
                       type: object
                       x-kubernetes-validations:
                       - message: give exactly one of host, cidr and namespace
@@ -1504,29 +1574,30 @@ spec:
                         rule: '!has(self.podLabels) || size(self.podLabels) == 0 || has(self.__namespace__)'
                       properties:
                         host:
-                          description: A name in DNS, or a Service as NAME or NAME.NAMESPACE.svc. No wildcards.
+                          description: A DNS name, or a Service written as NAME or NAME.NAMESPACE.svc. Wildcards are not supported.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
                         cidr:
-                          description: Such as 10.1.0.0/16. A private range that is only a part of it stays closed.
+                          description: A range of addresses, such as 10.1.0.0/16. If a private range is only part of a wider
+                            range given here, the private range stays blocked.
                           maxLength: 49
                           pattern: ^[0-9a-fA-F:.]+/[0-9]{1,3}$
                           type: string
                         namespace:
-                          description: The pods of this namespace.
+                          description: A namespace whose pods may be reached.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
                         podLabels:
-                          description: 'With namespace: only the pods with these labels.'
+                          description: Labels that narrow `namespace` to the pods that have them.
                           maxProperties: 32
                           type: object
                           additionalProperties:
                             maxLength: 63
                             type: string
                         ports:
-                          description: 'TCP ports. Default: all.'
+                          description: The TCP ports that may be reached. By default all ports are allowed.
                           items:
                             maximum: 65535
                             minimum: 1
@@ -1536,8 +1607,8 @@ spec:
                     maxItems: 64
                     type: array
                   requireEnforcement:
-                    description: Start no agent unless its pod was seen to be held to its NetworkPolicy. The chart can require
-                      this of every run.
+                    description: If true, an agent starts only after its pod's NetworkPolicy has been observed to be enforced.
+                      The Helm chart can require this of every run.
                     type: boolean
                     default: false
                 default:
@@ -1545,57 +1616,58 @@ spec:
                   allow: []
                   requireEnforcement: false
               pod:
-                description: Added to every sandbox's pod.
+                description: Settings that are added to every sandbox's pod.
                 type: object
                 properties:
                   nodeSelector:
-                    description: Labels that its node must have. Keep a run to one type of node, since speed affects the score.
+                    description: Labels that the pod's node must have. Keep a run on one type of node, because a node's speed
+                      affects the score.
                     maxProperties: 32
                     type: object
                     additionalProperties:
                       maxLength: 63
                       type: string
                   tolerations:
-                    description: Taints that it may run under.
+                    description: The taints that the pod tolerates.
                     items:
-                      description: A taint that the pods may run under, as in a pod's own spec.
+                      description: A taint that the pods tolerate, written as in a pod's own spec.
                       type: object
                       properties:
                         key:
-                          description: 'The taint''s key. Default: any.'
+                          description: The key of the taint. By default any key matches.
                           maxLength: 317
                           type: string
                         operator:
-                          description: 'Default: Equal.'
+                          description: How the taint's value is matched. The default is `Equal`.
                           enum:
                           - Equal
                           - Exists
                           type: string
                         value:
-                          description: For Equal.
+                          description: The value that the taint must have, for operator `Equal`.
                           maxLength: 63
                           type: string
                         effect:
-                          description: 'Default: any.'
+                          description: The effect that the taint must have. By default any effect matches.
                           enum:
                           - NoSchedule
                           - PreferNoSchedule
                           - NoExecute
                           type: string
                         tolerationSeconds:
-                          description: 'For NoExecute: how long a running pod stays.'
+                          description: How long a running pod may stay on a tainted node, for effect `NoExecute`.
                           maximum: 2147483647
                           minimum: 0
                           type: integer
                     maxItems: 32
                     type: array
                   runtimeClassName:
-                    description: A RuntimeClass, such as that of gVisor or Kata.
+                    description: The RuntimeClass that runs the pod, such as that of gVisor or Kata.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   imagePullSecrets:
-                    description: For the images of tasks and of the agent.
+                    description: The Secrets that are used to pull the images of the tasks and the agent.
                     items:
                       description: An object in the run's namespace.
                       required:
@@ -1603,14 +1675,14 @@ spec:
                       type: object
                       properties:
                         name:
-                          description: Its name.
+                          description: The name of the object.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
                     maxItems: 16
                     type: array
                   annotations:
-                    description: For your own tools, such as cost reports.
+                    description: Annotations for your own tools, such as cost reports.
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:
@@ -1620,9 +1692,9 @@ spec:
                       maxLength: 4096
                       type: string
               keepSandbox:
-                description: How long to keep the pod of a trial in which a task did not pass, for kubectl exec. The pods
-                  of a Quota stream, or of a stream that is graded separately, are never kept. Only a run's last five stay,
-                  and none while one of its trials waits for room.
+                description: How long to keep the pod of a trial in which a task did not pass, so that you can inspect it
+                  with `kubectl exec`. The pods of a Quota stream, or of a stream that is graded separately, are never kept.
+                  A run keeps only its last five pods, and keeps none while one of its trials is waiting for capacity.
                 maxLength: 24
                 type: string
                 x-kubernetes-validations:
@@ -1630,63 +1702,65 @@ spec:
                   rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h') &&
                     duration(self) > duration('0s')
               attempts:
-                description: How many times each trial is run.
+                description: How many times each trial is repeated.
                 maximum: 100
                 minimum: 1
                 type: integer
                 default: 1
               parallelism:
-                description: Trials at once. It can be changed while the run goes on.
+                description: How many trials may run at once. It can be changed while the run is in progress.
                 maximum: 1000
                 minimum: 1
                 type: integer
                 default: 1
               retries:
-                description: How often a trial, or a separate grader's pod, is started again after a fault of the infrastructure.
-                  An agent's own failure is never retried.
+                description: How many times a trial, or a separate grader's pod, is started again after an infrastructure
+                  fault. A failure of the agent itself is never retried.
                 maximum: 10
                 minimum: 0
                 type: integer
                 default: 2
               seed:
-                description: Fixes the release times, the reference agent's pauses, the order of trials and the intervals'
-                  draws.
+                description: The random seed. It determines the release times, the reference agent's pauses, the order of
+                  trials and the resampling for confidence intervals.
                 maximum: 9007199254740991
                 minimum: 0
                 type: integer
                 default: 0
               retryOf:
-                description: Keep every result of this run, and do only what has none. `aosctl retry` sets it.
+                description: An earlier run whose results are all reused, so that only the work without a result is run. `aosctl
+                  retry` sets this field.
                 required:
                 - name
                 - uid
                 type: object
                 properties:
                   name:
-                    description: Its name.
+                    description: The name of the earlier run.
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
                     - message: must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit
                       rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
                   uid:
-                    description: Its metadata.uid.
+                    description: The `metadata.uid` of the earlier run.
                     maxLength: 36
                     pattern: ^[-0-9a-f]{36}$
                     type: string
               suspend:
-                description: Start no more trials. Those that are running finish.
+                description: If true, no more trials are started. Trials that are already running finish.
                 type: boolean
                 default: false
               cancel:
-                description: Stop the running trials and end the run. Finished results are kept. It cannot be taken back.
+                description: If true, the running trials are stopped and the run ends. The results of finished trials remain.
+                  Cancelling cannot be undone.
                 type: boolean
                 x-kubernetes-validations:
                 - message: a run that was cancelled cannot go on; see `aosctl retry`
                   rule: self || !oldSelf
                 default: false
               ttlAfterFinished:
-                description: Delete the run this long after it has ended. Its results stay in the store.
+                description: How long after the run has ended its object is deleted. Its results remain in the store.
                 maxLength: 24
                 type: string
                 x-kubernetes-validations:
@@ -1696,12 +1770,13 @@ spec:
                 - message: must be at least 10s, so that whoever follows the run sees it end
                   rule: duration(self) >= duration('10s')
           status:
-            description: Progress and results, written by the operator.
+            description: The run's progress and results, which the operator writes.
             type: object
             properties:
               phase:
-                description: Succeeded means that the measurement is complete, whatever the agent scored. Suspended means
-                  that spec.suspend is set, budget.usd is spent, or the budget was changed to one that is refused.
+                description: The state of the run. `Succeeded` means that the measurement is complete, whatever the agent
+                  scored. `Suspended` means that `spec.suspend` is set, `budget.usd` is spent, or the budget was changed to
+                  an invalid one.
                 enum:
                 - Pending
                 - Running
@@ -1712,14 +1787,14 @@ spec:
                 type: string
                 default: Pending
               message:
-                description: What the run waits for, or how it ended.
+                description: What the run is waiting for, or how it ended.
                 type: string
               conditions:
-                description: Complete and Failed, as on a Job; a cancelled run is Failed. Waiting, while anything holds the
-                  run or one of its trials up. PodsAccepted, from a dry run of each shape of pod. NetworkEnforced, from what
-                  each pod could reach.
+                description: The run's conditions. Complete and Failed mean what they do on a Job, and a cancelled run is
+                  Failed. Waiting is true while something blocks the run or one of its trials. PodsAccepted reports a dry
+                  run of each distinct kind of pod. NetworkEnforced reports whether each pod was restricted by its NetworkPolicy.
                 items:
-                  description: One aspect of the resource's state.
+                  description: One aspect of the resource's state, in the standard Kubernetes form.
                   required:
                   - type
                   - status
@@ -1729,27 +1804,28 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Complete, Failed or Waiting, and on a run also PodsAccepted or NetworkEnforced.
+                      description: 'The aspect that is described: Complete, Failed or Waiting. A run also has PodsAccepted
+                        and NetworkEnforced.'
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word for programs.
+                      description: The reason for the status, as one CamelCase word for programs to read.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The reason for the status, as a message for people to read.
                       type: string
                       default: ''
                     observedGeneration:
-                      description: The generation of the spec that this describes.
+                      description: The generation of the spec that this condition describes.
                       type: integer
                     lastTransitionTime:
-                      description: When status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                 type: array
@@ -1760,26 +1836,27 @@ spec:
                 description: The generation of the spec that this status describes.
                 type: integer
               startTime:
-                description: When the operator took the run up.
+                description: When the operator started to process the run.
                 format: date-time
                 type: string
               completionTime:
-                description: When it ended.
+                description: When the run ended.
                 format: date-time
                 type: string
               suiteDigest:
                 description: The digest of the suite's content.
                 type: string
               suiteCommit:
-                description: The commit that suite.git stood at when the run began.
+                description: The commit that `suite.git` resolved to when the run started.
                 type: string
               machine:
-                description: The machine, with its defaults resolved but for image. A task may ask for more than the default
-                  storage.
+                description: The machine, with the defaults filled in for its size, storage, sharing and memory overrun. A
+                  task may ask for more than the default storage.
                 type: object
                 properties:
                   cpu:
-                    description: 'The machine''s cores. Default: those of the suite''s own workloads, else 4.'
+                    description: The machine's CPU, such as 2, 0.5 or 500m. The default is what the suite's own workloads
+                      ask for, or else 4.
                     allOf:
                     - exclusiveMinimum: true
                       minimum: 0
@@ -1788,7 +1865,7 @@ spec:
                     pattern: ^[0-9]{1,15}([.][0-9]{1,9})?m?$
                     x-kubernetes-preserve-unknown-fields: true
                   memory:
-                    description: 'The machine''s memory. Default: that of the suite''s own workloads, else 8Gi.'
+                    description: The machine's memory. The default is what the suite's own workloads ask for, or else 8Gi.
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1796,8 +1873,9 @@ spec:
                       rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$') && [quantity(string(self))].all(q,
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                   storage:
-                    description: 'What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi or what
-                      its task asks for if that is more, which unlike a given size is not reserved on the node.'
+                    description: How much one sandbox may write to disk before its tasks end as OutOfDisk. The default is
+                      20Gi, or what the task asks for if that is more. The space is reserved on the node only if you set this
+                      field.
                     maxLength: 28
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1805,30 +1883,33 @@ spec:
                       rule: string(self).matches('^[0-9]{1,15}([.][0-9]{1,9})?(Ki|Mi|Gi|Ti|k|M|G|T)?$') && [quantity(string(self))].all(q,
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                   sharing:
-                    description: 'Quota gives each task a pod of its own under one ResourceQuota, so tasks reserve the machine.
-                      Container runs them all in one pod, where they share files and contend for cores. Default: Container
-                      for a suite with workloads of its own, else Quota.'
+                    description: How tasks share the machine. `Quota` gives each task its own pod under one ResourceQuota,
+                      so each task reserves part of the machine. `Container` runs all tasks in one pod, where they share files
+                      and compete for cores. The default is `Container` for a suite that defines its own workloads, and `Quota`
+                      otherwise.
                     enum:
                     - Quota
                     - Container
                     type: string
                   image:
-                    description: 'The image of a Container machine, in isolated trials too. Default: the one image that the
-                      workload''s tasks name.'
+                    description: The image of a Container machine, which is also used in isolated trials. By default all of
+                      a workload's tasks must name the same image, and that image is used.
                     maxLength: 512
                     minLength: 1
                     pattern: ^\S*$
                     type: string
                   memoryOverrun:
-                    description: 'Forfeit stops the trial at the first sample over the machine''s memory, and grades what
-                      had finished. Kill leaves it to the kernel. Default: Forfeit for Container; Quota always uses Kill.'
+                    description: What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial
+                      at the first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the
+                      kernel's OOM killer. The default for a Container machine is `Forfeit`. A Quota machine always uses `Kill`.
                     enum:
                     - Forfeit
                     - Kill
                     type: string
                   prewarmedPods:
-                    description: 'For Quota: how many pods a stream may start and set up for waiting tasks while its machine
-                      or its slots are full. They take room on the cluster, but no agent runs in them. Default: 4.'
+                    description: How many pods a Quota stream may start and set up for waiting tasks while its machine or
+                      its slots are full. These pods use capacity on the cluster, but no agent runs in them. The default is
+                      4.
                     maximum: 100
                     minimum: 0
                     type: integer
@@ -1836,7 +1917,8 @@ spec:
                 description: The version that the agent's program reported.
                 type: string
               model:
-                description: What went through the gateway, in void tries too. A sum that nothing went into is absent.
+                description: The use of the model through the gateway, including in invalid tries. A total is absent if nothing
+                  was counted towards it.
                 required:
                 - turns
                 - turnsWithoutUsage
@@ -1844,38 +1926,41 @@ spec:
                 type: object
                 properties:
                   turns:
-                    description: Requests that the model answered.
+                    description: The number of requests that the model answered.
                     type: integer
                   turnsWithoutUsage:
-                    description: Those for which the endpoint gave no token counts. The sums leave them out.
+                    description: The number of turns for which the endpoint reported no token counts. The totals do not include
+                      them.
                     type: integer
                   inputTokens:
-                    description: Cached ones included.
+                    description: The number of input tokens, including cached tokens.
                     type: integer
                   cachedTokens:
-                    description: Input that was read from the cache.
+                    description: The number of input tokens that were read from the cache.
                     type: integer
                   outputTokens:
-                    description: Reasoning included.
+                    description: The number of output tokens, including reasoning tokens.
                     type: integer
                   providerToolCalls:
-                    description: Calls of tools that the provider runs, such as web search.
+                    description: The number of calls to tools that the provider runs, such as web search.
                     type: integer
                   costUsd:
-                    description: By model.prices, and the judge's by its own.
+                    description: The cost in US dollars, calculated from `model.prices` and, for the judge, from the judge's
+                      own prices.
                     type: number
                   estimatedUsd:
-                    description: What budgets were charged besides, for usage that was missing and was guessed from sizes.
+                    description: An additional amount that was charged to budgets for usage that the endpoint did not report.
+                      It is estimated from the sizes of requests and responses.
                     type: number
                   queuedSeconds:
-                    description: The time that requests waited behind model.maxConcurrentRequests and the gateway's limits,
-                      added up.
+                    description: The total time that requests waited because of `model.maxConcurrentRequests` and the gateway's
+                      own limits.
                     type: number
                   lostSeconds:
-                    description: Time lost to 429s and outages, in each trial's latest try.
+                    description: The time lost to rate limits (HTTP 429) and outages, counting only each trial's latest try.
                     type: number
               progress:
-                description: How far the run has come.
+                description: How much of the run is done.
                 required:
                 - trials
                 - trialsRunning
@@ -1886,34 +1971,35 @@ spec:
                 type: object
                 properties:
                   trials:
-                    description: Trials in the run. With External arrivals it grows once the stream has ended.
+                    description: The number of trials in the run. With External arrivals, it grows after the stream has ended.
                     type: integer
                   trialsRunning:
-                    description: Trials that have started and not finished, less those whose pods were started ahead of their
-                      turn.
+                    description: The number of trials that have started and not finished. Trials that only have pre-warmed
+                      pods are not counted.
                     type: integer
                   trialsFinished:
-                    description: Trials that have finished, the lost ones included.
+                    description: The number of trials that have finished, including lost trials.
                     type: integer
                   trialsLost:
-                    description: Trials that gave no result, because infrastructure failed on every try.
+                    description: The number of trials that gave no result because the infrastructure failed on every try.
                     type: integer
                   trialsCancelled:
-                    description: Trials that were running when the run was cancelled. They count as finished.
+                    description: The number of trials that were running when the run was cancelled. They count as finished.
                     type: integer
                     default: 0
                   tasks:
-                    description: Task arrivals over all trials.
+                    description: The number of task arrivals in all trials.
                     type: integer
                   tasksFinished:
-                    description: Those that have their result.
+                    description: The number of task arrivals that have a result.
                     type: integer
               results:
-                description: A row per tier and policy. They cover only the trials that have finished, and have no intervals
-                  until all have, so a cancelled run has none.
+                description: The results, with one row per tier and policy. They cover only the trials that have finished.
+                  Intervals are added once every trial has finished, so a cancelled run has none.
                 items:
-                  description: One tier under one policy. Scores and rates are in points from 0 to 100, averaged within each
-                    workload and then equally across workloads. A figure that was not measured is absent.
+                  description: The results of one tier under one policy. Scores and rates are in points from 0 to 100. They
+                    are averaged within each workload, and then across workloads with equal weight. A figure that was not
+                    measured is absent.
                   required:
                   - tier
                   type: object
@@ -1922,19 +2008,19 @@ spec:
                       description: The tier of the workloads in this row.
                       type: string
                     policy:
-                      description: The policy's name. Absent if the run is isolated only.
+                      description: The name of the policy. It is absent if the run has only isolated trials.
                       type: string
                     isolatedScore:
-                      description: The mean reward of the same tasks, each run alone.
+                      description: The mean reward of the tasks when each runs alone.
                       type: number
                     streamScore:
-                      description: The mean reward in the stream.
+                      description: The mean reward of the same tasks in the stream.
                       type: number
                     delta:
-                      description: streamScore minus isolatedScore.
+                      description: The stream score minus the isolated score.
                       type: number
                     deltaParts:
-                      description: Where the points went. Losses are negative, and the parts add up to delta.
+                      description: The delta, broken down by cause. Losses are negative, and the parts add up to `delta`.
                       required:
                       - neverStarted
                       - cutOff
@@ -1944,102 +2030,111 @@ spec:
                       type: object
                       properties:
                         neverStarted:
-                          description: Lost on tasks on which the agent never began.
+                          description: The points lost on tasks that the agent never started.
                           type: number
                         cutOff:
-                          description: Lost on tasks that a time limit stopped.
+                          description: The points lost on tasks that a time limit stopped.
                           type: number
                         startUp:
-                          description: Lost on tasks that would have had the time they took alone, but for start-up on the
-                            stream's clock.
+                          description: The points lost on tasks that would have had as much time as they took alone, if start-up
+                            had not used time on the stream's clock.
                           type: number
                           default: 0.0
                         budget:
-                          description: Lost on tasks that a budget stopped or kept from starting.
+                          description: The points lost on tasks that a budget stopped or prevented from starting.
                           type: number
                           default: 0.0
                         outOfMemory:
-                          description: Lost on tasks that ended as OutOfMemory.
+                          description: The points lost on tasks that ended as OutOfMemory.
                           type: number
                         finishedWorse:
-                          description: Lost on all other tasks.
+                          description: The points lost on all other tasks.
                           type: number
                         finishedBetter:
-                          description: Gained on tasks that scored more in the stream.
+                          description: The points gained on tasks that scored higher in the stream than alone.
                           type: number
                     intervals:
-                      description: 95% intervals, each as its low and its high end. One is absent if its figure did not vary.
+                      description: The 95% confidence intervals, each given as its lower and upper bound. An interval is absent
+                        if its figure did not vary.
                       type: object
                       properties:
                         basis:
-                          description: 'What was resampled: workloads, streams or tasks.'
+                          description: 'The unit that was resampled: workloads, streams or tasks.'
                           type: string
                         isolatedScore:
-                          description: Of isolatedScore.
+                          description: The interval of `isolatedScore`.
                           items:
                             type: number
                           type: array
                         streamScore:
-                          description: Of streamScore.
+                          description: The interval of `streamScore`.
                           items:
                             type: number
                           type: array
                         delta:
-                          description: Of delta.
+                          description: The interval of `delta`.
                           items:
                             type: number
                           type: array
                         note:
-                          description: Why there are none.
+                          description: Why there are no intervals, if there are none.
                           type: string
                     throughput:
-                      description: Reward per second in the stream, over that of the same tasks run alone one after another.
+                      description: The reward per second in the stream, divided by the reward per second of the same tasks
+                        run alone, one after another.
                       type: number
                     isolatedPassRate:
-                      description: The share of tasks with full reward, alone.
+                      description: The percentage of tasks that earned the full reward alone.
                       type: number
                     streamPassRate:
-                      description: The share of tasks with full reward, in the stream.
+                      description: The percentage of tasks that earned the full reward in the stream.
                       type: number
                     neverStartedPercent:
-                      description: The share of the stream's tasks on which the agent never began.
+                      description: The percentage of the stream's tasks that the agent never started.
                       type: number
                     cpuWhileWaitingPercent:
-                      description: Median CPU use over the machine's cores, in the seconds in which a task was waiting.
+                      description: The median CPU use, as a percentage of the machine's cores, over the seconds in which a
+                        task was waiting.
                       type: number
                     idleCoreSeconds:
-                      description: Cores left idle while tasks waited, in the mean stream.
+                      description: The core-seconds that went unused while tasks were waiting, averaged over the streams.
                       type: number
                     startUpSeconds:
-                      description: From admission until the agent began, added up over the tasks of the mean stream.
+                      description: The time from each task's admission until its agent started, summed over a stream's tasks
+                        and averaged over the streams.
                       type: number
                     scored:
-                      description: 'The denominator: tasks times attempts that count.'
+                      description: The number of pairs that count towards the scores. A pair is one task and attempt, with
+                        its isolated result and its stream result.
                       type: integer
                       default: 0
                     leftOut:
-                      description: Tasks times attempts left out of both settings, because infrastructure failed in either.
+                      description: The number of pairs that were excluded from both scores because the infrastructure failed,
+                        either alone or in the stream.
                       type: integer
                       default: 0
                     excluded:
-                      description: Tasks times attempts left out of both settings by scoring.exclude.
+                      description: The number of pairs that `scoring.exclude` excluded from both scores.
                       type: integer
                       default: 0
                     graderErrors:
-                      description: Grades that count as 0 because the grader gave no reward, and was not shown to be broken.
+                      description: The number of grades that count as 0 because the grader gave no reward and was not shown
+                        to be broken.
                       type: integer
                       default: 0
                     promptDigest:
-                      description: The digest of what the agent was told under this policy, besides its tasks.
+                      description: The digest of the prompt that the agent got under this policy, not including the tasks'
+                        instructions.
                       type: string
                     tools:
-                      description: The dispatcher's extra tools, if the policy had any.
+                      description: The extra tools that the managing agent had, if the policy gave it any.
                       items:
                         type: string
                       type: array
                 type: array
               columns:
-                description: The first rows of results as text, for kubectl get. Programs should read results.
+                description: The first rows of `results`, formatted as text for `kubectl get`. Programs should read `results`
+                  instead.
                 required:
                 - trials
                 - policy
@@ -2049,19 +2144,19 @@ spec:
                 type: object
                 properties:
                   trials:
-                    description: Finished and all trials.
+                    description: The number of finished trials and the total number of trials.
                     type: string
                   policy:
-                    description: The rows shown, as policy or tier/policy.
+                    description: The names of the rows that are shown, each written as policy or tier/policy.
                     type: string
                   isolated:
-                    description: Their isolated scores.
+                    description: The isolated scores of those rows.
                     type: string
                   stream:
-                    description: Their stream scores.
+                    description: The stream scores of those rows.
                     type: string
                   delta:
-                    description: Their deltas.
+                    description: The deltas of those rows.
                     type: string
             default: {}
         x-kubernetes-validations:

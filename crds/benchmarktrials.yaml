@@ -56,13 +56,14 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: One attempt at one workload under one policy, or at one task alone. The operator writes it.
+        description: A BenchmarkTrial is one attempt at one workload under one policy, or at one task alone. Only the operator
+          writes it.
         type: object
         required:
         - spec
         properties:
           spec:
-            description: Which of its run's trials this is.
+            description: Identifies the trial within its run.
             required:
             - run
             - setting
@@ -70,37 +71,37 @@ spec:
             type: object
             properties:
               run:
-                description: The BenchmarkRun.
+                description: The name of the BenchmarkRun.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
                 - message: must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit
                   rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
               setting:
-                description: One task alone, or one workload under one policy.
+                description: Whether the trial runs one task alone, or one workload as a stream under one policy.
                 enum:
                 - isolated
                 - stream
                 type: string
               attempt:
-                description: Counted from 1.
+                description: The number of the attempt, counted from 1.
                 type: integer
               workload:
-                description: The stream's workload.
+                description: The name of the workload, for a stream.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
                 - message: must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit
                   rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
               policy:
-                description: The stream's policy.
+                description: The name of the policy, for a stream.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
                 - message: must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit
                   rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
               task:
-                description: The isolated task.
+                description: The id of the task, for an isolated trial.
                 maxLength: 200
                 minLength: 1
                 pattern: ^[^\x00-\x1f\x7f]*$
@@ -125,11 +126,12 @@ spec:
               message: 'task cannot be changed: use a new name, or delete this object first'
               fieldPath: .task
           status:
-            description: The state of the trial's present try.
+            description: The state of the trial's current try.
             type: object
             properties:
               phase:
-                description: Pending until the clock starts. Failed means that infrastructure spoiled every try.
+                description: The state of the trial. It is `Pending` until the trial's clock starts. `Failed` means that an
+                  infrastructure fault made every try invalid.
                 enum:
                 - Pending
                 - Running
@@ -140,12 +142,12 @@ spec:
                 type: string
                 default: Pending
               message:
-                description: What the trial waits for, or how it ended.
+                description: What the trial is waiting for, or how it ended.
                 type: string
               conditions:
-                description: Complete, Failed and Waiting.
+                description: The trial's conditions, which are Complete, Failed and Waiting.
                 items:
-                  description: One aspect of the resource's state.
+                  description: One aspect of the resource's state, in the standard Kubernetes form.
                   required:
                   - type
                   - status
@@ -155,27 +157,28 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Complete, Failed or Waiting, and on a run also PodsAccepted or NetworkEnforced.
+                      description: 'The aspect that is described: Complete, Failed or Waiting. A run also has PodsAccepted
+                        and NetworkEnforced.'
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word for programs.
+                      description: The reason for the status, as one CamelCase word for programs to read.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The reason for the status, as a message for people to read.
                       type: string
                       default: ''
                     observedGeneration:
-                      description: The generation of the spec that this describes.
+                      description: The generation of the spec that this condition describes.
                       type: integer
                     lastTransitionTime:
-                      description: When status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                 type: array
@@ -183,18 +186,18 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               retry:
-                description: How many tries came before this one.
+                description: How many tries came before the current one.
                 type: integer
                 default: 0
               clockOrigin:
-                description: When the trial's clock read 0.
+                description: The time at which the trial's clock started.
                 format: date-time
                 type: string
               node:
-                description: The node of its first sandbox. Absent if the trial was taken from an earlier run.
+                description: The node of the trial's first sandbox. It is absent if the trial was reused from an earlier run.
                 type: string
               networkPolicy:
-                description: Whether all of its pods so far were held to their NetworkPolicy.
+                description: Whether the NetworkPolicy was enforced on all of the trial's pods so far.
                 enum:
                 - Enforced
                 - Unknown
@@ -204,7 +207,8 @@ spec:
                 description: The version that the agent's program reported.
                 type: string
               model:
-                description: What went through the gateway, in void tries too. A sum that nothing went into is absent.
+                description: The use of the model through the gateway, including in invalid tries. A total is absent if nothing
+                  was counted towards it.
                 required:
                 - turns
                 - turnsWithoutUsage
@@ -212,54 +216,57 @@ spec:
                 type: object
                 properties:
                   turns:
-                    description: Requests that the model answered.
+                    description: The number of requests that the model answered.
                     type: integer
                   turnsWithoutUsage:
-                    description: Those for which the endpoint gave no token counts. The sums leave them out.
+                    description: The number of turns for which the endpoint reported no token counts. The totals do not include
+                      them.
                     type: integer
                   inputTokens:
-                    description: Cached ones included.
+                    description: The number of input tokens, including cached tokens.
                     type: integer
                   cachedTokens:
-                    description: Input that was read from the cache.
+                    description: The number of input tokens that were read from the cache.
                     type: integer
                   outputTokens:
-                    description: Reasoning included.
+                    description: The number of output tokens, including reasoning tokens.
                     type: integer
                   providerToolCalls:
-                    description: Calls of tools that the provider runs, such as web search.
+                    description: The number of calls to tools that the provider runs, such as web search.
                     type: integer
                   costUsd:
-                    description: By model.prices, and the judge's by its own.
+                    description: The cost in US dollars, calculated from `model.prices` and, for the judge, from the judge's
+                      own prices.
                     type: number
                   estimatedUsd:
-                    description: What budgets were charged besides, for usage that was missing and was guessed from sizes.
+                    description: An additional amount that was charged to budgets for usage that the endpoint did not report.
+                      It is estimated from the sizes of requests and responses.
                     type: number
                   queuedSeconds:
-                    description: The time that requests waited behind model.maxConcurrentRequests and the gateway's limits,
-                      added up.
+                    description: The total time that requests waited because of `model.maxConcurrentRequests` and the gateway's
+                      own limits.
                     type: number
                   lostSeconds:
-                    description: Time lost to 429s and outages, in each trial's latest try.
+                    description: The time lost to rate limits (HTTP 429) and outages, counting only each trial's latest try.
                     type: number
               tasks:
-                description: The trial's tasks by phase.
+                description: The number of the trial's tasks in each phase.
                 type: object
                 properties:
                   total:
-                    description: All that are known so far.
+                    description: The number of tasks that are known so far.
                     type: integer
                     default: 0
                   queued:
-                    description: Released and not started.
+                    description: The number of tasks that have been released and have not started.
                     type: integer
                     default: 0
                   running:
-                    description: Started and not ended.
+                    description: The number of tasks that have started and have not ended.
                     type: integer
                     default: 0
                   finished:
-                    description: With a result.
+                    description: The number of tasks that have a result.
                     type: integer
                     default: 0
                 default:
@@ -268,12 +275,13 @@ spec:
                   running: 0
                   finished: 0
               entriesShown:
-                description: How many entries of the journal its TaskArrivals show. A restarted operator goes on from there.
+                description: How many of the journal's entries the trial's TaskArrivals reflect. After a restart, the operator
+                  continues from there.
                 type: integer
                 default: 0
               score:
-                description: The mean reward in points, once the trial has succeeded. Unlike in the run's results, every task
-                  counts, and one with no reward counts as 0.
+                description: The mean reward in points from 0 to 100, once the trial has succeeded. Unlike in the run's results,
+                  every task counts, and a task without a reward counts as 0.
                 type: number
             default: {}
         x-kubernetes-validations:

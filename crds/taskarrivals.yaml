@@ -57,33 +57,35 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: One task in one trial. The operator creates these, unless the arrivals are External.
+        description: A TaskArrival is one task in one trial. The operator creates it, unless the workload's arrival process
+          is External.
         type: object
         required:
         - spec
         properties:
           spec:
-            description: Which task arrives, and when. It cannot be changed.
+            description: Which task arrives, and when. These fields cannot be changed.
             required:
             - run
             - task
             type: object
             properties:
               run:
-                description: The BenchmarkRun, in the same namespace. It need not exist yet.
+                description: The name of the BenchmarkRun, in the same namespace. The run does not have to exist yet.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
                 - message: must be letters, digits, '-', '_' or '.', and begin and end with a letter or digit
                   rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
               task:
-                description: The task's id. A task arrives at most once in a stream.
+                description: The id of the task. A task can arrive only once in a stream.
                 maxLength: 200
                 minLength: 1
                 pattern: ^[^\x00-\x1f\x7f]*$
                 type: string
               after:
-                description: When it is released, from the start of the trial's clock. A late arrival is released at once.
+                description: When the task is released, measured from the start of the trial's clock. If that time has passed,
+                  the task is released at once.
                 maxLength: 24
                 type: string
                 x-kubernetes-validations:
@@ -91,7 +93,7 @@ spec:
                   rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                 default: 0s
               last:
-                description: With process External, the stream ends when this arrival and all before it have ended.
+                description: If true, an External stream ends once this task and all earlier ones have ended.
                 type: boolean
                 default: false
             x-kubernetes-validations:
@@ -108,11 +110,12 @@ spec:
               message: 'last cannot be changed: use a new name, or delete this object first'
               fieldPath: .last
           status:
-            description: What became of the task. Times are seconds on the trial's clock.
+            description: What happened to the task. Times are in seconds on the trial's clock.
             type: object
             properties:
               phase:
-                description: Pending until it is released, Queued until the agent starts, Grading once the agent has ended.
+                description: The state of the task. It is `Pending` until it is released, `Queued` until the agent starts,
+                  and `Grading` after the agent has ended.
                 enum:
                 - Pending
                 - Queued
@@ -122,7 +125,7 @@ spec:
                 type: string
                 default: Pending
               outcome:
-                description: How the agent's work on it ended.
+                description: How the agent's work on the task ended.
                 enum:
                 - Completed
                 - GaveUp
@@ -137,31 +140,33 @@ spec:
                 - Cancelled
                 type: string
               grade:
-                description: Whether its grader ran and gave a reward.
+                description: Whether the task's grader ran and gave a reward.
                 enum:
                 - Graded
                 - GraderError
                 - NotGraded
                 type: string
               reward:
-                description: From 0 to 1. Absent after a GraderError, a ModelError, an InfrastructureError or a cancellation.
+                description: The task's reward, from 0 to 1. It is absent after a GraderError, a ModelError, an InfrastructureError
+                  or a cancellation.
                 type: number
               passed:
                 description: Whether the reward is 1.
                 type: boolean
               message:
-                description: Why it waits, or why it scored so.
+                description: Why the task is waiting, or why it got its reward.
                 type: string
               releasedSeconds:
-                description: When it joined the queue.
+                description: When the task joined the queue.
                 type: number
               admittedSeconds:
-                description: When the policy gave it a slot. From here to startedSeconds is start-up.
+                description: When the policy admitted the task. The time from then until `startedSeconds` is start-up.
                 type: number
               startedSeconds:
-                description: When the agent began.
+                description: When the agent started.
                 type: number
               finishedSeconds:
-                description: When the agent ended or was stopped. Grading comes after. Absent if it never began.
+                description: When the agent ended or was stopped, which is before grading. It is absent if the agent never
+                  started.
                 type: number
             default: {}

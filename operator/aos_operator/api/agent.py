@@ -1,4 +1,4 @@
-"""spec.agent: who works on the tasks."""
+"""Defines `spec.agent` of a BenchmarkRun: the agent that works on the tasks."""
 
 import re
 from enum import StrEnum
@@ -10,21 +10,21 @@ from aos_operator.api.model import Model, Rule
 from aos_operator.api.suite import Image, Script
 from aos_operator.api.units import Offset
 
-_VARIABLE = "^[A-Za-z_][A-Za-z0-9_]*$"
+_VARIABLE_NAME = "^[A-Za-z_][A-Za-z0-9_]*$"
 
 Environment = Annotated[
     dict[str, Annotated[str, Field(max_length=32 * 1024, pattern=r"^[^\x00]*$")]],
     Field(max_length=128),
     Rule(
         "names must be letters, digits and '_', and not begin with a digit or AOS_",
-        f"self.all(name, name.matches('{_VARIABLE}') && !name.startsWith('AOS_'))",
-        lambda env: all(re.fullmatch(_VARIABLE, name) and not name.startswith("AOS_") for name in env),
+        f"self.all(name, name.matches('{_VARIABLE_NAME}') && !name.startsWith('AOS_'))",
+        lambda env: all(re.fullmatch(_VARIABLE_NAME, name) and not name.startswith("AOS_") for name in env),
     ),
 ]
 
 
 class AgentKind(StrEnum):
-    # Each is served by the file of its name in agents/.
+    # Each kind is implemented by the module of the same name in agents/.
     REFERENCE = "reference"
     NOOP = "noop"
     COMMAND = "command"
@@ -35,32 +35,35 @@ class AgentKind(StrEnum):
 
 
 class Pause(Model):
-    """A wait before each solution, standing in for a model's thinking time. It is drawn from the run's
-    seed, and is the same for a task and attempt in every trial."""
+    """A wait before the reference agent runs each solution, which simulates a model's thinking time. It is
+    drawn from the run's seed, so a given task and attempt has the same wait in every trial."""
 
     mean: Offset
-    """The mean of a normal distribution, floored at 0."""
+    """The mean of the normal distribution from which the wait is drawn. A negative draw counts as 0."""
     stddev: Offset = "0s"
-    """Its standard deviation."""
+    """The standard deviation of that distribution."""
 
 
 class Agent(Model):
-    """The agent under test."""
+    """The agent that is measured."""
 
     kind: AgentKind
-    """reference runs each task's own solution, noop does nothing, and command runs yours. The others
-    are those agents, unmodified, and need a model."""
+    """Which agent to run. `reference` runs each task's own solution, `noop` does nothing, and `command`
+    runs your own command. The other kinds run the coding agent of that name, unmodified, and need
+    `spec.model`."""
     command: Script | None = None
-    """Shell text, run once per task, or once per stream under policy Agent, with the AOS_* variables set."""
+    """The shell script that starts your agent, for kind `command`. It runs once per task, or once per
+    stream under the Agent policy, with the AOS_* environment variables set."""
     image: Image | None = None
-    """A bundle that holds the agent, as `aosctl agent build` makes. It is mounted read-only at /opt/agent."""
+    """An image that contains the agent, as built by `aosctl agent build`. It is mounted read-only at
+    /opt/agent."""
     version: Annotated[str, Field(max_length=64, pattern="^[0-9][-0-9A-Za-z.]*$")] | None = None
-    """The version that the agent's program must report. Default: any."""
+    """The version that the agent's program must report. By default any version is accepted."""
     setup: Script | None = None
-    """Shell text, run once in each sandbox before the agent, with no access to the model. It is off the
-    clock. A Quota stream runs it ahead of each task's admission."""
+    """A shell script that runs once in each sandbox before the agent starts, without access to the model.
+    Its time is not counted on the trial's clock. In a Quota stream it runs before each task is admitted."""
     env: Environment = {}
-    """More variables for the agent and for setup. Graders do not get them."""
+    """Additional environment variables for the agent and the setup script. Graders do not receive them."""
     pause: Pause | None = None
 
     rules = (

@@ -1,7 +1,7 @@
-"""Declarative checks.
+"""Defines the declarative checks that grade a task without a test script. grading/checks/ runs them.
 
-They sit in long lists, where CEL rules would pass the API server's cost limit. So whatever involves
-two fields is checked by a kind's `faults`, when the suite is read.
+Checks appear in long lists, where CEL rules would exceed the API server's cost limit. So a rule that
+involves two fields is in the kind's `field_errors` method, which is called when the suite is read.
 """
 
 import json
@@ -21,10 +21,17 @@ from aos_operator.api.units import ListItemOffset
 
 
 def parse_strict_json(text: str) -> Any:
-    """Numbers become Decimals. Raises ValueError, in words that follow the file's name."""
+    """Parse JSON with exact numbers (Decimals), rejecting duplicate keys, NaN and infinities.
+
+    The message of a ValueError has no subject, so that the caller can put a file or field name before it.
+    """
     try:
         return json.loads(
-            text, parse_float=_number, parse_int=_number, parse_constant=_refuse, object_pairs_hook=_object
+            text,
+            parse_float=_parse_number,
+            parse_int=_parse_number,
+            parse_constant=_reject_constant,
+            object_pairs_hook=_object_without_duplicates,
         )
     except json.JSONDecodeError as error:
         raise ValueError(f"is not JSON: {error}{invisible_character_hint(text, error.lineno)}") from error
@@ -34,19 +41,19 @@ def parse_strict_json(text: str) -> Any:
         raise ValueError("is nested too deeply") from error
 
 
-_short_number = cache(Decimal)
+_cached_decimal = cache(Decimal)
 
 
-def _number(text: str) -> Decimal:
-    """Short numbers share one object, since a Decimal takes 100 bytes and a digit two."""
-    return _short_number(text) if len(text) <= 4 else Decimal(text)
+def _parse_number(text: str) -> Decimal:
+    """Cache short numbers, because a Decimal takes 100 bytes and a digit in a JSON list only two."""
+    return _cached_decimal(text) if len(text) <= 4 else Decimal(text)
 
 
-def _refuse(constant: str) -> NoReturn:
+def _reject_constant(constant: str) -> NoReturn:
     raise ValueError(f"holds {constant}, which is not a JSON number")
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object_without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key in members:
@@ -62,17 +69,21 @@ Text = Annotated[str, Field(max_length=64 * 1024)]
 Number = Annotated[StrictFloat, Field(allow_inf_nan=False)]
 Margin = Annotated[Number, Field(ge=0)]
 
-FieldErrors = Iterator[tuple[str, str]]  # a field within the check, and what is wrong with it
+FieldErrors = Iterator[tuple[str, str]]  # pairs of a field within the check and an error message
 
 
 class CheckSpec(Model):
-    """One kind of check. The file that its `path` names is kept for it, and its `reference` must exist."""
+    """The settings of one kind of check.
 
-    def faults(self) -> FieldErrors:
+    If a kind has a `path` field, that file is stored as an artifact. If it has a `reference` field, the
+    task must have a reference file of that name.
+    """
+
+    def field_errors(self) -> FieldErrors:
         yield from ()
 
 
-def _answer_faults(expected: str | None, reference: str | None, *, required: bool) -> FieldErrors:
+def _expected_answer_errors(expected: str | None, reference: str | None, *, required: bool) -> FieldErrors:
     if required and expected is None and reference is None:
         yield "expected", "is required, unless reference is given"
     if expected is not None and reference is not None:
@@ -80,67 +91,70 @@ def _answer_faults(expected: str | None, reference: str | None, *, required: boo
 
 
 class Tolerance(Model):
-    """How far a number may be from the expected one. Being within either is enough. Default: equal."""
+    """How far a number may be from the expected value. Meeting either bound is enough. By default the
+    numbers must be equal."""
 
     absolute: Margin | None = None
-    """In the number's own unit."""
+    """The largest allowed difference, in the number's own unit."""
     relative: Margin | None = None
-    """As a share of the expected number: 0.01 is 1%."""
+    """The largest allowed difference, as a fraction of the expected value: 0.01 means 1%."""
 
 
 class ExactCheck(CheckSpec):
-    """A text file's content, but for its line ends and the white space around it. Give expected or
-    reference."""
+    """Compares a text file with the expected text, ignoring the style of line endings and any leading or
+    trailing whitespace. Give either `expected` or `reference`."""
 
     path: FilePath
-    """The output file: absolute, or relative to the working directory."""
+    """The output file to check. The path is absolute, or relative to the working directory."""
     expected: Text | None = None
-    """The text."""
+    """The text that the file must contain."""
     reference: FilePath | None = None
-    """The name of a reference that holds the text."""
+    """The name of a reference file that contains the expected text."""
     ignore_case: StrictBool = False
-    """Capitals and small letters count as the same."""
+    """If true, upper-case and lower-case letters count as the same."""
 
-    def faults(self) -> FieldErrors:
-        return _answer_faults(self.expected, self.reference, required=True)
+    def field_errors(self) -> FieldErrors:
+        return _expected_answer_errors(self.expected, self.reference, required=True)
 
 
 class HashCheck(CheckSpec):
-    """A file, byte for byte."""
+    """Checks a file byte for byte, by its SHA-256 digest."""
 
     path: FilePath
-    """The output file: absolute, or relative to the working directory."""
+    """The output file to check. The path is absolute, or relative to the working directory."""
     sha256: Annotated[str, Field(max_length=64, pattern="^[0-9a-fA-F]{64}$")]
-    """Its digest, as sha256sum prints it."""
+    """The expected digest, as `sha256sum` prints it."""
 
 
 class NumberCheck(CheckSpec):
-    """A text file that holds one number, such as -1.5 or 2e-3, and nothing else."""
+    """Checks a text file that contains one number, such as -1.5 or 2e-3, and nothing else."""
 
     path: FilePath
-    """The output file: absolute, or relative to the working directory."""
+    """The output file to check. The path is absolute, or relative to the working directory."""
     expected: Number
-    """The number."""
+    """The number that the file must contain."""
     tolerance: Tolerance | None = None
 
 
 class JsonCheck(CheckSpec):
-    """A JSON file's value, whatever its layout and the order of its keys. Give expected or reference."""
+    """Compares a JSON file with the expected value, ignoring formatting and the order of keys. Give either
+    `expected` or `reference`."""
 
     path: FilePath
-    """The output file: absolute, or relative to the working directory."""
+    """The output file to check. The path is absolute, or relative to the working directory."""
     expected: Text | None = None
-    """The value, as JSON text. With pointer, the value of that part."""
+    """The expected value, written as JSON text. If `pointer` is set, give only the value at that pointer."""
     reference: FilePath | None = None
-    """The name of a reference that holds the JSON. pointer applies to it too."""
+    """The name of a reference file that contains the expected JSON. `pointer` applies to this file too."""
     pointer: Annotated[str, Field(max_length=1024, pattern="^(/([^/~]|~[01])*)+$")] | None = None
-    """A JSON Pointer, such as /results/0/mass, to the only part that is compared. Default: all of it."""
+    """A JSON Pointer, such as /results/0/mass, that selects the only part to compare. By default the whole
+    document is compared."""
     tolerance: Tolerance | None = None
     allow_extra_keys: StrictBool = False
-    """The output's objects may have keys that are not expected."""
+    """If true, objects in the output may have keys that the expected value lacks."""
 
-    def faults(self) -> FieldErrors:
-        yield from _answer_faults(self.expected, self.reference, required=True)
+    def field_errors(self) -> FieldErrors:
+        yield from _expected_answer_errors(self.expected, self.reference, required=True)
         if self.expected is not None:
             try:
                 parse_strict_json(self.expected)
@@ -149,7 +163,7 @@ class JsonCheck(CheckSpec):
 
 
 def column_id(header: str) -> str:
-    """The same for headers that differ only in case, spacing, or underscores in place of spaces."""
+    """Normalize a column header, so that differences in case, spaces and underscores do not matter."""
     return "".join(unicodedata.normalize("NFKC", header).casefold().replace("_", " ").split())
 
 
@@ -159,40 +173,43 @@ class DecimalMark(StrEnum):
 
 
 class ColumnTolerance(Tolerance):
-    """One column's tolerance. Being within either bound is enough. With neither, numbers must be equal."""
+    """The tolerance for one column. Meeting either bound is enough. If neither is given, the numbers must
+    be equal."""
 
     column: Label
-    """The column's header."""
+    """The header of the column."""
 
 
 class TableCheck(CheckSpec):
-    """A CSV, TSV or xlsx table. The output needs the reference's columns, in any order, and its rows."""
+    """Compares a CSV, TSV or xlsx table with a reference table. The output must have the reference's
+    columns, in any order, and the same rows."""
 
     path: FilePath
-    """The output file: absolute, or relative to the working directory."""
+    """The output file to check. The path is absolute, or relative to the working directory."""
     reference: FilePath
-    """The name of the reference that holds the expected table."""
+    """The name of the reference file that contains the expected table."""
     keys: Labels = []
-    """The columns that identify a row, so that rows may come in any order. Default: all of them, which
-    leaves no room for a tolerance."""
+    """The columns that identify a row, so that rows may come in any order. By default every column is a
+    key, and then no tolerance can be set."""
     ordered: StrictBool = False
-    """In place of keys: rows are matched by their position."""
+    """If true, rows are matched by their position. Use it instead of `keys`."""
     ignore_columns: Labels = []
-    """Columns of the reference that are not compared."""
+    """The columns of the reference that are not compared."""
     text_columns: Labels = []
-    """Columns that are never read as numbers or dates, so that 007 differs from 7."""
+    """The columns that are compared as text, never as numbers or dates, so that 007 differs from 7."""
     tolerance: Tolerance | None = None
     column_tolerances: Annotated[list[ColumnTolerance], Field(max_length=256)] = []
-    """For some columns, in place of tolerance."""
+    """Tolerances for individual columns, which replace `tolerance` for those columns."""
     partial_credit: StrictBool = False
-    """Score the share of rows that are right. Missing and surplus rows count as wrong."""
+    """If true, the score is the fraction of rows that are correct. Missing and extra rows count as wrong."""
     sheet: Label | None = None
-    """The sheet to read in xlsx files. Default: the only one that is not empty."""
+    """The sheet to read from an xlsx file. By default the file must have only one sheet that is not empty."""
     decimal_mark: DecimalMark | None = None
-    """How to read 1,234, or 1.234 between semicolons, in a file whose other numbers do not show whether
-    its decimal mark is a Point or a Comma. Default: such a number is an error."""
+    """The decimal mark to assume for an ambiguous number, such as 1,234 (or 1.234 in a file separated by
+    semicolons), when the file's other numbers do not settle it. By default an ambiguous number is an
+    error."""
 
-    def faults(self) -> FieldErrors:
+    def field_errors(self) -> FieldErrors:
         if self.keys and self.ordered:
             yield "ordered", "give keys or ordered, not both"
         if (self.tolerance or self.column_tolerances) and not (self.keys or self.ordered):
@@ -203,15 +220,15 @@ class TableCheck(CheckSpec):
             "textColumns": self.text_columns,
             "columnTolerances": [it.column for it in self.column_tolerances],
         }
-        taken: dict[str, str] = {}
+        first_roles: dict[str, str] = {}
         for role, names in roles.items():
             counts = Counter(map(column_id, names))
             for identity, name in {column_id(name): name for name in names}.items():
-                earlier = taken.setdefault(identity, role)
+                first_role = first_roles.setdefault(identity, role)
                 if counts[identity] > 1:
                     yield role, f"names {name!r} twice; remove one"
-                elif earlier != role and (earlier, role) != ("keys", "textColumns"):
-                    yield role, f"{name!r} is also in {earlier}; remove it from one"
+                elif first_role != role and (first_role, role) != ("keys", "textColumns"):
+                    yield role, f"{name!r} is also in {first_role}; remove it from one"
 
 
 class MeshMetric(StrEnum):
@@ -220,22 +237,23 @@ class MeshMetric(StrEnum):
 
 
 class MeshCheck(CheckSpec):
-    """The distance between two surfaces, in STL files, as they lie: neither is moved or scaled."""
+    """Measures the distance between two surfaces in STL files. Neither surface is moved or scaled first."""
 
     path: FilePath
-    """The output file: absolute, or relative to the working directory."""
+    """The output file to check. The path is absolute, or relative to the working directory."""
     reference: FilePath
-    """The name of the reference that holds the expected surface."""
+    """The name of the reference file that contains the expected surface."""
     metric: MeshMetric = MeshMetric.MAX
-    """Max is the Hausdorff distance. Mean is the mean over one surface's area of the distance to the
-    other, raised in proportion if the output's area exceeds the reference's. Each is measured both ways,
-    and the greater counts."""
+    """How the distance is measured. `Max` is the Hausdorff distance. `Mean` is the distance to the other
+    surface, averaged over one surface's area, and scaled up in proportion if the output's area is larger
+    than the reference's. Both are measured in both directions, and the larger value counts."""
     within: Margin
-    """The distance up to which the score is 1, in the files' unit. More than 0."""
+    """The largest distance that scores 1, in the files' own unit. It must be greater than 0."""
     zero_at: Margin | None = None
-    """For partial credit: the score falls in a straight line from within to 0 at this distance."""
+    """The distance at which the score reaches 0. Set it to give partial credit: the score then falls
+    linearly from 1 at `within`."""
 
-    def faults(self) -> FieldErrors:
+    def field_errors(self) -> FieldErrors:
         if self.within == 0:
             yield "within", "must be more than 0, since STL rounds its coordinates"
         if self.zero_at is not None and self.zero_at <= self.within:
@@ -243,23 +261,25 @@ class MeshCheck(CheckSpec):
 
 
 class ProbeCheck(CheckSpec):
-    """A command that is run in the sandbox once the agent has ended. What it should print stays outside."""
+    """Runs a command in the sandbox after the agent has ended, and checks its exit code and output. The
+    expected output never enters the sandbox."""
 
     command: Annotated[Text, Field(min_length=1)]
-    """Shell text, run in the working directory."""
+    """The shell script to run in the working directory."""
     expected: Text | None = None
-    """What it must print, but for line ends and the white space around it. Default: anything."""
+    """The text that the command must print, ignoring the style of line endings and any leading or trailing
+    whitespace. By default any output is accepted."""
     reference: FilePath | None = None
-    """In place of expected: the name of a reference that holds that text."""
+    """The name of a reference file that contains the expected output. Use it instead of `expected`."""
     exit_code: Annotated[StrictInt, Field(ge=0, le=255)] = 0
-    """The status with which it must exit."""
+    """The exit code that the command must return."""
     timeout: ListItemOffset = "30s"
-    """How long it may take before it scores 0."""
+    """How long the command may run. If it takes longer, the check scores 0."""
     user: Label | None = None
-    """The name or id of the user that runs it. Default: root."""
+    """The name or id of the user that runs the command. The default is root."""
 
-    def faults(self) -> FieldErrors:
-        yield from _answer_faults(self.expected, self.reference, required=False)
+    def field_errors(self) -> FieldErrors:
+        yield from _expected_answer_errors(self.expected, self.reference, required=False)
         if "\r\n" in self.command or "\0" in self.command:
             yield "command", "holds CRLF line ends or a NUL, which a shell misreads; use LF line ends"
         elif self.command.startswith("\ufeff"):
@@ -267,28 +287,32 @@ class ProbeCheck(CheckSpec):
 
 
 class JudgeCheck(CheckSpec):
-    """A question about an image, put to the vision model of grading.judge."""
+    """Asks the vision model in `grading.judge` a question about an image."""
 
     path: FilePath
-    """The output image, a PNG, JPEG, GIF or WebP: absolute, or relative to the working directory."""
+    """The output image to check, which must be a PNG, JPEG, GIF or WebP file. The path is absolute, or
+    relative to the working directory."""
     question: Annotated[str, Field(min_length=1, max_length=4096)]
-    """A narrow question that yes or no answers."""
+    """A specific question that can be answered with yes or no."""
     expected: StrictBool = True
-    """The answer that passes: true for yes, false for no."""
+    """The answer that passes the check: true means yes, and false means no."""
     reference: FilePath | None = None
-    """The name of a reference image, shown before the output for the question to compare it with."""
+    """The name of a reference image. The model sees it before the output, so the question can compare the
+    two."""
 
 
 class Check(Model):
-    """One check. Besides name, weight and gate, give exactly one field: its kind."""
+    """One check. Besides `name`, `weight` and `gate`, set exactly one field, which selects the kind of
+    check."""
 
     name: Label
-    """Shown with its result. Unique in the task."""
+    """The name that is shown with the check's result. It must be unique within the task."""
     weight: Annotated[Margin, Field(le=10**6)] = 1
-    """The reward is the mean of the checks' scores by these weights. Only a gate may have 0."""
+    """The check's weight. The task's reward is the weighted mean of its checks' scores. Only a gate may
+    have a weight of 0."""
     gate: StrictBool = False
-    """Unless this check scores 1, the reward is 0."""
-    # Each kind is made by the module of its name in grading/checks/.
+    """If true, the task's reward is 0 unless this check scores 1."""
+    # Each kind is run by the module of the same name in grading/checks/.
     exact: ExactCheck | None = None
     hash: HashCheck | None = None
     number: NumberCheck | None = None
@@ -304,12 +328,12 @@ class Check(Model):
 
     @property
     def kinds(self) -> dict[str, CheckSpec]:
-        """Those that are given, by the name that users write."""
+        """The kinds that are set, by the name that users write. A valid check has exactly one."""
         return {name.rstrip("_"): value for name, value in self if isinstance(value, CheckSpec)}
 
     @property
     def kind(self) -> str:
-        """Of a check that has exactly one."""
+        """The name of the check's only kind. Use it only on a check that has been validated."""
         (kind,) = self.kinds
         return kind
 

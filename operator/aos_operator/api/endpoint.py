@@ -1,4 +1,4 @@
-"""spec.model and spec.budget: the endpoint behind the gateway, and what may be spent there."""
+"""Defines `spec.model` and `spec.budget` of a BenchmarkRun: the model's endpoint and the spending limits."""
 
 import re
 from enum import StrEnum
@@ -28,37 +28,39 @@ class KeyHeader(StrEnum):
 
 
 class SecretKey(Model):
-    """The API key, in a Secret in the run's namespace. Only the proctor's container gets it."""
+    """Selects the API key from a Secret in the run's namespace. Only the proctor's container receives the
+    key."""
 
     name: ObjectName
-    """The Secret's name."""
+    """The name of the Secret."""
     key: Annotated[str, Field(max_length=253, pattern="^[-._a-zA-Z0-9]+$")]
-    """The key within it."""
+    """The key within the Secret whose value is the API key."""
 
 
 class Prices(Model):
-    """US dollars per million tokens. Without them no cost is recorded."""
+    """The model's prices, in US dollars per million tokens. Without prices, no cost is recorded."""
 
     input: Dollars
-    """For input that was neither read from the cache nor written to it."""
+    """The price of input tokens that are neither read from the cache nor written to it."""
     output: Dollars
-    """For output, reasoning included."""
+    """The price of output tokens, including reasoning tokens."""
     cached_input: Dollars | None = None
-    """For input read from the cache. Default: input."""
+    """The price of input tokens that are read from the cache. The default is the `input` price."""
     cache_write: Dollars | None = None
-    """For input written to the cache. Default: input."""
+    """The price of input tokens that are written to the cache. The default is the `input` price."""
     provider_tool_call: Dollars | None = None
-    """Dollars for one call of a tool that the provider runs, such as 0.01 for a web search. If the other
-    prices are set and this is not, such tools are refused."""
+    """The price in dollars of one call to a tool that the provider runs, such as 0.01 for a web search. If
+    the other prices are set and this one is not, requests for such tools are rejected."""
 
 
 class ServedModel(Model):
-    """A model at an endpoint."""
+    """A model and the endpoint that serves it."""
 
     name: Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f\x7f]+$")]
-    """The model's name at the endpoint."""
+    """The name by which the endpoint knows the model."""
     api: ModelApi = ModelApi.OPENAI
-    """OpenAI for Chat Completions and Responses, Anthropic for Messages."""
+    """The API that the endpoint speaks. Use `OpenAI` for Chat Completions and Responses, and `Anthropic`
+    for Messages."""
     url: Annotated[
         str,
         Field(max_length=1024),
@@ -68,31 +70,36 @@ class ServedModel(Model):
             lambda url: re.fullmatch(_URL, url),
         ),
     ]
-    """The base URL, as that API's own client takes it."""
+    """The endpoint's base URL, in the form that the API's official client takes."""
     key_secret_ref: SecretKey | None = None
 
     @property
     def routes_url(self) -> str:
-        """To which a route is added. Anthropic's clients add the version themselves, and OpenAI's do not."""
+        """The URL to which a route such as `messages` is appended.
+
+        Anthropic's clients add /v1 to the base URL themselves, and OpenAI's do not.
+        """
         url = self.url.rstrip("/")
         return url.removesuffix("/v1") + "/v1" if self.api is ModelApi.ANTHROPIC else url
 
 
 class Endpoint(ServedModel):
-    """The model. The agent reaches it only through the proctor's gateway, which measures every turn and
-    refuses a request for any other."""
+    """The model that the agent uses. The agent can reach it only through the proctor's gateway, which
+    measures every turn and rejects requests for any other model."""
 
     key_header: KeyHeader | None = None
-    """The header that carries the key. Default: Authorization for OpenAI, x-api-key for Anthropic."""
+    """The HTTP header that carries the API key. The default is `Authorization` for OpenAI and `x-api-key`
+    for Anthropic."""
     prices: Prices | None = None
     serving: Annotated[dict[str, Annotated[str, Field(max_length=256)]], Field(max_length=32)] = {}
-    """What the endpoint cannot tell us, such as engine, quantisation and GPUs. It goes on the result card,
-    and `aosctl compare` lists where two runs differ in it."""
+    """Notes on how the model is served, such as the engine, quantisation and GPUs, which the endpoint does
+    not report. They appear on the result card, and `aosctl compare` lists those in which two runs differ."""
     max_concurrent_requests: Annotated[StrictInt, Field(ge=1, le=100_000)] | None = None
-    """Requests in flight over the whole run, divided so that a task has as many alone as in a stream."""
+    """The maximum number of requests in flight across the whole run. It is divided so that a task may have
+    as many requests in flight alone as in a stream."""
     max_lost_percent: Annotated[StrictInt, Field(ge=0, le=100)] = 10
-    """The share of a task's or a trial's time that may be lost to 429s and outages before it is a
-    ModelError."""
+    """The percentage of a task's or a trial's time that may be lost to rate limits (HTTP 429) and outages.
+    If more is lost, the outcome is ModelError."""
 
     rules = (
         Rule(
@@ -107,11 +114,11 @@ class SpendLimits(Model):
     """Limits on the use of the model."""
 
     usd: Dollars | None = None
-    """Cost by model.prices."""
+    """The maximum cost in US dollars, calculated from `model.prices`."""
     tokens: Count | None = None
-    """Input and output tokens, cached ones included."""
+    """The maximum number of input and output tokens, including cached tokens."""
     turns: Count | None = None
-    """Requests that the model answered."""
+    """The maximum number of turns. A turn is a request that the model answered."""
 
     @property
     def limits(self) -> Limits:
@@ -119,17 +126,20 @@ class SpendLimits(Model):
 
 
 class Budget(Model):
-    """What may be spent on the model. All but perTask can be changed while the run goes on."""
+    """Limits on what the run may spend on the model. Every field except `perTask` can be changed while the
+    run is in progress."""
 
     usd: Dollars | None = None
-    """The run's cost, the judge's included, at which it is suspended. Raise it to resume. Trials that it
-    interrupts start again."""
+    """The total cost in US dollars, including the judge's, at which the run is suspended. Raise it to
+    resume the run. Trials that were interrupted then start again."""
     per_task: SpendLimits | None = None
-    """The same for a task alone and in a stream. Once a task has used any of these up, its next request
-    ends it as BudgetExhausted. Under policy Agent the stream's tasks pool theirs."""
+    """Limits for each task, which are the same alone and in a stream. Once a task has reached any of them,
+    its next request ends the task as BudgetExhausted. Under the Agent policy, a stream's tasks pool their
+    limits."""
     per_trial: SpendLimits | None = None
-    """Once a trial has used any of these up, its next request ends it as BudgetExhausted. In a run with
-    a delta it must leave each task of a stream what that task has alone."""
+    """Limits for each trial. Once a trial has reached any of them, its next request ends the trial as
+    BudgetExhausted. In a run that measures a delta, they must let each task in a stream use as much as it
+    may use alone."""
 
     @property
     def run_limits(self) -> Limits:

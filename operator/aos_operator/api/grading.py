@@ -1,4 +1,4 @@
-"""spec.grading: where graders run, and what they are given."""
+"""Defines `spec.grading` of a BenchmarkRun: where graders run, and what they receive."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -18,10 +18,12 @@ class GradingMode(StrEnum):
 
 
 class EnvSource(Model):
-    """Variables, one for each key."""
+    """A Secret or a ConfigMap. Each of its keys becomes an environment variable."""
 
     secret_ref: LocalObject | None = None
+    """A Secret in the run's namespace."""
     config_map_ref: LocalObject | None = None
+    """A ConfigMap in the run's namespace."""
 
     rules = (
         Rule(
@@ -33,25 +35,25 @@ class EnvSource(Model):
 
 
 class EarlierRun(Model):
-    """An earlier run in the same namespace. It may have been deleted since."""
+    """An earlier run in the same namespace. The run's object may since have been deleted."""
 
     name: Name
-    """Its name."""
+    """The name of the earlier run."""
     uid: Annotated[str, Field(max_length=36, pattern="^[-0-9a-f]{36}$")]
-    """Its metadata.uid."""
+    """The `metadata.uid` of the earlier run."""
 
 
 class JudgePrices(Model):
-    """US dollars per million tokens. Without them no cost is recorded."""
+    """The judge's prices, in US dollars per million tokens. Without prices, no cost is recorded."""
 
     input: Dollars
-    """For all input, cached or not."""
+    """The price of input tokens, whether or not they are cached."""
     output: Dollars
-    """For output, reasoning included."""
+    """The price of output tokens, including reasoning tokens."""
 
 
 class JudgeModel(ServedModel):
-    """A vision model at an endpoint."""
+    """A vision model and the endpoint that serves it."""
 
     prices: JudgePrices | None = None
 
@@ -60,18 +62,22 @@ class Grading(Model):
     """How the agent's work is graded."""
 
     mode: GradingMode | None = None
-    """InPlace grades in the agent's own container. Separate grades in a fresh pod, into which only the
-    artifacts are copied. Default: what each task says, else InPlace."""
+    """Where the grader runs. `InPlace` grades in the agent's own container. `Separate` grades in a new
+    pod, into which only the artifacts are copied. By default each task's own setting applies, or `InPlace`
+    if it has none."""
     reward_key: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    """The key of reward.json that is the reward. Default: reward, or the only key."""
+    """The key in reward.json whose value is the reward. The default is `reward`, or the file's only key."""
     artifacts: SandboxPaths = []
-    """Files and folders to keep from every task, besides its own artifacts. A relative path is under the
-    task's working directory."""
+    """Files and folders to store from every task, in addition to the task's own artifacts. A relative path
+    starts at the task's working directory."""
     env: Environment = {}
-    """Variables for graders, and for ${NAME} in a task's own variables."""
+    """Environment variables for graders. They also supply the values of ${NAME} references in a task's own
+    variables."""
     env_from: Annotated[list[EnvSource], Field(max_length=16)] = []
-    """More of the same, from Secrets and ConfigMaps. Where both have a name, env wins."""
+    """Secrets and ConfigMaps that supply more variables like those in `env`. If a name appears in both
+    places, `env` wins."""
     judge: JudgeModel | None = None
-    """The vision model that answers the questions of judge checks."""
+    """The vision model that answers the questions of `judge` checks."""
     outputs_from: EarlierRun | None = None
-    """Run no agent, and grade the artifacts that this run kept. `aosctl regrade` sets it."""
+    """An earlier run whose stored artifacts are graded again, in which case no agent runs. `aosctl
+    regrade` sets this field."""

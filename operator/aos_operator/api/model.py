@@ -1,4 +1,4 @@
-"""The base of every resource, and rules that the API server and aosctl enforce alike."""
+"""The base class of every API model, and validation rules that both the API server and aosctl enforce."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,17 +15,17 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 @dataclass(frozen=True)
 class Rule:
-    """One check written twice, side by side: in CEL for the API server and in Python for use offline.
+    """A validation rule, written in CEL for the API server and in Python for offline validation.
 
     Put it in a field's `Annotated`, or in a model's `rules`.
     """
 
     message: str
     cel: str
-    holds: Callable[[Any], object]
+    predicate: Callable[[Any], object]
 
     def check(self, value: Any) -> Any:
-        if not self.holds(value):
+        if not self.predicate(value):
             raise PydanticCustomError("rule", "{message}", {"message": self.message})
         return value
 
@@ -48,6 +48,8 @@ def _add_rules(schema: dict[str, Any], model: type["Model"]) -> None:
 
 
 class Model(BaseModel):
+    """An immutable model with camelCase JSON keys. Unknown fields are errors."""
+
     model_config = ConfigDict(
         alias_generator=to_camel,
         validate_by_name=True,
@@ -60,7 +62,7 @@ class Model(BaseModel):
     rules: ClassVar[tuple[Rule, ...]] = ()
 
     @model_validator(mode="after")
-    def _follows_rules(self) -> Self:
+    def _check_rules(self) -> Self:
         for rule in self.rules:
             rule.check(self)
         return self
@@ -69,5 +71,5 @@ class Model(BaseModel):
         return self.model_dump(mode="json", exclude_none=True)
 
     def to_merge_patch(self) -> dict[str, Any]:
-        """Absent fields are sent as null, which removes what an earlier write left."""
+        """Return a JSON merge patch. Unset fields are null, which removes any value written earlier."""
         return self.model_dump(mode="json")

@@ -1,4 +1,5 @@
-"""Labels, and valid names made from free text."""
+"""The labels that the operator sets, the types of names in the API, and ways to make valid names from
+text."""
 
 import hashlib
 import re
@@ -17,7 +18,7 @@ ATTEMPT_LABEL = f"{GROUP}/attempt"
 TASK_LABEL = f"{GROUP}/task"
 CAMPAIGN_LABEL = f"{GROUP}/campaign"
 SANDBOXES_LABEL = f"{GROUP}/sandboxes"
-PREWARMED_LABEL = f"{GROUP}/ahead"  # on a trial until its turn comes
+PREWARMED_LABEL = f"{GROUP}/ahead"  # marks a pre-warmed trial until it may start
 NETWORK_LABEL = f"{GROUP}/network"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 MANAGER = "aos-operator"
@@ -44,20 +45,21 @@ class LocalObject(Model):
     """An object in the run's namespace."""
 
     name: ObjectName
-    """Its name."""
+    """The name of the object."""
 
 
 def fingerprint(*parts: object, length: int = 8) -> str:
+    """Return a short hash of the parts, to make a name unique."""
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:length]
 
 
 def sanitize_name(text: str, limit: int) -> str:
-    """As much of the text as an object's name can hold. Different texts may give the same hint."""
+    """Reduce text to what a Kubernetes name may contain. Different texts may give the same result."""
     return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:limit].rstrip("-") or "x"
 
 
 def slug(text: str) -> str:
-    """The text itself if it is valid as a label value and a file name, else a stand-in unique to it."""
+    """Return the text if it is a valid label value and file name, and otherwise a unique substitute."""
     if len(text) <= MAX_LABEL_LENGTH and re.fullmatch(_LABEL_VALUE, text):
         return text
     return f"{sanitize_name(text, 50)}-{fingerprint(text, length=12)}"

@@ -1,4 +1,4 @@
-"""spec.network: what a sandbox's pod may reach."""
+"""Defines `spec.network` of a BenchmarkRun: what a sandbox's pod may connect to."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -18,18 +18,19 @@ class NetworkMode(StrEnum):
 
 
 class Destination(Model):
-    """A host, a range of addresses, or pods."""
+    """A host, a range of addresses, or a set of pods. Give exactly one of `host`, `cidr` and `namespace`."""
 
     host: ObjectName | None = None
-    """A name in DNS, or a Service as NAME or NAME.NAMESPACE.svc. No wildcards."""
+    """A DNS name, or a Service written as NAME or NAME.NAMESPACE.svc. Wildcards are not supported."""
     cidr: Annotated[str, Field(max_length=49, pattern="^[0-9a-fA-F:.]+/[0-9]{1,3}$")] | None = None
-    """Such as 10.1.0.0/16. A private range that is only a part of it stays closed."""
+    """A range of addresses, such as 10.1.0.0/16. If a private range is only part of a wider range given
+    here, the private range stays blocked."""
     namespace: ObjectName | None = None
-    """The pods of this namespace."""
+    """A namespace whose pods may be reached."""
     pod_labels: Labels = {}
-    """With namespace: only the pods with these labels."""
+    """Labels that narrow `namespace` to the pods that have them."""
     ports: Annotated[list[Port], Field(max_length=32)] = []
-    """TCP ports. Default: all."""
+    """The TCP ports that may be reached. By default all ports are allowed."""
 
     rules = (
         Rule(
@@ -46,17 +47,18 @@ class Destination(Model):
 
 
 class Network(Model):
-    """What a sandbox's pod may reach, where the cluster enforces NetworkPolicies. The condition
-    NetworkEnforced says whether it does."""
+    """What a sandbox's pod may connect to. It takes effect only if the cluster enforces NetworkPolicies,
+    which the run's NetworkEnforced condition reports."""
 
     mode: NetworkMode = NetworkMode.PUBLIC
-    """ModelOnly opens only the model and the judge, AllowList those and allow, and Public all of that and
-    every public address. Under Public, a task's own limit on the network narrows it."""
+    """How much of the network is open. `ModelOnly` allows only the model and the judge. `AllowList` also
+    allows the destinations in `allow`. `Public` also allows every public address, unless a task's own
+    network settings restrict it."""
     allow: Annotated[list[Destination], Field(max_length=64)] = []
-    """What else to open, private addresses included."""
+    """Additional destinations to allow. They may have private addresses."""
     require_enforcement: StrictBool = False
-    """Start no agent unless its pod was seen to be held to its NetworkPolicy. The chart can require this
-    of every run."""
+    """If true, an agent starts only after its pod's NetworkPolicy has been observed to be enforced. The
+    Helm chart can require this of every run."""
 
     rules = (
         Rule(

@@ -1,4 +1,4 @@
-"""spec.pod: where sandbox pods run. Nothing here can give one more rights."""
+"""Defines `spec.pod` of a BenchmarkRun: where sandbox pods run. No field may give a pod more privileges."""
 
 import re
 from typing import Annotated, Literal
@@ -8,46 +8,47 @@ from pydantic import Field, StrictInt
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import MAX_LABEL_LENGTH, Labels, LocalObject, ObjectName
 
-# Kubernetes, runtimes, network plugins, meshes, autoscalers and vaults take orders from these.
-_RESERVED = (
+# Annotations in these domains configure Kubernetes, runtimes, network plugins, meshes, autoscalers or vaults.
+_RESERVED_DOMAINS = (
     "(^|[.])(kubernetes|k8s|cncf|openshift|istio|linkerd|kuma|cilium|projectcalico|ovn|karpenter|amazonaws"
     "|hashicorp|katacontainers|gvisor|containerd)[./]"
 )
 
 
 class Toleration(Model):
-    """A taint that the pods may run under, as in a pod's own spec."""
+    """A taint that the pods tolerate, written as in a pod's own spec."""
 
     key: Annotated[str, Field(max_length=317)] | None = None
-    """The taint's key. Default: any."""
+    """The key of the taint. By default any key matches."""
     operator: Literal["Equal", "Exists"] | None = None
-    """Default: Equal."""
+    """How the taint's value is matched. The default is `Equal`."""
     value: Annotated[str, Field(max_length=MAX_LABEL_LENGTH)] | None = None
-    """For Equal."""
+    """The value that the taint must have, for operator `Equal`."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
-    """Default: any."""
+    """The effect that the taint must have. By default any effect matches."""
     toleration_seconds: Annotated[StrictInt, Field(ge=0, le=2**31 - 1)] | None = None
-    """For NoExecute: how long a running pod stays."""
+    """How long a running pod may stay on a tainted node, for effect `NoExecute`."""
 
 
 class PodSettings(Model):
-    """Added to every sandbox's pod."""
+    """Settings that are added to every sandbox's pod."""
 
     node_selector: Labels = {}
-    """Labels that its node must have. Keep a run to one type of node, since speed affects the score."""
+    """Labels that the pod's node must have. Keep a run on one type of node, because a node's speed affects
+    the score."""
     tolerations: Annotated[list[Toleration], Field(max_length=32)] = []
-    """Taints that it may run under."""
+    """The taints that the pod tolerates."""
     runtime_class_name: ObjectName | None = None
-    """A RuntimeClass, such as that of gVisor or Kata."""
+    """The RuntimeClass that runs the pod, such as that of gVisor or Kata."""
     image_pull_secrets: Annotated[list[LocalObject], Field(max_length=16)] = []
-    """For the images of tasks and of the agent."""
+    """The Secrets that are used to pull the images of the tasks and the agent."""
     annotations: Annotated[
         dict[str, Annotated[str, Field(max_length=4096)]],
         Field(max_length=32),
         Rule(
             "may not be those of Kubernetes, a runtime, a network plugin, a mesh, an autoscaler or a vault",
-            f"self.all(name, !name.matches('{_RESERVED}'))",
-            lambda annotations: not any(re.search(_RESERVED, name) for name in annotations),
+            f"self.all(name, !name.matches('{_RESERVED_DOMAINS}'))",
+            lambda annotations: not any(re.search(_RESERVED_DOMAINS, name) for name in annotations),
         ),
     ] = {}
-    """For your own tools, such as cost reports."""
+    """Annotations for your own tools, such as cost reports."""

@@ -1,4 +1,4 @@
-"""What is wrong with a user's input, each with its field and its fix."""
+"""Describes errors in a user's input, each with the field that is wrong and how to fix it."""
 
 import difflib
 import unicodedata
@@ -13,6 +13,8 @@ _NEARBY_LINES = 5
 
 
 class Problem(NamedTuple):
+    """One error. `field` is a path such as spec.machine.cpu, or a file or a line, or empty."""
+
     field: str
     message: str
     reason: str = "InvalidSpec"  # the reason of the run's Failed condition
@@ -24,6 +26,8 @@ class Problem(NamedTuple):
 
 
 class InvalidInputError(AosError, ValueError):
+    """A run file, a suite or another input is invalid. `problems` lists every error that was found."""
+
     def __init__(self, problems: Sequence[Problem]) -> None:
         self.problems = problems
         self.lines = [str(problem) for problem in problems[:MAX_PROBLEMS_SHOWN]]

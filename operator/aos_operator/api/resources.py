@@ -1,4 +1,4 @@
-"""The three resources: their names, models and kubectl columns."""
+"""Lists the three resources with their models and kubectl columns, and builds their CRDs."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from aos_operator.api.trial import ArrivalSpec, ArrivalStatus, TrialSpec, TrialS
 
 
 class Column(NamedTuple):
+    """A column of `kubectl get`. A wide column appears only with `-o wide`."""
+
     name: str
     path: str
     type: str = "string"
@@ -40,7 +42,10 @@ _MESSAGE = Column("Message", ".status.message", wide=True)
 RUN = Resource(
     kind="BenchmarkRun",
     short_name="brun",
-    description="Measures one agent on a suite of tasks, each task alone and as streams on a shared machine.",
+    description=(
+        "A BenchmarkRun measures one agent on a suite of tasks. It runs each task alone, and runs the tasks"
+        " as streams on a shared machine."
+    ),
     spec=RunSpec,
     status=RunStatus,
     mutable_fields=MUTABLE_FIELDS,
@@ -62,7 +67,10 @@ RUN = Resource(
 TRIAL = Resource(
     kind="BenchmarkTrial",
     short_name="btrial",
-    description="One attempt at one workload under one policy, or at one task alone. The operator writes it.",
+    description=(
+        "A BenchmarkTrial is one attempt at one workload under one policy, or at one task alone. Only the"
+        " operator writes it."
+    ),
     spec=TrialSpec,
     status=TrialStatus,
     columns=(
@@ -82,7 +90,10 @@ TRIAL = Resource(
 ARRIVAL = Resource(
     kind="TaskArrival",
     short_name="arrival",
-    description="One task in one trial. The operator creates these, unless the arrivals are External.",
+    description=(
+        "A TaskArrival is one task in one trial. The operator creates it, unless the workload's arrival"
+        " process is External."
+    ),
     spec=ArrivalSpec,
     status=ArrivalStatus,
     columns=(
@@ -106,6 +117,7 @@ NAME_TOO_LONG = f"the name must be at most {MAX_LABEL_LENGTH} characters, becaus
 
 
 def build_crd(resource: Resource) -> Schema:
+    """Return the resource's CustomResourceDefinition."""
     version = {
         "name": VERSION,
         "served": True,
@@ -139,7 +151,7 @@ def build_crd(resource: Resource) -> Schema:
 
 def _root_schema(resource: Resource) -> Schema:
     spec = kubernetes_schema(resource.spec)
-    _freeze(spec, resource.mutable_fields)
+    _add_immutability_rules(spec, resource.mutable_fields)
     root: Schema = {
         "description": resource.description,
         "type": "object",
@@ -152,7 +164,8 @@ def _root_schema(resource: Resource) -> Schema:
     return root
 
 
-def _freeze(spec: Schema, mutable: tuple[str, ...]) -> None:
+def _add_immutability_rules(spec: Schema, mutable: tuple[str, ...]) -> None:
+    """Add a CEL rule for each field of the spec that may not change after the object is created."""
     rules = spec.setdefault("x-kubernetes-validations", [])
     for name, field in spec["properties"].items():
         if name in mutable:

@@ -1,4 +1,4 @@
-"""BenchmarkRun's spec: one agent measured on one suite, alone and in streams."""
+"""Defines the spec of a BenchmarkRun, which measures one agent on one suite, alone and in streams."""
 
 from typing import Annotated, Any
 
@@ -19,16 +19,16 @@ from aos_operator.stream.terms import MemoryOverrun, Sharing
 
 MAX_WORKLOADS = 64
 MAX_POLICIES = 16
-# Tiers times policies. This keeps status under 300 KiB.
+# The limit on rows in status.results, which has one per tier and policy. It keeps the status under 300 KiB.
 MAX_RESULTS = 320
 
 MUTABLE_FIELDS = ("parallelism", "budget", "suspend", "cancel", "ttlAfterFinished")
 
-# Only the API server sees a change, so offline it always holds.
-_ONE_WAY = Rule(
+# This rule compares the old value with the new, which only the API server can do. Offline it always passes.
+_CANNOT_BE_UNSET = Rule(
     "a run that was cancelled cannot go on; see `aosctl retry`", "self || !oldSelf", lambda _: True
 )
-_TIME_TO_BE_SEEN = Rule(
+_AT_LEAST_TEN_SECONDS = Rule(
     "must be at least 10s, so that whoever follows the run sees it end",
     "duration(self) >= duration('10s')",
     lambda text: parse_duration(text) >= 10,
@@ -39,46 +39,54 @@ class MachineSpec(Model):
     """The CPU and memory that a workload's tasks share."""
 
     cpu: Cpu | None = None
-    """The machine's cores. Default: those of the suite's own workloads, else 4."""
+    """The machine's CPU, such as 2, 0.5 or 500m. The default is what the suite's own workloads ask for, or
+    else 4."""
     memory: Bytes | None = None
-    """The machine's memory. Default: that of the suite's own workloads, else 8Gi."""
+    """The machine's memory. The default is what the suite's own workloads ask for, or else 8Gi."""
     storage: Bytes | None = None
-    """What one sandbox may write to disk before its tasks end as OutOfDisk. Default: 20Gi or what
-    its task asks for if that is more, which unlike a given size is not reserved on the node."""
+    """How much one sandbox may write to disk before its tasks end as OutOfDisk. The default is 20Gi, or
+    what the task asks for if that is more. The space is reserved on the node only if you set this field."""
     sharing: Sharing | None = None
-    """Quota gives each task a pod of its own under one ResourceQuota, so tasks reserve the machine.
-    Container runs them all in one pod, where they share files and contend for cores. Default:
-    Container for a suite with workloads of its own, else Quota."""
+    """How tasks share the machine. `Quota` gives each task its own pod under one ResourceQuota, so each
+    task reserves part of the machine. `Container` runs all tasks in one pod, where they share files and
+    compete for cores. The default is `Container` for a suite that defines its own workloads, and `Quota`
+    otherwise."""
     image: Image | None = None
-    """The image of a Container machine, in isolated trials too. Default: the one image that the
-    workload's tasks name."""
+    """The image of a Container machine, which is also used in isolated trials. By default all of a
+    workload's tasks must name the same image, and that image is used."""
     memory_overrun: MemoryOverrun | None = None
-    """Forfeit stops the trial at the first sample over the machine's memory, and grades what had
-    finished. Kill leaves it to the kernel. Default: Forfeit for Container; Quota always uses Kill."""
+    """What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial at the
+    first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the kernel's
+    OOM killer. The default for a Container machine is `Forfeit`. A Quota machine always uses `Kill`."""
     prewarmed_pods: Annotated[StrictInt, Field(ge=0, le=100)] | None = None
-    """For Quota: how many pods a stream may start and set up for waiting tasks while its machine or its
-    slots are full. They take room on the cluster, but no agent runs in them. Default: 4."""
+    """How many pods a Quota stream may start and set up for waiting tasks while its machine or its slots
+    are full. These pods use capacity on the cluster, but no agent runs in them. The default is 4."""
 
 
 class Policy(Model):
-    """What decides when a waiting task starts."""
+    """A scheduling policy, which decides when a waiting task starts."""
 
     kind: PolicyKind
-    """Sequential runs one task at a time, Fixed up to slots, and Unbounded each as it is released. All
-    take the oldest first, and on a Quota machine wait until it fits. Adaptive admits while the
-    machine has room, as measured in a Container and as reserved under Quota. With Agent, one agent claims
-    its tasks over MCP."""
+    """The kind of policy. `Sequential` runs one task at a time, `Fixed` runs up to `slots` tasks at once,
+    and `Unbounded` starts each task as soon as it is released. These three start the oldest task first,
+    and on a Quota machine they wait until it fits. `Adaptive` starts tasks while the machine has spare
+    capacity, judged by measured use on a Container machine and by reservations on a Quota machine. With
+    `Agent`, one agent manages the stream and claims tasks over MCP."""
     slots: Annotated[StrictInt, Field(ge=1, le=1000)] | None = None
-    """Tasks at once, for Fixed. Default: 2."""
+    """How many tasks may run at once, for kind `Fixed`. The default is 2."""
     name: Name | None = None
-    """Unique in the run. Default: sequential, fixed-2, unbounded and so on."""
+    """The policy's name in results, which must be unique within the run. The default is derived from the
+    kind, such as sequential, fixed-2 or unbounded."""
     prompt: Annotated[str, Field(min_length=1, max_length=32 * 1024)] | None = None
-    """For Agent: text added to the prompt, which by itself suggests no strategy."""
+    """Text that is added to the managing agent's prompt, for kind `Agent`. The built-in prompt suggests no
+    strategy."""
     tools: Annotated[list[ExtraTool], Field(max_length=len(ExtraTool))] | None = None
-    """For Agent: tools beyond AOS-Bench's five. Each makes the result less like the paper's."""
+    """Tools that the managing agent gets in addition to AOS-Bench's five, for kind `Agent`. Each one makes
+    the result less comparable with the paper's."""
     use_isolated: StrictBool | None = None
-    """For Adaptive in a Container: tell it each task's mean CPU and peak memory in this run's isolated
-    trials. Its streams then follow those trials, and its default name is adaptive-informed."""
+    """If true, the policy is told each task's mean CPU and peak memory in this run's isolated trials. It
+    applies to kind `Adaptive` on a Container machine. The policy's streams then run after those trials,
+    and its default name is adaptive-informed."""
 
     rules = (
         Rule(
@@ -102,32 +110,35 @@ class Policy(Model):
 
 
 class Isolated(Model):
-    """The reference against which streams are compared: each task alone, once per attempt."""
+    """Settings for the isolated trials, which run each task alone once per attempt. They are the baseline
+    with which streams are compared."""
 
     enabled: StrictBool = True
-    """Without it there is a stream score but no delta."""
+    """Whether to run isolated trials. Without them the run has a stream score but no delta."""
     time_limit: Duration = "90m"
     """The time limit of each isolated trial."""
     from_: Annotated[Name | None, Field(alias="from")] = None
-    """A run in this namespace whose isolated trials to take in place of running them. It must have had
-    the same agent, model, machine and tasks. If it has not ended, this run waits. What it lacks is run."""
+    """Another run in this namespace whose isolated trials are reused instead of being run again. That run
+    must have the same agent, model, machine and tasks. If it has not ended, this run waits for it. Any
+    trials that it lacks are run."""
 
 
 class Scoring(Model):
-    """What counts."""
+    """Which tasks count towards the scores."""
 
     exclude: Globs = []
-    """Globs of the ids of tasks that are run, and so load the machine, but are scored in neither setting."""
+    """Globs that match the ids of tasks to exclude from both the isolated and the stream scores. These
+    tasks still run, so they still load the machine."""
 
 
-def _external_is_single(spec: Any) -> bool:
+def _external_has_one_stream(spec: Any) -> bool:
     workloads = spec.workloads or []
     if all(workload.arrivals.process is not ArrivalProcess.EXTERNAL for workload in workloads):
         return True
     return len(workloads) == len(spec.policies) == spec.attempts == 1
 
 
-def _dollars_have_prices(spec: Any) -> bool:
+def _usd_budget_has_prices(spec: Any) -> bool:
     if spec.budget is None or spec.model is None or spec.model.prices is not None:
         return True
     return all(
@@ -136,7 +147,8 @@ def _dollars_have_prices(spec: Any) -> bool:
 
 
 class RunSpec(Model):
-    """What to measure. Only parallelism, budget, suspend, cancel and ttlAfterFinished can change later."""
+    """What the run measures. After the run is created, only `parallelism`, `budget`, `suspend`, `cancel`
+    and `ttlAfterFinished` can be changed."""
 
     suite: SuiteSource
     agent: Agent
@@ -144,38 +156,42 @@ class RunSpec(Model):
     budget: Budget | None = None
     machine: MachineSpec = MachineSpec()
     workloads: Annotated[list[Workload], Field(min_length=1, max_length=MAX_WORKLOADS)] | None = None
-    """The streams to run. Default: the suite's own, else one, named default, with every task and Normal
-    arrivals."""
+    """The workloads to run as streams. The default is the suite's own workloads. If it has none, the
+    default is one workload named default, with every task and Normal arrivals."""
     policies: Annotated[list[Policy], Field(max_length=MAX_POLICIES)] = [
         Policy(kind=PolicyKind.FIXED, slots=DEFAULT_SLOTS)
     ]
-    """Each workload runs under each of these. An empty list means isolated trials only."""
+    """The scheduling policies to measure. Each workload runs under each policy. With an empty list, only
+    isolated trials run."""
     isolated: Isolated = Isolated()
     grading: Grading = Grading()
     scoring: Scoring = Scoring()
     network: Network = Network()
     pod: PodSettings | None = None
     keep_sandbox: Duration | None = None
-    """How long to keep the pod of a trial in which a task did not pass, for kubectl exec. The pods of a
-    Quota stream, or of a stream that is graded separately, are never kept. Only a run's last five stay,
-    and none while one of its trials waits for room."""
+    """How long to keep the pod of a trial in which a task did not pass, so that you can inspect it with
+    `kubectl exec`. The pods of a Quota stream, or of a stream that is graded separately, are never kept. A
+    run keeps only its last five pods, and keeps none while one of its trials is waiting for capacity."""
     attempts: Annotated[StrictInt, Field(ge=1, le=100)] = 1
-    """How many times each trial is run."""
+    """How many times each trial is repeated."""
     parallelism: Annotated[StrictInt, Field(ge=1, le=1000)] = 1
-    """Trials at once. It can be changed while the run goes on."""
+    """How many trials may run at once. It can be changed while the run is in progress."""
     retries: Annotated[StrictInt, Field(ge=0, le=10)] = 2
-    """How often a trial, or a separate grader's pod, is started again after a fault of the infrastructure.
-    An agent's own failure is never retried."""
+    """How many times a trial, or a separate grader's pod, is started again after an infrastructure fault.
+    A failure of the agent itself is never retried."""
     seed: Annotated[StrictInt, Field(ge=0, le=2**53 - 1)] = 0
-    """Fixes the release times, the reference agent's pauses, the order of trials and the intervals' draws."""
+    """The random seed. It determines the release times, the reference agent's pauses, the order of trials
+    and the resampling for confidence intervals."""
     retry_of: EarlierRun | None = None
-    """Keep every result of this run, and do only what has none. `aosctl retry` sets it."""
+    """An earlier run whose results are all reused, so that only the work without a result is run. `aosctl
+    retry` sets this field."""
     suspend: StrictBool = False
-    """Start no more trials. Those that are running finish."""
-    cancel: Annotated[StrictBool, _ONE_WAY] = False
-    """Stop the running trials and end the run. Finished results are kept. It cannot be taken back."""
-    ttl_after_finished: Annotated[Duration, _TIME_TO_BE_SEEN] | None = None
-    """Delete the run this long after it has ended. Its results stay in the store."""
+    """If true, no more trials are started. Trials that are already running finish."""
+    cancel: Annotated[StrictBool, _CANNOT_BE_UNSET] = False
+    """If true, the running trials are stopped and the run ends. The results of finished trials remain.
+    Cancelling cannot be undone."""
+    ttl_after_finished: Annotated[Duration, _AT_LEAST_TEN_SECONDS] | None = None
+    """How long after the run has ended its object is deleted. Its results remain in the store."""
 
     rules = (
         Rule(
@@ -187,7 +203,7 @@ class RunSpec(Model):
             "process External needs exactly one workload, one policy and one attempt",
             "!has(self.workloads) || self.workloads.all(w, w.arrivals.process != 'External')"
             " || (size(self.workloads) == 1 && size(self.policies) == 1 && self.attempts == 1)",
-            _external_is_single,
+            _external_has_one_stream,
         ),
         Rule(
             "isolated.from needs isolated.enabled",
@@ -204,7 +220,7 @@ class RunSpec(Model):
             "!has(self.budget) || !has(self.model) || has(self.model.prices)"
             " || !has(self.budget.usd) && !(has(self.budget.perTrial) && has(self.budget.perTrial.usd))"
             " && !(has(self.budget.perTask) && has(self.budget.perTask.usd))",
-            _dollars_have_prices,
+            _usd_budget_has_prices,
         ),
         Rule(
             "budget.perTask cannot be changed, since a task must have the same alone as in a stream",
@@ -212,6 +228,6 @@ class RunSpec(Model):
             " ? has(oldSelf.budget) && has(oldSelf.budget.perTask)"
             " && self.budget.perTask == oldSelf.budget.perTask"
             " : !(has(oldSelf.budget) && has(oldSelf.budget.perTask))",
-            lambda _: True,
+            lambda _: True,  # offline there is no old value to compare with
         ),
     )

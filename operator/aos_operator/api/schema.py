@@ -1,4 +1,4 @@
-"""Reads a spec as the API server would, and says what is wrong in the user's terms."""
+"""Validates user data against an API model as the API server would, and derives a model's CRD schema."""
 
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean, 
 M = TypeVar("M", bound=Model)
 Schema = dict[str, Any]
 
-_PLAIN_WORDS = {
+_MESSAGES_BY_ERROR_TYPE = {
     "missing": "is required",
     "string_type": "must be text; put it in quotes",
     "int_type": "must be a whole number, without quotes",
@@ -24,14 +24,16 @@ _PLAIN_WORDS = {
 
 
 def parse_spec(model: type[M], spec: Any, root: str = "spec") -> M:
+    """Validate `spec`, or raise InvalidInputError. `root` is the path with which the errors' fields begin."""
     try:
         return model.model_validate(without_nulls(spec), by_name=False)
     except ValidationError as error:
         schema = kubernetes_schema(model)
-        raise InvalidInputError([_problem(details, schema, root) for details in error.errors()]) from error
+        raise InvalidInputError([_to_problem(details, schema, root) for details in error.errors()]) from error
 
 
-def _problem(details: ErrorDetails, schema: Schema, root: str) -> Problem:
+def _to_problem(details: ErrorDetails, schema: Schema, root: str) -> Problem:
+    """Reword one of pydantic's errors for a user who wrote YAML."""
     location = details["loc"]
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
     field = (root + "".join(steps)).removeprefix(".")
@@ -49,7 +51,7 @@ def _problem(details: ErrorDetails, schema: Schema, root: str) -> Problem:
             field, f"must be one of {', '.join(known)}{did_you_mean(str(details['input']), known)}"
         )
     found = details["input"]
-    message = _PLAIN_WORDS.get(details["type"]) or details["msg"].replace("Input should", "must")
+    message = _MESSAGES_BY_ERROR_TYPE.get(details["type"]) or details["msg"].replace("Input should", "must")
     if not isinstance(found, str):
         message = message.removesuffix(", without quotes")
     if isinstance(found, str | int | float) and len(repr(found)) <= 40:
@@ -69,11 +71,11 @@ def _schema_at(schema: Schema, location: tuple[int | str, ...]) -> Schema:
 
 def kubernetes_schema(model: type[Model]) -> Schema:
     schema = model.model_json_schema()
-    return _structural(schema, schema.pop("$defs", {}))
+    return _to_structural(schema, schema.pop("$defs", {}))
 
 
-def _structural(schema: Schema, definitions: Schema) -> Schema:
-    """Kubernetes takes no references, no null and no closed objects, which is how pydantic writes."""
+def _to_structural(schema: Schema, definitions: Schema) -> Schema:
+    """Make a structural schema. Kubernetes accepts none of pydantic's references, nulls or closed objects."""
     schema = dict(schema)
     if choices := schema.pop("anyOf", None):
         (only,) = (choice for choice in choices if choice != {"type": "null"})
@@ -85,12 +87,12 @@ def _structural(schema: Schema, definitions: Schema) -> Schema:
     if "description" in schema:
         schema = {"description": " ".join(schema.pop("description").split())} | schema
     if isinstance(values := schema.pop("additionalProperties", None), dict):
-        schema["additionalProperties"] = _structural(values, definitions)
+        schema["additionalProperties"] = _to_structural(values, definitions)
     if "items" in schema:
-        schema["items"] = _structural(schema["items"], definitions)
+        schema["items"] = _to_structural(schema["items"], definitions)
     if "properties" in schema:
         fields = schema.pop("properties").items()
-        schema["properties"] = {name: _structural(field, definitions) for name, field in fields}
+        schema["properties"] = {name: _to_structural(field, definitions) for name, field in fields}
 
     # An empty default list or map would only add noise to every stored object.
     default = schema.pop("default", None)

@@ -1,4 +1,7 @@
-"""BenchmarkRun's status. It holds totals, never a list that grows with the tasks."""
+"""Defines the status of a BenchmarkRun, and the parts of it that a BenchmarkTrial's status shares.
+
+The status holds only totals. It has no list that grows with the number of tasks.
+"""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -14,27 +17,28 @@ FAILED = "Failed"
 WAITING = "Waiting"
 PODS_ACCEPTED = "PodsAccepted"
 NETWORK_ENFORCED = "NetworkEnforced"
-# The reason of Complete when some tasks are left out.
+# The reason of the Complete condition when faults excluded some tasks from the scores.
 MEASURED_IN_PART = "MeasuredInPart"
 
 Timestamp = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
 
 class Condition(Model):
-    """One aspect of the resource's state."""
+    """One aspect of the resource's state, in the standard Kubernetes form."""
 
     type: str
-    """Complete, Failed or Waiting, and on a run also PodsAccepted or NetworkEnforced."""
+    """The aspect that is described: Complete, Failed or Waiting. A run also has PodsAccepted and
+    NetworkEnforced."""
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Whether the condition is true."""
     reason: str
-    """Why, in one word for programs."""
+    """The reason for the status, as one CamelCase word for programs to read."""
     message: str = ""
-    """Why, for people."""
+    """The reason for the status, as a message for people to read."""
     observed_generation: int
-    """The generation of the spec that this describes."""
+    """The generation of the spec that this condition describes."""
     last_transition_time: Timestamp
-    """When status last changed."""
+    """When the condition's status last changed."""
 
 
 Conditions = Annotated[
@@ -57,106 +61,120 @@ class Phase(StrEnum):
 
 
 class Intervals(Model):
-    """95% intervals, each as its low and its high end. One is absent if its figure did not vary."""
+    """The 95% confidence intervals, each given as its lower and upper bound. An interval is absent if its
+    figure did not vary."""
 
     basis: str | None = None
-    """What was resampled: workloads, streams or tasks."""
+    """The unit that was resampled: workloads, streams or tasks."""
     isolated_score: list[float] | None = None
-    """Of isolatedScore."""
+    """The interval of `isolatedScore`."""
     stream_score: list[float] | None = None
-    """Of streamScore."""
+    """The interval of `streamScore`."""
     delta: list[float] | None = None
-    """Of delta."""
+    """The interval of `delta`."""
     note: str | None = None
-    """Why there are none."""
+    """Why there are no intervals, if there are none."""
 
 
 class DeltaParts(Model):
-    """Where the points went. Losses are negative, and the parts add up to delta."""
+    """The delta, broken down by cause. Losses are negative, and the parts add up to `delta`."""
 
     never_started: float
-    """Lost on tasks on which the agent never began."""
+    """The points lost on tasks that the agent never started."""
     cut_off: float
-    """Lost on tasks that a time limit stopped."""
+    """The points lost on tasks that a time limit stopped."""
     start_up: float = 0.0
-    """Lost on tasks that would have had the time they took alone, but for start-up on the stream's clock."""
+    """The points lost on tasks that would have had as much time as they took alone, if start-up had not
+    used time on the stream's clock."""
     budget: float = 0.0
-    """Lost on tasks that a budget stopped or kept from starting."""
+    """The points lost on tasks that a budget stopped or prevented from starting."""
     out_of_memory: float
-    """Lost on tasks that ended as OutOfMemory."""
+    """The points lost on tasks that ended as OutOfMemory."""
     finished_worse: float
-    """Lost on all other tasks."""
+    """The points lost on all other tasks."""
     finished_better: float
-    """Gained on tasks that scored more in the stream."""
+    """The points gained on tasks that scored higher in the stream than alone."""
 
 
 class Result(Model):
-    """One tier under one policy. Scores and rates are in points from 0 to 100, averaged within each
-    workload and then equally across workloads. A figure that was not measured is absent."""
+    """The results of one tier under one policy. Scores and rates are in points from 0 to 100. They are
+    averaged within each workload, and then across workloads with equal weight. A figure that was not
+    measured is absent."""
 
     tier: str
     """The tier of the workloads in this row."""
     policy: str | None = None
-    """The policy's name. Absent if the run is isolated only."""
+    """The name of the policy. It is absent if the run has only isolated trials."""
     isolated_score: float | None = None
-    """The mean reward of the same tasks, each run alone."""
+    """The mean reward of the tasks when each runs alone."""
     stream_score: float | None = None
-    """The mean reward in the stream."""
+    """The mean reward of the same tasks in the stream."""
     delta: float | None = None
-    """streamScore minus isolatedScore."""
+    """The stream score minus the isolated score."""
     delta_parts: DeltaParts | None = None
     intervals: Intervals | None = None
     throughput: float | None = None
-    """Reward per second in the stream, over that of the same tasks run alone one after another."""
+    """The reward per second in the stream, divided by the reward per second of the same tasks run alone,
+    one after another."""
     isolated_pass_rate: float | None = None
-    """The share of tasks with full reward, alone."""
+    """The percentage of tasks that earned the full reward alone."""
     stream_pass_rate: float | None = None
-    """The share of tasks with full reward, in the stream."""
+    """The percentage of tasks that earned the full reward in the stream."""
     never_started_percent: float | None = None
-    """The share of the stream's tasks on which the agent never began."""
+    """The percentage of the stream's tasks that the agent never started."""
     cpu_while_waiting_percent: float | None = None
-    """Median CPU use over the machine's cores, in the seconds in which a task was waiting."""
+    """The median CPU use, as a percentage of the machine's cores, over the seconds in which a task was
+    waiting."""
     idle_core_seconds: float | None = None
-    """Cores left idle while tasks waited, in the mean stream."""
+    """The core-seconds that went unused while tasks were waiting, averaged over the streams."""
     start_up_seconds: float | None = None
-    """From admission until the agent began, added up over the tasks of the mean stream."""
+    """The time from each task's admission until its agent started, summed over a stream's tasks and
+    averaged over the streams."""
     scored: int = 0
-    """The denominator: tasks times attempts that count."""
+    """The number of pairs that count towards the scores. A pair is one task and attempt, with its isolated
+    result and its stream result."""
     left_out: int = 0
-    """Tasks times attempts left out of both settings, because infrastructure failed in either."""
+    """The number of pairs that were excluded from both scores because the infrastructure failed, either
+    alone or in the stream."""
     excluded: int = 0
-    """Tasks times attempts left out of both settings by scoring.exclude."""
+    """The number of pairs that `scoring.exclude` excluded from both scores."""
     grader_errors: int = 0
-    """Grades that count as 0 because the grader gave no reward, and was not shown to be broken."""
+    """The number of grades that count as 0 because the grader gave no reward and was not shown to be
+    broken."""
     prompt_digest: str | None = None
-    """The digest of what the agent was told under this policy, besides its tasks."""
+    """The digest of the prompt that the agent got under this policy, not including the tasks'
+    instructions."""
     tools: list[str] | None = None
-    """The dispatcher's extra tools, if the policy had any."""
+    """The extra tools that the managing agent had, if the policy gave it any."""
 
 
 class ModelUse(Model):
-    """What went through the gateway, in void tries too. A sum that nothing went into is absent."""
+    """The use of the model through the gateway, including in invalid tries. A total is absent if nothing
+    was counted towards it."""
 
     turns: int
-    """Requests that the model answered."""
+    """The number of requests that the model answered."""
     turns_without_usage: int
-    """Those for which the endpoint gave no token counts. The sums leave them out."""
+    """The number of turns for which the endpoint reported no token counts. The totals do not include them."""
     input_tokens: int | None = None
-    """Cached ones included."""
+    """The number of input tokens, including cached tokens."""
     cached_tokens: int | None = None
-    """Input that was read from the cache."""
+    """The number of input tokens that were read from the cache."""
     output_tokens: int | None = None
-    """Reasoning included."""
+    """The number of output tokens, including reasoning tokens."""
     provider_tool_calls: int | None = None
-    """Calls of tools that the provider runs, such as web search."""
+    """The number of calls to tools that the provider runs, such as web search."""
     cost_usd: float | None = None
-    """By model.prices, and the judge's by its own."""
+    """The cost in US dollars, calculated from `model.prices` and, for the judge, from the judge's own
+    prices."""
     estimated_usd: float | None = None
-    """What budgets were charged besides, for usage that was missing and was guessed from sizes."""
+    """An additional amount that was charged to budgets for usage that the endpoint did not report. It is
+    estimated from the sizes of requests and responses."""
     queued_seconds: float | None = None
-    """The time that requests waited behind model.maxConcurrentRequests and the gateway's limits, added up."""
+    """The total time that requests waited because of `model.maxConcurrentRequests` and the gateway's own
+    limits."""
     lost_seconds: float
-    """Time lost to 429s and outages, in each trial's latest try."""
+    """The time lost to rate limits (HTTP 429) and outages, counting only each trial's latest try."""
 
     @classmethod
     def from_spend(cls, spend: Spend, lost_seconds: float) -> "ModelUse":
@@ -180,69 +198,73 @@ class ModelUse(Model):
 
 
 class Progress(Model):
-    """How far the run has come."""
+    """How much of the run is done."""
 
     trials: int
-    """Trials in the run. With External arrivals it grows once the stream has ended."""
+    """The number of trials in the run. With External arrivals, it grows after the stream has ended."""
     trials_running: int
-    """Trials that have started and not finished, less those whose pods were started ahead of their turn."""
+    """The number of trials that have started and not finished. Trials that only have pre-warmed pods are
+    not counted."""
     trials_finished: int
-    """Trials that have finished, the lost ones included."""
+    """The number of trials that have finished, including lost trials."""
     trials_lost: int
-    """Trials that gave no result, because infrastructure failed on every try."""
+    """The number of trials that gave no result because the infrastructure failed on every try."""
     trials_cancelled: int = 0
-    """Trials that were running when the run was cancelled. They count as finished."""
+    """The number of trials that were running when the run was cancelled. They count as finished."""
     tasks: int
-    """Task arrivals over all trials."""
+    """The number of task arrivals in all trials."""
     tasks_finished: int
-    """Those that have their result."""
+    """The number of task arrivals that have a result."""
 
 
 class Columns(Model):
-    """The first rows of results as text, for kubectl get. Programs should read results."""
+    """The first rows of `results`, formatted as text for `kubectl get`. Programs should read `results`
+    instead."""
 
     trials: str
-    """Finished and all trials."""
+    """The number of finished trials and the total number of trials."""
     policy: str
-    """The rows shown, as policy or tier/policy."""
+    """The names of the rows that are shown, each written as policy or tier/policy."""
     isolated: str
-    """Their isolated scores."""
+    """The isolated scores of those rows."""
     stream: str
-    """Their stream scores."""
+    """The stream scores of those rows."""
     delta: str
-    """Their deltas."""
+    """The deltas of those rows."""
 
 
 class RunStatus(Model):
-    """Progress and results, written by the operator."""
+    """The run's progress and results, which the operator writes."""
 
     phase: Phase = Phase.PENDING
-    """Succeeded means that the measurement is complete, whatever the agent scored. Suspended means that
-    spec.suspend is set, budget.usd is spent, or the budget was changed to one that is refused."""
+    """The state of the run. `Succeeded` means that the measurement is complete, whatever the agent scored.
+    `Suspended` means that `spec.suspend` is set, `budget.usd` is spent, or the budget was changed to an
+    invalid one."""
     message: str | None = None
-    """What the run waits for, or how it ended."""
+    """What the run is waiting for, or how it ended."""
     conditions: Conditions = []
-    """Complete and Failed, as on a Job; a cancelled run is Failed. Waiting, while anything holds the run
-    or one of its trials up. PodsAccepted, from a dry run of each shape of pod. NetworkEnforced, from what
-    each pod could reach."""
+    """The run's conditions. Complete and Failed mean what they do on a Job, and a cancelled run is Failed.
+    Waiting is true while something blocks the run or one of its trials. PodsAccepted reports a dry run of
+    each distinct kind of pod. NetworkEnforced reports whether each pod was restricted by its
+    NetworkPolicy."""
     observed_generation: int | None = None
     """The generation of the spec that this status describes."""
     start_time: Timestamp | None = None
-    """When the operator took the run up."""
+    """When the operator started to process the run."""
     completion_time: Timestamp | None = None
-    """When it ended."""
+    """When the run ended."""
     suite_digest: str | None = None
     """The digest of the suite's content."""
     suite_commit: str | None = None
-    """The commit that suite.git stood at when the run began."""
+    """The commit that `suite.git` resolved to when the run started."""
     machine: MachineSpec | None = None
-    """The machine, with its defaults resolved but for image. A task may ask for more than the default
-    storage."""
+    """The machine, with the defaults filled in for its size, storage, sharing and memory overrun. A task
+    may ask for more than the default storage."""
     agent_version: str | None = None
     """The version that the agent's program reported."""
     model: ModelUse | None = None
     progress: Progress | None = None
     results: list[Result] = []
-    """A row per tier and policy. They cover only the trials that have finished, and have no intervals
-    until all have, so a cancelled run has none."""
+    """The results, with one row per tier and policy. They cover only the trials that have finished.
+    Intervals are added once every trial has finished, so a cancelled run has none."""
     columns: Columns | None = None

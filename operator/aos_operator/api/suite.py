@@ -1,4 +1,4 @@
-"""spec.suite: where a run's tasks come from."""
+"""Defines `spec.suite` of a BenchmarkRun: where the run's tasks come from."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -29,131 +29,146 @@ class BuiltinSuite(StrEnum):
 
 
 class TaskResources(Model):
-    """What the task reserves of a Quota machine, and its limit there."""
+    """The CPU and memory that a task reserves on a Quota machine. They are also the task's limits."""
 
     cpu: Cpu | None = None
-    """Default: 1, or the machine's CPU if that is less."""
+    """The task's CPU, such as 2, 0.5 or 500m. The default is 1, or the machine's CPU if that is less."""
     memory: Bytes | None = None
-    """Default: 1Gi, or the machine's memory if that is less."""
+    """The task's memory. The default is 1Gi, or the machine's memory if that is less."""
 
 
 class InlineTask(Model):
-    """A task written out in the run."""
+    """A task that is defined in the run itself."""
 
     id: TaskId
-    """Any text without control characters, unique in the suite."""
+    """The task's id, which must be unique within the suite. It may be any text without control characters."""
     instruction: Script
     """What the agent is asked to do."""
     test: Script | None = None
-    """Shell text that grades the work, run after the agent has stopped. The reward is what it writes to
-    /logs/verifier/reward.txt or reward.json, else 1 if it exits 0 and 0 if not."""
+    """A shell script that grades the work after the agent has stopped. The reward is the number that it
+    writes to /logs/verifier/reward.txt or reward.json. If it writes neither, the reward is 1 if it exits
+    with 0, and 0 otherwise."""
     checks: CheckList | None = None
-    """In place of test: declarative checks, weighted for partial credit."""
+    """Declarative checks that grade the work, with weights for partial credit. Use them instead of `test`."""
     references: Annotated[dict[str, Text], Field(max_length=256)] = {}
-    """Files by name, for checks to compare with. They never enter the sandbox."""
+    """Reference files that checks compare the output with, as a map from name to content. They never enter
+    the sandbox."""
     artifacts: SandboxPaths = []
-    """Files and folders to keep, and to copy into the grader's pod under grading.mode: Separate."""
+    """Files and folders to store after the agent has stopped. If `grading.mode` is `Separate`, they are
+    also copied into the grader's pod."""
     tags: Annotated[list[TaskId], Field(max_length=64)] = []
-    """Free text, for suite.select."""
+    """Free-text tags by which `suite.select` can select the task."""
     solution: Script | None = None
-    """Shell text that solves the task. Only the reference agent gets it."""
+    """A shell script that solves the task. Only the reference agent receives it."""
     image: Image | None = None
-    """Any image with /bin/sh. Default: suite.defaults.image, else the chart's sandbox.defaultImage."""
+    """The task's container image, which must have /bin/sh. The default is `suite.defaults.image`, or else
+    the Helm value `sandbox.defaultImage`."""
     workdir: Annotated[str, Field(max_length=1024, pattern=r"^/[^\x00]*$")] | None = None
-    """The absolute path at which the agent and the test start. Default: the image's own."""
+    """The absolute path of the directory in which the agent and the test start. The default is the image's
+    working directory."""
     files: Annotated[dict[str, Text], Field(max_length=256)] = {}
-    """Input files by absolute path, written when the task starts."""
+    """Input files that are written when the task starts, as a map from absolute path to content."""
     resources: TaskResources = TaskResources()
-    """What the task reserves of a Quota machine, and its limit there. suite.defaults.resources fills in
-    what is left out."""
+    """The CPU and memory that the task reserves on a Quota machine. They are also the task's limits. A
+    value that is omitted comes from `suite.defaults.resources`."""
     timeout: Duration | None = None
-    """How long the agent may work on this task. Default: until the trial's time limit. It does not
-    apply under policy Agent."""
+    """How long the agent may work on this task. By default it may work until the trial's time limit. The
+    timeout does not apply under the Agent policy."""
     test_timeout: Duration = "10m"
-    """How long the test or the checks may take before the grade is GraderError."""
+    """How long the test or the checks may take. If they take longer, the grade is GraderError."""
 
 
 class GitSource(Model):
-    """A public repository, on a host that the chart allows."""
+    """A public Git repository that contains the suite. The Helm chart must allow its host."""
 
     url: Annotated[str, Field(max_length=1024, pattern="^https?://[^/?#@ ]+/[^?# ]+$")]
-    """Its address, with no password. It must be HTTPS, unless the chart allows the host with http://."""
+    """The repository's URL, without a password. It must use HTTPS, unless the Helm chart allows the host
+    with http://."""
     ref: Annotated[str, Field(max_length=256, pattern=r"^[^-\s\x00][^\s\x00]*$")] | None = None
-    """A branch, a tag or a commit. Default: the default branch. status.suiteCommit shows what it was."""
+    """The branch, tag or commit to read. The default is the repository's default branch.
+    `status.suiteCommit` shows the commit that was used."""
     path: RelativePath | None = None
-    """The suite's folder within it. Default: all of it."""
+    """The suite's folder within the repository. The default is the whole repository."""
 
 
 class Selection(Model):
-    """Which of the suite's tasks to run. In a glob, * matches any text and ? any character."""
+    """Which of the suite's tasks to run. In a glob, * matches any text and ? matches any one character."""
 
     tasks: Globs = []
-    """Globs. A task's id must match one. Default: any id."""
+    """Globs for task ids. A task is selected only if its id matches one of them. By default every id
+    matches."""
     tags: Globs = []
-    """Globs. One of a task's tags must match one. Default: any task."""
+    """Globs for tags. A task is selected only if one of its tags matches one of them. By default tags are
+    ignored."""
     exclude: Globs = []
-    """Globs of ids to leave out."""
+    """Globs for the ids of tasks that are not run."""
     workloads: Globs = []
-    """Globs. The name or the tier of a suite's own workload must match one. Default: all of them."""
+    """Globs for the suite's own workloads. A workload is selected only if its name or its tier matches one
+    of them. By default every workload is selected."""
 
 
 class Defaults(Model):
-    """For what the suite's own files leave out."""
+    """Values for the settings that the suite's own files omit."""
 
     image: Image | None = None
-    """For tasks with neither an image nor a Dockerfile."""
+    """The image for tasks that have neither an image nor a Dockerfile."""
     resources: TaskResources = TaskResources()
-    """For tasks and separate graders that give no cpu, or no memory, of their own."""
+    """The CPU and memory for tasks and separate graders that do not set their own."""
 
 
 class Overrides(Model):
-    """In place of what the suite's own files ask for. Scores may then differ from the suite's own."""
+    """Values that replace what the suite's own files ask for. With overrides, scores may differ from those
+    of the unchanged suite."""
 
     cpu: Cpu | None = None
-    """Of every task and every separate grader."""
+    """The CPU of every task and every separate grader."""
     memory: Bytes | None = None
-    """Of every task and every separate grader."""
+    """The memory of every task and every separate grader."""
     time_limit: Duration | None = None
-    """Of the suite's own workloads. Default: the workload's own, else the
-    AOS-Bench paper's limit for the tier, else 150m."""
+    """The time limit of the suite's own workloads. The default is the workload's own limit, or else the
+    AOS-Bench paper's limit for the tier, or else the same default as for `workloads[].timeLimit`."""
 
 
 class BuiltImages(Model):
-    """Where `aosctl suite build` has put the images of tasks that have a Dockerfile."""
+    """Where `aosctl suite build` put the images of the tasks that have a Dockerfile."""
 
     repository: Image = BUILT_REPOSITORY
-    """What was given to --push. The default is that of images loaded into the embedded cluster."""
+    """The repository that was given to `--push`. The default is the repository of images that were loaded
+    into the embedded cluster."""
     all: StrictBool = False
-    """Use them for tasks that also name an image, as --all builds them."""
+    """If true, the built images are also used for tasks that name an image as well as having a Dockerfile.
+    Build those with `--all`."""
 
 
 class DataSource(Model):
-    """Your copy of data that the suite needs and does not hold. Only proctors mount it, read-only."""
+    """Your copy of data that the suite needs but does not contain. Only proctors mount it, and they mount
+    it read-only."""
 
     claim_name: ObjectName
-    """A PersistentVolumeClaim in the run's namespace."""
+    """The name of a PersistentVolumeClaim in the run's namespace."""
     path: RelativePath | None = None
-    """The data's folder on that volume. Default: its root."""
+    """The folder on that volume that contains the data. The default is the volume's root."""
 
 
 class SuiteSource(Model):
-    """The tasks. Give exactly one of builtin, tasks, git and digest."""
+    """The suite of tasks. Give exactly one of `builtin`, `tasks`, `git` and `digest`."""
 
     builtin: BuiltinSuite | None = None
-    """A suite that ships with the operator. tiny is easy enough for a small open model."""
+    """A suite that ships with the operator. The `tiny` suite is easy enough for a small open model."""
     tasks: Annotated[list[InlineTask], Field(min_length=1, max_length=MAX_INLINE_TASKS)] | None = None
-    """Tasks written out here."""
+    """Tasks that are defined in the run itself."""
     git: GitSource | None = None
     digest: Annotated[str, Field(max_length=71, pattern="^sha256:[0-9a-f]{64}$")] | None = None
-    """A suite in the store, as `aosctl suite push` prints it or an earlier run's status shows it."""
+    """The digest of a suite in the store. `aosctl suite push` prints it, and an earlier run's
+    `status.suiteDigest` shows it."""
     select: Selection | None = None
     defaults: Defaults | None = None
     overrides: Overrides | None = None
     built: BuiltImages | None = None
     data: DataSource | None = None
     time_scale: Annotated[StrictFloat, Field(ge=0.0001, le=10)] | None = None
-    """Multiplies the release times and time limits of the suite's own workloads, but not
-    defaults.timeLimit."""
+    """A factor by which the release times and time limits of the suite's own workloads are multiplied. It
+    does not apply to `overrides.timeLimit`."""
 
     rules = (
         Rule(

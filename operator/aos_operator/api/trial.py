@@ -1,4 +1,7 @@
-"""BenchmarkTrial: the operator's own record of one trial. Users read it and never write it."""
+"""Defines the two resources that make up a run: BenchmarkTrial and, for each of its tasks, TaskArrival.
+
+Users only read them, except that they create the TaskArrivals of a workload with External arrivals.
+"""
 
 from pydantic import StrictBool
 
@@ -10,96 +13,102 @@ from aos_operator.stream.terms import Enforcement, Grade, Outcome, Setting, Task
 
 
 class ArrivalSpec(Model):
-    """Which task arrives, and when. It cannot be changed."""
+    """Which task arrives, and when. These fields cannot be changed."""
 
     run: Name
-    """The BenchmarkRun, in the same namespace. It need not exist yet."""
+    """The name of the BenchmarkRun, in the same namespace. The run does not have to exist yet."""
     task: TaskId
-    """The task's id. A task arrives at most once in a stream."""
+    """The id of the task. A task can arrive only once in a stream."""
     after: Offset = "0s"
-    """When it is released, from the start of the trial's clock. A late arrival is released at once."""
+    """When the task is released, measured from the start of the trial's clock. If that time has passed,
+    the task is released at once."""
     last: StrictBool = False
-    """With process External, the stream ends when this arrival and all before it have ended."""
+    """If true, an External stream ends once this task and all earlier ones have ended."""
 
 
 class ArrivalStatus(Model):
-    """What became of the task. Times are seconds on the trial's clock."""
+    """What happened to the task. Times are in seconds on the trial's clock."""
 
     phase: TaskPhase = TaskPhase.PENDING
-    """Pending until it is released, Queued until the agent starts, Grading once the agent has ended."""
+    """The state of the task. It is `Pending` until it is released, `Queued` until the agent starts, and
+    `Grading` after the agent has ended."""
     outcome: Outcome | None = None
-    """How the agent's work on it ended."""
+    """How the agent's work on the task ended."""
     grade: Grade | None = None
-    """Whether its grader ran and gave a reward."""
+    """Whether the task's grader ran and gave a reward."""
     reward: float | None = None
-    """From 0 to 1. Absent after a GraderError, a ModelError, an InfrastructureError or a cancellation."""
+    """The task's reward, from 0 to 1. It is absent after a GraderError, a ModelError, an
+    InfrastructureError or a cancellation."""
     passed: bool | None = None
     """Whether the reward is 1."""
     message: str | None = None
-    """Why it waits, or why it scored so."""
+    """Why the task is waiting, or why it got its reward."""
     released_seconds: float | None = None
-    """When it joined the queue."""
+    """When the task joined the queue."""
     admitted_seconds: float | None = None
-    """When the policy gave it a slot. From here to startedSeconds is start-up."""
+    """When the policy admitted the task. The time from then until `startedSeconds` is start-up."""
     started_seconds: float | None = None
-    """When the agent began."""
+    """When the agent started."""
     finished_seconds: float | None = None
-    """When the agent ended or was stopped. Grading comes after. Absent if it never began."""
+    """When the agent ended or was stopped, which is before grading. It is absent if the agent never
+    started."""
 
 
 class TrialSpec(Model):
-    """Which of its run's trials this is."""
+    """Identifies the trial within its run."""
 
     run: Name
-    """The BenchmarkRun."""
+    """The name of the BenchmarkRun."""
     setting: Setting
-    """One task alone, or one workload under one policy."""
+    """Whether the trial runs one task alone, or one workload as a stream under one policy."""
     attempt: int
-    """Counted from 1."""
+    """The number of the attempt, counted from 1."""
     workload: Name | None = None
-    """The stream's workload."""
+    """The name of the workload, for a stream."""
     policy: Name | None = None
-    """The stream's policy."""
+    """The name of the policy, for a stream."""
     task: TaskId | None = None
-    """The isolated task."""
+    """The id of the task, for an isolated trial."""
 
 
 class TaskTotals(Model):
-    """The trial's tasks by phase."""
+    """The number of the trial's tasks in each phase."""
 
     total: int = 0
-    """All that are known so far."""
+    """The number of tasks that are known so far."""
     queued: int = 0
-    """Released and not started."""
+    """The number of tasks that have been released and have not started."""
     running: int = 0
-    """Started and not ended."""
+    """The number of tasks that have started and have not ended."""
     finished: int = 0
-    """With a result."""
+    """The number of tasks that have a result."""
 
 
 class TrialStatus(Model):
-    """The state of the trial's present try."""
+    """The state of the trial's current try."""
 
     phase: Phase = Phase.PENDING
-    """Pending until the clock starts. Failed means that infrastructure spoiled every try."""
+    """The state of the trial. It is `Pending` until the trial's clock starts. `Failed` means that an
+    infrastructure fault made every try invalid."""
     message: str | None = None
-    """What the trial waits for, or how it ended."""
+    """What the trial is waiting for, or how it ended."""
     conditions: Conditions = []
-    """Complete, Failed and Waiting."""
+    """The trial's conditions, which are Complete, Failed and Waiting."""
     retry: int = 0
-    """How many tries came before this one."""
+    """How many tries came before the current one."""
     clock_origin: Timestamp | None = None
-    """When the trial's clock read 0."""
+    """The time at which the trial's clock started."""
     node: str | None = None
-    """The node of its first sandbox. Absent if the trial was taken from an earlier run."""
+    """The node of the trial's first sandbox. It is absent if the trial was reused from an earlier run."""
     network_policy: Enforcement | None = None
-    """Whether all of its pods so far were held to their NetworkPolicy."""
+    """Whether the NetworkPolicy was enforced on all of the trial's pods so far."""
     agent_version: str | None = None
     """The version that the agent's program reported."""
     model: ModelUse | None = None
     tasks: TaskTotals = TaskTotals()
     entries_shown: int = 0
-    """How many entries of the journal its TaskArrivals show. A restarted operator goes on from there."""
+    """How many of the journal's entries the trial's TaskArrivals reflect. After a restart, the operator
+    continues from there."""
     score: float | None = None
-    """The mean reward in points, once the trial has succeeded. Unlike in the run's results, every task
-    counts, and one with no reward counts as 0."""
+    """The mean reward in points from 0 to 100, once the trial has succeeded. Unlike in the run's results,
+    every task counts, and a task without a reward counts as 0."""

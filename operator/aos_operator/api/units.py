@@ -1,4 +1,7 @@
-"""Durations and quantities, written as Kubernetes users write them."""
+"""Parses and formats durations and quantities as Kubernetes writes them, and defines their field types.
+
+The parse functions take values that one of those field types has already validated.
+"""
 
 import math
 import re
@@ -22,15 +25,16 @@ _DURATION = "^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$"
 _CPU = f"^{_NUMBER}m?$"
 _BYTES = f"^{_NUMBER}(Ki|Mi|Gi|Ti|k|M|G|T)?$"
 
-_SECONDS_IN = {"ms": Decimal("0.001"), "s": Decimal(1), "m": Decimal(60), "h": Decimal(3600)}
-_MULTIPLE = {"": Decimal(1), "m": Decimal("0.001")}
-_MULTIPLE |= {unit: Decimal(1000) ** power for power, unit in enumerate(["k", "M", "G", "T"], start=1)}
-_MULTIPLE |= {unit: Decimal(1024) ** power for power, unit in enumerate(["Ki", "Mi", "Gi", "Ti"], start=1)}
+_SECONDS_PER_UNIT = {"ms": Decimal("0.001"), "s": Decimal(1), "m": Decimal(60), "h": Decimal(3600)}
+_MULTIPLIERS = {"": Decimal(1), "m": Decimal("0.001")}
+_MULTIPLIERS |= {unit: Decimal(1000) ** power for power, unit in enumerate(["k", "M", "G", "T"], start=1)}
+_MULTIPLIERS |= {unit: Decimal(1024) ** power for power, unit in enumerate(["Ki", "Mi", "Gi", "Ti"], start=1)}
 
 
 def parse_duration(duration: str) -> float:
+    """Return the number of seconds in a duration such as 1h30m."""
     parts = re.findall(r"([0-9.]+)(ms|s|m|h)", duration)
-    return float(sum(Decimal(number) * _SECONDS_IN[unit] for number, unit in parts))
+    return float(sum(Decimal(number) * _SECONDS_PER_UNIT[unit] for number, unit in parts))
 
 
 def parse_millicores(quantity: str | int) -> int:
@@ -46,14 +50,15 @@ def format_cpu(count: int) -> str:
 
 
 def format_bytes(count: int) -> str:
-    unit = next((unit for unit in ("Gi", "Mi", "G", "M", "Ki") if count % _MULTIPLE[unit] == 0), "")
-    return f"{count // int(_MULTIPLE[unit])}{unit}"
+    unit = next((unit for unit in ("Gi", "Mi", "G", "M", "Ki") if count % _MULTIPLIERS[unit] == 0), "")
+    return f"{count // int(_MULTIPLIERS[unit])}{unit}"
 
 
 def parse_quantity(quantity: str | int) -> Decimal:
+    """Return a quantity such as 500m or 8Gi as a number of cores or bytes."""
     text = str(quantity)
     number = text.rstrip("mkKMGTi")
-    return Decimal(number) * _MULTIPLE[text[len(number) :]]
+    return Decimal(number) * _MULTIPLIERS[text[len(number) :]]
 
 
 def _is_offset(text: str) -> bool:

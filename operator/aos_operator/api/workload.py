@@ -1,4 +1,4 @@
-"""spec.workloads: which tasks arrive, and when."""
+"""Defines `spec.workloads` of a BenchmarkRun: which tasks arrive, and when."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -21,28 +21,29 @@ class ArrivalProcess(StrEnum):
 
 
 class ScheduledTask(Model):
-    """One release."""
+    """A task and its release time."""
 
     task: TaskId
-    """The task's id."""
+    """The id of the task."""
     after: ListItemOffset
-    """When it is released, from the start of the trial's clock."""
+    """When the task is released, measured from the start of the trial's clock."""
 
 
 class Arrivals(Model):
-    """When the tasks are released. Drawn times depend on the seed, the workload's name and the attempt,
-    so every policy gets the same ones."""
+    """When the tasks are released. Random times depend only on the seed, the workload's name and the
+    attempt, so every policy gets the same times."""
 
     process: ArrivalProcess = ArrivalProcess.NORMAL
-    """Normal and Poisson release the first task at once and the rest in order, after drawn gaps. Burst
-    releases all at once. Schedule takes the times from schedule. With External you create the
-    TaskArrivals."""
+    """How the release times are chosen. `Normal` and `Poisson` release the first task at once, and the
+    others in order after random gaps. `Burst` releases all tasks at once. `Schedule` takes the times from
+    `schedule`. With `External`, you create the TaskArrivals yourself."""
     mean: Offset | None = None
-    """The mean gap, for Normal and Poisson. Default: 60s."""
+    """The mean gap between releases, for `Normal` and `Poisson`. The default is 60s."""
     stddev: Offset | None = None
-    """The gap's standard deviation, for Normal. Gaps are floored at 0. Default: half the mean."""
+    """The standard deviation of the gap, for `Normal`. A negative gap counts as 0. The default is half the
+    mean."""
     schedule: Annotated[list[ScheduledTask], Field(min_length=1, max_length=MAX_WORKLOAD_TASKS)] | None = None
-    """The tasks and their times, for Schedule."""
+    """The tasks and their release times, for `Schedule`."""
 
     rules = (
         Rule(
@@ -64,16 +65,17 @@ class Arrivals(Model):
 
 
 class Workload(Model):
-    """Tasks, the time at which each is released, and a time limit."""
+    """A set of tasks, the time at which each is released, and a time limit."""
 
     name: Name
-    """Unique in the run."""
+    """The workload's name, which must be unique within the run."""
     tier: Name | None = None
-    """Results are grouped by tier. Default: the workload's name."""
+    """The tier under which the workload's results are grouped. The default is the workload's name."""
     tasks: Annotated[list[TaskId], Field(min_length=1, max_length=MAX_WORKLOAD_TASKS)] | None = None
-    """Task ids in order of release, each at most once. Default: those of the schedule, else all."""
+    """The ids of the tasks in order of release, each listed at most once. The default is the tasks in
+    `arrivals.schedule`, or else every selected task."""
     arrivals: Arrivals = Arrivals()
     time_limit: Duration | None = None
-    """At this time on the trial's clock every process is stopped, and what was done is graded. It must
-    be later than the last release. Default: 150m, or the last release plus the longest that a task may
-    take alone if that is more."""
+    """The time on the trial's clock at which every process is stopped and the work so far is graded. It
+    must be later than the last release. The default is 150m, or the last release time plus the longest
+    time that a task may take alone, if that is more."""

@@ -1,1 +1,1 @@
-"""What a grader's output is worth."""
+"""Turns a grader's output, or a task's declarative checks, into a reward. The proctor calls this package."""

@@ -1,4 +1,8 @@
-"""From what a grader did to a grade."""
+"""Turns a grader's run into a Verdict for one step, and the verdicts of a task's steps into its grade.
+
+Reward files are read as Harbor's graders write them. An unreadable one is a grader error, never a silent
+0.
+"""
 
 import json
 import re
@@ -17,39 +21,39 @@ from aos_operator.suites.task import Grader, Step, StepRule, Task
 
 REWARD_FILE_NAMES = ("reward.json", "reward.txt")  # the first that exists is used
 MAX_REWARD_FILE_BYTES = 64 * 1024
-_MOST_KEYS_KEPT = 64
+_MAX_STORED_KEYS = 64
 
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 class RewardError(ValueError):
-    pass
+    """A reward file does not contain a valid reward."""
 
 
 def read_rewards(name: str, content: bytes, key: str | None = None) -> tuple[float, dict[str, float]]:
-    """The reward, and all the numbers in the file. `key` picks among those of reward.json."""
+    """Return the reward, and all the numbers in the file by key. `key` selects the reward in reward.json."""
     if len(content) > MAX_REWARD_FILE_BYTES:
         raise RewardError(f"{name} is larger than {MAX_REWARD_FILE_BYTES // 1024} KiB")
     text = decode_text(content, errors="replace").strip()
     if not text:
         raise RewardError(f"{name} is empty")
     is_json = name.endswith(".json")
-    values = _from_json(text) if is_json else {"reward": _from_text(text)}
-    reward = _pick(values, key if is_json else None)
+    values = _parse_reward_json(text) if is_json else {"reward": _parse_reward_text(text)}
+    reward = _select_reward(values, key if is_json else None)
     if not 0 <= reward <= 1:
         raise RewardError(f"{name} gives {one_line(str(reward), 40)}, which is not from 0 to 1")
     numbers = [(name, it) for name, it in values.items() if isinstance(it, int | float) and abs(it) < 1e300]
-    return abs(float(reward)), {one_line(name, 200): float(it) for name, it in numbers[:_MOST_KEYS_KEPT]}
+    return abs(float(reward)), {one_line(name, 200): float(it) for name, it in numbers[:_MAX_STORED_KEYS]}
 
 
-def _from_text(text: str) -> float:
+def _parse_reward_text(text: str) -> float:
     if not _DECIMAL.fullmatch(text):
         hint = invisible_character_hint(text)
         raise RewardError(f"reward.txt must hold one number such as 0.5, not {one_line(text, 40)!r}{hint}")
     return float(text)
 
 
-def _from_json(text: str) -> dict[str, Any]:
+def _parse_reward_json(text: str) -> dict[str, Any]:
     try:
         rewards = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -60,7 +64,7 @@ def _from_json(text: str) -> dict[str, Any]:
     return rewards
 
 
-def _pick(values: dict[str, Any], key: str | None) -> float:
+def _select_reward(values: dict[str, Any], key: str | None) -> float:
     name = key or (next(iter(values)) if len(values) == 1 else "reward")
     if name not in values:
         keys = one_line(", ".join(values), 120)
@@ -71,13 +75,16 @@ def _pick(values: dict[str, Any], key: str | None) -> float:
     return reward
 
 
-# How shells and env complain of a line that ends in a carriage return.
+# The errors that shells and env print for a line that ends in a carriage return.
 _CRLF_SYMPTOM = re.compile(
     rb"(\r|\\r|\^M)('|\xe2\x80\x99)?: (command not found|not found|No such|bad interp)"
 )
 
 
 class GraderRun(NamedTuple):
+    """What a grader's command did. `reward_file` is the name and content of the file that it wrote, if
+    any."""
+
     exit_code: int | None  # None if it was killed
     timed_out: bool
     output: bytes
@@ -85,6 +92,8 @@ class GraderRun(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """The result of grading one step."""
+
     grade: Grade
     reward: float | None
     message: str
@@ -97,24 +106,24 @@ class Verdict(NamedTuple):
 
 
 def verdict_from_run(grader: Grader, run: GraderRun, reward_key: str | None = None) -> Verdict:
-    said = last_line(run.output)
-    quote = crlf_hint(run.output) + (f": {said}" if said else "")
+    last_output = last_line(run.output)
+    detail = crlf_hint(run.output) + (f": {last_output}" if last_output else "")
 
     def error(message: str) -> Verdict:
         return Verdict(Grade.GRADER_ERROR, None, message, run.exit_code)
 
     if run.timed_out:
-        return error(f"the grader was stopped after {grader.timeout:g}s{quote}")
+        return error(f"the grader was stopped after {grader.timeout:g}s{detail}")
     if run.reward_file is not None:
         try:
             reward, rewards = read_rewards(*run.reward_file, reward_key)
-        except RewardError as fault:
-            return error(str(fault))
-        return Verdict(Grade.GRADED, reward, f"the grader gave {reward:g}{quote}", run.exit_code, rewards)
+        except RewardError as reward_error:
+            return error(str(reward_error))
+        return Verdict(Grade.GRADED, reward, f"the grader gave {reward:g}{detail}", run.exit_code, rewards)
     ending = "was killed" if run.exit_code is None else f"exited {run.exit_code}"
     if grader.exit_code_counts and run.exit_code is not None:
-        return Verdict(Grade.GRADED, float(run.exit_code == 0), f"the test {ending}{quote}", run.exit_code)
-    return error(f"the grader {ending} and wrote no reward in {grader.reward_folders[0]}{quote}")
+        return Verdict(Grade.GRADED, float(run.exit_code == 0), f"the test {ending}{detail}", run.exit_code)
+    return error(f"the grader {ending} and wrote no reward in {grader.reward_folders[0]}{detail}")
 
 
 def crlf_hint(output: bytes) -> str:
@@ -122,20 +131,21 @@ def crlf_hint(output: bytes) -> str:
 
 
 def allows_next_step(step: Step, verdict: Verdict) -> bool:
+    """Whether the step has a reward, and has reached each of its minimum rewards."""
     rewards = verdict.rewards or {"reward": verdict.reward or 0.0}
     return verdict.reward is not None and all(
-        key in rewards and rewards[key] >= least for key, least in step.min_rewards.items()
+        key in rewards and rewards[key] >= minimum for key, minimum in step.min_rewards.items()
     )
 
 
 def combine_verdicts(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
-    """`verdicts` are those of the steps that ran.
+    """Build the task's Graded event from the verdicts of the steps that ran.
 
-    As in Harbor, steps after a missed minimum are left out. Those that the agent did not reach for any
-    other reason count as 0, or running out of time would raise its mean.
+    As in Harbor, the steps after a missed minimum do not count. Steps that the agent did not reach for any
+    other reason count as 0, because otherwise running out of time would raise the mean.
     """
     return replace(
-        _combined(task, verdicts, at),
+        _combine_rewards(task, verdicts, at),
         excused=verdicts[-1].excused,
         out_of_credit=verdicts[-1].out_of_credit,
         judge_spend=total_judge_spend(verdicts),
@@ -146,7 +156,7 @@ def total_judge_spend(verdicts: Sequence[Verdict]) -> Spend:
     return Spend.total(it.judge_spend for it in verdicts)
 
 
-def _combined(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
+def _combine_rewards(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
     last = verdicts[-1]
     if len(task.steps) == 1:
         return Graded(
@@ -167,10 +177,10 @@ def _combined(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
         return Graded(at=at, task=task.id, grade=last.grade, reward=None, message=message, steps=steps)
     rewards = [it.reward or 0.0 for it in verdicts]
     message = f"the steps gave {', '.join(f'{reward:g}' for reward in rewards)}"
-    if left := len(task.steps) - len(verdicts):
+    if remaining := len(task.steps) - len(verdicts):
         if allows_next_step(task.steps[len(verdicts) - 1], last):
-            rewards += [0.0] * left
-            message += f", and 0 for {left} not reached"
+            rewards += [0.0] * remaining
+            message += f", and 0 for {remaining} not reached"
         else:
             message += f", and {steps[-1].name} missed its minimum"
     reward = fmean(rewards) if task.step_rule is StepRule.MEAN else rewards[-1]

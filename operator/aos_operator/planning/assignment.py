@@ -1,4 +1,4 @@
-"""What a proctor is told about its tasks, its agent and its model."""
+"""Builds the messages in which the operator tells a proctor about its tasks, its agent and its model."""
 
 from aos_operator.agents import prompts
 from aos_operator.agents.adapter import StepContext, provider_for_url
@@ -24,6 +24,7 @@ from aos_operator.suites.task import SOLUTION_FOLDER
 
 
 def build_offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected: Size | None = None) -> Offer:
+    """Describe one task, its release time (`due`), and the command that starts the agent in each step."""
     task, spec = plan.tasks[task_id], plan.spec
     # Solutions in one container run side by side, so each needs a folder of its own.
     shared = plan.machine.sharing is Sharing.CONTAINER
@@ -34,7 +35,10 @@ def build_offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected:
 
 
 def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool) -> Begin:
-    """`task` is any of the pod's tasks. A pod of a Quota stream holds that task alone."""
+    """Build the settings for one pod of a trial.
+
+    `task` may be any of the pod's tasks. In a Quota stream, each pod has only one.
+    """
     agent, size, overrun = plan.spec.agent, plan.sandbox_size(task), plan.machine.memory_overrun
     model, definition = plan.spec.model, plan.tasks[task]
     policy = plan.policies[trial.policy] if trial.policy and not plan.is_quota_stream(trial) else ALONE
@@ -64,6 +68,7 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
 
 
 def build_begin_grading(plan: RunPlan, clock: float) -> BeginGrading:
+    """Build the settings for a separate grader's pod."""
     return BeginGrading(clock, _grading_settings(plan.spec.grading))
 
 
@@ -75,7 +80,11 @@ def _grading_settings(grading: Grading) -> GradingSettings:
 
 
 def policy_prompt(plan: RunPlan, policy: str | None) -> str | None:
-    """Under Quota the size in a prompt is the task's. This one has the machine's."""
+    """Return the prompt to record for a policy, or None if the agent uses no model.
+
+    It states the machine's size. On a Quota machine, the prompt that an agent really gets states its
+    task's.
+    """
     if not plan.adapter.apis:
         return None
     settings, machine = plan.policies.get(policy or ""), plan.machine

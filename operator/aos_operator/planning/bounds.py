@@ -1,4 +1,8 @@
-"""The most that a run can take, if every trial runs to its limit and none is tried again."""
+"""Computes upper bounds on a run's time, core-hours and cost, for `aosctl plan`.
+
+The bounds assume that every task runs until its timeout or its trial's time limit. They do not include
+set-up or retries. The structs' field names are the keys of the command's JSON output.
+"""
 
 import heapq
 from collections.abc import Iterable, Iterator
@@ -129,16 +133,22 @@ def _why_cost_is_unbounded(plan: RunPlan) -> str:
 
 
 def _cost_bounds(plan: RunPlan, trials: list[PlannedTrial]) -> Iterator[tuple[float, str]]:
+    """Yield each upper bound on the cost in dollars, with the setting that it comes from."""
     budget, prices = plan.spec.budget or Budget(), plan.spec.model.prices if plan.spec.model else None
     if budget.usd is not None:
         yield budget.usd, "budget.usd"
-    for field, each, count in (
+    for field, limits, count in (
         ("perTrial", budget.per_trial, len(trials)),
         ("perTask", budget.per_task, sum(it.tasks for it in trials)),
     ):
-        if each and each.usd is not None:
-            yield count * each.usd, f"budget.{field}.usd"
+        if limits and limits.usd is not None:
+            yield count * limits.usd, f"budget.{field}.usd"
         # A limit on tokens does not bound the provider's tool calls.
-        if each and each.tokens and prices and not prices.provider_tool_call:
-            dearest = max(prices.input, prices.output, prices.cached_input or 0, prices.cache_write or 0)
-            yield round(count * each.tokens * dearest / 1e6, 2), f"budget.{field}.tokens at the highest price"
+        if limits and limits.tokens and prices and not prices.provider_tool_call:
+            highest_price = max(
+                prices.input, prices.output, prices.cached_input or 0, prices.cache_write or 0
+            )
+            yield (
+                round(count * limits.tokens * highest_price / 1e6, 2),
+                f"budget.{field}.tokens at the highest price",
+            )

@@ -1,4 +1,4 @@
-"""Checks a run's budget, and works out what each pod may spend of it."""
+"""Validates a run's budget, and divides its money and its concurrent requests among its pods."""
 
 from collections.abc import Iterator
 
@@ -14,12 +14,17 @@ from aos_operator.stream.terms import CloseReason, Sharing
 
 
 def usable_parallelism(plan: RunPlan, parallelism: int) -> int:
-    """Lowers the parallelism until each agent has at least one request."""
+    """Lower the parallelism until model.maxConcurrentRequests leaves each agent at least one request."""
     limit = plan.spec.model and plan.spec.model.max_concurrent_requests
     return min(parallelism, max(1, limit // plan.max_tasks_in_any_trial)) if limit else parallelism
 
 
 def requests_per_task(plan: RunPlan, trials_at_once: int) -> int | None:
+    """Divide model.maxConcurrentRequests so that a task has as many requests alone as in any stream.
+
+    The share depends on how many agents may run at once, not on how many are running. So a trial is no
+    faster for being scheduled last, and a new trial need not wait for others to return requests.
+    """
     limit = plan.spec.model and plan.spec.model.max_concurrent_requests
     return max(1, limit // trials_at_once // plan.max_tasks_in_any_trial) if limit else None
 
@@ -28,11 +33,11 @@ def budget_problems(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
     judge = plan.spec.grading.judge
     if budget.usd is not None and judge and judge.prices is None:
         yield Problem("spec.budget.usd", "needs grading.judge.prices, since the judge is charged to it")
-    yield from _shared_trial_limits(plan, budget)
+    yield from _per_trial_problems(plan, budget)
 
 
-def _shared_trial_limits(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
-    """Refuses a perTrial limit that a stream's tasks would share while each has all of it alone."""
+def _per_trial_problems(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
+    """Reject a perTrial limit that a stream's tasks would have to share, while each has all of it alone."""
     if not (budget.per_trial and _has_delta(plan)):
         return
     tasks = max(len(plan.task_ids(workload)) for workload in plan.workloads.values())
@@ -50,23 +55,24 @@ def _shared_trial_limits(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
 def compute_allowance(
     plan: RunPlan, budget: Budget, run_spend: Spend, trials_at_once: int, record: TrialRecord, pod: str
 ) -> Allowance:
-    """The limits are on the pod's own totals, so they hold while the operator is away.
+    """Return what one pod may spend.
 
-    Of the run's money a pod gets only a slice, so that all pods together cannot pass budget.usd.
+    The limits apply to the pod's own totals, so the proctor can enforce them while the operator is down. A
+    pod gets only a share of the run's remaining money, so that all pods together cannot exceed budget.usd.
     """
-    own, policy = record.pods[pod].spend, record.header.policy
+    pod_spend, policy = record.pods[pod].spend, record.header.policy
     # An agent that manages the stream makes the requests of all its tasks.
-    pooled = max(1, len(record.tasks)) if policy and policy.is_managed_by_agent else 1
+    pooled_tasks = max(1, len(record.tasks)) if policy and policy.is_managed_by_agent else 1
     requests = requests_per_task(plan, trials_at_once)
     left = remaining(budget.run_limits, run_spend)
     run_limits = Limits()
     if left.nanodollars is not None:
         pods = trials_at_once * (plan.max_tasks_in_any_trial if plan.machine.sharing is Sharing.QUOTA else 1)
-        run_limits = Limits(nanodollars=own.charged_nanodollars + max(1, left.nanodollars // pods))
+        run_limits = Limits(nanodollars=pod_spend.charged_nanodollars + max(1, left.nanodollars // pods))
     return Allowance(
-        requests=requests and requests * pooled,
-        task=budget.task_limits.times(pooled),
-        trial=remaining(_trial_limits(plan, budget), record.spend - own),
+        requests=requests and requests * pooled_tasks,
+        task=budget.task_limits.times(pooled_tasks),
+        trial=remaining(_trial_limits(plan, budget), record.spend - pod_spend),
         run=run_limits,
         is_run_used_up=left.used_up is not None,
         is_trial_used_up=record.closed is not None and record.closed.reason is CloseReason.BUDGET_EXHAUSTED,
@@ -78,9 +84,11 @@ def _has_delta(plan: RunPlan) -> bool:
 
 
 def _trial_limits(plan: RunPlan, budget: Budget) -> Limits:
-    """In a run with a delta, perTask keeps a trial within perTrial, but for each task's last turn.
+    """Return the perTrial limits to enforce.
 
-    Those last turns must not add up to cut a stream short, so only the limit of perTask is applied.
+    In a run with a delta, perTask already keeps a trial within perTrial, except that each task's last turn
+    may overshoot. Those overshoots must not add up and cut a stream short, so a perTrial limit is dropped
+    wherever the perTask limit is at least as strict.
     """
     if not _has_delta(plan):
         return budget.trial_limits

@@ -1,4 +1,5 @@
-"""A plan, as far as scoring and a result card need it."""
+"""Extracts a plan's Design: the facts that scoring and the result card need, which are stored with the
+run."""
 
 from aos_operator.planning.assignment import policy_prompt
 from aos_operator.planning.plan import RunPlan, tier_of
@@ -7,6 +8,7 @@ from aos_operator.stream.design import Design, DesignedWorkload
 
 
 def build_design(plan: RunPlan) -> Design:
+    """Return the plan's Design. In its `prompts`, the key "" stands for the isolated trials."""
     spec = plan.spec
     settings = [*[""] * spec.isolated.enabled, *plan.policies]
     return Design(

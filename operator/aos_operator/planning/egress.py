@@ -1,4 +1,8 @@
-"""How much of the public network a pod gets. The model, the judge and network.allow come on top."""
+"""Works out which public hosts a pod may connect to, from the run's network mode and its tasks' own
+limits.
+
+The controller adds the model, the judge and `network.allow` to this when it writes the NetworkPolicy.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
@@ -7,11 +11,13 @@ from typing import NamedTuple
 from aos_operator.api.network import NetworkMode
 from aos_operator.suites.task import Network, Task
 
-# Each is looked up every minute, and is a rule of a NetworkPolicy.
+# Each host is resolved every minute and becomes a NetworkPolicy rule. With more hosts, egress is public.
 MAX_HOSTS = 64
 
 
 class EgressScope(NamedTuple):
+    """Either every public address, or only the listed hosts. `a | b` allows what either allows."""
+
     is_public: bool
     hosts: frozenset[str] = frozenset()
 
@@ -28,21 +34,24 @@ PUBLIC, CLOSED = EgressScope(True), EgressScope(False)
 
 
 def agent_egress(mode: NetworkMode, tasks: Iterable[Task]) -> EgressScope:
-    """A policy holds for a pod's whole life, so it is the widest that any task needs at any time."""
+    """Return the widest scope that any task needs in any phase, because a pod has one policy for life."""
     return _widest(mode, (limit for task in tasks for limit in _agent_pod_limits(task)))
 
 
 def grader_egress(mode: NetworkMode, task: Task) -> EgressScope:
+    """Return the scope of the pod in which the task is graded separately."""
     return _widest(mode, _grader_pod_limits(task))
 
 
-def exceeds_own_limit(task: Task, agents: EgressScope, graders: EgressScope) -> bool:
-    def exceeds(reach: EgressScope, limits: Iterable[Network | None]) -> bool:
-        return any(it and (reach.is_public or not reach.hosts <= set(it.hosts)) for it in limits)
+def exceeds_own_limit(task: Task, agent_scope: EgressScope, grader_scope: EgressScope) -> bool:
+    """Whether the agent's or the grader's pod can reach more than the task asks for in some phase."""
+
+    def exceeds(scope: EgressScope, limits: Iterable[Network | None]) -> bool:
+        return any(it and (scope.is_public or not scope.hosts <= set(it.hosts)) for it in limits)
 
     is_separate = task.is_graded_separately
-    return exceeds(agents, _agent_pod_limits(task)) or (
-        is_separate and exceeds(graders, _grader_pod_limits(task))
+    return exceeds(agent_scope, _agent_pod_limits(task)) or (
+        is_separate and exceeds(grader_scope, _grader_pod_limits(task))
     )
 
 
@@ -60,11 +69,13 @@ def _grader_pod_limits(task: Task) -> Iterator[Network | None]:
 
 
 def _widest(mode: NetworkMode, limits: Iterable[Network | None]) -> EgressScope:
-    return reduce(EgressScope.__or__, map(_reach, limits), CLOSED) if mode is NetworkMode.PUBLIC else CLOSED
+    return (
+        reduce(EgressScope.__or__, map(_scope_of, limits), CLOSED) if mode is NetworkMode.PUBLIC else CLOSED
+    )
 
 
-def _reach(limit: Network | None) -> EgressScope:
-    # A NetworkPolicy knows addresses, and a wildcard has none.
+def _scope_of(limit: Network | None) -> EgressScope:
+    # A NetworkPolicy lists addresses, and a wildcard cannot be resolved to any.
     if limit is None or any("*" in host for host in limit.hosts):
         return PUBLIC
     return EgressScope(False, frozenset(limit.hosts))

@@ -1,4 +1,4 @@
-"""Checks whole resources offline, for all that the API server or the operator would refuse."""
+"""Validates whole Kubernetes objects offline, to find what the API server or the operator would reject."""
 
 import json
 import re
@@ -20,10 +20,10 @@ from aos_operator.suites.suite import Suite
 
 USER_KINDS = (resources.RUN.kind, resources.ARRIVAL.kind)
 
-# etcd's limit for one object, less room for its status.
-_LARGEST_OBJECT = 1200 * 1024
+# etcd's limit for one object, minus space for the object's status.
+_MAX_OBJECT_BYTES = 1200 * 1024
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
-_LONGEST_OBJECT_NAME = 253
+_MAX_OBJECT_NAME_LENGTH = 253
 _TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 _METADATA_FIELDS = (
     *("name", "generateName", "namespace", "labels", "annotations", "finalizers", "ownerReferences"),
@@ -34,14 +34,21 @@ _METADATA_FIELDS = (
 
 
 def is_other_resource(manifest: Any) -> bool:
-    """A Secret or a Namespace may share the file. A misspelt kind or group of ours is not foreign."""
+    """Whether the object is unrelated to us, such as a Secret or a Namespace in the same file.
+
+    An object in which either our kind or our group is right counts as ours, so that its typo is reported.
+    """
     if not isinstance(manifest, dict) or not {"apiVersion", "kind"} <= manifest.keys():
         return False
     return GROUP not in str(manifest["apiVersion"]) and manifest["kind"] not in USER_KINDS
 
 
 def validate_manifest(manifest: Any, suite: Suite | None = None) -> RunPlan | RunSpec | ArrivalSpec:
-    """A run whose suite is in git or the store, and is not given, is checked only as far as its spec."""
+    """Validate a BenchmarkRun or a TaskArrival, or raise InvalidInputError.
+
+    A run gives its plan. If its suite is in Git or in the store and `suite` is not passed, only its spec
+    can be validated, and the spec is returned.
+    """
     if problems := list(_envelope_problems(manifest)):
         raise InvalidInputError(problems)
     if manifest["kind"] == resources.ARRIVAL.kind:
@@ -64,6 +71,7 @@ def arrival_problem(arrival: ArrivalSpec, plan: RunPlan) -> Problem | None:
 
 
 def _envelope_problems(manifest: Any) -> Iterator[Problem]:
+    """Validate everything but the content of `spec`."""
     if not isinstance(manifest, dict):
         hint = _invisible_hint(manifest)
         yield Problem("", f"must be a Kubernetes object with apiVersion, kind, metadata and spec{hint}")
@@ -82,9 +90,12 @@ def _envelope_problems(manifest: Any) -> Iterator[Problem]:
         yield from _metadata_problems(metadata or {}, manifest.get("kind"))
     else:
         yield Problem("metadata", f"must be a mapping of fields{_invisible_hint(metadata)}")
-    if len(json.dumps(manifest, default=str, ensure_ascii=False).encode(errors="replace")) > _LARGEST_OBJECT:
+    if (
+        len(json.dumps(manifest, default=str, ensure_ascii=False).encode(errors="replace"))
+        > _MAX_OBJECT_BYTES
+    ):
         yield Problem(
-            "spec", f"is larger than {_LARGEST_OBJECT // 1024} KiB; put large inputs in the task's image"
+            "spec", f"is larger than {_MAX_OBJECT_BYTES // 1024} KiB; put large inputs in the task's image"
         )
 
 
@@ -94,7 +105,7 @@ def _metadata_problems(metadata: Mapping[str, Any], kind: object) -> Iterator[Pr
     if name is None:
         if not metadata.get("generateName"):
             yield Problem("metadata.name", "is required")
-    elif not isinstance(name, str) or len(name) > _LONGEST_OBJECT_NAME or not _OBJECT_NAME.fullmatch(name):
+    elif not isinstance(name, str) or len(name) > _MAX_OBJECT_NAME_LENGTH or not _OBJECT_NAME.fullmatch(name):
         message = "must be lower-case letters, digits, '-' or '.', such as my-run"
         yield Problem("metadata.name", message + _invisible_hint(name))
     elif kind == resources.RUN.kind and len(name) > MAX_LABEL_LENGTH:

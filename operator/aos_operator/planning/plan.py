@@ -1,4 +1,4 @@
-"""A run with every default resolved, and the trials that it needs."""
+"""Defines RunPlan, which resolves a run's defaults and lists its trials and their release times."""
 
 import math
 import sys
@@ -27,33 +27,39 @@ DEFAULT_TASK_SIZE = Size(1000, 1024 * units.MIB)
 DEFAULT_MEAN_GAP = "60s"
 DEFAULT_PREWARMED_PODS = 4
 MIN_DEFAULT_TIME_LIMIT = 150 * 60.0
-# With no limit, an agent that filled the node would be evicted, and so earn a retry.
+# Without a limit, an agent that filled the node's disk would be evicted, which would earn it a retry.
 DEFAULT_STORAGE = "20Gi"
 
 
 @dataclass(frozen=True)
 class RunPlan:
-    """Get one from `checked_plan`: these methods assume that the spec and the suite agree."""
+    """A run's spec together with its suite.
+
+    The methods assume that the spec is valid for the suite, so create a new run's plan with
+    `validation.build_plan`.
+    """
 
     spec: RunSpec
     suite: Suite
 
     @cached_property
     def selection(self) -> Suite:
+        """The part of the suite that `suite.select` selects."""
         return apply_selection(self.suite, self.spec.suite.select or Selection())
 
     @cached_property
     def definitions(self) -> Mapping[str, Task]:
-        """The selected tasks as the suite has them."""
+        """The selected tasks by id, exactly as the suite defines them."""
         return {task.id: task for task in self.selection.tasks}
 
     @cached_property
     def tasks(self) -> Mapping[str, Task]:
+        """The selected tasks by id, with the run's defaults and overrides applied."""
         return {task.id: resolve_task(task, self.spec) for task in self.selection.tasks}
 
     @property
     def suite_workloads(self) -> Sequence[SuiteWorkload]:
-        """Those of the suite's that the run takes."""
+        """The suite's own workloads that the run uses. There are none if the spec lists workloads."""
         return () if self.spec.workloads else self.selection.workloads
 
     @property
@@ -68,10 +74,12 @@ class RunPlan:
         spec = self.spec.machine
         sharing = spec.sharing or (Sharing.CONTAINER if self.suite.workloads else Sharing.QUOTA)
         overrun = MemoryOverrun.FORFEIT if sharing is Sharing.CONTAINER else MemoryOverrun.KILL
-        own = next((it.machine for it in self.selection.workloads if it.machine), DEFAULT_MACHINE_SIZE)
+        default_size = next(
+            (it.machine for it in self.selection.workloads if it.machine), DEFAULT_MACHINE_SIZE
+        )
         size = Size(
-            units.parse_millicores(spec.cpu) if spec.cpu else own.millicores,
-            units.parse_bytes(spec.memory) if spec.memory else own.memory_bytes,
+            units.parse_millicores(spec.cpu) if spec.cpu else default_size.millicores,
+            units.parse_bytes(spec.memory) if spec.memory else default_size.memory_bytes,
         )
         return Machine(size, sharing, spec.memory_overrun or overrun)
 
@@ -90,8 +98,8 @@ class RunPlan:
 
     @cached_property
     def workloads(self) -> Mapping[str, Workload]:
-        own = [resolve_workload(workload, self.spec.suite) for workload in self.suite_workloads]
-        return {it.name: it for it in self.spec.workloads or own or [Workload(name="default")]}
+        from_suite = [resolve_workload(workload, self.spec.suite) for workload in self.suite_workloads]
+        return {it.name: it for it in self.spec.workloads or from_suite or [Workload(name="default")]}
 
     @cached_property
     def policies(self) -> Mapping[str, PolicySettings]:
@@ -105,6 +113,7 @@ class RunPlan:
 
     @cached_property
     def used_tasks(self) -> list[str]:
+        """The ids of the tasks that are in at least one of the run's workloads."""
         return list(dict.fromkeys(task for it in self.workloads.values() for task in self.task_ids(it)))
 
     @cached_property
@@ -117,13 +126,21 @@ class RunPlan:
         return len({self.tasks[task].environment.image for task in self.used_tasks}) > 1
 
     def egress(self, task: str) -> EgressScope:
-        """The same alone as in a stream, so tasks that share a container get what any of them needs."""
+        """Return what the task's pod may connect to.
+
+        It must be the same alone as in a stream, so tasks that share a container get what any of them
+        needs.
+        """
         if self.machine.sharing is Sharing.CONTAINER and self.policies:
             return self._shared_egress
         return agent_egress(self.spec.network.mode, [self.tasks[task]])
 
     def allows_provider_tools(self, task: str) -> bool:
-        """Tools that the provider runs reach the internet, and without a price would evade a budget."""
+        """Whether the task may use tools that the model's provider runs, such as web search.
+
+        They reach the internet, so the task must have public egress. If the model has prices, the tools
+        need a price too, or they would escape the budget.
+        """
         model = self.spec.model
         is_priced = model is not None and (not model.prices or model.prices.provider_tool_call is not None)
         return is_priced and self.egress(task).is_public
@@ -138,7 +155,7 @@ class RunPlan:
         return workload.tasks or list(self.tasks)
 
     def sandbox_size(self, task: str) -> Size:
-        """What the task's sandbox may use, the same alone as in a stream."""
+        """Return the CPU and memory of the task's sandbox, which are the same alone as in a stream."""
         return self.size_of(self.tasks[task].environment)
 
     def size_of(self, environment: Environment) -> Size:
@@ -151,7 +168,7 @@ class RunPlan:
         )
 
     def max_tasks_at_once(self, workload: str | None, policy: str | None) -> int:
-        """How many of a trial's tasks its policy and its machine let run together."""
+        """Return how many of a trial's tasks its policy and its machine allow to run at once."""
         if workload is None or policy is None:
             return 1
         settings, is_quota = self.policies[policy], self.machine.sharing is Sharing.QUOTA
@@ -161,16 +178,20 @@ class RunPlan:
         return 1 if settings.kind is PolicyKind.SEQUENTIAL else min(settings.slots or fitting, fitting)
 
     def max_active_sandboxes(self, trial: TrialSpec) -> int:
-        """Of all its pods at once. Under Quota, a task that is being graded has left its slot."""
+        """Return how many sandboxes the trial can have at once, not counting pre-warmed pods.
+
+        In a Quota stream this can exceed the policy's slots, because a task frees its slot while it is
+        graded.
+        """
         return self.max_fitting_tasks[trial.workload or ""] if self.is_quota_stream(trial) else 1
 
     def max_prewarmed_pods(self, trial: TrialSpec, max_sandboxes: int = sys.maxsize) -> int:
-        """How many pre-warmed pods a Quota stream may have beyond what its machine holds."""
+        """Return how many pre-warmed pods a Quota stream may have in addition to its active sandboxes."""
         if not self.is_quota_stream(trial):
             return 0
         wanted = self.spec.machine.prewarmed_pods
-        room = min(len(self.trial_tasks(trial)) - 1, max_sandboxes - self.max_active_sandboxes(trial))
-        return max(0, min(DEFAULT_PREWARMED_PODS if wanted is None else wanted, room))
+        available = min(len(self.trial_tasks(trial)) - 1, max_sandboxes - self.max_active_sandboxes(trial))
+        return max(0, min(DEFAULT_PREWARMED_PODS if wanted is None else wanted, available))
 
     def max_pods(self, trial: TrialSpec, max_sandboxes: int) -> int:
         pods = self.max_active_sandboxes(trial) + self.max_prewarmed_pods(trial, max_sandboxes)
@@ -188,22 +209,26 @@ class RunPlan:
 
     @cached_property
     def max_fitting_tasks(self) -> Mapping[str, int]:
-        """By workload: no more of its tasks than this fit a Quota machine together."""
+        """For each workload, the largest number of its tasks that fit on a Quota machine together."""
         machine, fitting = self.machine.size, {}
         for name, workload in self.workloads.items():
             sizes = [self.sandbox_size(task) for task in self.task_ids(workload)]
             fitting[name] = min(
-                _most_within(machine.millicores, [size.millicores for size in sizes]),
-                _most_within(machine.memory_bytes, [size.memory_bytes for size in sizes]),
+                _count_fitting(machine.millicores, [size.millicores for size in sizes]),
+                _count_fitting(machine.memory_bytes, [size.memory_bytes for size in sizes]),
             )
         return fitting
 
     def trials(self, run: str, arrived: Sequence[str] = ()) -> list[TrialSpec]:
-        """Every trial in running order: attempt by attempt, shuffled so that drift favours no setting.
+        """List every trial in running order.
 
-        With External arrivals the isolated trials are those of the tasks that `arrived`, after the stream.
+        Attempts come one after another. Within one, trials are shuffled, so that drift over time favours
+        neither streams nor isolated trials. With External arrivals the stream comes first, followed by the
+        isolated trials of the tasks that `arrived`.
         """
-        alone = (arrived if self.is_external else self.used_tasks) if self.spec.isolated.enabled else []
+        isolated_tasks = (
+            (arrived if self.is_external else self.used_tasks) if self.spec.isolated.enabled else []
+        )
         trials: list[TrialSpec] = []
         for attempt in range(1, self.spec.attempts + 1):
             batch = [
@@ -212,7 +237,8 @@ class RunPlan:
                 for policy in self.policies
             ]
             batch += [
-                TrialSpec(run=run, setting=Setting.ISOLATED, attempt=attempt, task=task) for task in alone
+                TrialSpec(run=run, setting=Setting.ISOLATED, attempt=attempt, task=task)
+                for task in isolated_tasks
             ]
             if not self.is_external:
                 random = seeded_random(self.spec.seed, "order", attempt)
@@ -221,10 +247,11 @@ class RunPlan:
         return trials
 
     def follows_isolated(self, trial: TrialSpec) -> bool:
+        """Whether the trial must wait for the isolated trials, because its policy uses their measurements."""
         return trial.policy is not None and self.policies[trial.policy].use_isolated
 
     def trial_tasks(self, trial: TrialSpec) -> list[str]:
-        """The tasks that the trial holds or, with External arrivals, may hold."""
+        """Return the ids of the trial's tasks or, with External arrivals, of those that may arrive."""
         return [trial.task] if trial.task else self.task_ids(self.workloads[trial.workload or ""])
 
     def time_limit(self, trial: TrialSpec) -> float:
@@ -233,17 +260,17 @@ class RunPlan:
         return units.parse_duration(self.spec.isolated.time_limit)
 
     def stream_time_limit(self, workload: Workload, attempt: int) -> float:
-        """By default, the last task to arrive has as long as any task has alone."""
+        """Return the limit in seconds. The default gives the last task as long as any task may take alone."""
         if workload.time_limit:
             return units.parse_duration(workload.time_limit)
-        alone = units.parse_duration(self.spec.isolated.time_limit)
+        isolated_limit = units.parse_duration(self.spec.isolated.time_limit)
         longest = max(
-            min(alone, sum(step.timeout or alone for step in self.tasks[task].steps))
+            min(isolated_limit, sum(step.timeout or isolated_limit for step in self.tasks[task].steps))
             for task in self.task_ids(workload)
         )
         last_release = max((release.due for release in self.schedule(workload, attempt)), default=0.0)
-        least = MIN_DEFAULT_TIME_LIMIT * (self.spec.suite.time_scale or 1)
-        return min(max(least, math.ceil(last_release + longest)), units.MAX_DURATION_HOURS * 3600.0)
+        minimum = MIN_DEFAULT_TIME_LIMIT * (self.spec.suite.time_scale or 1)
+        return min(max(minimum, math.ceil(last_release + longest)), units.MAX_DURATION_HOURS * 3600.0)
 
     def releases(self, trial: TrialSpec) -> list[Release]:
         if trial.task:
@@ -251,7 +278,8 @@ class RunPlan:
         return self.schedule(self.workloads[trial.workload or ""], trial.attempt)
 
     def schedule(self, workload: Workload, attempt: int) -> list[Release]:
-        """No policy goes into this, so every policy meets the same stream."""
+        """Return the release times. They do not depend on the policy, so every policy gets the same
+        stream."""
         tasks, arrivals = self.task_ids(workload), workload.arrivals
         random = seeded_random(self.spec.seed, "arrivals", workload.name, attempt)
         mean = units.parse_duration(arrivals.mean or DEFAULT_MEAN_GAP)
@@ -285,5 +313,5 @@ def tier_of(workload: Workload) -> str:
     return workload.tier or workload.name
 
 
-def _most_within(room: int, amounts: list[int]) -> int:
-    return sum(total <= room for total in accumulate(sorted(amounts)))
+def _count_fitting(capacity: int, amounts: list[int]) -> int:
+    return sum(total <= capacity for total in accumulate(sorted(amounts)))

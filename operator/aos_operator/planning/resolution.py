@@ -1,4 +1,4 @@
-"""A suite's tasks and workloads, with what the run says about them filled in."""
+"""Applies a run's spec to its suite: selects tasks and workloads, and fills in defaults and overrides."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,28 +16,34 @@ from aos_operator.suites.task import DEFAULT_IMAGE, Artifact, Environment, Task,
 
 
 def glob_matcher(globs: Sequence[str]) -> Callable[[str], bool]:
-    """Only * and ? are special, since ids are free text and may hold brackets."""
+    """Return a predicate that tests text against the globs.
+
+    Only * and ? are special, unlike in fnmatch, because ids are free text and may contain brackets.
+    """
     literal = {glob for glob in globs if not {"*", "?"} & set(glob)}
-    patterns = [re.compile(_pattern(glob), re.DOTALL) for glob in globs if glob not in literal]
+    patterns = [re.compile(_glob_to_regex(glob), re.DOTALL) for glob in globs if glob not in literal]
     return lambda text: text in literal or any(pattern.fullmatch(text) for pattern in patterns)
 
 
-def _pattern(glob: str) -> str:
+def _glob_to_regex(glob: str) -> str:
     first, *parts = (re.escape(part).replace(r"\?", ".") for part in glob.split("*"))
-    # Atomic groups, or a glob with many stars would take exponential time to fail.
+    # Without atomic groups, a glob with many stars would take exponential time to fail.
     middle = "".join(f"(?>.*?{part})" for part in parts[:-1])
     return first + middle + (f".*{parts[-1]}" if parts else "")
 
 
 def apply_selection(suite: Suite, select: Selection) -> Suite:
-    """A workload keeps the times of the tasks that remain, and goes if none does."""
+    """Return the selected part of the suite.
+
+    A workload's remaining tasks keep their release times. A workload with no remaining task is dropped.
+    """
     by_id, by_tag, excluded, by_name = map(
         glob_matcher, (select.tasks, select.tags, select.exclude, select.workloads)
     )
     workloads = [it for it in suite.workloads if not select.workloads or by_name(it.name) or by_name(it.tier)]
     scheduled = {release.task for workload in workloads for release in workload.releases}
 
-    def is_taken(task: Task | UnsupportedTask) -> bool:
+    def is_selected(task: Task | UnsupportedTask) -> bool:
         return (
             (not select.tasks or by_id(task.id))
             and (not select.tags or any(map(by_tag, task.tags)))
@@ -45,16 +51,20 @@ def apply_selection(suite: Suite, select: Selection) -> Suite:
             and not excluded(task.id)
         )
 
-    tasks, refusals = tuple(filter(is_taken, suite.tasks)), tuple(filter(is_taken, suite.unsupported_tasks))
-    ids = {task.id for task in tasks} | {refusal.id for refusal in refusals}
-    thinned = (replace(it, releases=tuple(r for r in it.releases if r.task in ids)) for it in workloads)
+    tasks, unsupported = (
+        tuple(filter(is_selected, suite.tasks)),
+        tuple(filter(is_selected, suite.unsupported_tasks)),
+    )
+    ids = {task.id for task in tasks} | {task.id for task in unsupported}
+    narrowed = (replace(it, releases=tuple(r for r in it.releases if r.task in ids)) for it in workloads)
     return Suite(
-        suite.format, tasks, refusals, tuple(it for it in thinned if it.releases or it.unsupported_reason)
+        suite.format, tasks, unsupported, tuple(it for it in narrowed if it.releases or it.unsupported_reason)
     )
 
 
 def selection_problems(suite: Suite, select: Selection) -> Iterator[Problem]:
-    """A glob that matches nothing is most likely misspelt, and would quietly change what is measured."""
+    """Report globs that match nothing. They are probably typos, and would silently change what is
+    measured."""
     everything: list[Task | UnsupportedTask] = [*suite.tasks, *suite.unsupported_tasks]
     ids, tags = {it.id for it in everything}, {tag for it in everything for tag in it.tags}
     names = {name for workload in suite.workloads for name in (workload.name, workload.tier)}
@@ -70,7 +80,7 @@ def selection_problems(suite: Suite, select: Selection) -> Iterator[Problem]:
 def unmatched_glob_problems(
     field: str, globs: Iterable[str], known: set[str], what: str
 ) -> Iterator[Problem]:
-    """Only the first, since a suggestion compares with every name."""
+    """Report only the first glob that matches nothing, because finding a suggestion is slow."""
     for glob in globs:
         if glob not in known and not any(map(glob_matcher([glob]), known)):
             yield Problem(
@@ -80,20 +90,20 @@ def unmatched_glob_problems(
 
 
 def resolve_task(task: Task, spec: RunSpec) -> Task:
-    mode, more = spec.grading.mode, tuple(map(Artifact, spec.grading.artifacts))
-    environment = _resolved_environment(task.environment, spec.suite)
+    mode, run_artifacts = spec.grading.mode, tuple(map(Artifact, spec.grading.artifacts))
+    environment = _resolve_environment(task.environment, spec.suite)
     return replace(
         task,
         environment=replace(environment, image=spec.machine.image or environment.image),
         grader_environment=task.grader_environment
-        and _resolved_environment(task.grader_environment, spec.suite),
+        and _resolve_environment(task.grader_environment, spec.suite),
         is_graded_separately=bool(spec.grading.outputs_from)
         or (mode is GradingMode.SEPARATE if mode else task.is_graded_separately),
-        steps=tuple(replace(step, artifacts=step.artifacts + more) for step in task.steps),
+        steps=tuple(replace(step, artifacts=step.artifacts + run_artifacts) for step in task.steps),
     )
 
 
-def _resolved_environment(environment: Environment, source: SuiteSource) -> Environment:
+def _resolve_environment(environment: Environment, source: SuiteSource) -> Environment:
     size, overrides = (source.defaults or Defaults()).resources, source.overrides or Overrides()
     cpu = overrides.cpu or (None if environment.millicores else size.cpu)
     memory = overrides.memory or (None if environment.memory_bytes else size.memory)
@@ -105,19 +115,21 @@ def _resolved_environment(environment: Environment, source: SuiteSource) -> Envi
     )
 
 
-def resolve_workload(own: SuiteWorkload, source: SuiteSource) -> Workload:
+def resolve_workload(suite_workload: SuiteWorkload, source: SuiteSource) -> Workload:
     def scaled(seconds: float) -> str:
         return f"{min(seconds * (source.time_scale or 1), units.MAX_DURATION_HOURS * 3600):.3f}s"
 
-    # Built unchecked: a refused workload has no releases, and must last until the checks name it.
-    schedule = [ScheduledTask.model_construct(task=it.task, after=scaled(it.due)) for it in own.releases]
+    # Skip pydantic's validation: an unsupported workload has no releases, and build_plan reports it later.
+    schedule = [
+        ScheduledTask.model_construct(task=it.task, after=scaled(it.due)) for it in suite_workload.releases
+    ]
     workload = Workload.model_construct(
-        name=own.name,
-        tier=own.tier,
+        name=suite_workload.name,
+        tier=suite_workload.tier,
         arrivals=Arrivals.model_construct(process=ArrivalProcess.SCHEDULE, schedule=schedule),
     )
-    given = source.overrides and source.overrides.time_limit
-    limit = given or (scaled(own.time_limit) if own.time_limit else None)
+    override = source.overrides and source.overrides.time_limit
+    limit = override or (scaled(suite_workload.time_limit) if suite_workload.time_limit else None)
     return workload.model_copy(update={"time_limit": limit})
 
 

@@ -1,4 +1,7 @@
-"""Whether a run may take an earlier one's trials in place of running them. They must have been alike."""
+"""Validates that a run may reuse an earlier run's work, which it may only if the conditions were the same.
+
+`retryOf` and `isolated.from` reuse whole trials. `grading.outputsFrom` grades stored artifacts again.
+"""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -11,14 +14,24 @@ from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.terms import Setting
 from aos_operator.suites.task import Step, Task
 
-_FIELD = "spec.grading.outputsFrom"
-_MAY_DIFFER = ("suite", "grading", "scoring", "retries", "retryOf", "keepSandbox", "pod", *MUTABLE_FIELDS)
+_OUTPUTS_FROM = "spec.grading.outputsFrom"
+_MAY_DIFFER_IN_REGRADE = (
+    "suite",
+    "grading",
+    "scoring",
+    "retries",
+    "retryOf",
+    "keepSandbox",
+    "pod",
+    *MUTABLE_FIELDS,
+)
 
 
 def regrading_problems(plan: RunPlan, earlier: RunPlan) -> Iterator[Problem]:
+    """Report why `plan` cannot grade the artifacts that `earlier` stored."""
     spec, earlier_spec = plan.spec.to_json(), earlier.spec.to_json()
     earlier_spec["isolated"].pop("from", None)
-    for name in sorted({*spec, *earlier_spec} - set(_MAY_DIFFER)):
+    for name in sorted({*spec, *earlier_spec} - set(_MAY_DIFFER_IN_REGRADE)):
         if spec.get(name) != earlier_spec.get(name):
             yield Problem(f"spec.{name}", "must be as in the run of grading.outputsFrom")
     if plan.spec.budget:
@@ -27,28 +40,32 @@ def regrading_problems(plan: RunPlan, earlier: RunPlan) -> Iterator[Problem]:
         yield Problem("spec.suite", "must have the tasks and workloads of the run of grading.outputsFrom")
         return
     for task in plan.used_tasks:
-        yield from _task_problems(plan.tasks[task], earlier.tasks[task])
+        yield from _task_regrading_problems(plan.tasks[task], earlier.tasks[task])
 
 
-def _task_problems(task: Task, earlier: Task) -> Iterator[Problem]:
+def _task_regrading_problems(task: Task, earlier: Task) -> Iterator[Problem]:
     if [step.instruction for step in task.steps] != [step.instruction for step in earlier.steps]:
-        yield Problem(_FIELD, f"task {task.id!r} now asks for something else; run the agent again")
+        yield Problem(_OUTPUTS_FROM, f"task {task.id!r} now asks for something else; run the agent again")
         return
     for step, earlier_step in zip(task.steps, earlier.steps, strict=True):
         if not (earlier_step.declares_outputs or earlier.is_graded_separately):
-            yield Problem(_FIELD, f"that run kept nothing of task {task.id!r}; it needed grading.artifacts")
+            yield Problem(
+                _OUTPUTS_FROM, f"that run kept nothing of task {task.id!r}; it needed grading.artifacts"
+            )
             return
         if step.grader.checks and step.grader.checks.probes and not earlier.is_graded_separately:
-            yield Problem(_FIELD, f"task {task.id!r} probes a sandbox that is gone; run the agent again")
-        kept = _paths(earlier, earlier_step)
-        for path in _paths(task, step):
-            if not any(map(path.is_relative_to, kept)):
+            yield Problem(
+                _OUTPUTS_FROM, f"task {task.id!r} probes a sandbox that is gone; run the agent again"
+            )
+        stored = _artifact_paths(earlier, earlier_step)
+        for path in _artifact_paths(task, step):
+            if not any(map(path.is_relative_to, stored)):
                 yield Problem(
-                    _FIELD, f"that run did not keep {path} of task {task.id!r}; run the agent again"
+                    _OUTPUTS_FROM, f"that run did not keep {path} of task {task.id!r}; run the agent again"
                 )
 
 
-def _paths(task: Task, step: Step) -> list[PurePosixPath]:
+def _artifact_paths(task: Task, step: Step) -> list[PurePosixPath]:
     return [PurePosixPath(task.environment.workdir or ".") / it.source for it in step.artifacts]
 
 
@@ -57,11 +74,12 @@ REUSED_SETTINGS = {RETRY_OF: tuple(Setting), ISOLATED_FROM: (Setting.ISOLATED,)}
 
 
 def reuse_problems(plan: RunPlan, earlier: RunPlan, field: str) -> Iterator[Problem]:
+    """Report why `plan` cannot reuse the trials of `earlier`. `field` is RETRY_OF or ISOLATED_FROM."""
     if field == RETRY_OF and plan.is_external:
         yield Problem(f"spec.{field}", "External arrivals cannot be played again; start a new run")
     if field == RETRY_OF and plan.spec.attempts < earlier.spec.attempts:
         yield Problem("spec.attempts", f"must be at least the {earlier.spec.attempts} of the run of {field}")
-    ours, theirs = _conditions(plan, field), _conditions(earlier, field)
+    ours, theirs = _settings_to_match(plan, field), _settings_to_match(earlier, field)
     for name in ours:
         if ours[name] != theirs[name]:
             yield Problem(f"spec.{name}", f"must be as in the run of {field}")
@@ -82,8 +100,11 @@ def reuse_problems(plan: RunPlan, earlier: RunPlan, field: str) -> Iterator[Prob
         yield Problem("spec.model.prices.providerToolCall", message)
 
 
-def _conditions(plan: RunPlan, field: str) -> dict[str, Any]:
-    """Where a model is served from and where pods are placed may change, so that a fault can be mended."""
+def _settings_to_match(plan: RunPlan, field: str) -> dict[str, Any]:
+    """Return the settings that both runs must share, by field.
+
+    The model's URL and the placement of pods are not among them, so that a user can fix a fault and retry.
+    """
     spec = plan.spec
     budget = spec.budget or Budget()
     limits_dollars = any(it and it.usd is not None for it in (budget.per_task, budget.per_trial))

@@ -1,4 +1,7 @@
-"""Whether each task of the run can be run and graded as the run asks. None is dropped without a word."""
+"""Validates that each of a run's tasks can be run and graded as the run asks.
+
+A task that cannot run is an error until the user excludes it. It is never dropped silently.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,16 +16,16 @@ from aos_operator.suites import variables
 from aos_operator.suites.task import HARNESS_FOLDERS, Task, find_overlapping_harness_folder
 
 _UNSUPPORTED = "UnsupportedTask"
-_LEAVE_OUT = "leave it out with suite.select.exclude"
-_MOST_NOTES = 10
+_HOW_TO_EXCLUDE = "exclude it with suite.select.exclude"
+_MAX_WARNINGS = 10
 
 
 def unsupported_task_problems(plan: RunPlan) -> Iterator[Problem]:
     wanted = set(plan.used_tasks)
-    takes_all = any(not it.tasks and it.arrivals.schedule is None for it in plan.workloads.values())
-    for refusal in plan.selection.unsupported_tasks:
-        if takes_all or refusal.id in wanted:
-            message = f"task {refusal.id!r} cannot be run ({_LEAVE_OUT}): {refusal.reason}"
+    uses_every_task = any(not it.tasks and it.arrivals.schedule is None for it in plan.workloads.values())
+    for task in plan.selection.unsupported_tasks:
+        if uses_every_task or task.id in wanted:
+            message = f"task {task.id!r} cannot be run ({_HOW_TO_EXCLUDE}): {task.reason}"
             yield Problem("spec.suite", message, _UNSUPPORTED)
     for workload in plan.suite_workloads:
         if workload.unsupported_reason:
@@ -35,27 +38,29 @@ def unsupported_task_problems(plan: RunPlan) -> Iterator[Problem]:
 
 def task_problems(plan: RunPlan) -> Iterator[Problem]:
     for task in map(plan.tasks.__getitem__, plan.used_tasks):
-        yield from _needs(plan, task)
-        yield from _grading(plan, task)
+        yield from _requirement_problems(plan, task)
+        yield from _grading_problems(plan, task)
 
 
 def gpu_problems(plan: RunPlan, gpus_per_pod: int, gpu_type: str) -> Iterator[Problem]:
+    """Report the tasks that need more GPUs, or another type, than the Helm chart gives a pod."""
     for task in plan.used_tasks:
         for environment in plan.tasks[task].environments:
             types = [name.casefold() for name in environment.gpu_types]
             if environment.gpus > gpus_per_pod:
-                lack = f"{environment.gpus} GPU(s) and the chart's gpu.perPod is {gpus_per_pod}"
+                requirement = f"{environment.gpus} GPU(s) and the chart's gpu.perPod is {gpus_per_pod}"
             elif environment.gpus and types and gpu_type.casefold() not in types:
-                lack = f"a GPU of type {' or '.join(types)} and the chart's gpu.type is {gpu_type!r}"
+                requirement = f"a GPU of type {' or '.join(types)} and the chart's gpu.type is {gpu_type!r}"
             else:
                 continue
-            yield Problem("spec.suite", f"task {task!r} needs {lack}; {_LEAVE_OUT}", _UNSUPPORTED)
+            yield Problem("spec.suite", f"task {task!r} needs {requirement}; {_HOW_TO_EXCLUDE}", _UNSUPPORTED)
 
 
 def task_warnings(plan: RunPlan) -> Iterator[str]:
+    """Yield the notes on tasks and workloads, with identical notes grouped into one warning."""
     subjects: dict[str, list[str]] = defaultdict(list)
     for task in map(plan.tasks.__getitem__, plan.used_tasks):
-        for note in _notes(plan, task):
+        for note in _task_notes(plan, task):
             subjects[note].append(f"task {task.id!r}")
     for workload in plan.suite_workloads:
         for note in workload.notes:
@@ -63,13 +68,13 @@ def task_warnings(plan: RunPlan) -> Iterator[str]:
     if plan.suite_workloads:
         for unused in sorted(plan.tasks.keys() - set(plan.used_tasks)):
             subjects["it is in none of the suite's workloads, so it is not run"].append(f"task {unused!r}")
-    for note, (first, *others) in list(subjects.items())[:_MOST_NOTES]:
+    for note, (first, *others) in list(subjects.items())[:_MAX_WARNINGS]:
         yield f"{first}{f' and {len(others)} more' if others else ''}: {note}"
-    if len(subjects) > _MOST_NOTES:
-        yield f"{len(subjects) - _MOST_NOTES} more notes on tasks; `aosctl suite check` lists them"
+    if len(subjects) > _MAX_WARNINGS:
+        yield f"{len(subjects) - _MAX_WARNINGS} more notes on tasks; `aosctl suite check` lists them"
 
 
-def _notes(plan: RunPlan, task: Task) -> Iterator[str]:
+def _task_notes(plan: RunPlan, task: Task) -> Iterator[str]:
     yield from task.notes
     if exceeds_own_limit(task, plan.egress(task.id), grader_egress(plan.spec.network.mode, task)):
         yield (
@@ -80,7 +85,7 @@ def _notes(plan: RunPlan, task: Task) -> Iterator[str]:
         yield "it is graded separately, so its probes see a fresh pod with only its artifacts"
 
 
-def _needs(plan: RunPlan, task: Task) -> Iterator[Problem]:
+def _requirement_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:
     spec = plan.spec
     if any(environment.image is None for environment in task.environments):
         yield Problem("spec.suite.defaults.image", f"task {task.id!r} names no image; give one")
@@ -96,24 +101,24 @@ def _needs(plan: RunPlan, task: Task) -> Iterator[Problem]:
         yield Problem("spec.machine.sharing", message, _UNSUPPORTED)
 
 
-def _grading(plan: RunPlan, task: Task) -> Iterator[Problem]:
+def _grading_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:
     if task.grader_environment and not task.is_graded_separately:
-        message = f"the grader of task {task.id!r} has a container of its own; leave mode out"
+        message = f"the grader of task {task.id!r} has a container of its own; remove mode"
         yield Problem("spec.grading.mode", message)
-    is_runs_choice = task.is_graded_separately and not plan.definitions[task.id].is_graded_separately
-    if is_runs_choice and not all(step.declares_outputs for step in task.steps):
-        message = f"task {task.id!r} declares none, so a separate grader would see nothing; list its outputs"
+    is_separate_by_request = task.is_graded_separately and not plan.definitions[task.id].is_graded_separately
+    if is_separate_by_request and not all(step.declares_outputs for step in task.steps):
+        message = f"task {task.id!r} declares no artifacts, so a separate grader sees nothing; list some"
         yield Problem("spec.grading.artifacts", message)
     if plan.spec.grading.judge is None and any(
         step.grader.checks and step.grader.checks.asks_judge for step in task.steps
     ):
         yield Problem("spec.grading.judge", f"task {task.id!r} has a judge check; give a vision model")
     for source in dict.fromkeys(artifact.source for step in task.steps for artifact in step.artifacts):
-        if not _may_be_kept(PurePosixPath(task.environment.workdir or "/workdir") / source):
+        if not _is_allowed_artifact(PurePosixPath(task.environment.workdir or "/workdir") / source):
             folders = ", ".join(HARNESS_FOLDERS)
-            message = f"{source!r} of task {task.id!r} must have no '..', and lie clear of {folders}"
+            message = f"{source!r} of task {task.id!r} must have no '..', and must not overlap {folders}"
             yield Problem("spec.grading.artifacts", message)
 
 
-def _may_be_kept(path: PurePosixPath) -> bool:
+def _is_allowed_artifact(path: PurePosixPath) -> bool:
     return path.root == "/" and ".." not in path.parts and not find_overlapping_harness_folder(path)

@@ -1,4 +1,8 @@
-"""What the API server cannot check, because it takes the suite or the resolved defaults."""
+"""Validates a run against its suite and builds its plan.
+
+These are the rules that the API server cannot enforce, because they need the suite or the resolved
+defaults. The rules on single tasks are in task_validation.py.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -20,14 +24,239 @@ from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.suite import Suite
 from aos_operator.suites.task_reader import inline_script_problem
 
+# Each trial and each arrival is an object in etcd until the run is deleted.
+MAX_TRIALS = 20_000
+MAX_ARRIVALS = 100_000
+
+
+def build_plan(spec: RunSpec, suite: Suite, *, allow_late_arrivals: bool = False) -> RunPlan:
+    """Return the run's plan, or raise InvalidInputError."""
+    plan = RunPlan(spec, suite)
+    # Validate in rounds: later rounds look tasks up by id, which is safe only if the earlier ones passed.
+    for validators in (
+        (_selection_problems, unsupported_task_problems),
+        (
+            _duplicate_name_problems,
+            _workload_task_problems,
+            _suite_workload_problems,
+            _machine_problems,
+            _use_isolated_problems,
+        ),
+        (
+            task_problems,
+            _task_size_problems,
+            _image_problems,
+            _count_problems,
+            _scoring_problems,
+            _address_problems,
+            _budget_problems,
+            agent_problems,
+        ),
+        () if allow_late_arrivals else (_time_limit_problems,),
+    ):
+        if problems := [problem for validator in validators for problem in validator(plan)]:
+            raise InvalidInputError(problems)
+    return plan
+
+
+def plan_warnings(plan: RunPlan) -> Iterator[str]:
+    """Yield what is allowed, but would make the agent look worse than it is or differs from the suite's
+    intent."""
+    yield from task_warnings(plan)
+    if plan.spec.keep_sandbox and plan.policies and plan.machine.sharing is Sharing.QUOTA:
+        yield "keepSandbox keeps no pod of a Quota stream, since that would hold its machine"
+    yield from (message for _, message in _late_arrivals(plan))
+
+
+def _late_arrivals(plan: RunPlan) -> Iterator[tuple[int, str]]:
+    """Yield the index of each workload that releases tasks at or after its time limit, with a message."""
+    for index, workload in enumerate(plan.workloads.values() if plan.policies else ()):
+        late, latest, limit = 0, 0.0, 0.0
+        for attempt in range(1, plan.spec.attempts + 1):
+            limit = plan.stream_time_limit(workload, attempt)
+            late_times = [release.due for release in plan.schedule(workload, attempt) if release.due >= limit]
+            late, latest = late + len(late_times), max([latest, *late_times])
+        if late:
+            yield (
+                index,
+                (
+                    f"workload {workload.name}: {late} arrival(s) are due at or after its time limit of"
+                    f" {limit:g}s, the last at {latest:.0f}s, and would score 0 as NeverStarted"
+                ),
+            )
+
+
+def _time_limit_problems(plan: RunPlan) -> Iterator[Problem]:
+    """Reject late arrivals, unless the suite defines the limit or the run repeats an earlier run's trials."""
+    spec = plan.spec
+    is_overridden = bool(spec.suite.overrides and spec.suite.overrides.time_limit)
+    if spec.retry_of or spec.grading.outputs_from or (plan.suite_workloads and not is_overridden):
+        return
+    for index, message in _late_arrivals(plan):
+        field = "suite.overrides.timeLimit" if plan.suite_workloads else f"workloads[{index}].timeLimit"
+        yield Problem(f"spec.{field}", f"{message}; raise or remove the limit, or shorten the gaps")
+
+
+def _duplicates(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def _selection_problems(plan: RunPlan) -> Iterator[Problem]:
+    return selection_problems(plan.suite, plan.spec.suite.select or Selection())
+
+
+def _budget_problems(plan: RunPlan) -> Iterator[Problem]:
+    return budget_problems(plan, plan.spec.budget or Budget())
+
+
+def _suite_workload_problems(plan: RunPlan) -> Iterator[Problem]:
+    suite, machine = plan.spec.suite, plan.spec.machine
+    time_limit = suite.overrides and suite.overrides.time_limit
+    for field, value in (("timeScale", suite.time_scale), ("overrides.timeLimit", time_limit)):
+        if value and not plan.suite_workloads:
+            yield Problem(f"spec.suite.{field}", "is for a suite's own workloads, and none is run; remove it")
+    if len(plan.suite_workloads) > MAX_WORKLOADS:
+        yield Problem("spec.suite.select.workloads", f"a run takes at most {MAX_WORKLOADS}; select fewer")
+    sizes = {workload.machine for workload in plan.selection.workloads if workload.machine}
+    if len(sizes) > 1 and not (machine.cpu and machine.memory):
+        message = "the suite's workloads ask for different machines; give cpu and memory, or select fewer"
+        yield Problem("spec.machine", message)
+
+
+def _duplicate_name_problems(plan: RunPlan) -> Iterator[Problem]:
+    for name in _duplicates(workload.name for workload in plan.spec.workloads or []):
+        yield Problem("spec.workloads", f"more than one is called {name!r}; give each its own name")
+    for name in _duplicates(policy_settings(policy).name for policy in plan.spec.policies):
+        yield Problem("spec.policies", f"more than one is called {name!r}; remove one, or give each a name")
+
+
+def _workload_task_problems(plan: RunPlan) -> Iterator[Problem]:
+    suggestions_left = MAX_PROBLEMS_SHOWN  # suggestions are slow, and no more than this are shown
+    for index, workload in enumerate(plan.spec.workloads or []):
+        field = f"spec.workloads[{index}]." + ("arrivals.schedule" if workload.arrivals.schedule else "tasks")
+        ids = plan.task_ids(workload)
+        for task in dict.fromkeys([*ids, *(workload.tasks or [])]):
+            if task not in plan.tasks:
+                fix = did_you_mean(task, plan.tasks) if suggestions_left > 0 else ""
+                suggestions_left -= 1
+                yield Problem(field, f"the suite has no task {task!r}{fix}", "UnknownTask")
+        for task in _duplicates(ids):
+            yield Problem(field, f"{task!r} is listed more than once; use attempts to repeat a task")
+        if workload.tasks and (mismatched := sorted(set(workload.tasks) ^ set(ids))):
+            yield Problem(field, f"{mismatched[0]!r} is in only one of tasks and schedule; leave tasks out")
+
+
+def _machine_problems(plan: RunPlan) -> Iterator[Problem]:
+    if plan.machine.sharing is not Sharing.QUOTA:
+        if plan.spec.machine.prewarmed_pods is not None:
+            yield Problem("spec.machine.prewarmedPods", "needs sharing: Quota; a Container stream is one pod")
+        return
+    if plan.machine.memory_overrun is MemoryOverrun.FORFEIT:
+        yield Problem(
+            "spec.machine.memoryOverrun", "Forfeit needs sharing: Container; Quota always uses Kill"
+        )
+    if plan.spec.machine.image:
+        yield Problem(
+            "spec.machine.image", "needs sharing: Container; under Quota each task has its own image"
+        )
+
+
+def _use_isolated_problems(plan: RunPlan) -> Iterator[Problem]:
+    for index in (index for index, policy in enumerate(plan.spec.policies) if policy.use_isolated):
+        field = f"spec.policies[{index}].useIsolated"
+        if plan.machine.sharing is Sharing.QUOTA:
+            yield Problem(field, "needs sharing: Container; under Quota, tasks are admitted by reservation")
+        elif plan.is_external or not plan.spec.isolated.enabled:
+            yield Problem(field, "needs isolated trials before the stream: isolated.enabled, and no External")
+
+
+def _task_size_problems(plan: RunPlan) -> Iterator[Problem]:
+    machine = plan.machine.size
+    for task in map(plan.tasks.__getitem__, plan.used_tasks):
+        for name, needed, available, to_text in (
+            ("cpu", max(it.millicores or 0 for it in task.environments), machine.millicores, format_cpu),
+            (
+                "memory",
+                max(it.memory_bytes or 0 for it in task.environments),
+                machine.memory_bytes,
+                format_bytes,
+            ),
+        ):
+            if needed > available:
+                message = f"task {task.id!r} needs {to_text(needed)} and the machine has {to_text(available)}"
+                yield Problem(
+                    f"spec.machine.{name}", f"{message}; raise it, or see suite.overrides", "TaskTooLarge"
+                )
+
+
+def _image_problems(plan: RunPlan) -> Iterator[Problem]:
+    if plan.machine.sharing is not Sharing.CONTAINER or not plan.policies:
+        return
+    for workload in plan.workloads.values():
+        images = {plan.tasks[task].environment.image: task for task in plan.task_ids(workload)}
+        if len(images) > 1:
+            first, second = list(images.values())[:2]
+            yield Problem(
+                "spec.machine.image",
+                f"tasks {first!r} and {second!r} name different images but share one container;"
+                " set an image that serves both, or use sharing: Quota",
+            )
+
+
+def _count_problems(plan: RunPlan) -> Iterator[Problem]:
+    def stream_arrivals(workload: Workload) -> int:
+        return len(plan.task_ids(workload)) * len(plan.policies)
+
+    for workload in plan.workloads.values() if plan.policies else ():
+        if (count := len(plan.task_ids(workload))) > MAX_WORKLOAD_TASKS:
+            message = f"workload {workload.name} has {count} tasks and the limit is {MAX_WORKLOAD_TASKS}"
+            yield Problem("spec.suite.select", f"{message}; select fewer")
+    isolated = len(plan.used_tasks) if plan.spec.isolated.enabled else 0
+    for what, per_attempt, limit in (
+        ("trials", isolated + len(plan.workloads) * len(plan.policies), MAX_TRIALS),
+        ("task arrivals", isolated + sum(map(stream_arrivals, plan.workloads.values())), MAX_ARRIVALS),
+    ):
+        if (count := per_attempt * plan.spec.attempts) > limit:
+            yield Problem(
+                "spec", f"the run has {count} {what} and the limit is {limit}; split it into several"
+            )
+
+
+def _address_problems(plan: RunPlan) -> Iterator[Problem]:
+    for index, destination in enumerate(plan.spec.network.allow):
+        try:
+            ip_network(destination.cidr or "::/0", strict=False)
+        except ValueError:
+            yield Problem(f"spec.network.allow[{index}].cidr", "must be a range such as 10.1.0.0/16")
+    for field, model in (("model", plan.spec.model), ("grading.judge", plan.spec.grading.judge)):
+        try:
+            _ = model and urlsplit(model.url).port
+        except ValueError:
+            yield Problem(f"spec.{field}.url", "its host or port cannot be read; write http://HOST:PORT/PATH")
+
+
+def _scoring_problems(plan: RunPlan) -> Iterator[Problem]:
+    for name in sorted(plan.policies.keys() & {"isolated", "individual"}):
+        yield Problem("spec.policies", f"results use the name {name!r} for tasks run alone; choose another")
+    globs, tiers = plan.spec.scoring.exclude, set(map(tier_of, plan.workloads.values()))
+    yield from unmatched_glob_problems("spec.scoring.exclude", globs, set(plan.used_tasks), "task of the run")
+    is_excluded = glob_matcher(globs)
+    scored = {tier_of(it) for it in plan.workloads.values() if not all(map(is_excluded, plan.task_ids(it)))}
+    for tier in sorted(tiers - scored)[:1]:
+        yield Problem("spec.scoring.exclude", f"leaves no task to score in tier {tier}; narrow it")
+    if (rows := len(tiers) * len(plan.policies)) > MAX_RESULTS:
+        message = f"tiers times policies is {rows} and the limit is {MAX_RESULTS}; let workloads share a tier"
+        yield Problem("spec.workloads", message)
+
 
 def agent_problems(plan: RunPlan) -> Iterator[Problem]:
+    """Report why the agent, the model and the policies cannot work together."""
     yield from _agent_scripts(plan)
-    yield from _solutions(plan)
-    yield from _model(plan)
-    yield from _online_model(plan)
+    yield from _solution_problems(plan)
+    yield from _model_problems(plan)
+    yield from _online_model_problems(plan)
     if any(policy.is_managed_by_agent for policy in plan.policies.values()):
-        yield from _management(plan)
+        yield from _agent_policy_problems(plan)
 
 
 def _agent_scripts(plan: RunPlan) -> Iterator[Problem]:
@@ -37,7 +266,7 @@ def _agent_scripts(plan: RunPlan) -> Iterator[Problem]:
             yield Problem(f"spec.agent.{name}", problem)
 
 
-def _solutions(plan: RunPlan) -> Iterator[Problem]:
+def _solution_problems(plan: RunPlan) -> Iterator[Problem]:
     if plan.spec.agent.kind is AgentKind.REFERENCE:
         for task in plan.used_tasks:
             if not all(step.solution for step in plan.tasks[task].steps):
@@ -46,7 +275,7 @@ def _solutions(plan: RunPlan) -> Iterator[Problem]:
                 )
 
 
-def _model(plan: RunPlan) -> Iterator[Problem]:
+def _model_problems(plan: RunPlan) -> Iterator[Problem]:
     adapter, kind, model = plan.adapter, plan.spec.agent.kind, plan.spec.model
     if plan.spec.agent.version and not adapter.version_command:
         yield Problem("spec.agent.version", f"{kind} has no version to check; remove it")
@@ -68,8 +297,8 @@ def _model(plan: RunPlan) -> Iterator[Problem]:
         yield Problem("spec.model.maxConcurrentRequests", message)
 
 
-def _online_model(plan: RunPlan) -> Iterator[Problem]:
-    """The gateway would refuse every request for such a model."""
+def _online_model_problems(plan: RunPlan) -> Iterator[Problem]:
+    """Reject an OpenRouter `:online` model if the gateway would reject its requests for some task."""
     model = plan.spec.model
     if model and ":online" in model.name and not all(map(plan.allows_provider_tools, plan.used_tasks)):
         yield Problem(
@@ -79,7 +308,7 @@ def _online_model(plan: RunPlan) -> Iterator[Problem]:
         )
 
 
-def _management(plan: RunPlan) -> Iterator[Problem]:
+def _agent_policy_problems(plan: RunPlan) -> Iterator[Problem]:
     if reason := plan.adapter.why_cannot_manage:
         message = f"{plan.spec.agent.kind} cannot manage a stream: {reason.rstrip('.')}; use another policy"
         yield Problem("spec.policies", message, "AgentCannotManage")
@@ -96,213 +325,3 @@ def _management(plan: RunPlan) -> Iterator[Problem]:
                 first, second = list(by_value.values())[:2]
                 message = f"under policy Agent all tasks {what}, and {first!r} and {second!r} differ"
                 yield Problem("spec.policies", message)
-
-
-# Each is an object in etcd until the run is deleted.
-MAX_TRIALS = 20_000
-MAX_ARRIVALS = 100_000
-
-
-def build_plan(spec: RunSpec, suite: Suite, *, allow_late_arrivals: bool = False) -> RunPlan:
-    plan = RunPlan(spec, suite)
-    # The later rounds look tasks up by id, so they need the earlier ones to have passed.
-    for checks in (
-        (_selection, unsupported_task_problems),
-        (_names, _workload_tasks, _own_workloads, _machine, _informed_policies),
-        (task_problems, _sizes, _images, _counts, _scoring, _addresses, _budget, agent_problems),
-        () if allow_late_arrivals else (_time_limits,),
-    ):
-        if problems := [problem for check in checks for problem in check(plan)]:
-            raise InvalidInputError(problems)
-    return plan
-
-
-def plan_warnings(plan: RunPlan) -> Iterator[str]:
-    """What is allowed, but would make the agent look worse than it is, or is not as its suite meant it."""
-    yield from task_warnings(plan)
-    if plan.spec.keep_sandbox and plan.policies and plan.machine.sharing is Sharing.QUOTA:
-        yield "keepSandbox keeps no pod of a Quota stream, since that would hold its machine"
-    yield from (message for _, message in _late_arrivals(plan))
-
-
-def _late_arrivals(plan: RunPlan) -> Iterator[tuple[int, str]]:
-    """By the workload's index, the arrivals that no agent could ever start."""
-    for index, workload in enumerate(plan.workloads.values() if plan.policies else ()):
-        late, latest, limit = 0, 0.0, 0.0
-        for attempt in range(1, plan.spec.attempts + 1):
-            limit = plan.stream_time_limit(workload, attempt)
-            dues = [release.due for release in plan.schedule(workload, attempt) if release.due >= limit]
-            late, latest = late + len(dues), max([latest, *dues])
-        if late:
-            yield (
-                index,
-                (
-                    f"workload {workload.name}: {late} arrival(s) are due at or after its time limit of"
-                    f" {limit:g}s, the last at {latest:.0f}s, and would score 0 as NeverStarted"
-                ),
-            )
-
-
-def _time_limits(plan: RunPlan) -> Iterator[Problem]:
-    """A limit is taken as it is if the suite defines it, or if the run repeats an earlier one's trials."""
-    spec = plan.spec
-    is_overridden = bool(spec.suite.overrides and spec.suite.overrides.time_limit)
-    if spec.retry_of or spec.grading.outputs_from or (plan.suite_workloads and not is_overridden):
-        return
-    for index, message in _late_arrivals(plan):
-        field = "suite.overrides.timeLimit" if plan.suite_workloads else f"workloads[{index}].timeLimit"
-        yield Problem(f"spec.{field}", f"{message}; raise or remove the limit, or shorten the gaps")
-
-
-def _repeated(names: Iterable[str]) -> list[str]:
-    return [name for name, count in Counter(names).items() if count > 1]
-
-
-def _selection(plan: RunPlan) -> Iterator[Problem]:
-    return selection_problems(plan.suite, plan.spec.suite.select or Selection())
-
-
-def _budget(plan: RunPlan) -> Iterator[Problem]:
-    return budget_problems(plan, plan.spec.budget or Budget())
-
-
-def _own_workloads(plan: RunPlan) -> Iterator[Problem]:
-    suite, machine = plan.spec.suite, plan.spec.machine
-    time_limit = suite.overrides and suite.overrides.time_limit
-    for field, value in (("timeScale", suite.time_scale), ("overrides.timeLimit", time_limit)):
-        if value and not plan.suite_workloads:
-            yield Problem(f"spec.suite.{field}", "is for a suite's own workloads, and none is run; remove it")
-    if len(plan.suite_workloads) > MAX_WORKLOADS:
-        yield Problem("spec.suite.select.workloads", f"a run takes at most {MAX_WORKLOADS}; select fewer")
-    sizes = {workload.machine for workload in plan.selection.workloads if workload.machine}
-    if len(sizes) > 1 and not (machine.cpu and machine.memory):
-        message = "the suite's workloads ask for different machines; give cpu and memory, or select fewer"
-        yield Problem("spec.machine", message)
-
-
-def _names(plan: RunPlan) -> Iterator[Problem]:
-    for name in _repeated(workload.name for workload in plan.spec.workloads or []):
-        yield Problem("spec.workloads", f"more than one is called {name!r}; give each its own name")
-    for name in _repeated(policy_settings(policy).name for policy in plan.spec.policies):
-        yield Problem("spec.policies", f"more than one is called {name!r}; remove one, or give each a name")
-
-
-def _workload_tasks(plan: RunPlan) -> Iterator[Problem]:
-    suggestions_left = (
-        MAX_PROBLEMS_SHOWN  # each compares with every id, and only this many problems are shown
-    )
-    for index, workload in enumerate(plan.spec.workloads or []):
-        field = f"spec.workloads[{index}]." + ("arrivals.schedule" if workload.arrivals.schedule else "tasks")
-        ids = plan.task_ids(workload)
-        for task in dict.fromkeys([*ids, *(workload.tasks or [])]):
-            if task not in plan.tasks:
-                fix = did_you_mean(task, plan.tasks) if suggestions_left > 0 else ""
-                suggestions_left -= 1
-                yield Problem(field, f"the suite has no task {task!r}{fix}", "UnknownTask")
-        for task in _repeated(ids):
-            yield Problem(field, f"{task!r} is listed more than once; use attempts to repeat a task")
-        if workload.tasks and (odd := sorted(set(workload.tasks) ^ set(ids))):
-            yield Problem(field, f"{odd[0]!r} is in only one of tasks and schedule; leave tasks out")
-
-
-def _machine(plan: RunPlan) -> Iterator[Problem]:
-    if plan.machine.sharing is not Sharing.QUOTA:
-        if plan.spec.machine.prewarmed_pods is not None:
-            yield Problem("spec.machine.prewarmedPods", "needs sharing: Quota; a Container stream is one pod")
-        return
-    if plan.machine.memory_overrun is MemoryOverrun.FORFEIT:
-        yield Problem(
-            "spec.machine.memoryOverrun", "Forfeit needs sharing: Container; Quota always uses Kill"
-        )
-    if plan.spec.machine.image:
-        yield Problem(
-            "spec.machine.image", "needs sharing: Container; under Quota each task has its own image"
-        )
-
-
-def _informed_policies(plan: RunPlan) -> Iterator[Problem]:
-    for index in (index for index, policy in enumerate(plan.spec.policies) if policy.use_isolated):
-        field = f"spec.policies[{index}].useIsolated"
-        if plan.machine.sharing is Sharing.QUOTA:
-            yield Problem(field, "needs sharing: Container; under Quota, tasks are admitted by reservation")
-        elif plan.is_external or not plan.spec.isolated.enabled:
-            yield Problem(field, "needs isolated trials before the stream: isolated.enabled, and no External")
-
-
-def _sizes(plan: RunPlan) -> Iterator[Problem]:
-    machine = plan.machine.size
-    for task in map(plan.tasks.__getitem__, plan.used_tasks):
-        for name, needs, has, text in (
-            ("cpu", max(it.millicores or 0 for it in task.environments), machine.millicores, format_cpu),
-            (
-                "memory",
-                max(it.memory_bytes or 0 for it in task.environments),
-                machine.memory_bytes,
-                format_bytes,
-            ),
-        ):
-            if needs > has:
-                message = f"task {task.id!r} needs {text(needs)} and the machine has {text(has)}"
-                yield Problem(
-                    f"spec.machine.{name}", f"{message}; raise it, or see suite.overrides", "TaskTooLarge"
-                )
-
-
-def _images(plan: RunPlan) -> Iterator[Problem]:
-    if plan.machine.sharing is not Sharing.CONTAINER or not plan.policies:
-        return
-    for workload in plan.workloads.values():
-        images = {plan.tasks[task].environment.image: task for task in plan.task_ids(workload)}
-        if len(images) > 1:
-            first, second = list(images.values())[:2]
-            yield Problem(
-                "spec.machine.image",
-                f"tasks {first!r} and {second!r} name different images but share one container;"
-                " set an image that serves both, or use sharing: Quota",
-            )
-
-
-def _counts(plan: RunPlan) -> Iterator[Problem]:
-    def stream_arrivals(workload: Workload) -> int:
-        return len(plan.task_ids(workload)) * len(plan.policies)
-
-    for workload in plan.workloads.values() if plan.policies else ():
-        if (count := len(plan.task_ids(workload))) > MAX_WORKLOAD_TASKS:
-            message = f"workload {workload.name} has {count} tasks and the limit is {MAX_WORKLOAD_TASKS}"
-            yield Problem("spec.suite.select", f"{message}; select fewer")
-    isolated = len(plan.used_tasks) if plan.spec.isolated.enabled else 0
-    for what, per_attempt, most in (
-        ("trials", isolated + len(plan.workloads) * len(plan.policies), MAX_TRIALS),
-        ("task arrivals", isolated + sum(map(stream_arrivals, plan.workloads.values())), MAX_ARRIVALS),
-    ):
-        if (count := per_attempt * plan.spec.attempts) > most:
-            yield Problem(
-                "spec", f"the run has {count} {what} and the limit is {most}; split it into several"
-            )
-
-
-def _addresses(plan: RunPlan) -> Iterator[Problem]:
-    for index, destination in enumerate(plan.spec.network.allow):
-        try:
-            ip_network(destination.cidr or "::/0", strict=False)
-        except ValueError:
-            yield Problem(f"spec.network.allow[{index}].cidr", "must be a range such as 10.1.0.0/16")
-    for field, model in (("model", plan.spec.model), ("grading.judge", plan.spec.grading.judge)):
-        try:
-            _ = model and urlsplit(model.url).port
-        except ValueError:
-            yield Problem(f"spec.{field}.url", "its host or port cannot be read; write http://HOST:PORT/PATH")
-
-
-def _scoring(plan: RunPlan) -> Iterator[Problem]:
-    for name in sorted(plan.policies.keys() & {"isolated", "individual"}):
-        yield Problem("spec.policies", f"results use the name {name!r} for tasks run alone; choose another")
-    globs, tiers = plan.spec.scoring.exclude, set(map(tier_of, plan.workloads.values()))
-    yield from unmatched_glob_problems("spec.scoring.exclude", globs, set(plan.used_tasks), "task of the run")
-    is_excluded = glob_matcher(globs)
-    scored = {tier_of(it) for it in plan.workloads.values() if not all(map(is_excluded, plan.task_ids(it)))}
-    for tier in sorted(tiers - scored)[:1]:
-        yield Problem("spec.scoring.exclude", f"leaves no task to score in tier {tier}; narrow it")
-    if (rows := len(tiers) * len(plan.policies)) > MAX_RESULTS:
-        message = f"tiers times policies is {rows} and the limit is {MAX_RESULTS}; let workloads share a tier"
-        yield Problem("spec.workloads", message)

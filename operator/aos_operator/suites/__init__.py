@@ -1,1 +1,5 @@
-"""Each task format, read into the one Task model."""
+"""Reads suites of tasks, in each supported format, into one model: `suite.Suite` and `task.Task`.
+
+`folder.read_folder` reads a folder in the format of Harbor, AOS-Bench or Agents' Last Exam. `sources.py`
+reads inline tasks and the built-in suites.
+"""

@@ -1,4 +1,7 @@
-"""A folder with a stream.toml, as a workload and its tasks."""
+"""Reads an AOS-Bench workload, which is a folder with a stream.toml and its tasks under tasks/.
+
+AOS-Bench's single-task folders are in Harbor's format, so harbor/ reads those.
+"""
 
 import re
 import shlex
@@ -66,6 +69,8 @@ class SessionTable(Table):
 
 
 class StreamFile(Table):
+    """The content of stream.toml. The tables that it shares with task.toml have the same meaning."""
+
     version: Any = None
     schema_version: Any = None
     metadata: dict[str, Any] = Field(default_factory=dict)
@@ -93,57 +98,60 @@ GRADER_TIMEOUT = 1800.0
 GROUND_TRUTH = ".gt"
 
 
-def read_task(reading: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Task:
-    """`reading` is of the workload's folder. Nothing here names it, so that equal tasks come out equal."""
-    folder = reading.folder / "tasks" / name
+def _read_task(reader: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Task:
+    """Read tasks/NAME of the workload whose folder `reader` is in.
+
+    The result must not mention the workload, so that the same task in two workloads compares equal.
+    """
+    folder = reader.folder / "tasks" / name
     if (folder / "task.toml").exists:
-        reading.note(
-            f"its task.toml has no effect: a workload's tasks take their settings from {STREAM_FILE}"
-        )
+        reader.note(f"its task.toml has no effect: a workload's tasks take their settings from {STREAM_FILE}")
     if (folder / "environment").exists:
-        reading.note("its environment/ has no effect: a workload's image holds the inputs of all its tasks")
+        reader.note("its environment/ has no effect: a workload's image holds the inputs of all its tasks")
     step = Step(
-        instruction=reading.instruction(folder) + closing_paragraph(reading, config.environment),
-        grader=_grader(reading, name, config, sandbox),
+        instruction=reader.instruction(folder) + closing_paragraph(reader, config.environment),
+        grader=_read_grader(reader, name, config, sandbox),
         user=config.agent.user or sandbox.user,
         network=network(config.agent, sandbox.environment.network),
-        solution=_solution(reading, name, config),
+        solution=_read_solution(reader, name, config),
         artifacts=with_artifacts_folder([]),
     )
-    return Task(name, sandbox.environment, (step,), notes=tuple(reading.notes))
+    return Task(name, sandbox.environment, (step,), notes=tuple(reader.notes))
 
 
-def _grader(reading: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Grader:
-    source = reading.folder / "tasks" / name / "tests"
-    reading.require_sound(source / TEST_SCRIPT)
+def _read_grader(reader: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Grader:
+    source = reader.folder / "tasks" / name / "tests"
+    reader.validate_script(source / TEST_SCRIPT)
     tests, rewards = f"{TESTS_FOLDER}/{name}", f"{REWARD_FOLDER}/{name}"
-    own = {"AOS_TASK_ID": name, "AOS_TESTS_DIR": tests, "AOS_REWARD_DIR": rewards}
+    harness_env = {"AOS_TASK_ID": name, "AOS_TESTS_DIR": tests, "AOS_REWARD_DIR": rewards}
     return Grader(
         timeout=config.verifier.timeout_sec or GRADER_TIMEOUT,
-        uploads=(Upload(tests, read_files(source, reading.root, reading.contents, entry_point=TEST_SCRIPT)),),
+        uploads=(Upload(tests, read_files(source, reader.root, reader.contents, entry_point=TEST_SCRIPT)),),
         command=f"exec bash {shlex.quote(f'{tests}/{TEST_SCRIPT}')}",
         reward_folders=(rewards, REWARD_FOLDER),
         user=config.verifier.user or sandbox.user,
-        env=variables(reading, config.verifier.env, own),
+        env=variables(reader, config.verifier.env, harness_env),
         network=network(config.verifier, sandbox.environment.network),
     )
 
 
-def _solution(reading: TaskReader, name: str, config: StreamFile) -> Solution | None:
-    """A workload holds two copies, and AOS-Bench's oracle runs the first."""
-    sources = (reading.folder / "solution" / "tasks" / name, reading.folder / "tasks" / name / "solution")
+def _read_solution(reader: TaskReader, name: str, config: StreamFile) -> Solution | None:
+    """Read the task's solution. A workload has two copies, and AOS-Bench's oracle agent runs the first."""
+    sources = (reader.folder / "solution" / "tasks" / name, reader.folder / "tasks" / name / "solution")
     source = next((it for it in sources if (it / SOLUTION_SCRIPT).exists), None)
     if source is None:
         if any(it.exists for it in sources):
-            reading.note(f"solution/ has no {SOLUTION_SCRIPT}, so the reference agent has nothing to run")
+            reader.note(f"solution/ has no {SOLUTION_SCRIPT}, so the reference agent has nothing to run")
         return None
-    reading.require_sound(source / SOLUTION_SCRIPT)
+    reader.validate_script(source / SOLUTION_SCRIPT)
     folder = f"{SOLUTION_FOLDER}/tasks/{name}"
-    files = read_files(source, reading.root, reading.contents, entry_point=SOLUTION_SCRIPT)
-    own = {"AOS_TASK_ID": name}
+    files = read_files(source, reader.root, reader.contents, entry_point=SOLUTION_SCRIPT)
+    harness_env = {"AOS_TASK_ID": name}
     if any(file.path.startswith(f"{GROUND_TRUTH}/") for file in files):
-        own["AOS_GT_DIR"] = f"{folder}/{GROUND_TRUTH}"
-    return Solution(files, folder, interpreter="bash", env=variables(reading, config.solution.env, own))
+        harness_env["AOS_GT_DIR"] = f"{folder}/{GROUND_TRUTH}"
+    return Solution(
+        files, folder, interpreter="bash", env=variables(reader, config.solution.env, harness_env)
+    )
 
 
 WORKDIR = "/workspace"
@@ -156,35 +164,40 @@ _TIER = re.compile(r"(?<![a-z])(heavy[-_ ]?plus|hplus|heavy|medium|light)(?![a-z
 def read_workload(
     folder: Path, root: Path, contents: SuiteContents
 ) -> list[Task | UnsupportedTask | SuiteWorkload]:
-    reading = TaskReader(SuitePath(folder, root), contents)
-    file = str(reading.folder / STREAM_FILE)
+    reader = TaskReader(SuitePath(folder, root), contents)
+    file = str(reader.folder / STREAM_FILE)
     try:
-        config = _as_on_disk(reading, parse_table(StreamFile, read_toml(folder / STREAM_FILE, root), file))
+        config = _match_folder_names(
+            reader, parse_table(StreamFile, read_toml(folder / STREAM_FILE, root), file)
+        )
     except UnsupportedError as error:
-        return [replace(_named(reading, None), unsupported_reason=error.reason)]
-    workload = _named(reading, config.metadata.get("name"))
+        return [replace(_empty_workload(reader, None), unsupported_reason=error.reason)]
+    workload = _empty_workload(reader, config.metadata.get("name"))
     try:
         _require_runnable(config, file)
-        sandbox = _sandbox(reading, config, file)
-        differences = list(_differences(reading, config))
+        sandbox = _read_sandbox(reader, config, file)
+        ignored = list(_ignored_settings(reader, config))
     except UnsupportedError as error:
         return [replace(workload, unsupported_reason=error.reason)]
     arrivals = sorted(config.arrivals, key=lambda it: it.arrive_wall_time)
     workload = replace(
         workload,
         releases=tuple(Release(it.task_id, it.arrive_wall_time) for it in arrivals),
-        time_limit=_time_limit(reading, config, workload.tier),
-        machine=_machine(reading, sandbox.environment),
+        time_limit=_time_limit(reader, config, workload.tier),
+        machine=_machine_size(reader, sandbox.environment),
     )
-    notes = (*unknown_key_notes(config), *reading.notes, *differences)
-    sizeless = replace(sandbox.environment, millicores=None, memory_bytes=None, storage_bytes=None)
-    tasks = [_task(reading, it.task_id, config, Container(sizeless, sandbox.user)) for it in arrivals]
+    notes = (*unknown_key_notes(config), *reader.notes, *ignored)
+    without_size = replace(sandbox.environment, millicores=None, memory_bytes=None, storage_bytes=None)
+    tasks = [
+        _read_task_or_reason(reader, it.task_id, config, Container(without_size, sandbox.user))
+        for it in arrivals
+    ]
     return [replace(workload, notes=notes), *tasks]
 
 
-def _as_on_disk(reading: TaskReader, config: StreamFile) -> StreamFile:
-    """macOS writes an accent in a folder's name otherwise than an editor does in a file."""
-    folders = {normalize("NFC", name): name for name in (reading.folder / "tasks").entries}
+def _match_folder_names(reader: TaskReader, config: StreamFile) -> StreamFile:
+    """Respell each task id like its folder. macOS and editors encode accented letters differently."""
+    folders = {normalize("NFC", name): name for name in (reader.folder / "tasks").entries}
     arrivals = [
         it.model_copy(update={"task_id": folders.get(normalize("NFC", it.task_id), it.task_id)})
         for it in config.arrivals
@@ -192,26 +205,33 @@ def _as_on_disk(reading: TaskReader, config: StreamFile) -> StreamFile:
     return config.model_copy(update={"arrivals": arrivals})
 
 
-def _task(workload: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Task | UnsupportedTask:
-    if not (workload.folder / "tasks" / name).exists:
+def _read_task_or_reason(
+    reader: TaskReader, name: str, config: StreamFile, sandbox: Container
+) -> Task | UnsupportedTask:
+    if not (reader.folder / "tasks" / name).exists:
         return UnsupportedTask(
             name, f"tasks/{name}/ is missing beside the {STREAM_FILE} that schedules it; add it"
         )
     try:
-        return read_task(TaskReader(workload.folder, workload.contents), name, config, sandbox)
+        return _read_task(TaskReader(reader.folder, reader.contents), name, config, sandbox)
     except UnsupportedError as error:
         return UnsupportedTask(name, error.reason)
 
 
-def _named(reading: TaskReader, written: object) -> SuiteWorkload:
-    folder = Path(reading.folder)
-    name = written.strip() if isinstance(written, str) and written.strip() else escape_non_utf8(folder.name)
+def _empty_workload(reader: TaskReader, declared_name: object) -> SuiteWorkload:
+    """Return an empty workload with a valid name, and a tier inferred from its parent folder or its name."""
+    folder = Path(reader.folder)
+    name = (
+        declared_name.strip()
+        if isinstance(declared_name, str) and declared_name.strip()
+        else escape_non_utf8(folder.name)
+    )
     if slug(name) != name:
-        reading.note(f"its name, {one_line(name, 100)!r}, is not valid as a label, so this one stands in")
+        reader.note(f"its name, {one_line(name, 100)!r}, is not valid as a label, so this one stands in")
     parent = escape_non_utf8(folder.parent.name)
     if tier := _TIER.fullmatch(parent.lower()) or _TIER.search(name.lower()):
         return SuiteWorkload(slug(name), "heavy-plus" if tier[1].endswith("plus") else tier[1])
-    return SuiteWorkload(slug(name), slug(parent if reading.root in folder.parent.parents else name))
+    return SuiteWorkload(slug(name), slug(parent if reader.root in folder.parent.parents else name))
 
 
 def _require_runnable(config: StreamFile, file: str) -> None:
@@ -228,42 +248,43 @@ def _require_runnable(config: StreamFile, file: str) -> None:
         )
 
 
-def _sandbox(reading: TaskReader, config: StreamFile, file: str) -> Container:
-    table, folder = config.environment, reading.folder / "environment"
-    environment, user = read_container(reading, table, folder, table.docker_image, uploads_folder=False)
+def _read_sandbox(reader: TaskReader, config: StreamFile, file: str) -> Container:
+    table, folder = config.environment, reader.folder / "environment"
+    environment, user = read_container(reader, table, folder, table.docker_image, uploads_folder=False)
     require_own_workdir(environment, f"{file}: environment")
     if folder.exists and not has_definition(folder):
-        reading.note("environment/ has no Dockerfile and no effect: the image must hold the tasks' inputs")
+        reader.note("environment/ has no Dockerfile and no effect: the image must hold the tasks' inputs")
     return Container(replace(environment, workdir=environment.workdir or WORKDIR), user)
 
 
-def _time_limit(reading: TaskReader, config: StreamFile, tier: str) -> float | None:
+def _time_limit(reader: TaskReader, config: StreamFile, tier: str) -> float | None:
     limits = [it for it in (config.session.max_wall_sec, config.agent.timeout_sec) if it]
     if limits and min(limits) <= MAX_DURATION_HOURS * 3600:
         return min(limits)
     if limits:
-        reading.note(
+        reader.note(
             f"its own time limit is over {MAX_DURATION_HOURS}h, the longest allowed, and has no effect"
         )
     return PAPER_TIME_LIMITS.get(tier)
 
 
-def _machine(reading: TaskReader, environment: Environment) -> Size | None:
+def _machine_size(reader: TaskReader, environment: Environment) -> Size | None:
     millicores, memory = environment.millicores, environment.memory_bytes
     if not (millicores or memory):
         return None
     if not (millicores and memory):
-        reading.note(f"environment has no {'memory_mb' if millicores else 'cpus'}, so the paper's is used")
+        reader.note(f"environment has no {'memory_mb' if millicores else 'cpus'}, so the paper's is used")
     return Size(millicores or PAPER_MACHINE.millicores, memory or PAPER_MACHINE.memory_bytes)
 
 
-def _differences(reading: TaskReader, config: StreamFile) -> Iterator[str]:
+def _ignored_settings(reader: TaskReader, config: StreamFile) -> Iterator[str]:
+    """Yield a note for each part of the workload that has no effect here."""
     if config.session.max_steps is not None:
         yield "session.max_steps has no effect; to limit turns, set budget.perTask.turns in the run"
     if any(arrival.deadline_sec is not None for arrival in config.arrivals):
         yield "deadline_sec has no effect, as in AOS-Bench"
     if config.environment.storage_mb:
         yield "environment.storage_mb has no effect; set machine.storage in the run"
-    names = {name for name in (reading.folder / "tasks").entries if not name.startswith(".")}
+    names = {name for name in (reader.folder / "tasks").entries if not name.startswith(".")}
     if unused := sorted(names - SKIPPED_NAMES - {arrival.task_id for arrival in config.arrivals}):
         yield f"no arrival names these in tasks/, so they do not run: {one_line(', '.join(unused), 200)}"

@@ -1,4 +1,4 @@
-"""Declarative checks, inline or in a task's folder, into a Grader."""
+"""Validates a task's declarative checks, whether inline or in checks.yaml, and turns them into a Grader."""
 
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -15,42 +15,47 @@ from aos_operator.suites.paths import UnsupportedError, display_path
 from aos_operator.suites.suite import SuiteContents
 from aos_operator.suites.task import Artifact, Checks, File, Grader, Hook, find_overlapping_harness_folder
 
-_LONGEST_FILE_NAME = 255
+_MAX_FILE_NAME_BYTES = 255
 
 
 def find_check_problems(
     checks: Sequence[Check], references: Collection[str], field: str
 ) -> Iterator[Problem]:
+    """Report the errors that the checks' schema cannot express. `field` is the path of the list."""
     names = set()
     for index, check in enumerate(checks):
-        here = f"{field}[{index}]"
+        check_field = f"{field}[{index}]"
         if check.name in names:
-            yield Problem(f"{here}.name", f"another check is called {check.name!r}; give each its own name")
+            yield Problem(
+                f"{check_field}.name", f"another check is called {check.name!r}; give each its own name"
+            )
         names.add(check.name)
         if check.weight == 0 and not check.gate:
-            yield Problem(f"{here}.weight", "is 0, so the check counts for nothing; raise it, or set gate")
+            yield Problem(
+                f"{check_field}.weight", "is 0, so the check counts for nothing; raise it, or set gate"
+            )
         if len(check.kinds) != 1:
             *others, last = Check.known_kinds()
-            yield Problem(here, f"give exactly one of {', '.join(others)} and {last}")
+            yield Problem(check_field, f"give exactly one of {', '.join(others)} and {last}")
         for kind, spec in check.kinds.items():
-            for inner, message in _faults(spec, references):
-                yield Problem(f"{here}.{kind}.{inner}", message)
+            for inner_field, message in _field_errors(spec, references):
+                yield Problem(f"{check_field}.{kind}.{inner_field}", message)
 
 
-def _faults(spec: CheckSpec, references: Collection[str]) -> FieldErrors:
-    if (path := getattr(spec, "path", None)) and (fault := _path_fault(path)):
-        yield "path", fault
+def _field_errors(spec: CheckSpec, references: Collection[str]) -> FieldErrors:
+    if (path := getattr(spec, "path", None)) and (message := _path_error(path)):
+        yield "path", message
     if (name := getattr(spec, "reference", None)) and name not in references:
         yield "reference", f"the task has no reference {name!r}{did_you_mean(name, references) or '; add it'}"
-    yield from spec.faults()
+    yield from spec.field_errors()
 
 
-def _path_fault(text: str) -> str | None:
+def _path_error(text: str) -> str | None:
     path = PurePosixPath(text)
     if ".." in path.parts or not path.name or text.endswith("/") or path.root == "//":
         return "must be a file's path without '..', such as out/result.csv"
-    if any(len(part.encode(errors="replace")) > _LONGEST_FILE_NAME for part in path.parts):
-        return f"has a part longer than {_LONGEST_FILE_NAME} bytes; shorten it"
+    if any(len(part.encode(errors="replace")) > _MAX_FILE_NAME_BYTES for part in path.parts):
+        return f"has a part longer than {_MAX_FILE_NAME_BYTES} bytes; shorten it"
     if folder := find_overlapping_harness_folder(path):
         return f"overlaps {folder}, which the harness uses; have the output written elsewhere"
     return None
@@ -61,6 +66,8 @@ REFERENCE_FOLDER = "reference"
 
 
 class ChecksFile(Model):
+    """The content of checks.yaml."""
+
     version: Literal[1]
     checks: CheckList
 
@@ -68,12 +75,12 @@ class ChecksFile(Model):
 def checks_grader(
     checks: Sequence[Check], references: tuple[File, ...], timeout: float, field: str
 ) -> tuple[Grader, tuple[Artifact, ...]]:
-    """The artifacts are the files that the checks read. `field` is that of the list of checks."""
+    """Return the grader, and the output files that it reads as artifacts. `field` is the path of the list."""
     if problems := list(find_check_problems(checks, {file.path for file in references}, field)):
         raise InvalidInputError(problems)
     probes = (check.probe for check in checks if check.probe)
     declared = Checks(
-        # Without defaults, so that a new field leaves existing digests as they are.
+        # Defaults are omitted, so that adding a field to a check does not change existing suites' digests.
         specs=tuple(check.model_dump(mode="json", exclude_defaults=True) for check in checks),
         references=references,
         probes=tuple(Hook(it.command, units.parse_duration(it.timeout), it.user) for it in probes),
@@ -87,7 +94,7 @@ def checks_grader(
 def read_checks(
     folder: Path, root: Path, contents: SuiteContents, timeout: float
 ) -> tuple[Grader, tuple[Artifact, ...]]:
-    """From a task's checks.yaml and reference/. Raises InvalidInputError, whose problems name the file."""
+    """Read a task's checks.yaml and reference/ folder. Raises InvalidInputError, naming the file and line."""
     name = display_path(folder / CHECKS_FILE, root)
     try:
         data = read_bytes(folder / CHECKS_FILE, root)
@@ -98,7 +105,7 @@ def read_checks(
     try:
         return checks_grader(parse_spec(ChecksFile, document.content).checks, references, timeout, "checks")
     except InvalidInputError as error:
-        raise InvalidInputError([_located(it, name, document) for it in error.problems]) from error
+        raise InvalidInputError([_with_location(it, name, document) for it in error.problems]) from error
 
 
 def _only_document(data: bytes, name: str) -> Document:
@@ -111,6 +118,6 @@ def _only_document(data: bytes, name: str) -> Document:
     return documents[0]
 
 
-def _located(problem: Problem, name: str, document: Document) -> Problem:
+def _with_location(problem: Problem, name: str, document: Document) -> Problem:
     field = problem.field.removeprefix("spec.")
     return Problem(f"{name}:{document.line_of(field)}: {field}", problem.message)

@@ -1,4 +1,8 @@
-"""Reads a suite's files. `root` is the suite's own folder, resolved; nothing outside it is read."""
+"""Reads the files of a suite for the format readers, within size limits.
+
+Throughout, `root` is the suite's folder with its links resolved, and nothing outside it is read. A file
+that cannot be used raises UnsupportedError.
+"""
 
 import hashlib
 import os
@@ -7,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import tomli  # compiled, and over twice as quick as tomllib
+import tomli  # it is compiled, and more than twice as fast as tomllib
 
 from aos_operator.api.problems import invisible_character_hint
 from aos_operator.suites.paths import (
@@ -18,7 +22,7 @@ from aos_operator.suites.paths import (
     Ignore,
     UnsupportedError,
     display_path,
-    listing,
+    list_folder,
     require_inside,
     unreadable_error,
 )
@@ -34,17 +38,17 @@ _LFS_POINTER_SIZES = range(120, 1024)
 
 
 class LfsPointerError(UnsupportedError):
-    pass
+    """The file is a Git LFS pointer, so its real content was never downloaded."""
 
 
 def read_file(
     source: AnyPath, root: Path, contents: SuiteContents, path: str, *, executable: bool = False
 ) -> File:
-    """One file, which the task will know as `path`."""
+    """Add one file to `contents`. `path` is the name that it will have in the task."""
     try:
-        entry = _entry(source, root)._replace(relative=path)
+        entry = _stat_entry(source, root)._replace(relative=path)
         TASK_LIMIT.require(1, entry.status.st_size, source, root)
-        return _added(entry, root, contents, executable)
+        return _add_entry(entry, root, contents, executable)
     except OSError as error:
         raise unreadable_error(error, source, root) from error
 
@@ -57,13 +61,16 @@ def read_files(
     entry_point: str = "",
     ignore: Ignore | None = None,
 ) -> tuple[File, ...]:
-    """All under the folder, sorted; nothing if it is absent. `entry_point` is made executable."""
+    """Add every file under the folder to `contents`, and return them sorted by path.
+
+    A missing folder has no files. The file named `entry_point` is marked executable.
+    """
     if not os.path.lexists(folder):
         return ()
     try:
         return tuple(
-            _added(entry, root, contents, entry.relative == entry_point)
-            for entry in listing(folder, root, TASK_LIMIT, ignore, follows_links=True)
+            _add_entry(entry, root, contents, entry.relative == entry_point)
+            for entry in list_folder(folder, root, TASK_LIMIT, ignore, follow_links=True)
             if not stat.S_ISDIR(entry.status.st_mode)
         )
     except OSError as error:
@@ -71,24 +78,29 @@ def read_files(
 
 
 def empty_folders(folder: AnyPath, root: Path) -> list[str]:
-    """What read_files cannot carry."""
+    """List the empty folders, which `read_files` cannot represent."""
     try:
-        entries = listing(folder, root, TASK_LIMIT, None, follows_links=True)
+        entries = list_folder(folder, root, TASK_LIMIT, None, follow_links=True)
     except OSError as error:
         raise unreadable_error(error, folder, root) from error
     return [it.relative for it in entries if stat.S_ISDIR(it.status.st_mode)]
 
 
 def add_build_context(
-    folder: AnyPath, root: Path, contents: SuiteContents, *, takes_pointers: bool = False
+    folder: AnyPath, root: Path, contents: SuiteContents, *, allow_lfs_pointers: bool = False
 ) -> str:
-    """The value of Environment.build. As in a build, a link is not followed, unless it is the Dockerfile."""
+    """Register a Dockerfile's folder in `contents`, and return its digest for Environment.build.
+
+    As in an image build, links are not followed, except for the Dockerfile itself.
+    """
     digest = hashlib.sha256()
     try:
-        for entry in listing(folder, root, BUILD_LIMIT, None, follows_links=False):
+        for entry in list_folder(folder, root, BUILD_LIMIT, None, follow_links=False):
             if entry.relative == DOCKERFILE and stat.S_ISLNK(entry.status.st_mode):
-                entry = _entry(entry.path, root)._replace(relative=DOCKERFILE)
-            digest.update(os.fsencode(f"{entry.relative}\0{_summary(entry, root, takes_pointers)}\0"))
+                entry = _stat_entry(entry.path, root)._replace(relative=DOCKERFILE)
+            digest.update(
+                os.fsencode(f"{entry.relative}\0{_describe_for_digest(entry, root, allow_lfs_pointers)}\0")
+            )
     except OSError as error:
         raise unreadable_error(error, folder, root) from error
     contents.build_folders.setdefault(digest.hexdigest(), Path(folder))
@@ -96,8 +108,9 @@ def add_build_context(
 
 
 def read_head(path: AnyPath, root: Path, size: int) -> bytes:
+    """Return up to `size` bytes from the start of the file."""
     try:
-        return _head(_entry(path, root), root, size)
+        return _read_entry(_stat_entry(path, root), root, size)
     except OSError as error:
         raise unreadable_error(error, path, root) from error
 
@@ -109,7 +122,7 @@ def read_bytes(path: AnyPath, root: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def read_text(path: AnyPath, root: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """With no byte order mark, and with LF line ends."""
+    """Return a UTF-8 file's text, without a byte order mark and with LF line endings."""
     try:
         text = read_bytes(path, root, limit).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -140,43 +153,47 @@ def require_small_task(files: Iterable[File], folder: AnyPath, root: Path) -> No
     TASK_LIMIT.require(len(sizes), sum(sizes), folder, root)
 
 
-def _entry(path: AnyPath, root: Path) -> Entry:
+def _stat_entry(path: AnyPath, root: Path) -> Entry:
     require_inside(path, root)
     return Entry("", os.fspath(path), os.stat(path))  # noqa: PTH116
 
 
-def _added(entry: Entry, root: Path, contents: SuiteContents, executable: bool) -> File:
-    _require_plain(entry, root)
+def _add_entry(entry: Entry, root: Path, contents: SuiteContents, executable: bool) -> File:
+    _require_regular_file(entry, root)
     if entry.status.st_size in _LFS_POINTER_SIZES:
-        _head(entry, root, len(_LFS_POINTER))
+        _read_entry(entry, root, len(_LFS_POINTER))  # raises LfsPointerError for a pointer
     return contents.add_file(entry.relative, Path(entry.path), executable=executable or _is_executable(entry))
 
 
-def _summary(entry: Entry, root: Path, takes_pointers: bool) -> str:
-    """All that a build can tell of it."""
+def _describe_for_digest(entry: Entry, root: Path, allow_lfs_pointers: bool) -> str:
+    """Describe everything about the entry that can affect a build."""
     if stat.S_ISLNK(entry.status.st_mode):
         return f"link {Path(entry.path).readlink()}"
     if stat.S_ISDIR(entry.status.st_mode):
         return "folder"
     if entry.status.st_size <= _CHUNK_BYTES:
-        digest = hashlib.sha256(_head(entry, root, _CHUNK_BYTES, takes_pointers=takes_pointers))
+        digest = hashlib.sha256(_read_entry(entry, root, _CHUNK_BYTES, allow_lfs_pointers=allow_lfs_pointers))
     else:
         with Path(entry.path).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
     return f"{'program' if _is_executable(entry) else 'file'} {digest.hexdigest()}"
 
 
-def _head(entry: Entry, root: Path, size: int, *, takes_pointers: bool = False) -> bytes:
-    _require_plain(entry, root)
+def _read_entry(entry: Entry, root: Path, size: int, *, allow_lfs_pointers: bool = False) -> bytes:
+    _require_regular_file(entry, root)
     content, wanted = b"", min(size, entry.status.st_size)
-    # For a small file, a file object costs more than the reading.
+    # For a small file, creating a file object takes longer than the read itself.
     descriptor = os.open(entry.path, os.O_RDONLY)
     try:
         while len(content) < wanted and (chunk := os.read(descriptor, wanted - len(content))):
             content += chunk
     finally:
         os.close(descriptor)
-    if content.startswith(_LFS_POINTER) and entry.status.st_size in _LFS_POINTER_SIZES and not takes_pointers:
+    if (
+        content.startswith(_LFS_POINTER)
+        and entry.status.st_size in _LFS_POINTER_SIZES
+        and not allow_lfs_pointers
+    ):
         raise LfsPointerError(
             f"{display_path(entry.path, root)} is a Git LFS pointer, not the file itself; "
             "run `git lfs pull` in a clone, and use that folder"
@@ -184,7 +201,7 @@ def _head(entry: Entry, root: Path, size: int, *, takes_pointers: bool = False) 
     return content
 
 
-def _require_plain(entry: Entry, root: Path) -> None:
+def _require_regular_file(entry: Entry, root: Path) -> None:
     if not stat.S_ISREG(entry.status.st_mode):
         kind = "a folder" if stat.S_ISDIR(entry.status.st_mode) else "a pipe, socket or device"
         raise UnsupportedError(f"{display_path(entry.path, root)} is {kind}; put a plain file in its place")

@@ -1,4 +1,4 @@
-"""Reads a folder of tasks, in whichever formats it holds."""
+"""Reads a folder as a suite: finds the tasks and workloads in it, and passes each to its format's reader."""
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -25,17 +25,19 @@ from aos_operator.suites.task import Task
 MAX_SEARCH_DEPTH = 32
 MAX_SEARCHED_FOLDERS = 100_000
 
-_UNSEARCHED = SKIPPED_NAMES | {"node_modules", "lost+found"}
+_SKIPPED_FOLDERS = SKIPPED_NAMES | {"node_modules", "lost+found"}
 
 
 class Candidate(NamedTuple):
+    """A folder that is a task or a workload, or that looks as if it was meant to be one."""
+
     folder: Path
-    marker: str = ""
-    fault: str = ""  # in place of a marker: why what may be a task cannot be read as one
+    marker: str = ""  # the file that identifies its format, such as task.toml
+    problem: str = ""  # if it has no marker: why it cannot be read as a task
 
 
-def search(root: Path, markers: Collection[str]) -> list[Candidate]:
-    """In the order of their paths. Nothing is looked for inside a task, or in a hidden folder."""
+def find_candidates(root: Path, markers: Collection[str]) -> list[Candidate]:
+    """Find the candidates, in path order. Hidden folders and the insides of tasks are not searched."""
     try:
         os.scandir(root).close()
     except FileNotFoundError as error:
@@ -44,15 +46,15 @@ def search(root: Path, markers: Collection[str]) -> list[Candidate]:
         raise UnsupportedError("is a file; give the folder that holds it") from error
     except OSError as error:
         raise UnsupportedError(f"cannot be read: {error.strerror}") from error
-    return _Search(root, markers, count()).under(root, depth=0, is_link=False)
+    return _Search(root, markers, count()).visit(root, depth=0, is_link=False)
 
 
 class _Search(NamedTuple):
     root: Path
     markers: Collection[str]
-    visits: Iterator[int]
+    visits: Iterator[int]  # counts the folders searched so far
 
-    def under(self, folder: Path, depth: int, is_link: bool) -> list[Candidate]:
+    def visit(self, folder: Path, depth: int, is_link: bool) -> list[Candidate]:
         if depth > MAX_SEARCH_DEPTH or next(self.visits) > MAX_SEARCHED_FOLDERS:
             raise UnsupportedError(
                 f"is over {MAX_SEARCH_DEPTH} folders deep, or has over {MAX_SEARCHED_FOLDERS:,}; "
@@ -64,23 +66,26 @@ class _Search(NamedTuple):
             with os.scandir(folder) as listing:
                 entries = {entry.name: entry for entry in listing}
         except UnsupportedError as error:
-            return [Candidate(folder, fault=error.reason)]
+            return [Candidate(folder, problem=error.reason)]
         except OSError as error:
             return [
-                Candidate(folder, fault=f"{display_path(folder, self.root)} cannot be read: {error.strerror}")
+                Candidate(
+                    folder, problem=f"{display_path(folder, self.root)} cannot be read: {error.strerror}"
+                )
             ]
         if marker := next((it for it in self.markers if it in entries), None):
             return [Candidate(folder, marker)]
-        below = []
-        # What a link leads to is inside the suite, and so is searched where it stands.
+        candidates = []
+        # Do not descend through a link: its target is inside the suite, so it is searched anyway.
         for name, entry in sorted(entries.items()) if not is_link else ():
-            if not name.startswith(".") and name not in _UNSEARCHED and os.path.isdir(entry):  # noqa: PTH112
-                below += self.under(folder / name, depth + 1, entry.is_symlink())
-        if not any(it.marker for it in below) and (fault := self._near_miss(entries.keys())):
-            return [Candidate(folder, fault=f"{display_path(folder, self.root)} {fault}")]
-        return below
+            if not name.startswith(".") and name not in _SKIPPED_FOLDERS and os.path.isdir(entry):  # noqa: PTH112
+                candidates += self.visit(folder / name, depth + 1, entry.is_symlink())
+        if not any(it.marker for it in candidates) and (problem := self._near_miss(entries.keys())):
+            return [Candidate(folder, problem=f"{display_path(folder, self.root)} {problem}")]
+        return candidates
 
     def _near_miss(self, names: Collection[str]) -> str:
+        """Explain what is wrong with a folder that nearly is a task, or return ""."""
         for name in sorted(names):
             if name.lower() in self.markers:
                 return f"has {name}; rename it to {name.lower()}"
@@ -91,11 +96,11 @@ class _Search(NamedTuple):
         return ""
 
 
-# Given a folder and the suite's root. It returns at most one workload, and may raise RefusedError.
+# A reader takes a folder and the suite's root. It returns at most one workload, or raises UnsupportedError.
 Reader = Callable[[Path, Path, SuiteContents], Sequence[Task | UnsupportedTask | SuiteWorkload]]
 
 
-# By the file that marks a folder. The first that it holds decides.
+# The reader for each marker file. If a folder has several markers, the first one here wins.
 READERS: dict[str, Reader] = {
     "stream.toml": read_workload,
     "task.toml": read_harbor_task,
@@ -104,6 +109,10 @@ READERS: dict[str, Reader] = {
 
 
 def read_folder(path: Path) -> tuple[Suite, SuiteContents]:
+    """Read a suite. A task that cannot be run becomes an UnsupportedTask instead of an error.
+
+    Raises InvalidInputError only if the folder as a whole cannot be used.
+    """
     root, contents = Path(os.path.realpath(path)), SuiteContents()
     try:
         suite = assemble_suite(list(_read_all(root, contents)))
@@ -115,34 +124,36 @@ def read_folder(path: Path) -> tuple[Suite, SuiteContents]:
 
 
 def _read_all(root: Path, contents: SuiteContents) -> Iterator[FolderResult]:
-    if not (sightings := search(root, READERS)):
+    if not (candidates := find_candidates(root, READERS)):
         raise UnsupportedError(f"holds no tasks: no folder in it has any of {', '.join(READERS)}")
     digests: set[str] = set()
     count = size = 0
-    for sighting in sightings:
-        found = _read(sighting, root, contents)
-        for file in _suite_of(found.tasks).files():
+    for candidate in candidates:
+        result = _read_candidate(candidate, root, contents)
+        for file in _suite_of(result.tasks).files():
             count += 1
             size += 0 if file.digest in digests else file.size  # equal files are stored once
             digests.add(file.digest)
         if excess := SUITE_LIMIT.excess(count, size):
             raise UnsupportedError(f"{excess}; split it, or move data into images")
-        yield found
+        yield result
 
 
-def _read(sighting: Candidate, root: Path, contents: SuiteContents) -> FolderResult:
-    folder, place = sighting.folder, display_path(sighting.folder, root)
-    if sighting.fault:
-        return FolderResult(place, [UnsupportedTask(folder.name, sighting.fault)])
+def _read_candidate(candidate: Candidate, root: Path, contents: SuiteContents) -> FolderResult:
+    folder, relative_path = candidate.folder, display_path(candidate.folder, root)
+    if candidate.problem:
+        return FolderResult(relative_path, [UnsupportedTask(folder.name, candidate.problem)])
     try:
-        items = READERS[sighting.marker](folder, root, contents)
+        items = READERS[candidate.marker](folder, root, contents)
     except (UnsupportedError, InvalidInputError) as error:
         items = [UnsupportedTask(folder.name, str(error))]
-    tasks = [_within_limit(it, folder, root) for it in items if not isinstance(it, SuiteWorkload)]
-    return FolderResult(place, tasks, next((it for it in items if isinstance(it, SuiteWorkload)), None))
+    tasks = [_enforce_task_limit(it, folder, root) for it in items if not isinstance(it, SuiteWorkload)]
+    return FolderResult(
+        relative_path, tasks, next((it for it in items if isinstance(it, SuiteWorkload)), None)
+    )
 
 
-def _within_limit(task: Task | UnsupportedTask, folder: Path, root: Path) -> Task | UnsupportedTask:
+def _enforce_task_limit(task: Task | UnsupportedTask, folder: Path, root: Path) -> Task | UnsupportedTask:
     try:
         require_small_task(set(_suite_of([task]).files()), folder, root)
     except UnsupportedError as error:

@@ -1,4 +1,7 @@
-"""Gives each task and workload of a suite a name of its own. None is dropped for sharing one."""
+"""Assembles a suite from its folders, and gives each task and workload a unique name.
+
+When names collide they are made longer. Nothing is dropped for sharing a name.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -18,29 +21,31 @@ _VALID_ID = re.compile(rf"[^\x00-\x1f\x7f\ud800-\udfff]{{1,{MAX_ID_LENGTH}}}")
 
 
 class FolderResult(NamedTuple):
-    """What one folder held. With a workload, the tasks are those that it releases."""
+    """What a reader found in one folder. If there is a workload, `tasks` are the tasks that it releases."""
 
-    place: str  # relative to the suite
+    path: str  # of the folder, relative to the suite
     tasks: Sequence[Task | UnsupportedTask]
     workload: SuiteWorkload | None = None
 
 
-def assemble_suite(found: Sequence[FolderResult]) -> Suite:
-    found = _with_distinct_workloads(found)
-    contested = _contested_ids(found)
+def assemble_suite(results: Sequence[FolderResult]) -> Suite:
+    results = _with_distinct_workloads(results)
+    conflicting = _conflicting_ids(results)
     by_id: dict[str, Task | UnsupportedTask] = {}
     workloads = []
-    for folder in found:
-        ids = {}
+    for folder in results:
+        new_ids = {}
         for task in folder.tasks:
-            named = _qualified(task, folder) if task.id in contested else task
-            named = _valid(named, folder.place)
-            if named.id in by_id and not (folder.workload and by_id[named.id] == named):
-                reason = f"{folder.place}: another task is called {named.id!r}; rename one"
-                named = UnsupportedTask(_stand_in(named.id, folder.place, len(by_id)), reason, task.tags)
-            by_id[named.id], ids[task.id] = named, named.id
+            renamed = _qualify_id(task, folder) if task.id in conflicting else task
+            renamed = _require_valid_id(renamed, folder.path)
+            if renamed.id in by_id and not (folder.workload and by_id[renamed.id] == renamed):
+                reason = f"{folder.path}: another task is called {renamed.id!r}; rename one"
+                renamed = UnsupportedTask(
+                    _substitute_id(renamed.id, folder.path, len(by_id)), reason, task.tags
+                )
+            by_id[renamed.id], new_ids[task.id] = renamed, renamed.id
         if workload := folder.workload:
-            releases = tuple(Release(ids[it.task], it.due) for it in workload.releases)
+            releases = tuple(Release(new_ids[it.task], it.due) for it in workload.releases)
             workloads.append(replace(workload, releases=releases))
     return Suite(
         SUITE_FORMAT,
@@ -50,38 +55,39 @@ def assemble_suite(found: Sequence[FolderResult]) -> Suite:
     )
 
 
-def _with_distinct_workloads(found: Sequence[FolderResult]) -> list[FolderResult]:
-    uses = Counter(it.workload.name for it in found if it.workload)
+def _with_distinct_workloads(results: Sequence[FolderResult]) -> list[FolderResult]:
+    uses = Counter(it.workload.name for it in results if it.workload)
 
-    def distinct(workload: SuiteWorkload | None, place: str) -> SuiteWorkload | None:
+    def distinct(workload: SuiteWorkload | None, path: str) -> SuiteWorkload | None:
         if workload is None or uses[workload.name] == 1:
             return workload
-        note = f"this is {place}; another workload is also called {workload.name}"
+        note = f"this is {path}; another workload is also called {workload.name}"
         return replace(
-            workload, name=f"{workload.name[:54]}-{fingerprint(place)}", notes=(*workload.notes, note)
+            workload, name=f"{workload.name[:54]}-{fingerprint(path)}", notes=(*workload.notes, note)
         )
 
-    return [it._replace(workload=distinct(it.workload, it.place)) for it in found]
+    return [it._replace(workload=distinct(it.workload, it.path)) for it in results]
 
 
-def _contested_ids(found: Sequence[FolderResult]) -> set[str]:
-    """Workloads may share a task. Any other use of one id twice is a contest."""
-    claims: dict[str, list[tuple[Task | UnsupportedTask, bool]]] = defaultdict(list)
-    for folder in found:
+def _conflicting_ids(results: Sequence[FolderResult]) -> set[str]:
+    """Return the ids that more than one task uses. An identical task in several workloads counts as one."""
+    uses_by_id: dict[str, list[tuple[Task | UnsupportedTask, bool]]] = defaultdict(list)
+    for folder in results:
         for task in folder.tasks:
-            claims[task.id].append((task, folder.workload is not None))
+            uses_by_id[task.id].append((task, folder.workload is not None))
     return {
         name
-        for name, all_claims in claims.items()
-        if len(all_claims) > 1 and any(claim != (all_claims[0][0], True) for claim in all_claims)
+        for name, uses in uses_by_id.items()
+        if len(uses) > 1 and any(use != (uses[0][0], True) for use in uses)
     }
 
 
-def _qualified(task: Task | UnsupportedTask, folder: FolderResult) -> Task | UnsupportedTask:
+def _qualify_id(task: Task | UnsupportedTask, folder: FolderResult) -> Task | UnsupportedTask:
+    """Prefix the task's id with the name of its workload or the path of its folder."""
     if folder.workload:
         return replace(task, id=f"{folder.workload.name}/{task.id}")
-    is_named_by_folder = f"/{folder.place}".endswith(f"/{task.id}")
-    task = replace(task, id=folder.place if is_named_by_folder else f"{folder.place}/{task.id}")
+    is_named_by_folder = f"/{folder.path}".endswith(f"/{task.id}")
+    task = replace(task, id=folder.path if is_named_by_folder else f"{folder.path}/{task.id}")
     if isinstance(task, UnsupportedTask):
         return task
     return replace(
@@ -89,15 +95,16 @@ def _qualified(task: Task | UnsupportedTask, folder: FolderResult) -> Task | Uns
     )
 
 
-def _valid(task: Task | UnsupportedTask, place: str) -> Task | UnsupportedTask:
+def _require_valid_id(task: Task | UnsupportedTask, path: str) -> Task | UnsupportedTask:
     if _VALID_ID.fullmatch(task.id):
         return task
     reason = (
-        f"{place}: its id, {one_line(escape_non_utf8(task.id), 60)!r}, must be 1 to {MAX_ID_LENGTH} "
+        f"{path}: its id, {one_line(escape_non_utf8(task.id), 60)!r}, must be 1 to {MAX_ID_LENGTH} "
         "characters of UTF-8 with no control characters; rename the task"
     )
-    return UnsupportedTask(_stand_in(task.id, place), reason, task.tags)
+    return UnsupportedTask(_substitute_id(task.id, path), reason, task.tags)
 
 
-def _stand_in(name: str, *distinction: object) -> str:
+def _substitute_id(name: str, *distinction: object) -> str:
+    """Make a valid, unique id for a task whose own id cannot be used."""
     return f"{sanitize_name(name, 50)}-{fingerprint(escape_non_utf8(name), *distinction)}"

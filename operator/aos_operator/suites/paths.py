@@ -1,4 +1,7 @@
-"""Paths that stay inside a suite. `root` is the suite's own folder, resolved."""
+"""Lists the folders of a suite within limits, and makes sure that no path leads outside the suite.
+
+Throughout, `root` is the suite's folder with its links resolved.
+"""
 
 import os
 import stat
@@ -10,7 +13,7 @@ from aos_operator.errors import AosError
 
 
 class UnsupportedError(AosError):
-    """This task cannot be run. The reason names the file, the field and the fix."""
+    """A task, a workload or a suite cannot be run. The reason names the file, the field and the fix."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
@@ -18,8 +21,11 @@ class UnsupportedError(AosError):
 
 
 class SuitePath:
-    """A path whose folders are each listed once. A reader asks after some thirty names a task, and with
-    pathlib and a system call for each, that was most of the time that a large suite took."""
+    """A path that caches the listings of its folders, and prints relative to the suite.
+
+    A reader tests for about thirty names per task. With pathlib each test is a system call, which would be
+    most of the time needed to read a large suite.
+    """
 
     __slots__ = ("_listings", "_text", "name", "parent", "root")
 
@@ -29,7 +35,7 @@ class SuitePath:
         self._listings: dict[str, dict[str, bool]] = parent._listings if parent else {}
 
     def __truediv__(self, name: str) -> "SuitePath":
-        """`name` is one part of a path."""
+        """Append one path component."""
         return SuitePath(f"{self._text}/{name}", self.root, self)
 
     def __fspath__(self) -> str:
@@ -40,21 +46,22 @@ class SuitePath:
 
     @property
     def exists(self) -> bool:
-        """A link to nothing exists, so that reading it says what is wrong."""
+        """A broken link counts as existing, so that reading it reports what is wrong."""
         return self.name in self.parent.entries if self.parent else os.path.lexists(self._text)
 
     @property
     def may_lead_out(self) -> bool:
+        """Whether the path is a link, or has no parent that was checked already."""
         return self.parent is None or self.parent.entries.get(self.name, False)
 
     @property
     def entries(self) -> dict[str, bool]:
-        """Whether each is a link, by name. A file has none, and nor has what does not exist."""
+        """Map the name of each child to whether it is a link. A file or a missing folder has no children."""
         if self._text not in self._listings:
-            self._listings[self._text] = self._listed() if self.exists else {}
+            self._listings[self._text] = self._scan() if self.exists else {}
         return self._listings[self._text]
 
-    def _listed(self) -> dict[str, bool]:
+    def _scan(self) -> dict[str, bool]:
         require_inside(self, self.root)
         try:
             with os.scandir(self._text) as listing:
@@ -69,12 +76,15 @@ AnyPath = Path | SuitePath | str
 
 
 def display_path(path: AnyPath, root: Path) -> str:
-    """The path for a message. Messages are part of a suite's digest, so they never say where it is."""
+    """Return the path relative to the suite, for a message.
+
+    Messages are part of the suite's digest, so they must not depend on where the suite is.
+    """
     return escape_non_utf8(os.fspath(path).removeprefix(os.fspath(root)).lstrip("/") or ".")
 
 
 def escape_non_utf8(name: str) -> str:
-    """Bytes of a file's name that are not UTF-8 become escapes."""
+    """Replace the bytes of a file name that are not valid UTF-8 with backslash escapes."""
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
@@ -86,23 +96,23 @@ def unreadable_error(error: OSError, path: AnyPath, root: Path) -> UnsupportedEr
 
 
 def require_inside(path: AnyPath, root: Path) -> None:
-    """Refuses a path that links lead out of the suite, or into .git, where credentials may be."""
+    """Reject a path whose links lead out of the suite, or into .git, which may contain credentials."""
     if isinstance(path, SuitePath) and not path.may_lead_out:
         return
-    if _is_plainly_inside(os.fspath(path), os.fspath(root)):
+    if _is_inside_without_links(os.fspath(path), os.fspath(root)):
         return
-    real, home = Path(os.path.realpath(path)), Path(os.path.realpath(root))
-    if not real.is_relative_to(home) or ".git" in real.relative_to(home).parts:
+    real, real_root = Path(os.path.realpath(path)), Path(os.path.realpath(root))
+    if not real.is_relative_to(real_root) or ".git" in real.relative_to(real_root).parts:
         raise UnsupportedError(
             f"{display_path(path, root)} leads out of the suite's files; put a copy in its place, "
             "or give a folder that holds both"
         )
     if os.path.lexists(path) and not os.path.exists(path):  # noqa: PTH110
-        raise UnsupportedError(f"{display_path(path, root)} is a link to nothing; mend or remove it")
+        raise UnsupportedError(f"{display_path(path, root)} is a link to nothing; fix or remove it")
 
 
-def _is_plainly_inside(path: str, root: str) -> bool:
-    """Few paths hold a link, and looking for one costs far less than resolving."""
+def _is_inside_without_links(path: str, root: str) -> bool:
+    """Whether the path is under the root with no link on the way, which is much cheaper than resolving it."""
     while path.startswith(f"{root}/") and not path.endswith("/..") and not os.path.islink(path):  # noqa: PTH114
         path = path.rpartition("/")[0]
     return path == root
@@ -112,23 +122,25 @@ GIB = 2**30
 SKIPPED_NAMES = frozenset({".git", "__pycache__"})
 MAX_FOLDER_DEPTH = 64
 
-# Whether to leave out a path, which is relative to the folder being read. A folder's ends in "/".
+# Tells whether to skip a path, given relative to the folder being listed. A folder's path ends in "/".
 Ignore = Callable[[str], bool]
 
 
 class Limit(NamedTuple):
-    of: str
+    """The maximum size of a task, a suite or a build context. `files` also limits the number of folders."""
+
+    subject: str
     files: int
     size: int
 
     def excess(self, files: int, size: int, *, folders: int = 0) -> str:
-        """Empty if that much is allowed."""
+        """Describe the limit that is exceeded, or return "" if none is."""
         if files > self.files:
-            return f"holds more than {self.files:,} files, the limit for {self.of}"
+            return f"holds more than {self.files:,} files, the limit for {self.subject}"
         if folders > self.files:
-            return f"holds more than {self.files:,} folders, the limit for {self.of}"
+            return f"holds more than {self.files:,} folders, the limit for {self.subject}"
         if size > self.size:
-            return f"holds more than {self.size // GIB} GiB, the limit for {self.of}"
+            return f"holds more than {self.size // GIB} GiB, the limit for {self.subject}"
         return ""
 
     def require(self, files: int, size: int, path: AnyPath, root: Path, *, folders: int = 0) -> None:
@@ -144,15 +156,21 @@ BUILD_LIMIT = Limit("a build context", 500_000, 64 * GIB)
 
 
 class Entry(NamedTuple):
+    """An item found by `list_folder`. `relative` is its path within the listed folder."""
+
     relative: str
     path: str
     status: os.stat_result
 
 
-def listing(
-    folder: AnyPath, root: Path, limit: Limit, ignore: Ignore | None, *, follows_links: bool
+def list_folder(
+    folder: AnyPath, root: Path, limit: Limit, ignore: Ignore | None, *, follow_links: bool
 ) -> list[Entry]:
-    """Files, empty folders and links that are not followed, sorted. Raises OSError too."""
+    """List a folder recursively without reading any file, so that the limit is enforced first.
+
+    Returns the files, the empty folders and any links that are not followed, sorted by path. Raises
+    OSError as well as UnsupportedError.
+    """
     require_inside(folder, root)
     entries: list[Entry] = []
     files = folders = size = 0
@@ -166,7 +184,9 @@ def listing(
                 name = prefix + child.name
                 if child.name in SKIPPED_NAMES or (ignore and ignore(name + "/" * child.is_dir())):
                     continue
-                status = _followed(child, root) if follows_links else child.stat(follow_symlinks=False)
+                status = (
+                    _stat_following_links(child, root) if follow_links else child.stat(follow_symlinks=False)
+                )
                 if stat.S_ISDIR(status.st_mode):
                     folders += 1
                     _require_no_loop(child.path, status, ancestors, root)
@@ -180,7 +200,7 @@ def listing(
     return sorted(entries)
 
 
-def _followed(child: os.DirEntry[str], root: Path) -> os.stat_result:
+def _stat_following_links(child: os.DirEntry[str], root: Path) -> os.stat_result:
     try:
         child.name.encode()
     except UnicodeEncodeError as error:
@@ -193,11 +213,11 @@ def _followed(child: os.DirEntry[str], root: Path) -> os.stat_result:
 
 
 def _require_no_loop(
-    path: str, status: os.stat_result, above: tuple[os.stat_result, ...], root: Path
+    path: str, status: os.stat_result, ancestors: tuple[os.stat_result, ...], root: Path
 ) -> None:
-    if any(os.path.samestat(status, it) for it in above):
+    if any(os.path.samestat(status, it) for it in ancestors):
         raise UnsupportedError(f"{display_path(path, root)} closes a loop of links; remove the link")
-    if len(above) > MAX_FOLDER_DEPTH:
+    if len(ancestors) > MAX_FOLDER_DEPTH:
         raise UnsupportedError(
             f"{display_path(path, root)[:100]}... is over {MAX_FOLDER_DEPTH} folders deep; flatten it"
         )

@@ -1,4 +1,4 @@
-"""Reads the suites that need neither the store nor the network."""
+"""Reads the suites that need neither the store nor the network: inline tasks and the built-in suites."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,54 +28,56 @@ from aos_operator.suites.task import (
 )
 from aos_operator.suites.task_reader import inline_script_problem
 
-_LONGEST_FILE_NAME = 255
+_MAX_FILE_NAME_BYTES = 255
 
 
 def read_inline(tasks: Sequence[InlineTask], contents: SuiteContents) -> list[Task]:
-    if problems := list(_problems(tasks)):
+    if problems := list(_inline_problems(tasks)):
         raise InvalidInputError(problems)
-    return [_task(task, _field(index), contents) for index, task in enumerate(tasks)]
+    return [_build_task(task, _task_field(index), contents) for index, task in enumerate(tasks)]
 
 
-def _field(index: int) -> str:
+def _task_field(index: int) -> str:
     return f"spec.suite.tasks[{index}]"
 
 
-def _task(task: InlineTask, field: str, contents: SuiteContents) -> Task:
+def _build_task(task: InlineTask, field: str, contents: SuiteContents) -> Task:
     cpu, memory = task.resources.cpu, task.resources.memory
-    grader, checked_paths = _grader(task, field, contents)
+    grader, checked_paths = _build_grader(task, field, contents)
     environment = Environment(
         image=task.image,
         workdir=task.workdir,
         millicores=units.parse_millicores(cpu) if cpu else None,
         memory_bytes=units.parse_bytes(memory) if memory else None,
-        inputs=_uploads(task.files, contents),
+        inputs=_build_uploads(task.files, contents),
     )
     step = Step(
         instruction=task.instruction,
         grader=grader,
         timeout=units.parse_duration(task.timeout) if task.timeout else None,
-        solution=Solution(_script(SOLUTION_SCRIPT, task.solution, contents)) if task.solution else None,
+        solution=Solution(_add_script(SOLUTION_SCRIPT, task.solution, contents)) if task.solution else None,
         artifacts=(*map(Artifact, task.artifacts), *checked_paths),
     )
     return Task(task.id, environment, (step,), tags=tuple(task.tags))
 
 
-def _grader(task: InlineTask, field: str, contents: SuiteContents) -> tuple[Grader, tuple[Artifact, ...]]:
+def _build_grader(
+    task: InlineTask, field: str, contents: SuiteContents
+) -> tuple[Grader, tuple[Artifact, ...]]:
     timeout = units.parse_duration(task.test_timeout)
     if task.test is not None:
-        tests = Upload(TESTS_FOLDER, _script(TEST_SCRIPT, task.test, contents))
+        tests = Upload(TESTS_FOLDER, _add_script(TEST_SCRIPT, task.test, contents))
         return Grader(timeout, (tests,), exit_code_counts=True), ()
     references = tuple(contents.add(name, text.encode()) for name, text in sorted(task.references.items()))
     return checks_grader(task.checks or [], references, timeout, f"{field}.checks")
 
 
-def _script(name: str, text: str, contents: SuiteContents) -> tuple[File]:
+def _add_script(name: str, text: str, contents: SuiteContents) -> tuple[File]:
     text = text if text.startswith("#!") else f"#!/bin/sh\n{text}"
     return (contents.add(name, text.encode(), executable=True),)
 
 
-def _uploads(files: Mapping[str, str], contents: SuiteContents) -> tuple[Upload, ...]:
+def _build_uploads(files: Mapping[str, str], contents: SuiteContents) -> tuple[Upload, ...]:
     by_folder: dict[str, list[File]] = defaultdict(list)
     for name, text in sorted(files.items()):
         path = PurePosixPath(name)
@@ -85,10 +87,11 @@ def _uploads(files: Mapping[str, str], contents: SuiteContents) -> tuple[Upload,
     return tuple(Upload(folder, tuple(files)) for folder, files in by_folder.items())
 
 
-def _problems(tasks: Sequence[InlineTask]) -> Iterator[Problem]:
+def _inline_problems(tasks: Sequence[InlineTask]) -> Iterator[Problem]:
+    """Report the errors in inline tasks that their schema cannot express."""
     seen = set()
     for index, task in enumerate(tasks):
-        field = _field(index)
+        field = _task_field(index)
         if task.id in seen:
             yield Problem(f"{field}.id", f"another task is called {task.id!r}; give each its own id")
         seen.add(task.id)
@@ -102,22 +105,23 @@ def _problems(tasks: Sequence[InlineTask]) -> Iterator[Problem]:
         for name, files, root in (("files", task.files, "/"), ("references", task.references, "")):
             folders = {parent for path in files for parent in PurePosixPath(path).parents}
             for path in files:
-                if fault := _path_fault(path, root, folders):
-                    yield Problem(f"{field}.{name}", f"{path!r} {fault}")
+                if error := _path_error(path, root, folders):
+                    yield Problem(f"{field}.{name}", f"{path!r} {error}")
 
 
-def _path_fault(name: str, root: str, folders: set[PurePosixPath]) -> str | None:
+def _path_error(name: str, root: str, folders: set[PurePosixPath]) -> str | None:
+    """Explain what is wrong with a file's path, if anything. `root` is "/" if the path must be absolute."""
     path = PurePosixPath(name)
     if path.root != root or ".." in path.parts or "\0" in name or name.endswith("/") or not path.name:
         if root:
             return "must be a file's absolute path without '..', such as /workspace/notes.txt"
         return "must be a file's name without '..', such as expected.csv"
-    if any(len(part.encode()) > _LONGEST_FILE_NAME for part in path.parts):
-        return f"has a part longer than {_LONGEST_FILE_NAME} bytes; shorten it"
+    if any(len(part.encode()) > _MAX_FILE_NAME_BYTES for part in path.parts):
+        return f"has a part longer than {_MAX_FILE_NAME_BYTES} bytes; shorten it"
     if path in folders:
         return "is also the folder of another file; rename one"
-    if taken := next((folder for folder in HARNESS_FOLDERS if path.is_relative_to(folder)), None):
-        return f"is under {taken}, which the harness uses; put it elsewhere"
+    if reserved := next((folder for folder in HARNESS_FOLDERS if path.is_relative_to(folder)), None):
+        return f"is under {reserved}, which the harness uses; put it elsewhere"
     return None
 
 

@@ -1,4 +1,8 @@
-"""A suite: the tasks that can run, those that cannot and why, and any workloads of its own."""
+"""Defines Suite, which is stored as one JSON document, and SuiteContents, which holds its files' bytes.
+
+A suite is identified by the digest of that document. The document lists each file's digest, so the suite's
+digest covers the files too.
+"""
 
 import hashlib
 import io
@@ -13,6 +17,8 @@ from aos_operator.suites.task import File, StoredStruct, Task
 
 
 class SuiteContents:
+    """The contents of a suite's files, by digest. Files on disk are not loaded until they are opened."""
+
     def __init__(self) -> None:
         self._by_digest: dict[str, bytes | Path] = {}
         # Folders with a Dockerfile, by Environment.build. They are for `suite build`, and are not stored.
@@ -38,7 +44,7 @@ SUITE_FORMAT = 1
 
 
 class UnsupportedTask(StoredStruct, frozen=True):
-    """A task that cannot be run. It stays in the suite, so that a run has to leave it out by name."""
+    """A task that cannot be run. It stays in the suite, so that a run has to exclude it explicitly."""
 
     id: str
     reason: str
@@ -46,16 +52,18 @@ class UnsupportedTask(StoredStruct, frozen=True):
 
 
 class Release(StoredStruct, frozen=True):
+    """A task's id and its release time, in seconds from the start of the trial's clock."""
+
     task: str
     due: float
 
 
 class SuiteWorkload(StoredStruct, frozen=True):
-    """By default its tasks share one container."""
+    """A workload that the suite itself defines. By default its tasks share one container."""
 
     name: str
     tier: str
-    releases: tuple[Release, ...] = ()  # of tasks and of refusals
+    releases: tuple[Release, ...] = ()  # of supported and unsupported tasks alike
     time_limit: float | None = None
     machine: Size | None = None
     notes: tuple[str, ...] = ()
@@ -64,12 +72,13 @@ class SuiteWorkload(StoredStruct, frozen=True):
 
 
 class Suite(StoredStruct, frozen=True):
-    format: int
+    format: int  # the version of the stored format, SUITE_FORMAT
     tasks: tuple[Task, ...]
     unsupported_tasks: tuple[UnsupportedTask, ...] = msgspec.field(default=(), name="refusals")
     workloads: tuple[SuiteWorkload, ...] = ()
 
     def files(self) -> Iterator[File]:
+        """Yield the files of every task, including those of solutions."""
         for task in self.tasks:
             yield from task.files()
             for step in task.steps:

@@ -1,4 +1,7 @@
-"""Which of a suite's tasks and workloads can run, and what a run of them needs."""
+"""Reports which of a suite's tasks and workloads can run, and what they need, for `aosctl suite check`.
+
+The structs' field names are the keys of the command's JSON output.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -23,7 +26,7 @@ class TaskSupport(Struct, frozen=True, rename="camel"):
     tags: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
-    variables: tuple[str, ...] = ()  # ${NAME}s with no default
+    variables: tuple[str, ...] = ()  # the names in ${NAME} references that have no default
     has_solution: bool = False
 
 
@@ -54,6 +57,7 @@ class SuiteSupport(Struct, frozen=True):
 
 
 def assess_support(suite: Suite, gpus: int = 0) -> SuiteSupport:
+    """Assess the suite for nodes that can give a task `gpus` GPUs."""
     tasks = [_task_support(task, gpus) for task in suite.tasks]
     tasks += [TaskSupport(it.id, False, it.reason, it.tags) for it in suite.unsupported_tasks]
     by_id = {it.id: it for it in sorted(tasks, key=lambda it: it.id)}
@@ -62,12 +66,12 @@ def assess_support(suite: Suite, gpus: int = 0) -> SuiteSupport:
 
 
 def _task_support(task: Task, gpus: int) -> TaskSupport:
-    asked = max(environment.gpus for environment in task.environments)
-    reason = f"needs {asked} GPU{'s' * (asked > 1)}; if a node has that many, give --gpus {asked}"
+    needed = max(environment.gpus for environment in task.environments)
+    reason = f"needs {needed} GPU{'s' * (needed > 1)}; if a node has that many, give --gpus {needed}"
     return TaskSupport(
         task.id,
-        asked <= gpus,
-        reason if asked > gpus else "",
+        needed <= gpus,
+        reason if needed > gpus else "",
         task.tags,
         task.notes,
         tuple(_needs(task)),
@@ -77,6 +81,7 @@ def _task_support(task: Task, gpus: int) -> TaskSupport:
 
 
 def _needs(task: Task) -> Iterator[str]:
+    """Yield each command or run field that the user must supply before the task can run."""
     if any(it.build and not it.image for it in task.environments):
         yield NEEDS_BUILD
     if any(not it.build and not it.image for it in task.environments):
@@ -88,11 +93,13 @@ def _needs(task: Task) -> Iterator[str]:
 
 
 def _workload_support(workload: SuiteWorkload, tasks: Mapping[str, TaskSupport]) -> WorkloadSupport:
-    refused = [release.task for release in workload.releases if not tasks[release.task].supported]
+    unsupported = [release.task for release in workload.releases if not tasks[release.task].supported]
     reason = workload.unsupported_reason
-    if refused and not reason:
-        named = ", ".join(refused[:MAX_TASKS_NAMED]) + (", ..." if len(refused) > MAX_TASKS_NAMED else "")
-        reason = f"{len(refused)} of its {len(workload.releases)} tasks cannot run: {named}"
+    if unsupported and not reason:
+        examples = ", ".join(unsupported[:MAX_TASKS_NAMED]) + (
+            ", ..." if len(unsupported) > MAX_TASKS_NAMED else ""
+        )
+        reason = f"{len(unsupported)} of its {len(workload.releases)} tasks cannot run: {examples}"
     return WorkloadSupport(
         workload.name,
         not reason,

@@ -1,4 +1,7 @@
-"""The one Task model. File contents are kept apart from it, by digest, so that they can be streamed."""
+"""Defines Task, the model into which every task format is read, and which the proctor runs.
+
+A task refers to its files by digest. Their contents are stored separately, so that they can be streamed.
+"""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -17,12 +20,13 @@ TESTS_FOLDER = "/tests"
 SOLUTION_FOLDER = "/solution"
 REWARD_FOLDER = "/logs/verifier"
 ARTIFACTS_FOLDER = "/logs/artifacts"
-# The harness empties or mounts these, so an input there would vanish and an output could forge a grade.
+# The harness empties or mounts these folders, so an input there would vanish and an output could forge a
+# grade.
 HARNESS_FOLDERS = ("/aos", TESTS_FOLDER, SOLUTION_FOLDER, REWARD_FOLDER)
 
 
 def find_overlapping_harness_folder(path: PurePosixPath) -> str | None:
-    """One that holds the path, or that the path holds."""
+    """Return the harness folder that contains the path or lies inside it, if there is one."""
     return next(
         (it for it in HARNESS_FOLDERS if path.is_relative_to(it) or PurePosixPath(it).is_relative_to(path)),
         None,
@@ -30,41 +34,41 @@ def find_overlapping_harness_folder(path: PurePosixPath) -> str | None:
 
 
 def built_image_name(repository: str, digest: str) -> str:
-    """Named by the content of its Dockerfile's folder, so a run finds it without being told of it."""
+    """Name an image after the digest of its build context, so that a run can work out the name by itself."""
     return f"{repository}:{digest.removeprefix('sha256:')[:32]}"
 
 
 class StoredStruct(Struct, frozen=True, rename="camel", omit_defaults=True):
-    """Fields at their default are not written, so a new field leaves existing digests as they are."""
+    """Fields with default values are not encoded, so adding a field does not change existing digests."""
 
 
 class File(StoredStruct, frozen=True):
-    path: str  # relative
+    path: str  # relative to the folder into which the file is copied
     digest: str
     size: int
     executable: bool = False
 
 
 class Upload(StoredStruct, frozen=True):
-    """What to copy into a folder of the sandbox. A relative folder is under the working directory."""
+    """Files to copy into a folder of the sandbox. A relative folder is under the working directory."""
 
     folder: str
     files: tuple[File, ...] = ()
-    data: str = ""  # a folder of suite.data, whose content is copied too
+    data: str = ""  # a folder on the suite.data volume whose content is copied too
     data_is_optional: bool = False
 
 
 class Hook(StoredStruct, frozen=True):
-    """Shell text of the task's own, run in its working directory with its variables."""
+    """A shell script that belongs to the task, and runs in its working directory with its variables."""
 
     script: str
     timeout: float
     user: str | None = None
-    files: tuple[File, ...] = ()  # read-only in the folder $AOS_FILES, for as long as it runs
+    files: tuple[File, ...] = ()  # available read-only in $AOS_FILES while the script runs
 
 
 class HealthCheck(StoredStruct, frozen=True):
-    """As Docker's: failures within `start_period` do not count towards `retries`."""
+    """Works like Docker's HEALTHCHECK: failures during `start_period` do not count towards `retries`."""
 
     command: str
     interval: float = 5
@@ -75,21 +79,21 @@ class HealthCheck(StoredStruct, frozen=True):
 
 
 class Artifact(StoredStruct, frozen=True):
-    """A file or folder that is kept when the agent has ended."""
+    """A file or folder that is stored after the agent has ended."""
 
     source: str  # absolute, or relative to the working directory
     exclude: tuple[str, ...] = ()  # globs, as tar's --exclude takes them
-    destination: str = ""  # its place in an exported trial, if not its own path
+    destination: str = ""  # its path in an exported trial, if that differs from `source`
 
 
 class Network(StoredStruct, frozen=True):
-    """A task that has one of these asks to reach these hosts and no others."""
+    """Restricts egress to these hosts. Where a Network is None instead, there is no restriction."""
 
     hosts: tuple[str, ...] = ()
 
 
 class Environment(StoredStruct, frozen=True):
-    """A container. What is None comes from suite.defaults."""
+    """A container's image, size and inputs. An unset image, CPU or memory comes from `suite.defaults`."""
 
     image: str | None = None
     build: str | None = None  # the digest of the folder that holds its Dockerfile
@@ -98,8 +102,8 @@ class Environment(StoredStruct, frozen=True):
     memory_bytes: int | None = None
     storage_bytes: int | None = None
     gpus: int = 0
-    gpu_types: tuple[str, ...] = ()  # any of these will do
-    env: dict[str, str] = {}  # here and elsewhere, a value may hold ${NAME} or ${NAME:-default}
+    gpu_types: tuple[str, ...] = ()  # the acceptable types
+    env: dict[str, str] = {}  # a value in any `env` may contain ${NAME} or ${NAME:-default}
     inputs: tuple[Upload, ...] = ()
     health_check: HealthCheck | None = None
     network: Network | None = None
@@ -108,49 +112,51 @@ class Environment(StoredStruct, frozen=True):
 class Checks(StoredStruct, frozen=True):
     """Declarative checks. The proctor runs them, so their references never enter a sandbox."""
 
-    specs: tuple[dict[str, Any], ...]  # each an api.checks.Check
+    specs: tuple[dict[str, Any], ...]  # each is an api.checks.Check as JSON
     references: tuple[File, ...] = ()
     probes: tuple[Hook, ...] = ()  # one for each probe among the specs, in their order
     asks_judge: bool = False
 
 
 class Grader(StoredStruct, frozen=True):
-    """A command that writes a reward file, or checks."""
+    """How a step is graded: either by a command that writes a reward file, or by declarative checks."""
 
     timeout: float
-    uploads: tuple[Upload, ...] = ()  # each replaces its folder; with none, the image holds the tests
+    uploads: tuple[Upload, ...] = ()  # each replaces its folder; if empty, the tests are in the image
     command: str = f"exec {TESTS_FOLDER}/{TEST_SCRIPT}"
-    reward_folders: tuple[str, ...] = (REWARD_FOLDER,)  # the first that holds a reward file counts
-    exit_code_counts: bool = False  # with no reward file, exit 0 earns 1 and anything else 0
+    reward_folders: tuple[str, ...] = (REWARD_FOLDER,)  # the first with a reward file is used
+    exit_code_counts: bool = False  # without a reward file, exit code 0 earns 1 and any other earns 0
     user: str | None = None
     env: dict[str, str] = {}
     network: Network | None = None
-    checks: Checks | None = None  # in place of the command
+    checks: Checks | None = None  # if set, the command is not run
 
 
 class Solution(StoredStruct, frozen=True):
-    files: tuple[File, ...]  # SOLUTION_SCRIPT and what it needs
-    folder: str | None = None  # where it must be, if its format says
-    interpreter: str = ""  # if it is not to be run directly
+    """The task's own solution, which the reference agent runs."""
+
+    files: tuple[File, ...]  # SOLUTION_SCRIPT and the files that it needs
+    folder: str | None = None  # where the files must be placed, if the task's format requires it
+    interpreter: str = ""  # empty if the script is executed directly
     env: dict[str, str] = {}
 
 
 class Step(StoredStruct, frozen=True):
-    """One run of the agent, and its grading. Most tasks have one."""
+    """One run of the agent, followed by its grading. Most tasks have a single step."""
 
     instruction: str
     grader: Grader
     name: str = ""
     timeout: float | None = None
-    user: str | None = None  # the agent's
-    network: Network | None = None  # the agent's
+    user: str | None = None  # the user that runs the agent
+    network: Network | None = None  # the agent's egress limit
     solution: Solution | None = None
-    # Before the agent, in this order.
+    # These are applied before the agent starts, in this order.
     inputs: tuple[Upload, ...] = ()
     setup: Hook | None = None
-    setup_prints_instruction: bool = False  # all of its output then replaces `instruction`
+    setup_prints_instruction: bool = False  # if true, the output of `setup` replaces `instruction`
     health_check: HealthCheck | None = None
-    # After the agent, in this order.
+    # These are applied after the agent has ended, in this order.
     collect: tuple[Hook, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
     # By key of the reward file. If a reward is below its minimum, no later step runs.
@@ -158,10 +164,13 @@ class Step(StoredStruct, frozen=True):
 
     @property
     def declares_outputs(self) -> bool:
+        """Whether the step has an artifact other than the folder that Harbor tasks always store."""
         return any(artifact.source != ARTIFACTS_FOLDER for artifact in self.artifacts)
 
 
 class StepRule(StrEnum):
+    """How the steps' rewards become the task's reward: their mean, or the last step's."""
+
     MEAN = "mean"
     FINAL = "final"
 
@@ -171,11 +180,11 @@ class Task(StoredStruct, frozen=True):
     environment: Environment
     steps: tuple[Step, ...]
     step_rule: StepRule = StepRule.MEAN
-    keeps_processes: bool = False  # what the agent left running is still there for the grader
+    keeps_processes: bool = False  # if true, processes that the agent left are still running for the grader
     is_graded_separately: bool = False
-    grader_environment: Environment | None = None  # of that pod, if it is not like the agent's
+    grader_environment: Environment | None = None  # for the separate grader, if it differs from the agent's
     tags: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # what of its definition is treated otherwise than by its own harness
+    notes: tuple[str, ...] = ()  # where we treat the task differently from its original harness
 
     @property
     def environments(self) -> tuple[Environment, ...]:
@@ -188,7 +197,7 @@ class Task(StoredStruct, frozen=True):
             yield from step.inputs + step.grader.uploads
 
     def files(self) -> Iterator[File]:
-        """All but those of its solutions."""
+        """Yield the task's files, except for those of its solutions."""
         for upload in self.uploads():
             yield from upload.files
         for step in self.steps:

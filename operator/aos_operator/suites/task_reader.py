@@ -1,4 +1,5 @@
-"""The reading of one task's folder: its instruction, its scripts and the notes made on the way."""
+"""Holds what the Harbor and AOS-Bench readers share: reading a task's instruction and checking its
+scripts."""
 
 import codecs
 import re
@@ -18,6 +19,8 @@ _COMMENT = re.compile(r"#.*|<!--.*-->")
 
 @dataclass(frozen=True)
 class TaskReader:
+    """The state of reading one task's or workload's folder, including the notes collected for the user."""
+
     folder: SuitePath
     contents: SuiteContents
     notes: list[str] = field(default_factory=list)
@@ -31,19 +34,24 @@ class TaskReader:
             self.notes.append(text)
 
     def instruction(self, folder: SuitePath) -> str:
+        """Read the instruction.md in `folder`."""
         path = folder / INSTRUCTION_FILE
         if not (text := without_canary(read_text(path, self.root))):
             raise UnsupportedError(f"{path} is empty; write what the agent is to do")
         return text + "\n"
 
     def has_shebang(self, script: SuitePath) -> bool:
-        return self.require_sound(script).startswith(b"#!")
+        """Whether the script starts with #!. The script is validated too."""
+        return self.validate_script(script).startswith(b"#!")
 
-    def require_sound(self, script: SuitePath) -> bytes:
-        """Refuses a script that a shell would misread, since that would look like the agent's failure."""
+    def validate_script(self, script: SuitePath) -> bytes:
+        """Reject a script that a shell would misread, which would look like the agent's failure.
+
+        Returns the start of the script.
+        """
         head = read_head(script, self.root, _SCRIPT_HEAD_BYTES)
-        if fault := script_problem(head):
-            raise UnsupportedError(f"{script} {fault}")
+        if problem := script_problem(head):
+            raise UnsupportedError(f"{script} {problem}")
         return head
 
 
@@ -52,6 +60,7 @@ def find_file(files: Sequence[File], path: str) -> File | None:
 
 
 def without_canary(text: str) -> str:
+    """Remove the leading canary comments with which benchmarks mark their tasks for training-data filters."""
     lines = text.split("\n")
     for index, line in enumerate(map(str.strip, lines)):
         if line and not ("canary" in line.lower() and _COMMENT.fullmatch(line)):
@@ -67,11 +76,12 @@ def inline_script_problem(script: str) -> str:
 
 
 def script_problem(head: bytes) -> str:
+    """Explain why a shell would misread a script that starts with these bytes, or return ""."""
     if head.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return (
             "starts with a byte order mark, which a shell takes for a command; save it as UTF-8 with no BOM"
         )
-    # A few CRLFs further down may be a here-document's data.
+    # A few CRLFs after the first line are allowed, because they may be data in a here-document.
     if head.partition(b"\n")[0].endswith(b"\r") or 2 * head.count(b"\r\n") > head.count(b"\n"):
         return (
             "has Windows (CRLF) line ends, which a shell takes as part of each command; "

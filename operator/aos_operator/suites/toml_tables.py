@@ -1,4 +1,9 @@
-"""Other people's TOML as typed tables. A bad value refuses, and an unknown key becomes a note."""
+"""Validates task.toml, stream.toml and similar files with pydantic, and words the errors for their
+authors.
+
+A bad value makes the task unsupported. An unknown key only adds a note, because other projects own these
+formats and may add keys.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -14,7 +19,7 @@ from aos_operator.suites.paths import UnsupportedError
 MAX_ERRORS_SHOWN = 3
 MAX_UNKNOWN_KEYS_SHOWN = 20
 
-_IN_TOML_TERMS = {
+_MESSAGES_BY_ERROR_TYPE = {
     "missing": "is missing; add it",
     "model_type": "must be a table",
     "dict_type": "must be a table",
@@ -31,56 +36,60 @@ _IN_TOML_TERMS = {
 
 
 class Table(BaseModel):
+    """The base class for a TOML table. Unknown keys are collected in `model_extra`."""
+
     model_config = ConfigDict(extra="allow", allow_inf_nan=False, frozen=True)
 
 
 T = TypeVar("T", bound=Table)
 
 
-def _not_boolean(value: Any) -> Any:
+def _reject_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
     return value
 
 
-def _without_nul(text: Any) -> Any:
+def _reject_nul(text: Any) -> Any:
     if isinstance(text, str) and "\0" in text:
         raise ValueError("must not hold a NUL character")
     return text
 
 
-def _folded(word: Any) -> Any:
+def _lower_case(word: Any) -> Any:
     return word.strip().lower() if isinstance(word, str) else word
 
 
-NUMERIC = BeforeValidator(_not_boolean)
-ANY_CASE = BeforeValidator(_folded)
-Text = Annotated[str, BeforeValidator(_without_nul)]
-NonEmptyText = Annotated[str, Field(min_length=1), BeforeValidator(_without_nul)]
+NUMERIC = BeforeValidator(_reject_boolean)
+ANY_CASE = BeforeValidator(_lower_case)
+Text = Annotated[str, BeforeValidator(_reject_nul)]
+NonEmptyText = Annotated[str, Field(min_length=1), BeforeValidator(_reject_nul)]
 Seconds = Annotated[float, Field(ge=0, le=10**9), NUMERIC]
 Timeout = Annotated[float, Field(gt=0, le=10**9), NUMERIC]
 
 
-def matching(pattern: str, rule: str) -> AfterValidator:
+def matching(pattern: str, message: str) -> AfterValidator:
+    """Return a validator that rejects, with `message`, any text that does not match the pattern."""
     compiled = re.compile(pattern)
 
     def check(text: str) -> str:
         if not compiled.fullmatch(text):
-            raise ValueError(rule)
+            raise ValueError(message)
         return text
 
     return AfterValidator(check)
 
 
-def parse_table(kind: type[T], data: Mapping[str, Any], file: str) -> T:
+def parse_table(model: type[T], data: Mapping[str, Any], file: str) -> T:
+    """Validate `data` as `model`, or raise UnsupportedError. `file` is the name to show in the message."""
     try:
-        return kind.model_validate(data)
+        return model.model_validate(data)
     except ValidationError as error:
-        faults = [_fault(it) for it in error.errors()[:MAX_ERRORS_SHOWN]]
+        errors = [_format_error(it) for it in error.errors()[:MAX_ERRORS_SHOWN]]
         more = f"; and {error.error_count() - MAX_ERRORS_SHOWN} more" * (
             error.error_count() > MAX_ERRORS_SHOWN
         )
-        raise UnsupportedError(f"{file}: {'; '.join(faults)}{more}") from error
+        raise UnsupportedError(f"{file}: {'; '.join(errors)}{more}") from error
 
 
 def unknown_key_notes(table: Table) -> list[str]:
@@ -106,6 +115,7 @@ def _unknown_keys(table: Table, prefix: str) -> Iterator[tuple[str, str, Table]]
 
 
 def _advice(key: str, owner: Table, top: Table) -> str:
+    """Suggest the table in which an unknown key belongs, or else a similar key."""
     if key in type(top).model_fields:
         return "; did you mean it to stand before the first table?"
     for name, table in vars(top).items():
@@ -114,9 +124,9 @@ def _advice(key: str, owner: Table, top: Table) -> str:
     return did_you_mean(key[:100], type(owner).model_fields)
 
 
-def _fault(error: ErrorDetails) -> str:
+def _format_error(error: ErrorDetails) -> str:
     parts = (f"[{it}]" if isinstance(it, int) else f".{it}" for it in error["loc"] if it != "[key]")
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
     field = one_line("".join(parts).removeprefix("."), 100)
     hint = invisible_character_hint(error["input"]) if isinstance(error["input"], str) else ""
-    return f"{field} {_IN_TOML_TERMS.get(error['type'], message)}{hint}".strip()
+    return f"{field} {_MESSAGES_BY_ERROR_TYPE.get(error['type'], message)}{hint}".strip()

@@ -114,7 +114,7 @@ def test_a_tasks_own_network_limit_narrows_its_pod_or_is_warned_of(tmp_path, tom
 
 @pytest.mark.parametrize(
     ("grading", "words"),
-    [({"mode": "Separate"}, "would see nothing"), ({"artifacts": ["/logs"]}, "lie clear of")],
+    [({"mode": "Separate"}, "sees nothing"), ({"artifacts": ["/logs"]}, "must not overlap")],
 )
 def test_grading_that_cannot_work_is_refused(grading, words):
     with pytest.raises(InvalidInputError, match=words):

@@ -1,1 +1,4 @@
-"""Declarative checks, one kind to a module. Each has `check(spec, case) -> Finding`."""
+"""Runs the declarative checks that api/checks.py defines. Start at engine.py.
+
+Each kind of check is the module of the same name, with a function `check(spec, context) -> CheckOutcome`.
+"""

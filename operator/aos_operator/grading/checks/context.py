@@ -1,35 +1,38 @@
-"""What a check may read, and whose fault it is when that cannot be read."""
+"""Gives a check access to the agent's outputs and the task's references, and defines its errors.
+
+The type of an error says who caused it, which decides whether it counts against the agent.
+"""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from aos_operator.grading.scorecard import CheckInputs, ProbeRun
 from aos_operator.stream.text import decode_text
-
-if TYPE_CHECKING:
-    from aos_operator.grading.checks.judge_client import JudgeClient
 
 MIB = 2**20
 MAX_TEXT_BYTES = 4 * MIB
 
 
 class OutputError(Exception):
-    """The agent's fault. The check scores 0."""
+    """The agent's output is missing or malformed. The check scores 0."""
 
 
 class ExcusedError(Exception):
-    """The fault of the task or of the judge. There is no reward, and the agent is excused."""
+    """The task or the judge is broken. There is no reward, and that does not count against the agent."""
 
 
 class UngradableError(Exception):
-    """There is no reward, but the agent's output may be the cause, so the agent is not excused."""
+    """The check has no score. The agent's output may be the cause, so the agent is not excused."""
 
 
 class ContentError(Exception):
-    """In words that follow a file's name. `CheckedFile.blamed` makes it an OutputError or a CheckError."""
+    """A file is malformed. The message has no subject, such as "is empty".
+
+    `CheckedFile.attribute_errors` adds the file's name, and makes it an OutputError or an ExcusedError.
+    """
 
 
 class CheckOutcome(NamedTuple):
@@ -38,43 +41,54 @@ class CheckOutcome(NamedTuple):
 
 
 class CheckedFile(NamedTuple):
+    """An output or a reference. `error_type` is what to raise if the file is missing or malformed."""
+
     name: str
     path: Path
-    fault: type[OutputError | ExcusedError]
+    error_type: type[OutputError | ExcusedError]
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def attribute_errors(self) -> Iterator[None]:
+        """Re-raise a ContentError or an OSError as this file's `error_type`."""
         try:
             yield
         except ContentError as error:
-            raise self.fault(f"{self.name} {error}") from error
+            raise self.error_type(f"{self.name} {error}") from error
         except OSError as error:
             is_missing = isinstance(error, FileNotFoundError | NotADirectoryError)
-            words = "is missing" if is_missing else f"cannot be read: {error.strerror}"
-            raise self.fault(f"{self.name} {words}") from error
+            reason = "is missing" if is_missing else f"cannot be read: {error.strerror}"
+            raise self.error_type(f"{self.name} {reason}") from error
 
     def content(self, limit: int) -> bytes:
-        with self.blamed(), self.path.open("rb") as file:
+        with self.attribute_errors(), self.path.open("rb") as file:
             if len(content := file.read(limit + 1)) > limit:
                 raise ContentError(f"is larger than {limit // MIB} MiB")
         return content
 
     def text(self) -> str:
-        with self.blamed():
+        with self.attribute_errors():
             return decode_content(self.content(MAX_TEXT_BYTES))
 
 
+class Judge(Protocol):
+    """A vision model that answers questions made of texts and PNG images. JudgeClient implements it."""
+
+    name: str
+
+    def answer(self, question: Sequence[str | bytes], control: Sequence[str | bytes]) -> str: ...
+
+
 class CheckContext(NamedTuple):
-    evidence: CheckInputs
+    inputs: CheckInputs
     probe: ProbeRun | None = None
-    judge: "JudgeClient | None" = None
+    judge: Judge | None = None
 
     def output(self, path: str) -> CheckedFile:
-        in_sandbox = PurePosixPath("/", self.evidence.workdir, path)
-        return CheckedFile(path, Path(self.evidence.outputs, *in_sandbox.parts[1:]), OutputError)
+        in_sandbox = PurePosixPath("/", self.inputs.workdir, path)
+        return CheckedFile(path, Path(self.inputs.outputs, *in_sandbox.parts[1:]), OutputError)
 
     def reference(self, name: str) -> CheckedFile:
-        return CheckedFile(f"the reference {name}", Path(self.evidence.references, name), ExcusedError)
+        return CheckedFile(f"the reference {name}", Path(self.inputs.references, name), ExcusedError)
 
 
 def decode_content(content: bytes) -> str:
@@ -86,7 +100,7 @@ def decode_content(content: bytes) -> str:
 
 
 def normalize_text(text: str) -> str:
-    """Without what no reader can see: how lines end, how accents are composed, space at either end."""
+    """Remove the differences that readers cannot see: line endings, Unicode form and outer whitespace."""
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n")).strip()
 
 

@@ -1,4 +1,4 @@
-"""A file, byte for byte."""
+"""Implements the `hash` check, which compares a file's SHA-256 digest with the expected one."""
 
 import hashlib
 
@@ -6,9 +6,9 @@ from aos_operator.api.checks import HashCheck
 from aos_operator.grading.checks.context import CheckContext, CheckOutcome
 
 
-def check(spec: HashCheck, case: CheckContext) -> CheckOutcome:
-    output = case.output(spec.path)
-    with output.blamed(), output.path.open("rb") as file:
+def check(spec: HashCheck, context: CheckContext) -> CheckOutcome:
+    output = context.output(spec.path)
+    with output.attribute_errors(), output.path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     if digest == spec.sha256.lower():
         return CheckOutcome(1, f"{spec.path} has the expected SHA-256")

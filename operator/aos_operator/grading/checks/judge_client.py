@@ -1,7 +1,7 @@
-"""Puts one grading's questions to the judge: retries failures, decides who caused them, and logs the cost.
+"""Sends questions to the judge's endpoint, retries failures, decides who caused them, and logs the cost.
 
-An endpoint's error text cannot tell a broken judge from an image that the judge rejects. So after an
-unclear failure the same question is asked about a blank image, as a control.
+An endpoint's error message does not show whether the judge is broken or has rejected this image. So after
+an unclear failure, the same question is asked about a blank image, as a control.
 """
 
 import base64
@@ -22,7 +22,7 @@ from aos_operator.outbound.route import pool_for
 
 _MAX_ANSWER_SECONDS = 120
 _TIMEOUT = urllib3.Timeout(connect=10, read=_MAX_ANSWER_SECONDS)
-_RETRY = False  # JudgeClient retries
+_RETRY = False  # JudgeClient does the retrying
 _FAILED_AFTER_SENDING = (urllib3.exceptions.ReadTimeoutError, urllib3.exceptions.ProtocolError, TimeoutError)
 
 
@@ -33,13 +33,14 @@ class _Response(NamedTuple):
 
 
 def ask(judge: JudgeSettings, parts: Sequence[Part]) -> Reply:
+    """Send one request, in the format of OpenAI or Anthropic. A failure is returned, not raised."""
     is_anthropic = judge.api == ModelApi.ANTHROPIC
-    content = [_part(it, is_anthropic) for it in parts]
+    content = [_encode_part(it, is_anthropic) for it in parts]
     body: dict[str, Any] = {"model": judge.name, "messages": [{"role": "user", "content": content}]}
     body |= {"max_tokens": 1024} if is_anthropic else {}
     try:
         response = _post(judge, body | {"temperature": 0}, is_anthropic)
-        if response.status == 400 and b"temperature" in response.content:  # reasoning models refuse it
+        if response.status == 400 and b"temperature" in response.content:  # reasoning models reject it
             response = _post(judge, body, is_anthropic)
     except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
         message = f"the judge at {judge.url} gave no answer: {type(error).__name__}"
@@ -50,7 +51,7 @@ def ask(judge: JudgeSettings, parts: Sequence[Part]) -> Reply:
     return reply._replace(retry_after=response.retry_after)
 
 
-def _part(part: Part, is_anthropic: bool) -> dict[str, Any]:
+def _encode_part(part: Part, is_anthropic: bool) -> dict[str, Any]:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     data = base64.b64encode(part).decode()
@@ -66,14 +67,14 @@ def _post(judge: JudgeSettings, body: dict[str, Any], is_anthropic: bool) -> _Re
     url = f"{judge.url}/{'messages' if is_anthropic else 'chat/completions'}"
     deadline, content = time.monotonic() + _MAX_ANSWER_SECONDS, b""
     with pool_for(url, headers=headers, retries=_RETRY, timeout=_TIMEOUT) as pool:
-        # A redirect would take the key elsewhere.
+        # Do not follow redirects, which would send the key to another host.
         response = pool.request("POST", url, json=body, redirect=False, preload_content=False)
         # The read timeout alone would never end a response that sends spaces to keep its connection open.
         while len(content) < MIB and (chunk := response.read1(MIB)):
             content += chunk
             if time.monotonic() > deadline:
                 raise TimeoutError
-    # A placeholder key such as "x" would also match the JSON around an answer.
+    # Mask the key if it is echoed. A short placeholder key such as "x" would match inside a valid answer.
     is_masked = key and (response.status != 200 or len(key) >= 8)
     masked = content.replace(key.encode(), b"[key]") if is_masked else content
     return _Response(response.status, masked, _retry_after(response))
@@ -89,11 +90,13 @@ def _retry_after(response: urllib3.BaseHTTPResponse) -> float:
 MAX_TRIES = 7  # the waits between them add up to 63 s
 MAX_DENIED_TRIES = 2
 MAX_TRIES_WITH_CONTROL_ANSWERED = 3
-MAX_LOST_SECONDS = 300.0  # in failed tries and waits, over all the questions of a grading
+MAX_LOST_SECONDS = 300.0  # spent on failed tries and waits, over all of a grading's questions
 _DENIALS = (Failure.DENIED, Failure.OUT_OF_CREDIT)
 
 
 class JudgeClient:
+    """Asks the questions of one task's grading. After an outage, later questions fail at once."""
+
     def __init__(self, judge: JudgeSettings, spend_log: str | None) -> None:
         self.name = judge.name
         self._judge = judge
@@ -103,7 +106,10 @@ class JudgeClient:
         self.is_out_of_credit = False
 
     def answer(self, question: Sequence[Part], control: Sequence[Part]) -> str:
-        """Raises CheckError for an outage, and UngradableError if the agent's image may be the cause."""
+        """Return the judge's answer. `control` is the same question with a blank image.
+
+        Raises ExcusedError for an outage, and UngradableError if the agent's image may be the cause.
+        """
         if self._outage:
             raise ExcusedError(self._outage)
         controls_answered = 0

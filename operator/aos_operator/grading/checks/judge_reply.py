@@ -1,4 +1,4 @@
-"""Reads a vision model's response: its text or the kind of failure, and what it cost."""
+"""Parses the judge's HTTP response into its answer or the kind of failure, and works out what it cost."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -19,7 +19,7 @@ from aos_operator.stream.text import one_line
 
 Part = str | bytes  # a text or a PNG image
 
-# For a response without usage. Anthropic counts a token for 750 pixels, so this is the largest image sent.
+# Estimates for a response without usage. At Anthropic's 750 pixels a token, this covers the largest image.
 _TOKENS_PER_IMAGE = 1400
 _CHARACTERS_PER_TOKEN = 4
 
@@ -45,11 +45,13 @@ class Reply(NamedTuple):
 def read_reply(judge: JudgeSettings, parts: Sequence[Part], status: int, content: bytes) -> Reply:
     excerpt = one_line(content.decode(errors="replace"), 160)
     body = parse_json(content) if status == 200 else None
-    text, stop_reason = _messages(body) if judge.api == ModelApi.ANTHROPIC else _chat_completions(body)
+    text, stop_reason = (
+        _read_anthropic_body(body) if judge.api == ModelApi.ANTHROPIC else _read_openai_body(body)
+    )
     usage = value_at(body, "usage")
     spend = request_spend(judge, parts, text, usage) if text or stop_reason or usage else Spend()
     if error := error_in_response(status, "application/json", content):
-        return Reply(f"the judge {judge.name} answered {error.describe()}", _failure_of(error), spend)
+        return Reply(f"the judge {judge.name} answered {error.describe()}", _classify_failure(error), spend)
     if text.strip():
         return Reply(text, None, spend)
     if stop_reason in _WITHHELD_REASONS:
@@ -61,9 +63,9 @@ def read_reply(judge: JudgeSettings, parts: Sequence[Part], status: int, content
     )
 
 
-def _failure_of(error: ProviderError) -> Failure:
+def _classify_failure(error: ProviderError) -> Failure:
     fault = classify(error)
-    # The harness wrote the request's text, so an error that speaks of credit is not quoting an agent.
+    # The harness wrote the request's text, so an error that mentions credit is not quoting an agent.
     if fault is Fault.OUT_OF_CREDIT or (fault is Fault.UNCLEAR and mentions_credit(error)):
         return Failure.OUT_OF_CREDIT
     if fault is Fault.ENDPOINT:
@@ -74,7 +76,7 @@ def _failure_of(error: ProviderError) -> Failure:
 def request_spend(
     judge: JudgeSettings, parts: Sequence[Part], answer: str = "", usage: object = None
 ) -> Spend:
-    """The cost of one request. A count that is missing or zero is estimated."""
+    """Return the cost of one request. A token count that is missing or zero is estimated."""
 
     def count(*keys: str) -> int:
         return sum(count_at(usage, key) or 0 for key in keys)
@@ -102,17 +104,17 @@ def request_spend(
     )
 
 
-def _chat_completions(body: object) -> tuple[str, object]:
+def _read_openai_body(body: object) -> tuple[str, object]:
     choice = next(iter(list_at(body, "choices")), None)
     reason = "refusal" if value_at(choice, "message", "refusal") else value_at(choice, "finish_reason")
-    return _text(value_at(choice, "message", "content")), reason
+    return _content_text(value_at(choice, "message", "content")), reason
 
 
-def _messages(body: object) -> tuple[str, object]:
-    return _text(value_at(body, "content")), value_at(body, "stop_reason")
+def _read_anthropic_body(body: object) -> tuple[str, object]:
+    return _content_text(value_at(body, "content")), value_at(body, "stop_reason")
 
 
-def _text(content: object) -> str:
+def _content_text(content: object) -> str:
     if isinstance(content, list):
         return "".join(
             str(value_at(block, "text") or "") for block in content if value_at(block, "type") == "text"

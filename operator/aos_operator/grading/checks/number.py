@@ -1,4 +1,4 @@
-"""A text file that holds one number."""
+"""Implements the `number` check, which compares the one number in a text file with the expected one."""
 
 from aos_operator.api.checks import DecimalMark, NumberCheck
 from aos_operator.api.problems import invisible_character_hint
@@ -6,8 +6,8 @@ from aos_operator.grading.checks.context import CheckContext, CheckOutcome, norm
 from aos_operator.grading.checks.decimals import format_expected, is_close, number_readings, to_decimal
 
 
-def check(spec: NumberCheck, case: CheckContext) -> CheckOutcome:
-    text = normalize_text(case.output(spec.path).text())
+def check(spec: NumberCheck, context: CheckContext) -> CheckOutcome:
+    text = normalize_text(context.output(spec.path).text())
     if not (values := number_readings(text)):
         hint = invisible_character_hint(text)
         return CheckOutcome(0, f"{spec.path} holds {quote(text)}, which is not one finite number{hint}")

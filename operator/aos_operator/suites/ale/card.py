@@ -1,4 +1,4 @@
-"""task_card.json: the fields that decide how a task runs. The rest of a card is prose for people."""
+"""Reads the fields of an ALE task's task_card.json that decide how the task runs. The rest is ignored."""
 
 import re
 from pathlib import Path
@@ -17,8 +17,8 @@ _WINDOWS_SNAPSHOTS = ("cpu-free", "cpu-license", "gpu-free", "gpu-license")
 _PRESET_MACHINE = re.compile(r"([a-z][a-z0-9]*)-(standard|highmem|highcpu)-([1-9][0-9]{0,3})")
 _CUSTOM_MACHINE = re.compile(r"(?:[a-z][a-z0-9]*-)?custom-([1-9][0-9]{0,3})-([1-9][0-9]{0,7})(?:-ext)?")
 _GPU_MACHINE = re.compile(r"[ag][0-9]")
-# GiB for each CPU, in Compute Engine's machine types.
-_USUAL_MEMORY = {"standard": 4.0, "highmem": 8.0, "highcpu": 2.0}
+# The GiB of memory per CPU in Google Compute Engine's machine types.
+_DEFAULT_MEMORY = {"standard": 4.0, "highmem": 8.0, "highcpu": 2.0}
 _MEMORY_BY_FAMILY = {
     "c4": {"standard": 3.75, "highmem": 7.75},
     "n1": {"standard": 3.75, "highmem": 6.5, "highcpu": 0.9},
@@ -62,7 +62,7 @@ class Card(msgspec.Struct, frozen=True, rename="camel"):
 
     @property
     def system(self) -> str:
-        """linux, windows, or empty if the card does not tell."""
+        """The operating system: "linux", "windows", or whatever else the card says, which may be nothing."""
         snapshot = (self.vm.snapshot or "").strip().lower()
         if snapshot in _WINDOWS_SNAPSHOTS:
             return "windows"
@@ -78,15 +78,15 @@ class Card(msgspec.Struct, frozen=True, rename="camel"):
 
     @property
     def edited_inputs(self) -> list[str]:
-        """Inputs that the agent is told to change where they are, and that are so a part of its work."""
-        found = (_EDITED_INPUT.match(duty.strip()) for duty in self.agent_must_do or ())
+        """The input files that the agent is told to edit in place, which makes them part of its output."""
+        found = (_EDITED_INPUT.match(requirement.strip()) for requirement in self.agent_must_do or ())
         return sorted({it[1] for it in found if it and ".." not in it[1].split("/")})
 
 
 def read_card(path: Path, root: Path) -> Card:
     text = read_text(path, root)
     try:
-        # Not strict, because ALE takes a timeout in quotes too.
+        # Decode leniently, because ALE also accepts a timeout in quotes.
         return msgspec.json.decode(text, type=Card, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         hint = _syntax_hint(text, str(error))
@@ -113,10 +113,10 @@ def agent_timeout(card: Card) -> float:
 
 
 def machine_size(card: Card) -> tuple[int | None, int | None]:
-    """Millicores and bytes, where the card gives them."""
+    """Return the millicores and the bytes of memory that the card asks for, or None where it does not say."""
     if preset := _PRESET_MACHINE.fullmatch(card.machine_type):
         family, kind, cpus = preset[1], preset[2], int(preset[3])
-        return 1000 * cpus, int(cpus * GIB * (_USUAL_MEMORY | _MEMORY_BY_FAMILY.get(family, {}))[kind])
+        return 1000 * cpus, int(cpus * GIB * (_DEFAULT_MEMORY | _MEMORY_BY_FAMILY.get(family, {}))[kind])
     if custom := _CUSTOM_MACHINE.fullmatch(card.machine_type):
         return 1000 * int(custom[1]), int(custom[2]) * 2**20
     if card.machine_type:
@@ -124,10 +124,10 @@ def machine_size(card: Card) -> tuple[int | None, int | None]:
             f"{CARD}: vm.machineType {card.machine_type[:60]!r} is not known; "
             "write it like c4-standard-4 or n2-custom-8-16384"
         )
-    return _scaled("vcpus", card.vm.vcpus, 1000), _scaled("memory_gb", card.vm.memory_gb, GIB)
+    return _to_units("vcpus", card.vm.vcpus, 1000), _to_units("memory_gb", card.vm.memory_gb, GIB)
 
 
-def _scaled(field: str, amount: float | None, unit: int) -> int | None:
+def _to_units(field: str, amount: float | None, unit: int) -> int | None:
     if amount is not None and not 0.01 <= amount <= 10_000:
         raise UnsupportedError(f"{CARD}: vm.{field} is {amount:g}; give a number from 0.01 to 10000")
     return None if amount is None else round(amount * unit)

@@ -1,4 +1,4 @@
-"""What the tasks of one copy of ALE share: modules and lists. Each is read once for a suite."""
+"""Reads and caches what the tasks in a checkout of ALE's repository share: Python modules and task lists."""
 
 import os
 from functools import cached_property
@@ -19,7 +19,8 @@ _LISTS = (("list", "selected_tasks"), ("tier", "selected_tasks/full"))
 
 
 class Checkout:
-    """A path in a sandbox starts with tasks/, whatever that folder is called here."""
+    """One checkout. Its methods take sandbox paths, which start with tasks/ whatever the folder's real
+    name."""
 
     def __init__(self, tasks: Path) -> None:
         self.tasks = tasks
@@ -28,25 +29,27 @@ class Checkout:
         self._sources: dict[str, Source] = {}
         self._present: dict[str, bool] = {}
 
-    def holds(self, path: str) -> bool:
+    def has_file(self, path: str) -> bool:
         if path not in self._present:
-            self._present[path] = os.path.isfile(self._place(path))  # noqa: PTH113 (a long name is no error)
+            self._present[path] = os.path.isfile(self._local_path(path))  # noqa: PTH113 (allows long names)
         return self._present[path]
 
     def file(self, path: str, contents: SuiteContents) -> File:
         if path not in self._files:
-            self._files[path] = read_file(self._place(path), self.root, contents, path)
+            self._files[path] = read_file(self._local_path(path), self.root, contents, path)
         return self._files[path]
 
     def source(self, path: str) -> Source:
         if path not in self._sources:
-            place = self._place(path)
-            self._sources[path] = parse_source(read_text(place, self.root), display_path(place, self.root))
+            local_path = self._local_path(path)
+            self._sources[path] = parse_source(
+                read_text(local_path, self.root), display_path(local_path, self.root)
+            )
         return self._sources[path]
 
     @cached_property
     def list_tags(self) -> dict[str, list[str]]:
-        """By task id."""
+        """For each task id, a tag for every list in selected_tasks/ that names the task."""
         tags: dict[str, list[str]] = {}
         for kind, folder in _LISTS:
             for path in sorted((self.root / folder).glob("*.txt")):
@@ -55,16 +58,17 @@ class Checkout:
                     tags.setdefault(task, []).append(f"{kind}:{path.stem}")
         return tags
 
-    def _place(self, path: str) -> Path:
+    def _local_path(self, path: str) -> Path:
         return self.tasks / path.removeprefix(f"{PACKAGE}/")
 
 
+# These caches last as long as the SuiteContents of the suite that is being read.
 _checkouts: WeakKeyDictionary[SuiteContents, dict[Path, Checkout | None]] = WeakKeyDictionary()
 _runtimes: WeakKeyDictionary[SuiteContents, tuple[File, ...]] = WeakKeyDictionary()
 
 
 def find_checkout(folder: Path, contents: SuiteContents) -> Checkout | None:
-    """The one in which this folder is tasks/DOMAIN/NAME. It may lie above the folder that was given."""
+    """Return the checkout in which `folder` is tasks/DOMAIN/NAME. It may be above the suite's root."""
     known, tasks = _checkouts.setdefault(contents, {}), folder.parent.parent
     if tasks not in known:
         is_checkout = any((tasks / name).is_file() for name in _SHARED_MODULES)
@@ -73,6 +77,10 @@ def find_checkout(folder: Path, contents: SuiteContents) -> Checkout | None:
 
 
 def runtime_files(contents: SuiteContents) -> tuple[File, ...]:
+    """Add the files of runtime/ to the suite.
+
+    They become part of every ALE task, so any edit to them changes the digest of every ALE suite.
+    """
     if contents not in _runtimes:
         paths = sorted(Path(__file__).with_name("runtime").glob("*.py"))
         _runtimes[contents] = tuple(

@@ -1,4 +1,4 @@
-"""An ALE task's folder as tasks of the one model: one for each variant."""
+"""Reads an ALE task's folder into one Task for each of its variants."""
 
 import json
 import re
@@ -52,9 +52,9 @@ class _Definition:
 
     @property
     def visible_id(self) -> str:
-        """A task whose name would give its answer away shows the agent another."""
+        """The id in the paths that the agent sees. A task whose real name reveals its answer sets another."""
         names = self.main.everywhere.settings.get("VISIBLE_TASK_NAME")
-        return _checked_id(f"{self.id.partition('/')[0]}/{names[0]}") if names else self.id
+        return _validate_id(f"{self.id.partition('/')[0]}/{names[0]}") if names else self.id
 
     @property
     def has_data(self) -> bool:
@@ -62,14 +62,15 @@ class _Definition:
 
     @property
     def makes_input(self) -> bool:
+        """Whether start() writes the task's input files itself."""
         start = self.main.function("start")
         return start is not None and bool(
             collect_mentions(start).session_calls & {"write_file", "write_bytes"}
         )
 
     @property
-    def why_in_place(self) -> str:
-        """Empty unless its grader may need more of the sandbox than can cross into a fresh pod."""
+    def in_place_reason(self) -> str:
+        """Why the task must be graded in the agent's sandbox, or "" if a separate pod will do."""
         if self.makes_input:
             return "start() writes files there, which a fresh pod would lack"
         if _AGENT_HOME in self.main.everywhere.strings:
@@ -78,36 +79,41 @@ class _Definition:
 
     @property
     def needs_reference(self) -> bool:
-        """Most graders give 0 when it is missing, so its absence has to be an error before they run."""
-        said = self.main.everywhere
-        paths = (it for it in said.strings if it.startswith("/reference"))
-        return ("reference_dir" in said.attributes | said.strings or any(paths)) and not self.makes_input
+        """Whether the grader reads reference data.
+
+        Most graders give 0 if it is missing, so missing data has to be an error before they run.
+        """
+        mentions = self.main.everywhere
+        paths = (it for it in mentions.strings if it.startswith("/reference"))
+        return (
+            "reference_dir" in mentions.attributes | mentions.strings or any(paths)
+        ) and not self.makes_input
 
 
 def read_ale_task(folder: Path, root: Path, contents: SuiteContents) -> list[Task | UnsupportedTask]:
-    """`root` is the folder that the user gave. The modules that ALE's tasks share may lie above it."""
+    """`root` is the folder that the user gave. The modules that ALE's tasks share may be above it."""
     checkout = find_checkout(folder, contents)
     root = checkout.root if checkout else root
     task_id = f"{folder.parent.name}/{folder.name}" if checkout else folder.name
-    listed: list[str] = []
-    subject: list[str] = []
+    list_tags: list[str] = []
+    subject_tags: list[str] = []
     try:
-        listed = checkout.list_tags.get(task_id, []) if checkout else []
+        list_tags = checkout.list_tags.get(task_id, []) if checkout else []
         card = read_card(folder / CARD, root)
-        task_id = _checked_id(task_id if checkout else card.task_id)
-        subject = _subject_tags(card)
+        task_id = _validate_id(task_id if checkout else card.task_id)
+        subject_tags = _subject_tags(card)
         require_runnable_card(card)
-        definition = _define(task_id, card, folder, root, checkout, contents)
-        # ALE's lists name a task and mean its first variant.
+        definition = _read_definition(task_id, card, folder, root, checkout, contents)
+        # An entry in one of ALE's task lists refers to the task's first variant only.
         return [
-            _task(definition, variant, subject + (listed if place == 0 else []))
-            for place, variant in enumerate(definition.variants)
+            _build_task(definition, variant, subject_tags + (list_tags if index == 0 else []))
+            for index, variant in enumerate(definition.variants)
         ]
     except UnsupportedError as error:
-        return [UnsupportedTask(task_id, error.reason, tuple(subject + listed))]
+        return [UnsupportedTask(task_id, error.reason, tuple(subject_tags + list_tags))]
 
 
-def _checked_id(task_id: str) -> str:
+def _validate_id(task_id: str) -> str:
     if not _TASK_ID.fullmatch(task_id):
         raise UnsupportedError(
             f"{task_id[:80]!r} is not a DOMAIN/NAME of letters, digits, _ and -; keep the task in "
@@ -123,7 +129,7 @@ def _subject_tags(card: Card) -> list[str]:
     return [f"{kind}:{code}" for kind, code in codes.items() if code]
 
 
-def _define(
+def _read_definition(
     task_id: str, card: Card, folder: Path, root: Path, checkout: Checkout | None, contents: SuiteContents
 ) -> _Definition:
     code = TaskCode(task_id, folder, root, checkout, contents)
@@ -142,18 +148,18 @@ def _define(
 
 
 def _credentials(card: Card, modules: list[Source]) -> list[str]:
-    """Those on the card, and those that the code reads though its card is silent."""
+    """List the variables that the grader needs: those on the card, and any API key that the code names."""
     names = {it.type.strip().upper() for it in card.evaluator_credentials or ()}
-    if odd := sorted(it for it in names if not _VARIABLE.fullmatch(it)):
+    if invalid := sorted(it for it in names if not _VARIABLE.fullmatch(it)):
         raise UnsupportedError(
-            f"{CARD}: the type {odd[0][:60]!r} in evaluatorCredentials cannot name a variable; "
+            f"{CARD}: the type {invalid[0][:60]!r} in evaluatorCredentials cannot name a variable; "
             "write it like openai_api_key"
         )
     strings = (it for module in modules for it in module.everywhere.strings)
     return sorted(names | set(filter(_API_KEY.fullmatch, strings)))
 
 
-def _task(definition: _Definition, variant: str, tags: list[str]) -> Task:
+def _build_task(definition: _Definition, variant: str, tags: list[str]) -> Task:
     card, data = definition.card, f"{definition.id}/{variant}"
     folder, reference = f"{DATA_ROOT}/{definition.visible_id}/{variant}", f"{DATA_ROOT}/{data}/reference"
     work = [f"{folder}/{it}" for it in ("output", *card.edited_inputs)]
@@ -177,31 +183,34 @@ def _task(definition: _Definition, variant: str, tags: list[str]) -> Task:
     grader = Grader(
         timeout=GRADER_TIMEOUT,
         uploads=(Upload(TESTS_FOLDER, definition.grader_files), *(references if definition.has_data else ())),
-        command=_command(TESTS_FOLDER, "grade", plan),
+        command=_hook_command(TESTS_FOLDER, "grade", plan),
         env={name: f"${{{name}}}" for name in definition.credentials},
     )
     step = Step(
         instruction=card.task_prompt or card.summary,
         grader=grader,
         timeout=agent_timeout(card),
-        setup=Hook(_command('"$AOS_FILES"', "start", plan), SETUP_TIMEOUT, files=definition.setup_files),
+        setup=Hook(_hook_command('"$AOS_FILES"', "start", plan), SETUP_TIMEOUT, files=definition.setup_files),
         setup_prints_instruction=True,
         artifacts=tuple(Artifact(it) for it in work),
     )
     millicores, memory_bytes = machine_size(card)
-    in_place = definition.why_in_place
+    in_place_reason = definition.in_place_reason
     return Task(
         id=definition.id if variant == definition.variants[0] else f"{definition.id}@{variant}",
         environment=Environment(
             millicores=millicores, memory_bytes=memory_bytes, inputs=inputs if definition.has_data else ()
         ),
         steps=(step,),
-        is_graded_separately=not in_place,
+        is_graded_separately=not in_place_reason,
         tags=(*tags, f"variant:{variant}"),
-        notes=(f"it is graded in the agent's own sandbox, because {in_place}",) if in_place else (),
+        notes=(f"it is graded in the agent's own sandbox, because {in_place_reason}",)
+        if in_place_reason
+        else (),
     )
 
 
-def _command(code_folder: str, phase: str, plan: object) -> str:
+def _hook_command(code_folder: str, phase: str, plan: object) -> str:
+    """Return the shell command that runs one phase of runtime/hooks.py. `plan` has the fields of its Plan."""
     arguments = f"{shlex.quote(_START)} {code_folder} {phase} {shlex.quote(json.dumps(plan))}"
     return f'exec "${{ALE_PYTHON:-python3}}" -B -c {arguments}'

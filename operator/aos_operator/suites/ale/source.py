@@ -1,4 +1,4 @@
-"""What a Python file says of itself, found by parsing it. It is never run here."""
+"""Parses an ALE task's Python file, without running it, and collects the names and strings that it uses."""
 
 import ast
 import sys
@@ -8,29 +8,33 @@ from dataclasses import dataclass, field
 
 from aos_operator.suites.paths import UnsupportedError
 
-_LONGEST_NAME = 255
+_MAX_STRING_LENGTH = 255
 
 
 @dataclass
 class Mentions:
+    """The imports, strings, attributes and calls that appear in a piece of code."""
+
     # Dotted, as written: "from a import b" gives a.b, and a relative import keeps its leading dots.
     imports: set[str] = field(default_factory=set)
-    strings: set[str] = field(default_factory=set)  # short ones, which may name a file or a variable
+    strings: set[str] = field(default_factory=set)  # only short ones, which may name a file or a variable
     attributes: set[str] = field(default_factory=set)
     session_calls: set[str] = field(default_factory=set)
-    settings: dict[str, list[object]] = field(default_factory=dict)  # constants given to NAMES_LIKE_THIS
+    settings: dict[str, list[object]] = field(default_factory=dict)  # the values of UPPER_CASE names
 
 
 @dataclass(frozen=True)
 class Source:
     tree: ast.Module
-    everywhere: Mentions
+    everywhere: Mentions  # in the whole file
     before_grading: Mentions  # outside evaluate()
 
     def function(self, name: str) -> ast.AST | None:
+        """Return the last top-level function of this name."""
         return next((it for it in reversed(self.tree.body) if _is_function(it, name)), None)
 
     def assigned(self, name: str) -> ast.expr | None:
+        """Return the expression that is last assigned to this name at the top level."""
         values = (value for node in reversed(self.tree.body) for it, value in _bindings(node) if it == name)
         return next(values, None)
 
@@ -46,23 +50,23 @@ def parse_source(text: str, name: str) -> Source:
         ) from error
     except (RecursionError, MemoryError) as error:
         raise UnsupportedError(f"{name} is nested too deeply; flatten it") from error
-    early = collect_mentions(*(it for it in tree.body if not _is_function(it, "evaluate")))
-    late = collect_mentions(*(it for it in tree.body if _is_function(it, "evaluate")))
+    outside = collect_mentions(*(it for it in tree.body if not _is_function(it, "evaluate")))
+    inside = collect_mentions(*(it for it in tree.body if _is_function(it, "evaluate")))
     both = Mentions(
-        early.imports | late.imports,
-        early.strings | late.strings,
-        early.attributes | late.attributes,
-        early.session_calls | late.session_calls,
-        early.settings,
+        outside.imports | inside.imports,
+        outside.strings | inside.strings,
+        outside.attributes | inside.attributes,
+        outside.session_calls | inside.session_calls,
+        outside.settings,
     )
-    return Source(tree, both, early)
+    return Source(tree, both, outside)
 
 
 def collect_mentions(*trees: ast.AST) -> Mentions:
     found = Mentions()
     for node in (node for tree in trees for node in ast.walk(tree)):
         if isinstance(node, ast.Constant):
-            if isinstance(node.value, str) and len(node.value) <= _LONGEST_NAME:
+            if isinstance(node.value, str) and len(node.value) <= _MAX_STRING_LENGTH:
                 found.strings.add(node.value)
         elif isinstance(node, ast.Attribute):
             found.attributes.add(node.attr)
@@ -82,6 +86,7 @@ def collect_mentions(*trees: ast.AST) -> Mentions:
 
 
 def _session_call(function: ast.expr) -> str:
+    """Return "a.b" for the function `session.a.b`, and "" for anything that is not on `session`."""
     names: list[str] = []
     while isinstance(function, ast.Attribute):
         names.append(function.attr)

@@ -1,4 +1,4 @@
-"""Whether a task can run in a container with no desktop. Each reason points at its evidence."""
+"""Rejects the ALE tasks that cannot run in a Linux container without a desktop, quoting the evidence."""
 
 import re
 
@@ -23,7 +23,7 @@ _SENTENCE_END = re.compile(r"\.\s|\n")
 _DESKTOP_WORK = re.compile(
     r"\bGUI (workflow|task|demo)\b|\buse\b.{0,40}\bGUI\b|\btake\b.{0,20}\bscreenshot\b", re.IGNORECASE
 )
-_WAY_ROUND = re.compile(r"\b(not|no|never|either|or|may|optional|optionally|if)\b", re.IGNORECASE)
+_NEGATED_OR_OPTIONAL = re.compile(r"\b(not|no|never|either|or|may|optional|optionally|if)\b", re.IGNORECASE)
 
 
 def require_runnable_card(card: Card) -> None:
@@ -47,7 +47,7 @@ def require_runnable_card(card: Card) -> None:
             f"{one_line(', '.join(programs), 80)} under software)"
         )
     for sentence in _SENTENCE_END.split(f"{card.task_prompt}\n{card.summary}"):
-        if _DESKTOP_WORK.search(sentence) and not _WAY_ROUND.search(sentence):
+        if _DESKTOP_WORK.search(sentence) and not _NEGATED_OR_OPTIONAL.search(sentence):
             raise UnsupportedError(
                 f'it needs a desktop, which a sandbox lacks ({CARD} says "{one_line(sentence, 120)}")'
             )
@@ -60,7 +60,7 @@ def require_runnable_card(card: Card) -> None:
 
 
 def require_runnable_code(modules: list[Source]) -> None:
-    """`modules` starts with main.py, the only one in which `session` is sure to be ALE's."""
+    """Check main.py, which is `modules[0]`. Only there is the name `session` sure to mean ALE's session."""
     main = modules[0]
     if main.function("evaluate") is None:
         raise UnsupportedError("main.py has no function evaluate(), so nothing would grade it; add it")

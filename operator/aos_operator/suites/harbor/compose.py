@@ -1,4 +1,4 @@
-"""docker-compose.yaml, as far as one container can honour it."""
+"""Reads a Harbor task's docker-compose.yaml, and rejects whatever a single container cannot provide."""
 
 from typing import Annotated, Any
 
@@ -15,12 +15,12 @@ COMPOSE_FILE = "docker-compose.yaml"
 
 _OWN_FOLDER = (".", "./", "${CONTEXT_DIR}")
 _IDLE_COMMANDS = ("sleep infinity", "sh -c sleep infinity", "tail -f /dev/null")
-# They name or attach to the container, and change nothing that a task could see.
+# These keys name the container or attach to it, and change nothing that a task can observe.
 _COSMETIC_KEYS = {"container_name", "tty", "stdin_open", "pull_policy", "expose", "labels"}
 
 
-def _as_table(variables: Any) -> Any:
-    """Compose takes NAME=value lists too, and a name with no value passes the runner's own on."""
+def _normalize_environment(variables: Any) -> Any:
+    """Accept Compose's list of NAME=value too. A name without a value takes its value from the run."""
     if isinstance(variables, list) and all(isinstance(it, str) for it in variables):
         variables = {
             name: value if sign else None for name, sign, value in (it.partition("=") for it in variables)
@@ -33,11 +33,11 @@ def _as_table(variables: Any) -> Any:
 class MainService(Table):
     image: Image = ""
     working_dir: Folder = ""
-    environment: Annotated[Variables, BeforeValidator(_as_table)] = Field(default_factory=dict)
+    environment: Annotated[Variables, BeforeValidator(_normalize_environment)] = Field(default_factory=dict)
 
 
 def main_service(text: str, file: str) -> MainService:
-    services = _services(text, file)
+    services = _parse_services(text, file)
     if sidecars := [str(name) for name in services if name != MAIN_SERVICE]:
         raise UnsupportedError(
             f"{file} has sidecar services ({one_line(', '.join(sidecars), 100)}), and a task gets one "
@@ -45,7 +45,7 @@ def main_service(text: str, file: str) -> MainService:
         )
     main = services.get(MAIN_SERVICE) or {}
     service = parse_table(MainService, main, f"{file}: services.{MAIN_SERVICE}")
-    if keys := [key for key, value in (service.model_extra or {}).items() if not _is_default(key, value)]:
+    if keys := [key for key, value in (service.model_extra or {}).items() if not _can_be_ignored(key, value)]:
         raise UnsupportedError(
             f"{file}: services.{MAIN_SERVICE} sets {one_line(', '.join(keys), 100)}, which a sandbox cannot "
             f"honour; only image, environment and working_dir are read, so move the rest to the {DOCKERFILE}"
@@ -53,11 +53,11 @@ def main_service(text: str, file: str) -> MainService:
     return service
 
 
-def _services(text: str, file: str) -> dict[Any, Any]:
+def _parse_services(text: str, file: str) -> dict[Any, Any]:
     import yaml
 
     class Loader(yaml.SafeLoader):
-        """Leaves numbers and booleans as they are written, as a variable's value needs."""
+        """Leaves numbers and booleans as text, because they may be the values of variables."""
 
     for tag in ("int", "float", "bool", "timestamp"):
         Loader.add_constructor(f"tag:yaml.org,2002:{tag}", lambda _, node: node.value)
@@ -82,7 +82,8 @@ def _services(text: str, file: str) -> dict[Any, Any]:
     return services
 
 
-def _is_default(key: str, value: Any) -> bool:
+def _can_be_ignored(key: str, value: Any) -> bool:
+    """Whether a sandbox already behaves as this key of the main service asks."""
     if key == "command":
         words = value if isinstance(value, list) else [value]
         return all(isinstance(it, str) for it in words) and " ".join(words) in _IDLE_COMMANDS

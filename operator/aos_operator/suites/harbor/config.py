@@ -1,4 +1,4 @@
-"""Every key of task.toml, with its legacy spellings."""
+"""Defines every key of Harbor's task.toml, including its legacy spellings. TaskFile is the whole file."""
 
 import re
 import unicodedata
@@ -24,25 +24,26 @@ DEFAULT_TIMEOUT = 600.0
 MAX_STEPS = 200
 MAX_MEBIBYTES = 64 * 2**20
 
-_MEBIBYTES_IN = {"G": 1024, "M": 1, "K": 1 / 1024}
+_MEBIBYTES_PER_UNIT = {"G": 1024, "M": 1, "K": 1 / 1024}
 _SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) *([GMK])I?B?")
 
 
-def _short_for(key: str) -> Callable[[Any], Any]:
+def _shorthand_for(key: str) -> Callable[[Any], Any]:
+    """Return a validator that treats a bare value as shorthand for the table `{key: value}`."""
     return lambda value: value if isinstance(value, dict) else {key: value}
 
 
-def _trimmed(text: Any) -> Any:
+def _strip(text: Any) -> Any:
     return text.strip() if isinstance(text, str) else text
 
 
 User = Annotated[
     str,
-    BeforeValidator(lambda user: str(user) if type(user) is int else _trimmed(user)),
+    BeforeValidator(lambda user: str(user) if type(user) is int else _strip(user)),
     matching(r"\w[\w.@$-]{0,63}(:\w[\w.@$-]{0,63})?", "must be a user's name or number"),
 ]
 Image = Annotated[
-    str, BeforeValidator(_trimmed), matching(r"([A-Za-z0-9][\w./:@-]{0,511})?", "must be an image's name")
+    str, BeforeValidator(_strip), matching(r"([A-Za-z0-9][\w./:@-]{0,511})?", "must be an image's name")
 ]
 Folder = Annotated[str, matching(r"(/[^\0\n]{0,1023})?", "must be an absolute path, such as /app")]
 Host = Annotated[
@@ -64,7 +65,7 @@ class NetworkTable(Table):
     allowed_hosts: list[Host] | None = None
 
     @model_validator(mode="after")
-    def _hosts_need_an_allowlist(self) -> Self:
+    def _require_allowlist_mode(self) -> Self:
         if self.allowed_hosts and self.network_mode != "allowlist":
             raise ValueError('has allowed_hosts, so it needs network_mode = "allowlist"')
         return self
@@ -88,7 +89,7 @@ class McpServerTable(Table):
     headers: dict[Text, Text] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _can_be_reached(self) -> Self:
+    def _require_address(self) -> Self:
         needed = "command" if self.transport == "stdio" else "url"
         if not getattr(self, needed):
             raise ValueError(f"needs a {needed} for the transport {self.transport}")
@@ -117,13 +118,14 @@ class EnvironmentTable(NetworkTable):
 
     @model_validator(mode="before")
     @classmethod
-    def _sizes_in_mebibytes(cls, table: Any) -> Any:
+    def _convert_legacy_sizes(cls, table: Any) -> Any:
+        """Convert a legacy size, such as `memory = "2G"`, to its `_mb` key."""
         for key in ("memory", "storage"):
             if not isinstance(table, dict) or not isinstance(table.get(key), str):
                 continue
             if not (size := _SIZE.fullmatch(table[key].strip().upper())):
                 raise ValueError(f'has a {key} that is not a size; write one such as "2G" or "512M"')
-            mebibytes = int(float(size[1]) * _MEBIBYTES_IN[size[2]])
+            mebibytes = int(float(size[1]) * _MEBIBYTES_PER_UNIT[size[2]])
             if table.get(f"{key}_mb", mebibytes) != mebibytes:
                 raise ValueError(f"has {key} and {key}_mb, which disagree; keep one")
             table = {**table, f"{key}_mb": mebibytes}
@@ -151,7 +153,7 @@ class VerifierTable(NetworkTable):
     collect: list[CollectTable] = Field(default_factory=list)
 
     @model_validator(mode="after")
-    def _shared_has_no_environment(self) -> Self:
+    def _reject_environment_if_shared(self) -> Self:
         if self.environment_mode == "shared" and self.environment:
             raise ValueError('has an environment of its own, so environment_mode must be "separate"')
         return self
@@ -172,14 +174,14 @@ class ArtifactTable(Table):
     service: Text = MAIN_SERVICE
 
 
-Artifacts = list[Annotated[ArtifactTable, BeforeValidator(_short_for("source"))]]
+Artifacts = list[Annotated[ArtifactTable, BeforeValidator(_shorthand_for("source"))]]
 
 
 class StepTable(Table):
     name: StepName
     agent: AgentTable = AgentTable()
     verifier: VerifierTable = VerifierTable()
-    min_reward: Annotated[dict[str, float], BeforeValidator(_short_for("reward"))] = Field(
+    min_reward: Annotated[dict[str, float], BeforeValidator(_shorthand_for("reward"))] = Field(
         default_factory=dict
     )
     healthcheck: HealthCheckTable | None = None
@@ -189,7 +191,7 @@ class StepTable(Table):
 class PackageTable(Table):
     name: NonEmptyText
     keywords: list[str] = Field(default_factory=list)
-    # These only describe the task.
+    # These keys only describe the task, and are ignored.
     version: Any = None
     description: Any = None
     authors: Any = None
@@ -205,13 +207,13 @@ class TaskFile(Table):
     artifacts: Artifacts = Field(default_factory=list)
     steps: list[StepTable] = Field(default_factory=list, max_length=MAX_STEPS)
     multi_step_reward_strategy: Annotated[Literal["mean", "final"], ANY_CASE] = "mean"
-    # These only describe the task.
+    # These keys only describe the task, and are ignored.
     schema_version: Any = None
     version: Any = None
     source: Any = None
 
     @model_validator(mode="after")
-    def _steps_differ(self) -> Self:
+    def _require_unique_step_names(self) -> Self:
         names = [unicodedata.normalize("NFC", step.name).casefold() for step in self.steps]
         for index, name in enumerate(names):
             if name in names[:index]:

@@ -1,4 +1,4 @@
-"""An [environment] table and the folder that defines it, as a container."""
+"""Turns an [environment] table, and the folder with its Dockerfile or Compose file, into an Environment."""
 
 import math
 import re
@@ -31,15 +31,15 @@ from aos_operator.suites.task import HARNESS_FOLDERS, Environment, HealthCheck, 
 from aos_operator.suites.task_reader import INSTRUCTION_FILE, TaskReader
 from aos_operator.suites.variables import has_variable_reference
 
-_MOST_DOCKERFILE_BYTES = 16 * MIB  # some hold their data in here-documents
+_MAX_DOCKERFILE_BYTES = 16 * MIB  # some Dockerfiles embed their data in here-documents
 _NO_COMPOSE = MainService()
-_ABOUT_LFS = re.compile(r"\bgit[- ]lfs\b", re.IGNORECASE)
+_MENTIONS_LFS = re.compile(r"\bgit[- ]lfs\b", re.IGNORECASE)
 _ONE_REFERENCE = re.compile(r"\$\{[^}]*\}")
 
 
 class Container(NamedTuple):
     environment: Environment
-    user: str | None  # the image's own, where its Dockerfile shows it
+    user: str | None  # the image's user, if its Dockerfile sets one other than root
 
 
 def require_runnable(table: EnvironmentTable, field: str) -> None:
@@ -57,22 +57,27 @@ def require_own_workdir(environment: Environment, field: str) -> None:
 
 
 def has_definition(folder: SuitePath) -> bool:
+    """Whether the folder defines a container, with a Dockerfile or a Compose file."""
     return (folder / DOCKERFILE).exists or (folder / COMPOSE_FILE).exists
 
 
 def read_container(
-    reading: TaskReader, table: EnvironmentTable, folder: SuitePath, image: str, *, uploads_folder: bool
+    reader: TaskReader, table: EnvironmentTable, folder: SuitePath, image: str, *, uploads_folder: bool
 ) -> Container:
-    """With `uploads_folder`, a folder that defines no image is copied into the working directory."""
+    """Read the container that the table and the folder define.
+
+    If `uploads_folder` is set and the folder has no Dockerfile or Compose file, its files are copied into
+    the working directory.
+    """
     service, build, user = _NO_COMPOSE, None, None
     if (compose := folder / COMPOSE_FILE).exists:
-        service = main_service(read_text(compose, reading.root), str(compose))
+        service = main_service(read_text(compose, reader.root), str(compose))
     if (folder / DOCKERFILE).exists:
-        user = _image_user(reading, folder / DOCKERFILE)
-        build = _build(reading, folder, is_needed=not image)
+        user = _image_user(reader, folder / DOCKERFILE)
+        build = _try_build_context(reader, folder, is_needed=not image)
     is_uploaded = uploads_folder and not has_definition(folder)
     environment = Environment(
-        # Beside a Dockerfile, compose's image is only a name for what is built.
+        # If there is a Dockerfile, Compose's `image` only names the build's result.
         image=image or (None if build else service.image or None),
         build=build,
         workdir=table.workdir or service.working_dir or None,
@@ -81,30 +86,30 @@ def read_container(
         storage_bytes=table.storage_mb * MIB if table.storage_mb else None,
         gpus=table.gpus,
         gpu_types=tuple(table.gpu_types) if table.gpus else (),
-        env=variables(reading, service.environment, table.env),
-        inputs=inputs(reading, folder) if is_uploaded else (),
+        env=variables(reader, service.environment, table.env),
+        inputs=inputs(reader, folder) if is_uploaded else (),
         health_check=health_check(table.healthcheck),
         network=network(table, Network() if table.allow_internet is False else None),
     )
-    _note_differences(reading, table, environment)
+    _note_differences(reader, table, environment)
     return Container(environment, user)
 
 
-def inputs(reading: TaskReader, folder: SuitePath) -> tuple[Upload, ...]:
+def inputs(reader: TaskReader, folder: SuitePath) -> tuple[Upload, ...]:
     if not folder.exists:
         return ()
-    files = read_files(folder, reading.root, reading.contents)
-    if empty := empty_folders(folder, reading.root):
-        reading.note(f"empty folders are not copied; put a file in each: {one_line(', '.join(empty), 200)}")
+    files = read_files(folder, reader.root, reader.contents)
+    if empty := empty_folders(folder, reader.root):
+        reader.note(f"empty folders are not copied; put a file in each: {one_line(', '.join(empty), 200)}")
     return (Upload(".", files),) if files else ()
 
 
-def variables(reading: TaskReader, *tables: dict[str, str]) -> dict[str, str]:
-    """Later tables win. The order is fixed so that it cannot change the suite's digest."""
+def variables(reader: TaskReader, *tables: dict[str, str]) -> dict[str, str]:
+    """Merge tables of variables, with later ones winning. Names are sorted to keep the digest stable."""
     merged = {name: value for table in tables for name, value in table.items()}
     for name, value in merged.items():
         if has_variable_reference(value) and not _ONE_REFERENCE.fullmatch(value):
-            reading.note(f"{name} has ${{...}} amid other text; it is expanded, and Harbor would leave it")
+            reader.note(f"{name} has ${{...}} amid other text; it is expanded, and Harbor would leave it")
     return dict(sorted(merged.items()))
 
 
@@ -122,21 +127,25 @@ def health_check(table: HealthCheckTable | None) -> HealthCheck | None:
 
 
 def network(table: NetworkTable, inherited: Network | None) -> Network | None:
+    """Return the table's egress limit, or `inherited` if it sets none. None means no limit."""
     if table.network_mode is None:
         return inherited
     return None if table.network_mode == "public" else Network(tuple(table.allowed_hosts or ()))
 
 
-def closing_paragraph(reading: TaskReader, table: EnvironmentTable) -> str:
-    """Tells the agent of what Harbor would have put in its settings."""
+def closing_paragraph(reader: TaskReader, table: EnvironmentTable) -> str:
+    """Describe the MCP servers and skills that Harbor would put in the agent's settings.
+
+    The text is appended to the instruction.
+    """
     lines = []
     if table.mcp_servers:
-        reading.note("mcp_servers are named at the end of the instruction, not put in the agent's settings")
+        reader.note("mcp_servers are named at the end of the instruction, not put in the agent's settings")
         lines += ["These MCP servers are available:", *map(_server_line, table.mcp_servers)]
     if any(server.headers for server in table.mcp_servers):
-        reading.note("the agent is told the names of the mcp_servers' headers, and not their values")
+        reader.note("the agent is told the names of the mcp_servers' headers, and not their values")
     if table.skills_dir:
-        reading.note("skills_dir is named at the end of the instruction, not put in the agent's settings")
+        reader.note("skills_dir is named at the end of the instruction, not put in the agent's settings")
         lines.append(f"Skills for this task are in {table.skills_dir}, each a folder with a SKILL.md.")
     return "\n".join(["", *lines, ""]) if lines else ""
 
@@ -148,11 +157,11 @@ def _server_line(server: McpServerTable) -> str:
     return f"- {server.name}, over {transport}: {address}{headers}"
 
 
-def _image_user(reading: TaskReader, dockerfile: SuitePath) -> str | None:
-    text = read_bytes(dockerfile, reading.root, _MOST_DOCKERFILE_BYTES).decode("utf-8-sig", errors="replace")
+def _image_user(reader: TaskReader, dockerfile: SuitePath) -> str | None:
+    text = read_bytes(dockerfile, reader.root, _MAX_DOCKERFILE_BYTES).decode("utf-8-sig", errors="replace")
     user = final_user(text)
     if "$" in user:
-        reading.note(
+        reader.note(
             f"the Dockerfile's USER {one_line(user, 60)} cannot be resolved from it, so root is used "
             "unless [agent] and [verifier] set user"
         )
@@ -160,34 +169,36 @@ def _image_user(reading: TaskReader, dockerfile: SuitePath) -> str | None:
     return None if user in ("", "root", "0", "root:root", "0:0") else user
 
 
-def _build(reading: TaskReader, folder: SuitePath, *, is_needed: bool) -> str | None:
+def _try_build_context(reader: TaskReader, folder: SuitePath, *, is_needed: bool) -> str | None:
+    """Return the build context's digest. Its errors are only noted if a ready-made image can be used
+    instead."""
     try:
-        return _build_context(reading, folder)
+        return _build_context(reader, folder)
     except UnsupportedError as error:
         if is_needed:
             raise
-        reading.note(f"only docker_image can be used, as the Dockerfile cannot be built: {error.reason}")
+        reader.note(f"only docker_image can be used, as the Dockerfile cannot be built: {error.reason}")
         return None
 
 
-def _build_context(reading: TaskReader, folder: SuitePath) -> str:
+def _build_context(reader: TaskReader, folder: SuitePath) -> str:
     try:
-        return add_build_context(folder, reading.root, reading.contents)
+        return add_build_context(folder, reader.root, reader.contents)
     except LfsPointerError:
-        instruction = reading.folder / INSTRUCTION_FILE
-        if not (instruction.exists and _ABOUT_LFS.search(read_text(instruction, reading.root))):
+        instruction = reader.folder / INSTRUCTION_FILE
+        if not (instruction.exists and _MENTIONS_LFS.search(read_text(instruction, reader.root))):
             raise
-    reading.note("its image is built with Git LFS pointers in it, since its instruction is about them")
-    return add_build_context(folder, reading.root, reading.contents, takes_pointers=True)
+    reader.note("its image is built with Git LFS pointers in it, since its instruction is about them")
+    return add_build_context(folder, reader.root, reader.contents, allow_lfs_pointers=True)
 
 
-def _note_differences(reading: TaskReader, table: EnvironmentTable, environment: Environment) -> None:
+def _note_differences(reader: TaskReader, table: EnvironmentTable, environment: Environment) -> None:
     for key, value in (("memory", table.memory), ("storage", table.storage)):
         if value is not None and not isinstance(value, str):
-            reading.note(f"{key} has no unit and no effect, as in Harbor; did you mean {key}_mb?")
+            reader.note(f"{key} has no unit and no effect, as in Harbor; did you mean {key}_mb?")
     if table.allow_internet is not None and table.network_mode is not None:
-        reading.note("allow_internet has no effect beside network_mode")
+        reader.note("allow_internet has no effect beside network_mode")
     if table.gpu_types and not table.gpus:
-        reading.note("gpu_types has no effect without gpus")
+        reader.note("gpu_types has no effect without gpus")
     if table.build_timeout_sec != DEFAULT_TIMEOUT and environment.build and not environment.image:
-        reading.note("build_timeout_sec has no effect: `aosctl suite build` has its own limit")
+        reader.note("build_timeout_sec has no effect: `aosctl suite build` has its own limit")

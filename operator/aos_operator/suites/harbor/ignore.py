@@ -1,4 +1,4 @@
-""".harborignore files, which keep files out of a task's tests and solution."""
+"""Applies .harborignore files, which exclude files from a task's tests and solution."""
 
 from functools import reduce
 from operator import truediv
@@ -15,8 +15,11 @@ if TYPE_CHECKING:
 IGNORE_FILE = ".harborignore"
 
 
-def read_unignored(reading: TaskReader, folder: SuitePath, entry_point: str) -> tuple[File, ...]:
-    """As in git, a file's rules hold for its own folder and below, and the deepest that matches decides."""
+def read_unignored(reader: TaskReader, folder: SuitePath, entry_point: str) -> tuple[File, ...]:
+    """Read the folder's files, except for those that are ignored.
+
+    As in Git, an ignore file applies to its own folder and everything below, and the deepest match wins.
+    """
     if not folder.exists:
         return ()
     rules: dict[str, GitIgnoreSpec] = {}
@@ -25,24 +28,24 @@ def read_unignored(reading: TaskReader, folder: SuitePath, entry_point: str) -> 
         *parents, name = path.removesuffix("/").split("/")
         if name == IGNORE_FILE:
             return True
-        above: SuitePath | None = reduce(truediv, parents, folder)
-        inner = name + "/" * path.endswith("/")
-        while above:
-            if IGNORE_FILE in above.entries:
-                if str(above) not in rules:
-                    rules[str(above)] = _rules(above / IGNORE_FILE)
-                if (verdict := rules[str(above)].check_file(inner).include) is not None:
-                    return verdict
-            inner, above = f"{above.name}/{inner}", above.parent
+        ancestor: SuitePath | None = reduce(truediv, parents, folder)
+        relative = name + "/" * path.endswith("/")
+        while ancestor:
+            if IGNORE_FILE in ancestor.entries:
+                if str(ancestor) not in rules:
+                    rules[str(ancestor)] = _read_rules(ancestor / IGNORE_FILE)
+                if (matched := rules[str(ancestor)].check_file(relative).include) is not None:
+                    return matched
+            relative, ancestor = f"{ancestor.name}/{relative}", ancestor.parent
         return False
 
-    files = read_files(folder, reading.root, reading.contents, entry_point=entry_point, ignore=is_ignored)
+    files = read_files(folder, reader.root, reader.contents, entry_point=entry_point, ignore=is_ignored)
     if not find_file(files, entry_point) and (folder / entry_point).exists and is_ignored(entry_point):
-        raise UnsupportedError(f"{folder / entry_point} is left out by {IGNORE_FILE}; let it in")
+        raise UnsupportedError(f"{folder / entry_point} is excluded by {IGNORE_FILE}; remove that rule")
     return files
 
 
-def _rules(path: SuitePath) -> "GitIgnoreSpec":
+def _read_rules(path: SuitePath) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
     try:

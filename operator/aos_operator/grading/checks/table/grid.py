@@ -1,4 +1,4 @@
-"""From a file's bytes to rows of cells, with no thought yet of what they mean."""
+"""Splits a CSV, TSV or xlsx file into rows of cells, without interpreting the cells."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ from aos_operator.grading.checks.table.rows import MAX_CELL_CHARACTERS, MAX_COLU
 MAX_TABLE_BYTES = 16 * MIB
 
 DELIMITERS = "\t;,|"  # a tie goes to the first, since a comma is the likeliest to be part of a value
-NO_DELIMITER = "\x1f"
+NO_DELIMITER = "\x1f"  # a character that text does not contain, so each line is one cell
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?\r?\n', re.IGNORECASE)
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
@@ -24,25 +24,28 @@ class Grid(NamedTuple):
 
 
 def grids(content: bytes, sheet: str | None) -> Iterator[Grid]:
-    """Each way to read the file. Text may have any of several delimiters, and only its header can tell."""
+    """Yield each way to split the file: one for a workbook, and one per possible delimiter for text.
+
+    layout.py chooses among them, because only the header shows which delimiter is right.
+    """
     if content.startswith(_OLD_EXCEL):
         raise ContentError("is an xls file, or has a password; save it as xlsx or CSV")
     if content.startswith(b"PK\x03\x04"):
-        # Importing openpyxl takes a fifth of a second, which a CSV should not pay.
+        # Importing openpyxl takes a fifth of a second, so do it only for a workbook.
         from aos_operator.grading.checks.table.workbook import sheet_rows
 
         yield Grid(sheet_rows(content, sheet))
         return
     content, delimiters = _utf8_and_delimiters(decode_content(content))
-    faults = {}
+    errors = {}
     for delimiter in delimiters:
         try:
             yield Grid(_text_rows(content, delimiter), delimiter)
         except ContentError as error:
-            faults[delimiter] = str(error)  # the error itself would keep the rows read so far alive
-    # With no delimiter nearly anything reads, and that would hide what is wrong with the real one.
-    if faults and faults.keys() >= set(delimiters) - {NO_DELIMITER}:
-        raise ContentError(next(iter(faults.values())))
+            errors[delimiter] = str(error)  # the error itself would keep the rows read so far alive
+    # Almost any text parses as a single column. If every real delimiter failed, report that error instead.
+    if errors and errors.keys() >= set(delimiters) - {NO_DELIMITER}:
+        raise ContentError(next(iter(errors.values())))
 
 
 def _utf8_and_delimiters(text: str) -> tuple[bytes, list[str]]:
@@ -61,7 +64,7 @@ def _text_rows(content: bytes, delimiter: str) -> Rows:
 
 
 def _lines(content: bytes, delimiter: str) -> Iterator[str]:
-    """Refuses a line with too many cells before the CSV reader builds them all."""
+    """Yield the lines, rejecting one with too many cells before the CSV reader allocates them all."""
     tokens = re.compile(f'"[^"]*"|({re.escape(delimiter)})')
     for line in io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline=""):
         if len(line) > MAX_COLUMNS:

@@ -1,4 +1,4 @@
-"""A table's cells, stored so that half a million of them fit in a check's memory in any shape."""
+"""Stores a table's cells compactly, so that half a million fit in a check's memory whatever the shape."""
 
 import math
 from array import array
@@ -16,11 +16,11 @@ MAX_ROWS = 2**20  # empty ones included
 
 
 class Formula(str):
-    """One that has no saved value, as when a program wrote it and no spreadsheet has opened the file."""
+    """A formula with no saved value, as when a program wrote the file and no spreadsheet has opened it."""
 
 
 Cell = str | Decimal | datetime
-# Text is kept as UTF-8, since one emoji makes a str take four bytes for each of its characters.
+# Text is stored as UTF-8, since one emoji makes a str take four bytes for each of its characters.
 PackedCell = bytes | Formula | Decimal | datetime
 
 
@@ -40,16 +40,16 @@ def unpack(cell: PackedCell) -> Cell:
 
 class Row(NamedTuple):
     number: int  # as a spreadsheet shows it
-    cells: Sequence[PackedCell]  # without empty ones at the end; never none
+    cells: Sequence[PackedCell]  # at least one, and without trailing empty cells
 
 
 class Rows:
-    """The rows that are not empty. All their cells are in one list, to avoid an object for each row."""
+    """A table's non-empty rows. All cells are in one list, to avoid an object for each row."""
 
     def __init__(self, lines: Iterable[tuple[int, Sequence[object]]] = ()) -> None:
-        """`lines` are row numbers with their values."""
+        """`lines` yields each row's number and its values."""
         self.numbers = array("I")
-        self.widths = array("I")  # with the empty cells at the end
+        self.widths = array("I")  # including trailing empty cells
         self._starts = array("I", [0])
         self._cells: list[PackedCell] = []
         count = 0
@@ -74,9 +74,10 @@ class Rows:
     def between(self, start: int = 0, stop: int = MAX_ROWS) -> Iterator[Row]:
         return map(self.__getitem__, range(start, min(stop, len(self))))
 
-    def column(self, place: int, start: int) -> list[PackedCell]:
+    def column(self, position: int, start: int) -> list[PackedCell]:
+        """Return the cells at this position, in the rows from index `start` on."""
         bounds = zip(self._starts[start:-1], self._starts[start + 1 :], strict=True)
-        return [self._cells[first + place] if first + place < end else b"" for first, end in bounds]
+        return [self._cells[first + position] if first + position < end else b"" for first, end in bounds]
 
 
 def too_large_error() -> ContentError:

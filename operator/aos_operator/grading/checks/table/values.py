@@ -1,4 +1,8 @@
-"""What a table's cells mean. Where a cell reads two ways, the others say which, or nobody guesses."""
+"""Interprets a table's cells as numbers, dates or text.
+
+A cell such as 1,234 or 01/02/2024 has two readings. The other cells decide between them where they can.
+Otherwise the cell is reported as ambiguous.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -27,21 +31,21 @@ class DateOrder(Enum):
 
 
 def date_readings(text: str) -> dict[DateOrder, datetime]:
-    """What the text means under each order that it can have."""
+    """Return the text's value under each order of day and month for which it is a valid date."""
     dates: dict[DateOrder, datetime | None] = {}
     if found := _YEAR_FIRST.fullmatch(text):
-        dates = dict.fromkeys(DateOrder, _date(found, found["month"], found["day"]))
+        dates = dict.fromkeys(DateOrder, _build_date(found, found["month"], found["day"]))
     elif found := _YEAR_LAST.fullmatch(text):
-        dates[DateOrder.DAY_FIRST] = _date(found, found["two"], found["one"])
-        if found["gap"] != ".":  # nobody who writes points puts the month first
-            dates[DateOrder.MONTH_FIRST] = _date(found, found["one"], found["two"])
+        dates[DateOrder.DAY_FIRST] = _build_date(found, found["two"], found["one"])
+        if found["gap"] != ".":  # dates written with points always put the day first
+            dates[DateOrder.MONTH_FIRST] = _build_date(found, found["one"], found["two"])
     elif _ISO_WITH_TIME.fullmatch(text):
         with suppress(ValueError):
             dates = dict.fromkeys(DateOrder, datetime.fromisoformat(text))
     return {order: date for order, date in dates.items() if date}
 
 
-def _date(found: re.Match[str], month: str, day: str) -> datetime | None:
+def _build_date(found: re.Match[str], month: str, day: str) -> datetime | None:
     hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
     if found["half"]:
         hour = hour % 12 + (12 if found["half"] in "Pp" else 0)
@@ -51,10 +55,10 @@ def _date(found: re.Match[str], month: str, day: str) -> datetime | None:
         return None
 
 
-_Way = TypeVar("_Way")
+_Format = TypeVar("_Format")
 
 _SPREADSHEET_DIGITS = Context(prec=15)
-_IN_ANY_CASE = {b"true", b"false", b"nan", b"inf", b"-inf"}
+_CASE_INSENSITIVE_WORDS = {b"true", b"false", b"nan", b"inf", b"-inf"}
 _MAYBE_A_LIST = re.compile(r"\d+,\d+")
 
 
@@ -78,7 +82,7 @@ class Table(NamedTuple):
 
 
 class CellFormats(NamedTuple):
-    """What the check and its reference say about how cells are written. Columns go by id."""
+    """How cells are written, according to the check and its reference. Columns are given by id."""
 
     as_text: Collection[str]
     mark: DecimalMark | None
@@ -86,6 +90,7 @@ class CellFormats(NamedTuple):
 
 
 def date_orders(reference: Layout, columns: Iterable[str]) -> dict[str, DateOrder | None]:
+    """Infer each reference column's order of day and month. An ambiguous date is an error."""
     orders = {}
     for column in columns:
         cells = reference.column(column)
@@ -99,40 +104,44 @@ def date_orders(reference: Layout, columns: Iterable[str]) -> dict[str, DateOrde
     return orders
 
 
-def read_table(layout: Layout, columns: Sequence[str], habits: CellFormats) -> Table:
+def read_table(layout: Layout, columns: Sequence[str], formats: CellFormats) -> Table:
     for column in columns:
         if formula := next((it for it in layout.column(column) if isinstance(it, Formula)), None):
             raise ContentError(
                 f"has the formula {quote(formula)} in column {quote(layout.names[column])} and no value"
                 " for it; write the value, or save the file from a spreadsheet"
             )
-    parsed = [column for column in columns if column not in habits.as_text]
-    files_mark = cache(lambda: _files_mark(layout, parsed))
+    parsed = [column for column in columns if column not in formats.as_text]
+    file_mark = cache(lambda: _infer_file_mark(layout, parsed))
 
     def read(column: str) -> list[PackedCell]:
         cells = layout.column(column)
-        if column in habits.as_text:
+        if column in formats.as_text:
             return [it if isinstance(it, bytes) else format_cell(it).encode() for it in cells]
         mark = cache(
-            lambda: _sole(_only_ways(map(number_readings, _texts(cells)))) or habits.mark or files_mark()
+            lambda: (
+                _only(_required_formats(map(number_readings, _texts(cells)))) or formats.mark or file_mark()
+            )
         )
-        return _column(layout, column, mark, _date_order(cells) or habits.date_orders[column])
+        return _interpret_column(layout, column, mark, _date_order(cells) or formats.date_orders[column])
 
     return Table(layout.row_numbers, list(map(read, columns)))
 
 
-def _files_mark(layout: Layout, columns: Sequence[str]) -> DecimalMark | None:
-    """The decimal mark on which all columns of numbers agree."""
+def _infer_file_mark(layout: Layout, columns: Sequence[str]) -> DecimalMark | None:
+    """Return the decimal mark on which all numeric columns agree, if there is one."""
     marks: set[DecimalMark] = set()
     is_proven = layout.delimiter != ","
     for cells in map(layout.column, columns):
         if all(map(number_readings, _texts(cells))):
-            telling = ((text, ways) for text in _texts(cells) if len(ways := number_readings(text)) == 1)
-            for text, ways in telling:
-                marks.update(ways)
-                # Between commas, "1,2" may be a list. It can contradict other numbers, but not decide.
+            unambiguous = (
+                (text, readings) for text in _texts(cells) if len(readings := number_readings(text)) == 1
+            )
+            for text, readings in unambiguous:
+                marks.update(readings)
+                # In a comma-separated file "1,2" may be a list, so it cannot prove a mark by itself.
                 is_proven = is_proven or not _MAYBE_A_LIST.fullmatch(text)
-    return _sole(marks) if is_proven else None
+    return _only(marks) if is_proven else None
 
 
 def _texts(cells: Iterable[PackedCell]) -> Iterator[str]:
@@ -146,45 +155,52 @@ def format_cell(cell: Cell) -> str:
 
 
 def _date_order(cells: Sequence[PackedCell]) -> DateOrder | None:
-    return _sole(_only_ways(map(date_readings, _texts(cells))))
+    return _only(_required_formats(map(date_readings, _texts(cells))))
 
 
-def _column(
+def _interpret_column(
     layout: Layout, column: str, mark: Callable[[], DecimalMark | None], order: DateOrder | None
 ) -> list[PackedCell]:
-    """`mark` is called only for a number that reads two ways, since finding it takes a pass over the file."""
+    """Interpret a column's cells.
+
+    `mark` is called only for an ambiguous number, because finding the decimal mark takes a pass over the
+    file.
+    """
 
     def value(row: int, packed: PackedCell) -> PackedCell:
         if not isinstance(packed, bytes):
-            return _rounded(packed) if isinstance(packed, Decimal) else packed
+            return _round_like_spreadsheet(packed) if isinstance(packed, Decimal) else packed
         if numbers := number_readings(cell := packed.decode()):
-            if (number := _sole(numbers.values())) is not None:
-                return _rounded(number)
-            # Programs write 1.234, and spreadsheets that mean a thousand by it write semicolons.
-            usual = DecimalMark.POINT if "." in cell and layout.delimiter != ";" else None
-            if (way := mark() or usual) in numbers:
-                return _rounded(numbers[way])
+            if (number := _only(numbers.values())) is not None:
+                return _round_like_spreadsheet(number)
+            # Take 1.234 as a fraction, unless the delimiter is a semicolon, as in locales where it is 1234.
+            default_mark = DecimalMark.POINT if "." in cell and layout.delimiter != ";" else None
+            if (reading := mark() or default_mark) in numbers:
+                return _round_like_spreadsheet(numbers[reading])
             raise ContentError(
                 f"is ambiguous: {cell} in row {row}, column {quote(layout.names[column])}, could be "
                 f"{' or '.join(map(str, numbers.values()))}; set the check's decimalMark"
             )
         if dates := date_readings(cell):
-            # One that reads both ways stays text, so that only its own row is wrong.
-            return dates[order] if order in dates else _sole(dates.values()) or packed
-        return packed.lower() if packed.lower() in _IN_ANY_CASE else packed
+            # An ambiguous date stays text, so that only its own row is wrong.
+            return dates[order] if order in dates else _only(dates.values()) or packed
+        return packed.lower() if packed.lower() in _CASE_INSENSITIVE_WORDS else packed
 
     return list(map(value, layout.row_numbers, layout.column(column)))
 
 
-def _only_ways(all_readings: Iterable[Mapping[_Way, object]]) -> set[_Way]:
-    return {way for ways in all_readings if len(ways) == 1 for way in ways}
+def _required_formats(all_readings: Iterable[Mapping[_Format, object]]) -> set[_Format]:
+    """Return the formats that some cell requires, because it can be read in no other."""
+    return {reading for readings in all_readings if len(readings) == 1 for reading in readings}
 
 
-def _sole(items: Iterable[_Way]) -> _Way | None:
+def _only(items: Iterable[_Format]) -> _Format | None:
+    """Return the only distinct item, or None if there are none or several."""
     distinct = set(items)
     return distinct.pop() if len(distinct) == 1 else None
 
 
-def _rounded(number: Decimal) -> Decimal:
-    """Spreadsheets keep 15 digits of a fraction. A whole number may be an id, and keeps them all."""
+def _round_like_spreadsheet(number: Decimal) -> Decimal:
+    """Round a fraction to the 15 digits that spreadsheets keep. A whole number may be an id, so it is
+    exact."""
     return number if number == number.to_integral_value() else _SPREADSHEET_DIGITS.plus(number)

@@ -1,7 +1,7 @@
-"""Reads one sheet of an xlsx file.
+"""Reads one sheet of an xlsx file into Rows.
 
-openpyxl interprets each cell, but this module walks the XML. openpyxl's own walk keeps something of every
-row and string, and needs a second copy of the workbook to show formulas.
+openpyxl interprets each cell, but this module walks the XML itself. openpyxl's own reader uses memory for
+every row and string, and needs a second copy of the workbook to show formulas.
 """
 
 import io
@@ -57,22 +57,22 @@ def sheet_rows(content: bytes, name: str | None) -> Rows:
         reader = _Reader(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
         with warnings.catch_warnings(action="ignore"), closing(reader.archive):
             reader.read()
-            return _chosen_sheet(reader, name)
+            return _read_chosen_sheet(reader, name)
     except (ContentError, MemoryError):
         raise
-    except Exception as error:  # openpyxl lets out whatever a damaged part makes it raise
+    except Exception as error:  # openpyxl can raise any type of error for a damaged file
         raise ContentError(f"is not a whole xlsx workbook ({type(error).__name__})") from error
 
 
-def _chosen_sheet(reader: _Reader, name: str | None) -> Rows:
+def _read_chosen_sheet(reader: _Reader, name: str | None) -> Rows:
     book, filled = reader.wb, {}
     for sheet in book.worksheets:
-        is_meant = _is_called(sheet.title, name) if name else sheet.sheet_state == "visible"
-        if is_meant and (rows := Rows(_lines(sheet, reader.strings))):
+        is_candidate = _has_name(sheet.title, name) if name else sheet.sheet_state == "visible"
+        if is_candidate and (rows := Rows(_lines(sheet, reader.strings))):
             filled[sheet.title] = rows
         if len(filled) > 1:
             raise ContentError(f"has the sheets {' and '.join(filled)}; name one in the check's sheet")
-    if name and not any(_is_called(title, name) for title in book.sheetnames):
+    if name and not any(_has_name(title, name) for title in book.sheetnames):
         raise ContentError(f"has no sheet {name!r}{did_you_mean(name, book.sheetnames)}")
     return next(iter(filled.values()), Rows())
 
@@ -92,7 +92,7 @@ def _lines(sheet: Any, strings: Any) -> Iterator[tuple[int, list[PackedCell]]]:
                 continue
             cell = parser.parse_cell(element)
             value, formula = cell["value"], element.findtext(_FORMULA)
-            # Empty text that a formula gave is saved with the type str, so it is not mistaken for this.
+            # Detect a formula with no saved value. One whose value is empty text has the type str instead.
             if formula is not None and (cell["data_type"], value) == ("n", None):
                 value = Formula(f"={formula}")
             if cell["column"] > MAX_COLUMNS:
@@ -102,7 +102,8 @@ def _lines(sheet: Any, strings: Any) -> Iterator[tuple[int, list[PackedCell]]]:
 
 
 def _elements(source: IO[bytes], *tags: str) -> Iterator[Element]:
-    """Yields each whole element with one of these tags. Only the children of the first tag are kept."""
+    """Stream the complete elements that have one of these tags. Only those with the first keep their
+    children."""
     parents: list[Element] = []
     inside = 0
     for event, element in iterparse(source, ("start", "end")):
@@ -118,5 +119,5 @@ def _elements(source: IO[bytes], *tags: str) -> Iterator[Element]:
             parents[-1].remove(element)
 
 
-def _is_called(title: str, name: str) -> bool:
+def _has_name(title: str, name: str) -> bool:
     return normalize_text(title).casefold() == normalize_text(name).casefold()
