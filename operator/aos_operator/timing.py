@@ -1,4 +1,4 @@
-"""The clock and the ways of waiting that the operator and the proctor share."""
+"""A trial's clock, and the asyncio helpers that the operator and the proctor share."""
 
 import asyncio
 import time
@@ -13,12 +13,13 @@ R = TypeVar("R")
 
 
 class Clock:
-    """A trial's clock. It is monotonic, so a change to the node's time moves no release."""
+    """Seconds since a trial started. It is monotonic, so a change to the node's time shifts no release."""
 
     def __init__(self, reading: float = 0.0) -> None:
         self.restart(reading)
 
     def restart(self, reading: float = 0.0) -> None:
+        """Sets the clock so that it shows `reading` now."""
         self._origin = time.monotonic() - reading
         self.unix_origin = time.time() - reading
 
@@ -27,7 +28,10 @@ class Clock:
 
 
 class Wakeup:
-    """Wakes everyone who is waiting. Check the state, then wait with no `await` in between."""
+    """A reusable notification that wakes every current waiter.
+
+    Check your condition, then call `wait` with no `await` in between, or a notification can be missed.
+    """
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
@@ -37,13 +41,14 @@ class Wakeup:
         self._event = asyncio.Event()
 
     async def wait(self, timeout: float | None = None) -> None:
+        """Returns at the next `notify`, or after `timeout` seconds."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await self._event.wait()
 
 
 class Signal:
-    """An event that is set once, with a message."""
+    """A one-time event that carries a message. If it is set twice, the first message stays."""
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
@@ -59,7 +64,10 @@ class Signal:
 
 
 async def first_of(*coroutines: Coroutine[Any, Any, T]) -> T:
-    """Runs until one returns or raises, and stops the rest. In a tie, the first listed counts."""
+    """Runs the coroutines until one returns or raises, and cancels the rest.
+
+    In a tie, the first listed wins.
+    """
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -71,18 +79,21 @@ async def first_of(*coroutines: Coroutine[Any, Any, T]) -> T:
 
 
 async def map_concurrently(items: Sequence[T], work: Callable[[T], Awaitable[R]], at_once: int) -> list[R]:
-    """The results in order. The first failure ends the rest, and is raised as it is."""
+    """Applies `work` to each item, `at_once` at a time, and returns the results in order.
+
+    The first failure cancels the rest, and is raised without an ExceptionGroup around it.
+    """
     results: dict[int, R] = {}
     waiting = enumerate(items)
 
-    async def take_turns() -> None:
+    async def worker() -> None:
         for index, item in waiting:
             results[index] = await work(item)
 
     try:
         async with asyncio.TaskGroup() as group:
             for _ in range(min(len(items), at_once)):
-                group.create_task(take_turns())
+                group.create_task(worker())
     except ExceptionGroup as failures:
         first = unwrap_group(failures)
         raise first from first.__cause__
@@ -90,5 +101,5 @@ async def map_concurrently(items: Sequence[T], work: Callable[[T], Awaitable[R]]
 
 
 def unwrap_group(error: BaseException) -> BaseException:
-    """The first failure, out of the groups in which task groups wrap it."""
+    """Returns the first exception inside nested ExceptionGroups, or the error itself if it is no group."""
     return unwrap_group(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -11,7 +11,7 @@ from aos_operator.controller.store_api import serving
 from aos_operator.store import layout, pruning
 from aos_operator.store.errors import StoreError
 from aos_operator.store.runs import RUN_FORMAT, StoredRun, load_latest_try, save_run
-from aos_operator.store.s3.bucket import PART
+from aos_operator.store.s3.bucket import PART_BYTES
 from aos_operator.stream import journal
 from aos_operator.stream.design import Design
 from aos_operator.suites.folder import read_folder
@@ -21,7 +21,7 @@ from tests.unit.journals import opened, released
 
 KEYS = layout.RunKeys("team", "run", "uid")
 JOURNAL = KEYS.journal("trial", 0)
-LARGE = random.Random(0).randbytes(2 * PART + 7)
+LARGE = random.Random(0).randbytes(2 * PART_BYTES + 7)
 
 
 @in_loop
@@ -38,7 +38,7 @@ async def test_a_key_that_is_not_there(store):
     assert await store.list("a") == [("a/other", 1)]
 
 
-@pytest.mark.parametrize("size", [0, 1, 300_000, PART, PART + 1, len(LARGE)])
+@pytest.mark.parametrize("size", [0, 1, 300_000, PART_BYTES, PART_BYTES + 1, len(LARGE)])
 @in_loop
 async def test_what_is_written_is_read(store, size):
     content = LARGE[:size]
@@ -58,7 +58,7 @@ async def test_what_is_written_is_read(store, size):
         assert await joined(store.chunks("a/put", offset)) == content[offset:]
 
 
-@pytest.mark.parametrize("size", [0, 10, PART - 1, len(LARGE)])
+@pytest.mark.parametrize("size", [0, 10, PART_BYTES - 1, len(LARGE)])
 @in_loop
 async def test_a_stream_that_raises_stores_nothing_and_its_error_is_kept(store, size):
     await store.put("a/old", b"old")

@@ -31,7 +31,7 @@ CALLS = [
     lambda store: store.children("a"),
     lambda store: store.put("a/b", b""),
     lambda store: store.put_all({"a/b": b"", "a/c": b""}),
-    lambda store: store.put_stream("a/b", stream(b"", bytes(s3_bucket.PART), b"x")),
+    lambda store: store.put_stream("a/b", stream(b"", bytes(s3_bucket.PART_BYTES), b"x")),
     lambda store: store.write_at(JOURNAL, 0, b"x"),
     lambda store: store.write_at(JOURNAL, 1, b"x", last=True),
     lambda store: store.copy("a/b", "a/c"),
@@ -74,7 +74,7 @@ async def test_an_endpoint_that_is_down(s3):
 
 @in_loop
 async def test_an_endpoint_that_hangs(s3, monkeypatch):
-    monkeypatch.setattr(s3_bucket, "SILENCE", timedelta(seconds=0.05))
+    monkeypatch.setattr(s3_bucket, "READ_TIMEOUT", timedelta(seconds=0.05))
     async with s3.tapped() as tap:
         tap.meddle = lambda *_: asyncio.Event().wait()
         await every_call_fails(tap.open(), r"in time.*store\.s3\.endpoint")
@@ -143,7 +143,7 @@ async def test_the_given_endpoint_counts_for_more_than_a_variable(s3, monkeypatc
 
 @in_loop
 async def test_only_a_journal_can_grow(s3):
-    with pytest.raises(ValueError, match="is no journal"):
+    with pytest.raises(ValueError, match="is not a journal"):
         await s3.open().write_at("a/b", 0, b"x")
 
 

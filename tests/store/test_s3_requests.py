@@ -8,8 +8,8 @@ from aiohttp import web
 
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
-from aos_operator.store.s3.bucket import PART
-from aos_operator.store.s3.journal_writer import FULL_PIECE, TAIL
+from aos_operator.store.s3.bucket import PART_BYTES
+from aos_operator.store.s3.journal_writer import FULL_PIECE_BYTES, MAX_TAIL_BYTES
 from tests.store.places import in_loop, joined, refusal, stream
 
 KEY = "a/journal.jsonl"
@@ -23,7 +23,7 @@ def aborts(tap):
 async def test_a_plain_key_costs_one_request(s3):
     async with s3.tapped() as tap:
         store = tap.open()
-        await store.put_stream("a/b", stream(b"x" * (PART - 1), b"y"))
+        await store.put_stream("a/b", stream(b"x" * (PART_BYTES - 1), b"y"))
         assert tap.take_methods() == ["PUT"]
         for key in ("a/b", "a/none"):
             for read in (store.get(key), store.has(key), store.sizes([key])):
@@ -45,14 +45,14 @@ async def test_the_cost_of_a_write_does_not_grow_with_the_journal(s3):
     line, writes, costs = b"x" * 1000, 1200, []
     async with s3.tapped() as tap:
         store = tap.open()
-        for size in (0, 20 * FULL_PIECE):
+        for size in (0, 20 * FULL_PIECE_BYTES):
             await store.write_at(KEY, 0, bytes(size))
             tap.seen.clear()
             for number in range(writes):
                 await store.write_at(KEY, size + number * len(line), line)
             costs.append(sum(it.size for it in tap.seen) / writes)
             assert len(tap.seen) < 1.15 * writes
-    assert costs[1] < 1.1 * costs[0] < TAIL
+    assert costs[1] < 1.1 * costs[0] < MAX_TAIL_BYTES
 
 
 @in_loop
@@ -101,14 +101,14 @@ async def test_a_write_whose_answer_is_lost_once_still_succeeds(s3):
 async def test_an_upload_is_aborted_when_its_source_fails(s3):
     async with s3.tapped() as tap:
         with pytest.raises(KeyError):
-            await tap.open().put_stream("a/b", stream(bytes(PART), bytes(PART), KeyError()))
+            await tap.open().put_stream("a/b", stream(bytes(PART_BYTES), bytes(PART_BYTES), KeyError()))
         assert (aborts(tap), s3.objects()) == (1, [])
 
 
 @in_loop
 async def test_an_upload_is_aborted_when_it_is_cancelled(s3):
     async def cancelling():
-        yield bytes(2 * PART)
+        yield bytes(2 * PART_BYTES)
         asyncio.current_task().cancel()
         await asyncio.Event().wait()
 
@@ -130,7 +130,7 @@ async def test_an_upload_is_aborted_when_the_server_refuses_it(s3, refused):
     async with s3.tapped() as tap:
         tap.meddle = meddle
         with pytest.raises(StoreError, match="400 Injected"):
-            await tap.open().put_stream("a/b", stream(*[bytes(PART)] * 6, b"end"))
+            await tap.open().put_stream("a/b", stream(*[bytes(PART_BYTES)] * 6, b"end"))
         assert (aborts(tap), s3.objects()) == (1, [])
 
 
@@ -154,7 +154,7 @@ async def test_a_stream_is_read_no_faster_than_it_is_stored(s3):
     async with s3.tapped() as tap:
         tap.meddle = meddle
         await tap.open().put_stream("a/b", source())
-    assert max(leads) <= 4 * PART
+    assert max(leads) <= 4 * PART_BYTES
 
 
 @pytest.mark.usefixtures("no_retries")

@@ -1,1 +1,1 @@
-"""How the gateway, the judge and git fetches connect, and how a provider's errors are read."""
+"""How the gateway, the judge and git fetches connect to the outside, and how provider errors are read."""

@@ -1,4 +1,7 @@
-"""Reads fields of an endpoint's JSON, which can have any shape. A missing or mistyped field is empty."""
+"""Parses a model endpoint's responses: server-sent events, and JSON that can have any shape.
+
+The `*_at` functions follow a path of keys, and return an empty value for a missing or mistyped field.
+"""
 
 import re
 from typing import Any
@@ -11,17 +14,19 @@ _LINE_END = re.compile(b"\r\n|\r|\n")
 
 
 class EventSplitter:
+    """Splits a stream of server-sent events, which arrives in arbitrary chunks, into each event's data."""
+
     def __init__(self) -> None:
         self._line = bytearray()
         self._data: list[bytes] = []
         self._size = 0
-        self._after_return = False
+        self._ended_with_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        """An event over the limit is passed over."""
+        """Returns the data of the events that this chunk completes. One over MAX_EVENT_BYTES is skipped."""
         # The two halves of a CRLF can arrive apart.
-        skip = self._after_return and chunk.startswith(b"\n")
-        self._after_return = chunk.endswith(b"\r") if chunk else self._after_return
+        skip = self._ended_with_cr and chunk.startswith(b"\n")
+        self._ended_with_cr = chunk.endswith(b"\r") if chunk else self._ended_with_cr
         *ends, rest = _LINE_END.split(chunk[1:] if skip else chunk)
         events = []
         for end in ends:
@@ -41,13 +46,14 @@ class EventSplitter:
         if self._size <= MAX_EVENT_BYTES:
             self._line += piece
         elif piece:
-            self._line = bytearray(b":")  # a comment, so that it is not taken for the event's end
+            self._line = bytearray(b":")  # an SSE comment, so that the dropped line does not end the event
 
 
 _MAX_COUNT = 2**40
 
 
 def parse_json(data: bytes) -> Any:
+    """Returns None for anything that is not valid JSON."""
     try:
         return msgspec.json.decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

@@ -1,6 +1,6 @@
 """Finds the error in an endpoint's response, and decides whether the request or the endpoint caused it.
 
-The same rules apply to an HTTP refusal, to an error inside a 200 and to an event of a stream.
+The same rules apply to an HTTP error status, to an error inside a 200 and to an event of a stream.
 """
 
 import re
@@ -17,6 +17,8 @@ _MAX_MESSAGE_CHARS = 4096
 
 
 class Fault(Enum):
+    """What caused an error. A REQUEST fault is the agent's own, and the others are not held against it."""
+
     REQUEST = auto()
     ENDPOINT = auto()
     OUT_OF_CREDIT = auto()
@@ -27,7 +29,7 @@ class Fault(Enum):
 @dataclass(frozen=True)
 class ProviderError:
     message: str = ""
-    codes: tuple[str, ...] = ()  # its names, such as rate_limit_error, the most specific first
+    codes: tuple[str, ...] = ()  # such as rate_limit_error, the most specific first
     body_status: int | None = None  # a numeric code in the body
     http_status: int | None = None  # None if the error came inside a successful response
 
@@ -63,7 +65,7 @@ _CREDIT_WORDS = _any_of(
 # OpenRouter's 402 for credit that other requests have reserved. It clears when they end.
 _CREDIT_RESERVED = "openrouter_in_flight_budget"
 
-# These name the request whatever the status is. Routers and llama.cpp send some of them with a 5xx.
+# These blame the request whatever the status is. Routers and llama.cpp send some of them with a 5xx.
 _REQUEST_CODES = _any_of(
     "context_length_exceeded|exceed_context_size_error|max_tokens_exceeded|token_limit_exceeded",
     "request_too_large|string_too_long|string_above_max_length",
@@ -99,6 +101,7 @@ _FAILED_FINISH_REASONS = ("error", "abort", "insufficient_system_resource")
 
 
 def classify(error: ProviderError) -> Fault:
+    """Decides what caused an error, from its codes, then its message, then its status."""
     is_unpaid = error.status == HTTPStatus.PAYMENT_REQUIRED and _CREDIT_RESERVED not in error.codes
     if is_unpaid or _has_code(error, _CREDIT_CODES):
         return Fault.OUT_OF_CREDIT
@@ -126,8 +129,8 @@ def _classify_by_status(error: ProviderError) -> Fault:
         return Fault.UNCLEAR
     if _has_code(error, _MALFORMED_CODES):
         return Fault.REQUEST
-    # Hosted providers name their own failures. llama.cpp and vLLM put the number 500 on any exception,
-    # including those that a request causes.
+    # Hosted providers give their own failures a named code. llama.cpp and vLLM put the number 500 on any
+    # exception, including those that a request causes.
     is_named = _has_code(error, _INTERNAL_CODES) and error.body_status is None
     return Fault.ENDPOINT if status is None or is_named else Fault.UNCLEAR
 
@@ -137,7 +140,7 @@ def _has_code(error: ProviderError, pattern: re.Pattern[str]) -> bool:
 
 
 def error_in_response(status: int, content_type: str, content: bytes) -> ProviderError | None:
-    """The error of a response that is not an event stream."""
+    """Returns the error, if any, in a response that is not an event stream."""
     body = parse_json(content)
     if status >= HTTPStatus.MULTIPLE_CHOICES:
         error = _read_error(body)
@@ -151,7 +154,7 @@ def error_in_response(status: int, content_type: str, content: bytes) -> Provide
 
 
 def error_in_body(body: Any) -> ProviderError | None:
-    """The error in the JSON of a successful response, or of one event of a stream."""
+    """Returns the error, if any, in the JSON of a successful response or of one event of a stream."""
     choices = list_at(body, "choices")
     for holder in (body, value_at(body, "response"), *choices):
         if value_at(holder, "error"):
@@ -169,7 +172,7 @@ def _read_error(holder: Any) -> ProviderError:
     inner = value_at(holder, "error")
     fields = inner if isinstance(inner, dict) else holder
     message = text_at(fields, "message") or text_at(holder, "error") or text_at(holder, "detail")
-    # OpenRouter keeps the words of the provider behind it in metadata.raw.
+    # OpenRouter puts the upstream provider's message in metadata.raw.
     message = ": ".join(filter(None, (message, text_at(fields, "metadata", "raw"))))
     code = value_at(fields, "code")
     is_status = isinstance(code, int | str) and re.fullmatch("[45][0-9][0-9]", str(code))

@@ -1,7 +1,7 @@
-"""The proxy, trusted CAs and socket options for a connection to a provider.
+"""Chooses the proxy, trusted CAs and socket options for a connection to a provider.
 
-The settings have variables of their own, and not HTTPS_PROXY, so that no other client in the process
-(the API server's, the store's) picks them up.
+The settings have their own environment variables instead of HTTPS_PROXY, so that the process's other clients
+(for the API server and the store) do not pick them up.
 """
 
 import base64
@@ -37,6 +37,7 @@ class Route(NamedTuple):
 
 
 def route_to(url: str, environment: Mapping[str, str]) -> Route:
+    """Returns how to reach `url`, given the proxy and CA variables in `environment`."""
     tls = tls_context(environment.get(CA_VARIABLE, ""))
     proxy = environment.get(PROXY_VARIABLE)
     if not proxy or not is_proxied(url, environment.get(NO_PROXY_VARIABLE, "").split(",")):
@@ -50,10 +51,13 @@ def route_to(url: str, environment: Mapping[str, str]) -> Route:
 
 
 def is_proxied(url: str, no_proxy: Iterable[str]) -> bool:
-    """Only https:// goes through the proxy, which could read the key in a plain request."""
+    """Whether `url` goes through the proxy.
+
+    Only https:// does, since a proxy could read a plain request's key.
+    """
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".")
-    return parts.scheme == "https" and not any(_covers(entry, host) for entry in no_proxy if entry)
+    return parts.scheme == "https" and not any(_matches_host(entry, host) for entry in no_proxy if entry)
 
 
 def host_and_port(url: str) -> tuple[str, int]:
@@ -61,19 +65,20 @@ def host_and_port(url: str) -> tuple[str, int]:
     return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
 
 
-def _covers(entry: str, host: str) -> bool:
+def _matches_host(entry: str, host: str) -> bool:
+    """Whether a no-proxy entry, which is a domain, an address or a range, includes `host`."""
     with suppress(ValueError):
         return ip_address(host) in ip_network(entry, strict=False)
     return f".{host}".endswith(f".{entry.lower().strip('.')}")
 
 
 def certificates_in(bundle: str) -> str:
-    """Drops the comments between certificates, since the ssl module takes only ASCII."""
+    """Returns a PEM bundle without the comments between certificates, since `ssl` accepts only ASCII."""
     return "\n".join(_CERTIFICATE.findall(bundle))
 
 
 def tls_context(ca_bundle: str) -> ssl.SSLContext | None:
-    """Trusts the bundle's CAs as well as the public roots."""
+    """Returns a context that trusts the bundle's CAs and the public roots, or None with no bundle."""
     if not ca_bundle:
         return None
     context = ssl.create_default_context()
@@ -93,7 +98,7 @@ def socket_options() -> list[tuple[int, int, int]]:
 
 
 def pool_for(url: str, **options: Any) -> urllib3.PoolManager:
-    """`options` are those of urllib3.PoolManager."""
+    """Returns a urllib3 pool that is set up to reach `url`. `options` go to urllib3.PoolManager."""
     route = route_to(url, os.environ)
     options |= {"ssl_context": route.tls, "socket_options": socket_options()}
     if route.proxy is None:

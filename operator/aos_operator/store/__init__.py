@@ -1,1 +1,1 @@
-"""Where suites, journals and output are kept. They outlive their run."""
+"""Durable storage for suites, journals and output, on a volume or in S3. Its contents outlive their run."""

@@ -1,4 +1,4 @@
-"""A run's files, for reading: in the store, or in a folder that `aosctl fetch` filled."""
+"""Read-only access to one run's files, for reports: in the store, or in a folder made by `aosctl fetch`."""
 
 import os
 import re
@@ -24,6 +24,8 @@ _JOURNAL = re.compile(r"/(?P<trial>[^/]+)/(?P<retry>[0-9]+)/journal\.jsonl$")
 
 
 class JournalFile(NamedTuple):
+    """A journal that has been read but not decoded, so that another process can decode it."""
+
     name: str
     content: bytes
 
@@ -35,6 +37,8 @@ class JournalFile(NamedTuple):
 
 
 class RunArchive(ABC):
+    """One run's files, addressed by their store keys wherever they are."""
+
     is_live: bool | None = None  # Whether the run is still on the cluster. A fetched folder cannot tell.
 
     def __init__(self, stored: StoredRun) -> None:
@@ -43,18 +47,18 @@ class RunArchive(ABC):
 
     @abstractmethod
     def sizes(self, ending: str = "") -> dict[str, int]:
-        """Of its trials' files, by key."""
+        """Returns the sizes of the trials' files whose names end in `ending`, by key."""
 
     @abstractmethod
     def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
-        """Each one's chunks, which must be read before the next one's. One that is absent has none."""
+        """Yields each key's chunks, which must be consumed before the next key's. A missing key has none."""
 
     def read(self, key: str) -> bytes:
         (content,) = map(b"".join, self.read_all([key]))
         return content
 
     def read_required(self, key: str) -> bytes:
-        """Of a file that a journal names."""
+        """Reads a file that a journal refers to, and raises ArchiveError if it is missing."""
         if not (content := self.read(key)):
             raise self.missing_error(key)
         return content
@@ -65,14 +69,14 @@ class RunArchive(ABC):
         )
 
     def latest_tries(self) -> dict[str, int]:
-        """By trial."""
+        """Returns the number of each trial's latest try, by trial name."""
         tries: dict[str, int] = {}
         for found in filter(None, map(_JOURNAL.search, self.sizes(JOURNAL_FILE))):
             tries[found["trial"]] = max(tries.get(found["trial"], 0), int(found["retry"]))
         return tries
 
     def journal_files(self, tries: dict[str, int] | None = None) -> Iterator[JournalFile]:
-        """One at a time, and by default each trial's latest."""
+        """Yields the journals of the given tries one at a time. The default is each trial's latest try."""
         keys = [self.keys.journal(*it) for it in (self.latest_tries() if tries is None else tries).items()]
         for key, chunks in zip(keys, self.read_all(keys), strict=True):
             yield JournalFile(self.display_name(key), b"".join(chunks))
@@ -91,14 +95,17 @@ class RunArchive(ABC):
             ) from error
 
     def relative_path(self, key: str) -> str:
-        """In a fetched folder."""
+        """Returns where a key's file is in a fetched folder."""
         return SUITE_FILE if key.startswith(layout.SUITES) else key.removeprefix(f"{self.keys.folder}/")
 
     def display_name(self, key: str) -> str:
+        """Returns how to name a key's file in a message."""
         return key
 
 
 class FolderArchive(RunArchive):
+    """A run in a folder made by `aosctl fetch` or `aosctl simulate`."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         try:

@@ -1,7 +1,7 @@
-"""The request and response of a model turn, as they are kept.
+"""Packs and unpacks the stored request and response of each model turn.
 
-Each request repeats its conversation so far. So only its difference from an earlier request of the same task
-is kept, and what is stored grows with each conversation and not with its square.
+Each request repeats its conversation so far. So a request is stored as its difference from an earlier request
+of the same task, its base, and storage grows linearly with a conversation instead of quadratically.
 """
 
 import tempfile
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
-# New bytes, or the start and length of a part of the base.
+# One part of a difference: new bytes, or the start and length of a range of the base.
 Piece = bytes | tuple[int, int]
 
 _ANCHOR_BYTES = 64
@@ -22,6 +22,7 @@ _MAX_DEPTH = 4
 
 
 def difference(base: bytes, new: bytes) -> list[Piece]:
+    """Returns pieces that rebuild `new` from `base`."""
     pieces = _difference(base, 0, len(base), new, 0, len(new), _MAX_DEPTH)
     return [it for it in pieces if length_of(it)]
 
@@ -33,18 +34,20 @@ def length_of(piece: Piece) -> int:
 def _difference(
     base: bytes, base_start: int, base_end: int, new: bytes, start: int, end: int, depth: int
 ) -> list[Piece]:
-    """Takes off the common start and end. What is left is split where both have the same anchor."""
-    view, most = memoryview(new), min(base_end - base_start, end - start)
+    """Strips the common prefix and suffix, then splits the rest at a run of bytes that both share (an
+    anchor).
+    """
+    view, max_common = memoryview(new), min(base_end - base_start, end - start)
     prefix = suffix = 0
     # Binary search, to avoid a Python loop over bytes.
-    steps = [1 << power for power in reversed(range(most.bit_length()))]
+    steps = [1 << power for power in reversed(range(max_common.bit_length()))]
     for step in steps:
         at = start + prefix
-        if prefix + step <= most and base.startswith(view[at : at + step], base_start + prefix):
+        if prefix + step <= max_common and base.startswith(view[at : at + step], base_start + prefix):
             prefix += step
     for step in steps:
         at = end - suffix
-        if prefix + suffix + step <= most and base.endswith(view[at - step : at], 0, base_end - suffix):
+        if prefix + suffix + step <= max_common and base.endswith(view[at - step : at], 0, base_end - suffix):
             suffix += step
     first, last = (base_start, prefix), (base_end - suffix, suffix)
     base_start, base_end, start, end = base_start + prefix, base_end - suffix, start + prefix, end - suffix
@@ -59,7 +62,7 @@ def _difference(
 
 
 def _find_near(content: bytes, wanted: bytes, start: int, end: int, near: int) -> int:
-    """Text can repeat, and the nearest match is the most likely to be the same place. -1 for none."""
+    """Returns the match of `wanted` nearest to `near`, or -1. Text repeats, and the nearest is likeliest."""
     near = min(max(near, start), end)
     found = content.find(wanted, near, end), content.rfind(wanted, start, min(end, near + len(wanted)))
     return min((it for it in found if it >= 0), key=lambda it: abs(it - near), default=-1)
@@ -75,7 +78,7 @@ class Span(NamedTuple):
 
 
 class RequestLog:
-    """A temporary file that holds new bytes once, and for each request the list of its parts."""
+    """Holds requests in a temporary file: new bytes once, and for each request the list of its parts."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -83,11 +86,11 @@ class RequestLog:
         self.size = 0
 
     def add(self, base: Span | None, pieces: Sequence[Piece]) -> Span:
-        """Returns the request's handle. Raises ValueError if a piece lies outside the base."""
-        of_base = self._parts(base) if base else []
+        """Adds a request and returns its handle. Raises ValueError if a piece lies outside the base."""
+        base_parts = self._parts(base) if base else []
         parts: list[Span] = []
         for piece in pieces:
-            for part in [self._append(piece)] if isinstance(piece, bytes) else _slice(of_base, *piece):
+            for part in [self._append(piece)] if isinstance(piece, bytes) else _slice(base_parts, *piece):
                 if parts and parts[-1].offset + parts[-1].size == part.offset:
                     parts[-1] = Span(parts[-1].offset, parts[-1].size + part.size)
                 else:
@@ -155,11 +158,14 @@ class _Base(NamedTuple):
     task: str
     turn: int
     request: Span
-    # Of what was new in the request, by offset. A request that has them too continues its conversation.
+    # Samples of the request's new bytes, by offset. A later request that matches them continues its
+    # conversation.
     samples: tuple[tuple[int, bytes], ...]
 
 
 class Packer:
+    """Packs one pod's turns, in order."""
+
     def __init__(self) -> None:
         self._log = RequestLog()
         self._bases: deque[_Base] = deque(maxlen=MAX_BASES)
@@ -170,6 +176,7 @@ class Packer:
         return self._log.size
 
     def pack(self, turn: int, exchange: Exchange, task: str = "") -> bytes:
+        """Returns the bytes to store for a turn, using the base that gives the smallest difference."""
         request = exchange.request
         whole: list[Piece] = [request]
         base, pieces = min(
@@ -183,7 +190,9 @@ class Packer:
         return _compress(msgspec.msgpack.encode(packed))
 
     def _candidates(self, task: str, request: bytes) -> list[_Base]:
-        """Of the task's requests: the latest, the latest with a matching sample, and with all matching."""
+        """Picks up to three of the task's requests as bases: the latest, and the latest with any or all
+        samples matching.
+        """
         found: dict[str, _Base] = {}
         for base in (it for it in self._bases if it.task == task):
             found.setdefault("latest", base)
@@ -197,12 +206,12 @@ class Packer:
 
 
 def _compress(content: bytes) -> bytes:
-    """The gateway relays nothing meanwhile, so large content gets the fastest level."""
+    """Compresses large content at the fastest level, since this blocks the gateway."""
     return zlib.compress(content, level=6 if len(content) < 2**20 else 1)
 
 
 def _samples(request: bytes, pieces: Sequence[Piece]) -> tuple[tuple[int, bytes], ...]:
-    """Spread over the longest new piece."""
+    """Takes samples that are spread over the request's longest new piece."""
     start = size = position = 0
     for piece in pieces:
         if isinstance(piece, bytes) and len(piece) > size:
@@ -214,7 +223,7 @@ def _samples(request: bytes, pieces: Sequence[Piece]) -> tuple[tuple[int, bytes]
 
 
 def unpack(turns: Mapping[int, bytes]) -> Iterator[tuple[int, Exchange]]:
-    """All of one pod's kept turns, by number. Only one request is in memory at a time."""
+    """Unpacks all of one pod's stored turns, in order. Only one request is in memory at a time."""
     log = RequestLog()
     requests: dict[int, Span] = {}
     for turn in sorted(turns):

@@ -1,4 +1,4 @@
-"""What the operator needs of a store. A write is durable when its call returns."""
+"""The interface that both store backends implement. A write is durable once its call returns."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping, Sequence
 from typing import Protocol
@@ -7,9 +7,9 @@ from aos_operator.store.suite_guard import SuiteGuard
 
 
 class Store(Protocol):
-    """A prefix is a whole key or a folder of keys: `a/b` covers `a/b/c` and not `a/bc`.
+    """A key-value store of bytes. Every failure is a StoreError.
 
-    Every failure is a StoreError.
+    A prefix is a whole key or a folder of keys: `a/b` covers `a/b/c` and not `a/bc`.
     """
 
     suite_guard: SuiteGuard
@@ -24,21 +24,21 @@ class Store(Protocol):
     async def has(self, key: str) -> bool: ...
 
     async def sizes(self, keys: list[str]) -> list[int | None]:
-        """None for a key that is not there."""
+        """Returns each key's size, or None for a key that does not exist."""
 
     async def put(self, key: str, content: bytes, *, private: bool = False) -> None:
-        """A reader sees the old content or the new, never a part."""
+        """Writes a key atomically: a reader sees the old content or the new, never a part."""
 
     async def put_all(self, contents: Mapping[str, bytes]) -> None:
-        """As `put` for each, but quicker for many small ones."""
+        """Like `put` for each key, but faster for many small ones."""
 
     async def put_stream(self, key: str, chunks: AsyncIterable[bytes]) -> None:
-        """As `put`. If `chunks` raises, even after its last chunk, nothing is stored."""
+        """Like `put`. If `chunks` raises, even after its last chunk, nothing is stored."""
 
     async def write_at(self, key: str, offset: int, content: bytes, *, last: bool = False) -> None:
-        """Extends the first `offset` bytes. Unlike an append, it is safe to repeat after a failure.
+        """Keeps the key's first `offset` bytes and writes `content` after them.
 
-        `last` says that the key will grow no more.
+        Unlike an append, it is safe to repeat after a failure. `last` means that the key will not grow again.
         """
 
     async def copy(self, source_key: str, target_key: str) -> None: ...
@@ -46,13 +46,13 @@ class Store(Protocol):
     async def delete(self, prefix: str) -> None: ...
 
     async def free_bytes(self) -> int | None:
-        """None if the store has no size."""
+        """Returns the free space, or None if the backend has no fixed size."""
 
     async def discard_unfinished(self, prefix: str) -> None:
-        """Removes what a killed process left half written. Call it before anything writes there."""
+        """Removes partial files that a killed process left. Call it before anything writes under `prefix`."""
 
     async def children(self, prefix: str) -> Sequence[str]:
-        """The names of what is directly under a folder of keys."""
+        """Returns the names of the keys and folders directly under `prefix`."""
 
     async def list(self, prefix: str, ending: str = "") -> list[tuple[str, int]]:
-        """Keys in order, with their sizes."""
+        """Returns the keys under `prefix` that end in `ending`, sorted, with their sizes."""

@@ -1,4 +1,7 @@
-"""Where things are in the store. The first folder is the layout's version."""
+"""The store's keys, and the decoding of its versioned JSON documents.
+
+Every key starts with the layout's version, and every document has its own version in `format`.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -14,6 +17,7 @@ T = TypeVar("T")
 
 
 def decode_stored(content: bytes, kind: type[T], newest_format: int, what: str) -> T:
+    """Decodes a stored document, and rejects one from a newer version. `what` names it in the error."""
     try:
         journal.check_format(content, newest_format)
         return msgspec.json.decode(content, type=kind)
@@ -34,12 +38,12 @@ def suite(digest: str) -> str:
 
 
 def is_journal(key: str) -> bool:
-    """Only a journal grows. Every other key is written whole."""
+    """Whether the key is a journal's. Only journals grow: every other key is written whole."""
     return key.endswith("journal.jsonl")
 
 
 class RunKeys(NamedTuple):
-    """The UID keeps a run apart from an earlier one of the same name."""
+    """Builds the keys of one run. The UID separates it from an earlier run of the same name."""
 
     namespace: str
     name: str
@@ -76,7 +80,7 @@ class RunKeys(NamedTuple):
         return f"{self.try_folder(trial, retry)}/output/{slug(task)}/{name_for_step('artifacts', step)}.tar"
 
     def output(self, trial: str, retry: int, task: str, source: str) -> str:
-        """With no task, it is that of the agent that managed the stream."""
+        """Returns the key of a command's log. An empty `task` means the agent that managed the stream."""
         name = f"output/{slug(task)}/{slug(source)}.log" if task else "manager.log"
         return f"{self.try_folder(trial, retry)}/{name}"
 

@@ -1,4 +1,4 @@
-"""Lists stored runs, and removes them and what only they used."""
+"""Lists stored runs, and deletes runs and unused suites, for `aosctl prune`."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -26,23 +26,23 @@ class RunEntry(msgspec.Struct, frozen=True):
 
 
 async def stored_runs(store: Store, namespace: str | None = None) -> list[RunEntry]:
-    """Oldest first."""
+    """Returns the runs in one namespace or in all, oldest first."""
     entries = []
-    for space in [namespace] if namespace else await store.children(layout.RUNS):
-        for name in await store.children(f"{layout.RUNS}/{space}"):
-            entries += await runs_named(store, space, name)
+    for its_namespace in [namespace] if namespace else await store.children(layout.RUNS):
+        for name in await store.children(f"{layout.RUNS}/{its_namespace}"):
+            entries += await runs_named(store, its_namespace, name)
     return sorted(entries, key=lambda it: it.created)
 
 
 async def runs_named(store: Store, namespace: str, name: str) -> list[RunEntry]:
-    """Oldest first."""
+    """Returns the runs that have had this name, oldest first."""
     uids = await store.children(f"{layout.RUNS}/{namespace}/{name}")
-    entries = [await _entry(store, layout.RunKeys(namespace, name, uid)) for uid in uids]
+    entries = [await _load_entry(store, layout.RunKeys(namespace, name, uid)) for uid in uids]
     return sorted(filter(None, entries), key=lambda it: it.created)
 
 
-async def _entry(store: Store, keys: layout.RunKeys) -> RunEntry | None:
-    """A run that cannot be read is listed too, so that it hides no other and can itself be removed."""
+async def _load_entry(store: Store, keys: layout.RunKeys) -> RunEntry | None:
+    """Gives an unreadable run a placeholder entry, so that it breaks no listing and can be pruned."""
     if (content := await store.get(keys.run)) is None:
         return None
     try:
@@ -54,25 +54,25 @@ async def _entry(store: Store, keys: layout.RunKeys) -> RunEntry | None:
 
 
 def is_used_by(keys: layout.RunKeys, runs: Iterable[Mapping[str, Any]]) -> bool:
-    """Whether any of these BenchmarkRuns still needs its trials or its outputs."""
+    """Whether any of these BenchmarkRuns is unfinished and takes trials or outputs from the stored run."""
     for run in runs:
         if "completionTime" in run.get("status", {}) or run["metadata"]["namespace"] != keys.namespace:
             continue
         spec = run["spec"]
-        named = (spec.get("retryOf", {}), spec.get("grading", {}).get("outputsFrom", {}))
-        if keys.uid in (it.get("uid") for it in named) or keys.name == spec.get("isolated", {}).get("from"):
+        sources = (spec.get("retryOf", {}), spec.get("grading", {}).get("outputsFrom", {}))
+        if keys.uid in (it.get("uid") for it in sources) or keys.name == spec.get("isolated", {}).get("from"):
             return True
     return False
 
 
 async def remove_run(store: Store, keys: layout.RunKeys) -> None:
-    """Its run.json goes last, so that a run which is half removed can be found and removed again."""
+    """Deletes a run. Its run.json goes last, so that a half-deleted run can be found and deleted again."""
     await store.delete(keys.trials)
     await store.delete(keys.folder)
 
 
 async def prune_suites(store: Store, wanted: Collection[str], *, dry_run: bool = False) -> int:
-    """Removes what `unused_suite_keys` lists, except what was recently claimed. Returns its size."""
+    """Deletes what `unused_suite_keys` lists, except recently claimed keys. Returns the bytes freed."""
     async with store.suite_guard.pruning() as claimed:
         unused = [(key, size) for key, size in await unused_suite_keys(store, wanted) if key not in claimed]
         for key, _ in () if dry_run else unused:
@@ -81,7 +81,7 @@ async def prune_suites(store: Store, wanted: Collection[str], *, dry_run: bool =
 
 
 async def unused_suite_keys(store: Store, wanted: Collection[str]) -> list[tuple[str, int]]:
-    """Keys and sizes of the suites that no stored run and none of `wanted` names, and then of their files."""
+    """Lists, with sizes, the suites that neither a stored run nor `wanted` names, and then their blobs."""
     digests = set(wanted)
     for entry in await stored_runs(store):
         if entry.suite_digest is None:

@@ -1,4 +1,4 @@
-"""A run's spec and journals in the store."""
+"""Saves and loads a run's record, its metric totals and its trials' journals."""
 
 from typing import Any
 
@@ -15,6 +15,8 @@ TOTALS_FORMAT = 1
 
 
 class TotalsRow(msgspec.Struct, frozen=True, array_like=True):
+    """One metric value of a finished run, stored so that a restart need not replay its journals."""
+
     policy: str
     tier: str
     total: str
@@ -32,7 +34,7 @@ async def save_totals(store: Store, keys: RunKeys, rows: list[TotalsRow]) -> Non
 
 
 async def load_totals(store: Store, keys: RunKeys) -> list[TotalsRow]:
-    """No rows for a run that never had a trial."""
+    """Returns no rows for a run that never had a trial."""
     if (content := await store.get(keys.totals)) is None:
         return []
     return decode_stored(content, _StoredTotals, TOTALS_FORMAT, keys.totals).rows
@@ -42,13 +44,15 @@ RUN_FORMAT = 1
 
 
 class StoredRun(msgspec.Struct, frozen=True, rename="camel"):
+    """The content of run.json: all that scoring needs besides the journals."""
+
     format: int
     operator_version: str
     suite_digest: str
     resource: dict[str, Any]  # the BenchmarkRun; with its status once it has ended
     design: Design
     suite_commit: str | None = None
-    isolated_from_uid: str = ""
+    isolated_from_uid: str = ""  # of the run that spec.isolated.from named when this one started
 
 
 async def save_run(store: Store, keys: RunKeys, run: StoredRun) -> None:
@@ -72,14 +76,15 @@ async def count_tries(store: Store, keys: RunKeys, trial: str) -> int:
 
 
 async def load_latest_try(store: Store, keys: RunKeys, trial: str) -> tuple[list[Event], int]:
+    """Like `load_journal`, for the trial's latest try."""
     tries = await count_tries(store, keys, trial)
     return await load_journal(store, keys.journal(trial, tries - 1)) if tries else ([], 0)
 
 
 async def load_journal(store: Store, key: str) -> tuple[list[Event], int]:
-    """Its events, and how many bytes of it are whole. Empty if it is not there."""
-    whole = journal.complete_lines(await store.get(key) or b"")
+    """Returns a journal's events, and its size without any torn last line. A missing journal is empty."""
+    complete = journal.complete_lines(await store.get(key) or b"")
     try:
-        return journal.decode(whole), len(whole)
+        return journal.decode(complete), len(complete)
     except journal.JournalError as error:
         raise CorruptDataError(f"{key} cannot be read: {error}") from error

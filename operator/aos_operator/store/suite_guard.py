@@ -1,4 +1,4 @@
-"""Keeps pruning away from suites that are being stored or opened. Each store has one guard."""
+"""Stops pruning from deleting a suite that is being uploaded or opened. Each store has one guard."""
 
 import asyncio
 import time
@@ -10,7 +10,10 @@ CLAIM_SECONDS = 600.0
 
 
 class SuiteGuard:
-    """Claims are kept in memory: only one operator writes to a store, and a restart ends its uploads too."""
+    """Holds short-lived claims on keys.
+
+    Memory is enough: only one operator writes to a store, and a restart ends its uploads too.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -22,7 +25,7 @@ class SuiteGuard:
 
     @asynccontextmanager
     async def claiming(self, keys: Iterable[str]) -> AsyncIterator[None]:
-        """Waits for a running prune. Later ones spare these keys, whether or not they exist yet."""
+        """Claims the keys, whether or not they exist yet, after waiting for any prune that is running."""
         async with self._lock:
             self._drop_expired_claims()
             self._claimed_at |= dict.fromkeys(keys, self._now())
@@ -30,14 +33,14 @@ class SuiteGuard:
 
     @asynccontextmanager
     async def pruning(self) -> AsyncIterator[Collection[str]]:
-        """Yields the keys to spare. No key can be claimed meanwhile."""
+        """Yields the claimed keys, which the prune must not delete. No key can be claimed meanwhile."""
         async with self._lock:
             self._drop_expired_claims()
             yield self._claimed_at.keys()
 
     @contextmanager
     def uploading(self) -> Iterator[None]:
-        """Claims do not age during an upload, which can take any time."""
+        """Stops claims from expiring during an upload, which can take any length of time."""
         if not self._uploads:
             self._paused_at = self._clock()
         self._uploads += 1

@@ -1,4 +1,4 @@
-"""Suites in the store: each file by its digest, then the document that names them."""
+"""Saves and loads suites. Each file is a blob under its digest, and one JSON document lists them."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -11,7 +11,7 @@ from aos_operator.store.interface import Store
 from aos_operator.store.layout import decode_stored
 from aos_operator.suites.suite import SUITE_FORMAT, Suite, SuiteContents, compute_document_digest
 
-_CHUNK = 256 * 1024
+_CHUNK_BYTES = 256 * 1024
 
 
 async def save_suite(store: Store, suite: Suite, contents: SuiteContents) -> str:
@@ -24,7 +24,10 @@ async def save_suite(store: Store, suite: Suite, contents: SuiteContents) -> str
 
 
 async def save_document(store: Store, document: bytes) -> str:
-    """Call it once the blobs are stored, so that a suite which exists is whole. Repairs a damaged copy."""
+    """Stores a suite's document, replacing a corrupt copy, and returns the suite's digest.
+
+    Call it after the blobs are stored, so that a suite which exists is always complete.
+    """
     digest = compute_document_digest(document)
     if await store.get(layout.suite(digest)) != document:
         await store.put(layout.suite(digest), document)
@@ -55,5 +58,5 @@ async def claim_suite(store: Store, digest: str, sizes: Mapping[str, int]) -> li
 
 async def _chunks(contents: SuiteContents, digest: str) -> AsyncIterator[bytes]:
     with contents.open(digest) as file:
-        while chunk := await asyncio.to_thread(file.read, _CHUNK):
+        while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
             yield chunk

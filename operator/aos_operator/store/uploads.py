@@ -1,4 +1,8 @@
-"""Takes in a suite that comes from outside the operator. Nothing is stored unchecked."""
+"""Receives a suite from outside the operator, and validates all of it before storing it.
+
+An upload has three steps: `blobs_to_send`, `receive_blobs`, then `commit_suite`, which rejects a suite whose
+blobs are not all there.
+"""
 
 import asyncio
 import hashlib
@@ -21,7 +25,7 @@ from aos_operator.store.transfer import (
     MAX_FILES,
     TransferError,
 )
-from aos_operator.store.volume import ENLARGE
+from aos_operator.store.volume import ENLARGE_HINT
 from aos_operator.suites.suite import SUITE_FORMAT, Suite, compute_document_digest
 
 _DIGEST = re.compile("[0-9a-f]{64}")
@@ -29,8 +33,10 @@ _SAME_VERSION = "use aosctl of the operator's version"
 
 
 class Document(NamedTuple):
+    """A suite's JSON document that has passed validation."""
+
     content: bytes
-    sizes: dict[str, int]  # what it claims for each blob
+    sizes: dict[str, int]  # the size that it declares for each blob, by digest
 
 
 class _Versioned(msgspec.Struct):
@@ -38,7 +44,8 @@ class _Versioned(msgspec.Struct):
 
 
 def validate_document(content: bytes) -> Document:
-    suite = _decoded(content)
+    """Raises TransferError for a malformed suite, an unsafe path or a size over the limits."""
+    suite = _decode_suite(content)
     ids = [task.id for task in suite.tasks] + [refusal.id for refusal in suite.unsupported_tasks]
     if len(set(ids)) != len(ids):
         raise TransferError("two tasks have the same id")
@@ -46,11 +53,11 @@ def validate_document(content: bytes) -> Document:
         if not task.steps:
             raise TransferError(f"task {task.id!r} has no step")
         for upload in task.uploads():
-            if not _stays_within(upload.data):
+            if not _is_safe_path(upload.data):
                 raise TransferError(f"task {task.id!r}: {upload.data!r} is not a folder within suite.data")
     sizes: dict[str, int] = {}
     for file in suite.files():
-        if not _stays_within(file.path) or not PurePosixPath(file.path).name:
+        if not _is_safe_path(file.path) or not PurePosixPath(file.path).name:
             raise TransferError(f"{file.path!r} is not a relative path without '..'")
         if not _DIGEST.fullmatch(file.digest):
             raise TransferError(f"{file.path!r} has no SHA-256 digest")
@@ -65,12 +72,12 @@ def validate_document(content: bytes) -> Document:
     return Document(content, sizes)
 
 
-def _decoded(content: bytes) -> Suite:
+def _decode_suite(content: bytes) -> Suite:
     try:
         if (written := msgspec.json.decode(content, type=_Versioned).format) != SUITE_FORMAT:
             raise TransferError(f"the suite has format {written}, not {SUITE_FORMAT}; {_SAME_VERSION}")
         suite = msgspec.json.decode(content, type=Suite)
-        # Decoding drops a field that it does not know, and the task would then run without it.
+        # Decoding drops unknown fields, and the task would then silently run without them.
         if msgspec.json.encode(suite) != content:
             for name in _unknown_fields(msgspec.json.decode(content), suite):
                 raise TransferError(f"the suite has an unknown field {name!r}; {_SAME_VERSION}")
@@ -89,14 +96,14 @@ def _unknown_fields(written: Any, decoded: Any) -> Iterator[str]:
             yield from _unknown_fields(value, getattr(decoded, names[name])) if name in names else [name]
 
 
-def _stays_within(path: str) -> bool:
+def _is_safe_path(path: str) -> bool:
     return "\0" not in path and not path.startswith("/") and ".." not in path.split("/")
 
 
 IDLE_TIMEOUT_SECONDS = 60.0
-# No upload may take this much of the store, so that running trials can still write their journals.
+# Uploads must leave this much of the store free, so that running trials can still write their journals.
 RESERVED_BYTES = 64 * 2**20
-_BLOCK = 4096
+_BLOCK_BYTES = 4096
 _BATCH_FILES = 256
 _BATCH_BYTES = 4 * 2**20
 
@@ -115,14 +122,17 @@ async def read_document(reader: Reader, size: int) -> Document:
 
 
 async def blobs_to_send(store: Store, document: Document) -> list[str]:
-    """A suite that does not fit is refused here, before any of it is stored."""
+    """Returns the digests that the store lacks.
+
+    Rejects a suite that does not fit, before storing any of it.
+    """
     missing = await claim_suite(store, compute_document_digest(document.content), document.sizes)
-    await _need_room(store, [len(document.content), *(document.sizes[digest] for digest in missing)])
+    await _require_space(store, [len(document.content), *(document.sizes[digest] for digest in missing)])
     return missing
 
 
 async def receive_blobs(store: Store, reader: Reader, count: int) -> None:
-    """Whole blobs outlast a failure, so that a second try need not send them."""
+    """Stores `count` blobs. Complete ones survive a failure, so that a retry need not send them again."""
     if count > MAX_FILES:
         raise TransferError(f"a suite may hold {MAX_FILES} different files, and this one has {count}")
     with store.suite_guard.uploading():
@@ -131,24 +141,24 @@ async def receive_blobs(store: Store, reader: Reader, count: int) -> None:
 
 async def _store_blobs(store: Store, reader: Reader, count: int) -> None:
     batch: dict[str, bytes] = {}
-    for left in reversed(range(count)):
+    for remaining in reversed(range(count)):
         raw_digest, size = BLOB_HEADER.unpack(await _read(reader, BLOB_HEADER.size))
-        key, chunks = layout.blob(raw_digest.hex()), _verified(reader, raw_digest.hex(), size)
+        key, chunks = layout.blob(raw_digest.hex()), _verified_chunks(reader, raw_digest.hex(), size)
         if size > MAX_FILE_BYTES:
             raise TransferError(f"a file has {size} bytes; the limit is {MAX_FILE_BYTES >> 30} GiB")
         if size > CHUNK_BYTES:
-            await _need_room(store, [size])
+            await _require_space(store, [size])
             await store.put_stream(key, chunks)
         else:
             batch[key] = b"".join([chunk async for chunk in chunks])
-        if not left or len(batch) >= _BATCH_FILES or sum(map(len, batch.values())) >= _BATCH_BYTES:
-            await _need_room(store, map(len, batch.values()))
+        if not remaining or len(batch) >= _BATCH_FILES or sum(map(len, batch.values())) >= _BATCH_BYTES:
+            await _require_space(store, map(len, batch.values()))
             await store.put_all(batch)
             batch = {}
 
 
 async def commit_suite(store: Store, document: Document) -> str:
-    """Stores the document if its blobs are there, and returns the suite's digest."""
+    """Stores the document if all its blobs are stored, and returns the suite's digest."""
     async with store.suite_guard.claiming(
         suite_keys(compute_document_digest(document.content), document.sizes)
     ):
@@ -160,23 +170,23 @@ async def commit_suite(store: Store, document: Document) -> str:
         return await save_document(store, document.content)
 
 
-async def _need_room(store: Store, sizes: Iterable[int]) -> None:
+async def _require_space(store: Store, sizes: Iterable[int]) -> None:
     if (free := await store.free_bytes()) is None:
         return
-    needed, room = sum(size + -size % _BLOCK for size in sizes), free - RESERVED_BYTES
-    if needed > max(room, 0):
+    needed, available = sum(size + -size % _BLOCK_BYTES for size in sizes), free - RESERVED_BYTES
+    if needed > max(available, 0):
         raise StoreFullError(
-            f"the store has room for {max(room, 0) / 2**20:.1f} MiB more, and the suite needs"
-            f" {needed / 2**20:.1f} MiB; {ENLARGE}"
+            f"the store has room for {max(available, 0) / 2**20:.1f} MiB more, and the suite needs"
+            f" {needed / 2**20:.1f} MiB; {ENLARGE_HINT}"
         )
 
 
-async def _verified(reader: Reader, digest: str, size: int) -> AsyncIterator[bytes]:
-    seen = hashlib.sha256()
+async def _verified_chunks(reader: Reader, digest: str, size: int) -> AsyncIterator[bytes]:
+    hasher = hashlib.sha256()
     async for chunk in _chunks(reader, size):
-        seen.update(chunk)
+        hasher.update(chunk)
         yield chunk
-    if seen.hexdigest() != digest:
+    if hasher.hexdigest() != digest:
         raise TransferError(f"blob {digest} does not match its digest; did a file change during the upload?")
 
 

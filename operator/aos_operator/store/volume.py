@@ -1,4 +1,4 @@
-"""The store on a volume. A write is on disk when its call returns."""
+"""The store backend for a persistent volume. Each key is a file, and writes are synced to disk."""
 
 import asyncio
 import errno
@@ -13,9 +13,9 @@ from typing import IO, Any, TypeVar
 from aos_operator.store.errors import StoreError, StoreFullError
 from aos_operator.store.suite_guard import SuiteGuard
 
-ENLARGE = "enlarge its volume (store.size in the chart)"
-_CHUNK = 256 * 1024
-_PARTIAL = ".partial-"
+ENLARGE_HINT = "enlarge its volume (store.size in the chart)"
+_CHUNK_BYTES = 256 * 1024
+_PARTIAL_PREFIX = ".partial-"
 
 T = TypeVar("T")
 
@@ -29,65 +29,66 @@ class VolumeStore:
         """Any file system that a pod can mount will do."""
 
     async def get(self, key: str) -> bytes | None:
-        return await _off_loop(_read, self._root / key)
+        return await _in_thread(_read, self._root / key)
 
     async def chunks(self, key: str, offset: int = 0) -> AsyncGenerator[bytes, None]:
-        with await _off_loop(lambda: (self._root / key).open("rb")) as file:
+        with await _in_thread(lambda: (self._root / key).open("rb")) as file:
             file.seek(offset)
-            while chunk := await _off_loop(file.read, _CHUNK):
+            while chunk := await _in_thread(file.read, _CHUNK_BYTES):
                 yield chunk
 
     async def has(self, key: str) -> bool:
-        return await _off_loop((self._root / key).exists)
+        return await _in_thread((self._root / key).exists)
 
     async def sizes(self, keys: list[str]) -> list[int | None]:
-        return await _off_loop(lambda: [_size(self._root / key) for key in keys])
+        return await _in_thread(lambda: [_size(self._root / key) for key in keys])
 
     async def put(self, key: str, content: bytes, *, private: bool = False) -> None:
-        await _off_loop(_replace, {self._root / key: content}, 0o600 if private else 0o644)
+        await _in_thread(_write_atomically, {self._root / key: content}, 0o600 if private else 0o644)
 
     async def put_all(self, contents: Mapping[str, bytes]) -> None:
-        await _off_loop(_replace, {self._root / key: content for key, content in contents.items()})
+        await _in_thread(_write_atomically, {self._root / key: content for key, content in contents.items()})
 
     async def put_stream(self, key: str, chunks: AsyncIterable[bytes]) -> None:
         path = self._root / key
-        file = await _off_loop(_begin, path)
+        file = await _in_thread(_open_partial, path)
         try:
             async for chunk in chunks:
-                await _off_loop(file.write, chunk)
-            await _off_loop(_commit, {path: file}, 0o644)
+                await _in_thread(file.write, chunk)
+            await _in_thread(_commit, {path: file}, 0o644)
         finally:
-            await _off_loop(_discard, file)
+            await _in_thread(_discard, file)
 
     async def write_at(self, key: str, offset: int, content: bytes, *, last: bool = False) -> None:
-        await _off_loop(_write_at, self._root / key, offset, content)
+        await _in_thread(_write_at, self._root / key, offset, content)
 
     async def copy(self, source_key: str, target_key: str) -> None:
         await self.put_stream(target_key, self.chunks(source_key))
 
     async def delete(self, prefix: str) -> None:
-        await _off_loop(_delete, self._root / prefix)
+        await _in_thread(_delete, self._root / prefix)
 
     async def free_bytes(self) -> int:
-        return (await _off_loop(shutil.disk_usage, self._root)).free
+        return (await _in_thread(shutil.disk_usage, self._root)).free
 
     async def discard_unfinished(self, prefix: str) -> None:
-        await _off_loop(_discard_unfinished, self._root / prefix)
+        await _in_thread(_discard_unfinished, self._root / prefix)
 
     async def children(self, prefix: str) -> Sequence[str]:
-        return await _off_loop(lambda: sorted(it.name for it in (self._root / prefix).glob("[!.]*")))
+        return await _in_thread(lambda: sorted(it.name for it in (self._root / prefix).glob("[!.]*")))
 
     async def list(self, prefix: str, ending: str = "") -> list[tuple[str, int]]:
         found = _walk(self._root, prefix.rstrip("/"))
-        return await _off_loop(lambda: sorted(it for it in found if it[0].endswith(ending)))
+        return await _in_thread(lambda: sorted(it for it in found if it[0].endswith(ending)))
 
 
-async def _off_loop(function: Callable[..., T], *arguments: Any) -> T:
+async def _in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """Runs blocking file I/O in a thread, and turns an OSError into a StoreError."""
     try:
         return await asyncio.to_thread(function, *arguments)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise StoreFullError(f"the store is full; {ENLARGE}") from error
+            raise StoreFullError(f"the store is full; {ENLARGE_HINT}") from error
         raise StoreError(f"the store failed: {error}") from error
 
 
@@ -111,7 +112,7 @@ def _walk(root: Path, key: str) -> Iterator[tuple[str, int]]:
         return
     with suppress(FileNotFoundError, NotADirectoryError):
         for path in (root / key).iterdir():
-            if not path.name.startswith(_PARTIAL):
+            if not path.name.startswith(_PARTIAL_PREFIX):
                 yield from _walk(root, f"{key}/{path.name}")
 
 
@@ -122,23 +123,26 @@ def _delete(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _replace(contents: Mapping[Path, bytes], mode: int = 0o644) -> None:
+def _write_atomically(contents: Mapping[Path, bytes], mode: int = 0o644) -> None:
     with ExitStack() as cleanup:
         files = {}
         for path, content in contents.items():
-            files[path] = file = _begin(path)
+            files[path] = file = _open_partial(path)
             cleanup.callback(_discard, file)
             file.write(content)
         _commit(files, mode)
 
 
-def _begin(path: Path) -> IO[bytes]:
+def _open_partial(path: Path) -> IO[bytes]:
     _make_folder(path.parent)
-    return tempfile.NamedTemporaryFile(dir=path.parent, prefix=_PARTIAL, delete=False)
+    return tempfile.NamedTemporaryFile(dir=path.parent, prefix=_PARTIAL_PREFIX, delete=False)
 
 
 def _commit(files: Mapping[Path, IO[bytes]], mode: int) -> None:
-    """All are written before any is synced, so that the file system can flush them together."""
+    """Syncs partial files and renames them into place.
+
+    All are flushed before any is synced, so that the file system can write them together.
+    """
     for file in files.values():
         file.flush()
         os.fchmod(file.fileno(), mode)
@@ -147,7 +151,7 @@ def _commit(files: Mapping[Path, IO[bytes]], mode: int) -> None:
     for path, file in files.items():
         Path(file.name).replace(path)
     for folder in {path.parent for path in files}:
-        _sync(folder)
+        _sync_folder(folder)
 
 
 def _discard(file: IO[bytes]) -> None:
@@ -157,13 +161,13 @@ def _discard(file: IO[bytes]) -> None:
 
 
 def _discard_unfinished(folder: Path) -> None:
-    for path in folder.rglob(f"{_PARTIAL}*"):
+    for path in folder.rglob(f"{_PARTIAL_PREFIX}*"):
         path.unlink()
 
 
 def _write_at(path: Path, offset: int, content: bytes) -> None:
     if offset == 0:
-        _replace({path: content})
+        _write_atomically({path: content})
         return
     with path.open("r+b") as file:
         if (size := file.seek(0, os.SEEK_END)) < offset:
@@ -178,10 +182,10 @@ def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
-        _sync(folder.parent)
+        _sync_folder(folder.parent)
 
 
-def _sync(folder: Path) -> None:
+def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

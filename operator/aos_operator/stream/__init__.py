@@ -1,1 +1,1 @@
-"""The pure core: arrivals, the queue, the policies and the journal. No I/O and no clock."""
+"""The pure core that the operator, the proctor and the simulator share. It has no I/O and no clock."""

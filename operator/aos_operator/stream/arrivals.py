@@ -1,7 +1,7 @@
-"""Seeded release times.
+"""Draws tasks' release times from a seed, reproducibly.
 
-Only `Random.random` is promised to give the same numbers in every Python, so each distribution is drawn
-by inverting its CDF.
+Only `Random.random` is promised to give the same numbers in every Python version, so each distribution is
+drawn by inverting its CDF.
 """
 
 import json
@@ -13,7 +13,7 @@ from statistics import NormalDist
 
 
 def seeded_random(seed: int, *purpose: str | int) -> Random:
-    """A generator of its own for each purpose, so that adding one draw never shifts another."""
+    """Returns a separate generator for each purpose, so that adding one draw never shifts another."""
     return Random(json.dumps([seed, *purpose]))
 
 
@@ -22,21 +22,24 @@ def standard_normal(random: Random) -> float:
 
 
 def floored_normal(random: Random, mean: float, stddev: float) -> float:
+    """Draws from a normal distribution, and turns a negative draw into 0."""
     return max(0.0, mean + stddev * standard_normal(random))
 
 
 def thinking_pause(seed: int, task: str, attempt: int, mean: float, stddev: float) -> float:
+    """Draws a task's simulated thinking time. It is the same alone and in a stream."""
     return floored_normal(seeded_random(seed, "pause", task, attempt), mean, stddev)
 
 
 def normal_times(count: int, mean: float, stddev: float, random: Random) -> list[float]:
-    """The AOS-Bench process: the first task at once, then normal gaps floored at 0."""
-    return _times(floored_normal(random, mean, stddev) for _ in range(count - 1))
+    """Draws release times as AOS-Bench does: the first at 0, then normal gaps floored at 0."""
+    return _times_from_gaps(floored_normal(random, mean, stddev) for _ in range(count - 1))
 
 
 def poisson_times(count: int, mean: float, random: Random) -> list[float]:
-    return _times(-mean * math.log1p(-random.random()) for _ in range(count - 1))
+    """Draws release times with the first at 0, then exponential gaps."""
+    return _times_from_gaps(-mean * math.log1p(-random.random()) for _ in range(count - 1))
 
 
-def _times(gaps: Iterable[float]) -> list[float]:
+def _times_from_gaps(gaps: Iterable[float]) -> list[float]:
     return [round(time, 3) for time in accumulate(gaps, initial=0.0)]

@@ -1,4 +1,7 @@
-"""What a run sets side by side. It is stored with the run, so that scoring needs neither spec nor suite."""
+"""A run's experimental design: the workloads, policies and attempts that it compares.
+
+It is stored with the run, so that scoring needs neither the spec nor the suite.
+"""
 
 import hashlib
 
@@ -24,12 +27,13 @@ class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
     machine: Machine | None = None
     excluded: tuple[str, ...] = ()  # tasks that run and are not scored
     tags: dict[str, tuple[str, ...]] = {}  # by task
-    prompts: dict[str, str] = {}  # by policy, with "" for a task alone
-    # How many tasks may use tools that the provider runs. None with no model, or if the run did not check.
+    prompts: dict[str, str] = {}  # the agent's prompt by policy; the key "" is for isolated trials
+    # How many tasks may use tools that the provider runs. None if the run has no model or did not check.
     provider_tool_tasks: int | None = None
-    simulated: str = ""  # for a run that `aosctl simulate` made: where its tasks' profiles came from
-    earlier_budget: dict[str, int | float] = {}  # budget.perTrial of the run whose outputs this one grades
-    earlier_task_budget: dict[str, int | float] = {}  # and its budget.perTask
+    simulated: str = ""  # for a simulated run: where its task profiles came from
+    # For a regrade: budget.perTrial of the run that made the outputs.
+    earlier_budget: dict[str, int | float] = {}
+    earlier_task_budget: dict[str, int | float] = {}  # for a regrade: that run's budget.perTask
 
 
 def prompt_digest(prompt: str) -> str:

@@ -1,4 +1,7 @@
-"""The entries of a journal. Every figure is derived from these, so their names are a stored format."""
+"""The events of a journal.
+
+Every figure is derived from them, and their class and field names are a stored format: do not rename them.
+"""
 
 from typing import Annotated
 
@@ -21,22 +24,24 @@ from aos_operator.stream.terms import (
 ClockTime = Annotated[float, Meta(ge=0, le=MAX_CLOCK_SECONDS)]
 Reward = Annotated[float, Meta(ge=0, le=1)]
 
-# The `Turn.error` of a request that the agent abandoned. The endpoint did not refuse it.
+# The `Turn.error` of a request that the agent abandoned, and that the endpoint did not reject.
 AGENT_LEFT = "the agent left before the answer was whole"
 
 
 class Entry(
     Struct, frozen=True, kw_only=True, tag=True, tag_field="event", rename="camel", omit_defaults=True
 ):
+    """The fields that every event has."""
+
     at: ClockTime  # seconds on the trial's clock; 0 before the clock starts
     pod: str = ""  # the pod that the entry is about, if any
-    seq: int = 0  # its place in that pod's own journal; 0 if the operator wrote it
+    seq: int = 0  # its position in that pod's own journal, from 1; 0 if the operator wrote it
 
 
 class Earlier(Struct, frozen=True, rename="camel", omit_defaults=True):
-    """What a try inherits from those before it."""
+    """What a try carries over from the trial's earlier tries."""
 
-    clock_origin: float | None = None  # of the first whose clock started
+    clock_origin: float | None = None  # Unix time at which the first running try's clock started
     faults: int = 0  # tries that count against spec.retries
     spend: Spend = Spend()
 
@@ -61,24 +66,28 @@ class Opened(Entry, frozen=True, kw_only=True):
     prompt_digest: str = ""
     earlier: Earlier = Earlier()
     simulated: bool = False
-    reused: str = ""  # the earlier run in which its agent worked, and which paid for that
+    reused: str = ""  # if the trial was copied: the earlier run that ran it and paid for it
 
 
 class Scheduled(Entry, frozen=True, kw_only=True):
+    """A task will be released at `due`. No policy sees it before then."""
+
     task: str
     due: float
-    reserves: Size = ZERO_SIZE
+    reserves: Size = ZERO_SIZE  # its share of a Quota machine
     arrival: str = ""  # the TaskArrival's name, where a user made it
     expected: Size | None = None  # for a policy with useIsolated: its mean CPU and peak memory alone
 
 
 class Sealed(Entry, frozen=True, kw_only=True):
-    """The stream waits for no task that is due later than `last_due`."""
+    """The list of tasks is complete: the stream waits for none that is due after `last_due`."""
 
     last_due: float
 
 
 class SandboxReady(Entry, frozen=True, kw_only=True):
+    """The proctor can run commands in the sandbox."""
+
     readings: str  # where samples come from: cgroup-v1, cgroup-v2 or none
     node: str
     node_type: str = ""
@@ -95,10 +104,14 @@ class Prepared(Entry, frozen=True, kw_only=True):
 
 
 class ClockStarted(Entry, frozen=True, kw_only=True):
+    """The trial's clock read 0 at `unix_time`."""
+
     unix_time: float
 
 
 class Released(Entry, frozen=True, kw_only=True):
+    """The task arrived and joined the queue."""
+
     task: str
 
 
@@ -106,17 +119,19 @@ class Admitted(Entry, frozen=True, kw_only=True):
     """The policy gave the task a slot. Any start-up that is not yet done follows."""
 
     task: str
-    reason: str = ""  # given by a policy whose rule does not say it all
+    reason: str = ""  # empty for a policy whose rule is simple enough to need none
 
 
 class Held(Entry, frozen=True, kw_only=True):
-    """The policy kept the oldest task waiting, for a cause that it had not yet given for that task."""
+    """The policy kept the oldest task waiting. It is journalled once per task and cause."""
 
     task: str
     reason: str
 
 
 class Paused(Entry, frozen=True, kw_only=True):
+    """The policy stopped a running task's processes, until `Resumed`."""
+
     task: str
     reason: str
 
@@ -143,7 +158,7 @@ class Returned(Entry, frozen=True, kw_only=True):
 
 
 class Turn(Entry, frozen=True, kw_only=True):
-    """One request to the model, at the time when it ended. Times are seconds; what is unknown is absent."""
+    """One request to the model, journalled when it ended. Times are in seconds, and None means unknown."""
 
     route: str
     sent: float
@@ -152,9 +167,9 @@ class Turn(Entry, frozen=True, kw_only=True):
     task: str = ""  # empty for an agent that manages the stream
     status: int | None = None
     error: str = ""
-    endpoint_failed: bool = False  # the error is the endpoint's and not the request's
+    endpoint_failed: bool = False  # the endpoint caused the error, and not the request
     out_of_credit: bool = False  # the endpoint failed it because the account cannot pay
-    queued: float = 0.0  # behind model.maxConcurrentRequests or the gateway's own limits, before it was sent
+    queued: float = 0.0  # seconds spent waiting on model.maxConcurrentRequests or the gateway's limits
     tool_time: float | None = None  # since the same agent's last turn, if it had no other in flight
     time_to_first_token: float | None = None
     time_per_output_token: float | None = None
@@ -166,13 +181,16 @@ class Turn(Entry, frozen=True, kw_only=True):
     provider_tool_calls: int = 0  # such as web searches; their price is part of usd
     request_bytes: int = 0
     usd: float | None = None
-    estimated_tokens: int = 0  # from its size, in place of missing usage, for budgets alone
+    estimated_tokens: int = 0  # estimated from the bodies' size if usage is missing; only for budgets
     estimated_usd: float = 0.0
-    size: int = 0  # of its kept bodies; 0 if they were not kept
+    size: int = 0  # bytes of its stored request and response; 0 if they were not stored
 
     @property
     def is_answered(self) -> bool:
-        """An answer that the agent cut short counts, or leaving early would evade the turn budget."""
+        """Whether the turn counts as answered.
+
+        An answer that the agent cut short counts, or disconnecting early would evade the turn budget.
+        """
         is_accepted = self.status is not None and self.status < 300 and not self.endpoint_failed
         return is_accepted and self.error in ("", AGENT_LEFT)
 
@@ -193,7 +211,7 @@ class Turn(Entry, frozen=True, kw_only=True):
 
 
 class RequestRefused(Entry, frozen=True, kw_only=True):
-    """The gateway answered an agent's request itself, and sent nothing to the endpoint."""
+    """The gateway rejected an agent's request, and sent nothing to the endpoint."""
 
     task: str
     status: int
@@ -201,18 +219,22 @@ class RequestRefused(Entry, frozen=True, kw_only=True):
 
 
 class RequestDelayed(Entry, frozen=True, kw_only=True):
-    """A request waited on the gateway's limits, and has no Turn that could say so."""
+    """A request waited on the gateway's limits, and has no Turn in which to record the wait."""
 
     task: str
     queued: float
 
 
 class Sampled(Entry, frozen=True, kw_only=True):
+    """One reading of a sandbox's cgroup."""
+
     cpu_seconds: float  # since the sandbox started
-    memory_bytes: Annotated[int, Meta(ge=0, le=2**62)]  # anonymous and shared
+    memory_bytes: Annotated[int, Meta(ge=0, le=2**62)]  # anonymous and shared memory
 
 
 class Ended(Entry, frozen=True, kw_only=True):
+    """Work on the task is over, or will never begin. Grading follows if the task had started."""
+
     task: str
     outcome: Outcome
     message: str
@@ -220,30 +242,34 @@ class Ended(Entry, frozen=True, kw_only=True):
 
 
 class Closed(Entry, frozen=True, kw_only=True):
+    """The stream stopped taking work."""
+
     reason: CloseReason
 
 
 def name_for_step(name: str, step: int) -> str:
-    """What is kept of the first step has the plain name. Steps are counted from 0."""
+    """Adds the step's number to a stored file's name, except for the first step. `step` counts from 0."""
     return f"{name}.{step + 1}" if step else name
 
 
 class OutputKept(Entry, frozen=True, kw_only=True):
+    """A command's output was stored. `dropped` bytes of it were over the limit."""
+
     task: str  # empty for an agent that manages the stream
-    source: str  # agent or grader, by `of_step`
+    source: str  # "agent" or "grader", with the step's number from `name_for_step`
     size: int
     dropped: int = 0
 
 
 class ArtifactsKept(Entry, frozen=True, kw_only=True):
-    """A tar archive of what the agent left at the task's declared paths."""
+    """A tar archive of the files that the agent left at the task's declared paths was stored."""
 
     task: str
     step: int = 0
     digest: str
     size: int
     files: int
-    workdir: str  # against which relative paths were resolved
+    workdir: str  # the folder against which relative paths were resolved
 
 
 class GradingStarted(Entry, frozen=True, kw_only=True):
@@ -266,12 +292,14 @@ class StepResult(Struct, frozen=True, rename="camel", omit_defaults=True):
 
 
 class Graded(Entry, frozen=True, kw_only=True):
+    """The task has its result. `reward` is None if the grader gave none."""
+
     task: str
     grade: Grade
     reward: Reward | None
     message: str = ""
     exit_code: int | None = None
-    rewards: dict[str, float] = {}  # all of a reward file that has several keys
+    rewards: dict[str, float] = {}  # every value of a reward file that has several keys
     checks: tuple[CheckResult, ...] = ()
     steps: tuple[StepResult, ...] = ()  # of a task that has several
     outcome: Outcome | None = None  # replaces the task's own when its finished work was destroyed
@@ -284,12 +312,12 @@ class ControlGraded(Entry, frozen=True, kw_only=True):
     """After a GraderError, the task's reference solution was graded in a fresh sandbox."""
 
     task: str
-    failure: str = ""  # why that gave no grade either; empty if the grader works
+    failure: str = ""  # why the reference solution got no grade either; empty if the grader works
     judge_spend: Spend = Spend()
 
 
 class LeftOut(Entry, frozen=True, kw_only=True):
-    """A fault that is not the agent's cost the task its result. No later entry gives it one."""
+    """The task is excluded from scoring, because of a fault that is not the agent's. This is final."""
 
     task: str
     reason: str
@@ -301,11 +329,11 @@ class PodDiscarded(Entry, frozen=True, kw_only=True):
     """A Quota stream deleted the task's pod before its agent had started. The task may get another."""
 
     task: str
-    failure: str = ""  # empty if the pod only gave up its room
+    failure: str = ""  # empty if a pre-warmed pod was deleted only to free capacity
 
 
 class SandboxLost(Entry, frozen=True, kw_only=True):
-    """The proctor can do no more. Only the operator can see whose fault that is."""
+    """The proctor lost its sandbox. The operator decides whose fault that is, from the pod's status."""
 
     message: str
     exited: bool = False
@@ -330,11 +358,11 @@ class Vacated(Entry, frozen=True, kw_only=True):
 
 
 class Finished(Entry, frozen=True, kw_only=True):
-    """The last line of a trial that measured what it was meant to."""
+    """The last line of a try that completed, and whose results count."""
 
 
 class Aborted(Entry, frozen=True, kw_only=True):
-    """The last line of a try that infrastructure spoiled. Nothing in it counts."""
+    """The last line of an invalid try. Nothing in it counts, and another try follows unless it is `final`."""
 
     reason: str
     message: str

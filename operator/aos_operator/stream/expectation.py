@@ -1,4 +1,7 @@
-"""What a policy may be told of a task from its isolated trial: what it used, and never how it scored."""
+"""Derives a task's expected CPU and memory from its isolated trial, for policies with `useIsolated`.
+
+A policy learns what the task used, and never how it scored.
+"""
 
 from collections.abc import Sequence
 
@@ -9,17 +12,21 @@ from aos_operator.stream.usage import cores_between
 
 
 def working_samples(events: Sequence[Event], record: TrialRecord) -> list[Sampled]:
-    """From the last before the one task began to the first after it ended. Empty if it was not measured."""
+    """Returns an isolated trial's samples, from just before its task started to just after it ended.
+
+    The list is empty if the task did not run, has no reward, or was not measured.
+    """
     (task,) = record.tasks.values()
     if task.started is None or task.ended is None or task.reward is None or not record.is_measured:
         return []
     samples = [it for it in events if type(it) is Sampled]
-    first = max((place for place, it in enumerate(samples) if it.at <= task.started), default=0)
-    last = next((place for place, it in enumerate(samples) if it.at >= task.ended), len(samples))
+    first = max((index for index, it in enumerate(samples) if it.at <= task.started), default=0)
+    last = next((index for index, it in enumerate(samples) if it.at >= task.ended), len(samples))
     return samples[first : last + 1]
 
 
 def expected_usage(events: Sequence[Event], record: TrialRecord) -> Size | None:
+    """Returns the task's mean CPU and its peak memory growth, or None if there are too few samples."""
     samples = working_samples(events, record)
     if len(samples) < 2 or samples[-1].at <= samples[0].at:
         return None

@@ -1,7 +1,7 @@
-"""The queue of one stream: a state machine that is told the time.
+"""The queue of one stream, as a state machine with no clock of its own.
 
-Facts come in through `apply`. Decisions come out of `advance` as events too, already applied, for the
-driver to journal and carry out. Applying a journal to a new queue therefore restores it.
+Facts come in as events through `apply`. Decisions come out of `advance` as events too, already applied, for
+the caller to journal and carry out. Applying a journal to a new queue therefore restores it.
 """
 
 import math
@@ -29,7 +29,7 @@ from aos_operator.stream.policies.policy import Admit, Hold, Pause, Policy, Task
 from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.terms import ZERO_SIZE, CloseReason, Grade, Outcome, Size
 
-_WHAT_STOPPED_IT = {
+_CLOSE_DESCRIPTIONS = {
     CloseReason.ALL_ENDED: "the time limit",
     CloseReason.TIME_LIMIT: "the time limit",
     CloseReason.MEMORY_OVERRUN: "the machine ran out of memory",
@@ -45,22 +45,23 @@ _OUTCOME_OF_UNFINISHED = {
 }
 
 
-def cut_off(task: str, at: float, reason: CloseReason, why: str) -> Iterator[Ended | Graded]:
-    """For a task that was running at the close."""
+def cut_off(task: str, at: float, reason: CloseReason, message_override: str) -> Iterator[Ended | Graded]:
+    """Yields the events that end a task which was still running when the stream closed."""
     outcome, message = _OUTCOME_OF_UNFINISHED[reason]
-    yield Ended(at=at, task=task, outcome=outcome, message=why or message)
+    yield Ended(at=at, task=task, outcome=outcome, message=message_override or message)
     if reason is CloseReason.MEMORY_OVERRUN:
         yield Graded(at=at, task=task, grade=Grade.NOT_GRADED, reward=0.0)
 
 
 def never_started(task: str, at: float, reason: CloseReason) -> Ended:
-    message = f"not started before {_WHAT_STOPPED_IT[reason]}"
+    message = f"not started before {_CLOSE_DESCRIPTIONS[reason]}"
     return Ended(at=at, task=task, outcome=Outcome.NEVER_STARTED, message=message)
 
 
 def exclusion_events(
     task: TaskRecord, at: float, reason: str, message: str, *, permanent: bool
 ) -> Iterator[Event]:
+    """Yields the events that exclude a task from scoring, and that end it if it has not ended."""
     yield LeftOut(at=at, task=task.id, reason=str(reason), message=message, permanent=permanent)
     if task.ended is None:
         yield Ended(at=at, task=task.id, outcome=Outcome.INFRASTRUCTURE_ERROR, message=message)
@@ -69,6 +70,7 @@ def exclusion_events(
 def never_released(
     task: str, due: float, at: float, reason: CloseReason, last_due: float | None, time_limit: float
 ) -> Ended:
+    """Returns the event that ends a task which had not yet arrived when the stream closed."""
     if last_due is not None and due > last_due:
         return Ended(at=at, task=task, outcome=Outcome.CANCELLED, message="due after the arrival marked last")
     if due >= time_limit:
@@ -85,14 +87,14 @@ class Queue:
         self._last_due: float | None = None
         self._scheduled: dict[str, Scheduled] = {}
         # Dicts serve as ordered sets. A task that has not ended is in exactly one of these three.
-        self._pending: dict[str, None] = {}
-        self._waiting: dict[str, None] = {}
-        self._active: dict[str, float] = {}
+        self._pending: dict[str, None] = {}  # not yet released
+        self._waiting: dict[str, None] = {}  # released, and not yet admitted
+        self._active: dict[str, float] = {}  # admitted, with the time of admission
         self._paused: set[str] = set()
-        self._holding: set[str] = set()
-        self._causes_given: set[tuple[str, str]] = set()
+        self._holding: set[str] = set()  # active, or ended and still holding a reservation
+        self._journalled_holds: set[tuple[str, str]] = set()
         self._pending_is_sorted = True
-        self._needs: dict[str, TaskInfo] = {}
+        self._task_info: dict[str, TaskInfo] = {}
         self.close_reason: CloseReason | None = None
 
     @property
@@ -107,26 +109,27 @@ class Queue:
         return next(iter(self._waiting), None)
 
     def next_wake(self) -> float:
-        """When time alone will next change something."""
+        """Returns when to call `advance` again if no event comes first."""
         return min(self._next_due(), self._time_limit)
 
     def to_prewarm(self, slots: int, extra: int) -> list[str]:
-        """The next tasks in line: as many as have a free slot and fit the machine, and `extra` more."""
+        """Returns the next tasks to get pods: those with a free slot that fit, plus `extra` more."""
         if self.close_reason is not None:
             return []
         last_due = min(math.inf if self._last_due is None else self._last_due, self._time_limit)
         pending = takewhile(lambda task: self._scheduled[task].due <= last_due, self._by_due())
-        line, free = chain(self._waiting, pending), self._free
+        upcoming, free = chain(self._waiting, pending), self._free
         tasks: list[str] = []
-        for task in line:
+        for task in upcoming:
             reserves = self._scheduled[task].reserves
             if len(self._active) + len(tasks) >= slots or not reserves.fits_in(free):
-                return tasks + list(islice(chain([task], line), extra))
+                return tasks + list(islice(chain([task], upcoming), extra))
             tasks.append(task)
             free -= reserves
         return tasks
 
     def apply(self, event: Event) -> None:
+        """Updates the queue with one event. Events that do not concern it are ignored."""
         match event:
             case Scheduled(task=task) if task not in self._scheduled:
                 self._scheduled[task] = event
@@ -138,7 +141,7 @@ class Queue:
                 del self._pending[task]
                 self._waiting[task] = None
                 scheduled = self._scheduled[task]
-                self._needs[task] = TaskInfo(len(self._needs), scheduled.reserves, scheduled.expected)
+                self._task_info[task] = TaskInfo(len(self._task_info), scheduled.reserves, scheduled.expected)
             case Admitted(task=task):
                 del self._waiting[task]
                 self._active[task] = event.at
@@ -149,7 +152,7 @@ class Queue:
                 self._holding.discard(task)
                 self._free += self._scheduled[task].reserves
                 self._waiting = dict.fromkeys(
-                    sorted([*self._waiting, task], key=lambda it: self._needs[it].place)
+                    sorted([*self._waiting, task], key=lambda it: self._task_info[it].release_index)
                 )
             case Ended(task=task):
                 for stage in (self._pending, self._waiting, self._active):
@@ -182,7 +185,7 @@ class Queue:
         return decisions + self._regulate(now) + self._admit(now)
 
     def close(self, now: float, reason: CloseReason) -> list[Event]:
-        """Ends every task that was not admitted. The driver stops the active ones and reports their end."""
+        """Ends every task that was not admitted. The caller stops the active ones and reports their end."""
         if self.close_reason is not None:
             return []
         events: list[Event] = [Closed(at=now, reason=reason)]
@@ -201,7 +204,7 @@ class Queue:
 
     def _view(self, now: float) -> View:
         return View(
-            now, self._waiting.keys(), self._active, self._paused, self._holding, self._needs, self._free
+            now, self._waiting.keys(), self._active, self._paused, self._holding, self._task_info, self._free
         )
 
     def _regulate(self, now: float) -> list[Event]:
@@ -217,11 +220,11 @@ class Queue:
         while self._waiting:
             view = self._view(now)
             choice = self._policy.pick(view)
-            if isinstance(choice, Hold) and (view.oldest, choice.cause) not in self._causes_given:
-                self._causes_given.add((view.oldest, choice.cause))
+            if isinstance(choice, Hold) and (view.oldest, choice.cause) not in self._journalled_holds:
+                self._journalled_holds.add((view.oldest, choice.cause))
                 decisions.append(Held(at=now, task=view.oldest, reason=choice.reason))
-            # The ledger has the last word, so that no policy can overfill the machine.
-            if not isinstance(choice, Admit) or not self._needs[choice.task].reserves.fits_in(self._free):
+            # The queue checks the reservation itself, so that no policy can overfill the machine.
+            if not isinstance(choice, Admit) or not self._task_info[choice.task].reserves.fits_in(self._free):
                 break
             decisions.append(self._decide(Admitted(at=now, task=choice.task, reason=choice.reason)))
         return decisions
@@ -243,5 +246,6 @@ class Queue:
         return iter(self._pending)
 
     def _decide(self, event: Event) -> Event:
+        """Applies one of the queue's own decisions, and returns it."""
         self.apply(event)
         return event

@@ -1,4 +1,4 @@
-"""What a journal says so far: the state of one try at a trial, and of each of its tasks."""
+"""Folds a journal's events into state: `TrialRecord` for one try at a trial, `TaskRecord` for each task."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -44,9 +44,11 @@ TASK_EVENTS = (
 
 @dataclass
 class TaskRecord:
+    """One task in one try. Times are seconds on the trial's clock, and None until they have happened."""
+
     id: str
     due: float
-    known_due: float  # later than `due` for an External arrival that was overdue when it was made
+    known_due: float  # when the operator could first release it: after `due` if it was created overdue
     arrival: str = ""
     expected: Size | None = None
     released: float | None = None
@@ -59,14 +61,14 @@ class TaskRecord:
     reward: float | None = None
     message: str = ""
     artifacts: tuple[e.ArtifactsKept, ...] = ()
-    pod: str = ""  # the last in which its agent or its grader began
+    pod: str = ""  # the latest pod in which its agent or its grader started
     grading_started: float | None = None
     ending: e.Ended | None = None
     graded: e.Graded | None = None
     control: e.ControlGraded | None = None
     exclusion: e.LeftOut | None = None
     discarded_pods: tuple[e.PodDiscarded, ...] = ()
-    decisions: list[Decision] = field(default_factory=list)  # those that came with a reason
+    decisions: list[Decision] = field(default_factory=list)  # the policy's decisions that gave a reason
 
     @classmethod
     def of(cls, event: e.Scheduled) -> "TaskRecord":
@@ -84,20 +86,24 @@ class TaskRecord:
 
     @property
     def credit(self) -> float | None:
-        """What it counts for in a score. None if the infrastructure cost it its reward."""
+        """The value that the task adds to a score, or None if it is excluded.
+
+        A grader error counts as 0 unless it is excused, so that an agent gains nothing by crashing its
+        grader.
+        """
         return 0.0 if self.grade is Grade.GRADER_ERROR and not self.is_excused else self.reward
 
     @property
     def is_excused(self) -> bool:
-        """Whether its grader is known to have failed by no doing of the agent's."""
+        """Whether the grader is known to have failed for a reason that the agent did not cause."""
         return bool((self.graded and self.graded.excused) or (self.control and self.control.failure))
 
     @property
     def reported(self) -> Outcome | None:
-        """How the agent itself ended it, if it did."""
+        """The outcome that the agent itself reported, or None if something else ended the task."""
         ending = self.ending
-        is_agents_word = ending and ending.outcome in (Outcome.COMPLETED, Outcome.GAVE_UP)
-        return ending.outcome if ending and is_agents_word else None
+        is_from_agent = ending and ending.outcome in (Outcome.COMPLETED, Outcome.GAVE_UP)
+        return ending.outcome if ending and is_from_agent else None
 
     def apply(self, event: e.Event) -> None:
         match event:
@@ -129,7 +135,7 @@ class TaskRecord:
             case e.Ended():
                 self.ended, self.outcome, self.message = event.at, event.outcome, event.message
                 self.ending = event
-                # A task that nobody touched is not graded, so it cannot pass by luck.
+                # A task that never started is not graded, so it cannot pass by luck.
                 if self.started is None:
                     self.grade = Grade.NOT_GRADED
                     self.reward = None if event.outcome is Outcome.CANCELLED else 0.0
@@ -141,6 +147,7 @@ class TaskRecord:
             self.exclude(self.exclusion.reason, self.exclusion.message)
 
     def exclude(self, reason: str, message: str) -> None:
+        """Removes the task's reward, and sets the outcome that matches `reason`."""
         by_model = reason in (Cause.MODEL_ERROR, Cause.MODEL_REFUSED)
         fault = Outcome.MODEL_ERROR if by_model else Outcome.INFRASTRUCTURE_ERROR
         self.outcome = Outcome.CANCELLED if reason == Cause.CANCELLED else fault
@@ -149,7 +156,9 @@ class TaskRecord:
 
 @dataclass
 class PodRecord:
-    cursor: int = 0
+    """One pod in one try."""
+
+    cursor: int = 0  # the `seq` of its latest event, from which the operator resumes reading
     latest: float = 0.0
     ready: e.SandboxReady | None = None
     is_prepared: bool = False
@@ -161,6 +170,8 @@ class PodRecord:
 
 @dataclass
 class TrialRecord:
+    """One try at a trial, as far as its journal goes."""
+
     header: e.Opened
     tasks: dict[str, TaskRecord] = field(default_factory=dict)
     pods: defaultdict[str, PodRecord] = field(default_factory=lambda: defaultdict(PodRecord))
@@ -172,7 +183,7 @@ class TrialRecord:
     is_prepared: bool = False
     agent_version: str = ""
     outputs: dict[tuple[str, str], e.OutputKept] = field(default_factory=dict)  # by task and source
-    latest: float = 0.0
+    latest: float = 0.0  # the latest time on the trial's clock that any event has
     is_measured: bool = True  # False once a sandbox turns out to have no cgroup files to read
     clock_origin: float | None = None
     sealed: e.Sealed | None = None
@@ -190,11 +201,12 @@ class TrialRecord:
 
     @property
     def lost_seconds(self) -> float:
+        """The time that agents lost to outages of the model endpoint."""
         return self.outages.seconds(self.working_seconds)
 
     @property
     def has_finished(self) -> bool:
-        """It has ended, and no other try will follow."""
+        """Whether this try has ended and no other will follow."""
         return self.ending is not None and (not isinstance(self.ending, e.Aborted) or self.ending.final)
 
     @property
@@ -211,17 +223,17 @@ class TrialRecord:
 
     @property
     def spend_in_all_tries(self) -> Spend:
-        """What this run paid."""
+        """What this run paid for the trial, over all its tries. A trial copied from another run is free."""
         return Spend() if self.header.reused else self.header.earlier.spend + self.spend + self.judge_spend
 
     def clock_at(self, unix_time: float) -> float:
-        """What the trial's clock shows then. It never runs backwards."""
+        """Converts a Unix time to the trial's clock. The result is never before the latest event."""
         if self.clock_origin is None:
             return 0.0
         return min(max(self.latest, unix_time - self.clock_origin), MAX_CLOCK_SECONDS)
 
     def apply(self, event: e.Event) -> list[str]:
-        """Takes in one event, and returns the tasks that it changed."""
+        """Applies one event, and returns the ids of the tasks that it changed."""
         self.latest = max(self.latest, event.at)
         if event.pod:
             self._apply_to_pod(self.pods[event.pod], event)
@@ -254,7 +266,7 @@ class TrialRecord:
             case e.Aborted():
                 self.ending = event
                 if event.final:
-                    return self._void(event)
+                    return self._invalidate(event)
         return []
 
     def _apply_to_pod(self, pod: PodRecord, event: e.Event) -> None:
@@ -270,7 +282,7 @@ class TrialRecord:
             case e.Turn():
                 pod.spend += event.spend
                 self.spend += event.spend
-            # A grader runs the agent's programs.
+            # Grading counts too, since a grader runs the agent's programs.
             case e.Started() | e.ManagerStarted() | e.GradingStarted():
                 pod.agent_has_run = True
             case e.Sampled():
@@ -288,8 +300,9 @@ class TrialRecord:
         match event:
             case e.Turn():
                 self.outages.add(event)
-            case e.RequestRefused() if event.status != HTTPStatus.PAYMENT_REQUIRED:  # not for a budget
-                self.outages.refuse(event.task, f"the gateway said: {event.message}")
+            # 402 means a spent budget.
+            case e.RequestRefused() if event.status != HTTPStatus.PAYMENT_REQUIRED:
+                self.outages.add_rejection(event.task, f"the gateway said: {event.message}")
             case e.Ended():
                 self.outages.end(
                     event.task, event.at, by_itself=event.outcome in (Outcome.COMPLETED, Outcome.GAVE_UP)
@@ -297,8 +310,8 @@ class TrialRecord:
             case e.Closed():
                 self.outages.end(MANAGER, event.at, by_itself=event.reason is CloseReason.AGENT_EXITED)
 
-    def _void(self, abort: e.Aborted) -> list[str]:
-        """Nothing in a try that was aborted counts."""
+    def _invalidate(self, abort: e.Aborted) -> list[str]:
+        """Excludes every task, since nothing in an aborted try counts."""
         for task in self.tasks.values():
             task.exclude(abort.reason, abort.message)
         self.phases = Counter({TaskPhase.FINISHED: len(self.tasks)})
@@ -306,10 +319,11 @@ class TrialRecord:
 
 
 def describe_wait(task: TaskRecord, header: Opened) -> str:
+    """Says what an unfinished task is waiting for. Empty if it is not waiting."""
     if task.phase is TaskPhase.GRADING and header.machine.sharing is Sharing.CONTAINER and header.policy:
         return "graded when the stream ends"
     if task.phase is TaskPhase.GRADING and task.artifacts:
-        return "its artifacts are kept, and wait for their grader"
+        return "its artifacts are stored, and wait for their grader"
     decision = task.decisions[-1] if task.decisions and task.ended is None else None
     if isinstance(decision, Held | Paused):
         return f"{type(decision).__name__.lower()} at {decision.at:.0f}s: {decision.reason}"
@@ -319,18 +333,22 @@ def describe_wait(task: TaskRecord, header: Opened) -> str:
         return "admitted, and starting"
     if header.policy.is_managed_by_agent:
         return "waiting for the agent to claim it"
-    room = ", or for room on the machine" if header.machine.sharing is Sharing.QUOTA else ""
-    return f"waiting for a slot under policy {header.policy.name}{room}"
+    capacity = ", or for capacity on the machine" if header.machine.sharing is Sharing.QUOTA else ""
+    return f"waiting for a slot under policy {header.policy.name}{capacity}"
 
 
 def has_all_artifacts(task: TaskRecord) -> bool:
+    """Whether the task has stored artifacts, with no step skipped."""
     return bool(task.artifacts) and all(it.step == index for index, it in enumerate(task.artifacts))
 
 
 def ungraded_tasks(record: TrialRecord) -> set[str]:
-    """Where the agent may have broken the grader, in its own sandbox or by wrecking another, the 0 stands."""
+    """Returns the tasks that lack a grade and can get one from their artifacts, without rerunning the agent.
 
-    def can_be_repeated(task: TaskRecord) -> bool:
+    If the agent may have broken the grader, in its own sandbox or in the grader's, its 0 stands.
+    """
+
+    def can_grade_again(task: TaskRecord) -> bool:
         if task.pod != task.artifacts[-1].pod:
             return record.pods[task.pod].lost is None
         # Declarative checks read only the artifacts, unless they probe the sandbox.
@@ -342,5 +360,5 @@ def ungraded_tasks(record: TrialRecord) -> set[str]:
         for task in filter(has_all_artifacts, record.tasks.values())
         if not task.exclusion
         if task.outcome is Outcome.INFRASTRUCTURE_ERROR
-        or (task.grade is Grade.GRADER_ERROR and can_be_repeated(task))
+        or (task.grade is Grade.GRADER_ERROR and can_grade_again(task))
     }

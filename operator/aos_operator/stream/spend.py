@@ -1,4 +1,7 @@
-"""What was spent on a model, the limits on it, and what remains."""
+"""The one model of money: `Spend` is what was used, `Limits` is a budget, and `remaining` subtracts them.
+
+Journals store dollars as floats. Every comparison with a budget is made in whole nanodollars.
+"""
 
 import operator
 from collections.abc import Iterable
@@ -14,7 +17,7 @@ def nanodollars(usd: float) -> int:
 
 
 class Spend(Struct, frozen=True, rename="camel", omit_defaults=True):
-    """Sums of the figures that the endpoint gave. `turns_without_usage` says how many are missing."""
+    """Model usage, summed from what the endpoint reported. `turns_without_usage` counts missing reports."""
 
     turns: int = 0
     turns_without_usage: int = 0
@@ -23,7 +26,7 @@ class Spend(Struct, frozen=True, rename="camel", omit_defaults=True):
     output_tokens: int = 0
     usd: float = 0.0
     queued_seconds: float = 0.0
-    # In place of what is missing, for budgets alone.
+    # Estimates for the turns with no reported usage. Only budgets use them.
     estimated_tokens: int = 0
     estimated_usd: float = 0.0
     provider_tool_calls: int = 0
@@ -34,7 +37,7 @@ class Spend(Struct, frozen=True, rename="camel", omit_defaults=True):
 
     @property
     def charged_nanodollars(self) -> int:
-        """An integer, so that comparisons with a budget are exact however the prices were summed."""
+        """The cost as an integer, so that comparing it with a budget is exact."""
         return nanodollars(self.usd + self.estimated_usd)
 
     @classmethod
@@ -60,12 +63,13 @@ class Limits(Struct, frozen=True, omit_defaults=True):
 
     @property
     def used_up(self) -> str | None:
-        """The name, as in a run's spec, of a limit of which nothing remains."""
+        """The name of an exhausted limit, spelt as in a run's spec, or None if there is none."""
         left = zip(("turns", "tokens", "usd"), astuple(self), strict=True)
         return next((name for name, amount in left if amount is not None and amount <= 0), None)
 
 
 def remaining(budget: Limits, spend: Spend) -> Limits:
+    """Subtracts `spend` from each limit. An overspent limit comes out negative."""
     used = (spend.turns, spend.charged_tokens, spend.charged_nanodollars)
     pairs = zip(astuple(budget), used, strict=True)
     return Limits(*(None if limit is None else limit - amount for limit, amount in pairs))

@@ -1,19 +1,21 @@
-"""The words that resources, journals and metrics share."""
+"""The enums, sizes and constants that resources, journals and metrics share."""
 
 from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct
 
-MANAGER = ""  # in place of a task's id, for the agent that manages a stream
-SAMPLE_PERIOD = 0.5
+MANAGER = ""  # used in place of a task id for the agent that manages a stream
+SAMPLE_PERIOD = 0.5  # seconds between samples of a sandbox's CPU and memory
 # CPU limits are enforced per 100 ms, so a rate over a much shorter time than this is noise.
 MIN_RATE_WINDOW_SECONDS = 0.4
-# A trial's clock stops here, far past any time limit. Readers keep a figure for each second up to it.
+# A trial's clock stops here, far past any time limit. Readers allocate a value per second up to it.
 MAX_CLOCK_SECONDS = 30 * 24 * 3600.0
 
 
 class Setting(StrEnum):
+    """Whether a trial runs one task alone, or a workload's tasks as a stream."""
+
     ISOLATED = "isolated"
     STREAM = "stream"
 
@@ -68,11 +70,12 @@ class CloseReason(StrEnum):
 
     @property
     def is_agents_doing(self) -> bool:
+        """Whether the agent's own behaviour closed the stream early."""
         return self not in (CloseReason.ALL_ENDED, CloseReason.TIME_LIMIT)
 
 
 class Cause(StrEnum):
-    """The reasons for voiding a try that are treated in a way of their own."""
+    """The reasons for aborting a try that get special handling. Any other reason is a plain string."""
 
     SANDBOX_UNUSABLE = "SandboxUnusable"
     AGENT_UNUSABLE = "AgentUnusable"
@@ -85,12 +88,12 @@ class Cause(StrEnum):
     NETWORK_NOT_ENFORCED = "NetworkNotEnforced"
 
 
-# A try that ends for want of money uses up no retry. Its trial waits until the run can pay again.
+# A try that is aborted for lack of money uses no retry. Its trial waits until the run can pay again.
 PAUSE_CAUSES = (Cause.BUDGET_SPENT, Cause.OUT_OF_CREDIT)
 
 
 class Enforcement(StrEnum):
-    """Whether a pod was held to its NetworkPolicy. From best to worst."""
+    """Whether the cluster enforced a pod's NetworkPolicy. The members go from best to worst."""
 
     ENFORCED = "Enforced"
     UNKNOWN = "Unknown"
@@ -117,14 +120,16 @@ class Size(Struct, frozen=True, rename="camel"):
     def __sub__(self, other: "Size") -> "Size":
         return Size(self.millicores - other.millicores, self.memory_bytes - other.memory_bytes)
 
-    def fits_in(self, room: "Size") -> bool:
-        return self.millicores <= room.millicores and self.memory_bytes <= room.memory_bytes
+    def fits_in(self, capacity: "Size") -> bool:
+        return self.millicores <= capacity.millicores and self.memory_bytes <= capacity.memory_bytes
 
 
 ZERO_SIZE = Size(0, 0)
 
 
 class Machine(Struct, frozen=True, rename="camel"):
+    """The CPU and memory that a trial's tasks share, and the rules for sharing them."""
+
     size: Size
     sharing: Sharing
     memory_overrun: MemoryOverrun

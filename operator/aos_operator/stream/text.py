@@ -1,4 +1,4 @@
-"""Text from agents and graders, made fit for a one-line message."""
+"""Makes untrusted text from agents and graders safe to show in messages and terminals."""
 
 import json
 import re
@@ -8,7 +8,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def one_line(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
-    """Control characters become visible marks, so that no terminal acts on them."""
+    """Collapses text to one line of at most `limit` characters, and replaces unprintable ones."""
     line = " ".join(text[: 4 * limit].split())
     if not line.isprintable():
         line = "".join(character if character.isprintable() else "\ufffd" for character in line)
@@ -16,17 +16,18 @@ def one_line(text: str, limit: int = MAX_MESSAGE_CHARS) -> str:
 
 
 def last_line(output: bytes, limit: int = 160) -> str:
+    """Returns the last line of a command's output, which usually holds its error."""
     lines = output[-4096:].decode(errors="replace").strip().splitlines()
     return one_line(lines[-1], limit) if lines else ""
 
 
 def truncation_marker(count: int) -> bytes:
-    """Stands in a command's output for what was not kept of it."""
+    """Returns the note that replaces `count` dropped bytes in a command's output."""
     return f"\n[{count} bytes left out]\n".encode()
 
 
 def escape_controls(text: str) -> str:
-    """Keeps lines and tabs. Any other control character is spelt out, so that no terminal acts on it."""
+    """Escapes control characters, so that no terminal acts on them. Newlines and tabs stay."""
     return _CONTROL.sub(lambda it: ascii(it[0])[1:-1], text.replace("\r\n", "\n"))
 
 

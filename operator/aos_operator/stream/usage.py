@@ -1,4 +1,4 @@
-"""What a trial's sandboxes used, from their samples."""
+"""Adds up the CPU and memory that a trial's sandboxes used, from their samples."""
 
 import math
 from dataclasses import dataclass
@@ -10,43 +10,45 @@ from aos_operator.stream.terms import MIN_RATE_WINDOW_SECONDS
 @dataclass
 class _PodUsage:
     latest: Sampled
-    rate_anchor: Sampled
+    rate_anchor: Sampled  # the sample from which the next CPU rate is measured
     cores: float = 0.0
 
 
 class Usage:
     def __init__(self) -> None:
-        # Pods are sampled at different moments. Whole seconds of the trial's clock let them add up.
+        # CPU seconds used in each whole second of the trial. Pods are sampled at different moments, so their
+        # use is put into these common buckets.
         self.cpu_by_second: list[float] = []
         self._pods: dict[str, _PodUsage] = {}
-        self._working: dict[str, _PodUsage] = {}
+        self._active: dict[str, _PodUsage] = {}
 
     @property
     def cores(self) -> float:
-        return sum(pod.cores for pod in self._working.values())
+        return sum(pod.cores for pod in self._active.values())
 
     @property
     def memory_bytes(self) -> int:
-        return sum(pod.latest.memory_bytes for pod in self._working.values())
+        return sum(pod.latest.memory_bytes for pod in self._active.values())
 
     def add(self, sample: Sampled) -> None:
         pod = self._pods.get(sample.pod)
         if pod is None:
-            self._pods[sample.pod] = self._working[sample.pod] = _PodUsage(sample, sample)
+            self._pods[sample.pod] = self._active[sample.pod] = _PodUsage(sample, sample)
             return
         if sample.at <= pod.latest.at:
             return
-        self._spread(pod.latest, sample)
+        self._add_to_seconds(pod.latest, sample)
         pod.latest = sample
         if sample.at - pod.rate_anchor.at >= MIN_RATE_WINDOW_SECONDS:
             pod.cores = cores_between(pod.rate_anchor, sample)
             pod.rate_anchor = sample
 
     def stop(self, pod: str) -> None:
-        """The pod's agent has stopped, so it no longer counts towards the machine's present use."""
-        self._working.pop(pod, None)
+        """Takes a pod whose agent has stopped out of the current totals, `cores` and `memory_bytes`."""
+        self._active.pop(pod, None)
 
-    def _spread(self, earlier: Sampled, later: Sampled) -> None:
+    def _add_to_seconds(self, earlier: Sampled, later: Sampled) -> None:
+        """Spreads the CPU used between two samples evenly over the seconds that they span."""
         stop = math.ceil(later.at)
         self.cpu_by_second += [0.0] * (stop - len(self.cpu_by_second))
         rate = cores_between(earlier, later)
@@ -55,4 +57,5 @@ class Usage:
 
 
 def cores_between(earlier: Sampled, later: Sampled) -> float:
+    """Returns the mean number of cores in use between two samples of one pod."""
     return max(0.0, later.cpu_seconds - earlier.cpu_seconds) / (later.at - earlier.at)

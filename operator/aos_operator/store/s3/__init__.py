@@ -1,0 +1,1 @@
+"""The store backend for S3 and compatible servers."""

@@ -1,4 +1,4 @@
-"""Plain objects in a bucket: every request to S3, with its limits."""
+"""A thin client for one S3 bucket. Every request to S3 is made here, with its timeouts and limits."""
 
 import asyncio
 import os
@@ -30,7 +30,7 @@ from aos_operator.store.s3.errors import (
 )
 from aos_operator.timing import map_concurrently
 
-# For one call. It hides most of S3's latency, and is far below the rate at which S3 throttles.
+# Concurrent requests per call. This hides most of S3's latency, and is far below its throttling rate.
 REQUESTS_AT_ONCE = 16
 
 T = TypeVar("T")
@@ -41,34 +41,34 @@ async def for_each(items: Sequence[T], work: Callable[[T], Awaitable[R]]) -> lis
     return await map_concurrently(items, work, REQUESTS_AT_ONCE)
 
 
-async def hand_over(
+async def _stream_to_upload(
     chunks: AsyncIterable[bytes], upload: Callable[[AsyncIterator[bytes]], Coroutine[Any, Any, None]]
 ) -> None:
-    """Reads `chunks` in this task, one ahead of `upload`, which runs in another.
+    """Feeds `chunks` to `upload`, which runs in another task, reading one chunk ahead.
 
-    obstore aborts an upload whose source raises, but not one that is cancelled. So whatever ends this task
-    reaches the upload as an error of its source, and reaches the caller unchanged.
+    obstore aborts a multipart upload whose source raises, but not one that is cancelled. So whatever ends
+    this task reaches the upload as an error of its source, and reaches the caller unchanged.
     """
     queue: asyncio.Queue[bytes | StoreError | None] = asyncio.Queue()
-    room = asyncio.Semaphore(1)
+    slot = asyncio.Semaphore(1)
 
-    async def handed() -> AsyncIterator[bytes]:
+    async def queued_chunks() -> AsyncIterator[bytes]:
         while (item := await queue.get()) is not None:
             if isinstance(item, StoreError):
                 raise item
-            room.release()
+            slot.release()
             yield item
 
     def on_end(task: asyncio.Task[None]) -> None:
-        room.release()
+        slot.release()
         if not task.cancelled():
-            task.exception()  # so that asyncio does not log a failure that was asked for
+            task.exception()  # retrieved, so that asyncio does not log a deliberate abort
 
-    uploading = asyncio.create_task(upload(handed()))
+    uploading = asyncio.create_task(upload(queued_chunks()))
     uploading.add_done_callback(on_end)
     try:
         async for chunk in chunks:
-            await room.acquire()
+            await slot.acquire()
             if uploading.done():
                 break
             queue.put_nowait(chunk)
@@ -85,23 +85,23 @@ if TYPE_CHECKING:
     from obstore.store import RetryConfig, S3Config
 
 # How long a request may take to be sent and answered, and how long an answer's body may then pause.
-SILENCE = timedelta(seconds=15)
+READ_TIMEOUT = timedelta(seconds=15)
 # No retry begins after 10 s, so a request has failed within 25 s.
 RETRIES: "RetryConfig" = {
     "max_retries": 5,
     "retry_timeout": timedelta(seconds=10),
     "backoff": {"init_backoff": timedelta(seconds=0.2), "max_backoff": timedelta(seconds=2), "base": 2},
 }
-# A read that takes longer goes on in a new request.
-_LONGEST_REQUEST = timedelta(hours=1)
-# The least that S3 allows. With its 10,000 parts, an object may have 48 GiB.
-PART = 5 * 2**20
+# A read that takes longer than this continues in a new request.
+_MAX_REQUEST_TIME = timedelta(hours=1)
+# The smallest part that S3 allows. With its limit of 10,000 parts, an object can have 48 GiB.
+PART_BYTES = 5 * 2**20
 _PARTS_AT_ONCE = 2
-# A stream longer than this waits its turn, since each holds up to four parts in memory.
-_SHORT_STREAM = 256 * 1024
+# Only a few streams longer than this upload at once, since each holds up to four parts in memory.
+_SHORT_STREAM_BYTES = 256 * 1024
 _LONG_STREAMS_AT_ONCE = 8
-_CHUNK = 256 * 1024
-PAGE = 1000  # the most keys in one page of a listing, or in one deletion
+_CHUNK_BYTES = 256 * 1024
+MAX_KEYS_PER_PAGE = 1000  # the most keys in one page of a listing, or in one deletion
 _NAME = re.compile(r"[\w.-]+", re.ASCII)
 _ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>\d{1,5}))?(/[\w./-]*)?", re.ASCII)
 
@@ -134,8 +134,8 @@ class Bucket:
                 config=config,
                 client_options={
                     "allow_http": endpoint.startswith("http://"),
-                    "read_timeout": SILENCE,
-                    "timeout": _LONGEST_REQUEST,
+                    "read_timeout": READ_TIMEOUT,
+                    "timeout": _MAX_REQUEST_TIME,
                 },
                 retry_config=RETRIES,
             )
@@ -148,19 +148,22 @@ class Bucket:
         self._long_streams = asyncio.Semaphore(_LONG_STREAMS_AT_ONCE)
 
     async def get(self, key: str) -> Fetched | None:
-        with suppress(MissingError), self._about(key):
-            answer = await self._client.get_async(key)
-            etag = answer.meta["e_tag"] or ""
-            return Fetched(bytes(await answer.bytes_async()), etag)
+        with suppress(MissingError), self._translating_errors(key):
+            response = await self._client.get_async(key)
+            etag = response.meta["e_tag"] or ""
+            return Fetched(bytes(await response.bytes_async()), etag)
         return None
 
     async def size(self, key: str) -> int | None:
-        """Asks for one byte, because the answer to a HEAD cannot tell a missing key from a missing bucket."""
+        """Returns an object's size, or None if it is missing.
+
+        It GETs one byte, because the response to a HEAD cannot tell a missing key from a missing bucket.
+        """
         try:
-            with self._about(key):
-                answer = await self._client.get_async(key, options={"range": (0, 1)})
-                size = answer.meta["size"]
-                await answer.bytes_async()  # or the connection could not be used again
+            with self._translating_errors(key):
+                response = await self._client.get_async(key, options={"range": (0, 1)})
+                size = response.meta["size"]
+                await response.bytes_async()  # so that the connection can be reused
                 return size
         except MissingError:
             return None
@@ -168,17 +171,20 @@ class Bucket:
             return 0
 
     async def chunks(self, key: str, offset: int) -> AsyncGenerator[bytes, None]:
-        """A server may hang up on a slow reader, so a request that brought anything is followed up."""
+        """Reads an object from `offset`.
+
+        A server may drop a slow reader, so a read that made progress resumes.
+        """
         options: GetOptions = {}
         while True:
             if start := offset:
                 options["range"] = {"offset": offset}
             try:
-                with self._about(key):
-                    answer = await self._client.get_async(key, options=options)
-                    if etag := answer.meta["e_tag"]:
+                with self._translating_errors(key):
+                    response = await self._client.get_async(key, options=options)
+                    if etag := response.meta["e_tag"]:
                         options["if_match"] = etag
-                    async for chunk in answer.stream(_CHUNK):
+                    async for chunk in response.stream(_CHUNK_BYTES):
                         offset += len(chunk)
                         yield bytes(chunk)
                 return
@@ -189,14 +195,18 @@ class Bucket:
                     raise
 
     async def put(self, key: str, content: bytes) -> None:
-        with self._about(key):
-            await self._client.put_async(key, content, chunk_size=PART, max_concurrency=_PARTS_AT_ONCE)
+        with self._translating_errors(key):
+            await self._client.put_async(key, content, chunk_size=PART_BYTES, max_concurrency=_PARTS_AT_ONCE)
 
-    async def swap(self, key: str, content: bytes, etag: str | None) -> str:
-        """Replaces the object with that ETag, or none, and gives the new ETag. Else raises ChangedError."""
+    async def put_if_match(self, key: str, content: bytes, etag: str | None) -> str:
+        """Writes the object if its ETag is `etag`, or with None if it does not exist, and returns the new
+        ETag.
+
+        Raises ChangedError if that condition fails.
+        """
         mode: PutMode = "create" if etag is None else {"e_tag": etag}
         try:
-            with self._about(key):
+            with self._translating_errors(key):
                 done = await self._client.put_async(key, content, mode=mode, use_multipart=False)
         except MissingError:
             raise ChangedError(f"{key} was deleted while in use") from None
@@ -207,52 +217,54 @@ class Bucket:
     async def check_conditional_writes(self) -> None:
         """Raises UnsupportedError if the server rejects a write's condition, or ignores it."""
         key = f".write-check-{secrets.token_hex(8)}"
-        await self.swap(key, b"first", None)
+        await self.put_if_match(key, b"first", None)
         try:
             with suppress(ChangedError):
-                await self.swap(key, b"second", None)
+                await self.put_if_match(key, b"second", None)
                 raise UnsupportedError(_NO_CONDITIONAL_WRITES)
         finally:
             await self.delete([key])
 
     async def put_stream(self, key: str, chunks: AsyncIterable[bytes]) -> None:
         rest, start = aiter(chunks), bytearray()
-        if await _fill(start, rest, _SHORT_STREAM):
+        if await _fill(start, rest, _SHORT_STREAM_BYTES):
             return await self.put(key, bytes(start))
         async with self._long_streams:
-            if await _fill(start, rest, PART):
+            if await _fill(start, rest, PART_BYTES):
                 return await self.put(key, bytes(start))
-            async with aclosing(_joined(start, rest)) as whole:
-                return await hand_over(whole, lambda handed: self._put_in_parts(key, handed))
+            async with aclosing(_drain_then_continue(start, rest)) as whole:
+                return await _stream_to_upload(
+                    whole, lambda queued_chunks: self._put_in_parts(key, queued_chunks)
+                )
 
     async def _put_in_parts(self, key: str, chunks: AsyncIterator[bytes]) -> None:
-        with self._about(key):
-            await self._client.put_async(key, chunks, chunk_size=PART, max_concurrency=_PARTS_AT_ONCE)
+        with self._translating_errors(key):
+            await self._client.put_async(key, chunks, chunk_size=PART_BYTES, max_concurrency=_PARTS_AT_ONCE)
 
     async def delete(self, keys: Sequence[str]) -> None:
-        for start in range(0, len(keys), PAGE):
-            with self._about(keys[start]):
-                await self._client.delete_async(keys[start : start + PAGE])
+        for start in range(0, len(keys), MAX_KEYS_PER_PAGE):
+            with self._translating_errors(keys[start]):
+                await self._client.delete_async(keys[start : start + MAX_KEYS_PER_PAGE])
 
-    async def under(self, folder: str) -> AsyncIterator[tuple[str, int]]:
-        """Keys at any depth, with their sizes."""
-        with self._about(folder):
-            async for page in self._client.list(folder, chunk_size=PAGE):
+    async def list_recursive(self, folder: str) -> AsyncIterator[tuple[str, int]]:
+        """Yields the keys at any depth under a folder, with their sizes."""
+        with self._translating_errors(folder):
+            async for page in self._client.list(folder, chunk_size=MAX_KEYS_PER_PAGE):
                 for it in page:
                     yield it["path"], it["size"]
 
-    async def directly_under(self, folder: str) -> list[str]:
-        """Keys and folders."""
-        with self._about(folder):
+    async def list_children(self, folder: str) -> list[str]:
+        """Returns the keys and folders one level under a folder."""
+        with self._translating_errors(folder):
             found = await self._client.list_with_delimiter_async(folder)
         return [*found["common_prefixes"], *(it["path"] for it in found["objects"])]
 
-    def _about(self, key: str) -> AbstractContextManager[None]:
+    def _translating_errors(self, key: str) -> AbstractContextManager[None]:
         return translated(self._name, key)
 
 
 def _check_settings(name: str, endpoint: str, region: str) -> None:
-    """obstore takes these as they come, and fails only at the first request."""
+    """Validates the chart's settings, which obstore would accept and fail on at the first request."""
     if not _NAME.fullmatch(name):
         raise StoreError("store.s3.bucket in the chart must be a bucket's name alone")
     if region and not _NAME.fullmatch(region):
@@ -264,18 +276,18 @@ def _check_settings(name: str, endpoint: str, region: str) -> None:
             raise StoreError(f"{variable} has a line break or the like; correct store.s3.credentialsSecret")
 
 
-async def _fill(buffer: bytearray, chunks: AsyncIterator[bytes], most: int) -> bool:
-    """Whether the chunks ended with no more than `most` bytes in the buffer."""
-    while len(buffer) <= most:
+async def _fill(buffer: bytearray, chunks: AsyncIterator[bytes], max_bytes: int) -> bool:
+    """Reads chunks into `buffer` until it exceeds `max_bytes`. Returns whether the chunks ended first."""
+    while len(buffer) <= max_bytes:
         if (chunk := await anext(chunks, None)) is None:
             return True
         buffer += chunk
     return False
 
 
-async def _joined(start: bytearray, rest: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
+async def _drain_then_continue(start: bytearray, rest: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
     while start:
-        yield bytes(start[:PART])
-        del start[:PART]
+        yield bytes(start[:PART_BYTES])
+        del start[:PART_BYTES]
     async for chunk in rest:
         yield chunk

@@ -1,4 +1,4 @@
-"""Turns obstore's failures into one line each. None of its text is repeated, since that can quote a token."""
+"""Turns obstore's exceptions into one-line StoreErrors. Their text is never quoted: it can hold a token."""
 
 import re
 from collections.abc import Iterator
@@ -13,14 +13,14 @@ _ENDPOINT = "store.s3.endpoint in the chart"
 _FULL = re.compile("Quota|StorageFull|InsufficientStorage|InsufficientCapacity|cap_exceeded")
 _WRONG_REGION = {"AuthorizationHeaderMalformed", "PermanentRedirect", "IllegalLocationConstraintException"}
 _BAD_TOKEN = {"ExpiredToken", "InvalidToken", "InvalidAccessKeyId"}
-# obstore reports a failure to get credentials as any other, so only the address tells them apart.
+# obstore has no separate error for failing to get credentials, so it is recognised by the URL.
 _CREDENTIAL_SERVICE = re.compile(
     r"Error performing \w+ \S*(/latest/api/token|/latest/meta-data/|/v\d/credentials|AssumeRoleWithWeb)"
 )
 
 
 class MissingError(StoreError):
-    """The bucket is there and the key is not."""
+    """The bucket exists and the key does not."""
 
 
 class PastEndError(StoreError):
@@ -28,7 +28,7 @@ class PastEndError(StoreError):
 
 
 class ChangedError(StoreError):
-    """The object is no longer the one that the request names by its ETag."""
+    """A conditional request failed: the object has changed, or already exists."""
 
 
 class UnsupportedError(StoreError):
@@ -44,9 +44,10 @@ def translated(bucket: str, key: str) -> Iterator[None]:
 
 
 def explain(error: Exception, bucket: str, key: str) -> StoreError:
+    """Returns the StoreError that says what went wrong and how to fix it."""
     text = str(error)
-    status = _found(r"status code: (\d{3})", text)
-    code = _found(r"<Code>([\w.]{1,64})</Code>", text) or _found(r"\(code: (\w{1,64})\)", text)
+    status = _first_group(r"status code: (\d{3})", text)
+    code = _first_group(r"<Code>([\w.]{1,64})</Code>", text) or _first_group(r"\(code: (\w{1,64})\)", text)
     answer = " ".join(filter(None, (status, code)))
     if _CREDENTIAL_SERVICE.search(text):
         return StoreError(f"no credentials for S3 were found; set {_CREDENTIALS}, or a workload identity")
@@ -80,5 +81,5 @@ def explain(error: Exception, bucket: str, key: str) -> StoreError:
     return StoreError(f"S3 cannot be reached, or gave no proper answer in time; check {_ENDPOINT}")
 
 
-def _found(pattern: str, text: str) -> str:
+def _first_group(pattern: str, text: str) -> str:
     return match[1] if (match := re.search(pattern, text)) else ""

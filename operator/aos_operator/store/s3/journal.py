@@ -1,6 +1,8 @@
-"""Reads a journal in S3 while another process may be extending or finishing it.
+"""Reads a journal in S3, which another process may be extending or finishing.
 
-A plain object under the journal's key counts for more than a head, which may be left over.
+S3 cannot append. So a growing journal is a list of immutable pieces, plus a small head object that names them
+and holds the latest bytes (the tail). A finished journal is one plain object under the journal's own key. If
+both exist the plain object wins, since the head may be left over.
 """
 
 from collections.abc import AsyncGenerator
@@ -31,6 +33,8 @@ class _Index(msgspec.Struct, frozen=True):
 
 
 class Head(msgspec.Struct, frozen=True):
+    """A growing journal: its pieces in order, then its tail."""
+
     pieces: tuple[Piece, ...] = ()
     tail: bytes = b""
     etag: str | None = None  # of the stored head that the next write replaces
@@ -53,39 +57,39 @@ def decode_head(key: str, content: bytes, etag: str) -> Head:
 
 
 def head_key(key: str) -> str:
-    return _beside(key, _HEAD)
+    return _hidden_sibling(key, _HEAD)
 
 
 def pieces_folder(key: str) -> str:
-    return _beside(key, _PIECES)
+    return _hidden_sibling(key, _PIECES)
 
 
-def shown_as(stored: str) -> str | None:
-    """The key that an object stands for: a head's journal, none for a piece, and otherwise its own."""
+def store_key_of(stored: str) -> str | None:
+    """Maps an S3 key to the store key that it stands for: a head's journal, None for a piece, or itself."""
     folder, slash, name = stored.rpartition("/")
-    if _is_helper(name, _HEAD):
+    if _is_part_of_journal(name, _HEAD):
         return folder + slash + name[1:].removesuffix(_HEAD)
-    if _is_helper(name, _PIECES) or _is_helper(folder.rpartition("/")[2], _PIECES):
+    if _is_part_of_journal(name, _PIECES) or _is_part_of_journal(folder.rpartition("/")[2], _PIECES):
         return None
     return stored
 
 
-def _beside(key: str, ending: str) -> str:
+def _hidden_sibling(key: str, ending: str) -> str:
     folder, slash, name = key.rpartition("/")
     return f"{folder}{slash}.{name}{ending}"
 
 
-def _is_helper(name: str, ending: str) -> bool:
+def _is_part_of_journal(name: str, ending: str) -> bool:
     return name.startswith(".") and name.endswith(ending) and layout.is_journal(name.removesuffix(ending))
 
 
-_READ_AHEAD = 4 * 2**20
-# Each new look follows a merge or the journal's end, and merges are minutes apart.
-_MOST_LOOKS = 10
+_READ_AHEAD_BYTES = 4 * 2**20
+# A read starts again only after a merge or the journal's end, and merges are minutes apart.
+_MAX_READ_ATTEMPTS = 10
 
 
 class LostPieceError(StoreError):
-    """As a rule it was merged since its head was read."""
+    """A piece is missing, usually because it was merged after its head was read."""
 
 
 async def load_head(bucket: Bucket, key: str) -> Head | None:
@@ -100,14 +104,18 @@ async def journal_size(bucket: Bucket, key: str) -> int | None:
 
 
 async def growing_size(bucket: Bucket, key: str) -> int | None:
-    """For a key that was just seen to have no plain object. With no head either, it may have one by now."""
+    """Returns the size of a journal that had no plain object just now.
+
+    With no head, it may have finished since.
+    """
     head = await load_head(bucket, key)
     return await bucket.size(key) if head is None else head.size
 
 
 async def journal_chunks(bucket: Bucket, key: str, offset: int) -> AsyncGenerator[bytes, None]:
+    """Yields a journal's bytes from `offset`, whether it is growing or finished."""
     lost, was_headless = None, False
-    for _ in range(_MOST_LOOKS):
+    for _ in range(_MAX_READ_ATTEMPTS):
         with suppress(MissingError):
             async with aclosing(bucket.chunks(key, offset)) as chunks:
                 async for chunk in chunks:
@@ -134,7 +142,7 @@ async def journal_chunks(bucket: Bucket, key: str, offset: int) -> AsyncGenerato
 async def head_chunks(
     bucket: Bucket, key: str, head: Head, start: int, end: int
 ) -> AsyncGenerator[bytes, None]:
-    """The bytes from `start` up to `end`."""
+    """Yields a growing journal's bytes from `start` up to `end`."""
 
     async def read(placed: tuple[int, Piece]) -> bytes:
         at, piece = placed
@@ -145,7 +153,7 @@ async def head_chunks(
 
     starts = accumulate((piece.size for piece in head.pieces), initial=0)
     wanted = [(at, it) for at, it in zip(starts, head.pieces, strict=False) if start - it.size < at < end]
-    for batch in batches_of(wanted, lambda placed: placed[1].size, _READ_AHEAD):
+    for batch in batches_of(wanted, lambda placed: placed[1].size, _READ_AHEAD_BYTES):
         for content in await for_each(batch, read):
             yield content
     if tail := head.tail[max(start - head.tail_start, 0) : max(end - head.tail_start, 0)]:

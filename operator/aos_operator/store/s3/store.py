@@ -1,18 +1,18 @@
-"""The store in an S3 bucket. Its keys are those of the volume, but for journals that are still growing."""
+"""The Store interface on an S3 bucket. Keys are the same as on a volume, except for growing journals."""
 
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping, Sequence
 from contextlib import aclosing
 
 from aos_operator.store.layout import is_journal
-from aos_operator.store.s3.bucket import PAGE, Bucket, for_each
+from aos_operator.store.s3.bucket import MAX_KEYS_PER_PAGE, Bucket, for_each
 from aos_operator.store.s3.errors import MissingError
-from aos_operator.store.s3.journal import growing_size, journal_chunks, journal_size, shown_as
+from aos_operator.store.s3.journal import growing_size, journal_chunks, journal_size, store_key_of
 from aos_operator.store.s3.journal_writer import JournalWriter
 from aos_operator.store.suite_guard import SuiteGuard
 
 # AWS charges for a page of a listing as for about 12 reads.
-_KEYS_WORTH_A_PAGE = 12
+_READS_PER_LIST_PAGE = 12
 
 
 class S3Store:
@@ -51,14 +51,14 @@ class S3Store:
         return [found[key] for key in keys]
 
     async def _sizes_by_listing(self, folder: str, keys: set[str]) -> dict[str, int | None]:
-        """Stops with what it has found once asking for each key would have been cheaper."""
+        """Gets sizes by listing the folder. Stops early once a request per key would have been cheaper."""
         found: dict[str, int | None] = {}
-        if not (left := len(keys) // _KEYS_WORTH_A_PAGE * PAGE):
+        if not (remaining := len(keys) // _READS_PER_LIST_PAGE * MAX_KEYS_PER_PAGE):
             return found
-        async for key, size in self._bucket.under(folder):
+        async for key, size in self._bucket.list_recursive(folder):
             if key in keys:
                 found[key] = size
-            if not (left := left - 1):
+            if not (remaining := remaining - 1):
                 return found
         return dict.fromkeys(keys) | found
 
@@ -66,49 +66,50 @@ class S3Store:
         return await (journal_size(self._bucket, key) if is_journal(key) else self._bucket.size(key))
 
     async def put(self, key: str, content: bytes, *, private: bool = False) -> None:
-        """`private` changes nothing: who may read is for the bucket's policy to say."""
+        """Ignores `private`, since the bucket's policy decides who may read."""
         await self._bucket.put(key, content)
-        await self._discard_helpers(key)
+        await self._delete_head_and_pieces(key)
 
     async def put_all(self, contents: Mapping[str, bytes]) -> None:
         await for_each(list(contents), lambda key: self.put(key, contents[key]))
 
     async def put_stream(self, key: str, chunks: AsyncIterable[bytes]) -> None:
         await self._bucket.put_stream(key, chunks)
-        await self._discard_helpers(key)
+        await self._delete_head_and_pieces(key)
 
     async def write_at(self, key: str, offset: int, content: bytes, *, last: bool = False) -> None:
         if not is_journal(key):
-            raise ValueError(f"{key} is no journal, so its readers would not see it grow")
+            raise ValueError(f"{key} is not a journal, and only journals can be extended")
         await (self._journals.finish if last else self._journals.extend)(key, offset, content)
 
     async def copy(self, source_key: str, target_key: str) -> None:
-        """Through this process, since S3's own copy ends at 5 GiB and is silent while it works."""
+        """Copies through this process, since S3's own copy stops at 5 GiB and sends nothing while it works."""
         async with aclosing(self.chunks(source_key)) as chunks:
             await self.put_stream(target_key, chunks)
 
     async def delete(self, prefix: str) -> None:
         prefix = prefix.rstrip("/")
         self._journals.forget(prefix)
-        await self._discard_helpers(prefix)
-        keys = [key async for key, _ in self._bucket.under(prefix)]
-        # Heads go first. One that a failure left behind would lack its pieces, or bring back older content.
-        heads = {key for key in keys if shown_as(key) not in (key, None)}
+        await self._delete_head_and_pieces(prefix)
+        keys = [key async for key, _ in self._bucket.list_recursive(prefix)]
+        # Delete journal heads first. One that survived a failure would lack its pieces, or bring back old
+        # content.
+        heads = {key for key in keys if store_key_of(key) not in (key, None)}
         await self._bucket.delete(sorted(heads))
         await self._bucket.delete([*(key for key in keys if key not in heads), prefix])
 
-    async def _discard_helpers(self, key: str) -> None:
+    async def _delete_head_and_pieces(self, key: str) -> None:
         if is_journal(key):
-            await self._journals.discard_helpers(key)
+            await self._journals.delete_head_and_pieces(key)
 
     async def free_bytes(self) -> None:
         return None
 
     async def discard_unfinished(self, prefix: str) -> None:
-        """An unfinished upload is no object, and obstore cannot list those. A lifecycle rule removes them."""
+        """Does nothing, since obstore cannot list unfinished uploads. Use a bucket lifecycle rule."""
 
     async def children(self, prefix: str) -> Sequence[str]:
-        keys = filter(None, map(shown_as, await self._bucket.directly_under(prefix.rstrip("/"))))
+        keys = filter(None, map(store_key_of, await self._bucket.list_children(prefix.rstrip("/"))))
         names = {key.rpartition("/")[2] for key in keys}
         return sorted(name for name in names if not name.startswith("."))
 
@@ -116,9 +117,9 @@ class S3Store:
         prefix = prefix.rstrip("/")
         sizes: dict[str, int | None] = {}
         with_heads, is_folder = set(), False
-        async for stored, size in self._bucket.under(prefix):
+        async for stored, size in self._bucket.list_recursive(prefix):
             is_folder = True
-            if (key := shown_as(stored)) and key.endswith(ending):
+            if (key := store_key_of(stored)) and key.endswith(ending):
                 if key == stored:
                     sizes[key] = size
                 else:

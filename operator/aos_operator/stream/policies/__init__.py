@@ -1,4 +1,4 @@
-"""Admission policies, one to a file: each decides which waiting task starts next."""
+"""Admission policies, one per file. Each decides which waiting task starts next."""
 
 from enum import StrEnum
 from importlib import import_module
@@ -20,7 +20,7 @@ class PolicyKind(StrEnum):
 
 
 class ExtraTool(StrEnum):
-    """What the dispatcher can offer beyond AOS-Bench's five tools."""
+    """Optional tools that the dispatcher can offer besides AOS-Bench's five."""
 
     PEEK = "todo_peek"
     CLAIM = "todo_claim"
@@ -29,6 +29,8 @@ class ExtraTool(StrEnum):
 
 
 class PolicySettings(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """One entry of a run's spec.policies, as journals store it."""
+
     name: str
     kind: PolicyKind
     slots: int | None = None
@@ -41,12 +43,12 @@ class PolicySettings(Struct, frozen=True, rename="camel", omit_defaults=True):
         return self.kind is PolicyKind.AGENT
 
 
-# For a pod that holds one task.
+# The policy of a pod that holds a single task.
 ALONE = PolicySettings("alone", PolicyKind.SEQUENTIAL)
 
 
 def build_policy(settings: PolicySettings, machine: Size, sharing: Sharing, time_limit: float) -> Policy:
-    """The module named after the kind makes it."""
+    """Calls `build` in the module that is named after the policy's kind."""
     module = import_module(f"{__name__}.{settings.kind.lower()}")
     policy: Policy = module.build(settings, PolicyContext(machine, sharing, time_limit))
     return policy

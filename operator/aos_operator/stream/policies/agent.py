@@ -1,13 +1,15 @@
+"""The Agent policy: the agent manages the stream itself."""
+
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.policies.policy import Policy, PolicyContext, View
 
 
 class Agent(Policy):
-    """Nothing is admitted but what the agent claims."""
+    """Admits nothing. Tasks start only when the agent claims them through the dispatcher."""
 
     def pick(self, view: View) -> None:
         return None
 
 
-def build(settings: PolicySettings, stage: PolicyContext) -> Policy:
+def build(settings: PolicySettings, context: PolicyContext) -> Policy:
     return Agent()

@@ -1,4 +1,4 @@
-"""What a policy may see, and what it answers."""
+"""The interface of an admission policy: what it may see, and the decisions that it can return."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -8,7 +8,7 @@ from aos_operator.stream.terms import Sharing, Size
 
 
 class PolicyContext(NamedTuple):
-    """What a policy knows from the start."""
+    """The facts about a stream that a policy is built with."""
 
     machine: Size
     sharing: Sharing
@@ -16,22 +16,22 @@ class PolicyContext(NamedTuple):
 
 
 class TaskInfo(NamedTuple):
-    """All that a policy is told of a task, and only once it is released."""
+    """All that a policy knows about a task. It is available only once the task is released."""
 
-    place: int  # in the order of release
+    release_index: int  # its position in the order of release
     reserves: Size
-    expected: Size | None  # its mean CPU and its peak memory when it ran alone, if the policy may know
+    expected: Size | None  # its mean CPU and peak memory when isolated; only with useIsolated
 
 
 class View(NamedTuple):
-    """The queue as it stands."""
+    """The current state of the queue."""
 
     now: float
     waiting: Collection[str]  # oldest first
-    active: Mapping[str, float]  # when each was admitted, first first; paused ones included
+    active: Mapping[str, float]  # admission times, oldest first; includes paused tasks
     paused: Collection[str]
-    holding: Collection[str]  # the active ones, and those that have ended and keep a reservation
-    needs: Mapping[str, TaskInfo]
+    holding: Collection[str]  # active tasks, and ended ones that still hold a reservation
+    tasks: Mapping[str, TaskInfo]
     free: Size  # what no task has reserved
 
     @property
@@ -45,7 +45,7 @@ class Admit(NamedTuple):
 
 
 class Hold(NamedTuple):
-    """The oldest task must wait. It is journalled once for each cause."""
+    """Keeps the oldest task waiting. `reason` is journalled once per task and `cause`."""
 
     cause: str
     reason: str
@@ -64,11 +64,11 @@ class Resume(NamedTuple):
 class Policy(ABC):
     @abstractmethod
     def pick(self, view: View) -> Admit | Hold | None:
-        """Asked while a task waits, and again after each admission."""
+        """Chooses the next task to start. Called while any task waits, and again after each admission."""
 
     def regulate(self, view: View) -> Sequence[Pause | Resume]:
-        """Asked before `pick`, whenever anything has happened."""
+        """Pauses or resumes active tasks. Called before `pick`, each time that the queue advances."""
         return ()
 
     def take_reading(self, view: View, cpu_seconds: float, memory_bytes: int) -> None:  # noqa: B027
-        """What a shared container had used by `view.now`."""
+        """Receives a sample of the shared container's total CPU time and current memory."""

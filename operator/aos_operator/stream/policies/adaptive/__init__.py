@@ -1,4 +1,4 @@
-"""Admits by what the machine has room for: as measured in a shared container, as reserved under Quota."""
+"""The Adaptive policy: admits by free capacity, as measured under Container and as reserved under Quota."""
 
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.policies.adaptive.backfill import Reserved
@@ -7,7 +7,7 @@ from aos_operator.stream.policies.policy import Policy, PolicyContext
 from aos_operator.stream.terms import Sharing
 
 
-def build(settings: PolicySettings, stage: PolicyContext) -> Policy:
-    if stage.sharing is Sharing.QUOTA:
-        return Reserved(stage.machine)
-    return Measured(stage.machine, stage.time_limit)
+def build(settings: PolicySettings, context: PolicyContext) -> Policy:
+    if context.sharing is Sharing.QUOTA:
+        return Reserved(context.machine)
+    return Measured(context.machine, context.time_limit)

@@ -1,4 +1,4 @@
-"""Which task may go ahead of an older one that does not fit."""
+"""Backfilling, which lets a younger task start while an older one does not fit, and its Quota policy."""
 
 from collections.abc import Callable
 from itertools import islice
@@ -6,38 +6,49 @@ from itertools import islice
 from aos_operator.stream.policies.policy import Admit, Hold, Policy, View
 from aos_operator.stream.terms import Size
 
-LOOKS_AHEAD = 64
+MAX_LOOKAHEAD_TASKS = 64
 
 
-def overtaker(view: View, size_of: Callable[[str], Size], free: Size, machine: Size) -> str | None:
-    """Those that go ahead of a task always leave room for it between them.
+def find_backfill(view: View, size_of: Callable[[str], Size], free: Size, machine: Size) -> str | None:
+    """Returns a waiting task that may start ahead of the oldest, if there is one.
 
-    So a task starts no later than when all that were released before it are gone, and none starves.
+    The tasks that overtake a task must together leave enough capacity for it. So a task starts at the latest
+    when all that were released before it are gone, and none starves.
     """
-    room = free
-    for place, task in enumerate(islice(view.waiting, LOOKS_AHEAD)):
-        if place and size_of(task).fits_in(room):
+    available = free
+    for index, task in enumerate(islice(view.waiting, MAX_LOOKAHEAD_TASKS)):
+        if index and size_of(task).fits_in(available):
             return task
-        ahead = (size_of(it) for it in view.holding if view.needs[it].place > view.needs[task].place)
-        spare = machine - sum(ahead, size_of(task))
-        room = Size(min(room.millicores, spare.millicores), min(room.memory_bytes, spare.memory_bytes))
+        overtaking = (
+            size_of(it)
+            for it in view.holding
+            if view.tasks[it].release_index > view.tasks[task].release_index
+        )
+        spare = machine - sum(overtaking, size_of(task))
+        available = Size(
+            min(available.millicores, spare.millicores), min(available.memory_bytes, spare.memory_bytes)
+        )
     return None
 
 
 class Reserved(Policy):
-    """For a Quota machine: the oldest task if it fits, and else a younger one that fills the gap."""
+    """Adaptive on a Quota machine: admits the oldest task if it fits, or else a younger one that does."""
 
     def __init__(self, machine: Size) -> None:
         self._machine = machine
 
     def pick(self, view: View) -> Admit | Hold:
-        wanted = view.needs[view.oldest].reserves
+        wanted = view.tasks[view.oldest].reserves
         if wanted.fits_in(view.free):
-            return Admit(view.oldest, f"it reserves {_shown(wanted)}, and {_shown(view.free)} are free")
-        if task := overtaker(view, lambda it: view.needs[it].reserves, view.free, self._machine):
-            return Admit(task, f"it fits in the free {_shown(view.free)}, and an older task does not")
-        return Hold("room", f"it reserves {_shown(wanted)}, and only {_shown(view.free)} are free")
+            return Admit(
+                view.oldest, f"it reserves {_format_size(wanted)}, and {_format_size(view.free)} are free"
+            )
+        if task := find_backfill(view, lambda it: view.tasks[it].reserves, view.free, self._machine):
+            return Admit(task, f"it fits in the free {_format_size(view.free)}, and an older task does not")
+        return Hold(
+            "room", f"it reserves {_format_size(wanted)}, and only {_format_size(view.free)} are free"
+        )
 
 
-def _shown(size: Size) -> str:
+def _format_size(size: Size) -> str:
     return f"{size.cores:g} CPU and {size.memory_bytes / 2**20:.0f} MiB"
