@@ -1316,7 +1316,7 @@ spec:
                       description: Tools that the managing agent gets in addition to AOS-Bench's five, for kind `Agent`. Each
                         one makes the result less comparable with the paper's.
                       items:
-                        description: What the dispatcher can offer beyond AOS-Bench's five tools.
+                        description: Optional tools that the dispatcher can offer besides AOS-Bench's five.
                         enum:
                         - todo_peek
                         - todo_claim

@@ -1,4 +1,4 @@
-"""The runs that share a campaign label, side by side."""
+"""The dashboard that compares the runs which share a campaign label."""
 
 from grafana_foundation_sdk.builders.table import Panel as Table
 from grafana_foundation_sdk.models.dashboard import Dashboard
@@ -12,27 +12,27 @@ CAMPAIGN = 'namespace="$namespace", campaign="$campaign"'
 INFO = f'aos_run_info{{{CAMPAIGN}, run=~"$run"}}'
 
 
-def _ours(metric: str, *matchers: str) -> str:
-    """Only aos_run_info carries the campaign."""
+def _in_campaign(metric: str, *matchers: str) -> str:
+    """Limits a metric to the campaign's runs, by a join with aos_run_info, which alone has that label."""
     selector = ", ".join(['namespace="$namespace"', *matchers])
     return f"{metric}{{{selector}}} and on (namespace, run) {INFO}"
 
 
-# Each by run.
-TASKS = total(_ours("aos_run_tasks"), "run")
-FINISHED = total(_ours("aos_run_tasks", 'state="finished"'), "run")
-LOST = total(_ours("aos_run_trials", 'state="lost"'), "run")
-COST = total(_ours("aos_model_cost_usd_total"), "run")
-BUDGET = total(_ours("aos_run_budget_usd"), "run")
+# Each of these queries has one series per run.
+TASKS = total(_in_campaign("aos_run_tasks"), "run")
+FINISHED = total(_in_campaign("aos_run_tasks", 'state="finished"'), "run")
+LOST = total(_in_campaign("aos_run_trials", 'state="lost"'), "run")
+COST = total(_in_campaign("aos_model_cost_usd_total"), "run")
+BUDGET = total(_in_campaign("aos_run_budget_usd"), "run")
 
 
 def _score(setting: str) -> str:
-    series = _ours("aos_score_points", f'setting="{setting}"', 'policy=~"$policy"')
+    series = _in_campaign("aos_score_points", f'setting="{setting}"', 'policy=~"$policy"')
     return f"max by (run, tier, policy) ({series})"
 
 
 def _over_runs(query_by_run: str) -> str:
-    """Sums after looking back, so that deleting a run does not take it out of the total."""
+    """Sums each run's latest value, so that deleting a run does not take it out of the total."""
     return f"sum({latest(query_by_run)})"
 
 
@@ -58,7 +58,7 @@ def build() -> Dashboard:
 
 
 def _progress() -> list[Panel]:
-    phases = f"max by (run, phase) ({_ours('aos_run_phase')})"
+    phases = f"max by (run, phase) ({_in_campaign('aos_run_phase')})"
     return [
         figure(
             "Runs",
@@ -108,7 +108,7 @@ def _progress() -> list[Panel]:
             "Trials",
             "The trials of the chosen runs, by state.",
             "none",
-            Line(total(_ours("aos_run_trials"), "state"), "{{state}}"),
+            Line(total(_in_campaign("aos_run_trials"), "state"), "{{state}}"),
             colours=STATES,
             width=12,
         ).decimals(0),

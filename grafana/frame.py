@@ -1,4 +1,4 @@
-"""What surrounds a dashboard's panels: its variables, links and rows."""
+"""Builds what surrounds a dashboard's panels: its variables, links and rows."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,6 +9,7 @@ from grafana.panels import DATA_SOURCE, Panel, panel_id
 
 
 def one_of(label: str, series: str) -> dashboard.QueryVariable:
+    """Returns a variable that selects one value of a label."""
     return (
         dashboard.QueryVariable(label)
         .label(label.capitalize())
@@ -20,7 +21,10 @@ def one_of(label: str, series: str) -> dashboard.QueryVariable:
 
 
 def any_of(label: str, series: str) -> dashboard.QueryVariable:
-    """All is `.*`, which also matches series without the label, such as those of isolated trials."""
+    """Returns a variable that selects several values of a label.
+
+    "All" is `.*`, which also matches series without the label, such as those of isolated trials.
+    """
     return (
         one_of(label, series)
         .multi(True)
@@ -35,7 +39,10 @@ def address(name: str, *variables: str) -> str:
 
 
 def link(name: str, *variables: str) -> dashboard.DashboardLink:
-    """Carries only the named variables, since All in one dashboard is no choice in another."""
+    """Returns a link to another dashboard.
+
+    It passes on only the named variables, since "All" is not a valid choice in every dashboard.
+    """
     return (
         dashboard.DashboardLink(name.capitalize())
         .type(model.DashboardLinkType.LINK)
@@ -72,7 +79,7 @@ def frame(
         for panel in panels:
             board.with_panel(panel)
     built = board.build()
-    # The SDK's default would tuck the links away in a menu.
+    # The SDK's default placement would hide the links in a menu.
     for each in built.links or []:
         each.placement = None  # type: ignore[assignment]
     return built

@@ -1,4 +1,4 @@
-"""The operator's own health."""
+"""The dashboard of the operator's own health."""
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
@@ -7,10 +7,10 @@ from grafana.palette import BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION
 from grafana.panels import Line, Panel, figure, graph
 from grafana.promql import name_blank, or_zero
 
-# Not by namespace, which a static scrape target lacks.
-OURS = 'job="aos-operator", instance=~"$instance"'
-UP = f"up{{{OURS}}}"
-LEADER = f"aos_operator_leader{{{OURS}}}"
+# There is no namespace matcher, since a static scrape target has no such label.
+SELECTOR = 'job="aos-operator", instance=~"$instance"'
+UP = f"up{{{SELECTOR}}}"
+LEADER = f"aos_operator_leader{{{SELECTOR}}}"
 
 
 def build() -> Dashboard:
@@ -25,7 +25,7 @@ def build() -> Dashboard:
 
 
 def _percentiles(histogram: str) -> list[Line]:
-    buckets = f"sum by (le) (rate({histogram}_bucket{{{OURS}}}[$__rate_interval]))"
+    buckets = f"sum by (le) (rate({histogram}_bucket{{{SELECTOR}}}[$__rate_interval]))"
     return [
         Line(f"histogram_quantile(0.5, {buckets})", "median"),
         Line(f"histogram_quantile(0.99, {buckets})", "p99", ORANGE, dashed=True),
@@ -40,7 +40,7 @@ def _health() -> list[Panel]:
             "Version",
             "More than one shows during an upgrade.",
             "none",
-            f"max by (version) (aos_operator_build_info{{{OURS}}})",
+            f"max by (version) (aos_operator_build_info{{{SELECTOR}}})",
             text="{{version}}",
         ),
         graph(
@@ -68,32 +68,32 @@ def _work() -> list[Panel]:
             "Work queue",
             "Reconciliations waiting their turn. If it stays up, the operator is falling behind.",
             "none",
-            Line(f"sum(aos_operator_work_queue_depth{{{OURS}}})", "waiting"),
+            Line(f"sum(aos_operator_work_queue_depth{{{SELECTOR}}})", "waiting"),
         ).decimals(0),
         graph(
             "Errors and interruptions",
             "Since the replicas started: reconciliations that failed, and times that the store or the API "
             "server failed a trial's driver. The operator's log has each cause.",
             "short",
-            Line(f"sum(aos_operator_reconcile_errors_total{{{OURS}}})", "reconcile errors", VERMILION),
-            Line(f"sum(aos_operator_trial_interruptions_total{{{OURS}}})", "interruptions", dashed=True),
+            Line(f"sum(aos_operator_reconcile_errors_total{{{SELECTOR}}})", "reconcile errors", VERMILION),
+            Line(f"sum(aos_operator_trial_interruptions_total{{{SELECTOR}}})", "interruptions", dashed=True),
         ).decimals(0),
     ]
 
 
 def _api() -> list[Panel]:
     requests = "aos_operator_api_requests_total"
-    # Totals, since rate() would miss the first error of each kind, with which its series appears.
+    # These plot totals, since rate() would miss the first error of each kind, which creates its series.
     errors = (
-        f'sum by (code, resource) ({requests}{{{OURS}, code!~"[123]..|404|409"}} '
-        f'unless {requests}{{{OURS}, code="403", resource="pods"}})'
+        f'sum by (code, resource) ({requests}{{{SELECTOR}, code!~"[123]..|404|409"}} '
+        f'unless {requests}{{{SELECTOR}, code="403", resource="pods"}})'
     )
     return [
         graph(
             "API requests",
             "The operator's requests to the API server, by method.",
             "reqps",
-            Line(f"sum by (method) (rate({requests}{{{OURS}}}[$__rate_interval]))", "{{method}}"),
+            Line(f"sum by (method) (rate({requests}{{{SELECTOR}}}[$__rate_interval]))", "{{method}}"),
             colours={"GET": BLUE, "POST": GREEN, "PATCH": ORANGE, "PUT": SKY, "DELETE": VERMILION},
         ),
         graph(
@@ -118,18 +118,18 @@ def _resources() -> list[Panel]:
             "CPU",
             "Each replica's use, where 100% is one core.",
             "percentunit",
-            Line(f"rate(process_cpu_seconds_total{{{OURS}}}[$__rate_interval])", "{{instance}}"),
+            Line(f"rate(process_cpu_seconds_total{{{SELECTOR}}}[$__rate_interval])", "{{instance}}"),
         ),
         graph(
             "Memory",
             "Each replica's resident memory. The chart's resources.limits.memory bounds it.",
             "bytes",
-            Line(f"process_resident_memory_bytes{{{OURS}}}", "{{instance}}", PURPLE),
+            Line(f"process_resident_memory_bytes{{{SELECTOR}}}", "{{instance}}", PURPLE),
         ),
         graph(
             "Free space in the store",
             "On the store's volume; an S3 store reports none. `aosctl prune` makes room.",
             "bytes",
-            Line(f"aos_operator_store_free_bytes{{{OURS}}}", "{{instance}}", GREEN),
+            Line(f"aos_operator_store_free_bytes{{{SELECTOR}}}", "{{instance}}", GREEN),
         ).no_value("No volume"),
     ]

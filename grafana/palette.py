@@ -6,10 +6,10 @@ GREEN = "#009E73"
 ORANGE = "#E69F00"
 VERMILION = "#D55E00"
 PURPLE = "#CC79A7"
-# In place of their black, which Grafana's dark theme would hide.
+# Replaces the palette's black, which Grafana's dark theme would hide.
 GREY = "#999999"
 
-# By a pattern of the series' name, so that a thing has one colour in every panel.
+# Colours by a regular expression on the series' name, so that a series looks the same in every panel.
 STATES = {"pending": GREY, "running": SKY, "succeeded": BLUE, "lost": VERMILION}
 POLICIES = {
     "isolated.*": GREY,

@@ -1,4 +1,4 @@
-"""The kinds of panel, styled alike."""
+"""Builders for each kind of panel, in one style."""
 
 import re
 from collections.abc import Mapping
@@ -50,7 +50,11 @@ def graph(
     colours: Mapping[str, str] | None = None,
     width: int = 8,
 ) -> timeseries.Panel:
-    """`colours` is by a pattern of the name. Other series take shades of their query's colour."""
+    """Returns a time series panel.
+
+    `colours` maps regular expressions on series names to colours. Other series take shades of their query's
+    colour.
+    """
     panel = (
         _described(timeseries.Panel(), title, description, unit)
         .span(width)
@@ -70,7 +74,8 @@ def graph(
         )
     )
     for ref, line in zip(ascii_uppercase, lines, strict=False):
-        # Grafana's own palettes set red beside green, and a dashboard cannot bring another.
+        # Colours are set per query, since Grafana's palettes put red beside green and a dashboard cannot add
+        # one.
         style = _coloured(line.colour, shaded="{{" in line.legend)
         if line.dashed:
             style += settings({"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}})
@@ -92,7 +97,7 @@ def mark(panel: timeseries.Panel, level: float) -> timeseries.Panel:
 def figure(
     title: str, description: str, unit: str, query: str, *, text: str = "", width: int = 4
 ) -> stat.Panel:
-    """One value at the end of the time range. With `text`, a legend, it shows labels instead."""
+    """Returns a panel with the value at the end of the time range, or with the legend `text` in its place."""
     return (
         _described(stat.Panel(), title, description, unit)
         .span(width)
@@ -114,7 +119,7 @@ def bars(
     colours: Mapping[str, str] | None = None,
     width: int = 8,
 ) -> bargauge.Panel:
-    """A named bar for each series' latest value. `colours` is by a pattern of the name."""
+    """Returns a bar for each series' latest value. `colours` is as in `graph`."""
     panel = (
         _described(bargauge.Panel(), title, description, unit)
         .span(width)
@@ -136,7 +141,10 @@ def bars(
 
 
 def listing(title: str, description: str, labels: list[str], *columns: Column) -> table.Panel:
-    """A row for each set of labels that the queries share, with those in `labels` first."""
+    """Returns a table with a row for each label set that the queries share.
+
+    `labels` are its first columns.
+    """
     panel = _described(table.Panel(), title, description, "none").span(24).height(8).filterable(True)
     hidden = {"Time": True}
     headings = {}
@@ -168,7 +176,7 @@ def _described(panel: _P, title: str, description: str, unit: str) -> _P:
 
 
 def panel_id(title: str) -> int:
-    """From the title, so that a link to a panel outlives the addition of others."""
+    """Derives a panel's id from its title, so that links to it still work after panels are added."""
     return crc32(title.encode()) % 1_000_000 + 1
 
 

@@ -2,7 +2,7 @@
 
 
 def once(series: str) -> str:
-    """Two replicas can report the same run around a change of leader, and a sum would count it twice."""
+    """Drops duplicate series. Around a change of leader two replicas can report the same run."""
     return f"max without (instance, pod) ({series})"
 
 
@@ -15,15 +15,15 @@ def quantile(share: float, buckets: str, by: str) -> str:
 
 
 def latest(query: str) -> str:
-    """The value at the end of the time range, or for a deleted run the last one within it."""
+    """Queries the value at the end of the time range, or for a deleted run the last one within it."""
     return f"({query}) or last_over_time(({query})[$__range:$__interval])"
 
 
 def name_blank(query: str, label: str, name: str) -> str:
-    """Gives a legend something to show for series that lack the label."""
+    """Sets `label` to `name` on series that lack it, so that the legend has something to show."""
     return f'label_replace({query}, "{label}", "{name}", "{label}", "")'
 
 
 def or_zero(query: str, witness: str) -> str:
-    """For series that exist only after a fault. With no witness either, nothing is known, so no 0 shows."""
+    """Shows 0 for a series that exists only after a fault, as long as the `witness` series exists."""
     return f"({query}) or on () 0 * count({witness})"

@@ -1,4 +1,4 @@
-"""One run: its progress, its machine, its scores and its model."""
+"""The dashboard of one run: its progress, its machine, its scores and its model."""
 
 from functools import partial
 
@@ -27,7 +27,7 @@ def build() -> Dashboard:
             one_of("namespace", "aos_run_info"),
             one_of("run", 'aos_run_info{namespace="$namespace"}'),
             any_of("policy", f"aos_task_wait_seconds_count{{{RUN}}}"),
-            # Only for the link.
+            # This variable only feeds the link to the campaign dashboard.
             one_of("campaign", INFO).hide(VariableHide.HIDE_VARIABLE),
         ],
         links=[link("campaign", "namespace", "campaign"), link("operator")],

@@ -5,7 +5,7 @@ proctor:
     requests: {cpu: 20m, memory: 64Mi}
     limits: {cpu: "1"}
 
-# There is no registry, so an image that is missing stays missing unless it is loaded meanwhile.
+# The embedded cluster has no registry, so retrying a pull only helps if the image is loaded meanwhile.
 sandbox:
   pullRetryLimit: 20s
 retryBackoff: 1s

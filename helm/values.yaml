@@ -6,11 +6,10 @@ image:
   # Names of Secrets. Sandbox pods name them too, so copy them into each namespace that has runs.
   pullSecrets: []
 
-# The namespaces in which runs are carried out. Empty means all. With a list, the operator gets no
-# cluster-wide right.
+# The namespaces that the operator watches. Empty means all. With a list, it gets no cluster-wide permissions.
 namespaces: []
 
-# More than one needs store.s3. One replica leads, and the others stand by.
+# More than one replica needs store.s3. One replica leads, and the others stand by.
 replicas: 1
 
 logLevel: info
@@ -19,23 +18,24 @@ resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
 
-# For the operator and the canary. A run places its own sandboxes, with spec.pod.
+# Scheduling of the operator and the canary. A run schedules its own sandboxes with spec.pod.
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""
 
-# On the operator's ServiceAccount, for a cloud's workload identity.
+# Annotations for the operator's ServiceAccount, such as a cloud's workload identity.
 serviceAccountAnnotations: {}
 
 crds:
-  # Off for a second release on the same cluster.
+  # Turn this off for a second release on the same cluster.
   install: true
 
-# Refuses the operator any pod that is not a sandbox, and any change to what it did not make.
+# Stops the operator from creating any pod that is not a sandbox, or changing objects that it did not create.
 admissionPolicy:
   enabled: true
 
-# Suites, journals and output: on a volume, unless s3.bucket is set. Uninstalling keeps either.
+# Where suites, journals and output are stored: on a volume, unless s3.bucket is set. Uninstalling keeps the
+# data. An S3 server must support conditional writes (If-Match and If-None-Match).
 store:
   size: 10Gi
   # Empty means the cluster's default class.
@@ -52,10 +52,11 @@ store:
     credentialsSecret: ""
 
 sandbox:
-  # Stands for aos-operator/sandbox:local, the image of the starter suite and of tasks that name none.
+  # The image used in place of aos-operator/sandbox:local: for the starter suite, and for tasks that name
+  # none.
   defaultImage: aos-operator/sandbox:local
-  # A pod is ended this long after the last moment at which its trial could need it. An operator that
-  # is away for longer loses the results that were waiting in pods.
+  # A pod is stopped this long after the last moment at which its trial could need it. If the operator is down
+  # for longer, the results that are still in pods are lost.
   orphanGrace: 12h
   # How long the kubelet may keep failing to pull an image before the pod is given up.
   pullRetryLimit: 10m
@@ -67,53 +68,54 @@ proctor:
     requests: {ephemeral-storage: 16Mi}
     limits: {cpu: 500m, memory: 512Mi, ephemeral-storage: 8Gi}
 
-# Sandbox pods at once, over all runs. When runs have to wait, the one that has fewest goes first.
+# The most sandbox pods at once, over all runs. When runs must wait, the one with the fewest goes first.
 maxSandboxes: 500
 
-# The pause before the first retry of a trial or a pod. It doubles with each further one, up to 5m.
+# The delay before the first retry of a trial or a pod. It doubles with each further retry, up to 5m.
 retryBackoff: 5s
 
-# Streams with `sharing: Quota` that can run at once in one namespace. Each takes one PriorityClass
-# from this pool, because a ResourceQuota can select pods by class but not by label.
+# How many streams with `sharing: Quota` can run at once in one namespace. Each takes one PriorityClass from a
+# pool of this size, because a ResourceQuota can select pods by class but not by label.
 machineClasses: 32
 
 network:
-  # No agent starts, in any run, unless its pod was seen to be held to its NetworkPolicy.
+  # If true, no agent in any run starts unless its pod's NetworkPolicy was seen to be enforced.
   requireEnforcement: false
-  # Closed to sandboxes besides the private and link-local ranges. List any public range of the
-  # cluster's own: its pods, nodes or API server.
+  # Ranges that sandboxes may not reach, besides the private and link-local ones. List any public range that
+  # the cluster uses for its pods, nodes or API server.
   closedRanges: []
   # The cluster's DNS pods.
   dns:
     namespace: kube-system
     # Empty means k8s-app: kube-dns.
     podLabels: {}
-  # For https:// models, judges and git suites. Nothing else uses it, and no sandbox is told of it.
+  # A proxy for https:// models, judges and git suites. Nothing else uses it, and no sandbox is told of it.
   proxy:
     # http://HOST:PORT or https://HOST:PORT, with no credentials in it.
     url: ""
     # A Secret with the keys username and password. Copy it into each namespace that has runs. Without it, a
     # run must name the proxy in its network.allow, since its agents could use the proxy too.
     credentialsSecret: ""
-    # Reached directly: a name with its subdomains, an address, or a range such as 10.0.0.0/8.
+    # Hosts that bypass the proxy: a name with its subdomains, an address, or a range such as 10.0.0.0/8.
     noProxy: [.svc, .cluster.local]
   # Certificates in PEM, trusted besides the public roots for models, judges, git suites and the proxy.
   caBundle: ""
 
-# What the cluster can give one sandbox. A task that asks for more, or for another type, is refused.
+# The GPUs that the cluster can give one sandbox. A task that asks for more, or another type, is rejected.
 gpu:
   resource: nvidia.com/gpu
   perPod: 0
   type: ""
 
-# For runs with suite.git. One repository is fetched at a time.
+# Limits for runs with suite.git. One repository is fetched at a time.
 git:
-  # HOST or HOST:PORT, reached over HTTPS. Write http://HOST to allow plain HTTP. [] turns suite.git off.
+  # Each is HOST or HOST:PORT, reached over HTTPS. Write http://HOST to allow plain HTTP. An empty list turns
+  # suite.git off.
   allowedHosts: [github.com, gitlab.com, bitbucket.org, codeberg.org]
-  # Of the download, and again of the files checked out.
+  # The limit on the download, and separately on the files that are checked out.
   maxSize: 1Gi
   maxFiles: 200000
-  # Of the process that fetches. It counts against resources.limits.memory.
+  # The memory limit of the process that fetches. It counts against resources.limits.memory.
   maxMemory: 512Mi
   timeout: 5m
 
@@ -121,7 +123,7 @@ monitoring:
   # ConfigMaps for Grafana's sidecar.
   dashboards:
     enabled: true
-    # Empty means the release's.
+    # Empty means the release's namespace.
     namespace: ""
     labels: {grafana_dashboard: "1"}
     annotations: {}

@@ -11,7 +11,7 @@ groups:
           max by (namespace, run, policy, tier) (aos_score_points{setting="stream"})
           - max by (namespace, run, policy, tier) (aos_score_points{setting="isolated"})
 
-      # Over the whole run so far.
+      # These cover the whole run so far.
       - record: namespace_run_policy_tier:aos_task_wait_seconds:p95
         expr: |
           histogram_quantile(0.95, max by (namespace, run, policy, tier, le) (aos_task_wait_seconds_bucket))
@@ -57,7 +57,7 @@ groups:
             max by (namespace, run, policy, tier, result) (aos_model_requests_total)
           )
 
-      # Reckoned as the faults are.
+      # The increase is computed in the same way as for the faults above.
       - record: namespace_run_result:aos_model_requests:increase15m
         expr: |
           clamp_min(
@@ -73,7 +73,7 @@ groups:
             0
           )
 
-      # What the AOS-Bench paper found of agents that manage their own queue. It is a result, not a fault.
+      # The AOS-Bench paper found this in agents that manage their own queue. It is a result, not a fault.
       - alert: AosTasksWaitWhileCoresIdle
         expr: |
           max by (namespace, run, policy, tier, trial) (avg_over_time(aos_core_utilisation_ratio[5m])) < 0.3
@@ -88,7 +88,8 @@ groups:
             queue. The measurement is sound, but a policy that admits more than {{ $labels.policy }} may score
             higher. See `aosctl report {{ $labels.run }} -n {{ $labels.namespace }}` when the run ends.
 
-      # A slow grader or image pull is silent for many minutes. A run that was just resumed gets as long again.
+      # A slow grader or image pull can be silent for many minutes. A run that was just resumed gets the same
+      # grace period.
       - alert: AosRunStalled
         expr: |
           time() - max by (namespace, run) (max_over_time(aos_run_last_progress_timestamp_seconds[10m])) > 1800

@@ -1,4 +1,4 @@
-{{/* As controller/settings.py reads them. */}}
+{{/* The operator's settings, in the form that controller/settings.py reads. */}}
 {{- define "aos.settings" -}}
 namespace: {{ .Release.Namespace | quote }}
 release: {{ .Release.Name | quote }}

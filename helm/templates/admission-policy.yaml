@@ -1,5 +1,5 @@
 {{- if .Values.admissionPolicy.enabled }}
-# RBAC cannot say which pods may be made, and the right to make any pod is the right to own a node.
+# RBAC cannot limit which pods the operator creates, and permission to create any pod gives control of a node.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

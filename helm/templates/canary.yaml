@@ -1,5 +1,5 @@
-# It takes connections from anywhere on two ports. A sandbox's NetworkPolicy allows one and not the other,
-# so each proctor can see whether that policy is enforced.
+# The canary accepts connections from anywhere on two ports. A sandbox's NetworkPolicy allows one and not the
+# other, so each proctor can test whether that policy is enforced.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -47,7 +47,7 @@ spec:
     - {name: allowed, port: 8472}
     - {name: forbidden, port: 8473}
 ---
-# So that only the sandbox's own policy can be what stops a connection.
+# Allows all ingress to the canary, so that only the sandbox's own policy can block a connection.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

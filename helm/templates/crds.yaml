@@ -1,4 +1,4 @@
-{{- /* Helm never upgrades a chart's crds/ folder, so these are templates. Deleting one would delete every run. */}}
+{{- /* The CRDs are templates because Helm never upgrades crds/. Deleting a CRD would delete every run. */}}
 {{- if .Values.crds.install }}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
 {{- $definition := $.Files.Get $path | fromYaml }}

@@ -4,7 +4,7 @@
 {{- end }}
 {{- $proxy := .Values.network.proxy | default dict }}
 {{- $ca := .Values.network.caBundle | default "" }}
-{{- /* Checked here, since a schema's error would print the value, and a password with it. */}}
+{{- /* Checked here and not in the schema, whose error would print the value with any password in it. */}}
 {{- if and $proxy.url (not (regexMatch "^https?://[-a-zA-Z0-9.]+(:[0-9]{1,5})?/?$" $proxy.url)) }}
 {{- fail "network.proxy.url: give http://HOST:PORT or https://HOST:PORT; credentials go in network.proxy.credentialsSecret" }}
 {{- end }}
@@ -23,7 +23,7 @@ spec:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   {{- else }}
-  # A volume has one user, even during an upgrade.
+  # Only one pod may use the store's volume, even during an upgrade.
   strategy: {type: Recreate}
   {{- end }}
   selector:
@@ -48,7 +48,7 @@ spec:
           env:
             - name: AOS_OPERATOR_SETTINGS
               value: {{ include "aos.settings" . | fromYaml | toJson | quote }}
-            {{- /* For git suites, as outbound/route.py reads them. */}}
+            {{- /* The proxy and CA variables for git suites. outbound/route.py reads them. */}}
             {{- if $proxy.url }}
             - {name: AOS_PROXY_URL, value: {{ $proxy.url | quote }}}
             - {name: AOS_NO_PROXY, value: {{ join "," $proxy.noProxy | quote }}}
@@ -93,7 +93,7 @@ spec:
         {{- end }}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
-        # For one fetch from git at a time. The operator bounds it: a sizeLimit would evict the pod.
+        # Scratch space for git fetches. The operator limits its size, since a sizeLimit would evict the pod.
         - name: scratch
           emptyDir: {}
 {{- if gt (int .Values.replicas) 1 }}

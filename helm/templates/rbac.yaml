@@ -15,7 +15,7 @@ metadata:
   name: {{ .Release.Name }}
   labels: {{- include "aos.labels" . | nindent 4 }}
   annotations: {{ toJson .Values.serviceAccountAnnotations }}
-{{- /* Once for the cluster, or once for each listed namespace. */}}
+{{- /* One ClusterRole, or one Role in each listed namespace. */}}
 {{- range $namespace := .Values.namespaces | default (list "") }}
 {{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
 ---
@@ -29,7 +29,7 @@ metadata:
   {{- end }}
   labels: {{- include "aos.labels" $ | nindent 4 }}
 rules:
-  # Patching is for suspending a run that is out of credit, and deleting for ttlAfterFinished.
+  # patch suspends a run that is out of credit, and delete implements ttlAfterFinished.
   - apiGroups: [aos-operator.dev]
     resources: [benchmarkruns]
     verbs: [get, list, watch, patch, delete]
@@ -42,7 +42,7 @@ rules:
   - apiGroups: [aos-operator.dev]
     resources: [benchmarkruns/status, benchmarktrials/status, taskarrivals/status]
     verbs: [patch]
-  # Some clusters ask for this before a child may block its owner's deletion.
+  # Some clusters require this permission to set blockOwnerDeletion.
   - apiGroups: [aos-operator.dev]
     resources: [benchmarkruns/finalizers, benchmarktrials/finalizers]
     verbs: [update]
@@ -52,7 +52,7 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [get, list, create, delete]
-  # Only Events say why a pod is slow to start.
+  # Events are listed because only they say why a pod is slow to start.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create]
@@ -62,7 +62,7 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [create, patch]
-  # A NetworkPolicy must name the pods behind a model's Service.
+  # Services are read because a NetworkPolicy must select the pods behind a model's Service.
   - apiGroups: [""]
     resources: [services]
     verbs: [get]

@@ -15,6 +15,6 @@ spec:
       {{- with $settings.interval }}
       interval: {{ . | quote }}
       {{- end }}
-      # Otherwise the operator's namespace would displace each run's.
+      # Keeps each run's `namespace` label, which Prometheus would replace with the operator's.
       honorLabels: true
 {{- end }}

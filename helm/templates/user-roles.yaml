@@ -1,4 +1,4 @@
-# Whoever may create a run may in effect create pods, as with a Job. So it goes with the role `edit`.
+# Anyone who may create a run may in effect create pods, as with a Job, so this is aggregated to `edit`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -26,7 +26,7 @@ rules:
     resources: [benchmarkruns, benchmarktrials, taskarrivals]
     verbs: [get, list, watch]
 ---
-# How aosctl reaches the store. It is bound to nobody, since it opens every run's results and every grader.
+# Lets aosctl reach the store. The chart binds it to nobody, since it exposes every run's results and graders.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.controller.run.opening import pushed_suite
+from aos_operator.controller.run.preparation import load_pushed_suite
 from aos_operator.store import layout, uploads
 from aos_operator.store.pruning import prune_suites
 from aos_operator.store.suite_guard import CLAIM_SECONDS, SuiteGuard
@@ -64,7 +64,7 @@ async def test_a_slow_push_survives_prunes_and_its_suite_is_spared_for_a_while(s
     digest = await push(store, *folder, prune_much_later)
     clock.now += CLAIM_SECONDS - 1
     assert await prune_suites(store, []) == 0
-    assert await pushed_suite(store, digest) == folder[0]
+    assert await load_pushed_suite(store, digest) == folder[0]
     clock.now += CLAIM_SECONDS - 1
     assert await prune_suites(store, []) == 0  # opening it renewed the claim
     clock.now += 2
@@ -89,7 +89,7 @@ async def test_a_suite_that_arrives_after_a_prune_has_listed_its_files_is_whole(
 
     store.delete = delete_late
     await prune_suites(store, [])
-    assert await pushed_suite(store, await arrivals[0]) == folder[0]
+    assert await load_pushed_suite(store, await arrivals[0]) == folder[0]
 
 
 @pytest.mark.parametrize("content", [None, b"x"], ids=["lost", "cut short"])
@@ -99,6 +99,6 @@ async def test_a_run_refuses_a_damaged_suite_until_it_is_pushed_again(store, fol
     key = layout.blob(next(iter(folder[0].files())).digest)
     await (store.put(key, content) if content else store.delete(key))
     with pytest.raises(InvalidInputError, match=r"1 file.*push the suite again"):
-        await pushed_suite(store, digest)
+        await load_pushed_suite(store, digest)
     await store.put(layout.suite(digest), b"damaged")
-    assert await pushed_suite(store, await push(store, *folder)) == folder[0]
+    assert await load_pushed_suite(store, await push(store, *folder)) == folder[0]

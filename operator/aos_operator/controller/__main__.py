@@ -1,4 +1,4 @@
-"""The operator's process: wires the parts together and runs them under kopf."""
+"""The operator's entry point: wires its parts together and runs them under kopf."""
 
 import asyncio
 import logging
@@ -32,7 +32,7 @@ from aos_operator.store.volume import VolumeStore
 from aos_operator.timing import first_of
 
 
-def configure(level: str) -> None:
+def configure_logging(level: str) -> None:
     shared: list[structlog.typing.Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.stdlib.add_log_level,
@@ -54,7 +54,7 @@ def configure(level: str) -> None:
             processor=structlog.processors.JSONRenderer(), foreign_pre_chain=shared
         )
     )
-    # At info, kopf writes a line for every event that it hands over.
+    # Libraries stay at warning, since at info kopf logs every watch event.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("aos_operator").setLevel(level.upper())
 
@@ -65,15 +65,15 @@ log = structlog.get_logger("aos_operator.controller")
 
 
 class Operator:
-    """A replica that does not lead keeps its caches current and serves the store, and drives no run."""
+    """One replica. Until it leads, it keeps its caches current and serves the store, but drives no run."""
 
     def __init__(self, config: settings.Settings, caches: Caches) -> None:
         self._config = config
         self._caches = caches
         self._registry = prometheus_client.CollectorRegistry()
-        self._own_metrics, self._run_metrics = OperatorMetrics(self._registry), RunMetrics()
+        self._operator_metrics, self._run_metrics = OperatorMetrics(self._registry), RunMetrics()
         self._registry.register(self._run_metrics)
-        self._queue = WorkQueue(self._own_metrics)
+        self._queue = WorkQueue(self._operator_metrics)
         self._health = Health(caches, self._queue)
         self._store = _open_store(config)
         self._is_leading = asyncio.Event()
@@ -84,27 +84,30 @@ class Operator:
         except ConfigException:
             await load_kube_config()
         async with ApiClient() as client, health.serving(self._registry, self._health):
-            kube, config = Kube(client, self._own_metrics), self._config
-            lead = Leadership(kube, Key(config.namespace, config.release), socket.gethostname())
+            kube, config = Kube(client, self._operator_metrics), self._config
+            leadership = Leadership(kube, Key(config.namespace, config.release), socket.gethostname())
             try:
                 await first_of(
                     self._serve(kube),
-                    self._lead(lead),
-                    self._health.watch_store(self._store, self._own_metrics),
+                    self._lead(leadership),
+                    self._health.watch_store(self._store, self._operator_metrics),
                 )
             finally:
                 if config.s3:
-                    await lead.release()
+                    await leadership.release()
 
-    async def _lead(self, lead: Leadership) -> None:
-        """A volume has one user, so only replicas that share a bucket need an election."""
+    async def _lead(self, leadership: Leadership) -> None:
+        """Becomes and stays the leader.
+
+        Only replicas that share a bucket need an election: a volume has one user.
+        """
         if self._config.s3:
-            await lead.acquire()
+            await leadership.acquire()
         self._is_leading.set()
-        self._own_metrics.leader.set(1)
-        await (lead.keep() if self._config.s3 else asyncio.Event().wait())
-        log.error("the lead was lost")
-        # With no clean-up, which would write to journals that are now another's.
+        self._operator_metrics.leader.set(1)
+        await (leadership.keep() if self._config.s3 else asyncio.Event().wait())
+        log.error("leadership lost")
+        # Exit without cleaning up, which would write to journals that the new leader owns.
         os._exit(1)
 
     async def _serve(self, kube: Kube) -> None:
@@ -113,19 +116,20 @@ class Operator:
         await store.discard_unfinished(layout.BLOBS)
         results = ResultRoutes(store, caches.runs, LiveOutput(caches.pods, secret), self._health.started)
         async with store_api.serving(store, results.routes()):
-            # kopf does not say when its first list is complete, and half a picture would start trials twice.
+            # List everything first. kopf does not say when its first list is complete, and a partial cache
+            # would start trials twice.
             await caches.fill(kube)
             self._health.started.set()
             log.info("operator ready")
             services = Services(
-                self._config, kube, caches, store, self._run_metrics, self._own_metrics, secret
+                self._config, kube, caches, store, self._run_metrics, self._operator_metrics, secret
             )
-            await first_of(self._reconcile(services), caches.keep_pruned(kube))
+            await first_of(self._reconcile(services), caches.relist_forever(kube))
 
     async def _reconcile(self, services: Services) -> None:
         if not self._is_leading.is_set():
             await self._is_leading.wait()
-            # The watches may be behind the last leader's last writes.
+            # The watches may not yet show the previous leader's last writes.
             await self._caches.fill(services.kube)
         for cache in self._caches:
             cache.on_change(self._queue.add)
@@ -141,13 +145,16 @@ class Operator:
             try:
                 return await self._store.check_compatibility()
             except StoreError as error:
-                if str(error) != self._health.starting:
+                if str(error) != self._health.startup_message:
                     log.error("store unusable", error=str(error))
-                self._health.starting = str(error)
+                self._health.startup_message = str(error)
             await asyncio.sleep(_STORE_RETRY_SECONDS)
 
     async def _link_secret(self) -> bytes:
-        """Kept in the store, so that the next operator can reach the proctors that are running."""
+        """Loads or creates the secret from which link certificates derive.
+
+        It is in the store, so that the next operator can reach the proctors that are already running.
+        """
         while True:
             try:
                 was_leading = self._is_leading.is_set()
@@ -157,7 +164,7 @@ class Operator:
                     await self._store.put(layout.LINK_SECRET, secrets.token_bytes(32), private=True)
                     continue
             except StoreError as error:
-                self._health.starting = str(error)
+                self._health.startup_message = str(error)
             await asyncio.sleep(1)
 
 
@@ -193,7 +200,7 @@ async def operate(config: settings.Settings) -> None:
 
 def main() -> None:
     config = settings.Settings.model_validate_json(os.environ[settings.VARIABLE])
-    configure(config.log_level)
+    configure_logging(config.log_level)
     prometheus_client.disable_created_metrics()
     asyncio.run(operate(config))
 

@@ -1,4 +1,4 @@
-"""Lease election. Only this process's monotonic clock counts, so the nodes' clocks need not agree."""
+"""Elects a leader with a Lease. It uses only the local monotonic clock, so nodes' clocks need not agree."""
 
 import asyncio
 import time
@@ -13,7 +13,7 @@ LEASE_SECONDS = 15
 # The leader gives up this long after its last renewal, well before another may take over.
 RENEWAL_LIMIT = 10.0
 _PERIOD = 2.0
-_CALL_LIMIT = 4.0
+_CALL_TIMEOUT_SECONDS = 4.0
 
 log = structlog.get_logger(__name__)
 
@@ -28,24 +28,27 @@ class Leadership:
         self._renewed_at = 0.0
 
     async def acquire(self) -> None:
-        while not await self._claim():  # noqa: ASYNC110
+        while not await self._try_claim():  # noqa: ASYNC110
             await asyncio.sleep(_PERIOD)
         log.info("leading", identity=self._identity)
 
     async def keep(self) -> None:
-        """Returns once the lead can no longer be relied on."""
+        """Renews the Lease, and returns once leadership can no longer be relied on."""
         with suppress(TimeoutError):
             async with asyncio.timeout(None) as limit:
                 while self._holder == self._identity:
                     limit.reschedule(self._renewed_at + RENEWAL_LIMIT)
                     await asyncio.sleep(_PERIOD)
-                    await self._claim()
+                    await self._try_claim()
 
     async def release(self) -> None:
-        """Call it once all work has stopped. It spares the next leader the wait."""
+        """Gives up the Lease, so that the next leader need not wait for it.
+
+        Call it after all work has stopped.
+        """
         with suppress(ApiError, TimeoutError):
-            async with asyncio.timeout(_CALL_LIMIT):
-                self._see(await self._kube.get(LEASES, self._key))
+            async with asyncio.timeout(_CALL_TIMEOUT_SECONDS):
+                self._observe(await self._kube.get(LEASES, self._key))
                 if self._holder == self._identity:
                     await self._write({"holderIdentity": ""})
 
@@ -53,36 +56,37 @@ class Leadership:
     def _holder(self) -> str:
         return str(self._lease["spec"].get("holderIdentity", "")) if self._lease else ""
 
-    async def _claim(self) -> bool:
-        began = asyncio.get_running_loop().time()
+    async def _try_claim(self) -> bool:
+        """Takes or renews the Lease unless another replica holds it. Returns whether this one now leads."""
+        started = asyncio.get_running_loop().time()
         try:
-            async with asyncio.timeout(_CALL_LIMIT):
-                self._see(await self._kube.get(LEASES, self._key))
+            async with asyncio.timeout(_CALL_TIMEOUT_SECONDS):
+                self._observe(await self._kube.get(LEASES, self._key))
                 is_fresh = time.monotonic() - self._unchanged_since < LEASE_SECONDS
                 if self._holder not in ("", self._identity) and is_fresh:
                     return False
                 now = timestamp(time.time(), "microseconds")
                 spec = {"holderIdentity": self._identity, "leaseDurationSeconds": LEASE_SECONDS}
-                taking = {} if self._holder == self._identity else {"acquireTime": now}
-                if not await self._write(spec | taking | {"renewTime": now}):
+                takeover = {} if self._holder == self._identity else {"acquireTime": now}
+                if not await self._write(spec | takeover | {"renewTime": now}):
                     return False
         except (ApiError, TimeoutError) as error:
             log.warning("lease not claimed", error=str(error) or repr(error))
             return False
-        self._renewed_at = began
+        self._renewed_at = started
         return True
 
     async def _write(self, spec: Object) -> bool:
-        """It fails if another has written since the lease was read."""
+        """Writes the Lease. Fails if another replica has written it since it was read."""
         if self._lease:
             seen = {"resourceVersion": self._lease["metadata"]["resourceVersion"]}
             written = await self._kube.patch(LEASES, self._key, {"metadata": seen, "spec": spec})
         else:
             lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": self._key._asdict()}
             written = await self._kube.create(LEASES, lease | {"spec": spec})
-        self._see(written)
+        self._observe(written)
         return written is not None
 
-    def _see(self, lease: Object | None) -> None:
+    def _observe(self, lease: Object | None) -> None:
         if lease != self._lease:
             self._lease, self._unchanged_since = lease, time.monotonic()

@@ -1,4 +1,7 @@
-"""The objects that the operator makes, but for the pod."""
+"""Names, labels and manifests of the trials, arrivals and quotas that the operator creates.
+
+Names derive from the run's UID, so creating an object twice does no harm. Pods are in pods/manifest.py.
+"""
 
 from aos_operator.api import names, resources
 from aos_operator.api.model import API_VERSION
@@ -7,11 +10,11 @@ from aos_operator.api.units import MAX_DURATION_HOURS, format_bytes, format_cpu
 from aos_operator.controller.kube.objects import Object, reference_to, uid_of
 from aos_operator.stream.terms import Size
 
-LATEST = MAX_DURATION_HOURS * 3600
+_MAX_AFTER_SECONDS = MAX_DURATION_HOURS * 3600
 
 
 def trial_name(run: Object, spec: TrialSpec) -> str:
-    """At most 53 characters, which leaves room in a pod's name for the try and the task."""
+    """Returns a name of at most 53 characters, so that a pod's name can add the try and the task."""
     subject = names.sanitize_name(spec.task or spec.policy or "", 20)
     unique = names.fingerprint(uid_of(run), spec.attempt, spec.workload, spec.policy, spec.task, length=10)
     return f"{names.sanitize_name(run['metadata']['name'], 21)}-{subject}-{unique}"
@@ -44,10 +47,10 @@ def child_metadata(owner: Object, name: str, labels: dict[str, str]) -> Object:
     }
 
 
-def trial_manifest(run: Object, spec: TrialSpec, sandboxes: int, *, ahead: bool) -> Object:
+def trial_manifest(run: Object, spec: TrialSpec, sandboxes: int, *, is_prewarmed: bool) -> Object:
     name = trial_name(run, spec)
     labels = labels_for(name, spec) | {names.SANDBOXES_LABEL: str(sandboxes)}
-    metadata = child_metadata(run, name, labels | ({names.PREWARMED_LABEL: "true"} if ahead else {}))
+    metadata = child_metadata(run, name, labels | ({names.PREWARMED_LABEL: "true"} if is_prewarmed else {}))
     return {
         "apiVersion": API_VERSION,
         "kind": resources.TRIAL.kind,
@@ -58,8 +61,12 @@ def trial_manifest(run: Object, spec: TrialSpec, sandboxes: int, *, ahead: bool)
 
 def arrival_manifest(trial: Object, labels: dict[str, str], task: str, due: float) -> Object:
     after = f"{due:.3f}".rstrip("0").rstrip(".") + "s"
-    # A drawn time can lie beyond what a user may write. No trial lasts that long.
-    spec = ArrivalSpec(run=trial["spec"]["run"], task=task, after=after if due < LATEST else f"{LATEST}s")
+    # A randomly drawn time can exceed what the CRD accepts. No trial lasts that long, so it is capped.
+    spec = ArrivalSpec(
+        run=trial["spec"]["run"],
+        task=task,
+        after=after if due < _MAX_AFTER_SECONDS else f"{_MAX_AFTER_SECONDS}s",
+    )
     metadata = child_metadata(trial, arrival_name(trial["metadata"]["name"], task), labels)
     return {
         "apiVersion": API_VERSION,
@@ -77,7 +84,7 @@ def quota_manifest(
     pods: int,
     proctor: Size,
 ) -> Object:
-    """Room for the sandboxes, plus a proctor for each of the most pods that there can be at once."""
+    """Returns a ResourceQuota for the sandboxes' total size, plus one proctor for each of `pods`."""
     scope = {"scopeName": "PriorityClass", "operator": "In", "values": [machine_class]}
     return {
         "apiVersion": "v1",

@@ -1,4 +1,4 @@
-"""What every part of the operator works with."""
+"""The clients, caches and settings that are shared by every run in the operator."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -10,8 +10,8 @@ from aos_operator.controller.metrics.runs import RunMetrics
 from aos_operator.controller.settings import Settings
 from aos_operator.store.interface import Store
 
-# At once, over all runs. They are most of all writes, and a pod's creation must not queue behind them.
-ARRIVAL_WRITES = 16
+# Over all runs. TaskArrivals are most of the writes, and a pod's creation must not queue behind them.
+MAX_CONCURRENT_ARRIVAL_WRITES = 16
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,11 @@ class Services:
     caches: Caches
     store: Store
     run_metrics: RunMetrics
-    own_metrics: OperatorMetrics
+    operator_metrics: OperatorMetrics
     link_secret: bytes
-    # Quota streams with an admitted task that the cluster has no room for. While there is one, no stream of
-    # any run keeps a pre-warmed pod.
+    # Quota streams with an admitted task whose pod the cluster has no capacity for. While there is one, no
+    # stream of any run keeps a pre-warmed pod.
     starved_streams: set[object] = field(default_factory=set)
-    arrival_writes: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(ARRIVAL_WRITES))
+    arrival_writes: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(MAX_CONCURRENT_ARRIVAL_WRITES)
+    )

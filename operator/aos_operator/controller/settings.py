@@ -1,4 +1,7 @@
-"""The installation's settings, which the chart passes as JSON."""
+"""The operator's settings, which the chart passes as JSON in an environment variable.
+
+helm/values.yaml documents them.
+"""
 
 import ssl
 from ipaddress import ip_network
@@ -13,7 +16,7 @@ from aos_operator.outbound.route import certificates_in, tls_context
 from aos_operator.stream.terms import Size
 
 VARIABLE = "AOS_OPERATOR_SETTINGS"
-MAX_RETRY_PAUSE_SECONDS = 300.0
+MAX_RETRY_DELAY_SECONDS = 300.0
 
 
 class GitSettings(Model):
@@ -49,7 +52,7 @@ class ProxySettings(Model):
     no_proxy: tuple[str, ...] = ()
 
 
-def _checked_bundle(bundle: str) -> str:
+def _validate_ca_bundle(bundle: str) -> str:
     try:
         tls_context(bundle)
     except (ssl.SSLError, ValueError) as error:
@@ -62,13 +65,13 @@ class NetworkSettings(Model):
     closed_ranges: list[Annotated[str, AfterValidator(lambda it: str(ip_network(it, strict=False)))]]
     dns: DnsSettings
     proxy: ProxySettings = ProxySettings()
-    ca_bundle: Annotated[str, AfterValidator(_checked_bundle)] = ""
+    ca_bundle: Annotated[str, AfterValidator(_validate_ca_bundle)] = ""
 
 
 class Settings(Model):
     namespace: str
     release: str
-    namespaces: list[str]  # none means all
+    namespaces: list[str]  # empty means all
     s3: S3Settings | None = None
     sandbox: SandboxSettings
     network: NetworkSettings
@@ -87,8 +90,9 @@ class Settings(Model):
     gpu_type: str
     git: GitSettings
 
-    def retry_pause(self, retry: int) -> float:
-        return min(MAX_RETRY_PAUSE_SECONDS, units.parse_duration(self.retry_backoff) * 2.0 ** (retry - 1))
+    def retry_delay(self, retry: int) -> float:
+        """Returns the seconds to wait before retry number `retry`, which counts from 1."""
+        return min(MAX_RETRY_DELAY_SECONDS, units.parse_duration(self.retry_backoff) * 2.0 ** (retry - 1))
 
     @property
     def machine_class_names(self) -> list[str]:

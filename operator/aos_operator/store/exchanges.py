@@ -34,9 +34,7 @@ def length_of(piece: Piece) -> int:
 def _difference(
     base: bytes, base_start: int, base_end: int, new: bytes, start: int, end: int, depth: int
 ) -> list[Piece]:
-    """Strips the common prefix and suffix, then splits the rest at a run of bytes that both share (an
-    anchor).
-    """
+    """Strips the common prefix and suffix, then splits the rest at an anchor: bytes that both contain."""
     view, max_common = memoryview(new), min(base_end - base_start, end - start)
     prefix = suffix = 0
     # Binary search, to avoid a Python loop over bytes.
@@ -190,8 +188,9 @@ class Packer:
         return _compress(msgspec.msgpack.encode(packed))
 
     def _candidates(self, task: str, request: bytes) -> list[_Base]:
-        """Picks up to three of the task's requests as bases: the latest, and the latest with any or all
-        samples matching.
+        """Picks up to three possible bases among the task's requests.
+
+        They are the latest, the latest with any matching sample, and the latest with all samples matching.
         """
         found: dict[str, _Base] = {}
         for base in (it for it in self._bases if it.task == task):

@@ -57,8 +57,8 @@ def test_a_pull_that_may_yet_work_is_waited_for(reason):
         (StoreError("full"), 70, 4000, True),
     ],
 )
-def test_no_error_is_retried_for_ever(error, failures, seconds, gives_up):
-    assert faults.gives_up(error, failures, seconds, patience=3600) is gives_up
+def test_no_error_is_retried_for_ever(error, failures, seconds, should_give_up):
+    assert faults.should_give_up(error, failures, seconds, timeout=3600) is should_give_up
 
 
 def test_a_kubelet_whose_cache_is_behind_is_waited_for():
@@ -83,8 +83,8 @@ def test_a_lost_sandbox_takes_every_ungraded_task_with_it():
         *(e.Ended(at=1, task=task, outcome=Outcome.COMPLETED, message="") for task in ("graded", "ended")),
         e.Graded(at=2, task="graded", grade=Grade.GRADED, reward=1),
     )
-    ruin = faults.SandboxRuinedError(Outcome.OUT_OF_MEMORY, "killed")
-    for event in list(faults.forfeits(record.tasks.values(), ruin, 3, grading=False)):
+    destruction = faults.SandboxDestroyedError(Outcome.OUT_OF_MEMORY, "killed")
+    for event in list(faults.forfeits(record.tasks.values(), destruction, 3, grading=False)):
         record.apply(event)
     assert {task.id: (task.outcome, task.reward) for task in record.tasks.values()} == {
         "graded": ("Completed", 1),

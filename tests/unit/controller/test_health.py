@@ -16,13 +16,16 @@ def probed():
 
 def test_an_api_server_that_is_down_makes_it_unready_and_only_a_list_that_hangs_makes_it_stuck():
     caches, _, it = probed()
-    assert it.why_unready() == "starting"
+    assert it.readiness_problem() == "starting"
     it.started.set()
-    assert it.why_unready() is None
+    assert it.readiness_problem() is None
     caches.listed_at -= health.STUCK_SECONDS + 1
-    assert ("answered no list" in it.why_unready(), it.why_stuck()) == (True, None)
+    assert (
+        "no LIST call to the API server has succeeded" in it.readiness_problem(),
+        it.liveness_problem(),
+    ) == (True, None)
     caches.tried_at -= health.STUCK_SECONDS + 1
-    assert "no list" in it.why_stuck()
+    assert "no LIST call" in it.liveness_problem()
 
 
 def test_it_is_stuck_only_while_runs_wait_for_workers_that_hang(monkeypatch):
@@ -30,10 +33,10 @@ def test_it_is_stuck_only_while_runs_wait_for_workers_that_hang(monkeypatch):
         _, queue, it = probed()
         working = asyncio.create_task(queue.run(lambda _: asyncio.Event().wait()))
         for number in range(WORKERS + 1):
-            yield it.why_stuck()
+            yield it.liveness_problem()
             queue.add(Key("ns", str(number)))
             await asyncio.sleep(0.01)
-        yield it.why_stuck()
+        yield it.liveness_problem()
         working.cancel()
 
     async def are_stuck():

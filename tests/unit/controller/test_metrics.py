@@ -45,7 +45,7 @@ def followed(events):
 
 
 @pytest.fixture
-def shown():
+def exported():
     metrics, registry = RunMetrics(), CollectorRegistry()
     registry.register(metrics)
     return metrics.totals(RUN), lambda name, **labels: registry.get_sample_value(name, LABELS | labels)
@@ -61,9 +61,9 @@ def test_totals_never_fall_and_are_the_same_when_read_back(seed):
     assert Tally.of_ended(events, replay(events).record) == pytest.approx(before)
 
 
-def test_a_spoiled_try_counts_once_beside_the_next(shown):
-    totals, value = shown
-    totals.await_only(set())
+def test_a_spoiled_try_counts_once_beside_the_next(exported):
+    totals, value = exported
+    totals.wait_for_trials(set())
     spoiled = journal(0, e.Aborted(at=20, reason="Evicted", message="", final=False))
     *_, tally = followed(spoiled)
     for _ in range(2):
@@ -79,13 +79,13 @@ def test_a_spoiled_try_counts_once_beside_the_next(shown):
         2,
     ]
 
-    totals.settle_at(totals.rows())
+    totals.set_final(totals.rows())
     assert (value("aos_task_wait_seconds_sum"), value("aos_task_wait_seconds_count")) == (10, 2)
 
 
-def test_turns_are_counted_by_result_and_cached_tokens_once(shown):
-    totals, value = shown
-    totals.await_only(set())
+def test_turns_are_counted_by_result_and_cached_tokens_once(exported):
+    totals, value = exported
+    totals.wait_for_trials(set())
     usage = {"input_tokens": 100, "cached_tokens": 60, "output_tokens": 5, "usd": 0.25}
     turns = [turn(1, **usage), turn(2, 429), turn(3, 500), turn(4, 400), turn(5, estimated_usd=0.5)]
     *_, tally = followed([opened(), *turns])
@@ -96,12 +96,12 @@ def test_turns_are_counted_by_result_and_cached_tokens_once(shown):
     assert (value("aos_model_cost_usd_total"), value("aos_turn_latency_seconds_sum")) == (0.75, 3)
 
 
-def test_no_total_is_shown_until_all_of_it_has_been_read_back(shown):
-    totals, value = shown
+def test_no_total_is_shown_until_all_of_it_has_been_read_back(exported):
+    totals, value = exported
     *_, tally = followed(journal(0))
     totals.add_ended(tally.record.header, tally.counts())
     assert value("aos_idle_core_seconds_total") is None
-    totals.await_only({"another"})
+    totals.wait_for_trials({"another"})
     assert value("aos_idle_core_seconds_total") is None
-    totals.await_only(set())
+    totals.wait_for_trials(set())
     assert value("aos_idle_core_seconds_total") == 15

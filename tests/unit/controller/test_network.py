@@ -8,7 +8,7 @@ import pytest
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.controller.network.egress import egress_of
-from aos_operator.controller.network.lookup import Found
+from aos_operator.controller.network.lookup import Resolved
 from aos_operator.planning.egress import CLOSED, PUBLIC, EgressScope
 from aos_operator.protocol import canary
 from aos_operator.stream.terms import Enforcement
@@ -26,7 +26,7 @@ def service(cluster_ip="10.96.0.7"):
         {"protocol": "TCP", "port": 9, "targetPort": 9},
     ]
     spec = {"clusterIP": cluster_ip, "selector": VLLM[1], "ports": ports}
-    return Found(
+    return Resolved(
         () if cluster_ip == "None" else (cluster_ip,), {"metadata": {"namespace": VLLM[0]}, "spec": spec}
     )
 
@@ -76,7 +76,7 @@ def test_only_one_of_the_canarys_ports_is_open():
 
 
 def test_model_only_opens_the_models_port_and_no_dns():
-    found, in_use = {"api.example": Found(("203.0.113.1",))}, {"api.example": ["203.0.113.9"]}
+    found, in_use = {"api.example": Resolved(("203.0.113.1",))}, {"api.example": ["203.0.113.9"]}
     it = egress(CLOSED, found, "https://API.example/v1", in_use, mode="ModelOnly")
     assert it.pinned == {"api.example": ("203.0.113.1",)}
     assert reaches(it, "203.0.113.1", 443)
@@ -85,13 +85,13 @@ def test_model_only_opens_the_models_port_and_no_dns():
 
 
 def test_a_name_with_no_address_opens_nothing():
-    assert not reaches(egress(CLOSED, {"gone": Found()}, "https://gone"), "203.0.113.1", 443)
+    assert not reaches(egress(CLOSED, {"gone": Resolved()}, "https://gone"), "203.0.113.1", 443)
 
 
 def test_public_leaves_a_public_model_to_dns_and_opens_a_private_one():
-    hosted = egress(PUBLIC, {"m.example": Found(("203.0.113.1",))}, "https://m.example")
+    hosted = egress(PUBLIC, {"m.example": Resolved(("203.0.113.1",))}, "https://m.example")
     assert (hosted.pinned, reaches(hosted, DNS, 53), reaches(hosted, "169.254.20.10", 53)) == ({}, True, True)
-    private = egress(PUBLIC, {"m.example": Found(("10.1.2.3",))}, "http://m.example:8000")
+    private = egress(PUBLIC, {"m.example": Resolved(("10.1.2.3",))}, "http://m.example:8000")
     assert [reaches(private, "10.1.2.3", port) for port in (8000, 22)] == [True, False]
 
 
@@ -115,13 +115,13 @@ def test_allow_opens_what_it_names():
 
 def test_a_private_host_that_the_run_allows_stays_open_to_a_task_that_names_it_too():
     it = egress(
-        EgressScope(False, frozenset({"a.b"})), {"a.b": Found(("10.0.0.1",))}, allow=[{"host": "a.b"}]
+        EgressScope(False, frozenset({"a.b"})), {"a.b": Resolved(("10.0.0.1",))}, allow=[{"host": "a.b"}]
     )
     assert (it.pinned, reaches(it, "10.0.0.1", 443)) == ({"a.b": ("10.0.0.1",)}, True)
 
 
 def test_a_tasks_own_hosts_open_nothing_private():
-    found = {"a.example": Found(("10.0.0.1", "203.0.113.1")), "vllm": service()}
+    found = {"a.example": Resolved(("10.0.0.1", "203.0.113.1")), "vllm": service()}
     it = egress(EgressScope(False, frozenset(found)), found)
     assert [reaches(it, *one) for one in [("203.0.113.1", 1), ("10.0.0.1", 1), (VLLM, 8000)]] == [
         True,

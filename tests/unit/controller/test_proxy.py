@@ -6,8 +6,8 @@ from pydantic import ValidationError
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.controller.network.egress import egress_of, proxy_problems
-from aos_operator.controller.network.lookup import Found
-from aos_operator.controller.pods.manifest import Passage, pod_manifest
+from aos_operator.controller.network.lookup import Resolved
+from aos_operator.controller.pods.manifest import PodNetwork, pod_manifest
 from aos_operator.controller.settings import NetworkSettings
 from aos_operator.outbound import route
 from aos_operator.planning.egress import CLOSED
@@ -19,7 +19,7 @@ from tests.unit.controller.settings import SETTINGS
 from tests.unit.controller.test_network import reaches
 
 HOSTED, IN_CLUSTER = "https://api.example.com/v1", "https://vllm.models.svc/v1"
-FOUND = {"proxy.corp": Found(("10.9.9.9",)), "vllm.models.svc": Found(("10.1.1.1",))}
+RESOLVED = {"proxy.corp": Resolved(("10.9.9.9",)), "vllm.models.svc": Resolved(("10.1.1.1",))}
 ALLOWED = {"allow": [{"host": "proxy.corp", "ports": [3128]}]}
 
 
@@ -41,13 +41,13 @@ def variables(url, **network):
     """Of the proctor and of the sandbox."""
     plan = validate_manifest(manifest(url, network))
     sandbox = agent_sandbox(plan, ["a"], 60)
-    pod = pod_manifest({"labels": {}}, plan, sandbox, settings(), {}, Passage("", {}, ""), None)
+    pod = pod_manifest({"labels": {}}, plan, sandbox, settings(), {}, PodNetwork("", {}, ""), None)
     return [{it["name"]: it for it in container["env"]} for container in pod["spec"]["containers"]]
 
 
 def test_the_proxy_is_opened_on_its_port_in_place_of_the_endpoint_and_only_to_a_run_that_needs_it():
     hosted, local = (
-        egress_of(spec(url, mode="ModelOnly"), CLOSED, settings(), FOUND, {}, [])
+        egress_of(spec(url, mode="ModelOnly"), CLOSED, settings(), RESOLVED, {}, [])
         for url in (HOSTED, IN_CLUSTER)
     )
     assert [reaches(hosted, "10.9.9.9", port) for port in (3128, 22)] == [True, False]

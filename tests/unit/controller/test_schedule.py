@@ -95,9 +95,9 @@ def test_a_trial_that_waits_for_an_isolated_one_leaves_it_a_place():
     assert decide([Candidate("s", Stage.RUNNING, is_blocked=True)], new).to_create == ("isolated",)
 
 
-def schedule_run(shares, run, going, to_start):
+def schedule_run(shares, run, unfinished, to_start):
     """Returns how many of the trials of these sizes it starts."""
-    existing = [Candidate(f"r{index}", Stage.RUNNING, size) for index, size in enumerate(going)]
+    existing = [Candidate(f"r{index}", Stage.RUNNING, size) for index, size in enumerate(unfinished)]
     new = [Candidate(f"n{index}", Stage.NEW, size) for index, size in enumerate(to_start)]
     decisions = decide(existing, new, capacity=shares.capacity_for(run), parallelism=100)
     shares.update(run, decisions.sandboxes_held, decisions.sandboxes_wanted)
@@ -109,17 +109,17 @@ def test_the_cap_holds_and_every_run_finishes_though_each_is_scheduled_only_when
     rng, woken = random.Random(seed), set()
     shares = SandboxShares(8, woken.add)
     to_start = {run: [rng.choice([1, 1, 1, 3, 8]) for _ in range(20)] for run in "abcd"}
-    going = {run: [] for run in to_start}
+    unfinished = {run: [] for run in to_start}
     woken.update(to_start)
-    while woken or any(going.values()):
-        if not woken or (rng.random() < 0.3 and any(going.values())):
-            run = rng.choice([it for it in going if going[it]])
-            going[run].pop(0)
+    while woken or any(unfinished.values()):
+        if not woken or (rng.random() < 0.3 and any(unfinished.values())):
+            run = rng.choice([it for it in unfinished if unfinished[it]])
+            unfinished[run].pop(0)
         else:
             woken.remove(run := rng.choice(sorted(woken)))
-        for _ in range(schedule_run(shares, run, going[run], to_start[run])):
-            going[run].append(to_start[run].pop(0))
-        assert sum(map(sum, going.values())) <= 8
+        for _ in range(schedule_run(shares, run, unfinished[run], to_start[run])):
+            unfinished[run].append(to_start[run].pop(0))
+        assert sum(map(sum, unfinished.values())) <= 8
     assert not any(to_start.values())
 
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.validity import (
     check_endpoint,
-    check_left_out,
-    out_of_credit,
+    check_exclusions,
+    find_credit_error,
     tasks_lost_to_endpoint,
 )
 from aos_operator.stream import events as e
@@ -37,7 +37,7 @@ def judged(*events, is_last_try=False, model_has_answered=True, time_limit=100.0
     check_endpoint(record, 10, model_has_answered=model_has_answered)
     for event in tasks_lost_to_endpoint(record, 10):
         record.apply(event)
-    check_left_out(record, is_last_try=is_last_try, has_ended=True)
+    check_exclusions(record, is_last_try=is_last_try, has_ended=True)
     return record
 
 
@@ -176,11 +176,11 @@ def test_a_first_request_that_a_budget_refuses_is_no_fault_of_the_endpoint():
 
 
 @pytest.mark.parametrize(("is_unpaid", "why"), [(True, "no credit"), (False, None)])
-def test_a_judge_without_credit_stops_the_run_though_its_trial_finishes(is_unpaid, why):
+def test_a_judge_without_credit_stops_the_run_though_its_trial_finishes(is_unpaid, reason):
     error = e.Graded(
         at=2, task="a", grade=Grade.GRADER_ERROR, reward=None, message="no credit", out_of_credit=is_unpaid
     )
-    assert out_of_credit(record_of(*A_AND_B, error), e.Finished(at=2)) == why
+    assert find_credit_error(record_of(*A_AND_B, error), e.Finished(at=2)) == reason
 
 
 def test_one_turn_without_credit_stops_the_try():

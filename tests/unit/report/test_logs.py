@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aos_operator.client.logs import remaining_output
-from aos_operator.controller.run.garbage_collector import MOST_KEPT, still_kept
+from aos_operator.controller.run.garbage_collector import MAX_KEPT_PODS, pods_to_keep
 from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.stream.events import OutputKept
 from aos_operator.stream.text import truncation_marker
@@ -22,6 +22,6 @@ def test_a_follower_gets_the_same_rest_from_the_pod_and_from_the_store(printed, 
 
 def test_kept_pods_are_few_and_recent_and_give_way():
     ended = {f"pod-{at}": at for at in range(10)}
-    assert still_kept(ended, keep=60, now=67, room_is_needed=False) == ["pod-8", "pod-9"]
-    assert len(still_kept(ended, keep=60, now=10, room_is_needed=False)) == MOST_KEPT
-    assert still_kept(ended, keep=60, now=10, room_is_needed=True) == []
+    assert pods_to_keep(ended, keep=60, now=67, is_capacity_needed=False) == ["pod-8", "pod-9"]
+    assert len(pods_to_keep(ended, keep=60, now=10, is_capacity_needed=False)) == MAX_KEPT_PODS
+    assert pods_to_keep(ended, keep=60, now=10, is_capacity_needed=True) == []

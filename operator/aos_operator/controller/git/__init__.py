@@ -1,1 +1,1 @@
-"""suite.git: a repository, fetched and read in a process of its own."""
+"""Implements `suite.git`: fetches a repository and reads its suite in a child process."""

@@ -1,7 +1,8 @@
-"""What passes between the operator and the process that fetches.
+"""The messages between the operator and the child process that fetches, and the URL rules that both apply.
 
-In goes a line with the order. Out comes a line with the report and, if all is well, the suite's document.
-In goes a line with the digests that the store lacks. Out come those blobs.
+The operator writes a FetchRequest line. The child answers with a FetchResult line and, on success, the
+suite's document. The operator writes a line with the digests that the store lacks, and the child sends those
+blobs.
 """
 
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def origin_of(url: str) -> tuple[str, str, int] | None:
-    """Scheme, host and port. None for an address that two parsers might read differently."""
+    """Returns a URL's scheme, host and port, or None if two parsers might read it differently."""
     try:
         parts = urlsplit(url)
         port = parts.port or _DEFAULT_PORTS[parts.scheme]
@@ -33,7 +34,7 @@ FIELD = "spec.suite.git"
 PUSH_INSTEAD = "upload a checkout with `aosctl suite push DIR`"
 
 
-class Order(Struct, frozen=True):
+class FetchRequest(Struct, frozen=True):
     url: str
     ref: str | None
     path: str
@@ -44,7 +45,7 @@ class Order(Struct, frozen=True):
     seconds: float
 
 
-class Report(Struct, frozen=True):
+class FetchResult(Struct, frozen=True):
     problems: list[tuple[str, str, str]] = []  # each an api.problems.Problem
     commit: str = ""
     document_size: int = 0

@@ -1,1 +1,1 @@
-"""Talking to the API server: the client, the caches that kopf feeds, and the work queue."""
+"""Access to the API server: the client, the caches that kopf feeds, and the work queue."""

@@ -1,6 +1,6 @@
-"""What the operator knows of one kind of object.
+"""In-memory caches of the objects that the operator watches, and the kopf set-up that feeds them.
 
-It is fed by kopf's watch, by the answers to the operator's own writes, and by a periodic list. These
+A cache is fed by kopf's watch, by the responses to the operator's own writes, and by a periodic LIST. These
 arrive in any order, so an object only ever moves forward: to a higher resourceVersion, or to deleted.
 """
 
@@ -35,6 +35,8 @@ _REMEMBERED_DELETIONS = 10_000
 
 
 class Cache:
+    """The objects of one kind, indexed by key and by the run that they belong to."""
+
     def __init__(self, kind: Kind, run_of: Callable[[Object], str], selector: str = "") -> None:
         self.kind = kind
         self.selector = selector
@@ -46,7 +48,7 @@ class Cache:
         self._waiters: WeakValueDictionary[Key, Wakeup] = WeakValueDictionary()
 
     def on_change(self, listener: Callable[[Key], None]) -> None:
-        """The listener gets the key of the object's run: now for each known one, and then at each change."""
+        """Calls `listener` with a run's key: now for each known run, then whenever its objects change."""
         self._listeners.append(listener)
         for run in self._by_run:
             listener(run)
@@ -65,7 +67,7 @@ class Cache:
         return list(self.by_name(run).values())
 
     def by_name(self, run: Key) -> Mapping[str, Object]:
-        """A live view, so it must not be walked across an `await`."""
+        """Returns a live view of a run's objects. Do not iterate over it across an `await`."""
         return self._by_run.get(run, {})
 
     def put(self, obj: Object | None) -> None:
@@ -89,7 +91,7 @@ class Cache:
             self._drop(known)
 
     def prune(self, present: Container[str], listed_at: int) -> None:
-        """kopf does not report what was deleted while its watch was down. Only a full list shows that."""
+        """Removes objects that a full LIST lacks, since kopf misses deletions while its watch is down."""
         for known in list(self._objects.values()):
             if uid_of(known) not in present and _version(known) <= listed_at:
                 self.remove(known)
@@ -117,7 +119,7 @@ def _version(obj: Object) -> int:
 
 
 def _slim(obj: Object) -> Object:
-    """Annotations hold kubectl's copy of the whole spec, and managedFields a list of its every field."""
+    """Drops annotations and managedFields, which repeat the whole spec, to save memory."""
     metadata = {
         name: value for name, value in obj["metadata"].items() if name not in ("annotations", "managedFields")
     }
@@ -149,10 +151,11 @@ class Caches:
         return iter((self.runs, self.trials, self.pods, self.user_arrivals))
 
     def trials_of(self, run: Object) -> list[Object]:
-        """Without those of an earlier run of the same name."""
+        """Returns a run's trials, without those of an earlier run of the same name."""
         return [trial for trial in self.trials.of_run(key_of(run)) if is_owned_by(trial, run)]
 
     async def fill(self, kube: Kube) -> None:
+        """Lists every kind, and brings its cache in line with the result."""
         for cache in self:
             present, versions = set[str](), []
             for namespace in self._namespaces:
@@ -164,7 +167,7 @@ class Caches:
             cache.prune(present, min(versions))
         self.listed_at = time.monotonic()
 
-    async def keep_pruned(self, kube: Kube) -> None:
+    async def relist_forever(self, kube: Kube) -> None:
         while True:
             await asyncio.sleep(RELIST_SECONDS)
             try:

@@ -1,4 +1,7 @@
-"""Calls to the API server. Every write is safe to repeat, so passing faults are retried here."""
+"""The operator's async Kubernetes client.
+
+Every write is safe to repeat, so transient errors are retried here.
+"""
 
 import asyncio
 import random
@@ -29,7 +32,7 @@ from aos_operator.stream.text import one_line
 
 REQUEST_TIMEOUT = 30.0
 # About half a minute in all, which outlasts an API server's restart.
-RETRY_PAUSES = (0.1, 0.5, 1, 2, 4, 8, 15)
+RETRY_DELAYS = (0.1, 0.5, 1, 2, 4, 8, 15)
 PAGE_SIZE = 500
 _NAMESPACE_DELETED = re.compile(
     r'in namespace \S+ because it is being terminated|^namespaces "\S+" not found'
@@ -53,7 +56,7 @@ def is_namespace_deleted(error: BaseException) -> bool:
 
 class Page(NamedTuple):
     items: list[Object]
-    version: int  # at which they were listed
+    version: int  # the list's resourceVersion
 
 
 class _Request(NamedTuple):
@@ -70,7 +73,7 @@ class Kube:
         self._metrics = metrics
 
     async def get(self, kind: Kind, key: Key) -> Object | None:
-        return await self._unless_gone(_Request("GET", kind, kind.path(*key)))
+        return await self._call_or_none(_Request("GET", kind, kind.path(*key)))
 
     async def list_all(
         self, kind: Kind, namespace: str, selector: str = "", fields: str = ""
@@ -89,55 +92,58 @@ class Kube:
             query["continue"] = page["metadata"]["continue"]
 
     async def create(self, kind: Kind, obj: Object) -> Object | None:
-        """None if its name is taken."""
-        request = _creation(kind, obj)
+        """Creates the object. Returns None if one of that name already exists."""
+        request = _create_request(kind, obj)
         try:
             return await self._call(request)
         except ApiError as error:
-            if error.status == HTTPStatus.CONFLICT and not _is_passing(request, error):
+            if error.status == HTTPStatus.CONFLICT and not _is_transient(request, error):
                 return None
             raise
 
     async def dry_run(self, kind: Kind, obj: Object) -> Object:
-        """The object as admission would leave it."""
-        return await self._call(_creation(kind, obj)._replace(query=_DRY_RUN))
+        """Returns the object as admission would leave it, without creating it."""
+        return await self._call(_create_request(kind, obj)._replace(query=_DRY_RUN))
 
     async def ensure(self, kind: Kind, obj: Object) -> Object:
-        """The object of that name, made now or before."""
+        """Creates the object, or returns the existing one of that name."""
         found = await self.create(kind, obj) or await self.get(kind, key_of(obj))
         if found is None:
             raise ApiError(
-                HTTPStatus.CONFLICT, f"{obj['metadata']['name']} was deleted while it was being made"
+                HTTPStatus.CONFLICT, f"{obj['metadata']['name']} was deleted while it was being created"
             )
         return found
 
     async def patch(self, kind: Kind, key: Key, patch: Object) -> Object | None:
-        """None if it is gone."""
-        return await self._unless_gone(_Request("PATCH", kind, kind.path(*key), patch))
+        """Applies a merge patch. Returns None if the object does not exist."""
+        return await self._call_or_none(_Request("PATCH", kind, kind.path(*key), patch))
 
     async def patch_status(
-        self, kind: Kind, key: Key, status: Object, *, seen: Object | None = None
+        self, kind: Kind, key: Key, status: Object, *, if_unchanged: Object | None = None
     ) -> Object | None:
-        """None if it is gone. With `seen`, also None if it has changed since."""
+        """Patches the status.
+
+        Returns None if the object is gone, or is no longer at `if_unchanged`'s version.
+        """
         patch = {"status": status}
-        if seen:
-            patch["metadata"] = {"resourceVersion": seen["metadata"]["resourceVersion"]}
+        if if_unchanged:
+            patch["metadata"] = {"resourceVersion": if_unchanged["metadata"]["resourceVersion"]}
         try:
             request = _Request("PATCH", kind, f"{kind.path(*key)}/status", patch)
-            return await self._unless_gone(request)
+            return await self._call_or_none(request)
         except ApiError as error:
-            if seen and error.status == HTTPStatus.CONFLICT:
+            if if_unchanged and error.status == HTTPStatus.CONFLICT:
                 return None
             raise
 
     async def delete(self, kind: Kind, key: Key, *, uid: str | None = None) -> None:
-        """With no grace period: nothing that the operator makes has anything left to save."""
+        """Deletes with no grace period, since none of the operator's objects has anything left to save."""
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}}
         request = _Request("DELETE", kind, kind.path(*key), options)
-        await self._unless_gone(request)
+        await self._call_or_none(request)
 
-    async def announce(self, about: Object, reason: str, message: str, *, warning: bool = False) -> None:
-        """Posts an Event. Events are a courtesy, so a failure is only logged."""
+    async def emit_event(self, about: Object, reason: str, message: str, *, warning: bool = False) -> None:
+        """Posts a Kubernetes Event. Events are only informational, so a failure is logged and not raised."""
         namespace, name = key_of(about)
         now = timestamp(time.time())
         event = {
@@ -157,7 +163,8 @@ class Kube:
             if not is_namespace_deleted(error):
                 log.warning("event not posted", reason=reason, error=str(error))
 
-    async def _unless_gone(self, request: _Request) -> Object | None:
+    async def _call_or_none(self, request: _Request) -> Object | None:
+        """Returns None for a 404."""
         try:
             return await self._call(request)
         except ApiError as error:
@@ -166,19 +173,22 @@ class Kube:
             raise
 
     async def _call(self, request: _Request) -> Object:
-        for pause in RETRY_PAUSES:
+        for delay in RETRY_DELAYS:
             try:
                 return await self._call_once(request)
             except ApiError as error:
-                if not _is_passing(request, error):
+                if not _is_transient(request, error):
                     raise
                 log.debug("retrying", method=request.method, path=request.path, error=str(error))
-                await asyncio.sleep(max(error.retry_after, pause * 0.8) * random.uniform(1, 1.5))
-                await self._refuse_if_made(request)
+                await asyncio.sleep(max(error.retry_after, delay * 0.8) * random.uniform(1, 1.5))
+                await self._raise_if_pod_exists(request)
         return await self._call_once(request)
 
-    async def _refuse_if_made(self, request: _Request) -> None:
-        """A quota is charged before the name is checked, so a pod must not be sent again once it exists."""
+    async def _raise_if_pod_exists(self, request: _Request) -> None:
+        """Stops the retry of a pod's creation that had in fact succeeded.
+
+        The API server charges the quota before it checks the name, so a second POST could use up the quota.
+        """
         pod = request.body if request.method == "POST" and request.kind is PODS else None
         if pod and await self.get(PODS, key_of(pod)):
             raise ApiError(HTTPStatus.CONFLICT, "the pod already exists")
@@ -193,7 +203,7 @@ class Kube:
             header_params={"Accept": "application/json", "Content-Type": content_type},
             auth_settings=["BearerToken"],
         )
-        began, code = time.monotonic(), 0
+        started, code = time.monotonic(), 0
         try:
             response: Any = await self._client.call_api(
                 method, url, headers, body, _request_timeout=REQUEST_TIMEOUT
@@ -204,16 +214,16 @@ class Kube:
                 HTTPStatus.SERVICE_UNAVAILABLE, f"the API server did not answer: {error!r}"
             ) from error
         finally:
-            self._metrics.count_request(method, kind.plural, code, time.monotonic() - began)
+            self._metrics.count_request(method, kind.plural, code, time.monotonic() - started)
         if response.status >= HTTPStatus.BAD_REQUEST:
-            asked = response.headers.get("Retry-After", "")
-            pause = min(int(asked), RETRY_PAUSES[-1]) if asked.isdecimal() else 0
-            raise ApiError(response.status, _message_in(content), pause)
+            header = response.headers.get("Retry-After", "")
+            delay = min(int(header), RETRY_DELAYS[-1]) if header.isdecimal() else 0
+            raise ApiError(response.status, _message_in(content), delay)
         return msgspec.json.decode(content, type=Object)
 
 
-def _is_passing(request: _Request, error: ApiError) -> bool:
-    # So that a failing webhook shows in status at once.
+def _is_transient(request: _Request, error: ApiError) -> bool:
+    # Not retried, so that a failing webhook shows in the run's status at once.
     if request.query == _DRY_RUN and "webhook" in str(error):
         return False
     # Objects that are made together race to update their ResourceQuota, and the losers get a 409 too.
@@ -222,7 +232,7 @@ def _is_passing(request: _Request, error: ApiError) -> bool:
     return error.status >= HTTPStatus.INTERNAL_SERVER_ERROR or error.status == HTTPStatus.TOO_MANY_REQUESTS
 
 
-def _creation(kind: Kind, obj: Object) -> _Request:
+def _create_request(kind: Kind, obj: Object) -> _Request:
     return _Request("POST", kind, kind.path(obj["metadata"]["namespace"]), obj)
 
 

@@ -1,4 +1,4 @@
-"""Kubernetes objects as plain JSON, which is twenty times cheaper to handle than the client's models."""
+"""Helpers for Kubernetes objects. They are plain dicts, twenty times cheaper than the client's models."""
 
 from datetime import UTC, datetime
 from typing import Any, NamedTuple

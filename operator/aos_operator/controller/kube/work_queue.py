@@ -1,4 +1,4 @@
-"""Keys waiting to be reconciled. A key is worked on by one worker at a time, however often it is added."""
+"""The queue of runs to reconcile. A key has one worker at a time, however often it is added."""
 
 import asyncio
 import time
@@ -15,16 +15,16 @@ from aos_operator.controller.metrics.operator import OperatorMetrics
 from aos_operator.store.errors import StoreError
 
 WORKERS = 8
-LONGEST_PAUSE = 60.0
-# Changes that come together, as a trial's do, are then seen together.
-_SETTLING_TIME = 0.05
+MAX_BACKOFF_SECONDS = 60.0
+# The pause between two reconciles of one key, so that a burst of changes is handled in one.
+_DEBOUNCE_SECONDS = 0.05
 
 log = structlog.get_logger(__name__)
-_places: ContextVar[asyncio.Semaphore] = ContextVar("places")
+_worker_slots: ContextVar[asyncio.Semaphore] = ContextVar("worker_slots")
 
 
-def pause_after(failures: int) -> float:
-    return min(LONGEST_PAUSE, 0.5 * 2.0 ** min(failures, 10))
+def backoff_seconds(failures: int) -> float:
+    return min(MAX_BACKOFF_SECONDS, 0.5 * 2.0 ** min(failures, 10))
 
 
 def log_failure(event: str, error: BaseException) -> None:
@@ -33,39 +33,42 @@ def log_failure(event: str, error: BaseException) -> None:
 
 
 @asynccontextmanager
-async def stepping_aside() -> AsyncIterator[None]:
-    """Within a reconcile, gives its worker's place to other keys during a long wait."""
-    places = _places.get()
-    places.release()
+async def release_worker() -> AsyncIterator[None]:
+    """Lets other keys use this reconcile's worker slot during a long wait."""
+    slots = _worker_slots.get()
+    slots.release()
     try:
         yield
     finally:
-        await places.acquire()
+        await slots.acquire()
 
 
 class WorkQueue:
     def __init__(self, metrics: OperatorMetrics) -> None:
         self._metrics = metrics
-        self._moved_at = time.monotonic()
+        self._dequeued_at = time.monotonic()
         self._ready: asyncio.Queue[Key] = asyncio.Queue()
-        self._wanted: set[Key] = set()
-        self._busy: set[Key] = set()
+        self._dirty: set[Key] = set()
+        self._processing: set[Key] = set()
         self._failures: Counter[Key] = Counter()
         self._timers: dict[Key, asyncio.TimerHandle] = {}
-        metrics.queue_depth.set_function(lambda: len(self._wanted))
+        metrics.queue_depth.set_function(lambda: len(self._dirty))
 
     def seconds_without_progress(self) -> float:
-        """For how long a key has been waiting for a worker while none came free."""
-        return time.monotonic() - self._moved_at if self._wanted - self._busy else 0.0
+        """Returns how long keys have been waiting without any being dequeued."""
+        return time.monotonic() - self._dequeued_at if self._dirty - self._processing else 0.0
 
     def add(self, key: Key) -> None:
-        if key not in self._wanted:
-            self._wanted.add(key)
-            if key not in self._busy:
+        if key not in self._dirty:
+            self._dirty.add(key)
+            if key not in self._processing:
                 self._ready.put_nowait(key)
 
     def add_after(self, key: Key, seconds: float) -> None:
-        """Of several calls for a key the soonest counts, and that pass asks again for what is later."""
+        """Adds the key later.
+
+        Only the soonest timer is kept, so each reconcile must ask again for later ones.
+        """
         loop = asyncio.get_running_loop()
         if timer := self._timers.get(key):
             if timer.when() <= loop.time() + seconds:
@@ -79,21 +82,21 @@ class WorkQueue:
         self._timers[key] = loop.call_later(seconds, wake)
 
     async def run(self, reconcile: Callable[[Key], Awaitable[None]]) -> None:
-        places = asyncio.Semaphore(WORKERS)
+        slots = asyncio.Semaphore(WORKERS)
         async with asyncio.TaskGroup() as workers:
             while True:
                 key = await self._ready.get()
-                self._moved_at = time.monotonic()
-                await places.acquire()
-                self._wanted.remove(key)
-                self._busy.add(key)
-                workers.create_task(self._work(reconcile, key, places))
+                self._dequeued_at = time.monotonic()
+                await slots.acquire()
+                self._dirty.remove(key)
+                self._processing.add(key)
+                workers.create_task(self._work(reconcile, key, slots))
 
     async def _work(
-        self, reconcile: Callable[[Key], Awaitable[None]], key: Key, places: asyncio.Semaphore
+        self, reconcile: Callable[[Key], Awaitable[None]], key: Key, slots: asyncio.Semaphore
     ) -> None:
         loop = asyncio.get_running_loop()
-        _places.set(places)
+        _worker_slots.set(slots)
         with structlog.contextvars.bound_contextvars(namespace=key.namespace, run=key.name):
             try:
                 with self._metrics.reconcile_seconds.time():
@@ -103,12 +106,12 @@ class WorkQueue:
                 log_failure("reconcile failed", error)
                 self._metrics.reconcile_errors.inc()
                 self._failures[key] += 1
-                loop.call_later(pause_after(self._failures[key]), self.add, key)
+                loop.call_later(backoff_seconds(self._failures[key]), self.add, key)
             finally:
-                places.release()
-        loop.call_later(_SETTLING_TIME, self._release, key)
+                slots.release()
+        loop.call_later(_DEBOUNCE_SECONDS, self._release, key)
 
     def _release(self, key: Key) -> None:
-        self._busy.remove(key)
-        if key in self._wanted:
+        self._processing.remove(key)
+        if key in self._dirty:
             self._ready.put_nowait(key)

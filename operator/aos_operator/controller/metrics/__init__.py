@@ -1,1 +1,1 @@
-"""The Prometheus metrics. No label ever holds a task id, so their number stays bounded."""
+"""The Prometheus metrics. No label ever holds a task id, so the number of series stays bounded."""

@@ -1,4 +1,4 @@
-"""The operator's own health."""
+"""Metrics of the operator's own health."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -50,6 +50,6 @@ class OperatorMetrics:
     def show_free_space(self, free: int | None) -> None:
         if free is not None:
             self._free_bytes = self._free_bytes or Gauge(
-                "aos_operator_store_free_bytes", "Room on the store's volume", registry=self._registry
+                "aos_operator_store_free_bytes", "Free space on the store's volume", registry=self._registry
             )
             self._free_bytes.set(free)

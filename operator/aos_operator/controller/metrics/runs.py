@@ -1,4 +1,4 @@
-"""The runs' metrics. They are worked out from current state at each scrape, so none can go stale."""
+"""Metrics of runs. They are computed from current state at each scrape, so none can go stale."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,8 +19,8 @@ from aos_operator.stream.terms import Setting, TaskPhase
 
 class _Family(NamedTuple):
     name: str
-    meaning: str
-    label: str = ""  # whose values are a counter's parts
+    help_text: str
+    label: str = ""  # the label that splits a counter into parts, if any
 
 
 _GAUGES = {
@@ -40,7 +40,7 @@ _TOTALS = {
     Total.IDLE: _Family("aos_idle_core_seconds", "Cores left idle while tasks waited"),
     Total.WAIT: _Family("aos_task_wait_seconds", "From a task's release to its start"),
     Total.FINISHED: _Family("aos_tasks_finished", "Tasks with a result", "outcome"),
-    Total.RETRIES: _Family("aos_trial_retries", "Tries spoiled by infrastructure and made again", "reason"),
+    Total.RETRIES: _Family("aos_trial_retries", "Invalid tries that were run again", "reason"),
     Total.REQUESTS: _Family("aos_model_requests", "Requests through the gateway", "result"),
     Total.TOKENS: _Family("aos_model_tokens", "Tokens as the endpoint counted them", "type"),
     Total.COST: _Family("aos_model_cost_usd", "What the budget was charged"),
@@ -49,17 +49,17 @@ _TOTALS = {
     Total.FIRST_TOKEN: _Family("aos_turn_time_to_first_token_seconds", "From a request to its first token"),
     Total.PER_TOKEN: _Family("aos_turn_time_per_output_token_seconds", "Between the tokens of an answer"),
 }
-# Sums of fractions differ in their last digits with the order in which they were made.
+# Values are rounded, since a float sum's last digits depend on its order, and a counter must never fall.
 _DIGITS = {Total.COST: 9}
-_USUAL_DIGITS = 4
+_DEFAULT_DIGITS = 4
 
-_Reading = tuple[str, dict[str, str], float]
+_Sample = tuple[str, dict[str, str], float]
 
 
 @dataclass
 class _Run:
     totals: RunTotals = field(default_factory=RunTotals)
-    readings: list[_Reading] = field(default_factory=list)
+    samples: list[_Sample] = field(default_factory=list)
     has_ended: bool = False
 
 
@@ -71,35 +71,38 @@ class RunMetrics(Collector):
         return self._runs.setdefault(run, _Run()).totals
 
     def show(self, key: Key, run: Object, status: RunStatus) -> None:
-        shown = self._runs.setdefault(key, _Run())
-        shown.readings, shown.has_ended = list(_of_run(run, status)), status.phase.is_final
+        entry = self._runs.setdefault(key, _Run())
+        entry.samples, entry.has_ended = list(_run_samples(run, status)), status.phase.is_final
 
     def forget(self, run: Key) -> None:
         self._runs.pop(run, None)
 
     def collect(self) -> Iterable[Metric]:
-        gauges = {name: Metric(name, meaning, "gauge") for name, meaning in _GAUGES.items()}
+        gauges = {name: Metric(name, help_text, "gauge") for name, help_text in _GAUGES.items()}
         totals = {
-            total: Metric(it.name, it.meaning, "histogram" if total in BUCKETS else "counter")
+            total: Metric(it.name, it.help_text, "histogram" if total in BUCKETS else "counter")
             for total, it in _TOTALS.items()
         }
         for key, run in self._runs.items():
-            own = {"namespace": key.namespace, "run": key.name}
-            readings = [*run.readings, *(it for record in run.totals.records() for it in _of_trial(record))]
+            run_labels = {"namespace": key.namespace, "run": key.name}
+            samples = [
+                *run.samples,
+                *(it for record in run.totals.records() for it in _trial_samples(record)),
+            ]
             if not run.has_ended:
-                readings.append(("aos_run_last_progress_timestamp_seconds", {}, run.totals.last_progress))
-            for name, labels, value in readings:
-                gauges[name].add_sample(name, own | labels, value)
-            for series, counts in run.totals.shown().items():
-                for total, (suffix, labels, value) in _of_counts(counts):
-                    rounded = round(value, _DIGITS.get(total, _USUAL_DIGITS))
+                samples.append(("aos_run_last_progress_timestamp_seconds", {}, run.totals.last_progress))
+            for name, labels, value in samples:
+                gauges[name].add_sample(name, run_labels | labels, value)
+            for series, counts in run.totals.exported().items():
+                for total, (suffix, labels, value) in _total_samples(counts):
+                    rounded = round(value, _DIGITS.get(total, _DEFAULT_DIGITS))
                     totals[total].add_sample(
-                        _TOTALS[total].name + suffix, own | series._asdict() | labels, rounded
+                        _TOTALS[total].name + suffix, run_labels | series._asdict() | labels, rounded
                     )
         return [*gauges.values(), *totals.values()]
 
 
-def _of_run(run: Object, status: RunStatus) -> Iterator[_Reading]:
+def _run_samples(run: Object, status: RunStatus) -> Iterator[_Sample]:
     spec = run["spec"]
     about = {
         "campaign": run["metadata"].get("labels", {}).get(CAMPAIGN_LABEL, ""),
@@ -128,7 +131,7 @@ def _of_run(run: Object, status: RunStatus) -> Iterator[_Reading]:
                 yield "aos_score_points", labels, score
 
 
-def _of_trial(record: TrialRecord) -> Iterator[_Reading]:
+def _trial_samples(record: TrialRecord) -> Iterator[_Sample]:
     header = record.header
     labels, size = Series.of(header)._asdict() | {"trial": header.trial}, header.machine.size
     yield "aos_queue_depth", labels, record.phases[TaskPhase.QUEUED]
@@ -138,7 +141,7 @@ def _of_trial(record: TrialRecord) -> Iterator[_Reading]:
         yield "aos_memory_utilisation_ratio", labels, record.usage.memory_bytes / size.memory_bytes
 
 
-def _of_counts(counts: Counts) -> Iterator[tuple[Total, _Reading]]:
+def _total_samples(counts: Counts) -> Iterator[tuple[Total, _Sample]]:
     for (total, part), amount in counts.items():
         if total not in BUCKETS:
             label = _TOTALS[total].label

@@ -1,1 +1,1 @@
-"""Keeps sandboxes to what their run allows, with NetworkPolicies."""
+"""Limits what sandboxes can connect to, with NetworkPolicies."""

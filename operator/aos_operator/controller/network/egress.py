@@ -1,4 +1,4 @@
-"""What a pod may connect to, from its run's settings and from what their names stand for now."""
+"""Computes a pod's egress rules from its run's settings and from what their host names resolve to."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from aos_operator.api.problems import Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.controller.kube.objects import Object
 from aos_operator.controller.network import policies
-from aos_operator.controller.network.lookup import Found, is_address
+from aos_operator.controller.network.lookup import Resolved, is_address
 from aos_operator.controller.settings import ProxySettings, Settings
 from aos_operator.outbound.route import host_and_port, is_proxied
 from aos_operator.planning.egress import EgressScope
@@ -15,12 +15,13 @@ from aos_operator.protocol import canary
 
 
 def proxied_urls(spec: RunSpec, proxy: ProxySettings) -> list[str]:
-    """Of the model and the judge. With none, the run's pods know nothing of the proxy."""
+    """Returns the model's and the judge's URLs that go through the proxy. With none, pods get no proxy."""
     urls = (model.url for model in (spec.model, spec.grading.judge) if model)
     return [url for url in urls if proxy.url and is_proxied(url, proxy.no_proxy)]
 
 
 def is_allowed_to_sandbox(spec: RunSpec, proxy: ProxySettings) -> bool:
+    """Whether the run's network.allow explicitly lets its sandboxes reach the proxy."""
     host, port = host_and_port(proxy.url)
     return any(it.host == host and (not it.ports or port in it.ports) for it in spec.network.allow)
 
@@ -44,17 +45,18 @@ PROXY_FIELD = "the chart's network.proxy.url"
 class Host(NamedTuple):
     name: str
     ports: tuple[int, ...]
-    field: str  # of the run; empty for a task's own host, which opens no private address
+    field: str  # the setting that names it; empty for a task's own host, which may not be private
 
 
 class Egress(NamedTuple):
     rules: list[Object]
-    # Written to the pod's /etc/hosts, so that it connects to just the addresses that are open to it.
+    # Addresses by host. They go in the pod's /etc/hosts, so that it connects only to addresses that are
+    # allowed.
     pinned: dict[str, tuple[str, ...]]
 
 
 def hosts_of(spec: RunSpec, reach: EgressScope, proxy: ProxySettings) -> Iterator[Host]:
-    """The proxy stands in place of an endpoint that is reached through it."""
+    """Yields the hosts that a pod must reach. The proxy replaces an endpoint that is reached through it."""
     if proxied := proxied_urls(spec, proxy):
         name, port = host_and_port(proxy.url)
         yield Host(name, (port,), PROXY_FIELD)
@@ -72,17 +74,17 @@ def egress_of(
     spec: RunSpec,
     reach: EgressScope,
     settings: Settings,
-    found: Mapping[str, Found],
+    found: Mapping[str, Resolved],
     in_use: Mapping[str, Collection[str]],
     nameservers: Collection[str],
 ) -> Egress:
-    """`in_use` has the addresses that pods were given earlier. They stay open while those pods live."""
+    """Returns a pod's egress. `in_use` has the addresses given to earlier pods, which stay allowed."""
     closed = policies.closed_ranges(settings.network.closed_ranges)
     allowed = policies.egress(
         [policies.pods(settings.namespace, settings.canary_labels)], policies.tcp([canary.PORTS.allowed])
     )
     pinned: dict[str, tuple[str, ...]] = {}
-    # The names of what a range or a namespace holds are not known beforehand.
+    # Host names inside an allowed range or namespace are not known in advance, so they need DNS.
     needs_dns = reach.is_public or any(not it.host for it in spec.network.allow)
     for host in hosts_of(spec, reach, settings.network.proxy):
         addresses, service, _ = found[host.name]
@@ -97,7 +99,7 @@ def egress_of(
         else:
             allowed += policies.egress(list(map(policies.block, sorted(opened))), policies.tcp(host.ports))
         if not is_address(host.name):
-            # The run's own hosts come first, and open no less than a task's of the same name.
+            # The run's own hosts come first, and allow at least as much as a task's host of the same name.
             pinned.setdefault(host.name, tuple(it for it in addresses if it in opened))
     for it in spec.network.allow:
         if it.cidr:

@@ -1,4 +1,4 @@
-"""Finds what a host's name stands for: a Service, or addresses."""
+"""Resolves a host name to a Service or to addresses, so that a NetworkPolicy can name it."""
 
 import asyncio
 import re
@@ -12,21 +12,24 @@ from typing import NamedTuple
 from aos_operator.controller.kube.client import ApiError, Kube
 from aos_operator.controller.kube.objects import SERVICES, Key, Object
 
-_DNS_LIMIT = 10.0
+_DNS_TIMEOUT_SECONDS = 10.0
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SERVICE_NAME = re.compile(f"(?P<name>{_LABEL})([.](?P<namespace>{_LABEL})(?P<svc>[.]svc([.].*)?)?)?")
 
 
-class Found(NamedTuple):
+class Resolved(NamedTuple):
     addresses: tuple[str, ...] = ()
-    service: Object | None = None  # one that selects pods
+    service: Object | None = None  # set only for a Service that selects pods
     is_opaque: bool = False  # a Service whose pods are unknown: it has no selector, or may not be read
 
 
-async def look_up(kube: Kube, host: str, namespace: str, aliases_left: int = 3) -> Found:
-    """As a pod in that namespace would read the name."""
+async def look_up(kube: Kube, host: str, namespace: str, aliases_left: int = 3) -> Resolved:
+    """Resolves `host` as a pod in `namespace` would.
+
+    `aliases_left` bounds a chain of ExternalName Services.
+    """
     if is_address(host):
-        return Found((host,))
+        return Resolved((host,))
     if name := _SERVICE_NAME.fullmatch(host):
         key = Key(name["namespace"] or namespace, name["name"])
         try:
@@ -36,18 +39,18 @@ async def look_up(kube: Kube, host: str, namespace: str, aliases_left: int = 3) 
                 raise
             service = None
             if addresses := await _addresses_of(f"{key.name}.{key.namespace}.svc"):
-                return Found(addresses, is_opaque=True)
+                return Resolved(addresses, is_opaque=True)
         if service and "externalName" in service["spec"]:
             alias = service["spec"]["externalName"].rstrip(".")
-            return await look_up(kube, alias, namespace, aliases_left - 1) if aliases_left else Found()
+            return await look_up(kube, alias, namespace, aliases_left - 1) if aliases_left else Resolved()
         if service:
             addresses = tuple(filter(is_address, service["spec"].get("clusterIPs", [])))
             return (
-                Found(addresses, service)
+                Resolved(addresses, service)
                 if service["spec"].get("selector")
-                else Found(addresses, is_opaque=True)
+                else Resolved(addresses, is_opaque=True)
             )
-    return Found(await _addresses_of(host))
+    return Resolved(await _addresses_of(host))
 
 
 def is_address(host: str) -> bool:
@@ -59,7 +62,7 @@ def is_address(host: str) -> bool:
 
 
 def nameservers() -> list[str]:
-    """The operator's own, which every pod of the cluster shares."""
+    """Returns the operator's own DNS servers, which every pod of the cluster shares."""
     with suppress(OSError):
         listed = re.findall(r"^nameserver\s+([^\s%]+)", Path("/etc/resolv.conf").read_text(), re.MULTILINE)
         return [it for it in listed if is_address(it) and not ip_address(it).is_loopback]
@@ -68,7 +71,7 @@ def nameservers() -> list[str]:
 
 async def _addresses_of(host: str) -> tuple[str, ...]:
     try:
-        async with asyncio.timeout(_DNS_LIMIT):
+        async with asyncio.timeout(_DNS_TIMEOUT_SECONDS):
             found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
         return ()

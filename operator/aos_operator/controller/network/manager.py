@@ -1,4 +1,4 @@
-"""Puts in place what a run's pods need around them: an account with no rights, and NetworkPolicies."""
+"""Creates and refreshes a run's NetworkPolicies, and the ServiceAccount, with no permissions, of its pods."""
 
 import asyncio
 import math
@@ -18,91 +18,100 @@ from aos_operator.controller.kube.objects import (
 )
 from aos_operator.controller.network import policies
 from aos_operator.controller.network.egress import PROXY_FIELD, egress_of, hosts_of, proxy_problems
-from aos_operator.controller.network.lookup import Found, look_up, nameservers
-from aos_operator.controller.pods.manifest import Passage
+from aos_operator.controller.network.lookup import Resolved, look_up, nameservers
+from aos_operator.controller.pods.manifest import PodNetwork
 from aos_operator.controller.services import Services
 from aos_operator.planning.egress import CLOSED, EgressScope
 
 _REFRESH_SECONDS = 60.0
-_TOO_OLD_SECONDS = 900.0
+_MAX_AGE_SECONDS = 900.0
 
 
-class Enclosure:
+class NetworkPolicyManager:
+    """Keeps one policy for each distinct `Reach`, which is the set of hosts that a task may use."""
+
     def __init__(self, services: Services, run: Object, spec: RunSpec) -> None:
         self._services = services
         self._run = run
         self._spec = spec
         self._namespace = key_of(run).namespace
-        self._in_place: dict[EgressScope, tuple[Passage, float]] = {}
+        self._applied: dict[EgressScope, tuple[PodNetwork, float]] = {}
         self._refreshes: dict[EgressScope, asyncio.Task[ApiError | None]] = {}
-        self._found: dict[str, Found] = {}
+        self._resolved: dict[str, Resolved] = {}
 
-    async def passage(self, reach: EgressScope) -> Passage:
-        """Call it just before making a pod. A slow look-up must not use up a running trial's clock."""
-        passage, made_at = self._in_place.get(reach, (None, -math.inf))
-        age = time.monotonic() - made_at
+    async def pod_network(self, reach: EgressScope) -> PodNetwork:
+        """Makes sure that the policy for `reach` exists, and returns what a new pod needs to use it.
+
+        A stale policy is refreshed in the background, so that a slow DNS look-up does not use up a trial's
+        time.
+        """
+        pod_network, applied_at = self._applied.get(reach, (None, -math.inf))
+        age = time.monotonic() - applied_at
         if age > _REFRESH_SECONDS and reach not in self._refreshes:
-            self._refreshes[reach] = asyncio.create_task(self._refresh(reach, passage))
-        if passage and age < _TOO_OLD_SECONDS:
-            return passage
+            self._refreshes[reach] = asyncio.create_task(self._refresh(reach, pod_network))
+        if pod_network and age < _MAX_AGE_SECONDS:
+            return pod_network
         if error := await asyncio.shield(self._refreshes[reach]):
             raise error
-        return self._in_place[reach][0]
+        return self._applied[reach][0]
 
     async def problems(self) -> list[Problem]:
-        """A model's name that stands for nothing is left to the proctor, which tries the endpoint itself."""
+        """Checks the run's hosts.
+
+        A model URL that does not resolve is left to the proctor, which probes it.
+        """
         proxy = self._services.settings.network.proxy
         problems, hosts = proxy_problems(self._spec, proxy), list(hosts_of(self._spec, CLOSED, proxy))
         await self._look_up([host.name for host in hosts])
         for host in hosts:
-            addresses, service, is_opaque = self._found[host.name]
+            addresses, service, is_opaque = self._resolved[host.name]
             if is_opaque and not any(it.namespace or it.cidr for it in self._spec.network.allow):
-                why = "its Service has no selector, or the operator may not read it"
+                cause = "its Service has no selector, or the operator may not read it"
                 fix = "add the namespace or the cidr behind it to network.allow"
-                problems.append(Problem(host.field, f"{why}; {fix}"))
+                problems.append(Problem(host.field, f"{cause}; {fix}"))
             elif not (addresses or service) and host.field == PROXY_FIELD:
                 problems.append(
                     Problem(host.field, f"{host.name} has no address; correct it", "HostNotFound")
                 )
             elif not (addresses or service) and host.field.startswith("spec.network"):
-                message = f"{host.name} is no Service and has no address; correct it, or give a cidr"
+                message = f"{host.name} is not a Service and has no address; correct it, or give a cidr"
                 problems.append(Problem(host.field, message, "HostNotFound"))
         return problems
 
-    async def _refresh(self, reach: EgressScope, earlier: Passage | None) -> ApiError | None:
+    async def _refresh(self, reach: EgressScope, earlier: PodNetwork | None) -> ApiError | None:
         try:
-            self._in_place[reach] = await self._put_in_place(reach, earlier), time.monotonic()
+            self._applied[reach] = await self._apply(reach, earlier), time.monotonic()
         except ApiError as error:
             return error
         finally:
             del self._refreshes[reach]
         return None
 
-    async def _put_in_place(self, reach: EgressScope, earlier: Passage | None) -> Passage:
+    async def _apply(self, reach: EgressScope, earlier: PodNetwork | None) -> PodNetwork:
         kube, settings = self._services.kube, self._services.settings
         canary = f"{settings.release}-canary.{settings.namespace}.svc"
         hosts = hosts_of(self._spec, reach, settings.network.proxy)
         await asyncio.gather(
             self._look_up([canary, *(host.name for host in hosts)]),
             kube.create(SERVICE_ACCOUNTS, policies.account(self._namespace)),
-            kube.create(NETWORK_POLICIES, policies.closing(self._namespace)),
+            kube.create(NETWORK_POLICIES, policies.deny_all(self._namespace)),
         )
-        egress = egress_of(self._spec, reach, settings, self._found, self._in_use(earlier), nameservers())
+        egress = egress_of(self._spec, reach, settings, self._resolved, self._in_use(earlier), nameservers())
         label = names.fingerprint(uid_of(self._run), reach.is_public, *sorted(reach.hosts), length=12)
-        policy = policies.opening(self._run, label, egress.rules, settings)
+        policy = policies.allow_for_run(self._run, label, egress.rules, settings)
         if not await kube.create(NETWORK_POLICIES, policy):
             await kube.patch(NETWORK_POLICIES, key_of(policy), {"spec": policy["spec"]})
-        return Passage(label, egress.pinned, next(iter(self._found[canary].addresses), ""))
+        return PodNetwork(label, egress.pinned, next(iter(self._resolved[canary].addresses), ""))
 
     async def _look_up(self, hosts: list[str]) -> None:
         answers = await asyncio.gather(*(look_up(self._services.kube, it, self._namespace) for it in hosts))
         for host, found in zip(hosts, answers, strict=True):
-            # A look-up that fails for a moment must not close what was open.
-            if found.addresses or found.service or host not in self._found:
-                self._found[host] = found
+            # A transient look-up failure must not block what was allowed.
+            if found.addresses or found.service or host not in self._resolved:
+                self._resolved[host] = found
 
-    def _in_use(self, earlier: Passage | None) -> dict[str, set[str]]:
-        """A pod that was given the earlier passage may not be in the cache yet."""
+    def _in_use(self, earlier: PodNetwork | None) -> dict[str, set[str]]:
+        """Returns the addresses pinned in the run's pods, and in `earlier`, whose pods may be uncached."""
         in_use = defaultdict(set, {host: set(it) for host, it in (earlier.pinned if earlier else {}).items()})
         for pod in self._services.caches.pods.of_run(key_of(self._run)):
             for alias in pod["spec"].get("hostAliases", []):

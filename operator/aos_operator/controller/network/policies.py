@@ -1,4 +1,7 @@
-"""The objects of an enclosure. Policies add up, so one closes every sandbox and each run's own open it."""
+"""Manifests of the sandboxes' ServiceAccount and NetworkPolicies.
+
+Policies are additive. One per namespace denies all sandbox traffic, and each run's own policies allow some.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
@@ -24,15 +27,15 @@ _PRIVATE_RANGES = tuple(
         ),
     )
 )
-# OpenShift's DNS pods listen on the second.
+# OpenShift's DNS pods listen on 5353.
 _DNS_PORTS = [{"protocol": protocol, "port": port} for port in (53, 5353) for protocol in ("UDP", "TCP")]
 
 
 def closed_ranges(more: Iterable[str]) -> list[Range]:
-    """A NAT64 gateway gives each IPv4 address a second one."""
+    """Returns the blocked ranges, with the IPv6 range by which a NAT64 gateway reaches each IPv4 one."""
     ranges = [*_PRIVATE_RANGES, *(ip_network(it, strict=False) for it in more)]
-    twins = (f"64:ff9b::{it.network_address}/{96 + it.prefixlen}" for it in ranges if it.version == 4)
-    return [*ranges, *map(ip_network, twins)]
+    nat64 = (f"64:ff9b::{it.network_address}/{96 + it.prefixlen}" for it in ranges if it.version == 4)
+    return [*ranges, *map(ip_network, nat64)]
 
 
 def pods(namespace: str, labels: Mapping[str, str]) -> Object:
@@ -43,7 +46,10 @@ def pods(namespace: str, labels: Mapping[str, str]) -> Object:
 
 
 def block(cidr: str, closed: Iterable[Range] = ()) -> Object:
-    """A closed range opens only to one who names it, or a part of it."""
+    """Returns an ipBlock for `cidr`, less the blocked ranges inside it.
+
+    To allow one, name it or a part of it.
+    """
     whole = ip_network(cidr, strict=False)
     parts = [str(it) for it in closed if it.overlaps(whole) and it.prefixlen > whole.prefixlen]
     return {"ipBlock": {"cidr": str(whole)} | ({"except": parts} if parts else {})}
@@ -58,17 +64,20 @@ def tcp(ports: Iterable[int]) -> list[Object]:
 
 
 def egress(peers: Sequence[Object], ports: Sequence[Object] = ()) -> list[Object]:
-    """No rule for no peers, since Kubernetes reads an empty list as everywhere."""
+    """Returns one egress rule, or none if there are no peers, since an empty `to` would allow everything."""
     return [{"to": list(peers)} | ({"ports": list(ports)} if ports else {})] if peers else []
 
 
 def dns(dns_pods: Object, nameservers: Iterable[str]) -> list[Object]:
-    """A cache on the node is no pod, and is known only by its address."""
+    """Allows DNS. The nameservers are listed by address too, since a node-local cache is not a pod."""
     return egress([dns_pods, *map(block, nameservers)], _DNS_PORTS)
 
 
 def to_service(service: Object, ports: Sequence[int]) -> list[Object]:
-    """A policy sees a connection after the Service has chosen a pod, so it must name the pods' own ports."""
+    """Allows a Service's pods.
+
+    Policies apply after the Service has chosen a pod, so this uses target ports.
+    """
     spec = service["spec"]
     if spec.get("clusterIP") == "None":
         targets = tcp(ports)
@@ -83,7 +92,7 @@ def to_service(service: Object, ports: Sequence[int]) -> list[Object]:
     return egress([pods(service["metadata"]["namespace"], spec["selector"])], targets)
 
 
-_OURS = {names.MANAGED_BY_LABEL: names.MANAGER}
+_MANAGED_LABELS = {names.MANAGED_BY_LABEL: names.MANAGER}
 
 
 def account(namespace: str) -> Object:
@@ -95,23 +104,29 @@ def account(namespace: str) -> Object:
     }
 
 
-def closing(namespace: str) -> Object:
-    """No run owns it, so a pod that outlives its run's own policy is shut in and not let out."""
-    return _policy(_shared_metadata(namespace), _OURS, {})
+def deny_all(namespace: str) -> Object:
+    """Returns the namespace's default policy.
+
+    No run owns it, so a pod that outlives its run stays cut off.
+    """
+    return _policy(_shared_metadata(namespace), _MANAGED_LABELS, {})
 
 
-def opening(run: Object, label: str, egress: list[Object], settings: Settings) -> Object:
+def allow_for_run(run: Object, label: str, egress: list[Object], settings: Settings) -> Object:
+    """Returns the policy that allows pods with `label` their egress, and ingress from the operator."""
     name = key_of(run).name
     metadata = child_metadata(run, f"{names.sanitize_name(name, 40)}-{label}", {names.RUN_LABEL: name})
     operator = {
         "from": [pods(settings.namespace, settings.operator_labels)],
         "ports": tcp([PORT]),
     }
-    return _policy(metadata, _OURS | {names.NETWORK_LABEL: label}, {"ingress": [operator], "egress": egress})
+    return _policy(
+        metadata, _MANAGED_LABELS | {names.NETWORK_LABEL: label}, {"ingress": [operator], "egress": egress}
+    )
 
 
 def _shared_metadata(namespace: str) -> Object:
-    return {"namespace": namespace, "name": names.SANDBOX_ACCOUNT, "labels": _OURS}
+    return {"namespace": namespace, "name": names.SANDBOX_ACCOUNT, "labels": _MANAGED_LABELS}
 
 
 def _policy(metadata: Object, pod_labels: dict[str, str], allowed: Object) -> Object:

@@ -1,1 +1,1 @@
-"""A sandbox's pod as the API server sees it: its manifest, and what admission makes of it."""
+"""Builds the manifests of sandbox pods, and checks what admission control does to them."""

@@ -1,15 +1,15 @@
-"""Makes the manifests of a run's pods, and tries them on the API server before any is needed."""
+"""Builds a run's pod manifests, and dry-runs them on the API server before the first trial."""
 
 from typing import NamedTuple
 
 from aos_operator.api import names, units
-from aos_operator.controller.conditions import Finding, Why
+from aos_operator.controller.conditions import ConditionState, Reason
 from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import PODS, Object, key_of, uid_of
 from aos_operator.controller.manifests import child_metadata
-from aos_operator.controller.network.manager import Enclosure
+from aos_operator.controller.network.manager import NetworkPolicyManager
 from aos_operator.controller.pods import admission
-from aos_operator.controller.pods.admission import alterations
+from aos_operator.controller.pods.admission import find_mutations
 from aos_operator.controller.pods.manifest import pod_manifest
 from aos_operator.controller.services import Services
 from aos_operator.planning.plan import RunPlan
@@ -23,17 +23,17 @@ _DRY_RUNS_AT_ONCE = 8
 
 
 class _DryRun(NamedTuple):
-    refusal: Why | None
+    rejection: Reason | None
     changes: tuple[str, ...] = ()
     overhead: Size = ZERO_SIZE
 
 
-class PodMaker:
+class PodFactory:
     def __init__(self, services: Services, run: Object, plan: RunPlan) -> None:
         self._services = services
         self._run = run
         self._plan = plan
-        self.enclosure = Enclosure(services, run, plan.spec)
+        self.network = NetworkPolicyManager(services, run, plan.spec)
 
     async def manifest(self, metadata: Object, sandbox: SandboxSpec, machine_class: str | None) -> Object:
         link = PodCredentials(self._services.link_secret, metadata["namespace"], metadata["name"])
@@ -43,45 +43,50 @@ class PodMaker:
             sandbox,
             self._services.settings,
             link.proctor_environment(),
-            await self.enclosure.passage(sandbox.egress),
+            await self.network.pod_network(sandbox.egress),
             machine_class,
         )
 
-    async def try_every_shape(self) -> Finding:
-        """Whether they are accepted. A full quota keeps the answer back."""
-        shapes = distinct_sandboxes(self._plan)
-        answers = await map_concurrently(shapes, self._dry_run, _DRY_RUNS_AT_ONCE)
-        refusals = [it.refusal for it in answers if it.refusal]
-        if final := next((it for it in refusals if it.reason != admission.NO_ROOM_IN_QUOTA), None):
-            return Finding(False, final)
-        if refusals:
-            return Finding(None, refusals[0])
-        if changes := dict.fromkeys(change for it in answers for change in it.changes):
-            return Finding(True, Why("AcceptedWithChanges", one_line("; ".join(changes), 1000)))
-        return Finding(True, Why("Accepted", f"{len(shapes)} shape(s) of pod passed a dry run unchanged"))
+    async def dry_run_all(self) -> ConditionState:
+        """Dry-runs each distinct pod of the run, and returns the PodsAccepted condition.
 
-    async def overhead(self, sandbox: SandboxSpec) -> Size | Why:
-        """What a RuntimeClass adds to each pod's requests, or why that cannot be known yet."""
-        answer = await self._dry_run(sandbox)
-        if answer.refusal and answer.refusal.reason == admission.NO_ROOM_IN_QUOTA:
-            return answer.refusal
-        return answer.overhead
+        It is unknown if a full quota prevented the answer.
+        """
+        shapes = distinct_sandboxes(self._plan)
+        results = await map_concurrently(shapes, self._dry_run, _DRY_RUNS_AT_ONCE)
+        rejections = [it.rejection for it in results if it.rejection]
+        if final := next((it for it in rejections if it.code != admission.QUOTA_FULL), None):
+            return ConditionState(False, final)
+        if rejections:
+            return ConditionState(None, rejections[0])
+        if changes := dict.fromkeys(change for it in results for change in it.changes):
+            return ConditionState(True, Reason("AcceptedWithChanges", one_line("; ".join(changes), 1000)))
+        return ConditionState(
+            True, Reason("Accepted", f"{len(shapes)} shape(s) of pod passed a dry run unchanged")
+        )
+
+    async def overhead(self, sandbox: SandboxSpec) -> Size | Reason:
+        """Returns what a RuntimeClass adds to each pod's requests, or why that is not yet known."""
+        result = await self._dry_run(sandbox)
+        if result.rejection and result.rejection.code == admission.QUOTA_FULL:
+            return result.rejection
+        return result.overhead
 
     async def _dry_run(self, sandbox: SandboxSpec) -> _DryRun:
         run = key_of(self._run).name
         name = f"{names.sanitize_name(run, 40)}-{names.fingerprint(uid_of(self._run))}"
         labels = {names.RUN_LABEL: run, names.TRIAL_LABEL: name}
-        asked = await self.manifest(child_metadata(self._run, name, labels), sandbox, None)
+        requested = await self.manifest(child_metadata(self._run, name, labels), sandbox, None)
         try:
-            given = await self._services.kube.dry_run(PODS, asked)
+            admitted = await self._services.kube.dry_run(PODS, requested)
         except ApiError as error:
-            if not (refusal := admission.why_refused(error)):
+            if not (rejection := admission.rejection_reason(error)):
                 raise
-            return _DryRun(refusal)
-        overhead = given["spec"].get("overhead", {})
+            return _DryRun(rejection)
+        overhead = admitted["spec"].get("overhead", {})
         return _DryRun(
-            admission.why_spoiled(asked, given),
-            tuple(it.what for it in alterations(asked, given)),
+            admission.invalidating_change(requested, admitted),
+            tuple(it.description for it in find_mutations(requested, admitted)),
             Size(
                 units.parse_millicores(overhead.get("cpu", 0)), units.parse_bytes(overhead.get("memory", 0))
             ),

@@ -1,4 +1,4 @@
-"""The pod: a proctor, and the sandbox in which the agent works."""
+"""The manifest of a sandbox pod: the trusted proctor container, and the sandbox in which the agent works."""
 
 import math
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ _UNPRIVILEGED = {
 }
 _STORAGE = "ephemeral-storage"
 
-# nproc and free show the node. These tell common runtimes the truth.
+# nproc shows the node's cores, so these tell common runtimes how many the sandbox really has.
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -55,7 +55,8 @@ _THREAD_VARIABLES = (
 _LOOP = f"{SHARED_FOLDER}/{LOOP_SCRIPT}"
 _AWAIT_LOOP = f"until [ -e {_LOOP} ]; do sleep 0.05 2>/dev/null || sleep 1; done; . {_LOOP}"
 
-# A mesh's proxy would carry the sandbox's traffic past its policy, and an eviction voids a whole stream.
+# Opt out of service meshes, whose proxy would carry traffic past the NetworkPolicy, and of autoscaler
+# evictions, which would invalidate a whole stream.
 _LABELS = {
     "sidecar.istio.io/inject": "false",
     "istio.io/dataplane-mode": "none",
@@ -68,17 +69,17 @@ _ANNOTATIONS = {
     "karpenter.sh/do-not-disrupt": "true",
     "kubectl.kubernetes.io/default-container": SANDBOX,
 }
-# Pulling the images, and the agent's set-up.
+# The time allowed for pulling images and for the agent's set-up.
 _START_SECONDS = 3600
-_LONGEST_DEADLINE = 2**31 - 1
+_MAX_DEADLINE_SECONDS = 2**31 - 1
 
 
-class Passage(NamedTuple):
-    """What ties a pod to its NetworkPolicy."""
+class PodNetwork(NamedTuple):
+    """What a pod needs to come under its NetworkPolicy: the label that selects it, and pinned addresses."""
 
     label: str
     pinned: dict[str, tuple[str, ...]]  # addresses, by host
-    canary: str
+    canary: str  # the address at which the proctor tests that the policy is enforced
 
 
 def pod_manifest(
@@ -87,24 +88,24 @@ def pod_manifest(
     sandbox_spec: SandboxSpec,
     settings: Settings,
     link: Mapping[str, str],
-    passage: Passage,
+    pod_network: PodNetwork,
     machine_class: str | None,
 ) -> Object:
     sandbox, proctor = (
         _sandbox(sandbox_spec, plan.spec, settings),
-        _proctor(settings, {**link, **_canary(passage, plan.spec, settings)}, plan.spec, sandbox_spec),
+        _proctor(settings, {**link, **_canary(pod_network, plan.spec, settings)}, plan.spec, sandbox_spec),
     )
-    own = plan.spec.pod or PodSettings()
+    pod_settings = plan.spec.pod or PodSettings()
     spec: Object = {
-        **_placement(own, settings),
-        "hostAliases": _host_aliases(passage.pinned),
+        **_placement(pod_settings, settings),
+        "hostAliases": _host_aliases(pod_network.pinned),
         "restartPolicy": "Never",
         "activeDeadlineSeconds": _deadline(sandbox_spec, plan.spec, settings),
         "serviceAccountName": SANDBOX_ACCOUNT,
         "terminationGracePeriodSeconds": 2,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        # A pod's name gives away its policy or its task, and the agent should not be told the setting.
+        # The default hostname is the pod's name, which would tell the agent its policy or its setting.
         "hostname": SANDBOX,
         "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [proctor, sandbox],
@@ -122,17 +123,17 @@ def pod_manifest(
         sandbox["volumeMounts"].append({"name": BUNDLE, "mountPath": BUNDLE_FOLDER, "readOnly": True})
     if machine_class:
         spec["priorityClassName"] = machine_class
-    labels = metadata["labels"] | _LABELS | {NETWORK_LABEL: passage.label}
+    labels = metadata["labels"] | _LABELS | {NETWORK_LABEL: pod_network.label}
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": metadata | {"labels": labels, "annotations": own.annotations | _ANNOTATIONS},
+        "metadata": metadata | {"labels": labels, "annotations": pod_settings.annotations | _ANNOTATIONS},
         "spec": spec,
     }
 
 
 def image_digests(pod: Object) -> dict[str, str]:
-    """What the node really ran, by the name that the pod gave it."""
+    """Returns the digests of the images that the node ran, by the image names in the pod's spec."""
     spec, status = pod["spec"], pod.get("status", {})
     names = {it["name"]: it["image"] for it in (*spec.get("initContainers", []), *spec["containers"])}
     return {
@@ -142,14 +143,14 @@ def image_digests(pod: Object) -> dict[str, str]:
     }
 
 
-def _placement(own: PodSettings, settings: Settings) -> Object:
-    secrets = dict.fromkeys([*settings.pull_secrets, *(it.name for it in own.image_pull_secrets)])
-    given = {name: value for name, value in own.to_json().items() if name != "annotations"}
-    return given | {"imagePullSecrets": [{"name": name} for name in secrets]}
+def _placement(pod_settings: PodSettings, settings: Settings) -> Object:
+    secrets = dict.fromkeys([*settings.pull_secrets, *(it.name for it in pod_settings.image_pull_secrets)])
+    fields = {name: value for name, value in pod_settings.to_json().items() if name != "annotations"}
+    return fields | {"imagePullSecrets": [{"name": name} for name in secrets]}
 
 
 def _host_aliases(pinned: Mapping[str, tuple[str, ...]]) -> list[Object]:
-    """An address may be listed only once."""
+    """Groups the pinned hosts by address, since hostAliases may list an address only once."""
     hosts: dict[str, list[str]] = {}
     for host, addresses in pinned.items():
         for address in addresses:
@@ -158,20 +159,20 @@ def _host_aliases(pinned: Mapping[str, tuple[str, ...]]) -> list[Object]:
 
 
 def _deadline(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> int:
-    """So that a pod ends even if the operator never comes back."""
+    """Returns activeDeadlineSeconds, so that a pod ends even if the operator never comes back."""
     afterwards = parse_duration(run.keep_sandbox or "0s") + parse_duration(settings.sandbox.orphan_grace)
-    return min(math.ceil(_START_SECONDS + sandbox.lifetime + afterwards), _LONGEST_DEADLINE)
+    return min(math.ceil(_START_SECONDS + sandbox.lifetime + afterwards), _MAX_DEADLINE_SECONDS)
 
 
-def _canary(passage: Passage, run: RunSpec, settings: Settings) -> dict[str, str]:
+def _canary(pod_network: PodNetwork, run: RunSpec, settings: Settings) -> dict[str, str]:
     is_required = run.network.require_enforcement or settings.network.require_enforcement
-    return {canary.ADDRESS_VARIABLE: passage.canary} | (
+    return {canary.ADDRESS_VARIABLE: pod_network.canary} | (
         {canary.REQUIRED_VARIABLE: "1"} if is_required else {}
     )
 
 
 def _bundle(image: str, settings: Settings) -> Object:
-    """Mounting an image directly needs a newer runtime than most clusters have, so it is copied."""
+    """Returns the init container that copies the agent's bundle. Most clusters cannot yet mount an image."""
     return {
         "name": BUNDLE,
         "image": image,
@@ -215,7 +216,7 @@ def _proctor(settings: Settings, link: Mapping[str, str], run: RunSpec, sandbox:
 
 
 def _route_env(run: RunSpec, network: NetworkSettings) -> list[Object]:
-    """For the proctor alone."""
+    """Returns the proxy and CA variables. Only the proctor gets them."""
     proxy, plain = network.proxy, {route.CA_VARIABLE: network.ca_bundle} if network.ca_bundle else {}
     if not (urls := proxied_urls(run, proxy)):
         return _env(plain)
@@ -239,7 +240,7 @@ def _sandbox(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> Object:
     }
     if sandbox.gpus:
         limits[settings.gpu_resource] = str(sandbox.gpus)
-    told = {"AOS_CPUS": f"{size.cores:g}", "AOS_MEMORY_BYTES": str(size.memory_bytes)}
+    machine_variables = {"AOS_CPUS": f"{size.cores:g}", "AOS_MEMORY_BYTES": str(size.memory_bytes)}
     return {
         "name": SANDBOX,
         "image": settings.sandbox.default_image if sandbox.image == DEFAULT_IMAGE else sandbox.image,
@@ -247,7 +248,9 @@ def _sandbox(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> Object:
         "imagePullPolicy": "IfNotPresent",
         # Arguments and no command, so that the image's entrypoint runs.
         "args": ["/bin/sh", "-c", _AWAIT_LOOP],
-        "env": _env(told | dict.fromkeys(_THREAD_VARIABLES, str(math.ceil(size.cores))) | sandbox.env),
+        "env": _env(
+            machine_variables | dict.fromkeys(_THREAD_VARIABLES, str(math.ceil(size.cores))) | sandbox.env
+        ),
         "resources": {
             "requests": limits | {_STORAGE: str(run.machine.storage or 0)},
             "limits": limits | {_STORAGE: format_bytes(sandbox.storage_bytes)},
@@ -259,5 +262,5 @@ def _sandbox(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> Object:
 
 
 def _env(variables: Mapping[str, str]) -> list[Object]:
-    # Kubernetes would read $(NAME) as a reference.
+    # "$" is escaped, since Kubernetes would expand $(NAME).
     return [{"name": name, "value": value.replace("$", "$$")} for name, value in variables.items()]

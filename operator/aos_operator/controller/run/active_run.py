@@ -1,4 +1,7 @@
-"""A run that is under way: its plan, its trials' drivers, and the results so far."""
+"""The in-memory state of an unfinished run: its plan, its trials' drivers and its results so far.
+
+All of it can be rebuilt from the cluster and the store after a restart.
+"""
 
 import asyncio
 import time
@@ -12,12 +15,12 @@ from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.status import PODS_ACCEPTED, Phase, Result
 from aos_operator.api.trial import TrialSpec
-from aos_operator.controller.conditions import Finding, Why
+from aos_operator.controller.conditions import ConditionState, Reason
 from aos_operator.controller.kube.objects import Object, is_owned_by, key_of, uid_of
 from aos_operator.controller.manifests import trial_name
-from aos_operator.controller.metrics.totals import read_back
-from aos_operator.controller.pods.factory import PodMaker
-from aos_operator.controller.run.opening import OpenedRun
+from aos_operator.controller.metrics.totals import load_earlier_tries
+from aos_operator.controller.pods.factory import PodFactory
+from aos_operator.controller.run.preparation import PreparedRun
 from aos_operator.controller.run.schedule import (
     MAX_STARTS_PER_PASS,
     Candidate,
@@ -27,7 +30,7 @@ from aos_operator.controller.run.schedule import (
     schedule,
 )
 from aos_operator.controller.run.status import is_paused
-from aos_operator.controller.run.trial_index import Sums, TrialIndex
+from aos_operator.controller.run.trial_index import TrialIndex, TrialTotals
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.driver import drive
@@ -48,33 +51,37 @@ from aos_operator.stream.expectation import expected_usage
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Setting
 
-# Scoring goes over all that has finished. It is put off so as to take a twentieth of the time at most.
-_REST_FOR_EACH_SECOND = 20
+# Scoring goes over every finished trial, so it is throttled to a twentieth of the time.
+_IDLE_SECONDS_PER_SCORING_SECOND = 20
 
 
 class Scoreboard:
+    """Computes a run's result rows from its finished trials, and caches them."""
+
     def __init__(self, design: Design) -> None:
         self._design = design
         self._summaries: dict[str, TrialSummary] = {}
         self._rows: list[Result] = []
         self._scored: tuple[int, bool] | None = None
-        self._rests_until = 0.0
+        self._next_scoring_at = 0.0
 
     def add(self, trial: str, summary: TrialSummary) -> None:
         self._summaries[trial] = summary
 
     def seconds_until_current(self) -> float | None:
-        """None if the last rows had every trial."""
+        """Returns when the rows may next be computed, or None if they already include every trial."""
         if self._scored and self._scored[0] == len(self._summaries):
             return None
-        return max(0.0, self._rests_until - time.monotonic())
+        return max(0.0, self._next_scoring_at - time.monotonic())
 
     async def rows(self, *, must_be_current: bool, with_intervals: bool) -> list[Result]:
-        wanted, began = (len(self._summaries), with_intervals), time.monotonic()
-        if wanted != self._scored and (must_be_current or began >= self._rests_until):
+        wanted, started = (len(self._summaries), with_intervals), time.monotonic()
+        if wanted != self._scored and (must_be_current or started >= self._next_scoring_at):
             self._rows = await asyncio.to_thread(self._score, list(self._summaries.values()), with_intervals)
             self._scored = wanted
-            self._rests_until = time.monotonic() + _REST_FOR_EACH_SECOND * (time.monotonic() - began)
+            self._next_scoring_at = time.monotonic() + _IDLE_SECONDS_PER_SCORING_SECOND * (
+                time.monotonic() - started
+            )
         return self._rows
 
     def _score(self, summaries: list[TrialSummary], with_intervals: bool) -> list[Result]:
@@ -83,8 +90,8 @@ class Scoreboard:
         )
 
 
-# So that reading a large run back keeps none of its running trials waiting.
-_COLLECTING_SECONDS = 1.0
+# The time for loading journals in one reconcile, so that a large run does not delay its running trials.
+_MAX_LOAD_SECONDS = 1.0
 _READS_AT_ONCE = 16
 # How many trials' durations decide whether pre-warming pays.
 _RECENT_TRIALS = 8
@@ -92,45 +99,52 @@ _RECENT_TRIALS = 8
 
 class ActiveRun:
     def __init__(
-        self, services: Services, run: Object, opened: OpenedRun, reschedule: Callable[[], None]
+        self, services: Services, run: Object, prepared: PreparedRun, reschedule: Callable[[], None]
     ) -> None:
         self._services = services
         self._run = run
         self._keys = RunKeys.of(run)
         self._drivers: dict[str, asyncio.Task[None]] = {}  # by the trial's UID
         self._recent_seconds: deque[float] = deque(maxlen=_RECENT_TRIALS)
-        self._earlier = opened.earlier
-        self.plan = opened.plan
+        self._earlier = prepared.earlier
+        self.plan = prepared.plan
         self.index = TrialIndex()
-        self.scoreboard = Scoreboard(opened.stored.design)
+        self.scoreboard = Scoreboard(prepared.stored.design)
         self.state = RunState(reschedule)
-        self.pods = PodMaker(services, run, opened.plan)
-        self.invalid_budget: str | None = None  # why the budget, as it was last changed, is refused
-        self.acceptance: Finding | None = None  # of its pods
+        self.pods = PodFactory(services, run, prepared.plan)
+        self.invalid_budget: str | None = None  # why the latest change to the budget is rejected
+        self.pods_accepted: ConditionState | None = None  # the result of the pods' dry run
         self.totals = services.run_metrics.totals(key_of(run))
-        self.stored = opened.stored
-        self.trials = self._name(self.plan.trials(key_of(run).name))
+        self.stored = prepared.stored
+        self.trials = self._by_name(self.plan.trials(key_of(run).name))
         self._planned_tasks = sum(len(self.plan.trial_tasks(it)) for it in self.trials.values())
-        self.written_at = 0.0  # when its status last was
+        self.written_at = 0.0  # when its status was last written
 
     async def save(self, run: Object) -> None:
+        """Stores the finished run's totals, and the resource with its final status."""
         await save_totals(self._services.store, self._keys, self.totals.rows())
         await stored.save_run(self._services.store, self._keys, replace(self.stored, resource=run))
 
-    async def check_cluster(self) -> Why | None:
-        """Before the first trial, so that nothing is spent on a run that cannot end. Why it cannot."""
-        if self.acceptance is None:
-            if problems := await self.pods.enclosure.problems():
-                raise InvalidInputError(problems)
-            self.acceptance = await self.pods.try_every_shape()
-        return self.acceptance.why if self.acceptance.holds is False else None
+    async def check_cluster(self) -> Reason | None:
+        """Checks the run's hosts and dry-runs its pods. Returns why the cluster rejects them, if it does.
 
-    def findings(self) -> dict[str, Finding]:
-        if self.acceptance and self.acceptance.holds is None and self.state.set_up_has_worked:
-            self.acceptance = Finding(True, Why("Accepted", "its first pod was accepted once there was room"))
-        return {PODS_ACCEPTED: self.acceptance} if self.acceptance else {}
+        This comes before the first trial, so that nothing is spent on a run that cannot finish.
+        """
+        if self.pods_accepted is None:
+            if problems := await self.pods.network.problems():
+                raise InvalidInputError(problems)
+            self.pods_accepted = await self.pods.dry_run_all()
+        return self.pods_accepted.reason if self.pods_accepted.is_true is False else None
+
+    def extra_conditions(self) -> dict[str, ConditionState]:
+        if self.pods_accepted and self.pods_accepted.is_true is None and self.state.setup_has_worked:
+            self.pods_accepted = ConditionState(
+                True, Reason("Accepted", "its first pod was accepted once the quota had capacity")
+            )
+        return {PODS_ACCEPTED: self.pods_accepted} if self.pods_accepted else {}
 
     def may_start(self, trial: TrialSpec) -> bool:
+        """Whether the isolated results that the trial's policy needs, if any, are in."""
         return not self.plan.follows_isolated(trial) or all(
             (task, trial.attempt) in self.state.expected for task in self.plan.trial_tasks(trial)
         )
@@ -144,42 +158,45 @@ class ActiveRun:
     def _refresh_from_cache(self) -> None:
         cached, index = self._services.caches.trials.by_name(key_of(self._run)), self.index
         if not index.unread.keys() <= cached.keys():
-            # One whose journal could not be read has been deleted, to be run again.
+            # A finished trial whose journal could not be read was deleted, to be run again. Start over.
             self.index = index = TrialIndex()
-        fresh = {
+        not_yet_counted = {
             name: it
             for name, it in cached.items()
             if name not in index.finished and is_owned_by(it, self._run)
         }
         # The trials that follow an External stream are not known until its journal has been read.
-        index.update(it for name, it in fresh.items() if name in self.trials)
-        self.totals.await_only({*fresh, *index.unread})
+        index.update(it for name, it in not_yet_counted.items() if name in self.trials)
+        self.totals.wait_for_trials({*not_yet_counted, *index.unread})
 
-        self.state.set_up_has_worked |= index.any_has_worked
-        self.state.dropped_prewarm &= index.going.keys()
+        self.state.setup_has_worked |= index.any_has_worked
+        self.state.dropped_prewarm &= index.unfinished.keys()
         self.state.refresh_spend(
-            index.of_finished.spend,
+            index.finished_totals.spend,
             {name: it.model.spend if it.model else Spend() for name, it in index.statuses.items()},
         )
 
-    async def collect(self) -> None:
-        """Reads finished trials' journals. After a restart that may take several passes."""
-        deadline = time.monotonic() + _COLLECTING_SECONDS
+    async def load_finished_trials(self) -> None:
+        """Loads finished trials' journals into the results.
+
+        After a restart, this may take several reconciles.
+        """
+        deadline = time.monotonic() + _MAX_LOAD_SECONDS
         while self.index.unread and time.monotonic() < deadline:
             names = list(islice(self.index.unread, _READS_AT_ONCE))
-            for failure in await asyncio.gather(*map(self._collect, names), return_exceptions=True):
+            for failure in await asyncio.gather(*map(self._load_journal, names), return_exceptions=True):
                 if failure:
                     raise failure
             self._refresh_from_cache()
 
-    async def _collect(self, trial: str) -> None:
+    async def _load_journal(self, trial: str) -> None:
         events, _ = await stored.load_latest_try(self._services.store, self._keys, trial)
         if not events or (record := replay(events).record).ending is None:
             raise StoreError(
                 f"the store has no finished journal for {trial}; delete that trial to run it again"
             )
         if not self.totals.has(trial, record.header.retry):
-            await read_back(self.totals, self._services.store, self._keys, events)
+            await load_earlier_tries(self.totals, self._services.store, self._keys, events)
             self.totals.add_ended(record.header, Tally.of_ended(events, record))
         self.scoreboard.add(trial, summary := summarise(record))
         if record.is_prepared and not record.header.reused:
@@ -187,19 +204,22 @@ class ActiveRun:
         if summary.setting is Setting.ISOLATED:
             self.state.expected[next(iter(record.tasks)), summary.attempt] = expected_usage(events, record)
         if self.plan.is_external and summary.setting is Setting.STREAM:
-            self.trials = self._name(self.plan.trials(key_of(self._run).name, arrived=list(summary.tasks)))
+            self.trials = self._by_name(self.plan.trials(key_of(self._run).name, arrived=list(summary.tasks)))
         del self.index.unread[trial]
 
     async def results(self, *, is_ending: bool) -> list[Result]:
         index = self.index
-        is_whole = len(index.finished) - index.of_finished.phases[Phase.CANCELLED] == len(self.trials)
+        is_complete = len(index.finished) - index.finished_totals.phases[Phase.CANCELLED] == len(self.trials)
         return await self.scoreboard.rows(
-            must_be_current=is_ending or not index.going, with_intervals=is_whole
+            must_be_current=is_ending or not index.unfinished, with_intervals=is_complete
         )
 
-    def task_count(self, sums: Sums) -> int:
-        """With External arrivals, the stream's and one for each isolated trial."""
-        return sums.most_tasks + len(self.trials) - 1 if self.plan.is_external else self._planned_tasks
+    def task_count(self, trial_totals: TrialTotals) -> int:
+        """Returns the number of task arrivals.
+
+        With External arrivals: the stream's, plus one per isolated trial.
+        """
+        return trial_totals.max_tasks + len(self.trials) - 1 if self.plan.is_external else self._planned_tasks
 
     def _apply_spec(self, spec: Object) -> None:
         """Publishes the fields of the spec that can change. An invalid budget suspends the run."""
@@ -215,22 +235,24 @@ class ActiveRun:
         )
         self.state.publish(controls, self.state.decisions)
 
-    def fatal_fault(self, spec: Object) -> Why | None:
+    def fatal_error(self, spec: Object) -> Reason | None:
+        """Returns why the run must fail now, if it must."""
         starts_no_more = spec["cancel"] or len(self.index) == len(self.trials)
-        return self.index.of_finished.fatal or (None if starts_no_more else self.index.losing_streak())
+        return self.index.finished_totals.fatal or (None if starts_no_more else self.index.repeated_failure())
 
     def decide(self, capacity: Capacity) -> Decisions:
-        index, state, ahead = self.index, self.state, dict.fromkeys(self.index.ahead)
+        """Takes a snapshot of the run's trials, and passes it to `schedule`."""
+        index, state, queued = self.index, self.state, dict.fromkeys(self.index.queued)
 
         def stage(name: str) -> Stage:
-            if name in ahead:
+            if name in queued:
                 has_pod = name in state.decisions.prewarmed and name not in state.dropped_prewarm
                 return Stage.PREWARMED if has_pod else Stage.QUEUED
             status = index.statuses[name]
             is_resumed = (name, status.retry) in state.decisions.resumed
             return Stage.PAUSED if is_paused(status) and not is_resumed else Stage.RUNNING
 
-        existing = tuple(self._candidate(name, stage(name)) for name in {**ahead, **index.going})
+        existing = tuple(self._candidate(name, stage(name)) for name in {**queued, **index.unfinished})
         startable = (name for name, it in self.trials.items() if name not in index and self.may_start(it))
         new = tuple(self._candidate(name, Stage.NEW) for name in islice(startable, MAX_STARTS_PER_PASS))
         # With External arrivals, the number of trials is not known until the stream has ended.
@@ -241,7 +263,7 @@ class ActiveRun:
 
     def _candidate(self, name: str, stage: Stage) -> Candidate:
         spec, status = self.trials[name], self.index.statuses.get(name)
-        # The journal that an existing trial waits for may only be unread.
+        # The isolated trial that an existing trial waits for may have finished, and just not be loaded yet.
         may_be_unread = status is not None and bool(self.index.unread)
         return Candidate(
             name,
@@ -253,11 +275,14 @@ class ActiveRun:
         )
 
     def sandboxes(self, trial: str) -> int:
-        """The cap may have been lowered since the run began. A trial that needs more then runs alone."""
+        """Returns how many sandboxes a trial needs.
+
+        If the cap was lowered below that, the trial runs alone.
+        """
         cap = self._services.settings.max_sandboxes
         return min(self.plan.max_pods(self.trials[trial], cap), cap)
 
-    async def drive_only(self, trials: Mapping[str, Object]) -> None:
+    async def set_drivers(self, trials: Mapping[str, Object]) -> None:
         """Starts a driver for each of these trials that has none, and stops every other."""
         wanted = {uid_of(trial): name for name, trial in trials.items()}
         unwanted = [self._drivers.pop(uid) for uid in list(self._drivers) if uid not in wanted]
@@ -287,5 +312,5 @@ class ActiveRun:
     def _reused_for(self, trial: TrialSpec) -> list[StoredRun]:
         return [run for field, run in self._earlier.reused if trial.setting in REUSED_SETTINGS[field]]
 
-    def _name(self, trials: list[TrialSpec]) -> dict[str, TrialSpec]:
+    def _by_name(self, trials: list[TrialSpec]) -> dict[str, TrialSpec]:
         return {trial_name(self._run, trial): trial for trial in trials}

@@ -1,4 +1,9 @@
-"""Brings a run's trials and status in line with its spec. It decides from state, never from an event."""
+"""Brings a run's trials and status in line with its spec. It decides from state, never from an event.
+
+One reconcile of an unfinished run prepares it (preparation.py), asks which trials may work (schedule.py),
+creates them and starts their drivers (trial/driver.py), loads finished journals, and writes the status
+(status.py).
+"""
 
 import asyncio
 import time
@@ -12,7 +17,7 @@ import structlog
 from aos_operator.api.names import PREWARMED_LABEL, SANDBOXES_LABEL
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.status import NETWORK_ENFORCED, Phase, RunStatus
-from aos_operator.controller.conditions import Finding, Why
+from aos_operator.controller.conditions import ConditionState, Reason
 from aos_operator.controller.kube import objects
 from aos_operator.controller.kube.client import ApiError, is_namespace_deleted
 from aos_operator.controller.kube.objects import (
@@ -27,18 +32,18 @@ from aos_operator.controller.kube.objects import (
 from aos_operator.controller.kube.work_queue import log_failure
 from aos_operator.controller.manifests import trial_manifest
 from aos_operator.controller.run.active_run import ActiveRun
-from aos_operator.controller.run.earlier_runs import NotYetError
-from aos_operator.controller.run.garbage_collector import Aftercare
-from aos_operator.controller.run.opening import open_run
+from aos_operator.controller.run.earlier_runs import EarlierRunPendingError
+from aos_operator.controller.run.garbage_collector import GarbageCollector
+from aos_operator.controller.run.preparation import prepare_run
 from aos_operator.controller.run.sandbox_shares import SandboxShares
 from aos_operator.controller.run.status import (
-    Holdups,
+    Blockers,
     columns_of,
-    differs_only_in_figures,
+    decide_phase,
+    differs_only_in_numbers,
     enforcement_of,
-    in_phase,
-    judge,
     progress_of,
+    with_phase,
 )
 from aos_operator.controller.services import Services
 from aos_operator.planning.validation import plan_warnings
@@ -48,27 +53,27 @@ from aos_operator.store.runs import load_totals
 from aos_operator.stream.terms import PAUSE_CAUSES, Cause
 from aos_operator.stream.text import one_line
 
-_LOOK_FOR_RUN_SECONDS = 2.0
-_FIGURES_EVERY = 1.0
-_GIVE_TURN = {"metadata": {"labels": {PREWARMED_LABEL: None}}}
-# After this many failed passes in a row, a cancelled run is ended without its last results.
+_EARLIER_RUN_POLL_SECONDS = 2.0
+_MIN_STATUS_INTERVAL_SECONDS = 1.0
+_PROMOTE_PATCH = {"metadata": {"labels": {PREWARMED_LABEL: None}}}
+# After this many failed reconciles in a row, a cancelled run is ended without its last results.
 _MAX_CANCEL_FAILURES = 3
 
 log = structlog.get_logger(__name__)
 
 
 class RunReconciler:
-    def __init__(self, services: Services, come_back: Callable[[Key, float], None]) -> None:
+    def __init__(self, services: Services, requeue_after: Callable[[Key, float], None]) -> None:
         self._services = services
-        self._come_back = come_back
+        self._requeue_after = requeue_after
         self._caches = services.caches
         self._kube = services.kube
-        self._aftercare = Aftercare(services, come_back)
+        self._garbage_collector = GarbageCollector(services, requeue_after)
         self._active: dict[Key, ActiveRun] = {}
         self._known_uids: dict[Key, str] = {}
         self._cancel_failures: Counter[Key] = Counter()
-        self._shares = SandboxShares(services.settings.max_sandboxes, lambda key: come_back(key, 0))
-        # Or the first runs to be reconciled would take what the others already have.
+        self._shares = SandboxShares(services.settings.max_sandboxes, lambda key: requeue_after(key, 0))
+        # Count the sandboxes that runs already hold, or the first run to be reconciled would take them.
         for run in self._caches.runs.all():
             self._shares.update(key_of(run), _sandboxes_of(self._caches.trials_of(run)))
 
@@ -79,115 +84,126 @@ class RunReconciler:
             await self._forget(key)
         if run is None or uid is None:
             self._shares.update(key, 0)
-            return  # The garbage collector removes what the run owned.
+            return  # Kubernetes deletes what the run owned.
         self._known_uids[key] = uid
 
         if phase_of(run).is_final:
             await self._stop(key)
-            # Those that were running when another's fault failed the run.
+            # Delete the trials that were still running when another trial's fault failed the run.
             for trial in self._caches.trials_of(run):
                 if not phase_of(trial).is_final:
                     await self._kube.delete(TRIALS, key_of(trial))
-            await self._aftercare.tidy(run)
-            await self._show_ended(run)
-            await self._aftercare.expire(run)
+            await self._garbage_collector.clean_up(run)
+            await self._export_final_metrics(run)
+            await self._garbage_collector.delete_if_expired(run)
         else:
             try:
                 await self._advance(run)
             except Exception as error:
                 if not await self._force_cancel(run, error):
                     raise
-            await self._aftercare.tidy(run)
+            await self._garbage_collector.clean_up(run)
 
     async def stop(self) -> None:
         for key in list(self._active):
             await self._stop(key)
 
     async def _force_cancel(self, run: Object, error: Exception) -> bool:
-        """Ends a cancelled run that a fault keeps from ending. The next pass deletes its trials."""
+        """Ends a cancelled run whose reconciles keep failing. Returns whether it did.
+
+        The next reconcile deletes the run's trials.
+        """
         key = key_of(run)
         self._cancel_failures[key] += run["spec"]["cancel"]
         if self._cancel_failures[key] < _MAX_CANCEL_FAILURES:
             return False
         log_failure("run cancelled despite a fault", error)
         if active := self._active.pop(key, None):
-            await active.drive_only({})
-        why = Why(Cause.CANCELLED.value, one_line(f"its last results may be missing, because {error}"))
+            await active.set_drivers({})
+        reason = Reason(Cause.CANCELLED.value, one_line(f"its last results may be missing, because {error}"))
         latest = self._caches.runs.get(key) or run
-        await self._write(latest, _status_of(latest), Phase.CANCELLED, why)
+        await self._write_status(latest, _status_of(latest), Phase.CANCELLED, reason)
         return True
 
     async def _advance(self, run: Object) -> None:
+        """Reconciles an unfinished run."""
         key, status, spec = key_of(run), _status_of(run), run["spec"]
         if spec["cancel"] and key not in self._active and not self._caches.trials_of(run):
-            await self._write(run, status, Phase.CANCELLED, Why("Cancelled", "no trial had started"))
+            await self._write_status(
+                run, status, Phase.CANCELLED, Reason("Cancelled", "no trial had started")
+            )
             return
         try:
             if key not in self._active:
-                opened = await open_run(self._services, run)
-                self._active[key] = ActiveRun(self._services, run, opened, partial(self._come_back, key, 0))
+                prepared = await prepare_run(self._services, run)
+                self._active[key] = ActiveRun(
+                    self._services, run, prepared, partial(self._requeue_after, key, 0)
+                )
             active = self._active[key]
             active.sync(spec)
-            refusal = None if active.index or spec["cancel"] else await active.check_cluster()
-            fatal = refusal or await self._run_trials(run, active)
-        except NotYetError as error:
-            self._come_back(key, _LOOK_FOR_RUN_SECONDS)
-            await self._write(run, status, Phase.PENDING, Why("EarlierRun", str(error)))
+            rejection = None if active.index or spec["cancel"] else await active.check_cluster()
+            fatal = rejection or await self._run_trials(run, active)
+        except EarlierRunPendingError as error:
+            self._requeue_after(key, _EARLIER_RUN_POLL_SECONDS)
+            await self._write_status(run, status, Phase.PENDING, Reason("EarlierRun", str(error)))
             return
         except InvalidInputError as error:
-            await self._write(run, status, Phase.FAILED, Why(error.problems[0].reason, str(error)))
+            await self._write_status(run, status, Phase.FAILED, Reason(error.problems[0].reason, str(error)))
             return
         except (StoreError, ApiError) as error:
             if is_namespace_deleted(error):
                 return  # Kubernetes is about to delete the run too.
-            await self._write(run, status, status.phase, Why("OperatorError", one_line(str(error))))
+            await self._write_status(run, status, status.phase, Reason("OperatorError", one_line(str(error))))
             raise
 
         if active.index.unread:
-            # The status stays as it is, since it shows more than has been read back.
-            self._come_back(key, 0)
+            # Leave the status alone until every journal is loaded, or its numbers would go backwards.
+            self._requeue_after(key, 0)
         else:
-            await self._report(run, status, active, fatal)
+            await self._update_status(run, status, active, fatal)
 
-    async def _report(self, run: Object, status: RunStatus, active: ActiveRun, fatal: Why | None) -> None:
-        spec, sums = run["spec"], active.index.sums()
-        progress = progress_of(sums, len(active.trials), active.task_count(sums))
+    async def _update_status(
+        self, run: Object, status: RunStatus, active: ActiveRun, fatal: Reason | None
+    ) -> None:
+        spec, trial_totals = run["spec"], active.index.trial_totals()
+        progress = progress_of(trial_totals, len(active.trials), active.task_count(trial_totals))
         results = await active.results(is_ending=fatal is not None)
         if (seconds := active.scoreboard.seconds_until_current()) is not None:
-            self._come_back(key_of(run), seconds)
+            self._requeue_after(key_of(run), seconds)
         measured = {
             "suite_digest": active.stored.suite_digest,
             "suite_commit": active.stored.suite_commit,
             "machine": active.plan.resolved_machine_spec,
-            "agent_version": sums.agent_version,
-            "model": sums.model_use,
+            "agent_version": trial_totals.agent_version,
+            "model": trial_totals.model_use,
             "progress": progress,
             "results": results,
             "columns": columns_of(progress, results),
         }
         full = f"its next trial would pass the chart's maxSandboxes of {self._shares.cap} for all runs"
-        waiting = Why("SandboxLimit", full) if active.state.decisions.sandboxes_wanted else None
+        waiting = Reason("SandboxLimit", full) if active.state.decisions.sandboxes_wanted else None
         is_out_of_money = active.state.decisions.is_out_of_money
-        holdups = Holdups(
+        blockers = Blockers(
             fatal, spec["cancel"], spec["suspend"], is_out_of_money, active.invalid_budget, waiting
         )
-        phase, why = judge(progress, results, sums, holdups)
-        findings = {NETWORK_ENFORCED: enforcement_of(sums)} | active.findings()
-        await self._write(run, status.model_copy(update=measured), phase, why, findings)
+        phase, reason = decide_phase(progress, results, trial_totals, blockers)
+        extra_conditions = {NETWORK_ENFORCED: enforcement_of(trial_totals)} | active.extra_conditions()
+        await self._write_status(run, status.model_copy(update=measured), phase, reason, extra_conditions)
 
-    async def _run_trials(self, run: Object, active: ActiveRun) -> Why | None:
-        """Returns why the run cannot go on, if it cannot."""
-        # Scheduled before any reading, so that a long or failing read holds up no running trial.
+    async def _run_trials(self, run: Object, active: ActiveRun) -> Reason | None:
+        """Schedules trials and loads finished ones. Returns why the run must fail, if it must."""
+        # Schedule before loading, so that a slow or failing read delays no running trial.
         await self._schedule(run, active)
         if active.index.unread:
-            await active.collect()
+            await active.load_finished_trials()
             await self._schedule(run, active)
-        return active.fatal_fault(run["spec"])
+        return active.fatal_error(run["spec"])
 
     async def _schedule(self, run: Object, active: ActiveRun) -> None:
+        """Decides which trials may work, writes the BenchmarkTrials, and starts or stops their drivers."""
         key, state = key_of(run), active.state
-        if active.fatal_fault(run["spec"]):
-            await active.drive_only({})
+        if active.fatal_error(run["spec"]):
+            await active.set_drivers({})
             return
         decisions = active.decide(self._shares.capacity_for(key, is_cluster_full=state.is_cluster_full))
         self._shares.update(key, decisions.sandboxes_held, decisions.sandboxes_wanted)
@@ -195,10 +211,12 @@ class RunReconciler:
 
         async def write(name: str) -> None:
             if name in decisions.to_promote:
-                trial = await self._kube.patch(TRIALS, Key(key.namespace, name), _GIVE_TURN)
+                trial = await self._kube.patch(TRIALS, Key(key.namespace, name), _PROMOTE_PATCH)
             else:
-                is_ahead = name in decisions.prewarmed
-                manifest = trial_manifest(run, active.trials[name], active.sandboxes(name), ahead=is_ahead)
+                is_prewarmed = name in decisions.prewarmed
+                manifest = trial_manifest(
+                    run, active.trials[name], active.sandboxes(name), is_prewarmed=is_prewarmed
+                )
                 trial = await self._kube.ensure(TRIALS, manifest)
             if trial:
                 self._caches.trials.put(trial)
@@ -207,64 +225,65 @@ class RunReconciler:
 
         names = [*decisions.to_promote, *decisions.to_create]
         failures = await asyncio.gather(*map(write, names), return_exceptions=True)
-        # A trial works only once its label shows that it has its turn, since a restart goes by the label.
+        # A trial may work only once its label says that it has its turn, since a restart goes by the label.
         state.publish(state.controls, replace(decisions, working=decisions.working - unwritten))
-        going = active.index.going
-        await active.drive_only({name: it for name, it in going.items() if not is_being_deleted(it)})
+        unfinished = active.index.unfinished
+        await active.set_drivers({name: it for name, it in unfinished.items() if not is_being_deleted(it)})
         if failure := next(filter(None, failures), None):
             raise failure
 
-    async def _write(
+    async def _write_status(
         self,
         run: Object,
         draft: RunStatus,
         phase: Phase,
-        why: Why | None,
-        findings: Mapping[str, Finding] | None = None,
+        reason: Reason | None,
+        extra_conditions: Mapping[str, ConditionState] | None = None,
     ) -> None:
+        """Writes the status if it changed, and then emits an Event for a change of phase."""
         key, before = key_of(run), _status_of(run)
         now = objects.timestamp(time.time())
-        status = in_phase(draft, phase, why, run["metadata"]["generation"], now, findings or {})
+        status = with_phase(draft, phase, reason, run["metadata"]["generation"], now, extra_conditions or {})
         self._services.run_metrics.show(key, run, status)
         if status == before:
             return
         active = self._active.get(key)
-        if active and differs_only_in_figures(before, status):
-            if (left := active.written_at + _FIGURES_EVERY - time.monotonic()) > 0:
-                self._come_back(key, left)
+        if active and differs_only_in_numbers(before, status):
+            if (remaining := active.written_at + _MIN_STATUS_INTERVAL_SECONDS - time.monotonic()) > 0:
+                self._requeue_after(key, remaining)
                 return
             active.written_at = time.monotonic()
         if active and phase.is_final:
             await active.save(run | {"status": status.to_json()})
-        # If the run has changed meanwhile nothing is written, and that change brings another pass.
-        written = await self._kube.patch_status(RUNS, key, status.to_merge_patch(), seen=run)
+        # If the run has changed meanwhile, nothing is written, and that change triggers another reconcile.
+        written = await self._kube.patch_status(RUNS, key, status.to_merge_patch(), if_unchanged=run)
         self._caches.runs.put(written)
         if written is None or phase is before.phase:
             return
         log.info(f"run {phase.lower()}", message=status.message)
-        if why and phase is not Phase.RUNNING:
-            await self._kube.announce(
+        if reason and phase is not Phase.RUNNING:
+            await self._kube.emit_event(
                 run,
-                why.reason,
-                why.message,
-                warning=phase is Phase.FAILED or why.reason in PAUSE_CAUSES,
+                reason.code,
+                reason.message,
+                warning=phase is Phase.FAILED or reason.code in PAUSE_CAUSES,
             )
         elif before.phase is Phase.SUSPENDED:
-            await self._kube.announce(run, "Resumed", "trials are being started again")
+            await self._kube.emit_event(run, "Resumed", "trials are being started again")
         elif active:
-            await self._kube.announce(run, "Started", f"{len(active.trials)} trials planned")
+            await self._kube.emit_event(run, "Started", f"{len(active.trials)} trials planned")
             for warning in plan_warnings(active.plan):
-                await self._kube.announce(run, "QuestionableSetting", warning, warning=True)
+                await self._kube.emit_event(run, "QuestionableSetting", warning, warning=True)
 
-    async def _show_ended(self, run: Object) -> None:
+    async def _export_final_metrics(self, run: Object) -> None:
         key, metrics = key_of(run), self._services.run_metrics
         metrics.show(key, run, _status_of(run))
-        if not metrics.totals(key).is_settled:
-            metrics.totals(key).settle_at(await load_totals(self._services.store, RunKeys.of(run)))
+        if not metrics.totals(key).is_final:
+            metrics.totals(key).set_final(await load_totals(self._services.store, RunKeys.of(run)))
 
     async def _stop(self, key: Key) -> None:
         if active := self._active.pop(key, None):
-            await active.drive_only({})
+            await active.set_drivers({})
         self._shares.update(key, 0)
         del self._cancel_failures[key]
 
@@ -276,8 +295,8 @@ class RunReconciler:
 
 
 def _sandboxes_of(trials: Iterable[Object]) -> int:
-    going = (it for it in trials if not phase_of(it).is_final)
-    return sum(int(it["metadata"]["labels"].get(SANDBOXES_LABEL, 1)) for it in going)
+    unfinished = (it for it in trials if not phase_of(it).is_final)
+    return sum(int(it["metadata"]["labels"].get(SANDBOXES_LABEL, 1)) for it in unfinished)
 
 
 def _status_of(run: Object) -> RunStatus:

@@ -7,7 +7,7 @@ from aos_operator.controller.run.schedule import Capacity, Waiter
 
 
 class SandboxShares:
-    """No trial is ever stopped to make room, so shares even out as trials end."""
+    """The ledger behind `Capacity`. No trial is preempted, so runs' shares even out only as trials end."""
 
     def __init__(self, cap: int, wake: Callable[[Key], None]) -> None:
         self.cap = cap
@@ -16,17 +16,20 @@ class SandboxShares:
         self._wanted: dict[Key, int] = {}  # longest waiting first
 
     def capacity_for(self, run: Key, *, is_cluster_full: bool = False) -> Capacity:
-        line = list(self._wanted)
-        place = line.index(run) if run in self._wanted else len(line)
+        queue = list(self._wanted)
+        position = queue.index(run) if run in self._wanted else len(queue)
         waiters = tuple(
-            Waiter(self._held.get(other, 0), self._wanted[other], has_waited_longer=index < place)
-            for index, other in enumerate(line)
+            Waiter(self._held.get(other, 0), self._wanted[other], has_waited_longer=index < position)
+            for index, other in enumerate(queue)
             if other != run
         )
         return Capacity(self.cap, sum(self._held.values()) - self._held.get(run, 0), waiters, is_cluster_full)
 
     def update(self, run: Key, held: int, wanted: int = 0) -> None:
-        """Any change wakes the other runs that wait, so that they are scheduled again."""
+        """Records a run's share.
+
+        Any change wakes the other waiting runs, so that they are scheduled again.
+        """
         before = self._held.pop(run, 0), self._wanted.get(run, 0)
         if held:
             self._held[run] = held

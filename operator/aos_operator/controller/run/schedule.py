@@ -1,6 +1,8 @@
 """Decides which of a run's trials may work, which get a pre-warmed pod, and which are created next.
 
-It has no I/O and no clock. The reconciler carries the decisions out, and the trials' drivers read them.
+`schedule` is a pure function of an immutable snapshot, with no I/O and no clock. The reconciler carries its
+decisions out, and the trials' drivers read them. A trial "has its turn" when it holds one of the run's
+`parallelism` places.
 """
 
 from dataclasses import dataclass
@@ -11,7 +13,7 @@ from typing import NamedTuple
 from aos_operator.controller.trial.run_state import Controls, Decisions
 from aos_operator.stream.spend import Spend, remaining
 
-# A pre-warmed pod reserves a whole sandbox, which pays only where start-up is much of a trial's time.
+# A pre-warmed pod reserves a whole sandbox, which pays off only if start-up is much of a trial's time.
 MAX_PREWARMED_TRIALS = 4
 SHORT_TRIAL_SECONDS = 30.0
 # Keeps one reconcile of a run short.
@@ -31,17 +33,19 @@ class Candidate(NamedTuple):
 
     name: str
     stage: Stage
-    sandboxes: int = 1  # the most that it has at once
+    sandboxes: int = 1  # the most sandboxes that it uses at once
     is_quota_stream: bool = False
     is_blocked: bool = False  # it needs isolated trials that have not finished
     paused_try: int | None = None  # the try that ran out of money, until the next one begins
 
 
 class Trials(NamedTuple):
+    """A snapshot of a run's trials."""
+
     existing: tuple[Candidate, ...]  # oldest first
     new: tuple[Candidate, ...]  # the next in running order; MAX_STARTS_PER_PASS unblocked ones are enough
     total: int
-    recent_seconds: tuple[float, ...] = ()  # how long the last few took
+    recent_seconds: tuple[float, ...] = ()  # the durations of the last few to finish
 
 
 class Waiter(NamedTuple):
@@ -54,13 +58,18 @@ class Waiter(NamedTuple):
 
 @dataclass(frozen=True)
 class Capacity:
+    """A snapshot of the installation's sandbox cap, and of what other runs hold and want of it."""
+
     max_sandboxes: int  # over all runs
     held_by_others: int = 0
     waiters: tuple[Waiter, ...] = ()
-    is_cluster_full: bool = False  # a pod of this run lately had to wait for a node or for quota
+    is_cluster_full: bool = False  # a pod of this run recently waited for a node or for quota
 
     def allows(self, held: int, wanted: int, *, is_first_grant: bool) -> bool:
-        """Room is kept for waiting runs that hold fewer sandboxes, and in a tie for the longest waiting."""
+        """Whether a run that holds `held` sandboxes may take `wanted` more.
+
+        Capacity is reserved for waiting runs that hold fewer, and in a tie for those that have waited longer.
+        """
         reserved = sum(
             it.wanted
             for it in self.waiters
@@ -70,20 +79,21 @@ class Capacity:
 
 
 def schedule(controls: Controls, trials: Trials, spend: Spend, capacity: Capacity) -> Decisions:
+    """Returns what the run should do now. A suspended, cancelled or unfunded run starts nothing."""
     is_out_of_money = remaining(controls.budget.run_limits, spend).used_up is not None
-    is_held = is_out_of_money or controls.is_cancelled or controls.is_suspended
-    may_prewarm = not (is_held or capacity.is_cluster_full)
+    is_halted = is_out_of_money or controls.is_cancelled or controls.is_suspended
+    may_prewarm = not (is_halted or capacity.is_cluster_full)
 
     def existing(*stages: Stage) -> list[Candidate]:
         return [it for it in trials.existing if it.stage in stages]
 
     running, paused = existing(Stage.RUNNING), existing(Stage.PAUSED)
     prewarmed = existing(Stage.PREWARMED) if may_prewarm else []
-    due, upcoming = ([], []) if is_held else _next_in_line(controls, trials, may_prewarm=may_prewarm)
+    due, upcoming = ([], []) if is_halted else _next_in_line(controls, trials, may_prewarm=may_prewarm)
 
     # Sandboxes go to paused trials first, then to those whose turn has come, then to pre-warming.
     held = held_before = sum(it.sandboxes for it in running + prewarmed)
-    needed = ([] if is_held else paused) + due
+    needed = ([] if is_halted else paused) + due
     granted: list[Candidate] = []
     for trial in needed + upcoming:
         if trial not in prewarmed:
@@ -116,12 +126,12 @@ def _next_in_line(
     working = sum(it.stage in (Stage.RUNNING, Stage.PAUSED) and not it.is_blocked for it in trials.existing)
     free = controls.parallelism - working  # negative after the parallelism was lowered
     are_short = bool(trials.recent_seconds) and max(trials.recent_seconds) < SHORT_TRIAL_SECONDS
-    ahead = min(MAX_PREWARMED_TRIALS, controls.parallelism) if may_prewarm and are_short else 0
+    max_prewarmed = min(MAX_PREWARMED_TRIALS, controls.parallelism) if may_prewarm and are_short else 0
 
     in_line = chain(waiting, (it for it in trials.new if not it.is_blocked))
-    first = list(islice(in_line, min(max(0, free + ahead), MAX_STARTS_PER_PASS)))
+    first = list(islice(in_line, min(max(0, free + max_prewarmed), MAX_STARTS_PER_PASS)))
     due, upcoming = first[: max(0, free)], first[max(0, free) :]
-    # A Quota stream needs room for new pods while its clock runs, and a pre-warmed trial could take it.
+    # A Quota stream needs capacity for new pods while its clock runs, and a pre-warmed trial could take it.
     if any(it.is_quota_stream for it in (*first, *trials.existing)):
         return due, []
     return due, [it for it in upcoming if it.stage is Stage.NEW]

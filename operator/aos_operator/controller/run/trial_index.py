@@ -1,4 +1,7 @@
-"""A run's trials by their status. A finished one is added up once, since there may be 20,000."""
+"""Indexes a run's trials by status, and adds them up.
+
+A run may have 20,000, so a finished one is added once.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,28 +12,32 @@ from datetime import datetime
 from aos_operator.api.names import PREWARMED_LABEL
 from aos_operator.api.status import COMPLETE, FAILED, MEASURED_IN_PART, WAITING, ModelUse, Phase
 from aos_operator.api.trial import TrialStatus
-from aos_operator.controller.conditions import Why, holding
+from aos_operator.controller.conditions import Reason, reason_if_true
 from aos_operator.controller.kube.objects import Object, key_of
-from aos_operator.controller.trial.faults import FATAL_AT_FIRST
+from aos_operator.controller.trial.faults import FATAL_BEFORE_FIRST_SUCCESS
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Cause, Enforcement
 
-STREAK = 5
+MAX_FAILURES_IN_A_ROW = 5
 
 
-def losing_streak(trials: Mapping[str, TrialStatus], created: Mapping[str, str]) -> Why | None:
-    """Faults show sooner than results do, so an older trial that is on its first try speaks against it."""
-    if sum(it.phase is Phase.FAILED for it in trials.values()) < STREAK:
+def repeated_failure(trials: Mapping[str, TrialStatus], created: Mapping[str, str]) -> Reason | None:
+    """Returns why the run should stop early, if its last few trials all failed for one reason.
+
+    Failures finish sooner than successes, so the run is not stopped while an older trial is still on its
+    first try.
+    """
+    if sum(it.phase is Phase.FAILED for it in trials.values()) < MAX_FAILURES_IN_A_ROW:
         return None
-    ended = sorted((it for it in trials.values() if it.phase.is_final), key=ended_at)[-STREAK:]
-    losses = [why for it in ended if (why := holding(it.conditions, FAILED))]
-    if len(losses) < STREAK or len({why.reason for why in losses}) > 1:
+    ended = sorted((it for it in trials.values() if it.phase.is_final), key=ended_at)[-MAX_FAILURES_IN_A_ROW:]
+    failures = [reason for it in ended if (reason := reason_if_true(it.conditions, FAILED))]
+    if len(failures) < MAX_FAILURES_IN_A_ROW or len({reason.code for reason in failures}) > 1:
         return None
-    going = (name for name, it in trials.items() if not it.phase.is_final and it.retry == 0)
-    if any(datetime.fromisoformat(created[name]) < ended_at(ended[0]) for name in going):
+    unfinished = (name for name, it in trials.items() if not it.phase.is_final and it.retry == 0)
+    if any(datetime.fromisoformat(created[name]) < ended_at(ended[0]) for name in unfinished):
         return None
-    what = f"the last {STREAK} trials were all lost to {losses[-1].reason}"
-    return Why("StoppedEarly", f"{what} (mend that, then `aosctl retry`): {losses[-1].message}")
+    summary = f"the last {MAX_FAILURES_IN_A_ROW} trials were all lost to {failures[-1].code}"
+    return Reason("StoppedEarly", f"{summary} (fix that, then `aosctl retry`): {failures[-1].message}")
 
 
 def ended_at(trial: TrialStatus) -> datetime:
@@ -38,40 +45,44 @@ def ended_at(trial: TrialStatus) -> datetime:
 
 
 @dataclass
-class Sums:
+class TrialTotals:
+    """Sums over trials' statuses."""
+
     phases: Counter[Phase] = field(default_factory=Counter)
-    ahead: int = 0  # of those that are pending
+    queued: int = 0  # trials that exist and still wait for their turn
     tasks_finished: int = 0
-    most_tasks: int = 0  # of any one trial
+    max_tasks: int = 0  # in any one trial
     enforcement: Enforcement | None = None
     agent_version: str | None = None
     spend: Spend = field(default_factory=Spend)
     lost_seconds: float | None = None  # None until a trial has used a model
-    first: dict[str, tuple[str, Why]] = field(default_factory=dict)  # by condition, the trial first by name
-    fatal: Why | None = None  # a failure that every other trial would meet too
-    out_of_credit: Why | None = None
+    first: dict[str, tuple[str, Reason]] = field(
+        default_factory=dict
+    )  # by condition type: the first trial, by name, that has it
+    fatal: Reason | None = None  # a failure that every other trial would meet too
+    out_of_credit: Reason | None = None
 
     def add(self, name: str, status: TrialStatus) -> None:
         self.phases[status.phase] += 1
         self.tasks_finished += status.tasks.finished
-        self.most_tasks = max(self.most_tasks, status.tasks.total)
+        self.max_tasks = max(self.max_tasks, status.tasks.total)
         self.enforcement = Enforcement.worst([self.enforcement, status.network_policy])
         self.agent_version = self.agent_version or status.agent_version
         if status.model:
             self.spend += status.model.spend
             self.lost_seconds = (self.lost_seconds or 0.0) + status.model.lost_seconds
         for condition in (WAITING, FAILED, COMPLETE):
-            why = holding(status.conditions, condition)
-            if why and (condition != COMPLETE or why.reason == MEASURED_IN_PART):
-                self.first[condition] = min((name, why), self.first.get(condition, (name, why)))
-                if condition == FAILED and why.reason in FATAL_AT_FIRST:
-                    self.fatal = self.fatal or why
-                if why.reason == Cause.OUT_OF_CREDIT:
-                    self.out_of_credit = why
+            reason = reason_if_true(status.conditions, condition)
+            if reason and (condition != COMPLETE or reason.code == MEASURED_IN_PART):
+                self.first[condition] = min((name, reason), self.first.get(condition, (name, reason)))
+                if condition == FAILED and reason.code in FATAL_BEFORE_FIRST_SUCCESS:
+                    self.fatal = self.fatal or reason
+                if reason.code == Cause.OUT_OF_CREDIT:
+                    self.out_of_credit = reason
 
-    def example_of(self, condition: str) -> Why | None:
-        name, why = self.first.get(condition, ("", None))
-        return why and Why(why.reason, f"trial {name}: {why.message}")
+    def example_of(self, condition: str) -> Reason | None:
+        name, reason = self.first.get(condition, ("", None))
+        return reason and Reason(reason.code, f"trial {name}: {reason.message}")
 
     @property
     def model_use(self) -> ModelUse | None:
@@ -81,60 +92,60 @@ class Sums:
 class TrialIndex:
     def __init__(self) -> None:
         self.finished: set[str] = set()
-        self.unread: dict[str, None] = {}  # finished, with a journal that the results lack
-        self.going: dict[str, Object] = {}
-        self.statuses: dict[str, TrialStatus] = {}  # of those that are going
-        self.of_finished = Sums()
+        self.unread: dict[str, None] = {}  # finished trials whose journals are not yet in the results
+        self.unfinished: dict[str, Object] = {}
+        self.statuses: dict[str, TrialStatus] = {}  # of the unfinished trials
+        self.finished_totals = TrialTotals()
         self.any_has_worked = False
-        self._last_to_end: dict[str, TrialStatus] = {}
+        self._last_ended: dict[str, TrialStatus] = {}
 
     def __contains__(self, trial: str) -> bool:
-        return trial in self.finished or trial in self.going
+        return trial in self.finished or trial in self.unfinished
 
     def __len__(self) -> int:
-        return len(self.finished) + len(self.going)
+        return len(self.finished) + len(self.unfinished)
 
-    def update(self, unfinished: Iterable[Object]) -> None:
-        """Takes every trial that is not yet among `finished`."""
-        going, statuses, self.going, self.statuses = self.going, self.statuses, {}, {}
-        for trial in unfinished:
+    def update(self, trials: Iterable[Object]) -> None:
+        """Replaces the unfinished trials. Pass every trial that is not yet in `finished`."""
+        previous, statuses, self.unfinished, self.statuses = self.unfinished, self.statuses, {}, {}
+        for trial in trials:
             name = key_of(trial).name
-            if going.get(name) is trial:
-                self.going[name], self.statuses[name] = trial, statuses[name]
+            if previous.get(name) is trial:
+                self.unfinished[name], self.statuses[name] = trial, statuses[name]
             else:
                 self.add(trial)
 
     def add(self, trial: Object) -> None:
         name, status = key_of(trial).name, TrialStatus.model_validate(trial.get("status", {}))
         if not status.phase.is_final:
-            self.going[name], self.statuses[name] = trial, status
+            self.unfinished[name], self.statuses[name] = trial, status
             return
-        self.going.pop(name, None)
+        self.unfinished.pop(name, None)
         self.statuses.pop(name, None)
         self.finished.add(name)
         self.unread[name] = None
-        self.of_finished.add(name, status)
-        # A reused trial has no node of this run.
+        self.finished_totals.add(name, status)
+        # A reused trial has no node, and proves nothing about this run's set-up.
         self.any_has_worked |= status.phase is Phase.SUCCEEDED and status.node is not None
-        ended = [*self._last_to_end.items(), (name, status)]
-        self._last_to_end = dict(sorted(ended, key=lambda it: ended_at(it[1]))[-STREAK:])
+        ended = [*self._last_ended.items(), (name, status)]
+        self._last_ended = dict(sorted(ended, key=lambda it: ended_at(it[1]))[-MAX_FAILURES_IN_A_ROW:])
 
-    def sums(self) -> Sums:
-        sums = deepcopy(self.of_finished)
+    def trial_totals(self) -> TrialTotals:
+        trial_totals = deepcopy(self.finished_totals)
         for name, status in self.statuses.items():
-            sums.add(name, status)
-        sums.ahead = len(self.ahead)
-        return sums
+            trial_totals.add(name, status)
+        trial_totals.queued = len(self.queued)
+        return trial_totals
 
-    def losing_streak(self) -> Why | None:
-        return losing_streak(self._last_to_end | self.statuses, self.created)
+    def repeated_failure(self) -> Reason | None:
+        return repeated_failure(self._last_ended | self.statuses, self.created)
 
     @property
-    def ahead(self) -> list[str]:
-        """Those that wait for a turn, oldest first."""
-        names = (name for name, it in self.going.items() if PREWARMED_LABEL in it["metadata"]["labels"])
+    def queued(self) -> list[str]:
+        """The trials that exist and still wait for their turn, oldest first."""
+        names = (name for name, it in self.unfinished.items() if PREWARMED_LABEL in it["metadata"]["labels"])
         return sorted(names, key=self.created.__getitem__)
 
     @property
     def created(self) -> Mapping[str, str]:
-        return {name: it["metadata"]["creationTimestamp"] for name, it in self.going.items()}
+        return {name: it["metadata"]["creationTimestamp"] for name, it in self.unfinished.items()}

@@ -1,1 +1,1 @@
-"""Drives a BenchmarkTrial. Its stored journal is its state, so it can resume at any point."""
+"""Drives a BenchmarkTrial. Its stored journal is its only state, so it can resume anywhere. See driver.py."""

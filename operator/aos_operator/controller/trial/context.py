@@ -1,4 +1,4 @@
-"""Which trial this is, and what it runs with."""
+"""`Trial`: a trial's identity and dependencies, which every part of its driver is given."""
 
 import asyncio
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.controller.kube.objects import Key, Object, key_of
 from aos_operator.controller.manifests import labels_for
 from aos_operator.controller.metrics.totals import RunTotals
-from aos_operator.controller.pods.factory import PodMaker
+from aos_operator.controller.pods.factory import PodFactory
 from aos_operator.controller.services import Services
-from aos_operator.controller.trial.faults import FATAL_AT_FIRST
+from aos_operator.controller.trial.faults import FATAL_BEFORE_FIRST_SUCCESS
 from aos_operator.controller.trial.run_state import RunState
 from aos_operator.planning import assignment
 from aos_operator.planning.plan import RunPlan, tier_of
@@ -31,16 +31,16 @@ class Trial:
     plan: RunPlan
     suite_digest: str
     store_keys: RunKeys
-    run: Object
-    object: Object
+    run: Object  # the BenchmarkRun
+    object: Object  # the BenchmarkTrial, as it was when the driver started
     spec: TrialSpec
     state: RunState
-    pods: PodMaker
+    pods: PodFactory
     totals: RunTotals
     regrades: StoredRun | None  # the run of grading.outputsFrom
-    reuses: Sequence[StoredRun]  # those that may have this trial already
-    # Held for each write of status, since a write may outlive the try or the driver that began it.
-    writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    reuses: Sequence[StoredRun]  # earlier runs from which this trial's result may be copied
+    # Held for each status write, since a write may outlive the try or the driver that began it.
+    status_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @cached_property
     def key(self) -> Key:
@@ -57,6 +57,7 @@ class Trial:
 
     @property
     def is_external(self) -> bool:
+        """Whether this is a stream whose tasks come from TaskArrivals that users create."""
         return self.spec.setting is Setting.STREAM and self.plan.is_external and not self.regrades
 
     def status(self) -> TrialStatus:
@@ -65,31 +66,32 @@ class Trial:
         )
 
     def is_fatal(self, reason: str) -> bool:
-        """Whether a fault shows that the run's spec is wrong, because that step has never worked in it."""
+        """Whether a fault shows that the spec is wrong, because that step has never worked in this run."""
         if reason == Cause.MODEL_REFUSED:
             return not self.state.model_has_answered
         # The agent's set-up may fail in one task's image and work in the others.
         if reason == Cause.AGENT_UNUSABLE and self.plan.has_several_images:
             return False
-        return reason in FATAL_AT_FIRST and not self.state.set_up_has_worked
+        return reason in FATAL_BEFORE_FIRST_SUCCESS and not self.state.setup_has_worked
 
     def labels(self, task: str | None = None) -> dict[str, str]:
         return labels_for(self.key.name, self.spec, task)
 
     def scheduled(self, task: str, due: float, *, at: float = 0, arrival: str = "") -> Scheduled:
         reserves = self.plan.sandbox_size(task) if self.is_quota_stream else ZERO_SIZE
-        is_told = self.plan.follows_isolated(self.spec)
-        expected = self.state.expected.get((task, self.spec.attempt)) if is_told else None
+        uses_isolated = self.plan.follows_isolated(self.spec)
+        expected = self.state.expected.get((task, self.spec.attempt)) if uses_isolated else None
         return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival, expected=expected)
 
     def offer(self, task: TaskRecord) -> Offer:
         return assignment.build_offer(self.plan, task.id, self.spec.attempt, task.due, task.expected)
 
     def begin(self, task: str) -> Begin:
-        probe_model = not self.state.set_up_has_worked
+        probe_model = not self.state.setup_has_worked
         return assignment.build_begin(self.plan, self.spec, task, probe_model=probe_model)
 
     def opening_events(self, retry: int, earlier: Earlier) -> list[Event]:
+        """Returns the first events of a new try: its header and, unless External, its tasks' schedule."""
         prompt = assignment.policy_prompt(self.plan, self.spec.policy)
         header = Opened(
             at=0,

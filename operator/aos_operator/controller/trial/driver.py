@@ -1,4 +1,8 @@
-"""Takes a trial through its tries to a final phase."""
+"""The driver: one asyncio task per trial, which takes it through its tries to a final phase.
+
+A try runs the agent (single_pod.py or quota_stream.py), grades what is left (grading.py) and checks that the
+result is valid (validity.py). Meanwhile publisher.py stores the journal and shows it as status.
+"""
 
 import asyncio
 import time
@@ -10,18 +14,18 @@ import structlog
 from aos_operator.api.names import TRIAL_LABEL
 from aos_operator.api.status import Phase
 from aos_operator.api.units import parse_duration
-from aos_operator.controller.conditions import Why, conditions_for
+from aos_operator.controller.conditions import Reason, conditions_for
 from aos_operator.controller.kube.client import ApiError, is_namespace_deleted
 from aos_operator.controller.kube.objects import PODS, RUNS, TRIALS, key_of, timestamp
-from aos_operator.controller.kube.work_queue import log_failure, pause_after
+from aos_operator.controller.kube.work_queue import backoff_seconds, log_failure
 from aos_operator.controller.trial.context import Trial
-from aos_operator.controller.trial.external_arrivals import settle_remaining_arrivals, take_in_arrivals
+from aos_operator.controller.trial.external_arrivals import end_remaining_arrivals, schedule_arrivals
 from aos_operator.controller.trial.faults import (
-    FATAL_AT_FIRST,
+    FATAL_BEFORE_FIRST_SUCCESS,
     OPERATOR_ERROR,
     InfrastructureError,
-    gives_up,
     is_outage,
+    should_give_up,
 )
 from aos_operator.controller.trial.grading import grade_controls, grade_separately
 from aos_operator.controller.trial.journal import TrialJournal
@@ -30,8 +34,8 @@ from aos_operator.controller.trial.quota_stream import QuotaStream, release_mach
 from aos_operator.controller.trial.single_pod import SinglePodTrial
 from aos_operator.controller.trial.validity import (
     check_endpoint,
-    check_left_out,
-    out_of_credit,
+    check_exclusions,
+    find_credit_error,
     tasks_lost_to_endpoint,
 )
 from aos_operator.stream.events import Aborted, Finished
@@ -41,8 +45,8 @@ from aos_operator.stream.terms import PAUSE_CAUSES, Cause, MemoryOverrun, Sharin
 from aos_operator.stream.text import one_line
 from aos_operator.timing import first_of, unwrap_group
 
-_HEALTH_CHECK_SECONDS = 1.0
-# An error that comes after this much work is counted as the first again.
+_VALIDITY_CHECK_SECONDS = 1.0
+# An error after this long without one resets the count of failures.
 _RECOVERED_SECONDS = 120.0
 _CANCELLED = "the run was cancelled"
 
@@ -50,15 +54,19 @@ log = structlog.get_logger(__name__)
 
 
 async def drive(trial: Trial) -> None:
-    """After an error it starts over from the stored journal, as after a restart, until `gives_up`."""
+    """Runs a trial to its end.
+
+    After an error of the operator's own it starts over from the stored journal, as after a restart, until
+    `should_give_up` says to end the trial.
+    """
     structlog.contextvars.bind_contextvars(trial=trial.key.name)
-    patience = parse_duration(trial.services.settings.sandbox.orphan_grace)
+    timeout = parse_duration(trial.services.settings.sandbox.orphan_grace)
     failures, failing_since = 0, 0.0
-    verdict: Why | None = None
+    final_reason: Reason | None = None
     while True:
-        began = time.monotonic()
+        started = time.monotonic()
         try:
-            await (_end_early(trial, verdict) if verdict else _run_tries(trial))
+            await (_end_early(trial, final_reason) if final_reason else _run_tries(trial))
             return
         except Exception as raised:
             error, now = unwrap_group(raised), time.monotonic()
@@ -66,34 +74,34 @@ async def drive(trial: Trial) -> None:
                 log.info("trial stopped, since its namespace is being deleted")
                 return
             log_failure("trial interrupted", error)
-            trial.services.own_metrics.interruptions.inc()
-        if not (failures or verdict) or now - began > _RECOVERED_SECONDS:
+            trial.services.operator_metrics.interruptions.inc()
+        if not (failures or final_reason) or now - started > _RECOVERED_SECONDS:
             failures, failing_since = 0, now
         failures += 1
-        why = Why(OPERATOR_ERROR, one_line(str(error) or repr(error)))
+        reason = Reason(OPERATOR_ERROR, one_line(str(error) or repr(error)))
         is_cancelled = trial.state.controls.is_cancelled
-        if is_cancelled or gives_up(error, failures, now - failing_since, patience):
-            why = Why(Cause.CANCELLED.value, _CANCELLED) if is_cancelled else why
-            if verdict is None:
-                verdict, failures = why, 0
+        if is_cancelled or should_give_up(error, failures, now - failing_since, timeout):
+            reason = Reason(Cause.CANCELLED.value, _CANCELLED) if is_cancelled else reason
+            if final_reason is None:
+                final_reason, failures = reason, 0
                 continue
-            # Not even its end can be stored, so only its status shows it.
-            if await _show(trial, Phase.CANCELLED if is_cancelled else Phase.FAILED, verdict):
+            # The ending cannot be stored either, so it is written to the status alone.
+            if await _write_status(trial, Phase.CANCELLED if is_cancelled else Phase.FAILED, final_reason):
                 return
-            await asyncio.sleep(pause_after(failures))
+            await asyncio.sleep(backoff_seconds(failures))
         else:
-            await _show(trial, trial.status().phase, why)
-            await _pause_unless_cancelled(trial, pause_after(failures))
+            await _write_status(trial, trial.status().phase, reason)
+            await _sleep_unless_cancelled(trial, backoff_seconds(failures))
 
 
-async def _pause_unless_cancelled(trial: Trial, pause: float) -> None:
-    until = time.monotonic() + pause
-    while not trial.state.controls.is_cancelled and (left := until - time.monotonic()) > 0:
-        await trial.state.changed.wait(left)
+async def _sleep_unless_cancelled(trial: Trial, delay: float) -> None:
+    until = time.monotonic() + delay
+    while not trial.state.controls.is_cancelled and (remaining := until - time.monotonic()) > 0:
+        await trial.state.changed.wait(remaining)
 
 
-async def _end_early(trial: Trial, why: Why) -> None:
-    """Deletes the trial's pods, and ends it in a try of its own unless it already has its result."""
+async def _end_early(trial: Trial, reason: Reason) -> None:
+    """Deletes the trial's pods, and journals its abort in a new try, unless it already has its result."""
     await _delete_pods(trial)
     try:
         journal = await TrialJournal.resume(trial)
@@ -103,9 +111,9 @@ async def _end_early(trial: Trial, why: Why) -> None:
         journal = None
     if journal is None or not journal.record.has_finished:
         journal = await TrialJournal.after_unusable_try(trial)
-        journal.add(ending := Aborted(at=0, reason=why.reason, message=why.message, final=True))
+        journal.add(ending := Aborted(at=0, reason=reason.code, message=reason.message, final=True))
         await journal.commit()
-        await _announce(trial, ending)
+        await _report_ending(trial, ending)
     await _run_try(trial, journal)
 
 
@@ -117,9 +125,10 @@ async def _run_tries(trial: Trial) -> None:
 
 
 async def _await_next_try(trial: Trial, journal: TrialJournal, ending: Aborted) -> None:
+    """Waits out the retry delay, or for a paused try waits until the run can pay again."""
     state, is_paused = trial.state, ending.reason in PAUSE_CAUSES
     if not is_paused:
-        await _pause_unless_cancelled(trial, trial.services.settings.retry_pause(journal.faults))
+        await _sleep_unless_cancelled(trial, trial.services.settings.retry_delay(journal.faults))
     while not state.controls.is_cancelled and (
         state.decisions.is_out_of_money
         or (is_paused and (trial.key.name, journal.retry) not in state.decisions.resumed)
@@ -128,49 +137,51 @@ async def _await_next_try(trial: Trial, journal: TrialJournal, ending: Aborted) 
 
 
 async def _run_try(trial: Trial, journal: TrialJournal) -> Finished | Aborted:
+    """Runs or resumes one try, stores its ending, cleans up, and writes its last status."""
     publisher, ending = Publisher(trial, journal), journal.record.ending
     if ending is None:
         log.info("try running", retry=journal.retry)
         try:
-            ending = await _measure(trial, journal, publisher)
-            if unpaid := out_of_credit(journal.record, ending):
-                await _suspend_run(trial, unpaid)
+            ending = await _execute_try(trial, journal, publisher)
+            if credit_error := find_credit_error(journal.record, ending):
+                await _suspend_run(trial, credit_error)
             journal.add(ending)
         finally:
-            # Also when the run is deleted or the operator stops: results outlive both.
+            # Commit even if the run is deleted or the operator stops, since results outlive both.
             await journal.commit()
-        await _announce(trial, ending)
+        await _report_ending(trial, ending)
     trial.totals.add_ended(journal.record.header, journal.tally.counts())
-    await _clear_away(trial, journal.record)
+    await _clean_up(trial, journal.record)
     await publisher.publish()
     return ending
 
 
-async def _measure(trial: Trial, journal: TrialJournal, publisher: Publisher) -> Finished | Aborted:
+async def _execute_try(trial: Trial, journal: TrialJournal, publisher: Publisher) -> Finished | Aborted:
+    """Runs the agent and the graders, and returns the event that ends the try."""
     record = journal.record
     runner = QuotaStream(trial, journal) if trial.is_quota_stream else SinglePodTrial(trial, journal)
-    intake = [take_in_arrivals(trial, journal, runner.take)] if trial.is_external else []
+    intake = [schedule_arrivals(trial, journal, runner.add_event)] if trial.is_external else []
 
     async def run_to_the_end() -> None:
         if not trial.regrades and not record.header.reused:
             await runner.run()
         if trial.is_external:
-            await settle_remaining_arrivals(journal)
-        _check_health(trial, journal, has_ended=True)
+            await end_remaining_arrivals(journal)
+        _check_validity(trial, journal, has_ended=True)
         if any(task.grade is None for task in record.tasks.values()):
             await trial.state.await_turn(trial.key.name)
         await grade_separately(trial, journal)
         await grade_controls(trial, journal)
 
-    async def watch_health() -> None:
+    async def watch_validity() -> None:
         while True:
             if trial.state.controls.is_cancelled:
                 raise InfrastructureError(Cause.CANCELLED, _CANCELLED)
-            _check_health(trial, journal, has_ended=False)
-            await asyncio.sleep(_HEALTH_CHECK_SECONDS)
+            _check_validity(trial, journal, has_ended=False)
+            await asyncio.sleep(_VALIDITY_CHECK_SECONDS)
 
     try:
-        await first_of(*intake, run_to_the_end(), publisher.keep_current(), watch_health())
+        await first_of(*intake, run_to_the_end(), publisher.keep_current(), watch_validity())
     except Exception as error:
         if not isinstance(fault := unwrap_group(error), InfrastructureError):
             raise
@@ -178,7 +189,8 @@ async def _measure(trial: Trial, journal: TrialJournal, publisher: Publisher) ->
     return Finished(at=record.latest)
 
 
-def _check_health(trial: Trial, journal: TrialJournal, *, has_ended: bool) -> None:
+def _check_validity(trial: Trial, journal: TrialJournal, *, has_ended: bool) -> None:
+    """Raises InfrastructureError if the try has become invalid, and excludes tasks lost to the endpoint."""
     record = journal.record
     if not record.is_measured and record.header.machine.memory_overrun is MemoryOverrun.FORFEIT:
         message = "the sandbox cannot read its cgroup, so Forfeit cannot be applied; use memoryOverrun: Kill"
@@ -193,7 +205,7 @@ def _check_health(trial: Trial, journal: TrialJournal, *, has_ended: bool) -> No
         check_endpoint(record, model.max_lost_percent, model_has_answered=trial.state.model_has_answered)
         for event in tasks_lost_to_endpoint(record, model.max_lost_percent):
             journal.add(event)
-    check_left_out(record, is_last_try=_is_last_try(trial, record), has_ended=has_ended)
+    check_exclusions(record, is_last_try=_is_last_try(trial, record), has_ended=has_ended)
 
 
 def _is_last_try(trial: Trial, record: TrialRecord) -> bool:
@@ -201,44 +213,45 @@ def _is_last_try(trial: Trial, record: TrialRecord) -> bool:
 
 
 def _abort(trial: Trial, record: TrialRecord, fault: InfrastructureError) -> Aborted:
+    """Returns the event that aborts a try, which is final if no retry is left or none would help."""
     reason = fault.reason
-    if reason in FATAL_AT_FIRST and not trial.is_fatal(reason):
+    if reason in FATAL_BEFORE_FIRST_SUCCESS and not trial.is_fatal(reason):
         reason = (Cause.MODEL_ERROR if reason == Cause.MODEL_REFUSED else Cause.SANDBOX_UNUSABLE).value
     out_of_tries = reason not in PAUSE_CAUSES and _is_last_try(trial, record)
     return Aborted(
         at=record.latest,
         reason=reason,
         message=str(fault),
-        final=out_of_tries or reason in (*FATAL_AT_FIRST, Cause.CANCELLED),
+        final=out_of_tries or reason in (*FATAL_BEFORE_FIRST_SUCCESS, Cause.CANCELLED),
     )
 
 
-async def _clear_away(trial: Trial, record: TrialRecord) -> None:
+async def _clean_up(trial: Trial, record: TrialRecord) -> None:
     if isinstance(record.ending, Aborted):
         may_keep = trial.plan.spec.keep_sandbox and record.ending.final and not trial.is_quota_stream
-        # In any other pod an agent may still be at work.
+        # Keep only pods that have ended, since an agent may still be running in any other.
         await _delete_pods(
-            trial, but=[name for name, pod in record.pods.items() if may_keep and (pod.lost or pod.finished)]
+            trial, keep=[name for name, pod in record.pods.items() if may_keep and (pod.lost or pod.finished)]
         )
     if trial.is_quota_stream:
         await release_machine(trial)
 
 
-async def _delete_pods(trial: Trial, but: Collection[str] = ()) -> None:
+async def _delete_pods(trial: Trial, keep: Collection[str] = ()) -> None:
     kube = trial.services.kube
     for pod in await kube.list_all(PODS, trial.key.namespace, f"{TRIAL_LABEL}={trial.key.name}"):
-        if key_of(pod).name not in but:
+        if key_of(pod).name not in keep:
             await kube.delete(PODS, key_of(pod))
 
 
-async def _suspend_run(trial: Trial, why: str) -> None:
-    """The user resumes the run by clearing spec.suspend, once the account has credit again."""
+async def _suspend_run(trial: Trial, reason: str) -> None:
+    """Suspends a run whose account is out of credit. The user resumes it by clearing spec.suspend."""
     services = trial.services
     services.caches.runs.put(await services.kube.patch(RUNS, key_of(trial.run), {"spec": {"suspend": True}}))
-    await services.kube.announce(trial.run, Cause.OUT_OF_CREDIT.value, why, warning=True)
+    await services.kube.emit_event(trial.run, Cause.OUT_OF_CREDIT.value, reason, warning=True)
 
 
-async def _announce(trial: Trial, ending: Finished | Aborted) -> None:
+async def _report_ending(trial: Trial, ending: Finished | Aborted) -> None:
     if isinstance(ending, Finished):
         log.info("trial finished")
         return
@@ -246,14 +259,20 @@ async def _announce(trial: Trial, ending: Finished | Aborted) -> None:
     if ending.reason in (*PAUSE_CAUSES, Cause.CANCELLED):
         return
     reason = "TrialLost" if ending.final else "TrialRetried"
-    await trial.services.kube.announce(trial.run, reason, f"{trial.key.name}: {ending.message}", warning=True)
+    await trial.services.kube.emit_event(
+        trial.run, reason, f"{trial.key.name}: {ending.message}", warning=True
+    )
 
 
-async def _show(trial: Trial, phase: Phase, why: Why) -> bool:
-    """Writes a status that no journal backs. Returns whether the API server took it."""
-    conditions = conditions_for(phase, why, trial.status().conditions, 1, timestamp(time.time()))
-    patch = {"phase": phase.value, "message": why.message, "conditions": [it.to_json() for it in conditions]}
-    async with trial.writing:
+async def _write_status(trial: Trial, phase: Phase, reason: Reason) -> bool:
+    """Writes a status that is not derived from a journal. Returns whether the API server accepted it."""
+    conditions = conditions_for(phase, reason, trial.status().conditions, 1, timestamp(time.time()))
+    patch = {
+        "phase": phase.value,
+        "message": reason.message,
+        "conditions": [it.to_json() for it in conditions],
+    }
+    async with trial.status_lock:
         with suppress(ApiError):
             trial.services.caches.trials.put(await trial.services.kube.patch_status(TRIALS, trial.key, patch))
             return True

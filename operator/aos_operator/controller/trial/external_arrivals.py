@@ -1,4 +1,4 @@
-"""TaskArrivals that users create: those that join the stream, and those that cannot."""
+"""Handles TaskArrivals that users create: adds valid ones to the stream, and rejects the others."""
 
 import time
 from collections.abc import Callable, Collection
@@ -21,59 +21,65 @@ from aos_operator.stream.terms import Grade, Outcome, TaskPhase
 from aos_operator.stream.text import one_line
 
 TOO_LATE = "it came after the stream had ended"
-_LOOK_AGAIN = 0.5
+_POLL_SECONDS = 0.5
 
 log = structlog.get_logger(__name__)
 
 
-async def refuse(services: Services, arrival: Object, why: str) -> None:
-    """One wrong arrival must not end a run that has gone on for hours. It is marked and does not count."""
+async def reject_arrival(services: Services, arrival: Object, reason: str) -> None:
+    """Marks an arrival as Cancelled, so that it does not count. One wrong arrival must not end a long run."""
     status = ArrivalStatus(
         phase=TaskPhase.FINISHED,
         outcome=Outcome.CANCELLED,
         grade=Grade.NOT_GRADED,
-        message=one_line(f"refused: {why}"),
+        message=one_line(f"refused: {reason}"),
     )
     if written := await services.kube.patch_status(
-        ARRIVALS, key_of(arrival), status.to_merge_patch(), seen=arrival
+        ARRIVALS, key_of(arrival), status.to_merge_patch(), if_unchanged=arrival
     ):
         services.caches.user_arrivals.put(written)
-        log.warning("arrival refused", arrival=key_of(arrival).name, task=arrival["spec"]["task"], why=why)
-        await services.kube.announce(arrival, "Refused", why, warning=True)
+        log.warning(
+            "arrival refused", arrival=key_of(arrival).name, task=arrival["spec"]["task"], reason=reason
+        )
+        await services.kube.emit_event(arrival, "Refused", reason, warning=True)
 
 
-async def take_in_arrivals(trial: Trial, journal: TrialJournal, take: Callable[[Event], None]) -> None:
+async def schedule_arrivals(trial: Trial, journal: TrialJournal, add_event: Callable[[Event], None]) -> None:
     """Schedules each arrival as it appears, for as long as the trial runs."""
     cache, record = trial.services.caches.user_arrivals, journal.record
     run, allowed = Key(trial.key.namespace, trial.spec.run), set(trial.plan.trial_tasks(trial.spec))
     while True:
-        refusals, latest_due = [], 0.0
+        rejections, latest_due = [], 0.0
         accepted = {(task.arrival, task.id) for task in record.tasks.values()}
         new = [it for it in cache.of_run(run) if (key_of(it).name, it["spec"]["task"]) not in accepted]
-        for arrival in sorted(new, key=_order):
-            spec, unmarked = ArrivalSpec.model_validate(arrival["spec"]), _is_unmarked(arrival)
-            # A later try releases an overdue arrival when the first one did, and not all of them at once.
-            due = max(parse_duration(spec.after), _made_at(arrival, record.header.earlier.clock_origin))
+        for arrival in sorted(new, key=_sort_key):
+            spec, is_not_rejected = ArrivalSpec.model_validate(arrival["spec"]), _is_not_rejected(arrival)
+            # A retry releases an overdue arrival when the first try did, instead of releasing all of them at
+            # once.
+            due = max(parse_duration(spec.after), _created_at(arrival, record.header.earlier.clock_origin))
             now = record.clock_at(time.time())
-            why = _why_refused(spec.task, allowed, record)
-            if why in (None, TOO_LATE) and unmarked:
+            reason = _rejection_reason(spec.task, allowed, record)
+            if reason in (None, TOO_LATE) and is_not_rejected:
                 _check_noticed_in_time(arrival, due, now, record)
-            if why is None:
-                take(trial.scheduled(spec.task, due, at=now, arrival=key_of(arrival).name))
-            elif unmarked:
-                refusals.append((arrival, why))
+            if reason is None:
+                add_event(trial.scheduled(spec.task, due, at=now, arrival=key_of(arrival).name))
+            elif is_not_rejected:
+                rejections.append((arrival, reason))
             latest_due = max(latest_due, due)
-            # Even a refused one ends the stream, which would otherwise idle until its time limit.
+            # Even a rejected last arrival seals the stream, which would otherwise idle until its time limit.
             if spec.last and not record.sealed and _is_open(record):
-                take(Sealed(at=now, last_due=latest_due))
-        for arrival, why in refusals:
-            await refuse(trial.services, arrival, why)
-        # A change may have come while refusals were being written.
-        await cache.changes(run, _LOOK_AGAIN if refusals else None)
+                add_event(Sealed(at=now, last_due=latest_due))
+        for arrival, reason in rejections:
+            await reject_arrival(trial.services, arrival, reason)
+        # Poll after writing rejections, since a change may have been missed meanwhile.
+        await cache.changes(run, _POLL_SECONDS if rejections else None)
 
 
-async def settle_remaining_arrivals(journal: TrialJournal) -> None:
-    """An agent that wrecks its stream must not thereby shed the tasks that were still to come."""
+async def end_remaining_arrivals(journal: TrialJournal) -> None:
+    """Ends the tasks that had not run when the stream closed.
+
+    If the agent caused the close, this waits for the arrivals still to come, so that it cannot shed them.
+    """
     record = journal.record
     closed, limit = record.closed, record.header.time_limit
     assert closed is not None
@@ -90,31 +96,32 @@ async def settle_remaining_arrivals(journal: TrialJournal) -> None:
 
 
 def _is_open(record: TrialRecord) -> bool:
+    """Whether arrivals still count. They do after a close that the agent caused, and then score 0."""
     return record.closed is None or record.closed.reason.is_agents_doing
 
 
-def _is_unmarked(arrival: Object) -> bool:
+def _is_not_rejected(arrival: Object) -> bool:
     return bool(arrival["status"].get("outcome") != Outcome.CANCELLED)
 
 
-def _made_at(arrival: Object, clock_origin: float | None) -> float:
-    """On the clock with that origin; 0 if it was made before."""
-    made = datetime.fromisoformat(arrival["metadata"]["creationTimestamp"]).timestamp()
-    return max(0.0, round(made - clock_origin, 3)) if clock_origin else 0.0
+def _created_at(arrival: Object, clock_origin: float | None) -> float:
+    """Returns when the arrival was created, on the trial's clock. 0 if that was before the clock started."""
+    created = datetime.fromisoformat(arrival["metadata"]["creationTimestamp"]).timestamp()
+    return max(0.0, round(created - clock_origin, 3)) if clock_origin else 0.0
 
 
 def _check_noticed_in_time(arrival: Object, due: float, now: float, record: TrialRecord) -> None:
     until = min(now, record.closed.at if record.closed else record.header.time_limit)
-    delay = until - max(due, _made_at(arrival, record.clock_origin))
+    delay = until - max(due, _created_at(arrival, record.clock_origin))
     check_delay(key_of(arrival).name, delay, record.header.time_limit)
 
 
-def _order(arrival: Object) -> tuple[float, bool, str]:
+def _sort_key(arrival: Object) -> tuple[float, bool, str]:
     spec = arrival["spec"]
     return parse_duration(spec["after"]), spec["last"], key_of(arrival).name
 
 
-def _why_refused(task: str, allowed: Collection[str], record: TrialRecord) -> str | None:
+def _rejection_reason(task: str, allowed: Collection[str], record: TrialRecord) -> str | None:
     if task not in allowed:
         return f"the workload has no task {task!r}{did_you_mean(task, allowed)}"
     if earlier := record.tasks.get(task):

@@ -1,13 +1,16 @@
-"""Whose fault: what a pod's state says about its trial. An agent must never gain from breaking something."""
+"""Decides from a pod's status whether a failure is the infrastructure's or the agent's.
+
+The first makes the try invalid, and the second scores 0. An agent must never gain by breaking something.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
-from aos_operator.controller.conditions import Why
+from aos_operator.controller.conditions import Reason
 from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import Object, is_being_deleted
-from aos_operator.controller.pods.admission import ALTERED, REFUSED
+from aos_operator.controller.pods.admission import POD_ALTERED, POD_REJECTED
 from aos_operator.controller.pods.manifest import BUNDLE, PROCTOR, SANDBOX
 from aos_operator.store.errors import CorruptDataError, StoreError
 from aos_operator.stream.events import Ended, Event, Graded, SandboxLost
@@ -18,33 +21,33 @@ from aos_operator.stream.text import last_line, one_line
 
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
 _PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
-# A registry's answers that no further pull would change.
-_PULL_REFUSED = re.compile("not found|manifest unknown|access denied|unauthorized|forbidden", re.IGNORECASE)
-_KUBELET_IS_BEHIND = "failed to sync"  # its cache of Secrets or of ConfigMaps; it tries again
-# The kubelet's words when the sandbox passes its own limit, as opposed to the node running short. It
-# checks the pod's total first, and that is the sandbox's limit plus the proctor's generous one.
+# Registry responses that another pull would not change.
+_PULL_DENIED = re.compile("not found|manifest unknown|access denied|unauthorized|forbidden", re.IGNORECASE)
+_KUBELET_IS_BEHIND = "failed to sync"  # its cache of Secrets or ConfigMaps is behind; it retries
+# The kubelet's messages when the sandbox exceeds its own storage limit, as opposed to the node running short.
+# It checks the pod's total first, which is the sandbox's limit plus the proctor's generous one.
 _OVER_OWN_STORAGE = re.compile("exceeds the total limit of containers|sandbox exceeded its local ephemeral")
 
 
 # Until set-up has worked once in a run, these mean that its spec is wrong, and no retry would help.
-FATAL_AT_FIRST = (
+FATAL_BEFORE_FIRST_SUCCESS = (
     Cause.AGENT_UNUSABLE,
     Cause.INPUT_MISSING,
     Cause.MODEL_REFUSED,
     Cause.NETWORK_NOT_ENFORCED,
-    REFUSED,
-    ALTERED,
+    POD_REJECTED,
+    POD_ALTERED,
 )
 
 
 # Faults of one task's own image or set-up, which its pod would meet in any try of its stream.
-OF_ONE_TASK = (
-    *(Cause.SANDBOX_UNUSABLE, Cause.AGENT_UNUSABLE, Cause.INPUT_MISSING, REFUSED, ALTERED),
+PERMANENT_TASK_FAULTS = (
+    *(Cause.SANDBOX_UNUSABLE, Cause.AGENT_UNUSABLE, Cause.INPUT_MISSING, POD_REJECTED, POD_ALTERED),
     *(*_PULL_ERRORS, "InvalidImageName", "CreateContainerError", "SandboxDidNotStart"),
 )
 NO_CAPACITY = "NoCapacity"
 OPERATOR_ERROR = "OperatorError"
-# For an error of no known kind, which is most likely a bug.
+# How many times a driver tries after an unexpected error, which is most likely a bug.
 MAX_UNKNOWN_FAILURES = 3
 _INVALID_REQUEST = (
     HTTPStatus.BAD_REQUEST,
@@ -53,29 +56,33 @@ _INVALID_REQUEST = (
 )
 
 
-def gives_up(error: BaseException, failures: int, failing_seconds: float, patience: float) -> bool:
-    """Whether a driver should end its trial. An outage is waited out for as long as pods keep results."""
+def should_give_up(error: BaseException, failures: int, failing_seconds: float, timeout: float) -> bool:
+    """Whether a driver should end its trial after an error.
+
+    An outage is waited out for `timeout`, which is as long as pods keep their results.
+    """
     if is_outage(error):
-        return failing_seconds > patience
+        return failing_seconds > timeout
     return isinstance(error, CorruptDataError) or failures >= MAX_UNKNOWN_FAILURES
 
 
 def is_outage(error: BaseException) -> bool:
+    """Whether an error is a failure of the API server, the store or the network that may pass."""
     if isinstance(error, ApiError):
         return error.status not in _INVALID_REQUEST
     return isinstance(error, StoreError | OSError) and not isinstance(error, CorruptDataError)
 
 
 class InfrastructureError(Exception):
-    """Not the agent's doing. The try is void, and the trial starts again."""
+    """A failure that the agent did not cause. The try is invalid, and the trial may be run again."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(one_line(message))
         self.reason = str(reason)
 
 
-class SandboxRuinedError(Exception):
-    """The agent's doing. What is not yet graded scores 0, and nothing is retried."""
+class SandboxDestroyedError(Exception):
+    """The agent destroyed its sandbox. Ungraded tasks score 0, and nothing is retried."""
 
     def __init__(self, outcome: Outcome, message: str) -> None:
         super().__init__(one_line(message))
@@ -83,7 +90,10 @@ class SandboxRuinedError(Exception):
 
 
 def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_secret: str = "") -> Object:
-    """Raises if the pod is past saving. Once the proctor is linked, it reports the sandbox's end itself."""
+    """Returns the pod, or raises if it has failed for good.
+
+    `linked` means that the proctor has sent events. From then on it reports the sandbox's end itself.
+    """
     if pod is None or is_being_deleted(pod):
         raise InfrastructureError("PodDeleted", "the sandbox's pod was deleted")
     status = pod.get("status", {})
@@ -92,19 +102,19 @@ def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_se
         and status.get("reason") == "Evicted"
         and _OVER_OWN_STORAGE.search(status.get("message", ""))
     ):
-        raise SandboxRuinedError(Outcome.OUT_OF_DISK, "the sandbox wrote more than machine.storage")
+        raise SandboxDestroyedError(Outcome.OUT_OF_DISK, "the sandbox wrote more than machine.storage")
     if status.get("reason"):
         raise InfrastructureError(
             status["reason"], f"the pod failed: {status.get('message', status['reason'])}"
         )
     if disruption := _condition(pod, "DisruptionTarget", "True"):
-        raise InfrastructureError(disruption.reason, f"the pod was disrupted: {disruption.message}")
-    if (copy := _state(pod, BUNDLE).get("terminated")) and copy["exitCode"] != 0:
+        raise InfrastructureError(disruption.code, f"the pod was disrupted: {disruption.message}")
+    if (bundle_copy := _container_state(pod, BUNDLE).get("terminated")) and bundle_copy["exitCode"] != 0:
         raise InfrastructureError(
-            Cause.AGENT_UNUSABLE, f"copying /opt/agent from agent.image {_ending(copy)}"
+            Cause.AGENT_UNUSABLE, f"copying /opt/agent from agent.image {_describe_exit(bundle_copy)}"
         )
     for name in (BUNDLE, PROCTOR, SANDBOX):
-        waiting = _state(pod, name).get("waiting")
+        waiting = _container_state(pod, name).get("waiting")
         if waiting and (_KUBELET_IS_BEHIND in waiting.get("message", "") or _is_retrying_pull(waiting)):
             continue
         if name == PROCTOR and waiting and waiting.get("reason") == "CreateContainerConfigError":
@@ -113,28 +123,33 @@ def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_se
             raise InfrastructureError(
                 waiting["reason"], f"the {name} cannot start: {waiting.get('message', '')}"
             )
-    if ended := _state(pod, PROCTOR).get("terminated"):
-        raise InfrastructureError("ProctorDied", f"the proctor {_ending(ended)}")
-    if not linked and (ended := _state(pod, SANDBOX).get("terminated")):
+    if ended := _container_state(pod, PROCTOR).get("terminated"):
+        raise InfrastructureError("ProctorDied", f"the proctor {_describe_exit(ended)}")
+    if not linked and (ended := _container_state(pod, SANDBOX).get("terminated")):
         advice = "its image needs /bin/sh, and an entrypoint that runs its arguments"
-        raise InfrastructureError("SandboxDidNotStart", f"the sandbox {_ending(ended)} ({advice})")
+        raise InfrastructureError("SandboxDidNotStart", f"the sandbox {_describe_exit(ended)} ({advice})")
     return pod
 
 
-def failing_pull(pod: Object) -> Why | None:
-    """A pull error that the kubelet will retry."""
+def failing_pull(pod: Object) -> Reason | None:
+    """Returns an image pull error that the kubelet will retry, if there is one."""
     for name in (BUNDLE, PROCTOR, SANDBOX):
-        if _is_retrying_pull(waiting := _state(pod, name).get("waiting", {})):
-            return Why(waiting["reason"], one_line(f"the {name} cannot start: {waiting.get('message', '')}"))
+        if _is_retrying_pull(waiting := _container_state(pod, name).get("waiting", {})):
+            return Reason(
+                waiting["reason"], one_line(f"the {name} cannot start: {waiting.get('message', '')}")
+            )
     return None
 
 
 def _is_retrying_pull(waiting: Object) -> bool:
-    return waiting.get("reason") in _PULL_ERRORS and not _PULL_REFUSED.search(waiting.get("message", ""))
+    return waiting.get("reason") in _PULL_ERRORS and not _PULL_DENIED.search(waiting.get("message", ""))
 
 
 def _missing_secret(message: str, model_secret: str) -> InfrastructureError:
-    """The kubelet says `secret "NAME" not found`, or that a key is not `in Secret NAMESPACE/NAME`."""
+    """Works out which setting names the missing Secret.
+
+    The kubelet says `secret "NAME" not found`, or that a key is not `in Secret NAMESPACE/NAME`.
+    """
     if model_secret and (f'secret "{model_secret}"' in message or message.endswith(f"/{model_secret}")):
         return InfrastructureError(Cause.MODEL_REFUSED, f"model.keySecretRef: {message}")
     return InfrastructureError(Cause.INPUT_MISSING, f"grading.envFrom or grading.judge: {message}")
@@ -142,21 +157,21 @@ def _missing_secret(message: str, model_secret: str) -> InfrastructureError:
 
 def blame_for_loss(
     pod: Object, loss: SandboxLost, *, agent_has_run: bool
-) -> InfrastructureError | SandboxRuinedError:
-    """For a pod that passes `check_pod`: nothing outside it explains the loss."""
+) -> InfrastructureError | SandboxDestroyedError:
+    """Decides who caused the loss of a sandbox. Its pod passed `check_pod`, so no outside cause shows."""
     if not agent_has_run:
         return InfrastructureError(Cause.SANDBOX_UNUSABLE, f"before any agent had run, {loss.message}")
-    if _state(pod, SANDBOX).get("terminated", {}).get("reason") == "OOMKilled":
-        return SandboxRuinedError(
+    if _container_state(pod, SANDBOX).get("terminated", {}).get("reason") == "OOMKilled":
+        return SandboxDestroyedError(
             Outcome.OUT_OF_MEMORY, "the kernel killed the whole sandbox at its memory limit"
         )
-    return SandboxRuinedError(Outcome.SANDBOX_BROKEN, loss.message)
+    return SandboxDestroyedError(Outcome.SANDBOX_BROKEN, loss.message)
 
 
 def forfeits(
-    tasks: Iterable[TaskRecord], ruin: SandboxRuinedError, at: float, *, grading: bool
+    tasks: Iterable[TaskRecord], destruction: SandboxDestroyedError, at: float, *, grading: bool
 ) -> Iterator[Event]:
-    """The sandbox's files are gone, so even a task that had ended cannot be graded."""
+    """Yields the results of a destroyed sandbox's tasks. Its files are gone, so none can be graded."""
     for task in tasks:
         if task.grade is not None:
             continue
@@ -164,48 +179,52 @@ def forfeits(
             yield never_started(task.id, at, CloseReason.SANDBOX_LOST)
         elif grading:
             yield Graded(
-                at=at, task=task.id, grade=Grade.GRADER_ERROR, reward=None, message=f"during grading, {ruin}"
+                at=at,
+                task=task.id,
+                grade=Grade.GRADER_ERROR,
+                reward=None,
+                message=f"during grading, {destruction}",
             )
         else:
             if task.ended is None:
-                yield Ended(at=at, task=task.id, outcome=ruin.outcome, message="")
+                yield Ended(at=at, task=task.id, outcome=destruction.outcome, message="")
             yield Graded(
                 at=at,
                 task=task.id,
                 grade=Grade.NOT_GRADED,
                 reward=0.0,
-                message=str(ruin),
-                outcome=ruin.outcome,
+                message=str(destruction),
+                outcome=destruction.outcome,
             )
 
 
-def why_unscheduled(pod: Object) -> Why | None:
+def unscheduled_reason(pod: Object) -> Reason | None:
     return _condition(pod, "PodScheduled", "False")
 
 
 def sandbox_is_running(pod: Object) -> bool:
-    return "running" in _state(pod, SANDBOX)
+    return "running" in _container_state(pod, SANDBOX)
 
 
 def sandbox_has_ended(pod: Object) -> bool:
-    return "terminated" in _state(pod, SANDBOX)
+    return "terminated" in _container_state(pod, SANDBOX)
 
 
-def _condition(pod: Object, name: str, status: str) -> Why | None:
+def _condition(pod: Object, name: str, status: str) -> Reason | None:
     for condition in pod.get("status", {}).get("conditions", []):
         if (condition["type"], condition["status"]) == (name, status):
-            return Why(condition.get("reason", name), one_line(condition.get("message", "")))
+            return Reason(condition.get("reason", name), one_line(condition.get("message", "")))
     return None
 
 
-def _state(pod: Object, container: str) -> Object:
+def _container_state(pod: Object, container: str) -> Object:
     kind = "initContainerStatuses" if container == BUNDLE else "containerStatuses"
     statuses = pod.get("status", {}).get(kind, [])
     return next((status.get("state", {}) for status in statuses if status["name"] == container), {})
 
 
-def _ending(terminated: Object) -> str:
-    said = last_line(terminated.get("message", "").encode(errors="replace"), 240)
+def _describe_exit(terminated: Object) -> str:
+    output = last_line(terminated.get("message", "").encode(errors="replace"), 240)
     return f"ended with {terminated.get('reason', 'Error')}, code {terminated['exitCode']}" + (
-        f": {said}" if said else ""
+        f": {output}" if output else ""
     )

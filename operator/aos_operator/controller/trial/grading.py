@@ -1,4 +1,11 @@
-"""Separate grading: once the stream is over, a fresh pod for each task that waits with its artifacts."""
+"""Grading that needs new pods, after a trial's agents have stopped.
+
+`grade_separately` grades each ungraded task's stored artifacts in a fresh pod.
+
+`grade_controls` finds out who caused a GraderError, by grading the task's reference solution (the control) in
+a fresh sandbox. If that fails too, the grader is broken and the task is excluded. If not, the agent's 0
+stands, so an agent gains nothing by crashing a grader.
+"""
 
 import asyncio
 import dataclasses
@@ -11,7 +18,7 @@ from aos_operator.api.agent import Agent, AgentKind
 from aos_operator.api.trial import TrialSpec
 from aos_operator.controller.kube.objects import PODS, Key
 from aos_operator.controller.metrics.totals import RunTotals
-from aos_operator.controller.pods.admission import NO_ROOM_IN_QUOTA
+from aos_operator.controller.pods.admission import QUOTA_FULL
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
@@ -29,13 +36,13 @@ from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Cause, Grade, Outcome, Setting
 from aos_operator.timing import first_of, map_concurrently
 
-MOST_AT_ONCE = 8
+MAX_CONCURRENT_GRADERS = 8
 
 log = structlog.get_logger(__name__)
 
 
 async def grade_separately(trial: Trial, journal: TrialJournal) -> None:
-    """Together the pods take no more than the trial's machine."""
+    """Grades the tasks that have no grade yet. Their pods together take no more than the trial's machine."""
     waiting = [(number, it) for number, it in enumerate(journal.record.tasks.values()) if it.grade is None]
     if not waiting:
         return
@@ -44,12 +51,12 @@ async def grade_separately(trial: Trial, journal: TrialJournal) -> None:
         machine.millicores // max(size.millicores for size in sizes),
         machine.memory_bytes // max(size.memory_bytes for size in sizes),
     )
-    at_once = min(fitting, MOST_AT_ONCE, trial.plan.max_active_sandboxes(trial.spec))
+    at_once = min(fitting, MAX_CONCURRENT_GRADERS, trial.plan.max_active_sandboxes(trial.spec))
     await map_concurrently(waiting, lambda it: _grade(trial, journal, *it), at_once)
 
 
 async def _grade(trial: Trial, journal: TrialJournal, number: int, task: TaskRecord) -> None:
-    """The agent's work is safe in the store, so a fault here repeats the grading and not the trial."""
+    """Grades one task. The agent's work is in the store, so a fault repeats the grading and not the trial."""
     for retry in range(trial.plan.spec.retries + 1):
         name = f"{journal.pod_prefix}-g{number}-{retry}"
         try:
@@ -64,7 +71,7 @@ async def _grade(trial: Trial, journal: TrialJournal, number: int, task: TaskRec
         if task.grade is not None:
             return
         if retry < trial.plan.spec.retries:
-            await asyncio.sleep(trial.services.settings.retry_pause(retry + 1))
+            await asyncio.sleep(trial.services.settings.retry_delay(retry + 1))
     journal.add(
         Graded(
             at=journal.record.latest,
@@ -98,19 +105,19 @@ class _GraderPod(PodRole):
     def begin(self) -> BeginGrading:
         return build_begin_grading(self._plan, self._journal.record.latest)
 
-    def take(self, event: Event) -> None:
-        is_timeless = isinstance(event, SandboxReady)
-        self._journal.add(replace(event, at=self._journal.record.latest) if is_timeless else event)
+    def add_event(self, event: Event) -> None:
+        has_no_clock = isinstance(event, SandboxReady)
+        self._journal.add(replace(event, at=self._journal.record.latest) if has_no_clock else event)
 
 
 class _ControlJournal(TrialJournal):
-    """Kept in memory only. The control's output is stored under its trial's try."""
+    """A control's journal, which stays in memory. Its output is stored under its parent's try."""
 
     def __init__(self, control: Trial, parent: TrialJournal, number: int, retry: int) -> None:
         super().__init__(control, control.opening_events(retry, Earlier()), stored_bytes=0)
         self.pod_prefix = f"{parent.pod_prefix}-c{number}-{retry}"
         self.folder = f"{parent.folder}/{parent.retry}/controls/{number}"
-        self.holds = parent.holds
+        self.wait_reasons = parent.wait_reasons
 
     async def commit(self) -> None:
         return
@@ -138,14 +145,17 @@ async def grade_controls(trial: Trial, journal: TrialJournal) -> None:
         if result := await _grade_control(trial, plan, journal, *item):
             journal.add(result)
 
-    at_once = min(MOST_AT_ONCE, trial.plan.max_active_sandboxes(trial.spec))
-    await first_of(map_concurrently(waiting, grade, at_once), _give_up_kept_pod_for_room(trial, journal))
+    at_once = min(MAX_CONCURRENT_GRADERS, trial.plan.max_active_sandboxes(trial.spec))
+    await first_of(map_concurrently(waiting, grade, at_once), _free_kept_pods_if_needed(trial, journal))
 
 
 async def _grade_control(
     trial: Trial, plan: RunPlan, parent: TrialJournal, number: int, task: TaskRecord
 ) -> ControlGraded | None:
-    """None if the solution itself cannot run to its end here, which says nothing about the grader."""
+    """Runs and grades the reference solution.
+
+    Returns None if the solution itself cannot run to its end here, which says nothing about the grader.
+    """
     state = RunState(reschedule=lambda: None)
     state.publish(Controls(), Decisions(working=frozenset([trial.key.name])))
     spec = TrialSpec(run=trial.spec.run, setting=Setting.ISOLATED, attempt=trial.spec.attempt, task=task.id)
@@ -163,7 +173,7 @@ async def _grade_control(
             if error.reason == Cause.INPUT_MISSING:
                 return None
             failure = str(error)
-            await asyncio.sleep(trial.services.settings.retry_pause(retry + 1))
+            await asyncio.sleep(trial.services.settings.retry_delay(retry + 1))
         else:
             result, spend = journal.record.tasks[task.id], journal.record.judge_spend
             if result.reward is None and result.outcome not in (
@@ -176,9 +186,9 @@ async def _grade_control(
     return ControlGraded(at=parent.record.latest, task=task.id, failure=failure, judge_spend=spend)
 
 
-async def _give_up_kept_pod_for_room(trial: Trial, journal: TrialJournal) -> None:
-    """A pod that keepSandbox kept may hold the only room that a control could have."""
-    while not any(why.reason in ("Unschedulable", NO_ROOM_IN_QUOTA) for why in journal.holds.values()):
+async def _free_kept_pods_if_needed(trial: Trial, journal: TrialJournal) -> None:
+    """Deletes the pods that keepSandbox kept if a control is waiting for capacity. Never returns."""
+    while not any(reason.code in ("Unschedulable", QUOTA_FULL) for reason in journal.wait_reasons.values()):
         await journal.changed.wait(1.0)
     for pod in list(journal.record.pods) if trial.plan.spec.keep_sandbox else ():
         await trial.services.kube.delete(PODS, Key(trial.key.namespace, pod))

@@ -1,4 +1,7 @@
-"""One try's journal on its way to the store. Nothing is shown or deleted before `commit` has returned."""
+"""The journal of a try in progress: events are applied in memory, and `commit` writes them to the store.
+
+Always commit before showing an event in a status or deleting its pod, so that a crash loses nothing visible.
+"""
 
 import asyncio
 import time
@@ -6,10 +9,10 @@ from collections.abc import AsyncIterable
 
 import structlog
 
-from aos_operator.controller.conditions import Why
-from aos_operator.controller.metrics.totals import read_back
+from aos_operator.controller.conditions import Reason
+from aos_operator.controller.metrics.totals import load_earlier_tries
 from aos_operator.controller.trial.context import Trial
-from aos_operator.controller.trial.reuse import inherit
+from aos_operator.controller.trial.reuse import copy_from_earlier_run
 from aos_operator.scoring.tally import Tally
 from aos_operator.store.runs import count_tries, load_latest_try
 from aos_operator.stream import journal
@@ -43,14 +46,14 @@ class TrialJournal:
         self._trial = trial
         self._stored_bytes = stored_bytes
         self._unstored = [] if stored_bytes else list(events)
-        self._writing = asyncio.Lock()
+        self._write_lock = asyncio.Lock()
         self._history = events
         assert isinstance(events[0], Opened)
         self.record = TrialRecord(events[0])
         self.tally = Tally(self.record)
         self.entries = len(events)
-        # No arrival is made before its journal is stored.
-        self.is_first_sight = not stored_bytes and not self.retry
+        # A new journal has no TaskArrivals yet, since none is created before the journal is stored.
+        self.is_new = not stored_bytes and not self.retry
         self._changed_tasks: dict[str, None] = {}
         status = trial.status()
         shown = status.entries_shown if stored_bytes and status.retry == self.retry else 0
@@ -60,24 +63,25 @@ class TrialJournal:
                 self._changed_tasks |= dict.fromkeys(changed)
         trial.totals.follow(self.tally, is_resumed=stored_bytes > 0)
         self.changed = Wakeup()
-        # What the cluster is making the trial wait for, by pod or quota. It is shown but not stored.
-        self.holds: dict[str, Why] = {}
+        # What the trial is waiting for, by pod or quota. It is shown in status, and not stored.
+        self.wait_reasons: dict[str, Reason] = {}
         self.pod_prefix = f"{trial.key.name}-{self.retry}"
-        self.folder = trial.key.name  # of its files, among the run's trials
-        self._tell_the_run()
+        self.folder = trial.key.name  # the store folder of its files, under the run's trials
+        self._report_to_run()
 
     @classmethod
     async def resume(cls, trial: Trial) -> "TrialJournal":
+        """Opens the trial's latest stored try, or else a copy from an earlier run, or else a first try."""
         events, size = await load_latest_try(trial.services.store, trial.store_keys, trial.key.name)
         if events:
-            await read_back(trial.totals, trial.services.store, trial.store_keys, events)
+            await load_earlier_tries(trial.totals, trial.services.store, trial.store_keys, events)
         else:
-            events = await inherit(trial)
+            events = await copy_from_earlier_run(trial)
         return cls(trial, events or trial.opening_events(0, Earlier()), size)
 
     @classmethod
     async def after_unusable_try(cls, trial: Trial) -> "TrialJournal":
-        """A new try that needs nothing from the last one's journal. What was spent is taken from status."""
+        """Opens a new try without reading the previous one's journal. The spend is taken from the status."""
         retry = await count_tries(trial.services.store, trial.store_keys, trial.key.name)
         used = trial.status().model
         return cls(trial, trial.opening_events(retry, Earlier(spend=used.spend if used else Spend())), 0)
@@ -95,17 +99,18 @@ class TrialJournal:
 
     @property
     def faults(self) -> int:
-        """Tries so far that count against spec.retries. One that ran out of money does not."""
+        """How many tries so far count against spec.retries. One that ran out of money does not."""
         ending = self.record.ending
         counts = isinstance(ending, Aborted) and ending.reason not in PAUSE_CAUSES
         return self.record.header.earlier.faults + counts
 
-    def take_history(self) -> list[Event]:
-        """The events with which it was opened. They are handed over, not kept: most are samples."""
+    def pop_history(self) -> list[Event]:
+        """Returns the events that the journal was opened with, and frees them, since most are samples."""
         history, self._history = self._history, []
         return history
 
-    def take_changed_tasks(self) -> list[str]:
+    def pop_changed_tasks(self) -> list[str]:
+        """Returns the tasks that have changed since the last call."""
         changed, self._changed_tasks = self._changed_tasks, {}
         return list(changed)
 
@@ -115,21 +120,23 @@ class TrialJournal:
         self._unstored.append(event)
         self.entries += 1
         if isinstance(event, Turn | Prepared | Graded | ControlGraded):
-            self._tell_the_run()
+            self._report_to_run()
         self.changed.notify()
         _log(event)
 
-    def hold(self, subject: str, why: Why | None) -> None:
-        if why == self.holds.get(subject):
+    def set_waiting(self, subject: str, reason: Reason | None) -> None:
+        """Records why a pod or quota is waiting, or with None that it no longer is."""
+        if reason == self.wait_reasons.get(subject):
             return
-        if why:
-            self.holds[subject] = why
-            log.info("waiting", reason=why.reason, message=why.message)
+        if reason:
+            self.wait_reasons[subject] = reason
+            log.info("waiting", reason=reason.code, message=reason.message)
         else:
-            del self.holds[subject]
+            del self.wait_reasons[subject]
         self.changed.notify()
 
     def key_of(self, event: OutputKept | ArtifactsKept | Turn) -> str:
+        """Returns the store key of the file that comes with an event."""
         keys, name = self._trial.store_keys, self.folder
         match event:
             case Turn():
@@ -139,10 +146,12 @@ class TrialJournal:
             case OutputKept():
                 return keys.output(name, self.retry, event.task, event.source)
 
-    async def keep(self, event: OutputKept | ArtifactsKept | Turn, content: AsyncIterable[bytes]) -> None:
+    async def store_payload(
+        self, event: OutputKept | ArtifactsKept | Turn, content: AsyncIterable[bytes]
+    ) -> None:
         await self._trial.services.store.put_stream(self.key_of(event), content)
 
-    def _tell_the_run(self) -> None:
+    def _report_to_run(self) -> None:
         record = self.record
         is_prepared = record.is_prepared and not record.header.reused
         self._trial.state.report_progress(
@@ -150,11 +159,12 @@ class TrialJournal:
         )
 
     async def commit(self) -> None:
-        # A write cannot be cancelled, and one that outlived its caller must not overlap the next.
+        """Writes the events added so far to the store."""
+        # Shielded: a write cannot be cancelled, and one that outlived its caller must not overlap the next.
         await asyncio.shield(self._write())
 
     async def _write(self) -> None:
-        async with self._writing:
+        async with self._write_lock:
             if count := len(self._unstored):
                 content = journal.encode(self._unstored)
                 key = self._trial.store_keys.journal(self._trial.key.name, self.retry)
@@ -173,6 +183,6 @@ def _log(event: Event) -> None:
         case Ended():
             log.info("task ended", task=event.task, at=event.at, outcome=event.outcome)
         case LeftOut():
-            log.warning("task left out", task=event.task, reason=event.reason, message=event.message)
+            log.warning("task excluded", task=event.task, reason=event.reason, message=event.message)
         case Graded():
             log.info("task graded", task=event.task, at=event.at, grade=event.grade, reward=event.reward)

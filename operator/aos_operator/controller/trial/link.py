@@ -1,4 +1,4 @@
-"""The operator's end of the control link to one proctor."""
+"""The operator's end of the link to one proctor: sends the assignment, and reads back the pod's journal."""
 
 import asyncio
 import time
@@ -24,10 +24,10 @@ from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.spend import Spend
 from aos_operator.timing import first_of
 
-SILENCE_LIMIT = 4 * m.HEARTBEAT_SECONDS
-UNREACHABLE_LIMIT = 120.0
+READ_TIMEOUT_SECONDS = 4 * m.HEARTBEAT_SECONDS
+MAX_SILENCE_SECONDS = 120.0
 # How soon a pod learns of what other trials have spent.
-_ALLOWANCE_REFRESH = 0.5
+_ALLOWANCE_REFRESH_SECONDS = 0.5
 
 _decoder: msgspec.json.Decoder[m.ToOperator] = msgspec.json.Decoder(m.ToOperator)
 log = structlog.get_logger(__name__)
@@ -41,49 +41,53 @@ class ProctorLink:
         self._journal = journal
         self._pod = pod
         self._role = role
-        self._state = journal.record.pods[pod]
+        self._pod_record = journal.record.pods[pod]
         self._tls = credentials.operator_context()
-        self._last_heard = time.monotonic()
+        self._last_received_at = time.monotonic()
 
     async def follow(self, address: str) -> None:
-        """Returns once the pod's journal has been read to its last entry."""
-        self._last_heard = time.monotonic()
-        while not (self._state.finished or self._state.lost):
+        """Reads the pod's journal to its last event, reconnecting whenever the link drops."""
+        self._last_received_at = time.monotonic()
+        while not (self._pod_record.finished or self._pod_record.lost):
             try:
-                await self._converse(address)
+                await self._run_connection(address)
             except LINK_ERRORS as error:
-                silence = time.monotonic() - self._last_heard
-                if silence > UNREACHABLE_LIMIT:
-                    raise InfrastructureError("ProctorUnreachable", self._advice(error)) from error
+                silence = time.monotonic() - self._last_received_at
+                if silence > MAX_SILENCE_SECONDS:
+                    raise InfrastructureError(
+                        "ProctorUnreachable", self._unreachable_message(error)
+                    ) from error
                 log.debug("link down", error=repr(error))
                 await asyncio.sleep(min(2.0, 0.05 + silence / 10))
 
-    def _advice(self, error: BaseException) -> str:
-        hint = "" if self._state.cursor else "; check that the image's entrypoint runs its arguments"
-        return f"no answer from the proctor on port {m.PORT} for {UNREACHABLE_LIMIT:g}s ({error!r}){hint}"
+    def _unreachable_message(self, error: BaseException) -> str:
+        hint = "" if self._pod_record.cursor else "; check that the image's entrypoint runs its arguments"
+        return f"no answer from the proctor on port {m.PORT} for {MAX_SILENCE_SECONDS:g}s ({error!r}){hint}"
 
-    async def _converse(self, address: str) -> None:
-        async with asyncio.timeout(SILENCE_LIMIT):
+    async def _run_connection(self, address: str) -> None:
+        async with asyncio.timeout(READ_TIMEOUT_SECONDS):
             reader, writer = await asyncio.open_connection(
                 address, m.PORT, ssl=self._tls, limit=MAX_LINE_BYTES
             )
         try:
-            writer.write(frame(m.Follow(self._state.cursor)))
+            writer.write(frame(m.Follow(self._pod_record.cursor)))
             hello = await self._receive(reader)
             if not isinstance(hello, m.Hello) or hello.protocol != m.PROTOCOL:
                 raise InfrastructureError("ProctorIncompatible", "the pod's proctor is of another version")
-            await first_of(self._read_journal(reader), self._assign(writer, hello), self._send_start(writer))
+            await first_of(
+                self._read_journal(reader), self._send_assignment(writer, hello), self._send_start(writer)
+            )
         finally:
             writer.transport.abort()
 
     async def _receive(self, reader: asyncio.StreamReader) -> m.ToOperator:
-        async with asyncio.timeout(SILENCE_LIMIT):
+        async with asyncio.timeout(READ_TIMEOUT_SECONDS):
             message = await receive(reader, _decoder)
-        self._last_heard = time.monotonic()
+        self._last_received_at = time.monotonic()
         return message
 
     async def _read_journal(self, reader: asyncio.StreamReader) -> None:
-        while not (self._state.finished or self._state.lost):
+        while not (self._pod_record.finished or self._pod_record.lost):
             message = await self._receive(reader)
             if not isinstance(message, m.Journalled):
                 continue
@@ -92,17 +96,18 @@ class ProctorLink:
                 pod = self._trial.services.caches.pods.get(Key(self._trial.key.namespace, self._pod))
                 event = replace(event, images=image_digests(pod) if pod else {})
             if isinstance(event, OutputKept | ArtifactsKept | Turn) and event.size:
-                await self._journal.keep(event, self._payload(reader, event.size))
-            self._role.take(event)
+                await self._journal.store_payload(event, self._payload(reader, event.size))
+            self._role.add_event(event)
 
     async def _payload(self, reader: asyncio.StreamReader, size: int) -> AsyncIterator[bytes]:
         for start in range(0, size, CHUNK_BYTES):
-            async with asyncio.timeout(SILENCE_LIMIT):
+            async with asyncio.timeout(READ_TIMEOUT_SECONDS):
                 chunk = await reader.readexactly(min(CHUNK_BYTES, size - start))
-            self._last_heard = time.monotonic()
+            self._last_received_at = time.monotonic()
             yield chunk
 
-    async def _assign(self, writer: asyncio.StreamWriter, hello: m.Hello) -> None:
+    async def _send_assignment(self, writer: asyncio.StreamWriter, hello: m.Hello) -> None:
+        """Sends what the proctor lacks, and then keeps sending new tasks and changes to its allowance."""
         offered, begun, sealed = set(hello.offered), hello.begun, False
         sent_blobs: set[str] = set()
         allowance: m.Allowance | None = None
@@ -125,7 +130,7 @@ class ProctorLink:
             if not (self._trial.is_external or self._trial.plan.spec.model):
                 await asyncio.Event().wait()
             if not new_tasks:
-                await self._journal.changed.wait(_ALLOWANCE_REFRESH)
+                await self._journal.changed.wait(_ALLOWANCE_REFRESH_SECONDS)
 
     async def _send_start(self, writer: asyncio.StreamWriter) -> None:
         if start := await self._role.start():
@@ -141,6 +146,7 @@ class ProctorLink:
         )
 
     async def _offer(self, writer: asyncio.StreamWriter, task: TaskRecord, sent_blobs: set[str]) -> None:
+        """Sends a task, after any of its files that this connection has not yet sent."""
         message = self._role.offer(task)
         blobs = [(m.Blob(file.digest, file.size), layout.blob(file.digest)) for file in message.files]
         blobs += [(m.Blob(kept.digest, kept.size), self._journal.key_of(kept)) for kept in message.kept]

@@ -1,4 +1,7 @@
-"""What a pod's session needs to know about the part that the pod plays in its trial."""
+"""The interface through which `PodSession` learns what its pod is for.
+
+There are three roles: a whole trial (SinglePodTrial), one task of a Quota stream (TaskPod), and a grader.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -8,43 +11,43 @@ from aos_operator.protocol.messages import Begin, BeginGrading, Offer, Start
 from aos_operator.stream.events import Event
 from aos_operator.stream.record import TaskRecord
 
-# How long a trial may wait for room while its clock is not running.
-CAPACITY_LIMIT = 24 * 3600.0
+# How long a trial may wait for capacity while its clock is not running.
+MAX_CAPACITY_WAIT_SECONDS = 24 * 3600.0
 
 
 class PodRole(ABC):
     @abstractmethod
     def sandbox(self) -> SandboxSpec:
-        """The pod's container."""
+        """Returns the spec of the pod's sandbox container."""
 
     @abstractmethod
     def offer(self, task: TaskRecord) -> Offer:
-        """The message for one of the pod's tasks."""
+        """Returns the message that gives one of the pod's tasks to its proctor."""
 
     @abstractmethod
     def tasks(self) -> Iterable[TaskRecord]:
-        """The pod's tasks so far."""
+        """Returns the pod's tasks that are known so far."""
 
     @abstractmethod
     def last_due(self) -> float | None:
-        """Once it is known: the pod need wait for no task that is due later."""
+        """Returns the latest release time that the pod must wait for, or None if it is not yet known."""
 
     @abstractmethod
     def begin(self) -> Begin | BeginGrading:
-        """Called at the moment of sending, since it may hold a clock's reading."""
+        """Returns the message that starts set-up. It is built as it is sent, since it may hold the time."""
 
     @abstractmethod
-    def take(self, event: Event) -> None:
-        """Puts one of the pod's events into the trial's journal."""
+    def add_event(self, event: Event) -> None:
+        """Adds one of the pod's events to the trial's journal."""
 
     async def start(self) -> Start | None:
-        """For a pod that waits after its set-up: returns once its agent should start."""
+        """For a pod that waits after set-up, returns the message that starts its agent, once that is due."""
         return None
 
     def is_needed(self) -> bool:
-        """False while the trial can do without the pod, which may then wait for room without a limit."""
+        """Whether the trial is waiting for this pod. If not, the pod may wait for capacity indefinitely."""
         return True
 
-    def patience(self) -> float:
-        """How long the cluster may take to find room for the pod once it is needed."""
-        return CAPACITY_LIMIT
+    def scheduling_timeout(self) -> float:
+        """Returns how long the cluster may take to schedule the pod once it is needed."""
+        return MAX_CAPACITY_WAIT_SECONDS

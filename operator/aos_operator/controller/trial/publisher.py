@@ -1,4 +1,7 @@
-"""Shows a trial's journal as status. It stores first, so status is never ahead of the store."""
+"""Derives the status of a trial and of its TaskArrivals from the journal, and writes it.
+
+The journal is committed first, so that status is never ahead of the store.
+"""
 
 import asyncio
 import itertools
@@ -10,7 +13,7 @@ from statistics import fmean
 
 from aos_operator.api.status import MEASURED_IN_PART, ModelUse, Phase
 from aos_operator.api.trial import ArrivalStatus, TaskTotals, TrialStatus
-from aos_operator.controller.conditions import Why, conditions_for
+from aos_operator.controller.conditions import Reason, conditions_for
 from aos_operator.controller.kube.objects import ARRIVALS, TRIALS, Key, timestamp
 from aos_operator.controller.manifests import arrival_manifest, arrival_name
 from aos_operator.controller.trial.context import Trial
@@ -22,7 +25,7 @@ from aos_operator.stream.text import one_line
 
 
 def arrival_status(task: TaskRecord, record: TrialRecord) -> ArrivalStatus:
-    # A spent budget can put the next try off for days, and nothing of the void one runs or counts.
+    # Nothing of an invalid try runs or counts, and a spent budget can put the next try off for days.
     if record.awaits_another_try:
         return ArrivalStatus(message="its trial will be tried again")
     return ArrivalStatus(
@@ -39,17 +42,19 @@ def arrival_status(task: TaskRecord, record: TrialRecord) -> ArrivalStatus:
     )
 
 
-def trial_status(record: TrialRecord, hold: Why | None, previous: TrialStatus, now: float) -> TrialStatus:
-    phase, why = _phase(record, hold)
-    counted = (
+def trial_status(
+    record: TrialRecord, wait_reason: Reason | None, previous: TrialStatus, now: float
+) -> TrialStatus:
+    phase, reason = _phase(record, wait_reason)
+    task_credits = (
         [task.credit for task in record.tasks.values() if task.credit is not None]
         if phase is Phase.SUCCEEDED
         else []
     )
     return TrialStatus(
         phase=phase,
-        message=why.message if why else None,
-        conditions=conditions_for(phase, why, previous.conditions, 1, timestamp(now)),
+        message=reason.message if reason else None,
+        conditions=conditions_for(phase, reason, previous.conditions, 1, timestamp(now)),
         retry=record.header.retry,
         clock_origin=None if record.clock_origin is None else timestamp(record.clock_origin, "milliseconds"),
         node=None
@@ -60,7 +65,7 @@ def trial_status(record: TrialRecord, hold: Why | None, previous: TrialStatus, n
         model=_model_use(record),
         tasks=_task_totals(record),
         entries_shown=previous.entries_shown,
-        score=round(100 * fmean(counted), 2) if counted else None,
+        score=round(100 * fmean(task_credits), 2) if task_credits else None,
     )
 
 
@@ -81,7 +86,7 @@ def _model_use(record: TrialRecord) -> ModelUse | None:
     return ModelUse.from_spend(record.spend_in_all_tries, record.lost_seconds)
 
 
-def _phase(record: TrialRecord, hold: Why | None) -> tuple[Phase, Why | None]:
+def _phase(record: TrialRecord, wait_reason: Reason | None) -> tuple[Phase, Reason | None]:
     match record.ending:
         case Finished():
             closed = record.closed
@@ -92,15 +97,15 @@ def _phase(record: TrialRecord, hold: Why | None) -> tuple[Phase, Why | None]:
                 if it.credit is None and it.outcome is not Outcome.CANCELLED
             ]
             if lost:
-                message = f"{len(lost)} task(s) are left out, such as {lost[0].id!r}: {lost[0].message}"
-                return Phase.SUCCEEDED, Why(MEASURED_IN_PART, one_line(message + early))
-            return Phase.SUCCEEDED, Why("Measured", f"every task has its result{early}")
+                message = f"{len(lost)} task(s) are excluded, such as {lost[0].id!r}: {lost[0].message}"
+                return Phase.SUCCEEDED, Reason(MEASURED_IN_PART, one_line(message + early))
+            return Phase.SUCCEEDED, Reason("Measured", f"every task has its result{early}")
         case Aborted(final=True) as abort:
             phase = Phase.CANCELLED if abort.reason == Cause.CANCELLED else Phase.FAILED
-            return phase, Why(abort.reason, abort.message)
+            return phase, Reason(abort.reason, abort.message)
         case Aborted() as abort:
-            return Phase.PENDING, Why(abort.reason, f"will be tried again: {abort.message}")
-    return Phase.PENDING if record.clock_origin is None else Phase.RUNNING, hold
+            return Phase.PENDING, Reason(abort.reason, f"will be tried again: {abort.message}")
+    return Phase.PENDING if record.clock_origin is None else Phase.RUNNING, wait_reason
 
 
 def _to_milliseconds(seconds: float | None) -> float | None:
@@ -108,9 +113,10 @@ def _to_milliseconds(seconds: float | None) -> float | None:
 
 
 # Changes this close together become one write.
-_MERGE_SECONDS = 0.1
-# Samples and turns are stored, and totals shown, at longer gaps the more trials a run has at once.
-_SHORTEST_GAP, _LONGEST_GAP, _GAP_FOR_EACH_TRIAL = 2.0, 30.0, 0.1
+_DEBOUNCE_SECONDS = 0.1
+# With no change of phase, the journal is stored and the trial's totals are written at this interval. It grows
+# with the number of trials that run at once.
+_MIN_INTERVAL_SECONDS, _MAX_INTERVAL_SECONDS, _INTERVAL_SECONDS_PER_TRIAL = 2.0, 30.0, 0.1
 _WRITES_AT_ONCE = 8
 
 _headline = attrgetter("phase", "message", "retry")
@@ -121,53 +127,61 @@ class Publisher:
         self._trial = trial
         self._kube = trial.services.kube
         self._journal = journal
-        self._shown: dict[str, ArrivalStatus] = {}  # by task, as far as this publisher has written them
-        self._unshown: dict[str, None] = {}
-        self._totalled_at = time.monotonic()
+        self._published: dict[str, ArrivalStatus] = {}  # the status that this publisher last wrote, by task
+        self._unpublished: dict[str, None] = {}
+        self._status_written_at = time.monotonic()
 
     async def keep_current(self) -> None:
         while True:
             if not await self.publish():
-                await self._journal.changed.wait(_SHORTEST_GAP)
-            await asyncio.sleep(_MERGE_SECONDS)
+                await self._journal.changed.wait(_MIN_INTERVAL_SECONDS)
+            await asyncio.sleep(_DEBOUNCE_SECONDS)
 
     async def publish(self) -> bool:
-        """Whether there was anything to write."""
-        # A write that its caller gave up on has to land first, or it could land over this one.
-        async with self._trial.writing:
+        """Writes whatever status is due. Returns whether there was any."""
+        # Wait for any write whose caller was cancelled, or it could land after this one and overwrite it.
+        async with self._trial.status_lock:
             record, entries, before = self._journal.record, self._journal.entries, self._trial.status()
-        self._unshown |= dict.fromkeys(self._journal.take_changed_tasks())
+        self._unpublished |= dict.fromkeys(self._journal.pop_changed_tasks())
         if record.awaits_another_try:
-            self._unshown = dict.fromkeys(record.tasks)
-        arrivals = {task: arrival_status(record.tasks[task], record) for task in self._unshown}
-        status = trial_status(record, next(iter(self._journal.holds.values()), None), before, time.time())
-        has_news = _headline(status) != _headline(before)
-        is_due = has_news or time.monotonic() - self._totalled_at >= self._gap()
+            self._unpublished = dict.fromkeys(record.tasks)
+        arrivals = {task: arrival_status(record.tasks[task], record) for task in self._unpublished}
+        status = trial_status(
+            record, next(iter(self._journal.wait_reasons.values()), None), before, time.time()
+        )
+        headline_changed = _headline(status) != _headline(before)
+        is_due = headline_changed or time.monotonic() - self._status_written_at >= self._interval()
         if not (arrivals or is_due):
             return False
 
         await self._journal.commit()
         await self._write_arrivals(arrivals)
-        self._unshown.clear()
+        self._unpublished.clear()
         if is_due:
-            self._totalled_at = time.monotonic()
-            # Last, because a final phase tells the run that nothing here is left to do.
-            if has_news or (status != before and status.phase is not Phase.PENDING):
+            self._status_written_at = time.monotonic()
+            # The trial is written last, because a final phase tells the run that nothing is left to do.
+            if headline_changed or (status != before and status.phase is not Phase.PENDING):
                 shown = status.model_copy(update={"entries_shown": entries})
-                await self._to_the_end(partial(self._write_trial, shown))
+                await self._write_shielded(partial(self._write_trial, shown))
         return True
 
-    def _gap(self) -> float:
+    def _interval(self) -> float:
         return min(
-            max(_SHORTEST_GAP, _GAP_FOR_EACH_TRIAL * self._trial.state.decisions.trials_at_once), _LONGEST_GAP
+            max(
+                _MIN_INTERVAL_SECONDS,
+                _INTERVAL_SECONDS_PER_TRIAL * self._trial.state.decisions.trials_at_once,
+            ),
+            _MAX_INTERVAL_SECONDS,
         )
 
-    async def _to_the_end(self, write: Callable[[], Awaitable[None]]) -> None:
-        async def alone() -> None:
-            async with self._trial.writing:
+    async def _write_shielded(self, write: Callable[[], Awaitable[None]]) -> None:
+        """Runs a write under the trial's status lock, and completes it even if the caller is cancelled."""
+
+        async def locked() -> None:
+            async with self._trial.status_lock:
                 await write()
 
-        await asyncio.shield(alone())
+        await asyncio.shield(locked())
 
     async def _write_trial(self, status: TrialStatus) -> None:
         written = await self._kube.patch_status(TRIALS, self._trial.key, status.to_merge_patch())
@@ -177,32 +191,36 @@ class Publisher:
         async def write_all(tasks: list[str]) -> None:
             async with asyncio.TaskGroup() as writes:
                 for task in tasks:
-                    writes.create_task(self._write(self._journal.record.tasks[task], statuses[task]))
+                    writes.create_task(self._write_arrival(self._journal.record.tasks[task], statuses[task]))
 
-        # Ends before starts, so that a watcher never sees more tasks running than there were.
+        # Write ends before starts, so that a watcher never sees more tasks running than there were.
         for running in (False, True):
             tasks = (task for task, it in statuses.items() if (it.phase is TaskPhase.RUNNING) == running)
             while batch := list(itertools.islice(tasks, _WRITES_AT_ONCE)):
-                await self._to_the_end(partial(write_all, batch))
+                await self._write_shielded(partial(write_all, batch))
 
-    async def _write(self, task: TaskRecord, status: ArrivalStatus) -> None:
+    async def _write_arrival(self, task: TaskRecord, status: ArrivalStatus) -> None:
         key = Key(self._trial.key.namespace, task.arrival or arrival_name(self._trial.key.name, task.id))
         async with self._trial.services.arrival_writes:
-            if task.id not in self._shown and (task.arrival or self._journal.is_first_sight):
-                await self._enrol(task, key)
-            if status == self._shown.get(task.id):
+            if task.id not in self._published and (task.arrival or self._journal.is_new):
+                await self._create_or_label(task, key)
+            if status == self._published.get(task.id):
                 return
             written = await self._kube.patch_status(ARRIVALS, key, status.to_merge_patch())
             if task.arrival:
                 self._trial.services.caches.user_arrivals.put(written)
             elif written is None:
-                # It was deleted, or not made before a restart. The journal is the record, so it is made now.
-                await self._enrol(task, key)
+                # It was deleted, or not created before a restart. The journal is the record, so create it
+                # now.
+                await self._create_or_label(task, key)
                 await self._kube.patch_status(ARRIVALS, key, status.to_merge_patch())
-            self._shown[task.id] = status
+            self._published[task.id] = status
 
-    async def _enrol(self, task: TaskRecord, key: Key) -> None:
-        """Creates the arrival, or labels a user's. A user's is not owned: it stays theirs to delete."""
+    async def _create_or_label(self, task: TaskRecord, key: Key) -> None:
+        """Creates the TaskArrival, or labels one that a user made.
+
+        A user's gets no owner: it stays theirs.
+        """
         labels = self._trial.labels(task.id)
         if task.arrival:
             found = await self._kube.patch(ARRIVALS, key, {"metadata": {"labels": labels}})
@@ -211,4 +229,4 @@ class Publisher:
                 ARRIVALS, arrival_manifest(self._trial.object, labels, task.id, task.due)
             )
         if found:
-            self._shown[task.id] = ArrivalStatus.model_validate(found["status"])
+            self._published[task.id] = ArrivalStatus.model_validate(found["status"])

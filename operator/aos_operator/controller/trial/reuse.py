@@ -1,4 +1,7 @@
-"""A trial that begins with an earlier run's record: all of it, or all but the grading of some tasks."""
+"""Starts a trial from an earlier run's journal, for a retry, `isolated.from` or a regrade.
+
+The copy is complete, or lacks only the grading of the tasks that are to be graded again.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -14,40 +17,40 @@ from aos_operator.stream.record import TrialRecord, has_all_artifacts, ungraded_
 from aos_operator.stream.terms import Grade, Outcome
 
 
-async def inherit(trial: Trial) -> list[e.Event]:
-    """Empty if the trial has to be run."""
+async def copy_from_earlier_run(trial: Trial) -> list[e.Event]:
+    """Returns the events copied from an earlier run, or none if the trial has to be run."""
     for earlier in trial.reuses:
-        events = await _journal_in(earlier, trial)
-        # A task that was left out of a stream can get a result only if the whole stream is run again.
+        events = await _load_earlier_journal(earlier, trial)
+        # An excluded task can get a result only if its whole stream is run again.
         if (
             events
             and isinstance(events[-1], e.Finished)
             and not (record := TrialRecord.of(events)).exclusions
         ):
             header = replace(record.header, reused=record.header.reused or record.header.run)
-            again = ungraded_tasks(record)
-            copied = await _copied(trial, earlier, [header, *events[1:]], again)
-            return copied if again else [*copied, events[-1]]
+            to_regrade = ungraded_tasks(record)
+            copied = await _copy_try(trial, earlier, [header, *events[1:]], to_regrade)
+            return copied if to_regrade else [*copied, events[-1]]
     if trial.regrades is None:
         return []
-    if not (events := await _journal_in(trial.regrades, trial)):
+    if not (events := await _load_earlier_journal(trial.regrades, trial)):
         raise CorruptDataError(
             f"the store has no journal of trial {trial.key.name} in the run of grading.outputsFrom"
         )
     record = TrialRecord.of(events)
-    copied = await _copied(trial, trial.regrades, events, _to_grade_again(record))
-    return [_void_if_unkept(it, record) for it in copied if not isinstance(it, e.ControlGraded)]
+    copied = await _copy_try(trial, trial.regrades, events, _tasks_to_regrade(record))
+    return [_zero_if_no_artifacts(it, record) for it in copied if not isinstance(it, e.ControlGraded)]
 
 
-async def _journal_in(earlier: StoredRun, trial: Trial) -> list[e.Event]:
+async def _load_earlier_journal(earlier: StoredRun, trial: Trial) -> list[e.Event]:
     name = trial_name(earlier.resource, trial.spec)
     return (await load_latest_try(trial.services.store, RunKeys.of(earlier.resource), name))[0]
 
 
-async def _copied(
-    trial: Trial, earlier: StoredRun, events: list[e.Event], again: Collection[str]
+async def _copy_try(
+    trial: Trial, earlier: StoredRun, events: list[e.Event], to_regrade: Collection[str]
 ) -> list[e.Event]:
-    """The files are copied too, so that either run can be pruned without the other."""
+    """Copies a try's files, so that either run can be pruned alone, and returns the new journal's events."""
     store, keys, header = trial.services.store, RunKeys.of(earlier.resource), events[0]
     assert isinstance(header, e.Opened)
     name = header.trial
@@ -55,7 +58,7 @@ async def _copied(
     stale = {
         keys.output(name, header.retry, event.task, event.source)
         for event in events
-        if isinstance(event, e.OutputKept) and _is_grading(event, again)
+        if isinstance(event, e.OutputKept) and _is_grading(event, to_regrade)
     }
     for key, _ in await store.list(source):
         if key not in stale and key != keys.journal(name, header.retry):
@@ -63,11 +66,11 @@ async def _copied(
     header = replace(
         header, run=trial.spec.run, trial=trial.key.name, suite_digest=trial.suite_digest, retry=0
     )
-    return [header, *_before_grading(events[1:], again)]
+    return [header, *_without_grading(events[1:], to_regrade)]
 
 
-def _to_grade_again(record: TrialRecord) -> set[str]:
-    """A 0 for work that the agent destroyed stands."""
+def _tasks_to_regrade(record: TrialRecord) -> set[str]:
+    """Returns the tasks with stored artifacts, except those whose work the agent destroyed: that 0 stands."""
     if isinstance(record.ending, e.Aborted):
         return set()
     return {
@@ -78,8 +81,11 @@ def _to_grade_again(record: TrialRecord) -> set[str]:
     }
 
 
-def _void_if_unkept(event: e.Event, record: TrialRecord) -> e.Event:
-    """As under Separate. Otherwise an agent could keep an old grade by leaving too much to keep."""
+def _zero_if_no_artifacts(event: e.Event, record: TrialRecord) -> e.Event:
+    """Scores 0 for a task with no stored artifacts, as Separate grading does.
+
+    Otherwise an agent could keep an old grade by leaving artifacts that are too large to store.
+    """
     if (
         not isinstance(event, e.Graded)
         or event.grade is Grade.NOT_GRADED
@@ -91,12 +97,12 @@ def _void_if_unkept(event: e.Event, record: TrialRecord) -> e.Event:
     return e.Graded(at=event.at, task=event.task, grade=Grade.NOT_GRADED, reward=0.0, message=message)
 
 
-def _before_grading(events: Sequence[e.Event], again: Collection[str]) -> Iterator[e.Event]:
+def _without_grading(events: Sequence[e.Event], to_regrade: Collection[str]) -> Iterator[e.Event]:
     for event in events:
         if isinstance(event, e.Scheduled):
-            # A user's TaskArrival shows the earlier run's result, and stays so.
+            # Unlink a user's TaskArrival, which keeps showing the earlier run's result.
             yield replace(event, arrival="")
-        elif not isinstance(event, e.Finished) and not _is_grading(event, again):
+        elif not isinstance(event, e.Finished) and not _is_grading(event, to_regrade):
             yield event
 
 

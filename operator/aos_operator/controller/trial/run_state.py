@@ -1,6 +1,7 @@
-"""What a run and its trials' drivers tell each other.
+"""The state that a run shares with its trials' drivers.
 
-The run publishes immutable controls and decisions. The drivers report facts, and decide nothing here.
+The run publishes immutable `Controls` and `Decisions`. The drivers read them and report facts back, but
+decide nothing here.
 """
 
 import math
@@ -13,7 +14,7 @@ from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Size
 from aos_operator.timing import Wakeup
 
-# After one of a run's pods had to wait for room, its trials are not pre-warmed for this long.
+# After one of a run's pods has had to wait for capacity, its trials are not pre-warmed for this long.
 SHORTAGE_SECONDS = 300.0
 
 
@@ -29,10 +30,12 @@ class Controls:
 
 @dataclass(frozen=True)
 class Decisions:
-    working: frozenset[str] = frozenset()  # the trials that have their turn
+    """The output of `schedule`. Trials are given by name."""
+
+    working: frozenset[str] = frozenset()  # the trials that have their turn, and may run
     prewarmed: frozenset[str] = frozenset()  # the others that may have a pod while they wait
-    resumed: frozenset[tuple[str, int]] = frozenset()  # by trial and try: paused, and may now go on
-    to_create: tuple[str, ...] = ()
+    resumed: frozenset[tuple[str, int]] = frozenset()  # paused tries that may now go on, by trial and try
+    to_create: tuple[str, ...] = ()  # BenchmarkTrials to create now
     to_promote: tuple[str, ...] = ()  # existing trials that get their turn now
     sandboxes_held: int = 0
     sandboxes_wanted: int = 0  # by the next trial, if the installation's cap holds it back
@@ -47,8 +50,8 @@ class RunState:
         self.decisions = Decisions()
         self.changed = Wakeup()
         self.expected: dict[tuple[str, int], Size | None] = {}  # from isolated trials, by task and attempt
-        self.dropped_prewarm: set[str] = set()
-        self.set_up_has_worked = False
+        self.dropped_prewarm: set[str] = set()  # trials that gave up their pre-warmed pod
+        self.setup_has_worked = False
         self.model_has_answered = False
         self._finished_spend = Spend()
         self._spend_by_trial: dict[str, Spend] = {}
@@ -60,6 +63,7 @@ class RunState:
             self.changed.notify()
 
     async def await_turn(self, trial: str) -> None:
+        """Waits until `schedule` lets the trial work."""
         while trial not in self.decisions.working:
             await self.changed.wait()
 
@@ -72,7 +76,7 @@ class RunState:
         return time.monotonic() - self._shortage_at < SHORTAGE_SECONDS
 
     def refresh_spend(self, finished: Spend, unfinished: Mapping[str, Spend]) -> None:
-        """Takes the figures in the trials' statuses, except where a driver has reported a later one."""
+        """Takes the spend from the trials' statuses, except where a driver has reported a newer value."""
         self._finished_spend = finished
         self._spend_by_trial = {name: self._spend_by_trial.get(name, it) for name, it in unfinished.items()}
         self.model_has_answered |= self.spend.turns > 0
@@ -80,10 +84,10 @@ class RunState:
     def report_progress(self, trial: str, spend: Spend, *, is_prepared: bool) -> None:
         self._spend_by_trial[trial] = spend
         self.model_has_answered |= spend.turns > 0
-        self.set_up_has_worked |= is_prepared or spend.turns > 0
+        self.setup_has_worked |= is_prepared or spend.turns > 0
 
     def report_shortage(self) -> None:
-        """A pod that is needed now waits for a node or for quota."""
+        """Records that a pod which is needed now is waiting for a node or for quota."""
         self._shortage_at = time.monotonic()
         if self.decisions.prewarmed:
             self._reschedule()

@@ -1,4 +1,7 @@
-"""A trial that is one pod: a task alone, or a Container stream. The proctor keeps the clock and the queue."""
+"""Runs a trial in one pod: an isolated task, or a Container stream.
+
+The proctor runs the clock and the queue.
+"""
 
 import asyncio
 import time
@@ -17,11 +20,11 @@ from aos_operator.stream.events import Event
 from aos_operator.stream.record import TaskRecord
 from aos_operator.timing import first_of, unwrap_group
 
-# A pod that was started ahead gives its room up after this long. A trial whose turn it is may need it.
-AHEAD_LIMIT = 30.0
+# A pre-warmed pod is deleted after this long, since a trial whose turn has come may need its capacity.
+MAX_PREWARM_SECONDS = 30.0
 
 
-class _KeptWaitingError(Exception):
+class _PrewarmEndedError(Exception):
     pass
 
 
@@ -30,29 +33,32 @@ class SinglePodTrial(PodRole):
         self._trial = trial
         self._journal = journal
         self._record = journal.record
-        journal.take_history()
+        journal.pop_history()
 
     async def run(self) -> None:
         trial, name = self._trial, self._journal.pod_prefix
-        turn = partial(trial.state.await_turn, trial.key.name)
-        session = PodSession(trial, self._journal, name, self, turn)
+        await_my_turn = partial(trial.state.await_turn, trial.key.name)
+        session = PodSession(trial, self._journal, name, self, await_my_turn)
         run = partial(session.run, is_last=True)
         if trial.key.name not in trial.state.decisions.working:
-            if trial.key.name in trial.state.decisions.prewarmed and await self._ran_ahead(run):
+            if trial.key.name in trial.state.decisions.prewarmed and await self._run_prewarmed(run):
                 return
             trial.state.report_prewarm_dropped(trial.key.name)
             await self._remove_pod(Key(trial.key.namespace, name))
-            await turn()
+            await await_my_turn()
         await run()
 
-    async def _ran_ahead(self, run: Callable[[], Coroutine[None, None, None]]) -> bool:
-        """False if its pod had to give way, or was lost, before its turn. That costs the trial no retry."""
+    async def _run_prewarmed(self, run: Callable[[], Coroutine[None, None, None]]) -> bool:
+        """Starts the pod before the trial's turn, and runs the trial in it.
+
+        Returns False if the pod was given up or lost before the turn came, which costs the trial no retry.
+        """
         try:
-            await first_of(run(), self._limit_the_wait())
+            await first_of(run(), self._watch_prewarm())
         except Exception as error:
             has_had_turn = self._trial.key.name in self._trial.state.decisions.working
             cause = unwrap_group(error)
-            if isinstance(cause, _KeptWaitingError) or (
+            if isinstance(cause, _PrewarmEndedError) or (
                 isinstance(cause, InfrastructureError) and not has_had_turn
             ):
                 return False
@@ -67,12 +73,17 @@ class SinglePodTrial(PodRole):
             # Its name is used again, perhaps before the watch has caught up.
             services.caches.pods.remove(pod)
 
-    async def _limit_the_wait(self) -> None:
-        state, name, deadline = self._trial.state, self._trial.key.name, time.monotonic() + AHEAD_LIMIT
+    async def _watch_prewarm(self) -> None:
+        """Raises if pre-warming is withdrawn, or lasts too long, before the trial's turn."""
+        state, name, deadline = (
+            self._trial.state,
+            self._trial.key.name,
+            time.monotonic() + MAX_PREWARM_SECONDS,
+        )
         while name not in state.decisions.working:
-            if name not in state.decisions.prewarmed or (left := deadline - time.monotonic()) <= 0:
-                raise _KeptWaitingError
-            await state.changed.wait(left)
+            if name not in state.decisions.prewarmed or (remaining := deadline - time.monotonic()) <= 0:
+                raise _PrewarmEndedError
+            await state.changed.wait(remaining)
         await asyncio.Event().wait()
 
     def sandbox(self) -> SandboxSpec:
@@ -91,5 +102,5 @@ class SinglePodTrial(PodRole):
     def begin(self) -> Begin:
         return self._trial.begin(self._trial.plan.trial_tasks(self._trial.spec)[0])
 
-    def take(self, event: Event) -> None:
+    def add_event(self, event: Event) -> None:
         self._journal.add(event)

@@ -1,6 +1,6 @@
 """One task's pod in a Quota stream: pre-warmed, started at the task's admission, and replaced if it fails.
 
-Until the agent starts, a pod that fails is replaced. After that, the task is left out. Neither ends the try.
+Until the agent starts, a pod that fails is replaced. After that, the task is excluded. Neither ends the try.
 """
 
 import asyncio
@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from aos_operator.controller.kube.objects import PODS, Key
 from aos_operator.controller.trial.context import Trial
-from aos_operator.controller.trial.faults import NO_CAPACITY, OF_ONE_TASK, InfrastructureError
+from aos_operator.controller.trial.faults import NO_CAPACITY, PERMANENT_TASK_FAULTS, InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
-from aos_operator.controller.trial.pod_role import CAPACITY_LIMIT, PodRole
+from aos_operator.controller.trial.pod_role import MAX_CAPACITY_WAIT_SECONDS, PodRole
 from aos_operator.controller.trial.pod_session import PodSession
 from aos_operator.controller.trial.validity import tolerated_delay
 from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
@@ -25,19 +25,19 @@ from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.terms import PAUSE_CAUSES, CloseReason
 from aos_operator.timing import Wakeup, first_of, unwrap_group
 
-# A pod often lacks room only until the one before it has terminated.
+# A pod often lacks capacity only until the previous one has terminated, so a short wait is not starvation.
 STARVED_AFTER_SECONDS = 3.0
-# Enough for the pre-warmed pods to give way, and for the scheduler to try again.
-MIN_PATIENCE_SECONDS = 20.0
-_LOOK_AGAIN_SECONDS = 0.5
+# Long enough for pre-warmed pods to be deleted, and for the scheduler to try again.
+MIN_SCHEDULING_TIMEOUT_SECONDS = 20.0
+_POLL_SECONDS = 0.5
 # These end the try, since they are not about one task's pod.
-_OF_THE_TRY = (*PAUSE_CAUSES, NO_CAPACITY, "OperatorLate", "ProctorIncompatible")
+_FAULTS_THAT_END_THE_TRY = (*PAUSE_CAUSES, NO_CAPACITY, "OperatorLate", "ProctorIncompatible")
 
 log = structlog.get_logger(__name__)
 
 
 class _UnwantedError(Exception):
-    pass
+    """The stream no longer needs this pod."""
 
 
 class TaskPod(PodRole):
@@ -47,7 +47,7 @@ class TaskPod(PodRole):
         journal: TrialJournal,
         task: str,
         now: Callable[[], float],
-        take: Callable[[e.Event], None],
+        add_event: Callable[[e.Event], None],
     ) -> None:
         self._trial = trial
         self._journal = journal
@@ -55,13 +55,13 @@ class TaskPod(PodRole):
         self._task = journal.record.tasks[task]
         self._number = list(journal.record.tasks).index(task)
         self._now = now
-        self._take = take
+        self._add_to_stream = add_event
         self._session: PodSession | None = None
-        self._asked_at = time.monotonic()
+        self._requested_at = time.monotonic()
         self._is_prewarmed = True
-        self._holds_up_clock = False
-        self._is_pausing = False
-        self._seen: tuple[bool, ...] = ()
+        self._delays_clock = False
+        self._is_backing_off = False
+        self._last_state: tuple[bool, ...] = ()
         self._changed = Wakeup()
 
     @property
@@ -69,9 +69,9 @@ class TaskPod(PodRole):
         return self._task.admitted is not None
 
     @property
-    def is_placed(self) -> bool:
-        """Also true between two pods, since it then asks the cluster for nothing."""
-        return self._session.is_placed if self._session else self._is_pausing
+    def is_scheduled(self) -> bool:
+        """Whether the pod has a node. Also true while backing off, when nothing is asked of the cluster."""
+        return self._session.is_scheduled if self._session else self._is_backing_off
 
     @property
     def is_prepared(self) -> bool:
@@ -79,64 +79,68 @@ class TaskPod(PodRole):
 
     @property
     def is_starved(self) -> bool:
-        since = self._session.lacks_room_since if self._session else None
+        """Whether the pod has been waiting a while for cluster capacity."""
+        since = self._session.lacks_capacity_since if self._session else None
         return since is not None and time.monotonic() - since > STARVED_AFTER_SECONDS
 
-    def update(self, *, is_prewarmed: bool, holds_up_clock: bool) -> None:
-        self._is_prewarmed, self._holds_up_clock = is_prewarmed, holds_up_clock
-        if (seen := (self._is_wanted, self.is_admitted, self.is_prepared)) != self._seen:
-            self._seen = seen
+    def update(self, *, is_prewarmed: bool, delays_clock: bool) -> None:
+        self._is_prewarmed, self._delays_clock = is_prewarmed, delays_clock
+        if (state := (self._is_wanted, self.is_admitted, self.is_prepared)) != self._last_state:
+            self._last_state = state
             self._changed.notify()
 
     async def run(self, machine_class: str) -> None:
+        """Runs pods for the task until it has a result or is no longer wanted, then frees its reservation."""
         task = self._task
         structlog.contextvars.bind_contextvars(task=task.id)
         while not await self._run_once(machine_class) and task.ended is None and self._is_wanted:
             if task.discarded_pods[-1].failure:
-                await self._pause_before_retry()
+                await self._back_off()
         if self.is_admitted and task.ended is None:
             assert self._record.closed is not None
-            self._take(never_started(task.id, self._record.closed.at, self._record.closed.reason))
+            self._add_to_stream(never_started(task.id, self._record.closed.at, self._record.closed.reason))
         self._vacate()
 
     def _vacate(self) -> None:
         if self.is_admitted and not self._task.vacated:
-            self._take(e.Vacated(at=self._now(), task=self._task.id))
+            self._add_to_stream(e.Vacated(at=self._now(), task=self._task.id))
 
     async def _run_once(self, machine_class: str) -> bool:
-        """Returns whether the task needs no further pod."""
+        """Runs one pod. Returns whether the task needs no further pod."""
         task, name = self._task, self._name
         if task.exclusion and task.ended is not None and task.started is None:
             return True
-        self._asked_at = time.monotonic()
+        self._requested_at = time.monotonic()
         self._session = PodSession(self._trial, self._journal, name, self)
         try:
-            await first_of(self._session.run(task=task.id, machine_class=machine_class), self._give_way())
+            await first_of(
+                self._session.run(task=task.id, machine_class=machine_class), self._abort_when_unwanted()
+            )
         except Exception as error:
             fault = unwrap_group(error)
-            if not (isinstance(fault, _UnwantedError) or self._is_own(fault)):
+            if not (isinstance(fault, _UnwantedError) or self._affects_only_this_task(fault)):
                 raise
         else:
             return True
         self._session = None
         await self._trial.services.kube.delete(PODS, Key(self._trial.key.namespace, name))
         if not isinstance(fault, InfrastructureError):
-            self._take(e.PodDiscarded(at=self._now(), task=task.id))
+            self._add_to_stream(e.PodDiscarded(at=self._now(), task=task.id))
             return False
         log.warning("pod lost", reason=fault.reason, message=str(fault))
         if task.started is None and task.ended is None and self._failures < self._trial.plan.spec.retries:
-            self._take(e.PodDiscarded(at=self._now(), task=task.id, failure=str(fault)))
+            self._add_to_stream(e.PodDiscarded(at=self._now(), task=task.id, failure=str(fault)))
             return False
         if task.grade is None:
-            permanent = task.started is None and fault.reason in OF_ONE_TASK
+            permanent = task.started is None and fault.reason in PERMANENT_TASK_FAULTS
             for event in exclusion_events(task, self._now(), fault.reason, str(fault), permanent=permanent):
-                self._take(replace(event, pod=name))
+                self._add_to_stream(replace(event, pod=name))
         return True
 
-    def _is_own(self, fault: BaseException) -> bool:
+    def _affects_only_this_task(self, fault: BaseException) -> bool:
         return (
             isinstance(fault, InfrastructureError)
-            and fault.reason not in _OF_THE_TRY
+            and fault.reason not in _FAULTS_THAT_END_THE_TRY
             and not self._trial.is_fatal(fault.reason)
         )
 
@@ -149,13 +153,13 @@ class TaskPod(PodRole):
     def _failures(self) -> int:
         return sum(bool(it.failure) for it in self._task.discarded_pods)
 
-    async def _pause_before_retry(self) -> None:
-        """An admitted task holds a slot on a running clock, so it gets its next pod at once."""
-        until = time.monotonic() + self._trial.services.settings.retry_pause(self._failures)
-        self._is_pausing = True
-        while self._is_wanted and not self.is_admitted and (left := until - time.monotonic()) > 0:
-            await self._changed.wait(left)
-        self._is_pausing = False
+    async def _back_off(self) -> None:
+        """Waits before replacing a failed pod. An admitted task does not wait, since the clock is running."""
+        until = time.monotonic() + self._trial.services.settings.retry_delay(self._failures)
+        self._is_backing_off = True
+        while self._is_wanted and not self.is_admitted and (remaining := until - time.monotonic()) > 0:
+            await self._changed.wait(remaining)
+        self._is_backing_off = False
 
     @property
     def _is_wanted(self) -> bool:
@@ -168,10 +172,10 @@ class TaskPod(PodRole):
         while self._is_wanted:
             await self._changed.wait()
 
-    async def _give_way(self) -> None:
+    async def _abort_when_unwanted(self) -> None:
         await self._until_unwanted()
         while self._session and self._session.is_creating:
-            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
             await self._until_unwanted()
         raise _UnwantedError
 
@@ -193,30 +197,35 @@ class TaskPod(PodRole):
     async def start(self) -> Start:
         while not (self.is_admitted and self.is_prepared):
             await self._changed.wait()
-        # After a restart, only a stored admission tells the operator that this agent is at work.
+        # Store the admission first: after a restart, nothing else tells the operator that this agent is
+        # running.
         await self._journal.commit()
         return Start(self._now())
 
     def is_needed(self) -> bool:
-        return self.is_admitted or self._holds_up_clock
+        return self.is_admitted or self._delays_clock
 
-    def patience(self) -> float:
-        on_the_clock = max(MIN_PATIENCE_SECONDS, tolerated_delay(self._record.header.time_limit))
-        return on_the_clock if self.is_admitted else CAPACITY_LIMIT
+    def scheduling_timeout(self) -> float:
+        while_clock_runs = max(
+            MIN_SCHEDULING_TIMEOUT_SECONDS, tolerated_delay(self._record.header.time_limit)
+        )
+        return while_clock_runs if self.is_admitted else MAX_CAPACITY_WAIT_SECONDS
 
-    def take(self, event: e.Event) -> None:
-        # The proctor has the trial's clock only once it is started, and the operator's verdicts have none.
+    def add_event(self, event: e.Event) -> None:
+        # Put the event on the trial's clock. The proctor has that clock only once it is started, and the
+        # operator's own events have none.
         is_set_up = isinstance(event, e.SandboxReady | e.Prepared | e.Interrupted | e.SandboxLost)
         if not event.seq or (is_set_up and self._task.started is None):
             event = replace(event, at=self._now())
         if isinstance(event, e.Prepared):
-            event = replace(event, start_up=round(time.monotonic() - self._asked_at, 3))
-        # The pod's queue of one decides nothing that the trial's has not, except that the budget is gone.
+            event = replace(event, start_up=round(time.monotonic() - self._requested_at, 3))
+        # Drop the decisions of the pod's own one-task queue, which repeat the trial's, except a close for the
+        # budget. stream/journal.py allows for the gaps that this leaves in `seq`.
         is_own_queue = isinstance(event, e.Released | e.Admitted) or (
             isinstance(event, e.Closed) and event.reason is not CloseReason.BUDGET_EXHAUSTED
         )
         if not is_own_queue:
-            self._take(event)
+            self._add_to_stream(event)
         if isinstance(event, e.Prepared):
             self._changed.notify()
         # The next task need not wait for the API server to delete this pod.

@@ -1,4 +1,8 @@
-"""Decides which tasks of a try count, and whether the try does, by the same rules alone and in a stream."""
+"""Decides whether a try is valid, and which of its tasks are excluded.
+
+The rules are the same alone and in a stream. They cover time lost to the model endpoint, the share of tasks
+that are excluded, and delays that the operator itself caused.
+"""
 
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.stream.events import Aborted, Finished, LeftOut
@@ -7,6 +11,7 @@ from aos_operator.stream.terms import MANAGER, Cause
 
 
 def tolerated_delay(time_limit: float) -> float:
+    """Returns how long the operator may delay a task before the try is invalid."""
     return max(5.0, time_limit / 100)
 
 
@@ -15,44 +20,47 @@ def check_delay(subject: str, delay: float, time_limit: float) -> None:
         raise InfrastructureError("OperatorLate", f"{subject} waited {delay:.0f}s for the operator")
 
 
-class Punctuality:
-    """Judges a Quota stream's admissions by when they could have been made."""
+class DelayMonitor:
+    """Invalidates a Quota stream's try if the operator admitted a task much later than it could have."""
 
     def __init__(self, record: TrialRecord) -> None:
         self._record = record
-        self._limit = record.header.time_limit
+        self._time_limit = record.header.time_limit
         self._resumed_from = record.latest
-        self._room_since: float | None = None
+        self._free_since: float | None = None
 
     def check_resumption(self, now: float) -> None:
-        """For the tasks that `check_admissions` will not see: admitted already, or out of time."""
+        """After a restart, checks the tasks that `check_admissions` will not see.
+
+        These were admitted already, or have run out of time.
+        """
         for task in self._record.tasks.values():
             unstarted = task.started is None and task.ended is None
-            if unstarted and (task.admitted is not None or now >= self._limit):
-                self._check_delay(task, min(now, self._limit) - max(task.due, self._resumed_from))
+            if unstarted and (task.admitted is not None or now >= self._time_limit):
+                self._check_delay(task, min(now, self._time_limit) - max(task.due, self._resumed_from))
 
-    def room_was_made(self, at: float) -> None:
-        """A slot or a reservation came free at this time, however much later the operator learned of it."""
-        self._room_since = at if self._room_since is None else min(at, self._room_since)
+    def capacity_freed(self, at: float) -> None:
+        """Records that a slot or a reservation came free at `at`, however late the operator learned of it."""
+        self._free_since = at if self._free_since is None else min(at, self._free_since)
         if (closed := self._record.closed) is not None:
             for task in self._record.tasks.values():
                 if task.released is not None and task.admitted is None:
                     self._check_delay(task, closed.at - max(at, task.known_due))
 
     def check_admissions(self, tasks: list[TaskRecord], now: float) -> None:
-        """Call it after each decision of the queue, with the tasks that it admitted."""
-        room_since, self._room_since = self._room_since, None
+        """Checks the tasks that the queue just admitted. Call it after every advance, even with none."""
+        free_since, self._free_since = self._free_since, None
         for task in tasks:
-            self._check_delay(task, now - max(task.known_due, room_since or self._resumed_from))
+            self._check_delay(task, now - max(task.known_due, free_since or self._resumed_from))
 
     def _check_delay(self, task: TaskRecord, delay: float) -> None:
-        check_delay(f"task {task.id!r}", delay, self._limit)
+        check_delay(f"task {task.id!r}", delay, self._time_limit)
 
 
-# A try that loses more of its tasks than this to passing faults is run again, while it has retries left.
-MAX_LEFT_OUT_PERCENT = 5
+# A try that loses more of its tasks than this to transient faults is run again, while retries are left.
+MAX_EXCLUDED_PERCENT = 5
 # Beyond this, even the last try is too unlike the stream that was asked for to count.
-MAX_LEFT_OUT_PERCENT_IN_LAST_TRY = 50
+MAX_EXCLUDED_PERCENT_IN_LAST_TRY = 50
 
 
 def check_endpoint(record: TrialRecord, max_lost_percent: int, *, model_has_answered: bool) -> None:
@@ -62,75 +70,75 @@ def check_endpoint(record: TrialRecord, max_lost_percent: int, *, model_has_answ
         raise InfrastructureError(Cause.OUT_OF_CREDIT, f"the endpoint said {outages.out_of_credit}")
     for agent, error in outages.never_answered.items():
         if _has_ended(record, agent) and (agent == MANAGER or not model_has_answered):
-            raise InfrastructureError(Cause.MODEL_REFUSED, _all_refused(error))
+            raise InfrastructureError(Cause.MODEL_REFUSED, _all_rejected_message(error))
     if MANAGER in outages.gave_up:
-        raise InfrastructureError(Cause.MODEL_ERROR, _gave_up(outages.errors[MANAGER]))
+        raise InfrastructureError(Cause.MODEL_ERROR, _gave_up_message(outages.errors[MANAGER]))
     # While the stream is open it may yet last until its limit, and so dilute what has been lost.
     length = record.closed.at if record.closed else record.header.time_limit
-    if message := _too_much_lost(record.lost_seconds, length, max_lost_percent, outages.last_error):
+    if message := _lost_time_message(record.lost_seconds, length, max_lost_percent, outages.last_error):
         raise InfrastructureError(Cause.MODEL_ERROR, message)
 
 
 def tasks_lost_to_endpoint(record: TrialRecord, max_lost_percent: int) -> list[LeftOut]:
-    """Of the tasks that have ended and are not yet left out. The rule never looks at a task's reward."""
+    """Returns events that exclude the ended tasks which the endpoint failed. Rewards play no part."""
     outages = record.outages
     affected = record.tasks if MANAGER in outages.errors else outages.errors | outages.never_answered
     tasks = (record.tasks[task] for task in affected if task in record.tasks)
     return [
         LeftOut(at=record.latest, task=task.id, reason=Cause.MODEL_ERROR.value, message=message)
         for task in tasks
-        if not task.exclusion and (message := _why_lost(record, task, max_lost_percent))
+        if not task.exclusion and (message := _exclusion_message(record, task, max_lost_percent))
     ]
 
 
-def check_left_out(record: TrialRecord, *, is_last_try: bool, has_ended: bool) -> None:
-    """Raises if so many tasks are left out that the try should not count."""
+def check_exclusions(record: TrialRecord, *, is_last_try: bool, has_ended: bool) -> None:
+    """Raises if so many tasks are excluded that the try is invalid."""
     left_out, total = record.exclusions, len(record.tasks)
-    passing = [it for it in left_out if not it.permanent]
-    most = MAX_LEFT_OUT_PERCENT_IN_LAST_TRY if is_last_try else MAX_LEFT_OUT_PERCENT
+    transient = [it for it in left_out if not it.permanent]
+    max_percent = MAX_EXCLUDED_PERCENT_IN_LAST_TRY if is_last_try else MAX_EXCLUDED_PERCENT
     # More External arrivals may come until the stream is sealed.
     is_total_known = has_ended or record.sealed is not None
-    if left_out and is_total_known and (len(left_out) == total or 100 * len(passing) > most * total):
-        first = (passing or left_out)[0]
-        which = f"{len(left_out)} of {total} tasks were lost, such as {first.task!r}: " * (total > 1)
-        raise InfrastructureError(first.reason, which + first.message)
+    if left_out and is_total_known and (len(left_out) == total or 100 * len(transient) > max_percent * total):
+        first = (transient or left_out)[0]
+        prefix = f"{len(left_out)} of {total} tasks were lost, such as {first.task!r}: " * (total > 1)
+        raise InfrastructureError(first.reason, prefix + first.message)
 
 
-def out_of_credit(record: TrialRecord, ending: Finished | Aborted) -> str | None:
-    """The model's or the judge's words, if either account could not pay during this try."""
+def find_credit_error(record: TrialRecord, ending: Finished | Aborted) -> str | None:
+    """Returns the provider's message, if the model's or the judge's account could not pay in this try."""
     if isinstance(ending, Aborted) and ending.reason == Cause.OUT_OF_CREDIT:
         return ending.message
     grades = (task.graded for task in record.tasks.values())
     return next((it.message for it in grades if it and it.out_of_credit), None)
 
 
-def _why_lost(record: TrialRecord, task: TaskRecord, max_lost_percent: int) -> str | None:
+def _exclusion_message(record: TrialRecord, task: TaskRecord, max_lost_percent: int) -> str | None:
     outages = record.outages
     if task.started is None or task.ended is None:
         return None
     if task.id in outages.never_answered:
-        return _all_refused(outages.never_answered[task.id])
+        return _all_rejected_message(outages.never_answered[task.id])
     error = outages.errors.get(task.id, outages.last_error)
     if task.id in outages.gave_up:
-        return _gave_up(error)
+        return _gave_up_message(error)
     lost = outages.seconds_of(task.id, task.started, task.ended)
-    return _too_much_lost(lost, task.ended - task.started, max_lost_percent, error)
+    return _lost_time_message(lost, task.ended - task.started, max_lost_percent, error)
 
 
 def _has_ended(record: TrialRecord, agent: str) -> bool:
     return record.closed is not None if agent == MANAGER else record.tasks[agent].ended is not None
 
 
-def _too_much_lost(lost: float, length: float, max_percent: int, error: str) -> str | None:
+def _lost_time_message(lost: float, length: float, max_percent: int, error: str) -> str | None:
     # The margin absorbs float noise when all of the time was lost and 100% is allowed.
     if lost <= length * max_percent / 100 + 1e-6:
         return None
     return f"{lost:.1f}s of {length:.1f}s were lost to the endpoint, over {max_percent}%: {error}"
 
 
-def _gave_up(error: str) -> str:
+def _gave_up_message(error: str) -> str:
     return f"the agent gave up on the endpoint: {error}"
 
 
-def _all_refused(error: str) -> str:
+def _all_rejected_message(error: str) -> str:
     return f"every request of the agent was refused: {error}"

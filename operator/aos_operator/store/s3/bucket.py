@@ -199,10 +199,9 @@ class Bucket:
             await self._client.put_async(key, content, chunk_size=PART_BYTES, max_concurrency=_PARTS_AT_ONCE)
 
     async def put_if_match(self, key: str, content: bytes, etag: str | None) -> str:
-        """Writes the object if its ETag is `etag`, or with None if it does not exist, and returns the new
-        ETag.
+        """Writes the object only if its ETag is `etag`, or for None only if it does not exist.
 
-        Raises ChangedError if that condition fails.
+        Returns the new ETag, or raises ChangedError if the condition fails.
         """
         mode: PutMode = "create" if etag is None else {"e_tag": etag}
         try:

@@ -1,9 +1,8 @@
-"""Extends and finishes journals in S3, in the layout that journal.py describes. Each has one writer at a
-time.
+"""Extends and finishes journals in S3, in the layout that journal.py describes.
 
-New pieces are stored first, then the head, and only then is anything deleted, so a crash leaves at worst
-unreferenced pieces. The head is replaced only if its ETag matches, so a request that timed out and arrives
-late cannot undo a newer one.
+Each journal has one writer at a time. New pieces are stored first, then the head, and only then is anything
+deleted, so a crash leaves at worst unreferenced pieces. The head is replaced only if its ETag matches, so a
+request that timed out and arrives late cannot undo a newer one.
 """
 
 import asyncio

@@ -83,7 +83,7 @@ class S3Store:
         await (self._journals.finish if last else self._journals.extend)(key, offset, content)
 
     async def copy(self, source_key: str, target_key: str) -> None:
-        """Copies through this process, since S3's own copy stops at 5 GiB and sends nothing while it works."""
+        """Copies through this process, since S3's own copy stops at 5 GiB and is silent while it works."""
         async with aclosing(self.chunks(source_key)) as chunks:
             await self.put_stream(target_key, chunks)
 

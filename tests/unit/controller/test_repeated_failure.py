@@ -2,14 +2,14 @@ import pytest
 
 from aos_operator.api.status import Phase
 from aos_operator.api.trial import TrialStatus
-from aos_operator.controller.conditions import Why, conditions_for
+from aos_operator.controller.conditions import Reason, conditions_for
 from aos_operator.controller.kube.objects import timestamp
-from aos_operator.controller.run.trial_index import losing_streak
+from aos_operator.controller.run.trial_index import repeated_failure
 
 
 def trial(phase, at, reason="Pull", retry=0):
     """`at` is when it ended, or for one that has not, when it was made."""
-    conditions = conditions_for(phase, Why(reason, "no image"), [], 1, timestamp(at))
+    conditions = conditions_for(phase, Reason(reason, "no image"), [], 1, timestamp(at))
     return TrialStatus(phase=phase, conditions=conditions, retry=retry), timestamp(at)
 
 
@@ -30,4 +30,4 @@ FIVE_LOST = [trial(Phase.FAILED, 10 + it) for it in range(5)]
 )
 def test_a_run_stops_only_if_one_cause_spares_nothing(trials, stops):
     statuses, created = ({str(place): it[side] for place, it in enumerate(trials)} for side in (0, 1))
-    assert bool(losing_streak(statuses, created)) is stops
+    assert bool(repeated_failure(statuses, created)) is stops

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from aos_operator.controller.trial.faults import InfrastructureError
-from aos_operator.controller.trial.validity import Punctuality
+from aos_operator.controller.trial.validity import DelayMonitor
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import CloseReason
 from tests.unit.journals import record_of, released, started
@@ -17,25 +17,25 @@ def expect(void):
 
 def b_behind_a(*more):
     record = record_of(*released("a"), *started("a", 1), *released("b", 2), *more)
-    return Punctuality(record), record.tasks["b"]
+    return DelayMonitor(record), record.tasks["b"]
 
 
 @pytest.mark.parametrize(("a_ended", "void"), [(59, False), (50, True)])
 def test_an_admission_is_late_only_if_there_was_room_long_before(a_ended, void):
-    punctuality, b = b_behind_a()
-    punctuality.check_resumption(60)
-    punctuality.room_was_made(a_ended)
+    monitor, b = b_behind_a()
+    monitor.check_resumption(60)
+    monitor.capacity_freed(a_ended)
     with expect(void):
-        punctuality.check_admissions([b], 60)
+        monitor.check_admissions([b], 60)
 
 
 @pytest.mark.parametrize(("due", "made", "void"), [(58, 0, False), (40, 0, True), (0, 59, False)])
 def test_a_release_into_a_free_slot_is_judged_from_when_it_was_due_and_known(due, made, void):
     record = record_of()
-    punctuality = Punctuality(record)
+    monitor = DelayMonitor(record)
     record.apply(e.Scheduled(at=made, task="a", due=due))
     with expect(void):
-        punctuality.check_admissions([record.tasks["a"]], 60)
+        monitor.check_admissions([record.tasks["a"]], 60)
 
 
 def test_an_outage_that_runs_past_the_limit_voids_a_try_with_tasks_waiting():
@@ -46,4 +46,4 @@ def test_an_outage_that_runs_past_the_limit_voids_a_try_with_tasks_waiting():
 @pytest.mark.parametrize(("a_ended", "void"), [(100, False), (70, True)])
 def test_room_that_is_noticed_only_after_the_limit(a_ended, void):
     with expect(void):
-        b_behind_a(e.Closed(at=100, reason=CloseReason.TIME_LIMIT))[0].room_was_made(a_ended)
+        b_behind_a(e.Closed(at=100, reason=CloseReason.TIME_LIMIT))[0].capacity_freed(a_ended)

@@ -1,4 +1,4 @@
-"""Takes a run up: gets its suite, checks its plan, and pins both in the store."""
+"""Prepares a run before its first trial: gets its suite, validates its plan, and pins both in the store."""
 
 import asyncio
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from aos_operator.api.schema import parse_spec
 from aos_operator.api.suite import SuiteSource
 from aos_operator.controller.git.fetch import fetch_suite
 from aos_operator.controller.kube.objects import Object, uid_of
-from aos_operator.controller.kube.work_queue import stepping_aside
+from aos_operator.controller.kube.work_queue import release_worker
 from aos_operator.controller.run.earlier_runs import EarlierRuns, find_earlier
 from aos_operator.controller.services import Services
 from aos_operator.planning.design import build_design
@@ -36,20 +36,23 @@ class ObtainedSuite(NamedTuple):
 
 
 async def obtain_suite(services: Services, source: SuiteSource) -> ObtainedSuite:
-    """Raises InvalidInputError for what the user must mend. With git it can take minutes."""
+    """Gets the run's suite into the store, which can take minutes for git.
+
+    Raises InvalidInputError for a problem that the user must fix.
+    """
     store = services.store
     if source.git is not None:
-        async with stepping_aside():
+        async with release_worker():
             digest, commit = await fetch_suite(store, source.git, services.settings.git)
         return ObtainedSuite(await load_suite(store, digest), digest, commit)
     if source.digest is not None:
-        return ObtainedSuite(await pushed_suite(store, source.digest), source.digest, None)
+        return ObtainedSuite(await load_pushed_suite(store, source.digest), source.digest, None)
     suite, contents = await asyncio.to_thread(read_inline_or_builtin, source)
     return ObtainedSuite(suite, await save_suite(store, suite, contents), None)
 
 
-async def pushed_suite(store: Store, digest: str) -> Suite:
-    """Checks that the suite is whole, and protects it from pruning until the run's record names it."""
+async def load_pushed_suite(store: Store, digest: str) -> Suite:
+    """Checks that a pushed suite is complete, and protects it from pruning until the run is stored."""
     async with store.suite_guard.claiming([layout.suite(digest)]):
         if not await store.has(layout.suite(digest)):
             raise _not_found(f"{digest} is not in this cluster's store; upload it: aosctl suite push DIR")
@@ -66,19 +69,22 @@ def _not_found(message: str) -> InvalidInputError:
     return InvalidInputError([Problem("spec.suite.digest", message, "SuiteNotFound")])
 
 
-class OpenedRun(NamedTuple):
+class PreparedRun(NamedTuple):
     plan: RunPlan
     stored: StoredRun
     earlier: EarlierRuns
 
 
-async def open_run(services: Services, run: Object) -> OpenedRun:
-    """Once the suite is pinned, neither an upgrade nor a new commit can change the run's tasks."""
+async def prepare_run(services: Services, run: Object) -> PreparedRun:
+    """Validates and stores a new run, or reloads a stored one.
+
+    Once its suite is pinned, neither an upgrade nor a new commit can change the run's tasks.
+    """
     store, settings, spec = services.store, services.settings, parse_spec(RunSpec, run["spec"])
     pinned = await load_run(store, RunKeys.of(run))
     regrades, reused = earlier = await find_earlier(services, run, spec, pinned)
     if pinned:
-        return OpenedRun(RunPlan(spec, await load_suite(store, pinned.suite_digest)), pinned, earlier)
+        return PreparedRun(RunPlan(spec, await load_suite(store, pinned.suite_digest)), pinned, earlier)
 
     suite, digest, commit = await obtain_suite(services, spec.suite)
     plan = build_plan(spec, suite)
@@ -101,7 +107,7 @@ async def open_run(services: Services, run: Object) -> OpenedRun:
     source_uid = next((uid_of(it.resource) for field, it in reused if field == ISOLATED_FROM), "")
     pinned = StoredRun(RUN_FORMAT, __version__, digest, run, design, commit, source_uid)
     await save_run(store, RunKeys.of(run), pinned)
-    return OpenedRun(plan, pinned, earlier)
+    return PreparedRun(plan, pinned, earlier)
 
 
 async def _plan_of(store: Store, run: StoredRun) -> RunPlan:
@@ -109,9 +115,9 @@ async def _plan_of(store: Store, run: StoredRun) -> RunPlan:
 
 
 def _too_many_sandboxes(plan: RunPlan, cap: int) -> list[Problem]:
-    if (most := max(map(plan.max_active_sandboxes, plan.trials("run")))) <= cap:
+    if (needed := max(map(plan.max_active_sandboxes, plan.trials("run")))) <= cap:
         return []
     message = (
-        f"{most} tasks fit it at once, and the chart's maxSandboxes is {cap}; lower one or raise the other"
+        f"{needed} tasks fit it at once, and the chart's maxSandboxes is {cap}; lower one or raise the other"
     )
     return [Problem("spec.machine", message)]

@@ -2,16 +2,16 @@ import copy
 
 import pytest
 
-from aos_operator.controller.pods.admission import alterations
-from aos_operator.controller.pods.manifest import Passage, pod_manifest
+from aos_operator.controller.pods.admission import find_mutations
+from aos_operator.controller.pods.manifest import PodNetwork, pod_manifest
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.sandboxes import agent_sandbox
 from tests.runs import run
 from tests.unit.controller.settings import SETTINGS
 
 PLAN = validate_manifest(run())
-PASSAGE = Passage("label", {"a": ("10.0.0.1",), "b": ("10.0.0.1",)}, "")
-ASKED = pod_manifest({"labels": {}}, PLAN, agent_sandbox(PLAN, ["a"], 60), SETTINGS, {}, PASSAGE, "class")
+POD_NETWORK = PodNetwork("label", {"a": ("10.0.0.1",), "b": ("10.0.0.1",)}, "")
+ASKED = pod_manifest({"labels": {}}, PLAN, agent_sandbox(PLAN, ["a"], 60), SETTINGS, {}, POD_NETWORK, "class")
 SANDBOX = "spec.containers.1"
 TOKEN = {"spec.volumes.+": {"name": "token", "projected": {}}, f"{SANDBOX}.volumeMounts.+": {"name": "token"}}
 
@@ -47,7 +47,7 @@ def test_the_charts_image_stands_for_the_default_and_hosts_share_an_address():
         (TOKEN, True),
     ],
 )
-def test_which_changes_spoil_a_measurement(changes, spoils):
+def test_which_changes_spoil_a_measurement(changes, invalidates):
     given = copy.deepcopy(ASKED)
     for path, value in changes.items():
         *steps, last = path.split(".")
@@ -55,4 +55,4 @@ def test_which_changes_spoil_a_measurement(changes, spoils):
         for step in steps:
             place = place[int(step) if step.isdigit() else step]
         place.append(value) if last == "+" else place.update({last: value})
-    assert max((it.spoils for it in alterations(ASKED, given)), default=None) is spoils
+    assert max((it.invalidates for it in find_mutations(ASKED, given)), default=None) is invalidates
