@@ -76,7 +76,7 @@ def _progress() -> list[Panel]:
         ),
         figure(
             "Trials lost",
-            "Trials that ran out of retries. They are left out of the scores.",
+            "Trials that ran out of retries. They are excluded from the scores.",
             "none",
             _over_runs(LOST),
             width=6,

@@ -77,7 +77,7 @@ def _progress() -> list[Panel]:
         ),
         figure(
             "Trials lost",
-            "Trials that ran out of retries. They are left out of the scores.",
+            "Trials that ran out of retries. They are excluded from the scores.",
             "none",
             latest(total(f'aos_run_trials{{{RUN}, state="lost"}}')),
         ),

@@ -47,7 +47,7 @@ spec:
     - {name: allowed, port: 8472}
     - {name: forbidden, port: 8473}
 ---
-# Allows all ingress to the canary, so that only the sandbox's own policy can block a connection.
+# Lets any pod reach the canary's ports, so that only the sandbox's own policy can block a connection.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -124,7 +124,7 @@ def test_a_models_service_is_opened_by_its_pods_and_needs_no_dns(bench):
 
 def test_an_allowed_host_that_does_not_exist_fails_the_run(bench):
     bench.kubectl.apply(alone(network={"allow": [{"host": "misspelt"}]}))
-    assert "spec.network.allow[0].host: misspelt is no Service" in bench.ended()["message"]
+    assert "spec.network.allow[0].host: misspelt is not a Service" in bench.ended()["message"]
 
 
 def test_a_cluster_that_enforces_nothing_is_found_out(bench):

@@ -32,7 +32,7 @@ async def joined(chunks):
     return b"".join([chunk async for chunk in chunks])
 
 
-def refusal(status, code, message=""):
+def error_response(status, code, message=""):
     return web.Response(status=status, text=f"<Error><Code>{code}</Code><Message>{message}</Message></Error>")
 
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from aos_operator.store.errors import StoreError
-from tests.store.places import in_loop, joined, refusal
+from tests.store.places import error_response, in_loop, joined
 
 FOLDER = "runs/trial"
 KEY = f"{FOLDER}/journal.jsonl"
@@ -94,7 +94,7 @@ async def test_any_request_may_fail_before_or_after_it_takes_effect(s3, seed):
                 await history.check()
             except Exception as error:
                 wrong.append(error)
-        return refusal(500, "Injected") if fate < 0.2 else answer
+        return error_response(500, "Injected") if fate < 0.2 else answer
 
     async with s3.tapped() as tap:
         tap.meddle = meddle
@@ -137,7 +137,7 @@ async def test_a_request_that_arrives_late_undoes_nothing(s3, held, last):
         if request.method != "PUT":
             return await forward()
         late.append(forward)
-        return refusal(500, "Injected")
+        return error_response(500, "Injected")
 
     async with s3.tapped() as tap:
         store = tap.open()

@@ -16,7 +16,7 @@ from obstore.exceptions import GenericError
 from aos_operator.store.errors import StoreError, StoreFullError
 from aos_operator.store.s3 import bucket as s3_bucket
 from aos_operator.store.s3.errors import explain
-from tests.store.places import in_loop, joined, refusal, stream
+from tests.store.places import error_response, in_loop, joined, stream
 
 JOURNAL = "a/journal.jsonl"
 CALLS = [
@@ -59,7 +59,7 @@ async def test_a_missing_bucket_is_never_a_missing_key(s3):
 
 @pytest.mark.parametrize("variable", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
 @in_loop
-async def test_refused_credentials(s3, monkeypatch, variable):
+async def test_rejected_credentials(s3, monkeypatch, variable):
     monkeypatch.setenv(variable, wrong := "z" * 20)
     await every_call_fails(s3.open(), r"refused the credentials.*store\.s3\.credentialsSecret", secret=wrong)
 
@@ -98,7 +98,7 @@ async def test_an_answer_is_explained_and_not_quoted(s3, status, code, kind, wor
     secret = "t" * 20
 
     async def meddle(*_):
-        return refusal(status, code, secret)
+        return error_response(status, code, secret)
 
     async with s3.tapped() as tap:
         tap.meddle = meddle
@@ -121,13 +121,13 @@ def test_a_failure_to_get_credentials_is_not_blamed_on_the_endpoint():
         ("prefix", "a/../b"),
     ],
 )
-def test_a_setting_that_cannot_work_is_refused_at_once(s3, field, value):
+def test_a_setting_that_cannot_work_is_rejected_at_once(s3, field, value):
     with pytest.raises(StoreError, match=rf"store\.s3\.{field}") as caught:
         s3._replace(**{field: value}).open()
     assert "password" not in str(caught.value)
 
 
-def test_a_key_with_a_line_break_is_refused_at_once(s3, monkeypatch):
+def test_a_key_with_a_line_break_is_rejected_at_once(s3, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "key\n")
     with pytest.raises(StoreError, match=r"line break.*store\.s3\.credentialsSecret"):
         s3.open()

@@ -10,7 +10,7 @@ from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
 from aos_operator.store.s3.bucket import PART_BYTES
 from aos_operator.store.s3.journal_writer import FULL_PIECE_BYTES, MAX_TAIL_BYTES
-from tests.store.places import in_loop, joined, refusal, stream
+from tests.store.places import error_response, in_loop, joined, stream
 
 KEY = "a/journal.jsonl"
 
@@ -59,7 +59,7 @@ async def test_the_cost_of_a_write_does_not_grow_with_the_journal(s3):
 async def test_a_server_that_rejects_conditional_writes_is_rejected_and_gets_no_journal(s3):
     async def meddle(request, forward):
         is_conditional = "If-Match" in request.headers or "If-None-Match" in request.headers
-        return refusal(501, "NotImplemented") if is_conditional else await forward()
+        return error_response(501, "NotImplemented") if is_conditional else await forward()
 
     async with s3.tapped() as tap:
         tap.meddle, store = meddle, tap.open()
@@ -87,7 +87,7 @@ async def test_a_write_whose_answer_is_lost_once_still_succeeds(s3):
     async def meddle(request, forward):
         tap.stop_meddling()
         await forward()
-        return refusal(503, "SlowDown")
+        return error_response(503, "SlowDown")
 
     async with s3.tapped() as tap:
         store = tap.open()
@@ -120,11 +120,11 @@ async def test_an_upload_is_aborted_when_it_is_cancelled(s3):
 
 @pytest.mark.parametrize("refused", ["1", "7", None], ids=["first part", "last part", "completion"])
 @in_loop
-async def test_an_upload_is_aborted_when_the_server_refuses_it(s3, refused):
+async def test_an_upload_is_aborted_when_the_server_rejects_it(s3, refused):
     async def meddle(request, forward):
         is_upload = request.method != "DELETE" and "uploadId" in request.query
         if is_upload and request.query.get("partNumber") == refused:
-            return refusal(400, "Injected")
+            return error_response(400, "Injected")
         return await forward()
 
     async with s3.tapped() as tap:

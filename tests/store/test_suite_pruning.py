@@ -94,7 +94,7 @@ async def test_a_suite_that_arrives_after_a_prune_has_listed_its_files_is_whole(
 
 @pytest.mark.parametrize("content", [None, b"x"], ids=["lost", "cut short"])
 @in_loop
-async def test_a_run_refuses_a_damaged_suite_until_it_is_pushed_again(store, folder, content):
+async def test_a_run_rejects_a_damaged_suite_until_it_is_pushed_again(store, folder, content):
     digest = await push(store, *folder)
     key = layout.blob(next(iter(folder[0].files())).digest)
     await (store.put(key, content) if content else store.delete(key))

@@ -46,7 +46,7 @@ class _Versioned(msgspec.Struct):
 def validate_document(content: bytes) -> Document:
     """Raises TransferError for a malformed suite, an unsafe path or a size over the limits."""
     suite = _decode_suite(content)
-    ids = [task.id for task in suite.tasks] + [refusal.id for refusal in suite.unsupported_tasks]
+    ids = [task.id for task in suite.tasks] + [task.id for task in suite.unsupported_tasks]
     if len(set(ids)) != len(ids):
         raise TransferError("two tasks have the same id")
     for task in suite.tasks:
@@ -176,7 +176,7 @@ async def _require_space(store: Store, sizes: Iterable[int]) -> None:
     needed, available = sum(size + -size % _BLOCK_BYTES for size in sizes), free - RESERVED_BYTES
     if needed > max(available, 0):
         raise StoreFullError(
-            f"the store has room for {max(available, 0) / 2**20:.1f} MiB more, and the suite needs"
+            f"the store has space for {max(available, 0) / 2**20:.1f} MiB more, and the suite needs"
             f" {needed / 2**20:.1f} MiB; {ENLARGE_HINT}"
         )
 

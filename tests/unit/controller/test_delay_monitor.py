@@ -11,8 +11,8 @@ from aos_operator.stream.terms import CloseReason
 from tests.unit.journals import record_of, released, started
 
 
-def expect(void):
-    return pytest.raises(InfrastructureError) if void else nullcontext()
+def expect(is_invalid):
+    return pytest.raises(InfrastructureError) if is_invalid else nullcontext()
 
 
 def b_behind_a(*more):
@@ -20,30 +20,30 @@ def b_behind_a(*more):
     return DelayMonitor(record), record.tasks["b"]
 
 
-@pytest.mark.parametrize(("a_ended", "void"), [(59, False), (50, True)])
-def test_an_admission_is_late_only_if_there_was_room_long_before(a_ended, void):
+@pytest.mark.parametrize(("a_ended", "is_invalid"), [(59, False), (50, True)])
+def test_an_admission_is_late_only_if_there_was_capacity_long_before(a_ended, is_invalid):
     monitor, b = b_behind_a()
     monitor.check_resumption(60)
     monitor.capacity_freed(a_ended)
-    with expect(void):
+    with expect(is_invalid):
         monitor.check_admissions([b], 60)
 
 
-@pytest.mark.parametrize(("due", "made", "void"), [(58, 0, False), (40, 0, True), (0, 59, False)])
-def test_a_release_into_a_free_slot_is_judged_from_when_it_was_due_and_known(due, made, void):
+@pytest.mark.parametrize(("due", "made", "is_invalid"), [(58, 0, False), (40, 0, True), (0, 59, False)])
+def test_a_release_into_a_free_slot_is_judged_from_when_it_was_due_and_known(due, made, is_invalid):
     record = record_of()
     monitor = DelayMonitor(record)
     record.apply(e.Scheduled(at=made, task="a", due=due))
-    with expect(void):
+    with expect(is_invalid):
         monitor.check_admissions([record.tasks["a"]], 60)
 
 
-def test_an_outage_that_runs_past_the_limit_voids_a_try_with_tasks_waiting():
-    with expect(void=True):
+def test_an_outage_that_runs_past_the_limit_invalidates_a_try_with_tasks_waiting():
+    with expect(is_invalid=True):
         b_behind_a()[0].check_resumption(200)
 
 
-@pytest.mark.parametrize(("a_ended", "void"), [(100, False), (70, True)])
-def test_room_that_is_noticed_only_after_the_limit(a_ended, void):
-    with expect(void):
+@pytest.mark.parametrize(("a_ended", "is_invalid"), [(100, False), (70, True)])
+def test_capacity_that_is_noticed_only_after_the_limit(a_ended, is_invalid):
+    with expect(is_invalid):
         b_behind_a(e.Closed(at=100, reason=CloseReason.TIME_LIMIT))[0].capacity_freed(a_ended)

@@ -61,14 +61,14 @@ def test_totals_never_fall_and_are_the_same_when_read_back(seed):
     assert Tally.of_ended(events, replay(events).record) == pytest.approx(before)
 
 
-def test_a_spoiled_try_counts_once_beside_the_next(exported):
+def test_an_invalid_try_counts_once_beside_the_next(exported):
     totals, value = exported
     totals.wait_for_trials(set())
-    spoiled = journal(0, e.Aborted(at=20, reason="Evicted", message="", final=False))
-    *_, tally = followed(spoiled)
+    invalid = journal(0, e.Aborted(at=20, reason="Evicted", message="", final=False))
+    *_, tally = followed(invalid)
     for _ in range(2):
         totals.follow(tally, is_resumed=False)
-        totals.add_ended(spoiled[0], tally.counts())
+        totals.add_ended(invalid[0], tally.counts())
     assert value("aos_trial_retries_total", reason="Evicted") == 1
     assert value("aos_tasks_finished_total", outcome="Completed") == 2
     assert value("aos_idle_core_seconds_total") == 15

@@ -22,7 +22,7 @@ def test_the_charts_image_stands_for_the_default_and_hosts_share_an_address():
 
 
 @pytest.mark.parametrize(
-    ("changes", "spoils"),
+    ("changes", "invalidates"),
     [
         ({f"{SANDBOX}.resources.limits.memory": str(64 * 2**20), "spec.dnsPolicy": "ClusterFirst"}, None),
         ({f"{SANDBOX}.image": "mirror/sandbox:1"}, False),
@@ -47,7 +47,7 @@ def test_the_charts_image_stands_for_the_default_and_hosts_share_an_address():
         (TOKEN, True),
     ],
 )
-def test_which_changes_spoil_a_measurement(changes, invalidates):
+def test_which_changes_invalidate_a_measurement(changes, invalidates):
     given = copy.deepcopy(ASKED)
     for path, value in changes.items():
         *steps, last = path.split(".")

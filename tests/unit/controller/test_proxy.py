@@ -56,7 +56,7 @@ def test_the_proxy_is_opened_on_its_port_in_place_of_the_endpoint_and_only_to_a_
 
 
 @pytest.mark.parametrize(
-    ("url", "secret", "network", "is_refused"),
+    ("url", "secret", "network", "is_rejected"),
     [
         (HOSTED, "", {"mode": "ModelOnly"}, True),
         (HOSTED, "", {}, True),
@@ -66,9 +66,9 @@ def test_the_proxy_is_opened_on_its_port_in_place_of_the_endpoint_and_only_to_a_
         (IN_CLUSTER, "", {"mode": "ModelOnly"}, False),
     ],
 )
-def test_a_proxy_that_an_agent_could_use_must_be_allowed_by_the_run(url, secret, network, is_refused):
+def test_a_proxy_that_an_agent_could_use_must_be_allowed_by_the_run(url, secret, network, is_rejected):
     problems = proxy_problems(spec(url, **network), settings(secret).network.proxy)
-    assert [it.reason for it in problems] == ["ProxyOpenToSandbox"] * is_refused
+    assert [it.reason for it in problems] == ["ProxyOpenToSandbox"] * is_rejected
 
 
 def test_only_the_proctor_gets_the_proxy_and_its_credentials_by_reference():
@@ -81,6 +81,6 @@ def test_only_the_proctor_gets_the_proxy_and_its_credentials_by_reference():
     assert not [name for name in (*sandbox, *variables(IN_CLUSTER)[0]) if "PROXY" in name.upper()]
 
 
-def test_a_damaged_ca_bundle_is_refused_by_name():
+def test_a_damaged_ca_bundle_is_rejected_by_name():
     with pytest.raises(ValidationError, match="caBundle must hold certificates"):
         settings(caBundle="-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----")

@@ -25,19 +25,19 @@ def running(count):
 
 
 @pytest.mark.parametrize(
-    ("parallelism", "recent", "ahead"), [(8, [], 0), (8, [1, 29], 4), (1, [1], 1), (8, [1, 600, 1], 0)]
+    ("parallelism", "recent", "prewarmed"), [(8, [], 0), (8, [1, 29], 4), (1, [1], 1), (8, [1, 600, 1], 0)]
 )
-def test_trials_are_prewarmed_only_after_short_ones(parallelism, recent, ahead):
-    assert len(decide(new=20, recent=recent, parallelism=parallelism).prewarmed) == ahead
+def test_trials_are_prewarmed_only_after_short_ones(parallelism, recent, prewarmed):
+    assert len(decide(new=20, recent=recent, parallelism=parallelism).prewarmed) == prewarmed
 
 
 @given(st.integers(1, 50), st.integers(0, 12), st.integers(0, 60), st.booleans())
 def test_trials_start_in_order_and_never_past_the_parallelism(parallelism, working, count, are_short):
     decisions = decide(running(working), count, [1] * are_short, parallelism=parallelism)
-    room, lead = parallelism - working, min(4, parallelism) * are_short
-    assert decisions.to_create == tuple(f"n{it}" for it in range(min(count, 32, max(0, room + lead))))
+    free, lead = parallelism - working, min(4, parallelism) * are_short
+    assert decisions.to_create == tuple(f"n{it}" for it in range(min(count, 32, max(0, free + lead))))
     assert decisions.working == {it.name for it in running(working)} | set(
-        decisions.to_create[: max(0, room)]
+        decisions.to_create[: max(0, free)]
     )
     assert decisions.prewarmed == set(decisions.to_create) - decisions.working
     assert decisions.sandboxes_held == working + len(decisions.to_create)
@@ -86,7 +86,7 @@ def test_a_paused_trial_gets_sandboxes_before_any_new_one():
         (running(1), Capacity(9, is_cluster_full=True)),
     ],
 )
-def test_no_trial_is_prewarmed_where_it_could_take_needed_room(existing, capacity):
+def test_no_trial_is_prewarmed_where_it_could_take_needed_capacity(existing, capacity):
     assert decide(existing, 5, [1], capacity=capacity).to_create == ()
 
 
@@ -123,7 +123,7 @@ def test_the_cap_holds_and_every_run_finishes_though_each_is_scheduled_only_when
     assert not any(to_start.values())
 
 
-def test_room_goes_to_the_run_that_holds_fewest_and_is_kept_for_its_large_trial():
+def test_capacity_goes_to_the_run_that_holds_fewest_and_is_kept_for_its_large_trial():
     shares = SandboxShares(4, lambda _: None)
     started = [
         (schedule_run(shares, "greedy", [1] * held, [1]), schedule_run(shares, "late", [], [2]))

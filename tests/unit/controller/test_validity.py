@@ -92,7 +92,7 @@ def test_when_a_trial_is_a_model_error(events, words):
             judged(*A_AND_B, *events)
 
 
-def test_a_task_that_spent_its_timeout_in_an_outage_is_left_out_of_a_long_stream():
+def test_a_task_that_spent_its_timeout_in_an_outage_is_excluded_from_a_long_stream():
     work = [turn(0, 529), ended("a", 300, Outcome.TIMED_OUT), ended("b", 300), closed(3600)]
     zero = e.Graded(at=3600, task="a", grade=Grade.GRADED, reward=0)
     record = judged(*A_AND_B, *others(20), *work, time_limit=3600)
@@ -106,7 +106,7 @@ def test_a_task_that_spent_its_timeout_in_an_outage_is_left_out_of_a_long_stream
     st.lists(st.tuples(st.integers(1, 20), st.sampled_from([200, 200, 400, 429])), max_size=6),
     st.sampled_from([Outcome.COMPLETED, Outcome.GAVE_UP, Outcome.TIMED_OUT]),
 )
-def test_a_task_is_left_out_of_a_stream_exactly_when_its_try_would_be_invalid_alone(requests, outcome):
+def test_a_task_is_excluded_from_a_stream_exactly_when_its_try_would_be_invalid_alone(requests, outcome):
     def work(start):
         events, now = [*released("a", start), *started("a", start)], start
         for pause, status in requests:
@@ -160,17 +160,17 @@ def test_how_many_of_24_tasks_a_try_may_lose(lost, permanent, is_last_try, count
         e.RequestRefused(at=1, task="a", status=400, message="unknown beta flag"),
     ],
 )
-def test_an_agent_whose_every_request_is_refused_is_not_scored(refused, model_has_answered, reason):
+def test_an_agent_whose_every_request_is_rejected_is_not_scored(refused, model_has_answered, reason):
     with pytest.raises(InfrastructureError, match="unknown beta flag") as fault:
         judged(*A_AND_B, refused, ended("a", 3, Outcome.GAVE_UP), model_has_answered=model_has_answered)
     assert fault.value.reason == reason
 
 
-def test_a_refusal_after_an_answer_is_the_agents_own():
+def test_a_rejection_after_an_answer_is_the_agents_own():
     assert not judged(*A_AND_B, turn(1), turn(2, 400), ended("a", 4, Outcome.GAVE_UP), closed(4)).exclusions
 
 
-def test_a_first_request_that_a_budget_refuses_is_no_fault_of_the_endpoint():
+def test_a_first_request_that_a_budget_rejects_is_no_fault_of_the_endpoint():
     refused = e.RequestRefused(at=1, task="a", status=402, message="budget.perTrial.turns was used up")
     assert not judged(*A_AND_B, refused, ended("a", 1, Outcome.BUDGET_EXHAUSTED), closed(1)).exclusions
 

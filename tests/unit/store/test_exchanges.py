@@ -1,4 +1,4 @@
-"""What is kept of requests grows with their conversations, and comes back whole."""
+"""What is stored of requests grows with their conversations, and comes back whole."""
 
 import tracemalloc
 import zlib
@@ -16,7 +16,7 @@ BLOCKS = [Random(seed).randbytes(150) for seed in range(5)] + [b"a", b"b", b"a" 
 REQUESTS = st.lists(st.sampled_from(BLOCKS), max_size=12).map(b"".join)
 
 
-def kept_bytes(requests):
+def stored_bytes(requests):
     """Also checks that they come back. The text in these tests is random, so it does not compress."""
     packer, packed, sums = Packer(), {}, []
     for number, request in enumerate(requests):
@@ -34,7 +34,7 @@ def interleaved(conversations, turns, step, form=b"".join):
 
 
 @given(st.lists(st.tuples(st.builds(Exchange, REQUESTS, st.binary(max_size=4)), st.sampled_from("xy"))))
-def test_kept_bodies_come_back_whole(turns):
+def test_stored_bodies_come_back_whole(turns):
     packer = Packer()
     packed = {number: packer.pack(number, *turn) for number, turn in enumerate(turns)}
     assert [it for _, it in unpack(packed)] == [exchange for exchange, _ in turns]
@@ -45,7 +45,7 @@ def test_kept_bodies_come_back_whole(turns):
     [(1, 100, 1000), (17, 30, 2000), (300, 5, 2000), (12, 4, 300_000), (1, 4, 5 * 2**20)],
 )
 def test_storage_grows_with_what_was_said(conversations, turns, step):
-    assert kept_bytes(interleaved(conversations, turns, step)) < 1.1 * conversations * turns * step
+    assert stored_bytes(interleaved(conversations, turns, step)) < 1.1 * conversations * turns * step
 
 
 PROMPT, TOOLS = Random(2).randbytes(10_000), Random(3).randbytes(10_000)
@@ -60,16 +60,16 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_sub_agents_of_one_task_each_continue_their_own_conversation(form):
-    assert kept_bytes(interleaved(20, 30, 2000, form)) < 1.5 * 20 * 30 * 2000
+    assert stored_bytes(interleaved(20, 30, 2000, form)) < 1.5 * 20 * 30 * 2000
 
 
-def test_a_window_that_drops_its_oldest_message_is_not_kept_again():
-    assert kept_bytes(interleaved(1, 100, 2000, lambda talk: b"".join(talk[-20:]))) < 1.1 * 100 * 2000
+def test_a_window_that_drops_its_oldest_message_is_not_stored_again():
+    assert stored_bytes(interleaved(1, 100, 2000, lambda talk: b"".join(talk[-20:]))) < 1.1 * 100 * 2000
 
 
 def test_a_request_in_many_parts_is_joined_and_stays_a_base(monkeypatch):
     monkeypatch.setattr(exchanges, "_MAX_PARTS", 3)
-    assert kept_bytes(interleaved(2, 20, 2000)) < 1.1 * 2 * 20 * 2000
+    assert stored_bytes(interleaved(2, 20, 2000)) < 1.1 * 2 * 20 * 2000
 
 
 def test_memory_holds_a_few_requests_and_not_every_conversation():
@@ -79,7 +79,7 @@ def test_memory_holds_a_few_requests_and_not_every_conversation():
 
     tracemalloc.start()
     try:
-        kept_bytes(requests())
+        stored_bytes(requests())
         assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
     finally:
         tracemalloc.stop()

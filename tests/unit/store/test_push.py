@@ -67,9 +67,9 @@ def test_a_file_that_changes_on_the_way_stores_no_suite(with_client, folder, con
     assert with_client(lambda client: client.list("v1/suites")) == []
 
 
-def test_a_suite_that_does_not_fit_is_refused_before_it_is_sent(with_client, folder, monkeypatch):
+def test_a_suite_that_does_not_fit_is_rejected_before_it_is_sent(with_client, folder, monkeypatch):
     monkeypatch.setattr(uploads, "RESERVED_BYTES", 2**60)
-    with pytest.raises(ClientError, match=r"has room for 0\.0 MiB"):
+    with pytest.raises(ClientError, match=r"has space for 0\.0 MiB"):
         with_client(lambda client: pushed(client, folder))
     assert with_client(lambda client: client.list("v1/blobs")) == []
 

@@ -23,7 +23,7 @@ def test_a_journal_cut_at_any_byte_gives_its_whole_lines():
         assert journal.decode(data[:cut]) == EVENTS[: data[:cut].count(b"\n")]
 
 
-def test_a_newer_format_is_refused_by_name():
+def test_a_newer_format_is_rejected_by_name():
     with pytest.raises(journal.JournalError, match="format 2"):
         journal.decode(b'{"event":"Opened","format":2,"everything":"else has changed"}\n')
 
@@ -44,7 +44,7 @@ def test_damage_is_an_error_that_names_its_line(damage):
         (e.Graded(at=1, task=TASK, grade=Grade.GRADED, reward=5), r"line 6 .*\$.reward"),
     ],
 )
-def test_an_entry_that_no_trial_could_have_written_is_refused(entry, words):
+def test_an_entry_that_no_trial_could_have_written_is_rejected(entry, words):
     with pytest.raises(journal.JournalError, match=words):
         journal.decode(journal.encode([*EVENTS, entry]))
 

@@ -149,7 +149,7 @@ class ProctorLink:
         """Sends a task, after any of its files that this connection has not yet sent."""
         message = self._role.offer(task)
         blobs = [(m.Blob(file.digest, file.size), layout.blob(file.digest)) for file in message.files]
-        blobs += [(m.Blob(kept.digest, kept.size), self._journal.key_of(kept)) for kept in message.kept]
+        blobs += [(m.Blob(it.digest, it.size), self._journal.key_of(it)) for it in message.kept]
         for blob, key in blobs:
             if blob.digest not in sent_blobs:
                 sent_blobs.add(blob.digest)

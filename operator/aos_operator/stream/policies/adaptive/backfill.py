@@ -46,7 +46,7 @@ class Reserved(Policy):
         if task := find_backfill(view, lambda it: view.tasks[it].reserves, view.free, self._machine):
             return Admit(task, f"it fits in the free {_format_size(view.free)}, and an older task does not")
         return Hold(
-            "room", f"it reserves {_format_size(wanted)}, and only {_format_size(view.free)} are free"
+            "capacity", f"it reserves {_format_size(wanted)}, and only {_format_size(view.free)} are free"
         )
 
 

@@ -243,8 +243,8 @@ class Measured(Policy):
         memory = f"memory is at {usage.memory:.0%}, and could reach {peak:.0%}"
         if peak > _MEMORY_CEILING:
             return Hold("memory", memory)
-        ahead = "" if task == view.oldest else "; an older task does not fit"
-        reason = f"CPU is at {usage.cpu:.0%} with {len(view.active)} running; {memory}{ahead}"
+        note = "" if task == view.oldest else "; an older task does not fit"
+        reason = f"CPU is at {usage.cpu:.0%} with {len(view.active)} running; {memory}{note}"
         return self._cpu.reason_to_hold(view, task) or Admit(task, reason)
 
     def regulate(self, view: View) -> Sequence[Pause | Resume]:
@@ -273,5 +273,7 @@ class Measured(Policy):
             ][:1]
         if usage.growth <= 0 or usage.memory < self._baseline_memory + _MEMORY_NOISE:
             return ()
-        reason = f"memory is at {usage.memory:.0%} and rising, and {reserve:.0%} is kept for the oldest task"
+        reason = (
+            f"memory is at {usage.memory:.0%} and rising, and {reserve:.0%} is reserved for the oldest task"
+        )
         return [Pause(it, reason) for it in reversed(list(view.active)[1:]) if it not in view.paused]
