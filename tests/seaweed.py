@@ -41,10 +41,10 @@ def program():
             remove_tree(prefix)
             run_logged(
                 [sys.executable, "-B", "-P", __file__, prefix, downloads],
-                doing="Installing SeaweedFS from conda-forge",
+                action="Installing SeaweedFS from conda-forge",
                 log=CACHE / "install.log",
                 fix="Check the network and that 1 GB of disk is free, then try again.",
-                limit=900,
+                timeout=900,
             )
             remove_tree(downloads)
             (prefix / "installed").touch()
@@ -67,7 +67,7 @@ def on_loopback(folder):
         return subprocess.run(make_bucket, capture_output=True, timeout=110).returncode == 0
 
     try:
-        assert wait_until(is_ready, limit=_START_SECONDS), f"SeaweedFS did not start; see {log.name}"
+        assert wait_until(is_ready, timeout=_START_SECONDS), f"SeaweedFS did not start; see {log.name}"
         yield {"endpoint": f"http://127.0.0.1:{ports['s3']}", "bucket": BUCKET, **keys}
     finally:
         server.kill()

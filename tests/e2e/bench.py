@@ -73,7 +73,7 @@ class Bench:
             file.flush()
             where = [f"--kubeconfig={self.home.kubeconfig}", f"--namespace={OPERATOR_NAMESPACE}"]
             upgrade = ["upgrade", "aos-operator", ROOT / "helm", "--force-conflicts", f"--values={file.name}"]
-            output_of([self.home.helm, *where, *upgrade, *options], limit=180)
+            output_of([self.home.helm, *where, *upgrade, *options], timeout=180)
         self.system("rollout", "status", OPERATOR, "--timeout=120s")
 
     def run_suite(self, manifest, folder):

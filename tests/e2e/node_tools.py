@@ -19,7 +19,7 @@ with socket.socket() as probe:
 
 
 def kubectl(home, *arguments):
-    return output_of([home.kubectl, f"--kubeconfig={home.kubeconfig}", *arguments], limit=120)
+    return output_of([home.kubectl, f"--kubeconfig={home.kubeconfig}", *arguments], timeout=120)
 
 
 def as_root(*command):

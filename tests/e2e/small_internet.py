@@ -1,4 +1,4 @@
-"""Opens the cluster's way out to a made-up network, and serves there until its input ends. Needs root.
+"""Routes the cluster's egress to a simulated network, and serves there until its input ends. Needs root.
 
 The forwarder runs in a new network namespace that stands in for the host. Its only neighbour is
 a second one, which stands in for the internet. Neither has a link to the real host.
@@ -108,7 +108,7 @@ def main(home):
     egress.install(node, lambda message: print(message, file=sys.stderr))
     with tempfile.TemporaryDirectory() as scratch:
         build(Path(scratch))
-        egress.open_for(node)
+        egress.enable(node)
         print("open", flush=True)
         sys.stdin.read()
 

@@ -80,9 +80,9 @@ def test_a_loaded_image_runs(home, start_pod, tmp_path):
         for path in ("/bin/echo", *libraries):
             tar.add(path)
     layout = Layout(tmp_path / "image")
-    layout.unseal()
-    layout.compose(tmp_path / "rootfs.tar", {})
-    layout.write_archive(tmp_path / "image.tar", "aos-test/echo:local", leave_out=())
+    layout.begin_build()
+    layout.write_single_layer(tmp_path / "rootfs.tar", {})
+    layout.write_archive(tmp_path / "image.tar", "aos-test/echo:local", omit_layers=())
 
     load_images([tmp_path / "image.tar"])
 
@@ -95,7 +95,7 @@ def test_a_component_that_dies_is_restarted(home):
     node = control.find(home)
     killed = node.component_pid("kube-scheduler")
     as_root("sh", "-c", f"kill -KILL {killed}")
-    assert wait_until(lambda: node.component_pid("kube-scheduler") not in (None, killed), limit=30)
+    assert wait_until(lambda: node.component_pid("kube-scheduler") not in (None, killed), timeout=30)
 
 
 @pytest.mark.alone

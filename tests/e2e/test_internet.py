@@ -1,4 +1,4 @@
-"""The way out, led to a made-up network. No packet of these tests can reach a real one."""
+"""Egress, routed to a simulated network. No packet of these tests can reach a real one."""
 
 import json
 import subprocess
@@ -32,13 +32,13 @@ except OSError as error:
 @pytest.fixture
 def node(home):
     node = control.find(home)
-    if egress.is_open(node):
-        pytest.fail("the cluster has a real way out: run `aosctl cluster up --no-internet` first")
+    if egress.is_enabled(node):
+        pytest.fail("the cluster has real internet access: run `aosctl cluster up --no-internet` first")
     return node
 
 
 @contextmanager
-def way_out(home):
+def egress_enabled(home):
     command = [*ROOT, sys.executable, "-B", "-m", small_internet.__name__, home.root]
     root = Path(__file__).parents[2]
     with subprocess.Popen(
@@ -55,8 +55,8 @@ def close():
     cluster_up(operator=False, internet=False)
 
 
-def test_a_pod_fetches_by_name_only_while_the_way_out_is_open(home, node, capfd):
-    with sleeping_pod(home) as older, way_out(home), sleeping_pod(home) as pod:
+def test_a_pod_fetches_by_name_only_while_egress_is_on(home, node, capfd):
+    with sleeping_pod(home) as older, egress_enabled(home), sleeping_pod(home) as pod:
         assert python_in(home, pod, FETCH) == GREETING
         assert python_in(home, older, FETCH).startswith("failed:")
         # As containerd sees it.
@@ -64,11 +64,11 @@ def test_a_pod_fetches_by_name_only_while_the_way_out_is_open(home, node, capfd)
         assert as_root(*inside, "getent", "ahostsv4", NAME).split()[0] == NEIGHBOUR
 
         cluster_up(operator=False)
-        assert "The way out is open" in capfd.readouterr().err
+        assert "Internet access is on" in capfd.readouterr().err
         assert python_in(home, pod, FETCH) == GREETING
 
         close()
-        assert "Closed the way out" in capfd.readouterr().err
+        assert "Turned off internet access" in capfd.readouterr().err
         assert not connects(home, pod, NEIGHBOUR, PORT)
         assert "00000000" not in [
             line.split()[1]
@@ -79,8 +79,8 @@ def test_a_pod_fetches_by_name_only_while_the_way_out_is_open(home, node, capfd)
         assert kubectl(home, "get", "pod", older, "--output=jsonpath={.status.phase}") == "Running"
 
 
-def test_the_way_out_leads_to_nothing_guarded_and_outlasts_a_crash(home, node):
-    with way_out(home), sleeping_pod(home) as pod:
+def test_egress_reaches_no_blocked_address_and_survives_a_crash(home, node):
+    with egress_enabled(home), sleeping_pod(home) as pod:
         assert connects(home, pod, NEIGHBOUR, PORT)
         assert connects(home, pod, node.endpoints.address, node.endpoints.api_port)
         guarded = [
@@ -92,9 +92,9 @@ def test_the_way_out_leads_to_nothing_guarded_and_outlasts_a_crash(home, node):
         keeper = find_forwarder(home)
         killed = keeper.children()[forwarder.PROGRAM]
         as_root("sh", "-c", f"kill -KILL {killed}")
-        assert wait_until(lambda: keeper.children().get(forwarder.PROGRAM) not in (None, killed), limit=30)
-        assert wait_until(lambda: connects(home, pod, NEIGHBOUR, PORT), limit=30)
-    assert wait_until(lambda: not keeper.is_alive(), limit=30)
+        assert wait_until(lambda: keeper.children().get(forwarder.PROGRAM) not in (None, killed), timeout=30)
+        assert wait_until(lambda: connects(home, pod, NEIGHBOUR, PORT), timeout=30)
+    assert wait_until(lambda: not keeper.is_alive(), timeout=30)
 
 
 def find_forwarder(home):

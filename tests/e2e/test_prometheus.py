@@ -43,7 +43,7 @@ def operator_pods(home):
 def test_the_operator_is_scraped_every_second(home, node):
     pods = operator_pods(home)
     assert pods
-    assert wait_until(lambda: scraped_pods(node) == pods, limit=60)
+    assert wait_until(lambda: scraped_pods(node) == pods, timeout=60)
     found = ask(node, "targets")["activeTargets"]
     assert {(target["labels"]["job"], target["scrapeInterval"]) for target in found} == {
         ("aos-operator", "1s")
@@ -65,7 +65,7 @@ def test_a_pod_cannot_connect_even_with_a_route_to_the_node(home, node):
         # A Service is a route to wherever its endpoints are. The API server shows that this one works.
         ports = {"api": node.endpoints.api_port, "prometheus": node.endpoints.prometheus_port}
         with service_to(home, pod, address, ports) as service:
-            assert wait_until(lambda: connects(home, pod, service, ports["api"]), limit=60)
+            assert wait_until(lambda: connects(home, pod, service, ports["api"]), timeout=60)
             assert not connects(home, pod, service, ports["prometheus"])
 
 
@@ -83,7 +83,7 @@ def test_discovery_may_list_endpoints_and_little_else(home, node):
 def test_it_outlasts_a_crash_and_a_plain_up_and_follows_a_new_pod(home, node):
     killed = node.component_pid("prometheus")
     as_root("sh", "-c", f"kill -KILL {killed}")
-    assert wait_until(lambda: node.component_pid("prometheus") not in (None, killed), limit=30)
+    assert wait_until(lambda: node.component_pid("prometheus") not in (None, killed), timeout=30)
     restarted = node.component_pid("prometheus")
 
     old = operator_pods(home)
@@ -94,4 +94,4 @@ def test_it_outlasts_a_crash_and_a_plain_up_and_follows_a_new_pod(home, node):
     assert node.component_pid("prometheus") == restarted
     new = operator_pods(home)
     assert new.isdisjoint(old)
-    assert wait_until(lambda: scraped_pods(node) == new, limit=60)
+    assert wait_until(lambda: scraped_pods(node) == new, timeout=60)

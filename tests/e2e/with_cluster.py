@@ -2,7 +2,7 @@
 
     with_cluster COMMAND... [--then COMMAND...]
 
-A cluster that was already up is brought up to date and left running. Its way out, if it has one, is closed.
+A cluster that was already up is brought up to date and left running. Its egress is turned off.
 """
 
 import signal

@@ -112,7 +112,7 @@ def dry_cluster(folder, task_seconds):
             f"--namespace={OPERATOR_NAMESPACE}",
             "--create-namespace",
         ]
-        output_of([plane.helm, "install", "aos-operator", ROOT / "helm", *where], limit=180)
+        output_of([plane.helm, "install", "aos-operator", ROOT / "helm", *where], timeout=180)
         system("wait", "--for=condition=Established", "crd", "--all")
         for name in ("store", "pods"):
             (folder / name).mkdir()

@@ -81,6 +81,6 @@ def handle_errors() -> Iterator[None]:
     except sdk.InvalidInputError as error:
         fail(Exit.INVALID, *error.lines)
     except sdk.AosError as error:
-        if isinstance(error, ValueError | sdk.RefusedError | sdk.ArchiveError):
+        if isinstance(error, ValueError | sdk.RejectedError | sdk.ArchiveError):
             fail(Exit.INVALID, str(error))
         fail(Exit.CLUSTER if isinstance(error, sdk.ClientError) else Exit.FAILED, str(error))

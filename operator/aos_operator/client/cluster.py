@@ -11,7 +11,7 @@ from urllib.parse import quote
 from aos_operator.api.model import API_VERSION
 from aos_operator.api.resources import Resource
 from aos_operator.kube.api_server import ApiServer, Object
-from aos_operator.kube.errors import ClientError, NotFoundError, RefusedError
+from aos_operator.kube.errors import ClientError, NotFoundError, RejectedError
 
 MAX_DELETION_SECONDS = 120
 CRDS_MISSING = "the cluster has no aos-operator resources; run `aosctl install` or `aosctl cluster up`"
@@ -59,7 +59,7 @@ class Cluster:
         return [json.loads(line) for line in events.splitlines()]
 
     def create(self, manifest: Object, *, dry_run: bool = False) -> Object:
-        """Create an object of any kind. Raises RefusedError if its name is taken."""
+        """Create an object of any kind. Raises RejectedError if its name is taken."""
         query = _WRITE_OPTIONS | ({"dryRun": "All"} if dry_run else {})
         return self.api.call("POST", self._collection_path(manifest), manifest, **query)
 
@@ -79,7 +79,7 @@ class Cluster:
     def delete(self, resource: Resource, name: str, *, wait: bool = False, uid: str | None = None) -> None:
         """Delete the object if it exists. With `wait`, block until it and its dependents are gone.
 
-        With `uid`, raise RefusedError if the name belongs to another object.
+        With `uid`, raise RejectedError if the name belongs to another object.
         """
         options = {"propagationPolicy": "Foreground" if wait else "Background", "preconditions": {"uid": uid}}
         try:
@@ -110,7 +110,7 @@ class Cluster:
     def _collection_path(self, manifest: Object) -> str:
         version, kind = str(manifest["apiVersion"]), str(manifest["kind"])
         if (found := self._discover_kinds(version).get(kind)) is None:
-            raise RefusedError(f"the cluster has no kind {kind!r} in {version!r}")
+            raise RejectedError(f"the cluster has no kind {kind!r} in {version!r}")
         namespace = manifest["metadata"].get("namespace") or self.namespace
         scope = f"/namespaces/{_path_segment(namespace)}" if found["namespaced"] else ""
         return f"{_group_path(version)}{scope}/{found['name']}"

@@ -12,7 +12,7 @@ import websocket
 from kubernetes.stream.ws_client import websocket_proxycare
 
 from aos_operator.client.operator_pod import OperatorPod
-from aos_operator.kube.api_server import CONNECT_LIMIT, ApiServer, failure
+from aos_operator.kube.api_server import CONNECT_TIMEOUT_SECONDS, ApiServer, error_from_response
 from aos_operator.kube.errors import NotFoundError
 
 READ_TIMEOUT_SECONDS = 120
@@ -91,11 +91,15 @@ def _open(api: ApiServer, path: str) -> websocket.WebSocket:
     if settings.cert_file:
         tls.load_cert_chain(settings.cert_file, settings.key_file)
     connection = websocket.WebSocket(sslopt={"context": tls, "server_hostname": settings.tls_server_name})
-    options = {"header": api.credentials(), "subprotocols": ["v4.channel.k8s.io"], "timeout": CONNECT_LIMIT}
+    options = {
+        "header": api.auth_headers(),
+        "subprotocols": ["v4.channel.k8s.io"],
+        "timeout": CONNECT_TIMEOUT_SECONDS,
+    }
     try:
         connection.connect(url, **websocket_proxycare(options, settings, url, None), suppress_origin=True)
     except websocket.WebSocketBadStatusException as error:
-        cause = failure(error.status_code, error.resp_body or b"")
+        cause = error_from_response(error.status_code, error.resp_body or b"")
         if isinstance(cause, NotFoundError):
             raise ConnectionError("its pod is gone") from error
         raise cause from error

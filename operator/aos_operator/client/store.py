@@ -14,7 +14,7 @@ from aos_operator.client.cluster import Cluster
 from aos_operator.client.operator_pod import find_operator
 from aos_operator.client.port_forward import ForwardedConnection
 from aos_operator.client.retry import Retrier
-from aos_operator.kube.errors import ClientError, NotFoundError, RefusedError, UnreachableError
+from aos_operator.kube.errors import ClientError, NotFoundError, RejectedError, UnreachableError
 from aos_operator.protocol.messages import Peek, Peeked
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.pruning import RunEntry
@@ -110,7 +110,7 @@ class StoreClient:
                     if progress:
                         progress(sent, total)
             except (TransferError, OSError) as error:
-                raise RefusedError(one_line(f"the suite cannot be read: {error}")) from error
+                raise RejectedError(one_line(f"the suite cannot be read: {error}")) from error
 
         for batch in batches_of(missing, lambda it: it.size, _REQUEST_BYTES):
             self._post(f"/v1/blobs?count={len(batch)}", pieces(batch), _framed_size(batch))
@@ -173,5 +173,5 @@ def _error_from(response: http.client.HTTPResponse) -> ClientError:
         message = one_line(json.load(response)["error"])
     except (ValueError, KeyError):
         return ClientError(f"the store answered {response.status}; use aosctl of the operator's version")
-    kinds = {HTTPStatus.NOT_FOUND.value: NotFoundError, HTTPStatus.BAD_REQUEST.value: RefusedError}
+    kinds = {HTTPStatus.NOT_FOUND.value: NotFoundError, HTTPStatus.BAD_REQUEST.value: RejectedError}
     return kinds.get(response.status, ClientError)(message)

@@ -13,7 +13,7 @@ from aos_operator.api.status import Phase
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.store import StoreClient
 from aos_operator.kube.api_server import Object
-from aos_operator.kube.errors import ClientError, NotFoundError, RefusedError
+from aos_operator.kube.errors import ClientError, NotFoundError, RejectedError
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
@@ -35,7 +35,7 @@ def find_prunable(
             where = f"in namespace {cluster.namespace}"
             raise NotFoundError(f"the store has no run {name!r} {where}{did_you_mean(name, known)}")
         if name not in {entry.name for entry in deleted}:
-            raise RefusedError(
+            raise RejectedError(
                 f"run {name} is on the cluster, or another run uses its results; delete it first"
             )
     before = datetime.now(UTC) - timedelta(days=days or 0)

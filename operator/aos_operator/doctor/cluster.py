@@ -129,27 +129,32 @@ class ClusterInspector:
         operator = next((it for it in found if it.watches_any([self._fix_context.namespace])), found[0])
         self._operator = operator
         yield checks.check_watching(found, self._fix_context)
-        for check, name in (("operator", operator.release), ("canary", rollout.canary_of(operator.release))):
+        for check, name in (
+            ("operator", operator.release),
+            ("canary", rollout.canary_name(operator.release)),
+        ):
             yield from self._run_check(check, partial(self._check_readiness, check, operator.namespace, name))
         yield from self._run_check("build", partial(self._check_build, operator))
         yield checks.check_sandbox_image(operator, self._fix_context, is_embedded=self._cluster.is_embedded)
         yield from self._run_check("store", partial(self._check_store, operator))
 
     def _check_readiness(self, check: str, namespace: str, name: str) -> Iterator[Finding]:
-        found = rollout.deployment(self._reader, namespace, name)
+        found = rollout.get_deployment(self._reader, namespace, name)
         if readiness.is_rolled_out(found):
             yield Finding(check, Level.OK, f"{name} is ready in {namespace}.")
             return
         cause, fix = f"{name} is not ready, and you lack permission to see why.", _ASK_ADMINISTRATOR
         with suppress(ForbiddenError):
-            if why := rollout.obstacle(self._reader, namespace, name, self._fix_context.context):
+            if why := rollout.diagnose(self._reader, namespace, name, self._fix_context.context):
                 cause, fix = why.cause, why.fix or self._fix_context.install
         is_needed = check == "operator" or self._requires_enforcement
         is_serving = bool(found.get("status", {}).get("readyReplicas"))
         yield Finding(check, Level.BLOCKS if is_needed and not is_serving else Level.WARNING, cause, fix)
 
     def _check_build(self, operator: Operator) -> Iterator[Finding]:
-        canary = rollout.deployment(self._reader, operator.namespace, rollout.canary_of(operator.release))
+        canary = rollout.get_deployment(
+            self._reader, operator.namespace, rollout.canary_name(operator.release)
+        )
         yield checks.check_build(operator, canary, images.context_digest(images.OPERATOR), self._fix_context)
 
     def _check_store(self, operator: Operator) -> Iterator[Finding]:

@@ -31,7 +31,7 @@ def diagnose(home: Home, context: str | None, namespace: str | None) -> Iterator
         access = (
             read_access(str(home.kubeconfig)) if context is None else find_access(context, home.kubeconfig)
         )
-        cluster = TargetCluster.connect(access, home, answer_limit=_REQUEST_TIMEOUT_SECONDS)
+        cluster = TargetCluster.connect(access, home, read_timeout=_REQUEST_TIMEOUT_SECONDS)
     except ClientError as error:
         # `up` makes the embedded cluster's kubeconfig readable by the user who runs it.
         fix = "aosctl cluster up" if context is None else "kubectl config get-contexts"

@@ -105,22 +105,24 @@ def inspect_host(home: Home) -> Iterator[Finding]:
     status = Path("/proc/self/status").read_text()
     yield check_capabilities(privileges.missing_capabilities(status, as_root=is_root))
     yield _check_cgroups(home)
-    yield check_packages(packages.missing(), has_apt=bool(find_program("apt-get")))
+    yield check_packages(packages.missing_packages(), has_apt=bool(find_program("apt-get")))
     nearest = next(it for it in (home.root, *home.root.parents) if os.access(it, os.F_OK))
     yield check_disk(home.root, shutil.disk_usage(nearest).free, is_set_up=tools.are_installed(home))
     kind = output_of(["stat", "--file-system", "--format=%T", nearest]).strip()
-    yield check_file_system(home.root, kind, lifecycle.UNFIT_FILE_SYSTEMS)
+    yield check_file_system(home.root, kind, lifecycle.UNSUPPORTED_FILE_SYSTEMS)
     yield from _check_network(home)
 
 
 def _check_cgroups(home: Home) -> Finding:
-    found = cgroups.of_this_process()
+    found = cgroups.own_hierarchies()
     if not any(it.is_writable() for it in found):
         fix = f"Start this container with --privileged. {_OTHER_CLUSTER_ADVICE}"
         return Finding("cgroups", Level.BLOCKS, "/sys/fs/cgroup is missing or read-only.", fix)
     try:
         has_systemd = Path("/run/systemd/system").is_dir()
-        cgroups.place(home.tag, found, has_systemd=has_systemd, delegated=cgroups.delegated_controllers)
+        cgroups.choose_placement(
+            home.tag, found, has_systemd=has_systemd, delegated=cgroups.delegated_controllers
+        )
     except ClusterError as error:
         return _finding_from_error("cgroups", error)
     return Finding("cgroups", Level.OK, f"Version {1 if found[0].controllers else 2}, writable.")

@@ -1,4 +1,4 @@
-"""The cluster's addresses, and whether the host already uses them."""
+"""The embedded cluster's subnets and ports, and a check that the host does not already use them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 from aos_operator.errors import ClusterError
 
 NODE_NAME = "aos-node"
-# From the range set aside for benchmarking, which offices, clouds and Docker leave alone.
+# From the range reserved for benchmarking (RFC 2544), which offices, clouds and Docker do not use.
 DEFAULT_NODE_SUBNET = IPv4Network("198.19.213.0/30")
 # These three exist only inside the node, so nothing on the host can clash with them.
 POD_SUBNET = IPv4Network("10.213.0.0/20")
@@ -16,12 +16,12 @@ SERVICE_SUBNET = IPv4Network("10.214.0.0/20")
 EGRESS_SUBNET = IPv4Network("10.215.0.0/24")
 EGRESS_LINK = "egress"
 API_SERVICE_ADDRESS = SERVICE_SUBNET[1]
-# Where slirp4netns puts its gateway and its resolver, and expects its guest.
+# The addresses that slirp4netns gives its gateway and its DNS resolver, and expects of its guest.
 EGRESS_GATEWAY = EGRESS_SUBNET[2]
 RESOLVER_ADDRESS = EGRESS_SUBNET[3]
 EGRESS_ADDRESS = EGRESS_SUBNET[100]
-# A wider route is a way out to everywhere, such as a VPN's two halves of the default route.
-_WIDEST_NETWORK = 8
+# A route with a shorter prefix is a default route in effect, such as a VPN's 0.0.0.0/1 and 128.0.0.0/1.
+_MIN_CONFLICTING_PREFIX = 8
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Endpoints:
 
 
 def node_subnet(setting: str | None) -> IPv4Network:
-    """The /30 that joins host and node: the host has its first address and the node its second."""
+    """Return the /30 between the host (first address) and the node (second). `setting` is AOS_NODE_SUBNET."""
     if not setting:
         return DEFAULT_NODE_SUBNET
     try:
@@ -63,13 +63,13 @@ def node_subnet(setting: str | None) -> IPv4Network:
     return subnet
 
 
-def refuse_clash(subnet: IPv4Network, routes: Iterable[Mapping[str, Any]]) -> None:
-    """Checks the subnet against the host's routes, as `ip -json route` lists them."""
+def check_no_conflict(subnet: IPv4Network, routes: Iterable[Mapping[str, Any]]) -> None:
+    """Raise ClusterError if the subnet overlaps one of the host's routes, as `ip -json route` lists them."""
     for route in routes:
         if route["dst"] == "default":
             continue
         network = IPv4Network(route["dst"], strict=False)
-        if network.prefixlen >= _WIDEST_NETWORK and network.overlaps(subnet):
+        if network.prefixlen >= _MIN_CONFLICTING_PREFIX and network.overlaps(subnet):
             raise ClusterError(
                 f"The node needs {subnet}, but the host routes {network} to {route.get('dev', 'nowhere')}.\n"
                 "Set AOS_NODE_SUBNET to a free /30, or stop the cluster of another AOS_HOME that uses it."

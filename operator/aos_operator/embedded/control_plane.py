@@ -1,4 +1,4 @@
-"""etcd and kube-apiserver alone, on loopback and without root: real validation, but nothing runs pods."""
+"""Runs only etcd and kube-apiserver, on loopback and without root, for tests. Nothing runs pods."""
 
 import os
 import socket
@@ -18,7 +18,7 @@ from aos_operator.host.home import Home, user_cache
 from aos_operator.kube.api_server import ApiReader
 from aos_operator.kube.errors import ClientError
 
-_START_SECONDS = 120
+_START_TIMEOUT_SECONDS = 120
 _FIX = "Try again: another program may have taken a port in the meantime."
 
 
@@ -31,7 +31,7 @@ class ControlPlane:
 
 @contextmanager
 def standalone(folder: Path) -> Iterator[ControlPlane]:
-    """Runs a control plane that keeps its state and logs in the folder, until the block ends."""
+    """Run a control plane until the block ends, with its state and logs in `folder`."""
     installed = _home_with_tools()
     home = Home(folder.resolve())
     home.logs.mkdir(parents=True, exist_ok=True)
@@ -58,13 +58,14 @@ def standalone(folder: Path) -> Iterator[ControlPlane]:
             except ClientError:
                 return False
 
-        if not wait_until(is_ready, limit=_START_SECONDS):
-            cause = f"The API server was not ready after {_START_SECONDS} s."
+        if not wait_until(is_ready, timeout=_START_TIMEOUT_SECONDS):
+            cause = f"The API server was not ready after {_START_TIMEOUT_SECONDS} s."
             raise failure(cause, log=home.log("kube-apiserver"), fix=_FIX)
         yield ControlPlane(home.kubeconfig, installed.kubectl, installed.helm)
 
 
 def _home_with_tools() -> Home:
+    """Install the programs into AOS_HOME, or into the user's cache if AOS_HOME is not writable."""
     home = Home.default()
     nearest = next(folder for folder in (home.root, *home.root.parents) if os.access(folder, os.F_OK))
     if not tools.are_installed(home) and not os.access(nearest, os.W_OK):
@@ -81,13 +82,13 @@ def _free_ports(count: int) -> list[int]:
 
 @contextmanager
 def _running(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
-    # Where it can, the kernel ends the server with the thread that started it, even after SIGKILL.
+    # With setpriv, the kernel kills the server when the thread that started it ends, even by SIGKILL.
     setpriv = find_program("setpriv")
-    tether = [setpriv, "--pdeathsig=KILL"] if setpriv else []
+    kill_with_parent = [setpriv, "--pdeathsig=KILL"] if setpriv else []
     with log.open("wb") as output:
         # An empty environment, because etcd takes settings from any ETCD_* variable.
         process = subprocess.Popen(
-            [*tether, *command], stdin=subprocess.DEVNULL, stdout=output, stderr=output, env={}
+            [*kill_with_parent, *command], stdin=subprocess.DEVNULL, stdout=output, stderr=output, env={}
         )
     try:
         yield process

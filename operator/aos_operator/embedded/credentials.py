@@ -1,4 +1,4 @@
-"""Writes the certificates and kubeconfigs of a control plane and its node."""
+"""Creates the certificates and kubeconfigs of the embedded control plane and its node."""
 
 import base64
 import json
@@ -28,17 +28,26 @@ _LIFETIME = timedelta(days=3650)
 # A virtual machine's clock is often set back just after boot.
 _BACKDATE = timedelta(days=1)
 
+CONTEXT = "aos-embedded"
+_ADMINISTRATORS = "system:masters"
+_SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc")
+
 
 @dataclass(frozen=True)
 class Identity:
+    """A private key and its certificate."""
+
     key: ec.EllipticCurvePrivateKey
     certificate: x509.Certificate
 
     @classmethod
     def authority(cls, name: str) -> Self:
+        """Create a self-signed certificate authority."""
         key = _new_key()
-        subject = _name(name, None)
-        return cls(key, _draft(subject, subject, key, is_authority=True).sign(key, hashes.SHA256()))
+        subject = _x509_name(name, None)
+        return cls(
+            key, _certificate_builder(subject, subject, key, is_authority=True).sign(key, hashes.SHA256())
+        )
 
     @classmethod
     def from_pem(cls, key_pem: bytes, certificate_pem: bytes) -> Self:
@@ -49,17 +58,24 @@ class Identity:
         return cls(key, certificate)
 
     def issue(self, user: str, *, group: str | None = None, hosts: Sequence[str] = ()) -> "Identity":
-        """A client's identity, which is also a server's if it has hosts."""
+        """Issue a client certificate signed by this authority.
+
+        With `hosts`, it is also a server certificate.
+        """
         key = _new_key()
         uses = [ExtendedKeyUsageOID.CLIENT_AUTH]
-        draft = _draft(_name(user, group), self.certificate.subject, key, is_authority=False)
+        builder = _certificate_builder(
+            _x509_name(user, group), self.certificate.subject, key, is_authority=False
+        )
         if hosts:
             uses.append(ExtendedKeyUsageOID.SERVER_AUTH)
-            draft = draft.add_extension(x509.SubjectAlternativeName(map(_host, hosts)), critical=False)
+            builder = builder.add_extension(
+                x509.SubjectAlternativeName(map(_subject_alt_name, hosts)), critical=False
+            )
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
-        draft = draft.add_extension(issuer, critical=False)
-        draft = draft.add_extension(x509.ExtendedKeyUsage(uses), critical=False)
-        return Identity(key, draft.sign(self.key, hashes.SHA256()))
+        builder = builder.add_extension(issuer, critical=False)
+        builder = builder.add_extension(x509.ExtendedKeyUsage(uses), critical=False)
+        return Identity(key, builder.sign(self.key, hashes.SHA256()))
 
     @property
     def key_pem(self) -> bytes:
@@ -74,19 +90,19 @@ def _new_key() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP256R1())
 
 
-def _name(user: str, group: str | None) -> x509.Name:
+def _x509_name(user: str, group: str | None) -> x509.Name:
     groups = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group)] if group else []
     return x509.Name([*groups, x509.NameAttribute(NameOID.COMMON_NAME, user)])
 
 
-def _host(host: str) -> x509.GeneralName:
+def _subject_alt_name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ip_address(host))
     except ValueError:
         return x509.DNSName(host)
 
 
-def _draft(
+def _certificate_builder(
     subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, *, is_authority: bool
 ) -> x509.CertificateBuilder:
     now = datetime.now(UTC)
@@ -101,7 +117,7 @@ def _draft(
         encipher_only=False,
         decipher_only=False,
     )
-    # Python 3.13 and later refuse a chain that lacks any of these extensions.
+    # Python 3.13 and later reject a chain that lacks any of these extensions.
     return (
         x509.CertificateBuilder()
         .subject_name(subject)
@@ -116,15 +132,11 @@ def _draft(
     )
 
 
-CONTEXT = "aos-embedded"
-_ADMINISTRATORS = "system:masters"
-_SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc")
-
-
 def write(home: Home, endpoints: Endpoints) -> None:
+    """Write every component's keys and kubeconfig into the home's pki folder, and the admin's kubeconfig."""
     home.pki.mkdir(mode=0o700, parents=True, exist_ok=True)
-    authority = _lasting_authority(home)
-    # With an authority of its own, etcd is closed to every client of the API server.
+    authority = _load_or_create_ca(home)
+    # etcd has a separate CA, so that no client certificate of the API server gives access to it.
     etcd_authority = Identity.authority("aos-etcd")
     api_hosts = [endpoints.address, str(API_SERVICE_ADDRESS), *_SERVICE_NAMES]
     _write_private(home.pki / "etcd-ca.crt", etcd_authority.certificate_pem)
@@ -144,21 +156,21 @@ def write(home: Home, endpoints: Endpoints) -> None:
         "kubelet": authority.issue(f"system:node:{NODE_NAME}", group="system:nodes"),
         "kube-proxy": authority.issue("system:kube-proxy"),
         "kube-scheduler": authority.issue("system:kube-scheduler"),
-        # One identity for all its controllers saves each a service account and a token at start.
+        # All controllers share one identity, which saves creating a service account for each at start.
         "kube-controller-manager": authority.issue("kube-controller-manager", group=_ADMINISTRATORS),
     }.items():
         _write_private(home.pki / f"{component}.conf", _kubeconfig(endpoints, authority, identity))
 
-    follower = authority.issue(prometheus.USER)
-    _write_private(home.pki / f"{prometheus.USER}.pem", follower.key_pem + follower.certificate_pem)
+    discovery = authority.issue(prometheus.USER)
+    _write_private(home.pki / f"{prometheus.USER}.pem", discovery.key_pem + discovery.certificate_pem)
 
     admin = authority.issue("admin", group=_ADMINISTRATORS)
     _write_private(home.pki / "admin.pem", admin.key_pem + admin.certificate_pem)
     _write_private(home.kubeconfig, _kubeconfig(endpoints, authority, admin))
 
 
-def _lasting_authority(home: Home) -> Identity:
-    """Kept between starts, so that a client which has loaded the kubeconfig goes on working."""
+def _load_or_create_ca(home: Home) -> Identity:
+    """Reuse the CA between starts, so that a client that has loaded the kubeconfig keeps working."""
     try:
         return Identity.from_pem((home.pki / "ca.key").read_bytes(), (home.pki / "ca.crt").read_bytes())
     except (FileNotFoundError, ValueError):
@@ -166,13 +178,13 @@ def _lasting_authority(home: Home) -> Identity:
 
 
 def _kubeconfig(endpoints: Endpoints, authority: Identity, user: Identity) -> bytes:
-    def encoded(pem: bytes) -> str:
+    def encode(pem: bytes) -> str:
         return base64.b64encode(pem).decode()
 
-    cluster = {"server": endpoints.api_url, "certificate-authority-data": encoded(authority.certificate_pem)}
+    cluster = {"server": endpoints.api_url, "certificate-authority-data": encode(authority.certificate_pem)}
     login = {
-        "client-certificate-data": encoded(user.certificate_pem),
-        "client-key-data": encoded(user.key_pem),
+        "client-certificate-data": encode(user.certificate_pem),
+        "client-key-data": encode(user.key_pem),
     }
     config = {
         "apiVersion": "v1",

@@ -1,4 +1,9 @@
-"""Opens and closes a running node's way out. It is open while the node has the link for it."""
+"""Turns a running node's internet access (egress) on and off.
+
+Traffic leaves through a tap interface to the forwarder (node/forwarder.py), and egress is on exactly while
+that interface exists. The firewall rules that limit it go into the node's network namespace, never the
+host's.
+"""
 
 import json
 import sys
@@ -25,59 +30,61 @@ from aos_operator.host.commands import Report, find_program, output_of, run_logg
 from aos_operator.host.home import TAG_PREFIX
 
 _CHAIN = "AOS-EGRESS"
-_ALWAYS_CLOSED = (
-    # The forwarder takes its own subnet for the host's loopback, and Linux takes 0.0.0.0 for it.
+_ALWAYS_BLOCKED = (
+    # The forwarder maps its own subnet to the host's loopback, and Linux treats 0.0.0.0 as loopback too.
     EGRESS_SUBNET,
     IPv4Network("0.0.0.0/8"),
     IPv4Network("127.0.0.0/8"),
-    # Link-local, where most clouds hand out a machine's credentials, then Alibaba's and Azure's places.
+    # Cloud metadata services, which hand out credentials: link-local for most, then Alibaba's and Azure's.
     IPv4Network("169.254.0.0/16"),
     IPv4Network("100.100.100.200/32"),
     IPv4Network("168.63.129.16/32"),
     # Multicast, reserved and broadcast.
     IPv4Network("224.0.0.0/3"),
-    # What was meant for a pod or Service that has gone must not reach a stranger with its address.
+    # Traffic for a pod or Service that is gone must not reach an outside host with the same address.
     POD_SUBNET,
     SERVICE_SUBNET,
 )
-# By table. POSTROUTING sees what pods and the node send, after any Service has been resolved.
+# Pairs of table and rule. POSTROUTING sees what pods and the node send, after any Service is resolved.
 HOOKS = (
     ("mangle", f"POSTROUTING -o {EGRESS_LINK} -j {_CHAIN}"),
     ("mangle", f"PREROUTING -i {EGRESS_LINK} -m conntrack ! --ctstate ESTABLISHED,RELATED -j DROP"),
     ("nat", f"POSTROUTING -o {EGRESS_LINK} -j MASQUERADE"),
 )
 
+_START_TIMEOUT_SECONDS = 60
+_STOP_TIMEOUT_SECONDS = 30
+_FIX = "Fix the cause, then run `aosctl cluster up --internet` again."
+
 
 def host_networks(links: Iterable[Mapping[str, Any]]) -> list[IPv4Network]:
-    """The host's own addresses and those of its embedded nodes, from `ip -4 -json address`.
+    """Return the host's own addresses and those of its embedded nodes, from `ip -4 -json address`.
 
-    The forwarder would reach the host's over loopback, which a host's firewall usually trusts.
+    They are blocked because the forwarder would reach them over loopback, which a host's firewall usually
+    trusts.
     """
     found = set()
     for link in links:
         for address in link.get("addr_info", ()):
-            is_whole = link["ifname"].startswith(TAG_PREFIX) or link["ifname"] == "lo"
-            found.add(IPv4Network((address["local"], address["prefixlen"] if is_whole else 32), strict=False))
+            blocks_subnet = link["ifname"].startswith(TAG_PREFIX) or link["ifname"] == "lo"
+            found.add(
+                IPv4Network((address["local"], address["prefixlen"] if blocks_subnet else 32), strict=False)
+            )
     return sorted(found)
 
 
-def chain(host: Iterable[IPv4Network]) -> str:
-    """For `iptables-restore --noflush`, which replaces the chain in one step."""
+def chain_rules(host: Iterable[IPv4Network]) -> str:
+    """Return input for `iptables-restore --noflush`, which replaces the chain atomically."""
     rules = [
         *(f"-d {RESOLVER_ADDRESS} -p {protocol} --dport 53 -j RETURN" for protocol in ("udp", "tcp")),
-        *(f"-d {network} -j DROP" for network in dict.fromkeys((*_ALWAYS_CLOSED, *host))),
+        *(f"-d {network} -j DROP" for network in dict.fromkeys((*_ALWAYS_BLOCKED, *host))),
     ]
     return "\n".join(
         ["*mangle", f":{_CHAIN} - [0:0]", *(f"-A {_CHAIN} {rule}" for rule in rules), "COMMIT\n"]
     )
 
 
-_START_SECONDS = 60
-_STOP_SECONDS = 30
-_FIX = "Mend the cause, then run `aosctl cluster up --internet` again."
-
-
-def is_open(node: Node) -> bool:
+def is_enabled(node: Node) -> bool:
     links = Path(f"/proc/{node.supervisor.pid}/net/dev").read_text().splitlines()
     return any(line.strip().startswith(f"{EGRESS_LINK}:") for line in links)
 
@@ -89,35 +96,38 @@ def install(node: Node, report: Report) -> None:
     packages.install_with_apt(node.home, missing, report)
 
 
-def open_for(node: Node) -> None:
-    """Leads the node, and pods made from now on, to this process's network. A failure leaves it closed."""
+def enable(node: Node) -> None:
+    """Give the node, and pods created afterwards, access to this process's network.
+
+    If that fails, egress is left off.
+    """
     try:
-        _guard(node)
-        _name_resolver(node)
+        _install_rules(node)
+        _set_resolver(node)
         _connect(node)
-        configs.write_pod_network(node.home, way_out=True)
+        configs.write_pod_network(node.home, has_egress=True)
     except BaseException:
         with suppress(ClusterError, OSError):
-            close(node)
+            disable(node)
         raise
 
 
-def close(node: Node) -> None:
-    """Cuts off every pod at once, and the connections that they have open."""
+def disable(node: Node) -> None:
+    """Cut off every pod at once, including its open connections."""
     try:
         if process := forwarder.find(node.home):
             process.kill()
-            wait_until(lambda: not process.is_alive(), limit=_STOP_SECONDS)
-        configs.write_pod_network(node.home, way_out=False)
+            wait_until(lambda: not process.is_alive(), timeout=_STOP_TIMEOUT_SECONDS)
+        configs.write_pod_network(node.home, has_egress=False)
     finally:
-        if is_open(node):
+        if is_enabled(node):
             node.run("ip", "link", "delete", EGRESS_LINK)
 
 
-def _guard(node: Node) -> None:
+def _install_rules(node: Node) -> None:
     host = host_networks(json.loads(output_of(["ip", "-4", "-json", "address"])))
     rules = node.home.node / "egress.rules"
-    rules.write_text(chain(host))
+    rules.write_text(chain_rules(host))
     node.run("/run/bin/iptables-restore", "-w", "--noflush", rules)
     for table, rule in HOOKS:
         iptables = ("/run/bin/iptables", "-w", "-t", table)
@@ -127,24 +137,24 @@ def _guard(node: Node) -> None:
             node.run(*iptables, "-A", *rule.split())
 
 
-def _name_resolver(node: Node) -> None:
-    """containerd reads the host's resolv.conf, which may name a loopback that is not the node's."""
-    ours = configs.resolver_file(node.home)
+def _set_resolver(node: Node) -> None:
+    """Replace the node's resolv.conf, which containerd reads. The host's may name the host's loopback."""
+    source = configs.resolver_file(node.home)
     target = Path(node.run("readlink", "--canonicalize-missing", "/etc/resolv.conf").strip())
     if target.is_relative_to("/run"):
-        # As with systemd-resolved. The node has a /run of its own.
-        node.run("install", "-D", "--mode=644", ours, target)
-    elif node.run("cat", target) != ours.read_text():
-        node.run("mount", "--no-mtab", "--bind", ours, target)
+        # This is the case with systemd-resolved. The node has its own /run, so write there directly.
+        node.run("install", "-D", "--mode=644", source, target)
+    elif node.run("cat", target) != source.read_text():
+        node.run("mount", "--no-mtab", "--bind", source, target)
 
 
 def _connect(node: Node) -> None:
-    if not is_open(node):
+    if not is_enabled(node):
         if not Path("/dev/net/tun").exists():
             raise ClusterError(
-                "A way out needs /dev/net/tun. Run `modprobe tun` on the host, then try again."
+                "Internet access needs /dev/net/tun. Run `modprobe tun` on the host, then try again."
             )
-        # Made here, so that it keeps its address and route when the forwarder is restarted.
+        # The interface is created here, so that its address and route survive a restart of the forwarder.
         node.run("ip", "tuntap", "add", EGRESS_LINK, "mode", "tap")
     node.run("ip", "address", "replace", f"{EGRESS_ADDRESS}/{EGRESS_SUBNET.prefixlen}", "dev", EGRESS_LINK)
     node.run("ip", "link", "set", EGRESS_LINK, "up")
@@ -154,19 +164,19 @@ def _connect(node: Node) -> None:
     def is_attached() -> bool:
         return "LOWER_UP" in node.run("ip", "link", "show", EGRESS_LINK)
 
-    if not wait_until(is_attached, limit=_START_SECONDS):
-        cause = f"{forwarder.PROGRAM} was not ready after {_START_SECONDS} s."
+    if not wait_until(is_attached, timeout=_START_TIMEOUT_SECONDS):
+        cause = f"{forwarder.PROGRAM} was not ready after {_START_TIMEOUT_SECONDS} s."
         raise failure(cause, log=node.home.log(forwarder.PROGRAM), fix=_FIX)
     node.run("ip", "route", "replace", "default", "via", str(EGRESS_GATEWAY))
 
 
 def _start_forwarder(node: Node) -> None:
     node.home.log(forwarder.PROGRAM).unlink(missing_ok=True)
-    among_its_processes = ["nsenter", f"--target={node.supervisor.pid}", "--pid"]
+    in_pid_namespace = ["nsenter", f"--target={node.supervisor.pid}", "--pid"]
     run_logged(
-        [*among_its_processes, sys.executable, "-B", "-P", "-m", forwarder.__name__, node.home.root],
-        doing="Starting the forwarder",
+        [*in_pid_namespace, sys.executable, "-B", "-P", "-m", forwarder.__name__, node.home.root],
+        action="Starting the forwarder",
         log=node.home.log("forwarder"),
         fix=_FIX,
-        limit=_START_SECONDS,
+        timeout=_START_TIMEOUT_SECONDS,
     )

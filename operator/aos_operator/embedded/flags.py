@@ -1,4 +1,4 @@
-"""The command lines of the control plane."""
+"""The command lines of etcd, the API server, the controller manager and the scheduler."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,11 +6,11 @@ from pathlib import Path
 from aos_operator.embedded.addresses import SERVICE_SUBNET, Endpoints
 from aos_operator.host.home import Home
 
-# The defaults, 20 to 50 requests a second, hold back a burst of pods.
+# The default rate limits, 20 to 50 requests a second, would slow down a burst of pods.
 API_QPS = 200
 API_BURST = 400
 
-_SOLE_INSTANCE = {
+_SINGLE_INSTANCE_OPTIONS = {
     "leader-elect": "false",
     "secure-port": 0,
     "kube-api-qps": API_QPS,
@@ -39,10 +39,10 @@ def etcd(program: Path, home: Home, endpoints: Endpoints) -> list[str]:
         "initial-cluster": f"default={peer_url}",
         **tls,
         **{f"peer-{name}": value for name, value in tls.items()},
-        # The objects are dropped after a crash of the host anyway.
+        # The cluster's objects are discarded after a crash of the host anyway.
         "unsafe-no-fsync": "true",
-        # Without it this etcd makes a watch that names no resourceVersion fail with 504 after 3 s.
-        # Such a watch waits for the next notice. At 250ms the notices cost an idle cluster 0.17 cores.
+        # Without progress notices, this etcd version makes a watch with no resourceVersion fail with 504
+        # after 3 s. Such a watch waits for the next notice. At 250ms, they cost an idle cluster 0.17 cores.
         "experimental-watch-progress-notify-interval": "1s",
         "logger": "zap",
         "log-level": "warn",
@@ -82,7 +82,7 @@ def api_server(program: Path, home: Home, endpoints: Endpoints, *, with_node: bo
         }
     else:
         options |= {
-            # No controller makes the default service account, without which every pod is refused.
+            # No controller creates the default service account, without which every pod would be rejected.
             "disable-admission-plugins": "ServiceAccount",
             # A loopback address is not allowed as the endpoint of a Service.
             "endpoint-reconciler-type": "none",
@@ -92,7 +92,7 @@ def api_server(program: Path, home: Home, endpoints: Endpoints, *, with_node: bo
 
 def controller_manager(home: Home) -> list[str]:
     options = {
-        **_SOLE_INSTANCE,
+        **_SINGLE_INSTANCE_OPTIONS,
         "kubeconfig": home.pki / "kube-controller-manager.conf",
         "root-ca-file": home.pki / "ca.crt",
         "service-account-private-key-file": home.pki / "service-accounts.key",
@@ -103,5 +103,5 @@ def controller_manager(home: Home) -> list[str]:
 
 
 def scheduler(home: Home) -> list[str]:
-    options = {**_SOLE_INSTANCE, "kubeconfig": home.pki / "kube-scheduler.conf"}
+    options = {**_SINGLE_INSTANCE_OPTIONS, "kubeconfig": home.pki / "kube-scheduler.conf"}
     return command_line(home.program("kube-scheduler"), options)

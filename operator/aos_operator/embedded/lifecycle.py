@@ -1,4 +1,7 @@
-"""Brings the embedded cluster up and takes it down. All but is_up need root."""
+"""Starts and stops the embedded cluster, and loads images into it, for `aosctl cluster`.
+
+Anything that changes the cluster needs root.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -22,11 +25,11 @@ from aos_operator.images.tasks import build as task_images
 from aos_operator.images.tasks.jobs import Outcome, Request
 from aos_operator.kube.errors import ClientError
 
-# containerd and buildah stack overlays on the home's file system, and these cannot carry one.
-UNFIT_FILE_SYSTEMS = ("overlayfs", "nfs", "fuseblk", "v9fs")
-_WAY_OUT_NOTICE = (
-    "The way out is open: pods, sandboxes included, can reach the internet and the host's network.\n"
-    "To close it, run: aosctl cluster up --no-internet"
+# containerd and buildah need overlay mounts on AOS_HOME's file system, which these do not support.
+UNSUPPORTED_FILE_SYSTEMS = ("overlayfs", "nfs", "fuseblk", "v9fs")
+_EGRESS_NOTICE = (
+    "Internet access is on: pods, sandboxes included, can reach the internet and the host's network.\n"
+    "To turn it off, run: aosctl cluster up --no-internet"
 )
 
 
@@ -46,23 +49,23 @@ def up(
     internet: bool | None = None,
     report: Report = _silent,
 ) -> None:
-    """Installs, builds and starts whatever is missing or out of date, and waits until it is ready.
+    """Install, build and start whatever is missing or out of date, and wait until it is ready.
 
-    With internet as None, a new cluster has no way out and a running one stays as it is.
+    If `internet` is None, a new cluster gets no egress and a running one is left as it is.
     """
-    with _managing(home, report):
-        # First, so that no later failure leaves a way out open without a word.
-        _settle_open_way_out(home, internet, report)
-        _prepare(home)
+    with _manage_lock(home, report):
+        # Do this first, so that a later failure cannot leave egress on without telling the user.
+        _disable_or_report_egress(home, internet, report)
+        _prepare_home(home)
         packages.install(home, report)
         with ThreadPoolExecutor() as builds:
             sandbox = builds.submit(debian.sandbox, home, report)
             built = builds.submit(operator_image.build, home, report) if operator else None
             tools.install(home, report)
-            node = _running_node(home, operator, report)
+            node = _ensure_node(home, operator, report)
             if internet:
-                _open_way_out(node, report)
-            monitoring = monitoring or prometheus.is_on(home)
+                _enable_egress(node, report)
+            monitoring = monitoring or prometheus.is_enabled(home)
             if monitoring:
                 prometheus.start(node, report)
             images = node.image_store()
@@ -70,9 +73,9 @@ def up(
             images.publish(names.PAUSE_IMAGE, debian.pause(home, sandbox.result()))
         if built:
             images.publish(names.OPERATOR_IMAGE, built.result())
-        images.drop_superseded()
+        images.prune_unnamed()
         if built:
-            release.apply_definitions(home)
+            release.apply_crds(home)
             release.install(home, node.reader(), built.result().image_id, report)
         if monitoring:
             prometheus.wait_until_ready(node)
@@ -80,10 +83,10 @@ def up(
 
 
 def down(home: Home, *, report: Report = _silent) -> None:
-    """Ends the cluster and drops its objects. The store, the programs and the images stay."""
+    """Stop the cluster and discard its objects. The store, the programs and the images stay."""
     if not home.root.exists():
         return
-    with _managing(home, report):
+    with _manage_lock(home, report):
         if is_up(home):
             report("Stopping the node")
         if home.node_record.exists():
@@ -91,7 +94,7 @@ def down(home: Home, *, report: Report = _silent) -> None:
 
 
 def load(home: Home, archives: Sequence[Path], *, report: Report = _silent) -> None:
-    """Imports image archives. All are checked before the first is imported."""
+    """Import image archives. All are checked before the first is imported."""
     contents = {path: archive.image_names(path) for path in archives}
     with image_store(home, report) as images:
         for path, image_names in contents.items():
@@ -110,21 +113,22 @@ def build_task_images(request: Request, home: Home, report: Report) -> list[Outc
 
 @contextmanager
 def image_store(home: Home, report: Report = _silent) -> Iterator[ImageStore]:
-    """The running node's images, to add to. No other process changes them meanwhile."""
+    """Lock the running cluster, and yield its images so that more can be added."""
     if not is_up(home):
         raise ClusterError("The cluster is not up. Run `aosctl cluster up` first.")
-    with _managing(home, report):
+    with _manage_lock(home, report):
         node = control.find(home)
         if node is None:
             raise ClusterError("The cluster was taken down meanwhile. Run `aosctl cluster up` first.")
         images = node.image_store()
         yield images
-        images.drop_superseded()
+        images.prune_unnamed()
 
 
 @contextmanager
-def _managing(home: Home, report: Report) -> Iterator[None]:
-    if reason := privileges.why_machine_cannot():
+def _manage_lock(home: Home, report: Report) -> Iterator[None]:
+    """Check for root, take the cluster's lock, and turn low-level errors into ClusterError."""
+    if reason := privileges.why_host_unsupported():
         raise ClusterError(f"Real pods cannot run here: {reason}.")
     if not privileges.is_root():
         raise ClusterError("Only root can manage the cluster. `aosctl cluster` calls sudo for you.")
@@ -144,12 +148,12 @@ def _managing(home: Home, report: Report) -> Iterator[None]:
         os.umask(umask)
 
 
-def _prepare(home: Home) -> None:
-    # These separate the parts of an overlay's options, of an image's address and of PATH.
+def _prepare_home(home: Home) -> None:
+    # These characters are separators in overlay mount options, image references and PATH.
     if set(str(home.root)) & set(",:"):
         raise ClusterError(f"AOS_HOME ({home.root}) may not hold a comma or a colon. Name another folder.")
     file_system = output_of(["stat", "--file-system", "--format=%T", home.root]).strip()
-    if file_system in UNFIT_FILE_SYSTEMS:
+    if file_system in UNSUPPORTED_FILE_SYSTEMS:
         raise ClusterError(
             f"{home.root} is on {file_system}, which cannot hold containers.\n"
             "Set AOS_HOME to a folder on a local disk; in a container, on a volume."
@@ -163,39 +167,39 @@ def _prepare(home: Home) -> None:
         os.chown(home.logs, -1, caller[1])
 
 
-def _settle_open_way_out(home: Home, internet: bool | None, report: Report) -> None:
+def _disable_or_report_egress(home: Home, internet: bool | None, report: Report) -> None:
     node = control.find(home)
-    if internet or node is None or not egress.is_open(node):
+    if internet or node is None or not egress.is_enabled(node):
         return
     if internet is None:
-        report(_WAY_OUT_NOTICE)
+        report(_EGRESS_NOTICE)
     else:
-        egress.close(node)
-        report("Closed the way out to the internet")
+        egress.disable(node)
+        report("Turned off internet access")
 
 
-def _open_way_out(node: control.Node, report: Report) -> None:
+def _enable_egress(node: control.Node, report: Report) -> None:
     egress.install(node, report)
-    has_older_pods = not egress.is_open(node) and node.reader().get("/api/v1/pods?limit=1").get("items")
-    egress.open_for(node)
-    report(_WAY_OUT_NOTICE)
+    has_older_pods = not egress.is_enabled(node) and node.reader().get("/api/v1/pods?limit=1").get("items")
+    egress.enable(node)
+    report(_EGRESS_NOTICE)
     if has_older_pods:
-        report("Pods that were made while it was closed get no route. Delete those that need one.")
+        report("Pods created while it was off have no route to the internet. Delete those that need one.")
 
 
-def _running_node(home: Home, operator: bool, report: Report) -> control.Node:
-    def define_resources() -> None:
-        # The garbage collector would take up to 30 s to notice resources defined after its start.
-        # A faulty definition is reported by the later attempt, which leaves the node running.
+def _ensure_node(home: Home, operator: bool, report: Report) -> control.Node:
+    def apply_crds_early() -> None:
+        # The garbage collector takes up to 30 s to notice CRDs that are created after it starts. Errors are
+        # ignored here: `up` applies the CRDs again and reports them, with the node running.
         if operator:
             with suppress(ClusterError):
-                release.apply_definitions(home)
+                release.apply_crds(home)
 
     if node := control.find(home):
         control.wait_until_ready(node)
     else:
         report("Starting the node")
-        node = control.start(home, before_controllers=define_resources)
+        node = control.start(home, before_controllers=apply_crds_early)
     if caller := privileges.sudo_caller():
         os.chown(home.kubeconfig, *caller)
     return node

@@ -1,4 +1,4 @@
-"""Adds Prometheus to a running node, and keeps its rules up to date."""
+"""Adds Prometheus to a running embedded node, and keeps its rules up to date."""
 
 import http.client
 import os
@@ -13,46 +13,46 @@ from aos_operator.host import prometheus_package, sources, tools
 from aos_operator.host.commands import Report, output_of, wait_until
 from aos_operator.host.home import Home
 
-# Most of a start is the replay of the last three hours' samples.
-_READY_SECONDS = 120
+# Prometheus spends most of its start-up replaying the last three hours of samples.
+_READY_TIMEOUT_SECONDS = 120
 _BINDING = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{NAMESPACE}/rolebindings/{prometheus.USER}"
 
 
-def is_on(home: Home) -> bool:
+def is_enabled(home: Home) -> bool:
     return prometheus.Files(home).settings.exists()
 
 
 def start(node: Node, report: Report) -> None:
-    """Does only what is needed for a Prometheus with the checkout's rules."""
+    """Install Prometheus and update its rules if needed, then have the node's supervisor start it."""
     files = prometheus.Files(node.home)
     prometheus_package.install(node.home, report)
-    _grant_rights(node)
+    _grant_permissions(node)
     _update_rules(node, report)
-    if not is_on(node.home):
+    if not is_enabled(node.home):
         report("Starting Prometheus")
         node.home.metrics.mkdir(mode=0o700, exist_ok=True)
         node.home.log(prometheus.NAME).unlink(missing_ok=True)
-        prometheus.write(files.settings, prometheus.settings(node.home))
+        prometheus.write_json(files.settings, prometheus.settings(node.home))
 
 
 def wait_until_ready(node: Node) -> None:
-    if not wait_until(lambda: _is_ready(node), limit=_READY_SECONDS):
+    if not wait_until(lambda: _is_ready(node), timeout=_READY_TIMEOUT_SECONDS):
         raise failure(
-            f"Prometheus was not ready after {_READY_SECONDS} s.",
+            f"Prometheus was not ready after {_READY_TIMEOUT_SECONDS} s.",
             log=node.home.log(prometheus.NAME),
             fix=f"If its data is damaged, delete {node.home.metrics}. Then run `aosctl cluster up` again.",
         )
 
 
-def _grant_rights(node: Node) -> None:
+def _grant_permissions(node: Node) -> None:
     if not node.reader().get(_BINDING):
-        manifest = prometheus.Files(node.home).folder / "rights.json"
-        prometheus.write(manifest, prometheus.rights())
+        manifest = prometheus.Files(node.home).folder / "permissions.json"
+        prometheus.write_json(manifest, prometheus.rbac_manifest())
         tools.kubectl(node.home, "apply", "--server-side", "--filename", manifest)
 
 
 def _update_rules(node: Node, report: Report) -> None:
-    """Prometheus reads a copy, so that a half-made edit cannot keep it from restarting."""
+    """Check the chart's rules, then copy them, so that a broken edit cannot stop Prometheus restarting."""
     source = sources.project_file("helm/files/rules.yaml")
     copy = prometheus.Files(node.home).rules
     rules = source.read_bytes()
@@ -61,7 +61,7 @@ def _update_rules(node: Node, report: Report) -> None:
     try:
         output_of([prometheus_package.FOLDER / "promtool", "check", "rules", source])
     except ClusterError as error:
-        raise ClusterError(f"{error}\nMend {source}, then run `aosctl cluster up` again.") from None
+        raise ClusterError(f"{error}\nFix {source}, then run `aosctl cluster up` again.") from None
     copy.write_bytes(rules)
     if pid := node.component_pid(prometheus.NAME):
         report("Reloading Prometheus's rules")
@@ -70,7 +70,7 @@ def _update_rules(node: Node, report: Report) -> None:
 
 
 def _is_ready(node: Node) -> bool:
-    # Without the node's link, the request would take the host's default route.
+    # If the node's interface is gone, the request would leave by the host's default route.
     if not node.supervisor.is_alive():
         raise failure("The node stopped.", log=node.home.log("node"), fix="Run `aosctl cluster up` again.")
     address = node.endpoints.address, node.endpoints.prometheus_port

@@ -1,4 +1,4 @@
-"""Gives the node a cgroup of its own, which it sees as the root, on cgroup v1 and v2."""
+"""Creates and removes the cgroup that the embedded node sees as its root, on cgroup v1 and v2."""
 
 import errno
 import os
@@ -9,12 +9,14 @@ from pathlib import Path, PurePosixPath
 from aos_operator.errors import ClusterError
 from aos_operator.host.commands import wait_until
 
-NEEDED_CONTROLLERS = frozenset({"cpu", "memory", "pids"})
+REQUIRED_CONTROLLERS = frozenset({"cpu", "memory", "pids"})
 _LEAF = "system"
 
 
 @dataclass(frozen=True)
 class Hierarchy:
+    """One mounted cgroup hierarchy. v1 has several, and v2 has one."""
+
     controllers: str  # as /proc/self/cgroup names them: "cpu,cpuacct" or "name=systemd"; "" on v2
     mount: Path
     own: Path  # this process's cgroup
@@ -26,24 +28,29 @@ class Hierarchy:
 @dataclass(frozen=True)
 class Placement:
     folders: dict[str, Path]  # the node's cgroup, by the controllers of its hierarchy
-    launcher: tuple[str, ...] = ()  # goes before the node's command
+    launcher: tuple[str, ...] = ()  # a prefix for the node's command
 
 
-def of_this_process() -> list[Hierarchy]:
+def own_hierarchies() -> list[Hierarchy]:
     try:
-        return hierarchies(Path("/proc/self/cgroup").read_text(), Path("/proc/self/mountinfo").read_text())
+        return parse_hierarchies(
+            Path("/proc/self/cgroup").read_text(), Path("/proc/self/mountinfo").read_text()
+        )
     except FileNotFoundError:
         return []
 
 
-def hierarchies(memberships: str, mountinfo: str) -> list[Hierarchy]:
-    """The mounted v1 hierarchies or, where v2 has the controllers, that one alone."""
+def parse_hierarchies(memberships: str, mountinfo: str) -> list[Hierarchy]:
+    """Parse /proc/self/cgroup and mountinfo.
+
+    Return the v1 hierarchies if memory is on v1, else the v2 one.
+    """
     found: dict[str, Hierarchy] = {}
     for membership in memberships.splitlines():
         _, controllers, path = membership.split(":", 2)
         for mount in mountinfo.splitlines():
-            place, _, filesystem = mount.partition(" - ")
-            root, mount_point = place.split()[3:5]
+            mount_fields, _, filesystem = mount.partition(" - ")
+            root, mount_point = mount_fields.split()[3:5]
             kind, *_, options = filesystem.split()
             is_v1_match = kind == "cgroup" and set(controllers.split(",")) <= set(options.split(","))
             is_v2_match = kind == "cgroup2" and not controllers
@@ -55,12 +62,12 @@ def hierarchies(memberships: str, mountinfo: str) -> list[Hierarchy]:
     return [hierarchy for hierarchy in found.values() if bool(hierarchy.controllers) == is_v1]
 
 
-def place(
+def choose_placement(
     name: str, found: Sequence[Hierarchy], *, has_systemd: bool, delegated: Callable[[Path], set[str]]
 ) -> Placement:
-    """Chooses the node's cgroups, changing no existing one."""
+    """Choose where to create the node's cgroups, so that no existing cgroup has to change."""
     if found[0].controllers:
-        # Below the caller's own, so that limits set on the caller hold for the cluster too.
+        # On v1, go below the caller's cgroup, so that the caller's limits apply to the cluster too.
         return Placement({hierarchy.controllers: hierarchy.own / name for hierarchy in found})
     # On v2 a cgroup that holds processes, as the caller's does, cannot pass controllers to children.
     (unified,) = found
@@ -70,7 +77,7 @@ def place(
         folder = unified.mount / "system.slice" / f"{name}.scope"
         return Placement({"": folder}, ("systemd-run", "--quiet", "--collect", *scope))
     for parent in (unified.own, *unified.own.parents):
-        if parent.is_relative_to(unified.mount) and delegated(parent) >= NEEDED_CONTROLLERS:
+        if parent.is_relative_to(unified.mount) and delegated(parent) >= REQUIRED_CONTROLLERS:
             return Placement({"": parent / name})
     raise ClusterError(
         "No cgroup above this process passes on the cpu, memory and pids controllers.\n"
@@ -84,9 +91,9 @@ def delegated_controllers(folder: Path) -> set[str]:
 
 
 def enter(folder: Path) -> None:
-    """Creates the cgroup if need be, and moves this process into it."""
+    """Create the cgroup if needed, and move this process into it."""
     folder.mkdir(exist_ok=True)
-    # A new v1 cpuset is empty, and takes no process until it is filled.
+    # A new v1 cpuset has no CPUs or memory nodes, and accepts no process until it has some.
     if (folder / "tasks").exists() and (folder / "cpuset.cpus").exists():
         for setting in ("cpuset.cpus", "cpuset.mems"):
             (folder / setting).write_text((folder.parent / setting).read_text())
@@ -94,33 +101,33 @@ def enter(folder: Path) -> None:
 
 
 def join(folders: Mapping[str, str]) -> None:
-    """Moves this process to where a running node's components are."""
+    """Move this process into the cgroups of a running node's components."""
     for controllers, folder in folders.items():
         Path(folder, "" if controllers else _LEAF, "cgroup.procs").write_text("0")
 
 
 def delegate(folder: Path) -> None:
-    """On v2, steps down into a leaf, so that the emptied cgroup can pass its controllers to the pods."""
+    """On v2, move this process into a leaf, so that the emptied cgroup can pass its controllers to pods."""
     enter(folder / _LEAF)
     available = (folder / "cgroup.controllers").read_text().split()
-    if lacking := NEEDED_CONTROLLERS - set(available):
-        raise ClusterError(f"{folder} lacks these cgroup controllers: {', '.join(sorted(lacking))}")
+    if missing := REQUIRED_CONTROLLERS - set(available):
+        raise ClusterError(f"{folder} lacks these cgroup controllers: {', '.join(sorted(missing))}")
     (folder / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in available))
 
 
 def remove(folder: Path) -> None:
-    """Removes a cgroup and all below it. Each stays busy for a moment after its last process ends."""
+    """Remove a cgroup and its descendants. Each stays busy for a moment after its last process ends."""
 
     def is_removed() -> bool:
-        for below, _, _ in os.walk(folder, topdown=False):
+        for descendant, _, _ in os.walk(folder, topdown=False):
             try:
-                Path(below).rmdir()
+                Path(descendant).rmdir()
             except OSError as error:
                 if error.errno not in (errno.EBUSY, errno.ENOENT):
                     raise
         return not folder.exists()
 
-    if not wait_until(is_removed, limit=30):
+    if not wait_until(is_removed, timeout=30):
         raise ClusterError(
             f"The cgroup {folder} still holds a process. End it, then run `aosctl cluster down`."
         )

@@ -1,4 +1,4 @@
-"""Running outside programs and waiting, always with a limit."""
+"""Runs external programs, waits for conditions and takes file locks, always with a timeout."""
 
 import fcntl
 import os
@@ -13,53 +13,63 @@ from pathlib import Path
 from aos_operator.errors import ClusterError, CommandError, failure
 
 Command = Sequence[str | Path]
-Report = Callable[[str], None]
+Report = Callable[[str], None]  # shows the user one line of progress
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-# What root installs must be readable by the user who called sudo, whatever that user's umask.
+# Files that root installs must be readable by the user who called sudo, whatever that user's umask is.
 UMASK = 0o022
-# Whatever such a command mounts or starts ends with it, even when it is killed.
-CONTAINED = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
-# Long enough for another process's first start, with its downloads.
-_LOCK_SECONDS = 1800
+# Runs a command in new namespaces, so that its mounts and processes end with it, even if it is killed.
+ISOLATING_PREFIX = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
+# Long enough for another process to start the cluster for the first time, with its downloads.
+_LOCK_TIMEOUT_SECONDS = 1800
 
 
 def find_program(name: str) -> str | None:
+    """Look in the system's folders only, not on the user's PATH."""
     return shutil.which(name, path=SYSTEM_PATH)
 
 
-def users_path() -> dict[str, str]:
-    """For the user's own programs, which look there for their credential helpers and their engines."""
+def user_path_env() -> dict[str, str]:
+    """Return the user's PATH, for programs such as docker that find their helpers on it."""
     return {"PATH": os.environ.get("PATH", SYSTEM_PATH)}
 
 
-def output_of(command: Command, *, limit: float = 60, env: Mapping[str, str] | None = None) -> str:
-    """Runs a short command and returns what it printed."""
+def output_of(command: Command, *, timeout: float = 60, env: Mapping[str, str] | None = None) -> str:
+    """Run a short command and return its standard output. Raises ClusterError if it fails."""
     name = Path(command[0]).name
     try:
-        done = subprocess.run(
+        result = subprocess.run(
             command,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            encoding="utf-8",  # as Helm and kubectl print, whatever the locale
+            encoding="utf-8",  # Helm and kubectl print UTF-8 in any locale
             errors="replace",
-            timeout=limit,
+            timeout=timeout,
             env=_environment(env),
             umask=UMASK,
         )
     except subprocess.TimeoutExpired:
-        raise ClusterError(f"{name} did not finish in {limit:.0f} s: {_shown(command)}") from None
+        raise ClusterError(f"{name} did not finish in {timeout:.0f} s: {_format_command(command)}") from None
     except OSError as error:
         raise ClusterError(f"Cannot run {name}: {error.strerror}.") from None
-    if done.returncode != 0:
-        raise CommandError(_shown(command), done.stderr or done.stdout)
-    return done.stdout
+    if result.returncode != 0:
+        raise CommandError(_format_command(command), result.stderr or result.stdout)
+    return result.stdout
 
 
 def run_logged(
-    command: Command, *, doing: str, log: Path, fix: str, limit: float, env: Mapping[str, str] | None = None
+    command: Command,
+    *,
+    action: str,
+    log: Path,
+    fix: str,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
 ) -> None:
-    """Runs a long command, with its output in place of what the log held."""
+    """Run a long command, overwriting `log` with its output.
+
+    If it fails, the error says that `action` failed, quotes the end of the log, and advises `fix`.
+    """
     try:
         with log.open("wb") as output:
             code = subprocess.run(
@@ -67,31 +77,31 @@ def run_logged(
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                timeout=limit,
+                timeout=timeout,
                 env=_environment(env),
                 umask=UMASK,
             ).returncode
     except subprocess.TimeoutExpired:
-        raise failure(f"{doing} did not finish in {limit:.0f} s.", log=log, fix=fix) from None
+        raise failure(f"{action} did not finish in {timeout:.0f} s.", log=log, fix=fix) from None
     except OSError as error:
-        raise ClusterError(f"{doing} could not start: {error}") from None
+        raise ClusterError(f"{action} could not start: {error}") from None
     if code != 0:
-        raise failure(f"{doing} failed.", log=log, fix=fix)
+        raise failure(f"{action} failed.", log=log, fix=fix)
 
 
-def wait_until(condition: Callable[[], bool], *, limit: float, every: float = 0.1) -> bool:
-    """Whether the condition came true in time."""
-    deadline = time.monotonic() + limit
+def wait_until(condition: Callable[[], bool], *, timeout: float, interval: float = 0.1) -> bool:
+    """Poll `condition`, and return whether it became true in time."""
+    deadline = time.monotonic() + timeout
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(every)
+        time.sleep(interval)
     return True
 
 
 @contextmanager
 def locked(path: Path, report: Report) -> Iterator[None]:
-    """Holds a lock that the kernel releases if this process dies."""
+    """Hold an exclusive file lock, which the kernel releases if this process dies."""
     with open(path, "a", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
 
         def acquire() -> bool:
@@ -103,19 +113,19 @@ def locked(path: Path, report: Report) -> Iterator[None]:
 
         if not acquire():
             report(f"Waiting for another process, which holds {path}")
-            if not wait_until(acquire, limit=_LOCK_SECONDS):
+            if not wait_until(acquire, timeout=_LOCK_TIMEOUT_SECONDS):
                 raise ClusterError(f"Another process still holds {path}. Let it finish, or stop it.")
         yield
 
 
 def remove_tree(folder: Path) -> None:
-    """Unlike shutil.rmtree, this copes with any depth that a pod left, and never enters a mount."""
-    output_of(["rm", "-rf", "--one-file-system", "--", folder], limit=600)
+    """Delete a folder. Unlike shutil.rmtree, this handles any depth and never enters a mount."""
+    output_of(["rm", "-rf", "--one-file-system", "--", folder], timeout=600)
 
 
 def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:
     return {**os.environ, "PATH": SYSTEM_PATH, **(extra or {})}
 
 
-def _shown(command: Command) -> str:
+def _format_command(command: Command) -> str:
     return shlex.join(map(str, command))

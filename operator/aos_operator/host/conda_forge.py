@@ -1,4 +1,4 @@
-"""Installs packages from conda-forge, in a process of its own, which can be given a limit and a log."""
+"""Installs packages from conda-forge, in a child process that has a timeout and a log."""
 
 import asyncio
 import os
@@ -12,19 +12,28 @@ _INSTALL_SECONDS = 1200
 
 
 def install(
-    specs: Sequence[str], prefix: Path, *, downloads: Path, log: Path, seen_as: str = "", glibc: str = ""
+    specs: Sequence[str],
+    prefix: Path,
+    *,
+    downloads: Path,
+    log: Path,
+    runtime_prefix: str = "",
+    glibc: str = "",
 ) -> None:
-    """For programs that will run elsewhere, `seen_as` is the prefix there and `glibc` its version."""
+    """Install `specs` into `prefix`.
+
+    For programs that will run elsewhere, give the prefix there as `runtime_prefix`, and the glibc version.
+    """
     run_logged(
-        [sys.executable, "-B", "-P", "-m", __name__, prefix, downloads, seen_as, glibc, *specs],
-        doing=f"Installing {', '.join(specs)} from conda-forge",
+        [sys.executable, "-B", "-P", "-m", __name__, prefix, downloads, runtime_prefix, glibc, *specs],
+        action=f"Installing {', '.join(specs)} from conda-forge",
         log=log,
         fix="Check the network and that 3 GB of disk is free, then try again.",
-        limit=_INSTALL_SECONDS,
+        timeout=_INSTALL_SECONDS,
     )
 
 
-async def _solve_and_link(prefix: str, downloads: str, seen_as: str, glibc: str, *specs: str) -> None:
+async def _solve_and_link(prefix: str, downloads: str, runtime_prefix: str, glibc: str, *specs: str) -> None:
     import rattler
 
     overrides = rattler.VirtualPackageOverrides(libc=rattler.Override.string(glibc) if glibc else None)
@@ -38,7 +47,7 @@ async def _solve_and_link(prefix: str, downloads: str, seen_as: str, glibc: str,
         records,
         prefix,
         cache_dir=Path(downloads, "packages"),
-        alternative_target_prefix=seen_as or prefix,
+        alternative_target_prefix=runtime_prefix or prefix,
         show_progress=False,
     )
 

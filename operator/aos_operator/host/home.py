@@ -1,4 +1,4 @@
-"""Where the embedded cluster keeps its state."""
+"""The paths of the embedded cluster's state, all under one folder: AOS_HOME."""
 
 import hashlib
 import os
@@ -11,12 +11,14 @@ TAG_PREFIX = "aos-"
 
 
 def user_cache() -> Path:
-    """For what is built or installed without root."""
+    """Return the folder for anything that is built or installed without root."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "aos-operator"
 
 
 @dataclass(frozen=True)
 class Home:
+    """One embedded cluster's state folder."""
+
     root: Path
 
     @classmethod
@@ -38,12 +40,12 @@ class Home:
 
     @property
     def tools(self) -> Path:
-        """The conda prefix."""
+        """The conda prefix that holds Kubernetes, etcd and Helm."""
         return self.root / "tools"
 
     @property
     def bin(self) -> Path:
-        """Only kubectl and helm, so that it can go first on a user's PATH."""
+        """Holds only kubectl and helm, so that it can go first on a user's PATH."""
         return self.root / "bin"
 
     @property
@@ -65,12 +67,12 @@ class Home:
 
     @property
     def containerd(self) -> Path:
-        """Imported images."""
+        """containerd's data, with the images imported into the cluster."""
         return self.root / "containerd"
 
     @property
     def node(self) -> Path:
-        """All that lasts only as long as one start of the node, the cluster's objects included."""
+        """Everything that is deleted when the node stops, including the cluster's objects."""
         return self.root / "node"
 
     @property
@@ -83,7 +85,7 @@ class Home:
 
     @property
     def tag(self) -> str:
-        """Sets this home's link and cgroups apart from another's. Short enough for a link's name."""
+        """A name for this cluster's network interface and cgroups. It is unique to the folder, and short."""
         return TAG_PREFIX + hashlib.sha256(bytes(self.root)).hexdigest()[:8]
 
     def log(self, name: str) -> Path:

@@ -1,4 +1,4 @@
-"""The programs that come from the host's own distribution."""
+"""Finds and installs the distribution packages that the embedded cluster needs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from aos_operator.host.home import Home
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _CNI_FOLDERS = (Path("/usr/lib/cni"), Path("/usr/libexec/cni"), Path("/opt/cni/bin"))
 _CNI_PLUGINS = ("ptp", "host-local", "loopback")
-# Looked for by program, not by package, so that Docker's own containerd and runc count.
+# Each package's programs. Checking for those, not the package, lets Docker's own containerd and runc count.
 _PROGRAMS = {
     "buildah": ("buildah",),
     "containerd": ("containerd", "ctr"),
@@ -22,7 +22,7 @@ _PROGRAMS = {
     "runc": ("runc",),
     "util-linux": ("unshare", "nsenter"),
 }
-# Their packages set these to start at boot. The node runs its own.
+# Installing these packages enables their services. The node runs its own instances, so they are disabled.
 _SERVICES = ("containerd", "prometheus")
 _SERVICE_POLICY = Path("/usr/sbin/policy-rc.d")
 
@@ -32,22 +32,22 @@ def cni_folder() -> Path | None:
     return next(complete, None)
 
 
-def missing() -> list[str]:
+def missing_packages() -> list[str]:
     present = {package: all(map(find_program, programs)) for package, programs in _PROGRAMS.items()}
     present["containernetworking-plugins"] = cni_folder() is not None
     present["debian-archive-keyring"] = DEBIAN_KEYRING.exists()
-    # mmdebstrap only recommends it, yet needs it to choose a keyring on Ubuntu.
+    # mmdebstrap only recommends gpg, but needs it to choose a keyring on Ubuntu.
     present["gpg"] = find_program("gpg") is not None
     present["ca-certificates"] = Path("/etc/ssl/certs").is_dir()
     return sorted(package for package, is_present in present.items() if not is_present)
 
 
 def install(home: Home, report: Report) -> None:
-    install_with_apt(home, missing, report)
+    install_with_apt(home, missing_packages, report)
 
 
 def install_with_apt(home: Home, find_missing: Callable[[], list[str]], report: Report) -> None:
-    """Installs without recommended packages, and leaves none of their services running or enabled."""
+    """Install the packages that `find_missing` lists, and leave none of their services running or enabled."""
     wanted = find_missing()
     if not wanted:
         return
@@ -55,16 +55,16 @@ def install_with_apt(home: Home, find_missing: Callable[[], list[str]], report: 
     if not find_program("apt-get"):
         raise ClusterError(f"There is no apt here. Install this system's equivalents of: {names}")
     report(f"Installing with apt: {names}")
-    # One broken third-party source fails the update, though the install may well succeed.
+    # Ignore a failed update: one broken third-party source fails it, though the install may succeed.
     script = 'apt-get update -q; exec apt-get install -q -y "$@"'
     options = ["--no-install-recommends", "--no-remove", "-o", "DPkg::Lock::Timeout=300"]
-    with _services_held_back():
+    with _services_blocked():
         run_logged(
             ["sh", "-c", script, "sh", *options, *wanted],
-            doing="Installing with apt",
+            action="Installing with apt",
             log=home.log("apt"),
             fix=f"Install these yourself (Ubuntu has some in universe), then try again: {names}",
-            limit=1200,
+            timeout=1200,
             env={"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"},
         )
     for service in _SERVICES:
@@ -75,7 +75,7 @@ def install_with_apt(home: Home, find_missing: Callable[[], list[str]], report: 
 
 
 def _disable(service: str) -> None:
-    """Stops it too, since the host's own policy may have let it start."""
+    """Disable a service, and stop it in case the host's own policy-rc.d let it start."""
     if Path("/etc/init.d", service).exists():
         output_of(["update-rc.d", service, "disable"])
         output_of(["invoke-rc.d", service, "stop"])
@@ -85,15 +85,15 @@ def _disable(service: str) -> None:
 
 
 @contextmanager
-def _services_held_back() -> Iterator[None]:
-    """Debian's way to install a package without starting its service. An existing policy stands."""
+def _services_blocked() -> Iterator[None]:
+    """Use policy-rc.d to keep apt from starting the services. An existing policy-rc.d is left alone."""
     if _SERVICE_POLICY.exists() or _SERVICE_POLICY.is_symlink():
         yield
         return
     try:
-        # Only these are refused, so the file does little harm if this process is killed.
-        refused = "|".join(f"*{service}*" for service in _SERVICES)
-        _SERVICE_POLICY.write_text(f'#!/bin/sh\ncase "$*" in {refused}) exit 101 ;; esac\n')
+        # Only these services are blocked, so the file does little harm if it is left behind.
+        pattern = "|".join(f"*{service}*" for service in _SERVICES)
+        _SERVICE_POLICY.write_text(f'#!/bin/sh\ncase "$*" in {pattern}) exit 101 ;; esac\n')
         _SERVICE_POLICY.chmod(0o755)
         yield
     finally:

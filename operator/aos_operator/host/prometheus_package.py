@@ -1,4 +1,7 @@
-"""The distribution's Prometheus, installed without its service."""
+"""Installs the distribution's Prometheus package without enabling its service.
+
+Without root, this module runs itself through sudo.
+"""
 
 import sys
 from contextlib import suppress
@@ -13,21 +16,21 @@ FOLDER = Path("/usr/bin")
 
 
 def install(home: Home, report: Report) -> Path:
-    """Returns the folder that holds prometheus and promtool. Calls sudo only if one is missing."""
+    """Return the folder that holds prometheus and promtool, installing them first if one is missing."""
     if not _missing():
         return FOLDER
-    # Made by the caller if it can, so that root takes no folder in a home of the caller's own.
+    # Create the folder before sudo if possible, so that root owns no folder in the user's own AOS_HOME.
     with suppress(PermissionError):
         home.logs.mkdir(parents=True, exist_ok=True)
     if privileges.is_root():
         packages.install_with_apt(home, _missing, report)
     else:
-        privileges.run_module(home, __name__)
+        privileges.run_module_as_root(home, __name__)
     return FOLDER
 
 
 def _missing() -> list[str]:
-    # Later releases put promtool in a package of its own, on which this one depends.
+    # Newer distributions put promtool in a separate package, on which this one depends.
     return [] if all((FOLDER / name).exists() for name in ("prometheus", "promtool")) else ["prometheus"]
 
 

@@ -1,4 +1,4 @@
-"""The project's own files that the cluster is built from."""
+"""Finds and hashes the project's own files, in a checkout or in an installed wheel."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -8,12 +8,12 @@ from pathlib import Path
 from aos_operator.errors import ClusterError
 
 PACKAGE = Path(__file__).resolve().parents[1]
-PACKED = PACKAGE / "project"  # only in an installed wheel
+BUNDLED_PROJECT = PACKAGE / "project"  # exists only in an installed wheel
 
 
 def project_file(name: str) -> Path:
-    """Finds the Dockerfile, helm, crds, examples or requirements."""
-    path = (PACKED if PACKED.exists() else PACKAGE.parents[1]) / name
+    """Return the path of a file or folder at the project's root, such as Dockerfile, helm or crds."""
+    path = (BUNDLED_PROJECT if BUNDLED_PROJECT.exists() else PACKAGE.parents[1]) / name
     if not path.exists():
         raise ClusterError(f"{path} is missing. Install aos-operator again.")
     return path
@@ -26,7 +26,7 @@ class File:
 
 
 def read_files(root: Path, paths: Iterable[Path]) -> dict[str, File]:
-    """The files among the paths, by their names below the root."""
+    """Read those of `paths` that are files, keyed by their paths relative to `root`."""
     return {
         path.relative_to(root).as_posix(): File(path.read_bytes(), bool(path.stat().st_mode & 0o100))
         for path in paths

@@ -1,4 +1,4 @@
-"""Kubernetes, etcd and Helm, installed from conda-forge."""
+"""Installs Kubernetes, etcd and Helm from conda-forge, and runs kubectl against the embedded cluster."""
 
 import re
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aos_operator.errors import ClusterError
 from aos_operator.host import conda_forge
-from aos_operator.host.commands import Report, locked, output_of, users_path
+from aos_operator.host.commands import Report, locked, output_of, user_path_env
 from aos_operator.host.home import Home
 
 _HELM = "kubernetes-helm==4.2.0"
@@ -18,9 +18,9 @@ SPECS = (
     _HELM,
     "etcd==3.4.16",
 )
-# Helm 3 does not mend a resource definition that has drifted, having no server-side apply.
-_OLDEST_HELM = 4
-_VERSION_SECONDS = 20
+# Helm 3 has no server-side apply, so it does not repair a CRD that has drifted.
+_MIN_HELM_MAJOR = 4
+_VERSION_TIMEOUT_SECONDS = 20
 
 
 def are_installed(home: Home) -> bool:
@@ -71,7 +71,10 @@ def client_environment(home: Home) -> dict[str, str]:
 
 
 def find_helm(home: Home, cache: Path, report: Report) -> Path:
-    """The user's if it is new enough, else the embedded cluster's, else one in the cache. Needs no root."""
+    """Return the user's helm if it is new enough, else the embedded cluster's, else install one in `cache`.
+
+    This needs no root.
+    """
     for program in (shutil.which("helm"), home.helm):
         if program and _is_new_enough(Path(program)):
             return Path(program).absolute()
@@ -87,15 +90,17 @@ def find_helm(home: Home, cache: Path, report: Report) -> Path:
 
 def _is_new_enough(helm: Path) -> bool:
     try:
-        version = output_of([helm, "version", "--short"], limit=_VERSION_SECONDS, env=users_path())
+        version = output_of(
+            [helm, "version", "--short"], timeout=_VERSION_TIMEOUT_SECONDS, env=user_path_env()
+        )
     except ClusterError:
         return False
     major = re.match(r"v?([0-9]+)\.", version)
-    return major is not None and int(major[1]) >= _OLDEST_HELM
+    return major is not None and int(major[1]) >= _MIN_HELM_MAJOR
 
 
 def _fetch(specs: Sequence[str], prefix: Path, downloads: Path, log: Path) -> None:
-    # Not remove_tree, whose options the rm of macOS lacks.
+    # remove_tree cannot be used here, because rm on macOS lacks its options.
     shutil.rmtree(prefix, ignore_errors=True)
     conda_forge.install(specs, prefix, downloads=downloads, log=log)
     shutil.rmtree(downloads, ignore_errors=True)

@@ -1,1 +1,1 @@
-"""Building the cluster's images and handing them to containerd."""
+"""Builds the images of the operator, the sandbox, tasks and agents, and loads them into containerd."""

@@ -1,4 +1,4 @@
-"""Checks an image archive before containerd sees it, whose own errors say little."""
+"""Inspects and unpacks image archives. They are checked here because containerd's own errors say little."""
 
 import io
 import json
@@ -8,12 +8,12 @@ from typing import Any
 
 from aos_operator.errors import ClusterError
 
-_HOW = "Make one with `docker save NAME:TAG -o FILE` or `buildah push NAME docker-archive:FILE:NAME:TAG`."
+_FIX = "Make one with `docker save NAME:TAG -o FILE` or `buildah push NAME docker-archive:FILE:NAME:TAG`."
 _MAX_INDEX_BYTES = 4 << 20
 
 
 def image_names(archive: Path) -> list[str]:
-    """The names of the images in a docker-archive or an OCI archive, compressed or not."""
+    """Return the names of the images in a Docker or OCI archive, which may be compressed."""
     try:
         with tarfile.open(archive) as tar:
             members = {member.name.removeprefix("./"): member for member in tar}
@@ -22,13 +22,13 @@ def image_names(archive: Path) -> list[str]:
             elif "manifest.json" in members:
                 names = _docker_names(_read(tar, members["manifest.json"]))
             else:
-                raise ClusterError(f"{archive} is a tar file, but not an image archive. {_HOW}")
+                raise ClusterError(f"{archive} is a tar file, but not an image archive. {_FIX}")
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise ClusterError(f"Cannot read {archive}: {error.strerror}.") from None
     except (tarfile.TarError, EOFError, OSError, ValueError, KeyError, TypeError, AttributeError):
-        raise ClusterError(f"{archive} is not an image archive, or is damaged. {_HOW}") from None
+        raise ClusterError(f"{archive} is not an image archive, or is damaged. {_FIX}") from None
     if not names:
-        raise ClusterError(f"{archive} gives its image no NAME:TAG, so no pod could use it. {_HOW}")
+        raise ClusterError(f"{archive} gives its image no NAME:TAG, so no pod could use it. {_FIX}")
     return names
 
 
@@ -45,8 +45,8 @@ def is_compressed(archive: Path) -> bool:
     return False
 
 
-def decompress(archive: Path, plain: Path) -> None:
-    with tarfile.open(archive) as source, tarfile.open(plain, "w") as target:
+def decompress(archive: Path, target_path: Path) -> None:
+    with tarfile.open(archive) as source, tarfile.open(target_path, "w") as target:
         for member in source:
             target.addfile(member, source.extractfile(member) if member.isfile() else None)
 
@@ -67,10 +67,10 @@ def _docker_names(manifest: Any) -> list[str]:
 
 
 def _oci_names(index: Any) -> list[str]:
-    notes = (image.get("annotations") or {} for image in index["manifests"])
+    annotations = (image.get("annotations") or {} for image in index["manifests"])
     names = (
         each.get("io.containerd.image.name") or each.get("org.opencontainers.image.ref.name")
-        for each in notes
+        for each in annotations
     )
-    # The second annotation often holds a tag alone.
+    # ref.name often holds only a tag, which is not a usable name.
     return [name for name in names if name and ":" in name]

@@ -1,13 +1,13 @@
-"""buildah, with its storage and its settings in folders of our own."""
+"""Builds buildah's command lines, with its storage and settings in our own folders instead of the host's."""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from aos_operator.host import privileges
-from aos_operator.host.commands import CONTAINED
+from aos_operator.host.commands import ISOLATING_PREFIX
 
-# Each step's layer is cached, no container is left, and no runtime or cgroup is needed.
+# Cache each step's layer, leave no container behind, and use no container runtime or cgroup.
 BUILD_OPTIONS = ("--layers", "--force-rm", "--isolation=chroot")
 
 
@@ -17,16 +17,16 @@ class Buildah:
     scratch: Path
 
     def command(self, *arguments: str | Path) -> list[str | Path]:
-        """It runs in the folder above its storage."""
+        """Return a command line that runs buildah in the parent folder of its storage."""
         folders = [f"--root={self.storage}", f"--runroot={self.scratch / 'run'}"]
         buildah = ["env", f"--chdir={self.storage.parent}", "buildah", *folders]
         if privileges.is_root():
-            return [*CONTAINED, *buildah, "--storage-driver=overlay", *arguments]
+            return [*ISOLATING_PREFIX, *buildah, "--storage-driver=overlay", *arguments]
         # Without root, buildah makes its own namespaces and knows which driver works in them.
         return [*buildah, *arguments]
 
     def write_settings(self) -> dict[str, str]:
-        """Returns the variables with which to run a command."""
+        """Write buildah's configuration, and return the environment variables that select it."""
         # By default buildah creates a folder for networks in the host's /etc, though our builds have none.
         settings = self.scratch / "containers.conf"
         folder = json.dumps(str(self.scratch), ensure_ascii=False)

@@ -1,11 +1,11 @@
-"""Debian 12 images made by mmdebstrap: the sandbox, the pause image and the operator's base."""
+"""Builds Debian 12 images with mmdebstrap, without a registry: the sandbox, pause and the operator's base."""
 
 import json
 import os
 from collections.abc import Sequence
 from typing import Any
 
-from aos_operator.host.commands import CONTAINED, SYSTEM_PATH, Report, remove_tree, run_logged
+from aos_operator.host.commands import ISOLATING_PREFIX, SYSTEM_PATH, Report, remove_tree, run_logged
 from aos_operator.host.home import Home
 from aos_operator.images.layout import Layout
 from aos_operator.images.mirrors import apt_settings as host_apt_settings
@@ -29,11 +29,11 @@ _OPTIONS = (
 
 def sandbox(home: Home, report: Report) -> Layout:
     settings = {"Env": _ENVIRONMENT, "WorkingDir": "/workspace", "Cmd": ["/bin/bash"]}
-    return _bootstrapped(home, "sandbox", _SANDBOX_PACKAGES, settings, report)
+    return _bootstrap(home, "sandbox", _SANDBOX_PACKAGES, settings, report)
 
 
 def sandbox_dockerfile() -> str:
-    """The same recipe for Docker or Podman, which start from Debian's own image."""
+    """Return the sandbox's recipe for Docker or Podman, which start from Debian's official image."""
     return (
         f"FROM debian:{_SUITE}-slim\n"
         f"RUN apt-get update && apt-get install -y --no-install-recommends {' '.join(_SANDBOX_PACKAGES)}"
@@ -45,23 +45,23 @@ def sandbox_dockerfile() -> str:
 
 
 def operator_base(home: Home, report: Report) -> Layout:
-    return _bootstrapped(home, "base", _BASE_PACKAGES, {"Env": _ENVIRONMENT}, report)
+    return _bootstrap(home, "base", _BASE_PACKAGES, {"Env": _ENVIRONMENT}, report)
 
 
 def pause(home: Home, sandbox_image: Layout) -> Layout:
-    """Holds a pod's namespaces open. It shares the sandbox's layer, and so takes no space."""
+    """Build the pause image, which holds a pod's namespaces open. It reuses the sandbox's layer."""
     layout = Layout(home.images / "pause")
     # With SIGCHLD ignored the kernel reaps orphans, as a pod that shares its processes needs.
     settings = {"Env": _ENVIRONMENT, "Entrypoint": ["env", "--ignore-signal=CHLD", "sleep", "infinity"]}
     inputs = json.dumps([sandbox_image.layers, settings])
     if not layout.is_built_from(inputs):
-        layout.unseal()
-        layout.compose(sandbox_image.blob(sandbox_image.layers[0]), settings)
-        layout.seal(inputs)
+        layout.begin_build()
+        layout.write_single_layer(sandbox_image.blob(sandbox_image.layers[0]), settings)
+        layout.finish_build(inputs)
     return layout
 
 
-def _bootstrapped(
+def _bootstrap(
     home: Home, name: str, packages: Sequence[str], settings: dict[str, Any], report: Report
 ) -> Layout:
     layout = Layout(home.images / name)
@@ -69,8 +69,8 @@ def _bootstrapped(
     if layout.is_built_from(inputs):
         return layout
     report(f"Building the {name} image from Debian 12")
-    layout.unseal()
-    # Outside the private images folder, because apt downloads as a user of its own.
+    layout.begin_build()
+    # This is outside the root-only images folder, because apt downloads as its own user.
     scratch = home.root / f"bootstrap-{name}"
     remove_tree(scratch)
     scratch.mkdir(mode=0o711)
@@ -80,7 +80,7 @@ def _bootstrapped(
         # mmdebstrap does not read the host's settings.
         apt_settings.write_text(host_apt_settings(), encoding="utf-8")
         mirrors = os.environ.get("AOS_DEBIAN_MIRROR", "").split()
-        # The address of a proxy or of a private mirror may hold a password.
+        # Empty these files in the image, because a proxy's or a mirror's URL may hold a password.
         private = [
             '"$1/etc/apt/apt.conf.d/99mmdebstrap"',
             *(['"$1/etc/apt/sources.list"'] if mirrors else []),
@@ -92,15 +92,15 @@ def _bootstrapped(
             f"--customize-hook=truncate --size=0 {' '.join(private)}",
         ]
         run_logged(
-            [*CONTAINED, "mmdebstrap", *options, _SUITE, rootfs, *mirrors],
-            doing=f"Building the {name} image",
+            [*ISOLATING_PREFIX, "mmdebstrap", *options, _SUITE, rootfs, *mirrors],
+            action=f"Building the {name} image",
             log=home.log(f"image-{name}"),
             fix="Check the network and the free disk. AOS_DEBIAN_MIRROR names another Debian mirror.",
-            limit=1800,
+            timeout=1800,
             env={"TMPDIR": str(scratch)},
         )
-        layout.compose(rootfs, settings)
+        layout.write_single_layer(rootfs, settings)
     finally:
         remove_tree(scratch)
-    layout.seal(inputs)
+    layout.finish_build(inputs)
     return layout

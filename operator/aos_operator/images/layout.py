@@ -1,4 +1,4 @@
-"""One image in a folder, in the OCI layout, with a note of what it was built from."""
+"""Stores one image in a folder, in the OCI layout, with a record of the inputs that it was built from."""
 
 import hashlib
 import json
@@ -23,25 +23,34 @@ def architecture() -> str:
 
 @dataclass(frozen=True)
 class Layout:
+    """An OCI layout that doubles as a build cache.
+
+    A build calls `begin_build`, writes the image, then calls `finish_build`. Only then does `is_built_from`
+    return True, so an interrupted build is never reused.
+    """
+
     folder: Path
 
     def is_built_from(self, inputs: str) -> bool:
         return self._stamp.exists() and self._stamp.read_text() == inputs
 
-    def unseal(self) -> None:
+    def begin_build(self) -> None:
+        """Create the folder, and mark any image in it as out of date."""
         self._blob_folder.mkdir(parents=True, exist_ok=True)
         self._stamp.unlink(missing_ok=True)
 
-    def seal(self, inputs: str) -> None:
-        """Marks the image complete, and drops what earlier ones left."""
-        self._index.write_text(_index_of(self._descriptor()))
+    def finish_build(self, inputs: str) -> None:
+        """Delete the blobs of earlier images, and record that this image was built from `inputs`."""
+        self._index.write_text(_index_json(self._descriptor()))
         used = {self.blob(digest) for digest in self._blobs()}
         for blob in set(self._blob_folder.iterdir()) - used:
             blob.unlink()
         self._stamp.write_text(inputs)
 
-    def compose(self, rootfs: Path, settings: Mapping[str, Any], *, made_by: str = "mmdebstrap") -> None:
-        """Makes an image whose one layer is the given tar file, linked and not copied."""
+    def write_single_layer(
+        self, rootfs: Path, settings: Mapping[str, Any], *, made_by: str = "mmdebstrap"
+    ) -> None:
+        """Write an image whose only layer is the tar file `rootfs`, which is hard-linked, not copied."""
         with rootfs.open("rb") as file:
             digest = "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
         if not self.blob(digest).exists():
@@ -63,23 +72,23 @@ class Layout:
             ],
         }
         (self.folder / "oci-layout").write_text(_MARKER)
-        self._index.write_text(_index_of(self._add("manifest", manifest)))
+        self._index.write_text(_index_json(self._add("manifest", manifest)))
 
     def adopt_blobs(self, files: Iterable[Path]) -> None:
-        """Takes over files that are named by their digests. Sealing drops any that go unused."""
+        """Move in files that are named by their digests. `finish_build` deletes any that are unused."""
         for file in list(files):
             file.replace(self._blob_folder / file.name)
 
-    def write_archive(self, archive: Path, name: str, *, leave_out: Collection[str]) -> None:
-        """Packs the image under a name, without the layers that its receiver already has."""
+    def write_archive(self, archive: Path, name: str, *, omit_layers: Collection[str]) -> None:
+        """Write the image as a tar archive, without `omit_layers`, which the receiver already has."""
         annotations = {"org.opencontainers.image.ref.name": name, "io.containerd.image.name": name}
-        index = _index_of({**self._descriptor(), "annotations": annotations})
-        omitted = set(self.layers) & set(leave_out)
+        index = _index_json({**self._descriptor(), "annotations": annotations})
+        omitted = set(self.layers) & set(omit_layers)
         with tarfile.open(archive, "w", dereference=True) as tar:
             add_text(tar, "oci-layout", _MARKER)
             add_text(tar, "index.json", index)
             if not omitted:
-                # As `docker save` does, for the readers that know only Docker's format.
+                # Add Docker's manifest, as `docker save` does, for readers that know only that format.
                 add_text(tar, "manifest.json", self._docker_manifest(name))
             for digest in sorted(self._blobs() - omitted):
                 tar.add(self.blob(digest), self.blob(digest).relative_to(self.folder))
@@ -93,7 +102,7 @@ class Layout:
 
     @property
     def image_id(self) -> str:
-        """What a container's status calls the image."""
+        """The digest of the image's configuration, which a container's status shows as imageID."""
         return str(self._manifest()["config"]["digest"])
 
     @property
@@ -133,5 +142,5 @@ class Layout:
         return {"mediaType": f"{_MEDIA}.{kind}.v1+json", "digest": digest, "size": len(content)}
 
 
-def _index_of(descriptor: Mapping[str, Any]) -> str:
+def _index_json(descriptor: Mapping[str, Any]) -> str:
     return json.dumps({"schemaVersion": 2, "manifests": [descriptor]})

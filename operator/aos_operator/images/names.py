@@ -1,4 +1,4 @@
-"""The images that the embedded cluster builds, and the full form of any image's name."""
+"""The names of the embedded cluster's own images, and helpers for any image name."""
 
 SANDBOX_IMAGE = "aos-operator/sandbox:local"
 PAUSE_IMAGE = "aos-operator/pause:local"
@@ -8,7 +8,7 @@ _DEFAULT_REGISTRY = "docker.io"
 
 
 def qualified(name: str) -> str:
-    """With the registry, path and tag that Docker and Kubernetes assume, and buildah does not."""
+    """Add the registry, path and tag that Docker and Kubernetes assume. buildah assumes none."""
     registry, slash, path = name.partition("/")
     if not slash or not (set(registry) & set(".:") or registry == "localhost"):
         registry, path = _DEFAULT_REGISTRY, name
@@ -21,6 +21,6 @@ def is_on_loopback(name: str) -> bool:
     return qualified(name).partition("/")[0].partition(":")[0] in ("localhost", "127.0.0.1")
 
 
-def is_ours(name: str) -> bool:
-    """Such an image is made locally. One of that name in a public registry would be a stranger's."""
+def is_local_only(name: str) -> bool:
+    """Whether the name is under aos-operator/. Never pull such an image: it would be a stranger's."""
     return qualified(name).startswith(f"{_DEFAULT_REGISTRY}/aos-operator/")

@@ -1,4 +1,4 @@
-"""The operator's image: the project's Dockerfile, built by buildah over a local Debian."""
+"""Builds the operator's image from the project's Dockerfile, with buildah, on a locally built Debian."""
 
 import os
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from aos_operator.images import debian, mirrors
 from aos_operator.images.buildah import BUILD_OPTIONS, Buildah, volume_options
 from aos_operator.images.layout import Layout
 
-# As in .dockerignore. No pod runs these, so editing them rebuilds nothing.
+# The same list as in .dockerignore. No pod runs these packages, so editing them causes no rebuild.
 HOST_ONLY_PACKAGES = (
     "chart",
     "cli",
@@ -37,25 +37,27 @@ def build(home: Home, report: Report) -> Layout:
     if layout.is_built_from(inputs):
         return layout
     report("Building the operator's image")
-    layout.unseal()
+    layout.begin_build()
     scratch = home.images / "scratch"
     remove_tree(scratch)
     try:
         write_context(files, scratch / "context")
         requirements = sources.digest({name: files[name] for name in _PROJECT_FILES})
-        _build(home, base, layout, scratch, foundation=f"{base.image_id} {requirements}")
+        _build(home, base, layout, scratch, cache_key=f"{base.image_id} {requirements}")
     finally:
         remove_tree(scratch)
-    layout.seal(inputs)
+    layout.finish_build(inputs)
     return layout
 
 
 def build_context() -> dict[str, sources.File]:
-    """Read once, so that the image matches its digest even if a file is edited during the build."""
+    """Read the build's files into memory, so that an edit during the build cannot make its digest wrong."""
 
     def is_wanted(path: Path) -> bool:
         parts = path.relative_to(sources.PACKAGE).parts
-        return parts[0] not in (*HOST_ONLY_PACKAGES, sources.PACKED.name) and "__pycache__" not in parts
+        return (
+            parts[0] not in (*HOST_ONLY_PACKAGES, sources.BUNDLED_PROJECT.name) and "__pycache__" not in parts
+        )
 
     package = sources.read_files(sources.PACKAGE, filter(is_wanted, sources.PACKAGE.rglob("*")))
     return {
@@ -70,44 +72,44 @@ def write_context(files: Mapping[str, sources.File], folder: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(file.content)
         path.chmod(0o755 if file.executable else 0o644)
-        # Some versions of buildah count the time when they decide whether a layer is cached.
+        # Some versions of buildah include modification times in the key of their layer cache.
         os.utime(path, (0, 0))
 
 
-def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, foundation: str) -> None:
+def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, cache_key: str) -> None:
     storage = home.images / "buildah"
     program = Buildah(storage, scratch)
     environment = program.write_settings()
 
     def buildah(*arguments: str | Path) -> None:
-        # Only the build's own output is worth keeping once the other steps have succeeded.
+        # Each command overwrites its log, so the build itself gets a separate one.
         log = home.log("image-operator" if arguments[0] == "bud" else "buildah")
         run_logged(
             program.command(*arguments),
-            doing="Building the operator's image",
+            action="Building the operator's image",
             log=log,
-            fix="Mend what the log names, then try again.",
-            limit=1200,
+            fix="Fix what the log names, then try again.",
+            timeout=1200,
             env=environment,
         )
 
-    # The layer cache serves one base and one set of requirements. Starting afresh bounds its size.
+    # The layer cache is cleared when the base or the requirements change, which bounds its size.
     stamp = storage / "foundation"
-    is_warm = stamp.exists() and stamp.read_text() == foundation
+    is_warm = stamp.exists() and stamp.read_text() == cache_key
     if not is_warm:
         remove_tree(storage)
-        # The path becomes the image's name, where a capital or a space in the home's would be refused.
+        # Use a relative path, because it becomes the image's name, which allows no capital or space.
         buildah("pull", "--quiet", f"oci:{base.folder.relative_to(home.images)}")
     base_id = base.image_id.removeprefix("sha256:")
     options = [*BUILD_OPTIONS, "--pull-never", f"--from={base_id}"]
-    # Only a build that installs the requirements needs them.
-    lent = [] if is_warm else volume_options(mirrors.lend_pip(scratch))
-    buildah("bud", *options, *lent, "--tag=operator", scratch / "context")
+    # Only a build that installs the requirements needs pip's settings.
+    mounts = [] if is_warm else volume_options(mirrors.pip_mounts(scratch))
+    buildah("bud", *options, *mounts, "--tag=operator", scratch / "context")
     if not is_warm:
-        # buildah spends seconds compressing each layer that it writes to an OCI folder, but skips
-        # those that it finds there uncompressed. A plain folder is how to get them that way.
+        # buildah spends seconds compressing each layer that it writes to an OCI layout, but skips layers that
+        # are already there uncompressed. Pushing to dir: first produces those.
         buildah("push", "--quiet", "--disable-compression", "operator", f"dir:{scratch / 'plain'}")
         layout.adopt_blobs((scratch / "plain").iterdir())
     buildah("push", "--quiet", "operator", f"oci:{layout.folder}")
     buildah("rmi", "--prune")
-    stamp.write_text(foundation)
+    stamp.write_text(cache_key)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aos_operator.errors import ClusterError, failure
 from aos_operator.host import privileges
-from aos_operator.host.commands import Report, locked, output_of, run_logged, users_path
+from aos_operator.host.commands import Report, locked, output_of, run_logged, user_path_env
 from aos_operator.images import layout, names
 from aos_operator.images.operator import write_context
 from aos_operator.images.tasks.builder import Builder, StepError, read_dockerfile
@@ -30,7 +30,7 @@ def choose_engine(wanted: str | None, architecture: str) -> str | None:
             return program
     if wanted in ENGINES:
         raise ClusterError(f"{wanted} is not installed, or its engine does not answer. See: {wanted} info")
-    if privileges.why_machine_cannot():
+    if privileges.why_host_unsupported():
         raise ClusterError(
             "Nothing here can build the images: no Docker or Podman engine answers, and buildah needs Linux"
             " and, in a container, privileges.\nInstall or start Docker or Podman, then try again."
@@ -45,7 +45,7 @@ def choose_engine(wanted: str | None, architecture: str) -> str | None:
 
 def _engine_is_running(program: str) -> bool:
     try:
-        output_of([program, "info"], limit=_ENGINE_TIMEOUT_SECONDS, env=users_path())
+        output_of([program, "info"], timeout=_ENGINE_TIMEOUT_SECONDS, env=user_path_env())
     except ClusterError:
         return False
     return True
@@ -79,7 +79,7 @@ def loader_for(target: Kind | Minikube) -> Loader:
     list_command = (
         (program, "image", "ls", f"--profile={target.profile}") if isinstance(target, Minikube) else ()
     )
-    return Loader((program, *arguments), users_path() | settings, list_command)
+    return Loader((program, *arguments), user_path_env() | settings, list_command)
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class Delivery:
         builder = BuildahBuilder(self.folder / "buildah", self._scratch, _STEP_TIMEOUT_SECONDS)
         try:
             for role, name in self.images.items():
-                builder.adopt(self._archive(role), names.qualified(name), self._log("import", role))
+                builder.import_archive(self._archive(role), names.qualified(name), self._log("import", role))
                 self._push(builder, role)
         finally:
             builder.drop_images()
@@ -153,10 +153,10 @@ class Delivery:
         self.report(f"Loading {name} into the nodes")
         run_logged(
             [*loader.command, self._archive(role)],
-            doing=f"Loading the {role} image",
+            action=f"Loading the {role} image",
             log=log,
             fix=fix,
-            limit=_STEP_TIMEOUT_SECONDS,
+            timeout=_STEP_TIMEOUT_SECONDS,
             env=loader.environment,
         )
         if loader.list_command and name not in output_of(loader.list_command, env=loader.environment):

@@ -10,7 +10,7 @@ from aos_operator.chart import readiness, release, rollout
 from aos_operator.chart.helm import RELEASE, Helm
 from aos_operator.errors import ClusterError
 from aos_operator.host import sources, tools
-from aos_operator.host.commands import Report, users_path
+from aos_operator.host.commands import Report, user_path_env
 from aos_operator.host.home import Home, user_cache
 from aos_operator.images import layout
 from aos_operator.install import delivery, operators, preflight, target, values
@@ -79,9 +79,9 @@ class Installer:
         installed = operators.find_operators(cluster.reader, request.namespace) or []
         namespace = preflight.choose_namespace(request.namespace, installed)
         helm_path = tools.find_helm(Home.default(), user_cache(), self.report)
-        helm = Helm(helm_path, users_path() | cluster.helm_environment, namespace)
+        helm = Helm(helm_path, user_path_env() | cluster.helm_environment, namespace)
 
-        earlier = helm.earlier_values()
+        earlier = helm.current_values()
         reused = {} if request.reset_values else earlier
         options = [f"--values={release.embedded_values()}"] if cluster.is_embedded else []
         options += [values.file_option(reused, folder / "earlier.json"), *given]
@@ -124,9 +124,9 @@ class Installer:
                 cluster.reader,
                 namespace,
                 RELEASE,
-                limit=request.ready_seconds,
+                timeout=request.ready_seconds,
                 report=self.report,
-                again=_RETRY_ADVICE,
+                retry_advice=_RETRY_ADVICE,
                 context=cluster.option(),
             )
         return InstallResult(namespace, watched, helm_path)
@@ -202,9 +202,11 @@ class Installer:
         return images
 
     def _failing_pods(self, namespace: str) -> list[str]:
-        reader, names = self.cluster.reader, (RELEASE, rollout.canary_of(RELEASE))
+        reader, names = self.cluster.reader, (RELEASE, rollout.canary_name(RELEASE))
         pods = (
-            pod for name in names for pod in rollout.pods(reader, rollout.deployment(reader, namespace, name))
+            pod
+            for name in names
+            for pod in rollout.list_pods(reader, rollout.get_deployment(reader, namespace, name))
         )
         return [pod["metadata"]["name"] for pod in pods if readiness.is_failing(pod)]
 

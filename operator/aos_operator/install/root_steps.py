@@ -63,7 +63,7 @@ def run_step(text: str, home: Home, report: Report) -> None:
     with _build_environment(home, report):
         for role, name in step.images.items():
             archive = Path(step.folder, f"{role}.tar")
-            _build_image(role, home, report).write_archive(archive, name, leave_out=())
+            _build_image(role, home, report).write_archive(archive, name, omit_layers=())
             if caller := privileges.sudo_caller():
                 os.chown(archive, *caller)
 
@@ -77,7 +77,7 @@ def _supply(step: SupplyEmbeddedCluster, home: Home, report: Report) -> None:
         node = control.find(home)
         if node is None:
             raise ClusterError("The node has stopped. Run `aosctl cluster up`, then try again.")
-        release.provide_store(home, node.reader(), step.namespace)
+        release.create_store_volume(home, node.reader(), step.namespace)
 
 
 def _build_image(role: str, home: Home, report: Report) -> Layout:
@@ -93,7 +93,7 @@ def _build_environment(home: Home, report: Report) -> Iterator[None]:
         with locked(home.root / "cluster.lock", report):
             home.logs.mkdir(mode=0o750, exist_ok=True)
             home.images.mkdir(mode=0o700, exist_ok=True)
-            if _BUILD_PACKAGES.intersection(packages.missing()):
+            if _BUILD_PACKAGES.intersection(packages.missing_packages()):
                 packages.install(home, report)
             yield
     except OSError as error:

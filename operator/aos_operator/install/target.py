@@ -9,7 +9,7 @@ from typing import Self
 from aos_operator.embedded.node.record import Record
 from aos_operator.errors import ClusterError
 from aos_operator.host.home import Home
-from aos_operator.kube.api_server import ANSWER_LIMIT, ApiReader, ApiServer, Object
+from aos_operator.kube.api_server import READ_TIMEOUT_SECONDS, ApiReader, ApiServer, Object
 from aos_operator.kube.errors import ClientError
 from aos_operator.kube.kubeconfig import Access
 
@@ -36,9 +36,9 @@ class TargetCluster:
 
     @classmethod
     def connect(
-        cls, access: Access, home: Home, *, answer_limit: float = ANSWER_LIMIT, retries: int = 0
+        cls, access: Access, home: Home, *, read_timeout: float = READ_TIMEOUT_SECONDS, retries: int = 0
     ) -> Self:
-        api, record = ApiServer(access.configuration, answer_limit), Record.read(home)
+        api, record = ApiServer(access.configuration, read_timeout), Record.read(home)
         is_embedded = record is not None and record.endpoints.api_url == api.url
         # Without the node, a request to its address would leave the host by the default route.
         if record and is_embedded and not (record.supervisor and record.supervisor.is_alive()):

@@ -1,4 +1,7 @@
-"""Requests to the API server, as plain JSON. The library's typed calls take a second to import."""
+"""Sends plain JSON requests to a Kubernetes API server.
+
+It uses only the connection pool of the `kubernetes` library, whose typed API takes a second to import.
+"""
 
 import json
 import time
@@ -16,34 +19,36 @@ from aos_operator.kube.errors import (
     ClientError,
     ForbiddenError,
     NotFoundError,
-    RefusedError,
+    RejectedError,
     UnreachableError,
 )
 from aos_operator.stream.text import one_line
 
-CONNECT_LIMIT = 10
-ANSWER_LIMIT = 60
-_LONGEST_MESSAGE = 2000
+CONNECT_TIMEOUT_SECONDS = 10
+READ_TIMEOUT_SECONDS = 60
+_MAX_MESSAGE_CHARS = 2000
 _APPLY_PATCH = "application/apply-patch+yaml"
 _MERGE_PATCH = "application/merge-patch+json"
 
 Object = dict[str, Any]
 
+_RETRY_SECONDS = 2
+
 
 class ApiServer:
-    def __init__(self, configuration: Configuration, answer_limit: float = ANSWER_LIMIT) -> None:
-        self._limits = urllib3.Timeout(connect=min(CONNECT_LIMIT, answer_limit), read=answer_limit)
+    def __init__(self, configuration: Configuration, read_timeout: float = READ_TIMEOUT_SECONDS) -> None:
+        self._timeout = urllib3.Timeout(connect=min(CONNECT_TIMEOUT_SECONDS, read_timeout), read=read_timeout)
         self.configuration = configuration
         self.url: str = configuration.host.rstrip("/")
         self._pool = RESTClientObject(configuration).pool_manager
 
-    def credentials(self) -> dict[str, str]:
-        """Ask for each request: a token that has expired is renewed here."""
+    def auth_headers(self) -> dict[str, str]:
+        """Return the headers for one request. Do not reuse them: this call renews an expired token."""
         token = self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
         return {"Authorization": token} if token else {}
 
     def call(self, method: str, path: str, body: Object | None = None, **query: str) -> Object:
-        """A PATCH is a server-side apply."""
+        """Send a request and return the parsed response. A PATCH is a server-side apply."""
         return self._parse(self.send(method, path, body, query))
 
     def merge_patch(self, path: str, body: Object, **query: str) -> Object:
@@ -53,9 +58,9 @@ class ApiServer:
         """
         return self._parse(self.send("PATCH", path, body, query, _MERGE_PATCH))
 
-    def _parse(self, answer: bytes) -> Object:
+    def _parse(self, content: bytes) -> Object:
         try:
-            return dict(json.loads(answer))
+            return dict(json.loads(content))
         except (ValueError, TypeError) as error:
             raise ClientError(
                 f"{self.url} does not answer as Kubernetes does; check the kubeconfig"
@@ -69,10 +74,11 @@ class ApiServer:
         query: Mapping[str, str],
         patch_type: str = _APPLY_PATCH,
     ) -> bytes:
-        status, answer = self.exchange(method, path, body, query, patch_type)
+        """Send a request and return the response's body. Raises ClientError for an error status."""
+        status, content = self.exchange(method, path, body, query, patch_type)
         if status >= HTTPStatus.MULTIPLE_CHOICES:
-            raise failure(status, answer)
-        return answer
+            raise error_from_response(status, content)
+        return content
 
     def exchange(
         self,
@@ -82,14 +88,15 @@ class ApiServer:
         query: Mapping[str, str],
         patch_type: str = _APPLY_PATCH,
     ) -> tuple[int, bytes]:
-        kind = patch_type if method == "PATCH" else "application/json"
+        """Send a request and return the status and body. Raises only if the server cannot be reached."""
+        content_type = patch_type if method == "PATCH" else "application/json"
         try:
             response = self._pool.request(
                 method,
                 f"{self.url}{path}?{urlencode(query)}",
                 body=None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace"),
-                headers={"Accept": "application/json", "Content-Type": kind, **self.credentials()},
-                timeout=self._limits,
+                headers={"Accept": "application/json", "Content-Type": content_type, **self.auth_headers()},
+                timeout=self._timeout,
                 retries=False,
             )
         except urllib3.exceptions.HTTPError as error:
@@ -100,33 +107,32 @@ class ApiServer:
         return response.status, response.data
 
 
-def failure(status: int, body: bytes) -> ClientError:
+def error_from_response(status: int, body: bytes) -> ClientError:
     try:
-        said = str(json.loads(body)["message"])
+        message = str(json.loads(body)["message"])
     except (ValueError, KeyError, TypeError):
-        said = body.decode(errors="replace") or f"status {status}"
-    said = one_line(said, _LONGEST_MESSAGE)
+        message = body.decode(errors="replace") or f"status {status}"
+    message = one_line(message, _MAX_MESSAGE_CHARS)
     if status == HTTPStatus.UNAUTHORIZED:
         return ForbiddenError("the cluster does not accept your credentials; log in to it again")
     if status == HTTPStatus.FORBIDDEN:
-        return ForbiddenError(f"{said}; ask the cluster's administrator")
+        return ForbiddenError(f"{message}; ask the cluster's administrator")
     if status == HTTPStatus.NOT_FOUND:
-        return NotFoundError(said)
+        return NotFoundError(message)
     if status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        return UnreachableError(f"the cluster failed: {said}")
-    return RefusedError(said)
-
-
-_RETRY_SECONDS = 2
+        return UnreachableError(f"the cluster failed: {message}")
+    return RejectedError(message)
 
 
 class ApiReader:
+    """Reads objects by path, and retries while the server is unreachable."""
+
     def __init__(self, api: ApiServer, retries: int = 0) -> None:
         self.api = api
         self._retries = retries
 
     def get(self, path: str) -> Object:
-        """Empty when it is missing. The path may have a query."""
+        """Return the object at `path`, or {} if it does not exist. The path may have a query string."""
         for _ in range(self._retries):
             with suppress(UnreachableError):
                 return self._get(path)
@@ -136,11 +142,12 @@ class ApiReader:
     def items(self, path: str) -> list[Object]:
         return list(self.get(path).get("items") or [])
 
-    def refusal(self, path: str) -> str:
+    def unavailable_message(self, path: str) -> str:
+        """Return the response's body if `path` responds with 503, and otherwise ""."""
         with suppress(UnreachableError):
-            status, answer = self.api.exchange("GET", path, None, {})
+            status, content = self.api.exchange("GET", path, None, {})
             if status == HTTPStatus.SERVICE_UNAVAILABLE:
-                return answer.decode(errors="replace")
+                return content.decode(errors="replace")
         return ""
 
     def _get(self, path: str) -> Object:

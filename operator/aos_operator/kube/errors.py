@@ -1,23 +1,23 @@
-"""Why a command could not do its work on a cluster. Each message says what to do next."""
+"""The errors of requests to a cluster or to the operator's store. Each message says what to do next."""
 
 from aos_operator.errors import AosError
 
 
 class ClientError(AosError):
-    pass
+    """A request to the cluster or the store failed."""
 
 
 class UnreachableError(ClientError):
-    """Trying again may help."""
+    """The server cannot be reached, or is overloaded or failing. Trying again may help."""
 
 
 class NotFoundError(ClientError):
-    pass
+    """The requested object does not exist."""
 
 
 class ForbiddenError(ClientError):
-    pass
+    """The credentials are invalid, or lack a permission."""
 
 
-class RefusedError(ClientError):
-    """The cluster or the store would not take what it was given."""
+class RejectedError(ClientError):
+    """The cluster or the store rejected the request as invalid or conflicting."""

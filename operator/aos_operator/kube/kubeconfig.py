@@ -1,4 +1,4 @@
-"""Which cluster, as whom and in which namespace, chosen as kubectl would."""
+"""Chooses the cluster, the credentials and the namespace in the same way as kubectl."""
 
 import os
 from contextlib import suppress
@@ -12,7 +12,7 @@ from kubernetes.config import ConfigException, incluster_config, kube_config
 from aos_operator.kube.errors import ClientError
 from aos_operator.stream.text import one_line
 
-NO_CLUSTER = "set KUBECONFIG, or start the embedded cluster with `aosctl cluster up`"
+NO_CLUSTER_FIX = "set KUBECONFIG, or start the embedded cluster with `aosctl cluster up`"
 
 
 class _NoSuchContextError(ClientError):
@@ -20,16 +20,22 @@ class _NoSuchContextError(ClientError):
 
 
 class Access(NamedTuple):
+    """How to reach one cluster."""
+
     configuration: Configuration
     namespace: str
-    files: str = ""  # as KUBECONFIG lists them; none inside a pod
+    files: str = ""  # the kubeconfig files, in KUBECONFIG's format; empty inside a pod
     context: str = ""
 
 
 def find_access(context: str | None, embedded: Path) -> Access:
-    """So that no run lands there unasked, the embedded cluster counts only if named or the only one."""
-    usual = (str(path) for path in (Path.home() / ".kube" / "config", embedded) if os.path.lexists(path))
-    if files := os.environ.get("KUBECONFIG") or next(usual, None):
+    """Use KUBECONFIG, else ~/.kube/config, else the embedded cluster, else the pod's service account.
+
+    If the user has a kubeconfig, the embedded cluster is used only when `context` names it, so that no run
+    goes there by accident.
+    """
+    defaults = (str(path) for path in (Path.home() / ".kube" / "config", embedded) if os.path.lexists(path))
+    if files := os.environ.get("KUBECONFIG") or next(defaults, None):
         try:
             return read_access(files, context)
         except _NoSuchContextError:
@@ -37,16 +43,17 @@ def find_access(context: str | None, embedded: Path) -> Access:
                 return read_access(str(embedded), context)
             raise
     if "KUBERNETES_SERVICE_HOST" in os.environ and context is None:
-        return _own_pods_access()
-    raise ClientError(f"no cluster is configured; {NO_CLUSTER}")
+        return _in_cluster_access()
+    raise ClientError(f"no cluster is configured; {NO_CLUSTER_FIX}")
 
 
 def read_access(files: str, context: str | None = None) -> Access:
+    """Load a context from kubeconfig files, which are listed as in KUBECONFIG."""
     configuration = Configuration()
     try:
         merger = kube_config.KubeConfigMerger(files)
         if (merged := merger.config) is None:
-            raise ClientError(f"there is no kubeconfig at {files}; {NO_CLUSTER}")
+            raise ClientError(f"there is no kubeconfig at {files}; {NO_CLUSTER_FIX}")
         names = [entry["name"] for entry in merged["contexts"]]
         if context is not None and context not in names:
             raise _NoSuchContextError(
@@ -57,19 +64,19 @@ def read_access(files: str, context: str | None = None) -> Access:
         active = context or next(current, None)
         loader = kube_config.KubeConfigLoader(merged, active_context=active, config_base_path=None)
         loader.load_and_set(configuration)
-    except yaml.YAMLError as error:  # its message quotes the file, which holds keys
+    except yaml.YAMLError as error:  # Its message is not shown, since it quotes the file's keys.
         raise ClientError(f"the kubeconfig {files} is not valid YAML") from error
     except (ConfigException, OSError, ValueError, TypeError, AttributeError) as error:
         raise ClientError(one_line(f"the kubeconfig {files} cannot be used: {error}")) from error
-    chosen = loader.current_context
-    return Access(configuration, chosen["context"].get("namespace") or "default", files, chosen["name"])
+    selected = loader.current_context
+    return Access(configuration, selected["context"].get("namespace") or "default", files, selected["name"])
 
 
-def _own_pods_access() -> Access:
+def _in_cluster_access() -> Access:
     configuration = Configuration()
     try:
         incluster_config.load_incluster_config(configuration)
         namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace").read_text()
     except (ConfigException, OSError) as error:
-        raise ClientError(f"no cluster is configured; {NO_CLUSTER}") from error
+        raise ClientError(f"no cluster is configured; {NO_CLUSTER_FIX}") from error
     return Access(configuration, namespace.strip())

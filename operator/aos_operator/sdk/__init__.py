@@ -19,7 +19,7 @@ _NAMES_BY_MODULE = {
     "api.run": ("RunSpec",),
     "api.status": ("Phase", "RunStatus"),
     "client.watch": ("RunSnapshot",),
-    "kube.errors": ("ClientError", "ForbiddenError", "NotFoundError", "RefusedError", "UnreachableError"),
+    "kube.errors": ("ClientError", "ForbiddenError", "NotFoundError", "RejectedError", "UnreachableError"),
     "planning.bounds": ("Bounds",),
     "report.comparison": ("Comparison",),
     "report.document": ("Report",),
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from aos_operator.kube.errors import ClientError as ClientError
     from aos_operator.kube.errors import ForbiddenError as ForbiddenError
     from aos_operator.kube.errors import NotFoundError as NotFoundError
-    from aos_operator.kube.errors import RefusedError as RefusedError
+    from aos_operator.kube.errors import RejectedError as RejectedError
     from aos_operator.kube.errors import UnreachableError as UnreachableError
     from aos_operator.planning.bounds import Bounds as Bounds
     from aos_operator.report.comparison import Comparison as Comparison

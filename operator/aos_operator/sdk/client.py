@@ -16,7 +16,7 @@ from aos_operator.client.stored_runs import find_prunable, find_run
 from aos_operator.errors import AosWarning
 from aos_operator.host.home import Home
 from aos_operator.kube.api_server import ApiServer
-from aos_operator.kube.errors import NotFoundError, RefusedError
+from aos_operator.kube.errors import NotFoundError, RejectedError
 from aos_operator.kube.kubeconfig import find_access, read_access
 from aos_operator.report.loading import load_run
 from aos_operator.sdk.manifests import RunManifests, check_run_name, group_manifests
@@ -176,7 +176,7 @@ def _create(
     """Create the BenchmarkRun last, so that its suite, Secrets and arrivals exist when it starts."""
     if (name := manifests.run["metadata"].get("name")) and cluster.get(resources.RUN, name):
         target = f"{name} {cluster.cli_options}"
-        raise RefusedError(
+        raise RejectedError(
             f"run {name} exists; start another with --name, follow it with `aosctl watch {target}`,"
             f" or remove it with `kubectl delete benchmarkrun {target}`"
         )

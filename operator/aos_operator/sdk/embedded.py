@@ -58,12 +58,12 @@ def build_task_images(request: Request) -> list[Outcome]:
 
 
 def run_as_root(action: str, *arguments: str) -> None:
-    if reason := privileges.why_machine_cannot():
+    if reason := privileges.why_host_unsupported():
         raise ClusterError(f"Real pods cannot run here: {reason}.")
     if privileges.is_root():
         _perform(action, *arguments)
     else:
-        privileges.run_module(home(), __name__, action, *arguments)
+        privileges.run_module_as_root(home(), __name__, action, *arguments)
 
 
 def _perform(action: str, *arguments: str) -> None:

@@ -26,15 +26,17 @@ def built(monkeypatch):
     """Adds the kind `toy`, whose files are private to their owner. Gives the versions built so far."""
     versions = []
 
-    def fill(shop, package, version):
+    def populate(workspace, package, version):
         versions.append(version)
-        (shop.tree / "lib").mkdir(mode=0o700)
-        (shop.tree / "lib/toy").touch(mode=0o700)
-        (shop.tree / "lib/data").touch(mode=0o600)
-        (shop.tree / "lib/link").symlink_to("data")
-        shop.add_launcher("toy", shop.tree / ("lib/toy" if version != "0.0.1" else "lib/absent"), "--quiet")
+        (workspace.tree / "lib").mkdir(mode=0o700)
+        (workspace.tree / "lib/toy").touch(mode=0o700)
+        (workspace.tree / "lib/data").touch(mode=0o600)
+        (workspace.tree / "lib/link").symlink_to("data")
+        workspace.add_launcher(
+            "toy", workspace.tree / ("lib/toy" if version != "0.0.1" else "lib/absent"), "--quiet"
+        )
 
-    monkeypatch.setitem(RECIPES, "toy", Recipe("toy", "1.2.3", fill))
+    monkeypatch.setitem(RECIPES, "toy", Recipe("toy", "1.2.3", populate))
     return versions
 
 
@@ -118,7 +120,7 @@ def test_a_mistake_is_named(built, arguments, message):
         ("mini-swe-agent", "(from versions: none)", "Check the network"),
     ],
 )
-def test_an_unknown_version_is_told_from_an_outage(tmp_path, monkeypatch, kind, printed, message):
+def test_an_unknown_version_is_distinguished_from_an_outage(tmp_path, monkeypatch, kind, printed, message):
     for client in ("npm", "python"):
         (tmp_path / client).write_text(f"#!/bin/sh\necho '{printed}'\nexit 1\n")
         (tmp_path / client).chmod(0o755)

@@ -13,7 +13,7 @@ from aos_operator.host.commands import remove_tree
 from aos_operator.host.home import user_cache
 from aos_operator.images.bundles import package_managers
 from aos_operator.images.bundles.recipes import RECIPES
-from aos_operator.images.bundles.workspace import Workshop
+from aos_operator.images.bundles.workspace import Workspace
 from tests.stand_ins import timed_model
 from tests.stand_ins.canned_model import streamed
 from tests.unit.proctor.gateway_pod import gateway_pod
@@ -36,10 +36,11 @@ def search_path(tmp_path_factory):
     @functools.cache
     def install(kind):
         (folder := root / kind).mkdir()
-        shop, recipe = Workshop(user_cache(), folder, folder / "log", print), RECIPES[kind]
-        modules = package_managers.npm_install(shop, recipe.package, recipe.version, "--libc=glibc")
+        workspace, recipe = Workspace(user_cache(), folder, folder / "log", print), RECIPES[kind]
+        modules = package_managers.npm_install(workspace, recipe.package, recipe.version, "--libc=glibc")
         program = next(modules.glob(AGENTS[kind][1]))
-        return f"{program.parent}:{package_managers.host_tools(shop, [package_managers.NODE])}:/usr/bin:/bin"
+        node = package_managers.host_tools(workspace, [package_managers.NODE])
+        return f"{program.parent}:{node}:/usr/bin:/bin"
 
     yield install
     remove_tree(root)
@@ -105,7 +106,7 @@ def offers_search(kind, requests):
         ("kimi-code", {"KIMI_MODEL_PROVIDER_TYPE": "kimi"}),
     ],
 )
-async def test_an_agent_works_where_the_providers_tools_are_refused(run_agent, tmp_path, kind, env):
+async def test_an_agent_works_where_the_providers_tools_are_rejected(run_agent, tmp_path, kind, env):
     async with gateway_pod(tmp_path) as pod:
         pod.model.reply = hello(kind)
         done, requests = await run_agent(kind, pod, AOS_PROVIDER_TOOLS="0", **env)

@@ -20,13 +20,13 @@ SESSION = Hierarchy("", ROOT, ROOT / "user.slice/session.scope")
 
 
 def place(found, *, has_systemd=False, delegated=None):
-    return cgroups.place(
+    return cgroups.choose_placement(
         "aos", found, has_systemd=has_systemd, delegated=lambda at: (delegated or {}).get(at, set())
     )
 
 
 def test_a_hybrid_host_counts_as_v1_with_only_its_mounted_hierarchies():
-    assert cgroups.hierarchies(HYBRID_MEMBERSHIPS, HYBRID_MOUNTS) == [
+    assert cgroups.parse_hierarchies(HYBRID_MEMBERSHIPS, HYBRID_MOUNTS) == [
         Hierarchy("memory", ROOT / "memory", ROOT / "memory/job"),
         Hierarchy("cpu,cpuacct", ROOT / "cpu,cpuacct", ROOT / "cpu,cpuacct"),
         Hierarchy("name=systemd", ROOT / "systemd", ROOT / "systemd/user"),
@@ -35,11 +35,11 @@ def test_a_hybrid_host_counts_as_v1_with_only_its_mounted_hierarchies():
 
 def test_a_stray_v1_hierarchy_does_not_hide_v2():
     mounts = V2_MOUNTS + "31 24 0:27 / /mnt/net_cls rw - cgroup net_cls rw,net_cls\n"
-    assert cgroups.hierarchies("1:net_cls:/\n0::/user.slice/session.scope\n", mounts) == [SESSION]
+    assert cgroups.parse_hierarchies("1:net_cls:/\n0::/user.slice/session.scope\n", mounts) == [SESSION]
 
 
 def test_on_v1_the_node_goes_below_the_caller():
-    placement = place(cgroups.hierarchies(HYBRID_MEMBERSHIPS, HYBRID_MOUNTS), has_systemd=True)
+    placement = place(cgroups.parse_hierarchies(HYBRID_MEMBERSHIPS, HYBRID_MOUNTS), has_systemd=True)
     assert placement.folders["memory"] == ROOT / "memory/job/aos"
     assert placement.launcher == ()
 

@@ -13,7 +13,7 @@ LINKS = [
 ]
 RULES = [
     line.split()[2:]
-    for line in egress.chain(egress.host_networks(LINKS)).splitlines()
+    for line in egress.chain_rules(egress.host_networks(LINKS)).splitlines()
     if line.startswith("-A")
 ]
 

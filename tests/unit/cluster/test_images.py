@@ -15,9 +15,9 @@ def built(folder, content):
     rootfs = folder / f"{content}.tar"
     rootfs.write_text(content)
     layout = Layout(folder / "image")
-    layout.unseal()
-    layout.compose(rootfs, {})
-    layout.seal(content)
+    layout.begin_build()
+    layout.write_single_layer(rootfs, {})
+    layout.finish_build(content)
     return layout
 
 
@@ -31,7 +31,7 @@ def test_a_rebuild_drops_the_blobs_of_the_image_before(tmp_path):
 
 def test_an_archive_leaves_out_layers_that_the_receiver_has(tmp_path):
     layout, packed = built(tmp_path, "files"), tmp_path / "packed.tar"
-    layout.write_archive(packed, "team/image:1", leave_out=[*layout.layers, layout.image_id])
+    layout.write_archive(packed, "team/image:1", omit_layers=[*layout.layers, layout.image_id])
     with tarfile.open(packed) as tar:
         blobs = {"sha256:" + name.rpartition("/")[2] for name in tar.getnames() if name.startswith("blobs")}
     assert blobs == {layout.digest, layout.image_id}
@@ -69,7 +69,7 @@ def test_a_missing_archive_is_explained(tmp_path):
 
 
 def test_only_images_without_a_name_are_superseded():
-    assert containerd.superseded({"team/image:1": "new", "sha256:n": "new", "sha256:o": "old"}) == [
+    assert containerd.unnamed_images({"team/image:1": "new", "sha256:n": "new", "sha256:o": "old"}) == [
         "sha256:o"
     ]
 

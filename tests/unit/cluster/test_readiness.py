@@ -3,7 +3,7 @@ import math
 import pytest
 
 from aos_operator.chart import helm, readiness
-from aos_operator.chart.readiness import Kind, View
+from aos_operator.chart.readiness import BlockerKind, DeploymentState
 
 READY = {"observedGeneration": 2, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1}
 REVISION = "deployment.kubernetes.io/revision"
@@ -61,22 +61,28 @@ def test_a_rollout_is_of_this_generation_and_of_every_replica():
 
 def test_the_pods_of_an_earlier_template_do_not_count():
     sets, pods = [replica_set("1", "old"), replica_set("2", "new")], [pod({}, "old"), pod({}, "new")]
-    assert readiness.present_pods(deployment(), sets, pods) == pods[1:]
-    assert readiness.present_pods(deployment(observedGeneration=1), sets, pods) == []
+    assert readiness.current_pods(deployment(), sets, pods) == pods[1:]
+    assert readiness.current_pods(deployment(observedGeneration=1), sets, pods) == []
 
 
 @pytest.mark.parametrize(
     ("failing", "kind", "words"),
     [
-        (pod({"waiting": {"reason": "ImagePullBackOff", "message": "401"}}), Kind.PULL, "operator:1: 401"),
-        (crashed(exitCode=1, message="first\nKeyError: x"), Kind.CRASH, "| KeyError: x"),
-        (crashed(exitCode=137, reason="OOMKilled"), Kind.CRASH, "resources.limits.memory"),
-        (crashed(exitCode=255, message="exec format error"), Kind.CRASH, "another architecture"),
-        (pod({"running": {}}), Kind.UNREADY, "kubectl logs -n ns --context team new"),
+        (
+            pod({"waiting": {"reason": "ImagePullBackOff", "message": "401"}}),
+            BlockerKind.PULL,
+            "operator:1: 401",
+        ),
+        (crashed(exitCode=1, message="first\nKeyError: x"), BlockerKind.CRASH, "| KeyError: x"),
+        (crashed(exitCode=137, reason="OOMKilled"), BlockerKind.CRASH, "resources.limits.memory"),
+        (crashed(exitCode=255, message="exec format error"), BlockerKind.CRASH, "another architecture"),
+        (pod({"running": {}}), BlockerKind.UNREADY, "kubectl logs -n ns --context team new"),
     ],
 )
 def test_a_pod_says_why_it_is_not_ready(failing, kind, words):
-    why = readiness.obstacle(View("ns", "aos", deployment(), [failing], context=" --context team"))
+    why = readiness.find_blocker(
+        DeploymentState("ns", "aos", deployment(), [failing], context=" --context team")
+    )
     assert why.kind is kind
     assert words in why.cause + why.fix
 
@@ -84,30 +90,32 @@ def test_a_pod_says_why_it_is_not_ready(failing, kind, words):
 def test_a_claim_is_blamed_only_if_nothing_will_bind_it():
     def why(events=(), **spec):
         claim = {"metadata": {"uid": "claim"}, "spec": spec, "status": {"phase": "Pending"}}
-        return readiness.obstacle(View("ns", "aos", deployment(), [pod({})], claim, events))
+        return readiness.find_blocker(DeploymentState("ns", "aos", deployment(), [pod({})], claim, events))
 
     assert "no default StorageClass" in why().cause
-    assert why(storageClassName="waits-for-the-pod").patience == math.inf
+    assert why(storageClassName="waits-for-the-pod").timeout == math.inf
     event = {"involvedObject": {"uid": "claim"}, "message": 'storageclass "fast" not found'}
-    assert why([event], storageClassName="fast").kind is Kind.NO_STORAGE
+    assert why([event], storageClassName="fast").kind is BlockerKind.NO_STORAGE
 
 
-def test_a_pod_that_admission_refuses_is_reported():
-    refusal = {"type": "ReplicaFailure", "status": "True", "message": "exceeded quota: small"}
+def test_a_pod_that_admission_rejects_is_reported():
+    unavailable_message = {"type": "ReplicaFailure", "status": "True", "message": "exceeded quota: small"}
     assert (
         "exceeded quota: small"
-        in readiness.obstacle(View("ns", "aos", deployment(conditions=[refusal]))).cause
+        in readiness.find_blocker(
+            DeploymentState("ns", "aos", deployment(conditions=[unavailable_message]))
+        ).cause
     )
 
 
-def test_the_values_of_a_refused_upgrade_are_not_carried_on():
+def test_the_values_of_a_rejected_upgrade_are_not_reused():
     def in_force(*states):
-        return helm.revision_in_force([{"revision": n, "status": it} for n, it in enumerate(states, start=1)])
+        return helm.current_revision([{"revision": n, "status": it} for n, it in enumerate(states, start=1)])
 
     assert in_force("superseded", "deployed", "failed") == 2
     assert in_force("failed", "failed") == 2
 
 
 def test_an_interrupted_helm_gets_the_command_that_undoes_it():
-    said = helm.explained("Error: another operation (install/upgrade/rollback) is in progress", "ns")
+    said = helm.explain_error("Error: another operation (install/upgrade/rollback) is in progress", "ns")
     assert "helm rollback aos-operator -n ns" in said

@@ -48,7 +48,9 @@ def test_a_build_gets_the_hosts_index_but_none_of_its_paths():
             "global.index-url='https://far.invalid/simple'",
         ]
     )
-    assert mirrors.for_build(mirrors.parse(listing), certificates="/lent.pem").splitlines() == [
+    assert mirrors.pip_config_for_build(
+        mirrors.parse_pip_settings(listing), certificates="/lent.pem"
+    ).splitlines() == [
         "[global]",
         "index-url = https://near.invalid/simple",
         "extra-index-url = https://extra.invalid/simple",

@@ -8,7 +8,7 @@ def endpoint(pod, address, **conditions):
 
 
 def found(*slices):
-    return [(group["labels"]["pod"], group["targets"]) for group in prometheus.groups(list(slices))]
+    return [(group["labels"]["pod"], group["targets"]) for group in prometheus.target_groups(list(slices))]
 
 
 def test_each_replica_is_one_target_ready_or_not():

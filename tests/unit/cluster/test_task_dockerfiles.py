@@ -5,7 +5,7 @@ import pytest
 
 from aos_operator.errors import ClusterError
 from aos_operator.images.tasks.builder import read_dockerfile
-from aos_operator.images.tasks.with_buildah import spelled_out
+from aos_operator.images.tasks.with_buildah import expand_heredocs
 from aos_operator.suites import dockerfile
 
 STAGES = """\
@@ -47,12 +47,12 @@ def test_a_base_replaces_only_the_image_that_the_result_descends_from(tmp_path, 
     ],
 )
 def test_a_here_document_becomes_a_command_that_does_the_same(run):
-    plain, _ = spelled_out(dockerfile.parse(f"FROM a\n{run}\n"))
+    plain, _ = expand_heredocs(dockerfile.parse(f"FROM a\n{run}\n"))
     assert subprocess.check_output(json.loads(plain.instructions[1].arguments)).decode() == "é\n"
 
 
 def test_a_copied_here_document_becomes_a_file():
-    plain, files = spelled_out(dockerfile.parse("FROM a\nCOPY --chmod=755 <<'EOF' /bin/x\n$1\nEOF\n"))
+    plain, files = expand_heredocs(dockerfile.parse("FROM a\nCOPY --chmod=755 <<'EOF' /bin/x\n$1\nEOF\n"))
     assert str(plain.instructions[1]) == "COPY --chmod=755 --from=aos-heredocs 2/EOF /bin/x\n"
     assert files == {"2/EOF": "$1\n"}
 
@@ -68,7 +68,7 @@ def test_a_copied_here_document_becomes_a_file():
 def test_what_cannot_be_built_says_why(tmp_path, text, words):
     (tmp_path / "Dockerfile").write_text(text)
     with pytest.raises(ClusterError, match=words):
-        spelled_out(read_dockerfile(tmp_path / "Dockerfile"))
+        expand_heredocs(read_dockerfile(tmp_path / "Dockerfile"))
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_a_missing_loader_is_named(programs):
     ],
 )
 def test_a_host_that_cannot_build_says_what_it_needs(programs, monkeypatch, wanted, obstacle, words):
-    monkeypatch.setattr(privileges, "why_machine_cannot", lambda: obstacle)
+    monkeypatch.setattr(privileges, "why_host_unsupported", lambda: obstacle)
     with pytest.raises(ClusterError, match=words):
         delivery.choose_engine(wanted, "s390x")
 

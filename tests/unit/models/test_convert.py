@@ -101,11 +101,11 @@ def test_gpt2s_pre_tokenizer_and_transformers_5s_rope_settings_are_read(made_up_
         ({"template": None}, "no chat template"),
     ],
 )
-def test_what_would_convert_wrongly_is_refused_from_its_settings(made_up_model, changes, reason):
+def test_what_would_convert_wrongly_is_rejected_from_its_settings(made_up_model, changes, reason):
     with pytest.raises(UnsupportedModelError, match=f"{reason}.*Give --model a GGUF file"):
         read_checkpoint(made_up_model(**changes)[0])
 
 
-def test_an_unknown_tensor_is_refused_and_not_dropped(made_up_model):
+def test_an_unknown_tensor_is_rejected_and_not_dropped(made_up_model):
     with pytest.raises(UnsupportedModelError, match=r"vision\.weight"):
         convert(made_up_model(shapes={"vision.weight": (2, 2)})[0])

@@ -42,7 +42,7 @@ def test_a_model_is_converted_once(made_up_model, hub, tmp_path):
     assert weight_downloads(hub) == 1
 
 
-def test_another_architecture_is_refused_before_its_weights_are_downloaded(made_up_model, hub, tmp_path):
+def test_another_architecture_is_rejected_before_its_weights_are_downloaded(made_up_model, hub, tmp_path):
     made_up_model(config={"model_type": "t5"})
     with pytest.raises(ClusterError, match="Give --model a GGUF file"):
         weights.prepare("maker/model", tmp_path / "cache", print)
@@ -73,7 +73,7 @@ def test_a_gguf_file_is_served_as_it_is(hub, tmp_path):
     ],
     ids=range(5),
 )
-def test_a_wrong_name_is_refused_without_a_download(hub, tmp_path, monkeypatch, name, message):
+def test_a_wrong_name_is_rejected_without_a_download(hub, tmp_path, monkeypatch, name, message):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.gguf").write_text("<html>")
     with pytest.raises(ClusterError, match=message):
@@ -81,7 +81,7 @@ def test_a_wrong_name_is_refused_without_a_download(hub, tmp_path, monkeypatch, 
     assert not hub
 
 
-def test_a_file_that_pods_cannot_see_is_refused(tmp_path):
+def test_a_file_that_pods_cannot_see_is_rejected(tmp_path):
     with pytest.raises(ClusterError, match=r"Pods cannot read /var/lib/m\.gguf"):
         server.pod_manifest(tmp_path, weights.Weights("m", tmp_path / "/var/lib/m.gguf", {}))
 

@@ -133,7 +133,7 @@ async def test_an_official_clients_turn_is_recorded_with_the_endpoints_delays_an
 
 
 @pytest.mark.parametrize("route", ["chat/completions", "responses", "messages"])
-async def test_bytes_pass_unchanged_and_are_kept_and_only_the_key_is_added(pod, endpoint, route):
+async def test_bytes_pass_unchanged_and_are_stored_and_only_the_key_is_added(pod, endpoint, route):
     body = b'{ "stream":true,\n "model" : "timed", "x": "\\u00e9\xc3\xa9" }'
     headers = {"x-api-key": "none", "Authorization": "Bearer none", "anthropic-beta": "a,b"}
     async with pod.http.post(f"{pod.url}/{route}?beta=true&q=%2F", data=body, headers=headers) as answer:
@@ -185,7 +185,7 @@ async def test_tool_time_is_the_gap_between_one_agents_turns(pod):
     ("status", "endpoint_failed"),
     [(429, True), (529, True), (400, False), (307, False), (401, False), (500, False)],
 )
-async def test_a_refusal_passes_through_and_is_blamed_rightly(pod, status, endpoint_failed):
+async def test_a_rejection_passes_through_and_is_attributed_correctly(pod, status, endpoint_failed):
     assert await ask(pod, status=status) == (status, b'{"error": {"message": "Slow down"}}')
     (turn,) = await pod.journal.until(Turn)
     assert (turn.endpoint_failed, turn.error, turn.spend.turns) == (
@@ -255,7 +255,7 @@ async def test_requests_wait_their_turn_within_the_allowance(pod, endpoint):
     ("limits", "part"),
     [(Limits(turns=2), "turns"), (Limits(tokens=2010), "tokens"), (Limits(nanodollars=2_000_000), "usd")],
 )
-async def test_the_request_after_a_budget_is_used_up_is_refused(pod, scope, limits, part):
+async def test_the_request_after_a_budget_is_used_up_is_rejected(pod, scope, limits, part):
     pod.assignment.apply(Allowance(**{scope: limits}))
     assert [(await ask(pod, status=status))[0] for status in (200, 429, 200)] == [200, 429, 200]
     assert pod.budgets_used == []
@@ -319,12 +319,12 @@ async def test_an_agent_that_leaves_a_silent_endpoint_is_excused_only_if_it_had_
     monkeypatch.setitem(timed_model.DEFAULTS, "first", 600 if has_hung else 0)
     probed, trouble = asyncio.Event(), Probe.check
 
-    async def trouble_and_tell(self, **options):
+    async def check_and_signal(self, **options):
         found = await trouble(self, **options)
         probed.set()
         return found
 
-    monkeypatch.setattr(Probe, "check", trouble_and_tell)
+    monkeypatch.setattr(Probe, "check", check_and_signal)
     asking = asyncio.create_task(ask(pod, first=600))
     await probed.wait()
     assert asking.cancel()

@@ -92,7 +92,7 @@ async def test_hundreds_of_agents_are_all_served_at_once(tmp_path):
     assert len({it.task for it in pod.journal.of_kind(Turn)}) == len(pod.journal.entries) == 200
 
 
-async def test_large_requests_of_many_agents_are_neither_refused_nor_held_in_memory(tmp_path):
+async def test_large_requests_of_many_agents_are_neither_rejected_nor_held_in_memory(tmp_path):
     body = json.dumps({"model": "m", "text": "x" * 4 * 2**20}).encode()
     length = {"Content-Length": str(len(body))}
     async with serving(tmp_path) as pod:
@@ -151,7 +151,7 @@ async def test_a_wait_that_outlasts_the_trial_is_journalled(tmp_path, monkeypatc
     assert [it.task for it in pod.journal.of_kind(RequestDelayed)] == ["second"]
 
 
-async def test_an_agent_over_its_own_limits_waits_or_is_refused_and_its_neighbour_is_not(
+async def test_an_agent_over_its_own_limits_waits_or_is_rejected_and_its_neighbour_is_not(
     tmp_path, monkeypatch
 ):
     monkeypatch.setattr(limits, "MAX_AGENT_OPEN_REQUESTS", 2)
@@ -168,7 +168,7 @@ async def test_an_agent_over_its_own_limits_waits_or_is_refused_and_its_neighbou
     assert {(it.task, it.status) for it in pod.journal.of_kind(RequestRefused)} == {("busy", 429)}
 
 
-async def test_silent_connections_take_no_room(tmp_path, monkeypatch):
+async def test_silent_connections_use_no_capacity(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_POD_OPEN_REQUESTS", 1)
     async with serving(tmp_path) as pod:
         pod.endpoint.released.set()
@@ -201,7 +201,9 @@ async def test_a_body_of_unknown_length_holds_only_its_own_size_and_has_the_same
     ],
     ids=["route", "model", "many headers", "long headers"],
 )
-async def test_refusals_are_journalled_up_to_a_number_for_each_agent(tmp_path, monkeypatch, options, status):
+async def test_rejections_are_journalled_up_to_a_number_for_each_agent(
+    tmp_path, monkeypatch, options, status
+):
     monkeypatch.setattr(ledger, "MAX_REQUEST_EVENTS", 2)
     async with serving(tmp_path) as pod:
         for url in (pod.agent("a"), pod.agent("b")):
@@ -210,7 +212,7 @@ async def test_refusals_are_journalled_up_to_a_number_for_each_agent(tmp_path, m
     assert refusals == [("a", status)] * 2 + [("b", status)] * 2
 
 
-async def test_a_refusal_for_a_spent_budget_is_journalled(tmp_path):
+async def test_a_rejection_for_a_spent_budget_is_journalled(tmp_path):
     async with serving(tmp_path) as pod:
         pod.assignment.apply(Allowance(task=Limits(turns=0)))
         assert await pod.ask(pod.agent("a")) == 402

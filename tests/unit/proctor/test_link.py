@@ -58,7 +58,7 @@ def test_a_restarted_operator_derives_the_same_keys_and_resumes_from_its_cursor(
     [PodCredentials(b"secret", "team", "other"), PodCredentials(b"guess", "team", "pod")],
     ids=["pod", "secret"],
 )
-def test_the_operator_refuses_a_proctor_with_other_keys(tmp_path, other):
+def test_the_operator_rejects_a_proctor_with_other_keys(tmp_path, other):
     with pytest.raises(LINK_ERRORS, match="certificate verify failed"):
         follow(context_from(other, tmp_path, server=True), POD.operator_context(), tmp_path)
 

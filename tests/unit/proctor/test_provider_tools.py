@@ -28,7 +28,7 @@ def tools(*kinds, **fields):
     return {"tools": [{"type": kind, **fields} for kind in kinds]}
 
 
-def said(*blocks):
+def conversation_of(*blocks):
     return {"messages": [{"role": "user", "content": ["look", *blocks]}]}
 
 
@@ -42,7 +42,10 @@ def said(*blocks):
         (tools("namespace", **tools("code_interpreter")), "code_interpreter"),
         ({"tools": [{"googleSearch": {}}]}, "without a type"),
         ({"input": [{"type": "additional_tools"} | tools("web_search")]}, "web_search"),
-        (said({"type": "tool_addition", "tool": {"definition": {"type": "mcp_toolset"}}}), "mcp_toolset"),
+        (
+            conversation_of({"type": "tool_addition", "tool": {"definition": {"type": "mcp_toolset"}}}),
+            "mcp_toolset",
+        ),
         ({"mcp_servers": [{"type": "url", "url": URL}]}, "mcp_servers"),
         ({"web_search_options": {}}, "web_search_options"),
         ({"search_parameters": {}}, "search_parameters"),
@@ -61,11 +64,11 @@ def test_a_provider_tool_needs_the_internet_and_a_price(request_, name):
 @pytest.mark.parametrize(
     "request_",
     [
-        said({"type": "image_url", "image_url": {"url": URL}}),
-        said(
+        conversation_of({"type": "image_url", "image_url": {"url": URL}}),
+        conversation_of(
             {"type": "tool_result", "content": [{"type": "document", "source": {"type": "url", "url": URL}}]}
         ),
-        said({"type": "file", "file": {"file_data": URL}}),
+        conversation_of({"type": "file", "file": {"file_data": URL}}),
         {"input": [{"type": "function_call_output", "output": [{"type": "input_file", "file_url": URL}]}]},
     ],
 )
@@ -83,10 +86,12 @@ def test_a_url_for_the_provider_to_fetch_needs_the_internet_but_no_price(request
         {"tools": [{"name": "web_search", "input_schema": {"type": "object"}}]},
         {"tools": None, "mcp_servers": [], "web_search_options": None, "search_parameters": {"mode": "off"}},
         {"plugins": [{"id": "web", "enabled": False}, {"id": "response-healing"}]},
-        said({"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}),
-        said({"type": "file", "file": {"file_data": "AAAA"}}, {"type": "text", "text": URL}),
-        said({"type": "tool_use", "name": "fetch", "input": {"image_url": URL} | tools("web_search")}),
-        said({"type": "search_result", "source": URL, "content": []}),
+        conversation_of({"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}),
+        conversation_of({"type": "file", "file": {"file_data": "AAAA"}}, {"type": "text", "text": URL}),
+        conversation_of(
+            {"type": "tool_use", "name": "fetch", "input": {"image_url": URL} | tools("web_search")}
+        ),
+        conversation_of({"type": "search_result", "source": URL, "content": []}),
     ],
 )
 def test_what_the_client_runs_is_always_passed(request_):
@@ -107,12 +112,12 @@ def test_a_request_of_any_shape_is_judged(request_):
     assert is_refused or count_automatic_calls(json.dumps(request_).encode()) == 0
 
 
-def test_a_request_with_too_many_values_is_refused_unread():
+def test_a_request_with_too_many_values_is_rejected_unread():
     assert "at most 1,000,000" in reason({"messages": [0] * (MAX_COMMAS + 1)}, ALLOWED)
 
 
 @pytest.mark.anyio
-async def test_a_refused_tool_never_reaches_the_endpoint(tmp_path):
+async def test_a_rejected_tool_never_reaches_the_endpoint(tmp_path):
     async with gateway_pod(tmp_path) as pod:
         status, body = await ask(pod, "messages", **tools("web_search_20250305"))
     assert (status, pod.model.requests) == (400, [])

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from aos_operator.client.store import StoreClient
 from aos_operator.controller.store_api import serving
-from aos_operator.kube.errors import ClientError, NotFoundError, RefusedError
+from aos_operator.kube.errors import ClientError, NotFoundError, RejectedError
 from aos_operator.store import layout, uploads
 from aos_operator.store.transfer import CHUNK_BYTES, TransferError
 from aos_operator.store.uploads import validate_document
@@ -62,7 +62,7 @@ def test_only_what_the_store_lacks_is_sent_and_all_can_be_read_back(with_client,
 def test_a_file_that_changes_on_the_way_stores_no_suite(with_client, folder, content):
     read = read_folder(folder)
     (folder / "tests/large").write_bytes(content)
-    with pytest.raises(RefusedError, match="change"):
+    with pytest.raises(RejectedError, match="change"):
         with_client(lambda client: client.push(*read))
     assert with_client(lambda client: client.list("v1/suites")) == []
 
@@ -75,7 +75,7 @@ def test_a_suite_that_does_not_fit_is_rejected_before_it_is_sent(with_client, fo
 
 
 def test_only_keys_of_the_store_can_be_read(with_client):
-    with pytest.raises(RefusedError):
+    with pytest.raises(RejectedError):
         with_client(lambda client: list(client.read("v1/runs/../../../t/task.toml")))
     with pytest.raises(NotFoundError):
         with_client(lambda client: list(client.read("v1/runs/none")))

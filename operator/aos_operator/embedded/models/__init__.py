@@ -1,1 +1,1 @@
-"""A small open model for the embedded cluster: its download, its GGUF file and its server."""
+"""Downloads, converts and serves a small open model in the embedded cluster, for `aosctl demo --model`."""

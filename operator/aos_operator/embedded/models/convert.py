@@ -1,4 +1,8 @@
-"""Writes a Llama checkpoint's safetensors as a GGUF file. conda-forge's llama.cpp has no converter."""
+"""Converts a Hugging Face Llama checkpoint to a GGUF file. conda-forge's llama.cpp has no converter.
+
+`read_checkpoint` needs only the small settings files, so an unsupported model is rejected before its weights
+are downloaded.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,7 +63,7 @@ class Config(msgspec.Struct):
 
     @property
     def parameters(self) -> int:
-        """Roughly: the matrices of the layers, and one embedding table."""
+        """An estimate of the number of parameters: the layers' matrices and one embedding table."""
         attention = 2 * (self.num_attention_heads + self.key_value_heads) * self.head_size
         per_layer = attention + 3 * self.intermediate_size
         return self.hidden_size * (self.num_hidden_layers * per_layer + self.vocab_size)
@@ -97,11 +101,11 @@ class Checkpoint:
 
 
 def read_checkpoint(folder: Path) -> Checkpoint:
-    """Raises UnsupportedModelError for anything that the converter would get wrong."""
-    model_type = _read(folder / "config.json", _ModelType).model_type
+    """Read a model's settings. Raises UnsupportedModelError if the converter would get anything wrong."""
+    model_type = _read_json(folder / "config.json", _ModelType).model_type
     if model_type != "llama":
         raise UnsupportedModelError(f"model_type in config.json is {model_type!r}, not 'llama'")
-    config = _read(folder / "config.json", Config)
+    config = _read_json(folder / "config.json", Config)
     if config.rope_scaling or config.rope_parameters.get("rope_type", "default") != "default":
         raise UnsupportedModelError("config.json asks for RoPE scaling")
     if config.hidden_act != "silu":
@@ -111,7 +115,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     if config.parameters > MAX_PARAMETERS:
         raise UnsupportedModelError(f"it has more than {MAX_PARAMETERS // 10**9} billion parameters")
 
-    tokenizer = _read(folder / "tokenizer.json", _Tokenizer)
+    tokenizer = _read_json(folder / "tokenizer.json", _Tokenizer)
     tokens, pre_tokenizer = _tokens(tokenizer, config.vocab_size), _pre_tokenizer_name(tokenizer)
     try:
         special = gguf.SpecialVocab(folder, load_merges=True, n_vocab=config.vocab_size)
@@ -122,7 +126,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     return Checkpoint(config, pre_tokenizer, tokens, special)
 
 
-def _read(file: Path, kind: type[_T]) -> _T:
+def _read_json(file: Path, kind: type[_T]) -> _T:
     try:
         return msgspec.json.decode(file.read_bytes(), type=kind)
     except FileNotFoundError:
@@ -146,7 +150,7 @@ def _tokens(tokenizer: _Tokenizer, count: int) -> list[tuple[str, gguf.TokenType
 
 
 def _pre_tokenizer_name(tokenizer: _Tokenizer) -> str:
-    """llama.cpp has these rules built in, by name. With a wrong name it runs, and splits text wrongly."""
+    """Return llama.cpp's name for the tokenizer's splitting rules. A wrong name would fail silently."""
     rules = tokenizer.pre_tokenizer or {}
     if not tokenizer.normalizer and not tokenizer.model.ignore_merges:
         match rules.get("pretokenizers", [rules]):
@@ -172,7 +176,7 @@ _TYPES = {
 
 
 def write_gguf(checkpoint: Checkpoint, folder: Path, target: Path) -> None:
-    """Every weight keeps its exact value. `folder` holds the safetensors files."""
+    """Write the safetensors files in `folder` as GGUF. Every weight keeps its exact value."""
     tensors: dict[str, LocalTensor] = {}
     for file in sorted(folder.glob(WEIGHT_FILES)):
         try:

@@ -1,4 +1,4 @@
-"""llama.cpp's programs, from conda-forge."""
+"""Installs llama.cpp from conda-forge, and runs its quantiser."""
 
 from pathlib import Path
 
@@ -6,16 +6,16 @@ from aos_operator.host import conda_forge
 from aos_operator.host.commands import Report, locked, remove_tree, run_logged
 
 BUILD = "9222"
-# conda-forge compiles ggml without AVX. Its Q8_0 is then several times as fast as its Q4_0 or BF16.
+# conda-forge compiles ggml without AVX, which makes Q8_0 several times as fast as Q4_0 or BF16.
 QUANTIZATION = "Q8_0"
 
 # The server runs in the sandbox image, which is Debian 12, and the quantiser on the host.
-_OLDEST_GLIBC = "2.28"
+_MIN_GLIBC = "2.28"
 _QUANTIZE_SECONDS = 1800
 
 
 def install(cache: Path, report: Report) -> Path:
-    """Returns the conda prefix, whose programs also run where it is mounted under another path."""
+    """Install llama.cpp and return its conda prefix. Its programs also run when mounted at another path."""
     prefix = cache / "tools" / f"llama.cpp-{BUILD}"
     cache.mkdir(parents=True, exist_ok=True)
     with locked(cache / "conda.lock", report):
@@ -23,7 +23,7 @@ def install(cache: Path, report: Report) -> Path:
             report(f"Installing llama.cpp {BUILD} from conda-forge")
             remove_tree(prefix)
             specs, log = [f"llama.cpp =={BUILD} cpu*"], cache / "llama.cpp.log"
-            conda_forge.install(specs, prefix, downloads=cache / "conda", log=log, glibc=_OLDEST_GLIBC)
+            conda_forge.install(specs, prefix, downloads=cache / "conda", log=log, glibc=_MIN_GLIBC)
             (prefix / "installed").touch()
     return prefix
 
@@ -31,8 +31,8 @@ def install(cache: Path, report: Report) -> Path:
 def quantize(prefix: Path, source: Path, target: Path, log: Path) -> None:
     run_logged(
         [prefix / "bin" / "llama-quantize", source, target, QUANTIZATION],
-        doing=f"Quantising to {QUANTIZATION}",
+        action=f"Quantising to {QUANTIZATION}",
         log=log,
         fix="Check the free disk, or give --model a GGUF file.",
-        limit=_QUANTIZE_SECONDS,
+        timeout=_QUANTIZE_SECONDS,
     )

@@ -1,4 +1,4 @@
-"""llama.cpp's server in a pod of the embedded cluster. The pod mounts the host's program and model."""
+"""Runs llama.cpp's server in a pod of the embedded cluster. The pod mounts the host's program and model."""
 
 import json
 import os
@@ -15,19 +15,19 @@ from aos_operator.images.names import SANDBOX_IMAGE
 
 POD = "llama-server"
 PORT = 8080
-# Two for agents that work at once, and one so that the gateway's probe never waits for them.
+# Two slots for concurrent agents, and one so that the gateway's probe never waits for them.
 SLOTS = 3
 CONTEXT_TOKENS = 2048  # of each slot
-START_SECONDS = 600
+START_TIMEOUT_SECONDS = 600
 
-# The node has folders of its own in place of these.
+# The node mounts its own folders over these, so the host's files there are invisible to pods.
 _HIDDEN_FROM_PODS = ("/run", "/var/lib", "/var/log")
 _OPTIONS = (
     f"--parallel {SLOTS} --ctx-size {SLOTS * CONTEXT_TOKENS}",
     "--temp 0 --seed 0",
-    # With a cache beyond the slots, a stream would find each prompt left there by the same task alone.
+    # With a prompt cache beyond the slots, a stream would reuse the work of its tasks' isolated trials.
     "--cache-ram 0",
-    # By default a tenth in common is enough to take over a slot, and a probe would evict an agent's prompt.
+    # At the default similarity of 0.1, a probe would take over an agent's slot and evict its prompt.
     "--slot-prompt-similarity 0.3",
     "--flash-attn off",  # it is slower without AVX
     f"--host 0.0.0.0 --port {PORT} --offline --no-ui --no-slots",
@@ -35,7 +35,7 @@ _OPTIONS = (
 
 
 def serving(weights: Weights) -> dict[str, str]:
-    """For the run's model.serving."""
+    """Describe how the model is served, for the run's model.serving."""
     engine = f"llama.cpp {llama_cpp.BUILD}, CPU"
     return {"engine": engine, "context": str(CONTEXT_TOKENS), "sampling": "greedy", **weights.serving}
 
@@ -77,14 +77,14 @@ class Server:
     namespace: str
 
     def wait_for_url(self) -> str:
-        """The base URL of its OpenAI API, once the model is loaded."""
-        wait_until(self._has_started_or_ended, limit=START_SECONDS, every=1)
+        """Wait until the model is loaded, and return the base URL of the server's OpenAI API."""
+        wait_until(self._has_started_or_ended, timeout=START_TIMEOUT_SECONDS, interval=1)
         status = self._status()
         if _is_ready(status):
             return f"http://{status['podIP']}:{PORT}/v1"
         if status["phase"] == "Pending":
-            said = self._kubectl("events", f"--for=pod/{POD}")
-            raise ClusterError(f"Pod {POD} did not start in {START_SECONDS} s.\n{indented(said)}")
+            events = self._kubectl("events", f"--for=pod/{POD}")
+            raise ClusterError(f"Pod {POD} did not start in {START_TIMEOUT_SECONDS} s.\n{indented(events)}")
         raise ClusterError(
             f"llama.cpp {llama_cpp.BUILD} did not load the model.\n{indented(self.log())}\n"
             "Check that the file is whole and fits in memory, or choose another model."

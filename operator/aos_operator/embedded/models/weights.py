@@ -1,4 +1,4 @@
-"""Turns a model's name into a GGUF file: the user's own, or one made from Hugging Face and cached."""
+"""Resolves --model to a GGUF file: either the user's own, or one converted from Hugging Face and cached."""
 
 import os
 import re
@@ -23,9 +23,9 @@ class Weights(NamedTuple):
 
 
 def prepare(name: str, cache: Path, report: Report) -> Weights:
-    """Any number of processes may call this at once."""
+    """Return the model's weights, downloading them if needed. Several processes may call this at once."""
     if name.lower().endswith(".gguf") or os.path.isfile(name):  # noqa: PTH113, Path raises on a long name
-        return _own_file(Path(name))
+        return _local_file(Path(name))
     if not re.fullmatch(_REPOSITORY, name, re.ASCII):
         raise ClusterError(
             f"--model {name!r} is neither a GGUF file nor a Hugging Face model's name,"
@@ -37,7 +37,7 @@ def prepare(name: str, cache: Path, report: Report) -> Weights:
         raise ClusterError(f"Cannot convert in {cache}: {error}. XDG_CACHE_HOME moves that folder.") from None
 
 
-def _own_file(path: Path) -> Weights:
+def _local_file(path: Path) -> Weights:
     try:
         with path.open("rb") as file:
             magic = file.read(len(_GGUF_MAGIC))
@@ -73,7 +73,7 @@ def _from_hub(name: str, cache: Path, report: Report) -> Weights:
 
 
 def _download(name: str, patterns: Sequence[str], commit: str | None = None) -> Path:
-    """Returns a folder in Hugging Face's own cache, which is named after the commit."""
+    """Download into Hugging Face's cache. Return the snapshot's folder, whose name is the commit."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read when the library is imported
     from huggingface_hub import snapshot_download
 

@@ -1,1 +1,1 @@
-"""The node: its namespaces, its components, and the process that watches over them."""
+"""The embedded cluster's one node: its Linux namespaces, its components, and their supervisor process."""

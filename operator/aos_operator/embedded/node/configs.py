@@ -1,4 +1,4 @@
-"""The settings and command lines of containerd, the kubelet and kube-proxy."""
+"""The configuration files and command lines of containerd, the kubelet, kube-proxy and the pod network."""
 
 import json
 from pathlib import Path
@@ -10,14 +10,14 @@ from aos_operator.host.home import Home
 from aos_operator.images.names import PAUSE_IMAGE
 
 CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
-# Room for a parallel build in every task of a shared pod, yet far below a host's usual 32,768.
+# Enough for a parallel build in every task of a shared pod, yet far below a host's usual 32,768.
 POD_PID_LIMIT = 4096
 
 
 def files(home: Home, endpoints: Endpoints, cni_folder: Path) -> dict[Path, str]:
     return {
         home.node / "containerd.toml": containerd(home, cni_folder),
-        _pod_network_file(home): json.dumps(pod_network(way_out=False), indent=2),
+        _pod_network_file(home): json.dumps(pod_network(has_egress=False), indent=2),
         resolver_file(home): f"nameserver {RESOLVER_ADDRESS}\n",
         home.node / "kubelet.json": json.dumps(kubelet(home, endpoints), indent=2),
     }
@@ -27,11 +27,11 @@ def resolver_file(home: Home) -> Path:
     return home.node / "resolv.conf"
 
 
-def write_pod_network(home: Home, *, way_out: bool) -> None:
-    """containerd notices the change, and applies it to the pods that it makes from then on."""
-    # In the same folder, since it overlooks a file that is moved in from another.
+def write_pod_network(home: Home, *, has_egress: bool) -> None:
+    """Rewrite the CNI configuration. containerd notices, and applies it to pods created afterwards."""
+    # Write the draft in the same folder, because containerd misses a file moved in from another.
     draft = _pod_network_file(home).with_suffix(".new")
-    draft.write_text(json.dumps(pod_network(way_out=way_out), indent=2))
+    draft.write_text(json.dumps(pod_network(has_egress=has_egress), indent=2))
     draft.replace(_pod_network_file(home))
 
 
@@ -98,12 +98,12 @@ conf_dir = {quoted(home.node / "cni")}
 """
 
 
-def pod_network(*, way_out: bool) -> dict[str, Any]:
-    # With no way out, a pod knows the way to other pods and to Services, and to nothing else.
+def pod_network(*, has_egress: bool) -> dict[str, Any]:
+    # Without egress, a pod has routes only to other pods and to Services.
     addresses = {
         "type": "host-local",
         "ranges": [[{"subnet": str(POD_SUBNET)}]],
-        "routes": [{"dst": "0.0.0.0/0" if way_out else str(SERVICE_SUBNET)}],
+        "routes": [{"dst": "0.0.0.0/0" if has_egress else str(SERVICE_SUBNET)}],
     }
     # With a bridge, Services would need br_netfilter loaded on the host. ptp routes instead.
     return {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": addresses}]}
@@ -129,16 +129,16 @@ def kubelet(home: Home, endpoints: Endpoints) -> dict[str, Any]:
         "failCgroupV1": False,
         "failSwapOn": False,
         "oomScoreAdj": 0,
-        # Lets it go on when it may not raise its own limits or read the kernel's log.
+        # Lets the kubelet run when it may not raise its own limits or read the kernel's log.
         "featureGates": {"KubeletInUserNamespace": True},
-        # With no way out a pod has no route to the resolver, so a look-up fails at once.
+        # Without egress, a pod has no route to this resolver, so a DNS look-up fails at once.
         "resolvConf": str(resolver_file(home)),
         "clusterDNS": [str(RESOLVER_ADDRESS)],
         "maxPods": 250,
         "podPidsLimit": POD_PID_LIMIT,
         "kubeAPIQPS": flags.API_QPS,
         "kubeAPIBurst": flags.API_BURST,
-        # No registry has these images, so a fullish disk must not cost them.
+        # Never garbage-collect images, because no registry has them to pull again.
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"memory.available": "100Mi", "nodefs.available": "100Mi"},
         "evictionPressureTransitionPeriod": "30s",

@@ -1,4 +1,4 @@
-"""Starts, finds and stops the node, from the host."""
+"""Starts, finds and stops the embedded node. This runs on the host; supervisor.py runs inside the node."""
 
 import os
 import select
@@ -15,7 +15,7 @@ from kubernetes.client import Configuration
 
 from aos_operator.embedded import addresses
 from aos_operator.embedded.node import configs, network, prometheus
-from aos_operator.embedded.node.record import NAME_LENGTH, Process, Record
+from aos_operator.embedded.node.record import MAX_NAME_LENGTH, Process, Record
 from aos_operator.errors import ClusterError, failure
 from aos_operator.host import cgroups, packages
 from aos_operator.host.commands import SYSTEM_PATH, UMASK, output_of, remove_tree, wait_until
@@ -24,12 +24,18 @@ from aos_operator.images.containerd import ImageStore
 from aos_operator.kube.api_server import ApiReader, ApiServer
 from aos_operator.kube.errors import ClientError
 
-# A start takes seconds. This leaves room for a small machine that is also building images.
-START_SECONDS = 180
-START_FIX = "Mend the cause, then run `aosctl cluster down` and `aosctl cluster up`."
+# A start takes seconds. This allows for a small machine that is also building images.
+_START_TIMEOUT_SECONDS = 180
+_START_FIX = "Fix the cause, then run `aosctl cluster down` and `aosctl cluster up`."
+
+_RESPONSE_TIMEOUT_SECONDS = 5
+# The supervisor restarts an API server that dies, and that takes a few seconds.
+_READ_RETRIES = 7
 
 
-class Launch:
+class SupervisorLaunch:
+    """The host's side of the start-up protocol, which supervisor.py describes."""
+
     def __init__(self, home: Home, launcher: tuple[str, ...]) -> None:
         self.started: tuple[str, ...] = ()
         self._log = home.log("node")
@@ -57,7 +63,7 @@ class Launch:
         for pipe in (self._process.stdin, self._process.stdout):
             if pipe:
                 pipe.close()
-        # This is only the supervisor's parent, which has long exited unless the start failed.
+        # This process is only the supervisor's parent, which has already exited unless the start failed.
         self._process.kill()
         self._process.wait(timeout=30)
 
@@ -84,21 +90,18 @@ class Launch:
     def _receive(self) -> bytes:
         pipe = self._process.stdout
         assert pipe
-        if select.select([pipe], [], [], START_SECONDS)[0] and (line := pipe.readline()):
+        if select.select([pipe], [], [], _START_TIMEOUT_SECONDS)[0] and (line := pipe.readline()):
             return line
         raise self._failure()
 
     def _failure(self) -> ClusterError:
-        return failure("The node could not be set up.", log=self._log, fix=START_FIX)
-
-
-_RESPONSE_TIMEOUT_SECONDS = 5
-# The supervisor restarts an API server that dies, and that takes a few seconds.
-_READ_RETRIES = 7
+        return failure("The node could not be set up.", log=self._log, fix=_START_FIX)
 
 
 @dataclass(frozen=True)
 class Node:
+    """A handle on the running node."""
+
     home: Home
     endpoints: addresses.Endpoints
     supervisor: Process
@@ -109,7 +112,7 @@ class Node:
 
     @property
     def prometheus_url(self) -> str:
-        """It answers once the cluster has been brought up with monitoring."""
+        """Prometheus's URL. It responds only if the cluster was started with monitoring."""
         return self.endpoints.prometheus_url
 
     def image_store(self) -> ImageStore:
@@ -123,12 +126,12 @@ class Node:
         return is_api_ready(connect_as_admin(self.home, self.endpoints))
 
     def run(self, *command: str | Path) -> str:
-        """With the node's network and files. Returns what it printed."""
+        """Run a command in the node's network and mount namespaces, and return its output."""
         return output_of(["nsenter", f"--target={self.supervisor.pid}", "--net", "--mount", *command])
 
     def component_pid(self, name: str) -> int | None:
-        """The host's number for a component, such as kube-apiserver, while it runs."""
-        return self.supervisor.children().get(name[:NAME_LENGTH])
+        """Return the PID on the host of a component such as kube-apiserver, or None if it is not running."""
+        return self.supervisor.children().get(name[:MAX_NAME_LENGTH])
 
 
 def connect_as_admin(home: Home, endpoints: addresses.Endpoints) -> ApiServer:
@@ -155,7 +158,7 @@ def find(home: Home) -> Node | None:
 
 
 def start(home: Home, *, before_controllers: Callable[[], None]) -> Node:
-    """Starts a node with no objects, in place of the remains of any other, and waits until it is ready."""
+    """Clean up after any earlier node, start one with no objects, and wait until it is ready."""
     stop(home)
     try:
         return _start(home, before_controllers)
@@ -168,13 +171,13 @@ def start(home: Home, *, before_controllers: Callable[[], None]) -> Node:
 def stop(home: Home) -> None:
     record = Record.read(home)
     if record and (supervisor := record.supervisor):
-        # The kernel ends every process of a PID namespace before its first, and the mounts with them.
+        # Killing PID 1 makes the kernel end the namespace's other processes first, and with them its mounts.
         supervisor.kill()
-        if not wait_until(lambda: not supervisor.is_alive(), limit=120):
+        if not wait_until(lambda: not supervisor.is_alive(), timeout=120):
             raise ClusterError(
                 f"Process {supervisor.pid} outlived SIGKILL. Look for a stuck disk in `dmesg`."
             )
-    # Without the link, a client would look for the node's address along the host's default route.
+    # Without the node's interface, a client of this kubeconfig would use the host's default route.
     home.kubeconfig.unlink(missing_ok=True)
     network.disconnect(home.tag)
     for folder in record.cgroups.values() if record else ():
@@ -184,10 +187,10 @@ def stop(home: Home) -> None:
 
 
 def wait_until_ready(node: Node, *, watching: tuple[str, ...] = ()) -> None:
-    """Waits until pods can run. The end of a watched component is a failure."""
+    """Wait until pods can run. Fails at once if a component in `watching` exits."""
     reader = ApiReader(connect_as_admin(node.home, node.endpoints))
 
-    def takes_pods() -> bool:
+    def is_schedulable() -> bool:
         found = reader.get(f"/api/v1/nodes/{addresses.NODE_NAME}")
         conditions = {each["type"]: each["status"] for each in found.get("status", {}).get("conditions", [])}
         taints = [taint["key"] for taint in found.get("spec", {}).get("taints", [])]
@@ -195,7 +198,7 @@ def wait_until_ready(node: Node, *, watching: tuple[str, ...] = ()) -> None:
             raise ClusterError(f"The disk of {node.home.root} is full. Free some space, then try again.")
         return conditions.get("Ready") == "True" and "node.kubernetes.io/not-ready" not in taints
 
-    def has_account() -> bool:
+    def has_default_account() -> bool:
         default = "/api/v1/namespaces/default"
         needed = ("serviceaccounts/default", "configmaps/kube-root-ca.crt")
         return all(reader.get(f"{default}/{name}") for name in needed)
@@ -204,17 +207,17 @@ def wait_until_ready(node: Node, *, watching: tuple[str, ...] = ()) -> None:
         return str(addresses.API_SERVICE_ADDRESS) in node.run("/run/bin/iptables-save", "-t", "nat")
 
     _wait_for(node, "kube-apiserver", node.is_api_ready, watching)
-    _wait_for(node, "kube-controller-manager", has_account, watching)
-    _wait_for(node, "kubelet", takes_pods, watching)
+    _wait_for(node, "kube-controller-manager", has_default_account, watching)
+    _wait_for(node, "kubelet", is_schedulable, watching)
     _wait_for(node, "kube-proxy", routes_services, watching)
 
 
 def _start(home: Home, before_controllers: Callable[[], None]) -> Node:
     subnet = addresses.node_subnet(os.environ.get("AOS_NODE_SUBNET"))
     network.check_free(subnet)
-    placement = cgroups.place(
+    placement = cgroups.choose_placement(
         home.tag,
-        cgroups.of_this_process(),
+        cgroups.own_hierarchies(),
         has_systemd=Path("/run/systemd/system").is_dir(),
         delegated=cgroups.delegated_controllers,
     )
@@ -222,7 +225,7 @@ def _start(home: Home, before_controllers: Callable[[], None]) -> Node:
     record.write(home)
     _write_settings(home, record.endpoints)
 
-    with Launch(home, placement.launcher) as launch:
+    with SupervisorLaunch(home, placement.launcher) as launch:
         supervisor = launch.supervisor()
         replace(record, supervisor=supervisor).write(home)
         node = Node(home, record.endpoints, supervisor)
@@ -231,7 +234,7 @@ def _start(home: Home, before_controllers: Callable[[], None]) -> Node:
         except ClusterError:
             _check_alive(node, ())
             raise
-        # In stages, because a component that finds no API server backs off for seconds.
+        # Start in stages, because a component that finds no API server backs off for seconds.
         launch.start("etcd", "containerd", "kube-apiserver")
         _wait_for(node, "kube-apiserver", node.is_api_ready, launch.started)
         launch.start("kubelet", "kube-scheduler")
@@ -267,15 +270,15 @@ def _wait_for(node: Node, component: str, condition: Callable[[], bool], watchin
         except ClientError:
             return False  # The API server is still starting, or is overloaded.
 
-    if not wait_until(is_met, limit=START_SECONDS):
-        cause = f"{component} was not ready after {START_SECONDS} s."
-        raise failure(cause, log=node.home.log(component), fix=START_FIX)
+    if not wait_until(is_met, timeout=_START_TIMEOUT_SECONDS):
+        cause = f"{component} was not ready after {_START_TIMEOUT_SECONDS} s."
+        raise failure(cause, log=node.home.log(component), fix=_START_FIX)
 
 
 def _check_alive(node: Node, components: tuple[str, ...]) -> None:
     if not node.supervisor.is_alive():
-        raise failure("The node stopped.", log=node.home.log("node"), fix=START_FIX)
+        raise failure("The node stopped.", log=node.home.log("node"), fix=_START_FIX)
     running = node.supervisor.children() if components else {}
     for name in components:
-        if name[:NAME_LENGTH] not in running:
-            raise failure(f"{name} exited while starting.", log=node.home.log(name), fix=START_FIX)
+        if name[:MAX_NAME_LENGTH] not in running:
+            raise failure(f"{name} exited while starting.", log=node.home.log(name), fix=_START_FIX)

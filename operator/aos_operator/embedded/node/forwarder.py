@@ -1,7 +1,7 @@
-"""Keeps slirp4netns running, which turns the node's packets into ordinary connections of the host.
+"""The forwarder: runs and restarts slirp4netns, which turns the node's packets into the host's connections.
 
-It lives among the node's processes and in its cgroups, so it ends with the node. But it keeps the
-network and the files of whoever started it: those are where the way out leads, and name its resolver.
+It joins the node's PID namespace and cgroups, so that it ends with the node. It keeps the network and mount
+namespaces of whoever started it, which decide where egress leads and which DNS resolver it uses.
 """
 
 import json
@@ -22,23 +22,23 @@ PROGRAM = "slirp4netns"
 
 def find(home: Home) -> Process | None:
     try:
-        process = Process(**json.loads(_record(home).read_text()))
+        process = Process(**json.loads(_pid_file(home).read_text()))
     except (FileNotFoundError, ValueError):
         return None
     return process if process.is_alive() else None
 
 
 def command(node_pid: int, resolver_file: Path) -> list[str]:
-    # The sandbox shows only these folders. Under WSL, resolv.conf is a link to another.
+    # slirp4netns's own sandbox exposes only these folders. Under WSL, resolv.conf links to another.
     fits_sandbox = any(resolver_file.is_relative_to(folder) for folder in ("/etc", "/run"))
     return [
         *("setpriv", "--pdeathsig=KILL"),
-        # Its sandbox unmounts folders, and no version of it may do that to the host's.
+        # That sandbox unmounts folders, which must never affect the host.
         *("unshare", "--mount", "--propagation=slave"),
         PROGRAM,
         f"--cidr={EGRESS_SUBNET}",
         "--disable-host-loopback",
-        # It parses whatever a pod sends.
+        # Confine slirp4netns, because it parses whatever a pod sends.
         *(["--enable-sandbox"] if fits_sandbox else []),
         "--enable-seccomp",
         "--netns-type=path",
@@ -47,7 +47,7 @@ def command(node_pid: int, resolver_file: Path) -> list[str]:
     ]
 
 
-def _record(home: Home) -> Path:
+def _pid_file(home: Home) -> Path:
     return home.node / "forwarder.json"
 
 
@@ -56,15 +56,16 @@ def _run(home: Home) -> None:
     if record is None or record.supervisor is None:
         raise ClusterError(f"{home.node_record} names no node.")
     cgroups.join(record.cgroups)
-    # As an orphan it passes to the node's PID 1, which could not end while the host had yet to reap it.
+    # Fork, so that the node's PID 1 adopts this process. Otherwise the node could not exit until the host had
+    # reaped it.
     if os.fork():
         os._exit(0)
     os.setsid()
     os.chdir("/")
-    # /proc is still the host's, so this is the number that the host knows.
-    itself = Process.find(int(Path("/proc/self").readlink().name))
-    assert itself
-    _record(home).write_text(json.dumps(asdict(itself)))
+    # /proc is still the host's, so this gives the PID on the host.
+    process = Process.find(int(Path("/proc/self").readlink().name))
+    assert process
+    _pid_file(home).write_text(json.dumps(asdict(process)))
     supervisor = Supervisor(
         home, {PROGRAM: command(record.supervisor.pid, Path("/etc/resolv.conf").resolve())}
     )

@@ -1,4 +1,4 @@
-"""Moves this process into new namespaces, and builds the node's view of the file system there."""
+"""Moves the supervisor into new Linux namespaces, and sets up the node's mounts there."""
 
 import ctypes
 import os
@@ -11,7 +11,7 @@ from aos_operator.host import cgroups
 from aos_operator.host.commands import output_of
 from aos_operator.host.home import Home
 
-# The kubelet rewrites these, and no namespace covers them.
+# The kubelet writes these sysctls, which are not namespaced. The node gets copies, to protect the host's.
 MACHINE_WIDE_SETTINGS = (
     "vm/overcommit_memory",
     "vm/panic_on_oom",
@@ -32,7 +32,7 @@ _CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 def enter(cgroup_folders: Mapping[str, str]) -> None:
-    """The next child of this process is the node's PID 1, and sees the given cgroups as roots."""
+    """Enter the cgroups and unshare. The next child is the node's PID 1, with those cgroups as its roots."""
     for folder in cgroup_folders.values():
         cgroups.enter(Path(folder))
     # os.unshare came with Python 3.12.
@@ -42,17 +42,17 @@ def enter(cgroup_folders: Mapping[str, str]) -> None:
         cgroups.delegate(Path(unified))
 
 
-def furnish(home: Home, hierarchies: Collection[str]) -> None:
-    """Runs as PID 1."""
+def set_up_mounts(home: Home, hierarchies: Collection[str]) -> None:
+    """Set the node's host name and mounts. This must run as the node's PID 1."""
     socket.sethostname(NODE_NAME)
-    # First of all: from here on no mount reaches the host, while the host can still unmount its own.
+    # Do this first: afterwards no mount propagates to the host, while the host's unmounts still apply here.
     _mount("--make-rslave", "/")
     _mount("-t", "proc", "proc", "/proc")
     output_of(["umount", "--no-mtab", "--lazy", "/sys"])
     _mount("-t", "sysfs", "sysfs", "/sys")
     _mount_cgroups(hierarchies)
-    _cover_host_folders(home)
-    _cover_settings()
+    _mask_host_folders(home)
+    _mask_sysctls()
     # The kubelet and containerd pass mounts to each other's children.
     _mount("--make-rshared", "/")
 
@@ -72,9 +72,9 @@ def _mount_cgroups(hierarchies: Collection[str]) -> None:
                 (_CGROUP_ROOT / controller).symlink_to(folder.name)
 
 
-def _cover_host_folders(home: Home) -> None:
-    """The kubelet, containerd and CNI have fixed paths under /run, /var/lib and /var/log."""
-    # The home may itself be under one of them. A working directory stays reachable when covered.
+def _mask_host_folders(home: Home) -> None:
+    """Give the node its own /run, /var/lib and /var/log, where its components have fixed paths."""
+    # AOS_HOME may be under one of these. As the working directory, it stays reachable when masked.
     os.chdir(home.root)
     _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
     for name in ("lib", "log"):
@@ -87,7 +87,7 @@ def _cover_host_folders(home: Home) -> None:
     os.chdir("/")
 
 
-def _cover_settings() -> None:
+def _mask_sysctls() -> None:
     copies = Path("/run/settings")
     copies.mkdir()
     for name in MACHINE_WIDE_SETTINGS:

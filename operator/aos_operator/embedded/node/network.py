@@ -1,10 +1,13 @@
-"""One veth pair between host and node. It leads to the API server and Prometheus, and nothing leaves."""
+"""The veth pair between the host and the node, and the node's firewall.
+
+The host can reach the API server and Prometheus through it. The node can open no connection to the host.
+"""
 
 import json
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from aos_operator.embedded.addresses import Endpoints, refuse_clash
+from aos_operator.embedded.addresses import Endpoints, check_no_conflict
 from aos_operator.errors import ClusterError
 from aos_operator.host.commands import find_program, output_of
 
@@ -13,11 +16,11 @@ _KUBELET_PORT = 10250
 
 
 def check_free(subnet: IPv4Network) -> None:
-    refuse_clash(subnet, json.loads(output_of(["ip", "-4", "-json", "route", "show", "table", "all"])))
+    check_no_conflict(subnet, json.loads(output_of(["ip", "-4", "-json", "route", "show", "table", "all"])))
 
 
 def connect(link: str, subnet: IPv4Network, node_pid: int) -> None:
-    """The host's end. Its firewall, forwarding and other links stay as they are."""
+    """Create the veth pair and configure the host's end. The host's firewall and forwarding do not change."""
     output_of(["ip", "link", "add", link, "type", "veth", "peer", "name", _NODE_LINK, "netns", str(node_pid)])
     output_of(["ip", "address", "add", f"{subnet[1]}/30", "dev", link])
     output_of(["ip", "link", "set", link, "up"])
@@ -37,7 +40,7 @@ def disconnect(link: str) -> None:
 
 
 def firewall(endpoints: Endpoints) -> list[str]:
-    """Rules for the mangle table, where those that kube-proxy puts first cannot overrule them."""
+    """Return rules for the mangle table, where kube-proxy's own rules cannot override them."""
     return [
         f"INPUT -i {_NODE_LINK} -p tcp --dport {endpoints.api_port} -j ACCEPT",
         f"INPUT -i {_NODE_LINK} -p tcp --dport {endpoints.prometheus_port} -j ACCEPT",
@@ -51,11 +54,11 @@ def firewall(endpoints: Endpoints) -> list[str]:
 
 
 def configure_node(endpoints: Endpoints, programs: Path) -> None:
-    """The node's end; runs inside its namespaces. Links a working iptables into the given folder."""
+    """Configure the node's end, from inside its namespaces. Also link a working iptables into `programs`."""
     settings = Path("/proc/sys/net")
     (settings / "ipv4/ip_forward").write_text("1")
     if (settings / "ipv6").exists():
-        # Link-local addresses would be a way round the rules. Loopback keeps its own.
+        # IPv6 link-local addresses would bypass the firewall. Loopback keeps its address.
         for link in ("default", _NODE_LINK):
             (settings / "ipv6/conf" / link / "disable_ipv6").write_text("1")
     backend = _install_firewall(endpoints)
@@ -70,7 +73,7 @@ def configure_node(endpoints: Endpoints, programs: Path) -> None:
 
 
 def _install_firewall(endpoints: Endpoints) -> str:
-    """Returns the suffix of the first back end that this kernel supports."""
+    """Install the rules with the first iptables back end that the kernel supports, and return its suffix."""
     failures = []
     for backend in ("-nft", "-legacy", ""):
         try:

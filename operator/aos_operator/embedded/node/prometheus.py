@@ -1,4 +1,7 @@
-"""The settings and command line of the Prometheus that may run beside the cluster."""
+"""Configures the embedded node's optional Prometheus, and tells it where the operator's pods are.
+
+Debian builds Prometheus without Kubernetes service discovery, so the supervisor writes the targets to a file.
+"""
 
 import http.client
 import json
@@ -19,12 +22,17 @@ _SLICES = (
     f"/apis/discovery.k8s.io/v1/namespaces/{NAMESPACE}/endpointslices"
     f"?labelSelector=kubernetes.io/service-name%3D{SERVICE}"
 )
-# The supervisor restarts nothing while it waits for the answer.
-_ANSWER_SECONDS = 2
+# This is short, because the supervisor restarts no component while it waits for the response.
+_REQUEST_TIMEOUT_SECONDS = 2
+
+NAME = "prometheus"
+JOB = "aos-operator"
+RETENTION_TIME = "7d"
+RETENTION_SIZE = "1GB"
 
 
-def rights() -> dict[str, Any]:
-    """All that USER may do."""
+def rbac_manifest() -> dict[str, Any]:
+    """Return the objects that let USER list EndpointSlices, which is its only permission."""
     group = "rbac.authorization.k8s.io"
     common = {"apiVersion": f"{group}/v1", "metadata": {"name": USER, "namespace": NAMESPACE}}
     rule = {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list"]}
@@ -41,8 +49,8 @@ def rights() -> dict[str, Any]:
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
-def groups(slices: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A target for each pod, Ready or not, with the labels that a ServiceMonitor would give it."""
+def target_groups(slices: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return a target for each pod, ready or not, with the labels that a ServiceMonitor would give it."""
     pods = {
         f"{endpoint['addresses'][0]}:{port['port']}": endpoint.get("targetRef", {}).get("name", "")
         for each in slices
@@ -56,45 +64,39 @@ def groups(slices: list[dict[str, Any]]) -> list[dict[str, Any]]:
     ]
 
 
-class Follower:
+class TargetDiscovery:
     def __init__(self, home: Home, endpoints: Endpoints) -> None:
         tls = ssl.create_default_context(cafile=home.pki / "ca.crt")
         tls.load_cert_chain(home.pki / f"{USER}.pem")
         self._connection = http.client.HTTPSConnection(
-            endpoints.address, endpoints.api_port, timeout=_ANSWER_SECONDS, context=tls
+            endpoints.address, endpoints.api_port, timeout=_REQUEST_TIMEOUT_SECONDS, context=tls
         )
         self._file = Files(home).targets
         self._written: list[dict[str, Any]] | None = None
 
     def refresh(self) -> None:
-        """On a failure the last targets stand."""
+        """Update the targets file. If the request fails, the previous targets stay."""
         try:
             self._connection.request("GET", _SLICES)
             response = self._connection.getresponse()
             body = response.read()
             if response.status != http.HTTPStatus.OK:
                 raise http.client.HTTPException(f"{response.status} {response.reason}")
-            found = groups(json.loads(body)["items"])
+            found = target_groups(json.loads(body)["items"])
         except (OSError, http.client.HTTPException, ValueError, LookupError) as error:
             self._connection.close()
             raise ClusterError(
                 f"Cannot list the endpoints of {SERVICE}: {error}. If this lasts, run `aosctl cluster up`."
             ) from None
         if found != self._written:
-            write(self._file, found)
+            write_json(self._file, found)
             self._written = found
-
-
-NAME = "prometheus"
-JOB = "aos-operator"
-RETENTION_TIME = "7d"
-RETENTION_SIZE = "1GB"
 
 
 class Files:
     def __init__(self, home: Home) -> None:
         self.folder = home.node / NAME
-        # The supervisor runs Prometheus from the moment that this exists.
+        # The supervisor starts Prometheus as soon as this file exists.
         self.settings = self.folder / "settings.yaml"
         self.rules = self.folder / "rules.yaml"
         self.targets = self.folder / "targets.json"
@@ -116,11 +118,11 @@ def command(home: Home, endpoints: Endpoints) -> list[str]:
 
 
 def settings(home: Home) -> dict[str, Any]:
-    # Names are relative to the settings, since Prometheus would read a path as a pattern.
+    # File names are relative to the settings file, because Prometheus would treat a full path as a glob.
     files = Files(home)
     job = {
         "job_name": JOB,
-        # Otherwise the operator's namespace would displace each run's.
+        # Otherwise the operator's namespace label would replace each run's.
         "honor_labels": True,
         "file_sd_configs": [{"files": [files.targets.name]}],
     }
@@ -131,8 +133,8 @@ def settings(home: Home) -> dict[str, Any]:
     }
 
 
-def write(path: Path, content: object) -> None:
-    """As JSON, and whole, for another process may be reading it."""
+def write_json(path: Path, content: object) -> None:
+    """Write the file atomically, because another process may be reading it."""
     draft = path.with_suffix(".new")
     draft.write_text(json.dumps(content, indent=2))
     draft.replace(path)

@@ -1,4 +1,7 @@
-"""What a node holds on the host. It is written first, so that any crash can be cleared up."""
+"""The file that records a node's address, cgroups and supervisor process on the host.
+
+It is written before any of those are created, so that `aosctl cluster down` can clean up after any crash.
+"""
 
 import json
 import os
@@ -11,12 +14,14 @@ from typing import Self
 from aos_operator.embedded.addresses import Endpoints
 from aos_operator.host.home import Home
 
-# The kernel keeps this much of a program's name.
-NAME_LENGTH = 15
+# The kernel truncates a process's name to this length.
+MAX_NAME_LENGTH = 15
 
 
 @dataclass(frozen=True)
 class Status:
+    """The fields of /proc/PID/stat that are needed here."""
+
     name: str
     has_ended: bool
     parent: int
@@ -32,6 +37,8 @@ class Status:
 
 @dataclass(frozen=True)
 class Process:
+    """Identifies a process by its PID, start time and boot ID, because the kernel reuses PIDs."""
+
     pid: int
     started: int
     boot: str
@@ -50,7 +57,7 @@ class Process:
                 os.kill(self.pid, signal.SIGKILL)
 
     def children(self) -> dict[str, int]:
-        """Their numbers, by the first NAME_LENGTH characters of their names."""
+        """Return the PIDs of the child processes, by their truncated names."""
         pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
         statuses = ((pid, _live_status(pid)) for pid in pids)
         return {status.name: pid for pid, status in statuses if status and status.parent == self.pid}
@@ -77,6 +84,7 @@ class Record:
 
     @classmethod
     def read(cls, home: Home) -> Self | None:
+        """Return None if the file is missing or damaged."""
         try:
             fields = json.loads(home.node_record.read_text())
             supervisor = Process(**fields["supervisor"]) if fields["supervisor"] else None

@@ -1,8 +1,9 @@
-"""The node's PID 1. It starts the components and restarts any that die; killing it ends them all.
+"""The node's PID 1. It starts the components and restarts any that exit. Killing it ends them all.
 
-The process that starts it paces the start-up. It reads the supervisor's number, then sends lines
-that each name components to start and waits for a line in reply. An empty line ends the start-up.
-If the input ends before that, the node ends too, so a half-started one is never taken for running.
+The host (SupervisorLaunch in control.py) directs the start-up over standard input and output. The supervisor
+first prints its PID. The host then sends lines of component names, and gets a reply once each line's
+components are started. An empty line ends the start-up. If the input closes before that, the node exits, so
+that a half-started node is never mistaken for a running one.
 """
 
 import codecs
@@ -22,8 +23,8 @@ from aos_operator.host.commands import SYSTEM_PATH
 from aos_operator.host.home import Home
 
 _PROGRAMS = Path("/run/bin")
-# How often the dead are restarted, which also keeps a component that cannot start from spinning.
-_ROUND_SECONDS = 1
+# How often exited components are restarted. This also keeps one that cannot start from spinning.
+_POLL_SECONDS = 1
 _MAX_LOG_BYTES = 32 << 20
 
 
@@ -41,25 +42,28 @@ class Supervisor:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                # Collecting garbage half as often trades memory for the cores that tasks need.
+                # Collecting garbage half as often uses more memory, but leaves more CPU for tasks.
                 env={"PATH": f"{_PROGRAMS}:{SYSTEM_PATH}", "GOGC": "200"},
             )
 
     def has_started(self, name: str) -> bool:
         return name in self._running
 
-    def watch(self, chore: Callable[[], None] = lambda: None) -> NoReturn:
-        """The chore is done once a round. A failure that repeats is logged once."""
-        complaint = ""
+    def watch(self, on_tick: Callable[[], None] = lambda: None) -> NoReturn:
+        """Restart exited components forever, calling `on_tick` each round.
+
+        A repeated error is logged once.
+        """
+        last_error = ""
         while True:
             try:
-                chore()
-                complaint = ""
+                on_tick()
+                last_error = ""
             except (ClusterError, OSError) as error:
-                if str(error) != complaint:
-                    complaint = str(error)
-                    _log(complaint)
-            time.sleep(_ROUND_SECONDS)
+                if str(error) != last_error:
+                    last_error = str(error)
+                    _log(last_error)
+            time.sleep(_POLL_SECONDS)
             self._reap()
             for name, process in list(self._running.items()):
                 # A full disk must not end PID 1, and every pod with it.
@@ -71,7 +75,7 @@ class Supervisor:
                     _log(f"{name}: {error}")
 
     def _reap(self) -> None:
-        """Collects ended components, and the orphans that every PID 1 inherits."""
+        """Reap exited components, and the orphans that every PID 1 inherits."""
         while True:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -97,35 +101,35 @@ def _log(message: str) -> None:
         return
 
 
-def _monitoring(supervisor: Supervisor, home: Home, endpoints: Endpoints) -> Callable[[], None]:
-    """The chore that starts Prometheus once the host has asked for it, and finds its targets."""
+def _monitoring_callback(supervisor: Supervisor, home: Home, endpoints: Endpoints) -> Callable[[], None]:
+    """Return a callback that starts Prometheus once the host has configured it, and updates its targets."""
     settings = prometheus.Files(home).settings
-    follower = prometheus.Follower(home, endpoints)
+    discovery = prometheus.TargetDiscovery(home, endpoints)
 
-    def chore() -> None:
+    def on_tick() -> None:
         if settings.exists():
             if not supervisor.has_started(prometheus.NAME):
                 supervisor.start(prometheus.NAME)
-            follower.refresh()
+            discovery.refresh()
 
-    return chore
+    return on_tick
 
 
 def _run(home: Home) -> None:
     record = Record.read(home)
     if record is None:
         raise ClusterError(f"{home.node_record} is missing.")
-    # Loaded on first use otherwise, when the node's mounts may have covered this Python.
+    # Load this codec now, because the node's mounts may hide this Python's files later.
     codecs.lookup("idna")
     namespaces.enter(record.cgroups)
     if pid := os.fork():
         print(pid, flush=True)
         os._exit(0)
-    namespaces.furnish(home, record.cgroups)
+    namespaces.set_up_mounts(home, record.cgroups)
     commands = configs.commands(home, record.endpoints)
     supervisor = Supervisor(home, {**commands, prometheus.NAME: prometheus.command(home, record.endpoints)})
-    chore = _monitoring(supervisor, home, record.endpoints)
-    # The first line also says that the host has made the link.
+    on_tick = _monitoring_callback(supervisor, home, record.endpoints)
+    # The first line also means that the host has created the veth pair.
     line = sys.stdin.readline()
     if line:
         network.configure_node(record.endpoints, _PROGRAMS)
@@ -136,7 +140,7 @@ def _run(home: Home) -> None:
         line = sys.stdin.readline()
     if not line:
         raise ClusterError("The start-up was abandoned.")
-    supervisor.watch(chore)
+    supervisor.watch(on_tick)
 
 
 if __name__ == "__main__":

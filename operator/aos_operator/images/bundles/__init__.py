@@ -1,1 +1,1 @@
-"""Agent bundles: images that carry one pinned agent, with all that it needs, into any sandbox."""
+"""Agent bundles: images that hold one version of an agent and its runtime, to be mounted into any sandbox."""

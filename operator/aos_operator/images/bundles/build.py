@@ -1,4 +1,7 @@
-"""Builds a bundle, or finds it already built. None of this needs root."""
+"""Builds an agent's bundle as an image archive, or finds it in the cache. This needs no root.
+
+The image holds the agent under /opt/agent, and a `cp` with which an init container copies it out.
+"""
 
 import os
 import re
@@ -12,28 +15,31 @@ from aos_operator.errors import ClusterError
 from aos_operator.host import sources
 from aos_operator.host.commands import Report, find_program, locked, output_of, remove_tree
 from aos_operator.images.bundles.recipes import RECIPES
-from aos_operator.images.bundles.workspace import MOUNT, Workshop, prune
+from aos_operator.images.bundles.workspace import MOUNT, Workspace, prune
 from aos_operator.images.layout import Layout, architecture
 
 _CP = PurePosixPath("/usr/bin/cp")
 _NOBODY = "65532:65532"
 
+# An exact version, not a range or an npm tag. It must also be valid as an image's tag.
+_VERSION = r"[0-9]+\.[0-9]+\.[0-9]+([-.a-z][-.0-9a-z]{0,60})?"
+
 
 def write_archive(tree: Path, name: str, archive: Path, *, scratch: Path) -> None:
-    copier = _host_copier()
+    cp_files = _host_cp_files()
     agent = {MOUNT / path.relative_to(tree): path for path in tree.rglob("*")}
     layer = scratch / "layer.tar"
-    write_layer(copier | agent, layer)
-    libraries = sorted({str(path.parent) for path in copier if path != _CP})
+    write_layer(cp_files | agent, layer)
+    libraries = sorted({str(path.parent) for path in cp_files if path != _CP})
     environment = [f"PATH={_CP.parent}", f"LD_LIBRARY_PATH={':'.join(libraries)}"]
     layout = Layout(scratch / "image")
-    layout.unseal()
-    layout.compose(layer, {"Env": environment, "User": _NOBODY}, made_by="aosctl agent build")
-    layout.write_archive(archive, name, leave_out=())
+    layout.begin_build()
+    layout.write_single_layer(layer, {"Env": environment, "User": _NOBODY}, made_by="aosctl agent build")
+    layout.write_archive(archive, name, omit_layers=())
 
 
 def write_layer(files: dict[PurePosixPath, Path], layer: Path) -> None:
-    """Anyone can read the result, and it keeps no trace of who made it or when."""
+    """Write the files as a tar layer that is world-readable and records no owner or time."""
     folders = {folder for name in files for folder in name.parents[:-1]}
     with tarfile.open(layer, "w") as tar:
         for name in sorted(folders | files.keys()):
@@ -53,17 +59,16 @@ def write_layer(files: dict[PurePosixPath, Path], layer: Path) -> None:
                     tar.addfile(entry, content)
 
 
-def _host_copier() -> dict[PurePosixPath, Path]:
-    """The host's cp and its libraries. A base image would need root or a registry, and no agent sees them."""
+def _host_cp_files() -> dict[PurePosixPath, Path]:
+    """Return the host's cp and its libraries, by their paths in the image.
+
+    Taking them from a base image would need root or a registry. No agent sees these files.
+    """
     cp, ldd = find_program("cp"), find_program("ldd")
     if not cp or not ldd:
         raise ClusterError("A bundle takes its cp from this machine, which must have cp and ldd.")
     libraries = re.findall(r"(/\S+) \(0x", output_of([ldd, cp]))
     return {_CP: Path(cp).resolve()} | {PurePosixPath(path): Path(path).resolve() for path in libraries}
-
-
-# One release, never a range or a tag, and valid as an image's tag.
-_VERSION = r"[0-9]+\.[0-9]+\.[0-9]+([-.a-z][-.0-9a-z]{0,60})?"
 
 
 class Bundle(NamedTuple):
@@ -72,7 +77,7 @@ class Bundle(NamedTuple):
 
 
 def build(kind: str, version: str | None, cache: Path, report: Report) -> Bundle:
-    """Any number of processes may call this at once."""
+    """Return the bundle, building it if needed. Several processes may call this at once."""
     if kind not in RECIPES:
         raise ClusterError(f"There is no bundle for {kind!r}. The kinds are {', '.join(RECIPES)}.")
     recipe = RECIPES[kind]
@@ -84,7 +89,7 @@ def build(kind: str, version: str | None, cache: Path, report: Report) -> Bundle
 
     folder = cache / "bundles" / f"{kind}-{version}-{architecture()}"
     bundle = Bundle(f"aos-operator/agent-{kind}:{version}", folder / f"{_recipes_digest()}.tar")
-    shop = Workshop(cache, folder / "scratch", folder / "build.log", report)
+    workspace = Workspace(cache, folder / "scratch", folder / "build.log", report)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder / "lock", report):
@@ -93,13 +98,13 @@ def build(kind: str, version: str | None, cache: Path, report: Report) -> Bundle
             report(f"Building {bundle.image} from {recipe.package}")
             prune(folder, "scratch", "*.tar")
             try:
-                shop.tree.mkdir(parents=True)
-                recipe.fill(shop, recipe.package, version)
-                unfinished = shop.scratch / "bundle.tar"
-                write_archive(shop.tree, bundle.image, unfinished, scratch=shop.scratch)
+                workspace.tree.mkdir(parents=True)
+                recipe.populate(workspace, recipe.package, version)
+                unfinished = workspace.scratch / "bundle.tar"
+                write_archive(workspace.tree, bundle.image, unfinished, scratch=workspace.scratch)
                 unfinished.replace(bundle.archive)
             finally:
-                remove_tree(shop.scratch)
+                remove_tree(workspace.scratch)
     except OSError as error:
         raise ClusterError(f"Cannot build in {cache}: {error}. XDG_CACHE_HOME moves that folder.") from None
     return bundle

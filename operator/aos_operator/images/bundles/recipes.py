@@ -1,4 +1,4 @@
-"""What each agent's bundle takes from its maker's package."""
+"""One recipe for each agent, which says what its bundle takes from the vendor's package."""
 
 import re
 from collections.abc import Callable
@@ -9,77 +9,92 @@ from pathlib import Path
 from aos_operator.errors import ClusterError
 from aos_operator.host.commands import run_logged
 from aos_operator.images.bundles import package_managers
-from aos_operator.images.bundles.workspace import Workshop, prune
+from aos_operator.images.bundles.workspace import Workspace, prune
 
 
 @dataclass(frozen=True)
 class Recipe:
     package: str
-    version: str  # the default, with which the adapter is tested
-    fill: Callable[[Workshop, str, str], None]
+    version: str  # the default version, which the agent's adapter is tested with
+    populate: Callable[[Workspace, str, str], None]
 
 
-def _claude_code(shop: Workshop, package: str, version: str) -> None:
-    modules = package_managers.npm_install(shop, package, version, "--include=optional", "--libc=glibc")
-    program = _take(shop, modules, f"{package}-linux-*64/claude", "claude-code")
-    shop.add_launcher("claude", program)
+def _claude_code(workspace: Workspace, package: str, version: str) -> None:
+    modules = package_managers.npm_install(workspace, package, version, "--include=optional", "--libc=glibc")
+    program = _move_into_bundle(workspace, modules, f"{package}-linux-*64/claude", "claude-code")
+    workspace.add_launcher("claude", program)
 
 
-def _codex(shop: Workshop, package: str, version: str) -> None:
+def _codex(workspace: Workspace, package: str, version: str) -> None:
     # The package's Node script only finds this program and starts it.
-    modules = package_managers.npm_install(shop, package, version, "--include=optional")
-    manifest = _take(shop, modules, f"{package}-linux-*/vendor/*/codex-package.json", "codex")
+    modules = package_managers.npm_install(workspace, package, version, "--include=optional")
+    manifest = _move_into_bundle(
+        workspace, modules, f"{package}-linux-*/vendor/*/codex-package.json", "codex"
+    )
     prune(manifest.parent, "codex-resources/voice")
-    shop.add_launcher("codex", manifest.parent / "bin" / "codex")
+    workspace.add_launcher("codex", manifest.parent / "bin" / "codex")
 
 
-def _kimi_code(shop: Workshop, package: str, version: str) -> None:
+def _kimi_code(workspace: Workspace, package: str, version: str) -> None:
     # The optional packages serve the clipboard and the web terminal.
-    modules = package_managers.npm_install(shop, package, version, "--omit=optional").rename(
-        shop.tree / "node_modules"
+    modules = package_managers.npm_install(workspace, package, version, "--omit=optional").rename(
+        workspace.tree / "node_modules"
     )
     prune(modules, f"{package}/dist-web", ".bin", ".package-lock.json")
-    # Its search tools would download ripgrep if they found none.
-    runtime = package_managers.add_runtime(shop, [package_managers.NODE, "ripgrep"])
+    # Kimi's search tools would download ripgrep if it were missing.
+    runtime = package_managers.add_runtime(workspace, [package_managers.NODE, "ripgrep"])
     prune(runtime, "lib/node_modules", "bin/np[mx]", "bin/corepack")
-    shop.add_launcher("kimi", runtime / "bin" / "node", modules / package / "dist" / "main.mjs")
-    shop.add_launcher("rg", runtime / "bin" / "rg")
+    workspace.add_launcher("kimi", runtime / "bin" / "node", modules / package / "dist" / "main.mjs")
+    workspace.add_launcher("rg", runtime / "bin" / "rg")
 
 
-def _mini_swe_agent(shop: Workshop, package: str, version: str) -> None:
-    packages = shop.scratch / "site-packages"
-    package_managers.pip_install(shop, [f"{package}=={version}"], packages, "--no-deps")
+def _mini_swe_agent(workspace: Workspace, package: str, version: str) -> None:
+    packages = workspace.scratch / "site-packages"
+    package_managers.pip_install(workspace, [f"{package}=={version}"], packages, "--no-deps")
     (installed,) = metadata.distributions(path=[str(packages)])
     # Only its SWE-bench runner imports datasets, which would double the bundle.
-    needs = [need for need in installed.requires or [] if not re.search(r"^datasets\b|\bextra *==", need)]
-    package_managers.pip_install(shop, needs, packages)
+    requirements = [
+        requirement
+        for requirement in installed.requires or []
+        if not re.search(r"^datasets\b|\bextra *==", requirement)
+    ]
+    package_managers.pip_install(workspace, requirements, packages)
 
-    runtime = package_managers.add_runtime(shop, [package_managers.PYTHON])
+    runtime = package_managers.add_runtime(workspace, [package_managers.PYTHON])
     library = runtime / "lib" / f"python{package_managers.PYTHON_VERSION}"
     # The interpreter is linked statically, and nothing here compiles against it.
     prune(runtime, "lib/libpython*", "lib/t[ck]*", "lib/libt[ck]*", "share/terminfo", "lib/terminfo")
     prune(library, "site-packages", "test", "idlelib", "ensurepip", "lib2to3", "config-*", "**/__pycache__")
     prune(packages, "bin")
     packages.rename(library / "site-packages")
-    _compile(shop, library)
+    _compile(workspace, library)
     # -I keeps the task's files and PYTHON* variables out of the agent's imports.
-    shop.add_launcher("mini", runtime / "bin" / "python", "-I", "-m", "minisweagent")
+    workspace.add_launcher("mini", runtime / "bin" / "python", "-I", "-m", "minisweagent")
 
 
-def _compile(shop: Workshop, library: Path) -> None:
-    """A read-only bundle cannot cache bytecode, and copying it changes the times that would validate it."""
+def _compile(workspace: Workspace, library: Path) -> None:
+    """Precompile bytecode, which a read-only bundle cannot cache.
+
+    The bytecode is not validated by modification time, because copying the bundle changes those times.
+    """
     compileall = ["-I", "-m", "compileall", "-q", "-j0", "--invalidation-mode=unchecked-hash"]
     run_logged(
-        [package_managers.host_python(shop), *compileall, "-d", str(shop.mounted(library)), library],
-        doing="Compiling the agent's Python",
-        log=shop.log,
+        [
+            package_managers.host_python(workspace),
+            *compileall,
+            "-d",
+            str(workspace.sandbox_path(library)),
+            library,
+        ],
+        action="Compiling the agent's Python",
+        log=workspace.log,
         fix="Check the free disk, or choose another --version.",
-        limit=600,
+        timeout=600,
     )
 
 
-def _take(shop: Workshop, modules: Path, pattern: str, name: str) -> Path:
-    """Moves the folder of the file that matches into the tree, and returns the file's new path."""
+def _move_into_bundle(workspace: Workspace, modules: Path, pattern: str, name: str) -> Path:
+    """Move the folder of the file that matches `pattern` into the bundle, and return the file's new path."""
     found = next(modules.glob(pattern), None)
     if found is None:
         raise ClusterError(
@@ -87,7 +102,7 @@ def _take(shop: Workshop, modules: Path, pattern: str, name: str) -> Path:
             "an optional package, or this version is packed in another way. Try again, or choose "
             "another --version."
         )
-    return found.parent.rename(shop.tree / name) / found.name
+    return found.parent.rename(workspace.tree / name) / found.name
 
 
 RECIPES = {

@@ -1,4 +1,4 @@
-"""The folders of one bundle's build."""
+"""The folders in which one bundle is built."""
 
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -11,7 +11,7 @@ MOUNT = PurePosixPath("/opt/agent")
 
 
 @dataclass(frozen=True)
-class Workshop:
+class Workspace:
     cache: Path  # shared with other builds, which may be running
     scratch: Path
     log: Path
@@ -19,20 +19,25 @@ class Workshop:
 
     @property
     def tree(self) -> Path:
-        """What becomes /opt/agent."""
+        """The folder that becomes /opt/agent."""
         return self.scratch / "agent"
 
-    def mounted(self, path: Path) -> PurePosixPath:
-        """What a path in the tree is called in the sandbox."""
+    def sandbox_path(self, path: Path) -> PurePosixPath:
+        """Return the path that a file in `tree` has in the sandbox."""
         return MOUNT / path.relative_to(self.tree)
 
     def add_launcher(self, name: str, *command: Path | str) -> None:
-        """Puts a command on the sandbox's PATH. Paths are files in the tree."""
+        """Add a script called `name` to the sandbox's PATH.
+
+        Each Path in `command` must be a file in `tree`.
+        """
         words = []
         for word in command:
             if isinstance(word, Path) and not word.is_file():
-                raise ClusterError(f"This version has no {self.mounted(word)}. Choose another --version.")
-            words.append(str(self.mounted(word)) if isinstance(word, Path) else word)
+                raise ClusterError(
+                    f"This version has no {self.sandbox_path(word)}. Choose another --version."
+                )
+            words.append(str(self.sandbox_path(word)) if isinstance(word, Path) else word)
         launcher = self.tree / "bin" / name
         launcher.parent.mkdir(exist_ok=True)
         launcher.write_text(f'#!/bin/sh\nexec {" ".join(words)} "$@"\n')
@@ -40,6 +45,7 @@ class Workshop:
 
 
 def prune(folder: Path, *patterns: str) -> None:
+    """Delete everything in `folder` that matches one of the glob patterns."""
     for path in [path for pattern in patterns for path in folder.glob(pattern)]:
         if path.is_dir() and not path.is_symlink():
             remove_tree(path)

@@ -1,1 +1,1 @@
-"""`aosctl suite build`: the images of tasks that have a Dockerfile."""
+"""Builds the images of tasks that have a Dockerfile, for `aosctl suite build`."""

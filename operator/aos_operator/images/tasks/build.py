@@ -1,4 +1,7 @@
-"""Builds what is not built yet, and delivers it. One job's failure does not stop the others."""
+"""Builds tasks' images, and pushes them or loads them into the embedded cluster.
+
+An image that is already built is reused. One job's failure does not stop the others.
+"""
 
 import hashlib
 import shutil
@@ -21,14 +24,17 @@ from aos_operator.images.tasks.with_docker import DockerBuilder
 from aos_operator.stream.text import one_line
 
 _BASE_REPOSITORY = "localhost/aos-base"
+_REPOSITORY = "localhost/aos-task"
 
 
 class Base(NamedTuple):
-    name: str  # the builder's
+    name: str  # its name in the builder's storage
     identity: str  # changes with its content
 
 
-class Bases:
+class BaseImages:
+    """Gets base images into the builder, each only once."""
+
     def __init__(
         self, builder: Builder, cluster: ImageStore | None, *, scratch: Path, logs: Path, report: Report
     ) -> None:
@@ -39,8 +45,8 @@ class Bases:
         self._report = report
         self._found: dict[str, Base | ClusterError] = {}
 
-    def named(self, name: str) -> Base:
-        """The embedded cluster's image, else the builder's, else a registry's. A failure is not retried."""
+    def by_name(self, name: str) -> Base:
+        """Look in the embedded cluster, then in the builder, then in a registry. A failure is not retried."""
         if name not in self._found:
             try:
                 self._found[name] = self._find(name)
@@ -50,14 +56,16 @@ class Bases:
             raise found
         return found
 
-    def archived(self, archive: Path) -> Base:
-        if len(held := archives.image_names(archive)) > 1:
-            raise ClusterError(f"{archive} holds {', '.join(held)}. Save the base by itself, under one name.")
+    def from_archive(self, archive: Path) -> Base:
+        if len(image_names := archives.image_names(archive)) > 1:
+            raise ClusterError(
+                f"{archive} holds {', '.join(image_names)}. Save the base by itself, under one name."
+            )
         with archive.open("rb") as file:
-            base = _local(hashlib.file_digest(file, "sha256").hexdigest())
+            base = _local_base(hashlib.file_digest(file, "sha256").hexdigest())
         if not self._builder.image_id(base.name):
             self._report(f"Reading {archive}")
-            self._builder.adopt(archive, base.name, self._log(archive.name))
+            self._builder.import_archive(archive, base.name, self._log(archive.name))
         return base
 
     def _find(self, name: str) -> Base:
@@ -65,14 +73,14 @@ class Bases:
             raise ClusterError("FROM depends on an ARG with no default. Give it one, or give --base.")
         full_name = names.qualified(name)
         if self._cluster and (digest := self._cluster.digests().get(full_name)):
-            base = _local(digest.removeprefix("sha256:"))
+            base = _local_base(digest.removeprefix("sha256:"))
             if not self._builder.image_id(base.name):
                 self._report(f"Copying {name} from the cluster")
                 self._cluster.export(full_name, archive := self._scratch / "exported.tar")
-                self._builder.adopt(archive, base.name, self._log(name))
+                self._builder.import_archive(archive, base.name, self._log(name))
                 archive.unlink()
             return base
-        if names.is_ours(name):
+        if names.is_local_only(name):
             raise ClusterError(
                 f"{name} is not in the embedded cluster, or it is and only root can read it."
                 " Check the name, run `aosctl cluster up`, or run this with sudo."
@@ -86,16 +94,13 @@ class Bases:
         return self._logs / f"base-{slug(name)}.log"
 
 
-def _local(digest: str) -> Base:
+def _local_base(digest: str) -> Base:
     return Base(f"{_BASE_REPOSITORY}:{digest}", digest)
-
-
-_REPOSITORY = "localhost/aos-task"
 
 
 @dataclass(frozen=True)
 class LocalCluster:
-    """The running embedded cluster, as a source of base images and as the place for built ones."""
+    """The running embedded cluster, which supplies base images and receives the built ones."""
 
     home: Home
     images: ImageStore  # for reading only
@@ -103,35 +108,35 @@ class LocalCluster:
 
 
 def build_all(request: Request, cluster: LocalCluster | None, report: Report) -> list[Outcome]:
-    """Raises ClusterError only for what would fail every job."""
+    """Run every job. Raises ClusterError only for a problem that would fail them all."""
     if cluster is None and not request.push:
         raise ClusterError("The cluster is not up. Run `aosctl cluster up` first, or give --push REPOSITORY.")
     folder = cluster.home.images / "tasks" if cluster else user_cache() / "tasks"
     logs = cluster.home.logs / "tasks" if cluster else folder / "logs"
     scratch = folder / "scratch"
     try:
-        # Private, since images hold setuid programs and the mirrors' settings may hold passwords.
+        # The folder is private, because images hold setuid programs and mirror settings may hold passwords.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         logs.mkdir(exist_ok=True)
         with locked(folder / "lock", report):
             remove_tree(scratch)
             scratch.mkdir()
             try:
-                builder = _builder(request, folder, scratch)
+                builder = _choose_builder(request, folder, scratch)
                 store = cluster.images if cluster else None
-                bases = Bases(builder, store, scratch=scratch, logs=logs, report=report)
+                bases = BaseImages(builder, store, scratch=scratch, logs=logs, report=report)
                 loader = None
                 if cluster and not request.push:
                     loader = _Loader(cluster.images, cluster.open_store, folder / "loaded")
-                worker = _Worker(builder, bases, _given_base(request.base, bases), loader, logs)
-                return worker.do_all(request.jobs, report)
+                worker = _Worker(builder, bases, _base_override(request.base, bases), loader, logs)
+                return worker.run_jobs(request.jobs, report)
             finally:
                 remove_tree(scratch)
     except OSError as error:
         raise ClusterError(f"Cannot build in {folder}: {error}.") from None
 
 
-def _builder(request: Request, folder: Path, scratch: Path) -> Builder:
+def _choose_builder(request: Request, folder: Path, scratch: Path) -> Builder:
     if request.builder != "docker" and find_program("buildah"):
         return BuildahBuilder(folder / "buildah", scratch, request.time_limit)
     if request.builder != "buildah" and (docker := shutil.which("docker")):
@@ -139,24 +144,27 @@ def _builder(request: Request, folder: Path, scratch: Path) -> Builder:
     raise ClusterError(f"There is no {request.builder or 'buildah and no docker'} here. Install it.")
 
 
-def _given_base(base: str | None, bases: Bases) -> Base | None:
+def _base_override(base: str | None, bases: BaseImages) -> Base | None:
     if base is None:
         return None
     try:
-        return bases.archived(Path(base)) if base.startswith("/") else bases.named(base)
+        return bases.from_archive(Path(base)) if base.startswith("/") else bases.by_name(base)
     except StepError as error:
         raise ClusterError(f"--base: {error}\nFull log: {error.log}") from None
 
 
 @dataclass(frozen=True)
 class _Loader:
-    """Remembers what it has put into the cluster, where an image's name says nothing of its base."""
+    """Loads images into the cluster, and records what each was built from.
+
+    The record is needed because an image's name in the cluster does not depend on its base image.
+    """
 
     cluster: ImageStore
     open_store: OpenStore
     records: Path
 
-    def holds(self, job: Job, built: str) -> bool:
+    def is_loaded(self, job: Job, built: str) -> bool:
         record = self.records / job.digest
         return record.exists() and record.read_text() == self._entry(job, built)
 
@@ -172,33 +180,33 @@ class _Loader:
 @dataclass(frozen=True)
 class _Worker:
     builder: Builder
-    bases: Bases
-    base: Base | None
+    bases: BaseImages
+    base: Base | None  # from --base
     loader: _Loader | None  # None to push
     logs: Path
 
-    def do_all(self, jobs: tuple[Job, ...], report: Report) -> list[Outcome]:
+    def run_jobs(self, jobs: tuple[Job, ...], report: Report) -> list[Outcome]:
         outcomes = []
         for count, job in enumerate(jobs, start=1):
-            began, message, log = time.monotonic(), "", None
+            started, message, log = time.monotonic(), "", None
             try:
-                state = self._do(job)
+                state = self._run_job(job)
             except ClusterError as error:
                 state, message = State.FAILED, one_line(str(error), limit=600)
                 log = str(error.log) if isinstance(error, StepError) else None
-            outcomes.append(Outcome(job, state, round(time.monotonic() - began, 1), message, log))
+            outcomes.append(Outcome(job, state, round(time.monotonic() - started, 1), message, log))
             report(f"[{count}/{len(jobs)}] {one_line(job.tasks[0])}: {state} ({outcomes[-1].seconds} s)")
         return outcomes
 
-    def _do(self, job: Job) -> State:
+    def _run_job(self, job: Job) -> State:
         dockerfile = read_dockerfile(Path(job.folder) / "Dockerfile")
         bases = {
-            image: self.base if self.base and image == dockerfile.main_image else self.bases.named(image)
+            image: self.base if self.base and image == dockerfile.main_image else self.bases.by_name(image)
             for image in dockerfile.base_images
         }
         inputs = fingerprint(job.digest, *(base.identity for base in bases.values()), length=32)
         built = f"{_REPOSITORY}:{inputs}"
-        if self.loader and self.loader.holds(job, built):
+        if self.loader and self.loader.is_loaded(job, built):
             return State.CACHED
         stem = f"{slug(job.tasks[0])}-{job.digest[-8:]}"
         is_cached = self.builder.image_id(built) is not None
@@ -208,6 +216,6 @@ class _Worker:
         if self.loader:
             self.loader.load(job, built, self.builder, self.logs / f"{stem}-load.log")
         else:
-            # Always, since only the registry knows what it still has. It is sent no layer twice.
+            # Always push, because only the registry knows what it has. It is not sent layers that it has.
             self.builder.push(built, names.qualified(job.image), self.logs / f"{stem}-push.log")
         return State.CACHED if is_cached else State.BUILT

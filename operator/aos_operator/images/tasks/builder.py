@@ -1,4 +1,4 @@
-"""What buildah and Docker have in common."""
+"""The interface to an image builder, which buildah and Docker implement, and their shared helpers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,13 +13,14 @@ from aos_operator.images.containerd import ImageStore
 from aos_operator.stream.text import last_line
 from aos_operator.suites.dockerfile import Dockerfile, parse
 
+# Locks the embedded cluster and yields its images, so that more can be added.
 OpenStore = Callable[[], AbstractContextManager[ImageStore]]
 
 _MAX_DOCKERFILE_BYTES = 2**20
 
 
 class StepError(ClusterError):
-    """One line, and the log that has the rest."""
+    """A pull, build or push failed. The message is one line, and `log` has the details."""
 
     def __init__(self, message: str, log: Path) -> None:
         super().__init__(message)
@@ -50,7 +51,7 @@ def write_dockerfile(dockerfile: Dockerfile, path: Path) -> Path:
 
 
 def plain_http_options(target: str) -> list[str]:
-    """Docker lets a registry on loopback do without TLS. buildah and Podman have to be told."""
+    """Let buildah and Podman use a registry on loopback without TLS, as Docker does by default."""
     return ["--tls-verify=false"] if names.is_on_loopback(target) else []
 
 
@@ -62,11 +63,11 @@ class Builder(ABC):
 
     @abstractmethod
     def image_id(self, name: str) -> str | None:
-        """None if the builder does not hold it."""
+        """Return the image's ID, or None if the builder does not have it."""
 
     @abstractmethod
-    def adopt(self, archive: Path, name: str, log: Path) -> None:
-        """Takes in the archive's one image, under this name."""
+    def import_archive(self, archive: Path, name: str, log: Path) -> None:
+        """Import the archive's only image under `name`."""
 
     @abstractmethod
     def build(self, dockerfile: Dockerfile, context: Path, name: str, log: Path) -> None: ...
@@ -76,7 +77,7 @@ class Builder(ABC):
 
     @abstractmethod
     def load(self, name: str, target: str, open_store: OpenStore, log: Path) -> None:
-        """Puts an image into the embedded cluster."""
+        """Load the image `name` into the embedded cluster as `target`."""
 
     def pull(self, name: str, log: Path) -> None:
         self._run(f"Pulling {name}", log, "pull", name)
@@ -86,18 +87,20 @@ class Builder(ABC):
 
     @cached_property
     def _mirror_mounts(self) -> dict[Path, str]:
-        mounts = mirrors.lend_pip(self._scratch) | mirrors.lend_apt(self._scratch)
+        mounts = mirrors.pip_mounts(self._scratch) | mirrors.apt_mounts(self._scratch)
         for file in mounts:
-            file.chmod(0o644)  # for steps after USER. The folder around them is private.
+            file.chmod(0o644)  # Steps after USER must read them. Their folder is private.
         return mounts
 
     def _output(self, *arguments: str | Path) -> str:
-        return output_of(self._command(*arguments), limit=self._time_limit, env=self._environment).strip()
+        return output_of(self._command(*arguments), timeout=self._time_limit, env=self._environment).strip()
 
-    def _run(self, doing: str, log: Path, *arguments: str | Path) -> None:
+    def _run(self, action: str, log: Path, *arguments: str | Path) -> None:
         command = self._command(*arguments)
         try:
-            run_logged(command, doing=doing, log=log, fix="", limit=self._time_limit, env=self._environment)
+            run_logged(
+                command, action=action, log=log, fix="", timeout=self._time_limit, env=self._environment
+            )
         except ClusterError as error:
             cause = str(error).partition("\n")[0]
             raise StepError(f"{cause} {last_line(log_end(log).encode(), limit=300)}", log) from None

@@ -1,4 +1,4 @@
-"""What is to be built, and what came of it. Both cross sudo as JSON."""
+"""The request and the results of `aosctl suite build`. Both pass through sudo as JSON."""
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
@@ -10,6 +10,8 @@ from aos_operator.suites.task import Task, built_image_name
 
 
 class Job(Struct, frozen=True):
+    """One image to build, and the tasks that use it."""
+
     image: str
     digest: str  # of the folder
     folder: str
@@ -21,7 +23,7 @@ class Request(Struct, frozen=True):
     base: str | None  # an image's name, or an archive's absolute path
     push: bool
     builder: str | None
-    time_limit: float  # of one build, pull or push
+    time_limit: float  # for each build, pull or push
 
 
 class State(StrEnum):
@@ -41,7 +43,10 @@ class Outcome(Struct, frozen=True):
 def jobs_for(
     tasks: Sequence[Task], folders: Mapping[str, Path], repository: str, *, everything: bool
 ) -> tuple[Job, ...]:
-    """One for each distinct folder, however many tasks have a copy of it."""
+    """Return one job for each distinct build context, however many tasks have a copy of it.
+
+    An environment that names a prebuilt image is skipped, unless `everything` is set.
+    """
     users: dict[str, dict[str, None]] = {}
     for task in tasks:
         for environment in task.environments:

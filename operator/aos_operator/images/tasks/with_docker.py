@@ -1,11 +1,11 @@
-"""Images by Docker, with BuildKit, or by Podman, which takes the same commands."""
+"""Builds images with Docker's BuildKit, or with Podman, which accepts the same commands."""
 
 import os
 from dataclasses import replace
 from pathlib import Path
 
 from aos_operator.errors import ClusterError
-from aos_operator.host.commands import Command, users_path
+from aos_operator.host.commands import Command, user_path_env
 from aos_operator.images.tasks.builder import (
     Builder,
     OpenStore,
@@ -22,8 +22,8 @@ class DockerBuilder(Builder):
     def __init__(self, program: str, scratch: Path, time_limit: float, platform: str | None = None) -> None:
         self._program = program
         self._platform = platform
-        super().__init__(scratch, time_limit, {"DOCKER_BUILDKIT": "1", **users_path()})
-        self._output("version")  # fails once if the daemon is down, and not for each task
+        super().__init__(scratch, time_limit, {"DOCKER_BUILDKIT": "1", **user_path_env()})
+        self._output("version")  # If the daemon is down, fail once here instead of for each task.
 
     def image_id(self, name: str) -> str | None:
         try:
@@ -31,7 +31,7 @@ class DockerBuilder(Builder):
         except ClusterError:
             return None
 
-    def adopt(self, archive: Path, name: str, log: Path) -> None:
+    def import_archive(self, archive: Path, name: str, log: Path) -> None:
         self._run(f"Reading {archive}", log, "load", "--quiet", f"--input={archive}")
         loaded = [
             line.split()[-1]
@@ -43,17 +43,19 @@ class DockerBuilder(Builder):
         self._output("tag", loaded[-1], name)
 
     def build(self, dockerfile: Dockerfile, context: Path, name: str, log: Path) -> None:
-        # Docker mounts nothing into a build but what each RUN asks for.
-        lent = self._mirror_mounts
-        mounts = [f"--mount=type=secret,id=aos-{it.name},target={lent[it]},mode=0444" for it in lent]
+        # Docker has no --volume for builds, so each RUN mounts the mirror settings as secrets.
+        mirror_files = self._mirror_mounts
+        mounts = [
+            f"--mount=type=secret,id=aos-{it.name},target={mirror_files[it]},mode=0444" for it in mirror_files
+        ]
         steps = (
             replace(it, flags=(*it.flags, *mounts)) if it.keyword == "RUN" else it
             for it in dockerfile.instructions
         )
         file = write_dockerfile(replace(dockerfile, instructions=tuple(steps)), self._scratch / "Dockerfile")
         options = [
-            *(f"--secret=id=aos-{it.name},src={it}" for it in lent),
-            # By name alone, since a proxy's address may hold a password.
+            *(f"--secret=id=aos-{it.name},src={it}" for it in mirror_files),
+            # Pass only the names, because a proxy's URL may hold a password.
             *(f"--build-arg={name}" for name in os.environ if name.upper() in _PROXY_VARIABLES),
             *([f"--platform={self._platform}"] if self._platform else []),
             "--progress=plain",

@@ -18,7 +18,7 @@ from aos_operator.outbound.parsing import count_at, list_at, parse_json, text_at
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.stream.text import one_line
 
-# Items of the Responses API that the client runs, or that are free.
+# Types of output item in the Responses API that are not billed: the client runs them, or they are free.
 _UNBILLED_CALLS = (
     *("function_call", "custom_tool_call", "local_shell_call", "apply_patch_call", "computer_call"),
     *("tool_search_call", "clock_call", "video_read_call", "video_metadata_call"),
