@@ -128,7 +128,7 @@ def _resources() -> list[Panel]:
         ),
         graph(
             "Free space in the store",
-            "On the store's volume; an S3 store reports none. `aosctl prune` makes room.",
+            "On the store's volume; an S3 store reports none. `aosctl prune` frees space.",
             "bytes",
             Line(f"aos_operator_store_free_bytes{{{SELECTOR}}}", "{{instance}}", GREEN),
         ).no_value("No volume"),

@@ -103,7 +103,7 @@ def _progress() -> list[Panel]:
         ),
         graph(
             "Retries",
-            "Tries so far that infrastructure spoiled and that were started again, by reason.",
+            "Tries so far that were invalid and were run again, by reason.",
             "none",
             Line(
                 name_blank(or_zero(total(retries, "reason"), INFO), "reason", "none"), "{{reason}}", VERMILION
@@ -220,7 +220,7 @@ def _model() -> list[Panel]:
         ),
         graph(
             "Requests and throttling",
-            "Model requests so far, by result. Throttling costs the agent time and can spoil a trial.",
+            "Model requests so far, by result. Throttling costs the agent time and can invalidate a try.",
             "short",
             Line(total(f"aos_model_requests_total{{{CHOSEN}}}", "result"), "{{result}}"),
             colours={"answered": BLUE, "throttled": ORANGE, "failed": PURPLE, "refused": GREY},

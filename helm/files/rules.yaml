@@ -108,10 +108,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Infrastructure is spoiling trials of {{ $labels.namespace }}/{{ $labels.run }}
+          summary: Infrastructure faults are invalidating tries of {{ $labels.namespace }}/{{ $labels.run }}
           description: >-
             Retried trials and tasks that ended as InfrastructureError in the last 15 minutes: {{ $value }}.
-            A trial that runs out of retries is left out of the scores.
+            A trial that runs out of retries is excluded from the scores.
             `aosctl explain {{ $labels.run }} -n {{ $labels.namespace }}` groups the failures by reason.
 
       - alert: AosModelThrottled
@@ -126,7 +126,7 @@ groups:
           summary: The model endpoint is throttling {{ $labels.namespace }}/{{ $labels.run }}
           description: >-
             It throttled {{ $value | humanizePercentage }} of the requests of the last 15 minutes, which costs
-            the agent time and can spoil trials. Raise the endpoint's rate limit or lower the run's
+            the agent time and can invalidate tries. Raise the endpoint's rate limit or lower the run's
             spec.parallelism. See `aosctl explain {{ $labels.run }} -n {{ $labels.namespace }}`.
 
       - alert: AosBudgetNearlySpent

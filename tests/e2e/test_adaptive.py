@@ -37,7 +37,7 @@ def test_a_pause_saves_a_stream_that_would_overrun_and_costs_the_task_none_of_it
     assert [it.task for it in bench.events(Ended, policy="adaptive")] == ["first", "second"]
 
     explained = bench.aosctl("explain", "run", "--task", "second").stdout
-    assert "is kept for the oldest task" in explained
+    assert "is reserved for the oldest task" in explained
     assert "resumed at" in explained
 
 

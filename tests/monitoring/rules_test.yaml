@@ -121,10 +121,10 @@ tests:
         exp_alerts: &two-faults
           - exp_labels: {severity: warning, namespace: "n", run: r}
             exp_annotations:
-              summary: Infrastructure is spoiling trials of n/r
+              summary: Infrastructure faults are invalidating tries of n/r
               description: >-
                 Retried trials and tasks that ended as InfrastructureError in the last 15 minutes: 2. A trial that
-                runs out of retries is left out of the scores. `aosctl explain r -n n` groups the failures by reason.
+                runs out of retries is excluded from the scores. `aosctl explain r -n n` groups the failures by reason.
       - {alertname: AosInfrastructureErrors, eval_time: 35m}
       - {alertname: AosInfrastructureErrors, eval_time: 46m}
       # The gap, and then the half-rebuilt total, are now 15 minutes ago.
@@ -188,7 +188,7 @@ tests:
             exp_annotations:
               summary: The model endpoint is throttling n/r
               description: >-
-                It throttled 25% of the requests of the last 15 minutes, which costs the agent time and can spoil
+                It throttled 25% of the requests of the last 15 minutes, which costs the agent time and can invalidate
                 trials. Raise the endpoint's rate limit or lower the run's spec.parallelism. See `aosctl explain r -n n`.
       - {alertname: AosModelThrottled, eval_time: 35m}
 

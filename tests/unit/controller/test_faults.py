@@ -46,7 +46,7 @@ def test_a_pull_that_may_yet_work_is_waited_for(reason):
 
 
 @pytest.mark.parametrize(
-    ("error", "failures", "seconds", "gives_up"),
+    ("error", "failures", "seconds", "should_give_up"),
     [
         (CorruptDataError("line 9"), 1, 0, True),
         (KeyError("a bug"), 2, 0, False),

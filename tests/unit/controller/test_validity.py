@@ -175,7 +175,7 @@ def test_a_first_request_that_a_budget_rejects_is_no_fault_of_the_endpoint():
     assert not judged(*A_AND_B, refused, ended("a", 1, Outcome.BUDGET_EXHAUSTED), closed(1)).exclusions
 
 
-@pytest.mark.parametrize(("is_unpaid", "why"), [(True, "no credit"), (False, None)])
+@pytest.mark.parametrize(("is_unpaid", "reason"), [(True, "no credit"), (False, None)])
 def test_a_judge_without_credit_stops_the_run_though_its_trial_finishes(is_unpaid, reason):
     error = e.Graded(
         at=2, task="a", grade=Grade.GRADER_ERROR, reward=None, message="no credit", out_of_credit=is_unpaid

@@ -22,6 +22,6 @@ def test_a_follower_gets_the_same_rest_from_the_pod_and_from_the_store(printed, 
 
 def test_kept_pods_are_few_and_recent_and_give_way():
     ended = {f"pod-{at}": at for at in range(10)}
-    assert pods_to_keep(ended, keep=60, now=67, is_capacity_needed=False) == ["pod-8", "pod-9"]
-    assert len(pods_to_keep(ended, keep=60, now=10, is_capacity_needed=False)) == MAX_KEPT_PODS
-    assert pods_to_keep(ended, keep=60, now=10, is_capacity_needed=True) == []
+    assert pods_to_keep(ended, keep_seconds=60, now=67, is_capacity_needed=False) == ["pod-8", "pod-9"]
+    assert len(pods_to_keep(ended, keep_seconds=60, now=10, is_capacity_needed=False)) == MAX_KEPT_PODS
+    assert pods_to_keep(ended, keep_seconds=60, now=10, is_capacity_needed=True) == []
