@@ -189,7 +189,7 @@ tests:
               summary: The model endpoint is throttling n/r
               description: >-
                 It throttled 25% of the requests of the last 15 minutes, which costs the agent time and can invalidate
-                trials. Raise the endpoint's rate limit or lower the run's spec.parallelism. See `aosctl explain r -n n`.
+                tries. Raise the endpoint's rate limit or lower the run's spec.parallelism. See `aosctl explain r -n n`.
       - {alertname: AosModelThrottled, eval_time: 35m}
 
   - name: a budget is nearly spent, through a restart, until it is raised
