@@ -1,4 +1,4 @@
-"""The API server and `aosctl validate` refuse the same things, in the same words where the words are ours."""
+"""The API server and `aosctl validate` reject the same things, in the same words where the words are ours."""
 
 import copy
 import json
@@ -23,7 +23,7 @@ def arrivals(**fields):
     return [{"name": "w", "arrivals": fields}]
 
 
-REFUSED = {
+REJECTED = {
     "misspelt field": (run(atempts=2), "atempts"),
     "misspelt inner field": (run(machine={"cpus": "1"}), "cpus"),
     "python's spelling": (run(isolated={"time_limit": "1m"}), "time_limit"),
@@ -125,11 +125,11 @@ def offline_errors(manifest, folder):
     return ""
 
 
-@pytest.mark.parametrize(("manifest", "words"), REFUSED.values(), ids=REFUSED)
-def test_refused_at_apply_and_offline(kubectl, tmp_path, manifest, words):
-    with pytest.raises(RefusedError) as refusal:
+@pytest.mark.parametrize(("manifest", "words"), REJECTED.values(), ids=REJECTED)
+def test_rejected_at_apply_and_offline(kubectl, tmp_path, manifest, words):
+    with pytest.raises(RefusedError) as error:
         kubectl.apply(manifest, flags=DRY_RUN)
-    assert words in str(refusal.value)
+    assert words in str(error.value)
     assert words in offline_errors(manifest, tmp_path)
 
 

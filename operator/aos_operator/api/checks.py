@@ -19,49 +19,6 @@ from aos_operator.api.model import Model
 from aos_operator.api.problems import invisible_character_hint
 from aos_operator.api.units import ListItemOffset
 
-
-def parse_strict_json(text: str) -> Any:
-    """Parse JSON with exact numbers (Decimals), rejecting duplicate keys, NaN and infinities.
-
-    The message of a ValueError has no subject, so that the caller can put a file or field name before it.
-    """
-    try:
-        return json.loads(
-            text,
-            parse_float=_parse_number,
-            parse_int=_parse_number,
-            parse_constant=_reject_constant,
-            object_pairs_hook=_object_without_duplicates,
-        )
-    except json.JSONDecodeError as error:
-        raise ValueError(f"is not JSON: {error}{invisible_character_hint(text, error.lineno)}") from error
-    except InvalidOperation as error:
-        raise ValueError("holds a number whose exponent is too large") from error
-    except RecursionError as error:
-        raise ValueError("is nested too deeply") from error
-
-
-_cached_decimal = cache(Decimal)
-
-
-def _parse_number(text: str) -> Decimal:
-    """Cache short numbers, because a Decimal takes 100 bytes and a digit in a JSON list only two."""
-    return _cached_decimal(text) if len(text) <= 4 else Decimal(text)
-
-
-def _reject_constant(constant: str) -> NoReturn:
-    raise ValueError(f"holds {constant}, which is not a JSON number")
-
-
-def _object_without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in members:
-            raise ValueError(f"gives the key {key[:40]!r} twice in one object")
-        members[key] = value
-    return members
-
-
 Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 Labels = Annotated[list[Label], Field(max_length=256)]
 FilePath = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00\n]*$")]
@@ -339,3 +296,45 @@ class Check(Model):
 
 
 CheckList = Annotated[list[Check], Field(min_length=1, max_length=100)]
+
+
+def parse_strict_json(text: str) -> Any:
+    """Parse JSON with exact numbers (Decimals), rejecting duplicate keys, NaN and infinities.
+
+    The message of a ValueError has no subject, so that the caller can put a file or field name before it.
+    """
+    try:
+        return json.loads(
+            text,
+            parse_float=_parse_number,
+            parse_int=_parse_number,
+            parse_constant=_reject_constant,
+            object_pairs_hook=_object_without_duplicates,
+        )
+    except json.JSONDecodeError as error:
+        raise ValueError(f"is not JSON: {error}{invisible_character_hint(text, error.lineno)}") from error
+    except InvalidOperation as error:
+        raise ValueError("holds a number whose exponent is too large") from error
+    except RecursionError as error:
+        raise ValueError("is nested too deeply") from error
+
+
+_cached_decimal = cache(Decimal)
+
+
+def _parse_number(text: str) -> Decimal:
+    """Cache short numbers, because a Decimal takes 100 bytes and a digit in a JSON list only two."""
+    return _cached_decimal(text) if len(text) <= 4 else Decimal(text)
+
+
+def _reject_constant(constant: str) -> NoReturn:
+    raise ValueError(f"holds {constant}, which is not a JSON number")
+
+
+def _object_without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"gives the key {key[:40]!r} twice in one object")
+        members[key] = value
+    return members

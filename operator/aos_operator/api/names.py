@@ -1,5 +1,4 @@
-"""The labels that the operator sets, the types of names in the API, and ways to make valid names from
-text."""
+"""Defines the operator's labels and the API's name types, and makes valid names from free text."""
 
 import hashlib
 import re

@@ -56,6 +56,13 @@ def invisible_character_hint(text: str, line: int | None = None) -> str:
     return ""
 
 
+def syntax_error_hint(text: str, line: int | None) -> str:
+    """Return a clause to append to a parser's error if it was caused by copying and pasting, else ""."""
+    if line is not None and any(it.startswith("```") for it in text.split("\n")[line - 1 : line]):
+        return "; remove the ``` lines, which belong to Markdown"
+    return invisible_character_hint(text, line)
+
+
 def _is_invisible(character: str) -> bool:
     # The Unicode categories of spaces, line and paragraph separators, formatting marks and controls.
     return not character.isascii() and unicodedata.category(character) in ("Zs", "Zl", "Zp", "Cf", "Cc")
@@ -69,5 +76,8 @@ def did_you_mean(written: str, known: Iterable[str]) -> str:
     if hint := invisible_character_hint(written):
         return hint
     by_folded = {name.casefold(): name for name in known}
-    close = difflib.get_close_matches(written.strip().casefold(), by_folded, n=1)
+    folded = (
+        unicodedata.normalize("NFKC", written).strip().casefold()
+    )  # NFKC maps full-width letters to ASCII
+    close = difflib.get_close_matches(folded, by_folded, n=1)
     return f"; did you mean {by_folded[close[0]]!r}?" if close else ""

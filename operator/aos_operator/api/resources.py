@@ -10,6 +10,8 @@ from aos_operator.api.schema import Schema, kubernetes_schema
 from aos_operator.api.status import RunStatus
 from aos_operator.api.trial import ArrivalSpec, ArrivalStatus, TrialSpec, TrialStatus
 
+NAME_TOO_LONG = f"the name must be at most {MAX_LABEL_LENGTH} characters, because it is used as a label"
+
 
 class Column(NamedTuple):
     """A column of `kubectl get`. A wide column appears only with `-o wide`."""
@@ -111,9 +113,6 @@ ARRIVAL = Resource(
 )
 
 RESOURCES = (RUN, TRIAL, ARRIVAL)
-
-
-NAME_TOO_LONG = f"the name must be at most {MAX_LABEL_LENGTH} characters, because it is used as a label"
 
 
 def build_crd(resource: Resource) -> Schema:

@@ -52,6 +52,8 @@ def _to_problem(details: ErrorDetails, schema: Schema, root: str) -> Problem:
         )
     found = details["input"]
     message = _MESSAGES_BY_ERROR_TYPE.get(details["type"]) or details["msg"].replace("Input should", "must")
+    if details["type"] == "literal_error" and found == details.get("ctx", {}).get("expected"):
+        message += ", without quotes"  # as in `version: "1"`
     if not isinstance(found, str):
         message = message.removesuffix(", without quotes")
     if isinstance(found, str | int | float) and len(repr(found)) <= 40:

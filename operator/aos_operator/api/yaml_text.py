@@ -14,7 +14,7 @@ import yaml
 from yaml.composer import Composer
 from yaml.reader import ReaderError
 
-from aos_operator.api.problems import InvalidInputError, Problem, invisible_character_hint
+from aos_operator.api.problems import InvalidInputError, Problem, invisible_character_hint, syntax_error_hint
 from aos_operator.stream.text import decode_text
 
 # Aliases can make a small file expand to an enormous one. These limits apply to a whole file.
@@ -219,7 +219,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> InvalidInputError:
     assert error.problem_mark is not None
     line = error.problem_mark.line + 1
     is_indented_with_tab = any(re.match(" *\t", it) for it in text.split("\n")[line - 1 : line])
-    hint = "; indent with spaces, not tabs" if is_indented_with_tab else invisible_character_hint(text, line)
+    hint = "; indent with spaces, not tabs" if is_indented_with_tab else syntax_error_hint(text, line)
     return _error_at(line, f"not valid YAML at column {error.problem_mark.column + 1}: {error.problem}{hint}")
 
 

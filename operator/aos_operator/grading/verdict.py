@@ -26,55 +26,6 @@ _MAX_STORED_KEYS = 64
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
-class RewardError(ValueError):
-    """A reward file does not contain a valid reward."""
-
-
-def read_rewards(name: str, content: bytes, key: str | None = None) -> tuple[float, dict[str, float]]:
-    """Return the reward, and all the numbers in the file by key. `key` selects the reward in reward.json."""
-    if len(content) > MAX_REWARD_FILE_BYTES:
-        raise RewardError(f"{name} is larger than {MAX_REWARD_FILE_BYTES // 1024} KiB")
-    text = decode_text(content, errors="replace").strip()
-    if not text:
-        raise RewardError(f"{name} is empty")
-    is_json = name.endswith(".json")
-    values = _parse_reward_json(text) if is_json else {"reward": _parse_reward_text(text)}
-    reward = _select_reward(values, key if is_json else None)
-    if not 0 <= reward <= 1:
-        raise RewardError(f"{name} gives {one_line(str(reward), 40)}, which is not from 0 to 1")
-    numbers = [(name, it) for name, it in values.items() if isinstance(it, int | float) and abs(it) < 1e300]
-    return abs(float(reward)), {one_line(name, 200): float(it) for name, it in numbers[:_MAX_STORED_KEYS]}
-
-
-def _parse_reward_text(text: str) -> float:
-    if not _DECIMAL.fullmatch(text):
-        hint = invisible_character_hint(text)
-        raise RewardError(f"reward.txt must hold one number such as 0.5, not {one_line(text, 40)!r}{hint}")
-    return float(text)
-
-
-def _parse_reward_json(text: str) -> dict[str, Any]:
-    try:
-        rewards = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        hint = invisible_character_hint(text, getattr(error, "lineno", None))
-        raise RewardError(f"reward.json is not JSON: {one_line(str(error), 80)}{hint}") from error
-    if not isinstance(rewards, dict) or not rewards:
-        raise RewardError('reward.json must be an object such as {"reward": 0.5}')
-    return rewards
-
-
-def _select_reward(values: dict[str, Any], key: str | None) -> float:
-    name = key or (next(iter(values)) if len(values) == 1 else "reward")
-    if name not in values:
-        keys = one_line(", ".join(values), 120)
-        fix = invisible_character_hint("".join(values)) or f"; set grading.rewardKey to one of {keys}"
-        raise RewardError(f"reward.json has no key {name!r}{fix}")
-    if not isinstance(reward := values[name], int | float):
-        raise RewardError("the reward in reward.json must be a number")
-    return reward
-
-
 # The errors that shells and env print for a line that ends in a carriage return.
 _CRLF_SYMPTOM = re.compile(
     rb"(\r|\\r|\^M)('|\xe2\x80\x99)?: (command not found|not found|No such|bad interp)"
@@ -128,6 +79,55 @@ def verdict_from_run(grader: Grader, run: GraderRun, reward_key: str | None = No
 
 def crlf_hint(output: bytes) -> str:
     return " (a script has CRLF line ends; save it with LF)" if _CRLF_SYMPTOM.search(output) else ""
+
+
+class RewardError(ValueError):
+    """A reward file does not contain a valid reward."""
+
+
+def read_rewards(name: str, content: bytes, key: str | None = None) -> tuple[float, dict[str, float]]:
+    """Return the reward, and all the numbers in the file by key. `key` selects the reward in reward.json."""
+    if len(content) > MAX_REWARD_FILE_BYTES:
+        raise RewardError(f"{name} is larger than {MAX_REWARD_FILE_BYTES // 1024} KiB")
+    text = decode_text(content, errors="replace").strip()
+    if not text:
+        raise RewardError(f"{name} is empty")
+    is_json = name.endswith(".json")
+    values = _parse_reward_json(text) if is_json else {"reward": _parse_reward_text(text)}
+    reward = _select_reward(values, key if is_json else None)
+    if not 0 <= reward <= 1:
+        raise RewardError(f"{name} gives {one_line(str(reward), 40)}, which is not from 0 to 1")
+    numbers = [(name, it) for name, it in values.items() if isinstance(it, int | float) and abs(it) < 1e300]
+    return abs(float(reward)), {one_line(name, 200): float(it) for name, it in numbers[:_MAX_STORED_KEYS]}
+
+
+def _parse_reward_text(text: str) -> float:
+    if not _DECIMAL.fullmatch(text):
+        hint = invisible_character_hint(text)
+        raise RewardError(f"reward.txt must hold one number such as 0.5, not {one_line(text, 40)!r}{hint}")
+    return float(text)
+
+
+def _parse_reward_json(text: str) -> dict[str, Any]:
+    try:
+        rewards = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        hint = invisible_character_hint(text, getattr(error, "lineno", None))
+        raise RewardError(f"reward.json is not JSON: {one_line(str(error), 80)}{hint}") from error
+    if not isinstance(rewards, dict) or not rewards:
+        raise RewardError('reward.json must be an object such as {"reward": 0.5}')
+    return rewards
+
+
+def _select_reward(values: dict[str, Any], key: str | None) -> float:
+    name = key or (next(iter(values)) if len(values) == 1 else "reward")
+    if name not in values:
+        keys = one_line(", ".join(values), 120)
+        fix = invisible_character_hint("".join(values)) or f"; set grading.rewardKey to one of {keys}"
+        raise RewardError(f"reward.json has no key {name!r}{fix}")
+    if not isinstance(reward := values[name], int | float):
+        raise RewardError("the reward in reward.json must be a number")
+    return reward
 
 
 def allows_next_step(step: Step, verdict: Verdict) -> bool:

@@ -1,5 +1,4 @@
-"""Extracts a plan's Design: the facts that scoring and the result card need, which are stored with the
-run."""
+"""Extracts a plan's Design: the facts that scoring and the result card need, stored with the run."""
 
 from aos_operator.planning.assignment import policy_prompt
 from aos_operator.planning.plan import RunPlan, tier_of

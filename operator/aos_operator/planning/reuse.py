@@ -27,48 +27,6 @@ _MAY_DIFFER_IN_REGRADE = (
 )
 
 
-def regrading_problems(plan: RunPlan, earlier: RunPlan) -> Iterator[Problem]:
-    """Report why `plan` cannot grade the artifacts that `earlier` stored."""
-    spec, earlier_spec = plan.spec.to_json(), earlier.spec.to_json()
-    earlier_spec["isolated"].pop("from", None)
-    for name in sorted({*spec, *earlier_spec} - set(_MAY_DIFFER_IN_REGRADE)):
-        if spec.get(name) != earlier_spec.get(name):
-            yield Problem(f"spec.{name}", "must be as in the run of grading.outputsFrom")
-    if plan.spec.budget:
-        yield Problem("spec.budget", "no agent runs with grading.outputsFrom; remove it")
-    if plan.workloads != earlier.workloads or set(plan.used_tasks) != set(earlier.used_tasks):
-        yield Problem("spec.suite", "must have the tasks and workloads of the run of grading.outputsFrom")
-        return
-    for task in plan.used_tasks:
-        yield from _task_regrading_problems(plan.tasks[task], earlier.tasks[task])
-
-
-def _task_regrading_problems(task: Task, earlier: Task) -> Iterator[Problem]:
-    if [step.instruction for step in task.steps] != [step.instruction for step in earlier.steps]:
-        yield Problem(_OUTPUTS_FROM, f"task {task.id!r} now asks for something else; run the agent again")
-        return
-    for step, earlier_step in zip(task.steps, earlier.steps, strict=True):
-        if not (earlier_step.declares_outputs or earlier.is_graded_separately):
-            yield Problem(
-                _OUTPUTS_FROM, f"that run kept nothing of task {task.id!r}; it needed grading.artifacts"
-            )
-            return
-        if step.grader.checks and step.grader.checks.probes and not earlier.is_graded_separately:
-            yield Problem(
-                _OUTPUTS_FROM, f"task {task.id!r} probes a sandbox that is gone; run the agent again"
-            )
-        stored = _artifact_paths(earlier, earlier_step)
-        for path in _artifact_paths(task, step):
-            if not any(map(path.is_relative_to, stored)):
-                yield Problem(
-                    _OUTPUTS_FROM, f"that run did not keep {path} of task {task.id!r}; run the agent again"
-                )
-
-
-def _artifact_paths(task: Task, step: Step) -> list[PurePosixPath]:
-    return [PurePosixPath(task.environment.workdir or ".") / it.source for it in step.artifacts]
-
-
 RETRY_OF, ISOLATED_FROM = "retryOf", "isolated.from"
 REUSED_SETTINGS = {RETRY_OF: tuple(Setting), ISOLATED_FROM: (Setting.ISOLATED,)}
 
@@ -131,3 +89,45 @@ def _settings_to_match(plan: RunPlan, field: str) -> dict[str, Any]:
         "isolated.enabled": spec.isolated.enabled,
     }
     return conditions | (streams if field == RETRY_OF else {})
+
+
+def regrading_problems(plan: RunPlan, earlier: RunPlan) -> Iterator[Problem]:
+    """Report why `plan` cannot grade the artifacts that `earlier` stored."""
+    spec, earlier_spec = plan.spec.to_json(), earlier.spec.to_json()
+    earlier_spec["isolated"].pop("from", None)
+    for name in sorted({*spec, *earlier_spec} - set(_MAY_DIFFER_IN_REGRADE)):
+        if spec.get(name) != earlier_spec.get(name):
+            yield Problem(f"spec.{name}", "must be as in the run of grading.outputsFrom")
+    if plan.spec.budget:
+        yield Problem("spec.budget", "no agent runs with grading.outputsFrom; remove it")
+    if plan.workloads != earlier.workloads or set(plan.used_tasks) != set(earlier.used_tasks):
+        yield Problem("spec.suite", "must have the tasks and workloads of the run of grading.outputsFrom")
+        return
+    for task in plan.used_tasks:
+        yield from _task_regrading_problems(plan.tasks[task], earlier.tasks[task])
+
+
+def _task_regrading_problems(task: Task, earlier: Task) -> Iterator[Problem]:
+    if [step.instruction for step in task.steps] != [step.instruction for step in earlier.steps]:
+        yield Problem(_OUTPUTS_FROM, f"task {task.id!r} now asks for something else; run the agent again")
+        return
+    for step, earlier_step in zip(task.steps, earlier.steps, strict=True):
+        if not (earlier_step.declares_outputs or earlier.is_graded_separately):
+            yield Problem(
+                _OUTPUTS_FROM, f"that run stored nothing of task {task.id!r}; it needed grading.artifacts"
+            )
+            return
+        if step.grader.checks and step.grader.checks.probes and not earlier.is_graded_separately:
+            yield Problem(
+                _OUTPUTS_FROM, f"task {task.id!r} probes a sandbox that is gone; run the agent again"
+            )
+        stored = _artifact_paths(earlier, earlier_step)
+        for path in _artifact_paths(task, step):
+            if not any(map(path.is_relative_to, stored)):
+                yield Problem(
+                    _OUTPUTS_FROM, f"that run did not store {path} of task {task.id!r}; run the agent again"
+                )
+
+
+def _artifact_paths(task: Task, step: Step) -> list[PurePosixPath]:
+    return [PurePosixPath(task.environment.workdir or ".") / it.source for it in step.artifacts]

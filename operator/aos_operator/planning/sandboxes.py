@@ -1,5 +1,4 @@
-"""Works out each sandbox container's image, size, egress and lifetime, from which the controller builds
-pods."""
+"""Works out each sandbox's image, size, egress and lifetime, from which the controller builds pods."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

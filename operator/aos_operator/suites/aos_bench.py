@@ -56,6 +56,17 @@ _FolderName = Annotated[
 ]
 
 
+GRADER_TIMEOUT = 1800.0
+GROUND_TRUTH = ".gt"
+
+
+WORKDIR = "/workspace"
+PAPER_MACHINE = Size(4000, 8192 * MIB)
+PAPER_TIME_LIMITS = {"light": None, "medium": 9000.0, "heavy": 14400.0, "heavy-plus": 21600.0}
+
+_TIER = re.compile(r"(?<![a-z])(heavy[-_ ]?plus|hplus|heavy|medium|light)(?![a-z])")
+
+
 class ArrivalTable(Table):
     task_id: _FolderName
     arrive_wall_time: Annotated[float, Field(ge=0, le=MAX_DURATION_HOURS * 3600), NUMERIC]
@@ -92,73 +103,6 @@ class StreamFile(Table):
                 )
             seen.add(arrival.task_id)
         return self
-
-
-GRADER_TIMEOUT = 1800.0
-GROUND_TRUTH = ".gt"
-
-
-def _read_task(reader: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Task:
-    """Read tasks/NAME of the workload whose folder `reader` is in.
-
-    The result must not mention the workload, so that the same task in two workloads compares equal.
-    """
-    folder = reader.folder / "tasks" / name
-    if (folder / "task.toml").exists:
-        reader.note(f"its task.toml has no effect: a workload's tasks take their settings from {STREAM_FILE}")
-    if (folder / "environment").exists:
-        reader.note("its environment/ has no effect: a workload's image holds the inputs of all its tasks")
-    step = Step(
-        instruction=reader.instruction(folder) + closing_paragraph(reader, config.environment),
-        grader=_read_grader(reader, name, config, sandbox),
-        user=config.agent.user or sandbox.user,
-        network=network(config.agent, sandbox.environment.network),
-        solution=_read_solution(reader, name, config),
-        artifacts=with_artifacts_folder([]),
-    )
-    return Task(name, sandbox.environment, (step,), notes=tuple(reader.notes))
-
-
-def _read_grader(reader: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Grader:
-    source = reader.folder / "tasks" / name / "tests"
-    reader.validate_script(source / TEST_SCRIPT)
-    tests, rewards = f"{TESTS_FOLDER}/{name}", f"{REWARD_FOLDER}/{name}"
-    harness_env = {"AOS_TASK_ID": name, "AOS_TESTS_DIR": tests, "AOS_REWARD_DIR": rewards}
-    return Grader(
-        timeout=config.verifier.timeout_sec or GRADER_TIMEOUT,
-        uploads=(Upload(tests, read_files(source, reader.root, reader.contents, entry_point=TEST_SCRIPT)),),
-        command=f"exec bash {shlex.quote(f'{tests}/{TEST_SCRIPT}')}",
-        reward_folders=(rewards, REWARD_FOLDER),
-        user=config.verifier.user or sandbox.user,
-        env=variables(reader, config.verifier.env, harness_env),
-        network=network(config.verifier, sandbox.environment.network),
-    )
-
-
-def _read_solution(reader: TaskReader, name: str, config: StreamFile) -> Solution | None:
-    """Read the task's solution. A workload has two copies, and AOS-Bench's oracle agent runs the first."""
-    sources = (reader.folder / "solution" / "tasks" / name, reader.folder / "tasks" / name / "solution")
-    source = next((it for it in sources if (it / SOLUTION_SCRIPT).exists), None)
-    if source is None:
-        if any(it.exists for it in sources):
-            reader.note(f"solution/ has no {SOLUTION_SCRIPT}, so the reference agent has nothing to run")
-        return None
-    reader.validate_script(source / SOLUTION_SCRIPT)
-    folder = f"{SOLUTION_FOLDER}/tasks/{name}"
-    files = read_files(source, reader.root, reader.contents, entry_point=SOLUTION_SCRIPT)
-    harness_env = {"AOS_TASK_ID": name}
-    if any(file.path.startswith(f"{GROUND_TRUTH}/") for file in files):
-        harness_env["AOS_GT_DIR"] = f"{folder}/{GROUND_TRUTH}"
-    return Solution(
-        files, folder, interpreter="bash", env=variables(reader, config.solution.env, harness_env)
-    )
-
-
-WORKDIR = "/workspace"
-PAPER_MACHINE = Size(4000, 8192 * MIB)
-PAPER_TIME_LIMITS = {"light": None, "medium": 9000.0, "heavy": 14400.0, "heavy-plus": 21600.0}
-
-_TIER = re.compile(r"(?<![a-z])(heavy[-_ ]?plus|hplus|heavy|medium|light)(?![a-z])")
 
 
 def read_workload(
@@ -288,3 +232,59 @@ def _ignored_settings(reader: TaskReader, config: StreamFile) -> Iterator[str]:
     names = {name for name in (reader.folder / "tasks").entries if not name.startswith(".")}
     if unused := sorted(names - SKIPPED_NAMES - {arrival.task_id for arrival in config.arrivals}):
         yield f"no arrival names these in tasks/, so they do not run: {one_line(', '.join(unused), 200)}"
+
+
+def _read_task(reader: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Task:
+    """Read tasks/NAME of the workload whose folder `reader` is in.
+
+    The result must not mention the workload, so that the same task in two workloads compares equal.
+    """
+    folder = reader.folder / "tasks" / name
+    if (folder / "task.toml").exists:
+        reader.note(f"its task.toml has no effect: a workload's tasks take their settings from {STREAM_FILE}")
+    if (folder / "environment").exists:
+        reader.note("its environment/ has no effect: a workload's image holds the inputs of all its tasks")
+    step = Step(
+        instruction=reader.instruction(folder) + closing_paragraph(reader, config.environment),
+        grader=_read_grader(reader, name, config, sandbox),
+        user=config.agent.user or sandbox.user,
+        network=network(config.agent, sandbox.environment.network),
+        solution=_read_solution(reader, name, config),
+        artifacts=with_artifacts_folder([]),
+    )
+    return Task(name, sandbox.environment, (step,), notes=tuple(reader.notes))
+
+
+def _read_grader(reader: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Grader:
+    source = reader.folder / "tasks" / name / "tests"
+    reader.validate_script(source / TEST_SCRIPT)
+    tests, rewards = f"{TESTS_FOLDER}/{name}", f"{REWARD_FOLDER}/{name}"
+    harness_env = {"AOS_TASK_ID": name, "AOS_TESTS_DIR": tests, "AOS_REWARD_DIR": rewards}
+    return Grader(
+        timeout=config.verifier.timeout_sec or GRADER_TIMEOUT,
+        uploads=(Upload(tests, read_files(source, reader.root, reader.contents, entry_point=TEST_SCRIPT)),),
+        command=f"exec bash {shlex.quote(f'{tests}/{TEST_SCRIPT}')}",
+        reward_folders=(rewards, REWARD_FOLDER),
+        user=config.verifier.user or sandbox.user,
+        env=variables(reader, config.verifier.env, harness_env),
+        network=network(config.verifier, sandbox.environment.network),
+    )
+
+
+def _read_solution(reader: TaskReader, name: str, config: StreamFile) -> Solution | None:
+    """Read the task's solution. A workload has two copies, and AOS-Bench's oracle agent runs the first."""
+    sources = (reader.folder / "solution" / "tasks" / name, reader.folder / "tasks" / name / "solution")
+    source = next((it for it in sources if (it / SOLUTION_SCRIPT).exists), None)
+    if source is None:
+        if any(it.exists for it in sources):
+            reader.note(f"solution/ has no {SOLUTION_SCRIPT}, so the reference agent has nothing to run")
+        return None
+    reader.validate_script(source / SOLUTION_SCRIPT)
+    folder = f"{SOLUTION_FOLDER}/tasks/{name}"
+    files = read_files(source, reader.root, reader.contents, entry_point=SOLUTION_SCRIPT)
+    harness_env = {"AOS_TASK_ID": name}
+    if any(file.path.startswith(f"{GROUND_TRUTH}/") for file in files):
+        harness_env["AOS_GT_DIR"] = f"{folder}/{GROUND_TRUTH}"
+    return Solution(
+        files, folder, interpreter="bash", env=variables(reader, config.solution.env, harness_env)
+    )

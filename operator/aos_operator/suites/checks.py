@@ -18,49 +18,6 @@ from aos_operator.suites.task import Artifact, Checks, File, Grader, Hook, find_
 _MAX_FILE_NAME_BYTES = 255
 
 
-def find_check_problems(
-    checks: Sequence[Check], references: Collection[str], field: str
-) -> Iterator[Problem]:
-    """Report the errors that the checks' schema cannot express. `field` is the path of the list."""
-    names = set()
-    for index, check in enumerate(checks):
-        check_field = f"{field}[{index}]"
-        if check.name in names:
-            yield Problem(
-                f"{check_field}.name", f"another check is called {check.name!r}; give each its own name"
-            )
-        names.add(check.name)
-        if check.weight == 0 and not check.gate:
-            yield Problem(
-                f"{check_field}.weight", "is 0, so the check counts for nothing; raise it, or set gate"
-            )
-        if len(check.kinds) != 1:
-            *others, last = Check.known_kinds()
-            yield Problem(check_field, f"give exactly one of {', '.join(others)} and {last}")
-        for kind, spec in check.kinds.items():
-            for inner_field, message in _field_errors(spec, references):
-                yield Problem(f"{check_field}.{kind}.{inner_field}", message)
-
-
-def _field_errors(spec: CheckSpec, references: Collection[str]) -> FieldErrors:
-    if (path := getattr(spec, "path", None)) and (message := _path_error(path)):
-        yield "path", message
-    if (name := getattr(spec, "reference", None)) and name not in references:
-        yield "reference", f"the task has no reference {name!r}{did_you_mean(name, references) or '; add it'}"
-    yield from spec.field_errors()
-
-
-def _path_error(text: str) -> str | None:
-    path = PurePosixPath(text)
-    if ".." in path.parts or not path.name or text.endswith("/") or path.root == "//":
-        return "must be a file's path without '..', such as out/result.csv"
-    if any(len(part.encode(errors="replace")) > _MAX_FILE_NAME_BYTES for part in path.parts):
-        return f"has a part longer than {_MAX_FILE_NAME_BYTES} bytes; shorten it"
-    if folder := find_overlapping_harness_folder(path):
-        return f"overlaps {folder}, which the harness uses; have the output written elsewhere"
-    return None
-
-
 CHECKS_FILE = "checks.yaml"
 REFERENCE_FOLDER = "reference"
 
@@ -121,3 +78,46 @@ def _only_document(data: bytes, name: str) -> Document:
 def _with_location(problem: Problem, name: str, document: Document) -> Problem:
     field = problem.field.removeprefix("spec.")
     return Problem(f"{name}:{document.line_of(field)}: {field}", problem.message)
+
+
+def find_check_problems(
+    checks: Sequence[Check], references: Collection[str], field: str
+) -> Iterator[Problem]:
+    """Report the errors that the checks' schema cannot express. `field` is the path of the list."""
+    names = set()
+    for index, check in enumerate(checks):
+        check_field = f"{field}[{index}]"
+        if check.name in names:
+            yield Problem(
+                f"{check_field}.name", f"another check is called {check.name!r}; give each its own name"
+            )
+        names.add(check.name)
+        if check.weight == 0 and not check.gate:
+            yield Problem(
+                f"{check_field}.weight", "is 0, so the check counts for nothing; raise it, or set gate"
+            )
+        if len(check.kinds) != 1:
+            *others, last = Check.known_kinds()
+            yield Problem(check_field, f"give exactly one of {', '.join(others)} and {last}")
+        for kind, spec in check.kinds.items():
+            for inner_field, message in _field_errors(spec, references):
+                yield Problem(f"{check_field}.{kind}.{inner_field}", message)
+
+
+def _field_errors(spec: CheckSpec, references: Collection[str]) -> FieldErrors:
+    if (path := getattr(spec, "path", None)) and (message := _path_error(path)):
+        yield "path", message
+    if (name := getattr(spec, "reference", None)) and name not in references:
+        yield "reference", f"the task has no reference {name!r}{did_you_mean(name, references) or '; add it'}"
+    yield from spec.field_errors()
+
+
+def _path_error(text: str) -> str | None:
+    path = PurePosixPath(text)
+    if ".." in path.parts or not path.name or text.endswith("/") or path.root == "//":
+        return "must be a file's path without '..', such as out/result.csv"
+    if any(len(part.encode(errors="replace")) > _MAX_FILE_NAME_BYTES for part in path.parts):
+        return f"has a part longer than {_MAX_FILE_NAME_BYTES} bytes; shorten it"
+    if folder := find_overlapping_harness_folder(path):
+        return f"overlaps {folder}, which the harness uses; have the output written elsewhere"
+    return None

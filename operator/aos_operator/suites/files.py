@@ -13,7 +13,7 @@ from typing import Any
 
 import tomli  # it is compiled, and more than twice as fast as tomllib
 
-from aos_operator.api.problems import invisible_character_hint
+from aos_operator.api.problems import syntax_error_hint
 from aos_operator.suites.paths import (
     BUILD_LIMIT,
     TASK_LIMIT,
@@ -142,7 +142,7 @@ def read_toml(path: AnyPath, root: Path) -> dict[str, Any]:
     try:
         return tomli.loads(text)
     except ValueError as error:
-        hint = invisible_character_hint(text, getattr(error, "lineno", None))
+        hint = syntax_error_hint(text, getattr(error, "lineno", None))
         raise UnsupportedError(f"{display_path(path, root)} is not valid TOML: {error}{hint}") from error
     except RecursionError as error:
         raise UnsupportedError(f"{display_path(path, root)} is nested too deeply; flatten it") from error

@@ -28,12 +28,81 @@ MAX_SEARCHED_FOLDERS = 100_000
 _SKIPPED_FOLDERS = SKIPPED_NAMES | {"node_modules", "lost+found"}
 
 
+# A reader takes a folder and the suite's root. It returns at most one workload, or raises UnsupportedError.
+Reader = Callable[[Path, Path, SuiteContents], Sequence[Task | UnsupportedTask | SuiteWorkload]]
+
+
+# The reader for each marker file. If a folder has several markers, the first one here wins.
+READERS: dict[str, Reader] = {
+    "stream.toml": read_workload,
+    "task.toml": read_harbor_task,
+    "task_card.json": read_ale_task,
+}
+
+
 class Candidate(NamedTuple):
     """A folder that is a task or a workload, or that looks as if it was meant to be one."""
 
     folder: Path
     marker: str = ""  # the file that identifies its format, such as task.toml
     problem: str = ""  # if it has no marker: why it cannot be read as a task
+
+
+def read_folder(path: Path) -> tuple[Suite, SuiteContents]:
+    """Read a suite. A task that cannot be run becomes an UnsupportedTask instead of an error.
+
+    Raises InvalidInputError only if the folder as a whole cannot be used.
+    """
+    root, contents = Path(os.path.realpath(path)), SuiteContents()
+    try:
+        suite = assemble_suite(list(_read_all(root, contents)))
+    except UnsupportedError as error:
+        raise InvalidInputError([Problem(str(path), error.reason)]) from error
+    builds = {environment.build for task in suite.tasks for environment in task.environments}
+    contents.build_folders = {digest: it for digest, it in contents.build_folders.items() if digest in builds}
+    return suite, contents
+
+
+def _read_all(root: Path, contents: SuiteContents) -> Iterator[FolderResult]:
+    if not (candidates := find_candidates(root, READERS)):
+        raise UnsupportedError(f"holds no tasks: no folder in it has any of {', '.join(READERS)}")
+    digests: set[str] = set()
+    count = size = 0
+    for candidate in candidates:
+        result = _read_candidate(candidate, root, contents)
+        for file in _suite_of(result.tasks).files():
+            count += 1
+            size += 0 if file.digest in digests else file.size  # equal files are stored once
+            digests.add(file.digest)
+        if excess := SUITE_LIMIT.excess(count, size):
+            raise UnsupportedError(f"{excess}; split it, or move data into images")
+        yield result
+
+
+def _read_candidate(candidate: Candidate, root: Path, contents: SuiteContents) -> FolderResult:
+    folder, relative_path = candidate.folder, display_path(candidate.folder, root)
+    if candidate.problem:
+        return FolderResult(relative_path, [UnsupportedTask(folder.name, candidate.problem)])
+    try:
+        items = READERS[candidate.marker](folder, root, contents)
+    except (UnsupportedError, InvalidInputError) as error:
+        items = [UnsupportedTask(folder.name, str(error))]
+    tasks = [_enforce_task_limit(it, folder, root) for it in items if not isinstance(it, SuiteWorkload)]
+    return FolderResult(
+        relative_path, tasks, next((it for it in items if isinstance(it, SuiteWorkload)), None)
+    )
+
+
+def _enforce_task_limit(task: Task | UnsupportedTask, folder: Path, root: Path) -> Task | UnsupportedTask:
+    try:
+        require_small_task(set(_suite_of([task]).files()), folder, root)
+    except UnsupportedError as error:
+        return UnsupportedTask(task.id, error.reason, task.tags)
+    return task
+
+
+def _suite_of(tasks: Sequence[Task | UnsupportedTask]) -> Suite:
+    return Suite(SUITE_FORMAT, tuple(task for task in tasks if isinstance(task, Task)))
 
 
 def find_candidates(root: Path, markers: Collection[str]) -> list[Candidate]:
@@ -94,72 +163,3 @@ class _Search(NamedTuple):
         if "instruction.md" in names and any(it in names for it in ("tests", "environment", "checks.yaml")):
             return "has an instruction.md and no task.toml; add one, which may be empty"
         return ""
-
-
-# A reader takes a folder and the suite's root. It returns at most one workload, or raises UnsupportedError.
-Reader = Callable[[Path, Path, SuiteContents], Sequence[Task | UnsupportedTask | SuiteWorkload]]
-
-
-# The reader for each marker file. If a folder has several markers, the first one here wins.
-READERS: dict[str, Reader] = {
-    "stream.toml": read_workload,
-    "task.toml": read_harbor_task,
-    "task_card.json": read_ale_task,
-}
-
-
-def read_folder(path: Path) -> tuple[Suite, SuiteContents]:
-    """Read a suite. A task that cannot be run becomes an UnsupportedTask instead of an error.
-
-    Raises InvalidInputError only if the folder as a whole cannot be used.
-    """
-    root, contents = Path(os.path.realpath(path)), SuiteContents()
-    try:
-        suite = assemble_suite(list(_read_all(root, contents)))
-    except UnsupportedError as error:
-        raise InvalidInputError([Problem(str(path), error.reason)]) from error
-    builds = {environment.build for task in suite.tasks for environment in task.environments}
-    contents.build_folders = {digest: it for digest, it in contents.build_folders.items() if digest in builds}
-    return suite, contents
-
-
-def _read_all(root: Path, contents: SuiteContents) -> Iterator[FolderResult]:
-    if not (candidates := find_candidates(root, READERS)):
-        raise UnsupportedError(f"holds no tasks: no folder in it has any of {', '.join(READERS)}")
-    digests: set[str] = set()
-    count = size = 0
-    for candidate in candidates:
-        result = _read_candidate(candidate, root, contents)
-        for file in _suite_of(result.tasks).files():
-            count += 1
-            size += 0 if file.digest in digests else file.size  # equal files are stored once
-            digests.add(file.digest)
-        if excess := SUITE_LIMIT.excess(count, size):
-            raise UnsupportedError(f"{excess}; split it, or move data into images")
-        yield result
-
-
-def _read_candidate(candidate: Candidate, root: Path, contents: SuiteContents) -> FolderResult:
-    folder, relative_path = candidate.folder, display_path(candidate.folder, root)
-    if candidate.problem:
-        return FolderResult(relative_path, [UnsupportedTask(folder.name, candidate.problem)])
-    try:
-        items = READERS[candidate.marker](folder, root, contents)
-    except (UnsupportedError, InvalidInputError) as error:
-        items = [UnsupportedTask(folder.name, str(error))]
-    tasks = [_enforce_task_limit(it, folder, root) for it in items if not isinstance(it, SuiteWorkload)]
-    return FolderResult(
-        relative_path, tasks, next((it for it in items if isinstance(it, SuiteWorkload)), None)
-    )
-
-
-def _enforce_task_limit(task: Task | UnsupportedTask, folder: Path, root: Path) -> Task | UnsupportedTask:
-    try:
-        require_small_task(set(_suite_of([task]).files()), folder, root)
-    except UnsupportedError as error:
-        return UnsupportedTask(task.id, error.reason, task.tags)
-    return task
-
-
-def _suite_of(tasks: Sequence[Task | UnsupportedTask]) -> Suite:
-    return Suite(SUITE_FORMAT, tuple(task for task in tasks if isinstance(task, Task)))

@@ -11,6 +11,13 @@ from typing import NamedTuple
 
 from aos_operator.errors import AosError
 
+GIB = 2**30
+SKIPPED_NAMES = frozenset({".git", "__pycache__"})
+MAX_FOLDER_DEPTH = 64
+
+# Tells whether to skip a path, given relative to the folder being listed. A folder's path ends in "/".
+Ignore = Callable[[str], bool]
+
 
 class UnsupportedError(AosError):
     """A task, a workload or a suite cannot be run. The reason names the file, the field and the fix."""
@@ -116,14 +123,6 @@ def _is_inside_without_links(path: str, root: str) -> bool:
     while path.startswith(f"{root}/") and not path.endswith("/..") and not os.path.islink(path):  # noqa: PTH114
         path = path.rpartition("/")[0]
     return path == root
-
-
-GIB = 2**30
-SKIPPED_NAMES = frozenset({".git", "__pycache__"})
-MAX_FOLDER_DEPTH = 64
-
-# Tells whether to skip a path, given relative to the folder being listed. A folder's path ends in "/".
-Ignore = Callable[[str], bool]
 
 
 class Limit(NamedTuple):

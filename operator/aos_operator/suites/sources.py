@@ -31,6 +31,21 @@ from aos_operator.suites.task_reader import inline_script_problem
 _MAX_FILE_NAME_BYTES = 255
 
 
+def is_inline_or_builtin(source: SuiteSource) -> bool:
+    return source.builtin is not None or source.tasks is not None
+
+
+def read_inline_or_builtin(source: SuiteSource) -> tuple[Suite, SuiteContents]:
+    if source.builtin is BuiltinSuite.STARTER:
+        return read_folder(Path(__file__).with_name("starter"))
+    if source.builtin is BuiltinSuite.TINY:
+        (document,) = parse_documents(Path(__file__).with_name("tiny.yaml").read_bytes())
+        source = parse_spec(SuiteSource, document.content)
+    assert source.tasks is not None
+    contents = SuiteContents()
+    return Suite(SUITE_FORMAT, tuple(read_inline(source.tasks, contents))), contents
+
+
 def read_inline(tasks: Sequence[InlineTask], contents: SuiteContents) -> list[Task]:
     if problems := list(_inline_problems(tasks)):
         raise InvalidInputError(problems)
@@ -123,18 +138,3 @@ def _path_error(name: str, root: str, folders: set[PurePosixPath]) -> str | None
     if reserved := next((folder for folder in HARNESS_FOLDERS if path.is_relative_to(folder)), None):
         return f"is under {reserved}, which the harness uses; put it elsewhere"
     return None
-
-
-def is_inline_or_builtin(source: SuiteSource) -> bool:
-    return source.builtin is not None or source.tasks is not None
-
-
-def read_inline_or_builtin(source: SuiteSource) -> tuple[Suite, SuiteContents]:
-    if source.builtin is BuiltinSuite.STARTER:
-        return read_folder(Path(__file__).with_name("starter"))
-    if source.builtin is BuiltinSuite.TINY:
-        (document,) = parse_documents(Path(__file__).with_name("tiny.yaml").read_bytes())
-        source = parse_spec(SuiteSource, document.content)
-    assert source.tasks is not None
-    contents = SuiteContents()
-    return Suite(SUITE_FORMAT, tuple(read_inline(source.tasks, contents))), contents

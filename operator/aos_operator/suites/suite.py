@@ -15,6 +15,8 @@ import msgspec
 from aos_operator.stream.terms import Size
 from aos_operator.suites.task import File, StoredStruct, Task
 
+SUITE_FORMAT = 1
+
 
 class SuiteContents:
     """The contents of a suite's files, by digest. Files on disk are not loaded until they are opened."""
@@ -38,9 +40,6 @@ class SuiteContents:
             digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
         self._by_digest[digest] = source
         return File(path, digest, size, executable)
-
-
-SUITE_FORMAT = 1
 
 
 class UnsupportedTask(StoredStruct, frozen=True):

@@ -1,5 +1,4 @@
-"""Holds what the Harbor and AOS-Bench readers share: reading a task's instruction and checking its
-scripts."""
+"""Reads a task's instruction and validates its scripts, for the Harbor and AOS-Bench readers."""
 
 import codecs
 import re

@@ -8,7 +8,7 @@ from aos_operator.grading.scorecard import CheckInputs
 
 
 @pytest.fixture(scope="session")
-def made():
+def run_check():
     """Makes one check, of the file `out` against `ref`. A content of None is a missing file."""
 
     def make(kind, output, reference=None, probe=None, judge=None, **spec):

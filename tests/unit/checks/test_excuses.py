@@ -25,17 +25,17 @@ SAYS_HI = {"name": "hi", "exact": {"path": "out", "expected": "hi"}}
 UNREADABLE = {"name": "same", "json": {"path": "out", "reference": "ref"}}
 
 
-def evidence(folder, *specs):
+def check_inputs(folder, *specs):
     (folder / "out").write_text("hi")
     (folder / "ref").write_text("{")
     return CheckInputs(specs, str(folder), "/", str(folder))
 
 
 def test_an_unreadable_reference_is_excused_unless_a_gate_failed(tmp_path):
-    card = run_checks(evidence(tmp_path, UNREADABLE))
+    card = run_checks(check_inputs(tmp_path, UNREADABLE))
     assert (card.reward, card.excused) == (None, True)
     gate = {"name": "gate", "gate": True, "exact": {"path": "out", "expected": "bye"}}
-    card = run_checks(evidence(tmp_path, UNREADABLE, gate))
+    card = run_checks(check_inputs(tmp_path, UNREADABLE, gate))
     assert (card.reward, card.excused) == (0, False)
 
 
@@ -44,9 +44,9 @@ def test_running_out_of_memory_or_time_is_not_excused(tmp_path, monkeypatch):
         raise MemoryError
 
     monkeypatch.setattr(exact, "check", exhaust)
-    card = run_checks(evidence(tmp_path, UNREADABLE, SAYS_HI))
+    card = run_checks(check_inputs(tmp_path, UNREADABLE, SAYS_HI))
     assert (card.reward, card.excused) == (None, False)
-    verdict = asyncio.run(evaluate_checks(evidence(tmp_path, SAYS_HI), 0, tmp_path))
+    verdict = asyncio.run(evaluate_checks(check_inputs(tmp_path, SAYS_HI), 0, tmp_path))
     assert (verdict.grade, verdict.excused) == (Grade.GRADER_ERROR, False)
 
 

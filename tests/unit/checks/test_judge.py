@@ -63,18 +63,20 @@ def model(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("said", "expected", "score"),
+    ("answer", "expected", "score"),
     [("Yes.", True, 1), ("**no**", True, 0), ("<think>yes?</think> No", False, 1), ("Nothing", False, None)],
 )
-def test_only_yes_or_no_is_an_answer(made, model, said, expected, score):
-    model.replies = [says(said)]
-    assert made("judge", picture(), judge=model.judge(), question="Red?", expected=expected).score == score
+def test_only_yes_or_no_is_an_answer(run_check, model, answer, expected, score):
+    model.replies = [says(answer)]
+    assert (
+        run_check("judge", picture(), judge=model.judge(), question="Red?", expected=expected).score == score
+    )
 
 
-def test_each_api_gets_the_key_and_an_image_of_bounded_size(made, model):
+def test_each_api_gets_the_key_and_an_image_of_bounded_size(run_check, model):
     model.replies = [says("yes")] * 2
     for api in ("OpenAI", "Anthropic"):
-        result = made(
+        result = run_check(
             "judge", picture((4096, 64), "JPEG"), picture(), judge=model.judge(api), question="Alike?"
         )
         assert result.score == 1
@@ -89,7 +91,7 @@ def test_each_api_gets_the_key_and_an_image_of_bounded_size(made, model):
 LOOKS = {"name": "looks", "judge": {"path": "out.png", "question": "Red?"}}
 
 
-def evidence(folder, judge, *specs):
+def check_inputs(folder, judge, *specs):
     (folder / "out.png").write_bytes(picture())
     return CheckInputs(specs or (LOOKS,), str(folder), "/", str(folder), (), judge, str(folder / "spend"))
 
@@ -125,7 +127,7 @@ UNCLEAR = {
 def test_throttling_is_retried_for_as_long_as_retry_after_asks(model, tmp_path):
     throttled = [(429, {}, ("Retry-After", "40")), (429, {}, ("Retry-After", "soon")), (529, {})]
     model.replies = [*throttled, (400, {"error": "temperature is not supported"}), says("yes")]
-    assert run_checks(evidence(tmp_path, model.judge())).reward == 1
+    assert run_checks(check_inputs(tmp_path, model.judge())).reward == 1
     assert model.waits == [40, 2, 4]
     assert "temperature" not in model.requests[-1][2]
 
@@ -141,14 +143,14 @@ def test_throttling_is_retried_for_as_long_as_retry_after_asks(model, tmp_path):
 )
 def test_a_lasting_outage_is_excused_after_bounded_retries(model, tmp_path, reply, waits):
     model.replies = lambda _: reply
-    card = run_checks(evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"}))
+    card = run_checks(check_inputs(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"}))
     assert (card.reward, card.excused, model.waits) == (None, True, waits)
 
 
 @pytest.mark.parametrize("reply", OUTAGES)
 def test_an_outage_that_spares_the_blank_image_is_still_excused(model, tmp_path, reply):
     model.replies = lambda body: says("no") if shows_blank(body) else reply
-    assert run_checks(evidence(tmp_path, model.judge())).excused
+    assert run_checks(check_inputs(tmp_path, model.judge())).excused
 
 
 @pytest.mark.parametrize(
@@ -161,7 +163,7 @@ def test_an_outage_that_spares_the_blank_image_is_still_excused(model, tmp_path,
 )
 def test_an_account_without_credit_is_told_from_other_denials(model, tmp_path, reply, is_unpaid):
     model.replies = lambda _: reply
-    card = run_checks(evidence(tmp_path, model.judge()))
+    card = run_checks(check_inputs(tmp_path, model.judge()))
     assert (card.excused, card.out_of_credit, model.waits) == (True, is_unpaid, [1])
 
 
@@ -169,20 +171,22 @@ def test_a_module_in_the_working_directory_is_not_imported(model, tmp_path, monk
     (tmp_path / "msgspec.py").write_text("raise SystemExit('the agent wrote this')")
     monkeypatch.chdir(tmp_path)
     model.replies = [says("yes")]
-    assert asyncio.run(graders.evaluate_checks(evidence(tmp_path, model.judge()), 60, tmp_path)).reward == 1
+    assert (
+        asyncio.run(graders.evaluate_checks(check_inputs(tmp_path, model.judge()), 60, tmp_path)).reward == 1
+    )
 
 
 def test_an_unreachable_judge_is_excused(model, tmp_path):
     model.shutdown()
     model.server_close()
-    card = run_checks(evidence(tmp_path, model.judge()))
+    card = run_checks(check_inputs(tmp_path, model.judge()))
     assert (card.reward, card.excused, spent(tmp_path)) == (None, True, Spend())
 
 
 @pytest.mark.parametrize("status", [200, 503])
 def test_an_error_does_not_show_the_key(model, tmp_path, status):
     model.replies = lambda _: (status, {"error": "no room for sk-secret"})
-    assert "no room for [key]" in run_checks(evidence(tmp_path, model.judge())).message
+    assert "no room for [key]" in run_checks(check_inputs(tmp_path, model.judge())).message
 
 
 @pytest.mark.parametrize(
@@ -191,7 +195,7 @@ def test_an_error_does_not_show_the_key(model, tmp_path, status):
 )
 def test_a_failure_that_only_the_agents_image_meets_is_not_excused(model, tmp_path, reply):
     model.replies = lambda body: says("no") if shows_blank(body) else reply
-    card = run_checks(evidence(tmp_path, model.judge()))
+    card = run_checks(check_inputs(tmp_path, model.judge()))
     assert (card.reward, card.excused) == (None, False)
 
 
@@ -203,17 +207,17 @@ def test_an_image_that_makes_the_judge_too_slow_is_not_excused(model, tmp_path, 
 
     real, model.replies = judge_client._post, [says("no")] * 3
     monkeypatch.setattr(judge_client, "_post", post)
-    card = run_checks(evidence(tmp_path, model.judge()))
+    card = run_checks(check_inputs(tmp_path, model.judge()))
     assert (card.reward, card.excused, spent(tmp_path).turns) == (None, False, 6)
 
 
 def test_an_outage_excuses_neither_a_failed_gate_nor_a_broken_judgement(model, tmp_path):
     model.replies = lambda _: (503, {})
     gate = {"name": "gate", "gate": True, "judge": {"path": "missing.png", "question": "Red?"}}
-    card = run_checks(evidence(tmp_path, model.judge(), LOOKS, gate))
+    card = run_checks(check_inputs(tmp_path, model.judge(), LOOKS, gate))
     assert (card.reward, card.excused) == (0, False)
     model.replies = [says("Well"), (401, {}), (401, {})]
-    card = run_checks(evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"}))
+    card = run_checks(check_inputs(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"}))
     assert (card.reward, card.excused) == (None, False)
 
 
@@ -227,14 +231,14 @@ def test_an_outage_excuses_neither_a_failed_gate_nor_a_broken_judgement(model, t
 )
 def test_usage_is_priced_even_if_the_answer_is_useless(model, tmp_path, api, usage):
     model.replies = [(200, says("Well")[1] | {"usage": usage})]
-    assert run_checks(evidence(tmp_path, model.judge(api))).reward is None
+    assert run_checks(check_inputs(tmp_path, model.judge(api))).reward is None
     assert spent(tmp_path) == Spend(turns=1, input_tokens=1000, output_tokens=50, usd=0.0025)
 
 
 @pytest.mark.parametrize("usage", [None, {"prompt_tokens": 0, "completion_tokens": 0}])
 def test_missing_usage_is_estimated(model, tmp_path, usage):
     model.replies = [(200, says("yes")[1] | {"usage": usage})]
-    run_checks(evidence(tmp_path, model.judge()))
+    run_checks(check_inputs(tmp_path, model.judge()))
     spend = spent(tmp_path)
     assert (spend.turns_without_usage, spend.usd) == (1, 0)
     assert spend.estimated_usd == pytest.approx(1440 * 2 / 1e6, rel=0.02)
@@ -242,14 +246,14 @@ def test_missing_usage_is_estimated(model, tmp_path, usage):
 
 def test_retries_outlast_the_graders_timeout_and_the_verdict_has_the_cost(model, tmp_path):
     model.replies = [says("yes"), (401, {}), (401, {})]
-    asked = evidence(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"})
+    asked = check_inputs(tmp_path, model.judge(), LOOKS, LOOKS | {"name": "second"})
     verdict = asyncio.run(graders.evaluate_checks(asked, 0.001, tmp_path))
     assert (verdict.grade, verdict.excused, verdict.judge_spend.turns) == ("GraderError", True, 1)
 
 
 @pytest.mark.parametrize("output", [None, b"text", picture((64, 64))[:60]], ids=["missing", "text", "cut"])
-def test_a_bad_image_scores_0_without_asking(made, model, output):
-    assert made("judge", output, judge=model.judge(), question="Red?").score == 0
+def test_a_bad_image_scores_0_without_asking(run_check, model, output):
+    assert run_check("judge", output, judge=model.judge(), question="Red?").score == 0
     assert not model.requests
 
 
@@ -264,13 +268,13 @@ def test_the_judge_is_not_asked_once_a_gate_has_failed(model, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP"])
-def test_a_large_photo_is_shown_whole_and_upright(made, model, form):
+def test_a_large_photo_is_shown_whole_and_upright(run_check, model, form):
     model.replies, saved, exif = [says("yes")], io.BytesIO(), Image.Exif()
     exif[0x0112] = 6  # to be turned clockwise
     photo = Image.new("RGB", (4100, 205), "white")
     photo.paste("black", (0, 0, 2050, 205))
     photo.save(saved, form, exif=exif)
-    made("judge", saved.getvalue(), judge=model.judge(), question="Dark above?")
+    run_check("judge", saved.getvalue(), judge=model.judge(), question="Dark above?")
     data = model.requests[0][2]["messages"][0]["content"][-2]["image_url"]["url"].partition(",")[2]
     shown = Image.open(io.BytesIO(base64.b64decode(data))).convert("L")
     assert (shown.width, shown.height) == (pytest.approx(51, abs=1), 1024)
@@ -278,9 +282,9 @@ def test_a_large_photo_is_shown_whole_and_upright(made, model, form):
     assert shown.crop((0, 524, shown.width, 1024)).getextrema()[0] > 245
 
 
-def test_sixteen_bits_of_grey_are_not_shown_as_white(made, model):
+def test_sixteen_bits_of_grey_are_not_shown_as_white(run_check, model):
     model.replies, saved = [says("yes")], io.BytesIO()
     Image.new("I;16", (2, 2), 100 * 257).save(saved, "PNG")
-    made("judge", saved.getvalue(), judge=model.judge(), question="Grey?")
+    run_check("judge", saved.getvalue(), judge=model.judge(), question="Grey?")
     data = model.requests[0][2]["messages"][0]["content"][-2]["image_url"]["url"].partition(",")[2]
     assert Image.open(io.BytesIO(base64.b64decode(data))).getpixel((0, 0)) == (100, 100, 100)

@@ -30,25 +30,27 @@ def text(triangles):
     return f"\ufeffsolid vertex part\r\n{facets}endsolid"
 
 
-def test_one_surface_cut_and_saved_otherwise_is_at_no_distance(made):
-    assert made("mesh", text(square(pieces=7)), binary(square()), within=1e-6).score == 1
+def test_one_surface_cut_and_saved_otherwise_is_at_no_distance(run_check):
+    assert run_check("mesh", text(square(pieces=7)), binary(square()), within=1e-6).score == 1
 
 
 @pytest.mark.parametrize("metric", ["Max", "Mean"])
 @pytest.mark.parametrize(("height", "score"), [(0.125, 1), (0.375, 0.75), (0.75, 0), (9, 0)])
-def test_the_score_falls_in_a_line(made, metric, height, score):
-    result = made("mesh", binary(square(height)), binary(square()), metric=metric, within=0.25, zeroAt=0.75)
+def test_the_score_falls_in_a_line(run_check, metric, height, score):
+    result = run_check(
+        "mesh", binary(square(height)), binary(square()), metric=metric, within=0.25, zeroAt=0.75
+    )
     assert result.score == pytest.approx(score)
 
 
-def test_a_missing_part_and_a_thin_spike_both_count(made):
-    half = made("mesh", binary(square()[:1]), binary(square()), within=0.01, zeroAt=1)
+def test_a_missing_part_and_a_thin_spike_both_count(run_check):
+    half = run_check("mesh", binary(square()[:1]), binary(square()), within=0.01, zeroAt=1)
     assert "distance of 0.707107" in half.message
     # Half of the area lies, on average, a third of its height from the diagonal.
-    mean = made("mesh", binary(square()[:1]), binary(square()), metric="Mean", within=1e-9, zeroAt=1)
+    mean = run_check("mesh", binary(square()[:1]), binary(square()), metric="Mean", within=1e-9, zeroAt=1)
     assert 1 - mean.score == pytest.approx(0.5**0.5 / 6, rel=0.03)
     spiked = binary([*square(), ((0, 0, 0), (1e-9, 0, 0), (0, 0, 5))])
-    assert made("mesh", spiked, binary(square()), within=1).score == 0
+    assert run_check("mesh", spiked, binary(square()), within=1).score == 0
 
 
 @pytest.mark.parametrize(
@@ -62,15 +64,15 @@ def test_a_missing_part_and_a_thin_spike_both_count(made):
     ],
     ids=range(5),
 )
-def test_a_bad_mesh_scores_0_and_a_bad_reference_is_an_error(made, output, words):
-    result = made("mesh", output, binary(square()), within=1e9)
+def test_a_bad_mesh_scores_0_and_a_bad_reference_is_an_error(run_check, output, words):
+    result = run_check("mesh", output, binary(square()), within=1e9)
     assert (result.score, words in result.message) == (0, True)
-    assert made("mesh", binary(square()), output, within=1e9).score is None
+    assert run_check("mesh", binary(square()), output, within=1e9).score is None
 
 
-def test_the_work_is_bounded(made, monkeypatch):
+def test_the_work_is_bounded(run_check, monkeypatch):
     monkeypatch.setattr(mesh, "_MAX_PAIRS", 1000)
-    result = made("mesh", binary(square(pieces=4)), binary(square()), within=1)
+    result = run_check("mesh", binary(square(pieces=4)), binary(square()), within=1)
     assert (result.score, "too many overlapping" in result.message) == (0, True)
 
 
@@ -89,6 +91,6 @@ def test_distances_agree_with_a_dense_grid_on_every_triangle(count):
     assert exact == pytest.approx(by_grid, abs=0.01)
 
 
-def test_repeating_what_is_right_does_not_hide_what_is_wrong(made):
+def test_repeating_what_is_right_does_not_hide_what_is_wrong(run_check):
     padded = binary(square() * 200 + square(height=100))
-    assert made("mesh", padded, binary(square()), metric="Mean", within=1).score == 0
+    assert run_check("mesh", padded, binary(square()), metric="Mean", within=1).score == 0

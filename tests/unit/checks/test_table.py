@@ -49,53 +49,53 @@ SAVED = {
 
 @pytest.mark.parametrize("spec", [{}, {"keys": ["city"]}], ids=["no keys", "keys"])
 @pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
-def test_a_table_grades_the_same_however_it_was_saved(made, saved, spec):
+def test_a_table_grades_the_same_however_it_was_saved(run_check, saved, spec):
     for output, reference in ((saved, CLEAN), (CLEAN, saved)):
-        result = made("table", output, reference, **spec)
+        result = run_check("table", output, reference, **spec)
         assert result.score == 1, result.message
     wrong = CLEAN.replace("1234.5", "1234.6")
-    assert made("table", saved, wrong, partialCredit=True, **spec).score == 0.5
-    assert made("table", wrong, saved, partialCredit=True, **spec).score == 0.5
+    assert run_check("table", saved, wrong, partialCredit=True, **spec).score == 0.5
+    assert run_check("table", wrong, saved, partialCredit=True, **spec).score == 0.5
 
 
 @pytest.mark.parametrize("saved", ["mass\n1,5\n2,25\n", "Results\n\nmass\n1.5\n2.25", 'mass\n"1,5"\n"2,25"'])
-def test_a_single_column(made, saved):
-    assert made("table", saved, "mass\n1.5\n2.25").score == 1
-    assert made("table", "mass\n1.5\n2.25", saved).score == 1
+def test_a_single_column(run_check, saved):
+    assert run_check("table", saved, "mass\n1.5\n2.25").score == 1
+    assert run_check("table", "mass\n1.5\n2.25", saved).score == 1
 
 
-def test_a_number_that_reads_two_ways_is_settled_by_its_neighbours_or_named(made):
+def test_a_number_that_reads_two_ways_is_settled_by_its_neighbours_or_named(run_check):
     reference = "id,mass\na,1234\nb,2"
-    result = made("table", "id;mass\na;1.234\nb;2", reference)
+    result = run_check("table", "id;mass\na;1.234\nb;2", reference)
     assert result.score == 0
     assert (
         "1.234 in row 2, column 'mass', could be 1.234 or 1234; set the check's decimalMark" in result.message
     )
-    assert made("table", "id;mass\na;1.234\nb;2", reference, decimalMark="Comma").score == 1
-    assert made("table", "id;mass\na;1.234\nb;2,0", reference).score == 1
-    assert made("table", "id;mass\na;1.234\nb;2.0", reference, decimalMark="Comma").score == 0
-    assert made("table", reference, "id;mass\na;1,234\nb;2").score is None
+    assert run_check("table", "id;mass\na;1.234\nb;2", reference, decimalMark="Comma").score == 1
+    assert run_check("table", "id;mass\na;1.234\nb;2,0", reference).score == 1
+    assert run_check("table", "id;mass\na;1.234\nb;2.0", reference, decimalMark="Comma").score == 0
+    assert run_check("table", reference, "id;mass\na;1,234\nb;2").score is None
 
 
 @pytest.mark.parametrize(
     ("others", "right", "wrong"),
     [('"2,048.5",7', "3200", "3.2"), ("2048.5,7", "3200", "3.2"), ('"2.048,5",7', "3.2", "3200")],
 )
-def test_other_columns_show_the_decimal_mark_between_commas_too(made, others, right, wrong):
+def test_other_columns_show_the_decimal_mark_between_commas_too(run_check, others, right, wrong):
     output = f'mass,size,count\n{others},"3,200"'
-    assert made("table", output, f"mass,size,count\n2048.5,7,{right}").score == 1
-    assert made("table", output, f"mass,size,count\n2048.5,7,{wrong}").score == 0
+    assert run_check("table", output, f"mass,size,count\n2048.5,7,{right}").score == 1
+    assert run_check("table", output, f"mass,size,count\n2048.5,7,{wrong}").score == 0
 
 
 @pytest.mark.parametrize("others", ['2.5,"7,5"', '2,"7,5"', "v2.5,7", "2.125,7"])
 @pytest.mark.parametrize("count", ["3200", "3.2"])
-def test_columns_that_disagree_or_prove_nothing_leave_a_number_ambiguous(made, others, count):
-    result = made("table", f'a,b,count\n{others},"3,200"', f"a,b,count\n{others},{count}")
+def test_columns_that_disagree_or_prove_nothing_leave_a_number_ambiguous(run_check, others, count):
+    result = run_check("table", f'a,b,count\n{others},"3,200"', f"a,b,count\n{others},{count}")
     assert (result.score, "3,200 in row 2, column 'count', could be" in result.message) == (0, True)
 
 
-def test_a_list_in_a_column_of_words_is_no_decimal_comma(made):
-    assert made("table", 'a,b\n"1,2",1.234\nx,2', 'a,b\n"1,2",1.2340\nx,2').score == 1
+def test_a_list_in_a_column_of_words_is_no_decimal_comma(run_check):
+    assert run_check("table", 'a,b\n"1,2",1.234\nx,2', 'a,b\n"1,2",1.2340\nx,2').score == 1
 
 
 @pytest.mark.parametrize(
@@ -118,8 +118,8 @@ def test_a_list_in_a_column_of_words_is_no_decimal_comma(made):
     ],
     ids=lambda it: it[:40] if isinstance(it, str) and "\n" not in it else "",
 )
-def test_a_wrong_table_scores_0_and_says_why(made, output, words):
-    result = made("table", output, CLEAN, keys=["city"])
+def test_a_wrong_table_scores_0_and_says_why(run_check, output, words):
+    result = run_check("table", output, CLEAN, keys=["city"])
     assert result.score == 0
     assert words in result.message
 
@@ -136,40 +136,40 @@ def test_a_wrong_table_scores_0_and_says_why(made, output, words):
         pytest.param(workbook(a=[["x"], ["=1+1"]]), {}, "formula '=1+1' in column 'x' and no value", id="f"),
     ],
 )
-def test_a_reference_that_cannot_grade_is_an_error(made, reference, spec, words):
-    result = made("table", reference, reference, **spec)
+def test_a_reference_that_cannot_grade_is_an_error(run_check, reference, spec, words):
+    result = run_check("table", reference, reference, **spec)
     assert (result.score, words in result.message) == (None, True)
 
 
-def test_tolerances_order_and_text_columns(made):
+def test_tolerances_order_and_text_columns(run_check):
     reference, near = "id,x,y\n007,100,1\n008,200,2", "id,x,y\n8,201,2.4\n7,99,1"
     loose = {"tolerance": {"relative": 0.01}, "columnTolerances": [{"column": "Y", "absolute": 0.5}]}
-    assert made("table", near, reference, keys=["id"], **loose).score == 1
-    assert made("table", near, reference, keys=["id"], tolerance={"relative": 0.01}).score == 0
-    assert made("table", near, reference, keys=["id"], textColumns=["id"], **loose).score == 0
-    assert made("table", near, reference, ordered=True, **loose).score == 0
-    assert made("table", "id\n8\n7", reference, ignoreColumns=["x", "y"]).score == 1
+    assert run_check("table", near, reference, keys=["id"], **loose).score == 1
+    assert run_check("table", near, reference, keys=["id"], tolerance={"relative": 0.01}).score == 0
+    assert run_check("table", near, reference, keys=["id"], textColumns=["id"], **loose).score == 0
+    assert run_check("table", near, reference, ordered=True, **loose).score == 0
+    assert run_check("table", "id\n8\n7", reference, ignoreColumns=["x", "y"]).score == 1
 
 
-def test_listing_many_answers_earns_no_more_than_one(made):
+def test_listing_many_answers_earns_no_more_than_one(run_check):
     hedged = "id,x\n" + "".join(f"a,{n}\n" for n in range(10))
-    assert made("table", hedged, "id,x\na,0", keys=["id"], partialCredit=True).score == 0.1
+    assert run_check("table", hedged, "id,x\na,0", keys=["id"], partialCredit=True).score == 0.1
 
 
-def test_a_sheet_by_name_and_a_spreadsheets_15_digits(made):
+def test_a_sheet_by_name_and_a_spreadsheets_15_digits(run_check):
     book = workbook(notes=[["read me"]], Data=[["x", "id"], [0.1 + 0.2, "12345678901234567891"]])
-    assert made("table", book, "x,id\n0.3,12345678901234567891", sheet="data").score == 1
-    assert made("table", book, "x,id\n0.3,12345678901234567892", sheet="data").score == 0
-    assert "has no sheet 'date'" in made("table", book, "x\n0.3", sheet="date").message
+    assert run_check("table", book, "x,id\n0.3,12345678901234567891", sheet="data").score == 1
+    assert run_check("table", book, "x,id\n0.3,12345678901234567892", sheet="data").score == 0
+    assert "has no sheet 'date'" in run_check("table", book, "x\n0.3", sheet="date").message
 
 
-def test_limits(made, monkeypatch):
+def test_limits(run_check, monkeypatch):
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", bytes(MAX_UNZIPPED_BYTES + 1))
-    assert "unpacks to more than 64 MiB" in made("table", packed.getvalue(), CLEAN).message
+    assert "unpacks to more than 64 MiB" in run_check("table", packed.getvalue(), CLEAN).message
     monkeypatch.setattr(table_rows, "MAX_CELLS", 100)
-    assert "more than 100 cells" in made("table", CLEAN * 10, CLEAN).message
+    assert "more than 100 cells" in run_check("table", CLEAN * 10, CLEAN).message
 
 
 WORDS = st.text("ab é,;\t\"'|\n", max_size=6).map(lambda it: f"w{it}w")
@@ -180,7 +180,7 @@ WORDS = st.text("ab é,;\t\"'|\n", max_size=6).map(lambda it: f"w{it}w")
     delimiters=st.tuples(*[st.sampled_from(",;\t")] * 2),
     shuffle=st.randoms(),
 )
-def test_any_rows_match_themselves_in_any_order_and_delimiter(made, rows, delimiters, shuffle):
+def test_any_rows_match_themselves_in_any_order_and_delimiter(run_check, rows, delimiters, shuffle):
     def saved(rows, delimiter):
         text = io.StringIO()
         cells = [(word, f"{n / 100:.2f}".replace(".", "," if delimiter == ";" else ".")) for word, n in rows]
@@ -189,14 +189,14 @@ def test_any_rows_match_themselves_in_any_order_and_delimiter(made, rows, delimi
 
     reference = saved(rows, delimiters[0])
     shuffle.shuffle(rows)
-    result = made("table", saved(rows, delimiters[1]), reference)
+    result = run_check("table", saved(rows, delimiters[1]), reference)
     assert result.score == 1, result.message
-    assert made("table", saved([*rows[1:], ("other", 1)], delimiters[1]), reference).score == 0
+    assert run_check("table", saved([*rows[1:], ("other", 1)], delimiters[1]), reference).score == 0
 
 
 @given(st.text('city,mean_price;day\n\r"\t\0 1.5e/-', max_size=60), st.booleans())
-def test_no_output_makes_the_check_fail_to_be_made(made, text, has_header):
-    assert made("table", CLEAN.partition("\n")[0] * has_header + "\n" + text, CLEAN).score == 0
+def test_no_output_makes_the_check_fail_to_be_made(run_check, text, has_header):
+    assert run_check("table", CLEAN.partition("\n")[0] * has_header + "\n" + text, CLEAN).score == 0
 
 
 @pytest.mark.parametrize(
@@ -210,16 +210,16 @@ def test_no_output_makes_the_check_fail_to_be_made(made, text, has_header):
         pytest.param(f"a,b\n{'x' * 200_000},1", f"b,a\n1,{'x' * 200_000}", id="long cell"),
     ],
 )
-def test_a_references_header_is_found_with_no_keys(made, reference, output):
-    result = made("table", output, reference)
+def test_a_references_header_is_found_with_no_keys(run_check, reference, output):
+    result = run_check("table", output, reference)
     assert result.score == 1, result.message
 
 
-def test_row_labels_with_no_header_are_compared(made):
-    assert made("table", ",v\nbob,2\nada,1", ",v\nada,1\nbob,2").score == 1
-    assert made("table", ",v\nbob,1\nada,2", ",v\nada,1\nbob,2").score == 0
+def test_row_labels_with_no_header_are_compared(run_check):
+    assert run_check("table", ",v\nbob,2\nada,1", ",v\nada,1\nbob,2").score == 1
+    assert run_check("table", ",v\nbob,1\nada,2", ",v\nada,1\nbob,2").score == 0
 
 
-def test_dates_that_read_two_ways_follow_the_reference(made):
+def test_dates_that_read_two_ways_follow_the_reference(run_check):
     reference = "day\n01/02/2024\n13/02/2024"
-    assert made("table", "day\n01/02/2024\n12/02/2024", reference, partialCredit=True).score == 0.5
+    assert run_check("table", "day\n01/02/2024\n12/02/2024", reference, partialCredit=True).score == 0.5

@@ -22,9 +22,9 @@ TEXT = "café\nzwei"
         unicodedata.normalize("NFD", TEXT),
     ],
 )
-def test_text_is_the_same_however_it_was_saved(made, saved):
-    assert made("exact", saved, expected=TEXT).score == 1
-    assert made("exact", TEXT, reference=saved).score == 1
+def test_text_is_the_same_however_it_was_saved(run_check, saved):
+    assert run_check("exact", saved, expected=TEXT).score == 1
+    assert run_check("exact", TEXT, reference=saved).score == 1
 
 
 @pytest.mark.parametrize(
@@ -38,24 +38,24 @@ def test_text_is_the_same_however_it_was_saved(made, saved):
         pytest.param("x" * (MAX_TEXT_BYTES + 1), "larger than 4 MiB", id="huge"),
     ],
 )
-def test_other_text_scores_0_and_says_where(made, output, words):
-    result = made("exact", output, expected=TEXT)
+def test_other_text_scores_0_and_says_where(run_check, output, words):
+    result = run_check("exact", output, expected=TEXT)
     assert result.score == 0
     assert words in result.message
 
 
-def test_case_counts_unless_told_otherwise(made):
-    assert made("exact", TEXT.upper(), expected=TEXT, ignoreCase=True).score == 1
+def test_case_counts_unless_told_otherwise(run_check):
+    assert run_check("exact", TEXT.upper(), expected=TEXT, ignoreCase=True).score == 1
 
 
-def test_a_bad_reference_is_never_the_agents_fault(made):
-    assert made("exact", None, reference=b"\xff").score is None
-    assert made("json", "1", reference="{").score is None
+def test_a_bad_reference_is_never_the_agents_fault(run_check):
+    assert run_check("exact", None, reference=b"\xff").score is None
+    assert run_check("json", "1", reference="{").score is None
 
 
-def test_a_hash_is_of_the_bytes(made):
+def test_a_hash_is_of_the_bytes(run_check):
     digest = hashlib.sha256(b"a\n").hexdigest().upper()
-    assert [made("hash", it, sha256=digest).score for it in ("a\n", "a\r\n", None)] == [1, 0, 0]
+    assert [run_check("hash", it, sha256=digest).score for it in ("a\n", "a\r\n", None)] == [1, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -73,18 +73,18 @@ def test_a_hash_is_of_the_bytes(made):
         ("9e9999", 1, {"relative": 1}, 0),
     ],
 )
-def test_numbers(made, text, expected, tolerance, score):
-    assert made("number", text, expected=expected, tolerance=tolerance).score == score
+def test_numbers(run_check, text, expected, tolerance, score):
+    assert run_check("number", text, expected=expected, tolerance=tolerance).score == score
 
 
 @pytest.mark.parametrize("text", ["NaN", "inf", "", "1 2", "1\n1", "about 1", "1_0", "."])
-def test_what_is_not_a_number_is_within_no_tolerance(made, text):
-    result = made("number", text, expected=1, tolerance={"absolute": 1e300})
+def test_what_is_not_a_number_is_within_no_tolerance(run_check, text):
+    result = run_check("number", text, expected=1, tolerance={"absolute": 1e300})
     assert (result.score, "not one finite number" in result.message) == (0, True)
 
 
-def test_a_comma_that_reads_two_ways_is_named(made):
-    assert "could be 1234 or 1.234" in made("number", "1,234", expected=1234).message
+def test_a_comma_that_reads_two_ways_is_named(run_check):
+    assert "could be 1234 or 1.234" in run_check("number", "1,234", expected=1234).message
 
 
 @pytest.mark.parametrize(
@@ -107,8 +107,8 @@ def test_a_comma_that_reads_two_ways_is_named(made):
         pytest.param("[" * 100_000, {}, "nested too deeply", id="deep"),
     ],
 )
-def test_json(made, output, spec, words):
-    result = made("json", output, reference='{"a": "é", "b": [1, true]}', **spec)
+def test_json(run_check, output, spec, words):
+    result = run_check("json", output, reference='{"a": "é", "b": [1, true]}', **spec)
     assert result.score == (words is None)
     assert (words or "expected value") in result.message
 
@@ -122,8 +122,8 @@ def test_json(made, output, spec, words):
         (ProbeRun(0, True, "up"), "stopped after 30s"),
     ],
 )
-def test_probes(made, run, words):
-    result = made("probe", None, probe=run, command="status", expected="up")
+def test_probes(run_check, run, words):
+    result = run_check("probe", None, probe=run, command="status", expected="up")
     assert (result.score, words in result.message) == (words == "what was expected", True)
 
 

@@ -89,6 +89,8 @@ BOMB = "a: &a [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         ("", "holds no BenchmarkRun"),
         ("just text", "must be a Kubernetes object"),
         ("a:\n\tb: 1", "line 2: not valid YAML"),
+        ("```yaml\na: 1\n```", "remove the ``` lines"),
+        ("kind: \uff22\uff45\uff4e\uff43\uff48\uff4d\uff41\uff52\uff4b", "did you mean 'BenchmarkRun'?"),
         ("a: 1\na: 2", "line 2: a is given twice"),
         ("a: &a [*a]", "nested too deeply"),
         ("[" * 5000, "not valid YAML"),

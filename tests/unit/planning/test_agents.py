@@ -36,7 +36,7 @@ def plan(kind="codex", **spec):
         ({"machine": {}, "model": MODEL | {"maxConcurrentRequests": 1}}, "raise it to 2"),
     ],
 )
-def test_what_cannot_work_together_is_refused_with_the_reason(spec, words):
+def test_what_cannot_work_together_is_rejected_with_the_reason(spec, words):
     with pytest.raises(InvalidInputError, match=words):
         plan(**spec)
 
@@ -80,7 +80,7 @@ def test_the_trials_that_run_at_once_never_hold_more_requests_than_the_limit(lim
 
 
 @pytest.mark.parametrize("sharing", ["Quota", "Container"])
-def test_fewer_requests_than_slots_is_refused(sharing):
+def test_fewer_requests_than_slots_is_rejected(sharing):
     with pytest.raises(InvalidInputError, match=r"maxConcurrentRequests: .*raise it to 2"):
         plan(model=MODEL | {"maxConcurrentRequests": 1}, machine={"sharing": sharing})
 

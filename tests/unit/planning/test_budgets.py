@@ -38,7 +38,7 @@ def turn(pod):
         {"perTrial": {"tokens": 1000}, "perTask": {"turns": 10}},
     ],
 )
-def test_a_trial_budget_that_gives_a_stream_less_than_its_tasks_have_alone_is_refused(budget):
+def test_a_trial_budget_that_gives_a_stream_less_than_its_tasks_have_alone_is_rejected(budget):
     (limit,) = budget["perTrial"]
     with pytest.raises(InvalidInputError, match=rf"spec.budget.perTrial.{limit}: .*3 tasks.*perTask.{limit}"):
         plan(budget)

@@ -20,7 +20,7 @@ from tests.runs import run, task
 from tests.task_folders import SANDBOX, aos_workload, harbor_task
 
 
-def planned(folder, suite=None, **spec):
+def plan_for(folder, suite=None, **spec):
     read, _ = read_folder(folder)
     return validate_manifest(run(suite={"digest": compute_suite_digest(read)} | (suite or {}), **spec), read)
 
@@ -30,28 +30,30 @@ def test_globs_match_as_a_shells_do(glob, text):
     assert glob_matcher([glob])(text) == fnmatchcase(text, glob)
 
 
-def test_a_refused_task_stops_the_run_until_it_is_left_out(tmp_path):
+def test_an_unsupported_task_stops_the_run_until_it_is_excluded(tmp_path):
     harbor_task(tmp_path / "a[1]", '[task]\nname = "a[1]"\nkeywords = ["quick"]\n' + SANDBOX)
     harbor_task(tmp_path / "b")
     harbor_task(tmp_path / "win", '[environment]\nos = "windows"')
     with pytest.raises(InvalidInputError, match=r"task 'win' cannot be run.*windows"):
-        planned(tmp_path)
+        plan_for(tmp_path)
     for select, ids in (
         ({"exclude": ["w*"]}, ["a[1]", "b"]),
         ({"tags": ["qu*"]}, ["a[1]"]),
         ({"tasks": ["a[1]", "?"], "exclude": ["b"]}, ["a[1]"]),
     ):
-        assert list(planned(tmp_path, {"select": select}).used_tasks) == ids
+        assert list(plan_for(tmp_path, {"select": select}).used_tasks) == ids
     with pytest.raises(InvalidInputError, match="'quik' matches no tag; did you mean 'quick'"):
-        planned(tmp_path, {"select": {"tags": ["quik"]}})
+        plan_for(tmp_path, {"select": {"tags": ["quik"]}})
 
 
-def test_defaults_fill_only_what_a_task_leaves_out(tmp_path):
+def test_defaults_fill_only_what_a_task_omits(tmp_path):
     harbor_task(tmp_path / "bare", "")
     harbor_task(tmp_path / "own")
     with pytest.raises(InvalidInputError, match=r"defaults\.image: task 'bare' names no image"):
-        planned(tmp_path)
-    bare, own = planned(tmp_path, {"defaults": {"image": "mine:1", "resources": {"cpu": "2"}}}).tasks.values()
+        plan_for(tmp_path)
+    bare, own = plan_for(
+        tmp_path, {"defaults": {"image": "mine:1", "resources": {"cpu": "2"}}}
+    ).tasks.values()
     assert (bare.environment.image, bare.environment.millicores) == ("mine:1", 2000)
     assert (own.environment.image, own.environment.millicores) == ("aos-operator/sandbox:local", 250)
 
@@ -59,15 +61,15 @@ def test_defaults_fill_only_what_a_task_leaves_out(tmp_path):
 def test_overrides_let_a_task_run_on_a_smaller_machine(tmp_path):
     harbor_task(tmp_path, SANDBOX.replace("0.25", "16"))
     with pytest.raises(InvalidInputError, match=r"needs 16 and the machine has 4.*suite\.overrides"):
-        planned(tmp_path)
-    (it,) = planned(tmp_path, {"overrides": {"cpu": "2"}}).tasks.values()
+        plan_for(tmp_path)
+    (it,) = plan_for(tmp_path, {"overrides": {"cpu": "2"}}).tasks.values()
     assert (it.environment.millicores, it.environment.memory_bytes) == (2000, 128 * 2**20)
 
 
 def test_a_suites_workloads_share_a_container_and_scale_in_time(tmp_path):
     aos_workload(tmp_path / "heavy/x", {"a": 0, "b": 100})
     aos_workload(tmp_path / "medium/y", {"c": 0})
-    plan = planned(tmp_path, {"timeScale": 0.01, "select": {"workloads": ["heavy"]}})
+    plan = plan_for(tmp_path, {"timeScale": 0.01, "select": {"workloads": ["heavy"]}})
     (workload,) = plan.workloads.values()
     assert (plan.machine.sharing, plan.machine.size.millicores) == (Sharing.CONTAINER, 250)
     assert [(it.task, it.due) for it in plan.schedule(workload, attempt=1)] == [("a", 0), ("b", 1)]
@@ -78,8 +80,8 @@ def test_variables_come_from_the_run_and_never_from_our_own(tmp_path, monkeypatc
     monkeypatch.setenv("TOKEN", "ours")
     harbor_task(tmp_path, SANDBOX + '[verifier]\nenv = {A = "${TOKEN}", B = "${OTHER:-x}"}')
     with pytest.raises(InvalidInputError, match="needs TOKEN; give a value"):
-        planned(tmp_path)
-    (it,) = planned(tmp_path, grading={"env": {"TOKEN": "t"}}).tasks.values()
+        plan_for(tmp_path)
+    (it,) = plan_for(tmp_path, grading={"env": {"TOKEN": "t"}}).tasks.values()
     assert expand_variables(it.steps[0].grader.env, {"TOKEN": "${OTHER}"}) == {"A": "${OTHER}", "B": "x"}
     assert expand_variables(it.steps[0].grader.env, {}) == {"A": "", "B": "x"}
 
@@ -87,8 +89,8 @@ def test_variables_come_from_the_run_and_never_from_our_own(tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("count", "kind", "words"), [(0, "", "gpu.perPod is 0"), (1, "T4", "type h100"), (1, "H100", None)]
 )
-def test_gpus_that_the_cluster_lacks_refuse_the_task(tmp_path, count, kind, words):
-    plan = planned(harbor_task(tmp_path, SANDBOX + 'gpus = 1\ngpu_types = ["H100"]'))
+def test_gpus_that_the_cluster_lacks_reject_the_task(tmp_path, count, kind, words):
+    plan = plan_for(harbor_task(tmp_path, SANDBOX + 'gpus = 1\ngpu_types = ["H100"]'))
     assert [words in it.message for it in gpu_problems(plan, count, kind)] == [True] * bool(words)
 
 
@@ -107,7 +109,7 @@ def test_gpus_that_the_cluster_lacks_refuse_the_task(tmp_path, count, kind, word
     ],
 )
 def test_a_tasks_own_network_limit_narrows_its_pod_or_is_warned_of(tmp_path, toml, reach, is_warned):
-    plan = planned(harbor_task(tmp_path, SANDBOX + toml))
+    plan = plan_for(harbor_task(tmp_path, SANDBOX + toml))
     assert plan.egress(plan.used_tasks[0]) == reach
     assert ["more of the network" in it for it in task_warnings(plan)] == [True] * is_warned
 
@@ -116,7 +118,7 @@ def test_a_tasks_own_network_limit_narrows_its_pod_or_is_warned_of(tmp_path, tom
     ("grading", "words"),
     [({"mode": "Separate"}, "sees nothing"), ({"artifacts": ["/logs"]}, "must not overlap")],
 )
-def test_grading_that_cannot_work_is_refused(grading, words):
+def test_grading_that_cannot_work_is_rejected(grading, words):
     with pytest.raises(InvalidInputError, match=words):
         validate_manifest(run(grading=grading))
 
@@ -125,7 +127,7 @@ def test_grading_that_cannot_work_is_refused(grading, words):
     ("changes", "spec", "words"),
     [
         ({"test": "false", "artifacts": ["/out/a"]}, {}, None),
-        ({"artifacts": ["/other"]}, {}, "did not keep /other"),
+        ({"artifacts": ["/other"]}, {}, "did not store /other"),
         ({"instruction": "Do more."}, {}, "asks for something else"),
         ({"id": "b"}, {}, "must have the tasks and workloads"),
         ({}, {"attempts": 2}, "must be as in the run"),

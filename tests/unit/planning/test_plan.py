@@ -77,9 +77,9 @@ def plan(tasks=ABC, **spec):
     ],
 )
 def test_a_run_that_cannot_work_names_the_field_and_the_cause(spec, field, words):
-    with pytest.raises(InvalidInputError) as refusal:
+    with pytest.raises(InvalidInputError) as error:
         plan(**spec)
-    (problem,) = refusal.value.problems
+    (problem,) = error.value.problems
     assert problem.field == field
     assert words in problem.message
 
@@ -137,18 +137,18 @@ def test_only_the_reference_agent_is_sent_the_solution(agent, sent):
     assert ("solve.sh" in [file.path for file in build_offer(plan(agent=agent), "a", 1, 0).files]) == sent
 
 
-def test_a_limit_that_cuts_off_an_arrival_is_refused():
+def test_a_limit_that_cuts_off_an_arrival_is_rejected():
     with pytest.raises(
         InvalidInputError, match=r"workloads\[0\].timeLimit: .*1 arrival\(s\) are due at or after"
     ):
         plan(workloads=[workload({"a": "0s", "b": "1m"}, limit="1m")])
 
 
-@pytest.mark.parametrize(("timeout", "room"), [({}, 90 * 60), ({"timeout": "5m"}, 300)])
-def test_the_default_limit_leaves_the_last_arrival_the_time_that_it_has_alone(timeout, room):
+@pytest.mark.parametrize(("timeout", "seconds_alone"), [({}, 90 * 60), ({"timeout": "5m"}, 300)])
+def test_the_default_limit_leaves_the_last_arrival_the_time_that_it_has_alone(timeout, seconds_alone):
     made = plan([task(f"t{it}", **timeout) for it in range(200)], attempts=2)
     for trial in (it for it in made.trials("run") if it.policy):
-        assert made.time_limit(trial) == pytest.approx(made.releases(trial)[-1].due + room, abs=1)
+        assert made.time_limit(trial) == pytest.approx(made.releases(trial)[-1].due + seconds_alone, abs=1)
     assert list(plan_warnings(made)) == []
 
 

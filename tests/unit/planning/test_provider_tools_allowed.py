@@ -17,11 +17,11 @@ TOOLS = {"prices": {"input": 1, "output": 2, "providerToolCall": 0.01}}
 AGENT = {"kind": "command", "command": "true"}
 
 
-def planned(model, mode="Public"):
+def plan_for(model, mode="Public"):
     return validate_manifest(rush(agent=AGENT, model=MODEL | model, network={"mode": mode}))
 
 
-def beginnings(plan):
+def begin_messages(plan):
     """What each pod is told, alone and in streams."""
     trials = plan.trials("run")
     assert len({it.setting for it in trials}) == 2
@@ -33,13 +33,13 @@ def beginnings(plan):
     [({}, "Public", True), (TOOLS, "Public", True), (TOKENS, "Public", False), (TOOLS, "ModelOnly", False)],
 )
 def test_tools_need_the_internet_and_a_price_alone_and_in_a_stream(model, mode, is_allowed):
-    for it in beginnings(planned(model, mode)):
+    for it in begin_messages(plan_for(model, mode)):
         assert (it.model.has_internet, it.model.allows_provider_tools) == (mode == "Public", is_allowed)
         assert it.agent.env["AOS_PROVIDER_TOOLS"] == str(int(is_allowed))
 
 
 def test_the_price_reaches_the_gateway():
-    assert beginnings(planned(TOOLS))[0].model.prices.tool_call == 0.01
+    assert begin_messages(plan_for(TOOLS))[0].model.prices.tool_call == 0.01
 
 
 def test_a_task_that_forbids_the_internet_forbids_the_tools(tmp_path):
@@ -47,16 +47,16 @@ def test_a_task_that_forbids_the_internet_forbids_the_tools(tmp_path):
     plan = validate_manifest(
         run(suite={"digest": compute_suite_digest(suite)}, agent=AGENT, model=MODEL), suite
     )
-    assert not any(it.model.allows_provider_tools for it in beginnings(plan))
+    assert not any(it.model.allows_provider_tools for it in begin_messages(plan))
 
 
-def test_a_model_that_always_searches_is_refused_before_the_run():
+def test_a_model_that_always_searches_is_rejected_before_the_run():
     with pytest.raises(InvalidInputError, match="remove :online"):
-        planned({"name": "m:online"}, "ModelOnly")
+        plan_for({"name": "m:online"}, "ModelOnly")
 
 
 def test_trials_are_not_reused_from_a_run_that_had_other_tools():
-    (problem,) = reuse_problems(planned(TOOLS), planned(TOKENS), ISOLATED_FROM)
+    (problem,) = reuse_problems(plan_for(TOOLS), plan_for(TOKENS), ISOLATED_FROM)
     assert problem.field == "spec.model.prices.providerToolCall"
 
 
@@ -71,4 +71,4 @@ def test_trials_are_not_reused_from_a_run_that_had_other_tools():
     ],
 )
 def test_the_agent_is_told_the_provider_behind_the_gateway(url, provider):
-    assert beginnings(planned({"url": url}))[0].agent.env["AOS_MODEL_PROVIDER"] == provider
+    assert begin_messages(plan_for({"url": url}))[0].agent.env["AOS_MODEL_PROVIDER"] == provider

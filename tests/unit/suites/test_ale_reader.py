@@ -1,4 +1,4 @@
-"""ALE's folders become tasks, or refusals with a true reason, and none of their Python runs."""
+"""ALE's folders become tasks, or unsupported tasks with the right reason, and none of their Python runs."""
 
 import json
 import shutil
@@ -25,8 +25,8 @@ def only_task(folder):
 def reason(folder):
     suite, _ = read_folder(folder)
     assert not suite.tasks
-    (refusal,) = suite.unsupported_tasks
-    return refusal.reason
+    (unsupported,) = suite.unsupported_tasks
+    return unsupported.reason
 
 
 def names(files):
@@ -156,7 +156,7 @@ def test_a_graders_credentials_are_required_of_the_run_whether_or_not_the_card_h
     assert not task.environment.env
 
 
-def test_an_input_that_the_agent_must_edit_is_kept(tmp_path):
+def test_an_input_that_the_agent_must_edit_is_stored(tmp_path):
     duties = [
         "Modify only `input/model.cfg`.",
         "Do not modify `input/data.csv`.",
@@ -204,7 +204,7 @@ def test_a_grader_that_needs_the_agents_sandbox_runs_there(tmp_path, main):
         ({"evaluatorCredentials": [{"type": "a}b"}]}, "cannot name a variable"),
     ],
 )
-def test_cards_that_are_refused(tmp_path, card, expected):
+def test_cards_that_are_rejected(tmp_path, card, expected):
     assert expected in reason(ale_task(tmp_path, card=card))
 
 
@@ -219,7 +219,7 @@ def test_a_desktop_that_is_not_needed_is_no_reason(tmp_path, prompt):
         ("def load(:", "main.py: line 1"),
         (EVALUATE, "no function load()"),
         ("def load(): pass", "no function evaluate()"),
-        ("TABLE = discover()\n" + LOOP + EVALUATE, "cannot be told without running it"),
+        ("TABLE = discover()\n" + LOOP + EVALUATE, "cannot be inferred without running it"),
         (main_py(variants=[]), "0 variants"),
         (main_py(variants=["a", "a"]), "two variants named 'a'"),
         (main_py(variants=["../a"]), "cannot name a folder"),
@@ -227,16 +227,16 @@ def test_a_desktop_that_is_not_needed_is_no_reason(tmp_path, prompt):
         (main_py(top="from tasks.gone import x"), "imports tasks.gone.x, which is not there"),
     ],
 )
-def test_code_that_is_refused(tmp_path, main, expected):
+def test_code_that_is_rejected(tmp_path, main, expected):
     assert expected in reason(ale_task(tmp_path, main))
 
 
-def test_a_refusal_keeps_its_id_and_tags(tmp_path):
+def test_an_unsupported_task_keeps_its_id_and_tags(tmp_path):
     ale_task(tmp_path, card={"vm": {"snapshot": "cpu-free"}})
     write(tmp_path, {"selected_tasks/full/last-exam.txt": "sums/add"})
-    (refusal,) = read_folder(tmp_path)[0].unsupported_tasks
-    assert refusal.id == "sums/add"
-    assert {"tier:last-exam", "cluster:maths"} <= set(refusal.tags)
+    (unsupported,) = read_folder(tmp_path)[0].unsupported_tasks
+    assert unsupported.id == "sums/add"
+    assert {"tier:last-exam", "cluster:maths"} <= set(unsupported.tags)
 
 
 def test_a_task_taken_out_of_its_checkout(tmp_path):

@@ -68,6 +68,6 @@ def test_a_single_task_folder_keeps_the_rule_that_processes_stop(tmp_path):
         ("serial = true\n", "use the Sequential policy"),
     ],
 )
-def test_a_faulty_workload_is_refused(tmp_path, toml, words):
+def test_a_faulty_workload_is_rejected(tmp_path, toml, words):
     (workload,) = read_folder(aos_workload(tmp_path, {"a": 0}, toml))[0].workloads
     assert words in workload.unsupported_reason

@@ -136,7 +136,7 @@ def test_what_has_no_effect_is_noted(tmp_path, toml, words):
     assert words in note
 
 
-def test_canaries_and_ignored_files_are_left_out(tmp_path):
+def test_canaries_and_ignored_files_are_excluded(tmp_path):
     files = {
         "instruction.md": "<!-- CANARY 1 -->\n# a canary\n\n# Title\nFeed the canary.",
         ".harborignore": "*.log\n",
@@ -228,7 +228,7 @@ def test_a_separate_verifier_takes_the_agents_image_or_its_own(tmp_path):
         ({"checks.yaml": "version: 1"}, "would both grade the task"),
     ],
 )
-def test_what_cannot_run_is_refused_by_name_and_the_rest_is_read(tmp_path, files, words):
+def test_what_cannot_run_is_rejected_by_name_and_the_rest_is_read(tmp_path, files, words):
     harbor_task(tmp_path / "t", files=files)
     harbor_task(tmp_path / "sound")
     suite, _ = read_folder(tmp_path)

@@ -11,6 +11,10 @@ from aos_operator.api.checks import DecimalMark, Tolerance
 _ARITHMETIC = Context(prec=100, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
 
 
+_MAX_NUMBER_LENGTH = 400
+_PLAIN_FRACTION = re.compile(r"-?\d+\.(?:\d\d?|\d{4,})", re.ASCII)
+
+
 def to_decimal(number: float) -> Decimal:
     """Return the number as the user wrote it, not the float's exact binary value."""
     return Decimal(repr(number).removesuffix(".0"))
@@ -32,10 +36,6 @@ def format_expected(expected: Decimal, tolerance: Tolerance | None) -> str:
 def _margin(expected: Decimal, tolerance: Tolerance) -> Decimal:
     share = _ARITHMETIC.multiply(to_decimal(tolerance.relative or 0), expected.copy_abs())
     return max(to_decimal(tolerance.absolute or 0), share)
-
-
-_MAX_NUMBER_LENGTH = 400
-_PLAIN_FRACTION = re.compile(r"-?\d+\.(?:\d\d?|\d{4,})", re.ASCII)
 
 
 def _number_pattern(mark: str, other: str) -> re.Pattern[str]:

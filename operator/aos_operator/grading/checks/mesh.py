@@ -19,45 +19,14 @@ _VERTEX = re.compile(rb"^[ \t]*vertex[ \t]+(\S+)[ \t]+(\S+)[ \t]+(\S+)", re.IGNO
 _MAX_COORDINATE = float(np.finfo(np.float32).max)
 
 
-def read_triangles(source: CheckedFile) -> Floats:
-    """Read a binary or text STL file into an array indexed by triangle, corner and axis."""
-    with source.attribute_errors():
-        triangles = _parse_stl(source.content(MAX_STL_BYTES))
-        if len(triangles) > MAX_TRIANGLES:
-            raise ContentError(f"has more than {MAX_TRIANGLES:,} triangles")
-        if not (np.abs(triangles) <= _MAX_COORDINATE).all():
-            raise ContentError("has a coordinate that is NaN or infinite")
-        if not areas(triangles).any():
-            raise ContentError("has no triangle with an area")
-    return triangles
-
-
-def areas(triangles: Floats) -> Floats:
-    a, b, c = triangles.swapaxes(0, 1)
-    doubled: Floats = np.linalg.norm(np.cross(b - a, c - a), axis=1)
-    return doubled / 2
-
-
-def _parse_stl(content: bytes) -> Floats:
-    # Binary files may begin with "solid" too, so the size decides.
-    count = int.from_bytes(content[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
-    if count and len(content) >= _HEADER_BYTES + count * _RECORD.itemsize:
-        records = np.frombuffer(content, _RECORD, min(count, MAX_TRIANGLES + 1), _HEADER_BYTES)
-        with np.errstate(invalid="ignore"):
-            return records["corners"].astype(np.float64)
-    if b"solid" not in content[:_HEADER_BYTES].lower() or b"endsolid" not in content[-1024:].lower():
-        raise ContentError("is not a whole STL file")
-    try:
-        numbers = (float(it) for vertex in _VERTEX.finditer(content) for it in vertex.groups())
-        return np.fromiter(numbers, np.float64).reshape(-1, 3, 3)
-    except ValueError as error:
-        raise ContentError("has a facet that is not three vertices of three numbers") from error
-
-
 Indices = NDArray[np.intp]
 
 _MAX_PAIRS_AT_ONCE = 50_000  # pairs of a point and a box; this limits memory
 _MAX_PAIRS = 200_000_000  # this limits time, with the same outcome on every machine
+
+
+SAMPLES = 10_000
+_BATCH_SIZE = 500
 
 
 class TooComplexError(Exception):
@@ -118,47 +87,6 @@ class Surface:
         return distances
 
 
-def _leaf_order(centres: Floats, depth: int) -> Indices:
-    """Order the triangles as the leaves of a balanced binary tree, repeating some to fill it.
-
-    At each level, a group is split in half across its longest side.
-    """
-    order = np.arange(2**depth) % len(centres)
-    for level in range(depth):
-        groups = order.reshape(2**level, -1)
-        longest = np.ptp(centres[groups], axis=1).argmax(axis=1)
-        ranks = centres[groups, longest[:, None]].argsort(axis=1, kind="stable")
-        order = np.take_along_axis(groups, ranks, axis=1).ravel()
-    return order
-
-
-def _squared_distances(points: Floats, triangles: Floats) -> Floats:
-    a, b, c = triangles.swapaxes(0, 1)
-    normal = np.cross(b - a, c - a)
-    size = _squared_length(normal)
-    is_above, nearest = size > 0, np.full(len(points), np.inf)
-    for start, end in ((a, b), (b, c), (c, a)):
-        edge, offset = end - start, points - start
-        along = np.clip(_dot(offset, edge) / np.maximum(_squared_length(edge), 1e-150), 0, 1)
-        nearest = np.minimum(nearest, _squared_length(offset - along[:, None] * edge))
-        is_above &= _dot(np.cross(edge, offset), normal) > 0
-    height = _dot(points - a, normal) ** 2 / np.where(is_above, size, 1)
-    return np.where(is_above, height, nearest)
-
-
-def _dot(left: Floats, right: Floats) -> Floats:
-    products: Floats = np.einsum("px,px->p", left, right)
-    return products
-
-
-def _squared_length(vectors: Floats) -> Floats:
-    return _dot(vectors, vectors)
-
-
-SAMPLES = 10_000
-_BATCH_SIZE = 500
-
-
 def check(spec: MeshCheck, context: CheckContext) -> CheckOutcome:
     expected = Surface(read_triangles(context.reference(spec.reference)))
     found = Surface(read_triangles(context.output(spec.path)))
@@ -204,3 +132,75 @@ def _one_way_distance(
         else:
             distance += weight * float(batch.sum()) / len(points)
     return distance, True
+
+
+def read_triangles(source: CheckedFile) -> Floats:
+    """Read a binary or text STL file into an array indexed by triangle, corner and axis."""
+    with source.attribute_errors():
+        triangles = _parse_stl(source.content(MAX_STL_BYTES))
+        if len(triangles) > MAX_TRIANGLES:
+            raise ContentError(f"has more than {MAX_TRIANGLES:,} triangles")
+        if not (np.abs(triangles) <= _MAX_COORDINATE).all():
+            raise ContentError("has a coordinate that is NaN or infinite")
+        if not areas(triangles).any():
+            raise ContentError("has no triangle with an area")
+    return triangles
+
+
+def areas(triangles: Floats) -> Floats:
+    a, b, c = triangles.swapaxes(0, 1)
+    doubled: Floats = np.linalg.norm(np.cross(b - a, c - a), axis=1)
+    return doubled / 2
+
+
+def _parse_stl(content: bytes) -> Floats:
+    # Binary files may begin with "solid" too, so the size decides.
+    count = int.from_bytes(content[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
+    if count and len(content) >= _HEADER_BYTES + count * _RECORD.itemsize:
+        records = np.frombuffer(content, _RECORD, min(count, MAX_TRIANGLES + 1), _HEADER_BYTES)
+        with np.errstate(invalid="ignore"):
+            return records["corners"].astype(np.float64)
+    if b"solid" not in content[:_HEADER_BYTES].lower() or b"endsolid" not in content[-1024:].lower():
+        raise ContentError("is not a whole STL file")
+    try:
+        numbers = (float(it) for vertex in _VERTEX.finditer(content) for it in vertex.groups())
+        return np.fromiter(numbers, np.float64).reshape(-1, 3, 3)
+    except ValueError as error:
+        raise ContentError("has a facet that is not three vertices of three numbers") from error
+
+
+def _leaf_order(centres: Floats, depth: int) -> Indices:
+    """Order the triangles as the leaves of a balanced binary tree, repeating some to fill it.
+
+    At each level, a group is split in half across its longest side.
+    """
+    order = np.arange(2**depth) % len(centres)
+    for level in range(depth):
+        groups = order.reshape(2**level, -1)
+        longest = np.ptp(centres[groups], axis=1).argmax(axis=1)
+        ranks = centres[groups, longest[:, None]].argsort(axis=1, kind="stable")
+        order = np.take_along_axis(groups, ranks, axis=1).ravel()
+    return order
+
+
+def _squared_distances(points: Floats, triangles: Floats) -> Floats:
+    a, b, c = triangles.swapaxes(0, 1)
+    normal = np.cross(b - a, c - a)
+    size = _squared_length(normal)
+    is_above, nearest = size > 0, np.full(len(points), np.inf)
+    for start, end in ((a, b), (b, c), (c, a)):
+        edge, offset = end - start, points - start
+        along = np.clip(_dot(offset, edge) / np.maximum(_squared_length(edge), 1e-150), 0, 1)
+        nearest = np.minimum(nearest, _squared_length(offset - along[:, None] * edge))
+        is_above &= _dot(np.cross(edge, offset), normal) > 0
+    height = _dot(points - a, normal) ** 2 / np.where(is_above, size, 1)
+    return np.where(is_above, height, nearest)
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    products: Floats = np.einsum("px,px->p", left, right)
+    return products
+
+
+def _squared_length(vectors: Floats) -> Floats:
+    return _dot(vectors, vectors)

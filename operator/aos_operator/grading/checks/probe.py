@@ -1,5 +1,4 @@
-"""Implements the `probe` check, which examines the result of a command that the proctor ran in the
-sandbox."""
+"""Implements the `probe` check, which examines the result of a command that the proctor has run."""
 
 from aos_operator.api.checks import ProbeCheck
 from aos_operator.grading.checks.context import CheckContext, CheckOutcome

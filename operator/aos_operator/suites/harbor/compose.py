@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from aos_operator.api.problems import invisible_character_hint
+from aos_operator.api.problems import invisible_character_hint, syntax_error_hint
 from aos_operator.stream.text import one_line
 from aos_operator.suites.files import DOCKERFILE
 from aos_operator.suites.harbor.config import MAIN_SERVICE, Folder, Image, Variables
@@ -65,7 +65,7 @@ def _parse_services(text: str, file: str) -> dict[Any, Any]:
         document = yaml.load(text, Loader) or {}
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        hint = invisible_character_hint(text, mark.line + 1 if mark else None)
+        hint = syntax_error_hint(text, mark.line + 1 if mark else None)
         raise UnsupportedError(f"{file} is not valid YAML: {one_line(str(error), 200)}{hint}") from error
     services = document.get("services") or {} if isinstance(document, dict) else None
     if not isinstance(services, dict):

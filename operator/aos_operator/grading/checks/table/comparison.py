@@ -32,6 +32,61 @@ class Column(NamedTuple):
     tolerance: Tolerance | None
 
 
+def check(spec: TableCheck, context: CheckContext) -> CheckOutcome:
+    reference, output = context.reference(spec.reference), context.output(spec.path)
+    with reference.attribute_errors():
+        expected, names, formats = _read_reference(reference, spec)
+        columns = [_build_column(spec, column_key, name) for column_key, name in names.items()]
+        if spec.keys:
+            _require_distinct_keys(expected, columns)
+    with output.attribute_errors():
+        found = read_table(
+            find_layout_by_columns(grids(output.content(MAX_TABLE_BYTES), spec.sheet), names),
+            list(names),
+            formats,
+        )
+
+    comparison = Comparison(found, expected, columns)
+    if (difference := comparison.first_difference()) is None:
+        return CheckOutcome(1, f"{spec.path} has the expected {expected.height:,} row(s)")
+    right, total = comparison.right_rows, max(found.height, expected.height)
+    message = f"{spec.path}: {right:,} of {total:,} rows are right; {difference}"
+    return CheckOutcome(right / total if spec.partial_credit else 0, message)
+
+
+def _read_reference(reference: CheckedFile, spec: TableCheck) -> tuple[Table, dict[str, str], CellFormats]:
+    """Return the reference table, the names of the compared columns by id, and the formats of its cells."""
+    layout = _reference_layout(reference.content(MAX_TABLE_BYTES), spec)
+    as_text, ignored = set(map(column_id, spec.text_columns)), set(map(column_id, spec.ignore_columns))
+    names = {
+        column_key: name for column_key, name in layout.data_columns().items() if column_key not in ignored
+    }
+    if not names:
+        raise ContentError("has no column left to compare; shorten ignoreColumns")
+    formats = CellFormats(as_text, spec.decimal_mark, date_orders(layout, names.keys() - as_text))
+    return read_table(layout, list(names), formats), names, formats
+
+
+def _reference_layout(content: bytes, spec: TableCheck) -> Layout:
+    toleranced = [it.column for it in spec.column_tolerances]
+    named = {column_id(it): it for it in (*spec.keys, *spec.ignore_columns, *spec.text_columns, *toleranced)}
+    candidates = grids(content, spec.sheet)
+    return find_layout_by_columns(candidates, named) if named else find_layout_by_shape(candidates)
+
+
+def _build_column(spec: TableCheck, column_key: str, name: str) -> Column:
+    is_key = column_key in map(column_id, spec.keys) or not (spec.keys or spec.ordered)
+    overrides = (it for it in spec.column_tolerances if column_id(it.column) == column_key)
+    return Column(name, is_key, next(overrides, spec.tolerance))
+
+
+def _require_distinct_keys(expected: Table, columns: Sequence[Column]) -> None:
+    first_rows: dict[object, int] = {}
+    for row, key in zip(expected.row_numbers, row_keys(expected, columns), strict=True):
+        if (first := first_rows.setdefault(key, row)) != row:
+            raise ContentError(f"has the same keys in rows {first} and {row}; add a column to keys")
+
+
 def row_keys(table: Table, columns: Sequence[Column]) -> Iterator[tuple[PackedCell, ...]]:
     keys = [cells for cells, column in zip(table.columns, columns, strict=True) if column.is_key]
     return zip(*keys, strict=True)
@@ -134,58 +189,3 @@ def _date_hint(found: Sequence[Record], expected: Record) -> str:
             if isinstance(text, str) and isinstance(date, datetime) and date_readings(text):
                 return f"; {text} is ambiguous, as its day or its month could be first; use YYYY-MM-DD"
     return ""
-
-
-def check(spec: TableCheck, context: CheckContext) -> CheckOutcome:
-    reference, output = context.reference(spec.reference), context.output(spec.path)
-    with reference.attribute_errors():
-        expected, names, formats = _read_reference(reference, spec)
-        columns = [_build_column(spec, column_key, name) for column_key, name in names.items()]
-        if spec.keys:
-            _require_distinct_keys(expected, columns)
-    with output.attribute_errors():
-        found = read_table(
-            find_layout_by_columns(grids(output.content(MAX_TABLE_BYTES), spec.sheet), names),
-            list(names),
-            formats,
-        )
-
-    comparison = Comparison(found, expected, columns)
-    if (difference := comparison.first_difference()) is None:
-        return CheckOutcome(1, f"{spec.path} has the expected {expected.height:,} row(s)")
-    right, total = comparison.right_rows, max(found.height, expected.height)
-    message = f"{spec.path}: {right:,} of {total:,} rows are right; {difference}"
-    return CheckOutcome(right / total if spec.partial_credit else 0, message)
-
-
-def _read_reference(reference: CheckedFile, spec: TableCheck) -> tuple[Table, dict[str, str], CellFormats]:
-    """Return the reference table, the names of the compared columns by id, and the formats of its cells."""
-    layout = _reference_layout(reference.content(MAX_TABLE_BYTES), spec)
-    as_text, ignored = set(map(column_id, spec.text_columns)), set(map(column_id, spec.ignore_columns))
-    names = {
-        column_key: name for column_key, name in layout.data_columns().items() if column_key not in ignored
-    }
-    if not names:
-        raise ContentError("has no column left to compare; shorten ignoreColumns")
-    formats = CellFormats(as_text, spec.decimal_mark, date_orders(layout, names.keys() - as_text))
-    return read_table(layout, list(names), formats), names, formats
-
-
-def _reference_layout(content: bytes, spec: TableCheck) -> Layout:
-    toleranced = [it.column for it in spec.column_tolerances]
-    named = {column_id(it): it for it in (*spec.keys, *spec.ignore_columns, *spec.text_columns, *toleranced)}
-    candidates = grids(content, spec.sheet)
-    return find_layout_by_columns(candidates, named) if named else find_layout_by_shape(candidates)
-
-
-def _build_column(spec: TableCheck, column_key: str, name: str) -> Column:
-    is_key = column_key in map(column_id, spec.keys) or not (spec.keys or spec.ordered)
-    overrides = (it for it in spec.column_tolerances if column_id(it.column) == column_key)
-    return Column(name, is_key, next(overrides, spec.tolerance))
-
-
-def _require_distinct_keys(expected: Table, columns: Sequence[Column]) -> None:
-    first_rows: dict[object, int] = {}
-    for row, key in zip(expected.row_numbers, row_keys(expected, columns), strict=True):
-        if (first := first_rows.setdefault(key, row)) != row:
-            raise ContentError(f"has the same keys in rows {first} and {row}; add a column to keys")

@@ -25,6 +25,13 @@ _YEAR_LAST = re.compile(rf"(?P<one>\d\d?)(?P<gap>[-/.])(?P<two>\d\d?)\2(?P<year>
 _ISO_WITH_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[-+:.\dZ]*", re.ASCII)
 
 
+_Format = TypeVar("_Format")
+
+_SPREADSHEET_DIGITS = Context(prec=15)
+_CASE_INSENSITIVE_WORDS = {b"true", b"false", b"nan", b"inf", b"-inf"}
+_MAYBE_A_LIST = re.compile(r"\d+,\d+")
+
+
 class DateOrder(Enum):
     DAY_FIRST = "day first"
     MONTH_FIRST = "month first"
@@ -53,13 +60,6 @@ def _build_date(found: re.Match[str], month: str, day: str) -> datetime | None:
         return datetime(int(found["year"]), int(month), int(day), hour, minute, second)
     except ValueError:
         return None
-
-
-_Format = TypeVar("_Format")
-
-_SPREADSHEET_DIGITS = Context(prec=15)
-_CASE_INSENSITIVE_WORDS = {b"true", b"false", b"nan", b"inf", b"-inf"}
-_MAYBE_A_LIST = re.compile(r"\d+,\d+")
 
 
 class Record(NamedTuple):

@@ -29,6 +29,6 @@ def test_each_kind_has_its_module(kind):
         ({"probe": {"command": "\ufefftrue"}}, "probe.command: starts with a byte order mark"),
     ],
 )
-def test_what_the_schema_lets_through_is_refused_with_its_field(fields, words):
+def test_what_the_schema_lets_through_is_rejected_with_its_field(fields, words):
     (problem,) = find_check_problems([Check.model_validate({"name": "it"} | fields)], ["ref"], "checks")
     assert words in str(problem)
