@@ -1,9 +1,6 @@
 """The base of the package's errors and warnings, and the errors of set-up work such as image builds."""
 
-from pathlib import Path
-
 _TAIL_LINES = 12
-_TAIL_BYTES = 16_384
 _LINE_WIDTH = 600
 
 
@@ -30,21 +27,7 @@ class CommandError(ClusterError):
         self.output = output
 
 
-def failure(cause: str, *, log: Path, fix: str) -> ClusterError:
-    """An error that quotes the end of a log."""
-    return ClusterError(f"{cause}\n{indented(log_end(log))}\nFull log: {log}\n{fix}")
-
-
 def indented(output: str, *, lines: int = _TAIL_LINES) -> str:
     """The last lines of a program's output, set off from the message around them."""
     last = output.strip().splitlines()[-lines:] or ["(no output)"]
     return "\n".join(f"  | {line[:_LINE_WIDTH]}" for line in last)
-
-
-def log_end(log: Path) -> str:
-    try:
-        with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
-            return file.read().decode(errors="replace")
-    except OSError:
-        return ""

@@ -57,7 +57,7 @@ def invisible_character_hint(text: str, line: int | None = None) -> str:
 
 
 def syntax_error_hint(text: str, line: int | None) -> str:
-    """Return a clause to append to a parser's error if it was caused by copying and pasting, else ""."""
+    """Return advice to append to a parser's error if copying and pasting caused it, else ""."""
     if line is not None and any(it.startswith("```") for it in text.split("\n")[line - 1 : line]):
         return "; remove the ``` lines, which belong to Markdown"
     return invisible_character_hint(text, line)

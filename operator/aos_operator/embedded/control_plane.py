@@ -11,9 +11,8 @@ from pathlib import Path
 from aos_operator.embedded import credentials, flags
 from aos_operator.embedded.addresses import Endpoints
 from aos_operator.embedded.node.control import connect_as_admin, is_api_ready
-from aos_operator.errors import failure
 from aos_operator.host import tools
-from aos_operator.host.commands import find_program, wait_until
+from aos_operator.host.commands import failure, find_program, wait_until
 from aos_operator.host.home import Home, user_cache
 from aos_operator.kube.api_server import ApiReader
 from aos_operator.kube.errors import ClientError

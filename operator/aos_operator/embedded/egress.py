@@ -24,9 +24,9 @@ from aos_operator.embedded.addresses import (
 )
 from aos_operator.embedded.node import configs, forwarder
 from aos_operator.embedded.node.control import Node
-from aos_operator.errors import ClusterError, failure
+from aos_operator.errors import ClusterError
 from aos_operator.host import packages
-from aos_operator.host.commands import Report, find_program, output_of, run_logged, wait_until
+from aos_operator.host.commands import Report, failure, find_program, output_of, run_logged, wait_until
 from aos_operator.host.home import TAG_PREFIX
 
 _CHAIN = "AOS-EGRESS"

@@ -14,9 +14,9 @@ from aos_operator.chart import release
 from aos_operator.embedded import egress
 from aos_operator.embedded import monitoring as prometheus
 from aos_operator.embedded.node import control
-from aos_operator.errors import ClusterError, failure
+from aos_operator.errors import ClusterError
 from aos_operator.host import packages, privileges, tools
-from aos_operator.host.commands import UMASK, Report, locked, output_of
+from aos_operator.host.commands import UMASK, Report, failure, locked, output_of
 from aos_operator.host.home import Home
 from aos_operator.images import archive, debian, names
 from aos_operator.images import operator as operator_image

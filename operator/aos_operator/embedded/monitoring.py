@@ -8,9 +8,9 @@ from contextlib import closing, suppress
 from aos_operator.chart.helm import NAMESPACE
 from aos_operator.embedded.node import prometheus
 from aos_operator.embedded.node.control import Node
-from aos_operator.errors import ClusterError, failure
+from aos_operator.errors import ClusterError
 from aos_operator.host import prometheus_package, sources, tools
-from aos_operator.host.commands import Report, output_of, wait_until
+from aos_operator.host.commands import Report, failure, output_of, wait_until
 from aos_operator.host.home import Home
 
 # Prometheus spends most of its start-up replaying the last three hours of samples.

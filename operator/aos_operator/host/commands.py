@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from aos_operator.errors import ClusterError, CommandError, failure
+from aos_operator.errors import ClusterError, CommandError, indented
 
 Command = Sequence[str | Path]
 Report = Callable[[str], None]  # shows the user one line of progress
 
+_TAIL_BYTES = 16_384
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # Files that root installs must be readable by the user who called sudo, whatever that user's umask is.
 UMASK = 0o022
@@ -129,3 +130,17 @@ def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:
 
 def _format_command(command: Command) -> str:
     return shlex.join(map(str, command))
+
+
+def failure(cause: str, *, log: Path, fix: str) -> ClusterError:
+    """An error that quotes the end of a log."""
+    return ClusterError(f"{cause}\n{indented(log_end(log))}\nFull log: {log}\n{fix}")
+
+
+def log_end(log: Path) -> str:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""

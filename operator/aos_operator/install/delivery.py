@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from aos_operator.errors import ClusterError, failure
+from aos_operator.errors import ClusterError
 from aos_operator.host import privileges
-from aos_operator.host.commands import Report, locked, output_of, run_logged, user_path_env
+from aos_operator.host.commands import Report, failure, locked, output_of, run_logged, user_path_env
 from aos_operator.images import layout, names
 from aos_operator.images.operator import write_context
 from aos_operator.images.tasks.builder import Builder, StepError, read_dockerfile

@@ -16,9 +16,9 @@ from kubernetes.client import Configuration
 from aos_operator.embedded import addresses
 from aos_operator.embedded.node import configs, network, prometheus
 from aos_operator.embedded.node.record import MAX_NAME_LENGTH, Process, Record
-from aos_operator.errors import ClusterError, failure
+from aos_operator.errors import ClusterError
 from aos_operator.host import cgroups, packages
-from aos_operator.host.commands import SYSTEM_PATH, UMASK, output_of, remove_tree, wait_until
+from aos_operator.host.commands import SYSTEM_PATH, UMASK, failure, output_of, remove_tree, wait_until
 from aos_operator.host.home import Home
 from aos_operator.images.containerd import ImageStore
 from aos_operator.kube.api_server import ApiReader, ApiServer

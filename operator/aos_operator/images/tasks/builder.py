@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
-from aos_operator.errors import ClusterError, log_end
-from aos_operator.host.commands import Command, output_of, run_logged
+from aos_operator.errors import ClusterError
+from aos_operator.host.commands import Command, log_end, output_of, run_logged
 from aos_operator.images import mirrors, names
 from aos_operator.images.containerd import ImageStore
 from aos_operator.stream.text import last_line
