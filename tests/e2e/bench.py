@@ -67,7 +67,7 @@ class Bench:
         }
 
     def reconfigure(self, values, *options):
-        """Upgrades the chart with these values. `bring_up()` is the way back."""
+        """Upgrades the chart with these values. `cluster_up()` restores the usual ones."""
         with tempfile.NamedTemporaryFile("w") as file:
             json.dump(values, file)
             file.flush()

@@ -46,10 +46,11 @@ def test_the_tightest_budget_bounds_the_cost(plan, budget, usd):
     assert plan(**PRICED, budget=budget)["mostUsd"] == usd
 
 
-def test_a_suite_that_is_elsewhere_is_asked_for(aosctl, tmp_path):
+def test_a_suite_that_is_elsewhere_is_asked_for(aosctl, tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     (tmp_path / "run.yaml").write_text(json.dumps(run(suite={"digest": "sha256:" + "0" * 64})))
     result = aosctl("plan", "run.yaml")
-    assert (result.exit_code, "give --suite DIR" in result.stderr) == (2, True)
+    assert (result.exit_code, "give --suite DIR" in result.stderr) == (3, True)
 
 
 @pytest.mark.parametrize(("budget", "words"), [({"usd": 5}, "at most 12.00 USD"), (None, "is known for b")])
