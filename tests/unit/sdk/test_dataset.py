@@ -30,9 +30,7 @@ def folders(tmp_path):
 def test_results_have_a_row_for_each_run_and_policy(folders):
     results = sdk.load(folders).results()
     assert results[["run", "policy", "delta", "delta_parts_never_started"]].values.tolist() == [
-        [run, *row]
-        for run in ("plain", "chatty")
-        for row in (["sequential", -50, -25], ["fixed-2", 0, 0])
+        [run, *row] for run in ("plain", "chatty") for row in (["sequential", -50, -25], ["fixed-2", 0, 0])
     ]
     assert results.dropna(subset="slots")["slots"].tolist() == [2, 2]
     assert results.columns[0] == "run"
