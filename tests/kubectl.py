@@ -8,7 +8,7 @@ from functools import cached_property
 
 from aos_operator.api.model import API_VERSION
 from aos_operator.kube.api_server import ApiServer
-from aos_operator.kube.errors import ClientError
+from aos_operator.kube.errors import ClusterError
 from aos_operator.kube.kubeconfig import read_access
 
 # Tests poll these kinds, so `get` and `items` read them over HTTP. Each start of kubectl costs 0.1 s of CPU,
@@ -73,7 +73,7 @@ class Kubectl:
             return self._server.call(
                 "GET", f"{POLLED[kind]}/namespaces/{self.namespace}/{kind}{name}", **query
             )
-        except ClientError as error:
+        except ClusterError as error:
             raise RefusedError(str(error)) from error
 
 

@@ -15,11 +15,11 @@ class AosWarning(UserWarning):
     """A caveat that does not stop the work, such as a run whose figures are incomplete."""
 
 
-class ClusterError(AosError):
+class SetupError(AosError):
     """Setting something up failed: the embedded cluster, the chart, an image or a tool."""
 
 
-class CommandError(ClusterError):
+class CommandError(SetupError):
     """An external program failed. `output` is all that it printed."""
 
     def __init__(self, command: str, output: str) -> None:

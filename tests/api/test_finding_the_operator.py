@@ -8,7 +8,7 @@ from aos_operator.client.cluster import Cluster
 from aos_operator.client.operator_pod import find_operator, require_operator
 from aos_operator.embedded.control_plane import standalone
 from aos_operator.kube.api_server import ApiServer
-from aos_operator.kube.errors import ClientError
+from aos_operator.kube.errors import ClusterError
 from aos_operator.kube.kubeconfig import read_access
 from tests.kubectl import Kubectl
 
@@ -53,7 +53,7 @@ def test_a_namespace_is_served_by_the_operator_that_watches_it(plane, namespace,
 
 
 def test_where_none_watches_no_run_starts_but_old_results_can_be_read(plane):
-    with pytest.raises(ClientError, match="in aos-system watches evals-a, not default; give one of those"):
+    with pytest.raises(ClusterError, match="in aos-system watches evals-a, not default; give one of those"):
         require_operator(cluster_of(plane, "default"))
     assert find_operator(cluster_of(plane, "default")).namespace == "aos-system"
 
@@ -66,7 +66,7 @@ def test_the_variable_chooses_an_operator_for_someone_who_may_not_look_everywher
     for shard in SHARDS:
         kubectl.within(shard)(*grant)
     cluster = cluster_of(plane, "evals-b", kubectl("create", "token", "user").strip())
-    with pytest.raises(ClientError, match="set AOS_OPERATOR_NAMESPACE"):
+    with pytest.raises(ClusterError, match="set AOS_OPERATOR_NAMESPACE"):
         require_operator(cluster)
     monkeypatch.setenv("AOS_OPERATOR_NAMESPACE", "aos-b")
     require_operator(cluster)

@@ -7,7 +7,7 @@ import pytest
 
 from aos_operator import sdk
 from aos_operator.embedded.models import server, weights
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.home import user_cache
 from aos_operator.sdk.demo import MODEL_EXAMPLE, read_example, run_on_model
 from aos_operator.stream.events import Turn
@@ -92,6 +92,6 @@ def test_a_full_context_window_ends_that_task_alone_and_is_no_outage(bench, demo
 def test_a_damaged_file_stops_the_demo_with_the_servers_message(bench, demo, model, tmp_path):
     with model.file.open("rb") as whole:
         (tmp_path / "cut.gguf").write_bytes(whole.read(2**22))
-    with pytest.raises(ClusterError, match=r"(?s)did not load the model.*corrupted or incomplete"):
+    with pytest.raises(SetupError, match=r"(?s)did not load the model.*corrupted or incomplete"):
         demo(weights.prepare(str(tmp_path / "cut.gguf"), user_cache(), print))
     assert not bench.kubectl.items("benchmarkruns")

@@ -11,7 +11,7 @@ import sys
 from itertools import groupby
 
 from aos_operator.embedded.lifecycle import is_up
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.home import Home
 from aos_operator.host.privileges import why_unavailable
 from aos_operator.sdk.embedded import cluster_down, cluster_up
@@ -43,7 +43,7 @@ def main(arguments):
     try:
         # Without a cluster the tests skip themselves, and give the reason.
         succeeded = run_all(commands) if why_unavailable() else run_on_cluster(commands)
-    except (ClusterError, OSError) as error:
+    except (SetupError, OSError) as error:
         return f"error: {error}"
     return 0 if succeeded else 1
 

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.home import Home
 from tests.e2e.bench import Bench
 from tests.kubectl import Kubectl, RefusedError, eventually
@@ -42,7 +42,7 @@ def main(minutes="20", seed="0"):
             rng.random(),
         )
         # The last fault may have left the API server down, or taken this one's target.
-        with suppress(RefusedError, NothingToHitError, ClusterError):
+        with suppress(RefusedError, NothingToHitError, SetupError):
             keep_busy(bench, audit, numbers)
             time.sleep(pause)
             fault(bench, audit, random.Random(own))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aos_operator.errors import ClusterError, CommandError, indented
+from aos_operator.errors import CommandError, SetupError, indented
 from aos_operator.host import sources
 from aos_operator.host.commands import output_of
 
@@ -39,7 +39,7 @@ class Helm:
         """Return the release's user-supplied values, or {} if there is no release."""
         try:
             history = json.loads(self.run("history", RELEASE, "--output=json"))
-        except ClusterError as error:
+        except SetupError as error:
             if "release: not found" in str(error):
                 return {}
             raise
@@ -51,7 +51,7 @@ class Helm:
         try:
             return output_of(command, timeout=_TIMEOUT_SECONDS, env=self.environment)
         except CommandError as error:
-            raise ClusterError(explain_error(error.output, self.namespace)) from None
+            raise SetupError(explain_error(error.output, self.namespace)) from None
 
 
 def current_revision(history: Sequence[Mapping[str, Any]]) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 from aos_operator.chart import readiness, rollout
 from aos_operator.chart.helm import NAMESPACE, RELEASE, Helm
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import privileges, sources, tools
 from aos_operator.host.commands import Report, wait_until
 from aos_operator.host.home import Home
@@ -125,6 +125,6 @@ def _remove_from_other_namespaces(home: Home, reader: ApiReader, report: Report)
 def _has_crds(home: Home) -> bool:
     try:
         tools.kubectl(home, "get", "--output=name", "--filename", sources.project_file("crds"))
-    except ClusterError:
+    except SetupError:
         return False
     return True

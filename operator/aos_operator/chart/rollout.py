@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from aos_operator.chart import readiness
 from aos_operator.chart.readiness import Blocker, BlockerKind, DeploymentState, Object
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import Report
 from aos_operator.kube.api_server import ApiReader
 from aos_operator.stream.text import escape_controls, one_line
@@ -84,7 +84,7 @@ def wait(
                     blocker.fix,
                     retry_advice,
                 )
-                raise ClusterError(escape_controls("\n".join(filter(None, lines))))
+                raise SetupError(escape_controls("\n".join(filter(None, lines))))
             if now - reported > _REPORT_SECONDS:
                 reported = now
                 report(f"Waiting for {name}. {one_line(blocker.cause)}")

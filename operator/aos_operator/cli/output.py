@@ -83,4 +83,4 @@ def handle_errors() -> Iterator[None]:
     except sdk.AosError as error:
         if isinstance(error, ValueError | sdk.RejectedError | sdk.ArchiveError):
             fail(Exit.INVALID, str(error))
-        fail(Exit.CLUSTER if isinstance(error, sdk.ClientError) else Exit.FAILED, str(error))
+        fail(Exit.CLUSTER if isinstance(error, sdk.ClusterError) else Exit.FAILED, str(error))

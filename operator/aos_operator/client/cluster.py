@@ -11,7 +11,7 @@ from urllib.parse import quote
 from aos_operator.api.model import API_VERSION
 from aos_operator.api.resources import Resource
 from aos_operator.kube.api_server import ApiServer, Object
-from aos_operator.kube.errors import ClientError, NotFoundError, RejectedError
+from aos_operator.kube.errors import ClusterError, NotFoundError, RejectedError
 
 MAX_DELETION_SECONDS = 120
 CRDS_MISSING = "the cluster has no aos-operator resources; run `aosctl install` or `aosctl cluster up`"
@@ -90,7 +90,7 @@ class Cluster:
         deadline = time.monotonic() + MAX_DELETION_SECONDS
         while wait and self.get(resource, name):
             if time.monotonic() > deadline:
-                raise ClientError(
+                raise ClusterError(
                     f"{resource.kind} {name} is still being deleted after {MAX_DELETION_SECONDS} s"
                 )
             time.sleep(0.5)
@@ -121,7 +121,7 @@ class Cluster:
                 resources = self.api.call("GET", _group_path(version)).get("resources", [])
             except NotFoundError as error:
                 if version == API_VERSION:
-                    raise ClientError(CRDS_MISSING) from error
+                    raise ClusterError(CRDS_MISSING) from error
                 return {}
             self._kinds[version] = {it["kind"]: it for it in resources if "/" not in it["name"]}
         return self._kinds[version]

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from aos_operator.client.cluster import Cluster
 from aos_operator.kube.api_server import Object
-from aos_operator.kube.errors import ClientError, ForbiddenError
+from aos_operator.kube.errors import ClusterError, ForbiddenError
 
 NAMESPACE_VARIABLE = "AOS_OPERATOR_NAMESPACE"
 DEFAULT_NAMESPACE = "aos-system"
@@ -35,12 +35,12 @@ def find_operator(cluster: Cluster) -> OperatorPod:
 
 
 def require_operator(cluster: Cluster) -> None:
-    """Raise ClientError unless a ready operator watches the namespace, since a run would wait for ever."""
+    """Raise ClusterError unless a ready operator watches the namespace, since a run would wait for ever."""
     with suppress(ForbiddenError):  # A user may be allowed to create runs but not to list the operator.
         pod = _ready_pod(cluster)
         if not _watches(pod, cluster.namespace):
             watched = ", ".join(operator_settings(pod["spec"])["namespaces"])
-            raise ClientError(
+            raise ClusterError(
                 f"the operator in {pod['metadata']['namespace']} watches {watched}, not {cluster.namespace};"
                 f" give one of those with -n, add this one to the chart's value `namespaces`,"
                 f" or set {NAMESPACE_VARIABLE} to where another operator is"
@@ -65,10 +65,10 @@ def _ready_pod(cluster: Cluster) -> Object:
         if pods:
             last_seen_at = time.monotonic()
         if time.monotonic() - last_seen_at >= MAX_ABSENCE_SECONDS:
-            raise ClientError("the cluster has no operator pod; run `aosctl install` or `aosctl cluster up`")
+            raise ClusterError("the cluster has no operator pod; run `aosctl install` or `aosctl cluster up`")
         if pods and time.monotonic() - started_at >= MAX_READY_SECONDS:
             where = pods[0]["metadata"]
-            raise ClientError(
+            raise ClusterError(
                 f"the operator was not ready within {MAX_READY_SECONDS} s;"
                 f" see why with: kubectl describe pod -n {where['namespace']} {where['name']}"
             )
@@ -97,7 +97,7 @@ def _candidates(cluster: Cluster) -> list[Object]:
             f"{error}, or set {NAMESPACE_VARIABLE} if the operator is not in {DEFAULT_NAMESPACE}"
         ) from error
     if len(namespaces := sorted({pod["metadata"]["namespace"] for pod in pods})) > 1:
-        raise ClientError(f"there are operators in {', '.join(namespaces)}; set {NAMESPACE_VARIABLE} to one")
+        raise ClusterError(f"there are operators in {', '.join(namespaces)}; set {NAMESPACE_VARIABLE} to one")
     return pods
 
 

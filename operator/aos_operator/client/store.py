@@ -14,7 +14,7 @@ from aos_operator.client.cluster import Cluster
 from aos_operator.client.operator_pod import find_operator
 from aos_operator.client.port_forward import ForwardedConnection
 from aos_operator.client.retry import Retrier
-from aos_operator.kube.errors import ClientError, NotFoundError, RejectedError, UnreachableError
+from aos_operator.kube.errors import ClusterError, NotFoundError, RejectedError, UnreachableError
 from aos_operator.protocol.messages import Peek, Peeked
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.pruning import RunEntry
@@ -168,10 +168,10 @@ def _framed_size(files: list[File]) -> int:
     return sum(BLOB_HEADER.size + file.size for file in files)
 
 
-def _error_from(response: http.client.HTTPResponse) -> ClientError:
+def _error_from(response: http.client.HTTPResponse) -> ClusterError:
     try:
         message = one_line(json.load(response)["error"])
     except (ValueError, KeyError):
-        return ClientError(f"the store answered {response.status}; use aosctl of the operator's version")
+        return ClusterError(f"the store answered {response.status}; use aosctl of the operator's version")
     kinds = {HTTPStatus.NOT_FOUND.value: NotFoundError, HTTPStatus.BAD_REQUEST.value: RejectedError}
-    return kinds.get(response.status, ClientError)(message)
+    return kinds.get(response.status, ClusterError)(message)

@@ -13,7 +13,7 @@ from aos_operator.api.status import Phase
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.store import StoreClient
 from aos_operator.kube.api_server import Object
-from aos_operator.kube.errors import ClientError, NotFoundError, RejectedError
+from aos_operator.kube.errors import ClusterError, NotFoundError, RejectedError
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
@@ -126,4 +126,4 @@ def _read(store: StoreClient, keys: RunKeys) -> StoredRun:
     try:
         return decode_run(b"".join(store.read(keys.run)))
     except StoreError as error:
-        raise ClientError(str(error)) from error
+        raise ClusterError(str(error)) from error

@@ -14,7 +14,7 @@ from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.retry import RETRY_SECONDS, Retrier
 from aos_operator.kube.api_server import Object
-from aos_operator.kube.errors import ClientError, NotFoundError, UnreachableError
+from aos_operator.kube.errors import ClusterError, NotFoundError, UnreachableError
 from aos_operator.stream.text import one_line
 
 _VERSION_MISMATCH = "the run's status cannot be read; install the aos-operator version that the cluster runs"
@@ -61,7 +61,7 @@ def read_run(cluster: Cluster, name: str, uid: str) -> tuple[RunStatus, int]:
     try:
         return RunStatus.model_validate(run.get("status", {})), run["metadata"]["generation"]
     except ValidationError as error:
-        raise ClientError(_VERSION_MISMATCH) from error
+        raise ClusterError(_VERSION_MISMATCH) from error
 
 
 def watch_run(cluster: Cluster, name: str, uid: str, timeout: float | None) -> Iterator[RunSnapshot]:
@@ -124,4 +124,4 @@ class _RunWatcher:
                 TrialSpec.model_validate(trial["spec"]), TrialStatus.model_validate(trial.get("status", {}))
             )
         except ValidationError as error:
-            raise ClientError(_VERSION_MISMATCH) from error
+            raise ClusterError(_VERSION_MISMATCH) from error

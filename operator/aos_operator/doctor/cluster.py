@@ -19,7 +19,7 @@ from aos_operator.install import images, operators
 from aos_operator.install.operators import Operator
 from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import Object
-from aos_operator.kube.errors import ClientError, ForbiddenError, UnreachableError
+from aos_operator.kube.errors import ClusterError, ForbiddenError, UnreachableError
 
 _MAX_OBJECTS = 500
 _MAX_USER_NAME_LENGTH = 60
@@ -40,7 +40,7 @@ class ClusterInspector:
     def findings(self) -> Iterator[Finding]:
         try:
             version = self._reader.get("/version")
-        except ClientError as error:
+        except ClusterError as error:
             fix = f"Start the cluster or log in, until this works: kubectl version{self._cluster.option()}"
             yield Finding("server", Level.BLOCKS, str(error), fix)
             return
@@ -89,7 +89,7 @@ class ClusterInspector:
                 str(error),
                 f"kubectl get --raw '/readyz?verbose'{self._cluster.option()}",
             )
-        except ClientError as error:
+        except ClusterError as error:
             yield Finding(check, Level.UNKNOWN, str(error), _ASK_ADMINISTRATOR)
 
     def _check_definitions(self) -> Iterator[Finding]:
@@ -202,7 +202,7 @@ class ClusterInspector:
 
     def _role_binding_command(self, kind: str, role: str, namespace: str) -> str:
         user = "YOUR-NAME"
-        with suppress(ClientError):
+        with suppress(ClusterError):
             answer = self._reader.api.call("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
             user = answer["status"]["userInfo"]["username"]
         name = f"{role}-{sanitize_name(user, _MAX_USER_NAME_LENGTH)}"

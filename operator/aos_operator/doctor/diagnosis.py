@@ -11,7 +11,7 @@ from aos_operator.doctor.finding import Finding, Level
 from aos_operator.embedded import lifecycle
 from aos_operator.host.home import Home
 from aos_operator.install.target import TargetCluster
-from aos_operator.kube.errors import ClientError
+from aos_operator.kube.errors import ClusterError
 from aos_operator.kube.kubeconfig import find_access, read_access
 
 MAX_DIAGNOSIS_SECONDS = 45
@@ -32,7 +32,7 @@ def diagnose(home: Home, context: str | None, namespace: str | None) -> Iterator
             read_access(str(home.kubeconfig)) if context is None else find_access(context, home.kubeconfig)
         )
         cluster = TargetCluster.connect(access, home, read_timeout=_REQUEST_TIMEOUT_SECONDS)
-    except ClientError as error:
+    except ClusterError as error:
         # `up` makes the embedded cluster's kubeconfig readable by the user who runs it.
         fix = "aosctl cluster up" if context is None else "kubectl config get-contexts"
         yield Finding("kubeconfig", Level.BLOCKS, str(error), fix)

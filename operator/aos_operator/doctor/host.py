@@ -11,7 +11,7 @@ from pathlib import Path
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.embedded import addresses, lifecycle
 from aos_operator.embedded.node import control, network
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import cgroups, packages, privileges, tools
 from aos_operator.host.commands import find_program, output_of
 from aos_operator.host.home import Home
@@ -123,7 +123,7 @@ def _check_cgroups(home: Home) -> Finding:
         cgroups.choose_placement(
             home.tag, found, has_systemd=has_systemd, delegated=cgroups.delegated_controllers
         )
-    except ClusterError as error:
+    except SetupError as error:
         return _finding_from_error("cgroups", error)
     return Finding("cgroups", Level.OK, f"Version {1 if found[0].controllers else 2}, writable.")
 
@@ -143,11 +143,11 @@ def _check_network(home: Home) -> Iterator[Finding]:
             return
         network.check_free(subnet)
         yield Finding("subnet", Level.OK, f"{subnet} is free.")
-    except ClusterError as error:
+    except SetupError as error:
         yield _finding_from_error("subnet", error)
 
 
-def _finding_from_error(check: str, error: ClusterError) -> Finding:
+def _finding_from_error(check: str, error: SetupError) -> Finding:
     """Splits an error into a finding. Its first sentence is the cause, and the rest is the fix."""
     cause, *fix = re.split(r"(?<=\.)\s", str(error), maxsplit=1)
     return Finding(check, Level.BLOCKS, cause, "".join(fix))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Network
 from typing import Any
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 
 NODE_NAME = "aos-node"
 # From the range reserved for benchmarking (RFC 2544), which offices, clouds and Docker do not use.
@@ -56,21 +56,21 @@ def node_subnet(setting: str | None) -> IPv4Network:
     except ValueError:
         subnet = None
     if subnet is None or subnet.prefixlen != 30 or subnet.is_loopback or subnet.is_link_local:
-        raise ClusterError(f"AOS_NODE_SUBNET is {setting!r}. Give a free /30, such as {DEFAULT_NODE_SUBNET}.")
+        raise SetupError(f"AOS_NODE_SUBNET is {setting!r}. Give a free /30, such as {DEFAULT_NODE_SUBNET}.")
     for inner in (POD_SUBNET, SERVICE_SUBNET, EGRESS_SUBNET):
         if subnet.overlaps(inner):
-            raise ClusterError(f"AOS_NODE_SUBNET overlaps {inner}, which the cluster uses. Give another /30.")
+            raise SetupError(f"AOS_NODE_SUBNET overlaps {inner}, which the cluster uses. Give another /30.")
     return subnet
 
 
 def check_no_conflict(subnet: IPv4Network, routes: Iterable[Mapping[str, Any]]) -> None:
-    """Raise ClusterError if the subnet overlaps one of the host's routes, as `ip -json route` lists them."""
+    """Raise SetupError if the subnet overlaps one of the host's routes, as `ip -json route` lists them."""
     for route in routes:
         if route["dst"] == "default":
             continue
         network = IPv4Network(route["dst"], strict=False)
         if network.prefixlen >= _MIN_CONFLICTING_PREFIX and network.overlaps(subnet):
-            raise ClusterError(
+            raise SetupError(
                 f"The node needs {subnet}, but the host routes {network} to {route.get('dev', 'nowhere')}.\n"
                 "Set AOS_NODE_SUBNET to a free /30, or stop the cluster of another AOS_HOME that uses it."
             )

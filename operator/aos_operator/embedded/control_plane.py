@@ -15,7 +15,7 @@ from aos_operator.host import tools
 from aos_operator.host.commands import failure, find_program, wait_until
 from aos_operator.host.home import Home, user_cache
 from aos_operator.kube.api_server import ApiReader
-from aos_operator.kube.errors import ClientError
+from aos_operator.kube.errors import ClusterError
 
 _START_TIMEOUT_SECONDS = 120
 _FIX = "Try again: another program may have taken a port in the meantime."
@@ -54,7 +54,7 @@ def standalone(folder: Path) -> Iterator[ControlPlane]:
                     raise failure(f"{name} exited while starting.", log=home.log(name), fix=_FIX)
             try:
                 return is_api_ready(api) and bool(ApiReader(api).get("/api/v1/namespaces/default"))
-            except ClientError:
+            except ClusterError:
                 return False
 
         if not wait_until(is_ready, timeout=_START_TIMEOUT_SECONDS):

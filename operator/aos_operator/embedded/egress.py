@@ -24,7 +24,7 @@ from aos_operator.embedded.addresses import (
 )
 from aos_operator.embedded.node import configs, forwarder
 from aos_operator.embedded.node.control import Node
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import packages
 from aos_operator.host.commands import Report, failure, find_program, output_of, run_logged, wait_until
 from aos_operator.host.home import TAG_PREFIX
@@ -107,7 +107,7 @@ def enable(node: Node) -> None:
         _connect(node)
         configs.write_pod_network(node.home, has_egress=True)
     except BaseException:
-        with suppress(ClusterError, OSError):
+        with suppress(SetupError, OSError):
             disable(node)
         raise
 
@@ -133,7 +133,7 @@ def _install_rules(node: Node) -> None:
         iptables = ("/run/bin/iptables", "-w", "-t", table)
         try:
             node.run(*iptables, "-C", *rule.split())
-        except ClusterError:
+        except SetupError:
             node.run(*iptables, "-A", *rule.split())
 
 
@@ -151,7 +151,7 @@ def _set_resolver(node: Node) -> None:
 def _connect(node: Node) -> None:
     if not is_enabled(node):
         if not Path("/dev/net/tun").exists():
-            raise ClusterError(
+            raise SetupError(
                 "Internet access needs /dev/net/tun. Run `modprobe tun` on the host, then try again."
             )
         # The interface is created here, so that its address and route survive a restart of the forwarder.

@@ -14,7 +14,7 @@ from aos_operator.chart import release
 from aos_operator.embedded import egress
 from aos_operator.embedded import monitoring as prometheus
 from aos_operator.embedded.node import control
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import packages, privileges, tools
 from aos_operator.host.commands import UMASK, Report, failure, locked, output_of
 from aos_operator.host.home import Home
@@ -23,7 +23,7 @@ from aos_operator.images import operator as operator_image
 from aos_operator.images.containerd import ImageStore
 from aos_operator.images.tasks import build as task_images
 from aos_operator.images.tasks.jobs import Outcome, Request
-from aos_operator.kube.errors import ClientError
+from aos_operator.kube.errors import ClusterError
 
 # containerd and buildah need overlay mounts on AOS_HOME's file system, which these do not support.
 UNSUPPORTED_FILE_SYSTEMS = ("overlayfs", "nfs", "fuseblk", "v9fs")
@@ -115,11 +115,11 @@ def build_task_images(request: Request, home: Home, report: Report) -> list[Outc
 def image_store(home: Home, report: Report = _silent) -> Iterator[ImageStore]:
     """Lock the running cluster, and yield its images so that more can be added."""
     if not is_up(home):
-        raise ClusterError("The cluster is not up. Run `aosctl cluster up` first.")
+        raise SetupError("The cluster is not up. Run `aosctl cluster up` first.")
     with _manage_lock(home, report):
         node = control.find(home)
         if node is None:
-            raise ClusterError("The cluster was taken down meanwhile. Run `aosctl cluster up` first.")
+            raise SetupError("The cluster was taken down meanwhile. Run `aosctl cluster up` first.")
         images = node.image_store()
         yield images
         images.prune_unnamed()
@@ -127,21 +127,19 @@ def image_store(home: Home, report: Report = _silent) -> Iterator[ImageStore]:
 
 @contextmanager
 def _manage_lock(home: Home, report: Report) -> Iterator[None]:
-    """Check for root, take the cluster's lock, and turn low-level errors into ClusterError."""
+    """Check for root, take the cluster's lock, and turn low-level errors into SetupError."""
     if reason := privileges.why_host_unsupported():
-        raise ClusterError(f"Real pods cannot run here: {reason}.")
+        raise SetupError(f"Real pods cannot run here: {reason}.")
     if not privileges.is_root():
-        raise ClusterError("Only root can manage the cluster. `aosctl cluster` calls sudo for you.")
+        raise SetupError("Only root can manage the cluster. `aosctl cluster` calls sudo for you.")
     umask = os.umask(UMASK)
     try:
         home.root.mkdir(parents=True, exist_ok=True)
         with locked(home.root / "cluster.lock", report):
             yield
     except OSError as error:
-        raise ClusterError(
-            f"{error}\nCheck that AOS_HOME ({home.root}) is a folder with free space."
-        ) from None
-    except ClientError as error:
+        raise SetupError(f"{error}\nCheck that AOS_HOME ({home.root}) is a folder with free space.") from None
+    except ClusterError as error:
         log = home.log("kube-apiserver")
         raise failure(f"The API server failed: {error}", log=log, fix="Run the command again.") from None
     finally:
@@ -151,10 +149,10 @@ def _manage_lock(home: Home, report: Report) -> Iterator[None]:
 def _prepare_home(home: Home) -> None:
     # These characters are separators in overlay mount options, image references and PATH.
     if set(str(home.root)) & set(",:"):
-        raise ClusterError(f"AOS_HOME ({home.root}) may not hold a comma or a colon. Name another folder.")
+        raise SetupError(f"AOS_HOME ({home.root}) may not hold a comma or a colon. Name another folder.")
     file_system = output_of(["stat", "--file-system", "--format=%T", home.root]).strip()
     if file_system in UNSUPPORTED_FILE_SYSTEMS:
-        raise ClusterError(
+        raise SetupError(
             f"{home.root} is on {file_system}, which cannot hold containers.\n"
             "Set AOS_HOME to a folder on a local disk; in a container, on a volume."
         )
@@ -192,7 +190,7 @@ def _ensure_node(home: Home, operator: bool, report: Report) -> control.Node:
         # The garbage collector takes up to 30 s to notice CRDs that are created after it starts. Errors are
         # ignored here: `up` applies the CRDs again and reports them, with the node running.
         if operator:
-            with suppress(ClusterError):
+            with suppress(SetupError):
                 release.apply_crds(home)
 
     if node := control.find(home):

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from aos_operator.chart.helm import NAMESPACE
 from aos_operator.embedded.node import prometheus
 from aos_operator.embedded.node.control import Node
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import prometheus_package, sources, tools
 from aos_operator.host.commands import Report, failure, output_of, wait_until
 from aos_operator.host.home import Home
@@ -60,8 +60,8 @@ def _update_rules(node: Node, report: Report) -> None:
         return
     try:
         output_of([prometheus_package.FOLDER / "promtool", "check", "rules", source])
-    except ClusterError as error:
-        raise ClusterError(f"{error}\nFix {source}, then run `aosctl cluster up` again.") from None
+    except SetupError as error:
+        raise SetupError(f"{error}\nFix {source}, then run `aosctl cluster up` again.") from None
     copy.write_bytes(rules)
     if pid := node.component_pid(prometheus.NAME):
         report("Reloading Prometheus's rules")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import wait_until
 
 REQUIRED_CONTROLLERS = frozenset({"cpu", "memory", "pids"})
@@ -79,7 +79,7 @@ def choose_placement(
     for parent in (unified.own, *unified.own.parents):
         if parent.is_relative_to(unified.mount) and delegated(parent) >= REQUIRED_CONTROLLERS:
             return Placement({"": parent / name})
-    raise ClusterError(
+    raise SetupError(
         "No cgroup above this process passes on the cpu, memory and pids controllers.\n"
         f"Run: echo +cpu +memory +pids > {unified.mount}/cgroup.subtree_control\n"
         f"In a container, first move every process from {unified.mount} into a child cgroup."
@@ -111,7 +111,7 @@ def delegate(folder: Path) -> None:
     enter(folder / _LEAF)
     available = (folder / "cgroup.controllers").read_text().split()
     if missing := REQUIRED_CONTROLLERS - set(available):
-        raise ClusterError(f"{folder} lacks these cgroup controllers: {', '.join(sorted(missing))}")
+        raise SetupError(f"{folder} lacks these cgroup controllers: {', '.join(sorted(missing))}")
     (folder / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in available))
 
 
@@ -128,6 +128,6 @@ def remove(folder: Path) -> None:
         return not folder.exists()
 
     if not wait_until(is_removed, timeout=30):
-        raise ClusterError(
+        raise SetupError(
             f"The cgroup {folder} still holds a process. End it, then run `aosctl cluster down`."
         )

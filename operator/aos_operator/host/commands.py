@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from aos_operator.errors import ClusterError, CommandError, indented
+from aos_operator.errors import CommandError, SetupError, indented
 
 Command = Sequence[str | Path]
 Report = Callable[[str], None]  # shows the user one line of progress
@@ -36,7 +36,7 @@ def user_path_env() -> dict[str, str]:
 
 
 def output_of(command: Command, *, timeout: float = 60, env: Mapping[str, str] | None = None) -> str:
-    """Run a short command and return its standard output. Raises ClusterError if it fails."""
+    """Run a short command and return its standard output. Raises SetupError if it fails."""
     name = Path(command[0]).name
     try:
         result = subprocess.run(
@@ -50,9 +50,9 @@ def output_of(command: Command, *, timeout: float = 60, env: Mapping[str, str] |
             umask=UMASK,
         )
     except subprocess.TimeoutExpired:
-        raise ClusterError(f"{name} did not finish in {timeout:.0f} s: {_format_command(command)}") from None
+        raise SetupError(f"{name} did not finish in {timeout:.0f} s: {_format_command(command)}") from None
     except OSError as error:
-        raise ClusterError(f"Cannot run {name}: {error.strerror}.") from None
+        raise SetupError(f"Cannot run {name}: {error.strerror}.") from None
     if result.returncode != 0:
         raise CommandError(_format_command(command), result.stderr or result.stdout)
     return result.stdout
@@ -85,7 +85,7 @@ def run_logged(
     except subprocess.TimeoutExpired:
         raise failure(f"{action} did not finish in {timeout:.0f} s.", log=log, fix=fix) from None
     except OSError as error:
-        raise ClusterError(f"{action} could not start: {error}") from None
+        raise SetupError(f"{action} could not start: {error}") from None
     if code != 0:
         raise failure(f"{action} failed.", log=log, fix=fix)
 
@@ -115,7 +115,7 @@ def locked(path: Path, report: Report) -> Iterator[None]:
         if not acquire():
             report(f"Waiting for another process, which holds {path}")
             if not wait_until(acquire, timeout=_LOCK_TIMEOUT_SECONDS):
-                raise ClusterError(f"Another process still holds {path}. Let it finish, or stop it.")
+                raise SetupError(f"Another process still holds {path}. Let it finish, or stop it.")
         yield
 
 
@@ -132,9 +132,9 @@ def _format_command(command: Command) -> str:
     return shlex.join(map(str, command))
 
 
-def failure(cause: str, *, log: Path, fix: str) -> ClusterError:
+def failure(cause: str, *, log: Path, fix: str) -> SetupError:
     """An error that quotes the end of a log."""
-    return ClusterError(f"{cause}\n{indented(log_end(log))}\nFull log: {log}\n{fix}")
+    return SetupError(f"{cause}\n{indented(log_end(log))}\nFull log: {log}\n{fix}")
 
 
 def log_end(log: Path) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import Report, find_program, output_of, run_logged
 from aos_operator.host.home import Home
 
@@ -53,7 +53,7 @@ def install_with_apt(home: Home, find_missing: Callable[[], list[str]], report: 
         return
     names = " ".join(wanted)
     if not find_program("apt-get"):
-        raise ClusterError(f"There is no apt here. Install this system's equivalents of: {names}")
+        raise SetupError(f"There is no apt here. Install this system's equivalents of: {names}")
     report(f"Installing with apt: {names}")
     # Ignore a failed update: one broken third-party source fails it, though the install may succeed.
     script = 'apt-get update -q; exec apt-get install -q -y "$@"'
@@ -71,7 +71,7 @@ def install_with_apt(home: Home, find_missing: Callable[[], list[str]], report: 
         if service in wanted:
             _disable(service)
     if still_missing := find_missing():
-        raise ClusterError(f"Files of these packages are missing. Reinstall them: {' '.join(still_missing)}")
+        raise SetupError(f"Files of these packages are missing. Reinstall them: {' '.join(still_missing)}")
 
 
 def _disable(service: str) -> None:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import cgroups
 from aos_operator.host.home import Home
 
@@ -20,7 +20,7 @@ _CAPABILITY_BITS = {"CAP_NET_ADMIN": 12, "CAP_SYS_ADMIN": 21}
 def run_module_as_root(home: Home, module: str, *arguments: str) -> None:
     """Run `python -m module` through sudo, which may ask for a password."""
     if not shutil.which("sudo"):
-        raise ClusterError("This step needs root, and there is no sudo here. Run it as root.")
+        raise SetupError("This step needs root, and there is no sudo here. Run it as root.")
     environment = {**os.environ, "AOS_HOME": str(home.root)}
     # Pass only names, because a value on the command line could show a proxy's password to other users.
     preserved = [
@@ -32,7 +32,7 @@ def run_module_as_root(home: Home, module: str, *arguments: str) -> None:
     python = [sys.executable, "-B", "-P", "-m", module]
     command = ["sudo", f"--preserve-env={','.join(preserved)}", *python, *arguments]
     if subprocess.run(command, env=environment).returncode != 0:
-        raise ClusterError("The step that runs through sudo failed, for the reason above.")
+        raise SetupError("The step that runs through sudo failed, for the reason above.")
 
 
 def why_unavailable() -> str | None:

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import packages, privileges
 from aos_operator.host.commands import Report
 from aos_operator.host.home import Home
@@ -37,5 +37,5 @@ def _missing() -> list[str]:
 if __name__ == "__main__":
     try:
         install(Home.default(), lambda message: print(message, file=sys.stderr))
-    except ClusterError as error:
+    except SetupError as error:
         sys.exit(f"error: {error}")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLED_PROJECT = PACKAGE / "project"  # exists only in an installed wheel
@@ -15,7 +15,7 @@ def project_file(name: str) -> Path:
     """Return the path of a file or folder at the project's root, such as Dockerfile, helm or crds."""
     path = (BUNDLED_PROJECT if BUNDLED_PROJECT.exists() else PACKAGE.parents[1]) / name
     if not path.exists():
-        raise ClusterError(f"{path} is missing. Install aos-operator again.")
+        raise SetupError(f"{path} is missing. Install aos-operator again.")
     return path
 
 

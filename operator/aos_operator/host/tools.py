@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import conda_forge
 from aos_operator.host.commands import Report, locked, output_of, user_path_env
 from aos_operator.host.home import Home
@@ -93,7 +93,7 @@ def _is_new_enough(helm: Path) -> bool:
         version = output_of(
             [helm, "version", "--short"], timeout=_VERSION_TIMEOUT_SECONDS, env=user_path_env()
         )
-    except ClusterError:
+    except SetupError:
         return False
     major = re.match(r"v?([0-9]+)\.", version)
     return major is not None and int(major[1]) >= _MIN_HELM_MAJOR

@@ -6,7 +6,7 @@ import tarfile
 from pathlib import Path
 from typing import Any
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 
 _FIX = "Make one with `docker save NAME:TAG -o FILE` or `buildah push NAME docker-archive:FILE:NAME:TAG`."
 _MAX_INDEX_BYTES = 4 << 20
@@ -22,13 +22,13 @@ def image_names(archive: Path) -> list[str]:
             elif "manifest.json" in members:
                 names = _docker_names(_read(tar, members["manifest.json"]))
             else:
-                raise ClusterError(f"{archive} is a tar file, but not an image archive. {_FIX}")
+                raise SetupError(f"{archive} is a tar file, but not an image archive. {_FIX}")
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise ClusterError(f"Cannot read {archive}: {error.strerror}.") from None
+        raise SetupError(f"Cannot read {archive}: {error.strerror}.") from None
     except (tarfile.TarError, EOFError, OSError, ValueError, KeyError, TypeError, AttributeError):
-        raise ClusterError(f"{archive} is not an image archive, or is damaged. {_FIX}") from None
+        raise SetupError(f"{archive} is not an image archive, or is damaged. {_FIX}") from None
     if not names:
-        raise ClusterError(f"{archive} gives its image no NAME:TAG, so no pod could use it. {_FIX}")
+        raise SetupError(f"{archive} gives its image no NAME:TAG, so no pod could use it. {_FIX}")
     return names
 
 

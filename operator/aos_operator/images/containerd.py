@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import output_of
 from aos_operator.host.home import Home
 from aos_operator.images import archive as archives
@@ -42,8 +42,8 @@ class ImageStore:
                 if (full_name := qualified(name)) != name:
                     self._ctr("images", "tag", "--force", name, full_name)
                     self._ctr("images", "delete", name)
-        except ClusterError as error:
-            raise ClusterError(
+        except SetupError as error:
+            raise SetupError(
                 f"containerd rejected {archive}. {error}\n"
                 f"The archive must be whole, and its image made for linux/{architecture()}."
             ) from None

@@ -10,7 +10,7 @@ import ssl
 import sys
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import find_program, output_of
 
 _PIP_SECTIONS = ("global", "install", ":env:")  # each overrides those before it
@@ -29,7 +29,7 @@ _APT_SETTINGS = (
 def host_pip_settings() -> dict[str, str]:
     try:
         return parse_pip_settings(output_of([sys.executable, "-B", "-P", "-m", "pip", "config", "list"]))
-    except ClusterError:
+    except SetupError:
         # pip is not installed, so only its variables can apply.
         variables = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
         return {

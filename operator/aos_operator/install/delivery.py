@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import privileges
 from aos_operator.host.commands import Report, failure, locked, output_of, run_logged, user_path_env
 from aos_operator.images import layout, names
@@ -29,14 +29,14 @@ def choose_engine(wanted: str | None, architecture: str) -> str | None:
         if (program := shutil.which(name)) and _engine_is_running(program):
             return program
     if wanted in ENGINES:
-        raise ClusterError(f"{wanted} is not installed, or its engine does not answer. See: {wanted} info")
+        raise SetupError(f"{wanted} is not installed, or its engine does not answer. See: {wanted} info")
     if privileges.why_host_unsupported():
-        raise ClusterError(
+        raise SetupError(
             "Nothing here can build the images: no Docker or Podman engine answers, and buildah needs Linux"
             " and, in a container, privileges.\nInstall or start Docker or Podman, then try again."
         )
     if architecture != layout.architecture():
-        raise ClusterError(
+        raise SetupError(
             f"The nodes are {architecture}, and buildah builds only for the host's {layout.architecture()}.\n"
             f"Start Docker or Podman, which can emulate it, or run this on an {architecture} host."
         )
@@ -46,7 +46,7 @@ def choose_engine(wanted: str | None, architecture: str) -> str | None:
 def _engine_is_running(program: str) -> bool:
     try:
         output_of([program, "info"], timeout=_ENGINE_TIMEOUT_SECONDS, env=user_path_env())
-    except ClusterError:
+    except SetupError:
         return False
     return True
 
@@ -72,9 +72,7 @@ def loader_for(target: Kind | Minikube) -> Loader:
         name, arguments = "minikube", ["image", "load", f"--profile={target.profile}"]
         settings = {"MINIKUBE_WANTUPDATENOTIFICATION": "false"}
     if not (program := shutil.which(name)):
-        raise ClusterError(
-            f"This is a {name} cluster, but {name} is not on PATH. Add it, or pass --registry."
-        )
+        raise SetupError(f"This is a {name} cluster, but {name} is not on PATH. Add it, or pass --registry.")
     # minikube exits 0 even if no node received the image.
     list_command = (
         (program, "image", "ls", f"--profile={target.profile}") if isinstance(target, Minikube) else ()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import sources
 from aos_operator.images import debian
 from aos_operator.images import operator as operator_image
@@ -52,7 +52,7 @@ def plan_images(given: Values, earlier: Values, registry: str | None, *, can_loa
     if registry or can_load:
         return ImagePlan(roles, registry)
     if OPERATOR in roles:
-        raise ClusterError(
+        raise SetupError(
             "No image of aos-operator is published, and this cluster is not kind, minikube or the embedded"
             " one, so it needs a registry.\nAdd --registry HOST/PATH, naming one that you can push to and the"
             " nodes can pull from.\nOr use your own images: --set image.repository=NAME"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aos_operator.chart import readiness, release, rollout
 from aos_operator.chart.helm import RELEASE, Helm
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import sources, tools
 from aos_operator.host.commands import Report, user_path_env
 from aos_operator.host.home import Home, user_cache
@@ -66,7 +66,7 @@ class Installer:
             with tempfile.TemporaryDirectory() as folder:
                 return self._install(Path(folder))
         except OSError as error:
-            raise ClusterError(
+            raise SetupError(
                 f"{error}\nCheck TMPDIR and XDG_CACHE_HOME for permissions and free space."
             ) from None
 
@@ -135,7 +135,7 @@ class Installer:
         """Has Helm validate the values, and raises InvalidValuesError if the chart rejects them."""
         try:
             helm.upgrade(options, create_namespace=is_new, dry_run=True)
-        except ClusterError as error:
+        except SetupError as error:
             if not any(words in str(error) for words in ("of the schema", "execution error")):
                 raise
             hint = (
@@ -148,7 +148,7 @@ class Installer:
     def _check_namespaces(self, watched: Sequence[str]) -> None:
         for name in watched:
             if self._is_missing(f"/api/v1/namespaces/{name}"):
-                raise ClusterError(
+                raise SetupError(
                     f"The value `namespaces` lists {name}, which does not exist.\n"
                     f"Run: kubectl create namespace {name}{self.cluster.option()}"
                 )
@@ -159,7 +159,7 @@ class Installer:
             return
         if claim := store.get("existingClaim"):
             if self._is_missing(f"{claims}/{claim}"):
-                raise ClusterError(
+                raise SetupError(
                     f"There is no claim {claim} in {namespace}. Create it, or correct store.existingClaim."
                 )
         elif not self.cluster.is_embedded and self._is_missing(f"{claims}/{RELEASE}-store"):

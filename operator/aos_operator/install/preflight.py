@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from aos_operator.chart.helm import NAMESPACE, RELEASE
 from aos_operator.chart.readiness import NO_STORAGE_CLASS_FIX
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.install.operators import Operator
 from aos_operator.kube.api_server import Object
 
@@ -22,7 +22,7 @@ def choose_namespace(requested: str | None, operators: Sequence[Operator]) -> st
     """
     installed_in = [it.namespace for it in operators if it.release == RELEASE]
     if requested and installed_in and requested not in installed_in:
-        raise ClusterError(
+        raise SetupError(
             f"{RELEASE} is already installed in {installed_in[0]}. Upgrade it with -n {installed_in[0]},"
             f" or first remove it: helm uninstall {RELEASE} -n {installed_in[0]}"
         )
@@ -32,7 +32,7 @@ def choose_namespace(requested: str | None, operators: Sequence[Operator]) -> st
 def check_no_overlap(operators: Sequence[Operator], watched: Sequence[str]) -> None:
     for other in operators:
         if other.release != RELEASE and other.watches_any(watched):
-            raise ClusterError(
+            raise SetupError(
                 f"The release {other.release} in {other.namespace} already handles the runs of"
                 f" {', '.join(other.watched) or 'every namespace'}, and two operators would conflict.\n"
                 "Give each its own list in the value `namespaces`, or upgrade that release with helm."
@@ -53,7 +53,7 @@ def check_storage_class(wanted: str, classes: Sequence[Object], volumes: Sequenc
     if wanted in names if wanted else has_default:
         return
     lacking = f"StorageClass {wanted}" if wanted else "default StorageClass"
-    raise ClusterError(
+    raise SetupError(
         f"The cluster has no {lacking} for the store's volume. Its classes: {', '.join(names) or 'none'}.\n"
         + NO_STORAGE_CLASS_FIX
     )

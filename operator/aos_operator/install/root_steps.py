@@ -13,7 +13,7 @@ import msgspec
 from aos_operator.chart import release
 from aos_operator.embedded import lifecycle
 from aos_operator.embedded.node import control
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import packages, privileges
 from aos_operator.host.commands import UMASK, Report, locked
 from aos_operator.host.home import Home
@@ -76,7 +76,7 @@ def _supply(step: SupplyEmbeddedCluster, home: Home, report: Report) -> None:
         store.untag(set(filter(install_images.source_digest, loaded)) - {*step.images.values(), *step.in_use})
         node = control.find(home)
         if node is None:
-            raise ClusterError("The node has stopped. Run `aosctl cluster up`, then try again.")
+            raise SetupError("The node has stopped. Run `aosctl cluster up`, then try again.")
         release.create_store_volume(home, node.reader(), step.namespace)
 
 
@@ -97,8 +97,6 @@ def _build_environment(home: Home, report: Report) -> Iterator[None]:
                 packages.install(home, report)
             yield
     except OSError as error:
-        raise ClusterError(
-            f"{error}\nCheck that AOS_HOME ({home.root}) and TMPDIR have free space."
-        ) from None
+        raise SetupError(f"{error}\nCheck that AOS_HOME ({home.root}) and TMPDIR have free space.") from None
     finally:
         os.umask(umask)

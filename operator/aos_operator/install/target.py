@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from aos_operator.embedded.node.record import Record
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.home import Home
 from aos_operator.kube.api_server import READ_TIMEOUT_SECONDS, ApiReader, ApiServer, Object
-from aos_operator.kube.errors import ClientError
+from aos_operator.kube.errors import ClusterError
 from aos_operator.kube.kubeconfig import Access
 
 ARCHITECTURE_LABEL = "kubernetes.io/arch"
@@ -42,7 +42,7 @@ class TargetCluster:
         is_embedded = record is not None and record.endpoints.api_url == api.url
         # Without the node, a request to its address would leave the host by the default route.
         if record and is_embedded and not (record.supervisor and record.supervisor.is_alive()):
-            raise ClientError("the embedded cluster has stopped; run `aosctl cluster up`")
+            raise ClusterError("the embedded cluster has stopped; run `aosctl cluster up`")
         return cls(access, ApiReader(api, retries), is_embedded)
 
     def option(self, name: str = "--context") -> str:
@@ -99,7 +99,7 @@ def node_architecture(nodes: Sequence[Object], selector: Mapping[str, str]) -> s
     systems = (node.get("status", {}).get("nodeInfo", {}) for node in allowed)
     found = sorted({it["architecture"] for it in systems if it.get("operatingSystem") == "linux"})
     if len(found) > 1:
-        raise ClusterError(
+        raise SetupError(
             f"The nodes are {' and '.join(found)}, and the images are built for one architecture.\n"
             f"Choose it with --set 'nodeSelector.kubernetes\\.io/arch={found[0]}',"
             " and give each run the same in spec.pod.nodeSelector."

@@ -8,13 +8,13 @@ from typing import Any
 import yaml
 
 from aos_operator.chart.helm import Helm
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.stream.text import one_line
 
 _MAX_FILE_BYTES = 1 << 20
 
 
-class InvalidValuesError(ClusterError, ValueError):
+class InvalidValuesError(SetupError, ValueError):
     """The user's chart values are malformed, or the chart rejects them."""
 
 
@@ -50,7 +50,7 @@ def merge_values(helm: Helm, options: Sequence[str], folder: Path) -> dict[str, 
     (chart / "templates" / "values.yaml").write_text("values: {{ toJson .Values | quote }}\n")
     try:
         printed = helm.run("template", chart, *options)
-    except ClusterError as error:
+    except SetupError as error:
         raise InvalidValuesError(str(error)) from None
     return dict(json.loads(yaml.safe_load(printed)["values"]))
 

@@ -16,7 +16,7 @@ from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 
 from aos_operator.kube.errors import (
-    ClientError,
+    ClusterError,
     ForbiddenError,
     NotFoundError,
     RejectedError,
@@ -62,7 +62,7 @@ class ApiServer:
         try:
             return dict(json.loads(content))
         except (ValueError, TypeError) as error:
-            raise ClientError(
+            raise ClusterError(
                 f"{self.url} does not answer as Kubernetes does; check the kubeconfig"
             ) from error
 
@@ -74,7 +74,7 @@ class ApiServer:
         query: Mapping[str, str],
         patch_type: str = _APPLY_PATCH,
     ) -> bytes:
-        """Send a request and return the response's body. Raises ClientError for an error status."""
+        """Send a request and return the response's body. Raises ClusterError for an error status."""
         status, content = self.exchange(method, path, body, query, patch_type)
         if status >= HTTPStatus.MULTIPLE_CHOICES:
             raise error_from_response(status, content)
@@ -107,7 +107,7 @@ class ApiServer:
         return response.status, response.data
 
 
-def error_from_response(status: int, body: bytes) -> ClientError:
+def error_from_response(status: int, body: bytes) -> ClusterError:
     try:
         message = str(json.loads(body)["message"])
     except (ValueError, KeyError, TypeError):

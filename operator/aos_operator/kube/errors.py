@@ -3,21 +3,21 @@
 from aos_operator.errors import AosError
 
 
-class ClientError(AosError):
+class ClusterError(AosError):
     """A request to the cluster or the store failed."""
 
 
-class UnreachableError(ClientError):
+class UnreachableError(ClusterError):
     """The server cannot be reached, or is overloaded or failing. Trying again may help."""
 
 
-class NotFoundError(ClientError):
+class NotFoundError(ClusterError):
     """The requested object does not exist."""
 
 
-class ForbiddenError(ClientError):
+class ForbiddenError(ClusterError):
     """The credentials are invalid, or lack a permission."""
 
 
-class RejectedError(ClientError):
+class RejectedError(ClusterError):
     """The cluster or the store rejected the request as invalid or conflicting."""

@@ -9,13 +9,13 @@ import yaml
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, incluster_config, kube_config
 
-from aos_operator.kube.errors import ClientError
+from aos_operator.kube.errors import ClusterError
 from aos_operator.stream.text import one_line
 
 NO_CLUSTER_FIX = "set KUBECONFIG, or start the embedded cluster with `aosctl cluster up`"
 
 
-class _NoSuchContextError(ClientError):
+class _NoSuchContextError(ClusterError):
     pass
 
 
@@ -39,12 +39,12 @@ def find_access(context: str | None, embedded: Path) -> Access:
         try:
             return read_access(files, context)
         except _NoSuchContextError:
-            with suppress(ClientError):
+            with suppress(ClusterError):
                 return read_access(str(embedded), context)
             raise
     if "KUBERNETES_SERVICE_HOST" in os.environ and context is None:
         return _in_cluster_access()
-    raise ClientError(f"no cluster is configured; {NO_CLUSTER_FIX}")
+    raise ClusterError(f"no cluster is configured; {NO_CLUSTER_FIX}")
 
 
 def read_access(files: str, context: str | None = None) -> Access:
@@ -53,7 +53,7 @@ def read_access(files: str, context: str | None = None) -> Access:
     try:
         merger = kube_config.KubeConfigMerger(files)
         if (merged := merger.config) is None:
-            raise ClientError(f"there is no kubeconfig at {files}; {NO_CLUSTER_FIX}")
+            raise ClusterError(f"there is no kubeconfig at {files}; {NO_CLUSTER_FIX}")
         names = [entry["name"] for entry in merged["contexts"]]
         if context is not None and context not in names:
             raise _NoSuchContextError(
@@ -65,9 +65,9 @@ def read_access(files: str, context: str | None = None) -> Access:
         loader = kube_config.KubeConfigLoader(merged, active_context=active, config_base_path=None)
         loader.load_and_set(configuration)
     except yaml.YAMLError as error:  # Its message is not shown, since it quotes the file's keys.
-        raise ClientError(f"the kubeconfig {files} is not valid YAML") from error
+        raise ClusterError(f"the kubeconfig {files} is not valid YAML") from error
     except (ConfigException, OSError, ValueError, TypeError, AttributeError) as error:
-        raise ClientError(one_line(f"the kubeconfig {files} cannot be used: {error}")) from error
+        raise ClusterError(one_line(f"the kubeconfig {files} cannot be used: {error}")) from error
     selected = loader.current_context
     return Access(configuration, selected["context"].get("namespace") or "default", files, selected["name"])
 
@@ -78,5 +78,5 @@ def _in_cluster_access() -> Access:
         incluster_config.load_incluster_config(configuration)
         namespace = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace").read_text()
     except (ConfigException, OSError) as error:
-        raise ClientError(f"no cluster is configured; {NO_CLUSTER_FIX}") from error
+        raise ClusterError(f"no cluster is configured; {NO_CLUSTER_FIX}") from error
     return Access(configuration, namespace.strip())

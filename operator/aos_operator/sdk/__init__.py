@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 
 # Each name is imported on first use, so that `aosctl --help` and offline work do not load the whole package.
 _NAMES_BY_MODULE = {
-    "errors": ("AosError", "AosWarning", "ClusterError"),
+    "errors": ("AosError", "AosWarning", "SetupError"),
     "api.problems": ("InvalidInputError",),
     "api.run": ("RunSpec",),
     "api.status": ("Phase", "RunStatus"),
     "client.watch": ("RunSnapshot",),
-    "kube.errors": ("ClientError", "ForbiddenError", "NotFoundError", "RejectedError", "UnreachableError"),
+    "kube.errors": ("ClusterError", "ForbiddenError", "NotFoundError", "RejectedError", "UnreachableError"),
     "planning.bounds": ("Bounds",),
     "report.comparison": ("Comparison",),
     "report.document": ("Report",),
@@ -44,8 +44,8 @@ if TYPE_CHECKING:
     from aos_operator.client.watch import RunSnapshot as RunSnapshot
     from aos_operator.errors import AosError as AosError
     from aos_operator.errors import AosWarning as AosWarning
-    from aos_operator.errors import ClusterError as ClusterError
-    from aos_operator.kube.errors import ClientError as ClientError
+    from aos_operator.errors import SetupError as SetupError
+    from aos_operator.kube.errors import ClusterError as ClusterError
     from aos_operator.kube.errors import ForbiddenError as ForbiddenError
     from aos_operator.kube.errors import NotFoundError as NotFoundError
     from aos_operator.kube.errors import RejectedError as RejectedError

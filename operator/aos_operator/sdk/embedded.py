@@ -1,7 +1,7 @@
 """Controls the embedded cluster. A step that needs root runs this module again through sudo.
 
 These functions print their progress to stderr, since a step under sudo is another process.
-They raise ClusterError.
+They raise SetupError.
 """
 
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from aos_operator.embedded import lifecycle
-from aos_operator.errors import AosError, ClusterError
+from aos_operator.errors import AosError, SetupError
 from aos_operator.host import privileges
 from aos_operator.host.home import Home
 from aos_operator.images.tasks.jobs import Outcome, Request
@@ -59,7 +59,7 @@ def build_task_images(request: Request) -> list[Outcome]:
 
 def run_as_root(action: str, *arguments: str) -> None:
     if reason := privileges.why_host_unsupported():
-        raise ClusterError(f"Real pods cannot run here: {reason}.")
+        raise SetupError(f"Real pods cannot run here: {reason}.")
     if privileges.is_root():
         _perform(action, *arguments)
     else:
@@ -85,7 +85,7 @@ def _perform(action: str, *arguments: str) -> None:
 
             root_steps.run_step(arguments[0], home(), print_progress)
         case _:
-            raise ClusterError(f"There is no action {action!r}.")
+            raise SetupError(f"There is no action {action!r}.")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.suite import BUILT_REPOSITORY, Selection
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.home import user_cache
 from aos_operator.images.bundles import build as bundles
 from aos_operator.images.tasks.jobs import Outcome, Request, State, jobs_for
@@ -71,7 +71,7 @@ def build_agent(kind: str, version: str | None = None, file: Path | None = None)
     """Bundle an agent and return its image's name. It goes into the embedded cluster, or else to `file`."""
     # Check for the cluster first, because the build takes minutes.
     if file is None and not embedded.home().kubeconfig.exists():
-        raise ClusterError("The cluster is not up. Run `aosctl cluster up` first, or give --file FILE.")
+        raise SetupError("The cluster is not up. Run `aosctl cluster up` first, or give --file FILE.")
     bundle = bundles.build(kind, version, user_cache(), embedded.print_progress)
     if file is None:
         embedded.load_images([bundle.archive])
@@ -79,7 +79,7 @@ def build_agent(kind: str, version: str | None = None, file: Path | None = None)
     try:
         shutil.copyfile(bundle.archive, file)
     except OSError as error:
-        raise ClusterError(f"Cannot write {file}: {error.strerror or error}.") from None
+        raise SetupError(f"Cannot write {file}: {error.strerror or error}.") from None
     return bundle.image
 
 

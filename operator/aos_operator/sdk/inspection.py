@@ -14,7 +14,7 @@ from aos_operator.client.logs import LogChunk, LogFilter, read_logs
 from aos_operator.client.operator_pod import require_operator
 from aos_operator.client.stored_runs import StoreArchive
 from aos_operator.client.watch import Trial
-from aos_operator.kube.errors import ClientError
+from aos_operator.kube.errors import ClusterError
 from aos_operator.report import explanation
 from aos_operator.report.explanation import Failure, TaskExplanation, summarise_failures
 from aos_operator.report.loading import LoadedRun, load_run, trial_title
@@ -113,7 +113,7 @@ def _wait_reasons(run: LoadedRun, live: StoreArchive | None) -> Iterator[str]:
         try:
             if live:
                 require_operator(live.cluster)
-        except ClientError as error:
+        except ClusterError as error:
             yield f"Why: {error}."
     elif progress and (queued := progress.trials - progress.trials_running - progress.trials_finished):
         yield f"{queued:,} trial(s) wait their turn, with a parallelism of {spec['parallelism']}."

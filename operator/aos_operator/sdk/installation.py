@@ -13,7 +13,7 @@ from aos_operator.doctor.finding import Finding, Level
 from aos_operator.install import operators, root_steps
 from aos_operator.install.installer import READY_SECONDS, Installer, InstallRequest
 from aos_operator.install.target import TargetCluster
-from aos_operator.kube.errors import ClientError
+from aos_operator.kube.errors import ClusterError
 from aos_operator.kube.kubeconfig import find_access
 from aos_operator.sdk import embedded
 
@@ -62,7 +62,7 @@ def install(
 
 
 def has_operator(context: str | None, namespace: str | None) -> bool:
-    """Whether the cluster has an operator. Raises ClientError if it has one that ignores the namespace."""
+    """Whether the cluster has an operator. Raises ClusterError if it has one that ignores the namespace."""
     target = _connect(context)
     namespace = namespace or target.access.namespace
     found = operators.find_operators(target.reader)
@@ -70,7 +70,9 @@ def has_operator(context: str | None, namespace: str | None) -> bool:
         return bool(target.reader.get(f"/apis/{API_VERSION}"))
     if found and not any(operator.watches_any([namespace]) for operator in found):
         watched = ", ".join(name for operator in found for name in operator.watched)
-        raise ClientError(f"the operator does not watch namespace {namespace}; choose one with -n: {watched}")
+        raise ClusterError(
+            f"the operator does not watch namespace {namespace}; choose one with -n: {watched}"
+        )
     if found:
         embedded.print_progress(f"Using the operator in {found[0].namespace} as it is.")
     return bool(found)

@@ -46,7 +46,7 @@ def plan_all(
 def _pushed_suite(source: str, name: str, spec: RunSpec, client: "Client | None") -> Suite:
     # These imports are slow, and most plans need no cluster.
     from aos_operator.client.store import open_store
-    from aos_operator.kube.errors import ClientError, NotFoundError
+    from aos_operator.kube.errors import ClusterError, NotFoundError
     from aos_operator.sdk.client import Client
 
     if not (digest := spec.suite.digest):
@@ -59,7 +59,7 @@ def _pushed_suite(source: str, name: str, spec: RunSpec, client: "Client | None"
             f"the store has no suite {digest}; push it with `aosctl suite push DIR`, or give --suite DIR"
         )
         raise InvalidInputError([Problem("spec.suite.digest", message, location=source)]) from error
-    except ClientError as error:
+    except ClusterError as error:
         raise type(error)(
             f"the suite of {name} is in a cluster's store, but {error}; or give --suite DIR"
         ) from error

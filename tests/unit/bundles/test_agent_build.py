@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from aos_operator.cli.main import app
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.images.archive import image_names
 from aos_operator.images.bundles import build, package_managers
 from aos_operator.images.bundles.recipes import RECIPES, Recipe
@@ -88,7 +88,7 @@ def test_each_version_is_built_once_however_many_ask(built, tmp_path):
 
 
 def test_a_failed_build_leaves_no_archive_and_no_files(built, tmp_path):
-    with pytest.raises(ClusterError, match="has no /opt/agent/lib/absent"):
+    with pytest.raises(SetupError, match="has no /opt/agent/lib/absent"):
         build.build("toy", "0.0.1", tmp_path, print)
     assert [path.name for path in tmp_path.glob("bundles/*/*")] == ["lock"]
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import cgroups
 from aos_operator.host.cgroups import Hierarchy
 
@@ -61,7 +61,7 @@ def test_on_v2_without_systemd_the_nearest_cgroup_that_delegates_enough_is_the_p
 
 
 def test_on_v2_with_nothing_delegated_the_error_gives_the_fix():
-    with pytest.raises(ClusterError, match=r"\+cpu \+memory \+pids > /sys/fs/cgroup/cgroup.subtree_control"):
+    with pytest.raises(SetupError, match=r"\+cpu \+memory \+pids > /sys/fs/cgroup/cgroup.subtree_control"):
         place([SESSION])
 
 
@@ -74,5 +74,5 @@ def test_delegating_steps_into_a_leaf_and_passes_on_every_controller(tmp_path):
 
 def test_delegating_names_a_missing_controller(tmp_path):
     (tmp_path / "cgroup.controllers").write_text("cpu pids\n")
-    with pytest.raises(ClusterError, match="controllers: memory"):
+    with pytest.raises(SetupError, match="controllers: memory"):
         cgroups.delegate(tmp_path)

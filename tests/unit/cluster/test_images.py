@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import sources
 from aos_operator.host.sources import File
 from aos_operator.images import archive, containerd, names
@@ -59,12 +59,12 @@ def test_a_faulty_archive_is_explained(tmp_path, files, complaint):
     with tarfile.open(tmp_path / "faulty.tar", "w") as tar:
         for name, text in files.items():
             archive.add_text(tar, name, text)
-    with pytest.raises(ClusterError, match=complaint):
+    with pytest.raises(SetupError, match=complaint):
         archive.image_names(tmp_path / "faulty.tar")
 
 
 def test_a_missing_archive_is_explained(tmp_path):
-    with pytest.raises(ClusterError, match="No such file"):
+    with pytest.raises(SetupError, match="No such file"):
         archive.image_names(tmp_path / "missing.tar")
 
 

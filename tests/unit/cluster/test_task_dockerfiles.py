@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.images.tasks.builder import read_dockerfile
 from aos_operator.images.tasks.with_buildah import expand_heredocs
 from aos_operator.suites import dockerfile
@@ -67,7 +67,7 @@ def test_a_copied_here_document_becomes_a_file():
 )
 def test_what_cannot_be_built_says_why(tmp_path, text, words):
     (tmp_path / "Dockerfile").write_text(text)
-    with pytest.raises(ClusterError, match=words):
+    with pytest.raises(SetupError, match=words):
         expand_heredocs(read_dockerfile(tmp_path / "Dockerfile"))
 
 

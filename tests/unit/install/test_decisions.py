@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.install import images, preflight, target, values
 from aos_operator.install.images import ImagePlan
 from aos_operator.install.operators import Operator
@@ -56,7 +56,7 @@ def test_what_is_built_and_where_it_goes(given, earlier, registry, can_load, exp
     ],
 )
 def test_a_remote_cluster_needs_a_registry_or_a_real_image(given):
-    with pytest.raises(ClusterError, match="Add --registry"):
+    with pytest.raises(SetupError, match="Add --registry"):
         images.plan_images(given, {}, None, can_load=False)
 
 
@@ -81,7 +81,7 @@ def test_the_architecture_is_that_of_the_nodes_in_question():
     assert target.node_architecture(mixed, {"pool": "a"}) == "arm64"
     assert target.node_architecture([], {"kubernetes.io/arch": "arm64"}) == "arm64"
     assert target.node_architecture([], {}) is None
-    with pytest.raises(ClusterError, match="amd64 and arm64"):
+    with pytest.raises(SetupError, match="amd64 and arm64"):
         target.node_architecture(mixed, {})
 
 
@@ -89,7 +89,7 @@ def test_an_upgrade_goes_where_the_release_is():
     present = [operator("aos-operator", "tools")]
     assert preflight.choose_namespace(None, []) == "aos-system"
     assert preflight.choose_namespace(None, present) == "tools"
-    with pytest.raises(ClusterError, match="-n tools"):
+    with pytest.raises(SetupError, match="-n tools"):
         preflight.choose_namespace("other", present)
 
 
@@ -97,7 +97,7 @@ def test_an_upgrade_goes_where_the_release_is():
 def test_two_releases_may_not_watch_one_namespace(watched):
     present = [operator("theirs", "tools", ["a"]), operator("aos-operator", "aos-system")]
     preflight.check_no_overlap(present, ["b"])
-    with pytest.raises(ClusterError, match="theirs in tools"):
+    with pytest.raises(SetupError, match="theirs in tools"):
         preflight.check_no_overlap(present, watched)
 
 
@@ -109,9 +109,9 @@ def test_the_store_needs_a_class_or_a_free_volume():
     preflight.check_storage_class("", [plain, default], [])
     preflight.check_storage_class("slow", [plain], [])
     preflight.check_storage_class("", [], [{"spec": {}, "status": {"phase": "Available"}}])
-    with pytest.raises(ClusterError, match=r"no default StorageClass.*: slow"):
+    with pytest.raises(SetupError, match=r"no default StorageClass.*: slow"):
         preflight.check_storage_class("", [plain], [{"spec": {}, "status": {"phase": "Bound"}}])
-    with pytest.raises(ClusterError, match="no StorageClass fast"):
+    with pytest.raises(SetupError, match="no StorageClass fast"):
         preflight.check_storage_class("fast", [default], [])
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import privileges, tools
 from aos_operator.host.home import Home
 from aos_operator.install import delivery
@@ -45,7 +45,7 @@ def test_podman_builds_for_minikube_when_docker_has_no_engine(programs):
 def test_a_load_that_minikube_fails_silently_is_detected(programs):
     programs.add("docker")
     add_minikube(programs, "registry.k8s.io/pause:3.10")
-    with pytest.raises(ClusterError, match="did not receive the sandbox image"):
+    with pytest.raises(SetupError, match="did not receive the sandbox image"):
         deliver(programs, "localhost/aos-operator/sandbox:1", loader_for(Minikube("lab")))
 
 
@@ -65,12 +65,12 @@ def test_tls_is_waived_only_on_loopback(programs, engine, host, options):
 
 def test_a_rejected_push_says_how_to_log_in(programs):
     programs.add("docker", failing=("push",))
-    with pytest.raises(ClusterError, match=r"(?s)the stand-in refuses.*docker login r\.example"):
+    with pytest.raises(SetupError, match=r"(?s)the stand-in refuses.*docker login r\.example"):
         deliver(programs, "r.example/team/sandbox:1")
 
 
 def test_a_missing_loader_is_named(programs):
-    with pytest.raises(ClusterError, match="kind is not on PATH"):
+    with pytest.raises(SetupError, match="kind is not on PATH"):
         loader_for(Kind("dev"))
 
 
@@ -84,7 +84,7 @@ def test_a_missing_loader_is_named(programs):
 )
 def test_a_host_that_cannot_build_says_what_it_needs(programs, monkeypatch, wanted, obstacle, words):
     monkeypatch.setattr(privileges, "why_host_unsupported", lambda: obstacle)
-    with pytest.raises(ClusterError, match=words):
+    with pytest.raises(SetupError, match=words):
         delivery.choose_engine(wanted, "s390x")
 
 

@@ -9,7 +9,7 @@ import huggingface_hub
 import pytest
 
 from aos_operator.embedded.models import llama_cpp, server, weights
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 
 
 @pytest.fixture
@@ -44,14 +44,14 @@ def test_a_model_is_converted_once(made_up_model, hub, tmp_path):
 
 def test_another_architecture_is_rejected_before_its_weights_are_downloaded(made_up_model, hub, tmp_path):
     made_up_model(config={"model_type": "t5"})
-    with pytest.raises(ClusterError, match="Give --model a GGUF file"):
+    with pytest.raises(SetupError, match="Give --model a GGUF file"):
         weights.prepare("maker/model", tmp_path / "cache", print)
     assert weight_downloads(hub) == 0
 
 
 def test_a_failed_conversion_leaves_no_file_to_be_taken_for_the_model(made_up_model, hub, tmp_path):
     made_up_model(shapes={"vision.weight": (2, 2)})
-    with pytest.raises(ClusterError):
+    with pytest.raises(SetupError):
         weights.prepare("maker/model", tmp_path / "cache", print)
     assert not list((tmp_path / "cache").rglob("*.gguf"))
 
@@ -76,13 +76,13 @@ def test_a_gguf_file_is_served_as_it_is(hub, tmp_path):
 def test_a_wrong_name_is_rejected_without_a_download(hub, tmp_path, monkeypatch, name, message):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.gguf").write_text("<html>")
-    with pytest.raises(ClusterError, match=message):
+    with pytest.raises(SetupError, match=message):
         weights.prepare(name, tmp_path / "cache", print)
     assert not hub
 
 
 def test_a_file_that_pods_cannot_see_is_rejected(tmp_path):
-    with pytest.raises(ClusterError, match=r"Pods cannot read /var/lib/m\.gguf"):
+    with pytest.raises(SetupError, match=r"Pods cannot read /var/lib/m\.gguf"):
         server.pod_manifest(tmp_path, weights.Weights("m", tmp_path / "/var/lib/m.gguf", {}))
 
 

@@ -44,7 +44,7 @@ def test_a_bad_run_is_rejected_before_any_cluster_is_needed(tmp_path):
     client = sdk.Client(kubeconfig=tmp_path / "absent")
     with pytest.raises(sdk.InvalidInputError, match="attempts"):
         client.submit(run(attempts=0))
-    with pytest.raises(sdk.ClientError, match="no kubeconfig"):
+    with pytest.raises(sdk.ClusterError, match="no kubeconfig"):
         client.submit(run())
 
 

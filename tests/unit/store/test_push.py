@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from aos_operator.client.store import StoreClient
 from aos_operator.controller.store_api import serving
-from aos_operator.kube.errors import ClientError, NotFoundError, RejectedError
+from aos_operator.kube.errors import ClusterError, NotFoundError, RejectedError
 from aos_operator.store import layout, uploads
 from aos_operator.store.transfer import CHUNK_BYTES, TransferError
 from aos_operator.store.uploads import validate_document
@@ -69,7 +69,7 @@ def test_a_file_that_changes_on_the_way_stores_no_suite(with_client, folder, con
 
 def test_a_suite_that_does_not_fit_is_rejected_before_it_is_sent(with_client, folder, monkeypatch):
     monkeypatch.setattr(uploads, "RESERVED_BYTES", 2**60)
-    with pytest.raises(ClientError, match=r"has space for 0\.0 MiB"):
+    with pytest.raises(ClusterError, match=r"has space for 0\.0 MiB"):
         with_client(lambda client: pushed(client, folder))
     assert with_client(lambda client: client.list("v1/blobs")) == []
 

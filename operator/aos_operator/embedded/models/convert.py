@@ -14,7 +14,7 @@ import numpy as np
 from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 
 # Every file that read_checkpoint uses. They are small, so they are downloaded before the weights.
 SETTINGS_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
@@ -23,7 +23,7 @@ MAX_PARAMETERS = 4 * 10**9
 _T = TypeVar("_T")
 
 
-class UnsupportedModelError(ClusterError):
+class UnsupportedModelError(SetupError):
     def __init__(self, reason: str) -> None:
         super().__init__(
             f"Cannot convert this model: {reason}. Give --model a GGUF file instead: llama.cpp's"

@@ -8,7 +8,7 @@ from typing import Any
 
 from aos_operator.embedded.models import llama_cpp
 from aos_operator.embedded.models.weights import Weights
-from aos_operator.errors import ClusterError, indented
+from aos_operator.errors import SetupError, indented
 from aos_operator.host.commands import output_of, wait_until
 from aos_operator.host.home import Home
 from aos_operator.images.names import SANDBOX_IMAGE
@@ -44,7 +44,7 @@ def pod_manifest(prefix: Path, weights: Weights) -> dict[str, Any]:
     mounts = {"llama-cpp": prefix.resolve(), "model": weights.file.resolve()}
     for path in mounts.values():
         if hidden := next((it for it in _HIDDEN_FROM_PODS if path.is_relative_to(it)), None):
-            raise ClusterError(
+            raise SetupError(
                 f"Pods cannot read {path}, because the node has its own {hidden}."
                 " Move the file, or set XDG_CACHE_HOME to move the cache."
             )
@@ -84,8 +84,8 @@ class Server:
             return f"http://{status['podIP']}:{PORT}/v1"
         if status["phase"] == "Pending":
             events = self._kubectl("events", f"--for=pod/{POD}")
-            raise ClusterError(f"Pod {POD} did not start in {START_TIMEOUT_SECONDS} s.\n{indented(events)}")
-        raise ClusterError(
+            raise SetupError(f"Pod {POD} did not start in {START_TIMEOUT_SECONDS} s.\n{indented(events)}")
+        raise SetupError(
             f"llama.cpp {llama_cpp.BUILD} did not load the model.\n{indented(self.log())}\n"
             "Check that the file is whole and fits in memory, or choose another model."
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from aos_operator.embedded.models import llama_cpp
 from aos_operator.embedded.models.convert import SETTINGS_FILES, WEIGHT_FILES, read_checkpoint, write_gguf
-from aos_operator.errors import ClusterError, indented
+from aos_operator.errors import SetupError, indented
 from aos_operator.host import sources
 from aos_operator.host.commands import Report, locked, remove_tree
 
@@ -27,14 +27,14 @@ def prepare(name: str, cache: Path, report: Report) -> Weights:
     if name.lower().endswith(".gguf") or os.path.isfile(name):  # noqa: PTH113, Path raises on a long name
         return _local_file(Path(name))
     if not re.fullmatch(_REPOSITORY, name, re.ASCII):
-        raise ClusterError(
+        raise SetupError(
             f"--model {name!r} is neither a GGUF file nor a Hugging Face model's name,"
             " such as HuggingFaceTB/SmolLM2-1.7B-Instruct."
         )
     try:
         return _from_hub(name, cache, report)
     except OSError as error:
-        raise ClusterError(f"Cannot convert in {cache}: {error}. XDG_CACHE_HOME moves that folder.") from None
+        raise SetupError(f"Cannot convert in {cache}: {error}. XDG_CACHE_HOME moves that folder.") from None
 
 
 def _local_file(path: Path) -> Weights:
@@ -42,9 +42,9 @@ def _local_file(path: Path) -> Weights:
         with path.open("rb") as file:
             magic = file.read(len(_GGUF_MAGIC))
     except OSError as error:
-        raise ClusterError(f"Cannot read {path}: {error.strerror}. Check the path in --model.") from None
+        raise SetupError(f"Cannot read {path}: {error.strerror}. Check the path in --model.") from None
     if magic != _GGUF_MAGIC:
-        raise ClusterError(f"{path} is not a GGUF file. Give --model one, or a Hugging Face model's name.")
+        raise SetupError(f"{path} is not a GGUF file. Give --model one, or a Hugging Face model's name.")
     return Weights(path.stem, path.resolve(), {})
 
 
@@ -80,7 +80,7 @@ def _download(name: str, patterns: Sequence[str], commit: str | None = None) -> 
     try:
         return Path(snapshot_download(name, revision=commit, allow_patterns=list(patterns)))
     except Exception as error:  # The library's errors, and its HTTP client's, have no common base.
-        raise ClusterError(
+        raise SetupError(
             f"Cannot download {name} from Hugging Face.\n{indented(str(error), lines=6)}\n"
             "Check the name, the network and the free disk. A gated model needs HF_TOKEN."
         ) from None

@@ -16,13 +16,13 @@ from kubernetes.client import Configuration
 from aos_operator.embedded import addresses
 from aos_operator.embedded.node import configs, network, prometheus
 from aos_operator.embedded.node.record import MAX_NAME_LENGTH, Process, Record
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import cgroups, packages
 from aos_operator.host.commands import SYSTEM_PATH, UMASK, failure, output_of, remove_tree, wait_until
 from aos_operator.host.home import Home
 from aos_operator.images.containerd import ImageStore
 from aos_operator.kube.api_server import ApiReader, ApiServer
-from aos_operator.kube.errors import ClientError
+from aos_operator.kube.errors import ClusterError
 
 # A start takes seconds. This allows for a small machine that is also building images.
 _START_TIMEOUT_SECONDS = 180
@@ -94,7 +94,7 @@ class SupervisorLaunch:
             return line
         raise self._failure()
 
-    def _failure(self) -> ClusterError:
+    def _failure(self) -> SetupError:
         return failure("The node could not be set up.", log=self._log, fix=_START_FIX)
 
 
@@ -145,7 +145,7 @@ def connect_as_admin(home: Home, endpoints: addresses.Endpoints) -> ApiServer:
 def is_api_ready(api: ApiServer) -> bool:
     try:
         status, _ = api.exchange("GET", "/readyz", None, {})
-    except ClientError:
+    except ClusterError:
         return False
     return status == HTTPStatus.OK
 
@@ -163,7 +163,7 @@ def start(home: Home, *, before_controllers: Callable[[], None]) -> Node:
     try:
         return _start(home, before_controllers)
     except BaseException:
-        with suppress(ClusterError, OSError):
+        with suppress(SetupError, OSError):
             stop(home)
         raise
 
@@ -174,9 +174,7 @@ def stop(home: Home) -> None:
         # Killing PID 1 makes the kernel end the namespace's other processes first, and with them its mounts.
         supervisor.kill()
         if not wait_until(lambda: not supervisor.is_alive(), timeout=120):
-            raise ClusterError(
-                f"Process {supervisor.pid} outlived SIGKILL. Look for a stuck disk in `dmesg`."
-            )
+            raise SetupError(f"Process {supervisor.pid} outlived SIGKILL. Look for a stuck disk in `dmesg`.")
     # Without the node's interface, a client of this kubeconfig would use the host's default route.
     home.kubeconfig.unlink(missing_ok=True)
     network.disconnect(home.tag)
@@ -195,7 +193,7 @@ def wait_until_ready(node: Node, *, watching: tuple[str, ...] = ()) -> None:
         conditions = {each["type"]: each["status"] for each in found.get("status", {}).get("conditions", [])}
         taints = [taint["key"] for taint in found.get("spec", {}).get("taints", [])]
         if conditions.get("DiskPressure") == "True":
-            raise ClusterError(f"The disk of {node.home.root} is full. Free some space, then try again.")
+            raise SetupError(f"The disk of {node.home.root} is full. Free some space, then try again.")
         return conditions.get("Ready") == "True" and "node.kubernetes.io/not-ready" not in taints
 
     def has_default_account() -> bool:
@@ -231,7 +229,7 @@ def _start(home: Home, before_controllers: Callable[[], None]) -> Node:
         node = Node(home, record.endpoints, supervisor)
         try:
             network.connect(home.tag, subnet, supervisor.pid)
-        except ClusterError:
+        except SetupError:
             _check_alive(node, ())
             raise
         # Start in stages, because a component that finds no API server backs off for seconds.
@@ -251,7 +249,7 @@ def _write_settings(home: Home, endpoints: addresses.Endpoints) -> None:
 
     cni_folder = packages.cni_folder()
     if cni_folder is None:
-        raise ClusterError("The CNI plugins are missing. Install containernetworking-plugins.")
+        raise SetupError("The CNI plugins are missing. Install containernetworking-plugins.")
     credentials.write(home, endpoints)
     home.node.mkdir(mode=0o700)
     prometheus.Files(home).folder.mkdir()
@@ -267,7 +265,7 @@ def _wait_for(node: Node, component: str, condition: Callable[[], bool], watchin
         _check_alive(node, watching)
         try:
             return condition()
-        except ClientError:
+        except ClusterError:
             return False  # The API server is still starting, or is overloaded.
 
     if not wait_until(is_met, timeout=_START_TIMEOUT_SECONDS):

@@ -13,7 +13,7 @@ from pathlib import Path
 from aos_operator.embedded.addresses import EGRESS_LINK, EGRESS_SUBNET
 from aos_operator.embedded.node.record import Process, Record
 from aos_operator.embedded.node.supervisor import Supervisor
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import cgroups
 from aos_operator.host.home import Home
 
@@ -54,7 +54,7 @@ def _pid_file(home: Home) -> Path:
 def _run(home: Home) -> None:
     record = Record.read(home)
     if record is None or record.supervisor is None:
-        raise ClusterError(f"{home.node_record} names no node.")
+        raise SetupError(f"{home.node_record} names no node.")
     cgroups.join(record.cgroups)
     # Fork, so that the node's PID 1 adopts this process. Otherwise the node could not exit until the host had
     # reaped it.
@@ -76,5 +76,5 @@ def _run(home: Home) -> None:
 if __name__ == "__main__":
     try:
         _run(Home(Path(sys.argv[1])))
-    except (ClusterError, OSError) as error:
+    except (SetupError, OSError) as error:
         sys.exit(str(error))

@@ -8,7 +8,7 @@ from ipaddress import IPv4Network
 from pathlib import Path
 
 from aos_operator.embedded.addresses import Endpoints, check_no_conflict
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import find_program, output_of
 
 _NODE_LINK = "uplink"
@@ -33,7 +33,7 @@ def disconnect(link: str) -> None:
     try:
         if exists():
             output_of(["ip", "link", "delete", link])
-    except ClusterError:
+    except SetupError:
         # The kernel removes it too, some time after the node's last process has ended.
         if exists():
             raise
@@ -80,10 +80,10 @@ def _install_firewall(endpoints: Endpoints) -> str:
             output_of([f"iptables{backend}", "-w", "-t", "nat", "-L", "-n"])
             for rule in firewall(endpoints):
                 output_of([f"iptables{backend}", "-w", "-t", "mangle", "-A", *rule.split()])
-        except ClusterError as error:
+        except SetupError as error:
             failures.append(str(error))
         else:
             return backend
-    raise ClusterError(
+    raise SetupError(
         "\n".join([*failures, "No iptables back end works. The kernel needs NAT and conntrack."])
     )

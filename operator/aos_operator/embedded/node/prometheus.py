@@ -12,7 +12,7 @@ from typing import Any
 from aos_operator.chart.helm import NAMESPACE, RELEASE
 from aos_operator.embedded import flags
 from aos_operator.embedded.addresses import Endpoints
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import prometheus_package
 from aos_operator.host.home import Home
 
@@ -85,7 +85,7 @@ class TargetDiscovery:
             found = target_groups(json.loads(body)["items"])
         except (OSError, http.client.HTTPException, ValueError, LookupError) as error:
             self._connection.close()
-            raise ClusterError(
+            raise SetupError(
                 f"Cannot list the endpoints of {SERVICE}: {error}. If this lasts, run `aosctl cluster up`."
             ) from None
         if found != self._written:

@@ -18,7 +18,7 @@ from typing import NoReturn
 from aos_operator.embedded.addresses import Endpoints
 from aos_operator.embedded.node import configs, namespaces, network, prometheus
 from aos_operator.embedded.node.record import Record
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import SYSTEM_PATH
 from aos_operator.host.home import Home
 
@@ -59,7 +59,7 @@ class Supervisor:
             try:
                 on_tick()
                 last_error = ""
-            except (ClusterError, OSError) as error:
+            except (SetupError, OSError) as error:
                 if str(error) != last_error:
                     last_error = str(error)
                     _log(last_error)
@@ -118,7 +118,7 @@ def _monitoring_callback(supervisor: Supervisor, home: Home, endpoints: Endpoint
 def _run(home: Home) -> None:
     record = Record.read(home)
     if record is None:
-        raise ClusterError(f"{home.node_record} is missing.")
+        raise SetupError(f"{home.node_record} is missing.")
     # Load this codec now, because the node's mounts may hide this Python's files later.
     codecs.lookup("idna")
     namespaces.enter(record.cgroups)
@@ -139,12 +139,12 @@ def _run(home: Home) -> None:
         print("started", flush=True)
         line = sys.stdin.readline()
     if not line:
-        raise ClusterError("The start-up was abandoned.")
+        raise SetupError("The start-up was abandoned.")
     supervisor.watch(on_tick)
 
 
 if __name__ == "__main__":
     try:
         _run(Home(Path(sys.argv[1])))
-    except (ClusterError, OSError) as error:
+    except (SetupError, OSError) as error:
         sys.exit(str(error))

@@ -11,7 +11,7 @@ import tarfile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import sources
 from aos_operator.host.commands import Report, find_program, locked, output_of, remove_tree
 from aos_operator.images.bundles.recipes import RECIPES
@@ -66,7 +66,7 @@ def _host_cp_files() -> dict[PurePosixPath, Path]:
     """
     cp, ldd = find_program("cp"), find_program("ldd")
     if not cp or not ldd:
-        raise ClusterError("A bundle takes its cp from this machine, which must have cp and ldd.")
+        raise SetupError("A bundle takes its cp from this machine, which must have cp and ldd.")
     libraries = re.findall(r"(/\S+) \(0x", output_of([ldd, cp]))
     return {_CP: Path(cp).resolve()} | {PurePosixPath(path): Path(path).resolve() for path in libraries}
 
@@ -79,13 +79,13 @@ class Bundle(NamedTuple):
 def build(kind: str, version: str | None, cache: Path, report: Report) -> Bundle:
     """Return the bundle, building it if needed. Several processes may call this at once."""
     if kind not in RECIPES:
-        raise ClusterError(f"There is no bundle for {kind!r}. The kinds are {', '.join(RECIPES)}.")
+        raise SetupError(f"There is no bundle for {kind!r}. The kinds are {', '.join(RECIPES)}.")
     recipe = RECIPES[kind]
     version = recipe.version if version is None else version
     if not re.fullmatch(_VERSION, version):
-        raise ClusterError(f"{version!r} is not an exact version, such as {recipe.version}.")
+        raise SetupError(f"{version!r} is not an exact version, such as {recipe.version}.")
     if sys.platform != "linux":
-        raise ClusterError("A bundle is built on Linux, on the architecture of the nodes that will run it.")
+        raise SetupError("A bundle is built on Linux, on the architecture of the nodes that will run it.")
 
     folder = cache / "bundles" / f"{kind}-{version}-{architecture()}"
     bundle = Bundle(f"aos-operator/agent-{kind}:{version}", folder / f"{_recipes_digest()}.tar")
@@ -106,7 +106,7 @@ def build(kind: str, version: str | None, cache: Path, report: Report) -> Bundle
             finally:
                 remove_tree(workspace.scratch)
     except OSError as error:
-        raise ClusterError(f"Cannot build in {cache}: {error}. XDG_CACHE_HOME moves that folder.") from None
+        raise SetupError(f"Cannot build in {cache}: {error}. XDG_CACHE_HOME moves that folder.") from None
     return bundle
 
 

@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host import conda_forge
 from aos_operator.host.commands import SYSTEM_PATH, Command, locked, remove_tree, run_logged
 from aos_operator.images.bundles.workspace import Workspace, prune
@@ -115,7 +115,7 @@ def _run_installer(
             timeout=1200,
             env=env,
         )
-    except ClusterError:
+    except SetupError:
         if workspace.log.exists() and re.search(not_found, workspace.log.read_text(errors="replace")):
-            raise ClusterError(f"The registry has no {what}. Full log: {workspace.log}") from None
+            raise SetupError(f"The registry has no {what}. Full log: {workspace.log}") from None
         raise

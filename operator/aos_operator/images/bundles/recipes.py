@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import run_logged
 from aos_operator.images.bundles import package_managers
 from aos_operator.images.bundles.workspace import Workspace, prune
@@ -97,7 +97,7 @@ def _move_into_bundle(workspace: Workspace, modules: Path, pattern: str, name: s
     """Move the folder of the file that matches `pattern` into the bundle, and return the file's new path."""
     found = next(modules.glob(pattern), None)
     if found is None:
-        raise ClusterError(
+        raise SetupError(
             f"npm installed no {pattern}. Either its download failed, which npm does not report for "
             "an optional package, or this version is packed in another way. Try again, or choose "
             "another --version."

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import Report, remove_tree
 
 # Where the image holds the agent, and where the sandbox sees it.
@@ -34,9 +34,7 @@ class Workspace:
         words = []
         for word in command:
             if isinstance(word, Path) and not word.is_file():
-                raise ClusterError(
-                    f"This version has no {self.sandbox_path(word)}. Choose another --version."
-                )
+                raise SetupError(f"This version has no {self.sandbox_path(word)}. Choose another --version.")
             words.append(str(self.sandbox_path(word)) if isinstance(word, Path) else word)
         launcher = self.tree / "bin" / name
         launcher.parent.mkdir(exist_ok=True)

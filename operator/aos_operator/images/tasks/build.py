@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aos_operator.api.names import fingerprint, slug
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import Report, find_program, locked, remove_tree
 from aos_operator.host.home import Home, user_cache
 from aos_operator.images import archive as archives
@@ -43,22 +43,22 @@ class BaseImages:
         self._scratch = scratch
         self._logs = logs
         self._report = report
-        self._found: dict[str, Base | ClusterError] = {}
+        self._found: dict[str, Base | SetupError] = {}
 
     def by_name(self, name: str) -> Base:
         """Look in the embedded cluster, then in the builder, then in a registry. A failure is not retried."""
         if name not in self._found:
             try:
                 self._found[name] = self._find(name)
-            except ClusterError as error:
+            except SetupError as error:
                 self._found[name] = error
-        if isinstance(found := self._found[name], ClusterError):
+        if isinstance(found := self._found[name], SetupError):
             raise found
         return found
 
     def from_archive(self, archive: Path) -> Base:
         if len(image_names := archives.image_names(archive)) > 1:
-            raise ClusterError(
+            raise SetupError(
                 f"{archive} holds {', '.join(image_names)}. Save the base by itself, under one name."
             )
         with archive.open("rb") as file:
@@ -70,7 +70,7 @@ class BaseImages:
 
     def _find(self, name: str) -> Base:
         if not name:
-            raise ClusterError("FROM depends on an ARG with no default. Give it one, or give --base.")
+            raise SetupError("FROM depends on an ARG with no default. Give it one, or give --base.")
         full_name = names.qualified(name)
         if self._cluster and (digest := self._cluster.digests().get(full_name)):
             base = _local_base(digest.removeprefix("sha256:"))
@@ -81,7 +81,7 @@ class BaseImages:
                 archive.unlink()
             return base
         if names.is_local_only(name):
-            raise ClusterError(
+            raise SetupError(
                 f"{name} is not in the embedded cluster, or it is and only root can read it."
                 " Check the name, run `aosctl cluster up`, or run this with sudo."
             )
@@ -108,9 +108,9 @@ class LocalCluster:
 
 
 def build_all(request: Request, cluster: LocalCluster | None, report: Report) -> list[Outcome]:
-    """Run every job. Raises ClusterError only for a problem that would fail them all."""
+    """Run every job. Raises SetupError only for a problem that would fail them all."""
     if cluster is None and not request.push:
-        raise ClusterError("The cluster is not up. Run `aosctl cluster up` first, or give --push REPOSITORY.")
+        raise SetupError("The cluster is not up. Run `aosctl cluster up` first, or give --push REPOSITORY.")
     folder = cluster.home.images / "tasks" if cluster else user_cache() / "tasks"
     logs = cluster.home.logs / "tasks" if cluster else folder / "logs"
     scratch = folder / "scratch"
@@ -133,7 +133,7 @@ def build_all(request: Request, cluster: LocalCluster | None, report: Report) ->
             finally:
                 remove_tree(scratch)
     except OSError as error:
-        raise ClusterError(f"Cannot build in {folder}: {error}.") from None
+        raise SetupError(f"Cannot build in {folder}: {error}.") from None
 
 
 def _choose_builder(request: Request, folder: Path, scratch: Path) -> Builder:
@@ -141,7 +141,7 @@ def _choose_builder(request: Request, folder: Path, scratch: Path) -> Builder:
         return BuildahBuilder(folder / "buildah", scratch, request.time_limit)
     if request.builder != "buildah" and (docker := shutil.which("docker")):
         return DockerBuilder(docker, scratch, request.time_limit)
-    raise ClusterError(f"There is no {request.builder or 'buildah and no docker'} here. Install it.")
+    raise SetupError(f"There is no {request.builder or 'buildah and no docker'} here. Install it.")
 
 
 def _base_override(base: str | None, bases: BaseImages) -> Base | None:
@@ -150,7 +150,7 @@ def _base_override(base: str | None, bases: BaseImages) -> Base | None:
     try:
         return bases.from_archive(Path(base)) if base.startswith("/") else bases.by_name(base)
     except StepError as error:
-        raise ClusterError(f"--base: {error}\nFull log: {error.log}") from None
+        raise SetupError(f"--base: {error}\nFull log: {error.log}") from None
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ class _Worker:
             started, message, log = time.monotonic(), "", None
             try:
                 state = self._run_job(job)
-            except ClusterError as error:
+            except SetupError as error:
                 state, message = State.FAILED, one_line(str(error), limit=600)
                 log = str(error.log) if isinstance(error, StepError) else None
             outcomes.append(Outcome(job, state, round(time.monotonic() - started, 1), message, log))

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import Command, log_end, output_of, run_logged
 from aos_operator.images import mirrors, names
 from aos_operator.images.containerd import ImageStore
@@ -19,7 +19,7 @@ OpenStore = Callable[[], AbstractContextManager[ImageStore]]
 _MAX_DOCKERFILE_BYTES = 2**20
 
 
-class StepError(ClusterError):
+class StepError(SetupError):
     """A pull, build or push failed. The message is one line, and `log` has the details."""
 
     def __init__(self, message: str, log: Path) -> None:
@@ -28,20 +28,20 @@ class StepError(ClusterError):
 
 
 def read_dockerfile(path: Path) -> Dockerfile:
-    """Raises ClusterError if the file cannot be read or built."""
+    """Raises SetupError if the file cannot be read or built."""
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_DOCKERFILE_BYTES + 1)
     except OSError as error:
-        raise ClusterError(f"Cannot read {path}: {error.strerror}.") from None
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     if len(content) > _MAX_DOCKERFILE_BYTES:
-        raise ClusterError(
+        raise SetupError(
             f"{path}: it is larger than {_MAX_DOCKERFILE_BYTES // 2**20} MiB; move its data into files."
         )
     # Builders accept any bytes, so those that are not UTF-8 are passed on unchanged.
     dockerfile = parse(content.decode("utf-8-sig", errors="surrogateescape"))
     if dockerfile.problems:
-        raise ClusterError(f"{path}: {dockerfile.problems[0]}.")
+        raise SetupError(f"{path}: {dockerfile.problems[0]}.")
     return dockerfile
 
 
@@ -101,6 +101,6 @@ class Builder(ABC):
             run_logged(
                 command, action=action, log=log, fix="", timeout=self._time_limit, env=self._environment
             )
-        except ClusterError as error:
+        except SetupError as error:
             cause = str(error).partition("\n")[0]
             raise StepError(f"{cause} {last_line(log_end(log).encode(), limit=300)}", log) from None

@@ -8,7 +8,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import Command, remove_tree
 from aos_operator.images import archive as archives
 from aos_operator.images.buildah import BUILD_OPTIONS, Buildah, volume_options
@@ -56,7 +56,7 @@ def _parse_shell(it: Instruction) -> list[str]:
     try:
         return [str(word) for word in json.loads(it.arguments)]
     except (ValueError, TypeError):
-        raise ClusterError(f'line {it.line}: SHELL takes a JSON list, such as ["/bin/bash", "-c"]') from None
+        raise SetupError(f'line {it.line}: SHELL takes a JSON list, such as ["/bin/bash", "-c"]') from None
 
 
 def _heredoc_script(it: Instruction) -> str:
@@ -74,7 +74,7 @@ def _heredoc_script(it: Instruction) -> str:
 def _heredoc_copy(it: Instruction, files: dict[str, str]) -> Instruction:
     *sources, target = it.arguments.split()
     if sources != [heredoc.opener for heredoc in it.heredocs] or any(map(_needs_expansion, it.heredocs)):
-        raise ClusterError(
+        raise SetupError(
             f"line {it.line}: with buildah, {it.keyword} takes here-documents only by themselves, and with a"
             " quoted name (<<'EOF') if they hold $ or a backslash; or use --builder docker"
         )
@@ -96,7 +96,7 @@ class BuildahBuilder(Builder):
     def image_id(self, name: str) -> str | None:
         try:
             return self._output("inspect", "--type=image", "--format={{.FromImageID}}", name)
-        except ClusterError:
+        except SetupError:
             return None
 
     def import_archive(self, archive: Path, name: str, log: Path) -> None:

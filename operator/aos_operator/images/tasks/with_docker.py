@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from aos_operator.errors import ClusterError
+from aos_operator.errors import SetupError
 from aos_operator.host.commands import Command, user_path_env
 from aos_operator.images.tasks.builder import (
     Builder,
@@ -28,7 +28,7 @@ class DockerBuilder(Builder):
     def image_id(self, name: str) -> str | None:
         try:
             return self._output("image", "inspect", "--format={{.Id}}", name)
-        except ClusterError:
+        except SetupError:
             return None
 
     def import_archive(self, archive: Path, name: str, log: Path) -> None:
