@@ -1662,7 +1662,8 @@ spec:
                     maxItems: 32
                     type: array
                   runtimeClassName:
-                    description: The RuntimeClass that runs the pod, such as that of gVisor or Kata.
+                    description: The RuntimeClass that runs the pod. See the support matrix for the runtimes that have been
+                      tested.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string

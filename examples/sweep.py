@@ -7,7 +7,7 @@ from aos_operator import sdk
 SPEC = {
     "suite": {"builtin": "tiny", "select": {"tasks": ["*-file", "*-word"]}},
     "agent": {"kind": "reference", "pause": {"mean": "4s"}},
-    "machine": {"sharing": "Container", "cpu": "200m", "memory": "256Mi"},
+    "machine": {"sharing": "Container", "cpu": "500m", "memory": "512Mi"},
     "workloads": [{"name": "burst", "arrivals": {"process": "Burst"}, "timeLimit": "10s"}],
 }
 
@@ -19,6 +19,5 @@ for run in runs:
 
 results = sdk.load(runs).results()
 print(results[["run", "slots", "isolated_score", "stream_score", "delta"]])
-px.line(results, x="slots", y="delta", markers=True, title="A stand-in agent's delta").write_html(
-    "sweep.html"
-)
+figure = px.line(results, x="slots", y="delta", markers=True, title="The delta of a stand-in agent")
+figure.write_html("sweep.html")

@@ -1,5 +1,6 @@
 """The Python API on a real cluster."""
 
+import json
 import os
 import subprocess
 import sys
@@ -51,6 +52,9 @@ def test_a_run_is_followed_steered_fetched_and_loaded_after_its_deletion(client,
     assert client.retry("run") is None
 
     folder = started.fetch(tmp_path / "copy")
+    for file in folder.glob("trials/*/0/journal.jsonl"):
+        lines = file.read_text().splitlines()
+        assert json.loads(lines[-1])["line"] == len(lines)
     started.delete()
     with pytest.raises(sdk.NotFoundError, match="deleted"):
         started.wait()
@@ -67,9 +71,10 @@ def test_a_wait_times_out_and_a_handle_never_touches_a_later_run_of_its_name(cli
     assert "deleted" not in sdk.report(first).state
     with pytest.raises(sdk.RejectedError, match="exists"):
         client.submit(slow)
-    for change in ({"parallelism": 0}, {"budget": {"dollars": 1}}):
-        with pytest.raises(sdk.RejectedError, match=r"parallelism|dollars"):
-            first.update(**change)
+    with pytest.raises(sdk.RejectedError, match="parallelism"):
+        first.update(parallelism=0)
+    with pytest.raises(sdk.InvalidInputError, match="dollars: unknown field"):
+        first.update(budget={"dollars": 1})
     first.delete()
     eventually(lambda: not client.list_runs(), "the first run to go")
 

@@ -39,7 +39,7 @@ class PodSettings(Model):
     tolerations: Annotated[list[Toleration], Field(max_length=32)] = []
     """The taints that the pod tolerates."""
     runtime_class_name: ObjectName | None = None
-    """The RuntimeClass that runs the pod, such as that of gVisor or Kata."""
+    """The RuntimeClass that runs the pod. See the support matrix for the runtimes that have been tested."""
     image_pull_secrets: Annotated[list[LocalObject], Field(max_length=16)] = []
     """The Secrets that are used to pull the images of the tasks and the agent."""
     annotations: Annotated[

@@ -71,10 +71,8 @@ class Cluster:
         return self.api.call("PATCH", path, manifest, force="true", **_WRITE_OPTIONS)
 
     def patch(self, resource: Resource, name: str, changes: Object) -> Object:
-        """Apply a JSON merge patch. An unknown field is rejected."""
-        return self.api.merge_patch(
-            f"{self._path(resource)}/{_path_segment(name)}", changes, **_WRITE_OPTIONS
-        )
+        """Apply a JSON merge patch."""
+        return self.api.merge_patch(f"{self._path(resource)}/{_path_segment(name)}", changes)
 
     def delete(self, resource: Resource, name: str, *, wait: bool = False, uid: str | None = None) -> None:
         """Delete the object if it exists. With `wait`, block until it and its dependents are gone.

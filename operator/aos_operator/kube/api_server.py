@@ -51,12 +51,12 @@ class ApiServer:
         """Send a request and return the parsed response. A PATCH is a server-side apply."""
         return self._parse(self.send(method, path, body, query))
 
-    def merge_patch(self, path: str, body: Object, **query: str) -> Object:
+    def merge_patch(self, path: str, body: Object) -> Object:
         """Change only the fields in `body`, and return the object. A value of None removes a field.
 
         Unlike a server-side apply, a JSON merge patch never creates the object.
         """
-        return self._parse(self.send("PATCH", path, body, query, _MERGE_PATCH))
+        return self._parse(self.send("PATCH", path, body, {}, _MERGE_PATCH))
 
     def _parse(self, content: bytes) -> Object:
         try:

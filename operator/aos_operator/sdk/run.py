@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from aos_operator.api import resources
+from aos_operator.api.endpoint import Budget
+from aos_operator.api.schema import parse_spec
 from aos_operator.api.status import Phase, RunStatus
 from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.client.cluster import Cluster
@@ -107,6 +109,8 @@ class Run:
 
     def update(self, *, parallelism: int | None = None, budget: Mapping[str, Any] | None = None) -> None:
         """Change `spec.parallelism`, or the given fields of `spec.budget`, such as {"usd": 50}."""
+        if budget is not None:
+            parse_spec(Budget, dict(budget), "spec.budget")
         changes = {"parallelism": parallelism, "budget": None if budget is None else dict(budget)}
         self._patch_spec({field: value for field, value in changes.items() if value is not None})
 

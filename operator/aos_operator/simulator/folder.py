@@ -54,7 +54,7 @@ def _remove_if_empty(*folders: Path) -> None:
 def write_journal(folder: Path, trial: SimulatedTrial) -> None:
     try_folder = folder / "trials" / trial.name / "0"
     try_folder.mkdir(parents=True, exist_ok=True)
-    (try_folder / JOURNAL_FILE).write_bytes(journal.encode(trial.events))
+    (try_folder / JOURNAL_FILE).write_bytes(journal.encode(journal.number_last_line(trial.events, 1)))
 
 
 def write_run(

@@ -360,6 +360,8 @@ class Vacated(Entry, frozen=True, kw_only=True):
 class Finished(Entry, frozen=True, kw_only=True):
     """The last line of a try that completed, and whose results count."""
 
+    line: int = 0  # its own line number, which reveals a lost line; 0 if the writer did not number it
+
 
 class Aborted(Entry, frozen=True, kw_only=True):
     """The last line of an invalid try. Nothing in it counts, and another try follows unless it is `final`."""

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from aos_operator.stream import events as e
 from aos_operator.stream.record import TASK_EVENTS
@@ -35,6 +36,14 @@ def encode(events: Iterable[e.Event]) -> bytes:
     return _encoder.encode_lines(events)
 
 
+def number_last_line(events: Sequence[e.Event], first_line: int) -> list[e.Event]:
+    """Gives a Finished event its line number, for events that will be written from `first_line` on."""
+    return [
+        replace(event, line=line) if isinstance(event, e.Finished) else event
+        for line, event in enumerate(events, start=first_line)
+    ]
+
+
 def complete_lines(data: bytes) -> bytes:
     """Drops a last line that a crash cut short. Its write was never acknowledged, so nothing relies on it."""
     return data[: data.rfind(b"\n") + 1]
@@ -55,8 +64,10 @@ def decode(data: bytes) -> list[e.Event]:
             raise JournalError("line 1 is not an Opened entry")
         _check_pod_sequences(header, events)
         _check_task_order(events)
-        if isinstance(events[-1], e.Finished):
+        if isinstance(last := events[-1], e.Finished):
             _check_finished(header, events)
+            if last.line > len(events):
+                raise _missing_line(len(events), f"the Finished event was written as line {last.line}")
     return events
 
 

@@ -115,7 +115,7 @@ def require_inside(path: AnyPath, root: Path) -> None:
             "or give a folder that holds both"
         )
     if os.path.lexists(path) and not os.path.exists(path):  # noqa: PTH110
-        raise UnsupportedError(f"{display_path(path, root)} is a link to nothing; fix or remove it")
+        raise UnsupportedError(f"{display_path(path, root)} is a link to nothing; mend or remove it")
 
 
 def _is_inside_without_links(path: str, root: str) -> bool:

@@ -43,7 +43,10 @@ class SuiteContents:
 
 
 class UnsupportedTask(StoredStruct, frozen=True):
-    """A task that cannot be run. It stays in the suite, so that a run has to exclude it explicitly."""
+    """A task that cannot be run. It stays in the suite, so that a run has to exclude it explicitly.
+
+    `reason` is part of the suite's digest. Rewording a reason makes earlier runs of such suites incomparable.
+    """
 
     id: str
     reason: str

@@ -72,3 +72,11 @@ def test_a_copy_made_for_regrading_may_lack_the_old_grading():
     assert journal.decode(journal.encode(copy)) == copy
     with pytest.raises(journal.JournalError, match="a line is missing"):
         journal.decode(journal.encode([header, *events]))
+
+
+def test_the_last_lines_number_reveals_a_lost_line_that_nothing_else_depends_on():
+    *rest, last = QUOTA_STREAM
+    events = journal.number_last_line([*rest, e.Vacated(at=3, task="a"), last], first_line=1)
+    assert journal.decode(journal.encode(events)) == events
+    with pytest.raises(journal.JournalError, match="a line is missing before line 15"):
+        journal.decode(journal.encode(without(events, len(rest))))

@@ -219,7 +219,7 @@ def test_a_desktop_that_is_not_needed_is_no_reason(tmp_path, prompt):
         ("def load(:", "main.py: line 1"),
         (EVALUATE, "no function load()"),
         ("def load(): pass", "no function evaluate()"),
-        ("TABLE = discover()\n" + LOOP + EVALUATE, "cannot be inferred without running it"),
+        ("TABLE = discover()\n" + LOOP + EVALUATE, "cannot be told without running it"),
         (main_py(variants=[]), "0 variants"),
         (main_py(variants=["a", "a"]), "two variants named 'a'"),
         (main_py(variants=["../a"]), "cannot name a folder"),

@@ -166,7 +166,7 @@ class TrialJournal:
     async def _write(self) -> None:
         async with self._write_lock:
             if count := len(self._unstored):
-                content = journal.encode(self._unstored)
+                content = journal.encode(journal.number_last_line(self._unstored, self.entries - count + 1))
                 key = self._trial.store_keys.journal(self._trial.key.name, self.retry)
                 is_last = self.record.ending is not None
                 await self._trial.services.store.write_at(key, self._stored_bytes, content, last=is_last)

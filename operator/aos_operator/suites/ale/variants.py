@@ -16,7 +16,7 @@ _SETTING = "VARIANT_NAME"
 _NAME_KEYS = ("variant_name", _SETTING, "variant", "name")
 _FOLDER_NAME = re.compile(r"\w[\w.+ -]{0,99}")
 _CANNOT_INFER = (
-    "main.py: its variants cannot be inferred without running it; have load() loop over one list at the top "
+    "main.py: its variants cannot be told without running it; have load() loop over one list at the top "
     f"of a module, whose items start with the variant's name, or set {_SETTING} to one name"
 )
 

@@ -41,7 +41,7 @@ def read_unignored(reader: TaskReader, folder: SuitePath, entry_point: str) -> t
 
     files = read_files(folder, reader.root, reader.contents, entry_point=entry_point, ignore=is_ignored)
     if not find_file(files, entry_point) and (folder / entry_point).exists and is_ignored(entry_point):
-        raise UnsupportedError(f"{folder / entry_point} is excluded by {IGNORE_FILE}; remove that rule")
+        raise UnsupportedError(f"{folder / entry_point} is left out by {IGNORE_FILE}; let it in")
     return files
 
 
