@@ -149,7 +149,7 @@ def launches():
         print(f"  {runner.__name__:8} {at_once:2} at once  {rounds}  {own / floor:.2f} {faster}")
 
 
-def punctuality(bench):
+def release_lag(bench):
     seconds = 2 + RELEASES * RELEASE_GAP
     hog = task("hog", f"for _ in 1 2 3 4; do timeout {seconds:g} sh -c 'while :; do :; done' & done; wait")
     tasks = [task(f"t{number}") for number in range(RELEASES)]
@@ -167,10 +167,10 @@ def lags():
         f"Milliseconds behind schedule, over {RELEASES} tasks, with four busy loops on a machine of one core"
     )
     print("With the embedded cluster's values")
-    in_new_namespace(punctuality)
+    in_new_namespace(release_lag)
     print("With the chart's defaults")
     try:
-        in_new_namespace(lambda bench: (bench.reconfigure({}, "--reset-values"), punctuality(bench)))
+        in_new_namespace(lambda bench: (bench.reconfigure({}, "--reset-values"), release_lag(bench)))
     finally:
         cluster_up()
 

@@ -1,7 +1,7 @@
 # Claude Code on a hosted model, managing its own stream, beside a fixed queue of two. First:
 #   aosctl agent build claude-code
 #   kubectl create secret generic anthropic --from-file=key=PATH_TO_YOUR_KEY
-# The embedded cluster needs a way out for it: aosctl cluster up --internet
+# The embedded cluster needs egress for it: aosctl cluster up --internet
 apiVersion: aos-operator.dev/v1alpha1
 kind: BenchmarkRun
 metadata:

@@ -1,4 +1,4 @@
-"""A line from loopback to a server, which a test can cut and mend."""
+"""A TCP relay from loopback to a server, which a test can cut and restore."""
 
 import socket
 import socketserver
@@ -18,7 +18,7 @@ class _Line(socketserver.ThreadingTCPServer):
     def cut(self):
         self.is_cut = True
 
-    def mend(self):
+    def restore(self):
         self.is_cut = False
 
 

@@ -120,20 +120,20 @@ def test_the_doctors_fixes_work_and_it_copes_with_having_no_rights(site):
     site.kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted")
     site.kubectl("create", "quota", "none", "--hard=pods=0")
 
-    def mend(finding):
+    def apply_fix(finding):
         assert finding["level"] in ("blocks", "warning")
         for line in finding["fix"].splitlines():
             site.kubectl(*line.partition("#")[0].split()[1:])
 
     found = site.findings()
     assert (found["definitions"]["level"], found["quotas"]["level"]) == ("ok", "blocks")
-    mend(found["namespace"])
+    apply_fix(found["namespace"])
     assert site.findings()["namespace"]["level"] == "ok"
 
     site.become("newcomer")
     found = site.findings()
     assert {found[check]["level"] for check in ("operator", "nodes", "quotas", "namespace")} == {"unknown"}
-    mend(found["rights"])
-    mend(found["port-forward"])
+    apply_fix(found["rights"])
+    apply_fix(found["port-forward"])
     assert site.aosctl("doctor").returncode == 0
     assert site.findings()["port-forward"]["level"] == "ok"

@@ -85,9 +85,9 @@ def test_kept_outputs_are_graded_again_after_their_run_is_deleted(bench, tmp_pat
 
     first = bench.run(manifest(41))["results"][0]
     bench.kubectl("delete", "benchmarkrun", "run")
-    mended = manifest(42)
-    mended["spec"]["suite"]["tasks"][0]["solution"] = "exit 1"  # no agent runs
-    (tmp_path / "run.yaml").write_text(json.dumps(mended))
+    fixed = manifest(42)
+    fixed["spec"]["suite"]["tasks"][0]["solution"] = "exit 1"  # no agent runs
+    (tmp_path / "run.yaml").write_text(json.dumps(fixed))
     done = bench.aosctl("regrade", "run", "-f", tmp_path / "run.yaml", "--name", "again", "-o", "json")
 
     assert done.returncode == 0, done.stderr

@@ -112,5 +112,5 @@ def test_watch_outlasts_a_dropped_connection(bench, tmp_path):
             assert any("Trying again" in it for it in watch.stdout)
             bench.open_gate()
             bench.succeeded()
-            line.mend()
+            line.restore()
             assert ("scored 100" in watch.stdout.read(), watch.wait()) == (True, 0)

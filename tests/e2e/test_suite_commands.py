@@ -62,8 +62,8 @@ def test_a_proof_finds_a_grader_that_always_passes_and_two_tasks_that_write_one_
         ("b", True, 0),
         ("lax", False, 1),
     ]
-    ((spoiled,),) = (it["failures"] for it in proof["workloads"])
-    assert (spoiled["id"], "writes the same file" in spoiled["reason"]) == ("a", True)
+    ((failure,),) = (it["failures"] for it in proof["workloads"])
+    assert (failure["id"], "writes the same file" in failure["reason"]) == ("a", True)
     assert all("deletionTimestamp" in it["metadata"] for it in bench.kubectl.items("benchmarkruns"))
 
 

@@ -1,6 +1,6 @@
 """Fuzzes each parser, guided by coverage: python -m tests.fuzz SECONDS [TARGET]
 
-What fails is written to tests/fuzz/finds/. Once it is mended, commit it there and `make unit` replays it.
+What fails is written to tests/fuzz/finds/. Once it is fixed, commit it there and `make unit` replays it.
 """
 
 import subprocess

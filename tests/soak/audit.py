@@ -58,11 +58,11 @@ class Audit:
     def _rewards_in(self, keys, trial, shown):
         self._expect(len(shown) == 1, f"trial {trial} changed its result: {shown}")
         (retry, score), store = min(shown), self._bench.home.store
-        *void, events = (
+        *invalid, events = (
             journal.decode((store / keys.journal(trial, it)).read_bytes()) for it in range(retry + 1)
         )
         is_once = (
-            all(isinstance(it[-1], e.Aborted) for it in void)
+            all(isinstance(it[-1], e.Aborted) for it in invalid)
             and not (store / keys.journal(trial, retry + 1)).exists()
         )
         self._expect(is_once and isinstance(events[-1], e.Finished), f"trial {trial} has not just one result")
@@ -78,7 +78,7 @@ class Audit:
             is_excused = not reward and trial in self.may_score_zero
             self._expect(reward == REWARDS[task] or is_excused, f"task {task} in {trial} got {reward}")
             self._counts.update({"tasks": 1, "zeros from killed sandboxes": is_excused})
-        self._counts.update({"trials": 1, "void tries": retry})
+        self._counts.update({"trials": 1, "invalid tries": retry})
         return rewards
 
     def _check_run(self, name, status, rewards):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 # Ends a conversation that has gone wrong, well before its trial's time limit.
-MOST_CALLS = 60
+MAX_CALLS = 60
 
 
 class Tool(NamedTuple):
@@ -33,7 +33,7 @@ def next_move(conversation, tasks):
     """A Call, or the text that ends the turn. `tasks` maps an id to its instruction and its solution."""
     if not _find(conversation, "bash", "exec_command"):
         return "Ready."
-    if len(conversation.steps) >= MOST_CALLS:
+    if len(conversation.steps) >= MAX_CALLS:
         return "This is going nowhere."
     if _find(conversation, "todo_next"):
         return _manage(conversation, tasks)

@@ -10,7 +10,7 @@ from tests.store.places import error_response, in_loop, joined
 
 FOLDER = "runs/trial"
 KEY = f"{FOLDER}/journal.jsonl"
-_MOST_WRITES = 2000
+_MAX_WRITES = 2000
 
 pytestmark = pytest.mark.usefixtures("small_pieces", "no_retries")
 
@@ -25,7 +25,7 @@ class History:
     async def write(self, open_writer):
         """As the operator does: a failed write is sent again with what has come since."""
         chance, writer, offset, end = self.chance, open_writer(), 0, 0
-        for _ in range(_MOST_WRITES):
+        for _ in range(_MAX_WRITES):
             end = min(
                 end + chance.choice([0, 1, 10, 25, 39, 40, 60, chance.randrange(450)]), len(self.content)
             )

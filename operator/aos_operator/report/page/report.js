@@ -1,9 +1,9 @@
 // The charts and the grid of one run. Only one trial and one page of tasks is ever drawn.
 "use strict";
 
-const MOST_BARS = 24;
-const MOST_CHOICES = 300;
-const MOST_NAMED_TASKS = 40;
+const MAX_BARS = 24;
+const MAX_CHOICES = 300;
+const MAX_NAMED_TASKS = 40;
 const PAGE = 40;
 
 const taskOf = ([id, released, started, ended, outcome, grade, reward, message]) => ({ id, released, started, ended, outcome, grade, reward, message });
@@ -11,7 +11,7 @@ const manyTiers = new Set(DATA.results.map((it) => it.tier)).size > 1;
 const nameOf = (row) => [manyTiers && row.tier, row.policy || "alone"].filter(Boolean).join(" / ");
 
 function drawScores() {
-  const rows = DATA.results.filter((it) => it.scored).slice(0, MOST_BARS);
+  const rows = DATA.results.filter((it) => it.scored).slice(0, MAX_BARS);
   const bars = (name, field, color) => {
     const y = rows.map((it) => it[field] ?? null);
     const error_y = errorBars(y, rows.map((it) => it.intervals?.[field]));
@@ -19,7 +19,7 @@ function drawScores() {
     return { type: "bar", name, y, error_y, text, textposition: "inside", insidetextanchor: "start", marker: { color }, hoverinfo: "y+name" };
   };
   const traces = [bars("Alone", "isolatedScore", COLOURS.sky), bars("In the stream", "streamScore", COLOURS.orange)];
-  const cut = rows.length < DATA.results.filter((it) => it.scored).length ? ` (the first ${MOST_BARS})` : "";
+  const cut = rows.length < DATA.results.filter((it) => it.scored).length ? ` (the first ${MAX_BARS})` : "";
   draw("score-chart", traces.filter((it) => it.y.some((score) => score !== null)), {
     showlegend: true,
     xaxis: axis((manyTiers ? "Tier / policy" : "Policy") + cut, { ...labelled(rows.map(nameOf)), tickangle: rows.length > 3 ? -35 : 0 }),
@@ -92,8 +92,8 @@ function drawTimeline() {
   const { step, cpu, memory } = trial.use;
   const x = cpu.map((_, place) => Math.min((place + 0.5) * step, trial.seconds) / unit);
   const depth = queueDepth(tasks, trial.seconds);
-  const isNamed = tasks.length <= MOST_NAMED_TASKS;
-  const heights = { bars: Math.max(60, 17 * Math.min(tasks.length, MOST_NAMED_TASKS)), use: 105, depth: 65, gap: 18 };
+  const isNamed = tasks.length <= MAX_NAMED_TASKS;
+  const heights = { bars: Math.max(60, 17 * Math.min(tasks.length, MAX_NAMED_TASKS)), use: 105, depth: 65, gap: 18 };
   const whole = heights.bars + heights.use + heights.depth + 2 * heights.gap;
   const band = (from, height) => [from / whole, (from + height) / whole];
   const line = (name, yaxis, values, style) => ({ type: "scatter", mode: "lines", name, yaxis, x, y: values, line: style });
@@ -117,8 +117,8 @@ function drawTimeline() {
 function listTrials() {
   const wanted = byId("trial-filter").value.toLowerCase();
   const found = [...DATA.trials.entries()].filter(([, it]) => it.title.toLowerCase().includes(wanted));
-  byId("trial").replaceChildren(...found.slice(0, MOST_CHOICES).map(([place, it]) => new Option(it.title, place)));
-  const more = found.length > MOST_CHOICES ? `; the first ${MOST_CHOICES} are listed` : "";
+  byId("trial").replaceChildren(...found.slice(0, MAX_CHOICES).map(([place, it]) => new Option(it.title, place)));
+  const more = found.length > MAX_CHOICES ? `; the first ${MAX_CHOICES} are listed` : "";
   byId("trial-note").textContent = `${found.length.toLocaleString("en")} trial(s)${more}`;
   drawTimeline();
 }
