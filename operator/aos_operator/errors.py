@@ -1,5 +1,7 @@
 """The base of the package's errors and warnings, and the errors of set-up work such as image builds."""
 
+from typing import Any
+
 _TAIL_LINES = 12
 _LINE_WIDTH = 600
 
@@ -9,6 +11,10 @@ class AosError(Exception):
 
     The command line prints it without a traceback.
     """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By default, unpickling calls __init__ with the message, but subclasses take other arguments.
+        return type(self).__new__, (type(self),), vars(self) | {"args": self.args}
 
 
 class AosWarning(UserWarning):

@@ -86,6 +86,14 @@ def test_a_wait_times_out_and_a_handle_never_touches_a_later_run_of_its_name(cli
     assert second.wait(timeout=120).phase == "Cancelled"
 
 
+def test_waiting_for_a_suspended_run_waits_for_its_running_trial(client):
+    started = client.submit(alone(tasks=[task(it, solution="sleep 6") for it in "ab"]))
+    next(it for it in started.events(timeout=120) if it.kind == "trial_started")
+    started.suspend()
+    status = started.wait(timeout=120)
+    assert (status.phase, status.progress.trials_finished) == ("Suspended", 1)
+
+
 def test_a_failed_run_raises_with_the_reason(client):
     with pytest.raises(sdk.RunFailedError, match="sha256:0000"):
         client.submit(run(suite={"digest": "sha256:" + "0" * 64})).wait(timeout=60)

@@ -15,6 +15,7 @@ from aos_operator.client.cluster import Cluster
 from aos_operator.client.retry import RETRY_SECONDS, Retrier
 from aos_operator.kube.api_server import Object
 from aos_operator.kube.errors import ClusterError, NotFoundError, UnreachableError
+from aos_operator.stream.terms import PAUSE_CAUSES
 from aos_operator.stream.text import one_line
 
 _VERSION_MISMATCH = "the run's status cannot be read; install the aos-operator version that the cluster runs"
@@ -23,6 +24,11 @@ _VERSION_MISMATCH = "the run's status cannot be read; install the aos-operator v
 class Trial(NamedTuple):
     spec: TrialSpec
     status: TrialStatus
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether the trial waits for more budget or credit."""
+        return any(it.status == "True" and it.reason in PAUSE_CAUSES for it in self.status.conditions)
 
     def describe(self) -> str:
         """Name the trial and its state in one line."""
@@ -48,9 +54,14 @@ class RunSnapshot:
 
     @property
     def has_stopped(self) -> bool:
-        """Whether the run has ended, or is suspended and does nothing until its spec changes."""
-        is_current = self.status.observed_generation == self.generation
-        return self.status.phase.is_final or (self.status.phase is Phase.SUSPENDED and is_current)
+        """Whether the run has ended, or is suspended and its results cannot change until its spec does."""
+        status = self.status
+        if status.phase is not Phase.SUSPENDED:
+            return status.phase.is_final
+        # A suspended run starts no trials, but the running ones finish, unless they are paused.
+        running = status.progress.trials_running if status.progress else 0
+        is_idle = running <= sum(trial.is_paused for trial in self.trials)
+        return is_idle and status.observed_generation == self.generation
 
 
 def read_run(cluster: Cluster, name: str, uid: str) -> tuple[RunStatus, int]:
@@ -71,7 +82,7 @@ def watch_run(cluster: Cluster, name: str, uid: str, timeout: float | None) -> I
     yield snapshot
     while not snapshot.has_stopped and (timeout is None or time.monotonic() - started_at < timeout):
         try:
-            snapshot = watcher.poll()
+            snapshot = watcher.poll()  # This blocks for a second, while it watches the trials.
             retrier.reset()
         except UnreachableError as error:
             retrier.wait_or_raise(error)

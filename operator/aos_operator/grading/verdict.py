@@ -1,7 +1,7 @@
 """Turns a grader's run into a Verdict for one step, and the verdicts of a task's steps into its grade.
 
-Reward files are read as Harbor's graders write them. An unreadable one is a grader error, never a silent
-0.
+Reward files are read as Harbor's graders write them. An unreadable one is a grader error,
+never a silent 0.
 """
 
 import json
@@ -33,13 +33,12 @@ _CRLF_SYMPTOM = re.compile(
 
 
 class GraderRun(NamedTuple):
-    """What a grader's command did. `reward_file` is the name and content of the file that it wrote, if
-    any."""
+    """What a grader's command did."""
 
     exit_code: int | None  # None if it was killed
     timed_out: bool
     output: bytes
-    reward_file: tuple[str, bytes] | None
+    reward_file: tuple[str, bytes] | None  # the name and content of the file that it wrote, if any
 
 
 class Verdict(NamedTuple):
@@ -51,7 +50,7 @@ class Verdict(NamedTuple):
     exit_code: int | None = None
     rewards: Mapping[str, float] = {}
     checks: tuple[CheckResult, ...] = ()
-    excused: bool = False  # a GraderError that the agent cannot have caused
+    excused: bool = False  # a GraderError that the agent cannot have caused, so it is not counted as 0
     out_of_credit: bool = False  # the judge failed because its account cannot pay
     judge_spend: Spend = Spend()
 
@@ -97,6 +96,7 @@ def read_rewards(name: str, content: bytes, key: str | None = None) -> tuple[flo
     reward = _select_reward(values, key if is_json else None)
     if not 0 <= reward <= 1:
         raise RewardError(f"{name} gives {one_line(str(reward), 40)}, which is not from 0 to 1")
+    # The bound drops NaN, infinity and integers too large for a float. abs(reward) turns -0.0 into 0.0.
     numbers = [(name, it) for name, it in values.items() if isinstance(it, int | float) and abs(it) < 1e300]
     return abs(float(reward)), {one_line(name, 200): float(it) for name, it in numbers[:_MAX_STORED_KEYS]}
 
@@ -131,7 +131,11 @@ def _select_reward(values: dict[str, Any], key: str | None) -> float:
 
 
 def allows_next_step(step: Step, verdict: Verdict) -> bool:
-    """Whether the step has a reward, and has reached each of its minimum rewards."""
+    """Whether the step has a reward, and has reached each of its minimum rewards.
+
+    As in Harbor, a minimum whose key is not in the reward file is missed.
+    A bare `min_reward` has the key "reward".
+    """
     rewards = verdict.rewards or {"reward": verdict.reward or 0.0}
     return verdict.reward is not None and all(
         key in rewards and rewards[key] >= minimum for key, minimum in step.min_rewards.items()

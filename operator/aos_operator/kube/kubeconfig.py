@@ -1,4 +1,4 @@
-"""Chooses the cluster, the credentials and the namespace in the same way as kubectl."""
+"""Chooses the cluster, credentials and namespace for aosctl and the Python API, as kubectl would."""
 
 import os
 from contextlib import suppress

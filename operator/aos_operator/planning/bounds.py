@@ -43,14 +43,14 @@ class Bounds(Struct, frozen=True, rename="camel"):
 
 
 def compute_bounds(plan: RunPlan) -> Bounds:
-    trials = [_plan_trial(plan, it) for it in plan.trials("run", arrived=plan.used_tasks)]
+    trials = [_plan_trial(plan, it) for it in plan.trials(arrived=plan.used_tasks)]
     at_once = min(usable_parallelism(plan, plan.spec.parallelism), len(trials))
     agent_seconds = [it.most_seconds for it in trials]
     with_grading = [it.most_seconds + it.grading_limit_seconds for it in trials]
 
     def wall_seconds(durations: list[float]) -> float:
         # With External arrivals the stream comes first, and the isolated trials wait until it has ended.
-        serial = int(plan.is_external)
+        serial = int(plan.has_external_arrivals)
         return sum(durations[:serial]) + _makespan(((0, it) for it in durations[serial:]), at_once)
 
     def core_hours(durations: list[float]) -> float:
@@ -87,7 +87,7 @@ def _max_trial_seconds(plan: RunPlan, trial: TrialSpec) -> float:
     """Return when the trial ends if each task runs until its own timeout or the trial's time limit."""
     limit = plan.time_limit(trial)
     # External arrivals may come at any time, and a task's timeout does not apply under policy Agent.
-    if trial.policy and (plan.is_external or plan.policies[trial.policy].is_managed_by_agent):
+    if trial.policy and (plan.has_external_arrivals or plan.policies[trial.policy].is_managed_by_agent):
         return limit
     jobs = [
         (release.due, sum(step.timeout or limit for step in plan.tasks[release.task].steps))

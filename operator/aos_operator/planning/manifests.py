@@ -60,7 +60,7 @@ def validate_manifest(manifest: Any, suite: Suite | None = None) -> RunPlan | Ru
 
 
 def arrival_problem(arrival: ArrivalSpec, plan: RunPlan) -> Problem | None:
-    if not plan.is_external:
+    if not plan.has_external_arrivals:
         return Problem("spec.run", f"run {arrival.run} has no workload with process: External")
     if arrival.task not in plan.used_tasks:
         return Problem(

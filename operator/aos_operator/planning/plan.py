@@ -106,7 +106,7 @@ class RunPlan:
         return {settings.name: settings for settings in map(policy_settings, self.spec.policies)}
 
     @property
-    def is_external(self) -> bool:
+    def has_external_arrivals(self) -> bool:
         return any(
             workload.arrivals.process is ArrivalProcess.EXTERNAL for workload in self.workloads.values()
         )
@@ -219,15 +219,15 @@ class RunPlan:
             )
         return fitting
 
-    def trials(self, run: str, arrived: Sequence[str] = ()) -> list[TrialSpec]:
-        """List every trial in running order.
+    def trials(self, run: str = "unnamed", *, arrived: Sequence[str] = ()) -> list[TrialSpec]:
+        """List every trial in running order. `run` is the name that each trial's spec refers to.
 
         Attempts come one after another. Within one, trials are shuffled, so that drift over time favours
         neither streams nor isolated trials. With External arrivals the stream comes first, followed by the
         isolated trials of the tasks that `arrived`.
         """
         isolated_tasks = (
-            (arrived if self.is_external else self.used_tasks) if self.spec.isolated.enabled else []
+            (arrived if self.has_external_arrivals else self.used_tasks) if self.spec.isolated.enabled else []
         )
         trials: list[TrialSpec] = []
         for attempt in range(1, self.spec.attempts + 1):
@@ -240,7 +240,7 @@ class RunPlan:
                 TrialSpec(run=run, setting=Setting.ISOLATED, attempt=attempt, task=task)
                 for task in isolated_tasks
             ]
-            if not self.is_external:
+            if not self.has_external_arrivals:
                 random = seeded_random(self.spec.seed, "order", attempt)
                 batch.sort(key=lambda it: (self.follows_isolated(it), random.random()))
             trials += batch

@@ -23,7 +23,7 @@ _MAY_DIFFER_IN_REGRADE = (
     "retryOf",
     "keepSandbox",
     "pod",
-    *MUTABLE_FIELDS,
+    *MUTABLE_FIELDS,  # These include budget, which a regrade must omit.
 )
 
 
@@ -33,7 +33,7 @@ REUSED_SETTINGS = {RETRY_OF: tuple(Setting), ISOLATED_FROM: (Setting.ISOLATED,)}
 
 def reuse_problems(plan: RunPlan, earlier: RunPlan, field: str) -> Iterator[Problem]:
     """Report why `plan` cannot reuse the trials of `earlier`. `field` is RETRY_OF or ISOLATED_FROM."""
-    if field == RETRY_OF and plan.is_external:
+    if field == RETRY_OF and plan.has_external_arrivals:
         yield Problem(f"spec.{field}", "External arrivals cannot be played again; start a new run")
     if field == RETRY_OF and plan.spec.attempts < earlier.spec.attempts:
         yield Problem("spec.attempts", f"must be at least the {earlier.spec.attempts} of the run of {field}")
@@ -49,6 +49,7 @@ def reuse_problems(plan: RunPlan, earlier: RunPlan, field: str) -> Iterator[Prob
     for task in shared:
         if (plan.tasks[task], plan.egress(task)) != (earlier.tasks[task], earlier.egress(task)):
             yield Problem("spec.suite", f"task {task!r}, or its network, is not as in the run of {field}")
+    # Egress also decides whether provider tools are allowed, but a change of egress was reported above.
     if any(
         plan.allows_provider_tools(task) != earlier.allows_provider_tools(task)
         for task in shared
@@ -79,6 +80,7 @@ def _settings_to_match(plan: RunPlan, field: str) -> dict[str, Any]:
         "network.mode": spec.network.mode,
         "suite.data": spec.suite.data,
         "isolated.timeLimit": spec.isolated.time_limit,
+        # The seed affects an isolated trial only through the reference agent's pause.
         "seed": spec.seed if field == RETRY_OF or spec.agent.pause else None,
     }
     streams = {
@@ -94,6 +96,7 @@ def _settings_to_match(plan: RunPlan, field: str) -> dict[str, Any]:
 def regrading_problems(plan: RunPlan, earlier: RunPlan) -> Iterator[Problem]:
     """Report why `plan` cannot grade the artifacts that `earlier` stored."""
     spec, earlier_spec = plan.spec.to_json(), earlier.spec.to_json()
+    # The earlier run may have copied its isolated trials. A regrade may not, since it grades them all again.
     earlier_spec["isolated"].pop("from", None)
     for name in sorted({*spec, *earlier_spec} - set(_MAY_DIFFER_IN_REGRADE)):
         if spec.get(name) != earlier_spec.get(name):

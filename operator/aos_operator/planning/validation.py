@@ -166,7 +166,7 @@ def _use_isolated_problems(plan: RunPlan) -> Iterator[Problem]:
         field = f"spec.policies[{index}].useIsolated"
         if plan.machine.sharing is Sharing.QUOTA:
             yield Problem(field, "needs sharing: Container; under Quota, tasks are admitted by reservation")
-        elif plan.is_external or not plan.spec.isolated.enabled:
+        elif plan.has_external_arrivals or not plan.spec.isolated.enabled:
             yield Problem(field, "needs isolated trials before the stream: isolated.enabled, and no External")
 
 

@@ -70,11 +70,13 @@ class TaskRow(Struct, frozen=True, rename="camel"):
     duration_seconds: float | None
     turns: int | None
     failed_turns: int | None
+    turns_without_usage: int | None
     input_tokens: int | None
     cached_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
     model_seconds: float | None
+    reused: bool  # copied from an earlier run, which paid for it
 
 
 class Report(Struct, frozen=True, rename="camel"):
@@ -169,7 +171,9 @@ def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
         header = trial.record.header
         # The turns of an agent that manages the whole stream cannot be attributed to its tasks.
         counts_turns = header.model and not (header.policy and header.policy.is_managed_by_agent)
-        no_requests = TaskUsage(turns=0, failed_turns=0) if counts_turns else TaskUsage()
+        no_requests = (
+            TaskUsage(turns=0, failed_turns=0, turns_without_usage=0) if counts_turns else TaskUsage()
+        )
         for task in trial.record.tasks.values():
             finished = None if task.started is None else task.ended
             yield TaskRow(
@@ -188,6 +192,7 @@ def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
                 started_seconds=_elapsed(0, task.started),
                 finished_seconds=_elapsed(0, finished),
                 message=task.message,
+                reused=bool(header.reused),
                 credit=task.credit,
                 wait_seconds=_elapsed(task.released, task.started),
                 duration_seconds=_elapsed(task.started, finished),

@@ -1,6 +1,7 @@
 """Loads a run from its journals, in one pass that keeps only what reports need."""
 
 import os
+import zlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -62,6 +63,7 @@ class TaskUsage(NamedTuple):
 
     turns: int | None = None
     failed_turns: int | None = None
+    turns_without_usage: int | None = None  # answered with no token counts, so the sums below omit them
     input_tokens: int | None = None
     cached_tokens: int | None = None
     output_tokens: int | None = None
@@ -76,6 +78,8 @@ class LoadedTrial(NamedTuple):
     summary: TrialSummary | None  # None until it has finished
     timeline: Timeline | None
     usage: dict[str, TaskUsage]  # by task; absent for a task that sent no request
+    journal_bytes: int
+    journal_checksum: int  # CRC-32, with which `reread_journals` recognises the same bytes
 
 
 @dataclass(frozen=True)
@@ -151,17 +155,31 @@ def replay_journals(files: Iterable[JournalFile]) -> Iterator[tuple[list[Event],
             yield events, replay(events)
 
 
+def reread_journals(run: LoadedRun, archive: RunArchive) -> Iterator[JournalFile]:
+    """Read the journals again as they were when `run` was loaded, without what was appended since."""
+    tries = {trial.record.header.trial: trial.record.header.retry for trial in run.trials}
+    for file, trial in zip(archive.journal_files(tries), run.trials, strict=True):
+        content = file.content[: trial.journal_bytes]
+        if zlib.crc32(content) != trial.journal_checksum:
+            raise ArchiveError(f"{file.name} has changed or gone since the run was loaded; load it again")
+        yield file._replace(content=content)
+
+
 def _load_batch(files: list[JournalFile], points: int | None) -> tuple[list[LoadedTrial], Tallies]:
     trials = []
     turns: Tallies = defaultdict(TurnTally)
-    for _, replayed in replay_journals(files):
+    for file in files:
+        if not (events := file.events()):
+            continue
+        replayed = replay(events)
         record = replayed.record
         summary = summarise(record) if record.has_finished else None
         if summary and summary.has_scored_task:
             turns[record.header.tier, summary.policy].add(replayed.turns, summary.seconds)
         timeline = None if points is None else build_timeline(replayed, points)
         record.usage.cpu_by_second = []  # Free the per-second samples, which dominate a record's size.
-        trials.append(LoadedTrial(record, summary, timeline, _usage_by_task(replayed.turns)))
+        usage, content = _usage_by_task(replayed.turns), file.content
+        trials.append(LoadedTrial(record, summary, timeline, usage, len(content), zlib.crc32(content)))
     return trials, turns
 
 
@@ -179,6 +197,7 @@ def _usage_by_task(turns: Iterable[Turn]) -> dict[str, TaskUsage]:
         usage[task] = TaskUsage(
             turns=answered,
             failed_turns=len(task_turns) - answered,
+            turns_without_usage=sum(turn.is_answered and turn.context_tokens is None for turn in task_turns),
             input_tokens=total(turn.input_tokens for turn in task_turns),
             cached_tokens=total(turn.cached_tokens for turn in task_turns),
             output_tokens=total(turn.output_tokens for turn in task_turns),
@@ -212,7 +231,6 @@ def trial_title(record: TrialRecord) -> str:
 
 
 def _with_exclusions(design: Design, globs: Sequence[str]) -> Design:
-    globs = [globs] if isinstance(globs, str) else globs
     tasks = dict.fromkeys(task for workload in design.workloads for task in workload.tasks)
     if problems := list(unmatched_glob_problems("--exclude", globs, set(tasks), "task")) if tasks else []:
         raise InvalidInputError(problems)

@@ -13,10 +13,11 @@ from pydantic.alias_generators import to_camel
 from aos_operator.api.status import Result
 from aos_operator.report.document import TagResult, TaskRow, run_results, tag_results, task_rows
 from aos_operator.report.formats import to_csv
-from aos_operator.report.loading import LoadedRun, replay_journals
+from aos_operator.report.loading import LoadedRun, replay_journals, reread_journals
 from aos_operator.scoring.replay import Replay
 from aos_operator.scoring.waiting import running_levels, waiting_levels
 from aos_operator.store.archive import RunArchive
+from aos_operator.stream.policies import PolicyKind
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Setting
 
@@ -57,8 +58,12 @@ class RunLabels(Struct, frozen=True):
     simulated: bool
 
 
-class PolicyLabels(Struct, frozen=True):
-    slots: int | None
+class Capacity(Struct, frozen=True):
+    """What a sweep usually varies."""
+
+    slots: int | None  # None unless the policy is Sequential or Fixed
+    machine_cores: float | None
+    machine_memory_bytes: int | None
 
 
 class TrialRow(Struct, frozen=True):
@@ -68,6 +73,7 @@ class TrialRow(Struct, frozen=True):
     workload: str
     policy: str
     attempt: int
+    reused: bool  # copied from an earlier run, which paid for it
 
 
 class TurnRow(TrialRow, frozen=True):
@@ -104,8 +110,8 @@ class SampleRow(TrialRow, frozen=True):
 _INTERVAL_ENDS = ("low", "high")
 # A row is the concatenation of one object of each of its types. RunLabels comes last in all of them.
 _ROW_TYPES: dict[RowKind, tuple[type, ...]] = {
-    "results": (Result, PolicyLabels),
-    "tags": (TagResult, PolicyLabels),
+    "results": (Result, Capacity),
+    "tags": (TagResult, Capacity),
     "tasks": (TaskRow,),
     "turns": (TurnRow,),
     "samples": (SampleRow,),
@@ -163,25 +169,39 @@ def columns_of(row_type: type, path: tuple[str, ...] = ()) -> list[Column]:
 
 
 def _row_parts(kind: RowKind, run: LoadedRun, archive: RunArchive) -> Iterable[Sequence[object]]:
-    slots = {policy.name: policy.slots for policy in run.design.policies}
     match kind:
         case "results":
-            return [(row, PolicyLabels(slots.get(row.policy or ""))) for row in run_results(run)]
+            return [(row, _capacity(run, row.policy)) for row in run_results(run)]
         case "tags":
-            return [(row, PolicyLabels(slots.get(row.result.policy or ""))) for row in tag_results(run)]
+            return [(row, _capacity(run, row.result.policy)) for row in tag_results(run)]
         case "tasks":
             return ((row,) for row in task_rows(run))
     # A LoadedRun holds no turns or samples, which can run to millions, so these are read again.
-    tries = {trial.record.header.trial: trial.record.header.retry for trial in run.trials}
     make_rows = _turn_rows if kind == "turns" else _sample_rows
-    replays = (replay for _, replay in replay_journals(archive.journal_files(tries)))
+    replays = (replay for _, replay in replay_journals(reread_journals(run, archive)))
     return ((row,) for replay in replays for row in make_rows(replay))
 
 
-def _trial_fields(record: TrialRecord) -> tuple[str, Setting, str, str, str, int]:
+def _capacity(run: LoadedRun, policy: str | None) -> Capacity:
+    slots = {it.name: 1 if it.kind is PolicyKind.SEQUENTIAL else it.slots for it in run.design.policies}
+    size = run.design.machine.size if run.design.machine else None
+    return Capacity(
+        slots.get(policy or ""), size.cores if size else None, size.memory_bytes if size else None
+    )
+
+
+def _trial_fields(record: TrialRecord) -> tuple[str, Setting, str, str, str, int, bool]:
     header = record.header
     policy = header.policy.name if header.policy else ""
-    return header.trial, header.setting, header.tier, header.workload, policy, header.attempt
+    return (
+        header.trial,
+        header.setting,
+        header.tier,
+        header.workload,
+        policy,
+        header.attempt,
+        bool(header.reused),
+    )
 
 
 def _turn_rows(replay: Replay) -> Iterator[TrialRow]:

@@ -1,11 +1,12 @@
 """Resolves references to runs (handles, names and fetched folders) to the archives of their files."""
 
 from collections.abc import Iterable, Iterator
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.sdk.arguments import as_path, wrong_type
 from aos_operator.store.archive import RUN_FILE, FolderArchive, RunArchive
 
 if TYPE_CHECKING:
@@ -61,13 +62,16 @@ class Archives:
         return archives
 
     def _open(self, run: "RunRef") -> RunArchive:
-        if isinstance(run, PathLike) or (isinstance(run, str) and _is_folder(run)):
-            return FolderArchive(Path(fspath(run)))
+        if folder := _folder_of(run):
+            return FolderArchive(folder)
         from aos_operator.client.stored_runs import find_run
+        from aos_operator.sdk.run import Run
 
         if isinstance(run, str):
             cluster = self._default_cluster()
             return find_run(cluster, self._store(cluster), run)
+        if not isinstance(run, Run):
+            raise wrong_type(run, "one run, as a Run, a name or a folder")
         return find_run(run.cluster, self._store(run.cluster), run.name, run.uid)
 
     def _default_cluster(self) -> "Cluster":
@@ -91,9 +95,25 @@ def flatten(runs: "Iterable[RunRef | Iterable[RunRef]]") -> "Iterator[RunRef]":
             yield run
 
 
-def _is_folder(text: str) -> bool:
-    """A run's name has no slash. A bare word is a folder only if a fetched run is in that folder."""
-    return "/" in text or text.startswith(".") or Path(text, RUN_FILE).is_file()
+def expand_sweeps(runs: "Iterable[RunRef]") -> "Iterator[RunRef]":
+    """Replace a folder that holds runs, such as a simulated sweep, by the runs' own folders."""
+    for run in runs:
+        folder = _folder_of(run)
+        inside = sorted(folder.glob(f"*/{RUN_FILE}")) if folder and not (folder / RUN_FILE).exists() else []
+        if inside:
+            yield from (file.parent for file in inside)
+        else:
+            yield run
+
+
+def _folder_of(run: "RunRef") -> Path | None:
+    """A run's name has no slash. A bare word is a folder only if that folder holds a run or a sweep."""
+    if not isinstance(run, str | PathLike):
+        return None
+    path = as_path(run)
+    looks_like_path = not isinstance(run, str) or "/" in run or run.startswith((".", "~"))
+    is_folder = looks_like_path or (path / RUN_FILE).is_file() or any(path.glob(f"*/{RUN_FILE}"))
+    return path if is_folder else None
 
 
 def _check_count(count: int) -> None:

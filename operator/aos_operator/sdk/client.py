@@ -19,6 +19,7 @@ from aos_operator.kube.api_server import ApiServer
 from aos_operator.kube.errors import NotFoundError, RejectedError
 from aos_operator.kube.kubeconfig import find_access, read_access
 from aos_operator.report.loading import load_run
+from aos_operator.sdk.arguments import as_list, as_path
 from aos_operator.sdk.manifests import RunManifests, check_run_name, group_manifests
 from aos_operator.sdk.reruns import regrade_manifests, retry_manifests, stored_manifests
 from aos_operator.sdk.run import Run
@@ -58,7 +59,7 @@ class Client:
     @cached_property
     def cluster(self) -> Cluster:
         if self._kubeconfig:
-            access = read_access(str(self._kubeconfig), self._context)
+            access = read_access(str(as_path(self._kubeconfig)), self._context)
         else:
             access = find_access(self._context, embedded=Home.default().kubeconfig)
         return Cluster(ApiServer(access.configuration), self._namespace or access.namespace, self._context)
@@ -147,7 +148,7 @@ class Client:
     ) -> PrunePlan:
         """Select deleted runs by name and age, and with `suites` the unused suites. Removes nothing."""
         with open_store(self.cluster) as store:
-            runs = find_prunable(self.cluster, store, names, older_than_days)
+            runs = find_prunable(self.cluster, store, as_list(names), older_than_days)
             return PrunePlan(runs, store.remove_unused_suites(dry_run=True) if suites else None)
 
     def prune(self, plan: PrunePlan) -> int:

@@ -3,15 +3,18 @@
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
+from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.errors import AosWarning
 from aos_operator.report.document import run_notes
 from aos_operator.report.formats import to_csv
 from aos_operator.report.leaderboard import unique_name
 from aos_operator.report.loading import load_run
 from aos_operator.report.records import RowKind, row_columns, run_rows
-from aos_operator.sdk.archives import Archives, RunRef, flatten
+from aos_operator.sdk.archives import Archives, RunRef, expand_sweeps, flatten
+from aos_operator.sdk.arguments import as_list
+from aos_operator.store.archive import FolderArchive, RunArchive
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +32,7 @@ class Dataset:
         self._archives = archives
         with archives as opened:
             seen: Counter[str] = Counter()
-            self._runs = {unique_name(it.keys.name, seen): (load_run(it, exclude), it) for it in opened}
+            self._runs = {unique_name(_label(it), seen): (load_run(it, exclude), it) for it in opened}
 
     def __repr__(self) -> str:
         return f"<Dataset of {', '.join(self._runs)}>"
@@ -66,6 +69,8 @@ class Dataset:
 
     def to_csv(self, rows: RowKind) -> str:
         """One of the tables as CSV text, with camelCase column names. This does not need pandas."""
+        if rows not in get_args(RowKind):
+            raise InvalidInputError([Problem("--rows", f"must be one of {', '.join(get_args(RowKind))}")])
         return to_csv([column.csv_name for column in row_columns(rows)], self._rows(rows))
 
     def _rows(self, kind: RowKind) -> Iterator[list[Any]]:
@@ -85,18 +90,25 @@ class Dataset:
         return frame
 
 
+def _label(archive: RunArchive) -> str:
+    """The points of a simulated sweep share one name, so a simulation goes by its folder's name."""
+    if isinstance(archive, FolderArchive) and archive.stored.design.simulated:
+        return archive.folder.resolve().name
+    return archive.keys.name
+
+
 def load(
     *runs: "RunRef | Iterable[RunRef]",
     campaign: str | None = None,
-    exclude: Sequence[str] = (),
+    exclude: str | Iterable[str] = (),
     client: "Client | None" = None,
 ) -> Dataset:
-    """Load runs, given as handles, names or fetched folders, and all the runs of `campaign`.
+    """Load runs, given as handles, names, run folders or folders of those, and all the runs of `campaign`.
 
     `exclude` holds globs of tasks not to score. Names are looked up with `client`, and may be those of
     deleted runs. Each caveat on the figures is issued as an AosWarning.
     """
-    dataset = Dataset(Archives(flatten(runs), campaign, client), exclude)
+    dataset = Dataset(Archives(expand_sweeps(flatten(runs)), campaign, client), as_list(exclude))
     for note in dataset.notes:
         warnings.warn(note, AosWarning, stacklevel=2)
     return dataset

@@ -93,3 +93,5 @@ if __name__ == "__main__":
         _perform(*sys.argv[1:])
     except AosError as error:
         sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

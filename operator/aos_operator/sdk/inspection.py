@@ -117,8 +117,10 @@ def _wait_reasons(run: LoadedRun, live: StoreArchive | None) -> Iterator[str]:
             yield f"Why: {error}."
     elif progress and (queued := progress.trials - progress.trials_running - progress.trials_finished):
         yield f"{queued:,} trial(s) wait their turn, with a parallelism of {spec['parallelism']}."
-    is_external = any(it["arrivals"]["process"] == "External" for it in spec.get("workloads", []))
-    if is_external and any(trial.record.sealed is None and not trial.summary for trial in run.trials):
+    has_external_arrivals = any(it["arrivals"]["process"] == "External" for it in spec.get("workloads", []))
+    if has_external_arrivals and any(
+        trial.record.sealed is None and not trial.summary for trial in run.trials
+    ):
         yield "Its stream waits for a TaskArrival with last: true, or for its time limit."
 
 

@@ -38,7 +38,7 @@ def without(mapping: Manifest, fields: Sequence[str]) -> Manifest:
     return {field: value for field, value in mapping.items() if field not in fields}
 
 
-def with_suite_digest(manifest: Any, digest: str) -> Any:
+def replace_suite_with_digest(manifest: Any, digest: str) -> Any:
     """Replace a run's suite source by a digest. Anything malformed is returned as it is, for validation."""
     if not is_run(manifest) or not isinstance(spec := manifest.get("spec"), dict):
         return manifest

@@ -17,7 +17,7 @@ from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.resolution import selection_problems
 from aos_operator.planning.validation import build_plan
-from aos_operator.sdk.manifests import Manifest, run_manifest, with_suite_digest, without
+from aos_operator.sdk.manifests import Manifest, replace_suite_with_digest, run_manifest, without
 from aos_operator.stream.terms import Sharing, Size
 from aos_operator.suites.suite import Suite, compute_suite_digest
 from aos_operator.suites.support import SuiteSupport
@@ -54,7 +54,7 @@ def template_plan(template: Manifest | None, suite: Suite) -> RunPlan:
     if isinstance(spec := manifest.get("spec"), dict):
         spec = without(spec, ["model", "budget", "attempts"])
         manifest = manifest | {"spec": spec | {"agent": {"kind": "reference"}}}
-    checked = validate_manifest(with_suite_digest(manifest, compute_suite_digest(suite)))
+    checked = validate_manifest(replace_suite_with_digest(manifest, compute_suite_digest(suite)))
     assert isinstance(checked, RunSpec)
     problems = list(selection_problems(suite, checked.suite.select or Selection()))
     if checked.grading.outputs_from:

@@ -15,6 +15,7 @@ from aos_operator.report.document import Report, build_report
 from aos_operator.report.leaderboard import Leaderboard, build_leaderboard
 from aos_operator.report.loading import load_run
 from aos_operator.sdk.archives import Archives, RunRef, flatten
+from aos_operator.sdk.arguments import as_list, as_path
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import ArchiveError
 
@@ -36,31 +37,32 @@ class Fetch(NamedTuple):
     new_bytes: int
 
 
-def report(run: "RunRef", *, exclude: Sequence[str] = (), client: "Client | None" = None) -> Report:
+def report(run: "RunRef", *, exclude: str | Iterable[str] = (), client: "Client | None" = None) -> Report:
     """Compute a run's report from its journals. `exclude` holds globs of tasks not to score."""
     with Archives([run], client=client) as (archive,):
-        return build_report(load_run(archive, exclude))
+        return build_report(load_run(archive, as_list(exclude)))
 
 
-def html_report(run: "RunRef", *, exclude: Sequence[str] = (), client: "Client | None" = None) -> str:
+def html_report(run: "RunRef", *, exclude: str | Iterable[str] = (), client: "Client | None" = None) -> str:
     """Render a run's report as one self-contained HTML page."""
     from aos_operator.report.page.render import report_page
 
     with Archives([run], client=client) as (archive,):
-        loaded = load_run(archive, exclude, with_timelines=True)
+        loaded = load_run(archive, as_list(exclude), with_timelines=True)
     return report_page(loaded, build_report(loaded))
 
 
 def leaderboard(
     *runs: "RunRef | Iterable[RunRef]",
     campaign: str | None = None,
-    exclude: Sequence[str] = (),
+    exclude: str | Iterable[str] = (),
     force: bool = False,
     client: "Client | None" = None,
 ) -> Leaderboard:
     """Rank runs. With `force`, runs that differ in suite, machine or limits are ranked together."""
+    globs = as_list(exclude)
     with Archives(flatten(runs), campaign, client) as archives:
-        loaded = (load_run(archive, exclude) for archive in archives)
+        loaded = (load_run(archive, globs) for archive in archives)
         return build_leaderboard(campaign or f"{len(archives)} runs", loaded, as_one_division=force)
 
 
@@ -71,7 +73,7 @@ def compare(
     fail_on_drop: float | None = None,
     max_doubtful: float | None = None,
     force: bool = False,
-    exclude: Sequence[str] = (),
+    exclude: str | Iterable[str] = (),
     client: "Client | None" = None,
 ) -> Comparison:
     """Compare run `b` with run `a`, task by task.
@@ -87,8 +89,9 @@ def compare(
         raise InvalidInputError(
             [Problem("", "--fail-on-drop and --max-doubtful take a number from 0 to 100")]
         )
+    globs = as_list(exclude)
     with Archives([a, b], client=client) as archives:
-        run_a, run_b = (load_run(archive, exclude) for archive in archives)
+        run_a, run_b = (load_run(archive, globs) for archive in archives)
     return compare_runs(run_a, run_b, Gate(force, fail_on_drop, max_doubtful))
 
 
@@ -117,7 +120,7 @@ def export(
         raise InvalidInputError([Problem("--format", f"must be harbor or aos-bench (found {format!r})")])
     with Archives(flatten(runs), campaign, client) as archives:
         _check_exportable(archives)
-        folder = Path(
+        folder = as_path(
             to or f"{campaign or (archives[0].keys.name if len(archives) == 1 else 'runs')}-{format}"
         )
         try:

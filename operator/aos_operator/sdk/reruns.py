@@ -7,7 +7,13 @@ from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.status import Phase
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.report.loading import LoadedRun
-from aos_operator.sdk.manifests import Manifest, RunManifests, run_manifest, with_suite_digest, without
+from aos_operator.sdk.manifests import (
+    Manifest,
+    RunManifests,
+    replace_suite_with_digest,
+    run_manifest,
+    without,
+)
 from aos_operator.store.runs import StoredRun
 from aos_operator.stream.events import Finished
 from aos_operator.stream.record import ungraded_tasks
@@ -23,7 +29,7 @@ def stored_manifests(stored: StoredRun, suite: Suite | None) -> RunManifests:
     """
     run = run_manifest({"name": stored.resource["metadata"]["name"]}, stored.resource["spec"])
     if suite or "tasks" not in run["spec"]["suite"]:
-        run = with_suite_digest(run, compute_suite_digest(suite) if suite else stored.suite_digest)
+        run = replace_suite_with_digest(run, compute_suite_digest(suite) if suite else stored.suite_digest)
     validate_manifest(run, suite)
     return RunManifests(run)
 
@@ -61,7 +67,7 @@ def retry_manifests(base: RunManifests, earlier: LoadedRun, name: str | None) ->
     if earlier.is_whole and has_every_result:
         return None
     is_inline = "tasks" in base.run["spec"]["suite"]
-    run = base.run if is_inline else with_suite_digest(base.run, stored.suite_digest)
+    run = base.run if is_inline else replace_suite_with_digest(base.run, stored.suite_digest)
     spec = without(run["spec"], ["suspend", "cancel"]) | {"retryOf": _reference_to(stored)}
     metadata = _derived_metadata(re.sub("-retried-[a-z0-9]{5}$", "", earlier.name), "-retried-", name)
     metadata["labels"] = stored.resource["metadata"].get("labels", {})

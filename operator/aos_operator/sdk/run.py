@@ -17,6 +17,7 @@ from aos_operator.client.store import open_store
 from aos_operator.client.stored_runs import find_run
 from aos_operator.client.watch import RunSnapshot, read_run, watch_run
 from aos_operator.errors import AosError
+from aos_operator.sdk.arguments import as_json, as_path
 
 
 class WaitTimeoutError(AosError, TimeoutError):
@@ -107,11 +108,11 @@ class Run:
         """Stop the running trials and end the run. The results of finished trials are stored."""
         self._patch_spec({"cancel": True})
 
-    def update(self, *, parallelism: int | None = None, budget: Mapping[str, Any] | None = None) -> None:
+    def update(self, *, parallelism: int | None = None, budget: dict[str, Any] | None = None) -> None:
         """Change `spec.parallelism`, or the given fields of `spec.budget`, such as {"usd": 50}."""
+        changes = as_json({"parallelism": parallelism, "budget": budget}, "the update")
         if budget is not None:
-            parse_spec(Budget, dict(budget), "spec.budget")
-        changes = {"parallelism": parallelism, "budget": None if budget is None else dict(budget)}
+            parse_spec(Budget, changes["budget"], "spec.budget")
         self._patch_spec({field: value for field, value in changes.items() if value is not None})
 
     def delete(self) -> None:
@@ -120,7 +121,7 @@ class Run:
 
     def fetch(self, to: str | PathLike[str] | None = None, *, journals_only: bool = False) -> Path:
         """Copy the run's files into a folder, by default results/NAME, and return the folder."""
-        folder = Path(to or Path("results", self.name))
+        folder = as_path(to or Path("results", self.name))
         with open_store(self.cluster) as store:
             fetch_run(find_run(self.cluster, store, self.name, self.uid), folder, journals_only=journals_only)
         return folder

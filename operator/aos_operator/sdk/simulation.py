@@ -1,9 +1,10 @@
 """Predicts a run's streams from task profiles, with no cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -15,6 +16,7 @@ from aos_operator.api.suite import BuiltinSuite
 from aos_operator.planning.plan import RunPlan
 from aos_operator.report.document import simulation_note
 from aos_operator.report.formats import Table, format_interval, format_number, make_table
+from aos_operator.sdk.arguments import as_list, as_path
 from aos_operator.sdk.suites import SuiteSource
 from aos_operator.sdk.validation import RunSource, read_documents, validate, validate_with_suite
 from aos_operator.simulator import folder
@@ -33,7 +35,8 @@ MAX_ATTEMPTS = 100
 MIN_RATE, MAX_RATE = 0.01, 100
 
 
-class SimulationResult(NamedTuple):
+@dataclass(frozen=True)
+class SimulationResult:
     name: str
     predictions: list[Prediction]  # one for each machine, rate, tier and policy
     notes: list[str]  # what the simulation does not model
@@ -78,10 +81,10 @@ def simulate(
     *,
     profiles: str | PathLike[str] | None = None,
     suite: SuiteSource | None = None,
-    slots: Sequence[int] = (),
-    cpu: Sequence[str | float] = (),
-    memory: Sequence[str] = (),
-    rate: Sequence[float] = (),
+    slots: int | Iterable[int] = (),
+    cpu: str | float | Iterable[str | float] = (),
+    memory: str | Iterable[str] = (),
+    rate: float | Iterable[float] = (),
     attempts: int | None = None,
     to: str | PathLike[str] | Callable[[str], Path] | None = None,
     on_progress: Callable[[str], None] | None = None,
@@ -91,9 +94,9 @@ def simulate(
     `profiles` is a fetched run's folder or a profiles file. With `to`, the journals are written to that
     folder, where `load` can read them. `to` can also be a function from the simulation's name to a folder.
     """
-    sweep = _checked_sweep(slots, cpu, memory, rate, attempts)
-    simulation = _read_simulation(run, Path(profiles) if profiles else None, suite)
-    root = to(simulation.name) if callable(to) else Path(to) if to else None
+    sweep = _checked_sweep(as_list(slots), as_list(cpu), as_list(memory), as_list(rate), attempts)
+    simulation = _read_simulation(run, as_path(profiles) if profiles else None, suite)
+    root = to(simulation.name) if callable(to) else as_path(to) if to else None
     points, predictions = sweep_points(simulation.plan, sweep), []
     try:
         if root:
@@ -126,8 +129,12 @@ def _checked_sweep(
         ("--attempts", [] if attempts is None else [attempts], 1, MAX_ATTEMPTS),
     ):
         for value in values:
-            if not low <= value <= high or (option != "--rate" and value != int(value)):
-                raise _invalid(option, f"must be a number from {low} to {high} (found {value:g})")
+            if (
+                isinstance(value, str)
+                or not low <= value <= high
+                or (option != "--rate" and value != int(value))
+            ):
+                raise _invalid(option, f"must be a number from {low} to {high} (found {value!r})")
     cpus, memories = _quantities("--cpu", units.Cpu, cpu), _quantities("--memory", units.Bytes, memory)
     return Sweep(sorted(set(map(int, slots))), cpus, memories, list(map(float, rate)), attempts)
 

@@ -4,6 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+from aos_operator.sdk.arguments import as_path
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import Suite, SuiteContents
 from aos_operator.suites.support import SuiteSupport, assess_support
@@ -23,7 +24,9 @@ SuiteSource = str | PathLike[str] | SuiteFolder
 def read_suite(folder: SuiteSource) -> SuiteFolder:
     """Read a task, a workload or a folder of them, in any supported format. Raises InvalidInputError."""
     return (
-        folder if isinstance(folder, SuiteFolder) else SuiteFolder(*read_folder(Path(folder)), Path(folder))
+        folder
+        if isinstance(folder, SuiteFolder)
+        else SuiteFolder(*read_folder(as_path(folder)), as_path(folder))
     )
 
 

@@ -1,6 +1,5 @@
 """Reads and validates run files, with no cluster."""
 
-import json
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +16,8 @@ from aos_operator.errors import AosWarning
 from aos_operator.planning.manifests import arrival_problem, is_other_resource, validate_manifest
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.validation import plan_warnings
-from aos_operator.sdk.manifests import Manifest, run_manifest, with_suite_digest
+from aos_operator.sdk.arguments import as_json, as_path, wrong_type
+from aos_operator.sdk.manifests import Manifest, replace_suite_with_digest, run_manifest
 from aos_operator.sdk.suites import SuiteSource, read_suite
 from aos_operator.suites.suite import Suite, compute_suite_digest
 
@@ -56,10 +56,10 @@ def validate(run: RunSource, suite: SuiteSource | None = None) -> Validation:
 def validate_with_suite(run: RunSource, suite: Suite | None) -> Validation:
     is_file = isinstance(run, str | PathLike)
     result = Validation(str(run) if is_file else "the run")
-    documents = read_documents(Path(run)) if isinstance(run, str | PathLike) else _object_documents(run)
+    documents = read_documents(as_path(run)) if isinstance(run, str | PathLike) else _object_documents(run)
     if suite:
         digest = compute_suite_digest(suite)
-        documents = [Document(with_suite_digest(it.content, digest), it.lines) for it in documents]
+        documents = [Document(replace_suite_with_digest(it.content, digest), it.lines) for it in documents]
     result.manifests = [document.content for document in documents]
     if not (documents := [document for document in documents if not is_other_resource(document.content)]):
         raise InvalidInputError([Problem(result.source, "holds no BenchmarkRun and no TaskArrival")])
@@ -89,18 +89,11 @@ def read_documents(path: Path) -> list[Document]:
 
 
 def _object_documents(run: Mapping[str, Any] | RunSpec) -> list[Document]:
-    """Convert a dict or a model by way of JSON, which also copies it, so the caller may change it later."""
-
-    def to_builtin(value: Any) -> Any:
-        if hasattr(value, "tolist"):  # a NumPy or pandas number or array
-            return value.tolist()
-        message = f"holds a {type(value).__name__}; use only dicts, lists, strings, numbers and booleans"
-        raise InvalidInputError([Problem("the run", message)])
-
-    manifest = (
-        run_manifest({"generateName": "run-"}, run.to_json()) if isinstance(run, RunSpec) else dict(run)
-    )
-    return [Document(json.loads(json.dumps(manifest, default=to_builtin)))]
+    if isinstance(run, RunSpec):
+        return [Document(run_manifest({"generateName": "run-"}, run.to_json()))]
+    if not isinstance(run, Mapping):
+        raise wrong_type(run, "one run, as a file's path, a dict or a RunSpec")
+    return [Document(as_json(dict(run), "the run"))]
 
 
 def _check_documents(
@@ -146,9 +139,10 @@ def _check_arrivals(
 
 def _summarise_plan(name: str, plan: RunPlan) -> str:
     machine = plan.machine
-    trials = len(plan.trials("run", arrived=plan.used_tasks))
+    trials = len(plan.trials(arrived=plan.used_tasks))
+    bound = "up to " if plan.has_external_arrivals else ""
     size = f"{format_cpu(machine.size.millicores)} CPU and {format_bytes(machine.size.memory_bytes)}"
     return (
-        f"BenchmarkRun {name}: {len(plan.used_tasks)} task(s), {'up to ' if plan.is_external else ''}{trials}"
+        f"BenchmarkRun {name}: {len(plan.used_tasks)} task(s), {bound}{trials}"
         f" trial(s), a {machine.sharing} machine of {size}, suite {compute_suite_digest(plan.suite)[:19]}"
     )

@@ -35,7 +35,7 @@ class SimulatedTrial(NamedTuple):
 
 
 def check_can_simulate(plan: RunPlan, profiles: Profiles) -> None:
-    if plan.is_external:
+    if plan.has_external_arrivals:
         message = "External arrivals are not known beforehand; write them as a Schedule"
         raise InvalidInputError([Problem("spec.workloads", message)])
     if missing := [task for task in plan.used_tasks if not profiles.for_task(task)]:

@@ -107,7 +107,7 @@ class FolderArchive(RunArchive):
     """A run in a folder made by `aosctl fetch` or `aosctl simulate`."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         try:
             super().__init__(decode_run((folder / RUN_FILE).read_bytes()))
         except OSError as error:
@@ -117,7 +117,7 @@ class FolderArchive(RunArchive):
             raise ArchiveError(f"{folder / RUN_FILE}: {error}; {_REFETCH}") from error
 
     def sizes(self, ending: str = "") -> dict[str, int]:
-        top = os.fspath(self._folder / self.relative_path(self.keys.trials))
+        top = os.fspath(self.folder / self.relative_path(self.keys.trials))
         paths = (f"{folder}/{it}" for folder, _, names in os.walk(top) for it in names if it.endswith(ending))
         return {
             self.keys.trials + path.removeprefix(top).replace(os.sep, "/"): Path(path).stat().st_size
@@ -128,7 +128,7 @@ class FolderArchive(RunArchive):
         return (self._chunks(self.display_name(key)) for key in keys)
 
     def display_name(self, key: str) -> str:
-        return f"{self._folder}/{self.relative_path(key)}"
+        return f"{self.folder}/{self.relative_path(key)}"
 
     def _chunks(self, path: str) -> Iterator[bytes]:
         try:

@@ -32,7 +32,7 @@ def test_results_have_a_row_for_each_run_and_policy(folders):
     assert results[["run", "policy", "delta", "delta_parts_never_started"]].values.tolist() == [
         [run, *row] for run in ("plain", "chatty") for row in (["sequential", -50, -25], ["fixed-2", 0, 0])
     ]
-    assert results.dropna(subset="slots")["slots"].tolist() == [2, 2]
+    assert results["slots"].tolist() == [1, 2, 1, 2]
     assert results.columns[0] == "run"
     assert results["complete"].all()
 
@@ -88,6 +88,44 @@ def test_the_csv_of_several_runs_has_the_same_columns_and_rows(aosctl, folders, 
     frame = getattr(sdk.load(folders), table)()
     assert letters(rows[0]) == letters(frame.columns)
     assert [row["run"] for row in rows] == frame["run"].tolist()
+
+
+@pytest.mark.parametrize(
+    "exclude", [lambda: "d", lambda: ["d"], lambda: iter("d")], ids=["one", "list", "generator"]
+)
+def test_exclusions_apply_to_every_run_however_they_are_written(folders, exclude):
+    assert sdk.load(folders, exclude=exclude()).results()["excluded"].tolist() == [1] * 4
+
+
+def test_a_sum_that_omits_a_turn_says_so(folders):
+    for journal in folders[1].glob("trials/*/0/journal.jsonl"):
+        events = list(map(json.loads, journal.read_text().splitlines()))
+        for turn in (it for it in events if it.get("inputTokens") == 1000):
+            del turn["inputTokens"], turn["contextTokens"]
+        journal.write_text("".join(json.dumps(it) + "\n" for it in events))
+    tasks = sdk.load(folders[1]).tasks().query("turns > 0")
+    assert tasks[["input_tokens", "turns_without_usage"]].drop_duplicates().values.tolist() == [[5000, 1]]
+
+
+def test_later_tables_show_the_run_as_it_was_loaded(folders):
+    journal = next(folders[1].glob("trials/*/0/journal.jsonl"))
+    whole = journal.read_text()
+    journal.write_text(whole[: whole.index('{"event":"Turn"')])
+    data = sdk.load(folders[1])
+    journal.write_text(whole)
+    assert len(data.turns()) == data.tasks()["turns"].sum() < len(sdk.load(folders[1]).turns())
+    journal.unlink()
+    with pytest.raises(sdk.ArchiveError, match="load it again"):
+        data.samples()
+
+
+def test_a_reused_trial_is_marked_so_that_its_cost_is_counted_once(folders):
+    journal = next(folders[1].glob("trials/*/0/journal.jsonl"))
+    header, rest = journal.read_text().split("\n", 1)
+    journal.write_text(f"{json.dumps(json.loads(header) | {'reused': 'earlier'})}\n{rest}")
+    data, paid = sdk.load(folders[1]), sdk.report(folders[1]).cost_usd
+    for table in (data.tasks(), data.turns()):
+        assert table["cost_usd"].sum() > table.query("not reused")["cost_usd"].sum() == pytest.approx(paid)
 
 
 def test_two_runs_of_one_name_stay_apart(folders):

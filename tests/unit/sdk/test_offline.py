@@ -1,10 +1,12 @@
 import json
+import pickle
 
 import numpy as np
 import pytest
 
 from aos_operator import sdk
 from aos_operator.cli.suite_build import build_lines
+from aos_operator.errors import CommandError
 from aos_operator.images.tasks.jobs import Outcome, State
 from aos_operator.sdk import embedded
 from aos_operator.sdk.images import build_suite
@@ -69,6 +71,31 @@ def test_a_simulation_can_be_loaded_and_says_that_it_is_one(tmp_path):
 def test_a_bad_sweep_names_its_argument(options):
     with pytest.raises(sdk.InvalidInputError, match=next(iter(options))):
         sdk.simulate(ROOT / "examples/run.yaml", **options)
+
+
+def test_a_sweep_takes_single_values_and_generators_and_loads_with_its_points_named(tmp_path):
+    sdk.simulate(ROOT / "examples/run.yaml", slots=iter([7]), cpu="48", rate=[1, 2], attempts=1, to=tmp_path)
+    with pytest.warns(sdk.AosWarning):
+        results = sdk.load(tmp_path).results().dropna(subset="slots")
+    assert results[["run", "slots", "machine_cores"]].values.tolist() == [
+        [f"48-cpu-768Mi-rate-{rate}", 7, 48] for rate in (1, 2)
+    ]
+
+
+@pytest.mark.parametrize(
+    "call", [lambda: sdk.load(None), lambda: sdk.report(["a/b"]), lambda: sdk.plan(["a"])]
+)
+def test_an_argument_of_the_wrong_type_is_named(call):
+    with pytest.raises(sdk.InvalidInputError, match="expected one run"):
+        call()
+
+
+def test_an_error_can_cross_to_another_process():
+    with pytest.raises(sdk.InvalidInputError) as invalid:
+        sdk.validate("absent.yaml")
+    for error in (invalid.value, CommandError("helm", "no"), sdk.WaitTimeoutError("late")):
+        copy = pickle.loads(pickle.dumps(error))
+        assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
 
 
 def test_every_public_name_exists_and_every_error_has_one_base():

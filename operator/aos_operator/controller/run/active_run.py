@@ -203,7 +203,7 @@ class ActiveRun:
             self._recent_seconds.append(record.latest)
         if summary.setting is Setting.ISOLATED:
             self.state.expected[next(iter(record.tasks)), summary.attempt] = expected_usage(events, record)
-        if self.plan.is_external and summary.setting is Setting.STREAM:
+        if self.plan.has_external_arrivals and summary.setting is Setting.STREAM:
             self.trials = self._by_name(self.plan.trials(key_of(self._run).name, arrived=list(summary.tasks)))
         del self.index.unread[trial]
 
@@ -219,7 +219,11 @@ class ActiveRun:
 
         With External arrivals: the stream's, plus one per isolated trial.
         """
-        return trial_totals.max_tasks + len(self.trials) - 1 if self.plan.is_external else self._planned_tasks
+        return (
+            trial_totals.max_tasks + len(self.trials) - 1
+            if self.plan.has_external_arrivals
+            else self._planned_tasks
+        )
 
     def _apply_spec(self, spec: Object) -> None:
         """Publishes the fields of the spec that can change. An invalid budget suspends the run."""
@@ -256,7 +260,7 @@ class ActiveRun:
         startable = (name for name, it in self.trials.items() if name not in index and self.may_start(it))
         new = tuple(self._candidate(name, Stage.NEW) for name in islice(startable, MAX_STARTS_PER_PASS))
         # With External arrivals, the number of trials is not known until the stream has ended.
-        total = state.controls.parallelism if self.plan.is_external else len(self.trials)
+        total = state.controls.parallelism if self.plan.has_external_arrivals else len(self.trials)
         # A regrade has no agent's pod to pre-warm.
         recent = () if self._earlier.regraded else tuple(self._recent_seconds)
         return schedule(state.controls, Trials(existing, new, total, recent), state.spend, capacity)

@@ -56,7 +56,7 @@ from aos_operator.stream.text import one_line
 _EARLIER_RUN_POLL_SECONDS = 2.0
 _MIN_STATUS_INTERVAL_SECONDS = 1.0
 _PROMOTE_PATCH = {"metadata": {"labels": {PREWARMED_LABEL: None}}}
-# After this many failed reconciles in a row, a cancelled run is ended without its last results.
+# Once this many reconciles of a cancelled run have failed, it is ended without its last results.
 _MAX_CANCEL_FAILURES = 3
 
 log = structlog.get_logger(__name__)

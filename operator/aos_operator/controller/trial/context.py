@@ -56,9 +56,9 @@ class Trial:
         return self.plan.max_prewarmed_pods(self.spec, self.services.settings.max_sandboxes)
 
     @property
-    def is_external(self) -> bool:
+    def has_external_arrivals(self) -> bool:
         """Whether this is a stream whose tasks come from TaskArrivals that users create."""
-        return self.spec.setting is Setting.STREAM and self.plan.is_external and not self.regrades
+        return self.spec.setting is Setting.STREAM and self.plan.has_external_arrivals and not self.regrades
 
     def status(self) -> TrialStatus:
         return TrialStatus.model_validate(
@@ -112,7 +112,7 @@ class Trial:
             tier=tier_of(self.plan.workloads[self.spec.workload]) if self.spec.workload else "",
             policy=self.plan.policies.get(self.spec.policy or ""),
         )
-        if self.is_external:
+        if self.has_external_arrivals:
             return [header]
         releases = self.plan.releases(self.spec)
         seal = Sealed(at=0, last_due=max(release.due for release in releases))

@@ -160,12 +160,12 @@ async def _execute_try(trial: Trial, journal: TrialJournal, publisher: Publisher
     """Runs the agent and the graders, and returns the event that ends the try."""
     record = journal.record
     runner = QuotaStream(trial, journal) if trial.is_quota_stream else SinglePodTrial(trial, journal)
-    intake = [schedule_arrivals(trial, journal, runner.add_event)] if trial.is_external else []
+    intake = [schedule_arrivals(trial, journal, runner.add_event)] if trial.has_external_arrivals else []
 
     async def run_to_the_end() -> None:
         if not trial.regrades and not record.header.reused:
             await runner.run()
-        if trial.is_external:
+        if trial.has_external_arrivals:
             await end_remaining_arrivals(journal)
         _check_validity(trial, journal, has_ended=True)
         if any(task.grade is None for task in record.tasks.values()):

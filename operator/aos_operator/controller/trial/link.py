@@ -127,7 +127,7 @@ class ProctorLink:
             if not begun:
                 writer.write(frame(self._role.begin()))
                 begun = True
-            if not (self._trial.is_external or self._trial.plan.spec.model):
+            if not (self._trial.has_external_arrivals or self._trial.plan.spec.model):
                 await asyncio.Event().wait()
             if not new_tasks:
                 await self._journal.changed.wait(_ALLOWANCE_REFRESH_SECONDS)

@@ -1,4 +1,4 @@
-"""The configuration files and command lines of containerd, the kubelet, kube-proxy and the pod network."""
+"""The configuration files and command lines of the embedded cluster's programs and its pod network."""
 
 import json
 from pathlib import Path
@@ -87,9 +87,9 @@ address = "{CONTAINERD_SOCKET}"
 
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "{PAUSE_IMAGE}"
-# Lowering a score needs CAP_SYS_RESOURCE, and would put the host's programs first in line.
+# Lowering oom_score_adj needs CAP_SYS_RESOURCE, and the kernel would then kill the host's programs first.
 restrict_oom_score_adj = true
-# Its profile would be loaded into the host's kernel.
+# containerd's AppArmor profile would be loaded into the host's kernel.
 disable_apparmor = true
 
 [plugins."io.containerd.grpc.v1.cri".cni]

@@ -36,10 +36,16 @@ class BaseImages:
     """Gets base images into the builder, each only once."""
 
     def __init__(
-        self, builder: Builder, cluster: ImageStore | None, *, scratch: Path, logs: Path, report: Report
+        self,
+        builder: Builder,
+        cluster_images: ImageStore | None,
+        *,
+        scratch: Path,
+        logs: Path,
+        report: Report,
     ) -> None:
         self._builder = builder
-        self._cluster = cluster
+        self._cluster_images = cluster_images
         self._scratch = scratch
         self._logs = logs
         self._report = report
@@ -72,11 +78,11 @@ class BaseImages:
         if not name:
             raise SetupError("FROM depends on an ARG with no default. Give it one, or give --base.")
         full_name = names.qualified(name)
-        if self._cluster and (digest := self._cluster.digests().get(full_name)):
+        if self._cluster_images and (digest := self._cluster_images.digests().get(full_name)):
             base = _local_base(digest.removeprefix("sha256:"))
             if not self._builder.image_id(base.name):
                 self._report(f"Copying {name} from the cluster")
-                self._cluster.export(full_name, archive := self._scratch / "exported.tar")
+                self._cluster_images.export(full_name, archive := self._scratch / "exported.tar")
                 self._builder.import_archive(archive, base.name, self._log(name))
                 archive.unlink()
             return base
@@ -160,21 +166,21 @@ class _Loader:
     The record is needed because an image's name in the cluster does not depend on its base image.
     """
 
-    cluster: ImageStore
+    cluster_images: ImageStore
     open_store: OpenStore
     records: Path
 
-    def is_loaded(self, job: Job, built: str) -> bool:
+    def is_loaded(self, job: Job, cache_tag: str) -> bool:
         record = self.records / job.digest
-        return record.exists() and record.read_text() == self._entry(job, built)
+        return record.exists() and record.read_text() == self._entry(job, cache_tag)
 
-    def load(self, job: Job, built: str, builder: Builder, log: Path) -> None:
-        builder.load(built, job.image, self.open_store, log)
+    def load(self, job: Job, cache_tag: str, builder: Builder, log: Path) -> None:
+        builder.load(cache_tag, job.image, self.open_store, log)
         self.records.mkdir(exist_ok=True)
-        (self.records / job.digest).write_text(self._entry(job, built))
+        (self.records / job.digest).write_text(self._entry(job, cache_tag))
 
-    def _entry(self, job: Job, built: str) -> str:
-        return f"{built} {self.cluster.digests().get(names.qualified(job.image))}"
+    def _entry(self, job: Job, cache_tag: str) -> str:
+        return f"{cache_tag} {self.cluster_images.digests().get(names.qualified(job.image))}"
 
 
 @dataclass(frozen=True)
@@ -205,17 +211,17 @@ class _Worker:
             for image in dockerfile.base_images
         }
         inputs = fingerprint(job.digest, *(base.identity for base in bases.values()), length=32)
-        built = f"{_REPOSITORY}:{inputs}"
-        if self.loader and self.loader.is_loaded(job, built):
+        cache_tag = f"{_REPOSITORY}:{inputs}"
+        if self.loader and self.loader.is_loaded(job, cache_tag):
             return State.CACHED
         stem = f"{slug(job.tasks[0])}-{job.digest[-8:]}"
-        is_cached = self.builder.image_id(built) is not None
+        is_cached = self.builder.image_id(cache_tag) is not None
         if not is_cached:
             rebased = dockerfile.with_base_images({image: base.name for image, base in bases.items()})
-            self.builder.build(rebased, Path(job.folder), built, self.logs / f"{stem}.log")
+            self.builder.build(rebased, Path(job.folder), cache_tag, self.logs / f"{stem}.log")
         if self.loader:
-            self.loader.load(job, built, self.builder, self.logs / f"{stem}-load.log")
+            self.loader.load(job, cache_tag, self.builder, self.logs / f"{stem}-load.log")
         else:
             # Always push, because only the registry knows what it has. It is not sent layers that it has.
-            self.builder.push(built, names.qualified(job.image), self.logs / f"{stem}-push.log")
+            self.builder.push(cache_tag, names.qualified(job.image), self.logs / f"{stem}-push.log")
         return State.CACHED if is_cached else State.BUILT

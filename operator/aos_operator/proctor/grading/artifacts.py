@@ -35,7 +35,11 @@ class ArtifactStore:
     async def collect(
         self, task: str, step: int, artifacts: Sequence[Artifact], workdir: str, at: float
     ) -> ArtifactsKept:
-        """Archive the artifacts on the proctor's volume, and return the event that describes the archive."""
+        """Archive the artifacts on the proctor's volume, and return the event that describes the archive.
+
+        Calls must not overlap, because they share two temporary files. TaskGrader collects tasks in turn,
+        and only a task with a pod of its own collects between its steps.
+        """
         raw, clean = self._blobs / "raw.tar", self._blobs / "clean.tar"
         script = "cd /\n" + "".join(_tar_command(it, _root(it, workdir)) for it in artifacts) + "exit 0"
         try:
@@ -43,7 +47,7 @@ class ArtifactStore:
                 script, raw, archive.MAX_BYTES + _MAX_HEADER_BYTES, _TIMEOUT_SECONDS
             ):
                 raise ArtifactsError(f"they are larger than {archive.MAX_BYTES // 2**20} MiB")
-            files = await _rewrite(raw, clean, [str(_root(it, workdir)) for it in artifacts], self._sandbox)
+            files = await _sanitise(raw, clean, [str(_root(it, workdir)) for it in artifacts], self._sandbox)
             size = clean.stat().st_size
             if self._stored_bytes + size > MAX_POD_BYTES:
                 raise ArtifactsError(f"with the other tasks' they pass {MAX_POD_BYTES // 2**30} GiB")
@@ -92,7 +96,7 @@ def _root(artifact: Artifact, workdir: str) -> PurePosixPath:
 
 
 def _tar_command(artifact: Artifact, root: PurePosixPath) -> str:
-    """Follow symlinks while packing, when there is no grader or reference yet for one to point at."""
+    """Pack one artifact. Following symlinks is safe, because no grader or reference is in the sandbox yet."""
     path, exclusions = quote(f".{root}"), "".join(f" {quote(f'--exclude={it}')}" for it in artifact.exclude)
     pack = f"tar -chf -{exclusions} {path} 2>/dev/null"
     if str(root) == ARTIFACTS_FOLDER:
@@ -101,7 +105,8 @@ def _tar_command(artifact: Artifact, root: PurePosixPath) -> str:
     return f"[ -e {path} ] && {pack}\n"
 
 
-async def _rewrite(raw: Path, clean: Path, roots: Sequence[str], sandbox: Sandbox) -> int:
+async def _sanitise(raw: Path, clean: Path, roots: Sequence[str], sandbox: Sandbox) -> int:
+    """Rewrite the sandbox's untrusted tar as a safe one, in a child process. Return its number of files."""
     if not await asyncio.to_thread(lambda: raw.stat().st_size):
         archive.write_empty(clean)
         return 0
@@ -113,7 +118,7 @@ async def _rewrite(raw: Path, clean: Path, roots: Sequence[str], sandbox: Sandbo
                 str(clean),
                 *roots,
                 timeout=_TIMEOUT_SECONDS,
-                free_pids=sandbox.stop_all,
+                kill_sandbox_processes=sandbox.stop_all,
             )
         )
     except ChildError as error:

@@ -23,19 +23,22 @@ class ChildStartError(Exception):
 
 
 async def run_module(
-    module: str, *arguments: str, timeout: float, free_pids: Callable[[], Awaitable[None]] | None = None
+    module: str,
+    *arguments: str,
+    timeout: float,
+    kill_sandbox_processes: Callable[[], Awaitable[None]] | None = None,
 ) -> bytes:
     """Run `python -m module` and return its standard output.
 
-    If the process cannot start, `free_pids` is called to stop the sandbox's processes before another try.
+    If the process cannot start, `kill_sandbox_processes` is called before another try.
     Otherwise an agent could get its task excused by using up the pod's PIDs.
     """
     try:
         child = await _start(module, arguments)
     except ChildStartError:
-        if free_pids is None:
+        if kill_sandbox_processes is None:
             raise
-        await free_pids()
+        await kill_sandbox_processes()
         child = await _start(module, arguments)
     try:
         async with asyncio.timeout(timeout):

@@ -55,7 +55,7 @@ async def evaluate_checks(
     inputs: CheckInputs,
     timeout: float,
     scratch: Path,
-    free_pids: Callable[[], Awaitable[None]] | None = None,
+    kill_sandbox_processes: Callable[[], Awaitable[None]] | None = None,
 ) -> Verdict:
     """Run the checks in a process with limited memory and time. `aosctl grade` uses this too."""
     request, spend_log = scratch / "request", scratch / "spend"
@@ -67,7 +67,10 @@ async def evaluate_checks(
         timeout += JUDGE_RETRY_ALLOWANCE_SECONDS
     try:
         output = await run_module(
-            "aos_operator.grading.checks", str(request), timeout=timeout, free_pids=free_pids
+            "aos_operator.grading.checks",
+            str(request),
+            timeout=timeout,
+            kill_sandbox_processes=kill_sandbox_processes,
         )
         scorecard = msgspec.json.decode(output, type=Scorecard)
     except (ChildError, ChildStartError) as error:

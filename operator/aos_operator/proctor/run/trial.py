@@ -104,15 +104,15 @@ async def _run_agent_script(
 
 async def run_trial(sandbox: Sandbox, journal: PodJournal, assignment: Assignment) -> None:
     """Run the pod's assignment, and journal how it ended. A grader's pod only grades."""
-    settings, clock = await assignment.wait_for_begin()
-    shell = TaskShell(sandbox, settings.grading)
-    task_grader = TaskGrader(shell, journal, clock, settings.grading)
-    grading = not isinstance(settings, Begin)
+    begin, clock = await assignment.wait_for_begin()
+    shell = TaskShell(sandbox, begin.grading)
+    task_grader = TaskGrader(shell, journal, clock, begin.grading)
+    grading = not isinstance(begin, Begin)
     try:
         await check_prerequisites(shell, list(assignment.offers.values()))
-        if isinstance(settings, Begin):
-            agent_version = await set_up_agent(sandbox, settings.agent)
-            to_grade = await PodStream(shell, task_grader, journal, assignment, settings, clock).run(
+        if isinstance(begin, Begin):
+            agent_version = await set_up_agent(sandbox, begin.agent)
+            to_grade = await PodStream(shell, task_grader, journal, assignment, begin, clock).run(
                 agent_version
             )
             grading = True
