@@ -80,7 +80,7 @@ def test_a_loaded_image_runs(home, start_pod, tmp_path):
         for path in ("/bin/echo", *libraries):
             tar.add(path)
     layout = Layout(tmp_path / "image")
-    layout.begin_build()
+    layout.create()
     layout.write_single_layer(tmp_path / "rootfs.tar", {})
     layout.write_archive(tmp_path / "image.tar", "aos-test/echo:local", omit_layers=())
 

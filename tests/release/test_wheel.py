@@ -35,7 +35,7 @@ def from_wheel(tmp_path_factory):
 
 def files_in(folder):
     paths = [*folder.rglob("*"), *folder.glob("files/*/*")]
-    return {it.relative_to(folder): it.read_bytes() for it in paths if it.is_file()}
+    return {it.relative_to(folder): it.read_bytes() for it in paths if it.is_file() and it.suffix != ".pyc"}
 
 
 @pytest.mark.parametrize("name", ["helm", "crds", "examples"])

@@ -103,6 +103,7 @@ def wait_until(condition: Callable[[], bool], *, timeout: float, interval: float
 @contextmanager
 def locked(path: Path, report: Report) -> Iterator[None]:
     """Hold an exclusive file lock, which the kernel releases if this process dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "a", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
 
         def acquire() -> bool:

@@ -55,9 +55,8 @@ def pause(home: Home, sandbox_image: Layout) -> Layout:
     settings = {"Env": _ENVIRONMENT, "Entrypoint": ["env", "--ignore-signal=CHLD", "sleep", "infinity"]}
     inputs = json.dumps([sandbox_image.layers, settings])
     if not layout.is_built_from(inputs):
-        layout.begin_build()
-        layout.write_single_layer(sandbox_image.blob(sandbox_image.layers[0]), settings)
-        layout.finish_build(inputs)
+        with layout.building(inputs):
+            layout.write_single_layer(sandbox_image.blob(sandbox_image.layers[0]), settings)
     return layout
 
 
@@ -69,38 +68,37 @@ def _bootstrap(
     if layout.is_built_from(inputs):
         return layout
     report(f"Building the {name} image from Debian 12")
-    layout.begin_build()
-    # This is outside the root-only images folder, because apt downloads as its own user.
-    scratch = home.root / f"bootstrap-{name}"
-    remove_tree(scratch)
-    scratch.mkdir(mode=0o711)
-    try:
-        rootfs, apt_settings = scratch / "rootfs.tar", scratch / "apt.conf"
-        apt_settings.touch(mode=0o600)
-        # mmdebstrap does not read the host's settings.
-        apt_settings.write_text(host_apt_settings(), encoding="utf-8")
-        mirrors = os.environ.get("AOS_DEBIAN_MIRROR", "").split()
-        # Empty these files in the image, because a proxy's or a mirror's URL may hold a password.
-        private = [
-            '"$1/etc/apt/apt.conf.d/99mmdebstrap"',
-            *(['"$1/etc/apt/sources.list"'] if mirrors else []),
-        ]
-        options = [
-            *_OPTIONS,
-            f"--aptopt={apt_settings}",
-            f"--include={','.join(packages)}",
-            f"--customize-hook=truncate --size=0 {' '.join(private)}",
-        ]
-        run_logged(
-            [*ISOLATING_PREFIX, "mmdebstrap", *options, _SUITE, rootfs, *mirrors],
-            action=f"Building the {name} image",
-            log=home.log(f"image-{name}"),
-            fix="Check the network and the free disk. AOS_DEBIAN_MIRROR names another Debian mirror.",
-            timeout=1800,
-            env={"TMPDIR": str(scratch)},
-        )
-        layout.write_single_layer(rootfs, settings)
-    finally:
+    with layout.building(inputs):
+        # This is outside the root-only images folder, because apt downloads as its own user.
+        scratch = home.root / f"bootstrap-{name}"
         remove_tree(scratch)
-    layout.finish_build(inputs)
+        scratch.mkdir(mode=0o711)
+        try:
+            rootfs, apt_settings = scratch / "rootfs.tar", scratch / "apt.conf"
+            apt_settings.touch(mode=0o600)
+            # mmdebstrap does not read the host's settings.
+            apt_settings.write_text(host_apt_settings(), encoding="utf-8")
+            mirrors = os.environ.get("AOS_DEBIAN_MIRROR", "").split()
+            # Empty these files in the image, because a proxy's or a mirror's URL may hold a password.
+            private = [
+                '"$1/etc/apt/apt.conf.d/99mmdebstrap"',
+                *(['"$1/etc/apt/sources.list"'] if mirrors else []),
+            ]
+            options = [
+                *_OPTIONS,
+                f"--aptopt={apt_settings}",
+                f"--include={','.join(packages)}",
+                f"--customize-hook=truncate --size=0 {' '.join(private)}",
+            ]
+            run_logged(
+                [*ISOLATING_PREFIX, "mmdebstrap", *options, _SUITE, rootfs, *mirrors],
+                action=f"Building the {name} image",
+                log=home.log(f"image-{name}"),
+                fix="Check the network and the free disk. AOS_DEBIAN_MIRROR names another Debian mirror.",
+                timeout=1800,
+                env={"TMPDIR": str(scratch)},
+            )
+            layout.write_single_layer(rootfs, settings)
+        finally:
+            remove_tree(scratch)
     return layout

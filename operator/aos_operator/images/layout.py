@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import tarfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,25 +24,25 @@ def architecture() -> str:
 
 @dataclass(frozen=True)
 class Layout:
-    """An OCI layout that doubles as a build cache.
-
-    A build calls `begin_build`, writes the image, then calls `finish_build`. Only then does `is_built_from`
-    return True, so an interrupted build is never reused.
-    """
+    """An OCI layout that doubles as a build cache."""
 
     folder: Path
 
     def is_built_from(self, inputs: str) -> bool:
         return self._stamp.exists() and self._stamp.read_text() == inputs
 
-    def begin_build(self) -> None:
+    def create(self) -> None:
         """Create the folder, and mark any image in it as out of date."""
         self._blob_folder.mkdir(parents=True, exist_ok=True)
         self._stamp.unlink(missing_ok=True)
 
-    def finish_build(self, inputs: str) -> None:
-        """Delete the blobs of earlier images, and record that this image was built from `inputs`."""
+    @contextmanager
+    def building(self, inputs: str) -> Iterator[None]:
+        """Write an image inside this block. If the block succeeds, the image is cached under `inputs`."""
+        self.create()
+        yield
         self._index.write_text(_index_json(self._descriptor()))
+        # Delete the blobs of earlier images.
         used = {self.blob(digest) for digest in self._blobs()}
         for blob in set(self._blob_folder.iterdir()) - used:
             blob.unlink()

@@ -37,16 +37,15 @@ def build(home: Home, report: Report) -> Layout:
     if layout.is_built_from(inputs):
         return layout
     report("Building the operator's image")
-    layout.begin_build()
-    scratch = home.images / "scratch"
-    remove_tree(scratch)
-    try:
-        write_context(files, scratch / "context")
-        requirements = sources.digest({name: files[name] for name in _PROJECT_FILES})
-        _build(home, base, layout, scratch, cache_key=f"{base.image_id} {requirements}")
-    finally:
+    with layout.building(inputs):
+        scratch = home.images / "scratch"
         remove_tree(scratch)
-    layout.finish_build(inputs)
+        try:
+            write_context(files, scratch / "context")
+            requirements = sources.digest({name: files[name] for name in _PROJECT_FILES})
+            _build(home, base, layout, scratch, cache_key=f"{base.image_id} {requirements}")
+        finally:
+            remove_tree(scratch)
     return layout
 
 

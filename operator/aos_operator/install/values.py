@@ -59,15 +59,14 @@ def _read_values_file(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_FILE_BYTES + 1)
-        if len(content) > _MAX_FILE_BYTES:
-            raise InvalidValuesError(
-                f"{path} is over {_MAX_FILE_BYTES >> 20} MiB. Pass a file of chart values."
-            )
-        documents = list(yaml.safe_load_all(content))
     except OSError as error:
         raise InvalidValuesError(
             f"Cannot read {path}: {error.strerror}. Check the path of --values."
         ) from None
+    if len(content) > _MAX_FILE_BYTES:
+        raise InvalidValuesError(f"{path} is over {_MAX_FILE_BYTES >> 20} MiB. Pass a file of chart values.")
+    try:
+        documents = list(yaml.safe_load_all(content))
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         # The parser's own message would quote the file, which may contain secrets.
         mark = getattr(error, "problem_mark", None)

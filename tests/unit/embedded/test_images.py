@@ -15,9 +15,8 @@ def built(folder, content):
     rootfs = folder / f"{content}.tar"
     rootfs.write_text(content)
     layout = Layout(folder / "image")
-    layout.begin_build()
-    layout.write_single_layer(rootfs, {})
-    layout.finish_build(content)
+    with layout.building(content):
+        layout.write_single_layer(rootfs, {})
     return layout
 
 

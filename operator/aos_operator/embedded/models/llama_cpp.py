@@ -17,7 +17,6 @@ _QUANTIZE_SECONDS = 1800
 def install(cache: Path, report: Report) -> Path:
     """Install llama.cpp and return its conda prefix. Its programs also run when mounted at another path."""
     prefix = cache / "tools" / f"llama.cpp-{BUILD}"
-    cache.mkdir(parents=True, exist_ok=True)
     with locked(cache / "conda.lock", report):
         if not (prefix / "installed").exists():
             report(f"Installing llama.cpp {BUILD} from conda-forge")

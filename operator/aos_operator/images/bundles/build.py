@@ -33,7 +33,7 @@ def write_archive(tree: Path, name: str, archive: Path, *, scratch: Path) -> Non
     libraries = sorted({str(path.parent) for path in cp_files if path != _CP})
     environment = [f"PATH={_CP.parent}", f"LD_LIBRARY_PATH={':'.join(libraries)}"]
     layout = Layout(scratch / "image")
-    layout.begin_build()
+    layout.create()
     layout.write_single_layer(layer, {"Env": environment, "User": _NOBODY}, made_by="aosctl agent build")
     layout.write_archive(archive, name, omit_layers=())
 

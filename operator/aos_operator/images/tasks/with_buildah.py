@@ -128,7 +128,7 @@ class BuildahBuilder(Builder):
         layout, plain = Layout(self._scratch / "layout"), self._scratch / "plain"
         sizes = self._layer_sizes(name)
         remove_tree(layout.folder)
-        layout.begin_build()
+        layout.create()
         with open_store() as store:
             # Link in the layers that containerd has, because buildah skips those already in the folder.
             present = store.blob_files(sizes)
