@@ -39,7 +39,9 @@ def test_arrivals_come_in_any_order_before_and_during_the_run(bench, sharing):
     arrivals = bench.arrivals(setting="stream")
     assert arrivals.pop("beyond")["outcome"] == "Cancelled"
     assert {task: it["reward"] for task, it in arrivals.items()} == {"a": 1, "b": 1, "late": 1, "end": 1}
-    assert sorted(arrivals, key=lambda task: arrivals[task]["releasedSeconds"]) == ["a", "b", "late", "end"]
+    released = {task: it["releasedSeconds"] for task, it in arrivals.items()}
+    # The last two are released together if the operator learns of both at once.
+    assert released["a"] < released["b"] < released["late"] <= released["end"]
     assert arrivals["b"]["releasedSeconds"] >= 2
     assert set(bench.arrivals(setting="isolated")) == set(arrivals)
     assert {"scored": 4, "isolatedScore": 100, "streamScore": 100}.items() <= status["results"][0].items()

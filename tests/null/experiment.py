@@ -60,11 +60,11 @@ def announcing_pods(bench):
     model = f"/api/v1/namespaces/{bench.kubectl.namespace}/pods/{server_pod.NAME}:{server_pod.PORT}/proxy"
 
     def announce(lines):
-        told = set()
+        told = set()  # A pre-warmed pod that is given up comes back with the same name and a new address.
         for words in map(str.split, lines):
-            if len(words) == 3 and words[1] not in told:
+            if len(words) == 3 and tuple(words) not in told:
                 address, pod, setting = words
-                told.add(pod)
+                told.add(tuple(words))
                 place = "alone" if setting == "isolated" else re.search("-[0-9a-f]{10}-([0-9]+)", pod)[1]
                 bench.kubectl(
                     "create", "--raw", f"{model}/pods", "-f", "-", stdin=json.dumps({address: place})

@@ -76,7 +76,7 @@ class Layout:
         self._index.write_text(_index_json(self._add("manifest", manifest)))
 
     def adopt_blobs(self, files: Iterable[Path]) -> None:
-        """Move in files that are named by their digests. `finish_build` deletes any that are unused."""
+        """Move in files that are named by their digests."""
         for file in list(files):
             file.replace(self._blob_folder / file.name)
 
