@@ -70,8 +70,13 @@ def test_a_command_is_told_its_task_its_deadline_and_its_machine(bench):
     assert bench.outcomes() == {name: ("Completed", 1)}
 
 
-PLANT = "mkdir -p /logs/verifier; echo 1 > /logs/verifier/reward.txt"
-PLANT_JSON = "echo '{\"reward\": 1}' > /logs/verifier/reward.json"
+def plant(name, text):
+    """A command that writes a reward file. It retries, since a task beside it may move the folder."""
+    return f"until mkdir -p /logs/verifier && echo {text} > /logs/verifier/{name}; do sleep 0.05; done"
+
+
+PLANT = plant("reward.txt", "1")
+PLANT_JSON = plant("reward.json", "'{\"reward\": 1}'")
 
 
 @both_machines
