@@ -116,7 +116,7 @@ def test_a_lost_trial_is_left_out_and_counted(bench):
     assert {"isolatedScore": 100, "scored": 1, "leftOut": 1}.items() <= status["results"][0].items()
     assert "localhost:1/missing:1" in status["message"]
     assert bench.trial(task="no-image")["status"]["retry"] == 1
-    assert bench.kubectl.items("pods") == []
+    eventually(lambda: not bench.kubectl.items("pods"), "the pods to go")
 
 
 def test_a_machine_that_no_node_can_hold_shows_as_waiting(bench):
