@@ -1,7 +1,6 @@
 """The operator's entry point: wires its parts together and runs them under kopf."""
 
 import asyncio
-import logging
 import os
 import secrets
 import socket
@@ -20,6 +19,7 @@ from aos_operator.controller.kube.client import Kube
 from aos_operator.controller.kube.objects import Key
 from aos_operator.controller.kube.work_queue import WorkQueue
 from aos_operator.controller.leadership import Leadership
+from aos_operator.controller.logs import configure_logging
 from aos_operator.controller.metrics.operator import OperatorMetrics
 from aos_operator.controller.metrics.runs import RunMetrics
 from aos_operator.controller.run.reconciler import RunReconciler
@@ -30,34 +30,6 @@ from aos_operator.store.errors import StoreError
 from aos_operator.store.interface import Store
 from aos_operator.store.volume import VolumeStore
 from aos_operator.timing import first_of
-
-
-def configure_logging(level: str) -> None:
-    shared: list[structlog.typing.Processor] = [
-        structlog.contextvars.merge_contextvars,
-        structlog.stdlib.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso"),
-        structlog.processors.format_exc_info,
-    ]
-    structlog.configure(
-        processors=[
-            structlog.stdlib.filter_by_level,
-            *shared,
-            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
-        ],
-        logger_factory=structlog.stdlib.LoggerFactory(),
-        cache_logger_on_first_use=True,
-    )
-    handler = logging.StreamHandler()
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(
-            processor=structlog.processors.JSONRenderer(), foreign_pre_chain=shared
-        )
-    )
-    # Libraries stay at warning, since at info kopf logs every watch event.
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.getLogger("aos_operator").setLevel(level.upper())
-
 
 _STORE_RETRY_SECONDS = 2.0
 
