@@ -92,6 +92,14 @@ class Network(StoredStruct, frozen=True):
     hosts: tuple[str, ...] = ()
 
 
+class ImageConfig(StoredStruct, frozen=True):
+    """The parts of an image's configuration that Kubernetes applies but does not reveal."""
+
+    entrypoint: tuple[str, ...] = ()
+    user: str = ""  # NAME, UID, or either with :GROUP; empty for root
+    sets_home: bool = False  # its ENV has HOME, which then holds for every user
+
+
 class Environment(StoredStruct, frozen=True):
     """A container's image, size and inputs. An unset image, CPU or memory comes from `suite.defaults`."""
 
@@ -107,6 +115,14 @@ class Environment(StoredStruct, frozen=True):
     inputs: tuple[Upload, ...] = ()
     health_check: HealthCheck | None = None
     network: Network | None = None
+    # Planning sets these two, so they are no part of a suite's digest.
+    image_config: ImageConfig | None = None  # None if it could not be read
+    uses_image_user: bool = False  # a command that names no user runs as the image's USER, not as root
+
+    @property
+    def default_user(self) -> str | None:
+        """The user of a command that names none. None means root."""
+        return self.image_config.user or None if self.uses_image_user and self.image_config else None
 
 
 class Checks(StoredStruct, frozen=True):
