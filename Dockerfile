@@ -1,6 +1,14 @@
 # The operator and the proctor. `aosctl cluster up` builds this over a local Debian 12 with python3
-# and pip in place of the FROM line, so every step must work on both.
-FROM python:3.11-slim-bookworm
+# and pip in place of the first FROM, so every step must work on both.
+FROM python:3.11-slim-bookworm AS base
+
+# The supervisor runs in any task's image, so it is static.
+FROM base AS supervisor
+RUN apt-get update && apt-get install -y --no-install-recommends gcc musl-tools
+COPY operator/aos_operator/supervisor /supervisor
+RUN musl-gcc -std=c11 -D_GNU_SOURCE -O2 -Wall -Wextra -Werror -static -s -o /aos-init /supervisor/*.c
+
+FROM base
 
 ENV PATH=/opt/aos/bin:$PATH PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1
 
@@ -18,6 +26,8 @@ RUN python3 -m venv --without-pip /opt/aos \
     && python -m compileall -q -j 0 -x '/(tests?|site-packages)/' \
         "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
     && python -m compileall -q -j 0 /opt/aos/lib
+
+COPY --from=supervisor /aos-init /opt/aos/bin/aos-init
 
 # The starter suite is data: bytecode in it would change its digest.
 COPY operator/aos_operator /opt/aos/lib/python3.11/site-packages/aos_operator

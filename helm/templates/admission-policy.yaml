@@ -11,7 +11,7 @@ spec:
     resourceRules:
       - apiGroups: ["", networking.k8s.io]
         apiVersions: [v1]
-        resources: [pods, resourcequotas, serviceaccounts, networkpolicies]
+        resources: [pods, pods/ephemeralcontainers, resourcequotas, serviceaccounts, networkpolicies]
         operations: [CREATE, UPDATE, DELETE]
       - apiGroups: [aos-operator.dev]
         apiVersions: ["*"]
@@ -45,6 +45,12 @@ spec:
         && object.spec.?volumes.orValue([]).all(it, !has(it.hostPath))
         && (object.spec.containers + object.spec.?initContainers.orValue([])).all(it,
           !it.?securityContext.?privileged.orValue(false)
+          && size(it.?securityContext.?capabilities.?add.orValue([])) == 0)
+    - message: the operator may add to a pod only an unprivileged container that is apart from the others
+      expression: >-
+        variables.making != 'pods' || object.spec.?ephemeralContainers.orValue([]).all(it,
+          it in oldObject.spec.?ephemeralContainers.orValue([])
+          || !has(it.targetContainerName) && !it.?securityContext.?privileged.orValue(false)
           && size(it.?securityContext.?capabilities.?add.orValue([])) == 0)
     - message: the operator's NetworkPolicies may select only its own pods
       expression: >-

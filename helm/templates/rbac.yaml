@@ -49,6 +49,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, delete]
+  # For pristine containers, in which graders run. The admission policy confines this to the operator's own pods.
+  - apiGroups: [""]
+    resources: [pods/ephemeralcontainers]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [get, list, create, delete]

@@ -15,3 +15,4 @@ class Launch(Struct, frozen=True):
     script: str  # shell text, run in the task's working directory
     uploads: tuple[Upload, ...] = ()
     env: dict[str, str] = {}  # defined by the task, so values may hold ${NAME}
+    delay: float = 0.0  # seconds for which its process waits before it runs the script

@@ -2,4 +2,4 @@
 
 from aos_operator.agents.adapter import Adapter, fixed_script
 
-ADAPTER = Adapter(fixed_script("exit 0"), why_cannot_manage="it calls no tools")
+ADAPTER = Adapter(fixed_script(""), why_cannot_manage="it calls no tools")

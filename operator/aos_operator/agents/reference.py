@@ -16,11 +16,13 @@ def _launch(agent: Agent, context: StepContext | None) -> Launch:
     assert solution is not None
     folder = solution.folder or context.solution_folder
     script = f"exec {solution.interpreter} {shlex.quote(f'{folder}/{SOLUTION_SCRIPT}')}"
+    pause = 0.0
     if agent.pause:
         mean, stddev = parse_duration(agent.pause.mean), parse_duration(agent.pause.stddev)
         pause = thinking_pause(context.seed, context.task.id, context.attempt, mean, stddev)
-        script = f"sleep {pause:.3f}\n{script}"
-    return Launch(script, (Upload(folder, solution.files),), solution.env)
+    # Harbor's oracle agent sets this too, so that apt asks no questions.
+    env = {"DEBIAN_FRONTEND": "noninteractive"} | solution.env
+    return Launch(script, (Upload(folder, solution.files),), env, pause)
 
 
 ADAPTER = Adapter(_launch, why_cannot_manage="it only runs one task's solution")

@@ -10,6 +10,7 @@ from aos_operator.api.endpoint import Dollars, ServedModel
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import LocalObject, Name
 from aos_operator.api.suite import SandboxPaths
+from aos_operator.stream.terms import PristineGrading
 
 
 class GradingMode(StrEnum):
@@ -65,6 +66,10 @@ class Grading(Model):
     """Where the grader runs. `InPlace` grades in the agent's own container. `Separate` grades in a new
     pod, into which only the artifacts are copied. By default each task's own setting applies, or `InPlace`
     if it has none."""
+    pristine: PristineGrading | None = None
+    """When an `InPlace` grader runs in a pristine container of the same pod, which has the agent's work but
+    the image's own tools. The default, `WhenNeeded`, does so if the agent left a process or touched those
+    tools. With `Never`, an agent that is root can forge its grade."""
     reward_key: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     """The key in reward.json whose value is the reward. The default is `reward`, or the file's only key."""
     artifacts: SandboxPaths = []

@@ -141,6 +141,12 @@ class Result(Model):
     grader_errors: int = 0
     """The number of grades that count as 0 because the grader gave no reward and was not shown to be
     broken."""
+    unconfirmed_grades: int | None = None
+    """The number of rewards that were given in the agent's own sandbox, where it could have swayed the
+    grader, because the task cannot be graded in a pristine container or `grading.pristine` is `Never`."""
+    rejected_grades: int | None = None
+    """The number of tasks whose grader gave more in the agent's own sandbox than in a pristine container,
+    and whose lower grade counts."""
     prompt_digest: str | None = None
     """The digest of the prompt that the agent got under this policy, not including the tasks'
     instructions."""

@@ -19,7 +19,7 @@ from aos_operator.protocol.messages import (
     TokenPrices,
 )
 from aos_operator.stream.policies import ALONE
-from aos_operator.stream.terms import MemoryOverrun, Sharing, Size
+from aos_operator.stream.terms import MemoryOverrun, PristineGrading, Sharing, Size
 from aos_operator.suites.task import SOLUTION_FOLDER
 
 
@@ -62,21 +62,27 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
         manager=manager,
         model=_model_settings(plan, model, task, probe=probe_model) if model else None,
         grading=_grading_settings(plan.spec.grading),
+        image=definition.environment.image_config,
         owns_task=plan.machine.sharing is Sharing.QUOTA,
         awaits_start=plan.is_quota_stream(trial),
     )
 
 
-def build_begin_grading(plan: RunPlan, clock: float) -> BeginGrading:
+def build_begin_grading(plan: RunPlan, task_id: str, clock: float) -> BeginGrading:
     """Build the settings for a separate grader's pod."""
-    return BeginGrading(clock, _grading_settings(plan.spec.grading))
+    task = plan.tasks[task_id]
+    environment = task.grader_environment or task.environment
+    grading = _grading_settings(plan.spec.grading)
+    return BeginGrading(clock, grading, plan.size_of(environment), environment.image_config)
 
 
 def _grading_settings(grading: Grading) -> GradingSettings:
     model = grading.judge
     prices = (model.prices.input, model.prices.output) if model and model.prices else ()
     judge = JudgeSettings(model.name, model.api.value, model.routes_url, *prices) if model else None
-    return GradingSettings(grading.reward_key, grading.env, judge)
+    return GradingSettings(
+        grading.reward_key, grading.env, judge, grading.pristine or PristineGrading.WHEN_NEEDED
+    )
 
 
 def policy_prompt(plan: RunPlan, policy: str | None) -> str | None:

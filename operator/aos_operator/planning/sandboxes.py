@@ -18,6 +18,8 @@ _MIN_HEADROOM_BYTES = 256 * units.MIB
 
 class SandboxSpec(NamedTuple):
     image: str
+    is_image_known: bool  # its ENTRYPOINT and USER have been read
+    uses_image_user: bool
     size: Size
     overrun: MemoryOverrun
     storage_bytes: int
@@ -74,7 +76,10 @@ def _max_overhead_seconds(task: Task) -> float:
     def step_seconds(step: Step) -> float:
         hooks = (step.setup, *step.collect, *(step.grader.checks.probes if step.grader.checks else ()))
         retries = JUDGE_RETRY_ALLOWANCE_SECONDS if step.grader.checks and step.grader.checks.asks_judge else 0
-        return step.grader.timeout + retries + sum(it.timeout for it in hooks if it) + _FILE_COPY_SECONDS
+        # A grader may run both in a pristine container and in place.
+        return (
+            2 * (step.grader.timeout + retries + sum(it.timeout for it in hooks if it)) + _FILE_COPY_SECONDS
+        )
 
     return sum(map(step_seconds, task.steps))
 
@@ -100,6 +105,8 @@ def _build_sandbox(
     }
     return SandboxSpec(
         image=first.image,
+        is_image_known=first.image_config is not None,
+        uses_image_user=any(it.uses_image_user for it in environments),
         size=size,
         overrun=overrun,
         storage_bytes=units.parse_bytes(storage) if storage else default_storage,

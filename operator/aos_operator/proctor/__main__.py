@@ -4,10 +4,9 @@ import gc
 import os
 import resource
 import signal
-from pathlib import Path
+import socket
 
-from aos_operator.proctor.sandbox.pipes import create_pipes
-from aos_operator.protocol.pod_layout import SHARED_FOLDER
+from aos_operator.protocol.pod_layout import SUPERVISOR_PORT
 
 
 def main() -> None:
@@ -18,8 +17,9 @@ def main() -> None:
     # Each agent takes several descriptors, and some runtimes start a container with only 1024.
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
-    # Create the pipes before the slow imports, because the sandbox polls until they exist.
-    pipes = create_pipes(Path(SHARED_FOLDER))
+    # Listen before the slow imports, because the sandbox's supervisor polls until it can connect.
+    supervisors = socket.create_server(("127.0.0.1", SUPERVISOR_PORT))
+    supervisors.setblocking(False)
     gc.disable()
     import asyncio
 
@@ -28,7 +28,7 @@ def main() -> None:
     # Imported objects are never freed, so exclude them from garbage collection.
     gc.freeze()
     gc.enable()
-    asyncio.run(serve(pipes))
+    asyncio.run(serve(supervisors))
 
 
 if __name__ == "__main__":

@@ -65,6 +65,10 @@ class BoundedOutput:
     def dropped(self) -> int:
         return max(0, self.total - 2 * self._limit)
 
+    def skip(self, size: int) -> None:
+        """Count bytes that were dropped on the way. A whole tail must follow them."""
+        self.total += size
+
     def add(self, data: bytes) -> None:
         start, self.total = self.total, self.total + len(data)
         for offset, position, size in self._segments(start, self.total):

@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from aos_operator.protocol.messages import IDENTITY_VARIABLE, PEER_VARIABLE, tls_context
+from aos_operator.protocol.pod_layout import SUPERVISOR_TOKEN_VARIABLE
 
 # Fixed dates keep a certificate the same each time it is derived, whatever the nodes' clocks say.
 _VALIDITY = (datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
@@ -25,9 +26,11 @@ class PodCredentials:
     def __init__(self, secret: bytes, namespace: str, pod: str) -> None:
         self._proctor_key, self._proctor_certificate = _derive(secret, "proctor", f"{namespace}/{pod}")
         self._operator_key, self._operator_certificate = _derive(secret, "operator", f"{namespace}/{pod}")
+        self._token = hmac.digest(secret, f"supervisor:{namespace}/{pod}".encode(), "sha256").hex()
 
     def proctor_environment(self) -> dict[str, str]:
         return {
+            SUPERVISOR_TOKEN_VARIABLE: self._token,
             IDENTITY_VARIABLE: self._proctor_key + self._proctor_certificate,
             PEER_VARIABLE: self._operator_certificate,
         }

@@ -19,10 +19,10 @@ from aos_operator.grading.scorecard import JudgeSettings
 from aos_operator.stream.events import ArtifactsKept, Event
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.spend import Limits
-from aos_operator.stream.terms import Size
-from aos_operator.suites.task import Environment, File, Task
+from aos_operator.stream.terms import PristineGrading, Size
+from aos_operator.suites.task import Environment, File, ImageConfig, Task
 
-PROTOCOL = 2
+PROTOCOL = 3
 PORT = 8470
 HEARTBEAT_SECONDS = 5.0
 
@@ -107,6 +107,7 @@ class GradingSettings(Struct, frozen=True):
     reward_key: str | None = None
     env: dict[str, str] = {}
     judge: JudgeSettings | None = None
+    pristine: PristineGrading = PristineGrading.WHEN_NEEDED
 
 
 class TokenPrices(Struct, frozen=True):
@@ -153,6 +154,7 @@ class Begin(Message, frozen=True):
     manager: Manager | None = None
     model: ModelSettings | None = None
     grading: GradingSettings = GradingSettings()
+    image: ImageConfig | None = None  # None if it is unknown, in which case the runtime ran the entrypoint
     owns_task: bool = False  # the sandbox has only one task, which is set up before the clock starts
     awaits_start: bool = False  # after set-up, wait for Start instead of starting the clock
 
@@ -168,6 +170,8 @@ class BeginGrading(Message, frozen=True):
 
     clock: float
     grading: GradingSettings
+    size: Size
+    image: ImageConfig | None = None
 
 
 class Hello(Message, frozen=True):

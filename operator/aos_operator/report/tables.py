@@ -86,6 +86,8 @@ def _score_notes(results: Sequence[Result]) -> Iterator[str]:
             "pair(s) lost to the infrastructure are excluded from both settings": it.left_out,
             "pair(s) are excluded on request": it.excluded,
             "grader error(s) count as 0": it.grader_errors,
+            "reward(s) could not be confirmed in a pristine container": it.unconfirmed_grades,
+            "reward(s) given only in the agent's own sandbox do not count": it.rejected_grades,
         }
         if parts := [f"{count:,} {what}" for what, count in counts.items() if count]:
             yield f"{'/'.join(_labels(it))}: {'; '.join(parts)}."

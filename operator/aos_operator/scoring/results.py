@@ -119,6 +119,8 @@ def compute_result(group: Group, seed: int | None = None) -> Result:
         left_out=len(group.included) - len(scored),
         excluded=len(group.pairs) - len(group.included),
         grader_errors=sum(side.grader_error for pair in scored for side in pair.sides),
+        unconfirmed_grades=sum(side.is_unconfirmed for pair in scored for side in pair.sides) or None,
+        rejected_grades=sum(side.is_disputed for pair in scored for side in pair.sides) or None,
         **figures,
     )
 

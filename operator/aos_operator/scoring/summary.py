@@ -96,6 +96,8 @@ class TaskResult(NamedTuple):
     duration: float | None = None  # seconds from then until the task ended, for any reason
     trial_seconds: float = 0.0  # the duration of its whole trial
     is_out_of_budget: bool = False  # a budget stopped it, or kept it from starting
+    is_unconfirmed: bool = False
+    is_disputed: bool = False
 
     @property
     def passed(self) -> bool:
@@ -159,6 +161,8 @@ def _task_result(task: TaskRecord, record: TrialRecord) -> TaskResult:
         trial_seconds=record.working_seconds,
         is_out_of_budget=task.outcome is Outcome.BUDGET_EXHAUSTED
         or (closed_by_budget and task.started is None),
+        is_unconfirmed=task.is_unconfirmed,
+        is_disputed=task.is_disputed,
     )
 
 

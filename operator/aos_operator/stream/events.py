@@ -230,6 +230,7 @@ class Sampled(Entry, frozen=True, kw_only=True):
 
     cpu_seconds: float  # since the sandbox started
     memory_bytes: Annotated[int, Meta(ge=0, le=2**62)]  # anonymous and shared memory
+    oom_kills: int = 0  # processes killed for memory since the sandbox started
 
 
 class Ended(Entry, frozen=True, kw_only=True):
@@ -256,7 +257,7 @@ class OutputKept(Entry, frozen=True, kw_only=True):
     """A command's output was stored. `dropped` bytes of it were over the limit."""
 
     task: str  # empty for an agent that manages the stream
-    source: str  # "agent" or "grader", with the step's number from `name_for_step`
+    source: str  # "agent", "grader" or "grader-in-place", with the step's number from `name_for_step`
     size: int
     dropped: int = 0
 
@@ -270,6 +271,7 @@ class ArtifactsKept(Entry, frozen=True, kw_only=True):
     size: int
     files: int
     workdir: str  # the folder against which relative paths were resolved
+    note: str = ""  # a collect hook that failed, or links that were dropped
 
 
 class GradingStarted(Entry, frozen=True, kw_only=True):
@@ -306,13 +308,17 @@ class Graded(Entry, frozen=True, kw_only=True):
     excused: bool = False  # a GraderError that the agent cannot have caused, such as a judge's outage
     out_of_credit: bool = False  # the judge failed because its account cannot pay
     judge_spend: Spend = Spend()
+    unconfirmed: bool = False  # the agent could have swayed the grader, and grading.pristine is Never
+    # A better grade from the agent's own sandbox. It counts only if the task's control needs that place too.
+    in_place: "Graded | None" = None
 
 
 class ControlGraded(Entry, frozen=True, kw_only=True):
-    """After a GraderError, the task's reference solution was graded in a fresh sandbox."""
+    """After a GraderError, or a grade that was better in place, the task's reference solution was graded in a fresh sandbox."""
 
     task: str
     failure: str = ""  # why the reference solution got no grade either; empty if the grader works
+    needs_in_place: bool = False  # it too did better in its own sandbox than in a pristine container
     judge_spend: Spend = Spend()
 
 
@@ -338,6 +344,18 @@ class SandboxLost(Entry, frozen=True, kw_only=True):
     message: str
     exited: bool = False
     grading: bool = False
+    container: str = ""  # the pristine container that was lost; empty for the agent's own
+    node_short_of_memory: bool = (
+        False  # at the last sample, the node had less free than the sandbox could take
+    )
+
+
+class PristineRequested(Entry, frozen=True, kw_only=True):
+    """The proctor asks the operator to add a container of the sandbox's image to the pod, for graders."""
+
+    container: str
+    token: str  # with which its supervisor connects, once
+    loss: SandboxLost | None = None  # if the sandbox is gone, and only its saved files are left to grade
 
 
 class Interrupted(Entry, frozen=True, kw_only=True):
@@ -400,6 +418,7 @@ Event = (
     | LeftOut
     | PodDiscarded
     | SandboxLost
+    | PristineRequested
     | Interrupted
     | PodFinished
     | Vacated

@@ -68,6 +68,7 @@ class TaskRecord:
     control: e.ControlGraded | None = None
     exclusion: e.LeftOut | None = None
     discarded_pods: tuple[e.PodDiscarded, ...] = ()
+    oom_kills: int = 0  # in its sandbox while it ran, of any task's processes
     decisions: list[Decision] = field(default_factory=list)  # the policy's decisions that gave a reason
 
     @classmethod
@@ -99,6 +100,19 @@ class TaskRecord:
         return bool((self.graded and self.graded.excused) or (self.control and self.control.failure))
 
     @property
+    def is_unconfirmed(self) -> bool:
+        """Whether its reward comes from a sandbox in which the agent could have swayed the grader."""
+        is_from_there = (self.graded and self.graded.unconfirmed) or (
+            self.control and self.control.needs_in_place
+        )
+        return bool(is_from_there and self.reward)
+
+    @property
+    def is_disputed(self) -> bool:
+        """Whether the grader gave more in the agent's own sandbox, and that does not count."""
+        return bool(self.graded and self.graded.in_place and not self.exclusion)
+
+    @property
     def reported(self) -> Outcome | None:
         """The outcome that the agent itself reported, or None if something else ended the task."""
         ending = self.ending
@@ -122,6 +136,7 @@ class TaskRecord:
                 self.admitted = self.started = None
             case e.ArtifactsKept():
                 self.artifacts += (event,)
+                self._note(event.note)
             case e.Vacated():
                 self.vacated = True
             case e.PodDiscarded():
@@ -129,22 +144,45 @@ class TaskRecord:
             case e.LeftOut():
                 self.exclusion = event
             case e.ControlGraded():
-                self.control = event
-                verdict = f"fails too: {event.failure}" if event.failure else "is graded, so this counts as 0"
-                self.message += f"; the reference solution {verdict}"
+                self._apply_control(event)
             case e.Ended():
                 self.ended, self.outcome, self.message = event.at, event.outcome, event.message
                 self.ending = event
+                if self.oom_kills and event.outcome is not Outcome.OUT_OF_MEMORY:
+                    self._note(
+                        f"the kernel killed {self.oom_kills} process(es) at the memory limit meanwhile"
+                    )
                 # A task that never started is not graded, so it cannot pass by luck.
                 if self.started is None:
                     self.grade = Grade.NOT_GRADED
                     self.reward = None if event.outcome is Outcome.CANCELLED else 0.0
             case e.Graded():
-                self.grade, self.reward, self.graded = event.grade, event.reward, event
-                self.outcome = event.outcome or self.outcome
-                self.message = "; ".join(filter(None, [self.message, event.message]))
+                self._apply_grade(event)
+                if event.in_place:
+                    self._note(f"the grader gave {event.in_place.reward:g} only in the agent's own sandbox")
         if self.exclusion:
             self.exclude(self.exclusion.reason, self.exclusion.message)
+
+    def _note(self, text: str) -> None:
+        self.message = "; ".join(filter(None, [self.message, text]))
+
+    def _apply_grade(self, event: e.Graded) -> None:
+        self.grade, self.reward, self.graded = event.grade, event.reward, event
+        self.outcome = event.outcome or self.outcome
+        self._note(event.message)
+
+    def _apply_control(self, event: e.ControlGraded) -> None:
+        self.control = event
+        in_place = self.graded.in_place if self.graded else None
+        if event.failure:
+            self._note(f"the reference solution fails too: {event.failure}")
+        elif in_place and event.needs_in_place:
+            self._note("the reference solution needs that too, so it counts, unconfirmed")
+            self._apply_grade(in_place)
+        elif in_place:
+            self._note("the reference solution does not need that, so it does not count")
+        else:
+            self._note("the reference solution is graded, so this counts as 0")
 
     def exclude(self, reason: str, message: str) -> None:
         """Removes the task's reward, and sets the outcome that matches `reason`."""
@@ -164,6 +202,8 @@ class PodRecord:
     is_prepared: bool = False
     agent_has_run: bool = False
     spend: Spend = field(default_factory=Spend)
+    oom_kills: int = 0
+    pristine_requests: list[e.PristineRequested] = field(default_factory=list)
     lost: e.SandboxLost | e.Interrupted | None = None
     finished: bool = False
 
@@ -287,6 +327,12 @@ class TrialRecord:
                 pod.agent_has_run = True
             case e.Sampled():
                 self.usage.add(event)
+                if (kills := event.oom_kills - pod.oom_kills) > 0:
+                    pod.oom_kills = event.oom_kills
+                    for task in self.tasks.values():
+                        task.oom_kills += kills * (task.pod == event.pod and task.phase is TaskPhase.RUNNING)
+            case e.PristineRequested():
+                pod.pristine_requests.append(event)
             case e.Ended() if self.header.machine.sharing is Sharing.QUOTA:
                 self.usage.stop(event.pod)
             case e.Closed():

@@ -30,6 +30,14 @@ class MemoryOverrun(StrEnum):
     KILL = "Kill"
 
 
+class PristineGrading(StrEnum):
+    """When a grader runs in a pristine container instead of the agent's own."""
+
+    WHEN_NEEDED = "WhenNeeded"
+    ALWAYS = "Always"
+    NEVER = "Never"
+
+
 class TaskPhase(StrEnum):
     PENDING = "Pending"
     QUEUED = "Queued"
@@ -86,6 +94,7 @@ class Cause(StrEnum):
     OUT_OF_CREDIT = "OutOfCredit"
     CANCELLED = "Cancelled"
     NETWORK_NOT_ENFORCED = "NetworkNotEnforced"
+    NODE_OUT_OF_MEMORY = "NodeOutOfMemory"
 
 
 # A try that is aborted for lack of money uses no retry. Its trial waits until the run can pay again.

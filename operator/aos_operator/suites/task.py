@@ -20,6 +20,7 @@ TESTS_FOLDER = "/tests"
 SOLUTION_FOLDER = "/solution"
 REWARD_FOLDER = "/logs/verifier"
 ARTIFACTS_FOLDER = "/logs/artifacts"
+AGENT_LOG_FOLDER = "/logs/agent"
 # The harness empties or mounts these folders, so an input there would vanish and an output could forge a
 # grade.
 HARNESS_FOLDERS = ("/aos", TESTS_FOLDER, SOLUTION_FOLDER, REWARD_FOLDER)
@@ -64,7 +65,7 @@ class Hook(StoredStruct, frozen=True):
     script: str
     timeout: float
     user: str | None = None
-    files: tuple[File, ...] = ()  # available read-only in $AOS_FILES while the script runs
+    files: tuple[File, ...] = ()  # available in $AOS_FILES while the script runs
 
 
 class HealthCheck(StoredStruct, frozen=True):
@@ -138,7 +139,7 @@ class Grader(StoredStruct, frozen=True):
     """How a step is graded: either by a command that writes a reward file, or by declarative checks."""
 
     timeout: float
-    uploads: tuple[Upload, ...] = ()  # each replaces its folder; if empty, the tests are in the image
+    uploads: tuple[Upload, ...] = ()  # if empty, the tests are in the image
     command: str = f"exec {TESTS_FOLDER}/{TEST_SCRIPT}"
     reward_folders: tuple[str, ...] = (REWARD_FOLDER,)  # the first with a reward file is used
     exit_code_counts: bool = False  # without a reward file, exit code 0 earns 1 and any other earns 0

@@ -118,6 +118,12 @@ class Kube:
         """Applies a merge patch. Returns None if the object does not exist."""
         return await self._call_or_none(_Request("PATCH", kind, kind.path(*key), patch))
 
+    async def add_ephemeral_container(self, pod: Object, container: Object) -> None:
+        """`pod` must be current, since the patch replaces its whole list."""
+        patch = {"spec": {"ephemeralContainers": [*pod["spec"].get("ephemeralContainers", []), container]}}
+        path = f"{PODS.path(*key_of(pod))}/ephemeralcontainers"
+        await self._call_or_none(_Request("PATCH", PODS, path, patch))
+
     async def patch_status(
         self, kind: Kind, key: Key, status: Object, *, if_unchanged: Object | None = None
     ) -> Object | None:

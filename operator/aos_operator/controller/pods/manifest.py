@@ -25,7 +25,16 @@ from aos_operator.protocol.messages import (
     PROXY_CHECK_VARIABLE,
     STORAGE_VARIABLE,
 )
-from aos_operator.protocol.pod_layout import DATA_FOLDER, LOOP_SCRIPT, PRIVATE_FOLDER, SHARED_FOLDER
+from aos_operator.protocol.pod_layout import (
+    DATA_FOLDER,
+    PRIVATE_FOLDER,
+    SHARED_FOLDER,
+    SUPERVISOR,
+    SUPERVISOR_IN_IMAGE,
+    SUPERVISOR_PORT,
+    SUPERVISOR_PORT_VARIABLE,
+    SUPERVISOR_TOKEN_VARIABLE,
+)
 from aos_operator.suites.task import DEFAULT_IMAGE
 
 PROCTOR = "proctor"
@@ -52,8 +61,7 @@ _THREAD_VARIABLES = (
     "PYTHON_CPU_COUNT",
 )
 
-_LOOP = f"{SHARED_FOLDER}/{LOOP_SCRIPT}"
-_AWAIT_LOOP = f"until [ -e {_LOOP} ]; do sleep 0.05 2>/dev/null || sleep 1; done; . {_LOOP}"
+_SERVE = [SUPERVISOR, "serve"]
 
 # Opt out of service meshes, whose proxy would carry traffic past the NetworkPolicy, and of autoscaler
 # evictions, which would invalidate a whole stream.
@@ -92,7 +100,7 @@ def pod_manifest(
     machine_class: str | None,
 ) -> Object:
     sandbox, proctor = (
-        _sandbox(sandbox_spec, plan.spec, settings),
+        _sandbox(sandbox_spec, plan.spec, settings, link[SUPERVISOR_TOKEN_VARIABLE]),
         _proctor(settings, {**link, **_canary(pod_network, plan.spec, settings)}, plan.spec, sandbox_spec),
     )
     pod_settings = plan.spec.pod or PodSettings()
@@ -129,6 +137,20 @@ def pod_manifest(
         "kind": "Pod",
         "metadata": metadata | {"labels": labels, "annotations": pod_settings.annotations | _ANNOTATIONS},
         "spec": spec,
+    }
+
+
+def pristine_container(pod: Object, name: str, token: str) -> Object:
+    """Returns an ephemeral container like the pod's sandbox, with which it shares only the network."""
+    (sandbox,) = (it for it in pod["spec"]["containers"] if it["name"] == SANDBOX)
+    env = [it for it in sandbox["env"] if it["name"] != SUPERVISOR_TOKEN_VARIABLE]
+    return {
+        **{key: sandbox[key] for key in ("image", "imagePullPolicy", "terminationMessagePolicy")},
+        "name": name,
+        "command": _SERVE,
+        "env": env + _env({SUPERVISOR_TOKEN_VARIABLE: token}),
+        "securityContext": sandbox["securityContext"] | {"runAsUser": 0},
+        "volumeMounts": [it for it in sandbox["volumeMounts"] if it["name"] in ("shared", BUNDLE)],
     }
 
 
@@ -204,6 +226,8 @@ def _proctor(settings: Settings, link: Mapping[str, str], run: RunSpec, sandbox:
         "command": ["python", "-m", "aos_operator.proctor"],
         "env": env,
         "envFrom": [source.to_json() | {"prefix": GRADING_ENV_PREFIX} for source in run.grading.env_from],
+        # The kubelet starts the sandbox only after this, and it costs less than an init container.
+        "lifecycle": {"postStart": {"exec": {"command": [SUPERVISOR_IN_IMAGE, "install", SUPERVISOR]}}},
         "ports": [{"name": "link", "containerPort": PORT}],
         "resources": settings.proctor_resources,
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -232,7 +256,7 @@ def _route_env(run: RunSpec, network: NetworkSettings) -> list[Object]:
     ]
 
 
-def _sandbox(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> Object:
+def _sandbox(sandbox: SandboxSpec, run: RunSpec, settings: Settings, token: str) -> Object:
     size = sandbox.size
     limits = {
         "cpu": format_cpu(size.millicores),
@@ -241,22 +265,24 @@ def _sandbox(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> Object:
     if sandbox.gpus:
         limits[settings.gpu_resource] = str(sandbox.gpus)
     machine_variables = {"AOS_CPUS": f"{size.cores:g}", "AOS_MEMORY_BYTES": str(size.memory_bytes)}
+    threads = dict.fromkeys(_THREAD_VARIABLES, str(math.ceil(size.cores)))
+    link = {SUPERVISOR_PORT_VARIABLE: str(SUPERVISOR_PORT), SUPERVISOR_TOKEN_VARIABLE: token}
+    # If the image's ENTRYPOINT and USER are unknown, they are left to the runtime. The proctor then goes on
+    # only if the supervisor ends up as the first process, and as root.
+    as_root = {"runAsUser": 0} if sandbox.is_image_known or not sandbox.uses_image_user else {}
     return {
         "name": SANDBOX,
         "image": settings.sandbox.default_image if sandbox.image == DEFAULT_IMAGE else sandbox.image,
         # A tag that moved in mid-run would otherwise change the task between trials.
         "imagePullPolicy": "IfNotPresent",
-        # Arguments and no command, so that the image's entrypoint runs.
-        "args": ["/bin/sh", "-c", _AWAIT_LOOP],
-        "env": _env(
-            machine_variables | dict.fromkeys(_THREAD_VARIABLES, str(math.ceil(size.cores))) | sandbox.env
-        ),
+        "command" if sandbox.is_image_known else "args": _SERVE,
+        "env": _env(machine_variables | threads | sandbox.env | link),
         "resources": {
             "requests": limits | {_STORAGE: str(run.machine.storage or 0)},
             "limits": limits | {_STORAGE: format_bytes(sandbox.storage_bytes)},
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {"runAsUser": 0, "capabilities": {"drop": ["NET_RAW"]}},
+        "securityContext": as_root | {"capabilities": {"drop": ["NET_RAW"]}},
         "volumeMounts": [{"name": "shared", "mountPath": SHARED_FOLDER, "readOnly": True}],
     }
 

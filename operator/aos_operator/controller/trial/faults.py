@@ -12,6 +12,7 @@ from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import Object, is_being_deleted
 from aos_operator.controller.pods.admission import POD_ALTERED, POD_REJECTED
 from aos_operator.controller.pods.manifest import BUNDLE, PROCTOR, SANDBOX
+from aos_operator.protocol.pod_layout import SUPERVISOR, UNKNOWN_IMAGE_ADVICE
 from aos_operator.store.errors import CorruptDataError, StoreError
 from aos_operator.stream.events import Ended, Event, Graded, SandboxLost
 from aos_operator.stream.queue import never_started
@@ -46,6 +47,8 @@ PERMANENT_TASK_FAULTS = (
     *(*_PULL_ERRORS, "InvalidImageName", "CreateContainerError", "SandboxDidNotStart"),
 )
 NO_CAPACITY = "NoCapacity"
+SANDBOX_KILLED = "SandboxKilled"
+_KILLED = 128 + 9
 OPERATOR_ERROR = "OperatorError"
 # How many times a driver tries after an unexpected error, which is most likely a bug.
 MAX_UNKNOWN_FAILURES = 3
@@ -125,10 +128,38 @@ def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_se
             )
     if ended := _container_state(pod, PROCTOR).get("terminated"):
         raise InfrastructureError("ProctorDied", f"the proctor {_describe_exit(ended)}")
-    if not linked and (ended := _container_state(pod, SANDBOX).get("terminated")):
-        advice = "its image needs /bin/sh, and an entrypoint that runs its arguments"
-        raise InfrastructureError("SandboxDidNotStart", f"the sandbox {_describe_exit(ended)} ({advice})")
+    # The sandbox cannot start before the proctor has, so it is not judged while the proctor waits.
+    is_judged = not linked and "running" in _container_state(pod, PROCTOR)
+    if is_judged and (ended := _container_state(pod, SANDBOX).get("terminated")):
+        raise _start_failure(pod, ended)
     return pod
+
+
+def _start_failure(pod: Object, ended: Object) -> InfrastructureError:
+    message = f"the sandbox {_describe_exit(ended)}"
+    if SUPERVISOR in ended.get("message", "") and "no such file" in ended["message"].lower():
+        return InfrastructureError("SupervisorMissing", "the sandbox started before the proctor could")
+    if ended["exitCode"] == _KILLED and ended.get("reason") != "OOMKilled":
+        return InfrastructureError(SANDBOX_KILLED, message)
+    advice = f"; as for its image, {UNKNOWN_IMAGE_ADVICE}" if relies_on_entrypoint(pod) else ""
+    return InfrastructureError("SandboxDidNotStart", message + advice)
+
+
+def relies_on_entrypoint(pod: Object) -> bool:
+    """Whether the pod leaves it to the image's entrypoint to start the supervisor."""
+    return any(
+        it["name"] == SANDBOX and "command" not in it for it in pod.get("spec", {}).get("containers", [])
+    )
+
+
+def check_pristine_container(pod: Object, name: str) -> bool:
+    """Returns whether the container has started, or raises if it never will."""
+    state = _container_state(pod, name)
+    if (waiting := state.get("waiting")) and waiting.get("reason", _STILL_STARTING[0]) not in _STILL_STARTING:
+        raise InfrastructureError(waiting["reason"], f"{name} cannot start: {waiting.get('message', '')}")
+    if (ended := state.get("terminated")) and ended["exitCode"] != 0 and ended.get("reason") != "OOMKilled":
+        raise InfrastructureError(SANDBOX_KILLED, f"{name} {_describe_exit(ended)}")
+    return bool(state) and not waiting
 
 
 def failing_pull(pod: Object) -> Reason | None:
@@ -158,10 +189,22 @@ def _missing_secret(message: str, model_secret: str) -> InfrastructureError:
 def blame_for_loss(
     pod: Object, loss: SandboxLost, *, agent_has_run: bool
 ) -> InfrastructureError | SandboxDestroyedError:
-    """Decides who caused the loss of a sandbox. Its pod passed `check_pod`, so no outside cause shows."""
+    """Decides who caused the loss of a sandbox. Its pod passed `check_pod`, so no outside cause shows.
+
+    Nothing in a sandbox can signal its supervisor. So an agent can only starve it, or run it out of memory.
+    """
+    ended = _container_state(pod, loss.container or SANDBOX).get("terminated", {})
+    is_for_memory = ended.get("reason") == "OOMKilled"
+    if is_for_memory and loss.node_short_of_memory:
+        return InfrastructureError(
+            Cause.NODE_OUT_OF_MEMORY, "the node ran out of memory, and killed the sandbox"
+        )
+    if loss.exited and not is_for_memory:
+        how = _describe_exit(ended) if ended else "lost its connection"
+        return InfrastructureError(SANDBOX_KILLED, f"the sandbox {how}, which no agent can cause")
     if not agent_has_run:
         return InfrastructureError(Cause.SANDBOX_UNUSABLE, f"before any agent had run, {loss.message}")
-    if _container_state(pod, SANDBOX).get("terminated", {}).get("reason") == "OOMKilled":
+    if is_for_memory:
         return SandboxDestroyedError(
             Outcome.OUT_OF_MEMORY, "the kernel killed the whole sandbox at its memory limit"
         )
@@ -206,8 +249,8 @@ def sandbox_is_running(pod: Object) -> bool:
     return "running" in _container_state(pod, SANDBOX)
 
 
-def sandbox_has_ended(pod: Object) -> bool:
-    return "terminated" in _container_state(pod, SANDBOX)
+def sandbox_has_ended(pod: Object, container: str = "") -> bool:
+    return "terminated" in _container_state(pod, container or SANDBOX)
 
 
 def _condition(pod: Object, name: str, status: str) -> Reason | None:
@@ -218,8 +261,8 @@ def _condition(pod: Object, name: str, status: str) -> Reason | None:
 
 
 def _container_state(pod: Object, container: str) -> Object:
-    kind = "initContainerStatuses" if container == BUNDLE else "containerStatuses"
-    statuses = pod.get("status", {}).get(kind, [])
+    kinds = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
+    statuses = (status for kind in kinds for status in pod.get("status", {}).get(kind, []))
     return next((status.get("state", {}) for status in statuses if status["name"] == container), {})
 
 

@@ -4,7 +4,9 @@
 
 `grade_controls` finds out who caused a GraderError, by grading the task's reference solution (the control) in
 a fresh sandbox. If that fails too, the grader is broken and the task is excluded. If not, the agent's 0
-stands, so an agent gains nothing by crashing a grader.
+stands, so an agent gains nothing by crashing a grader. A control also decides a reward that the grader
+gave only in the agent's own sandbox: it counts if the reference solution too does worse in a pristine
+container.
 """
 
 import asyncio
@@ -30,10 +32,10 @@ from aos_operator.planning.assignment import build_begin_grading
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import SandboxSpec, grader_sandbox
 from aos_operator.protocol.messages import BeginGrading, Offer
-from aos_operator.stream.events import ControlGraded, Earlier, Event, Graded, SandboxReady
+from aos_operator.stream.events import ControlGraded, Earlier, Event, Graded, LeftOut, SandboxReady
 from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.spend import Spend
-from aos_operator.stream.terms import Cause, Grade, Outcome, Setting
+from aos_operator.stream.terms import Cause, Grade, Outcome, PristineGrading, Setting
 from aos_operator.timing import first_of, map_concurrently
 
 MAX_CONCURRENT_GRADERS = 8
@@ -103,7 +105,7 @@ class _GraderPod(PodRole):
         return None
 
     def begin(self) -> BeginGrading:
-        return build_begin_grading(self._plan, self._journal.record.latest)
+        return build_begin_grading(self._plan, self._task.id, self._journal.record.latest)
 
     def add_event(self, event: Event) -> None:
         has_no_clock = isinstance(event, SandboxReady)
@@ -127,26 +129,37 @@ async def grade_controls(trial: Trial, journal: TrialJournal) -> None:
     waiting = [
         (number, task)
         for number, task in enumerate(journal.record.tasks.values())
-        if task.grade is Grade.GRADER_ERROR and not (task.is_excused or task.control)
+        if (task.grade is Grade.GRADER_ERROR or task.is_disputed) and not (task.is_excused or task.control)
         if all(step.solution for step in trial.plan.tasks[task.id].steps)
     ]
     if not waiting:
         return
     await trial.state.await_turn(trial.key.name)
+
+    async def grade(item: tuple[int, TaskRecord]) -> None:
+        task = item[1]
+        if result := await _grade_control(trial, _control_plan(trial.plan, task), journal, *item):
+            journal.add(result)
+            if result.failure and task.grade is not Grade.GRADER_ERROR:
+                message = f"its reward could not be confirmed, since its control failed: {result.failure}"
+                journal.add(LeftOut(at=result.at, task=task.id, reason="ControlFailed", message=message))
+
+    at_once = min(MAX_CONCURRENT_GRADERS, trial.plan.max_active_sandboxes(trial.spec))
+    await first_of(map_concurrently(waiting, grade, at_once), _free_kept_pods_if_needed(trial, journal))
+
+
+def _control_plan(plan: RunPlan, task: TaskRecord) -> RunPlan:
+    grading = plan.spec.grading
     reference = {
         "agent": Agent(kind=AgentKind.REFERENCE),
         "model": None,
         "budget": None,
         "keep_sandbox": None,
+        "grading": grading.model_copy(update={"pristine": PristineGrading.ALWAYS})
+        if task.is_disputed
+        else grading,
     }
-    plan = RunPlan(trial.plan.spec.model_copy(update=reference), trial.plan.suite)
-
-    async def grade(item: tuple[int, TaskRecord]) -> None:
-        if result := await _grade_control(trial, plan, journal, *item):
-            journal.add(result)
-
-    at_once = min(MAX_CONCURRENT_GRADERS, trial.plan.max_active_sandboxes(trial.spec))
-    await first_of(map_concurrently(waiting, grade, at_once), _free_kept_pods_if_needed(trial, journal))
+    return dataclasses.replace(plan, spec=plan.spec.model_copy(update=reference))
 
 
 async def _grade_control(
@@ -162,7 +175,7 @@ async def _grade_control(
     control = dataclasses.replace(
         trial, plan=plan, spec=spec, state=state, totals=RunTotals(), regrades=None, reuses=()
     )
-    failure, spend = "", Spend()
+    failure, spend, needs_in_place = "", Spend(), False
     for retry in range(plan.spec.retries + 1):
         journal = _ControlJournal(control, parent, number, retry)
         try:
@@ -176,6 +189,9 @@ async def _grade_control(
             await asyncio.sleep(trial.services.settings.retry_delay(retry + 1))
         else:
             result, spend = journal.record.tasks[task.id], journal.record.judge_spend
+            if needs_in_place := result.is_disputed:
+                failure = ""
+                break
             if result.reward is None and result.outcome not in (
                 Outcome.COMPLETED,
                 Outcome.INFRASTRUCTURE_ERROR,
@@ -183,7 +199,13 @@ async def _grade_control(
                 return None
             failure = result.message if result.reward is None else ""
             break
-    return ControlGraded(at=parent.record.latest, task=task.id, failure=failure, judge_spend=spend)
+    return ControlGraded(
+        at=parent.record.latest,
+        task=task.id,
+        failure=failure,
+        needs_in_place=needs_in_place,
+        judge_spend=spend,
+    )
 
 
 async def _free_kept_pods_if_needed(trial: Trial, journal: TrialJournal) -> None:

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from aos_operator.controller.kube.objects import Key
 from aos_operator.controller.pods.manifest import image_digests
 from aos_operator.controller.trial.context import Trial
-from aos_operator.controller.trial.faults import InfrastructureError
+from aos_operator.controller.trial.faults import InfrastructureError, relies_on_entrypoint
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.planning import budgets
 from aos_operator.protocol import messages as m
 from aos_operator.protocol.credentials import PodCredentials
 from aos_operator.protocol.messages import CHUNK_BYTES, LINK_ERRORS, MAX_LINE_BYTES, frame, receive
+from aos_operator.protocol.pod_layout import UNKNOWN_IMAGE_ADVICE
 from aos_operator.store import layout
 from aos_operator.stream.events import ArtifactsKept, OutputKept, SandboxReady, Turn
 from aos_operator.stream.record import TaskRecord
@@ -61,7 +62,9 @@ class ProctorLink:
                 await asyncio.sleep(min(2.0, 0.05 + silence / 10))
 
     def _unreachable_message(self, error: BaseException) -> str:
-        hint = "" if self._pod_record.cursor else "; check that the image's entrypoint runs its arguments"
+        pod = self._trial.services.caches.pods.get(Key(self._trial.key.namespace, self._pod))
+        may_be_image = pod and relies_on_entrypoint(pod) and not self._pod_record.cursor
+        hint = f"; as for its image, {UNKNOWN_IMAGE_ADVICE}" if may_be_image else ""
         return f"no answer from the proctor on port {m.PORT} for {MAX_SILENCE_SECONDS:g}s ({error!r}){hint}"
 
     async def _run_connection(self, address: str) -> None:

@@ -1,6 +1,7 @@
 """Manages one pod's life: creates it, follows its proctor, assigns blame if it is lost, and deletes it."""
 
 import asyncio
+import itertools
 import math
 import time
 from collections.abc import Awaitable, Callable
@@ -20,6 +21,7 @@ from aos_operator.controller.trial.faults import InfrastructureError, SandboxDes
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.link import ProctorLink
 from aos_operator.controller.trial.pod_role import PodRole
+from aos_operator.controller.trial.pristine import add_pristine_container
 from aos_operator.protocol.credentials import PodCredentials
 from aos_operator.stream.events import Closed, Event, Interrupted, PodFinished, SandboxLost
 from aos_operator.stream.terms import CloseReason, Outcome
@@ -44,6 +46,7 @@ async def slow_start_reason(kube: Kube, pod: Object) -> Reason | None:
 START_TIMEOUT_SECONDS = 30 * 60.0
 # The kubelet reports a container's end within a few seconds.
 _EXIT_STATUS_TIMEOUT_SECONDS = 30.0
+_PRISTINE_TIMEOUT_SECONDS = 300.0
 _POLL_SECONDS = 1.0
 _MAX_CREATE_DELAY_SECONDS = 3.0
 
@@ -89,11 +92,11 @@ class PodSession:
             self.is_scheduled, self.lacks_capacity_since = True, None
             self._journal.changed.notify()
             if not (self._pod_record.finished or self._pod_record.lost):
-                await first_of(self._follow(), self._watch_pod())
+                await first_of(self._follow(), self._watch_pod(), self._add_pristine_containers())
             if isinstance(self._pod_record.lost, Interrupted):
                 raise InfrastructureError(self._pod_record.lost.cause, self._pod_record.lost.message)
             if self._pod_record.lost and not self._pod_record.finished:
-                await self._assign_blame(self._pod_record.lost)
+                raise await self._find_blame(self._pod_record.lost)
         except SandboxDestroyedError as destruction:
             self._record_forfeits(destruction)
         finally:
@@ -214,24 +217,58 @@ class PodSession:
             self._checked_pod()
             await self._await_pod_change()
 
-    async def _assign_blame(self, loss: SandboxLost) -> None:
-        """Raises the error that says who caused the sandbox's loss.
+    async def _add_pristine_containers(self) -> None:
+        """Adds each container that the proctor asks for. Never returns."""
+        for number in itertools.count():
+            while len(self._pod_record.pristine_requests) <= number:
+                await self._journal.changed.wait()
+            request = self._pod_record.pristine_requests[number]
+            if request.loss and isinstance(
+                fault := await self._find_blame(request.loss), InfrastructureError
+            ):
+                raise fault
+            pod = self._check(await self._services.kube.get(PODS, self._key))
+            await add_pristine_container(self._services.kube, pod, request, self._journal.record)
+            deadline = time.monotonic() + _PRISTINE_TIMEOUT_SECONDS
+            while not faults.check_pristine_container(self._checked_pod(), request.container):
+                if time.monotonic() > deadline:
+                    message = f"{request.container} did not start within {_PRISTINE_TIMEOUT_SECONDS:g}s"
+                    raise InfrastructureError("SlowStart", message)
+                await self._await_pod_change()
+
+    async def _find_blame(self, loss: SandboxLost) -> InfrastructureError | SandboxDestroyedError:
+        """Returns the error that says who caused the sandbox's loss.
 
         It asks the API server and not the cache, which may not yet show that the pod is being deleted.
         """
         deadline = time.monotonic() + _EXIT_STATUS_TIMEOUT_SECONDS
         while True:
             pod = self._check(await self._services.kube.get(PODS, self._key))
-            if not loss.exited or faults.sandbox_has_ended(pod) or time.monotonic() > deadline:
-                raise faults.blame_for_loss(pod, loss, agent_has_run=self._pod_record.agent_has_run)
+            if (
+                not loss.exited
+                or faults.sandbox_has_ended(pod, loss.container)
+                or time.monotonic() > deadline
+            ):
+                return faults.blame_for_loss(pod, loss, agent_has_run=self._pod_record.agent_has_run)
             await self._await_pod_change()
 
     def _record_forfeits(self, destruction: SandboxDestroyedError) -> None:
         record, loss = self._journal.record, self._pod_record.lost
         at = loss.at if loss else record.latest
         events: list[Event] = [] if record.closed else [Closed(at=at, reason=CloseReason.SANDBOX_LOST)]
+        # The artifacts of these tasks are safe in the store, and wait for a grader's pod.
+        plan, tasks = self._trial.plan, list(self._role.tasks())
+        safe = {
+            it.id
+            for it in tasks
+            if plan.tasks[it.id].is_graded_separately and it.grading_started is None
+            if it.ended is not None and len(it.artifacts) == len(plan.tasks[it.id].steps)
+        }
         events += faults.forfeits(
-            self._role.tasks(), destruction, at, grading=isinstance(loss, SandboxLost) and loss.grading
+            [it for it in tasks if it.id not in safe],
+            destruction,
+            at,
+            grading=isinstance(loss, SandboxLost) and loss.grading,
         )
         for event in [*events, PodFinished(at=at)]:
             self._role.add_event(replace(event, pod=self._key.name))

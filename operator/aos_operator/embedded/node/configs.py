@@ -10,8 +10,8 @@ from aos_operator.host.home import Home
 from aos_operator.images.names import PAUSE_IMAGE
 
 CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
-# Enough for a parallel build in every task of a shared pod, yet far below a host's usual 32,768.
-POD_PID_LIMIT = 4096
+# Twice the number at which a sandbox's supervisor kills a fork bomb, and far below a host's usual 32,768.
+POD_PID_LIMIT = 8192
 
 
 def files(home: Home, endpoints: Endpoints, cni_folder: Path) -> dict[Path, str]:

@@ -1,103 +1,159 @@
-"""Sanitises and extracts the tar archives of an agent's artifacts.
+"""Writes the tar archive of an agent's artifacts, and reads it back.
 
-The agent may have replaced the sandbox's `tar`, so its output is rewritten to hold only files and folders,
-and only under the declared paths. `python -m aos_operator.proctor.grading.archive RAW CLEAN ROOT...` does
-that in a child process, and prints the number of files.
+The proctor writes every header itself. So an archive holds only files, folders, and links that stay inside
+it, and only under the declared paths.
 """
 
-import resource
+import posixpath
 import shutil
-import sys
+import stat
 import tarfile
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from aos_operator.proctor.grading.links import target_inside
+from aos_operator.proctor.pristine.baseline import ancestors
+from aos_operator.proctor.sandbox.files import FOLDER, SandboxFiles, chunks_of
+from aos_operator.proctor.sandbox.wire import Entry
 
 MAX_BYTES = 512 * 2**20
 MAX_ENTRIES = 20_000
-_MAX_NAME_BYTES, _MAX_PATH_BYTES, _MAX_DEPTH = 255, 2048, 100
-_MAX_MEMORY_BYTES = 256 * 2**20
+MAX_PATH_BYTES, MAX_DEPTH = 2048, 100
+_NANOSECONDS = 10**9
 
 
-class ArchiveError(Exception):
-    pass
+class ArtifactsError(Exception):
+    """The artifacts exceed a limit."""
 
 
-def rewrite(raw: Path, clean: Path, roots: Sequence[PurePosixPath]) -> int:
-    """Copy the safe entries under `roots` from `raw` to `clean`, and return the number of files."""
-    try:
-        return _rewrite(raw, clean, roots)
-    except (tarfile.TarError, KeyError, ValueError, MemoryError, RecursionError) as error:
-        raise ArchiveError(f"the sandbox's tar wrote no readable archive ({type(error).__name__})") from error
+class Root(NamedTuple):
+    path: str
+    exclude: tuple[str, ...] = ()
 
 
-def _rewrite(raw: Path, clean: Path, roots: Sequence[PurePosixPath]) -> int:
-    is_folder: dict[PurePosixPath, bool] = {}
-    size = 0
-    # `raw` is several archives in a row, one for each root, because each root has its own exclusions.
-    with tarfile.open(raw, "r:", ignore_zeros=True) as source, tarfile.open(clean, "w") as target:
-        for count, member in enumerate(source, start=1):
-            if count > MAX_ENTRIES:
-                raise ArchiveError(f"they are more than {MAX_ENTRIES} files and folders")
-            path = PurePosixPath("/", member.name)
-            if not _is_allowed(path, roots, is_folder):
-                continue
-            entry = tarfile.TarInfo(str(path.relative_to("/")))
-            if member.isdir():
-                entry.type, entry.mode = tarfile.DIRTYPE, 0o755
-                target.addfile(entry)
-            elif (member.isfile() or member.islnk()) and (content := source.extractfile(member)):
-                entry.size, entry.mode = content.seek(0, 2), member.mode & 0o777 | 0o600
-                if (size := size + entry.size) > MAX_BYTES:
-                    raise ArchiveError(f"they are larger than {MAX_BYTES // 2**20} MiB")
-                content.seek(0)
-                target.addfile(entry, content)
-            else:
-                continue
-            is_folder |= dict.fromkeys(path.parents, True) | {path: member.isdir()}
-    return sum(not it for it in is_folder.values())
+class Member(NamedTuple):
+    entry: Entry
+    source: str  # where it is in the sandbox, which differs from its path below a root that is a link
+    root: str
 
 
-def _is_allowed(
-    path: PurePosixPath, roots: Sequence[PurePosixPath], is_folder: dict[PurePosixPath, bool]
-) -> bool:
-    lengths = [len(part.encode(errors="surrogateescape")) for part in path.parts]
-    return (
-        ".." not in path.parts
-        and "\0" not in str(path)
-        and len(lengths) <= _MAX_DEPTH
-        and max(lengths) <= _MAX_NAME_BYTES
-        and sum(lengths) <= _MAX_PATH_BYTES
-        and any(map(path.is_relative_to, roots))
-        and path not in is_folder
-        and all(is_folder.get(parent, True) for parent in path.parents)
+def is_excluded(relative_path: str, globs: Sequence[str]) -> bool:
+    """Match as `tar --exclude` does in the artifact's folder: against any trailing part of ./PATH."""
+    parts = f"./{relative_path}".split("/")
+    return any(
+        fnmatchcase("/".join(parts[start:]), glob.rstrip("/"))
+        for glob in globs
+        for start in range(len(parts))
     )
 
 
-def extract(clean: Path, folder: Path) -> int:
-    """Extract an archive and return the size of its files. Safe only for an archive that `rewrite` made."""
+async def find_members(
+    files: SandboxFiles, roots: Sequence[Root], *, follows_file_links: bool
+) -> dict[str, Member]:
+    """List the artifacts by path. Only a root is followed if it is a link."""
+    members: dict[str, Member] = {}
+    parents: set[str] = set()
+    # A root inside another goes first, so that a link in the outer one cannot take its parent's place.
+    for root in sorted(roots, key=lambda it: -len(it.path)):
+        if (found := await files.resolve(root.path)) is None:
+            continue
+        source, entry = found
+        if source != root.path and not (entry.is_folder or follows_file_links):
+            continue
+        parents.update(ancestors(root.path))
+        waiting = [(root.path, Member(entry, source, root.path))]
+        while waiting:
+            path, member = waiting.pop()
+            if not _is_storable(path, member.entry) or (path in parents and not member.entry.is_folder):
+                continue
+            members.setdefault(path, member)
+            listing = await _list(files, member.source) if member.entry.is_folder else {}
+            waiting += [
+                (f"{path}/{name}", Member(it, f"{member.source}/{name}", root.path))
+                for name, it in listing.items()
+                if not is_excluded(f"{path}/{name}".removeprefix(f"{root.path}/"), root.exclude)
+            ]
+            if len(members) + len(waiting) > MAX_ENTRIES:
+                raise ArtifactsError(f"they are more than {MAX_ENTRIES} files and folders")
+    if sum(it.entry.size for it in members.values() if it.entry.is_file) > MAX_BYTES:
+        raise ArtifactsError(f"they are larger than {MAX_BYTES // 2**20} MiB")
+    return members
+
+
+async def _list(files: SandboxFiles, folder: str) -> dict[str, Entry]:
+    try:
+        return await files.list(folder)
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise ArtifactsError(f"{folder} cannot be listed: {error.strerror}") from error
+
+
+def _is_storable(path: str, entry: Entry) -> bool:
+    is_short = len(path.encode(errors="surrogateescape")) <= MAX_PATH_BYTES and path.count("/") <= MAX_DEPTH
+    return is_short and (entry.is_file or entry.is_folder or entry.is_link)
+
+
+async def write(files: SandboxFiles, members: dict[str, Member], archive: BinaryIO) -> tuple[int, list[str]]:
+    """Return the number of files and links that were stored, and the links that were dropped."""
+    targets = {path: it.entry.target for path, it in members.items() if it.entry.is_link}
+    count, dropped = 0, []
+    for path, (entry, source, root) in sorted(members.items()):
+        header = tarfile.TarInfo(path.lstrip("/"))
+        header.mtime, header.mode = entry.modified // _NANOSECONDS, 0o755
+        if entry.is_folder:
+            header.type = tarfile.DIRTYPE
+        elif entry.is_file:
+            header.size, header.mode = entry.size, entry.mode & 0o755 | 0o600
+        elif (target := target_inside(path, root, targets)) is None:
+            dropped.append(path)
+            continue
+        else:
+            header.type, header.linkname = tarfile.SYMTYPE, target
+        start = archive.tell()
+        archive.write(header.tobuf(errors="surrogateescape"))
+        end = archive.tell() + header.size + -header.size % tarfile.BLOCKSIZE
+        try:
+            async for chunk in files.chunks(source, header.size):
+                archive.write(chunk)
+        except OSError:
+            # A process that still runs has removed the file since it was listed.
+            archive.truncate(archive.seek(start))
+            continue
+        # Such a process may also have shortened it.
+        archive.write(bytes(end - archive.tell()))
+        count += not entry.is_folder
+    archive.write(bytes(2 * tarfile.BLOCKSIZE))
+    return count, dropped
+
+
+def extract(archive_path: Path, folder: Path) -> None:
+    """Extract into a local folder. Links are made last, so that nothing is written through one."""
     folder.mkdir(exist_ok=True)
-    with tarfile.open(clean, "r:") as archive:
+    with tarfile.open(archive_path, "r:") as archive:
         for member in archive:
             path = folder / member.name
             (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
-            if content := archive.extractfile(member):
+            if member.isfile() and (content := archive.extractfile(member)):
                 with path.open("xb") as file:
                     shutil.copyfileobj(content, file)
                 path.chmod(member.mode)
-        return sum(member.size for member in archive)
+        for member in archive:
+            if member.issym():
+                (folder / member.name).symlink_to(member.linkname)
 
 
-def write_empty(clean: Path) -> None:
-    tarfile.open(clean, "w").close()
-
-
-def main(raw: str, clean: str, *roots: str) -> None:
-    resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
-    try:
-        print(rewrite(Path(raw), Path(clean), [PurePosixPath(root) for root in roots]))
-    except ArchiveError as error:
-        sys.exit(str(error))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+async def restore(archive_path: Path, files: SandboxFiles) -> None:
+    """Extract into a sandbox. Everything belongs to root."""
+    with tarfile.open(archive_path, "r:") as archive:
+        for member in archive:
+            path, modified = posixpath.join("/", member.name), int(member.mtime) * _NANOSECONDS or -1
+            if member.isdir():
+                await files.put(path, FOLDER)
+            elif member.issym():
+                await files.put(path, Entry(stat.S_IFLNK, modified=modified, target=member.linkname))
+            elif content := archive.extractfile(member):
+                entry = Entry(stat.S_IFREG | member.mode, modified=modified)
+                await files.write(path, entry, chunks_of(content))

@@ -2,127 +2,103 @@
 
 import asyncio
 import hashlib
+import posixpath
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from shlex import quote
 
 from aos_operator.proctor.grading import archive
-from aos_operator.proctor.grading.child_process import ChildError, run_module
-from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
-from aos_operator.proctor.sandbox.scripts import mkdir_script
+from aos_operator.proctor.grading.archive import ArtifactsError, Root
+from aos_operator.proctor.sandbox.control import SandboxCommandError
+from aos_operator.proctor.sandbox.files import SandboxFiles
+from aos_operator.proctor.sandbox.task_shell import file_errors
 from aos_operator.stream.events import ArtifactsKept
-from aos_operator.suites.task import ARTIFACTS_FOLDER, Artifact, find_overlapping_harness_folder
+from aos_operator.stream.text import one_line
+from aos_operator.suites.task import Artifact, Step, Task, find_overlapping_harness_folder
 
 # The limit for all tasks together, because the pod's journal holds their artifacts until the pod is deleted.
 MAX_POD_BYTES = 3 * 2**30
-_TIMEOUT_SECONDS = 600.0
-_MAX_HEADER_BYTES = archive.MAX_ENTRIES * 2048
-
-
-class ArtifactsError(Exception):
-    """The artifacts cannot be stored: they exceed a limit, or the archive is unreadable."""
 
 
 class ArtifactStore:
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
-        self._blobs = sandbox.stager.blobs
+    def __init__(self, blobs: Path) -> None:
+        self._blobs = blobs
         self._stored_bytes = 0
 
     def path_of(self, stored: ArtifactsKept) -> Path:
         return self._blobs / stored.digest
 
     async def collect(
-        self, task: str, step: int, artifacts: Sequence[Artifact], workdir: str, at: float
+        self, files: SandboxFiles, task: Task, index: int, workdir: str, at: float, notes: Sequence[str]
     ) -> ArtifactsKept:
-        """Archive the artifacts on the proctor's volume, and return the event that describes the archive.
+        """Archive a step's artifacts on the proctor's volume, and return the event that describes them.
 
-        Calls must not overlap, because they share two temporary files. TaskGrader collects tasks in turn,
+        Calls must not overlap, because they share a temporary file. TaskGrader collects tasks in turn,
         and only a task with a pod of its own collects between its steps.
         """
-        raw, clean = self._blobs / "raw.tar", self._blobs / "clean.tar"
-        script = "cd /\n" + "".join(_tar_command(it, _root(it, workdir)) for it in artifacts) + "exit 0"
+        step, partial = task.steps[index], self._blobs / "artifacts.tar"
+        # A check reads a file as any program in the sandbox would. Harbor drops a linked file.
+        follows = step.grader.checks is not None or not task.is_graded_separately
+        members = await archive.find_members(
+            files, _roots(step.artifacts, workdir), follows_file_links=follows
+        )
         try:
-            if not await self._sandbox.save_output(
-                script, raw, archive.MAX_BYTES + _MAX_HEADER_BYTES, _TIMEOUT_SECONDS
-            ):
-                raise ArtifactsError(f"they are larger than {archive.MAX_BYTES // 2**20} MiB")
-            files = await _sanitise(raw, clean, [str(_root(it, workdir)) for it in artifacts], self._sandbox)
-            size = clean.stat().st_size
+            with partial.open("wb") as file:
+                count, dropped = await archive.write(files, members, file)
+                size = file.tell()
             if self._stored_bytes + size > MAX_POD_BYTES:
                 raise ArtifactsError(f"with the other tasks' they pass {MAX_POD_BYTES // 2**30} GiB")
             self._stored_bytes += size
-            digest = await asyncio.to_thread(_digest, clean)
-            clean.replace(self._blobs / digest)
+            digest = await asyncio.to_thread(_digest, partial)
+            partial.replace(self._blobs / digest)
         finally:
-            raw.unlink(missing_ok=True)
-            clean.unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
+        if dropped:
+            example = one_line(dropped[0], 100)
+            notes = [
+                *notes,
+                f"{len(dropped)} link(s) that leave the artifacts were dropped, such as {example}",
+            ]
         return ArtifactsKept(
-            at=at, task=task, step=step, digest=digest, size=size, files=files, workdir=workdir
+            at=at,
+            task=task.id,
+            step=index,
+            digest=digest,
+            size=size,
+            files=count,
+            workdir=workdir,
+            note="; ".join(notes),
         )
 
-    async def restore(self, stored: ArtifactsKept, artifacts: Sequence[Artifact], owner: str | None) -> None:
-        """Copy stored artifacts into this sandbox.
+    async def restore(self, files: SandboxFiles, stored: ArtifactsKept, step: Step) -> None:
+        """Copy stored artifacts into a grader's sandbox.
 
-        Each artifact's path is emptied first, so that files which the agent deleted are gone here too. A path
-        with exclusions is not emptied, because its archive does not show what was deleted.
+        Each artifact's path is emptied first, so that files which the agent deleted are gone here too.
         """
-        roots = [(_root(artifact, stored.workdir), artifact) for artifact in artifacts]
-
-        def stage(folder: Path) -> tuple[str, int]:
-            size = archive.extract(self.path_of(stored), folder / "root")
-            script = "cd /\n"
-            for root, artifact in roots:
-                if not artifact.exclude and str(root) != ARTIFACTS_FOLDER:
-                    script += f"rm -rf {quote(str(root))}\n"
-            for root, _ in roots:
-                if (copy := folder / "root" / root.relative_to("/")).exists():
-                    script += mkdir_script(str(root.parent))
-                    script += f"cp -Rf {quote(str(copy))} {quote(str(root.parent))}\n"
-                    script += f"chown -R {quote(owner)} {quote(str(root))}\n" if owner else ""
-            return script, size
-
-        await self._sandbox.copy_in(stage)
+        roots = _roots(step.artifacts, stored.workdir)
+        with file_errors("the artifacts could not be copied in"):
+            for root in roots:
+                await files.remove(root.path)
+            await archive.restore(self.path_of(stored), files)
+            # As in Harbor, a grader that is not root can write beside the artifacts.
+            for root in roots:
+                if entry := await files.stat(root.path):
+                    await _open_to_all(files, root.path if entry.is_folder else posixpath.dirname(root.path))
 
 
-def _root(artifact: Artifact, workdir: str) -> PurePosixPath:
-    root = PurePosixPath(workdir) / artifact.source
+async def _open_to_all(files: SandboxFiles, folder: str) -> None:
+    if (found := await files.resolve(folder)) and found[1].is_folder:
+        await files.put(found[0], found[1]._replace(mode=found[1].mode | 0o777))
+
+
+def _roots(artifacts: Sequence[Artifact], workdir: str) -> list[Root]:
+    roots = [Root(str(PurePosixPath(workdir) / it.source), it.exclude) for it in artifacts]
     # Validation cannot check this for a task that uses its image's working directory.
-    if find_overlapping_harness_folder(root):
-        raise SandboxCommandError(
-            f"the artifact {root} overlaps a folder of the harness; give the task a workdir"
-        )
-    return root
-
-
-def _tar_command(artifact: Artifact, root: PurePosixPath) -> str:
-    """Pack one artifact. Following symlinks is safe, because no grader or reference is in the sandbox yet."""
-    path, exclusions = quote(f".{root}"), "".join(f" {quote(f'--exclude={it}')}" for it in artifact.exclude)
-    pack = f"tar -chf -{exclusions} {path} 2>/dev/null"
-    if str(root) == ARTIFACTS_FOLDER:
-        # Every Harbor task has this folder, and it is nearly always empty, so skip tar then.
-        return f'for entry in {path}/* {path}/.[!.]*; do [ -e "$entry" ] && {{ {pack}; break; }}; done\n'
-    return f"[ -e {path} ] && {pack}\n"
-
-
-async def _sanitise(raw: Path, clean: Path, roots: Sequence[str], sandbox: Sandbox) -> int:
-    """Rewrite the sandbox's untrusted tar as a safe one, in a child process. Return its number of files."""
-    if not await asyncio.to_thread(lambda: raw.stat().st_size):
-        archive.write_empty(clean)
-        return 0
-    try:
-        return int(
-            await run_module(
-                archive.__name__,
-                str(raw),
-                str(clean),
-                *roots,
-                timeout=_TIMEOUT_SECONDS,
-                kill_sandbox_processes=sandbox.stop_all,
+    for root in roots:
+        if find_overlapping_harness_folder(PurePosixPath(root.path)):
+            raise SandboxCommandError(
+                f"the artifact {root.path} overlaps a folder of the harness; give the task a workdir"
             )
-        )
-    except ChildError as error:
-        raise ArtifactsError(str(error)) from error
+    return roots
 
 
 def _digest(path: Path) -> str:

@@ -4,7 +4,6 @@ import asyncio
 import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from shlex import quote
 
 import msgspec
 from msgspec.structs import replace
@@ -21,12 +20,21 @@ from aos_operator.grading.verdict import GraderRun, Verdict
 from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.proctor.grading import archive
 from aos_operator.proctor.grading.child_process import ChildError, ChildStartError, run_module
-from aos_operator.proctor.sandbox.scripts import mkdir_writable_script
-from aos_operator.proctor.sandbox.task_shell import TaskShell
+from aos_operator.proctor.sandbox.files import SandboxFiles
+from aos_operator.proctor.sandbox.task_shell import TaskShell, file_errors
 from aos_operator.stream.events import ArtifactsKept
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade
-from aos_operator.suites.task import REWARD_FOLDER, TESTS_FOLDER, Environment, Grader, Hook, Task
+from aos_operator.suites.task import (
+    AGENT_LOG_FOLDER,
+    ARTIFACTS_FOLDER,
+    REWARD_FOLDER,
+    TESTS_FOLDER,
+    Environment,
+    Grader,
+    Hook,
+    Task,
+)
 
 
 async def run_checks(
@@ -37,7 +45,7 @@ async def run_checks(
     judge: JudgeSettings | None,
 ) -> Verdict:
     """Run the probe commands in the sandbox, then the checks on the proctor's copy of the artifacts."""
-    checks, stager = grader.checks, shell.sandbox.stager
+    checks, stager = grader.checks, shell.stager
     assert checks is not None
     probes = tuple([await _run_probe(shell, probe, environment) for probe in checks.probes])
     with tempfile.TemporaryDirectory(dir=stager.blobs) as scratch:
@@ -90,7 +98,7 @@ async def evaluate_checks(
 
 
 async def _run_probe(shell: TaskShell, probe: Hook, environment: Environment) -> ProbeRun:
-    async with shell.running(probe, environment) as command:
+    async with shell.running(replace(probe, user=probe.user or "root"), environment) as command:
         in_time = await command.wait(probe.timeout)
         await shell.sandbox.stop(command)
     return ProbeRun(command.exit_code, not in_time, command.output.content().decode(errors="replace"))
@@ -105,34 +113,65 @@ async def run_grader(
 ) -> tuple[GraderRun, BoundedOutput]:
     """Run a grader's command and read its reward file. `show` receives the output while the command runs."""
     sandbox = shell.sandbox
-    prepare = cleanup_script(grader) + mkdir_writable_script(REWARD_FOLDER, *grader.reward_folders)
-    await sandbox.upload(grader.uploads, environment.workdir, first=prepare)
+    with file_errors("the grader's folders could not be prepared"):
+        await _prepare_folders(sandbox.files, task, grader, sandbox.trusted_until)
+    await shell.upload(grader.uploads, environment)
     env = {"AOS_TASK_ID": task.id} | shell.grading_env | shell.expand(environment.env, grader.env)
     async with shell.running(Hook(grader.command, grader.timeout, grader.user), environment, env) as command:
         show(command.output)
         in_time = await command.wait(grader.timeout)
         # A grader runs the agent's programs, and one of those could stay behind to rewrite the reward.
         await (sandbox.stop(command) if task.keeps_processes else sandbox.stop_all())
-    name, _, content = (await sandbox.run_internal(_read_reward_script(grader))).partition(b"\n")
-    found = name.decode(errors="replace")
-    reward_file = (found, content) if found in verdict.REWARD_FILE_NAMES else None
+    reward_file = await _read_reward_file(sandbox.files, grader)
     return GraderRun(command.exit_code, not in_time, command.output.content(), reward_file), command.output
 
 
-def cleanup_script(grader: Grader) -> str:
-    """Return a script that removes the test and reward folders, with any reward that the agent planted."""
-    folders = [TESTS_FOLDER, *(upload.folder for upload in grader.uploads)] if grader.uploads else []
-    return f"rm -rf {REWARD_FOLDER} {' '.join(map(quote, folders))}\n"
+async def _prepare_folders(files: SandboxFiles, task: Task, grader: Grader, trusted_until: int) -> None:
+    """Remove what an agent or an earlier grader left among the tests and rewards.
+
+    As in Harbor, what the image has in /tests stays, unless the task has steps.
+    """
+    if grader.uploads:
+        try:
+            is_kept = len(task.steps) == 1 and await _remove_changes(files, TESTS_FOLDER, trusted_until)
+        except OSError:
+            is_kept = False
+        for folder in {TESTS_FOLDER, *(it.folder for it in grader.uploads)}:
+            if not (is_kept and folder == TESTS_FOLDER):
+                await files.remove(folder)
+    for folder in dict.fromkeys([REWARD_FOLDER, *grader.reward_folders]):
+        await files.make_log_folder(folder, empty=True)
 
 
-def _read_reward_script(grader: Grader) -> str:
-    """Return a script that prints the reward file's name, then its content. It skips pipes and devices."""
-    return f"""\
-for folder in {" ".join(map(quote, grader.reward_folders))}; do
-    for name in {" ".join(verdict.REWARD_FILE_NAMES)}; do
-        if [ -f "$folder/$name" ]; then
-            echo $name
-            exec head -c {verdict.MAX_REWARD_FILE_BYTES + 1} "$folder/$name"
-        fi
-    done
-done"""
+async def _remove_changes(files: SandboxFiles, folder: str, since: int, depth: int = 0) -> bool:
+    """Remove the files below a folder that have changed. Return whether any others are left."""
+    is_kept = False
+    for name, entry in (await files.list(folder)).items():
+        path = f"{folder}/{name}"
+        if entry.is_folder and depth < archive.MAX_DEPTH:
+            has_old_files = await _remove_changes(files, path, since, depth + 1)
+        else:
+            has_old_files = False
+        if has_old_files or entry.changed < since:
+            is_kept = True
+        else:
+            await files.remove(path)
+    return is_kept
+
+
+async def clean_up_after_step(files: SandboxFiles, grader: Grader) -> None:
+    """Remove the tests, and empty the folders under /logs, as Harbor does before the next step."""
+    with file_errors("the step's tests could not be removed"):
+        for upload in grader.uploads:
+            await files.remove(upload.folder)
+        for folder in (REWARD_FOLDER, AGENT_LOG_FOLDER, ARTIFACTS_FOLDER):
+            await files.make_log_folder(folder, empty=True)
+
+
+async def _read_reward_file(files: SandboxFiles, grader: Grader) -> tuple[str, bytes] | None:
+    for folder in grader.reward_folders:
+        for name in verdict.REWARD_FILE_NAMES:
+            content = await files.read(f"{folder}/{name}", verdict.MAX_REWARD_FILE_BYTES + 1)
+            if content is not None:
+                return name, content
+    return None

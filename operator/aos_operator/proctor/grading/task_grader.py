@@ -1,62 +1,58 @@
 """Stores a task's artifacts and grades it, after each step and when the stream ends.
 
+Where the agent could sway a grader, the grader runs first in a pristine container, so that nothing of the
+agent's has seen the tests. Short of a full reward, it then runs in the agent's sandbox too, and the operator
+finds out whether the task needs that (controller/trial/grading.py).
+
 A task with a separate grader only has its artifacts stored here. The operator then starts a grader's pod,
 whose proctor calls `grade_stored`.
 """
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 
-from aos_operator.grading.verdict import (
-    Verdict,
-    allows_next_step,
-    combine_verdicts,
-    total_judge_spend,
-    verdict_from_run,
-)
-from aos_operator.proctor.grading.artifacts import ArtifactsError, ArtifactStore
-from aos_operator.proctor.grading.child_process import ChildStartError
-from aos_operator.proctor.grading.graders import cleanup_script, run_checks, run_grader
+from aos_operator.grading.verdict import Verdict, allows_next_step, verdict_from_run
+from aos_operator.proctor.grading.archive import ArtifactsError
+from aos_operator.proctor.grading.artifacts import ArtifactStore
+from aos_operator.proctor.grading.graders import clean_up_after_step, run_checks, run_grader
+from aos_operator.proctor.grading.progress import Progress
 from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.pristine.container import Pristine, PristineContainers
 from aos_operator.proctor.sandbox.control import SandboxCommandError
 from aos_operator.proctor.sandbox.task_shell import TaskShell, wait_until_healthy
 from aos_operator.protocol.messages import GradingSettings, Offer
-from aos_operator.stream.events import ArtifactsKept, Graded, GradingStarted, name_for_step
-from aos_operator.stream.terms import Grade, Outcome
+from aos_operator.stream.events import Graded, GradingStarted, name_for_step
+from aos_operator.stream.text import one_line
 from aos_operator.suites.task import Environment, Task
 from aos_operator.timing import Clock
 
 
-@dataclass
-class _Progress:
-    """How far the grading of one task has got."""
-
-    step: int = 0  # the last step that an agent began
-    stored: dict[int, ArtifactsKept | None] = field(default_factory=dict)  # by step; None if storing failed
-    verdicts: list[Verdict] = field(default_factory=list)
-    failure: SandboxCommandError | ArtifactsError | ChildStartError | None = None
-    message_suffix: str = ""
-    step_grading: asyncio.Task[bool] | None = None
-
-
 class TaskGrader:
     def __init__(
-        self, shell: TaskShell, journal: PodJournal, clock: Clock, settings: GradingSettings
+        self,
+        shell: TaskShell,
+        containers: PristineContainers,
+        journal: PodJournal,
+        clock: Clock,
+        settings: GradingSettings,
     ) -> None:
         self._shell = shell
-        self._sandbox = shell.sandbox
+        self._containers = containers
         self._journal = journal
         self._clock = clock
         self._settings = settings
-        self._artifacts = ArtifactStore(shell.sandbox)
-        self._progress: defaultdict[str, _Progress] = defaultdict(_Progress)
+        self._artifacts = ArtifactStore(shell.stager.blobs)
+        self._progress: defaultdict[str, Progress] = defaultdict(Progress)
+        self.running_grader: str | None = None  # its task; it stays set if the sandbox is lost meanwhile
 
     def begin_step(self, task: str, step: int) -> None:
         self._progress[task].step = step
+
+    def has_result(self, task: str) -> bool:
+        return self._progress[task].is_journalled
 
     async def finish_step(self, task: Task) -> bool:
         """Store and grade a step that is not the last. Return whether the next step may run.
@@ -70,22 +66,28 @@ class TaskGrader:
     async def grade_all(self, offers: Sequence[Offer]) -> None:
         """Grade the tasks once all agents have stopped.
 
-        All artifacts are stored before any grader runs, because a grader may change any task's files. Tasks
-        whose processes must stay alive are graded first, because grading another task stops every process.
+        All artifacts are stored before any grader runs, because a grader may change any task's files.
         """
-        tasks = sorted((offer.definition for offer in offers), key=lambda task: not task.keeps_processes)
+        tasks = [offer.definition for offer in offers]
         for task in tasks:
             if pending := self._progress[task.id].step_grading:
                 await pending
-            await self._store_artifacts(task, self._progress[task.id])
+            await self._store_artifacts(self._shell, task)
+        async for task in self._grade_latest_steps(tasks):
+            if self._progress[task.id].failure or not task.is_graded_separately:
+                self._journal.add(self._result(task))
+
+    async def grade_recovered(self, pristine: Pristine, tasks: Sequence[Task]) -> AsyncIterator[Graded]:
+        """Grade tasks whose sandbox was lost, and yield the results instead of journalling them."""
+        for task in tasks:
+            await self._store_artifacts(pristine.shell, task)
         for task in tasks:
             progress = self._progress[task.id]
-            if not task.is_graded_separately:
-                if not task.keeps_processes:
-                    await self._sandbox.stop_all()
-                await self._grade(task, task.environment, progress)
+            if progress.needs_verdict and not task.is_graded_separately:
+                progress.notes.append(pristine.note)
+                await self._grade(pristine.shell, task, task.environment)
             if progress.failure or not task.is_graded_separately:
-                self._journal.add(self._result(task, progress))
+                yield self._result(task)
 
     async def grade_stored(self, offer: Offer) -> None:
         """Grade a task's stored artifacts in a fresh sandbox.
@@ -94,99 +96,135 @@ class TaskGrader:
         """
         task, progress = offer.definition, self._progress[offer.task]
         environment = task.grader_environment or task.environment
-        await self._sandbox.upload(environment.inputs, environment.workdir)
+        await self._shell.upload(environment.inputs, environment)
         await wait_until_healthy(self._shell, environment, environment.health_check)
+        await self._shell.sandbox.end_set_up()
         for stored in offer.kept:
             progress.step, progress.stored[stored.step] = stored.step, stored
-            await self._grade(task, environment, progress, restore=stored)
+            await self._grade(self._shell, task, environment, restores=True)
             if progress.failure or not allows_next_step(task.steps[stored.step], progress.verdicts[-1]):
                 break
-        self._journal.add(self._result(task, progress))
+        self._journal.add(self._result(task))
 
-    async def _end_step(self, task: Task, progress: _Progress) -> bool:
-        await self._store_artifacts(task, progress)
-        if task.is_graded_separately:
-            return progress.failure is None
-        await self._grade(task, task.environment, progress)
+    async def _end_step(self, task: Task, progress: Progress) -> bool:
+        await self._store_artifacts(self._shell, task)
+        async for _ in self._grade_latest_steps([task]):
+            pass
         step = task.steps[progress.step]
         try:
-            await self._sandbox.run_internal(cleanup_script(step.grader))
+            await clean_up_after_step(self._shell.sandbox.files, step.grader)
         except SandboxCommandError as error:
             progress.failure = progress.failure or error
-        return progress.failure is None and allows_next_step(step, progress.verdicts[-1])
+        if progress.failure or task.is_graded_separately:
+            return progress.failure is None
+        return allows_next_step(step, progress.best_verdicts[-1])
 
-    async def _store_artifacts(self, task: Task, progress: _Progress) -> None:
+    async def _grade_latest_steps(self, tasks: Sequence[Task]) -> AsyncIterator[Task]:
+        """Yield each task as soon as it needs no more grading here.
+
+        Tasks whose processes must stay alive are graded first, because the others' graders run with none.
+        """
+        waiting = [it for it in tasks if self._progress[it.id].needs_verdict and not it.is_graded_separately]
+        for task in tasks:
+            if task.id not in {it.id for it in waiting}:
+                yield task
+        with_servers = [it for it in waiting if it.keeps_processes]
+        if waiting and not with_servers:
+            await self._shell.sandbox.stop_all()
+        exposed = {it.id: it for it in waiting if self._runs_commands(it)}
+        place = await self._containers.open_if_needed(list(exposed.values())) if exposed else ""
+        shell = place.shell if isinstance(place, Pristine) else self._shell
+        for group in (with_servers, [it for it in waiting if not it.keeps_processes]):
+            if group and with_servers and group is not with_servers:
+                await asyncio.gather(self._shell.sandbox.stop_all(), shell.sandbox.stop_all())
+            doubtful = []
+            for task in group:
+                await self._grade(shell, task, task.environment)
+                if task.id in exposed and self._note_place(task, place):
+                    doubtful.append(task)
+                else:
+                    yield task
+            for task in doubtful:
+                await self._grade_again_in_place(task)
+                yield task
+        if isinstance(place, Pristine):
+            place.shell.sandbox.close()
+
+    def _runs_commands(self, task: Task) -> bool:
+        checks = task.steps[self._progress[task.id].step].grader.checks
+        return checks is None or bool(checks.probes)
+
+    def _note_place(self, task: Task, place: Pristine | str) -> bool:
+        """Record where the task was just graded. Return whether it might do better in place."""
+        progress = self._progress[task.id]
+        if isinstance(place, Pristine):
+            progress.notes.append(place.note)
+            return not (
+                progress.failure or progress.verdicts[-1].reward == 1 or progress.verdicts[-1].excused
+            )
+        if place:
+            progress.is_unconfirmed = True
+            progress.notes.append(f"graded in place although {place}")
+        return False
+
+    async def _grade_again_in_place(self, task: Task) -> None:
+        shell = TaskShell(self._shell.sandbox, self._shell.stager, self._settings, hides_secrets=True)
+        with suppress(SandboxCommandError):
+            verdict = await self._run(shell, task, task.environment, "grader-in-place")
+            self._progress[task.id].add_in_place(verdict)
+
+    async def _store_artifacts(self, shell: TaskShell, task: Task) -> None:
+        progress = self._progress[task.id]
         index, step = progress.step, task.steps[progress.step]
         is_needed = task.is_graded_separately or step.grader.checks is not None
         if index in progress.stored or progress.failure or not (is_needed or step.artifacts):
             return
-        progress.stored[index] = None
+        notes = []
         for hook in step.collect:
-            # As in Harbor, a failed hook is ignored, and the grader finds what is missing.
-            with suppress(SandboxCommandError):
-                await self._shell.run_checked(hook, task.environment, "a collect hook")
-        workdir = task.environment.workdir or self._sandbox.image_workdir
+            # As in Harbor, a failed hook does not stop the grading, and the grader finds what is missing.
+            try:
+                await shell.run_checked(hook, task.environment, "a collect hook", in_bash=True)
+            except SandboxCommandError as error:
+                notes.append(one_line(str(error)))
+        files, workdir = shell.sandbox.files, shell.sandbox.full_path(task.environment.workdir)
         try:
-            stored = await self._artifacts.collect(task.id, index, step.artifacts, workdir, self._clock.now())
-        except (SandboxCommandError, ArtifactsError, ChildStartError) as error:
-            progress.failure = error if is_needed else None
-            progress.message_suffix = f"; its artifacts were not stored: {error}"
+            stored = await self._artifacts.collect(files, task, index, workdir, self._clock.now(), notes)
+        except (SandboxCommandError, ArtifactsError) as error:
+            progress.stored[index], progress.failure = None, error if is_needed else None
+            progress.notes.append(one_line(f"its artifacts were not stored: {error}"))
             return
         progress.stored[index] = stored
-        if is_needed or step.declares_outputs or stored.files:
+        if is_needed or step.declares_outputs or stored.files or stored.note:
             self._journal.add_with_file(stored, self._artifacts.path_of(stored))
 
     async def _grade(
-        self, task: Task, environment: Environment, progress: _Progress, restore: ArtifactsKept | None = None
+        self, shell: TaskShell, task: Task, environment: Environment, *, restores: bool = False
     ) -> None:
-        index, step = progress.step, task.steps[progress.step]
-        if index < len(progress.verdicts) or progress.failure:
-            return
+        progress = self._progress[task.id]
         self._journal.add(GradingStarted(at=self._clock.now(), task=task.id))
         try:
-            if restore:
-                await self._artifacts.restore(restore, step.artifacts, step.grader.user)
-            if step.grader.checks:
-                stored = progress.stored[index]
-                assert stored is not None
-                result = await run_checks(self._shell, step.grader, environment, stored, self._settings.judge)
-            else:
-                source = name_for_step("grader", index)
-                show = partial(self._journal.register_output, task.id, source)
-                run, output = await run_grader(self._shell, task, step.grader, environment, show)
-                self._journal.store_output(self._clock.now(), task.id, source, output)
-                result = verdict_from_run(step.grader, run, self._settings.reward_key)
-            progress.verdicts.append(result)
+            if restores and (stored := progress.stored[progress.step]):
+                await self._artifacts.restore(shell.sandbox.files, stored, task.steps[progress.step])
+            progress.verdicts.append(await self._run(shell, task, environment, "grader"))
         except SandboxCommandError as error:
             progress.failure = error
-            await self._sandbox.stop_all()
 
-    def _result(self, task: Task, progress: _Progress) -> Graded:
-        now, failure = self._clock.now(), progress.failure
-        if failure is None:
-            *earlier, last = progress.verdicts
-            return combine_verdicts(
-                task, [*earlier, last._replace(message=last.message + progress.message_suffix)], now
-            )
-        spend = total_judge_spend(progress.verdicts)
-        if isinstance(failure, ChildStartError):
-            return Graded(
-                at=now,
-                task=task.id,
-                grade=Grade.GRADER_ERROR,
-                reward=None,
-                message=f"its artifacts were not stored: {failure}",
-                excused=True,
-                judge_spend=spend,
-            )
-        is_sandbox_broken = isinstance(failure, SandboxCommandError)
-        what = "the sandbox is too broken to grade" if is_sandbox_broken else "its artifacts cannot be graded"
-        return Graded(
-            at=now,
-            task=task.id,
-            grade=Grade.NOT_GRADED,
-            reward=0.0,
-            message=f"{what}: {failure}",
-            outcome=Outcome.SANDBOX_BROKEN if is_sandbox_broken else None,
-            judge_spend=spend,
-        )
+    async def _run(self, shell: TaskShell, task: Task, environment: Environment, name: str) -> Verdict:
+        progress, self.running_grader = self._progress[task.id], task.id
+        grader, source = task.steps[progress.step].grader, name_for_step(name, progress.step)
+        if grader.checks:
+            stored = progress.stored[progress.step]
+            assert stored is not None
+            verdict = await run_checks(shell, grader, environment, stored, self._settings.judge)
+        else:
+            show = partial(self._journal.register_output, task.id, source)
+            run, output = await run_grader(shell, task, grader, environment, show)
+            self._journal.store_output(self._clock.now(), task.id, source, output)
+            verdict = verdict_from_run(grader, run, self._settings.reward_key)
+        self.running_grader = None
+        return verdict
+
+    def _result(self, task: Task) -> Graded:
+        progress = self._progress[task.id]
+        progress.is_journalled = True
+        return progress.result(task, self._clock.now())

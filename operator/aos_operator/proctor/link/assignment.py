@@ -10,6 +10,7 @@ class Assignment:
         self.offers: dict[str, Offer] = {}
         self.begun: tuple[Begin | BeginGrading, Clock] | None = None
         self.allowance = Allowance()
+        self.is_sealed = False
         self.changed = Wakeup()
         self._events: list[Event] = []
         self._is_started = False
@@ -26,6 +27,7 @@ class Assignment:
                     Scheduled(at=0, task=message.task, due=message.due, expected=message.expected)
                 )
             case Seal():
+                self.is_sealed = True
                 self._events.append(Sealed(at=0, last_due=message.last_due))
             case Allowance():
                 self.allowance = message

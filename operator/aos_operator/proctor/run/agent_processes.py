@@ -6,15 +6,13 @@ A solver is an agent that is started for one task. A manager is one agent for th
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from pathlib import Path
 
-from aos_operator.agents.launch import BUNDLE_PROGRAMS, DEADLINE, Launch
+from aos_operator.agents.launch import DEADLINE, Launch
 from aos_operator.grading.verdict import crlf_hint
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import SandboxCommandError
-from aos_operator.proctor.sandbox.scripts import launch_script
 from aos_operator.proctor.sandbox.task_shell import TaskShell, prepare_step
 from aos_operator.protocol.messages import Begin, Manager, Offer
 from aos_operator.stream.events import Ended, name_for_step
@@ -23,7 +21,7 @@ from aos_operator.stream.terms import MANAGER, Cause, Outcome
 from aos_operator.stream.text import last_line, one_line
 from aos_operator.suites.task import Environment
 
-_KILLED_EXIT_CODES = (None, 128 + 9)
+_KILLED = 128 + 9
 
 # Takes a task's id. The context grants access to the model, and yields the agent's variables for it.
 ModelAccess = Callable[[str], AbstractContextManager[dict[str, str]]]
@@ -39,29 +37,25 @@ def outcome_of_exit(
     """
     if exit_code == 0:
         return Outcome.COMPLETED, ""
-    if oom_killed and (alone or exit_code in _KILLED_EXIT_CODES):
+    if oom_killed and (alone or exit_code == _KILLED):
         return Outcome.OUT_OF_MEMORY, "the kernel killed a process at the memory limit"
     return Outcome.GAVE_UP, describe_exit(exit_code, output)
 
 
 def describe_exit(exit_code: int | None, output: bytes) -> str:
-    verb = "was killed" if exit_code is None else f"exited {exit_code}"
+    verb = "was killed" if exit_code == _KILLED else f"exited {exit_code}"
     last = last_line(output)
     return f"the agent {verb}{crlf_hint(output)}" + (f": {last}" if last else "")
 
 
-def write_prompt(folder: Path, briefing: str, instruction: str | None, deadline: float) -> dict[str, str]:
-    """Write the prompt files, and return the variables that name them. `deadline` is a Unix time."""
+def prompt_files(briefing: str, instruction: str | None, deadline: float) -> dict[str, tuple[str, str]]:
+    """Return each prompt file's name and text, by the variable that names it. `deadline` is a Unix time."""
     clock_time = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(deadline))
     when = f"at {clock_time}, {max(0, round(deadline - time.time()))} seconds from now"
     files = {"AOS_PROMPT_FILE": ("prompt.md", briefing.replace(DEADLINE, when, 1) + (instruction or ""))}
     if instruction is not None:
         files["AOS_INSTRUCTION_FILE"] = ("instruction.md", instruction)
-    env = {"AOS_DEADLINE": str(int(deadline))}
-    for variable, (name, text) in files.items():
-        (folder / name).write_bytes(text.encode())
-        env[variable] = str(folder / name)
-    return env
+    return files
 
 
 def no_model(_: str) -> AbstractContextManager[dict[str, str]]:
@@ -118,7 +112,7 @@ class AgentProcesses:
         return await self._start(MANAGER, manager.launch, manager.environment, manager.user, limit, env)
 
     def release(self, task: str) -> None:
-        """Revoke a stopped agent's model access, close its pipes, and journal its output."""
+        """Revoke a stopped agent's model access, and journal its output."""
         command, resources = self.running.pop(task)
         resources.close()
         self._journal.store_output(self._queue.clock.now(), task, self._source(task), command.output)
@@ -136,24 +130,25 @@ class AgentProcesses:
         env: Mapping[str, str],
     ) -> Command:
         resources = ExitStack()
-        command = resources.enter_context(self._shell.sandbox.command())
+        sandbox = self._shell.sandbox
+        command = resources.enter_context(sandbox.command())
         self.running[task] = command, resources
         self._journal.register_output(task, self._source(task), command.output)
         self._any_has_run = True
         agent, unix_deadline = self._settings.agent, self._queue.clock.unix_origin + deadline
         instruction = None if task == MANAGER else self._queue.instruction(task)
-        agent_env = write_prompt(command.folder, agent.briefing, instruction, unix_deadline)
+        agent_env = {"AOS_DEADLINE": str(int(unix_deadline))} | {
+            variable: sandbox.add_file(command, name, text.encode())
+            for variable, (name, text) in prompt_files(agent.briefing, instruction, unix_deadline).items()
+        }
         agent_env |= resources.enter_context(self._model(task))
-        variables = {**self._shell.expand(environment.env), **agent.env, **env, **agent_env}
-        await command.start(
-            launch_script(
-                launch.script,
-                command.folder,
-                environment.workdir,
-                variables,
-                user,
-                last_in_path=BUNDLE_PROGRAMS,
-                reaches_proctor=True,
-            )
+        await sandbox.start(
+            command,
+            launch.script,
+            environment.workdir,
+            {**self._shell.expand(environment.env), **agent.env, **env, **agent_env},
+            user or environment.default_user,
+            is_agent=True,
+            delay=launch.delay,
         )
         return command

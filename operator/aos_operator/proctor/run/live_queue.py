@@ -40,6 +40,11 @@ class LiveQueue:
         return self.close_reason is not None
 
     @property
+    def has_one_task(self) -> bool:
+        """Whether the pod has a single task, and will get no more."""
+        return len(self.offers) == 1 and self._assignment.is_sealed
+
+    @property
     def paused(self) -> Collection[str]:
         return self._queue.paused
 

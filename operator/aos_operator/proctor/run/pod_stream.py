@@ -6,8 +6,8 @@ import, so they are imported only if the pod needs them.
 
 import gc
 import os
-from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack
 from functools import partial
 
 from aos_operator.proctor.errors import InterruptedTrialError
@@ -18,8 +18,8 @@ from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.run.agent_processes import AgentProcesses, ModelAccess, no_model
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.run.policy_stream import Pauser, PolicyStream
+from aos_operator.proctor.run.recovery import Recovery
 from aos_operator.proctor.run.sampler import Sampler
-from aos_operator.proctor.sandbox.control import SandboxCommandError
 from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.protocol.messages import KEY_VARIABLE, Begin, Offer
 from aos_operator.stream.events import ClockStarted, Prepared
@@ -32,6 +32,7 @@ class PodStream:
         self,
         shell: TaskShell,
         task_grader: TaskGrader,
+        recovery: Recovery,
         journal: PodJournal,
         assignment: Assignment,
         settings: Begin,
@@ -40,6 +41,7 @@ class PodStream:
         self._shell = shell
         self._sandbox = shell.sandbox
         self._task_grader = task_grader
+        self._recovery = recovery
         self._journal = journal
         self._assignment = assignment
         self._settings = settings
@@ -50,7 +52,7 @@ class PodStream:
         )
         self._out_of_money = Signal()
 
-    async def run(self, agent_version: str) -> list[Offer]:
+    async def run(self, agent_version: str, after_set_up: Callable[[], Awaitable[None]]) -> list[Offer]:
         """Run the stream, and return the tasks to grade."""
         async with AsyncExitStack() as services:
             agents = AgentProcesses(
@@ -60,10 +62,16 @@ class PodStream:
             run_agents = await self._prepare_runner(services, agents, pauser)
             for offer in self._assignment.offers.values() if self._settings.owns_task else ():
                 await agents.prepare_before_clock(offer)
+            await after_set_up()
             await self._start_clock(agent_version)
             try:
                 await self._sampler.sample()
-                await first_of(self._interrupt_when_out_of_money(), run_agents(), self._sampler.run())
+                await first_of(
+                    self._interrupt_when_out_of_money(),
+                    run_agents(),
+                    self._sampler.run(),
+                    self._recovery.save_as_tasks_end(self._queue, agents),
+                )
             finally:
                 try:
                     await self._stop_agents(agents, pauser)
@@ -75,19 +83,18 @@ class PodStream:
         return to_grade
 
     async def _stop_agents(self, agents: AgentProcesses, pauser: Pauser) -> None:
-        """Stop every process, except detached ones that a task's format leaves running for its grader."""
+        """Stop every process, except background ones that a task's format leaves for its grader."""
         queue = self._queue
         started = (task.id for task in queue.tasks.values() if task.started is not None)
         tasks_with_servers = {task for task in started if queue.offers[task].definition.keeps_processes}
         if tasks_with_servers and queue.close_reason not in (None, CloseReason.MEMORY_OVERRUN):
-            with suppress(SandboxCommandError):
-                for task, (command, _) in agents.running.items():
-                    await self._sandbox.stop(
-                        command, spare_detached=task == MANAGER or task in tasks_with_servers
-                    )
-                await pauser.resume_all()
-                return
-        await self._sandbox.stop_all()
+            for task, (command, _) in agents.running.items():
+                await self._sandbox.stop(
+                    command, spare_background=task == MANAGER or task in tasks_with_servers
+                )
+            await pauser.resume_all()
+        else:
+            await self._sandbox.stop_all()
 
     async def _open_gateway(self, services: AsyncExitStack) -> ModelAccess:
         if (model := self._settings.model) is None:

@@ -1,9 +1,9 @@
 """Runs a stream under any policy but Agent: a new agent process is started for each admitted task."""
 
 import asyncio
+import signal
 import time
 from collections import defaultdict
-from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from aos_operator.proctor.run.agent_processes import AgentProcesses, outcome_of_
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.run.sampler import Sampler
 from aos_operator.proctor.sandbox.command import Command
-from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
+from aos_operator.proctor.sandbox.control import Sandbox
 from aos_operator.protocol.messages import Offer
 from aos_operator.stream.events import Ended, Started
 from aos_operator.stream.terms import Outcome
@@ -30,10 +30,8 @@ class Pauser:
         self._sandbox = sandbox
         self._queue = queue
         self._agents = agents
-        self._requested: set[Command] = set()
-        self._paused_since: dict[Command, float] = {}  # only for commands that were signalled
+        self._paused_since: dict[Command, float] = {}
         self._earlier_pauses: defaultdict[Command, float] = defaultdict(float)
-        self._stopped_pids: set[int] = set()
 
     def seconds_paused(self, command: Command) -> float:
         now = time.monotonic()
@@ -43,32 +41,23 @@ class Pauser:
         while True:
             running = self._agents.running
             commands = (running[task][0] for task in self._queue.paused if task in running)
-            wanted = {it for it in commands if it.waiter_pid and not it.has_ended}
-            if wanted == self._requested:
+            wanted = {it for it in commands if it.pid and not it.has_ended}
+            if wanted == self._paused_since.keys():
                 await self._queue.changed.wait()
-                continue
-            # If the agent has broken the sandbox's shell, it keeps running, and its memory use counts against
-            # it.
-            with suppress(SandboxCommandError):
+            else:
                 await self._apply(wanted)
 
     async def resume_all(self) -> None:
         """Resume every stopped process, even one that outlived its command, since a grader may need it."""
-        stopped, self._stopped_pids = self._stopped_pids, set()
-        if stopped:
-            await self._sandbox.run_internal(f"kill -s CONT {' '.join(map(str, stopped))} 2>/dev/null || :")
+        await self._apply(set())
 
     async def _apply(self, wanted: set[Command]) -> None:
-        to_pause, to_resume, self._requested = wanted - self._requested, self._requested - wanted, wanted
-        for command in to_resume & self._paused_since.keys():
+        for command in wanted - self._paused_since.keys():
+            self._paused_since[command] = time.monotonic()
+            await self._sandbox.signal(command, signal.SIGSTOP)
+        for command in self._paused_since.keys() - wanted:
             self._earlier_pauses[command] += time.monotonic() - self._paused_since.pop(command)
-        if to_pause:
-            self._stopped_pids |= await self._sandbox.signal(to_pause, "STOP")
-            self._paused_since |= dict.fromkeys(to_pause, time.monotonic())
-        if not wanted:
-            await self.resume_all()
-        elif to_resume:
-            await self._sandbox.signal(to_resume, "CONT")
+            await self._sandbox.signal(command, signal.SIGCONT)
 
 
 class PolicyStream:
@@ -144,8 +133,10 @@ class PolicyStream:
             await self._stop(task, command)
             message = f"the agent was stopped at the task's timeout of {timeout:g}s"
             return Ended(at=0, task=task.id, outcome=Outcome.TIMED_OUT, message=message)
-        if command.exit_code != 0:
-            await self._sampler.sample()
+        if command.flood_size:
+            message = f"the agent was stopped as a fork bomb, with {command.flood_size} processes or threads"
+            return Ended(at=0, task=task.id, outcome=Outcome.TIMED_OUT, message=message)
+        await self._sampler.sample(only_after_kill=command.exit_code == 0)
         outcome, message = outcome_of_exit(
             command.exit_code,
             command.output.content(),
@@ -165,6 +156,4 @@ class PolicyStream:
         return True
 
     async def _stop(self, task: Task, command: Command) -> None:
-        # If the agent has broken the sandbox's shell, its processes run on until the stream stops them all.
-        with suppress(SandboxCommandError):
-            await self._sandbox.stop(command, spare_detached=task.keeps_processes)
+        await self._sandbox.stop(command, spare_background=task.keeps_processes)

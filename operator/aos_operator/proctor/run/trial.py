@@ -1,60 +1,63 @@
 """Runs one pod's part of a trial: check the sandbox, set up the agent, run the stream, and grade."""
 
 import re
+import socket
 from collections.abc import Sequence
 
-from aos_operator.agents.launch import BUNDLE_PROGRAMS
+from msgspec.structs import replace
+
 from aos_operator.proctor.errors import InterruptedTrialError, SandboxLostError
 from aos_operator.proctor.grading.task_grader import TaskGrader
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.pristine.container import PristineContainers
 from aos_operator.proctor.run.pod_stream import PodStream
+from aos_operator.proctor.run.recovery import Recovery
+from aos_operator.proctor.run.sampler import is_node_short_of_memory
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
-from aos_operator.proctor.sandbox.scripts import launch_script, mkdir_writable_script
-from aos_operator.proctor.sandbox.task_shell import TaskShell
-from aos_operator.protocol.messages import AgentSetup, Begin, Offer
+from aos_operator.proctor.sandbox.entrypoint import start_entrypoint
+from aos_operator.proctor.sandbox.launch import UnknownUserError
+from aos_operator.proctor.sandbox.staging import FileStager
+from aos_operator.proctor.sandbox.task_shell import TaskShell, file_errors
+from aos_operator.protocol.messages import AgentSetup, Begin, BeginGrading, Offer
 from aos_operator.stream.events import Interrupted, PodFinished, SandboxLost
 from aos_operator.stream.terms import Cause
-from aos_operator.stream.text import last_line
-from aos_operator.suites.task import ARTIFACTS_FOLDER, Environment, Hook
+from aos_operator.stream.text import last_line, one_line
+from aos_operator.suites.task import AGENT_LOG_FOLDER, ARTIFACTS_FOLDER, REWARD_FOLDER
 from aos_operator.suites.variables import required_variables
 from aos_operator.timing import unwrap_group
 
 SETUP_TIMEOUT_SECONDS = 15 * 60.0
 _CHECK_TIMEOUT_SECONDS = 120.0
 
-_CHECK_TOOLS = """for tool in mkdir cp rm head {more}; do
-    command -v $tool >/dev/null || {{ echo "the image has no $tool"; exit 1; }}
-done
-"""
 
+async def prepare_sandbox(shell: TaskShell, begin: Begin | BeginGrading, offers: Sequence[Offer]) -> None:
+    """Start the image's entrypoint, and check for the variables, data and users that the tasks need.
 
-async def check_prerequisites(shell: TaskShell, offers: Sequence[Offer]) -> None:
-    """Check for the variables, data, tools and users that the tasks need, before an agent does any work.
-
-    Also records the image's working directory. Raises InterruptedTrialError for a missing input, and
-    SandboxCommandError for an unusable image.
+    Raises InterruptedTrialError for a missing input, and SandboxCommandError for an unusable image.
     """
     for offer in offers:
         names = required_variables(
-            offer.definition, with_solution=any(launch.env for launch in offer.launches)
+            offer.definition, with_solution=any(launch.uploads for launch in offer.launches)
         )
         if missing := [name for name in names if name not in shell.grading_env]:
             message = f"task {offer.task!r} needs {', '.join(missing)}; add it to grading.env or envFrom"
             raise InterruptedTrialError(Cause.INPUT_MISSING, message)
         for upload in offer.definition.uploads():
-            shell.sandbox.stager.has_data(upload)
-    agent_tasks = [offer.definition for offer in offers if offer.launches]
-    needs_tar = any(step.declares_outputs for task in agent_tasks for step in task.steps)
-    script = _CHECK_TOOLS.format(more="tar" if needs_tar else "")
-    found = await shell.sandbox.run_internal(
-        f"{script}{mkdir_writable_script('/logs/agent', ARTIFACTS_FOLDER)}pwd"
-    )
-    shell.sandbox.image_workdir = found.decode(errors="replace").rstrip("\n").rpartition("\n")[2]
-    for user in {task.steps[0].user for task in agent_tasks} - {None}:
-        await shell.run_checked(
-            Hook(":", _CHECK_TIMEOUT_SECONDS, user), Environment(), f"a command as user {user}"
-        )
+            shell.stager.has_data(upload)
+    sandbox = shell.sandbox
+    await sandbox.prepare(begin.image, begin.size.memory_bytes)
+    with file_errors("the folders under /logs could not be made"):
+        for folder in (AGENT_LOG_FOLDER, ARTIFACTS_FOLDER, REWARD_FOLDER):
+            await sandbox.files.make_log_folder(folder)
+    if begin.image:
+        await start_entrypoint(sandbox, begin.image)
+    tasks = [offer.definition for offer in offers if offer.launches]
+    for user in {task.steps[0].user or task.environment.default_user for task in tasks}:
+        try:
+            await sandbox.account(user)
+        except UnknownUserError as error:
+            raise SandboxCommandError(str(error)) from error
 
 
 async def set_up_agent(sandbox: Sandbox, agent: AgentSetup) -> str:
@@ -87,9 +90,7 @@ async def _run_agent_script(
     sandbox: Sandbox, agent: AgentSetup, script: str, timeout: float, description: str, advice: str = ""
 ) -> bytes:
     with sandbox.command() as command:
-        await command.start(
-            launch_script(script, command.folder, None, agent.env, last_in_path=BUNDLE_PROGRAMS)
-        )
+        await sandbox.start(command, script, None, agent.env, is_agent=True)
         if not await command.wait(timeout):
             raise InterruptedTrialError(
                 Cause.AGENT_UNUSABLE, f"{description} did not finish within {timeout:g}s"
@@ -102,20 +103,25 @@ async def _run_agent_script(
         return command.output.content()
 
 
-async def run_trial(sandbox: Sandbox, journal: PodJournal, assignment: Assignment) -> None:
+async def run_trial(
+    sandbox: Sandbox, stager: FileStager, listener: socket.socket, journal: PodJournal, assignment: Assignment
+) -> None:
     """Run the pod's assignment, and journal how it ended. A grader's pod only grades."""
     begin, clock = await assignment.wait_for_begin()
-    shell = TaskShell(sandbox, begin.grading)
-    task_grader = TaskGrader(shell, journal, clock, begin.grading)
+    shell = TaskShell(sandbox, stager, begin.grading)
+    containers = PristineContainers(shell, listener, journal, clock, begin)
+    task_grader = TaskGrader(shell, containers, journal, clock, begin.grading)
+    recovery = Recovery(shell, containers, task_grader, journal)
     grading = not isinstance(begin, Begin)
     try:
-        await check_prerequisites(shell, list(assignment.offers.values()))
+        await prepare_sandbox(shell, begin, list(assignment.offers.values()))
         if isinstance(begin, Begin):
             agent_version = await set_up_agent(sandbox, begin.agent)
-            to_grade = await PodStream(shell, task_grader, journal, assignment, begin, clock).run(
-                agent_version
-            )
+            stream = PodStream(shell, task_grader, recovery, journal, assignment, begin, clock)
+            to_grade = await stream.run(agent_version, containers.take_baseline)
             grading = True
+            if len(to_grade) > 1:
+                await recovery.save([offer.definition for offer in to_grade])
             await task_grader.grade_all(to_grade)
         else:
             for offer in assignment.offers.values():
@@ -123,14 +129,26 @@ async def run_trial(sandbox: Sandbox, journal: PodJournal, assignment: Assignmen
         journal.add(PodFinished(at=clock.now()))
     except Exception as error:
         match unwrap_group(error):
-            case SandboxLostError() as loss:
-                journal.add(
-                    SandboxLost(at=clock.now(), message=str(loss), exited=loss.exited, grading=grading)
+            case SandboxLostError() as lost:
+                loss = SandboxLost(
+                    at=clock.now(),
+                    message=str(lost),
+                    exited=lost.exited,
+                    grading=grading,
+                    container=lost.container,
+                    node_short_of_memory=not lost.container
+                    and is_node_short_of_memory(sandbox.latest_sample),
                 )
+                try:
+                    await recovery.grade_after(loss)
+                except SandboxLostError as second:
+                    loss = replace(loss, exited=second.exited, container=second.container)
+                journal.add(loss)
             case InterruptedTrialError() as interruption:
                 journal.add(Interrupted(at=clock.now(), cause=interruption.cause, message=str(interruption)))
             # This only happens before an agent has run. Later failures are caught and attributed to a task.
             case SandboxCommandError() as failure:
-                journal.add(Interrupted(at=clock.now(), cause=Cause.SANDBOX_UNUSABLE, message=str(failure)))
+                message = one_line(str(failure))
+                journal.add(Interrupted(at=clock.now(), cause=Cause.SANDBOX_UNUSABLE, message=message))
             case _:
                 raise

@@ -1,1 +1,1 @@
-"""Runs commands in the sandbox container, through the shell loop (loop.sh) that is its main process."""
+"""Runs commands and handles files in a sandbox container, through its supervisor (supervisor/main.c)."""

@@ -1,143 +1,234 @@
-"""The operations that the proctor performs in the sandbox: run, copy in, sample and kill.
-
-The agent controls the sandbox, so everything that comes back from it is untrusted input.
-"""
+"""The operations that the proctor performs on a sandbox's processes: start, sample, signal and kill."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
-from shlex import quote
-from typing import Literal, NamedTuple
+import errno
+import os
+import posixpath
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager
+from signal import SIGCONT, SIGKILL, SIGSTOP, Signals
 
-from aos_operator.proctor.buffers import OUTPUT_BYTES_AT_EACH_END
-from aos_operator.proctor.errors import SandboxLostError
-from aos_operator.proctor.sandbox.channel import Channel
-from aos_operator.proctor.sandbox.command import Command
-from aos_operator.proctor.sandbox.scripts import cd_script, mkdir_script
-from aos_operator.proctor.sandbox.staging import FileStager
-from aos_operator.stream.text import last_line
-from aos_operator.suites.task import Upload
+from aos_operator.agents.launch import BUNDLE_PROGRAMS
+from aos_operator.proctor.sandbox import launch, wire
+from aos_operator.proctor.sandbox.command import COMMANDS_FOLDER, Command
+from aos_operator.proctor.sandbox.connection import Connection
+from aos_operator.proctor.sandbox.files import FOLDER, SandboxFiles, file_entry
+from aos_operator.proctor.sandbox.foreground import foreground_pids
+from aos_operator.proctor.sandbox.launch import Account, UnknownUserError
+from aos_operator.proctor.sandbox.wire import CHUNK_BYTES, Operation, Process, ResourceSample, WireError
+from aos_operator.protocol.pod_layout import HARNESS_FOLDER, SUPERVISOR
+from aos_operator.suites.task import ImageConfig
 
-# The timeout of the proctor's own commands: copying files in, stopping a process tree, reading a reward.
-INTERNAL_TIMEOUT_SECONDS = 120.0
-_MIN_COPY_RATE = 2 * 2**20  # bytes a second; a copy's timeout grows with its size at this rate
-# Staging this little on the event loop is faster than handing it to a thread.
-_MAX_INLINE_FILES, _MAX_INLINE_BYTES = 8, 256 * 1024
+# Above this many threads in the sandbox, the command that has the most is killed as a fork bomb.
+MAX_THREADS = 4096
+# On a small machine a fork bomb would use up the memory first. So once three quarters of that is in use, a
+# command is also killed if it has more processes than the memory holds at this size each.
+_BYTES_PER_PROCESS, _MIN_PROCESSES = 2 * 2**20, 64
+_MAX_ACCOUNT_FILE_BYTES = 4 * 2**20
+_FORK_DELAYS = (0, 0.1, 0.5, 1, 2, 4)  # seconds before each attempt to start a command
+_EXIT_TIMEOUT_SECONDS = 10.0
+_ALL = -1
+_IDLE_VARIABLE = "AOS_IDLE_AS"
 
 
 class SandboxCommandError(Exception):
-    """A set-up or housekeeping command failed, though the sandbox is still running."""
-
-
-class ResourceSample(NamedTuple):
-    cpu_seconds: float
-    memory_bytes: int
-    oom_kills: int
+    """A task's set-up or a copy of files failed, though the sandbox is still running."""
 
 
 class Sandbox:
-    def __init__(self, channel: Channel, stager: FileStager) -> None:
-        self._channel = channel
-        self.stager = stager
-        self.image_workdir = "/"  # found at set-up
-        self._stop_tree_script = Path(__file__).with_name("stop_tree.sh").read_text()
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._accounts: dict[str, Account] = {}
+        self.files = SandboxFiles(connection)
+        self.image_workdir = connection.hello.workdir
+        self.env = dict(connection.hello.env)
+        self.latest_sample: ResourceSample | None = None
+        self.trusted_until = 0  # a file with an earlier ctime is not an agent's or a grader's
+
+    async def prepare(self, image: ImageConfig | None, memory_bytes: int) -> None:
+        """Do what must precede the first command."""
+        crowd_bytes = memory_bytes * 3 // 4
+        crowd = max(_MIN_PROCESSES, crowd_bytes // _BYTES_PER_PROCESS)
+        self._connection.send(Operation.LIMIT, MAX_THREADS, crowd, crowd_bytes)
+        root = await self.account(None)
+        # The runtime gave the container root's HOME, unless the image or the task set one.
+        if not (image and image.sets_home) and self.env.get("HOME") == root.home:
+            del self.env["HOME"]
+
+    async def account(self, user: str | None) -> Account:
+        """Look a user up anew, since a task may add users and groups. One that was removed still works."""
+        name = user or ""
+        if name or name not in self._accounts:
+            passwd, group = await asyncio.gather(
+                *(self.files.read(it, _MAX_ACCOUNT_FILE_BYTES) for it in ("/etc/passwd", "/etc/group"))
+            )
+            try:
+                self._accounts[name] = launch.find_account(name, passwd or b"", group or b"")
+            except UnknownUserError:
+                if name not in self._accounts:
+                    raise
+        return self._accounts[name]
+
+    def full_path(self, workdir: str | None) -> str:
+        """Return a task's working directory, which defaults to the image's and may be relative to it."""
+        return posixpath.normpath(posixpath.join(self.image_workdir, workdir or ""))
 
     @contextmanager
     def command(self) -> Iterator[Command]:
-        with closing(Command(self._channel, OUTPUT_BYTES_AT_EACH_END)) as command:
+        with closing(Command(self._connection)) as command:
             yield command
 
-    async def run_internal(self, script: str) -> bytes:
-        """Run one of the proctor's own scripts and return its output.
+    def add_file(self, command: Command, name: str, content: bytes, *, executable: bool = False) -> str:
+        """Put a file in the folder of a command that has not started, and return its path."""
+        if not command.has_files:
+            command.has_files = True
+            # An agent may have put something else in their place.
+            for folder in (HARNESS_FOLDER, COMMANDS_FOLDER, command.folder):
+                self.files.send_put(folder, FOLDER)
+        path, entry = f"{command.folder}/{name}", file_entry(executable=executable)
+        for offset in range(0, len(content) or 1, CHUNK_BYTES):
+            self.files.send_put(path, entry, content[offset : offset + CHUNK_BYTES], offset)
+        return path
 
-        Raises SandboxCommandError if it fails.
-        """
+    async def start(
+        self,
+        command: Command,
+        program: str | Sequence[str],
+        workdir: str | None,
+        env: Mapping[str, str],
+        user: str | None = None,
+        *,
+        is_agent: bool = False,
+        delay: float = 0.0,
+    ) -> None:
+        """Start shell text, or a list of arguments. A command that cannot start ends, and says why."""
+        arguments = launch.plain_arguments(program) if isinstance(program, str) else list(program)
+        if arguments is None:
+            # The text goes in a file, or `pkill -f` with any word of it would hit the command.
+            text = f"{program}\n" if str(program).startswith("#!") else f"#!/bin/sh\n{program}\n"
+            arguments = [self.add_file(command, "program", text.encode(), executable=True)]
+        folder = self.full_path(workdir)
+        try:
+            account = await self.account(user)
+        except UnknownUserError as error:
+            command.fail_to_start(str(error))
+            return
+        variables = launch.command_variables(self.env, env, account, folder)
+        if is_agent:
+            variables |= launch.bypass_proxy(variables) | {"PATH": f"{variables['PATH']}:{BUNDLE_PROGRAMS}"}
+        # Harbor starts everything through bash, which first reads this file.
+        if (
+            arguments
+            and variables.get("BASH_ENV")
+            and arguments[0] != "bash"
+            and await self.has_program("bash")
+        ):
+            arguments = ["bash", "-c", 'exec "$@"', "bash", *arguments]
+        await self._spawn(command, "".join(arguments[:1]), arguments, folder, variables, account, delay)
+
+    async def start_placeholder(self, process: Process) -> None:
+        """Start an idle process with another's name, arguments and user, and if possible its pid."""
+        account = Account(process.uid, process.uid, (), "/")
         with self.command() as command:
-            return await self._run_to_completion(command, script)
+            env = {_IDLE_VARIABLE: process.name}
+            await self._spawn(command, SUPERVISOR, process.arguments, "/", env, account, pid=process.pid)
 
-    async def save_output(self, script: str, path: Path, max_bytes: int, timeout: float) -> bool:
-        """Run a script with its output going to `path`, and return whether the output fit in `max_bytes`.
-
-        If it does not fit, the pipe is closed, which ends the script.
-        """
-        with self.command() as command, await asyncio.to_thread(path.open, "wb") as file:
-            command.divert_output(file, max_bytes)
+    async def _spawn(
+        self,
+        command: Command,
+        program: str,
+        arguments: Sequence[str],
+        folder: str,
+        env: Mapping[str, str],
+        account: Account,
+        delay: float = 0.0,
+        pid: int = 0,
+    ) -> None:
+        numbers = (account.uid, account.gid, round(delay * 1000), len(arguments), len(env), pid)
+        variables = (f"{name}={value}" for name, value in env.items())
+        strings = [folder, ",".join(map(str, account.groups)), program, *arguments, *variables]
+        for pause in _FORK_DELAYS:
+            if pause:
+                await asyncio.sleep(pause)
             try:
-                await self._run_to_completion(command, script, timeout)
-            except SandboxCommandError:
-                if not command.has_overflowed:
-                    raise
-        return not command.has_overflowed
+                request = self._connection.send(Operation.START, *numbers, strings=strings, id=command.number)
+            except WireError as error:
+                command.fail_to_start(f"cannot start the command: {error}")
+                return
+            if (result := (await self._connection.result(request)).value) != -errno.EAGAIN:
+                break
+        if result < 0:
+            command.fail_to_start(f"cannot start the command: {os.strerror(-result)}")
+        else:
+            command.pid = result
 
-    async def upload(self, uploads: Sequence[Upload], workdir: str | None, *, first: str = "") -> None:
-        """Copy files into the sandbox. `first` is shell text to run before the copy."""
-
-        def stage(folder: Path) -> tuple[str, int]:
-            size = sum(self.stager.stage(it, folder / str(index)) for index, it in enumerate(uploads))
-            copies = (
-                f"{mkdir_script(upload.folder)}cp -Rf {folder}/{index}/. {quote(upload.folder)}\n"
-                for index, upload in enumerate(uploads)
-            )
-            return first + cd_script(workdir) + "".join(copies), size
-
-        files = [file for upload in uploads for file in upload.files]
-        is_small = len(files) <= _MAX_INLINE_FILES and sum(file.size for file in files) <= _MAX_INLINE_BYTES
-        await self.copy_in(stage, is_small=is_small and not any(upload.data for upload in uploads))
-
-    async def copy_in(self, stage: Callable[[Path], tuple[str, int]], *, is_small: bool = False) -> None:
-        """Copy files in through the shared volume, where they stay only until the copy ends.
-
-        `stage` fills the given folder, and returns the script that copies from it and the number of bytes.
-        """
-        with self.command() as command:
-            script, size = (
-                stage(command.folder) if is_small else await asyncio.to_thread(stage, command.folder)
-            )
-            await self._run_to_completion(
-                command, f"set -e\n{script}", INTERNAL_TIMEOUT_SECONDS + size / _MIN_COPY_RATE
-            )
+    async def has_program(self, name: str) -> bool:
+        folders = self.env.get("PATH", launch.DEFAULT_PATH).split(":")
+        return any(await asyncio.gather(*(self.files.stat(f"{it}/{name}") for it in folders)))
 
     async def sample(self) -> ResourceSample:
-        reply = await self._channel.ask("sample")
-        if len(reply) != 4 or not all(word.isdecimal() and len(word) <= 20 for word in reply):
-            raise SandboxLostError("the sandbox gave a reading that makes no sense")
-        nanoseconds, anonymous, shared, kills = map(int, reply)
-        return ResourceSample(nanoseconds / 1e9, anonymous + shared, kills)
+        reply = await self._connection.ask(Operation.SAMPLE)
+        self.latest_sample = self._connection.decode(wire.decode_sample, reply)
+        return self.latest_sample
 
-    async def stop(self, command: Command, *, spare_detached: bool = False) -> None:
+    async def end_set_up(self) -> None:
+        self.trusted_until = (await self.sample()).file_time
+
+    async def processes(self) -> list[Process]:
+        """Return every process but the supervisor and those that have exited."""
+        found = self._connection.decode(
+            wire.decode_processes, await self._connection.ask(Operation.PROCESSES)
+        )
+        # A process whose first thread has exited shows as a zombie while the others run.
+        return [it for it in found if it.state not in "ZX" or it.threads > 1]
+
+    async def signal(self, command: Command, number: Signals) -> None:
+        await self._connection.ask(Operation.SIGNAL_COMMAND, command.number, number)
+
+    async def stop(self, command: Command, *, spare_background: bool = False) -> None:
         """Kill the command and all its descendants, and leave other commands running.
 
-        With `spare_detached`, a process whose parent has exited, such as a server, is left running too.
+        With `spare_background`, what it started in the background, such as a server, is left running too.
         """
-        waiter = "" if command.has_ended else command.waiter_pid or ""
-        if waiter or not spare_detached:
-            spare = "yes" if spare_detached else ""
-            settings = f"signal=KILL number={command.number} found={waiter} spare={spare}"
-            await self.run_internal(f"{settings}\n{self._stop_tree_script}")
-
-    async def signal(self, commands: Iterable[Command], signal: Literal["STOP", "CONT"]) -> set[int]:
-        """Signal the commands' process trees, and return the PIDs that were signalled.
-
-        For speed, processes are found only by parent and by session.
-        """
-        waiters = " ".join(str(it.waiter_pid) for it in commands if not it.has_ended)
-        output = await self.run_internal(
-            f"signal={signal} number= found='{waiters}' spare=\n{self._stop_tree_script}"
-        )
-        return {int(word) for word in output.split() if word.isdigit() and len(word) < 10}
+        if not spare_background:
+            await self.signal(command, SIGKILL)
+        elif command.pid and not command.has_ended:
+            await self.signal(command, SIGSTOP)
+            await self._signal_each(foreground_pids(await self.processes(), command.pid), SIGKILL)
+            await self.signal(command, SIGCONT)
 
     async def stop_all(self) -> None:
-        await self._channel.ask("stop-all")
+        """Kill every process, and wait until they have let go of their ports and files."""
+        deadline, pause = time.monotonic() + _EXIT_TIMEOUT_SECONDS, 0.001
+        while await self._signal_all(SIGKILL) and time.monotonic() < deadline:
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 0.1)
 
-    async def _run_to_completion(
-        self, command: Command, script: str, timeout: float = INTERNAL_TIMEOUT_SECONDS
-    ) -> bytes:
-        await command.start(script, is_internal=True)
-        if not await command.wait(timeout):
-            raise SandboxCommandError(f"it did not finish within {timeout:.0f}s")
-        if command.exit_code != 0:
-            # A command also fails when the whole sandbox dies. In that case, this raises SandboxLostError.
-            await self.sample()
-            raise SandboxCommandError(last_line(command.output.content()) or "it was killed")
-        return command.output.content()
+    @asynccontextmanager
+    async def frozen(self) -> AsyncIterator[list[Process]]:
+        """Stop every process for the block, and yield them. None can hide from this by forking."""
+        if not await self._signal_all(0):
+            yield []
+            return
+        already_stopped = {it.pid for it in await self.processes() if it.state == "T"}
+        await self._signal_all(SIGSTOP)
+        processes = await self.processes()
+        try:
+            yield processes
+        finally:
+            # Children resume before their parents, so that no shell sees a job stop.
+            for process in reversed(processes):
+                if process.pid not in already_stopped:
+                    self._connection.send(Operation.SIGNAL_PROCESS, process.pid, SIGCONT)
+
+    def close(self) -> None:
+        """End the container."""
+        self._connection.close()
+
+    async def _signal_all(self, number: int) -> bool:
+        """Return whether there was any process."""
+        return (await self._connection.ask(Operation.SIGNAL_PROCESS, _ALL, number)).value != -errno.ESRCH
+
+    async def _signal_each(self, pids: Iterable[int], number: Signals) -> None:
+        await asyncio.gather(*(self._connection.ask(Operation.SIGNAL_PROCESS, it, number) for it in pids))

@@ -3,25 +3,39 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 
 from aos_operator.grading.verdict import crlf_hint
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
-from aos_operator.proctor.sandbox.scripts import launch_script
+from aos_operator.proctor.sandbox.staging import FileStager
 from aos_operator.protocol.messages import GRADING_ENV_PREFIX, GradingSettings, Offer
 from aos_operator.stream.text import last_line
-from aos_operator.suites.task import Environment, HealthCheck, Hook
+from aos_operator.suites.task import Environment, HealthCheck, Hook, Upload
 from aos_operator.suites.variables import expand_variables
 
 
+@contextmanager
+def file_errors(action: str) -> Iterator[None]:
+    """Turn the OSError of a sandbox's file into a SandboxCommandError."""
+    try:
+        yield
+    except OSError as error:
+        raise SandboxCommandError(f"{action}: {error.filename}: {error.strerror}") from error
+
+
 class TaskShell:
-    def __init__(self, sandbox: Sandbox, grading: GradingSettings) -> None:
+    def __init__(
+        self, sandbox: Sandbox, stager: FileStager, grading: GradingSettings, *, hides_secrets: bool = False
+    ) -> None:
+        """With `hides_secrets`, every variable from grading.envFrom is empty."""
         self.sandbox = sandbox
-        from_env_from = {name: it for name, it in os.environ.items() if name.startswith(GRADING_ENV_PREFIX)}
+        self.stager = stager
         self.grading_env = {
-            name.removeprefix(GRADING_ENV_PREFIX): it for name, it in from_env_from.items()
+            name.removeprefix(GRADING_ENV_PREFIX): "" if hides_secrets else value
+            for name, value in os.environ.items()
+            if name.startswith(GRADING_ENV_PREFIX)
         } | grading.env
 
     def expand(self, *tables: Mapping[str, str]) -> dict[str, str]:
@@ -32,26 +46,39 @@ class TaskShell:
             for name, value in expand_variables(table, self.grading_env).items()
         }
 
+    async def upload(self, uploads: Sequence[Upload], environment: Environment) -> None:
+        with file_errors("the task's files could not be copied in"):
+            await self.stager.upload(self.sandbox.files, uploads, self.sandbox.full_path(environment.workdir))
+
     @asynccontextmanager
     async def running(
-        self, hook: Hook, environment: Environment, env: Mapping[str, str] | None = None
+        self,
+        hook: Hook,
+        environment: Environment,
+        env: Mapping[str, str] | None = None,
+        *,
+        in_bash: bool = False,
     ) -> AsyncIterator[Command]:
+        """`in_bash` runs the hook as Harbor runs a command from task.toml, if the image has bash."""
         variables = self.expand(environment.env) | dict(env or {})
+        in_bash = in_bash and await self.sandbox.has_program("bash")
+        program = ["bash", "-c", hook.script] if in_bash else hook.script
         with self.sandbox.command() as command:
             if hook.files:
-                variables["AOS_FILES"] = str(folder := command.folder / "files")
-                await asyncio.to_thread(self.sandbox.stager.stage_files, hook.files, folder)
-            await command.start(
-                launch_script(hook.script, command.folder, environment.workdir, variables, hook.user)
-            )
+                command.has_files, variables["AOS_FILES"] = True, f"{command.folder}/files"
+                await self.upload([Upload(variables["AOS_FILES"], hook.files)], environment)
+            user = hook.user or environment.default_user
+            await self.sandbox.start(command, program, environment.workdir, variables, user)
             yield command
 
-    async def run_checked(self, hook: Hook, environment: Environment, description: str) -> bytes:
+    async def run_checked(
+        self, hook: Hook, environment: Environment, description: str, *, in_bash: bool = False
+    ) -> bytes:
         """Run a hook and return its output. Raises SandboxCommandError if it fails or times out.
 
         Processes that it leaves running are not stopped, because starting them may be its purpose.
         """
-        async with self.running(hook, environment) as command:
+        async with self.running(hook, environment, in_bash=in_bash) as command:
             if not await command.wait(hook.timeout):
                 await self.sandbox.stop(command)
                 raise SandboxCommandError(f"{description} did not finish within {hook.timeout:g}s")
@@ -71,33 +98,31 @@ def needs_preparation(offer: Offer) -> bool:
 async def prepare_step(shell: TaskShell, offer: Offer, index: int) -> str:
     """Copy in a step's files, and run its set-up and health checks. Return the step's instruction."""
     environment, step = offer.definition.environment, offer.definition.steps[index]
-    is_first, instruction = index == 0, step.instruction
-    uploads = (environment.inputs if is_first else ()) + step.inputs + offer.launches[index].uploads
-    if uploads:
-        try:
-            await shell.sandbox.upload(uploads, environment.workdir)
-        except SandboxCommandError as error:
-            raise SandboxCommandError(f"the task's files could not be copied in: {error}") from error
-    if is_first:
+    instruction = step.instruction
+    if index == 0:
+        await shell.upload(environment.inputs, environment)
         await wait_until_healthy(shell, environment, environment.health_check)
+    await shell.upload(step.inputs, environment)
     if step.setup:
         output = await shell.run_checked(step.setup, environment, "the task's set-up")
         if step.setup_prints_instruction:
             instruction = output.decode(errors="replace")
-    await wait_until_healthy(shell, environment, step.health_check)
+    await wait_until_healthy(shell, environment, step.health_check, step.user)
+    await shell.upload(offer.launches[index].uploads, environment)
     return instruction
 
 
-async def wait_until_healthy(shell: TaskShell, environment: Environment, check: HealthCheck | None) -> None:
+async def wait_until_healthy(
+    shell: TaskShell, environment: Environment, check: HealthCheck | None, user: str | None = None
+) -> None:
     if check is None:
         return
     grace_ends, failures = time.monotonic() + check.start_period, 0
+    hook = Hook(check.command, check.timeout, user)
     while True:
         in_grace = time.monotonic() < grace_ends
         try:
-            await shell.run_checked(
-                Hook(check.command, check.timeout), environment, "the task's health check"
-            )
+            await shell.run_checked(hook, environment, "the task's health check", in_bash=True)
             return
         except SandboxCommandError:
             failures += not in_grace

@@ -88,7 +88,7 @@ class _Exporter:
         write_json(folder / "config.json", result["config"])
 
         def output(role: str, of: str = task.id) -> bytes:
-            sources = [it for owner, it in record.outputs if owner == of and it.startswith(role)]
+            sources = [it for owner, it in record.outputs if owner == of and it.partition(".")[0] == role]
             keys = (self._archive.keys.output(header.trial, header.retry, of, it) for it in sources)
             return b"".join(map(self._archive.read_required, keys))
 

@@ -1,0 +1,132 @@
+"""Decides whether graders need a pristine container, gets one from the operator, and fills it."""
+
+import secrets
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.pristine.baseline import Baseline, Tree
+from aos_operator.proctor.pristine.image_facts import MAX_METADATA_BYTES, read_image_facts
+from aos_operator.proctor.pristine.mirror import Mirror
+from aos_operator.proctor.pristine.scan import find_changed_tool
+from aos_operator.proctor.pristine.tools import GraderTools
+from aos_operator.proctor.sandbox.connection import accept
+from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
+from aos_operator.proctor.sandbox.task_shell import TaskShell
+from aos_operator.proctor.sandbox.wire import Process
+from aos_operator.protocol.messages import Begin, BeginGrading
+from aos_operator.stream.events import PristineRequested, SandboxLost
+from aos_operator.stream.terms import PristineGrading
+from aos_operator.stream.text import one_line
+from aos_operator.suites.task import Task
+from aos_operator.timing import Clock
+
+MAX_PLACEHOLDERS = 256
+# The pod's containers share this file, and the kubelet writes it anew for each that it starts.
+_HOSTS = "/etc/hosts"
+
+
+class Pristine(NamedTuple):
+    shell: TaskShell
+    note: str  # for the task's message: why it was needed, and what it lacks
+
+
+class PristineContainers:
+    baseline: Baseline
+
+    def __init__(
+        self,
+        shell: TaskShell,
+        listener: socket.socket,
+        journal: PodJournal,
+        clock: Clock,
+        settings: Begin | BeginGrading,
+    ) -> None:
+        self._shell = shell
+        self._sandbox = shell.sandbox
+        self._listener = listener
+        self._journal = journal
+        self._clock = clock
+        self._settings = settings
+        self._count = 0
+
+    async def take_baseline(self) -> None:
+        """Call it after set-up, before any agent runs."""
+        self.baseline = await Baseline.take(self._sandbox)
+
+    async def open_if_needed(self, tasks: Sequence[Task]) -> Pristine | str:
+        """Return a container with the agent's work in it, unless the tasks are to be graded in place.
+
+        In that case, return what would have called for one, which is empty if the sandbox can be trusted.
+        """
+        mode, tools = self._settings.grading.pristine, self._tools(tasks)
+        # While frozen, the agent's processes cannot change a file after its check, or crowd the listener.
+        async with self._sandbox.frozen() as processes:
+            reason = await self._find_reason(processes, tools)
+            if mode is PristineGrading.NEVER or not (reason or mode is PristineGrading.ALWAYS):
+                return reason
+            hosts, content = await self._sandbox.files.stat(_HOSTS), await self._read_hosts()
+            pristine = await self._open(reason or "the run asks for it", self._sandbox.files, tasks, None)
+            if hosts and content is not None:
+                for sandbox in (self._sandbox, pristine.shell.sandbox):
+                    with suppress(OSError):
+                        await sandbox.files.put(_HOSTS, hosts, content)
+        # A test may look for a server with pgrep, or by the pid in a file.
+        for process in [it for it in processes if it.arguments][:MAX_PLACEHOLDERS]:
+            await pristine.shell.sandbox.start_placeholder(process)
+        return pristine
+
+    async def open_after_loss(self, snapshot: Tree, tasks: Sequence[Task], loss: SandboxLost) -> Pristine:
+        return await self._open("its sandbox was lost after it had ended", snapshot, tasks, loss)
+
+    async def _read_hosts(self) -> bytes | None:
+        return await self._sandbox.files.read(_HOSTS, MAX_METADATA_BYTES)
+
+    async def _find_reason(self, processes: Sequence[Process], tools: GraderTools) -> str:
+        if left := self.baseline.new_processes(processes):
+            return f"the process {one_line(left[0].name, 40)} was still running"
+        try:
+            path = await find_changed_tool(self._sandbox.files, self.baseline, tools)
+        except OSError as error:
+            path = error.filename or "/"
+        return f"{one_line(path, 100)} was changed" if path else ""
+
+    async def _open(
+        self, reason: str, source: Tree, tasks: Sequence[Task], loss: SandboxLost | None
+    ) -> Pristine:
+        self._count += 1
+        name, token = f"pristine-{self._count}", secrets.token_hex(16)
+        self._journal.add(PristineRequested(at=self._clock.now(), container=name, token=token, loss=loss))
+        sandbox = Sandbox(await accept(self._listener, token, name))
+        await sandbox.prepare(self._settings.image, self._settings.size.memory_bytes)
+        shell, tools = TaskShell(sandbox, self._shell.stager, self._settings.grading), self._tools(tasks)
+        image = await read_image_facts(sandbox.files, tools)
+        # Where the agent's version of an input is withheld, the task's own takes its place.
+        for task in tasks:
+            inputs = [replace(it, data="") for it in task.environment.inputs if it.files]
+            with suppress(SandboxCommandError):
+                await shell.upload(inputs, task.environment)
+        mirror = Mirror(source, sandbox.files, self.baseline, tools, image)
+        await mirror.run()
+        await sandbox.end_set_up()
+        omitted = ", ".join(one_line(it, 80) for it in mirror.omitted)
+        lacks = f", without the changes to {omitted}" if omitted else ""
+        return Pristine(shell, f"graded in a pristine container{lacks}, since {reason}")
+
+    def _tools(self, tasks: Sequence[Task]) -> GraderTools:
+        envs = [
+            self._sandbox.env
+            | self._shell.grading_env
+            | self._shell.expand(task.environment.env, step.grader.env)
+            for task in tasks
+            for step in task.steps
+        ]
+        # With a solution, a control tells exactly whether the task needs a file that was withheld. Without
+        # one, the instruction is the only evidence.
+        instructions = (step.instruction for task in tasks for step in task.steps if not step.solution)
+        workdirs = (self._sandbox.full_path(task.environment.workdir) for task in tasks)
+        return GraderTools.of(envs, workdirs, "\n".join(instructions))

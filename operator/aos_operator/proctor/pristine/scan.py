@@ -1,0 +1,37 @@
+"""Looks in the agent's sandbox for a change that could sway a grader. It costs a few listings if none is."""
+
+import posixpath
+from contextlib import aclosing
+
+from aos_operator.proctor.pristine.baseline import Baseline, changed_folders, is_under
+from aos_operator.proctor.pristine.tools import GraderTools
+from aos_operator.proctor.sandbox.files import SandboxFiles
+
+_CACHE = "__pycache__"
+
+
+async def find_changed_tool(files: SandboxFiles, baseline: Baseline, tools: GraderTools) -> str | None:
+    """Return the first path that may be a changed tool.
+
+    Python writes bytecode beside its own modules whenever it runs. That is deleted, since it could be forged.
+    """
+    missing = set(baseline.top_paths)
+    async with aclosing(changed_folders(files, baseline)) as folders:
+        async for path, entry, children in folders:
+            if children is None:
+                return path
+            missing -= children.keys()
+            changed = {it: child for it, child in children.items() if child.changed >= baseline.agent_began}
+            is_cache = posixpath.basename(path) == _CACHE
+            for child_path, child in changed.items():
+                if child.is_folder or not tools.may_affect(child_path, child):
+                    continue
+                if not is_cache:
+                    return child_path
+                await files.remove(child_path)
+            # A folder that changed while none of its entries did has lost one.
+            has_lost_entry = entry and entry.changed >= baseline.agent_began and not (changed or is_cache)
+            if entry and has_lost_entry and tools.may_affect(path, entry):
+                return path
+    needed = tools.program_folders | tools.library_folders
+    return next((it for it in sorted(missing) if any(is_under(folder, [it]) for folder in needed)), None)

@@ -1,0 +1,69 @@
+"""A copy of a sandbox's changed files on the proctor's volume, from which finished tasks are graded if the
+sandbox is lost. Each update reads only the files that have changed since the last."""
+
+import errno
+import os
+import tempfile
+import weakref
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from aos_operator.proctor.pristine.baseline import Baseline, changed_folders
+from aos_operator.proctor.sandbox.files import SandboxFiles
+from aos_operator.proctor.sandbox.wire import CHUNK_BYTES, Entry
+
+# Reading takes the machine's CPU from the tasks that still run, so a large file is not saved.
+MAX_FILE_BYTES = 64 * 2**20
+MAX_BYTES = 2**30  # of all updates together
+MAX_ENTRIES = 200_000
+
+
+class Snapshot:
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._size = 0
+        self._listings: dict[str, dict[str, Entry]] = {}
+        self._contents: dict[str, tuple[Entry, int, int]] = {}  # the file as it was, its offset and its size
+        self.is_complete = True
+
+    async def update(self, files: SandboxFiles, baseline: Baseline) -> None:
+        """An update that is interrupted leaves the snapshot as it was."""
+        listings, contents, count, is_complete = {}, {}, 0, True
+        async for path, _, children in changed_folders(files, baseline):
+            if children is None or (count := count + len(children)) > MAX_ENTRIES:
+                is_complete = False
+                continue
+            listings[path] = {it.rpartition("/")[2]: entry for it, entry in children.items()}
+            for child, entry in children.items():
+                if entry.is_file and entry.changed >= baseline.created:
+                    try:
+                        contents[child] = await self._save(files, child, entry)
+                    except FileNotFoundError:
+                        del listings[path][child.rpartition("/")[2]]
+                    except OSError:
+                        is_complete = False
+        self._listings, self._contents, self.is_complete = listings, contents, is_complete
+
+    async def _save(self, files: SandboxFiles, path: str, entry: Entry) -> tuple[Entry, int, int]:
+        if (saved := self._contents.get(path)) and saved[0] == entry:
+            return saved
+        if entry.size > MAX_FILE_BYTES or self._size + entry.size > MAX_BYTES:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+        start = self._size
+        async for chunk in files.chunks(path, entry.size):
+            self._size += os.pwrite(self._file.fileno(), chunk, self._size)
+        return entry, start, self._size - start
+
+    async def list(self, folder: str) -> dict[str, Entry]:
+        if folder not in self._listings:
+            raise FileNotFoundError(folder)
+        return self._listings[folder]
+
+    async def chunks(self, path: str, max_bytes: int) -> AsyncIterator[bytes]:
+        if path not in self._contents:
+            raise FileNotFoundError(path)
+        _, start, size = self._contents[path]
+        end = start + min(size, max_bytes)
+        for offset in range(start, end, CHUNK_BYTES):
+            yield os.pread(self._file.fileno(), min(CHUNK_BYTES, end - offset), offset)

@@ -1,0 +1,182 @@
+"""The TCP connection to one supervisor, and the listener that accepts it.
+
+Each supervisor connects once, with a token of its own. The sandbox shares the pod's loopback, so the listener
+accepts only while a supervisor is expected, and closes whatever else connects.
+"""
+
+import asyncio
+import hmac
+import itertools
+import os
+import socket
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
+
+from aos_operator.proctor.errors import SandboxLostError
+from aos_operator.proctor.sandbox import wire
+from aos_operator.proctor.sandbox.wire import Frame, Kind, Operation, WireError
+
+# The supervisor shares the sandbox's CPU limit, so removing a large folder under load can take a while.
+MAX_SILENCE_SECONDS = 120
+_MAX_UNIDENTIFIED = 8
+
+T = TypeVar("T")
+
+
+class Reply(NamedTuple):
+    value: int  # a negated errno if the request failed
+    payload: bytes
+
+    def check(self, path: str = "") -> "Reply":
+        if self.value < 0:
+            raise OSError(-self.value, os.strerror(min(-self.value, 4095)), path or None)
+        return self
+
+
+class Connection(asyncio.Protocol):
+    hello: wire.Hello
+
+    def __init__(self, container: str, token: str, accepted: "asyncio.Future[Connection]") -> None:
+        self._container = container
+        self._token = token
+        self._accepted = accepted
+        self._loop = asyncio.get_running_loop()
+        self._reader = wire.FrameReader()
+        self._ids = itertools.count(1)
+        self._pending: dict[int, tuple[asyncio.Future[Reply], list[bytes]]] = {}
+        self._is_identified = False
+        self._silent_seconds = 0
+        self._watchdog: asyncio.TimerHandle | None = None
+        self.lost: asyncio.Future[SandboxLostError] = self._loop.create_future()
+        # Receives the OUTPUT, EXIT and FLOOD frames of each command, by its number.
+        self.listeners: dict[int, Callable[[Frame], None]] = {}
+
+    def next_id(self) -> int:
+        return next(self._ids)
+
+    def send(
+        self,
+        operation: Operation,
+        *numbers: int,
+        strings: Iterable[str] = (),
+        data: bytes = b"",
+        id: int | None = None,
+    ) -> asyncio.Future[Reply]:
+        """Send a request, to be carried out in order. Pass the future to `result`, or drop it."""
+        id = id or self.next_id()
+        request, reply = (
+            wire.encode_request(id, operation, numbers, strings, data),
+            self._loop.create_future(),
+        )
+        if self.lost.done():
+            reply.set_result(Reply(0, b""))
+            return reply
+        self._pending[id] = reply, []
+        self._transport.write(request)
+        self._watchdog = self._watchdog or self._loop.call_later(1, self._count_silence)
+        return reply
+
+    async def result(self, reply: asyncio.Future[Reply]) -> Reply:
+        answer = await reply
+        if self.lost.done():
+            raise self.lost.result()
+        return answer
+
+    async def ask(self, operation: Operation, *numbers: int, strings: Iterable[str] = ()) -> Reply:
+        return await self.result(self.send(operation, *numbers, strings=strings))
+
+    def decode(self, decoder: Callable[[bytes], T], reply: Reply) -> T:
+        try:
+            return decoder(reply.payload)
+        except WireError as error:
+            self._lose(f"the supervisor's reply makes no sense: {error}", exited=True)
+            raise self.lost.result() from error
+
+    def close(self) -> None:
+        """End the connection, which ends the container."""
+        self._lose("the proctor closed its connection", exited=True)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        self._transport = transport
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._lose("the sandbox's container ended", exited=True)
+
+    def data_received(self, data: bytes) -> None:
+        self._silent_seconds = 0
+        try:
+            for frame in self._reader.feed(data):
+                (self._handle if self._is_identified else self._identify)(frame)
+        except WireError as error:
+            self._lose(f"the supervisor's reply makes no sense: {error}", exited=True)
+
+    def _identify(self, frame: Frame) -> None:
+        self.hello = wire.decode_hello(frame)
+        if self._accepted.done() or not hmac.compare_digest(self.hello.token, self._token.encode()):
+            raise WireError("its token is wrong")
+        self._is_identified = True
+        self._accepted.set_result(self)
+
+    def _handle(self, frame: Frame) -> None:
+        if frame.kind not in (Kind.PART, Kind.DONE):
+            if listener := self.listeners.get(frame.id):
+                listener(frame)
+        elif frame.id in self._pending:
+            reply, parts = self._pending[frame.id]
+            parts.append(frame.payload)
+            if frame.kind is Kind.DONE:
+                del self._pending[frame.id]
+                if not reply.cancelled():
+                    reply.set_result(Reply(frame.value, b"".join(parts)))
+
+    def _count_silence(self) -> None:
+        """Count one-second waits, so that a freeze of the whole node or proctor uses up only one of them."""
+        self._silent_seconds = self._silent_seconds + 1 if self._pending else 0
+        self._watchdog = self._loop.call_later(1, self._count_silence) if self._pending else None
+        if self._silent_seconds > MAX_SILENCE_SECONDS:
+            self._lose(f"the sandbox did not answer within {MAX_SILENCE_SECONDS}s", exited=False)
+
+    def _lose(self, message: str, *, exited: bool) -> None:
+        if self.lost.done():
+            return
+        self.lost.set_result(SandboxLostError(message, exited=exited, container=self._container))
+        self._transport.abort()
+        for reply, _ in self._pending.values():
+            if not reply.done():
+                reply.set_result(Reply(0, b""))
+        self._pending.clear()
+
+
+async def accept(listener: socket.socket, token: str, container: str = "") -> Connection:
+    """Wait, with no timeout, for the supervisor that has `token`. `container` names it in errors."""
+    loop = asyncio.get_running_loop()
+    accepted: asyncio.Future[Connection] = loop.create_future()
+    candidates: list[Connection] = []
+
+    async def take_connections() -> None:
+        while not accepted.done():
+            with suppress(OSError):
+                peer, _ = await loop.sock_accept(listener)
+                peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                _, candidate = await loop.connect_accepted_socket(
+                    lambda: Connection(container, token, accepted), peer
+                )
+                candidates.append(candidate)
+            _close_all(candidates[:-_MAX_UNIDENTIFIED], accepted)
+            del candidates[:-_MAX_UNIDENTIFIED]
+            await asyncio.sleep(0.001)
+
+    taking = asyncio.create_task(take_connections())
+    try:
+        return await asyncio.shield(accepted)
+    finally:
+        taking.cancel()
+        _close_all(candidates, accepted)
+
+
+def _close_all(candidates: Sequence[Connection], accepted: asyncio.Future[Connection]) -> None:
+    for candidate in candidates:
+        if not (accepted.done() and accepted.result() is candidate):
+            candidate.close()

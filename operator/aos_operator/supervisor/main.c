@@ -1,0 +1,226 @@
+/* The supervisor: a sandbox's first process, which carries out the proctor's requests.
+ *
+ * It is static and single-threaded, uses none of the image's programs, and can sample and kill when nothing
+ * more can be forked. The proctor makes the decisions.
+ *
+ *     aos-init serve           connect to the proctor
+ *     aos-init install PATH    copy this program
+ *     aos-init idle            wait for ever
+ *
+ * With AOS_IDLE_AS=NAME it idles whatever its arguments are, under that process name. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <netinet/tcp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "supervisor.h"
+
+#define PORT_VARIABLE "AOS_SUPERVISOR_PORT"
+#define TOKEN_VARIABLE "AOS_SUPERVISOR_TOKEN"
+
+enum { CONNECT_RETRY_MS = 20, CONNECT_TIMEOUT_MS = 600000, TICK_MS = 20, SPARE_GID = 65533 };
+
+static _Noreturn void die(const char *action)
+{
+    fprintf(stderr, "the supervisor cannot %s: %s\n", action, strerror(errno));
+    exit(1);
+}
+
+static int install(const char *path)
+{
+    int source = open("/proc/self/exe", O_RDONLY), target = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0755);
+    ssize_t size = -1;
+    while (source >= 0 && target >= 0 && (size = read(source, scratch, sizeof scratch)) > 0)
+        if (write(target, scratch, (size_t)size) != size)
+            break;
+    if (size || fchmod(target, 0755) || close(target) || close(source))
+        die("copy itself");
+    return 0;
+}
+
+/* Root in the sandbox has no CAP_SYS_PTRACE or CAP_SYS_RESOURCE. So it cannot open the memory or the
+ * descriptors of a process that is not dumpable, nor set the limits of one whose group ids differ from each
+ * other. A limit on CPU time would make the kernel kill the supervisor, and earn the agent a retry. */
+static void protect_self(void)
+{
+    if ((!getuid() && setresgid(getgid(), getgid(), SPARE_GID)) || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0))
+        die("protect itself");
+}
+
+static void connect_to_proctor(const char *port)
+{
+    struct sockaddr_in address = {
+        .sin_family = AF_INET,
+        .sin_port = htons((uint16_t)atoi(port)),
+        .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
+    };
+    for (int64_t deadline = monotonic_ms() + CONNECT_TIMEOUT_MS;;) {
+        connection = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        if (connection >= 0 && !connect(connection, (struct sockaddr *)&address, sizeof address))
+            break;
+        if (connection < 0 || monotonic_ms() > deadline)
+            die("reach the proctor");
+        close(connection);
+        nanosleep(&(struct timespec){.tv_nsec = CONNECT_RETRY_MS * 1000000}, NULL);
+    }
+    setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+}
+
+static char payload[MAX_PAYLOAD_BYTES];
+
+static size_t append(size_t size, const char *text)
+{
+    size_t length = strlen(text) + 1;
+    if (size + length > sizeof payload)
+        return size;
+    memcpy(payload + size, text, length);
+    return size + length;
+}
+
+static void say_hello(const char *token, const char *readings)
+{
+    char folder[PATH_MAX];
+    size_t size = append(append(append(0, token), readings), getcwd(folder, sizeof folder) ? folder : "/");
+    unsetenv(PORT_VARIABLE);
+    unsetenv(TOKEN_VARIABLE);
+    for (char **variable = environ; *variable; variable++)
+        size = append(size, *variable);
+    send_frame(REPLY_HELLO, getuid(), getpid(), payload, size);
+}
+
+static int64_t signal_process(int64_t pid, int64_t signal_number)
+{
+    if ((pid != -1 && pid <= 1) || pid > INT_MAX)
+        return -EINVAL;
+    return kill((pid_t)pid, (int)signal_number) ? -errno : 0;
+}
+
+static int64_t carry_out(const struct request *request)
+{
+    const int64_t *numbers = request->numbers;
+    const char *path = request->strings[0];
+    switch (request->operation) {
+    case OP_START:
+        return start_command(request);
+    case OP_RELEASE:
+        release_command((uint32_t)numbers[0]);
+        return 0;
+    case OP_SIGNAL_COMMAND:
+        return signal_command((uint32_t)numbers[0], (int)numbers[1]);
+    case OP_SIGNAL_PROCESS:
+        return signal_process(numbers[0], numbers[1]);
+    case OP_PROCESSES:
+        return reply_with_processes();
+    case OP_LIMIT:
+        set_flood_limits(numbers[0], numbers[1], numbers[2]);
+        return 0;
+    case OP_SAMPLE:
+        return reply_with_sample();
+    case OP_MOUNTS:
+        return reply_with_mounts();
+    case OP_STAT:
+        return reply_with_stat(path);
+    case OP_LIST:
+        return reply_with_listing(path, numbers[0]);
+    case OP_READ:
+        return reply_with_content(path, numbers[0]);
+    case OP_PUT:
+        return put(request);
+    case OP_MAKE_FOLDER:
+        return make_folder(path);
+    case OP_REMOVE:
+        return remove_tree(path);
+    default:
+        return -EINVAL;
+    }
+}
+
+static void answer_request(void)
+{
+    static struct request request;
+    char header[REQUEST_HEADER_BYTES];
+    receive(header, sizeof header);
+    int64_t size = payload_size(header);
+    if (size < 0) {
+        errno = EMSGSIZE;
+        die("read a request");
+    }
+    receive(payload, (size_t)size);
+    bool is_valid = parse_request(header, payload, (size_t)size, &request);
+    begin_reply(request.id);
+    end_reply(is_valid ? carry_out(&request) : -EINVAL);
+}
+
+/* The kernel drops every signal from inside the container that its first process does not handle. */
+static int watch_children(void)
+{
+    sigset_t signals;
+    for (int number = 1; number < SIGRTMIN; number++)
+        signal(number, SIG_DFL);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    int file = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (file < 0)
+        die("watch its children");
+    return file;
+}
+
+static _Noreturn void serve(int children)
+{
+    static struct pollfd entries[2 + MAX_COMMANDS];
+    entries[0] = (struct pollfd){.fd = connection, .events = POLLIN};
+    entries[1] = (struct pollfd){.fd = children, .events = POLLIN};
+    for (;;) {
+        size_t outputs = watch_outputs(entries + 2);
+        if (poll(entries, 2 + outputs, outputs ? TICK_MS : -1) < 0)
+            continue;
+        check_for_flood();
+        read_outputs(entries + 2, outputs);
+        flush_overdue_outputs();
+        if (entries[1].revents && read(children, scratch, sizeof scratch) > 0)
+            reap_children();
+        if (entries[0].revents)
+            answer_request();
+    }
+}
+
+int main(int count, char **arguments)
+{
+    const char *name = getenv("AOS_IDLE_AS"), *port = getenv(PORT_VARIABLE), *token = getenv(TOKEN_VARIABLE);
+    if (name || (count == 2 && !strcmp(arguments[1], "idle"))) {
+        prctl(PR_SET_NAME, name ? name : "idle", 0, 0, 0);
+        for (;;)
+            pause();
+    }
+    if (count == 3 && !strcmp(arguments[1], "install"))
+        return install(arguments[2]);
+    if (count != 2 || strcmp(arguments[1], "serve") || !port || !token) {
+        fputs("usage: aos-init install PATH, or aos-init serve with " PORT_VARIABLE " and " TOKEN_VARIABLE
+              "\n",
+              stderr);
+        return 2;
+    }
+    protect_self();
+    umask(022);
+    prepare_commands();
+    int children = watch_children();
+    const char *readings = open_readings();
+    connect_to_proctor(port);
+    say_hello(token, readings);
+    /* Any other process could be killed by the agent, and could signal processes outside the sandbox. */
+    if (getpid() != 1 || chdir("/"))
+        return 1;
+    serve(children);
+}
