@@ -13,8 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from aos_operator.api.image_names import qualified
 from aos_operator.embedded.node import control
-from aos_operator.images.names import SANDBOX_IMAGE, qualified
+from aos_operator.images.names import SANDBOX_IMAGE
 from aos_operator.stream import events as e
 from aos_operator.stream import journal
 from aos_operator.stream.record import TrialRecord

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from aos_operator.api.image_names import qualified
 from aos_operator.errors import SetupError
 from aos_operator.host.commands import output_of
 from aos_operator.host.home import Home
+from aos_operator.host.processor import architecture
 from aos_operator.images import archive as archives
-from aos_operator.images.layout import Layout, architecture
-from aos_operator.images.names import qualified
+from aos_operator.images.layout import Layout
 
 _IMPORT_TIMEOUT_SECONDS = 1800
 _KUBELET_NAMESPACE = "k8s.io"

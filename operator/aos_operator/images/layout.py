@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import tarfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,16 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from aos_operator.host.processor import architecture
 from aos_operator.images.archive import add_text
 
 _MEDIA = "application/vnd.oci.image"
 _MARKER = json.dumps({"imageLayoutVersion": "1.0.0"})
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-
-
-def architecture() -> str:
-    machine = os.uname().machine
-    return _ARCHITECTURES.get(machine, machine)
 
 
 @dataclass(frozen=True)

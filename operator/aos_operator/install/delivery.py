@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from aos_operator.api.image_names import qualified
 from aos_operator.errors import SetupError
-from aos_operator.host import privileges
+from aos_operator.host import privileges, processor
 from aos_operator.host.commands import Report, failure, locked, output_of, run_logged, user_path_env
-from aos_operator.images import layout, names
 from aos_operator.images.operator import write_context
 from aos_operator.images.tasks.builder import Builder, StepError, read_dockerfile
 from aos_operator.images.tasks.with_buildah import BuildahBuilder
@@ -35,9 +35,9 @@ def choose_engine(wanted: str | None, architecture: str) -> str | None:
             "Nothing here can build the images: no Docker or Podman engine answers, and buildah needs Linux"
             " and, in a container, privileges.\nInstall or start Docker or Podman, then try again."
         )
-    if architecture != layout.architecture():
+    if architecture != processor.architecture():
         raise SetupError(
-            f"The nodes are {architecture}, and buildah builds only for the host's {layout.architecture()}.\n"
+            f"The nodes are {architecture}, and buildah builds only for the host's {processor.architecture()}.\n"
             f"Start Docker or Podman, which can emulate it, or run this on an {architecture} host."
         )
     return None
@@ -112,13 +112,13 @@ class Delivery:
     def _deliver_with_engine(self, program: str) -> None:
         builder = DockerBuilder(program, self._scratch, _STEP_TIMEOUT_SECONDS, f"linux/{self.architecture}")
         for role, name in self.images.items():
-            if not builder.image_id(names.qualified(name)):
+            if not builder.image_id(qualified(name)):
                 self.report(f"Building {name} with {Path(program).name}")
                 write_context(install_images.build_context(role), context := self._scratch / role)
                 file = read_dockerfile(context / "Dockerfile")
                 # Podman needs fully qualified base images.
-                file = file.with_base_images({base: names.qualified(base) for base in file.base_images})
-                builder.build(file, context, names.qualified(name), self._log("build", role))
+                file = file.with_base_images({base: qualified(base) for base in file.base_images})
+                builder.build(file, context, qualified(name), self._log("build", role))
             if self.loader:
                 builder.save(name, self._archive(role), self._log("export", role))
                 self._load(self.loader, role)
@@ -135,14 +135,14 @@ class Delivery:
         builder = BuildahBuilder(self.folder / "buildah", self._scratch, _STEP_TIMEOUT_SECONDS)
         try:
             for role, name in self.images.items():
-                builder.import_archive(self._archive(role), names.qualified(name), self._log("import", role))
+                builder.import_archive(self._archive(role), qualified(name), self._log("import", role))
                 self._push(builder, role)
         finally:
             builder.drop_images()
 
     def _push(self, builder: Builder, role: str) -> None:
         self.report(f"Pushing {self.images[role]}")
-        name = names.qualified(self.images[role])
+        name = qualified(self.images[role])
         builder.push(name, name, self._log("push", role))
 
     def _load(self, loader: Loader, role: str) -> None:
@@ -165,7 +165,7 @@ class Delivery:
         if not log.name.startswith("push"):
             return "Fix the error in the log, or choose another builder with --builder, then try again."
         program = Path(self.engine).name if self.engine else "buildah"
-        host = names.qualified(next(iter(self.images.values()))).partition("/")[0]
+        host = qualified(next(iter(self.images.values()))).partition("/")[0]
         return (
             f"Check that the repository exists and that you may push to it. To log in: {program} login {host}"
         )

@@ -9,10 +9,9 @@ from pathlib import Path
 from aos_operator.chart import readiness, release, rollout
 from aos_operator.chart.helm import RELEASE, Helm
 from aos_operator.errors import SetupError
-from aos_operator.host import sources, tools
+from aos_operator.host import processor, sources, tools
 from aos_operator.host.commands import Report, user_path_env
 from aos_operator.host.home import Home, user_cache
-from aos_operator.images import layout
 from aos_operator.install import delivery, operators, preflight, target, values
 from aos_operator.install import images as install_images
 from aos_operator.install.delivery import Delivery, loader_for
@@ -184,7 +183,7 @@ class Installer:
         if not image_plan.roles:
             return {}
         if not (architecture := target.node_architecture(nodes, effective.get("nodeSelector") or {})):
-            architecture = layout.architecture()
+            architecture = processor.architecture()
             self.report(f"No node shows its architecture, so the images are for this host's {architecture}")
         images = {
             role: image_plan.name(role, install_images.context_digest(role), architecture)

@@ -3,10 +3,11 @@ import tarfile
 
 import pytest
 
+from aos_operator.api.image_names import qualified
 from aos_operator.errors import SetupError
 from aos_operator.host import sources
 from aos_operator.host.sources import File
-from aos_operator.images import archive, containerd, names
+from aos_operator.images import archive, containerd
 from aos_operator.images import operator as operator_image
 from aos_operator.images.layout import Layout
 
@@ -98,5 +99,5 @@ def test_the_build_context_leaves_out_what_dockerignore_does():
     ],
 )
 def test_a_name_is_completed_as_the_kubelet_does(name, registry, rest):
-    default = names.qualified("any").partition("/")[0]
-    assert names.qualified(name) == f"{registry or default}/{rest}"
+    default = qualified("any").partition("/")[0]
+    assert qualified(name) == f"{registry or default}/{rest}"

@@ -14,9 +14,10 @@ from typing import NamedTuple
 from aos_operator.errors import SetupError
 from aos_operator.host import sources
 from aos_operator.host.commands import Report, find_program, locked, output_of, remove_tree
+from aos_operator.host.processor import architecture
 from aos_operator.images.bundles.recipes import RECIPES
 from aos_operator.images.bundles.workspace import MOUNT, Workspace, prune
-from aos_operator.images.layout import Layout, architecture
+from aos_operator.images.layout import Layout
 
 _CP = PurePosixPath("/usr/bin/cp")
 _NOBODY = "65532:65532"

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from aos_operator.api.image_names import is_local_only, qualified
 from aos_operator.api.names import fingerprint, slug
 from aos_operator.errors import SetupError
 from aos_operator.host.commands import Report, find_program, locked, remove_tree
 from aos_operator.host.home import Home, user_cache
 from aos_operator.images import archive as archives
-from aos_operator.images import names
 from aos_operator.images.containerd import ImageStore
 from aos_operator.images.tasks.builder import Builder, OpenStore, StepError, read_dockerfile
 from aos_operator.images.tasks.jobs import Job, Outcome, Request, State
@@ -77,7 +77,7 @@ class BaseImages:
     def _find(self, name: str) -> Base:
         if not name:
             raise SetupError("FROM depends on an ARG with no default. Give it one, or give --base.")
-        full_name = names.qualified(name)
+        full_name = qualified(name)
         if self._cluster_images and (digest := self._cluster_images.digests().get(full_name)):
             base = _local_base(digest.removeprefix("sha256:"))
             if not self._builder.image_id(base.name):
@@ -86,7 +86,7 @@ class BaseImages:
                 self._builder.import_archive(archive, base.name, self._log(name))
                 archive.unlink()
             return base
-        if names.is_local_only(name):
+        if is_local_only(name):
             raise SetupError(
                 f"{name} is not in the embedded cluster, or it is and only root can read it."
                 " Check the name, run `aosctl cluster up`, or run this with sudo."
@@ -180,7 +180,7 @@ class _Loader:
         (self.records / job.digest).write_text(self._entry(job, cache_tag))
 
     def _entry(self, job: Job, cache_tag: str) -> str:
-        return f"{cache_tag} {self.cluster_images.digests().get(names.qualified(job.image))}"
+        return f"{cache_tag} {self.cluster_images.digests().get(qualified(job.image))}"
 
 
 @dataclass(frozen=True)
@@ -223,5 +223,5 @@ class _Worker:
             self.loader.load(job, cache_tag, self.builder, self.logs / f"{stem}-load.log")
         else:
             # Always push, because only the registry knows what it has. It is not sent layers that it has.
-            self.builder.push(cache_tag, names.qualified(job.image), self.logs / f"{stem}-push.log")
+            self.builder.push(cache_tag, qualified(job.image), self.logs / f"{stem}-push.log")
         return State.CACHED if is_cached else State.BUILT

@@ -6,9 +6,10 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
+from aos_operator.api.image_names import is_on_loopback
 from aos_operator.errors import SetupError
 from aos_operator.host.commands import Command, log_end, output_of, run_logged
-from aos_operator.images import mirrors, names
+from aos_operator.images import mirrors
 from aos_operator.images.containerd import ImageStore
 from aos_operator.stream.text import last_line
 from aos_operator.suites.dockerfile import Dockerfile, parse
@@ -52,7 +53,7 @@ def write_dockerfile(dockerfile: Dockerfile, path: Path) -> Path:
 
 def plain_http_options(target: str) -> list[str]:
     """Let buildah and Podman use a registry on loopback without TLS, as Docker does by default."""
-    return ["--tls-verify=false"] if names.is_on_loopback(target) else []
+    return ["--tls-verify=false"] if is_on_loopback(target) else []
 
 
 class Builder(ABC):
