@@ -1,15 +1,18 @@
-"""Lists, imports and deletes the images in the embedded node's containerd, by running `ctr`."""
+"""Lists, reads, imports and deletes the images in the embedded node's containerd, by running `ctr`."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from aos_operator.api.image_names import qualified
+from aos_operator.api.image_names import parse_image_name, qualified
 from aos_operator.errors import SetupError
 from aos_operator.host.commands import output_of
 from aos_operator.host.home import Home
-from aos_operator.host.processor import architecture
 from aos_operator.images import archive as archives
 from aos_operator.images.layout import Layout
+from aos_operator.registry.architecture import own_architecture
+from aos_operator.registry.manifests import MAX_DOCUMENT_BYTES, UnreadableImageError, read_config
+from aos_operator.store.images import IMAGE_FORMAT, ImageRecord, Source
 
 _IMPORT_TIMEOUT_SECONDS = 1800
 _KUBELET_NAMESPACE = "k8s.io"
@@ -46,7 +49,7 @@ class ImageStore:
         except SetupError as error:
             raise SetupError(
                 f"containerd rejected {archive}. {error}\n"
-                f"The archive must be whole, and its image made for linux/{architecture()}."
+                f"The archive must be whole, and its image made for linux/{own_architecture()}."
             ) from None
         finally:
             self._scratch.unlink(missing_ok=True)
@@ -65,6 +68,20 @@ class ImageStore:
         rows = (line.split() for line in self._ctr("images", "list").splitlines()[1:])
         return {row[0]: row[2] for row in rows}
 
+    def records(self, full_names: Collection[str] | None = None) -> dict[str, ImageRecord]:
+        """Return the configurations of these images, or of all. One that is absent or damaged is left out."""
+        records = {}
+        for name, digest in self.digests().items():
+            if (
+                (full_names is None or name in full_names)
+                and parse_image_name(name)
+                and qualified(name) == name
+            ):
+                with suppress(UnreadableImageError):
+                    config = read_config(self._blob(digest), self._blob, self._blob, own_architecture())
+                    records[name] = ImageRecord(IMAGE_FORMAT, name, config, Source.NODE)
+        return records
+
     def export(self, full_name: str, archive: Path) -> None:
         self._ctr("images", "export", archive, full_name, timeout=_IMPORT_TIMEOUT_SECONDS)
 
@@ -73,6 +90,13 @@ class ImageStore:
         folder = self._home.containerd / "io.containerd.content.v1.content" / "blobs"
         files = {digest: folder / digest.replace(":", "/") for digest in digests}
         return {digest: file for digest, file in files.items() if file.is_file()}
+
+    def _blob(self, digest: str) -> bytes:
+        try:
+            with self.blob_files([digest])[digest].open("rb") as file:
+                return file.read(MAX_DOCUMENT_BYTES)
+        except (KeyError, OSError):
+            raise UnreadableImageError(f"containerd lacks {digest}") from None
 
     def _import(self, archive: Path) -> None:
         # containerd 2 imports through a service by default, and 1.6 does not know the option.

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aos_operator.host.processor import architecture
 from aos_operator.images.archive import add_text
+from aos_operator.registry.architecture import own_architecture
 
 _MEDIA = "application/vnd.oci.image"
 _MARKER = json.dumps({"imageLayoutVersion": "1.0.0"})
@@ -51,7 +51,7 @@ class Layout:
         if not self.blob(digest).exists():
             self.blob(digest).hardlink_to(rootfs)
         config = {
-            "architecture": architecture(),
+            "architecture": own_architecture(),
             "os": "linux",
             "config": settings,
             "rootfs": {"type": "layers", "diff_ids": [digest]},

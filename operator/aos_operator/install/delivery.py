@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aos_operator.api.image_names import qualified
 from aos_operator.errors import SetupError
-from aos_operator.host import privileges, processor
+from aos_operator.host import privileges
 from aos_operator.host.commands import Report, failure, locked, output_of, run_logged, user_path_env
 from aos_operator.images.operator import write_context
 from aos_operator.images.tasks.builder import Builder, StepError, read_dockerfile
@@ -16,6 +16,7 @@ from aos_operator.images.tasks.with_docker import DockerBuilder
 from aos_operator.install import images as install_images
 from aos_operator.install.root_steps import ExportImages, RootStep
 from aos_operator.install.target import Kind, Minikube
+from aos_operator.registry.architecture import own_architecture
 
 ENGINES = ("docker", "podman")
 _ENGINE_TIMEOUT_SECONDS = 20
@@ -35,9 +36,9 @@ def choose_engine(wanted: str | None, architecture: str) -> str | None:
             "Nothing here can build the images: no Docker or Podman engine answers, and buildah needs Linux"
             " and, in a container, privileges.\nInstall or start Docker or Podman, then try again."
         )
-    if architecture != processor.architecture():
+    if architecture != own_architecture():
         raise SetupError(
-            f"The nodes are {architecture}, and buildah builds only for the host's {processor.architecture()}.\n"
+            f"The nodes are {architecture}, and buildah builds only for the host's {own_architecture()}.\n"
             f"Start Docker or Podman, which can emulate it, or run this on an {architecture} host."
         )
     return None

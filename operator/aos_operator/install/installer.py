@@ -9,7 +9,7 @@ from pathlib import Path
 from aos_operator.chart import readiness, release, rollout
 from aos_operator.chart.helm import RELEASE, Helm
 from aos_operator.errors import SetupError
-from aos_operator.host import processor, sources, tools
+from aos_operator.host import sources, tools
 from aos_operator.host.commands import Report, user_path_env
 from aos_operator.host.home import Home, user_cache
 from aos_operator.install import delivery, operators, preflight, target, values
@@ -20,6 +20,7 @@ from aos_operator.install.root_steps import RootStep, SupplyEmbeddedCluster
 from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import Object
 from aos_operator.kube.errors import ForbiddenError, NotFoundError
+from aos_operator.registry.architecture import own_architecture
 
 READY_SECONDS = 300
 # This many nodes are enough to detect the cluster's type and architecture.
@@ -183,7 +184,7 @@ class Installer:
         if not image_plan.roles:
             return {}
         if not (architecture := target.node_architecture(nodes, effective.get("nodeSelector") or {})):
-            architecture = processor.architecture()
+            architecture = own_architecture()
             self.report(f"No node shows its architecture, so the images are for this host's {architecture}")
         images = {
             role: image_plan.name(role, install_images.context_digest(role), architecture)

@@ -3,6 +3,7 @@
 Every key starts with the layout's version, and every document has its own version in `format`.
 """
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,7 +27,7 @@ def decode_stored(content: bytes, kind: type[T], newest_format: int, what: str) 
 
 
 LINK_SECRET = "v1/link-secret"
-RUNS, SUITES, BLOBS = "v1/runs", "v1/suites", "v1/blobs"
+RUNS, SUITES, BLOBS, IMAGES = "v1/runs", "v1/suites", "v1/blobs", "v1/images"
 
 
 def blob(digest: str) -> str:
@@ -35,6 +36,11 @@ def blob(digest: str) -> str:
 
 def suite(digest: str) -> str:
     return f"{SUITES}/{digest.removeprefix('sha256:')}.json"
+
+
+def image(name: str) -> str:
+    """Returns the key of an image's record. `name` is qualified."""
+    return f"{IMAGES}/{hashlib.sha256(name.encode()).hexdigest()}.json"
 
 
 def is_journal(key: str) -> bool:

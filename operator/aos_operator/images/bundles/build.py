@@ -14,10 +14,10 @@ from typing import NamedTuple
 from aos_operator.errors import SetupError
 from aos_operator.host import sources
 from aos_operator.host.commands import Report, find_program, locked, output_of, remove_tree
-from aos_operator.host.processor import architecture
 from aos_operator.images.bundles.recipes import RECIPES
 from aos_operator.images.bundles.workspace import MOUNT, Workspace, prune
 from aos_operator.images.layout import Layout
+from aos_operator.registry.architecture import own_architecture
 
 _CP = PurePosixPath("/usr/bin/cp")
 _NOBODY = "65532:65532"
@@ -88,7 +88,7 @@ def build(kind: str, version: str | None, cache: Path, report: Report) -> Bundle
     if sys.platform != "linux":
         raise SetupError("A bundle is built on Linux, on the architecture of the nodes that will run it.")
 
-    folder = cache / "bundles" / f"{kind}-{version}-{architecture()}"
+    folder = cache / "bundles" / f"{kind}-{version}-{own_architecture()}"
     bundle = Bundle(f"aos-operator/agent-{kind}:{version}", folder / f"{_recipes_digest()}.tar")
     workspace = Workspace(cache, folder / "scratch", folder / "build.log", report)
     try:

@@ -1,10 +1,10 @@
-"""Names this machine's processor as container images do."""
+"""Names this machine's architecture as container images do."""
 
 import os
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-def architecture() -> str:
+def own_architecture() -> str:
     machine = os.uname().machine
     return _ARCHITECTURES.get(machine, machine)

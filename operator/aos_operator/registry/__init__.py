@@ -1,0 +1,1 @@
+"""Reads images' configurations from registries, for both aosctl and the operator."""
