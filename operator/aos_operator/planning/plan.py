@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from itertools import accumulate
@@ -15,12 +15,13 @@ from aos_operator.api.suite import Selection
 from aos_operator.api.trial import TrialSpec
 from aos_operator.api.workload import ArrivalProcess, Workload
 from aos_operator.planning.egress import EgressScope, agent_egress
+from aos_operator.planning.images import ImageConfigs, agent_user, is_root, with_image_configs
 from aos_operator.planning.resolution import apply_selection, resolve_task, resolve_workload
 from aos_operator.stream.arrivals import normal_times, poisson_times, seeded_random
 from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size
 from aos_operator.suites.suite import Release, Suite, SuiteWorkload
-from aos_operator.suites.task import ROOT_USERS, Environment, Task
+from aos_operator.suites.task import Environment, Task
 
 DEFAULT_MACHINE_SIZE = Size(4000, 8192 * units.MIB)
 DEFAULT_TASK_SIZE = Size(1000, 1024 * units.MIB)
@@ -41,6 +42,7 @@ class RunPlan:
 
     spec: RunSpec
     suite: Suite
+    image_configs: ImageConfigs = field(default_factory=dict)
 
     @cached_property
     def selection(self) -> Suite:
@@ -54,8 +56,9 @@ class RunPlan:
 
     @cached_property
     def tasks(self) -> Mapping[str, Task]:
-        """The selected tasks by id, with the run's defaults and overrides applied."""
-        return {task.id: resolve_task(task, self.spec) for task in self.selection.tasks}
+        """The selected tasks by id, with the run's defaults and overrides and the images' configurations."""
+        resolved = (resolve_task(task, self.spec) for task in self.selection.tasks)
+        return {task.id: with_image_configs(task, self.image_configs) for task in resolved}
 
     @property
     def suite_workloads(self) -> Sequence[SuiteWorkload]:
@@ -118,8 +121,14 @@ class RunPlan:
 
     @cached_property
     def agent_is_root(self) -> bool:
-        users = (step.user for task in self.used_tasks for step in self.tasks[task].steps)
-        return all(user in (None, *ROOT_USERS) for user in users)
+        tasks = map(self.tasks.__getitem__, self.used_tasks)
+        return all(is_root(agent_user(task, step)) for task in tasks for step in task.steps)
+
+    @cached_property
+    def images(self) -> set[str]:
+        """The images of the run's agents and graders. This works even for a spec that is not valid."""
+        tasks = (self.tasks[task] for task in self.used_tasks if task in self.tasks)
+        return {it.image for task in tasks for it in task.environments if it.image}
 
     @cached_property
     def has_several_images(self) -> bool:

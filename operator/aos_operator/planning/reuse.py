@@ -3,6 +3,7 @@
 `retryOf` and `isolated.from` reuse whole trials. `grading.outputsFrom` grades stored artifacts again.
 """
 
+import dataclasses
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import Problem
 from aos_operator.api.run import MUTABLE_FIELDS
+from aos_operator.planning.images import agent_user, grader_user, with_image_configs
 from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.terms import Setting
 from aos_operator.suites.task import Step, Task
@@ -46,8 +48,14 @@ def reuse_problems(plan: RunPlan, earlier: RunPlan, field: str) -> Iterator[Prob
         yield Problem(
             f"spec.{field}", "that run has no trial of any of these tasks; name another, or remove it"
         )
+    # A user may retry because an image's configuration could not be read, which is then no difference.
+    configs = {image: it or plan.image_configs.get(image) for image, it in earlier.image_configs.items()}
+    earlier = dataclasses.replace(earlier, image_configs=configs)
     for task in shared:
-        if (plan.tasks[task], plan.egress(task)) != (earlier.tasks[task], earlier.egress(task)):
+        now, before = plan.tasks[task], earlier.tasks[task]
+        if _users(now) != _users(before):
+            yield Problem("spec.suite", f"task {task!r} has another user than in the run of {field}")
+        elif (_without_configs(now), plan.egress(task)) != (_without_configs(before), earlier.egress(task)):
             yield Problem("spec.suite", f"task {task!r}, or its network, is not as in the run of {field}")
     # Egress also decides whether provider tools are allowed, but a change of egress was reported above.
     if any(
@@ -57,6 +65,14 @@ def reuse_problems(plan: RunPlan, earlier: RunPlan, field: str) -> Iterator[Prob
     ):
         message = f"decides whether the provider's tools are allowed, which must be as in the run of {field}"
         yield Problem("spec.model.prices.providerToolCall", message)
+
+
+def _users(task: Task) -> set[tuple[str | None, str | None]]:
+    return {(agent_user(task, step), grader_user(task, step)) for step in task.steps}
+
+
+def _without_configs(task: Task) -> Task:
+    return with_image_configs(task, {})
 
 
 def _settings_to_match(plan: RunPlan, field: str) -> dict[str, Any]:

@@ -1,0 +1,106 @@
+"""Applies images' configurations to tasks, and so decides which user runs a command that names none."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from aos_operator.api.image_names import qualified
+from aos_operator.suites.task import (
+    DEFAULT_IMAGE,
+    ROOT_USERS,
+    Environment,
+    Hook,
+    ImageConfig,
+    Step,
+    Task,
+    built_image_name,
+)
+
+# By the name that a resolved task gives its image. None if the configuration could not be read.
+ImageConfigs = Mapping[str, ImageConfig | None]
+
+DEFAULT_IMAGE_CONFIG = ImageConfig()
+
+
+def pulled_name(image: str, default_image: str) -> str | None:
+    """Return the qualified name of the image that a pod gets, given the chart's sandbox.defaultImage.
+
+    None stands for our own sandbox image, which has DEFAULT_IMAGE_CONFIG.
+    """
+    name = qualified(default_image if image == DEFAULT_IMAGE else image)
+    return None if name == qualified(DEFAULT_IMAGE) else name
+
+
+def with_image_configs(task: Task, configs: ImageConfigs) -> Task:
+    """`task` must be resolved, so that it names the images that it runs in."""
+
+    def configured(environment: Environment) -> Environment:
+        config = configs.get(environment.image or "")
+        return replace(environment, image_config=config, uses_image_user=_uses_image_user(task))
+
+    return _without_dockerfile_user(
+        replace(
+            task,
+            environment=configured(task.environment),
+            grader_environment=task.grader_environment and configured(task.grader_environment),
+        )
+    )
+
+
+def agent_user(task: Task, step: Step) -> str | None:
+    """None means root."""
+    return step.user or task.environment.default_user
+
+
+def grader_user(task: Task, step: Step) -> str | None:
+    """None means root."""
+    separate = task.grader_environment if task.is_graded_separately else None
+    return step.grader.user or (separate or task.environment).default_user
+
+
+def _uses_image_user(task: Task) -> bool:
+    """Whether the task is in Harbor's or AOS-Bench's format.
+
+    A task does not record its format, and a new field would change its suite's digest. So this goes by what
+    only the other readers produce.
+    """
+    step = task.steps[0]
+    is_ale = step.setup_prints_instruction
+    is_inline = step.grader.exit_code_counts or (step.grader.checks is not None and not task.keeps_processes)
+    return not is_ale and not is_inline
+
+
+def _without_dockerfile_user(task: Task) -> Task:
+    """Let a ready-made image's USER replace that of a Dockerfile which the image was not built from.
+
+    The readers write the Dockerfile's user wherever the task names none, and the result looks like a user
+    that the task named. It is taken for the Dockerfile's only if the agent and the grader all have it, and
+    it never gives way to root.
+    """
+    environment = task.environment
+    if not environment.build or not environment.default_user or task.grader_environment:
+        return task
+    if (environment.image or "").endswith(built_image_name("", environment.build)):
+        return task
+    user, *others = {user for step in task.steps for user in (step.user, step.grader.user)}
+    if others or user is None or is_root(user):
+        return task
+
+    def cleared(hook: Hook) -> Hook:
+        return replace(hook, user=None) if hook.user == user else hook
+
+    steps = (
+        replace(
+            step,
+            user=None,
+            grader=replace(step.grader, user=None),
+            setup=step.setup and cleared(step.setup),
+            collect=tuple(map(cleared, step.collect)),
+        )
+        for step in task.steps
+    )
+    return replace(task, steps=tuple(steps))
+
+
+def is_root(user: str | None) -> bool:
+    return user is None or user.partition(":")[0] in ROOT_USERS
