@@ -9,3 +9,7 @@ proctor:
 sandbox:
   pullRetryLimit: 20s
 retryBackoff: 1s
+
+# aosctl records each image that it loads into the node.
+registries:
+  allowedHosts: []

@@ -89,7 +89,8 @@ network:
     namespace: kube-system
     # Empty means k8s-app: kube-dns.
     podLabels: {}
-  # A proxy for https:// models, judges and git suites. Nothing else uses it, and no sandbox is told of it.
+  # A proxy for https:// models, judges, git suites and registries.allowedHosts. Nothing else uses it, and no
+  # sandbox is told of it.
   proxy:
     # http://HOST:PORT or https://HOST:PORT, with no credentials in it.
     url: ""
@@ -98,7 +99,8 @@ network:
     credentialsSecret: ""
     # Hosts that bypass the proxy: a name with its subdomains, an address, or a range such as 10.0.0.0/8.
     noProxy: [.svc, .cluster.local]
-  # Certificates in PEM, trusted besides the public roots for models, judges, git suites and the proxy.
+  # Certificates in PEM, trusted besides the public roots for models, judges, git suites, registries and the
+  # proxy.
   caBundle: ""
 
 # The GPUs that the cluster can give one sandbox. A task that asks for more, or another type, is rejected.
@@ -118,6 +120,12 @@ git:
   # The memory limit of the process that fetches. It counts against resources.limits.memory.
   maxMemory: 512Mi
   timeout: 5m
+
+registries:
+  # Where the operator may read an image's ENTRYPOINT and USER, with no login. Each is HOST or HOST:PORT, as
+  # in an image's name. For other registries and for private images, aosctl reads them.
+  allowedHosts:
+    [docker.io, ghcr.io, quay.io, gcr.io, registry.k8s.io, public.ecr.aws, mcr.microsoft.com, nvcr.io]
 
 monitoring:
   # ConfigMaps for Grafana's sidecar.

@@ -24,4 +24,5 @@ gpuResource: {{ .Values.gpu.resource | quote }}
 gpusPerPod: {{ .Values.gpu.perPod }}
 gpuType: {{ .Values.gpu.type | quote }}
 git: {{ merge (dict "scratchPath" "/scratch") .Values.git | toJson }}
+registries: {{ toJson .Values.registries }}
 {{- end }}

@@ -48,7 +48,7 @@ spec:
           env:
             - name: AOS_OPERATOR_SETTINGS
               value: {{ include "aos.settings" . | fromYaml | toJson | quote }}
-            {{- /* The proxy and CA variables for git suites. outbound/route.py reads them. */}}
+            {{- /* The proxy and CA variables for git suites and registries. outbound/route.py reads them. */}}
             {{- if $proxy.url }}
             - {name: AOS_PROXY_URL, value: {{ $proxy.url | quote }}}
             - {name: AOS_NO_PROXY, value: {{ join "," $proxy.noProxy | quote }}}

@@ -62,6 +62,7 @@ def test_it_lints_the_server_takes_it_and_the_operator_reads_its_settings(helm, 
     env = {it["name"]: it.get("value") for it in pod["spec"]["containers"][0]["env"]}
     settings = Settings.model_validate_json(env[VARIABLE])
     assert settings.namespaces == values.get("namespaces", [])
+    assert "ghcr.io" in settings.registries.allowed_hosts
     assert env.keys() - {VARIABLE} == (set(route.VARIABLES) if values else set())
     assert env.get(route.CA_VARIABLE, "").strip() == settings.network.ca_bundle
     assert env.get(route.PROXY_VARIABLE, "") == settings.network.proxy.url

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from aos_operator.client.cluster import Cluster
 from aos_operator.kube.api_server import Object
 from aos_operator.kube.errors import ClusterError, ForbiddenError
+from aos_operator.suites.task import DEFAULT_IMAGE
 
 NAMESPACE_VARIABLE = "AOS_OPERATOR_NAMESPACE"
 DEFAULT_NAMESPACE = "aos-system"
@@ -45,6 +46,12 @@ def require_operator(cluster: Cluster) -> None:
                 f" give one of those with -n, add this one to the chart's value `namespaces`,"
                 f" or set {NAMESPACE_VARIABLE} to where another operator is"
             )
+
+
+def default_image(cluster: Cluster) -> str:
+    """Return the chart's sandbox.defaultImage."""
+    settings = operator_settings(_ready_pod(cluster)["spec"])
+    return str(settings.get("sandbox", {}).get("defaultImage", DEFAULT_IMAGE))
 
 
 def operator_settings(pod_spec: Object) -> Object:

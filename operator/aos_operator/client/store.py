@@ -16,6 +16,7 @@ from aos_operator.client.port_forward import ForwardedConnection
 from aos_operator.client.retry import Retrier
 from aos_operator.kube.errors import ClusterError, NotFoundError, RejectedError, UnreachableError
 from aos_operator.protocol.messages import Peek, Peeked
+from aos_operator.store.images import MAX_IMAGES_PER_REQUEST, ImageRecord, KnownImages
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.pruning import RunEntry
 from aos_operator.store.transfer import (
@@ -75,6 +76,22 @@ class StoreClient:
                     (size,) = SIZE_PREFIX.unpack(b"".join(_chunks(response, SIZE_PREFIX.size)))
                     yield _chunks(response, size)
                 response.read()
+
+    def known_images(self, names: Sequence[str]) -> KnownImages:
+        """Return the records that the store has of these qualified names."""
+        records: dict[str, ImageRecord] = {}
+        for first in range(0, len(names) or 1, MAX_IMAGES_PER_REQUEST):
+            body = msgspec.json.encode(names[first : first + MAX_IMAGES_PER_REQUEST])
+            known = msgspec.convert(self._post("/v1/known-images", [body], len(body)), KnownImages)
+            records |= known.records
+        return KnownImages(known.architecture, records)
+
+    def save_images(self, records: Iterable[ImageRecord], known: KnownImages) -> None:
+        """Store those of the records that differ from the known ones."""
+        changed = [it for it in records if it != known.records.get(it.name)]
+        for first in range(0, len(changed), MAX_IMAGES_PER_REQUEST):
+            body = msgspec.json.encode(changed[first : first + MAX_IMAGES_PER_REQUEST])
+            self._post("/v1/images", [body], len(body))
 
     def runs(self, namespace: str) -> Sequence[RunEntry]:
         return msgspec.convert(self._call("GET", "runs", namespace=namespace), list[RunEntry])

@@ -28,6 +28,10 @@ class GitSettings(Model):
     timeout: units.Duration
 
 
+class RegistrySettings(Model):
+    allowed_hosts: list[str]
+
+
 class S3Settings(Model):
     bucket: str
     prefix: str
@@ -89,6 +93,7 @@ class Settings(Model):
     gpus_per_pod: int
     gpu_type: str
     git: GitSettings
+    registries: RegistrySettings
 
     def retry_delay(self, retry: int) -> float:
         """Returns the seconds to wait before retry number `retry`, which counts from 1."""

@@ -6,6 +6,8 @@ POST   /v1/missing                        takes a suite's document; returns the 
 POST   /v1/blobs?count=N                  takes blobs, framed as in store/transfer.py
 POST   /v1/suites                         takes the document again; returns the suite's digest
 DELETE /v1/suites?dryRun=0|1              deletes the suites that no run uses; returns the bytes freed
+POST   /v1/known-images                   takes images' names; returns KnownImages (store/images.py)
+POST   /v1/images                         takes images' records, and replaces those of the same names
 GET    /v1/keys?prefix=P&ending=E         returns [key, size] pairs; `ending` is optional
 GET    /v1/content?key=K&offset=N         returns one file
 POST   /v1/contents                       takes a list of keys; returns each one's size and content
@@ -26,6 +28,7 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from aos_operator.controller.image_routes import ImageRoutes
 from aos_operator.controller.kube.cache import Cache
 from aos_operator.controller.kube.objects import Key, uid_of
 from aos_operator.protocol import messages as m
@@ -133,6 +136,7 @@ async def serving(
             web.get("/v1/keys", routes.keys),
             web.get("/v1/content", routes.content),
             web.post("/v1/contents", routes.contents),
+            *ImageRoutes(store).routes(),
             *extra_routes,
         ]
     )

@@ -13,6 +13,7 @@ from pathlib import Path
 from aos_operator.chart import release
 from aos_operator.embedded import egress
 from aos_operator.embedded import monitoring as prometheus
+from aos_operator.embedded.image_records import record_node_images
 from aos_operator.embedded.node import control
 from aos_operator.errors import SetupError
 from aos_operator.host import packages, privileges, tools
@@ -77,6 +78,7 @@ def up(
         if built:
             release.apply_crds(home)
             release.install(home, node.reader(), built.result().image_id, report)
+            record_node_images(node, report)
         if monitoring:
             prometheus.wait_until_ready(node)
             report(f"Prometheus is at {node.prometheus_url}")
@@ -100,6 +102,8 @@ def load(home: Home, archives: Sequence[Path], *, report: Report = _silent) -> N
         for path, image_names in contents.items():
             images.load(path.resolve(), image_names)
             report(f"Loaded {', '.join(image_names)}")
+    if node := control.find(home):
+        record_node_images(node, report)
 
 
 def build_task_images(request: Request, home: Home, report: Report) -> list[Outcome]:
@@ -108,7 +112,10 @@ def build_task_images(request: Request, home: Home, report: Report) -> list[Outc
     if node is None:
         return task_images.build_all(request, None, report)
     cluster = task_images.LocalCluster(home, node.image_store(), partial(image_store, home, report))
-    return task_images.build_all(request, cluster, report)
+    outcomes = task_images.build_all(request, cluster, report)
+    if not request.push:
+        record_node_images(node, report)
+    return outcomes
 
 
 @contextmanager

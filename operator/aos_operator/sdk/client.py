@@ -9,6 +9,8 @@ from typing import NamedTuple
 from aos_operator.api import resources
 from aos_operator.api.names import CAMPAIGN_LABEL
 from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.run import RunSpec
+from aos_operator.api.schema import parse_spec
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.operator_pod import require_operator
 from aos_operator.client.store import UploadProgress, open_store
@@ -20,6 +22,7 @@ from aos_operator.kube.errors import NotFoundError, RejectedError
 from aos_operator.kube.kubeconfig import find_access, read_access
 from aos_operator.report.loading import load_run
 from aos_operator.sdk.arguments import as_list, as_path
+from aos_operator.sdk.image_records import record_images, record_run_images
 from aos_operator.sdk.manifests import RunManifests, check_run_name, group_manifests
 from aos_operator.sdk.reruns import regrade_manifests, retry_manifests, stored_manifests
 from aos_operator.sdk.run import Run
@@ -141,7 +144,10 @@ class Client:
             message = f"{refused:,} of the tasks cannot run, and a run must leave them out; {hint}"
             warnings.warn(message, AosWarning, stacklevel=2)
         with open_store(self.cluster) as store:
-            return store.push(folder.suite, folder.contents, on_upload)
+            digest = store.push(folder.suite, folder.contents, on_upload)
+        named = (it.image for task in folder.suite.tasks for it in task.environments if it.image)
+        record_images(self.cluster, named)
+        return digest
 
     def plan_prune(
         self, names: Sequence[str] = (), *, older_than_days: int | None = None, suites: bool = False
@@ -174,7 +180,7 @@ def _create(
     suite: SuiteFolder | None = None,
     on_upload: UploadProgress | None = None,
 ) -> Run:
-    """Create the BenchmarkRun last, so that its suite, Secrets and arrivals exist when it starts."""
+    """Create the BenchmarkRun last, so that its suite, records, Secrets and arrivals exist when it starts."""
     if (name := manifests.run["metadata"].get("name")) and cluster.get(resources.RUN, name):
         target = f"{name} {cluster.cli_options}"
         raise RejectedError(
@@ -185,6 +191,7 @@ def _create(
     if suite:
         with open_store(cluster) as store:
             store.push(suite.suite, suite.contents, on_upload)
+    record_run_images(cluster, parse_spec(RunSpec, manifests.run["spec"]), suite.suite if suite else None)
     for manifest in manifests.others:
         cluster.apply(manifest)
     if manifests.arrivals:

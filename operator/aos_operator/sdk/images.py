@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +14,11 @@ from aos_operator.errors import SetupError
 from aos_operator.host.home import user_cache
 from aos_operator.images.bundles import build as bundles
 from aos_operator.images.tasks.jobs import Outcome, Request, State, jobs_for
+from aos_operator.kube.errors import ClusterError
 from aos_operator.planning.resolution import apply_selection, unmatched_glob_problems
 from aos_operator.sdk import embedded
+from aos_operator.sdk.client import Client
+from aos_operator.sdk.image_records import update_records
 from aos_operator.sdk.suites import SuiteSource, read_suite
 from aos_operator.suites.suite import Suite
 
@@ -63,6 +67,12 @@ def build_suite(
     suite = apply_selection(suite, Selection.model_construct(tasks=list(tasks)))
     jobs = jobs_for(suite.tasks, contents.build_folders, push or BUILT_REPOSITORY, everything=everything)
     outcomes = embedded.build_task_images(Request(jobs, base, bool(push), builder, timeout)) if jobs else []
+    if push:
+        # There may be no cluster yet. `aosctl run` then finds the images in the registry.
+        with suppress(ClusterError, SetupError):
+            update_records(
+                Client().cluster, (it.job.image for it in outcomes if it.state is not State.FAILED)
+            )
     agent_builds = {task.id: task.environment.build for task in suite.tasks}
     return SuiteBuild([_image_build(it, agent_builds) for it in outcomes], _skipped(suite, everything))
 

@@ -19,7 +19,9 @@ from aos_operator.client.operator_pod import require_operator
 from aos_operator.client.store import UploadProgress, open_store
 from aos_operator.client.watch import RunSnapshot
 from aos_operator.errors import AosWarning
+from aos_operator.planning.plan import RunPlan
 from aos_operator.sdk.client import Client
+from aos_operator.sdk.image_records import record_images
 from aos_operator.sdk.manifests import is_run
 from aos_operator.sdk.proof_runs import ProofRun, Purpose, proof_runs, streams_to_prove, template_plan
 from aos_operator.sdk.proof_verdicts import Proof, ResultKey, Results, decide_proof, run_results
@@ -67,6 +69,7 @@ def prove_suite(
         require_operator(cluster)
         with open_store(cluster) as store:
             store.push(folder.suite, folder.contents, on_upload)
+        record_images(cluster, {image for run in runs for image in RunPlan(run.spec, folder.suite).images})
         prefix = f"proof-{secrets.token_hex(3)}"
         for number, run in enumerate(runs, start=1):
             name, label = f"{prefix}-{number}-{run.purpose}", f"Run {number} of {len(runs)}"

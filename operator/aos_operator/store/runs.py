@@ -10,6 +10,7 @@ from aos_operator.store.layout import RunKeys, decode_stored
 from aos_operator.stream import journal
 from aos_operator.stream.design import Design
 from aos_operator.stream.events import Event
+from aos_operator.suites.task import ImageConfig
 
 TOTALS_FORMAT = 1
 
@@ -53,6 +54,7 @@ class StoredRun(msgspec.Struct, frozen=True, rename="camel"):
     design: Design
     suite_commit: str | None = None
     isolated_from_uid: str = ""  # of the run that spec.isolated.from named when this one started
+    image_configs: dict[str, ImageConfig | None] = {}  # as RunPlan has them
 
 
 async def save_run(store: Store, keys: RunKeys, run: StoredRun) -> None:

@@ -28,6 +28,7 @@ SETTINGS = Settings.model_validate(
         "gpuResource": "gpu",
         "gpusPerPod": 0,
         "gpuType": "",
+        "registries": {"allowedHosts": []},
         "git": {
             "scratchPath": "/scratch",
             "allowedHosts": [],

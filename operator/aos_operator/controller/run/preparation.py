@@ -14,6 +14,7 @@ from aos_operator.controller.git.fetch import fetch_suite
 from aos_operator.controller.kube.objects import Object, uid_of
 from aos_operator.controller.kube.work_queue import release_worker
 from aos_operator.controller.run.earlier_runs import EarlierRuns, find_earlier
+from aos_operator.controller.run.image_configs import find_image_configs
 from aos_operator.controller.services import Services
 from aos_operator.planning.design import build_design
 from aos_operator.planning.plan import RunPlan
@@ -78,16 +79,20 @@ class PreparedRun(NamedTuple):
 async def prepare_run(services: Services, run: Object) -> PreparedRun:
     """Validates and stores a new run, or reloads a stored one.
 
-    Once its suite is pinned, neither an upgrade nor a new commit can change the run's tasks.
+    Once its suite and its images' configurations are pinned, neither an upgrade nor a new commit can change
+    the run's tasks.
     """
     store, settings, spec = services.store, services.settings, parse_spec(RunSpec, run["spec"])
     pinned = await load_run(store, RunKeys.of(run))
     regrades, reused = earlier = await find_earlier(services, run, spec, pinned)
     if pinned:
-        return PreparedRun(RunPlan(spec, await load_suite(store, pinned.suite_digest)), pinned, earlier)
+        return PreparedRun(
+            RunPlan(spec, await load_suite(store, pinned.suite_digest), pinned.image_configs), pinned, earlier
+        )
 
     suite, digest, commit = await obtain_suite(services, spec.suite)
-    plan = build_plan(spec, suite)
+    image_configs = await find_image_configs(store, settings, RunPlan(spec, suite).images)
+    plan = build_plan(spec, suite, image_configs)
     problems = list(gpu_problems(plan, settings.gpus_per_pod, settings.gpu_type))
     problems += _too_many_sandboxes(plan, settings.max_sandboxes)
     if regrades:
@@ -105,13 +110,14 @@ async def prepare_run(services: Services, run: Object) -> PreparedRun:
             earlier_task_budget=budget.get("perTask", before.earlier_task_budget),
         )
     source_uid = next((uid_of(it.resource) for field, it in reused if field == ISOLATED_FROM), "")
-    pinned = StoredRun(RUN_FORMAT, __version__, digest, run, design, commit, source_uid)
+    pinned = StoredRun(RUN_FORMAT, __version__, digest, run, design, commit, source_uid, image_configs)
     await save_run(store, RunKeys.of(run), pinned)
     return PreparedRun(plan, pinned, earlier)
 
 
 async def _plan_of(store: Store, run: StoredRun) -> RunPlan:
-    return RunPlan(parse_spec(RunSpec, run.resource["spec"]), await load_suite(store, run.suite_digest))
+    spec = parse_spec(RunSpec, run.resource["spec"])
+    return RunPlan(spec, await load_suite(store, run.suite_digest), run.image_configs)
 
 
 def _too_many_sandboxes(plan: RunPlan, cap: int) -> list[Problem]:
