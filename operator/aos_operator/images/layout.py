@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import tarfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,15 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from aos_operator.images.archive import add_text
+from aos_operator.registry.architecture import own_architecture
 
 _MEDIA = "application/vnd.oci.image"
 _MARKER = json.dumps({"imageLayoutVersion": "1.0.0"})
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-
-
-def architecture() -> str:
-    machine = os.uname().machine
-    return _ARCHITECTURES.get(machine, machine)
 
 
 @dataclass(frozen=True)
@@ -57,7 +51,7 @@ class Layout:
         if not self.blob(digest).exists():
             self.blob(digest).hardlink_to(rootfs)
         config = {
-            "architecture": architecture(),
+            "architecture": own_architecture(),
             "os": "linux",
             "config": settings,
             "rootfs": {"type": "layers", "diff_ids": [digest]},
