@@ -1377,6 +1377,15 @@ spec:
                     - InPlace
                     - Separate
                     type: string
+                  pristine:
+                    description: When an `InPlace` grader runs in a pristine container of the same pod, which has the agent's
+                      work but the image's own tools. The default, `WhenNeeded`, does so if the agent left a process or touched
+                      those tools. With `Never`, an agent that is root can forge its grade.
+                    enum:
+                    - WhenNeeded
+                    - Always
+                    - Never
+                    type: string
                   rewardKey:
                     description: The key in reward.json whose value is the reward. The default is `reward`, or the file's
                       only key.
@@ -2123,6 +2132,14 @@ spec:
                         to be broken.
                       type: integer
                       default: 0
+                    unconfirmedGrades:
+                      description: The number of rewards that were given in the agent's own sandbox, where it could have swayed
+                        the grader, because the task cannot be graded in a pristine container or `grading.pristine` is `Never`.
+                      type: integer
+                    rejectedGrades:
+                      description: The number of tasks whose grader gave more in the agent's own sandbox than in a pristine
+                        container, and whose lower grade counts.
+                      type: integer
                     promptDigest:
                       description: The digest of the prompt that the agent got under this policy, not including the tasks'
                         instructions.

@@ -9,11 +9,9 @@ from aos_operator.suites.task import (
     DEFAULT_IMAGE,
     ROOT_USERS,
     Environment,
-    Hook,
     ImageConfig,
     Step,
     Task,
-    built_image_name,
 )
 
 # By the name that a resolved task gives its image. None if the configuration could not be read.
@@ -38,12 +36,10 @@ def with_image_configs(task: Task, configs: ImageConfigs) -> Task:
         config = configs.get(environment.image or "")
         return replace(environment, image_config=config, uses_image_user=_uses_image_user(task))
 
-    return _without_dockerfile_user(
-        replace(
-            task,
-            environment=configured(task.environment),
-            grader_environment=task.grader_environment and configured(task.grader_environment),
-        )
+    return replace(
+        task,
+        environment=configured(task.environment),
+        grader_environment=task.grader_environment and configured(task.grader_environment),
     )
 
 
@@ -68,38 +64,6 @@ def _uses_image_user(task: Task) -> bool:
     is_ale = step.setup_prints_instruction
     is_inline = step.grader.exit_code_counts or (step.grader.checks is not None and not task.keeps_processes)
     return not is_ale and not is_inline
-
-
-def _without_dockerfile_user(task: Task) -> Task:
-    """Let a ready-made image's USER replace that of a Dockerfile which the image was not built from.
-
-    The readers write the Dockerfile's user wherever the task names none, and the result looks like a user
-    that the task named. It is taken for the Dockerfile's only if the agent and the grader all have it, and
-    it never gives way to root.
-    """
-    environment = task.environment
-    if not environment.build or not environment.default_user or task.grader_environment:
-        return task
-    if (environment.image or "").endswith(built_image_name("", environment.build)):
-        return task
-    user, *others = {user for step in task.steps for user in (step.user, step.grader.user)}
-    if others or user is None or is_root(user):
-        return task
-
-    def cleared(hook: Hook) -> Hook:
-        return replace(hook, user=None) if hook.user == user else hook
-
-    steps = (
-        replace(
-            step,
-            user=None,
-            grader=replace(step.grader, user=None),
-            setup=step.setup and cleared(step.setup),
-            collect=tuple(map(cleared, step.collect)),
-        )
-        for step in task.steps
-    )
-    return replace(task, steps=tuple(steps))
 
 
 def is_root(user: str | None) -> bool:

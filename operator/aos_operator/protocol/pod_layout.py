@@ -14,5 +14,5 @@ SUPERVISOR_TOKEN_VARIABLE = "AOS_SUPERVISOR_TOKEN"
 
 UNKNOWN_IMAGE_ADVICE = (
     "the operator could not read its ENTRYPOINT and USER, so it must be root and exec its arguments;"
-    " start the run with `aosctl run`, which reads them with your own credentials"
+    " start the run with `aosctl run` on a machine that can pull the image or has it in Docker"
 )

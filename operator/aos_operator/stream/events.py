@@ -314,7 +314,7 @@ class Graded(Entry, frozen=True, kw_only=True):
 
 
 class ControlGraded(Entry, frozen=True, kw_only=True):
-    """After a GraderError, or a grade that was better in place, the task's reference solution was graded in a fresh sandbox."""
+    """The task's reference solution was graded, after a GraderError or a grade that was better in place."""
 
     task: str
     failure: str = ""  # why the reference solution got no grade either; empty if the grader works
@@ -345,9 +345,7 @@ class SandboxLost(Entry, frozen=True, kw_only=True):
     exited: bool = False
     grading: bool = False
     container: str = ""  # the pristine container that was lost; empty for the agent's own
-    node_short_of_memory: bool = (
-        False  # at the last sample, the node had less free than the sandbox could take
-    )
+    node_short_of_memory: bool = False  # it had less free at the last sample than the sandbox could take
 
 
 class PristineRequested(Entry, frozen=True, kw_only=True):

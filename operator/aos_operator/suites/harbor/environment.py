@@ -39,7 +39,7 @@ _ONE_REFERENCE = re.compile(r"\$\{[^}]*\}")
 
 class Container(NamedTuple):
     environment: Environment
-    user: str | None  # the image's user, if its Dockerfile sets one other than root
+    user: str | None  # the user that its Dockerfile names, if that is not root and no image is named
 
 
 def require_runnable(table: EnvironmentTable, field: str) -> None:
@@ -73,7 +73,7 @@ def read_container(
     if (compose := folder / COMPOSE_FILE).exists:
         service = main_service(read_text(compose, reader.root), str(compose))
     if (folder / DOCKERFILE).exists:
-        user = _image_user(reader, folder / DOCKERFILE)
+        user = None if image else _image_user(reader, folder / DOCKERFILE)
         build = _try_build_context(reader, folder, is_needed=not image)
     is_uploaded = uploads_folder and not has_definition(folder)
     environment = Environment(
@@ -160,13 +160,8 @@ def _server_line(server: McpServerTable) -> str:
 def _image_user(reader: TaskReader, dockerfile: SuitePath) -> str | None:
     text = read_bytes(dockerfile, reader.root, _MAX_DOCKERFILE_BYTES).decode("utf-8-sig", errors="replace")
     user = final_user(text)
-    if "$" in user:
-        reader.note(
-            f"the Dockerfile's USER {one_line(user, 60)} cannot be resolved from it, so root is used "
-            "unless [agent] and [verifier] set user"
-        )
-        return None
-    return None if user in ("", "root", "0", "root:root", "0:0") else user
+    # A variable is left to the built image's configuration.
+    return None if "$" in user or user in ("", "root", "0", "root:root", "0:0") else user
 
 
 def _try_build_context(reader: TaskReader, folder: SuitePath, *, is_needed: bool) -> str | None:
