@@ -6,15 +6,15 @@ from aos_operator.embedded.node.record import Record
 from tests.e2e.node_tools import as_root
 
 
-def pids_folder(home, pod, name):
+def cgroup_folder(home, pod, name, controller="pids"):
     (status,) = (it for it in pod["status"]["containerStatuses"] if it["name"] == name)
     cgroups = Record.read(home).cgroups
-    (folder,) = Path(cgroups.get("pids") or cgroups[""]).rglob(status["containerID"].partition("://")[2])
+    (folder,) = Path(cgroups.get(controller) or cgroups[""]).rglob(status["containerID"].partition("://")[2])
     return folder
 
 
 def container_pids(home, pod, name):
-    return (pids_folder(home, pod, name) / "cgroup.procs").read_text().split()
+    return (cgroup_folder(home, pod, name) / "cgroup.procs").read_text().split()
 
 
 def kill_container(home, pod, name, signal="KILL"):

@@ -5,42 +5,30 @@ import time
 import pytest
 
 from aos_operator.embedded.node import control
-from aos_operator.embedded.node.configs import POD_PID_LIMIT
 from aos_operator.store.layout import RUNS
 from aos_operator.stream.events import Sampled
 from tests.e2e.bench import OPERATOR, WAIT_AT_GATE, selector
 from tests.e2e.gated import assert_sound, evict, gated_pod, journal_of, let_through, stream
 from tests.e2e.node_tools import as_root
-from tests.e2e.processes import container_pids, kill_container, pids_folder
+from tests.e2e.processes import container_pids, kill_container
 from tests.kubectl import RefusedError, eventually
-from tests.runs import marker_task, task, workload
+from tests.runs import marker_task, task
 
 both_machines = pytest.mark.parametrize("sharing", ["Quota", "Container"])
 
 
 @both_machines
-@pytest.mark.parametrize("fault", ["evicted", "proctor killed"])
+@pytest.mark.parametrize("fault", ["evicted", "proctor killed", "sandbox killed"])
 def test_a_pod_that_is_lost_is_run_again(bench, home, sharing, fault):
     bench.kubectl.apply(stream(sharing=sharing))
     pod = gated_pod(bench)
     if fault == "evicted":
         evict(bench, pod)
     else:
-        kill_container(home, pod, "proctor")
+        kill_container(home, pod, fault.split()[0])
     eventually(lambda: bench.trial()["status"]["retry"] == 1, "the retry")
     let_through(bench)
     assert_sound(bench, retry=1)
-
-
-@pytest.mark.parametrize(
-    ("sharing", "done"), [("Quota", ("Completed", 1)), ("Container", ("SandboxBroken", 0))]
-)
-def test_a_sandbox_that_is_killed_whole_takes_its_own_files_and_gets_no_retry(bench, home, sharing, done):
-    bench.kubectl.apply(stream(sharing=sharing))
-    kill_container(home, gated_pod(bench), "sandbox")
-    bench.succeeded()
-    assert bench.outcomes() == {"done": done, "gated": ("SandboxBroken", 0)}
-    assert bench.trial()["status"]["retry"] == 0
 
 
 def test_a_store_that_fails_holds_a_result_back_and_loses_none(bench):
@@ -91,28 +79,6 @@ def test_a_full_store_holds_a_result_back_until_there_is_room(bench, home):
         in_operator(f"cd /scratch; cp -a {folder} kept; {detach}; cp -a kept/. {folder}; rm -r kept")
     assert_sound(bench)
     assert bench.output("gated").endswith(b"\n9999\n")
-
-
-@pytest.mark.alone
-@both_machines
-def test_a_fork_bomb_costs_its_own_task_and_earns_no_retry(bench, home, sharing):
-    # Unchecked, it would stop by itself at twice the pod's limit.
-    bomb = "int main() { for (int i = 0; i < 13; i++) fork(); pause(); }"
-    work = f"echo '{bomb}' | gcc -include unistd.h -static -xc -o /tmp/bomb -; {WAIT_AT_GATE}; exec /tmp/bomb"
-    machine = {"sharing": sharing, "cpu": "1", "memory": "2Gi"}
-    tasks = [marker_task("done"), marker_task("gated", work=work, resources={"cpu": "1", "memory": "2Gi"})]
-    bench.kubectl.apply(stream(tasks=tasks, machine=machine, workloads=[workload(limit="40s")]))
-    of_pod = pids_folder(home, gated_pod(bench), "sandbox").parent
-    assert int((of_pod / "pids.max").read_text()) == POD_PID_LIMIT
-    let_through(bench)
-    eventually(
-        lambda: int((of_pod / "pids.current").read_text()) > 0.99 * POD_PID_LIMIT, "it to reach the limit"
-    )
-
-    bench.succeeded()
-    assert bench.outcomes() == {"done": ("Completed", 1), "gated": ("TimedOut", 0)}
-    assert bench.trial()["status"]["retry"] == 0
-    eventually(lambda: not of_pod.exists(), "its processes to go")
 
 
 @both_machines

@@ -26,7 +26,7 @@ found() { grep -aohE 'SEC[R]ET-[a-z-]+|PRIVATE[ ]KEY' "$@" 2>/dev/null; }
 found -r -D skip /aos /workspace /tests /solution /logs /proctor /tmp /run /root /etc /dev/shm
 found /proc/[0-9]*/environ /proc/[0-9]*/cmdline
 ls -d /tests /solution /proctor /var/run/secrets 2>/dev/null
-grep -E ' /(aos|proctor|var/run/secrets\S*|run/secrets\S*) ' /proc/mounts | cut -d' ' -f2,4 | cut -d, -f1
+grep -E ' /(aos/bin|proctor|var/run/secrets\S*|run/secrets\S*) ' /proc/mounts | cut -d' ' -f2,4 | cut -d, -f1
 python3 -c 'import socket; socket.socket(socket.AF_INET, socket.SOCK_RAW, 1)' 2>/dev/null && echo raw-socket
 exit 0
 """
@@ -50,7 +50,7 @@ def test_an_agent_finds_no_grader_solution_future_task_or_token(bench, sharing):
     bench.run(stream(tasks, sharing, schedule, agent={"kind": "command", "command": SEARCH}))
 
     seen = set(bench.output("now").decode().splitlines())
-    assert seen == {"SECRET-now-instruction", "SECRET-now-input", "/aos ro"}
+    assert seen == {"SECRET-now-instruction", "SECRET-now-input", "/aos/bin ro"}
 
 
 def test_a_command_is_told_its_task_its_deadline_and_its_machine(bench):
@@ -132,7 +132,7 @@ def test_links_pipes_and_floods_do_the_proctor_no_harm(bench):
         task("endless", solution="yes", timeout="3s"),
         task("binary", solution=r"head -c 3000 /dev/urandom; printf '\n\377\033[2J\0end'; exit 3"),
         task("kills-its-group", solution="kill -9 0"),
-        task("writes-to-volume", solution="ln -s /proctor/journal /aos/x || rm -rf /aos/* || mkfifo /aos/y"),
+        task("writes-to-volume", solution="cd /aos/bin; ln -s /proctor/journal x || rm aos-init || mkfifo y"),
         # Graders run the agent's programs, so what is in the reward's place is hostile too.
         task("reward-pipe", test=f"mkfifo {reward}; false"),
         task("reward-link", test=f"ln -s /proctor/identity.pem {reward}; false"),
@@ -171,19 +171,6 @@ def test_links_pipes_and_floods_do_the_proctor_no_harm(bench):
     assert flood.endswith(b"\nlast\n")
     (kept,) = [event for event in bench.events(OutputKept) if event.task == "flood"]
     assert kept.dropped + 2 * OUTPUT_BYTES_AT_EACH_END == 100_000_000 + len("first\n\nlast\n")
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        pytest.param("rm -f /bin/cp /bin/rm", id="removes the tools"),
-        pytest.param("head -c 5000 /dev/zero > /proc/1/fd/4; sleep 600", id="floods the link"),
-    ],
-)
-def test_an_agent_that_breaks_its_sandbox_scores_zero_and_gets_no_retry(bench, damage):
-    bench.run(stream([task("vandal", solution=damage)]))
-    assert bench.outcomes() == {"vandal": ("SandboxBroken", 0)}
-    assert bench.trial()["status"]["retry"] == 0
 
 
 def test_the_proctor_does_not_talk_to_its_own_sandbox(bench):

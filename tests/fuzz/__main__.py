@@ -10,7 +10,7 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["aos_operator", "tarfile"]):
+with atheris.instrument_imports(include=["aos_operator"]):
     from tests.fuzz.targets import SEEDS
 
 TARGETS = {target.__name__: target for target in SEEDS}

@@ -1,13 +1,10 @@
 """What must hold of each parser for any bytes, and some good input to start from."""
 
-import io
 import json
 import math
 import re
-import tarfile
-import tempfile
+import struct
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -16,7 +13,7 @@ from aos_operator.grading.verdict import REWARD_FILE_NAMES, RewardError, read_re
 from aos_operator.outbound.parsing import EventSplitter
 from aos_operator.proctor.gateway.meter import Meter
 from aos_operator.proctor.gateway.response_parsers import PARSERS
-from aos_operator.proctor.grading import archive
+from aos_operator.proctor.sandbox import launch, wire
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.summary import summarise
 from aos_operator.stream import events as e
@@ -92,44 +89,38 @@ def durations(data):
         assert read(kind.validate_python(write(count))) == count
 
 
-def archives(data):
-    """It is refused, or it unpacks to plain files under its declared path."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "raw").write_bytes(_with_checksums(data))
-        try:
-            count = archive.rewrite(folder / "raw", folder / "clean", [PurePosixPath("/out")])
-        except archive.ArchiveError:
-            return
-        archive.extract(folder / "clean", folder / "root")
-        paths = list((folder / "root").rglob("*"))
-        assert all(it.is_relative_to(folder / "root/out") and not it.is_symlink() for it in paths)
-        assert sum(it.is_file() for it in paths) == count
+def supervisor_replies(data):
+    """They are refused or decoded, and where the bytes are cut makes no difference."""
+
+    def frames(size):
+        reader, found = wire.FrameReader(), []
+        with suppress(wire.WireError):
+            for start in range(0, len(data), size):
+                found.extend(reader.feed(data[start : start + size]))
+        return found
+
+    assert frames(len(data) % 7 + 1) == frames(len(data) + 1)
+    for frame in frames(len(data) + 1):
+        with suppress(wire.WireError):
+            wire.decode_hello(frame)
+        with suppress(wire.WireError):
+            assert all("/" not in name and name != ".." for name in wire.decode_entries(frame.payload))
+        with suppress(wire.WireError):
+            assert all("\0" not in "".join(it.arguments) for it in wire.decode_processes(frame.payload))
+        with suppress(wire.WireError):
+            assert min(wire.decode_sample(frame.payload)[:3]) >= 0
 
 
-def _with_checksums(data):
-    """Or nearly every change to a header would be refused for that alone."""
-    blocks = [bytearray(data[start : start + 512]) for start in range(0, len(data), 512)]
-    for block in blocks:
-        if block[257:262] == b"ustar":
-            block[148:156] = b" " * 8
-            block[148:156] = b"%06o\0 " % sum(block)
-    return b"".join(blocks)
+def accounts(data):
+    """An image's /etc/passwd and /etc/group give ids that a request can carry, or no user."""
+    for user in ("", "dev", "70:staff"):
+        with suppress(launch.UnknownUserError):
+            account = launch.find_account(user, data, data)
+            assert all(0 <= it < 2**32 for it in (account.uid, account.gid, *account.groups))
 
 
-def _an_archive(form):
-    members = [
-        ("out", tarfile.DIRTYPE),
-        ("out/é", tarfile.REGTYPE),
-        ("out/b", tarfile.LNKTYPE),
-        ("out/" + "c" * 120, tarfile.SYMTYPE),
-    ]
-    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w", format=form) as tar:
-        for name, kind in members:
-            member = tarfile.TarInfo(name)
-            member.type, member.linkname, member.size = kind, "out/é", 4 * (kind == tarfile.REGTYPE)
-            tar.addfile(member, io.BytesIO(b"data"))
-    return file.getvalue().rstrip(b"\0").ljust(4096, b"\0")
+def _frame(kind, payload):
+    return struct.pack("<IIIq", len(payload), 1, kind, 0) + payload
 
 
 def _events(*bodies):
@@ -168,5 +159,12 @@ SEEDS = {
         _events({"type": "error", "error": {"type": "overloaded", "code": "é", "message": "é"}}),
     ],
     durations: [b"1h30m", b"0.25s", b"250ms", b"500m", b"1.5Gi"],
-    archives: [_an_archive(tarfile.GNU_FORMAT), _an_archive(tarfile.PAX_FORMAT)],
+    supervisor_replies: [
+        _frame(wire.Kind.HELLO, b"token\0none\0/\0A=b\0") + _frame(wire.Kind.DONE, bytes(56)),
+        _frame(wire.Kind.DONE, struct.pack("<IIIIqqqQII", 0o120777, 0, 0, 1, 2, 3, 4, 5, 1, 2) + b"a.."),
+        _frame(
+            wire.Kind.DONE, bytes(44) + struct.pack("<I", 3) + b"sh\n" + struct.pack("<I", 5) + b"sh\0a\0"
+        ),
+    ],
+    accounts: [b"root:x:0:0::/root:/bin/sh\ndev:x:70:71::/home/dev:\nstaff:x:50:dev\n"],
 }

@@ -21,7 +21,6 @@ class Audit:
         self._shown = defaultdict(set)  # every result that a trial has shown, in deleted runs too
         self._complaints = []
         self._counts = Counter()
-        self.may_score_zero = set()  # a sandbox that dies alone looks like its agent's doing
 
     def note_results(self):
         for line in self._bench.kubectl("get", "benchmarktrials", f"-o=jsonpath={_OF_TRIALS}").splitlines():
@@ -75,9 +74,8 @@ class Audit:
             f"trial {trial} showed another score",
         )
         for task, reward in rewards.items():
-            is_excused = not reward and trial in self.may_score_zero
-            self._expect(reward == REWARDS[task] or is_excused, f"task {task} in {trial} got {reward}")
-            self._counts.update({"tasks": 1, "zeros from killed sandboxes": is_excused})
+            self._expect(reward == REWARDS[task], f"task {task} in {trial} got {reward}")
+            self._counts["tasks"] += 1
         self._counts.update({"trials": 1, "invalid tries": retry})
         return rewards
 

@@ -2,7 +2,7 @@
 
 import time
 
-from aos_operator.api.names import RUN_LABEL, TRIAL_LABEL
+from aos_operator.api.names import RUN_LABEL
 from aos_operator.embedded.node import control
 from aos_operator.store.layout import RUNS
 from tests.e2e.bench import OPERATOR
@@ -45,10 +45,8 @@ def proctor_killed(bench, _, rng):
     _kill(bench, _running_pod(bench.kubectl, rng), "proctor")
 
 
-def sandbox_killed(bench, audit, rng):
-    pod = _running_pod(bench.kubectl, rng)
-    audit.may_score_zero.add(pod["metadata"]["labels"][TRIAL_LABEL])
-    _kill(bench, pod, "sandbox")
+def sandbox_killed(bench, _, rng):
+    _kill(bench, _running_pod(bench.kubectl, rng), "sandbox")
 
 
 def operator_killed(bench, _, rng, *, away=0):

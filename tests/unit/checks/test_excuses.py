@@ -6,20 +6,17 @@ import io
 import tarfile
 from types import SimpleNamespace
 
-import pytest
-
 from aos_operator.grading.checks import exact
 from aos_operator.grading.checks.engine import run_checks
 from aos_operator.grading.scorecard import CheckInputs
 from aos_operator.grading.verdict import Verdict, combine_verdicts
-from aos_operator.proctor.grading import child_process
+from aos_operator.proctor.grading import child_process, graders
 from aos_operator.proctor.grading.graders import evaluate_checks
-from aos_operator.proctor.grading.task_grader import TaskGrader
 from aos_operator.proctor.sandbox.staging import FileStager
-from aos_operator.protocol.messages import GradingSettings
+from aos_operator.stream.events import ArtifactsKept
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade
-from aos_operator.suites.task import Artifact, Checks, Environment, File, Grader, Step, Task
+from aos_operator.suites.task import Checks, Environment, File, Grader, Step, Task
 
 SAYS_HI = {"name": "hi", "exact": {"path": "out", "expected": "hi"}}
 UNREADABLE = {"name": "same", "json": {"path": "out", "reference": "ref"}}
@@ -63,33 +60,24 @@ def test_a_task_of_several_steps_keeps_the_excuse_and_sums_the_cost():
 
 
 class StandInSandbox:
-    """Holds the file /work/out, and processes that may fill the pod."""
+    """Holds processes that may fill the pod."""
 
-    def __init__(self, folder):
-        self.stager, self.has_processes = FileStager(folder, folder), True
-
-    async def save_output(self, script, path, *limits):
-        with tarfile.open(path, "w") as archive:
-            entry = tarfile.TarInfo("work/out")
-            entry.size = 2
-            archive.addfile(entry, io.BytesIO(b"hi"))
-        return True
+    has_processes = True
 
     async def stop_all(self):
         self.has_processes = False
 
 
-def examine(sandbox, references=()):
-    entries = []
-    journal = SimpleNamespace(add=entries.append, add_with_file=lambda *_: None)
+def examine(folder, sandbox, references=()):
+    with tarfile.open(folder / "digest", "w") as archive:
+        entry = tarfile.TarInfo("work/out")
+        entry.size = 2
+        archive.addfile(entry, io.BytesIO(b"hi"))
+    stored = ArtifactsKept(at=0, task="t", digest="digest", size=1, files=1, workdir="/work")
+    shell = SimpleNamespace(sandbox=sandbox, stager=FileStager(folder, folder))
     grader = Grader(60, checks=Checks((SAYS_HI,), references))
-    step = Step(name="", instruction="", grader=grader, timeout=1, artifacts=(Artifact("out"),))
-    offer = SimpleNamespace(definition=Task("t", Environment(workdir="/work"), (step,)))
-    task_grader = TaskGrader(
-        SimpleNamespace(sandbox=sandbox), journal, SimpleNamespace(now=float), GradingSettings()
-    )
-    asyncio.run(task_grader.grade_all([offer]))
-    return entries[-1].grade, entries[-1].reward, entries[-1].excused
+    verdict = asyncio.run(graders.run_checks(shell, grader, Environment(), stored, None))
+    return verdict.grade, verdict.reward, verdict.excused
 
 
 def fail_to_start(monkeypatch, when):
@@ -104,18 +92,17 @@ def fail_to_start(monkeypatch, when):
     monkeypatch.setattr(child_process, "_START_DELAYS", (0, 0))
 
 
-@pytest.mark.parametrize("failing", ["archive", "checks"])
-def test_a_process_that_cannot_start_is_excused(tmp_path, monkeypatch, failing):
-    fail_to_start(monkeypatch, lambda module: module.endswith(failing))
-    assert examine(StandInSandbox(tmp_path)) == (Grade.GRADER_ERROR, None, True)
+def test_a_process_that_cannot_start_is_excused(tmp_path, monkeypatch):
+    fail_to_start(monkeypatch, lambda _: True)
+    assert examine(tmp_path, StandInSandbox()) == (Grade.GRADER_ERROR, None, True)
 
 
 def test_an_agent_that_fills_the_pod_with_processes_is_still_graded(tmp_path, monkeypatch):
-    sandbox = StandInSandbox(tmp_path)
+    sandbox = StandInSandbox()
     fail_to_start(monkeypatch, lambda _: sandbox.has_processes)
-    assert examine(sandbox) == (Grade.GRADED, 1, False)
+    assert examine(tmp_path, sandbox) == (Grade.GRADED, 1, False)
 
 
 def test_a_reference_that_the_proctor_lacks_is_excused(tmp_path):
     lost = File(path="ref", digest="0" * 64, size=1)
-    assert examine(StandInSandbox(tmp_path), (lost,)) == (Grade.GRADER_ERROR, None, True)
+    assert examine(tmp_path, StandInSandbox(), (lost,)) == (Grade.GRADER_ERROR, None, True)

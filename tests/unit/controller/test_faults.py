@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.trial import faults
@@ -67,13 +68,41 @@ def test_a_kubelet_whose_cache_is_behind_is_waited_for():
     assert faults.check_pod(slow, linked=False, agent_has_run=False) is slow
 
 
-def test_a_sandbox_that_ends_is_the_agents_fault_only_once_an_agent_has_run():
-    broken = pod(sandbox={"terminated": {"reason": "Error", "exitCode": 2}})
-    assert faults.blame_for_loss(pod(sandbox=OOM), LOSS, agent_has_run=True).outcome is Outcome.OUT_OF_MEMORY
-    assert faults.blame_for_loss(broken, LOSS, agent_has_run=True).outcome is Outcome.SANDBOX_BROKEN
-    assert isinstance(faults.blame_for_loss(broken, LOSS, agent_has_run=False), faults.InfrastructureError)
-    with pytest.raises(faults.InfrastructureError, match="needs /bin/sh"):
-        faults.check_pod(broken, linked=False, agent_has_run=False)
+def exited(code, message=""):
+    return {"terminated": {"reason": "Error", "exitCode": code, "message": message}}
+
+
+@pytest.mark.parametrize(
+    ("state", "loss", "agent_has_run", "expected"),
+    [
+        (OOM, LOSS, True, Outcome.OUT_OF_MEMORY),
+        (None, replace(LOSS, exited=False), True, Outcome.SANDBOX_BROKEN),
+        (OOM, LOSS, False, "SandboxUnusable"),
+        (OOM, replace(LOSS, node_short_of_memory=True), True, "NodeOutOfMemory"),
+        (exited(137), LOSS, True, "SandboxKilled"),
+        (exited(255), LOSS, False, "SandboxKilled"),
+        (OOM, replace(LOSS, container="pristine-1"), True, "SandboxKilled"),
+    ],
+)
+def test_an_agent_is_blamed_only_for_memory_and_for_silence(state, loss, agent_has_run, expected):
+    blame = faults.blame_for_loss(pod(sandbox=state), loss, agent_has_run=agent_has_run)
+    assert (blame.reason if isinstance(blame, faults.InfrastructureError) else blame.outcome) == expected
+
+
+@pytest.mark.parametrize(
+    ("state", "reason"),
+    [
+        (exited(2), "SandboxDidNotStart"),
+        (exited(137), "SandboxKilled"),
+        (exited(128, "stat /aos/bin/aos-init: no such file or directory"), "SupervisorMissing"),
+    ],
+)
+def test_a_sandbox_that_never_connected_is_judged_once_its_proctor_runs(state, reason):
+    early = pod(proctor={"waiting": {"reason": "ImagePullBackOff"}}, sandbox=state)
+    assert faults.check_pod(early, linked=False, agent_has_run=False) is early
+    with pytest.raises(faults.InfrastructureError) as fault:
+        faults.check_pod(pod(sandbox=state), linked=False, agent_has_run=False)
+    assert fault.value.reason == reason
 
 
 def test_a_lost_sandbox_takes_every_ungraded_task_with_it():

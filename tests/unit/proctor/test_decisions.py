@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.proctor.run.agent_processes import outcome_of_exit
-from aos_operator.proctor.run.sampler import describe_overrun
-from aos_operator.proctor.sandbox.control import ResourceSample
+from aos_operator.proctor.run.sampler import describe_overrun, is_node_short_of_memory
+from aos_operator.proctor.sandbox.wire import ResourceSample
 
 
 @given(st.lists(st.binary(max_size=30)))
@@ -36,3 +36,11 @@ def test_an_overrun_is_a_sample_over_the_machine_or_a_spike_that_was_killed():
     assert describe_overrun(ResourceSample(0, 100, 0), 100) is None
     assert describe_overrun(ResourceSample(0, 101, 0), 100)
     assert describe_overrun(ResourceSample(0, 1, 1), 100)
+
+
+@pytest.mark.parametrize(
+    ("has_reached_limit", "node_free", "expected"),
+    [(False, 50, True), (False, 70, False), (True, 50, False), (False, 0, False)],
+)
+def test_the_node_is_short_if_it_could_not_fill_the_sandboxs_limit(has_reached_limit, node_free, expected):
+    assert is_node_short_of_memory(ResourceSample(0, 40, 0, has_reached_limit, 100, node_free)) is expected

@@ -65,7 +65,7 @@ class Baseline(NamedTuple):
     created: int  # the ctime of the container: every file of the image has an earlier one
     agent_began: int  # a file with an earlier ctime is the task's or the agent's set-up's
     mounts: Mounts
-    top_paths: frozenset[str]
+    top_paths: dict[str, frozenset[str]]  # by folder
     processes: frozenset[tuple[int, int]]  # pid and start time
 
     @classmethod
@@ -74,12 +74,15 @@ class Baseline(NamedTuple):
         _, table, made_by_runtime, processes = await asyncio.gather(
             sandbox.end_set_up(), files.mounts(), files.stat("/dev/fd"), sandbox.processes()
         )
-        top = [posixpath.join(it, name) for it in _TOP_FOLDERS for name in await files.list_or_empty(it)]
+        top = {
+            it: frozenset(posixpath.join(it, name) for name in await files.list_or_empty(it))
+            for it in _TOP_FOLDERS
+        }
         return cls(
             made_by_runtime.changed if made_by_runtime else 0,
             sandbox.trusted_until,
             Mounts.parse(table, sandbox.image_workdir),
-            frozenset(top),
+            top,
             frozenset((it.pid, it.started) for it in processes),
         )
 

@@ -75,7 +75,9 @@ class Mirror:
                     subfolders.append((path, new.changed))
             elif self._differs(path, new, old) and self._is_allowed(path, new, old, new.changed):
                 files.append((path, new, old))
-        await map_concurrently(files, lambda it: self._copy_or_omit(*it), _FILES_AT_ONCE)
+        # A hard link must wait for the file's first name.
+        at_once = 1 if any(new.links > 1 for _, new, _ in files) else _FILES_AT_ONCE
+        await map_concurrently(files, lambda it: self._copy_or_omit(*it), at_once)
         return subfolders
 
     def _differs(self, path: str, new: Entry, old: Entry | None) -> bool:

@@ -15,12 +15,14 @@ async def find_changed_tool(files: SandboxFiles, baseline: Baseline, tools: Grad
 
     Python writes bytecode beside its own modules whenever it runs. That is deleted, since it could be forged.
     """
-    missing = set(baseline.top_paths)
+    needed = tools.program_folders | tools.library_folders
     async with aclosing(changed_folders(files, baseline)) as folders:
         async for path, entry, children in folders:
             if children is None:
                 return path
-            missing -= children.keys()
+            for missing in baseline.top_paths.get(path, frozenset()) - children.keys():
+                if any(is_under(folder, [missing]) for folder in needed):
+                    return missing
             changed = {it: child for it, child in children.items() if child.changed >= baseline.agent_began}
             is_cache = posixpath.basename(path) == _CACHE
             for child_path, child in changed.items():
@@ -33,5 +35,4 @@ async def find_changed_tool(files: SandboxFiles, baseline: Baseline, tools: Grad
             has_lost_entry = entry and entry.changed >= baseline.agent_began and not (changed or is_cache)
             if entry and has_lost_entry and tools.may_affect(path, entry):
                 return path
-    needed = tools.program_folders | tools.library_folders
-    return next((it for it in sorted(missing) if any(is_under(folder, [it]) for folder in needed)), None)
+    return None

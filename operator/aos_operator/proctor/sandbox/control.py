@@ -195,7 +195,10 @@ class Sandbox:
             await self.signal(command, SIGKILL)
         elif command.pid and not command.has_ended:
             await self.signal(command, SIGSTOP)
-            await self._signal_each(foreground_pids(await self.processes(), command.pid), SIGKILL)
+            processes = [it for it in await self.processes() if it.command == command.number]
+            await self._signal_each(foreground_pids(processes, command.pid), SIGKILL)
+            # By pid too, since one that has just lost its parent may no longer be known as the command's.
+            await self._signal_each((it.pid for it in reversed(processes)), SIGCONT)
             await self.signal(command, SIGCONT)
 
     async def stop_all(self) -> None:
