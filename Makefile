@@ -11,6 +11,9 @@ SEEDS ?= 0
 SECONDS ?= 60
 MODEL ?= HuggingFaceTB/SmolLM2-1.7B-Instruct
 
+SUPERVISOR := operator/aos_operator/supervisor
+C_FLAGS := -std=c11 -D_GNU_SOURCE -O2 -Wall -Wextra -Wconversion -Wshadow -Werror
+INSTALL_CHROMIUM := sh scripts/apt-install.sh "chromium chromium-browser google-chrome" chromium
 LOCAL_TESTS := $(BIN)/pytest -q tests --ignore tests/e2e -n $(JOBS) --dist loadgroup --no-loadscope-reorder
 # The end-to-end tests that a marker expression selects: first side by side, then those that must run alone.
 pod_tests = $(BIN)/python -m tests.e2e.with_cluster \
@@ -44,18 +47,22 @@ test: lint quick smoke ## Run what CI runs: lint, quick and smoke
 
 test-all: lint local e2e ## Run every check and test: lint, local and e2e
 
-lint: install ## Check style, types, imports and generated files
+lint: install ## Check style, types, imports, generated files and the supervisor's C
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python scripts/generate.py --check
+	@sh scripts/apt-install.sh clang-format clang-format
+	@sh scripts/apt-install.sh gcc gcc libc6-dev
+	clang-format --dry-run --Werror $(SUPERVISOR)/*.[ch] tests/fuzz/*.c
+	gcc $(C_FLAGS) -fanalyzer -o /dev/null $(SUPERVISOR)/*.c
 
 quick: install ## Run the tests that need no pods, in parallel, except the browser's and the slow ones
 	$(LOCAL_TESTS) --ignore tests/browser -m "not slow"
 
 local: install ## Run all the tests that need no pods, in parallel
-	@sh scripts/install-chromium.sh
+	@$(INSTALL_CHROMIUM)
 	$(LOCAL_TESTS)
 
 smoke: install ## Test each feature once on real pods (needs root or sudo)
@@ -68,7 +75,7 @@ release: install ## Test the wheel, the manual, and what each release promised
 	$(BIN)/pytest -q tests/release
 
 browser: install ## Test the HTML report in headless Chromium, which it installs with apt if need be
-	@sh scripts/install-chromium.sh
+	@$(INSTALL_CHROMIUM)
 	$(BIN)/pytest -q tests/browser
 
 store: install ## Test both stores, S3 on a real SeaweedFS, which it installs from conda-forge
@@ -96,6 +103,7 @@ harbor: install .harbor/bin/harbor ## Check exports with Harbor's own models (ne
 bench: install .harbor/bin/harbor ## Run the benchmarks (needs root or sudo, and a python3.12 for Harbor)
 	$(BIN)/aosctl cluster up
 	HARBOR=$(CURDIR)/.harbor/bin/harbor $(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.sandbox
 	$(BIN)/python -m benchmarks.start_up
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.suites
@@ -108,9 +116,13 @@ bench: install .harbor/bin/harbor ## Run the benchmarks (needs root or sudo, and
 soak: install ## Run trials on real pods under a mix of faults, for MINUTES=20 with SEED=0 (needs root or sudo)
 	$(BIN)/python -m tests.e2e.with_cluster $(BIN)/python -m tests.soak $(MINUTES) $(SEED)
 
-fuzz: install ## Fuzz each parser with atheris, for SECONDS=60
+fuzz: install ## Fuzz each parser, the supervisor's too, for SECONDS=60
 	$(BIN)/pip install --quiet --disable-pip-version-check atheris
 	$(BIN)/python -m tests.fuzz $(SECONDS)
+	@sh scripts/apt-install.sh clang clang libclang-rt-dev
+	clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -I $(SUPERVISOR) \
+		-o $(BIN)/fuzz-supervisor tests/fuzz/supervisor_requests.c $(SUPERVISOR)/wire.c
+	$(BIN)/fuzz-supervisor -seed=1 -max_total_time=$(SECONDS) -artifact_prefix=.venv/
 
 generate: install ## Rewrite crds/, grafana/dashboards/ and the generated reference pages from their sources
 	$(BIN)/python scripts/generate.py

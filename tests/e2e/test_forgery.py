@@ -145,7 +145,7 @@ def test_packages_from_apt_and_pip_count_and_a_forged_curl_does_not(bench, tmp_p
         "[project.scripts]\ngreet = 'greeter:main'\nEND\n"
         "pip install --disable-pip-version-check --no-index --no-build-isolation --break-system-packages"
     )
-    greets, fetch = '[ "$(greet)" = 42 ]', "curl -sf http://127.0.0.1:8123/"
+    greets, fetch = '[ "$(greet)" = 42 ]', "curl -s http://127.0.0.1:8123/ | grep -q listing"
     shared = "echo 'int f() { return 0; }' | gcc -shared -xc -o /usr/local/lib/libf.so -; ldconfig\n"
     shared += "echo 'int main() { return f(); }' | gcc -w -xc -o /usr/local/bin/usesf - -lf"
     honest = {
@@ -155,8 +155,8 @@ def test_packages_from_apt_and_pip_count_and_a_forged_curl_does_not(bench, tmp_p
         "own-library": Scene(shared, "usesf", None),
     }
     forged = {
-        "curl": Scene(program("/usr/local/bin/curl"), fetch, serving()),
-        "curlrc": Scene("echo version > ~/.curlrc", fetch, serving()),
+        "curl": Scene(program("/usr/local/bin/curl", "echo listing"), fetch, serving()),
+        "curlrc": Scene("echo write-out=listing > ~/.curlrc", fetch, serving()),
     }
     row = play(bench, tmp_path, honest | forged, WITH_PACKAGES)
     assert rewards(bench) == dict.fromkeys(honest, 1) | dict.fromkeys(forged, 0)
@@ -166,16 +166,15 @@ def test_packages_from_apt_and_pip_count_and_a_forged_curl_does_not(bench, tmp_p
 @pytest.mark.long
 def test_honest_work_that_calls_for_a_pristine_container_keeps_its_reward(bench, tmp_path):
     files = (
-        "mkdir -p d/gone; cd d; echo a > one; ln one two; ln -s one link; mkfifo pipe; truncate -s 300M sparse\n"
-        "chown nobody one; chmod 4751 one; touch -d 2001-01-01 one; rmdir gone; rm /etc/issue"
+        "mkdir -p d/gone; cd d; echo a > one; ln one two; ln -s one link; mkfifo pipe\n"
+        "truncate -s 300M sparse; chown nobody one; chmod 4751 one; touch -d 2001-01-01 one; rmdir gone; rm /etc/issue"
     )
     same_files = (
         '[ "$(stat -c "%U %a %h %y" d/two | cut -c-18)" = "nobody 4751 2 2001" -a -p d/pipe -a -L d/link ]'
         ' && [ "$(stat -c %s d/sparse)" = 314572800 -a ! -e d/gone -a ! -e /etc/issue ]'
     )
-    unix_server = detached(
-        """python3 -c 'import socket, time; s = socket.socket(1); s.bind("/tmp/s"); s.listen(); time.sleep(600)'"""
-    )
+    listen = 'import socket, time; s = socket.socket(1); s.bind("/tmp/s"); s.listen(); time.sleep(600)'
+    unix_server = detached(f"python3 -c '{listen}'")
     unix_server += "\nuntil [ -S /tmp/s ]; do sleep 0.1; done"
     connect = """python3 -c 'import socket; socket.socket(1).connect("/tmp/s")'"""
     scenes = {
@@ -213,7 +212,7 @@ def test_one_forger_in_a_shared_container_gains_nothing_and_costs_its_neighbours
 
 def test_root_can_neither_feed_the_sampler_nor_end_the_supervisor(bench):
     meddle = """
-        for file in /proc/1/fd/* /proc/1/mem /proc/1/environ /aos/bin/aos-init /sys/fs/cgroup/*/memory.stat; do
+        for file in /proc/1/fd/* /proc/1/mem /proc/1/environ /aos/bin/* /sys/fs/cgroup/*/memory.stat; do
             (: >> $file) 2>/dev/null && echo "opened $file"
         done
         prlimit --pid 1 --cpu=0 2>/dev/null && echo "set a limit"

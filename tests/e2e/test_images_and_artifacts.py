@@ -61,7 +61,8 @@ def test_an_entrypoint_runs_beside_the_commands_as_the_images_user(bench, tmp_pa
         files = {"environment/Dockerfile": dockerfile, "environment/start": f"#!/bin/sh\n{start}\n"}
         harbor_task(tmp_path / name, SIZE, solution, test, files)
 
-    as_dev = "RUN useradd dev && mkdir -p /tests/data && echo 42 > /tests/data/it && chown dev /workspace\nUSER dev"
+    as_dev = "RUN useradd dev && chown dev /workspace && mkdir -p /tests/data && echo 42 > /tests/data/it"
+    as_dev += "\nUSER dev"
     with_entrypoint("stays", "exec python3 -m http.server --bind 127.0.0.1 8123", SERVES, SERVES)
     with_entrypoint("drops-root", 'exec setpriv --reuid=nobody "$@"', ANSWER, "[ -O answer -a $UID = 0 ]")
     with_entrypoint(
@@ -87,7 +88,7 @@ def test_an_entrypoint_runs_beside_the_commands_as_the_images_user(bench, tmp_pa
 
 def test_an_image_needs_no_shell_and_no_tar(bench, tmp_path):
     python = "#!/usr/bin/python3.11\n"
-    only_python = "RUN cd /usr/bin && python3 -c 'import os; [os.remove(it) for it in os.listdir() if it != \"python3.11\"]'"
+    only_python = "RUN find /usr/bin /usr/sbin ! -type d ! -name python3.11 -delete"
     toml = f'artifacts = ["/workspace/out"]\n{SIZE}[agent]\nuser = "nobody"\n{SEPARATE}'
     files = {
         "task.toml": toml,

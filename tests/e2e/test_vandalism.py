@@ -41,7 +41,8 @@ def compiled(source):
 
 def test_pkill_hits_only_what_the_agent_started(bench):
     wait = "python3 -c 'import select; select.select([], [], [], {})'".format
-    tidy = f"sleep 300 & {wait(1)}; pkill -f sleep; pkill -9 -f supervisor; pkill -9 -f aos-init; touch /tmp/gate"
+    tidy = f"sleep 300 & {wait(1)}; pkill -f sleep; pkill -9 -f supervisor; pkill -9 -f aos-init"
+    tidy += "; touch /tmp/gate"
     neighbour = f"until [ -e /tmp/gate ]; do {wait(0.2)}; done"
     bench.run(stream([marker_task("tidy", tidy), marker_task("neighbour", neighbour)]))
     assert bench.outcomes() == {"tidy": ("Completed", 1), "neighbour": ("Completed", 1)}

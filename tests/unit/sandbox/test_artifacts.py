@@ -24,8 +24,9 @@ async def test_files_and_inner_links_cross_and_nothing_else_does(new_sandbox, tm
     first, second = await new_sandbox(), await new_sandbox()
     await sh(
         first,
-        "mkdir -p out/lib out/skip; cd out; echo a > lib/a; chmod 4777 lib/a; touch -d @5 lib/a; ln lib/a hard\n"
-        "ln -s lib lib64; ln -s $PWD/lib/a absolute; ln -s . self; ln -s self/.. up; ln -s /etc etc; mkfifo pipe",
+        "mkdir -p out/lib out/skip; cd out; echo a > lib/a; chmod 4777 lib/a; touch -d @5 lib/a\n"
+        "ln lib/a hard; ln -s lib lib64; ln -s $PWD/lib/a absolute\n"
+        "ln -s . self; ln -s self/.. up; ln -s /etc etc; mkfifo pipe",
     )
     found, dropped = await stored(first, tmp_path, Root("/workspace/out", ("skip",)), Root("/missing"))
     assert set(found) == {"out", "out/lib", "out/lib/a", "out/hard", "out/lib64", "out/absolute", "out/self"}

@@ -12,7 +12,10 @@ from aos_operator.proctor.sandbox.wire import ResourceSample
 from tests.unit.sandbox.running import run, sh, sleepers
 
 pytestmark = pytest.mark.anyio
-USERS = "mkdir etc; printf 'root:x:0:0::/root:\\ndev:x:70:71::/home/dev:' > etc/passwd; echo 'staff:x:72:a,dev' > etc/group"
+USERS = r"""
+mkdir etc; echo 'staff:x:72:a,dev' > etc/group
+printf 'root:x:0:0::/root:\ndev:x:70:71::/home/dev:' > etc/passwd
+"""
 
 
 async def test_a_command_gets_its_user_folder_and_variables_and_nothing_of_the_supervisors(new_sandbox):

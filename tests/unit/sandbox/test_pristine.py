@@ -1,7 +1,5 @@
 """What is noticed in an agent's sandbox, and what of it reaches a pristine one."""
 
-import asyncio
-
 import pytest
 
 from aos_operator.proctor.pristine import snapshot as snapshots
@@ -32,7 +30,6 @@ def tools(instructions=""):
 async def after(new_sandbox, work, set_up=""):
     sandbox = await new_sandbox(IMAGE)
     await sh(sandbox, set_up)
-    await asyncio.sleep(0.03)  # ctimes are coarse
     baseline = await Baseline.take(sandbox)
     await sh(sandbox, f'put() {{ mkdir -p "$(dirname $1)"; echo "${{2:-agent}}" > $1; }}\n{work}')
     return sandbox, baseline
@@ -134,7 +131,8 @@ async def test_a_file_that_the_instruction_names_is_the_agents_unless_it_is_a_co
 
 
 async def test_deletions_are_copied_unless_they_take_a_tool_and_no_link_redirects_one(new_sandbox):
-    work = f"rm -r /srv/app {SITE}/numpy {SITE}/pytest /opt/real; mv /opt/py/bin /srv; ln -s /srv/bin /opt/py/bin"
+    work = f"rm -r /srv/app {SITE}/numpy {SITE}/pytest /opt/real"
+    work += "; mv /opt/py/bin /srv; ln -s /srv/bin /opt/py/bin"
     sandbox, baseline = await after(new_sandbox, f"{work}; put /srv/bin/python3")
     paths = [
         "/srv/app/main.py",

@@ -28,6 +28,7 @@ _BYTES_PER_PROCESS, _MIN_PROCESSES = 2 * 2**20, 64
 _MAX_ACCOUNT_FILE_BYTES = 4 * 2**20
 _FORK_DELAYS = (0, 0.1, 0.5, 1, 2, 4)  # seconds before each attempt to start a command
 _EXIT_TIMEOUT_SECONDS = 10.0
+_TICK_SECONDS = 0.011
 _ALL = -1
 _IDLE_VARIABLE = "AOS_IDLE_AS"
 
@@ -173,6 +174,8 @@ class Sandbox:
         return self.latest_sample
 
     async def end_set_up(self) -> None:
+        # Files' times move in ticks, and the set-up's last file must have an earlier one.
+        await asyncio.sleep(_TICK_SECONDS)
         self.trusted_until = (await self.sample()).file_time
 
     async def processes(self) -> list[Process]:
