@@ -104,3 +104,47 @@ def test_a_tasks_reward_from_its_steps(rule, rewards, reward):
     steps = tuple(Step("", Grader(1), min_rewards=least) for least in ({"reward": 0.5}, {}, {}))
     verdicts = [Verdict(Grade.GRADER_ERROR if it is None else Grade.GRADED, it, "") for it in rewards]
     assert combine_verdicts(Task("t", Environment(), steps, rule), verdicts, at=0).reward == reward
+
+
+def wrote(content, name="reward.txt"):
+    return GraderRun(0, False, b"", (name, content))
+
+
+SILENT = GraderRun(1, False, b"", None)
+
+
+def grade_of_four_steps(runs, rule=StepRule.MEAN, **changes):
+    task = Task("t", Environment(), tuple(Step("", Grader(1), name=it) for it in "abcd"), rule)
+    *earlier, last = (verdict_from_run(Grader(1), run) for run in runs)
+    return combine_verdicts(task, [*earlier, last._replace(**changes)], at=0)
+
+
+@pytest.mark.parametrize(
+    "run", [SILENT, GraderRun(None, True, b"", None), wrote(b""), wrote(b"nan"), wrote(b"{", "reward.json")]
+)
+def test_a_step_without_a_result_is_left_out_of_the_mean_with_those_after_it(run):
+    graded = grade_of_four_steps([wrote(b"1"), wrote(b"0.5"), run])
+    assert (graded.grade, graded.reward) == (Grade.GRADED, 0.75)
+    assert graded.message.startswith("the steps gave 1, 0.5, and c has no reward: ")
+    assert [it.reward for it in graded.steps] == [1, 0.5, None]
+
+
+@pytest.mark.parametrize(
+    ("runs", "rule"),
+    [
+        ([SILENT], StepRule.MEAN),
+        ([wrote(b"1"), SILENT], StepRule.FINAL),
+        # Harbor would count these steps.
+        ([wrote(b"1"), wrote(b"-1")], StepRule.MEAN),
+        ([wrote(b"1"), wrote(b'{"a": 0, "b": 0}', "reward.json")], StepRule.MEAN),
+        ([wrote(b"1"), wrote(b"{}", "reward.json")], StepRule.MEAN),
+    ],
+)
+def test_steps_that_leave_the_task_without_a_reward(runs, rule):
+    graded = grade_of_four_steps(runs, rule)
+    assert (graded.grade, graded.reward, graded.excused) == (Grade.GRADER_ERROR, None, False)
+
+
+def test_an_excused_step_is_not_left_out_of_the_mean():
+    graded = grade_of_four_steps([wrote(b"1"), SILENT], excused=True)
+    assert (graded.grade, graded.reward, graded.excused) == (Grade.GRADER_ERROR, None, True)

@@ -53,14 +53,15 @@ class Verdict(NamedTuple):
     excused: bool = False  # a GraderError that the agent cannot have caused, so it is not counted as 0
     out_of_credit: bool = False  # the judge failed because its account cannot pay
     judge_spend: Spend = Spend()
+    has_no_result: bool = False  # the grader timed out or wrote nothing readable, so Harbor omits the step
 
 
 def verdict_from_run(grader: Grader, run: GraderRun, reward_key: str | None = None) -> Verdict:
     last_output = last_line(run.output)
     detail = crlf_hint(run.output) + (f": {last_output}" if last_output else "")
 
-    def error(message: str) -> Verdict:
-        return Verdict(Grade.GRADER_ERROR, None, message, run.exit_code)
+    def error(message: str, *, has_no_result: bool = True) -> Verdict:
+        return Verdict(Grade.GRADER_ERROR, None, message, run.exit_code, has_no_result=has_no_result)
 
     if run.timed_out:
         return error(f"the grader was stopped after {grader.timeout:g}s{detail}")
@@ -68,7 +69,7 @@ def verdict_from_run(grader: Grader, run: GraderRun, reward_key: str | None = No
         try:
             reward, rewards = read_rewards(*run.reward_file, reward_key)
         except RewardError as reward_error:
-            return error(str(reward_error))
+            return error(str(reward_error), has_no_result=not isinstance(reward_error, UnusableRewardError))
         return Verdict(Grade.GRADED, reward, f"the grader gave {reward:g}{detail}", run.exit_code, rewards)
     ending = "was killed" if run.exit_code is None else f"exited {run.exit_code}"
     if grader.exit_code_counts and run.exit_code is not None:
@@ -84,10 +85,14 @@ class RewardError(ValueError):
     """A reward file does not contain a valid reward."""
 
 
+class UnusableRewardError(RewardError):
+    """Harbor would accept the file and count its step, so omitting the step would give another mean."""
+
+
 def read_rewards(name: str, content: bytes, key: str | None = None) -> tuple[float, dict[str, float]]:
     """Return the reward, and all the numbers in the file by key. `key` selects the reward in reward.json."""
     if len(content) > MAX_REWARD_FILE_BYTES:
-        raise RewardError(f"{name} is larger than {MAX_REWARD_FILE_BYTES // 1024} KiB")
+        raise UnusableRewardError(f"{name} is larger than {MAX_REWARD_FILE_BYTES // 1024} KiB")
     text = decode_text(content, errors="replace").strip()
     if not text:
         raise RewardError(f"{name} is empty")
@@ -95,7 +100,7 @@ def read_rewards(name: str, content: bytes, key: str | None = None) -> tuple[flo
     values = _parse_reward_json(text) if is_json else {"reward": _parse_reward_text(text)}
     reward = _select_reward(values, key if is_json else None)
     if not 0 <= reward <= 1:
-        raise RewardError(f"{name} gives {one_line(str(reward), 40)}, which is not from 0 to 1")
+        raise UnusableRewardError(f"{name} gives {one_line(str(reward), 40)}, which is not from 0 to 1")
     # The bound drops NaN, infinity and integers too large for a float. abs(reward) turns -0.0 into 0.0.
     numbers = [(name, it) for name, it in values.items() if isinstance(it, int | float) and abs(it) < 1e300]
     return abs(float(reward)), {one_line(name, 200): float(it) for name, it in numbers[:_MAX_STORED_KEYS]}
@@ -115,7 +120,8 @@ def _parse_reward_json(text: str) -> dict[str, Any]:
         hint = invisible_character_hint(text, getattr(error, "lineno", None))
         raise RewardError(f"reward.json is not JSON: {one_line(str(error), 80)}{hint}") from error
     if not isinstance(rewards, dict) or not rewards:
-        raise RewardError('reward.json must be an object such as {"reward": 0.5}')
+        kind = UnusableRewardError if rewards == {} else RewardError
+        raise kind('reward.json must be an object such as {"reward": 0.5}')
     return rewards
 
 
@@ -124,7 +130,7 @@ def _select_reward(values: dict[str, Any], key: str | None) -> float:
     if name not in values:
         keys = one_line(", ".join(values), 120)
         fix = invisible_character_hint("".join(values)) or f"; set grading.rewardKey to one of {keys}"
-        raise RewardError(f"reward.json has no key {name!r}{fix}")
+        raise UnusableRewardError(f"reward.json has no key {name!r}{fix}")
     if not isinstance(reward := values[name], int | float):
         raise RewardError("the reward in reward.json must be a number")
     return reward
@@ -145,8 +151,9 @@ def allows_next_step(step: Step, verdict: Verdict) -> bool:
 def combine_verdicts(task: Task, verdicts: Sequence[Verdict], at: float) -> Graded:
     """Build the task's Graded event from the verdicts of the steps that ran.
 
-    As in Harbor, the steps after a missed minimum do not count. Steps that the agent did not reach for any
-    other reason count as 0, because otherwise running out of time would raise the mean.
+    As in Harbor, the steps after a missed minimum do not count, and a step whose grader gave no result ends
+    the task with the mean of the earlier ones. Steps that the agent did not reach for any other reason count
+    as 0, because otherwise running out of time would raise the mean.
     """
     return replace(
         _combine_rewards(task, verdicts, at),
@@ -176,12 +183,15 @@ def _combine_rewards(task: Task, verdicts: Sequence[Verdict], at: float) -> Grad
     steps = tuple(
         StepResult(step.name, it.reward, it.message) for step, it in zip(task.steps, verdicts, strict=False)
     )
-    if last.reward is None:
+    is_omitted = last.has_no_result and not last.excused and task.step_rule is StepRule.MEAN
+    if last.reward is None and not (is_omitted and len(verdicts) > 1):
         message = f"step {steps[-1].name}: {last.message}"
         return Graded(at=at, task=task.id, grade=last.grade, reward=None, message=message, steps=steps)
-    rewards = [it.reward or 0.0 for it in verdicts]
+    rewards = [it.reward for it in verdicts if it.reward is not None]
     message = f"the steps gave {', '.join(f'{reward:g}' for reward in rewards)}"
-    if remaining := len(task.steps) - len(verdicts):
+    if last.reward is None:
+        message += f", and {steps[-1].name} has no reward: {last.message}"
+    elif remaining := len(task.steps) - len(verdicts):
         if allows_next_step(task.steps[len(verdicts) - 1], last):
             rewards += [0.0] * remaining
             message += f", and 0 for {remaining} not reached"
