@@ -19,13 +19,20 @@ if [ -n "${AOS_MCP_URL:-}" ]; then
     export KIMI_MCP_TOOL_TIMEOUT_MS="${KIMI_MCP_TOOL_TIMEOUT_MS:-86400000}"
     printf '{"mcpServers": {"aos_pool": {"url": "%s"}}}' "$AOS_MCP_URL" > "$KIMI_CODE_HOME/mcp.json"
 fi
-# It takes its prompt only as an argument, which Linux limits to 128 KiB.
-if [ "$(wc -c < "$AOS_PROMPT_FILE")" -lt 131000 ]; then
-    prompt=$(cat "$AOS_PROMPT_FILE")
-else
-    prompt="Your instructions are in $AOS_PROMPT_FILE. Read the whole file, then follow them."
-fi
-exec kimi --output-format=stream-json --prompt="$prompt" ${AGENT_ARGS:-}
+# It takes its prompt only as an argument, where `pkill -f` would match it and Linux allows 128 KiB.
+# So Node adds that argument after it has started, and hides how from the agent's own commands.
+cat > "$KIMI_CODE_HOME/prompt.cjs" <<'END'
+const { env, argv } = process;
+if (env.AOS_NODE_OPTIONS !== undefined) {
+    argv.splice(2, 0, "--prompt=" + require("fs").readFileSync(env.AOS_PROMPT_FILE, "utf8"));
+    if (env.AOS_NODE_OPTIONS) env.NODE_OPTIONS = env.AOS_NODE_OPTIONS;
+    else delete env.NODE_OPTIONS;
+    delete env.AOS_NODE_OPTIONS;
+}
+END
+export AOS_NODE_OPTIONS="${NODE_OPTIONS:-}"
+export NODE_OPTIONS="--require \"$KIMI_CODE_HOME/prompt.cjs\" $AOS_NODE_OPTIONS"
+exec kimi --output-format=stream-json ${AGENT_ARGS:-}
 """
 
 ADAPTER = Adapter(

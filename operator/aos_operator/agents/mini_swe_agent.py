@@ -3,6 +3,26 @@
 from aos_operator.agents.adapter import Adapter, fixed_script
 from aos_operator.api.endpoint import ModelApi
 
+# YAML rejects these characters, or reads them as white space. NUL is missing because sed's scripts cannot
+# hold it: it is escaped afterwards, as the only control character left.
+_NOT_LITERAL_IN_YAML = (
+    *range(1, 10),
+    *range(11, 32),
+    *range(0x7F, 0xA0),
+    0x2028,
+    0x2029,
+    0xFEFF,
+    0xFFFE,
+    0xFFFF,
+)
+
+
+def _sed_escape(code: int) -> str:
+    """Return a format for printf that prints a line of sed, which replaces the character with its escape."""
+    octal = "".join(f"\\{byte:03o}" for byte in chr(code).encode())
+    return rf"s/{octal}/\\\\u{code:04x}/g\n"
+
+
 SCRIPT = r"""
 set -euf
 home=$(mktemp -d)
@@ -14,22 +34,25 @@ export LITELLM_LOCAL_MODEL_COST_MAP="${LITELLM_LOCAL_MODEL_COST_MAP:-True}"
 export LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="${LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS:-True}"
 if [ "$AOS_MODEL_API" = Anthropic ]; then provider=anthropic; else provider=openai; fi
 
-# Linux limits one argument to 128 KiB, and mini reads no task from its input.
-if [ "$(wc -c < "$AOS_PROMPT_FILE")" -lt 131000 ]; then
-    set -- --task="$(cat "$AOS_PROMPT_FILE")"
-else
-    { printf 'run:\n  task: |2-\n'; sed 's/^/    /' "$AOS_PROMPT_FILE"; } > "$home/task.yaml"
-    set -- --config="$home/task.yaml"
-fi
+set --
 if [ -n "${AGENT_CONFIG:-}" ]; then
     printf '%s\n' "$AGENT_CONFIG" > "$home/user.yaml"
-    set -- "$@" --config="$home/user.yaml"
+    set -- --config="$home/user.yaml"
 fi
+# As an argument, the task would be matched by `pkill -f` and limited to 128 KiB. mini reads none from its
+# input, so it goes in the configuration, as a quoted string with one line for each of the prompt's.
+printf '@ESCAPES@' > "$home/escapes.sed"
+{
+    printf 'run:\n  task: "\\\n'
+    { cat "$AOS_PROMPT_FILE"; echo; } | LC_ALL=C sed -e 's/[\\"]/\\&/g' -f "$home/escapes.sed" \
+        -e 's/[[:cntrl:]]/\\0/g; s/^ /\\ /; s/^/    /; $!s/$/\\n\\/; $s/$/"/'
+} > "$home/task.yaml"
+set -- "$@" --config="$home/task.yaml"
 exec mini --yolo --exit-immediately --model="$provider/$AOS_MODEL_NAME" --output="$home/trajectory.json" \
     --config=mini --config=agent.cost_limit=0 --config=agent.step_limit=0 \
     --config="model.model_kwargs.api_base=$AOS_MODEL_URL" \
     --config="model.model_kwargs.api_key=\"$AOS_MODEL_KEY\"" "$@" ${AGENT_ARGS:-}
-"""
+""".replace("@ESCAPES@", "".join(map(_sed_escape, _NOT_LITERAL_IN_YAML)))
 
 # mini has no --version option, but prints its version whenever it starts.
 _VERSION = r"""

@@ -82,25 +82,29 @@ def test_a_long_prompt_arrives_whole_as_input(launch, agent):
     assert launch(agent, LONG).input == LONG
 
 
-@pytest.mark.parametrize(("agent", "option"), [(kimi_code, "--prompt"), (mini_swe_agent, "--task")])
-def test_a_prompt_arrives_whole_as_an_argument(launch, agent, option):
-    assert f"{option}={AWKWARD}" in launch(agent).arguments
+@pytest.mark.parametrize("agent", HOMES)
+def test_the_prompt_is_in_no_argument_or_variable(launch, agent):
+    seen = launch(agent, "Stop stale_worker.py.")
+    assert "stale_worker" not in str([seen.arguments, seen.env])
 
 
-def test_mini_gets_a_long_prompt_in_its_configuration(launch):
-    file = Path(launch(mini_swe_agent, LONG).arguments[-1].removeprefix("--config="))
-    assert yaml.safe_load(file.read_text()) == {"run": {"task": LONG}}
+EVERY_CHARACTER = "".join(chr(it) for it in (*range(0xD800), *range(0xE000, 0x10400), 0x10FFFF))
 
 
-def test_mini_gets_the_users_configuration_after_the_adapters_and_before_their_arguments(launch):
-    *_, config, last = launch(mini_swe_agent, AGENT_CONFIG=AWKWARD, AGENT_ARGS="--last").arguments
+@pytest.mark.parametrize(
+    "prompt",
+    [AWKWARD, LONG, EVERY_CHARACTER, "\n\n a \n\t\n---\n...\n# b\\\n\\n\r\n \n\n", "a ", " ", "{{ task }}\n"],
+    ids=["awkward", "long", "every character", "white space", "last space", "only a space", "template"],
+)
+def test_mini_gets_the_prompt_unchanged_in_its_configuration(launch, prompt):
+    file = Path(launch(mini_swe_agent, prompt).arguments[-1].removeprefix("--config="))
+    assert yaml.safe_load(file.read_text()) == {"run": {"task": prompt}}
+
+
+def test_mini_gets_the_users_configuration_after_the_adapters_and_before_the_task(launch):
+    *_, config, task, last = launch(mini_swe_agent, AGENT_CONFIG=AWKWARD, AGENT_ARGS="--last").arguments
     assert Path(config.removeprefix("--config=")).read_text() == AWKWARD + "\n"
-    assert last == "--last"
-
-
-def test_kimi_is_told_where_a_long_prompt_is(launch):
-    seen = launch(kimi_code, LONG)
-    assert seen.env["AOS_PROMPT_FILE"] in seen.arguments[-1]
+    assert (Path(task).name, last) == ("task.yaml", "--last")
 
 
 @pytest.mark.parametrize("agent", [claude_code, kimi_code])

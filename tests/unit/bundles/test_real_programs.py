@@ -48,11 +48,11 @@ def search_path(tmp_path_factory):
 
 @pytest.fixture
 def run_agent(search_path, tmp_path):
-    async def run(kind, pod, **env):
+    async def run(kind, pod, prompt="Say hello.", **env):
         adapter = AGENTS[kind][0]
         api = adapter.ADAPTER.apis[0]
         (home := tmp_path / "home").mkdir()
-        (home / "prompt").write_text("Say hello.")
+        (home / "prompt").write_text(prompt)
         env |= {
             "PATH": search_path(kind),
             "HOME": str(home),
@@ -113,6 +113,24 @@ async def test_an_agent_works_where_the_providers_tools_are_rejected(run_agent, 
     assert done.returncode == 0, done.stdout + done.stderr
     assert any(it.get("tools") for it in requests)
     assert not offers_search(kind, requests)
+
+
+@pytest.mark.parametrize("options", [{}, {"NODE_OPTIONS": "--no-deprecation"}])
+async def test_kimi_sends_a_long_prompt_whole_and_its_commands_get_the_tasks_options(
+    run_agent, tmp_path, options
+):
+    prompt = '--help "it\'s" $HOME \x1b[0m é\r\n' * 6000 + "The end."
+    command = json.dumps({"command": "echo options=${NODE_OPTIONS-unset},${AOS_NODE_OPTIONS-unset}"})
+    call = {"index": 0, "id": "1", "type": "function", "function": {"name": "Bash", "arguments": command}}
+    asks = streamed(
+        {"choices": [{"index": 0, "delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}
+    )
+    async with gateway_pod(tmp_path) as pod:
+        pod.model.reply = lambda body: hello("kimi-code") if b"options=" in body else asks
+        done, requests = await run_agent("kimi-code", pod, prompt, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert json.dumps(prompt) in json.dumps(requests[0]["messages"])
+    assert f"options={options.get('NODE_OPTIONS', 'unset')},unset" in json.dumps(requests[-1])
 
 
 @pytest.mark.parametrize("kind", ["claude-code", "codex"])
