@@ -139,14 +139,16 @@ def test_what_has_no_effect_is_noted(tmp_path, toml, words):
 def test_canaries_and_ignored_files_are_excluded(tmp_path):
     files = {
         "instruction.md": "<!-- CANARY 1 -->\n# a canary\n\n# Title\nFeed the canary.",
-        ".harborignore": "*.log\n",
-        "tests/.harborignore": "!keep.log\n",
-        "tests/keep.log": "",
-        "tests/old.log": "",
+        ".harborignore": "data\n",  # Harbor reads none outside tests/ and solution/
+        "tests/.harborignore": "*.log\n",
+        "tests/a/.harborignore": "!keep.log\n",
+        "tests/a/keep.log": "",
+        "tests/a/old.log": "",
+        "tests/data": "",
     }
     (step,) = read(harbor_task(tmp_path, files=files)).steps
     assert step.instruction == "# Title\nFeed the canary.\n"
-    assert paths(step.grader.uploads[0].files) == ["keep.log", "test.sh"]
+    assert paths(step.grader.uploads[0].files) == ["a/keep.log", "data", "test.sh"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Applies .harborignore files, which exclude files from a task's tests and solution."""
 
-from functools import reduce
+from itertools import accumulate
 from operator import truediv
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ def read_unignored(reader: TaskReader, folder: SuitePath, entry_point: str) -> t
     """Read the folder's files, except for those that are ignored.
 
     As in Git, an ignore file applies to its own folder and everything below, and the deepest match wins.
+    As in Harbor, one above `folder` has no effect.
     """
     if not folder.exists:
         return ()
@@ -28,15 +29,14 @@ def read_unignored(reader: TaskReader, folder: SuitePath, entry_point: str) -> t
         *parents, name = path.removesuffix("/").split("/")
         if name == IGNORE_FILE:
             return True
-        ancestor: SuitePath | None = reduce(truediv, parents, folder)
         relative = name + "/" * path.endswith("/")
-        while ancestor:
+        for ancestor in reversed(list(accumulate(parents, truediv, initial=folder))):
             if IGNORE_FILE in ancestor.entries:
                 if str(ancestor) not in rules:
                     rules[str(ancestor)] = _read_rules(ancestor / IGNORE_FILE)
                 if (matched := rules[str(ancestor)].check_file(relative).include) is not None:
                     return matched
-            relative, ancestor = f"{ancestor.name}/{relative}", ancestor.parent
+            relative = f"{ancestor.name}/{relative}"
         return False
 
     files = read_files(folder, reader.root, reader.contents, entry_point=entry_point, ignore=is_ignored)
