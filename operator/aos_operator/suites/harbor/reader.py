@@ -6,7 +6,7 @@ from typing import Any
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.suites.files import read_toml
-from aos_operator.suites.harbor import outputs
+from aos_operator.suites.harbor import differences, outputs
 from aos_operator.suites.harbor.config import DEFAULT_TIMEOUT, StepTable, TaskFile
 from aos_operator.suites.harbor.environment import (
     Container,
@@ -20,7 +20,15 @@ from aos_operator.suites.harbor.environment import (
     variables,
 )
 from aos_operator.suites.harbor.ignore import read_unignored
-from aos_operator.suites.harbor.verifier import GraderLocation, VerifierLayer, locate_grader, read_grader
+from aos_operator.suites.harbor.scripts import Script, read_scripts
+from aos_operator.suites.harbor.verifier import (
+    GraderLocation,
+    VerifierLayer,
+    locate_grader,
+    read_grader,
+    read_test_scripts,
+    with_output_file,
+)
 from aos_operator.suites.paths import SuitePath, UnsupportedError
 from aos_operator.suites.suite import SuiteContents, UnsupportedTask
 from aos_operator.suites.task import SOLUTION_SCRIPT, Hook, Solution, Step, StepRule, Task
@@ -53,6 +61,7 @@ def _read_task(reader: TaskReader, config: TaskFile, name: str, tags: tuple[str,
     folder = reader.folder / "environment"
     sandbox = read_container(reader, table, folder, table.docker_image, uploads_folder=True)
     require_own_workdir(sandbox.environment, f"{_task_file(reader)}: environment")
+    differences.require_no_system_init(folder, reader.root)
     if config.steps and (reader.folder / INSTRUCTION_FILE).exists:
         reader.note(f"the task's own {INSTRUCTION_FILE} is not used, as in Harbor: each step has its own")
     tables = config.steps or [_IMPLICIT_STEP]
@@ -88,11 +97,13 @@ def _read_step(
     folder, workdir = _step_folder(reader, table), sandbox.environment.workdir
     task_prefix, step_prefix = f"{_task_file(reader)}: ", f"{_task_file(reader)}: steps[{index}]."
     instruction = reader.instruction(folder) + closing_paragraph(reader, config.environment)
-    grader, checked_outputs = read_grader(reader, _verifier_layers(reader, config, table), location)
+    layers = _verifier_layers(reader, config, table)
+    grader, checked_outputs = read_grader(reader, layers, location)
+    tests = read_test_scripts(reader, layers, location, grader)
     user = table.agent.user or config.agent.user or sandbox.user
-    return Step(
+    step = Step(
         instruction=instruction,
-        grader=grader,
+        grader=with_output_file(grader, tests),
         name=table.name,
         timeout=table.agent.timeout_sec or config.agent.timeout_sec,
         user=user,
@@ -114,6 +125,19 @@ def _read_step(
         ),
         min_rewards=dict(sorted(table.min_reward.items())),
     )
+    _require_same_grade(reader, folder, step, tests, location)
+    return step
+
+
+def _require_same_grade(
+    reader: TaskReader, folder: SuitePath, step: Step, tests: list[Script], location: GraderLocation
+) -> None:
+    solution = read_scripts(reader.contents, "solution", step.solution.files) if step.solution else []
+    differences.require_no_missing_feature(folder, [*solution, *tests])
+    differences.require_rewards_in_range(folder, tests)
+    # For a step or a separate verifier, Harbor too leaves nothing of the agent's in those folders.
+    if not step.name and not location.is_separate:
+        differences.require_no_handover(folder, solution, tests, step.grader)
 
 
 def _require_runnable(reader: TaskReader, config: TaskFile) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from aos_operator.suites.checks import CHECKS_FILE, read_checks
+from aos_operator.suites.files import read_head
 from aos_operator.suites.harbor.config import DEFAULT_TIMEOUT, TaskFile, VerifierTable
 from aos_operator.suites.harbor.environment import (
     Container,
@@ -16,9 +17,13 @@ from aos_operator.suites.harbor.environment import (
     variables,
 )
 from aos_operator.suites.harbor.ignore import read_unignored
+from aos_operator.suites.harbor.scripts import MAX_SCRIPT_BYTES, Script, read_scripts
 from aos_operator.suites.paths import SuitePath, UnsupportedError
-from aos_operator.suites.task import TEST_SCRIPT, TESTS_FOLDER, Artifact, Grader, Upload
+from aos_operator.suites.task import REWARD_FOLDER, TEST_SCRIPT, TESTS_FOLDER, Artifact, Grader, Upload
 from aos_operator.suites.task_reader import TaskReader, find_file
+
+_OUTPUT_NAME = "test-stdout.txt"
+OUTPUT_FILE = f"{REWARD_FOLDER}/{_OUTPUT_NAME}"  # where Harbor sends the output of test.sh
 
 _SCRIPT = f"{TESTS_FOLDER}/{TEST_SCRIPT}"
 _WITH_BASH = f"exec bash {_SCRIPT}"
@@ -84,6 +89,32 @@ def read_grader(
         user, egress = layer.table.user or user, network(layer.table, egress)
     env = variables(reader, grader.env, *(layer.table.env for layer in layers))
     return replace(grader, user=user, env=env, network=egress), outputs
+
+
+def read_test_scripts(
+    reader: TaskReader, layers: Sequence[VerifierLayer], location: GraderLocation, grader: Grader
+) -> list[Script]:
+    """Return the scripts that the grader uploads, or else the test.sh beside its image's Dockerfile."""
+    if not location.holds_tests:
+        return [
+            it for upload in grader.uploads for it in read_scripts(reader.contents, "tests", upload.files)
+        ]
+    folder = next((layer.tests for layer in layers[::-1] if has_definition(layer.tests)), None)
+    if folder is None or not (script := folder / TEST_SCRIPT).exists:
+        return []
+    text = read_head(script, reader.root, MAX_SCRIPT_BYTES).decode(errors="replace")
+    return [Script(f"tests/{TEST_SCRIPT}", text)]
+
+
+def with_output_file(grader: Grader, tests: Sequence[Script]) -> Grader:
+    """Send the grader's output to Harbor's file if a test may read it there, and print it afterwards.
+
+    A pipe to tee would print it sooner, but the test could then read the file before its last line arrived.
+    """
+    if not any(_OUTPUT_NAME in script.text for script in tests):
+        return grader
+    command = f"({grader.command}) > {OUTPUT_FILE} 2>&1; code=$?; cat {OUTPUT_FILE}; exit $code"
+    return replace(grader, command=command)
 
 
 def _grader_timeout(reader: TaskReader, layers: Sequence[VerifierLayer]) -> float:
