@@ -93,6 +93,10 @@ null: install ## Check that faults add nothing to the delta, for SEEDS="0" (need
 harbor: install .harbor/bin/harbor ## Check exports with Harbor's own models (needs a python3.12, or HARBOR_BASE_PYTHON)
 	HARBOR_PYTHON=$(CURDIR)/.harbor/bin/python $(BIN)/pytest -q tests/unit/report/test_export.py
 
+.PHONY: conformance
+conformance: install .harbor/bin/harbor ## Compare rewards with Harbor's, for all tasks or ONLY="GLOB..." (needs root or sudo, and a python3.12)
+	set -f; $(BIN)/python -m tests.e2e.with_cluster $(BIN)/python -m tests.conformance $(ONLY)
+
 bench: install .harbor/bin/harbor ## Run the benchmarks (needs root or sudo, and a python3.12 for Harbor)
 	$(BIN)/aosctl cluster up
 	HARBOR=$(CURDIR)/.harbor/bin/harbor $(BIN)/python -m benchmarks.speed
