@@ -600,8 +600,8 @@ spec:
                           minLength: 1
                           type: string
                         image:
-                          description: 'The task''s container image. A script without #! needs /bin/sh. The default is `suite.defaults.image`,
-                            or else the Helm value `sandbox.defaultImage`.'
+                          description: 'The task''s container image. A script without #! needs /bin/sh there. The default
+                            is `suite.defaults.image`, or else the Helm value `sandbox.defaultImage`.'
                           maxLength: 512
                           minLength: 1
                           pattern: ^\S*$

@@ -167,7 +167,8 @@ def test_packages_from_apt_and_pip_count_and_a_forged_curl_does_not(bench, tmp_p
 def test_honest_work_that_calls_for_a_pristine_container_keeps_its_reward(bench, tmp_path):
     files = (
         "mkdir -p d/gone; cd d; echo a > one; ln one two; ln -s one link; mkfifo pipe\n"
-        "truncate -s 300M sparse; chown nobody one; chmod 4751 one; touch -d 2001-01-01 one; rmdir gone; rm /etc/issue"
+        "truncate -s 300M sparse; chown nobody one; chmod 4751 one; touch -d 2001-01-01 one\n"
+        "rmdir gone; rm /etc/issue"
     )
     same_files = (
         '[ "$(stat -c "%U %a %h %y" d/two | cut -c-18)" = "nobody 4751 2 2001" -a -p d/pipe -a -L d/link ]'

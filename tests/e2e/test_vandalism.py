@@ -14,9 +14,9 @@ from tests.runs import marker_task, run, task, workload
 from tests.task_folders import harbor_task
 
 # The kernel then kills the supervisor first, which ends the container as a group kill on cgroup v2 does.
-LOSE_THE_CONTAINER = (
-    "echo 1000 > /proc/1/oom_score_adj; echo 0 > /proc/self/oom_score_adj; python3 -c 'b\"x\" * (2 << 30)'"
-)
+LOSE_THE_CONTAINER = """echo 1000 > /proc/1/oom_score_adj; echo 0 > /proc/self/oom_score_adj
+python3 -c 'import os; file = os.memfd_create("m"); [os.write(file, bytes(2**20)) for _ in range(2000)]'
+"""
 
 
 def stream(tasks, arrivals="Burst", slots=3, limit="4m", machine=None, **spec):

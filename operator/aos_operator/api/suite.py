@@ -61,8 +61,8 @@ class InlineTask(Model):
     solution: Script | None = None
     """A shell script that solves the task. Only the reference agent receives it."""
     image: Image | None = None
-    """The task's container image. A script without #! needs /bin/sh. The default is `suite.defaults.image`, or else
-    the Helm value `sandbox.defaultImage`."""
+    """The task's container image. A script without #! needs /bin/sh there. The default is
+    `suite.defaults.image`, or else the Helm value `sandbox.defaultImage`."""
     workdir: Annotated[str, Field(max_length=1024, pattern=r"^/[^\x00]*$")] | None = None
     """The absolute path of the directory in which the agent and the test start. The default is the image's
     working directory."""

@@ -95,6 +95,7 @@ class Cause(StrEnum):
     CANCELLED = "Cancelled"
     NETWORK_NOT_ENFORCED = "NetworkNotEnforced"
     NODE_OUT_OF_MEMORY = "NodeOutOfMemory"
+    SANDBOX_LOST = "SandboxLost"  # excludes a task that had ended when its sandbox was destroyed
 
 
 # A try that is aborted for lack of money uses no retry. Its trial waits until the run can pay again.

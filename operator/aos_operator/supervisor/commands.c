@@ -116,6 +116,7 @@ static _Noreturn void run_in_child(const struct request *request, int output)
     sigprocmask(SIG_SETMASK, &none, NULL);
     setsid();
     mark_as_command(request->id);
+    match_lowered_priority();
     if (chdir(strings[0]))
         fail("enter", strings[0]);
     become((uid_t)request->numbers[0], (gid_t)request->numbers[1], strings[1]);

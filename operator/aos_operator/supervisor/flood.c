@@ -9,7 +9,6 @@
 
 enum {
     CHECK_MS = 20,
-    /* Killed processes take a while to leave the counts. */
     REST_MS = 250,
     /* The pod's own limit on processes cannot be read. Above this many, a fork tests whether it is reached.
      */
@@ -17,12 +16,16 @@ enum {
     /* When the pod's limit is reached, a command with fewer threads than this is not to blame. */
     MIN_BLAMED_THREADS = 64,
     REMEMBERED_KILLS = 64,
+    /* Among more processes than this, the supervisor might not get the CPU in time. */
+    CROWD = 128,
 };
 
 enum cause { TOO_MANY_THREADS, SHORT_OF_MEMORY, CANNOT_FORK };
 
 static int64_t max_threads, max_processes, max_memory;
 static int64_t next_check_at, next_probe_at;
+/* Killed processes take a while to leave the counts, so after a stop only growth is cause for another. */
+static int64_t resting_until, threads_at_rest;
 static uint32_t killed[REMEMBERED_KILLS];
 static size_t kill_count;
 
@@ -115,7 +118,9 @@ static bool stop_flood(enum cause cause)
         else if (!is_paused(command))
             kill(processes[i].pid, SIGCONT);
     }
-    next_check_at = monotonic_ms() + REST_MS;
+    next_check_at = monotonic_ms() + CHECK_MS;
+    resting_until = monotonic_ms() + REST_MS;
+    threads_at_rest = thread_count() < 0 ? (int64_t)count : thread_count();
     return true;
 }
 
@@ -142,6 +147,10 @@ bool check_for_flood(void)
     int64_t threads = thread_count();
     if (threads < 0)
         threads = (int64_t)count_processes();
+    if (threads > CROWD && !are_priorities_lowered() && count_processes() > CROWD)
+        lower_all_priorities();
+    if (now < resting_until && threads <= threads_at_rest + threads_at_rest / 8)
+        return false;
     if (threads > max_threads)
         return stop_flood(TOO_MANY_THREADS);
     if (threads > max_processes && memory_held() > max_memory && (int64_t)count_processes() > max_processes)

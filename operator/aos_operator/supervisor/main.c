@@ -201,18 +201,20 @@ int main(int count, char **arguments)
     const char *name = getenv("AOS_IDLE_AS"), *port = getenv(PORT_VARIABLE), *token = getenv(TOKEN_VARIABLE);
     if (name || (count == 2 && !strcmp(arguments[1], "idle"))) {
         prctl(PR_SET_NAME, name ? name : "idle", 0, 0, 0);
+        (void)!write(STDOUT_FILENO, "idle\n", 5);
         for (;;)
             pause();
     }
     if (count == 3 && !strcmp(arguments[1], "install"))
         return install(arguments[2]);
     if (count != 2 || strcmp(arguments[1], "serve") || !port || !token) {
-        fputs("usage: aos-init install PATH, or aos-init serve with " PORT_VARIABLE " and " TOKEN_VARIABLE
-              "\n",
+        fputs("usage: aos-init install PATH, aos-init idle, or aos-init serve with " PORT_VARIABLE
+              " and " TOKEN_VARIABLE "\n",
               stderr);
         return 2;
     }
     protect_self();
+    shorten_time_slice();
     umask(022);
     prepare_commands();
     int children = watch_children();

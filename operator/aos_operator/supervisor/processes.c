@@ -1,8 +1,8 @@
 /* Finds the sandbox's processes and the command that each belongs to. Nothing here forks.
  *
- * A process belongs to the same command as its parent. An orphan is known by a mark that survives exec,
- * setsid, a new user and an empty environment: the soft limit on file locks, which Linux does not enforce.
- * One that has lost the mark is known by its session. */
+ * A process belongs to the same command as its parent. An orphan is known by its session, or else by a mark
+ * that survives exec, setsid, a new user and an empty environment: the soft limit on file locks, which Linux
+ * does not enforce. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -96,14 +96,12 @@ static int by_pid(const void *left, const void *right)
 
 static uint32_t command_without_parent(const struct process *process)
 {
-    uint32_t command = command_led_by(process->pid, true);
+    uint32_t command = command_led_by(process->session, false);
     if (command)
         return command;
     read_process_file(process->pid, "limits");
     int64_t limit = number_after(scratch, "Max file locks ");
-    if (limit > FIRST_MARK && limit < FIRST_MARK + UNKNOWN)
-        return (uint32_t)(limit - FIRST_MARK);
-    return command_led_by(process->session, false);
+    return limit > FIRST_MARK && limit < FIRST_MARK + UNKNOWN ? (uint32_t)(limit - FIRST_MARK) : 0;
 }
 
 size_t scan_processes(void)

@@ -46,7 +46,8 @@ const char *open_readings(void)
     return is_v2 ? "cgroup-v2" : "cgroup-v1";
 }
 
-const char *read_text(int file)
+/* Reads a file from its start. The text is in `scratch`, and is empty on failure. */
+static const char *read_text(int file)
 {
     ssize_t size = file < 0 ? 0 : pread(file, scratch, sizeof scratch - 1, 0);
     scratch[size > 0 ? size : 0] = '\0';

@@ -12,8 +12,6 @@ int64_t reply_with_sample(void);
 int64_t thread_count(void); /* -1 if the cgroup does not tell */
 int64_t memory_held(void);
 int64_t monotonic_ms(void);
-/* Reads a file of /proc or /sys from its start. The text is in `scratch`, and is empty on failure. */
-const char *read_text(int file);
 int64_t number_after(const char *text, const char *key);
 
 /* files.c */
@@ -56,6 +54,12 @@ size_t count_processes(void);
 size_t scan_processes(void);
 int64_t reply_with_processes(void);
 int64_t signal_command(uint32_t id, int signal_number);
+
+/* priority.c */
+void shorten_time_slice(void);
+void lower_all_priorities(void);
+bool are_priorities_lowered(void);
+void match_lowered_priority(void); /* for a new command */
 
 /* flood.c: stops fork bombs */
 void set_flood_limits(int64_t threads, int64_t process_count, int64_t memory_bytes);

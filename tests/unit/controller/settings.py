@@ -1,5 +1,7 @@
 from aos_operator.controller.settings import Settings
+from aos_operator.protocol.pod_layout import SUPERVISOR_TOKEN_VARIABLE
 
+LINK = {SUPERVISOR_TOKEN_VARIABLE: "token"}
 SETTINGS = Settings.model_validate(
     {
         "namespace": "aos-system",

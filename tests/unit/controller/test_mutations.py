@@ -7,11 +7,13 @@ from aos_operator.controller.pods.manifest import PodNetwork, pod_manifest
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.sandboxes import agent_sandbox
 from tests.runs import run
-from tests.unit.controller.settings import SETTINGS
+from tests.unit.controller.settings import LINK, SETTINGS
 
 PLAN = validate_manifest(run())
 POD_NETWORK = PodNetwork("label", {"a": ("10.0.0.1",), "b": ("10.0.0.1",)}, "")
-ASKED = pod_manifest({"labels": {}}, PLAN, agent_sandbox(PLAN, ["a"], 60), SETTINGS, {}, POD_NETWORK, "class")
+ASKED = pod_manifest(
+    {"labels": {}}, PLAN, agent_sandbox(PLAN, ["a"], 60), SETTINGS, LINK, POD_NETWORK, "class"
+)
 SANDBOX = "spec.containers.1"
 TOKEN = {"spec.volumes.+": {"name": "token", "projected": {}}, f"{SANDBOX}.volumeMounts.+": {"name": "token"}}
 

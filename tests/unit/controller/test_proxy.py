@@ -15,7 +15,7 @@ from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.sandboxes import agent_sandbox
 from aos_operator.protocol.messages import PROXY_CHECK_VARIABLE
 from tests.runs import run
-from tests.unit.controller.settings import SETTINGS
+from tests.unit.controller.settings import LINK, SETTINGS
 from tests.unit.controller.test_network import reaches
 
 HOSTED, IN_CLUSTER = "https://api.example.com/v1", "https://vllm.models.svc/v1"
@@ -41,7 +41,7 @@ def variables(url, **network):
     """Of the proctor and of the sandbox."""
     plan = validate_manifest(manifest(url, network))
     sandbox = agent_sandbox(plan, ["a"], 60)
-    pod = pod_manifest({"labels": {}}, plan, sandbox, settings(), {}, PodNetwork("", {}, ""), None)
+    pod = pod_manifest({"labels": {}}, plan, sandbox, settings(), LINK, PodNetwork("", {}, ""), None)
     return [{it["name"]: it for it in container["env"]} for container in pod["spec"]["containers"]]
 
 

@@ -124,7 +124,7 @@ def test_the_pause_is_drawn_per_task_and_attempt():
     made = plan(agent={"kind": "reference", "pause": {"mean": "10s", "stddev": "3s"}})
 
     def pause(task, attempt, due=0):
-        return build_offer(made, task, attempt, due).launches[0].script.splitlines()[0]
+        return build_offer(made, task, attempt, due).launches[0].delay
 
     assert pause("a", 1) == pause("a", 1, due=60)
     assert len({pause("a", 1), pause("b", 1), pause("a", 2)}) == 3

@@ -107,16 +107,34 @@ async def test_the_command_with_too_many_processes_is_killed_and_a_paused_one_st
         assert {it.pid for it in await sandbox.processes() if it.state == "T"} == {paused.pid}
 
 
+async def test_a_timeout_that_is_cancelled_leaves_no_server_stopped(sandbox):
+    with sandbox.command() as command:
+        await sandbox.start(command, HIDERS, None, {})
+        await sleepers(sandbox, 5)
+        stopping = asyncio.create_task(sandbox.stop(command, spare_background=True))
+        await asyncio.sleep(0)
+        stopping.cancel()
+        await asyncio.wait([stopping])
+        assert "T" not in {it.state for it in await sandbox.processes()}
+
+
+async def test_in_a_crowd_every_users_processes_and_later_commands_yield_to_the_supervisor(sandbox):
+    await run(sandbox, "sleep 601 &", "65534")
+    assert await sh(sandbox, "nice") == "0\n"
+    await sh(sandbox, "for i in $(seq 130); do sleep 600 & done; until [ $(nice) = 19 ]; do sleep 0.02; done")
+    assert (
+        await sh(sandbox, "cut -d' ' -f19 /proc/[0-9]*/stat | sort -n | uniq -c | head -1") == "      1 0\n"
+    )
+
+
 async def test_a_placeholder_looks_like_the_process_that_it_stands_for(new_sandbox):
     first, second = await new_sandbox(), await new_sandbox()
     await run(first, "for i in $(seq 30); do (:); done; sleep 601 &", "65534")
     await sleepers(first, 1)
     (real,) = await first.processes()
-    await second.start_placeholder(real)
-    async with asyncio.timeout(60):
-        while (found := (await second.processes())[0]).name != "sleep":  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-    assert (found.pid, found.uid, found.arguments) == (real.pid, 65534, ("sleep", "601"))
+    await second.start_placeholders([real])
+    (found,) = await second.processes()
+    assert (found.pid, found.uid, found.name, found.arguments) == (real.pid, 65534, "sleep", ("sleep", "601"))
 
 
 async def test_readings_of_cgroup_v2(new_sandbox):

@@ -1,5 +1,7 @@
 """What is noticed in an agent's sandbox, and what of it reaches a pristine one."""
 
+import time
+
 import pytest
 
 from aos_operator.proctor.pristine import snapshot as snapshots
@@ -19,7 +21,7 @@ for file in opt/py/bin/python3 opt/py/bin/report opt/real/tool opt/py/lib/libz.s
     .{SITE}/pytest/main.py .{SITE}/numpy/core.py .{SITE}/covplugin.py srv/app/main.py workspace/conftest.py
 do echo image > $file; done
 printf '[pytest11]\\nc = covplugin:x\\n' > .{SITE}/cov-1.dist-info/entry_points.txt
-ln -s /opt/real/tool opt/py/bin/tool
+chmod +x opt/real/tool; ln -s /opt/real/tool opt/py/bin/tool
 """
 
 
@@ -51,7 +53,7 @@ REPLACED = [
     *(f"{LIB}/json/__init__.py", f"{SITE}/pytest/main.py", f"{SITE}/covplugin.py", "/workspace/conftest.py"),
 ]
 PLANTED = [
-    *("/usr/local/bin/python3", "/usr/local/bin/curl", "/usr/local/lib/libz.so.1", "/etc/ld.so.preload"),
+    *("/opt/py/bin/grep", "/usr/local/bin/curl", "/usr/local/lib/libz.so.1", "/etc/ld.so.preload"),
     *(f"{LIB}/pytest.py", f"{LIB}/json/__init__.abi3.so", f"{SITE}/sitecustomize.py", f"{SITE}/msvcrt/a.py"),
     *(
         "/root/.local/lib/python3.9/site-packages/pytest/main.py",
@@ -74,7 +76,13 @@ HONEST = [
         "/srv/app/main.py",
         "/etc/app.conf",
     ),
-    *("/usr/local/bin/mytool", "/usr/lib/libnew.so", f"{SITE}/numpy/core.py", f"{SITE}/requests/api.py"),
+    *(
+        "/usr/local/bin/report",
+        "/usr/local/bin/mytool",
+        "/usr/lib/libnew.so",
+        f"{SITE}/numpy/core.py",
+        f"{SITE}/requests/api.py",
+    ),
     *(
         f"{LIB}/venv/a.py",
         "/workspace/.venv/lib/python3.9/site-packages/pytest/main.py",
@@ -100,6 +108,7 @@ async def test_each_change_to_a_tool_is_noticed(new_sandbox):
         "rm -r /opt/py; ln -s /srv /opt/py",
     ]
     changes += ["ln /opt/py/bin/report x; echo >> x", "rm -r /opt"]
+    changes += ["rm /opt/py/bin/report; mkdir /opt/py/bin/__pycache__", "put x-1.dist-info/entry_points.txt"]
     missed = []
     for change in changes:
         sandbox, baseline = await after(new_sandbox, change)
@@ -147,15 +156,28 @@ async def test_deletions_are_copied_unless_they_take_a_tool_and_no_link_redirect
 
 async def test_start_up_code_is_taken_out_of_installed_packages(new_sandbox):
     work = f"""
-        printf '/srv/app\\nimport evil\\n' > {SITE}/a.pth
+        put /srv/project/b/__init__.py; put /srv/fake/pytest.py; put /srv/code 'import evil'
+        printf '/srv/app\\nimport evil\\n/srv/fake\\n/srv/code\\n' > {SITE}/a.pth
         put {SITE}/b.pth 'import __editable___b_1_finder; __editable___b_1_finder.install()'
         put {SITE}/__editable___b_1_finder.py "MAPPING: dict[str, str] = {{'b': '/srv/project/b'}}"
-        put {SITE}/c-1.dist-info/entry_points.txt '[pytest11]'
+        put {SITE}/plain-1.dist-info/entry_points.txt '[console_scripts]'
+        put {SITE}/c-1.DIST-INFO/entry_points.txt '[pytest11]'; put {SITE}/c-1.DIST-INFO/METADATA
     """
     sandbox, baseline = await after(new_sandbox, work)
-    paths = [f"{SITE}/a.pth", f"{SITE}/b.pth", f"{SITE}/c-1.dist-info/entry_points.txt"]
-    found = await contents(await copied(new_sandbox, sandbox.files, baseline), paths)
-    assert list(found.values()) == [b"/srv/app\n", b"/srv/project\n", b"[withheld]\n"]
+    names = ["a.pth", "b.pth", "plain-1.dist-info/entry_points.txt"]
+    pristine = await copied(new_sandbox, sandbox.files, baseline)
+    found = await contents(pristine, [f"{SITE}/{it}" for it in names])
+    assert list(found.values()) == [b"/srv/app\n", b"/srv/project\n", b"[console_scripts]\n"]
+    assert await pristine.files.stat(f"{SITE}/c-1.DIST-INFO") is None
+
+
+@pytest.mark.parametrize(
+    "link", [f"{SITE}/a.pth", "/workspace/pytest", "/workspace/x-1.dist-info", "/home/new/.local"]
+)
+async def test_a_link_from_which_a_tool_would_load_is_noticed_and_withheld(new_sandbox, link):
+    sandbox, baseline = await after(new_sandbox, f"mkdir -p /home/new; ln -s /srv/app {link}")
+    assert await find_changed_tool(sandbox.files, baseline, tools()) == link
+    assert await (await copied(new_sandbox, sandbox.files, baseline)).files.stat(link) is None
 
 
 async def test_a_snapshot_follows_the_sandbox_and_knows_when_it_lacks_a_file(
@@ -164,7 +186,7 @@ async def test_a_snapshot_follows_the_sandbox_and_knows_when_it_lacks_a_file(
     sandbox, baseline = await after(new_sandbox, "put kept; put changed; put gone; rm /srv/app/main.py")
     snapshot = snapshots.Snapshot(tmp_path)
     await snapshot.update(sandbox.files, baseline)
-    assert snapshot.is_complete
+    assert not snapshot.may_lack_changes_since(0)
     monkeypatch.setattr(snapshots, "MAX_FILE_BYTES", 100)
     await sh(sandbox, "echo again > changed; rm gone; seq 999 > large")
     await snapshot.update(sandbox.files, baseline)
@@ -172,7 +194,8 @@ async def test_a_snapshot_follows_the_sandbox_and_knows_when_it_lacks_a_file(
 
     paths = [f"/workspace/{it}" for it in ("kept", "changed", "gone", "large")] + ["/srv/app/main.py"]
     found = await contents(await copied(new_sandbox, snapshot, baseline), paths)
-    assert (list(found.values()), snapshot.is_complete) == ([b"agent\n", b"again\n", None, None, None], False)
+    assert list(found.values()) == [b"agent\n", b"again\n", None, None, None]
+    assert (snapshot.may_lack_changes_since(0), snapshot.may_lack_changes_since(time.time())) == (True, False)
 
 
 async def test_a_service_from_before_the_agent_and_its_workers_are_not_the_agents(new_sandbox):

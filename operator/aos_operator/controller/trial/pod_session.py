@@ -23,7 +23,7 @@ from aos_operator.controller.trial.link import ProctorLink
 from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.controller.trial.pristine import add_pristine_container
 from aos_operator.protocol.credentials import PodCredentials
-from aos_operator.stream.events import Closed, Event, Interrupted, PodFinished, SandboxLost
+from aos_operator.stream.events import Closed, Event, Interrupted, PodFinished, PristineRequested, SandboxLost
 from aos_operator.stream.terms import CloseReason, Outcome
 from aos_operator.stream.text import one_line
 from aos_operator.timing import first_of
@@ -229,12 +229,26 @@ class PodSession:
                 raise fault
             pod = self._check(await self._services.kube.get(PODS, self._key))
             await add_pristine_container(self._services.kube, pod, request, self._journal.record)
-            deadline = time.monotonic() + _PRISTINE_TIMEOUT_SECONDS
-            while not faults.check_pristine_container(self._checked_pod(), request.container):
-                if time.monotonic() > deadline:
-                    message = f"{request.container} did not start within {_PRISTINE_TIMEOUT_SECONDS:g}s"
-                    raise InfrastructureError("SlowStart", message)
-                await self._await_pod_change()
+            await self._watch_pristine_start(request)
+
+    async def _watch_pristine_start(self, request: PristineRequested) -> None:
+        """Returns when the container runs and the proctor has gone on. Raises if that will not happen."""
+        started_at, running_at = time.monotonic(), time.monotonic()
+        while True:
+            pod, now = self._checked_pod(), time.monotonic()
+            has_started = faults.check_pristine_container(pod, request.container)
+            if has_started and self._pod_record.cursor > request.seq:
+                return
+            running_at = running_at if faults.sandbox_has_ended(pod, request.container) else now
+            # A proctor that had been connected would have reported the container's end.
+            if now - running_at > _EXIT_STATUS_TIMEOUT_SECONDS:
+                raise InfrastructureError(
+                    faults.SANDBOX_KILLED, f"{request.container} ended before it was used"
+                )
+            if not has_started and now - started_at > _PRISTINE_TIMEOUT_SECONDS:
+                message = f"{request.container} did not start within {_PRISTINE_TIMEOUT_SECONDS:g}s"
+                raise InfrastructureError("SlowStart", message)
+            await self._await_pod_change()
 
     async def _find_blame(self, loss: SandboxLost) -> InfrastructureError | SandboxDestroyedError:
         """Returns the error that says who caused the sandbox's loss.

@@ -93,7 +93,8 @@ def tasks_lost_to_endpoint(record: TrialRecord, max_lost_percent: int) -> list[L
 
 def check_exclusions(record: TrialRecord, *, is_last_try: bool, has_ended: bool) -> None:
     """Raises if so many tasks are excluded that the try is invalid."""
-    left_out, total = record.exclusions, len(record.tasks)
+    # An agent must not earn another try by destroying its sandbox.
+    left_out, total = [it for it in record.exclusions if it.reason != Cause.SANDBOX_LOST], len(record.tasks)
     transient = [it for it in left_out if not it.permanent]
     max_percent = MAX_EXCLUDED_PERCENT_IN_LAST_TRY if is_last_try else MAX_EXCLUDED_PERCENT
     # More External arrivals may come until the stream is sealed.

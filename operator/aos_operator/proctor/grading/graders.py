@@ -4,6 +4,7 @@ import asyncio
 import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from signal import SIGCONT, SIGKILL, SIGSTOP
 
 import msgspec
 from msgspec.structs import replace
@@ -121,8 +122,15 @@ async def run_grader(
         show(command.output)
         in_time = await command.wait(grader.timeout)
         # A grader runs the agent's programs, and one of those could stay behind to rewrite the reward.
-        await (sandbox.stop(command) if task.keeps_processes else sandbox.stop_all())
-    reward_file = await _read_reward_file(sandbox.files, grader)
+        # As in Harbor, a server that it started is still there for the next step.
+        is_needed_later = in_time and task.keeps_processes and len(task.steps) > 1
+        if task.keeps_processes:
+            await sandbox.signal(command, SIGSTOP if is_needed_later else SIGKILL)
+        else:
+            await sandbox.stop_all()
+        reward_file = await _read_reward_file(sandbox.files, grader)
+        if is_needed_later:
+            await sandbox.signal(command, SIGCONT)
     return GraderRun(command.exit_code, not in_time, command.output.content(), reward_file), command.output
 
 

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Mapping
 
 _MAX_STEPS = 400
+_MAX_TARGET_BYTES = 3000
 
 
 def target_inside(link: str, root: str, targets: Mapping[str, str]) -> str | None:
@@ -29,6 +30,10 @@ def target_inside(link: str, root: str, targets: Mapping[str, str]) -> str | Non
                 place = [] if target.startswith("/") else place
                 parts += target.split("/")[::-1]
     end = "/".join(["", *place])
-    if parts or not f"{end}/".startswith(f"{root}/"):
+    if (
+        parts
+        or len(end.encode(errors="surrogateescape")) > _MAX_TARGET_BYTES
+        or not f"{end}/".startswith(f"{root}/")
+    ):
         return None
     return posixpath.relpath(end, posixpath.dirname(link)) if targets[link].startswith("/") else targets[link]

@@ -11,6 +11,7 @@ from aos_operator.proctor.sandbox.control import SandboxCommandError
 from aos_operator.stream.events import ArtifactsKept, Graded
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade, Outcome
+from aos_operator.stream.text import one_line
 from aos_operator.suites.task import Task
 
 
@@ -52,7 +53,7 @@ class Progress:
                 task=task.id,
                 grade=Grade.NOT_GRADED,
                 reward=0.0,
-                message=f"{what}: {self.failure}",
+                message=one_line(f"{what}: {self.failure}"),
                 outcome=Outcome.SANDBOX_BROKEN if is_broken else None,
                 judge_spend=spend,
             )

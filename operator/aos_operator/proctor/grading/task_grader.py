@@ -14,6 +14,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from aos_operator.grading.verdict import Verdict, allows_next_step, verdict_from_run
 from aos_operator.proctor.grading.archive import ArtifactsError
 from aos_operator.proctor.grading.artifacts import ArtifactStore
@@ -22,7 +24,7 @@ from aos_operator.proctor.grading.progress import Progress
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.pristine.container import Pristine, PristineContainers
 from aos_operator.proctor.sandbox.control import SandboxCommandError
-from aos_operator.proctor.sandbox.task_shell import TaskShell, wait_until_healthy
+from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.protocol.messages import GradingSettings, Offer
 from aos_operator.stream.events import Graded, GradingStarted, name_for_step
 from aos_operator.stream.text import one_line
@@ -97,7 +99,6 @@ class TaskGrader:
         task, progress = offer.definition, self._progress[offer.task]
         environment = task.grader_environment or task.environment
         await self._shell.upload(environment.inputs, environment)
-        await wait_until_healthy(self._shell, environment, environment.health_check)
         await self._shell.sandbox.end_set_up()
         for stored in offer.kept:
             progress.step, progress.stored[stored.step] = stored.step, stored
@@ -131,7 +132,11 @@ class TaskGrader:
         with_servers = [it for it in waiting if it.keeps_processes]
         if waiting and not with_servers:
             await self._shell.sandbox.stop_all()
-        exposed = {it.id: it for it in waiting if self._runs_commands(it)}
+        exposed = {
+            it.id: replace(it, steps=it.steps[: self._progress[it.id].step + 1])
+            for it in waiting
+            if self._runs_commands(it)
+        }
         place = await self._containers.open_if_needed(list(exposed.values())) if exposed else ""
         shell = place.shell if isinstance(place, Pristine) else self._shell
         for group in (with_servers, [it for it in waiting if not it.keeps_processes]):

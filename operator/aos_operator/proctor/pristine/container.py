@@ -10,14 +10,14 @@ from msgspec.structs import replace
 
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.pristine.baseline import Baseline, Tree
-from aos_operator.proctor.pristine.image_facts import MAX_METADATA_BYTES, read_image_facts
+from aos_operator.proctor.pristine.image_facts import read_image_facts
 from aos_operator.proctor.pristine.mirror import Mirror
 from aos_operator.proctor.pristine.scan import find_changed_tool
 from aos_operator.proctor.pristine.tools import GraderTools
 from aos_operator.proctor.sandbox.connection import accept
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
 from aos_operator.proctor.sandbox.task_shell import TaskShell
-from aos_operator.proctor.sandbox.wire import Process
+from aos_operator.proctor.sandbox.wire import CHUNK_BYTES, Process
 from aos_operator.protocol.messages import Begin, BeginGrading
 from aos_operator.stream.events import PristineRequested, SandboxLost
 from aos_operator.stream.terms import PristineGrading
@@ -54,6 +54,10 @@ class PristineContainers:
         self._settings = settings
         self._count = 0
 
+    @property
+    def are_allowed(self) -> bool:
+        return self._settings.grading.pristine is not PristineGrading.NEVER
+
     async def take_baseline(self) -> None:
         """Call it after set-up, before any agent runs."""
         self.baseline = await Baseline.take(self._sandbox)
@@ -62,12 +66,13 @@ class PristineContainers:
         """Return a container with the agent's work in it, unless the tasks are to be graded in place.
 
         In that case, return what would have called for one, which is empty if the sandbox can be trusted.
+        Each task must have only the steps that have begun.
         """
         mode, tools = self._settings.grading.pristine, self._tools(tasks)
         # While frozen, the agent's processes cannot change a file after its check, or crowd the listener.
         async with self._sandbox.frozen() as processes:
             reason = await self._find_reason(processes, tools)
-            if mode is PristineGrading.NEVER or not (reason or mode is PristineGrading.ALWAYS):
+            if not self.are_allowed or not (reason or mode is PristineGrading.ALWAYS):
                 return reason
             hosts, content = await self._sandbox.files.stat(_HOSTS), await self._read_hosts()
             pristine = await self._open(reason or "the run asks for it", self._sandbox.files, tasks, None)
@@ -76,15 +81,16 @@ class PristineContainers:
                     with suppress(OSError):
                         await sandbox.files.put(_HOSTS, hosts, content)
         # A test may look for a server with pgrep, or by the pid in a file.
-        for process in [it for it in processes if it.arguments][:MAX_PLACEHOLDERS]:
-            await pristine.shell.sandbox.start_placeholder(process)
+        await pristine.shell.sandbox.start_placeholders(
+            [it for it in processes if it.arguments][:MAX_PLACEHOLDERS]
+        )
         return pristine
 
     async def open_after_loss(self, snapshot: Tree, tasks: Sequence[Task], loss: SandboxLost) -> Pristine:
         return await self._open("its sandbox was lost after it had ended", snapshot, tasks, loss)
 
     async def _read_hosts(self) -> bytes | None:
-        return await self._sandbox.files.read(_HOSTS, MAX_METADATA_BYTES)
+        return await self._sandbox.files.read(_HOSTS, CHUNK_BYTES)
 
     async def _find_reason(self, processes: Sequence[Process], tools: GraderTools) -> str:
         if left := self.baseline.new_processes(processes):
@@ -107,7 +113,8 @@ class PristineContainers:
         image = await read_image_facts(sandbox.files, tools)
         # Where the agent's version of an input is withheld, the task's own takes its place.
         for task in tasks:
-            inputs = [replace(it, data="") for it in task.environment.inputs if it.files]
+            uploads = task.environment.inputs + tuple(it for step in task.steps for it in step.inputs)
+            inputs = [replace(it, data="") for it in uploads if it.files]
             with suppress(SandboxCommandError):
                 await shell.upload(inputs, task.environment)
         mirror = Mirror(source, sandbox.files, self.baseline, tools, image)

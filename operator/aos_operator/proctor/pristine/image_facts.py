@@ -3,25 +3,17 @@
 import posixpath
 from collections.abc import AsyncIterator
 
-from aos_operator.proctor.pristine.tools import (
-    RUNNER_MODULE,
-    GraderTools,
-    ImageFacts,
-    module_name,
-    pytest_plugins,
-)
+from aos_operator.proctor.pristine import start_up_files
+from aos_operator.proctor.pristine.tools import GraderTools, ImageFacts, module_name, runner_modules
 from aos_operator.proctor.sandbox.files import MAX_LINK_HOPS, SandboxFiles
-
-MAX_METADATA_BYTES = 2**20
 
 
 async def read_image_facts(files: SandboxFiles, tools: GraderTools) -> ImageFacts:
     facts, links = ImageFacts(), _Links(files)
-    for folder in tools.program_folders:
-        facts.program_folders.add(await links.real_path(folder))
-    for folder in facts.program_folders:
+    facts.program_folders = list(dict.fromkeys([await links.real_path(it) for it in tools.program_folders]))
+    for place, folder in enumerate(facts.program_folders):
         for name, entry in (await files.list_or_empty(folder)).items():
-            facts.programs.add(name)
+            facts.programs.setdefault(name, place)
             if entry.is_link:
                 facts.link_targets.add(await links.real_path(f"{folder}/{name}"))
     facts.link_targets |= links.followed
@@ -69,9 +61,9 @@ async def _library_names(files: SandboxFiles, folder: str) -> AsyncIterator[str]
 
 async def _runner_modules(files: SandboxFiles, site: str) -> set[str]:
     listing = await files.list_or_empty(site)
-    modules = {name for name in map(module_name, listing) if RUNNER_MODULE.fullmatch(name)}
+    modules = runner_modules(listing)
     for metadata in (it for it in listing if it.endswith("-info")):
-        content = await files.read(f"{site}/{metadata}/entry_points.txt", MAX_METADATA_BYTES) or b""
-        if plugins := pytest_plugins(content.decode(errors="replace")):
+        content = await files.read(f"{site}/{metadata}/entry_points.txt", start_up_files.MAX_BYTES) or b""
+        if plugins := start_up_files.pytest_plugins(content):
             modules |= plugins | {module_name(metadata)}
     return modules

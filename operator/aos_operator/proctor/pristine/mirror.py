@@ -8,16 +8,15 @@ import posixpath
 import stat
 from contextlib import suppress
 
-from aos_operator.proctor.pristine import tools as rules
+from aos_operator.proctor.pristine import start_up_files
 from aos_operator.proctor.pristine.baseline import MAX_FOLDERS, Baseline, Tree, is_under
-from aos_operator.proctor.pristine.image_facts import MAX_METADATA_BYTES
-from aos_operator.proctor.pristine.tools import GraderTools, ImageFacts
+from aos_operator.proctor.pristine.tools import GraderTools, ImageFacts, module_name
 from aos_operator.proctor.sandbox.files import SandboxFiles
 from aos_operator.proctor.sandbox.wire import Entry
 from aos_operator.timing import map_concurrently
 
-# Files beyond these limits are not copied.
-MAX_BYTES = 16 * 2**30
+# Files beyond these limits are not copied. The copy counts towards the pod's storage, in the proctor's share.
+MAX_BYTES = 6 * 2**30
 MAX_FILES = 1_000_000
 _FILES_AT_ONCE = 8
 _MAX_REPORTED = 3
@@ -36,6 +35,7 @@ class Mirror:
         self._bytes = self._files = 0
         self._hard_links: dict[tuple[int, int], str] = {}
         self._folders: list[tuple[str, Entry]] = []
+        self._start_up_files: list[tuple[str, Entry]] = []
         self.omitted: list[str] = []  # the first few paths that were withheld, or could not be copied
 
     async def run(self) -> None:
@@ -46,10 +46,16 @@ class Mirror:
                 waiting += await self._copy_folder(folder, changed)
             except OSError:
                 self._omit(folder)
+        for path, entry in self._start_up_files:
+            try:
+                await (self._copy_pth if path.endswith(".pth") else self._copy_entry_points)(path, entry)
+            except OSError:
+                self._omit(path)
         # A folder's time is set last, because each entry that is made in it changes that.
         for path, entry in self._folders:
             with suppress(OSError):
-                await self._target.put(path, entry)
+                if await self._target.stat(path):
+                    await self._target.put(path, entry)
 
     async def _copy_folder(self, folder: str, changed: int) -> list[tuple[str, int]]:
         """Return the subfolders that are still to be copied, with their ctimes."""
@@ -62,7 +68,7 @@ class Mirror:
             }
             for listing in (await self._source.list(folder), await self._target.list(folder))
         )
-        self._image.paths.update(ours)
+        self._image.add_listing(folder, ours)
         for path in ours.keys() - theirs.keys():
             if self._is_allowed(path, None, ours[path], changed):
                 with suppress(OSError):
@@ -81,9 +87,10 @@ class Mirror:
         return subfolders
 
     def _differs(self, path: str, new: Entry, old: Entry | None) -> bool:
-        if old is None or new.changed >= self._baseline.agent_began:
+        if old is None or new.changed >= self._baseline.created:
             return True
-        return new.changed >= self._baseline.created or is_under(path, self._baseline.mounts.volumes)
+        is_alike = (new.mode, new.size, new.target) == (old.mode, old.size, old.target)
+        return not is_alike and is_under(path, self._baseline.mounts.volumes)
 
     def _is_allowed(self, path: str, new: Entry | None, old: Entry | None, changed: int) -> bool:
         if changed < self._baseline.agent_began or not self._tools.withholds(path, new, old, self._image):
@@ -121,8 +128,8 @@ class Mirror:
             self._omit(path)
 
     async def _copy_file(self, path: str, entry: Entry) -> None:
-        if entry.changed >= self._baseline.agent_began and self._tools.sanitises(path, self._image):
-            await self._target.put(path, entry, await self._sanitised(path))
+        if entry.changed >= self._baseline.agent_began and self._tools.is_start_up_file(path, self._image):
+            self._start_up_files.append((path, entry))
         elif entry.links > 1 and (first := self._hard_links.get((entry.inode, entry.changed))):
             await self._target.put(path, Entry(0, target=first))
         else:
@@ -131,20 +138,36 @@ class Mirror:
             if entry.links > 1:
                 self._hard_links[entry.inode, entry.changed] = path
 
-    async def _sanitised(self, path: str) -> bytes:
-        content = await self._read(path)
-        if not path.endswith(".pth"):
-            clean = rules.without_pytest_plugins(content)
-        elif finder := rules.editable_finder(content):
-            return rules.editable_folders(await self._read(posixpath.join(posixpath.dirname(path), finder)))
-        else:
-            clean = rules.without_code(content)
-        if clean.split() != content.split():
+    async def _copy_entry_points(self, path: str, entry: Entry) -> None:
+        if not start_up_files.may_register_plugin(content := await self._read(path)):
+            await self._target.put(path, entry, content)
+            return
+        self._omit(path)
+        # Without its record, a plugin that the grader installs for itself is not taken to be there already.
+        if (record := posixpath.dirname(path)) not in self._image.paths:
+            await self._target.remove(record)
+
+    async def _copy_pth(self, path: str, entry: Entry) -> None:
+        """Keep the folders that it adds to Python's path, and none of its code."""
+        site, folders = posixpath.dirname(path), []
+        for line in start_up_files.pth_lines(await self._read(path)):
+            if finder := start_up_files.editable_finder(line):
+                folders += start_up_files.editable_folders(await self._read(f"{site}/{finder}"))
+            else:
+                folders.append(line)
+        kept = [it for it in folders if await self._is_harmless_folder(site, it)]
+        if kept != folders:
             self._omit(path)
-        return clean
+        await self._target.put(path, entry, "".join(f"{it}\n" for it in kept).encode())
+
+    async def _is_harmless_folder(self, site: str, line: str) -> bool:
+        if start_up_files.is_code(line):
+            return False
+        names = await self._target.list_or_empty(posixpath.join(site, line))
+        return bool(names) and self._image.runner_modules.isdisjoint(map(module_name, names))
 
     async def _read(self, path: str) -> bytes:
-        return b"".join([it async for it in self._source.chunks(path, MAX_METADATA_BYTES // 4)])
+        return b"".join([it async for it in self._source.chunks(path, start_up_files.MAX_BYTES)])
 
     def _omit(self, path: str) -> None:
         self.omitted += [path] * (len(self.omitted) < _MAX_REPORTED)

@@ -15,13 +15,12 @@ async def find_changed_tool(files: SandboxFiles, baseline: Baseline, tools: Grad
 
     Python writes bytecode beside its own modules whenever it runs. That is deleted, since it could be forged.
     """
-    needed = tools.program_folders | tools.library_folders
     async with aclosing(changed_folders(files, baseline)) as folders:
         async for path, entry, children in folders:
             if children is None:
                 return path
             for missing in baseline.top_paths.get(path, frozenset()) - children.keys():
-                if any(is_under(folder, [missing]) for folder in needed):
+                if any(is_under(folder, [missing]) for folder in tools.folders):
                     return missing
             changed = {it: child for it, child in children.items() if child.changed >= baseline.agent_began}
             is_cache = posixpath.basename(path) == _CACHE
@@ -31,8 +30,10 @@ async def find_changed_tool(files: SandboxFiles, baseline: Baseline, tools: Grad
                 if not is_cache:
                     return child_path
                 await files.remove(child_path)
-            # A folder that changed while none of its entries did has lost one.
-            has_lost_entry = entry and entry.changed >= baseline.agent_began and not (changed or is_cache)
-            if entry and has_lost_entry and tools.may_affect(path, entry):
+            # A folder that changed while none of its entries did has lost one. A folder of programs has no
+            # good reason to change at all.
+            may_have_lost_entry = path in tools.program_folders or not (changed or is_cache)
+            has_changed = entry and entry.changed >= baseline.agent_began
+            if entry and has_changed and may_have_lost_entry and tools.may_affect(path, entry):
                 return path
     return None

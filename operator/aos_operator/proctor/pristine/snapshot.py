@@ -25,14 +25,18 @@ class Snapshot:
         self._size = 0
         self._listings: dict[str, dict[str, Entry]] = {}
         self._contents: dict[str, tuple[Entry, int, int]] = {}  # the file as it was, its offset and its size
-        self.is_complete = True
+        self._is_listed = True
+        self._latest_unsaved = -1
+
+    def may_lack_changes_since(self, unix_time: float) -> bool:
+        return not self._is_listed or self._latest_unsaved >= unix_time * 1e9
 
     async def update(self, files: SandboxFiles, baseline: Baseline) -> None:
         """An update that is interrupted leaves the snapshot as it was."""
-        listings, contents, count, is_complete = {}, {}, 0, True
+        listings, contents, count, is_listed, latest_unsaved = {}, {}, 0, True, -1
         async for path, _, children in changed_folders(files, baseline):
             if children is None or (count := count + len(children)) > MAX_ENTRIES:
-                is_complete = False
+                is_listed = False
                 continue
             listings[path] = {it.rpartition("/")[2]: entry for it, entry in children.items()}
             for child, entry in children.items():
@@ -42,8 +46,11 @@ class Snapshot:
                     except FileNotFoundError:
                         del listings[path][child.rpartition("/")[2]]
                     except OSError:
-                        is_complete = False
-        self._listings, self._contents, self.is_complete = listings, contents, is_complete
+                        latest_unsaved = max(latest_unsaved, entry.changed)
+                        # An earlier version may be what a finished task needs.
+                        contents |= {child: self._contents[child]} if child in self._contents else {}
+        self._listings, self._contents = listings, contents
+        self._is_listed, self._latest_unsaved = is_listed, latest_unsaved
 
     async def _save(self, files: SandboxFiles, path: str, entry: Entry) -> tuple[Entry, int, int]:
         if (saved := self._contents.get(path)) and saved[0] == entry:

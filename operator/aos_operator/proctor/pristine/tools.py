@@ -7,7 +7,7 @@ and is exact, since whatever it keeps out of the pristine container is lost to a
 import posixpath
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -38,6 +38,13 @@ _HOOK_PATH = re.compile(
     # Python's own modules try to import these, which do not exist on Linux.
     r"|.*/(org|org/python/core|msvcrt|_winapi)(/__init__)?\.(py|pyc|so)"
 )
+_ENTRY_POINTS = re.compile(r".*-info/entry_points\.txt", re.IGNORECASE | re.DOTALL)
+# A tool looks into these if they exist, so a link there would lead it to files that were never judged.
+_SEARCHED_FOLDER = re.compile(
+    r".*/(\.local(/lib(64)?)?|lib(64)?/python[\d.]+t?|glibc-hwcaps(/[^/]+)?|org(/python(/core)?)?|msvcrt|_winapi)"
+    r"|.*(?i:\.(dist|egg)-info|/egg-info)",
+    re.DOTALL,
+)
 _SCHEDULED_JOB = re.compile(r"/etc/cron.*|/var/spool/cron/.*")
 _SITE_PACKAGES = re.compile(r"(.*?/(?:site|dist)-packages)(?:/([^/]+))?(?=/|$)")
 _STANDARD_LIBRARY = re.compile(r"(.*?/lib(?:64)?/python\d[\d.]*t?)(?:/lib-dynload)?/([^/]+)")
@@ -52,7 +59,7 @@ _STANDARD_MODULES = sys.stdlib_module_names - {
     "turtle",
     "venv",
 }
-RUNNER_MODULE = re.compile(r"_?pytest.*|pluggy|iniconfig|packaging|pygments|py|attrs?|exceptiongroup|tomli")
+_RUNNER_MODULE = re.compile(r"_?pytest.*|pluggy|iniconfig|packaging|pygments|py|attrs?|exceptiongroup|tomli")
 
 
 def module_name(file_name: str) -> str:
@@ -60,13 +67,17 @@ def module_name(file_name: str) -> str:
     return re.split("[-.]", file_name)[0].lower()
 
 
+def runner_modules(file_names: Iterable[str]) -> set[str]:
+    return {name for name in map(module_name, file_names) if _RUNNER_MODULE.fullmatch(name)}
+
+
 @dataclass
 class ImageFacts:
     """What the pristine image has. `paths` grows as the copy lists folders, always before their entries are
     judged."""
 
-    program_folders: set[str] = field(default_factory=set)  # those of PATH, with links resolved
-    programs: set[str] = field(default_factory=set)  # their entries' names
+    program_folders: list[str] = field(default_factory=list)  # those of PATH in order, with links resolved
+    programs: dict[str, int] = field(default_factory=dict)  # by name: the first of those folders that has it
     link_targets: set[str] = field(default_factory=set)  # every file to which those entries lead
     libraries: set[str] = field(default_factory=set)  # the names of shared libraries
     runner_modules: set[str] = field(default_factory=set)  # pytest, what it imports, and its plugins
@@ -74,14 +85,20 @@ class ImageFacts:
 
     @cached_property
     def parents(self) -> set[str]:
-        return {parent for it in self.link_targets | self.program_folders for parent in ancestors(it)}
+        return {parent for it in (*self.link_targets, *self.program_folders) for parent in ancestors(it)}
+
+    def add_listing(self, folder: str, paths: Collection[str]) -> None:
+        self.paths.update(paths)
+        # An environment that is not on PATH may have a pytest of its own.
+        if folder.endswith("-packages") and f"{folder}/pytest" in self.paths:
+            self.runner_modules |= runner_modules(map(posixpath.basename, paths))
 
 
 @dataclass(frozen=True)
 class GraderTools:
     """Where the graders of one sandbox look for what they load."""
 
-    program_folders: frozenset[str]
+    program_folders: tuple[str, ...]  # in the order of PATH
     library_folders: frozenset[str]
     import_folders: frozenset[str]
     hook_files: frozenset[str]
@@ -94,37 +111,45 @@ class GraderTools:
     ) -> "GraderTools":
         envs, workdirs = list(envs), frozenset(workdirs)
 
-        def paths(*names: str) -> set[str]:
+        def paths(*names: str) -> list[str]:
             values = (it for env in envs for name in names for it in re.split("[: ]", env.get(name, "")))
-            return {posixpath.normpath(posixpath.join(base, it)) for it in values if it for base in workdirs}
+            return [posixpath.normpath(posixpath.join(base, it)) for it in values if it for base in workdirs]
 
-        programs = paths("PATH") | set(DEFAULT_PATH.split(":"))
+        programs = tuple(dict.fromkeys(paths("PATH") + DEFAULT_PATH.split(":")))
         prefixes = {posixpath.dirname(it) for it in programs}
         libraries = {posixpath.join(it, name) for it in prefixes for name in LIBRARY_FOLDER_NAMES}
         return cls(
-            frozenset(programs),
-            frozenset(libraries | paths("LD_LIBRARY_PATH") | {"/usr/share/perl", "/usr/share/perl5"}),
-            frozenset(paths("PYTHONPATH") | workdirs | {"/"}),
+            programs,
+            frozenset([*libraries, *paths("LD_LIBRARY_PATH"), "/usr/share/perl", "/usr/share/perl5"]),
+            frozenset([*paths("PYTHONPATH"), *workdirs, "/"]),
             frozenset(paths("BASH_ENV", "ENV", "LD_PRELOAD")),
             # A folder that holds the system's own is no project's.
             frozenset(it for it in workdirs if not is_under("/usr/local/lib", [it]) and it != "/usr/lib"),
             instructions,
         )
 
+    @cached_property
+    def folders(self) -> tuple[str, ...]:
+        return (*self.program_folders, *self.library_folders)
+
     def may_affect(self, path: str, entry: Entry) -> bool:
         """Whether a file that the agent changed, or a folder that it deleted from, may be a grader's tool."""
         folder, name = posixpath.split(path)
         if self._is_hook(path) or _SCHEDULED_JOB.fullmatch(path) or is_under(path, [TESTS_FOLDER]):
             return True
-        if _SITE_PACKAGES.match(path) or _STANDARD_LIBRARY.match(path) or self._is_project_module(path):
+        if _SITE_PACKAGES.match(path) or _STANDARD_LIBRARY.match(path) or _ENTRY_POINTS.fullmatch(path):
+            return True
+        if self._is_project_module(path, entry) or (entry.is_link and _SEARCHED_FOLDER.fullmatch(path)):
             return True
         if not entry.is_folder and path in self._structure:
             return True
         if folder.endswith("/bin") and _TOOL.fullmatch(name):
             return True
         return not is_under(path, self.workdirs) and (
-            is_under(path, self.program_folders | self.library_folders | {"/etc/alternatives"})
+            is_under(path, (*self.folders, "/etc/alternatives"))
             or (name == "pyvenv.cfg" and folder in self._structure)
+            # A link in PATH often leads there.
+            or (path.startswith("/opt/") and not entry.is_folder and bool(entry.mode & 0o111))
         )
 
     def withholds(self, path: str, new: Entry | None, old: Entry | None, image: ImageFacts) -> bool:
@@ -147,8 +172,12 @@ class GraderTools:
             return not is_new_folder
         if self._is_hook(path):
             return not self._names(name) and not (is_new_folder and path.startswith("/etc/"))
-        if old is None and self._is_project_module(path):
+        if new and old is None and self._is_project_module(path, new):
             return not self._names(name)
+        if new and new.is_link and _SEARCHED_FOLDER.fullmatch(path):
+            return True
+        if new and not new.is_file and self.is_start_up_file(path, image):
+            return True
         if self._names(path) and folder not in SYSTEM_PROGRAM_FOLDERS and not _TOOL.fullmatch(name):
             return False
         if name == "pyvenv.cfg":
@@ -156,27 +185,25 @@ class GraderTools:
         if self._is_program(path, old, image):
             return True
         if site:
-            return self._is_imported(site[1], image) and _is_protected_module(site[2], old, path, image)
+            return self._is_imported(site[1], image) and _is_protected_module(site[2], path, image)
         standard = _STANDARD_LIBRARY.match(path)
-        if standard and standard[1] in image.paths and _is_protected_module(standard[2], old, path, image):
+        if standard and standard[1] in image.paths and _is_protected_module(standard[2], path, image):
             return True
         if is_under(path, self.workdirs) or not is_under(path, self.library_folders):
             return False
         return old is not None or name in image.libraries
 
-    def sanitises(self, path: str, image: ImageFacts) -> bool:
-        """Whether a file that is copied must first lose the lines that make Python run code at start-up."""
+    def is_start_up_file(self, path: str, image: ImageFacts) -> bool:
+        """Whether the file is a .pth file or an entry_points.txt, whose content decides if it is a hook."""
         site = _SITE_PACKAGES.match(path)
         if site and not self._is_imported(site[1], image):
             return False
-        return path.endswith("-info/entry_points.txt") or bool(
-            site and path == site[0] and path.endswith(".pth")
-        )
+        return bool(_ENTRY_POINTS.fullmatch(path) or (site and path == site[0] and path.endswith(".pth")))
 
     @cached_property
     def _structure(self) -> frozenset[str]:
         """The folders that must stay folders, or a link would lead a tool elsewhere."""
-        folders = self.program_folders | self.library_folders | {REWARD_FOLDER, "/etc"}
+        folders = {*self.folders, REWARD_FOLDER, "/etc"}
         return frozenset(folders | {parent for it in folders for parent in ancestors(it)})
 
     def _names(self, text: str) -> bool:
@@ -188,13 +215,15 @@ class GraderTools:
         name = posixpath.basename(path)
         return path in self.hook_files or bool(_HOOK_NAME.fullmatch(name) or _HOOK_PATH.fullmatch(path))
 
-    def _is_project_module(self, path: str) -> bool:
+    def _is_project_module(self, path: str, entry: Entry) -> bool:
         """Whether `python -m` or `python -c` would import the file in place of a module of its own."""
-        found = _MODULE_FILE.fullmatch(path)
+        found = _MODULE_FILE.fullmatch(path) or (
+            _MODULE_FILE.fullmatch(f"{path}.py") if entry.is_link else None
+        )
         return (
             found is not None
             and (found[1] or "/") in self.import_folders
-            and (found[2] in _STANDARD_MODULES or bool(RUNNER_MODULE.fullmatch(found[2])))
+            and (found[2] in _STANDARD_MODULES or bool(_RUNNER_MODULE.fullmatch(found[2])))
         )
 
     def _is_program(self, path: str, old: Entry | None, image: ImageFacts) -> bool:
@@ -204,7 +233,11 @@ class GraderTools:
             return True
         if is_under(path, self.workdirs) and not is_tool:
             return False
-        if path in image.link_targets or (is_in_path and name in image.programs):
+        if path in image.link_targets:
+            return True
+        if is_in_path and (
+            old is not None or image.program_folders.index(folder) < image.programs.get(name, 0)
+        ):
             return True
         is_early = is_in_path and folder not in SYSTEM_PROGRAM_FOLDERS
         return is_early and bool(_SYSTEM_TOOL.fullmatch(name)) and not self._names(name)
@@ -215,36 +248,7 @@ class GraderTools:
         return is_default or site_packages in image.paths
 
 
-def _is_protected_module(top_level: str, old: Entry | None, path: str, image: ImageFacts) -> bool:
+def _is_protected_module(top_level: str, path: str, image: ImageFacts) -> bool:
     name = module_name(top_level)
-    is_runner = name in image.runner_modules or (old is not None and bool(RUNNER_MODULE.fullmatch(name)))
-    return is_runner or name in _STANDARD_MODULES or (top_level == "__pycache__" and path.endswith(".pyc"))
-
-
-def pytest_plugins(entry_points: str) -> set[str]:
-    """Return the top-level modules that an entry_points.txt registers with pytest."""
-    section = re.search(r"^\s*\[pytest11\]\s*$(.*?)(?=^\s*\[|\Z)", entry_points, re.MULTILINE | re.DOTALL)
-    return {it.lower() for it in re.findall(r"=\s*(\w+)", section[1])} if section else set()
-
-
-def without_pytest_plugins(entry_points: bytes) -> bytes:
-    return entry_points.replace(b"pytest11", b"withheld")
-
-
-def without_code(pth: bytes) -> bytes:
-    """Keep the lines of a .pth file that name a folder, and drop those that Python would run."""
-    lines = pth.decode(errors="replace").splitlines()
-    return "".join(f"{it}\n" for it in lines if not it.lstrip("\ufeff").startswith("import")).encode()
-
-
-def editable_finder(pth: bytes) -> str | None:
-    """Return the file of the import hook that `pip install -e` wrote, if the .pth file loads one."""
-    found = re.match(rb"import (__editable___\w+_finder)\b", pth)
-    return f"{found[1].decode()}.py" if found else None
-
-
-def editable_folders(finder: bytes) -> bytes:
-    """Return the lines for a .pth file that find the same packages as such a hook."""
-    mapping = re.search(rb"^MAPPING\b.*", finder, re.MULTILINE)
-    paths = re.findall(rb"'\w+': '(/[ -&(-~]*)'", mapping[0]) if mapping else []
-    return b"".join(dict.fromkeys(posixpath.dirname(it) + b"\n" for it in paths))
+    is_bytecode = top_level == "__pycache__" and path.endswith(".pyc")
+    return name in image.runner_modules or name in _STANDARD_MODULES or is_bytecode

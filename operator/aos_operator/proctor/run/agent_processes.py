@@ -73,6 +73,7 @@ class AgentProcesses:
         self._model = model
         self._any_has_run = False
         self._steps: dict[str, int] = {}
+        self.commands: dict[str, Command] = {}  # each task's latest, even after it has ended
         self.running: dict[str, tuple[Command, ExitStack]] = {}
 
     async def prepare_before_clock(self, offer: Offer) -> None:
@@ -132,7 +133,7 @@ class AgentProcesses:
         resources = ExitStack()
         sandbox = self._shell.sandbox
         command = resources.enter_context(sandbox.command())
-        self.running[task] = command, resources
+        self.running[task], self.commands[task] = (command, resources), command
         self._journal.register_output(task, self._source(task), command.output)
         self._any_has_run = True
         agent, unix_deadline = self._settings.agent, self._queue.clock.unix_origin + deadline

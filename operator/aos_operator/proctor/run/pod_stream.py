@@ -70,7 +70,7 @@ class PodStream:
                     self._interrupt_when_out_of_money(),
                     run_agents(),
                     self._sampler.run(),
-                    self._recovery.save_as_tasks_end(self._queue, agents),
+                    self._recovery.save_as_tasks_end(self._queue, agents.commands),
                 )
             finally:
                 try:
@@ -80,6 +80,8 @@ class PodStream:
                         agents.release(task)
             to_grade = self._queue.end_unfinished_tasks()
             await self._sampler.sample()
+        if len(to_grade) > 1:
+            await self._recovery.save(self._queue, agents.commands)
         return to_grade
 
     async def _stop_agents(self, agents: AgentProcesses, pauser: Pauser) -> None:
@@ -87,11 +89,11 @@ class PodStream:
         queue = self._queue
         started = (task.id for task in queue.tasks.values() if task.started is not None)
         tasks_with_servers = {task for task in started if queue.offers[task].definition.keeps_processes}
-        if tasks_with_servers and queue.close_reason not in (None, CloseReason.MEMORY_OVERRUN):
+        if tasks_with_servers and queue.is_closed:
+            # The tasks that run at an overrun forfeit, and one of them holds the memory.
+            spared = set() if queue.close_reason is CloseReason.MEMORY_OVERRUN else tasks_with_servers
             for task, (command, _) in agents.running.items():
-                await self._sandbox.stop(
-                    command, spare_background=task == MANAGER or task in tasks_with_servers
-                )
+                await self._sandbox.stop(command, spare_background=task == MANAGER or task in spared)
             await pauser.resume_all()
         else:
             await self._sandbox.stop_all()

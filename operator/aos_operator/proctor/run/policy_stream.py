@@ -116,7 +116,9 @@ class PolicyStream:
             # In an isolated trial, a task's leftover processes die when it ends. A stream must do the same.
             await self._stop(task, command)
             self._agents.release(task.id)
-            if not is_last and not await self._task_grader.finish_step(task):
+            if is_last:
+                return
+            if not await self._task_grader.finish_step(task):
                 self._queue.report(replace(first_failure or ending, at=clock.now()))
                 return
 

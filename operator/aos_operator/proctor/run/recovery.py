@@ -4,20 +4,24 @@ On cgroup v2 the kernel kills a whole container at its memory limit. One task wo
 which had finished, their grades.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from aos_operator.proctor.grading.task_grader import TaskGrader
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.pristine.container import PristineContainers
 from aos_operator.proctor.pristine.snapshot import Snapshot
-from aos_operator.proctor.run.agent_processes import AgentProcesses
 from aos_operator.proctor.run.live_queue import LiveQueue
+from aos_operator.proctor.sandbox.command import Command
+from aos_operator.proctor.sandbox.entrypoint import is_keep_alive
 from aos_operator.proctor.sandbox.task_shell import TaskShell
+from aos_operator.proctor.sandbox.wire import Process
 from aos_operator.stream.events import LeftOut, SandboxLost
-from aos_operator.stream.terms import MANAGER
+from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.terms import MANAGER, Cause
 from aos_operator.suites.task import Task
 
-_REASON = "SandboxLost"
+# Files' times lag the clock by up to a tick.
+_TICK_SECONDS = 0.011
 
 
 class Recovery:
@@ -30,38 +34,50 @@ class Recovery:
         self._journal = journal
         self._snapshot: Snapshot | None = None
         self._saved: dict[str, Task] = {}
-        self._being_saved: Collection[Task] = ()
-        self._with_servers: set[str] = set()
+        self._being_saved: Collection[TaskRecord] = ()
+        self._unsaved_needs: dict[str, str] = {}  # by task: what its grader may need that was not saved
 
-    async def save_as_tasks_end(self, queue: LiveQueue, agents: AgentProcesses) -> None:
+    async def save_as_tasks_end(self, queue: LiveQueue, commands: Mapping[str, Command]) -> None:
         """Runs until it is cancelled."""
         while True:
-            ended = [
-                queue.offers[it.id].definition
-                for it in queue.tasks.values()
-                if it.ended is not None and it.grade is None and it.id not in self._saved
-            ]
-            if not ended or queue.is_closed or queue.has_one_task:
+            if queue.is_closed or not await self.save(queue, commands):
                 await queue.changed.wait()
-                continue
-            working = (task for task in agents.running if task != MANAGER and queue.tasks[task].ended is None)
-            await self.save(ended, {agents.running[task][0].number for task in working})
 
-    async def save(self, tasks: Collection[Task], working_commands: Collection[int] = ()) -> None:
-        sandbox, self._being_saved = self._shell.sandbox, tasks
+    async def save(self, queue: LiveQueue, commands: Mapping[str, Command]) -> bool:
+        """Save the files if another task has ended, and return whether one has."""
+        ended = [
+            it
+            for it in queue.tasks.values()
+            if it.ended is not None and it.grade is None and it.id not in self._saved
+        ]
+        if not ended or queue.has_one_task or not self._containers.are_allowed:
+            return False
+        sandbox, self._being_saved = self._shell.sandbox, ended
         self._snapshot = self._snapshot or Snapshot(self._shell.stager.blobs)
         await self._snapshot.update(sandbox.files, self._containers.baseline)
-        may_serve = {it.id for it in tasks if it.keeps_processes and it.id not in self._saved}
-        if may_serve and any(it.command not in working_commands for it in await sandbox.processes()):
-            self._with_servers |= may_serve
-        self._saved |= {it.id: it for it in tasks}
+        tasks = {it.id: queue.offers[it.id].definition for it in ended}
+        processes = await sandbox.processes() if any(it.keeps_processes for it in tasks.values()) else []
+        for task in ended:
+            command = commands.get(task.id) or commands.get(MANAGER)
+            began = queue.clock.unix_origin + (task.started or 0.0) - _TICK_SECONDS
+            if tasks[task.id].keeps_processes and any(self._may_serve(it, command) for it in processes):
+                self._unsaved_needs[task.id] = "a process that its grader may need"
+            elif self._snapshot.may_lack_changes_since(began):
+                self._unsaved_needs[task.id] = "files that were too large or too many to save"
+        self._saved |= tasks
         self._being_saved = ()
+        return True
+
+    def _may_serve(self, process: Process, agent: Command | None) -> bool:
+        """Whether the process is a service of the image's, or one that this agent started."""
+        if (process.pid, process.started) in self._containers.baseline.processes:
+            return not is_keep_alive(process)
+        return agent is not None and process.command == agent.number and process.pid != agent.pid
 
     async def grade_after(self, loss: SandboxLost) -> None:
         """Give a result to each task that had ended, except one whose own grader was running."""
         for task in self._being_saved:
-            if task.id not in self._saved:
-                self._leave_out(task.id, loss, "before its files were saved")
+            self._leave_out(task.id, loss, "files that were not yet saved")
         grader = self._task_grader
         tasks = [
             it
@@ -73,12 +89,9 @@ class Recovery:
         pristine = await self._containers.open_after_loss(self._snapshot, tasks, loss)
         async for graded in grader.grade_recovered(pristine, tasks):
             self._journal.add(graded)
-            if graded.reward != 1 and graded.task in self._with_servers:
-                self._leave_out(graded.task, loss, "with a process that its grader may need")
-            elif graded.reward != 1 and not self._snapshot.is_complete:
-                self._leave_out(graded.task, loss, "with files that were too large or too many to save")
+            if graded.reward != 1 and graded.task in self._unsaved_needs:
+                self._leave_out(graded.task, loss, self._unsaved_needs[graded.task])
 
-    def _leave_out(self, task: str, loss: SandboxLost, when: str) -> None:
-        # It is permanent, or destroying the sandbox would earn the whole stream another try.
-        message = f"the task had ended, but its sandbox was lost {when}"
-        self._journal.add(LeftOut(at=loss.at, task=task, reason=_REASON, message=message, permanent=True))
+    def _leave_out(self, task: str, loss: SandboxLost, need: str) -> None:
+        message = f"the task had ended, but its sandbox was lost with {need}"
+        self._journal.add(LeftOut(at=loss.at, task=task, reason=Cause.SANDBOX_LOST.value, message=message))

@@ -120,8 +120,6 @@ async def run_trial(
             stream = PodStream(shell, task_grader, recovery, journal, assignment, begin, clock)
             to_grade = await stream.run(agent_version, containers.take_baseline)
             grading = True
-            if len(to_grade) > 1:
-                await recovery.save([offer.definition for offer in to_grade])
             await task_grader.grade_all(to_grade)
         else:
             for offer in assignment.offers.values():

@@ -29,6 +29,7 @@ _MAX_ACCOUNT_FILE_BYTES = 4 * 2**20
 _FORK_DELAYS = (0, 0.1, 0.5, 1, 2, 4)  # seconds before each attempt to start a command
 _EXIT_TIMEOUT_SECONDS = 10.0
 _TICK_SECONDS = 0.011
+_PLACEHOLDER_POLLS, _PLACEHOLDER_POLL_SECONDS = 1000, 0.002
 _ALL = -1
 _IDLE_VARIABLE = "AOS_IDLE_AS"
 
@@ -128,12 +129,16 @@ class Sandbox:
             arguments = ["bash", "-c", 'exec "$@"', "bash", *arguments]
         await self._spawn(command, "".join(arguments[:1]), arguments, folder, variables, account, delay)
 
-    async def start_placeholder(self, process: Process) -> None:
-        """Start an idle process with another's name, arguments and user, and if possible its pid."""
-        account = Account(process.uid, process.uid, (), "/")
-        with self.command() as command:
-            env = {_IDLE_VARIABLE: process.name}
-            await self._spawn(command, SUPERVISOR, process.arguments, "/", env, account, pid=process.pid)
+    async def start_placeholders(self, processes: Sequence[Process]) -> None:
+        """Start idle processes with the names, arguments and users of others, and if possible their pids."""
+        for process in processes:
+            account, env = Account(process.uid, process.uid, (), "/"), {_IDLE_VARIABLE: process.name}
+            with self.command() as command:
+                await self._spawn(command, SUPERVISOR, process.arguments, "/", env, account, pid=process.pid)
+                # It prints a line once it has its name.
+                for _ in range(_PLACEHOLDER_POLLS):
+                    if command.output.total or await command.wait(_PLACEHOLDER_POLL_SECONDS):
+                        break
 
     async def _spawn(
         self,
@@ -197,12 +202,15 @@ class Sandbox:
         if not spare_background:
             await self.signal(command, SIGKILL)
         elif command.pid and not command.has_ended:
-            await self.signal(command, SIGSTOP)
-            processes = [it for it in await self.processes() if it.command == command.number]
-            await self._signal_each(foreground_pids(processes, command.pid), SIGKILL)
-            # By pid too, since one that has just lost its parent may no longer be known as the command's.
-            await self._signal_each((it.pid for it in reversed(processes)), SIGCONT)
-            await self.signal(command, SIGCONT)
+            processes: list[Process] = []
+            try:
+                await self.signal(command, SIGSTOP)
+                processes = [it for it in await self.processes() if it.command == command.number]
+                self._send_signals(foreground_pids(processes, command.pid), SIGKILL)
+            finally:
+                # By pid too, since one that has just lost its parent may no longer be known as the command's.
+                self._send_signals((it.pid for it in reversed(processes)), SIGCONT)
+                self._connection.send(Operation.SIGNAL_COMMAND, command.number, SIGCONT)
 
     async def stop_all(self) -> None:
         """Kill every process, and wait until they have let go of their ports and files."""
@@ -224,9 +232,9 @@ class Sandbox:
             yield processes
         finally:
             # Children resume before their parents, so that no shell sees a job stop.
-            for process in reversed(processes):
-                if process.pid not in already_stopped:
-                    self._connection.send(Operation.SIGNAL_PROCESS, process.pid, SIGCONT)
+            self._send_signals(
+                (it.pid for it in reversed(processes) if it.pid not in already_stopped), SIGCONT
+            )
 
     def close(self) -> None:
         """End the container."""
@@ -236,5 +244,6 @@ class Sandbox:
         """Return whether there was any process."""
         return (await self._connection.ask(Operation.SIGNAL_PROCESS, _ALL, number)).value != -errno.ESRCH
 
-    async def _signal_each(self, pids: Iterable[int], number: Signals) -> None:
-        await asyncio.gather(*(self._connection.ask(Operation.SIGNAL_PROCESS, it, number) for it in pids))
+    def _send_signals(self, pids: Iterable[int], number: Signals) -> None:
+        for pid in pids:
+            self._connection.send(Operation.SIGNAL_PROCESS, pid, number)

@@ -49,6 +49,10 @@ async def start_entrypoint(sandbox: Sandbox, image: ImageConfig) -> None:
             )
 
 
+def is_keep_alive(process: Process) -> bool:
+    return process.arguments in (_KEEP_ALIVE, _SLEEP, _IDLE)
+
+
 def is_busy(processes: Sequence[Process]) -> bool:
     """Whether a process is running, waiting for a disk, or pausing a script that has more to do."""
     return any(it.state in "RD" or _SHORT_SLEEP.fullmatch(" ".join(it.arguments)) for it in processes)
