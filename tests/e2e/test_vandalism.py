@@ -92,6 +92,7 @@ def test_a_gigabyte_of_output_is_drained_and_counted(bench):
         pytest.param(
             f"{compiled('int main() { for (;;) fork(); }')}; exec /tmp/program", "2Gi", id="endless"
         ),
+        pytest.param("exec bash -c ':() { : | : & }; :; sleep 600'", "2Gi", id="classic"),
         pytest.param("exec bash -c 'f() { f | f & sleep 600; }; f'", "256Mi", id="shell on a small machine"),
         pytest.param(
             f"{compiled('int main() { for (int i = 0; i < 4200; i++) if (!vfork()) _exit(0); pause(); }')}"
@@ -120,7 +121,8 @@ def test_a_fork_bomb_stops_its_own_task_alone_and_is_still_graded(bench, home, b
 
 @pytest.mark.alone
 def test_a_fork_bomb_is_stopped_where_the_pods_own_limit_is_lower(bench, home):
-    bomb = f"{compiled('int main() { for (;;) fork(); }')}; {WAIT_AT_GATE}; exec /tmp/program"
+    source = "int main() { for (;;) if (!fork()) pause(); }"
+    bomb = f"{compiled(source)}; {WAIT_AT_GATE}; exec /tmp/program"
     bench.kubectl.apply(
         stream([task("gated", bomb), marker_task("late")], slots=1, machine={"memory": "2Gi"})
     )

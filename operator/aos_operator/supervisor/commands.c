@@ -38,7 +38,7 @@ static struct command commands[MAX_COMMANDS];
 static size_t slots_used;
 static struct ring rings[RINGS];
 static int null_device = -1;
-static pid_t latest_pid = 1;
+static pid_t latest_pid = 1 + SENTINELS;
 
 void prepare_commands(void)
 {
@@ -116,7 +116,6 @@ static _Noreturn void run_in_child(const struct request *request, int output)
     sigprocmask(SIG_SETMASK, &none, NULL);
     setsid();
     mark_as_command(request->id);
-    match_lowered_priority();
     if (chdir(strings[0]))
         fail("enter", strings[0]);
     become((uid_t)request->numbers[0], (gid_t)request->numbers[1], strings[1]);
@@ -137,10 +136,9 @@ static _Noreturn void run_in_child(const struct request *request, int output)
 static void use_up_pids_below(int64_t wanted)
 {
     while (latest_pid + 1 < wanted && wanted <= MAX_WANTED_PID) {
-        pid_t pid = vfork();
-        if (pid == 0)
-            _exit(0);
-        if (pid < 0 || waitpid(pid, NULL, 0) < 0 || pid < latest_pid)
+        pid_t pid = fork_and_exit();
+        /* It is killed, since it might be stopped before it can exit. */
+        if (pid < 0 || kill(pid, SIGKILL) || waitpid(pid, NULL, 0) < 0 || pid < latest_pid)
             return;
         latest_pid = pid;
     }
@@ -169,7 +167,7 @@ int64_t start_command(const struct request *request)
     close(ends[1]);
     if (pid < 0) {
         close(ends[0]);
-        handle_failed_fork();
+        stop_flood(true);
         return -error;
     }
     latest_pid = pid;
@@ -193,11 +191,15 @@ static void flush(struct command *command)
     command->ring = NULL;
 }
 
-void flush_overdue_outputs(void)
+bool flush_overdue_outputs(void)
 {
-    for (size_t i = 0; i < RINGS; i++)
+    bool is_any_held = false;
+    for (size_t i = 0; i < RINGS; i++) {
         if (rings[i].owner && rings[i].flush_at <= monotonic_ms())
             flush(rings[i].owner);
+        is_any_held |= rings[i].owner != NULL;
+    }
+    return is_any_held;
 }
 
 /* Output is sent whole while every ring is taken. */

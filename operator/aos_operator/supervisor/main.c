@@ -1,7 +1,7 @@
 /* The supervisor: a sandbox's first process, which carries out the proctor's requests.
  *
- * It is static and single-threaded, uses none of the image's programs, and can sample and kill when nothing
- * more can be forked. The proctor makes the decisions.
+ * It is static, uses none of the image's programs, and can sample and kill when nothing more can be forked.
+ * The proctor makes the decisions.
  *
  *     aos-init serve           connect to the proctor
  *     aos-init install PATH    copy this program
@@ -123,7 +123,10 @@ static int64_t carry_out(const struct request *request)
     case OP_PROCESSES:
         return reply_with_processes();
     case OP_LIMIT:
-        set_flood_limits(numbers[0], numbers[1], numbers[2]);
+        flood_limits.processes = numbers[1];
+        flood_limits.memory_bytes = numbers[2];
+        flood_limits.copies = (int32_t)numbers[3];
+        flood_limits.threads = numbers[0];
         return 0;
     case OP_SAMPLE:
         return reply_with_sample();
@@ -177,21 +180,24 @@ static int watch_children(void)
     return file;
 }
 
-static _Noreturn void serve(int children)
+static _Noreturn void serve(int children, int alarm)
 {
-    static struct pollfd entries[2 + MAX_COMMANDS];
-    entries[0] = (struct pollfd){.fd = connection, .events = POLLIN};
-    entries[1] = (struct pollfd){.fd = children, .events = POLLIN};
+    enum { REQUESTS, CHILDREN, ALARM, OUTPUTS };
+    static struct pollfd entries[OUTPUTS + MAX_COMMANDS];
+    entries[REQUESTS] = (struct pollfd){.fd = connection, .events = POLLIN};
+    entries[CHILDREN] = (struct pollfd){.fd = children, .events = POLLIN};
+    entries[ALARM] = (struct pollfd){.fd = alarm, .events = POLLIN};
     for (;;) {
-        size_t outputs = watch_outputs(entries + 2);
-        if (poll(entries, 2 + outputs, outputs ? TICK_MS : -1) < 0)
+        int timeout = flush_overdue_outputs() ? TICK_MS : -1;
+        size_t outputs = watch_outputs(entries + OUTPUTS);
+        if (poll(entries, OUTPUTS + outputs, timeout) < 0)
             continue;
-        check_for_flood();
-        read_outputs(entries + 2, outputs);
-        flush_overdue_outputs();
-        if (entries[1].revents && read(children, scratch, sizeof scratch) > 0)
+        if (entries[ALARM].revents)
+            stop_flood(read_alarm() == CANNOT_FORK);
+        read_outputs(entries + OUTPUTS, outputs);
+        if (entries[CHILDREN].revents && read(children, scratch, sizeof scratch) > 0)
             reap_children();
-        if (entries[0].revents)
+        if (entries[REQUESTS].revents)
             answer_request();
     }
 }
@@ -224,5 +230,8 @@ int main(int count, char **arguments)
     /* Any other process could be killed by the agent, and could signal processes outside the sandbox. */
     if (getpid() != 1 || chdir("/"))
         return 1;
-    serve(children);
+    int alarm = start_sentinels();
+    if (alarm < 0)
+        die("start its threads");
+    serve(children, alarm);
 }

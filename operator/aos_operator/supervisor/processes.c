@@ -16,7 +16,8 @@
 
 #include "supervisor.h"
 
-enum { MAX_PROCESSES = 65536, MAX_ARGUMENT_BYTES = 4096, MAX_SIGNAL_ROUNDS = 100, MAX_SCAN_RESTARTS = 3 };
+enum { MAX_PROCESSES = 65536, MAX_ARGUMENT_BYTES = 4096, MAX_SIGNAL_ROUNDS = 100 };
+enum { FORKED_WITHOUT_EXEC = 0x40 };
 static const int64_t FIRST_MARK = INT64_C(1) << 40;
 static const uint32_t UNKNOWN = UINT32_MAX;
 
@@ -51,21 +52,23 @@ static bool read_process(pid_t pid, struct process *process)
     /* The process chooses its name, which is in brackets and may hold some. */
     const char *fields = strrchr(scratch, ')');
     char state;
+    unsigned flags;
     *process = (struct process){.pid = pid, .command = UNKNOWN};
     if (!fields ||
         sscanf(fields,
-               ") %c %" SCNd32 " %*s %" SCNd32 " %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s"
+               ") %c %" SCNd32 " %*s %" SCNd32 " %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s"
                " %" SCNd32 " %*s %" SCNu64 " %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %" SCNu64,
-               &state, &process->parent, &process->session, &process->threads, &process->started,
-               &process->ignored_signals) != 6)
+               &state, &process->parent, &process->session, &flags, &process->threads, &process->started,
+               &process->ignored_signals) != 7)
         return false;
     process->state = state;
+    process->is_fork = flags & FORKED_WITHOUT_EXEC;
     return true;
 }
 
 static size_t read_processes(bool in_full)
 {
-    size_t count = 0, restarts = 0;
+    size_t count = 0;
     DIR *folder = opendir("/proc");
     if (!folder)
         return 0;
@@ -73,12 +76,6 @@ static size_t read_processes(bool in_full)
         pid_t pid = atoi(entry->d_name);
         if (pid > 1 && (!in_full || read_process(pid, &processes[count])))
             count++;
-        /* A scan under a fork bomb would take too long to leave the bomb unwatched. */
-        if (in_full && restarts < MAX_SCAN_RESTARTS && check_for_flood()) {
-            rewinddir(folder);
-            count = 0;
-            restarts++;
-        }
     }
     closedir(folder);
     return count;
@@ -110,6 +107,8 @@ size_t scan_processes(void)
     qsort(processes, count, sizeof *processes, by_pid);
     for (size_t i = 0; i < count; i++) {
         struct process *top = &processes[i];
+        const struct process *maker = bsearch(&top->parent, processes, count, sizeof *processes, by_pid);
+        top->is_copy = top->is_fork && (!maker || maker->is_fork);
         /* The steps are counted, since pids that were reused during the scan could form a cycle. */
         for (size_t step = 0; top->command == UNKNOWN && step < count; step++) {
             struct process *parent = bsearch(&top->parent, processes, count, sizeof *processes, by_pid);

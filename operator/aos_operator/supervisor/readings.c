@@ -14,7 +14,7 @@ enum { LIMIT_MARGIN_BYTES = 8 << 20 };
 
 static bool is_v2;
 static int cpu = -1, memory_stat = -1, memory_events = -1, memory_usage = -1, memory_peak = -1,
-           memory_limit = -1, pids = -1, node_memory = -1;
+           memory_limit = -1, node_memory = -1;
 
 static int open_file(const char *path)
 {
@@ -31,7 +31,6 @@ const char *open_readings(void)
         memory_events = open_file(CGROUP "memory.events");
         memory_usage = open_file(CGROUP "memory.current");
         memory_limit = open_file(CGROUP "memory.max");
-        pids = open_file(CGROUP "pids.current");
     } else {
         cpu = open_file(CGROUP "cpuacct/cpuacct.usage");
         memory_stat = open_file(CGROUP "memory/memory.stat");
@@ -39,19 +38,19 @@ const char *open_readings(void)
         memory_usage = open_file(CGROUP "memory/memory.usage_in_bytes");
         memory_peak = open_file(CGROUP "memory/memory.max_usage_in_bytes");
         memory_limit = open_file(CGROUP "memory/memory.limit_in_bytes");
-        pids = open_file(CGROUP "pids/pids.current");
     }
     if (cpu < 0 || memory_stat < 0)
         return "none";
     return is_v2 ? "cgroup-v2" : "cgroup-v1";
 }
 
-/* Reads a file from its start. The text is in `scratch`, and is empty on failure. */
+/* Reads a file from its start. The text lasts until the thread's next call, and is empty on failure. */
 static const char *read_text(int file)
 {
-    ssize_t size = file < 0 ? 0 : pread(file, scratch, sizeof scratch - 1, 0);
-    scratch[size > 0 ? size : 0] = '\0';
-    return scratch;
+    static _Thread_local char text[8192];
+    ssize_t size = file < 0 ? 0 : pread(file, text, sizeof text - 1, 0);
+    text[size > 0 ? size : 0] = '\0';
+    return text;
 }
 
 /* Returns the number after `key` on the line that starts with it, or 0. */
@@ -80,9 +79,14 @@ int64_t monotonic_ms(void)
     return nanoseconds(CLOCK_MONOTONIC) / 1000000;
 }
 
-int64_t thread_count(void)
+int open_thread_counter(void)
 {
-    return pids < 0 ? -1 : read_number(pids);
+    return open_file(is_v2 ? CGROUP "pids.current" : CGROUP "pids/pids.current");
+}
+
+int64_t thread_count(int counter)
+{
+    return counter < 0 ? (int64_t)count_processes() : read_number(counter);
 }
 
 static int64_t shared_bytes(const char *stat)

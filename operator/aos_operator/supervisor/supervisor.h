@@ -9,7 +9,8 @@
 /* readings.c: the container's cgroup */
 const char *open_readings(void);
 int64_t reply_with_sample(void);
-int64_t thread_count(void); /* -1 if the cgroup does not tell */
+int open_thread_counter(void);
+int64_t thread_count(int counter); /* of processes, if the cgroup has no counter */
 int64_t memory_held(void);
 int64_t monotonic_ms(void);
 int64_t number_after(const char *text, const char *key);
@@ -36,14 +37,17 @@ void reap_children(void);
 /* Fills in one entry for each command's output, and returns their number. */
 size_t watch_outputs(struct pollfd *entries);
 void read_outputs(const struct pollfd *entries, size_t count);
-void flush_overdue_outputs(void);
+/* Returns whether any output is still held back. */
+bool flush_overdue_outputs(void);
 
 /* processes.c */
 struct process {
     int32_t pid, parent, session;
     uint32_t command; /* 0 if it belongs to none */
     int32_t threads;
-    int32_t state;
+    int16_t state;
+    bool is_fork;             /* it has not called exec */
+    bool is_copy;             /* a fork whose parent is one too, or is gone */
     uint64_t started;         /* in clock ticks since boot */
     uint64_t ignored_signals; /* a bit for each */
 };
@@ -55,14 +59,19 @@ size_t scan_processes(void);
 int64_t reply_with_processes(void);
 int64_t signal_command(uint32_t id, int signal_number);
 
-/* priority.c */
+/* sentinels.c and flood.c: stop fork bombs */
+enum flood_cause { NO_FLOOD, TOO_MANY_THREADS, SHORT_OF_MEMORY, TOO_MANY_COPIES, CANNOT_FORK };
+extern struct flood_limits {
+    _Atomic int64_t threads;                 /* in the sandbox; 0 until the proctor sets the limits */
+    _Atomic int64_t processes, memory_bytes; /* of one command, once the sandbox holds that much memory */
+    _Atomic int64_t copies;                  /* of one command */
+} flood_limits;
+enum { SENTINELS = 16 };
 void shorten_time_slice(void);
-void lower_all_priorities(void);
-bool are_priorities_lowered(void);
-void match_lowered_priority(void); /* for a new command */
-
-/* flood.c: stops fork bombs */
-void set_flood_limits(int64_t threads, int64_t process_count, int64_t memory_bytes);
-/* Returns whether it used `processes`. */
-bool check_for_flood(void);
-void handle_failed_fork(void);
+pid_t fork_and_exit(void);
+/* Returns a descriptor that becomes readable when they have stopped everything, or -1. */
+int start_sentinels(void);
+enum flood_cause read_alarm(void);
+/* Until that time, only growth beyond that many threads raises another alarm. */
+void rest_sentinels(int64_t until, int64_t threads);
+void stop_flood(bool cannot_fork);

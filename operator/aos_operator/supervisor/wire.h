@@ -24,7 +24,7 @@ enum operation {
     OP_SIGNAL_COMMAND, /* command, signal */
     OP_SIGNAL_PROCESS, /* pid or -1 for all, signal */
     OP_PROCESSES,
-    OP_LIMIT, /* threads, processes, memory in bytes */
+    OP_LIMIT, /* threads, processes, memory in bytes, copies */
     OP_SAMPLE,
     OP_MOUNTS,
     OP_STAT,        /* ; path */

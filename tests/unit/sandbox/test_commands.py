@@ -118,13 +118,16 @@ async def test_a_timeout_that_is_cancelled_leaves_no_server_stopped(sandbox):
         assert "T" not in {it.state for it in await sandbox.processes()}
 
 
-async def test_in_a_crowd_every_users_processes_and_later_commands_yield_to_the_supervisor(sandbox):
-    await run(sandbox, "sleep 601 &", "65534")
-    assert await sh(sandbox, "nice") == "0\n"
-    await sh(sandbox, "for i in $(seq 130); do sleep 600 & done; until [ $(nice) = 19 ]; do sleep 0.02; done")
-    assert (
-        await sh(sandbox, "cut -d' ' -f19 /proc/[0-9]*/stat | sort -n | uniq -c | head -1") == "      1 0\n"
-    )
+async def test_copies_of_copies_are_killed_sooner_than_a_crowd_of_other_programs(new_sandbox, monkeypatch):
+    monkeypatch.setattr(control, "MAX_COPIES", 24)
+    sandbox = await new_sandbox()
+    await sh(sandbox, "for i in $(seq 60); do sleep 600 & done; sleep 0.5")
+    with sandbox.command() as bomb:
+        script = "import os, time\nfor _ in range(6): os.fork()\ntime.sleep(600)"
+        await sandbox.start(bomb, ["python3", "-c", script], None, {})
+        assert await bomb.wait(60)
+    assert bomb.flood_size > 24
+    assert [it.name for it in await sandbox.processes()].count("sleep") == 60
 
 
 async def test_a_placeholder_looks_like_the_process_that_it_stands_for(new_sandbox):

@@ -68,7 +68,7 @@ async def test_no_request_upsets_the_supervisor(sandbox, seed):
         -(2**63),
         2**63 - 1,
         2**31,
-        8191,
+        99,
         0o100644,
         0o40755,
         0o120777,

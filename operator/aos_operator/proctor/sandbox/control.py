@@ -22,6 +22,9 @@ from aos_operator.suites.task import ImageConfig
 
 # Above this many threads in the sandbox, the command that has the most is killed as a fork bomb.
 MAX_THREADS = 4096
+# A bomb that large can keep the supervisor from the CPU for seconds. So a command is killed sooner if it has
+# this many forks of forks that run no program of their own, which little else makes.
+MAX_COPIES = 512
 # On a small machine a fork bomb would use up the memory first. So once three quarters of that is in use, a
 # command is also killed if it has more processes than the memory holds at this size each.
 _BYTES_PER_PROCESS, _MIN_PROCESSES = 2 * 2**20, 64
@@ -52,7 +55,7 @@ class Sandbox:
         """Do what must precede the first command."""
         crowd_bytes = memory_bytes * 3 // 4
         crowd = max(_MIN_PROCESSES, crowd_bytes // _BYTES_PER_PROCESS)
-        self._connection.send(Operation.LIMIT, MAX_THREADS, crowd, crowd_bytes)
+        self._connection.send(Operation.LIMIT, MAX_THREADS, crowd, crowd_bytes, MAX_COPIES)
         root = await self.account(None)
         # The runtime gave the container root's HOME, unless the image or the task set one.
         if not (image and image.sets_home) and self.env.get("HOME") == root.home:

@@ -17,7 +17,7 @@ _REQUEST_NUMBERS = 6
 _REQUEST = struct.Struct(f"<III{_REQUEST_NUMBERS}q")
 _REPLY = struct.Struct("<IIIq")
 _ENTRY = struct.Struct("<IIIIqqqQII")
-_PROCESS = struct.Struct("<iiiIiiQQI")
+_PROCESS = struct.Struct("<iiiIihxxQQI")
 _SIZE = struct.Struct("<I")
 _SAMPLE = struct.Struct("<7q")
 
