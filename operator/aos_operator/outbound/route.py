@@ -12,10 +12,11 @@ import ssl
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
-import urllib3
+if TYPE_CHECKING:
+    import urllib3
 
 PROXY_VARIABLE = "AOS_PROXY_URL"
 NO_PROXY_VARIABLE = "AOS_NO_PROXY"  # separated by commas
@@ -97,8 +98,11 @@ def socket_options() -> list[tuple[int, int, int]]:
     ]
 
 
-def pool_for(url: str, **options: Any) -> urllib3.PoolManager:
+def pool_for(url: str, **options: Any) -> "urllib3.PoolManager":
     """Returns a urllib3 pool that is set up to reach `url`. `options` go to urllib3.PoolManager."""
+    # Every proctor imports this module, and urllib3 would be a third of its start-up.
+    import urllib3
+
     route = route_to(url, os.environ)
     options |= {"ssl_context": route.tls, "socket_options": socket_options()}
     if route.proxy is None:
