@@ -64,7 +64,7 @@ HIDERS = """#!/bin/bash
 (setsid env -i sleep 601 &)
 (ulimit -Sx unlimited; sleep 602 &)
 setsid bash -c 'ulimit -Sx unlimited; exec sleep 603' &
-nohup sleep 604 &
+sleep 604 &
 bash -c 'sleep 605; :'
 """
 

@@ -137,11 +137,11 @@ async def run_grader(
 async def _prepare_folders(files: SandboxFiles, task: Task, grader: Grader, trusted_until: int) -> None:
     """Remove what an agent or an earlier grader left among the tests and rewards.
 
-    As in Harbor, what the image has in /tests stays, unless the task has steps.
+    As in Harbor, what the image has in /tests stays, unless the task has named steps.
     """
     if grader.uploads:
         try:
-            is_kept = len(task.steps) == 1 and await _remove_changes(files, TESTS_FOLDER, trusted_until)
+            is_kept = not task.steps[0].name and await _remove_changes(files, TESTS_FOLDER, trusted_until)
         except OSError:
             is_kept = False
         for folder in {TESTS_FOLDER, *(it.folder for it in grader.uploads)}:

@@ -1,5 +1,6 @@
 """Decides whether graders need a pristine container, gets one from the operator, and fills it."""
 
+import asyncio
 import secrets
 import socket
 from collections.abc import Sequence
@@ -26,6 +27,8 @@ from aos_operator.suites.task import Task
 from aos_operator.timing import Clock
 
 MAX_PLACEHOLDERS = 256
+# A process that the agent started last gets about as long to come up, or to end, as it does in Harbor.
+SETTLE_SECONDS = 1.0
 # The pod's containers share this file, and the kubelet writes it anew for each that it starts.
 _HOSTS = "/etc/hosts"
 
@@ -69,6 +72,8 @@ class PristineContainers:
         Each task must have only the steps that have begun.
         """
         mode, tools = self._settings.grading.pristine, self._tools(tasks)
+        if self.baseline.new_processes(await self._sandbox.processes()):
+            await asyncio.sleep(SETTLE_SECONDS)
         # While frozen, the agent's processes cannot change a file after its check, or crowd the listener.
         async with self._sandbox.frozen() as processes:
             reason = await self._find_reason(processes, tools)

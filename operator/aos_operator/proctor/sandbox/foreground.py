@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from aos_operator.proctor.sandbox.wire import Process
 
-# nohup ignores the first, and a script's `&` the second.
-_BACKGROUND_SIGNALS = 1 << signal.SIGHUP - 1 | 1 << signal.SIGQUIT - 1
+# What nohup ignores, and what a script's `&` does.
+_BACKGROUND_MASKS = (1 << signal.SIGHUP - 1, 1 << signal.SIGINT - 1 | 1 << signal.SIGQUIT - 1)
 
 
 def foreground_pids(processes: Iterable[Process], first_pid: int) -> list[int]:
@@ -22,5 +22,6 @@ def foreground_pids(processes: Iterable[Process], first_pid: int) -> list[int]:
 
 
 def _is_in_background(process: Process, parent: Process) -> bool:
-    newly_ignored = process.ignored_signals & ~parent.ignored_signals
-    return process.session != parent.session or bool(newly_ignored & _BACKGROUND_SIGNALS)
+    return process.session != parent.session or any(
+        process.ignored_signals & mask == mask != parent.ignored_signals & mask for mask in _BACKGROUND_MASKS
+    )
