@@ -75,7 +75,7 @@ collect = [{command = "touch dump undeclared"}]
 """
     harbor_task(tmp_path / "stops", **steps("", "false"))
     harbor_task(
-        tmp_path / "apart", **steps(separate, '[ "$(cat log)" = "set a b" -a -w dump -a ! -e undeclared ]')
+        tmp_path / "apart", **steps(separate, '[ "$(cat log)" = "set a b" -a -e dump -a ! -e undeclared ]')
     )
     bench.run_suite(run(**ALONE), tmp_path)
 

@@ -11,6 +11,7 @@ from aos_operator.images.archive import add_text
 from aos_operator.images.names import SANDBOX_IMAGE
 from aos_operator.registry.manifests import digest_of
 from aos_operator.sdk.embedded import load_images
+from aos_operator.store import layout
 from tests.e2e.node_tools import as_root
 from tests.runs import alone, run, task
 from tests.task_folders import harbor_task
@@ -73,3 +74,17 @@ def test_an_applied_inline_task_runs_as_root_with_the_entrypoint_that_was_loaded
     test = '[ "$(cat started) $(cat agent) $(id -un)" = "second root root" ]'
     bench.run(alone(tasks=[task("a", f"{AWAIT_ENTRYPOINT}; id -un > agent", test, image=load("second"))]))
     assert bench.outcomes() == {"a": ("Completed", 1)}
+
+
+@pytest.mark.alone
+def test_an_image_with_no_record_runs_only_where_that_gives_the_same_result(bench, home, load, tmp_path):
+    """It runs alone, since another test's build would record the node's images again."""
+    name = load("up")
+    toml = f'[environment]\ndocker_image = "{name}"\ncpus = 0.25\nmemory_mb = 128\n'
+    digest = bench.aosctl("suite", "push", harbor_task(tmp_path / "ready", toml)).stdout.strip()
+    as_root("rm", home.store / layout.image(name))
+
+    bench.run(alone("inline", tasks=[task("a", test="grep -qx up started", image=name)]))
+    bench.kubectl.apply(run("harbor", suite={"digest": digest}, policies=[], retries=0))
+    assert bench.outcomes("inline") == {"a": ("Completed", 1)}
+    assert "the image runs as user 65534" in bench.ended("harbor")["message"]

@@ -46,7 +46,9 @@ def test_a_broken_image_costs_its_own_pair_and_no_try(bench):
         "c": ("Completed", 1),
     }
     assert {"streamScore": 100, "scored": 2, "leftOut": 1}.items() <= status["results"][0].items()
-    assert (bench.trial()["status"]["retry"], len(bench.events(e.PodDiscarded))) == (0, 1)
+    # A pre-warmed pod may also be discarded, with no failure, when other tests fill the node.
+    failed = [it.task for it in bench.events(e.PodDiscarded) if it.failure]
+    assert (bench.trial()["status"]["retry"], failed) == (0, ["broken"])
     assert "localhost:1/missing:1" in status["message"]
 
 
