@@ -23,6 +23,8 @@ enum {
      */
     PROBE_ABOVE = 256,
     PROBE_MS = 250,
+    /* The cgroup also counts our own threads and those that are starting or ending, which a scan does not. */
+    UNSEEN_THREADS = 48,
     RESET_ON_FORK = 1,
     SLICE_NANOSECONDS = 300000,
 };
@@ -66,7 +68,8 @@ static enum flood_cause look(int counter)
         threads_at_rest = 0;
     bool is_resting = now < resting_until && threads <= threads_at_rest + threads_at_rest / 8;
     /* The limit holds even for a sandbox that rests just below it. */
-    if (threads > flood_limits.threads && !(is_resting && threads_at_rest > flood_limits.threads))
+    if (threads - UNSEEN_THREADS > flood_limits.threads &&
+        !(is_resting && threads_at_rest - UNSEEN_THREADS > flood_limits.threads))
         return TOO_MANY_THREADS;
     if (threads > PROBE_ABOVE && now >= next_probe_at) {
         next_probe_at = now + PROBE_MS;
