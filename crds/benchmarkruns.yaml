@@ -1128,6 +1128,7 @@ spec:
                     enum:
                     - Quota
                     - Container
+                    - Pod
                     type: string
                   image:
                     description: The image of a Container machine, which is also used in isolated trials. By default all of
@@ -1900,6 +1901,7 @@ spec:
                     enum:
                     - Quota
                     - Container
+                    - Pod
                     type: string
                   image:
                     description: The image of a Container machine, which is also used in isolated trials. By default all of

@@ -43,11 +43,6 @@ def with_image_configs(task: Task, configs: ImageConfigs) -> Task:
     )
 
 
-def agent_user(task: Task, step: Step) -> str | None:
-    """None means root."""
-    return step.user or task.environment.default_user
-
-
 def grader_user(task: Task, step: Step) -> str | None:
     """None means root."""
     separate = task.grader_environment if task.is_graded_separately else None

@@ -15,7 +15,7 @@ from aos_operator.api.suite import Selection
 from aos_operator.api.trial import TrialSpec
 from aos_operator.api.workload import ArrivalProcess, Workload
 from aos_operator.planning.egress import EgressScope, agent_egress
-from aos_operator.planning.images import ImageConfigs, agent_user, is_root, with_image_configs
+from aos_operator.planning.images import ImageConfigs, is_root, with_image_configs
 from aos_operator.planning.resolution import apply_selection, resolve_task, resolve_workload
 from aos_operator.stream.arrivals import normal_times, poisson_times, seeded_random
 from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind, PolicySettings
@@ -122,7 +122,7 @@ class RunPlan:
     @cached_property
     def agent_is_root(self) -> bool:
         tasks = map(self.tasks.__getitem__, self.used_tasks)
-        return all(is_root(agent_user(task, step)) for task in tasks for step in task.steps)
+        return all(is_root(task.agent_user(step)) for task in tasks for step in task.steps)
 
     @cached_property
     def images(self) -> set[str]:

@@ -11,7 +11,7 @@ from typing import Any
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import Problem
 from aos_operator.api.run import MUTABLE_FIELDS
-from aos_operator.planning.images import agent_user, grader_user, with_image_configs
+from aos_operator.planning.images import grader_user, with_image_configs
 from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.terms import Setting
 from aos_operator.suites.task import Step, Task
@@ -68,7 +68,7 @@ def reuse_problems(plan: RunPlan, earlier: RunPlan, field: str) -> Iterator[Prob
 
 
 def _users(task: Task) -> set[tuple[str | None, str | None]]:
-    return {(agent_user(task, step), grader_user(task, step)) for step in task.steps}
+    return {(task.agent_user(step), grader_user(task, step)) for step in task.steps}
 
 
 def _without_configs(task: Task) -> Task:

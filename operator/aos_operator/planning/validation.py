@@ -17,7 +17,7 @@ from aos_operator.api.suite import Selection
 from aos_operator.api.units import format_bytes, format_cpu
 from aos_operator.api.workload import MAX_WORKLOAD_TASKS, Workload
 from aos_operator.planning.budgets import budget_problems
-from aos_operator.planning.images import ImageConfigs, agent_user
+from aos_operator.planning.images import ImageConfigs
 from aos_operator.planning.plan import RunPlan, policy_settings, tier_of
 from aos_operator.planning.resolution import glob_matcher, selection_problems, unmatched_glob_problems
 from aos_operator.planning.task_validation import task_problems, task_warnings, unsupported_task_problems
@@ -325,7 +325,7 @@ def _agent_policy_problems(plan: RunPlan) -> Iterator[Problem]:
         tasks = [plan.tasks[task] for task in plan.task_ids(workload)]
         for what, by_value in (
             ("start in one workdir", {task.environment.workdir: task.id for task in tasks}),
-            ("have one user", {agent_user(task, task.steps[0]): task.id for task in tasks}),
+            ("have one user", {task.agent_user(task.steps[0]): task.id for task in tasks}),
             ("have the same variables", {frozenset(task.environment.env.items()): task.id for task in tasks}),
         ):
             if len(by_value) > 1:

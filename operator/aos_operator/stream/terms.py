@@ -23,6 +23,7 @@ class Setting(StrEnum):
 class Sharing(StrEnum):
     QUOTA = "Quota"
     CONTAINER = "Container"
+    POD = "Pod"
 
 
 class MemoryOverrun(StrEnum):

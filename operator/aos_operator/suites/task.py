@@ -14,6 +14,9 @@ DEFAULT_IMAGE = "aos-operator/sandbox:local"
 SOLUTION_SCRIPT = "solve.sh"
 TEST_SCRIPT = "test.sh"
 
+MAIN_SERVICE = "main"  # the name by which services know the agent's container
+MAX_SERVICES = 8  # for each task
+
 ROOT_USERS = ("root", "0")
 
 TESTS_FOLDER = "/tests"
@@ -21,6 +24,7 @@ SOLUTION_FOLDER = "/solution"
 REWARD_FOLDER = "/logs/verifier"
 ARTIFACTS_FOLDER = "/logs/artifacts"
 AGENT_LOG_FOLDER = "/logs/agent"
+LOG_FOLDERS = (AGENT_LOG_FOLDER, ARTIFACTS_FOLDER, REWARD_FOLDER)
 # The harness empties or mounts these folders, so an input there would vanish and an output could forge a
 # grade.
 HARNESS_FOLDERS = ("/aos", TESTS_FOLDER, SOLUTION_FOLDER, REWARD_FOLDER)
@@ -66,6 +70,7 @@ class Hook(StoredStruct, frozen=True):
     timeout: float
     user: str | None = None
     files: tuple[File, ...] = ()  # available in $AOS_FILES while the script runs
+    service: str = ""  # for a collect hook: the service in whose container it runs
 
 
 class HealthCheck(StoredStruct, frozen=True):
@@ -85,6 +90,7 @@ class Artifact(StoredStruct, frozen=True):
     source: str  # absolute, or relative to the working directory
     exclude: tuple[str, ...] = ()  # globs, as tar's --exclude takes them
     destination: str = ""  # its path in an exported trial, if that differs from `source`
+    service: str = ""  # the service from whose container it is taken
 
 
 class Network(StoredStruct, frozen=True):
@@ -99,6 +105,25 @@ class ImageConfig(StoredStruct, frozen=True):
     entrypoint: tuple[str, ...] = ()
     user: str = ""  # NAME, UID, or either with :GROUP; empty for root
     sets_home: bool = False  # its ENV has HOME, which then holds for every user
+    # Only a service uses these two.
+    command: tuple[str, ...] = ()
+    health_check: HealthCheck | None = None
+
+
+class Mount(StoredStruct, frozen=True):
+    """A volume that several of a task's containers share. It starts with what an image has at its path."""
+
+    volume: str
+    path: str
+    read_only: bool = False
+
+
+class Condition(StrEnum):
+    """What a service must have done before a container that depends on it starts."""
+
+    STARTED = "started"
+    HEALTHY = "healthy"
+    COMPLETED = "completed"
 
 
 class Environment(StoredStruct, frozen=True):
@@ -116,6 +141,10 @@ class Environment(StoredStruct, frozen=True):
     inputs: tuple[Upload, ...] = ()
     health_check: HealthCheck | None = None
     network: Network | None = None
+    mounts: tuple[Mount, ...] = ()
+    depends_on: dict[str, Condition] = {}  # by the name of a service, or MAIN_SERVICE
+    hostnames: tuple[str, ...] = ()  # by which the task's other containers reach it, besides its name
+    ports: tuple[int, ...] = ()  # on which it is known to listen
     # Planning sets these two, so they are no part of a suite's digest.
     image_config: ImageConfig | None = None  # None if it could not be read
     uses_image_user: bool = False  # a command that names no user runs as the image's USER, not as root
@@ -124,6 +153,43 @@ class Environment(StoredStruct, frozen=True):
     def default_user(self) -> str | None:
         """The user of a command that names none. None means root."""
         return self.image_config.user or None if self.uses_image_user and self.image_config else None
+
+
+class Restart(StrEnum):
+    """When a service whose command has exited is started again."""
+
+    NEVER = "never"
+    ON_FAILURE = "on-failure"
+    ALWAYS = "always"
+
+
+class Service(StoredStruct, frozen=True):
+    """A container that runs beside the agent's, on the same loopback, from before the agent starts."""
+
+    name: str
+    environment: Environment
+    # None means the image's own. As in Docker, an entrypoint discards the image's command.
+    entrypoint: tuple[str, ...] | None = None
+    command: tuple[str, ...] | None = None
+    user: str | None = None
+    ignores_image_health_check: bool = False
+    restart: Restart = Restart.NEVER
+
+
+class McpTransport(StrEnum):
+    SSE = "sse"
+    HTTP = "streamable-http"
+    STDIO = "stdio"
+
+
+class McpServer(StoredStruct, frozen=True):
+    """An MCP server that the agent is told of. It has a `command` for stdio, and otherwise a `url`."""
+
+    name: str
+    transport: McpTransport
+    url: str = ""
+    command: str = ""
+    args: tuple[str, ...] = ()
 
 
 class Checks(StoredStruct, frozen=True):
@@ -202,10 +268,20 @@ class Task(StoredStruct, frozen=True):
     grader_environment: Environment | None = None  # for the separate grader, if it differs from the agent's
     tags: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # where we treat the task differently from its original harness
+    services: tuple[Service, ...] = ()
+    mcp_servers: tuple[McpServer, ...] = ()
+    skills_folder: str = ""  # a folder in the image, each of whose subfolders is a skill
+    needs_trajectory: bool = False  # its grader reads the agent's trajectory from AGENT_LOG_FOLDER
 
     @property
     def environments(self) -> tuple[Environment, ...]:
-        return (self.environment, *([self.grader_environment] if self.grader_environment else []))
+        """The agent's, then a separate grader's, then the services'."""
+        grader = [self.grader_environment] if self.grader_environment else []
+        return (self.environment, *grader, *(it.environment for it in self.services))
+
+    def agent_user(self, step: Step) -> str | None:
+        """None means root."""
+        return step.user or self.environment.default_user
 
     def uploads(self) -> Iterator[Upload]:
         for environment in self.environments:

@@ -7,7 +7,7 @@ import pytest
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
-from aos_operator.planning.images import agent_user, grader_user
+from aos_operator.planning.images import grader_user
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.reuse import RETRY_OF, reuse_problems
@@ -32,7 +32,7 @@ def plan_of(folder, user="app", **spec):
 
 def users(plan):
     (only,) = plan.tasks.values()
-    return agent_user(only, only.steps[0]), grader_user(only, only.steps[0])
+    return only.agent_user(only.steps[0]), grader_user(only, only.steps[0])
 
 
 @pytest.mark.parametrize(
