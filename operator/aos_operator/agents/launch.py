@@ -16,3 +16,4 @@ class Launch(Struct, frozen=True):
     uploads: tuple[Upload, ...] = ()
     env: dict[str, str] = {}  # defined by the task, so values may hold ${NAME}
     delay: float = 0.0  # seconds for which its process waits before it runs the script
+    files: dict[str, str] = {}  # the text of each file, by the variable that gives the script its path

@@ -1,7 +1,7 @@
 """Validates a run against its suite and builds its plan.
 
 These are the rules that the API server cannot enforce, because they need the suite or the resolved
-defaults. The rules on single tasks are in task_validation.py.
+defaults. The rules on single tasks are in task_validation.py, and those on the agent in agent_validation.py.
 """
 
 from collections import Counter
@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator
 from ipaddress import ip_network
 from urllib.parse import urlsplit
 
-from aos_operator.api.agent import AgentKind
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import MAX_PROBLEMS_SHOWN, InvalidInputError, Problem, did_you_mean
 from aos_operator.api.run import MAX_RESULTS, MAX_WORKLOADS, RunSpec
 from aos_operator.api.suite import Selection
 from aos_operator.api.units import format_bytes, format_cpu
 from aos_operator.api.workload import MAX_WORKLOAD_TASKS, Workload
+from aos_operator.planning.agent_validation import agent_problems
 from aos_operator.planning.budgets import budget_problems
 from aos_operator.planning.images import ImageConfigs
 from aos_operator.planning.plan import RunPlan, policy_settings, tier_of
@@ -23,7 +23,6 @@ from aos_operator.planning.resolution import glob_matcher, selection_problems, u
 from aos_operator.planning.task_validation import task_problems, task_warnings, unsupported_task_problems
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.suite import Suite
-from aos_operator.suites.task_reader import inline_script_problem
 
 # Each trial and each arrival is an object in etcd until the run is deleted.
 MAX_TRIALS = 20_000
@@ -254,81 +253,3 @@ def _scoring_problems(plan: RunPlan) -> Iterator[Problem]:
     if (rows := len(tiers) * len(plan.policies)) > MAX_RESULTS:
         message = f"tiers times policies is {rows} and the limit is {MAX_RESULTS}; let workloads share a tier"
         yield Problem("spec.workloads", message)
-
-
-def agent_problems(plan: RunPlan) -> Iterator[Problem]:
-    """Report why the agent, the model and the policies cannot work together."""
-    yield from _agent_scripts(plan)
-    yield from _solution_problems(plan)
-    yield from _model_problems(plan)
-    yield from _online_model_problems(plan)
-    if any(policy.is_managed_by_agent for policy in plan.policies.values()):
-        yield from _agent_policy_problems(plan)
-
-
-def _agent_scripts(plan: RunPlan) -> Iterator[Problem]:
-    """A script that the shell cannot run would be scored as the agent's failure."""
-    for name, script in (("command", plan.spec.agent.command), ("setup", plan.spec.agent.setup)):
-        if script and (problem := inline_script_problem(script)):
-            yield Problem(f"spec.agent.{name}", problem)
-
-
-def _solution_problems(plan: RunPlan) -> Iterator[Problem]:
-    if plan.spec.agent.kind is AgentKind.REFERENCE:
-        for task in plan.used_tasks:
-            if not all(step.solution for step in plan.tasks[task].steps):
-                yield Problem(
-                    "spec.agent.kind", f"reference runs solutions and task {task!r} has none; add one"
-                )
-
-
-def _model_problems(plan: RunPlan) -> Iterator[Problem]:
-    adapter, kind, model = plan.adapter, plan.spec.agent.kind, plan.spec.model
-    if plan.spec.agent.version and not adapter.version_command:
-        yield Problem("spec.agent.version", f"{kind} has no version to check; remove it")
-    if model is None:
-        if adapter.needs_model:
-            yield Problem("spec.model", f"{kind} needs a model; give its name, api and url")
-    elif not adapter.apis:
-        yield Problem("spec.model", f"{kind} calls no model; remove it")
-    elif model.api not in adapter.apis:
-        yield Problem(
-            "spec.model.api", f"{kind} speaks only {' or '.join(adapter.apis)}; use such an endpoint"
-        )
-    elif model.max_concurrent_requests and model.max_concurrent_requests < plan.max_tasks_in_any_trial:
-        tasks = plan.max_tasks_in_any_trial
-        message = (
-            f"a stream runs up to {tasks} tasks at once, and each needs a request as it has alone;"
-            f" raise it to {tasks}, or use a policy with fewer slots"
-        )
-        yield Problem("spec.model.maxConcurrentRequests", message)
-
-
-def _online_model_problems(plan: RunPlan) -> Iterator[Problem]:
-    """Reject an OpenRouter `:online` model if the gateway would reject its requests for some task."""
-    model = plan.spec.model
-    if model and ":online" in model.name and not all(map(plan.allows_provider_tools, plan.used_tasks)):
-        yield Problem(
-            "spec.model.name",
-            "an :online model searches the web, which needs the internet for every task and, with prices, "
-            "model.prices.providerToolCall; allow that, or remove :online",
-        )
-
-
-def _agent_policy_problems(plan: RunPlan) -> Iterator[Problem]:
-    if reason := plan.adapter.why_cannot_manage:
-        message = f"{plan.spec.agent.kind} cannot manage a stream: {reason.rstrip('.')}; use another policy"
-        yield Problem("spec.policies", message, "AgentCannotManage")
-    if plan.machine.sharing is not Sharing.CONTAINER:
-        yield Problem("spec.machine.sharing", "policy Agent is one agent on one machine; set it to Container")
-    for workload in plan.workloads.values():
-        tasks = [plan.tasks[task] for task in plan.task_ids(workload)]
-        for what, by_value in (
-            ("start in one workdir", {task.environment.workdir: task.id for task in tasks}),
-            ("have one user", {task.agent_user(task.steps[0]): task.id for task in tasks}),
-            ("have the same variables", {frozenset(task.environment.env.items()): task.id for task in tasks}),
-        ):
-            if len(by_value) > 1:
-                first, second = list(by_value.values())[:2]
-                message = f"under policy Agent all tasks {what}, and {first!r} and {second!r} differ"
-                yield Problem("spec.policies", message)

@@ -138,9 +138,11 @@ class AgentProcesses:
         self._any_has_run = True
         agent, unix_deadline = self._settings.agent, self._queue.clock.unix_origin + deadline
         instruction = None if task == MANAGER else self._queue.instruction(task)
+        files = prompt_files(agent.briefing, instruction, unix_deadline)
+        files |= {variable: (variable.lower(), text) for variable, text in launch.files.items()}
         agent_env = {"AOS_DEADLINE": str(int(unix_deadline))} | {
             variable: sandbox.add_file(command, name, text.encode())
-            for variable, (name, text) in prompt_files(agent.briefing, instruction, unix_deadline).items()
+            for variable, (name, text) in files.items()
         }
         agent_env |= resources.enter_context(self._model(task))
         await sandbox.start(
