@@ -8,7 +8,7 @@ from typing import NamedTuple
 from aos_operator.agents.launch import Launch
 from aos_operator.api.agent import Agent
 from aos_operator.api.endpoint import ModelApi
-from aos_operator.suites.task import Step, Task
+from aos_operator.suites.task import McpTransport, Step, Task
 
 _PROVIDER_HOSTS = {
     "OpenAI": r"([\w-]+\.)?api\.openai\.com",
@@ -37,11 +37,10 @@ class Adapter:
     routes: tuple[str, ...] = ()  # the routes to probe before the clock starts, if not the API's usual ones
     why_cannot_manage: str = ""  # empty if the agent can run under policy Agent
     version_command: str = ""  # shell text that prints the agent's version, run before the clock starts
-
-
-def fixed_script(script: str) -> Callable[[Agent, StepContext | None], Launch]:
-    """Return a `launch` for an agent whose script gets everything from the AOS_* variables."""
-    return lambda *_: Launch(script)
+    # A task that needs more than these allow is refused. An agent that ignores the task allows everything.
+    mcp_transports: tuple[McpTransport, ...] = tuple(McpTransport)
+    mcp_name_characters: str = ""  # the inside of a regular expression's [], if not every name will do
+    takes_skills: bool = True
 
 
 def provider_for_url(url: str) -> str:

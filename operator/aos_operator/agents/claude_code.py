@@ -1,6 +1,7 @@
 """The adapter for Claude Code, run in print mode."""
 
-from aos_operator.agents.adapter import Adapter, fixed_script
+from aos_operator.agents.adapter import Adapter
+from aos_operator.agents.task_settings import mcp_json, script_with_settings
 from aos_operator.api.endpoint import ModelApi
 
 SCRIPT = r"""
@@ -19,7 +20,16 @@ export IS_SANDBOX="${IS_SANDBOX:-1}"
 export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="${CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC:-1}"
 export DISABLE_TELEMETRY="${DISABLE_TELEMETRY:-1}" DISABLE_AUTOUPDATER="${DISABLE_AUTOUPDATER:-1}"
 
+# It looks for skills only in its own folder, so those that the image has in the usual one are copied too.
+# As in Harbor, what cannot be copied is left out.
+for skills in "${HOME:-}/.claude/skills" "${AOS_SKILLS_DIR:-}"; do
+    if [ -d "$skills" ]; then
+        mkdir -p "$CLAUDE_CONFIG_DIR/skills" && cp -R -- "$skills/." "$CLAUDE_CONFIG_DIR/skills" || true
+    fi
+done
+
 set --
+if [ -n "${AOS_MCP_SERVERS_FILE:-}" ]; then set -- --mcp-config "$AOS_MCP_SERVERS_FILE"; fi
 if [ -n "${AOS_MCP_URL:-}" ]; then
     # A day, since todo_next is silent for as long as the model asks it to wait.
     export MCP_TOOL_TIMEOUT="${MCP_TOOL_TIMEOUT:-86400000}"
@@ -36,7 +46,7 @@ exec claude "$@" --print --verbose --output-format=stream-json --permission-mode
 """
 
 ADAPTER = Adapter(
-    launch=fixed_script(SCRIPT),
+    launch=script_with_settings(SCRIPT, mcp_json),
     apis=(ModelApi.ANTHROPIC,),
     needs_model=True,
     version_command="claude --version",

@@ -1,7 +1,12 @@
 """The adapter for Codex, run through `codex exec`. It supports only OpenAI's Responses API."""
 
-from aos_operator.agents.adapter import Adapter, fixed_script
+import json
+from collections.abc import Sequence
+
+from aos_operator.agents.adapter import Adapter
+from aos_operator.agents.task_settings import address_of, script_with_settings
 from aos_operator.api.endpoint import ModelApi
+from aos_operator.suites.task import McpServer, McpTransport
 
 SCRIPT = r"""
 set -euf
@@ -42,14 +47,35 @@ startup_timeout_sec = 60
 tool_timeout_sec = 86400
 END
 fi
+if [ -n "${AOS_MCP_SERVERS_FILE:-}" ]; then cat "$AOS_MCP_SERVERS_FILE" >> "$CODEX_HOME/config.toml"; fi
+# As in Harbor, what cannot be copied is left out.
+if [ -d "${AOS_SKILLS_DIR:-}" ]; then
+    mkdir "$CODEX_HOME/skills" && cp -R -- "$AOS_SKILLS_DIR/." "$CODEX_HOME/skills" || true
+fi
 exec codex exec --dangerously-bypass-approvals-and-sandbox --skip-git-repo-check --json \
     --model="$AOS_MODEL_NAME" ${AGENT_ARGS:-} - < "$AOS_PROMPT_FILE"
 """
 
+
+def _toml(value: str | list[str]) -> str:
+    """TOML reads JSON's strings and lists, except for a bare DEL and for escaped surrogate pairs."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _servers_toml(servers: Sequence[McpServer]) -> str:
+    return "".join(
+        f"\n[mcp_servers.{_toml(server.name)}]\n"
+        + "".join(f"{key} = {_toml(value)}\n" for key, value in address_of(server).items())
+        for server in servers
+    )
+
+
 ADAPTER = Adapter(
-    launch=fixed_script(SCRIPT),
+    launch=script_with_settings(SCRIPT, _servers_toml),
     apis=(ModelApi.OPENAI,),
     needs_model=True,
     routes=("responses",),
     version_command="codex --version",
+    mcp_transports=(McpTransport.HTTP, McpTransport.STDIO),
+    mcp_name_characters="A-Za-z0-9_-",
 )

@@ -1,7 +1,12 @@
 """The adapter for Kimi Code, run in prompt mode."""
 
-from aos_operator.agents.adapter import Adapter, fixed_script
+import json
+from collections.abc import Sequence
+
+from aos_operator.agents.adapter import Adapter
+from aos_operator.agents.task_settings import address_of, script_with_settings
 from aos_operator.api.endpoint import ModelApi
+from aos_operator.suites.task import McpServer, McpTransport
 
 SCRIPT = r"""
 set -euf
@@ -19,6 +24,9 @@ if [ -n "${AOS_MCP_URL:-}" ]; then
     export KIMI_MCP_TOOL_TIMEOUT_MS="${KIMI_MCP_TOOL_TIMEOUT_MS:-86400000}"
     printf '{"mcpServers": {"aos_pool": {"url": "%s"}}}' "$AOS_MCP_URL" > "$KIMI_CODE_HOME/mcp.json"
 fi
+if [ -n "${AOS_MCP_SERVERS_FILE:-}" ]; then cat "$AOS_MCP_SERVERS_FILE" > "$KIMI_CODE_HOME/mcp.json"; fi
+set --
+if [ -n "${AOS_SKILLS_DIR:-}" ]; then set -- --skills-dir="$AOS_SKILLS_DIR"; fi
 # It takes its prompt only as an argument, where `pkill -f` would match it and Linux allows 128 KiB.
 # So Node adds that argument after it has started, and hides how from the agent's own commands.
 cat > "$KIMI_CODE_HOME/prompt.cjs" <<'END'
@@ -32,11 +40,20 @@ if (env.AOS_NODE_OPTIONS !== undefined) {
 END
 export AOS_NODE_OPTIONS="${NODE_OPTIONS:-}"
 export NODE_OPTIONS="--require \"$KIMI_CODE_HOME/prompt.cjs\" $AOS_NODE_OPTIONS"
-exec kimi --output-format=stream-json ${AGENT_ARGS:-}
+exec kimi "$@" --output-format=stream-json ${AGENT_ARGS:-}
 """
 
+
+def _servers_json(servers: Sequence[McpServer]) -> str:
+    entries = {
+        it.name: address_of(it) | ({"transport": "sse"} if it.transport is McpTransport.SSE else {})
+        for it in servers
+    }
+    return json.dumps({"mcpServers": entries})
+
+
 ADAPTER = Adapter(
-    launch=fixed_script(SCRIPT),
+    launch=script_with_settings(SCRIPT, _servers_json),
     apis=(ModelApi.OPENAI, ModelApi.ANTHROPIC),
     needs_model=True,
     version_command="kimi --version",

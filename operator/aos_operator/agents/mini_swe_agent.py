@@ -1,7 +1,12 @@
 """The adapter for mini-swe-agent, run with its default configuration plus any YAML in AGENT_CONFIG."""
 
-from aos_operator.agents.adapter import Adapter, fixed_script
+import shlex
+from collections.abc import Sequence
+
+from aos_operator.agents.adapter import Adapter
+from aos_operator.agents.task_settings import script_with_settings
 from aos_operator.api.endpoint import ModelApi
+from aos_operator.suites.task import McpServer
 
 # YAML rejects these characters, or reads them as white space. NUL is missing because sed's scripts cannot
 # hold it: it is escaped afterwards, as the only control character left.
@@ -44,7 +49,8 @@ fi
 printf '@ESCAPES@' > "$home/escapes.sed"
 {
     printf 'run:\n  task: "\\\n'
-    { cat "$AOS_PROMPT_FILE"; echo; } | LC_ALL=C sed -e 's/[\\"]/\\&/g' -f "$home/escapes.sed" \
+    { cat "$AOS_PROMPT_FILE" "${AOS_MCP_SERVERS_FILE:-/dev/null}"; echo; } |
+        LC_ALL=C sed -e 's/[\\"]/\\&/g' -f "$home/escapes.sed" \
         -e 's/[[:cntrl:]]/\\0/g; s/^ /\\ /; s/^/    /; $!s/$/\\n\\/; $s/$/"/'
 } > "$home/task.yaml"
 set -- "$@" --config="$home/task.yaml"
@@ -60,10 +66,21 @@ said=$(MSWEA_GLOBAL_CONFIG_DIR=$(mktemp -d) MSWEA_SILENT_STARTUP= mini --help 2>
 echo "$said" | grep -oE 'mini-swe-agent version [0-9a-z.]*[0-9]' || { echo "$said"; exit 1; }
 """
 
+
+def _describe_servers(servers: Sequence[McpServer]) -> str:
+    """mini has no MCP client. As in Harbor, its prompt lists the servers, for the model's own commands."""
+    lines = (
+        f"- {it.name}, over {it.transport}: {shlex.join([it.command, *it.args]) if it.command else it.url}\n"
+        for it in servers
+    )
+    return "\n\nYou can use these MCP servers for the task:\n" + "".join(lines)
+
+
 ADAPTER = Adapter(
-    launch=fixed_script(SCRIPT),
+    launch=script_with_settings(SCRIPT, _describe_servers),
     apis=(ModelApi.OPENAI, ModelApi.ANTHROPIC),
     needs_model=True,
     why_cannot_manage="it has no MCP client, so it cannot call the dispatcher's tools",
     version_command=_VERSION,
+    takes_skills=False,
 )

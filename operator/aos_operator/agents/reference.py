@@ -7,7 +7,7 @@ from aos_operator.agents.launch import Launch
 from aos_operator.api.agent import Agent
 from aos_operator.api.units import parse_duration
 from aos_operator.stream.arrivals import thinking_pause
-from aos_operator.suites.task import SOLUTION_SCRIPT, Upload
+from aos_operator.suites.task import SOLUTION_FOLDER, SOLUTION_SCRIPT, Upload
 
 
 def _launch(agent: Agent, context: StepContext | None) -> Launch:
@@ -22,7 +22,10 @@ def _launch(agent: Agent, context: StepContext | None) -> Launch:
         pause = thinking_pause(context.seed, context.task.id, context.attempt, mean, stddev)
     # Harbor's oracle agent sets this too, so that apt asks no questions.
     env = {"DEBIAN_FRONTEND": "noninteractive"} | solution.env
-    return Launch(script, (Upload(folder, solution.files),), env, pause)
+    uploads = [Upload(folder, solution.files)]
+    if folder != SOLUTION_FOLDER and solution.files_at_fixed_paths:
+        uploads.append(Upload(SOLUTION_FOLDER, solution.files_at_fixed_paths))
+    return Launch(script, tuple(uploads), env, pause)
 
 
 ADAPTER = Adapter(_launch, why_cannot_manage="it only runs one task's solution")

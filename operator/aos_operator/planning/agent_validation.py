@@ -1,18 +1,24 @@
 """The rules on a run's agent: whether it can work with the model, the policies and the tasks."""
 
+import re
 from collections.abc import Iterator
 
 from aos_operator.api.agent import AgentKind
 from aos_operator.api.problems import Problem
 from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.terms import Sharing
+from aos_operator.suites.task import SOLUTION_FOLDER, Task
 from aos_operator.suites.task_reader import inline_script_problem
+from aos_operator.suites.variables import has_variable_reference
 
 
 def agent_problems(plan: RunPlan) -> Iterator[Problem]:
     """Report why the agent, the model and the policies cannot work together."""
     yield from _agent_scripts(plan)
     yield from _solution_problems(plan)
+    yield from _solution_clashes(plan)
+    for task in plan.used_tasks:
+        yield from _settings_problems(plan, plan.tasks[task])
     yield from _model_problems(plan)
     yield from _online_model_problems(plan)
     if any(policy.is_managed_by_agent for policy in plan.policies.values()):
@@ -33,6 +39,50 @@ def _solution_problems(plan: RunPlan) -> Iterator[Problem]:
                 yield Problem(
                     "spec.agent.kind", f"reference runs solutions and task {task!r} has none; add one"
                 )
+
+
+def _solution_clashes(plan: RunPlan) -> Iterator[Problem]:
+    """Report two solutions that may run at once in one container, and need different files at one path."""
+    if plan.spec.agent.kind is not AgentKind.REFERENCE or plan.machine.sharing is not Sharing.CONTAINER:
+        return
+    for name, workload in plan.workloads.items():
+        if all(plan.max_tasks_at_once(name, policy) == 1 for policy in plan.policies):
+            continue
+        owners: dict[str, tuple[str, str]] = {}  # by path, the first task to need it and the file's digest
+        for task in plan.task_ids(workload):
+            solution = plan.tasks[task].steps[0].solution
+            for file in solution.files_at_fixed_paths if solution else ():
+                owner, digest = owners.setdefault(file.path, (task, file.digest))
+                if digest != file.digest:
+                    yield Problem(
+                        "spec.machine.sharing",
+                        f"the solutions of {owner!r} and {task!r} may run at once in one container, and each"
+                        f" needs its own {SOLUTION_FOLDER}/{file.path}; use sharing: Pod",
+                    )
+                    break
+
+
+def _settings_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:
+    """Report the task's MCP servers and skills that the agent cannot be given."""
+    adapter, kind = plan.adapter, plan.spec.agent.kind
+
+    def problem(field: str, reason: str, fix: str) -> Problem:
+        advice = f"{fix}use another agent, or leave the task out with suite.select"
+        return Problem("spec.agent.kind", f"task {task.id!r} has {field}, and {kind} {reason}; {advice}")
+
+    for index, server in enumerate(task.mcp_servers):
+        field, characters = f"environment.mcp_servers[{index}]", adapter.mcp_name_characters
+        if server.transport not in adapter.mcp_transports:
+            reason = f"speaks only {' and '.join(adapter.mcp_transports)}"
+            fix = "set a transport that the server also speaks, "
+            yield problem(f"{field}.transport {server.transport}", reason, fix)
+        if characters and not re.fullmatch(f"[{characters}]+", server.name):
+            yield problem(f"{field}.name {server.name!r}", f"allows only [{characters}]", "rename it, ")
+    if task.skills_folder and not adapter.takes_skills:
+        yield problem("environment.skills_dir", "takes no skills", "")
+    elif has_variable_reference(task.skills_folder) or "\0" in task.skills_folder:
+        message = f"task {task.id!r} has ${{...}} or a NUL in environment.skills_dir; write the path plainly"
+        yield Problem("spec.suite", message)
 
 
 def _model_problems(plan: RunPlan) -> Iterator[Problem]:
@@ -72,8 +122,27 @@ def _agent_policy_problems(plan: RunPlan) -> Iterator[Problem]:
     if reason := plan.adapter.why_cannot_manage:
         message = f"{plan.spec.agent.kind} cannot manage a stream: {reason.rstrip('.')}; use another policy"
         yield Problem("spec.policies", message, "AgentCannotManage")
-    if plan.machine.sharing is not Sharing.CONTAINER:
-        yield Problem("spec.machine.sharing", "policy Agent is one agent on one machine; set it to Container")
+    if plan.machine.sharing is Sharing.QUOTA:
+        message = "policy Agent is one agent on one machine; set it to Pod or Container"
+        yield Problem("spec.machine.sharing", message)
+    elif plan.machine.sharing is Sharing.CONTAINER:
+        yield from _one_agent_problems(plan)
+
+
+def _one_agent_problems(plan: RunPlan) -> Iterator[Problem]:
+    """In one container the manager does every task itself, so no task can have an agent of its own."""
+    for task in map(plan.tasks.__getitem__, plan.used_tasks):
+        for what, is_needed in (
+            ("has environment.mcp_servers", task.mcp_servers),
+            ("has environment.skills_dir", task.skills_folder),
+            ("has a grader that reads the agent's trajectory", task.needs_trajectory),
+        ):
+            if is_needed:
+                yield Problem(
+                    "spec.machine.sharing",
+                    f"task {task.id!r} {what}, and under policy Agent one agent does all of a container's"
+                    " tasks; use sharing: Pod, which starts an agent for each",
+                )
     for workload in plan.workloads.values():
         tasks = [plan.tasks[task] for task in plan.task_ids(workload)]
         for what, by_value in (
@@ -84,4 +153,4 @@ def _agent_policy_problems(plan: RunPlan) -> Iterator[Problem]:
             if len(by_value) > 1:
                 first, second = list(by_value.values())[:2]
                 message = f"under policy Agent all tasks {what}, and {first!r} and {second!r} differ"
-                yield Problem("spec.policies", message)
+                yield Problem("spec.policies", f"{message}; use sharing: Pod")

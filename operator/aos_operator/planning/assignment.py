@@ -3,7 +3,6 @@
 from aos_operator.agents import prompts
 from aos_operator.agents.adapter import StepContext, provider_for_url
 from aos_operator.api.endpoint import Endpoint, KeyHeader, ModelApi, Prices
-from aos_operator.api.grading import Grading
 from aos_operator.api.names import slug
 from aos_operator.api.trial import TrialSpec
 from aos_operator.grading.scorecard import JudgeSettings
@@ -61,7 +60,7 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
         ),
         manager=manager,
         model=_model_settings(plan, model, task, probe=probe_model) if model else None,
-        grading=_grading_settings(plan.spec.grading),
+        grading=_grading_settings(plan),
         image=definition.environment.image_config,
         owns_task=plan.machine.sharing is Sharing.QUOTA,
         awaits_start=plan.is_quota_stream(trial),
@@ -72,16 +71,22 @@ def build_begin_grading(plan: RunPlan, task_id: str, clock: float) -> BeginGradi
     """Build the settings for a separate grader's pod."""
     task = plan.tasks[task_id]
     environment = task.grader_environment or task.environment
-    grading = _grading_settings(plan.spec.grading)
+    grading = _grading_settings(plan)
     return BeginGrading(clock, grading, plan.size_of(environment), environment.image_config)
 
 
-def _grading_settings(grading: Grading) -> GradingSettings:
+def _grading_settings(plan: RunPlan) -> GradingSettings:
+    spec, grading = plan.spec, plan.spec.grading
     model = grading.judge
     prices = (model.prices.input, model.prices.output) if model and model.prices else ()
     judge = JudgeSettings(model.name, model.api.value, model.routes_url, *prices) if model else None
     return GradingSettings(
-        grading.reward_key, grading.env, judge, grading.pristine or PristineGrading.WHEN_NEEDED
+        grading.reward_key,
+        grading.env,
+        judge,
+        grading.pristine or PristineGrading.WHEN_NEEDED,
+        spec.agent.kind.value,
+        spec.model.name if spec.model else None,
     )
 
 

@@ -108,6 +108,9 @@ class GradingSettings(Struct, frozen=True):
     env: dict[str, str] = {}
     judge: JudgeSettings | None = None
     pristine: PristineGrading = PristineGrading.WHEN_NEEDED
+    # The agent's kind and its model's name, for a grader that reads a trajectory.
+    agent: str = ""
+    model: str | None = None
 
 
 class TokenPrices(Struct, frozen=True):

@@ -8,7 +8,7 @@ import tempfile
 import weakref
 import zlib
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -223,10 +223,15 @@ def _samples(request: bytes, pieces: Sequence[Piece]) -> tuple[tuple[int, bytes]
 
 def unpack(turns: Mapping[int, bytes]) -> Iterator[tuple[int, Exchange]]:
     """Unpacks all of one pod's stored turns, in order. Only one request is in memory at a time."""
+    return unpack_in_order((turn, turns[turn]) for turn in sorted(turns))
+
+
+def unpack_in_order(turns: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Exchange]]:
+    """A turn's base is of its own task, so the turns of other tasks may be left out."""
     log = RequestLog()
     requests: dict[int, Span] = {}
-    for turn in sorted(turns):
-        packed = msgspec.msgpack.decode(zlib.decompress(turns[turn]), type=_Packed)
+    for turn, content in turns:
+        packed = msgspec.msgpack.decode(zlib.decompress(content), type=_Packed)
         if packed.format > FORMAT:
             raise ValueError(f"turn {turn} has format {packed.format}: upgrade aos-operator")
         base, pieces = None if packed.base is None else requests[packed.base], packed.pieces

@@ -24,6 +24,7 @@ SOLUTION_FOLDER = "/solution"
 REWARD_FOLDER = "/logs/verifier"
 ARTIFACTS_FOLDER = "/logs/artifacts"
 AGENT_LOG_FOLDER = "/logs/agent"
+TRAJECTORY_FILE = f"{AGENT_LOG_FOLDER}/trajectory.json"
 LOG_FOLDERS = (AGENT_LOG_FOLDER, ARTIFACTS_FOLDER, REWARD_FOLDER)
 # The harness empties or mounts these folders, so an input there would vanish and an output could forge a
 # grade.
@@ -222,6 +223,12 @@ class Solution(StoredStruct, frozen=True):
     folder: str | None = None  # where the files must be placed, if the task's format requires it
     interpreter: str = ""  # empty if the script is executed directly
     env: dict[str, str] = {}
+    names_folder: bool = False  # it looks for its other files in SOLUTION_FOLDER, wherever it is run from
+
+    @property
+    def files_at_fixed_paths(self) -> tuple[File, ...]:
+        """The files that must be in SOLUTION_FOLDER."""
+        return tuple(it for it in self.files if self.names_folder and it.path != SOLUTION_SCRIPT)
 
 
 class Step(StoredStruct, frozen=True):

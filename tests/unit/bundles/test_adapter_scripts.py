@@ -11,7 +11,11 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from aos_operator.agents import claude_code, codex, kimi_code, mini_swe_agent
+from aos_operator.agents import claude_code, codex, command, kimi_code, mini_swe_agent
+from aos_operator.agents.adapter import StepContext
+from aos_operator.api.agent import Agent
+from aos_operator.suites.task import Environment, McpServer, McpTransport, Task
+from tests.task_folders import write
 
 REPORTER = f"""#!{sys.executable}
 import json, os, sys
@@ -140,3 +144,72 @@ def test_search_is_off_unless_the_providers_tools_are_allowed(launch, allowed, s
 def test_codexs_provider_has_the_name_of_the_real_one(launch, provider, name):
     config = tomllib.loads((launch(codex, AOS_MODEL_PROVIDER=provider).home / "config.toml").read_text())
     assert config["model_providers"][config["model_provider"]]["name"] == name
+
+
+SERVERS = (
+    McpServer("web", McpTransport.HTTP, "http://web:8000/mcp?a=$b&c=`d`"),
+    McpServer("local", McpTransport.STDIO, command="my server", args=(AWKWARD, EVERY_CHARACTER, "END")),
+)
+ADDRESSES = {
+    "web": {"url": SERVERS[0].url},
+    "local": {"command": "my server", "args": [AWKWARD, EVERY_CHARACTER, "END"]},
+}
+EVENTS = McpServer("events", McpTransport.SSE, "http://web:8000/sse")
+
+
+@pytest.fixture
+def variables(tmp_path):
+    """Those with which the proctor would start an agent on a task that has these fields."""
+
+    def make(agent, **fields):
+        context = StepContext(Task("a", Environment(), (), **fields), None, 0, 1, "")
+        launch = agent.ADAPTER.launch(Agent(kind="command", command="true"), context)
+        write(tmp_path, launch.files)
+        return launch.env | {name: str(tmp_path / name) for name in launch.files}
+
+    return make
+
+
+def test_each_agent_gets_a_tasks_servers_in_its_own_form_and_unchanged(launch, variables):
+    def servers_in(path):
+        return json.loads(Path(path).read_text())["mcpServers"]
+
+    config = launch(codex, **variables(codex, mcp_servers=SERVERS)).home / "config.toml"
+    assert tomllib.loads(config.read_text())["mcp_servers"] == ADDRESSES
+
+    servers = (*SERVERS, EVENTS)
+    home = launch(kimi_code, **variables(kimi_code, mcp_servers=servers)).home
+    assert servers_in(home / "mcp.json") == ADDRESSES | {"events": {"url": EVENTS.url, "transport": "sse"}}
+
+    typed = {
+        "web": ADDRESSES["web"] | {"type": "http"},
+        "local": ADDRESSES["local"] | {"type": "stdio"},
+        "events": {"url": EVENTS.url, "type": "sse"},
+    }
+    option, path, *_ = launch(claude_code, **variables(claude_code, mcp_servers=servers)).arguments
+    assert (option, servers_in(path)) == ("--mcp-config", typed)
+    env = variables(command, mcp_servers=servers, skills_folder="/skills")
+    assert (servers_in(env["AOS_MCP_SERVERS_FILE"]), env["AOS_SKILLS_DIR"]) == (typed, "/skills")
+    assert variables(command) == {}
+
+
+def test_mini_is_told_of_a_tasks_servers_after_its_prompt(launch, variables):
+    local = McpServer("local", McpTransport.STDIO, command="serve", args=("two words",))
+    seen = launch(mini_swe_agent, "Do it.", **variables(mini_swe_agent, mcp_servers=(EVENTS, local)))
+    prompt = yaml.safe_load((seen.home / "task.yaml").read_text())["run"]["task"]
+    assert prompt.startswith("Do it.\n")
+    assert prompt.endswith(f"- events, over sse: {EVENTS.url}\n- local, over stdio: serve 'two words'\n")
+
+
+@pytest.mark.parametrize("agent", [claude_code, codex])
+def test_a_tasks_skills_reach_only_its_own_launch(launch, variables, tmp_path, agent):
+    folder, home = "-my $skills *", str(tmp_path / "home")
+    write(tmp_path, {f"{folder}/own/SKILL.md": "own", "home/.claude/skills/baked/SKILL.md": "baked"})
+
+    def skills(**fields):
+        seen = launch(agent, HOME=home, **variables(agent, **fields))
+        return {it.read_text() for it in seen.home.glob("skills/*/SKILL.md")}
+
+    baked = {"baked"} if agent is claude_code else set()
+    assert skills(skills_folder=folder) == {"own"} | baked
+    assert skills() == skills(skills_folder="/missing") == baked

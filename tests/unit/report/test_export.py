@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from aos_operator.report.export.messages import parse_request, parse_response
 from aos_operator.store.exchanges import Exchange, Packer
 from aos_operator.stream import journal
 from aos_operator.stream.events import Turn
+from aos_operator.trajectory.messages import parse_request, parse_response
 from tests.runs import ROOT
 from tests.stand_ins.sample_runs import HOSTILE_IDS, MODEL, hostile_run, rush
 from tests.stand_ins.stored_run import Work, stored_run

@@ -13,7 +13,7 @@ from aos_operator.proctor.sandbox.files import SandboxFiles
 from aos_operator.proctor.sandbox.task_shell import file_errors
 from aos_operator.stream.events import ArtifactsKept
 from aos_operator.stream.text import one_line
-from aos_operator.suites.task import Artifact, Step, Task, find_overlapping_harness_folder
+from aos_operator.suites.task import TRAJECTORY_FILE, Task, find_overlapping_harness_folder
 
 # The limit for all tasks together, because the pod's journal holds their artifacts until the pod is deleted.
 MAX_POD_BYTES = 3 * 2**30
@@ -38,9 +38,7 @@ class ArtifactStore:
         step, partial = task.steps[index], self._blobs / "artifacts.tar"
         # A check reads a file as any program in the sandbox would. Harbor drops a linked file.
         follows = step.grader.checks is not None or not task.is_graded_separately
-        members = await archive.find_members(
-            files, _roots(step.artifacts, workdir), follows_file_links=follows
-        )
+        members = await archive.find_members(files, _roots(task, index, workdir), follows_file_links=follows)
         try:
             with partial.open("wb") as file:
                 count, dropped = await archive.write(files, members, file)
@@ -69,12 +67,12 @@ class ArtifactStore:
             note="; ".join(notes),
         )
 
-    async def restore(self, files: SandboxFiles, stored: ArtifactsKept, step: Step) -> None:
+    async def restore(self, files: SandboxFiles, stored: ArtifactsKept, task: Task) -> None:
         """Copy stored artifacts into a grader's sandbox.
 
         Each artifact's path is emptied first, so that files which the agent deleted are gone here too.
         """
-        roots = _roots(step.artifacts, stored.workdir)
+        roots = _roots(task, stored.step, stored.workdir)
         with file_errors("the artifacts could not be copied in"):
             for root in roots:
                 await files.remove(root.path)
@@ -90,8 +88,10 @@ async def _open_to_all(files: SandboxFiles, folder: str) -> None:
         await files.put(found[0], found[1]._replace(mode=found[1].mode | 0o777))
 
 
-def _roots(artifacts: Sequence[Artifact], workdir: str) -> list[Root]:
-    roots = [Root(str(PurePosixPath(workdir) / it.source), it.exclude) for it in artifacts]
+def _roots(task: Task, index: int, workdir: str) -> list[Root]:
+    roots = [Root(str(PurePosixPath(workdir) / it.source), it.exclude) for it in task.steps[index].artifacts]
+    if task.needs_trajectory:
+        roots.append(Root(TRAJECTORY_FILE))
     # Validation cannot check this for a task that uses its image's working directory.
     for root in roots:
         if find_overlapping_harness_folder(PurePosixPath(root.path)):

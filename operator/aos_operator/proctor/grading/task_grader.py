@@ -21,6 +21,7 @@ from aos_operator.proctor.grading.archive import ArtifactsError
 from aos_operator.proctor.grading.artifacts import ArtifactStore
 from aos_operator.proctor.grading.graders import clean_up_after_step, run_checks, run_grader
 from aos_operator.proctor.grading.progress import Progress
+from aos_operator.proctor.grading.trajectory import Trajectories
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.pristine.container import Pristine, PristineContainers
 from aos_operator.proctor.sandbox.control import SandboxCommandError
@@ -47,11 +48,17 @@ class TaskGrader:
         self._clock = clock
         self._settings = settings
         self._artifacts = ArtifactStore(shell.stager.blobs)
+        self._trajectories = Trajectories(journal, clock, shell.stager.blobs, settings)
         self._progress: defaultdict[str, Progress] = defaultdict(Progress)
         self.running_grader: str | None = None  # its task; it stays set if the sandbox is lost meanwhile
 
     def begin_step(self, task: str, step: int) -> None:
         self._progress[task].step = step
+
+    async def agent_has_ended(self, task: Task) -> None:
+        """Where tasks share a container, call this before the next task can start."""
+        step = self._progress[task.id].step
+        await self._trajectories.take_agents_own(self._shell.sandbox.files, task, step)
 
     def has_result(self, task: str) -> bool:
         return self._progress[task].is_journalled
@@ -74,6 +81,8 @@ class TaskGrader:
         for task in tasks:
             if pending := self._progress[task.id].step_grading:
                 await pending
+            await self.agent_has_ended(task)
+        for task in tasks:
             await self._store_artifacts(self._shell, task)
         async for task in self._grade_latest_steps(tasks):
             if self._progress[task.id].failure or not task.is_graded_separately:
@@ -108,6 +117,7 @@ class TaskGrader:
         self._journal.add(self._result(task))
 
     async def _end_step(self, task: Task, progress: Progress) -> bool:
+        await self.agent_has_ended(task)
         await self._store_artifacts(self._shell, task)
         async for _ in self._grade_latest_steps([task]):
             pass
@@ -182,7 +192,13 @@ class TaskGrader:
         progress = self._progress[task.id]
         index, step = progress.step, task.steps[progress.step]
         is_needed = task.is_graded_separately or step.grader.checks is not None
-        if index in progress.stored or progress.failure or not (is_needed or step.artifacts):
+        if index in progress.stored or progress.failure:
+            return
+        try:
+            await self._trajectories.place(shell.sandbox, task)
+        except (SandboxCommandError, ArtifactsError) as error:
+            progress.failure = error
+        if progress.failure or not (is_needed or step.artifacts):
             return
         notes = []
         for hook in step.collect:
@@ -209,7 +225,7 @@ class TaskGrader:
         self._journal.add(GradingStarted(at=self._clock.now(), task=task.id))
         try:
             if restores and (stored := progress.stored[progress.step]):
-                await self._artifacts.restore(shell.sandbox.files, stored, task.steps[progress.step])
+                await self._artifacts.restore(shell.sandbox.files, stored, task)
             progress.verdicts.append(await self._run(shell, task, environment, "grader"))
         except SandboxCommandError as error:
             progress.failure = error
@@ -222,6 +238,7 @@ class TaskGrader:
             assert stored is not None
             verdict = await run_checks(shell, grader, environment, stored, self._settings.judge)
         else:
+            await self._trajectories.place(shell.sandbox, task)
             show = partial(self._journal.register_output, task.id, source)
             run, output = await run_grader(shell, task, grader, environment, show)
             self._journal.store_output(self._clock.now(), task.id, source, output)

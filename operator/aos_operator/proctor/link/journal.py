@@ -4,19 +4,33 @@ import io
 import os
 import shutil
 from array import array
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
 from msgspec.structs import replace
 
 from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.protocol.messages import CHUNK_BYTES, Journalled, frame
-from aos_operator.stream.events import Event, OutputKept
+from aos_operator.stream.events import ArtifactsKept, Event, OutputKept, Turn
 from aos_operator.timing import Wakeup
+
+
+def read_events(file: BinaryIO, size: int) -> Iterator[tuple[Event, int]]:
+    """Yield the events in a journal's first `size` bytes, each with the offset of its stored bytes."""
+    decoder, offset = msgspec.json.Decoder(Journalled), 0
+    while offset < size:
+        file.seek(offset)
+        event, offset = decoder.decode(file.readline()).event, file.tell()
+        yield event, offset
+        if isinstance(event, OutputKept | ArtifactsKept | Turn):
+            offset += event.size
 
 
 class PodJournal:
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._file = path.open("x+b")
         self._offsets = array("Q", [0])  # where each event starts, and where the last one ends
         self.appended = Wakeup()

@@ -107,6 +107,7 @@ class PolicyStream:
             kills_before = self._sampler.oom_kills
             command = await self._agents.start_solver(offer, index)
             ending = await self._wait_for_agent(task, command, step.timeout, kills_before)
+            await self._task_grader.agent_has_ended(task)
 
             # A task's outcome is that of its first step that did not complete.
             first_failure = first_failure or (ending if ending.outcome is not Outcome.COMPLETED else None)

@@ -1,16 +1,14 @@
-"""File and time helpers for the Harbor and AOS-Bench exports."""
+"""File helpers for the Harbor and AOS-Bench exports."""
 
 import json
 import shutil
 import tarfile
 import tempfile
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import ArchiveError
-from aos_operator.stream.record import TrialRecord
 from aos_operator.suites.task import Artifact
 
 
@@ -50,9 +48,3 @@ def write(path: Path, content: bytes) -> None:
 
 def write_json(path: Path, document: object) -> None:
     write(path, json.dumps(document, indent=2).encode() + b"\n")
-
-
-def iso_time(record: TrialRecord, at: float | None) -> str | None:
-    if at is None or record.clock_origin is None:
-        return None
-    return datetime.fromtimestamp(record.clock_origin + at, UTC).isoformat()

@@ -12,13 +12,14 @@ import msgspec
 
 from aos_operator.api.names import fingerprint, sanitize_name
 from aos_operator.report.document import ISOLATED
-from aos_operator.report.export.atif import Trajectory, read_trajectories
-from aos_operator.report.export.files import iso_time, write, write_artifacts, write_json
+from aos_operator.report.export.files import write, write_artifacts, write_json
+from aos_operator.report.export.trajectories import new_trajectory, read_trajectories
 from aos_operator.report.loading import read_status, replay_journals
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.record import TaskRecord, TrialRecord
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade, Outcome
+from aos_operator.trajectory.atif import Trajectory, iso_time
 
 Json = dict[str, Any]
 
@@ -106,7 +107,7 @@ class _Exporter:
                 write(folder / name, content)
         if task.started is not None and not header.model:
             instruction = "\n".join(it.instruction for it in definition.steps) if definition else ""
-            trajectory = Trajectory(record)
+            trajectory = new_trajectory(record)
             trajectory.add_without_model(
                 instruction, agent_output.decode(errors="replace"), task.started, task.ended
             )
@@ -147,8 +148,8 @@ class _Exporter:
             },
             "verifier_result": None if task.reward is None else {"rewards": rewards},
             "exception_info": self._exception(record, task),
-            "started_at": iso_time(record, task.released),
-            "finished_at": iso_time(record, graded.at if graded else task.ended),
+            "started_at": iso_time(record.clock_origin, task.released),
+            "finished_at": iso_time(record.clock_origin, graded.at if graded else task.ended),
             "agent_execution": _phase(record, task.started, task.ended),
             "verifier": _phase(record, task.grading_started, graded.at if graded else None),
         }
@@ -162,7 +163,7 @@ class _Exporter:
             "exception_type": task.grade if is_ungraded else _EXCEPTIONS.get(task.outcome, task.outcome),
             "exception_message": task.message,
             "exception_traceback": "",
-            "occurred_at": iso_time(record, task.ended or record.latest) or created,
+            "occurred_at": iso_time(record.clock_origin, task.ended or record.latest) or created,
         }
 
     def _id(self, name: str) -> str:
@@ -174,7 +175,10 @@ def _phase(record: TrialRecord, start: float | None, end: float | None) -> Json 
     return (
         None
         if start is None
-        else {"started_at": iso_time(record, start), "finished_at": iso_time(record, end)}
+        else {
+            "started_at": iso_time(record.clock_origin, start),
+            "finished_at": iso_time(record.clock_origin, end),
+        }
     )
 
 

@@ -20,7 +20,7 @@ from aos_operator.suites.harbor.environment import (
     variables,
 )
 from aos_operator.suites.harbor.ignore import read_unignored
-from aos_operator.suites.harbor.scripts import Script, read_scripts
+from aos_operator.suites.harbor.scripts import Script, names_solution_folder, read_scripts
 from aos_operator.suites.harbor.verifier import (
     GraderLocation,
     VerifierLayer,
@@ -180,7 +180,9 @@ def _read_solution(reader: TaskReader, config: TaskFile, step_folder: SuitePath)
             reader.note(f"solution/ has no {SOLUTION_SCRIPT}, so the reference agent has nothing to run")
         return None
     interpreter = "" if reader.has_shebang(folder / SOLUTION_SCRIPT) else "bash"
-    return Solution(files, interpreter=interpreter, env=variables(reader, config.solution.env))
+    names_folder = len(files) > 1 and names_solution_folder(read_scripts(reader.contents, "solution", files))
+    env = variables(reader, config.solution.env)
+    return Solution(files, interpreter=interpreter, env=env, names_folder=names_folder)
 
 
 def _read_setup(reader: TaskReader, script: SuitePath, user: str | None) -> Hook | None:

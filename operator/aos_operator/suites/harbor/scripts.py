@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from aos_operator.api.units import MIB
 from aos_operator.suites.suite import SuiteContents
-from aos_operator.suites.task import File
+from aos_operator.suites.task import SOLUTION_FOLDER, SOLUTION_SCRIPT, File
 
 MAX_SCRIPT_BYTES = MIB
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".py")
@@ -14,6 +14,7 @@ _SCRIPT_SUFFIXES = (".sh", ".bash", ".py")
 _MAX_LINE_LENGTH = 1000
 _HEREDOC = re.compile(r"""(?<!<)<<-? *\\?["']?([A-Za-z_]\w*)""")
 _COPIES_INPUT = re.compile(r"\b(cat|tee)\b")
+_IN_SOLUTION = re.compile(rf"(?<![\w./}})~]){SOLUTION_FOLDER}(?![\w.-]|/{re.escape(SOLUTION_SCRIPT)}\b)")
 
 
 class Script(NamedTuple):
@@ -31,6 +32,12 @@ class Script(NamedTuple):
                 yield number, line.partition(" # ")[0]
                 if "<<" in line and (opener := _HEREDOC.search(line)) and _COPIES_INPUT.search(line):
                     terminator = opener[1]
+
+
+def names_solution_folder(scripts: Sequence[Script]) -> bool:
+    """Whether a script gives the absolute path of the solution's folder, or of another file in it."""
+    lines = (line for it in scripts if SOLUTION_FOLDER in it.text for line in it.text.split("\n"))
+    return any(_IN_SOLUTION.search(line) for line in lines if not line.lstrip().startswith("#"))
 
 
 def read_scripts(contents: SuiteContents, folder: str, files: Sequence[File]) -> list[Script]:

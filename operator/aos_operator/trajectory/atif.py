@@ -1,24 +1,32 @@
 """Converts an agent's turns to a trajectory in ATIF, Harbor's Agent Trajectory Interchange Format."""
 
-import zlib
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 import msgspec
 
-from aos_operator.report.export.files import iso_time
-from aos_operator.report.export.messages import Message, ToolCall, parse_request, parse_response
-from aos_operator.store.archive import RunArchive
-from aos_operator.store.errors import ArchiveError
-from aos_operator.store.exchanges import Exchange, unpack
 from aos_operator.stream.events import Turn
-from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Spend
+from aos_operator.trajectory.messages import Message, ToolCall, parse_request, parse_response
 
 VERSION = "ATIF-v1.7"
 
 Json = dict[str, Any]
+
+
+class Origin(NamedTuple):
+    """Whose trajectory it is."""
+
+    agent: str
+    version: str  # empty if it is unknown
+    model: str | None
+    clock_origin: float | None  # the Unix time at which the trial's clock started
+
+
+def iso_time(clock_origin: float | None, at: float | None) -> str | None:
+    if at is None or clock_origin is None:
+        return None
+    return datetime.fromtimestamp(clock_origin + at, UTC).isoformat()
 
 
 class Trajectory:
@@ -28,27 +36,29 @@ class Trajectory:
     The turns of subagents, which the gateway cannot tell apart, appear in the order in which they ended.
     """
 
-    def __init__(self, record: TrialRecord) -> None:
-        self._record = record
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
         self._steps: list[Json] = []
         self._callers: dict[str, Json] = {}  # by call id, the step of each tool call that awaits its result
         self._system: set[str] = set()
         self._unanswered_messages: list[Message] = []
         self.spend = Spend()
 
-    def add(self, turn: Turn, exchange: Exchange | None) -> None:
+    def add(self, turn: Turn, exchange: tuple[bytes, bytes] | None) -> None:
+        """`exchange` is the request and the response, or None if they were not stored."""
         self.spend += turn.spend
+        request, response = exchange or (b"", b"")
         if exchange:
-            self._add_request(turn, parse_request(exchange.request))
+            self._add_request(turn, parse_request(request))
         if not turn.is_answered:
             return
-        reply = parse_response(exchange.response if exchange else b"")
+        reply = parse_response(response)
         calls = [_tool_call(call, f"call-{turn.number}-{n}") for n, call in enumerate(reply.calls.values())]
         step = self._step(
             "agent",
             reply.text,
             turn.at,
-            model_name=self._record.header.model,
+            model_name=self._origin.model,
             reasoning_content=reply.reasoning,
             tool_calls=calls,
             metrics=_metrics(turn),
@@ -66,8 +76,8 @@ class Trajectory:
     def document(self, session: str) -> Json | None:
         if not self._steps:
             return None
-        header, spend = self._record.header, self.spend
-        agent = {"name": header.agent, "version": self._record.agent_version or "unknown"}
+        origin, spend = self._origin, self.spend
+        agent = {"name": origin.agent, "version": origin.version or "unknown"}
         totals = {
             "total_prompt_tokens": spend.input_tokens,
             "total_completion_tokens": spend.output_tokens,
@@ -78,7 +88,7 @@ class Trajectory:
         return {
             "schema_version": VERSION,
             "session_id": session,
-            "agent": agent | _without_empty({"model_name": header.model}),
+            "agent": agent | _without_empty({"model_name": origin.model}),
             "steps": self._steps,
             "final_metrics": _without_empty(totals),
         }
@@ -102,7 +112,8 @@ class Trajectory:
 
     def _step(self, source: str, message: str, at: float | None, **more: Any) -> Json:
         step = {"step_id": len(self._steps) + 1, "source": source, "message": message}
-        self._steps.append(step | _without_empty({"timestamp": iso_time(self._record, at), **more}))
+        timestamp = iso_time(self._origin.clock_origin, at)
+        self._steps.append(step | _without_empty({"timestamp": timestamp, **more}))
         return self._steps[-1]
 
 
@@ -132,30 +143,3 @@ def _metrics(turn: Turn) -> Json:
 
 def _without_empty(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value}
-
-
-def read_trajectories(
-    archive: RunArchive, record: TrialRecord, turns: Sequence[Turn]
-) -> dict[str, Trajectory]:
-    """Return a trial's trajectories by task. The key is "" for an agent that managed the stream."""
-    header, by_pod = record.header, defaultdict(list)
-    for turn in turns:
-        by_pod[turn.pod].append(turn)
-    trajectories: defaultdict[str, Trajectory] = defaultdict(lambda: Trajectory(record))
-    for pod, own in by_pod.items():
-        keys = {
-            it.number: archive.keys.turn(header.trial, header.retry, pod, it.number) for it in own if it.size
-        }
-        contents = list(map(b"".join, archive.read_all(list(keys.values()))))
-        bodies = dict(zip(keys, contents, strict=True))
-        if absent := [keys[number] for number, content in bodies.items() if not content]:
-            raise archive.missing_error(absent[0])
-        exchanges = unpack(bodies)
-        for turn in sorted(own, key=lambda it: it.number):
-            try:
-                exchange = next(exchanges)[1] if turn.number in bodies else None
-            except (zlib.error, msgspec.DecodeError, KeyError, ValueError) as error:
-                name = archive.display_name(keys[turn.number])
-                raise ArchiveError(f"{name} cannot be unpacked ({error}); fetch the run again") from error
-            trajectories[turn.task].add(turn, exchange)
-    return dict(trajectories)
