@@ -22,8 +22,8 @@ _MAX_VALUES = 1_000_000
 _MAX_ADDED_CHARACTERS = 32 * 2**20
 _MAX_DEPTH = 50
 
-_INT, _FLOAT, _BOOL, _STR, _MERGE = (
-    f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "str", "merge")
+_INT, _FLOAT, _BOOL, _STR, _MERGE, _NULL = (
+    f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "str", "merge", "null")
 )
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{}]|[^][{}\s,:"]+')
 _JSON_WHITESPACE = re.compile(r"[ \t\r\n]*")
@@ -75,15 +75,18 @@ class Document:
         return self.lines[path]
 
 
-def parse_documents(data: bytes) -> list[Document]:
-    """Return the file's objects. Each item of a Kubernetes List becomes a document of its own."""
+def parse_documents(data: bytes, *, keeps_text: bool = False) -> list[Document]:
+    """Return the file's objects. Each item of a Kubernetes List becomes a document of its own.
+
+    With `keeps_text`, numbers and booleans stay as they were written.
+    """
     try:
         text = _BOM_AFTER_SEPARATOR.sub(r"\1", decode_text(data))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise _error_at(line, "is not UTF-8; save the file as UTF-8") from error
     loader = _Loader(text)
-    builder = _DocumentBuilder(loader, text)
+    builder = _DocumentBuilder(loader, text, keeps_text)
     try:
         roots = _json_nodes(text, loader) if _is_json(text) else _yaml_nodes(loader)
         documents = [builder.build(node) for root in roots for node in _flatten_list(root)]
@@ -159,8 +162,9 @@ def _flatten_list(node: yaml.Node) -> list[yaml.Node]:
 class _DocumentBuilder:
     """Turns one file's nodes into Python values, within the limits on how far aliases may expand."""
 
-    def __init__(self, loader: _Loader, text: str) -> None:
+    def __init__(self, loader: _Loader, text: str, keeps_text: bool) -> None:
         self._loader = loader
+        self._keeps_text = keeps_text
         self._text = text
         self._lines: dict[str, int] = {}
         self._values_left = _MAX_VALUES
@@ -186,6 +190,8 @@ class _DocumentBuilder:
             raise _error_at(line, f"{path} cannot be read as written; put it in quotes") from error
 
     def _scalar(self, node: yaml.Node) -> Any:
+        if self._keeps_text:
+            return None if node.tag == _NULL else node.value
         if node.tag in (_INT, _FLOAT) and ":" in node.value:
             return node.value  # PyYAML would read 12:30 as a number in base 60
         value = self._loader.construct_object(node)

@@ -25,7 +25,7 @@ _ENGINE_TIMEOUT_SECONDS = 5
 _ENGINES = {
     "docker": (("image", "inspect", "--format={{json .}}"), ("Config",)),
     "podman": (("image", "inspect", "--format={{json .}}"), ("Config",)),
-    "buildah": (("inspect", "--type=image"), ("OCIv1", "config")),
+    "buildah": (("inspect", "--type=image"), ("Docker", "config")),  # OCIv1 has no HEALTHCHECK
 }
 
 
@@ -81,6 +81,9 @@ def _ask_engines(name: str) -> ImageRecord | None:
                 answer = output_of(
                     [program, *arguments, name], timeout=_ENGINE_TIMEOUT_SECONDS, env=user_path_env()
                 )
-                if (settings := value_at(parse_json(answer.encode()), *path)) is not None:
+                image = parse_json(answer.encode())
+                if isinstance(settings := value_at(image, *path), dict):
+                    # Podman has the health check beside the other settings.
+                    settings = {"Healthcheck": value_at(image, "Healthcheck")} | settings
                     return ImageRecord(IMAGE_FORMAT, name, parse_settings(settings), Source.ENGINE)
     return None

@@ -10,6 +10,7 @@ from aos_operator.suites.task import (
     ROOT_USERS,
     Environment,
     ImageConfig,
+    Service,
     Step,
     Task,
 )
@@ -40,7 +41,20 @@ def with_image_configs(task: Task, configs: ImageConfigs) -> Task:
         task,
         environment=configured(task.environment),
         grader_environment=task.grader_environment and configured(task.grader_environment),
+        services=tuple(
+            _configured_service(it, configs.get(it.environment.image or "")) for it in task.services
+        ),
     )
+
+
+def _configured_service(service: Service, config: ImageConfig | None) -> Service:
+    check = service.environment.health_check
+    if check and not check.command:  # it only sets the times of the image's check
+        check = (
+            replace(check, command=config.health_check.command) if config and config.health_check else None
+        )
+    environment = replace(service.environment, image_config=config, uses_image_user=True, health_check=check)
+    return replace(service, environment=environment)
 
 
 def grader_user(task: Task, step: Step) -> str | None:

@@ -97,6 +97,11 @@ def resolve_task(task: Task, spec: RunSpec) -> Task:
         environment=replace(environment, image=spec.machine.image or environment.image),
         grader_environment=task.grader_environment
         and _resolve_environment(task.grader_environment, spec.suite),
+        # A run's sizes and `machine.image` are for agents and graders, and would not suit a service.
+        services=tuple(
+            replace(it, environment=replace(it.environment, image=resolve_image(it.environment, spec.suite)))
+            for it in task.services
+        ),
         is_graded_separately=bool(spec.grading.outputs_from)
         or (mode is GradingMode.SEPARATE if mode else task.is_graded_separately),
         steps=tuple(replace(step, artifacts=step.artifacts + run_artifacts) for step in task.steps),

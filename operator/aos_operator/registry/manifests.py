@@ -10,10 +10,12 @@ import msgspec
 from aos_operator.errors import AosError
 from aos_operator.outbound.parsing import list_at, parse_json, text_at, value_at
 from aos_operator.store.images import MAX_CONFIG_BYTES
-from aos_operator.suites.task import ROOT_USERS, ImageConfig
+from aos_operator.suites.health import docker_health_check
+from aos_operator.suites.task import ROOT_USERS, HealthCheck, ImageConfig
 
 MAX_DOCUMENT_BYTES = 4 * 2**20  # the largest manifest that a registry must accept
 _MAX_NESTED_INDEXES = 3
+_NANOSECONDS = 10**9
 _DIGEST = re.compile("sha256:[0-9a-f]{64}")
 
 Fetch = Callable[[str], bytes]  # returns the document that has this digest
@@ -40,19 +42,44 @@ def read_config(top: bytes, fetch_manifest: Fetch, fetch_blob: Fetch, architectu
 
 
 def parse_settings(settings: Any) -> ImageConfig:
-    """`settings` is the object that holds Entrypoint, User and Env."""
-    entrypoint, user = value_at(settings, "Entrypoint") or [], text_at(settings, "User")
-    if not isinstance(entrypoint, list) or not all(isinstance(word, str) for word in entrypoint):
-        raise UnreadableImageError("its ENTRYPOINT is not a list of words")
+    """`settings` is the object that holds Entrypoint, Cmd, User, Env and Healthcheck."""
+    user = text_at(settings, "User")
     config = ImageConfig(
-        # Docker writes [""] for an entrypoint that was cleared.
-        entrypoint=() if entrypoint == [""] else tuple(entrypoint),
+        entrypoint=_words(value_at(settings, "Entrypoint"), "ENTRYPOINT"),
         user="" if all(part in ROOT_USERS for part in user.split(":")) else user,
         sets_home=any(str(variable).startswith("HOME=") for variable in list_at(settings, "Env")),
+        command=_words(value_at(settings, "Cmd"), "CMD"),
+        health_check=_health_check(value_at(settings, "Healthcheck")),
     )
     if len(msgspec.json.encode(config)) > MAX_CONFIG_BYTES:
-        raise UnreadableImageError(f"its ENTRYPOINT and USER exceed {MAX_CONFIG_BYTES // 1024} KiB")
+        limit = MAX_CONFIG_BYTES // 1024
+        raise UnreadableImageError(f"its ENTRYPOINT, CMD, HEALTHCHECK and USER exceed {limit} KiB")
     return config
+
+
+def _words(words: Any, instruction: str) -> tuple[str, ...]:
+    if words and not (isinstance(words, list) and all(isinstance(word, str) for word in words)):
+        raise UnreadableImageError(f"its {instruction} is not a list of words")
+    # Docker writes [""] for one that was cleared.
+    return () if not words or words == [""] else tuple(words)
+
+
+def _health_check(settings: Any) -> HealthCheck | None:
+    def number(key: str) -> int:
+        value = value_at(settings, key)
+        return value if type(value) is int and 0 < value < 2**63 else 0
+
+    test = _words(value_at(settings, "Test"), "HEALTHCHECK")
+    if len(test) < 2 or test[0] not in ("CMD", "CMD-SHELL"):
+        return None
+    return docker_health_check(
+        test,
+        interval=number("Interval") / _NANOSECONDS,
+        timeout=number("Timeout") / _NANOSECONDS,
+        start_period=number("StartPeriod") / _NANOSECONDS,
+        start_interval=number("StartInterval") / _NANOSECONDS,
+        retries=number("Retries"),
+    )
 
 
 def _choose_manifest(entries: list[Any], architecture: str) -> Any:

@@ -19,10 +19,10 @@ from aos_operator.api.workload import MAX_WORKLOAD_TASKS
 from aos_operator.stream.terms import Size
 from aos_operator.stream.text import one_line
 from aos_operator.suites.files import read_files, read_toml
+from aos_operator.suites.harbor.compose.project import COMPOSE_FILE
 from aos_operator.suites.harbor.config import AgentTable, EnvironmentTable, SolutionTable, VerifierTable
 from aos_operator.suites.harbor.environment import (
     Container,
-    closing_paragraph,
     has_definition,
     network,
     read_container,
@@ -31,6 +31,7 @@ from aos_operator.suites.harbor.environment import (
     variables,
 )
 from aos_operator.suites.harbor.outputs import with_artifacts_folder
+from aos_operator.suites.harbor.tools import with_tools
 from aos_operator.suites.paths import SKIPPED_NAMES, SuitePath, UnsupportedError, escape_non_utf8
 from aos_operator.suites.suite import Release, SuiteContents, SuiteWorkload, UnsupportedTask
 from aos_operator.suites.task import (
@@ -194,7 +195,14 @@ def _require_runnable(config: StreamFile, file: str) -> None:
 
 def _read_sandbox(reader: TaskReader, config: StreamFile, file: str) -> Container:
     table, folder = config.environment, reader.folder / "environment"
-    environment, user = read_container(reader, table, folder, table.docker_image, uploads_folder=False)
+    environment, user, services = read_container(
+        reader, table, folder, table.docker_image, uploads_folder=False
+    )
+    if services:
+        raise UnsupportedError(
+            f"{folder / COMPOSE_FILE} has services, and a workload is one container; "
+            "start them from the image's entrypoint"
+        )
     require_own_workdir(environment, f"{file}: environment")
     if folder.exists and not has_definition(folder):
         reader.note("environment/ has no Dockerfile and no effect: the image must hold the tasks' inputs")
@@ -245,14 +253,15 @@ def _read_task(reader: TaskReader, name: str, config: StreamFile, sandbox: Conta
     if (folder / "environment").exists:
         reader.note("its environment/ has no effect: a workload's image holds the inputs of all its tasks")
     step = Step(
-        instruction=reader.instruction(folder) + closing_paragraph(reader, config.environment),
+        instruction=reader.instruction(folder),
         grader=_read_grader(reader, name, config, sandbox),
         user=config.agent.user or sandbox.user,
         network=network(config.agent, sandbox.environment.network),
         solution=_read_solution(reader, name, config),
         artifacts=with_artifacts_folder([]),
     )
-    return Task(name, sandbox.environment, (step,), notes=tuple(reader.notes))
+    task = Task(name, sandbox.environment, (step,), notes=tuple(reader.notes))
+    return with_tools(task, config.environment, f"{STREAM_FILE}: environment")
 
 
 def _read_grader(reader: TaskReader, name: str, config: StreamFile, sandbox: Container) -> Grader:

@@ -89,6 +89,27 @@ class Dockerfile:
 
         return replace(self, instructions=tuple(map(rebase, self.instructions)))
 
+    def with_arguments(self, values: Mapping[str, str]) -> Self:
+        """Return a copy that builds as this one would with --build-arg."""
+
+        def assigned(word: str) -> str:
+            name = word.partition("=")[0]
+            return f"{name}={shlex.quote(values[name])}" if name in values else word
+
+        def with_values(it: Instruction) -> Instruction:
+            return replace(it, arguments=_WORD.sub(lambda word: assigned(word[0]), it.arguments))
+
+        instructions = (with_values(it) if it.keyword == "ARG" else it for it in self.instructions)
+        return replace(self, instructions=tuple(instructions))
+
+    def up_to_stage(self, target: str) -> Self | None:
+        """Return a copy that builds as this one would with --target, or None if it has no such stage."""
+        starts = [index for index, it in enumerate(self.instructions) if it.keyword == "FROM"]
+        for start, end in zip(starts, [*starts[1:], None], strict=False):
+            if self.instructions[start].arguments.lower().split()[1:] == ["as", target.lower()]:
+                return replace(self, instructions=self.instructions[:end])
+        return None
+
     def _base_images_by_line(self) -> dict[int, str]:
         stages = _stages(self.instructions)
         return {it.line: it.image for it in stages if it.is_direct and it.image != _EMPTY_IMAGE}

@@ -26,11 +26,12 @@ from aos_operator.suites.paths import (
     require_inside,
     unreadable_error,
 )
-from aos_operator.suites.suite import SuiteContents
+from aos_operator.suites.suite import BuildFolder, SuiteContents
 from aos_operator.suites.task import File
 
 DOCKERFILE = "Dockerfile"
 MAX_TEXT_BYTES = 2**20
+_MAX_DOCKERFILE_BYTES = 16 * 2**20  # some Dockerfiles embed their data in here-documents
 
 _CHUNK_BYTES = 2**20
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -87,13 +88,13 @@ def empty_folders(folder: AnyPath, root: Path) -> list[str]:
 
 
 def add_build_context(
-    folder: AnyPath, root: Path, contents: SuiteContents, *, allow_lfs_pointers: bool = False
+    build: BuildFolder, root: Path, contents: SuiteContents, *, allow_lfs_pointers: bool = False
 ) -> str:
-    """Register a Dockerfile's folder in `contents`, and return its digest for Environment.build.
+    """Register a build in `contents`, and return its digest for Environment.build.
 
     As in an image build, links are not followed, except for the Dockerfile itself.
     """
-    digest = hashlib.sha256()
+    folder, digest = build.path, hashlib.sha256(build.dockerfile.encode(errors="surrogateescape"))
     try:
         for entry in list_folder(folder, root, BUILD_LIMIT, None, follow_links=False):
             if entry.relative == DOCKERFILE and stat.S_ISLNK(entry.status.st_mode):
@@ -103,7 +104,7 @@ def add_build_context(
             )
     except OSError as error:
         raise unreadable_error(error, folder, root) from error
-    contents.build_folders.setdefault(digest.hexdigest(), Path(folder))
+    contents.build_folders.setdefault(digest.hexdigest(), build)
     return digest.hexdigest()
 
 
@@ -135,6 +136,10 @@ def read_text(path: AnyPath, root: Path, limit: int = MAX_TEXT_BYTES) -> str:
             f"{display_path(path, root)} holds a NUL byte, as UTF-16 does; save it as UTF-8"
         )
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_dockerfile_text(path: AnyPath, root: Path) -> str:
+    return read_bytes(path, root, _MAX_DOCKERFILE_BYTES).decode("utf-8-sig", errors="replace")
 
 
 def read_toml(path: AnyPath, root: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import hashlib
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 
@@ -18,13 +18,20 @@ from aos_operator.suites.task import File, StoredStruct, Task
 SUITE_FORMAT = 1
 
 
+class BuildFolder(NamedTuple):
+    """The context of an image's build."""
+
+    path: Path
+    dockerfile: str = ""  # the text to build, if that is not the folder's own Dockerfile
+
+
 class SuiteContents:
     """The contents of a suite's files, by digest. Files on disk are not loaded until they are opened."""
 
     def __init__(self) -> None:
         self._by_digest: dict[str, bytes | Path] = {}
-        # Folders with a Dockerfile, by Environment.build. They are for `suite build`, and are not stored.
-        self.build_folders: dict[str, Path] = {}
+        # By Environment.build. They are for `suite build`, and are not stored.
+        self.build_folders: dict[str, BuildFolder] = {}
 
     def open(self, digest: str) -> BinaryIO:
         source = self._by_digest[digest]

@@ -19,6 +19,7 @@ MAX_SERVICES = 8  # for each task
 
 ROOT_USERS = ("root", "0")
 
+SUPERVISOR_FOLDER = "/aos"
 TESTS_FOLDER = "/tests"
 SOLUTION_FOLDER = "/solution"
 REWARD_FOLDER = "/logs/verifier"
@@ -28,7 +29,7 @@ TRAJECTORY_FILE = f"{AGENT_LOG_FOLDER}/trajectory.json"
 LOG_FOLDERS = (AGENT_LOG_FOLDER, ARTIFACTS_FOLDER, REWARD_FOLDER)
 # The harness empties or mounts these folders, so an input there would vanish and an output could forge a
 # grade.
-HARNESS_FOLDERS = ("/aos", TESTS_FOLDER, SOLUTION_FOLDER, REWARD_FOLDER)
+HARNESS_FOLDERS = (SUPERVISOR_FOLDER, TESTS_FOLDER, REWARD_FOLDER)
 
 
 def find_overlapping_harness_folder(path: PurePosixPath) -> str | None:

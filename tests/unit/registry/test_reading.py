@@ -32,7 +32,7 @@ def add_program(user, name, text):
     ("settings", "config"),
     [
         (None, ImageConfig()),
-        ({"Entrypoint": None, "Cmd": ["sh"], "Env": ["HOMEPAGE=a"]}, ImageConfig()),
+        ({"Entrypoint": None, "Cmd": ["sh"], "Env": ["HOMEPAGE=a"]}, ImageConfig(command=("sh",))),
         ({"Entrypoint": [""], "User": "0:root"}, ImageConfig()),
         ({"Entrypoint": ["/a", ""], "User": "0:5", "Env": ["HOME=/h"]}, ImageConfig(("/a", ""), "0:5", True)),
     ],
@@ -148,7 +148,7 @@ def test_the_look_ups_share_a_time_limit(monkeypatch):
 
 @pytest.mark.parametrize(
     ("engine", "answer"),
-    [("podman", {"Config": {"User": "app"}}), ("buildah", {"OCIv1": {"config": {"User": "app"}}})],
+    [("podman", {"Config": {"User": "app"}}), ("buildah", {"Docker": {"config": {"User": "app"}}})],
 )
 def test_an_engine_is_asked_for_what_no_registry_has(registry, user, engine, answer):
     add_program(user, "docker", "exit 1")

@@ -3,7 +3,7 @@ import pytest
 from aos_operator.api.units import MIB
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import compute_suite_digest
-from aos_operator.suites.task import Artifact, HealthCheck, Hook, Network, StepRule
+from aos_operator.suites.task import Artifact, HealthCheck, Hook, McpServer, McpTransport, Network, StepRule
 from tests.task_folders import SANDBOX, harbor_task, script
 
 EVERY_KEY = """\
@@ -92,8 +92,8 @@ def test_every_key_reaches_the_task(tmp_path):
         Artifact("out.txt"),
         Artifact("/data", ("*.tmp",), "kept"),
     )
-    assert "notes, over streamable-http: http://localhost:1/mcp" in step.instruction
-    assert "/skills" in step.instruction
+    assert task.mcp_servers == (McpServer("notes", McpTransport.HTTP, "http://localhost:1/mcp"),)
+    assert (task.skills_folder, environment.ports, step.instruction) == ("/skills", (1,), "Do it.\n")
     assert not any("not a known key" in note for note in task.notes)
 
 
@@ -218,7 +218,10 @@ def test_a_separate_verifier_takes_the_agents_image_or_its_own(tmp_path):
         ({"task.toml": 'artifacts = ["../x"]'}, "artifacts[0] has '..'"),
         ({"task.toml": 'artifacts = ["/logs"]'}, "overlaps the harness's /logs/verifier"),
         ({"task.toml": '[[steps]]\nname = "../up"'}, "steps[0].name must be the name of a folder"),
-        ({"environment/docker-compose.yaml": "services: {main: {}, db: {}}"}, "sidecar services (db)"),
+        (
+            {"environment/docker-compose.yaml": "services: {main: {}, db: {}}"},
+            "services.db has neither image nor build",
+        ),
         ({"environment/docker-compose.yaml": "services: {main: {privileged: true}}"}, "sets privileged"),
         ({"instruction.md": None}, "t/instruction.md is missing"),
         ({"instruction.md": " \n"}, "t/instruction.md is empty"),

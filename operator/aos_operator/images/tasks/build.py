@@ -22,6 +22,7 @@ from aos_operator.images.tasks.jobs import Job, Outcome, Request, State
 from aos_operator.images.tasks.with_buildah import BuildahBuilder
 from aos_operator.images.tasks.with_docker import DockerBuilder
 from aos_operator.stream.text import one_line
+from aos_operator.suites.dockerfile import parse
 
 _BASE_REPOSITORY = "localhost/aos-base"
 _REPOSITORY = "localhost/aos-task"
@@ -205,7 +206,9 @@ class _Worker:
         return outcomes
 
     def _run_job(self, job: Job) -> State:
-        dockerfile = read_dockerfile(Path(job.folder) / "Dockerfile")
+        dockerfile = (
+            parse(job.dockerfile) if job.dockerfile else read_dockerfile(Path(job.folder) / "Dockerfile")
+        )
         bases = {
             image: self.base if self.base and image == dockerfile.main_image else self.bases.by_name(image)
             for image in dockerfile.base_images

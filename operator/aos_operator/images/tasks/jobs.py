@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from pathlib import Path
 
 from msgspec import Struct
 
+from aos_operator.suites.suite import BuildFolder
 from aos_operator.suites.task import Task, built_image_name
 
 
@@ -16,6 +16,7 @@ class Job(Struct, frozen=True):
     digest: str  # of the folder
     folder: str
     tasks: tuple[str, ...]
+    dockerfile: str = ""  # the text to build, if that is not the folder's own Dockerfile
 
 
 class Request(Struct, frozen=True):
@@ -41,7 +42,7 @@ class Outcome(Struct, frozen=True):
 
 
 def jobs_for(
-    tasks: Sequence[Task], folders: Mapping[str, Path], repository: str, *, everything: bool
+    tasks: Sequence[Task], folders: Mapping[str, BuildFolder], repository: str, *, everything: bool
 ) -> tuple[Job, ...]:
     """Return one job for each distinct build context, however many tasks have a copy of it.
 
@@ -53,6 +54,12 @@ def jobs_for(
             if environment.build and (everything or not environment.image):
                 users.setdefault(environment.build, {})[task.id] = None
     return tuple(
-        Job(built_image_name(repository, digest), digest, str(folders[digest].absolute()), tuple(ids))
+        Job(
+            built_image_name(repository, digest),
+            digest,
+            str(folders[digest].path.absolute()),
+            tuple(ids),
+            folders[digest].dockerfile,
+        )
         for digest, ids in users.items()
     )

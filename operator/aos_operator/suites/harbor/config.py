@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from aos_operator.api.units import MIB, MIN_MEMORY_BYTES, MIN_MILLICORES
+from aos_operator.suites.task import MAIN_SERVICE
 from aos_operator.suites.toml_tables import (
     ANY_CASE,
     NUMERIC,
@@ -19,16 +20,16 @@ from aos_operator.suites.toml_tables import (
     matching,
 )
 
-MAIN_SERVICE = "main"
 DEFAULT_TIMEOUT = 600.0
 MAX_STEPS = 200
+MAX_MCP_SERVERS = 32
 MAX_MEBIBYTES = 64 * 2**20
 
 _MEBIBYTES_PER_UNIT = {"G": 1024, "M": 1, "K": 1 / 1024}
 _SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) *([GMK])I?B?")
 
 
-def _shorthand_for(key: str) -> Callable[[Any], Any]:
+def shorthand_for(key: str) -> Callable[[Any], Any]:
     """Return a validator that treats a bare value as shorthand for the table `{key: value}`."""
     return lambda value: value if isinstance(value, dict) else {key: value}
 
@@ -57,7 +58,8 @@ Host = Annotated[
 StepName = Annotated[
     str, matching(r"(?!\.\.?$)[^/\\\x00-\x1f\x7f]{1,200}", "must be the name of a folder in steps/")
 ]
-Variables = dict[Annotated[str, matching(r"[^=\s\0]+", "is not a valid name for a variable")], Text]
+VariableName = Annotated[str, matching(r"[^=\s\0]+", "is not a valid name for a variable")]
+Variables = dict[VariableName, Text]
 
 
 class NetworkTable(Table):
@@ -109,7 +111,7 @@ class EnvironmentTable(NetworkTable):
     workdir: Folder = ""
     env: Variables = Field(default_factory=dict)
     healthcheck: HealthCheckTable | None = None
-    mcp_servers: list[McpServerTable] = Field(default_factory=list)
+    mcp_servers: list[McpServerTable] = Field(default_factory=list, max_length=MAX_MCP_SERVERS)
     skills_dir: Text = ""
     # Legacy spellings.
     allow_internet: bool | None = None
@@ -174,14 +176,14 @@ class ArtifactTable(Table):
     service: Text = MAIN_SERVICE
 
 
-Artifacts = list[Annotated[ArtifactTable, BeforeValidator(_shorthand_for("source"))]]
+Artifacts = list[Annotated[ArtifactTable, BeforeValidator(shorthand_for("source"))]]
 
 
 class StepTable(Table):
     name: StepName
     agent: AgentTable = AgentTable()
     verifier: VerifierTable = VerifierTable()
-    min_reward: Annotated[dict[str, float], BeforeValidator(_shorthand_for("reward"))] = Field(
+    min_reward: Annotated[dict[str, float], BeforeValidator(shorthand_for("reward"))] = Field(
         default_factory=dict
     )
     healthcheck: HealthCheckTable | None = None

@@ -2,9 +2,10 @@
 
 import math
 import re
-import shlex
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from aos_operator.api.units import MIB
 from aos_operator.stream.text import one_line
@@ -14,32 +15,42 @@ from aos_operator.suites.files import (
     LfsPointerError,
     add_build_context,
     empty_folders,
-    read_bytes,
+    read_dockerfile_text,
     read_files,
     read_text,
 )
-from aos_operator.suites.harbor.compose import COMPOSE_FILE, MainService, main_service
+from aos_operator.suites.harbor.compose.builds import ImageSource, build_folder
+from aos_operator.suites.harbor.compose.containers import read_containers
+from aos_operator.suites.harbor.compose.project import COMPOSE_FILE, MAIN_IMAGE, load_project
 from aos_operator.suites.harbor.config import (
     DEFAULT_TIMEOUT,
     EnvironmentTable,
     HealthCheckTable,
-    McpServerTable,
     NetworkTable,
 )
 from aos_operator.suites.paths import SuitePath, UnsupportedError
-from aos_operator.suites.task import HARNESS_FOLDERS, Environment, HealthCheck, Network, Upload
+from aos_operator.suites.suite import BuildFolder
+from aos_operator.suites.task import (
+    HARNESS_FOLDERS,
+    MAIN_SERVICE,
+    Environment,
+    HealthCheck,
+    Network,
+    Service,
+    Upload,
+)
 from aos_operator.suites.task_reader import INSTRUCTION_FILE, TaskReader
 from aos_operator.suites.variables import has_variable_reference
 
-_MAX_DOCKERFILE_BYTES = 16 * MIB  # some Dockerfiles embed their data in here-documents
-_NO_COMPOSE = MainService()
+_NO_COMPOSE = Service(MAIN_SERVICE, Environment())
 _MENTIONS_LFS = re.compile(r"\bgit[- ]lfs\b", re.IGNORECASE)
 _ONE_REFERENCE = re.compile(r"\$\{[^}]*\}")
 
 
 class Container(NamedTuple):
     environment: Environment
-    user: str | None  # the user that its Dockerfile names, if that is not root and no image is named
+    user: str | None  # from its Compose file, or else its Dockerfile if no image is named
+    services: tuple[Service, ...] = ()
 
 
 def require_runnable(table: EnvironmentTable, field: str) -> None:
@@ -69,30 +80,35 @@ def read_container(
     If `uploads_folder` is set and the folder has no Dockerfile or Compose file, its files are copied into
     the working directory.
     """
-    service, build, user = _NO_COMPOSE, None, None
-    if (compose := folder / COMPOSE_FILE).exists:
-        service = main_service(read_text(compose, reader.root), str(compose))
-    if (folder / DOCKERFILE).exists:
-        user = None if image else _image_user(reader, folder / DOCKERFILE)
-        build = _try_build_context(reader, folder, is_needed=not image)
-    is_uploaded = uploads_folder and not has_definition(folder)
-    environment = Environment(
-        # If there is a Dockerfile, Compose's `image` only names the build's result.
-        image=image or (None if build else service.image or None),
+    project = load_project(reader, folder, table, image) if (folder / COMPOSE_FILE).exists else None
+    build_from = build_folder(project, MAIN_SERVICE) if project else None
+    if not build_from and (folder / DOCKERFILE).exists:
+        build_from = BuildFolder(Path(folder))
+    user = _image_user(reader, folder, build_from) if build_from and not image else None
+    build = _try_build_context(reader, build_from, is_needed=not image) if build_from else None
+    # If there is a Dockerfile, Compose's `image` only names the build's result.
+    named = project.services[MAIN_SERVICE].image if project and not build else ""
+    source = ImageSource(image or (None if named in ("", MAIN_IMAGE) else named), build)
+    main, services = read_containers(project, source) if project else (_NO_COMPOSE, ())
+    given, is_uploaded = main.environment, uploads_folder and not has_definition(folder)
+    environment = replace(
+        given,
+        image=source.image,
         build=build,
-        workdir=table.workdir or service.working_dir or None,
-        millicores=math.ceil(round(table.cpus * 1000, 6)) if table.cpus else None,
-        memory_bytes=table.memory_mb * MIB if table.memory_mb else None,
+        workdir=table.workdir or given.workdir,
+        # Harbor puts the Compose file over its own limits.
+        millicores=given.millicores or (math.ceil(round(table.cpus * 1000, 6)) if table.cpus else None),
+        memory_bytes=given.memory_bytes or (table.memory_mb * MIB if table.memory_mb else None),
         storage_bytes=table.storage_mb * MIB if table.storage_mb else None,
         gpus=table.gpus,
         gpu_types=tuple(table.gpu_types) if table.gpus else (),
-        env=variables(reader, service.environment, table.env),
-        inputs=inputs(reader, folder) if is_uploaded else (),
-        health_check=health_check(table.healthcheck),
-        network=network(table, Network() if table.allow_internet is False else None),
+        env=dict(sorted((given.env | variables(reader, table.env)).items())),
+        inputs=inputs(reader, folder) if is_uploaded else given.inputs,
+        health_check=_both_checks(given.health_check, health_check(table.healthcheck)),
+        network=given.network or network(table, Network() if table.allow_internet is False else None),
     )
     _note_differences(reader, table, environment)
-    return Container(environment, user)
+    return Container(environment, main.user or user, services)
 
 
 def inputs(reader: TaskReader, folder: SuitePath) -> tuple[Upload, ...]:
@@ -133,42 +149,18 @@ def network(table: NetworkTable, inherited: Network | None) -> Network | None:
     return None if table.network_mode == "public" else Network(tuple(table.allowed_hosts or ()))
 
 
-def closing_paragraph(reader: TaskReader, table: EnvironmentTable) -> str:
-    """Describe the MCP servers and skills that Harbor would put in the agent's settings.
-
-    The text is appended to the instruction.
-    """
-    lines = []
-    if table.mcp_servers:
-        reader.note("mcp_servers are named at the end of the instruction, not put in the agent's settings")
-        lines += ["These MCP servers are available:", *map(_server_line, table.mcp_servers)]
-    if any(server.headers for server in table.mcp_servers):
-        reader.note("the agent is told the names of the mcp_servers' headers, and not their values")
-    if table.skills_dir:
-        reader.note("skills_dir is named at the end of the instruction, not put in the agent's settings")
-        lines.append(f"Skills for this task are in {table.skills_dir}, each a folder with a SKILL.md.")
-    return "\n".join(["", *lines, ""]) if lines else ""
-
-
-def _server_line(server: McpServerTable) -> str:
-    address = shlex.join([server.command, *server.args]) if server.transport == "stdio" else server.url
-    transport = "streamable-http" if server.transport == "http" else server.transport
-    headers = f" (expects the headers {', '.join(server.headers)})" if server.headers else ""
-    return f"- {server.name}, over {transport}: {address}{headers}"
-
-
-def _image_user(reader: TaskReader, dockerfile: SuitePath) -> str | None:
-    text = read_bytes(dockerfile, reader.root, _MAX_DOCKERFILE_BYTES).decode("utf-8-sig", errors="replace")
-    user = final_user(text)
+def _image_user(reader: TaskReader, folder: SuitePath, build: BuildFolder) -> str | None:
+    path = folder / DOCKERFILE if build.path == Path(folder) else build.path / DOCKERFILE
+    user = final_user(build.dockerfile or read_dockerfile_text(path, reader.root))
     # A variable is left to the built image's configuration.
     return None if "$" in user or user in ("", "root", "0", "root:root", "0:0") else user
 
 
-def _try_build_context(reader: TaskReader, folder: SuitePath, *, is_needed: bool) -> str | None:
+def _try_build_context(reader: TaskReader, build: BuildFolder, *, is_needed: bool) -> str | None:
     """Return the build context's digest. Its errors are only noted if a ready-made image can be used
     instead."""
     try:
-        return _build_context(reader, folder)
+        return _build_context(reader, build)
     except UnsupportedError as error:
         if is_needed:
             raise
@@ -176,15 +168,27 @@ def _try_build_context(reader: TaskReader, folder: SuitePath, *, is_needed: bool
         return None
 
 
-def _build_context(reader: TaskReader, folder: SuitePath) -> str:
+def _build_context(reader: TaskReader, build: BuildFolder) -> str:
     try:
-        return add_build_context(folder, reader.root, reader.contents)
+        return add_build_context(build, reader.root, reader.contents)
     except LfsPointerError:
         instruction = reader.folder / INSTRUCTION_FILE
         if not (instruction.exists and _MENTIONS_LFS.search(read_text(instruction, reader.root))):
             raise
     reader.note("its image is built with Git LFS pointers in it, since its instruction is about them")
-    return add_build_context(folder, reader.root, reader.contents, allow_lfs_pointers=True)
+    return add_build_context(build, reader.root, reader.contents, allow_lfs_pointers=True)
+
+
+def _both_checks(compose: HealthCheck | None, own: HealthCheck | None) -> HealthCheck | None:
+    """Harbor waits for the Compose file's check of main, and then for that of task.toml."""
+    if not compose or not compose.command or not own:
+        return own or (compose if compose and compose.command else None)
+    return replace(
+        own,
+        command=f"({compose.command}\n) && ({own.command}\n)",
+        timeout=compose.timeout + own.timeout,
+        start_period=compose.start_period + compose.retries * compose.interval + own.start_period,
+    )
 
 
 def _note_differences(reader: TaskReader, table: EnvironmentTable, environment: Environment) -> None:

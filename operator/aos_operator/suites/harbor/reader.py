@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.suites.files import read_toml
 from aos_operator.suites.harbor import differences, outputs
 from aos_operator.suites.harbor.config import DEFAULT_TIMEOUT, StepTable, TaskFile
 from aos_operator.suites.harbor.environment import (
     Container,
-    closing_paragraph,
     health_check,
     inputs,
     network,
@@ -21,12 +22,14 @@ from aos_operator.suites.harbor.environment import (
 )
 from aos_operator.suites.harbor.ignore import read_unignored
 from aos_operator.suites.harbor.scripts import Script, names_solution_folder, read_scripts
+from aos_operator.suites.harbor.tools import with_tools
 from aos_operator.suites.harbor.verifier import (
     GraderLocation,
     VerifierLayer,
     locate_grader,
     read_grader,
     read_test_scripts,
+    reads_trajectory,
     with_output_file,
 )
 from aos_operator.suites.paths import SuitePath, UnsupportedError
@@ -69,12 +72,13 @@ def _read_task(reader: TaskReader, config: TaskFile, name: str, tags: tuple[str,
         reader,
         [locate_grader(reader, config, _verifier_layers(reader, config, it), sandbox) for it in tables],
     )
-    steps = tuple(_read_step(reader, config, index, it, sandbox, location) for index, it in enumerate(tables))
-    grader_environment = location.container.environment
-    return Task(
+    steps = [_read_step(reader, config, index, it, sandbox, location) for index, it in enumerate(tables)]
+    # A separate verifier has no services.
+    grader_environment = replace(location.container.environment, mounts=(), depends_on={})
+    task = Task(
         id=name,
         environment=sandbox.environment,
-        steps=steps,
+        steps=tuple(step for step, _ in steps),
         step_rule=StepRule(config.multi_step_reward_strategy),
         keeps_processes=not _is_aos_bench(config.metadata),
         is_graded_separately=location.is_separate,
@@ -83,7 +87,10 @@ def _read_task(reader: TaskReader, config: TaskFile, name: str, tags: tuple[str,
         else None,
         tags=tags,
         notes=tuple(reader.notes),
+        services=sandbox.services,
+        needs_trajectory=any(reads_trajectory(tests) for _, tests in steps),
     )
+    return with_tools(task, table, f"{_task_file(reader)}: environment")
 
 
 def _read_step(
@@ -93,10 +100,11 @@ def _read_step(
     table: StepTable,
     sandbox: Container,
     location: GraderLocation,
-) -> Step:
-    folder, workdir = _step_folder(reader, table), sandbox.environment.workdir
+) -> tuple[Step, list[Script]]:
+    """Return the step, and the scripts of its tests."""
+    folder = _step_folder(reader, table)
     task_prefix, step_prefix = f"{_task_file(reader)}: ", f"{_task_file(reader)}: steps[{index}]."
-    instruction = reader.instruction(folder) + closing_paragraph(reader, config.environment)
+    instruction = reader.instruction(folder)
     layers = _verifier_layers(reader, config, table)
     grader, checked_outputs = read_grader(reader, layers, location)
     tests = read_test_scripts(reader, layers, location, grader)
@@ -113,20 +121,20 @@ def _read_step(
         setup=_read_setup(reader, folder / "workdir" / SETUP_SCRIPT, user) if table.name else None,
         health_check=health_check(table.healthcheck),
         collect=(
-            *outputs.collect_hooks(config.verifier.collect, f"{task_prefix}verifier.collect", sandbox.user),
-            *outputs.collect_hooks(table.verifier.collect, f"{step_prefix}verifier.collect", sandbox.user),
+            *outputs.collect_hooks(config.verifier.collect, f"{task_prefix}verifier.collect", sandbox),
+            *outputs.collect_hooks(table.verifier.collect, f"{step_prefix}verifier.collect", sandbox),
         ),
         artifacts=outputs.with_artifacts_folder(
             [
-                *outputs.artifacts(config.artifacts, f"{task_prefix}artifacts", workdir),
-                *outputs.artifacts(table.artifacts, f"{step_prefix}artifacts", workdir),
+                *outputs.artifacts(config.artifacts, f"{task_prefix}artifacts", sandbox),
+                *outputs.artifacts(table.artifacts, f"{step_prefix}artifacts", sandbox),
                 *checked_outputs,
             ]
         ),
         min_rewards=dict(sorted(table.min_reward.items())),
     )
     _require_same_grade(reader, folder, step, tests, location)
-    return step
+    return step, tests
 
 
 def _require_same_grade(

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from aos_operator.suites.checks import CHECKS_FILE, read_checks
 from aos_operator.suites.files import read_head
+from aos_operator.suites.harbor.compose.project import COMPOSE_FILE
 from aos_operator.suites.harbor.config import DEFAULT_TIMEOUT, TaskFile, VerifierTable
 from aos_operator.suites.harbor.environment import (
     Container,
@@ -22,6 +23,7 @@ from aos_operator.suites.paths import SuitePath, UnsupportedError
 from aos_operator.suites.task import REWARD_FOLDER, TEST_SCRIPT, TESTS_FOLDER, Artifact, Grader, Upload
 from aos_operator.suites.task_reader import TaskReader, find_file
 
+_TRAJECTORY_NAME = "trajectory.json"  # Harbor writes it to /logs/agent before grading
 _OUTPUT_NAME = "test-stdout.txt"
 OUTPUT_FILE = f"{REWARD_FOLDER}/{_OUTPUT_NAME}"  # where Harbor sends the output of test.sh
 
@@ -64,6 +66,11 @@ def locate_grader(
             if not has_definition(layer.tests) and layer.tests.exists:
                 reader.note(f"tests/ is not uploaded: the verifier's own image must hold {_SCRIPT}")
             container = read_container(reader, table, layer.tests, image, uploads_folder=False)
+            if container.services:
+                raise UnsupportedError(
+                    f"{layer.tests / COMPOSE_FILE} has services, and a separate verifier gets one container; "
+                    f"start them from {TEST_SCRIPT}"
+                )
             return GraderLocation(container, is_separate=True, holds_tests=True)
     if own_table:
         folder, image = reader.folder / "environment", config.environment.docker_image
@@ -115,6 +122,10 @@ def with_output_file(grader: Grader, tests: Sequence[Script]) -> Grader:
         return grader
     command = f"({grader.command}) > {OUTPUT_FILE} 2>&1; code=$?; cat {OUTPUT_FILE}; exit $code"
     return replace(grader, command=command)
+
+
+def reads_trajectory(tests: Sequence[Script]) -> bool:
+    return any(_TRAJECTORY_NAME in it.text for it in tests) and any("/logs" in it.text for it in tests)
 
 
 def _grader_timeout(reader: TaskReader, layers: Sequence[VerifierLayer]) -> float:
