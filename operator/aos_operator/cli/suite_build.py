@@ -45,7 +45,13 @@ def build(
     globs: Annotated[
         list[str] | None, typer.Option("--task", metavar="GLOB", help="Only these tasks. Can be repeated.")
     ] = None,
-    builder: Annotated[BuilderName | None, typer.Option(help="Default: buildah if it is installed.")] = None,
+    builder: Annotated[BuilderName | None, typer.Option(help="Default: buildah.")] = None,
+    lend_passwords: Annotated[
+        bool, typer.Option("--lend-passwords", help="Show builds the passwords of your mirrors and proxies.")
+    ] = False,
+    unconfined: Annotated[
+        bool, typer.Option("--unconfined", help="Allow Docker, for Dockerfiles that you trust.")
+    ] = False,
     minutes: Annotated[
         float, typer.Option("--max-minutes", min=0.01, max=1440, help="For each build, pull and push.")
     ] = 30,
@@ -64,6 +70,8 @@ def build(
             tasks=globs or [],
             builder=builder,
             timeout=60 * minutes,
+            lend_passwords=lend_passwords,
+            unconfined=unconfined,
         )
     # The value of spec.suite.built with which a run finds these images.
     built = {**({"repository": push} if push else {}), **({"all": True} if everything else {})}

@@ -23,6 +23,7 @@ from aos_operator.images import archive, debian, names
 from aos_operator.images import operator as operator_image
 from aos_operator.images.containerd import ImageStore
 from aos_operator.images.tasks import build as task_images
+from aos_operator.images.tasks import jail
 from aos_operator.images.tasks.jobs import Outcome, Request
 from aos_operator.kube.errors import ClusterError
 
@@ -111,6 +112,8 @@ def build_task_images(request: Request, home: Home, report: Report) -> list[Outc
     node = control.find(home) if privileges.is_root() else None
     if node is None:
         return task_images.build_all(request, None, report)
+    if request.builder != "docker":
+        packages.install_with_apt(home, jail.missing_packages, report)
     cluster = task_images.LocalCluster(home, node.image_store(), partial(image_store, home, report))
     outcomes = task_images.build_all(request, cluster, report)
     if not request.push:

@@ -1,4 +1,7 @@
-"""Builds buildah's command lines, with its storage and settings in our own folders instead of the host's."""
+"""Builds buildah's command lines for the project's own images, with storage and settings in our folders.
+
+Tasks' images are not trusted, and are built in tasks/jail.py.
+"""
 
 import json
 from dataclasses import dataclass

@@ -1,14 +1,17 @@
 """Gives an image build the host's pip and apt settings for mirrors, proxies and certificates.
 
-The settings may hold passwords, so they are mounted during the build and end up in no layer.
+The settings are mounted during the build, and end up in no layer. A task's build gets them without their
+passwords, unless the user lends those.
 """
 
 import ast
 import os
-import shutil
+import re
 import ssl
 import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from aos_operator.errors import SetupError
 from aos_operator.host.commands import find_program, output_of
@@ -24,6 +27,13 @@ _APT_SETTINGS = (
     "Acquire::Check-Valid-Until",
     "Acquire::Check-Date",
 )
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY")
+_NO_PROXY_VARIABLE = "NO_PROXY"
+
+_APT_PROXY = re.compile(r'^(\S+::Proxy\S*) "(.*)";$', re.MULTILINE | re.IGNORECASE)
+# A proxy may have no scheme, and some clients accept a password with a bare / or @.
+_LOGIN = re.compile(r"^(\w+://)?(?:[^/]*|[^/:]*:(?!\d+/|//).*)@")
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
 def host_pip_settings() -> dict[str, str]:
@@ -73,19 +83,71 @@ def apt_settings() -> str:
     return output_of(["apt-config", "dump", "--no-empty", *_APT_SETTINGS])
 
 
-def pip_mounts(scratch: Path) -> dict[Path, str]:
-    """Write pip's settings into `scratch`, and return each file's mount path in the build."""
-    settings = host_pip_settings()
-    mounts = {scratch / "pip.conf": "/etc/pip.conf"}
-    if bundle := certificate_bundle(settings):
-        mounts[shutil.copyfile(bundle, scratch / "certificates.pem")] = _CERTIFICATES_MOUNT
-    config = pip_config_for_build(settings, certificates=_CERTIFICATES_MOUNT if bundle else None)
-    (scratch / "pip.conf").write_text(config, encoding="utf-8")
-    return mounts
+def read_certificates(bundle: Path | None) -> str:
+    """Return only the certificates, because the same file may hold a private key."""
+    text = bundle.read_text("ascii", "replace") if bundle else ""
+    return "".join(f"{certificate}\n" for certificate in _CERTIFICATE.findall(text))
 
 
-def apt_mounts(scratch: Path) -> dict[Path, str]:
-    if not find_program("apt-config") or not (settings := apt_settings()):
-        return {}
-    (scratch / "apt.conf").write_text(settings, encoding="utf-8")
-    return {scratch / "apt.conf": "/etc/apt/apt.conf.d/99host"}
+def proxy_variables() -> dict[str, str]:
+    names = (*_PROXY_VARIABLES, _NO_PROXY_VARIABLE)
+    return {name: value for name, value in os.environ.items() if name.upper() in names}
+
+
+def without_login(url: str) -> str:
+    return _LOGIN.sub(r"\1", url)
+
+
+@dataclass(frozen=True)
+class Mirrors:
+    """The settings that a build gets from the host."""
+
+    pip: dict[str, str]
+    apt: str
+    variables: dict[str, str]
+    certificates: str = ""
+
+    @classmethod
+    def of_host(cls) -> Self:
+        pip = host_pip_settings()
+        apt = apt_settings() if find_program("apt-config") else ""
+        return cls(pip, apt, proxy_variables(), read_certificates(certificate_bundle(pip)))
+
+    @property
+    def urls(self) -> list[str]:
+        """The indexes and proxies, each with a scheme."""
+        indexes = [url for name in _PIP_INDEX_SETTINGS for url in self.pip.get(name, "").split()]
+        proxies = [
+            self.pip.get("proxy", ""),
+            *(url for _, url in _APT_PROXY.findall(self.apt) if "://" in url),
+            *(url for name, url in self.variables.items() if name.upper() in _PROXY_VARIABLES),
+        ]
+        return [
+            *(url for url in indexes if url.startswith(("http:", "https:"))),
+            *(url if "://" in url else f"http://{url}" for url in proxies if url),
+        ]
+
+    def without_passwords(self) -> Self:
+        return replace(
+            self,
+            pip={name: " ".join(map(without_login, value.split())) for name, value in self.pip.items()},
+            apt=_APT_PROXY.sub(lambda it: f'{it[1]} "{without_login(it[2])}";', self.apt),
+            variables={name: without_login(value) for name, value in self.variables.items()},
+        )
+
+    def write(self, folder: Path) -> dict[Path, str]:
+        """Write the settings into `folder`, which must be private. Return each file's path in the build."""
+        pip = pip_config_for_build(self.pip, certificates=_CERTIFICATES_MOUNT if self.certificates else None)
+        files = {
+            # Without no-input, pip would ask for a missing password, and crash.
+            "pip.conf": ("/etc/pip.conf", f"{pip}no-input = true\n"),
+            "certificates.pem": (_CERTIFICATES_MOUNT, self.certificates),
+            "apt.conf": ("/etc/apt/apt.conf.d/99host", self.apt),
+        }
+        mounts = {}
+        for name, (target, text) in files.items():
+            if text:
+                (folder / name).write_text(text, encoding="utf-8")
+                (folder / name).chmod(0o644)  # Steps after USER must read it.
+                mounts[folder / name] = target
+        return mounts

@@ -102,7 +102,7 @@ def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, cache_key
     base_id = base.image_id.removeprefix("sha256:")
     options = [*BUILD_OPTIONS, "--pull-never", f"--from={base_id}"]
     # Only a build that installs the compiler and the requirements needs apt's and pip's settings.
-    mounts = [] if is_warm else volume_options(mirrors.pip_mounts(scratch) | mirrors.apt_mounts(scratch))
+    mounts = [] if is_warm else volume_options(mirrors.Mirrors.of_host().write(scratch))
     # Without a tag of its own, the compiler's stage would be pruned from the cache.
     buildah("bud", *options, *mounts, "--target=supervisor", "--tag=supervisor", scratch / "context")
     buildah("bud", *options, *mounts, "--tag=operator", scratch / "context")

@@ -9,9 +9,15 @@ from aos_operator.api.image_names import qualified
 from aos_operator.errors import SetupError
 from aos_operator.host import privileges
 from aos_operator.host.commands import Report, failure, locked, output_of, run_logged, user_path_env
+from aos_operator.images.buildah import Buildah
 from aos_operator.images.operator import write_context
-from aos_operator.images.tasks.builder import Builder, StepError, read_dockerfile
-from aos_operator.images.tasks.with_buildah import BuildahBuilder
+from aos_operator.images.tasks.builder import (
+    Builder,
+    StepError,
+    plain_http_options,
+    read_dockerfile,
+    run_step,
+)
 from aos_operator.images.tasks.with_docker import DockerBuilder
 from aos_operator.install import images as install_images
 from aos_operator.install.root_steps import ExportImages, RootStep
@@ -111,7 +117,9 @@ class Delivery:
                 shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _deliver_with_engine(self, program: str) -> None:
-        builder = DockerBuilder(program, self._scratch, _STEP_TIMEOUT_SECONDS, f"linux/{self.architecture}")
+        builder = DockerBuilder(
+            program, self._scratch, _STEP_TIMEOUT_SECONDS, f"linux/{self.architecture}", lends_passwords=True
+        )
         for role, name in self.images.items():
             if not builder.image_id(qualified(name)):
                 self.report(f"Building {name} with {Path(program).name}")
@@ -133,13 +141,25 @@ class Delivery:
                 self._load(self.loader, role)
             return
         # Push as the user, because root does not have the user's registry logins.
-        builder = BuildahBuilder(self.folder / "buildah", self._scratch, _STEP_TIMEOUT_SECONDS)
+        buildah = Buildah(self.folder / "buildah", self._scratch)
+        environment = buildah.write_settings()
+
+        def run(action: str, log: Path, *arguments: str) -> None:
+            run_step(buildah.command(*arguments), action, log, _STEP_TIMEOUT_SECONDS, environment)
+
         try:
             for role, name in self.images.items():
-                builder.import_archive(self._archive(role), qualified(name), self._log("import", role))
-                self._push(builder, role)
+                # A relative path, because it may become the image's name, which allows no capital or space.
+                source = f"docker-archive:{self._archive(role).relative_to(self.folder)}"
+                run(f"Reading the {role} image", log := self._log("import", role), "pull", "--quiet", source)
+                image, target = log.read_text("utf-8", "replace").split()[-1], qualified(name)
+                self.report(f"Pushing {name}")
+                options = plain_http_options(target)
+                run("The push", self._log("push", role), "push", *options, image, f"docker://{target}")
         finally:
-            builder.drop_images()
+            output_of(
+                buildah.command("rmi", "--all", "--force"), timeout=_STEP_TIMEOUT_SECONDS, env=environment
+            )
 
     def _push(self, builder: Builder, role: str) -> None:
         self.report(f"Pushing {self.images[role]}")

@@ -55,6 +55,8 @@ def build_suite(
     tasks: Sequence[str],
     builder: str | None,
     timeout: float,
+    lend_passwords: bool = False,
+    unconfined: bool = False,
 ) -> SuiteBuild:
     """Build the tasks' Dockerfiles into the embedded cluster, or push them to the repository `push`.
 
@@ -66,7 +68,8 @@ def build_suite(
         raise InvalidInputError(problems)
     suite = apply_selection(suite, Selection.model_construct(tasks=list(tasks)))
     jobs = jobs_for(suite.tasks, contents.build_folders, push or BUILT_REPOSITORY, everything=everything)
-    outcomes = embedded.build_task_images(Request(jobs, base, bool(push), builder, timeout)) if jobs else []
+    request = Request(jobs, base, bool(push), builder, timeout, lend_passwords, unconfined)
+    outcomes = embedded.build_task_images(request) if jobs else []
     if push:
         # There may be no cluster yet. `aosctl run` then finds the images in the registry.
         with suppress(ClusterError, SetupError):

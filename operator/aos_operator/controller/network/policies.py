@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 
 from aos_operator.api import names
+from aos_operator.api.network import PRIVATE_RANGES
 from aos_operator.controller.kube.objects import Object, key_of
 from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.settings import Settings
@@ -15,25 +16,13 @@ from aos_operator.protocol.messages import PORT
 Range = IPv4Network | IPv6Network
 
 EVERYWHERE = ("0.0.0.0/0", "::/0")
-# Private, shared, link-local and reserved ranges, where clusters keep their pods, nodes and metadata
-# services. The one single address is Azure's host agent.
-_PRIVATE_RANGES = tuple(
-    map(
-        ip_network,
-        (
-            *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "168.63.129.16/32"),
-            *("169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15"),
-            *("224.0.0.0/3", "::1/128", "64:ff9b:1::/48", "fc00::/7", "fe80::/10", "ff00::/8"),
-        ),
-    )
-)
 # OpenShift's DNS pods listen on 5353.
 _DNS_PORTS = [{"protocol": protocol, "port": port} for port in (53, 5353) for protocol in ("UDP", "TCP")]
 
 
 def closed_ranges(more: Iterable[str]) -> list[Range]:
     """Returns the blocked ranges, with the IPv6 range by which a NAT64 gateway reaches each IPv4 one."""
-    ranges = [*_PRIVATE_RANGES, *(ip_network(it, strict=False) for it in more)]
+    ranges = [*PRIVATE_RANGES, *(ip_network(it, strict=False) for it in more)]
     nat64 = (f"64:ff9b::{it.network_address}/{96 + it.prefixlen}" for it in ranges if it.version == 4)
     return [*ranges, *map(ip_network, nat64)]
 

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from aos_operator.api.image_names import is_local_only, qualified
+from aos_operator.api.image_names import is_local_only, parse_image_name, qualified
 from aos_operator.api.names import fingerprint, slug
 from aos_operator.errors import SetupError
-from aos_operator.host.commands import Report, find_program, locked, remove_tree
+from aos_operator.host.commands import Report, locked, remove_tree
 from aos_operator.host.home import Home, user_cache
 from aos_operator.images import archive as archives
 from aos_operator.images.containerd import ImageStore
+from aos_operator.images.tasks import jail
 from aos_operator.images.tasks.builder import Builder, OpenStore, StepError, read_dockerfile
 from aos_operator.images.tasks.jobs import Job, Outcome, Request, State
 from aos_operator.images.tasks.with_buildah import BuildahBuilder
@@ -78,6 +79,8 @@ class BaseImages:
     def _find(self, name: str) -> Base:
         if not name:
             raise SetupError("FROM depends on an ARG with no default. Give it one, or give --base.")
+        if parse_image_name(name) is None:
+            raise SetupError(f"{one_line(name)} is not an image's name. Name an image in a registry.")
         full_name = qualified(name)
         if self._cluster_images and (digest := self._cluster_images.digests().get(full_name)):
             base = _local_base(digest.removeprefix("sha256:"))
@@ -144,11 +147,23 @@ def build_all(request: Request, cluster: LocalCluster | None, report: Report) ->
 
 
 def _choose_builder(request: Request, folder: Path, scratch: Path) -> Builder:
-    if request.builder != "docker" and find_program("buildah"):
-        return BuildahBuilder(folder / "buildah", scratch, request.time_limit)
-    if request.builder != "buildah" and (docker := shutil.which("docker")):
-        return DockerBuilder(docker, scratch, request.time_limit)
-    raise SetupError(f"There is no {request.builder or 'buildah and no docker'} here. Install it.")
+    missing = " ".join(jail.missing_packages())
+    limit, lends = request.time_limit, request.lends_passwords
+    if request.builder == "docker" or (missing and request.builder is None and request.is_unconfined):
+        if not request.is_unconfined:
+            raise SetupError(
+                "Docker runs a Dockerfile's commands as root, on a network that reaches this machine's."
+                " Leave out --builder, or add --unconfined if you trust the Dockerfiles."
+            )
+        if not (docker := shutil.which("docker")):
+            raise SetupError("There is no docker here. Install it.")
+        return DockerBuilder(docker, scratch, limit, lends_passwords=lends)
+    if missing:
+        raise SetupError(
+            f"A confined build needs Linux and these packages: {missing}. Install them."
+            " For Dockerfiles that you trust, you can give --builder docker --unconfined instead."
+        )
+    return BuildahBuilder(folder, scratch, limit, lends_passwords=lends)
 
 
 def _base_override(base: str | None, bases: BaseImages) -> Base | None:

@@ -1,16 +1,17 @@
 """The interface to an image builder, which buildah and Docker implement, and their shared helpers."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from aos_operator.api.image_names import is_on_loopback
 from aos_operator.errors import SetupError
-from aos_operator.host.commands import Command, log_end, output_of, run_logged
-from aos_operator.images import mirrors
+from aos_operator.host.commands import Command, log_end, run_logged
 from aos_operator.images.containerd import ImageStore
+from aos_operator.images.mirrors import Mirrors
 from aos_operator.stream.text import last_line
 from aos_operator.suites.dockerfile import Dockerfile, parse
 
@@ -18,6 +19,9 @@ from aos_operator.suites.dockerfile import Dockerfile, parse
 OpenStore = Callable[[], AbstractContextManager[ImageStore]]
 
 _MAX_DOCKERFILE_BYTES = 2**20
+_PRIVILEGED_FLAG = re.compile(r"--(?:network=\W*host|security=\W*insecure|device)", re.IGNORECASE)
+# How apt, curl and pip report a missing login. pip treats an index that refuses it as empty.
+_LOGIN_REFUSED = re.compile(r"\b40[137]\b|No matching distribution")
 
 
 class StepError(SetupError):
@@ -43,6 +47,9 @@ def read_dockerfile(path: Path) -> Dockerfile:
     dockerfile = parse(content.decode("utf-8-sig", errors="surrogateescape"))
     if dockerfile.problems:
         raise SetupError(f"{path}: {dockerfile.problems[0]}.")
+    for it in dockerfile.instructions:
+        if flag := next(filter(_PRIVILEGED_FLAG.match, it.flags), None):
+            raise SetupError(f"{path}: line {it.line}: {flag} asks for access to the host; remove it.")
     return dockerfile
 
 
@@ -56,11 +63,20 @@ def plain_http_options(target: str) -> list[str]:
     return ["--tls-verify=false"] if is_on_loopback(target) else []
 
 
+def run_step(command: Command, action: str, log: Path, timeout: float, env: Mapping[str, str]) -> None:
+    """Raises StepError."""
+    try:
+        run_logged(command, action=action, log=log, fix="", timeout=timeout, env=env)
+    except SetupError as error:
+        cause = str(error).partition("\n")[0]
+        raise StepError(f"{cause} {last_line(log_end(log).encode(), limit=300)}", log) from None
+
+
 class Builder(ABC):
-    def __init__(self, scratch: Path, time_limit: float, environment: dict[str, str]) -> None:
+    def __init__(self, scratch: Path, time_limit: float, *, lends_passwords: bool) -> None:
         self._scratch = scratch
         self._time_limit = time_limit
-        self._environment = environment
+        self._lends_passwords = lends_passwords
 
     @abstractmethod
     def image_id(self, name: str) -> str | None:
@@ -80,28 +96,27 @@ class Builder(ABC):
     def load(self, name: str, target: str, open_store: OpenStore, log: Path) -> None:
         """Load the image `name` into the embedded cluster as `target`."""
 
-    def pull(self, name: str, log: Path) -> None:
-        self._run(f"Pulling {name}", log, "pull", name)
-
     @abstractmethod
-    def _command(self, *arguments: str | Path) -> Command: ...
+    def pull(self, name: str, log: Path) -> None: ...
 
     @cached_property
-    def _mirror_mounts(self) -> dict[Path, str]:
-        mounts = mirrors.pip_mounts(self._scratch) | mirrors.apt_mounts(self._scratch)
-        for file in mounts:
-            file.chmod(0o644)  # Steps after USER must read them. Their folder is private.
-        return mounts
+    def _host_mirrors(self) -> Mirrors:
+        return Mirrors.of_host()
 
-    def _output(self, *arguments: str | Path) -> str:
-        return output_of(self._command(*arguments), timeout=self._time_limit, env=self._environment).strip()
+    @property
+    def _mirrors(self) -> Mirrors:
+        """The settings that a Dockerfile's commands may see."""
+        return self._host_mirrors if self._lends_passwords else self._host_mirrors.without_passwords()
 
-    def _run(self, action: str, log: Path, *arguments: str | Path) -> None:
-        command = self._command(*arguments)
+    @contextmanager
+    def _explaining_withheld_passwords(self) -> Iterator[None]:
         try:
-            run_logged(
-                command, action=action, log=log, fix="", timeout=self._time_limit, env=self._environment
+            yield
+        except StepError as error:
+            if self._mirrors.urls == self._host_mirrors.urls or not _LOGIN_REFUSED.search(log_end(error.log)):
+                raise
+            advice = (
+                "The password of a mirror or proxy was withheld from the build."
+                " If you trust the Dockerfile, run `aosctl suite build` with --lend-passwords."
             )
-        except SetupError as error:
-            cause = str(error).partition("\n")[0]
-            raise StepError(f"{cause} {last_line(log_end(log).encode(), limit=300)}", log) from None
+            raise StepError(f"{advice} {error}", error.log) from None

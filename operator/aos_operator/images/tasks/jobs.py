@@ -25,6 +25,8 @@ class Request(Struct, frozen=True):
     push: bool
     builder: str | None
     time_limit: float  # for each build, pull or push
+    lends_passwords: bool = False  # those of the host's mirrors and proxies
+    is_unconfined: bool = False  # whether Docker may build
 
 
 class State(StrEnum):

@@ -1,25 +1,48 @@
-"""Builds images with buildah, which needs no daemon.
+"""Builds images with buildah, which needs no daemon. Every command runs in the jail (jail.py).
 
 The buildah of Debian and Ubuntu cannot read here-documents, so they are first rewritten as plain
 instructions.
 """
 
+import base64
 import json
+import os
+import ssl
 from dataclasses import replace
 from pathlib import Path
 
-from aos_operator.errors import SetupError
-from aos_operator.host.commands import Command, remove_tree
+from aos_operator.errors import CommandError, SetupError, indented
+from aos_operator.host.commands import output_of, remove_tree
 from aos_operator.images import archive as archives
-from aos_operator.images.buildah import BUILD_OPTIONS, Buildah, volume_options
+from aos_operator.images import mirrors
 from aos_operator.images.layout import Layout
+from aos_operator.images.logins import find_login
+from aos_operator.images.tasks import firewall
 from aos_operator.images.tasks.builder import (
     Builder,
     OpenStore,
+    StepError,
     plain_http_options,
+    run_step,
     write_dockerfile,
 )
+from aos_operator.images.tasks.jail import MAX_PROCESSES, OUTPUT, STORAGE, Access, Jail, memory_limit
 from aos_operator.suites.dockerfile import Dockerfile, Heredoc, Instruction
+
+_BUILDAH = ("buildah", f"--root={STORAGE}", "--runroot=/run/buildah", "--storage-driver=overlay")
+# "host" is the jail's network. The OCI format has no SHELL instruction, and buildah would silently ignore it.
+_BUILD_OPTIONS = ("--layers", "--force-rm", "--isolation=rootless", "--network=host", "--format=docker")
+_SETTINGS = {
+    "/etc/containers/policy.json": json.dumps({"default": [{"type": "insecureAcceptAnything"}]}),
+    "/etc/containers/mounts.conf": "",  # Some distributions mount their subscription's keys by default.
+}
+_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+_LOGINS = "/etc/containers/auth.json"
+_CANNOT_CONFINE = (
+    "Builds need user namespaces and Linux 5.11 or later. Without root, they also need newuidmap (in the"
+    " package uidmap) and a range in /etc/subuid and /etc/subgid.\n"
+    "For Dockerfiles that you trust, you can give --builder docker --unconfined instead."
+)
 
 _HEREDOC_CONTEXT = "aos-heredocs"
 _DEFAULT_SHELL = ["/bin/sh", "-c"]
@@ -88,10 +111,14 @@ def _needs_expansion(heredoc: Heredoc) -> bool:
 
 
 class BuildahBuilder(Builder):
-    def __init__(self, storage: Path, scratch: Path, time_limit: float) -> None:
-        self._program = Buildah(storage, scratch)
-        super().__init__(scratch, time_limit, self._program.write_settings())
-        self._output("rm", "--all")  # Remove the containers of builds that were killed.
+    def __init__(self, folder: Path, scratch: Path, time_limit: float, *, lends_passwords: bool) -> None:
+        super().__init__(scratch, time_limit, lends_passwords=lends_passwords)
+        self._jail = Jail(folder)
+        try:
+            self._output("rm", "--all")  # Remove the containers of builds that were killed.
+        except CommandError as error:
+            cause = f"A build cannot be confined here.\n{indented(error.output)}"
+            raise SetupError(f"{cause}\n{_CANNOT_CONFINE}") from None
 
     def image_id(self, name: str) -> str | None:
         try:
@@ -101,47 +128,67 @@ class BuildahBuilder(Builder):
 
     def import_archive(self, archive: Path, name: str, log: Path) -> None:
         transport = "docker-archive" if archives.has_docker_manifest(archive) else "oci-archive"
-        # Use a link, because the path may become the image's name, which allows no capital, space or colon.
-        link = self._scratch / "adopted.tar"
-        link.unlink(missing_ok=True)
-        link.symlink_to(archive)
-        source = f"{transport}:{link.relative_to(self._program.storage.parent)}"
-        self._run(f"Reading {archive}", log, "pull", "--quiet", source)
+        access = Access(copies={"/base.tar": archive})
+        self._run(f"Reading {archive}", log, access, "pull", "--quiet", f"{transport}:base.tar")
         self._output("tag", log.read_text("utf-8", "replace").split()[-1], name)
+
+    def pull(self, name: str, log: Path) -> None:
+        # The prefix keeps a name such as dir:1/x from being read as a transport.
+        self._run(f"Pulling {name}", log, _registry_access(name), "pull", f"docker://{name}")
 
     def build(self, dockerfile: Dockerfile, context: Path, name: str, log: Path) -> None:
         plain, files = expand_heredocs(dockerfile)
-        # The OCI format has no SHELL instruction, and buildah would silently ignore it.
-        options = [*BUILD_OPTIONS, "--format=docker", *volume_options(self._mirror_mounts)]
+        copies = {"/context": context, "/Dockerfile": write_dockerfile(plain, self._scratch / "Dockerfile")}
+        options = [*_BUILD_OPTIONS, "--file=/Dockerfile", f"--tag={name}"]
+        for file, target in self._mirrors.write(self._scratch).items():
+            copies[f"/mirrors/{file.name}"] = file
+            options.append(f"--volume=/mirrors/{file.name}:{target}:ro")
         if files:
-            options.append(f"--build-context={_HEREDOC_CONTEXT}={self._write_heredoc_files(files)}")
-        file = write_dockerfile(plain, self._scratch / "Dockerfile")
-        self._run("The build", log, "bud", *options, f"--file={file}", f"--tag={name}", context)
+            copies[f"/{_HEREDOC_CONTEXT}"] = self._write_heredoc_files(files)
+            options.append(f"--build-context={_HEREDOC_CONTEXT}=/{_HEREDOC_CONTEXT}")
+        texts = {_CERTIFICATES: self._mirrors.certificates}
+        access = Access(firewall.for_host(self._mirrors.urls), copies, texts, self._mirrors.variables)
+        try:
+            with self._explaining_withheld_passwords():
+                self._run("The build", log, access, "bud", *options, "/context")
+        except StepError as error:
+            if not str(error).endswith("exit status 137"):
+                raise
+            limits = f"{memory_limit() / 2**30:.1f} GiB of memory and {MAX_PROCESSES:,} processes"
+            raise StepError(f"A step was killed. A build may use {limits}. {error}", log) from None
 
     def push(self, name: str, target: str, log: Path) -> None:
-        self._run("The push", log, "push", *plain_http_options(target), name, f"docker://{target}")
-
-    def drop_images(self) -> None:
-        self._output("rmi", "--all", "--force")
+        options = plain_http_options(target)
+        self._run("The push", log, _registry_access(target), "push", *options, name, f"docker://{target}")
 
     def load(self, name: str, target: str, open_store: OpenStore, log: Path) -> None:
-        layout, plain = Layout(self._scratch / "layout"), self._scratch / "plain"
+        access = Access(output=(output := self._scratch / "output"))
+        layout = Layout(output / "layout")
         sizes = self._layer_sizes(name)
-        remove_tree(layout.folder)
+        remove_tree(output)
         layout.create()
         with open_store() as store:
-            # Link in the layers that containerd has, because buildah skips those already in the folder.
+            # Empty files stand in for the layers that containerd has, because buildah skips those that are
+            # already in the folder. They are never sent.
             present = store.blob_files(sizes)
             for digest, file in present.items():
-                layout.blob(digest).symlink_to(file)
+                layout.blob(digest).touch()
+                os.truncate(layout.blob(digest), file.stat().st_size)
             if sum(size for digest, size in sizes.items() if digest not in present) > _MAX_BYTES_TO_COMPRESS:
-                self._run("The export", log, "push", "--quiet", "--disable-compression", name, f"dir:{plain}")
-                layout.adopt_blobs(plain.iterdir())
-            self._run("The export", log, "push", "--quiet", name, f"oci:{layout.folder}")
+                plain = f"dir:{OUTPUT}/plain"
+                self._run("The export", log, access, "push", "--quiet", "--disable-compression", name, plain)
+                layout.adopt_blobs((output / "plain").iterdir())
+            self._run("The export", log, access, "push", "--quiet", name, f"oci:{OUTPUT}/layout")
             store.publish(target, layout)
 
-    def _command(self, *arguments: str | Path) -> Command:
-        return self._program.command(*arguments)
+    def _output(self, *arguments: str) -> str:
+        with self._jail.command([*_BUILDAH, *arguments], Access(texts=_SETTINGS)) as command:
+            return output_of(command, timeout=self._time_limit).strip()
+
+    def _run(self, action: str, log: Path, access: Access, *arguments: str) -> None:
+        access = replace(access, texts={**_SETTINGS, **access.texts})
+        with self._jail.command([*_BUILDAH, *arguments], access) as command:
+            run_step(command, action, log, self._time_limit, {})
 
     def _layer_sizes(self, name: str) -> dict[str, int]:
         """Return each layer's size, by the digest of its uncompressed content."""
@@ -157,3 +204,29 @@ class BuildahBuilder(Builder):
             (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             (folder / name).chmod(0o644)
         return folder
+
+
+def _registry_access(image: str) -> Access:
+    """A pull or push runs no Dockerfile, so it gets the host's network and the login for that registry."""
+    registry = image.partition("/")[0]
+    bundle = mirrors.certificate_bundle({"cert": ssl.get_default_verify_paths().cafile or ""})
+    texts = {_CERTIFICATES: mirrors.read_certificates(bundle)}
+    variables = mirrors.proxy_variables()
+    if login := find_login(registry):
+        pair = f"{login.username}:{login.secret}" if login.username else "<token>:"
+        token = {} if login.username else {"identitytoken": login.secret}
+        entry = {"auth": base64.b64encode(pair.encode()).decode(), **token}
+        texts[_LOGINS] = json.dumps({"auths": {registry: entry}})
+        variables["REGISTRY_AUTH_FILE"] = _LOGINS
+    return Access("host", _host_registry_settings(), texts, variables)
+
+
+def _host_registry_settings() -> dict[str, Path]:
+    """Return the files that say how to reach and trust registries, by their paths in the jail."""
+    names = ("policy.json", "registries.conf", "registries.conf.d", "registries.d", "certs.d")
+    folders = (Path("/etc/containers"), Path.home() / ".config/containers")  # The user's come last, and win.
+    files = [(f"/etc/containers/{name}", folder / name) for folder in folders for name in names]
+    files += [(name, Path(name)) for name in ("/etc/resolv.conf", "/etc/hosts", "/etc/docker/certs.d")]
+    if named := os.environ.get("CONTAINERS_REGISTRIES_CONF"):
+        files.append(("/etc/containers/registries.conf", Path(named).absolute()))
+    return {name: file for name, file in files if os.access(file, os.R_OK)}
