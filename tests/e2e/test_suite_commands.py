@@ -43,6 +43,36 @@ def test_a_dockerfile_is_built_once_and_runs_with_its_entrypoint_user_and_folder
     assert bench.outcomes() == {"good": ("Completed", 1)}
 
 
+def test_a_run_builds_what_is_missing_without_root_and_keeps_the_files_owners(bench, tmp_path):
+    dockerfile = f"""\
+FROM somebody/private:1
+COPY --chown=7:8 name /copied
+RUN echo {bench.kubectl.namespace} && cat /proc/self/uid_map > /ids && chown 100000:5 /ids \\
+    && chmod 4644 /ids && rm -r /usr/share/doc /etc/issue && mkdir /usr/share/doc
+"""
+    test = (
+        '[ "$(stat -c %u:%g:%a /copied /ids /etc/shadow | xargs)" = "7:8:644 100000:5:4644 0:42:640" ]'
+        ' && grep -Eq "^ *0 +[1-9]" /ids && [ ! -e /etc/issue -a -z "$(ls /usr/share/doc)" ]'
+    )
+    files = {"environment/Dockerfile": dockerfile, "environment/name": "x"}
+    harbor_task(tmp_path / "tasks/good", "[environment]\ncpus = 0.25", test=test, files=files)
+    (tmp_path / "tasks/good/environment/name").chmod(0o644)
+    harbor_task(tmp_path / "tasks/bad", "", files={"environment/Dockerfile": "FROM x\nRUN exit 7\n"})
+
+    def needs():
+        tasks = json.loads(bench.aosctl("suite", "check", tmp_path / "tasks", "-o", "json").stdout)["tasks"]
+        return {it["id"] for it in tasks if it["needs"]}
+
+    assert needs() == {"good", "bad"}
+    (tmp_path / "run.json").write_text(json.dumps(run(policies=[])))
+    done = bench.aosctl("run", tmp_path / "run.json", "--suite", tmp_path / "tasks", "--base", DEFAULT_IMAGE)
+    assert (done.returncode, 'exclude: ["bad"]' in done.stderr) == (1, True), done.stderr
+    assert (needs(), bench.kubectl.items("benchmarkruns")) == ({"bad"}, [])
+
+    bench.run_suite(run(suite={"select": {"exclude": ["bad"]}}, policies=[]), tmp_path / "tasks")
+    assert bench.outcomes() == {"good": ("Completed", 1)}
+
+
 def test_a_proof_finds_a_grader_that_always_passes_and_two_tasks_that_write_one_file(bench, tmp_path):
     files = stream_task("a", "echo a > out", "grep -qx a out") | stream_task(
         "b", "echo b > out", "grep -qx b out"

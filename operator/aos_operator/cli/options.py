@@ -72,6 +72,12 @@ SuiteOption = Annotated[
         "--suite", metavar="DIR", help="A folder of tasks, in place of the source that spec.suite names."
     ),
 ]
+BaseOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="IMAGE", help="In place of a Dockerfile's FROM: an image's name, or an archive's path."
+    ),
+]
 SuiteArgument = Annotated[Path, typer.Argument(metavar="DIR", help="A task, a workload or a folder of them.")]
 RunArgument = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's name, even a deleted one's, or a folder from `fetch`.")

@@ -7,6 +7,7 @@ import typer
 
 from aos_operator import sdk
 from aos_operator.cli.options import (
+    BaseOption,
     ContextOption,
     NamespaceOption,
     Output,
@@ -26,18 +27,20 @@ EXIT_CODES = (
 def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="One BenchmarkRun, and any TaskArrivals.")],
     suite: SuiteOption = None,
+    base: BaseOption = None,
     name: RunNameOption = None,
     timeout: TimeoutOption = None,
     output: OutputOption = Output.TEXT,
     namespace: NamespaceOption = None,
     context: ContextOption = None,
 ) -> None:
-    """Check a run, start it, follow it and print its results."""
+    """Check a run, build its missing images, start it, follow it and print its results."""
     from aos_operator.cli.progress import upload_bar
 
     with handle_errors():
         with upload_bar() as on_upload:
-            started = sdk.Client(namespace, context).submit(file, suite=suite, name=name, on_upload=on_upload)
+            client = sdk.Client(namespace, context)
+            started = client.submit(file, suite=suite, base=base, name=name, on_upload=on_upload)
         _follow_and_exit(started, timeout, output, pushed_suite=bool(suite))
 
 

@@ -11,6 +11,7 @@ import typer
 from aos_operator import sdk
 from aos_operator.cli import suite_build
 from aos_operator.cli.options import (
+    BaseOption,
     ContextOption,
     NamespaceOption,
     Output,
@@ -49,6 +50,7 @@ def check(
         float | None,
         typer.Option(metavar="DURATION", parser=parse_duration, help="With --run: for all. Default: 24h."),
     ] = None,
+    base: BaseOption = None,
     namespace: NamespaceOption = None,
     context: ContextOption = None,
 ) -> None:
@@ -56,14 +58,13 @@ def check(
 
     Exits 1 if any is refused or unproven, 2 if DIR cannot be read, 3 without a cluster, 4 at --timeout.
     """
-    from aos_operator.sdk.suites import check_suite
-
-    if not run and (template or timeout):
-        fail(Exit.INVALID, "--template and --timeout are for the proof on a cluster; add --run")
+    if not run and (template or timeout or base):
+        fail(Exit.INVALID, "--template, --timeout and --base are for the proof on a cluster; add --run")
     with handle_errors():
+        client = sdk.Client(namespace, context)
         if run:
-            raise typer.Exit(_prove(folder, sdk.Client(namespace, context), template, gpus, timeout, output))
-        support = check_suite(folder, gpus)
+            raise typer.Exit(_prove(folder, client, template, base, gpus, timeout, output))
+        support = client.check_suite(folder, gpus)
     if output is Output.JSON:
         print_json(support)
     else:
@@ -96,6 +97,7 @@ def _prove(
     folder: Path,
     client: "sdk.Client",
     template: Path | None,
+    base: str | None,
     gpus: int,
     timeout: float | None,
     output: Output,
@@ -112,7 +114,14 @@ def _prove(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with upload_bar() as on_upload:
         support, proof, timed_out = prove_suite(
-            folder, client, follow, template=template, gpus=gpus, timeout=timeout, on_upload=on_upload
+            folder,
+            client,
+            follow,
+            template=template,
+            base=base,
+            gpus=gpus,
+            timeout=timeout,
+            on_upload=on_upload,
         )
     if output is Output.JSON:
         print_json(to_builtins(support) | {"proof": proof})

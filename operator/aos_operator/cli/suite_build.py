@@ -1,17 +1,16 @@
 """aosctl suite build."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from aos_operator.cli.options import (
     REPOSITORY,
+    BaseOption,
     Output,
     OutputOption,
     SuiteArgument,
@@ -22,9 +21,6 @@ from aos_operator.stream.text import one_line
 if TYPE_CHECKING:
     from aos_operator.sdk.images import SuiteBuild
 
-_IMAGE = re.compile(rf"{REPOSITORY.pattern}(?::\w[\w.-]*)?(?:@sha256:[0-9a-f]{{64}})?")
-_ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
-
 
 class BuilderName(StrEnum):
     BUILDAH = "buildah"
@@ -33,10 +29,7 @@ class BuilderName(StrEnum):
 
 def build(
     folder: SuiteArgument,
-    base: Annotated[
-        str | None,
-        typer.Option(metavar="IMAGE", help="In place of FROM: an image's name, or an archive's path."),
-    ] = None,
+    base: BaseOption = None,
     push: Annotated[
         str | None,
         typer.Option(metavar="REPOSITORY", help="Push there, and not into the embedded cluster."),
@@ -60,7 +53,7 @@ def build(
     """Build the tasks' Dockerfiles. Exits 1 if any build fails, and 2 if DIR cannot be read."""
     from aos_operator.sdk.images import build_suite
 
-    base, push = _checked_base(base), _checked_repository(push)
+    push = _checked_repository(push)
     with handle_errors():
         result = build_suite(
             folder,
@@ -81,17 +74,6 @@ def build(
     else:
         typer.echo("\n".join(build_lines(result, built)))
     raise typer.Exit(Exit.FAILED if result.has_failures else Exit.OK)
-
-
-def _checked_base(base: str | None) -> str | None:
-    if base is None:
-        return None
-    if base.startswith(("/", ".")) or base.endswith(_ARCHIVE_SUFFIXES):
-        return str(Path(base).absolute())
-    if not _IMAGE.fullmatch(base):
-        message = "give an image such as python:3.12-slim, or a path such as ./base.tar"
-        raise typer.BadParameter(message, param_hint="--base")
-    return base
 
 
 def _checked_repository(repository: str | None) -> str | None:

@@ -32,7 +32,7 @@ _NO_PROXY_VARIABLE = "NO_PROXY"
 
 _APT_PROXY = re.compile(r'^(\S+::Proxy\S*) "(.*)";$', re.MULTILINE | re.IGNORECASE)
 # A proxy may have no scheme, and some clients accept a password with a bare / or @.
-_LOGIN = re.compile(r"^(\w+://)?(?:[^/]*|[^/:]*:(?!\d+/|//).*)@")
+_LOGIN = re.compile(r"^(\w+://)?(?:[^/]*|[^/:]*:(?!\d+/|//)[^@]*)@")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 

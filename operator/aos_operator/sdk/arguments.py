@@ -6,7 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from aos_operator.api.image_names import parse_image_name
 from aos_operator.api.problems import InvalidInputError, Problem
+
+_ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 
 
 def as_list(values: object) -> list[Any]:
@@ -19,6 +22,18 @@ def as_list(values: object) -> list[Any]:
 def as_path(path: str | PathLike[str]) -> Path:
     """Expand a leading ~, as a shell would."""
     return Path(path).expanduser()
+
+
+def as_base(base: str | PathLike[str] | None) -> str | None:
+    """Return a base image's name, or the absolute path of its archive."""
+    if base is None:
+        return None
+    if not isinstance(base, str) or base.startswith(("/", ".", "~")) or base.endswith(_ARCHIVE_SUFFIXES):
+        return str(as_path(base).absolute())
+    if parse_image_name(base) is None:
+        message = "give an image such as python:3.12-slim, or a path such as ./base.tar"
+        raise InvalidInputError([Problem("--base", message)])
+    return base
 
 
 def as_json(value: object, name: str) -> Any:

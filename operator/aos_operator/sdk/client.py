@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from typing import NamedTuple
@@ -15,20 +16,23 @@ from aos_operator.client.cluster import Cluster
 from aos_operator.client.operator_pod import require_operator
 from aos_operator.client.store import UploadProgress, open_store
 from aos_operator.client.stored_runs import find_prunable, find_run
-from aos_operator.errors import AosWarning
+from aos_operator.embedded.lifecycle import is_up
+from aos_operator.errors import AosWarning, SetupError
 from aos_operator.host.home import Home
 from aos_operator.kube.api_server import ApiServer
-from aos_operator.kube.errors import NotFoundError, RejectedError
+from aos_operator.kube.errors import ClusterError, NotFoundError, RejectedError
 from aos_operator.kube.kubeconfig import find_access, read_access
 from aos_operator.report.loading import load_run
-from aos_operator.sdk.arguments import as_list, as_path
+from aos_operator.sdk.arguments import as_base, as_list, as_path
 from aos_operator.sdk.image_records import record_images, record_run_images
 from aos_operator.sdk.manifests import RunManifests, check_run_name, group_manifests
+from aos_operator.sdk.missing_images import build_missing, built_tasks
 from aos_operator.sdk.reruns import regrade_manifests, retry_manifests, stored_manifests
 from aos_operator.sdk.run import Run
 from aos_operator.sdk.suites import SuiteFolder, SuiteSource, read_suite
 from aos_operator.sdk.validation import RunSource, validate
 from aos_operator.store.pruning import RunEntry
+from aos_operator.suites.support import SuiteSupport, assess_support
 
 
 class PrunePlan(NamedTuple):
@@ -77,17 +81,23 @@ class Client:
         *,
         suite: SuiteSource | None = None,
         name: str | None = None,
+        base: str | PathLike[str] | None = None,
         on_upload: UploadProgress | None = None,
     ) -> Run:
         """Validate a run and start it, without waiting for it.
 
         `run` is a file's path, a manifest as a dict, or a RunSpec. `suite` is a folder of tasks to upload
         and use in place of the source in `spec.suite`. `name` replaces the manifest's name.
+
+        On the embedded cluster, this first builds the missing images, on `base` if it is given. If a build
+        fails, it raises SetupError.
         """
         check_run_name(name)
+        if (base := as_base(base)) and not suite:
+            raise InvalidInputError([Problem("--base", "is for the Dockerfiles in a folder; add --suite")])
         folder = read_suite(suite) if suite else None
         manifests = self._read(run, folder, name)
-        return _create(self._target(manifests), manifests, folder, on_upload)
+        return _create(self._target(manifests), manifests, folder, on_upload, base)
 
     def get_run(self, name: str) -> Run:
         """Find a run that is on the cluster. Raises NotFoundError."""
@@ -149,6 +159,18 @@ class Client:
         record_images(self.cluster, named)
         return digest
 
+    def check_suite(self, suite: SuiteSource, gpus: int = 0) -> SuiteSupport:
+        """List each task and workload as supported or refused. `gpus` is the most that a node has.
+
+        This works without a cluster. The embedded one, if it is this client's, says what is built.
+        """
+        folder, built = read_suite(suite), set[str]()
+        # Look for the node first, because reading a kubeconfig may start a login.
+        if folder.contents.build_folders and is_up(Home.default()):
+            with suppress(ClusterError, SetupError):
+                built = built_tasks(self.cluster, folder)
+        return assess_support(folder.suite, gpus, built)
+
     def plan_prune(
         self, names: Sequence[str] = (), *, older_than_days: int | None = None, suites: bool = False
     ) -> PrunePlan:
@@ -179,6 +201,7 @@ def _create(
     manifests: RunManifests,
     suite: SuiteFolder | None = None,
     on_upload: UploadProgress | None = None,
+    base: str | None = None,
 ) -> Run:
     """Create the BenchmarkRun last, so that its suite, records, Secrets and arrivals exist when it starts."""
     if (name := manifests.run["metadata"].get("name")) and cluster.get(resources.RUN, name):
@@ -188,10 +211,12 @@ def _create(
             f" or remove it with `kubectl delete benchmarkrun {target}`"
         )
     require_operator(cluster)
+    spec = parse_spec(RunSpec, manifests.run["spec"])
+    build_missing(cluster, [spec], suite, base)
     if suite:
         with open_store(cluster) as store:
             store.push(suite.suite, suite.contents, on_upload)
-    record_run_images(cluster, parse_spec(RunSpec, manifests.run["spec"]), suite.suite if suite else None)
+    record_run_images(cluster, spec, suite.suite if suite else None)
     for manifest in manifests.others:
         cluster.apply(manifest)
     if manifests.arrivals:

@@ -66,13 +66,26 @@ def update_records(cluster: Cluster, images: Iterable[str]) -> dict[str, str]:
     with open_store(cluster) as store:
         known = store.known_images(names)
         store.close()  # An idle port-forward may not outlast the look-ups.
-        node = control.find(Home.default())
-        if node and node.endpoints.api_url == cluster.api.url:
+        if node := embedded_node(cluster):
             found, failures = _read_for_embedded(node, names, known)
         else:
             found, failures = read_configs(names, known.records, known.architecture, asks_engines=True)
         store.save_images(found.values(), known)
     return {name: reason for name, reason in failures.items() if name not in known.records}
+
+
+def embedded_node(cluster: Cluster) -> control.Node | None:
+    """Return the embedded node, if it is running and is `cluster`."""
+    node = control.find(Home.default())
+    return node if node and node.endpoints.api_url == cluster.api.url else None
+
+
+def images_on_node(cluster: Cluster, node: control.Node, names: Sequence[str]) -> set[str]:
+    """Return those of the qualified names that the node has. Without root, this goes by the records."""
+    if privileges.is_root():
+        return node.image_store().digests().keys() & names
+    with open_store(cluster) as store:
+        return {name for name, it in store.known_images(names).records.items() if it.source is Source.NODE}
 
 
 def _read_for_embedded(node: control.Node, names: Sequence[str], known: KnownImages) -> Findings:

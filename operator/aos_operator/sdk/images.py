@@ -17,6 +17,7 @@ from aos_operator.images.tasks.jobs import Outcome, Request, State, jobs_for
 from aos_operator.kube.errors import ClusterError
 from aos_operator.planning.resolution import apply_selection, unmatched_glob_problems
 from aos_operator.sdk import embedded
+from aos_operator.sdk.arguments import as_base
 from aos_operator.sdk.client import Client
 from aos_operator.sdk.image_records import update_records
 from aos_operator.sdk.suites import SuiteSource, read_suite
@@ -62,6 +63,7 @@ def build_suite(
 
     `base` replaces each FROM. `everything` includes the tasks that also name an image. `tasks` holds globs.
     """
+    base = as_base(base)
     suite, contents, _ = read_suite(folder)
     ids = {task.id for task in suite.tasks} | {refusal.id for refusal in suite.unsupported_tasks}
     if problems := list(unmatched_glob_problems("--task", tasks, ids, "task")):

@@ -20,9 +20,11 @@ from aos_operator.client.store import UploadProgress, open_store
 from aos_operator.client.watch import RunSnapshot
 from aos_operator.errors import AosWarning
 from aos_operator.planning.plan import RunPlan
+from aos_operator.sdk.arguments import as_base
 from aos_operator.sdk.client import Client
 from aos_operator.sdk.image_records import record_images
 from aos_operator.sdk.manifests import is_run
+from aos_operator.sdk.missing_images import build_missing, built_tasks
 from aos_operator.sdk.proof_runs import ProofRun, Purpose, proof_runs, streams_to_prove, template_plan
 from aos_operator.sdk.proof_verdicts import Proof, ResultKey, Results, decide_proof, run_results
 from aos_operator.sdk.run import Run
@@ -49,12 +51,13 @@ def prove_suite(
     follow: FollowRun,
     *,
     template: Path | None = None,
+    base: str | None = None,
     gpus: int = 0,
     timeout: float | None = None,
     on_upload: UploadProgress | None = None,
 ) -> ProofResult:
     """Prove a suite. `template` is a run file whose other settings, such as the machine, the runs take."""
-    folder = read_suite(suite)
+    folder, base = read_suite(suite), as_base(base)
     deadline = time.monotonic() + (timeout or DEFAULT_TIMEOUT_SECONDS)
     document = _read_template(template) if template else None
     try:
@@ -67,6 +70,10 @@ def prove_suite(
     if runs:
         cluster = client.cluster_for(document.content["metadata"].get("namespace") if document else None)
         require_operator(cluster)
+        build_missing(cluster, [run.spec for run in runs], folder, base)
+        support = replace(
+            assess_support(plan.selection, gpus, built_tasks(cluster, folder)), digest=support.digest
+        )
         with open_store(cluster) as store:
             store.push(folder.suite, folder.contents, on_upload)
         record_images(cluster, {image for run in runs for image in RunPlan(run.spec, folder.suite).images})

@@ -1,4 +1,4 @@
-"""Reads a folder of tasks, and says which of them can run."""
+"""Reads a folder of tasks."""
 
 from os import PathLike
 from pathlib import Path
@@ -7,7 +7,6 @@ from typing import NamedTuple
 from aos_operator.sdk.arguments import as_path
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import Suite, SuiteContents
-from aos_operator.suites.support import SuiteSupport, assess_support
 
 
 class SuiteFolder(NamedTuple):
@@ -28,8 +27,3 @@ def read_suite(folder: SuiteSource) -> SuiteFolder:
         if isinstance(folder, SuiteFolder)
         else SuiteFolder(*read_folder(as_path(folder)), as_path(folder))
     )
-
-
-def check_suite(folder: SuiteSource, gpus: int = 0) -> SuiteSupport:
-    """List each task and workload as supported or refused. `gpus` is the most that a node has."""
-    return assess_support(read_suite(folder).suite, gpus)

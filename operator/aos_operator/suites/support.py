@@ -3,7 +3,7 @@
 The structs' field names are the keys of the command's JSON output.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from msgspec import Struct
 
@@ -56,16 +56,16 @@ class SuiteSupport(Struct, frozen=True):
         return all(it.supported for it in self.tasks) and all(it.supported for it in self.workloads)
 
 
-def assess_support(suite: Suite, gpus: int = 0) -> SuiteSupport:
-    """Assess the suite for nodes that can give a task `gpus` GPUs."""
-    tasks = [_task_support(task, gpus) for task in suite.tasks]
+def assess_support(suite: Suite, gpus: int = 0, built: Collection[str] = ()) -> SuiteSupport:
+    """Assess the suite for nodes that can give a task `gpus` GPUs, and have the `built` tasks' images."""
+    tasks = [_task_support(task, gpus, is_built=task.id in built) for task in suite.tasks]
     tasks += [TaskSupport(it.id, False, it.reason, it.tags) for it in suite.unsupported_tasks]
     by_id = {it.id: it for it in sorted(tasks, key=lambda it: it.id)}
     workloads = (_workload_support(workload, by_id) for workload in suite.workloads)
     return SuiteSupport(compute_suite_digest(suite), tuple(by_id.values()), tuple(workloads))
 
 
-def _task_support(task: Task, gpus: int) -> TaskSupport:
+def _task_support(task: Task, gpus: int, *, is_built: bool) -> TaskSupport:
     needed = max(environment.gpus for environment in task.environments)
     reason = f"needs {needed} GPU{'s' * (needed > 1)}; if a node has that many, give --gpus {needed}"
     return TaskSupport(
@@ -74,7 +74,7 @@ def _task_support(task: Task, gpus: int) -> TaskSupport:
         reason if needed > gpus else "",
         task.tags,
         task.notes,
-        tuple(_needs(task)),
+        tuple(need for need in _needs(task) if not (is_built and need == NEEDS_BUILD)),
         tuple(required_variables(task, with_solution=True)),
         all(step.solution for step in task.steps),
     )

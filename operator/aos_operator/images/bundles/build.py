@@ -20,6 +20,7 @@ from aos_operator.images.layout import Layout
 from aos_operator.registry.architecture import own_architecture
 
 _CP = PurePosixPath("/usr/bin/cp")
+_NAME_PREFIX = "aos-operator/agent-"
 _NOBODY = "65532:65532"
 
 # An exact version, not a range or an npm tag. It must also be valid as an image's tag.
@@ -77,6 +78,12 @@ class Bundle(NamedTuple):
     archive: Path
 
 
+def parse_name(image: str) -> tuple[str, str] | None:
+    """Return the kind and version for which `build` makes this image, if it does."""
+    match = re.fullmatch(rf"{_NAME_PREFIX}([^:]+):({_VERSION})", image)
+    return (match[1], match[2]) if match and match[1] in RECIPES else None
+
+
 def build(kind: str, version: str | None, cache: Path, report: Report) -> Bundle:
     """Return the bundle, building it if needed. Several processes may call this at once."""
     if kind not in RECIPES:
@@ -89,7 +96,7 @@ def build(kind: str, version: str | None, cache: Path, report: Report) -> Bundle
         raise SetupError("A bundle is built on Linux, on the architecture of the nodes that will run it.")
 
     folder = cache / "bundles" / f"{kind}-{version}-{own_architecture()}"
-    bundle = Bundle(f"aos-operator/agent-{kind}:{version}", folder / f"{_recipes_digest()}.tar")
+    bundle = Bundle(f"{_NAME_PREFIX}{kind}:{version}", folder / f"{_recipes_digest()}.tar")
     workspace = Workspace(cache, folder / "scratch", folder / "build.log", report)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,8 @@ from msgspec import Struct
 from aos_operator.suites.suite import BuildFolder
 from aos_operator.suites.task import Task, built_image_name
 
+DEFAULT_TIME_LIMIT = 1800.0
+
 
 class Job(Struct, frozen=True):
     """One image to build, and the tasks that use it."""

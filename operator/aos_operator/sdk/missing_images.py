@@ -1,0 +1,99 @@
+"""Finds the images that a run needs and the embedded cluster lacks, and builds them before the run starts."""
+
+import json
+import shlex
+from collections.abc import Sequence
+
+from aos_operator.api.image_names import qualified
+from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.run import RunSpec
+from aos_operator.api.suite import BUILT_REPOSITORY, BuiltImages
+from aos_operator.client.cluster import Cluster
+from aos_operator.errors import SetupError
+from aos_operator.host.home import user_cache
+from aos_operator.images.bundles import build as bundles
+from aos_operator.images.tasks.jobs import DEFAULT_TIME_LIMIT, Job, Outcome, Request, State, jobs_for
+from aos_operator.planning.plan import RunPlan
+from aos_operator.sdk import embedded
+from aos_operator.sdk.image_records import embedded_node, images_on_node
+from aos_operator.sdk.suites import SuiteFolder
+from aos_operator.stream.text import one_line
+
+_MAX_FAILURES_SHOWN = 10
+
+
+def build_missing(
+    cluster: Cluster, specs: Sequence[RunSpec], folder: SuiteFolder | None, base: str | None
+) -> None:
+    """Build the runs' task images and agent bundles. Raises if any is still missing, or cannot be built here.
+
+    With a `base`, an image that was built on another base counts as missing.
+    """
+    jobs = {job.image: job for spec in specs for job in _jobs(spec, folder)} if folder else {}
+    node = embedded_node(cluster)
+    if node is None:
+        if folder and (jobs or base):
+            raise InvalidInputError([_push_problem(folder, specs[0], base)])
+        return
+    agents = {it.agent.image for it in specs if it.agent.image and bundles.parse_name(it.agent.image)}
+    if not jobs and not agents:
+        return
+    present = images_on_node(cluster, node, [qualified(it) for it in (*jobs, *agents)])
+    if missing := tuple(job for image, job in jobs.items() if base or qualified(image) not in present):
+        embedded.print_progress(f"Building the tasks' images: {len(missing):,}")
+        request = Request(missing, base, push=False, builder=None, time_limit=DEFAULT_TIME_LIMIT)
+        if failed := [it for it in embedded.build_task_images(request) if it.state is State.FAILED]:
+            raise SetupError(describe_failures(failed))
+    for image in sorted(agents):
+        if qualified(image) not in present and (name := bundles.parse_name(image)):
+            embedded.load_images([bundles.build(*name, user_cache(), embedded.print_progress).archive])
+
+
+def built_tasks(cluster: Cluster, folder: SuiteFolder) -> set[str]:
+    """Return the tasks whose images are all built, if `cluster` is the embedded one."""
+    jobs = jobs_for(folder.suite.tasks, folder.contents.build_folders, BUILT_REPOSITORY, everything=False)
+    if not jobs or not (node := embedded_node(cluster)):
+        return set()
+    present = images_on_node(cluster, node, [qualified(job.image) for job in jobs])
+    waiting = {task for job in jobs if qualified(job.image) not in present for task in job.tasks}
+    return {task for job in jobs for task in job.tasks} - waiting
+
+
+def describe_failures(failed: Sequence[Outcome]) -> str:
+    lines = ["No run was started, because these images could not be built:"]
+    for outcome in failed[:_MAX_FAILURES_SHOWN]:
+        lines.append(f"  {one_line(', '.join(outcome.job.tasks))}: {outcome.message}")
+        lines += [f"    log: {outcome.log}"] if outcome.log else []
+    if len(failed) > _MAX_FAILURES_SHOWN:
+        lines.append(f"  and {len(failed) - _MAX_FAILURES_SHOWN:,} more, which `aosctl suite build` lists")
+    tasks = dict.fromkeys(task for outcome in failed for task in outcome.job.tasks)
+    return "\n".join(
+        [
+            *lines,
+            "If a base image cannot be pulled, give --base. To leave the tasks out, add to spec.suite:",
+            f"  select: {{exclude: {json.dumps(list(tasks))}}}",
+        ]
+    )
+
+
+def _jobs(spec: RunSpec, folder: SuiteFolder) -> list[Job]:
+    built = spec.suite.built or BuiltImages()
+    if built.repository != BUILT_REPOSITORY:  # The nodes pull these.
+        return []
+    plan = RunPlan(spec, folder.suite)
+    tasks = [plan.definitions[task] for task in plan.used_tasks if task in plan.definitions]
+    jobs = jobs_for(tasks, folder.contents.build_folders, built.repository, everything=built.all)
+    return [job for job in jobs if job.image in plan.images]  # machine.image replaces some
+
+
+def _push_problem(folder: SuiteFolder, spec: RunSpec, base: str | None) -> Problem:
+    options = [
+        *(["--base", base] if base else []),
+        *(["--all"] if spec.suite.built and spec.suite.built.all else []),
+    ]
+    command = shlex.join(["aosctl", "suite", "build", str(folder.path), *options, "--push", "REPOSITORY"])
+    return Problem(
+        "spec.suite.built.repository",
+        f"a run builds images only for the embedded cluster; for this one, run `{command}`,"
+        f" and set this field to REPOSITORY{', without --base on the run' if base else ''}",
+    )
