@@ -168,7 +168,12 @@ def runtime_spec(
     namespaces = [{"type": kind} for kind in ("user", "mount", "pid", "ipc", "uts")]
     if access.network != "host":
         namespaces.append({"type": "network", "path": f"{_BUNDLE}/net"})
-    limits = {"pids": {"limit": MAX_PROCESSES}, "memory": {"limit": memory_limit()}}
+    limits = {
+        "pids": {"limit": MAX_PROCESSES},
+        "memory": {"limit": memory_limit()},
+        # A process's niceness counts only within its cgroup, so the cgroup gets the same weight.
+        "cpu": {"shares": round(1024 / 1.25 ** os.nice(0))},
+    }
     variables = {"PATH": SYSTEM_PATH, "HOME": "/root", **access.variables}
     return {
         "ociVersion": "1.0.2",

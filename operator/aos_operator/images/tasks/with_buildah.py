@@ -7,6 +7,7 @@ instructions.
 import base64
 import json
 import os
+import resource
 import ssl
 from dataclasses import replace
 from pathlib import Path
@@ -139,7 +140,13 @@ class BuildahBuilder(Builder):
     def build(self, dockerfile: Dockerfile, context: Path, name: str, log: Path) -> None:
         plain, files = expand_heredocs(dockerfile)
         copies = {"/context": context, "/Dockerfile": write_dockerfile(plain, self._scratch / "Dockerfile")}
-        options = [*_BUILD_OPTIONS, "--file=/Dockerfile", f"--tag={name}"]
+        max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # buildah's default is only 1,024.
+        options = [
+            *_BUILD_OPTIONS,
+            f"--ulimit=nofile={max_files}:{max_files}",
+            "--file=/Dockerfile",
+            f"--tag={name}",
+        ]
         for file, target in self._mirrors.write(self._scratch).items():
             copies[f"/mirrors/{file.name}"] = file
             options.append(f"--volume=/mirrors/{file.name}:{target}:ro")
