@@ -9,7 +9,7 @@ from aos_operator.images import mirrors
 from aos_operator.images.mirrors import Mirrors
 from aos_operator.images.tasks import firewall
 from aos_operator.images.tasks.build import BaseImages, build_all
-from aos_operator.images.tasks.builder import StepError, read_dockerfile
+from aos_operator.images.tasks.builder import StepError, refuse_host_access
 from aos_operator.images.tasks.firewall import Opening
 from aos_operator.images.tasks.jobs import Request
 from aos_operator.images.tasks.with_docker import DockerBuilder
@@ -91,10 +91,10 @@ def test_passwords_are_lent_only_on_request_and_a_build_that_needs_them_says_so(
 
 
 @pytest.mark.parametrize("flag", ["--network=host", '--network="host"', "--security=insecure", "--device=a"])
-def test_a_step_that_asks_for_the_host_is_refused(tmp_path, flag):
-    (tmp_path / "Dockerfile").write_text(f"FROM a\nRUN {flag} true\n")
-    with pytest.raises(SetupError, match=f"line 2: {flag} asks for access to the host"):
-        read_dockerfile(tmp_path / "Dockerfile")
+def test_a_step_that_asks_for_the_host_is_refused(flag):
+    refuse_host_access(parse(f"FROM a\nRUN --network=none echo {flag}\n"))
+    with pytest.raises(SetupError, match=f"RUN {flag} asks for access to the host"):
+        refuse_host_access(parse(f"FROM a\nRUN {flag} true\n"))
 
 
 @pytest.mark.parametrize("name", ["dir:/a", "oci-archive:../a.tar", "containers-storage:[/a]b", "--help"])

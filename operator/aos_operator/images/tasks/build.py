@@ -18,7 +18,13 @@ from aos_operator.host.home import Home, user_cache
 from aos_operator.images import archive as archives
 from aos_operator.images.containerd import ImageStore
 from aos_operator.images.tasks import jail
-from aos_operator.images.tasks.builder import Builder, OpenStore, StepError, read_dockerfile
+from aos_operator.images.tasks.builder import (
+    Builder,
+    OpenStore,
+    StepError,
+    read_dockerfile,
+    refuse_host_access,
+)
 from aos_operator.images.tasks.jobs import Job, Outcome, Request, State
 from aos_operator.images.tasks.with_buildah import BuildahBuilder
 from aos_operator.images.tasks.with_docker import DockerBuilder
@@ -224,6 +230,7 @@ class _Worker:
         dockerfile = (
             parse(job.dockerfile) if job.dockerfile else read_dockerfile(Path(job.folder) / "Dockerfile")
         )
+        refuse_host_access(dockerfile)
         bases = {
             image: self.base if self.base and image == dockerfile.main_image else self.bases.by_name(image)
             for image in dockerfile.base_images

@@ -47,10 +47,13 @@ def read_dockerfile(path: Path) -> Dockerfile:
     dockerfile = parse(content.decode("utf-8-sig", errors="surrogateescape"))
     if dockerfile.problems:
         raise SetupError(f"{path}: {dockerfile.problems[0]}.")
+    return dockerfile
+
+
+def refuse_host_access(dockerfile: Dockerfile) -> None:
     for it in dockerfile.instructions:
         if flag := next(filter(_PRIVILEGED_FLAG.match, it.flags), None):
-            raise SetupError(f"{path}: line {it.line}: {flag} asks for access to the host; remove it.")
-    return dockerfile
+            raise SetupError(f"The Dockerfile's {it.keyword} {flag} asks for access to the host. Remove it.")
 
 
 def write_dockerfile(dockerfile: Dockerfile, path: Path) -> Path:
