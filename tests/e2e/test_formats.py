@@ -7,7 +7,7 @@ import pytest
 
 from aos_operator.suites.task import DEFAULT_IMAGE
 from tests.ale_tasks import ale_task, main_py
-from tests.runs import run
+from tests.runs import run, workload
 from tests.task_folders import SANDBOX, aos_workload, harbor_task, rewarding, script, stream_task, write
 
 ALONE = {"policies": [], "parallelism": 3}
@@ -154,3 +154,13 @@ exit 0
     said = bench.output("sums/add", task=label["aos-operator.dev/task"]).decode()
     assert "Add up café base." in said
     assert ("noise" in said, "/reference" in said, "main.py" in said) == (False, False, False)
+
+
+def test_solutions_in_one_container_find_their_files_where_harbor_puts_them(bench, tmp_path):
+    for name in ("plum", "pear"):
+        solution, test = f"cp /solution/answer /tmp/{name}", f"grep -qx {name} /tmp/{name}"
+        harbor_task(tmp_path / name, solution=solution, test=test, files={"solution/answer": name})
+    machine = {"sharing": "Container", "cpu": "250m", "memory": "128Mi"}
+    manifest = run(machine=machine, workloads=[workload()], policies=[{"kind": "Sequential"}], parallelism=3)
+    (row,) = bench.run_suite(manifest, tmp_path)["results"]
+    assert (row["isolatedScore"], row["streamScore"]) == (100, 100)

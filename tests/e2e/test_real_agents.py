@@ -10,8 +10,9 @@ from typer.testing import CliRunner
 
 from aos_operator.cli.main import app
 from aos_operator.stream.events import Turn
-from tests.runs import run, workload
+from tests.runs import ROOT, run, workload
 from tests.stand_ins import agent_model_pod, server_pod
+from tests.task_folders import SANDBOX, harbor_task
 
 # The light ones, but for repair-makefile: Claude Code refuses a command that holds its `rm -rf`.
 pytestmark = pytest.mark.long
@@ -89,3 +90,80 @@ def test_an_agent_manages_the_stream_itself(bench, kind, api, image, model):
     turns = solve_stream(bench, kind, image, model(api), {"kind": "Agent"})
     # Claim, solve and report each task, then learn that the stream has ended and say so.
     assert len(turns) >= 3 * len(TASKS) + 2
+
+
+SERVERS = {
+    "http": 'transport = "streamable-http"\nurl = "http://localhost:8001/mcp"',
+    "sse": 'transport = "sse"\nurl = "http://localhost:8002/sse"',
+    # Slow to start, as on a busy machine.
+    "stdio": 'transport = "stdio"\ncommand = "sh"\n'
+    'args = ["-c", "sleep 3; exec python3 /srv/mcp_server.py stdio said-over-stdio"]',
+}
+START = """
+setsid python3 mcp_server.py http said-over-http 8001 >/dev/null 2>&1 &
+setsid python3 mcp_server.py sse said-over-sse 8002 >/dev/null 2>&1 &
+for folder in ~/.claude/skills ~/.agents/skills; do mkdir -p $folder; cp -r baked/. $folder; done
+# Kimi Code shows the model a listing of its working directory.
+rm -r baked; mv skills /opt/skills
+until (: < /dev/tcp/127.0.0.1/8001 && : < /dev/tcp/127.0.0.1/8002); do sleep 0.1; done
+"""
+
+
+def skill(name):
+    return f"---\nname: {name}\ndescription: Helps with nothing.\n---\nDo nothing.\n"
+
+
+def sees(*words):
+    return " && ".join(f"grep -q {it} /logs/agent/trajectory.json" for it in words)
+
+
+@pytest.mark.parametrize(
+    ("kind", "api", "transports", "pristine"),
+    [
+        ("claude-code", "Anthropic", ["http", "sse", "stdio"], "WhenNeeded"),
+        ("codex", "OpenAI", ["http", "stdio"], "WhenNeeded"),
+        ("kimi-code", "OpenAI", ["http", "sse", "stdio"], "Always"),
+    ],
+)
+def test_an_agent_gets_its_own_tasks_servers_and_skills(
+    bench, tmp_path, kind, api, transports, pristine, image, model
+):
+    """The two tasks take turns in one container. The trajectories show what each agent saw."""
+    toml = f'{SANDBOX}workdir = "/srv"\n'
+    own = 'skills_dir = "/opt/skills"\nhealthcheck = {command = "bash start.sh"}\n'
+    own += "".join(f'[[environment.mcp_servers]]\nname = "{it}"\n{SERVERS[it]}\n' for it in transports)
+    files = {
+        "instruction.md": "Call each tool whose name has word_over_ in it.\n",
+        "environment/start.sh": START,
+        "environment/mcp_server.py": (ROOT / "tests/stand_ins/mcp_server.py").read_text(),
+        "environment/skills/own-skill/SKILL.md": skill("own-skill"),
+        "environment/baked/baked-skill/SKILL.md": skill("baked-skill"),
+    }
+    test = sees("own-skill", *(f"said-over-{it}" for it in transports))
+    harbor_task(tmp_path / "first", toml + own, None, test, files)
+    test = f"{sees('baked-skill')} && ! {sees('own-skill')} && ! {sees('word_over_')}"
+    harbor_task(tmp_path / "second", toml, None, test)
+    manifest = run(
+        agent={"kind": kind, "image": image},
+        model=model(api),
+        machine={"sharing": "Container", "cpu": "450m", "memory": "1Gi"},
+        workloads=[workload(tasks=["first", "second"], limit="5m")],
+        policies=[{"kind": "Sequential"}],
+        isolated={"enabled": False},
+        grading={"pristine": pristine},
+    )
+    bench.run_suite(manifest, tmp_path)
+    outputs = [bench.output(task, source) for task in ("first", "second") for source in ("agent", "grader")]
+    assert bench.outcomes() == dict.fromkeys(["first", "second"], ("Completed", 1)), outputs
+
+
+@pytest.mark.parametrize("kind", ["mini-swe-agent"])
+def test_a_separate_grader_finds_in_the_trajectory_that_mini_was_told_of_a_server(
+    bench, tmp_path, kind, image, model
+):
+    toml = f'{SANDBOX}[[environment.mcp_servers]]\nname = "http"\n{SERVERS["http"]}\n'
+    toml = toml.replace("128", "768") + '[verifier]\nenvironment_mode = "separate"\n'
+    files = {"instruction.md": (agent_model_pod.STARTER / TASKS[0] / "instruction.md").read_text()}
+    harbor_task(tmp_path / "told", toml, None, sees("localhost:8001/mcp"), files)
+    bench.run_suite(run(agent={"kind": kind, "image": image}, model=model("OpenAI"), policies=[]), tmp_path)
+    assert bench.outcomes() == {"told": ("Completed", 1)}, bench.output("told", "grader")

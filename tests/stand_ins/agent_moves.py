@@ -37,7 +37,19 @@ def next_move(conversation, tasks):
         return "This is going nowhere."
     if _find(conversation, "todo_next"):
         return _manage(conversation, tasks)
-    return _solve(conversation, tasks)
+    return _ask_for_a_word(conversation) or _solve(conversation, tasks)
+
+
+def _ask_for_a_word(conversation):
+    """Calls each tool of mcp_server.py once."""
+    called = {step.call.tool for step in conversation.steps}
+    # Claude Code shows an MCP tool's name, and loads the rest on a search.
+    search = _find(conversation, "toolsearch")
+    if search and search not in called and "word_over_" in conversation.prompt:
+        return Call(search, {"query": "word_over"})
+    return next(
+        (Call(it, {}) for it in conversation.tools if "word_over_" in it.name and it not in called), None
+    )
 
 
 def _manage(conversation, tasks):

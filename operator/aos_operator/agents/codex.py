@@ -27,6 +27,8 @@ otel.metrics_exporter = "none"
 # Both fetch catalogues at start-up.
 features.apps = false
 features.plugins = false
+# After a second it would begin without a task's MCP server, and on a busy machine one starts more slowly.
+mcp_optional_startup_grace_ms = 60000
 
 # The built-in provider would try a WebSocket first.
 [model_providers.aos]
@@ -64,7 +66,7 @@ def _toml(value: str | list[str]) -> str:
 
 def _servers_toml(servers: Sequence[McpServer]) -> str:
     return "".join(
-        f"\n[mcp_servers.{_toml(server.name)}]\n"
+        f"\n[mcp_servers.{_toml(server.name)}]\nstartup_timeout_sec = 60\n"
         + "".join(f"{key} = {_toml(value)}\n" for key, value in address_of(server).items())
         for server in servers
     )

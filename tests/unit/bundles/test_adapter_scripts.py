@@ -175,7 +175,8 @@ def test_each_agent_gets_a_tasks_servers_in_its_own_form_and_unchanged(launch, v
         return json.loads(Path(path).read_text())["mcpServers"]
 
     config = launch(codex, **variables(codex, mcp_servers=SERVERS)).home / "config.toml"
-    assert tomllib.loads(config.read_text())["mcp_servers"] == ADDRESSES
+    patient = {name: it | {"startup_timeout_sec": 60} for name, it in ADDRESSES.items()}
+    assert tomllib.loads(config.read_text())["mcp_servers"] == patient
 
     servers = (*SERVERS, EVENTS)
     home = launch(kimi_code, **variables(kimi_code, mcp_servers=servers)).home
