@@ -20,6 +20,8 @@ from aos_operator.planning.budgets import budget_problems
 from aos_operator.planning.images import ImageConfigs
 from aos_operator.planning.plan import RunPlan, policy_settings, tier_of
 from aos_operator.planning.resolution import glob_matcher, selection_problems, unmatched_glob_problems
+from aos_operator.planning.services import service_problems
+from aos_operator.planning.shared_paths import shared_path_problems
 from aos_operator.planning.task_validation import task_problems, task_warnings, unsupported_task_problems
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.suite import Suite
@@ -52,6 +54,8 @@ def build_plan(
             task_problems,
             _task_size_problems,
             _image_problems,
+            service_problems,
+            shared_path_problems,
             _count_problems,
             _scoring_problems,
             _address_problems,

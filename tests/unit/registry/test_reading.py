@@ -12,7 +12,7 @@ from aos_operator.images.containerd import ImageStore
 from aos_operator.registry import lookup
 from aos_operator.registry.manifests import MAX_DOCUMENT_BYTES, UnreadableImageError, parse_settings
 from aos_operator.store.images import Source
-from aos_operator.suites.task import ImageConfig
+from aos_operator.suites.task import HealthCheck, ImageConfig
 from tests.stand_ins.registry import BASIC, PASSWORD, REFRESH_TOKEN, USERNAME, digest_of
 from tests.task_folders import write
 
@@ -33,6 +33,11 @@ def add_program(user, name, text):
     [
         (None, ImageConfig()),
         ({"Entrypoint": None, "Cmd": ["sh"], "Env": ["HOMEPAGE=a"]}, ImageConfig(command=("sh",))),
+        ({"Cmd": [""], "Healthcheck": {"Test": ["NONE"]}}, ImageConfig()),
+        (
+            {"Healthcheck": {"Test": ["CMD", "up", "-q"], "Interval": 2 * 10**9, "Retries": 5, "Timeout": "x"}},
+            ImageConfig(health_check=HealthCheck("exec 'up' '-q'", 2, 30, 2, 2, 5)),
+        ),
         ({"Entrypoint": [""], "User": "0:root"}, ImageConfig()),
         ({"Entrypoint": ["/a", ""], "User": "0:5", "Env": ["HOME=/h"]}, ImageConfig(("/a", ""), "0:5", True)),
     ],

@@ -166,6 +166,19 @@ def test_the_images_own_user_runs_the_agent_and_the_grader(tmp_path, dockerfile,
     assert (task.steps[0].user, task.steps[0].grader.user, task.environment.inputs) == (user, user, ())
 
 
+@pytest.mark.parametrize(
+    ("files", "is_needed"),
+    [
+        ({}, False),
+        ({"tests/test.sh": script("grep -q word /logs/agent/trajectory.json")}, True),
+        ({"tests/grade.py": 'LOGS = Path("/logs")\nread(LOGS / "agent" / "trajectory.json")'}, True),
+        ({"tests/grade.py": 'read("/app/trajectory.json")'}, False),
+    ],
+)
+def test_the_trajectory_is_written_for_a_grader_that_reads_it(tmp_path, files, is_needed):
+    assert read(harbor_task(tmp_path, files=files)).needs_trajectory is is_needed
+
+
 def test_a_build_is_known_by_its_content(tmp_path):
     for name, data in (("a", "1"), ("b", "1"), ("c", "2")):
         harbor_task(tmp_path / name, "", files={"environment/Dockerfile": "FROM x", "environment/data": data})

@@ -100,7 +100,7 @@ def read_container(
         millicores=given.millicores or (math.ceil(round(table.cpus * 1000, 6)) if table.cpus else None),
         memory_bytes=given.memory_bytes or (table.memory_mb * MIB if table.memory_mb else None),
         storage_bytes=table.storage_mb * MIB if table.storage_mb else None,
-        gpus=table.gpus,
+        gpus=max(table.gpus, given.gpus),
         gpu_types=tuple(table.gpu_types) if table.gpus else (),
         env=dict(sorted((given.env | variables(reader, table.env)).items())),
         inputs=inputs(reader, folder) if is_uploaded else given.inputs,

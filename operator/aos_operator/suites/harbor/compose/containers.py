@@ -65,6 +65,7 @@ def _read_service(project: Project, name: str, source: ImageSource, storage: Sto
         workdir=table.working_dir or None,
         millicores=max(MIN_MILLICORES, math.ceil(round(cpus * 1000, 6))) if cpus else None,
         memory_bytes=max(MIN_MEMORY_BYTES, memory) if memory else None,
+        gpus=sum(it.minimum for it in table.deploy.resources.reservations.devices),
         env=project.env(name),
         inputs=storage.inputs,
         health_check=_health_check(table.healthcheck),

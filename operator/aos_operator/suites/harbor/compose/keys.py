@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from aos_operator.api.problems import did_you_mean, invisible_character_hint
+from aos_operator.api.units import MIB
 from aos_operator.stream.text import one_line
 from aos_operator.suites.harbor.compose.tables import BuildTable, ServiceTable
 
@@ -27,6 +28,7 @@ _CAPABILITIES = frozenset(
         *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
     }
 )
+_SHARED_MEMORY_BYTES = 64 * MIB
 _IDLE_COMMANDS = ("sleep infinity", "tail -f /dev/null")
 _SHELLS = ("sh -c ", "bash -c ", "/bin/sh -c ", "/bin/bash -c ")
 
@@ -44,7 +46,7 @@ _REASONS = {
     **dict.fromkeys(_RESTRICTIONS, "the agent's container cannot be restricted so; remove it"),
     "cap_add": "a sandbox has only the runtime's default capabilities, less NET_RAW; remove the others",
     "ulimits": "a pod cannot set them; call ulimit in the entrypoint",
-    "gpus": "only the agent's container gets GPUs; set gpus in task.toml",
+    "gpus": "the only devices are GPUs, for the agent's container; set gpus in task.toml",
     "extends": "it is not read; use a YAML anchor",
     "volumes_from": "it is not read; list the same named volumes in both services",
 }
@@ -65,8 +67,10 @@ def refusals(service: ServiceTable, *, is_main: bool) -> Iterator[str]:
     for key, count in (("scale", service.scale), ("deploy.replicas", service.deploy.replicas)):
         if count != 1:
             yield f"{key}, but a service runs once; define each copy, with a port of its own"
-    if service.deploy.resources.reservations.devices:
+    if any(not is_main or not it.is_gpu for it in service.deploy.resources.reservations.devices):
         yield f"deploy.resources.reservations.devices, but {_REASONS['gpus']}"
+    if service.shm_size > _SHARED_MEMORY_BYTES:
+        yield f"shm_size, but a pod's /dev/shm holds {_SHARED_MEMORY_BYTES // MIB} MiB; use another folder"
     if any(mount.volume.subpath for mount in service.volumes):
         yield "volume.subpath, but a volume is mounted whole; use a volume for each folder"
     for key, command in (("entrypoint", service.entrypoint), ("command", service.command)):
@@ -75,8 +79,9 @@ def refusals(service: ServiceTable, *, is_main: bool) -> Iterator[str]:
 
 
 def _asks_for_nothing(key: str, value: Any) -> bool:
-    if key == "cap_add" and isinstance(value, list):
-        return all(str(it).upper().removeprefix("CAP_") in _CAPABILITIES for it in value)
+    if key in ("cap_add", "cap_drop") and isinstance(value, list):
+        named = {str(it).upper().removeprefix("CAP_") for it in value}
+        return named <= _CAPABILITIES if key == "cap_add" else named.isdisjoint({"ALL", *_CAPABILITIES})
     return not value or (isinstance(value, str) and value.lower() == "false")
 
 

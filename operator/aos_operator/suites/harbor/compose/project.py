@@ -104,6 +104,7 @@ def load_project(reader: TaskReader, folder: SuitePath, table: EnvironmentTable,
 
 def _harbors_variables(table: EnvironmentTable, image: str) -> dict[str, str]:
     variables = {
+        "COMPOSE_PROJECT_NAME": "task",
         "CONTEXT_DIR": ".",
         "MAIN_IMAGE_NAME": MAIN_IMAGE,
         "PREBUILT_IMAGE_NAME": MAIN_IMAGE if image else "",

@@ -102,10 +102,23 @@ class AttachmentTable(ComposeTable):
     ipv6_address: Text = ""
 
 
+class DeviceTable(ComposeTable):
+    capabilities: list[Text] = Field(default_factory=list)
+    count: Annotated[int, Field(ge=-1, le=1024)] | Literal["all"] = "all"
+
+    @property
+    def is_gpu(self) -> bool:
+        return "gpu" in self.capabilities
+
+    @property
+    def minimum(self) -> int:
+        return 1 if isinstance(self.count, str) else abs(self.count)  # -1 means all too
+
+
 class AmountTable(ComposeTable):
     cpus: Cpus = 0
     memory: Bytes = 0
-    devices: list[Any] = Field(default_factory=list)
+    devices: list[DeviceTable] = Field(default_factory=list)
 
 
 class ResourcesTable(ComposeTable):
@@ -150,6 +163,7 @@ class ServiceTable(ComposeTable):
     deploy: DeployTable = DeployTable()
     cpus: Cpus = 0
     mem_limit: Bytes = 0
+    shm_size: Bytes = 0
     hostname: HostName = ""
     container_name: HostName = ""
     links: list[Link] = Field(default_factory=list)
