@@ -59,7 +59,9 @@ def test_a_pod_has_each_port_once(tmp_path):
     serving(tmp_path / "b", 81)
     harbor_task(tmp_path / "c", SANDBOX + 'healthcheck = {command = "curl http://localhost/up"}')
     pod = {"sharing": "Pod"}
-    with pytest.raises(InvalidInputError, match=r"'a' and 'c' .* both use port 80.*Quota.*separate workloads"):
+    with pytest.raises(
+        InvalidInputError, match=r"'a' and 'c' .* both use port 80.*Quota.*separate workloads"
+    ):
         plan_for(tmp_path, machine=pod)
     for spec in (
         {"machine": pod, "workloads": workloads("ab", "bc")},
@@ -91,7 +93,11 @@ def test_a_container_has_one_content_for_each_declared_path(tmp_path, first, sec
     declaring(tmp_path / "a", **first)
     declaring(tmp_path / "b", **second)
     container = {"machine": {"sharing": "Container"}, "grading": {"artifacts": ["/everyones"]}}
-    allowed = [container | {"policies": []}, container | {"workloads": workloads("a", "b")}, {"machine": {"sharing": "Pod"}}]
+    allowed = [
+        container | {"policies": []},
+        container | {"workloads": workloads("a", "b")},
+        {"machine": {"sharing": "Pod"}},
+    ]
     for spec in allowed if path else [container]:
         assert plan_for(tmp_path, **spec).used_tasks == ["a", "b"]
     if path:

@@ -35,7 +35,14 @@ def add_program(user, name, text):
         ({"Entrypoint": None, "Cmd": ["sh"], "Env": ["HOMEPAGE=a"]}, ImageConfig(command=("sh",))),
         ({"Cmd": [""], "Healthcheck": {"Test": ["NONE"]}}, ImageConfig()),
         (
-            {"Healthcheck": {"Test": ["CMD", "up", "-q"], "Interval": 2 * 10**9, "Retries": 5, "Timeout": "x"}},
+            {
+                "Healthcheck": {
+                    "Test": ["CMD", "up", "-q"],
+                    "Interval": 2 * 10**9,
+                    "Retries": 5,
+                    "Timeout": "x",
+                }
+            },
             ImageConfig(health_check=HealthCheck("exec 'up' '-q'", 2, 30, 2, 2, 5)),
         ),
         ({"Entrypoint": [""], "User": "0:root"}, ImageConfig()),

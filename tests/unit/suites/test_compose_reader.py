@@ -84,7 +84,7 @@ SHOP_FILES = {
     "environment/web/Dockerfile": "FROM base\n",
     "environment/site/css/a.css": "a",
     "environment/shop.conf": "b",
-    "environment/db.env": "# note\nexport A=1 # one\nB='$A # kept'\nC=\"$A\\n\\\"two\nlines\"\n\nD = é \n",
+    "environment/db.env": '# note\nexport A=1 # one\nB=\'$A # kept\'\nC="$A\\n\\"two\nlines"\n\nD = é \n',
 }
 
 
@@ -130,7 +130,11 @@ def test_every_key_reaches_the_services(tmp_path):
 
     assert (migrate.entrypoint, migrate.ignores_image_health_check) == ((), True)
     assert (db.environment.hostnames, db.environment.ports) == (("shop-db", "store"), (5432, 5433))
-    assert (db.restart, migrate.restart, db.environment.memory_bytes) == (Restart.ALWAYS, Restart.NEVER, 256 * MIB)
+    assert (db.restart, migrate.restart, db.environment.memory_bytes) == (
+        Restart.ALWAYS,
+        Restart.NEVER,
+        256 * MIB,
+    )
     assert db.environment.env == {"A": "1", "B": "$A # kept", "C": '1\n"two\nlines', "D": "é"}
 
 
@@ -162,12 +166,19 @@ def test_repeating_harbors_defaults_changes_nothing(tmp_path):
         "cap_add": ["CAP_CHOWN"],
         "cap_drop": ["NET_RAW"],
     }
-    for name, toml, size in (("a", "[environment]\ncpus = 0.1\nmemory_mb = 300", (100, 300 * MIB)), ("b", "", (None, None))):
+    for name, toml, size in (
+        ("a", "[environment]\ncpus = 0.1\nmemory_mb = 300", (100, 300 * MIB)),
+        ("b", "", (None, None)),
+    ):
         task = read(tmp_path / name, {"main": main}, toml, {"environment/Dockerfile": "FROM base"})
         environment = task.environment
         assert (environment.millicores, environment.memory_bytes) == size
-        assert (environment.image, bool(environment.build), environment.env) == (None, True, {"TEST_DIR": "/tests"})
-        assert not (task.services or task.notes or environment.inputs or environment.mounts)
+        assert (environment.image, bool(environment.build), environment.env) == (
+            None,
+            True,
+            {"TEST_DIR": "/tests"},
+        )
+        assert task.services == task.notes == environment.inputs == environment.mounts == ()
 
 
 def test_mains_own_settings_apply(tmp_path):
@@ -242,7 +253,11 @@ def test_each_distinct_build_is_one_job(tmp_path):
         "reuses": {"image": "shop:latest"},
         "staged": {"build": {"target": "first", "args": {"BASE": "two", "MODE": "a $$b", "UNSET": None}}},
     }
-    files = {"environment/Dockerfile": dockerfile, "environment/web/a": "", "environment/web.docker": "FROM web"}
+    files = {
+        "environment/Dockerfile": dockerfile,
+        "environment/web/a": "",
+        "environment/web.docker": "FROM web",
+    }
     read(tmp_path, services, "", files)
     suite, contents = read_folder(tmp_path)
     builds = {it.name: it.environment.build for it in suite.tasks[0].services}

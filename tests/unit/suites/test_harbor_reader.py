@@ -172,6 +172,15 @@ def test_the_images_own_user_runs_the_agent_and_the_grader(tmp_path, dockerfile,
         ({}, False),
         ({"tests/test.sh": script("grep -q word /logs/agent/trajectory.json")}, True),
         ({"tests/grade.py": 'LOGS = Path("/logs")\nread(LOGS / "agent" / "trajectory.json")'}, True),
+        ({"tests/judge.toml": 'input = "/logs/agent/trajectory.json"'}, True),
+        (
+            {
+                "task.toml": SANDBOX + '[verifier]\nenvironment_mode = "separate"',
+                "tests/Dockerfile": "FROM base",
+                "tests/grade.py": 'read(f"{folder}/trajectory.json")',
+            },
+            True,
+        ),
         ({"tests/grade.py": 'read("/app/trajectory.json")'}, False),
     ],
 )

@@ -23,13 +23,13 @@ from aos_operator.suites.harbor.environment import (
 from aos_operator.suites.harbor.ignore import read_unignored
 from aos_operator.suites.harbor.scripts import Script, names_solution_folder, read_scripts
 from aos_operator.suites.harbor.tools import with_tools
+from aos_operator.suites.harbor.trajectory import reads_trajectory
 from aos_operator.suites.harbor.verifier import (
     GraderLocation,
     VerifierLayer,
     locate_grader,
     read_grader,
     read_test_scripts,
-    reads_trajectory,
     with_output_file,
 )
 from aos_operator.suites.paths import SuitePath, UnsupportedError
@@ -72,13 +72,13 @@ def _read_task(reader: TaskReader, config: TaskFile, name: str, tags: tuple[str,
         reader,
         [locate_grader(reader, config, _verifier_layers(reader, config, it), sandbox) for it in tables],
     )
-    steps = [_read_step(reader, config, index, it, sandbox, location) for index, it in enumerate(tables)]
+    steps = tuple(_read_step(reader, config, index, it, sandbox, location) for index, it in enumerate(tables))
     # A separate verifier has no services.
     grader_environment = replace(location.container.environment, mounts=(), depends_on={})
     task = Task(
         id=name,
         environment=sandbox.environment,
-        steps=tuple(step for step, _ in steps),
+        steps=steps,
         step_rule=StepRule(config.multi_step_reward_strategy),
         keeps_processes=not _is_aos_bench(config.metadata),
         is_graded_separately=location.is_separate,
@@ -88,7 +88,10 @@ def _read_task(reader: TaskReader, config: TaskFile, name: str, tags: tuple[str,
         tags=tags,
         notes=tuple(reader.notes),
         services=sandbox.services,
-        needs_trajectory=any(reads_trajectory(tests) for _, tests in steps),
+        needs_trajectory=any(
+            reads_trajectory(reader, _verifier_layers(reader, config, it), location, step.grader)
+            for it, step in zip(tables, steps, strict=True)
+        ),
     )
     return with_tools(task, table, f"{_task_file(reader)}: environment")
 
@@ -100,8 +103,7 @@ def _read_step(
     table: StepTable,
     sandbox: Container,
     location: GraderLocation,
-) -> tuple[Step, list[Script]]:
-    """Return the step, and the scripts of its tests."""
+) -> Step:
     folder = _step_folder(reader, table)
     task_prefix, step_prefix = f"{_task_file(reader)}: ", f"{_task_file(reader)}: steps[{index}]."
     instruction = reader.instruction(folder)
@@ -134,7 +136,7 @@ def _read_step(
         min_rewards=dict(sorted(table.min_reward.items())),
     )
     _require_same_grade(reader, folder, step, tests, location)
-    return step, tests
+    return step
 
 
 def _require_same_grade(

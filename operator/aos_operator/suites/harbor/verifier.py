@@ -1,6 +1,5 @@
 """Reads a Harbor task's verifier, which is Harbor's word for the grader: where it runs, and what it runs."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -24,8 +23,6 @@ from aos_operator.suites.paths import SuitePath, UnsupportedError
 from aos_operator.suites.task import REWARD_FOLDER, TEST_SCRIPT, TESTS_FOLDER, Artifact, Grader, Upload
 from aos_operator.suites.task_reader import TaskReader, find_file
 
-# A script may put the path together from parts. One that only has /app/trajectory.json means another file.
-_TRAJECTORY = re.compile(r"(?<!/app/)trajectory\.json")
 _OUTPUT_NAME = "test-stdout.txt"
 OUTPUT_FILE = f"{REWARD_FOLDER}/{_OUTPUT_NAME}"  # where Harbor sends the output of test.sh
 
@@ -124,10 +121,6 @@ def with_output_file(grader: Grader, tests: Sequence[Script]) -> Grader:
         return grader
     command = f"({grader.command}) > {OUTPUT_FILE} 2>&1; code=$?; cat {OUTPUT_FILE}; exit $code"
     return replace(grader, command=command)
-
-
-def reads_trajectory(tests: Sequence[Script]) -> bool:
-    return any(_TRAJECTORY.search(it.text) for it in tests if "trajectory.json" in it.text)
 
 
 def _grader_timeout(reader: TaskReader, layers: Sequence[VerifierLayer]) -> float:
