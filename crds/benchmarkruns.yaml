@@ -1122,9 +1122,10 @@ spec:
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                   sharing:
                     description: How tasks share the machine. `Quota` gives each task its own pod under one ResourceQuota,
-                      so each task reserves part of the machine. `Container` runs all tasks in one pod, where they share files
-                      and compete for cores. The default is `Container` for a suite that defines its own workloads, and `Quota`
-                      otherwise.
+                      so each task reserves part of the machine. `Pod` gives each task its own container in one pod, where
+                      they compete for cores and memory; it needs Kubernetes 1.34. `Container` runs all tasks in one container,
+                      where they also share files. The default is `Container` for a suite that defines its own workloads,
+                      and `Quota` otherwise.
                     enum:
                     - Quota
                     - Container
@@ -1132,7 +1133,8 @@ spec:
                     type: string
                   image:
                     description: The image of a Container machine, which is also used in isolated trials. By default all of
-                      a workload's tasks must name the same image, and that image is used.
+                      a workload's tasks must name the same image, and that image is used. On a Pod machine it is the image
+                      of the manager of policy `Agent`, and the default is the chart's sandbox image.
                     maxLength: 512
                     minLength: 1
                     pattern: ^\S*$
@@ -1140,7 +1142,7 @@ spec:
                   memoryOverrun:
                     description: What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial
                       at the first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the
-                      kernel's OOM killer. The default for a Container machine is `Forfeit`. A Quota machine always uses `Kill`.
+                      kernel's OOM killer. The default is `Forfeit`, but a Quota machine always uses `Kill`.
                     enum:
                     - Forfeit
                     - Kill
@@ -1285,8 +1287,8 @@ spec:
                       description: The kind of policy. `Sequential` runs one task at a time, `Fixed` runs up to `slots` tasks
                         at once, and `Unbounded` starts each task as soon as it is released. These three start the oldest
                         task first, and on a Quota machine they wait until it fits. `Adaptive` starts tasks while the machine
-                        has spare capacity, judged by measured use on a Container machine and by reservations on a Quota machine.
-                        With `Agent`, one agent manages the stream and claims tasks over MCP.
+                        has spare capacity, judged by reservations on a Quota machine and by measured use on the others. With
+                        `Agent`, one agent manages the stream and claims tasks over MCP.
                       enum:
                       - Sequential
                       - Fixed
@@ -1328,7 +1330,7 @@ spec:
                       type: array
                     useIsolated:
                       description: If true, the policy is told each task's mean CPU and peak memory in this run's isolated
-                        trials. It applies to kind `Adaptive` on a Container machine. The policy's streams then run after
+                        trials. It applies to kind `Adaptive`, except on a Quota machine. The policy's streams then run after
                         those trials, and its default name is adaptive-informed.
                       type: boolean
                 maxItems: 16
@@ -1895,9 +1897,10 @@ spec:
                         q.compareTo(quantity('16Mi')) >= 0 && q.compareTo(quantity('64Ti')) <= 0)
                   sharing:
                     description: How tasks share the machine. `Quota` gives each task its own pod under one ResourceQuota,
-                      so each task reserves part of the machine. `Container` runs all tasks in one pod, where they share files
-                      and compete for cores. The default is `Container` for a suite that defines its own workloads, and `Quota`
-                      otherwise.
+                      so each task reserves part of the machine. `Pod` gives each task its own container in one pod, where
+                      they compete for cores and memory; it needs Kubernetes 1.34. `Container` runs all tasks in one container,
+                      where they also share files. The default is `Container` for a suite that defines its own workloads,
+                      and `Quota` otherwise.
                     enum:
                     - Quota
                     - Container
@@ -1905,7 +1908,8 @@ spec:
                     type: string
                   image:
                     description: The image of a Container machine, which is also used in isolated trials. By default all of
-                      a workload's tasks must name the same image, and that image is used.
+                      a workload's tasks must name the same image, and that image is used. On a Pod machine it is the image
+                      of the manager of policy `Agent`, and the default is the chart's sandbox image.
                     maxLength: 512
                     minLength: 1
                     pattern: ^\S*$
@@ -1913,7 +1917,7 @@ spec:
                   memoryOverrun:
                     description: What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial
                       at the first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the
-                      kernel's OOM killer. The default for a Container machine is `Forfeit`. A Quota machine always uses `Kill`.
+                      kernel's OOM killer. The default is `Forfeit`, but a Quota machine always uses `Kill`.
                     enum:
                     - Forfeit
                     - Kill

@@ -40,7 +40,7 @@ def reward_of(task):
 
 
 async def conduct(journal, assignment, seconds):
-    journal.add(e.SandboxReady(at=0, readings="cgroup-v2", node=NAME))
+    journal.add(e.SandboxReady(at=0, readings="cgroup-v2"))
     settings, clock = await assignment.wait_for_begin()
     clock.restart()
     journal.add(e.Prepared(at=0))

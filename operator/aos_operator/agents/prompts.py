@@ -3,8 +3,6 @@
 It deliberately suggests no strategy.
 """
 
-from collections.abc import Sequence
-
 from aos_operator.agents.launch import DEADLINE
 from aos_operator.api.units import MIB
 from aos_operator.stream.policies import ExtraTool, PolicySettings
@@ -22,6 +20,13 @@ _EXTRA_TOOLS = {
     ExtraTool.MACHINE: "machine_status shows how much CPU and memory are in use.",
 }
 
+_DELEGATION = (
+    "- Each task has a container of its own on this machine, which you cannot enter. todo_start starts a"
+    " fresh agent there on a task that you claimed, and returns at once. When that agent ends, the task is"
+    " reported for you.\n"
+    "- todo_wait waits until an agent that you started ends or a task arrives.\n"
+)
+
 
 def for_solver(machine: str) -> str:
     """Return the prompt that precedes a task's instruction. It is the same in isolated and stream trials."""
@@ -32,9 +37,14 @@ def for_solver(machine: str) -> str:
     )
 
 
-def for_manager(machine: str, tools: Sequence[ExtraTool], addition: str | None) -> str:
-    """Return the prompt for an agent that manages the stream. `addition` is the policy's own prompt."""
-    extras = "".join(f"- {_EXTRA_TOOLS[tool]}\n" for tool in tools)
+def for_manager(machine: str, policy: PolicySettings, *, delegates: bool) -> str:
+    """Return the prompt for a manager. One that `delegates` starts an agent for each task."""
+    extras = _DELEGATION * delegates + "".join(f"- {_EXTRA_TOOLS[tool]}\n" for tool in policy.tools)
+    graded = (
+        "Each task is graded from the files in its container."
+        if delegates
+        else "Your work is graded from the files that you leave."
+    )
     return (
         "Tasks will arrive over time. Your goal is to do as many of them correctly as you can."
         f" {machine}\n\n"
@@ -45,18 +55,11 @@ def for_manager(machine: str, tools: Sequence[ExtraTool], addition: str | None) 
         f"{extras}\n"
         f"You will be stopped {DEADLINE}. Nobody can answer questions. Once every task has arrived and been"
         " reported, todo_next answers <FINISH>. Stop then, and not before: stopping ends the stream."
-        " Your work is graded from the files that you leave.\n" + (f"\n{addition}\n" if addition else "")
+        f" {graded}\n" + (f"\n{policy.prompt}\n" if policy.prompt else "")
     )
 
 
-def briefing(policy: PolicySettings | None, size: Size, overrun: MemoryOverrun, *, is_root: bool) -> str:
-    machine = _describe_machine(size, overrun, is_root)
-    if policy is not None and policy.is_managed_by_agent:
-        return for_manager(machine, policy.tools, policy.prompt)
-    return for_solver(machine)
-
-
-def _describe_machine(size: Size, overrun: MemoryOverrun, is_root: bool) -> str:
+def describe_machine(size: Size, overrun: MemoryOverrun, *, is_root: bool) -> str:
     return (
         f"You are {'root ' if is_root else ''}on a Linux machine with {size.cores:g} CPU core(s) and"
         f" {size.memory_bytes // MIB} MiB of memory, whatever free and /proc say. {_OVERRUN_TEXT[overrun]}"

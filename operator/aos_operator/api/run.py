@@ -48,16 +48,18 @@ class MachineSpec(Model):
     what the task asks for if that is more. The space is reserved on the node only if you set this field."""
     sharing: Sharing | None = None
     """How tasks share the machine. `Quota` gives each task its own pod under one ResourceQuota, so each
-    task reserves part of the machine. `Container` runs all tasks in one pod, where they share files and
-    compete for cores. The default is `Container` for a suite that defines its own workloads, and `Quota`
+    task reserves part of the machine. `Pod` gives each task its own container in one pod, where they compete
+    for cores and memory; it needs Kubernetes 1.34. `Container` runs all tasks in one container, where they
+    also share files. The default is `Container` for a suite that defines its own workloads, and `Quota`
     otherwise."""
     image: Image | None = None
     """The image of a Container machine, which is also used in isolated trials. By default all of a
-    workload's tasks must name the same image, and that image is used."""
+    workload's tasks must name the same image, and that image is used. On a Pod machine it is the image of
+    the manager of policy `Agent`, and the default is the chart's sandbox image."""
     memory_overrun: MemoryOverrun | None = None
     """What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial at the
     first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the kernel's
-    OOM killer. The default for a Container machine is `Forfeit`. A Quota machine always uses `Kill`."""
+    OOM killer. The default is `Forfeit`, but a Quota machine always uses `Kill`."""
     prewarmed_pods: Annotated[StrictInt, Field(ge=0, le=100)] | None = None
     """How many pods a Quota stream may start and set up for waiting tasks while its machine or its slots
     are full. These pods use capacity on the cluster, but no agent runs in them. The default is 4."""
@@ -70,7 +72,7 @@ class Policy(Model):
     """The kind of policy. `Sequential` runs one task at a time, `Fixed` runs up to `slots` tasks at once,
     and `Unbounded` starts each task as soon as it is released. These three start the oldest task first,
     and on a Quota machine they wait until it fits. `Adaptive` starts tasks while the machine has spare
-    capacity, judged by measured use on a Container machine and by reservations on a Quota machine. With
+    capacity, judged by reservations on a Quota machine and by measured use on the others. With
     `Agent`, one agent manages the stream and claims tasks over MCP."""
     slots: Annotated[StrictInt, Field(ge=1, le=1000)] | None = None
     """How many tasks may run at once, for kind `Fixed`. The default is 2."""
@@ -85,7 +87,7 @@ class Policy(Model):
     the result less comparable with the paper's."""
     use_isolated: StrictBool | None = None
     """If true, the policy is told each task's mean CPU and peak memory in this run's isolated trials. It
-    applies to kind `Adaptive` on a Container machine. The policy's streams then run after those trials,
+    applies to kind `Adaptive`, except on a Quota machine. The policy's streams then run after those trials,
     and its default name is adaptive-informed."""
 
     rules = (

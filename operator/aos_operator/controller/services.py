@@ -7,6 +7,7 @@ from aos_operator.controller.kube.cache import Caches
 from aos_operator.controller.kube.client import Kube
 from aos_operator.controller.metrics.operator import OperatorMetrics
 from aos_operator.controller.metrics.runs import RunMetrics
+from aos_operator.controller.pods.pairing import PairingQueue
 from aos_operator.controller.settings import Settings
 from aos_operator.store.interface import Store
 
@@ -26,6 +27,7 @@ class Services:
     # Quota streams with an admitted task whose pod the cluster has no capacity for. While there is one, no
     # stream of any run keeps a pre-warmed pod.
     starved_streams: set[object] = field(default_factory=set)
+    pairing: PairingQueue = field(default_factory=PairingQueue)
     arrival_writes: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(MAX_CONCURRENT_ARRIVAL_WRITES)
     )

@@ -7,6 +7,7 @@ from aos_operator.api.names import slug
 from aos_operator.api.trial import TrialSpec
 from aos_operator.grading.scorecard import JudgeSettings
 from aos_operator.planning.plan import RunPlan
+from aos_operator.planning.sandboxes import agent_sandbox, grader_sandbox, trial_sandbox
 from aos_operator.protocol.messages import (
     AgentSetup,
     Begin,
@@ -19,7 +20,7 @@ from aos_operator.protocol.messages import (
 )
 from aos_operator.stream.policies import ALONE
 from aos_operator.stream.terms import MemoryOverrun, PristineGrading, Sharing, Size
-from aos_operator.suites.task import SOLUTION_FOLDER
+from aos_operator.suites.task import SOLUTION_FOLDER, Environment
 
 
 def build_offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected: Size | None = None) -> Offer:
@@ -41,11 +42,15 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
     agent, size, overrun = plan.spec.agent, plan.sandbox_size(task), plan.machine.memory_overrun
     model, definition = plan.spec.model, plan.tasks[task]
     policy = plan.policies[trial.policy] if trial.policy and not plan.is_quota_stream(trial) else ALONE
-    manager = (
-        Manager(plan.adapter.launch(agent, None), definition.environment, definition.steps[0].user)
-        if policy.is_managed_by_agent
-        else None
-    )
+    sandbox = agent_sandbox(plan, [task], 0) if plan.is_quota_stream(trial) else trial_sandbox(plan, trial)
+    machine, manager = prompts.describe_machine(size, overrun, is_root=plan.agent_is_root), None
+    if delegates := plan.has_own_manager(trial.policy):
+        environment, user = Environment(), None
+    else:
+        environment, user = definition.environment, definition.steps[0].user
+    if policy.is_managed_by_agent:
+        briefing = prompts.for_manager(machine, policy, delegates=delegates)
+        manager = Manager(plan.adapter.launch(agent, None), environment, user, briefing)
     return Begin(
         policy=policy,
         size=size,
@@ -53,7 +58,7 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
         time_limit=plan.time_limit(trial),
         agent=AgentSetup(
             env=_agent_env(plan, task),
-            briefing=prompts.briefing(policy, size, overrun, is_root=plan.agent_is_root),
+            briefing=prompts.for_solver(machine),
             script=agent.setup,
             version_command=plan.adapter.version_command,
             version=agent.version,
@@ -61,18 +66,17 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
         manager=manager,
         model=_model_settings(plan, model, task, probe=probe_model) if model else None,
         grading=_grading_settings(plan),
-        image=definition.environment.image_config,
-        owns_task=plan.machine.sharing is Sharing.QUOTA,
+        workspaces=sandbox.workspaces,
+        hostnames=sandbox.hostnames,
+        pod_limits=sandbox.pod_limits,
         awaits_start=plan.is_quota_stream(trial),
     )
 
 
 def build_begin_grading(plan: RunPlan, task_id: str, clock: float) -> BeginGrading:
     """Build the settings for a separate grader's pod."""
-    task = plan.tasks[task_id]
-    environment = task.grader_environment or task.environment
-    grading = _grading_settings(plan)
-    return BeginGrading(clock, grading, plan.size_of(environment), environment.image_config)
+    sandbox = grader_sandbox(plan, task_id)
+    return BeginGrading(clock, _grading_settings(plan), sandbox.containers[0].size, sandbox.workspaces)
 
 
 def _grading_settings(plan: RunPlan) -> GradingSettings:
@@ -98,8 +102,13 @@ def policy_prompt(plan: RunPlan, policy: str | None) -> str | None:
     """
     if not plan.adapter.apis:
         return None
-    settings, machine = plan.policies.get(policy or ""), plan.machine
-    return prompts.briefing(settings, machine.size, machine.memory_overrun, is_root=plan.agent_is_root)
+    settings = plan.policies.get(policy or "")
+    machine = prompts.describe_machine(
+        plan.machine.size, plan.machine.memory_overrun, is_root=plan.agent_is_root
+    )
+    if settings and settings.is_managed_by_agent:
+        return prompts.for_manager(machine, settings, delegates=plan.has_own_manager(policy))
+    return prompts.for_solver(machine)
 
 
 def _agent_env(plan: RunPlan, task: str) -> dict[str, str]:

@@ -71,7 +71,7 @@ def compute_bounds(plan: RunPlan) -> Bounds:
 
 def _plan_trial(plan: RunPlan, trial: TrialSpec) -> PlannedTrial:
     tasks = plan.trial_tasks(trial)
-    size = plan.sandbox_size(trial.task) if trial.task else plan.machine.size
+    size = plan.reservation(trial.task) if trial.task else plan.machine.size
     return PlannedTrial(
         *(trial.setting, trial.attempt, trial.workload, trial.policy, trial.task),
         tasks=len(tasks),
@@ -86,7 +86,7 @@ def _plan_trial(plan: RunPlan, trial: TrialSpec) -> PlannedTrial:
 def _max_trial_seconds(plan: RunPlan, trial: TrialSpec) -> float:
     """Return when the trial ends if each task runs until its own timeout or the trial's time limit."""
     limit = plan.time_limit(trial)
-    # External arrivals may come at any time, and a task's timeout does not apply under policy Agent.
+    # External arrivals may come at any time, and under policy Agent a task may be kept waiting.
     if trial.policy and (plan.has_external_arrivals or plan.policies[trial.policy].is_managed_by_agent):
         return limit
     jobs = [
@@ -106,7 +106,7 @@ def _guaranteed_slots(plan: RunPlan, trial: TrialSpec) -> int:
     slots = policy.slots or len(tasks)
     if plan.is_quota_stream(trial):
         machine = plan.machine.size
-        for size in map(plan.sandbox_size, tasks):
+        for size in map(plan.reservation, tasks):
             slots = min(
                 slots, machine.millicores // size.millicores, machine.memory_bytes // size.memory_bytes
             )
@@ -139,7 +139,8 @@ def _cost_bounds(plan: RunPlan, trials: list[PlannedTrial]) -> Iterator[tuple[fl
         yield budget.usd, "budget.usd"
     for field, limits, count in (
         ("perTrial", budget.per_trial, len(trials)),
-        ("perTask", budget.per_task, sum(it.tasks for it in trials)),
+        # A manager may spend as much as all its tasks.
+        ("perTask", budget.per_task, sum(it.tasks * (1 + plan.has_own_manager(it.policy)) for it in trials)),
     ):
         if limits and limits.usd is not None:
             yield count * limits.usd, f"budget.{field}.usd"

@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import Problem
 from aos_operator.planning.plan import RunPlan
-from aos_operator.protocol.messages import Allowance
+from aos_operator.protocol.messages import AgentAllowance, Allowance
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Limits, Spend, remaining
 from aos_operator.stream.terms import CloseReason, Sharing
@@ -60,18 +60,18 @@ def compute_allowance(
     The limits apply to the pod's own totals, so the proctor can enforce them while the operator is down. A
     pod gets only a share of the run's remaining money, so that all pods together cannot exceed budget.usd.
     """
-    pod_spend, policy = record.pods[pod].spend, record.header.policy
-    # An agent that manages the stream makes the requests of all its tasks.
-    pooled_tasks = max(1, len(record.tasks)) if policy and policy.is_managed_by_agent else 1
-    requests = requests_per_task(plan, trials_at_once)
+    pod_spend, requests = record.pods[pod].spend, requests_per_task(plan, trials_at_once)
+    # A manager makes the requests of all its tasks, except on a Pod machine, where each has its solver.
+    tasks = max(1, len(record.tasks))
+    manager_requests = requests and requests * (1 if plan.machine.sharing is Sharing.POD else tasks)
     left = remaining(budget.run_limits, run_spend)
     run_limits = Limits()
     if left.nanodollars is not None:
         pods = trials_at_once * (plan.max_tasks_in_any_trial if plan.machine.sharing is Sharing.QUOTA else 1)
         run_limits = Limits(nanodollars=pod_spend.charged_nanodollars + max(1, left.nanodollars // pods))
     return Allowance(
-        requests=requests and requests * pooled_tasks,
-        task=budget.task_limits.times(pooled_tasks),
+        solver=AgentAllowance(requests, budget.task_limits),
+        manager=AgentAllowance(manager_requests, budget.task_limits.times(tasks)),
         trial=remaining(_trial_limits(plan, budget), record.spend - pod_spend),
         run=run_limits,
         is_run_used_up=left.used_up is not None,

@@ -25,6 +25,8 @@ from aos_operator.suites.task import Environment, Task
 
 DEFAULT_MACHINE_SIZE = Size(4000, 8192 * units.MIB)
 DEFAULT_TASK_SIZE = Size(1000, 1024 * units.MIB)
+DEFAULT_SERVICE_SIZE = Size(500, 512 * units.MIB)
+FILLER_SIZE = Size(100, 64 * units.MIB)
 DEFAULT_MEAN_GAP = "60s"
 DEFAULT_PREWARMED_PODS = 4
 MIN_DEFAULT_TIME_LIMIT = 150 * 60.0
@@ -76,7 +78,7 @@ class RunPlan:
     def machine(self) -> Machine:
         spec = self.spec.machine
         sharing = spec.sharing or (Sharing.CONTAINER if self.suite.workloads else Sharing.QUOTA)
-        overrun = MemoryOverrun.FORFEIT if sharing is Sharing.CONTAINER else MemoryOverrun.KILL
+        overrun = MemoryOverrun.KILL if sharing is Sharing.QUOTA else MemoryOverrun.FORFEIT
         default_size = next(
             (it.machine for it in self.selection.workloads if it.machine), DEFAULT_MACHINE_SIZE
         )
@@ -137,10 +139,9 @@ class RunPlan:
     def egress(self, task: str) -> EgressScope:
         """Return what the task's pod may connect to.
 
-        It must be the same alone as in a stream, so tasks that share a container get what any of them
-        needs.
+        It must be the same alone as in a stream, so tasks that share a pod get what any of them needs.
         """
-        if self.machine.sharing is Sharing.CONTAINER and self.policies:
+        if self.machine.sharing is not Sharing.QUOTA and self.policies:
             return self._shared_egress
         return agent_egress(self.spec.network.mode, [self.tasks[task]])
 
@@ -169,12 +170,29 @@ class RunPlan:
 
     def size_of(self, environment: Environment) -> Size:
         machine = self.machine.size
-        if self.machine.sharing is Sharing.CONTAINER:
+        if self.machine.sharing is not Sharing.QUOTA:
             return machine
         return Size(
             environment.millicores or min(DEFAULT_TASK_SIZE.millicores, machine.millicores),
             environment.memory_bytes or min(DEFAULT_TASK_SIZE.memory_bytes, machine.memory_bytes),
         )
+
+    def service_size(self, environment: Environment) -> Size:
+        if self.machine.sharing is Sharing.POD:
+            return self.machine.size
+        return Size(
+            environment.millicores or DEFAULT_SERVICE_SIZE.millicores,
+            environment.memory_bytes or DEFAULT_SERVICE_SIZE.memory_bytes,
+        )
+
+    def reservation(self, task: str) -> Size:
+        """Return what the task's containers take together, outside a Pod machine."""
+        definition = self.tasks[task]
+        if not definition.services or self.machine.sharing is Sharing.POD:
+            return self.sandbox_size(task)
+        services = [self.service_size(it.environment) for it in definition.services]
+        fillers = [FILLER_SIZE for it in definition.service_environments.values() if it.mounts]
+        return sum(services + fillers, self.sandbox_size(task))
 
     def max_tasks_at_once(self, workload: str | None, policy: str | None) -> int:
         """Return how many of a trial's tasks its policy and its machine allow to run at once."""
@@ -185,6 +203,11 @@ class RunPlan:
             self.max_fitting_tasks[workload] if is_quota else len(self.task_ids(self.workloads[workload]))
         )
         return 1 if settings.kind is PolicyKind.SEQUENTIAL else min(settings.slots or fitting, fitting)
+
+    def has_own_manager(self, policy: str | None) -> bool:
+        """Whether the policy has a manager besides the agents that work on its tasks."""
+        is_managed = policy is not None and self.policies[policy].is_managed_by_agent
+        return is_managed and self.machine.sharing is Sharing.POD
 
     def max_active_sandboxes(self, trial: TrialSpec) -> int:
         """Return how many sandboxes the trial can have at once, not counting pre-warmed pods.
@@ -211,8 +234,13 @@ class RunPlan:
 
     @cached_property
     def max_tasks_in_any_trial(self) -> int:
+        """A manager that only starts other agents counts as a task."""
         return max(
-            (self.max_tasks_at_once(it, policy) for it in self.workloads for policy in self.policies),
+            (
+                self.max_tasks_at_once(it, policy) + self.has_own_manager(policy)
+                for it in self.workloads
+                for policy in self.policies
+            ),
             default=1,
         )
 
@@ -221,7 +249,7 @@ class RunPlan:
         """For each workload, the largest number of its tasks that fit on a Quota machine together."""
         machine, fitting = self.machine.size, {}
         for name, workload in self.workloads.items():
-            sizes = [self.sandbox_size(task) for task in self.task_ids(workload)]
+            sizes = [self.reservation(task) for task in self.task_ids(workload)]
             fitting[name] = min(
                 _count_fitting(machine.millicores, [size.millicores for size in sizes]),
                 _count_fitting(machine.memory_bytes, [size.memory_bytes for size in sizes]),

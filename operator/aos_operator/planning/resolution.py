@@ -11,6 +11,7 @@ from aos_operator.api.problems import Problem, did_you_mean
 from aos_operator.api.run import RunSpec
 from aos_operator.api.suite import BuiltImages, Defaults, Overrides, Selection, SuiteSource
 from aos_operator.api.workload import ArrivalProcess, Arrivals, ScheduledTask, Workload
+from aos_operator.stream.terms import Sharing
 from aos_operator.suites.suite import Suite, SuiteWorkload, UnsupportedTask
 from aos_operator.suites.task import DEFAULT_IMAGE, Artifact, Environment, Task, built_image_name
 
@@ -92,9 +93,10 @@ def unmatched_glob_problems(
 def resolve_task(task: Task, spec: RunSpec) -> Task:
     mode, run_artifacts = spec.grading.mode, tuple(map(Artifact, spec.grading.artifacts))
     environment = _resolve_environment(task.environment, spec.suite)
+    shared_image = None if spec.machine.sharing is Sharing.POD else spec.machine.image
     return replace(
         task,
-        environment=replace(environment, image=spec.machine.image or environment.image),
+        environment=replace(environment, image=shared_image or environment.image),
         grader_environment=task.grader_environment
         and _resolve_environment(task.grader_environment, spec.suite),
         # A run's sizes and `machine.image` are for agents and graders, and would not suit a service.

@@ -1,63 +1,150 @@
-"""Works out each sandbox's image, size, egress and lifetime, from which the controller builds pods."""
+"""Lays a pod's containers out, with their images, sizes, egress and lifetime."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from aos_operator.api import units
+from aos_operator.api.names import sanitize_name
+from aos_operator.api.trial import TrialSpec
 from aos_operator.grading.scorecard import JUDGE_RETRY_ALLOWANCE_SECONDS
 from aos_operator.planning.egress import EgressScope, grader_egress
-from aos_operator.planning.plan import DEFAULT_STORAGE, RunPlan
-from aos_operator.stream.terms import MemoryOverrun, Size
+from aos_operator.planning.plan import DEFAULT_STORAGE, FILLER_SIZE, RunPlan
+from aos_operator.protocol.messages import WorkspaceLayout
+from aos_operator.protocol.pod_layout import filler_folder
+from aos_operator.stream.terms import MANAGER, SANDBOX, MemoryOverrun, Sharing, Size
 from aos_operator.suites import variables
-from aos_operator.suites.task import Environment, Step, Task
+from aos_operator.suites.task import DEFAULT_IMAGE, Environment, ImageConfig, Mount, Step, Task
+
+# The kubelet starts a pod's containers one after another, and reports them all in one object.
+MAX_POD_CONTAINERS = 128
+MANAGER_CONTAINER = "manager"
 
 # The time allowed for copying a step's files in and its artifacts out.
 _FILE_COPY_SECONDS = 1200.0
 _MIN_HEADROOM_BYTES = 256 * units.MIB
 
 
-class SandboxSpec(NamedTuple):
+class ContainerSpec(NamedTuple):
+    """A container whose first process is a supervisor."""
+
+    name: str
     image: str
-    is_image_known: bool  # its ENTRYPOINT and USER have been read
-    uses_image_user: bool
-    size: Size
-    overrun: MemoryOverrun
+    size: Size  # what its programs are told that they have
+    limits: Size | None  # None on a Pod machine
     storage_bytes: int
-    gpus: int
-    env: dict[str, str]  # for the image's entrypoint; each command gets its own task's variables separately
-    hosts_agent: bool  # false for a separate grader's sandbox
+    is_image_known: bool = True  # its ENTRYPOINT and USER have been read
+    uses_image_user: bool = False
+    gpus: int = 0
+    env: tuple[tuple[str, str], ...] = ()  # for the entrypoint; each command gets its own task's separately
+    hosts_agent: bool = False
+    mounts: tuple[Mount, ...] = ()  # their volumes' names are unique in the pod
+
+
+class SandboxSpec(NamedTuple):
+    """All that one proctor looks after."""
+
+    containers: tuple[ContainerSpec, ...]
+    workspaces: tuple[WorkspaceLayout, ...]
     egress: EgressScope
     lifetime: float  # the seconds that its work takes if every timeout is reached
+    pod_limits: Size | None = None  # on a Pod machine, whose proctor has a pod of its own
+    hostnames: tuple[str, ...] = ()
+
+    @property
+    def hosts_agent(self) -> bool:
+        return any(it.hosts_agent for it in self.containers)
+
+    def task_of(self, container: str) -> str | None:
+        """Return the task that the container belongs to, if it is one task's."""
+        return next(
+            (it.task for it in self.workspaces if container in (it.container, *it.services.values())), None
+        )
 
 
-def agent_sandbox(plan: RunPlan, tasks: Sequence[str], time_limit: float) -> SandboxSpec:
-    """Describe the sandbox in which the agent works. Tasks in one pod share its image, size and egress."""
-    definitions = [plan.tasks[task] for task in tasks]
-    size, lifetime = plan.sandbox_size(tasks[0]), time_limit + sum(map(_max_overhead_seconds, definitions))
-    environments, overrun = [it.environment for it in definitions], plan.machine.memory_overrun
-    return _build_sandbox(plan, environments, size, overrun, True, plan.egress(tasks[0]), lifetime)
+def agent_sandbox(
+    plan: RunPlan, tasks: Sequence[str], time_limit: float, *, is_managed: bool = False
+) -> SandboxSpec:
+    """Describe where the agent works on these tasks. `is_managed` is true under policy Agent."""
+    definitions, machine = [plan.tasks[task] for task in tasks], plan.machine
+    size, is_pod = plan.sandbox_size(tasks[0]), machine.sharing is Sharing.POD
+    limits = Size(size.millicores, memory_limit(size, machine.memory_overrun))
+    containers: list[ContainerSpec] = []
+    workspaces: list[WorkspaceLayout] = []
+    for number, group in enumerate([[it] for it in definitions] if is_pod else [definitions]):
+        task, name = group[0], f"task-{number}-{sanitize_name(group[0].id, 32)}" if is_pod else SANDBOX
+        main = _container(plan, name, [it.environment for it in group], size, None if is_pod else limits)
+        own = main._replace(hosts_agent=True, mounts=_mounts(task, task.environment, number))
+        services, fillers = dict(_services(plan, task, number)), dict(_fillers(plan, task, number))
+        containers += [own, *services.values(), *fillers.values()]
+        is_shared = machine.sharing is Sharing.CONTAINER and not task.services
+        workspaces.append(
+            WorkspaceLayout(
+                container=name,
+                task=None if is_shared else task.id,
+                image=task.environment.image_config,
+                services={service: it.name for service, it in services.items()},
+                fillers={service: it.name for service, it in fillers.items()},
+            )
+        )
+    if is_pod and is_managed:
+        # The image's entrypoint and user are for tasks, so they do not apply.
+        environment = Environment(plan.spec.machine.image or DEFAULT_IMAGE, image_config=ImageConfig())
+        containers.append(
+            _container(plan, MANAGER_CONTAINER, [environment], size, None)._replace(hosts_agent=True)
+        )
+        workspaces.append(WorkspaceLayout(MANAGER_CONTAINER, MANAGER, environment.image_config))
+    return SandboxSpec(
+        containers=tuple(containers),
+        workspaces=tuple(workspaces),
+        egress=plan.egress(tasks[0]),
+        lifetime=time_limit + sum(map(_max_overhead_seconds, definitions)),
+        pod_limits=limits if is_pod else None,
+        hostnames=tuple(dict.fromkeys(name for it in definitions if it.services for name in _hostnames(it))),
+    )
+
+
+def trial_sandbox(plan: RunPlan, trial: TrialSpec) -> SandboxSpec:
+    """Describe the sandbox of any trial but a Quota stream, which has one for each task."""
+    is_managed = trial.policy is not None and plan.policies[trial.policy].is_managed_by_agent
+    return agent_sandbox(plan, plan.trial_tasks(trial), plan.time_limit(trial), is_managed=is_managed)
 
 
 def grader_sandbox(plan: RunPlan, task_id: str) -> SandboxSpec:
     """Describe the sandbox in which the task is graded separately."""
     task = plan.tasks[task_id]
-    environment, egress = (
-        task.grader_environment or task.environment,
-        grader_egress(plan.spec.network.mode, task),
+    environment = task.grader_environment or task.environment
+    size = plan.size_of(environment)
+    return SandboxSpec(
+        containers=(_container(plan, SANDBOX, [environment], size, size),),
+        workspaces=(WorkspaceLayout(SANDBOX, task_id, environment.image_config),),
+        egress=grader_egress(plan.spec.network.mode, task),
+        lifetime=_max_overhead_seconds(task),
     )
-    size, lifetime = plan.size_of(environment), _max_overhead_seconds(task)
-    return _build_sandbox(plan, [environment], size, MemoryOverrun.KILL, False, egress, lifetime)
 
 
 def distinct_sandboxes(plan: RunPlan) -> list[SandboxSpec]:
     """Return one sandbox of each kind that an admission controller could tell apart, for dry runs."""
     regrades = plan.spec.grading.outputs_from is not None
     sandboxes = [] if regrades else [agent_sandbox(plan, [task], 0) for task in plan.used_tasks]
+    if plan.machine.sharing is Sharing.POD and not regrades:
+        sandboxes += stream_sandboxes(plan).values()
     sandboxes += [
         grader_sandbox(plan, it) for it in plan.used_tasks if regrades or plan.tasks[it].is_graded_separately
     ]
-    shapes = {(it.image, it.size, it.storage_bytes, it.gpus, it.hosts_agent): it for it in sandboxes}
+    shapes = {
+        tuple(it._replace(name="", env=()) for it in sandbox.containers): sandbox for sandbox in sandboxes
+    }
     return list(shapes.values())
+
+
+def stream_sandboxes(plan: RunPlan) -> dict[str, SandboxSpec]:
+    """Return the largest sandbox of each workload on a shared machine, by the workload's name."""
+    is_managed = any(it.is_managed_by_agent for it in plan.policies.values())
+    return {
+        name: agent_sandbox(plan, plan.task_ids(workload), 0, is_managed=is_managed)
+        for name, workload in plan.workloads.items()
+        if plan.policies
+    }
 
 
 def memory_limit(size: Size, overrun: MemoryOverrun) -> int:
@@ -84,35 +171,63 @@ def _max_overhead_seconds(task: Task) -> float:
     return sum(map(step_seconds, task.steps))
 
 
-def _build_sandbox(
-    plan: RunPlan,
-    environments: Sequence[Environment],
-    size: Size,
-    overrun: MemoryOverrun,
-    hosts_agent: bool,
-    egress: EgressScope,
-    lifetime: float,
-) -> SandboxSpec:
+def _container(
+    plan: RunPlan, name: str, environments: Sequence[Environment], size: Size, limits: Size | None
+) -> ContainerSpec:
     first, grading, storage = environments[0], plan.spec.grading, plan.spec.machine.storage
     assert first.image is not None
     default_storage = max(units.parse_bytes(DEFAULT_STORAGE), *(it.storage_bytes or 0 for it in environments))
     # The operator reads no Secrets, so omit any variable whose value might come from one.
     shared_env = {
-        name: value
-        for name, value in first.env.items()
-        if all(it.env.get(name) == value for it in environments)
+        variable: value
+        for variable, value in first.env.items()
+        if all(it.env.get(variable) == value for it in environments)
         and not (grading.env_from and variables.has_variable_reference(value))
     }
-    return SandboxSpec(
+    return ContainerSpec(
+        name=name,
         image=first.image,
+        size=size,
+        limits=limits,
+        storage_bytes=units.parse_bytes(storage) if storage else default_storage,
         is_image_known=first.image_config is not None,
         uses_image_user=any(it.uses_image_user for it in environments),
-        size=size,
-        overrun=overrun,
-        storage_bytes=units.parse_bytes(storage) if storage else default_storage,
         gpus=max(it.gpus for it in environments),
-        env=variables.expand_variables(shared_env, grading.env),
-        hosts_agent=hosts_agent,
-        egress=egress,
-        lifetime=lifetime,
+        env=tuple(variables.expand_variables(shared_env, grading.env).items()),
     )
+
+
+def _services(plan: RunPlan, task: Task, number: int) -> Iterator[tuple[str, ContainerSpec]]:
+    for index, service in enumerate(task.services):
+        name = f"service-{number}-{index}-{sanitize_name(service.name, 32)}"
+        size = plan.service_size(service.environment)
+        container = _helper_container(plan, name, service.environment, size)
+        yield service.name, container._replace(mounts=_mounts(task, service.environment, number))
+
+
+def _fillers(plan: RunPlan, task: Task, number: int) -> Iterator[tuple[str, ContainerSpec]]:
+    """Yield the containers from whose images the task's volumes are filled."""
+    for index, (service, environment) in enumerate(task.service_environments.items()):
+        if mounts := _mounts(task, environment, number):
+            container = _helper_container(plan, f"filler-{number}-{index}", environment, FILLER_SIZE)
+            moved = tuple(Mount(it.volume, filler_folder(place)) for place, it in enumerate(mounts))
+            yield service, container._replace(gpus=0, env=(), mounts=moved)
+
+
+def _helper_container(plan: RunPlan, name: str, environment: Environment, size: Size) -> ContainerSpec:
+    """Return a container whose image's entrypoint is never left to the runtime."""
+    limits = None if plan.machine.sharing is Sharing.POD else size
+    return _container(plan, name, [environment], size, limits)._replace(is_image_known=True)
+
+
+def _mounts(task: Task, environment: Environment, number: int) -> tuple[Mount, ...]:
+    volumes = sorted({mount.volume for it in task.service_environments.values() for mount in it.mounts})
+    return tuple(
+        Mount(f"volume-{number}-{volumes.index(it.volume)}", it.path, it.read_only)
+        for it in environment.mounts
+    )
+
+
+def _hostnames(task: Task) -> Iterator[str]:
+    for name, environment in task.service_environments.items():
+        yield from (name, *environment.hostnames)

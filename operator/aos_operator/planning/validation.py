@@ -13,17 +13,23 @@ from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import MAX_PROBLEMS_SHOWN, InvalidInputError, Problem, did_you_mean
 from aos_operator.api.run import MAX_RESULTS, MAX_WORKLOADS, RunSpec
 from aos_operator.api.suite import Selection
-from aos_operator.api.units import format_bytes, format_cpu
 from aos_operator.api.workload import MAX_WORKLOAD_TASKS, Workload
 from aos_operator.planning.agent_validation import agent_problems
 from aos_operator.planning.budgets import budget_problems
 from aos_operator.planning.images import ImageConfigs
+from aos_operator.planning.machine_validation import (
+    container_count_problems,
+    image_problems,
+    machine_problems,
+    task_size_problems,
+    use_isolated_problems,
+)
 from aos_operator.planning.plan import RunPlan, policy_settings, tier_of
 from aos_operator.planning.resolution import glob_matcher, selection_problems, unmatched_glob_problems
 from aos_operator.planning.services import service_problems
 from aos_operator.planning.shared_paths import shared_path_problems
 from aos_operator.planning.task_validation import task_problems, task_warnings, unsupported_task_problems
-from aos_operator.stream.terms import MemoryOverrun, Sharing
+from aos_operator.stream.terms import Sharing
 from aos_operator.suites.suite import Suite
 
 # Each trial and each arrival is an object in etcd until the run is deleted.
@@ -47,13 +53,14 @@ def build_plan(
             _duplicate_name_problems,
             _workload_task_problems,
             _suite_workload_problems,
-            _machine_problems,
-            _use_isolated_problems,
+            machine_problems,
+            use_isolated_problems,
         ),
         (
             task_problems,
-            _task_size_problems,
-            _image_problems,
+            task_size_problems,
+            image_problems,
+            container_count_problems,
             service_problems,
             shared_path_problems,
             _count_problems,
@@ -154,63 +161,6 @@ def _workload_task_problems(plan: RunPlan) -> Iterator[Problem]:
             yield Problem(field, f"{task!r} is listed more than once; use attempts to repeat a task")
         if workload.tasks and (mismatched := sorted(set(workload.tasks) ^ set(ids))):
             yield Problem(field, f"{mismatched[0]!r} is in only one of tasks and schedule; leave tasks out")
-
-
-def _machine_problems(plan: RunPlan) -> Iterator[Problem]:
-    if plan.machine.sharing is not Sharing.QUOTA:
-        if plan.spec.machine.prewarmed_pods is not None:
-            yield Problem("spec.machine.prewarmedPods", "needs sharing: Quota; a Container stream is one pod")
-        return
-    if plan.machine.memory_overrun is MemoryOverrun.FORFEIT:
-        yield Problem(
-            "spec.machine.memoryOverrun", "Forfeit needs sharing: Container; Quota always uses Kill"
-        )
-    if plan.spec.machine.image:
-        yield Problem(
-            "spec.machine.image", "needs sharing: Container; under Quota each task has its own image"
-        )
-
-
-def _use_isolated_problems(plan: RunPlan) -> Iterator[Problem]:
-    for index in (index for index, policy in enumerate(plan.spec.policies) if policy.use_isolated):
-        field = f"spec.policies[{index}].useIsolated"
-        if plan.machine.sharing is Sharing.QUOTA:
-            yield Problem(field, "needs sharing: Container; under Quota, tasks are admitted by reservation")
-        elif plan.has_external_arrivals or not plan.spec.isolated.enabled:
-            yield Problem(field, "needs isolated trials before the stream: isolated.enabled, and no External")
-
-
-def _task_size_problems(plan: RunPlan) -> Iterator[Problem]:
-    machine = plan.machine.size
-    for task in map(plan.tasks.__getitem__, plan.used_tasks):
-        for name, needed, available, to_text in (
-            ("cpu", max(it.millicores or 0 for it in task.environments), machine.millicores, format_cpu),
-            (
-                "memory",
-                max(it.memory_bytes or 0 for it in task.environments),
-                machine.memory_bytes,
-                format_bytes,
-            ),
-        ):
-            if needed > available:
-                message = f"task {task.id!r} needs {to_text(needed)} and the machine has {to_text(available)}"
-                yield Problem(
-                    f"spec.machine.{name}", f"{message}; raise it, or see suite.overrides", "TaskTooLarge"
-                )
-
-
-def _image_problems(plan: RunPlan) -> Iterator[Problem]:
-    if plan.machine.sharing is not Sharing.CONTAINER or not plan.policies:
-        return
-    for workload in plan.workloads.values():
-        images = {plan.tasks[task].environment.image: task for task in plan.task_ids(workload)}
-        if len(images) > 1:
-            first, second = list(images.values())[:2]
-            yield Problem(
-                "spec.machine.image",
-                f"tasks {first!r} and {second!r} name different images but share one container;"
-                " set an image that serves both, or use sharing: Quota",
-            )
 
 
 def _count_problems(plan: RunPlan) -> Iterator[Problem]:

@@ -6,7 +6,7 @@ import resource
 import signal
 import socket
 
-from aos_operator.protocol.pod_layout import SUPERVISOR_PORT
+from aos_operator.protocol.pod_layout import LOOPBACK, SUPERVISOR_HOST_VARIABLE, SUPERVISOR_PORT
 
 
 def main() -> None:
@@ -18,7 +18,9 @@ def main() -> None:
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     # Listen before the slow imports, because the sandbox's supervisor polls until it can connect.
-    supervisors = socket.create_server(("127.0.0.1", SUPERVISOR_PORT))
+    host = os.environ.get(SUPERVISOR_HOST_VARIABLE, LOOPBACK)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    supervisors = socket.create_server((host, SUPERVISOR_PORT), family=family, backlog=socket.SOMAXCONN)
     supervisors.setblocking(False)
     gc.disable()
     import asyncio

@@ -4,8 +4,7 @@
 class SandboxLostError(Exception):
     """The sandbox has exited or stopped responding. The operator decides whether the agent is to blame."""
 
-    def __init__(self, message: str, *, exited: bool = False, container: str = "") -> None:
-        """`container` names a pristine container, and is empty for the agent's own."""
+    def __init__(self, message: str, *, exited: bool, container: str) -> None:
         super().__init__(message)
         self.exited = exited
         self.container = container

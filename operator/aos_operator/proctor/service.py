@@ -9,52 +9,66 @@ from contextlib import suppress
 from pathlib import Path
 
 from aos_operator.proctor import network_check
+from aos_operator.proctor.errors import SandboxLostError
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.link.server import LinkServer, listen
 from aos_operator.proctor.run.trial import run_trial
-from aos_operator.proctor.sandbox.connection import accept
+from aos_operator.proctor.sandbox.connection import Connection, Listener
 from aos_operator.proctor.sandbox.control import Sandbox
 from aos_operator.proctor.sandbox.staging import FileStager
-from aos_operator.proctor.sandbox.wire import Hello
-from aos_operator.protocol.messages import IDENTITY_VARIABLE, NODE_VARIABLE, PEER_VARIABLE, tls_context
+from aos_operator.protocol.messages import IDENTITY_VARIABLE, PEER_VARIABLE, tls_context
 from aos_operator.protocol.pod_layout import (
+    CONTAINERS_VARIABLE,
     DATA_FOLDER,
     PRIVATE_FOLDER,
     SUPERVISOR_TOKEN_VARIABLE,
     UNKNOWN_IMAGE_ADVICE,
+    container_token,
 )
 from aos_operator.stream.events import Interrupted, SandboxReady
-from aos_operator.stream.terms import Cause
+from aos_operator.stream.terms import SANDBOX, Cause
 
 _PRIVATE = Path(PRIVATE_FOLDER)
 _BLOBS = _PRIVATE / "blobs"
 _IDENTITY = _PRIVATE / "identity.pem"
+_MAX_NODE_FILE_BYTES = 4096
 
 
-def describe_node() -> str:
-    """Describe the node's CPU and kernel for the report.
+async def describe_node(sandbox: Sandbox) -> str:
+    """Describe the CPU and kernel of the sandbox's node for the report.
 
-    Reading them here needs no permission to get Nodes.
+    Reading them there needs no permission to get Nodes.
     """
-    system, model = os.uname(), None
-    with suppress(OSError), Path("/proc/cpuinfo").open() as cpuinfo:
-        model = re.search(r"^(?:model name|CPU part)\s*:\s*(.+)", cpuinfo.read(4096), re.MULTILINE)
+    files = (
+        "/proc/cpuinfo",
+        "/sys/devices/system/cpu/online",
+        "/proc/sys/kernel/arch",
+        "/proc/sys/kernel/osrelease",
+    )
+    cpuinfo, online, machine, release = (
+        (it or b"").decode(errors="replace").strip()
+        for it in await asyncio.gather(*(sandbox.files.read(it, _MAX_NODE_FILE_BYTES) for it in files))
+    )
+    model = re.search(r"^(?:model name|CPU part)\s*:\s*(.+)", cpuinfo, re.MULTILINE)
+    count = sum(int(last or first) - int(first) + 1 for first, last in re.findall(r"(\d+)-?(\d*)", online))
+    # Linux shows its architecture only from version 6.1.
     return (
-        f"{os.cpu_count()} x {model[1] if model else 'unknown CPU'}, {system.machine}, Linux {system.release}"
+        f"{count} x {model[1] if model else 'unknown CPU'}, {machine or os.uname().machine}, Linux {release}"
     )
 
 
-def supervisor_error(hello: Hello) -> Interrupted | None:
+def supervisor_error(connection: Connection) -> Interrupted | None:
     """Check a supervisor that may have been started by its image's entrypoint, or as its image's user."""
-    if hello.pid == 1 and hello.uid == 0:
+    if (hello := connection.hello).pid == 1 and hello.uid == 0:
         return None
     found = f"runs as user {hello.uid}" if hello.uid else "does not exec its arguments"
-    message = f"the image {found}: {UNKNOWN_IMAGE_ADVICE}"
+    which = "" if connection.container == SANDBOX else f" of {connection.container}"
+    message = f"the image{which} {found}: {UNKNOWN_IMAGE_ADVICE}"
     return Interrupted(at=0, cause=Cause.SANDBOX_UNUSABLE, message=message)
 
 
-async def serve(supervisors: socket.socket) -> None:
+async def serve(listening: socket.socket) -> None:
     # The sandbox shares the pod's PID limit and may use it up, so start the one worker thread right away.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(max_workers=1))
     await asyncio.to_thread(_BLOBS.mkdir)
@@ -63,18 +77,27 @@ async def serve(supervisors: socket.socket) -> None:
     _IDENTITY.write_text(os.environ[IDENTITY_VARIABLE])
     context = tls_context(server=True, identity=_IDENTITY, peer_certificate=os.environ[PEER_VARIABLE])
     journal, assignment = PodJournal(_PRIVATE / "journal"), Assignment()
-    connecting = accept(supervisors, os.environ[SUPERVISOR_TOKEN_VARIABLE])
+    supervisors, token = Listener(listening), os.environ[SUPERVISOR_TOKEN_VARIABLE]
+    names = os.environ[CONTAINERS_VARIABLE].split(",")
+    connecting = asyncio.gather(*(supervisors.accept(container_token(token, it), it) for it in names))
     # The link accepts connections only after this, so a reply tells the operator that the sandbox is ready.
-    connection, network = await asyncio.gather(connecting, network_check.check_enforcement())
-    network, node = await network_check.recheck_enforcement(network), os.environ[NODE_VARIABLE]
+    connections, network = await asyncio.gather(connecting, network_check.check_enforcement())
+    network, sandboxes = (
+        await network_check.recheck_enforcement(network),
+        {it.container: Sandbox(it) for it in connections},
+    )
     interruption = network_check.enforcement_error(network) or await network_check.check_proxy(os.environ)
-    interruption, readings = interruption or supervisor_error(connection.hello), connection.hello.readings
-    journal.add(SandboxReady(at=0, readings=readings, node=node, node_type=describe_node(), network=network))
+    interruption = interruption or next(filter(None, map(supervisor_error, connections)), None)
+    node_type = ""
+    with suppress(SandboxLostError):
+        node_type = await describe_node(sandboxes[names[0]])
+    readings = connections[0].hello.readings
+    journal.add(SandboxReady(at=0, readings=readings, node_type=node_type, network=network))
     async with asyncio.TaskGroup() as group:
         group.create_task(LinkServer(context, assignment, journal, _BLOBS).serve(listener))
         if interruption:
             journal.add(interruption)
         else:
             await run_trial(
-                Sandbox(connection), FileStager(_BLOBS, Path(DATA_FOLDER)), supervisors, journal, assignment
+                sandboxes, FileStager(_BLOBS, Path(DATA_FOLDER)), supervisors, journal, assignment
             )

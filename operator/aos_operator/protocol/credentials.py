@@ -26,11 +26,11 @@ class PodCredentials:
     def __init__(self, secret: bytes, namespace: str, pod: str) -> None:
         self._proctor_key, self._proctor_certificate = _derive(secret, "proctor", f"{namespace}/{pod}")
         self._operator_key, self._operator_certificate = _derive(secret, "operator", f"{namespace}/{pod}")
-        self._token = hmac.digest(secret, f"supervisor:{namespace}/{pod}".encode(), "sha256").hex()
+        self.supervisor_token = hmac.digest(secret, f"supervisor:{namespace}/{pod}".encode(), "sha256").hex()
 
     def proctor_environment(self) -> dict[str, str]:
         return {
-            SUPERVISOR_TOKEN_VARIABLE: self._token,
+            SUPERVISOR_TOKEN_VARIABLE: self.supervisor_token,
             IDENTITY_VARIABLE: self._proctor_key + self._proctor_certificate,
             PEER_VARIABLE: self._operator_certificate,
         }

@@ -19,17 +19,16 @@ from aos_operator.grading.scorecard import JudgeSettings
 from aos_operator.stream.events import ArtifactsKept, Event
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.spend import Limits
-from aos_operator.stream.terms import PristineGrading, Size
+from aos_operator.stream.terms import MANAGER, SANDBOX, PristineGrading, Size
 from aos_operator.suites.task import Environment, File, ImageConfig, Task
 
-PROTOCOL = 3
+PROTOCOL = 4
 PORT = 8470
 HEARTBEAT_SECONDS = 5.0
 
 # Environment variables of the proctor's container.
 IDENTITY_VARIABLE = "AOS_LINK_IDENTITY"
 PEER_VARIABLE = "AOS_LINK_PEER"
-NODE_VARIABLE = "AOS_NODE"
 STORAGE_VARIABLE = "AOS_STORAGE_BYTES"  # the limit of the proctor's ephemeral storage
 PROXY_CHECK_VARIABLE = "AOS_PROXY_CHECK"  # a HOST:PORT that the proxy must deny without credentials
 KEY_VARIABLE = "AOS_ENDPOINT_KEY"
@@ -81,6 +80,12 @@ class Offer(Message, frozen=True):
         return [*self.definition.files(), *(file for upload in uploads for file in upload.files)]
 
 
+class Announce(Message, frozen=True):
+    """Describes a task that may arrive later, so that its container can be set up before the clock starts."""
+
+    offer: Offer
+
+
 class Seal(Message, frozen=True):
     """Says that no more tasks will be offered."""
 
@@ -101,6 +106,17 @@ class Manager(Struct, frozen=True):
     launch: Launch
     environment: Environment
     user: str | None
+    briefing: str  # its whole prompt
+
+
+class WorkspaceLayout(Struct, frozen=True):
+    """The containers in which one agent at a time works, or all of them on a Container machine."""
+
+    container: str
+    task: str | None = None  # None if it is every task's; MANAGER for the manager's own
+    image: ImageConfig | None = None  # None if it is unknown, in which case the runtime ran the entrypoint
+    services: dict[str, str] = {}  # each service's container, by the service's name
+    fillers: dict[str, str] = {}  # likewise, the containers from whose images volumes are filled
 
 
 class GradingSettings(Struct, frozen=True):
@@ -135,15 +151,23 @@ class ModelSettings(Struct, frozen=True):
     allows_provider_tools: bool = False
 
 
+class AgentAllowance(Struct, frozen=True):
+    requests: int | None = None  # in flight at once
+    limits: Limits = Limits()
+
+
 class Allowance(Message, frozen=True):
     """What the pod may spend. It is sent before Begin, and again whenever it changes."""
 
-    requests: int | None = None  # in flight at once, for each agent
-    task: Limits = Limits()  # for each agent
+    solver: AgentAllowance = AgentAllowance()  # for each
+    manager: AgentAllowance = AgentAllowance()
     trial: Limits = Limits()  # on the pod's total: budget.perTrial less what the trial's other pods spent
     run: Limits = Limits()  # on the pod's total: what it has spent, plus its slice of the rest of budget.usd
     is_run_used_up: bool = False  # no further slice will follow
     is_trial_used_up: bool = False  # another pod has reached the trial's budget
+
+    def of(self, task: str) -> AgentAllowance:
+        return self.manager if task == MANAGER else self.solver
 
 
 class Begin(Message, frozen=True):
@@ -157,8 +181,9 @@ class Begin(Message, frozen=True):
     manager: Manager | None = None
     model: ModelSettings | None = None
     grading: GradingSettings = GradingSettings()
-    image: ImageConfig | None = None  # None if it is unknown, in which case the runtime ran the entrypoint
-    owns_task: bool = False  # the sandbox has only one task, which is set up before the clock starts
+    workspaces: tuple[WorkspaceLayout, ...] = (WorkspaceLayout(SANDBOX),)
+    hostnames: tuple[str, ...] = ()  # the names of services, which resolve to loopback
+    pod_limits: Size | None = None  # on a Pod machine: what all containers together may use
     awaits_start: bool = False  # after set-up, wait for Start instead of starting the clock
 
 
@@ -174,7 +199,9 @@ class BeginGrading(Message, frozen=True):
     clock: float
     grading: GradingSettings
     size: Size
-    image: ImageConfig | None = None
+    workspaces: tuple[WorkspaceLayout, ...]
+    hostnames: tuple[str, ...] = ()
+    pod_limits: None = None
 
 
 class Hello(Message, frozen=True):
@@ -213,7 +240,7 @@ class Peeked(Message, frozen=True):
     outputs: list[NewOutput] = []
 
 
-ToProctor = Peek | Follow | Blob | Offer | Seal | Allowance | Begin | Start | BeginGrading
+ToProctor = Peek | Follow | Blob | Offer | Announce | Seal | Allowance | Begin | Start | BeginGrading
 
 
 class Journalled(Message, frozen=True):

@@ -16,7 +16,7 @@ from aos_operator.scoring.times import Stopping, Times, compute_times, count_sto
 from aos_operator.scoring.turns import ServingStats
 from aos_operator.stream.events import Aborted
 from aos_operator.stream.record import TrialRecord
-from aos_operator.stream.terms import Grade, Outcome, Setting
+from aos_operator.stream.terms import Grade, Outcome, Setting, Sharing
 
 MAX_TAGS = 50
 ISOLATED = Setting.ISOLATED.value
@@ -77,6 +77,9 @@ class TaskRow(Struct, frozen=True, rename="camel"):
     cost_usd: float | None
     model_seconds: float | None
     reused: bool  # copied from an earlier run, which paid for it
+    # Of its own containers, so None on a Container machine.
+    cpu_seconds: float | None
+    peak_memory_bytes: int | None
 
 
 class Report(Struct, frozen=True, rename="camel"):
@@ -170,7 +173,8 @@ def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
     for trial in run.trials:
         header = trial.record.header
         # The turns of an agent that manages the whole stream cannot be attributed to its tasks.
-        counts_turns = header.model and not (header.policy and header.policy.is_managed_by_agent)
+        is_managed = header.policy and header.policy.is_managed_by_agent
+        counts_turns = header.model and (not is_managed or header.machine.sharing is Sharing.POD)
         no_requests = (
             TaskUsage(turns=0, failed_turns=0, turns_without_usage=0) if counts_turns else TaskUsage()
         )
@@ -196,6 +200,8 @@ def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
                 credit=task.credit,
                 wait_seconds=_elapsed(task.released, task.started),
                 duration_seconds=_elapsed(task.started, finished),
+                cpu_seconds=task.usage.cpu_seconds if task.usage else None,
+                peak_memory_bytes=task.usage.peak_memory_bytes if task.usage else None,
                 **trial.usage.get(task.id, no_requests)._asdict(),
             )
 

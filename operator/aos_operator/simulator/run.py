@@ -64,7 +64,7 @@ def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterato
                 at=0,
                 task=task,
                 due=due,
-                reserves=size if is_quota_stream else ZERO_SIZE,
+                reserves=plan.reservation(task) if is_quota_stream else ZERO_SIZE,
                 expected=expected_size,
             )
             timeout = sum(step.timeout or math.inf for step in plan.tasks[task].steps)

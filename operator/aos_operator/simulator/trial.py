@@ -172,7 +172,7 @@ class TrialSimulator:
         """
         set_up = self._tasks[task].profile.set_up_seconds
         if self._prewarming is None:
-            return 0.0 if self._is_quota else set_up
+            return set_up if self._header.machine.sharing is Sharing.CONTAINER else 0.0
         ready_at = self._ready_at.setdefault(task, self._now + self._prewarming.pod_start + set_up)
         return max(0.0, ready_at - self._now)
 

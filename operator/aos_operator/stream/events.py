@@ -11,6 +11,7 @@ from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import (
     MAX_CLOCK_SECONDS,
+    SANDBOX,
     ZERO_SIZE,
     CloseReason,
     Enforcement,
@@ -89,10 +90,10 @@ class SandboxReady(Entry, frozen=True, kw_only=True):
     """The proctor can run commands in the sandbox."""
 
     readings: str  # where samples come from: cgroup-v1, cgroup-v2 or none
-    node: str
     node_type: str = ""
     network: Enforcement = Enforcement.UNKNOWN
-    # The operator adds these, from the pod's status.
+    # The operator adds these, from the pod.
+    node: str = ""
     images: dict[str, str] = {}  # the digest of the sandbox's image and of an agent's bundle, by name
 
 
@@ -226,11 +227,20 @@ class RequestDelayed(Entry, frozen=True, kw_only=True):
 
 
 class Sampled(Entry, frozen=True, kw_only=True):
-    """One reading of a sandbox's cgroup."""
+    """One reading of a sandbox's cgroup, or the sum over the containers of a pod."""
 
     cpu_seconds: float  # since the sandbox started
     memory_bytes: Annotated[int, Meta(ge=0, le=2**62)]  # anonymous and shared memory
     oom_kills: int = 0  # processes killed for memory since the sandbox started
+    killed_in: tuple[str, ...] = ()  # on a Pod machine: the tasks that lost a process since the last sample
+
+
+class UsageMeasured(Entry, frozen=True, kw_only=True):
+    """What a task's own containers used, its services included, until its pod's agents had all stopped."""
+
+    task: str
+    cpu_seconds: float
+    peak_memory_bytes: int
 
 
 class Ended(Entry, frozen=True, kw_only=True):
@@ -344,8 +354,9 @@ class SandboxLost(Entry, frozen=True, kw_only=True):
     message: str
     exited: bool = False
     grading: bool = False
-    container: str = ""  # the pristine container that was lost; empty for the agent's own
+    container: str = SANDBOX
     node_short_of_memory: bool = False  # it had less free at the last sample than the sandbox could take
+    is_partial: bool = False  # the container was one task's or a service's, and the proctor carries on
 
 
 class PristineRequested(Entry, frozen=True, kw_only=True):
@@ -353,6 +364,7 @@ class PristineRequested(Entry, frozen=True, kw_only=True):
 
     container: str
     token: str  # with which its supervisor connects, once
+    original: str = SANDBOX  # the container that it is to be like
     loss: SandboxLost | None = None  # if the sandbox is gone, and only its saved files are left to grade
 
 
@@ -406,6 +418,7 @@ Event = (
     | RequestRefused
     | RequestDelayed
     | Sampled
+    | UsageMeasured
     | Ended
     | Closed
     | OutputKept

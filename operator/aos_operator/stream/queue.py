@@ -21,6 +21,7 @@ from aos_operator.stream.events import (
     Resumed,
     Returned,
     Sampled,
+    SandboxLost,
     Scheduled,
     Sealed,
     Vacated,
@@ -51,6 +52,16 @@ def cut_off(task: str, at: float, reason: CloseReason, message_override: str) ->
     yield Ended(at=at, task=task, outcome=outcome, message=message_override or message)
     if reason is CloseReason.MEMORY_OVERRUN:
         yield Graded(at=at, task=task, grade=Grade.NOT_GRADED, reward=0.0)
+
+
+def loss_outcome(loss: SandboxLost) -> tuple[Outcome, str]:
+    """Returns what a task gets if its agent caused the loss of its container.
+
+    Nothing in a container can signal its supervisor. So an agent can only starve it, or run it out of memory.
+    """
+    if loss.exited:
+        return Outcome.OUT_OF_MEMORY, "the kernel killed the whole sandbox at its memory limit"
+    return Outcome.SANDBOX_BROKEN, loss.message
 
 
 def never_started(task: str, at: float, reason: CloseReason) -> Ended:

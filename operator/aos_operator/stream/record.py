@@ -1,7 +1,7 @@
 """Folds a journal's events into state: `TrialRecord` for one try at a trial, `TaskRecord` for each task."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
@@ -32,6 +32,7 @@ TASK_EVENTS = (
     e.Started,
     e.Returned,
     e.Ended,
+    e.UsageMeasured,
     e.ArtifactsKept,
     e.GradingStarted,
     e.Graded,
@@ -67,6 +68,7 @@ class TaskRecord:
     graded: e.Graded | None = None
     control: e.ControlGraded | None = None
     exclusion: e.LeftOut | None = None
+    usage: e.UsageMeasured | None = None
     discarded_pods: tuple[e.PodDiscarded, ...] = ()
     oom_kills: int = 0  # in its sandbox while it ran, of any task's processes
     decisions: list[Decision] = field(default_factory=list)  # the policy's decisions that gave a reason
@@ -137,6 +139,8 @@ class TaskRecord:
             case e.ArtifactsKept():
                 self.artifacts += (event,)
                 self._note(event.note)
+            case e.UsageMeasured():
+                self.usage = event
             case e.Vacated():
                 self.vacated = True
             case e.PodDiscarded():
@@ -204,6 +208,7 @@ class PodRecord:
     spend: Spend = field(default_factory=Spend)
     oom_kills: int = 0
     pristine_requests: list[e.PristineRequested] = field(default_factory=list)
+    partial_losses: list[e.SandboxLost] = field(default_factory=list)
     lost: e.SandboxLost | e.Interrupted | None = None
     finished: bool = False
 
@@ -329,7 +334,7 @@ class TrialRecord:
                 self.usage.add(event)
                 if (kills := event.oom_kills - pod.oom_kills) > 0:
                     pod.oom_kills = event.oom_kills
-                    for task in self.tasks.values():
+                    for task in map(self.tasks.__getitem__, event.killed_in or self._sharing_memory()):
                         task.oom_kills += kills * (task.pod == event.pod and task.phase is TaskPhase.RUNNING)
             case e.PristineRequested():
                 pod.pristine_requests.append(event)
@@ -337,10 +342,16 @@ class TrialRecord:
                 self.usage.stop(event.pod)
             case e.Closed():
                 self.usage.stop(event.pod)
+            case e.SandboxLost(is_partial=True):
+                pod.partial_losses.append(event)
             case e.SandboxLost() | e.Interrupted():
                 pod.lost = event
             case e.PodFinished():
                 pod.finished = True
+
+    def _sharing_memory(self) -> Collection[str]:
+        """The tasks that a kill for memory may have hit, if the sample does not say."""
+        return () if self.header.machine.sharing is Sharing.POD else self.tasks
 
     def _apply_to_outages(self, event: e.Event) -> None:
         match event:
@@ -366,7 +377,7 @@ class TrialRecord:
 
 def describe_wait(task: TaskRecord, header: Opened) -> str:
     """Says what an unfinished task is waiting for. Empty if it is not waiting."""
-    if task.phase is TaskPhase.GRADING and header.machine.sharing is Sharing.CONTAINER and header.policy:
+    if task.phase is TaskPhase.GRADING and header.machine.sharing is not Sharing.QUOTA and header.policy:
         return "graded when the stream ends"
     if task.phase is TaskPhase.GRADING and task.artifacts:
         return "its artifacts are stored, and wait for their grader"

@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 MANAGER = ""  # used in place of a task id for the agent that manages a stream
+SANDBOX = "sandbox"  # the name of the agent's container, in a pod that has only one
 SAMPLE_PERIOD = 0.5  # seconds between samples of a sandbox's CPU and memory
 # CPU limits are enforced per 100 ms, so a rate over a much shorter time than this is noise.
 MIN_RATE_WINDOW_SECONDS = 0.4
@@ -95,6 +96,7 @@ class Cause(StrEnum):
     OUT_OF_CREDIT = "OutOfCredit"
     CANCELLED = "Cancelled"
     NETWORK_NOT_ENFORCED = "NetworkNotEnforced"
+    POD_LIMITS_IGNORED = "PodLimitsIgnored"
     NODE_OUT_OF_MEMORY = "NodeOutOfMemory"
     SANDBOX_LOST = "SandboxLost"  # excludes a task that had ended when its sandbox was destroyed
 

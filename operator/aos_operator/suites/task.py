@@ -287,6 +287,11 @@ class Task(StoredStruct, frozen=True):
         grader = [self.grader_environment] if self.grader_environment else []
         return (self.environment, *grader, *(it.environment for it in self.services))
 
+    @property
+    def service_environments(self) -> dict[str, Environment]:
+        """The containers that run together, by the names that they know each other by."""
+        return {it.name: it.environment for it in self.services} | {MAIN_SERVICE: self.environment}
+
     def agent_user(self, step: Step) -> str | None:
         """None means root."""
         return step.user or self.environment.default_user

@@ -3,15 +3,15 @@
  * It is static, uses none of the image's programs, and can sample and kill when nothing more can be forked.
  * The proctor makes the decisions.
  *
- *     aos-init serve           connect to the proctor
+ *     aos-init serve           connect to the proctor, which is on loopback unless AOS_SUPERVISOR_HOST is set
  *     aos-init install PATH    copy this program
  *     aos-init idle            wait for ever
  *
  * With AOS_IDLE_AS=NAME it idles whatever its arguments are, under that process name. */
-#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <netdb.h>
 #include <netinet/tcp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -26,6 +26,7 @@
 
 #include "supervisor.h"
 
+#define HOST_VARIABLE "AOS_SUPERVISOR_HOST"
 #define PORT_VARIABLE "AOS_SUPERVISOR_PORT"
 #define TOKEN_VARIABLE "AOS_SUPERVISOR_TOKEN"
 
@@ -58,22 +59,23 @@ static void protect_self(void)
         die("protect itself");
 }
 
-static void connect_to_proctor(const char *port)
+static void connect_to_proctor(const char *host, const char *port)
 {
-    struct sockaddr_in address = {
-        .sin_family = AF_INET,
-        .sin_port = htons((uint16_t)atoi(port)),
-        .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
-    };
+    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
+    if (getaddrinfo(host ? host : "127.0.0.1", port, &hints, &found)) {
+        errno = EINVAL;
+        die("read the proctor's address");
+    }
     for (int64_t deadline = monotonic_ms() + CONNECT_TIMEOUT_MS;;) {
-        connection = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (connection >= 0 && !connect(connection, (struct sockaddr *)&address, sizeof address))
+        connection = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        if (connection >= 0 && !connect(connection, found->ai_addr, found->ai_addrlen))
             break;
         if (connection < 0 || monotonic_ms() > deadline)
             die("reach the proctor");
         close(connection);
         nanosleep(&(struct timespec){.tv_nsec = CONNECT_RETRY_MS * 1000000}, NULL);
     }
+    freeaddrinfo(found);
     setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
@@ -92,6 +94,7 @@ static void say_hello(const char *token, const char *readings)
 {
     char folder[PATH_MAX];
     size_t size = append(append(append(0, token), readings), getcwd(folder, sizeof folder) ? folder : "/");
+    unsetenv(HOST_VARIABLE);
     unsetenv(PORT_VARIABLE);
     unsetenv(TOKEN_VARIABLE);
     for (char **variable = environ; *variable; variable++)
@@ -127,7 +130,7 @@ static int64_t carry_out(const struct request *request)
         flood_limits.memory_bytes = numbers[2];
         flood_limits.copies = (int32_t)numbers[3];
         flood_limits.threads = numbers[0];
-        return 0;
+        return restart_sentinels();
     case OP_SAMPLE:
         return reply_with_sample();
     case OP_MOUNTS:
@@ -225,13 +228,13 @@ int main(int count, char **arguments)
     prepare_commands();
     int children = watch_children();
     const char *readings = open_readings();
-    connect_to_proctor(port);
+    connect_to_proctor(getenv(HOST_VARIABLE), port);
     say_hello(token, readings);
     /* Any other process could be killed by the agent, and could signal processes outside the sandbox. */
     if (getpid() != 1 || chdir("/"))
         return 1;
-    int alarm = start_sentinels();
+    int alarm = open_alarm();
     if (alarm < 0)
-        die("start its threads");
+        die("make an eventfd");
     serve(children, alarm);
 }

@@ -14,7 +14,7 @@ enum { LIMIT_MARGIN_BYTES = 8 << 20 };
 
 static bool is_v2;
 static int cpu = -1, memory_stat = -1, memory_events = -1, memory_usage = -1, memory_peak = -1,
-           memory_limit = -1, node_memory = -1;
+           memory_limit = -1, cpu_quota = -1, cpu_period = -1, node_memory = -1;
 
 static int open_file(const char *path)
 {
@@ -30,7 +30,9 @@ const char *open_readings(void)
         cpu = open_file(CGROUP "cpu.stat");
         memory_events = open_file(CGROUP "memory.events");
         memory_usage = open_file(CGROUP "memory.current");
+        memory_peak = open_file(CGROUP "memory.peak");
         memory_limit = open_file(CGROUP "memory.max");
+        cpu_quota = open_file(CGROUP "cpu.max");
     } else {
         cpu = open_file(CGROUP "cpuacct/cpuacct.usage");
         memory_stat = open_file(CGROUP "memory/memory.stat");
@@ -38,6 +40,8 @@ const char *open_readings(void)
         memory_usage = open_file(CGROUP "memory/memory.usage_in_bytes");
         memory_peak = open_file(CGROUP "memory/memory.max_usage_in_bytes");
         memory_limit = open_file(CGROUP "memory/memory.limit_in_bytes");
+        cpu_quota = open_file(CGROUP "cpu/cpu.cfs_quota_us");
+        cpu_period = open_file(CGROUP "cpu/cpu.cfs_period_us");
     }
     if (cpu < 0 || memory_stat < 0)
         return "none";
@@ -102,11 +106,20 @@ int64_t memory_held(void)
     return usage - number_after(stat, is_v2 ? "file " : "total_cache ") + shared_bytes(stat);
 }
 
+/* Returns 0 if there is no limit. */
+static int64_t limit_in_millicores(void)
+{
+    char *rest;
+    int64_t quota = strtoll(read_text(cpu_quota), &rest, 10);
+    int64_t period = is_v2 ? strtoll(rest, NULL, 10) : read_number(cpu_period);
+    return quota > 0 && period > 0 ? quota * 1000 / period : 0;
+}
+
 int64_t reply_with_sample(void)
 {
     struct {
         int64_t cpu_nanoseconds, memory_bytes, oom_kills, has_reached_limit, limit_bytes, node_free_bytes,
-            file_time;
+            file_time, peak_bytes, limit_millicores, taken_at;
     } sample;
     const char *text = read_text(memory_stat);
     sample.memory_bytes = number_after(text, is_v2 ? "anon " : "total_rss ") + shared_bytes(text);
@@ -114,13 +127,16 @@ int64_t reply_with_sample(void)
     sample.oom_kills = number_after(text, "oom_kill ");
     sample.has_reached_limit = number_after(text, "oom ") > 0;
     sample.limit_bytes = read_number(memory_limit);
+    sample.limit_millicores = limit_in_millicores();
+    /* cgroup v2 has a peak only from Linux 5.19. */
+    sample.peak_bytes = memory_peak < 0 ? sample.limit_bytes : read_number(memory_peak);
     if (!is_v2)
-        sample.has_reached_limit = read_number(memory_peak) >= sample.limit_bytes - LIMIT_MARGIN_BYTES;
+        sample.has_reached_limit = sample.peak_bytes >= sample.limit_bytes - LIMIT_MARGIN_BYTES;
     sample.node_free_bytes = number_after(read_text(node_memory), "MemAvailable:") * 1024;
     /* No file that changes from now on gets an earlier time than this clock shows. */
     sample.file_time = nanoseconds(CLOCK_REALTIME_COARSE);
-    /* CPU is read last, closest to the time that the proctor puts on the sample. */
     sample.cpu_nanoseconds = is_v2 ? number_after(read_text(cpu), "usage_usec ") * 1000 : read_number(cpu);
+    sample.taken_at = nanoseconds(CLOCK_MONOTONIC);
     add_to_reply(&sample, sizeof sample);
     return 0;
 }

@@ -1,8 +1,8 @@
 /* Threads that watch for a fork bomb, and stop every process when they see one. flood.c does the rest.
  *
  * Among thousands of busy processes, the scheduler may pass over a thread for seconds. One that has slept
- * for long is owed the CPU, so several take turns, and it is enough that one of them gets it. They are all
- * started before any command, and do nothing else. */
+ * for long is owed the CPU, so several take turns, and it is enough that one of them gets it. They run
+ * only while there are limits, so that an idle container takes no CPU or memory from a shared machine. */
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
@@ -32,6 +32,7 @@ enum {
 struct flood_limits flood_limits;
 static int alarm_file = -1;
 static _Atomic enum flood_cause alarm_cause;
+static _Atomic intptr_t first_turn; /* a sentinel with an earlier turn has been replaced */
 static _Atomic int64_t next_probe_at, resting_until, threads_at_rest;
 
 /* From Linux 6.12, a thread with a short time slice runs as soon as it wakes. Older kernels ignore this. */
@@ -89,7 +90,7 @@ static void *watch(void *turn)
     /* A descriptor of its own, since a thread that is passed over in mid-read would hold up the others. */
     int counter = open_thread_counter();
     shorten_time_slice();
-    for (;;) {
+    while ((intptr_t)turn >= first_turn) {
         int64_t round = SENTINELS * CHECK_MS,
                 wait = round - (monotonic_ms() + (intptr_t)turn * CHECK_MS) % round;
         nanosleep(&(struct timespec){.tv_nsec = wait * 1000000}, NULL);
@@ -100,20 +101,29 @@ static void *watch(void *turn)
             eventfd_write(alarm_file, 1);
         }
     }
+    close(counter);
     return NULL;
 }
 
-int start_sentinels(void)
+int open_alarm(void)
+{
+    return alarm_file = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+}
+
+int64_t restart_sentinels(void)
 {
     pthread_attr_t attributes;
     pthread_t thread;
-    alarm_file = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (pthread_attr_init(&attributes) || pthread_attr_setstacksize(&attributes, STACK_BYTES))
-        return -1;
-    for (intptr_t turn = 0; turn < SENTINELS; turn++)
-        if ((errno = pthread_create(&thread, &attributes, watch, (void *)turn)))
-            return -1;
-    return alarm_file;
+    intptr_t first = first_turn += SENTINELS;
+    int error = pthread_attr_init(&attributes);
+    if (error)
+        return -error;
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    for (intptr_t turn = first; flood_limits.threads > 0 && turn < first + SENTINELS && !error; turn++)
+        error = pthread_create(&thread, &attributes, watch, (void *)turn);
+    pthread_attr_destroy(&attributes);
+    return -error;
 }
 
 enum flood_cause read_alarm(void)

@@ -62,7 +62,7 @@ int64_t signal_command(uint32_t id, int signal_number);
 /* sentinels.c and flood.c: stop fork bombs */
 enum flood_cause { NO_FLOOD, TOO_MANY_THREADS, SHORT_OF_MEMORY, TOO_MANY_COPIES, CANNOT_FORK };
 extern struct flood_limits {
-    _Atomic int64_t threads;                 /* in the sandbox; 0 until the proctor sets the limits */
+    _Atomic int64_t threads;                 /* in the sandbox; 0 while there are no limits */
     _Atomic int64_t processes, memory_bytes; /* of one command, once the sandbox holds that much memory */
     _Atomic int64_t copies;                  /* of one command */
 } flood_limits;
@@ -70,7 +70,9 @@ enum { SENTINELS = 16 };
 void shorten_time_slice(void);
 pid_t fork_and_exit(void);
 /* Returns a descriptor that becomes readable when they have stopped everything, or -1. */
-int start_sentinels(void);
+int open_alarm(void);
+/* Lets the running sentinels end, and starts new ones if there are limits. */
+int64_t restart_sentinels(void);
 enum flood_cause read_alarm(void);
 /* Until that time, only growth beyond that many threads raises another alarm. */
 void rest_sentinels(int64_t until, int64_t threads);

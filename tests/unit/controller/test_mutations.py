@@ -12,7 +12,7 @@ from tests.unit.controller.settings import LINK, SETTINGS
 PLAN = validate_manifest(run())
 POD_NETWORK = PodNetwork("label", {"a": ("10.0.0.1",), "b": ("10.0.0.1",)}, "")
 ASKED = pod_manifest(
-    {"labels": {}}, PLAN, agent_sandbox(PLAN, ["a"], 60), SETTINGS, LINK, POD_NETWORK, "class"
+    {"labels": {}}, PLAN.spec, agent_sandbox(PLAN, ["a"], 60), SETTINGS, LINK, POD_NETWORK, "class"
 )
 SANDBOX = "spec.containers.1"
 TOKEN = {"spec.volumes.+": {"name": "token", "projected": {}}, f"{SANDBOX}.volumeMounts.+": {"name": "token"}}

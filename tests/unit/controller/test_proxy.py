@@ -41,7 +41,7 @@ def variables(url, **network):
     """Of the proctor and of the sandbox."""
     plan = validate_manifest(manifest(url, network))
     sandbox = agent_sandbox(plan, ["a"], 60)
-    pod = pod_manifest({"labels": {}}, plan, sandbox, settings(), LINK, PodNetwork("", {}, ""), None)
+    pod = pod_manifest({"labels": {}}, plan.spec, sandbox, settings(), LINK, PodNetwork("", {}, ""), None)
     return [{it["name"]: it for it in container["env"]} for container in pod["spec"]["containers"]]
 
 

@@ -50,9 +50,8 @@ def test_a_solver_gets_the_same_prompt_alone_and_in_a_stream_and_additions_chang
     made = plan(
         policies=[{"kind": "Fixed"}, *MANAGED, {"kind": "Agent", "name": "advised", "prompt": "Keep busy."}]
     )
-    briefings = {
-        it.policy: build_begin(made, it, "a", probe_model=False).agent.briefing for it in made.trials("run")
-    }
+    begins = {it.policy: build_begin(made, it, "a", probe_model=False) for it in made.trials("run")}
+    briefings = {policy: (it.manager or it.agent).briefing for policy, it in begins.items()}
     assert briefings[None] == briefings["fixed-2"]
     assert "todo_" not in briefings[None]
     assert "4 CPU core(s) and 8192 MiB" in briefings["agent"]

@@ -12,7 +12,7 @@ from aos_operator.stream import events as e
 from aos_operator.stream.policies import PolicyKind, PolicySettings
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Limits, Spend
-from aos_operator.stream.terms import Grade
+from aos_operator.stream.terms import MANAGER, Grade
 from tests.runs import run, task
 from tests.unit.journals import opened, record_of, released
 
@@ -67,14 +67,17 @@ def test_a_pod_may_use_what_the_others_of_its_trial_have_left():
 def test_turns_that_pass_their_tasks_budgets_do_not_add_up_to_end_a_stream():
     made = plan({"perTrial": {"usd": 6}, "perTask": {"usd": 2}})
     given = compute_allowance(made, made.spec.budget, Spend(), 1, record_of(), "p")
-    assert (given.task, given.trial) == (Limits(nanodollars=2 * DOLLAR), Limits())
+    assert (given.solver.limits, given.trial) == (Limits(nanodollars=2 * DOLLAR), Limits())
 
 
-@pytest.mark.parametrize(("kind", "turns"), [(PolicyKind.FIXED, 10), (PolicyKind.AGENT, 30)])
-def test_only_an_agent_that_manages_the_stream_pools_its_tasks_budgets(kind, turns):
-    made, header = plan({"perTask": {"turns": 10}}), replace(opened(), policy=PolicySettings("p", kind))
+def test_only_an_agent_that_manages_the_stream_pools_its_tasks_budgets():
+    made, header = (
+        plan({"perTask": {"turns": 10}}),
+        replace(opened(), policy=PolicySettings("p", PolicyKind.AGENT)),
+    )
     record = TrialRecord.of([header, *(event for name in "abc" for event in released(name))])
-    assert compute_allowance(made, made.spec.budget, Spend(), 1, record, "p").task == Limits(turns=turns)
+    given = compute_allowance(made, made.spec.budget, Spend(), 1, record, "p")
+    assert (given.of("a").limits, given.of(MANAGER).limits) == (Limits(turns=10), Limits(turns=30))
 
 
 @given(st.integers(1, 8), st.integers(1, 25), st.sampled_from([("Quota", 2), ("Container", 1)]))

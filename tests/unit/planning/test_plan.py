@@ -34,7 +34,11 @@ def plan(tasks=ABC, **spec):
             "spec.machine.memory",
             "'a' needs 64Mi and the machine has 32Mi",
         ),
-        ({"machine": {"memoryOverrun": "Forfeit"}}, "spec.machine.memoryOverrun", "needs sharing: Container"),
+        (
+            {"machine": {"memoryOverrun": "Forfeit"}},
+            "spec.machine.memoryOverrun",
+            "needs sharing: Pod or Container",
+        ),
         ({"machine": {"image": "x"}}, "spec.machine.image", "needs sharing: Container"),
         (
             {"machine": {"sharing": "Container"}, "tasks": [task("a"), task("b", image="x")]},

@@ -1,5 +1,6 @@
 """A real gateway in front of the stand-in endpoint that sends prepared bytes."""
 
+import socket
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -27,7 +28,16 @@ async def gateway_pod(tmp_path, prices=PRICES, name="m", **settings):
         upstream = Upstream(model, KEY)
         pod.probe = Probe(model, upstream)
         ledger = Ledger(pod.journal)
-        gateway = Gateway(model, upstream, pod.probe, ledger, pod.assignment, pod.clock, lambda _: None)
+        gateway = Gateway(
+            socket.create_server(("127.0.0.1", 0)),
+            model,
+            upstream,
+            pod.probe,
+            ledger,
+            pod.assignment,
+            pod.clock,
+            lambda _: None,
+        )
         async with gateway.serving():
             with gateway.access("task") as env:
                 pod.url = env["AOS_MODEL_URL"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 from contextlib import asynccontextmanager
 
 import mcp
@@ -88,7 +89,9 @@ async def opened(folder, extras=(), mode="auto"):
     stream = Stream(folder)
     stream.pool = WatchedPool(stream.queue, stream.deliver)
     async with (
-        serving(stream.pool, extras, lambda: {"cpus": 1}) as stream.url,
+        serving(
+            socket.create_server(("127.0.0.1", 0)), stream.pool, extras, lambda: {"cpus": 1}
+        ) as stream.url,
         mcp.Client(stream.url, mode=mode) as stream.client,
     ):
         yield stream

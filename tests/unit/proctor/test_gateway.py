@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import threading
 from types import SimpleNamespace
 
@@ -17,7 +18,7 @@ from aos_operator.proctor.gateway.limits import MAX_REQUEST_BYTES
 from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.server import Gateway
 from aos_operator.proctor.gateway.upstream import Upstream
-from aos_operator.protocol.messages import Allowance, ModelSettings, TokenPrices
+from aos_operator.protocol.messages import AgentAllowance, Allowance, ModelSettings, TokenPrices
 from aos_operator.store.exchanges import unpack
 from aos_operator.stream.events import Turn
 from aos_operator.stream.spend import Limits
@@ -30,6 +31,10 @@ pytestmark = pytest.mark.anyio
 KEY = "sk-the-real-key-0123456789"
 PRICES = TokenPrices(input=2, cached=0.5, cache_write=3, output=10)
 HELLO = [{"role": "user", "content": "hello"}]
+
+
+def allowance(scope, limits):
+    return Allowance(AgentAllowance(limits=limits)) if scope == "task" else Allowance(**{scope: limits})
 
 
 @pytest.fixture
@@ -52,6 +57,7 @@ async def pod(tmp_path, endpoint):
     upstream = Upstream(settings, f"\ufeff{KEY}\r\n")
     pod.budgets_used = []
     pod.gateway = Gateway(
+        socket.create_server(("127.0.0.1", 0)),
         settings,
         upstream,
         Probe(settings, upstream),
@@ -166,7 +172,7 @@ async def test_missing_usage_is_absent_and_not_zero(pod, route):
     assert (turn.input_tokens, turn.output_tokens, turn.usd, turn.time_per_output_token) == (None,) * 4
     assert (turn.spend.turns, turn.spend.turns_without_usage) == (1, 1)
 
-    pod.assignment.apply(Allowance(task=Limits(nanodollars=1000)))  # but it is not free
+    pod.assignment.apply(Allowance(AgentAllowance(limits=Limits(nanodollars=1000))))  # but it is not free
     assert (await ask(pod))[0] == 402
 
 
@@ -244,7 +250,7 @@ async def test_access_ends_with_its_agent(pod):
 
 
 async def test_requests_wait_their_turn_within_the_allowance(pod, endpoint):
-    pod.assignment.apply(Allowance(requests=2))
+    pod.assignment.apply(Allowance(AgentAllowance(2)))
     await asyncio.gather(*(ask(pod, first=0.2) for _ in range(6)))
     assert (endpoint.count, endpoint.most_at_once) == (6, 2)
     assert max(turn.queued for turn in await pod.journal.until(Turn, 6)) > 0.3
@@ -256,7 +262,7 @@ async def test_requests_wait_their_turn_within_the_allowance(pod, endpoint):
     [(Limits(turns=2), "turns"), (Limits(tokens=2010), "tokens"), (Limits(nanodollars=2_000_000), "usd")],
 )
 async def test_the_request_after_a_budget_is_used_up_is_rejected(pod, scope, limits, part):
-    pod.assignment.apply(Allowance(**{scope: limits}))
+    pod.assignment.apply(allowance(scope, limits))
     assert [(await ask(pod, status=status))[0] for status in (200, 429, 200)] == [200, 429, 200]
     assert pod.budgets_used == []
     assert (await ask(pod))[0] == 402
@@ -264,7 +270,7 @@ async def test_the_request_after_a_budget_is_used_up_is_rejected(pod, scope, lim
 
 
 async def test_each_task_has_its_own_budget_and_request_slots(pod, endpoint):
-    pod.assignment.apply(Allowance(requests=1, task=Limits(turns=2)))
+    pod.assignment.apply(Allowance(AgentAllowance(1, Limits(turns=2))))
     with pod.gateway.access("neighbour") as env:
         neighbour = SimpleNamespace(http=pod.http, url=env["AOS_MODEL_URL"])
         answers = await asyncio.gather(*(ask(it, first=0.5) for it in (pod, neighbour) for _ in range(3)))
@@ -288,7 +294,7 @@ async def test_a_pod_that_has_spent_its_slice_waits_for_the_next(pod, monkeypatc
 
 @pytest.mark.parametrize("scope", ["task", "trial"])
 async def test_parallel_requests_cannot_pass_the_turn_budget(pod, endpoint, scope):
-    pod.assignment.apply(Allowance(**{scope: Limits(turns=3)}))
+    pod.assignment.apply(allowance(scope, Limits(turns=3)))
     await asyncio.gather(*(ask(pod, first=0.2) for _ in range(8)))
     assert endpoint.count == 3
 

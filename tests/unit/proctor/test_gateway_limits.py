@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import tracemalloc
 from contextlib import AsyncExitStack, asynccontextmanager
 from random import Random
@@ -17,7 +18,7 @@ from aos_operator.proctor.gateway.ledger import Ledger
 from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.server import Gateway
 from aos_operator.proctor.gateway.upstream import Upstream
-from aos_operator.protocol.messages import STORAGE_VARIABLE, Allowance, ModelSettings
+from aos_operator.protocol.messages import STORAGE_VARIABLE, AgentAllowance, Allowance, ModelSettings
 from aos_operator.store.exchanges import Exchange
 from aos_operator.stream.events import RequestDelayed, RequestRefused, Turn
 from aos_operator.stream.spend import Limits
@@ -67,7 +68,7 @@ async def serving(folder):
         upstream = Upstream(settings, "")
         stack.push_async_callback(upstream.close)
         parts = Probe(settings, upstream), Ledger(pod.journal), pod.assignment, pod.clock
-        gateway = Gateway(settings, upstream, *parts, lambda _: None)
+        gateway = Gateway(socket.create_server(("127.0.0.1", 0)), settings, upstream, *parts, lambda _: None)
         pod.serving = await stack.enter_async_context(AsyncExitStack())
         await pod.serving.enter_async_context(gateway.serving())
         http = await stack.enter_async_context(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
@@ -214,7 +215,7 @@ async def test_rejections_are_journalled_up_to_a_number_for_each_agent(
 
 async def test_a_rejection_for_a_spent_budget_is_journalled(tmp_path):
     async with serving(tmp_path) as pod:
-        pod.assignment.apply(Allowance(task=Limits(turns=0)))
+        pod.assignment.apply(Allowance(AgentAllowance(limits=Limits(turns=0))))
         assert await pod.ask(pod.agent("a")) == 402
     assert [(it.task, it.status) for it in pod.journal.of_kind(RequestRefused)] == [("a", 402)]
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway import probe, relay
 from aos_operator.proctor.gateway.upstream import KeyMasker
-from aos_operator.protocol.messages import Allowance
+from aos_operator.protocol.messages import AgentAllowance, Allowance
 from aos_operator.store.exchanges import unpack
 from aos_operator.stream.events import Turn
 from aos_operator.stream.spend import Limits
@@ -107,7 +107,7 @@ async def test_many_unclear_errors_share_a_probe(pod):
 async def test_usage_of_zero_does_not_evade_a_token_budget(pod):
     usage = {"prompt_tokens": 0, "completion_tokens": 0}
     pod.model.reply = whole({"choices": [{"message": {"content": "yes"}}], "usage": usage})
-    pod.assignment.apply(Allowance(task=Limits(tokens=1500)))
+    pod.assignment.apply(Allowance(AgentAllowance(limits=Limits(tokens=1500))))
     assert [(await ask(pod, user="x" * 4000))[0] for _ in range(3)] == [200, 200, 402]
 
 

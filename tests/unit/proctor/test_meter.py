@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from aos_operator.outbound.parsing import EventSplitter
 from aos_operator.proctor.gateway.meter import Meter
 from aos_operator.proctor.gateway.response_parsers import PARSERS
-from aos_operator.proctor.run.trial import parse_version
+from aos_operator.proctor.run.set_up import parse_version
 from aos_operator.protocol.messages import TokenPrices
 from tests.stand_ins.timed_model import ROUTES, event
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from aos_operator.proctor.gateway.provider_tools import MAX_COMMAS, count_automatic_calls, rejection_reason
-from aos_operator.protocol.messages import Allowance, ModelSettings, TokenPrices
+from aos_operator.protocol.messages import AgentAllowance, Allowance, ModelSettings, TokenPrices
 from aos_operator.stream.spend import Limits
 from tests.stand_ins.canned_model import OK, streamed, whole
 from tests.unit.proctor.gateway_pod import ask, gateway_pod, turn_for
@@ -179,5 +179,5 @@ async def test_a_search_that_the_answer_does_not_report_still_uses_the_budget(tm
         assert (await turn_for(pod, OK)).usd == 0
         assert (await turn_for(pod, whole({}, 429), web_search_options={})).provider_tool_calls == 0
         pod.model.reply = OK
-        pod.assignment.apply(Allowance(task=Limits(nanodollars=500_000_000)))
+        pod.assignment.apply(Allowance(AgentAllowance(limits=Limits(nanodollars=500_000_000))))
         assert [(await ask(pod, web_search_options={}))[0] for _ in range(3)] == [200, 200, 402]

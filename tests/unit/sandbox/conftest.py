@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from aos_operator.host import privileges
-from aos_operator.proctor.sandbox.connection import accept
+from aos_operator.proctor.sandbox.connection import Listener
 from aos_operator.proctor.sandbox.control import Sandbox
 from aos_operator.protocol import pod_layout
 from tests.e2e.node_tools import ROOT as AS_ROOT
@@ -62,7 +62,7 @@ async def new_sandbox(supervisor, tmp_path_factory):
             process = await asyncio.create_subprocess_exec(
                 *AS_ROOT, *namespaces, "sh", "-ec", START, "sh", *arguments, stderr=subprocess.PIPE
             )
-            sandbox = Sandbox(await asyncio.wait_for(accept(listener, "token"), 60))
+            sandbox = Sandbox(await asyncio.wait_for(Listener(listener).accept("token", "sandbox"), 60))
         started.append((sandbox, process))
         await sandbox.prepare(None, 2**30)
         return sandbox

@@ -10,10 +10,10 @@ from aos_operator.proctor.grading.links import target_inside
 from tests.unit.sandbox.running import sh
 
 
-async def stored(sandbox, folder, *roots, follows=True):
-    members = await archive.find_members(sandbox.files, roots, follows_file_links=follows)
+async def stored(folder, *roots, follows=True):
+    members = await archive.find_members(roots, follows_file_links=follows)
     with (folder / "tar").open("wb") as file:
-        _, dropped = await archive.write(sandbox.files, members, file)
+        _, dropped = await archive.write(members, file)
     archive.extract(folder / "tar", folder / "root")
     paths = (folder / "root/workspace").rglob("*")
     return {str(it.relative_to(folder / "root/workspace")): it for it in paths}, dropped
@@ -28,7 +28,9 @@ async def test_files_and_inner_links_cross_and_nothing_else_does(new_sandbox, tm
         "ln lib/a hard; ln -s lib lib64; ln -s $PWD/lib/a absolute\n"
         "ln -s . self; ln -s self/.. up; ln -s /etc etc; mkfifo pipe",
     )
-    found, dropped = await stored(first, tmp_path, Root("/workspace/out", ("skip",)), Root("/missing"))
+    found, dropped = await stored(
+        tmp_path, Root(first.files, "/workspace/out", ("skip",)), Root(first.files, "/missing")
+    )
     assert set(found) == {"out", "out/lib", "out/lib/a", "out/hard", "out/lib64", "out/absolute", "out/self"}
     assert dropped == ["/workspace/out/etc", "/workspace/out/up"]
 
@@ -43,8 +45,8 @@ async def test_files_and_inner_links_cross_and_nothing_else_does(new_sandbox, tm
 @pytest.mark.parametrize(("follows", "file"), [(True, {"file"}), (False, set())])
 async def test_a_declared_path_may_itself_be_a_link(sandbox, tmp_path, follows, file):
     await sh(sandbox, "mkdir /real; echo a > /real/a; ln -s /real folder; ln -s /real/a file")
-    roots = Root("/workspace/folder"), Root("/workspace/file")
-    found, _ = await stored(sandbox, tmp_path, *roots, follows=follows)
+    roots = Root(sandbox.files, "/workspace/folder"), Root(sandbox.files, "/workspace/file")
+    found, _ = await stored(tmp_path, *roots, follows=follows)
     assert set(found) == {"folder", "folder/a"} | file
     assert not any(it.is_symlink() for it in found.values())
 
@@ -52,7 +54,9 @@ async def test_a_declared_path_may_itself_be_a_link(sandbox, tmp_path, follows, 
 @pytest.mark.anyio
 async def test_a_declared_path_behind_another_artifacts_link_is_kept(sandbox, tmp_path):
     await sh(sandbox, "mkdir out /real; echo a > /real/a; ln -s /real out/link")
-    found, _ = await stored(sandbox, tmp_path, Root("/workspace/out"), Root("/workspace/out/link/a"))
+    found, _ = await stored(
+        tmp_path, Root(sandbox.files, "/workspace/out"), Root(sandbox.files, "/workspace/out/link/a")
+    )
     assert found["out/link/a"].read_text() == "a\n"
 
 
@@ -62,7 +66,7 @@ async def test_limits(sandbox, tmp_path, monkeypatch, limit, words):
     monkeypatch.setattr(archive, limit, 5)
     await sh(sandbox, "for i in $(seq 6); do echo > $i; done")
     with pytest.raises(ArtifactsError, match=words):
-        await stored(sandbox, tmp_path, Root("/workspace"))
+        await stored(tmp_path, Root(sandbox.files, "/workspace"))
 
 
 @pytest.mark.parametrize(

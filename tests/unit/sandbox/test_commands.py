@@ -7,7 +7,7 @@ import pytest
 from aos_operator.proctor.buffers import OUTPUT_BYTES_AT_EACH_END
 from aos_operator.proctor.errors import SandboxLostError
 from aos_operator.proctor.sandbox import control
-from aos_operator.proctor.sandbox.connection import accept
+from aos_operator.proctor.sandbox.connection import Listener
 from aos_operator.proctor.sandbox.wire import ResourceSample
 from tests.unit.sandbox.running import run, sh, sleepers
 
@@ -170,7 +170,7 @@ async def test_only_the_holder_of_the_token_is_taken_for_a_supervisor():
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
-        accepting = asyncio.create_task(accept(listener, "right"))
+        accepting = asyncio.create_task(Listener(listener).accept("right", "sandbox"))
         for data in (greeting(b"wrong"), b"\xff" * 100, greeting(b"right")):
             assert not accepting.done()
             reader, writer = await asyncio.open_connection(*listener.getsockname())

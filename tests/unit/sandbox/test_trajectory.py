@@ -6,12 +6,13 @@ import pytest
 
 from aos_operator.proctor.gateway.ledger import Ledger
 from aos_operator.proctor.grading import trajectory
+from aos_operator.proctor.grading.artifacts import ArtifactStore
 from aos_operator.proctor.grading.task_grader import TaskGrader
 from aos_operator.proctor.link.journal import PodJournal, read_events
 from aos_operator.proctor.pristine.container import PristineContainers
 from aos_operator.proctor.sandbox.staging import FileStager
 from aos_operator.proctor.sandbox.task_shell import TaskShell
-from aos_operator.protocol.messages import BeginGrading, GradingSettings, Offer
+from aos_operator.protocol.messages import BeginGrading, GradingSettings, Offer, WorkspaceLayout
 from aos_operator.store.exchanges import Exchange
 from aos_operator.stream.events import ArtifactsKept, Graded, OutputKept, Prepared, Turn
 from aos_operator.stream.terms import PristineGrading, Size
@@ -32,9 +33,12 @@ class Pod:
     def __init__(self, sandbox, folder, name="journal"):
         self.journal, self.clock = PodJournal(folder / name), Clock()
         self.shell = TaskShell(sandbox, FileStager(folder, folder), SETTINGS)
-        begin = BeginGrading(0, SETTINGS, Size(1000, 2**30))
-        self.containers = PristineContainers(self.shell, None, self.journal, self.clock, begin)
-        self.grader = TaskGrader(self.shell, self.containers, self.journal, self.clock, SETTINGS)
+        layout = WorkspaceLayout("sandbox")
+        begin = BeginGrading(0, SETTINGS, Size(1000, 2**30), (layout,))
+        self.containers = PristineContainers(self.shell, layout, None, self.journal, self.clock, begin)
+        self.grader = TaskGrader(
+            self.shell, {}, ArtifactStore(folder), self.containers, self.journal, self.clock, SETTINGS
+        )
         self.ledger = Ledger(self.journal)
         self.journal.add(Prepared(at=0, agent_version="1.2.3"))
 

@@ -118,7 +118,10 @@ def test_under_quota_a_small_task_goes_ahead_only_if_it_leaves_capacity_for_the_
 
 @pytest.mark.parametrize(
     ("spec", "words"),
-    [({"machine": QUOTA}, "needs sharing: Container"), ({"isolated": {"enabled": False}}, "needs isolated")],
+    [
+        ({"machine": QUOTA}, "needs sharing: Pod or Container"),
+        ({"isolated": {"enabled": False}}, "needs isolated"),
+    ],
 )
 def test_use_isolated_is_rejected_where_it_could_do_nothing(spec, words):
     with pytest.raises(InvalidInputError, match=words):

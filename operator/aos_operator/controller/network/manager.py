@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections import defaultdict
+from typing import NamedTuple
 
 from aos_operator.api import names
 from aos_operator.api.problems import Problem
@@ -22,38 +23,45 @@ from aos_operator.controller.network.lookup import Resolved, look_up, nameserver
 from aos_operator.controller.pods.manifest import PodNetwork
 from aos_operator.controller.services import Services
 from aos_operator.planning.egress import CLOSED, EgressScope
+from aos_operator.stream.terms import Sharing
 
 _REFRESH_SECONDS = 60.0
 _MAX_AGE_SECONDS = 900.0
 
 
-class NetworkPolicyManager:
-    """Keeps one policy for each distinct `Reach`, which is the set of hosts that a task may use."""
+class _Kind(NamedTuple):
+    """What the pods under one policy have in common."""
 
+    reach: EgressScope
+    is_machine: bool  # they are Pod machines, which reach the model and the judge only through their proctors
+
+
+class NetworkPolicyManager:
     def __init__(self, services: Services, run: Object, spec: RunSpec) -> None:
         self._services = services
         self._run = run
         self._spec = spec
         self._namespace = key_of(run).namespace
-        self._applied: dict[EgressScope, tuple[PodNetwork, float]] = {}
-        self._refreshes: dict[EgressScope, asyncio.Task[ApiError | None]] = {}
+        self._applied: dict[_Kind, tuple[PodNetwork, float]] = {}
+        self._refreshes: dict[_Kind, asyncio.Task[ApiError | None]] = {}
         self._resolved: dict[str, Resolved] = {}
 
-    async def pod_network(self, reach: EgressScope) -> PodNetwork:
+    async def pod_network(self, reach: EgressScope, *, is_machine: bool = False) -> PodNetwork:
         """Makes sure that the policy for `reach` exists, and returns what a new pod needs to use it.
 
         A stale policy is refreshed in the background, so that a slow DNS look-up does not use up a trial's
         time.
         """
-        pod_network, applied_at = self._applied.get(reach, (None, -math.inf))
+        kind = _Kind(reach, is_machine)
+        pod_network, applied_at = self._applied.get(kind, (None, -math.inf))
         age = time.monotonic() - applied_at
-        if age > _REFRESH_SECONDS and reach not in self._refreshes:
-            self._refreshes[reach] = asyncio.create_task(self._refresh(reach, pod_network))
+        if age > _REFRESH_SECONDS and kind not in self._refreshes:
+            self._refreshes[kind] = asyncio.create_task(self._refresh(kind, pod_network))
         if pod_network and age < _MAX_AGE_SECONDS:
             return pod_network
-        if error := await asyncio.shield(self._refreshes[reach]):
+        if error := await asyncio.shield(self._refreshes[kind]):
             raise error
-        return self._applied[reach][0]
+        return self._applied[kind][0]
 
     async def problems(self) -> list[Problem]:
         """Checks the run's hosts.
@@ -78,27 +86,37 @@ class NetworkPolicyManager:
                 problems.append(Problem(host.field, message, "HostNotFound"))
         return problems
 
-    async def _refresh(self, reach: EgressScope, earlier: PodNetwork | None) -> ApiError | None:
+    async def _refresh(self, kind: _Kind, earlier: PodNetwork | None) -> ApiError | None:
         try:
-            self._applied[reach] = await self._apply(reach, earlier), time.monotonic()
+            self._applied[kind] = await self._apply(kind, earlier), time.monotonic()
         except ApiError as error:
             return error
         finally:
-            del self._refreshes[reach]
+            del self._refreshes[kind]
         return None
 
-    async def _apply(self, reach: EgressScope, earlier: PodNetwork | None) -> PodNetwork:
+    async def _apply(self, kind: _Kind, earlier: PodNetwork | None) -> PodNetwork:
         kube, settings = self._services.kube, self._services.settings
         canary = f"{settings.release}-canary.{settings.namespace}.svc"
-        hosts = hosts_of(self._spec, reach, settings.network.proxy)
+        spec, reach = self._spec, kind.reach
+        if kind.is_machine:
+            spec = spec.model_copy(
+                update={"model": None, "grading": spec.grading.model_copy(update={"judge": None})}
+            )
+        hosts = hosts_of(spec, reach, settings.network.proxy)
         await asyncio.gather(
             self._look_up([canary, *(host.name for host in hosts)]),
             kube.create(SERVICE_ACCOUNTS, policies.account(self._namespace)),
             kube.create(NETWORK_POLICIES, policies.deny_all(self._namespace)),
         )
-        egress = egress_of(self._spec, reach, settings, self._resolved, self._in_use(earlier), nameservers())
+        egress = egress_of(spec, reach, settings, self._resolved, self._in_use(earlier), nameservers())
         label = names.fingerprint(uid_of(self._run), reach.is_public, *sorted(reach.hosts), length=12)
-        policy = policies.allow_for_run(self._run, label, egress.rules, settings)
+        machine_label, ingress, rules = f"{label}-machine", policies.from_operator(settings), egress.rules
+        if kind.is_machine:
+            label, ingress, rules = machine_label, [], rules + policies.to_proctors(label)
+        elif spec.machine.sharing is Sharing.POD:
+            ingress += policies.from_machines(machine_label)
+        policy = policies.allow_for_run(self._run, label, ingress, rules)
         if not await kube.create(NETWORK_POLICIES, policy):
             await kube.patch(NETWORK_POLICIES, key_of(policy), {"spec": policy["spec"]})
         return PodNetwork(label, egress.pinned, next(iter(self._resolved[canary].addresses), ""))

@@ -12,10 +12,12 @@ from aos_operator.controller.kube.objects import Object, key_of
 from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.settings import Settings
 from aos_operator.protocol.messages import PORT
+from aos_operator.protocol.pod_layout import DISPATCHER_PORT, GATEWAY_PORT, SUPERVISOR_PORT
 
 Range = IPv4Network | IPv6Network
 
 EVERYWHERE = ("0.0.0.0/0", "::/0")
+_PROCTOR_PORTS = (SUPERVISOR_PORT, GATEWAY_PORT, DISPATCHER_PORT)
 # OpenShift's DNS pods listen on 5353.
 _DNS_PORTS = [{"protocol": protocol, "port": port} for port in (53, 5353) for protocol in ("UDP", "TCP")]
 
@@ -101,17 +103,28 @@ def deny_all(namespace: str) -> Object:
     return _policy(_shared_metadata(namespace), _MANAGED_LABELS, {})
 
 
-def allow_for_run(run: Object, label: str, egress: list[Object], settings: Settings) -> Object:
-    """Returns the policy that allows pods with `label` their egress, and ingress from the operator."""
+def allow_for_run(run: Object, label: str, ingress: list[Object], egress: list[Object]) -> Object:
+    """Returns the policy for the run's pods that have `label`."""
     name = key_of(run).name
     metadata = child_metadata(run, f"{names.sanitize_name(name, 40)}-{label}", {names.RUN_LABEL: name})
-    operator = {
-        "from": [pods(settings.namespace, settings.operator_labels)],
-        "ports": tcp([PORT]),
-    }
-    return _policy(
-        metadata, _MANAGED_LABELS | {names.NETWORK_LABEL: label}, {"ingress": [operator], "egress": egress}
-    )
+    return _policy(metadata, _pod_labels(label), {"ingress": ingress, "egress": egress})
+
+
+def from_operator(settings: Settings) -> list[Object]:
+    return [{"from": [pods(settings.namespace, settings.operator_labels)], "ports": tcp([PORT])}]
+
+
+def to_proctors(label: str) -> list[Object]:
+    """Allows a Pod machine to reach its proctor. It has no token for the run's others."""
+    return egress([{"podSelector": {"matchLabels": _pod_labels(label)}}], tcp(_PROCTOR_PORTS))
+
+
+def from_machines(label: str) -> list[Object]:
+    return [{"from": [{"podSelector": {"matchLabels": _pod_labels(label)}}], "ports": tcp(_PROCTOR_PORTS)}]
+
+
+def _pod_labels(label: str) -> dict[str, str]:
+    return _MANAGED_LABELS | {names.NETWORK_LABEL: label}
 
 
 def _shared_metadata(namespace: str) -> Object:

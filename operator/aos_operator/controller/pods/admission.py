@@ -10,6 +10,7 @@ from aos_operator.api.units import parse_quantity
 from aos_operator.controller.conditions import Reason
 from aos_operator.controller.kube.client import ApiError, is_namespace_deleted
 from aos_operator.controller.kube.objects import Object
+from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import one_line
 
 # A change to one of these makes the sandbox a different machine, or breaks its isolation.
@@ -47,6 +48,7 @@ def _pod_mutations(requested: Object, admitted: Object) -> Iterator[Mutation]:
         field = "activeDeadlineSeconds"
         yield from _compare(field, before[field], after.get(field), invalidates=False)
 
+    yield from _resource_mutations("the pod's", before.get("resources", {}), after.get("resources", {}))
     yield from _security_mutations("the pod's", before["securityContext"], after.get("securityContext", {}))
     volumes = {it["name"]: it for it in after.get("volumes", [])}
     for kind in ("initContainers", "containers"):
@@ -56,6 +58,18 @@ def _pod_mutations(requested: Object, admitted: Object) -> Iterator[Mutation]:
             yield Mutation(f"container {name} was added", is_sidecar)
         for name in ours:
             yield from _container_mutations(ours[name], theirs.get(name, {}), volumes)
+            # On a Pod machine, such a limit would keep a task from the machine's spare CPU or memory.
+            if "resources" in before and kind == "containers":
+                limits = theirs.get(name, {}).get("resources", {}).get("limits", {})
+                for resource in sorted({"cpu", "memory"} & limits.keys()):
+                    yield from _compare(f"{name}'s limits.{resource}", None, limits[resource])
+
+
+def _resource_mutations(whose: str, requested: Object, admitted: Object) -> Iterator[Mutation]:
+    for kind, amounts in requested.items():
+        for resource, value in amounts.items():
+            if not _is_same_amount(value, found := admitted.get(kind, {}).get(resource)):
+                yield from _compare(f"{whose} {kind}.{resource}", value, found)
 
 
 def _container_mutations(
@@ -66,11 +80,7 @@ def _container_mutations(
         yield from _compare(f"{name}'s {field}", requested.get(field), admitted.get(field))
     # A changed image is usually a mirror's copy, and the journal records the digest of what ran.
     yield from _compare(f"{name}'s image", requested["image"], admitted.get("image"), invalidates=False)
-    for kind, amounts in requested["resources"].items():
-        for resource, value in amounts.items():
-            found = admitted.get("resources", {}).get(kind, {}).get(resource)
-            if not _is_same_amount(value, found):
-                yield from _compare(f"{name}'s {kind}.{resource}", value, found)
+    yield from _resource_mutations(f"{name}'s", requested["resources"], admitted.get("resources", {}))
     yield from _security_mutations(
         f"{name}'s", requested["securityContext"], admitted.get("securityContext", {})
     )
@@ -144,7 +154,15 @@ def rejection_reason(error: ApiError) -> Reason | None:
 
 def invalidating_change(requested: Object, admitted: Object) -> Reason | None:
     """Returns why the admitted pod cannot be used, or None if its changes are harmless."""
+    is_machine = "resources" in requested["spec"]
+    if is_machine and not admitted["spec"].get("resources"):
+        message = (
+            "the cluster dropped the pod's own limits, so its tasks would run unlimited; sharing: Pod needs"
+            " Kubernetes 1.34 or the feature gate PodLevelResources, or use sharing: Quota"
+        )
+        return Reason(Cause.POD_LIMITS_IGNORED.value, message)
     if changes := [it.description for it in find_mutations(requested, admitted) if it.invalidates]:
         fix = "exempt pods labelled app.kubernetes.io/managed-by=aos-operator from it"
+        fix += ", and use a namespace whose LimitRange gives no default limits" * is_machine
         return Reason(POD_ALTERED, f"admission altered the pod ({fix}): {one_line('; '.join(changes), 1000)}")
     return None

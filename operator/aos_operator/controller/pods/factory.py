@@ -3,18 +3,20 @@
 from typing import NamedTuple
 
 from aos_operator.api import names, units
+from aos_operator.api.model import GROUP
 from aos_operator.controller.conditions import ConditionState, Reason
 from aos_operator.controller.kube.client import ApiError
-from aos_operator.controller.kube.objects import PODS, Object, key_of, uid_of
+from aos_operator.controller.kube.objects import PODS, Key, Object, key_of, uid_of
 from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.network.manager import NetworkPolicyManager
 from aos_operator.controller.pods import admission
 from aos_operator.controller.pods.admission import find_mutations
-from aos_operator.controller.pods.manifest import pod_manifest
+from aos_operator.controller.pods.manifest import machine_pod_key, machine_pod_manifest, pod_manifest
 from aos_operator.controller.services import Services
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import SandboxSpec, distinct_sandboxes
 from aos_operator.protocol.credentials import PodCredentials
+from aos_operator.protocol.pod_layout import LOOPBACK
 from aos_operator.stream.terms import ZERO_SIZE, Size
 from aos_operator.stream.text import one_line
 from aos_operator.timing import map_concurrently
@@ -39,12 +41,29 @@ class PodFactory:
         link = PodCredentials(self._services.link_secret, metadata["namespace"], metadata["name"])
         return pod_manifest(
             metadata,
-            self._plan,
+            self._plan.spec,
             sandbox,
             self._services.settings,
             link.proctor_environment(),
             await self.network.pod_network(sandbox.egress),
             machine_class,
+        )
+
+    async def machine_manifest(self, proctor: Object, sandbox: SandboxSpec) -> Object:
+        """Returns the second pod of a Pod machine. The proctor's pod owns it, and so takes it along."""
+        labels = {name: it for name, it in proctor["metadata"]["labels"].items() if name.startswith(GROUP)}
+        metadata = child_metadata(proctor, machine_pod_key(proctor).name, labels)
+        # Blocking the owner's deletion would need a permission on pods' finalizers.
+        metadata["ownerReferences"][0]["blockOwnerDeletion"] = False
+        return await self._machine_manifest(metadata, sandbox, key_of(proctor), proctor["status"]["podIP"])
+
+    async def _machine_manifest(
+        self, metadata: Object, sandbox: SandboxSpec, proctor: Key, host: str
+    ) -> Object:
+        token = PodCredentials(self._services.link_secret, *proctor).supervisor_token
+        network = await self.network.pod_network(sandbox.egress, is_machine=True)
+        return machine_pod_manifest(
+            metadata, self._plan.spec, sandbox, self._services.settings, token, network, host
         )
 
     async def dry_run_all(self) -> ConditionState:
@@ -76,7 +95,15 @@ class PodFactory:
         run = key_of(self._run).name
         name = f"{names.sanitize_name(run, 40)}-{names.fingerprint(uid_of(self._run))}"
         labels = {names.RUN_LABEL: run, names.TRIAL_LABEL: name}
-        requested = await self.manifest(child_metadata(self._run, name, labels), sandbox, None)
+        metadata = child_metadata(self._run, name, labels)
+        first = await self._dry_run_pod(await self.manifest(metadata, sandbox, None))
+        if first.rejection or sandbox.pod_limits is None:
+            return first
+        machine = await self._machine_manifest(metadata, sandbox, Key(metadata["namespace"], name), LOOPBACK)
+        second = await self._dry_run_pod(machine)
+        return second._replace(changes=first.changes + second.changes)
+
+    async def _dry_run_pod(self, requested: Object) -> _DryRun:
         try:
             admitted = await self._services.kube.dry_run(PODS, requested)
         except ApiError as error:

@@ -78,7 +78,7 @@ class Trial:
         return labels_for(self.key.name, self.spec, task)
 
     def scheduled(self, task: str, due: float, *, at: float = 0, arrival: str = "") -> Scheduled:
-        reserves = self.plan.sandbox_size(task) if self.is_quota_stream else ZERO_SIZE
+        reserves = self.plan.reservation(task) if self.is_quota_stream else ZERO_SIZE
         uses_isolated = self.plan.follows_isolated(self.spec)
         expected = self.state.expected.get((task, self.spec.attempt)) if uses_isolated else None
         return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival, expected=expected)

@@ -195,7 +195,7 @@ def _check_validity(trial: Trial, journal: TrialJournal, *, has_ended: bool) -> 
     if not record.is_measured and record.header.machine.memory_overrun is MemoryOverrun.FORFEIT:
         message = "the sandbox cannot read its cgroup, so Forfeit cannot be applied; use memoryOverrun: Kill"
         raise InfrastructureError(Cause.SANDBOX_UNUSABLE, message)
-    policy, is_shared = record.header.policy, record.header.machine.sharing is Sharing.CONTAINER
+    policy, is_shared = record.header.policy, record.header.machine.sharing is not Sharing.QUOTA
     if not record.is_measured and is_shared and policy and policy.kind is PolicyKind.ADAPTIVE:
         message = "the sandbox cannot read its cgroup, so Adaptive has nothing to go by; use another policy"
         raise InfrastructureError(Cause.SANDBOX_UNUSABLE, message)
@@ -240,7 +240,8 @@ async def _clean_up(trial: Trial, record: TrialRecord) -> None:
 async def _delete_pods(trial: Trial, keep: Collection[str] = ()) -> None:
     kube = trial.services.kube
     for pod in await kube.list_all(PODS, trial.key.namespace, f"{TRIAL_LABEL}={trial.key.name}"):
-        if key_of(pod).name not in keep:
+        owners = (it["name"] for it in pod["metadata"].get("ownerReferences", []) if it["kind"] == "Pod")
+        if next(owners, key_of(pod).name) not in keep:
             await kube.delete(PODS, key_of(pod))
 
 

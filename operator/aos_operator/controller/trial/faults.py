@@ -7,15 +7,17 @@ import re
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
+from msgspec.structs import replace
+
 from aos_operator.controller.conditions import Reason
 from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import Object, is_being_deleted
 from aos_operator.controller.pods.admission import POD_ALTERED, POD_REJECTED
-from aos_operator.controller.pods.manifest import BUNDLE, PROCTOR, SANDBOX
+from aos_operator.controller.pods.containers import BUNDLE, INSTALLER, PROCTOR
 from aos_operator.protocol.pod_layout import SUPERVISOR, UNKNOWN_IMAGE_ADVICE
 from aos_operator.store.errors import CorruptDataError, StoreError
 from aos_operator.stream.events import Ended, Event, Graded, SandboxLost
-from aos_operator.stream.queue import never_started
+from aos_operator.stream.queue import exclusion_events, loss_outcome, never_started
 from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.terms import Cause, CloseReason, Grade, Outcome
 from aos_operator.stream.text import last_line, one_line
@@ -27,7 +29,10 @@ _PULL_DENIED = re.compile("not found|manifest unknown|access denied|unauthorized
 _KUBELET_IS_BEHIND = "failed to sync"  # its cache of Secrets or ConfigMaps is behind; it retries
 # The kubelet's messages when the sandbox exceeds its own storage limit, as opposed to the node running short.
 # It checks the pod's total first, which is the sandbox's limit plus the proctor's generous one.
-_OVER_OWN_STORAGE = re.compile("exceeds the total limit of containers|sandbox exceeded its local ephemeral")
+_OVER_OWN_STORAGE = re.compile(
+    "exceeds the total limit of containers"
+    f"|Container (?!{PROCTOR} )(?P<container>\\S+) exceeded its local ephemeral"
+)
 
 
 # Until set-up has worked once in a run, these mean that its spec is wrong, and no retry would help.
@@ -36,6 +41,7 @@ FATAL_BEFORE_FIRST_SUCCESS = (
     Cause.INPUT_MISSING,
     Cause.MODEL_REFUSED,
     Cause.NETWORK_NOT_ENFORCED,
+    Cause.POD_LIMITS_IGNORED,
     POD_REJECTED,
     POD_ALTERED,
 )
@@ -87,9 +93,11 @@ class InfrastructureError(Exception):
 class SandboxDestroyedError(Exception):
     """The agent destroyed its sandbox. Ungraded tasks score 0, and nothing is retried."""
 
-    def __init__(self, outcome: Outcome, message: str) -> None:
+    def __init__(self, outcome: Outcome, message: str, container: str = "") -> None:
+        """`container` is the one to blame for an eviction, if the kubelet names it."""
         super().__init__(one_line(message))
         self.outcome = outcome
+        self.container = container
 
 
 def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_secret: str = "") -> Object:
@@ -100,24 +108,23 @@ def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_se
     if pod is None or is_being_deleted(pod):
         raise InfrastructureError("PodDeleted", "the sandbox's pod was deleted")
     status = pod.get("status", {})
-    if (
-        agent_has_run
-        and status.get("reason") == "Evicted"
-        and _OVER_OWN_STORAGE.search(status.get("message", ""))
-    ):
-        raise SandboxDestroyedError(Outcome.OUT_OF_DISK, "the sandbox wrote more than machine.storage")
+    over = _OVER_OWN_STORAGE.search(status.get("message", "")) if status.get("reason") == "Evicted" else None
+    if over and agent_has_run:
+        message = "the sandbox wrote more than machine.storage"
+        raise SandboxDestroyedError(Outcome.OUT_OF_DISK, message, over["container"] or "")
     if status.get("reason"):
         raise InfrastructureError(
             status["reason"], f"the pod failed: {status.get('message', status['reason'])}"
         )
     if disruption := _condition(pod, "DisruptionTarget", "True"):
         raise InfrastructureError(disruption.code, f"the pod was disrupted: {disruption.message}")
-    if (bundle_copy := _container_state(pod, BUNDLE).get("terminated")) and bundle_copy["exitCode"] != 0:
+    states = _states(pod, "initContainerStatuses", "containerStatuses")
+    if (bundle_copy := states.get(BUNDLE, {}).get("terminated")) and bundle_copy["exitCode"] != 0:
         raise InfrastructureError(
             Cause.AGENT_UNUSABLE, f"copying /opt/agent from agent.image {_describe_exit(bundle_copy)}"
         )
-    for name in (BUNDLE, PROCTOR, SANDBOX):
-        waiting = _container_state(pod, name).get("waiting")
+    for name, state in states.items():
+        waiting = state.get("waiting")
         if waiting and (_KUBELET_IS_BEHIND in waiting.get("message", "") or _is_retrying_pull(waiting)):
             continue
         if name == PROCTOR and waiting and waiting.get("reason") == "CreateContainerConfigError":
@@ -126,17 +133,18 @@ def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_se
             raise InfrastructureError(
                 waiting["reason"], f"the {name} cannot start: {waiting.get('message', '')}"
             )
-    if ended := _container_state(pod, PROCTOR).get("terminated"):
+    if ended := states.get(PROCTOR, {}).get("terminated"):
         raise InfrastructureError("ProctorDied", f"the proctor {_describe_exit(ended)}")
-    # The sandbox cannot start before the proctor has, so it is not judged while the proctor waits.
-    is_judged = not linked and "running" in _container_state(pod, PROCTOR)
-    if is_judged and (ended := _container_state(pod, SANDBOX).get("terminated")):
-        raise _start_failure(pod, ended)
+    # A sandbox cannot start before its supervisor is installed, so it is not judged until then.
+    installer = states.get(PROCTOR, states.get(INSTALLER, {}))
+    for name, state in states.items() if not linked and installer.keys() & {"running", "terminated"} else ():
+        if name != BUNDLE and (ended := state.get("terminated")):
+            raise _start_failure(pod, name, ended)
     return pod
 
 
-def _start_failure(pod: Object, ended: Object) -> InfrastructureError:
-    message = f"the sandbox {_describe_exit(ended)}"
+def _start_failure(pod: Object, container: str, ended: Object) -> InfrastructureError:
+    message = f"the {container} {_describe_exit(ended)}"
     if SUPERVISOR in ended.get("message", "") and "no such file" in ended["message"].lower():
         return InfrastructureError("SupervisorMissing", "the sandbox started before the proctor could")
     if ended["exitCode"] == _KILLED and ended.get("reason") != "OOMKilled":
@@ -147,9 +155,7 @@ def _start_failure(pod: Object, ended: Object) -> InfrastructureError:
 
 def relies_on_entrypoint(pod: Object) -> bool:
     """Whether the pod leaves it to the image's entrypoint to start the supervisor."""
-    return any(
-        it["name"] == SANDBOX and "command" not in it for it in pod.get("spec", {}).get("containers", [])
-    )
+    return any("command" not in it for it in pod.get("spec", {}).get("containers", []))
 
 
 def check_pristine_container(pod: Object, name: str) -> bool:
@@ -164,8 +170,8 @@ def check_pristine_container(pod: Object, name: str) -> bool:
 
 def failing_pull(pod: Object) -> Reason | None:
     """Returns an image pull error that the kubelet will retry, if there is one."""
-    for name in (BUNDLE, PROCTOR, SANDBOX):
-        if _is_retrying_pull(waiting := _container_state(pod, name).get("waiting", {})):
+    for name, state in _states(pod, "initContainerStatuses", "containerStatuses").items():
+        if _is_retrying_pull(waiting := state.get("waiting", {})):
             return Reason(
                 waiting["reason"], one_line(f"the {name} cannot start: {waiting.get('message', '')}")
             )
@@ -189,11 +195,8 @@ def _missing_secret(message: str, model_secret: str) -> InfrastructureError:
 def blame_for_loss(
     pod: Object, loss: SandboxLost, *, agent_has_run: bool
 ) -> InfrastructureError | SandboxDestroyedError:
-    """Decides who caused the loss of a sandbox. Its pod passed `check_pod`, so no outside cause shows.
-
-    Nothing in a sandbox can signal its supervisor. So an agent can only starve it, or run it out of memory.
-    """
-    ended = _container_state(pod, loss.container or SANDBOX).get("terminated", {})
+    """Decides who caused the loss of a sandbox. Its pod passed `check_pod`, so no outside cause shows."""
+    ended = _container_state(pod, loss.container).get("terminated", {})
     is_for_memory = ended.get("reason") == "OOMKilled"
     if is_for_memory and loss.node_short_of_memory:
         return InfrastructureError(
@@ -204,11 +207,7 @@ def blame_for_loss(
         return InfrastructureError(SANDBOX_KILLED, f"the sandbox {how}, which no agent can cause")
     if not agent_has_run:
         return InfrastructureError(Cause.SANDBOX_UNUSABLE, f"before any agent had run, {loss.message}")
-    if is_for_memory:
-        return SandboxDestroyedError(
-            Outcome.OUT_OF_MEMORY, "the kernel killed the whole sandbox at its memory limit"
-        )
-    return SandboxDestroyedError(Outcome.SANDBOX_BROKEN, loss.message)
+    return SandboxDestroyedError(*loss_outcome(replace(loss, exited=is_for_memory)))
 
 
 def forfeits(
@@ -231,26 +230,52 @@ def forfeits(
         else:
             if task.ended is None:
                 yield Ended(at=at, task=task.id, outcome=destruction.outcome, message="")
-            yield Graded(
-                at=at,
-                task=task.id,
-                grade=Grade.NOT_GRADED,
-                reward=0.0,
-                message=str(destruction),
-                outcome=destruction.outcome,
-            )
+            yield _forfeited(task.id, destruction, at)
+
+
+def eviction_results(
+    tasks: Iterable[TaskRecord], culprit: str, destruction: SandboxDestroyedError, at: float
+) -> Iterator[Event]:
+    """Yields the results of a Pod machine that the kubelet ended for one task's files.
+
+    The others are excluded, since a real machine would not have lost them. The proctor may have taken the
+    end of their containers for their own doing, so only a real grade stands.
+    """
+    for task in tasks:
+        if task.id == culprit and task.started is not None:
+            if task.ended is None:
+                yield Ended(at=at, task=task.id, outcome=destruction.outcome, message="")
+            yield _forfeited(task.id, destruction, at)
+        elif task.grade is not Grade.GRADED:
+            message = f"its pod was evicted, since task {culprit!r} wrote more than machine.storage"
+            yield from exclusion_events(task, at, Cause.SANDBOX_LOST, message, permanent=True)
+
+
+def _forfeited(task: str, destruction: SandboxDestroyedError, at: float) -> Graded:
+    return Graded(
+        at=at,
+        task=task,
+        grade=Grade.NOT_GRADED,
+        reward=0.0,
+        message=str(destruction),
+        outcome=destruction.outcome,
+    )
 
 
 def unscheduled_reason(pod: Object) -> Reason | None:
     return _condition(pod, "PodScheduled", "False")
 
 
-def sandbox_is_running(pod: Object) -> bool:
-    return "running" in _container_state(pod, SANDBOX)
+def has_started(pod: Object) -> bool:
+    """Whether the pod has an address, and none of its containers is still to start."""
+    states = _states(pod, "containerStatuses").values()
+    return bool(states and pod["status"].get("podIP")) and all(
+        it.keys() & {"running", "terminated"} for it in states
+    )
 
 
-def sandbox_has_ended(pod: Object, container: str = "") -> bool:
-    return "terminated" in _container_state(pod, container or SANDBOX)
+def sandbox_has_ended(pod: Object, container: str) -> bool:
+    return "terminated" in _container_state(pod, container)
 
 
 def _condition(pod: Object, name: str, status: str) -> Reason | None:
@@ -260,10 +285,12 @@ def _condition(pod: Object, name: str, status: str) -> Reason | None:
     return None
 
 
+def _states(pod: Object, *kinds: str) -> dict[str, Object]:
+    return {it["name"]: it.get("state", {}) for kind in kinds for it in pod.get("status", {}).get(kind, [])}
+
+
 def _container_state(pod: Object, container: str) -> Object:
-    kinds = ("containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses")
-    statuses = (status for kind in kinds for status in pod.get("status", {}).get(kind, []))
-    return next((status.get("state", {}) for status in statuses if status["name"] == container), {})
+    return _states(pod, "containerStatuses", "ephemeralContainerStatuses").get(container, {})
 
 
 def _describe_exit(terminated: Object) -> str:

@@ -48,7 +48,10 @@ async def grade_separately(trial: Trial, journal: TrialJournal) -> None:
     waiting = [(number, it) for number, it in enumerate(journal.record.tasks.values()) if it.grade is None]
     if not waiting:
         return
-    machine, sizes = trial.plan.machine.size, [grader_sandbox(trial.plan, it.id).size for _, it in waiting]
+    machine, sizes = (
+        trial.plan.machine.size,
+        [grader_sandbox(trial.plan, it.id).containers[0].size for _, it in waiting],
+    )
     fitting = min(
         machine.millicores // max(size.millicores for size in sizes),
         machine.memory_bytes // max(size.memory_bytes for size in sizes),

@@ -8,12 +8,12 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from aos_operator.controller.kube.objects import Key
 from aos_operator.controller.pods.manifest import image_digests
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError, relies_on_entrypoint
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import PodRole
+from aos_operator.controller.trial.pod_status import PodStatus
 from aos_operator.planning import budgets
 from aos_operator.protocol import messages as m
 from aos_operator.protocol.credentials import PodCredentials
@@ -21,7 +21,6 @@ from aos_operator.protocol.messages import CHUNK_BYTES, LINK_ERRORS, MAX_LINE_BY
 from aos_operator.protocol.pod_layout import UNKNOWN_IMAGE_ADVICE
 from aos_operator.store import layout
 from aos_operator.stream.events import ArtifactsKept, OutputKept, SandboxReady, Turn
-from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.spend import Spend
 from aos_operator.timing import first_of
 
@@ -35,15 +34,14 @@ log = structlog.get_logger(__name__)
 
 
 class ProctorLink:
-    def __init__(
-        self, trial: Trial, journal: TrialJournal, pod: str, role: PodRole, credentials: PodCredentials
-    ) -> None:
+    def __init__(self, trial: Trial, journal: TrialJournal, role: PodRole, status: PodStatus) -> None:
         self._trial = trial
         self._journal = journal
-        self._pod = pod
+        self._pod = status.key.name
         self._role = role
-        self._pod_record = journal.record.pods[pod]
-        self._tls = credentials.operator_context()
+        self._status = status
+        self._pod_record = journal.record.pods[self._pod]
+        self._tls = PodCredentials(trial.services.link_secret, *status.key).operator_context()
         self._last_received_at = time.monotonic()
 
     async def follow(self, address: str) -> None:
@@ -62,7 +60,7 @@ class ProctorLink:
                 await asyncio.sleep(min(2.0, 0.05 + silence / 10))
 
     def _unreachable_message(self, error: BaseException) -> str:
-        pod = self._trial.services.caches.pods.get(Key(self._trial.key.namespace, self._pod))
+        pod = self._trial.services.caches.pods.get(self._status.sandbox_key)
         may_be_image = pod and relies_on_entrypoint(pod) and not self._pod_record.cursor
         hint = f"; as for its image, {UNKNOWN_IMAGE_ADVICE}" if may_be_image else ""
         return f"no answer from the proctor on port {m.PORT} for {MAX_SILENCE_SECONDS:g}s ({error!r}){hint}"
@@ -96,8 +94,10 @@ class ProctorLink:
                 continue
             event = replace(message.event, pod=self._pod)
             if isinstance(event, SandboxReady):
-                pod = self._trial.services.caches.pods.get(Key(self._trial.key.namespace, self._pod))
-                event = replace(event, images=image_digests(pod) if pod else {})
+                pod = self._trial.services.caches.pods.get(self._status.sandbox_key)
+                event = (
+                    replace(event, node=pod["spec"]["nodeName"], images=image_digests(pod)) if pod else event
+                )
             if isinstance(event, OutputKept | ArtifactsKept | Turn) and event.size:
                 await self._journal.store_payload(event, self._payload(reader, event.size))
             self._role.add_event(event)
@@ -119,7 +119,7 @@ class ProctorLink:
             new_tasks = [task for task in self._role.tasks() if task.id not in offered]
             last_due = self._role.last_due()
             for task in new_tasks:
-                await self._offer(writer, task, sent_blobs)
+                await self._send_task(writer, self._role.offer(task), sent_blobs)
                 offered.add(task.id)
             if last_due is not None and not sealed:
                 writer.write(frame(m.Seal(last_due)))
@@ -128,6 +128,8 @@ class ProctorLink:
                 allowance = current
                 writer.write(frame(allowance))
             if not begun:
+                for offer in self._role.announcements():
+                    await self._send_task(writer, m.Announce(offer), sent_blobs)
                 writer.write(frame(self._role.begin()))
                 begun = True
             if not (self._trial.has_external_arrivals or self._trial.plan.spec.model):
@@ -148,11 +150,13 @@ class ProctorLink:
             plan, budget, run_spend, state.decisions.trials_at_once, record, self._pod
         )
 
-    async def _offer(self, writer: asyncio.StreamWriter, task: TaskRecord, sent_blobs: set[str]) -> None:
+    async def _send_task(
+        self, writer: asyncio.StreamWriter, message: m.Offer | m.Announce, sent_blobs: set[str]
+    ) -> None:
         """Sends a task, after any of its files that this connection has not yet sent."""
-        message = self._role.offer(task)
-        blobs = [(m.Blob(file.digest, file.size), layout.blob(file.digest)) for file in message.files]
-        blobs += [(m.Blob(it.digest, it.size), self._journal.key_of(it)) for it in message.kept]
+        offer = message.offer if isinstance(message, m.Announce) else message
+        blobs = [(m.Blob(file.digest, file.size), layout.blob(file.digest)) for file in offer.files]
+        blobs += [(m.Blob(it.digest, it.size), self._journal.key_of(it)) for it in offer.kept]
         for blob, key in blobs:
             if blob.digest not in sent_blobs:
                 sent_blobs.add(blob.digest)

@@ -18,7 +18,7 @@ MAX_CAPACITY_WAIT_SECONDS = 24 * 3600.0
 class PodRole(ABC):
     @abstractmethod
     def sandbox(self) -> SandboxSpec:
-        """Returns the spec of the pod's sandbox container."""
+        """Returns the spec of the pod's containers."""
 
     @abstractmethod
     def offer(self, task: TaskRecord) -> Offer:
@@ -39,6 +39,10 @@ class PodRole(ABC):
     @abstractmethod
     def add_event(self, event: Event) -> None:
         """Adds one of the pod's events to the trial's journal."""
+
+    def announcements(self) -> Iterable[Offer]:
+        """Returns the tasks that may arrive later, and whose containers must be set up beforehand."""
+        return ()
 
     async def start(self) -> Start | None:
         """For a pod that waits after set-up, returns the message that starts its agent, once that is due."""

@@ -5,7 +5,7 @@ import time
 from aos_operator.controller.kube.client import ApiError, Kube
 from aos_operator.controller.kube.objects import Object
 from aos_operator.controller.pods import admission
-from aos_operator.controller.pods.manifest import pristine_container
+from aos_operator.controller.pods.containers import pristine_container
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.validity import check_delay
 from aos_operator.stream.events import PristineRequested
@@ -22,7 +22,9 @@ async def add_pristine_container(
     if record.closed is None and request.loss is None:
         check_delay("a grader", record.clock_at(time.time()) - request.at, record.header.time_limit)
     try:
-        await kube.add_ephemeral_container(pod, pristine_container(pod, request.container, request.token))
+        await kube.add_ephemeral_container(
+            pod, pristine_container(pod, request.original, request.container, request.token)
+        )
     except ApiError as error:
         if not admission.rejection_reason(error):
             raise

@@ -1,4 +1,4 @@
-"""Runs a trial in one pod: an isolated task, or a Container stream.
+"""Runs a trial in one pod: an isolated task, or a stream on a Container or Pod machine.
 
 The proctor runs the clock and the queue.
 """
@@ -14,10 +14,12 @@ from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.controller.trial.pod_session import PodSession
-from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
+from aos_operator.planning.assignment import build_offer
+from aos_operator.planning.sandboxes import SandboxSpec, trial_sandbox
 from aos_operator.protocol.messages import Begin, Offer
 from aos_operator.stream.events import Event
 from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.terms import Sharing
 from aos_operator.timing import first_of, unwrap_group
 
 # A pre-warmed pod is deleted after this long, since a trial whose turn has come may need its capacity.
@@ -87,8 +89,13 @@ class SinglePodTrial(PodRole):
         await asyncio.Event().wait()
 
     def sandbox(self) -> SandboxSpec:
+        return trial_sandbox(self._trial.plan, self._trial.spec)
+
+    def announcements(self) -> Iterable[Offer]:
         plan, spec = self._trial.plan, self._trial.spec
-        return agent_sandbox(plan, plan.trial_tasks(spec), plan.time_limit(spec))
+        tasks = plan.trial_tasks(spec) if plan.machine.sharing is Sharing.POD else ()
+        # An External arrival may come while these are sent, so none is skipped for being scheduled.
+        return (build_offer(plan, it, spec.attempt, 0) for it in tasks if self._trial.has_external_arrivals)
 
     def offer(self, task: TaskRecord) -> Offer:
         return self._trial.offer(task)

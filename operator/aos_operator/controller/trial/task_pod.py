@@ -80,7 +80,7 @@ class TaskPod(PodRole):
     @property
     def is_starved(self) -> bool:
         """Whether the pod has been waiting a while for cluster capacity."""
-        since = self._session.lacks_capacity_since if self._session else None
+        since = self._session.start.lacks_capacity_since if self._session else None
         return since is not None and time.monotonic() - since > STARVED_AFTER_SECONDS
 
     def update(self, *, is_prewarmed: bool, delays_clock: bool) -> None:
@@ -174,7 +174,7 @@ class TaskPod(PodRole):
 
     async def _abort_when_unwanted(self) -> None:
         await self._until_unwanted()
-        while self._session and self._session.is_creating:
+        while self._session and self._session.start.is_creating:
             await asyncio.sleep(_POLL_SECONDS)
             await self._until_unwanted()
         raise _UnwantedError

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from aos_operator.proctor.run.live_queue import LiveQueue
-from aos_operator.proctor.sandbox.task_shell import needs_preparation
 from aos_operator.protocol.messages import Offer
 from aos_operator.stream.events import Ended, Returned, Started
 from aos_operator.stream.record import TaskRecord
@@ -32,8 +31,18 @@ def _error(message: str) -> Reply:
 class Pool:
     """The tasks of a stream, as the agent that manages the stream sees them."""
 
-    def __init__(self, queue: LiveQueue, prepare: Callable[[Offer], Awaitable[bool]]) -> None:
-        """`prepare` copies a task's files in and runs its set-up. It returns False if that ended the task."""
+    def __init__(
+        self,
+        queue: LiveQueue,
+        prepare: Callable[[Offer], Awaitable[bool]],
+        start_solver: Callable[[Offer], None] | None = None,
+    ) -> None:
+        """`prepare` copies a task's files in and runs its set-up. It returns False if that ended the task.
+
+        `start_solver` is given if the tasks have containers of their own, in which the manager cannot work.
+        """
+        self.start_solver = start_solver
+        self._delegated: dict[str, bool] = {}  # by task: whether `wait` has told of its end
         self._queue = queue
         self._prepare = prepare
         self._notes: dict[str, str] = {}
@@ -103,9 +112,42 @@ class Pool:
     def return_task(self, task_id: str) -> Reply:
         if error := self._status_error(task_id, "in_progress"):
             return error
+        if task_id in self._delegated:
+            return _error(f"an agent is working on task {task_id!r}; wait for it, or report the task")
         if not self._queue.report(Returned(at=self._queue.clock.now(), task=task_id)):
             return _error(_CLOSED)
         return {"ok": True, "task_id": task_id, "status": "ready"}
+
+    def start(self, task_id: str) -> Reply:
+        """Start a solver on a claimed task, which ends when the solver does."""
+        assert self.start_solver is not None
+        if error := self._status_error(task_id, "in_progress"):
+            return error
+        if task_id in self._delegated:
+            return _error(f"an agent is already working on task {task_id!r}")
+        self._delegated[task_id] = False
+        self.start_solver(self._queue.offers[task_id])
+        return {"ok": True, "task_id": task_id}
+
+    async def wait(self, timeout: float, is_disconnected: Callable[[], bool]) -> Reply:
+        """Wait until a solver has ended or a task arrives. Each ending is told once."""
+        deadline, arrived = self._queue.clock.now() + timeout, len(list(self._arrived()))
+        while True:
+            tasks = list(self._arrived())
+            ended = [it for it in tasks if it.ended is not None and self._delegated.get(it.id) is False]
+            remaining = deadline - self._queue.clock.now()
+            if is_disconnected():
+                return {}
+            if ended or len(tasks) > arrived or self._queue.is_closed or remaining <= 0:
+                break
+            await self._queue.changed.wait(min(remaining, _DISCONNECT_POLL_SECONDS))
+        self._delegated.update((it.id, True) for it in ended)
+        return {
+            "ended": [{"task_id": it.id, "status": _status(it), "message": it.message} for it in ended],
+            "running": [it.id for it in tasks if it.id in self._delegated and it.ended is None],
+            "waiting": sum(_status(it) == "ready" for it in tasks),
+            "stream_done": self._queue.is_closed,
+        }
 
     async def wait_for_failure(self) -> None:
         """Raise any error that the proctor hits while it prepares a task.
@@ -125,7 +167,7 @@ class Pool:
             return False
         offer = self._queue.offers[task_id]
         # A task that was returned to the queue already has its files, perhaps with the agent's changes.
-        if needs_preparation(offer) and task_id not in self._prepared:
+        if task_id not in self._prepared:
             preparation = asyncio.create_task(self._prepare_or_fail(offer))
             self._preparations.add(preparation)
             preparation.add_done_callback(self._preparations.discard)
@@ -203,6 +245,6 @@ class Pool:
 def _status(task: TaskRecord) -> str:
     if task.outcome is Outcome.COMPLETED:
         return "completed"
-    if task.outcome in (Outcome.GAVE_UP, Outcome.SANDBOX_BROKEN):
+    if task.outcome not in (None, Outcome.NEVER_STARTED):
         return "failed"
     return "ready" if task.started is None else "in_progress"

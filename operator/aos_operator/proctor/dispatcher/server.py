@@ -1,7 +1,8 @@
-"""Serves the dispatcher's tools over MCP's streamable HTTP, on the pod's loopback interface."""
+"""Serves the dispatcher's tools over MCP's streamable HTTP, at a URL that only the manager is told."""
 
 import asyncio
 import json
+import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -12,6 +13,7 @@ from mcp.server.mcpserver import Context, MCPServer
 
 from aos_operator.proctor.dispatcher.pool import Pool
 from aos_operator.proctor.dispatcher.sessions import DISCONNECTED_KEY, MAX_SESSIONS, SessionMiddleware
+from aos_operator.protocol.pod_layout import http_url
 from aos_operator.stream.policies import ExtraTool
 
 # These limits keep an agent from exhausting the proctor's memory with connections or request bodies.
@@ -60,6 +62,18 @@ def _tools(
         """Hand a claimed task back to the queue. It is graded only if it is claimed again."""
         return json.dumps(pool.return_task(task_id))
 
+    async def todo_start(task_id: str) -> str:
+        """Start a fresh agent on a task that you claimed, in that task's own container, and return at once.
+        The task ends when that agent does. todo_update on the task stops the agent."""
+        return json.dumps(pool.start(task_id))
+
+    async def todo_wait(ctx: Context[Any, Any], timeout_sec: int = 60) -> str:
+        """Wait up to timeout_sec until an agent that you started ends or a new task arrives.
+        Shows the tasks that have ended since the last call, those still running, and how many wait."""
+        return json.dumps(
+            await pool.wait(max(0, min(timeout_sec, _MAX_WAIT_SECONDS)), _disconnect_check(ctx))
+        )
+
     async def machine_status() -> str:
         """Show the machine's CPU and memory, and how much of each is in use."""
         return json.dumps(read_machine())
@@ -70,7 +84,10 @@ def _tools(
         ExtraTool.RETURN: todo_return,
         ExtraTool.MACHINE: machine_status,
     }
-    return [todo_next, todo_list, todo_update, todo_get, todo_status, *(optional[extra] for extra in extras)]
+    tools: list[Callable[..., Any]] = [todo_next, todo_list, todo_update, todo_get, todo_status]
+    if pool.start_solver:
+        tools += [todo_start, todo_wait]
+    return tools + [optional[extra] for extra in extras]
 
 
 def _disconnect_check(ctx: Context[Any, Any]) -> Callable[[], bool]:
@@ -89,14 +106,20 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def serving(
-    pool: Pool, extras: Collection[ExtraTool], read_machine: Callable[[], object]
+    listener: socket.socket, pool: Pool, extras: Collection[ExtraTool], read_machine: Callable[[], object]
 ) -> AsyncIterator[str]:
     """Run the MCP server until the block ends, and yield its URL."""
     mcp: MCPServer[Any] = MCPServer("aos-pool", log_level=None)
     for tool in _tools(pool, extras, read_machine):
         mcp.add_tool(tool, description=" ".join((tool.__doc__ or "").split()), structured_output=False)
+    # Other tasks' agents, and perhaps other pods, can reach the port.
+    (host, port, *_), path = listener.getsockname(), f"/{secrets.token_hex(12)}/mcp"
     app = mcp.streamable_http_app(
-        max_request_body_size=_MAX_REQUEST_BYTES, session_idle_timeout=None, max_sessions=2 * MAX_SESSIONS
+        streamable_http_path=path,
+        host=host,
+        max_request_body_size=_MAX_REQUEST_BYTES,
+        session_idle_timeout=None,
+        max_sessions=2 * MAX_SESSIONS,
     )
     config = uvicorn.Config(
         SessionMiddleware(app),
@@ -109,12 +132,12 @@ async def serving(
         timeout_keep_alive=_MAX_WAIT_SECONDS,
         timeout_graceful_shutdown=1,
     )
-    server, listener = _Server(config), socket.create_server(("127.0.0.1", 0))
+    server = _Server(config)
     # asyncio disables Nagle's algorithm only on sockets that it created. With it on, each reply waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     running = asyncio.create_task(server.serve([listener]))
     try:
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        yield http_url(host, port) + path
     finally:
         server.should_exit = True
         await pool.close()

@@ -57,7 +57,7 @@ class BudgetGate:
         """
         task, assignment = caller.task, self._assignment
         async with self._queues[task]:
-            while (limit := assignment.allowance.requests) and self._slots_used[task] >= limit:
+            while (limit := assignment.allowance.of(task).requests) and self._slots_used[task] >= limit:
                 await assignment.changed.wait()
             await self._wait_for_slice()
             if exhaustion := self._find_exhaustion(caller):
@@ -92,7 +92,11 @@ class BudgetGate:
         allowance, ledger, task = self._assignment.allowance, self._ledger, caller.task
         in_flight = sum(it.in_flight for it in self._callers.values())
         for scope, limits, spent in (
-            (Scope.TASK, allowance.task, ledger.spent_by_task[task] + Spend(turns=caller.in_flight)),
+            (
+                Scope.TASK,
+                allowance.of(task).limits,
+                ledger.spent_by_task[task] + Spend(turns=caller.in_flight),
+            ),
             (Scope.TRIAL, allowance.trial, ledger.spent + Spend(turns=in_flight)),
         ):
             if limit := remaining(limits, spent).used_up:

@@ -1,4 +1,4 @@
-"""The gateway's HTTP server, on the pod's loopback interface. It validates each request before forwarding it.
+"""The gateway's HTTP server. It validates each request before forwarding it.
 
 Each agent process gets a URL with a token of its own, which identifies it and expires when it ends.
 """
@@ -25,6 +25,7 @@ from aos_operator.proctor.gateway.response_parsers import PARSERS
 from aos_operator.proctor.gateway.upstream import Upstream
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.protocol.messages import ModelSettings
+from aos_operator.protocol.pod_layout import http_url
 from aos_operator.timing import Clock
 
 # Only these routes and those of turns are forwarded. The API key could do more at the endpoint, such as
@@ -47,6 +48,7 @@ class _RejectedError(Exception):
 class Gateway:
     def __init__(
         self,
+        listener: socket.socket,
         settings: ModelSettings,
         upstream: Upstream,
         probe: Probe,
@@ -62,7 +64,7 @@ class Gateway:
         self._relay = Relay(settings, upstream, probe, ledger, clock)
         self._callers: dict[str, Caller] = {}
         self._body_bytes = Capacity(limits.MAX_POD_BODY_BYTES)
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = listener
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -82,7 +84,7 @@ class Gateway:
         """Give one agent process access until the block ends. Yields the environment variables for it."""
         token = secrets.token_hex(12)
         self._callers[token] = Caller(task)
-        url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/{token}"
+        url = f"{http_url(*self._listener.getsockname()[:2])}/{token}"
         try:
             yield {
                 "AOS_MODEL_URL": url if self._settings.api == "Anthropic" else f"{url}/v1",

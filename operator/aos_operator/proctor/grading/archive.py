@@ -29,6 +29,7 @@ class ArtifactsError(Exception):
 
 
 class Root(NamedTuple):
+    files: SandboxFiles  # of the container that has it
     path: str
     exclude: tuple[str, ...] = ()
 
@@ -36,7 +37,7 @@ class Root(NamedTuple):
 class Member(NamedTuple):
     entry: Entry
     source: str  # where it is in the sandbox, which differs from its path below a root that is a link
-    root: str
+    root: Root
 
 
 def is_excluded(relative_path: str, globs: Sequence[str]) -> bool:
@@ -49,21 +50,21 @@ def is_excluded(relative_path: str, globs: Sequence[str]) -> bool:
     )
 
 
-async def find_members(
-    files: SandboxFiles, roots: Sequence[Root], *, follows_file_links: bool
-) -> dict[str, Member]:
+async def find_members(roots: Sequence[Root], *, follows_file_links: bool) -> dict[str, Member]:
     """List the artifacts by path. Only a root is followed if it is a link."""
     members: dict[str, Member] = {}
     parents: set[str] = set()
     # A root inside another goes first, so that a link in the outer one cannot take its parent's place.
     for root in sorted(roots, key=lambda it: -len(it.path)):
+        # What another container was to supply must not come from this one.
+        files, others = root.files, {it.path for it in roots if it.files is not root.files} - {root.path}
         if (found := await files.resolve(root.path)) is None:
             continue
         source, entry = found
         if source != root.path and not (entry.is_folder or follows_file_links):
             continue
         parents.update(ancestors(root.path))
-        waiting = [(root.path, Member(entry, source, root.path))]
+        waiting = [(root.path, Member(entry, source, root))]
         while waiting:
             path, member = waiting.pop()
             if not _is_storable(path, member.entry) or (path in parents and not member.entry.is_folder):
@@ -71,8 +72,9 @@ async def find_members(
             members.setdefault(path, member)
             listing = await _list(files, member.source) if member.entry.is_folder else {}
             waiting += [
-                (f"{path}/{name}", Member(it, f"{member.source}/{name}", root.path))
+                (f"{path}/{name}", Member(it, f"{member.source}/{name}", root))
                 for name, it in listing.items()
+                if f"{path}/{name}" not in others
                 if not is_excluded(f"{path}/{name}".removeprefix(f"{root.path}/"), root.exclude)
             ]
             if len(members) + len(waiting) > MAX_ENTRIES:
@@ -96,7 +98,7 @@ def _is_storable(path: str, entry: Entry) -> bool:
     return is_short and (entry.is_file or entry.is_folder or entry.is_link)
 
 
-async def write(files: SandboxFiles, members: dict[str, Member], archive: BinaryIO) -> tuple[int, list[str]]:
+async def write(members: dict[str, Member], archive: BinaryIO) -> tuple[int, list[str]]:
     """Return the number of files and links that were stored, and the links that were dropped."""
     targets = {path: it.entry.target for path, it in members.items() if it.entry.is_link}
     count, dropped = 0, []
@@ -107,7 +109,7 @@ async def write(files: SandboxFiles, members: dict[str, Member], archive: Binary
             header.type = tarfile.DIRTYPE
         elif entry.is_file:
             header.size, header.mode = entry.size, entry.mode & 0o755 | 0o600
-        elif (target := target_inside(path, root, targets)) is None:
+        elif (target := target_inside(path, root.path, targets)) is None:
             dropped.append(path)
             continue
         else:
@@ -116,7 +118,7 @@ async def write(files: SandboxFiles, members: dict[str, Member], archive: Binary
         archive.write(header.tobuf(errors="surrogateescape"))
         end = archive.tell() + header.size + -header.size % tarfile.BLOCKSIZE
         try:
-            async for chunk in files.chunks(source, header.size):
+            async for chunk in root.files.chunks(source, header.size):
                 archive.write(chunk)
         except OSError:
             # A process that still runs has removed the file since it was listed.

@@ -3,7 +3,8 @@
 import asyncio
 import hashlib
 import posixpath
-from collections.abc import Sequence
+import secrets
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from aos_operator.proctor.grading import archive
@@ -13,7 +14,7 @@ from aos_operator.proctor.sandbox.files import SandboxFiles
 from aos_operator.proctor.sandbox.task_shell import file_errors
 from aos_operator.stream.events import ArtifactsKept
 from aos_operator.stream.text import one_line
-from aos_operator.suites.task import TRAJECTORY_FILE, Task, find_overlapping_harness_folder
+from aos_operator.suites.task import TRAJECTORY_FILE, Artifact, Task, find_overlapping_harness_folder
 
 # The limit for all tasks together, because the pod's journal holds their artifacts until the pod is deleted.
 MAX_POD_BYTES = 3 * 2**30
@@ -28,20 +29,30 @@ class ArtifactStore:
         return self._blobs / stored.digest
 
     async def collect(
-        self, files: SandboxFiles, task: Task, index: int, workdir: str, at: float, notes: Sequence[str]
+        self,
+        containers: Mapping[str, SandboxFiles],
+        task: Task,
+        index: int,
+        workdir: str,
+        at: float,
+        notes: Sequence[str],
     ) -> ArtifactsKept:
         """Archive a step's artifacts on the proctor's volume, and return the event that describes them.
 
-        Calls must not overlap, because they share a temporary file. TaskGrader collects tasks in turn,
-        and only a task with a pod of its own collects between its steps.
+        `containers` are by the service's name, which is empty for the agent's own. None is lost.
         """
-        step, partial = task.steps[index], self._blobs / "artifacts.tar"
+        step, partial = task.steps[index], self._blobs / f"artifacts-{secrets.token_hex(8)}.tar"
         # A check reads a file as any program in the sandbox would. Harbor drops a linked file.
         follows = step.grader.checks is not None or not task.is_graded_separately
-        members = await archive.find_members(files, _roots(task, index, workdir), follows_file_links=follows)
+        roots = [
+            Root(containers[it.service], _path_of(it, workdir), it.exclude)
+            for it in _artifacts_of(task, index)
+            if it.service in containers
+        ]
+        members = await archive.find_members(roots, follows_file_links=follows)
         try:
             with partial.open("wb") as file:
-                count, dropped = await archive.write(files, members, file)
+                count, dropped = await archive.write(members, file)
                 size = file.tell()
             if self._stored_bytes + size > MAX_POD_BYTES:
                 raise ArtifactsError(f"with the other tasks' they pass {MAX_POD_BYTES // 2**30} GiB")
@@ -72,15 +83,15 @@ class ArtifactStore:
 
         Each artifact's path is emptied first, so that files which the agent deleted are gone here too.
         """
-        roots = _roots(task, stored.step, stored.workdir)
+        paths = [_path_of(it, stored.workdir) for it in _artifacts_of(task, stored.step)]
         with file_errors("the artifacts could not be copied in"):
-            for root in roots:
-                await files.remove(root.path)
+            for path in paths:
+                await files.remove(path)
             await archive.restore(self.path_of(stored), files)
             # As in Harbor, a grader that is not root can write beside the artifacts.
-            for root in roots:
-                if entry := await files.stat(root.path):
-                    await _open_to_all(files, root.path if entry.is_folder else posixpath.dirname(root.path))
+            for path in paths:
+                if entry := await files.stat(path):
+                    await _open_to_all(files, path if entry.is_folder else posixpath.dirname(path))
 
 
 async def _open_to_all(files: SandboxFiles, folder: str) -> None:
@@ -88,17 +99,18 @@ async def _open_to_all(files: SandboxFiles, folder: str) -> None:
         await files.put(found[0], found[1]._replace(mode=found[1].mode | 0o777))
 
 
-def _roots(task: Task, index: int, workdir: str) -> list[Root]:
-    roots = [Root(str(PurePosixPath(workdir) / it.source), it.exclude) for it in task.steps[index].artifacts]
-    if task.needs_trajectory:
-        roots.append(Root(TRAJECTORY_FILE))
+def _artifacts_of(task: Task, index: int) -> tuple[Artifact, ...]:
+    return task.steps[index].artifacts + (Artifact(TRAJECTORY_FILE),) * task.needs_trajectory
+
+
+def _path_of(artifact: Artifact, workdir: str) -> str:
+    path = PurePosixPath(workdir) / artifact.source
     # Validation cannot check this for a task that uses its image's working directory.
-    for root in roots:
-        if find_overlapping_harness_folder(PurePosixPath(root.path)):
-            raise SandboxCommandError(
-                f"the artifact {root.path} overlaps a folder of the harness; give the task a workdir"
-            )
-    return roots
+    if find_overlapping_harness_folder(path):
+        raise SandboxCommandError(
+            f"the artifact {path} overlaps a folder of the harness; give the task a workdir"
+        )
+    return str(path)
 
 
 def _digest(path: Path) -> str:

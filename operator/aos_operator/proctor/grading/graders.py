@@ -27,8 +27,7 @@ from aos_operator.stream.events import ArtifactsKept
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Grade
 from aos_operator.suites.task import (
-    AGENT_LOG_FOLDER,
-    ARTIFACTS_FOLDER,
+    LOG_FOLDERS,
     REWARD_FOLDER,
     TESTS_FOLDER,
     Environment,
@@ -172,7 +171,7 @@ async def clean_up_after_step(files: SandboxFiles, grader: Grader) -> None:
     with file_errors("the step's tests could not be removed"):
         for upload in grader.uploads:
             await files.remove(upload.folder)
-        for folder in (REWARD_FOLDER, AGENT_LOG_FOLDER, ARTIFACTS_FOLDER):
+        for folder in LOG_FOLDERS:
             await files.make_log_folder(folder, empty=True)
 
 

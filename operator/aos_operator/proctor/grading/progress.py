@@ -26,7 +26,7 @@ class Progress:
     failure: SandboxCommandError | ArtifactsError | None = None
     notes: list[str] = field(default_factory=list)
     step_grading: asyncio.Task[bool] | None = None
-    is_journalled: bool = False
+    is_done: bool = False
 
     @property
     def needs_verdict(self) -> bool:

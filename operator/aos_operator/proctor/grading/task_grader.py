@@ -10,7 +10,7 @@ whose proctor calls `grade_stored`.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -29,7 +29,7 @@ from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.protocol.messages import GradingSettings, Offer
 from aos_operator.stream.events import Graded, GradingStarted, name_for_step
 from aos_operator.stream.text import one_line
-from aos_operator.suites.task import Environment, Task
+from aos_operator.suites.task import MAIN_SERVICE, Environment, Task
 from aos_operator.timing import Clock
 
 
@@ -37,17 +37,20 @@ class TaskGrader:
     def __init__(
         self,
         shell: TaskShell,
+        services: Mapping[str, TaskShell],
+        artifacts: ArtifactStore,
         containers: PristineContainers,
         journal: PodJournal,
         clock: Clock,
         settings: GradingSettings,
     ) -> None:
         self._shell = shell
+        self._services = services
         self._containers = containers
         self._journal = journal
         self._clock = clock
         self._settings = settings
-        self._artifacts = ArtifactStore(shell.stager.blobs)
+        self._artifacts = artifacts
         self._trajectories = Trajectories(journal, clock, shell.stager.blobs, settings)
         self._progress: defaultdict[str, Progress] = defaultdict(Progress)
         self.running_grader: str | None = None  # its task; it stays set if the sandbox is lost meanwhile
@@ -61,7 +64,8 @@ class TaskGrader:
         await self._trajectories.take_agents_own(self._shell.sandbox.files, task, step)
 
     def has_result(self, task: str) -> bool:
-        return self._progress[task].is_journalled
+        """Whether the task is graded, or all that its grader's pod needs is stored."""
+        return self._progress[task].is_done
 
     async def finish_step(self, task: Task) -> bool:
         """Store and grade a step that is not the last. Return whether the next step may run.
@@ -87,6 +91,7 @@ class TaskGrader:
         async for task in self._grade_latest_steps(tasks):
             if self._progress[task.id].failure or not task.is_graded_separately:
                 self._journal.add(self._result(task))
+            self._progress[task.id].is_done = True
 
     async def grade_recovered(self, pristine: Pristine, tasks: Sequence[Task]) -> AsyncIterator[Graded]:
         """Grade tasks whose sandbox was lost, and yield the results instead of journalling them."""
@@ -99,6 +104,7 @@ class TaskGrader:
                 await self._grade(pristine.shell, task, task.environment)
             if progress.failure or not task.is_graded_separately:
                 yield self._result(task)
+            progress.is_done = True
 
     async def grade_stored(self, offer: Offer) -> None:
         """Grade a task's stored artifacts in a fresh sandbox.
@@ -136,8 +142,9 @@ class TaskGrader:
         Tasks whose processes must stay alive are graded first, because the others' graders run with none.
         """
         waiting = [it for it in tasks if self._progress[it.id].needs_verdict and not it.is_graded_separately]
+        waiting_ids = {it.id for it in waiting}
         for task in tasks:
-            if task.id not in {it.id for it in waiting}:
+            if task.id not in waiting_ids:
                 yield task
         with_servers = [it for it in waiting if it.keeps_processes]
         if waiting and not with_servers:
@@ -200,14 +207,18 @@ class TaskGrader:
             progress.failure = error
         if progress.failure or not (is_needed or step.artifacts):
             return
-        notes = []
-        for hook in step.collect:
+        services = {name: it for name, it in self._services.items() if not it.sandbox.lost.done()}
+        notes = [f"service {name} had lost its container" for name in self._services.keys() - services.keys()]
+        shells, environments = services | {"": shell}, task.service_environments
+        for hook in (it for it in step.collect if it.service in shells):
             # As in Harbor, a failed hook does not stop the grading, and the grader finds what is missing.
+            environment = environments[hook.service or MAIN_SERVICE]
             try:
-                await shell.run_checked(hook, task.environment, "a collect hook", in_bash=True)
+                await shells[hook.service].run_checked(hook, environment, "a collect hook", in_bash=True)
             except SandboxCommandError as error:
                 notes.append(one_line(str(error)))
-        files, workdir = shell.sandbox.files, shell.sandbox.full_path(task.environment.workdir)
+        files = {name: it.sandbox.files for name, it in shells.items()}
+        workdir = shell.sandbox.full_path(task.environment.workdir)
         try:
             stored = await self._artifacts.collect(files, task, index, workdir, self._clock.now(), notes)
         except (SandboxCommandError, ArtifactsError) as error:
@@ -248,5 +259,5 @@ class TaskGrader:
 
     def _result(self, task: Task) -> Graded:
         progress = self._progress[task.id]
-        progress.is_journalled = True
+        progress.is_done = True
         return progress.result(task, self._clock.now())

@@ -1,6 +1,6 @@
 """The pod's assignment: the tasks, settings and budget that the operator has sent so far."""
 
-from aos_operator.protocol.messages import Allowance, Begin, BeginGrading, Offer, Seal, Start
+from aos_operator.protocol.messages import Allowance, Announce, Begin, BeginGrading, Offer, Seal, Start
 from aos_operator.stream.events import Event, Scheduled, Sealed
 from aos_operator.timing import Clock, Wakeup
 
@@ -8,6 +8,7 @@ from aos_operator.timing import Clock, Wakeup
 class Assignment:
     def __init__(self) -> None:
         self.offers: dict[str, Offer] = {}
+        self.announced: dict[str, Offer] = {}
         self.begun: tuple[Begin | BeginGrading, Clock] | None = None
         self.allowance = Allowance()
         self.is_sealed = False
@@ -15,7 +16,7 @@ class Assignment:
         self._events: list[Event] = []
         self._is_started = False
 
-    def apply(self, message: Offer | Seal | Allowance | Begin | Start | BeginGrading) -> None:
+    def apply(self, message: Offer | Announce | Seal | Allowance | Begin | Start | BeginGrading) -> None:
         """Apply a message from the operator.
 
         Messages can be repeated after a dropped connection, so a second Offer, Begin or Start is ignored.
@@ -26,6 +27,8 @@ class Assignment:
                 self._events.append(
                     Scheduled(at=0, task=message.task, due=message.due, expected=message.expected)
                 )
+            case Announce(offer=offer):
+                self.announced[offer.task] = offer
             case Seal():
                 self.is_sealed = True
                 self._events.append(Sealed(at=0, last_due=message.last_due))

@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -15,13 +14,13 @@ from aos_operator.proctor.pristine.image_facts import read_image_facts
 from aos_operator.proctor.pristine.mirror import Mirror
 from aos_operator.proctor.pristine.scan import find_changed_tool
 from aos_operator.proctor.pristine.tools import GraderTools
-from aos_operator.proctor.sandbox.connection import accept
-from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
+from aos_operator.proctor.sandbox.connection import Listener
+from aos_operator.proctor.sandbox.control import HOSTS_FILE, Sandbox, SandboxCommandError
 from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.proctor.sandbox.wire import CHUNK_BYTES, Process
-from aos_operator.protocol.messages import Begin, BeginGrading
+from aos_operator.protocol.messages import Begin, BeginGrading, WorkspaceLayout
 from aos_operator.stream.events import PristineRequested, SandboxLost
-from aos_operator.stream.terms import PristineGrading
+from aos_operator.stream.terms import SANDBOX, PristineGrading
 from aos_operator.stream.text import one_line
 from aos_operator.suites.task import Task
 from aos_operator.timing import Clock
@@ -29,8 +28,6 @@ from aos_operator.timing import Clock
 MAX_PLACEHOLDERS = 256
 # A process that the agent started last gets about as long to come up, or to end, as it does in Harbor.
 SETTLE_SECONDS = 1.0
-# The pod's containers share this file, and the kubelet writes it anew for each that it starts.
-_HOSTS = "/etc/hosts"
 
 
 class Pristine(NamedTuple):
@@ -44,13 +41,15 @@ class PristineContainers:
     def __init__(
         self,
         shell: TaskShell,
-        listener: socket.socket,
+        layout: WorkspaceLayout,
+        listener: Listener,
         journal: PodJournal,
         clock: Clock,
         settings: Begin | BeginGrading,
     ) -> None:
         self._shell = shell
         self._sandbox = shell.sandbox
+        self._layout = layout
         self._listener = listener
         self._journal = journal
         self._clock = clock
@@ -79,12 +78,12 @@ class PristineContainers:
             reason = await self._find_reason(processes, tools)
             if not self.are_allowed or not (reason or mode is PristineGrading.ALWAYS):
                 return reason
-            hosts, content = await self._sandbox.files.stat(_HOSTS), await self._read_hosts()
+            hosts, content = await self._sandbox.files.stat(HOSTS_FILE), await self._read_hosts()
             pristine = await self._open(reason or "the run asks for it", self._sandbox.files, tasks, None)
             if hosts and content is not None:
                 for sandbox in (self._sandbox, pristine.shell.sandbox):
                     with suppress(OSError):
-                        await sandbox.files.put(_HOSTS, hosts, content)
+                        await sandbox.files.put(HOSTS_FILE, hosts, content)
         # A test may look for a server with pgrep, or by the pid in a file.
         await pristine.shell.sandbox.start_placeholders(
             [it for it in processes if it.arguments][:MAX_PLACEHOLDERS]
@@ -95,7 +94,7 @@ class PristineContainers:
         return await self._open("its sandbox was lost after it had ended", snapshot, tasks, loss)
 
     async def _read_hosts(self) -> bytes | None:
-        return await self._sandbox.files.read(_HOSTS, CHUNK_BYTES)
+        return await self._sandbox.files.read(HOSTS_FILE, CHUNK_BYTES)
 
     async def _find_reason(self, processes: Sequence[Process], tools: GraderTools) -> str:
         if left := self.baseline.new_processes(processes):
@@ -110,10 +109,15 @@ class PristineContainers:
         self, reason: str, source: Tree, tasks: Sequence[Task], loss: SandboxLost | None
     ) -> Pristine:
         self._count += 1
-        name, token = f"pristine-{self._count}", secrets.token_hex(16)
-        self._journal.add(PristineRequested(at=self._clock.now(), container=name, token=token, loss=loss))
-        sandbox = Sandbox(await accept(self._listener, token, name))
-        await sandbox.prepare(self._settings.image, self._settings.size.memory_bytes)
+        original, token = self._layout.container, secrets.token_hex(16)
+        name = f"pristine-{self._count}" + ("" if original == SANDBOX else f"-{original}")
+        self._journal.add(
+            PristineRequested(at=self._clock.now(), container=name, token=token, original=original, loss=loss)
+        )
+        sandbox = Sandbox(await self._listener.accept(token, name))
+        await sandbox.prepare(self._layout.image, self._settings.size.memory_bytes)
+        with suppress(OSError):
+            await sandbox.add_hostnames(self._settings.hostnames)
         shell, tools = TaskShell(sandbox, self._shell.stager, self._settings.grading), self._tools(tasks)
         image = await read_image_facts(sandbox.files, tools)
         # Where the agent's version of an input is withheld, the task's own takes its place.

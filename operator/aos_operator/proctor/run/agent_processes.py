@@ -1,4 +1,4 @@
-"""Starts the agent processes in one sandbox, with their prompts and model access, and stores their output.
+"""Starts agent processes in their workspaces, with their prompts and model access, and stores their output.
 
 A solver is an agent that is started for one task. A manager is one agent for the whole stream.
 """
@@ -6,14 +6,17 @@ A solver is an agent that is started for one task. A manager is one agent for th
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import NamedTuple
 
 from aos_operator.agents.launch import DEADLINE, Launch
 from aos_operator.grading.verdict import crlf_hint
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.run.live_queue import LiveQueue
+from aos_operator.proctor.run.machine import Machine
+from aos_operator.proctor.run.workspace import Workspace
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import SandboxCommandError
-from aos_operator.proctor.sandbox.task_shell import TaskShell, prepare_step
+from aos_operator.proctor.sandbox.task_shell import prepare_step
 from aos_operator.protocol.messages import Begin, Manager, Offer
 from aos_operator.stream.events import Ended, name_for_step
 from aos_operator.stream.queue import exclusion_events
@@ -62,37 +65,42 @@ def no_model(_: str) -> AbstractContextManager[dict[str, str]]:
     return nullcontext({})
 
 
+class RunningAgent(NamedTuple):
+    command: Command
+    workspace: Workspace
+    resources: ExitStack  # closes the command, and revokes its access to the model
+
+
 class AgentProcesses:
     def __init__(
-        self, shell: TaskShell, journal: PodJournal, queue: LiveQueue, settings: Begin, model: ModelAccess
+        self, machine: Machine, journal: PodJournal, queue: LiveQueue, settings: Begin, model: ModelAccess
     ) -> None:
-        self._shell = shell
+        self._machine = machine
         self._journal = journal
         self._queue = queue
         self._settings = settings
         self._model = model
-        self._any_has_run = False
         self._steps: dict[str, int] = {}
         self.commands: dict[str, Command] = {}  # each task's latest, even after it has ended
-        self.running: dict[str, tuple[Command, ExitStack]] = {}
-
-    async def prepare_before_clock(self, offer: Offer) -> None:
-        """Prepare a task that has the sandbox to itself. Raises SandboxCommandError if its set-up fails."""
-        self._queue.prepared_instructions[offer.task] = await prepare_step(self._shell, offer, 0)
+        self.running: dict[str, RunningAgent] = {}
 
     async def prepare(self, offer: Offer, step: int = 0) -> bool:
-        """Prepare a step while the clock runs. If that fails, end the task and return False."""
-        if step == 0 and self._settings.owns_task:
-            return True
+        """Prepare a step, unless that preceded the clock. If it fails, end the task and return False."""
+        workspace = self._machine.workspace(offer.task)
         try:
-            self._queue.prepared_instructions[offer.task] = await prepare_step(self._shell, offer, step)
+            if reason := workspace.unusable_reason:
+                raise SandboxCommandError(reason)
+            instruction = workspace.instruction if step == 0 else None
+            if instruction is None:
+                instruction = await prepare_step(workspace.shell, offer, step)
+            self._queue.prepared_instructions[offer.task] = instruction
         except SandboxCommandError as error:
             now, message, task = self._queue.clock.now(), one_line(str(error)), self._queue.tasks[offer.task]
-            # If an agent has already run, it may have broken the sandbox, and only the task's isolated trial
-            # can tell. If none has, the task is excluded.
+            # If an agent has already run there, it may have broken the sandbox, and only the task's isolated
+            # trial can tell. If none has, the task is excluded.
             events = (
                 [Ended(at=now, task=task.id, outcome=Outcome.SANDBOX_BROKEN, message=message)]
-                if self._any_has_run
+                if workspace.has_run_agent
                 else exclusion_events(task, now, Cause.SANDBOX_UNUSABLE, message, permanent=True)
             )
             for event in events:
@@ -105,7 +113,7 @@ class AgentProcesses:
         step, launch = task.steps[index], offer.launches[index]
         deadline = min(limit, self._queue.clock.now() + step.timeout) if step.timeout else limit
         self._steps[task.id] = index
-        env = {"AOS_TASK_ID": task.id} | self._shell.expand(launch.env)
+        env = {"AOS_TASK_ID": task.id} | self._machine.workspace(task.id).shell.expand(launch.env)
         return await self._start(task.id, launch, task.environment, step.user, deadline, env)
 
     async def start_manager(self, manager: Manager, mcp_url: str) -> Command:
@@ -114,7 +122,7 @@ class AgentProcesses:
 
     def release(self, task: str) -> None:
         """Revoke a stopped agent's model access, and journal its output."""
-        command, resources = self.running.pop(task)
+        command, _, resources = self.running.pop(task)
         resources.close()
         self._journal.store_output(self._queue.clock.now(), task, self._source(task), command.output)
 
@@ -130,15 +138,18 @@ class AgentProcesses:
         deadline: float,
         env: Mapping[str, str],
     ) -> Command:
-        resources = ExitStack()
-        sandbox = self._shell.sandbox
+        resources, workspace = ExitStack(), self._machine.workspace(task)
+        sandbox = workspace.sandbox
+        workspace.wake()
         command = resources.enter_context(sandbox.command())
-        self.running[task], self.commands[task] = (command, resources), command
+        self.running[task], self.commands[task] = RunningAgent(command, workspace, resources), command
         self._journal.register_output(task, self._source(task), command.output)
-        self._any_has_run = True
         agent, unix_deadline = self._settings.agent, self._queue.clock.unix_origin + deadline
-        instruction = None if task == MANAGER else self._queue.instruction(task)
-        files = prompt_files(agent.briefing, instruction, unix_deadline)
+        manager = self._settings.manager if task == MANAGER else None
+        briefing, instruction = (
+            (manager.briefing, None) if manager else (agent.briefing, self._queue.instruction(task))
+        )
+        files = prompt_files(briefing, instruction, unix_deadline)
         files |= {variable: (variable.lower(), text) for variable, text in launch.files.items()}
         agent_env = {"AOS_DEADLINE": str(int(unix_deadline))} | {
             variable: sandbox.add_file(command, name, text.encode())
@@ -149,7 +160,7 @@ class AgentProcesses:
             command,
             launch.script,
             environment.workdir,
-            {**self._shell.expand(environment.env), **agent.env, **env, **agent_env},
+            {**workspace.shell.expand(environment.env), **agent.env, **env, **agent_env},
             user or environment.default_user,
             is_agent=True,
             delay=launch.delay,

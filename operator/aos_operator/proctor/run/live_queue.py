@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.protocol.messages import Begin, Offer
-from aos_operator.stream.events import Admitted, Event, Sampled, Scheduled
+from aos_operator.stream.events import Admitted, Ended, Event, Sampled, Scheduled
 from aos_operator.stream.policies import build_policy
 from aos_operator.stream.queue import Queue, cut_off, never_started
 from aos_operator.stream.record import TASK_EVENTS, TaskRecord
@@ -29,6 +29,7 @@ class LiveQueue:
         self.tasks: dict[str, TaskRecord] = {}
         self.prepared_instructions: dict[str, str] = {}
         self.out_of_budget: defaultdict[str, Signal] = defaultdict(Signal)  # by task
+        self.ended: defaultdict[str, Signal] = defaultdict(Signal)  # by task
         self.on_admitted: Callable[[Offer], None] = lambda _: None  # called when the policy admits a task
 
     @property
@@ -89,9 +90,12 @@ class LiveQueue:
     def report(self, event: Event) -> bool:
         """Apply and journal an event. Return False, and ignore it, if the queue is closed.
 
-        An event past the time limit is ignored too, even if `run_until_closed` has not yet woken up.
+        An event past the time limit is ignored too, even if `run_until_closed` has not yet woken up. So is a
+        task's second ending.
         """
         if self.is_closed or event.at >= self._time_limit:
+            return False
+        if isinstance(event, Ended) and self.tasks[event.task].ended is not None:
             return False
         self._queue.apply(event)
         self._record([event])
@@ -126,4 +130,6 @@ class LiveQueue:
             self._journal.add(event)
             if isinstance(event, TASK_EVENTS):
                 self.tasks[event.task].apply(event)
+            if isinstance(event, Ended):
+                self.ended[event.task].set(event.message)
             self.changed.notify()

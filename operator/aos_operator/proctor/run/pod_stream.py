@@ -6,63 +6,50 @@ import, so they are imported only if the pod needs them.
 
 import gc
 import os
-from collections.abc import Awaitable, Callable, Coroutine
+import socket
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
 
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway.budget import Exhaustion, Scope
-from aos_operator.proctor.grading.task_grader import TaskGrader
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.run.agent_processes import AgentProcesses, ModelAccess, no_model
 from aos_operator.proctor.run.live_queue import LiveQueue
-from aos_operator.proctor.run.policy_stream import Pauser, PolicyStream
-from aos_operator.proctor.run.recovery import Recovery
+from aos_operator.proctor.run.machine import Machine
+from aos_operator.proctor.run.pauser import Pauser
 from aos_operator.proctor.run.sampler import Sampler
-from aos_operator.proctor.sandbox.task_shell import TaskShell
+from aos_operator.proctor.run.solvers import Solvers
+from aos_operator.proctor.run.workspace import Workspace
 from aos_operator.protocol.messages import KEY_VARIABLE, Begin, Offer
+from aos_operator.protocol.pod_layout import DISPATCHER_PORT, GATEWAY_PORT
 from aos_operator.stream.events import ClockStarted, Prepared
 from aos_operator.stream.terms import MANAGER, Cause, CloseReason
-from aos_operator.timing import Clock, Signal, first_of
+from aos_operator.timing import Clock, Signal, first_of, map_concurrently
 
 
 class PodStream:
     def __init__(
-        self,
-        shell: TaskShell,
-        task_grader: TaskGrader,
-        recovery: Recovery,
-        journal: PodJournal,
-        assignment: Assignment,
-        settings: Begin,
-        clock: Clock,
+        self, machine: Machine, journal: PodJournal, assignment: Assignment, settings: Begin, clock: Clock
     ) -> None:
-        self._shell = shell
-        self._sandbox = shell.sandbox
-        self._task_grader = task_grader
-        self._recovery = recovery
+        self._machine = machine
         self._journal = journal
         self._assignment = assignment
         self._settings = settings
         self._clock = clock
         self._queue = LiveQueue(journal, assignment, settings, clock)
-        self._sampler = Sampler(
-            shell.sandbox, journal, clock, settings, self._queue.apply_sample, self._forfeit
-        )
+        self._sampler = Sampler(machine, journal, clock, settings, self._queue.apply_sample, self._forfeit)
         self._out_of_money = Signal()
 
-    async def run(self, agent_version: str, after_set_up: Callable[[], Awaitable[None]]) -> list[Offer]:
+    async def run(self, agent_version: str) -> list[Offer]:
         """Run the stream, and return the tasks to grade."""
-        async with AsyncExitStack() as services:
+        async with AsyncExitStack() as servers:
             agents = AgentProcesses(
-                self._shell, self._journal, self._queue, self._settings, await self._open_gateway(services)
+                self._machine, self._journal, self._queue, self._settings, await self._open_gateway(servers)
             )
-            pauser = Pauser(self._sandbox, self._queue, agents)
-            run_agents = await self._prepare_runner(services, agents, pauser)
-            for offer in self._assignment.offers.values() if self._settings.owns_task else ():
-                await agents.prepare_before_clock(offer)
-            await after_set_up()
+            pauser = Pauser(self._queue, agents)
+            run_agents = await self._prepare_runner(servers, agents, pauser)
             await self._start_clock(agent_version)
             try:
                 await self._sampler.sample()
@@ -70,35 +57,70 @@ class PodStream:
                     self._interrupt_when_out_of_money(),
                     run_agents(),
                     self._sampler.run(),
-                    self._recovery.save_as_tasks_end(self._queue, agents.commands),
+                    self._save_as_tasks_end(agents),
                 )
             finally:
                 try:
-                    await self._stop_agents(agents, pauser)
+                    await map_concurrently(
+                        self._machine.workspaces,
+                        partial(self._stop_agents, agents),
+                        len(self._machine.workspaces),
+                    )
+                    await pauser.resume_all()
                 finally:
                     for task in list(agents.running):
                         agents.release(task)
             to_grade = self._queue.end_unfinished_tasks()
             await self._sampler.sample()
-        if len(to_grade) > 1:
-            await self._recovery.save(self._queue, agents.commands)
+            self._machine.journal_usage(self._queue.tasks)
+        if len(to_grade) > 1 or any(it.recovery.is_saving for it in self._machine.workspaces):
+            await self._save(agents)
         return to_grade
 
-    async def _stop_agents(self, agents: AgentProcesses, pauser: Pauser) -> None:
+    async def _save_as_tasks_end(self, agents: AgentProcesses) -> None:
+        """Runs until it is cancelled."""
+        while True:
+            if self._queue.is_closed or not await self._save(agents):
+                await self._queue.changed.wait()
+
+    async def _save(self, agents: AgentProcesses) -> bool:
+        """Save the files of tasks that have ended, and return whether there were any."""
+        has_saved, tasks = False, self._queue.tasks
+        for it in self._machine.workspaces:
+            if it.task is None:
+                has_saved |= await it.recovery.save(tasks.values(), self._queue, agents.commands)
+            # The kernel kills a task's own container only for a process in it.
+            elif it.has_ended and not (it.is_idle or it.loss):
+                with it.tolerating_loss():
+                    has_saved |= await it.recovery.save([tasks[it.task]], self._queue, agents.commands)
+        return has_saved
+
+    async def _stop_agents(self, agents: AgentProcesses, workspace: Workspace) -> None:
         """Stop every process, except background ones that a task's format leaves for its grader."""
         queue = self._queue
-        started = (task.id for task in queue.tasks.values() if task.started is not None)
+        started = (
+            it.id for it in queue.tasks.values() if it.started is not None and workspace.task in (None, it.id)
+        )
         tasks_with_servers = {task for task in started if queue.offers[task].definition.keeps_processes}
-        if tasks_with_servers and queue.is_closed:
-            # The tasks that run at an overrun forfeit, and one of them holds the memory.
-            spared = set() if queue.close_reason is CloseReason.MEMORY_OVERRUN else tasks_with_servers
-            for task, (command, _) in agents.running.items():
-                await self._sandbox.stop(command, spare_background=task == MANAGER or task in spared)
-            await pauser.resume_all()
-        else:
-            await self._sandbox.stop_all()
+        with workspace.tolerating_loss():
+            if tasks_with_servers and queue.is_closed:
+                # The tasks that run at an overrun forfeit, and one of them holds the memory.
+                spared = set() if queue.close_reason is CloseReason.MEMORY_OVERRUN else tasks_with_servers
+                for task, it in agents.running.items():
+                    if it.workspace is workspace:
+                        await workspace.sandbox.stop(
+                            it.command, spare_background=task == MANAGER or task in spared
+                        )
+            elif not workspace.is_idle:
+                await workspace.sandbox.stop_all()
 
-    async def _open_gateway(self, services: AsyncExitStack) -> ModelAccess:
+    def _listen(self, port: int) -> socket.socket:
+        """Listen where agents reach the proctor: at `port` if it has its own pod, or else at any free one."""
+        host = self._machine.workspaces[0].sandbox.proctor_host
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port if self._settings.pod_limits else 0), family=family)
+
+    async def _open_gateway(self, servers: AsyncExitStack) -> ModelAccess:
         if (model := self._settings.model) is None:
             return no_model
         from aos_operator.proctor.gateway.ledger import Ledger
@@ -107,27 +129,42 @@ class PodStream:
         from aos_operator.proctor.gateway.upstream import Upstream
 
         upstream = Upstream(model, os.environ.get(KEY_VARIABLE, ""))
-        services.push_async_callback(upstream.close)
+        servers.push_async_callback(upstream.close)
         probe, ledger = Probe(model, upstream), Ledger(self._journal)
         if model.probe_first:
             await probe.require_healthy()
         gateway = Gateway(
-            model, upstream, probe, ledger, self._assignment, self._clock, self._on_budget_exhausted
+            self._listen(GATEWAY_PORT),
+            model,
+            upstream,
+            probe,
+            ledger,
+            self._assignment,
+            self._clock,
+            self._on_budget_exhausted,
         )
-        await services.enter_async_context(gateway.serving())
+        await servers.enter_async_context(gateway.serving())
         return gateway.access
 
     async def _prepare_runner(
-        self, services: AsyncExitStack, agents: AgentProcesses, pauser: Pauser
+        self, servers: AsyncExitStack, agents: AgentProcesses, pauser: Pauser
     ) -> Callable[[], Coroutine[None, None, None]]:
-        if self._settings.manager is None:
-            return PolicyStream(
-                self._sandbox, self._queue, agents, self._sampler, self._task_grader, pauser
-            ).run
+        machine, queue, settings = self._machine, self._queue, self._settings
+        solvers = Solvers(machine, queue, agents, self._sampler, pauser, forfeits=settings.forfeit)
+        if settings.manager is None:
+            return partial(self._run_policy, solvers)
         from aos_operator.proctor.run.managed_stream import ManagedStream
 
-        managed = ManagedStream(self._journal, self._queue, agents, self._sampler, self._settings)
-        return partial(managed.run, await services.enter_async_context(managed.dispatcher))
+        managed = ManagedStream(machine, self._journal, queue, agents, solvers, self._sampler, settings)
+        return partial(
+            managed.run, await servers.enter_async_context(managed.dispatcher(self._listen(DISPATCHER_PORT)))
+        )
+
+    async def _run_policy(self, solvers: Solvers) -> None:
+        """Start a solver for each task that the policy admits, and return when the stream has closed."""
+        async with solvers.running():
+            self._queue.on_admitted = solvers.start
+            await self._queue.run_until_closed()
 
     async def _start_clock(self, agent_version: str) -> None:
         # Imported objects are never freed, so exclude them from garbage collection while the clock runs.

@@ -4,7 +4,7 @@ On cgroup v2 the kernel kills a whole container at its memory limit. One task wo
 which had finished, their grades.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from aos_operator.proctor.grading.task_grader import TaskGrader
 from aos_operator.proctor.link.journal import PodJournal
@@ -12,16 +12,15 @@ from aos_operator.proctor.pristine.container import PristineContainers
 from aos_operator.proctor.pristine.snapshot import Snapshot
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.sandbox.command import Command
+from aos_operator.proctor.sandbox.control import TICK_SECONDS
 from aos_operator.proctor.sandbox.entrypoint import is_keep_alive
 from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.proctor.sandbox.wire import Process
-from aos_operator.stream.events import LeftOut, SandboxLost
+from aos_operator.stream.events import Graded, LeftOut, SandboxLost
+from aos_operator.stream.queue import loss_outcome
 from aos_operator.stream.record import TaskRecord
-from aos_operator.stream.terms import MANAGER, Cause
+from aos_operator.stream.terms import MANAGER, Cause, Grade
 from aos_operator.suites.task import Task
-
-# Files' times lag the clock by up to a tick.
-_TICK_SECONDS = 0.011
 
 
 class Recovery:
@@ -34,22 +33,20 @@ class Recovery:
         self._journal = journal
         self._snapshot: Snapshot | None = None
         self._saved: dict[str, Task] = {}
+        self._left_out: set[str] = set()
         self._being_saved: Collection[TaskRecord] = ()
         self._unsaved_needs: dict[str, str] = {}  # by task: what its grader may need that was not saved
 
-    async def save_as_tasks_end(self, queue: LiveQueue, commands: Mapping[str, Command]) -> None:
-        """Runs until it is cancelled."""
-        while True:
-            if queue.is_closed or not await self.save(queue, commands):
-                await queue.changed.wait()
+    @property
+    def is_saving(self) -> bool:
+        """Whether a save has begun and not ended. It stays true if the save was cancelled."""
+        return bool(self._being_saved)
 
-    async def save(self, queue: LiveQueue, commands: Mapping[str, Command]) -> bool:
-        """Save the files if another task has ended, and return whether one has."""
-        ended = [
-            it
-            for it in queue.tasks.values()
-            if it.ended is not None and it.grade is None and it.id not in self._saved
-        ]
+    async def save(
+        self, own: Iterable[TaskRecord], queue: LiveQueue, commands: Mapping[str, Command]
+    ) -> bool:
+        """Save the files if another of the sandbox's tasks has ended, and return whether one has."""
+        ended = [it for it in own if it.ended is not None and it.grade is None and it.id not in self._saved]
         if not ended or queue.has_one_task or not self._containers.are_allowed:
             return False
         sandbox, self._being_saved = self._shell.sandbox, ended
@@ -59,7 +56,7 @@ class Recovery:
         processes = await sandbox.processes() if any(it.keeps_processes for it in tasks.values()) else []
         for task in ended:
             command = commands.get(task.id) or commands.get(MANAGER)
-            began = queue.clock.unix_origin + (task.started or 0.0) - _TICK_SECONDS
+            began = queue.clock.unix_origin + (task.started or 0.0) - TICK_SECONDS
             if tasks[task.id].keeps_processes and any(self._may_serve(it, command) for it in processes):
                 self._unsaved_needs[task.id] = "a process that its grader may need"
             elif self._snapshot.may_lack_changes_since(began):
@@ -92,6 +89,31 @@ class Recovery:
             if graded.reward != 1 and graded.task in self._unsaved_needs:
                 self._leave_out(graded.task, loss, self._unsaved_needs[graded.task])
 
+    def give_up(self, task: str, loss: SandboxLost, *, in_grading: bool, is_alone: bool) -> None:
+        """Give a result to an ended task with a container of its own, unless `grade_after` has."""
+        if task in self._left_out or self._task_grader.has_result(task):
+            return
+        outcome, message = loss_outcome(loss)
+        if in_grading:
+            message = f"during grading, {message}"
+            self._journal.add(
+                Graded(at=loss.at, task=task, grade=Grade.GRADER_ERROR, reward=None, message=message)
+            )
+        elif is_alone:
+            self._journal.add(
+                Graded(
+                    at=loss.at,
+                    task=task,
+                    grade=Grade.NOT_GRADED,
+                    reward=0.0,
+                    message=message,
+                    outcome=outcome,
+                )
+            )
+        else:
+            self._leave_out(task, loss, "files that were not saved")
+
     def _leave_out(self, task: str, loss: SandboxLost, need: str) -> None:
+        self._left_out.add(task)
         message = f"the task had ended, but its sandbox was lost with {need}"
         self._journal.add(LeftOut(at=loss.at, task=task, reason=Cause.SANDBOX_LOST.value, message=message))

@@ -1,14 +1,17 @@
-"""Samples the sandbox's CPU and memory use into the journal.
+"""Samples the machine's CPU and memory use into the journal.
 
 Under the memory rule Forfeit, it also reports the first sample that exceeds the machine's memory.
 """
 
 import asyncio
+import time
+from collections import Counter
 from collections.abc import Callable
 
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.link.journal import PodJournal
-from aos_operator.proctor.sandbox.control import Sandbox
+from aos_operator.proctor.run.machine import Machine
+from aos_operator.proctor.run.workspace import Workspace
 from aos_operator.proctor.sandbox.wire import ResourceSample
 from aos_operator.protocol.messages import Begin
 from aos_operator.stream.events import Sampled
@@ -22,20 +25,21 @@ _MIB = 2**20
 class Sampler:
     def __init__(
         self,
-        sandbox: Sandbox,
+        machine: Machine,
         journal: PodJournal,
         clock: Clock,
         settings: Begin,
         on_sample: Callable[[Sampled], None],
         on_overrun: Callable[[str], None],
     ) -> None:
-        self._sandbox = sandbox
+        self._machine = machine
         self._journal = journal
         self._clock = clock
         self._settings = settings
         self._on_sample = on_sample
         self._on_overrun = on_overrun
-        self.oom_kills = 0
+        self._journalled_kills: Counter[Workspace] = Counter()
+        self._latest_at = 0.0
         self.usage = Usage()
 
     async def run(self) -> None:
@@ -43,35 +47,36 @@ class Sampler:
             await asyncio.sleep(SAMPLE_PERIOD - self._clock.now() % SAMPLE_PERIOD)
             await self.sample()
 
-    async def sample(self, *, only_after_kill: bool = False) -> None:
-        """With `only_after_kill`, the sample is dropped unless it shows a new kill for memory."""
-        reading = await self._sandbox.sample()
-        if reading.oom_kills and not reading.has_reached_limit:
+    async def check_for_kills(self, workspace: Workspace) -> None:
+        """Read one workspace, and take a sample only if that shows a new kill for memory."""
+        await workspace.read()
+        if workspace.oom_kills != self._journalled_kills[workspace]:
+            await self.sample()
+
+    async def sample(self) -> None:
+        reading, is_complete = await self._machine.read()
+        if is_complete and reading.oom_kills and not reading.has_reached_limit:
             message = "the kernel killed a process for memory, though the sandbox never reached its own limit"
             raise InterruptedTrialError(Cause.NODE_OUT_OF_MEMORY, message)
-        if only_after_kill and reading.oom_kills == self.oom_kills:
-            return
+        hit = [it for it in self._machine.workspaces if it.oom_kills != self._journalled_kills[it]]
+        for workspace in hit:
+            self._journalled_kills[workspace] = workspace.oom_kills
+        age = time.monotonic() - reading.taken_at
+        self._latest_at = max(self._latest_at, round(self._clock.now() - age, 4))
         sample = Sampled(
-            at=self._clock.now(),
+            at=self._latest_at,
             cpu_seconds=round(reading.cpu_seconds, 4),
             memory_bytes=reading.memory_bytes,
             oom_kills=reading.oom_kills,
+            killed_in=tuple(it.task for it in hit if it.task and it.is_independent),
         )
         self._journal.add(sample)
         self.usage.add(sample)
         self._on_sample(sample)
-        self.oom_kills = reading.oom_kills
         if self._settings.forfeit and (
             overrun := describe_overrun(reading, self._settings.size.memory_bytes)
         ):
             self._on_overrun(overrun)
-
-
-def is_node_short_of_memory(reading: ResourceSample | None) -> bool:
-    """Whether the node could not have given the sandbox the rest of its limit."""
-    if reading is None or reading.has_reached_limit:
-        return False
-    return 0 < reading.node_free_bytes < reading.limit_bytes - reading.memory_bytes
 
 
 def describe_overrun(reading: ResourceSample, machine_bytes: int) -> str | None:

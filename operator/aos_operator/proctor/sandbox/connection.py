@@ -1,6 +1,6 @@
 """The TCP connection to one supervisor, and the listener that accepts it.
 
-Each supervisor connects once, with a token of its own. The sandbox shares the pod's loopback, so the listener
+Each supervisor connects once, with a token of its own. Agents can reach the listener too, so it
 accepts only while a supervisor is expected, and closes whatever else connects.
 """
 
@@ -9,7 +9,7 @@ import hmac
 import itertools
 import os
 import socket
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
@@ -37,15 +37,14 @@ class Reply(NamedTuple):
 class Connection(asyncio.Protocol):
     hello: wire.Hello
 
-    def __init__(self, container: str, token: str, accepted: "asyncio.Future[Connection]") -> None:
-        self._container = container
-        self._token = token
-        self._accepted = accepted
+    def __init__(self, identify: Callable[["Connection"], str | None]) -> None:
+        """`identify` returns the name of the container that sent the greeting, or None to reject it."""
+        self.container = ""
+        self._identify = identify
         self._loop = asyncio.get_running_loop()
         self._reader = wire.FrameReader()
         self._ids = itertools.count(1)
         self._pending: dict[int, tuple[asyncio.Future[Reply], list[bytes]]] = {}
-        self._is_identified = False
         self._silent_seconds = 0
         self._watchdog: asyncio.TimerHandle | None = None
         self.lost: asyncio.Future[SandboxLostError] = self._loop.create_future()
@@ -100,6 +99,7 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.Transport)
         self._transport = transport
+        self.proctor_host: str = transport.get_extra_info("sockname")[0]
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._lose("the sandbox's container ended", exited=True)
@@ -108,16 +108,15 @@ class Connection(asyncio.Protocol):
         self._silent_seconds = 0
         try:
             for frame in self._reader.feed(data):
-                (self._handle if self._is_identified else self._identify)(frame)
+                (self._handle if self.container else self._greet)(frame)
         except WireError as error:
             self._lose(f"the supervisor's reply makes no sense: {error}", exited=True)
 
-    def _identify(self, frame: Frame) -> None:
+    def _greet(self, frame: Frame) -> None:
         self.hello = wire.decode_hello(frame)
-        if self._accepted.done() or not hmac.compare_digest(self.hello.token, self._token.encode()):
+        if not (container := self._identify(self)):
             raise WireError("its token is wrong")
-        self._is_identified = True
-        self._accepted.set_result(self)
+        self.container = container
 
     def _handle(self, frame: Frame) -> None:
         if frame.kind not in (Kind.PART, Kind.DONE):
@@ -141,7 +140,7 @@ class Connection(asyncio.Protocol):
     def _lose(self, message: str, *, exited: bool) -> None:
         if self.lost.done():
             return
-        self.lost.set_result(SandboxLostError(message, exited=exited, container=self._container))
+        self.lost.set_result(SandboxLostError(message, exited=exited, container=self.container))
         self._transport.abort()
         for reply, _ in self._pending.values():
             if not reply.done():
@@ -149,34 +148,46 @@ class Connection(asyncio.Protocol):
         self._pending.clear()
 
 
-async def accept(listener: socket.socket, token: str, container: str = "") -> Connection:
-    """Wait, with no timeout, for the supervisor that has `token`. `container` names it in errors."""
-    loop = asyncio.get_running_loop()
-    accepted: asyncio.Future[Connection] = loop.create_future()
-    candidates: list[Connection] = []
+class Listener:
+    def __init__(self, listening: socket.socket) -> None:
+        self._socket = listening
+        self._expected: dict[str, tuple[str, asyncio.Future[Connection]]] = {}  # by token
+        self._unidentified: list[Connection] = []
+        self._accepting: asyncio.Task[None] | None = None
 
-    async def take_connections() -> None:
-        while not accepted.done():
+    async def accept(self, token: str, container: str) -> Connection:
+        """Wait, with no timeout, for the supervisor that has `token`. Calls may overlap."""
+        accepted: asyncio.Future[Connection] = asyncio.get_running_loop().create_future()
+        self._expected[token] = container, accepted
+        self._accepting = self._accepting or asyncio.create_task(self._take_connections())
+        try:
+            return await accepted
+        finally:
+            del self._expected[token]
+            if not self._expected and self._accepting:
+                self._accepting.cancel()
+                self._accepting = None
+                self._close_unidentified(keep=0)
+
+    async def _take_connections(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
             with suppress(OSError):
-                peer, _ = await loop.sock_accept(listener)
+                peer, _ = await loop.sock_accept(self._socket)
                 peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                _, candidate = await loop.connect_accepted_socket(
-                    lambda: Connection(container, token, accepted), peer
-                )
-                candidates.append(candidate)
-            _close_all(candidates[:-_MAX_UNIDENTIFIED], accepted)
-            del candidates[:-_MAX_UNIDENTIFIED]
+                _, connection = await loop.connect_accepted_socket(lambda: Connection(self._identify), peer)
+                self._unidentified.append(connection)
+            self._close_unidentified(keep=len(self._expected) + _MAX_UNIDENTIFIED)
             await asyncio.sleep(0.001)
 
-    taking = asyncio.create_task(take_connections())
-    try:
-        return await asyncio.shield(accepted)
-    finally:
-        taking.cancel()
-        _close_all(candidates, accepted)
+    def _identify(self, connection: Connection) -> str | None:
+        for token, (container, accepted) in self._expected.items():
+            if not accepted.done() and hmac.compare_digest(connection.hello.token, token.encode()):
+                accepted.set_result(connection)
+                return container
+        return None
 
-
-def _close_all(candidates: Sequence[Connection], accepted: asyncio.Future[Connection]) -> None:
-    for candidate in candidates:
-        if not (accepted.done() and accepted.result() is candidate):
-            candidate.close()
+    def _close_unidentified(self, keep: int) -> None:
+        self._unidentified = [it for it in self._unidentified if not it.container]
+        while len(self._unidentified) > keep:
+            self._unidentified.pop(0).close()

@@ -5,8 +5,8 @@ import errno
 import os
 import posixpath
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, closing, contextmanager
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, closing
 from signal import SIGCONT, SIGKILL, SIGSTOP, Signals
 
 from aos_operator.agents.launch import BUNDLE_PROGRAMS
@@ -17,7 +17,7 @@ from aos_operator.proctor.sandbox.files import FOLDER, SandboxFiles, file_entry
 from aos_operator.proctor.sandbox.foreground import foreground_pids
 from aos_operator.proctor.sandbox.launch import Account, UnknownUserError
 from aos_operator.proctor.sandbox.wire import CHUNK_BYTES, Operation, Process, ResourceSample, WireError
-from aos_operator.protocol.pod_layout import HARNESS_FOLDER, SUPERVISOR
+from aos_operator.protocol.pod_layout import HARNESS_FOLDER, LOOPBACK, SUPERVISOR
 from aos_operator.suites.task import ImageConfig
 
 # Above this many threads in the sandbox, the command that has the most is killed as a fork bomb.
@@ -28,10 +28,13 @@ MAX_COPIES = 512
 # On a small machine a fork bomb would use up the memory first. So once three quarters of that is in use, a
 # command is also killed if it has more processes than the memory holds at this size each.
 _BYTES_PER_PROCESS, _MIN_PROCESSES = 2 * 2**20, 64
+# The pod's containers share this file, and the kubelet writes it anew for each that it starts.
+HOSTS_FILE = "/etc/hosts"
 _MAX_ACCOUNT_FILE_BYTES = 4 * 2**20
 _FORK_DELAYS = (0, 0.1, 0.5, 1, 2, 4)  # seconds before each attempt to start a command
 _EXIT_TIMEOUT_SECONDS = 10.0
-_TICK_SECONDS = 0.011
+# Files' times lag the clock by up to a tick.
+TICK_SECONDS = 0.011
 _PLACEHOLDER_POLLS, _PLACEHOLDER_POLL_SECONDS = 1000, 0.002
 _ALL = -1
 _IDLE_VARIABLE = "AOS_IDLE_AS"
@@ -48,18 +51,32 @@ class Sandbox:
         self.files = SandboxFiles(connection)
         self.image_workdir = connection.hello.workdir
         self.env = dict(connection.hello.env)
-        self.latest_sample: ResourceSample | None = None
+        self.container = connection.container
+        self.lost = connection.lost
+        self.proctor_host = connection.proctor_host  # the address at which it reaches the proctor
+        self._flood_limits: tuple[int, ...] = ()
         self.trusted_until = 0  # a file with an earlier ctime is not an agent's or a grader's
 
     async def prepare(self, image: ImageConfig | None, memory_bytes: int) -> None:
         """Do what must precede the first command."""
         crowd_bytes = memory_bytes * 3 // 4
         crowd = max(_MIN_PROCESSES, crowd_bytes // _BYTES_PER_PROCESS)
-        self._connection.send(Operation.LIMIT, MAX_THREADS, crowd, crowd_bytes, MAX_COPIES)
+        self._flood_limits = MAX_THREADS, crowd, crowd_bytes, MAX_COPIES
+        self.watch_for_fork_bombs(True)
         root = await self.account(None)
         # The runtime gave the container root's HOME, unless the image or the task set one.
         if not (image and image.sets_home) and self.env.get("HOME") == root.home:
             del self.env["HOME"]
+
+    def watch_for_fork_bombs(self, is_on: bool) -> None:
+        self._connection.send(Operation.LIMIT, *(self._flood_limits if is_on else ()))
+
+    async def add_hostnames(self, names: Sequence[str]) -> None:
+        """Make the names resolve to loopback. A pod's hostAliases would reject some that Compose allows."""
+        if names and (entry := await self.files.stat(HOSTS_FILE)):
+            content = await self.files.read(HOSTS_FILE, CHUNK_BYTES) or b""
+            if (lines := "".join(f"\n{LOOPBACK} {name}" for name in names).encode()) not in content:
+                await self.files.put(HOSTS_FILE, entry, content + lines + b"\n")
 
     async def account(self, user: str | None) -> Account:
         """Look a user up anew, since a task may add users and groups. One that was removed still works."""
@@ -79,10 +96,12 @@ class Sandbox:
         """Return a task's working directory, which defaults to the image's and may be relative to it."""
         return posixpath.normpath(posixpath.join(self.image_workdir, workdir or ""))
 
-    @contextmanager
-    def command(self) -> Iterator[Command]:
-        with closing(Command(self._connection)) as command:
-            yield command
+    def new_command(self) -> Command:
+        """The caller must close it."""
+        return Command(self._connection)
+
+    def command(self) -> AbstractContextManager[Command]:
+        return closing(self.new_command())
 
     def add_file(self, command: Command, name: str, content: bytes, *, executable: bool = False) -> str:
         """Put a file in the folder of a command that has not started, and return its path."""
@@ -121,7 +140,8 @@ class Sandbox:
             return
         variables = launch.command_variables(self.env, env, account, folder)
         if is_agent:
-            variables |= launch.bypass_proxy(variables) | {"PATH": f"{variables['PATH']}:{BUNDLE_PROGRAMS}"}
+            variables |= launch.bypass_proxy(variables, self.proctor_host)
+            variables["PATH"] += f":{BUNDLE_PROGRAMS}"
         # Harbor starts everything through bash, which first reads this file.
         if (
             arguments
@@ -178,12 +198,11 @@ class Sandbox:
 
     async def sample(self) -> ResourceSample:
         reply = await self._connection.ask(Operation.SAMPLE)
-        self.latest_sample = self._connection.decode(wire.decode_sample, reply)
-        return self.latest_sample
+        return self._connection.decode(wire.decode_sample, reply)
 
     async def end_set_up(self) -> None:
         # Files' times move in ticks, and the set-up's last file must have an earlier one.
-        await asyncio.sleep(_TICK_SECONDS)
+        await asyncio.sleep(TICK_SECONDS)
         self.trusted_until = (await self.sample()).file_time
 
     async def processes(self) -> list[Process]:

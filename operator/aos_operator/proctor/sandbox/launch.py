@@ -62,8 +62,8 @@ def command_variables(
     return {"PATH": DEFAULT_PATH, "HOME": account.home, **container, **own, "PWD": workdir}
 
 
-def bypass_proxy(env: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that exempt the pod's loopback, where the gateway listens, from any proxy.
+def bypass_proxy(env: Mapping[str, str], host: str) -> dict[str, str]:
+    """Return the variables that exempt `host`, where the gateway listens, from any proxy.
 
     Programs read either no_proxy or NO_PROXY, so one that is unset starts as a copy of the other. A lone *
     exempts every host, and would stop working if anything were appended.
@@ -72,7 +72,7 @@ def bypass_proxy(env: Mapping[str, str]) -> dict[str, str]:
         return {}
     lower, upper = env.get("no_proxy", ""), env.get("NO_PROXY", "")
     return {
-        name: hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
+        name: hosts if hosts == "*" else ",".join(filter(None, [hosts, host]))
         for name, hosts in (("no_proxy", lower or upper), ("NO_PROXY", upper or lower))
     }
 

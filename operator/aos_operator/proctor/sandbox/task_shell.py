@@ -6,12 +6,11 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
-from aos_operator.grading.verdict import crlf_hint
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
+from aos_operator.proctor.sandbox.entrypoint import describe_failure
 from aos_operator.proctor.sandbox.staging import FileStager
 from aos_operator.protocol.messages import GRADING_ENV_PREFIX, GradingSettings, Offer
-from aos_operator.stream.text import last_line
 from aos_operator.suites.task import Environment, HealthCheck, Hook, Upload
 from aos_operator.suites.variables import expand_variables
 
@@ -82,17 +81,9 @@ class TaskShell:
             if not await command.wait(hook.timeout):
                 await self.sandbox.stop(command)
                 raise SandboxCommandError(f"{description} did not finish within {hook.timeout:g}s")
-        output = command.output.content()
         if command.exit_code != 0:
-            raise SandboxCommandError(
-                f"{description} exited {command.exit_code}{crlf_hint(output)}: {last_line(output)}"
-            )
-        return output
-
-
-def needs_preparation(offer: Offer) -> bool:
-    environment, step = offer.definition.environment, offer.definition.steps[0]
-    return any((environment.inputs, environment.health_check, step.inputs, step.setup, step.health_check))
+            raise SandboxCommandError(describe_failure(description, command))
+        return command.output.content()
 
 
 async def prepare_step(shell: TaskShell, offer: Offer, index: int) -> str:
@@ -113,7 +104,12 @@ async def prepare_step(shell: TaskShell, offer: Offer, index: int) -> str:
 
 
 async def wait_until_healthy(
-    shell: TaskShell, environment: Environment, check: HealthCheck | None, user: str | None = None
+    shell: TaskShell,
+    environment: Environment,
+    check: HealthCheck | None,
+    user: str | None = None,
+    *,
+    in_bash: bool = True,
 ) -> None:
     if check is None:
         return
@@ -122,7 +118,7 @@ async def wait_until_healthy(
     while True:
         in_grace = time.monotonic() < grace_ends
         try:
-            await shell.run_checked(hook, environment, "the task's health check", in_bash=True)
+            await shell.run_checked(hook, environment, "the task's health check", in_bash=in_bash)
             return
         except SandboxCommandError:
             failures += not in_grace

@@ -19,7 +19,7 @@ _REPLY = struct.Struct("<IIIq")
 _ENTRY = struct.Struct("<IIIIqqqQII")
 _PROCESS = struct.Struct("<iiiIihxxQQI")
 _SIZE = struct.Struct("<I")
-_SAMPLE = struct.Struct("<7q")
+_SAMPLE = struct.Struct("<10q")
 
 
 class WireError(ValueError):
@@ -200,10 +200,15 @@ class ResourceSample(NamedTuple):
     limit_bytes: int = 0
     node_free_bytes: int = 0
     file_time: int = 0  # no file that changes from now on has an earlier `Entry.changed`
+    peak_bytes: int = 0  # ever, with the page cache
+    limit_millicores: int = 0  # 0 if there is none
+    taken_at: float = 0.0  # on the monotonic clock of the supervisor's node
 
 
 def decode_sample(payload: bytes) -> ResourceSample:
-    nanoseconds, memory, kills, has_reached_limit, limit, node_free, now = _Cursor(payload).numbers(_SAMPLE)
-    if min(nanoseconds, memory, kills) < 0:
+    cpu, memory, kills, reached, limit, free, now, peak, millicores, at = _Cursor(payload).numbers(_SAMPLE)
+    if min(cpu, memory, kills) < 0:
         raise WireError("a reading is negative")
-    return ResourceSample(nanoseconds / 1e9, memory, kills, bool(has_reached_limit), limit, node_free, now)
+    return ResourceSample(
+        cpu / 1e9, memory, kills, bool(reached), limit, free, now, peak, millicores, at / 1e9
+    )

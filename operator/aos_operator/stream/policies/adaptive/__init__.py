@@ -1,4 +1,4 @@
-"""The Adaptive policy: admits by free capacity, as measured under Container and as reserved under Quota."""
+"""The Adaptive policy: admits by free capacity, as reserved under Quota and otherwise as measured."""
 
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.policies.adaptive.backfill import Reserved

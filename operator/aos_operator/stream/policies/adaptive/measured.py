@@ -1,4 +1,4 @@
-"""The Adaptive policy for a shared container, driven by samples of the container's CPU and memory.
+"""The Adaptive policy for a Container or Pod machine, driven by samples of its CPU and memory.
 
 `UsageEstimator` turns the samples into estimates per task, `CpuCheck` and `MemoryCheck` say whether one more
 task fits, and `Measured` decides. Amounts are fractions of the machine unless a name says otherwise.

@@ -1,0 +1,225 @@
+"""The containers of a sandbox's pod: the trusted proctor, and those in which agents and services run."""
+
+import math
+from collections.abc import Mapping
+
+from aos_operator.agents.launch import BUNDLE_FOLDER
+from aos_operator.api.run import RunSpec
+from aos_operator.api.units import format_bytes, format_cpu
+from aos_operator.controller.kube.objects import Object
+from aos_operator.controller.network.egress import is_allowed_to_sandbox, proxied_urls
+from aos_operator.controller.settings import NetworkSettings, Settings
+from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
+from aos_operator.outbound import route
+from aos_operator.planning.sandboxes import ContainerSpec, SandboxSpec
+from aos_operator.protocol.messages import (
+    GRADING_ENV_PREFIX,
+    KEY_VARIABLE,
+    PORT,
+    PROXY_CHECK_VARIABLE,
+    STORAGE_VARIABLE,
+)
+from aos_operator.protocol.pod_layout import (
+    CONTAINERS_VARIABLE,
+    DATA_FOLDER,
+    PRIVATE_FOLDER,
+    SHARED_FOLDER,
+    SUPERVISOR,
+    SUPERVISOR_HOST_VARIABLE,
+    SUPERVISOR_IN_IMAGE,
+    SUPERVISOR_PORT,
+    SUPERVISOR_PORT_VARIABLE,
+    SUPERVISOR_TOKEN_VARIABLE,
+    container_token,
+)
+from aos_operator.stream.terms import SANDBOX, Size
+from aos_operator.suites.task import DEFAULT_IMAGE
+
+PROCTOR = "proctor"
+INSTALLER = "installer"  # copies the supervisor into a pod that has no proctor
+BUNDLE = "bundle"
+
+SHARED_VOLUME, PRIVATE_VOLUME, DATA_VOLUME = "shared", "private", "data"
+SHM_VOLUME_PREFIX = "shm-"
+
+_UNPRIVILEGED = {
+    "runAsUser": 65532,
+    "runAsGroup": 65532,
+    "runAsNonRoot": True,
+    "readOnlyRootFilesystem": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+}
+_STORAGE = "ephemeral-storage"
+
+# nproc shows the node's cores, so these tell common runtimes how many the sandbox really has.
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "GOMAXPROCS",
+    "CARGO_BUILD_JOBS",
+    "PYTHON_CPU_COUNT",
+)
+
+_SERVE = [SUPERVISOR, "serve"]
+# The kubelet starts the next container only after this hook, and it costs less than an init container.
+_INSTALL_SUPERVISOR = {"postStart": {"exec": {"command": [SUPERVISOR_IN_IMAGE, "install", SUPERVISOR]}}}
+
+
+def cpu_and_memory(size: Size) -> dict[str, str]:
+    return {"cpu": format_cpu(size.millicores), "memory": format_bytes(size.memory_bytes)}
+
+
+def proctor_container(
+    settings: Settings, link: Mapping[str, str], run: RunSpec, sandbox: SandboxSpec
+) -> Object:
+    containers = ",".join(it.name for it in sandbox.containers)
+    env = [
+        *_env({**link, "TMPDIR": PRIVATE_FOLDER, CONTAINERS_VARIABLE: containers}),
+        {"name": STORAGE_VARIABLE, "valueFrom": {"resourceFieldRef": {"resource": f"limits.{_STORAGE}"}}},
+        *_route_env(run, settings.network),
+    ]
+    models = {KEY_VARIABLE: run.model if sandbox.hosts_agent else None, JUDGE_KEY_VARIABLE: run.grading.judge}
+    for variable, model in models.items():
+        if model and model.key_secret_ref:
+            env.append({"name": variable, "valueFrom": {"secretKeyRef": model.key_secret_ref.to_json()}})
+    mounts: list[Object] = [{"name": PRIVATE_VOLUME, "mountPath": PRIVATE_FOLDER}]
+    if data := run.suite.data:
+        mounts.append(
+            {"name": DATA_VOLUME, "mountPath": DATA_FOLDER, "readOnly": True, "subPath": data.path or ""}
+        )
+    container = _own_container(PROCTOR, settings) | {
+        "command": ["python", "-m", "aos_operator.proctor"],
+        "env": env,
+        "envFrom": [source.to_json() | {"prefix": GRADING_ENV_PREFIX} for source in run.grading.env_from],
+        "ports": [{"name": "link", "containerPort": PORT}],
+        "resources": settings.proctor_resources,
+        "volumeMounts": mounts,
+    }
+    if sandbox.pod_limits:
+        env.append(
+            {"name": SUPERVISOR_HOST_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
+        )
+        return container
+    mounts.append({"name": SHARED_VOLUME, "mountPath": SHARED_FOLDER})
+    return container | {"lifecycle": _INSTALL_SUPERVISOR}
+
+
+def installer_container(settings: Settings) -> Object:
+    """It stays, idle, so that the pod can get pristine containers even if all the others have ended."""
+    return _own_container(INSTALLER, settings) | {
+        "command": [SUPERVISOR_IN_IMAGE, "idle"],
+        "lifecycle": _INSTALL_SUPERVISOR,
+        "resources": {},
+        "volumeMounts": [{"name": SHARED_VOLUME, "mountPath": SHARED_FOLDER}],
+    }
+
+
+def bundle_container(image: str, resources: object) -> Object:
+    """Returns the init container that copies the agent's bundle. Most clusters cannot yet mount an image."""
+    return {
+        "name": BUNDLE,
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["cp", "-R", f"{BUNDLE_FOLDER}/.", "/bundle/"],
+        "resources": resources,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": _UNPRIVILEGED,
+        "volumeMounts": [{"name": BUNDLE, "mountPath": "/bundle"}],
+    }
+
+
+def sandbox_container(
+    spec: ContainerSpec, run: RunSpec, settings: Settings, pod_token: str, proctor_host: str = ""
+) -> Object:
+    """`proctor_host` is the address of a proctor that has a pod of its own."""
+    limits = cpu_and_memory(spec.limits) if spec.limits else {}
+    if spec.gpus:
+        limits[settings.gpu_resource] = str(spec.gpus)
+    machine_variables = {"AOS_CPUS": f"{spec.size.cores:g}", "AOS_MEMORY_BYTES": str(spec.size.memory_bytes)}
+    threads = dict.fromkeys(_THREAD_VARIABLES, str(math.ceil(spec.size.cores)))
+    link = {
+        SUPERVISOR_PORT_VARIABLE: str(SUPERVISOR_PORT),
+        SUPERVISOR_TOKEN_VARIABLE: container_token(pod_token, spec.name),
+    } | ({SUPERVISOR_HOST_VARIABLE: proctor_host} if proctor_host else {})
+    mounts: list[Object] = [{"name": SHARED_VOLUME, "mountPath": SHARED_FOLDER, "readOnly": True}]
+    if spec.hosts_agent and run.agent.image:
+        mounts.append({"name": BUNDLE, "mountPath": BUNDLE_FOLDER, "readOnly": True})
+    # A pod's containers share /dev/shm unless they mount their own.
+    if spec.name != SANDBOX:
+        mounts.append({"name": SHM_VOLUME_PREFIX + spec.name, "mountPath": "/dev/shm"})
+    mounts += [{"name": it.volume, "mountPath": it.path, "readOnly": it.read_only} for it in spec.mounts]
+    # If the image's ENTRYPOINT and USER are unknown, they are left to the runtime. The proctor then goes on
+    # only if the supervisor ends up as the first process, and as root.
+    as_root = {"runAsUser": 0} if spec.is_image_known or not spec.uses_image_user else {}
+    reserved_storage = run.machine.storage if spec.hosts_agent or spec.name == SANDBOX else None
+    return {
+        "name": spec.name,
+        "image": settings.sandbox.default_image if spec.image == DEFAULT_IMAGE else spec.image,
+        # A tag that moved in mid-run would otherwise change the task between trials.
+        "imagePullPolicy": "IfNotPresent",
+        "command" if spec.is_image_known else "args": _SERVE,
+        "env": _env(machine_variables | threads | dict(spec.env) | link),
+        "resources": {
+            "requests": limits | {_STORAGE: str(reserved_storage or 0)},
+            "limits": limits | {_STORAGE: format_bytes(spec.storage_bytes)},
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": as_root | {"capabilities": {"drop": ["NET_RAW"]}},
+        "volumeMounts": mounts,
+    }
+
+
+def pristine_container(pod: Object, original_name: str, name: str, token: str) -> Object:
+    """Returns an ephemeral container like the original, with which it shares no file that is graded.
+
+    It gets a copy of each volume that the agent could write, and so does not mount those.
+    """
+    (original,) = (it for it in pod["spec"]["containers"] if it["name"] == original_name)
+    env = [it for it in original["env"] if it["name"] != SUPERVISOR_TOKEN_VARIABLE]
+    mounts = original["volumeMounts"]
+    return {
+        **{key: original[key] for key in ("image", "imagePullPolicy", "terminationMessagePolicy")},
+        "name": name,
+        "command": _SERVE,
+        "env": env + _env({SUPERVISOR_TOKEN_VARIABLE: token}),
+        "securityContext": original["securityContext"] | {"runAsUser": 0},
+        "volumeMounts": [
+            it
+            for it in mounts
+            if it["name"].startswith(SHM_VOLUME_PREFIX) or (it.get("readOnly") and "subPath" not in it)
+        ],
+    }
+
+
+def _own_container(name: str, settings: Settings) -> Object:
+    return {
+        "name": name,
+        "image": settings.proctor_image,
+        "imagePullPolicy": settings.proctor_pull_policy,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": _UNPRIVILEGED,
+    }
+
+
+def _route_env(run: RunSpec, network: NetworkSettings) -> list[Object]:
+    """Returns the proxy and CA variables. Only the proctor gets them."""
+    proxy, plain = network.proxy, {route.CA_VARIABLE: network.ca_bundle} if network.ca_bundle else {}
+    if not (urls := proxied_urls(run, proxy)):
+        return _env(plain)
+    plain |= {route.PROXY_VARIABLE: proxy.url, route.NO_PROXY_VARIABLE: ",".join(proxy.no_proxy)}
+    if not is_allowed_to_sandbox(run, proxy):
+        host, port = route.host_and_port(urls[0])
+        plain[PROXY_CHECK_VARIABLE] = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    keys = {route.USERNAME_VARIABLE: "username", route.PASSWORD_VARIABLE: "password"}
+    return _env(plain) + [
+        {"name": variable, "valueFrom": {"secretKeyRef": {"name": proxy.credentials_secret, "key": key}}}
+        for variable, key in keys.items()
+        if proxy.credentials_secret
+    ]
+
+
+def _env(variables: Mapping[str, str]) -> list[Object]:
+    # "$" is escaped, since Kubernetes would expand $(NAME).
+    return [{"name": name, "value": value.replace("$", "$$")} for name, value in variables.items()]

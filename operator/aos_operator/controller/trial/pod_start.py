@@ -1,0 +1,174 @@
+"""Creates the pods of one PodSession, and waits until the cluster has placed and started them."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from aos_operator.api.units import parse_duration
+from aos_operator.controller.conditions import Reason
+from aos_operator.controller.kube.client import ApiError, Kube
+from aos_operator.controller.kube.objects import EVENTS, PODS, Key, Object, key_of, uid_of
+from aos_operator.controller.manifests import child_metadata
+from aos_operator.controller.pods import admission
+from aos_operator.controller.trial import faults
+from aos_operator.controller.trial.context import Trial
+from aos_operator.controller.trial.faults import InfrastructureError
+from aos_operator.controller.trial.journal import TrialJournal
+from aos_operator.controller.trial.pod_role import PodRole
+from aos_operator.controller.trial.pod_status import PodStatus
+from aos_operator.planning.sandboxes import SandboxSpec
+from aos_operator.stream.text import one_line
+
+# The time allowed from scheduling until the sandbox runs. Most of it is for pulling large images.
+START_TIMEOUT_SECONDS = 30 * 60.0
+_MAX_CREATE_DELAY_SECONDS = 3.0
+# A pod's Events are read once it has taken this long to start, and then at doubling intervals up to a minute.
+_SLOW_START_SECONDS = 8.0
+_OTHERS_GO_FIRST = Reason("Unschedulable", "the Pod machines of other trials are being placed first")
+
+
+class _MustYieldError(Exception):
+    pass
+
+
+async def slow_start_reason(kube: Kube, pod: Object) -> Reason | None:
+    """Returns why a pod has not started, if its latest Kubernetes Event says."""
+    with suppress(ApiError):
+        events = await kube.list_all(
+            EVENTS, key_of(pod).namespace, fields=f"involvedObject.uid={uid_of(pod)}"
+        )
+        # Event timestamps have only whole seconds, so order them by resourceVersion.
+        latest = max(events, key=lambda it: int(it["metadata"]["resourceVersion"]), default=None)
+        if latest and (latest.get("type") == "Warning" or latest.get("reason") == "Pulling"):
+            return Reason(latest["reason"], one_line(latest.get("message", "")))
+    return None
+
+
+class PodStart:
+    def __init__(
+        self, trial: Trial, journal: TrialJournal, role: PodRole, sandbox: SandboxSpec, status: PodStatus
+    ) -> None:
+        self._trial = trial
+        self._services = trial.services
+        self._journal = journal
+        self._role = role
+        self._sandbox = sandbox
+        self._status = status
+        self._key = status.key
+        self._needed_since: float | None = None
+        self.is_creating = False  # cancelling it now could leave a pod that nobody deletes
+        self.lacks_capacity_since: float | None = None
+
+    async def place(self, task: str | None, machine_class: str | None) -> None:
+        """Returns when every pod has a node."""
+        factory, status = self._trial.pods, self._status
+        metadata = child_metadata(self._trial.object, self._key.name, self._trial.labels(task))
+        manifest = partial(factory.manifest, metadata, self._sandbox, machine_class)
+        if not status.has_machine_pod:
+            await self._place(self._key, manifest, machine_class)
+            return
+        while True:
+            self._journal.set_waiting(self._key.name, _OTHERS_GO_FIRST if self.lacks_capacity_since else None)
+            async with self._services.pairing.turn(self):
+                try:
+                    await self._place(self._key, manifest)
+                    proctor = await self._await_running(self._key)
+                    await self._place(
+                        status.sandbox_key, partial(factory.machine_manifest, proctor, self._sandbox)
+                    )
+                    return
+                except _MustYieldError:
+                    await status.delete()
+
+    async def await_address(self, *, is_linked: bool) -> str:
+        """Waits until the sandbox is running, and returns the proctor's IP address."""
+        if not is_linked:
+            await self._await_running(self._status.sandbox_key)
+        while not (address := self._status.pod(self._key)["status"].get("podIP")):
+            await self._status.await_change(self._key)
+        return str(address)
+
+    async def _place(
+        self, key: Key, manifest: Callable[[], Awaitable[Object]], machine_class: str | None = None
+    ) -> None:
+        await self._create(key, manifest, machine_class)
+        while not (pod := self._status.pod(key))["spec"].get("nodeName"):
+            self._note_waiting(faults.unscheduled_reason(pod))
+            await self._status.await_change(key)
+        self._journal.set_waiting(self._key.name, None)
+
+    async def _create(
+        self, key: Key, make_manifest: Callable[[], Awaitable[Object]], machine_class: str | None
+    ) -> None:
+        started_at = time.monotonic()
+        # Skip a pod from before a restart: creating it again would be rejected by the quota that it fills.
+        while not self._services.caches.pods.get(key):
+            manifest = await make_manifest()
+            self.is_creating = True
+            try:
+                created = await self._services.kube.create(PODS, manifest)
+            except ApiError as error:
+                if not (reason := admission.rejection_reason(error)):
+                    raise
+                if reason.code != admission.QUOTA_FULL:
+                    raise InfrastructureError(*reason) from error
+                # A stream's own quota is full only until the pods that it has deleted are gone.
+                self._note_waiting(
+                    reason, is_shortage=f"exceeded quota: {machine_class}," not in reason.message
+                )
+            else:
+                # A pod that already exists is from before a restart, perhaps with other settings, so it is
+                # not compared.
+                self._services.caches.pods.put(created or await self._services.kube.get(PODS, key))
+                if created and (reason := admission.invalidating_change(manifest, created)):
+                    raise InfrastructureError(*reason)
+                return
+            finally:
+                self.is_creating = False
+            await asyncio.sleep(min(_MAX_CREATE_DELAY_SECONDS, 0.05 + (time.monotonic() - started_at) / 4))
+
+    def _note_waiting(self, reason: Reason | None, *, is_shortage: bool = True) -> None:
+        """Shows why the pod is not scheduled, and raises once a pod that is needed has waited too long."""
+        now, timeout = time.monotonic(), self._role.scheduling_timeout()
+        if reason and is_shortage:
+            self.lacks_capacity_since = self.lacks_capacity_since or now
+        if not self._role.is_needed():
+            self._needed_since = None
+            self._journal.set_waiting(self._key.name, None)
+            return
+        self._needed_since = self._needed_since or now
+        if now - self._needed_since > timeout:
+            cause = reason or self._journal.wait_reasons.get(self._key.name)
+            message = f"the cluster did not place the pod within {timeout:g}s"
+            raise InfrastructureError(faults.NO_CAPACITY, f"{message}: {cause.message}" if cause else message)
+        self._journal.set_waiting(self._key.name, reason)
+        if reason and is_shortage:
+            self._trial.state.report_shortage()
+            if self._services.pairing.must_yield(self):
+                raise _MustYieldError
+
+    async def _await_running(self, key: Key) -> Object:
+        """Returns the pod once it has an address, and none of its containers is still to start."""
+        started_at, next_check_at, first_pull_error = time.monotonic(), _SLOW_START_SECONDS, math.inf
+        pull_limit = parse_duration(self._services.settings.sandbox.pull_retry_limit)
+        while not faults.has_started(pod := self._status.pod(key)):
+            waited, reason = time.monotonic() - started_at, self._journal.wait_reasons.get(self._key.name)
+            if waited > START_TIMEOUT_SECONDS:
+                message = f"the sandbox did not start within {START_TIMEOUT_SECONDS:g}s"
+                raise InfrastructureError("SlowStart", f"{message}: {reason.message}" if reason else message)
+            if pull := faults.failing_pull(pod):
+                first_pull_error = min(first_pull_error, waited)
+                if waited - first_pull_error >= pull_limit:
+                    raise InfrastructureError(*pull)
+                self._journal.set_waiting(self._key.name, pull)
+                await self._status.await_change(key)
+            elif waited > next_check_at:
+                next_check_at += min(next_check_at, 60)
+                self._journal.set_waiting(self._key.name, await slow_start_reason(self._services.kube, pod))
+            else:
+                await self._status.await_change(key)
+        self._journal.set_waiting(self._key.name, None)
+        return pod

@@ -1,0 +1,212 @@
+"""A pod's workspaces together: sets them up, reads their usage, and grades their tasks."""
+
+import asyncio
+import math
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
+
+from msgspec.structs import replace
+
+from aos_operator.proctor.errors import InterruptedTrialError, SandboxLostError
+from aos_operator.proctor.grading.artifacts import ArtifactStore
+from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.run import set_up
+from aos_operator.proctor.run.readings import is_node_short_of_memory, total_reading
+from aos_operator.proctor.run.workspace import Workspace
+from aos_operator.proctor.sandbox.connection import Listener
+from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
+from aos_operator.proctor.sandbox.staging import FileStager
+from aos_operator.proctor.sandbox.wire import ResourceSample
+from aos_operator.protocol.messages import AgentSetup, Begin, BeginGrading, Offer
+from aos_operator.stream.events import SandboxLost, UsageMeasured
+from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.terms import MANAGER, SAMPLE_PERIOD, Cause
+from aos_operator.stream.text import one_line
+from aos_operator.timing import Clock, map_concurrently
+
+# Set-ups share the machine, and their timeouts were written for one that a task has to itself.
+_SET_UPS_PER_CORE = 2
+
+
+class Machine:
+    def __init__(
+        self,
+        sandboxes: Mapping[str, Sandbox],
+        stager: FileStager,
+        listener: Listener,
+        journal: PodJournal,
+        clock: Clock,
+        settings: Begin | BeginGrading,
+    ) -> None:
+        self._journal = journal
+        self._clock = clock
+        self._settings = settings
+        self._is_grading = isinstance(settings, BeginGrading)
+        artifacts = ArtifactStore(stager.blobs)
+        self.workspaces = [
+            Workspace(
+                it,
+                sandboxes,
+                stager,
+                artifacts,
+                listener,
+                journal,
+                clock,
+                settings,
+                self._report_partial_loss,
+            )
+            for it in settings.workspaces
+        ]
+        self._by_task = {it.task: it for it in self.workspaces}
+        self._gauges = [gauge for it in self.workspaces for gauge in it.gauges]
+        self._latest = ResourceSample(0, 0, 0)
+        self._late_reads: dict[Workspace, asyncio.Task[None]] = {}
+        self._cpu_at_start: dict[Workspace, float] = {}
+        self._peak_memory: dict[Workspace, int] = {}
+
+    def workspace(self, task: str) -> Workspace:
+        """`task` may be MANAGER."""
+        return self._by_task.get(task) or self.workspaces[0]
+
+    async def set_up(self, offers: Mapping[str, Offer], agent: AgentSetup) -> str:
+        """Set every workspace up, and return the agent's version.
+
+        A task whose own workspace fails is excluded when its turn comes, unless all of them fail.
+        """
+        first, errors = self.workspaces[0], list[Exception]()
+        set_up.check_inputs(first.shell, list(offers.values()))
+        if limits := self._settings.pod_limits:
+            set_up.check_pod_limits(await first.sandbox.sample(), limits)
+
+        async def set_up_one(workspace: Workspace) -> str:
+            own = [it for it in offers.values() if workspace.task in (None, it.task)]
+            try:
+                return await workspace.set_up(own, agent)
+            except (SandboxCommandError, InterruptedTrialError) as error:
+                errors.append(error)
+                if workspace.task == MANAGER or len(errors) == sum(
+                    it.task != MANAGER for it in self.workspaces
+                ):
+                    raise
+                workspace.failure = one_line(str(error))
+                await workspace.stop_everything()
+                return ""
+
+        at_once = _SET_UPS_PER_CORE * math.ceil(self._settings.size.cores)
+        versions = await map_concurrently(self.workspaces, set_up_one, at_once)
+        if limits and len(self.workspaces) > 1:
+            await self._check_room_for_agents()
+        return next(filter(None, versions), "")
+
+    async def _check_room_for_agents(self) -> None:
+        await asyncio.gather(*(it.read() for it in self.workspaces if not it.is_idle))
+        reading = total_reading(self._gauges, math.inf, self._settings.pod_limits)
+        if reading.oom_kills or reading.memory_bytes > self._settings.size.memory_bytes:
+            message = (
+                "the tasks' services and set-up use up the machine's memory before any agent runs;"
+                " raise machine.memory, put fewer tasks in the workload, or use sharing: Quota"
+            )
+            raise InterruptedTrialError(Cause.SANDBOX_UNUSABLE, message)
+
+    async def read(self) -> tuple[ResourceSample, bool]:
+        """Return the whole machine's reading, and whether every container has a current one in it."""
+        asked_at = time.monotonic()
+        if self._settings.pod_limits is None:
+            await self.workspaces[0].read()
+        else:
+            # One starved supervisor must not hold up the samples of the others.
+            reads = self._late_reads = {
+                it: late
+                if (late := self._late_reads.get(it)) and not late.done()
+                else asyncio.create_task(it.read())
+                for it in self.workspaces
+                if not (it.is_idle or it.loss)
+            }
+            if reads:
+                await asyncio.wait(reads.values(), timeout=SAMPLE_PERIOD)
+        times = [it.latest.taken_at for it in self._gauges if it.latest.taken_at >= asked_at]
+        self._latest = total_reading(self._gauges, min(times, default=asked_at), self._settings.pod_limits)
+        for it in self.workspaces:
+            self._cpu_at_start.setdefault(it, _cpu_seconds(it))
+            memory = sum(gauge.memory_bytes for gauge in it.gauges)
+            self._peak_memory[it] = max(self._peak_memory.get(it, 0), memory)
+        is_late = not all(it.done() for it in self._late_reads.values())
+        return self._latest, not is_late and not any(it.is_lost for it in self._gauges)
+
+    def journal_usage(self, tasks: Mapping[str, TaskRecord]) -> None:
+        """Journal what each task that started has used, if it has a workspace of its own."""
+        for it in self.workspaces:
+            if it.task and it.task in tasks and tasks[it.task].started is not None:
+                cpu, peak = round(_cpu_seconds(it) - self._cpu_at_start[it], 4), self._peak_memory[it]
+                self._journal.add(
+                    UsageMeasured(at=self._clock.now(), task=it.task, cpu_seconds=cpu, peak_memory_bytes=peak)
+                )
+
+    async def grade(self, offers: Sequence[Offer]) -> None:
+        """Grade the tasks in order. Each grader has the machine to itself, as in an isolated trial."""
+        self._is_grading = True
+        groups: dict[Workspace, list[Offer]] = {}
+        for offer in offers:
+            groups.setdefault(self.workspace(offer.task), []).append(offer)
+        thaws = {it: AsyncExitStack() for it in groups}
+        for workspace in self.workspaces if len(self.workspaces) > 1 else ():
+            if workspace in groups:
+                await thaws[workspace].enter_async_context(workspace.frozen())
+            elif not workspace.is_idle:
+                await workspace.stop_everything()
+        for number, (workspace, own) in enumerate(groups.items(), start=1):
+            await thaws[workspace].aclose()
+            await self._grade_in(workspace, own)
+            if number < len(groups):
+                await workspace.stop_everything()
+
+    async def _grade_in(self, workspace: Workspace, offers: Sequence[Offer]) -> None:
+        was_lost_before = workspace.loss is not None
+        if not was_lost_before:
+            workspace.wake()
+            with workspace.tolerating_loss():
+                await workspace.grader.grade_all(offers)
+                return
+        assert workspace.loss is not None
+        with workspace.tolerating_loss():
+            await workspace.recovery.grade_after(workspace.loss)
+        for offer in offers:
+            workspace.recovery.give_up(
+                offer.task, workspace.loss, in_grading=not was_lost_before, is_alone=len(self.workspaces) == 1
+            )
+
+    async def grade_stored(self, offers: Mapping[str, Offer]) -> None:
+        """Grade stored artifacts, in a pod that has no agent."""
+        (workspace,) = self.workspaces
+        set_up.check_inputs(workspace.shell, list(offers.values()))
+        await workspace.start(list(offers.values()))
+        for offer in offers.values():
+            await workspace.grader.grade_stored(offer)
+
+    async def grade_after_loss(self, error: SandboxLostError) -> SandboxLost:
+        """Grade what was saved of a sandbox whose loss ends the trial. Return the event that says so."""
+        loss = self._describe_loss(error)
+        try:
+            await self.workspaces[0].recovery.grade_after(loss)
+        except SandboxLostError as second:
+            return replace(loss, exited=second.exited, container=second.container)
+        return loss
+
+    def _report_partial_loss(self, error: SandboxLostError) -> SandboxLost:
+        self._journal.add(loss := replace(self._describe_loss(error), is_partial=True))
+        return loss
+
+    def _describe_loss(self, error: SandboxLostError) -> SandboxLost:
+        return SandboxLost(
+            at=self._clock.now(),
+            message=str(error),
+            exited=error.exited,
+            grading=self._is_grading,
+            container=error.container,
+            node_short_of_memory=is_node_short_of_memory(self._latest),
+        )
+
+
+def _cpu_seconds(workspace: Workspace) -> float:
+    return sum(it.latest.cpu_seconds for it in workspace.gauges)
