@@ -87,6 +87,7 @@ def build_lines(result: "SuiteBuild", built: dict[str, object]) -> Iterator[str]
     for image in result.images:
         for task in image.tasks:
             role = " (the grader's image)" if task in image.grader_of else ""
+            role = f" (the service {image.services[task]})" if task in image.services else role
             yield f"{image.state:<8}{one_line(task)}{role}: {image.message or image.image}"
             if image.log:
                 yield f"{'':<8}log: {image.log}"

@@ -69,6 +69,13 @@ class Layout:
         (self.folder / "oci-layout").write_text(_MARKER)
         self._index.write_text(_index_json(self._add("manifest", manifest)))
 
+    def add_settings(self, settings: Mapping[str, Any]) -> None:
+        """Add to the object in the image's configuration that holds Entrypoint and Env."""
+        config = json.loads(self.blob(self.image_id).read_text())
+        config["config"] = {**config.get("config", {}), **settings}
+        manifest = self._manifest() | {"config": self._add("config", config)}
+        self._index.write_text(_index_json(self._add("manifest", manifest)))
+
     def adopt_blobs(self, files: Iterable[Path]) -> None:
         """Move in files that are named by their digests."""
         for file in list(files):

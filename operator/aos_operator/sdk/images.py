@@ -22,6 +22,7 @@ from aos_operator.sdk.client import Client
 from aos_operator.sdk.image_records import update_records
 from aos_operator.sdk.suites import SuiteSource, read_suite
 from aos_operator.suites.suite import Suite
+from aos_operator.suites.task import Task
 
 
 class ImageBuild(Struct, frozen=True, rename="camel"):
@@ -33,6 +34,7 @@ class ImageBuild(Struct, frozen=True, rename="camel"):
     seconds: float
     message: str
     log: str | None
+    services: dict[str, str] = {}  # for each task that uses it for a service, the service's name
 
 
 class SuiteBuild(NamedTuple):
@@ -78,8 +80,8 @@ def build_suite(
             update_records(
                 Client().cluster, (it.job.image for it in outcomes if it.state is not State.FAILED)
             )
-    agent_builds = {task.id: task.environment.build for task in suite.tasks}
-    return SuiteBuild([_image_build(it, agent_builds) for it in outcomes], _skipped(suite, everything))
+    by_id = {task.id: task for task in suite.tasks}
+    return SuiteBuild([_image_build(it, by_id) for it in outcomes], _skipped(suite, everything))
 
 
 def build_agent(kind: str, version: str | None = None, file: Path | None = None) -> str:
@@ -98,9 +100,13 @@ def build_agent(kind: str, version: str | None = None, file: Path | None = None)
     return bundle.image
 
 
-def _image_build(outcome: Outcome, agent_builds: dict[str, str | None]) -> ImageBuild:
+def _image_build(outcome: Outcome, tasks: dict[str, Task]) -> ImageBuild:
     job = outcome.job
-    grader_of = tuple(task for task in job.tasks if agent_builds[task] != job.digest)
+    others = [tasks[it] for it in job.tasks if tasks[it].environment.build != job.digest]
+    services = {
+        task.id: it.name for task in others for it in task.services if it.environment.build == job.digest
+    }
+    grader_of = tuple(task.id for task in others if task.id not in services)
     return ImageBuild(
         job.image,
         job.tasks,
@@ -110,6 +116,7 @@ def _image_build(outcome: Outcome, agent_builds: dict[str, str | None]) -> Image
         outcome.seconds,
         outcome.message,
         outcome.log,
+        services,
     )
 
 

@@ -11,6 +11,7 @@ import resource
 import ssl
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from aos_operator.errors import CommandError, SetupError, indented
 from aos_operator.host.commands import output_of, remove_tree
@@ -28,6 +29,7 @@ from aos_operator.images.tasks.builder import (
     write_dockerfile,
 )
 from aos_operator.images.tasks.jail import MAX_PROCESSES, OUTPUT, STORAGE, Access, Jail, memory_limit
+from aos_operator.outbound.parsing import value_at
 from aos_operator.suites.dockerfile import Dockerfile, Heredoc, Instruction
 
 _BUILDAH = ("buildah", f"--root={STORAGE}", "--runroot=/run/buildah", "--storage-driver=overlay")
@@ -171,7 +173,8 @@ class BuildahBuilder(Builder):
     def load(self, name: str, target: str, open_store: OpenStore, log: Path) -> None:
         access = Access(output=(output := self._scratch / "output"))
         layout = Layout(output / "layout")
-        sizes = self._layer_sizes(name)
+        image = json.loads(self._output("inspect", "--type=image", name))
+        sizes = _layer_sizes(image)
         remove_tree(output)
         layout.create()
         with open_store() as store:
@@ -186,6 +189,9 @@ class BuildahBuilder(Builder):
                 self._run("The export", log, access, "push", "--quiet", "--disable-compression", name, plain)
                 layout.adopt_blobs((output / "plain").iterdir())
             self._run("The export", log, access, "push", "--quiet", name, f"oci:{OUTPUT}/layout")
+            # The OCI format has no HEALTHCHECK, so the export has dropped it. A service needs it.
+            if check := value_at(image, "Docker", "config", "Healthcheck"):
+                layout.add_settings({"Healthcheck": check})
             store.publish(target, layout)
 
     def _output(self, *arguments: str) -> str:
@@ -197,12 +203,6 @@ class BuildahBuilder(Builder):
         with self._jail.command([*_BUILDAH, *arguments], access) as command:
             run_step(command, action, log, self._time_limit, {})
 
-    def _layer_sizes(self, name: str) -> dict[str, int]:
-        """Return each layer's size, by the digest of its uncompressed content."""
-        image = json.loads(self._output("inspect", "--type=image", name))
-        sizes = [layer["size"] for layer in json.loads(image["Manifest"])["layers"]]
-        return dict(zip(image["OCIv1"]["rootfs"]["diff_ids"], sizes, strict=True))
-
     def _write_heredoc_files(self, files: dict[str, str]) -> Path:
         folder = self._scratch / _HEREDOC_CONTEXT
         remove_tree(folder)
@@ -211,6 +211,12 @@ class BuildahBuilder(Builder):
             (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             (folder / name).chmod(0o644)
         return folder
+
+
+def _layer_sizes(image: Any) -> dict[str, int]:
+    """Return each layer's size, by the digest of its uncompressed content."""
+    sizes = [layer["size"] for layer in json.loads(image["Manifest"])["layers"]]
+    return dict(zip(image["OCIv1"]["rootfs"]["diff_ids"], sizes, strict=True))
 
 
 def _registry_access(image: str) -> Access:
