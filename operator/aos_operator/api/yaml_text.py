@@ -78,7 +78,7 @@ class Document:
 def parse_documents(data: bytes, *, keeps_text: bool = False) -> list[Document]:
     """Return the file's objects. Each item of a Kubernetes List becomes a document of its own.
 
-    With `keeps_text`, numbers and booleans stay as they were written.
+    With `keeps_text`, every value but null stays text, in which True is written true.
     """
     try:
         text = _BOM_AFTER_SEPARATOR.sub(r"\1", decode_text(data))
@@ -191,7 +191,8 @@ class _DocumentBuilder:
 
     def _scalar(self, node: yaml.Node) -> Any:
         if self._keeps_text:
-            return None if node.tag == _NULL else node.value
+            is_boolean = node.tag == _BOOL and node.value.lower() in ("true", "false")
+            return None if node.tag == _NULL else node.value.lower() if is_boolean else node.value
         if node.tag in (_INT, _FLOAT) and ":" in node.value:
             return node.value  # PyYAML would read 12:30 as a number in base 60
         value = self._loader.construct_object(node)

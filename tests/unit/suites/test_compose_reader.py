@@ -27,6 +27,7 @@ x-common: &common
   restart: on-failure:3
   environment: &variables
     DEBUG: no
+    FAST: True
     RATE: 1.10
 services:
   main:
@@ -113,7 +114,7 @@ def test_every_key_reaches_the_services(tmp_path):
 
     assert (web.entrypoint, web.command) == (None, ("serve", "--title", "Café 1", "a b"))
     assert (web.user, web.environment.workdir, web.restart) == ("1000:1000", "/srv", Restart.ON_FAILURE)
-    assert web.environment.env == {"DEBUG": "no", "GREETING": "héllo", "RATE": "1.10"}
+    assert web.environment.env == {"DEBUG": "no", "FAST": "true", "GREETING": "héllo", "RATE": "1.10"}
     assert (web.environment.hostnames, web.environment.ports) == (("shop", "shop.test"), (8000, 8001, 9000))
     assert (web.environment.millicores, web.environment.memory_bytes) == (500, 1536 * MIB)
     assert web.environment.depends_on == {"migrate": Condition.COMPLETED}
@@ -400,7 +401,7 @@ ALIASES = "x-0: &a0 [x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}]\n" for n in 
         ({COMPOSE: "services: [a]"}, "services must map names to services"),
         ({COMPOSE: "services:\n  a: {}\n  a: {}\n"}, "line 3: a is given twice"),
         ({COMPOSE: ALIASES}, "aliases expand too far"),
-        ({COMPOSE: DB, "environment/.env": DOUBLING}, ".env: line 19 grows to more than 128 KiB"),
+        ({COMPOSE: DB, "environment/.env": DOUBLING}, ".env: line 22 takes the variables beyond 4 MiB"),
         ({COMPOSE: DB, "environment/.env": 'A=1\nB="open\n'}, ".env: line 2 must be NAME=value"),
         ({COMPOSE: DB, "task.toml": 'artifacts = [{source = "a", service = "db"}]'}, "must be an absolute"),
         ({COMPOSE: DB, "task.toml": '[[verifier.collect]]\ncommand = "a"\nservice = "x"'}, "is no service"),

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from aos_operator.stream.text import one_line
 from aos_operator.suites.variables import escape_references, expand_value
 
-MAX_VALUE_LENGTH = 128 * 1024  # what Linux allows for one argument or variable
+MAX_CHARACTERS = 4 * 2**20  # of all that is read and filled in; variables can double each other
 _MAX_NESTING = 10
 
 _NAME = "[A-Za-z_][A-Za-z0-9_]*"
@@ -29,24 +29,77 @@ _ASSIGNMENT = re.compile(
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", '"': '"', "$": "$$"}
 
 
-def interpolate(text: str, known: Mapping[str, str], depth: int = 0) -> str:
-    """Raises ValueError, with words that follow the name of the field."""
-    parts: list[str] = []
-    literal, position, length = "", 0, 0
-    while match := _SUBSTITUTION.search(text, position):
-        literal, position = literal + text[position : match.start()], match.end()
-        if match["dollar"]:
-            literal += "$"
-            continue
-        expression = match["name"]
-        if match["brace"]:
-            end = _closing_brace(text, position)
-            expression, position = text[position:end], end + 1
-        parts += [escape_references(literal), _substitute(expression, known, depth)]
-        literal, length = "", length + len(parts[-1])
-        if length > MAX_VALUE_LENGTH:
-            raise ValueError(f"grows to more than {MAX_VALUE_LENGTH // 1024} KiB; put the text in a file")
-    return "".join([*parts, escape_references(literal + text[position:])])
+class Interpolator:
+    """Serves one Compose file and its files of variables, which share a limit."""
+
+    def __init__(self) -> None:
+        self._characters_left = MAX_CHARACTERS
+
+    def fill(self, text: str, known: Mapping[str, str], depth: int = 0) -> str:
+        """Raises ValueError, with words that follow the name of the field."""
+        self._spend(text)
+        parts: list[str] = []
+        literal: list[str] = []
+        position = 0
+        while match := _SUBSTITUTION.search(text, position):
+            literal += [text[position : match.start()], match["dollar"] or ""]
+            expression, position = match["name"], match.end()
+            if match["brace"]:
+                end = _closing_brace(text, position)
+                expression, position = text[position:end], end + 1
+            if expression is not None:
+                parts += [escape_references("".join(literal)), self._substitute(expression, known, depth)]
+                self._spend(parts[-1])
+                literal = []
+        return "".join([*parts, escape_references("".join([*literal, text[position:]]))])
+
+    def parse_env_file(self, text: str, known: Mapping[str, str]) -> dict[str, str]:
+        """Raises ValueError, with words that follow the name of the file."""
+        values: dict[str, str] = {}
+        scope, position = ChainMap(dict(known), values), 0
+        while (blank := _BLANK_LINES.match(text, position)) and (position := blank.end()) < len(text):
+            try:
+                if not (match := _ASSIGNMENT.match(text, position)):
+                    raise ValueError("must be NAME=value, with any quotes closed")
+                self._spend(match[0])
+                values[match["name"]], position = self._assigned_value(match, scope), match.end()
+            except ValueError as error:
+                line = text.count("\n", 0, position) + 1
+                raise ValueError(f"line {line} {error}") from None
+        return values
+
+    def _spend(self, text: str) -> None:
+        self._characters_left -= len(text)
+        if self._characters_left < 0:
+            raise ValueError(
+                f"takes the variables beyond {MAX_CHARACTERS // 2**20} MiB; put long texts in files"
+            )
+
+    def _substitute(self, expression: str, known: Mapping[str, str], depth: int) -> str:
+        if depth > _MAX_NESTING or not (match := _EXPRESSION.fullmatch(expression)):
+            shown = one_line(expression, 40)
+            raise ValueError(f"has ${{{shown}}}, which Compose cannot fill in; write $$ for a dollar sign")
+        name, colon, operator, argument = match.groups()
+        is_set = bool(known.get(name)) if colon else name in known
+        if operator == "+":
+            return self.fill(argument, known, depth + 1) if is_set else ""
+        if is_set:
+            return known[name]
+        if operator != "-":
+            return f"${{{name}}}"
+        default = self.fill(argument, known, depth + 1)
+        # A reference cannot hold another, nor a closing brace.
+        plain = expand_value(default, {})
+        return default if name in known or "}" in plain else f"${{{name}:-{plain}}}"
+
+    def _assigned_value(self, match: re.Match[str], known: Mapping[str, str]) -> str:
+        if match["single"] is not None:
+            return escape_references(match["single"].replace("\\'", "'"))
+        if match["double"] is not None:
+            return self.fill(re.sub(r"\\(.)", lambda it: _ESCAPES.get(it[1], it[0]), match["double"]), known)
+        if match["bare"] is not None:
+            return self.fill(match["bare"].partition(" #")[0].rstrip(), known)
+        return inherited_value(match["name"], known)
 
 
 def _closing_brace(text: str, start: int) -> int:
@@ -56,50 +109,6 @@ def _closing_brace(text: str, start: int) -> int:
         if not depth:
             return brace.start()
     raise ValueError("has a ${ that is never closed; write $$ for a dollar sign")
-
-
-def _substitute(expression: str, known: Mapping[str, str], depth: int) -> str:
-    if depth > _MAX_NESTING or not (match := _EXPRESSION.fullmatch(expression)):
-        raise ValueError(
-            f"has ${{{one_line(expression, 40)}}}, which Compose cannot fill in; write $$ for a dollar sign"
-        )
-    name, colon, operator, argument = match.groups()
-    is_set = bool(known.get(name)) if colon else name in known
-    if operator == "+":
-        return interpolate(argument, known, depth + 1) if is_set else ""
-    if is_set:
-        return known[name]
-    if operator != "-":
-        return f"${{{name}}}"
-    default = interpolate(argument, known, depth + 1)
-    # A reference cannot hold another, nor a closing brace.
-    plain = expand_value(default, {})
-    return default if name in known or "}" in plain else f"${{{name}:-{plain}}}"
-
-
-def parse_env_file(text: str, known: Mapping[str, str]) -> dict[str, str]:
-    """Raises ValueError, with words that follow the name of the file."""
-    values: dict[str, str] = {}
-    scope, position = ChainMap(dict(known), values), 0
-    while (blank := _BLANK_LINES.match(text, position)) and (position := blank.end()) < len(text):
-        try:
-            if not (match := _ASSIGNMENT.match(text, position)):
-                raise ValueError("must be NAME=value, with any quotes closed")
-            values[match["name"]], position = _assigned_value(match, scope), match.end()
-        except ValueError as error:
-            line = text.count("\n", 0, position) + 1
-            raise ValueError(f"line {line} {error}") from None
-    return values
-
-
-def _assigned_value(match: re.Match[str], known: Mapping[str, str]) -> str:
-    if match["single"] is not None:
-        return escape_references(match["single"].replace("\\'", "'"))
-    if match["double"] is not None:
-        return interpolate(re.sub(r"\\(.)", lambda it: _ESCAPES.get(it[1], it[0]), match["double"]), known)
-    if match["bare"] is not None:
-        return interpolate(match["bare"].partition(" #")[0].rstrip(), known)
-    return inherited_value(match["name"], known)
 
 
 def inherited_value(name: str, known: Mapping[str, str]) -> str:

@@ -11,7 +11,7 @@ from aos_operator.api.yaml_text import parse_documents
 from aos_operator.stream.text import one_line
 from aos_operator.suites.files import read_text
 from aos_operator.suites.harbor.compose import keys, values
-from aos_operator.suites.harbor.compose.interpolation import inherited_value, interpolate, parse_env_file
+from aos_operator.suites.harbor.compose.interpolation import Interpolator, inherited_value
 from aos_operator.suites.harbor.compose.tables import ComposeFile, ServiceTable
 from aos_operator.suites.harbor.config import EnvironmentTable
 from aos_operator.suites.paths import SuitePath, UnsupportedError, display_path
@@ -38,7 +38,8 @@ _RUNNERS_VARIABLES = {
     "TEST_DIR": TESTS_FOLDER,
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 }
-_MAX_REFUSALS_SHOWN = 3
+_MAX_SHOWN = 3
+_MAX_NOTES = 50
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Project:
     folder: SuitePath
     variables: Mapping[str, str]
     file: ComposeFile
+    interpolator: Interpolator
 
     @property
     def services(self) -> Mapping[str, ServiceTable]:
@@ -74,7 +76,7 @@ class Project:
         for entry in service.env_file:
             path = self.path(entry.path, f"services.{name}.env_file")
             if entry.required or os.path.lexists(path):
-                env |= _read_env_file(path, self.reader.root, env | dict(self.variables), entry.format)
+                env |= _read_env_file(self, path, env | dict(self.variables), entry.format)
         for key, value in service.environment.items():
             env[key] = inherited_value(key, self.variables) if value is None else value
         return dict(sorted(env.items()))
@@ -83,9 +85,9 @@ class Project:
 def load_project(reader: TaskReader, folder: SuitePath, table: EnvironmentTable, image: str) -> Project:
     """`image` is the ready-made image that task.toml names, if it names one."""
     path, variables = folder / COMPOSE_FILE, _RUNNERS_VARIABLES | table.env | _harbors_variables(table, image)
+    project = Project(reader, folder, variables, ComposeFile(), Interpolator())
     if (dotenv := folder / ".env").exists and not Path(dotenv).is_dir():
-        variables = _read_env_file(Path(dotenv), reader.root, variables) | variables
-    project = Project(reader, folder, variables, ComposeFile())
+        project = replace(project, variables=_read_env_file(project, Path(dotenv), variables) | variables)
     document = _parse(read_text(path, reader.root), project)
     sections = {key: _filled(document.get(key), (key,), project) for key in ComposeFile.model_fields}
     file = parse_table(ComposeFile, sections, str(path))
@@ -97,7 +99,7 @@ def load_project(reader: TaskReader, folder: SuitePath, table: EnvironmentTable,
         raise project.error("services", problem)
     for name, service in services.items():
         if refusals := list(keys.refusals(service, is_main=name == MAIN_SERVICE)):
-            shown = ". It also sets ".join(refusals[:_MAX_REFUSALS_SHOWN])
+            shown = ". It also sets ".join(refusals[:_MAX_SHOWN])
             raise project.error(f"services.{name}", f"sets {shown}")
     return project
 
@@ -116,13 +118,13 @@ def _harbors_variables(table: EnvironmentTable, image: str) -> dict[str, str]:
     return variables
 
 
-def _read_env_file(path: Path, root: Path, known: Mapping[str, str], form: str = "") -> dict[str, str]:
-    text = read_text(path, root)
+def _read_env_file(project: Project, path: Path, known: Mapping[str, str], form: str = "") -> dict[str, str]:
+    text = read_text(path, root := project.reader.root)
     if form == "raw":
         lines = (it.lstrip().partition("=") for it in text.split("\n") if not it.lstrip().startswith("#"))
         return {name: escape_references(value) for name, sign, value in lines if name and sign}
     try:
-        return parse_env_file(text, known)
+        return project.interpolator.parse_env_file(text, known)
     except ValueError as error:
         raise UnsupportedError(
             f"{display_path(path, root)}: {error}{invisible_character_hint(text)}"
@@ -164,17 +166,18 @@ def _filled(value: Any, field: tuple[str, ...], project: Project) -> Any:
 
 def _filled_text(text: str, field: tuple[str, ...], project: Project) -> str:
     try:
-        filled = interpolate(text, project.variables)
+        filled = project.interpolator.fill(text, project.variables)
     except ValueError as error:
         raise project.error(".".join(field), str(error)) from None
     if field[2:3] == ("environment",):
         return filled
-    for name in required_names(filled) if field[2:] != ("container_name",) else ():
+    for name in required_names(filled)[:_MAX_SHOWN] if field[2:] != ("container_name",) else ():
         if f"${{{name}:?" in text or f"${{{name}?" in text:
             raise project.error(
                 ".".join(field),
                 f"needs ${{{name}}}, and a run's variables reach only environment; "
                 "set it in .env or task.toml",
             )
-        project.reader.note(f"${{{name}}} is empty in {one_line('.'.join(field), 100)} of {COMPOSE_FILE}")
+        if len(project.reader.notes) < _MAX_NOTES:
+            project.reader.note(f"${{{name}}} is empty in {one_line('.'.join(field), 100)} of {COMPOSE_FILE}")
     return expand_value(filled, {})

@@ -9,6 +9,8 @@ from aos_operator.suites.harbor.compose import values
 from aos_operator.suites.harbor.config import MAX_MEBIBYTES, Folder, Image, User, VariableName, shorthand_for
 from aos_operator.suites.toml_tables import NonEmptyText, Table, Text, matching
 
+MAX_ENV_FILES = MAX_PORT_ENTRIES = 32  # for each service
+
 _HOST_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}"
 _HOST_NAME_RULE = "must be a host name, of letters, digits, '.', '-' and '_'"
 
@@ -19,7 +21,9 @@ Words = Annotated[list[Text], BeforeValidator(values.words)]
 Duration = Annotated[float, Field(le=10**9), BeforeValidator(values.seconds)]
 Bytes = Annotated[int, Field(le=MAX_MEBIBYTES * MIB), BeforeValidator(values.size_in_bytes)]
 Cpus = Annotated[float, Field(ge=0, le=4096), BeforeValidator(values.or_if_blank(0))]
-Ports = list[Annotated[list[int], BeforeValidator(values.tcp_ports)]]
+Ports = Annotated[
+    list[Annotated[list[int], BeforeValidator(values.tcp_ports)]], Field(max_length=MAX_PORT_ENTRIES)
+]
 Assignments = Annotated[dict[VariableName, Text | None], BeforeValidator(values.assignments)]
 Target = Annotated[str, matching(r"/[^\0\n]{1,1023}", "must be an absolute path, such as /data")]
 
@@ -144,7 +148,7 @@ class ServiceTable(ComposeTable):
     environment: Assignments = Field(default_factory=dict)
     env_file: Annotated[
         list[Annotated[EnvFileTable, BeforeValidator(shorthand_for("path"))]], BeforeValidator(values.listed)
-    ] = Field(default_factory=list)
+    ] = Field(default_factory=list, max_length=MAX_ENV_FILES)
     user: Annotated[User | None, BeforeValidator(values.or_if_blank(None))] = None
     working_dir: Folder = ""
     healthcheck: HealthTable | None = None

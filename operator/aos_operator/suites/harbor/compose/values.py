@@ -9,7 +9,7 @@ from typing import Any
 
 _WORD_PART = re.compile(
     r"""(?P<space>\s+)|(?P<operator>[0-9]?>|[;&|<])|'(?P<single>[^']*)'|"(?P<double>(?:\\.|[^"\\])*+)"|"""
-    r"""\\(?P<escaped>.)|(?P<plain>`[^`]*`|\$\([^)]*\)|[^"'\\])|(?P<unclosed>.)""",
+    r"""\\(?P<escaped>.)|(?P<plain>`[^`]*`|\$\([^()]*\)|[^"'\\])|(?P<unclosed>.)""",
     re.DOTALL,
 )
 _NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,15})?"

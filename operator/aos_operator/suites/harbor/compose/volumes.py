@@ -1,6 +1,5 @@
 """Turns the services' volumes into mounts, where containers share them, and otherwise into inputs."""
 
-import os
 import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ from aos_operator.stream.text import one_line
 from aos_operator.suites.files import empty_folders, read_file, read_files
 from aos_operator.suites.harbor.compose.project import HOST_OF_LOGS, Project
 from aos_operator.suites.harbor.compose.tables import MountTable
-from aos_operator.suites.paths import display_path
+from aos_operator.suites.paths import SuitePath, display_path
 from aos_operator.suites.task import (
     AGENT_LOG_FOLDER,
     ARTIFACTS_FOLDER,
@@ -93,10 +92,14 @@ def _with_source(project: Project, use: _Use, mount: MountTable, field: str) -> 
             raise project.error(field, f"{problem}; use all of ${{HOST_ARTIFACTS_PATH}}, or a named volume")
         return use._replace(volume=source)
     path = project.path(mount.source, field)
-    # Docker makes a folder that is missing. Git cannot hold an empty one, so authors add a hidden file.
-    if not os.path.lexists(path) or (path.is_dir() and all(it.name == ".gitkeep" for it in path.iterdir())):
+    if _is_empty(SuitePath(path, project.reader.root)):
         return use._replace(volume=f"./{path.relative_to(project.reader.folder)}")
     return use._replace(files=path)
+
+
+def _is_empty(path: SuitePath) -> bool:
+    """Docker makes a folder that is missing. Git cannot hold an empty one, so authors add a hidden file."""
+    return not path.exists or (path.entries.keys() <= {".gitkeep"} and Path(path).is_dir())
 
 
 def _require_no_shared_writes(project: Project, binds: Sequence[_Use]) -> None:
