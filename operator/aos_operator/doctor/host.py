@@ -15,6 +15,7 @@ from aos_operator.errors import SetupError
 from aos_operator.host import cgroups, packages, privileges, tools
 from aos_operator.host.commands import find_program, output_of
 from aos_operator.host.home import Home
+from aos_operator.images.tasks import jail
 
 _GB = 10**9
 # The first start downloads tools and builds images. Later starts need space only for containers.
@@ -71,6 +72,12 @@ def check_file_system(folder: Path, kind: str, unsupported: Sequence[str]) -> Fi
     return Finding("file system", Level.OK, f"{folder} is on {kind}.")
 
 
+def check_builds(obstacle: str | None) -> Finding:
+    if obstacle:
+        return Finding("builds", Level.WARNING, "A task's Dockerfile cannot be built here.", obstacle)
+    return Finding("builds", Level.OK, "The kernel has user namespaces and tun devices.")
+
+
 def check_proxy(environment: Mapping[str, str], node: IPv4Address) -> Finding:
     """Checks that kubectl would bypass the proxy for the node.
 
@@ -110,6 +117,7 @@ def inspect_host(home: Home) -> Iterator[Finding]:
     yield check_disk(home.root, shutil.disk_usage(nearest).free, is_set_up=tools.are_installed(home))
     kind = output_of(["stat", "--file-system", "--format=%T", nearest]).strip()
     yield check_file_system(home.root, kind, lifecycle.UNSUPPORTED_FILE_SYSTEMS)
+    yield check_builds(jail.why_unavailable())
     yield from _check_network(home)
 
 

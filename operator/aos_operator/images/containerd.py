@@ -16,6 +16,8 @@ from aos_operator.store.images import IMAGE_FORMAT, ImageRecord, Source
 
 _IMPORT_TIMEOUT_SECONDS = 1800
 _KUBELET_NAMESPACE = "k8s.io"
+# On a full disk the kubelet deletes every unused image without this label, which containerd 1.6.20 ignores.
+_PINNED = "io.cri-containerd.pinned=pinned"
 
 
 class ImageStore:
@@ -32,6 +34,7 @@ class ImageStore:
         try:
             layout.write_archive(self._scratch, qualified(name), omit_layers=present)
             self._import(self._scratch)
+            self._ctr("images", "label", qualified(name), _PINNED)
         finally:
             self._scratch.unlink(missing_ok=True)
 
@@ -46,6 +49,8 @@ class ImageStore:
                 if (full_name := qualified(name)) != name:
                     self._ctr("images", "tag", "--force", name, full_name)
                     self._ctr("images", "delete", name)
+            for full_name in self.digests().keys() & set(map(qualified, names)):
+                self._ctr("images", "label", full_name, _PINNED)
         except SetupError as error:
             raise SetupError(
                 f"containerd rejected {archive}. {error}\n"

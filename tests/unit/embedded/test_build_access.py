@@ -4,10 +4,12 @@ from ipaddress import IPv4Address
 
 import pytest
 
+from aos_operator.doctor.finding import Level
+from aos_operator.doctor.host import check_builds
 from aos_operator.errors import SetupError
 from aos_operator.images import mirrors
 from aos_operator.images.mirrors import Mirrors
-from aos_operator.images.tasks import firewall
+from aos_operator.images.tasks import firewall, jail
 from aos_operator.images.tasks.build import BaseImages, build_all
 from aos_operator.images.tasks.builder import StepError, refuse_host_access
 from aos_operator.images.tasks.firewall import Opening
@@ -106,6 +108,15 @@ def test_a_transport_is_no_base_image(tmp_path, name):
 @pytest.mark.parametrize(("builder", "words"), [("docker", "add --unconfined"), (None, "packages: runc")])
 def test_without_confinement_nothing_is_built(tmp_path, monkeypatch, builder, words):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr("aos_operator.images.tasks.jail.missing_packages", lambda: ["runc"])
+    monkeypatch.setattr(jail, "missing_packages", lambda: ["runc"])
     with pytest.raises(SetupError, match=words):
         build_all(Request((), None, True, builder, 60), None, print)
+
+
+def test_a_host_without_tun_is_told_the_fix(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(jail, "missing_packages", list)
+    monkeypatch.setattr(jail, "_TUN", tmp_path / "tun")
+    with pytest.raises(SetupError, match="modprobe tun"):
+        build_all(Request((), None, True, None, 60), None, print)
+    assert check_builds(jail.why_unavailable()).level is Level.WARNING

@@ -169,6 +169,8 @@ def _choose_builder(request: Request, folder: Path, scratch: Path) -> Builder:
             f"A confined build needs Linux and these packages: {missing}. Install them."
             " For Dockerfiles that you trust, you can give --builder docker --unconfined instead."
         )
+    if reason := jail.why_unavailable():
+        raise SetupError(reason)
     return BuildahBuilder(folder, scratch, limit, lends_passwords=lends)
 
 

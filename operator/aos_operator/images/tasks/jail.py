@@ -48,11 +48,22 @@ _CAPABILITIES = [
         "SYS_PTRACE",
     )
 ]
+_TUN = Path("/dev/net/tun")
 _COPY_TIMEOUT_SECONDS = 600
 
 
 def missing_packages() -> list[str]:
     return [package for program, package in _PACKAGES.items() if not find_program(program)]
+
+
+def why_unavailable() -> str | None:
+    """Return what the host's kernel lacks, with the fix."""
+    limit = Path("/proc/sys/user/max_user_namespaces")
+    if not limit.exists() or limit.read_text().strip() == "0":
+        return "Builds need user namespaces. Run: sysctl user.max_user_namespaces=1000"
+    if not _TUN.exists():
+        return f"Builds need {_TUN}. Run `modprobe tun` on the host."
+    return None
 
 
 def memory_limit() -> int:
@@ -155,6 +166,9 @@ def _network_steps(network: Firewall | Literal["none", "host"]) -> Iterator[str]
         yield "nsenter --net=net sh -c 'echo 1 >/proc/sys/net/ipv4/conf/all/route_localnet'"
     else:
         options.append("--disable-host-loopback")
+    # Confine slirp4netns, which parses whatever a build sends. Its sandbox shows only these two folders.
+    if Path("/etc/resolv.conf").resolve().parts[1] in ("etc", "run"):
+        options.append("--enable-sandbox")
     yield "mkfifo ready"
     yield f"slirp4netns {shlex.join(options)} --netns-type=path net {firewall.LINK} 3>ready >slirp.log 2>&1 &"
     yield '[ "$(head -c1 ready)" = 1 ] || { cat slirp.log; exit 1; }'
