@@ -108,6 +108,7 @@ bench: install .harbor/bin/harbor ## Run the benchmarks (needs root or sudo, and
 	$(BIN)/aosctl cluster up
 	HARBOR=$(CURDIR)/.harbor/bin/harbor $(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.sandbox
+	$(BIN)/python -m benchmarks.pod_machine
 	$(BIN)/python -m benchmarks.start_up
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.suites

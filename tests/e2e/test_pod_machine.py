@@ -110,6 +110,26 @@ def test_one_tasks_vandalism_or_memory_costs_no_other_task_its_score(bench):
     assert bench.trial()["status"]["retry"] == 0
 
 
+def test_a_container_that_is_killed_whole_for_memory_costs_only_its_own_task(bench, tmp_path):
+    """The kernel kills the supervisor here, as it does with the whole container on cgroup v2."""
+    lose = "echo 1000 > /proc/1/oom_score_adj; echo 0 > /proc/self/oom_score_adj; {}"
+    later = detached("python3 -c 'import time; time.sleep(5); it = bytes([1]) * (500 << 20)'")
+    solutions = {
+        "hog": lose.format(hold(500, 0)),
+        "ended": lose.format(f"touch done; {later}"),
+        "during": "sleep 12; touch done",
+    }
+    for name, solution in solutions.items():
+        harbor_task(tmp_path / name, READY_MADE, solution)
+    harbor_task(tmp_path / "in-grading", READY_MADE, test=f"{{ {lose.format(hold(500, 0))}; }}")
+    bench.run_suite(stream(machine=KILL), tmp_path)
+    outcomes = bench.outcomes()
+    assert [outcomes[it] for it in solutions] == [("OutOfMemory", 0), PASSED, PASSED]
+    assert bench.arrivals()["in-grading"]["grade"] == "GraderError"
+    assert [it.is_partial for it in bench.events(e.SandboxLost)] == [True] * 3
+    assert bench.trial()["status"]["retry"] == 0
+
+
 def test_forfeit_applies_to_the_sum_of_the_tasks(bench):
     tasks = [
         marker_task("done"),

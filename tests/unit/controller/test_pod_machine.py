@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import json
-from contextlib import AsyncExitStack
 
 import pytest
 
@@ -85,29 +84,33 @@ def test_a_workload_with_too_many_containers_is_refused():
 
 def test_proctors_wait_for_machines_only_in_proportion_to_those_placed(monkeypatch):
     async def play():
-        queue, started = pairing.PairingQueue(), []
+        queue, started, holders = pairing.PairingQueue(), [], {}
 
-        async def place(name):
-            async with queue.turn(name):
+        async def place(name, has_yielded):
+            async with queue.turn(name, has_yielded=has_yielded):
                 started.append(name)
                 await asyncio.Event().wait()
 
-        async def settled():
+        async def join(names, has_yielded=False):
+            """Returns those whose turn has come since the last call."""
+            for name in names:
+                if name in holders:
+                    holders[name].cancel()
+                    await asyncio.wait([holders[name]])
+                holders[name] = asyncio.create_task(place(name, has_yielded))
             await asyncio.sleep(0.01)
-            return "".join(started)
+            return "".join(started.pop(0) for _ in list(started))
 
-        async with AsyncExitStack() as placed:
-            waiting = [asyncio.create_task(place(name)) for name in "abcd"]
-            assert await settled() == "a"
-            for _ in range(2):
-                placed.enter_context(queue.placed())
-            assert await settled() == "ab"
-            assert not any(map(queue.must_yield, "abcd"))
-        assert [queue.must_yield(it) for it in "abc"] == [False, True, False]
+        assert await join("abcd") == "a"
+        with queue.placed(), queue.placed():
+            assert await join("") == "b"
+            assert not any(map(queue.must_yield, "ab"))
+            # Those that lack capacity do not keep the others from trying.
+            assert await join("") == "cd"
+        assert [queue.must_yield(it) for it in "ab"] == [False, True]
+        assert await join("b", has_yielded=True) == ""
         monkeypatch.setattr(pairing, "MAX_TURN_SECONDS", 0)
         assert queue.must_yield("a")
-        for it in waiting[:2]:
-            it.cancel()
-        assert await settled() == "abc"
+        assert await join("a", has_yielded=True) == "b"
 
     asyncio.run(play())

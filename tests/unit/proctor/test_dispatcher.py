@@ -15,7 +15,7 @@ from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.protocol import messages as m
 from aos_operator.stream.events import Admitted, Ended, Returned, Started
 from aos_operator.stream.policies import ExtraTool, PolicyKind, PolicySettings
-from aos_operator.stream.terms import Size
+from aos_operator.stream.terms import Outcome, Size
 from aos_operator.suites.task import Environment, Grader, Step, Task, Upload
 from tests.stand_ins import scripted_agent
 from tests.unit.proctor.pod import Pod
@@ -85,9 +85,9 @@ class WatchedPool(Pool):
 
 
 @asynccontextmanager
-async def opened(folder, extras=(), mode="auto"):
+async def opened(folder, extras=(), mode="auto", start_solver=None):
     stream = Stream(folder)
-    stream.pool = WatchedPool(stream.queue, stream.deliver)
+    stream.pool = WatchedPool(stream.queue, stream.deliver, start_solver)
     async with (
         serving(
             socket.create_server(("127.0.0.1", 0)), stream.pool, extras, lambda: {"cpus": 1}
@@ -283,3 +283,22 @@ async def test_a_pod_that_starts_after_its_trials_budget_is_gone_still_ends_its_
     stream.assignment.apply(m.Allowance(is_trial_used_up=True))
     await stream.queue.run_until_closed()
     assert [it.outcome for it in stream.journal.of_kind(Ended)] == ["NeverStarted"] * 3
+
+
+async def test_a_manager_starts_one_solver_on_a_claimed_task_and_hears_of_each_change_once(tmp_path):
+    offers = []
+    async with opened(tmp_path, [ExtraTool.RETURN], start_solver=offers.append) as stream:
+        call = stream.call
+        assert "is ready" in (await call("todo_start", task_id="a"))["error"]
+        await call("todo_next")
+        assert [(await call("todo_start", task_id="a"))["ok"] for _ in range(2)] == [True, False]
+        assert [it.task for it in offers] == ["a"]
+        assert not (await call("todo_return", task_id="a"))["ok"]
+        busy = {"ended": [], "running": ["a"], "waiting": 1, "stream_done": False}
+        assert await call("todo_wait", timeout_sec=1000) == busy
+
+        waiting = asyncio.create_task(call("todo_wait", timeout_sec=1000))
+        assert not (await asyncio.wait([waiting], timeout=0.1))[0]
+        stream.queue.report(Ended(at=1, task="a", outcome=Outcome.TIMED_OUT, message="too slow"))
+        assert (await waiting)["ended"] == [{"task_id": "a", "status": "failed", "message": "too slow"}]
+        assert await call("todo_wait", timeout_sec=0) == busy | {"running": []}

@@ -27,7 +27,6 @@ START_TIMEOUT_SECONDS = 30 * 60.0
 _MAX_CREATE_DELAY_SECONDS = 3.0
 # A pod's Events are read once it has taken this long to start, and then at doubling intervals up to a minute.
 _SLOW_START_SECONDS = 8.0
-_OTHERS_GO_FIRST = Reason("Unschedulable", "the Pod machines of other trials are being placed first")
 
 
 class _MustYieldError(Exception):
@@ -71,8 +70,7 @@ class PodStart:
             await self._place(self._key, manifest, machine_class)
             return
         while True:
-            self._journal.set_waiting(self._key.name, _OTHERS_GO_FIRST if self.lacks_capacity_since else None)
-            async with self._services.pairing.turn(self):
+            async with self._services.pairing.turn(self, has_yielded=self.lacks_capacity_since is not None):
                 try:
                     await self._place(self._key, manifest)
                     proctor = await self._await_running(self._key)

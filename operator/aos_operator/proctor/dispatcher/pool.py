@@ -43,6 +43,7 @@ class Pool:
         """
         self.start_solver = start_solver
         self._delegated: dict[str, bool] = {}  # by task: whether `wait` has told of its end
+        self._counted: set[str] = set()  # the waiting tasks that `wait` has told of
         self._queue = queue
         self._prepare = prepare
         self._notes: dict[str, str] = {}
@@ -130,22 +131,24 @@ class Pool:
         return {"ok": True, "task_id": task_id}
 
     async def wait(self, timeout: float, is_disconnected: Callable[[], bool]) -> Reply:
-        """Wait until a solver has ended or a task arrives. Each ending is told once."""
-        deadline, arrived = self._queue.clock.now() + timeout, len(list(self._arrived()))
+        """Wait until a solver has ended or a task is waiting that no earlier call has counted."""
+        deadline = self._queue.clock.now() + timeout
         while True:
             tasks = list(self._arrived())
             ended = [it for it in tasks if it.ended is not None and self._delegated.get(it.id) is False]
+            waiting = {it.id for it in tasks if _status(it) == "ready"}
             remaining = deadline - self._queue.clock.now()
             if is_disconnected():
                 return {}
-            if ended or len(tasks) > arrived or self._queue.is_closed or remaining <= 0:
+            if ended or waiting - self._counted or self._queue.is_closed or remaining <= 0:
                 break
             await self._queue.changed.wait(min(remaining, _DISCONNECT_POLL_SECONDS))
+        self._counted |= waiting
         self._delegated.update((it.id, True) for it in ended)
         return {
             "ended": [{"task_id": it.id, "status": _status(it), "message": it.message} for it in ended],
             "running": [it.id for it in tasks if it.id in self._delegated and it.ended is None],
-            "waiting": sum(_status(it) == "ready" for it in tasks),
+            "waiting": len(waiting),
             "stream_done": self._queue.is_closed,
         }
 

@@ -138,6 +138,9 @@ class Solvers:
             message = f"the agent was stopped as a fork bomb, with {command.flood_size} processes or threads"
             return Ended(at=0, task=task.id, outcome=Outcome.TIMED_OUT, message=message)
         await self._sampler.check_for_kills(workspace)
+        # When the kernel kills a whole container, its supervisor may just live to see the agent exit.
+        if workspace.sandbox.lost.done():
+            raise workspace.sandbox.lost.result()
         outcome, message = outcome_of_exit(
             command.exit_code,
             command.output.content(),

@@ -76,6 +76,11 @@ def _task(task: TaskRecord) -> list[Any]:
         task.grade,
         task.credit,
         one_line(task.message, 200),
+        *(
+            [round(task.usage.cpu_seconds, 1), round(task.usage.peak_memory_bytes / 2**20)]
+            if task.usage
+            else []
+        ),
     ]
 
 

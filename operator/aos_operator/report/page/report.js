@@ -6,7 +6,11 @@ const MAX_CHOICES = 300;
 const MAX_NAMED_TASKS = 40;
 const PAGE = 40;
 
-const taskOf = ([id, released, started, ended, outcome, grade, reward, message]) => ({ id, released, started, ended, outcome, grade, reward, message });
+const taskOf = ([id, released, started, ended, outcome, grade, reward, message, cpuSeconds, peakMebibytes]) =>
+  ({ id, released, started, ended, outcome, grade, reward, message, cpuSeconds, peakMebibytes });
+// A task has usage of its own only if it had containers of its own.
+const resultOf = (task) =>
+  `${task.outcome}, reward ${task.reward ?? "none"}` + (task.cpuSeconds === undefined ? "" : `, ${task.cpuSeconds} CPU seconds, peak ${task.peakMebibytes} MiB`);
 const manyTiers = new Set(DATA.results.map((it) => it.tier)).size > 1;
 const nameOf = (row) => [manyTiers && row.tier, row.policy || "alone"].filter(Boolean).join(" / ");
 
@@ -71,7 +75,7 @@ function taskBars(tasks, end, unit) {
       y: own.map((it) => it.place),
       base: own.map((it) => it[from] / unit),
       x: own.map((it) => Math.max((it[to] ?? it.ended ?? end) - it[from], 0) / unit),
-      hovertext: own.map((it) => `${inert(it.id)}<br>${it.outcome}, reward ${it.reward ?? "none"}<br>${inert(shortened(it.message, 110))}`),
+      hovertext: own.map((it) => `${inert(it.id)}<br>${resultOf(it)}<br>${inert(shortened(it.message, 110))}`),
     };
   };
   const hatched = { color: COLOURS.red, pattern: { shape: "/", fgcolor: "#fff", bgcolor: COLOURS.red, size: 7, solidity: 0.2 } };
@@ -150,7 +154,7 @@ function gridCell(results) {
   const [points, cell] = [meanPoints(results), element("td", "", "figure")];
   if (!results) return cell;
   const button = element("button", points === null ? "no result" : points.toFixed(0));
-  const why = (it) => `${it.id}, in ${it.title}: ${it.outcome}, reward ${it.reward ?? "none"}. ${it.message}`;
+  const why = (it) => `${it.id}, in ${it.title}: ${resultOf(it)}. ${it.message}`;
   button.onclick = () => {
     byId("cell").replaceChildren(...results.map((it) => element("li", why(it))));
     byId("cell").scrollIntoView({ block: "nearest" });
