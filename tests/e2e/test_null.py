@@ -7,8 +7,9 @@ from tests.null.experiment import conduct
 
 
 @pytest.mark.long
-@pytest.mark.smoke
-@pytest.mark.parametrize("sharing", ["Quota", "Container"])
+@pytest.mark.parametrize(
+    "sharing", [*(pytest.param(it, marks=pytest.mark.smoke) for it in ("Quota", "Container")), "Pod"]
+)
 def test_faults_of_the_endpoint_and_the_cluster_add_nothing_to_the_delta(bench, sharing):
     row, _, complaints = conduct(bench, sharing, seed=0, scale=SHORT)
     assert complaints == []

@@ -8,7 +8,7 @@ import pytest
 from aos_operator.stream import events as e
 from tests.e2e.bench import WAIT_AT_GATE, selector
 from tests.e2e.processes import kill_container
-from tests.e2e.scenes import READY_MADE, detached, serving
+from tests.e2e.scenes import LOSE_THE_CONTAINER, READY_MADE, detached, serving
 from tests.kubectl import eventually
 from tests.runs import arrival, marker_task, run, task, workload
 from tests.stand_ins import timed_model_pod, webhook_pod
@@ -111,17 +111,14 @@ def test_one_tasks_vandalism_or_memory_costs_no_other_task_its_score(bench):
 
 
 def test_a_container_that_is_killed_whole_for_memory_costs_only_its_own_task(bench, tmp_path):
-    """The kernel kills the supervisor here, as it does with the whole container on cgroup v2."""
-    lose = "echo 1000 > /proc/1/oom_score_adj; echo 0 > /proc/self/oom_score_adj; {}"
-    later = detached("python3 -c 'import time; time.sleep(5); it = bytes([1]) * (500 << 20)'")
     solutions = {
-        "hog": lose.format(hold(500, 0)),
-        "ended": lose.format(f"touch done; {later}"),
+        "hog": LOSE_THE_CONTAINER,
+        "ended": f"touch done\n(sleep 5\n{LOSE_THE_CONTAINER}) >/dev/null 2>&1 &",
         "during": "sleep 12; touch done",
     }
     for name, solution in solutions.items():
         harbor_task(tmp_path / name, READY_MADE, solution)
-    harbor_task(tmp_path / "in-grading", READY_MADE, test=f"{{ {lose.format(hold(500, 0))}; }}")
+    harbor_task(tmp_path / "in-grading", READY_MADE, test=f"{{ {LOSE_THE_CONTAINER} }}")
     bench.run_suite(stream(machine=KILL), tmp_path)
     outcomes = bench.outcomes()
     assert [outcomes[it] for it in solutions] == [("OutOfMemory", 0), PASSED, PASSED]

@@ -8,15 +8,10 @@ from tests.e2e.bench import WAIT_AT_GATE
 from tests.e2e.gated import gated_pod, let_through
 from tests.e2e.node_tools import as_root
 from tests.e2e.processes import cgroup_folder
-from tests.e2e.scenes import READY_MADE, serving
+from tests.e2e.scenes import LOSE_THE_CONTAINER, READY_MADE, serving
 from tests.kubectl import eventually
 from tests.runs import marker_task, run, task, workload
 from tests.task_folders import harbor_task
-
-# The kernel then kills the supervisor first, which ends the container as a group kill on cgroup v2 does.
-LOSE_THE_CONTAINER = """echo 1000 > /proc/1/oom_score_adj; echo 0 > /proc/self/oom_score_adj
-python3 -c 'import os; file = os.memfd_create("m"); [os.write(file, bytes(2**20)) for _ in range(2000)]'
-"""
 
 
 def stream(tasks, arrivals="Burst", slots=3, limit="4m", machine=None, **spec):

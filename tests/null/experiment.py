@@ -136,7 +136,13 @@ class FaultInjector:
                 and task.ended is None
                 and self.is_new(header.setting, task.id)
             ):
-                self.delete(task.pod)
+                self.delete(self.sandbox_pod(task.pod))
+
+    def sandbox_pod(self, proctor_pod):
+        """A Pod machine has two pods, and loses each in turn."""
+        names = self.bench.kubectl("get", "pods", "-o=jsonpath={.items[*].metadata.name}").split()
+        machines = [it for it in names if it.startswith(f"{proctor_pod}-machine-")]
+        return machines[0] if machines and len(self.dealt) % 2 else proctor_pod
 
     def is_new(self, *fault):
         is_new = fault not in self.dealt
