@@ -102,10 +102,13 @@ SERVERS = {
 START = """
 setsid python3 mcp_server.py http said-over-http 8001 >/dev/null 2>&1 &
 setsid python3 mcp_server.py sse said-over-sse 8002 >/dev/null 2>&1 &
-for folder in ~/.claude/skills ~/.agents/skills; do mkdir -p $folder; cp -r baked/. $folder; done
 # Kimi Code shows the model a listing of its working directory.
-rm -r baked; mv skills /opt/skills
+mv skills /opt/skills
 until (: < /dev/tcp/127.0.0.1/8001 && : < /dev/tcp/127.0.0.1/8002); do sleep 0.1; done
+"""
+BAKE = """
+for folder in ~/.claude/skills ~/.agents/skills; do mkdir -p $folder; cp -r baked/. $folder; done
+rm -r baked
 """
 
 
@@ -118,17 +121,17 @@ def sees(*words):
 
 
 @pytest.mark.parametrize(
-    ("kind", "api", "transports", "pristine"),
+    ("kind", "api", "transports", "sharing", "pristine"),
     [
-        ("claude-code", "Anthropic", ["http", "sse", "stdio"], "WhenNeeded"),
-        ("codex", "OpenAI", ["http", "stdio"], "WhenNeeded"),
-        ("kimi-code", "OpenAI", ["http", "sse", "stdio"], "Always"),
+        ("claude-code", "Anthropic", ["http", "sse", "stdio"], "Container", "WhenNeeded"),
+        ("codex", "OpenAI", ["http", "stdio"], "Pod", "WhenNeeded"),
+        ("kimi-code", "OpenAI", ["http", "sse", "stdio"], "Container", "Always"),
     ],
 )
 def test_an_agent_gets_its_own_tasks_servers_and_skills(
-    bench, tmp_path, kind, api, transports, pristine, image, model
+    bench, tmp_path, kind, api, transports, sharing, pristine, image, model
 ):
-    """The two tasks take turns in one container. The trajectories show what each agent saw."""
+    """The two tasks take turns on one machine. The trajectories show what each agent saw."""
     toml = f'{SANDBOX}workdir = "/srv"\n'
     own = 'skills_dir = "/opt/skills"\nhealthcheck = {command = "bash start.sh"}\n'
     own += "".join(f'[[environment.mcp_servers]]\nname = "{it}"\n{SERVERS[it]}\n' for it in transports)
@@ -137,16 +140,16 @@ def test_an_agent_gets_its_own_tasks_servers_and_skills(
         "environment/start.sh": START,
         "environment/mcp_server.py": (ROOT / "tests/stand_ins/mcp_server.py").read_text(),
         "environment/skills/own-skill/SKILL.md": skill("own-skill"),
-        "environment/baked/baked-skill/SKILL.md": skill("baked-skill"),
     }
     test = sees("own-skill", *(f"said-over-{it}" for it in transports))
     harbor_task(tmp_path / "first", toml + own, None, test, files)
     test = f"{sees('baked-skill')} && ! {sees('own-skill')} && ! {sees('word_over_')}"
-    harbor_task(tmp_path / "second", toml, None, test)
+    files = {"environment/bake.sh": BAKE, "environment/baked/baked-skill/SKILL.md": skill("baked-skill")}
+    harbor_task(tmp_path / "second", toml + 'healthcheck = {command = "bash bake.sh"}', None, test, files)
     manifest = run(
         agent={"kind": kind, "image": image},
         model=model(api),
-        machine={"sharing": "Container", "cpu": "450m", "memory": "1Gi"},
+        machine={"sharing": sharing, "cpu": "450m", "memory": "1Gi"},
         workloads=[workload(tasks=["first", "second"], limit="5m")],
         policies=[{"kind": "Sequential"}],
         isolated={"enabled": False},
