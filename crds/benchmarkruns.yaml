@@ -116,6 +116,9 @@ spec:
             - rule: self.scoring == oldSelf.scoring
               message: 'scoring cannot be changed: use a new name, or delete this object first'
               fieldPath: .scoring
+            - rule: has(self.preflight) == has(oldSelf.preflight) && (!has(self.preflight) || self.preflight == oldSelf.preflight)
+              message: 'preflight cannot be changed: use a new name, or delete this object first'
+              fieldPath: .preflight
             - rule: self.network == oldSelf.network
               message: 'network cannot be changed: use a new name, or delete this object first'
               fieldPath: .network
@@ -1553,6 +1556,11 @@ spec:
                     type: array
                 default:
                   exclude: []
+              preflight:
+                description: Whether to prove the tasks with their reference solutions before the first trial. A task that
+                  cannot be passed here is left out of both settings, and the run fails if that is more than half of them.
+                  The default is true in a run with a model. A retry or a regrade leaves out what the earlier run did.
+                type: boolean
               network:
                 description: What a sandbox's pod may connect to. It takes effect only if the cluster enforces NetworkPolicies,
                   which the run's NetworkEnforced condition reports.
@@ -1974,6 +1982,72 @@ spec:
                     type: number
                   lostSeconds:
                     description: The time lost to rate limits (HTTP 429) and outages, counting only each trial's latest try.
+                    type: number
+              preflight:
+                description: What the preflight has found so far. It is absent if the run has no preflight.
+                required:
+                - tasks
+                - proven
+                - unproven
+                - leftOut
+                - trialsRun
+                type: object
+                properties:
+                  tasks:
+                    description: The number of tasks to prove, which are those that count towards the scores.
+                    type: integer
+                  proven:
+                    description: The number of tasks whose reference solution earns the full reward here.
+                    type: integer
+                  unproven:
+                    description: The number of tasks that run without a proof, for example because they have no solution.
+                    type: integer
+                  leftOut:
+                    description: The number of tasks that cannot be passed here. They are not run, and count in neither score.
+                    type: integer
+                  unprovenTasks:
+                    description: The first 20 unproven tasks. The report lists all of them.
+                    items:
+                      description: A task that the preflight did not prove.
+                      required:
+                      - task
+                      - reason
+                      type: object
+                      properties:
+                        task:
+                          description: The id of the task.
+                          type: string
+                        reason:
+                          description: What the preflight found.
+                          type: string
+                        fix:
+                          description: What to change so that the task can be passed.
+                          type: string
+                    type: array
+                  leftOutTasks:
+                    description: The first 20 tasks that are left out. The report lists all of them.
+                    items:
+                      description: A task that the preflight did not prove.
+                      required:
+                      - task
+                      - reason
+                      type: object
+                      properties:
+                        task:
+                          description: The id of the task.
+                          type: string
+                        reason:
+                          description: What the preflight found.
+                          type: string
+                        fix:
+                          description: What to change so that the task can be passed.
+                          type: string
+                    type: array
+                  trialsRun:
+                    description: The number of trials that the preflight ran. It is 0 if the store already had every proof.
+                    type: integer
+                  costUsd:
+                    description: What the judge cost in those trials. It is charged to `budget.usd`, and is not in `model.costUsd`.
                     type: number
               progress:
                 description: How much of the run is done.

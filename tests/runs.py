@@ -37,6 +37,8 @@ def workload(arrivals="Burst", limit="3m", name="w", **more):
 
 def run(name="run", tasks=None, **spec):
     defaults = {"suite": {"tasks": tasks or [task("a")]}, "agent": {"kind": "reference"}}
+    if spec.get("model"):
+        defaults["preflight"] = False  # most tests' tasks have no real solution
     return {
         "apiVersion": API_VERSION,
         "kind": "BenchmarkRun",

@@ -77,6 +77,7 @@ def test_a_full_context_window_ends_that_task_alone_and_is_no_outage(bench, demo
     demo(
         model,
         suite={"tasks": tasks},
+        preflight=False,
         workloads=[workload()],
         policies=[{"kind": "Sequential"}],
         isolated={"enabled": False},

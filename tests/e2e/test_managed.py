@@ -85,7 +85,7 @@ def test_an_agent_that_stops_early_keeps_only_what_it_had_claimed(bench, ending,
 
 def test_the_in_house_example(bench):
     manifest = yaml.safe_load((ROOT / "examples/in-house-agent.yaml").read_text())
-    manifest["spec"]["model"] = timed_model_pod.start(bench.kubectl)
+    manifest["spec"] |= {"model": timed_model_pod.start(bench.kubectl), "preflight": False}
     status = bench.run(manifest)
     # The scripted model's answer is no solution. That it was asked once per task and trial is what counts.
     assert [(row["policy"], row["scored"], row["neverStartedPercent"]) for row in status["results"]] == [

@@ -96,6 +96,10 @@ def test_a_proof_finds_a_grader_that_always_passes_and_two_tasks_that_write_one_
     assert (failure["id"], "writes the same file" in failure["reason"]) == ("a", True)
     assert all("deletionTimestamp" in it["metadata"] for it in bench.kubectl.items("benchmarkruns"))
 
+    # The passes alone were stored, so a preflight runs only the workload, twice since it fails.
+    status = bench.run_suite(run(agent={"kind": "noop"}, preflight=True, parallelism=3), tmp_path)
+    assert (status["preflight"]["trialsRun"], status["preflight"]["leftOutTasks"][0]["task"]) == (2, "a")
+
 
 def test_a_suite_that_cannot_be_had_fails_the_run_and_says_why(bench):
     sources = {

@@ -101,7 +101,8 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def log_message(self, *_):
-        pass
+        if __name__ == "__main__":  # in a pod, whose log a test can read
+            print(self.requestline, flush=True)
 
     def do_GET(self):
         self.send_json(200, {"most_at_once": self.server.most_at_once, "requests": self.server.count})

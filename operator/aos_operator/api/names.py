@@ -16,6 +16,7 @@ WORKLOAD_LABEL = f"{GROUP}/workload"
 ATTEMPT_LABEL = f"{GROUP}/attempt"
 TASK_LABEL = f"{GROUP}/task"
 CAMPAIGN_LABEL = f"{GROUP}/campaign"
+PROOF_LABEL = f"{GROUP}/proof"  # marks a run of `aosctl suite check --run`
 SANDBOXES_LABEL = f"{GROUP}/sandboxes"
 PREWARMED_LABEL = f"{GROUP}/ahead"  # marks a pre-warmed trial until it may start
 NETWORK_LABEL = f"{GROUP}/network"

@@ -168,6 +168,10 @@ class RunSpec(Model):
     isolated: Isolated = Isolated()
     grading: Grading = Grading()
     scoring: Scoring = Scoring()
+    preflight: StrictBool | None = None
+    """Whether to prove the tasks with their reference solutions before the first trial. A task that cannot
+    be passed here is left out of both settings, and the run fails if that is more than half of them. The
+    default is true in a run with a model. A retry or a regrade leaves out what the earlier run did."""
     network: Network = Network()
     pod: PodSettings | None = None
     keep_sandbox: Duration | None = None

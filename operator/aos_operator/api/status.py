@@ -1,6 +1,6 @@
 """Defines the status of a BenchmarkRun, and the parts of it that a BenchmarkTrial's status shares.
 
-The status holds only totals. It has no list that grows with the number of tasks.
+The status holds only totals and short lists. It does not grow with the number of tasks.
 """
 
 from enum import StrEnum
@@ -10,6 +10,7 @@ from pydantic import Field
 
 from aos_operator.api.model import Model
 from aos_operator.api.run import MachineSpec
+from aos_operator.stream.proof import Finding, PreflightRecord
 from aos_operator.stream.spend import Spend
 
 COMPLETE = "Complete"
@@ -19,6 +20,7 @@ PODS_ACCEPTED = "PodsAccepted"
 NETWORK_ENFORCED = "NetworkEnforced"
 # The reason of the Complete condition when faults excluded some tasks from the scores.
 MEASURED_IN_PART = "MeasuredInPart"
+MAX_LISTED_FINDINGS = 20
 
 Timestamp = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
@@ -223,6 +225,57 @@ class Progress(Model):
     """The number of task arrivals that have a result."""
 
 
+class TaskFinding(Model):
+    """A task that the preflight did not prove."""
+
+    task: str
+    """The id of the task."""
+    reason: str
+    """What the preflight found."""
+    fix: str | None = None
+    """What to change so that the task can be passed."""
+
+    @classmethod
+    def list_of(cls, findings: tuple[Finding, ...]) -> list["TaskFinding"]:
+        return [
+            cls(task=it.task, reason=it.reason, fix=it.fix or None) for it in findings[:MAX_LISTED_FINDINGS]
+        ]
+
+
+class PreflightStatus(Model):
+    """What the preflight has found so far. It is absent if the run has no preflight."""
+
+    tasks: int
+    """The number of tasks to prove, which are those that count towards the scores."""
+    proven: int
+    """The number of tasks whose reference solution earns the full reward here."""
+    unproven: int
+    """The number of tasks that run without a proof, for example because they have no solution."""
+    left_out: int
+    """The number of tasks that cannot be passed here. They are not run, and count in neither score."""
+    unproven_tasks: list[TaskFinding] = []
+    """The first 20 unproven tasks. The report lists all of them."""
+    left_out_tasks: list[TaskFinding] = []
+    """The first 20 tasks that are left out. The report lists all of them."""
+    trials_run: int
+    """The number of trials that the preflight ran. It is 0 if the store already had every proof."""
+    cost_usd: float | None = None
+    """What the judge cost in those trials. It is charged to `budget.usd`, and is not in `model.costUsd`."""
+
+    @classmethod
+    def from_record(cls, record: PreflightRecord) -> "PreflightStatus":
+        return cls(
+            tasks=record.tasks,
+            proven=record.proven,
+            unproven=len(record.unproven),
+            left_out=len(record.left_out),
+            unproven_tasks=TaskFinding.list_of(record.unproven),
+            left_out_tasks=TaskFinding.list_of(record.left_out),
+            trials_run=record.trials_run,
+            cost_usd=record.judge_usd or None,
+        )
+
+
 class Columns(Model):
     """The first rows of `results`, formatted as text for `kubectl get`. Programs should read `results`
     instead."""
@@ -269,6 +322,7 @@ class RunStatus(Model):
     agent_version: str | None = None
     """The version that the agent's program reported."""
     model: ModelUse | None = None
+    preflight: PreflightStatus | None = None
     progress: Progress | None = None
     results: list[Result] = []
     """The results, with one row per tier and policy. They cover only the trials that have finished.

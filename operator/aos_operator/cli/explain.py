@@ -86,7 +86,7 @@ def logs(
 def _print_run_explanation(run: "RunExplanation", client: "sdk.Client") -> None:
     from aos_operator.cli.progress import progress_line
     from aos_operator.report.formats import make_table
-    from aos_operator.report.tables import failures_table
+    from aos_operator.report.tables import failures_table, preflight_table
 
     lines = [f"Run {run.name} is {run.state}"]
     if run.progress:
@@ -104,6 +104,7 @@ def _print_run_explanation(run: "RunExplanation", client: "sdk.Client") -> None:
             f"Unfinished trials: {len(run.unfinished):,}", "Trial|State|Its tasks", unfinished, labels=3
         ),
         failures_table(run.troubles)._replace(notes=list(map(escape_controls, hints[:1]))),
+        preflight_table(run.preflight),
         make_table("Kept pods", "Pod|To look inside", shells),
     ]
     print_tables([*lines, *run.waits_for], [table for table in tables if table.rows])
@@ -113,6 +114,8 @@ def _print_task_history(history: "TaskHistory") -> None:
     from aos_operator.report.explanation import explanation_lines
 
     title = f"Task {history.task}" + (" (excluded from the scores)" if history.excluded else "")
+    if it := history.preflight:
+        title += f"\nPreflight: {'; '.join(filter(None, [it.reason, it.fix]))}"
     trials = ["\n".join(explanation_lines(it)) for it in history.trials] or ["No trial with it has started."]
     typer.echo(escape_controls("\n\n".join([title, *trials])))
 

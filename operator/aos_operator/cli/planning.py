@@ -117,6 +117,8 @@ def _totals(bounds: "sdk.Bounds") -> Iterator[str]:
     else:
         yield f"Cost: at most {bounds.most_usd:,.2f} USD by {bounds.cost_bound} and the turns in flight."
     yield "Set-up, waiting for nodes and retries come on top."
+    if bounds.preflight_tasks:
+        yield f"So does a preflight of {bounds.preflight_tasks:,} task(s), unless the store has their proofs."
 
 
 def _format_duration(seconds: float) -> str:

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from aos_operator import sdk
-from aos_operator.api.status import Phase, Result, RunStatus
+from aos_operator.api.status import Phase, PreflightStatus, Result, RunStatus
 from aos_operator.cli.options import Output
 from aos_operator.cli.output import Exit, print_json, print_progress
 from aos_operator.report.formats import format_number
@@ -93,6 +93,8 @@ def show_progress(snapshots: Iterable[sdk.RunSnapshot]) -> sdk.RunSnapshot:
 
 def progress_line(status: RunStatus) -> str:
     if (done := status.progress) is None:
+        if (it := status.preflight) and not status.phase.is_final:
+            return one_line(f"{_preflight_counts(it)}; {status.message}")
         return status.message or "Waiting for the operator"
     line = f"{done.trials_finished}/{done.trials} trials, {done.tasks_finished}/{done.tasks} tasks graded"
     return one_line(f"{line}; {status.message}") if status.message and not status.phase.is_final else line
@@ -105,6 +107,8 @@ def show_results(run: sdk.Run, snapshot: sdk.RunSnapshot, output: Output = Outpu
         print_json({"name": run.name, "namespace": run.namespace, "uid": run.uid, "status": status})
     elif status.results:
         Console(highlight=False, markup=False).print(_results_table(status.results))
+    if status.preflight:
+        print_progress("\n".join(preflight_lines(status.preflight)))
     message = one_line(status.message or "", _MAX_MESSAGE_CHARS)
     if not status.phase.is_final:
         reason = f"is suspended: {message}" if snapshot.has_stopped else "has not ended in time, and goes on"
@@ -113,6 +117,19 @@ def show_results(run: sdk.Run, snapshot: sdk.RunSnapshot, output: Output = Outpu
     if status.phase is not Phase.SUCCEEDED or (status.progress and status.progress.trials_lost):
         print_progress(f"{status.phase}: {message}")
     return Exit.OK if status.phase is Phase.SUCCEEDED else Exit.FAILED
+
+
+def preflight_lines(preflight: PreflightStatus) -> Iterator[str]:
+    """Count the tasks, and list those that are left out."""
+    yield f"{_preflight_counts(preflight)}."
+    for it in preflight.left_out_tasks:
+        yield one_line(f"  Left out {it.task}: {it.reason}; {it.fix}", _MAX_MESSAGE_CHARS)
+    if preflight.unproven or preflight.left_out > len(preflight.left_out_tasks):
+        yield "  `aosctl report` lists every task that is unproven or left out."
+
+
+def _preflight_counts(it: PreflightStatus) -> str:
+    return f"Preflight: {it.proven:,} of {it.tasks:,} tasks proven, {it.unproven:,} unproven, {it.left_out:,} left out"
 
 
 def _results_table(results: Sequence[Result]) -> Table:

@@ -80,6 +80,9 @@ def prune(
     suites: Annotated[
         bool, typer.Option("--suites", help="Also the suites that no run of any namespace uses.")
     ] = False,
+    proofs: Annotated[
+        bool, typer.Option("--proofs", help="Also the namespace's proofs, so that tasks are proven again.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     output: OutputOption = Output.TEXT,
@@ -87,11 +90,11 @@ def prune(
     context: ContextOption = None,
 ) -> None:
     """Remove runs from the store permanently. They must first have been deleted from the cluster."""
-    if not (names or days is not None or suites):
-        fail(Exit.INVALID, "say what to remove: name runs, or give --older-than-days or --suites")
+    if not (names or days is not None or suites or proofs):
+        fail(Exit.INVALID, "say what to remove: name runs, or give --older-than-days, --suites or --proofs")
     with handle_errors():
         client = sdk.Client(namespace, context)
-        plan = client.plan_prune(names or [], older_than_days=days, suites=suites)
+        plan = client.plan_prune(names or [], older_than_days=days, suites=suites, proofs=proofs)
         for entry, size in plan.runs:
             print_progress(f"{entry.name}, made {entry.created}: {_mebibytes(size)}")
         if (plan.runs or suites) and not (dry_run or yes):

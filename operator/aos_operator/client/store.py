@@ -103,6 +103,10 @@ class StoreClient:
         """Return the size in bytes of the suites that were removed, or would be."""
         return int(self._call("DELETE", "suites", dryRun=int(dry_run)))
 
+    def remove_proofs(self, namespace: str, *, dry_run: bool) -> int:
+        """Return the size in bytes of the proofs that were removed, or would be."""
+        return int(self._call("DELETE", "proofs", namespace=namespace, dryRun=int(dry_run)))
+
     def peek(self, namespace: str, pod: str, request: Peek) -> Peeked:
         body = msgspec.json.encode(request)
         answer = self._post(f"/v1/live?{urlencode({'namespace': namespace, 'pod': pod})}", [body], len(body))

@@ -28,6 +28,8 @@ class Services:
     # stream of any run keeps a pre-warmed pod.
     starved_streams: set[object] = field(default_factory=set)
     pairing: PairingQueue = field(default_factory=PairingQueue)
+    # The proofs that some run is making now, by namespace and key. Other runs wait for their results.
+    proofs_in_progress: set[tuple[str, str]] = field(default_factory=set)
     arrival_writes: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(MAX_CONCURRENT_ARRIVAL_WRITES)
     )

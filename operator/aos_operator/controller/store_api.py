@@ -6,6 +6,7 @@ POST   /v1/missing                        takes a suite's document; returns the 
 POST   /v1/blobs?count=N                  takes blobs, framed as in store/transfer.py
 POST   /v1/suites                         takes the document again; returns the suite's digest
 DELETE /v1/suites?dryRun=0|1              deletes the suites that no run uses; returns the bytes freed
+DELETE /v1/proofs?namespace=N&dryRun=0|1  deletes the namespace's proofs; returns the bytes freed
 POST   /v1/known-images                   takes images' names; returns KnownImages (store/images.py)
 POST   /v1/images                         takes images' records, and replaces those of the same names
 GET    /v1/keys?prefix=P&ending=E         returns [key, size] pairs; `ending` is optional
@@ -38,6 +39,7 @@ from aos_operator.store import layout, pruning, uploads
 from aos_operator.store.errors import StoreError, StoreFullError
 from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
+from aos_operator.store.proofs import prune_proofs
 from aos_operator.store.transfer import API_PORT, MAX_KEYS_PER_REQUEST, SIZE_PREFIX, TransferError
 
 _READABLE_FOLDERS = (layout.RUNS, layout.SUITES, layout.BLOBS)
@@ -225,6 +227,7 @@ class ResultRoutes(NamedTuple):
             web.get("/v1/runs", self._list),
             web.delete("/v1/runs", self._remove_run),
             web.delete("/v1/suites", self._remove_unused_suites),
+            web.delete("/v1/proofs", self._remove_proofs),
             web.post("/v1/live", self._peek),
         ]
 
@@ -246,6 +249,10 @@ class ResultRoutes(NamedTuple):
         in_use = {digest for run in self.runs.all() if (digest := run["spec"]["suite"].get("digest"))}
         dry_run = bool(_int_parameter(request, "dryRun"))
         return _json_response(await pruning.prune_suites(self.store, in_use, dry_run=dry_run))
+
+    async def _remove_proofs(self, request: web.Request) -> web.Response:
+        namespace, dry_run = _name_parameter(request, "namespace"), bool(_int_parameter(request, "dryRun"))
+        return _json_response(await prune_proofs(self.store, namespace, dry_run=dry_run))
 
     async def _peek(self, request: web.Request) -> web.Response:
         pod = Key(_name_parameter(request, "namespace"), _name_parameter(request, "pod"))

@@ -13,6 +13,7 @@ from aos_operator.api.endpoint import Budget
 from aos_operator.api.trial import TrialSpec
 from aos_operator.planning.budgets import usable_parallelism
 from aos_operator.planning.plan import RunPlan
+from aos_operator.planning.proofs import wants_preflight, why_unprovable
 from aos_operator.stream.policies import PolicyKind
 from aos_operator.stream.terms import Setting
 
@@ -40,6 +41,7 @@ class Bounds(Struct, frozen=True, rename="camel"):
     most_usd: float | None
     cost_bound: str  # the setting that gives most_usd, or why the cost has no bound
     trials: list[PlannedTrial]  # in running order
+    preflight_tasks: int = 0  # how many tasks are proven first, unless the store has their proofs
 
 
 def compute_bounds(plan: RunPlan) -> Bounds:
@@ -66,6 +68,9 @@ def compute_bounds(plan: RunPlan) -> Bounds:
         most_usd=usd,
         cost_bound=cost_bound,
         trials=trials,
+        preflight_tasks=sum(not why_unprovable(plan, it) for it in plan.used_tasks)
+        if wants_preflight(plan.spec)
+        else 0,
     )
 
 

@@ -8,14 +8,13 @@ from aos_operator.stream.design import Design, DesignedWorkload
 
 def build_design(plan: RunPlan) -> Design:
     """Return the plan's Design. In its `prompts`, the key "" stands for the isolated trials."""
-    spec = plan.spec
+    spec, running = plan.spec, [task for task in plan.used_tasks if task not in plan.left_out]
     settings = [*[""] * spec.isolated.enabled, *plan.policies]
     return Design(
         workloads=tuple(
-            DesignedWorkload(
-                it.name, tier_of(it), tuple(plan.task_ids(it)), plan.stream_time_limit(it, attempt=1)
-            )
+            DesignedWorkload(it.name, tier_of(it), tuple(tasks), plan.stream_time_limit(it, attempt=1))
             for it in plan.workloads.values()
+            if (tasks := plan.remaining_tasks.get(it.name)) is not None
         ),
         policies=tuple(plan.policies.values()),
         isolated=spec.isolated.enabled,
@@ -23,8 +22,8 @@ def build_design(plan: RunPlan) -> Design:
         seed=spec.seed,
         machine=plan.machine,
         excluded=excluded_tasks(plan),
-        provider_tool_tasks=sum(map(plan.allows_provider_tools, plan.used_tasks)) if spec.model else None,
-        tags={task: tags for task in plan.used_tasks if (tags := plan.tasks[task].tags)},
+        provider_tool_tasks=sum(map(plan.allows_provider_tools, running)) if spec.model else None,
+        tags={task: tags for task in running if (tags := plan.tasks[task].tags)},
         prompts={policy: prompt for policy in settings if (prompt := policy_prompt(plan, policy))},
     )
 

@@ -16,7 +16,7 @@ from aos_operator.api.trial import TrialSpec
 from aos_operator.api.workload import ArrivalProcess, Workload
 from aos_operator.planning.egress import EgressScope, agent_egress
 from aos_operator.planning.images import ImageConfigs, is_root, with_image_configs
-from aos_operator.planning.resolution import apply_selection, resolve_task, resolve_workload
+from aos_operator.planning.resolution import apply_selection, glob_matcher, resolve_task, resolve_workload
 from aos_operator.stream.arrivals import normal_times, poisson_times, seeded_random
 from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size
@@ -45,6 +45,9 @@ class RunPlan:
     spec: RunSpec
     suite: Suite
     image_configs: ImageConfigs = field(default_factory=dict)
+    # The tasks that the preflight left out. No trial has them, but they still count in release times, time
+    # limits and a shared machine's network, so that these stay as they were planned and proven.
+    left_out: frozenset[str] = frozenset()
 
     @cached_property
     def selection(self) -> Suite:
@@ -164,6 +167,17 @@ class RunPlan:
             return [entry.task for entry in workload.arrivals.schedule]
         return workload.tasks or list(self.tasks)
 
+    @cached_property
+    def remaining_tasks(self) -> Mapping[str, list[str]]:
+        """The tasks that are not left out, by workload. A workload with none left to score is dropped."""
+        is_excluded, remaining = glob_matcher(self.spec.scoring.exclude), {}
+        for name, workload in self.workloads.items():
+            planned = self.task_ids(workload)
+            tasks = [task for task in planned if task not in self.left_out]
+            if len(tasks) == len(planned) or not all(map(is_excluded, tasks)):
+                remaining[name] = tasks
+        return remaining
+
     def sandbox_size(self, task: str) -> Size:
         """Return the CPU and memory of the task's sandbox, which are the same alone as in a stream."""
         return self.size_of(self.tasks[task].environment)
@@ -270,12 +284,13 @@ class RunPlan:
         for attempt in range(1, self.spec.attempts + 1):
             batch = [
                 TrialSpec(run=run, setting=Setting.STREAM, attempt=attempt, workload=workload, policy=policy)
-                for workload in self.workloads
+                for workload in self.remaining_tasks
                 for policy in self.policies
             ]
             batch += [
                 TrialSpec(run=run, setting=Setting.ISOLATED, attempt=attempt, task=task)
                 for task in isolated_tasks
+                if task not in self.left_out
             ]
             if not self.has_external_arrivals:
                 random = seeded_random(self.spec.seed, "order", attempt)
@@ -289,7 +304,7 @@ class RunPlan:
 
     def trial_tasks(self, trial: TrialSpec) -> list[str]:
         """Return the ids of the trial's tasks or, with External arrivals, of those that may arrive."""
-        return [trial.task] if trial.task else self.task_ids(self.workloads[trial.workload or ""])
+        return [trial.task] if trial.task else self.remaining_tasks[trial.workload or ""]
 
     def time_limit(self, trial: TrialSpec) -> float:
         if trial.workload:
@@ -312,7 +327,8 @@ class RunPlan:
     def releases(self, trial: TrialSpec) -> list[Release]:
         if trial.task:
             return [Release(trial.task, 0.0)]
-        return self.schedule(self.workloads[trial.workload or ""], trial.attempt)
+        planned = self.schedule(self.workloads[trial.workload or ""], trial.attempt)
+        return [release for release in planned if release.task not in self.left_out]
 
     def schedule(self, workload: Workload, attempt: int) -> list[Release]:
         """Return the release times. They do not depend on the policy, so every policy gets the same

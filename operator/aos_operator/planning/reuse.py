@@ -21,6 +21,7 @@ _MAY_DIFFER_IN_REGRADE = (
     "suite",
     "grading",
     "scoring",
+    "preflight",
     "retries",
     "retryOf",
     "keepSandbox",

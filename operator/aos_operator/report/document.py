@@ -15,6 +15,7 @@ from aos_operator.scoring.results import Rates, compute_rates, compute_result, c
 from aos_operator.scoring.times import Stopping, Times, compute_times, count_stopping_points
 from aos_operator.scoring.turns import ServingStats
 from aos_operator.stream.events import Aborted
+from aos_operator.stream.proof import PreflightRecord
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Grade, Outcome, Setting, Sharing
 
@@ -99,6 +100,7 @@ class Report(Struct, frozen=True, rename="camel"):
     card: Card
     prompts: dict[str, str]
     tasks: list[TaskRow]
+    preflight: PreflightRecord | None = None
 
 
 def build_report(run: LoadedRun) -> Report:
@@ -130,6 +132,7 @@ def build_report(run: LoadedRun) -> Report:
         card=build_card(run),
         prompts={policy or ISOLATED: text for policy, text in design.prompts.items()},
         tasks=list(task_rows(run)),
+        preflight=run.stored.preflight,
     )
 
 
@@ -155,6 +158,8 @@ def run_notes(run: LoadedRun) -> Iterator[str]:
         yield simulation_note(run.design.simulated)
     if stand_in := _STAND_INS.get(run.stored.resource["spec"]["agent"]["kind"]):
         yield stand_in
+    if (preflight := run.stored.preflight) and preflight.has_passed:
+        yield from _preflight_notes(preflight)
     progress = run.status.progress
     if progress and len(run.summaries) < progress.trials_finished:
         yield f"{progress.trials_finished - len(run.summaries):,} finished trial(s) have no journal here."
@@ -166,6 +171,17 @@ def run_notes(run: LoadedRun) -> Iterator[str]:
             yield f"{count:,} trial(s) were run earlier, in run {source}, and are not in this run's cost."
     if retried := sum(trial.record.header.retry > 0 for trial in run.trials):
         yield f"{retried:,} trial(s) were started again, and only the last try of each is scored."
+
+
+def _preflight_notes(preflight: PreflightRecord) -> Iterator[str]:
+    for findings, what in (
+        (preflight.left_out, "cannot be passed here, and are left out of both settings"),
+        (preflight.unproven, "are not proven to be passable here"),
+    ):
+        if findings:
+            yield f"{len(findings):,} of {preflight.tasks:,} task(s) {what}, such as {findings[0].task!r}."
+    if preflight.judge_usd:
+        yield f"The judge cost {preflight.judge_usd:g} USD in the preflight, which is not in this run's cost."
 
 
 def task_rows(run: LoadedRun) -> Iterator[TaskRow]:

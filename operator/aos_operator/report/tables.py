@@ -11,6 +11,7 @@ from aos_operator.report.formats import NO_VALUE, Table, format_interval, format
 from aos_operator.scoring.losses import round_to_total
 from aos_operator.scoring.results import Rate
 from aos_operator.scoring.times import Distribution
+from aos_operator.stream.proof import PreflightRecord
 
 DELTA_PART_LABELS = {
     "never_started": "Never started",
@@ -30,6 +31,7 @@ def report_tables(report: Report) -> dict[str, Table]:
         "streams": _streams(report.results),
         "losses": _losses(report.results),
         "troubles": failures_table(report.troubles),
+        "preflight": preflight_table(report.preflight),
         "attempts": _attempts(report),
         "times": _times(report.details),
         "stopping": _stopping(report.details),
@@ -74,6 +76,12 @@ def failures_table(failures: Sequence[Failure]) -> Table:
         for it in failures
     )
     return make_table("What went wrong", "Reason|How many|For example", rows, labels=3)
+
+
+def preflight_table(preflight: PreflightRecord | None) -> Table:
+    groups = {"left out": preflight.left_out, "unproven": preflight.unproven} if preflight else {}
+    rows = ((it.task, state, it.reason, it.fix) for state, findings in groups.items() for it in findings)
+    return make_table("Preflight", "Task|State|Reason|Fix", rows, labels=4)
 
 
 def _score_notes(results: Sequence[Result]) -> Iterator[str]:

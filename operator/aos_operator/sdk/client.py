@@ -40,10 +40,11 @@ class PrunePlan(NamedTuple):
 
     runs: list[tuple[RunEntry, int]]  # each with its size in bytes
     unused_suite_bytes: int | None  # None to leave the suites alone
+    proof_bytes: int | None = None  # None to leave the proofs alone
 
     @property
     def total_bytes(self) -> int:
-        return sum(size for _, size in self.runs) + (self.unused_suite_bytes or 0)
+        return sum(size for _, size in self.runs) + (self.unused_suite_bytes or 0) + (self.proof_bytes or 0)
 
 
 class Client:
@@ -172,12 +173,24 @@ class Client:
         return assess_support(folder.suite, gpus, built)
 
     def plan_prune(
-        self, names: Sequence[str] = (), *, older_than_days: int | None = None, suites: bool = False
+        self,
+        names: Sequence[str] = (),
+        *,
+        older_than_days: int | None = None,
+        suites: bool = False,
+        proofs: bool = False,
     ) -> PrunePlan:
-        """Select deleted runs by name and age, and with `suites` the unused suites. Removes nothing."""
+        """Select deleted runs by name and age, the unused `suites`, and the namespace's `proofs`.
+
+        This removes nothing.
+        """
         with open_store(self.cluster) as store:
             runs = find_prunable(self.cluster, store, as_list(names), older_than_days)
-            return PrunePlan(runs, store.remove_unused_suites(dry_run=True) if suites else None)
+            return PrunePlan(
+                runs,
+                store.remove_unused_suites(dry_run=True) if suites else None,
+                store.remove_proofs(self.cluster.namespace, dry_run=True) if proofs else None,
+            )
 
     def prune(self, plan: PrunePlan) -> int:
         """Remove what `plan_prune` selected from the store, permanently. Return the bytes freed."""
@@ -185,7 +198,9 @@ class Client:
             for entry, _ in plan.runs:
                 store.remove_run(entry.keys)
             suite_bytes = 0 if plan.unused_suite_bytes is None else store.remove_unused_suites(dry_run=False)
-        return sum(size for _, size in plan.runs) + suite_bytes
+            if plan.proof_bytes is not None:
+                store.remove_proofs(self.cluster.namespace, dry_run=False)
+        return plan._replace(unused_suite_bytes=suite_bytes).total_bytes
 
     def _read(self, run: RunSource, suite: SuiteFolder | None, name: str | None = None) -> RunManifests:
         validation = validate(run, suite)

@@ -21,6 +21,7 @@ from aos_operator.report.loading import LoadedRun, load_run, trial_title
 from aos_operator.sdk.archives import Archives, RunRef
 from aos_operator.sdk.client import Client
 from aos_operator.store.archive import RunArchive
+from aos_operator.stream.proof import Finding, PreflightRecord
 from aos_operator.stream.record import describe_wait
 
 
@@ -40,12 +41,14 @@ class RunExplanation(Struct, frozen=True, rename="camel"):
     unfinished: list[UnfinishedTrial]
     troubles: list[Failure]
     kept_pods: list[str]  # finished pods that spec.keepSandbox keeps for debugging
+    preflight: PreflightRecord | None = None
 
 
 class TaskHistory(Struct, frozen=True):
     task: str
     excluded: bool
     trials: list[TaskExplanation]
+    preflight: Finding | None = None  # why it is left out or unproven
 
 
 def explain_run(run: "RunRef", client: Client) -> RunExplanation:
@@ -63,6 +66,7 @@ def explain_run(run: "RunRef", client: Client) -> RunExplanation:
         unfinished=_unfinished_trials(loaded, live),
         troubles=summarise_failures(loaded),
         kept_pods=_kept_pods(loaded, live) if live else [],
+        preflight=loaded.stored.preflight,
     )
 
 
@@ -72,7 +76,12 @@ def explain_task(run: "RunRef", task: str, client: Client) -> TaskHistory:
         _require_task(archive, task)
         records = [trial.record for trial in load_run(archive).trials if task in trial.record.tasks]
         trials = [explanation.explain_task(archive, record, record.tasks[task]) for record in records]
-    return TaskHistory(task, task in archive.stored.design.excluded, trials)
+    preflight = archive.stored.preflight
+    findings = (*preflight.left_out, *preflight.unproven) if preflight else ()
+    finding = next((it for it in findings if it.task == task), None)
+    return TaskHistory(
+        task, task in (*archive.stored.design.excluded, *archive.stored.left_out), trials, finding
+    )
 
 
 def logs(
@@ -95,7 +104,7 @@ def logs(
 
 def _require_task(archive: RunArchive, task: str) -> None:
     known = dict.fromkeys(it for workload in archive.stored.design.workloads for it in workload.tasks)
-    if known and task not in known:
+    if known and task not in known and task not in archive.stored.left_out:
         hint = did_you_mean(task, known) or f"; its first is {next(iter(known))!r}"
         raise InvalidInputError([Problem("--task", f"run {archive.keys.name} has no task {task!r}{hint}")])
 
@@ -107,7 +116,9 @@ def _wait_reasons(run: LoadedRun, live: StoreArchive | None) -> Iterator[str]:
     if run.is_live is False:
         yield "It was deleted before it ended."
         return
-    if progress is None and not run.trials:
+    if progress is None and (it := run.status.preflight):
+        yield f"Its preflight has settled {it.proven + it.unproven + it.left_out:,} of {it.tasks:,} tasks."
+    elif progress is None and not run.trials:
         fetching = ", or is fetching its suite" if "git" in spec["suite"] else ""
         yield f"The operator has not taken it up{fetching}."
         try:

@@ -1,7 +1,7 @@
 """Builds the BenchmarkRuns that prove a suite.
 
 A task is proven if its reference solution scores 1 and an agent that does nothing (noop) scores less.
-A workload is proven if its tasks still score 1 when they are solved in order in one shared container.
+A workload is proven if its tasks still score 1 when they are solved in order on one shared machine.
 """
 
 from collections import defaultdict
@@ -10,11 +10,13 @@ from enum import StrEnum
 from typing import Any, NamedTuple, TypeVar
 
 from aos_operator.api import units
+from aos_operator.api.names import PROOF_LABEL
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_WORKLOADS, RunSpec
 from aos_operator.api.suite import Selection
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.plan import RunPlan
+from aos_operator.planning.proofs import IN_ORDER, ordered_workload, release_order
 from aos_operator.planning.resolution import selection_problems
 from aos_operator.planning.validation import build_plan
 from aos_operator.sdk.manifests import Manifest, replace_suite_with_digest, run_manifest, without
@@ -45,14 +47,14 @@ class ProofRun(NamedTuple):
     spec: RunSpec
 
     def manifest(self, name: str) -> Manifest:
-        return run_manifest({"name": name}, self.spec.to_json())
+        return run_manifest({"name": name, "labels": {PROOF_LABEL: self.purpose.value}}, self.spec.to_json())
 
 
 def template_plan(template: Manifest | None, suite: Suite) -> RunPlan:
     """Plan the template as a run of this suite by the reference agent. It may omit its suite and agent."""
     manifest = template or run_manifest({"name": "proof"}, {})
     if isinstance(spec := manifest.get("spec"), dict):
-        spec = without(spec, ["model", "budget", "attempts"])
+        spec = without(spec, ["model", "budget", "attempts", "preflight"])
         manifest = manifest | {"spec": spec | {"agent": {"kind": "reference"}}}
     checked = validate_manifest(replace_suite_with_digest(manifest, compute_suite_digest(suite)))
     assert isinstance(checked, RunSpec)
@@ -70,20 +72,15 @@ def template_plan(template: Manifest | None, suite: Suite) -> RunPlan:
 
 
 def streams_to_prove(plan: RunPlan) -> list[Stream]:
-    """Return the suite's workloads. If it has none, return the template's, if they share a container."""
+    """Return the suite's workloads. If it has none, return the template's, if they share a machine."""
     if plan.suite.workloads:
         return [
             Stream(it.name, tuple(release.task for release in it.releases), it.machine)
             for it in plan.selection.workloads
         ]
-    if plan.machine.sharing is not Sharing.CONTAINER:
+    if plan.machine.sharing is Sharing.QUOTA:
         return []
-    streams = []
-    for workload in plan.workloads.values():
-        releases = sorted(plan.schedule(workload, attempt=1), key=lambda it: it.due)
-        order = [release.task for release in releases] or plan.task_ids(workload)
-        streams.append(Stream(workload.name, tuple(order), None))
-    return streams
+    return [Stream(it.name, tuple(release_order(plan, it)), None) for it in plan.workloads.values()]
 
 
 def proof_runs(plan: RunPlan, support: SuiteSupport) -> list[ProofRun]:
@@ -127,22 +124,13 @@ def _isolated_run(plan: RunPlan, purpose: Purpose, tasks: Sequence[str], machine
 
 
 def _stream_run(plan: RunPlan, streams: Sequence[Stream], machine: Size | None) -> ProofRun:
-    def workload(stream: Stream) -> dict[str, Any]:
-        # The workload's own time limit may deliberately be too short for one task at a time.
-        limit = len(stream.tasks) * units.parse_duration(plan.spec.isolated.time_limit)
-        return {
-            "name": stream.name,
-            "tasks": stream.tasks,
-            "arrivals": {"process": "Burst"},
-            "timeLimit": f"{min(limit, units.MAX_DURATION_HOURS * 3600):.3f}s",
-        }
-
     spec: dict[str, Any] = _shared_fields(plan, machine) | {
-        "workloads": list(map(workload, streams)),
-        "policies": [{"kind": "Sequential"}],
+        "workloads": [ordered_workload(plan, it.name, it.tasks).to_json() for it in streams],
+        "policies": [IN_ORDER.to_json()],
         "isolated": {"enabled": False},
     }
-    spec["machine"]["sharing"] = Sharing.CONTAINER
+    if plan.machine.sharing is Sharing.QUOTA:
+        spec["machine"]["sharing"] = Sharing.CONTAINER
     return ProofRun(Purpose.STREAM, RunSpec.model_validate(spec))
 
 

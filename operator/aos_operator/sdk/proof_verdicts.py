@@ -6,7 +6,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from aos_operator.api.trial import ArrivalStatus
+from aos_operator.planning.proof_verdicts import CLASH_ADVICE, describe
 from aos_operator.sdk.proof_runs import ProofRun, Purpose, Stream
+from aos_operator.stream.proof import Evidence
 from aos_operator.stream.terms import Grade, Outcome, TaskPhase
 from aos_operator.suites.support import NEEDS_BUILD, SuiteSupport, TaskSupport
 
@@ -107,16 +109,9 @@ def _stream_fault(stream: Stream, task: str, results: Results) -> str:
     if status.grade not in (Grade.GRADED, Grade.GRADER_ERROR):
         return _describe_result(status)
     if results[ResultKey(Purpose.REFERENCE, task)].passed:
-        advice = "look for another task that writes the same file"
-        return f"scores 1 alone, but here {_describe_result(status)}; {advice}"
+        return f"scores 1 alone, but here {_describe_result(status)}; {CLASH_ADVICE}"
     return f"{_describe_result(status)}, and does not score 1 alone either"
 
 
 def _describe_result(status: ArrivalStatus) -> str:
-    what = "has no reward" if status.reward is None else f"scores {status.reward:g}"
-    remarks = [
-        status.outcome if status.outcome is not Outcome.COMPLETED else None,
-        status.grade if status.grade is Grade.GRADER_ERROR else None,
-        status.message,
-    ]
-    return f"{what} ({', '.join(filter(None, remarks))})" if any(remarks) else what
+    return describe(Evidence(status.outcome, status.grade, status.reward, status.message or ""))

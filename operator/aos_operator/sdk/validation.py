@@ -15,6 +15,7 @@ from aos_operator.api.yaml_text import Document, parse_documents
 from aos_operator.errors import AosWarning
 from aos_operator.planning.manifests import arrival_problem, is_other_resource, validate_manifest
 from aos_operator.planning.plan import RunPlan
+from aos_operator.planning.proofs import wants_preflight, why_unprovable
 from aos_operator.planning.validation import plan_warnings
 from aos_operator.sdk.arguments import as_json, as_path, wrong_type
 from aos_operator.sdk.manifests import Manifest, replace_suite_with_digest, run_manifest
@@ -145,4 +146,10 @@ def _summarise_plan(name: str, plan: RunPlan) -> str:
     return (
         f"BenchmarkRun {name}: {len(plan.used_tasks)} task(s), {bound}{trials}"
         f" trial(s), a {machine.sharing} machine of {size}, suite {compute_suite_digest(plan.suite)[:19]}"
+        f"{_summarise_preflight(plan) if wants_preflight(plan.spec) else ''}"
     )
+
+
+def _summarise_preflight(plan: RunPlan) -> str:
+    unprovable = sum(bool(why_unprovable(plan, task)) for task in plan.used_tasks)
+    return ", with a preflight" + f" that cannot prove {unprovable} of the tasks" * bool(unprovable)

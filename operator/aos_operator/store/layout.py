@@ -28,6 +28,7 @@ def decode_stored(content: bytes, kind: type[T], newest_format: int, what: str) 
 
 LINK_SECRET = "v1/link-secret"
 RUNS, SUITES, BLOBS, IMAGES = "v1/runs", "v1/suites", "v1/blobs", "v1/images"
+PROOFS = "v1/proofs"
 
 
 def blob(digest: str) -> str:
@@ -41,6 +42,10 @@ def suite(digest: str) -> str:
 def image(name: str) -> str:
     """Returns the key of an image's record. `name` is qualified."""
     return f"{IMAGES}/{hashlib.sha256(name.encode()).hexdigest()}.json"
+
+
+def proof(namespace: str, key: str) -> str:
+    return f"{PROOFS}/{namespace}/{key}.json"
 
 
 def is_journal(key: str) -> bool:
@@ -92,3 +97,11 @@ class RunKeys(NamedTuple):
 
     def turn(self, trial: str, retry: int, pod: str, number: int) -> str:
         return f"{self.try_folder(trial, retry)}/turns/{pod}/{number}.bin"
+
+
+class ProofKeys(RunKeys):
+    """The keys of the trials of a run's preflight. They are deleted when the run ends."""
+
+    @property
+    def trials(self) -> str:
+        return f"{self.folder}/preflight"

@@ -68,6 +68,7 @@ def is_used_by(keys: layout.RunKeys, runs: Iterable[Mapping[str, Any]]) -> bool:
 async def remove_run(store: Store, keys: layout.RunKeys) -> None:
     """Deletes a run. Its run.json goes last, so that a half-deleted run can be found and deleted again."""
     await store.delete(keys.trials)
+    await store.delete(layout.ProofKeys(*keys).trials)
     await store.delete(keys.folder)
 
 

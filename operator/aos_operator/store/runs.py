@@ -10,6 +10,7 @@ from aos_operator.store.layout import RunKeys, decode_stored
 from aos_operator.stream import journal
 from aos_operator.stream.design import Design
 from aos_operator.stream.events import Event
+from aos_operator.stream.proof import PreflightRecord
 from aos_operator.suites.task import ImageConfig
 
 TOTALS_FORMAT = 1
@@ -55,6 +56,15 @@ class StoredRun(msgspec.Struct, frozen=True, rename="camel"):
     suite_commit: str | None = None
     isolated_from_uid: str = ""  # of the run that spec.isolated.from named when this one started
     image_configs: dict[str, ImageConfig | None] = {}  # as RunPlan has them
+    preflight: PreflightRecord | None = None  # None if the run has none
+
+    @property
+    def awaits_preflight(self) -> bool:
+        return self.preflight is not None and not self.preflight.has_passed
+
+    @property
+    def left_out(self) -> frozenset[str]:
+        return self.preflight.left_out_ids if self.preflight else frozenset()
 
 
 async def save_run(store: Store, keys: RunKeys, run: StoredRun) -> None:

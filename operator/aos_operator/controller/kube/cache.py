@@ -24,6 +24,7 @@ from aos_operator.controller.kube.objects import (
     Key,
     Kind,
     Object,
+    is_being_deleted,
     is_owned_by,
     key_of,
     uid_of,
@@ -153,6 +154,12 @@ class Caches:
     def trials_of(self, run: Object) -> list[Object]:
         """Returns a run's trials, without those of an earlier run of the same name."""
         return [trial for trial in self.trials.of_run(key_of(run)) if is_owned_by(trial, run)]
+
+    def proof_pods_of(self, run: Object) -> list[Object]:
+        """Returns the pods of a run's preflight, which no trial owns."""
+        return [
+            it for it in self.pods.of_run(key_of(run)) if is_owned_by(it, run) and not is_being_deleted(it)
+        ]
 
     async def fill(self, kube: Kube) -> None:
         """Lists every kind, and brings its cache in line with the result."""

@@ -4,6 +4,7 @@ All of it can be rebuilt from the cluster and the store after a restart.
 """
 
 import asyncio
+import dataclasses
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -12,6 +13,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from aos_operator.api.endpoint import Budget
+from aos_operator.api.names import PROOF_LABEL
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.status import PODS_ACCEPTED, Phase, Result
 from aos_operator.api.trial import TrialSpec
@@ -20,7 +22,10 @@ from aos_operator.controller.kube.objects import Object, is_owned_by, key_of, ui
 from aos_operator.controller.manifests import trial_name
 from aos_operator.controller.metrics.totals import load_earlier_tries
 from aos_operator.controller.pods.factory import PodFactory
+from aos_operator.controller.run.image_configs import find_image_digests
+from aos_operator.controller.run.preflight import Preflight
 from aos_operator.controller.run.preparation import PreparedRun
+from aos_operator.controller.run.proof_trials import evidence_of
 from aos_operator.controller.run.schedule import (
     MAX_STARTS_PER_PASS,
     Candidate,
@@ -36,6 +41,8 @@ from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.driver import drive
 from aos_operator.controller.trial.run_state import Controls, Decisions, RunState
 from aos_operator.planning.budgets import budget_problems, usable_parallelism
+from aos_operator.planning.design import build_design
+from aos_operator.planning.proofs import ProofPlanner, is_plain_proof
 from aos_operator.planning.reuse import REUSED_SETTINGS
 from aos_operator.scoring.pairs import build_groups
 from aos_operator.scoring.replay import replay
@@ -44,10 +51,13 @@ from aos_operator.scoring.summary import TrialSummary, summarise
 from aos_operator.scoring.tally import Tally
 from aos_operator.store import runs as stored
 from aos_operator.store.errors import StoreError
-from aos_operator.store.layout import RunKeys
+from aos_operator.store.layout import ProofKeys, RunKeys
+from aos_operator.store.proofs import remove_proof, save_proof
 from aos_operator.store.runs import StoredRun, save_totals
 from aos_operator.stream.design import Design
 from aos_operator.stream.expectation import expected_usage
+from aos_operator.stream.proof import PreflightRecord
+from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Setting
 
@@ -107,6 +117,9 @@ class ActiveRun:
         self._drivers: dict[str, asyncio.Task[None]] = {}  # by the trial's UID
         self._recent_seconds: deque[float] = deque(maxlen=_RECENT_TRIALS)
         self._earlier = prepared.earlier
+        self._reschedule = reschedule
+        self._proof_planner: ProofPlanner | None = None
+        self._preflight: Preflight | None = None
         self.plan = prepared.plan
         self.index = TrialIndex()
         self.scoreboard = Scoreboard(prepared.stored.design)
@@ -124,6 +137,47 @@ class ActiveRun:
         """Stores the finished run's totals, and the resource with its final status."""
         await save_totals(self._services.store, self._keys, self.totals.rows())
         await stored.save_run(self._services.store, self._keys, replace(self.stored, resource=run))
+        if self.stored.preflight:
+            await self._services.store.delete(ProofKeys(*self._keys).trials)
+
+    async def preflight(self) -> Preflight:
+        if self._preflight is None:
+            self._preflight = Preflight(
+                self._services,
+                self._run,
+                self.stored.suite_digest,
+                await self._planner(),
+                self.pods.network,
+                self._reschedule,
+            )
+        return self._preflight
+
+    async def note_preflight(self, record: PreflightRecord) -> None:
+        """Takes the findings so far. Once the preflight has passed they are stored, and the run is stale."""
+        run = replace(self.stored, preflight=record)
+        if record.has_passed:
+            design = build_design(dataclasses.replace(self.plan, left_out=record.left_out_ids))
+            await stored.save_run(self._services.store, self._keys, replace(run, design=design))
+        else:
+            self.stored = run
+
+    async def _planner(self) -> ProofPlanner:
+        if self._proof_planner is None:
+            digests = await find_image_digests(
+                self._services.store, self._services.settings, self.plan.images
+            )
+            self._proof_planner = ProofPlanner(self.plan, digests)
+        return self._proof_planner
+
+    async def _share_proof(self, record: TrialRecord) -> None:
+        """Stores a pass of `suite check --run` for preflights to use, or makes them prove a failure again."""
+        planner, evidence, namespace = await self._planner(), evidence_of(record), self._keys.namespace
+        tasks, workload = list(evidence), record.header.workload
+        proof = planner.together(workload, tasks) if workload else planner.alone(tasks[0])
+        if all(it.reward == 1 for it in evidence.values()):
+            await save_proof(self._services.store, namespace, proof.key, [evidence], time.time())
+        elif not any(it.fault for it in evidence.values()):
+            await remove_proof(self._services.store, namespace, proof.key)
 
     async def check_cluster(self) -> Reason | None:
         """Checks the run's hosts and dry-runs its pods. Returns why the cluster rejects them, if it does.
@@ -171,8 +225,9 @@ class ActiveRun:
 
         self.state.setup_has_worked |= index.any_has_worked
         self.state.dropped_prewarm &= index.unfinished.keys()
+        preflight = self.stored.preflight
         self.state.refresh_spend(
-            index.finished_totals.spend,
+            index.finished_totals.spend + Spend(usd=preflight.judge_usd if preflight else 0.0),
             {name: it.model.spend if it.model else Spend() for name, it in index.statuses.items()},
         )
 
@@ -198,6 +253,8 @@ class ActiveRun:
         if not self.totals.has(trial, record.header.retry):
             await load_earlier_tries(self.totals, self._services.store, self._keys, events)
             self.totals.add_ended(record.header, Tally.of_ended(events, record))
+        if PROOF_LABEL in self._run["metadata"].get("labels", {}) and is_plain_proof(self.plan):
+            await self._share_proof(record)
         self.scoreboard.add(trial, summary := summarise(record))
         if record.is_prepared and not record.header.reused:
             self._recent_seconds.append(record.latest)
@@ -285,6 +342,11 @@ class ActiveRun:
         """
         cap = self._services.settings.max_sandboxes
         return min(self.plan.max_pods(self.trials[trial], cap), cap)
+
+    async def stop(self) -> None:
+        if self._preflight:
+            await self._preflight.stop()
+        await self.set_drivers({})
 
     async def set_drivers(self, trials: Mapping[str, Object]) -> None:
         """Starts a driver for each of these trials that has none, and stops every other."""

@@ -39,6 +39,15 @@ async def find_image_configs(
     return {image: configs.get(name) if name else DEFAULT_IMAGE_CONFIG for image, name in names.items()}
 
 
+async def find_image_digests(store: Store, settings: Settings, images: Iterable[str]) -> dict[str, str]:
+    """Returns what identifies each image's content as far as the store knows: its name, and any digest."""
+    names = {image: pulled_name(image, settings.sandbox.default_image) or "" for image in images}
+    records = await load_image_records(store, sorted(set(filter(None, names.values()))))
+    return {
+        image: f"{name}@{records[name].digest}" if name in records else name for image, name in names.items()
+    }
+
+
 def _may_ask(name: str, known: ImageRecord | None, allowed_hosts: Collection[str]) -> bool:
     """A record that came from a registry is checked too, since its tag may have moved."""
     is_allowed = name.partition("/")[0] in allowed_hosts

@@ -1,6 +1,7 @@
 """Prepares a run before its first trial: gets its suite, validates its plan, and pins both in the store."""
 
 import asyncio
+import dataclasses
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,9 +17,10 @@ from aos_operator.controller.kube.work_queue import release_worker
 from aos_operator.controller.run.earlier_runs import EarlierRuns, find_earlier
 from aos_operator.controller.run.image_configs import find_image_configs
 from aos_operator.controller.services import Services
-from aos_operator.planning.design import build_design
+from aos_operator.planning.design import build_design, excluded_tasks
 from aos_operator.planning.plan import RunPlan
-from aos_operator.planning.reuse import ISOLATED_FROM, regrading_problems, reuse_problems
+from aos_operator.planning.proofs import wants_preflight
+from aos_operator.planning.reuse import ISOLATED_FROM, RETRY_OF, regrading_problems, reuse_problems
 from aos_operator.planning.task_validation import gpu_problems
 from aos_operator.planning.validation import build_plan
 from aos_operator.store import layout
@@ -26,6 +28,7 @@ from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import RUN_FORMAT, StoredRun, load_run, save_run
 from aos_operator.store.suites import blob_sizes, claim_suite, load_suite, save_suite
+from aos_operator.stream.proof import PreflightRecord
 from aos_operator.suites.sources import read_inline_or_builtin
 from aos_operator.suites.suite import Suite
 
@@ -86,9 +89,8 @@ async def prepare_run(services: Services, run: Object) -> PreparedRun:
     pinned = await load_run(store, RunKeys.of(run))
     regrades, reused = earlier = await find_earlier(services, run, spec, pinned)
     if pinned:
-        return PreparedRun(
-            RunPlan(spec, await load_suite(store, pinned.suite_digest), pinned.image_configs), pinned, earlier
-        )
+        suite = await load_suite(store, pinned.suite_digest)
+        return PreparedRun(RunPlan(spec, suite, pinned.image_configs, pinned.left_out), pinned, earlier)
 
     suite, digest, commit = await obtain_suite(services, spec.suite)
     image_configs = await find_image_configs(store, settings, RunPlan(spec, suite).images)
@@ -101,6 +103,8 @@ async def prepare_run(services: Services, run: Object) -> PreparedRun:
         problems += reuse_problems(plan, await _plan_of(store, source), field)
     if problems:
         raise InvalidInputError(problems)
+    if preflight := _initial_preflight(plan, earlier):
+        plan = dataclasses.replace(plan, left_out=preflight.left_out_ids)
     design = build_design(plan)
     if regrades:
         budget, before = regrades.resource["spec"].get("budget", {}), regrades.design
@@ -110,9 +114,20 @@ async def prepare_run(services: Services, run: Object) -> PreparedRun:
             earlier_task_budget=budget.get("perTask", before.earlier_task_budget),
         )
     source_uid = next((uid_of(it.resource) for field, it in reused if field == ISOLATED_FROM), "")
-    pinned = StoredRun(RUN_FORMAT, __version__, digest, run, design, commit, source_uid, image_configs)
+    pinned = StoredRun(
+        RUN_FORMAT, __version__, digest, run, design, commit, source_uid, image_configs, preflight
+    )
     await save_run(store, RunKeys.of(run), pinned)
     return PreparedRun(plan, pinned, earlier)
+
+
+def _initial_preflight(plan: RunPlan, earlier: EarlierRuns) -> PreflightRecord | None:
+    """A retry or a regrade takes the earlier run's findings, since it copies that run's streams."""
+    for source in (earlier.regraded, *(run for field, run in earlier.reused if field == RETRY_OF)):
+        if source and not source.awaits_preflight:
+            return source.preflight and replace(source.preflight, trials_run=0, judge_usd=0.0)
+    tasks = len(plan.used_tasks) - len(excluded_tasks(plan))
+    return PreflightRecord(tasks) if wants_preflight(plan.spec) else None
 
 
 async def _plan_of(store: Store, run: StoredRun) -> RunPlan:

@@ -2,7 +2,7 @@
 
 One reconcile of an unfinished run prepares it (preparation.py), asks which trials may work (schedule.py),
 creates them and starts their drivers (trial/driver.py), loads finished journals, and writes the status
-(status.py).
+(status.py). Until its preflight has passed, it advances that instead (preflight.py).
 """
 
 import asyncio
@@ -14,13 +14,14 @@ from functools import partial
 
 import structlog
 
-from aos_operator.api.names import PREWARMED_LABEL, SANDBOXES_LABEL
+from aos_operator.api.names import PREWARMED_LABEL, SANDBOXES_LABEL, TRIAL_LABEL
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.api.status import NETWORK_ENFORCED, Phase, RunStatus
+from aos_operator.api.status import NETWORK_ENFORCED, Phase, PreflightStatus, RunStatus
 from aos_operator.controller.conditions import ConditionState, Reason
 from aos_operator.controller.kube import objects
 from aos_operator.controller.kube.client import ApiError, is_namespace_deleted
 from aos_operator.controller.kube.objects import (
+    PODS,
     RUNS,
     TRIALS,
     Key,
@@ -42,10 +43,12 @@ from aos_operator.controller.run.status import (
     decide_phase,
     differs_only_in_numbers,
     enforcement_of,
+    preflight_phase,
     progress_of,
     with_phase,
 )
 from aos_operator.controller.services import Services
+from aos_operator.controller.trial.run_state import Decisions
 from aos_operator.planning.validation import plan_warnings
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
@@ -54,10 +57,14 @@ from aos_operator.stream.terms import PAUSE_CAUSES, Cause
 from aos_operator.stream.text import one_line
 
 _EARLIER_RUN_POLL_SECONDS = 2.0
+# A preflight may be waiting for another run's proof, or have a pod whose wait is worth showing.
+_PREFLIGHT_POLL_SECONDS = 1.0
 _MIN_STATUS_INTERVAL_SECONDS = 1.0
 _PROMOTE_PATCH = {"metadata": {"labels": {PREWARMED_LABEL: None}}}
 # Once this many reconciles of a cancelled run have failed, it is ended without its last results.
 _MAX_CANCEL_FAILURES = 3
+_MAX_LEFT_OUT_EVENTS = 10
+_CANCELLED_BEFORE_TRIALS = Reason("Cancelled", "no trial had started")
 
 log = structlog.get_logger(__name__)
 
@@ -75,7 +82,8 @@ class RunReconciler:
         self._shares = SandboxShares(services.settings.max_sandboxes, lambda key: requeue_after(key, 0))
         # Count the sandboxes that runs already hold, or the first run to be reconciled would take them.
         for run in self._caches.runs.all():
-            self._shares.update(key_of(run), _sandboxes_of(self._caches.trials_of(run)))
+            proofs = {it["metadata"]["labels"][TRIAL_LABEL] for it in self._caches.proof_pods_of(run)}
+            self._shares.update(key_of(run), _sandboxes_of(self._caches.trials_of(run)) + len(proofs))
 
     async def reconcile(self, key: Key) -> None:
         run = self._caches.runs.get(key)
@@ -93,6 +101,7 @@ class RunReconciler:
             for trial in self._caches.trials_of(run):
                 if not phase_of(trial).is_final:
                     await self._kube.delete(TRIALS, key_of(trial))
+            await self._delete_pods(self._caches.proof_pods_of(run))
             await self._garbage_collector.clean_up(run)
             await self._export_final_metrics(run)
             await self._garbage_collector.delete_if_expired(run)
@@ -119,7 +128,7 @@ class RunReconciler:
             return False
         log_failure("run cancelled despite a fault", error)
         if active := self._active.pop(key, None):
-            await active.set_drivers({})
+            await active.stop()
         reason = Reason(Cause.CANCELLED.value, one_line(f"its last results may be missing, because {error}"))
         latest = self._caches.runs.get(key) or run
         await self._write_status(latest, _status_of(latest), Phase.CANCELLED, reason)
@@ -129,9 +138,7 @@ class RunReconciler:
         """Reconciles an unfinished run."""
         key, status, spec = key_of(run), _status_of(run), run["spec"]
         if spec["cancel"] and key not in self._active and not self._caches.trials_of(run):
-            await self._write_status(
-                run, status, Phase.CANCELLED, Reason("Cancelled", "no trial had started")
-            )
+            await self._write_status(run, status, Phase.CANCELLED, _CANCELLED_BEFORE_TRIALS)
             return
         try:
             if key not in self._active:
@@ -142,6 +149,9 @@ class RunReconciler:
             active = self._active[key]
             active.sync(spec)
             rejection = None if active.index or spec["cancel"] else await active.check_cluster()
+            if active.stored.awaits_preflight and not rejection:
+                await self._advance_preflight(run, status, active)
+                return
             fatal = rejection or await self._run_trials(run, active)
         except EarlierRunPendingError as error:
             self._requeue_after(key, _EARLIER_RUN_POLL_SECONDS)
@@ -162,6 +172,50 @@ class RunReconciler:
         else:
             await self._update_status(run, status, active, fatal)
 
+    async def _advance_preflight(self, run: Object, status: RunStatus, active: ActiveRun) -> None:
+        key, spec, preflight = key_of(run), run["spec"], await active.preflight()
+        if spec["cancel"]:
+            await preflight.stop()
+            await self._write_status(run, status, Phase.CANCELLED, _CANCELLED_BEFORE_TRIALS)
+            return
+        # A proof calls no model, so model.maxConcurrentRequests does not lower its parallelism.
+        controls = replace(active.state.controls, parallelism=spec["parallelism"])
+        decisions = await preflight.advance(controls, partial(self._shares.capacity_for, key))
+        self._shares.update(key, decisions.sandboxes_held, decisions.sandboxes_wanted)
+        await self._delete_pods(preflight.stray_pods(self._caches.proof_pods_of(run)))
+        active.totals.last_progress = preflight.last_progress
+        await active.note_preflight(record := preflight.record())
+        if record.has_passed:
+            # The next reconcile plans the run again, without the tasks that are left out.
+            await self._stop(key)
+            self._requeue_after(key, 0)
+            for it in record.left_out[:_MAX_LEFT_OUT_EVENTS]:
+                message = f"task {it.task!r}: {it.reason}; {it.fix}"
+                await self._kube.emit_event(run, "TaskLeftOut", message, warning=True)
+            return
+        self._requeue_after(key, _PREFLIGHT_POLL_SECONDS)
+        if refusal := preflight.ledger.refusal():
+            await preflight.stop()
+        blockers = self._blockers(spec, active, decisions, refusal and Reason(*refusal))
+        phase, reason = preflight_phase(
+            blockers._replace(waiting=preflight.wait_reason() or blockers.waiting)
+        )
+        draft = status.model_copy(update=_planned_status(active))
+        await self._write_status(run, draft, phase, reason, active.extra_conditions())
+
+    async def _delete_pods(self, pods: Iterable[Object]) -> None:
+        for pod in pods:
+            await self._kube.delete(PODS, key_of(pod), uid=objects.uid_of(pod))
+
+    def _blockers(
+        self, spec: Object, active: ActiveRun, decisions: Decisions, fatal: Reason | None
+    ) -> Blockers:
+        full = f"its next trial would pass the chart's maxSandboxes of {self._shares.cap} for all runs"
+        waiting = Reason("SandboxLimit", full) if decisions.sandboxes_wanted else None
+        return Blockers(
+            fatal, spec["cancel"], spec["suspend"], decisions.is_out_of_money, active.invalid_budget, waiting
+        )
+
     async def _update_status(
         self, run: Object, status: RunStatus, active: ActiveRun, fatal: Reason | None
     ) -> None:
@@ -170,22 +224,14 @@ class RunReconciler:
         results = await active.results(is_ending=fatal is not None)
         if (seconds := active.scoreboard.seconds_until_current()) is not None:
             self._requeue_after(key_of(run), seconds)
-        measured = {
-            "suite_digest": active.stored.suite_digest,
-            "suite_commit": active.stored.suite_commit,
-            "machine": active.plan.resolved_machine_spec,
+        measured = _planned_status(active) | {
             "agent_version": trial_totals.agent_version,
             "model": trial_totals.model_use,
             "progress": progress,
             "results": results,
             "columns": columns_of(progress, results),
         }
-        full = f"its next trial would pass the chart's maxSandboxes of {self._shares.cap} for all runs"
-        waiting = Reason("SandboxLimit", full) if active.state.decisions.sandboxes_wanted else None
-        is_out_of_money = active.state.decisions.is_out_of_money
-        blockers = Blockers(
-            fatal, spec["cancel"], spec["suspend"], is_out_of_money, active.invalid_budget, waiting
-        )
+        blockers = self._blockers(spec, active, active.state.decisions, fatal)
         phase, reason = decide_phase(progress, results, trial_totals, blockers)
         extra_conditions = {NETWORK_ENFORCED: enforcement_of(trial_totals)} | active.extra_conditions()
         await self._write_status(run, status.model_copy(update=measured), phase, reason, extra_conditions)
@@ -283,7 +329,7 @@ class RunReconciler:
 
     async def _stop(self, key: Key) -> None:
         if active := self._active.pop(key, None):
-            await active.set_drivers({})
+            await active.stop()
         self._shares.update(key, 0)
         del self._cancel_failures[key]
 
@@ -292,6 +338,17 @@ class RunReconciler:
         self._services.run_metrics.forget(key)
         del self._known_uids[key]
         log.info("run deleted")
+
+
+def _planned_status(active: ActiveRun) -> dict[str, object]:
+    """Returns the fields of the status that do not depend on the run's own trials."""
+    stored = active.stored
+    return {
+        "suite_digest": stored.suite_digest,
+        "suite_commit": stored.suite_commit,
+        "machine": active.plan.resolved_machine_spec,
+        "preflight": stored.preflight and PreflightStatus.from_record(stored.preflight),
+    }
 
 
 def _sandboxes_of(trials: Iterable[Object]) -> int:

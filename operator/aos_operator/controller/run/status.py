@@ -87,17 +87,8 @@ def decide_phase(
             return Phase.SUSPENDED, Reason(
                 Cause.OUT_OF_CREDIT.value, f"add credit, then set spec.suspend to false; a trial {message}"
             )
-        if blockers.invalid_budget:
-            return Phase.SUSPENDED, Reason("InvalidBudget", blockers.invalid_budget)
-        if blockers.is_suspended:
-            finishing = f", and {progress.trials_running} trial(s) are finishing" * bool(
-                progress.trials_running
-            )
-            return Phase.SUSPENDED, Reason("Suspended", f"spec.suspend is set{finishing}")
-        if blockers.is_out_of_money:
-            return Phase.SUSPENDED, Reason(
-                Cause.BUDGET_SPENT.value, "budget.usd is spent; raise it to resume"
-            )
+        if suspension := _suspension(blockers, progress.trials_running):
+            return Phase.SUSPENDED, suspension
         return Phase.RUNNING, trial_totals.example_of(WAITING) or blockers.waiting
     loss = _describe_loss(progress, trial_totals)
     if not all(row.scored for row in results):
@@ -109,6 +100,27 @@ def decide_phase(
     return Phase.SUCCEEDED, Reason(MEASURED_IN_PART, loss) if loss else Reason(
         "Measured", "every trial has its result"
     )
+
+
+def preflight_phase(blockers: Blockers) -> tuple[Phase, Reason]:
+    """Like `decide_phase`, for a run whose preflight has not passed."""
+    if blockers.fatal:
+        return Phase.FAILED, blockers.fatal
+    if suspension := _suspension(blockers, trials_running=0):
+        return Phase.SUSPENDED, suspension
+    proving = Reason("Preflight", "its tasks are being proven with their reference solutions")
+    return Phase.PENDING, blockers.waiting or proving
+
+
+def _suspension(blockers: Blockers, trials_running: int) -> Reason | None:
+    if blockers.invalid_budget:
+        return Reason("InvalidBudget", blockers.invalid_budget)
+    if blockers.is_suspended:
+        finishing = f", and {trials_running} trial(s) are finishing" * bool(trials_running)
+        return Reason("Suspended", f"spec.suspend is set{finishing}")
+    if blockers.is_out_of_money:
+        return Reason(Cause.BUDGET_SPENT.value, "budget.usd is spent; raise it to resume")
+    return None
 
 
 def _describe_loss(progress: Progress, trial_totals: TrialTotals) -> str | None:
@@ -164,5 +176,7 @@ def columns_of(progress: Progress, results: Sequence[Result]) -> Columns:
 
 
 def differs_only_in_numbers(before: RunStatus, after: RunStatus) -> bool:
-    numbers = {name: getattr(before, name) for name in ("progress", "model", "results", "columns")}
+    numbers = {
+        name: getattr(before, name) for name in ("preflight", "progress", "model", "results", "columns")
+    }
     return after.model_copy(update=numbers) == before

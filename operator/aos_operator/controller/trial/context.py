@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from aos_operator.api.trial import TrialSpec, TrialStatus
-from aos_operator.controller.kube.objects import Key, Object, key_of
+from aos_operator.controller.kube.objects import TRIALS, Key, Object, key_of
 from aos_operator.controller.manifests import labels_for
 from aos_operator.controller.metrics.totals import RunTotals
 from aos_operator.controller.pods.factory import PodFactory
@@ -42,6 +42,8 @@ class Trial:
     # Held for each status write, since a write may outlive the try or the driver that began it.
     status_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
+    has_arrivals = True  # its tasks are shown as TaskArrivals
+
     @cached_property
     def key(self) -> Key:
         return key_of(self.object)
@@ -64,6 +66,9 @@ class Trial:
         return TrialStatus.model_validate(
             (self.services.caches.trials.get(self.key) or self.object).get("status", {})
         )
+
+    async def write_status(self, patch: Object) -> None:
+        self.services.caches.trials.put(await self.services.kube.patch_status(TRIALS, self.key, patch))
 
     def is_fatal(self, reason: str) -> bool:
         """Whether a fault shows that the spec is wrong, because that step has never worked in this run."""

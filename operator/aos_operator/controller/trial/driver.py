@@ -16,7 +16,7 @@ from aos_operator.api.status import Phase
 from aos_operator.api.units import parse_duration
 from aos_operator.controller.conditions import Reason, conditions_for
 from aos_operator.controller.kube.client import ApiError, is_namespace_deleted
-from aos_operator.controller.kube.objects import PODS, RUNS, TRIALS, key_of, timestamp
+from aos_operator.controller.kube.objects import PODS, RUNS, key_of, timestamp
 from aos_operator.controller.kube.work_queue import backoff_seconds, log_failure
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.external_arrivals import end_remaining_arrivals, schedule_arrivals
@@ -275,6 +275,6 @@ async def _write_status(trial: Trial, phase: Phase, reason: Reason) -> bool:
     }
     async with trial.status_lock:
         with suppress(ApiError):
-            trial.services.caches.trials.put(await trial.services.kube.patch_status(TRIALS, trial.key, patch))
+            await trial.write_status(patch)
             return True
     return False

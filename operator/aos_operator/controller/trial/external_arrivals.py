@@ -21,6 +21,7 @@ from aos_operator.stream.terms import Grade, Outcome, TaskPhase
 from aos_operator.stream.text import one_line
 
 TOO_LATE = "it came after the stream had ended"
+_LEFT_OUT = "the preflight left its task out; see the run's status.preflight"
 _POLL_SECONDS = 0.5
 
 log = structlog.get_logger(__name__)
@@ -58,7 +59,8 @@ async def schedule_arrivals(trial: Trial, journal: TrialJournal, add_event: Call
             # once.
             due = max(parse_duration(spec.after), _created_at(arrival, record.header.earlier.clock_origin))
             now = record.clock_at(time.time())
-            reason = _rejection_reason(spec.task, allowed, record)
+            is_left_out = spec.task in trial.plan.left_out
+            reason = _LEFT_OUT if is_left_out else _rejection_reason(spec.task, allowed, record)
             if reason in (None, TOO_LATE) and is_not_rejected:
                 _check_noticed_in_time(arrival, due, now, record)
             if reason is None:

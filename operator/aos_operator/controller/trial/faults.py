@@ -179,7 +179,12 @@ def failing_pull(pod: Object) -> Reason | None:
 
 
 def _is_retrying_pull(waiting: Object) -> bool:
-    return waiting.get("reason") in _PULL_ERRORS and not _PULL_DENIED.search(waiting.get("message", ""))
+    return may_pull_later(waiting.get("reason", ""), waiting.get("message", ""))
+
+
+def may_pull_later(reason: str, message: str) -> bool:
+    """Whether this is a failed pull that the registry has not refused, as in an outage."""
+    return reason in _PULL_ERRORS and not _PULL_DENIED.search(message)
 
 
 def _missing_secret(message: str, model_secret: str) -> InfrastructureError:

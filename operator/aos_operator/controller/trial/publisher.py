@@ -14,7 +14,7 @@ from statistics import fmean
 from aos_operator.api.status import MEASURED_IN_PART, ModelUse, Phase
 from aos_operator.api.trial import ArrivalStatus, TaskTotals, TrialStatus
 from aos_operator.controller.conditions import Reason, conditions_for
-from aos_operator.controller.kube.objects import ARRIVALS, TRIALS, Key, timestamp
+from aos_operator.controller.kube.objects import ARRIVALS, Key, timestamp
 from aos_operator.controller.manifests import arrival_manifest, arrival_name
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.journal import TrialJournal
@@ -155,14 +155,15 @@ class Publisher:
             return False
 
         await self._journal.commit()
-        await self._write_arrivals(arrivals)
+        if self._trial.has_arrivals:
+            await self._write_arrivals(arrivals)
         self._unpublished.clear()
         if is_due:
             self._status_written_at = time.monotonic()
             # The trial is written last, because a final phase tells the run that nothing is left to do.
             if headline_changed or (status != before and status.phase is not Phase.PENDING):
                 shown = status.model_copy(update={"entries_shown": entries})
-                await self._write_shielded(partial(self._write_trial, shown))
+                await self._write_shielded(partial(self._trial.write_status, shown.to_merge_patch()))
         return True
 
     def _interval(self) -> float:
@@ -182,10 +183,6 @@ class Publisher:
                 await write()
 
         await asyncio.shield(locked())
-
-    async def _write_trial(self, status: TrialStatus) -> None:
-        written = await self._kube.patch_status(TRIALS, self._trial.key, status.to_merge_patch())
-        self._trial.services.caches.trials.put(written)
 
     async def _write_arrivals(self, statuses: Mapping[str, ArrivalStatus]) -> None:
         async def write_all(tasks: list[str]) -> None:
