@@ -137,6 +137,30 @@ def test_a_model_gets_no_request_until_the_proof_has_ended_which_a_lost_pod_only
     assert "POST" in bench.kubectl("logs", server_pod.NAME)
 
 
+def judged(name):
+    gif = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
+    checks = [{"name": "looks", "judge": {"path": "a.gif", "question": "Is it blank?"}}]
+    return task(name, solution=f"echo {gif} | base64 -d > a.gif", test=None, checks=checks)
+
+
+def test_a_judge_is_charged_to_the_budget_and_its_outage_leaves_no_task_out(bench):
+    # The scripted model answers neither yes nor no, so each trial and each control costs a dollar or more.
+    model = timed_model_pod.start(bench.kubectl)
+    tasks = [judged("judged"), task("a"), task("b")]
+    spec = {"tasks": tasks, "agent": SOLVER, "model": model, "preflight": True}
+    bench.kubectl.apply(alone("paid", **spec, grading={"judge": model}, budget={"usd": 0.5}))
+    bench.kubectl.apply(alone("down", **spec, grading={"judge": model | {"name": "absent"}}, parallelism=2))
+
+    eventually(lambda: bench.status("paid")["phase"] == "Suspended", "the budget to be spent", limit=120)
+    status = bench.status("paid")
+    assert (status["preflight"]["costUsd"] >= 1, "model" in status) == (True, False)
+    assert "budget.usd is spent" in status["message"]
+
+    status = bench.succeeded("down")
+    assert (counts(status)["leftOut"], counts(status)["proven"]) == (0, 2)
+    assert "a fault prevented its proof" in status["preflight"]["unprovenTasks"][0]["reason"]
+
+
 def test_runs_that_are_applied_together_share_each_proof(bench):
     subsets = {"one": "abc", "two": "bcd"}
     for name, tasks in subsets.items():

@@ -129,7 +129,8 @@ def preflight_lines(preflight: PreflightStatus) -> Iterator[str]:
 
 
 def _preflight_counts(it: PreflightStatus) -> str:
-    return f"Preflight: {it.proven:,} of {it.tasks:,} tasks proven, {it.unproven:,} unproven, {it.left_out:,} left out"
+    others = f"{it.unproven:,} unproven, {it.left_out:,} left out"
+    return f"Preflight: {it.proven:,} of {it.tasks:,} tasks proven, {others}"
 
 
 def _results_table(results: Sequence[Result]) -> Table:

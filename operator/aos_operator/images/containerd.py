@@ -84,7 +84,7 @@ class ImageStore:
             ):
                 with suppress(UnreadableImageError):
                     config = read_config(self._blob(digest), self._blob, self._blob, own_architecture())
-                    records[name] = ImageRecord(IMAGE_FORMAT, name, config, Source.NODE)
+                    records[name] = ImageRecord(IMAGE_FORMAT, name, config, Source.NODE, digest)
         return records
 
     def export(self, full_name: str, archive: Path) -> None:

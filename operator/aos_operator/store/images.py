@@ -38,7 +38,7 @@ class ImageRecord(msgspec.Struct, frozen=True, rename="camel"):
     name: str  # qualified
     config: ImageConfig
     source: Source
-    digest: str = ""  # of the manifest that the name led to in its registry
+    digest: str = ""  # of the manifest that the name led to, in its registry or on the node
 
 
 class KnownImages(msgspec.Struct, frozen=True):
