@@ -97,7 +97,10 @@ def test_a_proof_finds_a_grader_that_always_passes_and_two_tasks_that_write_one_
     assert all("deletionTimestamp" in it["metadata"] for it in bench.kubectl.items("benchmarkruns"))
 
     # The passes alone were stored, so a preflight runs only the workload, twice since it fails.
-    status = bench.run_suite(run(agent={"kind": "noop"}, preflight=True, parallelism=3), tmp_path)
+    hurried = {"builtin": "tiny", "timeScale": 0.002}
+    status = bench.run_suite(
+        run(suite=hurried, agent={"kind": "noop"}, preflight=True, parallelism=3), tmp_path
+    )
     assert (status["preflight"]["trialsRun"], status["preflight"]["leftOutTasks"][0]["task"]) == (2, "a")
 
 
