@@ -12,6 +12,7 @@ from tests.kubectl import eventually
 from tests.runs import SMALL, alone, arrival, marker_task, run, task, workload
 from tests.stand_ins import server_pod, timed_model_pod
 from tests.stand_ins.scripted_agent import with_script
+from tests.task_folders import harbor_task
 
 CONTAINER = {"sharing": "Container"} | SMALL
 OFFLINE = task("offline", test="echo 'curl: (6) Could not resolve host'; false")
@@ -101,6 +102,23 @@ def test_a_task_whose_answer_a_neighbour_overwrites_is_in_neither_setting_nor_in
     assert again["results"] == status["results"]
 
 
+def test_on_a_pod_machine_files_are_a_tasks_own_but_a_port_is_not(bench, tmp_path):
+    for name in "abc":
+        port = 8123 + (name == "c")
+        serve = f"mkdir /tmp/www; cd /tmp/www; echo {name} > who; python3 -m http.server {port} &>/dev/null &"
+        ask = f"import urllib.request as u; print(u.urlopen('http://127.0.0.1:{port}/who').read())"
+        ready = f"until (exec 3<>/dev/tcp/127.0.0.1/{port}) 2>/dev/null; do sleep 0.1; done"
+        harbor_task(
+            tmp_path / name, solution=f"{serve}\n{ready}", test=f'python3 -c "{ask}" | grep -q "^b.{name}"'
+        )
+    spec = {"machine": {"sharing": "Pod", "cpu": "500m", "memory": "256Mi"}, "isolated": {"enabled": False}}
+    status = bench.run_suite(run(workloads=[workload()], preflight=True, parallelism=2, **spec), tmp_path)
+
+    (left_out,) = status["preflight"]["leftOutTasks"]
+    assert (left_out["task"], "the same port" in left_out["fix"]) == ("b", True)
+    assert bench.outcomes() == dict.fromkeys("ac", ("Completed", 1))
+
+
 def test_a_run_whose_tasks_mostly_fail_is_refused_until_they_are_proven_again(bench):
     gated = [task(name, test='test "$OPEN" = yes') for name in "ab"]
     spec = {"tasks": gated, "grading": {"envFrom": [{"configMapRef": {"name": "gate"}}]}, "preflight": True}
@@ -168,6 +186,13 @@ def test_runs_that_are_applied_together_share_each_proof(bench):
     found = [counts(bench.succeeded(name)) for name in subsets]
     assert [it["proven"] for it in found] == [3, 3]
     assert sum(it["trialsRun"] for it in found) == 4
+
+
+def test_a_cluster_that_would_refuse_every_trial_fails_the_first_proof_with_its_own_reason(bench):
+    tasks = list(map(task, "abc"))
+    bench.kubectl.apply(alone(tasks=tasks, network={"requireEnforcement": True}, preflight=True))
+    assert counts(bench.ended())["trialsRun"] == 1
+    assert bench.condition("Failed")["reason"] == "NetworkNotEnforced"
 
 
 def test_a_proof_obeys_suspend_and_cancel(bench):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from aos_operator.api.names import TRIAL_LABEL
-from aos_operator.api.status import WAITING
+from aos_operator.api.status import FAILED, WAITING
 from aos_operator.controller.conditions import Reason, reason_if_true
 from aos_operator.controller.kube.objects import Object, key_of
 from aos_operator.controller.kube.work_queue import release_worker
@@ -43,9 +43,12 @@ from aos_operator.store.layout import ProofKeys
 from aos_operator.store.proofs import load_proof, save_proof
 from aos_operator.stream.proof import PreflightRecord, TrialEvidence
 from aos_operator.stream.spend import Spend
+from aos_operator.stream.terms import Cause
 from aos_operator.timing import map_concurrently
 
 _READS_AT_ONCE = 16
+# Until some solution has run, these show that the cluster would refuse every trial of the run.
+_CLUSTER_FAULTS = (Cause.NETWORK_NOT_ENFORCED, Cause.POD_LIMITS_IGNORED)
 
 
 class Preflight:
@@ -70,6 +73,7 @@ class Preflight:
         self._workers: dict[str, asyncio.Task[None]] = {}
         self._running: dict[str, ProofTrial] = {}
         self._ended: dict[str, EndedTrial] = {}  # by the trial's name
+        self._cluster_fault: Reason | None = None
         self.ledger = PreflightLedger(planner)
         self.last_progress = time.time()
 
@@ -79,7 +83,7 @@ class Preflight:
             self._workers.pop(key).result()
         while new := [it for key, it in self.ledger.pending.items() if key not in self._looked_up]:
             await self._look_up(new)
-        if self.ledger.refusal():
+        if self.fatal_error():
             return Decisions()
         # Another run may be making the same proof. Its result will then be in the store.
         free = (
@@ -103,6 +107,11 @@ class Preflight:
     def record(self) -> PreflightRecord:
         usd = round(sum(it.judge_usd for it in self._ended.values()), 9)
         return replace(self.ledger.record(), trials_run=len(self._ended), judge_usd=usd)
+
+    def fatal_error(self) -> Reason | None:
+        """Returns why the run must fail now, if it must."""
+        refusal = self.ledger.refusal()
+        return self._cluster_fault or (refusal and Reason(*refusal))
 
     def wait_reason(self) -> Reason | None:
         """Returns why one of the proofs' pods is held up, if one is."""
@@ -165,8 +174,9 @@ class Preflight:
             return
         while name:
             self._ended[name] = ended = await self._run_trial(proof, name)
-            if ended.is_out_of_credit:
-                return  # The driver has suspended the run. The proof is started again when that is resumed.
+            # Without credit the driver has suspended the run, and the proof starts again on resuming.
+            if ended.is_out_of_credit or self._cluster_fault:
+                return
             trials, name = await self._own_trials(proof)
         await self._conclude(proof, trials)
 
@@ -209,6 +219,10 @@ class Preflight:
         )
         await drive(trial)
         ended = await load_ended_trial(self._services.store, self._keys, proof, name)
+        failure = reason_if_true(trial.status().conditions, FAILED)
+        results = (result for it in self._ended.values() for result in it.evidence.values())
+        if failure and failure.code in _CLUSTER_FAULTS and all(it.fault for it in results):
+            self._cluster_fault = failure
         return ended or lost_trial(proof, trial.status().message or "its trial was interrupted")
 
     async def _take_from_store(self, proof: Proof) -> bool:

@@ -194,9 +194,9 @@ class RunReconciler:
                 await self._kube.emit_event(run, "TaskLeftOut", message, warning=True)
             return
         self._requeue_after(key, _PREFLIGHT_POLL_SECONDS)
-        if refusal := preflight.ledger.refusal():
+        if fatal := preflight.fatal_error():
             await preflight.stop()
-        blockers = self._blockers(spec, active, decisions, refusal and Reason(*refusal))
+        blockers = self._blockers(spec, active, decisions, fatal)
         phase, reason = preflight_phase(
             blockers._replace(waiting=preflight.wait_reason() or blockers.waiting)
         )
