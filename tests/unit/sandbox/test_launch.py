@@ -57,7 +57,7 @@ def test_home_is_the_users_unless_it_is_set(container, given, home):
     ],
 )
 def test_the_proctors_address_is_added_to_the_exempt_hosts(env, expected):
-    assert list(bypass_proxy(env, "127.0.0.1").values()) == expected
+    assert list(bypass_proxy(env, ["127.0.0.1"]).values()) == expected
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,7 @@ class Sandbox:
         self.container = connection.container
         self.lost = connection.lost
         self.proctor_host = connection.proctor_host  # the address at which it reaches the proctor
+        self._local_hosts = list(dict.fromkeys([LOOPBACK, self.proctor_host]))
         self._flood_limits: tuple[int, ...] = ()
         self.trusted_until = 0  # a file with an earlier ctime is not an agent's or a grader's
 
@@ -73,6 +74,7 @@ class Sandbox:
 
     async def add_hostnames(self, names: Sequence[str]) -> None:
         """Make the names resolve to loopback. A pod's hostAliases would reject some that Compose allows."""
+        self._local_hosts += names
         if names and (entry := await self.files.stat(HOSTS_FILE)):
             content = await self.files.read(HOSTS_FILE, CHUNK_BYTES) or b""
             if (lines := "".join(f"\n{LOOPBACK} {name}" for name in names).encode()) not in content:
@@ -140,7 +142,7 @@ class Sandbox:
             return
         variables = launch.command_variables(self.env, env, account, folder)
         if is_agent:
-            variables |= launch.bypass_proxy(variables, self.proctor_host)
+            variables |= launch.bypass_proxy(variables, self._local_hosts)
             variables["PATH"] += f":{BUNDLE_PROGRAMS}"
         # Harbor starts everything through bash, which first reads this file.
         if (

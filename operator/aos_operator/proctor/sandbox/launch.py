@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -62,8 +62,8 @@ def command_variables(
     return {"PATH": DEFAULT_PATH, "HOME": account.home, **container, **own, "PWD": workdir}
 
 
-def bypass_proxy(env: Mapping[str, str], host: str) -> dict[str, str]:
-    """Return the variables that exempt `host`, where the gateway listens, from any proxy.
+def bypass_proxy(env: Mapping[str, str], local_hosts: Sequence[str]) -> dict[str, str]:
+    """Return the variables that exempt the proctor and the task's services from any proxy.
 
     Programs read either no_proxy or NO_PROXY, so one that is unset starts as a copy of the other. A lone *
     exempts every host, and would stop working if anything were appended.
@@ -72,7 +72,7 @@ def bypass_proxy(env: Mapping[str, str], host: str) -> dict[str, str]:
         return {}
     lower, upper = env.get("no_proxy", ""), env.get("NO_PROXY", "")
     return {
-        name: hosts if hosts == "*" else ",".join(filter(None, [hosts, host]))
+        name: hosts if hosts == "*" else ",".join(filter(None, [hosts, *local_hosts]))
         for name, hosts in (("no_proxy", lower or upper), ("NO_PROXY", upper or lower))
     }
 
