@@ -41,6 +41,8 @@ def _per_trial_problems(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
     if not (budget.per_trial and _has_delta(plan)):
         return
     tasks = max(len(plan.task_ids(workload)) for workload in plan.workloads.values())
+    # A manager that starts other agents may spend as much as they all do.
+    tasks *= 2 if any(map(plan.has_own_manager, plan.policies)) else 1
     per_task = budget.per_task.to_json() if budget.per_task else {}
     for name, limit in budget.per_trial.to_json().items():
         alone = min(limit, per_task.get(name, limit))

@@ -65,20 +65,20 @@ async def _request_tunnel(proxy: str, target: str, ca_bundle: str) -> str:
             return (await reader.readline()).partition(b" ")[2][:3].decode(errors="replace")
 
 
-async def check_enforcement() -> Enforcement:
-    return await canary.check(os.environ.get(canary.ADDRESS_VARIABLE, ""))
+async def check_enforcement(probe: canary.Probe | None = None) -> Enforcement:
+    return await canary.check(os.environ.get(canary.ADDRESS_VARIABLE, ""), probe=probe)
 
 
-async def recheck_enforcement(first: Enforcement) -> Enforcement:
+async def recheck_enforcement(first: Enforcement, probe: canary.Probe | None = None) -> Enforcement:
     """Repeat a check that did not find the policy enforced.
 
     Keeps trying only if enforcement is required, because most clusters that fail the check never pass it.
     """
     deadline = time.monotonic() + _POLICY_DELAY_SECONDS * _is_required()
-    enforcement = await check_enforcement() if first is Enforcement.NOT_ENFORCED else first
+    enforcement = await check_enforcement(probe) if first is Enforcement.NOT_ENFORCED else first
     while enforcement is not Enforcement.ENFORCED and time.monotonic() < deadline:
         await asyncio.sleep(0.5)
-        enforcement = await check_enforcement()
+        enforcement = await check_enforcement(probe)
     return enforcement
 
 

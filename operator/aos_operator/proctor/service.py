@@ -22,6 +22,7 @@ from aos_operator.protocol.pod_layout import (
     CONTAINERS_VARIABLE,
     DATA_FOLDER,
     PRIVATE_FOLDER,
+    SUPERVISOR_HOST_VARIABLE,
     SUPERVISOR_TOKEN_VARIABLE,
     UNKNOWN_IMAGE_ADVICE,
     container_token,
@@ -81,13 +82,23 @@ async def serve(listening: socket.socket) -> None:
     names = os.environ[CONTAINERS_VARIABLE].split(",")
     connecting = asyncio.gather(*(supervisors.accept(container_token(token, it), it) for it in names))
     # The link accepts connections only after this, so a reply tells the operator that the sandbox is ready.
-    connections, network = await asyncio.gather(connecting, network_check.check_enforcement())
-    network, sandboxes = (
-        await network_check.recheck_enforcement(network),
-        {it.container: Sandbox(it) for it in connections},
+    if SUPERVISOR_HOST_VARIABLE in os.environ:
+        # The policy that matters is that of the agents' pod.
+        connections = await connecting
+        probe = Sandbox(connections[0]).can_reach
+        network = await network_check.check_enforcement(probe)
+    else:
+        (connections, network), probe = (
+            await asyncio.gather(connecting, network_check.check_enforcement()),
+            None,
+        )
+    network = await network_check.recheck_enforcement(network, probe)
+    sandboxes = {it.container: Sandbox(it) for it in connections}
+    interruption = (
+        next(filter(None, map(supervisor_error, connections)), None)
+        or network_check.enforcement_error(network)
+        or await network_check.check_proxy(os.environ)
     )
-    interruption = network_check.enforcement_error(network) or await network_check.check_proxy(os.environ)
-    interruption = interruption or next(filter(None, map(supervisor_error, connections)), None)
     node_type = ""
     with suppress(SandboxLostError):
         node_type = await describe_node(sandboxes[names[0]])

@@ -7,6 +7,7 @@ the canary is up. Failing to reach the forbidden port then shows that the policy
 import asyncio
 import os
 import signal
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from aos_operator.stream.terms import Enforcement
@@ -29,15 +30,21 @@ class Ports(NamedTuple):
 PORTS = Ports(8472, 8473)
 
 
-async def check(address: str, ports: Ports = PORTS) -> Enforcement:
-    if not (address and await _is_reachable(address, ports.allowed, _ALLOWED_TIMEOUT_SECONDS)):
+# Takes an address, a port and a timeout.
+Probe = Callable[[str, int, float], Awaitable[bool]]
+
+
+async def check(address: str, ports: Ports = PORTS, probe: Probe | None = None) -> Enforcement:
+    """`probe` connects from another pod. Without it, this process connects."""
+    is_reachable = probe or _is_reachable
+    if not (address and await is_reachable(address, ports.allowed, _ALLOWED_TIMEOUT_SECONDS)):
         return Enforcement.UNKNOWN
     # Try twice, so that a stall of this process is not mistaken for a firewall.
     for _ in range(2):
-        if await _is_reachable(address, ports.forbidden, _FORBIDDEN_TIMEOUT_SECONDS):
+        if await is_reachable(address, ports.forbidden, _FORBIDDEN_TIMEOUT_SECONDS):
             return Enforcement.NOT_ENFORCED
     # Check the allowed port again, in case the canary stopped in between.
-    is_up = await _is_reachable(address, ports.allowed, _ALLOWED_TIMEOUT_SECONDS)
+    is_up = await is_reachable(address, ports.allowed, _ALLOWED_TIMEOUT_SECONDS)
     return Enforcement.ENFORCED if is_up else Enforcement.UNKNOWN
 
 

@@ -64,6 +64,17 @@ def loss_outcome(loss: SandboxLost) -> tuple[Outcome, str]:
     return Outcome.SANDBOX_BROKEN, loss.message
 
 
+def destroyed_result(
+    task: str, at: float, outcome: Outcome, message: str, *, in_grading: bool = False
+) -> Graded:
+    """Returns the result of a task whose files the agent destroyed, perhaps through the grader."""
+    if in_grading:
+        return Graded(
+            at=at, task=task, grade=Grade.GRADER_ERROR, reward=None, message=f"during grading, {message}"
+        )
+    return Graded(at=at, task=task, grade=Grade.NOT_GRADED, reward=0.0, message=message, outcome=outcome)
+
+
 def never_started(task: str, at: float, reason: CloseReason) -> Ended:
     message = f"not started before {_CLOSE_DESCRIPTIONS[reason]}"
     return Ended(at=at, task=task, outcome=Outcome.NEVER_STARTED, message=message)

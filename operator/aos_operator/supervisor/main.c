@@ -11,17 +11,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "supervisor.h"
@@ -30,7 +26,7 @@
 #define PORT_VARIABLE "AOS_SUPERVISOR_PORT"
 #define TOKEN_VARIABLE "AOS_SUPERVISOR_TOKEN"
 
-enum { CONNECT_RETRY_MS = 20, CONNECT_TIMEOUT_MS = 600000, TICK_MS = 20, SPARE_GID = 65533 };
+enum { TICK_MS = 20, SPARE_GID = 65533 };
 
 static _Noreturn void die(const char *action)
 {
@@ -57,26 +53,6 @@ static void protect_self(void)
 {
     if ((!getuid() && setresgid(getgid(), getgid(), SPARE_GID)) || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0))
         die("protect itself");
-}
-
-static void connect_to_proctor(const char *host, const char *port)
-{
-    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
-    if (getaddrinfo(host ? host : "127.0.0.1", port, &hints, &found)) {
-        errno = EINVAL;
-        die("read the proctor's address");
-    }
-    for (int64_t deadline = monotonic_ms() + CONNECT_TIMEOUT_MS;;) {
-        connection = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (connection >= 0 && !connect(connection, found->ai_addr, found->ai_addrlen))
-            break;
-        if (connection < 0 || monotonic_ms() > deadline)
-            die("reach the proctor");
-        close(connection);
-        nanosleep(&(struct timespec){.tv_nsec = CONNECT_RETRY_MS * 1000000}, NULL);
-    }
-    freeaddrinfo(found);
-    setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
 static char payload[MAX_PAYLOAD_BYTES];
@@ -147,6 +123,8 @@ static int64_t carry_out(const struct request *request)
         return make_folder(path);
     case OP_REMOVE:
         return remove_tree(path);
+    case OP_REACH:
+        return can_reach(path, request->strings[1], numbers[0]);
     default:
         return -EINVAL;
     }
@@ -228,7 +206,9 @@ int main(int count, char **arguments)
     prepare_commands();
     int children = watch_children();
     const char *readings = open_readings();
-    connect_to_proctor(getenv(HOST_VARIABLE), port);
+    const char *host = getenv(HOST_VARIABLE);
+    if ((connection = connect_to_proctor(host ? host : "127.0.0.1", port)) < 0)
+        die("reach the proctor");
     say_hello(token, readings);
     /* Any other process could be killed by the agent, and could signal processes outside the sandbox. */
     if (getpid() != 1 || chdir("/"))

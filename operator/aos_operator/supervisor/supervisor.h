@@ -15,6 +15,10 @@ int64_t memory_held(void);
 int64_t monotonic_ms(void);
 int64_t number_after(const char *text, const char *key);
 
+/* network.c: a host is a numeric address */
+int connect_to_proctor(const char *host, const char *port); /* returns -1 on failure */
+int64_t can_reach(const char *host, const char *port, int64_t timeout_ms);
+
 /* files.c */
 int64_t reply_with_stat(const char *path);
 int64_t reply_with_listing(const char *path, int64_t max_entries);

@@ -54,7 +54,7 @@ async def new_sandbox(supervisor, tmp_path_factory):
     """`image` is a script that adds files to the image, by relative paths."""
     started = []
 
-    async def start(image=""):
+    async def start(image="", container="sandbox"):
         with socket.create_server(("127.0.0.1", 0)) as listener:
             listener.setblocking(False)
             arguments = [tmp_path_factory.mktemp("root"), supervisor, image, str(listener.getsockname()[1])]
@@ -62,7 +62,7 @@ async def new_sandbox(supervisor, tmp_path_factory):
             process = await asyncio.create_subprocess_exec(
                 *AS_ROOT, *namespaces, "sh", "-ec", START, "sh", *arguments, stderr=subprocess.PIPE
             )
-            sandbox = Sandbox(await asyncio.wait_for(Listener(listener).accept("token", "sandbox"), 60))
+            sandbox = Sandbox(await asyncio.wait_for(Listener(listener).accept("token", container), 60))
         started.append((sandbox, process))
         await sandbox.prepare(None, 2**30)
         return sandbox

@@ -16,8 +16,8 @@ from aos_operator.controller.pods.admission import POD_ALTERED, POD_REJECTED
 from aos_operator.controller.pods.containers import BUNDLE, INSTALLER, PROCTOR
 from aos_operator.protocol.pod_layout import SUPERVISOR, UNKNOWN_IMAGE_ADVICE
 from aos_operator.store.errors import CorruptDataError, StoreError
-from aos_operator.stream.events import Ended, Event, Graded, SandboxLost
-from aos_operator.stream.queue import exclusion_events, loss_outcome, never_started
+from aos_operator.stream.events import Ended, Event, SandboxLost
+from aos_operator.stream.queue import destroyed_result, exclusion_events, loss_outcome, never_started
 from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.terms import Cause, CloseReason, Grade, Outcome
 from aos_operator.stream.text import last_line, one_line
@@ -224,47 +224,29 @@ def forfeits(
             continue
         if task.started is None:
             yield never_started(task.id, at, CloseReason.SANDBOX_LOST)
-        elif grading:
-            yield Graded(
-                at=at,
-                task=task.id,
-                grade=Grade.GRADER_ERROR,
-                reward=None,
-                message=f"during grading, {destruction}",
-            )
-        else:
-            if task.ended is None:
-                yield Ended(at=at, task=task.id, outcome=destruction.outcome, message="")
-            yield _forfeited(task.id, destruction, at)
+            continue
+        if task.ended is None and not grading:
+            yield Ended(at=at, task=task.id, outcome=destruction.outcome, message="")
+        yield destroyed_result(task.id, at, destruction.outcome, str(destruction), in_grading=grading)
 
 
 def eviction_results(
-    tasks: Iterable[TaskRecord], culprit: str, destruction: SandboxDestroyedError, at: float
+    tasks: Iterable[TaskRecord], culprit: str | None, destruction: SandboxDestroyedError, at: float
 ) -> Iterator[Event]:
-    """Yields the results of a Pod machine that the kubelet ended for one task's files.
+    """Yields the results of a Pod machine that the kubelet ended for its files, or for those of `culprit`.
 
-    The others are excluded, since a real machine would not have lost them. The proctor may have taken the
-    end of their containers for their own doing, so only a real grade stands.
+    The other tasks are excluded, since a real machine would not have lost them. The proctor may have taken
+    the end of their containers for their own doing, so only a real grade stands.
     """
+    who = f"task {culprit!r}" if culprit else "some task"
     for task in tasks:
         if task.id == culprit and task.started is not None:
             if task.ended is None:
                 yield Ended(at=at, task=task.id, outcome=destruction.outcome, message="")
-            yield _forfeited(task.id, destruction, at)
+            yield destroyed_result(task.id, at, destruction.outcome, str(destruction))
         elif task.grade is not Grade.GRADED:
-            message = f"its pod was evicted, since task {culprit!r} wrote more than machine.storage"
+            message = f"its pod was evicted, since {who} wrote more than machine.storage"
             yield from exclusion_events(task, at, Cause.SANDBOX_LOST, message, permanent=True)
-
-
-def _forfeited(task: str, destruction: SandboxDestroyedError, at: float) -> Graded:
-    return Graded(
-        at=at,
-        task=task,
-        grade=Grade.NOT_GRADED,
-        reward=0.0,
-        message=str(destruction),
-        outcome=destruction.outcome,
-    )
 
 
 def unscheduled_reason(pod: Object) -> Reason | None:

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from msgspec.structs import replace
 
-from aos_operator.controller.kube.objects import Key
+from aos_operator.controller.kube.objects import Key, is_being_deleted
 from aos_operator.controller.trial import faults
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError, SandboxDestroyedError
@@ -21,7 +21,7 @@ from aos_operator.controller.trial.pod_start import PodStart
 from aos_operator.controller.trial.pod_status import PodStatus
 from aos_operator.controller.trial.pristine import add_pristine_container
 from aos_operator.stream.events import Closed, Event, Interrupted, PodFinished, PristineRequested, SandboxLost
-from aos_operator.stream.terms import CloseReason, Outcome
+from aos_operator.stream.terms import MANAGER, CloseReason, Outcome
 from aos_operator.timing import first_of
 
 # The kubelet reports a container's end within a few seconds.
@@ -71,7 +71,7 @@ class PodSession:
                 with self._counted_as_placed():
                     await first_of(self._follow(), self._watch_pod(), self._add_pristine_containers())
             # A pod is deleted only after this check, so after a restart one that is gone has passed it.
-            if self._services.caches.pods.get(self._key):
+            if (pod := self._services.caches.pods.get(self._key)) and not is_being_deleted(pod):
                 await self._check_partial_losses()
             if isinstance(self._pod_record.lost, Interrupted):
                 raise InfrastructureError(self._pod_record.lost.cause, self._pod_record.lost.message)
@@ -174,8 +174,13 @@ class PodSession:
             if it.ended is not None and len(it.artifacts) == len(plan.tasks[it.id].steps)
         }
         tasks = [it for it in tasks if it.id not in safe]
-        if (owner := self._sandbox.task_of(destruction.container)) and self._status.has_machine_pod:
-            events += faults.eviction_results(tasks, owner, destruction, at)
+        culprit = (
+            tasks[0].id
+            if len(record.tasks) == len(tasks) == 1
+            else self._sandbox.task_of(destruction.container)
+        )
+        if self._status.has_machine_pod and destruction.outcome is Outcome.OUT_OF_DISK and culprit != MANAGER:
+            events += faults.eviction_results(tasks, culprit, destruction, at)
         else:
             events += faults.forfeits(
                 tasks, destruction, at, grading=isinstance(loss, SandboxLost) and loss.grading

@@ -1,6 +1,6 @@
 """Finds and checks the pods of one PodSession: the proctor's, and on a Pod machine the tasks' too."""
 
-from aos_operator.controller.kube.objects import PODS, Key, Object
+from aos_operator.controller.kube.objects import PODS, Key, Object, key_of
 from aos_operator.controller.pods.manifest import machine_pod_key
 from aos_operator.controller.trial import faults
 from aos_operator.controller.trial.context import Trial
@@ -51,17 +51,16 @@ class PodStatus:
         A machine's pod would follow its proctor's in any case, but later.
         """
         proctor = self._cache.get(self.key)
-        if proctor and self.has_machine_pod:
-            await self._kube.delete(PODS, machine_pod_key(proctor))
         await self._kube.delete(PODS, self.key)
         if proctor:
             self._cache.remove(proctor)
+        if proctor and self.has_machine_pod:
+            await self._kube.delete(PODS, machine_pod_key(proctor))
 
     def _check(self, pod: Object | None) -> Object:
-        record = self._record
+        # No agent runs in a pod that has only a proctor.
+        has_agent = not (self.has_machine_pod and pod and key_of(pod) == self.key)
+        linked, agent_has_run = bool(self._record.cursor), has_agent and self._record.agent_has_run
         return faults.check_pod(
-            pod,
-            linked=bool(record.cursor),
-            agent_has_run=record.agent_has_run,
-            model_secret=self._model_secret,
+            pod, linked=linked, agent_has_run=agent_has_run, model_secret=self._model_secret
         )

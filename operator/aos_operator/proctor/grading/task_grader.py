@@ -76,6 +76,11 @@ class TaskGrader:
         progress.step_grading = asyncio.create_task(self._end_step(task, progress))
         return await asyncio.shield(progress.step_grading)
 
+    async def await_step(self, task: str) -> None:
+        """Wait for a grading that `finish_step` has begun."""
+        if pending := self._progress[task].step_grading:
+            await pending
+
     async def grade_all(self, offers: Sequence[Offer]) -> None:
         """Grade the tasks once all agents have stopped.
 
@@ -83,8 +88,7 @@ class TaskGrader:
         """
         tasks = [offer.definition for offer in offers]
         for task in tasks:
-            if pending := self._progress[task.id].step_grading:
-                await pending
+            await self.await_step(task.id)
             await self.agent_has_ended(task)
         for task in tasks:
             await self._store_artifacts(self._shell, task)

@@ -54,7 +54,7 @@ class PristineContainers:
         self._journal = journal
         self._clock = clock
         self._settings = settings
-        self._count = 0
+        self.count = 0
 
     @property
     def are_allowed(self) -> bool:
@@ -108,9 +108,9 @@ class PristineContainers:
     async def _open(
         self, reason: str, source: Tree, tasks: Sequence[Task], loss: SandboxLost | None
     ) -> Pristine:
-        self._count += 1
+        self.count += 1
         original, token = self._layout.container, secrets.token_hex(16)
-        name = f"pristine-{self._count}" + ("" if original == SANDBOX else f"-{original}")
+        name = f"pristine-{self.count}" + ("" if original == SANDBOX else f"-{original}")
         self._journal.add(
             PristineRequested(at=self._clock.now(), container=name, token=token, original=original, loss=loss)
         )

@@ -19,7 +19,8 @@ MAX_ENTRIES = 200_000
 
 
 class Snapshot:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, max_bytes: int = MAX_BYTES) -> None:
+        self._max_bytes = max_bytes
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._size = 0
@@ -55,7 +56,7 @@ class Snapshot:
     async def _save(self, files: SandboxFiles, path: str, entry: Entry) -> tuple[Entry, int, int]:
         if (saved := self._contents.get(path)) and saved[0] == entry:
             return saved
-        if entry.size > MAX_FILE_BYTES or self._size + entry.size > MAX_BYTES:
+        if entry.size > MAX_FILE_BYTES or self._size + entry.size > self._max_bytes:
             raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
         start = self._size
         async for chunk in files.chunks(path, entry.size):

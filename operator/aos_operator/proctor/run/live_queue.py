@@ -69,10 +69,7 @@ class LiveQueue:
         """Bring the queue up to the current time, and act on its decisions."""
         if self.is_closed:
             return
-        for event in self._assignment.take_events():
-            self._queue.apply(event)
-            if isinstance(event, Scheduled):
-                self.tasks[event.task] = TaskRecord.of(event)
+        self._take_assigned_tasks()
         if self._assignment.allowance.is_trial_used_up:
             self.close(CloseReason.BUDGET_EXHAUSTED)
             return
@@ -104,6 +101,7 @@ class LiveQueue:
     def close(self, reason: CloseReason, message: str = "") -> None:
         if self.is_closed:
             return
+        self._take_assigned_tasks()
         self._closed_at = min(self.clock.now(), self._time_limit)
         if self._closed_at >= self._time_limit:
             reason, message = CloseReason.TIME_LIMIT, ""
@@ -124,6 +122,12 @@ class LiveQueue:
             self._record(cut_off(task, at, reason, self._close_message))
         ungraded = (task for task in self.tasks.values() if task.grade is None)
         return [self.offers[task.id] for task in sorted(ungraded, key=lambda task: task.started or 0.0)]
+
+    def _take_assigned_tasks(self) -> None:
+        for event in self._assignment.take_events():
+            self._queue.apply(event)
+            if isinstance(event, Scheduled):
+                self.tasks[event.task] = TaskRecord.of(event)
 
     def _record(self, events: Iterable[Event]) -> None:
         for event in events:

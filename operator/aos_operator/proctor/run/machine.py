@@ -17,9 +17,10 @@ from aos_operator.proctor.run.workspace import Workspace
 from aos_operator.proctor.sandbox.connection import Listener
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
 from aos_operator.proctor.sandbox.staging import FileStager
+from aos_operator.proctor.sandbox.task_shell import file_errors
 from aos_operator.proctor.sandbox.wire import ResourceSample
 from aos_operator.protocol.messages import AgentSetup, Begin, BeginGrading, Offer
-from aos_operator.stream.events import SandboxLost, UsageMeasured
+from aos_operator.stream.events import LeftOut, SandboxLost, UsageMeasured
 from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.terms import MANAGER, SAMPLE_PERIOD, Cause
 from aos_operator.stream.text import one_line
@@ -79,6 +80,9 @@ class Machine:
         if limits := self._settings.pod_limits:
             set_up.check_pod_limits(await first.sandbox.sample(), limits)
 
+        with file_errors("the services' names could not be added"):
+            await first.sandbox.add_hostnames(self._settings.hostnames)
+
         async def set_up_one(workspace: Workspace) -> str:
             own = [it for it in offers.values() if workspace.task in (None, it.task)]
             try:
@@ -95,7 +99,7 @@ class Machine:
 
         at_once = _SET_UPS_PER_CORE * math.ceil(self._settings.size.cores)
         versions = await map_concurrently(self.workspaces, set_up_one, at_once)
-        if limits and len(self.workspaces) > 1:
+        if limits:
             await self._check_room_for_agents()
         return next(filter(None, versions), "")
 
@@ -129,10 +133,9 @@ class Machine:
         self._latest = total_reading(self._gauges, min(times, default=asked_at), self._settings.pod_limits)
         for it in self.workspaces:
             self._cpu_at_start.setdefault(it, _cpu_seconds(it))
-            memory = sum(gauge.memory_bytes for gauge in it.gauges)
-            self._peak_memory[it] = max(self._peak_memory.get(it, 0), memory)
+            self._peak_memory[it] = max(self._peak_memory.get(it, 0), it.memory_bytes)
         is_late = not all(it.done() for it in self._late_reads.values())
-        return self._latest, not is_late and not any(it.is_lost for it in self._gauges)
+        return self._latest, not is_late and not any(it.has_unread_container for it in self.workspaces)
 
     def journal_usage(self, tasks: Mapping[str, TaskRecord]) -> None:
         """Journal what each task that started has used, if it has a workspace of its own."""
@@ -144,43 +147,61 @@ class Machine:
                 )
 
     async def grade(self, offers: Sequence[Offer]) -> None:
-        """Grade the tasks in order. Each grader has the machine to itself, as in an isolated trial."""
         self._is_grading = True
-        groups: dict[Workspace, list[Offer]] = {}
-        for offer in offers:
-            groups.setdefault(self.workspace(offer.task), []).append(offer)
-        thaws = {it: AsyncExitStack() for it in groups}
-        for workspace in self.workspaces if len(self.workspaces) > 1 else ():
-            if workspace in groups:
-                await thaws[workspace].enter_async_context(workspace.frozen())
-            elif not workspace.is_idle:
+        if self._settings.pod_limits is None:
+            await self.workspaces[0].grader.grade_all(offers)
+        else:
+            await self._grade_in_turn({self.workspace(it.task): it for it in offers})
+
+    async def _grade_in_turn(self, offers: Mapping[Workspace, Offer]) -> None:
+        """Grade a Pod machine's tasks, each while the others' processes are stopped and take no CPU.
+
+        Stopped processes still hold memory and ports, so the tasks that have any go first.
+        """
+        for workspace, offer in offers.items():
+            with workspace.tolerating_loss():
+                await workspace.grader.await_step(offer.task)
+        thaws = {it: AsyncExitStack() for it in offers}
+        for workspace in self.workspaces:
+            if workspace not in offers and not workspace.is_idle:
                 await workspace.stop_everything()
-        for number, (workspace, own) in enumerate(groups.items(), start=1):
+            elif workspace in offers and len(offers) > 1:
+                await thaws[workspace].enter_async_context(workspace.frozen())
+        in_order = sorted(offers, key=lambda it: (it.is_idle, -it.memory_bytes))
+        for workspace in in_order:
+            kills = workspace.oom_kills
+            await workspace.read()
             await thaws[workspace].aclose()
-            await self._grade_in(workspace, own)
-            if number < len(groups):
+            if workspace is not in_order[0] and workspace.oom_kills > kills and not workspace.loss:
+                message = "the kernel killed one of its processes for memory while another task was graded"
+                task, reason = offers[workspace].task, Cause.SANDBOX_LOST.value
+                self._journal.add(LeftOut(at=self._clock.now(), task=task, reason=reason, message=message))
+            else:
+                await self._grade_alone(workspace, offers[workspace])
+            if workspace is not in_order[-1]:
                 await workspace.stop_everything()
 
-    async def _grade_in(self, workspace: Workspace, offers: Sequence[Offer]) -> None:
+    async def _grade_alone(self, workspace: Workspace, offer: Offer) -> None:
         was_lost_before = workspace.loss is not None
         if not was_lost_before:
             workspace.wake()
             with workspace.tolerating_loss():
-                await workspace.grader.grade_all(offers)
+                await workspace.grader.grade_all([offer])
                 return
-        assert workspace.loss is not None
+        loss = workspace.loss
+        assert loss is not None
         with workspace.tolerating_loss():
-            await workspace.recovery.grade_after(workspace.loss)
-        for offer in offers:
-            workspace.recovery.give_up(
-                offer.task, workspace.loss, in_grading=not was_lost_before, is_alone=len(self.workspaces) == 1
-            )
+            await workspace.recovery.grade_after(loss)
+        # The kernel kills a container that has no process, or none that runs, only for another's memory.
+        is_victim = loss.exited and (loss.grading or workspace.is_idle) and len(self.workspaces) > 1
+        workspace.recovery.give_up(offer.task, loss, in_grading=not was_lost_before, is_victim=is_victim)
 
     async def grade_stored(self, offers: Mapping[str, Offer]) -> None:
         """Grade stored artifacts, in a pod that has no agent."""
         (workspace,) = self.workspaces
         set_up.check_inputs(workspace.shell, list(offers.values()))
         await workspace.start(list(offers.values()))
+        await self.read()
         for offer in offers.values():
             await workspace.grader.grade_stored(offer)
 
@@ -198,13 +219,14 @@ class Machine:
         return loss
 
     def _describe_loss(self, error: SandboxLostError) -> SandboxLost:
+        is_sampled = any(it.has_container(error.container) for it in self.workspaces)
         return SandboxLost(
             at=self._clock.now(),
             message=str(error),
             exited=error.exited,
             grading=self._is_grading,
             container=error.container,
-            node_short_of_memory=is_node_short_of_memory(self._latest),
+            node_short_of_memory=is_sampled and is_node_short_of_memory(self._latest),
         )
 
 

@@ -71,6 +71,8 @@ class PodStream:
                     for task in list(agents.running):
                         agents.release(task)
             to_grade = self._queue.end_unfinished_tasks()
+            for offer in to_grade:
+                await self._machine.workspace(offer.task).end_work()
             await self._sampler.sample()
             self._machine.journal_usage(self._queue.tasks)
         if len(to_grade) > 1 or any(it.recovery.is_saving for it in self._machine.workspaces):

@@ -9,24 +9,33 @@ from collections.abc import Collection, Iterable, Mapping
 from aos_operator.proctor.grading.task_grader import TaskGrader
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.pristine.container import PristineContainers
-from aos_operator.proctor.pristine.snapshot import Snapshot
+from aos_operator.proctor.pristine.snapshot import MAX_BYTES, Snapshot
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import TICK_SECONDS
 from aos_operator.proctor.sandbox.entrypoint import is_keep_alive
 from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.proctor.sandbox.wire import Process
-from aos_operator.stream.events import Graded, LeftOut, SandboxLost
-from aos_operator.stream.queue import loss_outcome
+from aos_operator.stream.events import LeftOut, SandboxLost
+from aos_operator.stream.queue import destroyed_result, loss_outcome
 from aos_operator.stream.record import TaskRecord
-from aos_operator.stream.terms import MANAGER, Cause, Grade
+from aos_operator.stream.terms import MANAGER, Cause
 from aos_operator.suites.task import Task
+
+_PROCESS = "a process that its grader may need"
 
 
 class Recovery:
     def __init__(
-        self, shell: TaskShell, containers: PristineContainers, task_grader: TaskGrader, journal: PodJournal
+        self,
+        shell: TaskShell,
+        containers: PristineContainers,
+        task_grader: TaskGrader,
+        journal: PodJournal,
+        sharers: int,
     ) -> None:
+        """`sharers` is the number of sandboxes whose files the proctor may have to save."""
+        self._max_bytes = MAX_BYTES // sharers
         self._shell = shell
         self._containers = containers
         self._task_grader = task_grader
@@ -50,7 +59,7 @@ class Recovery:
         if not ended or queue.has_one_task or not self._containers.are_allowed:
             return False
         sandbox, self._being_saved = self._shell.sandbox, ended
-        self._snapshot = self._snapshot or Snapshot(self._shell.stager.blobs)
+        self._snapshot = self._snapshot or Snapshot(self._shell.stager.blobs, self._max_bytes)
         await self._snapshot.update(sandbox.files, self._containers.baseline)
         tasks = {it.id: queue.offers[it.id].definition for it in ended}
         processes = await sandbox.processes() if any(it.keeps_processes for it in tasks.values()) else []
@@ -58,7 +67,7 @@ class Recovery:
             command = commands.get(task.id) or commands.get(MANAGER)
             began = queue.clock.unix_origin + (task.started or 0.0) - TICK_SECONDS
             if tasks[task.id].keeps_processes and any(self._may_serve(it, command) for it in processes):
-                self._unsaved_needs[task.id] = "a process that its grader may need"
+                self._unsaved_needs[task.id] = _PROCESS
             elif self._snapshot.may_lack_changes_since(began):
                 self._unsaved_needs[task.id] = "files that were too large or too many to save"
         self._saved |= tasks
@@ -73,7 +82,9 @@ class Recovery:
 
     async def grade_after(self, loss: SandboxLost) -> None:
         """Give a result to each task that had ended, except one whose own grader was running."""
-        for task in self._being_saved:
+        # A container that is one task's own, and is killed while the clock runs, had the largest process.
+        is_own_doing = loss.is_partial and not loss.grading
+        for task in () if is_own_doing else self._being_saved:
             self._leave_out(task.id, loss, "files that were not yet saved")
         grader = self._task_grader
         tasks = [
@@ -86,32 +97,18 @@ class Recovery:
         pristine = await self._containers.open_after_loss(self._snapshot, tasks, loss)
         async for graded in grader.grade_recovered(pristine, tasks):
             self._journal.add(graded)
-            if graded.reward != 1 and graded.task in self._unsaved_needs:
-                self._leave_out(graded.task, loss, self._unsaved_needs[graded.task])
+            need = self._unsaved_needs.get(graded.task)
+            if graded.reward != 1 and need and not (is_own_doing and need == _PROCESS):
+                self._leave_out(graded.task, loss, need)
 
-    def give_up(self, task: str, loss: SandboxLost, *, in_grading: bool, is_alone: bool) -> None:
+    def give_up(self, task: str, loss: SandboxLost, *, in_grading: bool, is_victim: bool) -> None:
         """Give a result to an ended task with a container of its own, unless `grade_after` has."""
         if task in self._left_out or self._task_grader.has_result(task):
             return
-        outcome, message = loss_outcome(loss)
-        if in_grading:
-            message = f"during grading, {message}"
-            self._journal.add(
-                Graded(at=loss.at, task=task, grade=Grade.GRADER_ERROR, reward=None, message=message)
-            )
-        elif is_alone:
-            self._journal.add(
-                Graded(
-                    at=loss.at,
-                    task=task,
-                    grade=Grade.NOT_GRADED,
-                    reward=0.0,
-                    message=message,
-                    outcome=outcome,
-                )
-            )
-        else:
+        if is_victim and not in_grading:
             self._leave_out(task, loss, "files that were not saved")
+        else:
+            self._journal.add(destroyed_result(task, loss.at, *loss_outcome(loss), in_grading=in_grading))
 
     def _leave_out(self, task: str, loss: SandboxLost, need: str) -> None:
         self._left_out.add(task)

@@ -64,8 +64,7 @@ class Solvers:
         workspace = self._machine.workspace(offer.task)
         with workspace.tolerating_loss():
             await self._run_steps(offer)
-            await workspace.rest_if_idle()
-            workspace.has_ended = True
+            await workspace.end_work()
             self._queue.changed.notify()
             return
         assert workspace.loss is not None

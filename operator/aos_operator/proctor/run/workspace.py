@@ -61,7 +61,7 @@ class Workspace:
         self.grader = TaskGrader(
             self.shell, self.services.shells, artifacts, self._pristine, journal, clock, settings.grading
         )
-        self.recovery = Recovery(self.shell, self._pristine, self.grader, journal)
+        self.recovery = Recovery(self.shell, self._pristine, self.grader, journal, len(settings.workspaces))
         self.instruction: str | None = None  # of its own task, once that is set up
         self.failure = ""  # why it could not be set up
         self.loss: SandboxLost | None = None
@@ -72,6 +72,19 @@ class Workspace:
     @property
     def oom_kills(self) -> int:
         return sum(it.latest.oom_kills for it in self.gauges)
+
+    @property
+    def memory_bytes(self) -> int:
+        return sum(it.memory_bytes for it in self.gauges)
+
+    @property
+    def has_unread_container(self) -> bool:
+        """Whether it has had a container whose peak memory is not known."""
+        return self._pristine.count > 0 or any(it.is_lost for it in self.gauges)
+
+    def has_container(self, name: str) -> bool:
+        """Whether the name is that of the agent's container or a service's, and not a pristine one's."""
+        return any(it.container == name for it in self._sandboxes)
 
     @property
     def unusable_reason(self) -> str:
@@ -86,19 +99,16 @@ class Workspace:
         """Start the image's entrypoint and the task's services. Raises SandboxCommandError."""
         layout, settings = self._layout, self._settings
         task = offers[0].definition if layout.services else None
-        await self.sandbox.prepare(layout.image, settings.size.memory_bytes)
-        with file_errors("the sandbox could not be prepared"):
-            await self.sandbox.add_hostnames(settings.hostnames)
+        await self.sandbox.prepare(layout.image, settings.size.memory_bytes, settings.hostnames)
+        with file_errors("the folders under /logs could not be made"):
             for folder in LOG_FOLDERS:
                 await self.sandbox.files.make_log_folder(folder)
         if task:
             for service in task.services:
                 sandbox = self.services.shells[service.name].sandbox
                 await sandbox.prepare(service.environment.image_config, settings.size.memory_bytes)
-                with file_errors(f"service {service.name} could not be prepared"):
-                    await sandbox.add_hostnames(settings.hostnames)
             await fill_volumes(task, self._fillers)
-            await self.services.start(task, lambda: start_entrypoint(self.sandbox, layout.image))
+            await self.services.start(task, self.shell)
         else:
             await start_entrypoint(self.sandbox, layout.image)
         await set_up.check_users(self.sandbox, offers)
@@ -112,7 +122,7 @@ class Workspace:
         await self._pristine.take_baseline()
         for sandbox in self._sandboxes if self.is_independent else self._sandboxes[1:]:
             sandbox.lost.add_done_callback(lambda it: self._note_loss(it.result()))
-        await self.rest_if_idle()
+        await self._rest_if_idle()
         return version
 
     def wake(self) -> None:
@@ -122,11 +132,18 @@ class Workspace:
             self.is_idle = False
             self.sandbox.watch_for_fork_bombs(True)
 
-    async def rest_if_idle(self) -> None:
+    async def end_work(self) -> None:
+        """Call it once a task's last agent has been stopped."""
+        with self.tolerating_loss():
+            await self._rest_if_idle()
+        self.has_ended = True
+
+    async def _rest_if_idle(self) -> None:
         """Stop watching a task's container that has no process, since that costs the other tasks CPU."""
-        if not (self.is_independent and self.task) or self.services.shells:
+        if not (self.is_independent and self.task) or self.services.shells or self.is_idle:
             return
-        if all(map(is_keep_alive, await self.sandbox.processes())):
+        processes = await self.sandbox.processes()
+        if all(map(is_keep_alive, processes)) and not self._pristine.baseline.new_processes(processes):
             await self.read()
             self.is_idle = True
             self.sandbox.watch_for_fork_bombs(False)

@@ -16,10 +16,14 @@ from typing import NamedTuple, TypeVar
 from aos_operator.proctor.errors import SandboxLostError
 from aos_operator.proctor.sandbox import wire
 from aos_operator.proctor.sandbox.wire import Frame, Kind, Operation, WireError
+from aos_operator.protocol.pod_layout import LOOPBACK
 
 # The supervisor shares the sandbox's CPU limit, so removing a large folder under load can take a while.
 MAX_SILENCE_SECONDS = 120
 _MAX_UNIDENTIFIED = 8
+# A starved supervisor's kernel still acknowledges. If its node does not, the connection ends before the
+# silence can be charged to an agent.
+_UNREACHABLE_SECONDS, _KEEP_ALIVE_SECONDS = 90, 10
 
 T = TypeVar("T")
 
@@ -148,6 +152,15 @@ class Connection(asyncio.Protocol):
         self._pending.clear()
 
 
+def _configure(peer: socket.socket) -> None:
+    peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if peer.getsockname()[0] != LOOPBACK:
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL):
+            peer.setsockopt(socket.IPPROTO_TCP, option, _KEEP_ALIVE_SECONDS)
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * _UNREACHABLE_SECONDS)
+
+
 class Listener:
     def __init__(self, listening: socket.socket) -> None:
         self._socket = listening
@@ -174,7 +187,7 @@ class Listener:
         while True:
             with suppress(OSError):
                 peer, _ = await loop.sock_accept(self._socket)
-                peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                _configure(peer)
                 _, connection = await loop.connect_accepted_socket(lambda: Connection(self._identify), peer)
                 self._unidentified.append(connection)
             self._close_unidentified(keep=len(self._expected) + _MAX_UNIDENTIFIED)

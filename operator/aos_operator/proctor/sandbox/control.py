@@ -58,8 +58,11 @@ class Sandbox:
         self._flood_limits: tuple[int, ...] = ()
         self.trusted_until = 0  # a file with an earlier ctime is not an agent's or a grader's
 
-    async def prepare(self, image: ImageConfig | None, memory_bytes: int) -> None:
-        """Do what must precede the first command."""
+    async def prepare(
+        self, image: ImageConfig | None, memory_bytes: int, hostnames: Sequence[str] = ()
+    ) -> None:
+        """Do what must precede the first command. `hostnames` are the names of services."""
+        self._local_hosts += hostnames
         crowd_bytes = memory_bytes * 3 // 4
         crowd = max(_MIN_PROCESSES, crowd_bytes // _BYTES_PER_PROCESS)
         self._flood_limits = MAX_THREADS, crowd, crowd_bytes, MAX_COPIES
@@ -73,8 +76,7 @@ class Sandbox:
         self._connection.send(Operation.LIMIT, *(self._flood_limits if is_on else ()))
 
     async def add_hostnames(self, names: Sequence[str]) -> None:
-        """Make the names resolve to loopback. A pod's hostAliases would reject some that Compose allows."""
-        self._local_hosts += names
+        """Make the names resolve to loopback in the whole pod. Compose allows more than hostAliases."""
         if names and (entry := await self.files.stat(HOSTS_FILE)):
             content = await self.files.read(HOSTS_FILE, CHUNK_BYTES) or b""
             if (lines := "".join(f"\n{LOOPBACK} {name}" for name in names).encode()) not in content:
@@ -193,6 +195,11 @@ class Sandbox:
             command.fail_to_start(f"cannot start the command: {os.strerror(-result)}")
         else:
             command.pid = result
+
+    async def can_reach(self, address: str, port: int, timeout: float) -> bool:
+        """Try a TCP connection. The supervisor does nothing else meanwhile."""
+        request = self._connection.send(Operation.REACH, round(1000 * timeout), strings=[address, str(port)])
+        return (await request).value > 0
 
     async def has_program(self, name: str) -> bool:
         folders = self.env.get("PATH", launch.DEFAULT_PATH).split(":")

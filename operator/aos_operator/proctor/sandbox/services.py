@@ -3,14 +3,14 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from aos_operator.proctor.errors import SandboxLostError
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import SandboxCommandError
-from aos_operator.proctor.sandbox.entrypoint import describe_failure, wait_until_settled
+from aos_operator.proctor.sandbox.entrypoint import describe_failure, start_entrypoint, wait_until_settled
 from aos_operator.proctor.sandbox.task_shell import TaskShell, wait_until_healthy
 from aos_operator.suites.task import MAIN_SERVICE, Condition, Environment, HealthCheck, Restart, Service, Task
 from aos_operator.timing import Wakeup, first_of, map_concurrently
@@ -54,16 +54,14 @@ class Services:
         self._changed = Wakeup()
         self._running: list[asyncio.Task[None]] = []
 
-    async def start(self, task: Task, start_main: Callable[[], Awaitable[None]]) -> None:
-        """`start_main` starts the entrypoint of the agent's container. Raises SandboxCommandError."""
+    async def start(self, task: Task, main: TaskShell) -> None:
+        """Start the services, and the entrypoint of the agent's container. Raises SandboxCommandError."""
 
         async def start_one(service: Service | None) -> None:
             if service:
                 await self._start(service)
             else:
-                await self._await_dependencies(task.environment)
-                await start_main()
-                self._reach(MAIN_SERVICE, *Condition)
+                await self._start_main(task, main)
 
         try:
             async with asyncio.timeout(MAX_START_SECONDS):
@@ -75,6 +73,15 @@ class Services:
     def stop_restarting(self) -> None:
         for running in self._running:
             running.cancel()
+
+    async def _start_main(self, task: Task, main: TaskShell) -> None:
+        environment = task.environment
+        await self._await_dependencies(environment)
+        await start_entrypoint(main.sandbox, environment.image_config)
+        self._reach(MAIN_SERVICE, Condition.STARTED)
+        if any(it.environment.depends_on.get(MAIN_SERVICE) is Condition.HEALTHY for it in task.services):
+            await wait_until_healthy(main, environment, environment.health_check)
+        self._reach(MAIN_SERVICE, Condition.HEALTHY)
 
     async def _start(self, service: Service) -> None:
         shell, environment, name = self.shells[service.name], service.environment, service.name

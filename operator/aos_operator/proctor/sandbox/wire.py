@@ -41,6 +41,7 @@ class Operation(IntEnum):
     PUT = auto()
     MAKE_FOLDER = auto()
     REMOVE = auto()
+    REACH = auto()
 
 
 class Kind(IntEnum):

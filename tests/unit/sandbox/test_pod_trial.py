@@ -1,0 +1,126 @@
+"""A whole trial on a Pod machine, with real supervisors. They have no cgroups, so readings are stand-ins."""
+
+import asyncio
+import socket
+
+import pytest
+
+from aos_operator.agents.launch import Launch
+from aos_operator.proctor.run.trial import run_trial
+from aos_operator.proctor.sandbox import connection
+from aos_operator.proctor.sandbox.control import Sandbox
+from aos_operator.proctor.sandbox.staging import FileStager
+from aos_operator.protocol import messages as m
+from aos_operator.stream import events as e
+from aos_operator.stream.policies import PolicyKind, PolicySettings
+from aos_operator.stream.terms import PristineGrading, Size
+from aos_operator.suites.task import Environment, Grader, Step, Task
+from tests.unit.proctor.pod import Pod
+
+pytestmark = pytest.mark.anyio
+SIZE = Size(500, 2**28)
+
+
+def step(work, test="true", timeout=30):
+    return work, Grader(
+        timeout, command=f"if {test}; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"
+    )
+
+
+class Trial(Pod):
+    def __init__(self, folder, new_sandbox):
+        super().__init__(folder)
+        self.folder, self.new_sandbox, self.sandboxes, self.readings = folder, new_sandbox, {}, {}
+
+    async def add(self, name, *steps):
+        task = Task(name, Environment(), tuple(Step("Go.", it) for _, it in steps), keeps_processes=True)
+        self.assignment.apply(m.Offer(task, 0, tuple(Launch(work) for work, _ in steps)))
+        self.sandboxes[name] = await self.new_sandbox(container=name)
+
+    async def run(self, time_limit=60):
+        """Returns each task's reward, or the reason why it was left out."""
+        layouts = tuple(m.WorkspaceLayout(it, it) for it in self.sandboxes)
+        begin = (PolicySettings("all", PolicyKind.UNBOUNDED), SIZE, False, time_limit, m.AgentSetup({}, ""))
+        grading = m.GradingSettings(pristine=PristineGrading.NEVER)
+        self.assignment.apply(m.Seal(0))
+        self.assignment.apply(m.Begin(*begin, grading=grading, workspaces=layouts, pod_limits=SIZE))
+        stager = FileStager(self.folder, self.folder)
+        await run_trial(self.sandboxes, stager, None, self.journal, self.assignment)
+        results = self.journal.of_kind(e.Graded | e.LeftOut)
+        assert len({it.task for it in results}) == len(results)
+        return {it.task: it.reward if isinstance(it, e.Graded) else it.reason for it in results}
+
+    async def until_file(self, task, path):
+        while not await self.sandboxes[task].files.stat(path):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+
+@pytest.fixture
+def trial(tmp_path, new_sandbox, monkeypatch):
+    trial, sample = Trial(tmp_path, new_sandbox), Sandbox.sample
+
+    async def with_limits(sandbox):
+        limits = {"limit_bytes": SIZE.memory_bytes, "limit_millicores": SIZE.millicores}
+        usual = limits | {"memory_bytes": 0, "oom_kills": 0}
+        return (await sample(sandbox))._replace(**usual | trial.readings.get(sandbox.container, {}))
+
+    monkeypatch.setattr(Sandbox, "sample", with_limits)
+    return trial
+
+
+async def test_a_steps_grader_that_outlasts_the_stream_is_not_stopped_while_others_are_graded(trial):
+    await trial.add("first", step("sleep 60 & true", "true"))
+    await trial.add("steps", step("true", "sleep 1.5"), step("true"))
+    assert await trial.run(time_limit=1) == {"first": 1, "steps": 0.5}
+    graded, outputs = trial.journal.of_kind(e.Graded)[0], trial.journal.of_kind(e.GradingStarted)
+    assert graded.at > next(it.at for it in outputs if it.task == "steps") + 1.5
+
+
+async def test_a_grader_gets_a_port_on_which_another_task_left_a_server(trial):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        bind = (
+            f'python3 -c \'import socket, sys, time; it = socket.create_server(("", {free.getsockname()[1]}))'
+        )
+    await trial.add("needs-it", step("true", f"{bind}'"))
+    serve = f'{bind}; open("up", "w"); time.sleep(60)\' &\nuntil [ -e up ]; do sleep 0.05; done'
+    await trial.add("holds-it", step(serve))
+    assert await trial.run() == {"needs-it": 1, "holds-it": 1}
+
+
+@pytest.mark.parametrize("harm", ["container", "process"])
+async def test_a_task_that_another_tasks_grader_harms_is_left_out(trial, harm):
+    trial.readings["large"] = {"memory_bytes": 1000}
+    await trial.add("victim", step("sleep 60 & true"))
+    await trial.add("large", step("sleep 60 & true", "touch grading; until [ -e go ]; do sleep 0.05; done"))
+    running = asyncio.create_task(trial.run())
+    await trial.until_file("large", "/workspace/grading")
+    if harm == "container":
+        trial.sandboxes["victim"].close()
+    trial.readings["victim"] = {"oom_kills": 1}
+    await trial.sandboxes["large"].files.make_folder("/workspace/go")
+    assert await running == {"large": 1, "victim": "SandboxLost"}
+
+
+async def test_a_container_that_falls_silent_near_the_time_limit_scores_0_in_a_stream_too(trial, monkeypatch):
+    monkeypatch.setattr(connection, "MAX_SILENCE_SECONDS", 2)
+    await trial.add("fine", step("true"))
+    await trial.add("silent", step("touch begun; sleep 60"))
+    running = asyncio.create_task(trial.run(time_limit=1.5))
+    await trial.until_file("silent", "/workspace/begun")
+    trial.sandboxes["silent"]._connection._transport.pause_reading()
+    assert await running == {"fine": 1, "silent": 0}
+
+
+async def test_set_up_that_fills_the_memory_is_not_charged_to_the_agent(trial):
+    trial.readings["only"] = {"memory_bytes": SIZE.memory_bytes + 1}
+    await trial.add("only", step("true"))
+    assert await trial.run() == {}
+    assert "before any agent runs" in trial.journal.of_kind(e.Interrupted)[0].message
+
+
+async def test_a_supervisor_tells_an_open_port_from_a_closed_one(sandbox):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        assert await sandbox.can_reach("127.0.0.1", port, 5)
+    assert not await sandbox.can_reach("127.0.0.1", port, 5)
+    assert not await sandbox.can_reach("no address", port, 5)
