@@ -108,9 +108,8 @@ def prune(
         ]
         print_json({"removed": not dry_run, "runs": listed, "bytes": freed})
     else:
-        typer.echo(
-            f"{'Would remove' if dry_run else 'Removed'} {len(plan.runs)} run(s): {_mebibytes(freed)}."
-        )
+        what = f"{len(plan.runs)} run(s)" + " and the namespace's proofs" * proofs
+        typer.echo(f"{'Would remove' if dry_run else 'Removed'} {what}: {_mebibytes(freed)}.")
 
 
 def _confirm_removal(what: str) -> None:
