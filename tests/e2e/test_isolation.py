@@ -8,12 +8,13 @@ import pytest
 from aos_operator.embedded.node import control
 from aos_operator.images.names import SANDBOX_IMAGE
 from aos_operator.protocol import canary
+from aos_operator.protocol.pod_layout import SUPERVISOR_PORT
 from aos_operator.store.transfer import API_PORT
-from aos_operator.stream.events import Started
-from tests.e2e.bench import OPERATOR_NAMESPACE
+from aos_operator.stream.events import Aborted, SandboxReady, Started
+from tests.e2e.bench import OPERATOR_NAMESPACE, WAIT_AT_GATE
 from tests.e2e.node_tools import as_root
-from tests.kubectl import RefusedError
-from tests.runs import run, task
+from tests.kubectl import RefusedError, eventually
+from tests.runs import marker_task, run, task
 from tests.stand_ins import server_pod, timed_model_pod
 from tests.stand_ins.scripted_agent import with_script
 
@@ -161,3 +162,35 @@ def test_a_firewall_is_seen_and_a_canary_out_of_reach_is_not_taken_for_one(bench
         bench.run(alone("cut-off"))
     assert bench.condition("NetworkEnforced", "cut-off")["status"] == "Unknown"
     assert card(bench, "cut-off")["networkPolicy"] == "not known to be enforced"
+
+
+ON_A_POD_MACHINE = {"sharing": "Pod", "cpu": "200m", "memory": "64Mi"}
+
+
+def test_a_pod_machine_may_reach_its_proctor_and_not_the_model(bench):
+    model = timed_model_pod.start(bench.kubectl) | {"url": f"http://{server_pod.NAME}/v1"}
+    server_pod.expose(bench.kubectl, 80)
+    network = {"mode": "ModelOnly"}
+    bench.run(alone(agent=with_script("ask()"), model=model, network=network, machine=ON_A_POD_MACHINE))
+    assert bench.condition("NetworkEnforced")["status"] == "False"
+
+    policies = [it["spec"] for it in bench.kubectl.items("networkpolicies") if "egress" in it["spec"]]
+    machine, proctor = sorted(policies, key=lambda it: "ingress" in it)
+    (_, to_proctor), (_, from_machine) = machine["egress"], proctor["ingress"]
+    assert to_proctor["to"] == [{"podSelector": proctor["podSelector"]}]
+    assert from_machine == {"from": [{"podSelector": machine["podSelector"]}], "ports": to_proctor["ports"]}
+    assert proctor["egress"][1]["to"][0]["podSelector"]["matchLabels"] == server_pod.LABELS
+
+
+@pytest.mark.alone
+def test_a_pod_machine_tests_its_firewall_and_is_tried_again_if_it_is_cut_off(bench, home):
+    gated = marker_task("a", WAIT_AT_GATE)
+    with dropping(home, canary.PORTS.forbidden):
+        bench.kubectl.apply(
+            alone(tasks=[gated], machine=ON_A_POD_MACHINE, network={"requireEnforcement": True})
+        )
+        bench.await_phase("a", "Running")
+        with dropping(home, SUPERVISOR_PORT):
+            eventually(lambda: bench.trial()["status"]["retry"] == 1, "a second try", limit=180)
+    assert [it.network for it in bench.events(SandboxReady, retry=0)] == ["Enforced"]
+    assert "lost its connection" in bench.events(Aborted, retry=0)[0].message
