@@ -199,7 +199,7 @@ class _Loader:
         return record.exists() and record.read_text() == self._entry(job, cache_tag)
 
     def load(self, job: Job, cache_tag: str, builder: Builder, log: Path) -> None:
-        builder.load(cache_tag, job.image, self.open_store, log)
+        builder.load(cache_tag, job.image, self.cluster_images, self.open_store, log)
         self.records.mkdir(exist_ok=True)
         (self.records / job.digest).write_text(self._entry(job, cache_tag))
 

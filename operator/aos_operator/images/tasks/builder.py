@@ -96,8 +96,8 @@ class Builder(ABC):
     def push(self, name: str, target: str, log: Path) -> None: ...
 
     @abstractmethod
-    def load(self, name: str, target: str, open_store: OpenStore, log: Path) -> None:
-        """Load the image `name` into the embedded cluster as `target`."""
+    def load(self, name: str, target: str, images: ImageStore, open_store: OpenStore, log: Path) -> None:
+        """Load the image `name` into the embedded cluster as `target`. `images` is for reading only."""
 
     @abstractmethod
     def pull(self, name: str, log: Path) -> None: ...

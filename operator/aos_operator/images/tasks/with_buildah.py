@@ -17,6 +17,7 @@ from aos_operator.errors import CommandError, SetupError, indented
 from aos_operator.host.commands import output_of, remove_tree
 from aos_operator.images import archive as archives
 from aos_operator.images import mirrors
+from aos_operator.images.containerd import ImageStore
 from aos_operator.images.layout import Layout
 from aos_operator.images.logins import find_login
 from aos_operator.images.tasks import firewall
@@ -170,28 +171,31 @@ class BuildahBuilder(Builder):
         options = plain_http_options(target)
         self._run("The push", log, _registry_access(target), "push", *options, name, f"docker://{target}")
 
-    def load(self, name: str, target: str, open_store: OpenStore, log: Path) -> None:
+    def load(self, name: str, target: str, images: ImageStore, open_store: OpenStore, log: Path) -> None:
         access = Access(output=(output := self._scratch / "output"))
         layout = Layout(output / "layout")
         image = json.loads(self._output("inspect", "--type=image", name))
         sizes = _layer_sizes(image)
         remove_tree(output)
         layout.create()
+        # The export can take minutes, so the cluster is not locked during it.
+        present = {digest: file.stat().st_size for digest, file in images.blob_files(sizes).items()}
+        # Empty files stand in for the layers that containerd has, because buildah skips those that are
+        # already in the folder. They are never sent.
+        for digest, size in present.items():
+            layout.blob(digest).touch()
+            os.truncate(layout.blob(digest), size)
+        if sum(size for digest, size in sizes.items() if digest not in present) > _MAX_BYTES_TO_COMPRESS:
+            plain = f"dir:{OUTPUT}/plain"
+            self._run("The export", log, access, "push", "--quiet", "--disable-compression", name, plain)
+            layout.adopt_blobs((output / "plain").iterdir())
+        self._run("The export", log, access, "push", "--quiet", name, f"oci:{OUTPUT}/layout")
+        # The OCI format has no HEALTHCHECK, so the export has dropped it. A service needs it.
+        if check := value_at(image, "Docker", "config", "Healthcheck"):
+            layout.add_settings({"Healthcheck": check})
         with open_store() as store:
-            # Empty files stand in for the layers that containerd has, because buildah skips those that are
-            # already in the folder. They are never sent.
-            present = store.blob_files(sizes)
-            for digest, file in present.items():
-                layout.blob(digest).touch()
-                os.truncate(layout.blob(digest), file.stat().st_size)
-            if sum(size for digest, size in sizes.items() if digest not in present) > _MAX_BYTES_TO_COMPRESS:
-                plain = f"dir:{OUTPUT}/plain"
-                self._run("The export", log, access, "push", "--quiet", "--disable-compression", name, plain)
-                layout.adopt_blobs((output / "plain").iterdir())
-            self._run("The export", log, access, "push", "--quiet", name, f"oci:{OUTPUT}/layout")
-            # The OCI format has no HEALTHCHECK, so the export has dropped it. A service needs it.
-            if check := value_at(image, "Docker", "config", "Healthcheck"):
-                layout.add_settings({"Healthcheck": check})
+            if store.blob_files(present).keys() != present.keys():
+                raise SetupError("The cluster dropped one of the image's layers meanwhile. Build it again.")
             store.publish(target, layout)
 
     def _output(self, *arguments: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from aos_operator.errors import SetupError
 from aos_operator.host.commands import output_of, user_path_env
+from aos_operator.images.containerd import ImageStore
 from aos_operator.images.tasks.builder import (
     Builder,
     OpenStore,
@@ -86,7 +87,7 @@ class DockerBuilder(Builder):
     def save(self, name: str, archive: Path, log: Path) -> None:
         self._run("The export", log, "save", f"--output={archive}", name)
 
-    def load(self, name: str, target: str, open_store: OpenStore, log: Path) -> None:
+    def load(self, name: str, target: str, images: ImageStore, open_store: OpenStore, log: Path) -> None:
         archive = self._scratch / "saved.tar"
         self._output("tag", name, target)
         self.save(target, archive, log)
