@@ -17,7 +17,7 @@ from aos_operator.embedded.image_records import record_node_images
 from aos_operator.embedded.node import control
 from aos_operator.errors import SetupError
 from aos_operator.host import packages, privileges, tools
-from aos_operator.host.commands import UMASK, Report, failure, locked, output_of
+from aos_operator.host.commands import UMASK, Report, failure, locked, output_of, remove_tree
 from aos_operator.host.home import Home
 from aos_operator.images import archive, debian, names
 from aos_operator.images import operator as operator_image
@@ -26,6 +26,7 @@ from aos_operator.images.tasks import build as task_images
 from aos_operator.images.tasks import jail
 from aos_operator.images.tasks.jobs import Outcome, Request
 from aos_operator.kube.errors import ClusterError
+from aos_operator.store.layout import PROOFS
 
 # containerd and buildah need overlay mounts on AOS_HOME's file system, which these do not support.
 UNSUPPORTED_FILE_SYSTEMS = ("overlayfs", "nfs", "fuseblk", "v9fs")
@@ -67,6 +68,7 @@ def up(
             node = _ensure_node(home, operator, report)
             if internet:
                 _enable_egress(node, report)
+            _drop_outdated_proofs(home, has_internet=egress.is_enabled(node))
             monitoring = monitoring or prometheus.is_enabled(home)
             if monitoring:
                 prometheus.start(node, report)
@@ -193,6 +195,14 @@ def _enable_egress(node: control.Node, report: Report) -> None:
     report(_EGRESS_NOTICE)
     if has_older_pods:
         report("Pods created while it was off have no route to the internet. Delete those that need one.")
+
+
+def _drop_outdated_proofs(home: Home, *, has_internet: bool) -> None:
+    """A task's proof may depend on the internet, and the operator cannot see whether the node has it."""
+    marker = home.root / "had-internet"
+    if marker.exists() != has_internet:
+        remove_tree(home.store / PROOFS)
+        marker.touch() if has_internet else marker.unlink()
 
 
 def _ensure_node(home: Home, operator: bool, report: Report) -> control.Node:

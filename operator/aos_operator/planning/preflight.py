@@ -19,6 +19,7 @@ from aos_operator.planning.proof_verdicts import (
 )
 from aos_operator.planning.proofs import Proof, ProofPlanner, release_order, why_unprovable
 from aos_operator.stream.proof import Fault, Finding, PreflightRecord, TrialEvidence
+from aos_operator.stream.terms import Sharing
 from aos_operator.stream.text import one_line
 
 # A failure may have a cause that no key covers, such as a mirror that was down, so it is soon proven again.
@@ -43,6 +44,8 @@ class PreflightLedger:
         self._verdicts: dict[str, Verdict] = {}  # the worst so far, by task
         self._rewards_alone: dict[str, float] = {}  # of the tasks that go on to be proven together
         self._has_planned_streams = not planner.shares_machine
+        self._is_in_one_pod = planner.shares_machine and plan.machine.sharing is Sharing.POD
+        self._broken_load: tuple[str, str] | None = None  # an unscored task that cannot start, and why
         self.pending: dict[str, Proof] = {}  # by key
         for task in plan.used_tasks:
             if reason := why_unprovable(plan, task):
@@ -79,6 +82,8 @@ class PreflightLedger:
             self._verdicts[task] = max(verdict, known, key=lambda it: it.standing.value)
             if not proof.workload and not (task in self._scored and verdict.standing is Standing.FAILED):
                 results = [trial[task] for trial in trials]
+                if results[-1].fault is Fault.BROKEN_TASK and self._is_in_one_pod:
+                    self._broken_load = task, verdict.reason
                 if results[-1].fault in (None, Fault.OUTAGE):
                     self._rewards_alone[task] = best_reward(results)
         del self.pending[proof.key]
@@ -103,8 +108,12 @@ class PreflightLedger:
             count, first = "at least " * bool(self.pending) + f"{len(failed):,} of {total:,}", failed[0]
             message = f"{count} tasks cannot be passed here, such as {first.task!r}: {first.reason}"
             return Refusal("PreflightFailed", f"{message}; {first.fix}; or set preflight: false to run them")
+        if self._broken_load:
+            task, reason = self._broken_load
+            message = f"task {task!r} of scoring.exclude has a container in each stream, but {reason}"
+            return Refusal("PreflightFailed", f"{message}; correct it, or see suite.select.exclude")
         interrupted = self._findings(Standing.INTERRUPTED)
-        if 2 * len(interrupted) > total:
+        if 2 * len(interrupted) > total - len(failed):
             count, first = f"{len(interrupted):,} of {total:,}", interrupted[0]
             message = f"{count} tasks could not be proven, such as {first.task!r}: {first.reason}"
             return Refusal("PreflightInterrupted", f"{message}; fix that, then `aosctl retry`")
@@ -120,7 +129,7 @@ class PreflightLedger:
         def judge(task: str) -> Verdict:
             results = [trial[task] for trial in trials]
             if not proof.workload:
-                return judge_alone(results)
+                return judge_alone(results, needs_trajectory=self._plan.tasks[task].needs_trajectory)
             return judge_together(
                 results, self._rewards_alone[task], proof.workload, self._plan.machine.sharing
             )

@@ -14,7 +14,10 @@ MAX_TRIALS_PER_PROOF = 2
 CLASH_ADVICE = "look for another task that writes the same file"
 
 _BROKEN_TASK_FIX = "build or correct its image and its set-up"
-_GRADER_FIX = "if its solution or grader downloads anything, open network.mode or put that in its image"
+_GRADER_FIX = (
+    "if its solution or grader downloads anything, put that in its image, or open network.mode"
+    " (on the embedded cluster, also run `aosctl cluster up --internet`)"
+)
 _FIXES: dict[Outcome | None, str] = {
     Outcome.TIMED_OUT: "give it more CPU, or raise its timeout or isolated.timeLimit",
     Outcome.OUT_OF_MEMORY: "give it more memory, in machine.memory or suite.overrides",
@@ -56,7 +59,7 @@ def was_graded(result: Evidence) -> bool:
     return has_ended and not result.fault and result.grade in (Grade.GRADED, Grade.GRADER_ERROR)
 
 
-def judge_alone(results: Sequence[Evidence]) -> Verdict:
+def judge_alone(results: Sequence[Evidence], *, needs_trajectory: bool = False) -> Verdict:
     """A partial reward shows that the grader gives credit here, so the task runs."""
     best, last = best_reward(results), results[-1]
     if best == 1:
@@ -69,6 +72,8 @@ def judge_alone(results: Sequence[Evidence]) -> Verdict:
         return Verdict(Standing.FAILED, f"it does not start: {last.message}", _BROKEN_TASK_FIX)
     if fault := next((it for it in results if it.fault), None):
         return Verdict(Standing.INTERRUPTED, f"a fault prevented its proof: {fault.message}")
+    if needs_trajectory and was_graded(last):
+        return Verdict(Standing.UNPROVEN, "its grader reads a trajectory, and its solution calls no model")
     return Verdict(Standing.FAILED, f"its solution {describe(last)}", _FIXES.get(last.outcome, _GRADER_FIX))
 
 

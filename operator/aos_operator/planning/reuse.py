@@ -131,6 +131,10 @@ def _task_regrading_problems(task: Task, earlier: Task) -> Iterator[Problem]:
     if [step.instruction for step in task.steps] != [step.instruction for step in earlier.steps]:
         yield Problem(_OUTPUTS_FROM, f"task {task.id!r} now asks for something else; run the agent again")
         return
+    if task.needs_trajectory and not earlier.needs_trajectory:
+        yield Problem(
+            _OUTPUTS_FROM, f"that run stored no trajectory for task {task.id!r}; run the agent again"
+        )
     for step, earlier_step in zip(task.steps, earlier.steps, strict=True):
         if not (earlier_step.declares_outputs or earlier.is_graded_separately):
             yield Problem(

@@ -2,7 +2,9 @@
 
 import ctypes
 import socket
+import socketserver
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from ipaddress import IPv4Address
@@ -11,8 +13,10 @@ import pytest
 
 from aos_operator.host import cgroups, privileges
 from aos_operator.images.tasks import firewall, jail
+from aos_operator.images.tasks.builder import StepError
 from aos_operator.images.tasks.firewall import Opening
 from aos_operator.images.tasks.jail import Access, Jail
+from aos_operator.images.tasks.with_buildah import BuildahBuilder, registry_mirrors
 
 pytestmark = pytest.mark.skipif(
     not privileges.is_root() or bool(privileges.why_host_unsupported() or jail.missing_packages()),
@@ -86,3 +90,37 @@ def test_it_reaches_public_addresses_and_mirrors_and_nothing_else(tmp_path):
     assert without == {f"{public}:81", f"{public}:82"}
     assert with_mirrors == without | {f"{host}:81" for host in hosts}
     assert offline == set()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("is_users_choice", "allowed", "is_reached"),
+    [(False, False, False), (False, True, True), (True, False, True)],
+)
+def test_a_dockerfiles_base_is_not_pulled_from_the_hosts_own_servers(
+    tmp_path, monkeypatch, is_users_choice, allowed, is_reached
+):
+    reached = threading.Event()
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            reached.set()
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        registry = f"127.0.0.1:{server.server_address[1]}"
+        monkeypatch.setenv(firewall.ALLOW_VARIABLE, f"https://{registry}" * allowed)
+        builder = BuildahBuilder(tmp_path, tmp_path, 60, lends_passwords=False)
+        with pytest.raises(StepError) as error:
+            builder.pull(f"{registry}/image:1", tmp_path / "log", is_users_choice=is_users_choice)
+        server.shutdown()
+    assert reached.is_set() is is_reached
+    assert (firewall.ALLOW_VARIABLE in str(error.value)) is not is_users_choice
+
+
+def test_the_hosts_mirrors_of_registries_stay_open(tmp_path):
+    (file := tmp_path / "registries.conf").write_text(
+        '[[registry]]\nlocation = "own.example"\n[[registry.mirror]]\nlocation = "cache.example:5000/hub"\n'
+    )
+    found = registry_mirrors({"/etc/containers/registries.conf": file})
+    assert list(found) == ["https://cache.example:5000/hub", "http://cache.example:5000/hub"]

@@ -1,10 +1,12 @@
 """What a run makes of a folder of tasks."""
 
+import dataclasses
 from fnmatch import fnmatchcase
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.planning.egress import CLOSED, PUBLIC, EgressScope
@@ -147,3 +149,10 @@ def test_a_probe_of_a_fresh_pod_is_never_silent():
     )
     assert ["fresh pod" in it for it in task_warnings(apart)] == [True]
     assert ["sandbox that is gone" in it.message for it in regrading_problems(apart, in_place)] == [True]
+
+
+def test_a_grader_that_now_reads_the_trajectory_cannot_grade_earlier_outputs():
+    earlier = validate_manifest(run(tasks=[task("a", artifacts=["/out"])]))
+    tasks = tuple(replace(it, needs_trajectory=True) for it in earlier.suite.tasks)
+    plan = dataclasses.replace(earlier, suite=replace(earlier.suite, tasks=tasks))
+    assert ["stored no trajectory" in it.message for it in regrading_problems(plan, earlier)] == [True]

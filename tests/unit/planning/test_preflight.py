@@ -240,3 +240,22 @@ def test_a_new_image_under_the_same_name_or_another_order_needs_a_new_proof():
     old, new = (ProofPlanner(plan, {"app:1": digest}) for digest in ("sha256:1", "sha256:2"))
     assert old.together("w", "ab").key == old.together("renamed", "ab").key
     assert len({old.together("w", "ab").key, old.together("w", "ba").key, new.together("w", "ab").key}) == 3
+
+
+def test_a_grader_that_reads_a_trajectory_is_not_disproved_by_a_solution():
+    plan = with_first_task(plan_of(), lambda it: replace(it, needs_trajectory=True))
+    assert standing(prove(plan, {"a": [CRASH, CRASH]})[0]).startswith(
+        "unproven: its grader reads a trajectory"
+    )
+    assert standing(prove(plan, {"a": [BROKEN]})[0]).startswith("left out")
+
+
+@pytest.mark.parametrize(("sharing", "is_refused"), [("Pod", True), ("Quota", False)])
+def test_an_unscored_task_that_cannot_start_refuses_a_run_whose_streams_need_it(sharing, is_refused):
+    plan = plan_of(machine={"sharing": sharing}, scoring={"exclude": ["a"]})
+    assert bool(prove(plan, {"a": [BROKEN]})[0].refusal()) is is_refused
+
+
+def test_a_run_in_which_nothing_is_proven_is_refused():
+    results = {"a": [ZERO, ZERO], "b": [ZERO, ZERO], "c": [OUTAGE, OUTAGE], "d": [OUTAGE, OUTAGE]}
+    assert prove(plan_of("abcd"), results)[0].refusal().code == "PreflightInterrupted"

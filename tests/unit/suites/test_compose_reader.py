@@ -431,3 +431,9 @@ def test_a_link_cannot_bind_what_is_outside_the_suite(tmp_path):
 def test_a_workload_has_no_services(tmp_path):
     suite, _ = read_folder(aos_workload(tmp_path, {"a": 0}, files={COMPOSE: DB}))
     assert "has services, and a workload is one container" in suite.workloads[0].unsupported_reason
+
+
+def test_a_build_cannot_take_in_the_tasks_own_repository(tmp_path):
+    build, files = {"context": "..", "dockerfile": "environment/db"}, {"environment/db": "FROM scratch\n"}
+    assert read_service(tmp_path, files=files, build=build).environment.build
+    assert "holds .git" in read_service(tmp_path, files=files | {".git/config": ""}, build=build)

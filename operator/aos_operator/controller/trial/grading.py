@@ -200,6 +200,9 @@ async def _grade_control(
                 Outcome.INFRASTRUCTURE_ERROR,
             ):
                 return None
+            # A solution calls no model, so the grader may have failed only for want of a trajectory.
+            if result.grade is Grade.GRADER_ERROR and plan.tasks[task.id].needs_trajectory:
+                return None
             failure = result.message if result.reward is None else ""
             break
     return ControlGraded(

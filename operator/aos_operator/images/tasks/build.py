@@ -59,11 +59,11 @@ class BaseImages:
         self._report = report
         self._found: dict[str, Base | SetupError] = {}
 
-    def by_name(self, name: str) -> Base:
+    def by_name(self, name: str, *, is_users_choice: bool = False) -> Base:
         """Look in the embedded cluster, then in the builder, then in a registry. A failure is not retried."""
         if name not in self._found:
             try:
-                self._found[name] = self._find(name)
+                self._found[name] = self._find(name, is_users_choice)
             except SetupError as error:
                 self._found[name] = error
         if isinstance(found := self._found[name], SetupError):
@@ -82,7 +82,7 @@ class BaseImages:
             self._builder.import_archive(archive, base.name, self._log(archive.name))
         return base
 
-    def _find(self, name: str) -> Base:
+    def _find(self, name: str, is_users_choice: bool) -> Base:
         if not name:
             raise SetupError("FROM depends on an ARG with no default. Give it one, or give --base.")
         if parse_image_name(name) is None:
@@ -103,7 +103,7 @@ class BaseImages:
             )
         if not (identity := self._builder.image_id(full_name)):
             self._report(f"Pulling {full_name}")
-            self._builder.pull(full_name, self._log(name))
+            self._builder.pull(full_name, self._log(name), is_users_choice=is_users_choice)
         return Base(full_name, identity or self._builder.image_id(full_name) or full_name)
 
     def _log(self, name: str) -> Path:
@@ -178,7 +178,11 @@ def _base_override(base: str | None, bases: BaseImages) -> Base | None:
     if base is None:
         return None
     try:
-        return bases.from_archive(Path(base)) if base.startswith("/") else bases.by_name(base)
+        return (
+            bases.from_archive(Path(base))
+            if base.startswith("/")
+            else bases.by_name(base, is_users_choice=True)
+        )
     except StepError as error:
         raise SetupError(f"--base: {error}\nFull log: {error.log}") from None
 

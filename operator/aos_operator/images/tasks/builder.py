@@ -100,7 +100,8 @@ class Builder(ABC):
         """Load the image `name` into the embedded cluster as `target`. `images` is for reading only."""
 
     @abstractmethod
-    def pull(self, name: str, log: Path) -> None: ...
+    def pull(self, name: str, log: Path, *, is_users_choice: bool) -> None:
+        """An image that only a Dockerfile names is pulled with no more access than its build has."""
 
     @cached_property
     def _host_mirrors(self) -> Mirrors:

@@ -9,6 +9,9 @@ import json
 import os
 import resource
 import ssl
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,6 +45,10 @@ _SETTINGS = {
 }
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _LOGINS = "/etc/containers/auth.json"
+_NAME_SERVICE_FILES = ("/etc/resolv.conf", "/etc/hosts")
+_PRIVATE_BASE_ADVICE = (
+    f"If it is private, list its registry's URL in {firewall.ALLOW_VARIABLE} or give --lend-passwords."
+)
 _CANNOT_CONFINE = (
     "Builds need user namespaces and Linux 5.11 or later. Without root, they also need newuidmap (in the"
     " package uidmap) and a range in /etc/subuid and /etc/subgid.\n"
@@ -136,9 +143,25 @@ class BuildahBuilder(Builder):
         self._run(f"Reading {archive}", log, access, "pull", "--quiet", f"{transport}:base.tar")
         self._output("tag", log.read_text("utf-8", "replace").split()[-1], name)
 
-    def pull(self, name: str, log: Path) -> None:
-        # The prefix keeps a name such as dir:1/x from being read as a transport.
-        self._run(f"Pulling {name}", log, _registry_access(name), "pull", f"docker://{name}")
+    def pull(self, name: str, log: Path, *, is_users_choice: bool) -> None:
+        access = _registry_access(name, logs_in=is_users_choice or self._lends_passwords)
+        if not is_users_choice:
+            access = self._confined(access)
+        try:
+            # The prefix keeps a name such as dir:1/x from being read as a transport.
+            self._run(f"Pulling {name}", log, access, "pull", f"docker://{name}")
+        except StepError as error:
+            if is_users_choice:
+                raise
+            raise StepError(f"{error} {_PRIVATE_BASE_ADVICE}", log) from None
+
+    def _confined(self, access: Access) -> Access:
+        """Put a pull behind a build's firewall, which also opens the host's mirrors of registries."""
+        copies = {name: file for name, file in access.copies.items() if name not in _NAME_SERVICE_FILES}
+        network = firewall.for_host([*self._mirrors.urls, *registry_mirrors(copies)])
+        return replace(
+            access, network=network, copies=copies, variables={**access.variables, **self._mirrors.variables}
+        )
 
     def build(self, dockerfile: Dockerfile, context: Path, name: str, log: Path) -> None:
         plain, files = expand_heredocs(dockerfile)
@@ -169,7 +192,15 @@ class BuildahBuilder(Builder):
 
     def push(self, name: str, target: str, log: Path) -> None:
         options = plain_http_options(target)
-        self._run("The push", log, _registry_access(target), "push", *options, name, f"docker://{target}")
+        self._run(
+            "The push",
+            log,
+            _registry_access(target, logs_in=True),
+            "push",
+            *options,
+            name,
+            f"docker://{target}",
+        )
 
     def load(self, name: str, target: str, images: ImageStore, open_store: OpenStore, log: Path) -> None:
         access = Access(output=(output := self._scratch / "output"))
@@ -223,13 +254,31 @@ def _layer_sizes(image: Any) -> dict[str, int]:
     return dict(zip(image["OCIv1"]["rootfs"]["diff_ids"], sizes, strict=True))
 
 
-def _registry_access(image: str) -> Access:
-    """A pull or push runs no Dockerfile, so it gets the host's network and the login for that registry."""
+def registry_mirrors(settings: Mapping[str, Path]) -> Iterator[str]:
+    """Yield the URLs of the mirrors in the files of `_host_registry_settings`."""
+    folder = settings.get("/etc/containers/registries.conf.d")
+    files = [
+        settings.get("/etc/containers/registries.conf"),
+        *(sorted(folder.glob("*.conf")) if folder else ()),
+    ]
+    for file in filter(None, files):
+        # buildah itself reports a file that it cannot read.
+        with suppress(OSError, ValueError), file.open("rb") as content:
+            for registry in tomllib.load(content).get("registry", []):
+                redirects = (
+                    [registry] if registry.get("prefix") not in (None, registry.get("location")) else []
+                )
+                for it in (*redirects, *registry.get("mirror", [])):
+                    yield from (f"{scheme}://{it.get('location')}" for scheme in ("https", "http"))
+
+
+def _registry_access(image: str, *, logs_in: bool) -> Access:
+    """Return the host's network and its settings for registries, and if asked the login for this one."""
     registry = image.partition("/")[0]
     bundle = mirrors.certificate_bundle({"cert": ssl.get_default_verify_paths().cafile or ""})
     texts = {_CERTIFICATES: mirrors.read_certificates(bundle)}
     variables = mirrors.proxy_variables()
-    if login := find_login(registry):
+    if logs_in and (login := find_login(registry)):
         pair = f"{login.username}:{login.secret}" if login.username else "<token>:"
         token = {} if login.username else {"identitytoken": login.secret}
         entry = {"auth": base64.b64encode(pair.encode()).decode(), **token}
@@ -243,7 +292,7 @@ def _host_registry_settings() -> dict[str, Path]:
     names = ("policy.json", "registries.conf", "registries.conf.d", "registries.d", "certs.d")
     folders = (Path("/etc/containers"), Path.home() / ".config/containers")  # The user's come last, and win.
     files = [(f"/etc/containers/{name}", folder / name) for folder in folders for name in names]
-    files += [(name, Path(name)) for name in ("/etc/resolv.conf", "/etc/hosts", "/etc/docker/certs.d")]
+    files += [(name, Path(name)) for name in (*_NAME_SERVICE_FILES, "/etc/docker/certs.d")]
     if named := os.environ.get("CONTAINERS_REGISTRIES_CONF"):
         files.append(("/etc/containers/registries.conf", Path(named).absolute()))
     return {name: file for name, file in files if os.access(file, os.R_OK)}

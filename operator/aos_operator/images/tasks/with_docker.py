@@ -76,7 +76,7 @@ class DockerBuilder(Builder):
         with self._explaining_withheld_passwords():
             run_step(command, "The build", log, self._time_limit, self._environment | self._mirrors.variables)
 
-    def pull(self, name: str, log: Path) -> None:
+    def pull(self, name: str, log: Path, *, is_users_choice: bool) -> None:
         self._run(f"Pulling {name}", log, "pull", name)
 
     def push(self, name: str, target: str, log: Path) -> None:

@@ -24,6 +24,9 @@ def build_folder(project: Project, name: str) -> BuildFolder | None:
         return None
     field, root = f"services.{name}.build", project.reader.root
     context = project.path(build.context, f"{field}.context")
+    if not context.is_relative_to(project.folder) and (context / ".git").exists():
+        problem = "holds .git, which may have credentials; use a copy of the task without it"
+        raise project.error(f"{field}.context", problem)
     path = project.path(build.dockerfile or DOCKERFILE, f"{field}.dockerfile", context)
     args = {
         key: expand_value(project.variables[key], {}) if value is None else value
