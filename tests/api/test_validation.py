@@ -206,6 +206,7 @@ CONTROLS = {
     "ttlAfterFinished": "1h",
 }
 CHANGES = {
+    "preflight": True,
     "retryOf": {"name": "earlier", "uid": "0" * 36},
     "network": {"mode": "ModelOnly"},
     "pod": {"runtimeClassName": "gvisor"},
