@@ -38,6 +38,7 @@ MANIFESTS = dict(
     [
         of_kind("isolated", tasks=tasks(40, 1), policies=[], attempts=3, parallelism=6),
         of_kind("container", **streams("Container", 5), attempts=8, parallelism=2),
+        of_kind("pod", **streams("Pod", 4), attempts=8, parallelism=2),
         of_kind("quota", **streams("Quota", 3), attempts=4),
         of_kind(
             "apart", tasks=tasks(6, 1), policies=[], grading={"mode": "Separate", "artifacts": ["/workspace"]}

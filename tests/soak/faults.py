@@ -46,7 +46,9 @@ def proctor_killed(bench, _, rng):
 
 
 def sandbox_killed(bench, _, rng):
-    _kill(bench, _running_pod(bench.kubectl, rng), "sandbox")
+    pod = _running_pod(bench.kubectl, rng)
+    names = [it["name"] for it in pod["spec"]["containers"] if it["name"] != "proctor"]
+    _kill(bench, pod, _one_of(rng, names))
 
 
 def operator_killed(bench, _, rng, *, away=0):
