@@ -75,10 +75,10 @@ def our_pods(bench, count):
 def set_up():
     print("Seconds from `kubectl apply` until the clock starts, or a bare pod is ready, and MiB in use")
     for count, rounds in ((30, ROUNDS), (MAX_POD_CONTAINERS, 1)):
-        found = {bare_pod: [], our_pods: []}
+        found = {our_pods: [], bare_pod: []}
         for runner in list(found) * rounds:
             in_new_namespace(lambda bench, it=runner, n=count, to=found: to[it].append(it(bench, n)))
-        (bare, _, bare_memory), (ours, proctor, machine) = (
+        (ours, proctor, machine), (bare, _, bare_memory) = (
             map(median, zip(*it, strict=True)) for it in found.values()
         )
         print(f"  {count} tasks: {ours:.1f} s against {bare:.1f} s, {ours / bare:.2f} times")
@@ -126,7 +126,8 @@ def releases():
     in_new_namespace(release_lags)
 
 
-PARTS = {"set_up": set_up, "contention": contention, "releases": releases}
+# Deleting the largest bare pod can stall containerd for minutes, so that comes last.
+PARTS = {"contention": contention, "releases": releases, "set_up": set_up}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -69,6 +69,7 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
         workspaces=sandbox.workspaces,
         hostnames=sandbox.hostnames,
         pod_limits=sandbox.pod_limits,
+        keeps_sandbox=bool(plan.spec.keep_sandbox),
         awaits_start=plan.is_quota_stream(trial),
     )
 

@@ -184,6 +184,7 @@ class Begin(Message, frozen=True):
     workspaces: tuple[WorkspaceLayout, ...] = (WorkspaceLayout(SANDBOX),)
     hostnames: tuple[str, ...] = ()  # the names of services, which resolve to loopback
     pod_limits: Size | None = None  # on a Pod machine: what all containers together may use
+    keeps_sandbox: bool = False  # the user may want to enter the containers afterwards
     awaits_start: bool = False  # after set-up, wait for Start instead of starting the clock
 
 

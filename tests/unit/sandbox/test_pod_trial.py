@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from aos_operator.agents.launch import Launch
+from aos_operator.proctor.run import machine
 from aos_operator.proctor.run.trial import run_trial
 from aos_operator.proctor.sandbox import connection
 from aos_operator.proctor.sandbox.control import Sandbox
@@ -124,3 +125,12 @@ async def test_a_supervisor_tells_an_open_port_from_a_closed_one(sandbox):
         assert await sandbox.can_reach("127.0.0.1", port, 5)
     assert not await sandbox.can_reach("127.0.0.1", port, 5)
     assert not await sandbox.can_reach("no address", port, 5)
+
+
+async def test_surplus_containers_end_before_the_pod_does_and_are_no_losses(trial, monkeypatch):
+    monkeypatch.setattr(machine, "_MAX_ENDING_TOGETHER", 1)
+    for name in "abc":
+        await trial.add(name, step("true"))
+    assert await trial.run() == dict.fromkeys("abc", 1)
+    assert [it.lost.done() for it in trial.sandboxes.values()] == [False, True, True]
+    assert trial.journal.of_kind(e.SandboxLost) == []

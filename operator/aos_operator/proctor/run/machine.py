@@ -28,6 +28,9 @@ from aos_operator.timing import Clock, map_concurrently
 
 # Set-ups share the machine, and their timeouts were written for one that a task has to itself.
 _SET_UPS_PER_CORE = 2
+# containerd 1.6 hangs for minutes, and misses the node's other events, if dozens of a pod's containers end
+# at once. They do when the pod is deleted, so all but a few are ended beforehand, one by one.
+_MAX_ENDING_TOGETHER, _SECONDS_BETWEEN_ENDINGS = 8, 0.1
 
 
 class Machine:
@@ -44,6 +47,8 @@ class Machine:
         self._clock = clock
         self._settings = settings
         self._is_grading = isinstance(settings, BeginGrading)
+        self._is_ending = False
+        self._sandboxes = sandboxes.values()
         artifacts = ArtifactStore(stager.blobs)
         self.workspaces = [
             Workspace(
@@ -214,8 +219,16 @@ class Machine:
             return replace(loss, exited=second.exited, container=second.container)
         return loss
 
+    async def end_surplus_containers(self) -> None:
+        self._is_ending = True
+        for sandbox in [it for it in self._sandboxes if not it.lost.done()][_MAX_ENDING_TOGETHER:]:
+            sandbox.close()
+            await asyncio.sleep(_SECONDS_BETWEEN_ENDINGS)
+
     def _report_partial_loss(self, error: SandboxLostError) -> SandboxLost:
-        self._journal.add(loss := replace(self._describe_loss(error), is_partial=True))
+        loss = replace(self._describe_loss(error), is_partial=True)
+        if not self._is_ending:
+            self._journal.add(loss)
         return loss
 
     def _describe_loss(self, error: SandboxLostError) -> SandboxLost:

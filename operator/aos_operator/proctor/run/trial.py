@@ -11,7 +11,7 @@ from aos_operator.proctor.sandbox.connection import Listener
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
 from aos_operator.proctor.sandbox.staging import FileStager
 from aos_operator.protocol.messages import Begin
-from aos_operator.stream.events import Interrupted, PodFinished
+from aos_operator.stream.events import Event, Interrupted, PodFinished
 from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import one_line
 from aos_operator.timing import unwrap_group
@@ -35,16 +35,20 @@ async def run_trial(
             await machine.grade(to_grade)
         else:
             await machine.grade_stored(offers)
-        journal.add(PodFinished(at=clock.now()))
+        ending: Event = PodFinished(at=clock.now())
     except Exception as error:
         match unwrap_group(error):
             case SandboxLostError() as lost:
-                journal.add(await machine.grade_after_loss(lost))
+                ending = await machine.grade_after_loss(lost)
             case InterruptedTrialError() as interruption:
-                journal.add(Interrupted(at=clock.now(), cause=interruption.cause, message=str(interruption)))
+                ending = Interrupted(at=clock.now(), cause=interruption.cause, message=str(interruption))
             # This only happens before an agent has run. Later failures are caught and attributed to a task.
             case SandboxCommandError() as failure:
-                message = one_line(str(failure))
-                journal.add(Interrupted(at=clock.now(), cause=Cause.SANDBOX_UNUSABLE, message=message))
+                ending = Interrupted(
+                    at=clock.now(), cause=Cause.SANDBOX_UNUSABLE, message=one_line(str(failure))
+                )
             case _:
                 raise
+    if isinstance(begin, Begin) and not begin.keeps_sandbox:
+        await machine.end_surplus_containers()
+    journal.add(ending)
