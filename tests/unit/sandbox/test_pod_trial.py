@@ -15,7 +15,7 @@ from aos_operator.protocol import messages as m
 from aos_operator.stream import events as e
 from aos_operator.stream.policies import PolicyKind, PolicySettings
 from aos_operator.stream.terms import PristineGrading, Size
-from aos_operator.suites.task import Environment, Grader, Step, Task
+from aos_operator.suites.task import Environment, Grader, HealthCheck, Step, Task
 from tests.unit.proctor.pod import Pod
 
 pytestmark = pytest.mark.anyio
@@ -33,8 +33,8 @@ class Trial(Pod):
         super().__init__(folder)
         self.folder, self.new_sandbox, self.sandboxes, self.readings = folder, new_sandbox, {}, {}
 
-    async def add(self, name, *steps):
-        task = Task(name, Environment(), tuple(Step("Go.", it) for _, it in steps), keeps_processes=True)
+    async def add(self, name, *steps, **environment):
+        task = Task(name, Environment(**environment), tuple(Step("Go.", it) for _, it in steps), keeps_processes=True)
         self.assignment.apply(m.Offer(task, 0, tuple(Launch(work) for work, _ in steps)))
         self.sandboxes[name] = await self.new_sandbox(container=name)
 
@@ -134,3 +134,9 @@ async def test_surplus_containers_end_before_the_pod_does_and_are_no_losses(tria
     assert await trial.run() == dict.fromkeys("abc", 1)
     assert [it.lost.done() for it in trial.sandboxes.values()] == [False, True, True]
     assert trial.journal.of_kind(e.SandboxLost) == []
+
+
+async def test_a_task_whose_set_up_fails_is_left_out_alone(trial):
+    await trial.add("broken", step("true"), health_check=HealthCheck("false", retries=1))
+    await trial.add("fine", step("true"))
+    assert await trial.run() == {"broken": "SandboxUnusable", "fine": 1}

@@ -98,8 +98,7 @@ class Machine:
                     it.task != MANAGER for it in self.workspaces
                 ):
                     raise
-                workspace.failure = one_line(str(error))
-                await workspace.stop_everything()
+                await workspace.abandon(one_line(str(error)))
                 return ""
 
         at_once = _SET_UPS_PER_CORE * math.ceil(self._settings.size.cores)

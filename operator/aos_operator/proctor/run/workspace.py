@@ -63,7 +63,7 @@ class Workspace:
         )
         self.recovery = Recovery(self.shell, self._pristine, self.grader, journal, len(settings.workspaces))
         self.instruction: str | None = None  # of its own task, once that is set up
-        self.failure = ""  # why it could not be set up
+        self._failure = ""  # why it could not be set up
         self.loss: SandboxLost | None = None
         self.is_idle = False  # it has no process, so it needs neither samples nor a watch for fork bombs
         self.has_run_agent = False
@@ -93,7 +93,7 @@ class Workspace:
             return ""
         if self.loss or (self.is_independent and self.oom_kills):
             return "its container, or a process in it, was killed before the task had started"
-        return self.failure or self.services.failure
+        return self._failure or self.services.failure
 
     async def start(self, offers: Sequence[Offer]) -> None:
         """Start the image's entrypoint and the task's services. Raises SandboxCommandError."""
@@ -124,6 +124,13 @@ class Workspace:
             sandbox.lost.add_done_callback(lambda it: self._note_loss(it.result()))
         await self._rest_if_idle()
         return version
+
+    async def abandon(self, failure: str) -> None:
+        """Call it if the set-up has failed. No agent will start here."""
+        self._failure, self.is_idle = failure, True
+        await self.stop_everything()
+        for sandbox in self._sandboxes:
+            sandbox.watch_for_fork_bombs(False)
 
     def wake(self) -> None:
         """Call it before an agent starts."""
