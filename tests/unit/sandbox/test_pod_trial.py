@@ -34,7 +34,9 @@ class Trial(Pod):
         self.folder, self.new_sandbox, self.sandboxes, self.readings = folder, new_sandbox, {}, {}
 
     async def add(self, name, *steps, **environment):
-        task = Task(name, Environment(**environment), tuple(Step("Go.", it) for _, it in steps), keeps_processes=True)
+        task = Task(
+            name, Environment(**environment), tuple(Step("Go.", it) for _, it in steps), keeps_processes=True
+        )
         self.assignment.apply(m.Offer(task, 0, tuple(Launch(work) for work, _ in steps)))
         self.sandboxes[name] = await self.new_sandbox(container=name)
 
