@@ -44,11 +44,11 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
     policy = plan.policies[trial.policy] if trial.policy and not plan.is_quota_stream(trial) else ALONE
     sandbox = agent_sandbox(plan, [task], 0) if plan.is_quota_stream(trial) else trial_sandbox(plan, trial)
     machine, manager = prompts.describe_machine(size, overrun, is_root=plan.agent_is_root), None
-    if delegates := plan.has_own_manager(trial.policy):
-        environment, user = Environment(), None
-    else:
-        environment, user = definition.environment, definition.steps[0].user
     if policy.is_managed_by_agent:
+        delegates = plan.has_own_manager(trial.policy)
+        environment, user = (
+            (Environment(), None) if delegates else (definition.environment, definition.steps[0].user)
+        )
         briefing = prompts.for_manager(machine, policy, delegates=delegates)
         manager = Manager(plan.adapter.launch(agent, None), environment, user, briefing)
     return Begin(

@@ -6,7 +6,7 @@ import resource
 import signal
 import socket
 
-from aos_operator.protocol.pod_layout import LOOPBACK, SUPERVISOR_HOST_VARIABLE, SUPERVISOR_PORT
+from aos_operator.protocol.pod_layout import LOOPBACK, SUPERVISOR_HOST_VARIABLE, SUPERVISOR_PORT, listen_at
 
 
 def main() -> None:
@@ -19,8 +19,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
     # Listen before the slow imports, because the sandbox's supervisor polls until it can connect.
     host = os.environ.get(SUPERVISOR_HOST_VARIABLE, LOOPBACK)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    supervisors = socket.create_server((host, SUPERVISOR_PORT), family=family, backlog=socket.SOMAXCONN)
+    supervisors = listen_at(host, SUPERVISOR_PORT, backlog=socket.SOMAXCONN)
     supervisors.setblocking(False)
     gc.disable()
     import asyncio

@@ -1,6 +1,7 @@
 """The paths, port and variables that a pod's containers share, for the manifests and for the proctor."""
 
 import hmac
+import socket
 
 DATA_FOLDER = "/data"  # the suite.data volume
 PRIVATE_FOLDER = "/proctor"  # the journal and tasks' files; the sandbox does not mount it
@@ -32,8 +33,17 @@ def container_token(pod_token: str, container: str) -> str:
     return hmac.digest(pod_token.encode(), container.encode(), "sha256").hex()
 
 
+def host_with_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def http_url(host: str, port: int) -> str:
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"http://{host_with_port(host, port)}"
+
+
+def listen_at(host: str, port: int, backlog: int | None = None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family, backlog=backlog)
 
 
 def filler_folder(mount: int) -> str:

@@ -31,6 +31,7 @@ from aos_operator.protocol.pod_layout import (
     SUPERVISOR_PORT_VARIABLE,
     SUPERVISOR_TOKEN_VARIABLE,
     container_token,
+    host_with_port,
 )
 from aos_operator.stream.terms import SANDBOX, Size
 from aos_operator.suites.task import DEFAULT_IMAGE
@@ -210,8 +211,7 @@ def _route_env(run: RunSpec, network: NetworkSettings) -> list[Object]:
         return _env(plain)
     plain |= {route.PROXY_VARIABLE: proxy.url, route.NO_PROXY_VARIABLE: ",".join(proxy.no_proxy)}
     if not is_allowed_to_sandbox(run, proxy):
-        host, port = route.host_and_port(urls[0])
-        plain[PROXY_CHECK_VARIABLE] = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        plain[PROXY_CHECK_VARIABLE] = host_with_port(*route.host_and_port(urls[0]))
     keys = {route.USERNAME_VARIABLE: "username", route.PASSWORD_VARIABLE: "password"}
     return _env(plain) + [
         {"name": variable, "valueFrom": {"secretKeyRef": {"name": proxy.credentials_secret, "key": key}}}

@@ -133,7 +133,8 @@ def _pod(
     if BUNDLE in volumes and run.agent.image:
         spec["initContainers"] = [containers.bundle_container(run.agent.image, bundle_resources)]
     labels = metadata["labels"] | _LABELS | {NETWORK_LABEL: pod_network.label}
-    default_container = {"kubectl.kubernetes.io/default-container": members[:2][-1]["name"]}
+    first_sandbox = next((it["name"] for it in members if it["name"] not in (PROCTOR, INSTALLER)), PROCTOR)
+    default_container = {"kubectl.kubernetes.io/default-container": first_sandbox}
     annotations = pod_settings.annotations | _ANNOTATIONS | default_container
     return {
         "apiVersion": "v1",

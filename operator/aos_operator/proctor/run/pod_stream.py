@@ -23,7 +23,7 @@ from aos_operator.proctor.run.sampler import Sampler
 from aos_operator.proctor.run.solvers import Solvers
 from aos_operator.proctor.run.workspace import Workspace
 from aos_operator.protocol.messages import KEY_VARIABLE, Begin, Offer
-from aos_operator.protocol.pod_layout import DISPATCHER_PORT, GATEWAY_PORT
+from aos_operator.protocol.pod_layout import DISPATCHER_PORT, GATEWAY_PORT, listen_at
 from aos_operator.stream.events import ClockStarted, Prepared
 from aos_operator.stream.terms import MANAGER, Cause, CloseReason
 from aos_operator.timing import Clock, Signal, first_of, map_concurrently
@@ -119,8 +119,7 @@ class PodStream:
     def _listen(self, port: int) -> socket.socket:
         """Listen where agents reach the proctor: at `port` if it has its own pod, or else at any free one."""
         host = self._machine.workspaces[0].sandbox.proctor_host
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port if self._settings.pod_limits else 0), family=family)
+        return listen_at(host, port if self._settings.pod_limits else 0)
 
     async def _open_gateway(self, servers: AsyncExitStack) -> ModelAccess:
         if (model := self._settings.model) is None:
