@@ -11,7 +11,16 @@ from aos_operator.images.layout import Layout
 from aos_operator.images.mirrors import apt_settings as host_apt_settings
 
 _SUITE = "bookworm"
-_SANDBOX_PACKAGES = ("python3", "python3-pytest", "gcc", "libc6-dev", "make", "git", "procps")
+_SANDBOX_PACKAGES = (
+    "ca-certificates",
+    "python3",
+    "python3-pytest",
+    "gcc",
+    "libc6-dev",
+    "make",
+    "git",
+    "procps",
+)
 _BASE_PACKAGES = ("python3", "python3-pip")
 _ENVIRONMENT = [f"PATH={SYSTEM_PATH}", "LANG=C.UTF-8"]
 _OPTIONS = (
