@@ -4,8 +4,11 @@ import json
 import tempfile
 import uuid
 from contextlib import contextmanager
+from pathlib import Path
 
+from aos_operator.embedded.node.record import Record
 from aos_operator.host import privileges
+from aos_operator.host.cgroups import FULL_CPU_WEIGHT
 from aos_operator.host.commands import output_of
 from aos_operator.images.names import SANDBOX_IMAGE
 
@@ -24,6 +27,26 @@ def kubectl(home, *arguments):
 
 def as_root(*command):
     return output_of([*ROOT, *command])
+
+
+def cpu_weight_files(home):
+    files = (Path(folder, name) for folder in Record.read(home).cgroups.values() for name in FULL_CPU_WEIGHT)
+    return [file for file in files if file.exists()]
+
+
+@contextmanager
+def without_cpu_weight(home):
+    """Gives the cluster the kernel's default weight, that of one process started with setsid."""
+
+    def set_to(weights):
+        for file in cpu_weight_files(home):
+            as_root("sh", "-c", 'echo "$0" > "$1"', str(weights[file.name]), file)
+
+    try:
+        set_to({"cpu.shares": 1024, "cpu.weight": 100})
+        yield
+    finally:
+        set_to(FULL_CPU_WEIGHT)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from aos_operator.host.commands import output_of, wait_until
 from aos_operator.images.layout import Layout
 from aos_operator.images.names import SANDBOX_IMAGE
 from aos_operator.sdk.embedded import cluster_down, cluster_up, load_images
-from tests.e2e.node_tools import as_root, kubectl
+from tests.e2e.node_tools import as_root, cpu_weight_files, kubectl
 
 
 def host_settings():
@@ -71,6 +71,11 @@ def test_a_pod_has_a_limit_on_its_processes(home, start_pod):
     cgroups = Record.read(home).cgroups
     limit = Path(cgroups.get("pids") or cgroups[""], f"kubepods/besteffort/pod{uid}/pids.max")
     assert int(limit.read_text()) == POD_PID_LIMIT
+
+
+def test_the_node_has_the_greatest_cpu_weight(home):
+    (file,) = cpu_weight_files(home)
+    assert (file.name, int(file.read_text())) in {("cpu.shares", 262144), ("cpu.weight", 10000)}
 
 
 def test_a_loaded_image_runs(home, start_pod, tmp_path):

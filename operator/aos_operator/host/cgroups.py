@@ -11,6 +11,9 @@ from aos_operator.host.commands import wait_until
 
 REQUIRED_CONTROLLERS = frozenset({"cpu", "memory", "pids"})
 _LEAF = "system"
+# The most that v1 and v2 allow. With the default, the whole node weighs as much as one busy login session.
+FULL_CPU_WEIGHT = {"cpu.shares": 262144, "cpu.weight": 10000}
+_LIMIT_FILES = ("cpu.cfs_quota_us", "cpu.max", "memory.max", "memory.high", "pids.max")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,10 @@ class Hierarchy:
 
     def is_writable(self) -> bool:
         return not os.statvfs(self.mount).f_flag & os.ST_RDONLY
+
+    def lineage(self) -> list[Path]:
+        """Return this process's cgroup and its ancestors, nearest first."""
+        return [folder for folder in (self.own, *self.own.parents) if folder.is_relative_to(self.mount)]
 
 
 @dataclass(frozen=True)
@@ -65,25 +72,43 @@ def parse_hierarchies(memberships: str, mountinfo: str) -> list[Hierarchy]:
 def choose_placement(
     name: str, found: Sequence[Hierarchy], *, has_systemd: bool, delegated: Callable[[Path], set[str]]
 ) -> Placement:
-    """Choose where to create the node's cgroups, so that no existing cgroup has to change."""
+    """Choose where to create the node's cgroups, so that no existing cgroup has to change.
+
+    A CPU weight counts only against siblings, so the cgroup that carries it goes as near the root as it can.
+    """
     if found[0].controllers:
-        # On v1, go below the caller's cgroup, so that the caller's limits apply to the cluster too.
-        return Placement({hierarchy.controllers: hierarchy.own / name for hierarchy in found})
+        # On v1, the other hierarchies go below the caller's cgroup, so that its limits apply to the cluster.
+        parents = {
+            each.controllers: _highest(each.lineage()) if "cpu" in each.controllers.split(",") else each.own
+            for each in found
+        }
+        return Placement({controllers: parent / name for controllers, parent in parents.items()})
     # On v2 a cgroup that holds processes, as the caller's does, cannot pass controllers to children.
     (unified,) = found
     if has_systemd:
         # systemd owns the tree, and leaves alone only what it has delegated.
-        scope = ("--scope", f"--unit={name}", "--slice=system.slice", "--property=Delegate=yes")
-        folder = unified.mount / "system.slice" / f"{name}.scope"
+        # Its default TasksMax is 15% of the system's limit, which would bound all pods together.
+        properties = ("Delegate=yes", "TasksMax=infinity", f"CPUWeight={FULL_CPU_WEIGHT['cpu.weight']}")
+        scope = ("--scope", f"--unit={name}", "--slice=-.slice", *(f"--property={p}" for p in properties))
+        folder = unified.mount / f"{name}.scope"
         return Placement({"": folder}, ("systemd-run", "--quiet", "--collect", *scope))
-    for parent in (unified.own, *unified.own.parents):
-        if parent.is_relative_to(unified.mount) and delegated(parent) >= REQUIRED_CONTROLLERS:
-            return Placement({"": parent / name})
+    if candidates := [folder for folder in unified.lineage() if delegated(folder) >= REQUIRED_CONTROLLERS]:
+        return Placement({"": _highest(candidates) / name})
     raise SetupError(
         "No cgroup above this process passes on the cpu, memory and pids controllers.\n"
         f"Run: echo +cpu +memory +pids > {unified.mount}/cgroup.subtree_control\n"
         f"In a container, first move every process from {unified.mount} into a child cgroup."
     )
+
+
+def _highest(lineage: Sequence[Path]) -> Path:
+    """Return the cgroup nearest the root whose children are still under every limit of the lineage."""
+    return next(filter(_has_limit, lineage), lineage[-1])
+
+
+def _has_limit(folder: Path) -> bool:
+    files = (folder / name for name in _LIMIT_FILES)
+    return any(file.read_text().split()[0] not in ("max", "-1") for file in files if file.exists())
 
 
 def delegated_controllers(folder: Path) -> set[str]:
@@ -98,6 +123,12 @@ def enter(folder: Path) -> None:
         for setting in ("cpuset.cpus", "cpuset.mems"):
             (folder / setting).write_text((folder.parent / setting).read_text())
     (folder / "cgroup.procs").write_text("0")
+
+
+def give_full_cpu_weight(folder: Path) -> None:
+    for name, weight in FULL_CPU_WEIGHT.items():
+        if (folder / name).exists():
+            (folder / name).write_text(str(weight))
 
 
 def join(folders: Mapping[str, str]) -> None:

@@ -46,18 +46,36 @@ def test_on_v1_the_node_goes_below_the_caller():
 
 def test_on_v2_systemd_is_asked_for_a_delegated_scope():
     placement = place([SESSION], has_systemd=True)
-    assert placement.folders == {"": ROOT / "system.slice/aos.scope"}
+    assert placement.folders == {"": ROOT / "aos.scope"}
+    assert {"--slice=-.slice", "--property=CPUWeight=10000"} <= set(placement.launcher)
+    assert "--property=TasksMax=infinity" in placement.launcher
     assert {"systemd-run", "--scope", "--unit=aos", "--property=Delegate=yes"} <= set(placement.launcher)
 
 
 @pytest.mark.parametrize(
-    ("passed_on_by_slice", "parent"), [({"cpu", "memory", "pids"}, ROOT / "user.slice"), ({"memory"}, ROOT)]
+    ("passed_on_by_slice", "memory_limit", "parent"),
+    [
+        ({"cpu", "memory", "pids"}, "1000000", "slice"),
+        ({"cpu", "memory", "pids"}, "max", ""),
+        ({"memory"}, "1000000", ""),
+    ],
 )
-def test_on_v2_without_systemd_the_nearest_cgroup_that_delegates_enough_is_the_parent(
-    passed_on_by_slice, parent
+def test_on_v2_without_systemd_the_node_goes_as_high_as_limits_and_delegation_allow(
+    tmp_path, passed_on_by_slice, memory_limit, parent
 ):
-    delegated = {ROOT: {"cpu", "io", "memory", "pids"}, ROOT / "user.slice": passed_on_by_slice}
-    assert place([SESSION], delegated=delegated).folders == {"": parent / "aos"}
+    (tmp_path / "slice").mkdir()
+    (tmp_path / "slice/memory.max").write_text(memory_limit)
+    delegated = {tmp_path: {"cpu", "io", "memory", "pids"}, tmp_path / "slice": passed_on_by_slice}
+    found = [Hierarchy("", tmp_path, tmp_path / "slice/session")]
+    assert place(found, delegated=delegated).folders == {"": tmp_path / parent / "aos"}
+
+
+@pytest.mark.parametrize(("quota", "parent"), [("-1", ""), ("200000", "slice")])
+def test_on_v1_the_cpu_cgroup_goes_as_high_as_the_callers_quota_allows(tmp_path, quota, parent):
+    (tmp_path / "slice").mkdir()
+    (tmp_path / "slice/cpu.cfs_quota_us").write_text(quota)
+    found = [Hierarchy("cpu,cpuacct", tmp_path, tmp_path / "slice/session")]
+    assert place(found).folders == {"cpu,cpuacct": tmp_path / parent / "aos"}
 
 
 def test_on_v2_with_nothing_delegated_the_error_gives_the_fix():

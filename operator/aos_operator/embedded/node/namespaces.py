@@ -35,6 +35,7 @@ def enter(cgroup_folders: Mapping[str, str]) -> None:
     """Enter the cgroups and unshare. The next child is the node's PID 1, with those cgroups as its roots."""
     for folder in cgroup_folders.values():
         cgroups.enter(Path(folder))
+        cgroups.give_full_cpu_weight(Path(folder))
     # os.unshare came with Python 3.12.
     if ctypes.CDLL(None, use_errno=True).unshare(sum(_CLONE_FLAGS.values())) != 0:
         raise OSError(ctypes.get_errno(), f"cannot create namespaces: {os.strerror(ctypes.get_errno())}")
