@@ -169,8 +169,11 @@ def run_notes(run: LoadedRun) -> Iterator[str]:
     for source, count in Counter(trial.record.header.reused for trial in run.trials).items():
         if source:
             yield f"{count:,} trial(s) were run earlier, in run {source}, and are not in this run's cost."
-    if retried := sum(trial.record.header.retry > 0 for trial in run.trials):
-        yield f"{retried:,} trial(s) were started again, and only the last try of each is scored."
+    retried = [trial.record.header.earlier for trial in run.trials if trial.record.header.retry]
+    for reason, count in Counter(it.reason for it in retried).items():
+        example = next(it.message for it in retried if it.reason == reason)
+        why = f" The reason was {reason}, such as: {example}." * bool(reason)
+        yield f"{count:,} trial(s) were started again, and only the last try of each is scored.{why}"
 
 
 def _preflight_notes(preflight: PreflightRecord) -> Iterator[str]:

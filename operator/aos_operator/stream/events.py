@@ -45,6 +45,8 @@ class Earlier(Struct, frozen=True, rename="camel", omit_defaults=True):
     clock_origin: float | None = None  # Unix time at which the first running try's clock started
     faults: int = 0  # tries that count against spec.retries
     spend: Spend = Spend()
+    reason: str = ""  # why the previous try was aborted
+    message: str = ""
 
 
 class Opened(Entry, frozen=True, kw_only=True):
@@ -233,6 +235,7 @@ class Sampled(Entry, frozen=True, kw_only=True):
     memory_bytes: Annotated[int, Meta(ge=0, le=2**62)]  # anonymous and shared memory
     oom_kills: int = 0  # processes killed for memory since the sandbox started
     killed_in: tuple[str, ...] = ()  # on a Pod machine: the tasks that lost a process since the last sample
+    starved_seconds: float = 0.0  # lost so far because the node withheld CPU that was within the limit
 
 
 class UsageMeasured(Entry, frozen=True, kw_only=True):

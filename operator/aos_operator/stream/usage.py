@@ -1,7 +1,8 @@
 """Adds up the CPU and memory that a trial's sandboxes used, from their samples."""
 
 import math
-from dataclasses import dataclass
+from bisect import bisect_right
+from dataclasses import dataclass, field
 
 from aos_operator.stream.events import Sampled
 from aos_operator.stream.terms import MIN_RATE_WINDOW_SECONDS
@@ -12,6 +13,11 @@ class _PodUsage:
     latest: Sampled
     rate_anchor: Sampled  # the sample from which the next CPU rate is measured
     cores: float = 0.0
+    starved: list[Sampled] = field(default_factory=list)  # the samples in which `starved_seconds` grew
+
+    def starved_by(self, moment: float) -> float:
+        count = bisect_right(self.starved, moment, key=lambda it: it.at)
+        return self.starved[count - 1].starved_seconds if count else 0.0
 
 
 class Usage:
@@ -19,6 +25,7 @@ class Usage:
         # CPU seconds used in each whole second of the trial. Pods are sampled at different moments, so their
         # use is put into these common buckets.
         self.cpu_by_second: list[float] = []
+        self.was_starved = False
         self._pods: dict[str, _PodUsage] = {}
         self._active: dict[str, _PodUsage] = {}
 
@@ -38,10 +45,18 @@ class Usage:
         if sample.at <= pod.latest.at:
             return
         self._add_to_seconds(pod.latest, sample)
+        if sample.starved_seconds > pod.latest.starved_seconds:
+            pod.starved.append(sample)
+            self.was_starved = True
         pod.latest = sample
         if sample.at - pod.rate_anchor.at >= MIN_RATE_WINDOW_SECONDS:
             pod.cores = cores_between(pod.rate_anchor, sample)
             pod.rate_anchor = sample
+
+    def starved_seconds(self, pod: str, start: float = 0.0, end: float = math.inf) -> float:
+        """Returns the time that a pod lost between two moments because its node withheld CPU."""
+        usage = self._pods.get(pod)
+        return usage.starved_by(end) - usage.starved_by(start) if usage else 0.0
 
     def stop(self, pod: str) -> None:
         """Takes a pod whose agent has stopped out of the current totals, `cores` and `memory_bytes`."""

@@ -108,7 +108,7 @@ static int64_t carry_out(const struct request *request)
         flood_limits.threads = numbers[0];
         return restart_sentinels();
     case OP_SAMPLE:
-        return reply_with_sample();
+        return reply_with_sample(numbers[0]);
     case OP_MOUNTS:
         return reply_with_mounts();
     case OP_STAT:

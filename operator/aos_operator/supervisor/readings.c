@@ -115,12 +115,14 @@ static int64_t limit_in_millicores(void)
     return quota > 0 && period > 0 ? quota * 1000 / period : 0;
 }
 
-int64_t reply_with_sample(void)
+int64_t reply_with_sample(int64_t max_scan_ms)
 {
     struct {
         int64_t cpu_nanoseconds, memory_bytes, oom_kills, has_reached_limit, limit_bytes, node_free_bytes,
             file_time, peak_bytes, limit_millicores, taken_at;
     } sample;
+    /* The scan goes first, so that the readings are fresh even if it was slow. */
+    add_threads_to_reply(max_scan_ms);
     const char *text = read_text(memory_stat);
     sample.memory_bytes = number_after(text, is_v2 ? "anon " : "total_rss ") + shared_bytes(text);
     text = read_text(memory_events);

@@ -8,12 +8,15 @@
 
 /* readings.c: the container's cgroup */
 const char *open_readings(void);
-int64_t reply_with_sample(void);
+int64_t reply_with_sample(int64_t max_scan_ms);
 int open_thread_counter(void);
 int64_t thread_count(int counter); /* of processes, if the cgroup has no counter */
 int64_t memory_held(void);
 int64_t monotonic_ms(void);
 int64_t number_after(const char *text, const char *key);
+
+/* threads.c */
+void add_threads_to_reply(int64_t max_ms);
 
 /* network.c: a host is a numeric address */
 int connect_to_proctor(const char *host, const char *port); /* returns -1 on failure */

@@ -24,8 +24,8 @@ enum operation {
     OP_SIGNAL_COMMAND, /* command, signal */
     OP_SIGNAL_PROCESS, /* pid or -1 for all, signal */
     OP_PROCESSES,
-    OP_LIMIT, /* threads, processes, memory in bytes, copies */
-    OP_SAMPLE,
+    OP_LIMIT,  /* threads, processes, memory in bytes, copies */
+    OP_SAMPLE, /* milliseconds for the scan of threads */
     OP_MOUNTS,
     OP_STAT,        /* ; path */
     OP_LIST,        /* most entries; path */

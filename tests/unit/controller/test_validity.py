@@ -6,11 +6,13 @@ from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.validity import (
     check_endpoint,
     check_exclusions,
+    check_starvation,
     find_credit_error,
     tasks_lost_to_endpoint,
+    tasks_lost_to_starvation,
 )
 from aos_operator.stream import events as e
-from aos_operator.stream.terms import CloseReason, Grade, Outcome
+from aos_operator.stream.terms import CloseReason, Grade, Outcome, Sharing
 from tests.unit.journals import record_of, released, started
 
 A_AND_B = [event for task in "ab" for event in released(task) + started(task)]
@@ -197,3 +199,43 @@ def test_a_graders_error_counts_as_zero_unless_the_grader_is_at_fault(excused, c
     events = [ended("a", 1), e.Graded(at=2, task="a", grade=Grade.GRADER_ERROR, reward=None, excused=excused)]
     events += [] if control is None else [e.ControlGraded(at=3, task="a", failure=control)]
     assert record_of(*A_AND_B, *events).tasks["a"].credit == credit
+
+
+def starved(pod, *totals):
+    """Each total is a time and the seconds that the pod had lost by then."""
+    return [
+        e.Sampled(at=at, pod=pod, cpu_seconds=0, memory_bytes=0, starved_seconds=seconds)
+        for at, seconds in [(0, 0), *totals]
+    ]
+
+
+def ran(task, start, end, pod="p"):
+    ending = e.Ended(at=end, pod=pod, task=task, outcome=Outcome.COMPLETED, message="")
+    return [*released(task), *started(task, start), ending]
+
+
+@pytest.mark.parametrize("sharing", [Sharing.CONTAINER, Sharing.POD])
+def test_a_shared_machine_that_was_starved_for_over_a_tenth_of_its_stream_invalidates_the_try(sharing):
+    so_far = [*A_AND_B, *starved("p", (30, 9))]
+    check_starvation(record_of(*so_far, sharing=sharing))
+    check_starvation(record_of(*so_far, closed(90), sharing=sharing))
+    with pytest.raises(InfrastructureError, match=r"9\.0s of 89\.0s were lost because the node") as error:
+        check_starvation(record_of(*so_far, closed(89), sharing=sharing))
+    assert error.value.reason == "CpuStarved"
+    with pytest.raises(InfrastructureError, match=r"11\.0s of 100\.0s"):
+        check_starvation(record_of(*A_AND_B, *starved("p", (30, 11)), sharing=sharing))
+
+
+def test_only_the_tasks_that_ran_while_the_machine_was_starved_are_left_out():
+    tasks = [*ran("before", 0, 10), *ran("during", 10, 20), *ran("long", 0, 50), *ran("short", 14, 16)]
+    record = record_of(*tasks, *ran("after", 20, 25), *starved("p", (12, 1), (15, 3), (18, 4)))
+    assert [(it.task, it.reason) for it in tasks_lost_to_starvation(record)] == [("during", "CpuStarved")]
+
+
+def test_a_starved_pod_of_a_quota_stream_loses_only_its_own_task():
+    tasks = [*ran("a", 0, 30, "pod-a"), *ran("b", 0, 30, "pod-b")]
+    record = record_of(*tasks, *starved("pod-a", (30, 20)), *starved("pod-b"), sharing=Sharing.QUOTA)
+    check_starvation(record)
+    (event,) = tasks_lost_to_starvation(record)
+    record.apply(event)
+    assert (event.task, tasks_lost_to_starvation(record)) == ("a", [])

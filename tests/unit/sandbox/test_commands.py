@@ -153,6 +153,23 @@ async def test_readings_of_cgroup_v2(new_sandbox):
     assert (await sandbox.sample())[:5] == ResourceSample(2.5, 120, 2, True, 4096)[:5]
 
 
+async def test_a_sample_has_the_time_for_which_each_thread_wanted_a_cpu(sandbox):
+    script = "import threading as t\nt.Thread(target=lambda: sum(range(10**12))).start(); t.Event().wait()"
+    with sandbox.command() as command:
+        await sandbox.start(command, f"exec python3 -c '{script}'", None, {})
+        async with asyncio.timeout(60):
+            while True:
+                sample = await sandbox.sample()
+                if sample.has_all_threads and max(sample.runnable_seconds.values(), default=0) > 1:
+                    break
+                await asyncio.sleep(0.05)
+        (process,) = await sandbox.processes()
+        assert sorted(sample.runnable_seconds)[0] == process.pid
+        assert len(sample.runnable_seconds) == 2
+        assert sample.node_idle_seconds > 0
+        await sandbox.stop_all()
+
+
 async def test_whatever_waits_on_a_sandbox_learns_of_its_loss(sandbox):
     with sandbox.command() as command:
         await sandbox.start(command, "exec sleep 600", None, {})

@@ -35,8 +35,10 @@ from aos_operator.controller.trial.single_pod import SinglePodTrial
 from aos_operator.controller.trial.validity import (
     check_endpoint,
     check_exclusions,
+    check_starvation,
     find_credit_error,
     tasks_lost_to_endpoint,
+    tasks_lost_to_starvation,
 )
 from aos_operator.stream.events import Aborted, Finished
 from aos_operator.stream.policies import PolicyKind
@@ -121,7 +123,7 @@ async def _run_tries(trial: Trial) -> None:
     journal = await TrialJournal.resume(trial)
     while isinstance(ending := await _run_try(trial, journal), Aborted) and not ending.final:
         await _await_next_try(trial, journal, ending)
-        journal = journal.next_try()
+        journal = journal.next_try(ending)
 
 
 async def _await_next_try(trial: Trial, journal: TrialJournal, ending: Aborted) -> None:
@@ -190,7 +192,7 @@ async def _execute_try(trial: Trial, journal: TrialJournal, publisher: Publisher
 
 
 def _check_validity(trial: Trial, journal: TrialJournal, *, has_ended: bool) -> None:
-    """Raises InfrastructureError if the try has become invalid, and excludes tasks lost to the endpoint."""
+    """Raises InfrastructureError if the try has become invalid, and excludes the tasks that were lost."""
     record = journal.record
     if not record.is_measured and record.header.machine.memory_overrun is MemoryOverrun.FORFEIT:
         message = "the sandbox cannot read its cgroup, so Forfeit cannot be applied; use memoryOverrun: Kill"
@@ -205,6 +207,9 @@ def _check_validity(trial: Trial, journal: TrialJournal, *, has_ended: bool) -> 
         check_endpoint(record, model.max_lost_percent, model_has_answered=trial.state.model_has_answered)
         for event in tasks_lost_to_endpoint(record, model.max_lost_percent):
             journal.add(event)
+    check_starvation(record)
+    for event in tasks_lost_to_starvation(record):
+        journal.add(event)
     check_exclusions(record, is_last_try=_is_last_try(trial, record), has_ended=has_ended)
 
 

@@ -86,11 +86,9 @@ class TrialJournal:
         used = trial.status().model
         return cls(trial, trial.opening_events(retry, Earlier(spend=used.spend if used else Spend())), 0)
 
-    def next_try(self) -> "TrialJournal":
-        before = self.record.header.earlier
-        earlier = Earlier(
-            before.clock_origin or self.record.clock_origin, self.faults, self.record.spend_in_all_tries
-        )
+    def next_try(self, abort: Aborted) -> "TrialJournal":
+        origin = self.record.header.earlier.clock_origin or self.record.clock_origin
+        earlier = Earlier(origin, self.faults, self.record.spend_in_all_tries, abort.reason, abort.message)
         return TrialJournal(self._trial, self._trial.opening_events(self.retry + 1, earlier), stored_bytes=0)
 
     @property

@@ -1,13 +1,13 @@
 """Decides whether a try is valid, and which of its tasks are excluded.
 
-The rules are the same alone and in a stream. They cover time lost to the model endpoint, the share of tasks
-that are excluded, and delays that the operator itself caused.
+The rules are the same alone and in a stream. They cover time lost to the model endpoint or to a busy node,
+the share of tasks that are excluded, and delays that the operator itself caused.
 """
 
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.stream.events import Aborted, Finished, LeftOut
 from aos_operator.stream.record import TaskRecord, TrialRecord
-from aos_operator.stream.terms import MANAGER, Cause
+from aos_operator.stream.terms import MANAGER, Cause, Sharing
 
 
 def tolerated_delay(time_limit: float) -> float:
@@ -91,6 +91,32 @@ def tasks_lost_to_endpoint(record: TrialRecord, max_lost_percent: int) -> list[L
     ]
 
 
+CPU_STARVED = "CpuStarved"
+# A task or a stream may lose this share of its time to a node that withholds CPU, or this many seconds.
+MAX_STARVED_PERCENT, MAX_STARVED_SECONDS = 10, 2.0
+
+
+def check_starvation(record: TrialRecord) -> None:
+    """Raises if the machine that all tasks share was starved of CPU, which delays those that wait too."""
+    if not record.usage.was_starved or record.header.machine.sharing is Sharing.QUOTA:
+        return
+    length = record.closed.at if record.closed else record.header.time_limit
+    starved = max(record.usage.starved_seconds(pod, end=length) for pod in record.pods)
+    if message := _starvation_message(starved, length):
+        raise InfrastructureError(CPU_STARVED, message)
+
+
+def tasks_lost_to_starvation(record: TrialRecord) -> list[LeftOut]:
+    """Returns events that exclude the ended tasks whose node withheld CPU. Rewards play no part."""
+    events = []
+    for task in record.tasks.values() if record.usage.was_starved else ():
+        if task.ending and task.started is not None and not task.exclusion:
+            starved = record.usage.starved_seconds(task.ending.pod, task.started, task.ending.at)
+            if message := _starvation_message(starved, task.ending.at - task.started):
+                events.append(LeftOut(at=record.latest, task=task.id, reason=CPU_STARVED, message=message))
+    return events
+
+
 def check_exclusions(record: TrialRecord, *, is_last_try: bool, has_ended: bool) -> None:
     """Raises if so many tasks are excluded that the try is invalid."""
     # An agent must not earn another try by destroying its sandbox.
@@ -135,6 +161,15 @@ def _lost_time_message(lost: float, length: float, max_percent: int, error: str)
     if lost <= length * max_percent / 100 + 1e-6:
         return None
     return f"{lost:.1f}s of {length:.1f}s were lost to the endpoint, over {max_percent}%: {error}"
+
+
+def _starvation_message(starved: float, length: float) -> str | None:
+    if starved <= max(MAX_STARVED_SECONDS, length * MAX_STARVED_PERCENT / 100):
+        return None
+    return (
+        f"{starved:.1f}s of {length:.1f}s were lost because the node gave the sandbox less CPU than it had"
+        " reserved; stop the other work on that node or its host"
+    )
 
 
 def _gave_up_message(error: str) -> str:

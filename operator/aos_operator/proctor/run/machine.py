@@ -13,6 +13,7 @@ from aos_operator.proctor.grading.artifacts import ArtifactStore
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.run import set_up
 from aos_operator.proctor.run.readings import is_node_short_of_memory, total_reading
+from aos_operator.proctor.run.starvation import StarvationMeter
 from aos_operator.proctor.run.workspace import Workspace
 from aos_operator.proctor.sandbox.connection import Listener
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
@@ -67,6 +68,8 @@ class Machine:
         self._by_task = {it.task: it for it in self.workspaces}
         self._gauges = [gauge for it in self.workspaces for gauge in it.gauges]
         self._latest = ResourceSample(0, 0, 0)
+        sharing_a_limit = [self._gauges] if settings.pod_limits else [[it] for it in self._gauges]
+        self._starvation = {StarvationMeter(): gauges for gauges in sharing_a_limit}
         self._late_reads: dict[Workspace, asyncio.Task[None]] = {}
         self._cpu_at_start: dict[Workspace, float] = {}
         self._peak_memory: dict[Workspace, int] = {}
@@ -139,7 +142,21 @@ class Machine:
             self._cpu_at_start.setdefault(it, _cpu_seconds(it))
             self._peak_memory[it] = max(self._peak_memory.get(it, 0), it.memory_bytes)
         is_late = not all(it.done() for it in self._late_reads.values())
+        # A container that is late may be the one that took the CPU from the others.
+        if not is_late:
+            self._measure_starvation()
         return self._latest, not is_late and not any(it.has_unread_container for it in self.workspaces)
+
+    def _measure_starvation(self) -> None:
+        limits = self._settings.pod_limits
+        for meter, gauges in self._starvation.items():
+            readings = [it.latest for it in gauges]
+            meter.add(readings, limits.cores if limits else readings[0].limit_millicores / 1000)
+
+    @property
+    def starved_seconds(self) -> float:
+        """The time lost so far because the node withheld CPU."""
+        return max(it.seconds for it in self._starvation)
 
     def journal_usage(self, tasks: Mapping[str, TaskRecord]) -> None:
         """Journal what each task that started has used, if it has a workspace of its own."""

@@ -69,6 +69,7 @@ class Sampler:
             memory_bytes=reading.memory_bytes,
             oom_kills=reading.oom_kills,
             killed_in=tuple(it.task for it in hit if it.task and it.is_independent),
+            starved_seconds=round(self._machine.starved_seconds, 2),
         )
         self._journal.add(sample)
         self.usage.add(sample)

@@ -36,6 +36,7 @@ _EXIT_TIMEOUT_SECONDS = 10.0
 # Files' times lag the clock by up to a tick.
 TICK_SECONDS = 0.011
 _PLACEHOLDER_POLLS, _PLACEHOLDER_POLL_SECONDS = 1000, 0.002
+_THREAD_SCAN_MILLISECONDS = 20
 _ALL = -1
 _IDLE_VARIABLE = "AOS_IDLE_AS"
 
@@ -206,7 +207,7 @@ class Sandbox:
         return any(await asyncio.gather(*(self.files.stat(f"{it}/{name}") for it in folders)))
 
     async def sample(self) -> ResourceSample:
-        reply = await self._connection.ask(Operation.SAMPLE)
+        reply = await self._connection.ask(Operation.SAMPLE, _THREAD_SCAN_MILLISECONDS)
         return self._connection.decode(wire.decode_sample, reply)
 
     async def end_set_up(self) -> None:

@@ -6,7 +6,7 @@ A decoder raises WireError for anything malformed, and for nothing else.
 import os
 import stat
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
@@ -19,7 +19,8 @@ _REPLY = struct.Struct("<IIIq")
 _ENTRY = struct.Struct("<IIIIqqqQII")
 _PROCESS = struct.Struct("<iiiIihxxQQI")
 _SIZE = struct.Struct("<I")
-_SAMPLE = struct.Struct("<10q")
+_THREAD = struct.Struct("<2q")
+_SAMPLE = struct.Struct("<12q")
 
 
 class WireError(ValueError):
@@ -204,12 +205,29 @@ class ResourceSample(NamedTuple):
     peak_bytes: int = 0  # ever, with the page cache
     limit_millicores: int = 0  # 0 if there is none
     taken_at: float = 0.0  # on the monotonic clock of the supervisor's node
+    runnable_seconds: Mapping[int, float] = {}  # by thread: how long it has run or waited to run
+    has_all_threads: bool = False
+    node_idle_seconds: float = 0.0  # summed over the node's cores
 
 
 def decode_sample(payload: bytes) -> ResourceSample:
-    cpu, memory, kills, reached, limit, free, now, peak, millicores, at = _Cursor(payload).numbers(_SAMPLE)
-    if min(cpu, memory, kills) < 0:
-        raise WireError("a reading is negative")
+    """The payload has any number of threads, and then the readings."""
+    threads, readings = payload[: -_SAMPLE.size], _Cursor(payload[-_SAMPLE.size :]).numbers(_SAMPLE)
+    has_all, idle, cpu, memory, kills, reached, limit, free, now, peak, millicores, at = readings
+    if min(cpu, memory, kills, millicores) < 0 or len(threads) % _THREAD.size:
+        raise WireError("a reading is negative, or cut short")
     return ResourceSample(
-        cpu / 1e9, memory, kills, bool(reached), limit, free, now, peak, millicores, at / 1e9
+        cpu_seconds=cpu / 1e9,
+        memory_bytes=memory,
+        oom_kills=kills,
+        has_reached_limit=bool(reached),
+        limit_bytes=limit,
+        node_free_bytes=free,
+        file_time=now,
+        peak_bytes=peak,
+        limit_millicores=millicores,
+        taken_at=at / 1e9,
+        runnable_seconds={thread: time / 1e9 for thread, time in _THREAD.iter_unpack(threads)},
+        has_all_threads=bool(has_all),
+        node_idle_seconds=idle / 1e9,
     )
