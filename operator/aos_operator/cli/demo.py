@@ -109,5 +109,5 @@ def _print_embedded_hints(run: "sdk.Run") -> None:
     typer.echo(
         f"\nFor the full report: {aosctl} report {run.name} --file report.html"
         f'\nTo look around: eval "$({aosctl} cluster env)"; kubectl get benchmarkrun,taskarrivals\n'
-        f"To stop the cluster: {aosctl} cluster down. Journals stay in {home().store}."
+        f"To stop the cluster: {aosctl} cluster down. Journals stay in {home().store.resolve()}."
     )

@@ -19,6 +19,7 @@ from aos_operator.errors import SetupError
 from aos_operator.host import packages, privileges, tools
 from aos_operator.host.commands import UMASK, Report, failure, locked, output_of, remove_tree
 from aos_operator.host.home import Home
+from aos_operator.host.store_folder import place_store
 from aos_operator.images import archive, debian, names
 from aos_operator.images import operator as operator_image
 from aos_operator.images.containerd import ImageStore
@@ -96,6 +97,8 @@ def down(home: Home, *, report: Report = _silent) -> None:
             report("Stopping the node")
         if home.node_record.exists():
             control.stop(home)
+        if home.store.exists():
+            place_store(home, report)
 
 
 def load(home: Home, archives: Sequence[Path], *, report: Report = _silent) -> None:
@@ -216,6 +219,7 @@ def _ensure_node(home: Home, operator: bool, report: Report) -> control.Node:
     if node := control.find(home):
         control.wait_until_ready(node)
     else:
+        place_store(home, report)
         report("Starting the node")
         node = control.start(home, before_controllers=apply_crds_early)
     if caller := privileges.sudo_caller():

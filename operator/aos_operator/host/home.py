@@ -1,4 +1,4 @@
-"""The paths of the embedded cluster's state, all under one folder: AOS_HOME."""
+"""The paths of the embedded cluster's state, all under one folder, AOS_HOME, except for its results."""
 
 import hashlib
 import os
@@ -8,6 +8,7 @@ from typing import Self
 
 DEFAULT_ROOT = Path("/var/lib/aos-operator")
 TAG_PREFIX = "aos-"
+STORE_SUFFIX = "-store"
 
 
 def user_cache() -> Path:
@@ -31,7 +32,12 @@ class Home:
 
     @property
     def store(self) -> Path:
+        """Normally a link to `lasting_store`."""
         return self.root / "store"
+
+    @property
+    def lasting_store(self) -> Path:
+        return Path(f"{self.root}{STORE_SUFFIX}")
 
     @property
     def metrics(self) -> Path:

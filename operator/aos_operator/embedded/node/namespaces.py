@@ -75,16 +75,20 @@ def _mount_cgroups(hierarchies: Collection[str]) -> None:
 
 def _mask_host_folders(home: Home) -> None:
     """Give the node its own /run, /var/lib and /var/log, where its components have fixed paths."""
-    # AOS_HOME may be under one of these. As the working directory, it stays reachable when masked.
+    # AOS_HOME and the store may be under one of these. An open folder stays reachable when it is masked.
+    opened = {it: os.open(it, os.O_DIRECTORY) for it in (home.root, home.store.resolve()) if it.exists()}
     os.chdir(home.root)
     _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
     for name in ("lib", "log"):
         private = home.node.relative_to(home.root) / name
         private.mkdir()
         _mount("--bind", private, f"/var/{name}")
-    if not home.root.exists():
-        home.root.mkdir(parents=True)
-        _mount("--bind", ".", home.root)
+    for folder, descriptor in opened.items():
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            os.fchdir(descriptor)
+            _mount("--bind", ".", folder)
+        os.close(descriptor)
     os.chdir("/")
 
 
