@@ -1,20 +1,17 @@
 """What the sandbox's supervisor costs, on real pods. Every agent is a stand-in.
 
-Name `starts`, `output`, `cost` or `pristine` to run only that.
+Name `starts`, `output` or `pristine` to run only that.
 """
 
 import os
 import re
 import sys
-from collections import defaultdict
 from pathlib import Path
 from statistics import median, quantiles
 
-from aos_operator.embedded.node.record import Record
-from aos_operator.host.home import Home
 from aos_operator.sdk.embedded import cluster_up
 from aos_operator.stream.events import Admitted, ClockStarted, Ended, Graded, Started
-from benchmarks.speed import TASKS, bare, complete, in_new_namespace, in_one_container, isolated
+from benchmarks.speed import complete, in_new_namespace, in_one_container
 from tests.e2e.bench import WAIT_AT_GATE
 from tests.e2e.gated import gated_pod, let_through
 from tests.e2e.processes import container_pids
@@ -130,30 +127,6 @@ def drain(bench):
     print("The supervisor's peak resident memory:", re.search(r"VmHWM:\s*(.*)", status)[1])
 
 
-def node_cpu_seconds():
-    cgroups = Record.read(Home.default()).cgroups
-    if "cpuacct" in cgroups:
-        return int(Path(cgroups["cpuacct"], "cpuacct.usage").read_text()) / 1e9
-    return int(Path(cgroups[""], "cpu.stat").read_text().split()[1]) / 1e6
-
-
-def cost():
-    used = defaultdict(list)
-
-    def measure(bench, runner):
-        before = node_cpu_seconds()
-        runner(bench, 16)
-        bench.kubectl("wait", "--for=delete", "pods", "--all", "--timeout=120s")
-        used[runner].append((node_cpu_seconds() - before) / TASKS)
-
-    for runner in [bare, isolated] * ROUNDS:
-        in_new_namespace(lambda bench, runner=runner: measure(bench, runner))
-    print(f"CPU seconds of the whole node for each of {TASKS} trivial tasks, in each round")
-    for runner, seconds in used.items():
-        ratio = median(seconds) / median(used[bare])
-        print(f"  {runner.__name__:8} {' '.join(f'{it:.3f}' for it in seconds)}  {ratio:.2f}")
-
-
 def grading_times(bench):
     size = {"cpu": "1", "memory": "512Mi"}
     changes = {
@@ -174,7 +147,6 @@ def grading_times(bench):
 PARTS = {
     "starts": starts,
     "output": lambda: in_new_namespace(drain),
-    "cost": cost,
     "pristine": lambda: in_new_namespace(grading_times),
 }
 

@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import defaultdict
 from functools import partial
+from math import nan
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -22,12 +23,13 @@ from prometheus_client import CollectorRegistry
 from aos_operator.controller.kube.client import Kube
 from aos_operator.controller.kube.objects import PODS, key_of
 from aos_operator.controller.metrics.operator import OperatorMetrics
+from aos_operator.embedded.node.record import Record
 from aos_operator.host.home import Home
 from aos_operator.sdk.embedded import cluster_up
 from aos_operator.stream.events import Admitted, Released, Scheduled, Started
 from aos_operator.suites.task import DEFAULT_IMAGE
 from tests.e2e.bench import Bench
-from tests.kubectl import Kubectl
+from tests.kubectl import Kubectl, eventually
 from tests.runs import run, task, workload
 from tests.stand_ins.node import pod_events
 from tests.task_folders import harbor_task
@@ -124,29 +126,46 @@ def in_new_namespace(measure):
     kubectl = Kubectl(home.kubectl, home.kubeconfig).new_namespace()
     kubectl("wait", "--for=create", "serviceaccount/default", "--timeout=60s")
     try:
-        began = time.monotonic()
-        measure(Bench(kubectl, home))
-        return time.monotonic() - began
+        return measure(Bench(kubectl, home))
     finally:
         # So that the next does not pay for this one's clearing up.
         kubectl("delete", "namespace", kubectl.namespace)
 
 
+def cpu_seconds():
+    """What the whole cluster has used, with this process and its children, which launch the pods."""
+    cgroups, launcher = Record.read(Home.default()).cgroups, sum(os.times()[:4])
+    if folder := next((it for name, it in cgroups.items() if "cpuacct" in name), None):
+        return launcher + int(Path(folder, "cpuacct.usage").read_text()) / 1e9
+    return launcher + int(Path(cgroups[""], "cpu.stat").read_text().split()[1]) / 1e6
+
+
+def launch(runner, at_once, bench):
+    """Returns the seconds until all tasks are done, and the CPU seconds for each until its pod is gone."""
+    began, used = time.monotonic(), cpu_seconds()
+    runner(bench, at_once)
+    took = time.monotonic() - began
+    eventually(lambda: not bench.kubectl.items("pods"), "the pods to be gone")
+    return took, (cpu_seconds() - used) / TASKS
+
+
 def launches():
     peers = [bare, isolated, *([harbor] if "HARBOR" in os.environ else [])]
-    cases, times = [*((it, n) for n in (4, 16) for it in peers), (stream, 16)], defaultdict(list)
+    cases, rounds = [*((it, n) for n in (4, 16) for it in peers), (stream, 16)], defaultdict(list)
     for _ in range(ROUNDS):
-        for runner, at_once in cases:
-            times[runner, at_once].append(in_new_namespace(partial(runner, at_once=at_once)))
-    print(
-        f"{TASKS} trivial tasks: seconds in each round; the median over that of bare pods, and under Harbor's"
-    )
-    for runner, at_once in cases:
-        own, theirs = median(times[runner, at_once]), times.get((harbor, at_once))
-        floor = median(times[bare, at_once])
-        rounds = " ".join(f"{it:5.1f}" for it in times[runner, at_once])
-        faster = f"{median(theirs) / own:5.2f}" if theirs else ""
-        print(f"  {runner.__name__:8} {at_once:2} at once  {rounds}  {own / floor:.2f} {faster}")
+        for case in cases:
+            rounds[case].append(in_new_namespace(partial(launch, *case)))
+    seconds = {case: median(took for took, _ in rounds[case]) for case in cases}
+    print(f"{TASKS} trivial tasks: seconds in each round; the median over bare pods' and under Harbor's; CPU")
+    for case in cases:
+        runner, at_once = case
+        each = " ".join(f"{took:5.1f}" for took, _ in rounds[case])
+        ratios = seconds[case] / seconds[bare, at_once], seconds.get((harbor, at_once), nan) / seconds[case]
+        cpu = median(used for _, used in rounds[case])
+        print(
+            f"  {runner.__name__:8} {at_once:2} at once  {each}  {ratios[0]:.2f} {ratios[1]:5.2f}"
+            f"  {cpu:.2f} s a task"
+        )
 
 
 def release_lag(bench):
