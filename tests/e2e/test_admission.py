@@ -143,6 +143,44 @@ def test_what_a_webhook_does_shows_and_only_a_harmless_change_is_run(bench):
         assert (accepted["reason"], words in accepted["message"]) == (reason, True), accepted
 
 
+def test_a_stream_has_its_whole_machine_where_admission_resizes_pods_as_autopilot_does(bench):
+    """The quota must have room for both tasks' pods as they were admitted."""
+
+    def resized(name, sandbox_storage, **spec):
+        # Autopilot adds to the first container what a pod lacks of its minimum.
+        changes = {
+            "0/resources/requests/cpu": "150m",
+            "0/resources/limits/ephemeral-storage": "3Gi",
+            "1/resources/limits/ephemeral-storage": sandbox_storage,
+        }
+        patch = [{"op": "add", "path": f"/spec/containers/{at}", "value": it} for at, it in changes.items()]
+        annotations = {"patch": json.dumps(patch), "autopilot.gke.io/resource-adjustment": "{}"}
+        return run(name, pod={"annotations": annotations}, isolated={"enabled": False}, retries=0, **spec)
+
+    tasks, machine = [marker_task(it, work=WAIT_AT_GATE) for it in "ab"], {"cpu": "200m", "memory": "128Mi"}
+    with webhook_pod.in_force(bench.kubectl):
+        bench.kubectl.apply(
+            resized("cramped", "1Gi"),
+            resized(
+                "run",
+                "6Gi",
+                tasks=tasks,
+                machine=machine,
+                workloads=[workload()],
+                policies=[{"kind": "Unbounded"}],
+            ),
+        )
+        assert "(set machine.storage, which is then reserved" in bench.ended("cramped")["message"]
+        for name in "ab":
+            bench.await_phase(name, "Running")
+        for name in "ab":
+            bench.open_gate(task=name)
+        bench.succeeded()
+
+    assert bench.outcomes() == {"a": ("Completed", 1), "b": ("Completed", 1)}
+    assert "proctor's requests.cpu was changed" in bench.condition("PodsAccepted")["message"]
+
+
 def test_an_image_that_cannot_be_pulled_shows_while_the_trial_is_retried(bench):
     # A name under localhost, so that the pull fails without leaving the node.
     bench.kubectl.apply(alone(tasks=[task("a", image="localhost:1/missing:1")], retries=10))

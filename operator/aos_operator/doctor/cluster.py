@@ -65,9 +65,7 @@ class ClusterInspector:
         yield from self._run_check(
             "quotas", partial(self._check_resource_policy, "resourcequotas", checks.check_quotas)
         )
-        yield from self._run_check(
-            "nodes", lambda: [checks.check_nodes(self._list("/api/v1/nodes"), self._fix_context)]
-        )
+        yield from self._run_check("nodes", self._check_nodes)
         yield from self._run_check("monitoring", self._check_monitoring)
         yield from self._run_check("network", self._check_network)
 
@@ -213,9 +211,17 @@ class ClusterInspector:
         self, kind: str, check: Callable[[list[Object], Object, str], list[Finding]]
     ) -> list[Finding]:
         """Checks the namespace's LimitRanges or ResourceQuotas against the proctor's resources."""
+        found = self._list(f"{self._namespace_path}/{kind}")
+        return check(found, self._proctor_resources(), self._fix_context.scope)
+
+    def _proctor_resources(self) -> Object:
         defaults = yaml.safe_load(sources.project_file("helm/values.yaml").read_text())
-        proctor = self._settings.get("proctorResources") or defaults["proctor"]["resources"]
-        return check(self._list(f"{self._namespace_path}/{kind}"), proctor, self._fix_context.scope)
+        return dict(self._settings.get("proctorResources") or defaults["proctor"]["resources"])
+
+    def _check_nodes(self) -> Iterator[Finding]:
+        nodes = self._list("/api/v1/nodes")
+        yield checks.check_nodes(nodes, self._fix_context)
+        yield from checks.check_autopilot(nodes, self._proctor_resources(), self._fix_context)
 
     def _check_monitoring(self) -> Iterator[Finding]:
         kinds = [it["kind"] for it in self._reader.get("/apis/monitoring.coreos.com/v1").get("resources", [])]

@@ -1,6 +1,7 @@
 """The cluster checks of `aosctl doctor`: pure functions from Kubernetes objects to findings."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,12 +12,15 @@ from aos_operator import __version__
 from aos_operator.api.model import GROUP
 from aos_operator.api.names import MANAGED_BY_LABEL, MANAGER
 from aos_operator.api.status import NETWORK_ENFORCED
+from aos_operator.api.units import format_bytes
 from aos_operator.doctor.finding import Finding, Level
+from aos_operator.host import sources
 from aos_operator.images import names
 from aos_operator.install import images
 from aos_operator.install.operators import Operator, deployment_image
 from aos_operator.kube.api_server import Object
 from aos_operator.planning.plan import DEFAULT_STORAGE
+from aos_operator.planning.sandboxes import MIN_HELPER_STORAGE
 
 _STORAGE = "ephemeral-storage"
 _RESOURCES = ("cpu", "memory", _STORAGE)
@@ -30,6 +34,8 @@ _OBJECT_COUNT_KEYS = (
 )
 # The quota scopes that match a sandbox's pod, which has a deadline and resource limits.
 _MATCHING_SCOPES = {"Terminating", "NotBestEffort"}
+_AUTOPILOT_NODE_PREFIX = "gk3-"  # the nodes of other GKE clusters begin with gke-
+_AUTOPILOT_POD_STORAGE = "10Gi"
 _RECENT_RUNS = 5
 _MAX_NAMES_SHOWN = 5
 _SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
@@ -255,6 +261,29 @@ def check_nodes(found: Sequence[Object], fix_context: FixContext) -> Finding:
         message,
         f"kubectl describe node {' '.join(unavailable[:_MAX_NAMES_SHOWN])}{fix_context.context}",
     )
+
+
+def check_autopilot(nodes: Sequence[Object], proctor: Object, fix_context: FixContext) -> list[Finding]:
+    """On GKE Autopilot, checks `proctor`, the proctor's resources, and says what runs must do there."""
+    if not any(it["metadata"]["name"].startswith(_AUTOPILOT_NODE_PREFIX) for it in nodes):
+        return []
+    limit = proctor["limits"][_STORAGE]
+    request = proctor.get("requests", {}).get(_STORAGE, limit)
+    spare = _amount(_AUTOPILOT_POD_STORAGE) - _amount(request)
+    is_enough = _amount(request) >= min(_amount(limit), _amount(MIN_HELPER_STORAGE))
+    if not is_enough or spare <= 0:
+        message = (
+            f"GKE Autopilot sets the proctor's storage limit to its request, {request}, which fits no run."
+        )
+        values = sources.project_file("helm/values-autopilot.yaml")
+        fix = f"{fix_context.install} --values {shlex.quote(str(values))}"
+        return [Finding("autopilot", Level.BLOCKS, message, fix)]
+    message = "GKE Autopilot gives a sandbox only the storage that it reserves, and cannot run sharing: Pod."
+    fix = (
+        f"In each run, set spec.machine.storage to at most {format_bytes(int(spare))},"
+        f" less {MIN_HELPER_STORAGE} for each of a task's services."
+    )
+    return [Finding("autopilot", Level.WARNING, message, fix)]
 
 
 def check_network(

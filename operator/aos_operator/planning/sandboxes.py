@@ -22,6 +22,8 @@ MANAGER_CONTAINER = "manager"
 # The time allowed for copying a step's files in and its artifacts out.
 _FILE_COPY_SECONDS = 1200.0
 _MIN_HEADROOM_BYTES = 256 * units.MIB
+# The least storage that admission may leave a container for which neither the run nor its task names any.
+MIN_SANDBOX_STORAGE, MIN_HELPER_STORAGE = "5Gi", "1Gi"
 
 
 class ContainerSpec(NamedTuple):
@@ -32,6 +34,7 @@ class ContainerSpec(NamedTuple):
     size: Size  # what its programs are told that they have
     limits: Size | None  # None on a Pod machine
     storage_bytes: int
+    min_storage_bytes: int  # admission may lower its limit to this
     is_image_known: bool = True  # its ENTRYPOINT and USER have been read
     uses_image_user: bool = False
     gpus: int = 0
@@ -177,6 +180,7 @@ def _container(
     first, grading, storage = environments[0], plan.spec.grading, plan.spec.machine.storage
     assert first.image is not None
     default_storage = max(units.parse_bytes(DEFAULT_STORAGE), *(it.storage_bytes or 0 for it in environments))
+    needed_storage = max(it.storage_bytes or units.parse_bytes(MIN_SANDBOX_STORAGE) for it in environments)
     # The operator reads no Secrets, so omit any variable whose value might come from one.
     shared_env = {
         variable: value
@@ -190,6 +194,7 @@ def _container(
         size=size,
         limits=limits,
         storage_bytes=units.parse_bytes(storage) if storage else default_storage,
+        min_storage_bytes=units.parse_bytes(storage) if storage else needed_storage,
         is_image_known=first.image_config is not None,
         uses_image_user=any(it.uses_image_user for it in environments),
         gpus=max(it.gpus for it in environments),
@@ -217,7 +222,11 @@ def _fillers(plan: RunPlan, task: Task, number: int) -> Iterator[tuple[str, Cont
 def _helper_container(plan: RunPlan, name: str, environment: Environment, size: Size) -> ContainerSpec:
     """Return a container whose image's entrypoint is never left to the runtime."""
     limits = None if plan.machine.sharing is Sharing.POD else size
-    return _container(plan, name, [environment], size, limits)._replace(is_image_known=True)
+    container = _container(plan, name, [environment], size, limits)
+    needed_storage = environment.storage_bytes or units.parse_bytes(MIN_HELPER_STORAGE)
+    return container._replace(
+        is_image_known=True, min_storage_bytes=min(container.storage_bytes, needed_storage)
+    )
 
 
 def _mounts(task: Task, environment: Environment, number: int) -> tuple[Mount, ...]:

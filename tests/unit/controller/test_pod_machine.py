@@ -71,7 +71,7 @@ def test_a_machine_whose_limits_admission_has_changed_is_not_used(change, reason
     requested = machine_pod("a")
     admitted = copy.deepcopy(requested)
     change(admitted["spec"])
-    found = invalidating_change(requested, admitted)
+    found = invalidating_change(requested, admitted, agent_sandbox(PLAN, "a", 60))
     assert (found and found.code) == reason
 
 

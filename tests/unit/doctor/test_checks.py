@@ -4,11 +4,13 @@ from ipaddress import IPv4Address
 from pathlib import Path
 
 import pytest
+import yaml
 
 from aos_operator import __version__
 from aos_operator.doctor import cluster_checks, diagnosis, host
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.install.operators import Operator
+from tests.runs import ROOT
 
 FIX_CONTEXT = cluster_checks.FixContext("aosctl install --context c", " --context c", "team")
 PROCTOR = {
@@ -166,3 +168,14 @@ def test_a_check_that_hangs_is_abandoned():
     found = diagnosis.collect_findings(0.01, hanging())
     over.set()
     assert [(it.check, it.level) for it in found] == [("time", Level.BLOCKS)]
+
+
+def test_autopilot_needs_the_values_that_are_shipped_for_it():
+    def check(node, proctor):
+        return cluster_checks.check_autopilot([{"metadata": {"name": node}}], proctor, FIX_CONTEXT)
+
+    shipped = yaml.safe_load((ROOT / "helm/values-autopilot.yaml").read_text())["proctor"]["resources"]
+    assert check("gke-team-pool-1", PROCTOR) == []
+    (default,), (fitted,) = check("gk3-team-pool-1", PROCTOR), check("gk3-team-pool-1", shipped)
+    assert (default.level, default.fix.endswith("helm/values-autopilot.yaml")) == (Level.BLOCKS, True)
+    assert (fitted.level, "at most 7Gi" in fitted.fix) == (Level.WARNING, True)

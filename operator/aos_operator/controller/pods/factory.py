@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from aos_operator.api import names, units
+from aos_operator.api import names
 from aos_operator.api.model import GROUP
 from aos_operator.controller.conditions import ConditionState, Reason
 from aos_operator.controller.kube.client import ApiError
@@ -35,6 +35,7 @@ class PodFactory:
         self._services = services
         self._run = run
         self._plan = plan
+        self._overhead: Size | None = None
         self.network = NetworkPolicyManager(services, run, plan.spec)
 
     async def manifest(self, metadata: Object, sandbox: SandboxSpec, machine_class: str | None) -> Object:
@@ -74,6 +75,8 @@ class PodFactory:
         shapes = distinct_sandboxes(self._plan)
         results = await map_concurrently(shapes, self._dry_run, _DRY_RUNS_AT_ONCE)
         rejections = [it.rejection for it in results if it.rejection]
+        if not any(it.code == admission.QUOTA_FULL for it in rejections):
+            self._overhead = admission.largest(ZERO_SIZE, *(it.overhead for it in results))
         if final := next((it for it in rejections if it.code != admission.QUOTA_FULL), None):
             return ConditionState(False, final)
         if rejections:
@@ -84,37 +87,34 @@ class PodFactory:
             True, Reason("Accepted", f"{len(shapes)} shape(s) of pod passed a dry run unchanged")
         )
 
-    async def overhead(self, sandbox: SandboxSpec) -> Size | Reason:
-        """Returns what a RuntimeClass adds to each pod's requests, or why that is not yet known."""
-        result = await self._dry_run(sandbox)
-        if result.rejection and result.rejection.code == admission.QUOTA_FULL:
-            return result.rejection
-        return result.overhead
+    async def overhead(self) -> Size | Reason:
+        """Returns the most that admission adds to a pod's requests, or why that is not yet known."""
+        if self._overhead is not None:
+            return self._overhead
+        accepted = await self.dry_run_all()
+        return self._overhead or accepted.reason
 
     async def _dry_run(self, sandbox: SandboxSpec) -> _DryRun:
         run = key_of(self._run).name
         name = f"{names.sanitize_name(run, 40)}-{names.fingerprint(uid_of(self._run))}"
         labels = {names.RUN_LABEL: run, names.TRIAL_LABEL: name}
         metadata = child_metadata(self._run, name, labels)
-        first = await self._dry_run_pod(await self.manifest(metadata, sandbox, None))
+        first = await self._dry_run_pod(await self.manifest(metadata, sandbox, None), sandbox)
         if first.rejection or sandbox.pod_limits is None:
             return first
         machine = await self._machine_manifest(metadata, sandbox, Key(metadata["namespace"], name), LOOPBACK)
-        second = await self._dry_run_pod(machine)
+        second = await self._dry_run_pod(machine, sandbox)
         return second._replace(changes=first.changes + second.changes)
 
-    async def _dry_run_pod(self, requested: Object) -> _DryRun:
+    async def _dry_run_pod(self, requested: Object, sandbox: SandboxSpec) -> _DryRun:
         try:
             admitted = await self._services.kube.dry_run(PODS, requested)
         except ApiError as error:
             if not (rejection := admission.rejection_reason(error)):
                 raise
             return _DryRun(rejection)
-        overhead = admitted["spec"].get("overhead", {})
         return _DryRun(
-            admission.invalidating_change(requested, admitted),
-            tuple(it.description for it in find_mutations(requested, admitted)),
-            Size(
-                units.parse_millicores(overhead.get("cpu", 0)), units.parse_bytes(overhead.get("memory", 0))
-            ),
+            admission.invalidating_change(requested, admitted, sandbox),
+            tuple(it.description for it in find_mutations(requested, admitted, sandbox)),
+            admission.added_requests(requested, admitted),
         )

@@ -121,7 +121,7 @@ class PodStart:
                 # A pod that already exists is from before a restart, perhaps with other settings, so it is
                 # not compared.
                 self._services.caches.pods.put(created or await self._services.kube.get(PODS, key))
-                if created and (reason := admission.invalidating_change(manifest, created)):
+                if created and (reason := admission.invalidating_change(manifest, created, self._sandbox)):
                     raise InfrastructureError(*reason)
                 return
             finally:

@@ -21,7 +21,6 @@ from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import MAX_CAPACITY_WAIT_SECONDS
 from aos_operator.controller.trial.task_pod import TaskPod
 from aos_operator.controller.trial.validity import DelayMonitor
-from aos_operator.planning.sandboxes import agent_sandbox
 from aos_operator.stream.events import Admitted, ClockStarted, Closed, Ended, Event, PodFinished, Vacated
 from aos_operator.stream.policies import build_policy
 from aos_operator.stream.queue import Queue
@@ -64,7 +63,7 @@ async def _find_or_create_quota(trial: Trial) -> Object | Reason:
     quotas = await kube.list_all(QUOTAS, trial.key.namespace)
     if own := next((quota for quota in quotas if is_owned_by(quota, trial.object)), None):
         return own
-    overhead = await trial.pods.overhead(agent_sandbox(plan, plan.trial_tasks(trial.spec)[:1], 0))
+    overhead = await trial.pods.overhead()
     if isinstance(overhead, Reason):
         return overhead
     taken = {key_of(quota).name for quota in quotas}
