@@ -13,9 +13,7 @@ proctorPullPolicy: {{ .Values.image.pullPolicy }}
 proctorResources: {{ toJson .Values.proctor.resources }}
 pullSecrets: {{ toJson .Values.image.pullSecrets }}
 sandbox: {{ toJson .Values.sandbox }}
-{{- $network := deepCopy .Values.network }}
-{{- $_ := set $network.dns "podLabels" ($network.dns.podLabels | default (dict "k8s-app" "kube-dns")) }}
-network: {{ toJson $network }}
+network: {{ toJson .Values.network }}
 machineClassPrefix: {{ include "aos.machineClassPrefix" . }}
 maxSandboxes: {{ .Values.maxSandboxes }}
 retryBackoff: {{ .Values.retryBackoff | quote }}

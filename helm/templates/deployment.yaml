@@ -85,6 +85,7 @@ spec:
             {{- end }}
             - {name: tmp, mountPath: /tmp}
             - {name: scratch, mountPath: /scratch}
+            - {name: relay, mountPath: /relay, readOnly: true}
       volumes:
         {{- if not $s3.bucket }}
         - name: store
@@ -96,6 +97,8 @@ spec:
         # Scratch space for git fetches. The operator limits its size, since a sizeLimit would evict the pod.
         - name: scratch
           emptyDir: {}
+        - name: relay
+          secret: {secretName: {{ .Release.Name }}-relay}
 {{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1

@@ -5,6 +5,7 @@ The settings have their own environment variables instead of HTTPS_PROXY, so tha
 """
 
 import base64
+import json
 import os
 import re
 import socket
@@ -24,6 +25,8 @@ USERNAME_VARIABLE = "AOS_PROXY_USERNAME"
 PASSWORD_VARIABLE = "AOS_PROXY_PASSWORD"
 CA_VARIABLE = "AOS_CA_BUNDLE"
 VARIABLES = (PROXY_VARIABLE, NO_PROXY_VARIABLE, USERNAME_VARIABLE, PASSWORD_VARIABLE, CA_VARIABLE)
+# A JSON object with the relay's URL and a ticket for each endpoint that is reached through it.
+RELAY_VARIABLE = "AOS_RELAY"
 
 # A cloud's NAT drops a connection after about four idle minutes, and a model can be silent for longer.
 KEEP_ALIVE_SECONDS = 60
@@ -35,11 +38,15 @@ class Route(NamedTuple):
     proxy: str | None  # its URL, which never holds credentials
     proxy_headers: dict[str, str]
     tls: ssl.SSLContext | None  # None means the public roots alone
+    is_relayed: bool = False  # the proxy is the chart's relay
 
 
 def route_to(url: str, environment: Mapping[str, str]) -> Route:
-    """Returns how to reach `url`, given the proxy and CA variables in `environment`."""
+    """Returns how to reach `url`, given the relay, proxy and CA variables in `environment`."""
     tls = tls_context(environment.get(CA_VARIABLE, ""))
+    relay = json.loads(environment.get(RELAY_VARIABLE, "{}"))
+    if ticket := relay.get("tickets", {}).get(_endpoint_name(*host_and_port(url))):
+        return Route(relay["url"], {"Proxy-Authorization": f"Bearer {ticket}"}, tls, is_relayed=True)
     proxy = environment.get(PROXY_VARIABLE)
     if not proxy or not is_proxied(url, environment.get(NO_PROXY_VARIABLE, "").split(",")):
         return Route(None, {}, tls)
@@ -49,6 +56,16 @@ def route_to(url: str, environment: Mapping[str, str]) -> Route:
     pair = (environment.get(name, "").strip("\r\n") for name in (USERNAME_VARIABLE, PASSWORD_VARIABLE))
     token = base64.b64encode(":".join(pair).encode(errors="surrogateescape")).decode()
     return Route(proxy, {"Proxy-Authorization": f"Basic {token}"}, tls)
+
+
+def relay_environment(relay_url: str, tickets: Mapping[tuple[str, int], str]) -> dict[str, str]:
+    """Returns what makes `route_to` choose the relay for each host and port that has a ticket."""
+    named = {_endpoint_name(*endpoint): ticket for endpoint, ticket in tickets.items()}
+    return {RELAY_VARIABLE: json.dumps({"url": relay_url, "tickets": named})} if tickets else {}
+
+
+def _endpoint_name(host: str, port: int) -> str:
+    return f"{host} {port}"
 
 
 def is_proxied(url: str, no_proxy: Iterable[str]) -> bool:

@@ -22,8 +22,9 @@ from aos_operator.stream.text import one_line
 MAX_WAIT_SECONDS = 10.0
 _DENIED_STATUSES = ("401", "403", "407")
 
-# Some network plugins apply a new pod's policy only after the pod has started.
-_POLICY_DELAY_SECONDS = 10.0
+# Some network plugins, such as EKS's, leave a new pod open until they have applied its policy. The second
+# wait is for a cluster that is known to apply it in the end.
+POLICY_DELAY_SECONDS, EXPECTED_POLICY_DELAY_SECONDS = 10.0, 30.0
 
 
 async def check_proxy(environment: Mapping[str, str]) -> Interrupted | None:
@@ -72,9 +73,11 @@ async def check_enforcement(probe: canary.Probe | None = None) -> Enforcement:
 async def recheck_enforcement(first: Enforcement, probe: canary.Probe | None = None) -> Enforcement:
     """Repeat a check that did not find the policy enforced.
 
-    Keeps trying only if enforcement is required, because most clusters that fail the check never pass it.
+    Keeps trying only if enforcement is required or expected, since some clusters never pass the check.
     """
-    deadline = time.monotonic() + _POLICY_DELAY_SECONDS * _is_required()
+    is_expected = canary.EXPECTED_VARIABLE in os.environ
+    wait = EXPECTED_POLICY_DELAY_SECONDS if is_expected else POLICY_DELAY_SECONDS * _is_required()
+    deadline = time.monotonic() + wait
     enforcement = await check_enforcement(probe) if first is Enforcement.NOT_ENFORCED else first
     while enforcement is not Enforcement.ENFORCED and time.monotonic() < deadline:
         await asyncio.sleep(0.5)

@@ -14,6 +14,7 @@ from aos_operator.stream.terms import Enforcement
 
 ADDRESS_VARIABLE = "AOS_CANARY"
 REQUIRED_VARIABLE = "AOS_ENFORCEMENT_REQUIRED"
+EXPECTED_VARIABLE = "AOS_ENFORCEMENT_EXPECTED"  # another pod of the run has found its policy enforced
 
 _ALLOWED_TIMEOUT_SECONDS = 2.5
 # This can be short, because the allowed port has just shown that the canary responds.

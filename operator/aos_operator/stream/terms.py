@@ -92,6 +92,7 @@ class Cause(StrEnum):
     INPUT_MISSING = "InputMissing"
     MODEL_REFUSED = "ModelRefused"
     MODEL_ERROR = "ModelError"
+    DNS_UNAVAILABLE = "DnsUnavailable"
     BUDGET_SPENT = "BudgetSpent"
     OUT_OF_CREDIT = "OutOfCredit"
     CANCELLED = "Cancelled"

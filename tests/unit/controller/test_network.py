@@ -9,6 +9,8 @@ from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.controller.network.egress import egress_of
 from aos_operator.controller.network.lookup import Resolved
+from aos_operator.controller.settings import DnsSettings
+from aos_operator.outbound import relay
 from aos_operator.planning.egress import CLOSED, PUBLIC, EgressScope
 from aos_operator.protocol import canary
 from aos_operator.stream.terms import Enforcement
@@ -31,10 +33,17 @@ def service(cluster_ip="10.96.0.7"):
     )
 
 
+def keyed(url):
+    return {"name": "m", "url": url, "keySecretRef": {"name": "key", "key": "key"}}
+
+
 def egress(reach, found=None, url=None, in_use=None, **network):
-    model = {"model": {"name": "m", "url": url}} if url else {}
-    spec = parse_spec(RunSpec, run(network=network, **model)["spec"])
-    return egress_of(spec, reach, SETTINGS, found or {}, in_use or {}, ["169.254.20.10"])
+    return egress_for({"model": url and keyed(url), "network": network}, reach, found, in_use)
+
+
+def egress_for(fields, reach, found=None, in_use=None, settings=SETTINGS, **options):
+    spec = parse_spec(RunSpec, run(**fields)["spec"])
+    return egress_of(spec, reach, settings, found or {}, in_use or {}, ["169.254.20.10"], **options)
 
 
 def reaches(egress, target, port):
@@ -102,6 +111,54 @@ def test_a_service_is_opened_by_its_pods_own_port():
     headless = egress(CLOSED, {"vllm": service("None")}, "http://vllm:8000/v1")
     assert reaches(headless, VLLM, 8000)
     assert reaches(headless, DNS, 53)
+
+
+KEYLESS = {"name": "m", "url": "http://m.example:8000/v1"}
+
+
+@pytest.mark.parametrize("fields", [{"model": KEYLESS}, {"grading": {"judge": KEYLESS}}])
+@pytest.mark.parametrize("reach", [CLOSED, PUBLIC, EgressScope(False, frozenset({"m.example"}))])
+@pytest.mark.parametrize(
+    ("found", "target"),
+    [(service(), VLLM), *((Resolved((it,)), it) for it in ("10.1.2.3", "203.0.113.1", "2001:db8::1"))],
+)
+def test_an_endpoint_with_no_key_is_closed_and_the_relay_is_open(fields, reach, found, target):
+    ranges = {"network": {"allow": [{"cidr": "10.1.0.0/16"}, {"cidr": "0.0.0.0/0"}]}}
+    for spec in (fields, fields | ranges):
+        beside, machine = (
+            egress_for(spec, reach, {"m.example": found}, is_machine=it) for it in (False, True)
+        )
+        assert [reaches(it, target, 8000) for it in (beside, machine)] == [False, False]
+        assert [reaches(it, CANARY, relay.PORT) for it in (beside, machine)] == [True, False]
+
+
+def test_a_public_endpoint_with_no_key_stays_closed_at_the_addresses_that_pods_were_given():
+    found, in_use = {"m.example": Resolved(("203.0.113.1",))}, {"m.example": ["203.0.113.9"]}
+    it = egress_for({"model": KEYLESS}, PUBLIC, found, in_use)
+    assert it.pinned == {"m.example": ("203.0.113.1",)}
+    assert [reaches(it, f"203.0.113.{last}", 8000) for last in (1, 9, 2)] == [False, False, True]
+
+
+def test_a_key_for_the_model_does_not_open_a_judge_that_has_none_on_the_same_server():
+    fields = {"model": keyed(KEYLESS["url"]), "grading": {"judge": KEYLESS}}
+    assert not reaches(egress_for(fields, CLOSED, {"m.example": service("None")}), VLLM, 8000)
+
+
+def test_a_run_may_open_its_keyless_endpoint_by_name_and_then_needs_no_relay():
+    fields = {"model": KEYLESS, "network": {"allow": [{"host": "m.example", "ports": [8000]}]}}
+    it = egress_for(fields, PUBLIC, {"m.example": Resolved(("10.1.2.3",))})
+    assert (reaches(it, "10.1.2.3", 8000), reaches(it, CANARY, relay.PORT)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"), [({}, [True, True, False]), ({"own": "dns"}, [False, False, True])]
+)
+def test_dns_is_open_at_both_usual_kinds_of_pod_unless_the_chart_names_others(labels, expected):
+    dns = DnsSettings(namespace="kube-system", pod_labels=labels)
+    settings = SETTINGS.model_copy(update={"network": SETTINGS.network.model_copy(update={"dns": dns})})
+    it = egress_for({}, PUBLIC, settings=settings)
+    pods = [{"k8s-app": "kube-dns"}, {"k8s-app": "node-local-dns"}, {"own": "dns"}]
+    assert [reaches(it, ("kube-system", one), 53) for one in pods] == expected
 
 
 def test_allow_opens_what_it_names():

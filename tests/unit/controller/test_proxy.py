@@ -9,14 +9,14 @@ from aos_operator.controller.network.egress import egress_of, proxy_problems
 from aos_operator.controller.network.lookup import Resolved
 from aos_operator.controller.pods.manifest import PodNetwork, pod_manifest
 from aos_operator.controller.settings import NetworkSettings
-from aos_operator.outbound import route
-from aos_operator.planning.egress import CLOSED
+from aos_operator.outbound import relay, route
+from aos_operator.planning.egress import CLOSED, PUBLIC
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.sandboxes import agent_sandbox
 from aos_operator.protocol.messages import PROXY_CHECK_VARIABLE
 from tests.runs import run
 from tests.unit.controller.settings import LINK, SETTINGS
-from tests.unit.controller.test_network import reaches
+from tests.unit.controller.test_network import CANARY, egress_for, keyed, reaches
 
 HOSTED, IN_CLUSTER = "https://api.example.com/v1", "https://vllm.models.svc/v1"
 RESOLVED = {"proxy.corp": Resolved(("10.9.9.9",)), "vllm.models.svc": Resolved(("10.1.1.1",))}
@@ -30,7 +30,7 @@ def settings(secret="login", **more):
 
 
 def manifest(url, network):
-    return run(agent={"kind": "command", "command": "true"}, model={"name": "m", "url": url}, network=network)
+    return run(agent={"kind": "command", "command": "true"}, model=keyed(url), network=network)
 
 
 def spec(url, **network):
@@ -41,7 +41,7 @@ def variables(url, **network):
     """Of the proctor and of the sandbox."""
     plan = validate_manifest(manifest(url, network))
     sandbox = agent_sandbox(plan, ["a"], 60)
-    pod = pod_manifest({"labels": {}}, plan.spec, sandbox, settings(), LINK, PodNetwork("", {}, ""), None)
+    pod = pod_manifest({"labels": {}}, plan.spec, sandbox, settings(), LINK, PodNetwork("", {}), None)
     return [{it["name"]: it for it in container["env"]} for container in pod["spec"]["containers"]]
 
 
@@ -53,6 +53,13 @@ def test_the_proxy_is_opened_on_its_port_in_place_of_the_endpoint_and_only_to_a_
     assert [reaches(hosted, "10.9.9.9", port) for port in (3128, 22)] == [True, False]
     assert hosted.pinned == {"proxy.corp": ("10.9.9.9",)}
     assert (reaches(local, "10.9.9.9", 3128), reaches(local, "10.1.1.1", 443)) == (False, True)
+
+
+def test_a_keyless_endpoint_behind_the_proxy_is_closed_and_needs_no_relay():
+    found = RESOLVED | {"api.example.com": Resolved(("203.0.113.1",))}
+    it = egress_for({"model": {"name": "m", "url": HOSTED}}, PUBLIC, found, settings=settings())
+    targets = [("10.9.9.9", 3128), ("203.0.113.1", 443), (CANARY, relay.PORT)]
+    assert [reaches(it, *one) for one in targets] == [True, False, False]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Computes a pod's egress rules from its run's settings and from what their host names resolve to."""
 
 from collections.abc import Collection, Iterator, Mapping
+from ipaddress import ip_address
 from typing import NamedTuple
 
 from aos_operator.api.problems import Problem
@@ -9,6 +10,7 @@ from aos_operator.controller.kube.objects import Object
 from aos_operator.controller.network import policies
 from aos_operator.controller.network.lookup import Resolved, is_address
 from aos_operator.controller.settings import ProxySettings, Settings
+from aos_operator.outbound import relay
 from aos_operator.outbound.route import host_and_port, is_proxied
 from aos_operator.planning.egress import EgressScope
 from aos_operator.protocol import canary
@@ -22,8 +24,30 @@ def proxied_urls(spec: RunSpec, proxy: ProxySettings) -> list[str]:
 
 def is_allowed_to_sandbox(spec: RunSpec, proxy: ProxySettings) -> bool:
     """Whether the run's network.allow explicitly lets its sandboxes reach the proxy."""
-    host, port = host_and_port(proxy.url)
+    return _is_granted(spec, *host_and_port(proxy.url))
+
+
+def _is_granted(spec: RunSpec, host: str, port: int) -> bool:
     return any(it.host == host and (not it.ports or port in it.ports) for it in spec.network.allow)
+
+
+def guarded_endpoints(spec: RunSpec) -> set[tuple[str, int]]:
+    """Returns the hosts and ports that are closed to pods, because they have no key to keep an agent out."""
+    models = (spec.model, spec.grading.judge)
+    return {
+        (host, port)
+        for host, port in (host_and_port(it.url) for it in models if it and not it.key_secret_ref)
+        if not (_is_granted(spec, host, port) or _is_loopback(host))
+    }
+
+
+def relayed_endpoints(spec: RunSpec, proxy: ProxySettings) -> set[tuple[str, int]]:
+    """Returns the guarded endpoints that need the relay. The proxy's credentials guard the others."""
+    return guarded_endpoints(spec) - set(map(host_and_port, proxied_urls(spec, proxy)))
+
+
+def _is_loopback(host: str) -> bool:
+    return host == "localhost" or (is_address(host) and ip_address(host).is_loopback)
 
 
 def proxy_problems(spec: RunSpec, proxy: ProxySettings) -> list[Problem]:
@@ -56,14 +80,18 @@ class Egress(NamedTuple):
 
 
 def hosts_of(spec: RunSpec, reach: EgressScope, proxy: ProxySettings) -> Iterator[Host]:
-    """Yields the hosts that a pod must reach. The proxy replaces an endpoint that is reached through it."""
+    """Yields the hosts that a proctor's pod connects to directly."""
     if proxied := proxied_urls(spec, proxy):
         name, port = host_and_port(proxy.url)
         yield Host(name, (port,), PROXY_FIELD)
     for field, model in (("spec.model.url", spec.model), ("spec.grading.judge.url", spec.grading.judge)):
-        if model and model.url not in proxied:
+        if model and model.url not in proxied and host_and_port(model.url) not in guarded_endpoints(spec):
             name, port = host_and_port(model.url)
             yield Host(name, (port,), field)
+    yield from _sandbox_hosts(spec, reach)
+
+
+def _sandbox_hosts(spec: RunSpec, reach: EgressScope) -> Iterator[Host]:
     for index, destination in enumerate(spec.network.allow):
         if destination.host:
             yield Host(destination.host, tuple(destination.ports), f"spec.network.allow[{index}].host")
@@ -77,17 +105,29 @@ def egress_of(
     found: Mapping[str, Resolved],
     in_use: Mapping[str, Collection[str]],
     nameservers: Collection[str],
+    *,
+    is_machine: bool = False,
 ) -> Egress:
-    """Returns a pod's egress. `in_use` has the addresses given to earlier pods, which stay allowed."""
-    closed = policies.closed_ranges(settings.network.closed_ranges)
+    """Returns a pod's egress. `in_use` has the addresses given to earlier pods, whose rules stay.
+
+    A Pod machine has no proctor in it, and so needs no way to the model and the judge.
+    """
+    proxy, guarded = settings.network.proxy, sorted({host for host, _ in guarded_endpoints(spec)})
+    behind_guard = sorted({it for host in guarded for it in (*found[host].addresses, *in_use.get(host, ()))})
+    closed = policies.closed_ranges([*settings.network.closed_ranges, *behind_guard])
+    ports = [
+        canary.PORTS.allowed,
+        *([relay.PORT] if relayed_endpoints(spec, proxy) and not is_machine else []),
+    ]
     allowed = policies.egress(
-        [policies.pods(settings.namespace, settings.canary_labels)], policies.tcp([canary.PORTS.allowed])
+        [policies.pods(settings.namespace, settings.canary_labels)], policies.tcp(ports)
     )
-    pinned: dict[str, tuple[str, ...]] = {}
+    # A guarded host's name must lead to addresses that are closed, even if DNS has others.
+    pinned = {it: found[it].addresses for it in guarded if reach.is_public and not is_address(it)}
     # Host names inside an allowed range or namespace are not known in advance, so they need DNS.
     needs_dns = reach.is_public or any(not it.host for it in spec.network.allow)
-    for host in hosts_of(spec, reach, settings.network.proxy):
-        addresses, service, _ = found[host.name]
+    for host in _sandbox_hosts(spec, reach) if is_machine else hosts_of(spec, reach, proxy):
+        addresses, service, *_ = found[host.name]
         opened = {*addresses, *in_use.get(host.name, ())}
         if not host.field:
             service, opened = None, {it for it in opened if policies.is_public(it, closed)}
@@ -109,6 +149,5 @@ def egress_of(
     if reach.is_public:
         allowed += policies.egress([policies.block(it, closed) for it in policies.EVERYWHERE])
     if needs_dns:
-        dns = settings.network.dns
-        allowed += policies.dns(policies.pods(dns.namespace, dns.pod_labels), nameservers)
+        allowed += policies.dns(settings.network.dns, nameservers)
     return Egress(allowed, pinned)

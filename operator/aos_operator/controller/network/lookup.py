@@ -21,6 +21,7 @@ class Resolved(NamedTuple):
     addresses: tuple[str, ...] = ()
     service: Object | None = None  # set only for a Service that selects pods
     is_opaque: bool = False  # a Service whose pods are unknown: it has no selector, or may not be read
+    full_name: str = ""  # a name or an address that means the same in any namespace; empty if the host does
 
 
 async def look_up(kube: Kube, host: str, namespace: str, aliases_left: int = 3) -> Resolved:
@@ -32,24 +33,25 @@ async def look_up(kube: Kube, host: str, namespace: str, aliases_left: int = 3) 
         return Resolved((host,))
     if name := _SERVICE_NAME.fullmatch(host):
         key = Key(name["namespace"] or namespace, name["name"])
+        full_name = f"{key.name}.{key.namespace}.svc"
         try:
             service = await kube.get(SERVICES, key)
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
             service = None
-            if addresses := await _addresses_of(f"{key.name}.{key.namespace}.svc"):
-                return Resolved(addresses, is_opaque=True)
+            if addresses := await _addresses_of(full_name):
+                return Resolved(addresses, is_opaque=True, full_name=full_name)
         if service and "externalName" in service["spec"]:
             alias = service["spec"]["externalName"].rstrip(".")
-            return await look_up(kube, alias, namespace, aliases_left - 1) if aliases_left else Resolved()
+            found = await look_up(kube, alias, namespace, aliases_left - 1) if aliases_left else Resolved()
+            return found._replace(full_name=found.full_name or alias)
         if service:
             addresses = tuple(filter(is_address, service["spec"].get("clusterIPs", [])))
-            return (
-                Resolved(addresses, service)
-                if service["spec"].get("selector")
-                else Resolved(addresses, is_opaque=True)
-            )
+            # A Service keeps its address for life, which saves a look-up for each connection.
+            found = Resolved(addresses, full_name=addresses[0] if addresses else full_name)
+            selects = service["spec"].get("selector")
+            return found._replace(service=service) if selects else found._replace(is_opaque=True)
     return Resolved(await _addresses_of(host))
 
 

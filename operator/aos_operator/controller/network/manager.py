@@ -18,11 +18,22 @@ from aos_operator.controller.kube.objects import (
     uid_of,
 )
 from aos_operator.controller.network import policies
-from aos_operator.controller.network.egress import PROXY_FIELD, egress_of, hosts_of, proxy_problems
+from aos_operator.controller.network.egress import (
+    PROXY_FIELD,
+    egress_of,
+    guarded_endpoints,
+    hosts_of,
+    proxy_problems,
+    relayed_endpoints,
+)
 from aos_operator.controller.network.lookup import Resolved, look_up, nameservers
 from aos_operator.controller.pods.manifest import PodNetwork
 from aos_operator.controller.services import Services
+from aos_operator.outbound import relay
+from aos_operator.outbound.route import relay_environment
 from aos_operator.planning.egress import CLOSED, EgressScope
+from aos_operator.protocol import canary
+from aos_operator.protocol.pod_layout import http_url
 from aos_operator.stream.terms import Sharing
 
 _REFRESH_SECONDS = 60.0
@@ -45,6 +56,8 @@ class NetworkPolicyManager:
         self._applied: dict[_Kind, tuple[PodNetwork, float]] = {}
         self._refreshes: dict[_Kind, asyncio.Task[ApiError | None]] = {}
         self._resolved: dict[str, Resolved] = {}
+        self._canary_host = f"{services.settings.release}-canary.{services.settings.namespace}.svc"
+        self.was_enforced = False  # in some pod of this run
 
     async def pod_network(self, reach: EgressScope, *, is_machine: bool = False) -> PodNetwork:
         """Makes sure that the policy for `reach` exists, and returns what a new pod needs to use it.
@@ -57,11 +70,25 @@ class NetworkPolicyManager:
         age = time.monotonic() - applied_at
         if age > _REFRESH_SECONDS and kind not in self._refreshes:
             self._refreshes[kind] = asyncio.create_task(self._refresh(kind, pod_network))
-        if pod_network and age < _MAX_AGE_SECONDS:
-            return pod_network
-        if error := await asyncio.shield(self._refreshes[kind]):
+        if age >= _MAX_AGE_SECONDS and (error := await asyncio.shield(self._refreshes[kind])):
             raise error
-        return self._applied[kind][0]
+        return self._applied[kind][0]._replace(proctor_environment=self._proctor_environment())
+
+    def _proctor_environment(self) -> dict[str, str]:
+        settings, address = self._services.settings, self._resolved[self._canary_host].addresses[:1]
+        is_required = settings.network.require_enforcement or self._spec.network.require_enforcement
+        tickets = {
+            (host, port): relay.ticket_for(
+                relay.KEY_PATH.read_bytes(), self._resolved[host].full_name or host, port
+            )
+            for host, port in relayed_endpoints(self._spec, settings.network.proxy)
+        }
+        return {
+            canary.ADDRESS_VARIABLE: "".join(address),
+            **({canary.REQUIRED_VARIABLE: "1"} if is_required else {}),
+            **({canary.EXPECTED_VARIABLE: "1"} if self.was_enforced else {}),
+            **relay_environment(http_url("".join(address) or self._canary_host, relay.PORT), tickets),
+        }
 
     async def problems(self) -> list[Problem]:
         """Checks the run's hosts.
@@ -72,7 +99,7 @@ class NetworkPolicyManager:
         problems, hosts = proxy_problems(self._spec, proxy), list(hosts_of(self._spec, CLOSED, proxy))
         await self._look_up([host.name for host in hosts])
         for host in hosts:
-            addresses, service, is_opaque = self._resolved[host.name]
+            addresses, service, is_opaque, _ = self._resolved[host.name]
             if is_opaque and not any(it.namespace or it.cidr for it in self._spec.network.allow):
                 cause = "its Service has no selector, or the operator may not read it"
                 fix = "add the namespace or the cidr behind it to network.allow"
@@ -97,19 +124,22 @@ class NetworkPolicyManager:
 
     async def _apply(self, kind: _Kind, earlier: PodNetwork | None) -> PodNetwork:
         kube, settings = self._services.kube, self._services.settings
-        canary = f"{settings.release}-canary.{settings.namespace}.svc"
         spec, reach = self._spec, kind.reach
-        if kind.is_machine:
-            spec = spec.model_copy(
-                update={"model": None, "grading": spec.grading.model_copy(update={"judge": None})}
-            )
-        hosts = hosts_of(spec, reach, settings.network.proxy)
+        hosts = [host.name for host in hosts_of(spec, reach, settings.network.proxy)]
         await asyncio.gather(
-            self._look_up([canary, *(host.name for host in hosts)]),
+            self._look_up([self._canary_host, *hosts, *(host for host, _ in guarded_endpoints(spec))]),
             kube.create(SERVICE_ACCOUNTS, policies.account(self._namespace)),
             kube.create(NETWORK_POLICIES, policies.deny_all(self._namespace)),
         )
-        egress = egress_of(spec, reach, settings, self._resolved, self._in_use(earlier), nameservers())
+        egress = egress_of(
+            spec,
+            reach,
+            settings,
+            self._resolved,
+            self._in_use(earlier),
+            nameservers(),
+            is_machine=kind.is_machine,
+        )
         label = names.fingerprint(uid_of(self._run), reach.is_public, *sorted(reach.hosts), length=12)
         machine_label, ingress, rules = f"{label}-machine", policies.from_operator(settings), egress.rules
         if kind.is_machine:
@@ -119,7 +149,7 @@ class NetworkPolicyManager:
         policy = policies.allow_for_run(self._run, label, ingress, rules)
         if not await kube.create(NETWORK_POLICIES, policy):
             await kube.patch(NETWORK_POLICIES, key_of(policy), {"spec": policy["spec"]})
-        return PodNetwork(label, egress.pinned, next(iter(self._resolved[canary].addresses), ""))
+        return PodNetwork(label, egress.pinned)
 
     async def _look_up(self, hosts: list[str]) -> None:
         answers = await asyncio.gather(*(look_up(self._services.kube, it, self._namespace) for it in hosts))

@@ -10,7 +10,7 @@ from aos_operator.api import names
 from aos_operator.api.network import PRIVATE_RANGES
 from aos_operator.controller.kube.objects import Object, key_of
 from aos_operator.controller.manifests import child_metadata
-from aos_operator.controller.settings import Settings
+from aos_operator.controller.settings import DnsSettings, Settings
 from aos_operator.protocol.messages import PORT
 from aos_operator.protocol.pod_layout import DISPATCHER_PORT, GATEWAY_PORT, SUPERVISOR_PORT
 
@@ -18,6 +18,8 @@ Range = IPv4Network | IPv6Network
 
 EVERYWHERE = ("0.0.0.0/0", "::/0")
 _PROCTOR_PORTS = (SUPERVISOR_PORT, GATEWAY_PORT, DISPATCHER_PORT)
+# On GKE's Dataplane V2, queries to the DNS Service go to the NodeLocal DNSCache pod.
+_USUAL_DNS_LABELS = [{"k8s-app": "kube-dns"}, {"k8s-app": "node-local-dns"}]
 # OpenShift's DNS pods listen on 5353.
 _DNS_PORTS = [{"protocol": protocol, "port": port} for port in (53, 5353) for protocol in ("UDP", "TCP")]
 
@@ -59,9 +61,10 @@ def egress(peers: Sequence[Object], ports: Sequence[Object] = ()) -> list[Object
     return [{"to": list(peers)} | ({"ports": list(ports)} if ports else {})] if peers else []
 
 
-def dns(dns_pods: Object, nameservers: Iterable[str]) -> list[Object]:
-    """Allows DNS. The nameservers are listed by address too, since a node-local cache is not a pod."""
-    return egress([dns_pods, *map(block, nameservers)], _DNS_PORTS)
+def dns(settings: DnsSettings, nameservers: Iterable[str]) -> list[Object]:
+    """Allows DNS. The nameservers are listed by address too, since a cache may be on the node's network."""
+    labels = [settings.pod_labels] if settings.pod_labels else _USUAL_DNS_LABELS
+    return egress([*(pods(settings.namespace, it) for it in labels), *map(block, nameservers)], _DNS_PORTS)
 
 
 def to_service(service: Object, ports: Sequence[int]) -> list[Object]:

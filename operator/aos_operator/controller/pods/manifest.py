@@ -13,7 +13,6 @@ from aos_operator.controller.pods import containers
 from aos_operator.controller.pods.containers import BUNDLE, INSTALLER, PROCTOR
 from aos_operator.controller.settings import Settings
 from aos_operator.planning.sandboxes import SandboxSpec
-from aos_operator.protocol import canary
 from aos_operator.protocol.pod_layout import SUPERVISOR_TOKEN_VARIABLE
 from aos_operator.stream.terms import SANDBOX
 
@@ -41,7 +40,7 @@ class PodNetwork(NamedTuple):
 
     label: str
     pinned: dict[str, tuple[str, ...]]  # addresses, by host
-    canary: str  # the address at which the proctor tests that the policy is enforced
+    proctor_environment: Mapping[str, str] = {}  # how to check the policy, and to reach the relay
 
 
 def pod_manifest(
@@ -54,7 +53,7 @@ def pod_manifest(
     machine_class: str | None,
 ) -> Object:
     """Returns the proctor's pod. Except on a Pod machine, the sandbox's containers are in it too."""
-    token, variables = link[SUPERVISOR_TOKEN_VARIABLE], {**link, **_canary(pod_network, run, settings)}
+    token, variables = link[SUPERVISOR_TOKEN_VARIABLE], dict(pod_network.proctor_environment, **link)
     members = [containers.proctor_container(settings, variables, run, sandbox)]
     if sandbox.pod_limits is None:
         members += [containers.sandbox_container(it, run, settings, token) for it in sandbox.containers]
@@ -170,10 +169,3 @@ def _deadline(sandbox: SandboxSpec, run: RunSpec, settings: Settings) -> int:
     """Returns activeDeadlineSeconds, so that a pod ends even if the operator never comes back."""
     afterwards = parse_duration(run.keep_sandbox or "0s") + parse_duration(settings.sandbox.orphan_grace)
     return min(math.ceil(_START_SECONDS + sandbox.lifetime + afterwards), _MAX_DEADLINE_SECONDS)
-
-
-def _canary(pod_network: PodNetwork, run: RunSpec, settings: Settings) -> dict[str, str]:
-    is_required = run.network.require_enforcement or settings.network.require_enforcement
-    return {canary.ADDRESS_VARIABLE: pod_network.canary} | (
-        {canary.REQUIRED_VARIABLE: "1"} if is_required else {}
-    )

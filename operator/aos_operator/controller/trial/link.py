@@ -22,6 +22,7 @@ from aos_operator.protocol.pod_layout import UNKNOWN_IMAGE_ADVICE
 from aos_operator.store import layout
 from aos_operator.stream.events import ArtifactsKept, OutputKept, SandboxReady, Turn
 from aos_operator.stream.spend import Spend
+from aos_operator.stream.terms import Enforcement
 from aos_operator.timing import first_of
 
 READ_TIMEOUT_SECONDS = 4 * m.HEARTBEAT_SECONDS
@@ -94,6 +95,7 @@ class ProctorLink:
                 continue
             event = replace(message.event, pod=self._pod)
             if isinstance(event, SandboxReady):
+                self._trial.pods.network.was_enforced |= event.network is Enforcement.ENFORCED
                 pod = self._trial.services.caches.pods.get(self._status.sandbox_key)
                 event = (
                     replace(event, node=pod["spec"]["nodeName"], images=image_digests(pod)) if pod else event

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import aiohttp
 import msgspec
 
+from aos_operator.outbound.dns import DnsOutageError
 from aos_operator.outbound.provider_errors import Fault, classify, error_in_response, mentions_credit
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
@@ -31,7 +32,7 @@ _HEADERS = {
 
 class ProbeFailure(NamedTuple):
     message: str
-    cause: Cause  # MODEL_ERROR if the endpoint is up but busy; otherwise OUT_OF_CREDIT or MODEL_REFUSED
+    cause: Cause  # MODEL_ERROR if the endpoint is up but busy, and MODEL_REFUSED if no other fits
     is_transient: bool
     timed_out: bool = False
 
@@ -85,6 +86,8 @@ class Probe:
                         return None
                     failures.append(failure)
                 return next((it for it in failures if it.cause is Cause.OUT_OF_CREDIT), failures[0])
+        except DnsOutageError as error:
+            return ProbeFailure(str(error), Cause.DNS_UNAVAILABLE, is_transient=True)
         except CONNECTION_ERRORS as error:
             is_slow = isinstance(error, TimeoutError) and not isinstance(error, aiohttp.ClientError)
             cause = Cause.MODEL_ERROR if is_slow else Cause.MODEL_REFUSED

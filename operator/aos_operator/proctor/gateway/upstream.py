@@ -1,14 +1,19 @@
 """The gateway's HTTP client for the run's model endpoint. It is the only code that holds the API key."""
 
+import asyncio
 import os
 import socket
+import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import asynccontextmanager
 
 import aiohttp
+from aiohttp.abc import ResolveResult
 from multidict import CIMultiDict
 from yarl import URL
 
+from aos_operator.outbound import relay
+from aos_operator.outbound.dns import DnsOutageError, looking_up
 from aos_operator.outbound.route import route_to, socket_options
 from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.errors import InterruptedTrialError
@@ -18,6 +23,8 @@ from aos_operator.stream.terms import Cause
 CONNECT_TIMEOUT_SECONDS = 10.0
 # A reasoning model can send nothing for minutes before it answers.
 READ_TIMEOUT_SECONDS = 15 * 60.0
+# The relay's Service may pick a replica whose node has died, so a connection to it is soon tried afresh.
+_RELAY_CONNECT_SECONDS, _RELAY_RETRY_SECONDS = 1.5, 0.1
 _MAX_BUFFERED_BYTES = 2**20
 _MIN_SECRET_LENGTH = 12
 
@@ -81,6 +88,18 @@ def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     return sock
 
 
+class _Resolver(aiohttp.ThreadedResolver):
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        async with looking_up(host):
+            return await super().resolve(host, port, family)
+
+
+def _relay_error(status: int, reason: str) -> OSError:
+    return (DnsOutageError if status == relay.DNS_OUTAGE_STATUS else OSError)(reason)
+
+
 async def _chunks_of(body: Spool) -> AsyncIterator[bytes]:
     for chunk in body.chunks():
         yield chunk
@@ -100,8 +119,18 @@ class Upstream:
         self._mask = "*" * len(self._key) if len(self._key) >= _MIN_SECRET_LENGTH else ""
         self._route = route_to(settings.url, os.environ)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._route.tls or True, socket_factory=_new_socket),
-            timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT_SECONDS, sock_read=READ_TIMEOUT_SECONDS),
+            connector=aiohttp.TCPConnector(
+                limit=0,
+                ssl=self._route.tls or True,
+                socket_factory=_new_socket,
+                resolver=_Resolver(),
+                force_close=self._route.is_relayed,
+            ),
+            timeout=aiohttp.ClientTimeout(
+                connect=CONNECT_TIMEOUT_SECONDS,
+                sock_connect=_RELAY_CONNECT_SECONDS if self._route.is_relayed else None,
+                sock_read=READ_TIMEOUT_SECONDS,
+            ),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             skip_auto_headers=("User-Agent", "Content-Type"),
@@ -110,9 +139,11 @@ class Upstream:
     async def close(self) -> None:
         await self._session.close()
 
-    def send(
+    @asynccontextmanager
+    async def send(
         self, method: str, route: str, query: str, headers: Mapping[str, str], body: bytes | Spool
-    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Raises one of CONNECTION_ERRORS if the endpoint does not answer."""
         forwarded = CIMultiDict(
             (name, value) for name, value in headers.items() if name.lower() not in _NOT_FORWARDED
         )
@@ -124,16 +155,43 @@ class Upstream:
         url = URL(f"{URL(f'{self._settings.url}/{route}')}{'?' if query else ''}{query}", encoded=True)
         if body:
             forwarded["Content-Length"] = str(len(body))
-        return self._session.request(
-            method,
-            url,
-            headers=forwarded,
-            data=(body if isinstance(body, bytes) else _chunks_of(body)) if body else None,
-            # A redirect would take the key to another host.
-            allow_redirects=False,
-            proxy=self._route.proxy,
-            proxy_headers=self._route.proxy_headers,
-        )
+        # aiohttp sends a proxy's headers only with CONNECT.
+        if self._route.is_relayed and url.scheme == "http":
+            forwarded.update(self._route.proxy_headers)
+        async with await self._request(method, url, forwarded, body) as response:
+            if self._route.is_relayed and (reason := response.reason or "").startswith(relay.ERROR_PREFIX):
+                raise _relay_error(response.status, reason)
+            yield response
+
+    async def _request(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | Spool
+    ) -> aiohttp.ClientResponse:
+        deadline = time.monotonic() + CONNECT_TIMEOUT_SECONDS
+        while True:
+            try:
+                return await self._session.request(
+                    method,
+                    url,
+                    headers=headers,
+                    data=(body if isinstance(body, bytes) else _chunks_of(body)) if body else None,
+                    # A redirect would take the key to another host.
+                    allow_redirects=False,
+                    proxy=self._route.proxy,
+                    proxy_headers=self._route.proxy_headers,
+                )
+            except aiohttp.ClientConnectorDNSError as error:
+                raise error.os_error from None
+            except aiohttp.ClientHttpProxyError as error:
+                if not self._route.is_relayed:
+                    raise
+                raise _relay_error(error.status, error.message) from None
+            except (aiohttp.ClientProxyConnectionError, aiohttp.ConnectionTimeoutError) as error:
+                if not self._route.is_relayed:
+                    raise
+                if time.monotonic() > deadline:
+                    message = "the relay cannot be reached; see that the chart's canary pods run"
+                    raise OSError(message) from error
+            await asyncio.sleep(_RELAY_RETRY_SECONDS)
 
     def headers_for_agent(self, response: aiohttp.ClientResponse) -> CIMultiDict[str]:
         headers = response.headers.items()

@@ -10,7 +10,7 @@ from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
 from aos_operator.outbound import route
 from aos_operator.stream.text import last_line
 
-_JUDGE_VARIABLES = (JUDGE_KEY_VARIABLE, *route.VARIABLES)
+_JUDGE_VARIABLES = (JUDGE_KEY_VARIABLE, route.RELAY_VARIABLE, *route.VARIABLES)
 _START_DELAYS = (0, 0.5, 1, 2, 4)  # seconds before each attempt to start
 
 
