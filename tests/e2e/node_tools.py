@@ -62,6 +62,13 @@ def sleeping_pod(home):
         kubectl(home, "delete", "pod", name, "--now", "--wait=false")
 
 
+def allow_everything(kubectl, **labels):
+    """Policies add up, so with this one the namespace's pods are as on a cluster that enforces none."""
+    spec = {"podSelector": {"matchLabels": labels}, "ingress": [{}], "egress": [{}]}
+    kind = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy"}
+    kubectl.apply(kind | {"metadata": {"name": "allow-everything"}, "spec": spec})
+
+
 def python_in(home, pod, program, *arguments):
     return kubectl(home, "exec", pod, "--", "python3", "-c", program, *map(str, arguments)).strip()
 

@@ -12,7 +12,7 @@ from aos_operator.protocol.pod_layout import SUPERVISOR_PORT
 from aos_operator.store.transfer import API_PORT
 from aos_operator.stream.events import Aborted, SandboxReady, Started
 from tests.e2e.bench import OPERATOR_NAMESPACE, WAIT_AT_GATE
-from tests.e2e.node_tools import as_root
+from tests.e2e.node_tools import allow_everything, as_root
 from tests.kubectl import RefusedError, eventually
 from tests.runs import marker_task, run, task
 from tests.stand_ins import server_pod, timed_model_pod
@@ -99,6 +99,7 @@ def test_the_operator_can_change_a_run_only_by_suspending_it(bench):
 
 
 def test_a_sandbox_cannot_reach_the_stores_api_even_with_no_policy_enforced(bench):
+    allow_everything(bench.kubectl)
     (operator,) = bench.system.items("pods", "-l", "app.kubernetes.io/name=aos-operator")
     script = f"""
 import errno, socket
@@ -129,6 +130,7 @@ def test_an_allowed_host_that_does_not_exist_fails_the_run(bench):
 
 
 def test_a_cluster_that_enforces_nothing_is_found_out(bench):
+    allow_everything(bench.kubectl)
     bench.kubectl.apply(alone("required", network={"requireEnforcement": True}))
     bench.run(alone())
     assert bench.condition("NetworkEnforced")["status"] == "False"
@@ -141,7 +143,7 @@ def test_a_cluster_that_enforces_nothing_is_found_out(bench):
 
 @contextmanager
 def dropping(home, *ports):
-    """A rule in the node's firewall, standing in for a network plugin."""
+    """A rule in the node's firewall, as a network plugin that drops what the enforcer would reject."""
     inside = ["nsenter", f"--target={control.find(home).supervisor.pid}", "--net", "--mount"]
     rule = f"FORWARD -p tcp -m multiport --dports {','.join(map(str, ports))} -j DROP".split()
     as_root(*inside, "/run/bin/iptables", "-w", "-t", "mangle", "-A", *rule)
@@ -151,8 +153,15 @@ def dropping(home, *ports):
         as_root(*inside, "/run/bin/iptables", "-w", "-t", "mangle", "-D", *rule)
 
 
+def test_the_nodes_enforcer_is_seen(bench):
+    bench.run(alone(network={"requireEnforcement": True}))
+    assert bench.condition("NetworkEnforced")["status"] == "True"
+    assert card(bench)["networkPolicy"] == "enforced in every pod"
+
+
 @pytest.mark.alone
-def test_a_firewall_is_seen_and_a_canary_out_of_reach_is_not_taken_for_one(bench, home):
+def test_a_plugin_that_drops_is_seen_and_a_canary_out_of_reach_is_not_taken_for_one(bench, home):
+    allow_everything(bench.kubectl)
     with dropping(home, canary.PORTS.forbidden):
         bench.run(alone(network={"requireEnforcement": True}))
     assert bench.condition("NetworkEnforced")["status"] == "True"
@@ -172,7 +181,7 @@ def test_a_pod_machine_may_reach_its_proctor_and_not_the_model(bench):
     server_pod.expose(bench.kubectl, 80)
     network = {"mode": "ModelOnly"}
     bench.run(alone(agent=with_script("ask()"), model=model, network=network, machine=ON_A_POD_MACHINE))
-    assert bench.condition("NetworkEnforced")["status"] == "False"
+    assert bench.condition("NetworkEnforced")["status"] == "True"
 
     policies = [it["spec"] for it in bench.kubectl.items("networkpolicies") if "egress" in it["spec"]]
     machine, proctor = sorted(policies, key=lambda it: "ingress" in it)
@@ -185,12 +194,9 @@ def test_a_pod_machine_may_reach_its_proctor_and_not_the_model(bench):
 @pytest.mark.alone
 def test_a_pod_machine_tests_its_firewall_and_is_tried_again_if_it_is_cut_off(bench, home):
     gated = marker_task("a", WAIT_AT_GATE)
-    with dropping(home, canary.PORTS.forbidden):
-        bench.kubectl.apply(
-            alone(tasks=[gated], machine=ON_A_POD_MACHINE, network={"requireEnforcement": True})
-        )
-        bench.await_phase("a", "Running")
-        with dropping(home, SUPERVISOR_PORT):
-            eventually(lambda: bench.trial()["status"]["retry"] == 1, "a second try", limit=180)
+    bench.kubectl.apply(alone(tasks=[gated], machine=ON_A_POD_MACHINE, network={"requireEnforcement": True}))
+    bench.await_phase("a", "Running")
+    with dropping(home, SUPERVISOR_PORT):
+        eventually(lambda: bench.trial()["status"]["retry"] == 1, "a second try", limit=180)
     assert [it.network for it in bench.events(SandboxReady, retry=0)] == ["Enforced"]
     assert "lost its connection" in bench.events(Aborted, retry=0)[0].message

@@ -7,6 +7,7 @@ import pytest
 from aos_operator import sdk
 from aos_operator.stream.events import Scheduled
 from tests.e2e.bench import OPERATOR, WAIT_AT_GATE, selector
+from tests.e2e.node_tools import allow_everything
 from tests.e2e.processes import kill_container
 from tests.kubectl import eventually
 from tests.runs import SMALL, alone, arrival, marker_task, run, task, workload
@@ -189,6 +190,7 @@ def test_runs_that_are_applied_together_share_each_proof(bench):
 
 
 def test_a_cluster_that_would_refuse_every_trial_fails_the_first_proof_with_its_own_reason(bench):
+    allow_everything(bench.kubectl)
     tasks = list(map(task, "abc"))
     bench.kubectl.apply(alone(tasks=tasks, network={"requireEnforcement": True}, preflight=True))
     assert counts(bench.ended())["trialsRun"] == 1

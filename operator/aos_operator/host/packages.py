@@ -1,5 +1,6 @@
 """Finds and installs the distribution packages that the embedded cluster needs."""
 
+import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from aos_operator.host.commands import Report, find_program, output_of, run_logg
 from aos_operator.host.home import Home
 
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+NFTABLES_LIBRARY = "libnftables.so.1"
 _CNI_FOLDERS = (Path("/usr/lib/cni"), Path("/usr/libexec/cni"), Path("/opt/cni/bin"))
 _CNI_PLUGINS = ("ptp", "host-local", "loopback")
 # Each package's programs. Checking for those, not the package, lets Docker's own containerd and runc count.
@@ -39,7 +41,16 @@ def missing_packages() -> list[str]:
     # mmdebstrap only recommends gpg, but needs it to choose a keyring on Ubuntu.
     present["gpg"] = find_program("gpg") is not None
     present["ca-certificates"] = Path("/etc/ssl/certs").is_dir()
+    present["libnftables1"] = _has_library(NFTABLES_LIBRARY)
     return sorted(package for package, is_present in present.items() if not is_present)
+
+
+def _has_library(name: str) -> bool:
+    try:
+        ctypes.CDLL(name)
+    except OSError:
+        return False
+    return True
 
 
 def install(home: Home, report: Report) -> None:

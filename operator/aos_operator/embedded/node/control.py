@@ -14,6 +14,7 @@ from typing import Self
 from kubernetes.client import Configuration
 
 from aos_operator.embedded import addresses
+from aos_operator.embedded.enforcer import service as enforcer
 from aos_operator.embedded.node import configs, network, prometheus
 from aos_operator.embedded.node.record import MAX_NAME_LENGTH, Process, Record
 from aos_operator.errors import SetupError
@@ -235,7 +236,7 @@ def _start(home: Home, before_controllers: Callable[[], None]) -> Node:
         # Start in stages, because a component that finds no API server backs off for seconds.
         launch.start("etcd", "containerd", "kube-apiserver")
         _wait_for(node, "kube-apiserver", node.is_api_ready, launch.started)
-        launch.start("kubelet", "kube-scheduler")
+        launch.start(enforcer.NAME, "kubelet", "kube-scheduler")
         before_controllers()
         launch.start("kube-controller-manager", "kube-proxy")
         wait_until_ready(node, watching=launch.started)
@@ -256,7 +257,7 @@ def _write_settings(home: Home, endpoints: addresses.Endpoints) -> None:
     for path, content in configs.files(home, endpoints, cni_folder).items():
         path.parent.mkdir(exist_ok=True)
         path.write_text(content)
-    for component in configs.commands(home, endpoints):
+    for component in (*configs.commands(home, endpoints), enforcer.NAME):
         home.log(component).unlink(missing_ok=True)
 
 

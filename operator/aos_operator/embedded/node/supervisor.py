@@ -12,11 +12,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from aos_operator.embedded.addresses import Endpoints
+from aos_operator.embedded.addresses import NODE_NAME, Endpoints
+from aos_operator.embedded.enforcer import service as enforcer
 from aos_operator.embedded.node import configs, namespaces, network, prometheus
+from aos_operator.embedded.node.fork import Fork
 from aos_operator.embedded.node.record import Record
 from aos_operator.errors import SetupError
 from aos_operator.host.commands import SYSTEM_PATH
@@ -29,16 +32,19 @@ _MAX_LOG_BYTES = 32 << 20
 
 
 class Supervisor:
-    def __init__(self, home: Home, commands: Mapping[str, list[str]]) -> None:
+    def __init__(self, home: Home, commands: Mapping[str, list[str] | Callable[[], None]]) -> None:
         self._home = home
         self._commands = commands
-        self._running: dict[str, subprocess.Popen[bytes] | None] = {}
+        self._running: dict[str, subprocess.Popen[bytes] | Fork | None] = {}
 
     def start(self, name: str) -> None:
         self._running[name] = None
         with self._home.log(name).open("ab") as log:
+            if callable(command := self._commands[name]):
+                self._running[name] = Fork(name, command, log)
+                return
             self._running[name] = subprocess.Popen(
-                self._commands[name],
+                command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -126,13 +132,20 @@ def _run(home: Home) -> None:
         print(pid, flush=True)
         os._exit(0)
     namespaces.set_up_mounts(home, record.cgroups)
-    commands = configs.commands(home, record.endpoints)
-    supervisor = Supervisor(home, {**commands, prometheus.NAME: prometheus.command(home, record.endpoints)})
+    supervisor = Supervisor(
+        home,
+        {
+            **configs.commands(home, record.endpoints),
+            prometheus.NAME: prometheus.command(home, record.endpoints),
+            enforcer.NAME: partial(enforcer.serve, home, record.endpoints, NODE_NAME),
+        },
+    )
     on_tick = _monitoring_callback(supervisor, home, record.endpoints)
     # The first line also means that the host has created the veth pair.
     line = sys.stdin.readline()
     if line:
         network.configure_node(record.endpoints, _PROGRAMS)
+        enforcer.close_network()
     while line.strip():
         for name in line.split():
             supervisor.start(name)

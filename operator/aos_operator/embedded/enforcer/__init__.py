@@ -1,0 +1,1 @@
+"""Enforces NetworkPolicies on an embedded node, with nftables."""
