@@ -5,7 +5,6 @@ The kubernetes library's port-forward has no backpressure: it would buffer a who
 
 import http.client
 import io
-import ssl
 from typing import Any
 
 import websocket
@@ -85,14 +84,11 @@ class _TunnelReader(io.RawIOBase):
 
 def _open(api: ApiServer, path: str) -> websocket.WebSocket:
     settings, url = api.configuration, "ws" + api.url.removeprefix("http") + path
-    tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
-    if not settings.verify_ssl:
-        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    if settings.cert_file:
-        tls.load_cert_chain(settings.cert_file, settings.key_file)
-    connection = websocket.WebSocket(sslopt={"context": tls, "server_hostname": settings.tls_server_name})
+    header = [f"{name}: {value}" for name, value in api.auth_headers()]
+    tls = {"context": api.tls_context(), "server_hostname": settings.tls_server_name}
+    connection = websocket.WebSocket(sslopt=tls)
     options = {
-        "header": api.auth_headers(),
+        "header": header,
         "subprotocols": ["v4.channel.k8s.io"],
         "timeout": CONNECT_TIMEOUT_SECONDS,
     }

@@ -4,6 +4,7 @@ It uses only the connection pool of the `kubernetes` library, whose typed API ta
 """
 
 import json
+import ssl
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,6 +23,7 @@ from aos_operator.kube.errors import (
     RejectedError,
     UnreachableError,
 )
+from aos_operator.kube.impersonation import Headers, UserConfiguration
 from aos_operator.stream.text import one_line
 
 CONNECT_TIMEOUT_SECONDS = 10
@@ -41,11 +43,34 @@ class ApiServer:
         self.configuration = configuration
         self.url: str = configuration.host.rstrip("/")
         self._pool = RESTClientObject(configuration).pool_manager
+        self._pool.connection_pool_kw["ssl_context"] = self.tls_context()
 
-    def auth_headers(self) -> dict[str, str]:
-        """Return the headers for one request. Do not reuse them: this call renews an expired token."""
-        token = self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
-        return {"Authorization": token} if token else {}
+    def tls_context(self) -> ssl.SSLContext:
+        """Return the TLS settings for every connection to this server."""
+        settings = self.configuration
+        try:
+            context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+            if settings.cert_file:
+                context.load_cert_chain(settings.cert_file, settings.key_file)
+        except OSError as error:
+            raise ClusterError(
+                one_line(
+                    f"a certificate or key for {self.url} cannot be used ({error}); check the kubeconfig"
+                )
+            ) from error
+        if settings.ssl_ca_cert:
+            # From 3.13, Python wants key identifiers that older clusters' CAs lack, and kubectl does not.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if not settings.verify_ssl:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+
+    def auth_headers(self) -> Headers:
+        """Return the headers that say who asks. Do not reuse them: this call renews an expired token."""
+        settings = self.configuration
+        token = settings.get_api_key_with_prefix("BearerToken", alias="authorization")
+        impersonation = settings.impersonation if isinstance(settings, UserConfiguration) else []
+        return [*([("Authorization", token)] if token else []), *impersonation]
 
     def call(self, method: str, path: str, body: Object | None = None, **query: str) -> Object:
         """Send a request and return the parsed response. A PATCH is a server-side apply."""
@@ -90,12 +115,15 @@ class ApiServer:
     ) -> tuple[int, bytes]:
         """Send a request and return the status and body. Raises only if the server cannot be reached."""
         content_type = patch_type if method == "PATCH" else "application/json"
+        headers = urllib3.HTTPHeaderDict({"Accept": "application/json", "Content-Type": content_type})
+        for name, value in self.auth_headers():
+            headers.add(name, value.encode().decode("latin-1"))  # so that http.client sends UTF-8
         try:
             response = self._pool.request(
                 method,
                 f"{self.url}{path}?{urlencode(query)}",
                 body=None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace"),
-                headers={"Accept": "application/json", "Content-Type": content_type, **self.auth_headers()},
+                headers=headers,
                 timeout=self._timeout,
                 retries=False,
             )

@@ -1,15 +1,17 @@
 """Chooses the cluster, credentials and namespace for aosctl and the Python API, as kubectl would."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, incluster_config, kube_config
 
 from aos_operator.kube.errors import ClusterError
+from aos_operator.kube.impersonation import UserConfiguration, impersonation_headers
 from aos_operator.stream.text import one_line
 
 NO_CLUSTER_FIX = "set KUBECONFIG, or start the embedded cluster with `aosctl cluster up`"
@@ -49,7 +51,7 @@ def find_access(context: str | None, embedded: Path) -> Access:
 
 def read_access(files: str, context: str | None = None) -> Access:
     """Load a context from kubeconfig files, which are listed as in KUBECONFIG."""
-    configuration = Configuration()
+    configuration = UserConfiguration()
     try:
         merger = kube_config.KubeConfigMerger(files)
         if (merged := merger.config) is None:
@@ -63,6 +65,7 @@ def read_access(files: str, context: str | None = None) -> Access:
         current = filter(None, (it.get("current-context") for it in merger.config_files.values()))
         active = context or next(current, None)
         loader = kube_config.KubeConfigLoader(merged, active_context=active, config_base_path=None)
+        configuration.impersonation = impersonation_headers(_user_of(loader, merged))
         loader.load_and_set(configuration)
     except yaml.YAMLError as error:  # Its message is not shown, since it quotes the file's keys.
         raise ClusterError(f"the kubeconfig {files} is not valid YAML") from error
@@ -70,6 +73,12 @@ def read_access(files: str, context: str | None = None) -> Access:
         raise ClusterError(one_line(f"the kubeconfig {files} cannot be used: {error}")) from error
     selected = loader.current_context
     return Access(configuration, selected["context"].get("namespace") or "default", files, selected["name"])
+
+
+def _user_of(loader: kube_config.KubeConfigLoader, merged: kube_config.ConfigNode) -> Mapping[str, Any]:
+    name, users = loader.current_context["context"].get("user"), merged.safe_get("users") or ()
+    entries = (it.value if isinstance(it, kube_config.ConfigNode) else it for it in users)
+    return next((it.get("user") or {} for it in entries if it.get("name") == name), {})
 
 
 def _in_cluster_access() -> Access:

@@ -31,7 +31,7 @@ class Archives:
         self, runs: "Iterable[RunRef]", campaign: str | None = None, client: "Client | None" = None
     ) -> None:
         self._client = client
-        self._stores: dict[tuple[str, str], StoreClient] = {}  # by API server and namespace
+        self._stores: dict[tuple[object, str], StoreClient] = {}  # by connection, hence user, and namespace
         try:
             self._archives = self._open_all(list(runs), campaign)
         except BaseException:
@@ -83,7 +83,7 @@ class Archives:
     def _store(self, cluster: "Cluster") -> "StoreClient":
         from aos_operator.client.store import StoreClient
 
-        return self._stores.setdefault((cluster.api.url, cluster.namespace), StoreClient.for_cluster(cluster))
+        return self._stores.setdefault((cluster.api, cluster.namespace), StoreClient.for_cluster(cluster))
 
 
 def flatten(runs: "Iterable[RunRef | Iterable[RunRef]]") -> "Iterator[RunRef]":
