@@ -1,6 +1,8 @@
 """Finds runs in the store, which holds them even after they are deleted from the cluster."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
@@ -12,12 +14,13 @@ from aos_operator.api.problems import did_you_mean
 from aos_operator.api.status import Phase
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.store import StoreClient
+from aos_operator.errors import AosWarning
 from aos_operator.kube.api_server import Object
-from aos_operator.kube.errors import ClusterError, NotFoundError, RejectedError
+from aos_operator.kube.errors import ClusterError, ForbiddenError, NotFoundError, RejectedError
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
-from aos_operator.store.pruning import RunEntry, is_used_by
+from aos_operator.store.pruning import RunEntry, select_removable
 from aos_operator.store.runs import RUN_FORMAT, StoredRun, decode_run
 from aos_operator.stream.design import Design
 
@@ -25,35 +28,54 @@ from aos_operator.stream.design import Design
 def find_prunable(
     cluster: Cluster, store: StoreClient, names: Sequence[str], days: int | None
 ) -> list[tuple[RunEntry, int]]:
-    """Return the deleted runs that match both `names` and the age, each with its size in bytes."""
-    stored = store.runs(cluster.namespace)
-    runs = cluster.list(resources.RUN)
-    live = {run["metadata"]["uid"] for run in runs}
-    deleted = [entry for entry in stored if entry.uid not in live and not is_used_by(entry.keys, runs)]
-    for name in names:
-        if name not in (known := {entry.name for entry in stored}):
-            where = f"in namespace {cluster.namespace}"
-            raise NotFoundError(f"the store has no run {name!r} {where}{did_you_mean(name, known)}")
-        if name not in {entry.name for entry in deleted}:
-            raise RejectedError(
-                f"run {name} is on the cluster, or another run uses its results; delete it first"
-            )
+    """Return the deleted runs that match both `names` and the age, each with its size in bytes.
+
+    A run that a kept one rests on is left out, with a warning. Asking for only such runs by name is an error.
+    """
+    stored, live = store.runs(cluster.namespace), cluster.list(resources.RUN)
     before = datetime.now(UTC) - timedelta(days=days or 0)
-    return [
-        (entry, sum(size for _, size in store.list(entry.keys.folder)))
-        for entry in deleted
+    unwanted = {
+        entry.uid
+        for entry in stored
         if (entry.name in names if names else days is not None)
         and (days is None or entry.suite_digest)  # An unreadable run has no known age.
         and (days is None or datetime.fromisoformat(entry.created) < before)
-    ]
+    }
+    removable, spared = select_removable(stored, live, unwanted)
+    live_uids = {run["metadata"]["uid"] for run in live}
+    for name in names:
+        if not (uids := {entry.uid for entry in stored if entry.name == name}):
+            hint = did_you_mean(name, {entry.name for entry in stored})
+            raise NotFoundError(f"the store has no run {name!r} in namespace {cluster.namespace}{hint}")
+        if not (deleted := uids - live_uids):
+            raise RejectedError(f"run {name} is on the cluster; delete it first")
+        if deleted <= spared.keys():
+            raise RejectedError(f"run {spared[min(deleted)]} rests on run {name}; delete and prune that too")
+    for entry in stored:
+        if user := spared.get(entry.uid):
+            warnings.warn(f"run {entry.name} stays, since run {user} rests on it", AosWarning, stacklevel=3)
+    return [(entry, sum(size for _, size in store.list(entry.keys.folder))) for entry in removable]
+
+
+def remove_runs(cluster: Cluster, store: StoreClient, entries: Sequence[RunEntry]) -> None:
+    """Remove runs from the store, unless a run that has appeared since they were chosen rests on one."""
+    if not entries:
+        return
+    stored, unwanted = store.runs(cluster.namespace), {entry.uid for entry in entries}
+    removable, spared = select_removable(stored, cluster.list(resources.RUN), unwanted)
+    for entry in entries:
+        if user := spared.get(entry.uid):
+            raise RejectedError(f"run {user} now rests on run {entry.name}, so nothing was removed")
+    for entry in removable:
+        store.remove_run(entry.keys)
 
 
 class StoreArchive(RunArchive):
     """A run's files, read from the store."""
 
-    is_live: bool
-
-    def __init__(self, cluster: Cluster, store: StoreClient, stored: StoredRun, *, is_live: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, store: StoreClient, stored: StoredRun, *, is_live: bool | None
+    ) -> None:
         super().__init__(stored)
         self.cluster = cluster
         self.store = store
@@ -68,19 +90,28 @@ class StoreArchive(RunArchive):
 
 def find_run(cluster: Cluster, store: StoreClient, name: str, uid: str | None = None) -> StoreArchive:
     """Find the run of that name on the cluster, or else the newest deleted one. `uid` picks an exact run."""
-    if (live := cluster.get(resources.RUN, name)) and uid in (None, live["metadata"]["uid"]):
+    live, refusal = None, None
+    try:
+        live = cluster.get(resources.RUN, name)
+    except ForbiddenError as error:  # A deleted namespace takes its users' permissions with it.
+        refusal = error
+    if live and uid in (None, live["metadata"]["uid"]):
         return _live_archive(cluster, store, live)
     entries = {entry.name: entry for entry in store.runs(cluster.namespace) if uid in (None, entry.uid)}
     if name not in entries:
+        if refusal:
+            raise refusal
         where = f"in namespace {cluster.namespace}, on the cluster or in the store"
         raise NotFoundError(f"there is no run {name!r} {where}{did_you_mean(name, entries)}")
-    return StoreArchive(cluster, store, _read(store, entries[name].keys), is_live=False)
+    return StoreArchive(cluster, store, _read(store, entries[name].keys), is_live=None if refusal else False)
 
 
 def find_campaign(cluster: Cluster, store: StoreClient, campaign: str) -> list[StoreArchive]:
     """Find the runs with this campaign label. A live run's labels override the stored ones."""
     labels = {entry.name: entry.labels for entry in store.runs(cluster.namespace)}
-    labels |= {it["metadata"]["name"]: it["metadata"].get("labels", {}) for it in cluster.list(resources.RUN)}
+    with suppress(ForbiddenError):  # as in find_run
+        live = (it["metadata"] for it in cluster.list(resources.RUN))
+        labels |= {it["name"]: it.get("labels", {}) for it in live}
     if not (names := sorted(name for name, it in labels.items() if it.get(CAMPAIGN_LABEL) == campaign)):
         hint = did_you_mean(campaign, {it[CAMPAIGN_LABEL] for it in labels.values() if CAMPAIGN_LABEL in it})
         raise NotFoundError(f"no run in namespace {cluster.namespace} has {CAMPAIGN_LABEL}={campaign}{hint}")

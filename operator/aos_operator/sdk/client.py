@@ -15,7 +15,7 @@ from aos_operator.api.schema import parse_spec
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.operator_pod import require_operator
 from aos_operator.client.store import UploadProgress, open_store
-from aos_operator.client.stored_runs import find_prunable, find_run
+from aos_operator.client.stored_runs import find_prunable, find_run, remove_runs
 from aos_operator.embedded.lifecycle import is_up
 from aos_operator.errors import AosWarning, SetupError
 from aos_operator.host.home import Home
@@ -195,8 +195,7 @@ class Client:
     def prune(self, plan: PrunePlan) -> int:
         """Remove what `plan_prune` selected from the store, permanently. Return the bytes freed."""
         with open_store(self.cluster) as store:
-            for entry, _ in plan.runs:
-                store.remove_run(entry.keys)
+            remove_runs(self.cluster, store, [entry for entry, _ in plan.runs])
             suite_bytes = 0 if plan.unused_suite_bytes is None else store.remove_unused_suites(dry_run=False)
             if plan.proof_bytes is not None:
                 store.remove_proofs(self.cluster.namespace, dry_run=False)

@@ -1,7 +1,8 @@
 """Lists stored runs, and deletes runs and unused suites, for `aosctl prune`."""
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from graphlib import TopologicalSorter
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,6 +20,7 @@ class RunEntry(msgspec.Struct, frozen=True):
     created: str
     labels: dict[str, str]
     suite_digest: str | None  # None if the run cannot be read
+    sources: tuple[str, ...] = ()  # the UIDs of the runs that it takes trials or outputs from
 
     @property
     def keys(self) -> layout.RunKeys:
@@ -50,7 +52,47 @@ async def _load_entry(store: Store, keys: layout.RunKeys) -> RunEntry | None:
     except StoreError:
         return RunEntry(*keys, "1970-01-01T00:00:00Z", {}, None)
     metadata = run.resource["metadata"]
-    return RunEntry(*keys, metadata["creationTimestamp"], metadata.get("labels", {}), run.suite_digest)
+    sources = tuple(filter(None, (*_source_uids(run.resource.get("spec", {})), run.isolated_from_uid)))
+    created, labels = metadata["creationTimestamp"], metadata.get("labels", {})
+    return RunEntry(*keys, created, labels, run.suite_digest, sources)
+
+
+def _source_uids(spec: Mapping[str, Any]) -> list[str]:
+    sources = (spec.get("retryOf", {}), spec.get("grading", {}).get("outputsFrom", {}))
+    return [it["uid"] for it in sources if "uid" in it]
+
+
+class Selection(NamedTuple):
+    removable: list[RunEntry]  # each before those that it rests on, so an interrupted prune breaks no chain
+    spared: dict[str, str]  # by the UID of a run that must stay: the name of a run that rests on it
+
+
+def select_removable(
+    stored: Sequence[RunEntry], live: Sequence[Mapping[str, Any]], unwanted: Collection[str]
+) -> Selection:
+    """Of one namespace's `unwanted` UIDs, picks the deleted runs that no kept run rests on, by any chain."""
+    entries = {it.uid: it for it in stored}
+    # What an unreadable run rests on is not known.
+    readable = [it.uid for it in stored if it.suite_digest is not None]
+    sources = {it.uid: readable if it.suite_digest is None else it.sources for it in stored}
+    names = {it.uid: it.name for it in stored}
+    going = set(unwanted) & entries.keys()
+    for run in live:
+        uid = run["metadata"]["uid"]
+        going.discard(uid)
+        if uid not in entries:
+            names[uid] = run["metadata"]["name"]
+            sources[uid] = [it.uid for it in stored if is_used_by(it.keys, [run])]
+
+    spared, kept = {}, [uid for uid in sources if uid not in going]
+    while kept:
+        user = kept.pop()
+        for uid in going.intersection(sources[user]):
+            going.remove(uid)
+            spared[uid] = names[user]
+            kept.append(uid)
+    sources_first = TopologicalSorter({it.uid: it.sources for it in stored}).static_order()
+    return Selection([entries[uid] for uid in sources_first if uid in going][::-1], spared)
 
 
 def is_used_by(keys: layout.RunKeys, runs: Iterable[Mapping[str, Any]]) -> bool:
@@ -59,8 +101,7 @@ def is_used_by(keys: layout.RunKeys, runs: Iterable[Mapping[str, Any]]) -> bool:
         if "completionTime" in run.get("status", {}) or run["metadata"]["namespace"] != keys.namespace:
             continue
         spec = run["spec"]
-        sources = (spec.get("retryOf", {}), spec.get("grading", {}).get("outputsFrom", {}))
-        if keys.uid in (it.get("uid") for it in sources) or keys.name == spec.get("isolated", {}).get("from"):
+        if keys.uid in _source_uids(spec) or keys.name == spec.get("isolated", {}).get("from"):
             return True
     return False
 

@@ -1,6 +1,8 @@
 import asyncio
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from aos_operator.store import layout, pruning
 from aos_operator.store.errors import StoreError
@@ -49,3 +51,53 @@ def test_a_run_is_needed_until_the_one_that_draws_on_it_has_ended(spec):
     assert pruning.is_used_by(keys, [going])
     others = [going | {"status": {"completionTime": "then"}}, going | {"spec": {}}]
     assert not pruning.is_used_by(keys, [*others, going | {"metadata": {"namespace": "other"}}])
+
+
+def stored_with(name, *, retries=None, regrades=None, isolated_from=""):
+    """A run whose UID is its name."""
+    spec = {"retryOf": {"uid": retries}} if retries else {}
+    spec |= {"grading": {"outputsFrom": {"uid": regrades}}} if regrades else {}
+    metadata = {"namespace": "team", "name": name, "uid": name, "creationTimestamp": "2027-01-01T00:00:00Z"}
+    return StoredRun(
+        RUN_FORMAT, "0", "d", {"metadata": metadata, "spec": spec}, Design(), None, isolated_from
+    )
+
+
+def test_each_way_of_resting_on_a_run_is_listed(tmp_path):
+    store, run = VolumeStore(tmp_path), stored_with("d", retries="a", regrades="b", isolated_from="c")
+    asyncio.run(save_run(store, RunKeys.of(run.resource), run))
+    assert [it.sources for it in asyncio.run(pruning.stored_runs(store))] == [("a", "b", "c")]
+
+
+def entry(uid, *sources, suite="d"):
+    return pruning.RunEntry("team", uid, uid, "", {}, suite, sources)
+
+
+@given(st.data(), st.integers(1, 12))
+def test_exactly_the_runs_that_nothing_kept_rests_on_go_and_no_step_breaks_a_chain(data, count):
+    uids, sources = [f"r{it}" for it in range(count)], {}
+    for index, uid in enumerate(uids):
+        sources[uid] = data.draw(st.sets(st.sampled_from(uids[:index]), max_size=2)) if index else set()
+    some = st.sets(st.sampled_from(uids))
+    unwanted, on_cluster, retried = set(uids) - data.draw(some), data.draw(some), data.draw(some)
+    live = [stored_with(uid).resource for uid in on_cluster]
+    live += [stored_with(f"not-yet-stored-{uid}", retries=uid).resource for uid in retried]
+    stored = data.draw(st.permutations([entry(uid, *sources[uid]) for uid in uids]))
+
+    removable, spared = pruning.select_removable(stored, live, unwanted)
+
+    needed = (set(uids) - unwanted) | on_cluster | retried
+    for uid in reversed(uids):
+        needed |= sources[uid] if uid in needed else set()
+    left = set(uids)
+    for it in removable:
+        left.remove(it.uid)
+        assert all(sources[uid] <= left for uid in left)
+    assert left == needed
+    assert spared.keys() == (unwanted & needed) - on_cluster
+
+
+def test_a_run_that_cannot_be_read_may_rest_on_any_other():
+    stored = [entry("a"), entry("damaged", suite=None), entry("b", "damaged")]
+    assert pruning.select_removable(stored, [], {"a"}) == ([], {"a": "damaged"})
+    assert len(pruning.select_removable(stored, [], {"a", "b", "damaged"}).removable) == 3
