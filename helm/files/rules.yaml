@@ -187,5 +187,5 @@ groups:
         annotations:
           summary: The store of aos-operator is nearly full
           description: >-
-            Its volume has {{ $value | humanize1024 }}B left, and trials cannot finish once it is full. Remove
+            Its volume has {{ $value | humanize1024 }}B left, and no trial starts below 512MiB. Remove
             deleted runs with `aosctl prune --older-than-days N`, or enlarge the volume.

@@ -297,5 +297,5 @@ tests:
             exp_annotations:
               summary: The store of aos-operator is nearly full
               description: >-
-                Its volume has 512MiB left, and trials cannot finish once it is full. Remove deleted runs with
+                Its volume has 512MiB left, and no trial starts below 512MiB. Remove deleted runs with
                 `aosctl prune --older-than-days N`, or enlarge the volume.

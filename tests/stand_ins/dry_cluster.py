@@ -3,6 +3,7 @@
 Pods and proctors are stand-ins, so that two cores can carry hundreds of trials.
 """
 
+import http.client
 import json
 import os
 import re
@@ -17,16 +18,20 @@ from urllib.request import ProxyHandler, build_opener
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from aos_operator.client.store import StoreClient
 from aos_operator.controller import health, settings
 from aos_operator.embedded.control_plane import standalone
 from aos_operator.host.commands import output_of
+from aos_operator.store.transfer import API_PORT
 from tests.e2e.bench import OPERATOR_NAMESPACE
 from tests.kubectl import Kubectl
 from tests.runs import ROOT, run, task, workload
 
 _OPERATOR_ON_LOOPBACK = """
-import sys
+import pathlib, shutil, sys
 from aiohttp import web
+free, usage = pathlib.Path(sys.argv[2]), shutil.disk_usage
+shutil.disk_usage = lambda it: usage(it)._replace(free=free.stat().st_size) if free.exists() else usage(it)
 site = web.TCPSite
 web.TCPSite = lambda runner, host=None, port=None: site(runner, sys.argv[1], port)
 from aos_operator.controller.__main__ import main
@@ -52,6 +57,7 @@ class DryCluster:
     def __init__(self, kubectl, folder, environment, address):
         self.kubectl = kubectl
         self._address = address
+        self.kubeconfig = folder / "plane/kubeconfig"
         self.store = folder / "store"
         self._folder = folder
         self._environment = environment
@@ -59,12 +65,20 @@ class DryCluster:
 
     def start_operator(self):
         with (self._folder / "operator.log").open("ab") as log:
-            command = [sys.executable, "-c", _OPERATOR_ON_LOOPBACK, self._address]
+            command = [sys.executable, "-c", _OPERATOR_ON_LOOPBACK, self._address, self._folder / "free"]
             self.operator = subprocess.Popen(command, env=self._environment, stdout=log, stderr=log)
 
     def kill_operator(self):
         self.operator.kill()
         self.operator.wait()
+
+    def set_free_bytes(self, count):
+        """What the operator is told of its volume."""
+        with (self._folder / "free").open("ab") as file:
+            file.truncate(count)
+
+    def store_client(self):
+        return StoreClient(lambda: http.client.HTTPConnection(self._address, API_PORT, timeout=60))
 
     def operator_log(self):
         return (self._folder / "operator.log").read_text()
@@ -103,7 +117,7 @@ def _claim_network(stack):
 
 
 @contextmanager
-def dry_cluster(folder, task_seconds):
+def dry_cluster(folder, task_seconds, namespaces=()):
     with standalone(folder / "plane") as plane, ExitStack() as stack:
         network = _claim_network(stack)
         system = Kubectl(plane.kubectl, plane.kubeconfig, OPERATOR_NAMESPACE)
@@ -111,7 +125,10 @@ def dry_cluster(folder, task_seconds):
             f"--kubeconfig={plane.kubeconfig}",
             f"--namespace={OPERATOR_NAMESPACE}",
             "--create-namespace",
+            f"--set-json=namespaces={json.dumps(namespaces)}",
         ]
+        for name in set(namespaces) - {"default"}:
+            system("create", "namespace", name)
         output_of([plane.helm, "install", "aos-operator", ROOT / "helm", *where], timeout=180)
         system("wait", "--for=condition=Established", "crd", "--all")
         for name in ("store", "pods"):

@@ -16,6 +16,7 @@ import msgspec
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreFullError
 from aos_operator.store.interface import Store
+from aos_operator.store.space import RESERVED_BYTES
 from aos_operator.store.suites import claim_suite, save_document, suite_keys
 from aos_operator.store.transfer import (
     BLOB_HEADER,
@@ -101,8 +102,6 @@ def _is_safe_path(path: str) -> bool:
 
 
 IDLE_TIMEOUT_SECONDS = 60.0
-# Uploads must leave this much of the store free, so that running trials can still write their journals.
-RESERVED_BYTES = 64 * 2**20
 _BLOCK_BYTES = 4096
 _BATCH_FILES = 256
 _BATCH_BYTES = 4 * 2**20

@@ -130,3 +130,13 @@ def test_capacity_goes_to_the_run_that_holds_fewest_and_is_kept_for_its_large_tr
         for held in (4, 3, 2)
     ]
     assert started == [(0, 0), (0, 0), (0, 1)]
+
+
+def test_a_store_with_little_space_starts_only_what_fits_and_stops_nothing():
+    capacity = Capacity(1000, held_by_others=2, store_limit=5)
+    decisions = decide(running(2), new=9, capacity=capacity, parallelism=8)
+    assert (decisions.to_create, decisions.awaits_store_space) == (("n0",), True)
+
+    warm = [*running(2), Candidate("warm", Stage.PREWARMED)]
+    decisions = decide(warm, new=9, recent=[1], capacity=Capacity(1000, store_limit=0), parallelism=8)
+    assert (decisions.working, decisions.prewarmed, decisions.to_create) == ({"r0", "r1"}, set(), ())

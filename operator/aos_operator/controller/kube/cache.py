@@ -8,6 +8,8 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from http import HTTPStatus
+from itertools import chain, repeat
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
@@ -134,6 +136,7 @@ log = structlog.get_logger(__name__)
 
 class Caches:
     def __init__(self, namespaces: Sequence[str]) -> None:
+        self.is_cluster_wide = not namespaces
         self._namespaces: Sequence[str | None] = namespaces or [None]
         self.listed_at = self.tried_at = time.monotonic()
         self.runs = Cache(RUNS, lambda run: run["metadata"]["name"])
@@ -166,12 +169,20 @@ class Caches:
         for cache in self:
             present, versions = set[str](), []
             for namespace in self._namespaces:
-                async for page in kube.pages(cache.kind, namespace, cache.selector):
-                    for obj in page.items:
-                        cache.put(obj)
-                    present.update(map(uid_of, page.items))
-                    versions.append(page.version)
-            cache.prune(present, min(versions))
+                try:
+                    async for page in kube.pages(cache.kind, namespace, cache.selector):
+                        for obj in page.items:
+                            cache.put(obj)
+                        present.update(map(uid_of, page.items))
+                        versions.append(page.version)
+                except ApiError as error:
+                    # A listed namespace takes the operator's Role with it when it is deleted. The store
+                    # must still serve its results, and the other namespaces' runs must go on.
+                    if namespace is None or error.status != HTTPStatus.FORBIDDEN:
+                        raise
+                    log.warning("namespace closed", namespace=namespace, error=str(error))
+                    present.update(uid_of(it) for it in cache.all() if key_of(it).namespace == namespace)
+            cache.prune(present, min(versions, default=0))
         self.listed_at = time.monotonic()
 
     async def relist_forever(self, kube: Kube) -> None:
@@ -184,6 +195,11 @@ class Caches:
             self.tried_at = time.monotonic()
 
 
+class _EndlessBackoffs:
+    def __iter__(self) -> Iterator[float]:
+        return chain((1, 2, 4, 8, 16), repeat(30))
+
+
 def kopf_settings(caches: Caches) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.peering.standalone = True
@@ -193,6 +209,9 @@ def kopf_settings(caches: Caches) -> kopf.OperatorSettings:
     settings.watching.client_timeout = 330
     settings.watching.connect_timeout = 10
     settings.watching.chunk_size = PAGE_SIZE
+    if not caches.is_cluster_wide:
+        # kopf would stop the operator once the watch of one deleted namespace had been refused for a minute.
+        settings.networking.error_backoffs = _EndlessBackoffs()
     for cache in caches:
         if cache.selector:
             settings.watching.label_selectors[cache.kind] = cache.selector

@@ -53,18 +53,26 @@ from aos_operator.planning.validation import plan_warnings
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import load_totals
+from aos_operator.store.space import BYTES_PER_SANDBOX, RESERVED_BYTES
+from aos_operator.store.volume import ENLARGE_HINT
 from aos_operator.stream.terms import PAUSE_CAUSES, Cause
 from aos_operator.stream.text import one_line
 
 _EARLIER_RUN_POLL_SECONDS = 2.0
 # A preflight may be waiting for another run's proof, or have a pod whose wait is worth showing.
 _PREFLIGHT_POLL_SECONDS = 1.0
+_STORE_SPACE_POLL_SECONDS = 5.0
 _MIN_STATUS_INTERVAL_SECONDS = 1.0
 _PROMOTE_PATCH = {"metadata": {"labels": {PREWARMED_LABEL: None}}}
 # Once this many reconciles of a cancelled run have failed, it is ended without its last results.
 _MAX_CANCEL_FAILURES = 3
 _MAX_LEFT_OUT_EVENTS = 10
 _CANCELLED_BEFORE_TRIALS = Reason("Cancelled", "no trial had started")
+_STORE_NEARLY_FULL = Reason(
+    "StoreNearlyFull",
+    f"no trial starts until the store has {RESERVED_BYTES >> 20} MiB free, and {BYTES_PER_SANDBOX >> 20} MiB"
+    f" for each sandbox; remove deleted runs with `aosctl prune`, or {ENLARGE_HINT}",
+)
 
 log = structlog.get_logger(__name__)
 
@@ -147,6 +155,7 @@ class RunReconciler:
                     self._services, run, prepared, partial(self._requeue_after, key, 0)
                 )
             active = self._active[key]
+            self._shares.free_store_bytes = await self._services.store.free_bytes()
             active.sync(spec)
             rejection = None if active.index or spec["cancel"] else await active.check_cluster()
             if active.stored.awaits_preflight and not rejection:
@@ -212,6 +221,8 @@ class RunReconciler:
     ) -> Blockers:
         full = f"its next trial would pass the chart's maxSandboxes of {self._shares.cap} for all runs"
         waiting = Reason("SandboxLimit", full) if decisions.sandboxes_wanted else None
+        if decisions.awaits_store_space:
+            waiting = _STORE_NEARLY_FULL
         return Blockers(
             fatal, spec["cancel"], spec["suspend"], decisions.is_out_of_money, active.invalid_budget, waiting
         )
@@ -253,6 +264,8 @@ class RunReconciler:
             return
         decisions = active.decide(self._shares.capacity_for(key, is_cluster_full=state.is_cluster_full))
         self._shares.update(key, decisions.sandboxes_held, decisions.sandboxes_wanted)
+        if decisions.awaits_store_space:
+            self._requeue_after(key, _STORE_SPACE_POLL_SECONDS)
         unwritten = {*decisions.to_create, *decisions.to_promote}
 
         async def write(name: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from aos_operator.controller.kube.objects import Key
 from aos_operator.controller.run.schedule import Capacity, Waiter
+from aos_operator.store.space import sandboxes_with_space
 
 
 class SandboxShares:
@@ -11,6 +12,7 @@ class SandboxShares:
 
     def __init__(self, cap: int, wake: Callable[[Key], None]) -> None:
         self.cap = cap
+        self.free_store_bytes: int | None = None  # None if the store has no fixed size
         self._wake = wake
         self._held: dict[Key, int] = {}
         self._wanted: dict[Key, int] = {}  # longest waiting first
@@ -23,7 +25,9 @@ class SandboxShares:
             for index, other in enumerate(queue)
             if other != run
         )
-        return Capacity(self.cap, sum(self._held.values()) - self._held.get(run, 0), waiters, is_cluster_full)
+        held_by_others = sum(self._held.values()) - self._held.get(run, 0)
+        store_limit = None if self.free_store_bytes is None else sandboxes_with_space(self.free_store_bytes)
+        return Capacity(self.cap, held_by_others, waiters, is_cluster_full, store_limit)
 
     def update(self, run: Key, held: int, wanted: int = 0) -> None:
         """Records a run's share.

@@ -64,6 +64,11 @@ class Capacity:
     held_by_others: int = 0
     waiters: tuple[Waiter, ...] = ()
     is_cluster_full: bool = False  # a pod of this run recently waited for a node or for quota
+    store_limit: int | None = None  # the sandboxes, over all runs, whose results the store has space for
+
+    def fits_store(self, sandboxes: int) -> bool:
+        """Whether the store has space for this run to hold that many sandboxes."""
+        return self.store_limit is None or self.held_by_others + sandboxes <= self.store_limit
 
     def allows(self, held: int, wanted: int, *, is_first_grant: bool) -> bool:
         """Whether a run that holds `held` sandboxes may take `wanted` more.
@@ -82,7 +87,8 @@ def schedule(controls: Controls, trials: Trials, spend: Spend, capacity: Capacit
     """Returns what the run should do now. A suspended, cancelled or unfunded run starts nothing."""
     is_out_of_money = remaining(controls.budget.run_limits, spend).used_up is not None
     is_halted = is_out_of_money or controls.is_cancelled or controls.is_suspended
-    may_prewarm = not (is_halted or capacity.is_cluster_full)
+    with_pods = sum(it.sandboxes for it in trials.existing if it.stage in (Stage.RUNNING, Stage.PREWARMED))
+    may_prewarm = not (is_halted or capacity.is_cluster_full) and capacity.fits_store(with_pods)
 
     def existing(*stages: Stage) -> list[Candidate]:
         return [it for it in trials.existing if it.stage in stages]
@@ -97,12 +103,14 @@ def schedule(controls: Controls, trials: Trials, spend: Spend, capacity: Capacit
     granted: list[Candidate] = []
     for trial in needed + upcoming:
         if trial not in prewarmed:
-            if not capacity.allows(held, trial.sandboxes, is_first_grant=held == held_before):
+            is_allowed = capacity.allows(held, trial.sandboxes, is_first_grant=held == held_before)
+            if not (is_allowed and capacity.fits_store(held + trial.sandboxes)):
                 break
             held += trial.sandboxes
         granted.append(trial)
     started, warmed = granted[: len(needed)], granted[len(needed) :]
 
+    wanted = needed[len(started)].sandboxes if len(started) < len(needed) else 0
     working = {it.name for it in running + paused + started}
     return Decisions(
         working=frozenset(working),
@@ -111,7 +119,8 @@ def schedule(controls: Controls, trials: Trials, spend: Spend, capacity: Capacit
         to_create=tuple(it.name for it in granted if it.stage is Stage.NEW),
         to_promote=tuple(it.name for it in started if it.stage in (Stage.QUEUED, Stage.PREWARMED)),
         sandboxes_held=held,
-        sandboxes_wanted=needed[len(started)].sandboxes if len(started) < len(needed) else 0,
+        sandboxes_wanted=wanted,
+        awaits_store_space=wanted > 0 and not capacity.fits_store(held + wanted),
         trials_at_once=max(1, len(working), min(controls.parallelism, trials.total)),
         is_out_of_money=is_out_of_money,
     )

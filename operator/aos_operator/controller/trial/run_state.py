@@ -38,7 +38,8 @@ class Decisions:
     to_create: tuple[str, ...] = ()  # BenchmarkTrials to create now
     to_promote: tuple[str, ...] = ()  # existing trials that get their turn now
     sandboxes_held: int = 0
-    sandboxes_wanted: int = 0  # by the next trial, if the installation's cap holds it back
+    sandboxes_wanted: int = 0  # by the next trial, if the installation's cap or the store holds it back
+    awaits_store_space: bool = False
     trials_at_once: int = 1
     is_out_of_money: bool = False
 
