@@ -212,6 +212,10 @@ class PodRecord:
     lost: e.SandboxLost | e.Interrupted | None = None
     finished: bool = False
 
+    @property
+    def is_gvisor(self) -> bool:
+        return bool(self.ready and self.ready.is_gvisor)
+
 
 @dataclass
 class TrialRecord:

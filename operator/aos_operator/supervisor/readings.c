@@ -24,12 +24,12 @@ static int open_file(const char *path)
 const char *open_readings(void)
 {
     node_memory = open_file("/proc/meminfo");
-    memory_stat = open_file(CGROUP "memory.stat");
-    is_v2 = memory_stat >= 0;
+    memory_usage = open_file(CGROUP "memory.current");
+    is_v2 = memory_usage >= 0;
     if (is_v2) {
         cpu = open_file(CGROUP "cpu.stat");
         memory_events = open_file(CGROUP "memory.events");
-        memory_usage = open_file(CGROUP "memory.current");
+        memory_stat = open_file(CGROUP "memory.stat");
         memory_peak = open_file(CGROUP "memory.peak");
         memory_limit = open_file(CGROUP "memory.max");
         cpu_quota = open_file(CGROUP "cpu.max");
@@ -43,8 +43,11 @@ const char *open_readings(void)
         cpu_quota = open_file(CGROUP "cpu/cpu.cfs_quota_us");
         cpu_period = open_file(CGROUP "cpu/cpu.cfs_period_us");
     }
-    if (cpu < 0 || memory_stat < 0)
+    if (cpu < 0 || memory_usage < 0)
         return "none";
+    /* gVisor gives only the total, which includes the files that it caches. */
+    if (memory_stat < 0)
+        return "cgroup-total";
     return is_v2 ? "cgroup-v2" : "cgroup-v1";
 }
 
@@ -124,7 +127,9 @@ int64_t reply_with_sample(int64_t max_scan_ms)
     /* The scan goes first, so that the readings are fresh even if it was slow. */
     add_threads_to_reply(max_scan_ms);
     const char *text = read_text(memory_stat);
-    sample.memory_bytes = number_after(text, is_v2 ? "anon " : "total_rss ") + shared_bytes(text);
+    sample.memory_bytes = memory_stat < 0
+                              ? read_number(memory_usage)
+                              : number_after(text, is_v2 ? "anon " : "total_rss ") + shared_bytes(text);
     text = read_text(memory_events);
     sample.oom_kills = number_after(text, "oom_kill ");
     sample.has_reached_limit = number_after(text, "oom ") > 0;

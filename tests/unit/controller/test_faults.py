@@ -121,3 +121,15 @@ def test_a_lost_sandbox_takes_every_ungraded_task_with_it():
         "running": ("OutOfMemory", 0),
         "waiting": ("NeverStarted", 0),
     }
+
+
+def test_under_gvisor_an_agent_can_kill_its_supervisor_or_its_whole_pod():
+    killed = pod(sandbox={"terminated": {"reason": "Error", "exitCode": 137}})
+    blame = faults.blame_for_loss(killed, LOSS, agent_has_run=True, is_gvisor=True)
+    assert blame.outcome is Outcome.SANDBOX_BROKEN
+    early = faults.blame_for_loss(killed, LOSS, agent_has_run=False, is_gvisor=True)
+    assert early.reason == faults.SANDBOX_KILLED
+    with pytest.raises(faults.PodOutOfMemoryError):
+        faults.check_pod(pod(proctor=OOM, sandbox=OOM), linked=True, agent_has_run=True, is_gvisor=True)
+    with pytest.raises(faults.InfrastructureError):
+        faults.check_pod(pod(proctor=OOM, sandbox=OOM), linked=True, agent_has_run=False, is_gvisor=True)

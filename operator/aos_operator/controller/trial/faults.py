@@ -100,7 +100,16 @@ class SandboxDestroyedError(Exception):
         self.container = container
 
 
-def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_secret: str = "") -> Object:
+class PodOutOfMemoryError(SandboxDestroyedError):
+    """The proctor was killed with the sandbox, so that nothing is left of the tasks that had ended."""
+
+    def __init__(self) -> None:
+        super().__init__(Outcome.OUT_OF_MEMORY, "the kernel killed the whole pod at its memory limit")
+
+
+def check_pod(
+    pod: Object | None, *, linked: bool, agent_has_run: bool, model_secret: str = "", is_gvisor: bool = False
+) -> Object:
     """Returns the pod, or raises if it has failed for good.
 
     `linked` means that the proctor has sent events. From then on it reports the sandbox's end itself.
@@ -134,6 +143,9 @@ def check_pod(pod: Object | None, *, linked: bool, agent_has_run: bool, model_se
                 waiting["reason"], f"the {name} cannot start: {waiting.get('message', '')}"
             )
     if ended := states.get(PROCTOR, {}).get("terminated"):
+        # Under gVisor a pod is one process, with one limit on its memory.
+        if is_gvisor and agent_has_run and ended.get("reason") == "OOMKilled":
+            raise PodOutOfMemoryError
         raise InfrastructureError("ProctorDied", f"the proctor {_describe_exit(ended)}")
     # A sandbox cannot start before its supervisor is installed, so it is not judged until then.
     installer = states.get(PROCTOR, states.get(INSTALLER, {}))
@@ -198,7 +210,7 @@ def _missing_secret(message: str, model_secret: str) -> InfrastructureError:
 
 
 def blame_for_loss(
-    pod: Object, loss: SandboxLost, *, agent_has_run: bool
+    pod: Object, loss: SandboxLost, *, agent_has_run: bool, is_gvisor: bool = False
 ) -> InfrastructureError | SandboxDestroyedError:
     """Decides who caused the loss of a sandbox. Its pod passed `check_pod`, so no outside cause shows."""
     ended = _container_state(pod, loss.container).get("terminated", {})
@@ -208,6 +220,9 @@ def blame_for_loss(
             Cause.NODE_OUT_OF_MEMORY, "the node ran out of memory, and killed the sandbox"
         )
     if loss.exited and not is_for_memory:
+        # gVisor lets root kill a container's first process, which nothing on the node can do by itself.
+        if is_gvisor and agent_has_run:
+            return SandboxDestroyedError(Outcome.SANDBOX_BROKEN, "the sandbox's supervisor was killed")
         how = _describe_exit(ended) if ended else "lost its connection"
         return InfrastructureError(SANDBOX_KILLED, f"the sandbox {how}, which no agent can cause")
     if not agent_has_run:
@@ -247,6 +262,22 @@ def eviction_results(
         elif task.grade is not Grade.GRADED:
             message = f"its pod was evicted, since {who} wrote more than machine.storage"
             yield from exclusion_events(task, at, Cause.SANDBOX_LOST, message, permanent=True)
+
+
+def pod_kill_results(
+    tasks: Iterable[TaskRecord], destruction: PodOutOfMemoryError, at: float
+) -> Iterator[Event]:
+    """Yields the results of a pod that was killed whole.
+
+    A task that was waiting for its grade is excluded, since on another runtime it would still get one.
+    """
+    tasks = list(tasks)
+    is_grading = any(it.grading_started is not None for it in tasks)
+    for task in tasks:
+        if task.started is None or task.ended is None or task.grading_started is not None:
+            yield from forfeits([task], destruction, at, grading=is_grading)
+        elif task.grade is None:
+            yield from exclusion_events(task, at, Cause.SANDBOX_LOST, str(destruction), permanent=True)
 
 
 def unscheduled_reason(pod: Object) -> Reason | None:

@@ -158,7 +158,8 @@ class PodSession:
                 or faults.sandbox_has_ended(pod, loss.container)
                 or time.monotonic() > deadline
             ):
-                return faults.blame_for_loss(pod, loss, agent_has_run=self._pod_record.agent_has_run)
+                has_run, is_gvisor = self._pod_record.agent_has_run, self._pod_record.is_gvisor
+                return faults.blame_for_loss(pod, loss, agent_has_run=has_run, is_gvisor=is_gvisor)
             await self._status.await_change()
 
     def _record_forfeits(self, destruction: SandboxDestroyedError) -> None:
@@ -181,6 +182,8 @@ class PodSession:
         )
         if self._status.has_machine_pod and destruction.outcome is Outcome.OUT_OF_DISK and culprit != MANAGER:
             events += faults.eviction_results(tasks, culprit, destruction, at)
+        elif isinstance(destruction, faults.PodOutOfMemoryError):
+            events += faults.pod_kill_results(tasks, destruction, at)
         else:
             events += faults.forfeits(
                 tasks, destruction, at, grading=isinstance(loss, SandboxLost) and loss.grading

@@ -62,5 +62,9 @@ class PodStatus:
         has_agent = not (self.has_machine_pod and pod and key_of(pod) == self.key)
         linked, agent_has_run = bool(self._record.cursor), has_agent and self._record.agent_has_run
         return faults.check_pod(
-            pod, linked=linked, agent_has_run=agent_has_run, model_secret=self._model_secret
+            pod,
+            linked=linked,
+            agent_has_run=agent_has_run,
+            model_secret=self._model_secret,
+            is_gvisor=self._record.is_gvisor,
         )
