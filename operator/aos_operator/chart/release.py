@@ -104,14 +104,14 @@ def _release_fingerprint(reader: ApiReader) -> str:
 
 
 def _is_stale(reader: ApiReader, name: str, image_id: str) -> bool:
-    """Whether a Deployment needs a restart. The canary may run any image, as long as it is not failing."""
+    """Whether a Deployment needs a restart."""
     wait_until(
         lambda: readiness.is_observed(rollout.get_deployment(reader, NAMESPACE, name)),
         timeout=_OBSERVED_TIMEOUT_SECONDS,
     )
     pods = rollout.list_pods(reader, rollout.get_deployment(reader, NAMESPACE, name))
     images = {readiness.container_status(pod).get("imageID") or image_id for pod in pods}
-    return any(map(readiness.is_failing, pods)) or (name == RELEASE and bool(images - {image_id}))
+    return any(map(readiness.is_failing, pods)) or bool(images - {image_id})
 
 
 def _remove_from_other_namespaces(home: Home, reader: ApiReader, report: Report) -> None:

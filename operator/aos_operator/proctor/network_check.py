@@ -6,13 +6,14 @@ using the proxy.
 """
 
 import asyncio
-import os
 import time
 from collections.abc import Mapping
 from contextlib import closing
 from urllib.parse import urlsplit
 
 from aos_operator.outbound.route import CA_VARIABLE, PROXY_VARIABLE, host_and_port, tls_context
+from aos_operator.proctor.errors import SandboxLostError
+from aos_operator.proctor.sandbox.control import Sandbox
 from aos_operator.protocol import canary
 from aos_operator.protocol.messages import PROXY_CHECK_VARIABLE
 from aos_operator.stream.events import Interrupted
@@ -66,38 +67,34 @@ async def _request_tunnel(proxy: str, target: str, ca_bundle: str) -> str:
             return (await reader.readline()).partition(b" ")[2][:3].decode(errors="replace")
 
 
-async def check_enforcement(probe: canary.Probe | None = None) -> Enforcement:
-    return await canary.check(os.environ.get(canary.ADDRESS_VARIABLE, ""), probe=probe)
-
-
-async def recheck_enforcement(first: Enforcement, probe: canary.Probe | None = None) -> Enforcement:
-    """Repeat a check that did not find the policy enforced.
+async def check_enforcement(sandbox: Sandbox, environment: Mapping[str, str]) -> Enforcement:
+    """Find out whether the policy of the sandbox's pod is enforced.
 
     Keeps trying only if enforcement is required or expected, since some clusters never pass the check.
     """
-    is_expected = canary.EXPECTED_VARIABLE in os.environ
-    wait = EXPECTED_POLICY_DELAY_SECONDS if is_expected else POLICY_DELAY_SECONDS * _is_required()
-    deadline = time.monotonic() + wait
-    enforcement = await check_enforcement(probe) if first is Enforcement.NOT_ENFORCED else first
-    while enforcement is not Enforcement.ENFORCED and time.monotonic() < deadline:
-        await asyncio.sleep(0.5)
-        enforcement = await check_enforcement(probe)
-    return enforcement
+    wait = POLICY_DELAY_SECONDS if canary.REQUIRED_VARIABLE in environment else 0
+    wait = EXPECTED_POLICY_DELAY_SECONDS if canary.EXPECTED_VARIABLE in environment else wait
+    started = time.monotonic()
+    while True:
+        address = await canary.locate(environment.get(canary.ADDRESS_VARIABLE, ""), canary.PORTS.allowed)
+        try:
+            found = await sandbox.try_canary(address, canary.PORTS)
+        except SandboxLostError:
+            return Enforcement.UNKNOWN
+        if found is Enforcement.ENFORCED or (waited := time.monotonic() - started) >= wait:
+            return found
+        await asyncio.sleep(min(0.5, 0.02 + waited / 2))
 
 
-def enforcement_error(enforcement: Enforcement) -> Interrupted | None:
+def enforcement_error(enforcement: Enforcement, environment: Mapping[str, str]) -> Interrupted | None:
     """Return the event that interrupts the trial if enforcement is required and was not confirmed."""
-    if enforcement is Enforcement.ENFORCED or not _is_required():
+    if enforcement is Enforcement.ENFORCED or canary.REQUIRED_VARIABLE not in environment:
         return None
     if enforcement is Enforcement.UNKNOWN:
-        message = "requireEnforcement is set, and the pod cannot reach the chart's canary; see that it runs"
+        message = "the sandbox did not reach the chart's canary, so its policy is untested; see that it runs"
         return Interrupted(at=0, cause="CanaryUnreachable", message=message)
     message = (
-        "requireEnforcement is set, and the pod reached what its NetworkPolicy forbids; install a network"
-        " plugin that enforces policies, or remove a policy that allows the pod more"
+        "the cluster does not enforce the pod's NetworkPolicy, or another policy allows more; see"
+        f" `aosctl doctor` for a fix, such as kube-network-policies, {environment[canary.REQUIRED_VARIABLE]}"
     )
     return Interrupted(at=0, cause=Cause.NETWORK_NOT_ENFORCED, message=message)
-
-
-def _is_required() -> bool:
-    return canary.REQUIRED_VARIABLE in os.environ

@@ -87,23 +87,13 @@ async def serve(listening: socket.socket) -> None:
     journal, assignment = PodJournal(_PRIVATE / "journal"), Assignment()
     supervisors, token = Listener(listening), os.environ[SUPERVISOR_TOKEN_VARIABLE]
     names = os.environ[CONTAINERS_VARIABLE].split(",")
-    connecting = asyncio.gather(*(supervisors.accept(container_token(token, it), it) for it in names))
     # The link accepts connections only after this, so a reply tells the operator that the sandbox is ready.
-    if SUPERVISOR_HOST_VARIABLE in os.environ:
-        # The policy that matters is that of the agents' pod.
-        connections = await connecting
-        probe = Sandbox(connections[0]).can_reach
-        network = await network_check.check_enforcement(probe)
-    else:
-        (connections, network), probe = (
-            await asyncio.gather(connecting, network_check.check_enforcement()),
-            None,
-        )
-    network = await network_check.recheck_enforcement(network, probe)
+    connections = await asyncio.gather(*(supervisors.accept(container_token(token, it), it) for it in names))
     sandboxes = {it.container: Sandbox(it) for it in connections}
+    network = await network_check.check_enforcement(sandboxes[names[0]], os.environ)
     interruption = (
         next(filter(None, map(supervisor_error, connections)), None)
-        or network_check.enforcement_error(network)
+        or network_check.enforcement_error(network, os.environ)
         or await network_check.check_proxy(os.environ)
     )
     node_type, in_gvisor, first = "", False, sandboxes[names[0]]

@@ -1,26 +1,23 @@
-"""Tests whether a cluster enforces NetworkPolicies. Holds both the canary server and the proctor's check.
+"""The canary, a server against which a pod tests whether its NetworkPolicy is enforced.
 
-The canary listens on two ports, and a sandbox's policy allows only one. Reaching the allowed port shows that
-the canary is up. Failing to reach the forbidden port then shows that the policy is enforced.
+It listens on two ports, and a sandbox's policy allows only one. A supervisor tries both
+(supervisor/network.c). Its Service could send the two to different pods, one of them dead, so the canary
+answers with its own pod's address, and that is what the supervisor tries.
 """
 
 import asyncio
 import os
 import signal
-from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
 from typing import NamedTuple
 
-from aos_operator.stream.terms import Enforcement
-
-ADDRESS_VARIABLE = "AOS_CANARY"
-REQUIRED_VARIABLE = "AOS_ENFORCEMENT_REQUIRED"
+ADDRESS_VARIABLE = "AOS_CANARY"  # of its Service
+REQUIRED_VARIABLE = "AOS_ENFORCEMENT_REQUIRED"  # its value says how a user may accept an open network
 EXPECTED_VARIABLE = "AOS_ENFORCEMENT_EXPECTED"  # another pod of the run has found its policy enforced
 
-_ALLOWED_TIMEOUT_SECONDS = 2.5
-# This can be short, because the allowed port has just shown that the canary responds.
-_FORBIDDEN_TIMEOUT_SECONDS = 0.3
-# Several connections are tried, so that one lost packet is not mistaken for a firewall.
-_PARALLEL_CONNECTIONS = 3
+# Each try may meet another replica.
+_LOCATE_TIMEOUTS_SECONDS = (0.5, 1.0, 2.5)
+_MAX_ADDRESS_BYTES = 64
 
 
 class Ports(NamedTuple):
@@ -31,41 +28,29 @@ class Ports(NamedTuple):
 PORTS = Ports(8472, 8473)
 
 
-# Takes an address, a port and a timeout.
-Probe = Callable[[str, int, float], Awaitable[bool]]
-
-
-async def check(address: str, ports: Ports = PORTS, probe: Probe | None = None) -> Enforcement:
-    """`probe` connects from another pod. Without it, this process connects."""
-    is_reachable = probe or _is_reachable
-    if not (address and await is_reachable(address, ports.allowed, _ALLOWED_TIMEOUT_SECONDS)):
-        return Enforcement.UNKNOWN
-    # Try twice, so that a stall of this process is not mistaken for a firewall.
-    for _ in range(2):
-        if await is_reachable(address, ports.forbidden, _FORBIDDEN_TIMEOUT_SECONDS):
-            return Enforcement.NOT_ENFORCED
-    # Check the allowed port again, in case the canary stopped in between.
-    is_up = await is_reachable(address, ports.allowed, _ALLOWED_TIMEOUT_SECONDS)
-    return Enforcement.ENFORCED if is_up else Enforcement.UNKNOWN
-
-
-async def _is_reachable(address: str, port: int, timeout: float) -> bool:
-    async def connect() -> bool:
-        try:
+async def locate(service: str, port: int) -> str:
+    """Return the address of a canary pod behind the Service, or "" if none answers."""
+    for timeout in _LOCATE_TIMEOUTS_SECONDS if service else ():
+        with suppress(OSError):
             async with asyncio.timeout(timeout):
-                _, writer = await asyncio.open_connection(address, port)
-        except OSError:
-            return False
-        writer.transport.abort()
-        return True
+                reader, writer = await asyncio.open_connection(service, port)
+                with closing(writer):
+                    if address := await reader.read(_MAX_ADDRESS_BYTES):
+                        return address.decode("ascii", errors="replace")
+    return ""
 
-    return any(await asyncio.gather(*(connect() for _ in range(_PARALLEL_CONNECTIONS))))
+
+class Greeter(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.WriteTransport)
+        transport.write(transport.get_extra_info("sockname")[0].encode())
+        transport.close()
 
 
 async def _serve() -> None:
     # Open the forbidden port first. With only the allowed port open, any cluster would pass the check.
     for port in (PORTS.forbidden, PORTS.allowed):
-        await asyncio.start_server(lambda _, writer: writer.close(), port=port, backlog=4096)
+        await asyncio.get_running_loop().create_server(Greeter, port=port, backlog=4096)
     await asyncio.Event().wait()
 
 

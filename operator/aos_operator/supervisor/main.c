@@ -123,8 +123,8 @@ static int64_t carry_out(const struct request *request)
         return make_folder(path);
     case OP_REMOVE:
         return remove_tree(path);
-    case OP_REACH:
-        return can_reach(path, request->strings[1], numbers[0]);
+    case OP_CANARY:
+        return try_canary(path, request->strings[1], request->strings[2]);
     default:
         return -EINVAL;
     }

@@ -20,7 +20,7 @@ void add_threads_to_reply(int64_t max_ms);
 
 /* network.c: a host is a numeric address */
 int connect_to_proctor(const char *host, const char *port); /* returns -1 on failure */
-int64_t can_reach(const char *host, const char *port, int64_t timeout_ms);
+int64_t try_canary(const char *host, const char *allowed_port, const char *forbidden_port);
 
 /* files.c */
 int64_t reply_with_stat(const char *path);

@@ -29,7 +29,8 @@ static int64_t string_count(const struct request *request)
         if (arguments < 0 || arguments > MAX_STRINGS || variables < 0 || variables > MAX_STRINGS)
             return -1;
         return 3 + arguments + variables;
-    case OP_REACH:
+    case OP_CANARY:
+        return 3;
     case OP_PUT:
         return 2;
     case OP_STAT:

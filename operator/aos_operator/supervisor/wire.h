@@ -33,7 +33,7 @@ enum operation {
     OP_PUT,         /* mode, uid, gid, modification time, offset; path, link target */
     OP_MAKE_FOLDER, /* ; path */
     OP_REMOVE,      /* ; path */
-    OP_REACH,       /* timeout in milliseconds; host, port */
+    OP_CANARY,      /* ; host, allowed port, forbidden port */
     OPERATIONS,
 };
 

@@ -1,6 +1,5 @@
 """What a run's NetworkPolicy lets through, read as the Kubernetes documentation says a plugin must."""
 
-import asyncio
 from ipaddress import ip_address, ip_network
 
 import pytest
@@ -13,7 +12,6 @@ from aos_operator.controller.settings import DnsSettings
 from aos_operator.outbound import relay
 from aos_operator.planning.egress import CLOSED, PUBLIC, EgressScope
 from aos_operator.protocol import canary
-from aos_operator.stream.terms import Enforcement
 from tests.runs import run
 from tests.unit.controller.settings import SETTINGS
 
@@ -185,23 +183,3 @@ def test_a_tasks_own_hosts_open_nothing_private():
         False,
         False,
     ]
-
-
-@pytest.mark.parametrize(
-    ("listening", "answer"),
-    [
-        ((True, True), Enforcement.NOT_ENFORCED),
-        ((True, False), Enforcement.ENFORCED),
-        ((False, False), Enforcement.UNKNOWN),
-    ],
-)
-def test_the_check_needs_the_allowed_port_to_answer(listening, answer):
-    async def check():
-        servers = [await asyncio.start_server(lambda _, it: it.close(), "127.0.0.1", 0) for _ in listening]
-        ports = canary.Ports(*(it.sockets[0].getsockname()[1] for it in servers))
-        for server, stays in zip(servers, listening, strict=True):
-            if not stays:
-                server.close()
-        return await canary.check("127.0.0.1", ports)
-
-    assert asyncio.run(check()) is answer

@@ -121,14 +121,6 @@ async def test_set_up_that_fills_the_memory_is_not_charged_to_the_agent(trial):
     assert "before any agent runs" in trial.journal.of_kind(e.Interrupted)[0].message
 
 
-async def test_a_supervisor_tells_an_open_port_from_a_closed_one(sandbox):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-        assert await sandbox.can_reach("127.0.0.1", port, 5)
-    assert not await sandbox.can_reach("127.0.0.1", port, 5)
-    assert not await sandbox.can_reach("no address", port, 5)
-
-
 async def test_surplus_containers_end_before_the_pod_does_and_are_no_losses(trial, monkeypatch):
     monkeypatch.setattr(machine, "_MAX_ENDING_TOGETHER", 1)
     for name in "abc":

@@ -17,7 +17,9 @@ from aos_operator.proctor.sandbox.files import FOLDER, SandboxFiles, file_entry
 from aos_operator.proctor.sandbox.foreground import foreground_pids
 from aos_operator.proctor.sandbox.launch import Account, UnknownUserError
 from aos_operator.proctor.sandbox.wire import CHUNK_BYTES, Operation, Process, ResourceSample, WireError
+from aos_operator.protocol import canary
 from aos_operator.protocol.pod_layout import HARNESS_FOLDER, LOOPBACK, SUPERVISOR
+from aos_operator.stream.terms import Enforcement
 from aos_operator.suites.task import ImageConfig
 
 # Above this many threads in the sandbox, the command that has the most is killed as a fork bomb.
@@ -197,10 +199,10 @@ class Sandbox:
         else:
             command.pid = result
 
-    async def can_reach(self, address: str, port: int, timeout: float) -> bool:
-        """Try a TCP connection. The supervisor does nothing else meanwhile."""
-        request = self._connection.send(Operation.REACH, round(1000 * timeout), strings=[address, str(port)])
-        return (await request).value > 0
+    async def try_canary(self, address: str, ports: canary.Ports) -> Enforcement:
+        """Try both ports of one canary pod. The supervisor does nothing else meanwhile."""
+        reply = await self._connection.send(Operation.CANARY, strings=[address, *map(str, ports)])
+        return list(Enforcement)[reply.value]
 
     async def has_program(self, name: str) -> bool:
         folders = self.env.get("PATH", launch.DEFAULT_PATH).split(":")

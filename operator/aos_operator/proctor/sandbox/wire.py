@@ -42,7 +42,7 @@ class Operation(IntEnum):
     PUT = auto()
     MAKE_FOLDER = auto()
     REMOVE = auto()
-    REACH = auto()
+    CANARY = auto()
 
 
 class Kind(IntEnum):
