@@ -1627,14 +1627,13 @@ spec:
                     maxItems: 64
                     type: array
                   requireEnforcement:
-                    description: If true, an agent starts only after its pod's NetworkPolicy has been observed to be enforced.
-                      The Helm chart can require this of every run.
+                    description: Whether an agent starts only after its pod's NetworkPolicy has been observed to be enforced.
+                      The default is true for every agent except `reference` and `noop`. Set it to false to accept an open
+                      network, which the results then state. The Helm chart can forbid that.
                     type: boolean
-                    default: false
                 default:
                   mode: Public
                   allow: []
-                  requireEnforcement: false
               pod:
                 description: Settings that are added to every sandbox's pod.
                 type: object

@@ -1,5 +1,5 @@
 # A run on a shared cluster: on nodes of its own, with no network, and only if that is seen to hold.
-# The embedded cluster has no such nodes and enforces no NetworkPolicy.
+# The embedded cluster has no such nodes.
 apiVersion: aos-operator.dev/v1alpha1
 kind: BenchmarkRun
 metadata:
@@ -18,4 +18,3 @@ spec:
     tolerations: [{key: evals, operator: Exists, effect: NoSchedule}]
   network:
     mode: ModelOnly
-    requireEnforcement: true

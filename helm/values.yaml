@@ -1,4 +1,4 @@
-# The operator, the canary and every proctor run from this image.
+# The operator, the canary, the relay and every proctor run from this image.
 image:
   repository: aos-operator/operator
   tag: local
@@ -18,7 +18,8 @@ resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
 
-# Scheduling of the operator and the canary. A run schedules its own sandboxes with spec.pod.
+# Scheduling of the operator and the canary's pods, which hold the relay too. A run schedules its own
+# sandboxes with spec.pod.
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""
@@ -79,7 +80,8 @@ retryBackoff: 5s
 machineClasses: 32
 
 network:
-  # If true, no agent in any run starts unless its pod's NetworkPolicy was seen to be enforced.
+  # No agent but reference and noop starts unless its pod's NetworkPolicy was seen to be enforced, or its run
+  # accepts an open network. If this is true, there is neither exception.
   requireEnforcement: false
   # Ranges that sandboxes may not reach, besides the private and link-local ones. List any public range that
   # the cluster uses for its pods, nodes or API server.
@@ -87,7 +89,7 @@ network:
   # The cluster's DNS pods.
   dns:
     namespace: kube-system
-    # Empty means k8s-app: kube-dns.
+    # Empty means both k8s-app: kube-dns and k8s-app: node-local-dns.
     podLabels: {}
   # A proxy for https:// models, judges, git suites and registries.allowedHosts. Nothing else uses it, and no
   # sandbox is told of it.

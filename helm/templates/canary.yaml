@@ -97,7 +97,7 @@ spec:
     - {name: relay, port: 8476}
 ---
 # Lets any pod reach the canary's ports, so that only the sandbox's own policy can block a connection.
-# Egress is left open, since a run's endpoint may be anywhere.
+# Egress is open, since a run's endpoint may be anywhere.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -106,6 +106,7 @@ metadata:
 spec:
   podSelector:
     matchLabels: {{- include "aos.canarySelector" . | nindent 6 }}
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
+  egress: [{}]
   ingress:
     - ports: [{port: 8472}, {port: 8473}, {port: 8476}]

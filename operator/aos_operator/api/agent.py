@@ -33,6 +33,11 @@ class AgentKind(StrEnum):
     MINI_SWE_AGENT = "mini-swe-agent"
     KIMI_CODE = "kimi-code"
 
+    @property
+    def is_stand_in(self) -> bool:
+        """Whether it runs nothing but the suite's own code."""
+        return self in (AgentKind.REFERENCE, AgentKind.NOOP)
+
 
 class Pause(Model):
     """A wait before the reference agent runs each solution, which simulates a model's thinking time. It is

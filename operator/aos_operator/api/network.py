@@ -70,9 +70,10 @@ class Network(Model):
     network settings restrict it."""
     allow: Annotated[list[Destination], Field(max_length=64)] = []
     """Additional destinations to allow. They may have private addresses."""
-    require_enforcement: StrictBool = False
-    """If true, an agent starts only after its pod's NetworkPolicy has been observed to be enforced. The
-    Helm chart can require this of every run."""
+    require_enforcement: StrictBool | None = None
+    """Whether an agent starts only after its pod's NetworkPolicy has been observed to be enforced. The
+    default is true for every agent except `reference` and `noop`. Set it to false to accept an open network,
+    which the results then state. The Helm chart can forbid that."""
 
     rules = (
         Rule(

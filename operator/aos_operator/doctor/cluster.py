@@ -15,7 +15,7 @@ from aos_operator.client.operator_pod import NAMESPACE_VARIABLE
 from aos_operator.doctor import cluster_checks as checks
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.host import sources
-from aos_operator.install import images, operators
+from aos_operator.install import enforcement, images, operators
 from aos_operator.install.operators import Operator
 from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import Object
@@ -145,6 +145,7 @@ class ClusterInspector:
         with suppress(ForbiddenError):
             if why := rollout.diagnose(self._reader, namespace, name, self._fix_context.context):
                 cause, fix = why.cause, why.fix or self._fix_context.install
+        # Without the canary, only stand-in agents and runs that accept an open network can start.
         is_needed = check == "operator" or self._requires_enforcement
         is_serving = bool(found.get("status", {}).get("readyReplicas"))
         yield Finding(check, Level.BLOCKS if is_needed and not is_serving else Level.WARNING, cause, fix)
@@ -233,10 +234,16 @@ class ClusterInspector:
 
     def _check_network(self) -> Iterator[Finding]:
         runs = self._list(f"/apis/{API_VERSION}/namespaces/{self._fix_context.namespace}/benchmarkruns")
+        nodes, may_enforce = list[Object](), True
+        with suppress(ForbiddenError):
+            nodes = self._list("/api/v1/nodes")
+            daemon_sets = self._reader.items(enforcement.DAEMON_SETS)
+            may_enforce = self._cluster.is_embedded or enforcement.has_known_plugin(daemon_sets, nodes)
         yield checks.check_network(
             runs,
+            nodes,
             is_required=self._requires_enforcement,
-            is_embedded=self._cluster.is_embedded,
+            may_enforce=may_enforce,
             fix_context=self._fix_context,
         )
 

@@ -16,7 +16,7 @@ from aos_operator.api.units import format_bytes
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.host import sources
 from aos_operator.images import names
-from aos_operator.install import images
+from aos_operator.install import enforcement, images
 from aos_operator.install.operators import Operator, deployment_image
 from aos_operator.kube.api_server import Object
 from aos_operator.planning.plan import DEFAULT_STORAGE
@@ -287,9 +287,17 @@ def check_autopilot(nodes: Sequence[Object], proctor: Object, fix_context: FixCo
 
 
 def check_network(
-    runs: Sequence[Object], *, is_required: bool, is_embedded: bool, fix_context: FixContext
+    runs: Sequence[Object],
+    nodes: Sequence[Object],
+    *,
+    is_required: bool,
+    may_enforce: bool,
+    fix_context: FixContext,
 ) -> Finding:
-    """Reports whether NetworkPolicies were enforced in the namespace's latest runs."""
+    """Reports whether NetworkPolicies were enforced in the namespace's latest runs.
+
+    `may_enforce` is the guess from the cluster's plugins, which counts only until a run has found out.
+    """
     seen = [
         (run["metadata"]["creationTimestamp"], run["metadata"]["name"], it["status"])
         for run in runs
@@ -297,6 +305,9 @@ def check_network(
         if it["type"] == NETWORK_ENFORCED and it["reason"] != "NotChecked"
     ]
     recent = sorted(seen, reverse=True)[:_RECENT_RUNS]
+    how_to_enforce = enforcement.how_to_enforce(nodes, may_opt_out=not is_required)
+    if not (recent or may_enforce):
+        return Finding("network", Level.WARNING, enforcement.NO_PLUGIN, how_to_enforce)
     if not recent:
         message = f"No run in {fix_context.namespace} has shown yet whether NetworkPolicies are enforced."
         return Finding("network", Level.UNKNOWN, message, f"aosctl demo{fix_context.scope}")
@@ -304,11 +315,9 @@ def check_network(
         message = (
             f"NetworkPolicies were not enforced in {', '.join(unenforced)}, so spec.network limited nothing."
         )
-        if is_required:
-            message += " With network.requireEnforcement, no agent starts on such a node."
-        fix = "Install a network plugin that enforces them, such as Calico or Cilium."
-        if is_embedded:
-            fix = "The embedded cluster cannot enforce them. To isolate sandboxes, use another cluster."
+        message += f" No agent{'' if is_required else ' but reference and noop'} starts on such a node."
+        find_policy = f"Look for a policy that allows sandboxes more: kubectl get netpol{fix_context.scope}"
+        fix = f"{find_policy}\n{how_to_enforce}" if may_enforce else how_to_enforce
         return Finding(
             "network",
             Level.BLOCKS if is_required and recent[0][2] == "False" else Level.WARNING,

@@ -12,7 +12,7 @@ from aos_operator.errors import SetupError
 from aos_operator.host import sources, tools
 from aos_operator.host.commands import Report, user_path_env
 from aos_operator.host.home import Home, user_cache
-from aos_operator.install import delivery, operators, preflight, target, values
+from aos_operator.install import delivery, enforcement, operators, preflight, target, values
 from aos_operator.install import images as install_images
 from aos_operator.install.delivery import Delivery, loader_for
 from aos_operator.install.images import ImagePlan, Values
@@ -129,7 +129,15 @@ class Installer:
                 retry_advice=_RETRY_ADVICE,
                 context=cluster.option(),
             )
+        if not cluster.is_embedded:
+            self._warn_if_open(nodes or [], may_opt_out=not effective["network"]["requireEnforcement"])
         return InstallResult(namespace, watched, helm_path)
+
+    def _warn_if_open(self, nodes: Sequence[Object], *, may_opt_out: bool) -> None:
+        daemon_sets = self._list_if_allowed(enforcement.DAEMON_SETS)
+        if daemon_sets is not None and not enforcement.has_known_plugin(daemon_sets, nodes):
+            fix = enforcement.how_to_enforce(nodes, may_opt_out=may_opt_out)
+            self.report(f"warning: {enforcement.NO_PLUGIN}\n{fix}")
 
     def _dry_run(self, helm: Helm, options: Sequence[str], *, is_new: bool, has_earlier: bool) -> None:
         """Has Helm validate the values, and raises InvalidValuesError if the chart rejects them."""

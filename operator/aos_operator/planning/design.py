@@ -1,5 +1,7 @@
 """Extracts a plan's Design: the facts that scoring and the result card need, stored with the run."""
 
+from typing import Any
+
 from aos_operator.planning.assignment import policy_prompt
 from aos_operator.planning.plan import RunPlan, tier_of
 from aos_operator.planning.resolution import glob_matcher
@@ -23,9 +25,21 @@ def build_design(plan: RunPlan) -> Design:
         machine=plan.machine,
         excluded=excluded_tasks(plan),
         provider_tool_tasks=sum(map(plan.allows_provider_tools, running)) if spec.model else None,
+        accepts_open_network=spec.network.require_enforcement is False,
         tags={task: tags for task in running if (tags := plan.tasks[task].tags)},
         prompts={policy: prompt for policy in settings if (prompt := policy_prompt(plan, policy))},
     )
+
+
+def spec_as_written(spec: dict[str, Any], design: Design) -> dict[str, Any]:
+    """Return a stored run's spec without a `requireEnforcement: false` that its author did not choose.
+
+    Version 0.1.0 put that in every run by default, and it must not pass for consent to an open network.
+    """
+    network = dict(spec.get("network", {}))
+    if design.accepts_open_network or network.pop("requireEnforcement", None) is not False:
+        return spec
+    return spec | {"network": network}
 
 
 def excluded_tasks(plan: RunPlan) -> tuple[str, ...]:

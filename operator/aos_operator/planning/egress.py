@@ -8,11 +8,13 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
-from aos_operator.api.network import NetworkMode
+from aos_operator.api.network import Destination, NetworkMode
+from aos_operator.api.run import RunSpec
 from aos_operator.suites.task import Network, Task
 
 # Each host is resolved every minute and becomes a NetworkPolicy rule. With more hosts, egress is public.
 MAX_HOSTS = 64
+ANYWHERE = "0.0.0.0/0"
 
 
 class EgressScope(NamedTuple):
@@ -31,6 +33,12 @@ class EgressScope(NamedTuple):
 
 
 PUBLIC, CLOSED = EgressScope(True), EgressScope(False)
+
+
+def requires_enforcement(spec: RunSpec) -> bool:
+    """Whether the run's pods start nothing until their policy is seen to be enforced."""
+    stated = spec.network.require_enforcement
+    return not spec.agent.kind.is_stand_in if stated is None else stated
 
 
 def agent_egress(mode: NetworkMode, tasks: Iterable[Task]) -> EgressScope:
@@ -53,6 +61,16 @@ def exceeds_own_limit(task: Task, agent_scope: EgressScope, grader_scope: Egress
     return exceeds(agent_scope, _agent_pod_limits(task)) or (
         is_separate and exceeds(grader_scope, _grader_pod_limits(task))
     )
+
+
+def ungranted_excess(task: Task, scope: EgressScope, allow: Iterable[Destination]) -> EgressScope:
+    """Return what the task's agent could reach in `scope` that neither it nor `network.allow` asks for."""
+    whole = [it for it in allow if not it.ports]
+    limits = [step.network for step in task.steps if step.network]
+    if not limits or any(it.cidr == ANYWHERE for it in whole):
+        return CLOSED
+    asked = frozenset.intersection(*(frozenset(it.hosts) for it in limits))
+    return EgressScope(scope.is_public, scope.hosts - asked - {it.host for it in whole})
 
 
 def _agent_pod_limits(task: Task) -> Iterator[Network | None]:

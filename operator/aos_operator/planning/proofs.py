@@ -20,6 +20,7 @@ from aos_operator.api.pod import PodSettings
 from aos_operator.api.run import Policy, RunSpec
 from aos_operator.api.trial import TrialSpec
 from aos_operator.api.workload import ArrivalProcess, Arrivals, Workload
+from aos_operator.planning.egress import requires_enforcement
 from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.policies import PolicyKind
 from aos_operator.stream.terms import Setting, Sharing
@@ -110,6 +111,8 @@ class ProofPlanner:
         reference = {
             "agent": _REFERENCE,
             "model": None,
+            # A run that will be refused for its network is refused here, before a judge is asked.
+            "network": spec.network.model_copy(update={"require_enforcement": requires_enforcement(spec)}),
             "budget": None,
             "keep_sandbox": None,
             "retries": max(1, spec.retries),

@@ -115,6 +115,8 @@ def regrading_problems(plan: RunPlan, earlier: RunPlan) -> Iterator[Problem]:
     spec, earlier_spec = plan.spec.to_json(), earlier.spec.to_json()
     # The earlier run may have copied its isolated trials. A regrade may not, since it grades them all again.
     earlier_spec["isolated"].pop("from", None)
+    for it in (spec, earlier_spec):
+        it["network"].pop("requireEnforcement", None)
     for name in sorted({*spec, *earlier_spec} - set(_MAY_DIFFER_IN_REGRADE)):
         if spec.get(name) != earlier_spec.get(name):
             yield Problem(f"spec.{name}", "must be as in the run of grading.outputsFrom")

@@ -9,7 +9,15 @@ from pathlib import PurePosixPath
 
 from aos_operator.api.agent import AgentKind
 from aos_operator.api.problems import Problem
-from aos_operator.planning.egress import exceeds_own_limit, grader_egress
+from aos_operator.planning.egress import (
+    ANYWHERE,
+    CLOSED,
+    MAX_HOSTS,
+    agent_egress,
+    exceeds_own_limit,
+    grader_egress,
+    ungranted_excess,
+)
 from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.terms import Sharing
 from aos_operator.suites import variables
@@ -40,6 +48,7 @@ def task_problems(plan: RunPlan) -> Iterator[Problem]:
     for task in map(plan.tasks.__getitem__, plan.used_tasks):
         yield from _requirement_problems(plan, task)
         yield from _grading_problems(plan, task)
+        yield from _network_problems(plan, task)
 
 
 def gpu_problems(plan: RunPlan, gpus_per_pod: int, gpu_type: str) -> Iterator[Problem]:
@@ -99,6 +108,29 @@ def _requirement_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:
     if len(task.steps) > 1 and plan.policies and plan.machine.sharing is Sharing.CONTAINER:
         message = f"task {task.id!r} is graded between its steps, in sight of other tasks' agents; use Quota"
         yield Problem("spec.machine.sharing", message, _UNSUPPORTED)
+
+
+def _network_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:
+    spec, network = plan.spec, plan.spec.network
+    excess = ungranted_excess(task, plan.egress(task.id), network.allow)
+    if excess == CLOSED or spec.agent.kind.is_stand_in or spec.grading.outputs_from:
+        return
+    if ungranted_excess(task, agent_egress(network.mode, [task]), network.allow) == CLOSED:
+        cause = (
+            "it shares a network with tasks that ask for more; set machine.sharing: Quota, or run them apart"
+        )
+    else:
+        cause = (
+            f"a pod has one policy for all phases, of at most {MAX_HOSTS} hosts and no wildcard;"
+            f" {_HOW_TO_EXCLUDE}"
+        )
+    host = min(excess.hosts, default="")
+    what, grant = (host, f"host: {host}") if host else ("every public address", f"cidr: {ANYWHERE}")
+    message = (
+        f"the agent of task {task.id!r} would reach {what}, which the task forbids, because {cause},"
+        f" or narrow every task with mode ModelOnly or AllowList, or grant it with allow: [{{{grant}}}]"
+    )
+    yield Problem("spec.network", message, "NetworkWiderThanAsked")
 
 
 def _grading_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:

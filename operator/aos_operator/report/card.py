@@ -65,6 +65,7 @@ def build_card(run: LoadedRun) -> Card:
         "trialBudget": _format_settings(spec.get("budget", {}).get("perTrial", design.earlier_budget)),
         "network": "" if design.simulated else _network(spec.get("network", {})),
         "networkPolicy": _ENFORCEMENT.get(Enforcement.worst(it.network for it in ready)),
+        "openNetwork": "accepted by the run" * design.accepts_open_network,
         "runtimeClass": spec.get("pod", {}).get("runtimeClassName"),
         "attempts": str(design.attempts),
         "retries": f"up to {spec.get('retries')} for a trial, and none for the agent's own failure",

@@ -17,7 +17,7 @@ from aos_operator.scoring.turns import ServingStats
 from aos_operator.stream.events import Aborted
 from aos_operator.stream.proof import PreflightRecord
 from aos_operator.stream.record import TrialRecord
-from aos_operator.stream.terms import Grade, Outcome, Setting, Sharing
+from aos_operator.stream.terms import Enforcement, Grade, Outcome, Setting, Sharing
 
 MAX_TAGS = 50
 ISOLATED = Setting.ISOLATED.value
@@ -158,6 +158,8 @@ def run_notes(run: LoadedRun) -> Iterator[str]:
         yield simulation_note(run.design.simulated)
     if stand_in := _STAND_INS.get(run.stored.resource["spec"]["agent"]["kind"]):
         yield stand_in
+    else:
+        yield from _network_notes(run)
     if (preflight := run.stored.preflight) and preflight.has_passed:
         yield from _preflight_notes(preflight)
     progress = run.status.progress
@@ -174,6 +176,16 @@ def run_notes(run: LoadedRun) -> Iterator[str]:
         example = next(it.message for it in retried if it.reason == reason)
         why = f" The reason was {reason}, such as: {example}." * bool(reason)
         yield f"{count:,} trial(s) were started again, and only the last try of each is scored.{why}"
+
+
+def _network_notes(run: LoadedRun) -> Iterator[str]:
+    is_accepted = run.design.accepts_open_network
+    # A run that accepts no open network may still have copied trials from one that had it.
+    records = (it.record for it in run.trials if is_accepted or it.record.header.reused)
+    pods = (pod for it in records for pod in it.pods.values() if pod.agent_has_run)
+    if any(pod.ready and pod.ready.network is not Enforcement.ENFORCED for pod in pods):
+        accepted = ", which the run accepted" * is_accepted
+        yield f"Agents ran on an open network{accepted}: nothing limited what they could reach."
 
 
 def _preflight_notes(preflight: PreflightRecord) -> Iterator[str]:

@@ -5,6 +5,7 @@ import re
 from aos_operator.api.names import MAX_LABEL_LENGTH
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.status import Phase
+from aos_operator.planning.design import spec_as_written
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.report.loading import LoadedRun
 from aos_operator.sdk.manifests import (
@@ -27,7 +28,8 @@ def stored_manifests(stored: StoredRun, suite: Suite | None) -> RunManifests:
 
     The suite is pinned by its digest, because a git branch may have moved since.
     """
-    run = run_manifest({"name": stored.resource["metadata"]["name"]}, stored.resource["spec"])
+    spec = spec_as_written(stored.resource["spec"], stored.design)
+    run = run_manifest({"name": stored.resource["metadata"]["name"]}, spec)
     if suite or "tasks" not in run["spec"]["suite"]:
         run = replace_suite_with_digest(run, compute_suite_digest(suite) if suite else stored.suite_digest)
     validate_manifest(run, suite)

@@ -30,6 +30,7 @@ class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
     prompts: dict[str, str] = {}  # the agent's prompt by policy; the key "" is for isolated trials
     # How many tasks may use tools that the provider runs. None if the run has no model or did not check.
     provider_tool_tasks: int | None = None
+    accepts_open_network: bool = False  # its author set network.requireEnforcement to false
     simulated: str = ""  # for a simulated run: where its task profiles came from
     # For a regrade: budget.perTrial of the run that made the outputs.
     earlier_budget: dict[str, int | float] = {}

@@ -152,7 +152,7 @@ def test_the_latest_runs_decide_the_network_finding(oldest_first, is_required, l
     ]
     assert (
         cluster_checks.check_network(
-            runs, is_required=is_required, is_embedded=False, fix_context=FIX_CONTEXT
+            runs, [], is_required=is_required, may_enforce=True, fix_context=FIX_CONTEXT
         ).level
         is level
     )

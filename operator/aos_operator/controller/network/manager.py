@@ -31,13 +31,16 @@ from aos_operator.controller.pods.manifest import PodNetwork
 from aos_operator.controller.services import Services
 from aos_operator.outbound import relay
 from aos_operator.outbound.route import relay_environment
-from aos_operator.planning.egress import CLOSED, EgressScope
+from aos_operator.planning.egress import CLOSED, EgressScope, requires_enforcement
 from aos_operator.protocol import canary
 from aos_operator.protocol.pod_layout import http_url
 from aos_operator.stream.terms import Sharing
 
 _REFRESH_SECONDS = 60.0
 _MAX_AGE_SECONDS = 900.0
+# These end a proctor's message about a policy that is not enforced.
+_OPT_OUT = "or accept an open network with spec.network.requireEnforcement: false"
+_NO_OPT_OUT = "since the chart's network.requireEnforcement lets no run accept an open network"
 
 
 class _Kind(NamedTuple):
@@ -76,7 +79,11 @@ class NetworkPolicyManager:
 
     def _proctor_environment(self) -> dict[str, str]:
         settings, address = self._services.settings, self._resolved[self._canary_host].addresses[:1]
-        is_required = settings.network.require_enforcement or self._spec.network.require_enforcement
+        is_forced = settings.network.require_enforcement
+        is_required, way_out = (
+            is_forced or requires_enforcement(self._spec),
+            _NO_OPT_OUT if is_forced else _OPT_OUT,
+        )
         tickets = {
             (host, port): relay.ticket_for(
                 relay.KEY_PATH.read_bytes(), self._resolved[host].full_name or host, port
@@ -85,7 +92,7 @@ class NetworkPolicyManager:
         }
         return {
             canary.ADDRESS_VARIABLE: "".join(address),
-            **({canary.REQUIRED_VARIABLE: "1"} if is_required else {}),
+            **({canary.REQUIRED_VARIABLE: way_out} if is_required else {}),
             **({canary.EXPECTED_VARIABLE: "1"} if self.was_enforced else {}),
             **relay_environment(http_url("".join(address) or self._canary_host, relay.PORT), tickets),
         }

@@ -17,7 +17,7 @@ from aos_operator.controller.kube.work_queue import release_worker
 from aos_operator.controller.run.earlier_runs import EarlierRuns, find_earlier
 from aos_operator.controller.run.image_configs import find_image_configs
 from aos_operator.controller.services import Services
-from aos_operator.planning.design import build_design, excluded_tasks
+from aos_operator.planning.design import build_design, excluded_tasks, spec_as_written
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.proofs import wants_preflight
 from aos_operator.planning.reuse import ISOLATED_FROM, RETRY_OF, regrading_problems, reuse_problems
@@ -85,8 +85,9 @@ async def prepare_run(services: Services, run: Object) -> PreparedRun:
     Once its suite and its images' configurations are pinned, neither an upgrade nor a new commit can change
     the run's tasks.
     """
-    store, settings, spec = services.store, services.settings, parse_spec(RunSpec, run["spec"])
+    store, settings = services.store, services.settings
     pinned = await load_run(store, RunKeys.of(run))
+    spec = parse_spec(RunSpec, spec_as_written(run["spec"], pinned.design) if pinned else run["spec"])
     regrades, reused = earlier = await find_earlier(services, run, spec, pinned)
     if pinned:
         suite = await load_suite(store, pinned.suite_digest)

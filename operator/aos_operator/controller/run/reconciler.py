@@ -55,7 +55,7 @@ from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import load_totals
 from aos_operator.store.space import BYTES_PER_SANDBOX, RESERVED_BYTES
 from aos_operator.store.volume import ENLARGE_HINT
-from aos_operator.stream.terms import PAUSE_CAUSES, Cause
+from aos_operator.stream.terms import PAUSE_CAUSES, Cause, Enforcement
 from aos_operator.stream.text import one_line
 
 _EARLIER_RUN_POLL_SECONDS = 2.0
@@ -210,7 +210,10 @@ class RunReconciler:
             blockers._replace(waiting=preflight.wait_reason() or blockers.waiting)
         )
         draft = status.model_copy(update=_planned_status(active))
-        await self._write_status(run, draft, phase, reason, active.extra_conditions())
+        conditions = active.extra_conditions()
+        if fatal and fatal.code == Cause.NETWORK_NOT_ENFORCED:
+            conditions[NETWORK_ENFORCED] = enforcement_of(Enforcement.NOT_ENFORCED, active.stored.design)
+        await self._write_status(run, draft, phase, reason, conditions)
 
     async def _delete_pods(self, pods: Iterable[Object]) -> None:
         for pod in pods:
@@ -244,7 +247,9 @@ class RunReconciler:
         }
         blockers = self._blockers(spec, active, active.state.decisions, fatal)
         phase, reason = decide_phase(progress, results, trial_totals, blockers)
-        extra_conditions = {NETWORK_ENFORCED: enforcement_of(trial_totals)} | active.extra_conditions()
+        extra_conditions = {
+            NETWORK_ENFORCED: enforcement_of(trial_totals.enforcement, active.stored.design)
+        } | active.extra_conditions()
         await self._write_status(run, status.model_copy(update=measured), phase, reason, extra_conditions)
 
     async def _run_trials(self, run: Object, active: ActiveRun) -> Reason | None:

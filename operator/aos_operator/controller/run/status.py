@@ -17,6 +17,7 @@ from aos_operator.api.status import (
 from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.conditions import ConditionState, Reason, conditions_for, reason_if_true
 from aos_operator.controller.run.trial_index import TrialTotals
+from aos_operator.stream.design import Design
 from aos_operator.stream.terms import PAUSE_CAUSES, Cause, Enforcement
 
 # More would not fit a terminal's line.
@@ -137,19 +138,21 @@ def is_paused(trial: TrialStatus) -> bool:
     return reason is not None and reason.code in PAUSE_CAUSES
 
 
-def enforcement_of(trial_totals: TrialTotals) -> ConditionState:
+def enforcement_of(worst: Enforcement | None, design: Design) -> ConditionState:
     """Returns the condition that says whether the run's NetworkPolicies are enforced."""
-    match trial_totals.enforcement:
+    accepted = "; the run accepts an open network" * design.accepts_open_network
+    match worst:
         case Enforcement.ENFORCED:
             return ConditionState(
                 True, Reason("CanaryBlocked", "no pod could reach what its NetworkPolicy forbids")
             )
         case Enforcement.NOT_ENFORCED:
             message = "a pod reached what its NetworkPolicy forbids, so spec.network limits nothing there"
-            return ConditionState(False, Reason("CanaryReached", message))
+            return ConditionState(False, Reason("CanaryReached", message + accepted))
         case Enforcement.UNKNOWN:
             return ConditionState(
-                None, Reason("CanaryUnreachable", "a pod could not reach the chart's canary at all")
+                None,
+                Reason("CanaryUnreachable", f"a pod could not reach the chart's canary at all{accepted}"),
             )
     return ConditionState(None, Reason("NotChecked", "no pod has started yet"))
 
