@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from aos_operator.embedded import lifecycle
-from aos_operator.embedded.addresses import POD_SUBNET, SERVICE_SUBNET
+from aos_operator.embedded.addresses import API_SERVICE_ADDRESS, POD_SUBNET, SERVICE_SUBNET
 from aos_operator.embedded.node import control
 from aos_operator.embedded.node.configs import POD_PID_LIMIT
 from aos_operator.embedded.node.namespaces import MACHINE_WIDE_SETTINGS
@@ -18,7 +18,15 @@ from aos_operator.host.commands import output_of, wait_until
 from aos_operator.images.layout import Layout
 from aos_operator.images.names import SANDBOX_IMAGE
 from aos_operator.sdk.embedded import cluster_down, cluster_up, load_images
-from tests.e2e.node_tools import as_root, cpu_weight_files, kubectl
+from tests.e2e.node_tools import as_root, cpu_weight_files, kubectl, python_in
+
+LOOK_UP = """
+import socket, sys
+try:
+    print(socket.gethostbyname(sys.argv[1]))
+except socket.gaierror as error:
+    print("no such name" if error.errno == socket.EAI_NONAME else error)
+"""
 
 
 def host_settings():
@@ -63,6 +71,23 @@ def test_neither_a_pod_nor_the_node_has_a_route_out(home, start_pod):
     of_node = routed_networks(Path(f"/proc/{node.supervisor.pid}/net/route").read_text())
     link = IPv4Network(f"{node.endpoints.address}/30", strict=False)
     assert [network for network in of_node if not network.subnet_of(POD_SUBNET)] == [link]
+
+
+def test_services_have_names_and_outside_names_are_answered_as_absent(home, start_pod):
+    pod = start_pod(SANDBOX_IMAGE, "sleep", "300")
+    assert python_in(home, pod, LOOK_UP, "kubernetes.default") == str(API_SERVICE_ADDRESS)
+    # A look-up that timed out would give EAI_AGAIN.
+    assert python_in(home, pod, LOOK_UP, "outside.test") == "no such name"
+
+    # A headless Service's name follows its pods, which CoreDNS has to watch.
+    kubectl(home, "expose", "pod", pod, "--name", f"{pod}-all", "--cluster-ip=None", "--port=80")
+    try:
+        address = kubectl(home, "get", "pod", pod, "--output=jsonpath={.status.podIP}")
+        assert wait_until(
+            lambda: python_in(home, pod, LOOK_UP, f"{pod}-all") == address, timeout=60, interval=1
+        )
+    finally:
+        kubectl(home, "delete", "service", f"{pod}-all")
 
 
 def test_a_pod_has_a_limit_on_its_processes(home, start_pod):

@@ -46,6 +46,7 @@ def egress_enabled(home):
     ) as network:
         try:
             assert network.stdout.readline() == "open\n"
+            cluster_up(operator=False)  # gives CoreDNS a route out
             yield
         finally:
             close()
@@ -58,7 +59,7 @@ def close():
 def test_a_pod_fetches_by_name_only_while_egress_is_on(home, node, capfd):
     with sleeping_pod(home) as older, egress_enabled(home), sleeping_pod(home) as pod:
         assert python_in(home, pod, FETCH) == GREETING
-        assert python_in(home, older, FETCH).startswith("failed:")
+        assert not connects(home, older, NEIGHBOUR, PORT)
         # As containerd sees it.
         inside = ["nsenter", f"--target={node.supervisor.pid}", "--net", "--mount"]
         assert as_root(*inside, "getent", "ahostsv4", NAME).split()[0] == NEIGHBOUR

@@ -16,6 +16,8 @@ SERVICE_SUBNET = IPv4Network("10.214.0.0/20")
 EGRESS_SUBNET = IPv4Network("10.215.0.0/24")
 EGRESS_LINK = "egress"
 API_SERVICE_ADDRESS = SERVICE_SUBNET[1]
+DNS_SERVICE_ADDRESS = SERVICE_SUBNET[10]
+CLUSTER_DOMAIN = "cluster.local"
 # The addresses that slirp4netns gives its gateway and its DNS resolver, and expects of its guest.
 EGRESS_GATEWAY = EGRESS_SUBNET[2]
 RESOLVER_ADDRESS = EGRESS_SUBNET[3]

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from aos_operator.chart import release
-from aos_operator.embedded import egress
+from aos_operator.embedded import dns, egress
 from aos_operator.embedded import monitoring as prometheus
 from aos_operator.embedded.image_records import record_node_images
 from aos_operator.embedded.node import control
@@ -20,7 +20,7 @@ from aos_operator.host import packages, privileges, tools
 from aos_operator.host.commands import UMASK, Report, failure, locked, output_of, remove_tree
 from aos_operator.host.home import Home
 from aos_operator.host.store_folder import place_store
-from aos_operator.images import archive, debian, names
+from aos_operator.images import archive, coredns, debian, names
 from aos_operator.images import operator as operator_image
 from aos_operator.images.containerd import ImageStore
 from aos_operator.images.tasks import build as task_images
@@ -64,6 +64,7 @@ def up(
         packages.install(home, report)
         with ThreadPoolExecutor() as builds:
             sandbox = builds.submit(debian.sandbox, home, report)
+            resolver = builds.submit(coredns.build, home, report)
             built = builds.submit(operator_image.build, home, report) if operator else None
             tools.install(home, report)
             node = _ensure_node(home, operator, report)
@@ -76,6 +77,8 @@ def up(
             images = node.image_store()
             images.publish(names.SANDBOX_IMAGE, sandbox.result())
             images.publish(names.PAUSE_IMAGE, debian.pause(home, sandbox.result()))
+            images.publish(names.DNS_IMAGE, resolver.result())
+            dns.apply(node, has_egress=egress.is_enabled(node))
         if built:
             images.publish(names.OPERATOR_IMAGE, built.result())
         images.prune_unnamed()
@@ -83,6 +86,7 @@ def up(
             release.apply_crds(home)
             release.install(home, node.reader(), built.result().image_id, report)
             record_node_images(node, report)
+        dns.wait_until_ready(node)
         if monitoring:
             prometheus.wait_until_ready(node)
             report(f"Prometheus is at {node.prometheus_url}")
@@ -193,7 +197,8 @@ def _disable_or_report_egress(home: Home, internet: bool | None, report: Report)
 
 def _enable_egress(node: control.Node, report: Report) -> None:
     egress.install(node, report)
-    has_older_pods = not egress.is_enabled(node) and node.reader().get("/api/v1/pods?limit=1").get("items")
+    pods = f"/api/v1/pods?fieldSelector=metadata.namespace!%3D{dns.NAMESPACE}"
+    has_older_pods = not egress.is_enabled(node) and node.reader().items(pods)
     egress.enable(node)
     report(_EGRESS_NOTICE)
     if has_older_pods:

@@ -2,4 +2,5 @@
 
 SANDBOX_IMAGE = "aos-operator/sandbox:local"
 PAUSE_IMAGE = "aos-operator/pause:local"
+DNS_IMAGE = "aos-operator/coredns:local"
 OPERATOR_IMAGE = "aos-operator/operator:local"

@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from aos_operator.embedded import flags
-from aos_operator.embedded.addresses import POD_SUBNET, RESOLVER_ADDRESS, SERVICE_SUBNET, Endpoints
+from aos_operator.embedded.addresses import (
+    CLUSTER_DOMAIN,
+    DNS_SERVICE_ADDRESS,
+    POD_SUBNET,
+    RESOLVER_ADDRESS,
+    SERVICE_SUBNET,
+    Endpoints,
+)
 from aos_operator.host.home import Home
 from aos_operator.images.names import PAUSE_IMAGE
 
@@ -130,10 +137,10 @@ def kubelet(home: Home, endpoints: Endpoints) -> dict[str, Any]:
         "failSwapOn": False,
         "oomScoreAdj": 0,
         # Lets the kubelet run when it may not raise its own limits or read the kernel's log.
-        "featureGates": {"KubeletInUserNamespace": True},
-        # Without egress, a pod has no route to this resolver, so a DNS look-up fails at once.
+        "featureGates": {"KubeletInUserNamespace": True, "ImageVolume": True},
         "resolvConf": str(resolver_file(home)),
-        "clusterDNS": [str(RESOLVER_ADDRESS)],
+        "clusterDNS": [str(DNS_SERVICE_ADDRESS)],
+        "clusterDomain": CLUSTER_DOMAIN,
         "maxPods": 250,
         "podPidsLimit": POD_PID_LIMIT,
         "kubeAPIQPS": flags.API_QPS,
