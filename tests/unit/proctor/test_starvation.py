@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aos_operator.proctor.run.starvation import StarvationMeter, runnable_shares
+from aos_operator.proctor.sandbox.starvation import StarvationMeter, runnable_shares
 from aos_operator.proctor.sandbox.wire import ResourceSample
 
 NODE_CORES, TICK, TICKS_PER_SAMPLE = 8, 0.1, 5
@@ -20,8 +20,9 @@ def measure(phases, limit, delivered=NODE_CORES, containers=1, is_pinned=False):
     for tick, threads in enumerate(it for ticks, it in phases for _ in range(ticks)):
         if tick % TICKS_PER_SAMPLE == 0:
             common = {"taken_at": tick * TICK, "has_all_threads": True, "node_idle_seconds": idle}
+            common["limit_millicores"] = round(1000 * limit)
             readings = zip(cpu, map(dict, runnable), strict=True)
-            meter.add([ResourceSample(a, 0, 0, runnable_seconds=b, **common) for a, b in readings], limit)
+            meter.add([ResourceSample(a, 0, 0, runnable_seconds=b, **common) for a, b in readings])
         cores = min(len(threads), limit, 1 if is_pinned else delivered)
         idle += TICK * (delivered - cores)
         for thread in threads:

@@ -37,7 +37,7 @@ class Pod:
         begin = BeginGrading(0, SETTINGS, Size(1000, 2**30), (layout,))
         self.containers = PristineContainers(self.shell, layout, None, self.journal, self.clock, begin)
         self.grader = TaskGrader(
-            self.shell, {}, ArtifactStore(folder), self.containers, self.journal, self.clock, SETTINGS
+            self.shell, {}, ArtifactStore(folder), self.containers, self.journal, self.clock, begin
         )
         self.ledger = Ledger(self.journal)
         self.journal.add(Prepared(at=0, agent_version="1.2.3"))

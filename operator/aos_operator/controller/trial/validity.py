@@ -7,6 +7,7 @@ the share of tasks that are excluded, and delays that the operator itself caused
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.stream.events import Aborted, Finished, LeftOut
 from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.starvation import CPU_STARVED, starvation_message
 from aos_operator.stream.terms import MANAGER, Cause, Sharing
 
 
@@ -91,18 +92,13 @@ def tasks_lost_to_endpoint(record: TrialRecord, max_lost_percent: int) -> list[L
     ]
 
 
-CPU_STARVED = "CpuStarved"
-# A task or a stream may lose this share of its time to a node that withholds CPU, or this many seconds.
-MAX_STARVED_PERCENT, MAX_STARVED_SECONDS = 10, 2.0
-
-
 def check_starvation(record: TrialRecord) -> None:
     """Raises if the machine that all tasks share was starved of CPU, which delays those that wait too."""
     if not record.usage.was_starved or record.header.machine.sharing is Sharing.QUOTA:
         return
     length = record.closed.at if record.closed else record.header.time_limit
     starved = max(record.usage.starved_seconds(pod, end=length) for pod in record.pods)
-    if message := _starvation_message(starved, length):
+    if message := starvation_message(starved, length):
         raise InfrastructureError(CPU_STARVED, message)
 
 
@@ -112,7 +108,7 @@ def tasks_lost_to_starvation(record: TrialRecord) -> list[LeftOut]:
     for task in record.tasks.values() if record.usage.was_starved else ():
         if task.ending and task.started is not None and not task.exclusion:
             starved = record.usage.starved_seconds(task.ending.pod, task.started, task.ending.at)
-            if message := _starvation_message(starved, task.ending.at - task.started):
+            if message := starvation_message(starved, task.ending.at - task.started):
                 events.append(LeftOut(at=record.latest, task=task.id, reason=CPU_STARVED, message=message))
     return events
 
@@ -161,15 +157,6 @@ def _lost_time_message(lost: float, length: float, max_percent: int, error: str)
     if lost <= length * max_percent / 100 + 1e-6:
         return None
     return f"{lost:.1f}s of {length:.1f}s were lost to the endpoint, over {max_percent}%: {error}"
-
-
-def _starvation_message(starved: float, length: float) -> str | None:
-    if starved <= max(MAX_STARVED_SECONDS, length * MAX_STARVED_PERCENT / 100):
-        return None
-    return (
-        f"{starved:.1f}s of {length:.1f}s were lost because the node gave the sandbox less CPU than it had"
-        " reserved; stop the other work on that node or its host"
-    )
 
 
 def _gave_up_message(error: str) -> str:

@@ -11,12 +11,13 @@ whose proctor calls `grade_stored`.
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from aos_operator.grading.verdict import Verdict, allows_next_step, verdict_from_run
+from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.grading.archive import ArtifactsError
 from aos_operator.proctor.grading.artifacts import ArtifactStore
 from aos_operator.proctor.grading.graders import clean_up_after_step, run_checks, run_grader
@@ -25,9 +26,11 @@ from aos_operator.proctor.grading.trajectory import Trajectories
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.pristine.container import Pristine, PristineContainers
 from aos_operator.proctor.sandbox.control import SandboxCommandError
+from aos_operator.proctor.sandbox.starvation import measuring_starvation
 from aos_operator.proctor.sandbox.task_shell import TaskShell
-from aos_operator.protocol.messages import GradingSettings, Offer
-from aos_operator.stream.events import Graded, GradingStarted, name_for_step
+from aos_operator.protocol.messages import Begin, BeginGrading, Offer
+from aos_operator.stream.events import Graded, GradingStarted, LeftOut, name_for_step
+from aos_operator.stream.starvation import CPU_STARVED, starvation_message
 from aos_operator.stream.text import one_line
 from aos_operator.suites.task import MAIN_SERVICE, Environment, Task
 from aos_operator.timing import Clock
@@ -42,16 +45,18 @@ class TaskGrader:
         containers: PristineContainers,
         journal: PodJournal,
         clock: Clock,
-        settings: GradingSettings,
+        settings: Begin | BeginGrading,
     ) -> None:
         self._shell = shell
         self._services = services
         self._containers = containers
         self._journal = journal
         self._clock = clock
-        self._settings = settings
+        self._settings = settings.grading
+        self._is_graders_pod = isinstance(settings, BeginGrading)
+        self._services_share_limit = settings.pod_limits is not None
         self._artifacts = artifacts
-        self._trajectories = Trajectories(journal, clock, shell.stager.blobs, settings)
+        self._trajectories = Trajectories(journal, clock, shell.stager.blobs, settings.grading)
         self._progress: defaultdict[str, Progress] = defaultdict(Progress)
         self.running_grader: str | None = None  # its task; it stays set if the sandbox is lost meanwhile
 
@@ -248,18 +253,37 @@ class TaskGrader:
     async def _run(self, shell: TaskShell, task: Task, environment: Environment, name: str) -> Verdict:
         progress, self.running_grader = self._progress[task.id], task.id
         grader, source = task.steps[progress.step].grader, name_for_step(name, progress.step)
-        if grader.checks:
-            stored = progress.stored[progress.step]
-            assert stored is not None
-            verdict = await run_checks(shell, grader, environment, stored, self._settings.judge)
-        else:
-            await self._trajectories.place(shell.sandbox, task)
-            show = partial(self._journal.register_output, task.id, source)
-            run, output = await run_grader(shell, task, grader, environment, show)
-            self._journal.store_output(self._clock.now(), task.id, source, output)
-            verdict = verdict_from_run(grader, run, self._settings.reward_key)
+        async with self._leaving_out_if_starved(shell, task):
+            if grader.checks:
+                stored = progress.stored[progress.step]
+                assert stored is not None
+                verdict = await run_checks(shell, grader, environment, stored, self._settings.judge)
+            else:
+                await self._trajectories.place(shell.sandbox, task)
+                show = partial(self._journal.register_output, task.id, source)
+                run, output = await run_grader(shell, task, grader, environment, show)
+                self._journal.store_output(self._clock.now(), task.id, source, output)
+                verdict = verdict_from_run(grader, run, self._settings.reward_key)
         self.running_grader = None
         return verdict
+
+    @asynccontextmanager
+    async def _leaving_out_if_starved(self, shell: TaskShell, task: Task) -> AsyncIterator[None]:
+        """A grader that got too little CPU may have failed a right answer. Its verdict plays no part."""
+        shells = [shell, self._shell, *(self._services.values() if self._services_share_limit else ())]
+        sandboxes = list(dict.fromkeys(it.sandbox for it in shells if not it.sandbox.lost.done()))
+        # Between two steps the stream's own samples tell, and other tasks are running.
+        is_between_steps = asyncio.current_task() is self._progress[task.id].step_grading
+        started = self._clock.now()
+        async with measuring_starvation([] if is_between_steps else sandboxes) as meter:
+            yield
+        if not (cause := starvation_message(meter.seconds, self._clock.now() - started)):
+            return
+        if self._is_graders_pod:
+            raise InterruptedTrialError(CPU_STARVED, f"in grading, {cause}")
+        self._journal.add(
+            LeftOut(at=self._clock.now(), task=task.id, reason=CPU_STARVED, message=f"in grading, {cause}")
+        )
 
     def _result(self, task: Task) -> Graded:
         progress = self._progress[task.id]

@@ -54,7 +54,8 @@ class PristineContainers:
         self._journal = journal
         self._clock = clock
         self._settings = settings
-        self.count = 0
+        self._requested = 0
+        self.opened: list[Sandbox] = []
 
     @property
     def are_allowed(self) -> bool:
@@ -108,13 +109,14 @@ class PristineContainers:
     async def _open(
         self, reason: str, source: Tree, tasks: Sequence[Task], loss: SandboxLost | None
     ) -> Pristine:
-        self.count += 1
+        self._requested += 1
         original, token = self._layout.container, secrets.token_hex(16)
-        name = f"pristine-{self.count}" + ("" if original == SANDBOX else f"-{original}")
+        name = f"pristine-{self._requested}" + ("" if original == SANDBOX else f"-{original}")
         self._journal.add(
             PristineRequested(at=self._clock.now(), container=name, token=token, original=original, loss=loss)
         )
         sandbox = Sandbox(await self._listener.accept(token, name))
+        self.opened.append(sandbox)
         await sandbox.prepare(self._layout.image, self._settings.size.memory_bytes)
         with suppress(OSError):
             await sandbox.add_hostnames(self._settings.hostnames)

@@ -13,11 +13,11 @@ from aos_operator.proctor.grading.artifacts import ArtifactStore
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.run import set_up
 from aos_operator.proctor.run.readings import is_node_short_of_memory, total_reading
-from aos_operator.proctor.run.starvation import StarvationMeter
 from aos_operator.proctor.run.workspace import Workspace
 from aos_operator.proctor.sandbox.connection import Listener
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
 from aos_operator.proctor.sandbox.staging import FileStager
+from aos_operator.proctor.sandbox.starvation import StarvationMeter
 from aos_operator.proctor.sandbox.task_shell import file_errors
 from aos_operator.proctor.sandbox.wire import ResourceSample
 from aos_operator.protocol.messages import AgentSetup, Begin, BeginGrading, Offer
@@ -148,10 +148,13 @@ class Machine:
         return self._latest, not is_late and not any(it.has_unread_container for it in self.workspaces)
 
     def _measure_starvation(self) -> None:
-        limits = self._settings.pod_limits
+        # A pristine container is not sampled, and on a Pod machine it may take the tasks' CPU.
+        is_whole = not any(it.is_independent and it.has_pristine_container for it in self.workspaces)
         for meter, gauges in self._starvation.items():
-            readings = [it.latest for it in gauges]
-            meter.add(readings, limits.cores if limits else readings[0].limit_millicores / 1000)
+            if is_whole:
+                meter.add([it.latest for it in gauges])
+            else:
+                meter.skip()
 
     @property
     def starved_seconds(self) -> float:

@@ -59,7 +59,7 @@ class Workspace:
         self.gauges = [Gauge(it) for it in self._sandboxes]
         self._pristine = PristineContainers(self.shell, layout, listener, journal, clock, settings)
         self.grader = TaskGrader(
-            self.shell, self.services.shells, artifacts, self._pristine, journal, clock, settings.grading
+            self.shell, self.services.shells, artifacts, self._pristine, journal, clock, settings
         )
         self.recovery = Recovery(self.shell, self._pristine, self.grader, journal, len(settings.workspaces))
         self.instruction: str | None = None  # of its own task, once that is set up
@@ -80,7 +80,11 @@ class Workspace:
     @property
     def has_unread_container(self) -> bool:
         """Whether it has had a container whose peak memory is not known."""
-        return self._pristine.count > 0 or any(it.is_lost for it in self.gauges)
+        return bool(self._pristine.opened) or any(it.is_lost for it in self.gauges)
+
+    @property
+    def has_pristine_container(self) -> bool:
+        return any(not it.lost.done() for it in self._pristine.opened)
 
     def has_container(self, name: str) -> bool:
         """Whether the name is that of the agent's container or a service's, and not a pristine one's."""

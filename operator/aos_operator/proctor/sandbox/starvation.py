@@ -5,9 +5,14 @@ CPU that a node with room would have given those threads, and compares that with
 wait for each other or for their own quota leave no difference.
 """
 
-from collections.abc import Iterable, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
 
+from aos_operator.proctor.errors import SandboxLostError
+from aos_operator.proctor.sandbox.control import Sandbox
 from aos_operator.proctor.sandbox.wire import ResourceSample
+from aos_operator.stream.terms import SAMPLE_PERIOD
 
 # A quota is granted per 100 ms and a wait is counted when it ends, so one interval's delay is noisy, and the
 # next one's makes up for it. Only a net delay beyond this counts.
@@ -48,8 +53,13 @@ class StarvationMeter:
         self._uncounted = 0.0
         self._previous: Sequence[ResourceSample] = ()
 
-    def add(self, readings: Sequence[ResourceSample], limit: float) -> None:
-        """`readings` has each container's latest, always in the same order. `limit` is in cores."""
+    def skip(self) -> None:
+        """Leave the time until the next readings unmeasured."""
+        self._previous = ()
+
+    def add(self, readings: Sequence[ResourceSample]) -> None:
+        """`readings` has each container's latest, always in the same order."""
+        limit = max(it.limit_millicores for it in readings) / 1000
         changed = [it for it in zip(self._previous, readings, strict=False) if it[1] is not it[0]]
         self._previous = readings
         # An idle container is not read, so its next interval is a long one, at whose end it did its work.
@@ -62,3 +72,21 @@ class StarvationMeter:
         delay = self._uncounted + seconds * delay_share(shares, limit, used, max(0.0, idle))
         self.seconds += max(0.0, delay - _NOISE_SECONDS)
         self._uncounted = min(max(delay, -_NOISE_SECONDS), _NOISE_SECONDS)
+
+
+@asynccontextmanager
+async def measuring_starvation(sandboxes: Sequence[Sandbox]) -> AsyncIterator[StarvationMeter]:
+    """Sample containers that share one CPU limit while the block runs, or until one of them is lost."""
+    meter = StarvationMeter()
+
+    async def sample() -> None:
+        with suppress(SandboxLostError):
+            while sandboxes:
+                await asyncio.sleep(SAMPLE_PERIOD)
+                meter.add([await it.sample() for it in sandboxes])
+
+    sampling = asyncio.create_task(sample())
+    try:
+        yield meter
+    finally:
+        sampling.cancel()
