@@ -43,8 +43,8 @@ def store(open_store):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """So that a few hundred bytes reach every stage of a journal."""
-    monkeypatch.setattr(journal_writer, "MAX_TAIL_BYTES", 40)
-    monkeypatch.setattr(journal_writer, "FULL_PIECE_BYTES", 200)
+    monkeypatch.setattr(journal_writer, "MERGED_BYTES", (200, 40))
+    monkeypatch.setattr(journal_writer, "MAX_REQUEST_BYTES", 250)
 
 
 @pytest.fixture

@@ -103,7 +103,7 @@ async def test_any_request_may_fail_before_or_after_it_takes_effect(s3, seed):
 
 
 @pytest.mark.parametrize("last", [False, True], ids=["merged", "finished"])
-@pytest.mark.parametrize("before", [1, 2, 3])
+@pytest.mark.parametrize("before", [1, 2, 3, 4, 5])
 @pytest.mark.parametrize("way", ["get", "sizes", "list"])
 @in_loop
 async def test_a_reader_is_overtaken_between_any_two_of_its_requests(s3, way, before, last):
@@ -123,8 +123,8 @@ async def test_a_reader_is_overtaken_between_any_two_of_its_requests(s3, way, be
     async with s3.tapped() as tap:
         tap.meddle = meddle
         found = await getattr(tap.open(), way)({"get": KEY, "sizes": [KEY], "list": FOLDER}[way])
-    size = 400 if overtaking else 150
-    assert found == {"get": content[:size], "sizes": [size], "list": [(KEY, size)]}[way]
+    answers = ({"get": content[:it], "sizes": [it], "list": [(KEY, it)]}[way] for it in (150, 400))
+    assert found in answers
 
 
 @pytest.mark.parametrize("last", [False, True])
@@ -162,11 +162,63 @@ async def test_a_writer_goes_on_after_another_has(s3):
     assert await first.get(KEY) == b"abcd"
 
 
+@pytest.mark.parametrize("last", [False, True])
+@in_loop
+async def test_a_writer_that_was_overtaken_overwrites_nothing_however_often_it_tries(s3, last):
+    first, second = s3.open(), s3.open()
+    await first.write_at(KEY, 0, b"a")
+    await second.write_at(KEY, 1, b"bc")
+    for content in (b"b", b"x", b"xyz"):
+        with pytest.raises(StoreError, match="changed while in use"):
+            await first.write_at(KEY, 1, content, last=last)
+    assert await s3.open().get(KEY) == b"abc"
+
+
+@in_loop
+async def test_a_reader_is_not_misled_by_pieces_that_are_half_deleted(s3):
+    writer = s3.open()
+    for offset in range(3):
+        await writer.write_at(KEY, offset, b"a")
+
+    async def meddle(request, forward):
+        if "list-type" in request.query:
+            s3.raw().delete(s3.objects()[-1])
+            s3.raw().put(KEY, b"aaab")
+        return await forward()
+
+    async with s3.tapped() as tap:
+        tap.meddle = meddle
+        assert await tap.open().get(KEY) == b"aaab"
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        {
+            ".journal.jsonl.head": b'{"format":1,"pieces":[["0123456789012345",4]]}\nc\n',
+            ".journal.jsonl.pieces/0123456789012345": b"a\nb\n",
+        },
+        {"journal.jsonl": b"a\nb\nc\n"},
+    ],
+    ids=["as 0.1.0 stored it", "copied from a volume"],
+)
+@in_loop
+async def test_an_unfinished_journal_in_another_layout_is_read_and_continued(s3, objects):
+    for name, content in objects.items():
+        s3.raw().put(f"{FOLDER}/{name}", content)
+    store = s3.open()
+    assert (await store.get(KEY), await store.list(FOLDER)) == (b"a\nb\nc\n", [(KEY, 6)])
+    await store.write_at(KEY, 6, b"d\n")
+    assert await s3.open().get(KEY) == b"a\nb\nc\nd\n"
+    await store.write_at(KEY, 8, b"e\n", last=True)
+    assert (await store.get(KEY), s3.objects()) == (b"a\nb\nc\nd\ne\n", [KEY])
+
+
 @pytest.mark.parametrize("prefix", [KEY, FOLDER, "runs"])
 @in_loop
 async def test_a_journal_is_deleted_with_its_helpers(s3, prefix):
     await s3.open().write_at(KEY, 0, bytes(500))
-    assert len(s3.objects()) == 4
+    assert len(s3.objects()) == 2
     await s3.open().delete(prefix)
     assert s3.objects() == []
 
@@ -174,11 +226,12 @@ async def test_a_journal_is_deleted_with_its_helpers(s3, prefix):
 @in_loop
 async def test_damage_is_reported_and_never_read_as_a_shorter_journal(s3):
     store = s3.open()
-    await store.write_at(KEY, 0, bytes(500))
-    head, piece, *_ = s3.objects()
+    await store.write_at(KEY, 0, bytes(200))
+    await store.write_at(KEY, 200, b"more")
+    piece, latest = s3.objects()
     s3.raw().delete(piece)
     with pytest.raises(StoreError, match="has lost its piece"):
         await store.get(KEY)
-    s3.raw().put(head, b'{"format":2}\n')
+    s3.raw().put(latest, b'{"format":2}\n')
     with pytest.raises(StoreError, match="format 2"):
         await store.get(KEY)

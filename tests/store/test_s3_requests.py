@@ -9,7 +9,6 @@ from aiohttp import web
 from aos_operator.store import layout
 from aos_operator.store.errors import StoreError
 from aos_operator.store.s3.bucket import PART_BYTES
-from aos_operator.store.s3.journal_writer import FULL_PIECE_BYTES, MAX_TAIL_BYTES
 from tests.store.places import error_response, in_loop, joined, stream
 
 KEY = "a/journal.jsonl"
@@ -41,18 +40,38 @@ async def test_the_sizes_of_many_blobs_come_from_listings(s3):
 
 
 @in_loop
-async def test_the_cost_of_a_write_does_not_grow_with_the_journal(s3):
-    line, writes, costs = b"x" * 1000, 1200, []
+async def test_neither_a_write_nor_a_read_costs_more_as_writes_add_up(s3):
+    line, writes, size = b"x" * 4000, 300, 20 * 2**20
     async with s3.tapped() as tap:
         store = tap.open()
-        for size in (0, 20 * FULL_PIECE_BYTES):
-            await store.write_at(KEY, 0, bytes(size))
-            tap.seen.clear()
-            for number in range(writes):
-                await store.write_at(KEY, size + number * len(line), line)
-            costs.append(sum(it.size for it in tap.seen) / writes)
-            assert len(tap.seen) < 1.15 * writes
-    assert costs[1] < 1.1 * costs[0] < MAX_TAIL_BYTES
+        await store.write_at(KEY, 0, bytes(size))
+        tap.seen.clear()
+        for number in range(writes):
+            await store.write_at(KEY, size + number * len(line), line)
+        assert sum(it.size for it in tap.seen) < 3.2 * writes * len(line)
+        methods = tap.take_methods()
+        assert (methods.count("PUT"), len(methods) < 2.1 * writes) == (writes, True)
+        assert await store.get(KEY) == bytes(size) + line * writes
+        assert len(tap.seen) < 30
+
+
+@pytest.mark.usefixtures("no_retries", "small_pieces")
+@in_loop
+async def test_no_key_is_written_twice_since_r2_allows_one_write_a_second(s3):
+    written = set()
+
+    async def meddle(request, forward):
+        if request.method == "PUT":
+            if request.path in written:
+                return error_response(429, "TooManyRequests")
+            written.add(request.path)
+        return await forward()
+
+    async with s3.tapped() as tap:
+        tap.meddle, store = meddle, tap.open()
+        for number in range(30):
+            await store.write_at(KEY, number * 10, b"0123456789", last=number == 29)
+    assert (await s3.open().get(KEY), s3.objects()) == (b"0123456789" * 30, [KEY])
 
 
 @in_loop

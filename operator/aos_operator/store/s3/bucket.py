@@ -15,7 +15,7 @@ from collections.abc import (
 )
 from contextlib import AbstractContextManager, aclosing, suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import obstore.store
 from obstore.exceptions import BaseError
@@ -81,7 +81,7 @@ async def _stream_to_upload(
 
 
 if TYPE_CHECKING:
-    from obstore import GetOptions, PutMode
+    from obstore import GetOptions
     from obstore.store import RetryConfig, S3Config
 
 # How long a request may take to be sent and answered, and how long an answer's body may then pause.
@@ -107,14 +107,9 @@ _ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:(?P<port>\d{1,5})
 
 
 _NO_CONDITIONAL_WRITES = (
-    "the S3 server does not support conditional writes (If-Match and If-None-Match), which keep journals"
+    "the S3 server does not support conditional writes (If-None-Match), which keep journals"
     " intact; upgrade it, point store.s3.endpoint in the chart at another server, or store on a volume"
 )
-
-
-class Fetched(NamedTuple):
-    content: bytes
-    etag: str
 
 
 class Bucket:
@@ -147,11 +142,10 @@ class Bucket:
         self._name = name
         self._long_streams = asyncio.Semaphore(_LONG_STREAMS_AT_ONCE)
 
-    async def get(self, key: str) -> Fetched | None:
+    async def get(self, key: str) -> bytes | None:
         with suppress(MissingError), self._translating_errors(key):
             response = await self._client.get_async(key)
-            etag = response.meta["e_tag"] or ""
-            return Fetched(bytes(await response.bytes_async()), etag)
+            return bytes(await response.bytes_async())
         return None
 
     async def size(self, key: str) -> int | None:
@@ -198,28 +192,21 @@ class Bucket:
         with self._translating_errors(key):
             await self._client.put_async(key, content, chunk_size=PART_BYTES, max_concurrency=_PARTS_AT_ONCE)
 
-    async def put_if_match(self, key: str, content: bytes, etag: str | None) -> str:
-        """Writes the object only if its ETag is `etag`, or for None only if it does not exist.
-
-        Returns the new ETag, or raises ChangedError if the condition fails.
-        """
-        mode: PutMode = "create" if etag is None else {"e_tag": etag}
+    async def create(self, key: str, content: bytes) -> None:
+        """Writes the object only if it does not exist, and otherwise raises ChangedError."""
         try:
             with self._translating_errors(key):
-                done = await self._client.put_async(key, content, mode=mode, use_multipart=False)
-        except MissingError:
-            raise ChangedError(f"{key} was deleted while in use") from None
+                await self._client.put_async(key, content, mode="create", use_multipart=False)
         except UnsupportedError:
             raise UnsupportedError(_NO_CONDITIONAL_WRITES) from None
-        return done["e_tag"] or ""
 
     async def check_conditional_writes(self) -> None:
         """Raises UnsupportedError if the server rejects a write's condition, or ignores it."""
         key = f".write-check-{secrets.token_hex(8)}"
-        await self.put_if_match(key, b"first", None)
+        await self.create(key, b"first")
         try:
             with suppress(ChangedError):
-                await self.put_if_match(key, b"second", None)
+                await self.create(key, b"second")
                 raise UnsupportedError(_NO_CONDITIONAL_WRITES)
         finally:
             await self.delete([key])

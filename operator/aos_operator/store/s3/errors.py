@@ -35,6 +35,10 @@ class UnsupportedError(StoreError):
     """The server lacks a feature of S3."""
 
 
+def changed_error(key: str) -> ChangedError:
+    return ChangedError(f"{key} changed while in use; give each operator its own store.s3.prefix")
+
+
 @contextmanager
 def translated(bucket: str, key: str) -> Iterator[None]:
     try:
@@ -58,7 +62,7 @@ def explain(error: Exception, bucket: str, key: str) -> StoreError:
     if status == "416":
         return PastEndError(f"{key} is shorter than expected")
     if isinstance(error, PreconditionError | AlreadyExistsError):
-        return ChangedError(f"{key} changed while in use; give each operator its own store.s3.prefix")
+        return changed_error(key)
     if status == "507" or _FULL.search(code):
         return StoreFullError(f"the store is full ({answer}); raise the quota of bucket {bucket}, or prune")
     if code in _WRONG_REGION or "redirect without LOCATION" in text:

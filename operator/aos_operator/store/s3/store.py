@@ -68,14 +68,14 @@ class S3Store:
     async def put(self, key: str, content: bytes, *, private: bool = False) -> None:
         """Ignores `private`, since the bucket's policy decides who may read."""
         await self._bucket.put(key, content)
-        await self._delete_head_and_pieces(key)
+        await self._delete_pieces(key)
 
     async def put_all(self, contents: Mapping[str, bytes]) -> None:
         await for_each(list(contents), lambda key: self.put(key, contents[key]))
 
     async def put_stream(self, key: str, chunks: AsyncIterable[bytes]) -> None:
         await self._bucket.put_stream(key, chunks)
-        await self._delete_head_and_pieces(key)
+        await self._delete_pieces(key)
 
     async def write_at(self, key: str, offset: int, content: bytes, *, last: bool = False) -> None:
         if not is_journal(key):
@@ -90,17 +90,16 @@ class S3Store:
     async def delete(self, prefix: str) -> None:
         prefix = prefix.rstrip("/")
         self._journals.forget(prefix)
-        await self._delete_head_and_pieces(prefix)
+        await self._delete_pieces(prefix)
         keys = [key async for key, _ in self._bucket.list_recursive(prefix)]
-        # Delete journal heads first. One that survived a failure would lack its pieces, or bring back old
-        # content.
-        heads = {key for key in keys if store_key_of(key) not in (key, None)}
-        await self._bucket.delete(sorted(heads))
-        await self._bucket.delete([*(key for key in keys if key not in heads), prefix])
+        # Delete pieces first. Any that survived a failure could bring back a finished journal's old content.
+        pieces = {key for key in keys if store_key_of(key) != key}
+        await self._bucket.delete(sorted(pieces))
+        await self._bucket.delete([*(key for key in keys if key not in pieces), prefix])
 
-    async def _delete_head_and_pieces(self, key: str) -> None:
+    async def _delete_pieces(self, key: str) -> None:
         if is_journal(key):
-            await self._journals.delete_head_and_pieces(key)
+            await self._journals.delete_pieces(key)
 
     async def free_bytes(self) -> None:
         return None
@@ -109,22 +108,22 @@ class S3Store:
         """Does nothing, since obstore cannot list unfinished uploads. Use a bucket lifecycle rule."""
 
     async def children(self, prefix: str) -> Sequence[str]:
-        keys = filter(None, map(store_key_of, await self._bucket.list_children(prefix.rstrip("/"))))
+        keys = map(store_key_of, await self._bucket.list_children(prefix.rstrip("/")))
         names = {key.rpartition("/")[2] for key in keys}
         return sorted(name for name in names if not name.startswith("."))
 
     async def list(self, prefix: str, ending: str = "") -> list[tuple[str, int]]:
         prefix = prefix.rstrip("/")
         sizes: dict[str, int | None] = {}
-        with_heads, is_folder = set(), False
+        with_pieces, is_folder = set(), False
         async for stored, size in self._bucket.list_recursive(prefix):
             is_folder = True
-            if (key := store_key_of(stored)) and key.endswith(ending):
+            if (key := store_key_of(stored)).endswith(ending):
                 if key == stored:
                     sizes[key] = size
                 else:
-                    with_heads.add(key)
-        growing = sorted(with_heads - sizes.keys())
+                    with_pieces.add(key)
+        growing = sorted(with_pieces - sizes.keys())
         sizes |= zip(growing, await for_each(growing, lambda it: growing_size(self._bucket, it)), strict=True)
         if prefix and not is_folder and prefix.endswith(ending):
             sizes[prefix] = await self._size(prefix)
