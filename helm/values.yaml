@@ -36,10 +36,10 @@ admissionPolicy:
   enabled: true
 
 # Where suites, journals and output are stored: on a volume, unless s3.bucket is set. Uninstalling keeps the
-# data. An S3 server must support conditional writes (If-Match and If-None-Match).
+# data. An S3 server must support conditional writes (If-None-Match).
 store:
   size: 10Gi
-  # Empty means the cluster's default class.
+  # Empty means a copy of the cluster's default class, whose volumes outlive their namespace.
   storageClassName: ""
   # Use this claim instead of creating one.
   existingClaim: ""

@@ -15,7 +15,7 @@ from aos_operator.client.operator_pod import NAMESPACE_VARIABLE
 from aos_operator.doctor import cluster_checks as checks
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.host import sources
-from aos_operator.install import enforcement, images, operators
+from aos_operator.install import enforcement, images, operators, store_volume
 from aos_operator.install.operators import Operator
 from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import Object
@@ -160,6 +160,14 @@ class ClusterInspector:
         if name := readiness.claim_name(operator.deployment):
             claim = self._reader.get(f"/api/v1/namespaces/{operator.namespace}/persistentvolumeclaims/{name}")
             yield checks.check_store(name, claim, operator, self._fix_context)
+            if volume := store_volume.find_doomed(self._reader, claim):
+                patch = shlex.quote('{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}')
+                yield Finding(
+                    "store",
+                    Level.WARNING,
+                    f"Deleting namespace {operator.namespace} would destroy every result.",
+                    f"kubectl patch pv {volume} -p {patch}{self._fix_context.context}",
+                )
         else:
             yield Finding(
                 "store", Level.OK, "The store is a bucket, which the operator's readiness probe checks."

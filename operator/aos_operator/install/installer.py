@@ -12,19 +12,20 @@ from aos_operator.errors import SetupError
 from aos_operator.host import sources, tools
 from aos_operator.host.commands import Report, user_path_env
 from aos_operator.host.home import Home, user_cache
-from aos_operator.install import delivery, enforcement, operators, preflight, target, values
+from aos_operator.install import delivery, enforcement, operators, preflight, store_volume, target, values
 from aos_operator.install import images as install_images
 from aos_operator.install.delivery import Delivery, loader_for
 from aos_operator.install.images import ImagePlan, Values
 from aos_operator.install.root_steps import RootStep, SupplyEmbeddedCluster
 from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import Object
-from aos_operator.kube.errors import ForbiddenError, NotFoundError
+from aos_operator.kube.errors import ClusterError, ForbiddenError, NotFoundError
 from aos_operator.registry.architecture import own_architecture
 
 READY_SECONDS = 300
 # This many nodes are enough to detect the cluster's type and architecture.
 _MAX_NODES = 500
+_OWN_CLAIM = f"{RELEASE}-store"
 _RETRY_ADVICE = (
     "Once that is fixed, run `aosctl install` again. It keeps these values unless you add --reset-values."
 )
@@ -95,13 +96,20 @@ class Installer:
             values.merge_values(helm, given, folder), reused, request.registry, can_load=local is not None
         )
         is_new = self._is_missing(f"/api/v1/namespaces/{namespace}")
-        self._dry_run(helm, options, is_new=is_new, has_earlier=bool(reused))
+        released = self._released_volume(namespace)
+        # The chart refuses to make a claim while its volume is released, which is put right below.
+        unclaimed = [f"--set=store.existingClaim={_OWN_CLAIM}"] if released else []
+        self._dry_run(helm, [*options, *unclaimed], is_new=is_new, has_earlier=bool(reused))
         defaults = f"--values={sources.project_file('helm/values.yaml')}"
         effective = values.merge_values(helm, [defaults, *options], folder)
         watched = effective.get("namespaces") or []
         preflight.check_no_overlap(installed, watched)
         self._check_namespaces([name for name in watched if name != namespace])
-        self._check_storage(effective["store"], namespace)
+        store = effective["store"]
+        claim = None if store.get("s3", {}).get("bucket") else store.get("existingClaim") or _OWN_CLAIM
+        released = released if claim == _OWN_CLAIM else None
+        if not released:
+            self._check_storage(store, namespace)
 
         # Everything from here on changes something.
         self.report(
@@ -113,24 +121,31 @@ class Installer:
             self.as_root(SupplyEmbeddedCluster({} if image_plan.registry else images, namespace, in_use))
         options.append(values.file_option(install_images.values_for(images), folder / "images.json"))
         failing = self._failing_pods(namespace)
+        if released:
+            self.report(f"Using the volume {released}, which holds an earlier installation's results")
+            store_volume.free_for_next_claim(cluster.reader, released)
         self.report("Applying the chart")
         helm.upgrade(options, create_namespace=is_new)
         # Delete pods that were already failing, or the kubelet's back-off would delay a fix by minutes.
         for name in failing:
             with suppress(NotFoundError, ForbiddenError):
                 cluster.reader.api.call("DELETE", f"/api/v1/namespaces/{namespace}/pods/{name}")
-        if effective.get("replicas") != 0:
-            rollout.wait(
-                cluster.reader,
-                namespace,
-                RELEASE,
-                timeout=request.ready_seconds,
-                report=self.report,
-                retry_advice=_RETRY_ADVICE,
-                context=cluster.option(),
-            )
-        if not cluster.is_embedded:
-            self._warn_if_open(nodes or [], may_opt_out=not effective["network"]["requireEnforcement"])
+        try:
+            if effective.get("replicas") != 0:
+                rollout.wait(
+                    cluster.reader,
+                    namespace,
+                    RELEASE,
+                    timeout=request.ready_seconds,
+                    report=self.report,
+                    retry_advice=_RETRY_ADVICE,
+                    context=cluster.option(),
+                )
+            if not cluster.is_embedded:
+                self._warn_if_open(nodes or [], may_opt_out=not effective["network"]["requireEnforcement"])
+        finally:
+            if claim:
+                self._retain_volume(namespace, claim)
         return InstallResult(namespace, watched, helm_path)
 
     def _warn_if_open(self, nodes: Sequence[Object], *, may_opt_out: bool) -> None:
@@ -161,18 +176,33 @@ class Installer:
                     f"Run: kubectl create namespace {name}{self.cluster.option()}"
                 )
 
+    def _released_volume(self, namespace: str) -> str | None:
+        if not self._is_missing(_claim_path(namespace, _OWN_CLAIM)):
+            return None
+        volumes = self._list_if_allowed(store_volume.VOLUMES) or []
+        return store_volume.find_released(volumes, namespace, _OWN_CLAIM)
+
+    def _retain_volume(self, namespace: str, claim: str) -> None:
+        """The chart sees to a new volume of the default class. This covers an older one, and any class."""
+        reader = self.cluster.reader
+        try:
+            if volume := store_volume.find_doomed(reader, reader.get(_claim_path(namespace, claim))):
+                store_volume.retain(reader, volume)
+                self.report(f"Set the volume {volume} to Retain, so that results outlive the namespace")
+        except ClusterError as error:
+            self.report(f"warning: deleting namespace {namespace} may destroy the results: {error}")
+
     def _check_storage(self, store: Values, namespace: str) -> None:
-        claims = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims"
         if store.get("s3", {}).get("bucket"):
             return
         if claim := store.get("existingClaim"):
-            if self._is_missing(f"{claims}/{claim}"):
+            if self._is_missing(_claim_path(namespace, claim)):
                 raise SetupError(
                     f"There is no claim {claim} in {namespace}. Create it, or correct store.existingClaim."
                 )
-        elif not self.cluster.is_embedded and self._is_missing(f"{claims}/{RELEASE}-store"):
+        elif not self.cluster.is_embedded and self._is_missing(_claim_path(namespace, _OWN_CLAIM)):
             classes = self._list_if_allowed("/apis/storage.k8s.io/v1/storageclasses")
-            volumes = self._list_if_allowed("/api/v1/persistentvolumes")
+            volumes = self._list_if_allowed(store_volume.VOLUMES)
             if classes is not None and volumes is not None:
                 preflight.check_storage_class(store.get("storageClassName") or "", classes, volumes)
 
@@ -231,3 +261,7 @@ class Installer:
             return not self.cluster.reader.get(path)
         except ForbiddenError:
             return False
+
+
+def _claim_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"
