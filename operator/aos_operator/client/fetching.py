@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from aos_operator.store import layout
 from aos_operator.store.archive import JOURNAL_FILE, RUN_FILE, SUITE_FILE, FolderArchive, RunArchive
 from aos_operator.store.errors import ArchiveError
+from aos_operator.store.redacted_archive import RedactedArchive
 
 
-def fetch_run(archive: RunArchive, folder: Path, *, journals_only: bool) -> tuple[int, int]:
+def fetch_run(source: RunArchive, folder: Path, *, journals_only: bool) -> tuple[int, int]:
     """Copy the trial files that the folder lacks. Return their count and their size in bytes."""
+    archive = RedactedArchive(source)
     try:
         if (folder / RUN_FILE).exists():
             if FolderArchive(folder).keys != archive.keys:

@@ -7,6 +7,7 @@ from typing import Any
 from aos_operator.api.names import fingerprint
 from aos_operator.api.units import format_bytes, format_cpu, parse_bytes, parse_duration, parse_millicores
 from aos_operator.report.loading import LoadedRun
+from aos_operator.store.redaction import digest_of
 from aos_operator.stream.design import prompt_digest
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.terms import Enforcement
@@ -99,8 +100,9 @@ def _format_settings(
     """Format settings in one line. `hidden` fields may hold secrets, so only their digests are shown."""
 
     def shown(name: str, value: Any) -> str:
-        text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
-        return f"digest {fingerprint(text)}" if name in hidden else text
+        if name in hidden:
+            return digest_of(value)
+        return value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
 
     names = sorted(name for name in fields if name not in omitted and fields[name] not in ({}, []))
     return "; ".join(f"{name}: {shown(name, fields[name])}" for name in names)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.sdk.arguments import as_path, wrong_type
 from aos_operator.store.archive import RUN_FILE, FolderArchive, RunArchive
+from aos_operator.store.redacted_archive import RedactedArchive
 
 if TYPE_CHECKING:
     from aos_operator.client.cluster import Cluster
@@ -24,16 +25,22 @@ class Archives:
     """The archives of some runs. Read them inside `with`, whose end closes the connections to the store.
 
     The `with` block can be entered again later. Kubernetes code is imported only for a run that is not a
-    folder, because the import is slow.
+    folder, because the import is slow. `with_secrets` is for commands that only print, to debug a run.
     """
 
     def __init__(
-        self, runs: "Iterable[RunRef]", campaign: str | None = None, client: "Client | None" = None
+        self,
+        runs: "Iterable[RunRef]",
+        campaign: str | None = None,
+        client: "Client | None" = None,
+        *,
+        with_secrets: bool = False,
     ) -> None:
         self._client = client
         self._stores: dict[tuple[object, str], StoreClient] = {}  # by connection, hence user, and namespace
         try:
-            self._archives = self._open_all(list(runs), campaign)
+            opened = self._open_all(list(runs), campaign)
+            self._archives = [it if with_secrets else RedactedArchive(it) for it in opened]
         except BaseException:
             self.__exit__()
             raise

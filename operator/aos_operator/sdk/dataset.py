@@ -15,6 +15,7 @@ from aos_operator.report.records import RowKind, row_columns, run_rows
 from aos_operator.sdk.archives import Archives, RunRef, expand_sweeps, flatten
 from aos_operator.sdk.arguments import as_list
 from aos_operator.store.archive import FolderArchive, RunArchive
+from aos_operator.store.redacted_archive import RedactedArchive
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,8 +93,9 @@ class Dataset:
 
 def _label(archive: RunArchive) -> str:
     """The points of a simulated sweep share one name, so a simulation goes by its folder's name."""
-    if isinstance(archive, FolderArchive) and archive.stored.design.simulated:
-        return archive.folder.resolve().name
+    source = archive.source if isinstance(archive, RedactedArchive) else archive
+    if isinstance(source, FolderArchive) and archive.stored.design.simulated:
+        return source.folder.resolve().name
     return archive.keys.name
 
 

@@ -53,7 +53,7 @@ class TaskHistory(Struct, frozen=True):
 
 def explain_run(run: "RunRef", client: Client) -> RunExplanation:
     """Say what a run is waiting for, and what has gone wrong in it."""
-    with Archives([run], client=client) as (archive,):
+    with Archives([run], client=client, with_secrets=True) as (archive,):
         loaded = load_run(archive)
     live = archive if isinstance(archive, StoreArchive) and archive.is_live else None
     return RunExplanation(
@@ -72,7 +72,7 @@ def explain_run(run: "RunRef", client: Client) -> RunExplanation:
 
 def explain_task(run: "RunRef", task: str, client: Client) -> TaskHistory:
     """Say why a task scored as it did in each trial."""
-    with Archives([run], client=client) as (archive,):
+    with Archives([run], client=client, with_secrets=True) as (archive,):
         _require_task(archive, task)
         records = [trial.record for trial in load_run(archive).trials if task in trial.record.tasks]
         trials = [explanation.explain_task(archive, record, record.tasks[task]) for record in records]
@@ -96,7 +96,7 @@ def logs(
     follow: bool = False,
 ) -> Iterator[LogChunk]:
     """Yield the output of the matching agents or graders. With `follow`, continue until their trials end."""
-    with Archives([run], client=client) as (archive,):
+    with Archives([run], client=client, with_secrets=True) as (archive,):
         if task is not None:
             _require_task(archive, task)
         yield from read_logs(archive, LogFilter(task, grader, policy, workload, attempt), follow=follow)

@@ -151,8 +151,10 @@ def _quantities(option: str, quantity_type: Any, values: Sequence[object]) -> li
 def _read_simulation(run: RunSource, profiles: Path | None, suite: SuiteSource | None) -> Simulation:
     fetched = FolderArchive(profiles) if profiles and profiles.is_dir() else None
     validation = validate(run, suite)
+    digest = None
     if fetched and validation.unplanned:
-        validation = validate_with_suite(run, fetched.suite())
+        # A fetched suite is redacted, so its digest cannot be computed again.
+        validation, digest = validate_with_suite(run, fetched.suite()), fetched.stored.suite_digest
     validation.warn()
     if validation.unplanned:
         raise _invalid(validation.source, "its suite is not here; give --suite DIR, or a fetched run")
@@ -167,7 +169,8 @@ def _read_simulation(run: RunSource, profiles: Path | None, suite: SuiteSource |
         else _read_profiles(profiles, plan)
     )
     check_can_simulate(plan, known)
-    return Simulation(f"{sanitize_name(name, 53)}-simulated", plan, compute_suite_digest(plan.suite), known)
+    digest = digest or compute_suite_digest(plan.suite)
+    return Simulation(f"{sanitize_name(name, 53)}-simulated", plan, digest, known)
 
 
 def _read_profiles(path: Path | None, plan: RunPlan) -> Profiles:

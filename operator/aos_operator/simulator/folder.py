@@ -16,6 +16,7 @@ from aos_operator.scoring.summary import TrialSummary
 from aos_operator.simulator.run import SimulatedTrial, Simulation
 from aos_operator.store.archive import JOURNAL_FILE, RUN_FILE, SUITE_FILE
 from aos_operator.store.errors import ArchiveError
+from aos_operator.store.redaction import redact_run, redact_suite
 from aos_operator.store.runs import RUN_FORMAT, StoredRun
 from aos_operator.stream import journal
 from aos_operator.stream.design import Design
@@ -91,9 +92,9 @@ def write_run(
         "status": status.to_json(),
     }
     _write_marker(folder)
-    (folder / SUITE_FILE).write_bytes(msgspec.json.encode(simulation.plan.suite))
+    (folder / SUITE_FILE).write_bytes(redact_suite(msgspec.json.encode(simulation.plan.suite)))
     stored = StoredRun(RUN_FORMAT, __version__, simulation.suite_digest, resource, design)
-    (folder / RUN_FILE).write_bytes(msgspec.json.encode(stored))
+    (folder / RUN_FILE).write_bytes(msgspec.json.encode(redact_run(stored)))
 
 
 def _write_marker(folder: Path) -> None:
