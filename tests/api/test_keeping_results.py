@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from aos_operator.api.names import RUN_LABEL
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.stored_runs import find_prunable, find_run, remove_runs
 from aos_operator.errors import AosWarning
@@ -43,8 +44,9 @@ def test_a_nearly_full_store_starts_no_trial_until_there_is_space(cluster):
         return next((it for it in conditions if it["status"] == "True"), None)
 
     found = eventually(reason, "the run to wait or to end")
+    trials = kubectl.items("benchmarktrials", "-l", f"{RUN_LABEL}=waits")
     cluster.set_free_bytes(2**33)
-    assert (found["type"], found["reason"]) == ("Waiting", "StoreNearlyFull")
+    assert (trials, found["type"], found["reason"]) == ([], "Waiting", "StoreNearlyFull")
     assert "aosctl prune" in found["message"]
     complete(kubectl, "waits")
 

@@ -1,10 +1,11 @@
 import asyncio
+from itertools import islice
 
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry
 
-from aos_operator.controller.kube.cache import Cache
+from aos_operator.controller.kube.cache import Cache, Caches, kopf_settings
 from aos_operator.controller.kube.objects import PODS, Key
 from aos_operator.controller.kube.work_queue import WorkQueue
 from aos_operator.controller.metrics.operator import OperatorMetrics
@@ -78,3 +79,8 @@ def test_a_key_is_reconciled_by_one_worker_at_a_time_and_again_after_a_change_or
 
     asyncio.run(play())
     assert steps == ["begin", "end"] * 3
+
+
+def test_the_watch_of_a_listed_namespace_is_retried_for_ever_since_it_may_have_been_deleted():
+    backoffs = kopf_settings(Caches(["team"])).networking.error_backoffs
+    assert sum(islice(backoffs, 10_000)) > 24 * 3600
