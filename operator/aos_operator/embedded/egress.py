@@ -2,17 +2,17 @@
 
 Traffic leaves through a tap interface to the forwarder (node/forwarder.py), and egress is on exactly while
 that interface exists. The firewall rules that limit it go into the node's network namespace, never the
-host's.
+host's. They close what no pod may ever reach. The enforcer (enforcer/rules.py) closes the other private
+ranges and the host's subnets, since a run may open parts of those, and the node's own pulls pass.
 """
 
-import json
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Any
 
+from aos_operator.api.ranges import NEVER_OPEN
 from aos_operator.embedded.addresses import (
     EGRESS_ADDRESS,
     EGRESS_GATEWAY,
@@ -25,22 +25,15 @@ from aos_operator.embedded.addresses import (
 from aos_operator.embedded.node import configs, forwarder
 from aos_operator.embedded.node.control import Node
 from aos_operator.errors import SetupError
-from aos_operator.host import packages
-from aos_operator.host.commands import Report, failure, find_program, output_of, run_logged, wait_until
+from aos_operator.host import lan, packages
+from aos_operator.host.commands import Report, failure, find_program, run_logged, wait_until
 from aos_operator.host.home import TAG_PREFIX
 
 _CHAIN = "AOS-EGRESS"
 _ALWAYS_BLOCKED = (
-    # The forwarder maps its own subnet to the host's loopback, and Linux treats 0.0.0.0 as loopback too.
+    *NEVER_OPEN,
+    # The forwarder maps its own subnet to the host's loopback.
     EGRESS_SUBNET,
-    IPv4Network("0.0.0.0/8"),
-    IPv4Network("127.0.0.0/8"),
-    # Cloud metadata services, which hand out credentials: link-local for most, then Alibaba's and Azure's.
-    IPv4Network("169.254.0.0/16"),
-    IPv4Network("100.100.100.200/32"),
-    IPv4Network("168.63.129.16/32"),
-    # Multicast, reserved and broadcast.
-    IPv4Network("224.0.0.0/3"),
     # Traffic for a pod or Service that is gone must not reach an outside host with the same address.
     POD_SUBNET,
     SERVICE_SUBNET,
@@ -57,7 +50,7 @@ _STOP_TIMEOUT_SECONDS = 30
 _FIX = "Fix the cause, then run `aosctl cluster up --internet` again."
 
 
-def host_networks(links: Iterable[Mapping[str, Any]]) -> list[IPv4Network]:
+def host_networks(links: lan.Links) -> list[IPv4Network]:
     """Return the host's own addresses and those of its embedded nodes, from `ip -4 -json address`.
 
     They are blocked because the forwarder would reach them over loopback, which a host's firewall usually
@@ -122,12 +115,14 @@ def disable(node: Node) -> None:
     finally:
         if is_enabled(node):
             node.run("ip", "link", "delete", EGRESS_LINK)
+    lan.record(node.home, [])
 
 
 def _install_rules(node: Node) -> None:
-    host = host_networks(json.loads(output_of(["ip", "-4", "-json", "address"])))
+    links = lan.host_links()
+    lan.record(node.home, lan.public_subnets(links))
     rules = node.home.node / "egress.rules"
-    rules.write_text(chain_rules(host))
+    rules.write_text(chain_rules(host_networks(links)))
     node.run("/run/bin/iptables-restore", "-w", "--noflush", rules)
     for table, rule in HOOKS:
         iptables = ("/run/bin/iptables", "-w", "-t", table)

@@ -114,18 +114,19 @@ class Mirrors:
         return cls(pip, apt, proxy_variables(), read_certificates(certificate_bundle(pip)))
 
     @property
-    def urls(self) -> list[str]:
-        """The indexes and proxies, each with a scheme."""
-        indexes = [url for name in _PIP_INDEX_SETTINGS for url in self.pip.get(name, "").split()]
-        proxies = [
+    def indexes(self) -> list[str]:
+        urls = (url for name in _PIP_INDEX_SETTINGS for url in self.pip.get(name, "").split())
+        return [url for url in urls if url.startswith(("http:", "https:"))]
+
+    @property
+    def proxies(self) -> list[str]:
+        """Each has a scheme."""
+        urls = [
             self.pip.get("proxy", ""),
             *(url for _, url in _APT_PROXY.findall(self.apt) if "://" in url),
             *(url for name, url in self.variables.items() if name.upper() in _PROXY_VARIABLES),
         ]
-        return [
-            *(url for url in indexes if url.startswith(("http:", "https:"))),
-            *(url if "://" in url else f"http://{url}" for url in proxies if url),
-        ]
+        return [url if "://" in url else f"http://{url}" for url in urls if url]
 
     def without_passwords(self) -> Self:
         return replace(

@@ -7,6 +7,7 @@ import pytest
 from aos_operator.doctor.finding import Level
 from aos_operator.doctor.host import check_builds
 from aos_operator.errors import SetupError
+from aos_operator.host import lan
 from aos_operator.images import mirrors
 from aos_operator.images.mirrors import Mirrors
 from aos_operator.images.tasks import firewall, jail
@@ -36,7 +37,7 @@ def test_the_rules_close_metadata_private_ranges_and_the_hosts_subnets_whatever_
 
 
 def test_a_user_opens_more_with_urls(monkeypatch):
-    monkeypatch.setattr(firewall, "output_of", lambda _: "[]")
+    monkeypatch.setattr(lan, "host_links", list)
     monkeypatch.delenv("AOS_DEBIAN_MIRROR", raising=False)
     monkeypatch.setenv("AOS_BUILD_ALLOW", "ssh://10.1.2.3:22")
     assert [it.port for it in firewall.for_host(["https://me:p@10.1.2.4/simple"]).openings] == [443, 22]

@@ -12,11 +12,13 @@ from ipaddress import IPv4Address
 import pytest
 
 from aos_operator.host import cgroups, privileges
+from aos_operator.images.mirrors import Mirrors
 from aos_operator.images.tasks import firewall, jail
 from aos_operator.images.tasks.builder import StepError
 from aos_operator.images.tasks.firewall import Opening
 from aos_operator.images.tasks.jail import Access, Jail
 from aos_operator.images.tasks.with_buildah import BuildahBuilder, registry_mirrors
+from aos_operator.suites.dockerfile import parse
 
 pytestmark = pytest.mark.skipif(
     not privileges.is_root() or bool(privileges.why_host_unsupported() or jail.missing_packages()),
@@ -92,14 +94,9 @@ def test_it_reaches_public_addresses_and_mirrors_and_nothing_else(tmp_path):
     assert offline == set()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("is_users_choice", "allowed", "is_reached"),
-    [(False, False, False), (False, True, True), (True, False, True)],
-)
-def test_a_dockerfiles_base_is_not_pulled_from_the_hosts_own_servers(
-    tmp_path, monkeypatch, is_users_choice, allowed, is_reached
-):
+@pytest.fixture
+def own_server():
+    """Gives the address of a server on the host's loopback, and an event that a connection to it sets."""
     reached = threading.Event()
 
     class Handler(socketserver.BaseRequestHandler):
@@ -108,14 +105,48 @@ def test_a_dockerfiles_base_is_not_pulled_from_the_hosts_own_servers(
 
     with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        registry = f"127.0.0.1:{server.server_address[1]}"
-        monkeypatch.setenv(firewall.ALLOW_VARIABLE, f"https://{registry}" * allowed)
-        builder = BuildahBuilder(tmp_path, tmp_path, 60, lends_passwords=False)
-        with pytest.raises(StepError) as error:
-            builder.pull(f"{registry}/image:1", tmp_path / "log", is_users_choice=is_users_choice)
+        yield f"127.0.0.1:{server.server_address[1]}", reached
         server.shutdown()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("is_users_choice", "allowed", "is_reached"),
+    [(False, False, False), (False, True, True), (True, False, True)],
+)
+def test_a_dockerfiles_base_is_not_pulled_from_the_hosts_own_servers(
+    tmp_path, monkeypatch, own_server, is_users_choice, allowed, is_reached
+):
+    registry, reached = own_server
+    monkeypatch.setenv(firewall.ALLOW_VARIABLE, f"https://{registry}" * allowed)
+    builder = BuildahBuilder(tmp_path, tmp_path, 60, lends_passwords=False)
+    with pytest.raises(StepError) as error:
+        builder.pull(f"{registry}/image:1", tmp_path / "log", is_users_choice=is_users_choice)
     assert reached.is_set() is is_reached
     assert (firewall.ALLOW_VARIABLE in str(error.value)) is not is_users_choice
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_allowed", [False, True])
+@pytest.mark.parametrize("step", ["pull", "build"])
+def test_the_hosts_proxy_is_closed_to_a_dockerfile_until_the_user_names_it(
+    tmp_path, monkeypatch, own_server, step, is_allowed
+):
+    address, reached = own_server
+    proxy = f"http://{address}"
+    monkeypatch.setattr(Mirrors, "of_host", lambda: Mirrors({}, "", {"HTTPS_PROXY": proxy}))
+    monkeypatch.setenv(firewall.ALLOW_VARIABLE, proxy * is_allowed)
+    builder, log = BuildahBuilder(tmp_path, tmp_path, 60, lends_passwords=False), tmp_path / "log"
+    (context := tmp_path / "context").mkdir()
+    # The name goes only to the proxy, which is the test's own and forwards nothing.
+    steps = {
+        "pull": lambda: builder.pull("inside.test/image:1", log, is_users_choice=False),
+        "build": lambda: builder.build(parse("FROM scratch\nADD https://inside.test/a /"), context, "a", log),
+    }
+    with pytest.raises(StepError) as error:
+        steps[step]()
+    assert reached.is_set() is is_allowed
+    assert (f"add {proxy} to {firewall.ALLOW_VARIABLE}" in str(error.value)) is not is_allowed
 
 
 def test_the_hosts_mirrors_of_registries_stay_open(tmp_path):

@@ -40,7 +40,7 @@ def test_the_host_its_nodes_and_link_local_addresses_are_closed(address):
 
 
 @pytest.mark.parametrize("address", ["203.0.113.2", "192.168.1.21", "10.0.0.5"])
-def test_the_internet_and_the_hosts_neighbours_are_open(address):
+def test_the_internet_and_the_hosts_neighbours_are_left_to_the_enforcer(address):
     assert not is_dropped(address)
 
 

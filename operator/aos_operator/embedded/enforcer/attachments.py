@@ -3,18 +3,16 @@
 A result is there before the pod's first container starts. The kubelet reports the address seconds later.
 """
 
-import ctypes
 import json
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Interface
 from pathlib import Path
 from typing import NamedTuple
 
+from aos_operator.embedded.enforcer import inotify
+
 RESULTS = Path("/var/lib/cni/results")
-# IN_CLOSE_WRITE, IN_MOVED_TO and IN_DELETE
-_WRITTEN_OR_DELETED = 0x8 | 0x80 | 0x200
 
 
 class Attachment(NamedTuple):
@@ -33,13 +31,8 @@ def parse(result: bytes) -> Attachment:
 def follow(folder: Path) -> Iterator[tuple[Attachment, ...]]:
     """Yield the attachments, oldest first, now and after each change."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    libc = ctypes.CDLL(None, use_errno=True)
-    changes = libc.inotify_init1(os.O_CLOEXEC)
-    if changes < 0 or libc.inotify_add_watch(changes, bytes(folder), _WRITTEN_OR_DELETED) < 0:
-        cause = os.strerror(ctypes.get_errno())
-        raise OSError(f"cannot watch {folder}: {cause}; raise the host's fs.inotify limits")
     known: dict[str, tuple[int, Attachment]] = {}
-    while True:
+    for _ in inotify.changes(folder):
         # Each pod also has a result for its loopback link.
         names = {it.name for it in folder.glob("*-eth0")}
         known = {name: it for name, it in known.items() if name in names}
@@ -48,4 +41,3 @@ def follow(folder: Path) -> Iterator[tuple[Attachment, ...]]:
             with suppress(FileNotFoundError, json.JSONDecodeError):
                 known[name] = (folder / name).stat().st_mtime_ns, parse((folder / name).read_bytes())
         yield tuple(it for _, it in sorted(known.values()))
-        os.read(changes, 1 << 16)

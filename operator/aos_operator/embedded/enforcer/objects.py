@@ -64,7 +64,7 @@ class Rule(NamedTuple):
     ports: tuple[PortRange | NamedPort, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Policy:
     namespace: str
     selector: Selector

@@ -12,13 +12,16 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from ipaddress import IPv4Network
 from typing import Any, NoReturn
 
+from aos_operator.api.ranges import PRIVATE_IPV4
 from aos_operator.embedded.addresses import Endpoints
-from aos_operator.embedded.enforcer import attachments, nftables, objects, rules
+from aos_operator.embedded.enforcer import attachments, inotify, nftables, objects, rules
 from aos_operator.embedded.enforcer.api import Api
 from aos_operator.embedded.enforcer.objects import Object, Policy
 from aos_operator.embedded.enforcer.state import State
+from aos_operator.host import lan
 from aos_operator.host.home import Home
 
 NAME = "enforcer"
@@ -27,7 +30,7 @@ _POLICY_GROUP = "networking.k8s.io/v1"
 
 def close_network() -> None:
     """Cut off every pod that the enforcer has not connected. Call this before the node's first pod."""
-    nftables.change(None, rules.table({}, {}, ()))
+    nftables.change(None, rules.table({}, {}, (), rules.Outside(())))
 
 
 def serve(home: Home, endpoints: Endpoints, node: str) -> NoReturn:
@@ -40,6 +43,7 @@ def serve(home: Home, endpoints: Endpoints, node: str) -> NoReturn:
         ),
         "policy_versions": api.follow(f"/apis/{_POLICY_GROUP}/networkpolicies", _version),
         "attachments": attachments.follow(attachments.RESULTS),
+        "outside": (_outside(home, endpoints) for _ in inotify.changes(lan.record_file(home).parent)),
     }
     latest, installed = _latest(sources), None
     while True:
@@ -70,6 +74,10 @@ def _latest(sources: Mapping[str, Iterator[Any]]) -> Iterator[dict[str, Any]]:
         if len(values) == len(sources) and changes.empty() and values != yielded:
             yielded = dict(values)
             yield yielded
+
+
+def _outside(home: Home, endpoints: Endpoints) -> rules.Outside:
+    return rules.Outside((*PRIVATE_IPV4, *lan.recorded(home)), (IPv4Network(endpoints.address),))
 
 
 def _version(policy: Object) -> tuple[str, str]:

@@ -31,6 +31,7 @@ class State:
         namespaces: Mapping[str, tuple[str, Labels]],
         policy_versions: Mapping[str, tuple[str, str]],
         attachments: Sequence[Attachment],
+        outside: rules.Outside,
     ) -> Table:
         """The mappings are by UID. `policy_versions` has each policy's namespace and resourceVersion."""
         local = {uid: pod for uid, pod in pods.items() if pod.node == self._node}
@@ -43,7 +44,7 @@ class State:
         }
         self._local, self._versions = local, versions
         policies = [policy for listed in self._policies.values() for policy in listed]
-        return rules.table(self._endpoints(pods, attachments), dict(namespaces.values()), policies)
+        return rules.table(self._endpoints(pods, attachments), dict(namespaces.values()), policies, outside)
 
     def _endpoints(
         self, pods: Mapping[str, Pod], attachments: Sequence[Attachment]

@@ -117,7 +117,8 @@ class Builder(ABC):
         try:
             yield
         except StepError as error:
-            if self._mirrors.urls == self._host_mirrors.urls or not _LOGIN_REFUSED.search(log_end(error.log)):
+            given, all_of = ([*it.indexes, *it.proxies] for it in (self._mirrors, self._host_mirrors))
+            if given == all_of or not _LOGIN_REFUSED.search(log_end(error.log)):
                 raise
             advice = (
                 "The password of a mirror or proxy was withheld from the build."

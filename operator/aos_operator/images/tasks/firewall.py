@@ -1,19 +1,18 @@
-"""Decides what a build may connect to: the public internet, and the mirrors that the host names.
+"""Decides what a build may connect to: what an agent may by default, and the host's package mirrors.
 
 The rules go into the build's own network namespace, whose only way out is slirp4netns.
 """
 
-import json
 import os
 import socket
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from aos_operator.api.network import PRIVATE_RANGES
+from aos_operator.api.ranges import NEVER_OPEN, PRIVATE_IPV4
 from aos_operator.errors import SetupError
-from aos_operator.host.commands import output_of
+from aos_operator.host import lan
 from aos_operator.images.mirrors import without_login
 
 ALLOW_VARIABLE = "AOS_BUILD_ALLOW"
@@ -23,11 +22,7 @@ SUBNET = IPv4Network("10.215.0.0/24")
 GATEWAY = SUBNET[2]
 RESOLVER = SUBNET[3]
 
-# No setting opens these: the cloud metadata services, and other names for the host's loopback.
-_NEVER_OPEN = (
-    *map(IPv4Network, ("169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32", "0.0.0.0/8")),
-    SUBNET,
-)
+_NEVER_OPEN = (*NEVER_OPEN, SUBNET)
 _LOOPBACK = IPv4Address("127.0.0.1")  # the only one that the gateway leads to
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
@@ -47,6 +42,13 @@ class Firewall(NamedTuple):
     @property
     def opens_loopback(self) -> bool:
         return any(it.address.is_loopback for it in self.openings)
+
+    def blocks(self, url: str) -> bool:
+        opened = {(it.address, it.port) for it in self.openings}
+        return any(
+            (address, port) not in opened and any(address in it for it in self.closed)
+            for _, address, port in _openings([url])
+        )
 
     def rules(self) -> str:
         """Return input for iptables-restore."""
@@ -73,15 +75,8 @@ class Firewall(NamedTuple):
         return "127.0.0.1 localhost\n" + "".join(f"{address} {host}\n" for address, host in sorted(names))
 
 
-def plan(wanted: Iterable[Opening], links: Iterable[Mapping[str, Any]]) -> Firewall:
-    """`links` is the output of `ip -4 -json address`. The host's own subnets are closed even if public."""
-    own = (
-        IPv4Network((address["local"], address["prefixlen"]), strict=False)
-        for link in links
-        for address in link.get("addr_info", ())
-    )
-    private = (it for it in PRIVATE_RANGES if isinstance(it, IPv4Network))
-    closed = tuple(dict.fromkeys((*private, *own)))
+def plan(wanted: Iterable[Opening], links: lan.Links) -> Firewall:
+    closed = (*PRIVATE_IPV4, *lan.public_subnets(links))
 
     def needs_opening(address: IPv4Address) -> bool:
         if address.is_loopback:
@@ -99,12 +94,15 @@ def for_host(mirror_urls: Iterable[str]) -> Firewall:
             " Give URLs such as https://git.example.com:8443, with spaces between them."
         )
     urls = [*mirror_urls, *os.environ.get("AOS_DEBIAN_MIRROR", "").split(), *allowed]
-    wanted = [
+    return plan(_openings(urls), lan.host_links())
+
+
+def _openings(urls: Iterable[str]) -> list[Opening]:
+    return [
         Opening(host, address, port)
         for host, port in filter(None, map(_host_and_port, urls))
         for address in _resolve(host)
     ]
-    return plan(wanted, json.loads(output_of(["ip", "-4", "-json", "address"])))
 
 
 def _host_and_port(url: str) -> tuple[str, int] | None:

@@ -11,7 +11,7 @@ import resource
 import ssl
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -149,7 +149,8 @@ class BuildahBuilder(Builder):
             access = self._confined(access)
         try:
             # The prefix keeps a name such as dir:1/x from being read as a transport.
-            self._run(f"Pulling {name}", log, access, "pull", f"docker://{name}")
+            with self._explaining_closed_proxy(access):
+                self._run(f"Pulling {name}", log, access, "pull", f"docker://{name}")
         except StepError as error:
             if is_users_choice:
                 raise
@@ -158,10 +159,28 @@ class BuildahBuilder(Builder):
     def _confined(self, access: Access) -> Access:
         """Put a pull behind a build's firewall, which also opens the host's mirrors of registries."""
         copies = {name: file for name, file in access.copies.items() if name not in _NAME_SERVICE_FILES}
-        network = firewall.for_host([*self._mirrors.urls, *registry_mirrors(copies)])
+        network = firewall.for_host([*self._mirrors.indexes, *registry_mirrors(copies)])
         return replace(
             access, network=network, copies=copies, variables={**access.variables, **self._mirrors.variables}
         )
+
+    @contextmanager
+    def _explaining_closed_proxy(self, access: Access) -> Iterator[None]:
+        """A proxy can lead anywhere, so a private one is closed to a build, as it is to an agent."""
+        try:
+            yield
+        except StepError as error:
+            network = access.network
+            if not isinstance(network, firewall.Firewall):
+                raise
+            if not (proxy := next(filter(network.blocks, self._mirrors.proxies), None)):
+                raise
+            advice = (
+                f"Your proxy is closed to builds, because it may lead into your network. If the build needs"
+                f" it and you trust the Dockerfile, add {mirrors.without_login(proxy)} to"
+                f" {firewall.ALLOW_VARIABLE}."
+            )
+            raise StepError(f"{advice} {error}", error.log) from None
 
     def build(self, dockerfile: Dockerfile, context: Path, name: str, log: Path) -> None:
         plain, files = expand_heredocs(dockerfile)
@@ -180,9 +199,9 @@ class BuildahBuilder(Builder):
             copies[f"/{_HEREDOC_CONTEXT}"] = self._write_heredoc_files(files)
             options.append(f"--build-context={_HEREDOC_CONTEXT}=/{_HEREDOC_CONTEXT}")
         texts = {_CERTIFICATES: self._mirrors.certificates}
-        access = Access(firewall.for_host(self._mirrors.urls), copies, texts, self._mirrors.variables)
+        access = Access(firewall.for_host(self._mirrors.indexes), copies, texts, self._mirrors.variables)
         try:
-            with self._explaining_withheld_passwords():
+            with self._explaining_closed_proxy(access), self._explaining_withheld_passwords():
                 self._run("The build", log, access, "bud", *options, "/context")
         except StepError as error:
             if not str(error).endswith("exit status 137"):
