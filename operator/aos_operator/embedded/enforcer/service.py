@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from ipaddress import IPv4Network
+from pathlib import Path
 from typing import Any, NoReturn
 
 from aos_operator.api.ranges import PRIVATE_IPV4
@@ -31,6 +32,8 @@ _POLICY_GROUP = "networking.k8s.io/v1"
 def close_network() -> None:
     """Cut off every pod that the enforcer has not connected. Call this before the node's first pod."""
     nftables.change(None, rules.table({}, {}, (), rules.Outside(())))
+    # Otherwise the node would answer only one refused UDP packet a second, and a DNS look-up would time out.
+    Path("/proc/sys/net/ipv4/icmp_ratemask").write_text("0")
 
 
 def serve(home: Home, endpoints: Endpoints, node: str) -> NoReturn:
