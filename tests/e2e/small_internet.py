@@ -20,13 +20,18 @@ from aos_operator.embedded import egress
 from aos_operator.embedded.node import control
 from aos_operator.host.commands import output_of
 from aos_operator.host.home import Home
+from tests.stand_ins import timed_model
 
 NAME = "models.example.test"
 PORT = 8080
+MODEL_PORT = 8000  # of a model with no key
 HOST = "203.0.113.1"
-NEIGHBOUR = "203.0.113.2"
+NEIGHBOUR = "203.0.113.2"  # on the host's LAN, although its address is not private
+PRIVATE = "192.168.7.7"
+PUBLIC, ANOTHER_PUBLIC = "198.51.100.2", "198.51.100.3"
 LINK_LOCAL = "169.254.7.7"
 GREETING = "hello from outside"
+_ROUTED = (PRIVATE, PUBLIC, ANOTHER_PUBLIC, LINK_LOCAL)
 _RESOLVER = "127.0.0.53"
 _NEW_NETWORK, _NEW_MOUNTS = 0x40000000, 0x00020000
 
@@ -53,7 +58,7 @@ class Resolver(BaseRequestHandler):
         is_known = question[:-5] == labels
         has_answer = is_known and question[-4:-2] == b"\0\1"
         header = query[:2] + struct.pack("!5H", 0x8180 if is_known else 0x8183, 1, has_answer, 0, 0)
-        answer = struct.pack("!3HIH", 0xC00C, 1, 1, 0, 4) + socket.inet_aton(NEIGHBOUR)
+        answer = struct.pack("!3HIH", 0xC00C, 1, 1, 0, 4) + socket.inet_aton(PUBLIC)
         channel.sendto(header + question + (answer if has_answer else b""), self.client_address)
 
 
@@ -78,17 +83,22 @@ def build(scratch):
     outside = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
     ip("link set lo up")
     serve(WebServer(("", PORT), Greeter))
+    serve(timed_model.Server(("", MODEL_PORT), ""))
 
     unshare(_NEW_NETWORK)
     place = f"/proc/{os.getpid()}/fd/{outside}"
     ip("link set lo up", f"link add near type veth peer name far netns {place}")
     for command in (
         f"address add {NEIGHBOUR}/24 dev far",
-        f"address add {LINK_LOCAL}/32 dev far",
+        *(f"address add {it}/32 dev far" for it in _ROUTED),
         "link set far up",
     ):
         output_of(["nsenter", f"--net={place}", "ip", *command.split()])
-    ip(f"address add {HOST}/24 dev near", "link set near up", f"route add {LINK_LOCAL} via {NEIGHBOUR}")
+    ip(
+        f"address add {HOST}/24 dev near",
+        "link set near up",
+        *(f"route add {it} via {NEIGHBOUR}" for it in _ROUTED),
+    )
     serve(WebServer(("", PORT), Greeter))
     serve(UDPServer((_RESOLVER, 53), Resolver))
     (scratch / "resolv.conf").write_text(f"nameserver {_RESOLVER}\n")
@@ -98,7 +108,7 @@ def build(scratch):
         link["ifname"] for link in json.loads(output_of(["ip", "-json", "link", "show", "up"])) if link
     } == {"lo", "near"}
     # Whatever keeps a pod from these, it is not that nothing listens.
-    for address in ("127.0.0.1", HOST, LINK_LOCAL):
+    for address in ("127.0.0.1", HOST, NEIGHBOUR, *_ROUTED):
         socket.create_connection((address, PORT), timeout=10).close()
 
 

@@ -16,7 +16,22 @@ from aos_operator.host.commands import wait_until
 from aos_operator.sdk.embedded import cluster_up
 from tests.e2e import small_internet
 from tests.e2e.node_tools import ROOT, as_root, connects, kubectl, python_in, sleeping_pod
-from tests.e2e.small_internet import GREETING, HOST, LINK_LOCAL, NAME, NEIGHBOUR, PORT
+from tests.e2e.probes import agent_pod, bystander, reached, resolves
+from tests.e2e.small_internet import (
+    ANOTHER_PUBLIC,
+    GREETING,
+    HOST,
+    LINK_LOCAL,
+    MODEL_PORT,
+    NAME,
+    NEIGHBOUR,
+    PORT,
+    PRIVATE,
+    PUBLIC,
+)
+from tests.runs import alone
+from tests.stand_ins import timed_model
+from tests.stand_ins.scripted_agent import with_script
 
 pytestmark = pytest.mark.alone
 
@@ -38,7 +53,7 @@ def node(home):
 
 
 @contextmanager
-def egress_enabled(home):
+def egress_enabled(home, *, operator=False):
     command = [*ROOT, sys.executable, "-B", "-m", small_internet.__name__, home.root]
     root = Path(__file__).parents[2]
     with subprocess.Popen(
@@ -46,23 +61,23 @@ def egress_enabled(home):
     ) as network:
         try:
             assert network.stdout.readline() == "open\n"
-            cluster_up(operator=False)  # gives CoreDNS a route out
+            cluster_up(operator=operator)  # gives CoreDNS and the relay a route out
             yield
         finally:
-            close()
+            close(operator=operator)
 
 
-def close():
-    cluster_up(operator=False, internet=False)
+def close(*, operator=False):
+    cluster_up(operator=operator, internet=False)
 
 
 def test_a_pod_fetches_by_name_only_while_egress_is_on(home, node, capfd):
     with sleeping_pod(home) as older, egress_enabled(home), sleeping_pod(home) as pod:
         assert python_in(home, pod, FETCH) == GREETING
-        assert not connects(home, older, NEIGHBOUR, PORT)
+        assert not connects(home, older, PUBLIC, PORT)
         # As containerd sees it.
         inside = ["nsenter", f"--target={node.supervisor.pid}", "--net", "--mount"]
-        assert as_root(*inside, "getent", "ahostsv4", NAME).split()[0] == NEIGHBOUR
+        assert as_root(*inside, "getent", "ahostsv4", NAME).split()[0] == PUBLIC
 
         cluster_up(operator=False)
         assert "Internet access is on" in capfd.readouterr().err
@@ -70,7 +85,7 @@ def test_a_pod_fetches_by_name_only_while_egress_is_on(home, node, capfd):
 
         close()
         assert "Turned off internet access" in capfd.readouterr().err
-        assert not connects(home, pod, NEIGHBOUR, PORT)
+        assert not connects(home, pod, PUBLIC, PORT)
         assert "00000000" not in [
             line.split()[1]
             for line in Path(f"/proc/{node.supervisor.pid}/net/route").read_text().splitlines()
@@ -82,7 +97,7 @@ def test_a_pod_fetches_by_name_only_while_egress_is_on(home, node, capfd):
 
 def test_egress_reaches_no_blocked_address_and_survives_a_crash(home, node):
     with egress_enabled(home), sleeping_pod(home) as pod:
-        assert connects(home, pod, NEIGHBOUR, PORT)
+        assert connects(home, pod, PUBLIC, PORT)
         assert connects(home, pod, node.endpoints.address, node.endpoints.api_port)
         guarded = [
             *((str(address), PORT) for address in (EGRESS_GATEWAY, RESOLVER_ADDRESS, HOST, LINK_LOCAL)),
@@ -94,8 +109,42 @@ def test_egress_reaches_no_blocked_address_and_survives_a_crash(home, node):
         killed = keeper.children()[forwarder.PROGRAM]
         as_root("sh", "-c", f"kill -KILL {killed}")
         assert wait_until(lambda: keeper.children().get(forwarder.PROGRAM) not in (None, killed), timeout=30)
-        assert wait_until(lambda: connects(home, pod, NEIGHBOUR, PORT), timeout=30)
+        assert wait_until(lambda: connects(home, pod, PUBLIC, PORT), timeout=30)
     assert wait_until(lambda: not keeper.is_alive(), timeout=30)
+
+
+@pytest.mark.long
+def test_pods_reach_public_addresses_and_only_the_private_ones_that_a_run_names(bench, home, node):
+    places = {it: (it, PORT) for it in (PUBLIC, ANOTHER_PUBLIC, PRIVATE, NEIGHBOUR, HOST, LINK_LOCAL)}
+    places |= {"node": (node.endpoints.address, node.endpoints.api_port), "model": (PRIVATE, MODEL_PORT)}
+    public = {PUBLIC, ANOTHER_PUBLIC}
+    private = [{"cidr": f"{it}/32", "ports": [PORT]} for it in (PRIVATE, NEIGHBOUR, HOST, LINK_LOCAL)]
+    keyless = {"name": timed_model.MODEL, "url": f"http://{PRIVATE}:{MODEL_PORT}/v1"}
+    # Each run's settings, what its agent reaches, and whether it resolves NAME.
+    runs = {
+        "default": ({}, public, True),
+        "keyless": ({"model": keyless}, public, True),
+        "private": ({"network": {"allow": private}}, {*public, PRIVATE, NEIGHBOUR}, True),
+        "wide": ({"network": {"mode": "AllowList", "allow": [{"cidr": "0.0.0.0/0"}]}}, public, True),
+        "listed": ({"network": {"mode": "AllowList", "allow": [{"host": NAME}]}}, {PUBLIC}, True),
+        "closed": ({"network": {"mode": "ModelOnly"}}, set(), False),
+    }
+    with egress_enabled(home, operator=True):
+        assert reached(bench, bystander(bench, "unselected"), places) == {*public, "node"}
+        for name, (spec, expected, has_name) in runs.items():
+            pod = agent_pod(bench, name, **spec)
+            assert (name, reached(bench, pod, places), resolves(bench, pod, NAME)) == (
+                name,
+                expected,
+                has_name,
+            )
+            bench.kubectl("delete", "benchmarkrun", name, "--wait=false")
+
+        assert bench.run(alone(agent=with_script("print(ask()[0])"), model=keyless))
+        assert bench.output("a") == b"200\n"
+        # The node's own pulls pass.
+        inside = ["nsenter", f"--target={node.supervisor.pid}", "--net"]
+        as_root(*inside, "timeout", "10", "bash", "-c", f": <>/dev/tcp/{PRIVATE}/{PORT}")
 
 
 def find_forwarder(home):

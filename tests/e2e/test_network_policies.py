@@ -26,13 +26,11 @@ def model(bench):
 
 
 def places(bench):
-    endpoints = control.find(bench.home).endpoints
     (operator,) = bench.system.items("pods", "-l", "app.kubernetes.io/name=aos-operator")
     return {
         "pod": (address_of(bench, server_pod.NAME), server_pod.PORT),
         "service": (bench.kubectl.get("service", server_pod.NAME)["spec"]["clusterIP"], 80),
-        "api service": (API_SERVICE_ADDRESS, 443),
-        "node": (endpoints.address, endpoints.api_port),
+        "api server": (API_SERVICE_ADDRESS, 443),
         "operator": (operator["status"]["podIP"], 9090),
     }
 
@@ -64,7 +62,7 @@ def test_by_default_an_agent_reaches_only_dns_in_the_cluster_and_nothing_reaches
         (lambda _: [], True, {"pod", "service"}, False),
         (lambda _: [{"host": server_pod.NAME, "ports": [80]}], False, {"pod", "service"}, False),
         (lambda it: [{"namespace": it.system.namespace, "ports": [9090]}], False, {"operator"}, True),
-        (lambda it: [{"cidr": f"{places(it)['node'][0]}/32"}], False, {"node", "api service"}, True),
+        (lambda it: [{"cidr": f"{control.find(it.home).endpoints.address}/32"}], False, {"api server"}, True),
     ],
     ids=["nothing", "model", "service", "namespace", "range"],
 )

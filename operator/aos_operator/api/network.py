@@ -1,7 +1,6 @@
 """Defines `spec.network` of a BenchmarkRun: what a sandbox's pod may connect to."""
 
 from enum import StrEnum
-from ipaddress import ip_network
 from typing import Annotated
 
 from pydantic import Field, StrictBool, StrictInt
@@ -10,19 +9,6 @@ from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import Labels, ObjectName
 
 Port = Annotated[StrictInt, Field(ge=1, le=65535)]
-
-# Private, shared, link-local and reserved ranges, where clusters keep their pods, nodes and metadata
-# services. The one single address is Azure's host agent.
-PRIVATE_RANGES = tuple(
-    map(
-        ip_network,
-        (
-            *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "168.63.129.16/32"),
-            *("169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15"),
-            *("224.0.0.0/3", "::1/128", "64:ff9b:1::/48", "fc00::/7", "fe80::/10", "ff00::/8"),
-        ),
-    )
-)
 
 
 class NetworkMode(StrEnum):

@@ -2,13 +2,14 @@
 
 import json
 import os
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from aos_operator.chart import readiness, rollout
 from aos_operator.chart.helm import NAMESPACE, RELEASE, Helm
 from aos_operator.errors import SetupError
-from aos_operator.host import privileges, sources, tools
+from aos_operator.host import lan, privileges, sources, tools
 from aos_operator.host.commands import Report, wait_until
 from aos_operator.host.home import Home
 from aos_operator.kube.api_server import ApiReader
@@ -40,14 +41,15 @@ def install(home: Home, reader: ApiReader, image_id: str, report: Report) -> Non
     canary = rollout.get_deployment(reader, NAMESPACE, rollout.canary_name(RELEASE))
     # Install again if a Deployment is not ready, because it may have been scaled down or uninstalled.
     is_healthy = readiness.is_rolled_out(before) and readiness.is_rolled_out(canary)
-    if not (is_healthy and stamp.exists() and stamp.read_text() == _release_fingerprint(reader)):
+    closed = f"--set-json=network.closedRanges={json.dumps(list(map(str, lan.recorded(home))))}"
+    if not (is_healthy and stamp.exists() and stamp.read_text() == _release_fingerprint(reader) + closed):
         _remove_from_other_namespaces(home, reader, report)
         report("Installing the chart")
         create_store_volume(home, reader, NAMESPACE)
-        _helm(home, NAMESPACE).upgrade([f"--values={embedded_values()}"], create_namespace=True)
-        stamp.write_text(_release_fingerprint(reader))
+        _helm(home, NAMESPACE).upgrade([f"--values={embedded_values()}", closed], create_namespace=True)
+        stamp.write_text(_release_fingerprint(reader) + closed)
     # The tag stays the same, so Kubernetes does not see that the image has changed.
-    stale = [name for name in (RELEASE, rollout.canary_name(RELEASE)) if _is_stale(reader, name, image_id)]
+    stale = [it for it in (RELEASE, rollout.canary_name(RELEASE)) if _is_stale(home, reader, it, image_id)]
     if stale:
         report("Restarting the operator")
         tools.kubectl(home, "rollout", "restart", "deployment", *stale, f"--namespace={NAMESPACE}")
@@ -103,7 +105,7 @@ def _release_fingerprint(reader: ApiReader) -> str:
     return " ".join([sources.digest(files), *revisions])
 
 
-def _is_stale(reader: ApiReader, name: str, image_id: str) -> bool:
+def _is_stale(home: Home, reader: ApiReader, name: str, image_id: str) -> bool:
     """Whether a Deployment needs a restart."""
     wait_until(
         lambda: readiness.is_observed(rollout.get_deployment(reader, NAMESPACE, name)),
@@ -111,7 +113,15 @@ def _is_stale(reader: ApiReader, name: str, image_id: str) -> bool:
     )
     pods = rollout.list_pods(reader, rollout.get_deployment(reader, NAMESPACE, name))
     images = {readiness.container_status(pod).get("imageID") or image_id for pod in pods}
-    return any(map(readiness.is_failing, pods)) or bool(images - {image_id})
+    is_cut_off = any(_predates_internet(home, pod) for pod in pods)
+    return any(map(readiness.is_failing, pods)) or bool(images - {image_id}) or is_cut_off
+
+
+def _predates_internet(home: Home, pod: dict[str, Any]) -> bool:
+    """Such a pod has no route out, which the operator needs for registries and the relay for models."""
+    record = lan.record_file(home)
+    created = datetime.fromisoformat(pod["metadata"]["creationTimestamp"]).timestamp()
+    return record.exists() and created < int(record.stat().st_mtime)
 
 
 def _remove_from_other_namespaces(home: Home, reader: ApiReader, report: Report) -> None:

@@ -115,7 +115,7 @@ def disable(node: Node) -> None:
     finally:
         if is_enabled(node):
             node.run("ip", "link", "delete", EGRESS_LINK)
-    lan.record(node.home, [])
+    lan.record_file(node.home).unlink(missing_ok=True)
 
 
 def _install_rules(node: Node) -> None:

@@ -31,10 +31,15 @@ def record_file(home: Home) -> Path:
 
 
 def record(home: Home, subnets: Iterable[IPv4Network]) -> None:
-    """Tell the embedded cluster's enforcers and its next chart release which public subnets to close."""
-    draft = record_file(home).with_suffix(".new")
-    draft.write_text(json.dumps(list(map(str, subnets))))
-    draft.replace(record_file(home))
+    """Tell the embedded cluster's enforcers and its chart which public subnets to close.
+
+    The record exists while the cluster has internet access, and is written only when it changes.
+    """
+    file, text = record_file(home), json.dumps(list(map(str, subnets)))
+    if not file.exists() or file.read_text() != text:
+        draft = file.with_suffix(".new")
+        draft.write_text(text)
+        draft.replace(file)
 
 
 def recorded(home: Home) -> list[IPv4Network]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 
 from aos_operator.api import names
-from aos_operator.api.network import PRIVATE_RANGES
+from aos_operator.api.ranges import PRIVATE_RANGES
 from aos_operator.controller.kube.objects import Object, key_of
 from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.settings import DnsSettings, Settings

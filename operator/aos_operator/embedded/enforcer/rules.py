@@ -13,7 +13,7 @@ it or a part of it, or allow every peer. A pod that no policy selects does not r
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 from itertools import product
@@ -76,11 +76,12 @@ def table(
     outside: Outside,
 ) -> Table:
     builder = _Builder(endpoints, namespaces, policies, outside.closed)
-    for name, verdict in {
+    maps: dict[str, Callable[[Pod], str]] = {
         "ingress-of": partial(builder.verdict, Direction.INGRESS),
         "egress-of": partial(builder.verdict, Direction.EGRESS),
         "openings-of": builder.openings,
-    }.items():
+    }
+    for name, verdict in maps.items():
         verdicts = (f'"{link}" . {it} : {verdict(pod)}' for it, (pod, link) in endpoints.items() if link)
         builder.sets[name] = Set("ifname . ipv4_addr : verdict", frozenset(verdicts))
     builder.sets["pods"] = Set("ipv4_addr", frozenset(map(str, endpoints)))
