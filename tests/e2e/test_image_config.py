@@ -5,13 +5,12 @@ import tarfile
 
 import pytest
 
-from aos_operator.api.image_names import qualified
 from aos_operator.embedded.node import control
 from aos_operator.images.archive import add_text
-from aos_operator.images.names import SANDBOX_IMAGE
 from aos_operator.registry.manifests import digest_of
 from aos_operator.sdk.embedded import load_images
 from aos_operator.store import layout
+from tests.e2e.node_registry import ctr, sandbox_documents
 from tests.e2e.node_tools import as_root
 from tests.runs import alone, run, task
 from tests.task_folders import harbor_task
@@ -19,17 +18,9 @@ from tests.task_folders import harbor_task
 AWAIT_ENTRYPOINT = "for _ in $(seq 150); do [ -s /tmp/started ] && break; sleep 0.2; done"
 
 
-def ctr(home, *arguments):
-    return as_root(
-        "ctr", f"--address={control.find(home).containerd_socket}", "--namespace=k8s.io", *arguments
-    )
-
-
 def write_archive(home, path, name, settings):
     """The sandbox's image with other settings. The layers are left out, since the node has them."""
-    listed = ctr(home, "images", "list", f"name=={qualified(SANDBOX_IMAGE)}").splitlines()[1]
-    manifest = json.loads(ctr(home, "content", "get", listed.split()[2]))
-    config = json.loads(ctr(home, "content", "get", manifest["config"]["digest"]))
+    manifest, config = sandbox_documents(control.find(home))
     with tarfile.open(path, "w") as tar:
 
         def add(document, media_type):
@@ -57,7 +48,7 @@ def load(bench, home, tmp_path):
         return name
 
     yield loaded
-    ctr(home, "images", "delete", name)
+    ctr(control.find(home), "images", "delete", name)
 
 
 @pytest.mark.smoke

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -21,6 +22,8 @@ class Registry:
         self.protocol = "http"
         self.scheme = "Bearer"
         self.answer = None
+        self.delay_once = 0  # the seconds that the next response takes
+        self.last_request_at = 0.0
         self.documents = {}
         self.requests = []  # each a method, a path and its Authorization
 
@@ -34,7 +37,7 @@ class Registry:
                 | {"platform": dict(zip(("os", "architecture"), it.split("/"), strict=True))}
                 for it, its in platforms.items()
             ]
-            top = self._store({"manifests": entries})
+            top = self.store({"manifests": entries})
         self.documents[name] = self.documents[top["digest"]]
         return f"{self.host}/{name}"
 
@@ -42,16 +45,18 @@ class Registry:
         return [path for method, path, _ in self.requests if method == "GET" and "/manifests/" in path]
 
     def _manifest(self, settings):
-        return self._store({"schemaVersion": 2, "config": self._store({"config": settings, "rootfs": {}})})
+        return self.store({"schemaVersion": 2, "config": self.store({"config": settings, "rootfs": {}})})
 
-    def _store(self, document):
+    def store(self, document):
         content = json.dumps(document).encode()
         self.documents[digest_of(content)] = content
-        return {"digest": digest_of(content)}
+        return {"digest": digest_of(content), "size": len(content)}
 
     def respond(self, method, target, authorization, body):
         path = urlsplit(target).path
         self.requests.append((method, path, authorization))
+        delay, self.delay_once, self.last_request_at = self.delay_once, 0, time.time()
+        time.sleep(delay)
         if self.answer:
             return self.answer
         if path == "/token":
@@ -74,7 +79,10 @@ class Registry:
         if kind == "blobs":
             return 307, {"Location": f"{self.protocol}://{self.blob_host}/stored/{reference}"}, b""
         content = self.documents.get(reference) or self.documents.get(f"{repository}:{reference}")
-        return (200, {"Docker-Content-Digest": digest_of(content)}, content) if content else (404, {}, b"")
+        if not content:
+            return 404, {}, b""
+        media_type = json.loads(content).get("mediaType", "application/json")
+        return 200, {"Docker-Content-Digest": digest_of(content), "Content-Type": media_type}, content
 
 
 def digest_of(content):

@@ -9,6 +9,8 @@ DEADLINE = "{deadline}"
 BUNDLE_FOLDER = "/opt/agent"
 # This folder goes last in PATH, so that it hides none of the task's own programs.
 BUNDLE_PROGRAMS = f"{BUNDLE_FOLDER}/bin"
+# An empty program in a bundle that can be mounted. Running it shows that the node mounted the image as asked.
+MOUNT_MARKER = f"{BUNDLE_FOLDER}/.mountable"
 
 
 class Launch(Struct, frozen=True):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 DEFAULT_REGISTRY = "docker.io"
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1")
+MOUNTABLE_LABEL = "aos-operator.dev/mountable"  # of a bundle that has the agent at its root too
 _MAX_NAME_CHARS = 600
 
 _PATH_PART = "[a-z0-9]+(?:(?:[.]|__?|-+)[a-z0-9]+)*"

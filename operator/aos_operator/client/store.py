@@ -16,7 +16,7 @@ from aos_operator.client.port_forward import ForwardedConnection
 from aos_operator.client.retry import Retrier
 from aos_operator.kube.errors import ClusterError, NotFoundError, RejectedError, UnreachableError
 from aos_operator.protocol.messages import Peek, Peeked
-from aos_operator.store.images import MAX_IMAGES_PER_REQUEST, ImageRecord, KnownImages
+from aos_operator.store.images import MAX_IMAGES_PER_REQUEST, ImageRecord, KnownImages, Source
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.pruning import RunEntry
 from aos_operator.store.transfer import (
@@ -87,8 +87,8 @@ class StoreClient:
         return KnownImages(known.architecture, records)
 
     def save_images(self, records: Iterable[ImageRecord], known: KnownImages) -> None:
-        """Store those of the records that differ from the known ones."""
-        changed = [it for it in records if it != known.records.get(it.name)]
+        """Store the records that differ from the known ones, or that a registry has just confirmed."""
+        changed = [it for it in records if it != known.records.get(it.name) or it.source is Source.REGISTRY]
         for first in range(0, len(changed), MAX_IMAGES_PER_REQUEST):
             body = msgspec.json.encode(changed[first : first + MAX_IMAGES_PER_REQUEST])
             self._post("/v1/images", [body], len(body))

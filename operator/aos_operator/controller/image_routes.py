@@ -1,9 +1,11 @@
 """The routes of the store's API that read and write the records of images' configurations."""
 
+import time
 from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from aos_operator.registry.architecture import own_architecture
 from aos_operator.store.images import (
@@ -39,7 +41,7 @@ class ImageRoutes(NamedTuple):
         records = await _decode(request, _RECORDS, "records")
         for record in records:
             validate_record(record)
-        await save_image_records(self.store, records)
+        await save_image_records(self.store, [replace(it, checked_at=time.time()) for it in records])
         return web.json_response(None)
 
 

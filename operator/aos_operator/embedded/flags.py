@@ -5,6 +5,7 @@ from pathlib import Path
 
 from aos_operator.embedded.addresses import SERVICE_SUBNET, Endpoints
 from aos_operator.host.home import Home
+from aos_operator.images.containerd import can_mount_images
 
 # The default rate limits, 20 to 50 requests a second, would slow down a burst of pods.
 API_QPS = 200
@@ -79,6 +80,7 @@ def api_server(program: Path, home: Home, endpoints: Endpoints, *, with_node: bo
             "kubelet-certificate-authority": home.pki / "ca.crt",
             "kubelet-client-certificate": home.pki / "kubelet-client.crt",
             "kubelet-client-key": home.pki / "kubelet-client.key",
+            "feature-gates": f"ImageVolume={str(can_mount_images()).lower()}",
         }
     else:
         options |= {

@@ -1,5 +1,6 @@
 """Lists, reads, imports and deletes the images in the embedded node's containerd, by running `ctr`."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,12 @@ _IMPORT_TIMEOUT_SECONDS = 1800
 _KUBELET_NAMESPACE = "k8s.io"
 # On a full disk the kubelet deletes every unused image without this label, which containerd 1.6.20 ignores.
 _PINNED = "io.cri-containerd.pinned=pinned"
+
+
+def can_mount_images() -> bool:
+    """Whether the host's containerd has image volumes, which came with 2.1."""
+    version = re.search(r" v?(\d+)\.(\d+)\.", output_of(["containerd", "--version"]))
+    return version is not None and (int(version[1]), int(version[2])) >= (2, 1)
 
 
 class ImageStore:

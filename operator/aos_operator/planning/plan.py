@@ -21,7 +21,7 @@ from aos_operator.stream.arrivals import normal_times, poisson_times, seeded_ran
 from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size
 from aos_operator.suites.suite import Release, Suite, SuiteWorkload
-from aos_operator.suites.task import Environment, Task
+from aos_operator.suites.task import DEFAULT_IMAGE, Environment, Task
 
 DEFAULT_MACHINE_SIZE = Size(4000, 8192 * units.MIB)
 DEFAULT_TASK_SIZE = Size(1000, 1024 * units.MIB)
@@ -134,6 +134,15 @@ class RunPlan:
         """The images of the run's agents and graders. This works even for a spec that is not valid."""
         tasks = (self.tasks[task] for task in self.used_tasks if task in self.tasks)
         return {it.image for task in tasks for it in task.environments if it.image}
+
+    @cached_property
+    def all_images(self) -> set[str]:
+        """With the agent's bundle, and the image of the container that a Pod machine has for a manager."""
+        has_manager = self.spec.machine.sharing is Sharing.POD and any(
+            it.kind is PolicyKind.AGENT for it in self.spec.policies
+        )
+        others = (self.spec.agent.image, has_manager and (self.spec.machine.image or DEFAULT_IMAGE))
+        return self.images | {it for it in others if it}
 
     @cached_property
     def has_several_images(self) -> bool:

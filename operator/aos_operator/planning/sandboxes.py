@@ -18,6 +18,7 @@ from aos_operator.suites.task import DEFAULT_IMAGE, Environment, ImageConfig, Mo
 # The kubelet starts a pod's containers one after another, and reports them all in one object.
 MAX_POD_CONTAINERS = 128
 MANAGER_CONTAINER = "manager"
+BUNDLE = "bundle"  # the volume that holds the agent, and the container that copies it there
 
 # The time allowed for copying a step's files in and its artifacts out.
 _FILE_COPY_SECONDS = 1200.0
@@ -52,6 +53,15 @@ class SandboxSpec(NamedTuple):
     lifetime: float  # the seconds that its work takes if every timeout is reached
     pod_limits: Size | None = None  # on a Pod machine, whose proctor has a pod of its own
     hostnames: tuple[str, ...] = ()
+    bundle: str | None = None  # the agent's image
+    # The operator sets these two, from what the cluster can do and where the stream's other pods are.
+    mounts_bundle: bool = False
+    preferred_nodes: tuple[str, ...] = ()
+
+    @property
+    def images(self) -> dict[str, str]:
+        """The images by container, and the agent's by BUNDLE."""
+        return {it.name: it.image for it in self.containers} | ({BUNDLE: self.bundle} if self.bundle else {})
 
     @property
     def hosts_agent(self) -> bool:
@@ -103,6 +113,7 @@ def agent_sandbox(
         lifetime=time_limit + sum(map(_max_overhead_seconds, definitions)),
         pod_limits=limits if is_pod else None,
         hostnames=tuple(dict.fromkeys(name for it in definitions if it.services for name in _hostnames(it))),
+        bundle=plan.spec.agent.image,
     )
 
 

@@ -98,6 +98,7 @@ class AgentSetup(Struct, frozen=True):
     script: str | None = None  # agent.setup
     version_command: str = ""
     version: str | None = None  # the version that version_command must print
+    is_mounted: bool = False  # its bundle is an image volume, which a runtime may leave empty or noexec
 
 
 class Manager(Struct, frozen=True):

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from aos_operator.api.image_names import MOUNTABLE_LABEL
 from aos_operator.errors import AosError
 from aos_operator.outbound.parsing import list_at, parse_json, text_at, value_at
 from aos_operator.store.images import MAX_CONFIG_BYTES
@@ -42,7 +43,7 @@ def read_config(top: bytes, fetch_manifest: Fetch, fetch_blob: Fetch, architectu
 
 
 def parse_settings(settings: Any) -> ImageConfig:
-    """`settings` is the object that holds Entrypoint, Cmd, User, Env and Healthcheck."""
+    """`settings` is the object that holds Entrypoint, Cmd, User, Env, Labels and Healthcheck."""
     user = text_at(settings, "User")
     config = ImageConfig(
         entrypoint=_words(value_at(settings, "Entrypoint"), "ENTRYPOINT"),
@@ -50,6 +51,7 @@ def parse_settings(settings: Any) -> ImageConfig:
         sets_home=any(str(variable).startswith("HOME=") for variable in list_at(settings, "Env")),
         command=_words(value_at(settings, "Cmd"), "CMD"),
         health_check=_health_check(value_at(settings, "Healthcheck")),
+        is_mountable=text_at(settings, "Labels", MOUNTABLE_LABEL) == "true",
     )
     if len(msgspec.json.encode(config)) > MAX_CONFIG_BYTES:
         limit = MAX_CONFIG_BYTES // 1024

@@ -39,6 +39,10 @@ def record_run_images(cluster: Cluster, spec: RunSpec, suite: Suite | None) -> N
     else:
         named = (spec.machine.image, (spec.suite.defaults or Defaults()).image)
         record_images(cluster, filter(None, named))
+    # A bundle's record only lets the run pin and mount it sooner, so its absence is worth no warning.
+    if spec.agent.image:
+        with suppress(ClusterError, SetupError):
+            update_records(cluster, [spec.agent.image])
 
 
 def record_images(cluster: Cluster, images: Iterable[str]) -> None:

@@ -39,6 +39,21 @@ class ImageRecord(msgspec.Struct, frozen=True, rename="camel"):
     config: ImageConfig
     source: Source
     digest: str = ""  # of the manifest that the name led to, in its registry or on the node
+    checked_at: float = 0.0  # when aosctl last found that its registry still has this digest
+
+
+class ImagePin(msgspec.Struct, frozen=True, rename="camel"):
+    """One image as a run is held to it."""
+
+    name: str
+    digest: str = ""  # that its record had when the run opened
+    is_pulled_by_digest: bool = False  # a registry serves it
+    ran: str = ""  # the digest of what its first pod ran
+
+    @property
+    def digest_to_pull(self) -> str:
+        """Empty if pods ask for the image by its name alone."""
+        return (self.ran or self.digest) if self.is_pulled_by_digest and "@" not in self.name else ""
 
 
 class KnownImages(msgspec.Struct, frozen=True):

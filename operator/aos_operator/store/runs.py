@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from aos_operator.store.errors import CorruptDataError
+from aos_operator.store.images import ImagePin
 from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys, decode_stored
 from aos_operator.stream import journal
@@ -57,6 +58,7 @@ class StoredRun(msgspec.Struct, frozen=True, rename="camel"):
     isolated_from_uid: str = ""  # of the run that spec.isolated.from named when this one started
     image_configs: dict[str, ImageConfig | None] = {}  # as RunPlan has them
     preflight: PreflightRecord | None = None  # None if the run has none
+    images: dict[str, ImagePin] = {}  # by the name that a task or the agent uses
 
     @property
     def awaits_preflight(self) -> bool:

@@ -99,11 +99,15 @@ class Cause(StrEnum):
     NETWORK_NOT_ENFORCED = "NetworkNotEnforced"
     POD_LIMITS_IGNORED = "PodLimitsIgnored"
     NODE_OUT_OF_MEMORY = "NodeOutOfMemory"
+    BUNDLE_NOT_MOUNTED = "BundleNotMounted"
+    # The node could not give an image as it was asked for, and the next pod asks in another way.
+    POD_REPLACED = "PodReplaced"
     SANDBOX_LOST = "SandboxLost"  # excludes a task that had ended when its sandbox was destroyed
 
 
 # A try that is aborted for lack of money uses no retry. Its trial waits until the run can pay again.
 PAUSE_CAUSES = (Cause.BUDGET_SPENT, Cause.OUT_OF_CREDIT)
+FREE_CAUSES = (*PAUSE_CAUSES, Cause.POD_REPLACED)  # all that use no retry
 
 
 class Enforcement(StrEnum):

@@ -110,6 +110,7 @@ class ImageConfig(StoredStruct, frozen=True):
     # Only a service uses these two.
     command: tuple[str, ...] = ()
     health_check: HealthCheck | None = None
+    is_mountable: bool = False  # it is a bundle that has the agent at its root too
 
 
 class Mount(StoredStruct, frozen=True):

@@ -192,10 +192,12 @@ int main(int count, char **arguments)
         for (;;)
             pause();
     }
+    if (count == 2 && !strcmp(arguments[1], "exit"))
+        return 0;
     if (count == 3 && !strcmp(arguments[1], "install"))
         return install(arguments[2]);
     if (count != 2 || strcmp(arguments[1], "serve") || !port || !token) {
-        fputs("usage: aos-init install PATH, aos-init idle, or aos-init serve with " PORT_VARIABLE
+        fputs("usage: aos-init install PATH, aos-init idle|exit, or aos-init serve with " PORT_VARIABLE
               " and " TOKEN_VARIABLE "\n",
               stderr);
         return 2;

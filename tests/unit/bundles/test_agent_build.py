@@ -79,6 +79,16 @@ def test_the_image_has_a_cp_that_runs(built, tmp_path):
     assert (tmp_path / "bundle/bin/toy").is_file()
 
 
+def test_the_images_root_has_the_agent_too_at_no_cost_in_size(built, tmp_path):
+    aosctl("toy", "--file", "toy.tar")
+    layer = layer_of("toy.tar")
+    layer.extraction_filter = lambda member, _: member
+    layer.extractall("root")
+    for name in ("bin/toy", "lib/toy", "lib/link", ".mountable"):
+        assert (tmp_path / "root" / name).samefile(tmp_path / "root/opt/agent" / name)
+    subprocess.run(["sh", "-c", "root/.mountable"], check=True, timeout=60)
+
+
 def test_each_version_is_built_once_however_many_ask(built, tmp_path):
     with ThreadPoolExecutor() as pool:
         versions = [None, "1.2.3", "2.0.0", None]

@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import os
 import threading
+import time
 from contextlib import closing, nullcontext
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -30,7 +31,7 @@ from aos_operator.suites.folder import read_folder
 from aos_operator.suites.task import DEFAULT_IMAGE, ImageConfig
 from tests.runs import run, task
 from tests.stand_ins import company_network
-from tests.stand_ins.registry import Registry, server_for
+from tests.stand_ins.registry import Registry, digest_of, server_for
 from tests.task_folders import harbor_task
 from tests.unit.controller.settings import SETTINGS
 
@@ -63,19 +64,20 @@ def client(store, monkeypatch):
 
 @pytest.fixture
 def open_run(store, monkeypatch):
-    """Opens a run as the operator does, and returns the configuration of its task `a`."""
+    """Opens a run as the operator does, and returns its task's configuration, or with `pins` its pins."""
     monkeypatch.setattr(image_configs, "release_worker", nullcontext)
 
-    def opened(image, *, allowed=(), uid="1", default=DEFAULT_IMAGE):
+    def opened(image, *, allowed=(), uid="1", default=DEFAULT_IMAGE, pins=False, **spec):
         changes = {
             "registries": RegistrySettings.model_validate({"allowedHosts": list(allowed)}),
             "sandbox": SETTINGS.sandbox.model_copy(update={"default_image": default}),
             "max_sandboxes": 10,
         }
         services = SimpleNamespace(store=store, settings=SETTINGS.model_copy(update=changes))
-        manifest = run(tasks=[task("a", image=image)])
+        manifest = run(tasks=[task("a", image=image)], **spec)
         manifest["metadata"] |= {"namespace": "team", "uid": uid}
-        return asyncio.run(prepare_run(services, manifest)).plan.tasks["a"].environment.image_config
+        prepared = asyncio.run(prepare_run(services, manifest))
+        return prepared.stored.images if pins else prepared.plan.tasks["a"].environment.image_config
 
     return opened
 
@@ -233,3 +235,28 @@ def test_the_default_image_is_known_unless_the_chart_replaces_it(open_run, clien
     save(client, RECORD)
     assert open_run(DEFAULT_IMAGE) == ImageConfig()
     assert open_run(DEFAULT_IMAGE, default=RECORD.name, uid="2") == RECORD.config
+
+
+def test_a_run_pins_its_tasks_and_its_agents_images_to_their_indexes(open_run, registry):
+    platforms = {"linux/amd64": {}, "linux/arm64": {}}
+    image, bundle = registry.add("app:1", platforms=platforms), registry.add("agent:1")
+    agent = {"kind": "command", "command": "true", "image": bundle}
+    pins = open_run(image, allowed=[registry.host], pins=True, agent=agent)
+    assert {name: it.digest_to_pull for name, it in pins.items()} == {
+        image: digest_of(registry.documents["app:1"]),
+        bundle: digest_of(registry.documents["agent:1"]),
+    }
+
+
+def test_only_a_digest_that_a_registry_has_just_confirmed_is_pulled(open_run, client, registry, monkeypatch):
+    private = registry.add("app:1")
+    save(client, replace(RECORD, digest="sha256:1"))
+    image_records.record_images(CLUSTER, [private])
+    assert open_run(private, pins=True)[private].digest_to_pull
+    assert not open_run(RECORD.name, pins=True, uid="2")[RECORD.name].digest_to_pull
+
+    later = time.time() + image_configs.MAX_RECORD_AGE_SECONDS
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert not open_run(private, pins=True, uid="3")[private].digest_to_pull
+    image_records.record_images(CLUSTER, [private])
+    assert open_run(private, pins=True, uid="4")[private].digest_to_pull

@@ -66,6 +66,10 @@ def _pod_mutations(
     yield from _resource_mutations("the pod", before.get("resources", {}), after.get("resources", {}))
     yield from _security_mutations("the pod's", before["securityContext"], after.get("securityContext", {}))
     volumes = {it["name"]: it for it in after.get("volumes", [])}
+    # Without the feature gate ImageVolume, the API server drops such a volume and says nothing.
+    for name in (it["name"] for it in before["volumes"] if "image" in it):
+        if "image" not in volumes.get(name, {}):
+            yield Mutation(f"the image volume {name} was removed", True)
     for kind in ("initContainers", "containers"):
         ours, theirs = ({it["name"]: it for it in spec.get(kind, [])} for spec in (before, after))
         for name in sorted(theirs.keys() - ours.keys()):

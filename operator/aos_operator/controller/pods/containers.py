@@ -1,9 +1,9 @@
 """The containers of a sandbox's pod: the trusted proctor, and those in which agents and services run."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from aos_operator.agents.launch import BUNDLE_FOLDER
+from aos_operator.agents.launch import BUNDLE_FOLDER, MOUNT_MARKER
 from aos_operator.api.run import RunSpec
 from aos_operator.api.units import format_bytes, format_cpu
 from aos_operator.controller.kube.objects import Object
@@ -11,7 +11,7 @@ from aos_operator.controller.network.egress import is_allowed_to_sandbox, proxie
 from aos_operator.controller.settings import NetworkSettings, Settings
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
 from aos_operator.outbound import route
-from aos_operator.planning.sandboxes import ContainerSpec, SandboxSpec
+from aos_operator.planning.sandboxes import BUNDLE, ContainerSpec, SandboxSpec
 from aos_operator.protocol.messages import (
     GRADING_ENV_PREFIX,
     KEY_VARIABLE,
@@ -38,7 +38,6 @@ from aos_operator.suites.task import DEFAULT_IMAGE
 
 PROCTOR = "proctor"
 INSTALLER = "installer"  # copies the supervisor into a pod that has no proctor
-BUNDLE = "bundle"
 
 SHARED_VOLUME, PRIVATE_VOLUME, DATA_VOLUME = "shared", "private", "data"
 SHM_VOLUME_PREFIX = "shm-"
@@ -52,6 +51,11 @@ _UNPRIVILEGED = {
     "capabilities": {"drop": ["ALL"]},
 }
 _STORAGE = "ephemeral-storage"
+# A pull pod reserves nothing, since it must fit beside the pods that already fill its node.
+_PULL_RESOURCES = {
+    "requests": {"cpu": "0", "memory": "0", _STORAGE: "0"},
+    "limits": {"cpu": "250m", "memory": "64Mi", _STORAGE: "16Mi"},
+}
 
 # nproc shows the node's cores, so these tell common runtimes how many the sandbox really has.
 _THREAD_VARIABLES = (
@@ -117,17 +121,44 @@ def installer_container(settings: Settings) -> Object:
     }
 
 
-def bundle_container(image: str, resources: object) -> Object:
-    """Returns the init container that copies the agent's bundle. Most clusters cannot yet mount an image."""
+def pull_containers(images: Sequence[str], settings: Settings) -> tuple[Object, list[Object]]:
+    """Returns the init container and the containers of a pod that only makes its node pull the images.
+
+    The supervisor takes the place of each image's entrypoint, and exits at once.
+    """
+    common = {
+        "resources": _PULL_RESOURCES,
+        "volumeMounts": [{"name": SHARED_VOLUME, "mountPath": SHARED_FOLDER}],
+    }
+    installer = _own_container(INSTALLER, settings) | {
+        "command": [SUPERVISOR_IN_IMAGE, "install", SUPERVISOR]
+    }
+    return installer | common, [
+        {
+            "name": f"image-{number}",
+            "image": image,
+            "imagePullPolicy": "IfNotPresent",
+            "command": [SUPERVISOR, "exit"],
+            "workingDir": "/",
+            "securityContext": _UNPRIVILEGED,
+        }
+        | common
+        for number, image in enumerate(images)
+    ]
+
+
+def bundle_container(image: str, resources: object, *, is_mounted: bool) -> Object:
+    """Returns the init container that copies the agent's bundle, or else only shows which image it is."""
+    copy = ["-R", f"{BUNDLE_FOLDER}/.", "/bundle/"]
     return {
         "name": BUNDLE,
         "image": image,
         "imagePullPolicy": "IfNotPresent",
-        "command": ["cp", "-R", f"{BUNDLE_FOLDER}/.", "/bundle/"],
+        "command": ["cp", *([MOUNT_MARKER, "/dev/null"] if is_mounted else copy)],
         "resources": resources,
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": _UNPRIVILEGED,
-        "volumeMounts": [{"name": BUNDLE, "mountPath": "/bundle"}],
+        "volumeMounts": [] if is_mounted else [{"name": BUNDLE, "mountPath": "/bundle"}],
     }
 
 
@@ -158,7 +189,7 @@ def sandbox_container(
     return {
         "name": spec.name,
         "image": settings.sandbox.default_image if spec.image == DEFAULT_IMAGE else spec.image,
-        # A tag that moved in mid-run would otherwise change the task between trials.
+        # An image may be only on the nodes. pods/images.py holds the run to one version of it.
         "imagePullPolicy": "IfNotPresent",
         "command" if spec.is_image_known else "args": _SERVE,
         "env": _env(machine_variables | threads | dict(spec.env) | link),

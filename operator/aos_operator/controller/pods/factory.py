@@ -1,5 +1,7 @@
 """Builds a run's pod manifests, and dry-runs them on the API server before the first trial."""
 
+import asyncio
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from aos_operator.api import names
@@ -11,7 +13,13 @@ from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.network.manager import NetworkPolicyManager
 from aos_operator.controller.pods import admission
 from aos_operator.controller.pods.admission import find_mutations
-from aos_operator.controller.pods.manifest import machine_pod_key, machine_pod_manifest, pod_manifest
+from aos_operator.controller.pods.images import RunImages
+from aos_operator.controller.pods.manifest import (
+    machine_pod_key,
+    machine_pod_manifest,
+    pod_manifest,
+    pull_pod_manifest,
+)
 from aos_operator.controller.services import Services
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import SandboxSpec, distinct_sandboxes
@@ -22,6 +30,7 @@ from aos_operator.stream.text import one_line
 from aos_operator.timing import map_concurrently
 
 _DRY_RUNS_AT_ONCE = 8
+_IMAGE_VOLUME, _AFFINITY = "image volume", "affinity"
 
 
 class _DryRun(NamedTuple):
@@ -31,14 +40,49 @@ class _DryRun(NamedTuple):
 
 
 class PodFactory:
-    def __init__(self, services: Services, run: Object, plan: RunPlan) -> None:
+    def __init__(self, services: Services, run: Object, plan: RunPlan, images: RunImages) -> None:
         self._services = services
         self._run = run
         self._plan = plan
         self._overhead: Size | None = None
+        self._accepted: dict[str, bool] = {}  # whether the cluster takes each optional feature of a pod
+        self._probing = asyncio.Lock()
+        self.images = images
         self.network = NetworkPolicyManager(services, run, plan.spec)
 
+    async def fitted(self, sandbox: SandboxSpec) -> SandboxSpec:
+        """Returns the sandbox with the run's pinned images, and only the features that the cluster takes."""
+        nodes, config = sandbox.preferred_nodes, self._plan.image_configs.get(sandbox.bundle or "")
+        plain = self.images.pinned(sandbox)._replace(preferred_nodes=())
+        mounts = bool(config and config.is_mountable) and await self._accepts(
+            _IMAGE_VOLUME, plain._replace(mounts_bundle=True)
+        )
+        prefers = bool(nodes) and await self._accepts(_AFFINITY, plain._replace(preferred_nodes=nodes))
+        return plain._replace(mounts_bundle=mounts, preferred_nodes=nodes if prefers else ())
+
+    def stop_mounting(self) -> None:
+        """The API server takes an image volume whether or not the nodes' runtime can mount one."""
+        self._accepted[_IMAGE_VOLUME] = False
+
+    async def _accepts(self, feature: str, sandbox: SandboxSpec) -> bool:
+        """Dry-runs the first pod that has the feature. A full quota leaves the question for the next."""
+        async with self._probing:
+            if feature not in self._accepted:
+                rejection = (await self._dry_run_fitted(sandbox)).rejection
+                if rejection and rejection.code == admission.QUOTA_FULL:
+                    return False
+                self._accepted[feature] = rejection is None
+        return self._accepted[feature]
+
+    async def pull_manifest(
+        self, metadata: Object, sandbox: SandboxSpec, images: Sequence[str], node: str
+    ) -> Object:
+        network = await self.network.pod_network(sandbox.egress)
+        settings = self._services.settings
+        return pull_pod_manifest(metadata, self._plan.spec, sandbox, settings, network, images, node)
+
     async def manifest(self, metadata: Object, sandbox: SandboxSpec, machine_class: str | None) -> Object:
+        """`sandbox` must be fitted, as for `machine_manifest`."""
         link = PodCredentials(self._services.link_secret, metadata["namespace"], metadata["name"])
         return pod_manifest(
             metadata,
@@ -95,6 +139,9 @@ class PodFactory:
         return self._overhead or accepted.reason
 
     async def _dry_run(self, sandbox: SandboxSpec) -> _DryRun:
+        return await self._dry_run_fitted(await self.fitted(sandbox))
+
+    async def _dry_run_fitted(self, sandbox: SandboxSpec) -> _DryRun:
         run = key_of(self._run).name
         name = f"{names.sanitize_name(run, 40)}-{names.fingerprint(uid_of(self._run))}"
         labels = {names.RUN_LABEL: run, names.TRIAL_LABEL: name}

@@ -10,9 +10,9 @@ from aos_operator.api.run import RunSpec
 from aos_operator.api.units import parse_duration
 from aos_operator.controller.kube.objects import Key, Object, key_of, uid_of
 from aos_operator.controller.pods import containers
-from aos_operator.controller.pods.containers import BUNDLE, INSTALLER, PROCTOR
+from aos_operator.controller.pods.containers import INSTALLER, PROCTOR
 from aos_operator.controller.settings import Settings
-from aos_operator.planning.sandboxes import SandboxSpec
+from aos_operator.planning.sandboxes import BUNDLE, SandboxSpec
 from aos_operator.protocol.pod_layout import SUPERVISOR_TOKEN_VARIABLE
 from aos_operator.stream.terms import SANDBOX
 
@@ -92,15 +92,20 @@ def machine_pod_key(proctor_pod: Object) -> Key:
     return Key(namespace, f"{name}-machine-{fingerprint(uid_of(proctor_pod), length=5)}")
 
 
-def image_digests(pod: Object) -> dict[str, str]:
-    """Returns the digests of the images that the node ran, by the image names in the pod's spec."""
-    spec, status = pod["spec"], pod.get("status", {})
-    names = {it["name"]: it["image"] for it in (*spec.get("initContainers", []), *spec["containers"])}
-    return {
-        names[it["name"]]: it["imageID"].rpartition("@")[2]
-        for it in (*status.get("initContainerStatuses", []), *status.get("containerStatuses", []))
-        if it["name"] not in (PROCTOR, INSTALLER) and it.get("imageID")
-    }
+def pull_pod_manifest(
+    metadata: Object,
+    run: RunSpec,
+    sandbox: SandboxSpec,
+    settings: Settings,
+    pod_network: PodNetwork,
+    images: Sequence[str],
+    node: str,
+) -> Object:
+    """Returns a pod that pulls the images on `node`, or if that is empty on any of the run's nodes."""
+    installer, members = containers.pull_containers(images, settings)
+    pod = _pod(metadata, run, sandbox, settings, pod_network, members, {})
+    pod["spec"] |= {"initContainers": [installer]} | ({"nodeName": node} if node else {})
+    return pod
 
 
 def _pod(
@@ -127,10 +132,15 @@ def _pod(
         "hostname": SANDBOX,
         "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
         "containers": list(members),
-        "volumes": [{"name": name} | _volume_source(name, run) for name in volumes],
+        "volumes": [{"name": name} | _volume_source(name, run, sandbox) for name in volumes],
     }
-    if BUNDLE in volumes and run.agent.image:
-        spec["initContainers"] = [containers.bundle_container(run.agent.image, bundle_resources)]
+    # A pod's status does not say which image a volume has, so one mounted by tag needs a container too.
+    if BUNDLE in volumes and sandbox.bundle and not (sandbox.mounts_bundle and "@" in sandbox.bundle):
+        spec["initContainers"] = [
+            containers.bundle_container(sandbox.bundle, bundle_resources, is_mounted=sandbox.mounts_bundle)
+        ]
+    if sandbox.preferred_nodes:
+        spec["affinity"] = _affinity(sandbox.preferred_nodes)
     labels = metadata["labels"] | _LABELS | {NETWORK_LABEL: pod_network.label}
     first_sandbox = next((it["name"] for it in members if it["name"] not in (PROCTOR, INSTALLER)), PROCTOR)
     default_container = {"kubectl.kubernetes.io/default-container": first_sandbox}
@@ -143,7 +153,16 @@ def _pod(
     }
 
 
-def _volume_source(name: str, run: RunSpec) -> Object:
+def _affinity(nodes: Sequence[str]) -> Object:
+    """A term can name only one node."""
+    fields = ({"key": "metadata.name", "operator": "In", "values": [node]} for node in nodes)
+    terms = [{"weight": 100, "preference": {"matchFields": [it]}} for it in fields]
+    return {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}}
+
+
+def _volume_source(name: str, run: RunSpec, sandbox: SandboxSpec) -> Object:
+    if name == BUNDLE and sandbox.mounts_bundle:
+        return {"image": {"reference": sandbox.bundle, "pullPolicy": "IfNotPresent"}}
     if name == containers.DATA_VOLUME and (data := run.suite.data):
         return {"persistentVolumeClaim": {"claimName": data.claim_name, "readOnly": True}}
     is_shm = name.startswith(containers.SHM_VOLUME_PREFIX)

@@ -22,7 +22,7 @@ from aos_operator.controller.kube.objects import Object, is_owned_by, key_of, ui
 from aos_operator.controller.manifests import trial_name
 from aos_operator.controller.metrics.totals import load_earlier_tries
 from aos_operator.controller.pods.factory import PodFactory
-from aos_operator.controller.run.image_configs import find_image_digests
+from aos_operator.controller.pods.images import RunImages
 from aos_operator.controller.run.preflight import Preflight
 from aos_operator.controller.run.preparation import PreparedRun
 from aos_operator.controller.run.proof_trials import evidence_of
@@ -124,7 +124,9 @@ class ActiveRun:
         self.index = TrialIndex()
         self.scoreboard = Scoreboard(prepared.stored.design)
         self.state = RunState(reschedule)
-        self.pods = PodFactory(services, run, prepared.plan)
+        default_image = services.settings.sandbox.default_image
+        self._images = RunImages(services.store, self._keys, prepared.stored.images, default_image)
+        self.pods = PodFactory(services, run, prepared.plan, self._images)
         self.invalid_budget: str | None = None  # why the latest change to the budget is rejected
         self.pods_accepted: ConditionState | None = None  # the result of the pods' dry run
         self.totals = services.run_metrics.totals(key_of(run))
@@ -136,7 +138,9 @@ class ActiveRun:
     async def save(self, run: Object) -> None:
         """Stores the finished run's totals, and the resource with its final status."""
         await save_totals(self._services.store, self._keys, self.totals.rows())
-        await stored.save_run(self._services.store, self._keys, replace(self.stored, resource=run))
+        await stored.save_run(
+            self._services.store, self._keys, replace(self.stored, resource=run, images=self._images.pins)
+        )
         if self.stored.preflight:
             await self._services.store.delete(ProofKeys(*self._keys).trials)
 
@@ -146,32 +150,30 @@ class ActiveRun:
                 self._services,
                 self._run,
                 self.stored.suite_digest,
-                await self._planner(),
-                self.pods.network,
+                self._planner(),
+                self.pods,
                 self._reschedule,
             )
         return self._preflight
 
     async def note_preflight(self, record: PreflightRecord) -> None:
         """Takes the findings so far. Once the preflight has passed they are stored, and the run is stale."""
-        run = replace(self.stored, preflight=record)
+        run = replace(self.stored, preflight=record, images=self._images.pins)
         if record.has_passed:
             design = build_design(dataclasses.replace(self.plan, left_out=record.left_out_ids))
             await stored.save_run(self._services.store, self._keys, replace(run, design=design))
         else:
             self.stored = run
 
-    async def _planner(self) -> ProofPlanner:
+    def _planner(self) -> ProofPlanner:
         if self._proof_planner is None:
-            digests = await find_image_digests(
-                self._services.store, self._services.settings, self.plan.images
-            )
+            digests = {image: f"{it.name}@{it.digest}" for image, it in self._images.pins.items()}
             self._proof_planner = ProofPlanner(self.plan, digests)
         return self._proof_planner
 
     async def _share_proof(self, record: TrialRecord) -> None:
         """Stores a pass of `suite check --run` for preflights to use, or makes them prove a failure again."""
-        planner, evidence, namespace = await self._planner(), evidence_of(record), self._keys.namespace
+        planner, evidence, namespace = self._planner(), evidence_of(record), self._keys.namespace
         tasks, workload = list(evidence), record.header.workload
         proof = planner.together(workload, tasks) if workload else planner.alone(tasks[0])
         if all(it.reward == 1 for it in evidence.values()):

@@ -17,7 +17,6 @@ from aos_operator.controller.conditions import Reason, reason_if_true
 from aos_operator.controller.kube.objects import Object, key_of
 from aos_operator.controller.kube.work_queue import release_worker
 from aos_operator.controller.metrics.totals import RunTotals
-from aos_operator.controller.network.manager import NetworkPolicyManager
 from aos_operator.controller.pods.factory import PodFactory
 from aos_operator.controller.run.proof_trials import (
     EndedTrial,
@@ -58,14 +57,14 @@ class Preflight:
         run: Object,
         suite_digest: str,
         planner: ProofPlanner,
-        network: NetworkPolicyManager,
+        pods: PodFactory,
         reschedule: Callable[[], None],
     ) -> None:
         self._services = services
         self._run = run
         self._suite_digest = suite_digest
         self._planner = planner
-        self._network = network
+        self._pods = pods
         self._reschedule = reschedule
         self._namespace = key_of(run).namespace
         self._keys = ProofKeys.of(run)
@@ -200,8 +199,8 @@ class Preflight:
         plan, spec = self._planner.trial(proof, key_of(self._run).name)
         state = RunState(reschedule=lambda: None)
         state.publish(Controls(), Decisions(working=frozenset([name])))
-        pods = PodFactory(self._services, self._run, plan)
-        pods.network = self._network  # so that the proof runs under the run's own policies
+        pods = PodFactory(self._services, self._run, plan, self._pods.images)
+        pods.network = self._pods.network  # so that the proof runs under the run's own policies
         self._running[proof.key] = trial = ProofTrial(
             services=self._services,
             plan=plan,

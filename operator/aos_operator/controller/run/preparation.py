@@ -14,8 +14,9 @@ from aos_operator.api.suite import SuiteSource
 from aos_operator.controller.git.fetch import fetch_suite
 from aos_operator.controller.kube.objects import Object, uid_of
 from aos_operator.controller.kube.work_queue import release_worker
+from aos_operator.controller.run.earlier_images import keep_earlier_images
 from aos_operator.controller.run.earlier_runs import EarlierRuns, find_earlier
-from aos_operator.controller.run.image_configs import find_image_configs
+from aos_operator.controller.run.image_configs import find_images
 from aos_operator.controller.services import Services
 from aos_operator.planning.design import build_design, excluded_tasks, spec_as_written
 from aos_operator.planning.plan import RunPlan
@@ -82,7 +83,7 @@ class PreparedRun(NamedTuple):
 async def prepare_run(services: Services, run: Object) -> PreparedRun:
     """Validates and stores a new run, or reloads a stored one.
 
-    Once its suite and its images' configurations are pinned, neither an upgrade nor a new commit can change
+    Once its suite and its images are pinned, neither an upgrade nor a new commit can change
     the run's tasks.
     """
     store, settings = services.store, services.settings
@@ -94,7 +95,8 @@ async def prepare_run(services: Services, run: Object) -> PreparedRun:
         return PreparedRun(RunPlan(spec, suite, pinned.image_configs, pinned.left_out), pinned, earlier)
 
     suite, digest, commit = await obtain_suite(services, spec.suite)
-    image_configs = await find_image_configs(store, settings, RunPlan(spec, suite).images)
+    found = await find_images(store, settings, RunPlan(spec, suite).all_images)
+    (image_configs, pins), changed_images = await keep_earlier_images(store, found, reused)
     plan = build_plan(spec, suite, image_configs)
     problems = list(gpu_problems(plan, settings.gpus_per_pod, settings.gpu_type))
     problems += _too_many_sandboxes(plan, settings.max_sandboxes)
@@ -102,7 +104,7 @@ async def prepare_run(services: Services, run: Object) -> PreparedRun:
         problems += regrading_problems(plan, await _plan_of(store, regrades))
     for field, source in reused:
         problems += reuse_problems(plan, await _plan_of(store, source), field)
-    if problems:
+    if problems := problems + changed_images:
         raise InvalidInputError(problems)
     if preflight := _initial_preflight(plan, earlier):
         plan = dataclasses.replace(plan, left_out=preflight.left_out_ids)
@@ -116,7 +118,7 @@ async def prepare_run(services: Services, run: Object) -> PreparedRun:
         )
     source_uid = next((uid_of(it.resource) for field, it in reused if field == ISOLATED_FROM), "")
     pinned = StoredRun(
-        RUN_FORMAT, __version__, digest, run, design, commit, source_uid, image_configs, preflight
+        RUN_FORMAT, __version__, digest, run, design, commit, source_uid, image_configs, preflight, pins
     )
     await save_run(store, RunKeys.of(run), pinned)
     return PreparedRun(plan, pinned, earlier)

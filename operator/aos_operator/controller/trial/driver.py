@@ -43,7 +43,7 @@ from aos_operator.controller.trial.validity import (
 from aos_operator.stream.events import Aborted, Finished
 from aos_operator.stream.policies import PolicyKind
 from aos_operator.stream.record import TrialRecord
-from aos_operator.stream.terms import PAUSE_CAUSES, Cause, MemoryOverrun, Sharing
+from aos_operator.stream.terms import FREE_CAUSES, PAUSE_CAUSES, Cause, MemoryOverrun, Sharing
 from aos_operator.stream.text import one_line
 from aos_operator.timing import first_of, unwrap_group
 
@@ -129,7 +129,7 @@ async def _run_tries(trial: Trial) -> None:
 async def _await_next_try(trial: Trial, journal: TrialJournal, ending: Aborted) -> None:
     """Waits out the retry delay, or for a paused try waits until the run can pay again."""
     state, is_paused = trial.state, ending.reason in PAUSE_CAUSES
-    if not is_paused:
+    if ending.reason not in FREE_CAUSES:
         await _sleep_unless_cancelled(trial, trial.services.settings.retry_delay(journal.faults))
     while not state.controls.is_cancelled and (
         state.decisions.is_out_of_money
@@ -222,7 +222,7 @@ def _abort(trial: Trial, record: TrialRecord, fault: InfrastructureError) -> Abo
     reason = fault.reason
     if reason in FATAL_BEFORE_FIRST_SUCCESS and not trial.is_fatal(reason):
         reason = (Cause.MODEL_ERROR if reason == Cause.MODEL_REFUSED else Cause.SANDBOX_UNUSABLE).value
-    out_of_tries = reason not in PAUSE_CAUSES and _is_last_try(trial, record)
+    out_of_tries = reason not in FREE_CAUSES and _is_last_try(trial, record)
     return Aborted(
         at=record.latest,
         reason=reason,

@@ -13,7 +13,8 @@ from aos_operator.controller.conditions import Reason
 from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import Object, is_being_deleted
 from aos_operator.controller.pods.admission import POD_ALTERED, POD_REJECTED
-from aos_operator.controller.pods.containers import BUNDLE, INSTALLER, PROCTOR
+from aos_operator.controller.pods.containers import INSTALLER, PROCTOR
+from aos_operator.planning.sandboxes import BUNDLE
 from aos_operator.protocol.pod_layout import SUPERVISOR, UNKNOWN_IMAGE_ADVICE
 from aos_operator.store.errors import CorruptDataError, StoreError
 from aos_operator.stream.events import Ended, Event, SandboxLost
@@ -23,7 +24,7 @@ from aos_operator.stream.terms import Cause, CloseReason, Grade, Outcome
 from aos_operator.stream.text import last_line, one_line
 
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
-_PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
+PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
 # Registry responses that another pull would not change.
 _PULL_DENIED = re.compile("not found|manifest unknown|access denied|unauthorized|forbidden", re.IGNORECASE)
 _KUBELET_IS_BEHIND = "failed to sync"  # its cache of Secrets or ConfigMaps is behind; it retries
@@ -50,7 +51,7 @@ FATAL_BEFORE_FIRST_SUCCESS = (
 # Faults of one task's own image or set-up, which its pod would meet in any try of its stream.
 PERMANENT_TASK_FAULTS = (
     *(Cause.SANDBOX_UNUSABLE, Cause.AGENT_UNUSABLE, Cause.INPUT_MISSING, POD_REJECTED, POD_ALTERED),
-    *(*_PULL_ERRORS, "InvalidImageName", "CreateContainerError", "SandboxDidNotStart"),
+    *(*PULL_ERRORS, "InvalidImageName", "CreateContainerError", "SandboxDidNotStart"),
 )
 NO_CAPACITY = "NoCapacity"
 SANDBOX_KILLED = "SandboxKilled"
@@ -190,13 +191,38 @@ def failing_pull(pod: Object) -> Reason | None:
     return None
 
 
+def is_pulling(pod: Object, *, counts_retries: bool) -> bool:
+    """Whether the kubelet may still get one of the pod's images."""
+    if pod.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+        return False
+    states = _states(pod, "containerStatuses").values()
+    return not states or any(
+        it.get("reason", _STILL_STARTING[0]) in _STILL_STARTING or (counts_retries and _is_retrying_pull(it))
+        for it in (state["waiting"] for state in states if "waiting" in state)
+    )
+
+
+def may_be_from_mounting(reason: str, *, is_linked: bool) -> bool:
+    """Whether an image volume could have caused the fault. Runtimes that lack them fail in many ways."""
+    at_start = (
+        *(
+            "CreateContainerError",
+            "CreateContainerConfigError",
+            "RunContainerError",
+            "ImageVolumeMountFailed",
+        ),
+        *("SandboxDidNotStart", "SlowStart", Cause.AGENT_UNUSABLE, POD_REJECTED, POD_ALTERED),
+    )
+    return reason == Cause.BUNDLE_NOT_MOUNTED or (reason in at_start and not is_linked)
+
+
 def _is_retrying_pull(waiting: Object) -> bool:
     return may_pull_later(waiting.get("reason", ""), waiting.get("message", ""))
 
 
 def may_pull_later(reason: str, message: str) -> bool:
     """Whether this is a failed pull that the registry has not refused, as in an outage."""
-    return reason in _PULL_ERRORS and not _PULL_DENIED.search(message)
+    return reason in PULL_ERRORS and not _PULL_DENIED.search(message)
 
 
 def _missing_secret(message: str, model_secret: str) -> InfrastructureError:

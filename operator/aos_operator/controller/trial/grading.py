@@ -11,6 +11,7 @@ container.
 
 import asyncio
 import dataclasses
+import itertools
 from collections.abc import Iterable
 
 import structlog
@@ -62,8 +63,9 @@ async def grade_separately(trial: Trial, journal: TrialJournal) -> None:
 
 async def _grade(trial: Trial, journal: TrialJournal, number: int, task: TaskRecord) -> None:
     """Grades one task. The agent's work is in the store, so a fault repeats the grading and not the trial."""
-    for retry in range(trial.plan.spec.retries + 1):
-        name = f"{journal.pod_prefix}-g{number}-{retry}"
+    failures, names = 0, (f"{journal.pod_prefix}-g{number}-{it}" for it in itertools.count())
+    while failures <= trial.plan.spec.retries:
+        name = next(names)
         try:
             await PodSession(trial, journal, name, _GraderPod(trial, journal, task)).run(
                 task=task.id, is_last=trial.spec.task is not None
@@ -72,11 +74,12 @@ async def _grade(trial: Trial, journal: TrialJournal, number: int, task: TaskRec
         except InfrastructureError as error:
             log.warning("grader's pod lost", task=task.id, reason=error.reason, message=str(error))
             message = f"its grader's pod was lost on every try: {error}"
+            failures += error.reason != Cause.POD_REPLACED
             await trial.services.kube.delete(PODS, Key(trial.key.namespace, name))
         if task.grade is not None:
             return
-        if retry < trial.plan.spec.retries:
-            await asyncio.sleep(trial.services.settings.retry_delay(retry + 1))
+        if 0 < failures <= trial.plan.spec.retries:
+            await asyncio.sleep(trial.services.settings.retry_delay(failures))
     journal.add(
         Graded(
             at=journal.record.latest,

@@ -35,7 +35,7 @@ from aos_operator.stream.events import (
 )
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Spend
-from aos_operator.stream.terms import PAUSE_CAUSES
+from aos_operator.stream.terms import FREE_CAUSES
 from aos_operator.timing import Wakeup
 
 log = structlog.get_logger(__name__)
@@ -97,9 +97,9 @@ class TrialJournal:
 
     @property
     def faults(self) -> int:
-        """How many tries so far count against spec.retries. One that ran out of money does not."""
+        """How many tries so far count against spec.retries. Those of FREE_CAUSES do not."""
         ending = self.record.ending
-        counts = isinstance(ending, Aborted) and ending.reason not in PAUSE_CAUSES
+        counts = isinstance(ending, Aborted) and ending.reason not in FREE_CAUSES
         return self.record.header.earlier.faults + counts
 
     def pop_history(self) -> list[Event]:

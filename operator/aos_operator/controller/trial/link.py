@@ -8,7 +8,7 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from aos_operator.controller.pods.manifest import image_digests
+from aos_operator.controller.pods.images import image_digests, mounted_bundle
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError, relies_on_entrypoint
 from aos_operator.controller.trial.journal import TrialJournal
@@ -132,12 +132,18 @@ class ProctorLink:
             if not begun:
                 for offer in self._role.announcements():
                     await self._send_task(writer, m.Announce(offer), sent_blobs)
-                writer.write(frame(self._role.begin()))
+                writer.write(frame(self._begin()))
                 begun = True
             if not (self._trial.has_external_arrivals or self._trial.plan.spec.model):
                 await asyncio.Event().wait()
             if not new_tasks:
                 await self._journal.changed.wait(_ALLOWANCE_REFRESH_SECONDS)
+
+    def _begin(self) -> m.Begin | m.BeginGrading:
+        begin = self._role.begin()
+        if isinstance(begin, m.Begin) and mounted_bundle(self._status.sandbox_pod()):
+            return replace(begin, agent=replace(begin.agent, is_mounted=True))
+        return begin
 
     async def _send_start(self, writer: asyncio.StreamWriter) -> None:
         if start := await self._role.start():

@@ -6,6 +6,7 @@ There are three roles: a whole trial (SinglePodTrial), one task of a Quota strea
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
+from aos_operator.controller.kube.objects import Object
 from aos_operator.planning.sandboxes import SandboxSpec
 from aos_operator.protocol.messages import Begin, BeginGrading, Offer, Start
 from aos_operator.stream.events import Event
@@ -47,6 +48,10 @@ class PodRole(ABC):
     async def start(self) -> Start | None:
         """For a pod that waits after set-up, returns the message that starts its agent, once that is due."""
         return None
+
+    async def note_running(self, pod: Object, *, had_images: bool) -> None:
+        """Called when the pod has started. `had_images` is whether its node was known to have them."""
+        return
 
     def is_needed(self) -> bool:
         """Whether the trial is waiting for this pod. If not, the pod may wait for capacity indefinitely."""

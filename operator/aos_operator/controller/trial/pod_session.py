@@ -79,6 +79,8 @@ class PodSession:
                 raise await self._find_blame(self._pod_record.lost)
         except SandboxDestroyedError as destruction:
             self._record_forfeits(destruction)
+        except InfrastructureError as fault:
+            raise self.start.remedied(fault, is_linked=bool(self._pod_record.cursor)) from None
         finally:
             self._journal.set_waiting(self._key.name, None)
         await self._journal.commit()

@@ -13,13 +13,15 @@ from aos_operator.controller.kube.client import ApiError, Kube
 from aos_operator.controller.kube.objects import EVENTS, PODS, Key, Object, key_of, uid_of
 from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.pods import admission
+from aos_operator.controller.pods.images import mounted_bundle
 from aos_operator.controller.trial import faults
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.controller.trial.pod_status import PodStatus
-from aos_operator.planning.sandboxes import SandboxSpec
+from aos_operator.planning.sandboxes import BUNDLE, SandboxSpec
+from aos_operator.stream.terms import Cause
 from aos_operator.stream.text import one_line
 
 # The time allowed from scheduling until the sandbox runs. Most of it is for pulling large images.
@@ -33,12 +35,14 @@ class _MustYieldError(Exception):
     pass
 
 
+async def events_of(kube: Kube, pod: Object) -> list[Object]:
+    return await kube.list_all(EVENTS, key_of(pod).namespace, fields=f"involvedObject.uid={uid_of(pod)}")
+
+
 async def slow_start_reason(kube: Kube, pod: Object) -> Reason | None:
     """Returns why a pod has not started, if its latest Kubernetes Event says."""
     with suppress(ApiError):
-        events = await kube.list_all(
-            EVENTS, key_of(pod).namespace, fields=f"involvedObject.uid={uid_of(pod)}"
-        )
+        events = await events_of(kube, pod)
         # Event timestamps have only whole seconds, so order them by resourceVersion.
         latest = max(events, key=lambda it: int(it["metadata"]["resourceVersion"]), default=None)
         if latest and (latest.get("type") == "Warning" or latest.get("reason") == "Pulling"):
@@ -58,6 +62,7 @@ class PodStart:
         self._status = status
         self._key = status.key
         self._needed_since: float | None = None
+        self._asked_to_mount = False
         self.is_creating = False  # cancelling it now could leave a pod that nobody deletes
         self.lacks_capacity_since: float | None = None
 
@@ -65,7 +70,9 @@ class PodStart:
         """Returns when every pod has a node."""
         factory, status = self._trial.pods, self._status
         metadata = child_metadata(self._trial.object, self._key.name, self._trial.labels(task))
-        manifest = partial(factory.manifest, metadata, self._sandbox, machine_class)
+        sandbox = await factory.fitted(self._sandbox)
+        self._asked_to_mount = sandbox.mounts_bundle
+        manifest = partial(factory.manifest, metadata, sandbox, machine_class)
         if not status.has_machine_pod:
             await self._place(self._key, manifest, machine_class)
             return
@@ -74,9 +81,7 @@ class PodStart:
                 try:
                     await self._place(self._key, manifest)
                     proctor = await self._await_running(self._key)
-                    await self._place(
-                        status.sandbox_key, partial(factory.machine_manifest, proctor, self._sandbox)
-                    )
+                    await self._place(status.sandbox_key, partial(factory.machine_manifest, proctor, sandbox))
                     return
                 except _MustYieldError:
                     await status.delete()
@@ -84,10 +89,27 @@ class PodStart:
     async def await_address(self, *, is_linked: bool) -> str:
         """Waits until the sandbox is running, and returns the proctor's IP address."""
         if not is_linked:
-            await self._await_running(self._status.sandbox_key)
+            pod, images = await self._await_running(self._status.sandbox_key), self._trial.pods.images
+            had_images = images.on_node[pod["spec"]["nodeName"]].issuperset(self._sandbox.images.values())
+            if change := await images.check(pod, self._sandbox):
+                raise InfrastructureError(*change)
+            await self._role.note_running(pod, had_images=had_images)
         while not (address := self._status.pod(self._key)["status"].get("podIP")):
             await self._status.await_change(self._key)
         return str(address)
+
+    def remedied(self, fault: InfrastructureError, *, is_linked: bool) -> InfrastructureError:
+        """Returns the fault, or one that uses no retry if the next pod can ask for its images otherwise."""
+        factory, pod = self._trial.pods, self._services.caches.pods.get(self._status.sandbox_key)
+        has_mounted = self._asked_to_mount or (pod and mounted_bundle(pod))
+        if pod and fault.reason in faults.PULL_ERRORS and factory.images.fall_back_to_tags(pod):
+            remedy = "its image cannot be pulled by digest, so the next pod asks for the tag"
+        elif has_mounted and faults.may_be_from_mounting(fault.reason, is_linked=is_linked):
+            factory.stop_mounting()
+            remedy = "its node may be unable to mount the agent's image, so the next pod copies it"
+        else:
+            return fault
+        return InfrastructureError(Cause.POD_REPLACED, f"{remedy}: {fault}")
 
     async def _place(
         self, key: Key, manifest: Callable[[], Awaitable[Object]], machine_class: str | None = None
@@ -159,13 +181,22 @@ class PodStart:
                 raise InfrastructureError("SlowStart", f"{message}: {reason.message}" if reason else message)
             if pull := faults.failing_pull(pod):
                 first_pull_error = min(first_pull_error, waited)
-                if waited - first_pull_error >= pull_limit:
+                if waited - first_pull_error >= self._trial.pods.images.pull_limit(pod, pull_limit):
                     raise InfrastructureError(*pull)
                 self._journal.set_waiting(self._key.name, pull)
                 await self._status.await_change(key)
             elif waited > next_check_at:
                 next_check_at += min(next_check_at, 60)
-                self._journal.set_waiting(self._key.name, await slow_start_reason(self._services.kube, pod))
+                reason = await slow_start_reason(self._services.kube, pod)
+                # A kubelet without the feature gate ImageVolume waits for ever for such a volume.
+                if (
+                    reason
+                    and reason.code == "FailedMount"
+                    and mounted_bundle(pod)
+                    and BUNDLE in reason.message
+                ):
+                    raise InfrastructureError(Cause.BUNDLE_NOT_MOUNTED, reason.message)
+                self._journal.set_waiting(self._key.name, reason)
             else:
                 await self._status.await_change(key)
         self._journal.set_waiting(self._key.name, None)

@@ -1,6 +1,7 @@
 """Runs a Quota stream, which has a pod per task. The operator runs the clock and the queue.
 
-The next tasks' pods are pre-warmed before their admission, and the first ones before the clock starts.
+The next tasks' pods are pre-warmed before their admission, and the first ones before the clock starts. The
+later tasks' images are pulled before it too (pulls.py).
 
 The machine is a ResourceQuota scoped to one PriorityClass from the chart's pool. The quota has the class's
 name, so creating it is what acquires the class, and two trials cannot both succeed.
@@ -19,6 +20,7 @@ from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import MAX_CAPACITY_WAIT_SECONDS
+from aos_operator.controller.trial.pulls import PullDelays, StreamNodes
 from aos_operator.controller.trial.task_pod import TaskPod
 from aos_operator.controller.trial.validity import DelayMonitor
 from aos_operator.stream.events import Admitted, ClockStarted, Closed, Ended, Event, PodFinished, Vacated
@@ -120,6 +122,9 @@ class QuotaStream:
         self._delay_monitor = DelayMonitor(self._record)
         self._slots = trial.plan.max_tasks_at_once(header.workload, header.policy.name)
         self._extra_pods = trial.extra_pods
+        self._nodes = StreamNodes(trial, journal)
+        is_last_try = header.earlier.faults >= trial.plan.spec.retries
+        self._delays = PullDelays(header.time_limit, self._slots, is_last_try=is_last_try)
         self._pods: dict[str, TaskPod] = {}
         self._clock: Clock | None = None
 
@@ -144,12 +149,23 @@ class QuotaStream:
                 def launch(tasks: Iterable[str]) -> None:
                     for task in tasks:
                         self._pods[task] = TaskPod(
-                            self._trial, self._journal, task, self._now, self.add_event
+                            self._trial,
+                            self._journal,
+                            task,
+                            self._now,
+                            self.add_event,
+                            self._nodes,
+                            self._delays,
                         )
                         group.create_task(self._run_pod(task, machine_class))
 
-                while self._record.clock_origin is None and not self._is_warm():
+                while self._record.clock_origin is None:
+                    is_warm = self._is_warm()
                     launch(self._update_pods())
+                    if is_warm or all(it.node for it in self._pods.values()):
+                        self._nodes.pull_ahead({task: it.node for task, it in self._pods.items()}, group)
+                    if is_warm and not self._nodes.is_pulling:
+                        break
                     await self._journal.changed.wait(_POLL_SECONDS)
                 clock = self._clock = self._start_clock()
                 launch(self._tasks_with_pods())
@@ -198,6 +214,7 @@ class QuotaStream:
         wanted = dict.fromkeys(self._to_prewarm())
         first = None if self._clock else next(iter(wanted), None)
         for task, pod in self._pods.items():
+            self._nodes.prefer(pod.node)
             pod.update(is_prewarmed=task in wanted, delays_clock=task == first)
         # Create one at a time, so that on a full cluster no pod takes the capacity that an earlier task
         # needs.

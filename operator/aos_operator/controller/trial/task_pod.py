@@ -10,19 +10,20 @@ from collections.abc import Callable, Iterable
 import structlog
 from msgspec.structs import replace
 
-from aos_operator.controller.kube.objects import PODS, Key
+from aos_operator.controller.kube.objects import PODS, Key, Object
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import NO_CAPACITY, PERMANENT_TASK_FAULTS, InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import MAX_CAPACITY_WAIT_SECONDS, PodRole
 from aos_operator.controller.trial.pod_session import PodSession
+from aos_operator.controller.trial.pulls import SLOW_PULL, PullDelays, StreamNodes, pull_seconds
 from aos_operator.controller.trial.validity import tolerated_delay
 from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
 from aos_operator.protocol.messages import Begin, Offer, Start
 from aos_operator.stream import events as e
 from aos_operator.stream.queue import exclusion_events, never_started
 from aos_operator.stream.record import TaskRecord
-from aos_operator.stream.terms import PAUSE_CAUSES, CloseReason
+from aos_operator.stream.terms import PAUSE_CAUSES, Cause, CloseReason
 from aos_operator.timing import Wakeup, first_of, unwrap_group
 
 # A pod often lacks capacity only until the previous one has terminated, so a short wait is not starvation.
@@ -31,7 +32,7 @@ STARVED_AFTER_SECONDS = 3.0
 MIN_SCHEDULING_TIMEOUT_SECONDS = 20.0
 _POLL_SECONDS = 0.5
 # These end the try, since they are not about one task's pod.
-_FAULTS_THAT_END_THE_TRY = (*PAUSE_CAUSES, NO_CAPACITY, "OperatorLate", "ProctorIncompatible")
+_FAULTS_THAT_END_THE_TRY = (*PAUSE_CAUSES, NO_CAPACITY, SLOW_PULL, "OperatorLate", "ProctorIncompatible")
 
 log = structlog.get_logger(__name__)
 
@@ -48,7 +49,11 @@ class TaskPod(PodRole):
         task: str,
         now: Callable[[], float],
         add_event: Callable[[e.Event], None],
+        nodes: StreamNodes,
+        delays: PullDelays,
     ) -> None:
+        self._nodes = nodes
+        self._delays = delays
         self._trial = trial
         self._journal = journal
         self._record = journal.record
@@ -72,6 +77,12 @@ class TaskPod(PodRole):
     def is_scheduled(self) -> bool:
         """Whether the pod has a node. Also true while backing off, when nothing is asked of the cluster."""
         return self._session.is_scheduled if self._session else self._is_backing_off
+
+    @property
+    def node(self) -> str:
+        """Empty until the pod has one."""
+        pod = self._trial.services.caches.pods.get(Key(self._trial.key.namespace, self._name))
+        return str(pod["spec"].get("nodeName", "")) if pod else ""
 
     @property
     def is_prepared(self) -> bool:
@@ -124,8 +135,11 @@ class TaskPod(PodRole):
             return True
         self._session = None
         await self._trial.services.kube.delete(PODS, Key(self._trial.key.namespace, name))
-        if not isinstance(fault, InfrastructureError):
+        if not isinstance(fault, InfrastructureError) or fault.reason == Cause.POD_REPLACED:
             self._add_to_stream(e.PodDiscarded(at=self._now(), task=task.id))
+            if isinstance(fault, InfrastructureError):
+                log.info("pod replaced", message=str(fault))
+                self._note_delay(self._seconds_on_clock())
             return False
         log.warning("pod lost", reason=fault.reason, message=str(fault))
         if task.started is None and task.ended is None and self._failures < self._trial.plan.spec.retries:
@@ -180,7 +194,27 @@ class TaskPod(PodRole):
         raise _UnwantedError
 
     def sandbox(self) -> SandboxSpec:
-        return agent_sandbox(self._trial.plan, [self._task.id], self._record.header.time_limit)
+        sandbox = agent_sandbox(self._trial.plan, [self._task.id], self._record.header.time_limit)
+        return sandbox._replace(preferred_nodes=self._nodes.preferred)
+
+    async def note_running(self, pod: Object, *, had_images: bool) -> None:
+        # A node may have dropped an image since, so a long wait is looked into even if it had them.
+        waited, tolerated = self._seconds_on_clock(), tolerated_delay(self._record.header.time_limit)
+        if waited > (tolerated if had_images else 0):
+            pulled = await pull_seconds(self._trial.services.kube, pod)
+            if pulled and had_images:
+                self._trial.pods.images.on_node[pod["spec"]["nodeName"]].clear()
+            self._note_delay(min(waited, pulled))
+
+    def _seconds_on_clock(self) -> float:
+        """Returns how long the task has waited for its present pod since its admission."""
+        if self._task.admitted is None:
+            return 0.0
+        return min(self._now() - self._task.admitted, time.monotonic() - self._requested_at)
+
+    def _note_delay(self, seconds: float) -> None:
+        if exclusion := self._delays.add(self._task.id, seconds, self._now()):
+            self._add_to_stream(exclusion)
 
     def offer(self, task: TaskRecord) -> Offer:
         return self._trial.offer(task)

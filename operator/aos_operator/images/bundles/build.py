@@ -1,6 +1,8 @@
 """Builds an agent's bundle as an image archive, or finds it in the cache. This needs no root.
 
-The image holds the agent under /opt/agent, and a `cp` with which an init container copies it out.
+The image holds the agent under /opt/agent, and a `cp` with which an init container copies it out. It has the
+agent at its root too, as hard links, so that it can be mounted whole: containerd 2.1 ignores an image
+volume's subPath, and an ephemeral container may have none.
 """
 
 import os
@@ -8,9 +10,12 @@ import re
 import stat
 import sys
 import tarfile
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from aos_operator.agents.launch import MOUNT_MARKER
+from aos_operator.api.image_names import MOUNTABLE_LABEL
 from aos_operator.errors import SetupError
 from aos_operator.host import sources
 from aos_operator.host.commands import Report, find_program, locked, output_of, remove_tree
@@ -31,21 +36,33 @@ def write_archive(tree: Path, name: str, archive: Path, *, scratch: Path) -> Non
     cp_files = _host_cp_files()
     agent = {MOUNT / path.relative_to(tree): path for path in tree.rglob("*")}
     layer = scratch / "layer.tar"
-    write_layer(cp_files | agent, layer)
+    (marker := scratch / "marker").touch()
+    marker.chmod(0o755)
+    agent[PurePosixPath(MOUNT_MARKER)] = marker
+    links = {"/" / name.relative_to(MOUNT): name for name in agent}
+    if clashes := [it for it in cp_files if it in links]:
+        raise SetupError(f"The agent has a file {clashes[0]}, which its bundle needs for cp.")
+    write_layer(cp_files | agent, layer, links)
     libraries = sorted({str(path.parent) for path in cp_files if path != _CP})
     environment = [f"PATH={_CP.parent}", f"LD_LIBRARY_PATH={':'.join(libraries)}"]
     layout = Layout(scratch / "image")
     layout.create()
-    layout.write_single_layer(layer, {"Env": environment, "User": _NOBODY}, made_by="aosctl agent build")
+    settings = {"Env": environment, "User": _NOBODY, "Labels": {MOUNTABLE_LABEL: "true"}}
+    layout.write_single_layer(layer, settings, made_by="aosctl agent build")
     layout.write_archive(archive, name, omit_layers=())
 
 
-def write_layer(files: dict[PurePosixPath, Path], layer: Path) -> None:
-    """Write the files as a tar layer that is world-readable and records no owner or time."""
+def write_layer(
+    files: dict[PurePosixPath, Path], layer: Path, links: Mapping[PurePosixPath, PurePosixPath] = {}
+) -> None:
+    """Write the files as a tar layer that is world-readable and records no owner or time.
+
+    `links` gives further names of the files, and the name that each repeats.
+    """
     folders = {folder for name in files for folder in name.parents[:-1]}
     with tarfile.open(layer, "w") as tar:
-        for name in sorted(folders | files.keys()):
-            entry = tarfile.TarInfo(str(name.relative_to("/")))
+        for path in (*sorted(folders | files.keys()), *sorted(links.keys() - folders)):
+            entry, name = tarfile.TarInfo(str(path.relative_to("/"))), links.get(path, path)
             entry.mode = 0o755
             status = files[name].lstat() if name in files else None
             if status is None or stat.S_ISDIR(status.st_mode):
@@ -55,8 +72,12 @@ def write_layer(files: dict[PurePosixPath, Path], layer: Path) -> None:
                 entry.type, entry.linkname = tarfile.SYMTYPE, os.fspath(files[name].readlink())
                 tar.addfile(entry)
             else:
-                entry.size = status.st_size
                 entry.mode = 0o755 if status.st_mode & 0o100 else 0o644
+                if name != path:
+                    entry.type, entry.linkname = tarfile.LNKTYPE, str(name.relative_to("/"))
+                    tar.addfile(entry)
+                    continue
+                entry.size = status.st_size
                 with files[name].open("rb") as content:
                     tar.addfile(entry, content)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from aos_operator.agents.launch import MOUNT_MARKER
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
 from aos_operator.proctor.sandbox.launch import UnknownUserError
@@ -59,6 +60,11 @@ async def check_users(sandbox: Sandbox, offers: Sequence[Offer]) -> None:
 
 async def set_up_agent(sandbox: Sandbox, agent: AgentSetup) -> str:
     """Run agent.setup and check agent.version. Return the agent's version, or "" if it has none."""
+    if agent.is_mounted:
+        try:
+            await _run_agent_script(sandbox, agent, MOUNT_MARKER, _CHECK_TIMEOUT_SECONDS, "its marker")
+        except InterruptedTrialError as error:
+            raise InterruptedTrialError(Cause.BUNDLE_NOT_MOUNTED, str(error)) from error
     if agent.script:
         await _run_agent_script(sandbox, agent, agent.script, SETUP_TIMEOUT_SECONDS, "agent.setup")
     if not agent.version_command:
