@@ -13,7 +13,7 @@ from aos_operator.host.commands import output_of
 from aos_operator.images.names import SANDBOX_IMAGE
 
 ROOT = [] if privileges.is_root() else ["sudo", "-n"]
-_CONNECT = """
+CONNECT = """
 import socket, sys
 with socket.socket() as probe:
     probe.settimeout(2)
@@ -74,7 +74,7 @@ def python_in(home, pod, program, *arguments):
 
 
 def connects(home, pod, address, port):
-    return python_in(home, pod, _CONNECT, address, port) == "0"
+    return python_in(home, pod, CONNECT, address, port) == "0"
 
 
 @contextmanager

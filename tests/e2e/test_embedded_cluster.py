@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from aos_operator.embedded import lifecycle
-from aos_operator.embedded.addresses import API_SERVICE_ADDRESS, POD_SUBNET, SERVICE_SUBNET
+from aos_operator.embedded.addresses import API_SERVICE_ADDRESS, NODES_SUBNET, POD_SUBNET, SERVICE_SUBNET
 from aos_operator.embedded.node import control
 from aos_operator.embedded.node.configs import POD_PID_LIMIT
 from aos_operator.embedded.node.namespaces import MACHINE_WIDE_SETTINGS
@@ -65,7 +65,9 @@ def test_neither_a_pod_nor_the_node_has_a_route_out(home, start_pod):
     pod = start_pod(SANDBOX_IMAGE, "sleep", "300")
     of_pod = routed_networks(kubectl(home, "exec", pod, "--", "cat", "/proc/net/route"))
     assert SERVICE_SUBNET in of_pod
-    assert all(network.subnet_of(POD_SUBNET) or network == SERVICE_SUBNET for network in of_pod)
+    assert all(
+        network.subnet_of(POD_SUBNET) or network in (SERVICE_SUBNET, NODES_SUBNET) for network in of_pod
+    )
 
     node = control.find(home)
     of_node = routed_networks(Path(f"/proc/{node.supervisor.pid}/net/route").read_text())

@@ -9,7 +9,7 @@ import typer
 from aos_operator.cli.options import make_group
 from aos_operator.cli.output import handle_errors, print_progress
 
-app = make_group("Run a real one-node Kubernetes on this machine, with no Docker and no registry.")
+app = make_group("Run a real Kubernetes on this machine, with no Docker and no registry.")
 agent_app = make_group("Package coding agents so that they run in any task's image.")
 
 
@@ -27,12 +27,21 @@ def up(
             show_default=False,
         ),
     ] = None,
+    nodes: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Divide this machine among N nodes. "
+            "Without it, a new cluster has one and a running one stays as it is.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """Start the cluster and the operator, or bring them up to date."""
     from aos_operator.sdk import embedded
 
     with handle_errors():
-        embedded.cluster_up(operator=operator, monitoring=monitoring, internet=internet)
+        embedded.cluster_up(operator=operator, monitoring=monitoring, internet=internet, nodes=nodes)
     print_progress('The cluster is up. For kubectl and helm, run: eval "$(aosctl cluster env)"')
 
 

@@ -1,1 +1,1 @@
-"""The embedded cluster: a real one-node Kubernetes in Linux namespaces, with no Docker or registry."""
+"""The embedded cluster: a real Kubernetes in Linux namespaces, with no Docker or registry."""

@@ -10,10 +10,13 @@ from aos_operator.errors import SetupError
 NODE_NAME = "aos-node"
 # From the range reserved for benchmarking (RFC 2544), which offices, clouds and Docker do not use.
 DEFAULT_NODE_SUBNET = IPv4Network("198.19.213.0/30")
-# These three exist only inside the node, so nothing on the host can clash with them.
-POD_SUBNET = IPv4Network("10.213.0.0/20")
+# These four exist only inside the cluster, so nothing on the host can clash with them.
+POD_SUBNET = IPv4Network("10.213.0.0/17")
 SERVICE_SUBNET = IPv4Network("10.214.0.0/20")
 EGRESS_SUBNET = IPv4Network("10.215.0.0/24")
+NODES_SUBNET = IPv4Network("10.215.1.0/24")
+NODE_POD_PREFIX = 20
+MAX_NODES = 2 ** (NODE_POD_PREFIX - POD_SUBNET.prefixlen)
 EGRESS_LINK = "egress"
 API_SERVICE_ADDRESS = SERVICE_SUBNET[1]
 DNS_SERVICE_ADDRESS = SERVICE_SUBNET[10]
@@ -59,7 +62,7 @@ def node_subnet(setting: str | None) -> IPv4Network:
         subnet = None
     if subnet is None or subnet.prefixlen != 30 or subnet.is_loopback or subnet.is_link_local:
         raise SetupError(f"AOS_NODE_SUBNET is {setting!r}. Give a free /30, such as {DEFAULT_NODE_SUBNET}.")
-    for inner in (POD_SUBNET, SERVICE_SUBNET, EGRESS_SUBNET):
+    for inner in (POD_SUBNET, SERVICE_SUBNET, EGRESS_SUBNET, NODES_SUBNET):
         if subnet.overlaps(inner):
             raise SetupError(f"AOS_NODE_SUBNET overlaps {inner}, which the cluster uses. Give another /30.")
     return subnet

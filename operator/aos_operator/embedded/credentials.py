@@ -1,4 +1,4 @@
-"""Creates the certificates and kubeconfigs of the embedded control plane and its node."""
+"""Creates the certificates and kubeconfigs of the embedded control plane and its nodes."""
 
 import base64
 import json
@@ -20,8 +20,9 @@ from cryptography.hazmat.primitives.serialization import (
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from aos_operator.embedded.addresses import API_SERVICE_ADDRESS, NODE_NAME, Endpoints
+from aos_operator.embedded.addresses import API_SERVICE_ADDRESS, Endpoints
 from aos_operator.embedded.node import prometheus
+from aos_operator.embedded.node.layout import NodeLayout
 from aos_operator.host.home import Home
 
 _LIFETIME = timedelta(days=3650)
@@ -133,7 +134,7 @@ def _certificate_builder(
 
 
 def write(home: Home, endpoints: Endpoints) -> None:
-    """Write every component's keys and kubeconfig into the home's pki folder, and the admin's kubeconfig."""
+    """Write the keys and kubeconfigs of the admin and of every component but the kubelets."""
     home.pki.mkdir(mode=0o700, parents=True, exist_ok=True)
     authority = _load_or_create_ca(home)
     # etcd has a separate CA, so that no client certificate of the API server gives access to it.
@@ -145,7 +146,6 @@ def write(home: Home, endpoints: Endpoints) -> None:
         "etcd": etcd_authority.issue("etcd", hosts=["127.0.0.1"]),
         "etcd-client": etcd_authority.issue("kube-apiserver"),
         "apiserver": authority.issue("kube-apiserver", hosts=api_hosts),
-        "kubelet": authority.issue(NODE_NAME, hosts=[endpoints.address]),
         "kubelet-client": authority.issue("kube-apiserver", group=_ADMINISTRATORS),
         "service-accounts": Identity.authority("aos-service-accounts"),
     }.items():
@@ -153,7 +153,6 @@ def write(home: Home, endpoints: Endpoints) -> None:
         _write_private(home.pki / f"{name}.crt", identity.certificate_pem)
 
     for component, identity in {
-        "kubelet": authority.issue(f"system:node:{NODE_NAME}", group="system:nodes"),
         "kube-proxy": authority.issue("system:kube-proxy"),
         "kube-scheduler": authority.issue("system:kube-scheduler"),
         # All controllers share one identity, which saves creating a service account for each at start.
@@ -167,6 +166,15 @@ def write(home: Home, endpoints: Endpoints) -> None:
     admin = authority.issue("admin", group=_ADMINISTRATORS)
     _write_private(home.pki / "admin.pem", admin.key_pem + admin.certificate_pem)
     _write_private(home.kubeconfig, _kubeconfig(endpoints, authority, admin))
+
+
+def write_for_kubelet(layout: NodeLayout, endpoints: Endpoints) -> None:
+    authority = _load_or_create_ca(layout.home)
+    server = authority.issue(layout.name, hosts=[layout.address(endpoints)])
+    client = authority.issue(f"system:node:{layout.name}", group="system:nodes")
+    _write_private(layout.kubelet_credential("key"), server.key_pem)
+    _write_private(layout.kubelet_credential("crt"), server.certificate_pem)
+    _write_private(layout.kubelet_credential("conf"), _kubeconfig(endpoints, authority, client))
 
 
 def _load_or_create_ca(home: Home) -> Identity:

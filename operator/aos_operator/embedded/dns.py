@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from aos_operator.embedded.addresses import CLUSTER_DOMAIN, DNS_SERVICE_ADDRESS, NODE_NAME
-from aos_operator.embedded.node.control import Node
+from aos_operator.embedded.node.control import START_TIMEOUT_SECONDS, Node
 from aos_operator.errors import SetupError
 from aos_operator.host import tools
 from aos_operator.host.commands import wait_until
@@ -17,7 +17,6 @@ _LABELS = {"k8s-app": "kube-dns"}
 _DAEMON_SET = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/{_NAME}"
 _FINGERPRINT = "aos-operator/fingerprint"
 _READY_PORT = 8181
-START_TIMEOUT_SECONDS = 180
 
 
 def apply(node: Node, *, has_egress: bool) -> None:

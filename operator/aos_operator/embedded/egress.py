@@ -18,12 +18,13 @@ from aos_operator.embedded.addresses import (
     EGRESS_GATEWAY,
     EGRESS_LINK,
     EGRESS_SUBNET,
+    NODES_SUBNET,
     POD_SUBNET,
     RESOLVER_ADDRESS,
     SERVICE_SUBNET,
 )
 from aos_operator.embedded.node import configs, forwarder
-from aos_operator.embedded.node.control import Node
+from aos_operator.embedded.node.control import Node, find_all
 from aos_operator.errors import SetupError
 from aos_operator.host import lan, packages
 from aos_operator.host.commands import Report, failure, find_program, run_logged, wait_until
@@ -37,6 +38,7 @@ _ALWAYS_BLOCKED = (
     # Traffic for a pod or Service that is gone must not reach an outside host with the same address.
     POD_SUBNET,
     SERVICE_SUBNET,
+    NODES_SUBNET,
 )
 # Pairs of table and rule. POSTROUTING sees what pods and the node send, after any Service is resolved.
 HOOKS = (
@@ -96,7 +98,8 @@ def enable(node: Node) -> None:
     """
     try:
         _install_rules(node)
-        _set_resolver(node)
+        for each in find_all(node.home):
+            set_resolver(each)
         _connect(node)
         configs.write_pod_network(node.home, has_egress=True)
     except BaseException:
@@ -132,9 +135,9 @@ def _install_rules(node: Node) -> None:
             node.run(*iptables, "-A", *rule.split())
 
 
-def _set_resolver(node: Node) -> None:
+def set_resolver(node: Node) -> None:
     """Replace the node's resolv.conf, which containerd reads. The host's may name the host's loopback."""
-    source = configs.resolver_file(node.home)
+    source = configs.resolver_file(node.layout)
     target = Path(node.run("readlink", "--canonicalize-missing", "/etc/resolv.conf").strip())
     if target.is_relative_to("/run"):
         # This is the case with systemd-resolved. The node has its own /run, so write there directly.

@@ -11,10 +11,11 @@ from functools import partial
 from pathlib import Path
 
 from aos_operator.chart import release
-from aos_operator.embedded import dns, egress
+from aos_operator.embedded import dns, egress, workers
 from aos_operator.embedded import monitoring as prometheus
 from aos_operator.embedded.image_records import record_node_images
 from aos_operator.embedded.node import control
+from aos_operator.embedded.node.capacity import Capacity
 from aos_operator.errors import SetupError
 from aos_operator.host import packages, privileges, tools
 from aos_operator.host.commands import UMASK, Report, failure, locked, output_of, remove_tree
@@ -32,7 +33,7 @@ from aos_operator.store.layout import PROOFS
 # containerd and buildah need overlay mounts on AOS_HOME's file system, which these do not support.
 UNSUPPORTED_FILE_SYSTEMS = ("overlayfs", "nfs", "fuseblk", "v9fs")
 _EGRESS_NOTICE = (
-    "Internet access is on: pods, sandboxes included, can reach the internet and the host's network.\n"
+    "Internet access is on: pods can reach public addresses, and the private ones that a run names.\n"
     "To turn it off, run: aosctl cluster up --no-internet"
 )
 
@@ -51,15 +52,19 @@ def up(
     operator: bool = True,
     monitoring: bool = False,
     internet: bool | None = None,
+    nodes: int | None = None,
     report: Report = _silent,
 ) -> None:
     """Install, build and start whatever is missing or out of date, and wait until it is ready.
 
-    If `internet` is None, a new cluster gets no egress and a running one is left as it is.
+    Where `internet` or `nodes` is None, a running cluster is left as it is, and a new one gets no egress or
+    one node.
     """
     with _manage_lock(home, report):
         # Do this first, so that a later failure cannot leave egress on without telling the user.
         _disable_or_report_egress(home, internet, report)
+        if nodes is not None:
+            Capacity.of_host(home.root).check(nodes)
         _prepare_home(home)
         packages.install(home, report)
         with ThreadPoolExecutor() as builds:
@@ -82,6 +87,7 @@ def up(
         if built:
             images.publish(names.OPERATOR_IMAGE, built.result())
         images.prune_unnamed()
+        workers.resize(node, nodes, report)
         if built:
             release.apply_crds(home)
             release.install(home, node.reader(), built.result().image_id, report)
@@ -132,7 +138,7 @@ def build_task_images(request: Request, home: Home, report: Report) -> list[Outc
 
 @contextmanager
 def image_store(home: Home, report: Report = _silent) -> Iterator[ImageStore]:
-    """Lock the running cluster, and yield its images so that more can be added."""
+    """Lock the running cluster, and yield its first node's images. Changes to them reach every node."""
     if not is_up(home):
         raise SetupError("The cluster is not up. Run `aosctl cluster up` first.")
     with _manage_lock(home, report):
@@ -142,6 +148,7 @@ def image_store(home: Home, report: Report = _silent) -> Iterator[ImageStore]:
         images = node.image_store()
         yield images
         images.prune_unnamed()
+        workers.spread_images(node)
 
 
 @contextmanager

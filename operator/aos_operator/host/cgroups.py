@@ -13,6 +13,7 @@ REQUIRED_CONTROLLERS = frozenset({"cpu", "memory", "pids"})
 _LEAF = "system"
 # The most that v1 and v2 allow. With the default, the whole node weighs as much as one busy login session.
 FULL_CPU_WEIGHT = {"cpu.shares": 262144, "cpu.weight": 10000}
+SHARES_PER_CORE = 1024
 _LIMIT_FILES = ("cpu.cfs_quota_us", "cpu.max", "memory.max", "memory.high", "pids.max")
 
 
@@ -125,21 +126,21 @@ def enter(folder: Path) -> None:
     (folder / "cgroup.procs").write_text("0")
 
 
-def give_full_cpu_weight(folder: Path) -> None:
-    for name, weight in FULL_CPU_WEIGHT.items():
+def set_cpu_weight(folder: Path, shares: int = FULL_CPU_WEIGHT["cpu.shares"]) -> None:
+    # The kubelet converts its pods' shares to a v2 weight in the same way.
+    for name, weight in {"cpu.shares": shares, "cpu.weight": 1 + (shares - 2) * 9999 // 262142}.items():
         if (folder / name).exists():
             (folder / name).write_text(str(weight))
 
 
 def join(folders: Mapping[str, str]) -> None:
-    """Move this process into the cgroups of a running node's components."""
-    for controllers, folder in folders.items():
-        Path(folder, "" if controllers else _LEAF, "cgroup.procs").write_text("0")
+    """Move this process into the cgroups of a node's components, which together weigh as one core's pods."""
+    for folder in folders.values():
+        enter(Path(folder, _LEAF))
 
 
 def delegate(folder: Path) -> None:
-    """On v2, move this process into a leaf, so that the emptied cgroup can pass its controllers to pods."""
-    enter(folder / _LEAF)
+    """On v2, pass the controllers on to pods. The cgroup itself must hold no process."""
     available = (folder / "cgroup.controllers").read_text().split()
     if missing := REQUIRED_CONTROLLERS - set(available):
         raise SetupError(f"{folder} lacks these cgroup controllers: {', '.join(sorted(missing))}")

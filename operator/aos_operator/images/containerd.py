@@ -1,14 +1,15 @@
-"""Lists, reads, imports and deletes the images in the embedded node's containerd, by running `ctr`."""
+"""Lists, reads, imports and deletes the images in an embedded node's containerd, by running `ctr`."""
 
+import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+import tarfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from aos_operator.api.image_names import parse_image_name, qualified
 from aos_operator.errors import SetupError
 from aos_operator.host.commands import output_of
-from aos_operator.host.home import Home
 from aos_operator.images import archive as archives
 from aos_operator.images.layout import Layout
 from aos_operator.registry.architecture import own_architecture
@@ -28,10 +29,10 @@ def can_mount_images() -> bool:
 
 
 class ImageStore:
-    def __init__(self, home: Home, socket: Path) -> None:
-        self._home = home
+    def __init__(self, root: Path, socket: Path, scratch_folder: Path) -> None:
+        self._root = root
         self._socket = socket
-        self._scratch = home.node / "import.tar"
+        self._scratch = scratch_folder / "import.tar"
 
     def publish(self, name: str, layout: Layout) -> None:
         """Import an image that we built, sending only the layers that containerd lacks."""
@@ -66,6 +67,26 @@ class ImageStore:
         finally:
             self._scratch.unlink(missing_ok=True)
 
+    def mirror(self, source: "ImageStore") -> None:
+        """Hold the same built and loaded images as `source`. Pulled ones stay where they are."""
+        wanted, held = source._pinned(), self._pinned()
+        self.untag(held.keys() - wanted.keys())
+        if missing := {name: target for name, target in wanted.items() if held.get(name) != target}:
+            try:
+                source._write_archive(missing, self._scratch, self._ctr("content", "list", "--quiet").split())
+                self._import(self._scratch)
+            finally:
+                self._scratch.unlink(missing_ok=True)
+            for name in missing:
+                self._ctr("images", "label", name, _PINNED)
+        self.prune_unnamed()
+
+    def is_answering(self) -> bool:
+        try:
+            return self._socket.exists() and bool(self._ctr("version"))
+        except SetupError:
+            return False
+
     def prune_unnamed(self) -> None:
         """Delete images whose names have moved to newer ones. A running container keeps its layers."""
         if unnamed := unnamed_images(self.digests()):
@@ -99,9 +120,40 @@ class ImageStore:
 
     def blob_files(self, digests: Iterable[str]) -> dict[str, Path]:
         """Return the files of those blobs that containerd has. The caller must not modify them."""
-        folder = self._home.containerd / "io.containerd.content.v1.content" / "blobs"
+        folder = self._root / "io.containerd.content.v1.content" / "blobs"
         files = {digest: folder / digest.replace(":", "/") for digest in digests}
         return {digest: file for digest, file in files.items() if file.is_file()}
+
+    def _pinned(self) -> dict[str, tuple[str, str]]:
+        """Return the media type and the digest of each image that was built or loaded, by its name."""
+        rows = (line.split() for line in self._ctr("images", "list").splitlines()[1:])
+        return {row[0]: (row[1], row[2]) for row in rows if _PINNED in row[-1] and not _is_id(row[0])}
+
+    def _write_archive(
+        self, images: Mapping[str, tuple[str, str]], archive: Path, omit: Collection[str]
+    ) -> None:
+        """`ctr images export` cannot leave out the layers that the receiver has."""
+        files = self.blob_files(blob for _, digest in images.values() for blob in self._parts(digest))
+        manifests = [
+            {"mediaType": kind, "digest": digest, "size": files[digest].stat().st_size}
+            | {"annotations": {"io.containerd.image.name": name}}
+            for name, (kind, digest) in images.items()
+        ]
+        with tarfile.open(archive, "w") as tar:
+            archives.add_text(tar, "oci-layout", json.dumps({"imageLayoutVersion": "1.0.0"}))
+            archives.add_text(tar, "index.json", json.dumps({"schemaVersion": 2, "manifests": manifests}))
+            for digest in files.keys() - set(omit):
+                tar.add(files[digest], f"blobs/{digest.replace(':', '/')}")
+
+    def _parts(self, digest: str) -> Iterator[str]:
+        """Yield the digests of an index or a manifest and of all that it names, for the platforms held."""
+        for file in self.blob_files([digest]).values():
+            document = json.loads(file.read_bytes())
+            yield digest
+            for manifest in document.get("manifests", ()):
+                yield from self._parts(manifest["digest"])
+            if "config" in document:
+                yield from (part["digest"] for part in (document["config"], *(document.get("layers") or ())))
 
     def _blob(self, digest: str) -> bytes:
         try:
@@ -120,7 +172,11 @@ class ImageStore:
         return output_of(["ctr", address, f"--namespace={_KUBELET_NAMESPACE}", *arguments], timeout=timeout)
 
 
+def _is_id(name: str) -> bool:
+    return name.startswith("sha256:")
+
+
 def unnamed_images(digests: Mapping[str, str]) -> list[str]:
     """Given `ImageStore.digests()`, return the IDs of the images that are listed only by ID."""
-    named = {digest for name, digest in digests.items() if not name.startswith("sha256:")}
+    named = {digest for name, digest in digests.items() if not _is_id(name)}
     return [name for name, digest in digests.items() if digest not in named]

@@ -28,9 +28,12 @@ def home() -> Home:
     return Home.default()
 
 
-def cluster_up(*, operator: bool = True, monitoring: bool = False, internet: bool | None = None) -> Home:
+def cluster_up(
+    *, operator: bool = True, monitoring: bool = False, internet: bool | None = None, nodes: int | None = None
+) -> Home:
     """Start the cluster and the operator, or bring them up to date."""
-    run_as_root("up", json.dumps({"operator": operator, "monitoring": monitoring, "internet": internet}))
+    options = {"operator": operator, "monitoring": monitoring, "internet": internet, "nodes": nodes}
+    run_as_root("up", json.dumps(options))
     return home()
 
 

@@ -85,6 +85,7 @@ def test_on_v2_with_nothing_delegated_the_error_gives_the_fix():
 
 def test_delegating_steps_into_a_leaf_and_passes_on_every_controller(tmp_path):
     (tmp_path / "cgroup.controllers").write_text("cpuset cpu memory pids\n")
+    cgroups.join({"": str(tmp_path)})
     cgroups.delegate(tmp_path)
     assert (tmp_path / "system/cgroup.procs").read_text() == "0"
     assert (tmp_path / "cgroup.subtree_control").read_text() == "+cpuset +cpu +memory +pids"

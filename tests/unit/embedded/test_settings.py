@@ -4,23 +4,25 @@ from pathlib import Path
 from aos_operator.embedded.addresses import Endpoints
 from aos_operator.embedded.credentials import Identity
 from aos_operator.embedded.node import configs
+from aos_operator.embedded.node.layout import NodeLayout
 from aos_operator.host import privileges
 from aos_operator.host.home import Home
 from aos_operator.images import mirrors
 
 HOME = Home(Path('/srv/a "quoted" höme'))
+FIRST = NodeLayout(HOME)
 ENDPOINTS = Endpoints("172.30.9.6")
 
 
 def test_containerd_settings_survive_an_awkward_home():
-    assert tomllib.loads(configs.containerd(HOME, Path("/cni")))["root"] == str(HOME.containerd)
+    assert tomllib.loads(configs.containerd(FIRST, Path("/cni")))["root"] == str(HOME.containerd)
 
 
 def test_etcd_and_the_kubelet_ask_for_credentials():
-    etcd = configs.commands(HOME, ENDPOINTS)["etcd"]
+    etcd = configs.commands(FIRST, ENDPOINTS)["etcd"]
     assert {"--client-cert-auth=true", "--peer-client-cert-auth=true"} <= set(etcd)
     assert not any("http://" in flag for flag in etcd)
-    kubelet = configs.kubelet(HOME, ENDPOINTS)
+    kubelet = configs.kubelet(FIRST, ENDPOINTS, {})
     assert kubelet["authentication"]["anonymous"] == {"enabled": False}
     assert kubelet["readOnlyPort"] == 0
 

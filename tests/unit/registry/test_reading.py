@@ -183,7 +183,7 @@ def test_the_nodes_images_are_read_from_containerds_files(registry, tmp_path, mo
     write(home.containerd / "io.containerd.content.v1.content/blobs", blobs)
     listed = {"docker.io/library/app:1": digest, digest: digest, "localhost/damaged:1": digest_of(b"")}
     monkeypatch.setattr(ImageStore, "digests", lambda _: listed)
-    images = ImageStore(home, tmp_path / "socket")
+    images = ImageStore(home.containerd, tmp_path / "socket", tmp_path)
     assert [(it.name, it.config.user, it.source) for it in images.records().values()] == [
         ("docker.io/library/app:1", "app", Source.NODE)
     ]

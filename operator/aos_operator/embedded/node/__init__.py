@@ -1,1 +1,1 @@
-"""The embedded cluster's one node: its Linux namespaces, its components, and their supervisor process."""
+"""A node of the embedded cluster: its Linux namespaces, its components, and their supervisor process."""

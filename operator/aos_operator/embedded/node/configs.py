@@ -8,11 +8,15 @@ from aos_operator.embedded import flags
 from aos_operator.embedded.addresses import (
     CLUSTER_DOMAIN,
     DNS_SERVICE_ADDRESS,
+    MAX_NODES,
+    NODES_SUBNET,
     POD_SUBNET,
     RESOLVER_ADDRESS,
     SERVICE_SUBNET,
     Endpoints,
 )
+from aos_operator.embedded.node.capacity import Capacity
+from aos_operator.embedded.node.layout import NodeLayout
 from aos_operator.host.home import Home
 from aos_operator.images.names import PAUSE_IMAGE
 
@@ -21,36 +25,58 @@ CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
 POD_PID_LIMIT = 8192
 
 
-def files(home: Home, endpoints: Endpoints, cni_folder: Path) -> dict[Path, str]:
+def files(
+    layout: NodeLayout, endpoints: Endpoints, cni_folder: Path, *, nodes: int, has_egress: bool
+) -> dict[Path, str]:
     return {
-        home.node / "containerd.toml": containerd(home, cni_folder),
-        _pod_network_file(home): json.dumps(pod_network(has_egress=False), indent=2),
-        resolver_file(home): f"nameserver {RESOLVER_ADDRESS}\n",
-        home.node / "kubelet.json": json.dumps(kubelet(home, endpoints), indent=2),
+        layout.folder / "containerd.toml": containerd(layout, cni_folder),
+        _pod_network_file(layout): json.dumps(pod_network(layout, has_egress=has_egress), indent=2),
+        resolver_file(layout): f"nameserver {RESOLVER_ADDRESS}\n",
+        _kubelet_file(layout): json.dumps(kubelet(layout, endpoints, _reserved(layout, nodes)), indent=2),
     }
 
 
-def resolver_file(home: Home) -> Path:
-    return home.node / "resolv.conf"
+def update_kubelet(layout: NodeLayout, endpoints: Endpoints, *, nodes: int) -> bool:
+    """Rewrite the kubelet's settings if its share of the host has changed, and return whether it has."""
+    file, reserved = _kubelet_file(layout), _reserved(layout, nodes)
+    if json.loads(file.read_text()).get("systemReserved", {}) == reserved:
+        return False
+    file.write_text(json.dumps(kubelet(layout, endpoints, reserved), indent=2))
+    return True
+
+
+def _reserved(layout: NodeLayout, nodes: int) -> dict[str, str]:
+    return Capacity.of_host(layout.home.root).reserved_for_others(nodes)
+
+
+def _kubelet_file(layout: NodeLayout) -> Path:
+    return layout.folder / "kubelet.json"
+
+
+def resolver_file(layout: NodeLayout) -> Path:
+    return layout.folder / "resolv.conf"
 
 
 def write_pod_network(home: Home, *, has_egress: bool) -> None:
-    """Rewrite the CNI configuration. containerd notices, and applies it to pods created afterwards."""
-    # Write the draft in the same folder, because containerd misses a file moved in from another.
-    draft = _pod_network_file(home).with_suffix(".new")
-    draft.write_text(json.dumps(pod_network(has_egress=has_egress), indent=2))
-    draft.replace(_pod_network_file(home))
+    """Rewrite each node's CNI configuration. containerd applies it to pods created afterwards."""
+    for layout in (NodeLayout(home, number) for number in range(1, MAX_NODES + 1)):
+        if (file := _pod_network_file(layout)).exists():
+            # Write the draft in the same folder, because containerd misses a file moved in from another.
+            draft = file.with_suffix(".new")
+            draft.write_text(json.dumps(pod_network(layout, has_egress=has_egress), indent=2))
+            draft.replace(file)
 
 
-def _pod_network_file(home: Home) -> Path:
-    return home.node / "cni" / "pods.conflist"
+def _pod_network_file(layout: NodeLayout) -> Path:
+    return layout.folder / "cni" / "pods.conflist"
 
 
-def commands(home: Home, endpoints: Endpoints) -> dict[str, list[str]]:
+def commands(layout: NodeLayout, endpoints: Endpoints) -> dict[str, list[str]]:
+    home = layout.home
     kubelet_options = {
-        "config": home.node / "kubelet.json",
-        "kubeconfig": home.pki / "kubelet.conf",
-        "node-ip": endpoints.address,
+        "config": _kubelet_file(layout),
+        "kubeconfig": layout.kubelet_credential("conf"),
+        "node-ip": layout.address(endpoints),
     }
     proxy_options = {
         "kubeconfig": home.pki / "kube-proxy.conf",
@@ -64,25 +90,28 @@ def commands(home: Home, endpoints: Endpoints) -> dict[str, list[str]]:
         "conntrack-tcp-timeout-close-wait": "0s",
         "oom-score-adj": 0,
     }
-    return {
+    control_plane = {
         "etcd": flags.etcd(home.program("etcd"), home, endpoints),
         "kube-apiserver": flags.api_server(home.program("kube-apiserver"), home, endpoints, with_node=True),
         "kube-controller-manager": flags.controller_manager(home),
         "kube-scheduler": flags.scheduler(home),
-        "containerd": flags.command_line(Path("containerd"), {"config": home.node / "containerd.toml"}),
+    }
+    return {
+        **(control_plane if layout.is_first else {}),
+        "containerd": flags.command_line(Path("containerd"), {"config": layout.folder / "containerd.toml"}),
         "kubelet": flags.command_line(home.program("kubelet"), kubelet_options),
         "kube-proxy": flags.command_line(home.program("kube-proxy"), proxy_options),
     }
 
 
-def containerd(home: Home, cni_folder: Path) -> str:
+def containerd(layout: NodeLayout, cni_folder: Path) -> str:
     def quoted(path: Path) -> str:
         return json.dumps(str(path), ensure_ascii=False)
 
     # Version 2 is the one format that containerd 1.6, 1.7 and 2 all read.
     return f"""\
 version = 2
-root = {quoted(home.containerd)}
+root = {quoted(layout.containerd)}
 # This plugin would create /opt/containerd on the host.
 disabled_plugins = ["io.containerd.internal.v1.opt"]
 
@@ -101,46 +130,48 @@ disable_apparmor = true
 
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = {quoted(cni_folder)}
-conf_dir = {quoted(home.node / "cni")}
+conf_dir = {quoted(layout.folder / "cni")}
 """
 
 
-def pod_network(*, has_egress: bool) -> dict[str, Any]:
-    # Without egress, a pod has routes only to other pods and to Services.
+def pod_network(layout: NodeLayout, *, has_egress: bool) -> dict[str, Any]:
+    # Without egress, a pod has routes only to other pods, to Services, and back to the first node.
+    routes = ("0.0.0.0/0",) if has_egress else (POD_SUBNET, SERVICE_SUBNET, NODES_SUBNET)
     addresses = {
         "type": "host-local",
-        "ranges": [[{"subnet": str(POD_SUBNET)}]],
-        "routes": [{"dst": "0.0.0.0/0" if has_egress else str(SERVICE_SUBNET)}],
+        "ranges": [[{"subnet": str(layout.pod_subnet)}]],
+        "routes": [{"dst": str(route)} for route in routes],
     }
     # With a bridge, Services would need br_netfilter loaded on the host. ptp routes instead.
     return {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": addresses}]}
 
 
-def kubelet(home: Home, endpoints: Endpoints) -> dict[str, Any]:
+def kubelet(layout: NodeLayout, endpoints: Endpoints, reserved: dict[str, str]) -> dict[str, Any]:
     return {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        "address": endpoints.address,
+        "address": layout.address(endpoints),
         "readOnlyPort": 0,
         "healthzPort": 0,
-        "tlsCertFile": str(home.pki / "kubelet.crt"),
-        "tlsPrivateKeyFile": str(home.pki / "kubelet.key"),
+        "tlsCertFile": str(layout.kubelet_credential("crt")),
+        "tlsPrivateKeyFile": str(layout.kubelet_credential("key")),
         "authentication": {
             "anonymous": {"enabled": False},
-            "x509": {"clientCAFile": str(home.pki / "ca.crt")},
+            "x509": {"clientCAFile": str(layout.home.pki / "ca.crt")},
         },
         "authorization": {"mode": "Webhook"},
         "containerRuntimeEndpoint": f"unix://{CONTAINERD_SOCKET}",
-        "volumePluginDir": str(home.node / "volume-plugins"),
+        "volumePluginDir": str(layout.folder / "volume-plugins"),
         "cgroupDriver": "cgroupfs",
         "failCgroupV1": False,
         "failSwapOn": False,
         "oomScoreAdj": 0,
         # Lets the kubelet run when it may not raise its own limits or read the kernel's log.
         "featureGates": {"KubeletInUserNamespace": True, "ImageVolume": True},
-        "resolvConf": str(resolver_file(home)),
+        "resolvConf": str(resolver_file(layout)),
         "clusterDNS": [str(DNS_SERVICE_ADDRESS)],
         "clusterDomain": CLUSTER_DOMAIN,
+        "systemReserved": reserved,
         "maxPods": 250,
         "podPidsLimit": POD_PID_LIMIT,
         "kubeAPIQPS": flags.API_QPS,

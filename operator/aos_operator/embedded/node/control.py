@@ -16,6 +16,7 @@ from kubernetes.client import Configuration
 from aos_operator.embedded import addresses
 from aos_operator.embedded.enforcer import service as enforcer
 from aos_operator.embedded.node import configs, network, prometheus
+from aos_operator.embedded.node.layout import NodeLayout
 from aos_operator.embedded.node.record import MAX_NAME_LENGTH, Process, Record
 from aos_operator.errors import SetupError
 from aos_operator.host import cgroups, packages
@@ -26,27 +27,28 @@ from aos_operator.kube.api_server import ApiReader, ApiServer
 from aos_operator.kube.errors import ClusterError
 
 # A start takes seconds. This allows for a small machine that is also building images.
-_START_TIMEOUT_SECONDS = 180
+START_TIMEOUT_SECONDS = 180
 _START_FIX = "Fix the cause, then run `aosctl cluster down` and `aosctl cluster up`."
 
 _RESPONSE_TIMEOUT_SECONDS = 5
 # The supervisor restarts an API server that dies, and that takes a few seconds.
 _READ_RETRIES = 7
+_DOWN_TAINTS = frozenset({"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"})
 
 
 class SupervisorLaunch:
     """The host's side of the start-up protocol, which supervisor.py describes."""
 
-    def __init__(self, home: Home, launcher: tuple[str, ...]) -> None:
+    def __init__(self, layout: NodeLayout, launcher: tuple[str, ...]) -> None:
         self.started: tuple[str, ...] = ()
-        self._log = home.log("node")
+        self._log = layout.log("node")
         module = f"{__package__}.supervisor"
         inherited = {
             name: os.environ[name] for name in ("PYTHONPATH", "LD_LIBRARY_PATH") if name in os.environ
         }
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
-                [*launcher, sys.executable, "-B", "-P", "-m", module, home.root],
+                [*launcher, sys.executable, "-B", "-P", "-m", module, layout.home.root, str(layout.number)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -91,7 +93,7 @@ class SupervisorLaunch:
     def _receive(self) -> bytes:
         pipe = self._process.stdout
         assert pipe
-        if select.select([pipe], [], [], _START_TIMEOUT_SECONDS)[0] and (line := pipe.readline()):
+        if select.select([pipe], [], [], START_TIMEOUT_SECONDS)[0] and (line := pipe.readline()):
             return line
         raise self._failure()
 
@@ -101,11 +103,16 @@ class SupervisorLaunch:
 
 @dataclass(frozen=True)
 class Node:
-    """A handle on the running node."""
+    """A handle on a running node."""
 
     home: Home
     endpoints: addresses.Endpoints
     supervisor: Process
+    number: int = 1
+
+    @property
+    def layout(self) -> NodeLayout:
+        return NodeLayout(self.home, self.number)
 
     @property
     def containerd_socket(self) -> Path:
@@ -117,7 +124,7 @@ class Node:
         return self.endpoints.prometheus_url
 
     def image_store(self) -> ImageStore:
-        return ImageStore(self.home, self.containerd_socket)
+        return ImageStore(self.layout.containerd, self.containerd_socket, self.layout.folder)
 
     def reader(self) -> ApiReader:
         """Return a reader of the cluster's objects that waits out a short outage of the API server."""
@@ -152,10 +159,17 @@ def is_api_ready(api: ApiServer) -> bool:
 
 
 def find(home: Home) -> Node | None:
+    """Return the first node, which has the control plane."""
+    return next(iter(find_all(home)), None)
+
+
+def find_all(home: Home) -> list[Node]:
+    """Return the running nodes, in order. None outlives the first."""
     record = Record.read(home)
-    if record and record.supervisor and record.supervisor.is_alive():
-        return Node(home, record.endpoints, record.supervisor)
-    return None
+    if not (record and record.supervisor and record.supervisor.is_alive()):
+        return []
+    supervisors = enumerate((record.supervisor, *record.workers), start=1)
+    return [Node(home, record.endpoints, each, number) for number, each in supervisors if each.is_alive()]
 
 
 def start(home: Home, *, before_controllers: Callable[[], None]) -> Node:
@@ -171,11 +185,8 @@ def start(home: Home, *, before_controllers: Callable[[], None]) -> Node:
 
 def stop(home: Home) -> None:
     record = Record.read(home)
-    if record and (supervisor := record.supervisor):
-        # Killing PID 1 makes the kernel end the namespace's other processes first, and with them its mounts.
-        supervisor.kill()
-        if not wait_until(lambda: not supervisor.is_alive(), timeout=120):
-            raise SetupError(f"Process {supervisor.pid} outlived SIGKILL. Look for a stuck disk in `dmesg`.")
+    if record and record.supervisor:
+        end(record.supervisor)
     # Without the node's interface, a client of this kubeconfig would use the host's default route.
     home.kubeconfig.unlink(missing_ok=True)
     network.disconnect(home.tag)
@@ -185,17 +196,24 @@ def stop(home: Home) -> None:
     home.node_record.unlink(missing_ok=True)
 
 
+def end(supervisor: Process) -> None:
+    # Killing PID 1 makes the kernel end the namespace's other processes first, and with them its mounts.
+    supervisor.kill()
+    if not wait_until(lambda: not supervisor.is_alive(), timeout=120):
+        raise SetupError(f"Process {supervisor.pid} outlived SIGKILL. Look for a stuck disk in `dmesg`.")
+
+
 def wait_until_ready(node: Node, *, watching: tuple[str, ...] = ()) -> None:
     """Wait until pods can run. Fails at once if a component in `watching` exits."""
     reader = ApiReader(connect_as_admin(node.home, node.endpoints))
 
     def is_schedulable() -> bool:
-        found = reader.get(f"/api/v1/nodes/{addresses.NODE_NAME}")
+        found = reader.get(f"/api/v1/nodes/{node.layout.name}")
         conditions = {each["type"]: each["status"] for each in found.get("status", {}).get("conditions", [])}
         taints = [taint["key"] for taint in found.get("spec", {}).get("taints", [])]
         if conditions.get("DiskPressure") == "True":
             raise SetupError(f"The disk of {node.home.root} is full. Free some space, then try again.")
-        return conditions.get("Ready") == "True" and "node.kubernetes.io/not-ready" not in taints
+        return conditions.get("Ready") == "True" and _DOWN_TAINTS.isdisjoint(taints)
 
     def has_default_account() -> bool:
         default = "/api/v1/namespaces/default"
@@ -205,10 +223,10 @@ def wait_until_ready(node: Node, *, watching: tuple[str, ...] = ()) -> None:
     def routes_services() -> bool:
         return str(addresses.API_SERVICE_ADDRESS) in node.run("/run/bin/iptables-save", "-t", "nat")
 
-    _wait_for(node, "kube-apiserver", node.is_api_ready, watching)
-    _wait_for(node, "kube-controller-manager", has_default_account, watching)
-    _wait_for(node, "kubelet", is_schedulable, watching)
-    _wait_for(node, "kube-proxy", routes_services, watching)
+    wait_for(node, "kube-apiserver", node.is_api_ready, watching)
+    wait_for(node, "kube-controller-manager", has_default_account, watching)
+    wait_for(node, "kubelet", is_schedulable, watching)
+    wait_for(node, "kube-proxy", routes_services, watching)
 
 
 def _start(home: Home, before_controllers: Callable[[], None]) -> Node:
@@ -222,9 +240,9 @@ def _start(home: Home, before_controllers: Callable[[], None]) -> Node:
     )
     record = Record(str(subnet[2]), {name: str(folder) for name, folder in placement.folders.items()})
     record.write(home)
-    _write_settings(home, record.endpoints)
+    write_settings(NodeLayout(home), record.endpoints, nodes=1, has_egress=False)
 
-    with SupervisorLaunch(home, placement.launcher) as launch:
+    with SupervisorLaunch(NodeLayout(home), placement.launcher) as launch:
         supervisor = launch.supervisor()
         replace(record, supervisor=supervisor).write(home)
         node = Node(home, record.endpoints, supervisor)
@@ -235,7 +253,7 @@ def _start(home: Home, before_controllers: Callable[[], None]) -> Node:
             raise
         # Start in stages, because a component that finds no API server backs off for seconds.
         launch.start("etcd", "containerd", "kube-apiserver")
-        _wait_for(node, "kube-apiserver", node.is_api_ready, launch.started)
+        wait_for(node, "kube-apiserver", node.is_api_ready, launch.started)
         launch.start(enforcer.NAME, "kubelet", "kube-scheduler")
         before_controllers()
         launch.start("kube-controller-manager", "kube-proxy")
@@ -244,24 +262,31 @@ def _start(home: Home, before_controllers: Callable[[], None]) -> Node:
     return node
 
 
-def _write_settings(home: Home, endpoints: addresses.Endpoints) -> None:
+def write_settings(
+    layout: NodeLayout, endpoints: addresses.Endpoints, *, nodes: int, has_egress: bool
+) -> None:
     # Imported here because cryptography is slow to load, and a running cluster has no need of it.
     from aos_operator.embedded import credentials
 
     cni_folder = packages.cni_folder()
     if cni_folder is None:
         raise SetupError("The CNI plugins are missing. Install containernetworking-plugins.")
-    credentials.write(home, endpoints)
-    home.node.mkdir(mode=0o700)
-    prometheus.Files(home).folder.mkdir()
-    for path, content in configs.files(home, endpoints, cni_folder).items():
+    for folder in (layout.folder, layout.containerd):
+        folder.mkdir(mode=0o700, exist_ok=True)
+    if layout.is_first:
+        credentials.write(layout.home, endpoints)
+        prometheus.Files(layout.home).folder.mkdir()
+    credentials.write_for_kubelet(layout, endpoints)
+    for path, content in configs.files(
+        layout, endpoints, cni_folder, nodes=nodes, has_egress=has_egress
+    ).items():
         path.parent.mkdir(exist_ok=True)
         path.write_text(content)
-    for component in (*configs.commands(home, endpoints), enforcer.NAME):
-        home.log(component).unlink(missing_ok=True)
+    for component in (*configs.commands(layout, endpoints), enforcer.NAME):
+        layout.log(component).unlink(missing_ok=True)
 
 
-def _wait_for(node: Node, component: str, condition: Callable[[], bool], watching: tuple[str, ...]) -> None:
+def wait_for(node: Node, component: str, condition: Callable[[], bool], watching: tuple[str, ...]) -> None:
     def is_met() -> bool:
         _check_alive(node, watching)
         try:
@@ -269,15 +294,15 @@ def _wait_for(node: Node, component: str, condition: Callable[[], bool], watchin
         except ClusterError:
             return False  # The API server is still starting, or is overloaded.
 
-    if not wait_until(is_met, timeout=_START_TIMEOUT_SECONDS):
-        cause = f"{component} was not ready after {_START_TIMEOUT_SECONDS} s."
-        raise failure(cause, log=node.home.log(component), fix=_START_FIX)
+    if not wait_until(is_met, timeout=START_TIMEOUT_SECONDS):
+        cause = f"{component} was not ready after {START_TIMEOUT_SECONDS} s."
+        raise failure(cause, log=node.layout.log(component), fix=_START_FIX)
 
 
 def _check_alive(node: Node, components: tuple[str, ...]) -> None:
     if not node.supervisor.is_alive():
-        raise failure("The node stopped.", log=node.home.log("node"), fix=_START_FIX)
+        raise failure("The node stopped.", log=node.layout.log("node"), fix=_START_FIX)
     running = node.supervisor.children() if components else {}
     for name in components:
         if name[:MAX_NAME_LENGTH] not in running:
-            raise failure(f"{name} exited while starting.", log=node.home.log(name), fix=_START_FIX)
+            raise failure(f"{name} exited while starting.", log=node.layout.log(name), fix=_START_FIX)

@@ -11,6 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from aos_operator.embedded.addresses import EGRESS_LINK, EGRESS_SUBNET
+from aos_operator.embedded.node.layout import NodeLayout
 from aos_operator.embedded.node.record import Process, Record
 from aos_operator.embedded.node.supervisor import Supervisor
 from aos_operator.errors import SetupError
@@ -67,7 +68,7 @@ def _run(home: Home) -> None:
     assert process
     _pid_file(home).write_text(json.dumps(asdict(process)))
     supervisor = Supervisor(
-        home, {PROGRAM: command(record.supervisor.pid, Path("/etc/resolv.conf").resolve())}
+        NodeLayout(home), {PROGRAM: command(record.supervisor.pid, Path("/etc/resolv.conf").resolve())}
     )
     supervisor.start(PROGRAM)
     supervisor.watch()

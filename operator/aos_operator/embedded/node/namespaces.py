@@ -6,10 +6,9 @@ import socket
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from aos_operator.embedded.addresses import NODE_NAME
+from aos_operator.embedded.node.layout import NodeLayout
 from aos_operator.host import cgroups
 from aos_operator.host.commands import output_of
-from aos_operator.host.home import Home
 
 # The kubelet writes these sysctls, which are not namespaced. The node gets copies, to protect the host's.
 MACHINE_WIDE_SETTINGS = (
@@ -31,28 +30,30 @@ _CLONE_FLAGS = {
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
-def enter(cgroup_folders: Mapping[str, str]) -> None:
+def enter(layout: NodeLayout, cgroup_folders: Mapping[str, str]) -> None:
     """Enter the cgroups and unshare. The next child is the node's PID 1, with those cgroups as its roots."""
     for folder in cgroup_folders.values():
         cgroups.enter(Path(folder))
-        cgroups.give_full_cpu_weight(Path(folder))
+        if layout.is_first:
+            cgroups.set_cpu_weight(Path(folder))
     # os.unshare came with Python 3.12.
     if ctypes.CDLL(None, use_errno=True).unshare(sum(_CLONE_FLAGS.values())) != 0:
         raise OSError(ctypes.get_errno(), f"cannot create namespaces: {os.strerror(ctypes.get_errno())}")
+    cgroups.join(cgroup_folders)
     if unified := cgroup_folders.get(""):
         cgroups.delegate(Path(unified))
 
 
-def set_up_mounts(home: Home, hierarchies: Collection[str]) -> None:
+def set_up_mounts(layout: NodeLayout, hierarchies: Collection[str]) -> None:
     """Set the node's host name and mounts. This must run as the node's PID 1."""
-    socket.sethostname(NODE_NAME)
+    socket.sethostname(layout.name)
     # Do this first: afterwards no mount propagates to the host, while the host's unmounts still apply here.
     _mount("--make-rslave", "/")
     _mount("-t", "proc", "proc", "/proc")
     output_of(["umount", "--no-mtab", "--lazy", "/sys"])
     _mount("-t", "sysfs", "sysfs", "/sys")
     _mount_cgroups(hierarchies)
-    _mask_host_folders(home)
+    _mask_host_folders(layout)
     _mask_sysctls()
     # The kubelet and containerd pass mounts to each other's children.
     _mount("--make-rshared", "/")
@@ -73,19 +74,20 @@ def _mount_cgroups(hierarchies: Collection[str]) -> None:
                 (_CGROUP_ROOT / controller).symlink_to(folder.name)
 
 
-def _mask_host_folders(home: Home) -> None:
+def _mask_host_folders(layout: NodeLayout) -> None:
     """Give the node its own /run, /var/lib and /var/log, where its components have fixed paths."""
+    home = layout.home
     # AOS_HOME and the store may be under one of these. An open folder stays reachable when it is masked.
     opened = {it: os.open(it, os.O_DIRECTORY) for it in (home.root, home.store.resolve()) if it.exists()}
     os.chdir(home.root)
     _mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
     for name in ("lib", "log"):
-        private = home.node.relative_to(home.root) / name
-        private.mkdir()
+        private = layout.folder.relative_to(home.root) / name
+        private.mkdir(exist_ok=True)
         _mount("--bind", private, f"/var/{name}")
     for folder, descriptor in opened.items():
-        if not folder.exists():
-            folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.path.samestat(folder.stat(), os.fstat(descriptor)):
             os.fchdir(descriptor)
             _mount("--bind", ".", folder)
         os.close(descriptor)

@@ -1,4 +1,4 @@
-"""The file that records a node's address, cgroups and supervisor process on the host.
+"""The file that records the cluster's address, cgroups and supervisor processes on the host.
 
 It is written before any of those are created, so that `aosctl cluster down` can clean up after any crash.
 """
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from aos_operator.embedded.addresses import Endpoints
+from aos_operator.embedded.node.layout import NodeLayout
 from aos_operator.host.home import Home
 
 # The kernel truncates a process's name to this length.
@@ -80,6 +81,7 @@ class Record:
     address: str
     cgroups: dict[str, str]  # folders, by the controllers of their hierarchies
     supervisor: Process | None = None
+    workers: tuple[Process, ...] = ()  # the supervisors of the nodes after the first, alive or not
     format: int = 1
 
     @classmethod
@@ -88,7 +90,8 @@ class Record:
         try:
             fields = json.loads(home.node_record.read_text())
             supervisor = Process(**fields["supervisor"]) if fields["supervisor"] else None
-            return cls(fields["address"], fields["cgroups"], supervisor)
+            workers = tuple(Process(**worker) for worker in fields.get("workers", ()))
+            return cls(fields["address"], fields["cgroups"], supervisor, workers)
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
@@ -97,6 +100,10 @@ class Record:
         draft.write_text(json.dumps(asdict(self), indent=2))
         draft.chmod(0o644)
         draft.replace(home.node_record)
+
+    def cgroups_of(self, layout: NodeLayout) -> dict[str, str]:
+        child = "" if layout.is_first else layout.name
+        return {controllers: str(Path(folder, child)) for controllers, folder in self.cgroups.items()}
 
     @property
     def endpoints(self) -> Endpoints:

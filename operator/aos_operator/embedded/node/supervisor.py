@@ -16,10 +16,11 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from aos_operator.embedded.addresses import NODE_NAME, Endpoints
+from aos_operator.embedded.addresses import Endpoints
 from aos_operator.embedded.enforcer import service as enforcer
 from aos_operator.embedded.node import configs, namespaces, network, prometheus
 from aos_operator.embedded.node.fork import Fork
+from aos_operator.embedded.node.layout import NodeLayout
 from aos_operator.embedded.node.record import Record
 from aos_operator.errors import SetupError
 from aos_operator.host.commands import SYSTEM_PATH
@@ -32,14 +33,14 @@ _MAX_LOG_BYTES = 32 << 20
 
 
 class Supervisor:
-    def __init__(self, home: Home, commands: Mapping[str, list[str] | Callable[[], None]]) -> None:
-        self._home = home
+    def __init__(self, layout: NodeLayout, commands: Mapping[str, list[str] | Callable[[], None]]) -> None:
+        self._layout = layout
         self._commands = commands
         self._running: dict[str, subprocess.Popen[bytes] | Fork | None] = {}
 
     def start(self, name: str) -> None:
         self._running[name] = None
-        with self._home.log(name).open("ab") as log:
+        with self._layout.log(name).open("ab") as log:
             if callable(command := self._commands[name]):
                 self._running[name] = Fork(name, command, log)
                 return
@@ -95,7 +96,7 @@ class Supervisor:
                     _log(f"{name} exited with {process.returncode}; starting it again")
 
     def _trim_log(self, name: str) -> None:
-        log = self._home.log(name)
+        log = self._layout.log(name)
         if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
             os.truncate(log, 0)
 
@@ -121,30 +122,32 @@ def _monitoring_callback(supervisor: Supervisor, home: Home, endpoints: Endpoint
     return on_tick
 
 
-def _run(home: Home) -> None:
+def _run(layout: NodeLayout) -> None:
+    home = layout.home
     record = Record.read(home)
     if record is None:
         raise SetupError(f"{home.node_record} is missing.")
     # Load this codec now, because the node's mounts may hide this Python's files later.
     codecs.lookup("idna")
-    namespaces.enter(record.cgroups)
-    if pid := os.fork():
-        print(pid, flush=True)
+    namespaces.enter(layout, record.cgroups_of(layout))
+    if os.fork():
         os._exit(0)
-    namespaces.set_up_mounts(home, record.cgroups)
+    # /proc is still the host's, so this gives the PID on the host.
+    print(Path("/proc/self").readlink(), flush=True)
+    namespaces.set_up_mounts(layout, record.cgroups)
     supervisor = Supervisor(
-        home,
+        layout,
         {
-            **configs.commands(home, record.endpoints),
+            **configs.commands(layout, record.endpoints),
             prometheus.NAME: prometheus.command(home, record.endpoints),
-            enforcer.NAME: partial(enforcer.serve, home, record.endpoints, NODE_NAME),
+            enforcer.NAME: partial(enforcer.serve, home, record.endpoints, layout.name),
         },
     )
-    on_tick = _monitoring_callback(supervisor, home, record.endpoints)
+    on_tick = _monitoring_callback(supervisor, home, record.endpoints) if layout.is_first else lambda: None
     # The first line also means that the host has created the veth pair.
     line = sys.stdin.readline()
     if line:
-        network.configure_node(record.endpoints, _PROGRAMS)
+        network.configure_node(layout, record.endpoints, _PROGRAMS)
         enforcer.close_network()
     while line.strip():
         for name in line.split():
@@ -158,6 +161,6 @@ def _run(home: Home) -> None:
 
 if __name__ == "__main__":
     try:
-        _run(Home(Path(sys.argv[1])))
+        _run(NodeLayout(Home(Path(sys.argv[1])), int(sys.argv[2])))
     except (SetupError, OSError) as error:
         sys.exit(str(error))
