@@ -31,6 +31,10 @@ _ANNOTATIONS = {
 }
 # The time allowed for pulling images and for the agent's set-up.
 _START_SECONDS = 3600
+# Kubernetes taints a node that has been silent for about 50 s, and by default evicts its pods 300 s later. A
+# pod that has yet to start has no link whose silence would tell sooner. A kubelet restarts well within this.
+_NODE_DOWN_TAINTS = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
+_NODE_DOWN_SECONDS = 60
 _SHM_SIZE = "64Mi"  # as in Docker, and in a pod
 _MAX_DEADLINE_SECONDS = 2**31 - 1
 
@@ -172,7 +176,17 @@ def _volume_source(name: str, run: RunSpec, sandbox: SandboxSpec) -> Object:
 def _placement(pod_settings: PodSettings, settings: Settings) -> Object:
     secrets = dict.fromkeys([*settings.pull_secrets, *(it.name for it in pod_settings.image_pull_secrets)])
     fields = {name: value for name, value in pod_settings.to_json().items() if name != "annotations"}
-    return fields | {"imagePullSecrets": [{"name": name} for name in secrets]}
+    return fields | {
+        "imagePullSecrets": [{"name": name} for name in secrets],
+        "tolerations": _tolerations(fields.get("tolerations", [])),
+    }
+
+
+def _tolerations(of_run: Sequence[Object]) -> list[Object]:
+    """The first toleration that matches a taint counts, so ours precede any that tolerates everything."""
+    named = {it.get("key") for it in of_run if it.get("effect") in (None, "", "NoExecute")}
+    limited = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": _NODE_DOWN_SECONDS}
+    return [*({"key": key, **limited} for key in _NODE_DOWN_TAINTS if key not in named), *of_run]
 
 
 def _host_aliases(pinned: Mapping[str, tuple[str, ...]]) -> list[Object]:

@@ -54,6 +54,7 @@ PERMANENT_TASK_FAULTS = (
     *(*PULL_ERRORS, "InvalidImageName", "CreateContainerError", "SandboxDidNotStart"),
 )
 NO_CAPACITY = "NoCapacity"
+NODE_LOST = "NodeLost"
 SANDBOX_KILLED = "SandboxKilled"
 _KILLED = 128 + 9
 OPERATOR_ERROR = "OperatorError"
@@ -115,6 +116,10 @@ def check_pod(
 
     `linked` means that the proctor has sent events. From then on it reports the sandbox's end itself.
     """
+    disruption = _condition(pod, "DisruptionTarget", "True") if pod else None
+    if pod and disruption and disruption.code == "DeletionByTaintManager":
+        message = f"node {pod['spec']['nodeName']} stopped answering, or was tainted NoExecute"
+        raise InfrastructureError(NODE_LOST, message)
     if pod is None or is_being_deleted(pod):
         raise InfrastructureError("PodDeleted", "the sandbox's pod was deleted")
     status = pod.get("status", {})
@@ -126,7 +131,7 @@ def check_pod(
         raise InfrastructureError(
             status["reason"], f"the pod failed: {status.get('message', status['reason'])}"
         )
-    if disruption := _condition(pod, "DisruptionTarget", "True"):
+    if disruption:
         raise InfrastructureError(disruption.code, f"the pod was disrupted: {disruption.message}")
     states = _states(pod, "initContainerStatuses", "containerStatuses")
     if (bundle_copy := states.get(BUNDLE, {}).get("terminated")) and bundle_copy["exitCode"] != 0:

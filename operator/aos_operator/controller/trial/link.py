@@ -45,6 +45,10 @@ class ProctorLink:
         self._tls = PodCredentials(trial.services.link_secret, *status.key).operator_context()
         self._last_received_at = time.monotonic()
 
+    @property
+    def silent_seconds(self) -> float:
+        return time.monotonic() - self._last_received_at
+
     async def follow(self, address: str) -> None:
         """Reads the pod's journal to its last event, reconnecting whenever the link drops."""
         self._last_received_at = time.monotonic()
@@ -52,7 +56,7 @@ class ProctorLink:
             try:
                 await self._run_connection(address)
             except LINK_ERRORS as error:
-                silence = time.monotonic() - self._last_received_at
+                silence = self.silent_seconds
                 if silence > MAX_SILENCE_SECONDS:
                     raise InfrastructureError(
                         "ProctorUnreachable", self._unreachable_message(error)

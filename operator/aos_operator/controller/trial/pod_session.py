@@ -4,6 +4,7 @@ A Pod machine is two pods, which count here as one.
 """
 
 import itertools
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -51,6 +52,7 @@ class PodSession:
             trial, self._key, self._pod_record, has_machine_pod=self._sandbox.pod_limits is not None
         )
         self._checked_losses = 0
+        self._link: ProctorLink | None = None
         self.start = PodStart(trial, journal, role, self._sandbox, self._status)
         self.is_scheduled = False
 
@@ -87,6 +89,13 @@ class PodSession:
         if not (is_last and self._is_worth_keeping()):
             await self._status.delete()
 
+    @property
+    def silent_seconds(self) -> float:
+        """How long the proctor has not been heard from, unless it has said its last. Infinite if never."""
+        if self._pod_record.finished or self._pod_record.lost:
+            return 0.0
+        return self._link.silent_seconds if self._link else math.inf
+
     def _is_worth_keeping(self) -> bool:
         tasks = list(self._role.tasks())
         has_failure = all(it.grade for it in tasks) and any(
@@ -101,7 +110,8 @@ class PodSession:
         address = await self.start.await_address(is_linked=bool(self._pod_record.cursor))
         if self._await_turn and not self._pod_record.cursor:
             await self._await_turn()
-        await ProctorLink(self._trial, self._journal, self._role, self._status).follow(address)
+        self._link = ProctorLink(self._trial, self._journal, self._role, self._status)
+        await self._link.follow(address)
 
     async def _watch_pod(self) -> None:
         """Raises as soon as the pod's status shows that it has failed."""

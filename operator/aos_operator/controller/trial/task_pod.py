@@ -1,6 +1,7 @@
 """One task's pod in a Quota stream: pre-warmed, started at the task's admission, and replaced if it fails.
 
-Until the agent starts, a pod that fails is replaced. After that, the task is excluded. Neither ends the try.
+Until the agent starts, a pod that fails is replaced. After that, the task is excluded. Neither ends the try,
+unless the pod has held up the stream before its failure showed, as one on a dead node does.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import MAX_CAPACITY_WAIT_SECONDS, PodRole
 from aos_operator.controller.trial.pod_session import PodSession
 from aos_operator.controller.trial.pulls import SLOW_PULL, PullDelays, StreamNodes, pull_seconds
-from aos_operator.controller.trial.validity import tolerated_delay
+from aos_operator.controller.trial.validity import check_stall, tolerated_delay
 from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
 from aos_operator.protocol.messages import Begin, Offer, Start
 from aos_operator.stream import events as e
@@ -133,6 +134,8 @@ class TaskPod(PodRole):
                 raise
         else:
             return True
+        if isinstance(fault, InfrastructureError):
+            check_stall(self._record, task, fault, self._session.silent_seconds, self._now())
         self._session = None
         await self._trial.services.kube.delete(PODS, Key(self._trial.key.namespace, name))
         if not isinstance(fault, InfrastructureError) or fault.reason == Cause.POD_REPLACED:

@@ -4,7 +4,8 @@ The rules are the same alone and in a stream. They cover time lost to the model 
 the share of tasks that are excluded, and delays that the operator itself caused.
 """
 
-from aos_operator.controller.trial.faults import InfrastructureError
+from aos_operator.controller.trial.faults import PERMANENT_TASK_FAULTS, InfrastructureError
+from aos_operator.protocol.messages import HEARTBEAT_SECONDS
 from aos_operator.stream.events import Aborted, Finished, LeftOut
 from aos_operator.stream.record import TaskRecord, TrialRecord
 from aos_operator.stream.starvation import CPU_STARVED, starvation_message
@@ -19,6 +20,21 @@ def tolerated_delay(time_limit: float) -> float:
 def check_delay(subject: str, delay: float, time_limit: float) -> None:
     if delay > tolerated_delay(time_limit):
         raise InfrastructureError("OperatorLate", f"{subject} waited {delay:.0f}s for the operator")
+
+
+def check_stall(
+    record: TrialRecord, task: TaskRecord, fault: InfrastructureError, silent_seconds: float, now: float
+) -> None:
+    """Raises if a Quota task kept its place for long in a pod that had gone silent, and has now failed.
+
+    Excluding that task would not be enough, since the tasks behind it have lost the time too.
+    """
+    if task.admitted is None or fault.reason in (*PERMANENT_TASK_FAULTS, Cause.POD_REPLACED):
+        return
+    since = max(task.admitted, now - silent_seconds + HEARTBEAT_SECONDS)
+    stalled = (record.closed.at if record.closed else now) - since
+    if stalled > tolerated_delay(record.header.time_limit):
+        raise InfrastructureError(fault.reason, f"task {task.id!r} was held up for {stalled:.0f}s: {fault}")
 
 
 class DelayMonitor:
