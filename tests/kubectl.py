@@ -64,14 +64,21 @@ class Kubectl:
                 return self._read(kind, labelSelector=selector)["items"]
         return json.loads(self("get", kind, *flags, "-o", "json"))["items"]
 
+    def delete_pod(self, name):
+        """Over HTTP, since beside busy pods kubectl can take seconds to start."""
+        self._call("DELETE", "pods", f"/{name}")
+
     @cached_property
     def _server(self):
         return ApiServer(read_access(str(self._base[1])).configuration)
 
     def _read(self, kind, name="", **query):
+        return self._call("GET", kind, name, **query)
+
+    def _call(self, method, kind, name, **query):
         try:
             return self._server.call(
-                "GET", f"{POLLED[kind]}/namespaces/{self.namespace}/{kind}{name}", **query
+                method, f"{POLLED[kind]}/namespaces/{self.namespace}/{kind}{name}", **query
             )
         except ClusterError as error:
             raise RefusedError(str(error)) from error

@@ -1,20 +1,25 @@
-"""The null experiment on each kind of machine: python -m tests.null [SEED...]"""
+"""The null experiment on each machine, with one of two nodes drained: python -m tests.null [SEED...]"""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from aos_operator.host.home import Home
 from aos_operator.stream.terms import Sharing
 from tests.e2e.bench import Bench
+from tests.e2e.nodes import several_nodes
 from tests.kubectl import Kubectl
 from tests.null.design import FULL
+from tests.null.drain import Drain
 from tests.null.experiment import conduct
 
 
-def passes(sharing, seed):
-    home = Home.default()
+def passes(home, seed, drain, sharing):
     bench = Bench(Kubectl(home.kubectl, home.kubeconfig).new_namespace(), home)
-    row, faults, complaints = conduct(bench, sharing, seed, FULL)
+    row, faults, complaints = conduct(bench, sharing, seed, FULL, drain.notice)
+    faults["pod evicted by the drain"] = drain.evictions(bench.kubectl.namespace)
+    if not drain.has_happened:
+        complaints.append("the second node was not drained")
     scores = f"alone {row['isolatedScore']}, stream {row['streamScore']}, delta {row['delta']}"
     lines = [f"Seed {seed}, {sharing}: {scores}, {row['scored']} of {FULL.tasks} pairs scored"]
     lines += [
@@ -31,8 +36,11 @@ def passes(sharing, seed):
 
 def main(seeds):
     print("The agent and the model are scripted stand-ins.", flush=True)
-    with ThreadPoolExecutor() as pool:
-        results = [ok for seed in seeds for ok in pool.map(passes, Sharing, [seed] * len(Sharing))]
+    home, results = Home.default(), []
+    with several_nodes(home):
+        for seed in seeds:
+            with Drain(home).waiting() as drain, ThreadPoolExecutor() as pool:
+                results += pool.map(partial(passes, home, seed, drain), Sharing)
     return 0 if all(results) else 1
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.runs import run, task, workload
+from tests.stand_ins.server_pod import KEY_REF, LABELS
 
 SOLVED_SHARE = 0.7
 TURN_BUDGET = 5
@@ -58,7 +59,7 @@ def design_for(seed, scale):
     return Design(plan, rewards, deleted_alone, early)
 
 
-def manifest_for(design, seed, scale, sharing, origin, image):
+def manifest_for(design, seed, scale, sharing, origin, image, namespace):
     size = {"cpu": "100m", "memory": "64Mi"}
     tasks = [
         task(
@@ -77,7 +78,9 @@ def manifest_for(design, seed, scale, sharing, origin, image):
             "command": Path(__file__).with_name("agent.py").read_text(),
             "setup": setup,
         },
-        model={"name": "scripted", "url": f"{origin}/v1"},
+        # With a key, requests come from the trial's own address, and not from the relay's.
+        model={"name": "scripted", "url": f"{origin}/v1", "keySecretRef": KEY_REF},
+        network={"allow": [{"namespace": namespace, "podLabels": LABELS}]},  # for the set-up
         budget={"perTask": {"turns": TURN_BUDGET}},
         machine={"sharing": sharing} | size,
         workloads=[workload(due, limit="30m")],

@@ -20,7 +20,7 @@ from aos_operator.stream import events as e
 from aos_operator.stream import journal
 from aos_operator.stream.record import TrialRecord
 from tests.e2e.bench import most_at_once, selector
-from tests.e2e.node_tools import as_root
+from tests.e2e.nodes import FIRST, ctr_images
 from tests.kubectl import RefusedError
 from tests.null.design import design_for, manifest_for
 from tests.stand_ins import server_pod
@@ -35,19 +35,22 @@ class Findings(NamedTuple):
     complaints: list
 
 
-def conduct(bench, sharing, seed, scale):
+def conduct(bench, sharing, seed, scale, watch=lambda record: None):
+    """`watch` is called often with the record of each try that is under way."""
     design = design_for(seed, scale)
     files = {"model.py": Path(__file__).with_name("model.py").read_text()}
     variables = {"PLAN": json.dumps(design.plan), "SLOW_SECONDS": str(scale.timeout_seconds / 2)}
     env = [{"name": name, "value": value} for name, value in variables.items()]
-    origin = server_pod.start(bench.kubectl, files, ["/model/model.py"], "unused", env)
+    origin = server_pod.start(bench.kubectl, files, ["/model/model.py"], "unused", env, node=FIRST)
     # Nothing listens at this name, so a pull fails without leaving the node until the image is there.
     image = f"localhost:1/{bench.kubectl.namespace}:1"
     faults = FaultInjector(bench, design, image)
     with announcing_pods(bench):
-        bench.kubectl.apply(manifest_for(design, seed, scale, sharing, origin, image))
+        bench.kubectl.apply(
+            manifest_for(design, seed, scale, sharing, origin, image, bench.kubectl.namespace)
+        )
         try:
-            faults.run()
+            faults.run(watch)
         finally:
             faults.ctr("delete", image)
     return audit(bench, design, faults)
@@ -94,10 +97,10 @@ class FaultInjector:
         self.pull_errors = 0
 
     def ctr(self, *arguments):
-        address = f"--address={control.find(self.bench.home).containerd_socket}"
-        as_root("ctr", address, "--namespace=k8s.io", "images", *arguments)
+        for node in control.find_all(self.bench.home):
+            ctr_images(self.bench.home, node.layout.name, *arguments)
 
-    def run(self):
+    def run(self, watch):
         self.folder = self.bench.home.store / self.bench.store_keys().folder
         began = time.monotonic()
         while not self.pull_errors and time.monotonic() < began + 120:
@@ -108,6 +111,7 @@ class FaultInjector:
         while not (self.folder / "totals.json").exists():
             assert time.monotonic() < began + MAX_SECONDS, "the run did not end"
             for record in self.read_journals():
+                watch(record)
                 # A pod can be gone by the time that its entry is read.
                 with suppress(RefusedError):
                     self.deal(record)
@@ -140,7 +144,7 @@ class FaultInjector:
 
     def sandbox_pod(self, proctor_pod):
         """A Pod machine has two pods, and loses each in turn."""
-        names = self.bench.kubectl("get", "pods", "-o=jsonpath={.items[*].metadata.name}").split()
+        names = [it["metadata"]["name"] for it in self.bench.kubectl.items("pods")]
         machines = [it for it in names if it.startswith(f"{proctor_pod}-machine-")]
         return machines[0] if machines and len(self.dealt) % 2 else proctor_pod
 
@@ -150,7 +154,7 @@ class FaultInjector:
         return is_new
 
     def delete(self, pod):
-        self.bench.kubectl("delete", "pod", pod, "--wait=false")
+        self.bench.kubectl.delete_pod(pod)
 
 
 def audit(bench, design, injector):

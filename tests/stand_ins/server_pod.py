@@ -8,7 +8,7 @@ LABELS = {"app": NAME}
 KEY_REF = {"name": NAME, "key": "key"}
 
 
-def start(kubectl, files, arguments, key, env=()):
+def start(kubectl, files, arguments, key, env=(), node=None):
     """`files` go in /model and python3 gets `arguments`. Returns the server's origin, once it listens."""
     container = {
         "name": NAME,
@@ -21,6 +21,7 @@ def start(kubectl, files, arguments, key, env=()):
     pod = {
         "containers": [container],
         "volumes": [{"name": NAME, "configMap": {"name": NAME}}],
+        "nodeName": node,
         "automountServiceAccountToken": False,
         "terminationGracePeriodSeconds": 0,
     }
