@@ -214,7 +214,7 @@ def _enable_egress(node: control.Node, report: Report) -> None:
 
 def _drop_outdated_proofs(home: Home, *, has_internet: bool) -> None:
     """A task's proof may depend on the internet, and the operator cannot see whether the node has it."""
-    marker = home.root / "had-internet"
+    marker = home.store / "had-internet"  # It must last as long as the proofs do.
     if marker.exists() != has_internet:
         remove_tree(home.store / PROOFS)
         marker.touch() if has_internet else marker.unlink()
