@@ -1,4 +1,4 @@
-"""A registry of variants of the sandbox's image, on the loopback of the host and of the embedded node."""
+"""A registry of variants of the sandbox's image, on the loopback of the host and of each embedded node."""
 
 import json
 import socket
@@ -65,7 +65,7 @@ def _listener_in(node, port):
 
 @contextmanager
 def node_registry(home):
-    nodes = [control.find(home)]
+    nodes = control.find_all(home)
     registry = NodeRegistry(nodes[0])
     with ExitStack() as stack:
         port = stack.enter_context(running(server_for(registry))).server_port

@@ -2,6 +2,7 @@
 
 import pytest
 
+from aos_operator.api.units import parse_millicores
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.store import open_store
 from aos_operator.embedded.addresses import NODE_NAME
@@ -12,6 +13,7 @@ from aos_operator.store.runs import decode_run
 from aos_operator.stream.events import Aborted, ClockStarted, LeftOut, SandboxReady, Started
 from tests.e2e.bench import WAIT_AT_GATE
 from tests.e2e.node_registry import forget_images, node_registry
+from tests.e2e.nodes import FIRST, SECOND, ctr_images, several_nodes
 from tests.e2e.test_image_config import write_archive
 from tests.kubectl import eventually
 from tests.runs import SMALL, alone, run, task, workload
@@ -167,3 +169,24 @@ def test_a_pull_on_the_clock_costs_a_try_or_a_pair_and_no_score(bench, home, reg
         bench.open_gate(task="a")
     bench.succeeded()
     assert [(it.task, it.reason) for it in bench.events(LeftOut)] == ([] if retries else [("d", "SlowPull")])
+
+
+@pytest.mark.alone
+@pytest.mark.long
+def test_on_two_nodes_a_stream_pulls_on_those_that_it_uses_and_on_no_other(bench, home):
+    def nodes_used(name, cpu, slots):
+        size = {"cpu": f"{cpu}m", "memory": "64Mi"}
+        tasks = [task(it, image=registry.push(f"{name}-{it}:1", it), resources=size) for it in "abcd"]
+        machine = {"cpu": f"{slots * cpu}m", "memory": "128Mi", "prewarmedPods": 0}
+        spec = SEQUENTIAL | {"machine": machine, "policies": [{"kind": "Unbounded"}]}
+        bench.run(run(name, tasks, workloads=[workload()], retries=0, **spec))
+        assert bench.outcomes(name) == dict.fromkeys("abcd", PASSED)
+        assert registry.last_request_at < bench.events(ClockStarted, name)[0].unix_time
+        pulled = {it for it in (FIRST, SECOND) if f"/{name}-" in ctr_images(home, it, "list", "--quiet")}
+        assert pulled == {it.node for it in bench.events(SandboxReady, name)}
+        return len(pulled)
+
+    with several_nodes(home), node_registry(home) as registry:
+        assert nodes_used("small", 50, slots=2) == 1
+        cpu = parse_millicores(bench.kubectl.get("node", SECOND)["status"]["allocatable"]["cpu"])
+        assert nodes_used("large", cpu // 2 + 10, slots=2) == 2
