@@ -84,6 +84,12 @@ def test_a_digest_that_is_gone_and_a_tag_that_has_moved_use_up_retries(store):
         assert check(images, pod_of(images, imageID=f"example.com/app@{NEW}")) == "ImageChanged"
 
 
+def test_a_pod_that_asked_for_the_tag_is_not_replaced_because_its_error_names_the_digest(store):
+    images = RunImages(store, KEYS, {APP: ImagePin(APP, OLD, True)}, DEFAULT_IMAGE)
+    assert images.fall_back_to_tags(failing(images))
+    assert not images.fall_back_to_tags(pod_of(images, state={"waiting": {"message": f"cannot fetch {OLD}"}}))
+
+
 @pytest.mark.parametrize(("ran", "limit"), [("", MAX_UNPROVEN_PULL_SECONDS), (OLD, 600)])
 def test_an_outage_is_waited_out_for_a_digest_that_has_been_pulled_before(store, ran, limit):
     images = RunImages(store, KEYS, {APP: ImagePin(APP, OLD, True, ran)}, DEFAULT_IMAGE)

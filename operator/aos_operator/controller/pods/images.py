@@ -126,7 +126,10 @@ class RunImages:
         status = pod.get("status", {})
         statuses = (*status.get("initContainerStatuses", []), *status.get("containerStatuses", []))
         errors = " ".join(it.get("state", {}).get("waiting", {}).get("message", "") for it in statuses)
-        return [it for it in self.pins.values() if it.digest_to_pull and it.digest_to_pull in errors]
+        # The failed pull of a tag may name its digest too.
+        members = (*pod["spec"].get("initContainers", []), *pod["spec"]["containers"])
+        asked = {_digest_in(it) for it in (*(it["image"] for it in members), mounted_bundle(pod) or "") if it}
+        return [it for it in self.pins.values() if it.digest_to_pull in asked and it.digest_to_pull in errors]
 
     def _pin(self, image: str) -> ImagePin:
         return self.pins.get(image) or ImagePin(self._default_image if image == DEFAULT_IMAGE else image)
