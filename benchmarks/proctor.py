@@ -5,10 +5,12 @@ import re
 from statistics import median, quantiles
 
 from aos_operator.host.home import Home
+from aos_operator.sdk.embedded import cluster_up
 from aos_operator.stream.events import ClockStarted, Scheduled
+from aos_operator.suites.task import DEFAULT_IMAGE
 from tests.e2e.bench import WAIT_AT_GATE, Bench
 from tests.kubectl import Kubectl, eventually
-from tests.runs import run, task, workload
+from tests.runs import alone, run, task, workload
 from tests.stand_ins import timed_model_pod
 from tests.stand_ins.scripted_agent import with_script
 
@@ -39,7 +41,7 @@ def keep_streaming():
     route = connect(os.environ["AOS_MODEL_URL"])
     while not done:
         first_token(*route, random.randint(80, 240))
-done, pool = False, Pool()
+done = False
 for _ in range({streams}):
     threading.Thread(target=keep_streaming, daemon=True).start()
 time.sleep(2)
@@ -50,9 +52,12 @@ for _ in range({pairs}):
         times[name].append(first_token(*route, 1))
 done = True
 print(json.dumps(times))
-pool("todo_next")
-os.system("{gate}")
 """
+THEN_WAIT = f"""
+pool("todo_next")
+os.system("{WAIT_AT_GATE}")
+"""
+BUSY = "for _ in 1 2 3 4; do (while :; do :; done) & done"
 
 DISPATCHER_AGENT = """
 import time
@@ -77,11 +82,35 @@ def managed(name, script, tasks, arrivals, **spec):
     )
 
 
-def gateway(bench):
-    model = timed_model_pod.start(bench.kubectl)
-    script = GATEWAY_AGENT.format(
-        key=timed_model_pod.KEY, url=model["url"], streams=OPEN_STREAMS, pairs=PAIRS, gate=WAIT_AT_GATE
-    )
+def gateway_agent(model, streams):
+    return GATEWAY_AGENT.format(key=timed_model_pod.KEY, url=model["url"], streams=streams, pairs=PAIRS)
+
+
+def one_task(bench, model):
+    """The proctor's CPU request is its weight, which matters only on a node with no idle core."""
+    neighbour = {"name": "busy", "image": DEFAULT_IMAGE, "command": ["sh", "-c", f"{BUSY}; wait"]}
+    spec = {"containers": [neighbour | {"resources": {"requests": {"cpu": "100m"}}}]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "neighbour"}, "spec": spec}
+    size = {"cpu": "1", "memory": "256Mi"}
+    script = f"os.system({BUSY!r})" + gateway_agent(model, 0)
+    print("Milliseconds to the first token for one busy task on a full node, by the proctor's request")
+    try:
+        for cpu in ("100m", "500m"):
+            bench.reconfigure({"proctor": {"resources": {"requests": {"cpu": cpu}}}}, "--reset-values")
+            bench.kubectl.apply(pod)
+            tasks = [task("a", resources=size)]
+            bench.kubectl.apply(alone(cpu, tasks=tasks, agent=with_script(script), model=model, machine=size))
+            bench.kubectl("wait", "--for=condition=Complete", f"benchmarkrun/{cpu}", "--timeout=360s")
+            bench.kubectl("delete", "pod", "neighbour", "--now")
+            for route, times in json.loads(bench.output("a", run=cpu)).items():
+                p99 = quantiles(times, n=100)[98]
+                print(f"  {cpu} {route:8} median {1000 * median(times):6.1f}  p99 {1000 * p99:6.1f}")
+    finally:
+        cluster_up()
+
+
+def gateway(bench, model):
+    script = "pool = Pool()" + gateway_agent(model, OPEN_STREAMS) + THEN_WAIT
     bench.kubectl.apply(managed("run", script, [task("a")], "Burst", model=model))
     # Polling costs CPU that the measurement needs, so this waits on a watch.
     eventually(bench.arrivals, "the trial to start")
@@ -117,9 +146,11 @@ def main():
     home = Home.default()
     bench = Bench(Kubectl(home.kubectl, home.kubeconfig).new_namespace(), home)
     try:
-        gateway(bench)
+        model = timed_model_pod.start(bench.kubectl)
+        gateway(bench, model)
         dispatcher(bench, "bare", {})
         dispatcher(bench, "with-input", {"/workspace/input": "an input"})
+        one_task(bench, model)
     finally:
         bench.kubectl("delete", "namespace", bench.kubectl.namespace, "--wait=false")
 

@@ -4,6 +4,7 @@ proctor:
   resources:
     requests: {cpu: 20m, memory: 64Mi}
     limits: {cpu: "1"}
+  perExtraTask: {cpu: 0}
 
 # The embedded cluster has no registry, so retrying a pull only helps if the image is loaded meanwhile.
 sandbox:

@@ -62,12 +62,15 @@ sandbox:
   # How long the kubelet may keep failing to pull an image before the pod is given up.
   pullRetryLimit: 10m
 
-# The trusted container beside each sandbox. Requests default to the limits. Its storage holds the tasks'
-# files and the journal; without a limit of its own, those would count against the sandbox's.
+# The trusted container beside each sandbox. The requests are for one task, and the limits leave room for
+# parsing an agent's files. Its storage holds the tasks' files and the journal; without a limit of its own,
+# those would count against the sandbox's.
 proctor:
   resources:
-    requests: {ephemeral-storage: 16Mi}
+    requests: {cpu: 100m, memory: 192Mi, ephemeral-storage: 16Mi}
     limits: {cpu: 500m, memory: 512Mi, ephemeral-storage: 8Gi}
+  # Added to the requests, up to the limits, for each further task of a Container or Pod stream.
+  perExtraTask: {cpu: 25m, memory: 4Mi}
 
 # The most sandbox pods at once, over all runs. When runs must wait, the one with the fewest goes first.
 maxSandboxes: 500

@@ -11,6 +11,7 @@ s3: {{ omit .Values.store.s3 "credentialsSecret" | toJson }}
 proctorImage: {{ include "aos.image" . | quote }}
 proctorPullPolicy: {{ .Values.image.pullPolicy }}
 proctorResources: {{ toJson .Values.proctor.resources }}
+proctorPerExtraTask: {{ toJson .Values.proctor.perExtraTask }}
 pullSecrets: {{ toJson .Values.image.pullSecrets }}
 sandbox: {{ toJson .Values.sandbox }}
 network: {{ toJson .Values.network }}

@@ -18,6 +18,8 @@ from aos_operator.stream.terms import Size
 VARIABLE = "AOS_OPERATOR_SETTINGS"
 MAX_RETRY_DELAY_SECONDS = 300.0
 
+Amounts = dict[str, str | int | float]
+
 
 class GitSettings(Model):
     scratch_path: Path
@@ -84,7 +86,8 @@ class Settings(Model):
     log_level: Literal["debug", "info", "warning", "error"]
     proctor_image: str
     proctor_pull_policy: str
-    proctor_resources: dict[Literal["requests", "limits"], dict[str, str | int | float]]
+    proctor_resources: dict[Literal["requests", "limits"], Amounts]
+    proctor_per_extra_task: Amounts
     machine_class_prefix: str
     machine_classes: int
     max_sandboxes: int
@@ -111,8 +114,16 @@ class Settings(Model):
     def canary_labels(self) -> dict[str, str]:
         return self.operator_labels | {"app.kubernetes.io/name": "aos-operator-canary"}
 
-    @property
-    def proctor_share(self) -> Size:
-        """What each proctor adds to its pod's requests. As in Kubernetes, a request defaults to the limit."""
-        amounts = self.proctor_resources.get("limits", {}) | self.proctor_resources.get("requests", {})
-        return Size(units.parse_millicores(str(amounts["cpu"])), units.parse_bytes(str(amounts["memory"])))
+    def proctor_share(self, tasks: int = 1) -> Size:
+        """What a proctor with that many tasks requests. As in Kubernetes, a request defaults to the limit."""
+        limits, more = self.proctor_resources["limits"], _size(self.proctor_per_extra_task)
+        first, most = _size(limits | self.proctor_resources.get("requests", {})), _size(limits)
+        return Size(
+            min(most.millicores, first.millicores + (tasks - 1) * more.millicores),
+            min(most.memory_bytes, first.memory_bytes + (tasks - 1) * more.memory_bytes),
+        )
+
+
+def _size(amounts: Amounts) -> Size:
+    cpu, memory = (str(amounts.get(it, 0)) for it in ("cpu", "memory"))
+    return Size(units.parse_millicores(cpu), units.parse_bytes(memory))

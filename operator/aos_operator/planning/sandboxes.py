@@ -54,6 +54,7 @@ class SandboxSpec(NamedTuple):
     pod_limits: Size | None = None  # on a Pod machine, whose proctor has a pod of its own
     hostnames: tuple[str, ...] = ()
     bundle: str | None = None  # the agent's image
+    tasks: int = 1
     # The operator sets these two, from what the cluster can do and where the stream's other pods are.
     mounts_bundle: bool = False
     preferred_nodes: tuple[str, ...] = ()
@@ -112,6 +113,7 @@ def agent_sandbox(
         egress=plan.egress(tasks[0]),
         lifetime=time_limit + sum(map(_max_overhead_seconds, definitions)),
         pod_limits=limits if is_pod else None,
+        tasks=len(tasks),
         hostnames=tuple(dict.fromkeys(name for it in definitions if it.services for name in _hostnames(it))),
         bundle=plan.spec.agent.image,
     )

@@ -22,7 +22,11 @@ SETTINGS = Settings.model_validate(
         "pullSecrets": [],
         "proctorImage": "operator:1",
         "proctorPullPolicy": "Never",
-        "proctorResources": {"limits": {"cpu": "500m", "memory": "512Mi"}},
+        "proctorResources": {
+            "requests": {"cpu": "100m", "memory": "192Mi"},
+            "limits": {"cpu": "500m", "memory": "512Mi"},
+        },
+        "proctorPerExtraTask": {"cpu": "25m", "memory": "4Mi"},
         "machineClassPrefix": "m",
         "machineClasses": 1,
         "maxSandboxes": 1,

@@ -40,6 +40,17 @@ def test_the_pod_has_the_limits_and_its_containers_have_none_alone_as_in_a_strea
     assert images == ["operator:1", "a:1", "b:1", "registry.example/sandbox:1"]
 
 
+@pytest.mark.parametrize(
+    ("tasks", "cpu", "memory"), [(1, "100m", "192Mi"), (5, "200m", "208Mi"), (100, "500m", "512Mi")]
+)
+def test_a_proctor_reserves_more_for_each_task_up_to_its_limits(tasks, cpu, memory):
+    sandbox = agent_sandbox(PLAN, ["a"] * tasks, 60)
+    (proctor,) = pod_manifest({"labels": {}}, PLAN.spec, sandbox, SETTINGS, LINK, NETWORK, None)["spec"][
+        "containers"
+    ]
+    assert proctor["resources"]["requests"] == {"cpu": cpu, "memory": memory}
+
+
 def test_the_key_stays_in_the_proctors_pod_and_each_container_has_its_own_token():
     proctor = pod_manifest(
         {"labels": {}}, PLAN.spec, agent_sandbox(PLAN, "ab", 60), SETTINGS, LINK, NETWORK, None

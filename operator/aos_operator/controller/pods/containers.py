@@ -76,6 +76,11 @@ def cpu_and_memory(size: Size) -> dict[str, str]:
     return {"cpu": format_cpu(size.millicores), "memory": format_bytes(size.memory_bytes)}
 
 
+def proctor_resources(settings: Settings, tasks: int = 1) -> Object:
+    configured, share = settings.proctor_resources, cpu_and_memory(settings.proctor_share(tasks))
+    return {"limits": configured["limits"], "requests": configured.get("requests", {}) | share}
+
+
 def proctor_container(
     settings: Settings, link: Mapping[str, str], run: RunSpec, sandbox: SandboxSpec
 ) -> Object:
@@ -99,7 +104,7 @@ def proctor_container(
         "env": env,
         "envFrom": [source.to_json() | {"prefix": GRADING_ENV_PREFIX} for source in run.grading.env_from],
         "ports": [{"name": "link", "containerPort": PORT}],
-        "resources": settings.proctor_resources,
+        "resources": proctor_resources(settings, sandbox.tasks),
         "volumeMounts": mounts,
     }
     if sandbox.pod_limits:

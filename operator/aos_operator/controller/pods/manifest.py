@@ -62,7 +62,7 @@ def pod_manifest(
     if sandbox.pod_limits is None:
         members += [containers.sandbox_container(it, run, settings, token) for it in sandbox.containers]
     # The bundle is copied before the proctor starts, so that adds nothing to what the pod reserves.
-    pod = _pod(metadata, run, sandbox, settings, pod_network, members, settings.proctor_resources)
+    pod = _pod(metadata, run, sandbox, settings, pod_network, members, containers.proctor_resources(settings))
     if machine_class:
         pod["spec"]["priorityClassName"] = machine_class
     return pod

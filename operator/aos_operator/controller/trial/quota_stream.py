@@ -79,7 +79,7 @@ async def _find_or_create_quota(trial: Trial) -> Object | Reason:
     for name in settings.machine_class_names:
         if name not in taken:
             manifest = quota_manifest(
-                trial.object, trial.labels(), name, size, pods, settings.proctor_share + overhead
+                trial.object, trial.labels(), name, size, pods, settings.proctor_share() + overhead
             )
             if is_owned_by(quota := await kube.ensure(QUOTAS, manifest), trial.object):
                 return quota
