@@ -29,7 +29,12 @@ spec:
       annotations:
         linkerd.io/inject: disabled
     spec:
-      {{- include "aos.pod" . | nindent 6 }}
+      {{- /* A pod on a dead node is replaced after 20 s, in place of Kubernetes' 5 min. */}}
+      {{- $tolerations := .Values.tolerations }}
+      {{- range list "node.kubernetes.io/not-ready" "node.kubernetes.io/unreachable" }}
+      {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists" "effect" "NoExecute" "tolerationSeconds" 20) }}
+      {{- end }}
+      {{- include "aos.pod" (dict "Values" (set (deepCopy .Values) "tolerations" $tolerations)) | nindent 6 }}
       automountServiceAccountToken: false
       # The relay ends as soon as its requests have. A model may take this long over one.
       terminationGracePeriodSeconds: 900

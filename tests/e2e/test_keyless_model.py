@@ -1,19 +1,21 @@
 """A model with no key on real pods: only the gateway reaches it, through the relay."""
 
+import json
+
 import pytest
 
 from aos_operator.embedded import egress
 from aos_operator.embedded.node import control
 from aos_operator.outbound import relay
 from aos_operator.outbound.route import RELAY_VARIABLE
-from aos_operator.stream.events import Graded, Turn
-from tests.e2e.bench import WAIT_AT_GATE
-from tests.e2e.small_internet import NEIGHBOUR, PORT
+from aos_operator.stream.events import Turn
+from tests.e2e.small_internet import ANOTHER_PUBLIC, MODEL_PORT, NAME, PUBLIC
 from tests.e2e.test_grading import checked
 from tests.e2e.test_internet import egress_enabled
 from tests.e2e.test_model import stream
-from tests.runs import alone, task
-from tests.stand_ins import server_pod, timed_model_pod
+from tests.kubectl import eventually
+from tests.runs import alone
+from tests.stand_ins import server_pod, timed_model, timed_model_pod
 
 CANARY = "deployment/aos-operator-canary"
 CANARY_PODS = ("pods", "--selector=app.kubernetes.io/name=aos-operator-canary")
@@ -60,38 +62,51 @@ print({RELAY_VARIABLE!r} in os.environ)
     assert "GET" not in bench.kubectl("logs", server_pod.NAME)
 
 
+def look_at(host, port):
+    connect = f"import socket; socket.create_connection({(host, port)}, 3)"
+    return f'python3 -c "{connect}" 2>/dev/null && echo open || echo closed'
+
+
+def test_a_judge_is_closed_to_the_sandbox_and_open_to_the_proctor(bench, model):
+    pod = bench.kubectl.get("pod", server_pod.NAME)["status"]["podIP"]
+    tasks = [judged_task(look_at(pod, server_pod.PORT))]
+    bench.kubectl.apply(alone(tasks=tasks, grading={"judge": model}, retries=0))
+    bench.ended()
+    assert bench.output("a") == b"closed\n"
+    assert "POST /v1/chat/completions" in bench.kubectl("logs", server_pod.NAME)
+
+
 @pytest.mark.alone
-def test_a_judge_at_a_public_address_is_closed_to_the_sandbox_and_open_to_the_proctor(bench, home):
+def test_a_model_at_a_public_address_is_closed_while_other_public_addresses_are_open(bench, home):
     if egress.is_enabled(control.find(home)):
         pytest.fail("the cluster has real internet access: run `aosctl cluster up --no-internet` first")
-    look = f'python3 -c "import socket; socket.create_connection({(NEIGHBOUR, PORT)}, 3)" 2>/dev/null'
-    work, judge = (
-        f"{look} && echo open || echo closed",
-        {"name": "eye", "url": f"http://{NEIGHBOUR}:{PORT}/v1"},
-    )
-    with egress_enabled(home):
-        bench.run(alone("control", tasks=[task("a", work)]))
-        bench.kubectl.apply(alone(tasks=[judged_task(work)], grading={"judge": judge}, retries=0))
-        bench.ended()
-    assert [bench.output("a", run=it) for it in ("control", "run")] == [b"open\n", b"closed\n"]
-    # The server there is no model, and answers a POST with this.
-    assert "501" in bench.events(Graded)[0].message
+    model = {"name": timed_model.MODEL, "url": f"http://{NAME}:{MODEL_PORT}/v1"}
+    looks = "\n".join(look_at(it, MODEL_PORT) for it in (NAME, PUBLIC, ANOTHER_PUBLIC))
+    with egress_enabled(home, operator=True):
+        bench.run(stream(model, f"print(ask()[0]); os.system({looks!r})"))
+    assert bench.output("a").split() == [b"200", b"closed", b"closed", b"open"]
+
+
+def delete_relays_in_mid_turn(bench, model, *options):
+    """Runs an agent that gives up at its first error, and returns the errors of its first try's turns."""
+    bench.kubectl.apply(stream(model, "if ask(first=8)[0] == ask()[0] == 200: solve()"))
+    counts = f"/api/v1/namespaces/{bench.kubectl.namespace}/pods/{server_pod.NAME}:{server_pod.PORT}/proxy/"
+    # The first request is the proctor's probe.
+    eventually(lambda: json.loads(bench.kubectl("get", "--raw", counts))["requests"] == 2, "the agent's turn")
+    bench.system("delete", *CANARY_PODS, "--timeout=120s", *options)
+    bench.system("rollout", "status", CANARY, "--timeout=120s")
+    bench.succeeded()
+    assert bench.outcomes() == {"a": ("Completed", 1)}
+    return [it.error for it in bench.events(Turn, retry=0)]
 
 
 @pytest.mark.alone
-def test_replacing_every_relay_breaks_no_turn(bench, model):
-    script = f"""
-os.system({WAIT_AT_GATE!r})
-if [ask(first=first)[0] for first in (12, 0)] == [200, 200]:
-    solve()
-"""
-    bench.kubectl.apply(stream(model, script))
-    bench.await_phase("a", "Running")
-    bench.open_gate()
-    # The first turn outlasts the old pods' listeners.
-    bench.system("delete", *CANARY_PODS, "--timeout=120s")
-    bench.succeeded()
-    bench.system("rollout", "status", CANARY, "--timeout=120s")
+def test_evicting_every_relay_breaks_no_turn(bench, model):
+    assert delete_relays_in_mid_turn(bench, model) == ["", ""]
+    assert bench.trial()["status"]["retry"] == 0
 
-    assert (bench.outcomes(), bench.trial()["status"]["retry"]) == ({"a": ("Completed", 1)}, 0)
-    assert [it.error for it in bench.events(Turn)] == ["", ""]
+
+@pytest.mark.alone
+def test_killing_every_relay_costs_a_try_and_no_score(bench, model):
+    assert "no answer from" in delete_relays_in_mid_turn(bench, model, "--grace-period=1")[0]
+    assert bench.trial()["status"]["retry"] > 0

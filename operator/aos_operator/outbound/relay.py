@@ -29,9 +29,10 @@ DNS_OUTAGE_STATUS = HTTPStatus.GATEWAY_TIMEOUT
 MAX_HEAD_SECONDS = 10.0
 # Connections from one pod that have not yet shown a ticket. Beyond this the oldest is closed, so a sandbox
 # can neither fill the relay nor keep its own proctor out.
-MAX_WAITING_PER_POD = 1024
+MAX_WAITING_PER_POD = 512
 _MAX_CONNECT_SECONDS = 8.0
-_MAX_HEAD_BYTES = _CHUNK_BYTES = 128 * 1024
+_MAX_HEAD_BYTES = 48 * 1024  # the gateway accepts 32 KiB from an agent
+_CHUNK_BYTES = 128 * 1024
 # After a pod is told to stop, its Service goes on sending it connections for a moment.
 _DEREGISTER_SECONDS = 3.0
 _TICKET_HEADER = "proxy-authorization:"
@@ -87,7 +88,7 @@ class RelayServer:
     async def serve(self, listener: socket.socket, stop: asyncio.Event) -> None:
         """Serves until `stop` is set and the requests in flight have ended."""
         server = await asyncio.start_server(self._accept, sock=listener, limit=_MAX_HEAD_BYTES)
-        # asyncio accepts its whole backlog at once, so that must stay far below MAX_WAITING_PER_POD.
+        # asyncio accepts its whole backlog at once, so that must stay well below MAX_WAITING_PER_POD.
         listener.listen(socket.SOMAXCONN)
         await stop.wait()
         server.close()
