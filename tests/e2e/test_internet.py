@@ -30,7 +30,7 @@ from tests.e2e.small_internet import (
     PUBLIC,
 )
 from tests.runs import alone
-from tests.stand_ins import timed_model
+from tests.stand_ins import server_pod, timed_model
 from tests.stand_ins.scripted_agent import with_script
 
 pytestmark = pytest.mark.alone
@@ -116,14 +116,18 @@ def test_egress_reaches_no_blocked_address_and_survives_a_crash(home, node):
 @pytest.mark.long
 def test_pods_reach_public_addresses_and_only_the_private_ones_that_a_run_names(bench, home, node):
     places = {it: (it, PORT) for it in (PUBLIC, ANOTHER_PUBLIC, PRIVATE, NEIGHBOUR, HOST, LINK_LOCAL)}
-    places |= {"node": (node.endpoints.address, node.endpoints.api_port), "model": (PRIVATE, MODEL_PORT)}
+    places |= {"keyless": (PRIVATE, MODEL_PORT), "keyed": (NEIGHBOUR, MODEL_PORT)}
+    places["node"] = node.endpoints.address, node.endpoints.api_port
     public = {PUBLIC, ANOTHER_PUBLIC}
     private = [{"cidr": f"{it}/32", "ports": [PORT]} for it in (PRIVATE, NEIGHBOUR, HOST, LINK_LOCAL)]
     keyless = {"name": timed_model.MODEL, "url": f"http://{PRIVATE}:{MODEL_PORT}/v1"}
+    keyed = keyless | {"url": f"http://{NEIGHBOUR}:{MODEL_PORT}/v1", "keySecretRef": server_pod.KEY_REF}
+    bench.kubectl("create", "secret", "generic", server_pod.NAME, "--from-literal=key=a-key-0123456789")
     # Each run's settings, what its agent reaches, and whether it resolves NAME.
     runs = {
         "default": ({}, public, True),
         "keyless": ({"model": keyless}, public, True),
+        "keyed": ({"model": keyed}, {*public, "keyed"}, True),
         "private": ({"network": {"allow": private}}, {*public, PRIVATE, NEIGHBOUR}, True),
         "wide": ({"network": {"mode": "AllowList", "allow": [{"cidr": "0.0.0.0/0"}]}}, public, True),
         "listed": ({"network": {"mode": "AllowList", "allow": [{"host": NAME}]}}, {PUBLIC}, True),

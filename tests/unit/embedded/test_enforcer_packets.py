@@ -214,10 +214,9 @@ def test_a_connection_survives_a_restart_and_ends_with_its_policy(node):
     assert server.recv(1) == b"1"
 
     node.install(table({A: pod()}, [policy(egress=[])]))
-    server.close()
     client.send(b"2")
-    with pytest.raises((ConnectionResetError, BrokenPipeError)):
-        client.recv(1) or client.send(b"3")
+    with pytest.raises(ConnectionResetError):
+        client.recv(1)
 
 
 def test_restarts_open_nothing(node):
