@@ -21,10 +21,11 @@ from aos_operator.embedded.node import control
 from aos_operator.host.commands import output_of
 from aos_operator.host.home import Home
 from tests.stand_ins import timed_model
+from tests.stand_ins.timed_model_pod import KEY
 
 NAME = "models.example.test"
 PORT = 8080
-MODEL_PORT = 8000  # of a model with no key
+KEYLESS_PORT, KEYED_PORT = 8000, 8001  # of two models
 HOST = "203.0.113.1"
 NEIGHBOUR = "203.0.113.2"  # on the host's LAN, although its address is not private
 PRIVATE = "192.168.7.7"
@@ -83,7 +84,8 @@ def build(scratch):
     outside = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
     ip("link set lo up")
     serve(WebServer(("", PORT), Greeter))
-    serve(timed_model.Server(("", MODEL_PORT), ""))
+    serve(timed_model.Server(("", KEYLESS_PORT), ""))
+    serve(timed_model.Server(("", KEYED_PORT), KEY))
 
     unshare(_NEW_NETWORK)
     place = f"/proc/{os.getpid()}/fd/{outside}"

@@ -21,8 +21,9 @@ from tests.e2e.small_internet import (
     ANOTHER_PUBLIC,
     GREETING,
     HOST,
+    KEYED_PORT,
+    KEYLESS_PORT,
     LINK_LOCAL,
-    MODEL_PORT,
     NAME,
     NEIGHBOUR,
     PORT,
@@ -32,6 +33,7 @@ from tests.e2e.small_internet import (
 from tests.runs import alone
 from tests.stand_ins import server_pod, timed_model
 from tests.stand_ins.scripted_agent import with_script
+from tests.stand_ins.timed_model_pod import KEY
 
 pytestmark = pytest.mark.alone
 
@@ -116,13 +118,13 @@ def test_egress_reaches_no_blocked_address_and_survives_a_crash(home, node):
 @pytest.mark.long
 def test_pods_reach_public_addresses_and_only_the_private_ones_that_a_run_names(bench, home, node):
     places = {it: (it, PORT) for it in (PUBLIC, ANOTHER_PUBLIC, PRIVATE, NEIGHBOUR, HOST, LINK_LOCAL)}
-    places |= {"keyless": (PRIVATE, MODEL_PORT), "keyed": (NEIGHBOUR, MODEL_PORT)}
+    places |= {"keyless": (PRIVATE, KEYLESS_PORT), "keyed": (NEIGHBOUR, KEYED_PORT)}
     places["node"] = node.endpoints.address, node.endpoints.api_port
     public = {PUBLIC, ANOTHER_PUBLIC}
     private = [{"cidr": f"{it}/32", "ports": [PORT]} for it in (PRIVATE, NEIGHBOUR, HOST, LINK_LOCAL)]
-    keyless = {"name": timed_model.MODEL, "url": f"http://{PRIVATE}:{MODEL_PORT}/v1"}
-    keyed = keyless | {"url": f"http://{NEIGHBOUR}:{MODEL_PORT}/v1", "keySecretRef": server_pod.KEY_REF}
-    bench.kubectl("create", "secret", "generic", server_pod.NAME, "--from-literal=key=a-key-0123456789")
+    keyless = {"name": timed_model.MODEL, "url": f"http://{PRIVATE}:{KEYLESS_PORT}/v1"}
+    keyed = keyless | {"url": f"http://{NEIGHBOUR}:{KEYED_PORT}/v1", "keySecretRef": server_pod.KEY_REF}
+    bench.kubectl("create", "secret", "generic", server_pod.NAME, f"--from-literal=key={KEY}")
     # Each run's settings, what its agent reaches, and whether it resolves NAME.
     runs = {
         "default": ({}, public, True),

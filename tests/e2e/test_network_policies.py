@@ -88,6 +88,20 @@ def test_a_pod_that_outlives_its_run_has_no_network(bench):
     assert not resolves(bench, survivor, CLUSTER_NAME)
 
 
+def test_a_policy_that_is_not_understood_is_reported_and_closes_its_pods(bench):
+    pod, api_server = bystander(bench, "pod"), {"api server": (API_SERVICE_ADDRESS, 443)}
+    assert reached(bench, pod, api_server)
+    # The API server accepts a leading zero, which some programs read as octal.
+    spec = {"podSelector": {}, "ingress": [{"from": [{"ipBlock": {"cidr": "010.0.0.0/8"}}]}]}
+    kind = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy"}
+    bench.kubectl.apply(kind | {"metadata": {"name": "odd"}, "spec": spec})
+
+    warning = "--field-selector=reason=PolicyNotUnderstood"
+    (event,) = eventually(lambda: bench.kubectl.items("events", warning), "the enforcer's warning")
+    assert (event["involvedObject"]["name"], "010.0.0.0/8" in event["message"]) == ("odd", True)
+    eventually(lambda: not reached(bench, pod, api_server), "the pod to be closed")
+
+
 @contextmanager
 def enforcer_stopped(home):
     """Afterwards it is killed, so that the node starts another."""

@@ -21,8 +21,9 @@ from aos_operator.sdk.embedded import cluster_up, load_images
 from aos_operator.stream.events import Aborted, Graded, SandboxReady
 from tests.e2e.bench import selector
 from tests.e2e.gated import assert_sound, stream
-from tests.e2e.node_tools import CONNECT
+from tests.e2e.node_tools import CONNECT, allow_everything
 from tests.e2e.nodes import FIRST, SECOND, cordoned, ctr_images, dead, drain, several_nodes
+from tests.e2e.probes import LISTENING_PORT, agent_pod, reached
 from tests.e2e.small_internet import GREETING
 from tests.e2e.test_internet import FETCH, egress_enabled
 from tests.kubectl import eventually
@@ -80,6 +81,22 @@ def test_pods_services_and_kubectl_work_across_nodes_and_policies_hold(bench, ho
         lambda: not any(connects(bench, client, addresses[server]) for client, server in directions),
         "both nodes to enforce the policy",
     )
+
+
+def test_an_agent_on_the_second_node_reaches_only_what_its_run_names_and_nothing_reaches_it(bench):
+    servers = {node: (start_server(bench, node), PORT) for node in (FIRST, SECOND)}
+    allow = [{"namespace": bench.kubectl.namespace, "podLabels": {"run": FIRST}}]
+    agent = agent_pod(
+        bench, network={"allow": allow}, pod={"nodeSelector": {"kubernetes.io/hostname": SECOND}}
+    )
+    address = eventually(lambda: bench.kubectl.get("pod", agent)["status"].get("podIP"), "its address")
+
+    def look():
+        return reached(bench, agent, servers) | reached(bench, FIRST, {"agent": (address, LISTENING_PORT)})
+
+    assert look() == {FIRST}
+    allow_everything(bench.kubectl)
+    eventually(lambda: look() == {FIRST, SECOND, "agent"}, "every listener to answer")
 
 
 def test_a_pod_on_the_second_node_has_the_internet_only_while_it_is_on(bench, home):

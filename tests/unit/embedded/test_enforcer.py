@@ -47,6 +47,7 @@ def verdicts(table):
         ({"egress": [{"to": [{"serviceAccountSelector": {}}]}]}, "serviceAccountSelector"),
         ({"egress": [{"to": [{}]}]}, "empty"),
         ({"egress": [{"to": [{"ipBlock": {"cidr": "010.0.0.0/8"}}]}]}, "010.0.0.0"),
+        ({"egress": [{"to": [{"ipBlock": {"cidr": "10.0.0.0/8", "except": ["::ffff:a00:0/112"]}}]}]}, "mix"),
         ({"egress": [{"ports": [{"protocol": "ICMP"}]}]}, "ICMP"),
     ],
 )

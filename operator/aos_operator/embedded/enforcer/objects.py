@@ -132,8 +132,10 @@ def _peer(peer: Object, namespace: str) -> Pods | Block:
         _check_fields(peer, "ipBlock")
         block = peer["ipBlock"]
         _check_fields(block, "cidr", "except")
-        exceptions = tuple(ip_network(it, strict=False) for it in block.get("except") or ())
-        return Block(ip_network(block["cidr"], strict=False), exceptions)
+        whole, *parts = (ip_network(it, strict=False) for it in (block["cidr"], *block.get("except", ())))
+        if any(it.version != whole.version for it in parts):
+            raise ValueError(f"the exceptions to {whole} mix IPv4 and IPv6")
+        return Block(whole, tuple(parts))
     if not peer:
         raise ValueError("a peer is empty")
     _check_fields(peer, "namespaceSelector", "podSelector")

@@ -19,7 +19,7 @@ from ipaddress import IPv4Address, IPv4Network
 from itertools import product
 from typing import NamedTuple
 
-from aos_operator.embedded.addresses import EGRESS_SUBNET, POD_SUBNET, SERVICE_SUBNET
+from aos_operator.embedded.addresses import EGRESS_SUBNET, NODES_SUBNET, POD_SUBNET, SERVICE_SUBNET
 from aos_operator.embedded.enforcer.nftables import Chain, Set, Table
 from aos_operator.embedded.enforcer.objects import (
     Block,
@@ -92,7 +92,7 @@ def table(
 
 def _leaving(outside: Outside) -> Chain:
     # The node's egress rules guard EGRESS_SUBNET, where the resolver is.
-    inside = (POD_SUBNET, SERVICE_SUBNET, EGRESS_SUBNET, *outside.nodes)
+    inside = (POD_SUBNET, SERVICE_SUBNET, NODES_SUBNET, EGRESS_SUBNET, *outside.nodes)
     rules = (
         f"iifname != {_POD_LINKS} accept",
         *_REPLIES,
