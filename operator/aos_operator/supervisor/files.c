@@ -90,7 +90,15 @@ int64_t reply_with_listing(const char *path, int64_t max_entries)
     return count > max_entries ? -E2BIG : count;
 }
 
-/* Opens only a regular file, and none in /proc, where a linked folder could lead to the supervisor's own. */
+/* These paths lead through no link, since a sandbox cannot change what is mounted on /proc. */
+static bool describes_node(const char *path)
+{
+    return !strcmp(path, "/proc/cpuinfo") || !strcmp(path, "/proc/version") ||
+           !strcmp(path, "/proc/sys/kernel/arch") || !strcmp(path, "/proc/sys/kernel/osrelease");
+}
+
+/* Opens only a regular file, and no other in /proc, where a linked folder could lead to the supervisor's own.
+ */
 static int open_regular(const char *path, int flags)
 {
     struct stat status;
@@ -99,7 +107,7 @@ static int open_regular(const char *path, int flags)
     if (file < 0)
         return -errno;
     if (!fstat(file, &status) && S_ISREG(status.st_mode) && !fstatfs(file, &system) &&
-        system.f_type != PROC_FILE_SYSTEM)
+        (system.f_type != PROC_FILE_SYSTEM || describes_node(path)))
         return file;
     close(file);
     return -EINVAL;

@@ -53,7 +53,7 @@ static bool add_threads_of(pid_t pid, int64_t deadline)
  * CPU, so the scan stops after `max_ms`. */
 void add_threads_to_reply(int64_t max_ms)
 {
-    int64_t deadline = monotonic_ms() + max_ms;
+    int64_t deadline = monotonic_ms() + (int32_t)max_ms;
     DIR *folder = opendir("/proc");
     bool is_complete = folder;
     for (struct dirent *entry; is_complete && (entry = readdir(folder));) {

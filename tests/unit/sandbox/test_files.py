@@ -1,4 +1,5 @@
 import io
+import os
 import random
 import stat
 
@@ -6,6 +7,7 @@ import pytest
 
 from aos_operator.proctor.sandbox.files import chunks_of, file_entry
 from aos_operator.proctor.sandbox.wire import CHUNK_BYTES, Entry, Operation
+from aos_operator.proctor.service import describe_node
 from tests.unit.sandbox.running import run, sh
 
 pytestmark = pytest.mark.anyio
@@ -83,3 +85,9 @@ async def test_no_request_upsets_the_supervisor(sandbox, seed):
         await connection.result(connection.send(operation, *values, strings=texts, data=data))
     connection.send(Operation.LIMIT, 0, 0, 0)
     assert await run(sandbox, "echo well", workdir="/") == (0, "well\n")
+
+
+async def test_the_node_is_described_from_the_few_files_in_proc_that_may_be_read(sandbox):
+    description = await describe_node(sandbox)
+    assert description.endswith(f"Linux {os.uname().release}")
+    assert "unknown CPU" not in description
