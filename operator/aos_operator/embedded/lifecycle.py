@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from aos_operator.chart import release
-from aos_operator.embedded import dns, egress, workers
+from aos_operator.embedded import dns, egress, gvisor, workers
 from aos_operator.embedded import monitoring as prometheus
 from aos_operator.embedded.image_records import record_node_images
 from aos_operator.embedded.node import control
@@ -79,6 +79,7 @@ def up(
             monitoring = monitoring or prometheus.is_enabled(home)
             if monitoring:
                 prometheus.start(node, report)
+            gvisor.offer(node)
             images = node.image_store()
             images.publish(names.SANDBOX_IMAGE, sandbox.result())
             images.publish(names.PAUSE_IMAGE, debian.pause(home, sandbox.result()))

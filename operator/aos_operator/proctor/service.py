@@ -34,7 +34,7 @@ _PRIVATE = Path(PRIVATE_FOLDER)
 _BLOBS = _PRIVATE / "blobs"
 _IDENTITY = _PRIVATE / "identity.pem"
 _MAX_NODE_FILE_BYTES = 4096
-_GVISOR_BUILD = b"#1 SMP Sun Jan 10 15:06:54 PST 2016"  # in every version of it
+_GVISOR_BUILD = "#1 SMP Sun Jan 10 15:06:54 PST 2016"  # in every version of it
 _NO_POD_MACHINE = "gVisor does not show the pod's limits, so sharing: Pod cannot run; use Quota or Container"
 
 
@@ -59,11 +59,6 @@ async def describe_node(sandbox: Sandbox) -> str:
     return (
         f"{count} x {model[1] if model else 'unknown CPU'}, {machine or os.uname().machine}, Linux {release}"
     )
-
-
-async def is_gvisor(sandbox: Sandbox) -> bool:
-    version = await sandbox.files.read("/proc/version", _MAX_NODE_FILE_BYTES) or b""
-    return _GVISOR_BUILD in version
 
 
 def supervisor_error(connection: Connection) -> Interrupted | None:
@@ -96,9 +91,11 @@ async def serve(listening: socket.socket) -> None:
         or network_check.enforcement_error(network, os.environ)
         or await network_check.check_proxy(os.environ)
     )
-    node_type, in_gvisor, first = "", False, sandboxes[names[0]]
+    node_type = ""
     with suppress(SandboxLostError):
-        node_type, in_gvisor = await asyncio.gather(describe_node(first), is_gvisor(first))
+        node_type = await describe_node(sandboxes[names[0]])
+    # A Pod machine's two pods have the same RuntimeClass.
+    in_gvisor = os.uname().version == _GVISOR_BUILD
     if in_gvisor and SUPERVISOR_HOST_VARIABLE in os.environ:
         interruption = Interrupted(at=0, cause=Cause.POD_LIMITS_IGNORED, message=_NO_POD_MACHINE)
     readings = connections[0].hello.readings

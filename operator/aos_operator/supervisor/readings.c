@@ -45,7 +45,7 @@ const char *open_readings(void)
     }
     if (cpu < 0 || memory_usage < 0)
         return "none";
-    /* gVisor gives only the total, which includes the files that it caches. */
+    /* gVisor gives only the total, which includes mapped files. */
     if (memory_stat < 0)
         return "cgroup-total";
     return is_v2 ? "cgroup-v2" : "cgroup-v1";

@@ -23,6 +23,7 @@ from aos_operator.images.names import PAUSE_IMAGE
 CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
 # Twice the number at which a sandbox's supervisor kills a fork bomb, and far below a host's usual 32,768.
 POD_PID_LIMIT = 8192
+GVISOR_HANDLER = "runsc"
 
 
 def files(
@@ -55,6 +56,10 @@ def _kubelet_file(layout: NodeLayout) -> Path:
 
 def resolver_file(layout: NodeLayout) -> Path:
     return layout.folder / "resolv.conf"
+
+
+def runsc_adapter(home: Home) -> Path:
+    return home.node / "runsc-adapter.sh"
 
 
 def write_pod_network(home: Home, *, has_egress: bool) -> None:
@@ -131,6 +136,14 @@ disable_apparmor = true
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = {quoted(cni_folder)}
 conf_dir = {quoted(layout.folder / "cni")}
+
+# containerd 1.6 drops its default runtime when another is named.
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{GVISOR_HANDLER}]
+runtime_type = "io.containerd.runc.v2"
+options = {{ BinaryName = {quoted(runsc_adapter(layout.home))} }}
 """
 
 
