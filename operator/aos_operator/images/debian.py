@@ -7,6 +7,7 @@ from typing import Any
 
 from aos_operator.host.commands import ISOLATING_PREFIX, SYSTEM_PATH, Report, remove_tree, run_logged
 from aos_operator.host.home import Home
+from aos_operator.images import keyring
 from aos_operator.images.layout import Layout
 from aos_operator.images.mirrors import apt_settings as host_apt_settings
 
@@ -99,8 +100,9 @@ def _bootstrap(
                 f"--include={','.join(packages)}",
                 f"--customize-hook=truncate --size=0 {' '.join(private)}",
             ]
+            launcher = [*ISOLATING_PREFIX, *keyring.launcher(home, report)]
             run_logged(
-                [*ISOLATING_PREFIX, "mmdebstrap", *options, _SUITE, rootfs, *mirrors],
+                [*launcher, "mmdebstrap", *options, _SUITE, rootfs, *mirrors],
                 action=f"Building the {name} image",
                 log=home.log(f"image-{name}"),
                 fix="Check the network and the free disk. AOS_DEBIAN_MIRROR names another Debian mirror.",
