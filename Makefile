@@ -9,10 +9,12 @@ MINUTES ?= 20
 SEED ?= 0
 SEEDS ?= 0
 SECONDS ?= 60
+SLOWDOWN ?= 3
 MODEL ?= HuggingFaceTB/SmolLM2-1.7B-Instruct
 
 SUPERVISOR := operator/aos_operator/supervisor
 C_FLAGS := -std=c11 -D_GNU_SOURCE -O2 -Wall -Wextra -Wconversion -Wshadow -Werror
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env)
 INSTALL_CHROMIUM := sh scripts/apt-install.sh "chromium chromium-browser google-chrome" chromium
 LOCAL_TESTS := $(BIN)/pytest -q tests --ignore tests/e2e -n $(JOBS) --dist loadgroup --no-loadscope-reorder
 # The end-to-end tests that a marker expression selects: first side by side, then those that must run alone.
@@ -23,7 +25,7 @@ pod_tests = $(BIN)/python -m tests.e2e.with_cluster \
 # Without cached bytecode, each aosctl that a test starts would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo demo-model test test-all lint quick local smoke unit release browser store monitoring api e2e null harbor bench soak fuzz generate wheel lock clean
+.PHONY: help install demo demo-model test test-all test-v2 lint quick local smoke unit release browser store monitoring api e2e null harbor bench soak fuzz generate wheel lock clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -46,6 +48,9 @@ demo-model: install ## Run mini-swe-agent on a small open model: MODEL is a Hugg
 test: lint quick smoke ## Run what CI runs: lint, quick and smoke
 
 test-all: lint local e2e ## Run every check and test: lint, local and e2e
+
+test-v2: install ## Run the smoke, memory, CPU and Pod tests in a guest with systemd and cgroup v2, or ONLY="EXPRESSION" (needs root or sudo)
+	$(AS_ROOT) $(BIN)/python -B -m tests.guest --only "$(ONLY)" --slowdown $(SLOWDOWN)
 
 lint: install ## Check style, types, imports, generated files and the supervisor's C
 	$(BIN)/ruff check .
