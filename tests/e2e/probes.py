@@ -2,6 +2,7 @@
 
 from aos_operator.images.names import SANDBOX_IMAGE
 from tests.e2e.bench import WAIT_AT_GATE
+from tests.kubectl import eventually
 from tests.runs import alone
 
 LISTENING_PORT = 8123
@@ -26,7 +27,13 @@ def agent_pod(bench, name="run", **spec):
     """Starts a run whose agent listens on LISTENING_PORT and waits. Returns its pod's name."""
     agent = {"kind": "command", "command": f"python3 -c '{_LISTEN}' &\n{WAIT_AT_GATE}"}
     bench.kubectl.apply(alone(name, agent=agent, **spec))
-    bench.await_phase("a", "Running", run=name)
+
+    def is_running():
+        status = bench.kubectl.get("benchmarkrun", name).get("status", {})
+        assert status.get("phase") != "Failed", status["message"]
+        return bench.arrivals(name).get("a", {}).get("phase") == "Running"
+
+    eventually(is_running, f"the agent of {name} to start")
     return bench.pod_name(run=name)
 
 
