@@ -72,15 +72,20 @@ def test_pods_services_and_kubectl_work_across_nodes_and_policies_hold(bench, ho
         finally:
             process.terminate()
 
-    kubelet = str(NodeLayout(home, 2).inner_address)
-    assert [it for it in (FIRST, SECOND) if connects(bench, it, kubelet, 10250)] == []
-
     kind = {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy"}
     bench.kubectl.apply(kind | {"metadata": {"name": "no-ingress"}, "spec": {"podSelector": {}}})
     eventually(
         lambda: not any(connects(bench, client, addresses[server]) for client, server in directions),
         "both nodes to enforce the policy",
     )
+
+    # Even a pod that may reach everything cannot reach a kubelet.
+    allow_everything(bench.kubectl)
+    eventually(
+        lambda: all(connects(bench, it, addresses[to]) for it, to in directions), "the network to open"
+    )
+    kubelet = str(NodeLayout(home, 2).inner_address)
+    assert [it for it in (FIRST, SECOND) if connects(bench, it, kubelet, 10250)] == []
 
 
 def test_an_agent_on_the_second_node_reaches_only_what_its_run_names_and_nothing_reaches_it(bench):
