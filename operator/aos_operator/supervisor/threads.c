@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -27,8 +28,15 @@ static int64_t node_idle_nanoseconds(void)
     return (idle + waiting_for_disk) * (1000000000 / sysconf(_SC_CLK_TCK));
 }
 
+/* Returns the number of CPUs on which a thread may run. */
+static int allowed_cpus(pid_t id)
+{
+    cpu_set_t set;
+    return sched_getaffinity(id, sizeof set, &set) ? 0 : CPU_COUNT(&set);
+}
+
 /* Returns false if the deadline came first. */
-static bool add_threads_of(pid_t pid, int64_t deadline)
+static bool add_threads_of(pid_t pid, int cpus, int64_t deadline)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
@@ -41,24 +49,25 @@ static bool add_threads_of(pid_t pid, int64_t deadline)
         int64_t running, waiting;
         snprintf(path, sizeof path, "%d/schedstat", id);
         if (id && sscanf(read_start(dirfd(folder), path), "%" SCNd64 " %" SCNd64, &running, &waiting) == 2)
-            add_to_reply((int64_t[]){id, running + waiting}, 2 * sizeof(int64_t));
+            add_to_reply((int64_t[]){id, running + waiting, allowed_cpus(id) < cpus}, 3 * sizeof(int64_t));
     }
     bool is_complete = !entry;
     closedir(folder);
     return is_complete;
 }
 
-/* Adds each thread's id and the nanoseconds for which it has run or waited to run. A last pair has whether
- * those are all the threads, and the node's idle time. Among many busy threads the supervisor gets little
- * CPU, so the scan stops after `max_ms`. */
+/* Adds each thread's id, the nanoseconds for which it has run or waited to run, and whether it is pinned to
+ * some of the CPUs. A last pair has whether those are all the threads, and the node's idle time. Among many
+ * busy threads the supervisor gets little CPU, so the scan stops after `max_ms`. */
 void add_threads_to_reply(int64_t max_ms)
 {
     int64_t deadline = monotonic_ms() + (int32_t)max_ms;
     DIR *folder = opendir("/proc");
     bool is_complete = folder;
+    int cpus = allowed_cpus(0);
     for (struct dirent *entry; is_complete && (entry = readdir(folder));) {
         pid_t pid = atoi(entry->d_name);
-        is_complete = pid <= 1 || add_threads_of(pid, deadline);
+        is_complete = pid <= 1 || add_threads_of(pid, cpus, deadline);
     }
     if (folder)
         closedir(folder);

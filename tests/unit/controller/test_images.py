@@ -13,7 +13,7 @@ from aos_operator.controller.pods.manifest import PodNetwork, pod_manifest
 from aos_operator.controller.run.earlier_images import keep_earlier_images
 from aos_operator.controller.run.image_configs import FoundImages
 from aos_operator.controller.trial.faults import InfrastructureError
-from aos_operator.controller.trial.pulls import PullDelays, pull_seconds_in
+from aos_operator.controller.trial.pulls import PullDelays, pull_seconds_in, pulled_bytes_in
 from aos_operator.planning.design import build_design
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.sandboxes import agent_sandbox
@@ -152,6 +152,7 @@ def test_the_time_of_a_pods_pulls_is_read_from_its_events(times, seconds):
     message = 'Successfully pulled image "a" in 1ms ({} including waiting). Image size: 5 bytes.'
     events += [{"reason": "Pulled", "message": message.format(it)} for it in times if it]
     assert pull_seconds_in(events) == seconds
+    assert pulled_bytes_in(events) == 5 * len(list(filter(None, times)))
 
 
 def test_short_pulls_add_up_over_a_streams_slots():
@@ -159,3 +160,16 @@ def test_short_pulls_add_up_over_a_streams_slots():
     assert [delays.add(it, 4, 0) for it in "ab"] == [None, None]
     with pytest.raises(InfrastructureError, match=r"12\.0s in all"):
         delays.add("c", 4, 0)
+
+
+def test_the_last_try_leaves_delayed_tasks_out_until_the_others_have_lost_too_much():
+    delays = PullDelays(200, 1, is_last_try=True)
+    assert delays.add("a", 15, 0).task == "a"
+    with pytest.raises(InfrastructureError, match=r"21\.0s in all"):
+        delays.add("b", 6, 0)
+
+
+def test_replacing_a_pod_is_free_only_a_few_times(store):
+    images = RunImages(store, KEYS, {}, DEFAULT_IMAGE)
+    assert [images.use_free_replacement("trial", "a") for _ in range(5)] == [True] * 4 + [False]
+    assert images.use_free_replacement("trial", "b")

@@ -217,13 +217,13 @@ def ran(task, start, end, pod="p"):
 @pytest.mark.parametrize("sharing", [Sharing.CONTAINER, Sharing.POD])
 def test_a_shared_machine_that_was_starved_for_over_a_tenth_of_its_stream_invalidates_the_try(sharing):
     so_far = [*A_AND_B, *starved("p", (30, 9))]
-    check_starvation(record_of(*so_far, sharing=sharing))
-    check_starvation(record_of(*so_far, closed(90), sharing=sharing))
+    check_starvation(record_of(*so_far, sharing=sharing), 4)
+    check_starvation(record_of(*so_far, closed(90), sharing=sharing), 4)
     with pytest.raises(InfrastructureError, match=r"9\.0s of 89\.0s were lost because the node") as error:
-        check_starvation(record_of(*so_far, closed(89), sharing=sharing))
+        check_starvation(record_of(*so_far, closed(89), sharing=sharing), 4)
     assert error.value.reason == "CpuStarved"
     with pytest.raises(InfrastructureError, match=r"11\.0s of 100\.0s"):
-        check_starvation(record_of(*A_AND_B, *starved("p", (30, 11)), sharing=sharing))
+        check_starvation(record_of(*A_AND_B, *starved("p", (30, 11)), sharing=sharing), 4)
 
 
 def test_only_the_tasks_that_ran_while_the_machine_was_starved_are_left_out():
@@ -232,10 +232,12 @@ def test_only_the_tasks_that_ran_while_the_machine_was_starved_are_left_out():
     assert [(it.task, it.reason) for it in tasks_lost_to_starvation(record)] == [("during", "CpuStarved")]
 
 
-def test_a_starved_pod_of_a_quota_stream_loses_only_its_own_task():
+def test_a_starved_pod_of_a_quota_stream_loses_its_own_task_and_delays_only_its_slot():
     tasks = [*ran("a", 0, 30, "pod-a"), *ran("b", 0, 30, "pod-b")]
     record = record_of(*tasks, *starved("pod-a", (30, 20)), *starved("pod-b"), sharing=Sharing.QUOTA)
-    check_starvation(record)
+    with pytest.raises(InfrastructureError, match=r"20\.0s of 100\.0s"):
+        check_starvation(record, 1)
+    check_starvation(record, 2)
     (event,) = tasks_lost_to_starvation(record)
     record.apply(event)
     assert (event.task, tasks_lost_to_starvation(record)) == ("a", [])

@@ -70,3 +70,9 @@ def test_a_thread_that_a_short_scan_missed_is_not_taken_for_a_new_one(was_comple
     earlier = ResourceSample(0, 0, 0, taken_at=10, runnable_seconds={1: 3}, has_all_threads=was_complete)
     later = ResourceSample(0, 0, 0, taken_at=12, runnable_seconds={1: 4, 2: 9})
     assert runnable_shares(earlier, later) == shares
+
+
+def test_a_thread_that_was_pinned_at_either_end_has_no_share():
+    earlier = ResourceSample(0, 0, 0, taken_at=10, pinned_threads={1}, runnable_seconds={1: 3, 2: 3, 3: 3})
+    later = ResourceSample(0, 0, 0, taken_at=12, pinned_threads={2}, runnable_seconds={1: 5, 2: 5, 3: 4})
+    assert runnable_shares(earlier, later) == [0.5]

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import signal
 import socket
 
@@ -167,6 +168,9 @@ async def test_a_sample_has_the_time_for_which_each_thread_wanted_a_cpu(sandbox)
         assert sorted(sample.runnable_seconds)[0] == process.pid
         assert len(sample.runnable_seconds) == 2
         assert sample.node_idle_seconds > 0
+        if len(cpus := os.sched_getaffinity(0)) > 1:
+            await sh(sandbox, f"taskset -pc {min(cpus)} {process.pid}")
+            assert (await sandbox.sample()).pinned_threads == {process.pid}
         await sandbox.stop_all()
 
 

@@ -5,7 +5,7 @@ digest, so it goes by its tag. Either way, what each pod ran is compared with wh
 """
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
@@ -25,6 +25,8 @@ from aos_operator.suites.task import DEFAULT_IMAGE
 IMAGE_CHANGED = "ImageChanged"
 # How long a digest that no pod has run may fail to pull before its tag is tried. The kubelet retries in 10 s.
 MAX_UNPROVEN_PULL_SECONDS = 20.0
+# Admission may undo what a replacement changes, such as by adding a digest, so replacing could never end.
+MAX_FREE_REPLACEMENTS = 4
 
 
 def image_digests(pod: Object) -> dict[str, str]:
@@ -71,6 +73,7 @@ class RunImages:
         self._keys = keys
         self._default_image = default_image
         self._unpullable: set[str] = set()  # digests
+        self._replacements: Counter[tuple[str, str | None]] = Counter()
         self._saved = dict(pins)
         self._saving = asyncio.Lock()
         self.pins = dict(pins)
@@ -120,6 +123,11 @@ class RunImages:
         failing = [it.digest_to_pull for it in self._failing(pod)]
         self._unpullable.update(failing)
         return bool(failing)
+
+    def use_free_replacement(self, trial: str, task: str | None) -> bool:
+        """Returns whether the task's pod may be replaced once more without using a retry."""
+        self._replacements[trial, task] += 1
+        return self._replacements[trial, task] <= MAX_FREE_REPLACEMENTS
 
     def _failing(self, pod: Object) -> list[ImagePin]:
         """A runtime's message names the reference that it could not pull, even if it is a volume's."""

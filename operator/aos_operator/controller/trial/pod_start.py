@@ -13,7 +13,7 @@ from aos_operator.controller.kube.client import ApiError, Kube
 from aos_operator.controller.kube.objects import EVENTS, PODS, Key, Object, key_of, uid_of
 from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.pods import admission
-from aos_operator.controller.pods.images import mounted_bundle
+from aos_operator.controller.pods.images import IMAGE_CHANGED, mounted_bundle
 from aos_operator.controller.trial import faults
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError
@@ -62,6 +62,7 @@ class PodStart:
         self._status = status
         self._key = status.key
         self._needed_since: float | None = None
+        self._task: str | None = None
         self._asked_to_mount = False
         self.is_creating = False  # cancelling it now could leave a pod that nobody deletes
         self.lacks_capacity_since: float | None = None
@@ -71,7 +72,7 @@ class PodStart:
         factory, status = self._trial.pods, self._status
         metadata = child_metadata(self._trial.object, self._key.name, self._trial.labels(task))
         sandbox = await factory.fitted(self._sandbox)
-        self._asked_to_mount = sandbox.mounts_bundle
+        self._task, self._asked_to_mount = task, sandbox.mounts_bundle
         manifest = partial(factory.manifest, metadata, sandbox, machine_class)
         if not status.has_machine_pod:
             await self._place(self._key, manifest, machine_class)
@@ -107,7 +108,11 @@ class PodStart:
         elif has_mounted and faults.may_be_from_mounting(fault.reason, is_linked=is_linked):
             factory.stop_mounting()
             remedy = "its node may be unable to mount the agent's image, so the next pod copies it"
+        elif fault.reason == Cause.POD_REPLACED:
+            remedy, fault = "its image is not the run's", InfrastructureError(IMAGE_CHANGED, str(fault))
         else:
+            return fault
+        if not factory.images.use_free_replacement(self._trial.key.name, self._task):
             return fault
         return InfrastructureError(Cause.POD_REPLACED, f"{remedy}: {fault}")
 

@@ -31,11 +31,16 @@ from aos_operator.stream.events import LeftOut
 
 MAX_NODES = 32
 # For each node. More could fill its disk, and pre-warming pulls a later task's image while earlier ones run.
-MAX_IMAGES = 64
+MAX_IMAGES, MAX_PULLED_BYTES = 64, 8 * 2**30
+# A node cannot delete the images of a pod that exists, so each pod pulls only a few.
+_IMAGES_PER_POD = 4
+# The last try goes on until its slots have lost this share of the time limit.
+_MAX_DELAY_SHARE_IN_LAST_TRY = 0.1
 SLOW_PULL = "SlowPull"
 ANY_NODE = ""
 _POLL_SECONDS = 1.0
 _PULL_TIME = re.compile(r"\((?:(\d+)h)?(?:(\d+)m)?([\d.]+)(m?)s including waiting\)")
+_IMAGE_SIZE = re.compile(r"Image size: (\d+) bytes")
 
 log = structlog.get_logger(__name__)
 
@@ -87,23 +92,33 @@ class StreamNodes:
         subject = f"pull-{node}"
         message = f"pulling {len(images)} image(s) on {node or 'a node'} before the clock starts"
         self._journal.set_waiting(subject, Reason("Pulling", message))
+        deadline, pulled_bytes = time.monotonic() + START_TIMEOUT_SECONDS, 0
         try:
-            while (pod := await self._run_pod(node, images, task)) and self._images.fall_back_to_tags(pod):
-                pass
+            while images and pulled_bytes < MAX_PULLED_BYTES and time.monotonic() < deadline:
+                batch, images = images[:_IMAGES_PER_POD], images[_IMAGES_PER_POD:]
+                pod = await self._run_pod(node, batch, task, deadline)
+                if pod and self._images.fall_back_to_tags(pod):
+                    pod = await self._run_pod(node, batch, task, deadline)
+                if not (pod and (node := pod["spec"].get("nodeName", ""))):
+                    return
+                self._note_pulled(pod, batch)
+                with suppress(ApiError):
+                    pulled_bytes += pulled_bytes_in(await events_of(self._trial.services.kube, pod))
         finally:
             self._journal.set_waiting(subject, None)
             self._journal.changed.notify()
-        if pod and (node := pod["spec"].get("nodeName", "")):
-            self.prefer(node)
-            self._served.add(node)
-            statuses = pod.get("status", {}).get("containerStatuses", [])
-            pulled = {it["name"] for it in statuses if it.get("imageID")}
-            names = (it["name"] for it in pod["spec"]["containers"])
-            self._images.on_node[node].update(
-                it for it, name in zip(images, names, strict=False) if name in pulled
-            )
 
-    async def _run_pod(self, node: str, images: list[str], task: str) -> Object | None:
+    def _note_pulled(self, pod: Object, images: list[str]) -> None:
+        self.prefer(node := pod["spec"]["nodeName"])
+        self._served.add(node)
+        statuses = pod.get("status", {}).get("containerStatuses", [])
+        pulled = {it["name"] for it in statuses if it.get("imageID")}
+        names = (it["name"] for it in pod["spec"]["containers"])
+        self._images.on_node[node].update(
+            it for it, name in zip(images, names, strict=False) if name in pulled
+        )
+
+    async def _run_pod(self, node: str, images: list[str], task: str, deadline: float) -> Object | None:
         """Returns the pod as it ended, or None if it was refused or lost."""
         trial, services = self._trial, self._trial.services
         references = [self._images.reference(it) for it in images]
@@ -120,12 +135,12 @@ class StreamNodes:
                 raise
             log.warning("images not pulled ahead", node=node, message=reason.message)
             return None
-        pod = await self._await_pulls(key)
+        pod = await self._await_pulls(key, deadline)
         await services.kube.delete(PODS, key)
         return pod
 
-    async def _await_pulls(self, key: Key) -> Object | None:
-        cache, deadline = self._trial.services.caches.pods, time.monotonic() + START_TIMEOUT_SECONDS
+    async def _await_pulls(self, key: Key, deadline: float) -> Object | None:
+        cache = self._trial.services.caches.pods
         limit, failing_since = (
             parse_duration(self._trial.services.settings.sandbox.pull_retry_limit),
             math.inf,
@@ -157,6 +172,10 @@ def pull_seconds_in(events: Sequence[Object]) -> float:
     return sum(3600 * int(h) + 60 * int(m) + float(s) / (1000 if milli else 1) for h, m, s, milli in parts)
 
 
+def pulled_bytes_in(events: Sequence[Object]) -> int:
+    return sum(int(found[1]) for it in events if (found := _IMAGE_SIZE.search(it.get("message", ""))))
+
+
 class PullDelays:
     """Adds up the time for which a stream's admitted tasks waited for images."""
 
@@ -167,7 +186,7 @@ class PullDelays:
         self._total = 0.0
 
     def add(self, task: str, seconds: float, at: float) -> LeftOut | None:
-        """Raises if the try must be run again. The last try goes on, and the event excludes the task."""
+        """Raises if the try must be run again. The last try may go on, and the event excludes the task."""
         self._total += seconds
         if not seconds or max(seconds, self._total / self._slots) <= tolerated_delay(self._time_limit):
             return None
@@ -175,6 +194,7 @@ class PullDelays:
             f"task {task!r} waited {seconds:.1f}s on the clock for its images,"
             f" and the stream's tasks {self._total:.1f}s in all"
         )
-        if not self._is_last_try:
+        is_too_late = self._total / self._slots > _MAX_DELAY_SHARE_IN_LAST_TRY * self._time_limit
+        if is_too_late or not self._is_last_try:
             raise InfrastructureError(SLOW_PULL, message)
         return LeftOut(at=at, task=task, reason=SLOW_PULL, message=message)

@@ -108,13 +108,17 @@ def tasks_lost_to_endpoint(record: TrialRecord, max_lost_percent: int) -> list[L
     ]
 
 
-def check_starvation(record: TrialRecord) -> None:
-    """Raises if the machine that all tasks share was starved of CPU, which delays those that wait too."""
-    if not record.usage.was_starved or record.header.machine.sharing is Sharing.QUOTA:
+def check_starvation(record: TrialRecord, slots: int) -> None:
+    """Raises if the stream as a whole was starved of CPU, which delays the tasks that wait too.
+
+    `slots` is how many tasks can run at once. On a Quota machine each has a pod, and so loses its own time.
+    """
+    if not record.usage.was_starved:
         return
     length = record.closed.at if record.closed else record.header.time_limit
-    starved = max(record.usage.starved_seconds(pod, end=length) for pod in record.pods)
-    if message := starvation_message(starved, length):
+    starved = sum(record.usage.starved_seconds(pod, end=length) for pod in record.pods)
+    pods_at_once = slots if record.header.machine.sharing is Sharing.QUOTA else 1
+    if message := starvation_message(starved / pods_at_once, length):
         raise InfrastructureError(CPU_STARVED, message)
 
 

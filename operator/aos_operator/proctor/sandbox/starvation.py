@@ -28,6 +28,8 @@ def runnable_shares(earlier: ResourceSample, later: ResourceSample) -> list[floa
         for thread, runnable in later.runnable_seconds.items()
         # After a scan that stopped early, a thread that it lacks may be an old one.
         if earlier.has_all_threads or thread in earlier.runnable_seconds
+        # A pinned thread waits for its core by its own choice.
+        if thread not in earlier.pinned_threads and thread not in later.pinned_threads
     ]
 
 
@@ -39,8 +41,8 @@ def delay_share(shares: Iterable[float], limit: float, used: float, idle: float)
     """
     longest = sorted(shares, reverse=True) or [0.0]
     due = [share * min(1.0, limit - rank) for rank, share in enumerate(longest) if rank < limit]
-    # Threads that pin themselves to one core wait for each other while the node idles. That can cost them
-    # every core but the first.
+    # Threads may wait for each other on one core while another idles, as just after they were pinned to it.
+    # That can cost them every core but the first.
     owed = max(due[0], sum(due) - idle)
     return longest[0] * (1 - used / owed) if owed else -used / limit
 

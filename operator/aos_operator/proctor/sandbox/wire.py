@@ -19,7 +19,7 @@ _REPLY = struct.Struct("<IIIq")
 _ENTRY = struct.Struct("<IIIIqqqQII")
 _PROCESS = struct.Struct("<iiiIihxxQQI")
 _SIZE = struct.Struct("<I")
-_THREAD = struct.Struct("<2q")
+_THREAD = struct.Struct("<3q")
 _SAMPLE = struct.Struct("<12q")
 
 
@@ -206,6 +206,7 @@ class ResourceSample(NamedTuple):
     limit_millicores: int = 0  # 0 if there is none
     taken_at: float = 0.0  # on the monotonic clock of the supervisor's node
     runnable_seconds: Mapping[int, float] = {}  # by thread: how long it has run or waited to run
+    pinned_threads: frozenset[int] = frozenset()  # those that keep to some of the CPUs
     has_all_threads: bool = False
     node_idle_seconds: float = 0.0  # summed over the node's cores
 
@@ -227,7 +228,8 @@ def decode_sample(payload: bytes) -> ResourceSample:
         peak_bytes=peak,
         limit_millicores=millicores,
         taken_at=at / 1e9,
-        runnable_seconds={thread: time / 1e9 for thread, time in _THREAD.iter_unpack(threads)},
+        runnable_seconds={thread: time / 1e9 for thread, time, _ in _THREAD.iter_unpack(threads)},
+        pinned_threads=frozenset(thread for thread, _, pinned in _THREAD.iter_unpack(threads) if pinned),
         has_all_threads=bool(has_all),
         node_idle_seconds=idle / 1e9,
     )
