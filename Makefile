@@ -143,6 +143,8 @@ wheel: install ## Build the wheel into dist/
 lock: install ## Pin requirements/ again after a change to pyproject.toml
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml --group dev -o requirements/dev.txt
+	@# Ubuntu 22.04's Python 3.11 is a release candidate, which its pip matches with no python_full_version.
+	sed -i s/python_full_version/python_version/ requirements/dev.txt
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 		--group image -c requirements/dev.txt -o requirements/image.txt
 
