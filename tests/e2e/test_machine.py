@@ -2,7 +2,7 @@
 
 import pytest
 
-from aos_operator.stream.events import Sampled, SandboxReady
+from aos_operator.stream.events import Sampled, SandboxReady, Started
 from tests.e2e.bench import WAIT_AT_GATE
 from tests.kubectl import RefusedError, eventually
 from tests.runs import arrival, marker_task, run, task, workload
@@ -61,7 +61,8 @@ def test_busy_tasks_get_no_more_cpu_than_the_machine_has(bench, sharing):
             isolated=STREAM_ONLY,
         )
     )
-    ready = bench.events(SandboxReady)[0]
+    (started,) = (it for it in bench.events(Started) if it.task == "burn")
+    (ready,) = (it for it in bench.events(SandboxReady) if it.pod == started.pod)
     assert ready.readings in ("cgroup-v1", "cgroup-v2")
     first, *_, last = [sample for sample in bench.events(Sampled) if sample.pod == ready.pod]
     cores = (last.cpu_seconds - first.cpu_seconds) / (last.at - first.at)

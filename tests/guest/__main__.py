@@ -7,13 +7,15 @@ import argparse
 import os
 import platform
 import shlex
+import signal
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 from aos_operator.errors import SetupError
-from aos_operator.host import packages, privileges, tools
+from aos_operator.host import cgroups, packages, privileges, tools
 from aos_operator.host.commands import locked, output_of, remove_tree
 from aos_operator.host.home import Home
 from aos_operator.images import coredns, debian
@@ -45,6 +47,7 @@ def build_on_host(home):
         packages.install(home, report)
         tools.install(home, report)
         images = [build(home, report) for build in _IMAGES]
+        images.append(debian.pause(home, debian.sandbox(home, report)))
     return {"/host/tools": home.tools} | {f"/host/images/{it.folder.name}": it.folder for it in images}
 
 
@@ -79,11 +82,32 @@ def boot(root, mounts, command, slowdown):
     variables = ["HOME=/run", "LD_PRELOAD=/slow_clock.so", f"SLOWDOWN={slowdown}"]
     inner = root.command("env", "-i", *variables, *kernel, mounts=mounts | {"/session": session})
     report("Booting the guest")
-    _relay_output(["setpriv", "--pdeathsig=KILL", "unshare", "--net", *inner], slowdown * TIMEOUT_SECONDS)
+    with _full_cpu_weight(f"{Home.default().tag}-guest") as launcher:
+        command = ["setpriv", "--pdeathsig=KILL", *launcher, "unshare", "--net", *inner]
+        _relay_output(command, slowdown * TIMEOUT_SECONDS)
     if not status.exists():
         raise SetupError(f"The guest crashed, or had not finished after {slowdown * TIMEOUT_SECONDS} s.")
     report(f"The guest's logs are in {session}")
     return int(status.read_text())
+
+
+@contextmanager
+def _full_cpu_weight(name):
+    """Yields a prefix for a command that is to have an embedded node's weight against the host's programs."""
+    has_systemd, delegated = Path("/run/systemd/system").is_dir(), cgroups.delegated_controllers
+    placement = cgroups.choose_placement(
+        name, cgroups.own_hierarchies(), has_systemd=has_systemd, delegated=delegated
+    )
+    if placement.launcher:
+        yield placement.launcher
+        return
+    (folder,) = (it for kinds, it in placement.folders.items() if not kinds or "cpu" in kinds.split(","))
+    folder.mkdir(exist_ok=True)
+    try:
+        cgroups.set_cpu_weight(folder)
+        yield ["sh", "-c", 'echo 0 >"$0/cgroup.procs" && exec "$@"', folder]
+    finally:
+        cgroups.remove(folder)
 
 
 def _relay_output(command, timeout):
@@ -123,6 +147,8 @@ def main(arguments):
     options = parser.parse_args(arguments)
     if platform.machine() != "x86_64":
         return "error: the guest needs an x86-64 host"
+    # As an exception, a request to stop still removes the guest's cgroup.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     home = Home.default()
     try:
         if reason := privileges.why_host_unsupported():
