@@ -2,10 +2,15 @@
 
 import zlib
 
+from aos_operator.store.exchanges import unpack
+
 
 def files_with(word, folder):
     def content(path):
-        return zlib.decompress(path.read_bytes()) if path.suffix == ".bin" else path.read_bytes()
+        if path.suffix != ".bin":
+            return path.read_bytes()
+        turns = dict(unpack({int(it.stem): it.read_bytes() for it in path.parent.glob("*.bin")}))
+        return zlib.decompress(path.read_bytes()) + b"".join(turns[int(path.stem)])
 
     files = [it for it in folder.rglob("*") if it.is_file()]
     assert files

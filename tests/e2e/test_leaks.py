@@ -29,7 +29,11 @@ def test_no_planted_value_is_in_a_fetch_an_export_or_a_report(bench, tmp_path):
     out = tmp_path / "out"
     for arguments in (("fetch", "run", "--to", out / "run"), ("export", "run", "--to", out / "jobs")):
         assert (done := bench.aosctl(*arguments)).returncode == 0, done.stderr
+        assert "masked in" in done.stderr
     for form in ("json", "html"):
         assert bench.aosctl("report", "run", "--file", out / f"report.{form}").returncode == 0
     assert files_with("PLANTED", out) == []
     assert any(it.endswith("artifacts/workspace/kept") for it in files_with("*" * 12, out))
+
+    assert bench.aosctl("fetch", "run", "--to", out / "run", "--with-secrets").returncode == 0
+    assert set(files_with("PLANTED", out / "run")) >= {it for it in in_store if it.startswith("trials/")}

@@ -30,6 +30,9 @@ def fetch(
     journals_only: Annotated[
         bool, typer.Option("--journals-only", help="Enough for reports: no output, artifacts or turns.")
     ] = False,
+    with_secrets: Annotated[
+        bool, typer.Option("--with-secrets", help="The originals, with nothing masked.")
+    ] = False,
     output: OutputOption = Output.TEXT,
     namespace: NamespaceOption = None,
     context: ContextOption = None,
@@ -39,7 +42,11 @@ def fetch(
 
     with handle_errors():
         folder, phase, files, size = reports.fetch(
-            run, to, journals_only=journals_only, client=sdk.Client(namespace, context)
+            run,
+            to,
+            journals_only=journals_only,
+            with_secrets=with_secrets,
+            client=sdk.Client(namespace, context),
         )
     if output is Output.JSON:
         print_json({"folder": str(folder), "phase": phase, "files": files, "bytes": size})

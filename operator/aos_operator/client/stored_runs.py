@@ -41,7 +41,7 @@ def find_prunable(
         and (days is None or entry.suite_digest)  # An unreadable run has no known age.
         and (days is None or datetime.fromisoformat(entry.created) < before)
     }
-    removable, spared = select_removable(stored, live, unwanted)
+    removable, spared, unsure = select_removable(stored, live, unwanted)
     live_uids = {run["metadata"]["uid"] for run in live}
     for name in names:
         if not (uids := {entry.uid for entry in stored if entry.name == name}):
@@ -51,10 +51,22 @@ def find_prunable(
             raise RejectedError(f"run {name} is on the cluster; delete it first")
         if deleted <= spared.keys():
             raise RejectedError(f"run {spared[min(deleted)]} rests on run {name}; delete and prune that too")
+        if deleted <= spared.keys() | unsure.keys():
+            raise RejectedError(_unreadable(cluster, unsure[min(deleted - spared.keys())], f"run {name}"))
+    if unsure:
+        message = _unreadable(cluster, min(unsure.values()), f"{len(unsure)} run(s)")
+        warnings.warn(message, AosWarning, stacklevel=3)
     for entry in stored:
         if user := spared.get(entry.uid):
             warnings.warn(f"run {entry.name} stays, since run {user} rests on it", AosWarning, stacklevel=3)
     return [(entry, sum(size for _, size in store.list(entry.keys.folder))) for entry in removable]
+
+
+def _unreadable(cluster: Cluster, name: str, staying: str) -> str:
+    return (
+        f"{staying} must stay, since the run.json of run {name} is unreadable, and what that run rests on is "
+        f"unknown; once it is off the cluster, remove it with `aosctl prune {name} -n {cluster.namespace}`"
+    )
 
 
 def remove_runs(cluster: Cluster, store: StoreClient, entries: Sequence[RunEntry]) -> None:
@@ -62,10 +74,12 @@ def remove_runs(cluster: Cluster, store: StoreClient, entries: Sequence[RunEntry
     if not entries:
         return
     stored, unwanted = store.runs(cluster.namespace), {entry.uid for entry in entries}
-    removable, spared = select_removable(stored, cluster.list(resources.RUN), unwanted)
+    removable, spared, unsure = select_removable(stored, cluster.list(resources.RUN), unwanted)
     for entry in entries:
         if user := spared.get(entry.uid):
             raise RejectedError(f"run {user} now rests on run {entry.name}, so nothing was removed")
+        if user := unsure.get(entry.uid):
+            raise RejectedError(_unreadable(cluster, user, f"run {entry.name}"))
     for entry in removable:
         store.remove_run(entry.keys)
 

@@ -18,6 +18,7 @@ from aos_operator.sdk.archives import Archives, RunRef, flatten
 from aos_operator.sdk.arguments import as_list, as_path
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import ArchiveError
+from aos_operator.store.redacted_archive import RedactedArchive
 
 if TYPE_CHECKING:
     from aos_operator.sdk.client import Client
@@ -95,7 +96,7 @@ def compare(
     return compare_runs(run_a, run_b, Gate(force, fail_on_drop, max_doubtful))
 
 
-def fetch(name: str, to: Path | None, *, journals_only: bool, client: "Client") -> Fetch:
+def fetch(name: str, to: Path | None, *, journals_only: bool, with_secrets: bool, client: "Client") -> Fetch:
     """Copy a run, which may have been deleted from the cluster, from the store into a folder."""
     from aos_operator.client.fetching import fetch_run
     from aos_operator.client.store import open_store
@@ -104,7 +105,7 @@ def fetch(name: str, to: Path | None, *, journals_only: bool, client: "Client") 
     folder = to or Path("results", name)
     with open_store(client.cluster) as store:
         archive = find_run(client.cluster, store, name)
-        files, size = fetch_run(archive, folder, journals_only=journals_only)
+        files, size = fetch_run(archive, folder, journals_only=journals_only, with_secrets=with_secrets)
     return Fetch(folder, archive.stored.resource.get("status", {}).get("phase"), files, size)
 
 
@@ -136,6 +137,11 @@ def export(
             raise ArchiveError(
                 f"{folder} cannot be written: {error.strerror}; give another with --to"
             ) from error
+    if count := sum(len(it.masked) for it in archives if isinstance(it, RedactedArchive)):
+        message = (
+            f"credentials were masked in {count:,} stored file(s); `aosctl fetch --with-secrets` has them"
+        )
+        warnings.warn(message, AosWarning, stacklevel=2)
     return Export(folder, trials)
 
 

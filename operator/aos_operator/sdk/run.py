@@ -119,11 +119,21 @@ class Run:
         """Delete the run from the cluster. Its results stay in the store, where `load` finds them."""
         self.cluster.delete(resources.RUN, self.name, uid=self.uid)
 
-    def fetch(self, to: str | PathLike[str] | None = None, *, journals_only: bool = False) -> Path:
-        """Copy the run's files into a folder, by default results/NAME, and return the folder."""
+    def fetch(
+        self,
+        to: str | PathLike[str] | None = None,
+        *,
+        journals_only: bool = False,
+        with_secrets: bool = False,
+    ) -> Path:
+        """Copy the run's files into a folder, by default results/NAME, and return the folder.
+
+        Settings become digests and printed credentials are masked, unless `with_secrets` is set.
+        """
         folder = as_path(to or Path("results", self.name))
         with open_store(self.cluster) as store:
-            fetch_run(find_run(self.cluster, store, self.name, self.uid), folder, journals_only=journals_only)
+            archive = find_run(self.cluster, store, self.name, self.uid)
+            fetch_run(archive, folder, journals_only=journals_only, with_secrets=with_secrets)
         return folder
 
     def _patch_spec(self, changes: Mapping[str, Any]) -> None:

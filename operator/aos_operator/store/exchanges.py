@@ -8,7 +8,8 @@ import tempfile
 import weakref
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -228,15 +229,61 @@ def unpack(turns: Mapping[int, bytes]) -> Iterator[tuple[int, Exchange]]:
 
 def unpack_in_order(turns: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Exchange]]:
     """A turn's base is of its own task, so the turns of other tasks may be left out."""
-    log = RequestLog()
-    requests: dict[int, Span] = {}
+    unpacker = _Unpacker()
     for turn, content in turns:
-        packed = msgspec.msgpack.decode(zlib.decompress(content), type=_Packed)
+        packed = _decode(content)
+        yield turn, Exchange(unpacker.add(turn, packed), packed.response)
+
+
+# What a damaged turn raises, or one whose base is missing.
+UNPACK_ERRORS = (zlib.error, msgspec.DecodeError, KeyError, ValueError)
+
+
+def _decode(content: bytes) -> _Packed:
+    return msgspec.msgpack.decode(zlib.decompress(content), type=_Packed)
+
+
+def base_of(content: bytes) -> int | None:
+    """Returns the turn that is needed to unpack this one, if that can be read."""
+    with suppress(*UNPACK_ERRORS):
+        return _decode(content).base
+    return None
+
+
+class _Unpacker:
+    def __init__(self) -> None:
+        self._log = RequestLog()
+        self._requests: dict[int, Span] = {}
+
+    def add(self, turn: int, packed: _Packed) -> bytes:
+        """Returns the turn's request."""
         if packed.format > FORMAT:
             raise ValueError(f"turn {turn} has format {packed.format}: upgrade aos-operator")
-        base, pieces = None if packed.base is None else requests[packed.base], packed.pieces
+        base, pieces = None if packed.base is None else self._requests[packed.base], packed.pieces
         if packed.format == 1:
-            base_size = log.length_of(base) if base else 0
+            base_size = self._log.length_of(base) if base else 0
             pieces = [(0, packed.prefix), packed.middle, (base_size - packed.suffix, packed.suffix)]
-        requests[turn] = log.add(base, pieces)
-        yield turn, Exchange(log.read(requests[turn]), packed.response)
+        self._requests[turn] = self._log.add(base, pieces)
+        return self.request(turn)
+
+    def request(self, turn: int) -> bytes:
+        return self._log.read(self._requests[turn])
+
+
+class Rewriter:
+    """Edits one pod's stored turns, in order. An edit sees the whole request, and not its difference."""
+
+    def __init__(self, edit: Callable[[Exchange], Exchange]) -> None:
+        self._edit = edit
+        self._original, self._edited = _Unpacker(), _Unpacker()
+
+    def rewrite(self, turn: int, content: bytes) -> bytes:
+        """Returns `content` itself if, after the edited turns before it, it unpacks as it should."""
+        packed = _decode(content)
+        wanted = self._edit(Exchange(self._original.add(turn, packed), packed.response))
+        if wanted == (self._edited.add(turn, packed), packed.response):
+            return content
+        base = b"" if packed.base is None else self._edited.request(packed.base)
+        packed = _Packed(FORMAT, packed.base, wanted.response, difference(base, wanted.request))
+        self._edited.add(turn, packed)
+        return _compress(msgspec.msgpack.encode(packed))

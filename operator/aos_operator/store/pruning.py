@@ -65,6 +65,7 @@ def _source_uids(spec: Mapping[str, Any]) -> list[str]:
 class Selection(NamedTuple):
     removable: list[RunEntry]  # each before those that it rests on, so an interrupted prune breaks no chain
     spared: dict[str, str]  # by the UID of a run that must stay: the name of a run that rests on it
+    unsure: dict[str, str]  # likewise for the others that must stay: the name of an unreadable run
 
 
 def select_removable(
@@ -72,9 +73,7 @@ def select_removable(
 ) -> Selection:
     """Of one namespace's `unwanted` UIDs, picks the deleted runs that no kept run rests on, by any chain."""
     entries = {it.uid: it for it in stored}
-    # What an unreadable run rests on is not known.
-    readable = [it.uid for it in stored if it.suite_digest is not None]
-    sources = {it.uid: readable if it.suite_digest is None else it.sources for it in stored}
+    sources: dict[str, Sequence[str]] = {it.uid: it.sources for it in stored}
     names = {it.uid: it.name for it in stored}
     going = set(unwanted) & entries.keys()
     for run in live:
@@ -91,8 +90,13 @@ def select_removable(
             going.remove(uid)
             spared[uid] = names[user]
             kept.append(uid)
+    # What an unreadable run rests on is not known.
+    unsure = {}
+    if unreadable := [it.name for it in stored if it.suite_digest is None and it.uid not in going]:
+        unsure = {uid: unreadable[0] for uid in going if entries[uid].suite_digest is not None}
+        going -= unsure.keys() | {source for uid in unsure for source in sources[uid]}
     sources_first = TopologicalSorter({it.uid: it.sources for it in stored}).static_order()
-    return Selection([entries[uid] for uid in sources_first if uid in going][::-1], spared)
+    return Selection([entries[uid] for uid in sources_first if uid in going][::-1], spared, unsure)
 
 
 def is_used_by(keys: layout.RunKeys, runs: Iterable[Mapping[str, Any]]) -> bool:

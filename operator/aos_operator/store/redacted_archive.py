@@ -1,18 +1,25 @@
 """A view of a run's files without its secrets. Every fetch, export and report reads through it."""
 
 import mmap
+import re
 import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import IO
+
+import msgspec
 
 from aos_operator.store import layout
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import ArchiveError
+from aos_operator.store.exchanges import UNPACK_ERRORS, Exchange, Rewriter, base_of
 from aos_operator.store.redaction import Mask, redact_run, redact_suite
 from aos_operator.store.transfer import CHUNK_BYTES
+
+_TURN = re.compile(r"(?P<pod>.*/turns/[^/]+)/(?P<number>[0-9]+)\.bin")
 
 
 class RedactedArchive(RunArchive):
@@ -21,6 +28,8 @@ class RedactedArchive(RunArchive):
         self.source = source
         self.is_live = source.is_live
         self._mask = Mask(source.stored.resource.get("spec", {}))
+        self.masked: set[str] = set()  # the keys read so far in which something was masked
+        self._noted(self.keys.run, run := msgspec.json.encode(source.stored), self._mask.free_text(run))
 
     def sizes(self, ending: str = "") -> dict[str, int]:
         return self.source.sizes(ending)
@@ -29,8 +38,19 @@ class RedactedArchive(RunArchive):
         return self.source.display_name(key)
 
     def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
-        for key, chunks in zip(keys, self.source.read_all(keys), strict=True):
-            yield self._redacted(key, chunks)
+        for pod, group in groupby(keys, lambda key: self._mask.in_text and _pod_of(key)):
+            its_keys = list(group)
+            if pod:
+                turns = self._masked_turns(its_keys)
+                yield from (iter([turns[key]]) for key in its_keys)
+            else:
+                for key, chunks in zip(its_keys, self.source.read_all(its_keys), strict=True):
+                    yield self._redacted(key, chunks)
+
+    def _noted(self, key: str, content: bytes, masked: bytes) -> bytes:
+        if masked != content:
+            self.masked.add(key)
+        return masked
 
     def _redacted(self, key: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
         mask = self._mask
@@ -43,36 +63,62 @@ class RedactedArchive(RunArchive):
         elif not mask.in_text:
             yield from chunks
         elif layout.is_journal(key):
-            yield mask.free_text(b"".join(chunks))
+            yield self._noted(key, content := b"".join(chunks), mask.free_text(content))
         elif key.endswith(".tar"):
-            yield from _masked_tar(chunks, mask)
-        elif key.endswith(".bin"):
-            yield _masked_turn(b"".join(chunks), mask)
+            yield from self._masked_tar(key, chunks)
         else:
-            yield mask.text(b"".join(chunks))
+            yield self._noted(key, content := b"".join(chunks), mask.text(content))
 
+    def _masked_turns(self, keys: list[str]) -> dict[str, bytes]:
+        """Masks turns of one pod. A credential may lie partly in a turn's base, so that is read too."""
+        mask, turns = self._mask, self._read_whole(keys)
+        if not {base_of(it) for it in turns.values()} <= {None, *map(_number_of, keys)}:
+            others = (it for it in self.source.sizes(".bin") if it not in turns)
+            turns |= self._read_whole([it for it in others if _pod_of(it) == _pod_of(keys[0])])
+        rewriter = Rewriter(lambda it: Exchange(mask.json(it.request), mask.response(it.response)))
+        for key in sorted(turns, key=_number_of):
+            try:
+                masked = rewriter.rewrite(_number_of(key), turns[key])
+            except UNPACK_ERRORS:
+                masked = _masked_damaged_turn(turns[key], mask)
+            turns[key] = self._noted(key, turns[key], masked)
+        return turns
 
-def _masked_turn(packed: bytes, mask: Mask) -> bytes:
-    """Whoever unpacks a damaged turn reports it."""
-    with suppress(zlib.error):
-        if (masked := mask.json(content := zlib.decompress(packed))) != content:
-            return zlib.compress(masked)
-    return packed
+    def _read_whole(self, keys: list[str]) -> dict[str, bytes]:
+        return dict(zip(keys, map(b"".join, self.source.read_all(keys)), strict=True))
 
-
-def _masked_tar(chunks: Iterator[bytes], mask: Mask) -> Iterator[bytes]:
-    with tempfile.TemporaryFile() as copy:
-        copy.writelines(chunks)
-        copy.flush()
-        if copy.tell():
+    def _masked_tar(self, key: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        with tempfile.TemporaryFile() as copy:
+            copy.writelines(chunks)
+            copy.flush()
+            if not copy.tell():
+                return
             with mmap.mmap(copy.fileno(), 0) as view:
                 for start, end in _contents_of_tar(copy, len(view)):
-                    for secret in mask.in_text:
+                    for secret in self._mask.in_text:
                         at = start
                         while (at := view.find(secret, at, end)) >= 0:
                             view[at : at + len(secret)] = b"*" * len(secret)
                             at += len(secret)
+                            self.masked.add(key)
                 yield from (view[at : at + CHUNK_BYTES] for at in range(0, len(view), CHUNK_BYTES))
+
+
+def _pod_of(key: str) -> str:
+    """Returns the folder of a turn's key, and "" for any other key."""
+    return found["pod"] if (found := _TURN.fullmatch(key)) else ""
+
+
+def _number_of(turn_key: str) -> int:
+    return int(turn_key.rpartition("/")[2].removesuffix(".bin"))
+
+
+def _masked_damaged_turn(packed: bytes, mask: Mask) -> bytes:
+    """Masks what can still be read. Whoever unpacks the turn reports the damage."""
+    with suppress(zlib.error):
+        if (masked := mask.json(content := zlib.decompress(packed))) != content:
+            return zlib.compress(masked)
+    return packed
 
 
 def _contents_of_tar(file: IO[bytes], size: int) -> list[tuple[int, int]]:

@@ -1,11 +1,12 @@
 """Takes what may be a secret out of a run's documents and files, before they leave the store.
 
 The settings themselves become digests, so that two runs can still be seen to differ. Where a program has
-printed one, it becomes as many asterisks, which keeps sizes and offsets valid.
+printed a credential from them, that becomes as many asterisks, which keeps sizes and offsets valid.
 """
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,14 +14,17 @@ import msgspec
 from msgspec.structs import replace
 
 from aos_operator.api.names import fingerprint
+from aos_operator.store.credentials import find_credentials
 from aos_operator.store.runs import StoredRun
 
 _SECRET_FIELDS = {"agent": ("command", "setup", "env"), "grading": ("env",)}
 _DIGEST = re.compile("digest [0-9a-f]{8}")
-# Masking a value such as 1, true or responses would wreck the text and the JSON around it.
-_COMMONPLACE = re.compile(".{,7}|[a-z_]{,19}|[0-9.]{,11}")
 # In a journal or in run.json, only these fields can quote a program's output.
 _FREE_TEXT = re.compile(rb'("(?:message|reason|error|failure|note|fix)":")((?:[^"\\]|\\.)*+)')
+_STRING_FIELD = re.compile(rb'"(\w+)": ?"((?:[^"\\]|\\.)*+)"')
+_INDEX = re.compile(rb'index": ?([0-9]+)')
+# Go's JSON encoder escapes these too.
+_HTML_ESCAPES = {ord(it): f"\\u{ord(it):04x}" for it in "<>&"}
 
 
 def digest_of(value: object) -> str:
@@ -30,11 +34,10 @@ def digest_of(value: object) -> str:
 
 
 class Mask:
-    """The lines of a run's `env` values and set-up script, as they could appear in text and in JSON."""
+    """The credentials in a run's `env` values and set-up script, as they could appear in text and in JSON."""
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
-        lines = {line.strip() for value in _secret_values(spec) for line in value.splitlines()}
-        plain = {it for it in lines if not (_COMMONPLACE.fullmatch(it) or _DIGEST.fullmatch(it))}
+        plain = set(_credentials(spec))
         # A tool call's arguments are JSON within JSON.
         escaped = _escaped(plain) | _escaped(_escaped(plain))
         self.in_text, self.in_json = (
@@ -48,6 +51,22 @@ class Mask:
     def json(self, content: bytes) -> bytes:
         return _starred(content, self.in_json)
 
+    def response(self, content: bytes) -> bytes:
+        """Also masks what a streamed reply spells out over several events, in fields of one name."""
+        # Parallel tool calls take turns, so a field is joined both for each index and over all of them.
+        fields: defaultdict[tuple[bytes, ...], list[slice]] = defaultdict(list)
+        for line in re.finditer(rb"[^\n]+", content):
+            indexes = _INDEX.findall(line[0])
+            for found in _STRING_FIELD.finditer(content, *line.span()):
+                for group in {(found[1],), (found[1], *indexes)}:
+                    fields[group].append(slice(*found.span(2)))
+        masked = bytearray(self.json(content))
+        for places in fields.values():
+            joined, at = self.json(b"".join(masked[it] for it in places)), 0
+            for place in places:
+                masked[place] = joined[at : (at := at + place.stop - place.start)]
+        return bytes(masked)
+
     def free_text(self, document: bytes) -> bytes:
         """Masks only messages, since a variable may also hold the name of the model or of a task."""
         if not any(secret in document for secret in self.in_json):
@@ -55,15 +74,17 @@ class Mask:
         return _FREE_TEXT.sub(lambda found: found[1] + self.json(found[2]), document)
 
 
-def _secret_values(spec: Mapping[str, Any]) -> Iterator[str]:
-    yield spec.get("agent", {}).get("setup", "")
+def _credentials(spec: Mapping[str, Any]) -> Iterator[str]:
+    yield from find_credentials(spec.get("agent", {}).get("setup", ""))
     for section in _SECRET_FIELDS:
         if isinstance(env := spec.get(section, {}).get("env"), dict):
-            yield from env.values()
+            for name, value in env.items():
+                yield from find_credentials(value, name)
 
 
 def _escaped(texts: set[str]) -> set[str]:
-    return {json.dumps(text, ensure_ascii=as_ascii)[1:-1] for text in texts for as_ascii in (True, False)}
+    forms = {json.dumps(text, ensure_ascii=as_ascii)[1:-1] for text in texts for as_ascii in (True, False)}
+    return forms | {it.translate(_HTML_ESCAPES) for it in forms}
 
 
 def _starred(content: bytes, secrets: list[bytes]) -> bytes:

@@ -1,9 +1,13 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aos_operator.client.stored_runs import find_prunable
+from aos_operator.errors import AosWarning
+from aos_operator.kube.errors import RejectedError
 from aos_operator.store import layout, pruning
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
@@ -70,7 +74,7 @@ def test_each_way_of_resting_on_a_run_is_listed(tmp_path):
 
 
 def entry(uid, *sources, suite="d"):
-    return pruning.RunEntry("team", uid, uid, "", {}, suite, sources)
+    return pruning.RunEntry("team", uid, uid, "2020-01-01T00:00:00Z", {}, suite, sources)
 
 
 @given(st.data(), st.integers(1, 12))
@@ -84,7 +88,7 @@ def test_exactly_the_runs_that_nothing_kept_rests_on_go_and_no_step_breaks_a_cha
     live += [stored_with(f"not-yet-stored-{uid}", retries=uid).resource for uid in retried]
     stored = data.draw(st.permutations([entry(uid, *sources[uid]) for uid in uids]))
 
-    removable, spared = pruning.select_removable(stored, live, unwanted)
+    removable, spared, _ = pruning.select_removable(stored, live, unwanted)
 
     needed = (set(uids) - unwanted) | on_cluster | retried
     for uid in reversed(uids):
@@ -99,5 +103,19 @@ def test_exactly_the_runs_that_nothing_kept_rests_on_go_and_no_step_breaks_a_cha
 
 def test_a_run_that_cannot_be_read_may_rest_on_any_other():
     stored = [entry("a"), entry("damaged", suite=None), entry("b", "damaged")]
-    assert pruning.select_removable(stored, [], {"a"}) == ([], {"a": "damaged"})
+    assert pruning.select_removable(stored, [], {"a"}) == ([], {}, {"a": "damaged"})
+    assert pruning.select_removable(stored, [], {"b"}).removable == []
     assert len(pruning.select_removable(stored, [], {"a", "b", "damaged"}).removable) == 3
+
+
+def test_prune_names_the_unreadable_run_and_the_command_that_removes_it():
+    stored = [entry("a"), entry("b"), entry("damaged", suite=None)]
+    cluster = SimpleNamespace(namespace="team", list=lambda _: [])
+    store = SimpleNamespace(runs=lambda _: stored, list=lambda _: [])
+    words = "run damaged is unreadable.*`aosctl prune damaged -n team`"
+    with pytest.warns(AosWarning, match=words) as warned:
+        assert find_prunable(cluster, store, [], 1) == []
+    assert len(warned) == 1
+    with pytest.raises(RejectedError, match=words):
+        find_prunable(cluster, store, ["a"], None)
+    assert find_prunable(cluster, store, ["damaged"], None) == [(stored[2], 0)]

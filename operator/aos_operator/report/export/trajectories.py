@@ -1,14 +1,11 @@
 """Reads a trial's trajectories from its stored requests and responses."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 
-import msgspec
-
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import ArchiveError
-from aos_operator.store.exchanges import unpack
+from aos_operator.store.exchanges import UNPACK_ERRORS, unpack
 from aos_operator.stream.events import Turn
 from aos_operator.stream.record import TrialRecord
 from aos_operator.trajectory.atif import Origin, Trajectory
@@ -39,7 +36,7 @@ def read_trajectories(
         for turn in sorted(own, key=lambda it: it.number):
             try:
                 exchange = next(exchanges)[1] if turn.number in bodies else None
-            except (zlib.error, msgspec.DecodeError, KeyError, ValueError) as error:
+            except UNPACK_ERRORS as error:
                 name = archive.display_name(keys[turn.number])
                 raise ArchiveError(f"{name} cannot be unpacked ({error}); fetch the run again") from error
             trajectories[turn.task].add(turn, exchange)
