@@ -98,7 +98,6 @@ spec:
   selector: {{- include "aos.canarySelector" . | nindent 4 }}
   ports:
     - {name: allowed, port: 8472}
-    - {name: forbidden, port: 8473}
     - {name: relay, port: 8476}
 ---
 # Lets any pod reach the canary's ports, so that only the sandbox's own policy can block a connection.
