@@ -86,9 +86,11 @@ network:
   # No agent but reference and noop starts unless its pod's NetworkPolicy was seen to be enforced, or its run
   # accepts an open network. If this is true, there is neither exception.
   requireEnforcement: false
-  # Ranges that sandboxes may not reach, besides the private and link-local ones. List any public range that
-  # the cluster uses for its pods, nodes or API server.
+  # Ranges that sandboxes may not reach, besides the private and link-local ones and the cluster's own.
   closedRanges: []
+  # With `namespaces`, the operator cannot read the public ranges of the cluster's nodes, pods, Services and
+  # API server. Each `aosctl install` then writes them here, and `aosctl doctor` checks them.
+  clusterRanges: []
   # The cluster's DNS pods.
   dns:
     namespace: kube-system

@@ -70,6 +70,19 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get]
+  {{- if not $namespace }}
+  # These hold the cluster's own addresses, which a sandbox's NetworkPolicy closes if they are public.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [networking.k8s.io]
+    resources: [servicecidrs]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
@@ -92,6 +105,10 @@ rules:
     resources: [services]
     resourceNames: [{{ .Release.Name }}-canary]
     verbs: [get]
+  # The addresses of the operator's and the canary's pods show what the cluster's pods have.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
   {{- if .Values.store.s3.bucket }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -1,5 +1,6 @@
 """On a real API server with no controllers, so nothing becomes Ready. docker and kind are stand-ins."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -8,7 +9,13 @@ from pathlib import Path
 
 import pytest
 import yaml
+from kubernetes.aio.config import new_client_from_config
+from prometheus_client import CollectorRegistry
 
+from aos_operator.controller.kube.client import Kube
+from aos_operator.controller.metrics.operator import OperatorMetrics
+from aos_operator.controller.network.own_addresses import OwnAddressCache
+from aos_operator.controller.settings import Settings
 from aos_operator.embedded.control_plane import standalone
 from tests.kubectl import Kubectl
 from tests.stand_ins.programs import Programs
@@ -59,11 +66,14 @@ class Site:
 
     def become(self, user):
         self.kubectl("create", "serviceaccount", user)
-        token = self.kubectl("create", "token", user)
+        self.kubeconfig = self.kubeconfig_of("default", user)
+
+    def kubeconfig_of(self, namespace, account):
+        token = self.kubectl.within(namespace)("create", "token", account)
         config = yaml.safe_load(self.kubeconfig.read_text())
         config["users"][0]["user"] = {"token": token.strip()}
-        self.kubeconfig = self.folder / "user.kubeconfig"
-        self.kubeconfig.write_text(json.dumps(config))
+        (path := self.folder / f"{account}.kubeconfig").write_text(json.dumps(config))
+        return path
 
 
 @pytest.fixture
@@ -137,3 +147,30 @@ def test_the_doctors_fixes_work_and_it_copes_with_having_no_rights(site):
     apply_fix(found["port-forward"])
     assert site.aosctl("doctor").returncode == 0
     assert site.findings()["port-forward"]["level"] == "ok"
+
+
+@pytest.mark.slow
+def test_the_operator_learns_the_clusters_public_addresses_with_the_charts_rights(site):
+    def with_address(name, address):
+        status = KIND_NODE["status"] | {"addresses": [{"type": "ExternalIP", "address": address}]}
+        return KIND_NODE | {"metadata": {"name": name}, "status": status}
+
+    async def closed_by_operator():
+        settings, kubeconfig = site.operator()[1], site.kubeconfig_of("aos-system", "aos-operator")
+        async with await new_client_from_config(str(kubeconfig)) as client:
+            kube = Kube(client, OperatorMetrics(CollectorRegistry()))
+            return (await OwnAddressCache().get(kube, Settings.model_validate(settings))).ranges
+
+    site.kubectl.apply(DEFAULT_CLASS, with_address("first", "203.0.113.1"))
+    site.install("--set", "machineClasses=1", "--set", "namespaces={default}")
+    assert asyncio.run(closed_by_operator()) == ("203.0.113.1/32",)
+
+    site.kubectl.apply(with_address("second", "203.0.113.9"))
+    found = site.findings()["addresses"]
+    assert (found["level"], found["message"].endswith("such as 203.0.113.9/32.")) == ("warning", True)
+
+    (site.folder / "all.yaml").write_text("namespaces: []")
+    site.install("--values", site.folder / "all.yaml")
+    assert asyncio.run(closed_by_operator()) == ("203.0.113.1/32", "203.0.113.9/32")
+    canary = site.kubectl.within("aos-system").get("service", "aos-operator-canary")
+    assert [it["name"] for it in canary["spec"]["ports"]] == ["allowed", "relay"]

@@ -7,6 +7,7 @@ from aos_operator.controller.kube.cache import Caches
 from aos_operator.controller.kube.client import Kube
 from aos_operator.controller.metrics.operator import OperatorMetrics
 from aos_operator.controller.metrics.runs import RunMetrics
+from aos_operator.controller.network.own_addresses import OwnAddressCache
 from aos_operator.controller.pods.pairing import PairingQueue
 from aos_operator.controller.settings import Settings
 from aos_operator.store.interface import Store
@@ -28,6 +29,7 @@ class Services:
     # stream of any run keeps a pre-warmed pod.
     starved_streams: set[object] = field(default_factory=set)
     pairing: PairingQueue = field(default_factory=PairingQueue)
+    own_addresses: OwnAddressCache = field(default_factory=OwnAddressCache)
     # The proofs that some run is making now, by namespace and key. Other runs wait for their results.
     proofs_in_progress: set[tuple[str, str]] = field(default_factory=set)
     arrival_writes: asyncio.Semaphore = field(

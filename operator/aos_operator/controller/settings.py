@@ -69,6 +69,7 @@ def _validate_ca_bundle(bundle: str) -> str:
 class NetworkSettings(Model):
     require_enforcement: bool
     closed_ranges: list[Annotated[str, AfterValidator(lambda it: str(ip_network(it, strict=False)))]]
+    cluster_ranges: tuple[str, ...] = ()
     dns: DnsSettings
     proxy: ProxySettings = ProxySettings()
     ca_bundle: Annotated[str, AfterValidator(_validate_ca_bundle)] = ""

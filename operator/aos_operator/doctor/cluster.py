@@ -15,7 +15,7 @@ from aos_operator.client.operator_pod import NAMESPACE_VARIABLE
 from aos_operator.doctor import cluster_checks as checks
 from aos_operator.doctor.finding import Finding, Level
 from aos_operator.host import sources
-from aos_operator.install import enforcement, images, operators, store_volume
+from aos_operator.install import enforcement, images, operators, own_addresses, store_volume
 from aos_operator.install.operators import Operator
 from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import Object
@@ -68,6 +68,7 @@ class ClusterInspector:
         yield from self._run_check("nodes", self._check_nodes)
         yield from self._run_check("monitoring", self._check_monitoring)
         yield from self._run_check("network", self._check_network)
+        yield from self._run_check("addresses", self._check_own_addresses)
 
     def _run_check(self, check: str, inspect: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
         """Runs one check, and turns an API error into a finding so that the other checks still run."""
@@ -254,6 +255,12 @@ class ClusterInspector:
             may_enforce=may_enforce,
             fix_context=self._fix_context,
         )
+
+    def _check_own_addresses(self) -> Iterator[Finding]:
+        # An operator that watches every namespace reads them itself.
+        if self._operator and self._operator.watched:
+            own = own_addresses.read(self._reader)
+            yield checks.check_own_addresses(own, self._settings["network"], self._fix_context)
 
     @property
     def _settings(self) -> Object:

@@ -19,6 +19,7 @@ from aos_operator.images import names
 from aos_operator.install import enforcement, images
 from aos_operator.install.operators import Operator, deployment_image
 from aos_operator.kube.api_server import Object
+from aos_operator.planning import cluster_ranges
 from aos_operator.planning.plan import DEFAULT_STORAGE
 from aos_operator.planning.sandboxes import MIN_HELPER_STORAGE
 
@@ -332,3 +333,15 @@ def check_network(
     return Finding(
         "network", Level.OK, f"NetworkPolicies were enforced in {', '.join(it[1] for it in recent)}."
     )
+
+
+def check_own_addresses(
+    own: Sequence[cluster_ranges.Range], network: Object, fix_context: FixContext
+) -> Finding:
+    """Checks that `network`, the chart's values, closes the cluster's own public ranges."""
+    closed = cluster_ranges.public([*network["closedRanges"], *network.get("clusterRanges", [])])
+    if still_open := [str(it) for it in own if not cluster_ranges.is_within(it, closed)]:
+        shown = ", ".join(still_open[:_MAX_NAMES_SHOWN])
+        message = f"Agents can reach {len(still_open)} of the cluster's own public ranges, such as {shown}."
+        return Finding("addresses", Level.WARNING, message, fix_context.install)
+    return Finding("addresses", Level.OK, "The cluster's own addresses are closed to agents.")

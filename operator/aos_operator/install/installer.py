@@ -12,7 +12,16 @@ from aos_operator.errors import SetupError
 from aos_operator.host import sources, tools
 from aos_operator.host.commands import Report, user_path_env
 from aos_operator.host.home import Home, user_cache
-from aos_operator.install import delivery, enforcement, operators, preflight, store_volume, target, values
+from aos_operator.install import (
+    delivery,
+    enforcement,
+    operators,
+    own_addresses,
+    preflight,
+    store_volume,
+    target,
+    values,
+)
 from aos_operator.install import images as install_images
 from aos_operator.install.delivery import Delivery, loader_for
 from aos_operator.install.images import ImagePlan, Values
@@ -20,6 +29,7 @@ from aos_operator.install.root_steps import RootStep, SupplyEmbeddedCluster
 from aos_operator.install.target import TargetCluster
 from aos_operator.kube.api_server import Object
 from aos_operator.kube.errors import ClusterError, ForbiddenError, NotFoundError
+from aos_operator.planning import cluster_ranges
 from aos_operator.registry.architecture import own_architecture
 
 READY_SECONDS = 300
@@ -105,6 +115,8 @@ class Installer:
         watched = effective.get("namespaces") or []
         preflight.check_no_overlap(installed, watched)
         self._check_namespaces([name for name in watched if name != namespace])
+        if watched:
+            options += self._cluster_ranges_options(folder)
         store = effective["store"]
         claim = None if store.get("s3", {}).get("bucket") else store.get("existingClaim") or _OWN_CLAIM
         released = released if claim == _OWN_CLAIM else None
@@ -147,6 +159,14 @@ class Installer:
             if claim:
                 self._retain_volume(namespace, claim)
         return InstallResult(namespace, watched, helm_path)
+
+    def _cluster_ranges_options(self, folder: Path) -> list[str]:
+        try:
+            ranges = cluster_ranges.cover(own_addresses.read(self.cluster.reader))
+        except ForbiddenError as error:
+            self.report(f"warning: agents can reach any node or API server with a public address: {error}")
+            return []
+        return [values.file_option({"network": {"clusterRanges": ranges}}, folder / "ranges.json")]
 
     def _warn_if_open(self, nodes: Sequence[Object], *, may_opt_out: bool) -> None:
         daemon_sets = self._list_if_allowed(enforcement.DAEMON_SETS)

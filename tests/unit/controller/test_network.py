@@ -8,6 +8,7 @@ from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.controller.network.egress import egress_of
 from aos_operator.controller.network.lookup import Resolved
+from aos_operator.controller.network.own_addresses import OwnAddresses
 from aos_operator.controller.settings import DnsSettings
 from aos_operator.outbound import relay
 from aos_operator.planning.egress import CLOSED, PUBLIC, EgressScope
@@ -17,6 +18,7 @@ from tests.unit.controller.settings import SETTINGS
 
 CANARY = ("aos-system", SETTINGS.canary_labels)
 DNS = ("kube-system", {"k8s-app": "kube-dns"})
+ALL_PRIVATE = OwnAddresses()
 VLLM = ("models", {"app": "vllm"})
 
 
@@ -39,9 +41,9 @@ def egress(reach, found=None, url=None, in_use=None, **network):
     return egress_for({"model": url and keyed(url), "network": network}, reach, found, in_use)
 
 
-def egress_for(fields, reach, found=None, in_use=None, settings=SETTINGS, **options):
+def egress_for(fields, reach, found=None, in_use=None, settings=SETTINGS, own=ALL_PRIVATE, **options):
     spec = parse_spec(RunSpec, run(**fields)["spec"])
-    return egress_of(spec, reach, settings, found or {}, in_use or {}, ["169.254.20.10"], **options)
+    return egress_of(spec, reach, settings, found or {}, in_use or {}, ["169.254.20.10"], own, **options)
 
 
 def reaches(egress, target, port):
@@ -72,10 +74,23 @@ def reaches(egress, target, port):
 )
 def test_nothing_private_is_open_in_any_mode(target):
     everything = [{"cidr": "0.0.0.0/0"}, {"cidr": "::/0"}]
-    for it in (egress(PUBLIC), egress(CLOSED, mode="AllowList", allow=everything)):
+    ipv6_only = egress_for({}, PUBLIC, own=OwnAddresses(is_ipv6_only=True))
+    for it in (ipv6_only, egress(CLOSED, mode="AllowList", allow=everything)):
         assert reaches(it, "203.0.113.1", 443)
         assert reaches(it, "2001:db8::1", 443)
         assert not reaches(it, target, 80)
+
+
+def test_where_pods_have_ipv4_public_opens_ipv6_only_if_the_run_asks():
+    assert [reaches(egress(PUBLIC), it, 443) for it in ("203.0.113.1", "2001:db8::1")] == [True, False]
+    assert reaches(egress(PUBLIC, allow=[{"cidr": "::/0"}]), "2001:db8::1", 443)
+
+
+@pytest.mark.parametrize(("others", "is_pinned"), [((), True), (("203.0.113.1",), False)])
+def test_a_model_stays_open_at_its_ipv6_address(others, is_pinned):
+    it = egress(PUBLIC, {"m.example": Resolved(("2001:db8::1", *others))}, "https://m.example")
+    assert [reaches(it, f"2001:db8::{last}", 443) for last in (1, 2)] == [True, False]
+    assert bool(it.pinned) == is_pinned
 
 
 def test_only_one_of_the_canarys_ports_is_open():

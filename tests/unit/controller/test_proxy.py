@@ -7,6 +7,7 @@ from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.controller.network.egress import egress_of, proxy_problems
 from aos_operator.controller.network.lookup import Resolved
+from aos_operator.controller.network.own_addresses import OwnAddresses
 from aos_operator.controller.pods.manifest import PodNetwork, pod_manifest
 from aos_operator.controller.settings import NetworkSettings
 from aos_operator.outbound import relay, route
@@ -47,7 +48,7 @@ def variables(url, **network):
 
 def test_the_proxy_is_opened_on_its_port_in_place_of_the_endpoint_and_only_to_a_run_that_needs_it():
     hosted, local = (
-        egress_of(spec(url, mode="ModelOnly"), CLOSED, settings(), RESOLVED, {}, [])
+        egress_of(spec(url, mode="ModelOnly"), CLOSED, settings(), RESOLVED, {}, [], OwnAddresses())
         for url in (HOSTED, IN_CLUSTER)
     )
     assert [reaches(hosted, "10.9.9.9", port) for port in (3128, 22)] == [True, False]

@@ -81,9 +81,9 @@ class Kube:
         return [obj async for page in self.pages(kind, namespace, selector, fields) for obj in page.items]
 
     async def pages(
-        self, kind: Kind, namespace: str | None, selector: str = "", fields: str = ""
+        self, kind: Kind, namespace: str | None, selector: str = "", fields: str = "", size: int = PAGE_SIZE
     ) -> AsyncIterator[Page]:
-        query = {"labelSelector": selector, "fieldSelector": fields, "limit": str(PAGE_SIZE)}
+        query = {"labelSelector": selector, "fieldSelector": fields, "limit": str(size)}
         while True:
             page = await self._call(_Request("GET", kind, kind.path(namespace), query=query))
             yield Page(page["items"], int(page["metadata"]["resourceVersion"]))

@@ -35,6 +35,9 @@ EVENTS = Kind("", "v1", "events")
 SERVICES = Kind("", "v1", "services")
 SERVICE_ACCOUNTS = Kind("", "v1", "serviceaccounts")
 NETWORK_POLICIES = Kind("networking.k8s.io", "v1", "networkpolicies")
+NODES = Kind("", "v1", "nodes")
+SERVICE_CIDRS = Kind("networking.k8s.io", "v1", "servicecidrs")
+ENDPOINT_SLICES = Kind("discovery.k8s.io", "v1", "endpointslices")
 LEASES = Kind("coordination.k8s.io", "v1", "leases")
 
 

@@ -9,6 +9,7 @@ from aos_operator.api.run import RunSpec
 from aos_operator.controller.kube.objects import Object
 from aos_operator.controller.network import policies
 from aos_operator.controller.network.lookup import Resolved, is_address
+from aos_operator.controller.network.own_addresses import OwnAddresses
 from aos_operator.controller.settings import ProxySettings, Settings
 from aos_operator.outbound import relay
 from aos_operator.outbound.route import host_and_port, is_proxied
@@ -105,6 +106,7 @@ def egress_of(
     found: Mapping[str, Resolved],
     in_use: Mapping[str, Collection[str]],
     nameservers: Collection[str],
+    own: OwnAddresses,
     *,
     is_machine: bool = False,
 ) -> Egress:
@@ -114,7 +116,9 @@ def egress_of(
     """
     proxy, guarded = settings.network.proxy, sorted({host for host, _ in guarded_endpoints(spec)})
     behind_guard = sorted({it for host in guarded for it in (*found[host].addresses, *in_use.get(host, ()))})
-    closed = policies.closed_ranges([*settings.network.closed_ranges, *behind_guard])
+    closed = policies.closed_ranges([*settings.network.closed_ranges, *own.ranges, *behind_guard])
+    # Pods' global IPv6 addresses need not be in any podCIDR, so IPv6 is open only without IPv4.
+    everywhere = ["0.0.0.0/0", *(["::/0"] if own.is_ipv6_only else [])]
     ports = [
         canary.PORTS.allowed,
         *([relay.PORT] if relayed_endpoints(spec, proxy) and not is_machine else []),
@@ -135,7 +139,11 @@ def egress_of(
             allowed += policies.to_service(service, host.ports)
             needs_dns |= not addresses
         elif reach.is_public and all(policies.is_public(it, closed) for it in opened):
-            continue
+            ipv6 = [] if own.is_ipv6_only else sorted(it for it in opened if ip_address(it).version == 6)
+            allowed += policies.egress(list(map(policies.block, ipv6)), policies.tcp(host.ports))
+            # The host is left to DNS, unless it could then lead only to addresses that are closed.
+            if not ipv6 or len(ipv6) < len(opened):
+                continue
         else:
             allowed += policies.egress(list(map(policies.block, sorted(opened))), policies.tcp(host.ports))
         if not is_address(host.name):
@@ -147,7 +155,7 @@ def egress_of(
         if it.namespace:
             allowed += policies.egress([policies.pods(it.namespace, it.pod_labels)], policies.tcp(it.ports))
     if reach.is_public:
-        allowed += policies.egress([policies.block(it, closed) for it in policies.EVERYWHERE])
+        allowed += policies.egress([policies.block(it, closed) for it in everywhere])
     if needs_dns:
         allowed += policies.dns(settings.network.dns, nameservers)
     return Egress(allowed, pinned)

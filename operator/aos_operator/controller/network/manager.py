@@ -138,6 +138,7 @@ class NetworkPolicyManager:
             kube.create(SERVICE_ACCOUNTS, policies.account(self._namespace)),
             kube.create(NETWORK_POLICIES, policies.deny_all(self._namespace)),
         )
+        own_addresses = await self._services.own_addresses.get(kube, settings)
         egress = egress_of(
             spec,
             reach,
@@ -145,6 +146,7 @@ class NetworkPolicyManager:
             self._resolved,
             self._in_use(earlier),
             nameservers(),
+            own_addresses,
             is_machine=kind.is_machine,
         )
         label = names.fingerprint(uid_of(self._run), reach.is_public, *sorted(reach.hosts), length=12)

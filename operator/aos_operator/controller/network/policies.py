@@ -4,19 +4,17 @@ Policies are additive. One per namespace denies all sandbox traffic, and each ru
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from ipaddress import ip_address, ip_network
 
 from aos_operator.api import names
 from aos_operator.api.ranges import PRIVATE_RANGES
 from aos_operator.controller.kube.objects import Object, key_of
 from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.settings import DnsSettings, Settings
+from aos_operator.planning.cluster_ranges import Range
 from aos_operator.protocol.messages import PORT
 from aos_operator.protocol.pod_layout import DISPATCHER_PORT, GATEWAY_PORT, SUPERVISOR_PORT
 
-Range = IPv4Network | IPv6Network
-
-EVERYWHERE = ("0.0.0.0/0", "::/0")
 _PROCTOR_PORTS = (SUPERVISOR_PORT, GATEWAY_PORT, DISPATCHER_PORT)
 # On GKE's Dataplane V2, queries to the DNS Service go to the NodeLocal DNSCache pod.
 _USUAL_DNS_LABELS = [{"k8s-app": "kube-dns"}, {"k8s-app": "node-local-dns"}]
