@@ -22,6 +22,16 @@ app.kubernetes.io/instance: {{ .Release.Name }}
 {{ .Release.Name }}-machine-
 {{- end }}
 
+{{/* The number of bytes in a quantity such as 1.5Gi. */}}
+{{- define "aos.bytes" -}}
+{{- $unit := regexFind "[A-Za-z]*$" . }}
+{{- $bytes := trimSuffix $unit . | float64 }}
+{{- range until (get (dict "k" 1 "K" 1 "M" 2 "G" 3 "T" 4 "P" 5 "E" 6) (trimSuffix "i" $unit) | int) }}
+  {{- $bytes = mulf $bytes (hasSuffix "i" $unit | ternary 1024 1000) }}
+{{- end }}
+{{- if eq $unit "m" }}{{ divf $bytes 1000 }}{{ else }}{{ $bytes }}{{ end }}
+{{- end }}
+
 {{/* What the operator's and the canary's pods have in common. */}}
 {{- define "aos.pod" -}}
 enableServiceLinks: false

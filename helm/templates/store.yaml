@@ -3,9 +3,16 @@
 {{- $wanted := .Values.store.storageClassName | default "" | toString }}
 {{- /* The claim's class and volume, where something fixes them. `helm template` looks nothing up. */}}
 {{- $binding := dict }}
+{{- /* A claim for more than its volume holds never binds, and most cannot grow. So it asks for less than
+       store.size, and notes that size, to go on doing so until store.size changes. */}}
+{{- $size := .Values.store.size | toString }}
+{{- $capped := "" }}
 {{- $claim := lookup "v1" "PersistentVolumeClaim" .Release.Namespace $name }}
 {{- if $claim }}
   {{- $binding = pick $claim.spec "storageClassName" "volumeName" }}
+  {{- if eq $size (dig "annotations" "aos-operator.dev/capped-from" "" $claim.metadata) }}
+    {{- $capped = $claim.spec.resources.requests.storage }}
+  {{- end }}
 {{- else }}
   {{- /* The newest volume that an earlier claim of this name left behind. */}}
   {{- $retained := dict }}
@@ -27,6 +34,10 @@
       {{- fail (printf "the volume %s holds an earlier installation's results, and its class is %q. Remove store.storageClassName to use them, or run `kubectl delete pv %s` to start without them" $volume $class $volume) }}
     {{- end }}
     {{- $binding = dict "storageClassName" $class "volumeName" $volume }}
+    {{- $capacity := $retained.spec.capacity.storage }}
+    {{- if lt (include "aos.bytes" $capacity | float64) (include "aos.bytes" $size | float64) }}
+      {{- $capped = $capacity }}
+    {{- end }}
   {{- else if not $wanted }}
     {{- /* Kubernetes takes the newest of the default classes. */}}
     {{- $default := dict }}
@@ -67,6 +78,9 @@ metadata:
   labels: {{- include "aos.labels" . | nindent 4 }}
   annotations:
     helm.sh/resource-policy: keep
+    {{- if $capped }}
+    aos-operator.dev/capped-from: {{ $size | quote }}
+    {{- end }}
 spec:
   accessModes: [ReadWriteOnce]
   {{- with $binding }}
@@ -74,5 +88,5 @@ spec:
   {{- end }}
   resources:
     requests:
-      storage: {{ .Values.store.size }}
+      storage: {{ $capped | default .Values.store.size }}
 {{- end }}

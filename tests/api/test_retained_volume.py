@@ -63,17 +63,18 @@ def store_a_result_and_delete_the_namespace(site):
 
 
 def test_helm_keeps_the_volume_and_says_how_to_use_it_again(site):
-    for _ in ("install", "upgrade"):
-        assert (done := helm_install(site)).returncode == 0, done.stderr
+    for _ in ("install", "upgrade"):  # smaller than the default size, which the next installation has
+        assert (done := helm_install(site, "--set=store.size=900Mi")).returncode == 0, done.stderr
     assert site.kubectl.get("storageclass", "aos-operator-retained-standard")["reclaimPolicy"] == "Retain"
     store_a_result_and_delete_the_namespace(site)
 
     refusal = helm_install(site)
     assert refusal.returncode == 1
     site.kubectl(*shlex.split(re.search("`kubectl (patch .*?)`", refusal.stderr)[1]))
-    for _ in ("install", "upgrade"):
+    for _ in ("install", "upgrade", "upgrade"):
         assert (done := helm_install(site)).returncode == 0, done.stderr
         assert result_file(site).read_text() == "42"
+    assert "resize" in helm_install(site, "--set=store.size=20Gi").stderr  # A new size is not ignored.
 
 
 def test_aosctl_keeps_a_volume_of_any_class_and_uses_it_again(site):
