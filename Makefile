@@ -9,7 +9,7 @@ MINUTES ?= 20
 SEED ?= 0
 SEEDS ?= 0
 SECONDS ?= 60
-SLOWDOWN ?= 3
+SLOWDOWN ?= 4
 MODEL ?= HuggingFaceTB/SmolLM2-1.7B-Instruct
 
 SUPERVISOR := operator/aos_operator/supervisor

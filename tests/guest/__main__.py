@@ -122,9 +122,10 @@ def _relay_output(command, timeout):
         timer = threading.Timer(timeout, guest.kill)
         timer.start()
         try:
-            while output := guest.stdout.read1():
-                sys.stdout.buffer.write(output.replace(b"\r", b""))
-                sys.stdout.flush()
+            for line in guest.stdout:
+                print(line.decode(errors="replace").rstrip(), flush=True)
+                if line.startswith(b"Kernel panic"):  # after which a guest with several CPUs spins
+                    break
         finally:
             timer.cancel()
             guest.kill()
@@ -143,7 +144,7 @@ def guest_command(only):
 def main(arguments):
     parser = argparse.ArgumentParser(prog="python -m tests.guest", description=__doc__)
     parser.add_argument("--only", default="", help="which tests to run, as for pytest -k")
-    parser.add_argument("--slowdown", type=int, choices=range(1, 21), default=3, metavar="1..20")
+    parser.add_argument("--slowdown", type=int, choices=range(1, 21), default=4, metavar="1..20")
     options = parser.parse_args(arguments)
     if platform.machine() != "x86_64":
         return "error: the guest needs an x86-64 host"
