@@ -3,8 +3,8 @@
 {{- $wanted := .Values.store.storageClassName | default "" | toString }}
 {{- /* The claim's class and volume, where something fixes them. `helm template` looks nothing up. */}}
 {{- $binding := dict }}
-{{- /* A claim for more than its volume holds never binds, and most cannot grow. So it asks for less than
-       store.size, and notes that size, to go on doing so until store.size changes. */}}
+{{- /* The claim asks for no more than a retained volume holds, since not every volume can grow. It notes
+       the store.size that it fell short of, and upgrades keep its request until that changes. */}}
 {{- $size := .Values.store.size | toString }}
 {{- $capped := "" }}
 {{- $claim := lookup "v1" "PersistentVolumeClaim" .Release.Namespace $name }}

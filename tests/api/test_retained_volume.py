@@ -74,6 +74,8 @@ def test_helm_keeps_the_volume_and_says_how_to_use_it_again(site):
     for _ in ("install", "upgrade", "upgrade"):
         assert (done := helm_install(site)).returncode == 0, done.stderr
         assert result_file(site).read_text() == "42"
+        claim = site.kubectl.within("aos-system").get("pvc", "aos-operator-store")
+        assert claim["spec"]["resources"]["requests"] == claim["status"]["capacity"] == {"storage": "900Mi"}
     assert "resize" in helm_install(site, "--set=store.size=20Gi").stderr  # A new size is not ignored.
 
 
