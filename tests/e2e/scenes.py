@@ -13,9 +13,7 @@ SIZE = "[environment]\ncpus = 0.25\nmemory_mb = 256\n"
 READY_MADE = f'{SIZE}docker_image = "{DEFAULT_IMAGE}"\n'
 ANSWER = "echo 42 > /workspace/answer"
 CHECK_ANSWER = "grep -qx 42 /workspace/answer"
-# The kernel then kills the supervisor first, which ends the container as a group kill on cgroup v2 does.
-LOSE_THE_CONTAINER = """echo 1000 > /proc/1/oom_score_adj; echo 0 > /proc/self/oom_score_adj
-python3 -c 'import os; file = os.memfd_create("m"); [os.write(file, bytes(2**20)) for _ in range(2000)]'
+LOSE_THE_CONTAINER = """python3 -c 'import os; file = os.memfd_create("m"); [os.write(file, bytes(2**20)) for _ in range(2000)]'
 """
 
 

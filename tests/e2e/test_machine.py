@@ -109,17 +109,17 @@ def test_forfeit_does_not_count_the_page_cache(bench):
     assert set(bench.outcomes().values()) == {("Completed", 1)}
 
 
-@pytest.mark.parametrize("sharing", ["Quota", "Container"])
-def test_kill_leaves_the_overrun_to_the_kernel(bench, sharing):
-    bench.run(memory_run(sharing, "Kill", hold_memory(100)))
+@pytest.mark.parametrize(
+    ("sharing", "after"),
+    [("Quota", ("Completed", 1)), ("Pod", ("Completed", 1)), ("Container", ("NeverStarted", 0))],
+)
+def test_a_kill_for_memory_ends_the_container_on_either_cgroup_version(bench, sharing, after):
+    """The hog's agent would carry on and pass if only its largest process were killed."""
+    bench.run(memory_run(sharing, "Kill", f"sleep 5; ({hold_memory(100)})"))
 
-    outcomes = bench.outcomes()
-    assert outcomes["hog"] == ("OutOfMemory", 0)
+    assert bench.outcomes() == {"before": ("Completed", 1), "hog": ("OutOfMemory", 0), "after": after}
     assert max(sample.memory_bytes for sample in bench.events(Sampled)) <= 64 * 2**20
-    if sharing == "Container" and bench.events(SandboxReady)[0].readings == "cgroup-v2":
-        assert (outcomes["before"], outcomes["after"]) == (("OutOfMemory", 0), ("NeverStarted", 0))
-    else:
-        assert outcomes["before"] == outcomes["after"] == ("Completed", 1)
+    assert bench.trial()["status"]["retry"] == 0
 
 
 def test_writing_past_the_storage_limit_is_the_agents_fault(bench):

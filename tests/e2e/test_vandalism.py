@@ -3,7 +3,7 @@
 import pytest
 
 from aos_operator.embedded.node.configs import POD_PID_LIMIT
-from aos_operator.stream.events import Aborted, OutputKept, Sampled
+from aos_operator.stream.events import Aborted, OutputKept
 from tests.e2e.bench import WAIT_AT_GATE
 from tests.e2e.gated import gated_pod, let_through
 from tests.e2e.node_tools import as_root
@@ -125,15 +125,6 @@ def test_a_fork_bomb_is_stopped_where_the_pods_own_limit_is_lower(bench, home):
     let_through(bench)
     bench.succeeded()
     assert bench.outcomes() == {"gated": ("TimedOut", 1), "late": ("Completed", 1)}
-
-
-def test_a_kill_for_memory_is_recorded_though_the_agent_goes_on(bench):
-    hog = task("hog", "python3 -c 'held = b\"x\" * (600 << 20)'; exit 0")
-    bench.run(stream([hog], machine={"sharing": "Quota"}))
-    (arrival,) = bench.arrivals().values()
-    if arrival["outcome"] != "OutOfMemory":  # which it is where the kernel kills the whole container
-        assert (arrival["outcome"], bench.events(Sampled)[-1].oom_kills) == ("Completed", 1)
-        assert "the kernel killed 1 process(es) at the memory limit" in arrival["message"]
 
 
 @pytest.mark.smoke

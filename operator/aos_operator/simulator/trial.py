@@ -136,7 +136,8 @@ class TrialSimulator:
         limit = machine.size.memory_bytes if is_tick else memory_limit(machine.size, machine.memory_overrun)
         if self._is_quota or round(self._machine.memory) <= limit:
             return
-        if machine.memory_overrun is MemoryOverrun.FORFEIT:
+        # The kernel kills a whole container, which on a Container machine has every task.
+        if machine.memory_overrun is MemoryOverrun.FORFEIT or machine.sharing is Sharing.CONTAINER:
             self._events += self._queue.close(self._timestamp, CloseReason.MEMORY_OVERRUN)
         else:
             largest = max(jobs, key=lambda it: jobs[it].memory)

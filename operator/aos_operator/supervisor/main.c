@@ -26,7 +26,7 @@
 #define PORT_VARIABLE "AOS_SUPERVISOR_PORT"
 #define TOKEN_VARIABLE "AOS_SUPERVISOR_TOKEN"
 
-enum { TICK_MS = 20, SPARE_GID = 65533 };
+enum { TICK_MS = 20, LAST_SAMPLES_MS = 700, SPARE_GID = 65533 };
 
 static _Noreturn void die(const char *action)
 {
@@ -130,7 +130,7 @@ static int64_t carry_out(const struct request *request)
     }
 }
 
-static void answer_request(void)
+static void answer_request(bool only_samples)
 {
     static struct request request;
     char header[REQUEST_HEADER_BYTES];
@@ -142,6 +142,8 @@ static void answer_request(void)
     }
     receive(payload, (size_t)size);
     bool is_valid = parse_request(header, payload, (size_t)size, &request);
+    if (only_samples && !(is_valid && request.operation == OP_SAMPLE))
+        return;
     begin_reply(request.id);
     end_reply(is_valid ? carry_out(&request) : -EINVAL);
 }
@@ -161,6 +163,18 @@ static int watch_children(void)
     return file;
 }
 
+/* On cgroup v2 the kernel kills a whole container for memory, and elsewhere only one process. So that a score
+ * does not depend on the node, the rest follows here. The last samples show whose limit was reached. */
+static _Noreturn void end_after_oom_kill(void)
+{
+    struct pollfd requests = {.fd = connection, .events = POLLIN};
+    kill(-1, SIGKILL);
+    for (int64_t deadline = monotonic_ms() + LAST_SAMPLES_MS; monotonic_ms() < deadline;)
+        if (poll(&requests, 1, TICK_MS) > 0)
+            answer_request(true);
+    _exit(128 + SIGKILL);
+}
+
 static _Noreturn void serve(int children, int alarm)
 {
     enum { REQUESTS, CHILDREN, ALARM, OUTPUTS };
@@ -168,18 +182,20 @@ static _Noreturn void serve(int children, int alarm)
     entries[REQUESTS] = (struct pollfd){.fd = connection, .events = POLLIN};
     entries[CHILDREN] = (struct pollfd){.fd = children, .events = POLLIN};
     entries[ALARM] = (struct pollfd){.fd = alarm, .events = POLLIN};
-    for (;;) {
+    for (int64_t kills_at_start = oom_kills();;) {
         int timeout = flush_overdue_outputs() ? TICK_MS : -1;
         size_t outputs = watch_outputs(entries + OUTPUTS);
         if (poll(entries, OUTPUTS + outputs, timeout) < 0)
             continue;
+        if (oom_kills() > kills_at_start)
+            end_after_oom_kill();
         if (entries[ALARM].revents)
             stop_flood(read_alarm() == CANNOT_FORK);
         read_outputs(entries + OUTPUTS, outputs);
         if (entries[CHILDREN].revents && read(children, scratch, sizeof scratch) > 0)
             reap_children();
         if (entries[REQUESTS].revents)
-            answer_request();
+            answer_request(false);
     }
 }
 

@@ -97,7 +97,8 @@ static enum verdict race(const int *files, const struct addrinfo *allowed, const
 
 int64_t try_canary(const char *host, const char *allowed_port, const char *forbidden_port)
 {
-    struct addrinfo *allowed = parse_address(host, allowed_port), *forbidden = parse_address(host, forbidden_port);
+    struct addrinfo *allowed = parse_address(host, allowed_port),
+                    *forbidden = parse_address(host, forbidden_port);
     int files[2 * ROUNDS], count = 0;
     while (allowed && forbidden && count < 2 * ROUNDS &&
            (files[count] = socket(allowed->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) >= 0)

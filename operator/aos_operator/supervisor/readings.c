@@ -69,6 +69,11 @@ int64_t number_after(const char *text, const char *key)
     return 0;
 }
 
+int64_t oom_kills(void)
+{
+    return number_after(read_text(memory_events), "oom_kill ");
+}
+
 static int64_t read_number(int file)
 {
     return strtoll(read_text(file), NULL, 10);

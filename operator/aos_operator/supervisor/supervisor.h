@@ -12,6 +12,7 @@ int64_t reply_with_sample(int64_t max_scan_ms);
 int open_thread_counter(void);
 int64_t thread_count(int counter); /* of processes, if the cgroup has no counter */
 int64_t memory_held(void);
+int64_t oom_kills(void);
 int64_t monotonic_ms(void);
 int64_t number_after(const char *text, const char *key);
 

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.proctor.errors import InterruptedTrialError
-from aos_operator.proctor.run.agent_processes import outcome_of_exit
 from aos_operator.proctor.run.readings import interpolate_cpu, is_node_short_of_memory
 from aos_operator.proctor.run.sampler import describe_overrun
 from aos_operator.proctor.run.set_up import check_pod_limits
@@ -21,21 +20,6 @@ def test_output_keeps_both_ends_and_counts_the_rest(chunks):
         output.add(chunk)
     cut = whole[:10] + b"\n[%d bytes left out]\n" % (len(whole) - 20) + whole[-10:]
     assert output.content() == (whole if len(whole) <= 20 else cut)
-
-
-@pytest.mark.parametrize(
-    ("exit_code", "oom_killed", "alone", "outcome"),
-    [
-        (0, True, True, "Completed"),
-        (1, False, True, "GaveUp"),
-        (137, False, True, "GaveUp"),
-        (1, True, True, "OutOfMemory"),
-        (137, True, False, "OutOfMemory"),
-        (1, True, False, "GaveUp"),
-    ],
-)
-def test_an_oom_kill_is_blamed_only_on_a_task_that_it_can_have_hit(exit_code, oom_killed, alone, outcome):
-    assert outcome_of_exit(exit_code, b"", oom_killed=oom_killed, alone=alone)[0] == outcome
 
 
 def test_an_overrun_is_a_sample_over_the_machine_or_a_spike_that_was_killed():

@@ -54,7 +54,7 @@ async def new_sandbox(supervisor, tmp_path_factory):
     """`image` is a script that adds files to the image, by relative paths."""
     started = []
 
-    async def start(image="", container="sandbox"):
+    async def start(image="", container="sandbox", exit_code=0):
         with socket.create_server(("127.0.0.1", 0)) as listener:
             listener.setblocking(False)
             arguments = [tmp_path_factory.mktemp("root"), supervisor, image, str(listener.getsockname()[1])]
@@ -63,15 +63,15 @@ async def new_sandbox(supervisor, tmp_path_factory):
                 *AS_ROOT, *namespaces, "sh", "-ec", START, "sh", *arguments, stderr=subprocess.PIPE
             )
             sandbox = Sandbox(await asyncio.wait_for(Listener(listener).accept("token", container), 60))
-        started.append((sandbox, process))
+        started.append((sandbox, process, exit_code))
         await sandbox.prepare(None, 2**30)
         return sandbox
 
     yield start
-    for sandbox, process in started:
+    for sandbox, process, exit_code in started:
         sandbox.close()
         _, report = await process.communicate()
-        assert (process.returncode, report.decode()) == (0, "")
+        assert (process.returncode, report.decode()) == (exit_code, "")
 
 
 @pytest.fixture

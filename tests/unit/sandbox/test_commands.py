@@ -148,10 +148,19 @@ async def test_readings_of_cgroup_v2(new_sandbox):
         "memory.stat": "inactive_anon 9\\nanon 100\\nshmem_thp 9\\nshmem 20\\n",
         "memory.events": "max 9\\noom 1\\noom_kill 2\\noom_group_kill 9\\n",
         "memory.max": "4096\\n",
+        "memory.current": "200\\n",
     }
     image = "mkdir -p sys/fs/cgroup; cd sys/fs/cgroup"
     sandbox = await new_sandbox(image + "".join(f"; printf '{it}' > {name}" for name, it in files.items()))
     assert (await sandbox.sample())[:5] == ResourceSample(2.5, 120, 2, True, 4096)[:5]
+
+
+async def test_a_kill_for_memory_ends_the_sandbox_before_any_exit_is_reported(new_sandbox):
+    """Plain files stand in for the kernel's, and the command counts the kill itself."""
+    files = "touch cpu.stat memory.stat memory.current; echo oom_kill 0 > memory.events"
+    sandbox = await new_sandbox(f"mkdir -p sys/fs/cgroup; cd sys/fs/cgroup; {files}", exit_code=137)
+    with pytest.raises(SandboxLostError):
+        await run(sandbox, "echo oom_kill 1 > /sys/fs/cgroup/memory.events")
 
 
 async def test_a_sample_has_the_time_for_which_each_thread_wanted_a_cpu(sandbox):

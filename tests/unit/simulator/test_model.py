@@ -59,9 +59,10 @@ def test_a_recording_that_timed_out_keeps_its_reward_unless_it_is_slowed():
         assert [it.reward for it in record.tasks.values()] == [reward] * 2
 
 
-def test_kill_takes_only_the_largest():
-    _, record = stream(GROWING, UNBOUNDED, machine=MACHINE | {"memoryOverrun": "Kill"})
-    assert [it.outcome for it in record.tasks.values()] == ["Completed", "OutOfMemory", "Completed"]
+@pytest.mark.parametrize(("sharing", "last"), [("Pod", "Completed"), ("Container", "OutOfMemory")])
+def test_kill_takes_the_container_of_the_largest(sharing, last):
+    _, record = stream(GROWING, UNBOUNDED, machine=MACHINE | {"memoryOverrun": "Kill", "sharing": sharing})
+    assert [it.outcome for it in record.tasks.values()] == ["Completed", "OutOfMemory", last]
 
 
 def test_under_quota_a_task_has_its_own_size_and_holds_it_from_admission_until_graded():

@@ -30,19 +30,9 @@ _KILLED = 128 + 9
 ModelAccess = Callable[[str], AbstractContextManager[dict[str, str]]]
 
 
-def outcome_of_exit(
-    exit_code: int | None, output: bytes, *, oom_killed: bool, alone: bool
-) -> tuple[Outcome, str]:
-    """Return a task's outcome and message from how its agent exited.
-
-    `oom_killed` means that the kernel killed some process in the sandbox while this task ran, but not whose.
-    So it counts only against a task whose agent was itself killed, or that ran `alone`.
-    """
-    if exit_code == 0:
-        return Outcome.COMPLETED, ""
-    if oom_killed and (alone or exit_code == _KILLED):
-        return Outcome.OUT_OF_MEMORY, "the kernel killed a process at the memory limit"
-    return Outcome.GAVE_UP, describe_exit(exit_code, output)
+def outcome_of_exit(exit_code: int | None, output: bytes) -> tuple[Outcome, str]:
+    """Return a task's outcome and message from how its agent exited."""
+    return (Outcome.COMPLETED, "") if exit_code == 0 else (Outcome.GAVE_UP, describe_exit(exit_code, output))
 
 
 def describe_exit(exit_code: int | None, output: bytes) -> str:

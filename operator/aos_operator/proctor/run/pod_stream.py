@@ -151,7 +151,7 @@ class PodStream:
         self, servers: AsyncExitStack, agents: AgentProcesses, pauser: Pauser
     ) -> Callable[[], Coroutine[None, None, None]]:
         machine, queue, settings = self._machine, self._queue, self._settings
-        solvers = Solvers(machine, queue, agents, self._sampler, pauser, forfeits=settings.forfeit)
+        solvers = Solvers(machine, queue, agents, pauser, forfeits=settings.forfeit)
         if settings.manager is None:
             return partial(self._run_policy, solvers)
         from aos_operator.proctor.run.managed_stream import ManagedStream

@@ -1,6 +1,6 @@
 """Saves the sandbox's files whenever a task of a stream ends, and grades from them if the sandbox is lost.
 
-On cgroup v2 the kernel kills a whole container at its memory limit. One task would then cost the others,
+A kill for memory ends a whole container. One task would then cost the others,
 which had finished, their grades.
 """
 

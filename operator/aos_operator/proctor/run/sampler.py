@@ -47,12 +47,6 @@ class Sampler:
             await asyncio.sleep(SAMPLE_PERIOD - self._clock.now() % SAMPLE_PERIOD)
             await self.sample()
 
-    async def check_for_kills(self, workspace: Workspace) -> None:
-        """Read one workspace, and take a sample only if that shows a new kill for memory."""
-        await workspace.read()
-        if workspace.oom_kills != self._journalled_kills[workspace]:
-            await self.sample()
-
     async def sample(self) -> None:
         reading, is_complete = await self._machine.read()
         if is_complete and reading.oom_kills and not reading.has_reached_limit:

@@ -11,7 +11,6 @@ from aos_operator.proctor.run.agent_processes import AgentProcesses, outcome_of_
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.run.machine import Machine
 from aos_operator.proctor.run.pauser import Pauser
-from aos_operator.proctor.run.sampler import Sampler
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.protocol.messages import Offer
 from aos_operator.stream.events import Ended, Graded, SandboxLost, Started
@@ -32,7 +31,6 @@ class Solvers:
         machine: Machine,
         queue: LiveQueue,
         agents: AgentProcesses,
-        sampler: Sampler,
         pauser: Pauser,
         *,
         forfeits: bool,
@@ -41,11 +39,9 @@ class Solvers:
         self._machine = machine
         self._queue = queue
         self._agents = agents
-        self._sampler = sampler
         self._pauser = pauser
         self._forfeits = forfeits
         self._workers: set[asyncio.Task[None]] = set()
-        self._overlapped: set[str] = set()  # tasks that ran at the same time as another in their workspace
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -90,12 +86,9 @@ class Solvers:
             # A task that a manager has claimed has started already.
             if record.started is None and not self._queue.report(Started(at=clock.now(), task=task.id)):
                 return
-            if others := [name for name, it in self._agents.running.items() if it.workspace is workspace]:
-                self._overlapped.update(others, [task.id])
             workspace.grader.begin_step(task.id, index)
-            kills_before = workspace.oom_kills
             command = await self._agents.start_solver(offer, index)
-            ending = await self._wait_for_agent(task, command, step.timeout, kills_before)
+            ending = await self._wait_for_agent(task, command, step.timeout)
             await workspace.grader.agent_has_ended(task)
 
             # A task's outcome is that of its first step that did not complete.
@@ -116,11 +109,9 @@ class Solvers:
                 self._queue.report(replace(first_failure or ending, at=clock.now()))
                 return
 
-    async def _wait_for_agent(
-        self, task: Task, command: Command, timeout: float | None, kills_before: int
-    ) -> Ended:
+    async def _wait_for_agent(self, task: Task, command: Command, timeout: float | None) -> Ended:
         out_of_budget = self._queue.out_of_budget[task.id]
-        workspace, reported = self._machine.workspace(task.id), self._queue.ended[task.id]
+        reported = self._queue.ended[task.id]
         in_time = await first_of(self._ends_in_time(command, timeout), out_of_budget.wait(), reported.wait())
         # A manager has reported the task, so this ending is ignored.
         if self._queue.tasks[task.id].ended is not None:
@@ -136,16 +127,7 @@ class Solvers:
         if command.flood_size:
             message = f"the agent was stopped as a fork bomb, with {command.flood_size} processes or threads"
             return Ended(at=0, task=task.id, outcome=Outcome.TIMED_OUT, message=message)
-        await self._sampler.check_for_kills(workspace)
-        # When the kernel kills a whole container, its supervisor may just live to see the agent exit.
-        if workspace.sandbox.lost.done():
-            raise workspace.sandbox.lost.result()
-        outcome, message = outcome_of_exit(
-            command.exit_code,
-            command.output.content(),
-            oom_killed=workspace.oom_kills > kills_before,
-            alone=task.id not in self._overlapped,
-        )
+        outcome, message = outcome_of_exit(command.exit_code, command.output.content())
         return Ended(at=0, task=task.id, outcome=outcome, message=message, exit_code=command.exit_code)
 
     async def _ends_in_time(self, command: Command, timeout: float | None) -> bool:
