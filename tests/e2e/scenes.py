@@ -13,7 +13,8 @@ SIZE = "[environment]\ncpus = 0.25\nmemory_mb = 256\n"
 READY_MADE = f'{SIZE}docker_image = "{DEFAULT_IMAGE}"\n'
 ANSWER = "echo 42 > /workspace/answer"
 CHECK_ANSWER = "grep -qx 42 /workspace/answer"
-LOSE_THE_CONTAINER = """python3 -c 'import os; file = os.memfd_create("m"); [os.write(file, bytes(2**20)) for _ in range(2000)]'
+LOSE_THE_CONTAINER = """\
+python3 -c 'import os; file = os.memfd_create("m"); [os.write(file, bytes(2**20)) for _ in range(2000)]'
 """
 
 

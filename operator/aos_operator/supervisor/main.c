@@ -26,7 +26,7 @@
 #define PORT_VARIABLE "AOS_SUPERVISOR_PORT"
 #define TOKEN_VARIABLE "AOS_SUPERVISOR_TOKEN"
 
-enum { TICK_MS = 20, LAST_SAMPLES_MS = 700, SPARE_GID = 65533 };
+enum { TICK_MS = 20, LAST_SAMPLE_MS = 3000, SPARE_GID = 65533 };
 
 static _Noreturn void die(const char *action)
 {
@@ -130,7 +130,8 @@ static int64_t carry_out(const struct request *request)
     }
 }
 
-static void answer_request(bool only_samples)
+/* Returns whether it answered. */
+static bool answer_request(bool only_samples)
 {
     static struct request request;
     char header[REQUEST_HEADER_BYTES];
@@ -143,9 +144,10 @@ static void answer_request(bool only_samples)
     receive(payload, (size_t)size);
     bool is_valid = parse_request(header, payload, (size_t)size, &request);
     if (only_samples && !(is_valid && request.operation == OP_SAMPLE))
-        return;
+        return false;
     begin_reply(request.id);
     end_reply(is_valid ? carry_out(&request) : -EINVAL);
+    return true;
 }
 
 /* The kernel drops every signal from inside the container that its first process does not handle. */
@@ -164,14 +166,20 @@ static int watch_children(void)
 }
 
 /* On cgroup v2 the kernel kills a whole container for memory, and elsewhere only one process. So that a score
- * does not depend on the node, the rest follows here. The last samples show whose limit was reached. */
+ * does not depend on the node, the rest follows here. One last sample shows whose limit was reached, and the
+ * request after it shows that the proctor has read it. */
 static _Noreturn void end_after_oom_kill(void)
 {
     struct pollfd requests = {.fd = connection, .events = POLLIN};
+    bool is_sampled = false;
     kill(-1, SIGKILL);
-    for (int64_t deadline = monotonic_ms() + LAST_SAMPLES_MS; monotonic_ms() < deadline;)
-        if (poll(&requests, 1, TICK_MS) > 0)
-            answer_request(true);
+    for (int64_t deadline = monotonic_ms() + LAST_SAMPLE_MS; monotonic_ms() < deadline;) {
+        if (poll(&requests, 1, TICK_MS) <= 0)
+            continue;
+        if (is_sampled)
+            break;
+        is_sampled = answer_request(true);
+    }
     _exit(128 + SIGKILL);
 }
 
