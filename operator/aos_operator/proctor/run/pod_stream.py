@@ -8,10 +8,10 @@ import gc
 import os
 import socket
 from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 
-from aos_operator.proctor.errors import InterruptedTrialError
+from aos_operator.proctor.errors import InterruptedTrialError, SandboxLostError
 from aos_operator.proctor.gateway.budget import Exhaustion, Scope
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.proctor.link.journal import PodJournal
@@ -59,17 +59,12 @@ class PodStream:
                     self._sampler.run(),
                     self._save_as_tasks_end(agents),
                 )
-            finally:
-                try:
-                    await map_concurrently(
-                        self._machine.workspaces,
-                        partial(self._stop_agents, agents),
-                        len(self._machine.workspaces),
-                    )
-                    await pauser.resume_all()
-                finally:
-                    for task in list(agents.running):
-                        agents.release(task)
+            except BaseException:
+                # A sandbox that is lost meanwhile must not hide why the stream stopped.
+                with suppress(SandboxLostError):
+                    await self._stop_all_agents(agents, pauser)
+                raise
+            await self._stop_all_agents(agents, pauser)
             to_grade = self._queue.end_unfinished_tasks()
             for offer in to_grade:
                 await self._machine.workspace(offer.task).end_work()
@@ -96,6 +91,15 @@ class PodStream:
                 with it.tolerating_loss():
                     has_saved |= await it.recovery.save([tasks[it.task]], self._queue, agents.commands)
         return has_saved
+
+    async def _stop_all_agents(self, agents: AgentProcesses, pauser: Pauser) -> None:
+        workspaces = self._machine.workspaces
+        try:
+            await map_concurrently(workspaces, partial(self._stop_agents, agents), len(workspaces))
+            await pauser.resume_all()
+        finally:
+            for task in list(agents.running):
+                agents.release(task)
 
     async def _stop_agents(self, agents: AgentProcesses, workspace: Workspace) -> None:
         """Stop every process, except background ones that a task's format leaves for its grader."""
