@@ -9,7 +9,7 @@ from aos_operator.embedded.node import control
 from aos_operator.outbound import relay
 from aos_operator.outbound.route import RELAY_VARIABLE
 from aos_operator.stream.events import Turn
-from tests.e2e.small_internet import ANOTHER_PUBLIC, MODEL_PORT, NAME, PUBLIC
+from tests.e2e.small_internet import ANOTHER_PUBLIC, KEYLESS_PORT, NAME, PUBLIC
 from tests.e2e.test_grading import checked
 from tests.e2e.test_internet import egress_enabled
 from tests.e2e.test_model import stream
@@ -80,8 +80,8 @@ def test_a_judge_is_closed_to_the_sandbox_and_open_to_the_proctor(bench, model):
 def test_a_model_at_a_public_address_is_closed_while_other_public_addresses_are_open(bench, home):
     if egress.is_enabled(control.find(home)):
         pytest.fail("the cluster has real internet access: run `aosctl cluster up --no-internet` first")
-    model = {"name": timed_model.MODEL, "url": f"http://{NAME}:{MODEL_PORT}/v1"}
-    looks = "\n".join(look_at(it, MODEL_PORT) for it in (NAME, PUBLIC, ANOTHER_PUBLIC))
+    model = {"name": timed_model.MODEL, "url": f"http://{NAME}:{KEYLESS_PORT}/v1"}
+    looks = "\n".join(look_at(it, KEYLESS_PORT) for it in (NAME, PUBLIC, ANOTHER_PUBLIC))
     with egress_enabled(home, operator=True):
         bench.run(stream(model, f"print(ask()[0]); os.system({looks!r})"))
     assert bench.output("a").split() == [b"200", b"closed", b"closed", b"open"]
