@@ -1,6 +1,7 @@
 """Finds and installs the distribution packages that the embedded cluster needs."""
 
 import ctypes
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,8 @@ from aos_operator.host.home import Home
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 NFTABLES_LIBRARY = "libnftables.so.1"
 _CNI_FOLDERS = (Path("/usr/lib/cni"), Path("/usr/libexec/cni"), Path("/opt/cni/bin"))
+_HELPER_FOLDERS = ("/usr/lib", "/usr/libexec", "/usr/local/lib", "/usr/local/libexec")
+_NETAVARK_SINCE = (1, 33)  # Ubuntu 24.04's buildah. Ubuntu 22.04 has no such package.
 _CNI_PLUGINS = ("ptp", "host-local", "loopback")
 # Each package's programs. Checking for those, not the package, lets Docker's own containerd and runc count.
 _PROGRAMS = {
@@ -55,6 +58,15 @@ def _has_library(name: str) -> bool:
 
 def install(home: Home, report: Report) -> None:
     install_with_apt(home, missing_packages, report)
+    install_with_apt(home, _missing_for_buildah, report)
+
+
+def _missing_for_buildah() -> list[str]:
+    """Recent buildahs do not start without netavark, which their packages only recommend."""
+    if any(Path(folder, "podman/netavark").exists() for folder in _HELPER_FOLDERS):
+        return []
+    version = re.search(r"(\d+)\.(\d+)", output_of(["buildah", "--version"]))
+    return ["netavark"] if version and (int(version[1]), int(version[2])) >= _NETAVARK_SINCE else []
 
 
 def install_with_apt(home: Home, find_missing: Callable[[], list[str]], report: Report) -> None:

@@ -4,6 +4,7 @@ Tasks' images are not trusted, and are built in tasks/jail.py.
 """
 
 import json
+import resource
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,12 @@ class Buildah:
         folder = json.dumps(str(self.scratch), ensure_ascii=False)
         settings.write_text(f"[network]\nnetwork_config_dir = {folder}\n")
         return {"TMPDIR": str(self.scratch), "CONTAINERS_CONF": str(settings)}
+
+
+def limit_options() -> list[str]:
+    """Keep the caller's limits. Recent buildahs raise them, and fail without CAP_SYS_RESOURCE."""
+    kinds = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
+    return ["--ulimit={}={}:{}".format(name, *resource.getrlimit(kind)) for name, kind in kinds.items()]
 
 
 def volume_options(mounts: dict[Path, str]) -> list[str]:

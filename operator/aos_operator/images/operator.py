@@ -8,7 +8,7 @@ from aos_operator.host import sources
 from aos_operator.host.commands import Report, remove_tree, run_logged
 from aos_operator.host.home import Home
 from aos_operator.images import debian, mirrors
-from aos_operator.images.buildah import BUILD_OPTIONS, Buildah, volume_options
+from aos_operator.images.buildah import BUILD_OPTIONS, Buildah, limit_options, volume_options
 from aos_operator.images.layout import Layout
 
 # The same list as in .dockerignore. No pod runs these packages, so editing them causes no rebuild.
@@ -100,7 +100,7 @@ def _build(home: Home, base: Layout, layout: Layout, scratch: Path, *, cache_key
         # Use a relative path, because it becomes the image's name, which allows no capital or space.
         buildah("pull", "--quiet", f"oci:{base.folder.relative_to(home.images)}")
     base_id = base.image_id.removeprefix("sha256:")
-    options = [*BUILD_OPTIONS, "--pull-never", f"--from={base_id}"]
+    options = [*BUILD_OPTIONS, *limit_options(), "--pull-never", f"--from={base_id}"]
     # Only a build that installs the compiler and the requirements needs apt's and pip's settings.
     mounts = [] if is_warm else volume_options(mirrors.Mirrors.of_host().write(scratch))
     # Without a tag of its own, the compiler's stage would be pruned from the cache.
