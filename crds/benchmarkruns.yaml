@@ -1145,7 +1145,8 @@ spec:
                   memoryOverrun:
                     description: What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial
                       at the first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the
-                      kernel's OOM killer. The default is `Forfeit`, but a Quota machine always uses `Kill`.
+                      kernel's OOM killer, which ends the whole container of the largest process. The default is `Forfeit`,
+                      but a Quota machine always uses `Kill`.
                     enum:
                     - Forfeit
                     - Kill
@@ -1924,7 +1925,8 @@ spec:
                   memoryOverrun:
                     description: What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial
                       at the first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the
-                      kernel's OOM killer. The default is `Forfeit`, but a Quota machine always uses `Kill`.
+                      kernel's OOM killer, which ends the whole container of the largest process. The default is `Forfeit`,
+                      but a Quota machine always uses `Kill`.
                     enum:
                     - Forfeit
                     - Kill

@@ -59,7 +59,8 @@ class MachineSpec(Model):
     memory_overrun: MemoryOverrun | None = None
     """What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial at the
     first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the kernel's
-    OOM killer. The default is `Forfeit`, but a Quota machine always uses `Kill`."""
+    OOM killer, which ends the whole container of the largest process. The default is `Forfeit`, but a Quota
+    machine always uses `Kill`."""
     prewarmed_pods: Annotated[StrictInt, Field(ge=0, le=100)] | None = None
     """How many pods a Quota stream may start and set up for waiting tasks while its machine or its slots
     are full. These pods use capacity on the cluster, but no agent runs in them. The default is 4."""
