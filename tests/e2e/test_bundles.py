@@ -19,7 +19,8 @@ def load_bundle(bench, home, tmp_path):
 
     def loaded():
         (program := tmp_path / "tree/bin/solve").parent.mkdir(parents=True)
-        program.write_text('#!/bin/sh\nln -s "$0" /workspace/answer\n')
+        # The name gives each test's image its own digest, so that no test's cleanup removes another's.
+        program.write_text(f'#!/bin/sh\nln -s "$0" /workspace/answer  # {name}\n')
         program.chmod(0o755)
         build.write_archive(tmp_path / "tree", name, tmp_path / "bundle.tar", scratch=tmp_path)
         load_images([tmp_path / "bundle.tar"])

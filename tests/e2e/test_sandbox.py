@@ -4,7 +4,7 @@ import pytest
 
 from aos_operator.proctor.buffers import OUTPUT_BYTES_AT_EACH_END
 from aos_operator.stream.events import OutputKept
-from tests.runs import marker_task, run, task, workload
+from tests.runs import alone, marker_task, run, task, workload
 
 both_machines = pytest.mark.parametrize("sharing", ["Quota", "Container"])
 
@@ -182,3 +182,9 @@ for address in ("127.0.0.1", socket.gethostbyname(socket.gethostname())):
 END"""
     bench.run(stream([task("knock", solution=knock)]))
     assert bench.output("knock") == b"b''\nb''\n"
+
+
+def test_the_default_image_trusts_the_public_certificate_authorities(bench):
+    trusted = "import ssl; assert ssl.create_default_context().cert_store_stats()['x509_ca'] > 50"
+    bench.run(alone(tasks=[task("a", test=f'python3 -c "{trusted}"')]))
+    assert bench.outcomes() == {"a": ("Completed", 1)}
