@@ -73,7 +73,9 @@ def test_a_stream_goes_on_under_a_new_leader_and_its_result_is_read_from_the_buc
         )
     )
     bench.await_phase("a", "Running")
-    assert bench.kubectl.get("pod", bench.pod_name())["status"]["qosClass"] == "Guaranteed"
+    # The chart's own defaults, for two tasks.
+    reserved = bench.kubectl.get("pod", bench.pod_name())["spec"]["containers"][0]["resources"]["requests"]
+    assert (reserved["cpu"], reserved["memory"]) == ("125m", "196Mi")
     first = leader(bench)
     (standby,) = replicas(bench).keys() - {first}
     assert "aos_queue_depth{" in served(bench, first)
