@@ -1,5 +1,8 @@
 """Nothing that an agent does to the image's programs, the process table or memory harms another task."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from aos_operator.embedded.node.configs import POD_PID_LIMIT
@@ -169,10 +172,13 @@ def test_after_such_a_kill_a_lost_server_is_left_out_and_a_separate_grader_still
     assert (status["results"][0]["leftOut"], bench.trial()["status"]["retry"]) == (1, 0)
 
 
+@pytest.mark.alone
 def test_a_kill_for_memory_below_the_sandboxs_own_limit_is_tried_again(bench, home):
-    """The pod's cgroup stands in for a node that is short of memory."""
+    """The node has less free than the sandbox may take, and the pod's cgroup stands in for its end."""
+    free_kib = int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1])
+    machine = {"memory": f"{free_kib // 1024 + 64}Mi", "memoryOverrun": "Kill"}
     hog = marker_task("gated", f"{WAIT_AT_GATE}; python3 -c 'held = b\"x\" * (300 << 20)' || exit")
-    bench.kubectl.apply(stream([hog], machine={"memory": "1Gi", "memoryOverrun": "Kill"}))
+    bench.kubectl.apply(stream([hog], machine=machine))
     pod = gated_pod(bench)
     folder = cgroup_folder(home, pod, "sandbox", controller="memory").parent
     (limit,) = (it for it in (folder / "memory.limit_in_bytes", folder / "memory.max") if it.exists())

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from aos_operator.report.loading import LoadedRun, trial_title
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.events import Aborted, CheckResult, StepResult
-from aos_operator.stream.record import TaskRecord, TrialRecord, describe_wait
+from aos_operator.stream.record import TrialRecord, describe_wait
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Cause, Grade, Outcome, TaskPhase
 from aos_operator.stream.text import escape_controls
 

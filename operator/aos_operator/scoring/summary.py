@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from aos_operator.scoring.waiting import Concurrency, concurrency, utilisation_while_waiting
-from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import CloseReason, Grade, Outcome, Setting
 
 

@@ -20,7 +20,8 @@ from aos_operator.images.tasks.jobs import Outcome, Request
 
 
 def print_progress(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    # One write, so that the lines of builds that run side by side stay whole.
+    sys.stderr.write(f"{message}\n")
 
 
 def home() -> Home:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from aos_operator.stream import events as e
-from aos_operator.stream.record import TASK_EVENTS
+from aos_operator.stream.task_record import TASK_EVENTS
 from aos_operator.stream.terms import Setting, Sharing
 
 FORMAT = 1

@@ -27,7 +27,7 @@ from aos_operator.stream.events import (
     Vacated,
 )
 from aos_operator.stream.policies.policy import Admit, Hold, Pause, Policy, TaskInfo, View
-from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import ZERO_SIZE, CloseReason, Grade, Outcome, Size
 
 _CLOSE_DESCRIPTIONS = {

@@ -23,7 +23,8 @@ from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import load_latest_try
 from aos_operator.stream.events import Aborted
 from aos_operator.stream.proof import Evidence, Fault, TrialEvidence
-from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Cause, Outcome
 from aos_operator.stream.text import last_line
 

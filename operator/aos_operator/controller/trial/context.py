@@ -21,7 +21,7 @@ from aos_operator.store.runs import StoredRun
 from aos_operator.stream import journal
 from aos_operator.stream.design import prompt_digest
 from aos_operator.stream.events import Earlier, Event, Opened, Scheduled, Sealed
-from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import ZERO_SIZE, Cause, Setting
 
 
@@ -78,6 +78,9 @@ class Trial:
         if reason == Cause.AGENT_UNUSABLE and self.plan.has_several_images:
             return False
         return reason in FATAL_BEFORE_FIRST_SUCCESS and not self.state.setup_has_worked
+
+    def is_last_try(self, header: Opened) -> bool:
+        return header.earlier.faults >= self.plan.spec.retries
 
     def labels(self, task: str | None = None) -> dict[str, str]:
         return labels_for(self.key.name, self.spec, task)

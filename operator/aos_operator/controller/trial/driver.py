@@ -30,7 +30,8 @@ from aos_operator.controller.trial.faults import (
 from aos_operator.controller.trial.grading import grade_controls, grade_separately
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.publisher import Publisher
-from aos_operator.controller.trial.quota_stream import QuotaStream, release_machine
+from aos_operator.controller.trial.quota_machine import release_machine
+from aos_operator.controller.trial.quota_stream import QuotaStream
 from aos_operator.controller.trial.single_pod import SinglePodTrial
 from aos_operator.controller.trial.validity import (
     check_endpoint,
@@ -210,11 +211,7 @@ def _check_validity(trial: Trial, journal: TrialJournal, *, has_ended: bool) -> 
     check_starvation(record, trial.plan.max_tasks_at_once(trial.spec.workload, trial.spec.policy))
     for event in tasks_lost_to_starvation(record):
         journal.add(event)
-    check_exclusions(record, is_last_try=_is_last_try(trial, record), has_ended=has_ended)
-
-
-def _is_last_try(trial: Trial, record: TrialRecord) -> bool:
-    return record.header.earlier.faults >= trial.plan.spec.retries
+    check_exclusions(record, is_last_try=trial.is_last_try(record.header), has_ended=has_ended)
 
 
 def _abort(trial: Trial, record: TrialRecord, fault: InfrastructureError) -> Aborted:
@@ -222,7 +219,7 @@ def _abort(trial: Trial, record: TrialRecord, fault: InfrastructureError) -> Abo
     reason = fault.reason
     if reason in FATAL_BEFORE_FIRST_SUCCESS and not trial.is_fatal(reason):
         reason = (Cause.MODEL_ERROR if reason == Cause.MODEL_REFUSED else Cause.SANDBOX_UNUSABLE).value
-    out_of_tries = reason not in FREE_CAUSES and _is_last_try(trial, record)
+    out_of_tries = reason not in FREE_CAUSES and trial.is_last_try(record.header)
     return Aborted(
         at=record.latest,
         reason=reason,

@@ -19,7 +19,7 @@ from aos_operator.protocol.pod_layout import SUPERVISOR, UNKNOWN_IMAGE_ADVICE
 from aos_operator.store.errors import CorruptDataError, StoreError
 from aos_operator.stream.events import Ended, Event, SandboxLost
 from aos_operator.stream.queue import destroyed_result, exclusion_events, loss_outcome, never_started
-from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Cause, CloseReason, Grade, Outcome
 from aos_operator.stream.text import last_line, one_line
 

@@ -34,8 +34,8 @@ from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import SandboxSpec, grader_sandbox
 from aos_operator.protocol.messages import BeginGrading, Offer
 from aos_operator.stream.events import ControlGraded, Earlier, Event, Graded, LeftOut, SandboxReady
-from aos_operator.stream.record import TaskRecord
 from aos_operator.stream.spend import Spend
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Cause, Grade, Outcome, PristineGrading, Setting
 from aos_operator.timing import first_of, map_concurrently
 

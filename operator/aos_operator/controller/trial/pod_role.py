@@ -10,7 +10,7 @@ from aos_operator.controller.kube.objects import Object
 from aos_operator.planning.sandboxes import SandboxSpec
 from aos_operator.protocol.messages import Begin, BeginGrading, Offer, Start
 from aos_operator.stream.events import Event
-from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.task_record import TaskRecord
 
 # How long a trial may wait for capacity while its clock is not running.
 MAX_CAPACITY_WAIT_SECONDS = 24 * 3600.0

@@ -19,7 +19,8 @@ from aos_operator.controller.manifests import arrival_manifest, arrival_name
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.stream.events import Aborted, Finished
-from aos_operator.stream.record import TaskRecord, TrialRecord, describe_wait
+from aos_operator.stream.record import TrialRecord, describe_wait
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Cause, Enforcement, Outcome, TaskPhase
 from aos_operator.stream.text import one_line
 

@@ -18,7 +18,7 @@ from aos_operator.planning.assignment import build_offer
 from aos_operator.planning.sandboxes import SandboxSpec, trial_sandbox
 from aos_operator.protocol.messages import Begin, Offer
 from aos_operator.stream.events import Event
-from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Sharing
 from aos_operator.timing import first_of, unwrap_group
 

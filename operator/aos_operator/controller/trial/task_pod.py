@@ -23,7 +23,7 @@ from aos_operator.planning.sandboxes import SandboxSpec, agent_sandbox
 from aos_operator.protocol.messages import Begin, Offer, Start
 from aos_operator.stream import events as e
 from aos_operator.stream.queue import exclusion_events, never_started
-from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import PAUSE_CAUSES, Cause, CloseReason
 from aos_operator.timing import Wakeup, first_of, unwrap_group
 

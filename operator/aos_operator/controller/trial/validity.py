@@ -7,8 +7,9 @@ the share of tasks that are excluded, and delays that the operator itself caused
 from aos_operator.controller.trial.faults import PERMANENT_TASK_FAULTS, InfrastructureError
 from aos_operator.protocol.messages import HEARTBEAT_SECONDS
 from aos_operator.stream.events import Aborted, Finished, LeftOut
-from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.starvation import CPU_STARVED, starvation_message
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import MANAGER, Cause, Sharing
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.protocol.messages import Offer
 from aos_operator.stream.events import Ended, Returned, Started
-from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import CloseReason, Outcome
 from aos_operator.stream.text import one_line
 

@@ -12,6 +12,7 @@ from aos_operator.stream.text import last_line
 
 _JUDGE_VARIABLES = (JUDGE_KEY_VARIABLE, route.RELAY_VARIABLE, *route.VARIABLES)
 _START_DELAYS = (0, 0.5, 1, 2, 4)  # seconds before each attempt to start
+_EXIT_SECONDS = 5
 
 
 class ChildError(Exception):
@@ -46,8 +47,9 @@ async def run_module(
     except TimeoutError as error:
         raise ChildError(f"it took more than {timeout:g}s") from error
     finally:
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, TimeoutError):
             child.kill()
+            await asyncio.wait_for(child.wait(), _EXIT_SECONDS)
     if child.returncode != 0:
         raise ChildError(last_line(stderr) or f"it exited {child.returncode}")
     return output

@@ -9,7 +9,7 @@ from aos_operator.protocol.messages import Begin, Offer
 from aos_operator.stream.events import Admitted, Ended, Event, Sampled, Scheduled
 from aos_operator.stream.policies import build_policy
 from aos_operator.stream.queue import Queue, cut_off, never_started
-from aos_operator.stream.record import TASK_EVENTS, TaskRecord
+from aos_operator.stream.task_record import TASK_EVENTS, TaskRecord
 from aos_operator.stream.terms import CloseReason, Sharing
 from aos_operator.timing import Clock, Signal
 

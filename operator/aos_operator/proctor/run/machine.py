@@ -22,7 +22,7 @@ from aos_operator.proctor.sandbox.task_shell import file_errors
 from aos_operator.proctor.sandbox.wire import ResourceSample
 from aos_operator.protocol.messages import AgentSetup, Begin, BeginGrading, Offer
 from aos_operator.stream.events import LeftOut, SandboxLost, UsageMeasured
-from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import MANAGER, SAMPLE_PERIOD, Cause
 from aos_operator.stream.text import one_line
 from aos_operator.timing import Clock, map_concurrently

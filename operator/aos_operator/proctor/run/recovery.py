@@ -18,7 +18,7 @@ from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.proctor.sandbox.wire import Process
 from aos_operator.stream.events import LeftOut, SandboxLost
 from aos_operator.stream.queue import destroyed_result, loss_outcome
-from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import MANAGER, Cause
 from aos_operator.suites.task import Task
 

@@ -13,7 +13,8 @@ from aos_operator.scoring.times import compute_times
 from aos_operator.scoring.waiting import running_levels, waiting_levels
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream import events as e
-from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import CloseReason, Outcome
 
 Json = dict[str, Any]

@@ -16,8 +16,9 @@ from aos_operator.report.export.files import write, write_artifacts, write_json
 from aos_operator.report.export.trajectories import new_trajectory, read_trajectories
 from aos_operator.report.loading import read_status, replay_journals
 from aos_operator.store.archive import RunArchive
-from aos_operator.stream.record import TaskRecord, TrialRecord
+from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Spend
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Grade, Outcome
 from aos_operator.trajectory.atif import Trajectory, iso_time
 

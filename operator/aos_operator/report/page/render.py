@@ -14,7 +14,7 @@ from aos_operator.report.formats import Table, to_builtins
 from aos_operator.report.leaderboard import Leaderboard, leaderboard_tables, ranking_interval, ranking_score
 from aos_operator.report.loading import LoadedRun, trial_title
 from aos_operator.report.tables import DELTA_PART_LABELS, report_tables, rounded_delta_parts
-from aos_operator.stream.record import TaskRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.text import escape_controls, one_line
 
 _HERE = Path(__file__).parent
