@@ -8,7 +8,7 @@ from aos_operator.embedded import egress
 from aos_operator.embedded.node import control
 from aos_operator.outbound import relay
 from aos_operator.outbound.route import RELAY_VARIABLE
-from aos_operator.stream.events import Turn
+from aos_operator.stream.events import Started, Turn
 from tests.e2e.small_internet import ANOTHER_PUBLIC, KEYLESS_PORT, NAME, PUBLIC
 from tests.e2e.test_grading import checked
 from tests.e2e.test_internet import egress_enabled
@@ -60,6 +60,19 @@ print({RELAY_VARIABLE!r} in os.environ)
     assert bench.output("a").decode().split() == ["200", "closed", "closed", at_relay, "False"]
     assert status["model"]["turns"] == 1
     assert "GET" not in bench.kubectl("logs", server_pod.NAME)
+
+
+@pytest.mark.parametrize("role", ["model", "judge"])
+def test_a_server_that_ignores_its_key_is_refused_before_the_agent_starts(bench, model, role):
+    keyed = model | {"keySecretRef": server_pod.KEY_REF}
+    if role == "model":
+        bench.kubectl.apply(stream(keyed, "ask()"))
+    else:
+        agent = {"kind": "command", "command": "true"}
+        bench.kubectl.apply(alone(tasks=[judged_task()], agent=agent, grading={"judge": keyed}))
+    status = bench.ended()
+    assert (status["phase"], bench.events(Started)) == ("Failed", [])
+    assert "answers without a key" in status["message"]
 
 
 def look_at(host, port):

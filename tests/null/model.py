@@ -36,6 +36,9 @@ class Handler(BaseHTTPRequestHandler):
             PLACES.update(body)
             self.answer(200, {})
             return
+        if self.headers["Authorization"] != f"Bearer {os.environ['MODEL_KEY']}":
+            self.answer(401, {"error": {"message": "The key is wrong."}})
+            return
         address, task, turn = self.client_address[0], body.get("user"), len(body["messages"]) - 1
         plan = PLAN.get(task, {"replies": ["OK"], "faults": {}})
         where = PLACES[address]

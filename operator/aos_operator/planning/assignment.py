@@ -1,11 +1,14 @@
 """Builds the messages in which the operator tells a proctor about its tasks, its agent and its model."""
 
+from msgspec.structs import replace
+
 from aos_operator.agents import prompts
 from aos_operator.agents.adapter import StepContext, provider_for_url
-from aos_operator.api.endpoint import Endpoint, KeyHeader, ModelApi, Prices
+from aos_operator.api.endpoint import Endpoint, KeyHeader, ModelApi, Prices, ServedModel
 from aos_operator.api.names import slug
 from aos_operator.api.trial import TrialSpec
 from aos_operator.grading.scorecard import JudgeSettings
+from aos_operator.planning.egress import endpoints_closed_to_agents, requires_enforcement
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import agent_sandbox, grader_sandbox, trial_sandbox
 from aos_operator.protocol.messages import (
@@ -65,6 +68,7 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
         ),
         manager=manager,
         model=_model_settings(plan, model, task, probe=probe_model) if model else None,
+        keyed_endpoints=_keyed_endpoints(plan) if probe_model else (),
         grading=_grading_settings(plan),
         workspaces=sandbox.workspaces,
         hostnames=sandbox.hostnames,
@@ -122,18 +126,30 @@ def _agent_env(plan: RunPlan, task: str) -> dict[str, str]:
     }
 
 
-def _model_settings(plan: RunPlan, model: Endpoint, task: str, *, probe: bool) -> ModelSettings:
+def _keyed_endpoints(plan: RunPlan) -> tuple[ModelSettings, ...]:
+    closed = endpoints_closed_to_agents(plan.spec) if requires_enforcement(plan.spec) else ()
+    return tuple(_endpoint_settings(it) for it in closed if it.key_secret_ref)
+
+
+def _endpoint_settings(model: ServedModel) -> ModelSettings:
     is_anthropic = model.api is ModelApi.ANTHROPIC
-    usual_routes = ("messages",) if is_anthropic else ("chat/completions", "responses")
     return ModelSettings(
         name=model.name,
         api=model.api.value,
         url=model.routes_url,
-        key_header=(
-            model.key_header or (KeyHeader.X_API_KEY if is_anthropic else KeyHeader.AUTHORIZATION)
-        ).value,
+        key_header=(KeyHeader.X_API_KEY if is_anthropic else KeyHeader.AUTHORIZATION).value,
+        prices=None,
+        probe_routes=("messages",) if is_anthropic else ("chat/completions", "responses"),
+    )
+
+
+def _model_settings(plan: RunPlan, model: Endpoint, task: str, *, probe: bool) -> ModelSettings:
+    usual = _endpoint_settings(model)
+    return replace(
+        usual,
+        key_header=model.key_header.value if model.key_header else usual.key_header,
         prices=_token_prices(model.prices) if model.prices else None,
-        probe_routes=plan.adapter.routes or usual_routes,
+        probe_routes=plan.adapter.routes or usual.probe_routes,
         probe_first=probe,
         has_internet=plan.egress(task).is_public,
         allows_provider_tools=plan.allows_provider_tools(task),

@@ -6,10 +6,13 @@ The controller adds the model, the judge and `network.allow` to this when it wri
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
+from ipaddress import ip_address
 from typing import NamedTuple
 
+from aos_operator.api.endpoint import ServedModel
 from aos_operator.api.network import Destination, NetworkMode
 from aos_operator.api.run import RunSpec
+from aos_operator.outbound.route import host_and_port
 from aos_operator.suites.task import Network, Task
 
 # Each host is resolved every minute and becomes a NetworkPolicy rule. With more hosts, egress is public.
@@ -39,6 +42,26 @@ def requires_enforcement(spec: RunSpec) -> bool:
     """Whether the run's pods start nothing until their policy is seen to be enforced."""
     stated = spec.network.require_enforcement
     return not spec.agent.kind.is_stand_in if stated is None else stated
+
+
+def is_granted(spec: RunSpec, host: str, port: int) -> bool:
+    """Whether the run's network.allow names the host."""
+    return any(it.host == host and (not it.ports or port in it.ports) for it in spec.network.allow)
+
+
+def endpoints_closed_to_agents(spec: RunSpec) -> Iterator[ServedModel]:
+    """Yield the model and the judge, unless the run lets its agent use them directly."""
+    for endpoint in filter(None, (spec.model, spec.grading.judge)):
+        host, port = host_and_port(endpoint.url)
+        if not (is_granted(spec, host, port) or _is_loopback(host)):
+            yield endpoint
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def agent_egress(mode: NetworkMode, tasks: Iterable[Task]) -> EgressScope:

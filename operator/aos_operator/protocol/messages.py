@@ -181,6 +181,8 @@ class Begin(Message, frozen=True):
     agent: AgentSetup
     manager: Manager | None = None
     model: ModelSettings | None = None
+    # To check before the clock starts: only their keys keep the agent out, so they must demand them.
+    keyed_endpoints: tuple[ModelSettings, ...] = ()
     grading: GradingSettings = GradingSettings()
     workspaces: tuple[WorkspaceLayout, ...] = (WorkspaceLayout(SANDBOX),)
     hostnames: tuple[str, ...] = ()  # the names of services, which resolve to loopback

@@ -149,6 +149,23 @@ def test_the_hosts_proxy_is_closed_to_a_dockerfile_until_the_user_names_it(
     assert (f"add {proxy} to {firewall.ALLOW_VARIABLE}" in str(error.value)) is not is_allowed
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("is_allowed", [False, True])
+def test_the_hosts_private_index_is_closed_to_a_dockerfile_until_the_user_names_it(
+    tmp_path, monkeypatch, own_server, is_allowed
+):
+    address, reached = own_server
+    index = f"http://{address}/simple"
+    monkeypatch.setattr(Mirrors, "of_host", lambda: Mirrors({"index-url": index}, "", {}))
+    monkeypatch.setenv(firewall.ALLOW_VARIABLE, index * is_allowed)
+    builder = BuildahBuilder(tmp_path, tmp_path, 60, lends_passwords=False)
+    (context := tmp_path / "context").mkdir()
+    with pytest.raises(StepError) as error:
+        builder.build(parse(f"FROM scratch\nADD {index} /a"), context, "a", tmp_path / "log")
+    assert reached.is_set() is is_allowed
+    assert (f"add {index} to {firewall.ALLOW_VARIABLE}" in str(error.value)) is not is_allowed
+
+
 def test_the_hosts_mirrors_of_registries_stay_open(tmp_path):
     (file := tmp_path / "registries.conf").write_text(
         '[[registry]]\nlocation = "own.example"\n[[registry.mirror]]\nlocation = "cache.example:5000/hub"\n'

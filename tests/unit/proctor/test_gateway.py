@@ -316,6 +316,13 @@ async def test_the_probe_gives_the_endpoints_own_message(endpoint, key, changes,
     assert refusal.value.cause == "ModelRefused"
 
 
+async def test_an_endpoint_must_demand_its_key(endpoint):
+    await probe.require_key_is_demanded(settings_for(endpoint))
+    endpoint.key = ""
+    with pytest.raises(InterruptedTrialError, match=r"answers without a key.*remove its keySecretRef"):
+        await probe.require_key_is_demanded(settings_for(endpoint))
+
+
 @pytest.mark.parametrize("has_hung", [True, False], ids=["hung", "thinking"])
 async def test_an_agent_that_leaves_a_silent_endpoint_is_excused_only_if_it_had_hung(
     pod, monkeypatch, has_hung

@@ -13,7 +13,7 @@ from aos_operator.controller.network.own_addresses import OwnAddresses
 from aos_operator.controller.settings import ProxySettings, Settings
 from aos_operator.outbound import relay
 from aos_operator.outbound.route import host_and_port, is_proxied
-from aos_operator.planning.egress import EgressScope
+from aos_operator.planning.egress import EgressScope, endpoints_closed_to_agents, is_granted
 from aos_operator.protocol import canary
 
 
@@ -25,30 +25,17 @@ def proxied_urls(spec: RunSpec, proxy: ProxySettings) -> list[str]:
 
 def is_allowed_to_sandbox(spec: RunSpec, proxy: ProxySettings) -> bool:
     """Whether the run's network.allow explicitly lets its sandboxes reach the proxy."""
-    return _is_granted(spec, *host_and_port(proxy.url))
-
-
-def _is_granted(spec: RunSpec, host: str, port: int) -> bool:
-    return any(it.host == host and (not it.ports or port in it.ports) for it in spec.network.allow)
+    return is_granted(spec, *host_and_port(proxy.url))
 
 
 def guarded_endpoints(spec: RunSpec) -> set[tuple[str, int]]:
     """Returns the hosts and ports that are closed to pods, because they have no key to keep an agent out."""
-    models = (spec.model, spec.grading.judge)
-    return {
-        (host, port)
-        for host, port in (host_and_port(it.url) for it in models if it and not it.key_secret_ref)
-        if not (_is_granted(spec, host, port) or _is_loopback(host))
-    }
+    return {host_and_port(it.url) for it in endpoints_closed_to_agents(spec) if not it.key_secret_ref}
 
 
 def relayed_endpoints(spec: RunSpec, proxy: ProxySettings) -> set[tuple[str, int]]:
     """Returns the guarded endpoints that need the relay. The proxy's credentials guard the others."""
     return guarded_endpoints(spec) - set(map(host_and_port, proxied_urls(spec, proxy)))
-
-
-def _is_loopback(host: str) -> bool:
-    return host == "localhost" or (is_address(host) and ip_address(host).is_loopback)
 
 
 def proxy_problems(spec: RunSpec, proxy: ProxySettings) -> list[Problem]:

@@ -1,4 +1,4 @@
-"""Decides what a build may connect to: what an agent may by default, and the host's package mirrors.
+"""Decides what a build may connect to: what an agent may by default, and the servers that the user names.
 
 The rules go into the build's own network namespace, whose only way out is slirp4netns.
 """
@@ -86,7 +86,8 @@ def plan(wanted: Iterable[Opening], links: lan.Links) -> Firewall:
     return Firewall(closed, tuple(it for it in dict.fromkeys(wanted) if needs_opening(it.address)))
 
 
-def for_host(mirror_urls: Iterable[str]) -> Firewall:
+def for_host(mirror_urls: Iterable[str] = ()) -> Firewall:
+    """`mirror_urls` are for a pull, which runs none of a task's code."""
     allowed = os.environ.get(ALLOW_VARIABLE, "").split()
     if unusable := [url for url in allowed if not _host_and_port(url)]:
         raise SetupError(

@@ -149,7 +149,7 @@ class BuildahBuilder(Builder):
             access = self._confined(access)
         try:
             # The prefix keeps a name such as dir:1/x from being read as a transport.
-            with self._explaining_closed_proxy(access):
+            with self._explaining_closed_servers(access):
                 self._run(f"Pulling {name}", log, access, "pull", f"docker://{name}")
         except StepError as error:
             if is_users_choice:
@@ -159,26 +159,26 @@ class BuildahBuilder(Builder):
     def _confined(self, access: Access) -> Access:
         """Put a pull behind a build's firewall, which also opens the host's mirrors of registries."""
         copies = {name: file for name, file in access.copies.items() if name not in _NAME_SERVICE_FILES}
-        network = firewall.for_host([*self._mirrors.indexes, *registry_mirrors(copies)])
+        network = firewall.for_host(registry_mirrors(copies))
         return replace(
             access, network=network, copies=copies, variables={**access.variables, **self._mirrors.variables}
         )
 
     @contextmanager
-    def _explaining_closed_proxy(self, access: Access) -> Iterator[None]:
-        """A proxy can lead anywhere, so a private one is closed to a build, as it is to an agent."""
+    def _explaining_closed_servers(self, access: Access) -> Iterator[None]:
+        """The host's private proxies and package indexes are closed to a build, as they are to an agent."""
         try:
             yield
         except StepError as error:
             network = access.network
             if not isinstance(network, firewall.Firewall):
                 raise
-            if not (proxy := next(filter(network.blocks, self._mirrors.proxies), None)):
+            servers = (*self._mirrors.proxies, *self._mirrors.indexes)
+            if not (closed := " ".join(map(mirrors.without_login, filter(network.blocks, servers)))):
                 raise
             advice = (
-                f"Your proxy is closed to builds, because it may lead into your network. If the build needs"
-                f" it and you trust the Dockerfile, add {mirrors.without_login(proxy)} to"
-                f" {firewall.ALLOW_VARIABLE}."
+                "Your private proxies and package indexes are closed to builds. If the build needs them and"
+                f" you trust the Dockerfile, add {closed} to {firewall.ALLOW_VARIABLE}."
             )
             raise StepError(f"{advice} {error}", error.log) from None
 
@@ -199,9 +199,9 @@ class BuildahBuilder(Builder):
             copies[f"/{_HEREDOC_CONTEXT}"] = self._write_heredoc_files(files)
             options.append(f"--build-context={_HEREDOC_CONTEXT}=/{_HEREDOC_CONTEXT}")
         texts = {_CERTIFICATES: self._mirrors.certificates}
-        access = Access(firewall.for_host(self._mirrors.indexes), copies, texts, self._mirrors.variables)
+        access = Access(firewall.for_host(), copies, texts, self._mirrors.variables)
         try:
-            with self._explaining_closed_proxy(access), self._explaining_withheld_passwords():
+            with self._explaining_closed_servers(access), self._explaining_withheld_passwords():
                 self._run("The build", log, access, "bud", *options, "/context")
         except StepError as error:
             if not str(error).endswith("exit status 137"):

@@ -117,3 +117,18 @@ class Probe:
             "responses": {"input": "Say OK.", "max_output_tokens": 16},
         }
         return msgspec.json.encode({"model": self._settings.name, **fields[route]})
+
+
+async def require_key_is_demanded(settings: ModelSettings) -> None:
+    """Raise InterruptedTrialError if the endpoint answers a request that has no key, as an agent's would."""
+    upstream = Upstream(settings, "")
+    try:
+        failure = await Probe(settings, upstream).check()
+    finally:
+        await upstream.close()
+    if failure is None:
+        message = (
+            f"{settings.url} answers without a key, so an agent could use it past the gateway;"
+            " remove its keySecretRef, which closes it to agents, or make the server demand the key"
+        )
+        raise InterruptedTrialError(Cause.MODEL_REFUSED, message)

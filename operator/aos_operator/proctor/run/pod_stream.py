@@ -45,9 +45,9 @@ class PodStream:
     async def run(self, agent_version: str) -> list[Offer]:
         """Run the stream, and return the tasks to grade."""
         async with AsyncExitStack() as servers:
-            agents = AgentProcesses(
-                self._machine, self._journal, self._queue, self._settings, await self._open_gateway(servers)
-            )
+            model = await self._open_gateway(servers)
+            await self._check_keyed_endpoints()
+            agents = AgentProcesses(self._machine, self._journal, self._queue, self._settings, model)
             pauser = Pauser(self._queue, agents)
             run_agents = await self._prepare_runner(servers, agents, pauser)
             await self._start_clock(agent_version)
@@ -124,6 +124,12 @@ class PodStream:
         """Listen where agents reach the proctor: at `port` if it has its own pod, or else at any free one."""
         host = self._machine.workspaces[0].sandbox.proctor_host
         return listen_at(host, port if self._settings.pod_limits else 0)
+
+    async def _check_keyed_endpoints(self) -> None:
+        for endpoint in self._settings.keyed_endpoints:
+            from aos_operator.proctor.gateway.probe import require_key_is_demanded
+
+            await require_key_is_demanded(endpoint)
 
     async def _open_gateway(self, servers: AsyncExitStack) -> ModelAccess:
         if (model := self._settings.model) is None:
