@@ -105,7 +105,15 @@ def _give_share(node: Node, count: int) -> None:
             status = node.reader().get(f"/api/v1/nodes/{node.layout.name}")["status"]
             return parse_millicores(status["allocatable"]["cpu"]) == millicores
 
-        control.wait_for(node, "kubelet", is_offered, ())
+        def knows_its_pods() -> bool:
+            """Until it does, the kubelet refuses port-forwards and logs."""
+            reader, name = node.reader(), node.layout.name
+            running = reader.items(
+                f"/api/v1/pods?fieldSelector=spec.nodeName%3D{name},status.phase%3DRunning"
+            )
+            return not running or bool(reader.get(f"/api/v1/nodes/{name}/proxy/pods").get("items"))
+
+        control.wait_for(node, "kubelet", lambda: is_offered() and knows_its_pods(), ())
         control.wait_until_ready(node)
 
 

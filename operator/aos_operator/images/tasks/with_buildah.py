@@ -10,7 +10,7 @@ import os
 import resource
 import ssl
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -149,7 +149,7 @@ class BuildahBuilder(Builder):
             access = self._confined(access)
         try:
             # The prefix keeps a name such as dir:1/x from being read as a transport.
-            with self._explaining_closed_servers(access):
+            with self._explaining_closed_servers(access, self._mirrors.proxies):
                 self._run(f"Pulling {name}", log, access, "pull", f"docker://{name}")
         except StepError as error:
             if is_users_choice:
@@ -165,7 +165,7 @@ class BuildahBuilder(Builder):
         )
 
     @contextmanager
-    def _explaining_closed_servers(self, access: Access) -> Iterator[None]:
+    def _explaining_closed_servers(self, access: Access, servers: Sequence[str]) -> Iterator[None]:
         """The host's private proxies and package indexes are closed to a build, as they are to an agent."""
         try:
             yield
@@ -173,7 +173,6 @@ class BuildahBuilder(Builder):
             network = access.network
             if not isinstance(network, firewall.Firewall):
                 raise
-            servers = (*self._mirrors.proxies, *self._mirrors.indexes)
             if not (closed := " ".join(map(mirrors.without_login, filter(network.blocks, servers)))):
                 raise
             advice = (
@@ -200,8 +199,9 @@ class BuildahBuilder(Builder):
             options.append(f"--build-context={_HEREDOC_CONTEXT}=/{_HEREDOC_CONTEXT}")
         texts = {_CERTIFICATES: self._mirrors.certificates}
         access = Access(firewall.for_host(), copies, texts, self._mirrors.variables)
+        servers = [*self._mirrors.proxies, *self._mirrors.indexes]
         try:
-            with self._explaining_closed_servers(access), self._explaining_withheld_passwords():
+            with self._explaining_closed_servers(access, servers), self._explaining_withheld_passwords():
                 self._run("The build", log, access, "bud", *options, "/context")
         except StepError as error:
             if not str(error).endswith("exit status 137"):
