@@ -177,7 +177,10 @@ def test_a_kill_for_memory_below_the_sandboxs_own_limit_is_tried_again(bench, ho
     """The node has less free than the sandbox may take, and the pod's cgroup stands in for its end."""
     free_kib = int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1])
     machine = {"memory": f"{free_kib // 1024 + 64}Mi", "memoryOverrun": "Kill"}
-    hog = marker_task("gated", f"{WAIT_AT_GATE}; python3 -c 'held = b\"x\" * (300 << 20)' || exit")
+    # The kernel would otherwise pick the proctor, which requests less. That costs a retry too.
+    first_victim = "echo 1000 > /proc/self/oom_score_adj"
+    grow = "python3 -c 'held = b\"x\" * (300 << 20)' || exit"
+    hog = marker_task("gated", f"{first_victim}; {WAIT_AT_GATE}; {grow}")
     bench.kubectl.apply(stream([hog], machine=machine))
     pod = gated_pod(bench)
     folder = cgroup_folder(home, pod, "sandbox", controller="memory").parent
