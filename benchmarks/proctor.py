@@ -89,10 +89,11 @@ def gateway_agent(model, streams):
 def one_task(bench, model):
     """The proctor's CPU request is its weight, which matters only on a node with no idle core."""
     neighbour = {"name": "busy", "image": DEFAULT_IMAGE, "command": ["sh", "-c", f"{BUSY}; wait"]}
-    spec = {"containers": [neighbour | {"resources": {"requests": {"cpu": "100m"}}}]}
+    spec = {"containers": [neighbour | {"resources": {"requests": {"cpu": "20m"}}}]}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "neighbour"}, "spec": spec}
-    size = {"cpu": "1", "memory": "256Mi"}
-    script = f"os.system({BUSY!r})" + gateway_agent(model, 0)
+    # One busy loop stays within this limit, so no wait is the sandbox's own throttling.
+    size = {"cpu": "1100m", "memory": "256Mi"}
+    script = "os.system('while :; do :; done &')" + gateway_agent(model, 0)
     print("Milliseconds to the first token for one busy task on a full node, by the proctor's request")
     try:
         for cpu in ("100m", "500m"):
@@ -146,7 +147,8 @@ def main():
     home = Home.default()
     bench = Bench(Kubectl(home.kubectl, home.kubeconfig).new_namespace(), home)
     try:
-        model = timed_model_pod.start(bench.kubectl)
+        # With no request, the model would be the one that a full node starves.
+        model = timed_model_pod.start(bench.kubectl, cpu="100m")
         gateway(bench, model)
         dispatcher(bench, "bare", {})
         dispatcher(bench, "with-input", {"/workspace/input": "an input"})

@@ -8,13 +8,14 @@ LABELS = {"app": NAME}
 KEY_REF = {"name": NAME, "key": "key"}
 
 
-def start(kubectl, files, arguments, key, env=(), node=None):
+def start(kubectl, files, arguments, key, env=(), node=None, cpu="0"):
     """`files` go in /model and python3 gets `arguments`. Returns the server's origin, once it listens."""
     container = {
         "name": NAME,
         "image": SANDBOX_IMAGE,
         "command": ["python3", "-B", *arguments],
         "env": [{"name": "MODEL_KEY", "valueFrom": {"secretKeyRef": KEY_REF}}, *env],
+        "resources": {"requests": {"cpu": cpu}},
         "volumeMounts": [{"name": NAME, "mountPath": "/model"}],
         "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 1},
     }
