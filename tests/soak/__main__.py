@@ -13,6 +13,7 @@ from contextlib import suppress
 from aos_operator.errors import SetupError
 from aos_operator.host.home import Home
 from tests.e2e.bench import Bench
+from tests.e2e.node_tools import without_cpu_weight
 from tests.kubectl import Kubectl, RefusedError, eventually
 from tests.soak.audit import Audit
 from tests.soak.campaign import MANIFESTS
@@ -20,6 +21,7 @@ from tests.soak.faults import FAULTS, NothingToHitError
 
 FAULT_GAP = 10.0  # seconds, on average
 LEAST_TRIALS_A_MINUTE = 25
+LEAST_FAULTS_A_MINUTE = 2
 
 
 def keep_busy(bench, audit, numbers):
@@ -35,18 +37,20 @@ def main(minutes="20", seed="0"):
     home, rng, numbers, dealt = Home.default(), random.Random(seed), itertools.count(), Counter()
     bench = Bench(Kubectl(home.kubectl, home.kubeconfig).new_namespace(), home)
     audit, end = Audit(bench), time.monotonic() + 60 * float(minutes)
-    while time.monotonic() < end:
-        fault, pause, own = (
-            rng.choices(list(FAULTS), FAULTS.values())[0],
-            rng.uniform(0, 2 * FAULT_GAP),
-            rng.random(),
-        )
-        # The last fault may have left the API server down, or taken this one's target.
-        with suppress(RefusedError, NothingToHitError, SetupError):
-            keep_busy(bench, audit, numbers)
-            time.sleep(pause)
-            fault(bench, audit, random.Random(own))
-            dealt[fault.__name__] += 1
+    # At their full weight the pods starve kubectl, and a fault's target is gone before it is hit.
+    with without_cpu_weight(home):
+        while time.monotonic() < end:
+            fault, pause, own = (
+                rng.choices(list(FAULTS), FAULTS.values())[0],
+                rng.uniform(0, 2 * FAULT_GAP),
+                rng.random(),
+            )
+            # The last fault may have left the API server down, or taken this one's target.
+            with suppress(RefusedError, NothingToHitError, SetupError):
+                keep_busy(bench, audit, numbers)
+                time.sleep(pause)
+                fault(bench, audit, random.Random(own))
+                dealt[fault.__name__] += 1
 
     def have_ended():
         with suppress(RefusedError):
@@ -56,6 +60,8 @@ def main(minutes="20", seed="0"):
     counts, complaints = audit.conclude()
     if counts["trials"] < (least := LEAST_TRIALS_A_MINUTE * float(minutes)):
         complaints.append(f"fewer than {least:g} trials finished")
+    if dealt.total() < (least := LEAST_FAULTS_A_MINUTE * float(minutes)):
+        complaints.append(f"fewer than {least:g} faults were injected")
     print(f"Faults: {dict(dealt)}", f"Audited: {dict(counts)}", *complaints, sep="\n")
     if complaints:
         return f"The soak failed. Its runs are left in namespace {bench.kubectl.namespace}."
