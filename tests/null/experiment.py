@@ -41,7 +41,7 @@ def conduct(bench, sharing, seed, scale, watch=lambda record: None):
     files = {"model.py": Path(__file__).with_name("model.py").read_text()}
     variables = {"PLAN": json.dumps(design.plan), "SLOW_SECONDS": str(scale.timeout_seconds / 2)}
     env = [{"name": name, "value": value} for name, value in variables.items()]
-    origin = server_pod.start(bench.kubectl, files, ["/model/model.py"], "unused", env, node=FIRST)
+    origin = server_pod.start(bench.kubectl, files, ["/model/model.py"], "null-key", env, node=FIRST)
     # Nothing listens at this name, so a pull fails without leaving the node until the image is there.
     image = f"localhost:1/{bench.kubectl.namespace}:1"
     faults = FaultInjector(bench, design, image)

@@ -127,6 +127,7 @@ class PodStream:
 
     async def _check_keyed_endpoints(self) -> None:
         for endpoint in self._settings.keyed_endpoints:
+            # Imported here because aiohttp is slow to load, and most pods have no endpoint to check.
             from aos_operator.proctor.gateway.probe import require_key_is_demanded
 
             await require_key_is_demanded(endpoint)
