@@ -13,6 +13,8 @@ SLOWDOWN ?= 4
 MODEL ?= HuggingFaceTB/SmolLM2-1.7B-Instruct
 
 SUPERVISOR := operator/aos_operator/supervisor
+SCRIPTS := $(wildcard operator/aos_operator/*/page/*.js)
+DENO := DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 C_FLAGS := -std=c11 -D_GNU_SOURCE -O2 -Wall -Wextra -Wconversion -Wshadow -Werror
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env)
 INSTALL_CHROMIUM := sh scripts/apt-install.sh "chromium chromium-browser google-chrome" chromium
@@ -52,12 +54,15 @@ test-all: lint local e2e ## Run every check and test: lint, local and e2e
 test-v2: install ## Run the smoke, memory, CPU and Pod tests in a guest with systemd and cgroup v2, or ONLY="EXPRESSION" (needs root or sudo)
 	$(AS_ROOT) $(BIN)/python -B -m tests.guest --only "$(ONLY)" --slowdown $(SLOWDOWN)
 
-lint: install ## Check style, types, imports, generated files and the supervisor's C
+lint: install ## Check style, types, imports, generated files, the pages' scripts and the supervisor's C
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python scripts/generate.py --check
+	$(DENO) fmt --quiet --check $(SCRIPTS)
+	$(DENO) lint --quiet $(SCRIPTS)
+	$(DENO) check --quiet $(SCRIPTS)
 	@sh scripts/apt-install.sh clang-format clang-format
 	@sh scripts/apt-install.sh gcc gcc libc6-dev
 	clang-format --dry-run --Werror $(SUPERVISOR)/*.[ch] tests/fuzz/*.c
@@ -134,7 +139,7 @@ fuzz: install ## Fuzz each parser, the supervisor's too, for SECONDS=60
 		-o $(BIN)/fuzz-supervisor tests/fuzz/supervisor_requests.c $(SUPERVISOR)/wire.c
 	$(BIN)/fuzz-supervisor -seed=1 -max_total_time=$(SECONDS) -artifact_prefix=.venv/
 
-generate: install ## Rewrite crds/, grafana/dashboards/ and the generated reference pages from their sources
+generate: install ## Rewrite crds/, grafana/dashboards/, the scripts' types and the generated reference pages from their sources
 	$(BIN)/python scripts/generate.py
 
 wheel: install ## Build the wheel into dist/

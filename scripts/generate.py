@@ -14,8 +14,10 @@ from grafana.files import dashboard_files
 from scripts.api_reference import api_reference
 from scripts.cli_reference import cli_reference
 from scripts.metrics_reference import metrics_reference
+from scripts.page_types import page_types
 
 ROOT = Path(__file__).resolve().parent.parent
+PAGE_TYPES = ROOT / "operator/aos_operator/report/page/types.d.ts"
 HEADER = "# Generated from operator/aos_operator/api by `make generate`. Do not edit.\n"
 
 
@@ -25,7 +27,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def generated() -> dict[Path, str]:
-    return _definitions() | dashboard_files() | _reference_pages()
+    return _definitions() | dashboard_files() | _reference_pages() | {PAGE_TYPES: page_types()}
 
 
 def _reference_pages() -> dict[Path, str]:

@@ -60,17 +60,18 @@ class SimulationResult:
 
     def html(self) -> str:
         """Render a self-contained page that plots the scores."""
+        from aos_operator.report.page.data import SweepPoint
         from aos_operator.report.page.render import sweep_page
 
         points = [
-            {
-                "section": f"Tier {it.result.tier}, at {it.rate:g} times the rate of arrival",
-                "machine": describe_machine(it),
-                "policy": it.result.policy,
-                "slots": it.slots,
-                "score": it.result.stream_score,
-                "interval": it.result.intervals.stream_score if it.result.intervals else None,
-            }
+            SweepPoint(
+                section=f"Tier {it.result.tier}, at {it.rate:g} times the rate of arrival",
+                machine=describe_machine(it),
+                policy=it.result.policy or "",
+                slots=it.slots,
+                score=it.result.stream_score,
+                interval=it.result.intervals.stream_score if it.result.intervals else None,
+            )
             for it in self.predictions
         ]
         return sweep_page(self.name, self.notes, self.advice, points, self.table())

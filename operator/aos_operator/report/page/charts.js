@@ -1,45 +1,98 @@
-// What the pages draw with.
-"use strict";
+// What every chart is drawn with, in the HTML reports and in the viewer.
+
+/** @import {} from "./libraries.d.ts" */
 
 // Okabe and Ito's colours, which people with any common colour blindness can tell apart.
-const COLOURS = { blue: "#0072b2", orange: "#e69f00", sky: "#56b4e9", red: "#d55e00", green: "#009e73", pink: "#cc79a7", grey: "#6b737c" };
-const DATA = JSON.parse(document.getElementById("data").textContent);
+export const COLOURS = {
+  blue: "#0072b2",
+  orange: "#e69f00",
+  sky: "#56b4e9",
+  red: "#d55e00",
+  green: "#009e73",
+  pink: "#cc79a7",
+  grey: "#7d8590",
+};
 
-const byId = (id) => document.getElementById(id);
+/**
+ * Plotly reads tags in its labels, and fills in %{...} in its hover texts.
+ * @param {string} text
+ */
+export const inert = (text) => text.replace(/[&<>%]/g, (it) => `&#${it.charCodeAt(0)};`);
 
-// Plotly reads tags in its labels, and fills in %{...} in its hover texts.
-const inert = (text) => String(text).replace(/[&<>%]/g, (it) => `&#${it.charCodeAt(0)};`);
+/** @param {string} text */
+export const shortened = (
+  text,
+  most = 34,
+) => (text.length > most ? `${text.slice(0, most / 2 - 1)}…${text.slice(-most / 2)}` : text);
 
-const shortened = (text, most = 34) => (text.length > most ? `${text.slice(0, most / 2 - 1)}…${text.slice(-most / 2)}` : text);
-
-function element(tag, text, className) {
-  const made = document.createElement(tag);
-  made.textContent = text ?? "";
-  if (className) made.className = className;
-  return made;
+/** @param {string} title */
+export function axis(title, more = {}) {
+  return {
+    title: { text: title, standoff: 8 },
+    automargin: true,
+    gridcolor: "rgba(125,133,144,0.18)",
+    zerolinecolor: "rgba(125,133,144,0.5)",
+    ...more,
+  };
 }
 
-function axis(title, more) {
-  return { title: { text: title, standoff: 8 }, automargin: true, gridcolor: "#e8ebee", zerolinecolor: "#c5cbd1", ...more };
+/**
+ * Ticks by position, since two labels may be alike once they are shortened.
+ * @param {string[]} labels
+ */
+export function labelled(labels) {
+  return {
+    tickvals: labels.map((_, place) => place),
+    ticktext: labels.map(inert),
+    showgrid: false,
+    zeroline: false,
+  };
 }
 
-// Ticks by position, since two labels may be alike once they are shortened.
-function labelled(labels) {
-  return { tickvals: labels.map((_, place) => place), ticktext: labels.map(inert), showgrid: false, zeroline: false };
+/**
+ * @param {(number | null)[]} values
+ * @param {(number[] | null | undefined)[]} intervals
+ */
+export function errorBars(values, intervals) {
+  const reach = (/** @type {number} */ end) =>
+    intervals.map((it, place) => (it ? Math.abs(it[end] - (values[place] ?? 0)) : undefined));
+  return {
+    type: "data",
+    symmetric: false,
+    array: reach(1),
+    arrayminus: reach(0),
+    color: COLOURS.grey,
+    thickness: 1.6,
+  };
 }
 
-function errorBars(values, intervals) {
-  const reach = (end) => intervals.map((it, place) => (it ? Math.abs(it[end] - values[place]) : undefined));
-  return { type: "data", symmetric: false, array: reach(1), arrayminus: reach(0), color: "#1b1f24", thickness: 1.3 };
-}
-
-function draw(target, traces, layout) {
+/**
+ * @param {HTMLElement} target
+ * @param {object[]} traces
+ * @param {object} layout
+ */
+export function draw(target, traces, layout) {
+  const { color, backgroundColor } = getComputedStyle(document.body);
   const usual = {
     height: 300,
     margin: { l: 10, r: 10, t: 28, b: 10 },
-    font: { family: "system-ui, sans-serif", size: 13, color: "#1b1f24" },
+    font: { family: "system-ui, sans-serif", size: 13, color },
+    paper_bgcolor: backgroundColor,
+    plot_bgcolor: "rgba(0,0,0,0)",
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    uirevision: "kept", // A redraw keeps the user's zoom.
   };
   const buttons = [["toImage", "zoom2d", "pan2d", "resetScale2d"]];
-  return Plotly.react(target, traces, { ...usual, ...layout }, { responsive: true, displaylogo: false, modeBarButtons: buttons });
+  return Plotly.react(target, traces, { ...usual, ...layout }, {
+    responsive: true,
+    displaylogo: false,
+    modeBarButtons: buttons,
+  });
 }
+
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  const { color, backgroundColor } = getComputedStyle(document.body);
+  for (const plot of document.querySelectorAll(".js-plotly-plot")) {
+    Plotly.relayout(plot, { "font.color": color, paper_bgcolor: backgroundColor });
+  }
+});

@@ -3,8 +3,8 @@
 import base64
 import hashlib
 import importlib.util
+import re
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import msgspec
@@ -12,89 +12,60 @@ import msgspec
 from aos_operator.report.document import Report
 from aos_operator.report.formats import Table, to_builtins
 from aos_operator.report.leaderboard import Leaderboard, leaderboard_tables, ranking_interval, ranking_score
-from aos_operator.report.loading import LoadedRun, trial_title
-from aos_operator.report.tables import DELTA_PART_LABELS, report_tables, rounded_delta_parts
-from aos_operator.stream.task_record import TaskRecord
-from aos_operator.stream.text import escape_controls, one_line
+from aos_operator.report.loading import LoadedRun
+from aos_operator.report.page.data import LeaderboardBar, SweepPoint, report_data
+from aos_operator.report.tables import report_tables
+from aos_operator.stream.text import escape_controls
 
+PLOTLY = ("plotly", "package_data/plotly.min.js")
 _HERE = Path(__file__).parent
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([^"]+)";\n', re.MULTILINE)
 
 
 def report_page(run: LoadedRun, report: Report) -> str:
-    data = {
-        "results": to_builtins(report.results),
-        "parts": [
-            list(rounded_delta_parts(it).values()) if it.delta_parts else None for it in report.results
-        ],
-        "partNames": list(DELTA_PART_LABELS.values()),
-        "turns": [
-            {"tier": it.tier, "policy": it.policy, "byTurn": to_builtins(it.serving.by_turn)}
-            for it in report.performance
-        ],
-        "excluded": run.design.excluded,
-        "trials": [
-            {
-                "title": trial_title(it.record),
-                "tier": it.record.header.tier,
-                "policy": it.record.header.policy.name if it.record.header.policy else "",
-                "seconds": round(it.record.working_seconds, 2),
-                "use": it.timeline,
-                "tasks": list(map(_task, it.record.tasks.values())),
-            }
-            for it in run.trials
-        ],
-    }
+    data = report_data(run, report)
     return _render("report.html", data, "report.js", report=report, tables=report_tables(report))
 
 
 def leaderboard_page(board: Leaderboard) -> str:
     bars = [
-        {
-            "label": " / ".join(filter(None, [it.run, it.result.policy])),
-            "section": f"{it.result.tier}, division {it.division}"
+        LeaderboardBar(
+            label=" / ".join(filter(None, [it.run, it.result.policy])),
+            section=f"{it.result.tier}, division {it.division}"
             if board.standings[-1].division > 1
             else it.result.tier,
-            "score": ranking_score(it.result),
-            "interval": ranking_interval(it.result),
-        }
+            score=ranking_score(it.result),
+            interval=ranking_interval(it.result),
+        )
         for it in board.standings
     ]
     return _render("leaderboard.html", bars, "leaderboard.js", board=board, tables=leaderboard_tables(board))
 
 
-def sweep_page(name: str, notes: list[str], advice: list[str], points: object, table: Table) -> str:
+def sweep_page(name: str, notes: list[str], advice: list[str], points: list[SweepPoint], table: Table) -> str:
     return _render("sweep.html", points, "sweep.js", name=name, notes=notes, advice=advice, table=table)
 
 
-def _task(task: TaskRecord) -> list[Any]:
-    """Encode a task as a list, since a page can hold 100,000. report.js unpacks it in the same order."""
-    times = (None if at is None else round(at, 2) for at in (task.released, task.started, task.ended))
-    return [
-        task.id,
-        *times,
-        task.outcome or task.phase,
-        task.grade,
-        task.credit,
-        one_line(task.message, 200),
-        *(
-            [round(task.usage.cpu_seconds, 1), round(task.usage.peak_memory_bytes / 2**20)]
-            if task.usage
-            else []
-        ),
-    ]
-
-
-def _render(template: str, data: object, own_script: str, **values: object) -> str:
-    # Locate plotly.js without importing the plotly package, which is slow to import.
-    spec = importlib.util.find_spec("plotly")
+def package_file(package: str, path: str) -> Path:
+    """Locate a file in an installed package without importing the package, which may be slow."""
+    spec = importlib.util.find_spec(package)
     assert spec is not None
     assert spec.origin is not None
-    paths = (
-        Path(spec.origin).with_name("package_data") / "plotly.min.js",
-        _HERE / "charts.js",
-        _HERE / own_script,
+    return Path(spec.origin).parent / path
+
+
+def _joined_modules(name: str, included: set[str]) -> str:
+    """Put each imported module in place of its import, once, since an inline script can import nothing."""
+    if name in included:
+        return ""
+    included.add(name)
+    return _IMPORT.sub(
+        lambda it: _joined_modules(it[1], included), (_HERE / name).read_text(encoding="utf-8")
     )
-    scripts = [path.read_text(encoding="utf-8") for path in paths]
+
+
+def _render(template: str, data: object, script: str, **values: object) -> str:
+    plotly, module = package_file(*PLOTLY).read_text(encoding="utf-8"), _joined_modules(script, set())
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,
@@ -102,9 +73,10 @@ def _render(template: str, data: object, own_script: str, **values: object) -> s
         finalize=lambda it: escape_controls(it) if type(it) is str else it,
     )
     return environment.get_template(template).render(
-        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
-        scripts=scripts,
+        data=msgspec.json.encode(to_builtins(data)).decode().replace("<", "\\u003c"),
+        plotly=plotly,
+        module=module,
         # The Content-Security-Policy allows only these scripts, so injected text cannot run.
-        hashes=[base64.b64encode(hashlib.sha256(it.encode()).digest()).decode() for it in scripts],
+        hashes=[base64.b64encode(hashlib.sha256(it.encode()).digest()).decode() for it in (plotly, module)],
         **values,
     )

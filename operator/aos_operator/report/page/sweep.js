@@ -1,9 +1,23 @@
-"use strict";
+// The chart of a simulated sweep.
 
+import { axis, COLOURS, draw, errorBars, inert, labelled, shortened } from "./charts.js";
+import { byId, element, pageData } from "./dom.js";
+
+/** @import { SweepPoint } from "./types.d.ts" */
+
+/** @type {SweepPoint[]} */
+const DATA = pageData();
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x", "star"];
+
+/** @type {(rows: SweepPoint[], field: "section" | "policy" | "machine") => string[]} */
 const distinct = (rows, field) => [...new Set(rows.map((it) => it[field]))];
 
-// A line joins one machine's numbers of slots. Its other policies stand beside it as points.
+/**
+ * A line joins one machine's numbers of slots. Its other policies stand beside it as points.
+ * @param {SweepPoint[]} rows
+ * @param {string[]} policies
+ * @param {number} number
+ */
 function tracesOf(rows, policies, number) {
   const colours = Object.values(COLOURS);
   const [colour, name] = [colours[number % colours.length], inert(rows[0].machine)];
@@ -25,13 +39,15 @@ function tracesOf(rows, policies, number) {
 }
 
 for (const section of distinct(DATA, "section")) {
-  const rows = DATA.filter((it) => it.section === section).sort((a, b) => (a.slots ?? 1e9) - (b.slots ?? 1e9));
+  const rows = DATA.filter((it) => it.section === section).sort((a, b) =>
+    (a.slots ?? 1e9) - (b.slots ?? 1e9)
+  );
   const policies = distinct(rows, "policy");
   const [figure, chart] = [element("figure"), element("div")];
-  figure.append(element("figcaption", `${section}. Simulated.`), chart);
+  figure.append(element("figcaption", {}, `${section}. Simulated.`), chart);
   byId("charts").append(figure);
   const traces = distinct(rows, "machine").flatMap((machine, number) =>
-    tracesOf(rows.filter((it) => it.machine === machine), policies, number),
+    tracesOf(rows.filter((it) => it.machine === machine), policies, number)
   );
   draw(chart, traces, {
     height: 380,

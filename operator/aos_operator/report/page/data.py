@@ -1,0 +1,90 @@
+"""The data of the pages' charts. `make generate` declares these types for the scripts."""
+
+from msgspec import Struct
+
+from aos_operator.api.status import Result
+from aos_operator.report.document import Performance, Report
+from aos_operator.report.loading import LoadedRun, LoadedTrial, trial_title
+from aos_operator.report.tables import DELTA_PART_LABELS, rounded_delta_parts
+from aos_operator.report.timeline import Timeline
+from aos_operator.stream.task_record import TaskRecord
+from aos_operator.stream.terms import Grade
+from aos_operator.stream.text import one_line
+
+
+class TaskBar(Struct, frozen=True, array_like=True):
+    """A task in a timeline. It is encoded as a list, since a page can hold 100,000."""
+
+    id: str
+    released: float | None
+    started: float | None
+    ended: float | None
+    outcome: str  # or its phase, until it has ended
+    grade: Grade | None
+    credit: float | None
+    message: str
+    usage: tuple[float, int] | None  # CPU seconds and peak MiB, if it had containers of its own
+
+
+class TrialChart(Struct, frozen=True):
+    title: str
+    policy: str
+    seconds: float
+    use: Timeline
+    tasks: list[TaskBar]
+
+
+class ScoreRow(Struct, frozen=True):
+    result: Result
+    parts: dict[str, float]  # of the delta, by label, rounded so that they add up
+
+
+class ReportData(Struct, frozen=True):
+    scores: list[ScoreRow]
+    performance: list[Performance]
+    excluded: tuple[str, ...]
+    trials: list[TrialChart]
+
+
+class LeaderboardBar(Struct, frozen=True):
+    label: str
+    section: str
+    score: float | None
+    interval: list[float] | None
+
+
+class SweepPoint(Struct, frozen=True):
+    section: str
+    machine: str
+    policy: str
+    slots: int | None
+    score: float | None
+    interval: list[float] | None
+
+
+def report_data(run: LoadedRun, report: Report) -> ReportData:
+    trials = list(map(trial_chart, run.trials))
+    return ReportData(score_rows(report.results), report.performance, run.design.excluded, trials)
+
+
+def score_rows(results: list[Result]) -> list[ScoreRow]:
+    def parts(result: Result) -> dict[str, float]:
+        rounded = rounded_delta_parts(result) if result.delta_parts else {}
+        return {DELTA_PART_LABELS[name]: points for name, points in rounded.items()}
+
+    return [ScoreRow(it, parts(it)) for it in results]
+
+
+def trial_chart(trial: LoadedTrial) -> TrialChart:
+    record, policy = trial.record, trial.record.header.policy
+    assert trial.timeline is not None
+    bars = list(map(_task_bar, record.tasks.values()))
+    seconds = round(record.working_seconds, 2)
+    return TrialChart(trial_title(record), policy.name if policy else "", seconds, trial.timeline, bars)
+
+
+def _task_bar(task: TaskRecord) -> TaskBar:
+    released, started, ended = (it and round(it, 2) for it in (task.released, task.started, task.ended))
+    usage = task.usage and (round(task.usage.cpu_seconds, 1), round(task.usage.peak_memory_bytes / 2**20))
+    state, message = task.outcome or task.phase, one_line(task.message, 200)
+    return TaskBar(task.id, released, started, ended, state, task.grade, task.credit, message, usage)

@@ -1,0 +1,154 @@
+// A trial's timeline: a bar for each task, over the machine's use and the depth of the queue.
+
+import { axis, COLOURS, draw, inert, labelled, shortened } from "./charts.js";
+
+/** @import { TaskBar, TrialChart } from "./types.d.ts" */
+/** @import { Trace } from "./libraries.d.ts" */
+/** @typedef {ReturnType<typeof taskOf>} Task */
+
+const MAX_NAMED_TASKS = 40;
+
+/** @param {TaskBar} bar */
+export const taskOf = ([id, released, started, ended, outcome, grade, reward, message, usage]) => ({
+  id,
+  released,
+  started,
+  ended,
+  outcome,
+  grade,
+  reward,
+  message,
+  usage,
+});
+
+/** @param {Task} task */
+export const resultOf = (task) =>
+  `${task.outcome}, reward ${task.reward ?? "none"}` +
+  (task.usage ? `, ${task.usage[0]} CPU seconds, peak ${task.usage[1]} MiB` : "");
+
+/**
+ * Each time at which the number of waiting tasks changed, and that number.
+ * @param {Task[]} tasks
+ * @param {number} end
+ */
+function queueDepth(tasks, end) {
+  const changes = tasks.flatMap((it) => {
+    const left = it.started ?? it.ended;
+    return it.released === null ? [] : [[it.released, 1], ...(left === null ? [] : [[left, -1]])];
+  });
+  const levels = new Map([[0, 0]]);
+  let depth = 0;
+  for (const [at, change] of changes.sort((a, b) => a[0] - b[0])) levels.set(at, depth += change);
+  return changes.some(([at]) => at > end) ? levels : levels.set(end, depth);
+}
+
+/**
+ * @param {Task[]} tasks
+ * @param {number} end
+ * @param {number} unit
+ */
+function taskBars(tasks, end, unit) {
+  const placed = tasks.map((it, place) => ({ ...it, place }));
+  const described = (/** @type {typeof placed} */ own) => ({
+    hoverinfo: "text",
+    y: own.map((it) => it.place),
+    customdata: own.map((it) => it.id),
+    hovertext: own.map((it) => `${inert(it.id)}<br>${resultOf(it)}<br>${inert(shortened(it.message, 110))}`),
+  });
+  /** @type {(name: string, marker: object, from: "released" | "started", to: "started" | "ended", chosen: (it: Task) => unknown) => Trace} */
+  const bars = (name, marker, from, to, chosen) => {
+    const own = placed.filter((it) => it[from] !== null && chosen(it));
+    const base = own.map((it) => (it[from] ?? 0) / unit);
+    const x = own.map((it, place) => Math.max((it[to] ?? it.ended ?? end) / unit - base[place], 0));
+    return { type: "bar", orientation: "h", name, marker, width: 0.72, base, x, ...described(own) };
+  };
+  const hatched = {
+    color: COLOURS.red,
+    pattern: { shape: "/", fgcolor: "#fff", bgcolor: COLOURS.red, size: 7, solidity: 0.2 },
+  };
+  const arrived = placed.filter((it) => it.released !== null);
+  const arrivals = {
+    type: "scatter",
+    mode: "markers",
+    name: "Arrived",
+    cliponaxis: false,
+    marker: { symbol: "triangle-right", size: tasks.length > MAX_NAMED_TASKS ? 4 : 9, color: COLOURS.grey },
+    x: arrived.map((it) => (it.released ?? 0) / unit),
+    ...described(arrived),
+  };
+  return [
+    bars("Waiting", { color: "#f3d38f" }, "released", "started", () => true),
+    bars("Running, then passed", { color: COLOURS.blue }, "started", "ended", (it) => it.reward === 1),
+    bars("Running, and did not pass", hatched, "started", "ended", (it) => it.grade && it.reward !== 1),
+    bars("Running, not yet graded", { color: COLOURS.grey }, "started", "ended", (it) => !it.grade),
+    arrivals,
+  ].filter((it) => it.y.length);
+}
+
+/**
+ * Each bar carries its task's id as `customdata`.
+ * @param {HTMLElement} target
+ * @param {TrialChart} trial
+ */
+export function drawTimeline(target, trial) {
+  const tasks = trial.tasks.map(taskOf).sort((a, b) => (a.released ?? Infinity) - (b.released ?? Infinity));
+  const [unit, unitName] = trial.seconds > 600 ? [60, "minutes"] : [1, "seconds"];
+  const { step, cpu, memory } = trial.use;
+  const x = cpu.map((_, place) => Math.min((place + 0.5) * step, trial.seconds) / unit);
+  const depth = queueDepth(tasks, trial.seconds);
+  const heights = {
+    bars: Math.max(60, 17 * Math.min(tasks.length, MAX_NAMED_TASKS)),
+    use: 105,
+    depth: 65,
+    gap: 18,
+  };
+  const whole = heights.bars + heights.use + heights.depth + 2 * heights.gap;
+  /** @type {(from: number, height: number) => number[]} */
+  const band = (from, height) => [from / whole, (from + height) / whole];
+  /** @type {(name: string, yaxis: string, y: number[], style: object) => object} */
+  const line = (name, yaxis, y, style) => ({
+    type: "scatter",
+    mode: "lines",
+    name,
+    yaxis,
+    x,
+    y,
+    line: style,
+  });
+  const traces = [
+    ...taskBars(tasks, trial.seconds, unit),
+    line("CPU", "y2", cpu, { color: COLOURS.green }),
+    line("Memory", "y2", memory, { color: COLOURS.pink, dash: "dot" }),
+    {
+      ...line("Tasks waiting", "y3", [...depth.values()], { color: COLOURS.orange, shape: "hv" }),
+      x: [...depth.keys()].map((it) => it / unit),
+      fill: "tozeroy",
+    },
+  ];
+  const names = tasks.length <= MAX_NAMED_TASKS ? labelled(tasks.map((it) => shortened(it.id))) : {};
+  return draw(target, traces, {
+    height: whole + 85,
+    barmode: "overlay",
+    uirevision: trial.title,
+    xaxis: axis(`Time on the trial's clock, in ${unitName}`, {
+      anchor: "y3",
+      range: [0, Math.max(trial.seconds, 0.1) / unit],
+    }),
+    yaxis: axis("Task", {
+      ...names,
+      tickfont: { size: 12 },
+      range: [tasks.length - 0.5, -0.5],
+      domain: band(whole - heights.bars, heights.bars),
+    }),
+    yaxis2: axis("Use, % of<br>the machine", {
+      range: [0, Math.max(105, ...cpu, ...memory)],
+      domain: band(heights.depth + heights.gap, heights.use),
+    }),
+    yaxis3: axis("Tasks<br>waiting", {
+      range: [0, Math.max(2, ...depth.values()) * 1.1],
+      tickformat: "d",
+      nticks: 3,
+      domain: band(0, heights.depth),
+    }),
+  });
+}
