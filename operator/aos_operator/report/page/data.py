@@ -85,6 +85,7 @@ def trial_chart(trial: LoadedTrial) -> TrialChart:
 
 def _task_bar(task: TaskRecord) -> TaskBar:
     released, started, ended = (it and round(it, 2) for it in (task.released, task.started, task.ended))
-    usage = task.usage and (round(task.usage.cpu_seconds, 1), round(task.usage.peak_memory_bytes / 2**20))
+    used = task.usage
+    usage = (round(used.cpu_seconds, 1), round(used.peak_memory_bytes / 2**20)) if used else None
     state, message = task.outcome or task.phase, one_line(task.message, 200)
     return TaskBar(task.id, released, started, ended, state, task.grade, task.credit, message, usage)
