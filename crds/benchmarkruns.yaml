@@ -67,8 +67,8 @@ spec:
         - spec
         properties:
           spec:
-            description: What the run measures. After the run is created, only `parallelism`, `budget`, `suspend`, `cancel`
-              and `ttlAfterFinished` can be changed.
+            description: What the run measures. After the run is created, only `displayName`, `notes`, `parallelism`, `budget`,
+              `suspend`, `cancel` and `ttlAfterFinished` can be changed.
             required:
             - suite
             - agent
@@ -141,6 +141,17 @@ spec:
               message: 'retryOf cannot be changed: use a new name, or delete this object first'
               fieldPath: .retryOf
             properties:
+              displayName:
+                description: What reports and comparisons call the run, such as "Opus with the new prompt". The default is
+                  the run's name. It can be changed even after the run has ended.
+                maxLength: 80
+                minLength: 1
+                type: string
+              notes:
+                description: Plain text for the readers of reports and comparisons, such as what the run was meant to find
+                  out. It can be changed even after the run has ended.
+                maxLength: 2000
+                type: string
               suite:
                 description: The suite of tasks. Give exactly one of `builtin`, `tasks`, `git` and `digest`.
                 type: object

@@ -22,7 +22,9 @@ MAX_POLICIES = 16
 # The limit on rows in status.results, which has one per tier and policy. It keeps the status under 300 KiB.
 MAX_RESULTS = 320
 
-MUTABLE_FIELDS = ("parallelism", "budget", "suspend", "cancel", "ttlAfterFinished")
+# These describe a run to its readers, and affect nothing that it does or that it is compared by.
+DESCRIPTIVE_FIELDS = ("displayName", "notes")
+MUTABLE_FIELDS = (*DESCRIPTIVE_FIELDS, "parallelism", "budget", "suspend", "cancel", "ttlAfterFinished")
 
 # This rule compares the old value with the new, which only the API server can do. Offline it always passes.
 _CANNOT_BE_UNSET = Rule(
@@ -150,9 +152,15 @@ def _usd_budget_has_prices(spec: Any) -> bool:
 
 
 class RunSpec(Model):
-    """What the run measures. After the run is created, only `parallelism`, `budget`, `suspend`, `cancel`
-    and `ttlAfterFinished` can be changed."""
+    """What the run measures. After the run is created, only `displayName`, `notes`, `parallelism`,
+    `budget`, `suspend`, `cancel` and `ttlAfterFinished` can be changed."""
 
+    display_name: Annotated[str, Field(min_length=1, max_length=80)] | None = None
+    """What reports and comparisons call the run, such as "Opus with the new prompt". The default is the
+    run's name. It can be changed even after the run has ended."""
+    notes: Annotated[str, Field(max_length=2000)] | None = None
+    """Plain text for the readers of reports and comparisons, such as what the run was meant to find out. It
+    can be changed even after the run has ended."""
     suite: SuiteSource
     agent: Agent
     model: Endpoint | None = None

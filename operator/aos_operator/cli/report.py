@@ -180,7 +180,8 @@ def _render_report(run: str, format: Format, exclude: list[str], client: "sdk.Cl
     if format is Format.JSON:
         return to_json(document)
     tables = list(report_tables(document).values())
-    return _render_text(format, f"Run {document.name}", [document.state, *document.notes], tables)
+    lines = [*filter(None, document.author_notes.splitlines()), document.state, *document.notes]
+    return _render_text(format, document.heading, lines, tables)
 
 
 def _render_leaderboard(board: "sdk.Leaderboard", format: Format) -> str:

@@ -85,6 +85,8 @@ class TaskRow(Struct, frozen=True, rename="camel"):
 
 class Report(Struct, frozen=True, rename="camel"):
     name: str
+    title: str  # spec.displayName, or else the name
+    author_notes: str  # spec.notes
     namespace: str
     uid: str
     phase: Phase
@@ -102,6 +104,10 @@ class Report(Struct, frozen=True, rename="camel"):
     tasks: list[TaskRow]
     preflight: PreflightRecord | None = None
 
+    @property
+    def heading(self) -> str:
+        return f"Run {self.name}" if self.title == self.name else f"{self.title} (run {self.name})"
+
 
 def build_report(run: LoadedRun) -> Report:
     metadata, design = run.stored.resource["metadata"], run.design
@@ -110,6 +116,8 @@ def build_report(run: LoadedRun) -> Report:
     invalid_spends = [_invalid_tries_usd(trial.record) for trial in run.trials]
     return Report(
         name=run.name,
+        title=run.title,
+        author_notes=run.author_notes,
         namespace=metadata["namespace"],
         uid=metadata["uid"],
         phase=run.status.phase,

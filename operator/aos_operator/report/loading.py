@@ -28,6 +28,7 @@ from aos_operator.store.transfer import batches_of
 from aos_operator.stream.design import Design
 from aos_operator.stream.events import Event, Turn
 from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.text import one_line
 
 BATCH_BYTES = 4 * 2**20
 _MAX_WORKERS = 4
@@ -94,6 +95,15 @@ class LoadedRun:
     @property
     def name(self) -> str:
         return str(self.stored.resource["metadata"]["name"])
+
+    @property
+    def title(self) -> str:
+        """What to call the run in front of a reader: its display name, or else its name."""
+        return one_line(self.stored.resource["spec"].get("displayName", "")) or self.name
+
+    @property
+    def author_notes(self) -> str:
+        return str(self.stored.resource["spec"].get("notes", "")).strip()
 
     @cached_property
     def summaries(self) -> list[TrialSummary]:

@@ -108,9 +108,17 @@ class Run:
         """Stop the running trials and end the run. The results of finished trials are stored."""
         self._patch_spec({"cancel": True})
 
-    def update(self, *, parallelism: int | None = None, budget: dict[str, Any] | None = None) -> None:
-        """Change `spec.parallelism`, or the given fields of `spec.budget`, such as {"usd": 50}."""
-        changes = as_json({"parallelism": parallelism, "budget": budget}, "the update")
+    def update(
+        self,
+        *,
+        parallelism: int | None = None,
+        budget: dict[str, Any] | None = None,
+        display_name: str | None = None,
+        notes: str | None = None,
+    ) -> None:
+        """Change these fields of the spec. Of `budget`, only the given fields change, such as {"usd": 50}."""
+        given = {"parallelism": parallelism, "budget": budget, "displayName": display_name, "notes": notes}
+        changes = as_json(given, "the update")
         if budget is not None:
             parse_spec(Budget, changes["budget"], "spec.budget")
         self._patch_spec({field: value for field, value in changes.items() if value is not None})

@@ -20,7 +20,7 @@ from aos_operator.store.runs import StoredRun
 _SECRET_FIELDS = {"agent": ("command", "setup", "env"), "grading": ("env",)}
 _DIGEST = re.compile("digest [0-9a-f]{8}")
 # In a journal or in run.json, only these fields can quote a program's output.
-_FREE_TEXT = re.compile(rb'("(?:message|reason|error|failure|note|fix)":")((?:[^"\\]|\\.)*+)')
+_FREE_TEXT = re.compile(rb'("(?:message|reason|error|failure|notes?|fix|displayName)":")((?:[^"\\]|\\.)*+)')
 _STRING_FIELD = re.compile(rb'"(\w+)": ?"((?:[^"\\]|\\.)*+)"')
 _INDEX = re.compile(rb'index": ?([0-9]+)')
 # Go's JSON encoder escapes these too.

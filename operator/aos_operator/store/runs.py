@@ -3,7 +3,9 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from aos_operator.api.run import DESCRIPTIVE_FIELDS
 from aos_operator.store.errors import CorruptDataError
 from aos_operator.store.images import ImagePin
 from aos_operator.store.interface import Store
@@ -76,6 +78,15 @@ async def save_run(store: Store, keys: RunKeys, run: StoredRun) -> None:
 async def load_run(store: Store, keys: RunKeys) -> StoredRun | None:
     content = await store.get(keys.run)
     return None if content is None else decode_run(content)
+
+
+async def save_description(store: Store, keys: RunKeys, spec: dict[str, Any]) -> None:
+    """Copies the display name and the notes into a stored run, where they outlive its object."""
+    if run := await load_run(store, keys):
+        kept = {name: it for name, it in run.resource["spec"].items() if name not in DESCRIPTIVE_FIELDS}
+        edited = kept | {name: spec[name] for name in DESCRIPTIVE_FIELDS if name in spec}
+        if edited != run.resource["spec"]:
+            await save_run(store, keys, replace(run, resource=run.resource | {"spec": edited}))
 
 
 def decode_run(content: bytes) -> StoredRun:

@@ -164,3 +164,15 @@ def test_the_card_shows_the_providers_tools(aosctl, tmp_path, mode, turns, shown
     folder = stored_run(tmp_path, manifest, lambda *_: Work(turns=turns))
     card = json.loads(aosctl("report", folder, "--output", "json").stdout)["card"]
     assert (card["providerTools"], card.get("providerToolCalls")) == shown
+
+
+@pytest.mark.parametrize("form", ["text", "markdown"])
+def test_a_report_opens_with_the_display_name_and_the_notes(aosctl, tmp_path, form):
+    agent = {"kind": "command", "command": "solve", "env": {"API_KEY": "sk-private"}}
+    manifest = rush(agent=agent, displayName="New\nprompt", notes="Shorter.\n\nWith key sk-private")
+    lines = aosctl("report", stored_run(tmp_path, manifest), "-o", form).stdout.replace("\\", "").splitlines()
+    assert [it.removeprefix("# ") for it in lines if it][:3] == [
+        "New prompt (run run)",
+        "Shorter.",
+        "With key **********",
+    ]

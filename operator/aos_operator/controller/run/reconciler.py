@@ -52,7 +52,7 @@ from aos_operator.controller.trial.run_state import Decisions
 from aos_operator.planning.validation import plan_warnings
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
-from aos_operator.store.runs import load_totals
+from aos_operator.store.runs import load_totals, save_description
 from aos_operator.store.space import BYTES_PER_SANDBOX, RESERVED_BYTES
 from aos_operator.store.volume import ENLARGE_HINT
 from aos_operator.stream.terms import PAUSE_CAUSES, Cause, Enforcement
@@ -86,6 +86,7 @@ class RunReconciler:
         self._garbage_collector = GarbageCollector(services, requeue_after)
         self._active: dict[Key, ActiveRun] = {}
         self._known_uids: dict[Key, str] = {}
+        self._described: dict[Key, int] = {}  # the generation whose display name and notes are stored
         self._cancel_failures: Counter[Key] = Counter()
         self._shares = SandboxShares(services.settings.max_sandboxes, lambda key: requeue_after(key, 0))
         # Count the sandboxes that runs already hold, or the first run to be reconciled would take them.
@@ -112,6 +113,7 @@ class RunReconciler:
             await self._delete_pods(self._caches.proof_pods_of(run))
             await self._garbage_collector.clean_up(run)
             await self._export_final_metrics(run)
+            await self._store_late_edits(run)
             await self._garbage_collector.delete_if_expired(run)
         else:
             try:
@@ -339,6 +341,13 @@ class RunReconciler:
             for warning in plan_warnings(active.plan):
                 await self._kube.emit_event(run, "QuestionableSetting", warning, warning=True)
 
+    async def _store_late_edits(self, run: Object) -> None:
+        """A run is stored when it ends, but its display name and notes can be edited after that."""
+        key, generation = key_of(run), run["metadata"]["generation"]
+        if generation != self._described.get(key, _status_of(run).observed_generation):
+            await save_description(self._services.store, RunKeys.of(run), run["spec"])
+            self._described[key] = generation
+
     async def _export_final_metrics(self, run: Object) -> None:
         key, metrics = key_of(run), self._services.run_metrics
         metrics.show(key, run, _status_of(run))
@@ -355,6 +364,7 @@ class RunReconciler:
         await self._stop(key)
         self._services.run_metrics.forget(key)
         del self._known_uids[key]
+        self._described.pop(key, None)
         log.info("run deleted")
 
 
