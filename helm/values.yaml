@@ -3,15 +3,21 @@ image:
   repository: aos-operator/operator
   tag: local
   pullPolicy: IfNotPresent
-  # Names of Secrets. Sandbox pods name them too, so copy them into each namespace that has runs.
+  # Names of Secrets in the operator's namespace. Sandbox pods name them too, so copy them into each namespace
+  # that has runs.
   pullSecrets: []
 
 # The namespaces that the operator watches. Empty means all. With a list, it gets no cluster-wide permissions.
+# A run in any other namespace stays Pending. If you delete a listed namespace, the operator logs its refused
+# requests until you take it off the list.
 namespaces: []
 
-# More than one replica needs store.s3. One replica leads, and the others stand by.
+# More than one replica needs store.s3. The one that holds a Lease leads, and the others stand by and serve
+# aosctl. A stopped leader hands over within 2 s, and a crashed one is replaced after 15 s. A leader that
+# cannot renew its Lease for 10 s exits.
 replicas: 1
 
+# debug adds releases, admissions and retried calls.
 logLevel: info
 
 resources:
@@ -36,13 +42,18 @@ admissionPolicy:
   enabled: true
 
 # Where suites, journals and output are stored: on a volume, unless s3.bucket is set. Uninstalling keeps the
-# data. An S3 server must support conditional writes (If-None-Match).
+# data.
 store:
   size: 10Gi
-  # Empty means a copy of the cluster's default class, whose volumes outlive their namespace.
+  # Empty means a copy of the cluster's default class, whose volumes outlive their namespace. The copy is
+  # named aos-operator-retained-CLASS, and stays after an uninstall. `helm template`, as Argo CD runs it, makes
+  # no copy.
   storageClassName: ""
   # Use this claim instead of creating one.
   existingClaim: ""
+  # The operator needs s3:ListBucket, GetObject, PutObject, DeleteObject and AbortMultipartUpload, and the
+  # server must support conditional writes (If-None-Match). Turn versioning off, and expire incomplete
+  # uploads. For a private CA, set SSL_CERT_FILE in a derived image.
   s3:
     bucket: ""
     prefix: ""
@@ -97,7 +108,7 @@ network:
     # Empty means both k8s-app: kube-dns and k8s-app: node-local-dns.
     podLabels: {}
   # A proxy for https:// models, judges, git suites and registries.allowedHosts. Nothing else uses it, and no
-  # sandbox is told of it.
+  # sandbox is told of it. It must support CONNECT.
   proxy:
     # http://HOST:PORT or https://HOST:PORT, with no credentials in it.
     url: ""
@@ -105,9 +116,11 @@ network:
     # run must name the proxy in its network.allow, since its agents could use the proxy too.
     credentialsSecret: ""
     # Hosts that bypass the proxy: a name with its subdomains, an address, or a range such as 10.0.0.0/8.
+    # A range matches only URLs that contain an address. In a URL, write a Service as NAME.NAMESPACE.svc.
     noProxy: [.svc, .cluster.local]
   # Certificates in PEM, trusted besides the public roots for models, judges, git suites, registries and the
-  # proxy.
+  # proxy, but not for the API server, the store or sandboxes. Pass a file with
+  # --set-file network.caBundle=ca.pem.
   caBundle: ""
 
 # The GPUs that the cluster can give one sandbox. A task that asks for more, or another type, is rejected.
@@ -135,7 +148,7 @@ registries:
     [docker.io, ghcr.io, quay.io, gcr.io, registry.k8s.io, public.ecr.aws, mcr.microsoft.com, nvcr.io]
 
 monitoring:
-  # ConfigMaps for Grafana's sidecar.
+  # ConfigMaps for Grafana's sidecar. Their uids are fixed, so enable them in only one release per Grafana.
   dashboards:
     enabled: true
     # Empty means the release's namespace.
