@@ -223,7 +223,8 @@ spec:
                                 default: false
                               exact:
                                 description: Compares a text file with the expected text, ignoring the style of line endings
-                                  and any leading or trailing whitespace. Give either `expected` or `reference`.
+                                  and any leading or trailing whitespace. Give either `expected` or `reference`. A byte order
+                                  mark, and how accents are composed, are also ignored.
                                 required:
                                 - path
                                 type: object
@@ -288,7 +289,8 @@ spec:
                                     type: number
                                   tolerance:
                                     description: How far a number may be from the expected value. Meeting either bound is
-                                      enough. By default the numbers must be equal.
+                                      enough. By default the numbers must be equal. Numbers are compared as decimals, so 1.1
+                                      is within 0.1 of 1.
                                     type: object
                                     properties:
                                       absolute:
@@ -302,7 +304,7 @@ spec:
                                         type: number
                               json:
                                 description: Compares a JSON file with the expected value, ignoring formatting and the order
-                                  of keys. Give either `expected` or `reference`.
+                                  of keys. Give either `expected` or `reference`. NaN and repeated keys fail the check.
                                 required:
                                 - path
                                 type: object
@@ -334,7 +336,8 @@ spec:
                                     type: string
                                   tolerance:
                                     description: How far a number may be from the expected value. Meeting either bound is
-                                      enough. By default the numbers must be equal.
+                                      enough. By default the numbers must be equal. Numbers are compared as decimals, so 1.1
+                                      is within 0.1 of 1.
                                     type: object
                                     properties:
                                       absolute:
@@ -406,7 +409,8 @@ spec:
                                     type: array
                                   tolerance:
                                     description: How far a number may be from the expected value. Meeting either bound is
-                                      enough. By default the numbers must be equal.
+                                      enough. By default the numbers must be equal. Numbers are compared as decimals, so 1.1
+                                      is within 0.1 of 1.
                                     type: object
                                     properties:
                                       absolute:
@@ -446,7 +450,7 @@ spec:
                                     type: array
                                   partialCredit:
                                     description: If true, the score is the fraction of rows that are correct. Missing and
-                                      extra rows count as wrong.
+                                      extra rows count as wrong. The correct rows are divided by the rows of the longer table.
                                     type: boolean
                                     default: false
                                   sheet:
@@ -458,8 +462,9 @@ spec:
                                     type: string
                                   decimalMark:
                                     description: The decimal mark to assume for an ambiguous number, such as 1,234 (or 1.234
-                                      in a file separated by semicolons), when the file's other numbers do not settle it.
-                                      By default an ambiguous number is an error.
+                                      in a file separated by semicolons), when the other numbers in its column do not settle
+                                      it. By default the file's other numeric columns decide, and if they cannot, the number
+                                      is an error that names its cell.
                                     enum:
                                     - Point
                                     - Comma
@@ -490,7 +495,9 @@ spec:
                                     description: How the distance is measured. `Max` is the Hausdorff distance. `Mean` is
                                       the distance to the other surface, averaged over one surface's area, and scaled up in
                                       proportion if the output's area is larger than the reference's. Both are measured in
-                                      both directions, and the larger value counts.
+                                      both directions, and the larger value counts. They are taken from 10,000 fixed points
+                                      on each surface, and for `Max` also from every vertex, so a gap smaller than their spacing
+                                      can be missed.
                                     enum:
                                     - Max
                                     - Mean
@@ -508,7 +515,9 @@ spec:
                                     type: number
                               probe:
                                 description: Runs a command in the sandbox after the agent has ended, and checks its exit
-                                  code and output. The expected output never enters the sandbox.
+                                  code and output. The expected output never enters the sandbox. The output includes stderr.
+                                  Under `Separate` the command sees only the artifacts, and a task that was probed in place
+                                  cannot be regraded.
                                 required:
                                 - command
                                 type: object
@@ -549,7 +558,9 @@ spec:
                                     pattern: ^[^\x00-\x1f\x7f]*$
                                     type: string
                               judge:
-                                description: Asks the vision model in `grading.judge` a question about an image.
+                                description: Asks the vision model in `grading.judge` a question about an image. The image
+                                  is scaled to at most 1,024 pixels a side. This check runs last, and only if no gate has
+                                  failed.
                                 required:
                                 - path
                                 - question
@@ -679,7 +690,8 @@ spec:
                     minItems: 1
                     type: array
                   git:
-                    description: A public Git repository that contains the suite. The Helm chart must allow its host.
+                    description: A public Git repository that contains the suite. The Helm chart must allow its host. Submodules,
+                      Git LFS and redirects to other hosts are rejected, so push a checkout of such a repository instead.
                     required:
                     - url
                     type: object
@@ -709,6 +721,7 @@ spec:
                     type: string
                   select:
                     description: Which of the suite's tasks to run. In a glob, * matches any text and ? matches any one character.
+                      A glob that matches nothing is an error.
                     type: object
                     properties:
                       tasks:
@@ -891,20 +904,23 @@ spec:
                     pattern: ^\S*$
                     type: string
                   version:
-                    description: The version that the agent's program must report. By default any version is accepted.
+                    description: The version that the agent's program must report. By default any version is accepted. A wrong
+                      version is treated like a failure of `setup`.
                     maxLength: 64
                     pattern: ^[0-9][-0-9A-Za-z.]*$
                     type: string
                   setup:
                     description: A shell script that runs once in each sandbox before the agent starts, without access to
                       the model. Its time is not counted on the trial's clock. In a Quota stream it runs before each task
-                      is admitted.
+                      is admitted. If it fails before it has ever worked in the run, the run fails. When tasks have different
+                      images, only those on which it fails are excluded.
                     maxLength: 262144
                     minLength: 1
                     type: string
                   env:
                     description: Additional environment variables for the agent and the setup script. Graders do not receive
-                      them.
+                      them. Anyone who can read the run can read them. If they set a proxy, the gateway's address and the
+                      services' names are added to NO_PROXY.
                     maxProperties: 128
                     type: object
                     x-kubernetes-validations:
@@ -1513,6 +1529,8 @@ spec:
                             type: string
                       prices:
                         description: The judge's prices, in US dollars per million tokens. Without prices, no cost is recorded.
+                          A response with no token counts is charged to `budget.usd` at 1,400 tokens an image and one token
+                          per four characters.
                         required:
                         - input
                         - output
@@ -1586,7 +1604,8 @@ spec:
                   mode:
                     description: How much of the network is open. `ModelOnly` allows only the model and the judge. `AllowList`
                       also allows the destinations in `allow`. `Public` also allows every public address, unless a task's
-                      own network settings restrict it.
+                      own network settings restrict it. It opens DNS, and IPv6 only if pods have no IPv4. In the other modes,
+                      DNS is open only if `allow` has a range, a namespace or a headless Service.
                     enum:
                     - ModelOnly
                     - AllowList
@@ -1607,6 +1626,9 @@ spec:
                       properties:
                         host:
                           description: A DNS name, or a Service written as NAME or NAME.NAMESPACE.svc. Wildcards are not supported.
+                            The operator resolves it into the pod's /etc/hosts, so for a host whose addresses change within
+                            hours, use `cidr` or `Public`. A Service is matched by its selector. If it has none, allow its
+                            namespace or address range.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
@@ -1694,7 +1716,7 @@ spec:
                     type: array
                   runtimeClassName:
                     description: The RuntimeClass that runs the pod. See the support matrix for the runtimes that have been
-                      tested.
+                      tested. Its overhead is not taken from the tasks' resources.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -1714,7 +1736,8 @@ spec:
                     maxItems: 16
                     type: array
                   annotations:
-                    description: Annotations for your own tools, such as cost reports.
+                    description: Annotations for your own tools, such as cost reports. Those that Kubernetes or common add-ons
+                      act on are rejected.
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:

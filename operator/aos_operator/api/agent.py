@@ -63,12 +63,17 @@ class Agent(Model):
     """An image that contains the agent, as built by `aosctl agent build`. It is mounted read-only at
     /opt/agent."""
     version: Annotated[str, Field(max_length=64, pattern="^[0-9][-0-9A-Za-z.]*$")] | None = None
-    """The version that the agent's program must report. By default any version is accepted."""
+    """The version that the agent's program must report. By default any version is accepted. A wrong version
+    is treated like a failure of `setup`."""
     setup: Script | None = None
-    """A shell script that runs once in each sandbox before the agent starts, without access to the model.
-    Its time is not counted on the trial's clock. In a Quota stream it runs before each task is admitted."""
+    """A shell script that runs once in each sandbox before the agent starts, without access to the model. Its
+    time is not counted on the trial's clock. In a Quota stream it runs before each task is admitted. If it
+    fails before it has ever worked in the run, the run fails. When tasks have different images, only those on
+    which it fails are excluded."""
     env: Environment = {}
-    """Additional environment variables for the agent and the setup script. Graders do not receive them."""
+    """Additional environment variables for the agent and the setup script. Graders do not receive them.
+    Anyone who can read the run can read them. If they set a proxy, the gateway's address and the services'
+    names are added to NO_PROXY."""
     pause: Pause | None = None
 
     rules = (

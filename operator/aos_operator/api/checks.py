@@ -48,8 +48,8 @@ def _expected_answer_errors(expected: str | None, reference: str | None, *, requ
 
 
 class Tolerance(Model):
-    """How far a number may be from the expected value. Meeting either bound is enough. By default the
-    numbers must be equal."""
+    """How far a number may be from the expected value. Meeting either bound is enough. By default the numbers
+    must be equal. Numbers are compared as decimals, so 1.1 is within 0.1 of 1."""
 
     absolute: Margin | None = None
     """The largest allowed difference, in the number's own unit."""
@@ -59,7 +59,8 @@ class Tolerance(Model):
 
 class ExactCheck(CheckSpec):
     """Compares a text file with the expected text, ignoring the style of line endings and any leading or
-    trailing whitespace. Give either `expected` or `reference`."""
+    trailing whitespace. Give either `expected` or `reference`. A byte order mark, and how accents are
+    composed, are also ignored."""
 
     path: FilePath
     """The output file to check. The path is absolute, or relative to the working directory."""
@@ -95,7 +96,7 @@ class NumberCheck(CheckSpec):
 
 class JsonCheck(CheckSpec):
     """Compares a JSON file with the expected value, ignoring formatting and the order of keys. Give either
-    `expected` or `reference`."""
+    `expected` or `reference`. NaN and repeated keys fail the check."""
 
     path: FilePath
     """The output file to check. The path is absolute, or relative to the working directory."""
@@ -158,13 +159,14 @@ class TableCheck(CheckSpec):
     column_tolerances: Annotated[list[ColumnTolerance], Field(max_length=256)] = []
     """Tolerances for individual columns, which replace `tolerance` for those columns."""
     partial_credit: StrictBool = False
-    """If true, the score is the fraction of rows that are correct. Missing and extra rows count as wrong."""
+    """If true, the score is the fraction of rows that are correct. Missing and extra rows count as wrong. The
+    correct rows are divided by the rows of the longer table."""
     sheet: Label | None = None
     """The sheet to read from an xlsx file. By default the file must have only one sheet that is not empty."""
     decimal_mark: DecimalMark | None = None
     """The decimal mark to assume for an ambiguous number, such as 1,234 (or 1.234 in a file separated by
-    semicolons), when the file's other numbers do not settle it. By default an ambiguous number is an
-    error."""
+    semicolons), when the other numbers in its column do not settle it. By default the file's other numeric
+    columns decide, and if they cannot, the number is an error that names its cell."""
 
     def field_errors(self) -> FieldErrors:
         if self.keys and self.ordered:
@@ -202,8 +204,10 @@ class MeshCheck(CheckSpec):
     """The name of the reference file that contains the expected surface."""
     metric: MeshMetric = MeshMetric.MAX
     """How the distance is measured. `Max` is the Hausdorff distance. `Mean` is the distance to the other
-    surface, averaged over one surface's area, and scaled up in proportion if the output's area is larger
-    than the reference's. Both are measured in both directions, and the larger value counts."""
+    surface, averaged over one surface's area, and scaled up in proportion if the output's area is larger than
+    the reference's. Both are measured in both directions, and the larger value counts. They are taken from
+    10,000 fixed points on each surface, and for `Max` also from every vertex, so a gap smaller than their
+    spacing can be missed."""
     within: Margin
     """The largest distance that scores 1, in the files' own unit. It must be greater than 0."""
     zero_at: Margin | None = None
@@ -219,7 +223,8 @@ class MeshCheck(CheckSpec):
 
 class ProbeCheck(CheckSpec):
     """Runs a command in the sandbox after the agent has ended, and checks its exit code and output. The
-    expected output never enters the sandbox."""
+    expected output never enters the sandbox. The output includes stderr. Under `Separate` the command sees
+    only the artifacts, and a task that was probed in place cannot be regraded."""
 
     command: Annotated[Text, Field(min_length=1)]
     """The shell script to run in the working directory."""
@@ -244,7 +249,8 @@ class ProbeCheck(CheckSpec):
 
 
 class JudgeCheck(CheckSpec):
-    """Asks the vision model in `grading.judge` a question about an image."""
+    """Asks the vision model in `grading.judge` a question about an image. The image is scaled to at most
+    1,024 pixels a side. This check runs last, and only if no gate has failed."""
 
     path: FilePath
     """The output image to check, which must be a PNG, JPEG, GIF or WebP file. The path is absolute, or

@@ -45,7 +45,9 @@ class EarlierRun(Model):
 
 
 class JudgePrices(Model):
-    """The judge's prices, in US dollars per million tokens. Without prices, no cost is recorded."""
+    """The judge's prices, in US dollars per million tokens. Without prices, no cost is recorded. A response
+    with no token counts is charged to `budget.usd` at 1,400 tokens an image and one token per four
+    characters."""
 
     input: Dollars
     """The price of input tokens, whether or not they are cached."""

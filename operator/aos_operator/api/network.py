@@ -21,7 +21,10 @@ class Destination(Model):
     """A host, a range of addresses, or a set of pods. Give exactly one of `host`, `cidr` and `namespace`."""
 
     host: ObjectName | None = None
-    """A DNS name, or a Service written as NAME or NAME.NAMESPACE.svc. Wildcards are not supported."""
+    """A DNS name, or a Service written as NAME or NAME.NAMESPACE.svc. Wildcards are not supported. The
+    operator resolves it into the pod's /etc/hosts, so for a host whose addresses change within hours, use
+    `cidr` or `Public`. A Service is matched by its selector. If it has none, allow its namespace or address
+    range."""
     cidr: Annotated[str, Field(max_length=49, pattern="^[0-9a-fA-F:.]+/[0-9]{1,3}$")] | None = None
     """A range of addresses, such as 10.1.0.0/16. If a private range is only part of a wider range given
     here, the private range stays blocked."""
@@ -52,8 +55,9 @@ class Network(Model):
 
     mode: NetworkMode = NetworkMode.PUBLIC
     """How much of the network is open. `ModelOnly` allows only the model and the judge. `AllowList` also
-    allows the destinations in `allow`. `Public` also allows every public address, unless a task's own
-    network settings restrict it."""
+    allows the destinations in `allow`. `Public` also allows every public address, unless a task's own network
+    settings restrict it. It opens DNS, and IPv6 only if pods have no IPv4. In the other modes, DNS is open
+    only if `allow` has a range, a namespace or a headless Service."""
     allow: Annotated[list[Destination], Field(max_length=64)] = []
     """Additional destinations to allow. They may have private addresses."""
     require_enforcement: StrictBool | None = None

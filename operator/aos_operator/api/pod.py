@@ -39,7 +39,8 @@ class PodSettings(Model):
     tolerations: Annotated[list[Toleration], Field(max_length=32)] = []
     """The taints that the pod tolerates."""
     runtime_class_name: ObjectName | None = None
-    """The RuntimeClass that runs the pod. See the support matrix for the runtimes that have been tested."""
+    """The RuntimeClass that runs the pod. See the support matrix for the runtimes that have been tested. Its
+    overhead is not taken from the tasks' resources."""
     image_pull_secrets: Annotated[list[LocalObject], Field(max_length=16)] = []
     """The Secrets that are used to pull the images of the tasks and the agent."""
     annotations: Annotated[
@@ -51,4 +52,5 @@ class PodSettings(Model):
             lambda annotations: not any(re.search(_RESERVED_DOMAINS, name) for name in annotations),
         ),
     ] = {}
-    """Annotations for your own tools, such as cost reports."""
+    """Annotations for your own tools, such as cost reports. Those that Kubernetes or common add-ons act on
+    are rejected."""

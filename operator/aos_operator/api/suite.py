@@ -79,7 +79,8 @@ class InlineTask(Model):
 
 
 class GitSource(Model):
-    """A public Git repository that contains the suite. The Helm chart must allow its host."""
+    """A public Git repository that contains the suite. The Helm chart must allow its host. Submodules, Git
+    LFS and redirects to other hosts are rejected, so push a checkout of such a repository instead."""
 
     url: Annotated[str, Field(max_length=1024, pattern="^https?://[^/?#@ ]+/[^?# ]+$")]
     """The repository's URL, without a password. It must use HTTPS, unless the Helm chart allows the host
@@ -92,7 +93,8 @@ class GitSource(Model):
 
 
 class Selection(Model):
-    """Which of the suite's tasks to run. In a glob, * matches any text and ? matches any one character."""
+    """Which of the suite's tasks to run. In a glob, * matches any text and ? matches any one character. A
+    glob that matches nothing is an error."""
 
     tasks: Globs = []
     """Globs for task ids. A task is selected only if its id matches one of them. By default every id

@@ -17,7 +17,14 @@ agent_app = make_group("Package coding agents so that they run in any task's ima
 def up(
     operator: Annotated[bool, typer.Option(help="Install the operator, or leave the cluster bare.")] = True,
     monitoring: Annotated[
-        bool, typer.Option("--monitoring", help="Run Prometheus too, until the cluster is taken down.")
+        bool,
+        typer.Option(
+            "--monitoring",
+            help="Run Prometheus too, at http://198.19.213.2:9090, until the cluster is taken down. It"
+            " finds operator pods within about 6 s, scrapes them every second and evaluates the alert"
+            " rules, with no Alertmanager. It keeps 7 days or 1 GB of data in AOS_HOME/metrics, which"
+            " survives `down`. Every user of the host can read it, but pods cannot.",
+        ),
     ] = False,
     internet: Annotated[
         bool | None,
@@ -31,7 +38,7 @@ def up(
         int | None,
         typer.Option(
             metavar="N",
-            help="Divide this machine among N nodes. "
+            help="Divide this machine among N nodes: at most 8, and at most two per core. "
             "Without it, a new cluster has one and a running one stays as it is.",
             show_default=False,
         ),
@@ -89,7 +96,12 @@ def build(
         typer.Option(metavar="FILE", help="Only write an OCI archive, for another cluster. Needs no root."),
     ] = None,
 ) -> None:
-    """Make a bundle from the maker's package, load it into the embedded cluster, and print its name."""
+    """Make a bundle from the maker's package, load it into the embedded cluster, and print its name.
+
+    It needs Linux, and builds for the host's architecture. It uses your npm and pip configuration, runs no
+    install scripts, and takes Node and Python from conda-forge. Bundles omit Codex's voice host, Kimi Code's
+    web interface and mini-swe-agent's `datasets`. To build afresh, delete ~/.cache/aos-operator.
+    """
     from aos_operator.sdk.images import build_agent
 
     with handle_errors():

@@ -35,7 +35,12 @@ def demo(
         typer.Option(
             metavar="NAME",
             help="Run mini-swe-agent on this model, served by llama.cpp on the embedded cluster: a GGUF file,"
-            " or a Hugging Face name such as HuggingFaceTB/SmolLM2-1.7B-Instruct.",
+            " or a Hugging Face name such as HuggingFaceTB/SmolLM2-1.7B-Instruct."
+            " Keep a file outside /run, /var/lib and /var/log, which pods cannot see. A Hugging Face"
+            " model must have at most 4 billion parameters, `model_type: llama` without RoPE scaling,"
+            " unquantised safetensors, a chat template, and a byte-level BPE tokenizer like GPT-2's or"
+            " SmolLM's. It is converted to Q8_0, which is faster than Q4_0 because conda-forge builds"
+            " llama.cpp without AVX. HF_HOME and HF_TOKEN apply.",
         ),
     ] = None,
 ) -> None:

@@ -21,7 +21,7 @@ def grade(
     outputs: Annotated[
         Path,
         typer.Option(
-            metavar="DIR", help="The agent's files, as in the sandbox's root or its working directory."
+            metavar="DIR", help="The agent's files, as in its working directory or a parent of that."
         ),
     ],
     task: Annotated[
@@ -37,6 +37,9 @@ def grade(
     output: OutputOption = Output.TEXT,
 ) -> None:
     """Try a task's declarative checks on a folder of outputs, with no cluster.
+
+    An output outside the working directory, such as /data/a.csv, is found as data/a.csv or a.csv. Probes are
+    skipped, and so are judge checks without --judge-url and --judge-model.
 
     Exits 0 for a reward of 1, 1 for less, and 2 if the task cannot be read or a check cannot be made.
     """

@@ -91,7 +91,13 @@ def doctor(
     namespace: RunNamespaceOption = None,
     output: OutputOption = Output.TEXT,
 ) -> None:
-    """Say what would block a run, and how to fix it. Changes nothing."""
+    """Say what would block a run, and how to fix it. Changes nothing.
+
+    It checks the cluster's version and nodes, the installation, the namespace's Pod Security level,
+    LimitRanges and quotas, and your permissions. It reads at most 500 objects of a kind, and cannot see
+    admission webhooks or a cluster-wide Pod Security default. The JSON output has `blocked`, and `findings`
+    with `check`, `level` (ok, warning, blocks or unknown), `message` and `fix`.
+    """
     from aos_operator.sdk.installation import diagnose
 
     with handle_errors():

@@ -44,7 +44,11 @@ def check(
     ] = False,
     template: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="With --run: a BenchmarkRun whose other settings the runs take."),
+        typer.Option(
+            metavar="FILE",
+            help="With --run: a BenchmarkRun that supplies the other suite fields, grading, machine and"
+            " parallelism.",
+        ),
     ] = None,
     timeout: Annotated[
         float | None,
@@ -55,6 +59,9 @@ def check(
     context: ContextOption = None,
 ) -> None:
     """List each task as supported or refused.
+
+    The JSON output has `format`, `digest`, `workloads`, and `tasks` with each one's `id`, `supported` and
+    `reason`. With --run, it also has `proof`.
 
     Exits 1 if any is refused or unproven, 2 if DIR cannot be read, 3 without a cluster, 4 at --timeout.
     """

@@ -50,7 +50,12 @@ def build(
     ] = 30,
     output: OutputOption = Output.TEXT,
 ) -> None:
-    """Build the tasks' Dockerfiles. Exits 1 if any build fails, and 2 if DIR cannot be read."""
+    """Build the tasks' Dockerfiles. Exits 1 if any build fails, and 2 if DIR cannot be read.
+
+    Each distinct environment/ folder is built once, and tagged with its digest, so that runs find it. A
+    failed build does not stop the others. --base replaces the base of the final stage without changing the
+    tag. A registry must use TLS unless it is on loopback.
+    """
     from aos_operator.sdk.images import build_suite
 
     push = _checked_repository(push)

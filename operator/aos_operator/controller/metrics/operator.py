@@ -31,7 +31,8 @@ class OperatorMetrics:
         )
         self._requests = Counter(
             "aos_operator_api_requests",
-            "Calls to the API server, watches aside. Code 0 means no answer",
+            "Calls to the API server, watches aside, by method, resource and code. Code 0 means no"
+            " answer, and 404 and 409 are normal",
             ["method", "resource", "code"],
             registry=registry,
         )

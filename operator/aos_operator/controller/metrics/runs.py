@@ -24,13 +24,13 @@ class _Family(NamedTuple):
 
 
 _GAUGES = {
-    "aos_queue_depth": "Tasks released and not started",
-    "aos_tasks_running": "Tasks started and not ended",
-    "aos_core_utilisation_ratio": "Measured CPU use over the machine's cores",
-    "aos_memory_utilisation_ratio": "Measured memory use over the machine's memory",
-    "aos_score_points": "Mean reward, 0 to 100",
-    "aos_run_info": "A run's campaign, agent and model",
-    "aos_run_phase": "1 for the phase that the run is in",
+    "aos_queue_depth": "Tasks released and not started, by trial",
+    "aos_tasks_running": "Tasks started and not ended, by trial",
+    "aos_core_utilisation_ratio": "The sandbox's CPU use over the machine's cores, by trial",
+    "aos_memory_utilisation_ratio": "The sandbox's anonymous and shared memory over the machine's, by trial",
+    "aos_score_points": "Mean reward, 0 to 100, by setting",
+    "aos_run_info": "A run's campaign, agent and model, as labels of those names",
+    "aos_run_phase": "By phase: 1 for the one that the run is in",
     "aos_run_trials": "The run's trials by state",
     "aos_run_tasks": "The run's task arrivals by state",
     "aos_run_budget_usd": "The cost at which the run is suspended",
@@ -39,10 +39,19 @@ _GAUGES = {
 _TOTALS = {
     Total.IDLE: _Family("aos_idle_core_seconds", "Cores left idle while tasks waited"),
     Total.WAIT: _Family("aos_task_wait_seconds", "From a task's release to its start"),
-    Total.FINISHED: _Family("aos_tasks_finished", "Tasks with a result", "outcome"),
-    Total.RETRIES: _Family("aos_trial_retries", "Invalid tries that were run again", "reason"),
-    Total.REQUESTS: _Family("aos_model_requests", "Requests through the gateway", "result"),
-    Total.TOKENS: _Family("aos_model_tokens", "Tokens as the endpoint counted them", "type"),
+    Total.FINISHED: _Family("aos_tasks_finished", "Tasks with a result, by outcome", "outcome"),
+    Total.RETRIES: _Family("aos_trial_retries", "Invalid tries that were run again, by reason", "reason"),
+    Total.REQUESTS: _Family(
+        "aos_model_requests",
+        "Requests through the gateway, by result: answered, throttled, failed (the endpoint's"
+        " error) or refused (a bad request)",
+        "result",
+    ),
+    Total.TOKENS: _Family(
+        "aos_model_tokens",
+        "Tokens as the endpoint counted them, by type: cached, input (the rest) or output",
+        "type",
+    ),
     Total.COST: _Family("aos_model_cost_usd", "What the budget was charged"),
     Total.QUEUED: _Family("aos_model_queued_seconds", "Time that requests waited in the gateway"),
     Total.LATENCY: _Family("aos_turn_latency_seconds", "From a request to the end of its answer"),
