@@ -1236,7 +1236,9 @@ spec:
                         process:
                           description: How the release times are chosen. `Normal` and `Poisson` release the first task at
                             once, and the others in order after random gaps. `Burst` releases all tasks at once. `Schedule`
-                            takes the times from `schedule`. With `External`, you create the TaskArrivals yourself.
+                            takes the times from `schedule`. With `External`, you create the TaskArrivals yourself. That allows
+                            one workload, policy and attempt, and the isolated trials follow the stream, for the tasks that
+                            arrived.
                           enum:
                           - Normal
                           - Poisson
@@ -1428,7 +1430,9 @@ spec:
                     type: string
                   artifacts:
                     description: Files and folders to store from every task, in addition to the task's own artifacts. A relative
-                      path starts at the task's working directory.
+                      path starts at the task's working directory. No artifact keeps its owner. Links that stay inside an
+                      artifact are kept, and the others are dropped, which the task's message says. A declared path that is
+                      itself a link is followed, unless it leads to a file for a separate grader's script.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -1438,7 +1442,8 @@ spec:
                     type: array
                   env:
                     description: Environment variables for graders. They also supply the values of ${NAME} references in a
-                      task's own variables.
+                      task's own variables. Those may be written ${NAME:-default}. Nothing is inherited from the operator's
+                      environment or yours.
                     maxProperties: 128
                     type: object
                     x-kubernetes-validations:
@@ -1450,7 +1455,7 @@ spec:
                       type: string
                   envFrom:
                     description: Secrets and ConfigMaps that supply more variables like those in `env`. If a name appears
-                      in both places, `env` wins.
+                      in both places, `env` wins. An image's entrypoint never gets these values.
                     items:
                       description: A Secret or a ConfigMap. Each of its keys becomes an environment variable.
                       type: object

@@ -54,6 +54,10 @@ store:
   # The operator needs s3:ListBucket, GetObject, PutObject, DeleteObject and AbortMultipartUpload, and the
   # server must support conditional writes (If-None-Match). Turn versioning off, and expire incomplete
   # uploads. For a private CA, set SSL_CERT_FILE in a derived image.
+  # A running trial writes its journal at each change of a task, and every 2 to 30 s for its samples (0.1 s
+  # for each of its run's concurrent trials). Each write is a new object, and these are joined when the try
+  # ends, so no key is written twice, which suits Cloudflare R2's limit of one write a second. A write costs
+  # one PUT and about one GET, and each byte is sent up to four times.
   s3:
     bucket: ""
     prefix: ""
@@ -84,6 +88,9 @@ proctor:
   perExtraTask: {cpu: 25m, memory: 4Mi}
 
 # The most sandbox pods at once, over all runs. When runs must wait, the one with the fewest goes first.
+# Running trials are never stopped to free capacity, so shares even out as trials end. Pre-warmed pods count,
+# and those kept by keepSandbox do not. A Quota stream counts as the tasks that fit its machine plus its
+# pre-warmed pods, and its run is rejected if more tasks fit that machine at once than this allows.
 maxSandboxes: 500
 
 # The delay before the first retry of a trial or a pod. It doubles with each further retry, up to 5m.

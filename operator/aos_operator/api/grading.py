@@ -76,13 +76,16 @@ class Grading(Model):
     """The key in reward.json whose value is the reward. The default is `reward`, or the file's only key."""
     artifacts: SandboxPaths = []
     """Files and folders to store from every task, in addition to the task's own artifacts. A relative path
-    starts at the task's working directory."""
+    starts at the task's working directory. No artifact keeps its owner. Links that stay inside an
+    artifact are kept, and the others are dropped, which the task's message says. A declared path that is
+    itself a link is followed, unless it leads to a file for a separate grader's script."""
     env: Environment = {}
     """Environment variables for graders. They also supply the values of ${NAME} references in a task's own
-    variables."""
+    variables. Those may be written ${NAME:-default}. Nothing is inherited from the operator's environment or
+    yours."""
     env_from: Annotated[list[EnvSource], Field(max_length=16)] = []
     """Secrets and ConfigMaps that supply more variables like those in `env`. If a name appears in both
-    places, `env` wins."""
+    places, `env` wins. An image's entrypoint never gets these values."""
     judge: JudgeModel | None = None
     """The vision model that answers the questions of `judge` checks."""
     outputs_from: EarlierRun | None = None

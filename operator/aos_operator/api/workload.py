@@ -34,9 +34,10 @@ class Arrivals(Model):
     attempt, so every policy gets the same times."""
 
     process: ArrivalProcess = ArrivalProcess.NORMAL
-    """How the release times are chosen. `Normal` and `Poisson` release the first task at once, and the
-    others in order after random gaps. `Burst` releases all tasks at once. `Schedule` takes the times from
-    `schedule`. With `External`, you create the TaskArrivals yourself."""
+    """How the release times are chosen. `Normal` and `Poisson` release the first task at once, and the others
+    in order after random gaps. `Burst` releases all tasks at once. `Schedule` takes the times from
+    `schedule`. With `External`, you create the TaskArrivals yourself. That allows one workload, policy and
+    attempt, and the isolated trials follow the stream, for the tasks that arrived."""
     mean: Offset | None = None
     """The mean gap between releases, for `Normal` and `Poisson`. The default is 60s."""
     stddev: Offset | None = None

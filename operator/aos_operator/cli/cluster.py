@@ -30,7 +30,10 @@ def up(
         bool | None,
         typer.Option(
             help="Allow or block egress for pods, sandboxes included, and for image pulls. "
-            "With neither, a new cluster has none and a running one stays as it is.",
+            "With neither, a new cluster has none and a running one stays as it is."
+            " Pulls trust the host's CA certificates, and pods trust their image's. CoreDNS asks the"
+            " first nameserver in the host's /etc/resolv.conf. Pods get neither the host's proxy nor"
+            " its search domains.",
             show_default=False,
         ),
     ] = None,

@@ -44,7 +44,11 @@ def demo(
         ),
     ] = None,
 ) -> None:
-    """Run the example and show its results: on the embedded cluster, which it starts, or with --context."""
+    """Run the example and show its results: on the embedded cluster, which it starts, or with --context.
+
+    With --model, it allows 10 minutes for loading and an hour for the run. It then stops the server, and
+    saves its log and the converted model under ~/.cache/aos-operator.
+    """
     if context is None and (namespace or registry or builder):
         fail(
             Exit.INVALID,

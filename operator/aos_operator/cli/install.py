@@ -58,7 +58,11 @@ def install(
         typer.Option(metavar="DURATION", parser=parse_duration, help="How long to wait for it. Default: 5m."),
     ] = None,
 ) -> None:
-    """Build the images, install or upgrade the operator on a cluster, and wait until it is Ready."""
+    """Build the images, install or upgrade the operator on a cluster, and wait until it is Ready.
+
+    If necessary, it downloads Helm 4 into ~/.cache/aos-operator (moved by XDG_CACHE_HOME), which also holds
+    the logs of pushes and loads.
+    """
     from aos_operator.sdk import installation
 
     with handle_errors():

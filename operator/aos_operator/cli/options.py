@@ -109,7 +109,13 @@ RegistryOption = Annotated[
         help="Push the images to PREFIX/operator and PREFIX/sandbox.",
     ),
 ]
-BuilderOption = Annotated[BuilderName | None, typer.Option(help="Default: the first that works here.")]
+BuilderOption = Annotated[
+    BuilderName | None,
+    typer.Option(
+        help="Default: the first that works here. Docker and Podman build for the nodes' architecture."
+        " buildah builds for the host's, and needs root on Debian or Ubuntu."
+    ),
+]
 RunNamespaceOption = Annotated[
     str | None,
     typer.Option(

@@ -67,7 +67,16 @@ def export(
     namespace: NamespaceOption = None,
     context: ContextOption = None,
 ) -> None:
-    """Write runs' finished trials as Harbor's jobs, with ATIF trajectories, or as AOS-Bench's files."""
+    """Write runs' finished trials as Harbor's jobs, with ATIF trajectories, or as AOS-Bench's files.
+
+    The format harbor has a job for each setting, with each task's result, output, artifacts and trajectory.
+    Trajectories omit images and merge subagents' turns, and a step's latencies are in `metrics.extra`. A
+    managing agent's trajectory is filed under its stream's first task. Excluded tasks are not exported.
+
+    The format aos-bench has verifier/reward.json for each trial, and for a stream also
+    dispatcher/events.jsonl and verifier/scheduling_metrics.json. It skips trials that lost a task, because
+    AOS-Bench would read the gap as 0. With several runs, each has its own subfolder.
+    """
     with handle_errors():
         client = sdk.Client(namespace, context)
         folder, trials = sdk.export(runs or [], to=to, format=layout.value, campaign=campaign, client=client)
@@ -96,7 +105,12 @@ def prune(
     namespace: NamespaceOption = None,
     context: ContextOption = None,
 ) -> None:
-    """Remove runs from the store permanently. They must first have been deleted from the cluster."""
+    """Remove runs from the store permanently. They must first have been deleted from the cluster.
+
+    A run stays if a kept run rests on it, through any chain of retryOf, isolated.from and
+    grading.outputsFrom. --suites spares those pushed or opened in the last 10 minutes, unless the operator
+    has restarted since. If a run then fails as SuiteNotFound, push its suite again.
+    """
     if not (names or days is not None or suites or proofs):
         fail(Exit.INVALID, "say what to remove: name runs, or give --older-than-days, --suites or --proofs")
     with handle_errors():
