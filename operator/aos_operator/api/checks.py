@@ -250,7 +250,9 @@ class ProbeCheck(CheckSpec):
 
 class JudgeCheck(CheckSpec):
     """Asks the vision model in `grading.judge` a question about an image. The image is scaled to at most
-    1,024 pixels a side. This check runs last, and only if no gate has failed."""
+    1,024 pixels a side. This check runs last, and only if no gate has failed. After an unexplained failure,
+    the judge is asked about a blank image, to tell an outage from a bad image. If it answers that after three
+    failures, the agent's image is blamed."""
 
     path: FilePath
     """The output image to check, which must be a PNG, JPEG, GIF or WebP file. The path is absolute, or

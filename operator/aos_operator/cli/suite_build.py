@@ -40,7 +40,12 @@ def build(
     ] = None,
     builder: Annotated[BuilderName | None, typer.Option(help="Default: buildah.")] = None,
     lend_passwords: Annotated[
-        bool, typer.Option("--lend-passwords", help="Show builds the passwords of your mirrors and proxies.")
+        bool,
+        typer.Option(
+            "--lend-passwords",
+            help="Show builds the logins in your mirrors' and proxies' URLs, and for FROM your registry's."
+            " A token in a URL's path is not recognised as a password, so builds always see it.",
+        ),
     ] = False,
     unconfined: Annotated[
         bool, typer.Option("--unconfined", help="Allow Docker, for Dockerfiles that you trust.")
