@@ -67,11 +67,12 @@ class StoreClient:
             while chunk := response.read(CHUNK_BYTES):
                 yield chunk
 
-    def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
+    def read_all(self, keys: Sequence[str], *, as_outlines: bool = False) -> Iterator[Iterator[bytes]]:
         """Yield an iterator of chunks for each key. Exhaust each before the next. A missing key is empty."""
+        path = f"/v1/contents?outline={int(as_outlines)}"
         for first in range(0, len(keys), MAX_KEYS_PER_REQUEST):
             body = json.dumps(batch := keys[first : first + MAX_KEYS_PER_REQUEST]).encode()
-            with self._request("POST", "/v1/contents", [body], len(body)) as response:
+            with self._request("POST", path, [body], len(body)) as response:
                 for _ in batch:
                     (size,) = SIZE_PREFIX.unpack(b"".join(_chunks(response, SIZE_PREFIX.size)))
                     yield _chunks(response, size)

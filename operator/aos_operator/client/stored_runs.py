@@ -1,7 +1,7 @@
 """Finds runs in the store, which holds them even after they are deleted from the cluster."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -17,11 +17,14 @@ from aos_operator.client.store import StoreClient
 from aos_operator.errors import AosWarning
 from aos_operator.kube.api_server import Object
 from aos_operator.kube.errors import ClusterError, ForbiddenError, NotFoundError, RejectedError
+from aos_operator.protocol.messages import Peek
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.pruning import RunEntry, select_removable
+from aos_operator.store.retries import without_superseded
 from aos_operator.store.runs import RUN_FORMAT, StoredRun, decode_run
+from aos_operator.stream import journal
 from aos_operator.stream.design import Design
 
 
@@ -101,6 +104,30 @@ class StoreArchive(RunArchive):
     def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
         return self.store.read_all(keys)
 
+    def reopened(self) -> RunArchive:
+        if not self.is_live:
+            return self
+        live = self.cluster.get(resources.RUN, self.keys.name)
+        if live and live["metadata"]["uid"] == self.keys.uid:
+            is_same = live["metadata"]["resourceVersion"] == self.stored.resource["metadata"]["resourceVersion"]
+            return self if is_same else _live_archive(self.cluster, self.store, live)
+        stored = self.stored
+        with suppress(NotFoundError):  # It was deleted before anything was stored.
+            stored = _read(self.store, self.keys)
+        return StoreArchive(self.cluster, self.store, stored, is_live=False)
+
+    def read_lines(self, key: str, offset: int) -> bytes:
+        return journal.complete_lines(b"".join(self.store.read(key, offset)))
+
+    def read_outlines(self, keys: Sequence[str]) -> Iterator[bytes]:
+        # The operator sends only the outlines, unless it is of an earlier version.
+        return (journal.outline(b"".join(it)) for it in self.store.read_all(keys, as_outlines=True))
+
+    def running_outputs(self, pod: str, task: str) -> dict[tuple[str, str], bytes]:
+        requests = [Peek(role, task, []) for role in ("agent", "grader") if self.is_live]
+        answers = (self.store.peek(self.keys.namespace, pod, it) for it in requests)
+        return {(it.task, it.source): it.content for answer in answers for it in answer.outputs}
+
 
 def find_run(cluster: Cluster, store: StoreClient, name: str, uid: str | None = None) -> StoreArchive:
     """Find the run of that name on the cluster, or else the newest deleted one. `uid` picks an exact run."""
@@ -129,29 +156,29 @@ def find_campaign(cluster: Cluster, store: StoreClient, campaign: str) -> list[S
     if not (names := sorted(name for name, it in labels.items() if it.get(CAMPAIGN_LABEL) == campaign)):
         hint = did_you_mean(campaign, {it[CAMPAIGN_LABEL] for it in labels.values() if CAMPAIGN_LABEL in it})
         raise NotFoundError(f"no run in namespace {cluster.namespace} has {CAMPAIGN_LABEL}={campaign}{hint}")
-    return _without_superseded([find_run(cluster, store, name) for name in names])
+    return without_superseded([find_run(cluster, store, name) for name in names])
 
 
-def _without_superseded(runs: list[StoreArchive]) -> list[StoreArchive]:
-    """Keep one run from each chain of retries.
+def find_new_runs(
+    cluster: Cluster, store: StoreClient, known: Collection[str], campaign: str | None, limit: int
+) -> list[StoreArchive]:
+    """Find the newest `limit` runs of the campaign, or of the namespace, without the `known` UIDs.
 
-    A retry replaces its run only if it is the first retry of that run to succeed. If a later one counted,
-    a team could retry until it got a lucky score.
+    Listing the store is slow, so only a search that knows no run yet includes the deleted ones.
     """
-    by_age = sorted(runs, key=lambda it: it.stored.resource["metadata"]["creationTimestamp"])
-    origins: dict[str, str] = {}
-    chosen: dict[str, StoreArchive] = {}
-    for run in by_age:
-        retried = run.stored.resource["spec"].get("retryOf", {}).get("uid")
-        origin = origins[run.keys.uid] = origins.get(retried, retried or run.keys.uid)
-        best = chosen.get(origin)
-        if best is None or (_has_succeeded(run) and (not _has_succeeded(best) or best.keys.uid == retried)):
-            chosen[origin] = run
-    return [run for run in runs if run in chosen.values()]
-
-
-def _has_succeeded(run: StoreArchive) -> bool:
-    return bool(run.stored.resource.get("status", {}).get("phase") == Phase.SUCCEEDED)
+    live = {it["metadata"]["uid"]: it for it in cluster.list(resources.RUN)}
+    entries = [] if known else store.runs(cluster.namespace)
+    deleted = {it.uid: it for it in entries if it.uid not in live and it.suite_digest is not None}
+    found = [(it.created, uid, it.labels) for uid, it in deleted.items()]
+    found += [(it["metadata"]["creationTimestamp"], uid, it["metadata"].get("labels", {})) for uid, it in live.items()]
+    uids = [uid for _, uid, labels in sorted(found) if campaign in (None, labels.get(CAMPAIGN_LABEL))]
+    return [
+        _live_archive(cluster, store, live[uid])
+        if uid in live
+        else StoreArchive(cluster, store, _read(store, deleted[uid].keys), is_live=False)
+        for uid in uids[-limit:]
+        if uid not in known
+    ]
 
 
 def _live_archive(cluster: Cluster, store: StoreClient, live: Object) -> StoreArchive:

@@ -91,6 +91,7 @@ class LoadedRun:
     trials: Sequence[LoadedTrial]
     turns: Tallies
     is_live: bool | None = None  # as in RunArchive
+    is_outline: bool = False  # if so, it has its scores, but nothing about the model or the machine's use
 
     @property
     def name(self) -> str:
@@ -98,8 +99,7 @@ class LoadedRun:
 
     @property
     def title(self) -> str:
-        """What to call the run in front of a reader: its display name, or else its name."""
-        return one_line(self.stored.resource["spec"].get("displayName", "")) or self.name
+        return run_title(self.stored)
 
     @property
     def author_notes(self) -> str:
@@ -147,6 +147,11 @@ class LoadedRun:
         return progress is not None and len(self.summaries) - progress.trials_cancelled == progress.trials
 
 
+def run_title(stored: StoredRun) -> str:
+    """What to call a run in front of a reader: its display name, or else its name."""
+    return one_line(stored.resource["spec"].get("displayName", "")) or str(stored.resource["metadata"]["name"])
+
+
 def load_run(archive: RunArchive, exclude: Sequence[str] = (), *, with_timelines: bool = False) -> LoadedRun:
     tries, trials, design = archive.latest_tries(), [], _with_exclusions(archive.stored.design, exclude)
     turns: Tallies = defaultdict(TurnTally)
@@ -157,6 +162,19 @@ def load_run(archive: RunArchive, exclude: Sequence[str] = (), *, with_timelines
             turns[setting].merge(tally)
     trials.sort(key=lambda it: trial_sort_key(it.record))
     return LoadedRun(archive.stored, read_status(archive), design, trials, turns, archive.is_live)
+
+
+def load_outline(archive: RunArchive) -> LoadedRun:
+    """Load a run without its samples and turns, which is several times as fast."""
+    keys, trials = [archive.keys.journal(*it) for it in archive.latest_tries().items()], []
+    for key, content in zip(keys, archive.read_outlines(keys), strict=True):
+        if events := JournalFile(archive.display_name(key), content).events(is_outline=True):
+            record = TrialRecord.of(events)
+            record.is_measured = False
+            trials.append(LoadedTrial(record, summarise(record) if record.has_finished else None, None, {}, 0, 0))
+    trials.sort(key=lambda it: trial_sort_key(it.record))
+    stored = archive.stored
+    return LoadedRun(stored, read_status(archive), stored.design, trials, {}, archive.is_live, is_outline=True)
 
 
 def replay_journals(files: Iterable[JournalFile]) -> Iterator[tuple[list[Event], Replay]]:
@@ -176,24 +194,26 @@ def reread_journals(run: LoadedRun, archive: RunArchive) -> Iterator[JournalFile
 
 
 def _load_batch(files: list[JournalFile], points: int | None) -> tuple[list[LoadedTrial], Tallies]:
-    trials = []
     turns: Tallies = defaultdict(TurnTally)
-    for file in files:
-        if not (events := file.events()):
-            continue
-        replayed = replay(events)
-        record = replayed.record
-        summary = summarise(record) if record.has_finished else None
-        if summary and summary.has_scored_task:
-            turns[record.header.tier, summary.policy].add(replayed.turns, summary.seconds)
-        timeline = None if points is None else build_timeline(replayed, points)
-        record.usage.cpu_by_second = []  # Free the per-second samples, which dominate a record's size.
-        usage, content = _usage_by_task(replayed.turns), file.content
-        trials.append(LoadedTrial(record, summary, timeline, usage, len(content), zlib.crc32(content)))
-    return trials, turns
+    return [trial for file in files if (trial := load_trial(file, turns, points))], turns
 
 
-def _usage_by_task(turns: Iterable[Turn]) -> dict[str, TaskUsage]:
+def load_trial(file: JournalFile, turns: Tallies, points: int | None = None) -> LoadedTrial | None:
+    """Load a journal, unless it is empty. A trial that has finished adds its turns to `turns`."""
+    if not (events := file.events()):
+        return None
+    replayed = replay(events)
+    record = replayed.record
+    summary = summarise(record) if record.has_finished else None
+    if summary and summary.has_scored_task:
+        turns[record.header.tier, summary.policy].add(replayed.turns, summary.seconds)
+    timeline = None if points is None else build_timeline(replayed, points)
+    record.usage.cpu_by_second = []  # Free the per-second samples, which dominate a record's size.
+    usage, content = usage_by_task(replayed.turns), file.content
+    return LoadedTrial(record, summary, timeline, usage, len(content), zlib.crc32(content))
+
+
+def usage_by_task(turns: Iterable[Turn]) -> dict[str, TaskUsage]:
     def total(values: Iterable[Any]) -> Any:
         known = [value for value in values if value is not None]
         return round(sum(known), 9) if known else None

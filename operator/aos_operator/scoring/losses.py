@@ -26,11 +26,19 @@ def loss_cause(pair: Pair, *, is_lost_to_start_up: bool) -> str:
     return _BY_OUTCOME.get(pair.stream.outcome, "finished_worse")
 
 
+def loss_causes(group: Group) -> list[str]:
+    """Returns the cause of each of a group's scored pairs."""
+    delayed = _lost_to_start_up(group)
+    return [
+        loss_cause(it, is_lost_to_start_up=it.task in delayed.get((it.workload, it.attempt), ()))
+        for it in group.scored
+    ]
+
+
 def delta_parts(group: Group, delta: float) -> DeltaParts:
-    parts, delayed = dict.fromkeys(DeltaParts.model_fields, 0.0), _lost_to_start_up(group)
-    for pair, weight in zip(group.scored, pair_weights(group.scored), strict=True):
-        is_delayed = pair.task in delayed.get((pair.workload, pair.attempt), ())
-        parts[loss_cause(pair, is_lost_to_start_up=is_delayed)] += 100 * weight * credit_change(pair)
+    parts = dict.fromkeys(DeltaParts.model_fields, 0.0)
+    for pair, weight, cause in zip(group.scored, pair_weights(group.scored), loss_causes(group), strict=True):
+        parts[cause] += 100 * weight * credit_change(pair)
     return DeltaParts(**round_to_total(parts, delta, digits=2))
 
 

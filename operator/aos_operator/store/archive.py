@@ -29,9 +29,9 @@ class JournalFile(NamedTuple):
     name: str
     content: bytes
 
-    def events(self) -> list[Event]:
+    def events(self, *, is_outline: bool = False) -> list[Event]:
         try:
-            return journal.decode(self.content)
+            return journal.decode(self.content, is_outline=is_outline)
         except journal.JournalError as error:
             raise ArchiveError(f"{self.name}: {error}; {_REFETCH}") from error
 
@@ -53,6 +53,22 @@ class RunArchive(ABC):
     def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
         """Yields each key's chunks, which must be consumed before the next key's. A missing key has none."""
 
+    @abstractmethod
+    def reopened(self) -> "RunArchive":
+        """Returns the archive with the run's current spec and status. It is itself if nothing has changed."""
+
+    @abstractmethod
+    def read_lines(self, key: str, offset: int) -> bytes:
+        """Returns the complete lines of a journal from `offset` on."""
+
+    def read_outlines(self, keys: Sequence[str]) -> Iterator[bytes]:
+        """Yields each journal without its samples and turns."""
+        return (journal.outline(b"".join(chunks)) for chunks in self.read_all(keys))
+
+    def running_outputs(self, pod: str, task: str) -> dict[tuple[str, str], bytes]:
+        """Returns what the task's running agent or grader has printed so far, by task and source."""
+        return {}
+
     def read(self, key: str) -> bytes:
         (content,) = map(b"".join, self.read_all([key]))
         return content
@@ -68,12 +84,17 @@ class RunArchive(ABC):
             f"{self.display_name(key)} is missing; fetch the run again, without --journals-only"
         )
 
+    def latest_journals(self) -> dict[str, tuple[int, int]]:
+        """Returns the number of each trial's latest try and the size of its journal, by trial name."""
+        latest: dict[str, tuple[int, int]] = {}
+        for key, size in self.sizes(JOURNAL_FILE).items():
+            if found := _JOURNAL.search(key):
+                latest[found["trial"]] = max(latest.get(found["trial"], (0, 0)), (int(found["retry"]), size))
+        return latest
+
     def latest_tries(self) -> dict[str, int]:
         """Returns the number of each trial's latest try, by trial name."""
-        tries: dict[str, int] = {}
-        for found in filter(None, map(_JOURNAL.search, self.sizes(JOURNAL_FILE))):
-            tries[found["trial"]] = max(tries.get(found["trial"], 0), int(found["retry"]))
-        return tries
+        return {trial: retry for trial, (retry, _) in self.latest_journals().items()}
 
     def journal_files(self, tries: dict[str, int] | None = None) -> Iterator[JournalFile]:
         """Yields the journals of the given tries one at a time. The default is each trial's latest try."""
@@ -119,20 +140,27 @@ class FolderArchive(RunArchive):
     def sizes(self, ending: str = "") -> dict[str, int]:
         top = os.fspath(self.folder / self.relative_path(self.keys.trials))
         paths = (f"{folder}/{it}" for folder, _, names in os.walk(top) for it in names if it.endswith(ending))
-        return {
-            self.keys.trials + path.removeprefix(top).replace(os.sep, "/"): Path(path).stat().st_size
-            for path in sorted(paths)
-        }
+        prefix = self.keys.trials
+        # Making a Path for each file would cost more than the system calls do.
+        return {prefix + it.removeprefix(top).replace(os.sep, "/"): os.stat(it).st_size for it in sorted(paths)}  # noqa: PTH116
 
     def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
         return (self._chunks(self.display_name(key)) for key in keys)
 
+    def reopened(self) -> RunArchive:
+        fresh = FolderArchive(self.folder)
+        return fresh if fresh.keys == self.keys and fresh.stored != self.stored else self
+
+    def read_lines(self, key: str, offset: int) -> bytes:
+        return journal.complete_lines(b"".join(self._chunks(self.display_name(key), offset)))
+
     def display_name(self, key: str) -> str:
         return f"{self.folder}/{self.relative_path(key)}"
 
-    def _chunks(self, path: str) -> Iterator[bytes]:
+    def _chunks(self, path: str, offset: int = 0) -> Iterator[bytes]:
         try:
             with Path(path).open("rb") as file:
+                file.seek(offset)
                 while chunk := file.read(CHUNK_BYTES):
                     yield chunk
         except FileNotFoundError:

@@ -228,11 +228,10 @@ def unpack(turns: Mapping[int, bytes]) -> Iterator[tuple[int, Exchange]]:
 
 
 def unpack_in_order(turns: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Exchange]]:
-    """A turn's base is of its own task, so the turns of other tasks may be left out."""
-    unpacker = _Unpacker()
+    """Since format 2 a turn's base is of its own task, so the turns of other tasks may be left out."""
+    unpacker = Unpacker()
     for turn, content in turns:
-        packed = _decode(content)
-        yield turn, Exchange(unpacker.add(turn, packed), packed.response)
+        yield turn, unpacker.unpack(turn, content)
 
 
 # What a damaged turn raises, or one whose base is missing.
@@ -250,10 +249,19 @@ def base_of(content: bytes) -> int | None:
     return None
 
 
-class _Unpacker:
+class Unpacker:
     def __init__(self) -> None:
         self._log = RequestLog()
         self._requests: dict[int, Span] = {}
+        self._latest: tuple[int | None, bytes] = (None, b"")  # a turn and its request, the likeliest base
+
+    def __contains__(self, turn: int) -> bool:
+        return turn in self._requests
+
+    def unpack(self, turn: int, content: bytes) -> Exchange:
+        """Raises KeyError if the turn's base has not been unpacked."""
+        packed = _decode(content)
+        return Exchange(self.add(turn, packed), packed.response)
 
     def add(self, turn: int, packed: _Packed) -> bytes:
         """Returns the turn's request."""
@@ -263,11 +271,14 @@ class _Unpacker:
         if packed.format == 1:
             base_size = self._log.length_of(base) if base else 0
             pieces = [(0, packed.prefix), packed.middle, (base_size - packed.suffix, packed.suffix)]
+        source = memoryview(b"" if packed.base is None else self.request(packed.base))
         self._requests[turn] = self._log.add(base, pieces)
-        return self.request(turn)
+        request = b"".join(it if isinstance(it, bytes) else source[it[0] : sum(it)] for it in pieces)
+        self._latest = turn, request
+        return request
 
     def request(self, turn: int) -> bytes:
-        return self._log.read(self._requests[turn])
+        return self._latest[1] if turn == self._latest[0] else self._log.read(self._requests[turn])
 
 
 class Rewriter:
@@ -275,7 +286,7 @@ class Rewriter:
 
     def __init__(self, edit: Callable[[Exchange], Exchange]) -> None:
         self._edit = edit
-        self._original, self._edited = _Unpacker(), _Unpacker()
+        self._original, self._edited = Unpacker(), Unpacker()
 
     def rewrite(self, turn: int, content: bytes) -> bytes:
         """Returns `content` itself if, after the edited turns before it, it unpacks as it should."""

@@ -47,6 +47,18 @@ class RedactedArchive(RunArchive):
                 for key, chunks in zip(its_keys, self.source.read_all(its_keys), strict=True):
                     yield self._redacted(key, chunks)
 
+    def reopened(self) -> RunArchive:
+        return self if (fresh := self.source.reopened()) is self.source else RedactedArchive(fresh)
+
+    def read_lines(self, key: str, offset: int) -> bytes:
+        return self._mask.free_text(self.source.read_lines(key, offset))
+
+    def read_outlines(self, keys: Sequence[str]) -> Iterator[bytes]:
+        return map(self._mask.free_text, self.source.read_outlines(keys))
+
+    def running_outputs(self, pod: str, task: str) -> dict[tuple[str, str], bytes]:
+        return {name: self._mask.text(it) for name, it in self.source.running_outputs(pod, task).items()}
+
     def _noted(self, key: str, content: bytes, masked: bytes) -> bytes:
         if masked != content:
             self.masked.add(key)

@@ -3,6 +3,7 @@
 Every reader goes through `decode`, which rejects a journal that is corrupt or has lost a line.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -19,6 +20,9 @@ FORMAT = 1
 _EVENTS_DROPPED_PER_QUOTA_POD = 3
 # For each task, the key is only ever journalled after the value.
 _PREREQUISITES: dict[type[e.Entry], type[e.Entry]] = {e.Admitted: e.Released, e.Started: e.Admitted}
+
+# `encode` writes an event's tag first. A line that is spelt otherwise stays in an outline, which does no harm.
+_OUTLINE_LINE = re.compile(rb'\n(?!\{"event":"(?:Sampled|Turn)")[^\n]*')
 
 _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[e.Event] = msgspec.json.Decoder(e.Event)
@@ -49,8 +53,17 @@ def complete_lines(data: bytes) -> bytes:
     return data[: data.rfind(b"\n") + 1]
 
 
-def decode(data: bytes) -> list[e.Event]:
-    """Returns a journal's events, ignoring a torn last line. Raises JournalError for any other damage."""
+def outline(data: bytes) -> bytes:
+    """Returns a journal without its samples and turns, which are nearly all of it and affect no score."""
+    first, end = data.find(b"\n"), data.rfind(b"\n")
+    return b"".join([data[:first], *_OUTLINE_LINE.findall(data, first, end), b"\n"]) if first >= 0 else b""
+
+
+def decode(data: bytes, *, is_outline: bool = False) -> list[e.Event]:
+    """Returns a journal's events, ignoring a torn last line. Raises JournalError for any other damage.
+
+    In an outline, only a missing line that leaves a task out of order can be found.
+    """
     lines = complete_lines(data)
     try:
         if lines:
@@ -62,9 +75,10 @@ def decode(data: bytes) -> list[e.Event]:
     if events:
         if not isinstance(header := events[0], e.Opened):
             raise JournalError("line 1 is not an Opened entry")
-        _check_pod_sequences(header, events)
+        if not is_outline:
+            _check_pod_sequences(header, events)
         _check_task_order(events)
-        if isinstance(last := events[-1], e.Finished):
+        if isinstance(last := events[-1], e.Finished) and not is_outline:
             _check_finished(header, events)
             if last.line > len(events):
                 raise _missing_line(len(events), f"the Finished event was written as line {last.line}")

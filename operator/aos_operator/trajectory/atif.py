@@ -7,7 +7,8 @@ import msgspec
 
 from aos_operator.stream.events import Turn
 from aos_operator.stream.spend import Spend
-from aos_operator.trajectory.messages import Message, ToolCall, parse_request, parse_response
+from aos_operator.trajectory.conversation import Conversation
+from aos_operator.trajectory.messages import Message, ToolCall, parse_response
 
 VERSION = "ATIF-v1.7"
 
@@ -32,7 +33,6 @@ def iso_time(clock_origin: float | None, at: float | None) -> str | None:
 class Trajectory:
     """Builds a trajectory one turn at a time.
 
-    Each request repeats the conversation, so only the messages after the model's last one become steps.
     The turns of subagents, which the gateway cannot tell apart, appear in the order in which they ended.
     """
 
@@ -40,8 +40,7 @@ class Trajectory:
         self._origin = origin
         self._steps: list[Json] = []
         self._callers: dict[str, Json] = {}  # by call id, the step of each tool call that awaits its result
-        self._system: set[str] = set()
-        self._unanswered_messages: list[Message] = []
+        self._conversation = Conversation()
         self.spend = Spend()
 
     def add(self, turn: Turn, exchange: tuple[bytes, bytes] | None) -> None:
@@ -49,7 +48,7 @@ class Trajectory:
         self.spend += turn.spend
         request, response = exchange or (b"", b"")
         if exchange:
-            self._add_request(turn, parse_request(request))
+            self._add_request(turn, self._conversation.new_messages(turn, request))
         if not turn.is_answered:
             return
         reply = parse_response(response)
@@ -94,21 +93,12 @@ class Trajectory:
         }
 
     def _add_request(self, turn: Turn, messages: list[Message]) -> None:
-        answered = max((n + 1 for n, it in enumerate(messages) if it.role == "assistant"), default=0)
-        new = [it for n, it in enumerate(messages) if n >= answered or it.role == "system"]
-        is_retry, self._unanswered_messages = (
-            new == self._unanswered_messages,
-            new if turn.error or not turn.is_answered else [],
-        )
-        for message in () if is_retry else new:
+        for message in messages:
             if message.role == "tool" and (caller := self._callers.pop(message.call_id, None)):
                 results = caller.setdefault("observation", {"results": []})["results"]
                 results.append({"source_call_id": message.call_id, "content": message.text})
-            elif message.role == "system" and message.text not in self._system:
-                self._system.add(message.text)
-                self._step("system", message.text, turn.sent)
-            elif message.role != "system":
-                self._step("user", message.text, turn.sent)
+            else:
+                self._step("system" if message.role == "system" else "user", message.text, turn.sent)
 
     def _step(self, source: str, message: str, at: float | None, **more: Any) -> Json:
         step = {"step_id": len(self._steps) + 1, "source": source, "message": message}

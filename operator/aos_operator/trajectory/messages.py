@@ -3,19 +3,42 @@
 It reads OpenAI's Chat Completions and Responses APIs and Anthropic's Messages API, streamed or not.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import takewhile
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from aos_operator.outbound.parsing import EventSplitter
+
+_DATA_URL = re.compile(r"data:([\w/+.-]+);base64,")
+# Matches whole escapes, so that group 1 is only ever half of a surrogate pair that lacks its other half.
+_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+
+T = TypeVar("T")
+
+
+class Image(NamedTuple):
+    media_type: str
+    base64: str
 
 
 class Message(NamedTuple):
     role: str  # system, user, assistant or tool
     text: str
     call_id: str = ""  # for a tool result, the call that it answers
+    images: tuple[Image, ...] = ()  # those that the request holds, and not those that it links to
+
+
+class _Request(msgspec.Struct):
+    """The conversation stays undecoded, since nearly all of it repeats the previous request."""
+
+    system: Any = None
+    instructions: Any = None
+    messages: list[msgspec.Raw] | None = None
+    input: list[msgspec.Raw] | str | None = None
 
 
 @dataclass
@@ -33,14 +56,20 @@ class Reply:
 
 
 def parse_request(request: bytes) -> list[Message]:
-    body = _parse_object(request)
-    system = _text(body.get("system") or body.get("instructions"))
-    items = body.get("messages") or body.get("input")
-    listed = [{"role": "user", "content": items}] if isinstance(items, str) else _objects(items)
-    return [
-        *[Message("system", system)] * bool(system),
-        *(it for item in listed for it in _item_messages(item)),
-    ]
+    """Return the system prompt, and the messages that follow the model's last one."""
+    body = _decode(request, _Request) or _Request()
+    system = _text(body.system or body.instructions)
+    messages, items = [Message("system", system)] * bool(system), body.messages or body.input or []
+    if isinstance(items, str):
+        return [*messages, Message("user", items)]
+    leading = list(takewhile(lambda it: all(one.role == "system" for one in it), map(_messages_of, items)))
+    later = map(_messages_of, reversed(items[len(leading) :]))
+    trailing = list(takewhile(lambda it: all(one.role != "assistant" for one in it), later))
+    return [*messages, *(message for item in (*leading, *reversed(trailing)) for message in item)]
+
+
+def _messages_of(item: msgspec.Raw) -> list[Message]:
+    return list(_item_messages(fields)) if (fields := _parse_object(bytes(item))) else []
 
 
 def parse_response(response: bytes) -> Reply:
@@ -71,17 +100,29 @@ def parse_response(response: bytes) -> Reply:
 def _item_messages(item: dict[str, Any]) -> Iterator[Message]:
     role, content = item.get("role"), item.get("content")
     if str(item.get("type")).endswith("_output"):
-        yield Message("tool", _text(item.get("output")), _text(item.get("call_id")))
+        yield _message("tool", item.get("output"), item.get("call_id"))
     elif role == "tool":
-        yield Message("tool", _text(content), _text(item.get("tool_call_id")))
+        yield _message("tool", content, item.get("tool_call_id"))
     elif role in ("system", "developer", "user"):
         for block in _objects(content):
             if block.get("type") == "tool_result":
-                yield Message("tool", _text(block.get("content")), _text(block.get("tool_use_id")))
-        if text := _text(content):
-            yield Message("user" if role == "user" else "system", text)
+                yield _message("tool", block.get("content"), block.get("tool_use_id"))
+        if (message := _message("user" if role == "user" else "system", content)).text:
+            yield message
     else:
         yield Message("assistant", "")
+
+
+def _message(role: str, content: Any, call_id: Any = "") -> Message:
+    return Message(role, _text(content), _text(call_id), tuple(filter(None, map(_image, _objects(content)))))
+
+
+def _image(block: dict[str, Any]) -> Image | None:
+    source, url = _object_field(block, "source"), _object_field(block, "image_url").get("url")
+    if block.get("type") == "image" and source.get("type") == "base64":
+        return Image(_text(source.get("media_type")), _text(source.get("data")))
+    found = _DATA_URL.match(_text(url or block.get("image_url")))
+    return Image(found[1], found.string[found.end() :]) if found else None
 
 
 def _add_chat_message(message: dict[str, Any], reply: Reply) -> None:
@@ -134,10 +175,16 @@ def _text(content: Any) -> str:
 
 
 def _parse_object(data: bytes) -> dict[str, Any]:
+    return _decode(data, dict[str, Any]) or {}
+
+
+def _decode(data: bytes, kind: type[T]) -> T | None:
     try:
-        return msgspec.json.decode(data, type=dict[str, Any])
+        return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return {}
+        # An agent in JavaScript that shortens a tool's output can cut a surrogate pair in two.
+        mended = _ESCAPE.sub(lambda it: rb"\ufffd" if it[1] else it[0], data)
+        return _decode(mended, kind) if mended != data else None
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:
