@@ -11,7 +11,6 @@ from aos_operator import __version__
 from aos_operator.api import resources
 from aos_operator.api.names import CAMPAIGN_LABEL
 from aos_operator.api.problems import did_you_mean
-from aos_operator.api.status import Phase
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.store import StoreClient
 from aos_operator.errors import AosWarning
@@ -109,7 +108,9 @@ class StoreArchive(RunArchive):
             return self
         live = self.cluster.get(resources.RUN, self.keys.name)
         if live and live["metadata"]["uid"] == self.keys.uid:
-            is_same = live["metadata"]["resourceVersion"] == self.stored.resource["metadata"]["resourceVersion"]
+            is_same = (
+                live["metadata"]["resourceVersion"] == self.stored.resource["metadata"]["resourceVersion"]
+            )
             return self if is_same else _live_archive(self.cluster, self.store, live)
         stored = self.stored
         with suppress(NotFoundError):  # It was deleted before anything was stored.
@@ -170,7 +171,10 @@ def find_new_runs(
     entries = [] if known else store.runs(cluster.namespace)
     deleted = {it.uid: it for it in entries if it.uid not in live and it.suite_digest is not None}
     found = [(it.created, uid, it.labels) for uid, it in deleted.items()]
-    found += [(it["metadata"]["creationTimestamp"], uid, it["metadata"].get("labels", {})) for uid, it in live.items()]
+    found += [
+        (it["metadata"]["creationTimestamp"], uid, it["metadata"].get("labels", {}))
+        for uid, it in live.items()
+    ]
     uids = [uid for _, uid, labels in sorted(found) if campaign in (None, labels.get(CAMPAIGN_LABEL))]
     return [
         _live_archive(cluster, store, live[uid])

@@ -45,7 +45,9 @@ class RunFollower:
         if self._loaded is None or self._loaded.stored is not archive.stored:
             trials = sorted(self._trials.values(), key=lambda it: trial_sort_key(it.record))
             stored, turns = archive.stored, deepcopy(self._turns)
-            self._loaded = LoadedRun(stored, read_status(archive), stored.design, trials, turns, archive.is_live)
+            self._loaded = LoadedRun(
+                stored, read_status(archive), stored.design, trials, turns, archive.is_live
+            )
         return self._loaded
 
     def _add(self, name: str, place: tuple[int, int], file: JournalFile) -> None:
@@ -83,7 +85,9 @@ class TryFollower:
     def transcript(self, task: str) -> Transcript:
         """Return the transcript of the task's agent, or with MANAGER that of the stream's manager."""
         replayed = self.load()
-        transcript = self._transcripts.pop(task, None) or Transcript(self._archive, replayed.record.header, task)
+        transcript = self._transcripts.pop(task, None) or Transcript(
+            self._archive, replayed.record.header, task
+        )
         self._transcripts = dict([*self._transcripts.items(), (task, transcript)][-_MAX_TRANSCRIPTS:])
         transcript.extend(replayed.turns)
         return transcript

@@ -110,6 +110,18 @@ class LoadedRun:
         return [trial.summary for trial in self.trials if trial.summary]
 
     @cached_property
+    def trials_by_name(self) -> dict[str, LoadedTrial]:
+        return {trial.record.header.trial: trial for trial in self.trials}
+
+    @cached_property
+    def records_by_task(self) -> dict[str, list[TrialRecord]]:
+        records = defaultdict(list)
+        for trial in self.trials:
+            for task in trial.record.tasks:
+                records[task].append(trial.record)
+        return dict(records)
+
+    @cached_property
     def groups(self) -> list[Group]:
         return build_groups(self.design, self.summaries)
 
@@ -149,7 +161,9 @@ class LoadedRun:
 
 def run_title(stored: StoredRun) -> str:
     """What to call a run in front of a reader: its display name, or else its name."""
-    return one_line(stored.resource["spec"].get("displayName", "")) or str(stored.resource["metadata"]["name"])
+    return one_line(stored.resource["spec"].get("displayName", "")) or str(
+        stored.resource["metadata"]["name"]
+    )
 
 
 def load_run(archive: RunArchive, exclude: Sequence[str] = (), *, with_timelines: bool = False) -> LoadedRun:
@@ -171,10 +185,14 @@ def load_outline(archive: RunArchive) -> LoadedRun:
         if events := JournalFile(archive.display_name(key), content).events(is_outline=True):
             record = TrialRecord.of(events)
             record.is_measured = False
-            trials.append(LoadedTrial(record, summarise(record) if record.has_finished else None, None, {}, 0, 0))
+            trials.append(
+                LoadedTrial(record, summarise(record) if record.has_finished else None, None, {}, 0, 0)
+            )
     trials.sort(key=lambda it: trial_sort_key(it.record))
     stored = archive.stored
-    return LoadedRun(stored, read_status(archive), stored.design, trials, {}, archive.is_live, is_outline=True)
+    return LoadedRun(
+        stored, read_status(archive), stored.design, trials, {}, archive.is_live, is_outline=True
+    )
 
 
 def replay_journals(files: Iterable[JournalFile]) -> Iterator[tuple[list[Event], Replay]]:

@@ -142,5 +142,6 @@ def _readable_arguments(arguments: str) -> str:
     except (msgspec.DecodeError, RecursionError):  # a free-form tool, or an answer that was cut short
         return arguments
     return "\n".join(
-        f"{name}: {it if isinstance(it, str) else msgspec.json.encode(it).decode()}" for name, it in fields.items()
+        f"{name}: {it if isinstance(it, str) else msgspec.json.encode(it).decode()}"
+        for name, it in fields.items()
     )

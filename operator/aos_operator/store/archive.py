@@ -140,9 +140,9 @@ class FolderArchive(RunArchive):
     def sizes(self, ending: str = "") -> dict[str, int]:
         top = os.fspath(self.folder / self.relative_path(self.keys.trials))
         paths = (f"{folder}/{it}" for folder, _, names in os.walk(top) for it in names if it.endswith(ending))
-        prefix = self.keys.trials
         # Making a Path for each file would cost more than the system calls do.
-        return {prefix + it.removeprefix(top).replace(os.sep, "/"): os.stat(it).st_size for it in sorted(paths)}  # noqa: PTH116
+        sizes = ((path, os.stat(path).st_size) for path in sorted(paths))  # noqa: PTH116
+        return {self.keys.trials + path.removeprefix(top).replace(os.sep, "/"): size for path, size in sizes}
 
     def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
         return (self._chunks(self.display_name(key)) for key in keys)

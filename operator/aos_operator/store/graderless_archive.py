@@ -65,7 +65,9 @@ class GraderlessArchive(RunArchive):
             case e.ArtifactsKept():
                 return replace(event, note=_withheld(event.note))
             case e.Opened():
-                return replace(event, earlier=replace(event.earlier, message=_withheld(event.earlier.message)))
+                return replace(
+                    event, earlier=replace(event.earlier, message=_withheld(event.earlier.message))
+                )
             case e.Aborted() | e.LeftOut():
                 return replace(event, message=_withheld(event.message))
             case e.Ended() if self._runs_reference and event.exit_code:
@@ -97,6 +99,8 @@ def _without_findings(run: StoredRun) -> StoredRun:
     for field in ("preflight", "conditions", *["message"] * (status.get("phase") != "Succeeded")):
         status.pop(field, None)
     preflight = run.preflight and replace(
-        run.preflight, left_out=named_only(run.preflight.left_out), unproven=named_only(run.preflight.unproven)
+        run.preflight,
+        left_out=named_only(run.preflight.left_out),
+        unproven=named_only(run.preflight.unproven),
     )
     return replace(run, resource=run.resource | {"status": status}, preflight=preflight)

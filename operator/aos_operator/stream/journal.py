@@ -21,7 +21,7 @@ _EVENTS_DROPPED_PER_QUOTA_POD = 3
 # For each task, the key is only ever journalled after the value.
 _PREREQUISITES: dict[type[e.Entry], type[e.Entry]] = {e.Admitted: e.Released, e.Started: e.Admitted}
 
-# `encode` writes an event's tag first. A line that is spelt otherwise stays in an outline, which does no harm.
+# `encode` writes an event's tag first. A line that is spelt otherwise stays in an outline, harmlessly.
 _OUTLINE_LINE = re.compile(rb'\n(?!\{"event":"(?:Sampled|Turn)")[^\n]*')
 
 _encoder = msgspec.json.Encoder()
