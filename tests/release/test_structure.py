@@ -10,7 +10,7 @@ import pytest
 # What the command line may import besides the Python API: the resources' models, and code that formats text.
 CLI_MAY_IMPORT = (
     *("cli", "sdk", "api", "stream.text"),
-    *(f"report.{it}" for it in ("formats", "tables", "records", "page.render")),
+    *(f"report.{it}" for it in ("formats", "tables", "contrasts", "finding", "records", "page.render")),
     *(f"report.{it}" for it in ("comparison", "explanation", "leaderboard")),  # for their tables
 )
 

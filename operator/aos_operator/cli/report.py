@@ -13,17 +13,13 @@ from aos_operator.cli.options import (
     ContextOption,
     ExcludeOption,
     NamespaceOption,
-    Output,
-    OutputOption,
     RunsArgument,
 )
 from aos_operator.cli.output import (
     Exit,
     fail,
     handle_errors,
-    print_json,
     print_progress,
-    print_tables,
     print_warning,
     write_file,
 )
@@ -62,19 +58,19 @@ _FORMAT_BY_SUFFIX = {
     ".html": Format.HTML,
     ".htm": Format.HTML,
 }
+FormatOption = Annotated[
+    Format | None,
+    typer.Option("--output", "-o", case_sensitive=False, help="Default: by --file's extension, else text."),
+]
+FileOption = Annotated[
+    Path | None, typer.Option("--file", "-f", metavar="FILE", help="Write here instead of to stdout.")
+]
 
 
 def report(
     runs: RunsArgument = None,
-    output: Annotated[
-        Format | None,
-        typer.Option(
-            "--output", "-o", case_sensitive=False, help="Default: by --file's extension, else text."
-        ),
-    ] = None,
-    file: Annotated[
-        Path | None, typer.Option("--file", "-f", metavar="FILE", help="Write here instead of to stdout.")
-    ] = None,
+    output: FormatOption = None,
+    file: FileOption = None,
     rows: Annotated[
         CsvRows | None,
         typer.Option(
@@ -88,11 +84,9 @@ def report(
     context: ContextOption = None,
 ) -> None:
     """Compute a run's results from its journals. Several runs, or a campaign, make a leaderboard."""
-    format = output or _FORMAT_BY_SUFFIX.get(file.suffix.lower() if file else "", Format.TEXT)
+    format = _choose_format(output, file)
     if rows and format is not Format.CSV:
         fail(Exit.INVALID, "--rows is for a CSV; add --output csv, or leave it out")
-    if format is Format.HTML and file is None and sys.stdout.isatty():
-        fail(Exit.INVALID, "a page is not for a terminal; give --file report.html")
     runs, exclude = runs or [], exclude or []
     is_one_run = len(runs) == 1 and not campaign
     with handle_errors():
@@ -106,11 +100,7 @@ def report(
             content = _render_leaderboard(
                 sdk.leaderboard(runs, campaign=campaign, exclude=exclude, client=client), format
             )
-    if file is None:
-        typer.echo(content.encode(), nl=False)
-    else:
-        # Without a byte order mark, Excel reads a CSV file in a legacy encoding.
-        write_file(file, content.encode("utf-8-sig" if format is Format.CSV else "utf-8"), "--file")
+    _deliver(content, format, file)
 
 
 def compare(
@@ -133,13 +123,16 @@ def compare(
     ] = False,
     campaign: CampaignOption = None,
     exclude: ExcludeOption = None,
-    output: OutputOption = Output.TEXT,
+    output: FormatOption = None,
+    file: FileOption = None,
     namespace: NamespaceOption = None,
     context: ContextOption = None,
 ) -> None:
-    """Compare run B with run A, task by task. For more runs, show the spread due to model and harness."""
-    from aos_operator.report.comparison import comparison_tables
+    """Compare run B with run A, task by task. For more runs, show the spread due to model and harness.
 
+    With --file page.html, the result is one page that can be sent on.
+    """
+    format = _choose_format(output, file)
     runs, exclude = runs or [], exclude or []
     is_pair = len(runs) == 2 and not campaign
     if not is_pair and (fail_on_drop is not None or (len(runs) < 2 and not campaign)):
@@ -150,7 +143,8 @@ def compare(
         client = sdk.Client(namespace, context)
         if not is_pair:
             board = sdk.leaderboard(runs, campaign=campaign, exclude=exclude, force=force, client=client)
-            raise typer.Exit(_print_spread(board, output))
+            _deliver(_render_leaderboard(board, format), format, file)
+            raise typer.Exit(_judge_spread(board))
         comparison = sdk.compare(
             runs[0],
             runs[1],
@@ -160,11 +154,7 @@ def compare(
             exclude=exclude,
             client=client,
         )
-    if output is Output.JSON:
-        print_json(comparison)
-    else:
-        lines = [f"A is {comparison.runs[0]}, and B is {comparison.runs[1]}.", *comparison.notes]
-        print_tables(lines, comparison_tables(comparison))
+    _deliver(_render_comparison(comparison, format), format, file)
     for reason in comparison.reasons:
         print_progress(f"{comparison.verdict}: {one_line(reason)}")
     raise typer.Exit(_VERDICT_EXIT_CODES[comparison.verdict])
@@ -185,25 +175,40 @@ def _render_report(run: str, format: Format, exclude: list[str], client: "sdk.Cl
 
 
 def _render_leaderboard(board: "sdk.Leaderboard", format: Format) -> str:
-    from aos_operator.report.formats import to_json
     from aos_operator.report.leaderboard import Standing, leaderboard_tables
     from aos_operator.report.records import objects_to_csv
 
-    match format:
-        case Format.JSON:
-            return to_json(board)
-        case Format.CSV:
-            for note in (
-                *(f"run {name} is {reason}" for name, reason in board.unranked.items()),
-                *board.notes,
-            ):
-                print_warning(note)
-            return objects_to_csv(Standing, board.standings)
-        case Format.HTML:
-            from aos_operator.report.page.render import leaderboard_page
+    if format is not Format.CSV:
+        return _render_finding(board, leaderboard_tables(board), format)
+    for note in (*(f"run {name} is {reason}" for name, reason in board.unranked.items()), *board.notes):
+        print_warning(note)
+    return objects_to_csv(Standing, board.standings)
 
-            return leaderboard_page(board)
-    return _render_text(format, f"Leaderboard: {board.name}", board.notes, leaderboard_tables(board))
+
+def _render_comparison(comparison: "sdk.Comparison", format: Format) -> str:
+    from aos_operator.report.comparison import CsvRow, comparison_tables, csv_rows
+    from aos_operator.report.records import objects_to_csv
+
+    if format is not Format.CSV:
+        return _render_finding(comparison, comparison_tables(comparison), format)
+    for note in comparison.notes:
+        print_warning(note)
+    return objects_to_csv(CsvRow, csv_rows(comparison))
+
+
+def _render_finding(found: "sdk.Comparison | sdk.Leaderboard", tables: list["Table"], format: Format) -> str:
+    from aos_operator.report.contrasts import difference_table
+    from aos_operator.report.finding import finding_lines
+    from aos_operator.report.formats import to_json
+
+    if format is Format.JSON:
+        return to_json(found)
+    if format is Format.HTML:
+        from aos_operator.report.page.render import comparison_page
+
+        return comparison_page(found)
+    lines = [*finding_lines(found.finding, found.summaries), *found.notes]
+    return _render_text(format, found.heading, lines, [*map(difference_table, found.charts), *tables])
 
 
 def _render_text(format: Format, title: str, lines: list[str], tables: list["Table"]) -> str:
@@ -216,9 +221,23 @@ def _render_text(format: Format, title: str, lines: list[str], tables: list["Tab
     )
 
 
-def _print_spread(board: "sdk.Leaderboard", output: Output) -> Exit:
-    """Print the comparison of more than two runs, and return the exit code."""
-    typer.echo(_render_leaderboard(board, Format(output)), nl=False)
+def _choose_format(output: Format | None, file: Path | None) -> Format:
+    format = output or _FORMAT_BY_SUFFIX.get(file.suffix.lower() if file else "", Format.TEXT)
+    if format is Format.HTML and file is None and sys.stdout.isatty():
+        fail(Exit.INVALID, "a page is not for a terminal; give --file report.html")
+    return format
+
+
+def _deliver(content: str, format: Format, file: Path | None) -> None:
+    if file is None:
+        typer.echo(content.encode(), nl=False)
+    else:
+        # Without a byte order mark, Excel reads a CSV file in a legacy encoding.
+        write_file(file, content.encode("utf-8-sig" if format is Format.CSV else "utf-8"), "--file")
+
+
+def _judge_spread(board: "sdk.Leaderboard") -> Exit:
+    """Say why more than two runs cannot be compared, if so, and return the exit code."""
     reasons = [f"run {name} is {reason}" for name, reason in board.unranked.items()]
     if any(standing.division > 1 for standing in board.standings):
         reasons.append("the runs differ in suite, machine or limits; give --force to compare them anyway")

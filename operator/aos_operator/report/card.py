@@ -108,7 +108,7 @@ def _format_settings(
     return "; ".join(f"{name}: {shown(name, fields[name])}" for name in names)
 
 
-def _normalise_units(fields: Mapping[str, Any]) -> dict[str, Any]:
+def normalise_units(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Write each quantity in one way, so that 90s equals 1m30s and 1Gi equals 1024Mi."""
 
     def normalise(name: str, value: Any) -> Any:
@@ -141,7 +141,7 @@ def _policy(policy: PolicySettings) -> str:
 
 def _workloads(run: LoadedRun) -> str:
     spec = run.stored.resource["spec"]
-    arrivals = {it["name"]: _normalise_units(it.get("arrivals", {})) for it in spec.get("workloads", [])}
+    arrivals = {it["name"]: normalise_units(it.get("arrivals", {})) for it in spec.get("workloads", [])}
     scale = {"timeScale": spec["suite"]["timeScale"]} if "timeScale" in spec["suite"] else {}
     return _format_names(
         f"{it.name} (tier {it.tier}; {len(it.tasks):,} tasks, digest {fingerprint(*it.tasks)}; "
@@ -153,7 +153,7 @@ def _workloads(run: LoadedRun) -> str:
 def _machine(run: LoadedRun) -> str:
     if (machine := run.design.machine) is None:
         return ""
-    size, given = machine.size, _normalise_units(run.stored.resource["spec"].get("machine", {}))
+    size, given = machine.size, normalise_units(run.stored.resource["spec"].get("machine", {}))
     parts = [f"{format_cpu(size.millicores)} CPU", format_bytes(size.memory_bytes), machine.sharing]
     own = [f"{name} {given[name]}" for name in ("storage", "image") if name in given]
     return ", ".join([*parts, f"{machine.memory_overrun} on overrun", *own])
@@ -162,7 +162,7 @@ def _machine(run: LoadedRun) -> str:
 def _task_sizes(suite: Mapping[str, Any]) -> str:
     for_all = {name: it for name, it in suite.get("overrides", {}).items() if name in ("cpu", "memory")}
     sizes = {"by default": suite.get("defaults", {}).get("resources"), "for all": for_all}
-    return "; ".join(f"{when}, {_format_settings(_normalise_units(it))}" for when, it in sizes.items() if it)
+    return "; ".join(f"{when}, {_format_settings(normalise_units(it))}" for when, it in sizes.items() if it)
 
 
 def _time_limits(run: LoadedRun) -> str:

@@ -1,15 +1,36 @@
 """Compares two runs task by task, and decides whether the comparison is valid and shows a regression."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
 
-from aos_operator.report.card import MUST_MATCH, build_card, card_differences
+from aos_operator.report.card import MUST_MATCH, card_differences
+from aos_operator.report.changes import (
+    Change,
+    Outlines,
+    changes_table,
+    conditions_of,
+    describe_changes,
+    subject_of,
+)
+from aos_operator.report.contrasts import DifferenceChart, charts_of, is_clear
 from aos_operator.report.document import ISOLATED, run_notes
-from aos_operator.report.formats import Table, format_interval, format_number, make_table
+from aos_operator.report.finding import (
+    Fact,
+    Finding,
+    RunSummary,
+    caveat_clauses,
+    cost_fact,
+    difference_fact,
+    notes_by_title,
+    state_difference,
+    summarise_run,
+    with_distinct_titles,
+)
+from aos_operator.report.formats import Table, format_list, format_number, make_table
 from aos_operator.report.loading import LoadedRun
-from aos_operator.scoring.comparison import Difference, compute_difference
+from aos_operator.scoring.comparison import Difference, Estimate, compute_difference, estimate_difference
 from aos_operator.scoring.pairs import Group
 
 _MAX_TASKS_SHOWN = 10
@@ -33,25 +54,48 @@ class ComparedRow(Struct, frozen=True):
     tier: str
     setting: str
     scores: Difference
+    deltas: Estimate | None  # B's delta minus A's, where both have one
+
+
+class CsvRow(Struct, frozen=True):
+    """A ComparedRow without its list of tasks, which no cell could hold."""
+
+    tier: str
+    setting: str
+    scores: Estimate
+    deltas: Estimate | None
 
 
 class Comparison(Struct, frozen=True, rename="camel"):
     runs: list[str]
+    finding: Finding
+    summaries: list[RunSummary]
     verdict: Verdict
     reasons: list[str]
     notes: list[str]
     rows: list[ComparedRow]
+    charts: list[DifferenceChart]
+    changes: list[Change]  # how B differs from A, in words
     card_differences: dict[str, list[str]]
 
+    @property
+    def heading(self) -> str:
+        return f"{self.summaries[1].title} against {self.summaries[0].title}"
 
-def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate) -> Comparison:
-    differing = card_differences([build_card(a), build_card(b)])
+
+def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate, suites: Outlines) -> Comparison:
+    summaries = with_distinct_titles([summarise_run(a), summarise_run(b)])
+    old, new = conditions_of(a, suites), conditions_of(b, suites)
+    differing = card_differences([old.card, new.card])
+    seed = a.design.seed if a.is_whole and b.is_whole else None
     mismatched = [] if gate.allows_differences else list(_mismatches(differing))
     matched = [] if mismatched else list(_matched(a, b))
-    found = [
-        (one.tier, label, compute_difference(one, other, a.design.seed)) for label, one, other in matched
+    found = [(label, one, other, compute_difference(one, other, seed)) for label, one, other in matched]
+    rows = [
+        ComparedRow(one.tier, label, scores, estimate_difference([(one, other)], seed, of_delta=True))
+        for label, one, other, scores in found
+        if scores
     ]
-    rows = [ComparedRow(tier, label, scores) for tier, label, scores in found if scores]
     invalid = [
         *mismatched,
         *(f"run {run.name} is {run.incomplete_reason}" for run in (a, b) if run.incomplete_reason),
@@ -63,7 +107,9 @@ def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate) -> Comparison:
         if a.stored.resource["metadata"]["uid"] == b.stored.resource["metadata"]["uid"]:
             invalid.append("A and B are the same run")
         invalid += [
-            f"{tier}/{label} has nothing to pair" for tier, label, scores in found if rows and not scores
+            f"{one.tier}/{label} has nothing to pair"
+            for label, one, _, scores in found
+            if rows and not scores
         ]
         if bool(a.design.simulated) != bool(b.design.simulated):
             invalid.append("one run is simulated and the other is real, so neither can gate the other")
@@ -77,8 +123,80 @@ def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate) -> Comparison:
             if it.scores.difference < -gate.max_drop
         ]
     verdict = Verdict.INVALID if invalid else Verdict.REGRESSION if drops else Verdict.OK
-    notes = [f"{run.name}: {note}" for run in (a, b) for note in run_notes(run)]
-    return Comparison([a.name, b.name], verdict, invalid or drops, notes, rows, differing)
+    unlike = format_list((subject_of(it).lower() for it in MUST_MATCH if it in differing), len(MUST_MATCH))
+    paired = [(one, other) for _, one, other, scores in found if scores]
+    if rows:
+        finding = _finding(summaries, paired, rows, seed, unlike)
+    else:
+        why = f"they differ in {unlike}" if mismatched else "they scored no task in common"
+        sentence = f"{summaries[1].title} cannot be compared with {summaries[0].title}, since {why}"
+        finding = Finding(
+            "; ".join([sentence, *caveat_clauses(summaries)]) + ".", None, [cost_fact(summaries, summaries)]
+        )
+    return Comparison(
+        runs=[a.name, b.name],
+        finding=finding,
+        summaries=summaries,
+        verdict=verdict,
+        reasons=invalid or drops,
+        notes=notes_by_title({it.title: run_notes(run) for it, run in zip(summaries, (a, b), strict=True)}),
+        rows=rows,
+        charts=_charts(rows, *(it.title for it in summaries)),
+        changes=describe_changes(old, {summaries[1].title: new}),
+        card_differences=differing,
+    )
+
+
+def _finding(
+    runs: Sequence[RunSummary],
+    paired: Sequence[tuple[Group, Group]],
+    rows: Sequence[ComparedRow],
+    seed: int | None,
+    unlike: str,
+) -> Finding:
+    """The sentence is about the mean of all streams, so that no tier or policy is picked for its result."""
+    streams, alone = ([it for it in paired if bool(it[0].policy) is is_stream] for is_stream in (True, False))
+    main = estimate_difference(streams or alone, seed)
+    assert main is not None
+    tiers, policies = ({getattr(it, name) for it, _ in streams or alone} for name in ("tier", "policy"))
+    counts = {"tiers": len(tiers), "policies": len(policies)}
+    mean_of = format_list(f"{count} {what}" for what, count in counts.items() if count > 1)
+    where = ("in streams" if streams else "on tasks run alone") + f", averaged over {mean_of}" * bool(mean_of)
+    opening = f"So far {where}" if seed is None else where.capitalize()
+    clauses = [f"{opening}, {state_difference(runs[1].title, runs[0].title, main)}", *caveat_clauses(runs)]
+    clear = [it.scores.difference for it in rows if is_clear(it.scores)]
+    higher, lower = sum(it > 0 for it in clear), sum(it < 0 for it in clear)
+    if higher and lower:
+        clauses.append("which run is ahead depends on the tier or setting")
+    if unlike:
+        clauses.append(f"the runs differ in {unlike}, so this is not like for like")
+    facts = [difference_fact("Paired difference", main)]
+    if streams and (isolated := estimate_difference(alone, seed)):
+        facts.append(difference_fact("Alone", isolated))
+    if deltas := estimate_difference(streams, seed, of_delta=True):
+        facts.append(difference_fact("Difference of the deltas", deltas, "+.1f"))
+    if mean_of and any(it.scores.interval for it in rows):
+        text = f"{runs[1].title} is clearly higher in {higher} and clearly lower in {lower} of {len(rows)}."
+        facts.append(Fact("By tier and setting", text))
+    unpaired, errors = sum(it.scores.unpaired for it in rows), sum(it.scores.grader_errors for it in rows)
+    if unpaired or errors:
+        text = f"{unpaired:,} result(s) have no pair, and {errors:,} pair(s) count a grader error as 0."
+        facts.append(Fact("In doubt", text))
+    return Finding("; ".join(clauses) + ".", main, [*facts, cost_fact(runs, runs)])
+
+
+def _charts(rows: Sequence[ComparedRow], a: str, b: str) -> list[DifferenceChart]:
+    has_tiers = len({it.tier for it in rows}) > 1
+    labels = [f"{it.tier} / {it.setting}" if has_tiers else it.setting for it in rows]
+    scores, deltas = (
+        [(label, getattr(it, name)) for label, it in zip(labels, rows, strict=True)]
+        for name in ("scores", "deltas")
+    )
+    note = f"A delta is the stream score minus the score alone. Below 0, {b} loses more in a stream."
+    return [
+        *charts_of("Scores, paired by task", f"{b} minus {a}", scores),
+        *charts_of("Deltas, paired by task", f"{b} minus {a}", deltas, [note]),
+    ]
 
 
 def _mismatches(differing: dict[str, list[str]]) -> Iterator[str]:
@@ -86,30 +204,33 @@ def _mismatches(differing: dict[str, list[str]]) -> Iterator[str]:
         yield f"the runs differ in {', '.join(fields)}; give --force to compare them anyway"
 
 
+def csv_rows(comparison: Comparison) -> list[CsvRow]:
+    return [CsvRow(it.tier, it.setting, it.scores, it.deltas) for it in comparison.rows]
+
+
 def comparison_tables(comparison: Comparison) -> list[Table]:
-    scores = (
+    """The tables that follow the charts of differences."""
+    a, b = (it.title for it in comparison.summaries)
+    counts = (
         (
-            *(it.tier, it.setting, format_number(it.scores.a), format_number(it.scores.b)),
-            *(format_number(it.scores.difference, "+.1f"), format_interval(it.scores.interval, "+.1f")),
-            *(format_number(it.scores.pass_rate_difference, "+.1f"), it.scores.pairs, it.scores.unpaired),
-            it.scores.grader_errors,
+            *(it.tier, it.setting, format_number(it.scores.pass_rate_difference, "+.1f")),
+            *(it.scores.pairs, it.scores.unpaired, it.scores.grader_errors),
         )
         for it in comparison.rows
     )
-    notes = dict.fromkeys(f"There is {it.scores.note}." for it in comparison.rows if it.scores.note)
     moved = [
         (it.tier, it.setting, task, by) for it in comparison.rows for task, by in it.scores.tasks.items()
     ]
     largest = [(*it[:3], format_number(it[3], "+.1f")) for it in sorted(moved, key=lambda it: -abs(it[3]))]
-    headings = "Tier|Setting|A|B|B - A|95% interval|Pass rate, B - A|Pairs|Unpaired|Grader errors"
     tables = [
-        make_table("Scores, paired by task", headings, scores, notes=notes),
-        make_table("Tasks that moved most", "Tier|Setting|Task|B - A", largest[:_MAX_TASKS_SHOWN], labels=3),
+        changes_table(comparison.changes, a, b),
         make_table(
-            "Differences between the result cards",
-            "Field|A|B",
-            ((name, *values) for name, values in comparison.card_differences.items()),
-            labels=3,
+            "Tasks that moved most", "Tier|Setting|Task|Difference", largest[:_MAX_TASKS_SHOWN], labels=3
+        ),
+        make_table(
+            "Pass rates and pairs",
+            "Tier|Setting|Difference in pass rate|Pairs|Unpaired|Grader errors",
+            counts,
         ),
     ]
     return [it for it in tables if it.rows]

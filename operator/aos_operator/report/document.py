@@ -112,7 +112,6 @@ class Report(Struct, frozen=True, rename="camel"):
 def build_report(run: LoadedRun) -> Report:
     metadata, design = run.stored.resource["metadata"], run.design
     tags = _tag_counts(run)
-    spends = [trial.record.spend_in_all_tries.usd for trial in run.trials]
     invalid_spends = [_invalid_tries_usd(trial.record) for trial in run.trials]
     return Report(
         name=run.name,
@@ -133,7 +132,7 @@ def build_report(run: LoadedRun) -> Report:
             for (tier, policy), tally in sorted(run.turns.items())
             if (serving := tally.serving())
         ],
-        cost_usd=round(sum(spends), 6) or None,
+        cost_usd=run_cost(run),
         invalid_tries_cost_usd=round(sum(invalid_spends), 6) or None,
         tags=tag_results(run),
         troubles=summarise_failures(run),
@@ -142,6 +141,11 @@ def build_report(run: LoadedRun) -> Report:
         tasks=list(task_rows(run)),
         preflight=run.stored.preflight,
     )
+
+
+def run_cost(run: LoadedRun) -> float | None:
+    """The run's cost in US dollars, with the judge and invalid tries. None if nothing was counted."""
+    return round(sum(trial.record.spend_in_all_tries.usd for trial in run.trials), 6) or None
 
 
 def run_results(run: LoadedRun) -> list[Result]:

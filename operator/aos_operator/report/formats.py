@@ -67,6 +67,14 @@ def format_interval(interval: Sequence[float] | None, form: str = ".1f") -> str:
     return NO_VALUE if interval is None else " to ".join(format(end, form) for end in interval)
 
 
+def format_list(items: Iterable[str], most: int = 6) -> str:
+    """Join items as a sentence would. Those beyond `most` are only counted."""
+    listed = list(items)
+    if len(listed) > most:
+        listed[most - 1 :] = [f"{len(listed) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
+
+
 def to_terminal(lines: Iterable[str], tables: Iterable[Table]) -> str:
     width = Console().width if sys.stdout.isatty() else _PIPED_WIDTH
     console = Console(file=(text := io.StringIO()), width=width, color_system=None)

@@ -2,18 +2,37 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from aos_operator.api.names import fingerprint
 from aos_operator.api.status import Intervals, Result
-from aos_operator.report.card import MUST_MATCH, Card, build_card, card_differences
-from aos_operator.report.document import ISOLATED, run_notes
+from aos_operator.report.card import MUST_MATCH, Card, card_differences
+from aos_operator.report.changes import (
+    Change,
+    Conditions,
+    Outlines,
+    changes_table,
+    conditions_of,
+    describe_changes,
+)
+from aos_operator.report.contrasts import DifferenceChart
+from aos_operator.report.document import ISOLATED, run_notes, run_results
+from aos_operator.report.finding import (
+    Finding,
+    RunSummary,
+    notes_by_title,
+    summarise_run,
+    unique_name,
+    with_distinct_titles,
+)
 from aos_operator.report.formats import Table, format_interval, format_number, make_table
+from aos_operator.report.leaders import Entrant, division_charts, find_leader
 from aos_operator.report.loading import LoadedRun
+from aos_operator.report.tables import format_delta_interval, interval_notes
 from aos_operator.scoring.comparison import compute_spread
-from aos_operator.scoring.results import compute_results
+from aos_operator.scoring.pairs import Group
 
 
 class Standing(Struct, frozen=True, rename="camel"):
@@ -24,6 +43,7 @@ class Standing(Struct, frozen=True, rename="camel"):
     model: str
     cost_usd: float | None  # of the whole run
     result: Result
+    title: str
 
 
 class SpreadRow(Struct, frozen=True, rename="camel"):
@@ -40,79 +60,106 @@ class SpreadRow(Struct, frozen=True, rename="camel"):
 class Leaderboard(Struct, frozen=True, rename="camel"):
     name: str
     runs: list[str]
+    finding: Finding
+    summaries: list[RunSummary]  # in the order of `runs`
     notes: list[str]
+    charts: list[DifferenceChart]
     standings: list[Standing]
+    so_far: list[Standing]  # of the unranked runs, whose division and rank are 0
     spread: list[SpreadRow]
     unranked: dict[str, str]  # why, by run
+    baseline: str  # the title of the leading run, or else of the first
+    changes: list[Change]  # how the other runs differ from the baseline, in words
     card_differences: dict[str, list[str]]  # in the order of `runs`
 
+    @property
+    def heading(self) -> str:
+        return f"Leaderboard: {self.name}"
 
-def build_leaderboard(name: str, runs: Iterable[LoadedRun], *, as_one_division: bool = False) -> Leaderboard:
-    """Rank the runs. `runs` can be a generator, so that only one run is in memory at a time."""
-    names, cards, notes, unranked = [], [], defaultdict(list), {}
-    repeats: Counter[str] = Counter()
-    divisions: dict[tuple[str, ...], int] = {}
+
+class _KeptRun(NamedTuple):
+    """What a leaderboard needs of a run, which is far less than its journals."""
+
+    summary: RunSummary
+    conditions: Conditions
+    groups: list[Group]
+    results: list[Result]
+    notes: list[str]
+    incomplete_reason: str
+
+
+def build_leaderboard(
+    name: str, runs: Iterable[LoadedRun], suites: Outlines, *, as_one_division: bool = False
+) -> Leaderboard:
+    """Rank the runs. `runs` can be a generator, so that only one run's journals are in memory at a time."""
+    kept, repeats = [_keep(run, suites) for run in runs], Counter[str]()
+    names = [unique_name(it.summary.name, repeats) for it in kept]
+    summaries = with_distinct_titles([it.summary for it in kept])
+    cards = [it.conditions.card for it in kept]
+    numbers: dict[tuple[str, ...], int] = {}
+    divisions: defaultdict[int, list[Entrant]] = defaultdict(list)
     entries: defaultdict[tuple[int, str], list[Standing]] = defaultdict(list)
-    for run in runs:
-        names.append(label := unique_name(run.name, repeats))
-        cards.append(card := build_card(run))
-        for note in run_notes(run):
-            notes[note].append(label)
+    so_far = []
+    for run, label, summary, card, harness in zip(
+        kept, names, summaries, cards, _harnesses(cards), strict=True
+    ):
+        rows = [
+            Standing(0, 0, label, harness, card.get("model", ""), summary.cost_usd, row, summary.title)
+            for row in run.results
+        ]
         if run.incomplete_reason:
-            unranked[label] = run.incomplete_reason
+            so_far += [it for it in rows if it.result.scored]
             continue
-        conditions = () if as_one_division else tuple(card.get(field, "") for field in MUST_MATCH)
-        division = divisions.setdefault(conditions, len(divisions) + 1)
-        cost = run.status.model.cost_usd if run.status.model else None
-        for row in compute_results(run.design, run.groups):
-            standing = Standing(division, 0, label, _harness(card), card.get("model", ""), cost, row)
-            entries[division, row.tier].append(standing)
+        required = tuple(card.get(field, "") for field in MUST_MATCH)
+        division = numbers.setdefault(() if as_one_division else required, len(numbers) + 1)
+        divisions[division].append(Entrant(summary, run.groups, run.conditions.design.seed, required))
+        for it in rows:
+            entries[division, it.result.tier].append(replace(it, division=division))
     standings = [it for key in sorted(entries) for it in _ranked(entries[key])]
-    note_lines = [f"{', '.join(which)}: {note}" for note, which in notes.items()]
+    notes = notes_by_title({it.title: run.notes for it, run in zip(summaries, kept, strict=True)})
     if len(divisions) > 1:
-        note_lines.append(
-            "The runs differ in suite, machine or limits, so they are ranked in separate divisions."
-        )
+        notes.append("The runs differ in suite, machine or limits, so they are ranked in separate divisions.")
+    finding, baseline = find_leader(divisions, summaries)
+    others = {it.title: run.conditions for it, run in zip(summaries, kept, strict=True)}
     return Leaderboard(
-        name, names, note_lines, standings, list(_spreads(standings)), unranked, card_differences(cards)
+        name=name,
+        runs=names,
+        finding=finding,
+        summaries=summaries,
+        notes=notes,
+        charts=division_charts(divisions),
+        standings=standings,
+        so_far=so_far,
+        spread=list(_spreads(standings)),
+        unranked={
+            label: it.incomplete_reason for label, it in zip(names, kept, strict=True) if it.incomplete_reason
+        },
+        baseline=baseline,
+        changes=describe_changes(others.pop(baseline), others) if others else [],
+        card_differences=card_differences(cards),
     )
 
 
-def unique_name(name: str, seen: Counter[str]) -> str:
-    """Return the name, with a suffix such as " (2)" if it is in `seen`, and count it there."""
-    seen[name] += 1
-    return name if seen[name] == 1 else f"{name} ({seen[name]})"
+def _keep(run: LoadedRun, suites: Outlines) -> _KeptRun:
+    groups = [Group(it.tier, it.policy, it.pairs, it.excluded) for it in run.groups]
+    conditions, notes = conditions_of(run, suites), list(run_notes(run))
+    return _KeptRun(summarise_run(run), conditions, groups, run_results(run), notes, run.incomplete_reason)
 
 
-def ranking_score(row: Result) -> float | None:
+def _ranking_score(row: Result) -> float | None:
     return row.stream_score if row.policy else row.isolated_score
 
 
-def ranking_interval(row: Result) -> list[float] | None:
+def _ranking_interval(row: Result) -> list[float] | None:
     intervals = row.intervals or Intervals()
     return intervals.stream_score if row.policy else intervals.isolated_score
 
 
 def leaderboard_tables(board: Leaderboard) -> list[Table]:
+    """The tables that follow the charts of differences."""
     sections = defaultdict(list)
     for it in board.standings:
-        row = it.result
-        sections[_section(board, it.division, row.tier)].append(
-            (
-                *(it.rank, it.run, it.harness, it.model, row.policy or ISOLATED),
-                *(format_number(ranking_score(row)), format_interval(ranking_interval(row))),
-                format_number(row.stream_pass_rate if row.policy else row.isolated_pass_rate, unit="%"),
-                *(
-                    format_number(row.isolated_score),
-                    format_number(row.delta, "+.1f"),
-                    format_number(row.throughput, ".2f", "x"),
-                ),
-                *(row.scored, format_number(it.cost_usd, ",.2f")),
-            )
-        )
-    headings = (
-        "Rank|Run|Harness|Model|Policy|Score|95% interval|Pass rate|Alone|Delta|Throughput|Pairs|Run's USD"
-    )
+        sections[_section(board, it.division, it.result.tier)].append(it)
     spreads = (
         (
             _section(board, it.division, it.tier),
@@ -123,41 +170,66 @@ def leaderboard_tables(board: Leaderboard) -> list[Table]:
         )
         for it in board.spread
     )
-    differing = (
-        (
-            name,
-            value or "(none)",
-            ", ".join(run for run, own in zip(board.runs, values, strict=True) if own == value),
-        )
-        for name, values in board.card_differences.items()
-        for value in dict.fromkeys(values)
-    )
+    agents = {it.run: (it.harness, it.model) for it in (*board.standings, *board.so_far)}
+    named = list(zip(board.runs, board.summaries, strict=True))
+    runs = ((it.title, name, *agents.get(name, ("", "")), it.cost) for name, it in named)
+    unranked = ((it.title, board.unranked[name]) for name, it in named if name in board.unranked)
     tables = [
-        *(make_table(title, headings, rows, labels=5) for title, rows in sections.items()),
+        *(_standings_table(title, own) for title, own in sections.items()),
+        _standings_table("Scores so far, which are not ranked", board.so_far),
+        make_table("Not ranked", "Run|Why", unranked),
+        make_table("Runs", "Run|Name|Harness|Model|Cost", runs, labels=5),
+        changes_table(board.changes, board.baseline),
         make_table(
             "Spread, in points", "Where|Setting|Figure|Due to the model|Due to the harness", spreads, labels=3
         ),
-        make_table("Not ranked", "Run|Why", board.unranked.items()),
-        make_table("Differences between the result cards", "Field|Value|Runs", differing, labels=3),
     ]
     return [it for it in tables if it.rows]
+
+
+def _standings_table(title: str, standings: Sequence[Standing]) -> Table:
+    rows = (
+        (
+            *(it.rank or row.tier, it.title, row.policy or ISOLATED),
+            *(format_number(_ranking_score(row)), format_interval(_ranking_interval(row))),
+            format_number(row.stream_pass_rate if row.policy else row.isolated_pass_rate, unit="%"),
+            *(
+                format_number(row.isolated_score),
+                format_number(row.delta, "+.1f"),
+                format_delta_interval(row),
+            ),
+            *(format_number(row.throughput, ".2f", "x"), f"{row.scored:,}"),
+        )
+        for it in standings
+        for row in [it.result]
+    )
+    first = "Rank" if any(it.rank for it in standings) else "Tier"
+    headings = "Run|Policy|Score|95% interval|Pass rate|Alone|Delta|95% interval of delta|Throughput|Pairs"
+    notes = list(interval_notes([it.result for it in standings]))
+    if len(standings) > 1 and any(_ranking_interval(it.result) for it in standings):
+        notes.append(
+            "Two scores whose intervals overlap can still differ clearly. See the paired differences."
+        )
+    return make_table(title, f"{first}|{headings}", rows, labels=3, notes=notes)
 
 
 def _section(board: Leaderboard, division: int, tier: str) -> str:
     return f"Tier {tier}" + (f", division {division}" if board.standings[-1].division > 1 else "")
 
 
-def _harness(card: Card) -> str:
-    """Name the agent. In-house agents all have the kind `command`, so a digest of their settings is added."""
-    own = (
-        fingerprint(card.get("agentSettings", "")) if card["agent"] == "command" else card.get("agentVersion")
-    )
-    return " ".join(filter(None, [card["agent"], own]))
+def _harnesses(cards: Sequence[Card]) -> Iterator[str]:
+    """Name each run's agent. In-house agents all have the kind `command`, so unlike ones are numbered."""
+    variants = list(dict.fromkeys(it.get("agentSettings") for it in cards if it["agent"] == "command"))
+    for card in cards:
+        if card["agent"] != "command":
+            yield f"{card['agent']} {card.get('agentVersion', '')}".strip()
+        else:
+            yield "command" + f" {variants.index(card.get('agentSettings')) + 1}" * (len(variants) > 1)
 
 
 def _ranked(entries: Sequence[Standing]) -> list[Standing]:
     """Equal scores share a rank."""
-    scores = [ranking_score(it.result) or 0.0 for it in entries]
+    scores = [_ranking_score(it.result) or 0.0 for it in entries]
     ranked = (
         replace(it, rank=1 + sum(other > own for other in scores))
         for it, own in zip(entries, scores, strict=True)

@@ -43,14 +43,28 @@ def report_tables(report: Report) -> dict[str, Table]:
     return {name: it for name, it in tables.items() if it.rows}
 
 
+def format_delta_interval(result: Result) -> str:
+    """The delta's 95% interval, or in a few words why it has none."""
+    if result.delta is None:
+        return NO_VALUE
+    if result.intervals is None:
+        return "none: unfinished"
+    if result.intervals.delta:
+        return format_interval(result.intervals.delta, "+.1f")
+    return "none: did not vary" if result.intervals.basis else "none: too little data"
+
+
+def interval_notes(results: Sequence[Result]) -> Iterator[str]:
+    intervals = [it.intervals for it in results if it.intervals]
+    for basis in dict.fromkeys(it.basis for it in intervals if it.basis):
+        yield f"Intervals resample {basis}. A figure that did not vary has none."
+    yield from (f"There is {note}." for note in dict.fromkeys(it.note for it in intervals if it.note))
+
+
 def scores_table(results: Sequence[Result]) -> Table:
     def row(it: Result) -> list[object]:
         intervals = it.intervals or Intervals()
-        interval = (
-            format_interval(intervals.delta, "+.1f")
-            if intervals.delta
-            else format_interval(intervals.stream_score or intervals.isolated_score)
-        )
+        of_score = format_interval(intervals.stream_score or intervals.isolated_score)
         return [
             *_labels(it),
             *(
@@ -58,7 +72,7 @@ def scores_table(results: Sequence[Result]) -> Table:
                 format_number(it.stream_score),
                 format_number(it.delta, "+.1f"),
             ),
-            NO_VALUE if it.delta is not None and not intervals.delta else interval,
+            of_score if it.delta is None else format_delta_interval(it),
             *(format_number(rate, unit="%") for rate in (it.isolated_pass_rate, it.stream_pass_rate)),
             f"{it.scored:,}",
         ]
@@ -85,10 +99,7 @@ def preflight_table(preflight: PreflightRecord | None) -> Table:
 
 
 def _score_notes(results: Sequence[Result]) -> Iterator[str]:
-    intervals = [it.intervals for it in results if it.intervals]
-    for basis in dict.fromkeys(it.basis for it in intervals if it.basis):
-        yield f"Intervals resample {basis}. A figure that did not vary has none."
-    yield from (f"There is {note}." for note in dict.fromkeys(it.note for it in intervals if it.note))
+    yield from interval_notes(results)
     for it in results:
         counts = {
             "pair(s) lost to the infrastructure are excluded from both settings": it.left_out,
@@ -138,12 +149,15 @@ def _losses(results: Sequence[Result]) -> Table:
                 format_number(part, "+.1f") if part else "0"
                 for part in (*rounded_delta_parts(it).values(), it.delta)
             ),
+            format_delta_interval(it),
         )
         for it in results
         if it.delta_parts
     )
     return make_table(
-        "Where the points went", f"Tier|Policy|{'|'.join(DELTA_PART_LABELS.values())}|Delta", rows
+        "Where the points went",
+        f"Tier|Policy|{'|'.join(DELTA_PART_LABELS.values())}|Delta|95% interval",
+        rows,
     )
 
 

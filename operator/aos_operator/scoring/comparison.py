@@ -1,16 +1,18 @@
 """Compares runs' scores, for `aosctl compare` and leaderboards."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from aos_operator.scoring.intervals import Bootstrap
 from aos_operator.scoring.pairs import (
     Group,
     Pair,
+    credit,
     credit_change,
     isolated_credit,
     mean_points,
@@ -19,6 +21,11 @@ from aos_operator.scoring.pairs import (
 )
 from aos_operator.scoring.results import round_interval
 from aos_operator.scoring.summary import TaskResult
+
+# The trials that finish first are not a fair sample, so an unfinished run has no intervals.
+UNFINISHED = "no interval until every trial has finished"
+
+_Key = tuple[str, str, int]  # a pair's workload, task and attempt
 
 
 class Spread(NamedTuple):
@@ -50,24 +57,91 @@ def _mean_range(cells: Mapping[tuple[str, str], float], fixed_axis: int) -> floa
     return rounded(fmean(ranges)) if ranges else None
 
 
-class Difference(Struct, frozen=True, rename="camel"):
-    """Run B's score minus run A's, over the tasks and attempts that both runs scored."""
+class Estimate(Struct, frozen=True):
+    """A figure of B minus the same figure of A, in points, over the tasks and attempts that both scored."""
 
     a: float
     b: float
-    difference: float  # b minus a
+    difference: float
     interval: list[float] | None
-    note: str | None  # why there is no interval
-    pass_rate_difference: float
+    note: str | None  # why there is no interval, worded to follow "there is"
     pairs: int
+
+
+def estimate_difference(
+    matched: Sequence[tuple[Group, Group]], seed: int | None, *, of_delta: bool = False
+) -> Estimate | None:
+    """Compares the scores, or the deltas, of A's and B's groups. Returns None if they share no result.
+
+    Several tiers or policies are averaged. A task's results under several policies share their release
+    times and their isolated trial, so they count as one observation. `seed` is None for unfinished runs.
+    """
+    found: defaultdict[_Key, list[tuple[_Figure, _Figure]]] = defaultdict(list)
+    for a, b in matched:
+        first, second = _figures(a, of_delta=of_delta), _figures(b, of_delta=of_delta)
+        for key in sorted(first.keys() & second.keys()):
+            found[key].append((first[key], second[key]))
+    if not found:
+        return None
+    pairs = [Pair(*key, None, None) for key in found]
+    of_a, of_b = ({key: fmean(it[side].value for it in own) for key, own in found.items()} for side in (0, 1))
+
+    def change(pair: Pair) -> float:
+        return of_b[pair.key] - of_a[pair.key]
+
+    def half_isolated_change(pair: Pair) -> float:
+        one, other = found[pair.key][0]
+        return (other.isolated - one.isolated) / 2
+
+    interval, note = None, UNFINISHED
+    if seed is not None:
+        bootstrap = Bootstrap(pairs, seed, is_stream=any(it.policy for two in matched for it in two))
+        if of_delta:
+            # Two deltas can be 200 points apart, but an interval ends at 100, so halves are resampled.
+            half = bootstrap.interval(
+                lambda it: change(it) / 2, isolated_part=half_isolated_change, lower_bound=-100
+            )
+            interval = round_interval((2 * half[0], 2 * half[1]) if half else None)
+        else:
+            interval = round_interval(bootstrap.interval(change, lower_bound=-100))
+        note = bootstrap.note or "no interval, since the difference did not vary"
+    return Estimate(
+        a=rounded(mean_points(pairs, lambda it: of_a[it.key])),
+        b=rounded(mean_points(pairs, lambda it: of_b[it.key])),
+        difference=rounded(mean_points(pairs, change)),
+        interval=interval,
+        note=None if interval else note,
+        pairs=sum(map(len, found.values())),
+    )
+
+
+class _Figure(NamedTuple):
+    value: float
+    isolated: float = 0  # the reward alone, if the value is a delta
+
+
+def _figures(group: Group, *, of_delta: bool) -> dict[_Key, _Figure]:
+    if not of_delta:
+        results = _results_by_key(group)
+        return {key: _Figure(credit(it)) for key, it in results.items() if it.credit is not None}
+    pairs = group.scored if group.has_isolated and group.has_stream else []
+    return {it.key: _Figure(credit_change(it), isolated_credit(it)) for it in pairs}
+
+
+class Difference(Estimate, frozen=True, rename="camel"):
+    """The difference of two scores, with what a regression check needs to know about it."""
+
+    pass_rate_difference: float
     unpaired: int  # scored in only one run, or lost in either
     grader_errors: int  # pairs with a grader error, which counts as 0, in either run
     doubtful_percent: float  # the share of the score that rests on grader errors or unpaired results
     tasks: dict[str, float]  # the change in points of each task that changed, largest drop first
 
 
-def compute_difference(a: Group, b: Group, seed: int) -> Difference | None:
+def compute_difference(a: Group, b: Group, seed: int | None) -> Difference | None:
     """Compares two stream groups or two isolated groups. Returns None if they share no scored result."""
+    if (estimate := estimate_difference([(a, b)], seed)) is None:
+        return None
     first, second = _results_by_key(a), _results_by_key(b)
     # To reuse the scoring functions, run A takes each Pair's isolated side and run B its stream side.
     pairs = [
@@ -75,25 +149,16 @@ def compute_difference(a: Group, b: Group, seed: int) -> Difference | None:
         for key in first
         if key in second and first[key].credit is not None and second[key].credit is not None
     ]
-    if not pairs:
-        return None
     by_task = defaultdict(list)
     for pair in pairs:
         by_task[pair.task].append(credit_change(pair))
     changes = sorted((rounded(100 * fmean(it)), task) for task, it in by_task.items())
     without_error = {pair.key for pair in pairs if not any(side.grader_error for side in pair.sides)}
     all_pairs = [Pair(*key, None, None) for key in first.keys() | second.keys()]
-    bootstrap = Bootstrap(pairs, seed, is_stream=bool(a.policy))
-    interval = round_interval(bootstrap.interval(credit_change, lower_bound=-100))
     pass_rate_change = mean_points(pairs, lambda it: (stream_credit(it) == 1) - (isolated_credit(it) == 1))
     return Difference(
-        a=rounded(mean_points(pairs, isolated_credit)),
-        b=rounded(mean_points(pairs, stream_credit)),
-        difference=rounded(mean_points(pairs, credit_change)),
-        interval=interval,
-        note=None if interval else bootstrap.note or "no interval, since the difference did not vary",
+        **asdict(estimate),
         pass_rate_difference=rounded(pass_rate_change),
-        pairs=len(pairs),
         unpaired=len(all_pairs) - len(pairs),
         grader_errors=len(pairs) - len(without_error),
         doubtful_percent=rounded(mean_points(all_pairs, lambda it: it.key not in without_error)),
@@ -101,7 +166,7 @@ def compute_difference(a: Group, b: Group, seed: int) -> Difference | None:
     )
 
 
-def _results_by_key(group: Group) -> Mapping[tuple[str, str, int], TaskResult]:
+def _results_by_key(group: Group) -> Mapping[_Key, TaskResult]:
     """Returns the group's stream results, or else its isolated ones, by (workload, task, attempt)."""
     results = {
         (it.workload, it.task, it.attempt): it.stream if group.policy else it.isolated

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, get_args
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.errors import AosWarning
 from aos_operator.report.document import run_notes
+from aos_operator.report.finding import unique_name
 from aos_operator.report.formats import to_csv
-from aos_operator.report.leaderboard import unique_name
 from aos_operator.report.loading import load_run
 from aos_operator.report.records import RowKind, row_columns, run_rows
 from aos_operator.sdk.archives import Archives, RunRef, expand_sweeps, flatten

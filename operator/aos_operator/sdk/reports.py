@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.errors import AosWarning
+from aos_operator.report.changes import read_outlines
 from aos_operator.report.comparison import Comparison, Gate, compare_runs
 from aos_operator.report.document import Report, build_report
 from aos_operator.report.leaderboard import Leaderboard, build_leaderboard
@@ -64,7 +65,8 @@ def leaderboard(
     globs = as_list(exclude)
     with Archives(flatten(runs), campaign, client) as archives:
         loaded = (load_run(archive, globs) for archive in archives)
-        return build_leaderboard(campaign or f"{len(archives)} runs", loaded, as_one_division=force)
+        name = campaign or f"{len(archives)} runs"
+        return build_leaderboard(name, loaded, read_outlines(archives), as_one_division=force)
 
 
 def compare(
@@ -93,7 +95,15 @@ def compare(
     globs = as_list(exclude)
     with Archives([a, b], client=client) as archives:
         run_a, run_b = (load_run(archive, globs) for archive in archives)
-    return compare_runs(run_a, run_b, Gate(force, fail_on_drop, max_doubtful))
+        suites = read_outlines(archives)
+    return compare_runs(run_a, run_b, Gate(force, fail_on_drop, max_doubtful), suites)
+
+
+def html_comparison(comparison: Comparison | Leaderboard) -> str:
+    """Render what `compare` or `leaderboard` returned as one self-contained HTML page."""
+    from aos_operator.report.page.render import comparison_page
+
+    return comparison_page(comparison)
 
 
 def fetch(name: str, to: Path | None, *, journals_only: bool, with_secrets: bool, client: "Client") -> Fetch:

@@ -96,8 +96,11 @@ def _starred(content: bytes, secrets: list[bytes]) -> bytes:
 def redact_run(run: StoredRun) -> StoredRun:
     spec = dict(run.resource.get("spec", {}))
     mask = Mask(spec)
-    for section in _SECRET_FIELDS.keys() & spec.keys():
+    variables = dict(run.variables)
+    for section in sorted(_SECRET_FIELDS.keys() & spec.keys()):
         given = spec[section]
+        if (env := given.get("env")) and isinstance(env, dict):
+            variables[section] = {name: digest_of([name, value]) for name, value in env.items()}
         spec[section] = given | {it: digest_of(given[it]) for it in _SECRET_FIELDS[section] if given.get(it)}
     # kubectl's last-applied annotation repeats the whole spec, and other tools have their own.
     metadata = {
@@ -105,7 +108,8 @@ def redact_run(run: StoredRun) -> StoredRun:
         for name, it in run.resource["metadata"].items()
         if name not in ("annotations", "managedFields")
     }
-    document = msgspec.json.encode(replace(run, resource=run.resource | {"metadata": metadata, "spec": spec}))
+    resource = run.resource | {"metadata": metadata, "spec": spec}
+    document = msgspec.json.encode(replace(run, resource=resource, variables=variables))
     return msgspec.json.decode(mask.free_text(document), type=StoredRun)
 
 

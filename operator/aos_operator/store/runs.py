@@ -61,6 +61,8 @@ class StoredRun(msgspec.Struct, frozen=True, rename="camel"):
     image_configs: dict[str, ImageConfig | None] = {}  # as RunPlan has them
     preflight: PreflightRecord | None = None  # None if the run has none
     images: dict[str, ImagePin] = {}  # by the name that a task or the agent uses
+    # In a redacted copy: the digest of each variable in `env`, by "agent" or "grading" and then by name.
+    variables: dict[str, dict[str, str]] = {}
 
     @property
     def awaits_preflight(self) -> bool:

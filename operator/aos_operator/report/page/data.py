@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from aos_operator.api.status import Result
+from aos_operator.report.contrasts import DifferenceChart, charts_of, policy_differences
 from aos_operator.report.document import Performance, Report
 from aos_operator.report.loading import LoadedRun, LoadedTrial, trial_title
 from aos_operator.report.tables import DELTA_PART_LABELS, rounded_delta_parts
@@ -41,16 +42,10 @@ class ScoreRow(Struct, frozen=True):
 
 class ReportData(Struct, frozen=True):
     scores: list[ScoreRow]
+    differences: list[DifferenceChart]
     performance: list[Performance]
     excluded: tuple[str, ...]
     trials: list[TrialChart]
-
-
-class LeaderboardBar(Struct, frozen=True):
-    label: str
-    section: str
-    score: float | None
-    interval: list[float] | None
 
 
 class SweepPoint(Struct, frozen=True):
@@ -64,7 +59,15 @@ class SweepPoint(Struct, frozen=True):
 
 def report_data(run: LoadedRun, report: Report) -> ReportData:
     trials = list(map(trial_chart, run.trials))
-    return ReportData(score_rows(report.results), report.performance, run.design.excluded, trials)
+    tiers = len({it.tier for it in run.groups})
+    differences = charts_of(
+        "Policies, paired by task" + f" and averaged over {tiers} tiers" * (tiers > 1),
+        "Each policy minus the first",
+        policy_differences(run.groups, run.design.seed if run.is_whole else None),
+    )
+    return ReportData(
+        score_rows(report.results), differences, report.performance, run.design.excluded, trials
+    )
 
 
 def score_rows(results: list[Result]) -> list[ScoreRow]:

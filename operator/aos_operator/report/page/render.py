@@ -9,11 +9,13 @@ from pathlib import Path
 import jinja2
 import msgspec
 
+from aos_operator.report.comparison import Comparison, comparison_tables
+from aos_operator.report.contrasts import difference_table
 from aos_operator.report.document import Report
 from aos_operator.report.formats import Table, to_builtins
-from aos_operator.report.leaderboard import Leaderboard, leaderboard_tables, ranking_interval, ranking_score
+from aos_operator.report.leaderboard import Leaderboard, leaderboard_tables
 from aos_operator.report.loading import LoadedRun
-from aos_operator.report.page.data import LeaderboardBar, SweepPoint, report_data
+from aos_operator.report.page.data import SweepPoint, report_data
 from aos_operator.report.tables import report_tables
 from aos_operator.stream.text import escape_controls
 
@@ -27,19 +29,25 @@ def report_page(run: LoadedRun, report: Report) -> str:
     return _render("report.html", data, "report.js", report=report, tables=report_tables(report))
 
 
-def leaderboard_page(board: Leaderboard) -> str:
-    bars = [
-        LeaderboardBar(
-            label=" / ".join(filter(None, [it.run, it.result.policy])),
-            section=f"{it.result.tier}, division {it.division}"
-            if board.standings[-1].division > 1
-            else it.result.tier,
-            score=ranking_score(it.result),
-            interval=ranking_interval(it.result),
+def comparison_page(found: Comparison | Leaderboard) -> str:
+    """Its charts need no library, which keeps the page small enough to send by mail."""
+    if isinstance(found, Comparison):
+        tables, reasons = (
+            comparison_tables(found),
+            [f"{found.verdict.capitalize()}: {it}." for it in found.reasons],
         )
-        for it in board.standings
-    ]
-    return _render("leaderboard.html", bars, "leaderboard.js", board=board, tables=leaderboard_tables(board))
+    else:
+        tables, reasons = leaderboard_tables(found), []
+    return _render(
+        "comparison.html",
+        found.charts,
+        "comparison.js",
+        has_plots=False,
+        found=found,
+        warnings=[*reasons, *found.notes],
+        chart_tables=list(map(difference_table, found.charts)),
+        tables=tables,
+    )
 
 
 def sweep_page(name: str, notes: list[str], advice: list[str], points: list[SweepPoint], table: Table) -> str:
@@ -64,8 +72,9 @@ def _joined_modules(name: str, included: set[str]) -> str:
     )
 
 
-def _render(template: str, data: object, script: str, **values: object) -> str:
-    plotly, module = package_file(*PLOTLY).read_text(encoding="utf-8"), _joined_modules(script, set())
+def _render(template: str, data: object, script: str, *, has_plots: bool = True, **values: object) -> str:
+    plotly = package_file(*PLOTLY).read_text(encoding="utf-8") if has_plots else ""
+    module = _joined_modules(script, set())
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,

@@ -1,5 +1,6 @@
 // The charts and the grid of one run. Only one trial and one page of tasks is ever drawn.
 
+import { drawDifferences } from "./differences.js";
 import { byId, element, fill, pageData } from "./dom.js";
 import { addScoreCharts, addTurnCharts } from "./scores.js";
 import { drawTimeline, resultOf, taskOf } from "./timeline.js";
@@ -114,6 +115,7 @@ function setUpGrid() {
 }
 
 if (byId("scores")) addScoreCharts(byId("scores"), DATA.scores);
+for (const chart of DATA.differences) drawDifferences(byId("differences"), chart);
 if (byId("timeline")) {
   byId("trial").onchange = showTrial;
   byId("trial-filter").oninput = listTrials;
