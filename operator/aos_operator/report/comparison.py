@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from aos_operator.api.status import Result
 from aos_operator.report.card import MUST_MATCH, card_differences
 from aos_operator.report.changes import (
     Change,
@@ -15,7 +16,7 @@ from aos_operator.report.changes import (
     subject_of,
 )
 from aos_operator.report.contrasts import DifferenceChart, charts_of, is_clear
-from aos_operator.report.document import ISOLATED, run_notes
+from aos_operator.report.document import ISOLATED, run_notes, run_results
 from aos_operator.report.finding import (
     Fact,
     Finding,
@@ -30,6 +31,7 @@ from aos_operator.report.finding import (
 )
 from aos_operator.report.formats import Table, format_list, format_number, make_table
 from aos_operator.report.loading import LoadedRun
+from aos_operator.report.tables import labelled_scores_table
 from aos_operator.scoring.comparison import Difference, Estimate, compute_difference, estimate_difference
 from aos_operator.scoring.pairs import Group
 
@@ -74,6 +76,7 @@ class Comparison(Struct, frozen=True, rename="camel"):
     reasons: list[str]
     notes: list[str]
     rows: list[ComparedRow]
+    results: list[list[Result]]  # each run's own, over all its pairs
     charts: list[DifferenceChart]
     changes: list[Change]  # how B differs from A, in words
     card_differences: dict[str, list[str]]
@@ -141,6 +144,7 @@ def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate, suites: Outlines) -> Co
         reasons=invalid or drops,
         notes=notes_by_title({it.title: run_notes(run) for it, run in zip(summaries, (a, b), strict=True)}),
         rows=rows,
+        results=[run_results(a), run_results(b)],
         charts=_charts(rows, *(it.title for it in summaries)),
         changes=describe_changes(old, {summaries[1].title: new}),
         card_differences=differing,
@@ -174,9 +178,9 @@ def _finding(
     if streams and (isolated := estimate_difference(alone, seed)):
         facts.append(difference_fact("Alone", isolated))
     if deltas := estimate_difference(streams, seed, of_delta=True):
-        facts.append(difference_fact("Difference of the deltas", deltas, "+.1f"))
+        facts.append(difference_fact("Difference of the deltas", deltas, of_deltas=True))
     if mean_of and any(it.scores.interval for it in rows):
-        text = f"{runs[1].title} is clearly higher in {higher} and clearly lower in {lower} of {len(rows)}."
+        text = f"Of {len(rows)} rows, {runs[1].title} is clearly higher in {higher} and lower in {lower}."
         facts.append(Fact("By tier and setting", text))
     unpaired, errors = sum(it.scores.unpaired for it in rows), sum(it.scores.grader_errors for it in rows)
     if unpaired or errors:
@@ -195,7 +199,7 @@ def _charts(rows: Sequence[ComparedRow], a: str, b: str) -> list[DifferenceChart
     note = f"A delta is the stream score minus the score alone. Below 0, {b} loses more in a stream."
     return [
         *charts_of("Scores, paired by task", f"{b} minus {a}", scores),
-        *charts_of("Deltas, paired by task", f"{b} minus {a}", deltas, [note]),
+        *charts_of("Deltas, paired by task", f"{b} minus {a}", deltas, [note], of_deltas=True),
     ]
 
 
@@ -211,9 +215,10 @@ def csv_rows(comparison: Comparison) -> list[CsvRow]:
 def comparison_tables(comparison: Comparison) -> list[Table]:
     """The tables that follow the charts of differences."""
     a, b = (it.title for it in comparison.summaries)
+    own = [(title, it) for title, rows in zip((a, b), comparison.results, strict=True) for it in rows]
     counts = (
         (
-            *(it.tier, it.setting, format_number(it.scores.pass_rate_difference, "+.1f")),
+            *(it.tier, it.setting, format_number(it.scores.pass_rate_difference, "+z.1f")),
             *(it.scores.pairs, it.scores.unpaired, it.scores.grader_errors),
         )
         for it in comparison.rows
@@ -221,9 +226,10 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
     moved = [
         (it.tier, it.setting, task, by) for it in comparison.rows for task, by in it.scores.tasks.items()
     ]
-    largest = [(*it[:3], format_number(it[3], "+.1f")) for it in sorted(moved, key=lambda it: -abs(it[3]))]
+    largest = [(*it[:3], format_number(it[3], "+z.1f")) for it in sorted(moved, key=lambda it: -abs(it[3]))]
     tables = [
         changes_table(comparison.changes, a, b),
+        labelled_scores_table("Each run's own scores", "Run", own),
         make_table(
             "Tasks that moved most", "Tier|Setting|Task|Difference", largest[:_MAX_TASKS_SHOWN], labels=3
         ),

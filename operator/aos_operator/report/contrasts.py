@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from msgspec import Struct
 
@@ -16,9 +17,10 @@ class Contrast(Struct, frozen=True, rename="camel"):
     is_clear: bool  # it has an interval, which does not hold 0
 
 
-class DifferenceChart(Struct, frozen=True):
+class DifferenceChart(Struct, frozen=True, rename="camel"):
     title: str
     meaning: str  # what is subtracted from what
+    of_deltas: bool  # if so, the two deltas are not shown, since they would lack their own intervals
     rows: list[Contrast]
     notes: list[str]
 
@@ -30,7 +32,12 @@ def is_clear(estimate: Estimate) -> bool:
 
 
 def charts_of(
-    title: str, meaning: str, estimates: Iterable[tuple[str, Estimate | None]], notes: Sequence[str] = ()
+    title: str,
+    meaning: str,
+    estimates: Iterable[tuple[str, Estimate | None]],
+    notes: Sequence[str] = (),
+    *,
+    of_deltas: bool = False,
 ) -> list[DifferenceChart]:
     """Return the chart of the labelled estimates, or no chart if there are none."""
     rows = [Contrast(label, it, is_clear(it)) for label, it in estimates if it]
@@ -38,7 +45,7 @@ def charts_of(
     own = [f"Where none is shown, there is {it}." for it in reasons]
     if (count := sum(bool(it.estimate.interval) for it in rows)) > 1:
         own.append(f"Each interval stands alone, and is not widened for there being {count:,} of them.")
-    return [DifferenceChart(title, meaning, rows, [*notes, *own])] if rows else []
+    return [DifferenceChart(title, meaning, of_deltas, rows, [*notes, *own])] if rows else []
 
 
 def pool_tiers(groups: Iterable[Group]) -> list[Group]:
@@ -47,8 +54,8 @@ def pool_tiers(groups: Iterable[Group]) -> list[Group]:
     for group in groups:
         by_policy[group.policy].append(group)
     return [
-        Group("", policy, [pair for it in own for pair in it.pairs], own[0].excluded)
-        for policy, own in by_policy.items()
+        replace(own[0], tier="", pairs=[pair for it in own for pair in it.pairs], streams=())
+        for own in by_policy.values()
     ]
 
 
@@ -62,12 +69,13 @@ def policy_differences(groups: Sequence[Group], seed: int | None) -> Iterator[tu
 def difference_table(chart: DifferenceChart) -> Table:
     rows = (
         (
-            *(row.label, f"{it.difference:+.1f}"),
-            format_interval(it.interval, "+.1f") if it.interval else "none",
-            *(f"{it.b:.1f}", f"{it.a:.1f}", f"{it.pairs:,}"),
+            *(row.label, f"{it.difference:+z.1f}"),
+            format_interval(it.interval, "+z.1f") if it.interval else "none",
+            *([] if chart.of_deltas else [f"{it.b:.1f} vs {it.a:.1f}"]),
+            f"{it.pairs:,}",
         )
         for row in chart.rows
         for it in [row.estimate]
     )
-    headings = [chart.meaning, "Difference", "95% interval", "Its own", "Against", "Pairs"]
+    headings = [chart.meaning, "Difference", "95% interval", *["Scores"] * (not chart.of_deltas), "Pairs"]
     return make_table(chart.title, "", rows, labels=1, notes=chart.notes)._replace(headings=headings)

@@ -93,14 +93,16 @@ def caveat_clauses(runs: Sequence[RunSummary]) -> Iterator[str]:
             yield from (f"{title} is {caveat}" for title in titles)
 
 
-def difference_fact(label: str, estimate: Estimate, form: str = ".1f") -> Fact:
-    """`form` is that of the two figures, which is signed for deltas."""
-    figures = f"{estimate.b:{form}} against {estimate.a:{form}}, over {estimate.pairs:,} pairs"
+def difference_fact(label: str, estimate: Estimate, *, of_deltas: bool = False) -> Fact:
+    """Two deltas are not given themselves, since they would lack their own intervals."""
+    figures = (
+        f"{estimate.b:.1f} against {estimate.a:.1f}, " * (not of_deltas) + f"over {estimate.pairs:,} pairs"
+    )
     if not estimate.interval:
-        return Fact(label, f"{estimate.difference:+.1f} points ({figures}). There is {estimate.note}.")
-    interval = f"95% interval {format_interval(estimate.interval, '+.1f')}"
-    doubt = "" if is_clear(estimate) else " The interval holds 0, so the difference is not clear."
-    return Fact(label, f"{estimate.difference:+.1f} points, {interval} ({figures}).{doubt}")
+        return Fact(label, f"{estimate.difference:+z.1f} points ({figures}). There is {estimate.note}.")
+    interval = f"95% interval {format_interval(estimate.interval, '+z.1f')}"
+    reading = "" if is_clear(estimate) else " The interval holds 0, so the difference is not clear."
+    return Fact(label, f"{estimate.difference:+z.1f} points, {interval} ({figures}).{reading}")
 
 
 def cost_fact(named: Iterable[RunSummary], runs: Sequence[RunSummary]) -> Fact:

@@ -1,5 +1,6 @@
 """Ranks several runs. Runs that differ in suite, machine or limits are ranked in separate divisions."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -141,7 +142,7 @@ def build_leaderboard(
 
 
 def _keep(run: LoadedRun, suites: Outlines) -> _KeptRun:
-    groups = [Group(it.tier, it.policy, it.pairs, it.excluded) for it in run.groups]
+    groups = [dataclasses.replace(it, streams=()) for it in run.groups]
     conditions, notes = conditions_of(run, suites), list(run_notes(run))
     return _KeptRun(summarise_run(run), conditions, groups, run_results(run), notes, run.incomplete_reason)
 
@@ -195,7 +196,7 @@ def _standings_table(title: str, standings: Sequence[Standing]) -> Table:
             format_number(row.stream_pass_rate if row.policy else row.isolated_pass_rate, unit="%"),
             *(
                 format_number(row.isolated_score),
-                format_number(row.delta, "+.1f"),
+                format_number(row.delta, "+z.1f"),
                 format_delta_interval(row),
             ),
             *(format_number(row.throughput, ".2f", "x"), f"{row.scored:,}"),

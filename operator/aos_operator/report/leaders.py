@@ -81,14 +81,14 @@ def _field(entrants: Sequence[Entrant], entries: Sequence[_Entry], where: str) -
         "each under its best policy": 1 < len(entrants) < len(entries),
         f"averaged over {tiers} tiers": tiers > 1,
     }
-    field = f"Of the top two of {count} {what}" if count > 2 else f"Of the two {what}"
+    field = f"At the top of {count} {what}" if count > 2 else f"Of the two {what}"
     return ", ".join(filter(None, [field + where, format_list(it for it in how if how[it])]))
 
 
 def _facts(leader: _Entry, rivals: Sequence[_Entry], lead: Estimate) -> Iterator[Fact]:
     yield difference_fact("Paired difference", lead)
     if deltas := leader.minus(rivals[0], of_delta=True):
-        yield difference_fact("Difference of the deltas", deltas, "+.1f")
+        yield difference_fact("Difference of the deltas", deltas, of_deltas=True)
     best = {it.entrant.run.title: it for it in reversed(rivals)}
     if len(best) > 1 and lead.interval:
         leads = (leader.minus(it) for it in best.values())
@@ -131,7 +131,7 @@ def _against_leader(
             "A delta is the stream score minus the score alone. Below 0, more is lost than by the leader."
         ]
     estimates = ((it.label, it.minus(leader, of_delta=of_delta)) for it in others)
-    return charts_of(title, f"Each minus {leader.label}", estimates, notes)
+    return charts_of(title, f"Each minus {leader.label}", estimates, notes, of_deltas=of_delta)
 
 
 def _tiers(entrants: Sequence[Entrant]) -> list[str]:

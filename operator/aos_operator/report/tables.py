@@ -37,7 +37,7 @@ def report_tables(report: Report) -> dict[str, Table]:
         "stopping": _stopping(report.details),
         "serving": _serving(report),
         "tokens": _tokens(report),
-        "tags": _tags(report),
+        "tags": labelled_scores_table("Scores by tag", "Tag", [(it.tag, it.result) for it in report.tags]),
         "card": make_table("Result card", "Field|Value", report.card.items()),
     }
     return {name: it for name, it in tables.items() if it.rows}
@@ -50,7 +50,7 @@ def format_delta_interval(result: Result) -> str:
     if result.intervals is None:
         return "none: unfinished"
     if result.intervals.delta:
-        return format_interval(result.intervals.delta, "+.1f")
+        return format_interval(result.intervals.delta, "+z.1f")
     return "none: did not vary" if result.intervals.basis else "none: too little data"
 
 
@@ -70,7 +70,7 @@ def scores_table(results: Sequence[Result]) -> Table:
             *(
                 format_number(it.isolated_score),
                 format_number(it.stream_score),
-                format_number(it.delta, "+.1f"),
+                format_number(it.delta, "+z.1f"),
             ),
             of_score if it.delta is None else format_delta_interval(it),
             *(format_number(rate, unit="%") for rate in (it.isolated_pass_rate, it.stream_pass_rate)),
@@ -146,7 +146,7 @@ def _losses(results: Sequence[Result]) -> Table:
         (
             *_labels(it),
             *(
-                format_number(part, "+.1f") if part else "0"
+                format_number(part, "+z.1f") if part else "0"
                 for part in (*rounded_delta_parts(it).values(), it.delta)
             ),
             format_delta_interval(it),
@@ -245,7 +245,7 @@ def _tokens(report: Report) -> Table:
     return make_table("Tokens and cost", headings, rows, notes=notes)
 
 
-def _tags(report: Report) -> Table:
-    plain = scores_table([it.result for it in report.tags])
-    rows = ((it.tag, *row) for it, row in zip(report.tags, plain.rows, strict=True))
-    return make_table("Scores by tag", "|".join(["Tag", *plain.headings]), rows, labels=3)
+def labelled_scores_table(title: str, heading: str, labelled: Sequence[tuple[str, Result]]) -> Table:
+    plain = scores_table([result for _, result in labelled])
+    rows = ((label, *row) for (label, _), row in zip(labelled, plain.rows, strict=True))
+    return make_table(title, "|".join([heading, *plain.headings]), rows, labels=3)

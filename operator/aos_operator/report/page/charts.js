@@ -25,11 +25,19 @@ export const shortened = (
   most = 34,
 ) => (text.length > most ? `${text.slice(0, most / 2 - 1)}…${text.slice(-most / 2)}` : text);
 
+/**
+ * Breaks a label into lines of at most `most` characters, after a space or a hyphen where there is one.
+ * @param {string} text
+ */
+export const linesOf = (text, most = 32) =>
+  text.match(new RegExp(`.{1,${most}}$|.{1,${most - 1}}[ -]|.{${most}}`, "gu")) ?? [];
+
 /** @param {string} title */
 export function axis(title, more = {}) {
   return {
     title: { text: title, standoff: 8 },
     automargin: true,
+    ticklabelstandoff: 7,
     gridcolor: "rgba(125,133,144,0.18)",
     zerolinecolor: "rgba(125,133,144,0.5)",
     ...more,
@@ -40,10 +48,10 @@ export function axis(title, more = {}) {
  * Ticks by position, since two labels may be alike once they are shortened.
  * @param {string[]} labels
  */
-export function labelled(labels) {
+export function labelled(labels, lineLength = 200) {
   return {
     tickvals: labels.map((_, place) => place),
-    ticktext: labels.map(inert),
+    ticktext: labels.map((it) => linesOf(it, lineLength).map(inert).join("<br>")),
     showgrid: false,
     zeroline: false,
   };

@@ -6,7 +6,7 @@ from aos_operator.api.status import Result
 from aos_operator.report.contrasts import DifferenceChart, charts_of, policy_differences
 from aos_operator.report.document import Performance, Report
 from aos_operator.report.loading import LoadedRun, LoadedTrial, trial_title
-from aos_operator.report.tables import DELTA_PART_LABELS, rounded_delta_parts
+from aos_operator.report.tables import DELTA_PART_LABELS, format_delta_interval, rounded_delta_parts
 from aos_operator.report.timeline import Timeline
 from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Grade
@@ -35,9 +35,10 @@ class TrialChart(Struct, frozen=True):
     tasks: list[TaskBar]
 
 
-class ScoreRow(Struct, frozen=True):
+class ScoreRow(Struct, frozen=True, rename="camel"):
     result: Result
     parts: dict[str, float]  # of the delta, by label, rounded so that they add up
+    delta_interval: str  # or why there is none
 
 
 class ReportData(Struct, frozen=True):
@@ -75,7 +76,7 @@ def score_rows(results: list[Result]) -> list[ScoreRow]:
         rounded = rounded_delta_parts(result) if result.delta_parts else {}
         return {DELTA_PART_LABELS[name]: points for name, points in rounded.items()}
 
-    return [ScoreRow(it, parts(it)) for it in results]
+    return [ScoreRow(it, parts(it), format_delta_interval(it)) for it in results]
 
 
 def trial_chart(trial: LoadedTrial) -> TrialChart:

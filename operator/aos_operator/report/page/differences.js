@@ -66,11 +66,8 @@ export function drawDifferences(target, chart) {
         interval?.map((it) => withSign(it)).join(" to ") ?? "none",
       ),
       element("td", { className: "reading" }, reading(row)),
-      element(
-        "td",
-        { ...figure, title: `${pairs} pairs` },
-        [b, a].map((it) => it.toFixed(1).replace("-", "−")).join(" vs "),
-      ),
+      !chart.ofDeltas &&
+        element("td", { ...figure, title: `${pairs} pairs` }, `${b.toFixed(1)} vs ${a.toFixed(1)}`),
     );
   });
   const head = element(
@@ -85,7 +82,7 @@ export function drawDifferences(target, chart) {
     element("th", figure, "Points"),
     element("th", figure, "95% interval"),
     element("th", {}, "Reading"),
-    element("th", figure, "Figures"),
+    !chart.ofDeltas && element("th", figure, "Scores"),
   );
   target.append(element(
     "figure",

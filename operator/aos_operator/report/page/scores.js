@@ -1,12 +1,13 @@
 // The charts of a run's scores and of its model's turns.
 
-import { axis, COLOURS, draw, errorBars, inert, labelled } from "./charts.js";
+import { axis, COLOURS, draw, errorBars, inert, labelled, linesOf } from "./charts.js";
 import { element } from "./dom.js";
 
 /** @import { Performance, ScoreRow } from "./types.d.ts" */
 /** @import { Trace } from "./libraries.d.ts" */
 
 const MAX_BARS = 24;
+const SCORE_TICKS = [0, 20, 40, 60, 80, 100];
 
 /**
  * Names a row, with its tier only if the rows have several.
@@ -28,14 +29,22 @@ export function addScoreCharts(parent, scores) {
   const [results, deltas] = [scores.map((it) => it.result), scores.filter((it) => it.result.deltaParts)];
   const options = deltas.map((it, place) => new Option(rowName(it.result, results), String(place)));
   const choice = element("select", { id: "waterfall-row" }, options);
-  choice.onchange = () => drawWaterfall(waterfall, deltas[Number(choice.value)]);
+  const note = element("p", { className: "note", id: "waterfall-note" });
+  const show = () => {
+    const row = deltas[Number(choice.value)];
+    note.textContent = `Delta: ${row.result.delta?.toFixed(1)} points. 95% interval: ${
+      row.deltaInterval.replace("none:", "none,")
+    }.`;
+    drawWaterfall(waterfall, row);
+  };
+  choice.onchange = show;
   parent.append(
     element("figure", {}, element("figcaption", {}, "Alone against the stream, with 95% intervals"), bars),
   );
   if (deltas.length) {
     const caption = element("figcaption", {}, element("label", {}, "Where the points went under ", choice));
-    parent.append(element("figure", {}, caption, waterfall));
-    drawWaterfall(waterfall, deltas[0]);
+    parent.append(element("figure", {}, caption, waterfall, note));
+    show();
   }
   drawScores(bars, scores);
 }
@@ -47,37 +56,44 @@ export function addScoreCharts(parent, scores) {
 function drawScores(target, scores) {
   const scored = scores.map((it) => it.result).filter((it) => it.scored);
   const rows = scored.slice(0, MAX_BARS);
-  /** @type {(name: string, field: "isolatedScore" | "streamScore", color: string) => Trace} */
+  /** @type {(name: string, field: "isolatedScore" | "streamScore", color: string) => Trace & { x: (number | null)[] }} */
   const bars = (name, field, color) => {
-    const y = rows.map((it) => it[field] ?? null);
-    const error_y = errorBars(y, rows.map((it) => it.intervals?.[field]));
-    const text = y.map((it) => it?.toFixed(1) ?? "");
+    const x = rows.map((it) => it[field] ?? null);
     return {
       type: "bar",
+      orientation: "h",
       name,
-      y,
-      error_y,
-      text,
-      textposition: "inside",
-      insidetextanchor: "start",
+      x,
+      y: rows.map((_, place) => place),
+      error_x: errorBars(x, rows.map((it) => it.intervals?.[field])),
       marker: { color },
-      hoverinfo: "y+name",
+      hoverinfo: "x+name",
     };
   };
   const traces = [
-    bars("Alone", "isolatedScore", COLOURS.sky),
-    bars("In the stream", "streamScore", COLOURS.orange),
+    ...rows.some((it) => it.isolatedScore !== undefined) ? [bars("Alone", "isolatedScore", COLOURS.sky)] : [],
+    ...rows.some((it) => it.policy) ? [bars("In the stream", "streamScore", COLOURS.orange)] : [],
   ];
+  // The figures stand in a column of their own, where no bar or interval can reach them.
+  const annotations = traces.flatMap((trace, series) =>
+    trace.x.map((score, place) => ({
+      text: score?.toFixed(1) ?? "",
+      x: 103,
+      y: place + 0.4 * (series - (traces.length - 1) / 2),
+      xanchor: "left",
+      showarrow: false,
+    }))
+  );
+  const names = rows.map((it) => rowName(it, scored));
+  const rowHeight = Math.max(46, ...names.map((it) => 10 + 17 * linesOf(it).length));
   const title = new Set(scored.map((it) => it.tier)).size > 1 ? "Tier / policy" : "Policy";
   const cut = rows.length < scored.length ? ` (the first ${MAX_BARS})` : "";
-  draw(target, traces.filter((it) => it.y.some((score) => score !== null)), {
+  draw(target, traces, {
     showlegend: true,
-    xaxis: axis(title + cut, {
-      ...labelled(rows.map((it) => rowName(it, scored))),
-      tickangle: rows.length > 3 ? -35 : 0,
-    }),
-    height: rows.length > 3 ? 340 : 300,
-    yaxis: axis("Score, in points", { range: [0, 104] }),
+    height: Math.max(300, 90 + rowHeight * rows.length),
+    annotations,
+    xaxis: axis("Score, in points", { range: [0, 119], tickvals: SCORE_TICKS }),
+    yaxis: axis(title + cut, { ...labelled(names, 32), range: [rows.length - 0.5, -0.5] }),
   });
 }
 
@@ -91,7 +107,8 @@ function drawWaterfall(target, { result, parts }) {
   const trace = {
     type: "waterfall",
     measure: ["absolute", ...points.map(() => "relative"), "total"],
-    y: [result.isolatedScore, ...points, 0],
+    orientation: "h",
+    x: [result.isolatedScore, ...points, 0],
     text: [result.isolatedScore?.toFixed(1), ...signed, result.streamScore?.toFixed(1)],
     textposition: "outside",
     cliponaxis: false,
@@ -102,10 +119,10 @@ function drawWaterfall(target, { result, parts }) {
     connector: { line: { color: COLOURS.grey, width: 1 } },
   };
   const ticks = labelled(["Alone", ...Object.keys(parts), "In the stream"]);
-  ticks.ticktext = ticks.ticktext.map((it) => it.replace(/^(.{5,}?) /, "$1<br>"));
+  // The range leaves room for a figure beside a bar that ends at 0 or at 100.
   draw(target, [trace], {
-    xaxis: axis("What became of the task", { ...ticks, tickangle: 0 }),
-    yaxis: axis("Score, in points", { range: [0, 104] }),
+    xaxis: axis("Score, in points", { range: [-14, 114], tickvals: SCORE_TICKS }),
+    yaxis: axis("What became of the task", { ...ticks, autorange: "reversed" }),
   });
 }
 
@@ -115,7 +132,17 @@ function drawWaterfall(target, { result, parts }) {
  * @param {Performance[]} performance
  */
 export function addTurnCharts(parent, performance) {
-  const [colours, dashes] = [Object.values(COLOURS), ["solid", "dash", "dot", "dashdot"]];
+  const [colours, dashes] = [Object.values(COLOURS), [["solid", "solid"], ["dash", "dashed"], [
+    "dot",
+    "dotted",
+  ]]];
+  // The charts share a legend outside them, where any number of long names can wrap.
+  const keys = performance.map((series, place) => {
+    const line = element("span");
+    line.style.borderTop = `3px ${dashes[place % dashes.length][1]} ${colours[place % colours.length]}`;
+    return element("li", {}, line, rowName(series, performance));
+  });
+  parent.append(element("ul", { className: "legend" }, keys));
   const charts = /** @type {const} */ ([
     ["context", "contextTokens", "Mean context, in tokens"],
     ["reuse", "cacheReusePercent", "Cache reuse, %"],
@@ -129,12 +156,11 @@ export function addTurnCharts(parent, performance) {
       name: inert(rowName(series, performance)),
       x: series.serving.byTurn.map((it) => it.number),
       y: series.serving.byTurn.map((it) => it[field]),
-      line: { color: colours[place % colours.length], dash: dashes[place % dashes.length] },
+      line: { color: colours[place % colours.length], dash: dashes[place % dashes.length][0] },
     }));
     const isShort = traces.every((it) => it.x.length < 10);
     draw(targets[index], traces, {
-      height: 280 + 12 * Math.min(traces.length, 16),
-      showlegend: true,
+      showlegend: false,
       xaxis: axis("Turn number", isShort ? { dtick: 1 } : {}),
       yaxis: axis(title, { rangemode: "tozero" }),
     });

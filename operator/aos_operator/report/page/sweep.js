@@ -1,6 +1,6 @@
 // The chart of a simulated sweep.
 
-import { axis, COLOURS, draw, errorBars, inert, labelled, shortened } from "./charts.js";
+import { axis, COLOURS, draw, errorBars, inert, labelled, linesOf } from "./charts.js";
 import { byId, element, pageData } from "./dom.js";
 
 /** @import { SweepPoint } from "./types.d.ts" */
@@ -49,10 +49,16 @@ for (const section of distinct(DATA, "section")) {
   const traces = distinct(rows, "machine").flatMap((machine, number) =>
     tracesOf(rows.filter((it) => it.machine === machine), policies, number)
   );
+  const lineLength = Math.max(4, Math.floor(chart.clientWidth / 9 / policies.length));
+  const lines = Math.max(...policies.map((it) => linesOf(it, lineLength).length));
   draw(chart, traces, {
-    height: 380,
+    height: 360 + 17 * lines + 3 * traces.length,
     showlegend: true,
-    xaxis: axis("Policy", labelled(policies.map((it) => shortened(it)))),
+    xaxis: axis("Policy", {
+      ...labelled(policies, lineLength),
+      tickangle: 0,
+      range: [-0.5, policies.length - 0.5],
+    }),
     yaxis: axis("Simulated score, in points", { range: [0, 104] }),
   });
 }
