@@ -199,6 +199,8 @@ def test_the_server_fills_in_the_same_defaults_as_the_models(kubectl):
 
 
 CONTROLS = {
+    "displayName": "A new name",
+    "notes": "Why it ran.",
     "parallelism": 5,
     "budget": {"perTrial": {"turns": 9}},
     "suspend": True,

@@ -110,6 +110,21 @@ def test_a_retry_grades_again_what_a_separate_grader_failed_on_and_runs_no_agent
     assert bench.arrivals("again")["a"]["finishedSeconds"] == bench.arrivals()["a"]["finishedSeconds"]
 
 
+def test_a_display_name_reaches_reports_and_an_edit_outlives_the_run(bench):
+    def described():
+        report = json.loads(bench.aosctl("report", "run", "--output", "json").stdout)
+        return report["title"], report["authorNotes"]
+
+    bench.kubectl.apply(alone(tasks=[marker_task("a")], displayName="First", notes="Why.", suspend=True))
+    eventually(lambda: bench.status()["phase"] == "Suspended", "the run to be stored")
+    bench.change(displayName="Second", suspend=False)
+    assert described() == ("Second", "Why.")
+    bench.succeeded()
+    bench.change(displayName="Third", notes=None, ttlAfterFinished="10s")
+    eventually(lambda: not bench.kubectl.items("benchmarkruns"), "the run to expire")
+    assert described() == ("Third", "")
+
+
 def test_isolated_trials_are_taken_from_a_run_that_was_alike_even_once_it_has_expired(bench):
     def taking(name, **spec):
         stream = {"workloads": [workload()], "policies": [{"kind": "Adaptive", "useIsolated": True}]}

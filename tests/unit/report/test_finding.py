@@ -10,7 +10,7 @@ from aos_operator import sdk
 from aos_operator.report.comparison import comparison_tables
 from aos_operator.report.leaderboard import leaderboard_tables
 from aos_operator.report.tables import report_tables
-from tests.runs import workload
+from tests.runs import ROOT, workload
 from tests.stand_ins.sample_runs import MODEL, noisy_run, rush
 from tests.stand_ins.stored_run import Work, stored_run
 
@@ -166,3 +166,11 @@ def test_every_table_with_a_delta_has_its_interval_or_the_reason(tmp_path):
             if "Delta" in it.headings
         ]
         assert beside == [{cell}] * 5
+
+
+def test_the_sentence_says_that_runs_are_simulated(tmp_path):
+    for name in "ab":
+        sdk.simulate(ROOT / "examples/run.yaml", attempts=1, to=tmp_path / name)
+    comparison = sdk.compare(tmp_path / "a", tmp_path / "b")
+    assert comparison.finding.sentence.endswith("; each is simulated.")
+    assert facts(comparison)["Cost"] == "Each run: none, since it is simulated."
