@@ -84,8 +84,8 @@ spec:
             - message: budget needs a model
               rule: '!has(self.budget) || has(self.model)'
             - message: a budget in usd needs model.prices
-              rule: '!has(self.budget) || !has(self.model) || has(self.model.prices) || !has(self.budget.usd) && !(has(self.budget.perTrial)
-                && has(self.budget.perTrial.usd)) && !(has(self.budget.perTask) && has(self.budget.perTask.usd))'
+              rule: '!has(self.budget) || !has(self.model) || has(self.model.prices) || !has(self.budget.usd) && !has(self.budget.campaignUsd)
+                && !(has(self.budget.perTrial) && has(self.budget.perTrial.usd)) && !(has(self.budget.perTask) && has(self.budget.perTask.usd))'
             - message: budget.perTask cannot be changed, since a task must have the same alone as in a stream
               rule: 'has(self.budget) && has(self.budget.perTask) ? has(oldSelf.budget) && has(oldSelf.budget.perTask) &&
                 self.budget.perTask == oldSelf.budget.perTask : !(has(oldSelf.budget) && has(oldSelf.budget.perTask))'
@@ -1077,6 +1077,15 @@ spec:
                     maximum: 1000000000
                     minimum: 0
                     type: number
+                  campaignUsd:
+                    description: The total cost in US dollars, over all runs in the namespace with this run's label aos-operator.dev/campaign,
+                      at which all of them are suspended. It includes runs that have ended or were deleted, and holds for
+                      runs that do not state it. If unfinished runs state different caps, the lowest holds, and if none states
+                      one, that of the last run to end with one. Raise it in every unfinished run that states it to resume
+                      the campaign.
+                    maximum: 1000000000
+                    minimum: 0
+                    type: number
                   perTask:
                     description: Limits for each task, which are the same alone and in a stream. Once a task has reached any
                       of them, its next request ends the task as BudgetExhausted. Under the Agent policy, a stream's tasks
@@ -1836,8 +1845,8 @@ spec:
             properties:
               phase:
                 description: The state of the run. `Succeeded` means that the measurement is complete, whatever the agent
-                  scored. `Suspended` means that `spec.suspend` is set, `budget.usd` is spent, or the budget was changed to
-                  an invalid one.
+                  scored. `Suspended` means that `spec.suspend` is set, `budget.usd` or the campaign's `budget.campaignUsd`
+                  is spent, or the budget is invalid.
                 enum:
                 - Pending
                 - Running

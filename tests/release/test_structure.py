@@ -11,7 +11,9 @@ import pytest
 CLI_MAY_IMPORT = (
     *("cli", "sdk", "api", "stream.text"),
     *(f"report.{it}" for it in ("formats", "tables", "contrasts", "finding", "records", "page.render")),
-    *(f"report.{it}" for it in ("comparison", "explanation", "leaderboard")),  # for their tables
+    *(
+        f"report.{it}" for it in ("campaign", "comparison", "explanation", "hooks", "leaderboard")
+    ),  # for their tables
 )
 
 

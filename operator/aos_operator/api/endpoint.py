@@ -132,6 +132,12 @@ class Budget(Model):
     usd: Dollars | None = None
     """The total cost in US dollars, including the judge's, at which the run is suspended. Raise it to
     resume the run. Trials that were interrupted then start again."""
+    campaign_usd: Dollars | None = None
+    """The total cost in US dollars, over all runs in the namespace with this run's label
+    aos-operator.dev/campaign, at which all of them are suspended. It includes runs that have ended or were
+    deleted, and holds for runs that do not state it. If unfinished runs state different caps, the lowest
+    holds, and if none states one, that of the last run to end with one. Raise it in every unfinished run
+    that states it to resume the campaign."""
     per_task: SpendLimits | None = None
     """Limits for each task, which are the same alone and in a stream. Once a task has reached any of them,
     its next request ends the task as BudgetExhausted. Under the Agent policy, a stream's tasks pool their

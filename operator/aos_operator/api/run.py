@@ -146,7 +146,7 @@ def _external_has_one_stream(spec: Any) -> bool:
 def _usd_budget_has_prices(spec: Any) -> bool:
     if spec.budget is None or spec.model is None or spec.model.prices is not None:
         return True
-    return all(
+    return spec.budget.campaign_usd is None and all(
         it is None or it.usd is None for it in (spec.budget, spec.budget.per_task, spec.budget.per_trial)
     )
 
@@ -233,7 +233,8 @@ class RunSpec(Model):
         Rule(
             "a budget in usd needs model.prices",
             "!has(self.budget) || !has(self.model) || has(self.model.prices)"
-            " || !has(self.budget.usd) && !(has(self.budget.perTrial) && has(self.budget.perTrial.usd))"
+            " || !has(self.budget.usd) && !has(self.budget.campaignUsd)"
+            " && !(has(self.budget.perTrial) && has(self.budget.perTrial.usd))"
             " && !(has(self.budget.perTask) && has(self.budget.perTask.usd))",
             _usd_budget_has_prices,
         ),

@@ -297,8 +297,8 @@ class RunStatus(Model):
 
     phase: Phase = Phase.PENDING
     """The state of the run. `Succeeded` means that the measurement is complete, whatever the agent scored.
-    `Suspended` means that `spec.suspend` is set, `budget.usd` is spent, or the budget was changed to an
-    invalid one."""
+    `Suspended` means that `spec.suspend` is set, `budget.usd` or the campaign's `budget.campaignUsd` is
+    spent, or the budget is invalid."""
     message: str | None = None
     """What the run is waiting for, or how it ended."""
     conditions: Conditions = []

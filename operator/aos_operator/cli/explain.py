@@ -108,6 +108,8 @@ def _print_run_explanation(run: "RunExplanation", client: "sdk.Client") -> None:
         make_table("Kept pods", "Pod|To look inside", shells),
     ]
     print_tables([*lines, *run.waits_for], [table for table in tables if table.rows])
+    if run.fix:
+        typer.echo(f"\n{run.fix}")  # not wrapped, so that it can be pasted
 
 
 def _print_task_history(history: "TaskHistory") -> None:

@@ -9,7 +9,14 @@ import typer
 
 from aos_operator import sdk
 from aos_operator.cli.options import ContextOption, NamespaceOption, Output, OutputOption, SuiteOption
-from aos_operator.cli.output import Exit, handle_errors, print_json, print_progress, print_tables
+from aos_operator.cli.output import (
+    Exit,
+    handle_errors,
+    print_json,
+    print_progress,
+    print_tables,
+    print_warning,
+)
 
 if TYPE_CHECKING:
     from aos_operator.report.formats import Table
@@ -20,9 +27,11 @@ def validate(
     suite: SuiteOption = None,
 ) -> None:
     """Check runs and arrivals with no cluster. Exits 1 if any would be rejected."""
+    from aos_operator.sdk.validation import check_together
+
     with handle_errors():
         folder = sdk.read_suite(suite) if suite else None
-    exit_code = Exit.OK
+    exit_code, valid = Exit.OK, []
     for file in files:
         try:
             validation = sdk.validate(file, folder)
@@ -33,6 +42,9 @@ def validate(
         for warning in validation.warnings:
             print_progress(f"{file}: warning: {warning}")
         typer.echo(f"{file}: valid. {'; '.join(validation.summaries)}")
+        valid.append(validation)
+    for warning in check_together(valid):
+        print_warning(warning)
     raise typer.Exit(exit_code)
 
 
@@ -66,12 +78,15 @@ def plan(
 
 
 def _grand_total(plans: list[tuple[str, "sdk.Bounds"]]) -> str:
+    from aos_operator.sdk.planning import most_usd_together
+
     trials, hours = sum(len(it.trials) for _, it in plans), sum(it.most_core_hours for _, it in plans)
-    usd = sum(it.most_usd or 0 for _, it in plans)
-    unbounded = [name for name, it in plans if it.most_usd is None]
+    usd = most_usd_together(it for _, it in plans)
+    capped = {it.campaign for _, it in plans if it.campaign_usd is not None}
+    unbounded = [name for name, it in plans if it.most_usd is None and it.campaign not in capped]
     cost = (
         f"No bound on cost is known for {', '.join(unbounded)}"
-        if unbounded
+        if usd is None
         else f"Cost: at most {usd:,.2f} USD"
     )
     return f"All {len(plans)} runs: {trials:,} trials, and at most {hours:,.2f} core-hours of work. {cost}."

@@ -21,7 +21,7 @@ from aos_operator.report.formats import format_number
 from aos_operator.stream.text import one_line
 
 # Without a terminal, progress is printed as lines: one per finished trial, and one at least this often.
-_PLAIN_PROGRESS_SECONDS = 10.0
+PLAIN_PROGRESS_SECONDS = 10.0
 _MAX_MESSAGE_CHARS = 4000
 
 
@@ -82,7 +82,7 @@ def show_progress(snapshots: Iterable[sdk.RunSnapshot]) -> sdk.RunSnapshot:
                 live.update(
                     Group(heading, *(Text(f"  {trial.describe()}") for trial in running)), refresh=True
                 )
-            elif not outage and time.monotonic() - printed_at > _PLAIN_PROGRESS_SECONDS:
+            elif not outage and time.monotonic() - printed_at > PLAIN_PROGRESS_SECONDS:
                 printed_at = time.monotonic()
                 streams = (trial.describe() for trial in running if not trial.spec.task)
                 lines.append("; ".join([progress_line(snapshot.status), *streams]))

@@ -8,6 +8,7 @@ import typer
 from aos_operator import sdk
 from aos_operator.cli.options import (
     BaseOption,
+    CampaignOption,
     ContextOption,
     NamespaceOption,
     Output,
@@ -16,7 +17,7 @@ from aos_operator.cli.options import (
     SuiteOption,
     TimeoutOption,
 )
-from aos_operator.cli.output import handle_errors, print_progress
+from aos_operator.cli.output import Exit, fail, handle_errors, print_progress
 
 EXIT_CODES = (
     "Exits 0 if the run succeeded, whatever the agent scored; 1 if it failed or was cancelled; 2 for invalid"
@@ -45,17 +46,29 @@ def run(
 
 
 def watch(
-    name: Annotated[str, typer.Argument(metavar="RUN")],
+    name: Annotated[str | None, typer.Argument(metavar="RUN")] = None,
+    campaign: CampaignOption = None,
     timeout: TimeoutOption = None,
     output: OutputOption = Output.TEXT,
     namespace: NamespaceOption = None,
     context: ContextOption = None,
 ) -> None:
-    """Follow a run and print its results."""
+    """Follow a run or a campaign, and print its results.
+
+    A campaign is followed, with the runs that join it, until each has ended or is suspended. It counts as
+    suspended if any run is, and else as failed if a run on the cluster failed or was cancelled, and has
+    no retry.
+    """
+    from aos_operator.cli.campaign import follow_campaign
     from aos_operator.cli.progress import follow_run, show_results
 
+    if bool(name) == bool(campaign):
+        fail(Exit.INVALID, "name one run, or give --campaign NAME")
     with handle_errors():
-        found = sdk.Client(namespace, context).get_run(name)
+        client = sdk.Client(namespace, context)
+        if not name:
+            raise typer.Exit(follow_campaign(client, str(campaign), timeout, output))
+        found = client.get_run(name)
         raise typer.Exit(show_results(found, follow_run(found, timeout), output))
 
 

@@ -1,7 +1,7 @@
 """Watches a BenchmarkRun and its trials, and survives dropped connections."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -90,49 +90,67 @@ def watch_run(cluster: Cluster, name: str, uid: str, timeout: float | None) -> I
         yield snapshot
 
 
-class _RunWatcher:
-    """Lists the trials once and then applies watch events, because a run can have thousands of trials."""
+class ObjectWatcher:
+    """Lists objects once and then applies watch events, because there can be thousands."""
 
+    def __init__(self, cluster: Cluster, resource: resources.Resource, selector: str) -> None:
+        self._cluster = cluster
+        self._resource = resource
+        self._selector = selector
+        self._version: str | None = None  # None means that the objects must be listed again.
+        self._objects: dict[str, Object] = {}
+
+    def poll(self) -> Mapping[str, Object]:
+        """Return the objects by name. Each call but the first watches them for a second."""
+        if self._version is None:
+            return self.list_again()
+        for event in self._cluster.watch_events(self._resource, self._selector, self._version):
+            if event["type"] == "ERROR":  # The resourceVersion has expired.
+                self._version = None
+                time.sleep(RETRY_SECONDS)
+                return self.list_again()
+            metadata = event["object"]["metadata"]
+            self._version = metadata["resourceVersion"]
+            if event["type"] == "DELETED":
+                self._objects.pop(metadata["name"], None)
+            elif event["type"] != "BOOKMARK":
+                self._objects[metadata["name"]] = event["object"]
+        return self._objects
+
+    def list_again(self) -> Mapping[str, Object]:
+        items, self._version = self._cluster.list_with_version(self._resource, self._selector)
+        self._objects = {it["metadata"]["name"]: it for it in items}
+        return self._objects
+
+
+class _RunWatcher:
     def __init__(self, cluster: Cluster, name: str, uid: str) -> None:
         self._cluster = cluster
         self._name = name
         self._uid = uid
-        self._selector = f"{RUN_LABEL}={name}"
-        self._version: str | None = None  # None means that the trials must be listed again.
-        self._trials: dict[str, Trial] = {}
+        self._watcher = ObjectWatcher(cluster, resources.TRIAL, f"{RUN_LABEL}={name}")
+        self._parsed: dict[str, Trial] = {}  # by resourceVersion
 
     def poll(self) -> RunSnapshot:
-        self._apply_watch_events()
+        objects = self._watcher.poll()
         status, generation = read_run(self._cluster, self._name, self._uid)
         # The last snapshot lists the trials again, so that they are no older than the final status.
-        if self._version is None or status.phase.is_final:
-            items, self._version = self._cluster.list_with_version(resources.TRIAL, self._selector)
-            self._trials = {}
-            for item in items:
-                self._store_trial(item)
-        return RunSnapshot(status, generation, list(self._trials.values()))
-
-    def _apply_watch_events(self) -> None:
-        if self._version is None:
-            return
-        for event in self._cluster.watch_events(resources.TRIAL, self._selector, self._version):
-            if event["type"] == "ERROR":  # The resourceVersion has expired.
-                self._version = None
-                time.sleep(RETRY_SECONDS)
-                return
-            self._version = event["object"]["metadata"]["resourceVersion"]
-            if event["type"] == "DELETED":
-                self._trials.pop(event["object"]["metadata"]["name"], None)
-            elif event["type"] != "BOOKMARK":
-                self._store_trial(event["object"])
-
-    def _store_trial(self, trial: Object) -> None:
+        if status.phase.is_final:
+            objects = self._watcher.list_again()
         # Skip the trials of a deleted run of the same name, which may still await garbage collection.
-        if not any(owner["uid"] == self._uid for owner in trial["metadata"].get("ownerReferences", [])):
-            return
-        try:
-            self._trials[trial["metadata"]["name"]] = Trial(
-                TrialSpec.model_validate(trial["spec"]), TrialStatus.model_validate(trial.get("status", {}))
-            )
-        except ValidationError as error:
-            raise ClusterError(_VERSION_MISMATCH) from error
+        own = {
+            it["metadata"]["resourceVersion"]: it
+            for it in objects.values()
+            if any(owner["uid"] == self._uid for owner in it["metadata"].get("ownerReferences", []))
+        }
+        self._parsed = {version: self._parsed.get(version) or _parse(it) for version, it in own.items()}
+        return RunSnapshot(status, generation, list(self._parsed.values()))
+
+
+def _parse(trial: Object) -> Trial:
+    try:
+        return Trial(
+            TrialSpec.model_validate(trial["spec"]), TrialStatus.model_validate(trial.get("status", {}))
+        )
+    except ValidationError as error:
+        raise ClusterError(_VERSION_MISMATCH) from error

@@ -13,6 +13,7 @@ from kubernetes.aio.client import ApiClient
 from kubernetes.aio.config import ConfigException, load_incluster_config, load_kube_config
 
 from aos_operator.controller import health, settings, store_api
+from aos_operator.controller.campaigns import Campaigns
 from aos_operator.controller.health import Health
 from aos_operator.controller.kube.cache import Caches, kopf_registry, kopf_settings
 from aos_operator.controller.kube.client import Kube
@@ -105,11 +106,14 @@ class Operator:
             await self._caches.fill(services.kube)
         for cache in self._caches:
             cache.on_change(self._queue.add)
-        reconciler = RunReconciler(services, self._queue.add_after)
+        campaigns, runs = Campaigns(self._store, self._queue.add), self._caches.runs
+        runs.on_change(lambda key: campaigns.observe(key, runs.get(key)))
+        reconciler = RunReconciler(services, campaigns, self._queue.add_after)
         try:
-            await self._queue.run(reconciler.reconcile)
+            await first_of(self._queue.run(reconciler.reconcile), campaigns.keep_stored())
         finally:
             await reconciler.stop()
+            await campaigns.save()
 
     async def _await_usable_store(self) -> None:
         """Keeps the operator unready, with the reason in its probe and its log, until the store is usable."""

@@ -42,7 +42,7 @@ from aos_operator.store.layout import RunKeys
 from aos_operator.store.proofs import prune_proofs
 from aos_operator.store.transfer import API_PORT, MAX_KEYS_PER_REQUEST, SIZE_PREFIX, TransferError
 
-_READABLE_FOLDERS = (layout.RUNS, layout.SUITES, layout.BLOBS)
+_READABLE_FOLDERS = (layout.RUNS, layout.SUITES, layout.BLOBS, layout.CAMPAIGNS)
 # No path segment may start with a dot, which rules out `..` and partial files.
 _READABLE_KEY = re.compile(f"({'|'.join(_READABLE_FOLDERS)})(/[^./\0][^/\0]*)*/?")
 _UPLOADS_AT_ONCE = 2

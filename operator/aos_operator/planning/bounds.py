@@ -5,6 +5,8 @@ set-up or retries. The structs' field names are the keys of the command's JSON o
 """
 
 import heapq
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
@@ -42,6 +44,8 @@ class Bounds(Struct, frozen=True, rename="camel"):
     cost_bound: str  # the setting that gives most_usd, or why the cost has no bound
     trials: list[PlannedTrial]  # in running order
     preflight_tasks: int = 0  # how many tasks are proven first, unless the store has their proofs
+    campaign: str = ""
+    campaign_usd: float | None = None  # the cap that it states for all the campaign's runs
 
 
 def compute_bounds(plan: RunPlan) -> Bounds:
@@ -71,7 +75,23 @@ def compute_bounds(plan: RunPlan) -> Bounds:
         preflight_tasks=sum(not why_unprovable(plan, it) for it in plan.used_tasks)
         if wants_preflight(plan.spec)
         else 0,
+        campaign_usd=plan.spec.budget.campaign_usd if plan.spec.budget else None,
     )
+
+
+def most_usd_together(runs: Iterable[Bounds]) -> float | None:
+    """Return a bound on what runs cost together, or None if there is none.
+
+    Of a campaign's caps the highest is the bound, since a lower one holds only until its run has ended.
+    """
+    by_campaign = defaultdict(list)
+    for run in runs:
+        by_campaign[run.campaign].append(run)
+    total = 0.0
+    for its_runs in by_campaign.values():
+        cap = max((it.campaign_usd for it in its_runs if it.campaign_usd is not None), default=math.inf)
+        total += min(cap, sum(math.inf if it.most_usd is None else it.most_usd for it in its_runs))
+    return total if math.isfinite(total) else None
 
 
 def _plan_trial(plan: RunPlan, trial: TrialSpec) -> PlannedTrial:
@@ -142,6 +162,8 @@ def _cost_bounds(plan: RunPlan, trials: list[PlannedTrial]) -> Iterator[tuple[fl
     budget, prices = plan.spec.budget or Budget(), plan.spec.model.prices if plan.spec.model else None
     if budget.usd is not None:
         yield budget.usd, "budget.usd"
+    if budget.campaign_usd is not None:
+        yield budget.campaign_usd, "budget.campaignUsd"
     for field, limits, count in (
         ("perTrial", budget.per_trial, len(trials)),
         # A manager may spend as much as all its tasks.

@@ -1,15 +1,17 @@
 """Validates a run's budget, and divides its money and its concurrent requests among its pods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from aos_operator.api.endpoint import Budget
+from aos_operator.api.names import CAMPAIGN_LABEL
 from aos_operator.api.problems import Problem
+from aos_operator.api.run import RunSpec
 from aos_operator.planning.plan import RunPlan
 from aos_operator.protocol.messages import AgentAllowance, Allowance
 from aos_operator.stream.record import TrialRecord
-from aos_operator.stream.spend import Limits, Spend, remaining
+from aos_operator.stream.spend import Funds, Limits, Spend, remaining
 from aos_operator.stream.terms import CloseReason, Sharing
 
 
@@ -31,9 +33,40 @@ def requests_per_task(plan: RunPlan, trials_at_once: int) -> int | None:
 
 def budget_problems(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
     judge = plan.spec.grading.judge
-    if budget.usd is not None and judge and judge.prices is None:
-        yield Problem("spec.budget.usd", "needs grading.judge.prices, since the judge is charged to it")
+    for name, usd in (("usd", budget.usd), ("campaignUsd", budget.campaign_usd)):
+        if usd is not None and judge and judge.prices is None:
+            yield Problem(
+                f"spec.budget.{name}", "needs grading.judge.prices, since the judge is charged to it"
+            )
     yield from _per_trial_problems(plan, budget)
+
+
+def campaign_problems(spec: RunSpec, budget: Budget, campaign: str, *, is_capped: bool) -> Iterator[Problem]:
+    """Reject a cap with no campaign to hold, and a run whose cost its campaign's cap could not count."""
+    if budget.campaign_usd is not None and not campaign:
+        message = f"needs the label {CAMPAIGN_LABEL}, which names the campaign; add it to metadata.labels"
+        yield Problem("spec.budget.campaignUsd", message)
+    for field, endpoint in (("model", spec.model), ("grading.judge", spec.grading.judge)):
+        if is_capped and endpoint and endpoint.prices is None:
+            message = (
+                f"is needed, since campaign {campaign} has a budget.campaignUsd; create the run with prices,"
+                f" which may be 0, or remove its label {CAMPAIGN_LABEL}"
+            )
+            yield Problem(f"spec.{field}.prices", message)
+
+
+def campaign_warnings(campaign: str, runs: Mapping[str, RunSpec]) -> Iterator[str]:
+    """Yield what would surprise whoever starts these runs of one campaign. They are given by name."""
+    budgets = {name: it.budget or Budget() for name, it in runs.items()}
+    caps = sorted((it.campaign_usd, name) for name, it in budgets.items() if it.campaign_usd is not None)
+    if caps and caps[0][0] != caps[-1][0]:
+        yield (
+            f"the runs of campaign {campaign} state different caps; the {caps[0][0]:,.10g} USD of"
+            f" {caps[0][1]} holds for all of them until that run has ended"
+        )
+    for name, spec in runs.items():
+        for problem in campaign_problems(spec, budgets[name], campaign, is_capped=bool(caps)):
+            yield f"run {name} would be suspended: {problem}"
 
 
 def _per_trial_problems(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
@@ -55,29 +88,42 @@ def _per_trial_problems(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
 
 
 def compute_allowance(
-    plan: RunPlan, budget: Budget, run_spend: Spend, trials_at_once: int, record: TrialRecord, pod: str
+    plan: RunPlan,
+    budget: Budget,
+    run_spend: Spend,
+    trials_at_once: int,
+    record: TrialRecord,
+    pod: str,
+    campaign: Funds | None = None,
 ) -> Allowance:
     """Return what one pod may spend.
 
     The limits apply to the pod's own totals, so the proctor can enforce them while the operator is down. A
-    pod gets only a share of the run's remaining money, so that all pods together cannot exceed budget.usd.
+    pod gets only a share of the money that its run and its campaign have left, so that all pods together
+    cannot exceed budget.usd or budget.campaignUsd.
     """
     pod_spend, requests = record.pods[pod].spend, requests_per_task(plan, trials_at_once)
     # A manager makes the requests of all its tasks, except on a Pod machine, where each has its solver.
     tasks = max(1, len(record.tasks))
     manager_requests = requests and requests * (1 if plan.machine.sharing is Sharing.POD else tasks)
-    left = remaining(budget.run_limits, run_spend)
-    run_limits = Limits()
-    if left.nanodollars is not None:
+    funds = [campaign] if campaign else []
+    if (left := remaining(budget.run_limits, run_spend).nanodollars) is not None:
         pods = trials_at_once * (plan.max_tasks_in_any_trial if plan.machine.sharing is Sharing.QUOTA else 1)
-        run_limits = Limits(nanodollars=pod_spend.charged_nanodollars + max(1, left.nanodollars // pods))
-    return Allowance(
+        funds.append(Funds("budget.usd", left, pods))
+    allowance = Allowance(
         solver=AgentAllowance(requests, budget.task_limits),
         manager=AgentAllowance(manager_requests, budget.task_limits.times(tasks)),
         trial=remaining(_trial_limits(plan, budget), record.spend - pod_spend),
-        run=run_limits,
-        is_run_used_up=left.used_up is not None,
         is_trial_used_up=record.closed is not None and record.closed.reason is CloseReason.BUDGET_EXHAUSTED,
+    )
+    if not funds:
+        return allowance
+    tightest = min(funds, key=lambda it: (it.nanodollars > 0, it.slice))
+    return replace(
+        allowance,
+        run=Limits(nanodollars=pod_spend.charged_nanodollars + max(1, tightest.slice)),
+        run_field=tightest.field,
+        is_run_used_up=tightest.nanodollars <= 0,
     )
 
 

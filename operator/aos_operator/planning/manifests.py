@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from aos_operator.api import resources
+from aos_operator.api.campaign import campaign_of
+from aos_operator.api.endpoint import Budget
 from aos_operator.api.model import API_VERSION, GROUP
 from aos_operator.api.names import MAX_LABEL_LENGTH
 from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean, invisible_character_hint
@@ -13,6 +15,7 @@ from aos_operator.api.resources import NAME_TOO_LONG
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.api.trial import ArrivalSpec
+from aos_operator.planning.budgets import campaign_problems
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.validation import build_plan
 from aos_operator.suites.sources import is_inline_or_builtin, read_inline_or_builtin
@@ -54,6 +57,10 @@ def validate_manifest(manifest: Any, suite: Suite | None = None) -> RunPlan | Ru
     if manifest["kind"] == resources.ARRIVAL.kind:
         return parse_spec(ArrivalSpec, manifest["spec"])
     spec = parse_spec(RunSpec, manifest["spec"])
+    if problems := list(
+        campaign_problems(spec, spec.budget or Budget(), campaign_of(manifest), is_capped=False)
+    ):
+        raise InvalidInputError(problems)
     if suite is None and is_inline_or_builtin(spec.suite):
         suite, _ = read_inline_or_builtin(spec.suite)
     return spec if suite is None else build_plan(spec, suite)
@@ -101,6 +108,8 @@ def _envelope_problems(manifest: Any) -> Iterator[Problem]:
 
 def _metadata_problems(metadata: Mapping[str, Any], kind: object) -> Iterator[Problem]:
     yield from _unknown_fields(metadata, _METADATA_FIELDS, "metadata.")
+    if not isinstance(metadata.get("labels"), dict | None):
+        yield Problem("metadata.labels", "must be a mapping of names to values")
     name = metadata.get("name")
     if name is None:
         if not metadata.get("generateName"):

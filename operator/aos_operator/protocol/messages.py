@@ -163,7 +163,8 @@ class Allowance(Message, frozen=True):
     solver: AgentAllowance = AgentAllowance()  # for each
     manager: AgentAllowance = AgentAllowance()
     trial: Limits = Limits()  # on the pod's total: budget.perTrial less what the trial's other pods spent
-    run: Limits = Limits()  # on the pod's total: what it has spent, plus its slice of the rest of budget.usd
+    run: Limits = Limits()  # on the pod's total: what it has spent, plus its slice of the rest of run_field
+    run_field: str = "budget.usd"  # or budget.campaignUsd, if that leaves the pod less
     is_run_used_up: bool = False  # no further slice will follow
     is_trial_used_up: bool = False  # another pod has reached the trial's budget
 

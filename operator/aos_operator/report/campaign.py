@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from aos_operator.api.campaign import Account, Resource, account_of, cap_of
+from aos_operator.api.names import CAMPAIGN_LABEL
 from aos_operator.api.status import Phase, RunStatus
 from aos_operator.stream.spend import NANODOLLARS_PER_USD, nanodollars
 
@@ -16,6 +17,7 @@ class CampaignRun(Struct, frozen=True, rename="camel"):
     status: RunStatus  # with its phase, message, progress and results; stale if it was deleted unfinished
     is_deleted: bool
     is_replaced: bool  # a retry of it is in the campaign
+    has_prices: bool
     spent_usd: float | None  # None if it is unknown: the run has no prices, or left no status
     cap_usd: float | None  # the budget.campaignUsd that it states
 
@@ -66,7 +68,8 @@ def campaign_state(
             account = recorded[uid].after(account) if uid in recorded else account
             account = replace(account, ended=account.ended or _created(resource))
         accounts[uid] = account
-        is_unpriced = "model" in spec and "prices" not in spec["model"]
+        has_prices = "prices" in spec.get("model", {})
+        is_unpriced = "model" in spec and not has_prices
         is_unknown = is_unpriced or (uid in deleted and uid not in recorded and not _has_begun(resource))
         runs.append(
             CampaignRun(
@@ -75,6 +78,7 @@ def campaign_state(
                 status=RunStatus.model_validate(resource.get("status", {})),
                 is_deleted=uid in deleted,
                 is_replaced=uid in retried,
+                has_prices=has_prices,
                 spent_usd=None if is_unknown else account.nanodollars / NANODOLLARS_PER_USD,
                 cap_usd=account.cap_usd,
             )
@@ -91,6 +95,22 @@ def campaign_state(
         trials=sum(it.trials for it in progress),
         trials_finished=sum(it.trials_finished for it in progress),
     )
+
+
+def how_to_resume(state: CampaignState, kubectl_options: str) -> str:
+    """Gives the command that resumes a campaign whose cap is spent, and nothing for any other."""
+    if not (state.is_cap_spent and (unfinished := [it for it in state.runs if it.is_unfinished])):
+        return ""
+    stating = [it.name for it in unfinished if it.cap_usd is not None]
+    # Only a run with prices may state a cap.
+    if not (names := stating or [it.name for it in unfinished if it.has_prices][:1]):
+        runs = f"benchmarkrun {' '.join(it.name for it in unfinished)} {kubectl_options}"
+        return (
+            f"No unfinished run can state a cap. To free them from it: kubectl label {runs} {CAMPAIGN_LABEL}-"
+        )
+    patch = """'{"spec": {"budget": {"campaignUsd": USD}}}'"""
+    command = f"kubectl patch benchmarkrun {' '.join(names)} {kubectl_options} --type=merge -p {patch}"
+    return f"To resume, with more than {state.spent_usd:,.2f} in place of USD: {command}"
 
 
 def _created(run: Resource) -> str:

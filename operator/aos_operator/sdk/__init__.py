@@ -25,6 +25,7 @@ _NAMES_BY_MODULE = {
     "report.document": ("Report",),
     "report.leaderboard": ("Leaderboard",),
     "store.errors": ("ArchiveError",),
+    "sdk.campaign": ("CampaignSnapshot",),
     "sdk.client": ("Client",),
     "sdk.dataset": ("Dataset", "load"),
     "sdk.planning": ("plan",),
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from aos_operator.report.comparison import Comparison as Comparison
     from aos_operator.report.document import Report as Report
     from aos_operator.report.leaderboard import Leaderboard as Leaderboard
+    from aos_operator.sdk.campaign import CampaignSnapshot as CampaignSnapshot
     from aos_operator.sdk.client import Client as Client
     from aos_operator.sdk.dataset import Dataset as Dataset
     from aos_operator.sdk.dataset import load as load

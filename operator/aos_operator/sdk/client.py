@@ -1,7 +1,7 @@
 """The entry point for work on a cluster: submitting runs, finding them, and managing the store."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from os import PathLike
@@ -24,6 +24,7 @@ from aos_operator.kube.errors import ClusterError, NotFoundError, RejectedError
 from aos_operator.kube.kubeconfig import find_access, read_access
 from aos_operator.report.loading import load_run
 from aos_operator.sdk.arguments import as_base, as_list, as_path
+from aos_operator.sdk.campaign import CampaignSnapshot, watch_campaign
 from aos_operator.sdk.image_records import record_images, record_run_images
 from aos_operator.sdk.manifests import RunManifests, check_run_name, group_manifests
 from aos_operator.sdk.missing_images import build_missing, built_tasks
@@ -110,6 +111,13 @@ class Client:
         """List the runs that are on the cluster, or only those with this campaign label."""
         selector = f"{CAMPAIGN_LABEL}={campaign}" if campaign else ""
         return [Run(self.cluster, resource) for resource in self.cluster.list(resources.RUN, selector)]
+
+    def watch_campaign(self, campaign: str, timeout: float | None = None) -> Iterator[CampaignSnapshot]:
+        """Yield a campaign's progress, spending and scores about once a second, until it stops.
+
+        It has stopped when each of its runs has ended or is suspended. Raises NotFoundError if it has none.
+        """
+        return watch_campaign(self.cluster, campaign, timeout)
 
     def retry(self, earlier: str, *, file: RunSource | None = None, name: str | None = None) -> Run | None:
         """Start a run that keeps the results of run `earlier`, and does only the work that has none.

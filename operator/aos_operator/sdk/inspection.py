@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from aos_operator.api import resources
+from aos_operator.api.campaign import campaign_of
 from aos_operator.api.names import RUN_LABEL
 from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
-from aos_operator.api.status import Progress
+from aos_operator.api.status import Phase, Progress
 from aos_operator.api.trial import TrialSpec, TrialStatus
 from aos_operator.client.logs import LogChunk, LogFilter, read_logs
 from aos_operator.client.operator_pod import require_operator
@@ -16,9 +17,11 @@ from aos_operator.client.stored_runs import StoreArchive
 from aos_operator.client.watch import Trial
 from aos_operator.kube.errors import ClusterError
 from aos_operator.report import explanation
+from aos_operator.report.campaign import how_to_resume
 from aos_operator.report.explanation import Failure, TaskExplanation, summarise_failures
 from aos_operator.report.loading import LoadedRun, load_run, trial_title
 from aos_operator.sdk.archives import Archives, RunRef
+from aos_operator.sdk.campaign import read_campaign
 from aos_operator.sdk.client import Client
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.proof import Finding, PreflightRecord
@@ -38,6 +41,7 @@ class RunExplanation(Struct, frozen=True, rename="camel"):
     state: str  # the phase and its reason in one line
     progress: Progress | None
     waits_for: list[str]
+    fix: str  # the command that resumes it, if its campaign's cap is spent
     unfinished: list[UnfinishedTrial]
     troubles: list[Failure]
     kept_pods: list[str]  # finished pods that spec.keepSandbox keeps for debugging
@@ -55,7 +59,8 @@ def explain_run(run: "RunRef", client: Client) -> RunExplanation:
     """Say what a run is waiting for, and what has gone wrong in it."""
     with Archives([run], client=client, with_secrets=True) as (archive,):
         loaded = load_run(archive)
-    live = archive if isinstance(archive, StoreArchive) and archive.is_live else None
+        live = archive if isinstance(archive, StoreArchive) and archive.is_live else None
+        of_campaign = _how_to_resume_campaign(loaded, live) if live else ""
     return RunExplanation(
         name=loaded.name,
         phase=loaded.status.phase,
@@ -63,6 +68,7 @@ def explain_run(run: "RunRef", client: Client) -> RunExplanation:
         state=loaded.state,
         progress=loaded.status.progress,
         waits_for=list(_wait_reasons(loaded, live)),
+        fix=of_campaign,
         unfinished=_unfinished_trials(loaded, live),
         troubles=summarise_failures(loaded),
         kept_pods=_kept_pods(loaded, live) if live else [],
@@ -133,6 +139,12 @@ def _wait_reasons(run: LoadedRun, live: StoreArchive | None) -> Iterator[str]:
         trial.record.sealed is None and not trial.summary for trial in run.trials
     ):
         yield "Its stream waits for a TaskArrival with last: true, or for its time limit."
+
+
+def _how_to_resume_campaign(run: LoadedRun, live: StoreArchive) -> str:
+    if run.status.phase is not Phase.SUSPENDED or not (name := campaign_of(run.stored.resource)):
+        return ""
+    return how_to_resume(read_campaign(live.cluster, live.store, name), live.cluster.cli_options)
 
 
 def _unfinished_trials(run: LoadedRun, live: StoreArchive | None) -> list[UnfinishedTrial]:

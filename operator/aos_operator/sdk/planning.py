@@ -3,10 +3,12 @@
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.planning.bounds import Bounds, compute_bounds
+from aos_operator.planning.bounds import most_usd_together as most_usd_together
 from aos_operator.planning.validation import build_plan
 from aos_operator.sdk.suites import SuiteSource
 from aos_operator.sdk.validation import RunSource, validate
@@ -40,7 +42,8 @@ def plan_all(
     ]
     if not plans:
         raise InvalidInputError([Problem(validation.source, "holds no BenchmarkRun")])
-    return [(name, compute_bounds(run_plan)) for name, run_plan in plans]
+    campaigns = validation.campaigns
+    return [(name, replace(compute_bounds(it), campaign=campaigns[name])) for name, it in plans]
 
 
 def _pushed_suite(source: str, name: str, spec: RunSpec, client: "Client | None") -> Suite:

@@ -26,9 +26,12 @@ _GENERATED_SUFFIX_CHARS = 5  # The API server appends this many characters to a 
 def stored_manifests(stored: StoredRun, suite: Suite | None) -> RunManifests:
     """Rebuild an earlier run's manifest, with `suite` or else with exactly the suite that it ran.
 
-    The suite is pinned by its digest, because a git branch may have moved since.
+    The suite is pinned by its digest, because a git branch may have moved since. The campaign's cap is left
+    out: it holds anyway, and if it was raised since, the old figure would suspend every run.
     """
     spec = spec_as_written(stored.resource["spec"], stored.design)
+    if "budget" in spec:
+        spec = {**spec, "budget": without(spec["budget"], ["campaignUsd"])}
     run = run_manifest({"name": stored.resource["metadata"]["name"]}, spec)
     if suite or "tasks" not in run["spec"]["suite"]:
         run = replace_suite_with_digest(run, compute_suite_digest(suite) if suite else stored.suite_digest)

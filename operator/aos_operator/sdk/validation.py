@@ -1,18 +1,21 @@
 """Reads and validates run files, with no cluster."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from aos_operator.api.campaign import campaign_of
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.api.trial import ArrivalSpec
 from aos_operator.api.units import format_bytes, format_cpu
 from aos_operator.api.yaml_text import Document, parse_documents
 from aos_operator.errors import AosWarning
+from aos_operator.planning.budgets import campaign_warnings
 from aos_operator.planning.manifests import arrival_problem, is_other_resource, validate_manifest
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.proofs import wants_preflight, why_unprovable
@@ -39,6 +42,7 @@ class Validation:
     plans: list[tuple[str, RunPlan]] = field(default_factory=list)  # each run's name and plan
     # The runs whose suite is in git or in the store. Only their specs were checked, and not their tasks.
     unplanned: list[tuple[str, RunSpec]] = field(default_factory=list)
+    campaigns: dict[str, str] = field(default_factory=dict)  # by the run's name; empty if it has none
 
     def warn(self) -> None:
         """Issue each of the warnings as an AosWarning."""
@@ -71,6 +75,15 @@ def validate_with_suite(run: RunSource, suite: Suite | None) -> Validation:
     if problems:
         raise InvalidInputError(problems)
     return result
+
+
+def check_together(validations: Iterable[Validation]) -> list[str]:
+    """Return warnings about the runs of valid files that show only when their campaigns are seen whole."""
+    campaigns: defaultdict[str, dict[str, RunSpec]] = defaultdict(dict)
+    for it in validations:
+        for name, spec in (*((name, plan.spec) for name, plan in it.plans), *it.unplanned):
+            campaigns[it.campaigns[name]][name] = spec
+    return [warning for name, runs in campaigns.items() if name for warning in campaign_warnings(name, runs)]
 
 
 def read_documents(path: Path) -> list[Document]:
@@ -112,7 +125,9 @@ def _check_documents(
         name = metadata.get("name") or metadata["generateName"]
         if isinstance(checked, ArrivalSpec):
             arrivals.append((document, checked))
-        elif isinstance(checked, RunSpec):
+            continue
+        result.campaigns[name] = campaign_of(document.content)
+        if isinstance(checked, RunSpec):
             result.unplanned.append((name, checked))
             result.summaries.append(
                 f"BenchmarkRun {name}: its suite is not here, so its tasks are unchecked (see --suite)"

@@ -28,7 +28,7 @@ def decode_stored(content: bytes, kind: type[T], newest_format: int, what: str) 
 
 LINK_SECRET = "v1/link-secret"
 RUNS, SUITES, BLOBS, IMAGES = "v1/runs", "v1/suites", "v1/blobs", "v1/images"
-PROOFS = "v1/proofs"
+PROOFS, CAMPAIGNS = "v1/proofs", "v1/campaigns"
 
 
 def blob(digest: str) -> str:
@@ -46,6 +46,10 @@ def image(name: str) -> str:
 
 def proof(namespace: str, key: str) -> str:
     return f"{PROOFS}/{namespace}/{key}.json"
+
+
+def ledger(namespace: str, campaign: str) -> str:
+    return f"{CAMPAIGNS}/{namespace}/{slug(campaign)}.json"
 
 
 def is_journal(key: str) -> bool:

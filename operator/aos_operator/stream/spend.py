@@ -68,6 +68,19 @@ class Limits(Struct, frozen=True, omit_defaults=True):
         return next((name for name, amount in left if amount is not None and amount <= 0), None)
 
 
+class Funds(Struct, frozen=True):
+    """What is left of a budget in dollars that several pods draw on."""
+
+    field: str  # the budget, as a run's spec names it
+    nanodollars: int  # negative if it is overspent
+    pods: int
+
+    @property
+    def slice(self) -> int:
+        """What each pod may spend, so that all of them together stay within the budget."""
+        return self.nanodollars // max(1, self.pods)
+
+
 def remaining(budget: Limits, spend: Spend) -> Limits:
     """Subtracts `spend` from each limit. An overspent limit comes out negative."""
     used = (spend.turns, spend.charged_tokens, spend.charged_nanodollars)

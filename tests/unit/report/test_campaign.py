@@ -5,7 +5,7 @@ from typing import Any
 import pytest
 
 from aos_operator.api.campaign import Account
-from aos_operator.report.campaign import campaign_state
+from aos_operator.report.campaign import campaign_state, how_to_resume
 from tests.campaigns import member
 
 
@@ -63,3 +63,23 @@ def test_a_cost_that_is_not_known_is_not_shown_as_nothing() -> None:
     state = campaign_state("spring", [stored, member("b", model={})], {"uid-a"})
 
     assert [it.spent_usd for it in state.runs] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("runs", "command"),
+    [
+        ([member("a", 4, cap=5)], None),
+        ([member("a", 5, cap=5, ended=1)], None),
+        ([member("a", 5, cap=5), member("b", cap=9), member("c")], "patch benchmarkrun a b -n evals"),
+        (
+            [member("a", 5, cap=5, ended=1), member("b", model={}), member("c")],
+            "patch benchmarkrun c -n evals",
+        ),
+        ([member("a", 5, cap=5, ended=1), member("b", model={})], "label benchmarkrun b -n evals"),
+    ],
+)
+def test_the_command_that_resumes_a_campaign_names_the_runs_to_change(
+    runs: list[dict[str, Any]], command: str | None
+) -> None:
+    advice = how_to_resume(campaign_state("spring", runs), "-n evals")
+    assert command in advice if command else not advice

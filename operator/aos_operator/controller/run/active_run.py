@@ -8,7 +8,7 @@ import dataclasses
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -17,6 +17,7 @@ from aos_operator.api.names import PROOF_LABEL
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.status import PODS_ACCEPTED, Phase, Result
 from aos_operator.api.trial import TrialSpec
+from aos_operator.controller.campaigns import Member
 from aos_operator.controller.conditions import ConditionState, Reason
 from aos_operator.controller.kube.objects import Object, is_owned_by, key_of, uid_of
 from aos_operator.controller.manifests import trial_name
@@ -35,13 +36,13 @@ from aos_operator.controller.run.schedule import (
     schedule,
 )
 from aos_operator.controller.run.scoreboard import Scoreboard
-from aos_operator.controller.run.status import is_paused
+from aos_operator.controller.run.status import describe_spent_cap, is_paused
 from aos_operator.controller.run.trial_index import TrialIndex, TrialTotals
 from aos_operator.controller.services import Services
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.driver import drive
 from aos_operator.controller.trial.run_state import Controls, Decisions, RunState
-from aos_operator.planning.budgets import budget_problems, usable_parallelism
+from aos_operator.planning.budgets import budget_problems, campaign_problems, usable_parallelism
 from aos_operator.planning.design import build_design
 from aos_operator.planning.proofs import ProofPlanner, is_plain_proof
 from aos_operator.planning.reuse import REUSED_SETTINGS
@@ -164,9 +165,10 @@ class ActiveRun:
             (task, trial.attempt) in self.state.expected for task in self.plan.trial_tasks(trial)
         )
 
-    def sync(self, spec: Object) -> None:
+    def sync(self, spec: Object, member: Member | None) -> None:
         """Reads the run's current spec and its trials' statuses, at the start of each reconcile."""
         # The spec goes first, so that a budget or a cancel takes effect even if a later step raises.
+        self.state.member = member
         self._apply_spec(spec)
         self._refresh_from_cache()
 
@@ -246,7 +248,11 @@ class ActiveRun:
     def _apply_spec(self, spec: Object) -> None:
         """Publishes the fields of the spec that can change. An invalid budget suspends the run."""
         budget = Budget.model_validate(spec.get("budget", {}))
-        problem = next(budget_problems(self.plan, budget), None)
+        campaign = self.state.member.campaign if self.state.member else None
+        name, is_capped = (campaign.name, campaign.cap_usd is not None) if campaign else ("", False)
+        spent_cap = campaign.spent_cap_usd if campaign else None
+        of_campaign = campaign_problems(self.plan.spec, budget, name, is_capped=is_capped)
+        problem = next(chain(budget_problems(self.plan, budget), of_campaign), None)
         self.invalid_budget = str(problem) if problem else None
         last_valid = self.state.controls.budget.per_trial
         controls = Controls(
@@ -254,6 +260,7 @@ class ActiveRun:
             budget=budget.model_copy(update={"per_trial": last_valid}) if problem else budget,
             is_suspended=spec["suspend"] or problem is not None,
             is_cancelled=spec["cancel"],
+            campaign_stop=None if spent_cap is None else describe_spent_cap(name, spent_cap),
         )
         self.state.publish(controls, self.state.decisions)
 

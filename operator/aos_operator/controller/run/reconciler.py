@@ -17,6 +17,7 @@ import structlog
 from aos_operator.api.names import PREWARMED_LABEL, SANDBOXES_LABEL, TRIAL_LABEL
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.status import NETWORK_ENFORCED, Phase, PreflightStatus, RunStatus
+from aos_operator.controller.campaigns import Campaigns
 from aos_operator.controller.conditions import ConditionState, Reason
 from aos_operator.controller.kube import objects
 from aos_operator.controller.kube.client import ApiError, is_namespace_deleted
@@ -78,8 +79,11 @@ log = structlog.get_logger(__name__)
 
 
 class RunReconciler:
-    def __init__(self, services: Services, requeue_after: Callable[[Key, float], None]) -> None:
+    def __init__(
+        self, services: Services, campaigns: Campaigns, requeue_after: Callable[[Key, float], None]
+    ) -> None:
         self._services = services
+        self._campaigns = campaigns
         self._requeue_after = requeue_after
         self._caches = services.caches
         self._kube = services.kube
@@ -92,7 +96,7 @@ class RunReconciler:
         # Count the sandboxes that runs already hold, or the first run to be reconciled would take them.
         for run in self._caches.runs.all():
             proofs = {it["metadata"]["labels"][TRIAL_LABEL] for it in self._caches.proof_pods_of(run)}
-            self._shares.update(key_of(run), _sandboxes_of(self._caches.trials_of(run)) + len(proofs))
+            self._hold(key_of(run), _sandboxes_of(self._caches.trials_of(run)) + len(proofs))
 
     async def reconcile(self, key: Key) -> None:
         run = self._caches.runs.get(key)
@@ -100,7 +104,7 @@ class RunReconciler:
         if self._known_uids.get(key, uid) != uid:
             await self._forget(key)
         if run is None or uid is None:
-            self._shares.update(key, 0)
+            self._hold(key, 0)
             return  # Kubernetes deletes what the run owned.
         self._known_uids[key] = uid
 
@@ -126,6 +130,10 @@ class RunReconciler:
     async def stop(self) -> None:
         for key in list(self._active):
             await self._stop(key)
+
+    def _hold(self, key: Key, sandboxes: int, wanted: int = 0) -> None:
+        self._shares.update(key, sandboxes, wanted)
+        self._campaigns.hold(key, sandboxes)
 
     async def _force_cancel(self, run: Object, error: Exception) -> bool:
         """Ends a cancelled run whose reconciles keep failing. Returns whether it did.
@@ -158,7 +166,7 @@ class RunReconciler:
                 )
             active = self._active[key]
             self._shares.free_store_bytes = await self._services.store.free_bytes()
-            active.sync(spec)
+            active.sync(spec, await self._campaigns.member(key))
             rejection = None if active.index or spec["cancel"] else await active.check_cluster()
             if active.stored.awaits_preflight and not rejection:
                 await self._advance_preflight(run, status, active)
@@ -192,7 +200,7 @@ class RunReconciler:
         # A proof calls no model, so model.maxConcurrentRequests does not lower its parallelism.
         controls = replace(active.state.controls, parallelism=spec["parallelism"])
         decisions = await preflight.advance(controls, partial(self._shares.capacity_for, key))
-        self._shares.update(key, decisions.sandboxes_held, decisions.sandboxes_wanted)
+        self._hold(key, decisions.sandboxes_held, decisions.sandboxes_wanted)
         await self._delete_pods(preflight.stray_pods(self._caches.proof_pods_of(run)))
         active.totals.last_progress = preflight.last_progress
         await active.note_preflight(record := preflight.record())
@@ -229,7 +237,13 @@ class RunReconciler:
         if decisions.awaits_store_space:
             waiting = _STORE_NEARLY_FULL
         return Blockers(
-            fatal, spec["cancel"], spec["suspend"], decisions.is_out_of_money, active.invalid_budget, waiting
+            fatal,
+            spec["cancel"],
+            spec["suspend"],
+            decisions.is_out_of_money,
+            active.invalid_budget,
+            waiting,
+            active.state.controls.campaign_stop,
         )
 
     async def _update_status(
@@ -270,7 +284,7 @@ class RunReconciler:
             await active.set_drivers({})
             return
         decisions = active.decide(self._shares.capacity_for(key, is_cluster_full=state.is_cluster_full))
-        self._shares.update(key, decisions.sandboxes_held, decisions.sandboxes_wanted)
+        self._hold(key, decisions.sandboxes_held, decisions.sandboxes_wanted)
         if decisions.awaits_store_space:
             self._requeue_after(key, _STORE_SPACE_POLL_SECONDS)
         unwritten = {*decisions.to_create, *decisions.to_promote}
@@ -357,7 +371,7 @@ class RunReconciler:
     async def _stop(self, key: Key) -> None:
         if active := self._active.pop(key, None):
             await active.stop()
-        self._shares.update(key, 0)
+        self._hold(key, 0)
         del self._cancel_failures[key]
 
     async def _forget(self, key: Key) -> None:

@@ -85,7 +85,7 @@ class Capacity:
 
 def schedule(controls: Controls, trials: Trials, spend: Spend, capacity: Capacity) -> Decisions:
     """Returns what the run should do now. A suspended, cancelled or unfunded run starts nothing."""
-    is_out_of_money = remaining(controls.budget.run_limits, spend).used_up is not None
+    is_out_of_money = bool(controls.campaign_stop or remaining(controls.budget.run_limits, spend).used_up)
     is_halted = is_out_of_money or controls.is_cancelled or controls.is_suspended
     with_pods = sum(it.sandboxes for it in trials.existing if it.stage in (Stage.RUNNING, Stage.PREWARMED))
     may_prewarm = not (is_halted or capacity.is_cluster_full) and capacity.fits_store(with_pods)

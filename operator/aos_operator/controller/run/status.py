@@ -66,6 +66,7 @@ class Blockers(NamedTuple):
     is_out_of_money: bool
     invalid_budget: str | None
     waiting: Reason | None
+    campaign_stop: str | None = None
 
 
 def decide_phase(
@@ -120,8 +121,17 @@ def _suspension(blockers: Blockers, trials_running: int) -> Reason | None:
         finishing = f", and {trials_running} trial(s) are finishing" * bool(trials_running)
         return Reason("Suspended", f"spec.suspend is set{finishing}")
     if blockers.is_out_of_money:
-        return Reason(Cause.BUDGET_SPENT.value, "budget.usd is spent; raise it to resume")
+        return Reason(
+            Cause.BUDGET_SPENT.value, blockers.campaign_stop or "budget.usd is spent; raise it to resume"
+        )
     return None
+
+
+def describe_spent_cap(campaign: str, cap_usd: float) -> str:
+    return (
+        f"campaign {campaign} has spent its budget.campaignUsd of {cap_usd:,.10g} USD; to resume, set a"
+        " higher one in its unfinished runs (`aosctl explain` gives the command)"
+    )
 
 
 def _describe_loss(progress: Progress, trial_totals: TrialTotals) -> str | None:

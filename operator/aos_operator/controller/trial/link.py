@@ -158,8 +158,9 @@ class ProctorLink:
         plan, state, record = self._trial.plan, self._trial.state, self._journal.record
         budget = state.controls.budget
         run_spend = Spend() if budget.usd is None else state.spend
+        funds = state.member.campaign.funds if state.member else None
         return budgets.compute_allowance(
-            plan, budget, run_spend, state.decisions.trials_at_once, record, self._pod
+            plan, budget, run_spend, state.decisions.trials_at_once, record, self._pod, funds
         )
 
     async def _send_task(

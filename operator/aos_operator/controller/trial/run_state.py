@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from aos_operator.api.endpoint import Budget
+from aos_operator.controller.campaigns import Member
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import Size
 from aos_operator.timing import Wakeup
@@ -20,12 +21,13 @@ SHORTAGE_SECONDS = 300.0
 
 @dataclass(frozen=True)
 class Controls:
-    """The parts of the spec that can change while the run goes on."""
+    """The parts of the spec that can change while the run goes on, and what its campaign allows."""
 
     parallelism: int = 1
     budget: Budget = field(default_factory=Budget)
     is_suspended: bool = False
     is_cancelled: bool = False
+    campaign_stop: str | None = None  # why its campaign can pay no more
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class RunState:
         self._reschedule = reschedule
         self.controls = Controls()
         self.decisions = Decisions()
+        self.member: Member | None = None
         self.changed = Wakeup()
         self.expected: dict[tuple[str, int], Size | None] = {}  # from isolated trials, by task and attempt
         self.dropped_prewarm: set[str] = set()  # trials that gave up their pre-warmed pod
@@ -81,11 +84,17 @@ class RunState:
         self._finished_spend = finished
         self._spend_by_trial = {name: self._spend_by_trial.get(name, it) for name, it in unfinished.items()}
         self.model_has_answered |= self.spend.turns > 0
+        self._charge_campaign()
 
     def report_progress(self, trial: str, spend: Spend, *, is_prepared: bool) -> None:
         self._spend_by_trial[trial] = spend
         self.model_has_answered |= spend.turns > 0
         self.setup_has_worked |= is_prepared or spend.turns > 0
+        self._charge_campaign()
+
+    def _charge_campaign(self) -> None:
+        if self.member:
+            self.member.campaign.charge(self.member.uid, self.spend)
 
     def report_shortage(self) -> None:
         """Records that a pod which is needed now is waiting for a node or for quota."""

@@ -1,6 +1,6 @@
 """Enforces the concurrency limit and the budgets on an agent's model requests.
 
-The operator divides the run's budget.usd among its pods in slices, and sends a pod more as it spends.
+The operator divides budget.usd and budget.campaignUsd among the pods in slices, and sends more as they spend.
 """
 
 import asyncio
@@ -15,8 +15,10 @@ from aos_operator.proctor.gateway.ledger import Caller, Ledger
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.stream.spend import Spend, remaining
 
-# How long a pod that has spent its slice of budget.usd waits for the operator to send the next.
+# How long a pod that has spent its slice waits for the operator to send the next.
 MAX_SLICE_WAIT_SECONDS = 10.0
+# A wait this long shows that the operator is away.
+STALL_SECONDS = 2.0
 
 
 class Scope(StrEnum):
@@ -31,6 +33,7 @@ class Exhaustion(NamedTuple):
     scope: Scope
     task: str  # the task whose request was rejected; empty for an agent that manages the stream
     message: str
+    is_stall: bool = False  # the agent was stopped, or gave up, while it waited for a slice
 
 
 class BudgetExhaustedError(Exception):
@@ -59,7 +62,7 @@ class BudgetGate:
         async with self._queues[task]:
             while (limit := assignment.allowance.of(task).requests) and self._slots_used[task] >= limit:
                 await assignment.changed.wait()
-            await self._wait_for_slice()
+            await self._wait_for_slice(task)
             if exhaustion := self._find_exhaustion(caller):
                 self._on_exhausted(exhaustion)
                 raise BudgetExhaustedError(exhaustion.message)
@@ -74,12 +77,23 @@ class BudgetGate:
             if self._queues[task].locked():
                 assignment.changed.notify()
 
-    async def _wait_for_slice(self) -> None:
-        deadline = time.monotonic() + MAX_SLICE_WAIT_SECONDS
+    async def _wait_for_slice(self, task: str) -> None:
+        started = time.monotonic()
+        deadline = started + MAX_SLICE_WAIT_SECONDS
         while self._is_slice_spent() and not self._assignment.allowance.is_run_used_up:
             if (seconds_left := deadline - time.monotonic()) <= 0:
                 return
-            await self._assignment.changed.wait(seconds_left)
+            try:
+                await self._assignment.changed.wait(seconds_left)
+            except asyncio.CancelledError:
+                # The agent's time may have run out in this wait, which must not be its 0.
+                if time.monotonic() - started >= STALL_SECONDS:
+                    self._on_exhausted(self._out_of_slices(task)._replace(is_stall=True))
+                raise
+
+    def _out_of_slices(self, task: str) -> Exhaustion:
+        message = f"the pod spent its share of {self._assignment.allowance.run_field} with the operator away"
+        return Exhaustion(Scope.RUN, task, message)
 
     def _is_slice_spent(self) -> bool:
         return remaining(self._assignment.allowance.run, self._ledger.spent).used_up is not None
@@ -102,7 +116,7 @@ class BudgetGate:
             if limit := remaining(limits, spent).used_up:
                 return Exhaustion(scope, task, f"budget.{scope}.{limit} was used up")
         if allowance.is_run_used_up:
-            return Exhaustion(Scope.RUN, task, "the run's budget.usd is spent")
+            return Exhaustion(Scope.RUN, task, f"{allowance.run_field} is spent")
         if self._is_slice_spent():
-            return Exhaustion(Scope.RUN, task, "the pod spent its share of budget.usd with the operator away")
+            return self._out_of_slices(task)
         return None

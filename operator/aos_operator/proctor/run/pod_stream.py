@@ -70,6 +70,8 @@ class PodStream:
                 await self._machine.workspace(offer.task).end_work()
             await self._sampler.sample()
             self._machine.journal_usage(self._queue.tasks)
+        if self._out_of_money.message:
+            await self._interrupt_when_out_of_money()
         if len(to_grade) > 1 or any(it.recovery.is_saving for it in self._machine.workspaces):
             await self._save(agents)
         return to_grade
@@ -192,7 +194,7 @@ class PodStream:
         self._queue.close(CloseReason.MEMORY_OVERRUN, overrun)
 
     def _on_budget_exhausted(self, exhaustion: Exhaustion) -> None:
-        if self._queue.is_closed:
+        if self._queue.is_closed and not exhaustion.is_stall:
             return
         if exhaustion.scope is Scope.RUN:
             self._out_of_money.set(exhaustion.message)
