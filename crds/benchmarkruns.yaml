@@ -1772,8 +1772,9 @@ spec:
                   rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h') &&
                     duration(self) > duration('0s')
               attempts:
-                description: How many times each trial is repeated.
-                maximum: 100
+                description: How many times each trial is repeated. `aosctl plan --pilot` says how many a question needs.
+                  A run may have 20,000 trials in all.
+                maximum: 10000
                 minimum: 1
                 type: integer
                 default: 1
@@ -2199,7 +2200,7 @@ spec:
                       type: object
                       properties:
                         basis:
-                          description: 'The unit that was resampled: workloads, streams or tasks.'
+                          description: 'The unit that was resampled: workloads, streams or tasks, or profiles in a simulation.'
                           type: string
                         isolatedScore:
                           description: The interval of `isolatedScore`.

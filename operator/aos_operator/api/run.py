@@ -19,6 +19,8 @@ from aos_operator.stream.terms import MemoryOverrun, Sharing
 
 MAX_WORKLOADS = 64
 MAX_POLICIES = 16
+# An attempt with a delta has at least two trials, so a run reaches its limit on trials no later than this.
+MAX_ATTEMPTS = 10_000
 # The limit on rows in status.results, which has one per tier and policy. It keeps the status under 300 KiB.
 MAX_RESULTS = 320
 
@@ -187,8 +189,9 @@ class RunSpec(Model):
     """How long to keep the pod of a trial in which a task did not pass, so that you can inspect it with
     `kubectl exec`. The pods of a Quota stream, or of a stream that is graded separately, are never kept. A
     run keeps only its last five pods, and keeps none while one of its trials is waiting for capacity."""
-    attempts: Annotated[StrictInt, Field(ge=1, le=100)] = 1
-    """How many times each trial is repeated."""
+    attempts: Annotated[StrictInt, Field(ge=1, le=MAX_ATTEMPTS)] = 1
+    """How many times each trial is repeated. `aosctl plan --pilot` says how many a question needs. A run may
+    have 20,000 trials in all."""
     parallelism: Annotated[StrictInt, Field(ge=1, le=1000)] = 1
     """How many trials may run at once. It can be changed while the run is in progress."""
     retries: Annotated[StrictInt, Field(ge=0, le=10)] = 2

@@ -67,7 +67,7 @@ class Intervals(Model):
     figure did not vary."""
 
     basis: str | None = None
-    """The unit that was resampled: workloads, streams or tasks."""
+    """The unit that was resampled: workloads, streams or tasks, or profiles in a simulation."""
     isolated_score: list[float] | None = None
     """The interval of `isolatedScore`."""
     stream_score: list[float] | None = None

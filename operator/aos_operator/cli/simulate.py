@@ -37,9 +37,7 @@ def simulate(
     cpu: Annotated[str, _list_option("CPU", "Machines' cores, such as 2,4,8.")] = "",
     memory: Annotated[str, _list_option("SIZE", "Machines' memory, such as 4Gi,8Gi.")] = "",
     rate: Annotated[str, _list_option("TIMES", "Multiples of its rate of arrival, such as 0.5,1,2.")] = "",
-    attempts: Annotated[
-        int | None, typer.Option(min=1, max=100, help="How many seeds. Default: the run's.")
-    ] = None,
+    attempts: Annotated[int | None, typer.Option(help="How many seeds. Default: the run's.")] = None,
     to: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the journals. Default: results/RUN-simulated.")
     ] = None,

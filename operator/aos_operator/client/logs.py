@@ -88,15 +88,13 @@ class _LogReader:
         for option, given, known in (
             ("--policy", log_filter.policy, policies),
             ("--workload", log_filter.workload, [it.name for it in design.workloads]),
-            (
-                "--attempt",
-                log_filter.attempt and str(log_filter.attempt),
-                [str(n + 1) for n in range(design.attempts)],
-            ),
         ):
             if given and design.workloads and given not in known:
                 hint = did_you_mean(given, known) or f"; it has {', '.join(known)}"
                 raise InvalidInputError([Problem(option, f"the run has no {given!r}{hint}")])
+        if log_filter.attempt and design.workloads and not 1 <= log_filter.attempt <= design.attempts:
+            message = f"the run has no attempt {log_filter.attempt}; it has {design.attempts:,}"
+            raise InvalidInputError([Problem("--attempt", message)])
 
     def is_run_active(self) -> bool:
         run = self._live.cluster.get(resources.RUN, self._live.keys.name) if self._live else None

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 from aos_operator.api.endpoint import Budget
 from aos_operator.api.problems import MAX_PROBLEMS_SHOWN, InvalidInputError, Problem, did_you_mean
-from aos_operator.api.run import MAX_RESULTS, MAX_WORKLOADS, RunSpec
+from aos_operator.api.run import MAX_ATTEMPTS, MAX_RESULTS, MAX_WORKLOADS, RunSpec
 from aos_operator.api.suite import Selection
-from aos_operator.api.workload import MAX_WORKLOAD_TASKS, Workload
+from aos_operator.api.workload import MAX_WORKLOAD_TASKS
 from aos_operator.planning.agent_validation import agent_problems
 from aos_operator.planning.budgets import budget_problems
 from aos_operator.planning.images import ImageConfigs
@@ -164,22 +164,29 @@ def _workload_task_problems(plan: RunPlan) -> Iterator[Problem]:
 
 
 def _count_problems(plan: RunPlan) -> Iterator[Problem]:
-    def stream_arrivals(workload: Workload) -> int:
-        return len(plan.task_ids(workload)) * len(plan.policies)
-
     for workload in plan.workloads.values() if plan.policies else ():
         if (count := len(plan.task_ids(workload))) > MAX_WORKLOAD_TASKS:
             message = f"workload {workload.name} has {count} tasks and the limit is {MAX_WORKLOAD_TASKS}"
             yield Problem("spec.suite.select", f"{message}; select fewer")
-    isolated = len(plan.used_tasks) if plan.spec.isolated.enabled else 0
-    for what, per_attempt, limit in (
-        ("trials", isolated + len(plan.workloads) * len(plan.policies), MAX_TRIALS),
-        ("task arrivals", isolated + sum(map(stream_arrivals, plan.workloads.values())), MAX_ARRIVALS),
-    ):
+    for what, per_attempt, limit in _counts_per_attempt(plan):
         if (count := per_attempt * plan.spec.attempts) > limit:
+            fewer = f"lower attempts to {most}, or " if (most := most_attempts(plan)) else ""
             yield Problem(
-                "spec", f"the run has {count} {what} and the limit is {limit}; split it into several"
+                "spec", f"the run has {count} {what} and the limit is {limit}; {fewer}split it into several"
             )
+
+
+def most_attempts(plan: RunPlan) -> int:
+    """Return the most attempts that keep the run within its limits."""
+    return min(MAX_ATTEMPTS, *(limit // max(1, count) for _, count, limit in _counts_per_attempt(plan)))
+
+
+def _counts_per_attempt(plan: RunPlan) -> Iterator[tuple[str, int, int]]:
+    """Yield what is limited, how many of it one attempt has, and the limit for the whole run."""
+    isolated = len(plan.used_tasks) if plan.spec.isolated.enabled else 0
+    in_streams = sum(len(plan.task_ids(it)) for it in plan.workloads.values()) * len(plan.policies)
+    yield "trials", isolated + len(plan.workloads) * len(plan.policies), MAX_TRIALS
+    yield "task arrivals", isolated + in_streams, MAX_ARRIVALS
 
 
 def _address_problems(plan: RunPlan) -> Iterator[Problem]:

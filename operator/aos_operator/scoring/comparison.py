@@ -95,7 +95,9 @@ def estimate_difference(
 
     interval, note = None, UNFINISHED
     if seed is not None:
-        bootstrap = Bootstrap(pairs, seed, is_stream=any(it.policy for two in matched for it in two))
+        groups = [it for two in matched for it in two]
+        is_stream, cycles = any(it.policy for it in groups), [it.cycle for it in groups]
+        bootstrap = Bootstrap(pairs, seed, is_stream=is_stream, cycles=cycles)
         if of_delta:
             # Two deltas can be 200 points apart, but an interval ends at 100, so halves are resampled.
             half = bootstrap.interval(

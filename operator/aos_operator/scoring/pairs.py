@@ -47,6 +47,7 @@ class Group:
     pairs: Sequence[Pair]
     excluded: Collection[str]  # the task ids that scoring.exclude matches
     streams: Sequence[TrialSummary] = ()  # the stream trials with at least one scored task
+    cycle: int | None = None  # as in Design
 
     @cached_property
     def included(self) -> list[Pair]:
@@ -95,7 +96,7 @@ def build_groups(design: Design, trials: Iterable[TrialSummary]) -> list[Group]:
         scored_streams = [
             it for workload in tiers[tier] for it in streams[workload.name, policy] if it.has_scored_task
         ]
-        return Group(tier, policy, pairs, excluded, scored_streams)
+        return Group(tier, policy, pairs, excluded, scored_streams, design.cycle)
 
     excluded = frozenset(design.excluded)
     return [group(tier, policy) for tier in tiers for policy in [it.name for it in design.policies] or [""]]

@@ -130,7 +130,7 @@ def round_interval(interval: Interval | None) -> list[float] | None:
 
 
 def _intervals(group: Group, seed: int) -> Intervals:
-    bootstrap = Bootstrap(group.scored, seed, is_stream=group.has_stream)
+    bootstrap = Bootstrap(group.scored, seed, is_stream=group.has_stream, cycles=[group.cycle])
     if bootstrap.basis is None:
         return Intervals(note=bootstrap.note)
     isolated = (

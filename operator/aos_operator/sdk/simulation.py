@@ -11,18 +11,19 @@ from pydantic import TypeAdapter, ValidationError
 from aos_operator.api import units
 from aos_operator.api.names import sanitize_name
 from aos_operator.api.problems import InvalidInputError, Problem
-from aos_operator.api.run import MAX_POLICIES
+from aos_operator.api.run import MAX_ATTEMPTS, MAX_POLICIES
 from aos_operator.api.suite import BuiltinSuite
 from aos_operator.planning.plan import RunPlan
 from aos_operator.report.document import simulation_note
 from aos_operator.report.formats import Table, format_interval, format_number, make_table
+from aos_operator.report.tables import format_delta_interval
 from aos_operator.sdk.arguments import as_list, as_path
 from aos_operator.sdk.suites import SuiteSource
 from aos_operator.sdk.validation import RunSource, read_documents, validate, validate_with_suite
 from aos_operator.simulator import folder
 from aos_operator.simulator.prediction import Prediction, predict
 from aos_operator.simulator.profile import STARTER_PROFILES, Profiles, parse_profiles
-from aos_operator.simulator.recordings import recorded_profiles
+from aos_operator.simulator.recordings import in_equal_numbers, recorded_profiles
 from aos_operator.simulator.run import Simulation, check_can_simulate
 from aos_operator.simulator.sweep import Sweep, describe_machine, recommend, sweep_points
 from aos_operator.store.archive import FolderArchive
@@ -31,7 +32,6 @@ from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.suite import compute_suite_digest
 
 MAX_SLOTS = 1000
-MAX_ATTEMPTS = 100
 MIN_RATE, MAX_RATE = 0.01, 100
 
 
@@ -47,15 +47,18 @@ class SimulationResult:
             (
                 *(it.result.tier, describe_machine(it), it.result.policy, f"{it.rate:g}"),
                 format_number(it.result.stream_score),
-                format_interval(it.result.intervals.stream_score if it.result.intervals else None),
+                format_interval(it.interval),
                 format_number(it.result.delta, "+.1f"),
+                format_delta_interval(it.result),
                 format_number(it.result.never_started_percent, unit="%"),
                 format_number(it.overrun_percent, ".0f", "%"),
                 format_number(it.finishing_seconds, ".0f", "s"),
             )
             for it in self.predictions
         )
-        headings = "Tier|Machine|Policy|Rate|Score|95% interval|Delta|Never started|Overran|Ends after"
+        headings = (
+            "Tier|Machine|Policy|Rate|Score|95% interval|Delta|95% interval|Never started|Overran|Ends after"
+        )
         return make_table("Simulated streams", headings, cells, labels=3)
 
     def html(self) -> str:
@@ -70,7 +73,7 @@ class SimulationResult:
                 policy=it.result.policy or "",
                 slots=it.slots,
                 score=it.result.stream_score,
-                interval=it.result.intervals.stream_score if it.result.intervals else None,
+                interval=it.interval,
             )
             for it in self.predictions
         ]
@@ -110,9 +113,8 @@ def simulate(
             predictions += predict(simulation._replace(plan=point.plan), point.rate, destination)
     except OSError as error:
         raise ArchiveError(f"{root} cannot be written: {error.strerror}; give another with --to") from error
-    return SimulationResult(
-        simulation.name, predictions, list(_notes(simulation)), list(recommend(predictions))
-    )
+    notes = [*_notes(simulation), *_interval_notes(simulation.profiles, predictions)]
+    return SimulationResult(simulation.name, predictions, notes, list(recommend(predictions)))
 
 
 def _checked_sweep(
@@ -170,6 +172,8 @@ def _read_simulation(run: RunSource, profiles: Path | None, suite: SuiteSource |
         else _read_profiles(profiles, plan)
     )
     check_can_simulate(plan, known)
+    if fetched:
+        known = in_equal_numbers(known, plan.used_tasks)
     digest = digest or compute_suite_digest(plan.suite)
     return Simulation(f"{sanitize_name(name, 53)}-simulated", plan, digest, known)
 
@@ -196,6 +200,18 @@ def _notes(simulation: Simulation) -> Iterator[str]:
     machine = simulation.plan.machine
     if machine.sharing is Sharing.CONTAINER and machine.memory_overrun is MemoryOverrun.KILL:
         yield "Kill ends only the largest task here, as on cgroup v1. On cgroup v2 it ends them all."
+
+
+def _interval_notes(profiles: Profiles, predictions: Sequence[Prediction]) -> Iterator[str]:
+    if count := profiles.recorded_attempts:
+        yield (
+            f"The figures rest on {count:,} real attempt(s) of each task. Simulating more attempts replays"
+            " those, so only a larger real run makes them surer."
+        )
+    elif any(it.interval for it in predictions):
+        yield "The intervals take the profiles as exact."
+    reasons = (it.result.intervals.note for it in predictions if it.result.intervals)
+    yield from (f"There is {reason}." for reason in dict.fromkeys(reasons) if reason)
 
 
 def _invalid(field: str, message: str) -> InvalidInputError:

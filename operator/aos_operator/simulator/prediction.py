@@ -37,12 +37,20 @@ class Prediction(Struct, frozen=True, rename="camel"):
     folder: str | None  # where the journals were written
     result: Result
 
+    @property
+    def interval(self) -> list[float] | None:
+        """The 95% interval of the stream score."""
+        return self.result.intervals.stream_score if self.result.intervals else None
+
 
 def predict(simulation: Simulation, rate: float, to: Path | None) -> list[Prediction]:
     """Simulates a run, and writes it to the folder `to` if one is given. `rate` only labels the rows."""
     plan = simulation.plan
     outcomes = list(_simulate_all_attempts(simulation, to))
-    design = replace(build_design(plan), simulated=simulation.profiles.source)
+    profiles = simulation.profiles
+    design = replace(
+        build_design(plan), simulated=profiles.source, recorded_attempts=profiles.recorded_attempts
+    )
     rows = build_groups(design, [summary for summary, _ in outcomes])
     results = compute_results(design, rows)
     if to:
@@ -76,7 +84,9 @@ def _simulate_all_attempts(simulation: Simulation, to: Path | None) -> Iterator[
         yield from (it for attempt in map(work, attempts) for it in attempt)
         return
     with ProcessPoolExecutor(workers) as pool:
-        yield from (it for attempt in pool.map(work, attempts) for it in attempt)
+        # The whole simulation is sent with each chunk.
+        done = pool.map(work, attempts, chunksize=max(1, len(attempts) // (4 * workers)))
+        yield from (it for attempt in done for it in attempt)
 
 
 def _simulate_and_write(

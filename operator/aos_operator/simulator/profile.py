@@ -50,6 +50,7 @@ class Profiles:
     by_task: Mapping[str, Sequence[Profile]]  # a key may be a glob
     includes_pauses: bool  # whether the reference agent's pauses are already part of the phases
     pod_start: float = DEFAULT_POD_START_SECONDS
+    recorded_attempts: int = 0  # as in Design
 
     def for_task(self, task: str) -> Sequence[Profile]:
         matching = (profiles for glob, profiles in self.by_task.items() if fnmatchcase(task, glob))

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
 from aos_operator.simulator.profile import DEFAULT_POD_START_SECONDS, Phase, Profile, Profiles
+from aos_operator.stream.design import RECORDED
 from aos_operator.stream.events import Event, Prepared, Sampled
 from aos_operator.stream.expectation import working_samples
 from aos_operator.stream.record import TrialRecord
@@ -30,7 +32,17 @@ def recorded_profiles(name: str, journals: Iterable[Sequence[Event]]) -> Profile
         task: [by_attempt[attempt] for attempt in sorted(by_attempt)] for task, by_attempt in found.items()
     }
     pod_start = median(starts) if starts else DEFAULT_POD_START_SECONDS
-    return Profiles(f"the isolated trials of run {name}", by_task, True, pod_start)
+    return Profiles(f"{RECORDED} {name}", by_task, True, pod_start)
+
+
+def in_equal_numbers(profiles: Profiles, tasks: Sequence[str]) -> Profiles:
+    """Keeps as many recordings of each task as the task with fewest has, and notes that number.
+
+    All tasks then repeat together, so the intervals can tell which simulated attempts are copies.
+    """
+    count = min(len(profiles.for_task(task)) for task in tasks)
+    by_task = {task: profiles.for_task(task)[:count] for task in tasks}
+    return replace(profiles, by_task=by_task, recorded_attempts=count)
 
 
 def _profile_from_journal(events: Sequence[Event], record: TrialRecord) -> Profile | None:

@@ -35,19 +35,24 @@ def recommend(predictions: Sequence[Prediction]) -> Iterator[str]:
         rows = list(group)
         if len(rows) < 2:
             continue
-        best = max(map(_score, rows))
-        good = [it for it in rows if _score(it) >= best - _TOLERANCE_POINTS]
+        best = max(rows, key=_score)
+        good = [it for it in rows if _score(it) >= _score(best) - _TOLERANCE_POINTS]
         smallest = min(
             good, key=lambda it: (it.cores, it.memory_bytes, it.slots is None, it.slots, -_score(it))
         )
         overruns = smallest.overrun_percent
         risk = f", though {overruns:g}% of its streams overran" if overruns else ""
         yield (
-            f"Tier {tier}{f' at {rate:g} times the rate' * (rate != 1)}: the best score is {best:.1f}. The"
-            f" smallest machine and fewest slots within {_TOLERANCE_POINTS:g} points of it are"
-            f" {describe_machine(smallest)} under {smallest.result.policy},"
-            f" with {_score(smallest):.1f}{risk}."
+            f"Tier {tier}{f' at {rate:g} times the rate' * (rate != 1)}: the best score is"
+            f" {_describe_score(best)}. The smallest machine and fewest slots within"
+            f" {_TOLERANCE_POINTS:g} points of it are {describe_machine(smallest)} under"
+            f" {smallest.result.policy}, with {_describe_score(smallest)}{risk}."
         )
+
+
+def _describe_score(it: Prediction) -> str:
+    spread = f"95% interval {it.interval[0]:.1f} to {it.interval[1]:.1f}" if it.interval else "no interval"
+    return f"{_score(it):.1f} ({spread})"
 
 
 def _score(it: Prediction) -> float:

@@ -10,6 +10,8 @@ from msgspec import Struct
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.terms import Machine
 
+RECORDED = "the isolated trials of run"  # how Design.simulated begins if the profiles came from a run
+
 
 class DesignedWorkload(Struct, frozen=True, rename="camel"):
     name: str
@@ -32,9 +34,18 @@ class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
     provider_tool_tasks: int | None = None
     accepts_open_network: bool = False  # its author set network.requireEnforcement to false
     simulated: str = ""  # for a simulated run: where its task profiles came from
+    recorded_attempts: int = 0  # if they came from a run: how many of its attempts are replayed in turn
     # For a regrade: budget.perTrial of the run that made the outputs.
     earlier_budget: dict[str, int | float] = {}
     earlier_task_budget: dict[str, int | float] = {}  # for a regrade: that run's budget.perTask
+
+    @property
+    def cycle(self) -> int | None:
+        """After how many attempts a simulation has only the same profiles to replay. None in a real run."""
+        if not self.simulated:
+            return None
+        # Version 0.1.0 did not store the count, so only one attempt is certain.
+        return self.recorded_attempts or (1 if self.simulated.startswith(RECORDED) else self.attempts)
 
 
 def prompt_digest(prompt: str) -> str:

@@ -2,9 +2,12 @@
 
 import random
 
+import numpy as np
 import pytest
 
-from aos_operator.scoring.intervals import _t_quantile
+from aos_operator.scoring.intervals import Bootstrap, t_quantile
+from aos_operator.scoring.pairs import credit_change, isolated_credit
+from tests.unit.scoring.studies import EFFECT, Truth, World
 from tests.unit.scoring.summaries import alone, row, stream
 
 ROUNDS = 400
@@ -51,6 +54,16 @@ def test_the_interval_covers_a_known_delta_about_95_times_in_100(shape, basis):
     assert 0.92 <= covered <= 0.98
 
 
+@pytest.mark.parametrize(("truth", "attempts"), [(Truth(4, steady=3), 2), (Truth(2, steady=1), 3)])
+def test_workloads_that_never_vary_do_not_narrow_the_interval_of_one_that_does(truth, attempts):
+    rng = np.random.default_rng(0)
+    runs = (Bootstrap(World(truth, rng).run(attempts).scored, 0, is_stream=True) for _ in range(ROUNDS))
+    found = filter(
+        None, (it.interval(credit_change, isolated_part=isolated_credit, lower_bound=-100) for it in runs)
+    )
+    assert np.mean([low <= -100 * EFFECT <= high for low, high in found]) >= 0.93
+
+
 def test_tasks_that_ran_alone_are_resampled_as_tasks():
     rng, names = random.Random(1), [f"t{n}" for n in range(40)]
     trials = (alone(**{it: float(rng.random() < 0.6) for it in names}) for _ in range(ROUNDS))
@@ -75,6 +88,8 @@ def test_the_same_results_give_the_same_interval_in_any_order_and_one_that_never
     assert (intervals.isolated_score, intervals.delta[0] < -50 < intervals.delta[1]) == (None, True)
 
 
-@pytest.mark.parametrize(("degrees_of_freedom", "expected"), [(4, 2.776), (9, 2.262), (120, 1.980)])
+@pytest.mark.parametrize(
+    ("degrees_of_freedom", "expected"), [(1, 12.706), (4, 2.776), (9, 2.262), (120, 1.980)]
+)
 def test_students_t(degrees_of_freedom, expected):
-    assert _t_quantile(degrees_of_freedom) == pytest.approx(expected, rel=0.001)
+    assert t_quantile(degrees_of_freedom) == pytest.approx(expected, rel=0.001)
