@@ -12,7 +12,8 @@ CLI_MAY_IMPORT = (
     *("cli", "sdk", "api", "stream.text"),
     *(f"report.{it}" for it in ("formats", "tables", "contrasts", "finding", "records", "page.render")),
     *(
-        f"report.{it}" for it in ("campaign", "comparison", "explanation", "hooks", "leaderboard")
+        f"report.{it}"
+        for it in ("campaign", "comparison", "explanation", "hooks", "leaderboard", "study.tables")
     ),  # for their tables
 )
 

@@ -11,6 +11,7 @@ from aos_operator import sdk
 from aos_operator.cli.options import ContextOption, NamespaceOption, Output, OutputOption, SuiteOption
 from aos_operator.cli.output import (
     Exit,
+    fail,
     handle_errors,
     print_json,
     print_progress,
@@ -53,17 +54,44 @@ def plan(
         list[Path], typer.Argument(metavar="FILE...", help="BenchmarkRuns, such as a campaign's.")
     ],
     suite: SuiteOption = None,
+    pilot: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="RUN", help="A smaller run of FILE, by name or folder. Give two to compare them."
+        ),
+    ] = None,
+    detect: Annotated[
+        float | None,
+        typer.Option(metavar="POINTS", help="The delta, or the difference, to detect: 0.1 to 100."),
+    ] = None,
     output: OutputOption = Output.TEXT,
     namespace: NamespaceOption = None,
     context: ContextOption = None,
 ) -> None:
     """List a run's trials, and the most time, core-hours and money that it can take.
 
-    It needs a cluster only to read a suite that spec.suite.digest names. Exits 2 if a file is invalid.
+    With --pilot and --detect, it says instead how many attempts, or else workloads, give each tier and
+    policy an 80% chance of a 95% interval that excludes 0, and what they would cost. Two pilots give the
+    same for the differences that `compare` shows.
+
+    A pilot needs three attempts, two of two workloads, or one of three, and results that vary. One pilot
+    must have FILE's agent, model, machine and budget.perTask, and some of its workloads unchanged. A
+    simulation cannot be a pilot.
+
+    It needs a cluster only for a pilot that is not fetched, or a suite that spec.suite.digest names. Exits 2
+    if a file is invalid, or if the pilots give no answer.
     """
     from aos_operator.report.formats import to_builtins
     from aos_operator.sdk.planning import plan_all
 
+    if pilot or detect is not None:
+        if len(files) > 1:
+            fail(Exit.INVALID, "--pilot: give one FILE. With two pilots, it stands for both runs")
+        with handle_errors():
+            client = sdk.Client(namespace, context)
+            study = sdk.plan(files[0], suite, pilot=pilot or [], detect=detect, client=client)
+        _print_study(study, output)
+        return
     with handle_errors():
         folder, client = sdk.read_suite(suite) if suite else None, sdk.Client(namespace, context)
         plans = [named for file in files for named in plan_all(file, folder, client=client)]
@@ -75,6 +103,15 @@ def plan(
         typer.echo()
     if len(plans) > 1:
         typer.echo(_grand_total(plans))
+
+
+def _print_study(study: "sdk.Study", output: Output) -> None:
+    from aos_operator.report.study.tables import study_lines, study_tables
+
+    if output is Output.JSON:
+        print_json(study)
+    else:
+        print_tables(study_lines(study), study_tables(study))
 
 
 def _grand_total(plans: list[tuple[str, "sdk.Bounds"]]) -> str:

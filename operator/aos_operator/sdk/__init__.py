@@ -24,6 +24,7 @@ _NAMES_BY_MODULE = {
     "report.comparison": ("Comparison",),
     "report.document": ("Report",),
     "report.leaderboard": ("Leaderboard",),
+    "report.study.sizing": ("Study",),
     "store.errors": ("ArchiveError",),
     "sdk.campaign": ("CampaignSnapshot",),
     "sdk.client": ("Client",),
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from aos_operator.report.comparison import Comparison as Comparison
     from aos_operator.report.document import Report as Report
     from aos_operator.report.leaderboard import Leaderboard as Leaderboard
+    from aos_operator.report.study.sizing import Study as Study
     from aos_operator.sdk.campaign import CampaignSnapshot as CampaignSnapshot
     from aos_operator.sdk.client import Client as Client
     from aos_operator.sdk.dataset import Dataset as Dataset

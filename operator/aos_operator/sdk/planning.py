@@ -1,6 +1,7 @@
 """Computes upper bounds on a run's time and cost, before it is started."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, overload
 
 import msgspec
 from msgspec.structs import replace
@@ -16,14 +17,40 @@ from aos_operator.store import layout
 from aos_operator.suites.suite import Suite
 
 if TYPE_CHECKING:
+    from aos_operator.report.study.sizing import Study
+    from aos_operator.sdk.archives import RunRef
     from aos_operator.sdk.client import Client
 
 
-def plan(run: RunSource, suite: SuiteSource | None = None, *, client: "Client | None" = None) -> Bounds:
+@overload
+def plan(run: RunSource, suite: SuiteSource | None = None, *, client: "Client | None" = None) -> Bounds: ...
+@overload
+def plan(
+    run: RunSource,
+    suite: SuiteSource | None = None,
+    *,
+    pilot: "RunRef | Iterable[RunRef]",
+    detect: float | None,
+    client: "Client | None" = None,
+) -> "Study": ...
+def plan(
+    run: RunSource,
+    suite: SuiteSource | None = None,
+    *,
+    pilot: "RunRef | Iterable[RunRef] | None" = None,
+    detect: float | None = None,
+    client: "Client | None" = None,
+) -> "Bounds | Study":
     """List one run's trials, and the most time, core-hours and money that it can take.
 
-    It needs a cluster only if the run names a pushed suite by its digest and `suite` is not given.
+    With a `pilot`, say instead how large the run must be to detect a delta of `detect` points, or with two
+    pilots such a difference between them. It needs a cluster only for a pilot that is not fetched, or if
+    the run names a pushed suite by its digest and `suite` is not given.
     """
+    if pilot is not None or detect is not None:
+        from aos_operator.sdk.study import plan_study  # slow to import
+
+        return plan_study(run, suite, pilot, detect, client)
     plans = plan_all(run, suite, client=client)
     if len(plans) != 1:
         raise InvalidInputError([Problem(str(run), f"holds {len(plans)} BenchmarkRuns; give one")])

@@ -1,0 +1,1 @@
+"""Sizes a study from pilot runs, for `aosctl plan --pilot`."""
