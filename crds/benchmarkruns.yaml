@@ -1035,12 +1035,14 @@ spec:
                         type: number
                       cacheWrite:
                         description: The price of input tokens that are written to the cache. The default is the `input` price.
+                          One price covers every cache lifetime.
                         maximum: 1000000000
                         minimum: 0
                         type: number
                       providerToolCall:
                         description: The price in dollars of one call to a tool that the provider runs, such as 0.01 for a
                           web search. If the other prices are set and this one is not, requests for such tools are rejected.
+                          One price covers all such tools, so give the highest.
                         maximum: 1000000000
                         minimum: 0
                         type: number
@@ -1054,8 +1056,10 @@ spec:
                       maxLength: 256
                       type: string
                   maxConcurrentRequests:
-                    description: The maximum number of requests in flight across the whole run. It is divided so that a task
-                      may have as many requests in flight alone as in a stream.
+                    description: The maximum number of requests in flight across the whole run. It is divided by the number
+                      of parallel trials, and by the most tasks that any stream runs at once. Every task gets that share in
+                      both settings, and a managing agent gets its tasks' shares together. Parallelism is lowered until each
+                      task has one request, and a limit too low for one stream is rejected.
                     maximum: 100000
                     minimum: 1
                     type: integer

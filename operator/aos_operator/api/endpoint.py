@@ -47,10 +47,12 @@ class Prices(Model):
     cached_input: Dollars | None = None
     """The price of input tokens that are read from the cache. The default is the `input` price."""
     cache_write: Dollars | None = None
-    """The price of input tokens that are written to the cache. The default is the `input` price."""
+    """The price of input tokens that are written to the cache. The default is the `input` price. One price
+    covers every cache lifetime."""
     provider_tool_call: Dollars | None = None
     """The price in dollars of one call to a tool that the provider runs, such as 0.01 for a web search. If
-    the other prices are set and this one is not, requests for such tools are rejected."""
+    the other prices are set and this one is not, requests for such tools are rejected. One price covers all
+    such tools, so give the highest."""
 
 
 class ServedModel(Model):
@@ -95,8 +97,10 @@ class Endpoint(ServedModel):
     """Notes on how the model is served, such as the engine, quantisation and GPUs, which the endpoint does
     not report. They appear on the result card, and `aosctl compare` lists those in which two runs differ."""
     max_concurrent_requests: Annotated[StrictInt, Field(ge=1, le=100_000)] | None = None
-    """The maximum number of requests in flight across the whole run. It is divided so that a task may have
-    as many requests in flight alone as in a stream."""
+    """The maximum number of requests in flight across the whole run. It is divided by the number of parallel
+    trials, and by the most tasks that any stream runs at once. Every task gets that share in both settings,
+    and a managing agent gets its tasks' shares together. Parallelism is lowered until each task has one
+    request, and a limit too low for one stream is rejected."""
     max_lost_percent: Annotated[StrictInt, Field(ge=0, le=100)] = 10
     """The percentage of a task's or a trial's time that may be lost to rate limits (HTTP 429) and outages.
     If more is lost, the outcome is ModelError."""

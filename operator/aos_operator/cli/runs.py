@@ -55,9 +55,11 @@ def watch(
 ) -> None:
     """Follow a run or a campaign, and print its results.
 
+    Following survives a lost connection for 10 minutes.
+
     A campaign is followed, with the runs that join it, until each has ended or is suspended. It counts as
-    suspended if any run is, and else as failed if a run on the cluster failed or was cancelled, and has
-    no retry.
+    suspended if any run is, and else as failed if a run on the cluster failed or was cancelled, and has no
+    retry.
     """
     from aos_operator.cli.campaign import follow_campaign
     from aos_operator.cli.progress import follow_run, show_results
@@ -84,7 +86,15 @@ def retry(
     namespace: NamespaceOption = None,
     context: ContextOption = None,
 ) -> None:
-    """Finish a run in a new one, which keeps all its results, even low scores, and runs only the rest."""
+    """Finish a run in a new one, which keeps all its results, even low scores, and runs only the rest.
+
+    Streams that lost a task are run again. If a separate grader or the judge failed, the stored artifacts are
+    regraded. A grader error in the agent's own sandbox stands, because the agent may have caused it. Runs
+    with External arrivals cannot be retried.
+
+    --file may raise `attempts`, and change the model's address and key, `pod`, `network.allow`, `budget.usd`,
+    `parallelism` and `retries`, but nothing else that affects a score.
+    """
     with handle_errors():
         if started := sdk.Client(namespace, context).retry(earlier, file=file, name=name):
             _follow_and_exit(started, timeout, output)
@@ -104,7 +114,11 @@ def regrade(
     namespace: NamespaceOption = None,
     context: ContextOption = None,
 ) -> None:
-    """Grade a run's stored artifacts again, in a new run with no agent."""
+    """Grade a run's stored artifacts again, in a new run with no agent.
+
+    The original run must have succeeded. Regrading is rejected if an instruction, the agent or a workload has
+    changed, or if a grader needs a path that was not stored.
+    """
     from aos_operator.cli.progress import upload_bar
 
     with handle_errors():
