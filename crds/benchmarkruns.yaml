@@ -1195,7 +1195,8 @@ spec:
                   prewarmedPods:
                     description: How many pods a Quota stream may start and set up for waiting tasks while its machine or
                       its slots are full. These pods use capacity on the cluster, but no agent runs in them. The default is
-                      4.
+                      4. Raise it if tasks are shorter than their start-up. If any run's admitted task lacks cluster capacity
+                      for 3 s, all pre-warmed pods are deleted until it is scheduled.
                     maximum: 100
                     minimum: 0
                     type: integer
@@ -1378,7 +1379,8 @@ spec:
                     useIsolated:
                       description: If true, the policy is told each task's mean CPU and peak memory in this run's isolated
                         trials. It applies to kind `Adaptive`, except on a Quota machine. The policy's streams then run after
-                        those trials, and its default name is adaptive-informed.
+                        those trials, and its default name is adaptive-informed. It keeps the sum of those peaks plus 10%
+                        within the machine, letting smaller tasks overtake. It does not work with External arrivals.
                       type: boolean
                 maxItems: 16
                 type: array
@@ -1405,8 +1407,9 @@ spec:
                     default: 90m
                   from:
                     description: Another run in this namespace whose isolated trials are reused instead of being run again.
-                      That run must have the same agent, model, machine and tasks. If it has not ended, this run waits for
-                      it. Any trials that it lacks are run.
+                      If it has not ended, this run waits for it. Any trials that it lacks are run. It may have been deleted,
+                      but this run fails if it does not exist within 30 s. The agent, model, machine, grading, network mode,
+                      limits and shared tasks must match, as must the `seed` if the agent has a `pause`.
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
@@ -1988,7 +1991,8 @@ spec:
                   prewarmedPods:
                     description: How many pods a Quota stream may start and set up for waiting tasks while its machine or
                       its slots are full. These pods use capacity on the cluster, but no agent runs in them. The default is
-                      4.
+                      4. Raise it if tasks are shorter than their start-up. If any run's admitted task lacks cluster capacity
+                      for 3 s, all pre-warmed pods are deleted until it is scheduled.
                     maximum: 100
                     minimum: 0
                     type: integer

@@ -66,8 +66,10 @@ class MachineSpec(Model):
     OOM killer, which ends the whole container of the largest process. The default is `Forfeit`, but a Quota
     machine always uses `Kill`."""
     prewarmed_pods: Annotated[StrictInt, Field(ge=0, le=100)] | None = None
-    """How many pods a Quota stream may start and set up for waiting tasks while its machine or its slots
-    are full. These pods use capacity on the cluster, but no agent runs in them. The default is 4."""
+    """How many pods a Quota stream may start and set up for waiting tasks while its machine or its slots are
+    full. These pods use capacity on the cluster, but no agent runs in them. The default is 4. Raise it if
+    tasks are shorter than their start-up. If any run's admitted task lacks cluster capacity for 3 s, all
+    pre-warmed pods are deleted until it is scheduled."""
 
 
 class Policy(Model):
@@ -93,7 +95,8 @@ class Policy(Model):
     use_isolated: StrictBool | None = None
     """If true, the policy is told each task's mean CPU and peak memory in this run's isolated trials. It
     applies to kind `Adaptive`, except on a Quota machine. The policy's streams then run after those trials,
-    and its default name is adaptive-informed."""
+    and its default name is adaptive-informed. It keeps the sum of those peaks plus 10% within the machine,
+    letting smaller tasks overtake. It does not work with External arrivals."""
 
     rules = (
         Rule(
@@ -125,9 +128,10 @@ class Isolated(Model):
     time_limit: Duration = "90m"
     """The time limit of each isolated trial."""
     from_: Annotated[Name | None, Field(alias="from")] = None
-    """Another run in this namespace whose isolated trials are reused instead of being run again. That run
-    must have the same agent, model, machine and tasks. If it has not ended, this run waits for it. Any
-    trials that it lacks are run."""
+    """Another run in this namespace whose isolated trials are reused instead of being run again. If it has
+    not ended, this run waits for it. Any trials that it lacks are run. It may have been deleted, but this run
+    fails if it does not exist within 30 s. The agent, model, machine, grading, network mode, limits and
+    shared tasks must match, as must the `seed` if the agent has a `pause`."""
 
 
 class Scoring(Model):
