@@ -1,5 +1,6 @@
 """Tasks in other people's formats, pushed from a folder."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -124,6 +125,23 @@ def data(bench):
         )
         yield Path(folder)
         bench.kubectl("delete", "persistentvolume", name, "--wait=false")
+
+
+def test_explain_shows_the_traceback_of_an_ale_start_hook(bench, data, tmp_path):
+    main = main_py(start="raise RuntimeError('no licence')")
+    ale_task(tmp_path / "suite", main, {"vm": {"snapshot": "cpu-free-ubuntu", "timeout": 120}})
+    write(data / "sums/add/base", {"input/numbers": "3+4", "software/add": "true", "reference/sum": "7"})
+    suite = {
+        "data": {"claimName": "data"},
+        "defaults": {"image": DEFAULT_IMAGE, "resources": {"cpu": "250m"}},
+    }
+    (file := tmp_path / "run.json").write_text(json.dumps(run(suite=suite, agent={"kind": "noop"}, **ALONE)))
+    assert bench.aosctl("run", file, "--suite", tmp_path / "suite").returncode == 1
+
+    text = bench.aosctl("explain", "run", "--task", "sums/add").stdout
+    print(text)
+    assert "the task's set-up. Its last lines:" in text
+    assert "raise RuntimeError('no licence')" in text
 
 
 def test_an_ale_task_sees_its_input_and_never_its_reference_or_grader(bench, data, tmp_path):

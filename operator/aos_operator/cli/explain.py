@@ -27,6 +27,7 @@ from aos_operator.stream.text import escape_controls, one_line
 
 if TYPE_CHECKING:
     from aos_operator.client.logs import LogChunk
+    from aos_operator.report.hooks import FailedHook
     from aos_operator.sdk.inspection import RunExplanation, TaskHistory
 
 _MAX_TRIALS_LISTED = 50
@@ -110,6 +111,14 @@ def _print_run_explanation(run: "RunExplanation", client: "sdk.Client") -> None:
     print_tables([*lines, *run.waits_for], [table for table in tables if table.rows])
     if run.fix:
         typer.echo(f"\n{run.fix}")  # not wrapped, so that it can be pasted
+    _print_failed_hooks(run.failed_hooks)
+
+
+def _print_failed_hooks(hooks: Iterable["FailedHook"]) -> None:
+    from aos_operator.report.hooks import hook_lines
+
+    for hook in hooks:
+        typer.echo(escape_controls("\n".join(["", *hook_lines(hook)])))
 
 
 def _print_task_history(history: "TaskHistory") -> None:
@@ -120,6 +129,7 @@ def _print_task_history(history: "TaskHistory") -> None:
         title += f"\nPreflight: {'; '.join(filter(None, [it.reason, it.fix]))}"
     trials = ["\n".join(explanation_lines(it)) for it in history.trials] or ["No trial with it has started."]
     typer.echo(escape_controls("\n\n".join([title, *trials])))
+    _print_failed_hooks(history.failed_hooks)
 
 
 def _print_logs(chunks: Iterable["LogChunk"], output: Output, *, raw: bool) -> None:

@@ -18,6 +18,7 @@ from aos_operator.planning.proof_verdicts import (
     judge_together,
 )
 from aos_operator.planning.proofs import Proof, ProofPlanner, release_order, why_unprovable
+from aos_operator.stream.hooks import HookOutput
 from aos_operator.stream.proof import Fault, Finding, PreflightRecord, TrialEvidence
 from aos_operator.stream.terms import Sharing
 from aos_operator.stream.text import one_line
@@ -25,6 +26,7 @@ from aos_operator.stream.text import one_line
 # A failure may have a cause that no key covers, such as a mirror that was down, so it is soon proven again.
 MAX_PASS_AGE_SECONDS = 30 * 24 * 3600.0
 MAX_FAILURE_AGE_SECONDS = 24 * 3600.0
+MAX_HOOKS_KEPT = 100
 _MAX_REASON_CHARS = 600
 
 Trials = Sequence[TrialEvidence]
@@ -42,6 +44,7 @@ class PreflightLedger:
         excluded = set(excluded_tasks(plan))
         self._scored = dict.fromkeys(task for task in plan.used_tasks if task not in excluded)
         self._verdicts: dict[str, Verdict] = {}  # the worst so far, by task
+        self._failed_hooks: dict[str, HookOutput] = {}  # by task
         self._rewards_alone: dict[str, float] = {}  # of the tasks that go on to be proven together
         self._has_planned_streams = not planner.shares_machine
         self._is_in_one_pod = planner.shares_machine and plan.machine.sharing is Sharing.POD
@@ -78,6 +81,9 @@ class PreflightLedger:
 
     def settle(self, proof: Proof, trials: Trials) -> None:
         for task, verdict in self._judge(proof, trials).items():
+            hook = trials[-1][task].failed_hook
+            if hook and verdict.standing is not Standing.PROVEN and len(self._failed_hooks) < MAX_HOOKS_KEPT:
+                self._failed_hooks[task] = hook
             known = self._verdicts.get(task, verdict)
             self._verdicts[task] = max(verdict, known, key=lambda it: it.standing.value)
             if not proof.workload and not (task in self._scored and verdict.standing is Standing.FAILED):
@@ -138,7 +144,9 @@ class PreflightLedger:
 
     def _findings(self, *standings: Standing) -> tuple[Finding, ...]:
         return tuple(
-            Finding(task, one_line(verdict.reason, _MAX_REASON_CHARS), verdict.fix)
+            Finding(
+                task, one_line(verdict.reason, _MAX_REASON_CHARS), verdict.fix, self._failed_hooks.get(task)
+            )
             for task in self._scored
             if (verdict := self._verdicts.get(task)) and verdict.standing in standings
         )

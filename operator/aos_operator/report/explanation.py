@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from aos_operator.report.loading import LoadedRun, trial_title
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.events import Aborted, CheckResult, StepResult
+from aos_operator.stream.hooks import is_hook
 from aos_operator.stream.record import TrialRecord, describe_wait
 from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Cause, Grade, Outcome, TaskPhase
-from aos_operator.stream.text import escape_controls
+from aos_operator.stream.text import last_lines
 
 _MEANINGS = {
     Outcome.GAVE_UP: "the agent gave up or failed",
@@ -74,7 +75,6 @@ def _trial_failures(record: TrialRecord) -> Iterator[Failure]:
 
 LAST_LINES = 10
 _MAX_DECISIONS_SHOWN = 20
-_MAX_LINE_CHARS = 300
 
 
 class PolicyDecision(Struct, frozen=True):
@@ -128,9 +128,11 @@ def explain_task(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> 
         steps=graded.steps if graded else (),
         checks=graded.checks if graded else (),
         last_lines={
-            source: _last_lines(archive.read(archive.keys.output(header.trial, header.retry, owner, source)))
+            source: last_lines(
+                archive.read(archive.keys.output(header.trial, header.retry, owner, source)), LAST_LINES
+            )
             for owner, source in record.outputs
-            if owner in (task.id, "")
+            if owner in (task.id, "") and not is_hook(source)
         },
         earlier_tries=[
             f"{abort.reason}: {abort.message}"
@@ -189,8 +191,3 @@ def _blocking_tasks(record: TrialRecord, task: TaskRecord) -> str:
     longest = max(ahead, key=lambda it: (it.ended or 0) - (it.started or 0))
     took = (longest.ended or 0) - (longest.started or 0)
     return f"{len(ahead)} other task(s) ran while it waited, the longest {longest.id} for {took:.0f}s"
-
-
-def _last_lines(output: bytes) -> list[str]:
-    lines = output[-64 * 1024 :].decode(errors="replace").rstrip().split("\n")[-LAST_LINES:]
-    return [escape_controls(line.rstrip("\r"))[:_MAX_LINE_CHARS] for line in lines]

@@ -1,7 +1,8 @@
 """Looks inside a run for debugging: what it waits for, what went wrong, and what its agents printed."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from msgspec import Struct
 
@@ -19,6 +20,7 @@ from aos_operator.kube.errors import ClusterError
 from aos_operator.report import explanation
 from aos_operator.report.campaign import how_to_resume
 from aos_operator.report.explanation import Failure, TaskExplanation, summarise_failures
+from aos_operator.report.hooks import FailedHook, failed_hooks
 from aos_operator.report.loading import LoadedRun, load_run, trial_title
 from aos_operator.sdk.archives import Archives, RunRef
 from aos_operator.sdk.campaign import read_campaign
@@ -26,6 +28,8 @@ from aos_operator.sdk.client import Client
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.proof import Finding, PreflightRecord
 from aos_operator.stream.record import describe_wait
+
+MAX_HOOKS_SHOWN = 5  # for a whole run
 
 
 class UnfinishedTrial(Struct, frozen=True):
@@ -46,13 +50,15 @@ class RunExplanation(Struct, frozen=True, rename="camel"):
     troubles: list[Failure]
     kept_pods: list[str]  # finished pods that spec.keepSandbox keeps for debugging
     preflight: PreflightRecord | None = None
+    failed_hooks: Sequence[FailedHook] = ()  # the first MAX_HOOKS_SHOWN
 
 
-class TaskHistory(Struct, frozen=True):
+class TaskHistory(Struct, frozen=True, rename="camel"):
     task: str
     excluded: bool
     trials: list[TaskExplanation]
     preflight: Finding | None = None  # why it is left out or unproven
+    failed_hooks: Sequence[FailedHook] = ()
 
 
 def explain_run(run: "RunRef", client: Client) -> RunExplanation:
@@ -61,6 +67,8 @@ def explain_run(run: "RunRef", client: Client) -> RunExplanation:
         loaded = load_run(archive)
         live = archive if isinstance(archive, StoreArchive) and archive.is_live else None
         of_campaign = _how_to_resume_campaign(loaded, live) if live else ""
+        found = failed_hooks(archive, [it.record for it in loaded.trials], _findings(archive))
+        hooks = list(islice(found, MAX_HOOKS_SHOWN))
     return RunExplanation(
         name=loaded.name,
         phase=loaded.status.phase,
@@ -73,6 +81,7 @@ def explain_run(run: "RunRef", client: Client) -> RunExplanation:
         troubles=summarise_failures(loaded),
         kept_pods=_kept_pods(loaded, live) if live else [],
         preflight=loaded.stored.preflight,
+        failed_hooks=hooks,
     )
 
 
@@ -82,12 +91,16 @@ def explain_task(run: "RunRef", task: str, client: Client) -> TaskHistory:
         _require_task(archive, task)
         records = [trial.record for trial in load_run(archive).trials if task in trial.record.tasks]
         trials = [explanation.explain_task(archive, record, record.tasks[task]) for record in records]
-    preflight = archive.stored.preflight
-    findings = (*preflight.left_out, *preflight.unproven) if preflight else ()
-    finding = next((it for it in findings if it.task == task), None)
+        hooks = list(failed_hooks(archive, records, _findings(archive), task))
+    finding = next((it for it in _findings(archive) if it.task == task), None)
     return TaskHistory(
-        task, task in (*archive.stored.design.excluded, *archive.stored.left_out), trials, finding
+        task, task in (*archive.stored.design.excluded, *archive.stored.left_out), trials, finding, hooks
     )
+
+
+def _findings(archive: RunArchive) -> tuple[Finding, ...]:
+    preflight = archive.stored.preflight
+    return (*preflight.left_out, *preflight.unproven) if preflight else ()
 
 
 def logs(

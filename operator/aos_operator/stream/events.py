@@ -270,8 +270,10 @@ def name_for_step(name: str, step: int) -> str:
 class OutputKept(Entry, frozen=True, kw_only=True):
     """A command's output was stored. `dropped` bytes of it were over the limit."""
 
-    task: str  # empty for an agent that manages the stream
-    source: str  # "agent", "grader" or "grader-in-place", with the step's number from `name_for_step`
+    task: str  # empty for an agent that manages the stream, or a hook that is no one task's
+    # "agent", "grader" or "grader-in-place", with the step's number from `name_for_step`, or a failed hook's
+    # name from hooks.py.
+    source: str
     size: int
     dropped: int = 0
 

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from aos_operator.stream.hooks import HookOutput
 from aos_operator.stream.terms import Grade, Outcome
 
 
@@ -23,6 +24,7 @@ class Evidence(Struct, frozen=True, rename="camel", omit_defaults=True):
     reward: float | None = None
     message: str = ""
     fault: Fault | None = None
+    failed_hook: HookOutput | None = None
 
 
 # Of one trial, by task.
@@ -33,6 +35,7 @@ class Finding(Struct, frozen=True, omit_defaults=True):
     task: str
     reason: str
     fix: str = ""
+    hook: HookOutput | None = None  # one that failed in its proof, whose journal does not outlast the run
 
 
 class PreflightRecord(Struct, frozen=True, rename="camel", omit_defaults=True):

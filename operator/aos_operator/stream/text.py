@@ -4,6 +4,7 @@ import json
 import re
 
 MAX_MESSAGE_CHARS = 400
+_MAX_LINE_CHARS = 300
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -19,6 +20,12 @@ def last_line(output: bytes, limit: int = 160) -> str:
     """Returns the last line of a command's output, which usually holds its error."""
     lines = output[-4096:].decode(errors="replace").strip().splitlines()
     return one_line(lines[-1], limit) if lines else ""
+
+
+def last_lines(output: bytes, count: int) -> list[str]:
+    """Returns the end of a command's output, with each line cut short and safe to print."""
+    lines = output[-64 * 1024 :].decode(errors="replace").rstrip().split("\n")[-count:]
+    return [escape_controls(line.rstrip("\r"))[:_MAX_LINE_CHARS] for line in lines]
 
 
 def truncation_marker(count: int) -> bytes:

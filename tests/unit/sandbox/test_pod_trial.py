@@ -134,3 +134,17 @@ async def test_a_task_whose_set_up_fails_is_left_out_alone(trial):
     await trial.add("broken", step("true"), health_check=HealthCheck("false", retries=1))
     await trial.add("fine", step("true"))
     assert await trial.run() == {"broken": "SandboxUnusable", "fine": 1}
+
+
+async def test_only_the_last_output_of_a_health_check_that_never_passes_is_kept(trial):
+    counting = "echo x >> tries; wc -l < tries; [ $(wc -l < tries) = {} ]"
+    for name, passes_at in (("broken", 9), ("slow", 2)):
+        check = HealthCheck(counting.format(passes_at), interval=0.01, retries=3)
+        await trial.add(name, step("true"), health_check=check)
+    await trial.run()
+    kept = [
+        (it.at, it.task, it.source, text)
+        for it, text in trial.journal.entries
+        if isinstance(it, e.OutputKept)
+    ]
+    assert kept == [(0, "broken", "hook-health-check", b"3\n")]

@@ -22,6 +22,7 @@ from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import load_latest_try
 from aos_operator.stream.events import Aborted
+from aos_operator.stream.hooks import HookOutput, is_hook
 from aos_operator.stream.proof import Evidence, Fault, TrialEvidence
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.task_record import TaskRecord
@@ -109,6 +110,11 @@ async def load_ended_trial(store: Store, keys: RunKeys, proof: Proof, name: str)
             output = await store.get(keys.output(name, record.header.retry, task, "grader"))
             if line := last_line(output or b""):
                 evidence[task] = replace(result, message=f"its grader's output ends: {line}")
+        hooks = [it for it in record.outputs if it[0] in (task, "") and is_hook(it[1])]
+        if hooks and result.reward != 1:
+            owner, source = hooks[-1]
+            output = await store.get(keys.output(name, record.header.retry, owner, source))
+            evidence[task] = replace(evidence[task], failed_hook=HookOutput.of(source, output or b""))
     spend = record.spend_in_all_tries
     is_out_of_credit = any(it.graded and it.graded.out_of_credit for it in record.tasks.values())
     return EndedTrial(evidence, spend.usd + spend.estimated_usd, is_out_of_credit)

@@ -26,10 +26,12 @@ from aos_operator.proctor.grading.trajectory import Trajectories
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.pristine.container import Pristine, PristineContainers
 from aos_operator.proctor.sandbox.control import SandboxCommandError
+from aos_operator.proctor.sandbox.hook_log import HookLog
 from aos_operator.proctor.sandbox.starvation import measuring_starvation
-from aos_operator.proctor.sandbox.task_shell import TaskShell
+from aos_operator.proctor.sandbox.task_shell import TaskShell, keeping_failure
 from aos_operator.protocol.messages import Begin, BeginGrading, Offer
 from aos_operator.stream.events import Graded, GradingStarted, LeftOut, name_for_step
+from aos_operator.stream.hooks import HookKind
 from aos_operator.stream.starvation import CPU_STARVED, starvation_message
 from aos_operator.stream.text import one_line
 from aos_operator.suites.task import MAIN_SERVICE, Environment, Task
@@ -219,11 +221,15 @@ class TaskGrader:
         services = {name: it for name, it in self._services.items() if not it.sandbox.lost.done()}
         notes = [f"service {name} had lost its container" for name in self._services.keys() - services.keys()]
         shells, environments = services | {"": shell}, task.service_environments
-        for hook in (it for it in step.collect if it.service in shells):
+        keep = HookLog(self._journal, self._clock.now).of(task.id)
+        for number, hook in enumerate(step.collect, start=1):
+            if hook.service not in shells:
+                continue
             # As in Harbor, a failed hook does not stop the grading, and the grader finds what is missing.
             environment = environments[hook.service or MAIN_SERVICE]
             try:
-                await shells[hook.service].run_checked(hook, environment, "a collect hook", in_bash=True)
+                with keeping_failure(keep, HookKind.COLLECT.source(str(number), index)):
+                    await shells[hook.service].run_checked(hook, environment, "a collect hook", in_bash=True)
             except SandboxCommandError as error:
                 notes.append(one_line(str(error)))
         files = {name: it.sandbox.files for name, it in shells.items()}

@@ -82,7 +82,9 @@ class AgentProcesses:
                 raise SandboxCommandError(reason)
             instruction = workspace.instruction if step == 0 else None
             if instruction is None:
-                instruction = await prepare_step(workspace.shell, offer, step)
+                instruction = await prepare_step(
+                    workspace.shell, offer, step, workspace.hook_log.of(offer.task)
+                )
             self._queue.prepared_instructions[offer.task] = instruction
         except SandboxCommandError as error:
             now, message, task = self._queue.clock.now(), one_line(str(error)), self._queue.tasks[offer.task]

@@ -240,6 +240,8 @@ class Machine:
 
     async def end_surplus_containers(self) -> None:
         self._is_ending = True
+        for workspace in self.workspaces:
+            workspace.services.stop_restarting()  # or it would report their end as a failure
         for sandbox in [it for it in self._sandboxes if not it.lost.done()][_MAX_ENDING_TOGETHER:]:
             sandbox.close()
             await asyncio.sleep(_SECONDS_BETWEEN_ENDINGS)

@@ -1,15 +1,18 @@
 """The steps before the clock starts that check a sandbox, and that set the agent up in it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from aos_operator.agents.launch import MOUNT_MARKER
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
+from aos_operator.proctor.sandbox.hook_log import KeepOutput
 from aos_operator.proctor.sandbox.launch import UnknownUserError
-from aos_operator.proctor.sandbox.task_shell import TaskShell
+from aos_operator.proctor.sandbox.task_shell import HookError, TaskShell, keeping_failure
 from aos_operator.proctor.sandbox.wire import ResourceSample
 from aos_operator.protocol.messages import AgentSetup, Offer
+from aos_operator.stream.hooks import HookKind
 from aos_operator.stream.terms import Cause, Size
 from aos_operator.stream.text import last_line
 from aos_operator.suites.variables import required_variables
@@ -58,21 +61,23 @@ async def check_users(sandbox: Sandbox, offers: Sequence[Offer]) -> None:
             raise SandboxCommandError(str(error)) from error
 
 
-async def set_up_agent(sandbox: Sandbox, agent: AgentSetup) -> str:
+async def set_up_agent(sandbox: Sandbox, agent: AgentSetup, keep: KeepOutput) -> str:
     """Run agent.setup and check agent.version. Return the agent's version, or "" if it has none."""
     if agent.is_mounted:
         try:
             await _run_agent_script(sandbox, agent, MOUNT_MARKER, _CHECK_TIMEOUT_SECONDS, "its marker")
-        except InterruptedTrialError as error:
+        except HookError as error:
             raise InterruptedTrialError(Cause.BUNDLE_NOT_MOUNTED, str(error)) from error
     if agent.script:
-        await _run_agent_script(sandbox, agent, agent.script, SETUP_TIMEOUT_SECONDS, "agent.setup")
+        with _unusable_if_failed(keep, HookKind.AGENT_SETUP):
+            await _run_agent_script(sandbox, agent, agent.script, SETUP_TIMEOUT_SECONDS, "agent.setup")
     if not agent.version_command:
         return ""
     advice = "; give a bundle in agent.image (see `aosctl agent build`), or install it in agent.setup"
-    output = await _run_agent_script(
-        sandbox, agent, agent.version_command, _CHECK_TIMEOUT_SECONDS, "the agent's program", advice
-    )
+    with _unusable_if_failed(keep, HookKind.AGENT_VERSION):
+        output = await _run_agent_script(
+            sandbox, agent, agent.version_command, _CHECK_TIMEOUT_SECONDS, "the agent's program", advice
+        )
     version = parse_version(output)
     if agent.version and agent.version != version:
         message = (
@@ -89,18 +94,23 @@ def parse_version(output: bytes) -> str:
     return next((match[0][:64] for match in found if match), "")
 
 
+@contextmanager
+def _unusable_if_failed(keep: KeepOutput, hook: HookKind) -> Iterator[None]:
+    try:
+        with keeping_failure(keep, hook.source()):
+            yield
+    except HookError as error:
+        raise InterruptedTrialError(Cause.AGENT_UNUSABLE, str(error)) from error
+
+
 async def _run_agent_script(
     sandbox: Sandbox, agent: AgentSetup, script: str, timeout: float, description: str, advice: str = ""
 ) -> bytes:
     with sandbox.command() as command:
         await sandbox.start(command, script, None, agent.env, is_agent=True)
         if not await command.wait(timeout):
-            raise InterruptedTrialError(
-                Cause.AGENT_UNUSABLE, f"{description} did not finish within {timeout:g}s"
-            )
+            raise HookError(f"{description} did not finish within {timeout:g}s", command.output)
         if command.exit_code != 0:
             output = last_line(command.output.content())
-            raise InterruptedTrialError(
-                Cause.AGENT_UNUSABLE, f"{description} exited {command.exit_code}: {output}{advice}"
-            )
+            raise HookError(f"{description} exited {command.exit_code}: {output}{advice}", command.output)
         return command.output.content()

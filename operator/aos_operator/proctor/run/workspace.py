@@ -19,6 +19,7 @@ from aos_operator.proctor.run.recovery import Recovery
 from aos_operator.proctor.sandbox.connection import Listener
 from aos_operator.proctor.sandbox.control import Sandbox
 from aos_operator.proctor.sandbox.entrypoint import is_keep_alive, start_entrypoint
+from aos_operator.proctor.sandbox.hook_log import HookLog, KeepOutput
 from aos_operator.proctor.sandbox.services import Services
 from aos_operator.proctor.sandbox.staging import FileStager
 from aos_operator.proctor.sandbox.task_shell import TaskShell, file_errors, prepare_step
@@ -54,6 +55,10 @@ class Workspace:
         self.shell = TaskShell(self.sandbox, stager, settings.grading)
         self.services = Services(
             {name: TaskShell(sandboxes[it], stager, settings.grading) for name, it in layout.services.items()}
+        )
+        # Set-up may precede the trial's clock, whose reading until then must not enter the journal.
+        self.hook_log = HookLog(
+            journal, lambda: clock.now() if self.has_run_agent else 0, isinstance(settings, BeginGrading)
         )
         self._sandboxes = [self.sandbox, *(it.sandbox for it in self.services.shells.values())]
         self.gauges = [Gauge(it) for it in self._sandboxes]
@@ -112,22 +117,25 @@ class Workspace:
                 sandbox = self.services.shells[service.name].sandbox
                 await sandbox.prepare(service.environment.image_config, settings.size.memory_bytes)
             await fill_volumes(task, self._fillers)
-            await self.services.start(task, self.shell)
+            await self.services.start(task, self.shell, self._keeper(offers))
         else:
-            await start_entrypoint(self.sandbox, layout.image)
+            await start_entrypoint(self.sandbox, layout.image, self._keeper(offers))
         await set_up.check_users(self.sandbox, offers)
 
     async def set_up(self, offers: Sequence[Offer], agent: AgentSetup) -> str:
         """Do all that precedes the clock, and return the agent's version."""
         await self.start(offers)
-        version = await set_up.set_up_agent(self.sandbox, agent)
+        version = await set_up.set_up_agent(self.sandbox, agent, self._keeper(offers))
         if self.task:
-            self.instruction = await prepare_step(self.shell, offers[0], 0)
+            self.instruction = await prepare_step(self.shell, offers[0], 0, self._keeper(offers))
         await self._pristine.take_baseline()
         for sandbox in self._sandboxes if self.is_independent else self._sandboxes[1:]:
             sandbox.lost.add_done_callback(lambda it: self._note_loss(it.result()))
         await self._rest_if_idle()
         return version
+
+    def _keeper(self, offers: Sequence[Offer]) -> KeepOutput:
+        return self.hook_log.of(offers[0].task if len(offers) == 1 else "")
 
     async def abandon(self, failure: str) -> None:
         """Call it if the set-up has failed. No agent will start here."""

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from aos_operator.grading.verdict import crlf_hint
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
+from aos_operator.proctor.sandbox.hook_log import KeepOutput
 from aos_operator.proctor.sandbox.wire import Process
 from aos_operator.protocol.pod_layout import SUPERVISOR
+from aos_operator.stream.hooks import HookKind
 from aos_operator.stream.text import last_line
 from aos_operator.suites.task import ImageConfig
 from aos_operator.timing import first_of
@@ -26,7 +28,7 @@ _SHORT_SLEEP = re.compile(r"\S*sleep [1-5]?\d(\.\d+)?s?")
 _IDLE = (SUPERVISOR, "idle")  # for an image that has no shell
 
 
-async def start_entrypoint(sandbox: Sandbox, image: ImageConfig | None) -> None:
+async def start_entrypoint(sandbox: Sandbox, image: ImageConfig | None, keep: KeepOutput) -> None:
     """Raises SandboxCommandError if the entrypoint fails, since the task's state is then not as intended."""
     if not (image and image.entrypoint):
         return
@@ -35,6 +37,7 @@ async def start_entrypoint(sandbox: Sandbox, image: ImageConfig | None) -> None:
         arguments = image.entrypoint + (_KEEP_ALIVE if has_shell else _IDLE)
         await sandbox.start(command, arguments, None, {}, image.user)
         if await first_of(command.wait(None), wait_until_settled(sandbox)) and command.exit_code != 0:
+            keep(HookKind.ENTRYPOINT.source(), command.output)
             raise SandboxCommandError(describe_failure("the image's entrypoint", command))
 
 

@@ -7,11 +7,14 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.proctor.errors import SandboxLostError
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import SandboxCommandError
 from aos_operator.proctor.sandbox.entrypoint import describe_failure, start_entrypoint, wait_until_settled
-from aos_operator.proctor.sandbox.task_shell import TaskShell, wait_until_healthy
+from aos_operator.proctor.sandbox.hook_log import KeepOutput
+from aos_operator.proctor.sandbox.task_shell import TaskShell, keeping_failure, wait_until_healthy
+from aos_operator.stream.hooks import HookKind
 from aos_operator.suites.task import MAIN_SERVICE, Condition, Environment, HealthCheck, Restart, Service, Task
 from aos_operator.timing import Wakeup, first_of, map_concurrently
 
@@ -47,15 +50,20 @@ def start_up_check(service: Service) -> HealthCheck | None:
 
 
 class Services:
+    _keep: KeepOutput
+
     def __init__(self, shells: Mapping[str, TaskShell]) -> None:
         self.shells = shells  # by the service's name
         self.failure = ""  # says which service has exited with an error, and will not be restarted
         self._reached: defaultdict[str, set[Condition]] = defaultdict(set)
+        # Of each service's last process to end, or else of its first. It is removed once it is kept.
+        self._outputs: dict[str, BoundedOutput] = {}
         self._changed = Wakeup()
         self._running: list[asyncio.Task[None]] = []
 
-    async def start(self, task: Task, main: TaskShell) -> None:
+    async def start(self, task: Task, main: TaskShell, keep: KeepOutput) -> None:
         """Start the services, and the entrypoint of the agent's container. Raises SandboxCommandError."""
+        self._keep = keep
 
         async def start_one(service: Service | None) -> None:
             if service:
@@ -67,6 +75,9 @@ class Services:
             async with asyncio.timeout(MAX_START_SECONDS):
                 await map_concurrently([*task.services, None], start_one, len(task.services) + 1)
         except TimeoutError:
+            for name in self.shells:
+                if Condition.HEALTHY not in self._reached[name]:
+                    self._keep_output_of(name)
             message = f"its services were not ready within {MAX_START_SECONDS:g}s"
             raise SandboxCommandError(message) from None
 
@@ -77,10 +88,11 @@ class Services:
     async def _start_main(self, task: Task, main: TaskShell) -> None:
         environment = task.environment
         await self._await_dependencies(environment)
-        await start_entrypoint(main.sandbox, environment.image_config)
+        await start_entrypoint(main.sandbox, environment.image_config, self._keep)
         self._reach(MAIN_SERVICE, Condition.STARTED)
         if any(it.environment.depends_on.get(MAIN_SERVICE) is Condition.HEALTHY for it in task.services):
-            await wait_until_healthy(main, environment, environment.health_check)
+            with keeping_failure(self._keep, HookKind.HEALTH_CHECK.source()):
+                await wait_until_healthy(main, environment, environment.health_check)
         self._reach(MAIN_SERVICE, Condition.HEALTHY)
 
     async def _start(self, service: Service) -> None:
@@ -90,17 +102,22 @@ class Services:
             await shell.upload(environment.inputs, environment)
             await self._await_dependencies(environment)
             first = await self._launch(service, arguments)
+            self._outputs[name] = first.output
             self._running.append(asyncio.create_task(self._keep_running(service, arguments, first)))
             self._reach(name, Condition.STARTED)
             await first_of(self._await(name, Condition.COMPLETED), self._await_ready(service))
         except SandboxCommandError as error:
+            # A service that only waited for the one that failed has nothing to tell.
+            if not self.failure:
+                self._keep_output_of(name)
             raise SandboxCommandError(self.failure or f"service {name}: {error}") from error
         self._reach(name, Condition.HEALTHY)
 
     async def _await_ready(self, service: Service) -> None:
         shell = self.shells[service.name]
         if check := start_up_check(service):
-            await wait_until_healthy(shell, service.environment, check, service.user, in_bash=False)
+            with keeping_failure(self._keep, HookKind.HEALTH_CHECK.source(service.name)):
+                await wait_until_healthy(shell, service.environment, check, service.user, in_bash=False)
         else:
             await wait_until_settled(shell.sandbox)
 
@@ -123,6 +140,7 @@ class Services:
                 # As in Docker, a service's other processes end with its first.
                 await sandbox.stop(command)
                 command.close()
+                self._outputs[service.name] = command.output
                 is_wanted = service.restart is Restart.ALWAYS or (
                     service.restart is Restart.ON_FAILURE and command.exit_code != 0
                 )
@@ -134,12 +152,19 @@ class Services:
                 command = await self._launch(service, arguments)
         except SandboxLostError:
             self.failure = self.failure or f"service {service.name} lost its container"
+            self._outputs[service.name] = command.output
+            self._keep_output_of(service.name)
         else:
             if command.exit_code == 0:
                 self._reach(service.name, *Condition)
             else:
                 self.failure = self.failure or describe_failure(f"service {service.name}", command)
+                self._keep_output_of(service.name)
         self._changed.notify()
+
+    def _keep_output_of(self, name: str) -> None:
+        if (output := self._outputs.pop(name, None)) is not None:
+            self._keep(HookKind.SERVICE.source(name), output)
 
     async def _await_dependencies(self, environment: Environment) -> None:
         for name, condition in environment.depends_on.items():

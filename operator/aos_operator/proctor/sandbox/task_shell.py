@@ -6,11 +6,14 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
+from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
 from aos_operator.proctor.sandbox.entrypoint import describe_failure
+from aos_operator.proctor.sandbox.hook_log import KeepOutput
 from aos_operator.proctor.sandbox.staging import FileStager
 from aos_operator.protocol.messages import GRADING_ENV_PREFIX, GradingSettings, Offer
+from aos_operator.stream.hooks import HookKind
 from aos_operator.suites.task import Environment, HealthCheck, Hook, Upload
 from aos_operator.suites.variables import expand_variables
 
@@ -22,6 +25,24 @@ def file_errors(action: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise SandboxCommandError(f"{action}: {error.filename}: {error.strerror}") from error
+
+
+class HookError(SandboxCommandError):
+    """A hook ran, and failed or timed out."""
+
+    def __init__(self, message: str, output: BoundedOutput) -> None:
+        super().__init__(message)
+        self.output = output
+
+
+@contextmanager
+def keeping_failure(keep: KeepOutput, source: str) -> Iterator[None]:
+    """Keep the output of a hook whose failure ends the block."""
+    try:
+        yield
+    except HookError as error:
+        keep(source, error.output)
+        raise
 
 
 class TaskShell:
@@ -73,32 +94,35 @@ class TaskShell:
     async def run_checked(
         self, hook: Hook, environment: Environment, description: str, *, in_bash: bool = False
     ) -> bytes:
-        """Run a hook and return its output. Raises SandboxCommandError if it fails or times out.
+        """Run a hook and return its output. Raises HookError if it fails or times out.
 
         Processes that it leaves running are not stopped, because starting them may be its purpose.
         """
         async with self.running(hook, environment, in_bash=in_bash) as command:
             if not await command.wait(hook.timeout):
                 await self.sandbox.stop(command)
-                raise SandboxCommandError(f"{description} did not finish within {hook.timeout:g}s")
+                raise HookError(f"{description} did not finish within {hook.timeout:g}s", command.output)
         if command.exit_code != 0:
-            raise SandboxCommandError(describe_failure(description, command))
+            raise HookError(describe_failure(description, command), command.output)
         return command.output.content()
 
 
-async def prepare_step(shell: TaskShell, offer: Offer, index: int) -> str:
+async def prepare_step(shell: TaskShell, offer: Offer, index: int, keep: KeepOutput) -> str:
     """Copy in a step's files, and run its set-up and health checks. Return the step's instruction."""
     environment, step = offer.definition.environment, offer.definition.steps[index]
     instruction = step.instruction
     if index == 0:
         await shell.upload(environment.inputs, environment)
-        await wait_until_healthy(shell, environment, environment.health_check)
+        with keeping_failure(keep, HookKind.HEALTH_CHECK.source()):
+            await wait_until_healthy(shell, environment, environment.health_check)
     await shell.upload(step.inputs, environment)
     if step.setup:
-        output = await shell.run_checked(step.setup, environment, "the task's set-up")
+        with keeping_failure(keep, HookKind.SETUP.source(step=index)):
+            output = await shell.run_checked(step.setup, environment, "the task's set-up")
         if step.setup_prints_instruction:
             instruction = output.decode(errors="replace")
-    await wait_until_healthy(shell, environment, step.health_check, step.user)
+    with keeping_failure(keep, HookKind.HEALTH_CHECK.source(step=index)):
+        await wait_until_healthy(shell, environment, step.health_check, step.user)
     await shell.upload(offer.launches[index].uploads, environment)
     return instruction
 
