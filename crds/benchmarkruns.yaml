@@ -1187,7 +1187,8 @@ spec:
                     description: What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial
                       at the first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the
                       kernel's OOM killer, which ends the whole container of the largest process. The default is `Forfeit`,
-                      but a Quota machine always uses `Kill`.
+                      but a Quota machine always uses `Kill`. Under `Forfeit` the real limit is 50% higher, and at least 256
+                      MiB higher, and a kernel kill there also counts as an overrun.
                     enum:
                     - Forfeit
                     - Kill
@@ -1505,7 +1506,9 @@ spec:
                     maxItems: 16
                     type: array
                   judge:
-                    description: The vision model that answers the questions of `judge` checks.
+                    description: The vision model that answers the questions of `judge` checks. A failed request is tried
+                      up to 7 times (twice for 401 or 404), with waits that double from 1 s or follow `Retry-After`, until
+                      a grading has lost 5 minutes. The grader's timeout is extended by 15 minutes to allow for that.
                     required:
                     - name
                     - url
@@ -1983,7 +1986,8 @@ spec:
                     description: What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial
                       at the first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the
                       kernel's OOM killer, which ends the whole container of the largest process. The default is `Forfeit`,
-                      but a Quota machine always uses `Kill`.
+                      but a Quota machine always uses `Kill`. Under `Forfeit` the real limit is 50% higher, and at least 256
+                      MiB higher, and a kernel kill there also counts as an overrun.
                     enum:
                     - Forfeit
                     - Kill

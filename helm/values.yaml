@@ -79,7 +79,8 @@ sandbox:
 
 # The trusted container beside each sandbox. The requests are for one task, and the limits leave room for
 # parsing an agent's files. Its storage holds the tasks' files and the journal; without a limit of its own,
-# those would count against the sandbox's.
+# those would count against the sandbox's. Admission may resize it, if its limits still cover its CPU request,
+# 512Mi of memory and 1Gi of storage.
 proctor:
   resources:
     requests: {cpu: 100m, memory: 192Mi, ephemeral-storage: 16Mi}

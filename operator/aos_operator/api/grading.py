@@ -87,7 +87,9 @@ class Grading(Model):
     """Secrets and ConfigMaps that supply more variables like those in `env`. If a name appears in both
     places, `env` wins. An image's entrypoint never gets these values."""
     judge: JudgeModel | None = None
-    """The vision model that answers the questions of `judge` checks."""
+    """The vision model that answers the questions of `judge` checks. A failed request is tried up to 7 times
+    (twice for 401 or 404), with waits that double from 1 s or follow `Retry-After`, until a grading has lost
+    5 minutes. The grader's timeout is extended by 15 minutes to allow for that."""
     outputs_from: EarlierRun | None = None
     """An earlier run whose stored artifacts are graded again, in which case no agent runs. `aosctl
     regrade` sets this field."""

@@ -62,9 +62,10 @@ class MachineSpec(Model):
     the manager of policy `Agent`, and the default is the chart's sandbox image."""
     memory_overrun: MemoryOverrun | None = None
     """What happens when the tasks use more memory than the machine has. `Forfeit` stops the trial at the
-    first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the kernel's
-    OOM killer, which ends the whole container of the largest process. The default is `Forfeit`, but a Quota
-    machine always uses `Kill`."""
+    first sample over the limit, and grades the tasks that had finished. `Kill` leaves it to the kernel's OOM
+    killer, which ends the whole container of the largest process. The default is `Forfeit`, but a Quota
+    machine always uses `Kill`. Under `Forfeit` the real limit is 50% higher, and at least 256 MiB higher, and
+    a kernel kill there also counts as an overrun."""
     prewarmed_pods: Annotated[StrictInt, Field(ge=0, le=100)] | None = None
     """How many pods a Quota stream may start and set up for waiting tasks while its machine or its slots are
     full. These pods use capacity on the cluster, but no agent runs in them. The default is 4. Raise it if
