@@ -18,6 +18,7 @@ from aos_operator.api.status import Phase, PreflightStatus, Result, RunStatus
 from aos_operator.cli.options import Output
 from aos_operator.cli.output import Exit, print_json, print_progress
 from aos_operator.report.formats import format_number
+from aos_operator.report.tables import format_delta_interval, why_no_interval
 from aos_operator.stream.text import one_line
 
 # Without a terminal, progress is printed as lines: one per finished trial, and one at least this often.
@@ -135,18 +136,27 @@ def _preflight_counts(it: PreflightStatus) -> str:
 
 def _results_table(results: Sequence[Result]) -> Table:
     """Each tier has a row for its isolated score, followed by a row for each policy."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column("Tier")
-    table.add_column("Setting")
-    for heading in ("Score", "Delta", "Pass rate", "Never\nstarted", "CPU while\ntasks waited"):
-        table.add_column(heading, justify="right")
+    deltas = [it for it in results if it.delta is not None]
+    reasons = {why_no_interval(it) for it in deltas}
+    # One reason for every row goes below the table, which then fits a narrow terminal.
+    has_column = len(reasons) > 1 or any(it.intervals and it.intervals.delta for it in deltas)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=has_column, caption_justify="left")
+    if deltas and not has_column:
+        table.caption = f" No delta has an interval: {reasons.pop()}."
+    table.add_column("Tier", overflow="fold")
+    table.add_column("Setting", overflow="fold")
+    interval = ["95% interval"] * has_column
+    for heading in ("Score", "Delta", *interval, "Pass rate", "Never\nstarted", "CPU while\ntasks waited"):
+        table.add_column(heading, justify="right", overflow="fold", no_wrap=heading in interval)
 
-    def add_row(tier: str, setting: str, score: float | None, delta: str, *percentages: float | None) -> None:
+    def add_row(
+        tier: str, setting: str, score: float | None, delta: list[str], *percentages: float | None
+    ) -> None:
         cells = (
             tier,
             setting,
             format_number(score),
-            delta,
+            *delta[: 1 + has_column],
             *(format_number(it, unit="%") for it in percentages),
         )
         table.add_row(*map(Text, cells))
@@ -155,10 +165,11 @@ def _results_table(results: Sequence[Result]) -> Table:
     for row in results:
         if row.tier not in tiers_shown and row.isolated_score is not None:
             tiers_shown.add(row.tier)
-            add_row(row.tier, "isolated", row.isolated_score, "", row.isolated_pass_rate)
+            add_row(row.tier, "isolated", row.isolated_score, ["", ""], row.isolated_pass_rate)
         if row.policy:
             percentages = (row.stream_pass_rate, row.never_started_percent, row.cpu_while_waiting_percent)
-            add_row(row.tier, row.policy, row.stream_score, format_number(row.delta, "+.1f"), *percentages)
+            delta = [format_number(row.delta, "+z.1f"), format_delta_interval(row)]
+            add_row(row.tier, row.policy, row.stream_score, delta, *percentages)
     return table
 
 

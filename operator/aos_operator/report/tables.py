@@ -47,11 +47,15 @@ def format_delta_interval(result: Result) -> str:
     """The delta's 95% interval, or in a few words why it has none."""
     if result.delta is None:
         return NO_VALUE
-    if result.intervals is None:
-        return "none: unfinished"
-    if result.intervals.delta:
+    if result.intervals and result.intervals.delta:
         return format_interval(result.intervals.delta, "+z.1f")
-    return "none: did not vary" if result.intervals.basis else "none: too little data"
+    return f"none: {why_no_interval(result)}"
+
+
+def why_no_interval(result: Result) -> str:
+    if result.intervals is None:
+        return "unfinished"
+    return "did not vary" if result.intervals.basis else "too little data"
 
 
 def interval_notes(results: Sequence[Result]) -> Iterator[str]:
