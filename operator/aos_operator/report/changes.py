@@ -47,6 +47,8 @@ _TASK_PARTS = {
 }
 # An image's digest, or the tag that `suite build` derives from one.
 _IMAGE_DIGEST = re.compile(r"(:[0-9a-f]{32})?(@.*)?$")
+# Pods report these, so a run that has had no pod yet lacks them without differing in them.
+_OBSERVED = ("images", "nodeType", "networkPolicy")
 _MAX_LINES = 12  # for each subject and run
 
 
@@ -115,6 +117,8 @@ def describe_changes(baseline: Conditions, others: Mapping[str, Conditions]) -> 
     found: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for title, other in others.items():
         for field, (old, new) in card_differences([baseline.card, other.card]).items():
+            if field in _OBSERVED and not (old and new):
+                continue
             describe = _DESCRIBERS.get(field)
             lines = list(describe(baseline, other)) if describe else [_instead(old, new)]
             if len(lines) > _MAX_LINES:

@@ -30,7 +30,7 @@ _NAMES_BY_MODULE = {
     "sdk.client": ("Client",),
     "sdk.dataset": ("Dataset", "load"),
     "sdk.planning": ("plan",),
-    "sdk.reports": ("compare", "export", "html_report", "leaderboard", "report"),
+    "sdk.reports": ("compare", "export", "html_comparison", "html_report", "leaderboard", "report"),
     "sdk.run": ("Run", "RunEvent", "RunFailedError", "WaitTimeoutError"),
     "sdk.simulation": ("SimulationResult", "simulate"),
     "sdk.suites": ("SuiteFolder", "read_suite"),
@@ -64,6 +64,7 @@ if TYPE_CHECKING:
     from aos_operator.sdk.planning import plan as plan
     from aos_operator.sdk.reports import compare as compare
     from aos_operator.sdk.reports import export as export
+    from aos_operator.sdk.reports import html_comparison as html_comparison
     from aos_operator.sdk.reports import html_report as html_report
     from aos_operator.sdk.reports import leaderboard as leaderboard
     from aos_operator.sdk.reports import report as report

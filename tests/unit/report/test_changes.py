@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import msgspec
 import pytest
@@ -107,3 +108,9 @@ def test_a_rebuilt_image_is_named(runs):
     for journal in new.rglob("journal.jsonl"):
         journal.write_text(journal.read_text().replace("sha256:ab", "sha256:cd"))
     assert [it.text for it in sdk.compare(old, new).changes] == ["other builds of sandbox:1"]
+
+
+def test_a_run_that_has_had_no_pod_has_not_dropped_its_images(runs):
+    old, new = runs({}, {})
+    shutil.rmtree(new / "trials")
+    assert sdk.compare(old, new).changes == []

@@ -147,6 +147,7 @@ def test_compare_writes_every_form_and_keeps_its_exit_code(aosctl, tmp_path):
         assert aosctl("compare", old, new, "--fail-on-drop", 5, "--file", f"out.{suffix}").exit_code == 1
         assert suffix == "csv" or sentence in (tmp_path / f"out.{suffix}").read_text()
     assert (tmp_path / "out.html").read_text().count("Regression: w/fixed-2 fell by") == 1
+    assert (tmp_path / "out.html").read_text() == sdk.html_comparison(sdk.compare(old, new, fail_on_drop=5))
     _, row = csv.DictReader((tmp_path / "out.csv").read_text(encoding="utf-8-sig").splitlines())
     assert float(row["deltas.interval.high"]) < -9
 
