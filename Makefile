@@ -84,7 +84,7 @@ unit: install ## Run the unit tests
 release: install ## Test the wheel, the manual, and what each release promised
 	$(BIN)/pytest -q tests/release
 
-browser: install ## Test the HTML report in headless Chromium, which it installs with apt if need be
+browser: install ## Test the HTML pages and the viewer in headless Chromium, which it installs with apt if need be
 	@$(INSTALL_CHROMIUM)
 	$(BIN)/pytest -q tests/browser
 
@@ -98,6 +98,7 @@ api: install ## Run the tests against a real etcd and kube-apiserver
 	$(BIN)/pytest -q tests/api
 
 e2e: install ## Run all the tests on real pods (needs root or sudo)
+	@$(INSTALL_CHROMIUM)
 	$(call pod_tests)
 
 null: install ## Check that faults add nothing to the delta, for SEEDS="0" (needs root or sudo)
@@ -123,6 +124,7 @@ bench: install .harbor/bin/harbor ## Run the benchmarks (needs root or sudo, and
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.suites
 	$(BIN)/python -m benchmarks.report
+	$(BIN)/python -m benchmarks.viewer
 	$(BIN)/python -m benchmarks.proctor
 	$(BIN)/python -m benchmarks.simulator
 	$(BIN)/python -m benchmarks.tuning

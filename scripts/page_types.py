@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 HEADER = "// Generated from the Python types by `make generate`. Do not edit.\n"
 # Every Struct of these modules is declared, with the types that it refers to.
-MODULES = ("aos_operator.report.page.data",)
+MODULES = ("aos_operator.report.page.data", "aos_operator.viewer.documents")
 _PLAIN = {str: "string", int: "number", float: "number", bool: "boolean", NoneType: "null", Any: "unknown"}
 
 

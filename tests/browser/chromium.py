@@ -1,8 +1,10 @@
 """Opens a page as a user would, in a browser that reaches nothing."""
 
+import os
 import shutil
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 LAPTOP = {"width": 1280, "height": 800}
@@ -11,12 +13,18 @@ _QUIET = [
     "--disable-component-update",
     "--disable-quic",
     "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
 
 def find_chromium():
     return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+
+
+def require_chromium():
+    if not find_chromium():
+        give_up = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
+        give_up("there is no Chromium on the PATH")
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The HTML pages of made-up runs, in headless Chromium."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,7 @@ import yaml
 from typer.testing import CliRunner
 
 from aos_operator.cli.main import app
-from tests.browser.chromium import LAPTOP, find_chromium, launched, opened
+from tests.browser.chromium import LAPTOP, opened
 from tests.runs import ROOT, workload
 from tests.stand_ins.sample_runs import HOSTILE_IDS, HOSTILE_NOTE, MODEL, hostile_run, noisy_run, rush
 from tests.stand_ins.stored_run import Work, stored_run
@@ -16,15 +15,6 @@ from tests.stand_ins.stored_run import Work, stored_run
 FIND_BAD_LABELS = (Path(__file__).parent / "labels.js").read_text()
 LONG = "a-name-that-is-as-long-as-kubernetes-lets-any-name-be-number"
 LONG_POLICIES = [{"kind": "Fixed", "slots": n + 1, "name": f"{LONG}-{n}"} for n in range(16)]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not find_chromium():
-        give_up = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
-        give_up("there is no Chromium on the PATH")
-    with launched() as it:
-        yield it
 
 
 @pytest.fixture

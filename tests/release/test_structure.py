@@ -9,8 +9,9 @@ import pytest
 
 # What the command line may import besides the Python API: the resources' models, and code that formats text.
 CLI_MAY_IMPORT = (
-    *("cli", "sdk", "api", "stream.text"),
+    *("cli", "viewer", "sdk", "api", "planning.trial_filter", "stream.text"),
     *(f"report.{it}" for it in ("formats", "tables", "contrasts", "finding", "records", "page.render")),
+    "report.transcript_text",
     *(
         f"report.{it}"
         for it in ("campaign", "comparison", "explanation", "hooks", "leaderboard", "study.tables")

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import Field
@@ -62,4 +63,14 @@ def slug(text: str) -> str:
     """Return the text if it is a valid label value and file name, and otherwise a unique substitute."""
     if len(text) <= MAX_LABEL_LENGTH and re.fullmatch(_LABEL_VALUE, text):
         return text
+    return _substitute(text)
+
+
+@lru_cache(maxsize=2**16)
+def address_of(text: str) -> str:
+    """Like `slug`, for a part of a URL, which must also be unique on a file system that ignores case."""
+    return slug(text) if text == text.lower() else _substitute(text)
+
+
+def _substitute(text: str) -> str:
     return f"{sanitize_name(text, 50)}-{fingerprint(text, length=12)}"

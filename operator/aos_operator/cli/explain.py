@@ -11,11 +11,15 @@ import typer
 
 from aos_operator import sdk
 from aos_operator.cli.options import (
+    AttemptOption,
     ContextOption,
     NamespaceOption,
     Output,
     OutputOption,
+    PolicyOption,
     RunArgument,
+    TaskOption,
+    WorkloadOption,
 )
 from aos_operator.cli.output import (
     handle_errors,
@@ -55,11 +59,11 @@ def explain(
 
 def logs(
     run: RunArgument,
-    task: Annotated[str | None, typer.Option(metavar="ID", help="Default: every task.")] = None,
+    task: TaskOption = None,
     grader: Annotated[bool, typer.Option("--grader", help="The grader's output, not the agent's.")] = False,
-    policy: Annotated[str | None, typer.Option(metavar="NAME", help="Or isolated. Default: all.")] = None,
-    workload: Annotated[str | None, typer.Option(metavar="NAME", help="Default: all.")] = None,
-    attempt: Annotated[int | None, typer.Option(min=1, help="Default: all.")] = None,
+    policy: PolicyOption = None,
+    workload: WorkloadOption = None,
+    attempt: AttemptOption = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Continue until those trials end.")] = False,
     raw: Annotated[bool, typer.Option("--raw", help="Leave control characters as they are.")] = False,
     output: OutputOption = Output.TEXT,
@@ -67,21 +71,13 @@ def logs(
     context: ContextOption = None,
 ) -> None:
     """Print what agents or graders printed, including those that are running. JSON is one object a line."""
+    from aos_operator.planning.trial_filter import TrialFilter
     from aos_operator.sdk import inspection
 
     with handle_errors():
         client = sdk.Client(namespace, context)
-        chunks = inspection.logs(
-            run,
-            client,
-            task=task,
-            grader=grader,
-            policy=policy,
-            workload=workload,
-            attempt=attempt,
-            follow=follow,
-        )
-        _print_logs(chunks, output, raw=raw)
+        wanted = TrialFilter(task, policy, workload, attempt)
+        _print_logs(inspection.logs(run, client, wanted, grader=grader, follow=follow), output, raw=raw)
 
 
 def _print_run_explanation(run: "RunExplanation", client: "sdk.Client") -> None:

@@ -21,6 +21,8 @@ from aos_operator.cli import (
     runs,
     simulate,
     suite,
+    transcript,
+    view,
 )
 
 _READER_EXIT_CODES = (
@@ -42,6 +44,8 @@ app.command()(planning.plan)
 app.command()(simulate.simulate)
 app.command(epilog=runs.EXIT_CODES)(runs.run)
 app.command(epilog=runs.EXIT_CODES)(runs.watch)
+app.command(epilog=_READER_EXIT_CODES)(view.view)
+app.command(epilog=transcript.EXIT_CODES)(transcript.transcript)
 for reader in (explain.explain, explain.logs, report.report, results.fetch, results.export, results.prune):
     app.command(epilog=_READER_EXIT_CODES)(reader)
 app.command(epilog=report.COMPARE_EXIT_CODES)(report.compare)

@@ -91,6 +91,10 @@ CampaignOption = Annotated[
 ExcludeOption = Annotated[
     list[str] | None, typer.Option(metavar="GLOB", help="Tasks not to score, besides scoring.exclude.")
 ]
+TaskOption = Annotated[str | None, typer.Option(metavar="ID", help="Default: every task.")]
+PolicyOption = Annotated[str | None, typer.Option(metavar="NAME", help="Or isolated. Default: all.")]
+WorkloadOption = Annotated[str | None, typer.Option(metavar="NAME", help="Default: all.")]
+AttemptOption = Annotated[int | None, typer.Option(min=1, help="Default: all.")]
 RunNameOption = Annotated[str | None, typer.Option("--name", metavar="NAME", help="The new run's name.")]
 TimeoutOption = Annotated[
     float | None,

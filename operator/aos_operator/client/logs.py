@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aos_operator.api import resources
-from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 from aos_operator.api.status import Phase
 from aos_operator.client.retry import Retrier
 from aos_operator.client.stored_runs import StoreArchive
 from aos_operator.kube.errors import UnreachableError
+from aos_operator.planning.trial_filter import TrialFilter
 from aos_operator.protocol.messages import Peek
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.events import OutputKept, Sampled, Turn
@@ -18,16 +18,6 @@ from aos_operator.stream.terms import Setting
 from aos_operator.stream.text import truncation_marker
 
 _POLL_SECONDS = 1.0
-
-
-class LogFilter(NamedTuple):
-    """Which outputs to read. None matches everything."""
-
-    task: str | None
-    grader: bool  # the graders' output instead of the agents'
-    policy: str | None
-    workload: str | None
-    attempt: int | None
 
 
 class LogOrigin(NamedTuple):
@@ -42,9 +32,9 @@ class LogChunk(NamedTuple):
     content: bytes
 
 
-def read_logs(archive: RunArchive, log_filter: LogFilter, *, follow: bool) -> Iterator[LogChunk]:
-    """Yield the output so far. With `follow`, continue until the matching trials have finished."""
-    reader, retrier = _LogReader(archive, log_filter), Retrier()
+def read_logs(archive: RunArchive, wanted: TrialFilter, role: str, *, follow: bool) -> Iterator[LogChunk]:
+    """Yield the output so far of each "agent" or "grader". With `follow`, continue until their trials end."""
+    reader, retrier = _LogReader(archive, wanted, role), Retrier()
     while True:
         try:
             # Check the phase before reading, so that the last pass sees all of the output.
@@ -74,27 +64,15 @@ def remaining_output(stored: bytes, event: OutputKept, offset: int) -> bytes:
 
 
 class _LogReader:
-    def __init__(self, archive: RunArchive, log_filter: LogFilter) -> None:
+    def __init__(self, archive: RunArchive, wanted: TrialFilter, role: str) -> None:
         self._archive = archive
         self._live = archive if isinstance(archive, StoreArchive) and archive.is_live else None
-        self._log_filter = log_filter
-        self._role = "grader" if log_filter.grader else "agent"
+        self._wanted = wanted
+        self._role = role
         self._done_trials: set[str] = set()  # filtered out, or read to their end
         self._finished_count = 0  # how many of the matching trials have finished
         self._offsets: dict[LogOrigin, int] = {}
         self._done_outputs: set[LogOrigin] = set()
-        design = archive.stored.design
-        policies = [*(it.name for it in design.policies), *[Setting.ISOLATED.value] * design.isolated]
-        for option, given, known in (
-            ("--policy", log_filter.policy, policies),
-            ("--workload", log_filter.workload, [it.name for it in design.workloads]),
-        ):
-            if given and design.workloads and given not in known:
-                hint = did_you_mean(given, known) or f"; it has {', '.join(known)}"
-                raise InvalidInputError([Problem(option, f"the run has no {given!r}{hint}")])
-        if log_filter.attempt and design.workloads and not 1 <= log_filter.attempt <= design.attempts:
-            message = f"the run has no attempt {log_filter.attempt}; it has {design.attempts:,}"
-            raise InvalidInputError([Problem("--attempt", message)])
 
     def is_run_active(self) -> bool:
         run = self._live.cluster.get(resources.RUN, self._live.keys.name) if self._live else None
@@ -109,7 +87,7 @@ class _LogReader:
         planned = [*streams, *(("", (task,), Setting.ISOLATED) for task in tasks)]
         return (
             0
-            < sum(self._matches(*it, attempt) for it in planned for attempt in attempts)
+            < sum(self._wanted.matches(*it, attempt) for it in planned for attempt in attempts)
             <= self._finished_count
         )
 
@@ -125,8 +103,8 @@ class _LogReader:
             header = record.header
             policy = header.policy.name if header.policy else Setting.ISOLATED
             # An External stream's tasks are not known until they arrive.
-            tasks = (*record.tasks, *([self._log_filter.task or ""] if record.sealed is None else []))
-            if not self._matches(header.workload, tasks, policy, header.attempt):
+            tasks = (*record.tasks, *([self._wanted.task or ""] if record.sealed is None else []))
+            if not self._wanted.matches(header.workload, tasks, policy, header.attempt):
                 self._done_trials.add(header.trial)
                 continue
             yield from self._read_from_store(record)
@@ -136,19 +114,10 @@ class _LogReader:
                 self._done_trials.add(header.trial)
                 self._finished_count += 1
 
-    def _matches(self, workload: str, tasks: tuple[str, ...], policy: str, attempt: int) -> bool:
-        wanted = self._log_filter
-        return (
-            wanted.workload in (None, workload)
-            and wanted.policy in (None, policy)
-            and wanted.attempt in (None, attempt)
-            and wanted.task in (None, *tasks)
-        )
-
     def _read_from_store(self, record: TrialRecord) -> Iterator[LogChunk]:
         for (task, source), event in record.outputs.items():
             origin = LogOrigin(record.header.trial, record.header.retry, task, source)
-            is_wanted = source.startswith(self._role) and (self._log_filter.task in (None, task) or not task)
+            is_wanted = source.startswith(self._role) and (self._wanted.task in (None, task) or not task)
             if is_wanted and origin not in self._done_outputs:
                 stored = self._archive.read_required(self._archive.keys.output(*origin))
                 self._done_outputs.add(origin)
@@ -166,7 +135,7 @@ class _LogReader:
                     for it, offset in self._offsets.items()
                     if it[:2] == (header.trial, header.retry)
                 ]
-                request = Peek(self._role, self._log_filter.task, seen)
+                request = Peek(self._role, self._wanted.task, seen)
                 for it in self._live.store.peek(self._live.keys.namespace, pod, request).outputs:
                     origin = LogOrigin(header.trial, header.retry, it.task, it.source)
                     self._offsets[origin] = it.offset

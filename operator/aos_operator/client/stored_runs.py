@@ -161,14 +161,14 @@ def find_campaign(cluster: Cluster, store: StoreClient, campaign: str) -> list[S
 
 
 def find_new_runs(
-    cluster: Cluster, store: StoreClient, known: Collection[str], campaign: str | None, limit: int
+    cluster: Cluster, store: StoreClient, known: Collection[str] | None, campaign: str | None, limit: int
 ) -> list[StoreArchive]:
     """Find the newest `limit` runs of the campaign, or of the namespace, without the `known` UIDs.
 
-    Listing the store is slow, so only a search that knows no run yet includes the deleted ones.
+    Listing the store is slow, so only the first search, whose `known` is None, includes deleted runs.
     """
     live = {it["metadata"]["uid"]: it for it in cluster.list(resources.RUN)}
-    entries = [] if known else store.runs(cluster.namespace)
+    entries = store.runs(cluster.namespace) if known is None else []
     deleted = {it.uid: it for it in entries if it.uid not in live and it.suite_digest is not None}
     found = [(it.created, uid, it.labels) for uid, it in deleted.items()]
     found += [
@@ -181,7 +181,7 @@ def find_new_runs(
         if uid in live
         else StoreArchive(cluster, store, _read(store, deleted[uid].keys), is_live=False)
         for uid in uids[-limit:]
-        if uid not in known
+        if uid not in (known or ())
     ]
 
 

@@ -41,6 +41,7 @@ from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.proofs import prune_proofs
 from aos_operator.store.transfer import API_PORT, MAX_KEYS_PER_REQUEST, SIZE_PREFIX, TransferError
+from aos_operator.stream import journal
 
 _READABLE_FOLDERS = (layout.RUNS, layout.SUITES, layout.BLOBS, layout.CAMPAIGNS)
 # No path segment may start with a dot, which rules out `..` and partial files.
@@ -95,7 +96,8 @@ class _SuiteAndFileRoutes:
     async def contents(self, request: web.Request) -> web.StreamResponse:
         """Sends several files, each after its size.
 
-        A growing file is cut at the size that it had at the start.
+        A growing file is cut at the size that it had at the start. With `outline=1`, the files are journals,
+        and only their outlines are sent.
         """
         try:
             keys = list(map(_validate_key, _KEYS.decode(await request.read())))
@@ -104,10 +106,25 @@ class _SuiteAndFileRoutes:
         sizes, response = await self._store.sizes(keys), web.StreamResponse()
         await response.prepare(request)
         for key, size in zip(keys, sizes, strict=True):
+            if size and request.query.get("outline") == "1":
+                outline = b"".join([it async for it in self._outline(key)])
+                await response.write(SIZE_PREFIX.pack(len(outline)) + outline)
+                continue
             await response.write(SIZE_PREFIX.pack(-1 if size is None else size))
             if size and await self._send(response, key, max_bytes=size) != size:
                 raise RuntimeError(f"{key} shrank while it was being read")
         return response
+
+    async def _outline(self, key: str) -> AsyncIterator[bytes]:
+        """Works a chunk at a time, so that a long journal neither fills the memory nor blocks the loop."""
+        rest = b""
+        try:
+            async for chunk in self._store.chunks(key):
+                lines = journal.complete_lines(rest := rest + chunk)
+                rest = rest[len(lines) :]
+                yield journal.outline(lines)
+        except StoreError as error:
+            raise RuntimeError(f"{key} could not be read") from error
 
     async def _send(
         self, response: web.StreamResponse, key: str, offset: int = 0, max_bytes: int = 2**63

@@ -24,8 +24,8 @@ from aos_operator.stream.design import Design
 from aos_operator.stream.text import one_line
 from aos_operator.suites.task import Task
 
-Outline = dict[str, dict[str, str]]  # a suite: the digest of each part of each task
-Outlines = Mapping[str, Outline]  # by the suite's digest
+SuiteParts = dict[str, dict[str, str]]  # a suite: the digest of each part of each task
+PartsBySuite = Mapping[str, SuiteParts]  # by the suite's digest
 
 _SUBJECTS = {
     "suiteCommit": "Suite's commit",
@@ -66,7 +66,7 @@ class Conditions(NamedTuple):
     design: Design
     images: set[str]
     node_types: set[str]
-    outline: Outline | None
+    suite_parts: SuiteParts | None
 
     @property
     def tasks(self) -> set[str]:
@@ -79,14 +79,14 @@ class Conditions(NamedTuple):
         return found
 
 
-def read_outlines(archives: Sequence[RunArchive]) -> dict[str, Outline]:
+def read_suite_parts(archives: Sequence[RunArchive]) -> dict[str, SuiteParts]:
     """Read each of the runs' suites once, unless they all have the same."""
-    outlines: dict[str, Outline] = {}
+    suites: dict[str, SuiteParts] = {}
     if len({it.stored.suite_digest for it in archives}) > 1:
         for archive in archives:
-            if (digest := archive.stored.suite_digest) not in outlines and (suite := archive.suite()):
-                outlines[digest] = {task.id: _task_parts(task) for task in suite.tasks}
-    return outlines
+            if (digest := archive.stored.suite_digest) not in suites and (suite := archive.suite()):
+                suites[digest] = {task.id: _task_parts(task) for task in suite.tasks}
+    return suites
 
 
 def _task_parts(task: Task) -> dict[str, str]:
@@ -97,14 +97,14 @@ def _task_parts(task: Task) -> dict[str, str]:
     return {name: fingerprint(*values, length=16) for name, values in parts.items()}
 
 
-def conditions_of(run: LoadedRun, outlines: Outlines) -> Conditions:
+def conditions_of(run: LoadedRun, suites: PartsBySuite) -> Conditions:
     ready = [pod.ready for trial in run.trials for pod in trial.record.pods.values() if pod.ready]
     images = {f"{name}@{digest}" for it in ready for name, digest in it.images.items()}
-    node_types, outline = (
+    node_types, suite_parts = (
         {it.node_type for it in ready if it.node_type},
-        outlines.get(run.stored.suite_digest),
+        suites.get(run.stored.suite_digest),
     )
-    return Conditions(build_card(run), run.stored, run.design, images, node_types, outline)
+    return Conditions(build_card(run), run.stored, run.design, images, node_types, suite_parts)
 
 
 def subject_of(field: str) -> str:
@@ -190,12 +190,12 @@ def _with_secrets(section: str, omitted: Sequence[str], old: Conditions, new: Co
 
 
 def _suite(old: Conditions, new: Conditions) -> Iterator[str]:
-    if old.outline is None or new.outline is None:
+    if old.suite_parts is None or new.suite_parts is None:
         yield "its content differs; which tasks do is not known, since a run's copy of the suite is missing"
         return
     changed = defaultdict(list)
     for task in sorted(old.tasks & new.tasks):
-        one, other = old.outline.get(task, {}), new.outline.get(task, {})
+        one, other = old.suite_parts.get(task, {}), new.suite_parts.get(task, {})
         if parts := [it for it in one | other if one.get(it) != other.get(it)]:
             changed[format_list(parts)].append(task)
     yield from (f"changes the {parts} of {format_list(tasks)}" for parts, tasks in changed.items())

@@ -9,7 +9,7 @@ from aos_operator.api.status import Result
 from aos_operator.report.card import MUST_MATCH, card_differences
 from aos_operator.report.changes import (
     Change,
-    Outlines,
+    PartsBySuite,
     changes_table,
     conditions_of,
     describe_changes,
@@ -82,17 +82,21 @@ class Comparison(Struct, frozen=True, rename="camel"):
     card_differences: dict[str, list[str]]
 
     @property
+    def warnings(self) -> list[str]:
+        return [*(f"{self.verdict.capitalize()}: {it}." for it in self.reasons), *self.notes]
+
+    @property
     def heading(self) -> str:
         return f"{self.summaries[1].title} against {self.summaries[0].title}"
 
 
-def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate, suites: Outlines) -> Comparison:
+def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate, suites: PartsBySuite) -> Comparison:
     summaries = with_distinct_titles([summarise_run(a), summarise_run(b)])
     old, new = conditions_of(a, suites), conditions_of(b, suites)
     differing = card_differences([old.card, new.card])
     seed = a.design.seed if a.is_whole and b.is_whole else None
     mismatched = [] if gate.allows_differences else list(_mismatches(differing))
-    matched = [] if mismatched else list(_matched(a, b))
+    matched = [] if mismatched else list(matched_groups(a, b))
     found = [(label, one, other, compute_difference(one, other, seed)) for label, one, other in matched]
     rows = [
         ComparedRow(one.tier, label, scores, estimate_difference([(one, other)], seed, of_delta=True))
@@ -242,7 +246,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
     return [it for it in tables if it.rows]
 
 
-def _matched(a: LoadedRun, b: LoadedRun) -> Iterator[tuple[str, Group, Group]]:
+def matched_groups(a: LoadedRun, b: LoadedRun) -> Iterator[tuple[str, Group, Group]]:
     """Pair the runs' groups by tier and policy name. If each run has one policy, pair those."""
     is_single = len(a.design.policies) == len(b.design.policies) == 1
     for one in a.setting_groups:

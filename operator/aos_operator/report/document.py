@@ -14,6 +14,7 @@ from aos_operator.report.loading import LoadedRun, TaskUsage
 from aos_operator.scoring.results import Rates, compute_rates, compute_result, compute_results
 from aos_operator.scoring.times import Stopping, Times, compute_times, count_stopping_points
 from aos_operator.scoring.turns import ServingStats
+from aos_operator.store.runs import StoredRun
 from aos_operator.stream.events import Aborted
 from aos_operator.stream.proof import PreflightRecord
 from aos_operator.stream.record import TrialRecord
@@ -164,13 +165,18 @@ def simulation_note(source: str) -> str:
     )
 
 
+def stand_in_notes(stored: StoredRun) -> Iterator[str]:
+    """Say what in the run is not real. Even one task's figures must be shown with this."""
+    if stored.design.simulated:
+        yield simulation_note(stored.design.simulated)
+    if stand_in := _STAND_INS.get(stored.resource["spec"]["agent"]["kind"]):
+        yield stand_in
+
+
 def run_notes(run: LoadedRun) -> Iterator[str]:
     """Yield the caveats that must accompany the run's figures in every format."""
-    if run.design.simulated:
-        yield simulation_note(run.design.simulated)
-    if stand_in := _STAND_INS.get(run.stored.resource["spec"]["agent"]["kind"]):
-        yield stand_in
-    else:
+    yield from stand_in_notes(run.stored)
+    if run.stored.resource["spec"]["agent"]["kind"] not in _STAND_INS:
         yield from _network_notes(run)
     if (preflight := run.stored.preflight) and preflight.has_passed:
         yield from _preflight_notes(preflight)

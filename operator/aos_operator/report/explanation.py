@@ -6,13 +6,17 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from aos_operator.report.following import TryFollower
+from aos_operator.report.hooks import hook_title
 from aos_operator.report.loading import LoadedRun, trial_title
+from aos_operator.report.transcript import TranscriptTurn, speaker_for, turns_during
+from aos_operator.report.transcript_text import indented, turn_lines
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.events import Aborted, CheckResult, StepResult
 from aos_operator.stream.hooks import is_hook
 from aos_operator.stream.record import TrialRecord, describe_wait
 from aos_operator.stream.task_record import TaskRecord
-from aos_operator.stream.terms import Cause, Grade, Outcome, TaskPhase
+from aos_operator.stream.terms import MANAGER, Cause, Grade, Outcome, TaskPhase
 from aos_operator.stream.text import last_lines
 
 _MEANINGS = {
@@ -58,22 +62,27 @@ def _trial_failures(record: TrialRecord) -> Iterator[Failure]:
         yield Failure(abort.reason, meaning, "trial", 1, name, "", abort.message)
         return
     for task in record.tasks.values():
-        if task.grade is Grade.GRADER_ERROR and task.is_excused:
-            reason, meaning = task.grade.value, "the grader failed by itself, so the task is excluded"
-        elif task.grade is Grade.GRADER_ERROR:
-            reason, meaning = task.grade.value, "the grader gave no reward, which counts as 0"
-        elif task.outcome in (Outcome.INFRASTRUCTURE_ERROR, Outcome.MODEL_ERROR):
-            reason, meaning = task.outcome.value, "lost, and excluded from both settings"
-        elif task.outcome in _MEANINGS and task.reward != 1:
-            reason, meaning = task.outcome.value, _MEANINGS[task.outcome]
-        elif task.outcome is Outcome.COMPLETED and task.reward is not None and task.reward < 1:
-            reason, meaning = "NotPassed", "reported as done, and did not pass"
-        else:
-            continue
-        yield Failure(reason, meaning, "task", 1, name, task.id, task.message)
+        if failure := failure_of(task):
+            yield Failure(*failure, "task", 1, name, task.id, task.message)
+
+
+def failure_of(task: TaskRecord) -> tuple[str, str] | None:
+    """Return the kind of a task's failure and what that means, or None if it passed or has no result yet."""
+    if task.grade is Grade.GRADER_ERROR and task.is_excused:
+        return task.grade.value, "the grader failed by itself, so the task is excluded"
+    if task.grade is Grade.GRADER_ERROR:
+        return task.grade.value, "the grader gave no reward, which counts as 0"
+    if task.outcome in (Outcome.INFRASTRUCTURE_ERROR, Outcome.MODEL_ERROR):
+        return task.outcome.value, "lost, and excluded from both settings"
+    if task.outcome in _MEANINGS and task.reward != 1:
+        return task.outcome.value, _MEANINGS[task.outcome]
+    if task.outcome is Outcome.COMPLETED and task.reward is not None and task.reward < 1:
+        return "NotPassed", "reported as done, and did not pass"
+    return None
 
 
 LAST_LINES = 10
+LAST_TURNS = 3
 _MAX_DECISIONS_SHOWN = 20
 
 
@@ -104,6 +113,7 @@ class TaskExplanation(Struct, frozen=True, rename="camel"):
     last_lines: dict[str, list[str]]  # by source: "agent" or "grader", with the step after a dot
     earlier_tries: list[str]
     decisions: list[PolicyDecision]
+    last_turns: Sequence[TranscriptTurn] = ()  # with only the last lines of each text
 
 
 def explain_task(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> TaskExplanation:
@@ -144,7 +154,52 @@ def explain_task(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> 
     )
 
 
+def last_turns(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> list[TranscriptTurn]:
+    """Return the last turns of the task's agent, or those of the stream's manager while it held the task."""
+    if not record.header.model:
+        return []
+    follower = TryFollower(archive, record.header.trial, record.header.retry)
+    if speaker_for(task, follower.load().turns) == MANAGER:
+        turns = turns_during(task, follower.transcript(MANAGER).turns)
+    else:
+        turns = follower.transcript(task.id).turns
+
+    def shortened(turn: TranscriptTurn) -> TranscriptTurn:
+        parts = (it for it in turn.parts if it.role != "system")
+        return replace(
+            turn,
+            parts=[replace(it, text="\n".join(last_lines(it.text.encode(), LAST_LINES))) for it in parts],
+        )
+
+    return list(map(shortened, turns[-LAST_TURNS:]))
+
+
+def output_title(source: str) -> str:
+    """Name a command in words, given its output's source."""
+    if is_hook(source):
+        return f"{hook_title(source)}, which failed"
+    name, _, step = source.partition(".")
+    return f"the {name.replace('-', ' ')}" + f", in step {step}" * bool(step)
+
+
+def read_outputs(archive: RunArchive, record: TrialRecord, owner: str) -> dict[str, str]:
+    """Return what a task's commands printed, by title. With MANAGER, the commands that belong to no task."""
+    header, outputs = record.header, {}
+    for (task, source), kept in record.outputs.items():
+        if task == owner:
+            content = archive.read(archive.keys.output(header.trial, header.retry, task, source))
+            outputs[output_title(source)] = content.decode(errors="replace") or "[not fetched]" * bool(
+                kept.size
+            )
+    return outputs
+
+
 def explanation_lines(it: TaskExplanation) -> Iterator[str]:
+    # A grader's message must not be able to start a line that passes for one of ours.
+    return (line.replace("\n", " ") for line in _explanation_lines(it))
+
+
+def _explanation_lines(it: TaskExplanation) -> Iterator[str]:
     state = it.phase if it.phase is not TaskPhase.FINISHED else "no reward" if it.reward is None else None
     yield f"{it.title}: {state or f'reward {it.reward:g}'}"
     times = {"released": it.released_seconds, "started": it.started_seconds, "ended": it.finished_seconds}
@@ -166,6 +221,7 @@ def explanation_lines(it: TaskExplanation) -> Iterator[str]:
     for check in it.checks:
         role = f"{'gate' if check.gate else 'check'} {check.name} (weight {check.weight:g})"
         yield f"  {role}: {_score(check.score)}: {check.message}"
+    yield from indented([line for turn in it.last_turns for line in turn_lines(turn)])
     for source, lines in it.last_lines.items():
         yield f"  last lines of the {source}:"
         yield from (f"    {line}" for line in lines)

@@ -13,7 +13,7 @@ from aos_operator.report.card import MUST_MATCH, Card, card_differences
 from aos_operator.report.changes import (
     Change,
     Conditions,
-    Outlines,
+    PartsBySuite,
     changes_table,
     conditions_of,
     describe_changes,
@@ -90,7 +90,7 @@ class _KeptRun(NamedTuple):
 
 
 def build_leaderboard(
-    name: str, runs: Iterable[LoadedRun], suites: Outlines, *, as_one_division: bool = False
+    name: str, runs: Iterable[LoadedRun], suites: PartsBySuite, *, as_one_division: bool = False
 ) -> Leaderboard:
     """Rank the runs. `runs` can be a generator, so that only one run's journals are in memory at a time."""
     kept, repeats = [_keep(run, suites) for run in runs], Counter[str]()
@@ -141,7 +141,7 @@ def build_leaderboard(
     )
 
 
-def _keep(run: LoadedRun, suites: Outlines) -> _KeptRun:
+def _keep(run: LoadedRun, suites: PartsBySuite) -> _KeptRun:
     groups = [dataclasses.replace(it, streams=()) for it in run.groups]
     conditions, notes = conditions_of(run, suites), list(run_notes(run))
     return _KeptRun(summarise_run(run), conditions, groups, run_results(run), notes, run.incomplete_reason)

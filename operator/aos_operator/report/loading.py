@@ -153,6 +153,10 @@ class LoadedRun:
         return ": ".join(filter(None, [self.status.phase, self.status.message]))
 
     @property
+    def may_change(self) -> bool:
+        return bool(self.is_live) and not self.status.phase.is_final
+
+    @property
     def is_whole(self) -> bool:
         """Whether every trial has finished and has its journal here."""
         progress = self.status.progress

@@ -5,18 +5,19 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from aos_operator.api import resources
 from aos_operator.api.campaign import campaign_of
 from aos_operator.api.names import RUN_LABEL
-from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 from aos_operator.api.status import Phase, Progress
 from aos_operator.api.trial import TrialSpec, TrialStatus
-from aos_operator.client.logs import LogChunk, LogFilter, read_logs
+from aos_operator.client.logs import LogChunk, read_logs
 from aos_operator.client.operator_pod import require_operator
 from aos_operator.client.stored_runs import StoreArchive
 from aos_operator.client.watch import Trial
 from aos_operator.kube.errors import ClusterError
+from aos_operator.planning.trial_filter import TrialFilter
 from aos_operator.report import explanation
 from aos_operator.report.campaign import how_to_resume
 from aos_operator.report.explanation import Failure, TaskExplanation, summarise_failures
@@ -88,9 +89,15 @@ def explain_run(run: "RunRef", client: Client) -> RunExplanation:
 def explain_task(run: "RunRef", task: str, client: Client) -> TaskHistory:
     """Say why a task scored as it did in each trial."""
     with Archives([run], client=client, with_secrets=True) as (archive,):
-        _require_task(archive, task)
+        TrialFilter(task).check(archive.keys.name, archive.stored.design, archive.stored.left_out)
         records = [trial.record for trial in load_run(archive).trials if task in trial.record.tasks]
-        trials = [explanation.explain_task(archive, record, record.tasks[task]) for record in records]
+        trials = [
+            replace(
+                explanation.explain_task(archive, it, it.tasks[task]),
+                last_turns=explanation.last_turns(archive, it, it.tasks[task]),
+            )
+            for it in records
+        ]
         hooks = list(failed_hooks(archive, records, _findings(archive), task))
     finding = next((it for it in _findings(archive) if it.task == task), None)
     return TaskHistory(
@@ -104,28 +111,12 @@ def _findings(archive: RunArchive) -> tuple[Finding, ...]:
 
 
 def logs(
-    run: "RunRef",
-    client: Client,
-    *,
-    task: str | None = None,
-    grader: bool = False,
-    policy: str | None = None,
-    workload: str | None = None,
-    attempt: int | None = None,
-    follow: bool = False,
+    run: "RunRef", client: Client, wanted: TrialFilter, *, grader: bool, follow: bool
 ) -> Iterator[LogChunk]:
     """Yield the output of the matching agents or graders. With `follow`, continue until their trials end."""
     with Archives([run], client=client, with_secrets=True) as (archive,):
-        if task is not None:
-            _require_task(archive, task)
-        yield from read_logs(archive, LogFilter(task, grader, policy, workload, attempt), follow=follow)
-
-
-def _require_task(archive: RunArchive, task: str) -> None:
-    known = dict.fromkeys(it for workload in archive.stored.design.workloads for it in workload.tasks)
-    if known and task not in known and task not in archive.stored.left_out:
-        hint = did_you_mean(task, known) or f"; its first is {next(iter(known))!r}"
-        raise InvalidInputError([Problem("--task", f"run {archive.keys.name} has no task {task!r}{hint}")])
+        wanted.check(archive.keys.name, archive.stored.design, archive.stored.left_out)
+        yield from read_logs(archive, wanted, "grader" if grader else "agent", follow=follow)
 
 
 def _wait_reasons(run: LoadedRun, live: StoreArchive | None) -> Iterator[str]:

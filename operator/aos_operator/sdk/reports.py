@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.errors import AosWarning
-from aos_operator.report.changes import read_outlines
+from aos_operator.report.changes import read_suite_parts
 from aos_operator.report.comparison import Comparison, Gate, compare_runs
 from aos_operator.report.document import Report, build_report
 from aos_operator.report.leaderboard import Leaderboard, build_leaderboard
@@ -66,7 +66,7 @@ def leaderboard(
     with Archives(flatten(runs), campaign, client) as archives:
         loaded = (load_run(archive, globs) for archive in archives)
         name = campaign or f"{len(archives)} runs"
-        return build_leaderboard(name, loaded, read_outlines(archives), as_one_division=force)
+        return build_leaderboard(name, loaded, read_suite_parts(archives), as_one_division=force)
 
 
 def compare(
@@ -95,7 +95,7 @@ def compare(
     globs = as_list(exclude)
     with Archives([a, b], client=client) as archives:
         run_a, run_b = (load_run(archive, globs) for archive in archives)
-        suites = read_outlines(archives)
+        suites = read_suite_parts(archives)
     return compare_runs(run_a, run_b, Gate(force, fail_on_drop, max_doubtful), suites)
 
 

@@ -14,6 +14,7 @@ from aos_operator.store.runs import StoredRun
 from aos_operator.stream import events as e
 from aos_operator.stream import journal
 from aos_operator.stream.proof import Finding
+from aos_operator.stream.terms import Outcome
 
 WITHHELD = "[not in this copy]"
 
@@ -53,7 +54,7 @@ class GraderlessArchive(RunArchive):
     def _is_withheld(self, key: str) -> bool:
         if not key.startswith(self.keys.trials) or layout.is_journal(key):
             return False
-        is_agents = key.rpartition("/")[2].startswith(("agent", "manager"))
+        is_agents = key.rpartition("/")[2].startswith(("agent", "manager", "hook-agent"))
         return self._runs_reference or (key.endswith(".log") and not is_agents)
 
     def _without_quotes(self, event: e.Event) -> e.Event:
@@ -70,7 +71,9 @@ class GraderlessArchive(RunArchive):
                 )
             case e.Aborted() | e.LeftOut():
                 return replace(event, message=_withheld(event.message))
-            case e.Ended() if self._runs_reference and event.exit_code:
+            case e.Ended() if event.outcome is Outcome.SANDBOX_BROKEN or (
+                self._runs_reference and event.exit_code
+            ):
                 return replace(event, message=_withheld(event.message))
         return event
 

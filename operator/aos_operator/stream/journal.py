@@ -56,7 +56,11 @@ def complete_lines(data: bytes) -> bytes:
 def outline(data: bytes) -> bytes:
     """Returns a journal without its samples and turns, which are nearly all of it and affect no score."""
     first, end = data.find(b"\n"), data.rfind(b"\n")
-    return b"".join([data[:first], *_OUTLINE_LINE.findall(data, first, end), b"\n"]) if first >= 0 else b""
+    if end < 0:
+        return b""
+    # The first line is matched apart, since adding a newline before it would copy the whole journal.
+    lines = [*_OUTLINE_LINE.findall(b"\n" + data[:first]), *_OUTLINE_LINE.findall(data, first, end), b"\n"]
+    return b"".join(lines)[1:]
 
 
 def decode(data: bytes, *, is_outline: bool = False) -> list[e.Event]:

@@ -2,6 +2,10 @@
 
 /** @typedef {Node | string | number | false | null | undefined} Child */
 
+// These are shown as escapes, since they are invisible or could make text read backwards.
+const CONTROLS = /(?![\t\n\r])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+const escaped = (/** @type {string} */ it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`;
+
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
@@ -21,7 +25,9 @@ export function element(tag, properties = {}, ...children) {
  */
 export function fill(parent, ...children) {
   const given = children.flat().filter((it) => it !== false && it !== null && it !== undefined);
-  parent.replaceChildren(...given.map((it) => (it instanceof Node ? it : String(it))));
+  parent.replaceChildren(
+    ...given.map((it) => (it instanceof Node ? it : String(it).replace(CONTROLS, escaped))),
+  );
 }
 
 /** @param {string} id */

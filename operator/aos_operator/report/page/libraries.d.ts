@@ -13,6 +13,23 @@ export interface Plot extends HTMLElement {
   removeAllListeners(event: string): void;
 }
 
+export interface DataTableClass {
+  new (target: HTMLElement, options: object): DataTable;
+  type(name: string, definition: { order: Record<"asc" | "desc", (a: string, b: string) => number> }): void;
+}
+
+export interface DataTable {
+  clear(): DataTable;
+  draw(paging?: boolean | "page"): DataTable;
+  on(event: "draw", listener: () => void): void;
+  order(): [column: number, direction: string][];
+  page(): number;
+  page(index: number): DataTable;
+  rows: { add(rows: unknown[]): DataTable };
+  search: { fixed<Row>(name: string, matches: ((text: string, row: Row) => boolean) | null): void };
+  table(): { container(): HTMLElement };
+}
+
 declare global {
   var Plotly: Plotly;
 }

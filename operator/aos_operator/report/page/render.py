@@ -31,20 +31,14 @@ def report_page(run: LoadedRun, report: Report) -> str:
 
 def comparison_page(found: Comparison | Leaderboard) -> str:
     """Its charts need no library, which keeps the page small enough to send by mail."""
-    if isinstance(found, Comparison):
-        tables, reasons = (
-            comparison_tables(found),
-            [f"{found.verdict.capitalize()}: {it}." for it in found.reasons],
-        )
-    else:
-        tables, reasons = leaderboard_tables(found), []
+    tables = comparison_tables(found) if isinstance(found, Comparison) else leaderboard_tables(found)
     return _render(
         "comparison.html",
         found.charts,
         "comparison.js",
         has_plots=False,
         found=found,
-        warnings=[*reasons, *found.notes],
+        warnings=found.warnings if isinstance(found, Comparison) else found.notes,
         chart_tables=list(map(difference_table, found.charts)),
         tables=tables,
     )

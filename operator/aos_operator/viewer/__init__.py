@@ -1,0 +1,1 @@
+"""`aosctl view`: JSON documents about runs, the page that shows them, and their server and static copy."""
