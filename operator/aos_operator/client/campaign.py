@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aos_operator.api import resources
-from aos_operator.api.campaign import Account, campaign_of
+from aos_operator.api.campaign import Account, account_of, campaign_of
 from aos_operator.api.names import CAMPAIGN_LABEL
 from aos_operator.api.problems import did_you_mean
 from aos_operator.client.cluster import Cluster
@@ -50,12 +50,16 @@ def watch_records(cluster: Cluster, campaign: str, first: CampaignRecords) -> It
     """Yield the records about once a second, without end. A run that leaves stays as it was last seen."""
     watcher, retrier = ObjectWatcher(cluster, resources.RUN, f"{CAMPAIGN_LABEL}={campaign}"), Retrier()
     records, seen = first, {it["metadata"]["uid"]: it for it in first.resources}
+    ledger = {it.uid: it for it in first.ledger}
     while True:
         try:
             live = {it["metadata"]["uid"]: it for it in watcher.poll().values()}
             retrier.reset()
             seen |= live
-            records = CampaignRecords(list(seen.values()), frozenset(seen.keys() - live.keys()), first.ledger)
+            ledger |= {uid: account_of(it).after(ledger.get(uid)) for uid, it in live.items()}
+            records = CampaignRecords(
+                list(seen.values()), frozenset(seen.keys() - live.keys()), list(ledger.values())
+            )
         except UnreachableError as error:
             retrier.wait_or_raise(error)
             records = records._replace(outage=str(error))

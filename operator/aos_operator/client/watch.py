@@ -18,7 +18,7 @@ from aos_operator.kube.errors import ClusterError, NotFoundError, UnreachableErr
 from aos_operator.stream.terms import PAUSE_CAUSES
 from aos_operator.stream.text import one_line
 
-_VERSION_MISMATCH = "the run's status cannot be read; install the aos-operator version that the cluster runs"
+VERSION_MISMATCH = "the run's status cannot be read; install the aos-operator version that the cluster runs"
 
 
 class Trial(NamedTuple):
@@ -72,7 +72,7 @@ def read_run(cluster: Cluster, name: str, uid: str) -> tuple[RunStatus, int]:
     try:
         return RunStatus.model_validate(run.get("status", {})), run["metadata"]["generation"]
     except ValidationError as error:
-        raise ClusterError(_VERSION_MISMATCH) from error
+        raise ClusterError(VERSION_MISMATCH) from error
 
 
 def watch_run(cluster: Cluster, name: str, uid: str, timeout: float | None) -> Iterator[RunSnapshot]:
@@ -153,4 +153,4 @@ def _parse(trial: Object) -> Trial:
             TrialSpec.model_validate(trial["spec"]), TrialStatus.model_validate(trial.get("status", {}))
         )
     except ValidationError as error:
-        raise ClusterError(_VERSION_MISMATCH) from error
+        raise ClusterError(VERSION_MISMATCH) from error

@@ -4,12 +4,14 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pydantic import ValidationError
+
 from aos_operator.api.status import Phase
 from aos_operator.client.campaign import CampaignRecords, read_records, watch_records
 from aos_operator.client.cluster import Cluster
 from aos_operator.client.store import StoreClient, open_store
-from aos_operator.client.watch import watch_run
-from aos_operator.kube.errors import NotFoundError, UnreachableError
+from aos_operator.client.watch import VERSION_MISMATCH, watch_run
+from aos_operator.kube.errors import ClusterError, NotFoundError, UnreachableError
 from aos_operator.report.campaign import CampaignRun, CampaignState, campaign_state
 
 # A campaign has stopped once its runs have been at rest for this long. Runs that are applied one after
@@ -48,7 +50,10 @@ def watch_campaign(cluster: Cluster, name: str, timeout: float | None) -> Iterat
 
 
 def _state_of(name: str, records: CampaignRecords) -> CampaignState:
-    return campaign_state(name, records.resources, records.deleted, records.ledger)
+    try:
+        return campaign_state(name, records.resources, records.deleted, records.ledger)
+    except ValidationError as error:
+        raise ClusterError(VERSION_MISMATCH) from error
 
 
 def _has_stopped(cluster: Cluster, state: CampaignState) -> bool:
