@@ -9,7 +9,7 @@ import pytest
 
 from aos_operator.api.names import CAMPAIGN_LABEL
 from tests.e2e.bench import OPERATOR
-from tests.kubectl import eventually
+from tests.kubectl import RefusedError, eventually
 from tests.runs import alone, task
 from tests.stand_ins import timed_model_pod
 from tests.stand_ins.scripted_agent import with_script
@@ -35,6 +35,16 @@ def suspended(bench, name):
         lambda: (it := bench.status(name))["phase"] == "Suspended" and it["message"],
         f"{name} to be suspended",
     )
+
+
+def has_agent_stopped(bench):
+    try:
+        processes = bench.kubectl(
+            "exec", bench.pod_name(), "--", "sh", "-c", "cat /proc/[0-9]*/cmdline; true"
+        )
+    except RefusedError:  # The command was stopped with the agent.
+        return False
+    return "python" not in processes
 
 
 def watched(bench):
@@ -91,9 +101,8 @@ ask(); ask(); ask(); open("done", "w")
         bench.system("scale", OPERATOR, "--replicas=0")
         eventually(lambda: not bench.system.items("pods", "-l", OPERATOR_PODS), "the operator to stop")
         bench.open_gate()
-        agents = ("exec", bench.pod_name(), "--", "sh", "-c", "cat /proc/[0-9]*/cmdline; true")
-        assert "python" in bench.kubectl(*agents)
-        eventually(lambda: "python" not in bench.kubectl(*agents), "the agent to be stopped")
+        assert not has_agent_stopped(bench)
+        eventually(lambda: has_agent_stopped(bench), "the agent to be stopped")
     finally:
         bench.system("scale", OPERATOR, "--replicas=1")
         bench.system("rollout", "status", OPERATOR, "--timeout=120s")
