@@ -55,10 +55,11 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, launched() as chromium:
         large, small = made_up(Path(scratch, "large"), 50), made_up(Path(scratch, "small"), 5)
         long, short = conversation(Path(scratch, "long"), 500), conversation(Path(scratch, "short"), 50)
-        overview = "document.querySelector('#pairs a') && document.querySelector('#score-chart .point')"
+        pairs, charts = (f"document.querySelector('{it}')" for it in ("#pairs a", "#score-chart .point"))
         turns = "document.querySelectorAll('.turn').length == {}".format
         cases = {
-            "the overview of 20,000 results": [(it, "", overview) for it in (large, small)],
+            "the overview of 20,000 results": [(it, "", pairs) for it in (large, small)],
+            "the charts below it": [(it, "", charts) for it in (large, small)],
             "the table of 20,000 results": [
                 (large, "/tasks", listed(20_000)),
                 (small, "/tasks", listed(2_000)),

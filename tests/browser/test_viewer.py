@@ -112,6 +112,14 @@ def test_a_click_on_a_bar_opens_its_task_with_all_that_is_known_of_it(show, url)
     assert b"out/plot.png" in download.value.path().read_bytes()
 
 
+def test_a_task_can_be_set_beside_any_other_trial_of_it(show, url):
+    page = show(f"{url}runs/old/tasks?tasks.setting=alone")
+    page.locator("#tasks a").first.click()
+    page.click("text=This task in the run's other trials")
+    page.click("#others >> text=a alone, attempt 3")
+    expect(page.locator("article h2")).to_have_text(["a alone, attempt 1", "a alone, attempt 3"])
+
+
 def test_a_managed_task_shows_the_managers_turns_while_it_held_the_task(show, url):
     page = show(f"{url}runs/new/trials")
     page.click("text=w under sequential, attempt 1")

@@ -74,5 +74,5 @@ def _options(
 
 def main() -> None:
     # Journals decode to millions of objects with no cycles, so frequent collections would only cost time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     app()

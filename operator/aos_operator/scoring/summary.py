@@ -129,6 +129,7 @@ class TrialSummary:
 def summarise(record: TrialRecord) -> TrialSummary:
     header, seconds = record.header, record.working_seconds
     is_stream = header.setting is Setting.STREAM
+    closed_by_budget = record.closed is not None and record.closed.reason is CloseReason.BUDGET_EXHAUSTED
     used = utilisation_while_waiting(record) if is_stream else []
     return TrialSummary(
         setting=header.setting,
@@ -136,7 +137,7 @@ def summarise(record: TrialRecord) -> TrialSummary:
         workload=header.workload,
         policy=header.policy.name if header.policy else "",
         tasks={
-            task.id: _task_result(task, record)
+            task.id: _task_result(task, seconds, closed_by_budget=closed_by_budget)
             for task in record.tasks.values()
             if task.outcome is not Outcome.CANCELLED
         },
@@ -149,8 +150,7 @@ def summarise(record: TrialRecord) -> TrialSummary:
     )
 
 
-def _task_result(task: TaskRecord, record: TrialRecord) -> TaskResult:
-    closed_by_budget = record.closed is not None and record.closed.reason is CloseReason.BUDGET_EXHAUSTED
+def _task_result(task: TaskRecord, trial_seconds: float, *, closed_by_budget: bool) -> TaskResult:
     return TaskResult(
         credit=task.credit,
         outcome=task.outcome or Outcome.NEVER_STARTED,
@@ -159,7 +159,7 @@ def _task_result(task: TaskRecord, record: TrialRecord) -> TaskResult:
         reported=task.reported,
         wait=_seconds_between(task.released, task.started),
         duration=_seconds_between(task.started, task.ended),
-        trial_seconds=record.working_seconds,
+        trial_seconds=trial_seconds,
         is_out_of_budget=task.outcome is Outcome.BUDGET_EXHAUSTED
         or (closed_by_budget and task.started is None),
         is_unconfirmed=task.is_unconfirmed,

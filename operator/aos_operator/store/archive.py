@@ -4,6 +4,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -144,6 +145,15 @@ class FolderArchive(RunArchive):
         sizes = ((path, os.stat(path).st_size) for path in sorted(paths))  # noqa: PTH116
         return {self.keys.trials + path.removeprefix(top).replace(os.sep, "/"): size for path, size in sizes}
 
+    def latest_journals(self) -> dict[str, tuple[int, int]]:
+        """Lists only each trial's tries, and not their turns."""
+        top, latest = os.fspath(self.folder / self.relative_path(self.keys.trials)), {}
+        for trial in sorted(_names_in(top)):
+            for retry in sorted(int(it) for it in _names_in(f"{top}/{trial}") if it.isdecimal()):
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    latest[trial] = retry, os.stat(f"{top}/{trial}/{retry}/{JOURNAL_FILE}").st_size  # noqa: PTH116
+        return latest
+
     def read_all(self, keys: Sequence[str]) -> Iterator[Iterator[bytes]]:
         return (self._chunks(self.display_name(key)) for key in keys)
 
@@ -159,7 +169,7 @@ class FolderArchive(RunArchive):
 
     def _chunks(self, path: str, offset: int = 0) -> Iterator[bytes]:
         try:
-            with Path(path).open("rb") as file:
+            with open(path, "rb", buffering=0) as file:  # noqa: PTH123
                 file.seek(offset)
                 while chunk := file.read(CHUNK_BYTES):
                     yield chunk
@@ -167,3 +177,10 @@ class FolderArchive(RunArchive):
             return
         except OSError as error:
             raise ArchiveError(f"{path} cannot be read: {error.strerror}") from error
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except OSError:  # As in os.walk, what cannot be listed has nothing.
+        return []

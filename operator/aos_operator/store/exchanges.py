@@ -120,11 +120,12 @@ class RequestLog:
 
 def _slice(parts: Sequence[Span], start: int, length: int) -> Iterator[Span]:
     position, end = 0, start + length
-    for offset, size in parts:
-        first, last = max(start, position), min(end, position + size)
-        if first < last:
-            yield Span(offset + first - position, last - first)
-        position += size
+    for part in parts:
+        if start <= position < position + part.size <= end:
+            yield part
+        elif (first := max(start, position)) < (last := min(end, position + part.size)):
+            yield Span(part.offset + first - position, last - first)
+        position += part.size
     if not 0 <= start <= end <= position:
         raise ValueError("a piece lies outside its base")
 

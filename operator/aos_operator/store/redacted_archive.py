@@ -34,6 +34,9 @@ class RedactedArchive(RunArchive):
     def sizes(self, ending: str = "") -> dict[str, int]:
         return self.source.sizes(ending)
 
+    def latest_journals(self) -> dict[str, tuple[int, int]]:
+        return self.source.latest_journals()
+
     def display_name(self, key: str) -> str:
         return self.source.display_name(key)
 

@@ -78,8 +78,7 @@ class VolumeStore:
         return await _in_thread(lambda: sorted(it.name for it in (self._root / prefix).glob("[!.]*")))
 
     async def list(self, prefix: str, ending: str = "") -> list[tuple[str, int]]:
-        found = _walk(self._root, prefix.rstrip("/"))
-        return await _in_thread(lambda: sorted(it for it in found if it[0].endswith(ending)))
+        return await _in_thread(sorted, _walk(self._root, prefix.rstrip("/"), ending))
 
 
 async def _in_thread(function: Callable[..., T], *arguments: Any) -> T:
@@ -106,14 +105,17 @@ def _size(path: Path) -> int | None:
         return None
 
 
-def _walk(root: Path, key: str) -> Iterator[tuple[str, int]]:
-    if (size := _size(root / key)) is not None:
-        yield key, size
+def _walk(root: Path, key: str, ending: str) -> Iterator[tuple[str, int]]:
+    """Reads the size of only the files that have the ending, since a run can have millions of others."""
+    try:
+        entries = list(os.scandir(root / key))
+    except (FileNotFoundError, NotADirectoryError):
+        if key.endswith(ending) and (size := _size(root / key)) is not None:
+            yield key, size
         return
-    with suppress(FileNotFoundError, NotADirectoryError):
-        for path in (root / key).iterdir():
-            if not path.name.startswith(_PARTIAL_PREFIX):
-                yield from _walk(root, f"{key}/{path.name}")
+    for entry in entries:
+        if not entry.name.startswith(_PARTIAL_PREFIX) and (entry.is_dir() or entry.path.endswith(ending)):
+            yield from _walk(root, f"{key}/{entry.name}", ending)
 
 
 def _delete(path: Path) -> None:

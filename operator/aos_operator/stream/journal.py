@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from aos_operator.stream import events as e
-from aos_operator.stream.task_record import TASK_EVENTS
+from aos_operator.stream.task_record import is_task_event
 from aos_operator.stream.terms import Setting, Sharing
 
 FORMAT = 1
@@ -140,7 +140,7 @@ def _check_task_order(events: Sequence[e.Event]) -> None:
             continue
         if isinstance(event, e.Scheduled):
             seen.setdefault(event.task, set())
-        elif isinstance(event, TASK_EVENTS):
+        elif is_task_event(event):
             if event.task not in seen:
                 raise _missing_line(number, f"task {event.task!r} has no Scheduled event")
             if (needed := _PREREQUISITES.get(type(event))) and needed not in seen[event.task]:
@@ -159,7 +159,7 @@ def _check_finished(header: e.Opened, events: Sequence[e.Event]) -> None:
         # An External arrival can be scheduled after the close, too late to be given a result.
         if isinstance(event, e.Scheduled) and e.Closed not in kinds:
             tasks[event.task] = set()
-        elif isinstance(event, TASK_EVENTS) and event.task in tasks:
+        elif is_task_event(event) and event.task in tasks:
             tasks[event.task].add(type(event))
             if isinstance(event, e.Returned):
                 tasks[event.task].discard(e.Started)

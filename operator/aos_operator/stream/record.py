@@ -9,7 +9,7 @@ from aos_operator.stream import events as e
 from aos_operator.stream.events import Held, Opened, Paused
 from aos_operator.stream.outages import Outages
 from aos_operator.stream.spend import Spend
-from aos_operator.stream.task_record import TASK_EVENTS, TaskRecord
+from aos_operator.stream.task_record import TaskEvent, TaskRecord, is_task_event
 from aos_operator.stream.terms import (
     MANAGER,
     MAX_CLOCK_SECONDS,
@@ -20,6 +20,11 @@ from aos_operator.stream.terms import (
     TaskPhase,
 )
 from aos_operator.stream.usage import Usage
+
+# A large run replays millions of events, and looking a type up is much faster than matching it.
+_OUTAGE_EVENTS = {e.Turn, e.RequestRefused, e.Ended, e.Closed}
+_GRADES = (e.Graded, e.ControlGraded)
+_NO_SPEND = Spend()
 
 
 @dataclass
@@ -109,25 +114,19 @@ class TrialRecord:
 
     def apply(self, event: e.Event) -> list[str]:
         """Applies one event, and returns the ids of the tasks that it changed."""
-        self.latest = max(self.latest, event.at)
+        if event.at > self.latest:
+            self.latest = event.at
         if event.pod:
             self._apply_to_pod(self.pods[event.pod], event)
-        self._apply_to_outages(event)
-        if isinstance(event, e.Graded | e.ControlGraded):
-            self.judge_spend += Spend(
-                usd=event.judge_spend.usd, estimated_usd=event.judge_spend.estimated_usd
-            )
+        if type(event) in _OUTAGE_EVENTS:
+            self._apply_to_outages(event)
+        if is_task_event(event):
+            return self._apply_to_task(event)
         match event:
             case e.Scheduled():
                 self.tasks[event.task] = TaskRecord.of(event)
                 self.phases[TaskPhase.PENDING] += 1
                 return [event.task]
-            case _ if isinstance(event, TASK_EVENTS):
-                task = self.tasks[event.task]
-                self.phases[task.phase] -= 1
-                task.apply(event)
-                self.phases[task.phase] += 1
-                return [task.id]
             case e.OutputKept():
                 self.outputs[event.task, event.source] = event
             case e.ClockStarted():
@@ -144,10 +143,24 @@ class TrialRecord:
                     return self._invalidate(event)
         return []
 
+    def _apply_to_task(self, event: TaskEvent) -> list[str]:
+        task = self.tasks[event.task]
+        before = task.phase
+        task.apply(event)
+        if (after := task.phase) is not before:
+            self.phases[before] -= 1
+            self.phases[after] += 1
+        if isinstance(event, _GRADES) and (spend := event.judge_spend) != _NO_SPEND:
+            self.judge_spend += Spend(usd=spend.usd, estimated_usd=spend.estimated_usd)
+        return [task.id]
+
     def _apply_to_pod(self, pod: PodRecord, event: e.Event) -> None:
         pod.cursor = max(pod.cursor, event.seq)
         pod.latest = max(pod.latest, event.at)
         match event:
+            # Grading counts too, since a grader runs the agent's programs.
+            case e.Started() | e.ManagerStarted() | e.GradingStarted():
+                pod.agent_has_run = True
             case e.SandboxReady():
                 pod.ready = event
                 self.is_measured &= event.readings != "none"
@@ -157,9 +170,6 @@ class TrialRecord:
             case e.Turn():
                 pod.spend += event.spend
                 self.spend += event.spend
-            # Grading counts too, since a grader runs the agent's programs.
-            case e.Started() | e.ManagerStarted() | e.GradingStarted():
-                pod.agent_has_run = True
             case e.Sampled():
                 self.usage.add(event)
                 if (kills := event.oom_kills - pod.oom_kills) > 0:

@@ -1,6 +1,7 @@
 """Folds one task's events into a `TaskRecord`."""
 
 from dataclasses import dataclass, field
+from typing import TypeGuard, get_args
 
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import (
@@ -12,24 +13,29 @@ from aos_operator.stream.terms import (
 )
 
 Decision = e.Admitted | e.Held | e.Paused | e.Resumed
-TASK_EVENTS = (
-    e.Released,
-    e.Admitted,
-    e.Held,
-    e.Paused,
-    e.Resumed,
-    e.Started,
-    e.Returned,
-    e.Ended,
-    e.UsageMeasured,
-    e.ArtifactsKept,
-    e.GradingStarted,
-    e.Graded,
-    e.ControlGraded,
-    e.LeftOut,
-    e.PodDiscarded,
-    e.Vacated,
+TaskEvent = (
+    e.Released
+    | e.Admitted
+    | e.Held
+    | e.Paused
+    | e.Resumed
+    | e.Started
+    | e.Returned
+    | e.Ended
+    | e.UsageMeasured
+    | e.ArtifactsKept
+    | e.GradingStarted
+    | e.Graded
+    | e.ControlGraded
+    | e.LeftOut
+    | e.PodDiscarded
+    | e.Vacated
 )
+_TASK_EVENTS = frozenset(get_args(TaskEvent))
+
+
+def is_task_event(event: e.Event) -> TypeGuard[TaskEvent]:
+    return type(event) in _TASK_EVENTS
 
 
 @dataclass
@@ -111,16 +117,31 @@ class TaskRecord:
         return ending.outcome if ending and is_from_agent else None
 
     def apply(self, event: e.Event) -> None:
-        match event:
+        match event:  # The commonest events come first.
             case e.Released():
                 self.released = event.at
             case e.Admitted():
                 self.admitted = event.at
                 self.decisions += [event] if event.reason else []
-            case e.Held() | e.Paused() | e.Resumed():
-                self.decisions.append(event)
             case e.Started():
                 self.started, self.pod = event.at, event.pod
+            case e.Ended():
+                self.ended, self.outcome, self.message = event.at, event.outcome, event.message
+                self.ending = event
+                if self.oom_kills and event.outcome is not Outcome.OUT_OF_MEMORY:
+                    self._note(
+                        f"the kernel killed {self.oom_kills} process(es) at the memory limit meanwhile"
+                    )
+                # A task that never started is not graded, so it cannot pass by luck.
+                if self.started is None:
+                    self.grade = Grade.NOT_GRADED
+                    self.reward = None if event.outcome is Outcome.CANCELLED else 0.0
+            case e.Graded():
+                self._apply_grade(event)
+                if event.in_place:
+                    self._note(f"the grader gave {event.in_place.reward:g} only in the agent's own sandbox")
+            case e.Held() | e.Paused() | e.Resumed():
+                self.decisions.append(event)
             case e.GradingStarted():
                 self.grading_started, self.pod = event.at, event.pod
             case e.Returned():
@@ -138,21 +159,6 @@ class TaskRecord:
                 self.exclusion = event
             case e.ControlGraded():
                 self._apply_control(event)
-            case e.Ended():
-                self.ended, self.outcome, self.message = event.at, event.outcome, event.message
-                self.ending = event
-                if self.oom_kills and event.outcome is not Outcome.OUT_OF_MEMORY:
-                    self._note(
-                        f"the kernel killed {self.oom_kills} process(es) at the memory limit meanwhile"
-                    )
-                # A task that never started is not graded, so it cannot pass by luck.
-                if self.started is None:
-                    self.grade = Grade.NOT_GRADED
-                    self.reward = None if event.outcome is Outcome.CANCELLED else 0.0
-            case e.Graded():
-                self._apply_grade(event)
-                if event.in_place:
-                    self._note(f"the grader gave {event.in_place.reward:g} only in the agent's own sandbox")
         if self.exclusion:
             self.exclude(self.exclusion.reason, self.exclusion.message)
 

@@ -9,6 +9,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import chain, islice
 from pathlib import PurePosixPath
+from threading import Thread
 from urllib.parse import parse_qsl, urlsplit
 
 from aos_operator.api.problems import InvalidInputError, Problem
@@ -47,6 +48,10 @@ class ViewerServer(ThreadingHTTPServer):
         self.site = site
         self.assets = asset_files()
         self.token = secrets.token_urlsafe(24)
+
+    def serve_forever(self, poll_interval: float = 0.5) -> None:
+        Thread(target=self.site.preload, daemon=True).start()
+        super().serve_forever(poll_interval)
 
     @property
     def url(self) -> str:

@@ -1,7 +1,7 @@
 """Maps each path of the viewer to its content. The server answers with these, and a bundle stores them."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import msgspec
@@ -50,6 +50,12 @@ class Site:
             return f"campaigns/{address_of(self._catalog.campaign)}"
         runs = list(self._catalog.runs())
         return f"runs/{runs[0]}" if len(runs) == 1 and not self._catalog.can_grow else ""
+
+    def preload(self) -> None:
+        """Load the run of the start page, if there is one, while the browser starts."""
+        if (page := self.start_page()).startswith("runs/"):
+            with suppress(AosError):  # The page will ask again, and show it.
+                self._run(page.removeprefix("runs/")).load(in_full=False)
 
     def campaigns(self) -> dict[str, str]:
         """Return the campaigns' names by their addresses."""

@@ -9,7 +9,7 @@ from aos_operator.protocol.messages import Begin, Offer
 from aos_operator.stream.events import Admitted, Ended, Event, Sampled, Scheduled
 from aos_operator.stream.policies import build_policy
 from aos_operator.stream.queue import Queue, cut_off, never_started
-from aos_operator.stream.task_record import TASK_EVENTS, TaskRecord
+from aos_operator.stream.task_record import TaskRecord, is_task_event
 from aos_operator.stream.terms import CloseReason, Sharing
 from aos_operator.timing import Clock, Signal
 
@@ -132,7 +132,7 @@ class LiveQueue:
     def _record(self, events: Iterable[Event]) -> None:
         for event in events:
             self._journal.add(event)
-            if isinstance(event, TASK_EVENTS):
+            if is_task_event(event):
                 self.tasks[event.task].apply(event)
             if isinstance(event, Ended):
                 self.ended[event.task].set(event.message)

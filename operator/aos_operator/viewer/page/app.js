@@ -2,10 +2,6 @@
 
 import { element, fill } from "../../report/page/dom.js";
 import { currentAddress } from "./address.js";
-import { campaignPage, comparisonPage, indexPage } from "./campaign.js";
-import { overviewPage, reportPage, tasksPage, trialsPage } from "./run.js";
-import { taskPage } from "./task.js";
-import { trialPage } from "./trial.js";
 import { setTitle, trailTo } from "./widgets.js";
 
 /**
@@ -13,18 +9,22 @@ import { setTitle, trailTo } from "./widgets.js";
  * @typedef {(main: HTMLElement, signal: AbortSignal, addresses: string[]) => Promise<unknown>} Page
  */
 
-/** @type {Record<string, Page>} Each * stands for the address of a campaign, a run, a trial or a task. */
+/**
+ * Each * stands for the address of a campaign, a run, a trial or a task.
+ * A page is imported when it is needed, since the library of tables takes a while to load.
+ * @type {Record<string, () => Promise<Page>>}
+ */
 const PAGES = {
-  "": indexPage,
-  "campaigns/*": campaignPage,
-  "comparisons/*/*": comparisonPage,
-  "runs/*": overviewPage,
-  "runs/*/trials": trialsPage,
-  "runs/*/tasks": tasksPage,
-  "runs/*/report": reportPage,
-  "runs/*/trials/*": trialPage,
-  "runs/*/trials/*/tasks/*": taskPage,
-  "runs/*/trials/*/tasks/*/beside/*/*": taskPage,
+  "": async () => (await import("./campaign.js")).indexPage,
+  "campaigns/*": async () => (await import("./campaign.js")).campaignPage,
+  "comparisons/*/*": async () => (await import("./campaign.js")).comparisonPage,
+  "runs/*": async () => (await import("./run.js")).overviewPage,
+  "runs/*/trials": async () => (await import("./run.js")).trialsPage,
+  "runs/*/tasks": async () => (await import("./run.js")).tasksPage,
+  "runs/*/report": async () => (await import("./run.js")).reportPage,
+  "runs/*/trials/*": async () => (await import("./trial.js")).trialPage,
+  "runs/*/trials/*/tasks/*": async () => (await import("./task.js")).taskPage,
+  "runs/*/trials/*/tasks/*/beside/*/*": async () => (await import("./task.js")).taskPage,
 };
 const TURN_KEYS = ["turn", "besideTurn"];
 
@@ -40,10 +40,11 @@ async function showPage() {
   fill(main, heading);
   heading.focus({ preventScroll: true });
   setTitle("", trailTo());
-  for (const [pattern, page] of Object.entries(PAGES)) {
+  for (const [pattern, load] of Object.entries(PAGES)) {
     const found = path.match(`^${pattern.replaceAll("*", "([a-z0-9][a-z0-9._-]*)")}/?$`);
     if (!found) continue;
-    await page(main, signal, found.slice(1));
+    const page = await load();
+    if (!signal.aborted) await page(main, signal, found.slice(1));
     if (!signal.aborted && scrolled && !TURN_KEYS.some((it) => query.has(it))) scrollTo(0, scrolled);
     return;
   }

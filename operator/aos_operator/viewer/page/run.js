@@ -53,7 +53,7 @@ function addHeader(main, address, tab) {
 }
 
 /**
- * Draws charts again if their data has changed. The rest of the page does not wait for them.
+ * Draws charts again if their data has changed.
  * @param {HTMLElement} target
  * @param {unknown} data
  * @param {() => void} add
@@ -109,7 +109,6 @@ export function overviewPage(main, signal, [run]) {
     value: (it) => it.cause,
     hasFilter: true,
   });
-  loadPlotly();
   return follow(signal, `runs/${run}/overview.json`, (/** @type {OverviewDocument} */ it) => {
     const cut = it.lossCount > it.losses.length
       ? `, and the ${number(it.losses.length)} largest losses are listed`
@@ -134,7 +133,7 @@ export function overviewPage(main, signal, [run]) {
     const drawn = scored.map((
       { result, parts },
     ) => [result.isolatedScore, result.streamScore, result.intervals, parts]);
-    if (scored.length) showCharts(charts, drawn, () => addScoreCharts(charts, scored));
+    if (scored.length) return showCharts(charts, drawn, () => addScoreCharts(charts, scored));
   });
 }
 

@@ -3,7 +3,6 @@
 import { element, fill } from "../../report/page/dom.js";
 import { taskPath } from "./address.js";
 import { dataUrl, follow } from "./data.js";
-import { addGrid } from "./grid.js";
 import { addTranscript, turnLink } from "./transcript.js";
 import {
   hasChanged,
@@ -240,7 +239,15 @@ export function taskPage(main, signal, [run, trial, task, otherRun, otherTrial])
     { title: "Reward", value: (it) => it.side[2], show: (it) => reward(it.side[2]), digits: 2 },
     { title: "Why", value: (it) => it.side[3], isLong: true },
   ];
-  const showOthers = addGrid(others, "others", columns, 10);
+  /** @type {Promise<(rows: OtherResult[]) => void> | undefined} */
+  let grid;
+  /** @type {OtherResult[]} */
+  let rows = [];
+  const showOthers = async () => {
+    if (others.open) grid ??= import("./grid.js").then((it) => it.addGrid(others, "others", columns, 10));
+    (await grid)?.(rows);
+  };
+  others.ontoggle = showOthers;
   const namesRun = Boolean(otherRun) && otherRun !== run;
   return Promise.all([
     addPanel(panels, signal, { run, trial, task, turnKey: "turn", namesRun }, (it) => {
@@ -251,7 +258,8 @@ export function taskPage(main, signal, [run, trial, task, otherRun, otherTrial])
       ]]);
       update(choices, paired, () => paired.map((other) => link(beside(other), `Set beside ${other.title}`)));
       others.hidden = !it.others.length;
-      showOthers(it.others);
+      rows = it.others;
+      showOthers();
     }),
     otherRun &&
     addPanel(panels, signal, { run: otherRun, trial: otherTrial, task, turnKey: "besideTurn", namesRun }),
