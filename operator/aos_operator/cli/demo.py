@@ -76,7 +76,7 @@ def demo(
             run, installation = start_demo_on(context, namespace, registry, builder)
             code = _follow_example(run)
             target = f"{run.name} {run.cluster.cli_options}"
-            typer.echo(f"\nFor the full report: aosctl report {target} --file report.html")
+            typer.echo(f"\nTo see what happened: aosctl view {target}")
             typer.echo(f"To remove the run: kubectl delete benchmarkrun {target}")
             if installation:
                 typer.echo(f"To uninstall: {installation.uninstall_command}")
