@@ -116,7 +116,7 @@ def _print_embedded_hints(run: "sdk.Run") -> None:
     # `make demo` runs aosctl from a virtual environment that is not on the user's PATH.
     aosctl = "aosctl" if shutil.which("aosctl") else shlex.quote(sys.argv[0])
     typer.echo(
-        f"\nFor the full report: {aosctl} report {run.name} --file report.html"
+        f"\nTo see what happened: {aosctl} view {run.name}"
         f'\nTo look around: eval "$({aosctl} cluster env)"; kubectl get benchmarkrun,taskarrivals\n'
         f"To stop the cluster: {aosctl} cluster down. Journals stay in {home().store.resolve()}."
     )
