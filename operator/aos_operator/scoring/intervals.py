@@ -145,7 +145,7 @@ def shared_variance(pairs: Sequence[Pair], weights: Sequence[float], isolated_pa
     return sum(overlap * task_variance[task] for (task, _), overlap in shared.items())
 
 
-def pooled_freedom(variances: Sequence[float], freedoms: Sequence[int]) -> float:
+def pooled_freedom(variances: Sequence[float], freedoms: Sequence[float]) -> float:
     """Returns the degrees of freedom of a sum of variances, by Welch's formula of 1947.
 
     A stratum that hardly varies tells nothing about one that does, so it adds few degrees of freedom.

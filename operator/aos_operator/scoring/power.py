@@ -181,9 +181,12 @@ class Forecast:
         # Each array has one value for each plausible truth. `own` is the part of a unit's variance between
         # attempts that it shares with no other, and `spread` is the variance of the units' true means.
         if noise.shows_attempts:
-            factors = np.minimum(plausible_factors(noise.within_freedom), max(1, 1 / noise.within))
-            self._shared = noise.shared * plausible_factors(noise.shared_freedom)
-            self._own = np.maximum(noise.within * factors - self._shared, _NEGLIGIBLE)
+            # What counts is the variance of the tier's mean, which has these two parts.
+            parts = [noise.within, noise.shared * (units - 1)]
+            freedom = pooled_freedom(parts, [noise.within_freedom, noise.shared_freedom])
+            factors = np.minimum(plausible_factors(freedom), max(1, 1 / noise.within))
+            self._shared = noise.shared * factors
+            self._own = max(noise.within - noise.shared, _NEGLIGIBLE) * factors
             self._spread = np.maximum(between - self._own / noise.attempts, 0)
         else:
             # With one attempt, noise cannot be told from real differences, and only their sum matters.
