@@ -128,6 +128,7 @@ bench: install .harbor/bin/harbor ## Run the benchmarks (needs root or sudo, and
 	$(BIN)/python -m benchmarks.proctor
 	$(BIN)/python -m benchmarks.simulator
 	$(BIN)/python -m benchmarks.tuning
+	$(BIN)/python -m benchmarks.power
 	$(BIN)/python -m benchmarks.policies
 
 soak: install ## Run trials on real pods under a mix of faults, for MINUTES=20 with SEED=0 (needs root or sudo)
