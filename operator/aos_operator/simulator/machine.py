@@ -22,7 +22,7 @@ class Job:
         self.work_left = sum(it.seconds for it in phases)  # seconds, at full speed
         self._max_cores = max_cores
         self.is_paused = self.has_ended = False
-        self.memory = self.seconds_run = 0.0
+        self.memory = self.seconds_run = self.cpu_seconds = self._cores = 0.0
         self.speed = 1.0  # 1 with all the cores that its phase wants, and less with fewer
         self._begin_phase()
 
@@ -39,11 +39,13 @@ class Job:
         """Offers the job some cores, sets its speed, and returns how many it uses."""
         taken = 0.0 if self.is_paused else min(cores, self.wanted_cores, self._max_cores)
         self.speed = 0.0 if self.is_paused else taken / self.wanted_cores if self.wanted_cores else 1.0
+        self._cores = taken
         return taken
 
     def run_for(self, seconds: float) -> None:
         self._phase_seconds_left -= seconds * self.speed
         self.work_left -= seconds * self.speed
+        self.cpu_seconds += seconds * self._cores
         self.memory += seconds * self.growth
         self.seconds_run += 0.0 if self.is_paused else seconds
 

@@ -11,6 +11,7 @@ from aos_operator.simulator.profile import Profile
 from aos_operator.stream import events as e
 from aos_operator.stream.policies import ALONE, PolicyKind, build_policy
 from aos_operator.stream.queue import Queue, cut_off, never_started
+from aos_operator.stream.task_use import Reading
 from aos_operator.stream.terms import SAMPLE_PERIOD, CloseReason, Grade, MemoryOverrun, Outcome, Sharing, Size
 
 POD = "simulated"
@@ -48,6 +49,7 @@ class TrialSimulator:
         self._queue = Queue(policy, machine.size, header.time_limit)
         self._machine = Machine(math.inf if self._is_quota else machine.size.cores)
         policy_uses_samples = settings.kind is PolicyKind.ADAPTIVE and not self._is_quota
+        self._reads_tasks = policy_uses_samples and machine.sharing is not Sharing.CONTAINER
         self._sampling = SampleSchedule(
             machine.size.memory_bytes, header.time_limit, policy_uses_samples=policy_uses_samples
         )
@@ -60,7 +62,8 @@ class TrialSimulator:
         scheduled = [task.scheduled for task in self._tasks.values()]
         self._emit(*scheduled, e.Sealed(at=0, last_due=max(it.due for it in scheduled)))
         self._events.append(e.ClockStarted(at=0, unix_time=0))
-        self._sample()
+        unused = dict.fromkeys(self._tasks if self._reads_tasks else (), Reading(0.0, 0))
+        self._queue.apply_sample(self._sample(), unused)
         self._ready_at = dict.fromkeys(self._to_prewarm(), 0.0)
         while True:
             self._apply_decisions(self._queue.advance(self._now))
@@ -91,7 +94,7 @@ class TrialSimulator:
         machine.run_for(until - self._now)
         self._now = until
         if next_sample <= until:
-            self._queue.apply(self._sample())
+            self._queue.apply_sample(self._sample(), self._readings_by_task())
         self._check_memory()
         if next_change <= until and not self._queue.close_reason:
             self._handle_changes()
@@ -201,6 +204,10 @@ class TrialSimulator:
         sample = e.Sampled(at=round(self._now + after, 4), pod=POD, cpu_seconds=cpu, memory_bytes=memory)
         self._events.append(sample)
         return sample
+
+    def _readings_by_task(self) -> dict[str, Reading]:
+        jobs = self._machine.jobs.items() if self._reads_tasks else ()
+        return {task: Reading(job.cpu_seconds, round(job.memory)) for task, job in jobs}
 
     def _set_timer(self, delay: float, task: str, kind: type[e.Started | e.Vacated]) -> None:
         heapq.heappush(self._timers, (self._now + delay, len(self._events), task, kind))

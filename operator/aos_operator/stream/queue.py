@@ -5,7 +5,7 @@ the caller to journal and carry out. Applying a journal to a new queue therefore
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import chain, islice, takewhile
 
 from aos_operator.stream.events import (
@@ -24,10 +24,12 @@ from aos_operator.stream.events import (
     SandboxLost,
     Scheduled,
     Sealed,
+    Started,
     Vacated,
 )
 from aos_operator.stream.policies.policy import Admit, Hold, Pause, Policy, TaskInfo, View
 from aos_operator.stream.task_record import TaskRecord
+from aos_operator.stream.task_use import Reading, TaskMeters
 from aos_operator.stream.terms import ZERO_SIZE, CloseReason, Grade, Outcome, Size
 
 _CLOSE_DESCRIPTIONS = {
@@ -117,6 +119,8 @@ class Queue:
         self._journalled_holds: set[tuple[str, str]] = set()
         self._pending_is_sorted = True
         self._task_info: dict[str, TaskInfo] = {}
+        self._meters = TaskMeters()
+        self._task_in_pod: dict[str, str] = {}  # on a Quota machine
         self.close_reason: CloseReason | None = None
 
     @property
@@ -169,8 +173,12 @@ class Queue:
                 self._active[task] = event.at
                 self._holding.add(task)
                 self._free -= self._scheduled[task].reserves
+                self._meters.start(task, event.at)
+            case Started(task=task, pod=pod) if self._scheduled[task].reserves != ZERO_SIZE:
+                self._task_in_pod[pod] = task
             case Returned(task=task):
                 del self._active[task]
+                self._meters.stop(task)
                 self._holding.discard(task)
                 self._free += self._scheduled[task].reserves
                 self._waiting = dict.fromkeys(
@@ -179,6 +187,7 @@ class Queue:
             case Ended(task=task):
                 for stage in (self._pending, self._waiting, self._active):
                     stage.pop(task, None)
+                self._meters.stop(task)
                 if self._scheduled[task].reserves == ZERO_SIZE:
                     self._holding.discard(task)
                 self._paused.discard(task)
@@ -187,12 +196,20 @@ class Queue:
             case Resumed(task=task):
                 self._paused.discard(task)
             case Sampled():
-                self._policy.take_reading(self._view(event.at), event.cpu_seconds, event.memory_bytes)
+                owner = self._task_in_pod.get(event.pod)
+                self.apply_sample(
+                    event, {owner: Reading(event.cpu_seconds, event.memory_bytes)} if owner else {}
+                )
             case Vacated(task=task):
                 self._holding.discard(task)
                 self._free += self._scheduled[task].reserves
             case Closed(reason=reason):
                 self.close_reason = reason
+
+    def apply_sample(self, sample: Sampled, by_task: Mapping[str, Reading]) -> None:
+        """Applies a sample together with the tasks' own readings, of which it is the sum."""
+        self._meters.add(sample.at, by_task)
+        self._policy.take_reading(self._view(sample.at), sample.cpu_seconds, sample.memory_bytes)
 
     def advance(self, now: float) -> list[Event]:
         """Releases what is due, admits what the policy allows, and closes the stream when it is over."""
@@ -226,7 +243,14 @@ class Queue:
 
     def _view(self, now: float) -> View:
         return View(
-            now, self._waiting.keys(), self._active, self._paused, self._holding, self._task_info, self._free
+            now,
+            self._waiting.keys(),
+            self._active,
+            self._paused,
+            self._holding,
+            self._task_info,
+            self._free,
+            self._meters.use,
         )
 
     def _regulate(self, now: float) -> list[Event]:

@@ -1,7 +1,7 @@
 """Drives the pure queue of stream/queue.py with the pod's real clock, and journals every event."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.proctor.link.journal import PodJournal
@@ -10,6 +10,7 @@ from aos_operator.stream.events import Admitted, Ended, Event, Sampled, Schedule
 from aos_operator.stream.policies import build_policy
 from aos_operator.stream.queue import Queue, cut_off, never_started
 from aos_operator.stream.task_record import TaskRecord, is_task_event
+from aos_operator.stream.task_use import Reading
 from aos_operator.stream.terms import CloseReason, Sharing
 from aos_operator.timing import Clock, Signal
 
@@ -19,7 +20,8 @@ class LiveQueue:
         self._journal = journal
         self._assignment = assignment
         self._time_limit = settings.time_limit
-        policy = build_policy(settings.policy, settings.size, Sharing.CONTAINER, settings.time_limit)
+        sharing = Sharing.POD if settings.pod_limits else Sharing.CONTAINER
+        policy = build_policy(settings.policy, settings.size, sharing, settings.time_limit)
         self._queue = Queue(policy, settings.size, settings.time_limit)
         self._closed_at = 0.0
         self._close_message = ""
@@ -49,8 +51,8 @@ class LiveQueue:
     def paused(self) -> Collection[str]:
         return self._queue.paused
 
-    def apply_sample(self, sample: Sampled) -> None:
-        self._queue.apply(sample)
+    def apply_sample(self, sample: Sampled, by_task: Mapping[str, Reading]) -> None:
+        self._queue.apply_sample(sample, by_task)
         self.changed.notify()
 
     def instruction(self, task: str) -> str:

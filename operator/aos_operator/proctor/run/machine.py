@@ -23,6 +23,7 @@ from aos_operator.proctor.sandbox.wire import ResourceSample
 from aos_operator.protocol.messages import AgentSetup, Begin, BeginGrading, Offer
 from aos_operator.stream.events import LeftOut, SandboxLost, UsageMeasured
 from aos_operator.stream.task_record import TaskRecord
+from aos_operator.stream.task_use import Reading
 from aos_operator.stream.terms import MANAGER, SAMPLE_PERIOD, Cause
 from aos_operator.stream.text import one_line
 from aos_operator.timing import Clock, map_concurrently
@@ -146,6 +147,15 @@ class Machine:
         if not is_late:
             self._measure_starvation()
         return self._latest, not is_late and not any(it.has_unread_container for it in self.workspaces)
+
+    def readings_by_task(self) -> dict[str, Reading]:
+        """Return each task's part of the latest reading, on a Pod machine."""
+        moment = self._latest.taken_at
+        return {
+            it.task: Reading(sum(gauge.cpu_seconds_at(moment) for gauge in it.gauges), it.memory_bytes)
+            for it in self.workspaces
+            if it.task and it.is_independent
+        }
 
     def _measure_starvation(self) -> None:
         # A pristine container is not sampled, and on a Pod machine it may take the tasks' CPU.

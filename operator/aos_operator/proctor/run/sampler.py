@@ -6,7 +6,7 @@ Under the memory rule Forfeit, it also reports the first sample that exceeds the
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.link.journal import PodJournal
@@ -15,6 +15,7 @@ from aos_operator.proctor.run.workspace import Workspace
 from aos_operator.proctor.sandbox.wire import ResourceSample
 from aos_operator.protocol.messages import Begin
 from aos_operator.stream.events import Sampled
+from aos_operator.stream.task_use import Reading
 from aos_operator.stream.terms import SAMPLE_PERIOD, Cause
 from aos_operator.stream.usage import Usage
 from aos_operator.timing import Clock
@@ -29,7 +30,7 @@ class Sampler:
         journal: PodJournal,
         clock: Clock,
         settings: Begin,
-        on_sample: Callable[[Sampled], None],
+        on_sample: Callable[[Sampled, Mapping[str, Reading]], None],
         on_overrun: Callable[[str], None],
     ) -> None:
         self._machine = machine
@@ -67,7 +68,7 @@ class Sampler:
         )
         self._journal.add(sample)
         self.usage.add(sample)
-        self._on_sample(sample)
+        self._on_sample(sample, self._machine.readings_by_task())
         if self._settings.forfeit and (
             overrun := describe_overrun(reading, self._settings.size.memory_bytes)
         ):

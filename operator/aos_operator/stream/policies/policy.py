@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from aos_operator.stream.task_use import TaskUse
 from aos_operator.stream.terms import Sharing, Size
 
 
@@ -33,6 +34,7 @@ class View(NamedTuple):
     holding: Collection[str]  # active tasks, and ended ones that still hold a reservation
     tasks: Mapping[str, TaskInfo]
     free: Size  # what no task has reserved
+    use: Mapping[str, TaskUse]  # of the active tasks that have been sampled; empty on a Container machine
 
     @property
     def oldest(self) -> str:
@@ -71,4 +73,4 @@ class Policy(ABC):
         return ()
 
     def take_reading(self, view: View, cpu_seconds: float, memory_bytes: int) -> None:  # noqa: B027
-        """Receives a sample of the shared container's total CPU time and current memory."""
+        """Receives a sample of the whole machine's total CPU time and current memory."""
