@@ -874,26 +874,28 @@ spec:
                 - kind
                 type: object
                 x-kubernetes-validations:
-                - message: 'command is required with kind: command, and allowed with no other kind'
-                  rule: has(self.command) == (self.kind == 'command')
+                - message: 'command is required with kind: command or acp, and allowed with no other kind'
+                  rule: has(self.command) == (self.kind in ['command', 'acp'])
                 - message: 'pause applies only to kind: reference'
                   rule: '!has(self.pause) || self.kind == ''reference'''
                 properties:
                   kind:
                     description: Which agent to run. `reference` runs each task's own solution, `noop` does nothing, and `command`
-                      runs your own command. The other kinds run the coding agent of that name, unmodified, and need `spec.model`.
+                      runs your own command. So does `acp`, for a command that speaks the Agent Client Protocol. The other
+                      kinds run the coding agent of that name, unmodified, and need `spec.model`.
                     enum:
                     - reference
                     - noop
                     - command
+                    - acp
                     - claude-code
                     - codex
                     - mini-swe-agent
                     - kimi-code
                     type: string
                   command:
-                    description: The shell script that starts your agent, for kind `command`. It runs once per task, or once
-                      per stream under the Agent policy, with the AOS_* environment variables set.
+                    description: The shell script that starts your agent, for kinds `command` and `acp`. It runs once per
+                      task, or once per stream under the Agent policy, with the AOS_* environment variables set.
                     maxLength: 262144
                     minLength: 1
                     type: string

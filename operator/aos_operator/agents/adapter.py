@@ -41,6 +41,7 @@ class Adapter:
     mcp_transports: tuple[McpTransport, ...] = tuple(McpTransport)
     mcp_name_characters: str = ""  # the inside of a regular expression's [], if not every name will do
     takes_skills: bool = True
+    speaks_acp: bool = False  # its launches have `acp`
 
 
 def provider_for_url(url: str) -> str:

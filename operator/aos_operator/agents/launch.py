@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from aos_operator.suites.task import Upload
+from aos_operator.suites.task import McpServer, Upload
 
 # The proctor replaces this placeholder in a prompt with the actual deadline.
 DEADLINE = "{deadline}"
@@ -13,9 +13,18 @@ BUNDLE_PROGRAMS = f"{BUNDLE_FOLDER}/bin"
 MOUNT_MARKER = f"{BUNDLE_FOLDER}/.mountable"
 
 
+class AcpSession(Struct, frozen=True):
+    """The session to open with an agent that speaks the Agent Client Protocol."""
+
+    mode: str = ""  # the id of the mode to set, if any
+    servers: tuple[McpServer, ...] = ()
+    auth_method: str = ""  # the id of the method with which to authenticate first, if any
+
+
 class Launch(Struct, frozen=True):
     script: str  # shell text, run in the task's working directory
     uploads: tuple[Upload, ...] = ()
     env: dict[str, str] = {}  # defined by the task, so values may hold ${NAME}
     delay: float = 0.0  # seconds for which its process waits before it runs the script
     files: dict[str, str] = {}  # the text of each file, by the variable that gives the script its path
+    acp: AcpSession | None = None  # if set, the script's standard input and output carry the protocol

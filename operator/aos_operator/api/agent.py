@@ -28,6 +28,7 @@ class AgentKind(StrEnum):
     REFERENCE = "reference"
     NOOP = "noop"
     COMMAND = "command"
+    ACP = "acp"
     CLAUDE_CODE = "claude-code"
     CODEX = "codex"
     MINI_SWE_AGENT = "mini-swe-agent"
@@ -54,11 +55,11 @@ class Agent(Model):
 
     kind: AgentKind
     """Which agent to run. `reference` runs each task's own solution, `noop` does nothing, and `command`
-    runs your own command. The other kinds run the coding agent of that name, unmodified, and need
-    `spec.model`."""
+    runs your own command. So does `acp`, for a command that speaks the Agent Client Protocol. The other kinds
+    run the coding agent of that name, unmodified, and need `spec.model`."""
     command: Script | None = None
-    """The shell script that starts your agent, for kind `command`. It runs once per task, or once per
-    stream under the Agent policy, with the AOS_* environment variables set."""
+    """The shell script that starts your agent, for kinds `command` and `acp`. It runs once per task, or
+    once per stream under the Agent policy, with the AOS_* environment variables set."""
     image: Image | None = None
     """An image that contains the agent, as built by `aosctl agent build`. It is mounted read-only at
     /opt/agent."""
@@ -78,9 +79,9 @@ class Agent(Model):
 
     rules = (
         Rule(
-            "command is required with kind: command, and allowed with no other kind",
-            "has(self.command) == (self.kind == 'command')",
-            lambda agent: (agent.command is not None) == (agent.kind is AgentKind.COMMAND),
+            "command is required with kind: command or acp, and allowed with no other kind",
+            "has(self.command) == (self.kind in ['command', 'acp'])",
+            lambda agent: (agent.command is not None) == (agent.kind in (AgentKind.COMMAND, AgentKind.ACP)),
         ),
         Rule(
             "pause applies only to kind: reference",

@@ -87,7 +87,7 @@ def _settings_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:
 
 def _model_problems(plan: RunPlan) -> Iterator[Problem]:
     adapter, kind, model = plan.adapter, plan.spec.agent.kind, plan.spec.model
-    if plan.spec.agent.version and not adapter.version_command:
+    if plan.spec.agent.version and not (adapter.version_command or adapter.speaks_acp):
         yield Problem("spec.agent.version", f"{kind} has no version to check; remove it")
     if model is None:
         if adapter.needs_model:

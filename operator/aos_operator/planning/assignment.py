@@ -12,6 +12,7 @@ from aos_operator.planning.egress import endpoints_closed_to_agents, requires_en
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.sandboxes import agent_sandbox, grader_sandbox, trial_sandbox
 from aos_operator.protocol.messages import (
+    AcpCheck,
     AgentSetup,
     Begin,
     BeginGrading,
@@ -23,7 +24,7 @@ from aos_operator.protocol.messages import (
 )
 from aos_operator.stream.policies import ALONE
 from aos_operator.stream.terms import MemoryOverrun, PristineGrading, Sharing, Size
-from aos_operator.suites.task import SOLUTION_FOLDER, Environment
+from aos_operator.suites.task import SOLUTION_FOLDER, Environment, McpTransport
 
 
 def build_offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected: Size | None = None) -> Offer:
@@ -65,6 +66,7 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
             script=agent.setup,
             version_command=plan.adapter.version_command,
             version=agent.version,
+            acp_check=_acp_check(plan) if plan.adapter.speaks_acp else None,
         ),
         manager=manager,
         model=_model_settings(plan, model, task, probe=probe_model) if model else None,
@@ -124,6 +126,23 @@ def _agent_env(plan: RunPlan, task: str) -> dict[str, str]:
         "AOS_MODEL_PROVIDER": provider_for_url(model.url),
         "AOS_PROVIDER_TOOLS": "1" if plan.allows_provider_tools(task) else "0",
     }
+
+
+def _acp_check(plan: RunPlan) -> AcpCheck:
+    """Every pod checks what the whole run needs, so that the first one fails before any money is spent."""
+    needs = {
+        server.transport: f"task {task!r} needs; use another agent, or leave the task out with suite.select"
+        for task in plan.used_tasks
+        for server in plan.tasks[task].mcp_servers
+    }
+    if any(policy.is_managed_by_agent for policy in plan.policies.values()):
+        needs[McpTransport.HTTP] = "policy Agent's dispatcher needs; use another agent or policy"
+    env = {"AOS_DEADLINE": str(2**31 - 1)}
+    if model := plan.spec.model:
+        # Nothing can listen at port 0.
+        env |= {"AOS_MODEL_URL": "http://127.0.0.1:0", "AOS_MODEL_KEY": "none-before-the-clock"}
+        env |= {"AOS_MODEL_NAME": model.name, "AOS_MODEL_API": model.api.value}
+    return AcpCheck(plan.adapter.launch(plan.spec.agent, None), env, needs)
 
 
 def _keyed_endpoints(plan: RunPlan) -> tuple[ModelSettings, ...]:

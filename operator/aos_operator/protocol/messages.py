@@ -20,7 +20,7 @@ from aos_operator.stream.events import ArtifactsKept, Event
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.spend import Limits
 from aos_operator.stream.terms import MANAGER, SANDBOX, PristineGrading, Size
-from aos_operator.suites.task import Environment, File, ImageConfig, Task
+from aos_operator.suites.task import Environment, File, ImageConfig, McpTransport, Task
 
 PROTOCOL = 4
 PORT = 8470
@@ -92,6 +92,14 @@ class Seal(Message, frozen=True):
     last_due: float
 
 
+class AcpCheck(Struct, frozen=True):
+    """How to try the handshake of an agent that speaks the Agent Client Protocol, before the clock starts."""
+
+    launch: Launch
+    env: dict[str, str] = {}  # stands in for the variables that an agent gets on the clock
+    mcp_needs: dict[McpTransport, str] = {}  # of the whole run: what needs each transport, and the fix
+
+
 class AgentSetup(Struct, frozen=True):
     env: dict[str, str]
     briefing: str  # the start of the prompt, to which a task's instruction is appended
@@ -99,6 +107,7 @@ class AgentSetup(Struct, frozen=True):
     version_command: str = ""
     version: str | None = None  # the version that version_command must print
     is_mounted: bool = False  # its bundle is an image volume, which a runtime may leave empty or noexec
+    acp_check: AcpCheck | None = None
 
 
 class Manager(Struct, frozen=True):

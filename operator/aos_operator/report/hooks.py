@@ -18,6 +18,7 @@ MAX_RETRIED_TRIALS = 50
 _TITLES = {
     HookKind.AGENT_SETUP: "agent.setup",
     HookKind.AGENT_VERSION: "the agent's program, asked for its version",
+    HookKind.AGENT_HANDSHAKE: "the agent, asked to open a session",
     HookKind.ENTRYPOINT: "the image's entrypoint",
     HookKind.SERVICE: "service",
     HookKind.HEALTH_CHECK: "the health check",

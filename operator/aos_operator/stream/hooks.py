@@ -19,6 +19,7 @@ _PREFIX = "hook-"
 class HookKind(StrEnum):
     AGENT_SETUP = "agent-setup"
     AGENT_VERSION = "agent-version"
+    AGENT_HANDSHAKE = "agent-handshake"
     ENTRYPOINT = "entrypoint"
     SERVICE = "service"  # its subject is the service
     HEALTH_CHECK = "health-check"  # its subject is a service, unless it is the task's own

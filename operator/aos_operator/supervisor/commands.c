@@ -32,10 +32,17 @@ struct command {
     bool has_ended, is_released, is_paused;
     uint64_t output_size;
     struct ring *ring;
+    struct pipes pipes;
+};
+
+/* A command's ends of its pipes. */
+struct streams {
+    int input, output, error;
 };
 
 static struct command commands[MAX_COMMANDS];
 static size_t slots_used;
+static struct command *watched[2 * MAX_COMMANDS]; /* by entry of watch_outputs */
 static struct ring rings[RINGS];
 static int null_device = -1;
 static pid_t latest_pid = 1 + SENTINELS;
@@ -55,7 +62,7 @@ static struct command *find(uint32_t id)
 
 static void free_if_done(struct command *command)
 {
-    if (command->has_ended && command->is_released && command->output < 0)
+    if (command->has_ended && command->is_released && command->output < 0 && command->pipes.output < 0)
         command->id = 0;
 }
 
@@ -98,7 +105,7 @@ static void become(uid_t uid, gid_t gid, char *group_list)
         fail("become", "its user");
 }
 
-static _Noreturn void run_in_child(const struct request *request, int output)
+static _Noreturn void run_in_child(const struct request *request, struct streams streams)
 {
     enum { SHELL_WORDS = 4 };
     static char *arguments[SHELL_WORDS + MAX_STRINGS];
@@ -109,9 +116,9 @@ static _Noreturn void run_in_child(const struct request *request, int output)
     sigset_t none;
 
     close(connection);
-    dup2(null_device, STDIN_FILENO);
-    dup2(output, STDOUT_FILENO);
-    dup2(output, STDERR_FILENO);
+    dup2(streams.input < 0 ? null_device : streams.input, STDIN_FILENO);
+    dup2(streams.output < 0 ? streams.error : streams.output, STDOUT_FILENO);
+    dup2(streams.error, STDERR_FILENO);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     setsid();
@@ -144,6 +151,16 @@ static void use_up_pids_below(int64_t wanted)
     }
 }
 
+static bool open_streams(const struct request *request, struct command *ours, struct streams *theirs)
+{
+    uid_t user = (uid_t)request->numbers[0];
+    if (open_pipe(&ours->output, &theirs->error, false, user))
+        return false;
+    return request->operation != OP_START_PIPED ||
+           !(open_pipe(&ours->pipes.input, &theirs->input, true, user) ||
+             open_pipe(&ours->pipes.output, &theirs->output, false, user));
+}
+
 /* The request's id becomes the command's. Returns the pid of its first process. */
 int64_t start_command(const struct request *request)
 {
@@ -152,29 +169,46 @@ int64_t start_command(const struct request *request)
     struct command *command = find(0);
     if (!command && slots_used == MAX_COMMANDS)
         return -EMFILE;
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC))
-        return -errno;
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    /* Only the pipe's owner can open it again as /dev/stdout. */
-    (void)!fchown(ends[1], (uid_t)request->numbers[0], (gid_t)-1);
-    make_folder(request->strings[0]);
-    use_up_pids_below(request->numbers[5]);
-    pid_t pid = fork();
-    if (pid == 0)
-        run_in_child(request, ends[1]);
+    struct command started = {.id = request->id, .pid = -1, .output = -1, .pipes = {-1, -1, false}};
+    struct streams streams = {-1, -1, -1};
+    bool is_open = open_streams(request, &started, &streams);
+    if (is_open) {
+        make_folder(request->strings[0]);
+        use_up_pids_below(request->numbers[5]);
+        if ((started.pid = fork()) == 0)
+            run_in_child(request, streams);
+    }
     int error = errno;
-    close(ends[1]);
-    if (pid < 0) {
-        close(ends[0]);
-        stop_flood(true);
+    close_end(&streams.input);
+    close_end(&streams.output);
+    close_end(&streams.error);
+    if (started.pid < 0) {
+        close_end(&started.output);
+        close_end(&started.pipes.input);
+        close_end(&started.pipes.output);
+        if (is_open)
+            stop_flood(true);
         return -error;
     }
-    latest_pid = pid;
     if (!command)
         command = &commands[slots_used++];
-    *command = (struct command){.id = request->id, .pid = pid, .output = ends[0]};
-    return pid;
+    *command = started;
+    return latest_pid = started.pid;
+}
+
+int64_t write_input(const struct request *request)
+{
+    struct command *command = request->numbers[0] ? find((uint32_t)request->numbers[0]) : NULL;
+    return command ? write_to_pipe(&command->pipes, request->data, request->data_size) : -ESRCH;
+}
+
+int64_t want_piped_output(uint32_t id)
+{
+    struct command *command = id ? find(id) : NULL;
+    if (!command)
+        return -ESRCH;
+    command->pipes.is_wanted = true;
+    return 0;
 }
 
 static void flush(struct command *command)
@@ -227,10 +261,8 @@ static size_t read_output(struct command *command)
     size_t position = ring ? ring->size % TAIL_BYTES : 0;
     ssize_t size = ring ? read(command->output, ring->data + position, TAIL_BYTES - position)
                         : read(command->output, scratch, sizeof scratch);
-    if (size == 0) {
-        close(command->output);
-        command->output = -1;
-    }
+    if (size == 0)
+        close_end(&command->output);
     if (size <= 0)
         return 0;
     command->output_size += (uint64_t)size;
@@ -257,6 +289,7 @@ void release_command(uint32_t id)
     struct command *command = id ? find(id) : NULL;
     if (command) {
         drain(command);
+        close_end(&command->pipes.input);
         command->is_released = true;
         free_if_done(command);
     }
@@ -271,6 +304,7 @@ void reap_children(void)
         if (!command)
             continue;
         drain(command);
+        drain_pipe(&command->pipes, command->is_released ? 0 : id);
         command->has_ended = true;
         send_frame(REPLY_EXIT, id, WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), NULL, 0);
         free_if_done(command);
@@ -279,17 +313,30 @@ void reap_children(void)
 
 size_t watch_outputs(struct pollfd *entries)
 {
-    for (size_t i = 0; i < slots_used; i++)
-        entries[i] = (struct pollfd){.fd = commands[i].id ? commands[i].output : -1, .events = POLLIN};
-    return slots_used;
+    size_t count = 0;
+    for (struct command *command = commands; command < commands + slots_used; command++) {
+        bool is_read = command->pipes.is_wanted || command->is_released;
+        int files[] = {command->output, is_read ? command->pipes.output : -1};
+        for (size_t i = 0; command->id && i < 2; i++) {
+            if (files[i] >= 0) {
+                watched[count] = command;
+                entries[count++] = (struct pollfd){.fd = files[i], .events = POLLIN};
+            }
+        }
+    }
+    return count;
 }
 
 void read_outputs(const struct pollfd *entries, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (entries[i].revents) {
-            read_output(&commands[i]);
-            free_if_done(&commands[i]);
-        }
+        struct command *command = watched[i];
+        if (!entries[i].revents)
+            continue;
+        if (entries[i].fd == command->output)
+            read_output(command);
+        else
+            read_from_pipe(&command->pipes, command->is_released ? 0 : command->id);
+        free_if_done(command);
     }
 }

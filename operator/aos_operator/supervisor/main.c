@@ -91,7 +91,12 @@ static int64_t carry_out(const struct request *request)
     const char *path = request->strings[0];
     switch (request->operation) {
     case OP_START:
+    case OP_START_PIPED:
         return start_command(request);
+    case OP_WRITE_PIPE:
+        return write_input(request);
+    case OP_READ_PIPE:
+        return want_piped_output((uint32_t)numbers[0]);
     case OP_RELEASE:
         release_command((uint32_t)numbers[0]);
         return 0;
@@ -157,8 +162,10 @@ static int watch_children(void)
     for (int number = 1; number < SIGRTMIN; number++)
         signal(number, SIG_DFL);
     sigemptyset(&signals);
+    sigaddset(&signals, SIGPIPE); /* from a command that has closed its input */
     sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_SETMASK, &signals, NULL);
+    sigdelset(&signals, SIGPIPE);
     int file = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
     if (file < 0)
         die("watch its children");
@@ -186,7 +193,7 @@ static _Noreturn void end_after_oom_kill(void)
 static _Noreturn void serve(int children, int alarm)
 {
     enum { REQUESTS, CHILDREN, ALARM, OUTPUTS };
-    static struct pollfd entries[OUTPUTS + MAX_COMMANDS];
+    static struct pollfd entries[OUTPUTS + 2 * MAX_COMMANDS];
     entries[REQUESTS] = (struct pollfd){.fd = connection, .events = POLLIN};
     entries[CHILDREN] = (struct pollfd){.fd = children, .events = POLLIN};
     entries[ALARM] = (struct pollfd){.fd = alarm, .events = POLLIN};

@@ -32,17 +32,31 @@ int64_t put(const struct request *request);
 int64_t make_folder(const char *path);
 int64_t remove_tree(const char *path);
 
+/* pipes.c: an end is -1 if it is closed, or the command has no such pipe */
+struct pipes {
+    int input, output;
+    bool is_wanted; /* the proctor has asked for more output */
+};
+void close_end(int *end);
+int open_pipe(int *ours, int *theirs, bool is_input, uid_t user); /* returns -1 on failure */
+int64_t write_to_pipe(const struct pipes *pipes, const char *data, size_t size);
+/* Reads once, and returns the number of bytes. They are sent as command `id`'s, or dropped if that is 0. */
+size_t read_from_pipe(struct pipes *pipes, uint32_t id);
+void drain_pipe(struct pipes *pipes, uint32_t id);
+
 /* commands.c */
 enum { MAX_COMMANDS = 4096 };
 void prepare_commands(void);
 int64_t start_command(const struct request *request);
 void release_command(uint32_t id);
+int64_t write_input(const struct request *request);
+int64_t want_piped_output(uint32_t id);
 void set_paused(uint32_t id, bool is_paused);
 bool is_paused(uint32_t id);
 /* Returns the command whose first process has or had this pid, or 0. */
 uint32_t command_led_by(pid_t pid, bool must_be_running);
 void reap_children(void);
-/* Fills in one entry for each command's output, and returns their number. */
+/* Fills in one entry for each open output, at most two for a command, and returns their number. */
 size_t watch_outputs(struct pollfd *entries);
 void read_outputs(const struct pollfd *entries, size_t count);
 /* Returns whether any output is still held back. */

@@ -26,6 +26,7 @@ static int64_t string_count(const struct request *request)
     int64_t arguments = request->numbers[3], variables = request->numbers[4];
     switch (request->operation) {
     case OP_START:
+    case OP_START_PIPED:
         if (arguments < 0 || arguments > MAX_STRINGS || variables < 0 || variables > MAX_STRINGS)
             return -1;
         return 3 + arguments + variables;

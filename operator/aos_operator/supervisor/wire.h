@@ -34,6 +34,9 @@ enum operation {
     OP_MAKE_FOLDER, /* ; path */
     OP_REMOVE,      /* ; path */
     OP_CANARY,      /* ; host, allowed port, forbidden port */
+    OP_START_PIPED, /* as OP_START, but standard input and output are pipes to the proctor */
+    OP_WRITE_PIPE,  /* command; the result is how much of the data the pipe took */
+    OP_READ_PIPE,   /* command; one REPLY_PIPED follows when there is output */
     OPERATIONS,
 };
 
@@ -44,6 +47,7 @@ enum reply_kind {
     REPLY_OUTPUT, /* id: command; value: bytes that were dropped before this payload */
     REPLY_EXIT,   /* id: command; value: its exit code, or 128 plus the signal */
     REPLY_FLOOD,  /* id: a command that was killed for its number of processes; value: that number */
+    REPLY_PIPED,  /* id: a piped command; payload: some of its standard output */
 };
 
 struct request {

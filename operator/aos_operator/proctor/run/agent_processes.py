@@ -4,13 +4,14 @@ A solver is an agent that is started for one task. A manager is one agent for th
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import NamedTuple
 
 from aos_operator.agents.launch import DEADLINE, Launch
-from aos_operator.grading.verdict import crlf_hint
+from aos_operator.proctor.acp.session import Session
 from aos_operator.proctor.link.journal import PodJournal
+from aos_operator.proctor.run.agent_work import Conversation, Work, ending_of_turn
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.run.machine import Machine
 from aos_operator.proctor.run.workspace import Workspace
@@ -21,24 +22,11 @@ from aos_operator.protocol.messages import Begin, Manager, Offer
 from aos_operator.stream.events import Ended, name_for_step
 from aos_operator.stream.queue import exclusion_events
 from aos_operator.stream.terms import MANAGER, Cause, Outcome
-from aos_operator.stream.text import last_line, one_line
-from aos_operator.suites.task import Environment
-
-_KILLED = 128 + 9
+from aos_operator.stream.text import one_line
+from aos_operator.suites.task import Environment, McpServer, McpTransport
 
 # Takes a task's id. The context grants access to the model, and yields the agent's variables for it.
 ModelAccess = Callable[[str], AbstractContextManager[dict[str, str]]]
-
-
-def outcome_of_exit(exit_code: int | None, output: bytes) -> tuple[Outcome, str]:
-    """Return a task's outcome and message from how its agent exited."""
-    return (Outcome.COMPLETED, "") if exit_code == 0 else (Outcome.GAVE_UP, describe_exit(exit_code, output))
-
-
-def describe_exit(exit_code: int | None, output: bytes) -> str:
-    verb = "was killed" if exit_code == _KILLED else f"exited {exit_code}"
-    last = last_line(output)
-    return f"the agent {verb}{crlf_hint(output)}" + (f": {last}" if last else "")
 
 
 def prompt_files(briefing: str, instruction: str | None, deadline: float) -> dict[str, tuple[str, str]]:
@@ -100,7 +88,7 @@ class AgentProcesses:
             return False
         return True
 
-    async def start_solver(self, offer: Offer, index: int) -> Command:
+    async def start_solver(self, offer: Offer, index: int) -> Work:
         task, limit = offer.definition, self._settings.time_limit
         step, launch = task.steps[index], offer.launches[index]
         deadline = min(limit, self._queue.clock.now() + step.timeout) if step.timeout else limit
@@ -108,9 +96,12 @@ class AgentProcesses:
         env = {"AOS_TASK_ID": task.id} | self._machine.workspace(task.id).shell.expand(launch.env)
         return await self._start(task.id, launch, task.environment, step.user, deadline, env)
 
-    async def start_manager(self, manager: Manager, mcp_url: str) -> Command:
+    async def start_manager(self, manager: Manager, mcp_url: str) -> Work:
         limit, env = self._settings.time_limit, {"AOS_MCP_URL": mcp_url}
-        return await self._start(MANAGER, manager.launch, manager.environment, manager.user, limit, env)
+        servers = [McpServer("aos_pool", McpTransport.HTTP, mcp_url)]
+        return await self._start(
+            MANAGER, manager.launch, manager.environment, manager.user, limit, env, servers
+        )
 
     def release(self, task: str) -> None:
         """Revoke a stopped agent's model access, and journal its output."""
@@ -129,11 +120,12 @@ class AgentProcesses:
         user: str | None,
         deadline: float,
         env: Mapping[str, str],
-    ) -> Command:
+        servers: Sequence[McpServer] = (),
+    ) -> Work:
         resources, workspace = ExitStack(), self._machine.workspace(task)
         sandbox = workspace.sandbox
         workspace.wake()
-        command = resources.enter_context(sandbox.command())
+        command = resources.enter_context(sandbox.command(is_piped=launch.acp is not None))
         self.running[task], self.commands[task] = RunningAgent(command, workspace, resources), command
         self._journal.register_output(task, self._source(task), command.output)
         agent, unix_deadline = self._settings.agent, self._queue.clock.unix_origin + deadline
@@ -157,4 +149,15 @@ class AgentProcesses:
             is_agent=True,
             delay=launch.delay,
         )
-        return command
+        if launch.acp is None:
+            return Work(command)
+        session, folder = Session(command, launch.acp), sandbox.full_path(environment.workdir)
+        all_servers = [*launch.acp.servers, *servers]
+
+        async def take_turn() -> str:
+            await session.open(folder, all_servers)
+            return await session.prompt(files["AOS_PROMPT_FILE"][1])
+
+        work = Conversation(command, session, lambda: ending_of_turn(take_turn()))
+        resources.callback(work.close)
+        return work

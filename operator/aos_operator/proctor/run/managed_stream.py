@@ -6,12 +6,12 @@ from contextlib import AbstractAsyncContextManager
 from aos_operator.proctor.dispatcher.pool import Pool
 from aos_operator.proctor.dispatcher.server import serving
 from aos_operator.proctor.link.journal import PodJournal
-from aos_operator.proctor.run.agent_processes import AgentProcesses, describe_exit
+from aos_operator.proctor.run.agent_processes import AgentProcesses
+from aos_operator.proctor.run.agent_work import Work
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.run.machine import Machine
 from aos_operator.proctor.run.sampler import Sampler
 from aos_operator.proctor.run.solvers import Solvers
-from aos_operator.proctor.sandbox.command import Command
 from aos_operator.protocol.messages import Begin
 from aos_operator.stream.events import ManagerStarted
 from aos_operator.stream.queue import loss_outcome
@@ -53,26 +53,26 @@ class ManagedStream:
         self._journal.add(ManagerStarted(at=clock.now()))
         async with self._solvers.running():
             with workspace.tolerating_loss():
-                command = await self._agents.start_manager(manager, mcp_url)
+                work = await self._agents.start_manager(manager, mcp_url)
                 await first_of(
                     self._pool.wait_for_failure(),
                     self._queue.run_until_closed(),
-                    self._close_on_exit(command),
+                    self._close_on_exit(work),
                 )
                 if self._queue.close_reason is CloseReason.ALL_ENDED:
-                    await command.wait(min(EXIT_GRACE_SECONDS, self._settings.time_limit - clock.now()))
+                    await work.wait(min(EXIT_GRACE_SECONDS, self._settings.time_limit - clock.now()))
             if workspace.loss:
                 is_overrun = workspace.loss.exited and self._settings.forfeit
                 reason = CloseReason.MEMORY_OVERRUN if is_overrun else CloseReason.AGENT_EXITED
                 self._queue.close(reason, f"the manager was lost: {loss_outcome(workspace.loss)[1]}")
 
-    async def _close_on_exit(self, command: Command) -> None:
-        await command.wait(None)
+    async def _close_on_exit(self, work: Work) -> None:
+        await work.wait(None)
         # Sample and advance first: the agent may have been killed for memory, or have just reported its last
         # task.
         await self._sampler.sample()
         self._queue.advance()
-        message = f"before it reported the task, {describe_exit(command.exit_code, command.output.content())}"
+        message = f"before it reported the task, {work.ending().description}"
         self._queue.close(CloseReason.AGENT_EXITED, message)
 
     def _machine_status(self) -> dict[str, float]:

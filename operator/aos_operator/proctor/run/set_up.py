@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from aos_operator.agents.launch import MOUNT_MARKER
+from aos_operator.proctor.acp.check import check_agent
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
 from aos_operator.proctor.sandbox.hook_log import KeepOutput
@@ -14,7 +15,7 @@ from aos_operator.proctor.sandbox.wire import ResourceSample
 from aos_operator.protocol.messages import AgentSetup, Offer
 from aos_operator.stream.hooks import HookKind
 from aos_operator.stream.terms import Cause, Size
-from aos_operator.stream.text import last_line
+from aos_operator.stream.text import last_line, one_line
 from aos_operator.suites.variables import required_variables
 
 SETUP_TIMEOUT_SECONDS = 15 * 60.0
@@ -61,8 +62,9 @@ async def check_users(sandbox: Sandbox, offers: Sequence[Offer]) -> None:
             raise SandboxCommandError(str(error)) from error
 
 
-async def set_up_agent(sandbox: Sandbox, agent: AgentSetup, keep: KeepOutput) -> str:
+async def set_up_agent(shell: TaskShell, agent: AgentSetup, offers: Sequence[Offer], keep: KeepOutput) -> str:
     """Run agent.setup and check agent.version. Return the agent's version, or "" if it has none."""
+    sandbox = shell.sandbox
     if agent.is_mounted:
         try:
             await _run_agent_script(sandbox, agent, MOUNT_MARKER, _CHECK_TIMEOUT_SECONDS, "its marker")
@@ -71,14 +73,21 @@ async def set_up_agent(sandbox: Sandbox, agent: AgentSetup, keep: KeepOutput) ->
     if agent.script:
         with _unusable_if_failed(keep, HookKind.AGENT_SETUP):
             await _run_agent_script(sandbox, agent, agent.script, SETUP_TIMEOUT_SECONDS, "agent.setup")
-    if not agent.version_command:
-        return ""
-    advice = "; give a bundle in agent.image (see `aosctl agent build`), or install it in agent.setup"
-    with _unusable_if_failed(keep, HookKind.AGENT_VERSION):
-        output = await _run_agent_script(
-            sandbox, agent, agent.version_command, _CHECK_TIMEOUT_SECONDS, "the agent's program", advice
-        )
-    version = parse_version(output)
+    version = ""
+    if agent.version_command:
+        advice = "; give a bundle in agent.image (see `aosctl agent build`), or install it in agent.setup"
+        with _unusable_if_failed(keep, HookKind.AGENT_VERSION):
+            output = await _run_agent_script(
+                sandbox, agent, agent.version_command, _CHECK_TIMEOUT_SECONDS, "the agent's program", advice
+            )
+        version = parse_version(output)
+    if check := agent.acp_check:
+        task = offers[0].definition if offers else None
+        env = shell.expand(task.environment.env if task else {}) | agent.env | shell.expand(check.launch.env)
+        user = task.agent_user(task.steps[0]) if task else None
+        with _unusable_if_failed(keep, HookKind.AGENT_HANDSHAKE):
+            reported = await check_agent(sandbox, check, env | check.env, user)
+        version = version or parse_version(reported.encode()) or one_line(reported, 64)
     if agent.version and agent.version != version:
         message = (
             f"agent.version is {agent.version} and the sandbox has {version or 'none'}; change one of them"

@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
-from aos_operator.proctor.run.agent_processes import AgentProcesses, outcome_of_exit
+from aos_operator.proctor.run.agent_processes import AgentProcesses
+from aos_operator.proctor.run.agent_work import Work
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.run.machine import Machine
 from aos_operator.proctor.run.pauser import Pauser
@@ -87,8 +88,8 @@ class Solvers:
             if record.started is None and not self._queue.report(Started(at=clock.now(), task=task.id)):
                 return
             workspace.grader.begin_step(task.id, index)
-            command = await self._agents.start_solver(offer, index)
-            ending = await self._wait_for_agent(task, command, step.timeout)
+            work = await self._agents.start_solver(offer, index)
+            ending = await self._wait_for_agent(task, work, step.timeout)
             await workspace.grader.agent_has_ended(task)
 
             # A task's outcome is that of its first step that did not complete.
@@ -101,7 +102,7 @@ class Solvers:
             if is_last:
                 self._queue.report(replace(first_failure or ending, at=clock.now()))
             # In an isolated trial, a task's leftover processes die when it ends. A stream must do the same.
-            await self._stop(task, command)
+            await self._stop(task, work.command)
             self._agents.release(task.id)
             if is_last:
                 return
@@ -109,10 +110,10 @@ class Solvers:
                 self._queue.report(replace(first_failure or ending, at=clock.now()))
                 return
 
-    async def _wait_for_agent(self, task: Task, command: Command, timeout: float | None) -> Ended:
-        out_of_budget = self._queue.out_of_budget[task.id]
+    async def _wait_for_agent(self, task: Task, work: Work, timeout: float | None) -> Ended:
+        command, out_of_budget = work.command, self._queue.out_of_budget[task.id]
         reported = self._queue.ended[task.id]
-        in_time = await first_of(self._ends_in_time(command, timeout), out_of_budget.wait(), reported.wait())
+        in_time = await first_of(self._ends_in_time(work, timeout), out_of_budget.wait(), reported.wait())
         # A manager has reported the task, so this ending is ignored.
         if self._queue.tasks[task.id].ended is not None:
             return Ended(at=0, task=task.id, outcome=Outcome.GAVE_UP, message="")
@@ -127,14 +128,17 @@ class Solvers:
         if command.flood_size:
             message = f"the agent was stopped as a fork bomb, with {command.flood_size} processes or threads"
             return Ended(at=0, task=task.id, outcome=Outcome.TIMED_OUT, message=message)
-        outcome, message = outcome_of_exit(command.exit_code, command.output.content())
-        return Ended(at=0, task=task.id, outcome=outcome, message=message, exit_code=command.exit_code)
+        it = work.ending()
+        if not command.has_ended:
+            await self._stop(task, command)
+        return Ended(at=0, task=task.id, outcome=it.outcome, message=it.message, exit_code=it.exit_code)
 
-    async def _ends_in_time(self, command: Command, timeout: float | None) -> bool:
-        """Wait for the command. Time spent paused by the policy does not count towards the timeout."""
+    async def _ends_in_time(self, work: Work, timeout: float | None) -> bool:
+        """Wait for the work. Time spent paused by the policy does not count towards the timeout."""
         started, remaining = time.monotonic(), timeout
-        while not await command.wait(remaining):
-            remaining = (timeout or 0) + self._pauser.seconds_paused(command) - (time.monotonic() - started)
+        while not await work.wait(remaining):
+            paused = self._pauser.seconds_paused(work.command)
+            remaining = (timeout or 0) + paused - (time.monotonic() - started)
             if remaining <= 0:
                 return False
             remaining = max(remaining, _MIN_WAIT_SECONDS)

@@ -125,7 +125,7 @@ class Workspace:
     async def set_up(self, offers: Sequence[Offer], agent: AgentSetup) -> str:
         """Do all that precedes the clock, and return the agent's version."""
         await self.start(offers)
-        version = await set_up.set_up_agent(self.sandbox, agent, self._keeper(offers))
+        version = await set_up.set_up_agent(self.shell, agent, offers, self._keeper(offers))
         if self.task:
             self.instruction = await prepare_step(self.shell, offers[0], 0, self._keeper(offers))
         await self._pristine.take_baseline()

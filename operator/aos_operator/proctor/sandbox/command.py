@@ -5,7 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from aos_operator.proctor.buffers import OUTPUT_BYTES_AT_EACH_END, BoundedOutput
+from aos_operator.proctor.errors import SandboxLostError
 from aos_operator.proctor.sandbox.connection import Connection
+from aos_operator.proctor.sandbox.pipes import Pipes
 from aos_operator.proctor.sandbox.wire import Frame, Kind, Operation
 from aos_operator.protocol.pod_layout import HARNESS_FOLDER
 
@@ -14,13 +16,15 @@ _CANNOT_START = 126
 
 
 class Command:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, *, is_piped: bool = False) -> None:
+        """If it `is_piped`, `output` takes only its standard error."""
         self._connection = connection
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.number = connection.next_id()
         self.folder = f"{COMMANDS_FOLDER}/{self.number}"  # for its files; removed when it is closed
         self.has_files = False
         self.output = BoundedOutput(OUTPUT_BYTES_AT_EACH_END)
+        self.pipes = Pipes(connection, self.number) if is_piped else None
         self.pid: int | None = None  # of its first process, once that has started
         self.exit_code: int | None = None  # 128 plus the signal, if one ended it
         self.flood_size = 0  # its processes or threads, if the supervisor killed it for their number
@@ -39,6 +43,9 @@ class Command:
             raise lost.result()
         return self.has_ended
 
+    async def sandbox_lost(self) -> SandboxLostError:
+        return await asyncio.shield(self._connection.lost)
+
     def fail_to_start(self, reason: str) -> None:
         self.output.add(f"{reason}\n".encode(errors="replace"))
         self._end(_CANNOT_START)
@@ -54,6 +61,8 @@ class Command:
         if frame.kind is Kind.OUTPUT:
             self.output.skip(max(0, frame.value))
             self.output.add(frame.payload)
+        elif frame.kind is Kind.PIPED and self.pipes:
+            self.pipes.add_output(frame.payload)
         elif frame.kind is Kind.FLOOD:
             self.flood_size = frame.value
         elif frame.kind is Kind.EXIT:
@@ -61,5 +70,7 @@ class Command:
 
     def _end(self, exit_code: int) -> None:
         self.exit_code = exit_code
+        if self.pipes:
+            self.pipes.end()
         with suppress(asyncio.InvalidStateError):
             self._ended.set_result(None)

@@ -52,7 +52,7 @@ class Connection(asyncio.Protocol):
         self._silent_seconds = 0
         self._watchdog: asyncio.TimerHandle | None = None
         self.lost: asyncio.Future[SandboxLostError] = self._loop.create_future()
-        # Receives the OUTPUT, EXIT and FLOOD frames of each command, by its number.
+        # Receives the OUTPUT, PIPED, EXIT and FLOOD frames of each command, by its number.
         self.listeners: dict[int, Callable[[Frame], None]] = {}
 
     def next_id(self) -> int:

@@ -107,8 +107,8 @@ class Sandbox:
         """The caller must close it."""
         return Command(self._connection)
 
-    def command(self) -> AbstractContextManager[Command]:
-        return closing(self.new_command())
+    def command(self, *, is_piped: bool = False) -> AbstractContextManager[Command]:
+        return closing(Command(self._connection, is_piped=is_piped))
 
     def add_file(self, command: Command, name: str, content: bytes, *, executable: bool = False) -> str:
         """Put a file in the folder of a command that has not started, and return its path."""
@@ -184,11 +184,12 @@ class Sandbox:
         numbers = (account.uid, account.gid, round(delay * 1000), len(arguments), len(env), pid)
         variables = (f"{name}={value}" for name, value in env.items())
         strings = [folder, ",".join(map(str, account.groups)), program, *arguments, *variables]
+        operation = Operation.START_PIPED if command.pipes else Operation.START
         for pause in _FORK_DELAYS:
             if pause:
                 await asyncio.sleep(pause)
             try:
-                request = self._connection.send(Operation.START, *numbers, strings=strings, id=command.number)
+                request = self._connection.send(operation, *numbers, strings=strings, id=command.number)
             except WireError as error:
                 command.fail_to_start(f"cannot start the command: {error}")
                 return

@@ -43,6 +43,9 @@ class Operation(IntEnum):
     MAKE_FOLDER = auto()
     REMOVE = auto()
     CANARY = auto()
+    START_PIPED = auto()
+    WRITE_PIPE = auto()
+    READ_PIPE = auto()
 
 
 class Kind(IntEnum):
@@ -52,6 +55,7 @@ class Kind(IntEnum):
     OUTPUT = auto()
     EXIT = auto()
     FLOOD = auto()
+    PIPED = auto()
 
 
 class Frame(NamedTuple):
