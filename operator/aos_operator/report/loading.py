@@ -264,7 +264,8 @@ def read_status(archive: RunArchive) -> RunStatus:
         return RunStatus.model_validate(archive.stored.resource.get("status", {}))
     except ValidationError as error:
         raise ArchiveError(
-            "the run's status cannot be read; install the aos-operator version that wrote it"
+            f"the status of run {archive.keys.name} cannot be read; install the aos-operator version that"
+            " wrote it"
         ) from error
 
 

@@ -72,7 +72,7 @@ class GraderlessArchive(RunArchive):
             case e.Aborted() | e.LeftOut():
                 return replace(event, message=_withheld(event.message))
             case e.Ended() if event.outcome is Outcome.SANDBOX_BROKEN or (
-                self._runs_reference and event.exit_code
+                self._runs_reference and event.outcome is Outcome.GAVE_UP
             ):
                 return replace(event, message=_withheld(event.message))
         return event
@@ -93,13 +93,13 @@ def _without_messages(event: e.Graded) -> e.Graded:
 
 
 def _without_findings(run: StoredRun) -> StoredRun:
-    """The preflight quotes graders, and so may the message of a run that failed or is waiting."""
+    """The preflight quotes graders. So may the run's message, which can quote a lost trial's."""
 
     def named_only(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
         return tuple(Finding(it.task, WITHHELD) for it in findings)
 
     status: dict[str, Any] = dict(run.resource.get("status", {}))
-    for field in ("preflight", "conditions", *["message"] * (status.get("phase") != "Succeeded")):
+    for field in ("preflight", "conditions", "message"):
         status.pop(field, None)
     preflight = run.preflight and replace(
         run.preflight,

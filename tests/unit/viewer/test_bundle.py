@@ -1,6 +1,7 @@
 """What a static copy holds, and what it leaves out."""
 
 import json
+import re
 
 import msgspec
 import pytest
@@ -60,6 +61,25 @@ def test_a_lost_trial_keeps_its_reason_and_not_what_it_quoted(tmp_path):
     assert ("Left out: ErrImagePull" in held, ANSWER in held) == (True, False)
 
 
+def test_a_run_that_succeeded_in_part_does_not_quote_its_lost_trial(tmp_path):
+    folder = stored_run(tmp_path / "run", rush())
+    run = json.loads((folder / "run.json").read_text())
+    run["resource"]["status"]["message"] = f"1 of 9 trials were lost to the infrastructure, such as {ANSWER}"
+    (folder / "run.json").write_text(json.dumps(run))
+    bundle(folder, "--bundle", tmp_path / "copy")
+    held = everything_in(tmp_path / "copy")
+    assert ("Succeeded" in held, ANSWER in held) == (True, False)
+
+
+def test_the_reference_agents_last_words_are_left_out_even_without_an_exit_code(tmp_path):
+    folder = stored_run(tmp_path / "run", rush(), lambda *_: Work(0, message=ANSWER))
+    for journal in folder.rglob("journal.jsonl"):
+        journal.write_bytes(re.sub(b'"Completed"|"TimedOut"', b'"GaveUp"', journal.read_bytes()))
+    bundle(folder, "--bundle", tmp_path / "copy")
+    held = everything_in(tmp_path / "copy")
+    assert ("GaveUp" in held, ANSWER in held) == (True, False)
+
+
 def test_a_task_id_cannot_name_a_file(tmp_path):
     folder = talking_run(tmp_path / "run", ids=["../../../../../../../escaped", "a.html"])
     bundle(folder, "--bundle", tmp_path / "copy")
@@ -83,6 +103,15 @@ def test_a_folder_in_use_is_refused_and_a_failure_leaves_nothing(tmp_path):
         True,
         [],
     )
+
+
+def test_of_several_runs_the_one_whose_status_is_unreadable_is_named(tmp_path):
+    for name in ("good", "odd"):
+        stored_run(tmp_path / "runs" / name, rush(name))
+    file = tmp_path / "runs/odd/run.json"
+    file.write_text(file.read_text().replace("Succeeded", "Triumphed"))
+    failed = bundle(tmp_path / "runs", "--bundle", tmp_path / "copy")
+    assert (failed.exit_code, "the status of run odd cannot be read" in failed.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(
