@@ -16,7 +16,7 @@ from aos_operator.store.uploads import validate_document
 from aos_operator.store.volume import VolumeStore
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import compute_suite_digest
-from tests.task_folders import harbor_task
+from tests.task_folders import harbor_task, write
 
 LARGE = bytes(range(256)) * (CHUNK_BYTES // 100)
 
@@ -106,3 +106,18 @@ def test_a_key_can_be_read_while_several_others_are(with_client, folder):
 
     (document, first), (_, second) = with_client(nested)
     assert (first, second) == (document, b"")
+
+
+def test_outlines_are_of_whole_lines_wherever_the_chunks_end(with_client, tmp_path):
+    kept = b'{"event":"Ended","message":"%s"}\n' % (b"x" * (CHUNK_BYTES + 7))
+    sample = b'{"event":"Sampled","at":1}\n'
+    journals = {
+        "long": (sample * (CHUNK_BYTES // 20) + kept) * 2 + b'{"event":"Clo',
+        "samples": sample,
+        "empty": b"",
+        "short": kept,
+    }
+    keys = [f"{layout.RUNS}/team/run/uid/{it}/journal.jsonl" for it in ("missing", *journals)]
+    write(tmp_path / "store", dict(zip(keys[1:], journals.values(), strict=True)))
+    outlines = with_client(lambda client: list(map(b"".join, client.read_all(keys, as_outlines=True))))
+    assert outlines == [b"", kept * 2, b"", b"", kept]
