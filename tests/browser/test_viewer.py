@@ -252,6 +252,15 @@ def test_a_bundle_opens_from_a_folder_of_a_plain_file_server(show, study, tmp_pa
         expect(page.locator("#latency .xtitle")).to_have_text("Turn number")
 
 
+def test_a_task_that_ends_without_a_turn_no_longer_promises_one(show, url):
+    page, state = show(f"{url}runs/old/tasks"), {"isLive": True, "transcript": None}
+    page.route("**/task.json?*", lambda route: route.fulfill(json=route.fetch().json() | state))
+    page.locator("#tasks a").first.click()
+    expect(page.get_by_text("No request to a model has ended yet.")).to_be_visible()
+    state["isLive"] = False
+    expect(page.get_by_text("No model was asked about this task.")).to_be_visible()
+
+
 def test_the_run_that_the_first_release_stored_opens(show):
     with viewing(ROOT / "tests/release/0.1.0/fetched") as url:
         assert urlsplit(url).fragment == "/runs/run"

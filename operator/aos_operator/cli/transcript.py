@@ -60,7 +60,7 @@ def transcript(
                 typer.echo(escape_controls("\n".join(lines)))
             count += 1
     if not count:
-        print_progress("No trial with it has started." if grep is None else "No line matches.")
+        print_progress("No such trial has started." if grep is None else "No line matches.")
         raise typer.Exit(Exit.OK if grep is None else Exit.FAILED)
 
 

@@ -93,8 +93,8 @@ class Catalog:
         return campaign_state(name, [it.stored.resource for it in members], deleted)
 
     def _add(self, archives: list[RunArchive]) -> None:
-        """A run's address is its name. Of several runs with one name, only the newest has that address."""
-        for archive in sorted(archives, key=_created, reverse=True):
+        """A run's address is its name, unless a run that is newer or was found earlier has taken that."""
+        for archive in sorted(archives, key=creation_time, reverse=True):
             if archive.keys in self._keys:
                 continue
             self._keys.add(archive.keys)
@@ -103,5 +103,5 @@ class Catalog:
             self._runs[address] = FollowedRun(archive if self._with_graders else GraderlessArchive(archive))
 
 
-def _created(archive: RunArchive) -> str:
+def creation_time(archive: RunArchive) -> str:
     return str(archive.stored.resource["metadata"].get("creationTimestamp", ""))

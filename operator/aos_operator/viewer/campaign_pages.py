@@ -16,7 +16,7 @@ from aos_operator.report.leaderboard import Leaderboard, build_leaderboard, lead
 from aos_operator.report.loading import read_status, run_title
 from aos_operator.report.tables import scores_table
 from aos_operator.sdk.archives import MAX_RUNS
-from aos_operator.sdk.catalog import Catalog
+from aos_operator.sdk.catalog import Catalog, creation_time
 from aos_operator.sdk.following import FollowedRun
 from aos_operator.store.archive import RunArchive
 from aos_operator.store.retries import without_superseded
@@ -58,7 +58,7 @@ class CampaignPages:
 
     def finding(self, campaign: str) -> d.FindingDocument:
         """Making it loads every run, so it is kept until a run ends or is changed."""
-        members = without_superseded(list(self._archives(campaign).values()))
+        members = without_superseded(self._members(campaign))
         ended = [it for it in members if read_status(it).phase.is_final]
         with self._findings_lock:
             made_from, document = self._findings.get(campaign, ([], d.FindingDocument()))
@@ -88,6 +88,13 @@ class CampaignPages:
     def _archives(self, campaign: str | None) -> dict[str, RunArchive]:
         archives = {address: run.archive() for address, run in self._catalog.runs().items()}
         return {at: it for at, it in archives.items() if campaign in (None, campaign_of(it.stored.resource))}
+
+    def _members(self, campaign: str) -> list[RunArchive]:
+        """As in `aosctl report --campaign`, a deleted run counts only until its name is used again."""
+        by_age = sorted(self._archives(None).values(), key=creation_time)
+        newest = {it.keys.name: it.keys for it in by_age}
+        members = self._archives(campaign).values()
+        return [it for it in members if it.is_live is not False or newest.get(it.keys.name) == it.keys]
 
     def _runs(self, campaign: str | None) -> list[d.RunInfo]:
         runs = (run_info(*it) for it in self._archives(campaign).items())

@@ -12,6 +12,7 @@ from aos_operator.report.loading import LoadedRun, LoadedTrial, read_status, run
 from aos_operator.report.page.data import score_rows
 from aos_operator.report.tables import failures_table, preflight_table, report_tables, scores_table
 from aos_operator.store.archive import RunArchive
+from aos_operator.stream.design import Design
 from aos_operator.stream.events import Aborted
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.text import one_line
@@ -49,14 +50,14 @@ def overview_document(info: d.RunInfo, run: LoadedRun) -> d.OverviewDocument:
         problem_tables=[it for it in problems if it.rows],
         losses=losses,
         loss_count=loss_count,
-        unfinished=[trial_row(it.record) for it in run.trials if not it.summary],
+        unfinished=[trial_row(it.record, run.design) for it in run.trials if not it.summary],
     )
 
 
 def results_document(info: d.RunInfo, run: LoadedRun) -> d.ResultsDocument:
     return d.ResultsDocument(
         **_common(info, run),
-        trials=[trial_row(it.record) for it in run.trials],
+        trials=[trial_row(it.record, run.design) for it in run.trials],
         results=[row for place, trial in enumerate(run.trials) for row in result_rows(trial, place)],
     )
 
@@ -69,9 +70,10 @@ def report_document(info: d.RunInfo, run: LoadedRun) -> d.ReportDocument:
     )
 
 
-def trial_row(record: TrialRecord) -> d.TrialRow:
+def trial_row(record: TrialRecord, design: Design) -> d.TrialRow:
     header = record.header
-    credits = [credit for task in record.tasks.values() if (credit := task.credit) is not None]
+    scored = (task for task in record.tasks.values() if task.id not in design.excluded)
+    credits = [credit for task in scored if (credit := task.credit) is not None]
     return d.TrialRow(
         address=address_of(header.trial),
         title=trial_title(record),

@@ -186,7 +186,7 @@ function addPanel(parent, signal, { run, trial, task, turnKey, namesRun }, onCha
         fill(files, element("h3", {}, "Artifacts"), steps.flatMap((step) => artifacts(step, path)));
       if (it.artifactSteps) await follow(signal, `${path}/artifacts.json`, show);
     }
-    if (hasChanged(turns, it.transcript)) {
+    if (hasChanged(turns, it.transcript ?? it.isLive)) {
       stopTranscript.abort();
       stopTranscript = new AbortController();
       const isManaged = it.transcript === "manager";
