@@ -959,22 +959,27 @@ spec:
               model:
                 description: The model that the agent uses. The agent can reach it only through the proctor's gateway, which
                   measures every turn and rejects requests for any other model.
-                required:
-                - name
-                - url
                 type: object
                 x-kubernetes-validations:
+                - message: 'give either url, or scripted: {} for a dry run'
+                  rule: has(self.url) != has(self.scripted)
+                - message: url needs name, the name by which the endpoint knows the model
+                  rule: '!has(self.url) || self.name != ''scripted'''
+                - message: the scripted model takes no key; remove keySecretRef
+                  rule: '!has(self.scripted) || !has(self.keySecretRef)'
                 - message: keyHeader needs keySecretRef
                   rule: '!has(self.keyHeader) || has(self.keySecretRef)'
                 properties:
                   name:
-                    description: The name by which the endpoint knows the model.
+                    description: The name by which the endpoint knows the model. It is required with `url`. The scripted model
+                      answers to any name, which matters to agents that choose their tools by it.
                     maxLength: 256
                     pattern: ^[^\x00-\x1f\x7f]+$
                     type: string
+                    default: scripted
                   api:
                     description: The API that the endpoint speaks. Use `OpenAI` for Chat Completions and Responses, and `Anthropic`
-                      for Messages.
+                      for Messages. If the agent does not speak `OpenAI`, the scripted model speaks the agent's API instead.
                     enum:
                     - OpenAI
                     - Anthropic
@@ -987,6 +992,108 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a base URL such as http://vllm:8000/v1, with no password and no query
                       rule: self.matches('^https?://[^/?#@ ]+(/[^?# ]*)?$')
+                  scripted:
+                    description: A built-in stand-in for a model, with which an agent, a suite and a cluster can be tried
+                      for nothing. It runs in the proctor, behind the gateway, and needs no key. Its results say nothing about
+                      any model, and are marked as scripted.
+                    type: object
+                    properties:
+                      replies:
+                        description: The replies with which each conversation begins, in order. They start again at each task
+                          that comes as a message.
+                        items:
+                          description: One reply of the scripted model. A reply that has only text ends the agent's turn.
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give text, shell or tool, and not both shell and tool
+                            rule: 'has(self.shell) ? !has(self.tool) : has(self.tool) || has(self.text)'
+                          - message: arguments needs tool
+                            rule: '!has(self.arguments) || has(self.tool)'
+                          properties:
+                            text:
+                              description: What the model says.
+                              maxLength: 8192
+                              minLength: 1
+                              type: string
+                            shell:
+                              description: A command to run with the agent's shell tool, whatever that is called.
+                              maxLength: 8192
+                              minLength: 1
+                              type: string
+                            tool:
+                              description: The name of a tool to call, without the prefix that an agent gives to MCP tools.
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            arguments:
+                              description: The tool's arguments. Required ones that are missing get placeholders.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 100
+                        type: array
+                      solve:
+                        description: Whether the model then runs each task's reference solution with the agent's shell tool,
+                          and under the Agent policy takes the dispatcher's tasks one at a time. This copies the solutions
+                          into the sandbox. The default is true if there are no `replies`.
+                        type: boolean
+                      timeToFirstToken:
+                        description: The delay before a reply's first token. The default is none.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 15m or 1h30m, at most 72h
+                          rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
+                      timePerOutputToken:
+                        description: The delay before each further token. The default is none.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 15m or 1h30m, at most 72h
+                          rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
+                      inputTokens:
+                        description: The input tokens that each turn reports. The default is one for every four bytes of the
+                          request.
+                        maximum: 10000000
+                        minimum: 1
+                        type: integer
+                      outputTokens:
+                        description: The output tokens that each turn reports. The default is one for every four characters
+                          of the reply.
+                        maximum: 10000000
+                        minimum: 1
+                        type: integer
+                      cachedPercent:
+                        description: The percentage of the input tokens that are reported as read from the cache.
+                        maximum: 100
+                        minimum: 0
+                        type: integer
+                        default: 0
+                      faults:
+                        description: The percentage of requests that meet each fault. Which ones do follows from the run's
+                          seed.
+                        type: object
+                        x-kubernetes-validations:
+                        - message: the percentages must add up to at most 100
+                          rule: self.rateLimit + self.overload + self.disconnect <= 100
+                        properties:
+                          rateLimit:
+                            description: The percentage that get HTTP 429.
+                            maximum: 100
+                            minimum: 0
+                            type: integer
+                            default: 0
+                          overload:
+                            description: The percentage that get HTTP 503.
+                            maximum: 100
+                            minimum: 0
+                            type: integer
+                            default: 0
+                          disconnect:
+                            description: The percentage whose response breaks off half-way.
+                            maximum: 100
+                            minimum: 0
+                            type: integer
+                            default: 0
                   keySecretRef:
                     description: Selects the API key from a Secret in the run's namespace. Only the proctor's container receives
                       the key.

@@ -1,7 +1,6 @@
 """The makers' own programs, through the dispatcher and the gateway. Only the model is scripted."""
 
 import json
-import secrets
 import tempfile
 from pathlib import Path
 
@@ -11,14 +10,11 @@ from typer.testing import CliRunner
 from aos_operator.cli.main import app
 from aos_operator.stream.events import Turn
 from tests.runs import ROOT, run, workload
-from tests.stand_ins import agent_model_pod, server_pod
 from tests.task_folders import SANDBOX, harbor_task
 
-# The light ones, but for repair-makefile: Claude Code refuses a command that holds its `rm -rf`.
 pytestmark = pytest.mark.long
 
 TASKS = ["log-report", "reproducible-release", "slow-resolver", "strict-build", "version-ranges"]
-KEY = f"sk-{secrets.token_hex(16)}"
 
 
 @pytest.fixture
@@ -29,10 +25,8 @@ def image(home, kind):
     return result.stdout.strip()
 
 
-@pytest.fixture
-def model(bench):
-    yield agent_model_pod.start(bench.kubectl, TASKS, KEY)
-    print(bench.kubectl("logs", server_pod.NAME))  # shown if the test failed
+def model(api, **scripted):
+    return {"api": api, "scripted": scripted, "prices": {"input": 1, "output": 5}}
 
 
 def solve_stream(bench, kind, image, model, policy):
@@ -57,11 +51,6 @@ def solve_stream(bench, kind, image, model, policy):
     assert {turn.status for turn in turns} == {200}
     assert all(turn.input_tokens > turn.output_tokens > 0 for turn in turns)
     assert status["model"]["turns"] == len(turns)
-
-    stored = [path for path in (bench.home.store / bench.store_keys().folder).rglob("*") if path.is_file()]
-    assert stored
-    assert [path for path in stored if KEY.encode() in path.read_bytes()] == []
-    assert KEY not in bench.kubectl("get", "aos", "-o", "json")
     check_trajectories(bench, len(turns))
     return turns
 
@@ -77,7 +66,7 @@ def check_trajectories(bench, turns):
 
 
 @pytest.mark.parametrize("kind", ["mini-swe-agent"])
-def test_an_agent_solves_the_tasks_that_a_policy_hands_it(bench, kind, image, model):
+def test_an_agent_solves_the_tasks_that_a_policy_hands_it(bench, kind, image):
     turns = solve_stream(bench, kind, image, model("OpenAI"), {"kind": "Fixed", "slots": 2})
     # For each task, the solution and then the command that submits it.
     assert sorted(turn.task for turn in turns) == sorted(TASKS * 2)
@@ -86,7 +75,7 @@ def test_an_agent_solves_the_tasks_that_a_policy_hands_it(bench, kind, image, mo
 @pytest.mark.parametrize(
     ("kind", "api"), [("claude-code", "Anthropic"), ("codex", "OpenAI"), ("kimi-code", "OpenAI")]
 )
-def test_an_agent_manages_the_stream_itself(bench, kind, api, image, model):
+def test_an_agent_manages_the_stream_itself(bench, kind, api, image):
     turns = solve_stream(bench, kind, image, model(api), {"kind": "Agent"})
     # Claim, solve and report each task, then learn that the stream has ended and say so.
     assert len(turns) >= 3 * len(TASKS) + 2
@@ -129,7 +118,7 @@ def sees(*words):
     ],
 )
 def test_an_agent_gets_its_own_tasks_servers_and_skills(
-    bench, tmp_path, kind, api, transports, sharing, pristine, image, model
+    bench, tmp_path, kind, api, transports, sharing, pristine, image
 ):
     """The two tasks take turns on one machine. The trajectories show what each agent saw."""
     toml = f'{SANDBOX}workdir = "/srv"\n'
@@ -143,12 +132,14 @@ def test_an_agent_gets_its_own_tasks_servers_and_skills(
     }
     test = sees("own-skill", *(f"said-over-{it}" for it in transports))
     harbor_task(tmp_path / "first", toml + own, None, test, files)
-    test = f"{sees('baked-skill')} && ! {sees('own-skill')} && ! {sees('word_over_')}"
+    test = f"{sees('baked-skill')} && ! {sees('own-skill')} && ! {sees('said-over-')}"
     files = {"environment/bake.sh": BAKE, "environment/baked/baked-skill/SKILL.md": skill("baked-skill")}
     harbor_task(tmp_path / "second", toml + 'healthcheck = {command = "bash bake.sh"}', None, test, files)
+    # Claude Code shows an MCP tool's name, and loads the rest on a search.
+    search = [{"tool": "ToolSearch", "arguments": {"query": "word_over"}}] * (kind == "claude-code")
     manifest = run(
         agent={"kind": kind, "image": image},
-        model=model(api),
+        model=model(api, replies=[*search, *({"tool": f"word_over_{it}"} for it in transports)]),
         machine={"sharing": sharing, "cpu": "450m", "memory": "1Gi"},
         workloads=[workload(tasks=["first", "second"], limit="5m")],
         policies=[{"kind": "Sequential"}],
@@ -162,11 +153,10 @@ def test_an_agent_gets_its_own_tasks_servers_and_skills(
 
 @pytest.mark.parametrize("kind", ["mini-swe-agent"])
 def test_a_separate_grader_finds_in_the_trajectory_that_mini_was_told_of_a_server(
-    bench, tmp_path, kind, image, model
+    bench, tmp_path, kind, image
 ):
     toml = f'{SANDBOX}[[environment.mcp_servers]]\nname = "http"\n{SERVERS["http"]}\n'
     toml = toml.replace("128", "768") + '[verifier]\nenvironment_mode = "separate"\n'
-    files = {"instruction.md": (agent_model_pod.STARTER / TASKS[0] / "instruction.md").read_text()}
-    harbor_task(tmp_path / "told", toml, None, sees("localhost:8001/mcp"), files)
+    harbor_task(tmp_path / "told", toml, None, sees("localhost:8001/mcp"))
     bench.run_suite(run(agent={"kind": kind, "image": image}, model=model("OpenAI"), policies=[]), tmp_path)
     assert bench.outcomes() == {"told": ("Completed", 1)}, bench.output("told", "grader")

@@ -2,6 +2,8 @@
 
 import shlex
 
+from msgspec.structs import replace
+
 from aos_operator.agents.adapter import Adapter, StepContext
 from aos_operator.agents.launch import Launch
 from aos_operator.api.agent import Agent
@@ -10,22 +12,27 @@ from aos_operator.stream.arrivals import thinking_pause
 from aos_operator.suites.task import SOLUTION_FOLDER, SOLUTION_SCRIPT, Upload
 
 
-def _launch(agent: Agent, context: StepContext | None) -> Launch:
-    assert context is not None
+def launch_solution(context: StepContext) -> Launch:
+    """The first upload is the solution's own folder."""
     solution = context.step.solution
     assert solution is not None
     folder = solution.folder or context.solution_folder
     script = f"exec {solution.interpreter} {shlex.quote(f'{folder}/{SOLUTION_SCRIPT}')}"
-    pause = 0.0
-    if agent.pause:
-        mean, stddev = parse_duration(agent.pause.mean), parse_duration(agent.pause.stddev)
-        pause = thinking_pause(context.seed, context.task.id, context.attempt, mean, stddev)
     # Harbor's oracle agent sets this too, so that apt asks no questions.
     env = {"DEBIAN_FRONTEND": "noninteractive"} | solution.env
     uploads = [Upload(folder, solution.files)]
     if folder != SOLUTION_FOLDER and solution.files_at_fixed_paths:
         uploads.append(Upload(SOLUTION_FOLDER, solution.files_at_fixed_paths))
-    return Launch(script, tuple(uploads), env, pause)
+    return Launch(script, tuple(uploads), env)
+
+
+def _launch(agent: Agent, context: StepContext | None) -> Launch:
+    assert context is not None
+    pause = 0.0
+    if agent.pause:
+        mean, stddev = parse_duration(agent.pause.mean), parse_duration(agent.pause.stddev)
+        pause = thinking_pause(context.seed, context.task.id, context.attempt, mean, stddev)
+    return replace(launch_solution(context), delay=pause)
 
 
 ADAPTER = Adapter(_launch, why_cannot_manage="it only runs one task's solution")

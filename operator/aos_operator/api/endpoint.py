@@ -8,8 +8,10 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import ObjectName
+from aos_operator.api.scripted import Scripted
 from aos_operator.stream.spend import Limits, nanodollars
 
+SCRIPTED = "scripted"
 _URL = "^https?://[^/?#@ ]+(/[^?# ]*)?$"
 
 Dollars = Annotated[StrictFloat, Field(ge=0, le=10**9)]
@@ -55,23 +57,27 @@ class Prices(Model):
     such tools, so give the highest."""
 
 
+ModelName = Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f\x7f]+$")]
+BaseUrl = Annotated[
+    str,
+    Field(max_length=1024),
+    Rule(
+        "must be a base URL such as http://vllm:8000/v1, with no password and no query",
+        f"self.matches('{_URL}')",
+        lambda url: re.fullmatch(_URL, url),
+    ),
+]
+
+
 class ServedModel(Model):
     """A model and the endpoint that serves it."""
 
-    name: Annotated[str, Field(max_length=256, pattern=r"^[^\x00-\x1f\x7f]+$")]
+    name: ModelName
     """The name by which the endpoint knows the model."""
     api: ModelApi = ModelApi.OPENAI
     """The API that the endpoint speaks. Use `OpenAI` for Chat Completions and Responses, and `Anthropic`
     for Messages."""
-    url: Annotated[
-        str,
-        Field(max_length=1024),
-        Rule(
-            "must be a base URL such as http://vllm:8000/v1, with no password and no query",
-            f"self.matches('{_URL}')",
-            lambda url: re.fullmatch(_URL, url),
-        ),
-    ]
+    url: BaseUrl
     """The endpoint's base URL, in the form that the API's official client takes."""
     key_secret_ref: SecretKey | None = None
 
@@ -85,10 +91,20 @@ class ServedModel(Model):
         return url.removesuffix("/v1") + "/v1" if self.api is ModelApi.ANTHROPIC else url
 
 
-class Endpoint(ServedModel):
+class Endpoint(Model):
     """The model that the agent uses. The agent can reach it only through the proctor's gateway, which
     measures every turn and rejects requests for any other model."""
 
+    name: ModelName = SCRIPTED
+    """The name by which the endpoint knows the model. It is required with `url`. The scripted model answers
+    to any name, which matters to agents that choose their tools by it."""
+    api: ModelApi = ModelApi.OPENAI
+    """The API that the endpoint speaks. Use `OpenAI` for Chat Completions and Responses, and `Anthropic`
+    for Messages. If the agent does not speak `OpenAI`, the scripted model speaks the agent's API instead."""
+    url: BaseUrl | None = None
+    """The endpoint's base URL, in the form that the API's official client takes."""
+    scripted: Scripted | None = None
+    key_secret_ref: SecretKey | None = None
     key_header: KeyHeader | None = None
     """The HTTP header that carries the API key. The default is `Authorization` for OpenAI and `x-api-key`
     for Anthropic."""
@@ -107,11 +123,42 @@ class Endpoint(ServedModel):
 
     rules = (
         Rule(
+            "give either url, or scripted: {} for a dry run",
+            "has(self.url) != has(self.scripted)",
+            lambda model: (model.url is None) != (model.scripted is None),
+        ),
+        Rule(
+            "url needs name, the name by which the endpoint knows the model",
+            f"!has(self.url) || self.name != '{SCRIPTED}'",
+            lambda model: model.url is None or model.name != SCRIPTED,
+        ),
+        Rule(
+            "the scripted model takes no key; remove keySecretRef",
+            "!has(self.scripted) || !has(self.keySecretRef)",
+            lambda model: model.scripted is None or model.key_secret_ref is None,
+        ),
+        Rule(
             "keyHeader needs keySecretRef",
             "!has(self.keyHeader) || has(self.keySecretRef)",
             lambda model: model.key_header is None or model.key_secret_ref is not None,
         ),
     )
+
+    @property
+    def served(self) -> ServedModel | None:
+        """The server outside the pod, or None for the scripted model."""
+        if self.url is None:
+            return None
+        return ServedModel(name=self.name, api=self.api, url=self.url, key_secret_ref=self.key_secret_ref)
+
+    @property
+    def label(self) -> str:
+        """The model's name in results. A scripted model never passes for the one that it is named after."""
+        return f"{self.name} ({SCRIPTED})" if self.scripted and self.name != SCRIPTED else self.name
+
+    @property
+    def runs_solutions(self) -> bool:
+        return self.scripted is not None and self.scripted.solves
 
 
 class SpendLimits(Model):

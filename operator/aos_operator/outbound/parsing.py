@@ -66,6 +66,13 @@ def value_at(value: Any, *path: str) -> Any:
     return value
 
 
+def field_at(value: Any, *path: str) -> Any:
+    """Like value_at, for Google's APIs, which take each key in camelCase or in snake_case."""
+    for key in path:
+        value = value_at(value, key) or value_at(value, re.sub("([A-Z])", r"_\1", key).lower())
+    return value
+
+
 def text_at(value: Any, *path: str) -> str:
     found = value_at(value, *path)
     return found if isinstance(found, str) else ""

@@ -43,7 +43,7 @@ def _solution_problems(plan: RunPlan) -> Iterator[Problem]:
 
 def _solution_clashes(plan: RunPlan) -> Iterator[Problem]:
     """Report two solutions that may run at once in one container, and need different files at one path."""
-    if plan.spec.agent.kind is not AgentKind.REFERENCE or plan.machine.sharing is not Sharing.CONTAINER:
+    if not plan.runs_solutions or plan.machine.sharing is not Sharing.CONTAINER:
         return
     for name, workload in plan.workloads.items():
         if all(plan.max_tasks_at_once(name, policy) == 1 for policy in plan.policies):
@@ -91,10 +91,12 @@ def _model_problems(plan: RunPlan) -> Iterator[Problem]:
         yield Problem("spec.agent.version", f"{kind} has no version to check; remove it")
     if model is None:
         if adapter.needs_model:
-            yield Problem("spec.model", f"{kind} needs a model; give its name, api and url")
+            yield Problem(
+                "spec.model", f"{kind} needs a model; give its name, api and url, or scripted: {{}}"
+            )
     elif not adapter.apis:
         yield Problem("spec.model", f"{kind} calls no model; remove it")
-    elif model.api not in adapter.apis:
+    elif plan.model_api not in adapter.apis:
         yield Problem(
             "spec.model.api", f"{kind} speaks only {' or '.join(adapter.apis)}; use such an endpoint"
         )

@@ -2,11 +2,13 @@
 
 from msgspec.structs import replace
 
-from aos_operator.agents import prompts
+from aos_operator.agents import prompts, reference
 from aos_operator.agents.adapter import StepContext, provider_for_url
 from aos_operator.api.endpoint import Endpoint, KeyHeader, ModelApi, Prices, ServedModel
 from aos_operator.api.names import slug
+from aos_operator.api.scripted import Scripted
 from aos_operator.api.trial import TrialSpec
+from aos_operator.api.units import parse_duration
 from aos_operator.grading.scorecard import JudgeSettings
 from aos_operator.planning.egress import endpoints_closed_to_agents, requires_enforcement
 from aos_operator.planning.plan import RunPlan
@@ -22,9 +24,13 @@ from aos_operator.protocol.messages import (
     Offer,
     TokenPrices,
 )
+from aos_operator.scripted.script import Fault, Line, Script
 from aos_operator.stream.policies import ALONE
 from aos_operator.stream.terms import MemoryOverrun, PristineGrading, Sharing, Size
 from aos_operator.suites.task import SOLUTION_FOLDER, Environment, McpTransport
+
+# Only error messages show this. The gateway reaches the scripted model by a socket in the proctor.
+_SCRIPTED_URL = "http://scripted"
 
 
 def build_offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected: Size | None = None) -> Offer:
@@ -33,12 +39,14 @@ def build_offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected:
     # Solutions in one container run side by side, so each needs a folder of its own.
     shared = plan.machine.sharing is Sharing.CONTAINER
     folder = f"{SOLUTION_FOLDER}/tasks/{slug(task_id)}" if shared else SOLUTION_FOLDER
-    contexts = (StepContext(task, step, spec.seed, attempt, folder) for step in task.steps)
+    contexts = [StepContext(task, step, spec.seed, attempt, folder) for step in task.steps]
     launches = tuple(plan.adapter.launch(spec.agent, context) for context in contexts)
-    return Offer(task, due, launches, expected=expected)
+    is_solved = spec.model and spec.model.runs_solutions and all(step.solution for step in task.steps)
+    solutions = tuple(map(reference.launch_solution, contexts)) if is_solved else ()
+    return Offer(task, due, launches, expected=expected, solutions=solutions)
 
 
-def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool) -> Begin:
+def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool, retry: int = 0) -> Begin:
     """Build the settings for one pod of a trial.
 
     `task` may be any of the pod's tasks. In a Quota stream, each pod has only one.
@@ -69,7 +77,9 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
             acp_check=_acp_check(plan) if plan.adapter.speaks_acp else None,
         ),
         manager=manager,
-        model=_model_settings(plan, model, task, probe=probe_model) if model else None,
+        model=_model_settings(plan, model, task, (trial.attempt, retry), probe=probe_model)
+        if model
+        else None,
         keyed_endpoints=_keyed_endpoints(plan) if probe_model else (),
         grading=_grading_settings(plan),
         workspaces=sandbox.workspaces,
@@ -97,7 +107,7 @@ def _grading_settings(plan: RunPlan) -> GradingSettings:
         judge,
         grading.pristine or PristineGrading.WHEN_NEEDED,
         spec.agent.kind.value,
-        spec.model.name if spec.model else None,
+        spec.model.label if spec.model else None,
     )
 
 
@@ -123,7 +133,7 @@ def _agent_env(plan: RunPlan, task: str) -> dict[str, str]:
     if model is None:
         return env
     return env | {
-        "AOS_MODEL_PROVIDER": provider_for_url(model.url),
+        "AOS_MODEL_PROVIDER": provider_for_url(model.url or ""),
         "AOS_PROVIDER_TOOLS": "1" if plan.allows_provider_tools(task) else "0",
     }
 
@@ -162,16 +172,37 @@ def _endpoint_settings(model: ServedModel) -> ModelSettings:
     )
 
 
-def _model_settings(plan: RunPlan, model: Endpoint, task: str, *, probe: bool) -> ModelSettings:
-    usual = _endpoint_settings(model)
+def _model_settings(
+    plan: RunPlan, model: Endpoint, task: str, draw: tuple[int, int], *, probe: bool
+) -> ModelSettings:
+    """`draw` is the attempt and the retry, each of which meets other scripted faults."""
+    usual = _endpoint_settings(
+        model.served or ServedModel(name=model.name, api=plan.model_api, url=_SCRIPTED_URL)
+    )
     return replace(
         usual,
         key_header=model.key_header.value if model.key_header else usual.key_header,
         prices=_token_prices(model.prices) if model.prices else None,
         probe_routes=plan.adapter.routes or usual.probe_routes,
-        probe_first=probe,
+        probe_first=probe and not model.scripted,
         has_internet=plan.egress(task).is_public,
         allows_provider_tools=plan.allows_provider_tools(task),
+        script=build_script(model.scripted, repr((plan.spec.seed, *draw))) if model.scripted else None,
+    )
+
+
+def build_script(scripted: Scripted, seed: str) -> Script:
+    faults = scripted.faults.to_json() if scripted.faults else {}
+    return Script(
+        lines=tuple(Line(**it.to_json()) for it in scripted.replies),
+        solves=scripted.solves,
+        first_token_seconds=parse_duration(scripted.time_to_first_token or "0s"),
+        per_token_seconds=parse_duration(scripted.time_per_output_token or "0s"),
+        input_tokens=scripted.input_tokens,
+        output_tokens=scripted.output_tokens,
+        cached_percent=scripted.cached_percent,
+        fault_percents={Fault(name): percent for name, percent in faults.items()},
+        seed=seed,
     )
 
 

@@ -49,9 +49,18 @@ def is_granted(spec: RunSpec, host: str, port: int) -> bool:
     return any(it.host == host and (not it.ports or port in it.ports) for it in spec.network.allow)
 
 
+def served_models(spec: RunSpec) -> dict[str, ServedModel]:
+    """Return the servers of the model and the judge, by the field that gives each one's URL."""
+    models = {
+        "spec.model.url": spec.model and spec.model.served,
+        "spec.grading.judge.url": spec.grading.judge,
+    }
+    return {field: model for field, model in models.items() if model}
+
+
 def endpoints_closed_to_agents(spec: RunSpec) -> Iterator[ServedModel]:
     """Yield the model and the judge, unless the run lets its agent use them directly."""
-    for endpoint in filter(None, (spec.model, spec.grading.judge)):
+    for endpoint in served_models(spec).values():
         host, port = host_and_port(endpoint.url)
         if not (is_granted(spec, host, port) or _is_loopback(host)):
             yield endpoint

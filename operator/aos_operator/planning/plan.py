@@ -10,6 +10,8 @@ from itertools import accumulate
 
 from aos_operator.agents.adapter import Adapter
 from aos_operator.api import units
+from aos_operator.api.agent import AgentKind
+from aos_operator.api.endpoint import ModelApi
 from aos_operator.api.run import MachineSpec, Policy, RunSpec
 from aos_operator.api.suite import Selection
 from aos_operator.api.trial import TrialSpec
@@ -76,6 +78,20 @@ class RunPlan:
         module = import_module(f"aos_operator.agents.{self.spec.agent.kind.replace('-', '_')}")
         adapter: Adapter = module.ADAPTER
         return adapter
+
+    @property
+    def model_api(self) -> ModelApi:
+        """The API between the agent and its model. The API server fills in OpenAI where none is stated."""
+        model, apis = self.spec.model, self.adapter.apis
+        assert model is not None
+        follows_agent = model.scripted and model.api is ModelApi.OPENAI and model.api not in apis
+        return apis[0] if follows_agent and apis else model.api
+
+    @property
+    def runs_solutions(self) -> bool:
+        """Whether the tasks' reference solutions go into their sandboxes."""
+        model = self.spec.model
+        return self.spec.agent.kind is AgentKind.REFERENCE or (model is not None and model.runs_solutions)
 
     @cached_property
     def machine(self) -> Machine:

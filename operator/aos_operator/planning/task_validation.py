@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from aos_operator.api.agent import AgentKind
 from aos_operator.api.problems import Problem
 from aos_operator.planning.egress import (
     ANYWHERE,
@@ -100,7 +99,7 @@ def _requirement_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:
         yield Problem("spec.suite.defaults.image", f"task {task.id!r} names no image; give one")
     if spec.suite.data is None and any(upload.data for upload in task.uploads()):
         yield Problem("spec.suite.data", f"task {task.id!r} needs data that the suite lacks; give your copy")
-    names = variables.required_variables(task, with_solution=spec.agent.kind is AgentKind.REFERENCE)
+    names = variables.required_variables(task, with_solution=plan.runs_solutions)
     missing = [name for name in names if name not in spec.grading.env]
     if missing and not spec.grading.env_from:
         message = f"task {task.id!r} needs {', '.join(missing)}; give a value here or in grading.envFrom"

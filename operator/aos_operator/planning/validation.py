@@ -16,6 +16,7 @@ from aos_operator.api.suite import Selection
 from aos_operator.api.workload import MAX_WORKLOAD_TASKS
 from aos_operator.planning.agent_validation import agent_problems
 from aos_operator.planning.budgets import budget_problems
+from aos_operator.planning.egress import served_models
 from aos_operator.planning.images import ImageConfigs
 from aos_operator.planning.machine_validation import (
     container_count_problems,
@@ -195,11 +196,11 @@ def _address_problems(plan: RunPlan) -> Iterator[Problem]:
             ip_network(destination.cidr or "::/0", strict=False)
         except ValueError:
             yield Problem(f"spec.network.allow[{index}].cidr", "must be a range such as 10.1.0.0/16")
-    for field, model in (("model", plan.spec.model), ("grading.judge", plan.spec.grading.judge)):
+    for field, model in served_models(plan.spec).items():
         try:
-            _ = model and urlsplit(model.url).port
+            _ = urlsplit(model.url).port
         except ValueError:
-            yield Problem(f"spec.{field}.url", "its host or port cannot be read; write http://HOST:PORT/PATH")
+            yield Problem(field, "its host or port cannot be read; write http://HOST:PORT/PATH")
 
 
 def _scoring_problems(plan: RunPlan) -> Iterator[Problem]:

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from aos_operator.agents.launch import Launch
 from aos_operator.grading.scorecard import JudgeSettings
+from aos_operator.scripted.script import Script
 from aos_operator.stream.events import ArtifactsKept, Event
 from aos_operator.stream.policies import PolicySettings
 from aos_operator.stream.spend import Limits
@@ -69,14 +70,19 @@ class Offer(Message, frozen=True):
     launches: tuple[Launch, ...] = ()  # in an agent's pod: how to start the agent on each step
     kept: tuple[ArtifactsKept, ...] = ()  # in a grader's pod: the artifacts of each step that ran
     expected: Size | None = None  # the CPU and memory that the policy expects the task to use
+    solutions: tuple[Launch, ...] = ()  # each step's reference solution, if the scripted model is to run it
 
     @property
     def task(self) -> str:
         return self.definition.id
 
     @property
+    def solution_folder(self) -> str:
+        return self.solutions[0].uploads[0].folder if self.solutions else ""
+
+    @property
     def files(self) -> list[File]:
-        uploads = (upload for launch in self.launches for upload in launch.uploads)
+        uploads = (upload for launch in self.launches + self.solutions for upload in launch.uploads)
         return [*self.definition.files(), *(file for upload in uploads for file in upload.files)]
 
 
@@ -159,6 +165,7 @@ class ModelSettings(Struct, frozen=True):
     probe_first: bool = False  # check the endpoint's health before the clock starts
     has_internet: bool = False  # the pod's tasks may reach every public address
     allows_provider_tools: bool = False
+    script: Script | None = None  # if set, the proctor serves the scripted model in place of the endpoint
 
 
 class AgentAllowance(Struct, frozen=True):

@@ -13,13 +13,13 @@ from aos_operator.controller.network.own_addresses import OwnAddresses
 from aos_operator.controller.settings import ProxySettings, Settings
 from aos_operator.outbound import relay
 from aos_operator.outbound.route import host_and_port, is_proxied
-from aos_operator.planning.egress import EgressScope, endpoints_closed_to_agents, is_granted
+from aos_operator.planning.egress import EgressScope, endpoints_closed_to_agents, is_granted, served_models
 from aos_operator.protocol import canary
 
 
 def proxied_urls(spec: RunSpec, proxy: ProxySettings) -> list[str]:
     """Returns the model's and the judge's URLs that go through the proxy. With none, pods get no proxy."""
-    urls = (model.url for model in (spec.model, spec.grading.judge) if model)
+    urls = (model.url for model in served_models(spec).values())
     return [url for url in urls if proxy.url and is_proxied(url, proxy.no_proxy)]
 
 
@@ -72,8 +72,8 @@ def hosts_of(spec: RunSpec, reach: EgressScope, proxy: ProxySettings) -> Iterato
     if proxied := proxied_urls(spec, proxy):
         name, port = host_and_port(proxy.url)
         yield Host(name, (port,), PROXY_FIELD)
-    for field, model in (("spec.model.url", spec.model), ("spec.grading.judge.url", spec.grading.judge)):
-        if model and model.url not in proxied and host_and_port(model.url) not in guarded_endpoints(spec):
+    for field, model in served_models(spec).items():
+        if model.url not in proxied and host_and_port(model.url) not in guarded_endpoints(spec):
             name, port = host_and_port(model.url)
             yield Host(name, (port,), field)
     yield from _sandbox_hosts(spec, reach)

@@ -94,9 +94,9 @@ class Trial:
     def offer(self, task: TaskRecord) -> Offer:
         return assignment.build_offer(self.plan, task.id, self.spec.attempt, task.due, task.expected)
 
-    def begin(self, task: str) -> Begin:
+    def begin(self, task: str, retry: int) -> Begin:
         probe_model = not self.state.setup_has_worked
-        return assignment.build_begin(self.plan, self.spec, task, probe_model=probe_model)
+        return assignment.build_begin(self.plan, self.spec, task, probe_model=probe_model, retry=retry)
 
     def opening_events(self, retry: int, earlier: Earlier) -> list[Event]:
         """Returns the first events of a new try: its header and, unless External, its tasks' schedule."""
@@ -109,7 +109,7 @@ class Trial:
             setting=self.spec.setting,
             attempt=self.spec.attempt,
             retry=retry,
-            model=self.plan.spec.model.name if self.plan.spec.model else "",
+            model=self.plan.spec.model.label if self.plan.spec.model else "",
             prompt_digest=prompt_digest(prompt) if prompt else "",
             earlier=earlier,
             agent=self.plan.spec.agent.kind.value,

@@ -107,7 +107,7 @@ class SinglePodTrial(PodRole):
         return self._record.sealed.last_due if self._record.sealed else None
 
     def begin(self) -> Begin:
-        return self._trial.begin(self._trial.plan.trial_tasks(self._trial.spec)[0])
+        return self._trial.begin(self._trial.plan.trial_tasks(self._trial.spec)[0], self._record.header.retry)
 
     def add_event(self, event: Event) -> None:
         self._journal.add(event)

@@ -229,7 +229,7 @@ class TaskPod(PodRole):
         return self._task.due
 
     def begin(self) -> Begin:
-        return self._trial.begin(self._task.id)
+        return self._trial.begin(self._task.id, self._journal.record.header.retry)
 
     async def start(self) -> Start:
         while not (self.is_admitted and self.is_prepared):

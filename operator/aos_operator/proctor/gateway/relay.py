@@ -94,7 +94,7 @@ class Relay:
 
         watchdog = asyncio.create_task(self._watch_for_hang(meter))
         try:
-            async with self._send(request, route, body) as response:
+            async with self._send(request, route, body, caller.task) as response:
                 meter.begin(response.status, response.content_type)
                 if response.status >= HTTPStatus.MULTIPLE_CHOICES:
                     return await self._forward_error(response, meter)
@@ -111,10 +111,10 @@ class Relay:
                 record(ended)
 
     def _send(
-        self, request: web.BaseRequest, route: str, body: Spool
+        self, request: web.BaseRequest, route: str, body: Spool, task: str | None = None
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         return self._upstream.send(
-            request.method, route, request.rel_url.raw_query_string, request.headers, body
+            request.method, route, request.rel_url.raw_query_string, request.headers, body, task
         )
 
     def _buffered_reply(self, response: aiohttp.ClientResponse, content: bytes) -> web.Response:

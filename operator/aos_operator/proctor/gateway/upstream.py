@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from urllib.parse import quote
 
 import aiohttp
 from aiohttp.abc import ResolveResult
@@ -18,6 +19,7 @@ from aos_operator.outbound.route import route_to, socket_options
 from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.protocol.messages import ModelSettings
+from aos_operator.scripted.script import TASK_HEADER
 from aos_operator.stream.terms import Cause
 
 CONNECT_TIMEOUT_SECONDS = 10.0
@@ -106,7 +108,8 @@ async def _chunks_of(body: Spool) -> AsyncIterator[bytes]:
 
 
 class Upstream:
-    def __init__(self, settings: ModelSettings, key: str) -> None:
+    def __init__(self, settings: ModelSettings, key: str, socket_path: str = "") -> None:
+        """With `socket_path`, every request goes to that Unix socket."""
         self._settings = settings
         # A Secret made from a file usually ends in a newline, and may start with a BOM.
         self._key = key.removeprefix("\ufeff").strip()
@@ -117,9 +120,11 @@ class Upstream:
         # The mask has the key's length, so that Content-Length stays right. A short key, such as EMPTY, is no
         # secret, and masking it would garble the model's output.
         self._mask = "*" * len(self._key) if len(self._key) >= _MIN_SECRET_LENGTH else ""
-        self._route = route_to(settings.url, os.environ)
+        self._route = route_to(settings.url, {} if socket_path else os.environ)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
+            connector=aiohttp.UnixConnector(socket_path, limit=0)
+            if socket_path
+            else aiohttp.TCPConnector(
                 limit=0,
                 ssl=self._route.tls or True,
                 socket_factory=_new_socket,
@@ -141,7 +146,13 @@ class Upstream:
 
     @asynccontextmanager
     async def send(
-        self, method: str, route: str, query: str, headers: Mapping[str, str], body: bytes | Spool
+        self,
+        method: str,
+        route: str,
+        query: str,
+        headers: Mapping[str, str],
+        body: bytes | Spool,
+        task: str | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Raises one of CONNECTION_ERRORS if the endpoint does not answer."""
         forwarded = CIMultiDict(
@@ -149,6 +160,8 @@ class Upstream:
         )
         # The response must be uncompressed to be measured.
         forwarded["Accept-Encoding"] = "identity"
+        if self._settings.script and task is not None:
+            forwarded[TASK_HEADER] = quote(task)
         if self._key:
             bearer = self._settings.key_header == "Authorization"
             forwarded[self._settings.key_header] = f"Bearer {self._key}" if bearer else self._key

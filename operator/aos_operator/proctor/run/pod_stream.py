@@ -142,7 +142,13 @@ class PodStream:
         from aos_operator.proctor.gateway.server import Gateway
         from aos_operator.proctor.gateway.upstream import Upstream
 
-        upstream = Upstream(model, os.environ.get(KEY_VARIABLE, ""))
+        socket_path = ""
+        if model.script:
+            from aos_operator.proctor.gateway.scripted import scripted_endpoint
+
+            endpoint = scripted_endpoint(model.name, model.script, self._queue)
+            socket_path = await servers.enter_async_context(endpoint)
+        upstream = Upstream(model, os.environ.get(KEY_VARIABLE, ""), socket_path)
         servers.push_async_callback(upstream.close)
         probe, ledger = Probe(model, upstream), Ledger(self._journal)
         if model.probe_first:

@@ -43,7 +43,7 @@ def check_inputs(shell: TaskShell, offers: Sequence[Offer]) -> None:
     """Raise InterruptedTrialError unless the run has the variables and data that the tasks need."""
     for offer in offers:
         names = required_variables(
-            offer.definition, with_solution=any(launch.uploads for launch in offer.launches)
+            offer.definition, with_solution=any(launch.uploads for launch in offer.launches + offer.solutions)
         )
         if missing := [name for name in names if name not in shell.grading_env]:
             message = f"task {offer.task!r} needs {', '.join(missing)}; add it to grading.env or envFrom"
