@@ -19,6 +19,8 @@ from aos_operator.stream.text import one_line
 from aos_operator.viewer import documents as d
 from aos_operator.viewer.pairs import ALONE, MAX_MESSAGE_CHARS, largest_losses
 
+_DELETED = "Deleted"  # in place of the phase of a run that was deleted before it ended
+
 
 def run_info(address: str, archive: RunArchive) -> d.RunInfo:
     resource, status = archive.stored.resource, read_status(archive)
@@ -32,7 +34,7 @@ def run_info(address: str, archive: RunArchive) -> d.RunInfo:
         agent=resource["spec"]["agent"]["kind"],
         model=resource["spec"].get("model", {}).get("name", ""),
         created=resource["metadata"].get("creationTimestamp", ""),
-        phase="Deleted" if is_deleted else status.phase,
+        phase=_DELETED if is_deleted else status.phase,
         message=status.message or "" if status.phase is not Phase.SUCCEEDED else "",
         progress=status.progress,
         cost_usd=status.model.cost_usd if status.model else None,
@@ -50,14 +52,14 @@ def overview_document(info: d.RunInfo, run: LoadedRun) -> d.OverviewDocument:
         problem_tables=[it for it in problems if it.rows],
         losses=losses,
         loss_count=loss_count,
-        unfinished=[trial_row(it.record, run.design) for it in run.trials if not it.summary],
+        unfinished=[trial_row(info, run.design, it.record) for it in run.trials if not it.summary],
     )
 
 
 def results_document(info: d.RunInfo, run: LoadedRun) -> d.ResultsDocument:
     return d.ResultsDocument(
         **_common(info, run),
-        trials=[trial_row(it.record, run.design) for it in run.trials],
+        trials=[trial_row(info, run.design, it.record) for it in run.trials],
         results=[row for place, trial in enumerate(run.trials) for row in result_rows(trial, place)],
     )
 
@@ -70,7 +72,7 @@ def report_document(info: d.RunInfo, run: LoadedRun) -> d.ReportDocument:
     )
 
 
-def trial_row(record: TrialRecord, design: Design) -> d.TrialRow:
+def trial_row(info: d.RunInfo, design: Design, record: TrialRecord) -> d.TrialRow:
     header = record.header
     scored = (task for task in record.tasks.values() if task.id not in design.excluded)
     credits = [credit for task in scored if (credit := task.credit) is not None]
@@ -81,7 +83,7 @@ def trial_row(record: TrialRecord, design: Design) -> d.TrialRow:
         workload=header.workload,
         setting=header.policy.name if header.policy else ALONE,
         attempt=header.attempt,
-        state=_trial_state(record),
+        state=_trial_state(info, record),
         tasks=len(record.tasks),
         points=round(100 * fmean(credits), 1) if credits and record.has_finished else None,
         seconds=round(record.working_seconds, 1),
@@ -110,7 +112,9 @@ def result_rows(trial: LoadedTrial, place: int) -> list[d.ResultRow]:
     ]
 
 
-def _trial_state(record: TrialRecord) -> str:
+def _trial_state(info: d.RunInfo, record: TrialRecord) -> str:
+    if info.phase == _DELETED and not record.has_finished:
+        return "Stopped: its run was deleted"
     if isinstance(record.ending, Aborted):
         return f"{'Left out' if record.ending.final else 'To be tried again'}: {record.ending.reason}"
     if record.ending:

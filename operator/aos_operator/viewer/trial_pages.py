@@ -37,7 +37,7 @@ def trial_document(run: d.RunInfo, archive: RunArchive, replayed: Replay) -> d.T
     return d.TrialDocument(
         is_live=_is_live(archive, record),
         run=run,
-        trial=trial_row(record, archive.stored.design),
+        trial=trial_row(run, archive.stored.design, record),
         message=record.ending.message if isinstance(record.ending, Aborted) else retried,
         chart=trial_chart(trial),
         results=result_rows(trial, 0),

@@ -32,3 +32,17 @@ def test_a_deleted_run_leaves_its_campaigns_finding_once_its_name_is_used_again(
     with Catalog([tmp_path], None, sdk.Client()) as catalog:
         finding = Site(catalog).find("campaigns/study/finding.json", Query())
     assert {it.uid.removeprefix("uid-") for it in finding.summaries} == ranked
+
+
+@pytest.mark.parametrize(("is_live", "state"), [(True, "Running"), (False, "Stopped: its run was deleted")])
+def test_a_trial_does_not_run_on_once_its_run_is_deleted(tmp_path, monkeypatch, is_live, state):
+    folder = talking_run(tmp_path, ids="a", policies=[], attempts=1)
+    (journal,), run = folder.rglob("journal.jsonl"), folder / "run.json"
+    journal.write_bytes(journal.read_bytes().partition(b'{"event":"Ended"')[0])
+    run.write_text(run.read_text().replace("Succeeded", "Running"))
+    monkeypatch.setattr(FolderArchive, "is_live", is_live)
+    with Catalog([folder], None, sdk.Client()) as catalog:
+        site = Site(catalog)
+        (row,) = site.find("runs/run/overview.json", Query()).unfinished
+        own_page = site.find(f"runs/run/trials/{row.address}/trial.json", Query())
+    assert (row.state, own_page.trial.state) == (state, state)
