@@ -1438,6 +1438,10 @@ spec:
                     rule: '!has(self.slots) || self.kind == ''Fixed'''
                   - message: 'useIsolated applies only to kind: Adaptive'
                     rule: '!has(self.useIsolated) || self.kind == ''Adaptive'''
+                  - message: 'delivery applies only to kind: Agent'
+                    rule: '!has(self.delivery) || self.kind == ''Agent'''
+                  - message: 'tools are the dispatcher''s, and delivery: Messages has none'
+                    rule: '!has(self.tools) || !has(self.delivery) || self.delivery != ''Messages'''
                   - message: 'prompt and tools apply only to kind: Agent'
                     rule: '!has(self.prompt) && !has(self.tools) || self.kind == ''Agent'''
                   properties:
@@ -1486,6 +1490,15 @@ spec:
                         type: string
                       maxItems: 4
                       type: array
+                    delivery:
+                      description: 'How tasks reach the agent, for kind `Agent`. With `Dispatcher`, the default, it claims
+                        them over MCP. With `Messages`, each is sent to its one session as a user''s message, and the policy''s
+                        default name is agent-messages. That needs `sharing: Container` and an agent that speaks the Agent
+                        Client Protocol.'
+                      enum:
+                      - Dispatcher
+                      - Messages
+                      type: string
                     useIsolated:
                       description: If true, the policy is told each task's mean CPU and peak memory in this run's isolated
                         trials. It applies to kind `Adaptive`, except on a Quota machine. The policy's streams then run after

@@ -23,6 +23,7 @@ ANSWERS = {"initialize": HELLO, "session/new": SESSION, "session/set_mode": None
 STEERING = {"steering": {"supported": True}}
 
 seen, replies, cancelled, lock = {}, queue.Queue(), threading.Event(), threading.RLock()
+steered = threading.Event()
 inbox, history = [], []  # the messages of the turn that is running, and all so far
 stop = "end_turn"
 
@@ -90,6 +91,7 @@ def receive(params):
 def steer(id, params):
     if inbox:
         receive(params)
+        steered.set()
     send(id=id, result={"outcome": "injected" if inbox else "promptRequired"})
 
 

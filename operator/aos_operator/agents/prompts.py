@@ -39,6 +39,8 @@ def for_solver(machine: str) -> str:
 
 def for_manager(machine: str, policy: PolicySettings, *, delegates: bool) -> str:
     """Return the prompt for a manager. One that `delegates` starts an agent for each task."""
+    if policy.delivers_messages:
+        return _for_assistant(machine, policy)
     extras = _DELEGATION * delegates + "".join(f"- {_EXTRA_TOOLS[tool]}\n" for tool in policy.tools)
     graded = (
         "Each task is graded from the files in its container."
@@ -56,6 +58,17 @@ def for_manager(machine: str, policy: PolicySettings, *, delegates: bool) -> str
         f"You will be stopped {DEADLINE}. Nobody can answer questions. Once every task has arrived and been"
         " reported, todo_next answers <FINISH>. Stop then, and not before: stopping ends the stream."
         f" {graded}\n" + (f"\n{policy.prompt}\n" if policy.prompt else "")
+    )
+
+
+def _for_assistant(machine: str, policy: PolicySettings) -> str:
+    """Return what precedes the first message of a session. Each message states its task's deadline."""
+    return (
+        "Tasks will arrive over time, each as a message, perhaps while you are working on another. Your goal"
+        f" is to do as many of them correctly as you can. {machine}\n\n"
+        "Nobody can answer questions. When every task that you have been given is done, end your turn. Your"
+        " work is graded from the files that you leave.\n\n"
+        + (f"{policy.prompt}\n\n" if policy.prompt else "")
     )
 
 

@@ -14,7 +14,7 @@ from aos_operator.api.pod import PodSettings
 from aos_operator.api.suite import Globs, Image, SuiteSource
 from aos_operator.api.units import Bytes, Cpu, Duration, parse_duration
 from aos_operator.api.workload import ArrivalProcess, Workload
-from aos_operator.stream.policies import DEFAULT_SLOTS, ExtraTool, PolicyKind
+from aos_operator.stream.policies import DEFAULT_SLOTS, Delivery, ExtraTool, PolicyKind
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 
 MAX_WORKLOADS = 64
@@ -93,6 +93,10 @@ class Policy(Model):
     tools: Annotated[list[ExtraTool], Field(max_length=len(ExtraTool))] | None = None
     """Tools that the managing agent gets in addition to AOS-Bench's five, for kind `Agent`. Each one makes
     the result less comparable with the paper's."""
+    delivery: Delivery | None = None
+    """How tasks reach the agent, for kind `Agent`. With `Dispatcher`, the default, it claims them over MCP.
+    With `Messages`, each is sent to its one session as a user's message, and the policy's default name is
+    agent-messages. That needs `sharing: Container` and an agent that speaks the Agent Client Protocol."""
     use_isolated: StrictBool | None = None
     """If true, the policy is told each task's mean CPU and peak memory in this run's isolated trials. It
     applies to kind `Adaptive`, except on a Quota machine. The policy's streams then run after those trials,
@@ -109,6 +113,16 @@ class Policy(Model):
             "useIsolated applies only to kind: Adaptive",
             "!has(self.useIsolated) || self.kind == 'Adaptive'",
             lambda policy: policy.use_isolated is None or policy.kind is PolicyKind.ADAPTIVE,
+        ),
+        Rule(
+            "delivery applies only to kind: Agent",
+            "!has(self.delivery) || self.kind == 'Agent'",
+            lambda policy: policy.delivery is None or policy.kind is PolicyKind.AGENT,
+        ),
+        Rule(
+            "tools are the dispatcher's, and delivery: Messages has none",
+            "!has(self.tools) || !has(self.delivery) || self.delivery != 'Messages'",
+            lambda policy: policy.tools is None or policy.delivery is not Delivery.MESSAGES,
         ),
         Rule(
             "prompt and tools apply only to kind: Agent",

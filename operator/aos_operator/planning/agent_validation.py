@@ -121,14 +121,30 @@ def _online_model_problems(plan: RunPlan) -> Iterator[Problem]:
 
 
 def _agent_policy_problems(plan: RunPlan) -> Iterator[Problem]:
-    if reason := plan.adapter.why_cannot_manage:
+    if any(it.delivers_messages for it in plan.policies.values()):
+        yield from _message_problems(plan)
+    if (reason := plan.adapter.why_cannot_manage) and any(it.has_dispatcher for it in plan.policies.values()):
         message = f"{plan.spec.agent.kind} cannot manage a stream: {reason.rstrip('.')}; use another policy"
         yield Problem("spec.policies", message, "AgentCannotManage")
-    if plan.machine.sharing is Sharing.QUOTA:
+    if plan.machine.sharing is Sharing.QUOTA and not any(
+        it.delivers_messages for it in plan.policies.values()
+    ):
         message = "policy Agent is one agent on one machine; set it to Pod or Container"
         yield Problem("spec.machine.sharing", message)
     elif plan.machine.sharing is Sharing.CONTAINER:
         yield from _one_agent_problems(plan)
+
+
+def _message_problems(plan: RunPlan) -> Iterator[Problem]:
+    if not plan.adapter.speaks_acp:
+        message = (
+            f"delivery: Messages needs an agent that speaks the Agent Client Protocol, and"
+            f" {plan.spec.agent.kind} does not; use such a kind, or remove delivery"
+        )
+        yield Problem("spec.policies", message, "AgentCannotManage")
+    if plan.machine.sharing is not Sharing.CONTAINER:
+        message = "with delivery: Messages one agent does every task itself; set it to Container"
+        yield Problem("spec.machine.sharing", message)
 
 
 def _one_agent_problems(plan: RunPlan) -> Iterator[Problem]:

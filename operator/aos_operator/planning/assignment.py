@@ -145,7 +145,7 @@ def _acp_check(plan: RunPlan) -> AcpCheck:
         for task in plan.used_tasks
         for server in plan.tasks[task].mcp_servers
     }
-    if any(policy.is_managed_by_agent for policy in plan.policies.values()):
+    if any(policy.has_dispatcher for policy in plan.policies.values()):
         needs[McpTransport.HTTP] = "policy Agent's dispatcher needs; use another agent or policy"
     env = {"AOS_DEADLINE": str(2**31 - 1)}
     if model := plan.spec.model:

@@ -20,7 +20,7 @@ from aos_operator.planning.egress import EgressScope, agent_egress
 from aos_operator.planning.images import ImageConfigs, is_root, with_image_configs
 from aos_operator.planning.resolution import apply_selection, glob_matcher, resolve_task, resolve_workload
 from aos_operator.stream.arrivals import normal_times, poisson_times, seeded_random
-from aos_operator.stream.policies import DEFAULT_SLOTS, PolicyKind, PolicySettings
+from aos_operator.stream.policies import DEFAULT_SLOTS, Delivery, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size
 from aos_operator.suites.suite import Release, Suite, SuiteWorkload
 from aos_operator.suites.task import DEFAULT_IMAGE, Environment, Task
@@ -381,9 +381,16 @@ def policy_settings(policy: Policy) -> PolicySettings:
     default_name = (
         policy.kind.lower() + (f"-{slots}" if slots else "") + "-informed" * bool(policy.use_isolated)
     )
+    default_name += "-messages" * (policy.delivery is Delivery.MESSAGES)
     tools = tuple(sorted(set(policy.tools or ())))
     return PolicySettings(
-        policy.name or default_name, policy.kind, slots, policy.prompt, tools, bool(policy.use_isolated)
+        policy.name or default_name,
+        policy.kind,
+        slots,
+        policy.prompt,
+        tools,
+        bool(policy.use_isolated),
+        policy.delivery or Delivery.DISPATCHER,
     )
 
 

@@ -1,7 +1,7 @@
 """A run's report as data. `--output json` prints it, and the other formats are rendered from it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from aos_operator.api.status import Phase, Result
 from aos_operator.report.card import Card, build_card
+from aos_operator.report.context import StreamContext, stream_contexts
 from aos_operator.report.explanation import Failure, summarise_failures
 from aos_operator.report.loading import LoadedRun, TaskUsage
 from aos_operator.scoring.results import Rates, compute_rates, compute_result, compute_results
@@ -104,6 +105,7 @@ class Report(Struct, frozen=True, rename="camel"):
     prompts: dict[str, str]
     tasks: list[TaskRow]
     preflight: PreflightRecord | None = None
+    context: Sequence[StreamContext] = ()  # of the streams that were delivered as messages
 
     @property
     def heading(self) -> str:
@@ -141,6 +143,7 @@ def build_report(run: LoadedRun) -> Report:
         prompts={policy or ISOLATED: text for policy, text in design.prompts.items()},
         tasks=list(task_rows(run)),
         preflight=run.stored.preflight,
+        context=list(stream_contexts(run)),
     )
 
 
@@ -221,7 +224,7 @@ def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
     excluded = set(run.design.excluded)
     for trial in run.trials:
         header = trial.record.header
-        # The turns of an agent that manages the whole stream cannot be attributed to its tasks.
+        # The turns of an agent that manages the whole stream belong to a task only if `usage` says so.
         is_managed = header.policy and header.policy.is_managed_by_agent
         counts_turns = header.model and (not is_managed or header.machine.sharing is Sharing.POD)
         no_requests = (

@@ -88,7 +88,7 @@ _MAX_DECISIONS_SHOWN = 20
 
 class PolicyDecision(Struct, frozen=True):
     seconds: float
-    what: str  # held, admitted, paused or resumed
+    what: str  # held, admitted, paused, resumed or delivered
     reason: str
 
 

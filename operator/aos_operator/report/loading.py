@@ -17,6 +17,7 @@ from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.status import Phase, RunStatus
 from aos_operator.planning.resolution import glob_matcher, unmatched_glob_problems
 from aos_operator.report.timeline import Timeline, build_timeline
+from aos_operator.scoring.context import SessionContext, attribute_turns, follow_context
 from aos_operator.scoring.pairs import Group, build_groups
 from aos_operator.scoring.replay import Replay, replay
 from aos_operator.scoring.summary import TrialSummary, summarise
@@ -81,6 +82,7 @@ class LoadedTrial(NamedTuple):
     usage: dict[str, TaskUsage]  # by task; absent for a task that sent no request
     journal_bytes: int
     journal_checksum: int  # CRC-32, with which `reread_journals` recognises the same bytes
+    context: SessionContext = SessionContext()
 
 
 @dataclass(frozen=True)
@@ -231,8 +233,9 @@ def load_trial(file: JournalFile, turns: Tallies, points: int | None = None) -> 
         turns[record.header.tier, summary.policy].add(replayed.turns, summary.seconds)
     timeline = None if points is None else build_timeline(replayed, points)
     record.usage.cpu_by_second = []  # Free the per-second samples, which dominate a record's size.
-    usage, content = usage_by_task(replayed.turns), file.content
-    return LoadedTrial(record, summary, timeline, usage, len(content), zlib.crc32(content))
+    usage, content = usage_by_task(attribute_turns(record, replayed.turns)), file.content
+    context = follow_context(record, replayed.turns)
+    return LoadedTrial(record, summary, timeline, usage, len(content), zlib.crc32(content), context)
 
 
 def usage_by_task(turns: Iterable[Turn]) -> dict[str, TaskUsage]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import astuple
 
 from aos_operator.api.status import Intervals, Result
+from aos_operator.report.context import context_table
 from aos_operator.report.document import ISOLATED, Detail, Report
 from aos_operator.report.explanation import Failure
 from aos_operator.report.formats import NO_VALUE, Table, format_interval, format_number, make_table
@@ -37,6 +38,7 @@ def report_tables(report: Report) -> dict[str, Table]:
         "stopping": _stopping(report.details),
         "serving": _serving(report),
         "tokens": _tokens(report),
+        "context": context_table(report.context),
         "tags": labelled_scores_table("Scores by tag", "Tag", [(it.tag, it.result) for it in report.tags]),
         "card": make_table("Result card", "Field|Value", report.card.items()),
     }

@@ -155,6 +155,19 @@ class ManagerStarted(Entry, frozen=True, kw_only=True):
     """The agent that manages the stream was started."""
 
 
+class Delivered(Entry, frozen=True, kw_only=True):
+    """The task was sent to the agent as a user's message."""
+
+    task: str
+    session: int  # from 1; an agent that has exited is replaced
+    steered: bool = False  # it joined a turn that was running
+
+    @property
+    def reason(self) -> str:
+        how = "steered into the running turn" if self.steered else "as the prompt of a new turn"
+        return f"{how} of session {self.session}"
+
+
 class Returned(Entry, frozen=True, kw_only=True):
     """A claimed task went back to the queue."""
 
@@ -188,6 +201,9 @@ class Turn(Entry, frozen=True, kw_only=True):
     estimated_tokens: int = 0  # estimated from the bodies' size if usage is missing; only for budgets
     estimated_usd: float = 0.0
     size: int = 0  # bytes of its stored request and response; 0 if they were not stored
+    # Only for an agent that manages the stream, to tell its main conversation from those on the side.
+    conversation: int = 0  # a checksum of the request's first user's message
+    has_tools: bool = False
 
     @property
     def is_answered(self) -> bool:
@@ -419,6 +435,7 @@ Event = (
     | Resumed
     | Started
     | ManagerStarted
+    | Delivered
     | Returned
     | Turn
     | RequestRefused

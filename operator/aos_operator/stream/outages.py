@@ -23,7 +23,8 @@ class Outages:
         self.never_answered: dict[str, str] = {}  # by agent with no answer yet: its first rejection
         self.out_of_credit = ""  # the endpoint's message, if the account could not pay
 
-    def add(self, turn: Turn) -> None:
+    def add(self, turn: Turn, tasks_in_hand: Iterable[str] | None = None) -> None:
+        """An agent that takes messages has each outage as its `tasks_in_hand` would have it alone."""
         agent = turn.task
         if turn.is_answered:
             self._answered.add(agent)
@@ -32,6 +33,10 @@ class Outages:
             self.add_rejection(agent, turn.error)
         if turn.out_of_credit:
             self.out_of_credit = turn.error
+        for it in [agent] if tasks_in_hand is None else tasks_in_hand:
+            self._follow_outage(it, turn)
+
+    def _follow_outage(self, agent: str, turn: Turn) -> None:
         if turn.endpoint_failed:
             self._outage_start.setdefault(agent, turn.sent)
             self.errors[agent] = self.last_error = turn.error

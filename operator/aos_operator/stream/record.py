@@ -196,7 +196,7 @@ class TrialRecord:
     def _apply_to_outages(self, event: e.Event) -> None:
         match event:
             case e.Turn():
-                self.outages.add(event)
+                self.outages.add(event, self._tasks_in_hand(event))
             # 402 means a spent budget.
             case e.RequestRefused() if event.status != HTTPStatus.PAYMENT_REQUIRED:
                 self.outages.add_rejection(event.task, f"the gateway said: {event.message}")
@@ -206,6 +206,13 @@ class TrialRecord:
                 )
             case e.Closed():
                 self.outages.end(MANAGER, event.at, by_itself=event.reason is CloseReason.AGENT_EXITED)
+
+    def _tasks_in_hand(self, turn: e.Turn) -> list[str] | None:
+        """The tasks that an agent which takes messages was on during a request. None for any other agent."""
+        if not (self.header.policy and self.header.policy.delivers_messages):
+            return None
+        started = (it for it in self.tasks.values() if it.started is not None and it.started <= turn.at)
+        return [it.id for it in started if it.ended is None or it.ended >= turn.sent]
 
     def _invalidate(self, abort: e.Aborted) -> list[str]:
         """Excludes every task, since nothing in an aborted try counts."""
@@ -228,6 +235,8 @@ def describe_wait(task: TaskRecord, header: Opened) -> str:
         return ""
     if task.admitted is not None or header.policy is None:
         return "admitted, and starting"
+    if header.policy.delivers_messages:
+        return "waiting to be sent to the agent"
     if header.policy.is_managed_by_agent:
         return "waiting for the agent to claim it"
     capacity = ", or for capacity on the machine" if header.machine.sharing is Sharing.QUOTA else ""

@@ -12,7 +12,7 @@ from aos_operator.stream.terms import (
     TaskPhase,
 )
 
-Decision = e.Admitted | e.Held | e.Paused | e.Resumed
+Decision = e.Admitted | e.Held | e.Paused | e.Resumed | e.Delivered
 TaskEvent = (
     e.Released
     | e.Admitted
@@ -20,6 +20,7 @@ TaskEvent = (
     | e.Paused
     | e.Resumed
     | e.Started
+    | e.Delivered
     | e.Returned
     | e.Ended
     | e.UsageMeasured
@@ -59,6 +60,7 @@ class TaskRecord:
     artifacts: tuple[e.ArtifactsKept, ...] = ()
     pod: str = ""  # the latest pod in which its agent or its grader started
     grading_started: float | None = None
+    delivery: e.Delivered | None = None
     ending: e.Ended | None = None
     graded: e.Graded | None = None
     control: e.ControlGraded | None = None
@@ -141,6 +143,9 @@ class TaskRecord:
                 if event.in_place:
                     self._note(f"the grader gave {event.in_place.reward:g} only in the agent's own sandbox")
             case e.Held() | e.Paused() | e.Resumed():
+                self.decisions.append(event)
+            case e.Delivered():
+                self.delivery = event
                 self.decisions.append(event)
             case e.GradingStarted():
                 self.grading_started, self.pod = event.at, event.pod

@@ -10,6 +10,7 @@ from aos_operator.report.loading import LoadedRun, LoadedTrial, TaskUsage, trial
 from aos_operator.report.page.data import trial_chart
 from aos_operator.report.timeline import MAX_POINTS, build_timeline
 from aos_operator.report.transcript import Part, Transcript, TranscriptTurn, speaker_for
+from aos_operator.scoring.context import attribute_turns, follow_context
 from aos_operator.scoring.replay import Replay
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.events import Aborted
@@ -28,9 +29,11 @@ MAX_OTHER_RESULTS = 200
 
 def trial_document(run: d.RunInfo, archive: RunArchive, replayed: Replay) -> d.TrialDocument:
     record, earlier = replayed.record, replayed.record.header.earlier
-    trial = LoadedTrial(
-        record, None, build_timeline(replayed, MAX_POINTS), usage_by_task(replayed.turns), 0, 0
+    usage, context = (
+        usage_by_task(attribute_turns(record, replayed.turns)),
+        follow_context(record, replayed.turns),
     )
+    trial = LoadedTrial(record, None, build_timeline(replayed, MAX_POINTS), usage, 0, 0, context)
     retried = earlier.reason and f"The try before this one was invalid. {earlier.reason}: {earlier.message}"
     policy = record.header.policy
     pods = record.pods if policy and policy.is_managed_by_agent and record.closed is None else ()
@@ -52,7 +55,8 @@ def task_document(
     record, task = replayed.record, replayed.record.tasks[task_id]
     speaker = speaker_for(task, replayed.turns)
     is_at_work = task.pod and task.phase is not TaskPhase.FINISHED
-    usage = usage_by_task(it for it in replayed.turns if it.task == task_id).get(task_id, TaskUsage())
+    turns = attribute_turns(record, replayed.turns)
+    usage = usage_by_task(it for it in turns if it.task == task_id).get(task_id, TaskUsage())
     return d.TaskDocument(
         is_live=_is_live(archive, record),
         run=info,

@@ -33,7 +33,7 @@ class _Notice(Struct):
 class SessionLog:
     def __init__(self, output: BoundedOutput) -> None:
         self._output = output
-        self._speaker = ""  # whose text has left the last line open
+        self._speaker = ""  # whose text came last
         self._end = 0  # of that text; the agent's standard error goes to the same output
 
     def note(self, label: str, text: str) -> None:
@@ -61,10 +61,13 @@ class SessionLog:
         if not text:
             return
         if (speaker, self._output.total) != (self._speaker, self._end):
-            text = "\n" * bool(self._speaker) + f"[{speaker}] {text}"
+            text = f"{self._line_break()}[{speaker}] {text}"
         self._output.add(text.encode(errors="replace"))
         self._speaker, self._end = speaker, self._output.total
 
     def _write_line(self, text: str) -> None:
-        self._output.add(("\n" * bool(self._speaker) + f"{text}\n").encode(errors="replace"))
-        self._speaker = ""
+        self._output.add(f"{self._line_break()}{text}\n".encode(errors="replace"))
+
+    def _line_break(self) -> str:
+        total = self._output.total
+        return "\n" if total and self._output.since(total - 1) != b"\n" else ""

@@ -1,6 +1,7 @@
 """One session with an agent: the handshake, its prompts, and the answers to what the agent asks."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 
 from msgspec import Raw, Struct, field
 
@@ -16,6 +17,18 @@ _AUTHENTICATION_REQUIRED = -32000
 _SERVER_TYPES = {McpTransport.HTTP: "http", McpTransport.SSE: "sse"}
 # Allowing for always may write a rule into the task's files, or outlast the task.
 _PERMISSIONS_BY_PREFERENCE = ("allow_once", "allow_always")
+
+
+class Steering(Enum):
+    """What became of a message that was sent in mid-turn."""
+
+    INJECTED = auto()  # it joined the turn
+    DECLINED = auto()
+    UNCLEAR = auto()  # the agent may be working on it, in a turn whose end it will not report
+
+
+# Steering is an extension, which the adapters of Claude Code and Codex offer.
+_STEERING = {"injected": Steering.INJECTED, "promptRequired": Steering.DECLINED, "failed": Steering.DECLINED}
 
 
 class _Named(Struct):
@@ -48,6 +61,11 @@ class Greeting(Struct, rename="camel"):
     def version(self) -> str:
         return self.agent_info.version if self.agent_info else ""
 
+    @property
+    def offers_steering(self) -> bool:
+        offer = (self.meta or {}).get("steering")
+        return isinstance(offer, dict) and offer.get("supported") is True
+
     def speaks(self, transport: McpTransport) -> bool:
         offered = self.agent_capabilities and self.agent_capabilities.mcp_capabilities
         return transport is McpTransport.STDIO or bool(getattr(offered, _SERVER_TYPES[transport], False))
@@ -64,6 +82,10 @@ class _NewSession(Struct, rename="camel"):
 
 class _TurnEnd(Struct, rename="camel"):
     stop_reason: str
+
+
+class _Steered(Struct):
+    outcome: str
 
 
 class _Empty(Struct):
@@ -91,6 +113,7 @@ class Session:
         self.log = SessionLog(command.output)
         self.peer = Peer(command.pipes, self)
         self.awaited = "initialize"  # the latest request
+        self.messages_heard = 0  # the agent's notices and requests
 
     async def open(self, folder: str, servers: Sequence[McpServer]) -> None:
         # With no capabilities on offer, the agent uses its own tools for files and commands.
@@ -131,10 +154,24 @@ class Session:
         self.log.note("stop", reason)
         return reason
 
+    async def steer(self, text: str) -> Steering:
+        """Send a user's message into the turn that is running."""
+        params = self._message(text) | {"_meta": {"steering": {"idleBehavior": "promptRequired"}}}
+        try:
+            answer = await self.peer.ask("_session/steering", params, _Steered)
+        except RpcError as error:
+            self.log.note("steering", str(error))
+            return Steering.DECLINED if error.code else Steering.UNCLEAR
+        return _STEERING.get(answer.outcome, Steering.UNCLEAR)
+
+    def cancel(self) -> None:
+        self.peer.tell("session/cancel", {"sessionId": self._id})
+
     def _message(self, text: str) -> dict[str, object]:
         return {"sessionId": self._id, "prompt": [{"type": "text", "text": text}]}
 
     def answer(self, method: str, params: Raw) -> object | None:
+        self.messages_heard += 1
         if method != "session/request_permission":
             return None
         request = decode(params, _PermissionRequest, MAX_LINE_BYTES)
@@ -145,6 +182,7 @@ class Session:
         return {"outcome": {"outcome": "selected", "optionId": option.option_id}}
 
     def notice(self, method: str, params: Raw) -> None:
+        self.messages_heard += 1
         if method == "session/update":
             self.log.update(params)
 

@@ -105,10 +105,12 @@ class BudgetGate:
         """
         allowance, ledger, task = self._assignment.allowance, self._ledger, caller.task
         in_flight = sum(it.in_flight for it in self._callers.values())
+        shares = ledger.tasks_in_turn
+        own = allowance.solver.limits.times(shares) if shares else allowance.of(task).limits
         for scope, limits, spent in (
             (
                 Scope.TASK,
-                allowance.of(task).limits,
+                own,
                 ledger.spent_by_task[task] + Spend(turns=caller.in_flight),
             ),
             (Scope.TRIAL, allowance.trial, ledger.spent + Spend(turns=in_flight)),

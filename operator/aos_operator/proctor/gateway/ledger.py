@@ -12,6 +12,7 @@ from aos_operator.protocol.messages import STORAGE_VARIABLE
 from aos_operator.store.exchanges import Exchange, Packer
 from aos_operator.stream.events import RequestDelayed, RequestRefused, Turn
 from aos_operator.stream.spend import Spend
+from aos_operator.stream.terms import MANAGER
 
 # How much of the proctor's volume one task's requests and responses may take, in the journal and the packer's
 # file together. Beyond it, the task's turns are recorded without their bodies.
@@ -42,6 +43,13 @@ class Ledger:
         self._turn_count = 0
         self.spent = Spend()
         self.spent_by_task: defaultdict[str, Spend] = defaultdict(Spend)
+        self.tasks_in_turn = 0  # of an agent that takes its stream as messages
+
+    def share_budget(self, tasks_in_turn: int) -> None:
+        """Let the agent that takes messages spend this many tasks' budgets, counted anew if it is one."""
+        self.tasks_in_turn = tasks_in_turn
+        if tasks_in_turn == 1:
+            self.spent_by_task[MANAGER] = Spend()
 
     def record(self, turn: Turn, exchange: Exchange | None) -> None:
         self._turn_count += 1

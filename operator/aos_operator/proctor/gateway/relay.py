@@ -10,6 +10,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from aos_operator.proctor.buffers import Spool
+from aos_operator.proctor.gateway.conversation import conversation_of
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
 from aos_operator.proctor.gateway.meter import Meter
 from aos_operator.proctor.gateway.probe import Probe, ProbeFailure
@@ -17,6 +18,7 @@ from aos_operator.proctor.gateway.provider_tools import count_automatic_calls
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.store.exchanges import Exchange
+from aos_operator.stream.terms import MANAGER
 from aos_operator.timing import Clock
 
 # After this long without a chunk, a probe checks whether the model is thinking or the endpoint has hung.
@@ -88,6 +90,8 @@ class Relay:
             caller.idle_since = None if turn.error else turn.at
             tool_time = None if idle is None else round(idle, 4)
             turn = replace(turn, task=caller.task, queued=round(sent - arrived, 3), tool_time=tool_time)
+            if caller.task == MANAGER:
+                turn = replace(turn, **conversation_of(bytes(body))._asdict())
             self._ledger.record(
                 turn, Exchange(bytes(body), bytes(meter.body)) if meter.has_whole_body else None
             )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from aos_operator.agents.launch import DEADLINE, Launch
 from aos_operator.proctor.acp.session import Session
 from aos_operator.proctor.link.journal import PodJournal
-from aos_operator.proctor.run.agent_work import Conversation, Work, ending_of_turn
+from aos_operator.proctor.run.agent_work import Conversation, Work
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.run.machine import Machine
 from aos_operator.proctor.run.workspace import Workspace
@@ -29,10 +29,14 @@ from aos_operator.suites.task import Environment, McpServer, McpTransport
 ModelAccess = Callable[[str], AbstractContextManager[dict[str, str]]]
 
 
+def describe_deadline(unix_time: float) -> str:
+    clock_time = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(unix_time))
+    return f"at {clock_time}, {max(0, round(unix_time - time.time()))} seconds from now"
+
+
 def prompt_files(briefing: str, instruction: str | None, deadline: float) -> dict[str, tuple[str, str]]:
     """Return each prompt file's name and text, by the variable that names it. `deadline` is a Unix time."""
-    clock_time = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(deadline))
-    when = f"at {clock_time}, {max(0, round(deadline - time.time()))} seconds from now"
+    when = describe_deadline(deadline)
     files = {"AOS_PROMPT_FILE": ("prompt.md", briefing.replace(DEADLINE, when, 1) + (instruction or ""))}
     if instruction is not None:
         files["AOS_INSTRUCTION_FILE"] = ("instruction.md", instruction)
@@ -103,6 +107,13 @@ class AgentProcesses:
             MANAGER, manager.launch, manager.environment, manager.user, limit, env, servers
         )
 
+    async def start_assistant(self, manager: Manager) -> Conversation:
+        """Start the agent that takes the stream as messages. It replaces any that was stopped."""
+        limit = self._settings.time_limit
+        work = await self._start(MANAGER, manager.launch, manager.environment, manager.user, limit, {})
+        assert isinstance(work, Conversation)
+        return work
+
     def release(self, task: str) -> None:
         """Revoke a stopped agent's model access, and journal its output."""
         command, _, resources = self.running.pop(task)
@@ -126,6 +137,9 @@ class AgentProcesses:
         sandbox = workspace.sandbox
         workspace.wake()
         command = resources.enter_context(sandbox.command(is_piped=launch.acp is not None))
+        if replaced := self.running.get(task):
+            replaced.resources.close()
+            command.output = replaced.command.output
         self.running[task], self.commands[task] = RunningAgent(command, workspace, resources), command
         self._journal.register_output(task, self._source(task), command.output)
         agent, unix_deadline = self._settings.agent, self._queue.clock.unix_origin + deadline
@@ -152,12 +166,7 @@ class AgentProcesses:
         if launch.acp is None:
             return Work(command)
         session, folder = Session(command, launch.acp), sandbox.full_path(environment.workdir)
-        all_servers = [*launch.acp.servers, *servers]
-
-        async def take_turn() -> str:
-            await session.open(folder, all_servers)
-            return await session.prompt(files["AOS_PROMPT_FILE"][1])
-
-        work = Conversation(command, session, lambda: ending_of_turn(take_turn()))
+        prompt = None if self._settings.policy.delivers_messages else files["AOS_PROMPT_FILE"][1]
+        work = Conversation(command, session, folder, [*launch.acp.servers, *servers], prompt)
         resources.callback(work.close)
         return work

@@ -18,6 +18,7 @@ from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.run.agent_processes import AgentProcesses, ModelAccess, no_model
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.run.machine import Machine
+from aos_operator.proctor.run.message_stream import MessageStream
 from aos_operator.proctor.run.pauser import Pauser
 from aos_operator.proctor.run.sampler import Sampler
 from aos_operator.proctor.run.solvers import Solvers
@@ -41,6 +42,7 @@ class PodStream:
         self._queue = LiveQueue(journal, assignment, settings, clock)
         self._sampler = Sampler(machine, journal, clock, settings, self._queue.apply_sample, self._forfeit)
         self._out_of_money = Signal()
+        self._share_budget: Callable[[int], None] = lambda _: None
 
     async def run(self, agent_version: str) -> list[Offer]:
         """Run the stream, and return the tasks to grade."""
@@ -151,6 +153,7 @@ class PodStream:
         upstream = Upstream(model, os.environ.get(KEY_VARIABLE, ""), socket_path)
         servers.push_async_callback(upstream.close)
         probe, ledger = Probe(model, upstream), Ledger(self._journal)
+        self._share_budget = ledger.share_budget
         if model.probe_first:
             await probe.require_healthy()
         gateway = Gateway(
@@ -173,6 +176,9 @@ class PodStream:
         solvers = Solvers(machine, queue, agents, pauser, forfeits=settings.forfeit)
         if settings.manager is None:
             return partial(self._run_policy, solvers)
+        if settings.policy.delivers_messages:
+            sandbox = machine.workspace(MANAGER).sandbox
+            return MessageStream(sandbox, queue, agents, settings, self._share_budget).run
         from aos_operator.proctor.run.managed_stream import ManagedStream
 
         managed = ManagedStream(machine, self._journal, queue, agents, solvers, self._sampler, settings)
@@ -204,7 +210,9 @@ class PodStream:
             return
         if exhaustion.scope is Scope.RUN:
             self._out_of_money.set(exhaustion.message)
-        elif exhaustion.scope is Scope.TASK and exhaustion.task != MANAGER:
+        elif exhaustion.scope is Scope.TASK and (
+            exhaustion.task != MANAGER or self._settings.policy.delivers_messages
+        ):
             self._queue.out_of_budget[exhaustion.task].set(exhaustion.message)
         else:
             self._queue.close(CloseReason.BUDGET_EXHAUSTED, exhaustion.message)

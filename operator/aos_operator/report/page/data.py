@@ -1,5 +1,8 @@
 """The data of the pages' charts. `make generate` declares these types for the scripts."""
 
+import math
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from aos_operator.api.status import Result
@@ -8,9 +11,12 @@ from aos_operator.report.document import Performance, Report
 from aos_operator.report.loading import LoadedRun, LoadedTrial, trial_title
 from aos_operator.report.tables import DELTA_PART_LABELS, format_delta_interval, rounded_delta_parts
 from aos_operator.report.timeline import Timeline
+from aos_operator.scoring.context import ContextPoint
 from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Grade
 from aos_operator.stream.text import one_line
+
+MAX_CONTEXT_POINTS = 500
 
 
 class TaskBar(Struct, frozen=True, array_like=True):
@@ -33,6 +39,7 @@ class TrialChart(Struct, frozen=True):
     seconds: float
     use: Timeline
     tasks: list[TaskBar]
+    context: list[ContextPoint]  # empty unless its tasks were delivered as messages
 
 
 class ScoreRow(Struct, frozen=True, rename="camel"):
@@ -84,7 +91,20 @@ def trial_chart(trial: LoadedTrial) -> TrialChart:
     assert trial.timeline is not None
     bars = list(map(_task_bar, record.tasks.values()))
     seconds = round(record.working_seconds, 2)
-    return TrialChart(trial_title(record), policy.name if policy else "", seconds, trial.timeline, bars)
+    context = _thinned(trial.context.points)
+    return TrialChart(
+        trial_title(record), policy.name if policy else "", seconds, trial.timeline, bars, context
+    )
+
+
+def _thinned(points: Sequence[ContextPoint]) -> list[ContextPoint]:
+    """Keep about MAX_CONTEXT_POINTS of a session's turns, and both sides of every compaction and restart."""
+    falls = (
+        n for n, it in enumerate(points) if n and (it.is_compacted or it.session != points[n - 1].session)
+    )
+    kept = {len(points) - 1, *(side for n in falls for side in (n - 1, n))}
+    step = math.ceil(len(points) / MAX_CONTEXT_POINTS)
+    return [it for n, it in enumerate(points) if n % step == 0 or n in kept]
 
 
 def _task_bar(task: TaskRecord) -> TaskBar:

@@ -1,8 +1,8 @@
-// A trial's timeline: a bar for each task, over the machine's use and the depth of the queue.
+// A trial's timeline: a bar for each task, over any session's context, the machine's use and the queue.
 
 import { axis, COLOURS, draw, inert, labelled, shortened } from "./charts.js";
 
-/** @import { TaskBar, TrialChart } from "./types.d.ts" */
+/** @import { ContextPoint, TaskBar, TrialChart } from "./types.d.ts" */
 /** @import { Trace } from "./libraries.d.ts" */
 /** @typedef {ReturnType<typeof taskOf>} Task */
 
@@ -86,6 +86,45 @@ function taskBars(tasks, end, unit) {
 }
 
 /**
+ * The input of each turn of an agent that takes messages. The line breaks where a new session begins.
+ * @param {ContextPoint[]} turns
+ * @param {number} unit
+ */
+function contextTraces(turns, unit) {
+  const points = turns.map(([sent, tokens, task, session, isCompacted]) => ({
+    sent,
+    tokens,
+    task,
+    session,
+    isCompacted,
+  }));
+  /** @type {(name: string, own: (typeof points[0] | null)[], style: object) => Trace} */
+  const trace = (name, own, style) => ({
+    type: "scatter",
+    mode: "markers",
+    name,
+    yaxis: "y4",
+    hoverinfo: "text",
+    x: own.map((it) => it && it.sent / unit),
+    y: own.map((it) => it && it.tokens),
+    customdata: own.map((it) => it?.task),
+    hovertext: own.map((it) => it && `${inert(it.task)}<br>${it.tokens.toLocaleString("en")} tokens`),
+    ...style,
+  });
+  const broken = points.flatMap((it, place) =>
+    place && points[place - 1].session !== it.session ? [null, it] : [it]
+  );
+  const firsts = points.filter((it, place) => points[place - 1]?.task !== it.task);
+  return [
+    trace("Context", broken, { mode: "lines", line: { color: COLOURS.sky } }),
+    trace("A new task", firsts, { marker: { color: COLOURS.blue, size: 7 } }),
+    trace("Compacted", points.filter((it) => it.isCompacted), {
+      marker: { symbol: "diamond-open", color: COLOURS.red, size: 13, line: { width: 2 } },
+    }),
+  ].filter((it) => it.y.length);
+}
+
+/**
  * Each bar carries its task's id as `customdata`.
  * @param {HTMLElement} target
  * @param {TrialChart} trial
@@ -100,9 +139,11 @@ export function drawTimeline(target, trial) {
     bars: Math.max(60, 17 * Math.min(tasks.length, MAX_NAMED_TASKS)),
     use: 105,
     depth: 65,
+    context: trial.context.length ? 150 : 0,
     gap: 18,
   };
-  const whole = heights.bars + heights.use + heights.depth + 2 * heights.gap;
+  const lower = heights.use + heights.depth + 2 * heights.gap;
+  const whole = heights.bars + (heights.context && heights.context + heights.gap) + lower;
   /** @type {(from: number, height: number) => number[]} */
   const band = (from, height) => [from / whole, (from + height) / whole];
   /** @type {(name: string, yaxis: string, y: number[], style: object) => object} */
@@ -124,6 +165,7 @@ export function drawTimeline(target, trial) {
       x: [...depth.keys()].map((it) => it / unit),
       fill: "tozeroy",
     },
+    ...contextTraces(trial.context, unit),
   ];
   const names = tasks.length <= MAX_NAMED_TASKS ? labelled(tasks.map((it) => shortened(it.id))) : {};
   return draw(target, traces, {
@@ -149,6 +191,9 @@ export function drawTimeline(target, trial) {
       tickformat: "d",
       nticks: 3,
       domain: band(0, heights.depth),
+    }),
+    ...(heights.context && {
+      yaxis4: axis("Context,<br>in tokens", { rangemode: "tozero", domain: band(lower, heights.context) }),
     }),
   });
 }

@@ -28,6 +28,13 @@ class ExtraTool(StrEnum):
     MACHINE = "machine_status"
 
 
+class Delivery(StrEnum):
+    """How tasks reach the agent under policy Agent."""
+
+    DISPATCHER = "Dispatcher"
+    MESSAGES = "Messages"
+
+
 class PolicySettings(Struct, frozen=True, rename="camel", omit_defaults=True):
     """One entry of a run's spec.policies, as journals store it."""
 
@@ -37,6 +44,15 @@ class PolicySettings(Struct, frozen=True, rename="camel", omit_defaults=True):
     prompt: str | None = None
     tools: tuple[ExtraTool, ...] = ()
     use_isolated: bool = False
+    delivery: Delivery = Delivery.DISPATCHER
+
+    @property
+    def delivers_messages(self) -> bool:
+        return self.delivery is Delivery.MESSAGES
+
+    @property
+    def has_dispatcher(self) -> bool:
+        return self.is_managed_by_agent and not self.delivers_messages
 
     @property
     def is_managed_by_agent(self) -> bool:

@@ -5,7 +5,7 @@ from aos_operator.stream.policies.policy import Policy, PolicyContext, View
 
 
 class Agent(Policy):
-    """Admits nothing. Tasks start only when the agent claims them through the dispatcher."""
+    """Admits nothing. Tasks start only when the agent claims them, or is free to be sent them."""
 
     def pick(self, view: View) -> None:
         return None
