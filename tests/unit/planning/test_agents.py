@@ -16,6 +16,8 @@ from tests.task_folders import harbor_task
 MODEL = {"name": "m", "url": "http://vllm:8000/v1"}
 CONTAINER = {"sharing": "Container"}
 MANAGED = [{"kind": "Agent"}]
+MESSAGES = [{"kind": "Agent", "delivery": "Messages"}]
+ACP = {"kind": "acp", "command": "agent --acp"}
 
 
 def plan(kind="codex", **spec):
@@ -34,6 +36,10 @@ def plan(kind="codex", **spec):
         ({"kind": "mini-swe-agent", "policies": MANAGED}, "mini-swe-agent cannot manage a stream: .*MCP"),
         ({"policies": MANAGED, "machine": {}}, "set it to Pod or Container"),
         ({"policies": MANAGED, "tasks": [task("a"), task("b", workdir="/b")]}, "one workdir"),
+        ({"policies": MESSAGES}, "needs an agent that speaks the Agent Client Protocol, and codex does not"),
+        ({"agent": ACP, "policies": MESSAGES, "machine": {"sharing": "Pod"}}, "set it to Container"),
+        ({"policies": [MESSAGES[0] | {"tools": ["todo_peek"]}]}, "delivery: Messages has none"),
+        ({"policies": [{"kind": "Fixed", "delivery": "Messages"}]}, "delivery applies only to kind: Agent"),
         ({"model": None}, "codex needs a model"),
         ({"kind": "reference"}, "reference calls no model"),
         ({"kind": "claude-code"}, "claude-code speaks only Anthropic"),
@@ -44,6 +50,18 @@ def plan(kind="codex", **spec):
 def test_what_cannot_work_together_is_rejected_with_the_reason(spec, words):
     with pytest.raises(InvalidInputError, match=words):
         plan(**spec)
+
+
+def test_every_pod_checks_for_mcp_over_http_if_any_policy_has_a_dispatcher():
+    def needs(policies):
+        made = plan(agent=ACP, policies=policies)
+        return {
+            it.policy: list(build_begin(made, it, "a", probe_model=False).agent.acp_check.mcp_needs)
+            for it in made.trials()
+        }
+
+    assert needs(MESSAGES) == {None: [], "agent-messages": []}
+    assert needs(MESSAGES + MANAGED)[None] == [McpTransport.HTTP]
 
 
 def test_a_solver_gets_the_same_prompt_alone_and_in_a_stream_and_additions_change_the_digest():

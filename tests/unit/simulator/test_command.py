@@ -92,11 +92,12 @@ def test_it_replaces_only_its_own_files(aosctl, tmp_path):
 
 
 def test_an_agent_policy_is_skipped_with_a_note(aosctl, tmp_path):
-    agent = {"kind": "command", "command": "true"}
-    write_run(tmp_path, agent=agent, policies=[{"kind": "Agent"}, {"kind": "Fixed"}])
+    agent = {"kind": "acp", "command": "true"}
+    policies = [{"kind": "Agent"}, {"kind": "Agent", "delivery": "Messages"}, {"kind": "Fixed"}]
+    write_run(tmp_path, agent=agent, policies=policies)
     found = predicted(aosctl)
     assert [it["result"]["policy"] for it in found["predictions"]] == ["fixed-2"]
-    assert found["notes"][1].endswith("left out: agent.")
+    assert found["notes"][1].endswith("left out: agent, agent-messages.")
 
 
 @pytest.mark.parametrize(
