@@ -876,6 +876,8 @@ spec:
                 x-kubernetes-validations:
                 - message: 'command is required with kind: command or acp, and allowed with no other kind'
                   rule: has(self.command) == (self.kind in ['command', 'acp'])
+                - message: 'preset applies only to kind: acp; to change a shipped one, copy its file'
+                  rule: '!has(self.preset) || self.kind == ''acp'''
                 - message: 'pause applies only to kind: reference'
                   rule: '!has(self.pause) || self.kind == ''reference'''
                 properties:
@@ -892,6 +894,10 @@ spec:
                     - codex
                     - mini-swe-agent
                     - kimi-code
+                    - copilot
+                    - opencode
+                    - pi
+                    - qwen-code
                     type: string
                   command:
                     description: The shell script that starts your agent, for kinds `command` and `acp`. It runs once per
@@ -899,16 +905,151 @@ spec:
                     maxLength: 262144
                     minLength: 1
                     type: string
+                  preset:
+                    description: How an agent that speaks the Agent Client Protocol is installed, pointed at the gateway,
+                      and kept from contacting other hosts. Anyone who can read the run can read it.
+                    type: object
+                    properties:
+                      packages:
+                        description: The agent's package and then any others that it needs, each as `npm:NAME@VERSION`, `pypi:NAME@VERSION`
+                          or, from conda-forge, `conda:NAME@VERSION`. Versions are exact. Their programs are added to the
+                          end of PATH. Node 24 and Python 3.12 come as needed, unless `conda:nodejs` or `conda:python` is
+                          listed. The bundle's name is the default for `agent.image`.
+                        items:
+                          maxLength: 256
+                          pattern: ^(npm:(@[A-Za-z0-9][-A-Za-z0-9._]*/)?[A-Za-z0-9][-A-Za-z0-9._]*@[0-9]+\.[0-9]+\.[0-9]+(-[-.0-9a-z]{1,60})?|(pypi:[A-Za-z0-9][-A-Za-z0-9._]*(\[[-a-z0-9_,]+\])?|conda:[A-Za-z0-9][-A-Za-z0-9._]*)@[0-9]+(\.[0-9]+){1,3}([-.a-z][-.0-9a-z]{0,60})?)$
+                          type: string
+                        maxItems: 16
+                        type: array
+                      programs:
+                        description: 'Further programs for PATH: each name, and a glob under /opt/agent that matches one file.
+                          No install script is run, so use this where one would have put a program in place.'
+                        maxProperties: 16
+                        type: object
+                        additionalProperties:
+                          maxLength: 256
+                          pattern: ^\.?([-A-Za-z0-9_@+]|\*)[-A-Za-z0-9_@+*.]*(/\.?([-A-Za-z0-9_@+]|\*)[-A-Za-z0-9_@+*.]*)*$
+                          type: string
+                      omit:
+                        description: Globs under /opt/agent to leave out of the bundle. npm's packages are in `node_modules`,
+                          and the others in `runtime`.
+                        items:
+                          maxLength: 256
+                          pattern: ^\.?([-A-Za-z0-9_@+]|\*)[-A-Za-z0-9_@+*.]*(/\.?([-A-Za-z0-9_@+]|\*)[-A-Za-z0-9_@+*.]*)*$
+                          type: string
+                        maxItems: 32
+                        type: array
+                      env:
+                        description: The agent's variables. A value is plain text, in which only ${AOS_MODEL_URL}, ${AOS_MODEL_NAME},
+                          ${AOS_MODEL_KEY}, ${AOS_MCP_URL} and ${AOS_AGENT_HOME} are replaced. The last is a new folder for
+                          each launch. `agent.env` overrides a value that has none of these. The agent's commands inherit
+                          the variables, so those that common tools read, such as HOME and npm_config_offline, are rejected.
+                        maxProperties: 128
+                        type: object
+                        additionalProperties:
+                          maxLength: 32768
+                          pattern: ^[^\x00]*$
+                          type: string
+                      files:
+                        description: The text of each configuration file, by its path in AOS_AGENT_HOME. The same names are
+                          replaced.
+                        maxProperties: 32
+                        type: object
+                        additionalProperties:
+                          maxLength: 32768
+                          pattern: ^[^\x00]*$
+                          type: string
+                      mode:
+                        description: The session mode to select, such as one that asks for no permission.
+                        maxLength: 256
+                        minLength: 1
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      authMethod:
+                        description: The method to name in the protocol's `authenticate` request. By default none is sent.
+                        maxLength: 256
+                        minLength: 1
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      apis:
+                        description: The model APIs that the agent speaks. With any, the run needs a model that has one of
+                          them.
+                        items:
+                          description: An API that the agent speaks. Its settings add to the preset's own, and override them.
+                          required:
+                          - api
+                          type: object
+                          properties:
+                            env:
+                              description: The agent's variables. A value is plain text, in which only ${AOS_MODEL_URL}, ${AOS_MODEL_NAME},
+                                ${AOS_MODEL_KEY}, ${AOS_MCP_URL} and ${AOS_AGENT_HOME} are replaced. The last is a new folder
+                                for each launch. `agent.env` overrides a value that has none of these. The agent's commands
+                                inherit the variables, so those that common tools read, such as HOME and npm_config_offline,
+                                are rejected.
+                              maxProperties: 128
+                              type: object
+                              additionalProperties:
+                                maxLength: 32768
+                                pattern: ^[^\x00]*$
+                                type: string
+                            files:
+                              description: The text of each configuration file, by its path in AOS_AGENT_HOME. The same names
+                                are replaced.
+                              maxProperties: 32
+                              type: object
+                              additionalProperties:
+                                maxLength: 32768
+                                pattern: ^[^\x00]*$
+                                type: string
+                            mode:
+                              description: The session mode to select, such as one that asks for no permission.
+                              maxLength: 256
+                              minLength: 1
+                              pattern: ^[^\x00-\x1f\x7f]+$
+                              type: string
+                            authMethod:
+                              description: The method to name in the protocol's `authenticate` request. By default none is
+                                sent.
+                              maxLength: 256
+                              minLength: 1
+                              pattern: ^[^\x00-\x1f\x7f]+$
+                              type: string
+                            api:
+                              description: The value of `spec.model.api` for which these settings hold.
+                              enum:
+                              - OpenAI
+                              - Anthropic
+                              type: string
+                        maxItems: 8
+                        type: array
+                      versionCommand:
+                        description: A shell command that prints the agent's version. By default the protocol's `agentInfo`
+                          gives it.
+                        maxLength: 32768
+                        pattern: ^[^\x00]*$
+                        type: string
+                      mcp:
+                        description: Whether the agent uses the MCP servers that it is given. If not, it cannot manage a stream
+                          or take a task that has servers.
+                        type: boolean
+                        default: true
+                      skillsFolder:
+                        description: The folder in AOS_AGENT_HOME to which a task's skills are copied. Without it, a task
+                          that has skills is rejected.
+                        maxLength: 256
+                        pattern: ^\.?([-A-Za-z0-9_@+]|\*)[-A-Za-z0-9_@+*.]*(/\.?([-A-Za-z0-9_@+]|\*)[-A-Za-z0-9_@+*.]*)*$
+                        type: string
                   image:
                     description: An image that contains the agent, as built by `aosctl agent build`. It is mounted read-only
-                      at /opt/agent.
+                      at /opt/agent. For an agent that has a preset, the default is the bundle of the preset's packages.
                     maxLength: 512
                     minLength: 1
                     pattern: ^\S*$
                     type: string
                   version:
                     description: The version that the agent's program must report. By default any version is accepted. A wrong
-                      version is treated like a failure of `setup`.
+                      version is treated like a failure of `setup`. For a kind that is a shipped preset, it also chooses the
+                      package's version.
                     maxLength: 64
                     pattern: ^[0-9][-0-9A-Za-z.]*$
                     type: string

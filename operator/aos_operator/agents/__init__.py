@@ -1,1 +1,1 @@
-"""How each kind of agent is started. A kind's module has its name, with '_' for '-', and defines ADAPTER."""
+"""How each kind of agent is started. A kind is a file in presets/, or a module that defines ADAPTER."""

@@ -1,23 +1,38 @@
-"""The adapter for `kind: acp`, whose agent.command speaks the Agent Client Protocol."""
+"""The adapter for `kind: acp` and for each kind that is a preset. They speak the Agent Client Protocol."""
+
+from functools import partial
 
 from aos_operator.agents.adapter import Adapter, StepContext
 from aos_operator.agents.launch import AcpSession, Launch
+from aos_operator.agents.preset import prelude, settings_for
 from aos_operator.agents.task_settings import SKILLS_VARIABLE
 from aos_operator.api.agent import Agent
 from aos_operator.api.endpoint import ModelApi
+from aos_operator.api.preset import Settings
+from aos_operator.suites.task import McpTransport
 
 
-def acp_launch(script: str, context: StepContext | None, *, mode: str = "", auth_method: str = "") -> Launch:
+def _launch(script: str, settings: Settings, _: Agent, context: StepContext | None) -> Launch:
     """The task's MCP servers go in the protocol. That has no field for skills, so a variable names them."""
     servers, skills = (context.task.mcp_servers, context.task.skills_folder) if context else ((), "")
-    return Launch(
-        script, env={SKILLS_VARIABLE: skills} if skills else {}, acp=AcpSession(mode, servers, auth_method)
-    )
+    session = AcpSession(settings.mode or "", servers, settings.auth_method or "")
+    return Launch(script, env={SKILLS_VARIABLE: skills} if skills else {}, acp=session)
 
 
-def _launch(agent: Agent, context: StepContext | None) -> Launch:
+def adapter_for(agent: Agent, api: ModelApi | None) -> Adapter:
+    """`agent` is resolved, so it has a command, and the preset of its kind. `api` is that of the model."""
     assert agent.command is not None
-    return acp_launch(agent.command, context)
-
-
-ADAPTER = Adapter(_launch, apis=tuple(ModelApi), speaks_acp=True)
+    if (preset := agent.preset) is None:
+        return Adapter(partial(_launch, agent.command, Settings()), tuple(ModelApi), speaks_acp=True)
+    settings = settings_for(preset, api)
+    start = prelude(settings, agent.env, preset.skills_folder)
+    return Adapter(
+        launch=partial(_launch, start + agent.command, settings),
+        apis=tuple(it.api for it in preset.apis) or tuple(ModelApi),
+        needs_model=bool(preset.apis),
+        why_cannot_manage="" if preset.mcp else "it takes no MCP servers, so it cannot call the dispatcher",
+        version_command=start + preset.version_command if preset.version_command else "",
+        mcp_transports=tuple(McpTransport) if preset.mcp else (),
+        takes_skills=bool(preset.skills_folder),
+        speaks_acp=True,
+    )

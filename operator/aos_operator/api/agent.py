@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from aos_operator.api.model import Model, Rule
+from aos_operator.api.preset import Preset
 from aos_operator.api.suite import Image, Script
 from aos_operator.api.units import Offset
 
@@ -24,7 +25,7 @@ Environment = Annotated[
 
 
 class AgentKind(StrEnum):
-    # Each kind is implemented by the module of the same name in agents/.
+    # Each kind is a preset of the same name in agents/presets/, or else a module in agents/.
     REFERENCE = "reference"
     NOOP = "noop"
     COMMAND = "command"
@@ -33,6 +34,10 @@ class AgentKind(StrEnum):
     CODEX = "codex"
     MINI_SWE_AGENT = "mini-swe-agent"
     KIMI_CODE = "kimi-code"
+    COPILOT = "copilot"
+    OPENCODE = "opencode"
+    PI = "pi"
+    QWEN_CODE = "qwen-code"
 
     @property
     def is_stand_in(self) -> bool:
@@ -60,12 +65,14 @@ class Agent(Model):
     command: Script | None = None
     """The shell script that starts your agent, for kinds `command` and `acp`. It runs once per task, or
     once per stream under the Agent policy, with the AOS_* environment variables set."""
+    preset: Preset | None = None
     image: Image | None = None
     """An image that contains the agent, as built by `aosctl agent build`. It is mounted read-only at
-    /opt/agent."""
+    /opt/agent. For an agent that has a preset, the default is the bundle of the preset's packages."""
     version: Annotated[str, Field(max_length=64, pattern="^[0-9][-0-9A-Za-z.]*$")] | None = None
     """The version that the agent's program must report. By default any version is accepted. A wrong version
-    is treated like a failure of `setup`."""
+    is treated like a failure of `setup`. For a kind that is a shipped preset, it also chooses the package's
+    version."""
     setup: Script | None = None
     """A shell script that runs once in each sandbox before the agent starts, without access to the model. Its
     time is not counted on the trial's clock. In a Quota stream it runs before each task is admitted. If it
@@ -82,6 +89,11 @@ class Agent(Model):
             "command is required with kind: command or acp, and allowed with no other kind",
             "has(self.command) == (self.kind in ['command', 'acp'])",
             lambda agent: (agent.command is not None) == (agent.kind in (AgentKind.COMMAND, AgentKind.ACP)),
+        ),
+        Rule(
+            "preset applies only to kind: acp; to change a shipped one, copy its file",
+            "!has(self.preset) || self.kind == 'acp'",
+            lambda agent: agent.preset is None or agent.kind is AgentKind.ACP,
         ),
         Rule(
             "pause applies only to kind: reference",

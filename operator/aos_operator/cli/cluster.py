@@ -90,9 +90,16 @@ def env() -> None:
 
 @agent_app.command()
 def build(
-    kind: Annotated[str, typer.Argument(help="claude-code, codex, kimi-code or mini-swe-agent.")],
+    what: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="WHAT...",
+            help="A kind of agent, such as codex or opencode; or packages, each as npm:NAME@VERSION,"
+            " pypi:NAME@VERSION or conda:NAME@VERSION; or a run file whose agent has a preset.",
+        ),
+    ],
     version: Annotated[
-        str | None, typer.Option(help="An exact version. Default: the one that the adapter is tested with.")
+        str | None, typer.Option(help="An exact version of that kind. Default: the one that is tested.")
     ] = None,
     file: Annotated[
         Path | None,
@@ -101,11 +108,12 @@ def build(
 ) -> None:
     """Make a bundle from the maker's package, load it into the embedded cluster, and print its name.
 
-    It needs Linux, and builds for the host's architecture. It uses your npm and pip configuration, runs no
-    install scripts, and takes Node and Python from conda-forge. Bundles omit Codex's voice host, Kimi Code's
-    web interface and mini-swe-agent's `datasets`. To build afresh, delete ~/.cache/aos-operator.
+    It needs Linux, and builds for the host's architecture. It uses your npm and pip configuration, and takes
+    Node and Python from conda-forge. It runs no package's code: install scripts are skipped, and a dependency
+    from Git or without a wheel is refused. Bundles omit Codex's voice host, the web interfaces of Kimi Code
+    and Qwen Code, and mini-swe-agent's `datasets`. To build afresh, delete ~/.cache/aos-operator.
     """
     from aos_operator.sdk.images import build_agent
 
     with handle_errors():
-        typer.echo(build_agent(kind, version, file))
+        typer.echo(build_agent(what, version, file))

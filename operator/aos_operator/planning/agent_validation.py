@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from aos_operator.agents.preset import preset_problems
 from aos_operator.api.agent import AgentKind
+from aos_operator.api.preset import PACKAGE_PATTERN
 from aos_operator.api.problems import Problem
 from aos_operator.planning.plan import RunPlan
 from aos_operator.stream.terms import Sharing
@@ -15,6 +17,7 @@ from aos_operator.suites.variables import has_variable_reference
 def agent_problems(plan: RunPlan) -> Iterator[Problem]:
     """Report why the agent, the model and the policies cannot work together."""
     yield from _agent_scripts(plan)
+    yield from _preset_problems(plan)
     yield from _solution_problems(plan)
     yield from _solution_clashes(plan)
     for task in plan.used_tasks:
@@ -30,6 +33,19 @@ def _agent_scripts(plan: RunPlan) -> Iterator[Problem]:
     for name, script in (("command", plan.spec.agent.command), ("setup", plan.spec.agent.setup)):
         if script and (problem := inline_script_problem(script)):
             yield Problem(f"spec.agent.{name}", problem)
+
+
+def _preset_problems(plan: RunPlan) -> Iterator[Problem]:
+    agent, model = plan.agent, plan.spec.model
+    if agent.preset is None:
+        return
+    yield from preset_problems(agent.preset, agent.env)
+    if (agent.command or "").startswith("#!"):
+        yield Problem("spec.agent.command", "with a preset it is run by /bin/sh; remove the #! line")
+    if not all(re.fullmatch(PACKAGE_PATTERN, it) for it in agent.preset.packages):
+        yield Problem("spec.agent.version", "chooses the package, so it must be exact, such as 1.2.3")
+    if model and set(model.name) & set('"\\'):
+        yield Problem("spec.model.name", "goes into the agent's files, which a quote or a backslash breaks")
 
 
 def _solution_problems(plan: RunPlan) -> Iterator[Problem]:
@@ -70,7 +86,9 @@ def _settings_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:
         advice = f"{fix}use another agent, or leave the task out with suite.select"
         return Problem("spec.agent.kind", f"task {task.id!r} has {field}, and {kind} {reason}; {advice}")
 
-    for index, server in enumerate(task.mcp_servers):
+    if task.mcp_servers and not adapter.mcp_transports:
+        yield problem("environment.mcp_servers", "takes no MCP servers", "")
+    for index, server in enumerate(task.mcp_servers if adapter.mcp_transports else ()):
         field, characters = f"environment.mcp_servers[{index}]", adapter.mcp_name_characters
         if server.transport not in adapter.mcp_transports:
             reason = f"speaks only {' and '.join(adapter.mcp_transports)}"

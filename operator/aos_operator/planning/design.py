@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from aos_operator.agents.preset import describe_preset
 from aos_operator.planning.assignment import policy_prompt
 from aos_operator.planning.plan import RunPlan, tier_of
 from aos_operator.planning.resolution import glob_matcher
@@ -24,6 +25,7 @@ def build_design(plan: RunPlan) -> Design:
         seed=spec.seed,
         machine=plan.machine,
         excluded=excluded_tasks(plan),
+        agent_preset=describe_preset(plan.agent, spec.model.api if spec.model else None),
         provider_tool_tasks=sum(map(plan.allows_provider_tools, running)) if spec.model else None,
         accepts_open_network=spec.network.require_enforcement is False,
         tags={task: tags for task in running if (tags := plan.tasks[task].tags)},

@@ -8,9 +8,10 @@ from functools import cached_property
 from importlib import import_module
 from itertools import accumulate
 
+from aos_operator.agents import acp, presets
 from aos_operator.agents.adapter import Adapter
 from aos_operator.api import units
-from aos_operator.api.agent import AgentKind
+from aos_operator.api.agent import Agent, AgentKind
 from aos_operator.api.endpoint import ModelApi
 from aos_operator.api.run import MachineSpec, Policy, RunSpec
 from aos_operator.api.suite import Selection
@@ -72,9 +73,16 @@ class RunPlan:
         """The suite's own workloads that the run uses. There are none if the spec lists workloads."""
         return () if self.spec.workloads else self.selection.workloads
 
-    @property
+    @cached_property
+    def agent(self) -> Agent:
+        """The run's agent, with the command, preset and bundle that its kind or its packages imply."""
+        return presets.resolve(self.spec.agent)
+
+    @cached_property
     def adapter(self) -> Adapter:
-        """Each agent kind is served by the module of its name in agents/, with '_' for '-'."""
+        """A kind that is no preset is served by the module of its name in agents/, with '_' for '-'."""
+        if self.agent.preset or self.agent.kind is AgentKind.ACP:
+            return acp.adapter_for(self.agent, self.spec.model.api if self.spec.model else None)
         module = import_module(f"aos_operator.agents.{self.spec.agent.kind.replace('-', '_')}")
         adapter: Adapter = module.ADAPTER
         return adapter
@@ -157,7 +165,7 @@ class RunPlan:
         has_manager = self.spec.machine.sharing is Sharing.POD and any(
             it.kind is PolicyKind.AGENT for it in self.spec.policies
         )
-        others = (self.spec.agent.image, has_manager and (self.spec.machine.image or DEFAULT_IMAGE))
+        others = (self.agent.image, has_manager and (self.spec.machine.image or DEFAULT_IMAGE))
         return self.images | {it for it in others if it}
 
     @cached_property

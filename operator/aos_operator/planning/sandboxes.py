@@ -115,7 +115,7 @@ def agent_sandbox(
         pod_limits=limits if is_pod else None,
         tasks=len(tasks),
         hostnames=tuple(dict.fromkeys(name for it in definitions if it.services for name in _hostnames(it))),
-        bundle=plan.spec.agent.image,
+        bundle=plan.agent.image,
     )
 
 

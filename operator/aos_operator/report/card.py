@@ -44,7 +44,8 @@ def build_card(run: LoadedRun) -> Card:
         "images": _format_names({f"{name}@{digest}" for it in ready for name, digest in it.images.items()}),
         "agent": agent["kind"],
         "agentVersion": run.status.agent_version,
-        "agentSettings": _format_settings(agent, hidden=("command", "setup", "env"), omitted=("kind",)),
+        "agentSettings": _format_settings(agent, ("command", "setup", "env"), omitted=("kind", "preset")),
+        "agentPreset": _preset(design.agent_preset),
         "model": model.get("name"),
         "modelSettings": _format_settings(model, omitted=("name", "serving", "keySecretRef", "keyHeader")),
         "serving": _format_settings(model.get("serving", {})),
@@ -119,6 +120,11 @@ def normalise_units(fields: Mapping[str, Any]) -> dict[str, Any]:
         return format_cpu(parse_millicores(value)) if name == "cpu" else value
 
     return {name: normalise(name, value) for name, value in fields.items()}
+
+
+def _preset(fields: Mapping[str, str]) -> str:
+    named = {name: it for name, it in fields.items() if name in ("packages", "mode")}
+    return _format_settings(named | {"settings": fields}, hidden=("settings",)) if fields else ""
 
 
 def _network(network: Mapping[str, Any]) -> str:

@@ -31,6 +31,7 @@ _SUBJECTS = {
     "suiteCommit": "Suite's commit",
     "excluded": "Excluded tasks",
     "agentSettings": "Agent's settings",
+    "agentPreset": "Agent's preset",
     "agentVersion": "Agent's version",
     "modelSettings": "Model's settings",
     "isolatedFrom": "Isolated trials from",
@@ -189,6 +190,17 @@ def _with_secrets(section: str, omitted: Sequence[str], old: Conditions, new: Co
     yield from _fields(before, after, (*_SCRIPTS, "env", *omitted))
 
 
+def _preset(old: Conditions, new: Conditions) -> Iterator[str]:
+    before, after = old.design.agent_preset, new.design.agent_preset
+    if old.card["agent"] != new.card["agent"]:
+        yield _instead(before.get("packages"), after.get("packages"))
+        return
+    yield from _membership(before, after)
+    for name in (it for it in before if after.get(it, before[it]) != before[it]):
+        is_hidden = after[name].startswith("digest ")
+        yield f"{name} differs" if is_hidden else f"{name} is {_instead(before[name], after[name])}"
+
+
 def _suite(old: Conditions, new: Conditions) -> Iterator[str]:
     if old.suite_parts is None or new.suite_parts is None:
         yield "its content differs; which tasks do is not known, since a run's copy of the suite is missing"
@@ -272,7 +284,8 @@ _DESCRIBERS: dict[str, Callable[[Conditions, Conditions], Iterable[str]]] = {
     "excluded": lambda old, new: _membership(old.design.excluded, new.design.excluded),
     "workloads": _workloads,
     "images": _images,
-    "agentSettings": partial(_with_secrets, "agent", ("kind",)),
+    "agentSettings": partial(_with_secrets, "agent", ("kind", "preset")),
+    "agentPreset": _preset,
     "modelSettings": partial(_section, "model", ("name", "serving", "keySecretRef", "keyHeader")),
     "serving": partial(_section, "model.serving", ()),
     "policies": _policies,

@@ -219,13 +219,14 @@ def _section(board: Leaderboard, division: int, tier: str) -> str:
 
 
 def _harnesses(cards: Sequence[Card]) -> Iterator[str]:
-    """Name each run's agent. In-house agents all have the kind `command`, so unlike ones are numbered."""
-    variants = list(dict.fromkeys(it.get("agentSettings") for it in cards if it["agent"] == "command"))
-    for card in cards:
-        if card["agent"] != "command":
-            yield f"{card['agent']} {card.get('agentVersion', '')}".strip()
+    """Name each run's agent. Users' own agents share the kinds `command` and `acp`, so those are numbered."""
+    own = [(it["agent"], it.get("agentSettings"), it.get("agentPreset")) for it in cards]
+    for card, setup in zip(cards, own, strict=True):
+        if (kind := card["agent"]) in ("command", "acp"):
+            variants = list(dict.fromkeys(it for it in own if it[0] == kind))
+            yield kind + f" {variants.index(setup) + 1}" * (len(variants) > 1)
         else:
-            yield "command" + f" {variants.index(card.get('agentSettings')) + 1}" * (len(variants) > 1)
+            yield f"{kind} {card.get('agentVersion', '')}".strip()
 
 
 def _ranked(entries: Sequence[Standing]) -> list[Standing]:

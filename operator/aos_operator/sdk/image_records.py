@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import msgspec
 
+from aos_operator.agents import presets
 from aos_operator.api.run import RunSpec
 from aos_operator.api.suite import Defaults
 from aos_operator.client.cluster import Cluster
@@ -40,9 +41,9 @@ def record_run_images(cluster: Cluster, spec: RunSpec, suite: Suite | None) -> N
         named = (spec.machine.image, (spec.suite.defaults or Defaults()).image)
         record_images(cluster, filter(None, named))
     # A bundle's record only lets the run pin and mount it sooner, so its absence is worth no warning.
-    if spec.agent.image:
+    if bundle := presets.resolve(spec.agent).image:
         with suppress(ClusterError, SetupError):
-            update_records(cluster, [spec.agent.image])
+            update_records(cluster, [bundle])
 
 
 def record_images(cluster: Cluster, images: Iterable[str]) -> None:

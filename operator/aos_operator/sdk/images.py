@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from aos_operator.agents import presets
+from aos_operator.api.preset import Contents
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.suite import BUILT_REPOSITORY, Selection
 from aos_operator.errors import SetupError
@@ -21,6 +23,7 @@ from aos_operator.sdk.arguments import as_base
 from aos_operator.sdk.client import Client
 from aos_operator.sdk.image_records import update_records
 from aos_operator.sdk.suites import SuiteSource, read_suite
+from aos_operator.sdk.validation import validate
 from aos_operator.suites.suite import Suite
 from aos_operator.suites.task import Task
 
@@ -84,12 +87,15 @@ def build_suite(
     return SuiteBuild([_image_build(it, by_id) for it in outcomes], _skipped(suite, everything))
 
 
-def build_agent(kind: str, version: str | None = None, file: Path | None = None) -> str:
-    """Bundle an agent and return its image's name. It goes into the embedded cluster, or else to `file`."""
+def build_agent(what: str | Sequence[str], version: str | None = None, file: Path | None = None) -> str:
+    """Bundle an agent and return its image's name. It goes into the embedded cluster, or else to `file`.
+
+    `what` is a kind, a run file whose agent has a preset, or packages such as npm:NAME@VERSION.
+    """
     # Check for the cluster first, because the build takes minutes.
     if file is None and not embedded.home().kubeconfig.exists():
         raise SetupError("The cluster is not up. Run `aosctl cluster up` first, or give --file FILE.")
-    bundle = bundles.build(kind, version, user_cache(), embedded.print_progress)
+    bundle = _bundle([what] if isinstance(what, str) else list(what), version)
     if file is None:
         embedded.load_images([bundle.archive])
         return bundle.image
@@ -98,6 +104,22 @@ def build_agent(kind: str, version: str | None = None, file: Path | None = None)
     except OSError as error:
         raise SetupError(f"Cannot write {file}: {error.strerror or error}.") from None
     return bundle.image
+
+
+def _bundle(what: list[str], version: str | None) -> bundles.Bundle:
+    cache, report = user_cache(), embedded.print_progress
+    is_file = Path(what[0]).suffix in (".yaml", ".yml", ".json")
+    if len(what) == 1 and not is_file and ":" not in what[0]:
+        return bundles.build(what[0], version, cache, report)
+    if version is not None:
+        raise SetupError("--version goes only with a kind. A package has its own, as in npm:NAME@1.2.3.")
+    if len(what) > 1 or not is_file:
+        return bundles.build_packages(Contents.model_construct(packages=what), cache, report)
+    runs = validate(Path(what[0]))
+    agents = [it.agent for _, it in runs.plans] + [presets.resolve(it.agent) for _, it in runs.unplanned]
+    if len(agents) != 1 or not (agents[0].preset and agents[0].preset.packages):
+        raise SetupError(f"{what[0]} must hold one run, whose agent has a preset with packages.")
+    return bundles.build_packages(agents[0].preset, cache, report, agents[0].kind)
 
 
 def _image_build(outcome: Outcome, tasks: dict[str, Task]) -> ImageBuild:

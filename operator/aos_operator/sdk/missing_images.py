@@ -2,14 +2,19 @@
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 
+from aos_operator.agents import presets
+from aos_operator.api.agent import Agent
 from aos_operator.api.image_names import qualified
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.api.suite import BUILT_REPOSITORY, BuiltImages
 from aos_operator.client.cluster import Cluster
 from aos_operator.errors import SetupError
+from aos_operator.host.commands import Report
 from aos_operator.host.home import user_cache
 from aos_operator.images.bundles import build as bundles
 from aos_operator.images.tasks.jobs import DEFAULT_TIME_LIMIT, Job, Outcome, Request, State, jobs_for
@@ -35,7 +40,7 @@ def build_missing(
         if folder and (jobs or base):
             raise InvalidInputError([_push_problem(folder, specs[0], base)])
         return
-    agents = {it.agent.image for it in specs if it.agent.image and bundles.parse_name(it.agent.image)}
+    agents = dict(filter(None, (_bundle_builder(it.agent) for it in specs)))
     if not jobs and not agents:
         return
     present = images_on_node(cluster, node, [qualified(it) for it in (*jobs, *agents)])
@@ -44,9 +49,21 @@ def build_missing(
         request = Request(missing, base, push=False, builder=None, time_limit=DEFAULT_TIME_LIMIT)
         if failed := [it for it in embedded.build_task_images(request) if it.state is State.FAILED]:
             raise SetupError(describe_failures(failed))
-    for image in sorted(agents):
-        if qualified(image) not in present and (name := bundles.parse_name(image)):
-            embedded.load_images([bundles.build(*name, user_cache(), embedded.print_progress).archive])
+    for image, build in agents.items():
+        if qualified(image) not in present:
+            embedded.load_images([build(user_cache(), embedded.print_progress).archive])
+
+
+def _bundle_builder(agent: Agent) -> tuple[str, Callable[[Path, Report], bundles.Bundle]] | None:
+    """Return the agent's image and how to build it, unless the image is the user's own."""
+    agent = presets.resolve(agent)
+    if not agent.image:
+        return None
+    if name := bundles.parse_name(agent.image):
+        return agent.image, partial(bundles.build, *name)
+    if agent.preset and agent.preset.packages and agent.image == presets.bundle_name(agent.preset):
+        return agent.image, partial(bundles.build_packages, agent.preset)
+    return None
 
 
 def built_tasks(cluster: Cluster, folder: SuiteFolder) -> set[str]:

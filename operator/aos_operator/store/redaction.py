@@ -34,7 +34,7 @@ def digest_of(value: object) -> str:
 
 
 class Mask:
-    """The credentials in a run's `env` values and set-up script, as they could appear in text and in JSON."""
+    """The credentials in a run's `env` values, set-up script and preset, as they appear in text and JSON."""
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
         plain = set(_credentials(spec))
@@ -80,6 +80,13 @@ def _credentials(spec: Mapping[str, Any]) -> Iterator[str]:
         if isinstance(env := spec.get(section, {}).get("env"), dict):
             for name, value in env.items():
                 yield from find_credentials(value, name)
+    preset = spec.get("agent", {}).get("preset", {})
+    yield from find_credentials(preset.get("versionCommand", ""))
+    for settings in (preset, *preset.get("apis", ())):
+        for name, value in settings.get("env", {}).items():
+            yield from find_credentials(value, name)
+        for text in settings.get("files", {}).values():
+            yield from find_credentials(text)
 
 
 def _escaped(texts: set[str]) -> set[str]:
@@ -102,6 +109,8 @@ def redact_run(run: StoredRun) -> StoredRun:
         if (env := given.get("env")) and isinstance(env, dict):
             variables[section] = {name: digest_of([name, value]) for name, value in env.items()}
         spec[section] = given | {it: digest_of(given[it]) for it in _SECRET_FIELDS[section] if given.get(it)}
+        if "preset" in given:
+            spec[section]["preset"] = _redact_preset(given["preset"])
     # kubectl's last-applied annotation repeats the whole spec, and other tools have their own.
     metadata = {
         name: it
@@ -111,6 +120,18 @@ def redact_run(run: StoredRun) -> StoredRun:
     resource = run.resource | {"metadata": metadata, "spec": spec}
     document = msgspec.json.encode(replace(run, resource=resource, variables=variables))
     return msgspec.json.decode(mask.free_text(document), type=StoredRun)
+
+
+def _redact_preset(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Takes a preset, or its settings for one API."""
+    redacted = dict(settings)
+    for field in {"env", "files"} & settings.keys():
+        redacted[field] = {name: digest_of(text) for name, text in settings[field].items()}
+    if "versionCommand" in settings:
+        redacted["versionCommand"] = digest_of(settings["versionCommand"])
+    if "apis" in settings:
+        redacted["apis"] = [_redact_preset(it) for it in settings["apis"]]
+    return redacted
 
 
 def redact_suite(document: bytes) -> bytes:

@@ -30,6 +30,8 @@ class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
     excluded: tuple[str, ...] = ()  # tasks that run and are not scored
     tags: dict[str, tuple[str, ...]] = {}  # by task
     prompts: dict[str, str] = {}  # the agent's prompt by policy; the key "" is for isolated trials
+    # The agent's preset for the run's API, by field. Of what may hold a secret, it has only a digest.
+    agent_preset: dict[str, str] = {}
     # How many tasks may use tools that the provider runs. None if the run has no model or did not check.
     provider_tool_tasks: int | None = None
     accepts_open_network: bool = False  # its author set network.requireEnforcement to false

@@ -106,7 +106,19 @@ def test_a_failed_build_leaves_no_archive_and_no_files(built, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["cursor", "--file", "a.tar"], "The kinds are claude-code, codex, kimi-code, mini-swe-agent"),
+        (["cursor", "--file", "a.tar"], "npm:NAME@VERSION, a run file, or one of the kinds claude-code"),
+        *(
+            ([package, "--file", "a.tar"], "not a package at an exact version")
+            for package in (
+                "npm:toy",
+                "npm:toy@1.2",
+                "npm:--global@1.2.3",
+                "pypi:toy@latest",
+                "gem:toy@1.2.3",
+            )
+        ),
+        (["npm:toy@1.2.3", "--version", "1.2.4", "--file", "a.tar"], "--version goes only with a kind"),
+        (["opencode", "--version", "latest", "--file", "a.tar"], "not an exact version, such as 1."),
         *(
             (["toy", "--file", "a.tar", "--version", version], "not an exact version, such as 1.2.3")
             for version in ("latest", "1.2", "^1.2.3", "1.2.3/../..", "")

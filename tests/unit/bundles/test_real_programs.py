@@ -37,7 +37,9 @@ def search_path(tmp_path_factory):
     def install(kind):
         (folder := root / kind).mkdir()
         workspace, recipe = Workspace(user_cache(), folder, folder / "log", print), RECIPES[kind]
-        modules = package_managers.npm_install(workspace, recipe.package, recipe.version, "--libc=glibc")
+        modules = package_managers.npm_install(
+            workspace, [f"{recipe.package}@{recipe.version}"], "--libc=glibc"
+        )
         program = next(modules.glob(AGENTS[kind][1]))
         node = package_managers.host_tools(workspace, [package_managers.NODE])
         return f"{program.parent}:{node}:/usr/bin:/bin"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from aos_operator.agents import presets
 from aos_operator.agents.launch import BUNDLE_FOLDER, MOUNT_MARKER
 from aos_operator.api.run import RunSpec
 from aos_operator.api.units import format_bytes, format_cpu
@@ -181,7 +182,7 @@ def sandbox_container(
         SUPERVISOR_TOKEN_VARIABLE: container_token(pod_token, spec.name),
     } | ({SUPERVISOR_HOST_VARIABLE: proctor_host} if proctor_host else {})
     mounts: list[Object] = [{"name": SHARED_VOLUME, "mountPath": SHARED_FOLDER, "readOnly": True}]
-    if spec.hosts_agent and run.agent.image:
+    if spec.hosts_agent and presets.resolve(run.agent).image:
         mounts.append({"name": BUNDLE, "mountPath": BUNDLE_FOLDER, "readOnly": True})
     # A pod's containers share /dev/shm unless they mount their own.
     if spec.name != SANDBOX:

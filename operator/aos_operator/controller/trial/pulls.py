@@ -85,7 +85,7 @@ class StreamNodes:
     def _images_of(self, tasks: Sequence[str]) -> dict[str, None]:
         plan = self._trial.plan
         images = (it.image for task in tasks for it in plan.tasks[task].service_environments.values())
-        return dict.fromkeys(filter(None, (plan.spec.agent.image, *images) if tasks else ()))
+        return dict.fromkeys(filter(None, (plan.agent.image, *images) if tasks else ()))
 
     async def _pull(self, node: str, images: list[str], task: str) -> None:
         """An image that cannot be pulled here is left to its task's own pod, which reports that."""

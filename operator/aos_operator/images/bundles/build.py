@@ -10,26 +10,28 @@ import re
 import stat
 import sys
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from aos_operator.agents import presets
 from aos_operator.agents.launch import MOUNT_MARKER
 from aos_operator.api.image_names import MOUNTABLE_LABEL
+from aos_operator.api.names import fingerprint
+from aos_operator.api.preset import EXACT_VERSION, PACKAGE_PATTERN, Contents, Package
 from aos_operator.errors import SetupError
 from aos_operator.host import sources
 from aos_operator.host.commands import Report, find_program, locked, output_of, remove_tree
+from aos_operator.images.bundles import packages
 from aos_operator.images.bundles.recipes import RECIPES
 from aos_operator.images.bundles.workspace import MOUNT, Workspace, prune
 from aos_operator.images.layout import Layout
 from aos_operator.registry.architecture import own_architecture
 
 _CP = PurePosixPath("/usr/bin/cp")
-_NAME_PREFIX = "aos-operator/agent-"
 _NOBODY = "65532:65532"
-
-# An exact version, not a range or an npm tag. It must also be valid as an image's tag.
-_VERSION = r"[0-9]+\.[0-9]+\.[0-9]+([-.a-z][-.0-9a-z]{0,60})?"
+KINDS = sorted([*RECIPES, *presets.KINDS])
 
 
 def write_archive(tree: Path, name: str, archive: Path, *, scratch: Path) -> None:
@@ -101,34 +103,65 @@ class Bundle(NamedTuple):
 
 def parse_name(image: str) -> tuple[str, str] | None:
     """Return the kind and version for which `build` makes this image, if it does."""
-    match = re.fullmatch(rf"{_NAME_PREFIX}([^:]+):({_VERSION})", image)
-    return (match[1], match[2]) if match and match[1] in RECIPES else None
+    match = re.fullmatch(rf"{presets.BUNDLE_PREFIX}([^:]+):({EXACT_VERSION})", image)
+    return (match[1], match[2]) if match and match[1] in (*RECIPES, *presets.KINDS) else None
 
 
 def build(kind: str, version: str | None, cache: Path, report: Report) -> Bundle:
-    """Return the bundle, building it if needed. Several processes may call this at once."""
+    """Return a kind's bundle, building it if needed. Several processes may call this at once."""
+    if kind in presets.KINDS:
+        tested = Package.parse(presets.shipped_preset(kind).packages[0]).version
+        return build_packages(presets.shipped_preset(kind, _exact(version, tested)), cache, report, kind)
     if kind not in RECIPES:
-        raise SetupError(f"There is no bundle for {kind!r}. The kinds are {', '.join(RECIPES)}.")
+        raise SetupError(
+            f"There is no bundle for {kind!r}. Give a package such as npm:NAME@VERSION, a run file, or one of"
+            f" the kinds {', '.join(KINDS)}."
+        )
     recipe = RECIPES[kind]
-    version = recipe.version if version is None else version
-    if not re.fullmatch(_VERSION, version):
-        raise SetupError(f"{version!r} is not an exact version, such as {recipe.version}.")
+    exact = _exact(version, recipe.version)
+    image = f"{presets.BUNDLE_PREFIX}{kind}:{exact}"
+    return _build(image, recipe.package, lambda it: recipe.populate(it, recipe.package, exact), cache, report)
+
+
+def build_packages(contents: Contents, cache: Path, report: Report, kind: str = "") -> Bundle:
+    """Like `build`, for any packages."""
+    for package in contents.packages:
+        if not re.fullmatch(PACKAGE_PATTERN, package):
+            raise SetupError(
+                f"{package!r} is not a package at an exact version. Write npm:NAME@1.2.3, pypi:NAME@1.2.3 or"
+                " conda:NAME@1.2.3."
+            )
+    populate, key = partial(packages.populate, contents=contents), presets.bundle_name(contents)
+    return _build(presets.bundle_name(contents, kind), contents.packages[0], populate, cache, report, key)
+
+
+def _exact(version: str | None, tested: str) -> str:
+    if version is not None and not (re.fullmatch(EXACT_VERSION, version) and version.count(".") >= 2):
+        raise SetupError(f"{version!r} is not an exact version, such as {tested}.")
+    return version or tested
+
+
+def _build(
+    image: str, origin: str, populate: Callable[[Workspace], None], cache: Path, report: Report, key: str = ""
+) -> Bundle:
+    """A cached archive is used only if it was built by this code and with the same `key`."""
     if sys.platform != "linux":
         raise SetupError("A bundle is built on Linux, on the architecture of the nodes that will run it.")
 
-    folder = cache / "bundles" / f"{kind}-{version}-{own_architecture()}"
-    bundle = Bundle(f"{_NAME_PREFIX}{kind}:{version}", folder / f"{_recipes_digest()}.tar")
+    name = image.removeprefix(presets.BUNDLE_PREFIX).replace(":", "-")
+    folder = cache / "bundles" / f"{name}-{own_architecture()}"
+    bundle = Bundle(image, folder / f"{fingerprint(_recipes_digest(), key, length=16)}.tar")
     workspace = Workspace(cache, folder / "scratch", folder / "build.log", report)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder / "lock", report):
             if bundle.archive.exists():
                 return bundle
-            report(f"Building {bundle.image} from {recipe.package}")
+            report(f"Building {bundle.image} from {origin}")
             prune(folder, "scratch", "*.tar")
             try:
                 workspace.tree.mkdir(parents=True)
-                recipe.populate(workspace, recipe.package, version)
+                populate(workspace)
                 unfinished = workspace.scratch / "bundle.tar"
                 write_archive(workspace.tree, bundle.image, unfinished, scratch=workspace.scratch)
                 unfinished.replace(bundle.archive)
@@ -141,4 +174,4 @@ def build(kind: str, version: str | None, cache: Path, report: Report) -> Bundle
 
 def _recipes_digest() -> str:
     here = Path(__file__).parent
-    return sources.digest(sources.read_files(here, here.glob("*.py")))[:16]
+    return sources.digest(sources.read_files(here, here.glob("*.py")))

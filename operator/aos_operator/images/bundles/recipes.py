@@ -1,4 +1,4 @@
-"""One recipe for each agent, which says what its bundle takes from the vendor's package."""
+"""For each agent that has no preset, a recipe that says what its bundle takes from the vendor's package."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,6 @@ from importlib import metadata
 from pathlib import Path
 
 from aos_operator.errors import SetupError
-from aos_operator.host.commands import run_logged
 from aos_operator.images.bundles import package_managers
 from aos_operator.images.bundles.workspace import Workspace, prune
 
@@ -20,14 +19,16 @@ class Recipe:
 
 
 def _claude_code(workspace: Workspace, package: str, version: str) -> None:
-    modules = package_managers.npm_install(workspace, package, version, "--include=optional", "--libc=glibc")
+    modules = package_managers.npm_install(
+        workspace, [f"{package}@{version}"], "--include=optional", "--libc=glibc"
+    )
     program = _move_into_bundle(workspace, modules, f"{package}-linux-*64/claude", "claude-code")
     workspace.add_launcher("claude", program)
 
 
 def _codex(workspace: Workspace, package: str, version: str) -> None:
     # The package's Node script only finds this program and starts it.
-    modules = package_managers.npm_install(workspace, package, version, "--include=optional")
+    modules = package_managers.npm_install(workspace, [f"{package}@{version}"], "--include=optional")
     manifest = _move_into_bundle(
         workspace, modules, f"{package}-linux-*/vendor/*/codex-package.json", "codex"
     )
@@ -37,13 +38,14 @@ def _codex(workspace: Workspace, package: str, version: str) -> None:
 
 def _kimi_code(workspace: Workspace, package: str, version: str) -> None:
     # The optional packages serve the clipboard and the web terminal.
-    modules = package_managers.npm_install(workspace, package, version, "--omit=optional").rename(
+    modules = package_managers.npm_install(workspace, [f"{package}@{version}"], "--omit=optional").rename(
         workspace.tree / "node_modules"
     )
     prune(modules, f"{package}/dist-web", ".bin", ".package-lock.json")
     # Kimi's search tools would download ripgrep if it were missing.
-    runtime = package_managers.add_runtime(workspace, [package_managers.NODE, "ripgrep"])
-    prune(runtime, "lib/node_modules", "bin/np[mx]", "bin/corepack")
+    package_managers.add_runtime(workspace, [package_managers.NODE, "ripgrep"])
+    runtime = workspace.tree / "runtime"
+    prune(runtime, "lib/node_modules", "bin/corepack")
     workspace.add_launcher("kimi", runtime / "bin" / "node", modules / package / "dist" / "main.mjs")
     workspace.add_launcher("rg", runtime / "bin" / "rg")
 
@@ -60,37 +62,11 @@ def _mini_swe_agent(workspace: Workspace, package: str, version: str) -> None:
     ]
     package_managers.pip_install(workspace, requirements, packages)
 
-    runtime = package_managers.add_runtime(workspace, [package_managers.PYTHON])
-    library = runtime / "lib" / f"python{package_managers.PYTHON_VERSION}"
-    # The interpreter is linked statically, and nothing here compiles against it.
-    prune(runtime, "lib/libpython*", "lib/t[ck]*", "lib/libt[ck]*", "share/terminfo", "lib/terminfo")
-    prune(library, "site-packages", "test", "idlelib", "ensurepip", "lib2to3", "config-*", "**/__pycache__")
     prune(packages, "bin")
-    packages.rename(library / "site-packages")
-    _compile(workspace, library)
+    package_managers.add_runtime(workspace, [package_managers.PYTHON])
+    package_managers.compile_python(workspace, package_managers.add_site_packages(workspace, packages))
     # -I keeps the task's files and PYTHON* variables out of the agent's imports.
-    workspace.add_launcher("mini", runtime / "bin" / "python", "-I", "-m", "minisweagent")
-
-
-def _compile(workspace: Workspace, library: Path) -> None:
-    """Precompile bytecode, which a read-only bundle cannot cache.
-
-    The bytecode is not validated by modification time, because copying the bundle changes those times.
-    """
-    compileall = ["-I", "-m", "compileall", "-q", "-j0", "--invalidation-mode=unchecked-hash"]
-    run_logged(
-        [
-            package_managers.host_python(workspace),
-            *compileall,
-            "-d",
-            str(workspace.sandbox_path(library)),
-            library,
-        ],
-        action="Compiling the agent's Python",
-        log=workspace.log,
-        fix="Check the free disk, or choose another --version.",
-        timeout=600,
-    )
+    workspace.add_launcher("mini", workspace.tree / "runtime/bin/python", "-I", "-m", "minisweagent")
 
 
 def _move_into_bundle(workspace: Workspace, modules: Path, pattern: str, name: str) -> Path:
