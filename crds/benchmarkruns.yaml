@@ -895,6 +895,7 @@ spec:
                     - mini-swe-agent
                     - kimi-code
                     - copilot
+                    - mistral-vibe
                     - opencode
                     - pi
                     - qwen-code
