@@ -53,7 +53,8 @@ class Transcript:
         self.turns: list[TranscriptTurn] = []
         self.problem = ""  # why the later turns have no text
         self._task = task
-        self._reader = ExchangeReader(archive, header)
+        source, self._masked = archive.turn_source()
+        self._reader = ExchangeReader(source, header)
         self._conversation = Conversation()
         self._tools: dict[str, str] = {}  # by the id of the call
         self._image_file = RequestLog()
@@ -63,7 +64,7 @@ class Transcript:
         own = [it for it in trial_turns if it.task == self._task]
         try:
             for turn, exchange in () if self.problem else self._reader.read(own[len(self.turns) :]):
-                self._add(turn, exchange)
+                self._add(turn, exchange and self._masked(exchange))
         except ArchiveError as error:
             self.problem = str(error)
         for turn in own[len(self.turns) :]:

@@ -3,7 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import msgspec
 
 from aos_operator.store import layout
 from aos_operator.store.errors import ArchiveError, StoreError
+from aos_operator.store.exchanges import Exchange
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import StoredRun, decode_run
 from aos_operator.store.transfer import CHUNK_BYTES
@@ -65,6 +66,10 @@ class RunArchive(ABC):
     def read_outlines(self, keys: Sequence[str]) -> Iterator[bytes]:
         """Yields each journal without its samples and turns."""
         return (journal.outline(b"".join(chunks)) for chunks in self.read_all(keys))
+
+    def turn_source(self) -> tuple["RunArchive", Callable[[Exchange], Exchange]]:
+        """Returns where to read packed turns, and what to apply to each once it is unpacked."""
+        return self, lambda exchange: exchange
 
     def running_outputs(self, pod: str, task: str) -> dict[tuple[str, str], bytes]:
         """Returns what the task's running agent or grader has printed so far, by task and source."""

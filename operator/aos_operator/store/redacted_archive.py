@@ -5,7 +5,7 @@ import re
 import tarfile
 import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import IO
@@ -59,6 +59,10 @@ class RedactedArchive(RunArchive):
     def read_outlines(self, keys: Sequence[str]) -> Iterator[bytes]:
         return map(self._mask.free_text, self.source.read_outlines(keys))
 
+    def turn_source(self) -> tuple[RunArchive, Callable[[Exchange], Exchange]]:
+        """Masking a packed turn takes all the turns before it, which a reader has unpacked already."""
+        return (self.source, self._masked_exchange) if self._mask.in_text else self.source.turn_source()
+
     def running_outputs(self, pod: str, task: str) -> dict[tuple[str, str], bytes]:
         return {name: self._mask.text(it) for name, it in self.source.running_outputs(pod, task).items()}
 
@@ -90,7 +94,7 @@ class RedactedArchive(RunArchive):
         if not {base_of(it) for it in turns.values()} <= {None, *map(_number_of, keys)}:
             others = (it for it in self.source.sizes(".bin") if it not in turns)
             turns |= self._read_whole([it for it in others if _pod_of(it) == _pod_of(keys[0])])
-        rewriter = Rewriter(lambda it: Exchange(mask.json(it.request), mask.response(it.response)))
+        rewriter = Rewriter(self._masked_exchange)
         for key in sorted(turns, key=_number_of):
             try:
                 masked = rewriter.rewrite(_number_of(key), turns[key])
@@ -98,6 +102,9 @@ class RedactedArchive(RunArchive):
                 masked = _masked_damaged_turn(turns[key], mask)
             turns[key] = self._noted(key, turns[key], masked)
         return turns
+
+    def _masked_exchange(self, exchange: Exchange) -> Exchange:
+        return Exchange(self._mask.json(exchange.request), self._mask.response(exchange.response))
 
     def _read_whole(self, keys: list[str]) -> dict[str, bytes]:
         return dict(zip(keys, map(b"".join, self.source.read_all(keys)), strict=True))

@@ -37,7 +37,11 @@ function outcome({ explanation: it, credit, facts, isExcluded, meaning, run }) {
     element(
       "p",
       { className: "verdict" },
-      it.phase === "Finished" ? ["Reward ", reward(credit), `: ${meaning}`] : it.phase,
+      it.phase === "Finished"
+        ? ["Reward ", reward(credit), `: ${meaning}`]
+        : run.phase === "Deleted"
+        ? "Unfinished"
+        : it.phase,
     ),
     element("p", { className: "why" }, it.message),
     run.standInNotes.map(warning),
