@@ -21,12 +21,14 @@ Count = Annotated[StrictInt, Field(ge=1, le=2**53 - 1)]
 class ModelApi(StrEnum):
     OPENAI = "OpenAI"
     ANTHROPIC = "Anthropic"
+    GEMINI = "Gemini"
 
 
 class KeyHeader(StrEnum):
     AUTHORIZATION = "Authorization"
     X_API_KEY = "x-api-key"
     API_KEY = "api-key"
+    X_GOOG_API_KEY = "x-goog-api-key"
 
 
 class SecretKey(Model):
@@ -85,9 +87,11 @@ class ServedModel(Model):
     def routes_url(self) -> str:
         """The URL to which a route such as `messages` is appended.
 
-        Anthropic's clients add /v1 to the base URL themselves, and OpenAI's do not.
+        Anthropic's and Google's clients add the version to the base URL themselves, and OpenAI's do not.
         """
         url = self.url.rstrip("/")
+        if self.api is ModelApi.GEMINI:
+            return url if re.search(r"[^/]/v1\w*(/|$)", url) else f"{url}/v1beta"
         return url.removesuffix("/v1") + "/v1" if self.api is ModelApi.ANTHROPIC else url
 
 
@@ -99,15 +103,16 @@ class Endpoint(Model):
     """The name by which the endpoint knows the model. It is required with `url`. The scripted model answers
     to any name, which matters to agents that choose their tools by it."""
     api: ModelApi = ModelApi.OPENAI
-    """The API that the endpoint speaks. Use `OpenAI` for Chat Completions and Responses, and `Anthropic`
-    for Messages. If the agent does not speak `OpenAI`, the scripted model speaks the agent's API instead."""
+    """The API that the endpoint speaks. Use `OpenAI` for Chat Completions and Responses, `Anthropic` for
+    Messages, and `Gemini` for Google's generateContent. If the agent does not speak `OpenAI`, the scripted
+    model speaks the agent's API instead."""
     url: BaseUrl | None = None
     """The endpoint's base URL, in the form that the API's official client takes."""
     scripted: Scripted | None = None
     key_secret_ref: SecretKey | None = None
     key_header: KeyHeader | None = None
-    """The HTTP header that carries the API key. The default is `Authorization` for OpenAI and `x-api-key`
-    for Anthropic."""
+    """The HTTP header that carries the API key. The default is `Authorization` for OpenAI, `x-api-key`
+    for Anthropic and `x-goog-api-key` for Gemini."""
     prices: Prices | None = None
     serving: Annotated[dict[str, Annotated[str, Field(max_length=256)]], Field(max_length=32)] = {}
     """Notes on how the model is served, such as the engine, quantisation and GPUs, which the endpoint does
@@ -131,6 +136,11 @@ class Endpoint(Model):
             "url needs name, the name by which the endpoint knows the model",
             f"!has(self.url) || self.name != '{SCRIPTED}'",
             lambda model: model.url is None or model.name != SCRIPTED,
+        ),
+        Rule(
+            "write a Gemini model's name without models/",
+            "self.api != 'Gemini' || !self.name.startsWith('models/')",
+            lambda model: model.api is not ModelApi.GEMINI or not model.name.startswith("models/"),
         ),
         Rule(
             "the scripted model takes no key; remove keySecretRef",

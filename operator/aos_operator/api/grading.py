@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from aos_operator.api.agent import Environment
-from aos_operator.api.endpoint import Dollars, ServedModel
+from aos_operator.api.endpoint import Dollars, ModelApi, ServedModel
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import LocalObject, Name
 from aos_operator.api.suite import SandboxPaths
@@ -59,6 +59,15 @@ class JudgeModel(ServedModel):
     """A vision model and the endpoint that serves it."""
 
     prices: JudgePrices | None = None
+
+    rules = (
+        Rule(
+            "a judge speaks OpenAI or Anthropic; for a Gemini model, give Google's URL that ends in"
+            " /v1beta/openai, with api: OpenAI",
+            "self.api != 'Gemini'",
+            lambda judge: judge.api is not ModelApi.GEMINI,
+        ),
+    )
 
 
 class Grading(Model):

@@ -1,4 +1,4 @@
-"""Parses a model endpoint's responses: server-sent events, and JSON that can have any shape.
+"""Parses a model endpoint's responses: streams of events, and JSON that can have any shape.
 
 The `*_at` functions follow a path of keys, and return an empty value for a missing or mistyped field.
 """
@@ -10,6 +10,8 @@ import msgspec
 
 MAX_EVENT_BYTES = 16 * 2**20
 
+# A backslash matches alone only at the end of a chunk.
+_JSON_MARK = re.compile(rb'[{}"]|\\.?', re.DOTALL)
 _LINE_END = re.compile(b"\r\n|\r|\n")
 
 
@@ -47,6 +49,40 @@ class EventSplitter:
             self._line += piece
         elif piece:
             self._line = bytearray(b":")  # an SSE comment, so that the dropped line does not end the event
+
+
+class ObjectSplitter:
+    """Finds the outermost JSON objects in a stream, whatever lies between them.
+
+    Gemini sends them as server-sent events or as one array, and an error in mid-stream bare.
+    """
+
+    def __init__(self) -> None:
+        self._object = bytearray()
+        self._depth = 0
+        self._is_in_string = False
+        self._is_escaped = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """Returns the objects that this chunk completes. One over MAX_EVENT_BYTES is skipped."""
+        objects, start = [], 0
+        skip_to, self._is_escaped = int(self._is_escaped), self._is_escaped and not chunk
+        for found in _JSON_MARK.finditer(chunk, skip_to):
+            mark = found[0]
+            if self._is_in_string:
+                self._is_in_string, self._is_escaped = mark != b'"', mark == b"\\"
+            elif mark == b"{":
+                start, self._depth = start if self._depth else found.start(), self._depth + 1
+            elif self._depth and mark == b'"':
+                self._is_in_string = True
+            elif self._depth and mark == b"}":
+                self._depth -= 1
+                if not self._depth:
+                    objects.append(bytes(self._object + chunk[start : found.end()]))
+                    self._object.clear()
+        if self._depth and len(self._object) <= MAX_EVENT_BYTES:
+            self._object += chunk[start:]
+        return [it for it in objects if len(it) <= MAX_EVENT_BYTES]
 
 
 _MAX_COUNT = 2**40

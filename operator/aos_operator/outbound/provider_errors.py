@@ -54,6 +54,7 @@ _CREDIT_CODES = _any_of(
     r"payment_required|openrouter_(credits|key_limit|workspace_budget|guardrail_budget)",
     "exceeded_current_quota_error",  # Moonshot
     "budget_exceeded",  # LiteLLM
+    r"BILLING_DISABLED|\w+PerDay[\w-]*",  # Gemini, whose daily quota does not come back within a trial
 )
 _CREDIT_WORDS = _any_of(
     "credit balance is too low|reached your (specified )?(workspace )?API usage limits",  # Anthropic
@@ -61,6 +62,7 @@ _CREDIT_WORDS = _any_of(
     "insufficient balance|usage limit for this billing cycle",  # DeepSeek, Moonshot
     "used all available credits|spend(ing)? limit",  # xAI
     "budget has been exceeded|ExceededBudget",  # LiteLLM
+    "prepayment credits are depleted|exceeded its monthly spending cap",  # Gemini
 )
 # OpenRouter's 402 for credit that other requests have reserved. It clears when they end.
 _CREDIT_RESERVED = "openrouter_in_flight_budget"
@@ -71,7 +73,7 @@ _REQUEST_CODES = _any_of(
     "request_too_large|string_too_long|string_above_max_length",
     r"content_filter|refusal|\w+_policy(_violation)?|ResponsibleAIPolicyViolation|invalid_prompt",
     r"(\w+_)?image(_\w+)?",
-    "not_supported_error|tool_use_failed",
+    "not_supported_error|tool_use_failed|prompt_blocked",
 )
 _REQUEST_WORDS = _any_of(
     "maximum context length|prompt is too long|exceeds? the context window|maximum prompt length",
@@ -92,6 +94,8 @@ _THROTTLING_CODES = _any_of(
 )
 _INTERNAL_CODES = _any_of("api_error|server_error")
 _ACCESS_CODES = _any_of("authentication_error|invalid_api_key|permission_error|not_found_error")
+# Google sends these with a 400, though no request is at fault: a bad key, or a region that it does not serve.
+_ACCOUNT_CODES = _any_of(r"API_KEY_\w+|FAILED_PRECONDITION")
 _MALFORMED_CODES = _any_of(r"(invalid|unsupported|unknown_parameter|missing)\w*|bad_?request(_?error)?")
 
 _MALFORMED_STATUSES = (400, 413, 422)
@@ -112,7 +116,7 @@ def classify(error: ProviderError) -> Fault:
         return Fault.OUT_OF_CREDIT if error.status == HTTPStatus.TOO_MANY_REQUESTS else Fault.UNCLEAR
     if _has_code(error, _THROTTLING_CODES):
         return Fault.ENDPOINT
-    return _classify_by_status(error)
+    return Fault.UNCLEAR if _has_code(error, _ACCOUNT_CODES) else _classify_by_status(error)
 
 
 def mentions_credit(error: ProviderError) -> bool:
@@ -131,7 +135,7 @@ def _classify_by_status(error: ProviderError) -> Fault:
         return Fault.REQUEST
     # Hosted providers give their own failures a named code. llama.cpp and vLLM put the number 500 on any
     # exception, including those that a request causes.
-    is_named = _has_code(error, _INTERNAL_CODES) and error.body_status is None
+    is_named = (_has_code(error, _INTERNAL_CODES) and error.body_status is None) or "INTERNAL" in error.codes
     return Fault.ENDPOINT if status is None or is_named else Fault.UNCLEAR
 
 
@@ -142,6 +146,7 @@ def _has_code(error: ProviderError, pattern: re.Pattern[str]) -> bool:
 def error_in_response(status: int, content_type: str, content: bytes) -> ProviderError | None:
     """Returns the error, if any, in a response that is not an event stream."""
     body = parse_json(content)
+    body = body[0] if isinstance(body, list) and body else body  # Gemini's stream without alt=sse
     if status >= HTTPStatus.MULTIPLE_CHOICES:
         error = _read_error(body)
         message = error.message or content[:_MAX_MESSAGE_CHARS].decode(errors="replace")
@@ -159,6 +164,8 @@ def error_in_body(body: Any) -> ProviderError | None:
     for holder in (body, value_at(body, "response"), *choices):
         if value_at(holder, "error"):
             return _read_error(holder)
+    if reason := text_at(body, "promptFeedback", "blockReason"):
+        return ProviderError(f"the provider blocked the prompt for {reason[:80]}", ("prompt_blocked",))
     # llama.cpp's Messages stream sends the bare error object, with a code and a message.
     if text_at(body, "type") == "error" or (value_at(body, "code") and text_at(body, "message")):
         return _read_error(body)
@@ -182,6 +189,13 @@ def _read_error(holder: Any) -> ProviderError:
         text_at(fields, "details", "error_code"),
         "" if is_status else text_at(fields, "code"),
         text_at(fields, "type"),
+        *_google_codes(fields),
     )
     codes = tuple(name[:MAX_DESCRIPTION_CHARS] for name in names if name not in ("", "error"))
     return ProviderError(message[:_MAX_MESSAGE_CHARS], codes, int(code) if is_status else None)
+
+
+def _google_codes(error: Any) -> list[str]:
+    details, status = list_at(error, "details")[:16], text_at(error, "status")
+    quotas = (text_at(it, "quotaId") for detail in details for it in list_at(detail, "violations")[:16])
+    return [*(text_at(it, "reason") for it in details), *quotas, status if status.isupper() else ""]

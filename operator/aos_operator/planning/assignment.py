@@ -29,6 +29,12 @@ from aos_operator.stream.policies import ALONE
 from aos_operator.stream.terms import MemoryOverrun, PristineGrading, Sharing, Size
 from aos_operator.suites.task import SOLUTION_FOLDER, Environment, McpTransport
 
+# Each API's usual header for the key, and the routes that show whether its endpoint is healthy.
+_API_DEFAULTS = {
+    ModelApi.OPENAI: (KeyHeader.AUTHORIZATION, ("chat/completions", "responses")),
+    ModelApi.ANTHROPIC: (KeyHeader.X_API_KEY, ("messages",)),
+    ModelApi.GEMINI: (KeyHeader.X_GOOG_API_KEY, ("generateContent",)),
+}
 # Only error messages show this. The gateway reaches the scripted model by a socket in the proctor.
 _SCRIPTED_URL = "http://scripted"
 
@@ -161,14 +167,14 @@ def _keyed_endpoints(plan: RunPlan) -> tuple[ModelSettings, ...]:
 
 
 def _endpoint_settings(model: ServedModel) -> ModelSettings:
-    is_anthropic = model.api is ModelApi.ANTHROPIC
+    key_header, probe_routes = _API_DEFAULTS[model.api]
     return ModelSettings(
         name=model.name,
         api=model.api.value,
         url=model.routes_url,
-        key_header=(KeyHeader.X_API_KEY if is_anthropic else KeyHeader.AUTHORIZATION).value,
+        key_header=key_header.value,
         prices=None,
-        probe_routes=("messages",) if is_anthropic else ("chat/completions", "responses"),
+        probe_routes=probe_routes,
     )
 
 

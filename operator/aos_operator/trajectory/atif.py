@@ -94,11 +94,20 @@ class Trajectory:
 
     def _add_request(self, turn: Turn, messages: list[Message]) -> None:
         for message in messages:
-            if message.role == "tool" and (caller := self._callers.pop(message.call_id, None)):
+            call_id = self._call_answered_by(message)
+            if message.role == "tool" and (caller := self._callers.pop(call_id, None)):
                 results = caller.setdefault("observation", {"results": []})["results"]
-                results.append({"source_call_id": message.call_id, "content": message.text})
+                results.append({"source_call_id": call_id, "content": message.text})
             else:
                 self._step("system" if message.role == "system" else "user", message.text, turn.sent)
+
+    def _call_answered_by(self, message: Message) -> str:
+        """Gemini's calls need have no id. A result then answers the latest step's first call of its tool."""
+        if message.call_id in self._callers or not message.tool:
+            return message.call_id
+        calls = (call for step in reversed(self._callers.values()) for call in step["tool_calls"])
+        ids = (it["tool_call_id"] for it in calls if it["function_name"] == message.tool)
+        return next((it for it in ids if it in self._callers), "")
 
     def _step(self, source: str, message: str, at: float | None, **more: Any) -> Json:
         step = {"step_id": len(self._steps) + 1, "source": source, "message": message}

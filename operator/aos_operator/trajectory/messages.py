@@ -1,6 +1,6 @@
 """Extracts the messages of one turn from its stored request and response.
 
-It reads OpenAI's Chat Completions and Responses APIs and Anthropic's Messages API, streamed or not.
+It reads OpenAI's Chat Completions and Responses APIs, Anthropic's Messages and Google's Gemini, streamed or not.
 """
 
 import re
@@ -11,11 +11,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from aos_operator.outbound.parsing import EventSplitter
+from aos_operator.outbound.parsing import EventSplitter, ObjectSplitter, field_at
 
 _DATA_URL = re.compile(r"data:([\w/+.-]+);base64,")
 # Matches whole escapes, so that group 1 is only ever half of a surrogate pair that lacks its other half.
 _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+# Google's Python client writes base64 in its URL-safe form.
+_FROM_URL_SAFE = str.maketrans("-_", "+/")
 
 T = TypeVar("T")
 
@@ -30,6 +32,7 @@ class Message(NamedTuple):
     text: str
     call_id: str = ""  # for a tool result, the call that it answers
     images: tuple[Image, ...] = ()  # those that the request holds, and not those that it links to
+    tool: str = ""  # for a tool result from Gemini, whose calls need have no id, the tool's name
 
 
 class _Request(msgspec.Struct):
@@ -39,6 +42,9 @@ class _Request(msgspec.Struct):
     instructions: Any = None
     messages: list[msgspec.Raw] | None = None
     input: list[msgspec.Raw] | str | None = None
+    contents: list[msgspec.Raw] | None = None
+    system_instruction: Any = None
+    camel_system_instruction: Any = msgspec.field(default=None, name="systemInstruction")
 
 
 @dataclass
@@ -58,8 +64,8 @@ class Reply:
 def parse_request(request: bytes) -> list[Message]:
     """Return the system prompt, and the messages that follow the model's last one."""
     body = _decode(request, _Request) or _Request()
-    system = _text(body.system or body.instructions)
-    messages, items = [Message("system", system)] * bool(system), body.messages or body.input or []
+    system = _text(body.system or body.instructions or field_at(body.system_instruction or body.camel_system_instruction, "parts"))
+    messages, items = [Message("system", system)] * bool(system), body.messages or body.input or body.contents or []
     if isinstance(items, str):
         return [*messages, Message("user", items)]
     leading = list(takewhile(lambda it: all(one.role == "system" for one in it), map(_messages_of, items)))
@@ -74,9 +80,11 @@ def _messages_of(item: msgspec.Raw) -> list[Message]:
 
 def parse_response(response: bytes) -> Reply:
     reply = Reply()
-    is_json = response.lstrip().startswith(b"{")
-    for event in map(_parse_object, [response] if is_json else EventSplitter().feed(response + b"\n\n")):
+    splitter = ObjectSplitter() if response.lstrip().startswith((b"{", b"[")) else EventSplitter()
+    for event in map(_parse_object, splitter.feed(response + b"\n\n")):
         kind = event.get("type")
+        for candidate in _objects(event.get("candidates"))[:1]:
+            _add_parts(_objects(field_at(candidate, "content", "parts")), reply)
         for choice in _objects(event.get("choices"))[:1]:
             _add_chat_message(_object_field(choice, "delta") or _object_field(choice, "message"), reply)
         for block in _objects(event.get("content")):
@@ -99,7 +107,9 @@ def parse_response(response: bytes) -> Reply:
 
 def _item_messages(item: dict[str, Any]) -> Iterator[Message]:
     role, content = item.get("role"), item.get("content")
-    if str(item.get("type")).endswith("_output"):
+    if "parts" in item and role != "model":
+        yield from _part_messages(_objects(item["parts"]))
+    elif str(item.get("type")).endswith("_output"):
         yield _message("tool", item.get("output"), item.get("call_id"))
     elif role == "tool":
         yield _message("tool", content, item.get("tool_call_id"))
@@ -113,16 +123,45 @@ def _item_messages(item: dict[str, Any]) -> Iterator[Message]:
         yield Message("assistant", "")
 
 
+def _part_messages(parts: list[dict[str, Any]]) -> Iterator[Message]:
+    for result in _objects([field_at(it, "functionResponse") for it in parts]):
+        response = _object_field(result, "response")
+        text = _arguments(next(iter(response.values())) if len(response) == 1 else response)
+        message = _message("tool", [{"text": text}, *_objects(result.get("parts"))], result.get("id"))
+        yield message._replace(tool=_text(result.get("name")))
+    if (message := _message("user", parts)).text:
+        yield message
+
+
+def _add_parts(parts: list[dict[str, Any]], reply: Reply) -> None:
+    for part in parts:
+        if part.get("thought"):
+            reply.reasoning += _text([part])
+        else:
+            reply.text += _text([part])
+        if call := _object_field(part, "functionCall"):
+            reply.calls[len(reply.calls)] = ToolCall(
+                _text(call.get("id")), _text(call.get("name")), _arguments(call.get("args"))
+            )
+
+
 def _message(role: str, content: Any, call_id: Any = "") -> Message:
     return Message(role, _text(content), _text(call_id), tuple(filter(None, map(_image, _objects(content)))))
 
 
 def _image(block: dict[str, Any]) -> Image | None:
+    if media_type := _inline_image_type(block):
+        return Image(media_type, _text(field_at(block, "inlineData", "data")).translate(_FROM_URL_SAFE))
     source, url = _object_field(block, "source"), _object_field(block, "image_url").get("url")
     if block.get("type") == "image" and source.get("type") == "base64":
         return Image(_text(source.get("media_type")), _text(source.get("data")))
     found = _DATA_URL.match(_text(url or block.get("image_url")))
     return Image(found[1], found.string[found.end() :]) if found else None
+
+
+def _inline_image_type(part: dict[str, Any]) -> str:
+    media_type = field_at(part, "inlineData", "mimeType")
+    return media_type if isinstance(media_type, str) and media_type.startswith("image/") else ""
 
 
 def _add_chat_message(message: dict[str, Any], reply: Reply) -> None:
@@ -169,7 +208,7 @@ def _text(content: Any) -> str:
     if isinstance(content, str):
         return content
     parts: Iterable[Any] = (
-        "[image]" if "image" in str(block.get("type")) else block.get("text") for block in _objects(content)
+        "[image]" if "image" in str(block.get("type")) or _inline_image_type(block) else block.get("text") for block in _objects(content)
     )
     return "\n".join(part for part in parts if isinstance(part, str))
 

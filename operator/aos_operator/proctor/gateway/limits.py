@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 
 MAX_HEAD_BYTES = 32 * 1024
 MAX_REQUEST_BYTES = 32 * 2**20
+# Bounds the number of JSON values, and so the memory that reading a request takes.
+MAX_COMMAS = 1_000_000
 
 # Per agent. A request beyond the first limit is rejected. Beyond the other two, it waits.
 MAX_AGENT_CONNECTIONS = 1024

@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from aos_operator.outbound.parsing import EventSplitter, parse_json
+from aos_operator.outbound.parsing import EventSplitter, ObjectSplitter, parse_json
 from aos_operator.outbound.provider_errors import (
     MAX_DESCRIPTION_CHARS,
     Fault,
@@ -15,6 +15,7 @@ from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.gateway.probe import ProbeFailure
 from aos_operator.proctor.gateway.provider_tools import ProviderToolCalls
 from aos_operator.proctor.gateway.response_parsers import PARSERS, ParsedResponse
+from aos_operator.proctor.gateway.routes import GEMINI_STREAM
 from aos_operator.proctor.gateway.usage import Usage
 from aos_operator.protocol.messages import TokenPrices
 from aos_operator.stream.events import AGENT_LEFT, Turn
@@ -42,7 +43,7 @@ class Meter:
         self._tool_calls = ProviderToolCalls()
         self._status: int | None = None
         self._content_type = ""
-        self._events: EventSplitter | None = None
+        self._events: EventSplitter | ObjectSplitter | None = None
         self._event_count = 0
         self._first_output: float | None = None
         self._first_answer: float | None = None
@@ -80,6 +81,8 @@ class Meter:
         self._status, self._content_type = status, content_type
         if status >= HTTPStatus.MULTIPLE_CHOICES:
             self._error = ProviderError(http_status=status)
+        elif self._route == GEMINI_STREAM and content_type != "text/html":
+            self._events = ObjectSplitter()
         elif content_type == "text/event-stream":
             self._events = EventSplitter()
 
@@ -127,7 +130,7 @@ class Meter:
         error, fault = self._outcome()
         endpoint_failed = fault in (Fault.ENDPOINT, Fault.OUT_OF_CREDIT)
         usage = self._parsed.usage.plausible(has_output=self._parsed.has_output)
-        billed = usage.plus(self._parsed.compaction_usage)
+        billed = usage.plus(self._parsed.side_usage)
         # Unless the request was rejected, the model did work, so a missing usage must not make the turn free.
         is_free = endpoint_failed or (self.has_error and not self._parsed.has_output)
         estimate = Usage() if is_free else self._estimate_missing(usage)

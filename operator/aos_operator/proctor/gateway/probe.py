@@ -14,6 +14,7 @@ import msgspec
 from aos_operator.outbound.dns import DnsOutageError
 from aos_operator.outbound.provider_errors import Fault, classify, error_in_response, mentions_credit
 from aos_operator.proctor.errors import InterruptedTrialError
+from aos_operator.proctor.gateway.routes import upstream_path
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.stream.terms import Cause
@@ -100,7 +101,8 @@ class Probe:
             body, status = await self._upstream.read_body(response), response.status
         if (error := error_in_response(status, response.content_type, body)) is None:
             return None
-        message, fault = f"{self._settings.url}/{route} answered {error.describe()}", classify(error)
+        url = f"{self._settings.url}/{upstream_path(self._settings, route)}"
+        message, fault = f"{url} answered {error.describe()}", classify(error)
         # No agent wrote this request, so the error's text can be trusted.
         if fault is Fault.OUT_OF_CREDIT or (fault is Fault.UNCLEAR and mentions_credit(error)):
             return ProbeFailure(message, Cause.OUT_OF_CREDIT, is_transient=False)
@@ -110,6 +112,9 @@ class Probe:
         )
 
     def _request_body(self, route: str) -> bytes:
+        if route == "generateContent":
+            contents = [{"role": "user", "parts": [{"text": "Say OK."}]}]
+            return msgspec.json.encode({"contents": contents, "generationConfig": {"maxOutputTokens": 16}})
         messages = [{"role": "user", "content": "Say OK."}]
         fields: dict[str, dict[str, object]] = {
             "messages": {"messages": messages, "max_tokens": 16},

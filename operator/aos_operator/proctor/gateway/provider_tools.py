@@ -9,12 +9,14 @@ A request can be 32 MiB, so its parts are read as `Raw` views and its text is ne
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 from aos_operator.outbound.parsing import count_at, list_at, parse_json, text_at, value_at
+from aos_operator.proctor.gateway.gemini_requests import ProviderFeature, provider_features
+from aos_operator.proctor.gateway.routes import GEMINI
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.stream.text import one_line
 
@@ -24,8 +26,6 @@ _UNBILLED_CALLS = (
     *("tool_search_call", "clock_call", "video_read_call", "video_metadata_call"),
 )
 
-# Bounds the number of JSON values, and so the memory that reading a request takes.
-MAX_COMMAS = 1_000_000
 # No API nests content more deeply than this.
 _MAX_DEPTH = 8
 _MAX_NAME_BYTES = 80
@@ -57,13 +57,14 @@ class ProviderToolCalls:
         return max(self.started, self.reported)
 
     def read(self, body: Any) -> None:
-        """Read a response or one event of it, in any of the three APIs."""
+        """Read a response or one event of it, in any API."""
         if text_at(body, "type") in ("response.output_item.added", "content_block_start"):
             self.started += _is_provider_call(value_at(body, "item") or value_at(body, "content_block"))
         for choice in list_at(body, "choices"):
             calls = list_at(value_at(choice, "delta") or value_at(choice, "message"), "tool_calls")
             # Moonshot's built-in functions, such as $web_search.
             self.started += sum(text_at(call, "function", "name").startswith("$") for call in calls)
+        self.reported = max(self.reported, sum(map(_count_groundings, list_at(body, "candidates"))))
         response = value_at(body, "response") or body
         listed = sum(map(_is_provider_call, list_at(response, "output") or list_at(response, "content")))
         self.reported = max(self.reported, listed, _count_in_usage(value_at(response, "usage")))
@@ -76,6 +77,14 @@ def _is_provider_call(item: Any) -> bool:
     if kind == "shell_call":
         return text_at(item, "environment", "type").startswith("container")
     return kind.startswith("openrouter:") or (kind.endswith("_call") and kind not in _UNBILLED_CALLS)
+
+
+def _count_groundings(candidate: Any) -> int:
+    """Gemini bills each distinct search, and a use of Maps, which lists none."""
+    grounding = value_at(candidate, "groundingMetadata")
+    searches = (it for key in ("webSearchQueries", "imageSearchQueries") for it in list_at(grounding, key))
+    uses_maps = any(value_at(it, "maps") for it in list_at(grounding, "groundingChunks"))
+    return len({str(it) for it in searches if it}) or int(uses_maps)
 
 
 def _count_in_usage(usage: Any) -> int:
@@ -127,21 +136,15 @@ class _Part(Struct, gc=False):
     url: Raw = _ABSENT
 
 
-class _ProviderFeature(NamedTuple):
-    name: str
-    is_billed: bool = True
-
-
 _PART, _LIST = msgspec.json.Decoder(_Part), msgspec.json.Decoder(list[Raw])
 
 
 def rejection_reason(body: bytes, settings: ModelSettings) -> str | None:
     """Return why the request must not be forwarded, or None. `body` must be a valid JSON object."""
-    if body.count(b",") > MAX_COMMAS:
-        return f"a request may hold at most {MAX_COMMAS:,} commas"
     if settings.allows_provider_tools:
         return None
-    for feature in _provider_features(_PART.decode(body)):
+    is_gemini = settings.api == GEMINI
+    for feature in provider_features(body) if is_gemini else _provider_features(_PART.decode(body)):
         name = one_line(feature.name, _MAX_NAME_BYTES)
         if not settings.has_internet:
             return (
@@ -161,10 +164,10 @@ def count_automatic_calls(body: bytes) -> int:
     return sum(1 for _ in _automatic_tools(_PART.decode(body)))
 
 
-def _provider_features(request: _Part) -> Iterator[_ProviderFeature]:
-    yield from map(_ProviderFeature, _automatic_tools(request))
+def _provider_features(request: _Part) -> Iterator[ProviderFeature]:
+    yield from map(ProviderFeature, _automatic_tools(request))
     if _items(request.mcp_servers):
-        yield _ProviderFeature("mcp_servers")
+        yield ProviderFeature("mcp_servers")
     yield from _provider_tools(request.tools, _MAX_DEPTH)
     for conversation in (request.messages, request.input):
         yield from _features_in_content(conversation, _MAX_DEPTH)
@@ -184,10 +187,10 @@ def _automatic_tools(request: _Part) -> Iterator[str]:
         yield "the search of an :online model"
 
 
-def _provider_tools(tools: Raw, depth: int) -> Iterator[_ProviderFeature]:
+def _provider_tools(tools: Raw, depth: int) -> Iterator[ProviderFeature]:
     for tool in _parts(tools) if depth else ():
         if not _is_client_tool(tool):
-            yield _ProviderFeature(f"the tool {_name(tool.type) or 'without a type'}")
+            yield ProviderFeature(f"the tool {_name(tool.type) or 'without a type'}")
         yield from _provider_tools(tool.tools, depth - 1)
 
 
@@ -204,14 +207,14 @@ def _is_client_tool(tool: _Part) -> bool:
             return bool(_CLIENT_TOOLS.fullmatch(kind))
 
 
-def _features_in_content(content: Raw, depth: int) -> Iterator[_ProviderFeature]:
+def _features_in_content(content: Raw, depth: int) -> Iterator[ProviderFeature]:
     """Search messages too, since they can add tools, or name an image or a file by a URL to be fetched."""
     for part in _parts(content) if depth else ():
         yield from _provider_tools(part.tools, depth)
         for added in _parts(part.tool):
             yield from _provider_tools(added.definition, depth)
         if _has_remote_media(part):
-            yield _ProviderFeature("an image or file given by URL", is_billed=False)
+            yield ProviderFeature("an image or file given by URL", is_billed=False)
         for inner in (part.content, part.output, *(it.content for it in _parts(part.source))):
             yield from _features_in_content(inner, depth - 1)
 

@@ -29,7 +29,7 @@ _MAX_DRAIN_BYTES = 2**20
 
 
 def error_response(status: int, message: str) -> web.Response:
-    """Build an error in a format that both OpenAI's and Anthropic's clients display."""
+    """Build an error in a format that every API's official client displays."""
     error = {"type": "gateway_error", "message": f"aos-operator's gateway: {message}"}
     return web.json_response({"type": "error", "error": error}, status=status)
 

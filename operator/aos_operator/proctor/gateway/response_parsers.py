@@ -1,17 +1,18 @@
-"""Parses a model's response, or one streamed event of it: OpenAI's Chat Completions and Responses, and
-Anthropic's Messages.
+"""Parses a model's response, or one streamed event of it: OpenAI's Chat Completions and Responses,
+Anthropic's Messages, and Google's Gemini.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from aos_operator.outbound.parsing import list_at, text_at, value_at
+from aos_operator.outbound.parsing import count_at, list_at, text_at, value_at
 from aos_operator.proctor.gateway.usage import (
     Usage,
     UsageReports,
     anthropic_compaction_usage,
     anthropic_usage,
+    gemini_usage,
     llama_cpp_usage,
     openai_usage,
 )
@@ -22,11 +23,13 @@ class ParsedResponse:
     """What is known about a response so far. The parser updates it for each event."""
 
     usage: UsageReports = field(default_factory=UsageReports)
-    compaction_usage: Usage = field(default_factory=Usage)  # billed, but not part of the turn's context
+    side_usage: Usage = field(default_factory=Usage)  # billed, but not part of the turn's context
     has_answer: bool = False  # any text or tool call
     has_reasoning: bool = False
     has_stopped: bool = False  # the model has finished, though its usage may still follow
     is_complete: bool = False
+    has_searched: bool = False  # Gemini's own search
+    has_read_urls: bool = False
 
     @property
     def has_output(self) -> bool:
@@ -82,8 +85,25 @@ def _parse_messages(body: Any, parsed: ParsedResponse) -> None:
         # message_start has a placeholder for the output, and the real count comes at the end.
         parsed.usage.add(report._replace(output=None, reasoning=None) if kind == "message_start" else report)
         if list_at(usage, "iterations"):
-            parsed.compaction_usage = anthropic_compaction_usage(usage)
+            parsed.side_usage = anthropic_compaction_usage(usage)
     parsed.is_complete |= kind == "message_stop"
+
+
+def _parse_gemini(body: Any, parsed: ParsedResponse) -> None:
+    for candidate in list_at(body, "candidates"):
+        for part in list_at(candidate, "content", "parts"):
+            has_content = any(value_at(part, it) for it in ("text", "functionCall", "inlineData", "executableCode"))
+            parsed.has_reasoning |= has_content and bool(value_at(part, "thought"))
+            parsed.has_answer |= has_content and not value_at(part, "thought")
+        parsed.has_stopped |= bool(value_at(candidate, "finishReason"))
+        parsed.has_searched |= bool(value_at(candidate, "groundingMetadata"))
+        parsed.has_read_urls |= bool(value_at(candidate, "urlContextMetadata"))
+    if count_at(usage := value_at(body, "usageMetadata"), "promptTokenCount"):
+        # The last report holds. Earlier ones can have a provisional count of the input, which may be higher.
+        parsed.usage = UsageReports(gemini_usage(usage))
+        # What the provider's tools read is billed as input, except for a search's results, which have a fee.
+        is_free = parsed.has_searched and not parsed.has_read_urls
+        parsed.side_usage = Usage(input=None if is_free else count_at(usage, "toolUsePromptTokenCount"))
 
 
 # The parser for each route. A request to one of these routes counts as a turn.
@@ -92,4 +112,6 @@ PARSERS: dict[str, Callable[[Any, ParsedResponse], None]] = {
     "responses": _parse_responses,
     "responses/compact": _parse_responses,
     "messages": _parse_messages,
+    "generateContent": _parse_gemini,
+    "streamGenerateContent": _parse_gemini,
 }

@@ -5,7 +5,7 @@ Each agent process gets a URL with a token of its own, which identifies it and e
 
 import secrets
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from http import HTTPStatus
 
@@ -13,7 +13,7 @@ import msgspec
 from aiohttp import web
 
 from aos_operator.proctor.buffers import Spool
-from aos_operator.proctor.gateway import limits
+from aos_operator.proctor.gateway import gemini_requests, limits
 from aos_operator.proctor.gateway.budget import BudgetExhaustedError, BudgetGate, Exhaustion
 from aos_operator.proctor.gateway.connections import Connection, Connections
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
@@ -22,15 +22,16 @@ from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.provider_tools import rejection_reason
 from aos_operator.proctor.gateway.relay import Relay, error_response
 from aos_operator.proctor.gateway.response_parsers import PARSERS
+from aos_operator.proctor.gateway.routes import GEMINI, UnknownRouteError, base_path, find_route, is_run_model
 from aos_operator.proctor.gateway.upstream import Upstream
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.protocol.pod_layout import http_url
 from aos_operator.timing import Clock
 
-# Only these routes and those of turns are forwarded. The API key could do more at the endpoint, such as
-# reading files or starting jobs.
-_UNMETERED_ROUTES = {("POST", "messages/count_tokens"), ("POST", "responses/input_tokens"), ("GET", "models")}
+
+class _AnyObject(msgspec.Struct):
+    pass
 
 
 class _RequestFields(msgspec.Struct):
@@ -87,7 +88,7 @@ class Gateway:
         url = f"{http_url(*self._listener.getsockname()[:2])}/{token}"
         try:
             yield {
-                "AOS_MODEL_URL": url if self._settings.api == "Anthropic" else f"{url}/v1",
+                "AOS_MODEL_URL": url + base_path(self._settings),
                 "AOS_MODEL_NAME": self._settings.name,
                 "AOS_MODEL_API": self._settings.api,
                 "AOS_MODEL_KEY": "added-by-the-gateway",
@@ -120,16 +121,16 @@ class Gateway:
         return error_response(status, message)
 
     def _route(self, request: web.BaseRequest) -> tuple[Caller, str]:
-        token, _, route = request.path.lstrip("/").partition("/")
-        route = route.removeprefix("v1/")
+        token, _, path = request.path.lstrip("/").partition("/")
         if token not in self._callers:
             raise _RejectedError(
                 HTTPStatus.FORBIDDEN, "use AOS_MODEL_URL as the base URL; it ends with its agent"
             )
-        if (request.method, route) not in _UNMETERED_ROUTES and not (
-            request.method == "POST" and route in PARSERS
-        ):
-            raise _RejectedError(HTTPStatus.NOT_FOUND, f"only POST to {', '.join(PARSERS)} is passed on")
+        try:
+            route, model = find_route(self._settings, request.method, path)
+        except UnknownRouteError as error:
+            raise _RejectedError(HTTPStatus.NOT_FOUND, str(error)) from error
+        self._check_models([model] if model else [])
         return self._callers[token], route
 
     @asynccontextmanager
@@ -152,19 +153,33 @@ class Gateway:
                 yield body
 
     def _check_request(self, body: bytes) -> None:
-        try:
-            fields = msgspec.json.decode(body, type=_RequestFields)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if body.count(b",") > limits.MAX_COMMAS:
             raise _RejectedError(
-                HTTPStatus.BAD_REQUEST, "the body must be uncompressed JSON with a model"
-            ) from error
+                HTTPStatus.BAD_REQUEST, f"a request may hold at most {limits.MAX_COMMAS:,} commas"
+            )
+        try:
+            self._check_models(self._named_models(body))
+            reason = rejection_reason(body, self._settings)
+        except gemini_requests.AmbiguousRequestError as error:
+            reason = str(error)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            reason = "the body must be uncompressed JSON" + " with a model" * (self._settings.api != GEMINI)
+        if reason:
+            raise _RejectedError(HTTPStatus.BAD_REQUEST, reason)
+
+    def _named_models(self, body: bytes) -> Iterable[str]:
+        if self._settings.api == GEMINI:
+            msgspec.json.decode(body, type=_AnyObject)
+            return gemini_requests.named_models(body)
+        fields = msgspec.json.decode(body, type=_RequestFields)
         if fields.background:
             raise _RejectedError(
                 HTTPStatus.BAD_REQUEST, "a response made in the background cannot be measured"
             )
-        if {fields.model, *(fields.models or ())} != {self._settings.name}:
+        return [fields.model, *(fields.models or ())]
+
+    def _check_models(self, names: Iterable[str]) -> None:
+        if not all(is_run_model(self._settings, it) for it in names):
             raise _RejectedError(
                 HTTPStatus.BAD_REQUEST, f"this run measures the model {self._settings.name} alone"
             )
-        if reason := rejection_reason(body, self._settings):
-            raise _RejectedError(HTTPStatus.BAD_REQUEST, reason)

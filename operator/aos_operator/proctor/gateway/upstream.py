@@ -18,6 +18,7 @@ from aos_operator.outbound.dns import DnsOutageError, looking_up
 from aos_operator.outbound.route import route_to, socket_options
 from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.errors import InterruptedTrialError
+from aos_operator.proctor.gateway.routes import upstream_path, upstream_query
 from aos_operator.protocol.messages import ModelSettings
 from aos_operator.scripted.script import TASK_HEADER
 from aos_operator.stream.terms import Cause
@@ -49,8 +50,13 @@ _ACCOUNT_HEADERS = {
     "cookie",
     "openai-organization",
     "openai-project",
+    "x-goog-api-key",
+    "x-goog-user-project",
+    "x-goog-quota-user",
 }
-_NOT_FORWARDED = _HOP_BY_HOP | _ACCOUNT_HEADERS | {"host", "content-length", "expect"}
+# With these, Google would drop the usage from a response, or take a request for another.
+_REWRITING_HEADERS = {"x-goog-fieldmask", "x-http-method-override"}
+_NOT_FORWARDED = _HOP_BY_HOP | _ACCOUNT_HEADERS | _REWRITING_HEADERS | {"host", "content-length", "expect"}
 
 
 class KeyMasker:
@@ -165,7 +171,8 @@ class Upstream:
         if self._key:
             bearer = self._settings.key_header == "Authorization"
             forwarded[self._settings.key_header] = f"Bearer {self._key}" if bearer else self._key
-        url = URL(f"{URL(f'{self._settings.url}/{route}')}{'?' if query else ''}{query}", encoded=True)
+        path, query = upstream_path(self._settings, route), upstream_query(self._settings, query)
+        url = URL(f"{URL(f'{self._settings.url}/{path}')}{'?' if query else ''}{query}", encoded=True)
         if body:
             forwarded["Content-Length"] = str(len(body))
         # aiohttp sends a proxy's headers only with CONNECT.
