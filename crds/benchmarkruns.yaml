@@ -1107,6 +1107,8 @@ spec:
                   rule: has(self.url) != has(self.scripted)
                 - message: url needs name, the name by which the endpoint knows the model
                   rule: '!has(self.url) || self.name != ''scripted'''
+                - message: write a Gemini model's name without models/
+                  rule: self.api != 'Gemini' || !self.name.startsWith('models/')
                 - message: the scripted model takes no key; remove keySecretRef
                   rule: '!has(self.scripted) || !has(self.keySecretRef)'
                 - message: keyHeader needs keySecretRef
@@ -1120,11 +1122,13 @@ spec:
                     type: string
                     default: scripted
                   api:
-                    description: The API that the endpoint speaks. Use `OpenAI` for Chat Completions and Responses, and `Anthropic`
-                      for Messages. If the agent does not speak `OpenAI`, the scripted model speaks the agent's API instead.
+                    description: The API that the endpoint speaks. Use `OpenAI` for Chat Completions and Responses, `Anthropic`
+                      for Messages, and `Gemini` for Google's generateContent. If the agent does not speak `OpenAI`, the scripted
+                      model speaks the agent's API instead.
                     enum:
                     - OpenAI
                     - Anthropic
+                    - Gemini
                     type: string
                     default: OpenAI
                   url:
@@ -1255,12 +1259,13 @@ spec:
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
                   keyHeader:
-                    description: The HTTP header that carries the API key. The default is `Authorization` for OpenAI and `x-api-key`
-                      for Anthropic.
+                    description: The HTTP header that carries the API key. The default is `Authorization` for OpenAI, `x-api-key`
+                      for Anthropic and `x-goog-api-key` for Gemini.
                     enum:
                     - Authorization
                     - x-api-key
                     - api-key
+                    - x-goog-api-key
                     type: string
                   prices:
                     description: The model's prices, in US dollars per million tokens. Without prices, no cost is recorded.
@@ -1777,6 +1782,10 @@ spec:
                     - name
                     - url
                     type: object
+                    x-kubernetes-validations:
+                    - message: 'a judge speaks OpenAI or Anthropic; for a Gemini model, give Google''s URL that ends in /v1beta/openai,
+                        with api: OpenAI'
+                      rule: self.api != 'Gemini'
                     properties:
                       name:
                         description: The name by which the endpoint knows the model.
@@ -1789,6 +1798,7 @@ spec:
                         enum:
                         - OpenAI
                         - Anthropic
+                        - Gemini
                         type: string
                         default: OpenAI
                       url:

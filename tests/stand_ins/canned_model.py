@@ -1,4 +1,4 @@
-"""A stand-in endpoint that sends prepared bytes. It is not a model."""
+"""A stand-in endpoint that sends prepared bytes, in formats that the scripted model does not write."""
 
 import asyncio
 import json
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from tests.stand_ins.timed_model import event
+from aos_operator.scripted.apis.common import server_sent_event
 
 HANG = object()
 
@@ -24,7 +24,7 @@ def whole(body, status=200):
 
 
 def streamed(*events):
-    return Reply(200, "text/event-stream", [it if it is HANG else event(it) for it in events])
+    return Reply(200, "text/event-stream", [it if it is HANG else server_sent_event(it) for it in events])
 
 
 OK = whole(

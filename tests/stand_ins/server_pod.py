@@ -1,6 +1,6 @@
 """Runs a stand-in model server in a pod, with its key in a Secret."""
 
-from aos_operator.images.names import SANDBOX_IMAGE
+from aos_operator.images.names import OPERATOR_IMAGE
 
 NAME = "model"
 PORT = 8000
@@ -9,11 +9,11 @@ KEY_REF = {"name": NAME, "key": "key"}
 
 
 def start(kubectl, files, arguments, key, env=(), node=None, cpu="0"):
-    """`files` go in /model and python3 gets `arguments`. Returns the server's origin, once it listens."""
+    """`files` go in /model and the operator's Python gets `arguments`. Returns its origin when it listens."""
     container = {
         "name": NAME,
-        "image": SANDBOX_IMAGE,
-        "command": ["python3", "-B", *arguments],
+        "image": OPERATOR_IMAGE,
+        "command": ["python", "-B", *arguments],
         "env": [{"name": "MODEL_KEY", "valueFrom": {"secretKeyRef": KEY_REF}}, *env],
         "resources": {"requests": {"cpu": cpu}},
         "volumeMounts": [{"name": NAME, "mountPath": "/model"}],

@@ -1,7 +1,7 @@
-"""A stand-in for a model endpoint, with known delays and token counts. It is not a model.
+"""The scripted model as an endpoint outside the proctor: it demands a key, and remembers what it was sent.
 
-It needs only the standard library, so it runs in a pod as well as in a thread. Each request says how it
-is to be answered, in a field `script` with any of the keys in DEFAULTS.
+It runs in a thread, or in a pod of the operator's image. Each request says how it is to be answered, in a
+field `script` with any of the keys in DEFAULTS.
 """
 
 import json
@@ -11,89 +11,37 @@ import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from aos_operator.scripted.model import Request, Response, ScriptedModel
+from aos_operator.scripted.script import Fault, Line, Script
+
 MODEL = "timed"
 INPUT, CACHED = 1000, 600
 DEFAULTS = {"first": 0, "gap": 0, "tokens": 5, "status": 200, "usage": True, "break_off": False}
 
 
-def chat_completions(tokens, usage):
-    usage = usage and {
-        "prompt_tokens": INPUT,
-        "completion_tokens": tokens,
-        "total_tokens": INPUT + tokens,
-        "prompt_tokens_details": {"cached_tokens": CACHED},
-    }
-    base = {"id": "1", "created": 1, "model": MODEL}
-
-    def chunk(delta, finish=None):
-        return base | {
-            "object": "chat.completion.chunk",
-            "choices": [{"index": 0, "delta": delta, "finish_reason": finish}],
-        }
-
-    message = {"role": "assistant", "content": "é" * tokens}
-    whole = base | {
-        "object": "chat.completion",
-        "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-    }
-    closing = [chunk({}, "stop"), chunk({}) | {"choices": [], "usage": usage or None}, "[DONE]"]
-    return (
-        whole | {"usage": usage or None},
-        [chunk({"role": "assistant", "content": ""})],
-        chunk({"content": "é"}),
-        closing,
+def respond(path, body):
+    wish = DEFAULTS | body.get("script", {})
+    if wish["status"] != 200:
+        return _whole(wish["status"], {"error": {"message": wish.get("message", "Slow down")}})
+    script = Script(
+        (Line("é" * wish["tokens"]),),
+        first_token_seconds=wish["first"],
+        per_token_seconds=wish["gap"],
+        input_tokens=INPUT,
+        output_tokens=wish["tokens"],
+        cached_percent=100 * CACHED // INPUT,
+        fault_percents={Fault.DISCONNECT: 100 * wish["break_off"]},
     )
+    path, _, query = path.partition("?")
+    content = json.dumps(body | {"stream_options": {"include_usage": True}}).encode()
+    response = ScriptedModel(MODEL, script).respond(Request("POST", path, content, "alt=sse" in query, ""))
+    if wish["usage"]:
+        return response
+    return response._replace(pieces=[(due, it.replace(b'"usage', b'"other')) for due, it in response.pieces])
 
 
-def responses(tokens, usage):
-    usage = usage and {
-        "input_tokens": INPUT,
-        "output_tokens": tokens,
-        "input_tokens_details": {"cached_tokens": CACHED},
-    }
-    item = {
-        "type": "message",
-        "role": "assistant",
-        "content": [{"type": "output_text", "text": "é" * tokens}],
-    }
-    whole = {"id": "1", "object": "response", "status": "completed", "output": [item], "usage": usage or None}
-    opening = [{"type": "response.created", "response": {"id": "1", "usage": None}}]
-    return (
-        whole,
-        opening,
-        {"type": "response.output_text.delta", "delta": "é"},
-        [{"type": "response.completed", "response": whole}],
-    )
-
-
-def messages(tokens, usage):
-    read = (
-        {"input_tokens": INPUT - CACHED, "cache_read_input_tokens": CACHED, "output_tokens": 1}
-        if usage
-        else {}
-    )
-    written = {"output_tokens": tokens} if usage else {}
-    start = {"id": "1", "type": "message", "role": "assistant", "model": MODEL, "content": [], "usage": read}
-    whole = start | {"content": [{"type": "text", "text": "é" * tokens}], "usage": read | written}
-    opening = [
-        {"type": "message_start", "message": start},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-    ]
-    token = {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "é"}}
-    closing = [
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": written},
-        {"type": "message_stop"},
-    ]
-    return whole, opening, token, closing
-
-
-ROUTES = {"/v1/chat/completions": chat_completions, "/v1/responses": responses, "/v1/messages": messages}
-
-
-def event(data):
-    name = f"event: {data['type']}\n" if "type" in data else ""
-    return f"{name}data: {data if data == '[DONE]' else json.dumps(data, ensure_ascii=False)}\n\n".encode()
+def _whole(status, body):
+    return Response(status, "application/json", [(0, json.dumps(body).encode())])
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -105,64 +53,39 @@ class Handler(BaseHTTPRequestHandler):
             print(self.requestline, flush=True)
 
     def do_GET(self):
-        self.send_json(200, {"most_at_once": self.server.most_at_once, "requests": self.server.count})
+        self.server.last_request = (self.path, self.headers, b"")
+        self.send(_whole(200, {"most_at_once": self.server.most_at_once, "requests": self.server.count}))
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
         self.server.last_request = (self.path, self.headers, raw)
-        body, route = json.loads(raw), ROUTES.get(self.path.partition("?")[0])
-        script = DEFAULTS | body.get("script", {})
-        key = self.headers.get("x-api-key") or self.headers.get("Authorization", "").removeprefix("Bearer ")
-        if route is None:
-            self.refuse(404, f"no route {self.path}")
-        elif key != self.server.key:
-            self.refuse(401, f"Incorrect API key provided: {key}")
-        elif body["model"] != MODEL:
-            self.refuse(404, f"The model {body['model']} does not exist")
-        elif script["status"] != 200:
-            self.refuse(script["status"], script.get("message", "Slow down"))
+        key = (
+            self.headers["x-api-key"] or self.headers["x-goog-api-key"] or self.headers["Authorization"] or ""
+        )
+        if (key := key.removeprefix("Bearer ")) != self.server.key:
+            self.send(_whole(401, {"error": {"message": f"Incorrect API key provided: {key}"}}))
+        elif not self.path.startswith("/v1"):
+            self.send(_whole(404, {"error": {"message": f"no route {self.path}"}}))
         else:
-            self.answer(route(script["tokens"], script["usage"]), script, body.get("stream"))
+            self.send(respond(self.path, json.loads(raw)), is_turn=True)
 
-    def answer(self, parts, script, is_streamed):
-        whole, opening, token, closing = parts
-        if not is_streamed:
+    def send(self, response, is_turn=False):
+        began, self.server.last_response = time.monotonic(), b"".join(it for _, it in response.pieces)
+        if is_turn and response.status == 200:
             with self.server.counting():
-                time.sleep(script["first"])
-            self.send_json(200, whole)
-            return
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
+                time.sleep(response.pieces[0][0])
+        self.send_response(response.status)
+        self.send_header("Content-Type", response.content_type)
         self.send_header("Transfer-Encoding", "chunked")
-        self.end_headers()
-        self.server.last_response = b""
-        self.send_events(opening)
-        began = time.monotonic()
-        for index in range(script["tokens"]):
-            time.sleep(max(0, began + script["first"] + index * script["gap"] - time.monotonic()))
-            self.send_events([token])
-        if script["break_off"]:
-            self.close_connection = True
-        else:
-            self.send_events(closing)
-            self.wfile.write(b"0\r\n\r\n")
-
-    def send_events(self, events):
-        content = b"".join(map(event, events))
-        self.server.last_response += content
-        self.wfile.write(b"%x\r\n%s\r\n" % (len(content), content))
-
-    def refuse(self, status, message):
-        self.send_json(status, {"error": {"message": message}})
-
-    def send_json(self, status, body):
-        self.server.last_response = content = json.dumps(body).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(content)))
         self.send_header("Retry-After", "1")
         self.end_headers()
-        self.wfile.write(content)
+        for due, piece in response.pieces:
+            time.sleep(max(0, began + due - time.monotonic()))
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
+        if response.is_cut_short:
+            self.close_connection = True
+        else:
+            self.wfile.write(b"0\r\n\r\n")
 
 
 class Server(ThreadingHTTPServer):

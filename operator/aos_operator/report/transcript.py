@@ -104,7 +104,7 @@ class Transcript:
     def _message(self, message: Message) -> Part:
         images = tuple(filter(None, map(self._keep, message.images)))
         if message.role == "tool":
-            return Part("result", message.text, self._tools.get(message.call_id, ""), images)
+            return Part("result", message.text, message.tool or self._tools.get(message.call_id, ""), images)
         return Part(message.role, message.text, images=images)
 
     def _keep(self, image: Image) -> str | None:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from http import HTTPStatus
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from aos_operator.outbound.parsing import parse_json, text_at
@@ -16,7 +17,7 @@ from aos_operator.scripted.moves import OpenTask, next_reply
 from aos_operator.scripted.script import Fault, Script
 
 BYTES_PER_TOKEN = 4
-MAX_PIECES = 32
+MAX_PIECES = 256
 
 _APIS: dict[str, Api] = {
     "chat/completions": chat_completions,
@@ -75,7 +76,7 @@ class ScriptedModel:
             return _error(chat_completions, HTTPStatus.NOT_FOUND, f"it does not serve {request.path[:200]}")
         api = _APIS[route]
         if (path["model"] or text_at(body, "model")) != self._name:
-            return _error(api, HTTPStatus.NOT_FOUND, f"its name is {self._name}")
+            return _error(api, HTTPStatus.NOT_FOUND, f"it answers only to the name {self._name}")
         if route in _COUNT_FIELDS:
             field, rest = _COUNT_FIELDS[route]
             return _whole(rest | {field: self._input_tokens(request)})
@@ -152,10 +153,12 @@ def _error(api: Api, status: int, message: str) -> Response:
 
 
 def _streamed(stream: Stream, first: float, last: float, *, is_array: bool) -> Response:
-    gap = (last - first) / max(1, len(stream.tokens) - 1)
+    # An event that only opens or closes a block takes no time.
+    counts = list(accumulate((text_at(it, "type") or "delta").endswith("delta") for it in stream.tokens))
+    gap = (last - first) / max(1, max(counts, default=0) - 1)
     events = [
         *((0.0, it) for it in stream.opening),
-        *((first + index * gap, it) for index, it in enumerate(stream.tokens)),
+        *((first + max(0, count - 1) * gap, it) for count, it in zip(counts, stream.tokens, strict=True)),
         *((last, it) for it in stream.closing),
     ]
     if not is_array:

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import msgspec
 
-from aos_operator.api.endpoint import ServedModel
+from aos_operator.api.grading import JudgeModel
 from aos_operator.api.problems import InvalidInputError, Problem, did_you_mean
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
@@ -41,9 +41,14 @@ def grade(source: Path, outputs: Path, task: str | None, judge: JudgeSettings | 
 
 def judge_settings(url: str | None, name: str | None, api: str) -> JudgeSettings:
     try:
-        model = parse_spec(ServedModel, {"url": url, "name": name, "api": api})
+        model = parse_spec(JudgeModel, {"url": url, "name": name, "api": api})
     except InvalidInputError as error:
-        options = {"spec.url": "--judge-url", "spec.name": "--judge-model", "spec.api": "--judge-api"}
+        options = {
+            "spec.url": "--judge-url",
+            "spec.name": "--judge-model",
+            "spec.api": "--judge-api",
+            "spec": "--judge-api",
+        }
         raise InvalidInputError([it._replace(field=options[it.field]) for it in error.problems]) from error
     return JudgeSettings(model.name, model.api.value, model.routes_url)
 

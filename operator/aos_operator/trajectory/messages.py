@@ -1,6 +1,6 @@
 """Extracts the messages of one turn from its stored request and response.
 
-It reads OpenAI's Chat Completions and Responses APIs, Anthropic's Messages and Google's Gemini, streamed or not.
+It reads OpenAI's Chat Completions and Responses, Anthropic's Messages and Google's Gemini, streamed or not.
 """
 
 import re
@@ -64,8 +64,15 @@ class Reply:
 def parse_request(request: bytes) -> list[Message]:
     """Return the system prompt, and the messages that follow the model's last one."""
     body = _decode(request, _Request) or _Request()
-    system = _text(body.system or body.instructions or field_at(body.system_instruction or body.camel_system_instruction, "parts"))
-    messages, items = [Message("system", system)] * bool(system), body.messages or body.input or body.contents or []
+    system = _text(
+        body.system
+        or body.instructions
+        or field_at(body.system_instruction or body.camel_system_instruction, "parts")
+    )
+    messages, items = (
+        [Message("system", system)] * bool(system),
+        body.messages or body.input or body.contents or [],
+    )
     if isinstance(items, str):
         return [*messages, Message("user", items)]
     leading = list(takewhile(lambda it: all(one.role == "system" for one in it), map(_messages_of, items)))
@@ -208,7 +215,8 @@ def _text(content: Any) -> str:
     if isinstance(content, str):
         return content
     parts: Iterable[Any] = (
-        "[image]" if "image" in str(block.get("type")) or _inline_image_type(block) else block.get("text") for block in _objects(content)
+        "[image]" if "image" in str(block.get("type")) or _inline_image_type(block) else block.get("text")
+        for block in _objects(content)
     )
     return "\n".join(part for part in parts if isinstance(part, str))
 

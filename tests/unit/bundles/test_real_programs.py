@@ -15,7 +15,7 @@ from aos_operator.images.bundles import package_managers
 from aos_operator.images.bundles.recipes import RECIPES
 from aos_operator.images.bundles.workspace import Workspace
 from tests.stand_ins import timed_model
-from tests.stand_ins.canned_model import streamed
+from tests.stand_ins.canned_model import Reply, streamed
 from tests.unit.proctor.gateway_pod import gateway_pod
 
 pytestmark = [pytest.mark.slow, pytest.mark.anyio]
@@ -77,8 +77,8 @@ def run_agent(search_path, tmp_path):
 
 def hello(kind):
     route = {"claude-code": "messages", "codex": "responses", "kimi-code": "chat/completions"}[kind]
-    _, opening, token, closing = timed_model.ROUTES[f"/v1/{route}"](1, usage=True)
-    return response(MESSAGE) if kind == "codex" else streamed(*opening, token, *closing)
+    answer = timed_model.respond(route, {"model": timed_model.MODEL, "stream": True})
+    return Reply(answer.status, answer.content_type, [piece for _, piece in answer.pieces])
 
 
 MESSAGE = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hello."}]}

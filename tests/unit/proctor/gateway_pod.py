@@ -4,6 +4,7 @@ import socket
 from contextlib import asynccontextmanager
 
 import aiohttp
+from msgspec.structs import replace
 
 from aos_operator.proctor.gateway.ledger import Ledger
 from aos_operator.proctor.gateway.probe import Probe
@@ -22,9 +23,8 @@ PRICES = TokenPrices(input=1, cached=1, cache_write=1, output=10)
 async def gateway_pod(tmp_path, prices=PRICES, name="m", **settings):
     pod = Pod(tmp_path)
     async with CannedModel().serving() as pod.model, aiohttp.ClientSession() as pod.http:
-        model = ModelSettings(
-            name, "OpenAI", pod.model.url, "Authorization", prices, ("responses",), **settings
-        )
+        usual = ModelSettings(name, "OpenAI", pod.model.url, "Authorization", prices, ("responses",))
+        pod.model_settings = model = replace(usual, **settings)
         upstream = Upstream(model, KEY)
         pod.probe = Probe(model, upstream)
         ledger = Ledger(pod.journal)

@@ -303,7 +303,7 @@ async def test_parallel_requests_cannot_pass_the_turn_budget(pod, endpoint, scop
     ("key", "changes", "words"),
     [
         ("sk-a-wrong-key-0123456789", {}, r"HTTP 401: Incorrect API key provided: \*+$"),
-        (KEY, {"name": "timid"}, "HTTP 404: The model timid does not exist"),
+        (KEY, {"name": "timid"}, "HTTP 404: the scripted model: it answers only to the name timed"),
         (KEY, {"path": ""}, "HTTP 404: no route /chat/completions"),
     ],
 )

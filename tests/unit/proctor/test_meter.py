@@ -9,7 +9,8 @@ from aos_operator.proctor.gateway.meter import Meter
 from aos_operator.proctor.gateway.response_parsers import PARSERS
 from aos_operator.proctor.run.set_up import parse_version
 from aos_operator.protocol.messages import TokenPrices
-from tests.stand_ins.timed_model import ROUTES, event
+from aos_operator.scripted.apis.common import server_sent_event as event
+from tests.stand_ins.timed_model import MODEL, respond
 
 
 def measure(route, timed_events, prices=None):
@@ -20,15 +21,15 @@ def measure(route, timed_events, prices=None):
     return meter.turn(timed_events[-1][0], prices)
 
 
-@pytest.mark.parametrize("path", ROUTES)
-def test_timings_are_exact(path):
-    _, opening, token, closing = ROUTES[path](tokens=5, usage=True)
-    events = (
-        [(10.1, it) for it in opening]
-        + [(12 + index / 4, token) for index in range(5)]
-        + [(13, it) for it in closing]
-    )
-    turn = measure(path.removeprefix("/v1/"), events)
+@pytest.mark.parametrize("route", ["chat/completions", "responses", "messages", "streamGenerateContent"])
+def test_timings_are_exact(route):
+    request = {"model": MODEL, "stream": True, "script": {"first": 2, "gap": 0.25, "tokens": 5}}
+    response, meter = respond(route, request), Meter(route, sent=10, request_bytes=400)
+    meter.begin(200, response.content_type)
+    for due, piece in response.pieces:
+        meter.feed(piece, 10 + due)
+    meter.end_of_body()
+    turn = meter.turn(10 + response.pieces[-1][0], None)
     assert (turn.time_to_first_token, turn.time_per_output_token, turn.latency, turn.usd) == (
         2,
         0.25,

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from aos_operator.proctor.gateway.provider_tools import MAX_COMMAS, count_automatic_calls, rejection_reason
+from aos_operator.proctor.gateway.limits import MAX_COMMAS
+from aos_operator.proctor.gateway.provider_tools import count_automatic_calls, rejection_reason
 from aos_operator.protocol.messages import AgentAllowance, Allowance, ModelSettings, TokenPrices
 from aos_operator.stream.spend import Limits
 from tests.stand_ins.canned_model import OK, streamed, whole
@@ -112,8 +113,11 @@ def test_a_request_of_any_shape_is_judged(request_):
     assert is_refused or count_automatic_calls(json.dumps(request_).encode()) == 0
 
 
-def test_a_request_with_too_many_values_is_rejected_unread():
-    assert "at most 1,000,000" in reason({"messages": [0] * (MAX_COMMAS + 1)}, ALLOWED)
+@pytest.mark.anyio
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+async def test_a_request_with_too_many_values_is_rejected_unread(tmp_path):
+    async with gateway_pod(tmp_path, allows_provider_tools=True) as pod:
+        assert b"at most 1,000,000" in (await ask(pod, messages=[0] * (MAX_COMMAS + 1)))[1]
 
 
 @pytest.mark.anyio

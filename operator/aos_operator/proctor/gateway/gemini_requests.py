@@ -64,7 +64,7 @@ def _fields(value: Raw, depth: int) -> Iterator[tuple[str, Raw]]:
     """Yield the fields that are not null of an object, or of every object in a list."""
     if depth < 0:
         raise AmbiguousRequestError("the request is nested too deeply")
-    first = memoryview(value)[:1]
+    first = bytes(memoryview(value)[:1])
     for item in _LIST.decode(value) if first == b"[" else ():
         yield from _fields(item, depth - 1)
     if first == b"{":

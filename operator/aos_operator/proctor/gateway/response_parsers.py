@@ -92,7 +92,9 @@ def _parse_messages(body: Any, parsed: ParsedResponse) -> None:
 def _parse_gemini(body: Any, parsed: ParsedResponse) -> None:
     for candidate in list_at(body, "candidates"):
         for part in list_at(candidate, "content", "parts"):
-            has_content = any(value_at(part, it) for it in ("text", "functionCall", "inlineData", "executableCode"))
+            has_content = any(
+                value_at(part, it) for it in ("text", "functionCall", "inlineData", "executableCode")
+            )
             parsed.has_reasoning |= has_content and bool(value_at(part, "thought"))
             parsed.has_answer |= has_content and not value_at(part, "thought")
         parsed.has_stopped |= bool(value_at(candidate, "finishReason"))

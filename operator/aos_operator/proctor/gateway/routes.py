@@ -17,7 +17,9 @@ _COUNTS = ("messages/count_tokens", "responses/input_tokens")
 _GEMINI_TURNS = ("generateContent", GEMINI_STREAM)
 _GEMINI_POSTS = (*_GEMINI_TURNS, "countTokens")
 _GEMINI_MODEL = "model"
-_GEMINI_PATH = re.compile(r"(?:v1(?:alpha|beta)?/)?models(?:/(?P<model>.+?)(?::(?P<action>[a-z]+[A-Z]\w+))?)?")
+_GEMINI_PATH = re.compile(
+    r"(?:v1(?:alpha|beta)?/)?models(?:/(?P<model>.+?)(?::(?P<action>[a-z]+[A-Z]\w+))?)?"
+)
 
 
 class UnknownRouteError(Exception):

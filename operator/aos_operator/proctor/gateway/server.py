@@ -102,8 +102,10 @@ class Gateway:
                 raise _RejectedError(*connection.rejection)
             caller, route = self._route(request)
             async with self._read_body(request, connection, caller) as body:
-                if request.method == "POST":
-                    self._check_request(bytes(body))
+                if request.method != "POST":
+                    # A server that ignores the body of a GET could read it as another request.
+                    return await self._relay.forward_unmetered(request, route, Spool())
+                self._check_request(bytes(body))
                 if route not in PARSERS:
                     return await self._relay.forward_unmetered(request, route, body)
                 arrived = self._clock.now() - connection.waited

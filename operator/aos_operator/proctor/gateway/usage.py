@@ -123,9 +123,13 @@ def anthropic_compaction_usage(usage: Any) -> Usage:
 def gemini_usage(usage: Any) -> Usage:
     """Read Gemini's usageMetadata, which lists thoughts beside the answer, and omits a count of 0."""
     tokens_in, thoughts = count_at(usage, "promptTokenCount") or 0, count_at(usage, "thoughtsTokenCount") or 0
-    answer, from_tools = (count_at(usage, it) or 0 for it in ("candidatesTokenCount", "toolUsePromptTokenCount"))
+    answer, from_tools = (
+        count_at(usage, it) or 0 for it in ("candidatesTokenCount", "toolUsePromptTokenCount")
+    )
     # Some models have counted their thoughts in the answer too. The total shows it.
-    has_thoughts = thoughts <= answer and count_at(usage, "totalTokenCount") == tokens_in + from_tools + answer
+    has_thoughts = (
+        thoughts <= answer and count_at(usage, "totalTokenCount") == tokens_in + from_tools + answer
+    )
     tokens_out = answer if has_thoughts else answer + thoughts
     return Usage(tokens_in, count_at(usage, "cachedContentTokenCount") or 0, None, tokens_out, thoughts)
 

@@ -30,7 +30,7 @@ class Answer(NamedTuple):
 
 
 class Stream(NamedTuple):
-    """A reply's events: those before its first token, those that carry tokens, and the rest."""
+    """A reply's events: those before its first token, those from there to its last, and the rest."""
 
     opening: list[Any]
     tokens: list[Any]
@@ -68,4 +68,6 @@ def openai_error(status: int, message: str) -> Json:
 
 def server_sent_event(data: Any) -> bytes:
     name = f"event: {kind}\n" if (kind := text_at(data, "type")) else ""
-    return f"{name}data: {data if isinstance(data, str) else json.dumps(data)}\n\n".encode()
+    return (
+        f"{name}data: {data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)}\n\n".encode()
+    )
