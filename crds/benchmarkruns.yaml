@@ -1020,6 +1020,7 @@ spec:
                               enum:
                               - OpenAI
                               - Anthropic
+                              - Gemini
                               type: string
                         maxItems: 8
                         type: array
