@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from aos_operator.cli.main import app
 from tests.browser.chromium import LAPTOP, opened
 from tests.runs import ROOT, workload
+from tests.stand_ins.assistant_run import assistant_run
 from tests.stand_ins.sample_runs import HOSTILE_IDS, HOSTILE_NOTE, MODEL, hostile_run, noisy_run, rush
 from tests.stand_ins.stored_run import Work, stored_run
 
@@ -51,6 +52,15 @@ def test_every_chart_is_drawn_with_labelled_axes_and_the_runs_figures(show, tmp_
     page.select_option("#waterfall-row", label="fixed-2")
     assert page.text_content("#waterfall-note").endswith("none, did not vary.")
     assert texts(page, "#waterfall .bartext") == ["85.0", *["0"] * 7, "85.0"]
+
+
+def test_the_timeline_of_a_stream_of_messages_has_its_context(show, tmp_path):
+    page = show(assistant_run(tmp_path))
+    assert texts(page, "#timeline .y4title") == ["Context,in tokens"]
+    marked = "[...document.getElementById('timeline').data.find((it) => it.name === 'Compacted').customdata]"
+    assert len(page.evaluate(marked)) == 1
+    page.select_option("#trial", index=1)
+    assert texts(page, "#timeline .y4title") == []
 
 
 def test_ids_and_notes_stay_text(show, tmp_path):

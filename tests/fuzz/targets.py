@@ -11,6 +11,9 @@ from pydantic import TypeAdapter, ValidationError
 from aos_operator.api import units
 from aos_operator.grading.verdict import REWARD_FILE_NAMES, RewardError, read_rewards
 from aos_operator.outbound.parsing import EventSplitter
+from aos_operator.proctor.acp.log import SessionLog
+from aos_operator.proctor.acp.rpc import Lines
+from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.proctor.gateway.meter import Meter
 from aos_operator.proctor.gateway.response_parsers import PARSERS
 from aos_operator.proctor.sandbox import launch, wire
@@ -111,6 +114,16 @@ def supervisor_replies(data):
             assert min(wire.decode_sample(frame.payload)[:3]) >= 0
 
 
+def agent_messages(data):
+    """Where the bytes are cut makes no difference, and any line can be logged."""
+    lines, size, log = Lines(), len(data) % 7 + 1, SessionLog(BoundedOutput(1024))
+    found = [it for start in range(0, len(data), size) for it in lines.feed(data[start : start + size])]
+    assert found == data.split(b"\n")[:-1]
+    for line in found:
+        log.update(line)
+        log.stray(line)
+
+
 def accounts(data):
     """An image's /etc/passwd and /etc/group give ids that a request can carry, or no user."""
     for user in ("", "dev", "70:staff"):
@@ -165,6 +178,10 @@ SEEDS = {
         _frame(
             wire.Kind.DONE, bytes(44) + struct.pack("<I", 3) + b"sh\n" + struct.pack("<I", 5) + b"sh\0a\0"
         ),
+    ],
+    agent_messages: [
+        b'{"update": {"sessionUpdate": "agent_message_chunk", "content": {"text": "a\\u00e9"}}}\r\n',
+        b'{"update": {"sessionUpdate": "tool_call", "title": "t", "status": "failed", "content": [{}]}}\n',
     ],
     accounts: [b"root:x:0:0::/root:/bin/sh\ndev:x:70:71::/home/dev:\nstaff:x:50:dev\n"],
 }
