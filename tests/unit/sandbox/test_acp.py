@@ -6,8 +6,10 @@ import json
 import pytest
 
 from aos_operator.proctor.acp import check, rpc
+from aos_operator.proctor.run import live_queue
 from aos_operator.stream import events as e
 from aos_operator.stream.policies import PolicyKind, PolicySettings
+from aos_operator.stream.policies.policy import Admit, Pause, Policy, Resume
 from aos_operator.suites.task import McpServer, McpTransport
 from tests.unit.sandbox.acp_trial import AcpTrial
 from tests.unit.sandbox.running import sh
@@ -68,6 +70,22 @@ async def test_the_stop_reason_gives_the_outcome_and_the_exit_code_does_not(tria
     }
     assert trial.rewards()["done"] == 1
     assert trial.journal.of_kind(e.Prepared)[0].agent_version == "1.2.3"
+
+
+async def test_a_pause_does_not_count_towards_the_timeout(trial, monkeypatch):
+    class Pausing(Policy):
+        def pick(self, view):
+            return Admit(view.oldest)
+
+        def regulate(self, view):
+            if view.now > 4:
+                return [Resume(it, "enough") for it in view.paused]
+            return [Pause(it, "wait") for it in view.active if it not in view.paused]
+
+    monkeypatch.setattr(live_queue, "build_policy", lambda *_: Pausing())
+    trial.add("a", "sh('sleep 1')", timeout=3.5)
+    assert await trial.run() == {"a": ("Completed", "")}
+    assert trial.journal.of_kind(e.Ended)[0].at > 4
 
 
 async def test_each_step_has_a_fresh_session_with_the_tasks_folder_servers_and_mode(trial):
