@@ -1582,6 +1582,10 @@ spec:
                   - kind
                   type: object
                   x-kubernetes-validations:
+                  - message: 'kind: Custom needs source; write it here, or give a name and pass --policy NAME.py'
+                    rule: has(self.source) || self.kind != 'Custom'
+                  - message: 'source, params and image apply only to kind: Custom'
+                    rule: '!has(self.source) && !has(self.params) && !has(self.image) || self.kind == ''Custom'''
                   - message: 'slots applies only to kind: Fixed'
                     rule: '!has(self.slots) || self.kind == ''Fixed'''
                   - message: 'useIsolated applies only to kind: Adaptive'
@@ -1598,13 +1602,14 @@ spec:
                         at once, and `Unbounded` starts each task as soon as it is released. These three start the oldest
                         task first, and on a Quota machine they wait until it fits. `Adaptive` starts tasks while the machine
                         has spare capacity, judged by reservations on a Quota machine and by measured use on the others. With
-                        `Agent`, one agent manages the stream and claims tasks over MCP.
+                        `Agent`, one agent manages the stream and claims tasks over MCP. `Custom` asks your own `source`.
                       enum:
                       - Sequential
                       - Fixed
                       - Unbounded
                       - Adaptive
                       - Agent
+                      - Custom
                       type: string
                     slots:
                       description: How many tasks may run at once, for kind `Fixed`. The default is 2.
@@ -1653,6 +1658,26 @@ spec:
                         those trials, and its default name is adaptive-informed. It keeps the sum of those peaks plus 10%
                         within the machine, letting smaller tasks overtake. It does not work with External arrivals.
                       type: boolean
+                    source:
+                      description: Python that defines `pick(view)`, for kind `Custom`. It returns the id of a waiting task
+                        to start now, or None. The option `--policy FILE` fills it in. Results show it, so it must hold no
+                        secret.
+                      maxLength: 65536
+                      minLength: 1
+                      type: string
+                    params:
+                      description: 'What `source` finds in `view.params`: any JSON, up to 16 KiB. As Kubernetes stores it,
+                        1.0 becomes 1, and a null field is left out.'
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    image:
+                      description: The image in which `source` runs, if it needs more than the standard library of Python
+                        3.11. It must have `python3`, version 3.9 or later, which runs as user 65532. The simulator uses your
+                        own Python.
+                      maxLength: 512
+                      minLength: 1
+                      pattern: ^\S*$
+                      type: string
                 maxItems: 16
                 type: array
                 default:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, StrictBool, StrictInt
+from pydantic import Field, JsonValue, StrictBool, StrictInt, WithJsonSchema
 
 from aos_operator.api.agent import Agent
 from aos_operator.api.endpoint import Budget, Endpoint
@@ -19,6 +19,7 @@ from aos_operator.stream.terms import MemoryOverrun, Sharing
 
 MAX_WORKLOADS = 64
 MAX_POLICIES = 16
+MAX_SOURCE_CHARS = 64 * 1024
 # An attempt with a delta has at least two trials, so a run reaches its limit on trials no later than this.
 MAX_ATTEMPTS = 10_000
 # The limit on rows in status.results, which has one per tier and policy. It keeps the status under 300 KiB.
@@ -37,6 +38,7 @@ _AT_LEAST_TEN_SECONDS = Rule(
     "duration(self) >= duration('10s')",
     lambda text: parse_duration(text) >= 10,
 )
+_ANY_OBJECT = WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
 
 
 class MachineSpec(Model):
@@ -81,7 +83,7 @@ class Policy(Model):
     and `Unbounded` starts each task as soon as it is released. These three start the oldest task first,
     and on a Quota machine they wait until it fits. `Adaptive` starts tasks while the machine has spare
     capacity, judged by reservations on a Quota machine and by measured use on the others. With
-    `Agent`, one agent manages the stream and claims tasks over MCP."""
+    `Agent`, one agent manages the stream and claims tasks over MCP. `Custom` asks your own `source`."""
     slots: Annotated[StrictInt, Field(ge=1, le=1000)] | None = None
     """How many tasks may run at once, for kind `Fixed`. The default is 2."""
     name: Name | None = None
@@ -102,8 +104,27 @@ class Policy(Model):
     applies to kind `Adaptive`, except on a Quota machine. The policy's streams then run after those trials,
     and its default name is adaptive-informed. It keeps the sum of those peaks plus 10% within the machine,
     letting smaller tasks overtake. It does not work with External arrivals."""
+    source: Annotated[str, Field(min_length=1, max_length=MAX_SOURCE_CHARS)] | None = None
+    """Python that defines `pick(view)`, for kind `Custom`. It returns the id of a waiting task to start now,
+    or None. The option `--policy FILE` fills it in. Results show it, so it must hold no secret."""
+    params: Annotated[dict[str, JsonValue], _ANY_OBJECT] | None = None
+    """What `source` finds in `view.params`: any JSON, up to 16 KiB. As Kubernetes stores it, 1.0 becomes 1,
+    and a null field is left out."""
+    image: Image | None = None
+    """The image in which `source` runs, if it needs more than the standard library of Python 3.11. It must
+    have `python3`, version 3.9 or later, which runs as user 65532. The simulator uses your own Python."""
 
     rules = (
+        Rule(
+            "kind: Custom needs source; write it here, or give a name and pass --policy NAME.py",
+            "has(self.source) || self.kind != 'Custom'",
+            lambda policy: policy.source is not None or policy.kind is not PolicyKind.CUSTOM,
+        ),
+        Rule(
+            "source, params and image apply only to kind: Custom",
+            "!has(self.source) && !has(self.params) && !has(self.image) || self.kind == 'Custom'",
+            lambda it: (it.source, it.params, it.image) == (None, None, None) or it.kind is PolicyKind.CUSTOM,
+        ),
         Rule(
             "slots applies only to kind: Fixed",
             "!has(self.slots) || self.kind == 'Fixed'",

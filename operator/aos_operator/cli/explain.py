@@ -22,6 +22,8 @@ from aos_operator.cli.options import (
     WorkloadOption,
 )
 from aos_operator.cli.output import (
+    Exit,
+    fail,
     handle_errors,
     print_json,
     print_progress,
@@ -61,6 +63,9 @@ def logs(
     run: RunArgument,
     task: TaskOption = None,
     grader: Annotated[bool, typer.Option("--grader", help="The grader's output, not the agent's.")] = False,
+    policy_output: Annotated[
+        bool, typer.Option("--policy-output", help="A Custom policy's output, once its stream has ended.")
+    ] = False,
     policy: PolicyOption = None,
     workload: WorkloadOption = None,
     attempt: AttemptOption = None,
@@ -74,10 +79,13 @@ def logs(
     from aos_operator.planning.trial_filter import TrialFilter
     from aos_operator.sdk import inspection
 
+    if grader and policy_output:
+        fail(Exit.INVALID, "give either --grader or --policy-output")
+    role = "grader" if grader else "policy" if policy_output else "agent"
     with handle_errors():
         client = sdk.Client(namespace, context)
         wanted = TrialFilter(task, policy, workload, attempt)
-        _print_logs(inspection.logs(run, client, wanted, grader=grader, follow=follow), output, raw=raw)
+        _print_logs(inspection.logs(run, client, wanted, role=role, follow=follow), output, raw=raw)
 
 
 def _print_run_explanation(run: "RunExplanation", client: "sdk.Client") -> None:

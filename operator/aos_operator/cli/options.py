@@ -1,9 +1,10 @@
 """The arguments and options that several commands share, and their parsers."""
 
+import json
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -58,6 +59,23 @@ def parse_namespace(text: str) -> str:
     return text
 
 
+def parse_params(texts: list[str] | None) -> dict[str, list[Any]]:
+    """Read each NAME=VALUE,... A value is JSON, or else text."""
+
+    def values(text: str) -> list[Any]:
+        try:
+            return list(json.loads(f"[{text}]"))
+        except (ValueError, RecursionError):
+            return [it for part in text.split(",") for it in values(part)] if "," in text else [text.strip()]
+
+    params: dict[str, list[Any]] = {}
+    for name, _, text in (it.partition("=") for it in texts or ()):
+        if not (name and (found := values(text))):
+            raise typer.BadParameter("must be NAME=VALUE or NAME=VALUE,VALUE,...", param_hint="--param")
+        params.setdefault(name, []).extend(found)
+    return params
+
+
 NamespaceOption = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Default: the context's namespace.")
 ]
@@ -70,6 +88,22 @@ SuiteOption = Annotated[
     Path | None,
     typer.Option(
         "--suite", metavar="DIR", help="A folder of tasks, in place of the source that spec.suite names."
+    ),
+]
+PolicyFilesOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--policy",
+        metavar="FILE",
+        help="The source of the Custom policy with the file's name, which is added if need be. Repeatable.",
+    ),
+]
+ParamsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--param",
+        metavar="NAME=VALUE,...",
+        help="A param of the Custom policies that mention it. Each value gives a policy. Repeatable.",
     ),
 ]
 BaseOption = Annotated[

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from aos_operator import sdk
-from aos_operator.cli.options import ContextOption, NamespaceOption, Output, OutputOption, SuiteOption
+from aos_operator.cli.options import (
+    ContextOption,
+    NamespaceOption,
+    Output,
+    OutputOption,
+    ParamsOption,
+    PolicyFilesOption,
+    SuiteOption,
+    parse_params,
+)
 from aos_operator.cli.output import (
     Exit,
     fail,
@@ -26,6 +35,8 @@ if TYPE_CHECKING:
 def validate(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="YAML or JSON.")],
     suite: SuiteOption = None,
+    policy: PolicyFilesOption = None,
+    param: ParamsOption = None,
 ) -> None:
     """Check runs and arrivals with no cluster. Exits 1 if any would be rejected."""
     from aos_operator.sdk.validation import check_together
@@ -35,7 +46,7 @@ def validate(
     exit_code, valid = Exit.OK, []
     for file in files:
         try:
-            validation = sdk.validate(file, folder)
+            validation = sdk.validate(file, folder, policy=policy, params=parse_params(param))
         except sdk.InvalidInputError as error:
             print_progress("\n".join(error.lines))
             exit_code = Exit.FAILED
@@ -54,6 +65,8 @@ def plan(
         list[Path], typer.Argument(metavar="FILE...", help="BenchmarkRuns, such as a campaign's.")
     ],
     suite: SuiteOption = None,
+    policy: PolicyFilesOption = None,
+    param: ParamsOption = None,
     pilot: Annotated[
         list[str] | None,
         typer.Option(
@@ -89,12 +102,23 @@ def plan(
             fail(Exit.INVALID, "--pilot: give one FILE. With two pilots, it stands for both runs")
         with handle_errors():
             client = sdk.Client(namespace, context)
-            study = sdk.plan(files[0], suite, pilot=pilot or [], detect=detect, client=client)
+            study = sdk.plan(
+                files[0],
+                suite,
+                pilot=pilot or [],
+                detect=detect,
+                policy=policy,
+                params=parse_params(param),
+                client=client,
+            )
         _print_study(study, output)
         return
     with handle_errors():
         folder, client = sdk.read_suite(suite) if suite else None, sdk.Client(namespace, context)
-        plans = [named for file in files for named in plan_all(file, folder, client=client)]
+        params = parse_params(param)
+        plans = [
+            it for file in files for it in plan_all(file, folder, policy=policy, params=params, client=client)
+        ]
     if output is Output.JSON:
         print_json({"runs": [{"name": name} | to_builtins(bounds) for name, bounds in plans]})
         return

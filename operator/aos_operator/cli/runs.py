@@ -13,9 +13,12 @@ from aos_operator.cli.options import (
     NamespaceOption,
     Output,
     OutputOption,
+    ParamsOption,
+    PolicyFilesOption,
     RunNameOption,
     SuiteOption,
     TimeoutOption,
+    parse_params,
 )
 from aos_operator.cli.output import Exit, fail, handle_errors, print_progress
 
@@ -28,6 +31,8 @@ EXIT_CODES = (
 def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="One BenchmarkRun, and any TaskArrivals.")],
     suite: SuiteOption = None,
+    policy: PolicyFilesOption = None,
+    param: ParamsOption = None,
     base: BaseOption = None,
     name: RunNameOption = None,
     timeout: TimeoutOption = None,
@@ -41,7 +46,15 @@ def run(
     with handle_errors():
         with upload_bar() as on_upload:
             client = sdk.Client(namespace, context)
-            started = client.submit(file, suite=suite, base=base, name=name, on_upload=on_upload)
+            started = client.submit(
+                file,
+                suite=suite,
+                policy=policy,
+                params=parse_params(param),
+                base=base,
+                name=name,
+                on_upload=on_upload,
+            )
         _follow_and_exit(started, timeout, output, pushed_suite=bool(suite))
 
 

@@ -7,7 +7,14 @@ from typing import Annotated
 import typer
 
 from aos_operator import sdk
-from aos_operator.cli.options import Output, OutputOption, SuiteOption
+from aos_operator.cli.options import (
+    Output,
+    OutputOption,
+    ParamsOption,
+    PolicyFilesOption,
+    SuiteOption,
+    parse_params,
+)
 from aos_operator.cli.output import (
     Exit,
     fail,
@@ -31,6 +38,8 @@ def simulate(
         typer.Option(metavar="DIR-OR-FILE", help="A fetched run, or a file. Default: the starter suite's."),
     ] = None,
     suite: SuiteOption = None,
+    policy: PolicyFilesOption = None,
+    param: ParamsOption = None,
     slots: Annotated[
         str, _list_option("N", "In place of its Sequential and Fixed policies. Such as 1-4,8.")
     ] = "",
@@ -48,7 +57,8 @@ def simulate(
     """Predict a run's streams from its tasks' profiles. Needs no cluster.
 
     It models cores, memory, pod start-up and time limits, and not an agent's own management or any loss in
-    the quality of its work. Exits 2 for invalid input.
+    the quality of its work. It runs a Custom policy's code on this machine. Exits 2 for invalid input,
+    or if that code fails.
     """
     if to and not journals:
         fail(Exit.INVALID, "--to is for the journals; leave out either it or --no-journals")
@@ -57,6 +67,8 @@ def simulate(
             file,
             profiles=profiles,
             suite=suite,
+            policy=policy,
+            params=parse_params(param),
             slots=[count for item in _split(slots) for count in _parse_slots(item)],
             cpu=_split(cpu),
             memory=_split(memory),

@@ -111,8 +111,9 @@ def _plan_trial(plan: RunPlan, trial: TrialSpec) -> PlannedTrial:
 def _max_trial_seconds(plan: RunPlan, trial: TrialSpec) -> float:
     """Return when the trial ends if each task runs until its own timeout or the trial's time limit."""
     limit = plan.time_limit(trial)
-    # External arrivals may come at any time, and under policy Agent a task may be kept waiting.
-    if trial.policy and (plan.has_external_arrivals or plan.policies[trial.policy].is_managed_by_agent):
+    # External arrivals may come at any time, and an agent or a user's code may keep a task waiting.
+    may_hold = trial.policy and plan.policies[trial.policy].kind in (PolicyKind.AGENT, PolicyKind.CUSTOM)
+    if may_hold or (trial.policy and plan.has_external_arrivals):
         return limit
     jobs = [
         (release.due, sum(step.timeout or limit for step in plan.tasks[release.task].steps))

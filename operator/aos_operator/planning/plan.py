@@ -17,9 +17,11 @@ from aos_operator.api.run import MachineSpec, Policy, RunSpec
 from aos_operator.api.suite import Selection
 from aos_operator.api.trial import TrialSpec
 from aos_operator.api.workload import ArrivalProcess, Workload
+from aos_operator.planning.custom_policies import canonical, code_digest
 from aos_operator.planning.egress import EgressScope, agent_egress
 from aos_operator.planning.images import ImageConfigs, is_root, with_image_configs
 from aos_operator.planning.resolution import apply_selection, glob_matcher, resolve_task, resolve_workload
+from aos_operator.protocol.policy import Program
 from aos_operator.stream.arrivals import normal_times, poisson_times, seeded_random
 from aos_operator.stream.policies import DEFAULT_SLOTS, Delivery, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size
@@ -137,6 +139,19 @@ class RunPlan:
     def policies(self) -> Mapping[str, PolicySettings]:
         return {settings.name: settings for settings in map(policy_settings, self.spec.policies)}
 
+    def custom_policy(self, trial: TrialSpec) -> Policy | None:
+        """Return the spec of the trial's policy, if that is of kind Custom."""
+        if not (trial.policy and self.policies[trial.policy].is_custom):
+            return None
+        return self.spec.policies[list(self.policies).index(trial.policy)]
+
+    def program(self, trial: TrialSpec) -> Program:
+        """Return the code of a stream under a Custom policy."""
+        policy = self.custom_policy(trial)
+        assert policy is not None
+        seed = f"{self.spec.seed}/{trial.workload}/{trial.attempt}"
+        return Program(trial.policy or "", policy.source or "", canonical(policy.params or {}), seed)
+
     @property
     def has_external_arrivals(self) -> bool:
         return any(
@@ -161,12 +176,12 @@ class RunPlan:
 
     @cached_property
     def all_images(self) -> set[str]:
-        """With the agent's bundle, and the image of the container that a Pod machine has for a manager."""
+        """With the agent's bundle, Custom policies' images, and that of a Pod machine's manager."""
         has_manager = self.spec.machine.sharing is Sharing.POD and any(
             it.kind is PolicyKind.AGENT for it in self.spec.policies
         )
         others = (self.agent.image, has_manager and (self.spec.machine.image or DEFAULT_IMAGE))
-        return self.images | {it for it in others if it}
+        return self.images | {it for it in (*others, *(it.image for it in self.spec.policies)) if it}
 
     @cached_property
     def has_several_images(self) -> bool:
@@ -329,7 +344,9 @@ class RunPlan:
                 random = seeded_random(self.spec.seed, "order", attempt)
                 batch.sort(key=lambda it: (self.follows_isolated(it), random.random()))
             trials += batch
-        return trials
+        # One stream of each Custom policy goes first, so that its faults show before money is spent.
+        first = {it.policy: it for it in reversed(trials) if it.attempt == 1 and self.custom_policy(it)}
+        return sorted(trials, key=lambda it: first.get(it.policy) is not it) if first else trials
 
     def follows_isolated(self, trial: TrialSpec) -> bool:
         """Whether the trial must wait for the isolated trials, because its policy uses their measurements."""
@@ -399,6 +416,7 @@ def policy_settings(policy: Policy) -> PolicySettings:
         tools,
         bool(policy.use_isolated),
         policy.delivery or Delivery.DISPATCHER,
+        digest=code_digest(policy),
     )
 
 

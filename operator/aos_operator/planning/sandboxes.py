@@ -7,11 +7,11 @@ from aos_operator.api import units
 from aos_operator.api.names import sanitize_name
 from aos_operator.api.trial import TrialSpec
 from aos_operator.grading.scorecard import JUDGE_RETRY_ALLOWANCE_SECONDS
-from aos_operator.planning.egress import EgressScope, grader_egress
+from aos_operator.planning.egress import CLOSED, EgressScope, grader_egress
 from aos_operator.planning.plan import DEFAULT_STORAGE, FILLER_SIZE, RunPlan
 from aos_operator.protocol.messages import WorkspaceLayout
 from aos_operator.protocol.pod_layout import filler_folder
-from aos_operator.stream.terms import MANAGER, SANDBOX, MemoryOverrun, Sharing, Size
+from aos_operator.stream.terms import MANAGER, SANDBOX, ZERO_SIZE, MemoryOverrun, Sharing, Size
 from aos_operator.suites import variables
 from aos_operator.suites.task import DEFAULT_IMAGE, Environment, ImageConfig, Mount, Step, Task
 
@@ -25,6 +25,7 @@ _FILE_COPY_SECONDS = 1200.0
 _MIN_HEADROOM_BYTES = 256 * units.MIB
 # The least storage that admission may leave a container for which neither the run nor its task names any.
 MIN_SANDBOX_STORAGE, MIN_HELPER_STORAGE = "5Gi", "1Gi"
+POLICY_CONTAINER = "policy"
 
 
 class ContainerSpec(NamedTuple):
@@ -123,6 +124,14 @@ def trial_sandbox(plan: RunPlan, trial: TrialSpec) -> SandboxSpec:
     """Describe the sandbox of any trial but a Quota stream, which has one for each task."""
     is_managed = trial.policy is not None and plan.policies[trial.policy].is_managed_by_agent
     return agent_sandbox(plan, plan.trial_tasks(trial), plan.time_limit(trial), is_managed=is_managed)
+
+
+def policy_sandbox(plan: RunPlan, trial: TrialSpec) -> SandboxSpec:
+    """Describe a Custom policy's pod. Its container is listed only to pin the user's image, if any."""
+    image = policy.image if (policy := plan.custom_policy(trial)) else None
+    own = (ContainerSpec(POLICY_CONTAINER, image, ZERO_SIZE, None, 0, 0),) if image else ()
+    overhead = sum(_max_overhead_seconds(plan.tasks[it]) for it in plan.trial_tasks(trial))
+    return SandboxSpec(own, (), CLOSED, plan.time_limit(trial) + overhead)
 
 
 def grader_sandbox(plan: RunPlan, task_id: str) -> SandboxSpec:

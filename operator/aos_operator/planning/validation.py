@@ -16,6 +16,7 @@ from aos_operator.api.suite import Selection
 from aos_operator.api.workload import MAX_WORKLOAD_TASKS
 from aos_operator.planning.agent_validation import agent_problems
 from aos_operator.planning.budgets import budget_problems
+from aos_operator.planning.custom_policies import params_problems
 from aos_operator.planning.egress import served_models
 from aos_operator.planning.images import ImageConfigs
 from aos_operator.planning.machine_validation import (
@@ -52,6 +53,7 @@ def build_plan(
         (_selection_problems, unsupported_task_problems),
         (
             _duplicate_name_problems,
+            _params_problems,
             _workload_task_problems,
             _suite_workload_problems,
             machine_problems,
@@ -121,6 +123,10 @@ def _duplicates(names: Iterable[str]) -> list[str]:
 
 def _selection_problems(plan: RunPlan) -> Iterator[Problem]:
     return selection_problems(plan.suite, plan.spec.suite.select or Selection())
+
+
+def _params_problems(plan: RunPlan) -> Iterator[Problem]:
+    return params_problems(plan.spec.policies)
 
 
 def _budget_problems(plan: RunPlan) -> Iterator[Problem]:

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from aos_operator.agents.launch import Launch
 from aos_operator.grading.scorecard import JudgeSettings
+from aos_operator.protocol.policy import Program
 from aos_operator.scripted.script import Script
 from aos_operator.stream.events import ArtifactsKept, Event
 from aos_operator.stream.policies import PolicySettings
@@ -188,6 +189,15 @@ class Allowance(Message, frozen=True):
         return self.manager if task == MANAGER else self.solver
 
 
+class PolicyAccess(Struct, frozen=True):
+    """Where a Custom policy's pod listens, and what to load into it."""
+
+    host: str
+    port: int
+    token: str
+    program: Program
+
+
 class Begin(Message, frozen=True):
     """Gives the pod its settings, and tells it to set up and run its tasks."""
 
@@ -206,6 +216,7 @@ class Begin(Message, frozen=True):
     pod_limits: Size | None = None  # on a Pod machine: what all containers together may use
     keeps_sandbox: bool = False  # the user may want to enter the containers afterwards
     awaits_start: bool = False  # after set-up, wait for Start instead of starting the clock
+    custom_policy: PolicyAccess | None = None
 
 
 class Start(Message, frozen=True):

@@ -142,7 +142,8 @@ def _provider_tools(allowed: int | None, tasks: int) -> str:
 
 def _policy(policy: PolicySettings) -> str:
     suffix = ", told what each task used alone" * policy.use_isolated
-    return f"{policy.name}: {policy.kind}" + (f", {policy.slots} slots" if policy.slots else "") + suffix
+    kind = f"{policy.kind} {policy.digest[:19]}".rstrip()
+    return f"{policy.name}: {kind}" + (f", {policy.slots} slots" if policy.slots else "") + suffix
 
 
 def _workloads(run: LoadedRun) -> str:

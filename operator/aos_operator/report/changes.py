@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
@@ -262,9 +263,28 @@ def _policies(old: Conditions, new: Conditions) -> Iterator[str]:
     before, after = ({it.name: msgspec.to_builtins(it) for it in run.design.policies} for run in (old, new))
     yield from _membership(before, after)
     for name in (it for it in before if it in after):
-        yield from (f"{name}: {it}" for it in _fields(before[name], after[name], ["prompt", "tools"]))
+        yield from (
+            f"{name}: {it}" for it in _fields(before[name], after[name], ["prompt", "tools", "digest"])
+        )
+        if (one := before[name].get("digest")) != (other := after[name].get("digest")) and one and other:
+            digests = f"digest {_instead(one[:19], other[:19])}"
+            yield f"{name}: {'; '.join([*_code(*(_policy_spec(it, name) for it in (old, new))), digests])}"
     if before.keys() == after.keys() and list(before) != list(after):
         yield "the same policies in another order"
+
+
+def _policy_spec(run: Conditions, name: str) -> Mapping[str, Any]:
+    specs: list[Mapping[str, Any]] = run.setting("policies")
+    return specs[[it.name for it in run.design.policies].index(name)]
+
+
+def _code(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    """Compare two Custom policies."""
+    if old["source"] != new["source"]:
+        lines = zip_longest(old["source"].split("\n"), new["source"].split("\n"))
+        first = next(number for number, (one, other) in enumerate(lines, 1) if one != other)
+        yield f"the source differs from line {first}"
+    yield from _fields(old, new, ["source", "name"])
 
 
 def _prompts(old: Conditions, new: Conditions) -> Iterator[str]:

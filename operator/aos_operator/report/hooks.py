@@ -24,6 +24,7 @@ _TITLES = {
     HookKind.HEALTH_CHECK: "the health check",
     HookKind.SETUP: "the task's set-up",
     HookKind.COLLECT: "collect hook",
+    HookKind.POLICY: "the policy",
 }
 
 

@@ -28,10 +28,11 @@ from aos_operator.sdk.campaign import CampaignSnapshot, watch_campaign
 from aos_operator.sdk.image_records import record_images, record_run_images
 from aos_operator.sdk.manifests import RunManifests, check_run_name, group_manifests
 from aos_operator.sdk.missing_images import build_missing, built_tasks
+from aos_operator.sdk.policy_files import NO_EDITS, Params, PolicyEdits, PolicyFiles, read_edits
 from aos_operator.sdk.reruns import regrade_manifests, retry_manifests, stored_manifests
 from aos_operator.sdk.run import Run
 from aos_operator.sdk.suites import SuiteFolder, SuiteSource, read_suite
-from aos_operator.sdk.validation import RunSource, validate
+from aos_operator.sdk.validation import RunSource, validate_with_suite
 from aos_operator.store.pruning import RunEntry
 from aos_operator.suites.support import SuiteSupport, assess_support
 
@@ -82,6 +83,8 @@ class Client:
         run: RunSource,
         *,
         suite: SuiteSource | None = None,
+        policy: PolicyFiles = None,
+        params: Params = None,
         name: str | None = None,
         base: str | PathLike[str] | None = None,
         on_upload: UploadProgress | None = None,
@@ -89,7 +92,8 @@ class Client:
         """Validate a run and start it, without waiting for it.
 
         `run` is a file's path, a manifest as a dict, or a RunSpec. `suite` is a folder of tasks to upload
-        and use in place of the source in `spec.suite`. `name` replaces the manifest's name.
+        and use in place of the source in `spec.suite`. `name` replaces the manifest's name. `policy` and
+        `params` are as for `validate`.
 
         On the embedded cluster, this first builds the missing images, on `base` if it is given. If a build
         fails, it raises SetupError.
@@ -98,7 +102,7 @@ class Client:
         if (base := as_base(base)) and not suite:
             raise InvalidInputError([Problem("--base", "is for the Dockerfiles in a folder; add --suite")])
         folder = read_suite(suite) if suite else None
-        manifests = self._read(run, folder, name)
+        manifests = self._read(run, folder, name, read_edits(policy, params))
         return _create(self._target(manifests), manifests, folder, on_upload, base)
 
     def get_run(self, name: str) -> Run:
@@ -209,8 +213,14 @@ class Client:
                 store.remove_proofs(self.cluster.namespace, dry_run=False)
         return plan._replace(unused_suite_bytes=suite_bytes).total_bytes
 
-    def _read(self, run: RunSource, suite: SuiteFolder | None, name: str | None = None) -> RunManifests:
-        validation = validate(run, suite)
+    def _read(
+        self,
+        run: RunSource,
+        suite: SuiteFolder | None,
+        name: str | None = None,
+        edits: PolicyEdits = NO_EDITS,
+    ) -> RunManifests:
+        validation = validate_with_suite(run, suite.suite if suite else None, edits)
         validation.warn()
         return group_manifests(validation.manifests, validation.source, name, self._namespace)
 

@@ -111,12 +111,12 @@ def _findings(archive: RunArchive) -> tuple[Finding, ...]:
 
 
 def logs(
-    run: "RunRef", client: Client, wanted: TrialFilter, *, grader: bool, follow: bool
+    run: "RunRef", client: Client, wanted: TrialFilter, *, role: str, follow: bool
 ) -> Iterator[LogChunk]:
-    """Yield the output of the matching agents or graders. With `follow`, continue until their trials end."""
+    """Yield what each matching "agent", "grader" or "policy" printed. `follow` waits for trials to end."""
     with Archives([run], client=client, with_secrets=True) as (archive,):
         wanted.check(archive.keys.name, archive.stored.design, archive.stored.left_out)
-        yield from read_logs(archive, wanted, "grader" if grader else "agent", follow=follow)
+        yield from read_logs(archive, wanted, role, follow=follow)
 
 
 def _wait_reasons(run: LoadedRun, live: StoreArchive | None) -> Iterator[str]:

@@ -11,6 +11,7 @@ from aos_operator.api.run import RunSpec
 from aos_operator.planning.bounds import Bounds, compute_bounds
 from aos_operator.planning.bounds import most_usd_together as most_usd_together
 from aos_operator.planning.validation import build_plan
+from aos_operator.sdk.policy_files import Params, PolicyFiles, read_edits
 from aos_operator.sdk.suites import SuiteSource
 from aos_operator.sdk.validation import RunSource, validate
 from aos_operator.store import layout
@@ -23,7 +24,14 @@ if TYPE_CHECKING:
 
 
 @overload
-def plan(run: RunSource, suite: SuiteSource | None = None, *, client: "Client | None" = None) -> Bounds: ...
+def plan(
+    run: RunSource,
+    suite: SuiteSource | None = None,
+    *,
+    policy: PolicyFiles = None,
+    params: Params = None,
+    client: "Client | None" = None,
+) -> Bounds: ...
 @overload
 def plan(
     run: RunSource,
@@ -31,6 +39,8 @@ def plan(
     *,
     pilot: "RunRef | Iterable[RunRef]",
     detect: float | None,
+    policy: PolicyFiles = None,
+    params: Params = None,
     client: "Client | None" = None,
 ) -> "Study": ...
 def plan(
@@ -39,6 +49,8 @@ def plan(
     *,
     pilot: "RunRef | Iterable[RunRef] | None" = None,
     detect: float | None = None,
+    policy: PolicyFiles = None,
+    params: Params = None,
     client: "Client | None" = None,
 ) -> "Bounds | Study":
     """List one run's trials, and the most time, core-hours and money that it can take.
@@ -50,18 +62,23 @@ def plan(
     if pilot is not None or detect is not None:
         from aos_operator.sdk.study import plan_study  # slow to import
 
-        return plan_study(run, suite, pilot, detect, client)
-    plans = plan_all(run, suite, client=client)
+        return plan_study(run, suite, pilot, detect, client, read_edits(policy, params))
+    plans = plan_all(run, suite, policy=policy, params=params, client=client)
     if len(plans) != 1:
         raise InvalidInputError([Problem(str(run), f"holds {len(plans)} BenchmarkRuns; give one")])
     return plans[0][1]
 
 
 def plan_all(
-    run: RunSource, suite: SuiteSource | None = None, *, client: "Client | None" = None
+    run: RunSource,
+    suite: SuiteSource | None = None,
+    *,
+    policy: PolicyFiles = None,
+    params: Params = None,
+    client: "Client | None" = None,
 ) -> list[tuple[str, Bounds]]:
     """Plan each run of a file that may hold several. Return their names and bounds."""
-    validation = validate(run, suite)
+    validation = validate(run, suite, policy=policy, params=params)
     validation.warn()
     plans = validation.plans + [
         (name, build_plan(spec, _pushed_suite(validation.source, name, spec, client)))

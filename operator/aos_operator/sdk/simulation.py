@@ -18,8 +18,9 @@ from aos_operator.report.document import simulation_note
 from aos_operator.report.formats import Table, format_interval, format_number, make_table
 from aos_operator.report.tables import format_delta_interval
 from aos_operator.sdk.arguments import as_list, as_path
-from aos_operator.sdk.suites import SuiteSource
-from aos_operator.sdk.validation import RunSource, read_documents, validate, validate_with_suite
+from aos_operator.sdk.policy_files import Params, PolicyEdits, PolicyFiles, read_edits
+from aos_operator.sdk.suites import SuiteSource, read_suite
+from aos_operator.sdk.validation import RunSource, read_documents, validate_with_suite
 from aos_operator.simulator import folder
 from aos_operator.simulator.prediction import Prediction, predict
 from aos_operator.simulator.profile import STARTER_PROFILES, Profiles, parse_profiles
@@ -85,6 +86,8 @@ def simulate(
     *,
     profiles: str | PathLike[str] | None = None,
     suite: SuiteSource | None = None,
+    policy: PolicyFiles = None,
+    params: Params = None,
     slots: int | Iterable[int] = (),
     cpu: str | float | Iterable[str | float] = (),
     memory: str | Iterable[str] = (),
@@ -97,9 +100,12 @@ def simulate(
 
     `profiles` is a fetched run's folder or a profiles file. With `to`, the journals are written to that
     folder, where `load` can read them. `to` can also be a function from the simulation's name to a folder.
+    `policy` and `params` are as for `validate`. A Custom policy's code runs here, with your rights.
     """
     sweep = _checked_sweep(as_list(slots), as_list(cpu), as_list(memory), as_list(rate), attempts)
-    simulation = _read_simulation(run, as_path(profiles) if profiles else None, suite)
+    simulation = _read_simulation(
+        run, as_path(profiles) if profiles else None, suite, read_edits(policy, params)
+    )
     root = to(simulation.name) if callable(to) else as_path(to) if to else None
     points, predictions = sweep_points(simulation.plan, sweep), []
     try:
@@ -151,13 +157,15 @@ def _quantities(option: str, quantity_type: Any, values: Sequence[object]) -> li
     return list(map(str, values))
 
 
-def _read_simulation(run: RunSource, profiles: Path | None, suite: SuiteSource | None) -> Simulation:
+def _read_simulation(
+    run: RunSource, profiles: Path | None, suite: SuiteSource | None, edits: PolicyEdits
+) -> Simulation:
     fetched = FolderArchive(profiles) if profiles and profiles.is_dir() else None
-    validation = validate(run, suite)
+    validation = validate_with_suite(run, read_suite(suite).suite if suite else None, edits)
     digest = None
     if fetched and validation.unplanned:
         # A fetched suite is redacted, so its digest cannot be computed again.
-        validation, digest = validate_with_suite(run, fetched.suite()), fetched.stored.suite_digest
+        validation, digest = validate_with_suite(run, fetched.suite(), edits), fetched.stored.suite_digest
     validation.warn()
     if validation.unplanned:
         raise _invalid(validation.source, "its suite is not here; give --suite DIR, or a fetched run")
@@ -197,6 +205,8 @@ def _notes(simulation: Simulation) -> Iterator[str]:
     yield simulation_note(simulation.profiles.source)
     if managed := [it.name for it in simulation.plan.policies.values() if it.is_managed_by_agent]:
         yield f"So these policies are left out: {', '.join(managed)}."
+    if any(it.image for it in simulation.plan.spec.policies):
+        yield "Custom policies run in this machine's Python here, and not in their images."
     machine = simulation.plan.machine
     if machine.sharing is Sharing.CONTAINER and machine.memory_overrun is MemoryOverrun.KILL:
         yield "Kill ends only the largest task here, as on cgroup v1. On cgroup v2 it ends them all."

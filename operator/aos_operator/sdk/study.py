@@ -8,8 +8,9 @@ from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.report.loading import load_run
 from aos_operator.report.study.sizing import Study, size_study
 from aos_operator.sdk.archives import Archives, RunRef, flatten
-from aos_operator.sdk.suites import SuiteSource
-from aos_operator.sdk.validation import RunSource, validate, validate_with_suite
+from aos_operator.sdk.policy_files import PolicyEdits
+from aos_operator.sdk.suites import SuiteSource, read_suite
+from aos_operator.sdk.validation import RunSource, validate_with_suite
 from aos_operator.suites.suite import compute_suite_digest
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ def plan_study(
     pilot: "RunRef | Iterable[RunRef] | None",
     detect: object,
     client: "Client | None",
+    edits: PolicyEdits,
 ) -> Study:
     pilots = [] if pilot is None else list(flatten([pilot]))
     if len(pilots) not in (1, 2):
@@ -37,7 +39,7 @@ def plan_study(
         or not MIN_POINTS <= abs(float(detect)) <= MAX_POINTS
     ):
         raise _invalid("--detect", f"must be from {MIN_POINTS} to {MAX_POINTS} points (found {detect!r})")
-    validation = validate(run, suite)
+    validation = validate_with_suite(run, read_suite(suite).suite if suite else None, edits)
     if (count := len(validation.plans) + len(validation.unplanned)) != 1:
         raise _invalid(validation.source, f"holds {count} BenchmarkRuns; give one with --pilot")
     with Archives(pilots, client=client) as archives:
@@ -47,7 +49,7 @@ def plan_study(
             # The run's suite is in a store or in git, so a pilot's copy stands in for it.
             digest = validation.unplanned[0][1].suite.digest or archives[0].stored.suite_digest
             nearest = next((it for it in archives if it.stored.suite_digest == digest), archives[0])
-            validation = validate_with_suite(run, nearest.suite())
+            validation = validate_with_suite(run, nearest.suite(), edits)
         loaded = [load_run(it) for it in archives]
     validation.warn()
     ((name, plan),) = validation.plans

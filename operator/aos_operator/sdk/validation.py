@@ -16,12 +16,14 @@ from aos_operator.api.units import format_bytes, format_cpu
 from aos_operator.api.yaml_text import Document, parse_documents
 from aos_operator.errors import AosWarning
 from aos_operator.planning.budgets import campaign_warnings
+from aos_operator.planning.custom_policies import source_problem
 from aos_operator.planning.manifests import arrival_problem, is_other_resource, validate_manifest
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.proofs import wants_preflight, why_unprovable
 from aos_operator.planning.validation import plan_warnings
 from aos_operator.sdk.arguments import as_json, as_path, wrong_type
 from aos_operator.sdk.manifests import Manifest, replace_suite_with_digest, run_manifest
+from aos_operator.sdk.policy_files import NO_EDITS, Params, PolicyEdits, PolicyFiles, read_edits
 from aos_operator.sdk.suites import SuiteSource, read_suite
 from aos_operator.suites.suite import Suite, compute_suite_digest
 
@@ -50,21 +52,26 @@ class Validation:
             warnings.warn(f"{self.source}: {warning}", AosWarning, stacklevel=3)
 
 
-def validate(run: RunSource, suite: SuiteSource | None = None) -> Validation:
+def validate(
+    run: RunSource, suite: SuiteSource | None = None, *, policy: PolicyFiles = None, params: Params = None
+) -> Validation:
     """Check runs and arrivals as the API server and the operator would. Raises InvalidInputError.
 
-    `suite` is a folder of tasks that replaces the source named in `spec.suite`.
+    `suite` is a folder of tasks that replaces the source named in `spec.suite`. `policy` is the file of a
+    Custom policy, or several, whose code is compiled but not run. `params` gives Custom policies' params a
+    value, or a list of values that each get a copy of the policy.
     """
-    return validate_with_suite(run, read_suite(suite).suite if suite else None)
+    return validate_with_suite(run, read_suite(suite).suite if suite else None, read_edits(policy, params))
 
 
-def validate_with_suite(run: RunSource, suite: Suite | None) -> Validation:
+def validate_with_suite(run: RunSource, suite: Suite | None, edits: PolicyEdits = NO_EDITS) -> Validation:
     is_file = isinstance(run, str | PathLike)
     result = Validation(str(run) if is_file else "the run")
     documents = read_documents(as_path(run)) if isinstance(run, str | PathLike) else _object_documents(run)
     if suite:
         digest = compute_suite_digest(suite)
         documents = [Document(replace_suite_with_digest(it.content, digest), it.lines) for it in documents]
+    documents = [Document(edits.apply(it.content), it.lines) for it in documents]
     result.manifests = [document.content for document in documents]
     if not (documents := [document for document in documents if not is_other_resource(document.content)]):
         raise InvalidInputError([Problem(result.source, "holds no BenchmarkRun and no TaskArrival")])
@@ -126,6 +133,12 @@ def _check_documents(
         if isinstance(checked, ArrivalSpec):
             arrivals.append((document, checked))
             continue
+        for index, policy in enumerate((checked if isinstance(checked, RunSpec) else checked.spec).policies):
+            if message := source_problem(policy):
+                yield (
+                    document,
+                    Problem(f"spec.policies[{index}].source", f"policy {policy.name or 'custom'}: {message}"),
+                )
         result.campaigns[name] = campaign_of(document.content)
         if isinstance(checked, RunSpec):
             result.unplanned.append((name, checked))

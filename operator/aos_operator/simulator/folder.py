@@ -20,8 +20,10 @@ from aos_operator.store.redaction import redact_run, redact_suite
 from aos_operator.store.runs import RUN_FORMAT, StoredRun
 from aos_operator.stream import journal
 from aos_operator.stream.design import Design
+from aos_operator.stream.hooks import POLICY_OUTPUT
 
 _MARKER_FILE = "SIMULATED.txt"
+_POLICY_LOG = f"{POLICY_OUTPUT}.log"
 
 
 def clear(folder: Path) -> None:
@@ -39,6 +41,7 @@ def clear(folder: Path) -> None:
 def _remove_run(folder: Path) -> None:
     for file in (
         *folder.glob(f"trials/simulated-*/0/{JOURNAL_FILE}"),
+        *folder.glob(f"trials/simulated-*/0/{_POLICY_LOG}"),
         folder / RUN_FILE,
         folder / SUITE_FILE,
     ):
@@ -56,6 +59,8 @@ def write_journal(folder: Path, trial: SimulatedTrial) -> None:
     try_folder = folder / "trials" / trial.name / "0"
     try_folder.mkdir(parents=True, exist_ok=True)
     (try_folder / JOURNAL_FILE).write_bytes(journal.encode(journal.number_last_line(trial.events, 1)))
+    if trial.printed:
+        (try_folder / _POLICY_LOG).write_bytes(trial.printed)
 
 
 def write_run(

@@ -111,9 +111,12 @@ class SampleSchedule:
     other policies a sample is taken at each change, which describes the linear stretches exactly.
     """
 
-    def __init__(self, machine_bytes: int, time_limit: float, *, policy_uses_samples: bool) -> None:
+    def __init__(
+        self, machine_bytes: int, time_limit: float, *, policy_uses_samples: bool, is_custom: bool
+    ) -> None:
         self._bytes = machine_bytes
-        self._max_gap = ramp_seconds(time_limit) / _SAMPLES_PER_RAMP
+        # A Custom policy may act on any sample, so none is skipped while a task waits.
+        self._max_gap = 0.0 if is_custom else ramp_seconds(time_limit) / _SAMPLES_PER_RAMP
         self._policy_uses_samples = policy_uses_samples
         self._changed_at = 0.0
 

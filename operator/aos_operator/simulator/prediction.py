@@ -23,6 +23,7 @@ from aos_operator.simulator.run import Simulation, simulate_attempt
 _MAX_WORKERS = 8
 # With fewer task arrivals than this, starting processes costs more than it saves.
 _MIN_ARRIVALS_FOR_WORKERS = 5000
+_CUSTOM_ARRIVALS = 500  # a stream under a Custom policy takes about as long as this many more
 
 
 class Prediction(Struct, frozen=True, rename="camel"):
@@ -80,7 +81,10 @@ def _simulate_all_attempts(simulation: Simulation, to: Path | None) -> Iterator[
         min(os.cpu_count() or 1, _MAX_WORKERS, len(attempts)),
         partial(_simulate_and_write, simulation, to),
     )
-    if workers == 1 or sum(len(plan.trial_tasks(it)) for it in trials) < _MIN_ARRIVALS_FOR_WORKERS:
+    arrivals = sum(
+        len(plan.trial_tasks(it)) + _CUSTOM_ARRIVALS * bool(plan.custom_policy(it)) for it in trials
+    )
+    if workers == 1 or arrivals < _MIN_ARRIVALS_FOR_WORKERS:
         yield from (it for attempt in map(work, attempts) for it in attempt)
         return
     with ProcessPoolExecutor(workers) as pool:

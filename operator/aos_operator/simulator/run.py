@@ -8,13 +8,17 @@ from aos_operator.api.names import fingerprint, sanitize_name
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.trial import TrialSpec
 from aos_operator.planning.plan import RunPlan, tier_of
+from aos_operator.protocol.policy import Conversation
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.summary import TrialSummary, summarise
+from aos_operator.simulator.custom_policy import local_runner
 from aos_operator.simulator.profile import Profiles
 from aos_operator.simulator.trial import Prewarming, SimulatedTask, TrialSimulator
 from aos_operator.stream import journal
-from aos_operator.stream.events import Event, Opened, Scheduled
+from aos_operator.stream.events import Event, Opened, OutputKept, Scheduled
 from aos_operator.stream.expectation import expected_usage
+from aos_operator.stream.hooks import POLICY_OUTPUT
+from aos_operator.stream.policies.custom import Custom
 from aos_operator.stream.terms import ZERO_SIZE, CloseReason, Sharing, Size
 
 
@@ -32,6 +36,7 @@ class SimulatedTrial(NamedTuple):
     events: list[Event]
     summary: TrialSummary
     overran: bool  # whether a memory overrun stopped it
+    printed: bytes = b""  # by a Custom policy
 
 
 def check_can_simulate(plan: RunPlan, profiles: Profiles) -> None:
@@ -72,12 +77,24 @@ def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterato
         header = _journal_header(simulation, trial)
         slots = plan.max_tasks_at_once(trial.workload, trial.policy)
         prewarming = Prewarming(simulation.profiles.pod_start, slots, plan.max_prewarmed_pods(trial))
-        events = TrialSimulator(header, tasks, prewarming if is_quota_stream else None).run()
+        simulator = TrialSimulator(header, tasks, prewarming if is_quota_stream else None)
+        events, printed = _run(simulator, plan, trial)
         record = replay(events).record
         if trial.task:
             expected[trial.task] = expected_usage(events, record)
         overran = record.closed is not None and record.closed.reason is CloseReason.MEMORY_OVERRUN
-        yield SimulatedTrial(header.trial, events, summarise(record), overran)
+        yield SimulatedTrial(header.trial, events, summarise(record), overran, printed)
+
+
+def _run(simulator: TrialSimulator, plan: RunPlan, trial: TrialSpec) -> tuple[list[Event], bytes]:
+    """Returns the journal, and what a Custom policy printed. Raises PolicyFailedError."""
+    if not isinstance(policy := simulator.policy, Custom):
+        return simulator.run(), b""
+    with local_runner(Conversation(plan.program(trial), policy, plan.tasks.__getitem__)) as runner:
+        events, printed = simulator.run(runner.answer), runner.printed()
+    if printed:
+        events.insert(-1, OutputKept(at=events[-1].at, task="", source=POLICY_OUTPUT, size=len(printed)))
+    return events, printed
 
 
 def _journal_header(simulation: Simulation, trial: TrialSpec) -> Opened:

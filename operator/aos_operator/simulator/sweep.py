@@ -40,11 +40,12 @@ def recommend(predictions: Sequence[Prediction]) -> Iterator[str]:
         smallest = min(
             good, key=lambda it: (it.cores, it.memory_bytes, it.slots is None, it.slots, -_score(it))
         )
+        winner = f", under {best.result.policy}" * (best is not smallest)
         overruns = smallest.overrun_percent
         risk = f", though {overruns:g}% of its streams overran" if overruns else ""
         yield (
             f"Tier {tier}{f' at {rate:g} times the rate' * (rate != 1)}: the best score is"
-            f" {_describe_score(best)}. The smallest machine and fewest slots within"
+            f" {_describe_score(best)}{winner}. The smallest machine and fewest slots within"
             f" {_TOLERANCE_POINTS:g} points of it are {describe_machine(smallest)} under"
             f" {smallest.result.policy}, with {_describe_score(smallest)}{risk}."
         )

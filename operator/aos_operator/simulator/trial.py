@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from aos_operator.planning.sandboxes import memory_limit
@@ -45,20 +45,28 @@ class TrialSimulator:
         self._is_quota = machine.sharing is Sharing.QUOTA
         self._prewarming = prewarming
         self._ready_at: dict[str, float] = {}  # when each task's pod is set up
-        policy = build_policy(settings, machine.size, machine.sharing, header.time_limit)
+        policy = self.policy = build_policy(settings, machine.size, machine.sharing, header.time_limit)
         self._queue = Queue(policy, machine.size, header.time_limit)
         self._machine = Machine(math.inf if self._is_quota else machine.size.cores)
-        policy_uses_samples = settings.kind is PolicyKind.ADAPTIVE and not self._is_quota
+        policy_uses_samples = settings.is_custom or (
+            settings.kind is PolicyKind.ADAPTIVE and not self._is_quota
+        )
         self._reads_tasks = policy_uses_samples and machine.sharing is not Sharing.CONTAINER
         self._sampling = SampleSchedule(
-            machine.size.memory_bytes, header.time_limit, policy_uses_samples=policy_uses_samples
+            machine.size.memory_bytes,
+            header.time_limit,
+            policy_uses_samples=policy_uses_samples,
+            is_custom=settings.is_custom,
         )
         self._timers: list[tuple[float, int, str, type[e.Started | e.Vacated]]] = []
         self._now = 0.0
         self._events: list[e.Event] = [header]
 
-    def run(self) -> list[e.Event]:
-        """Runs the trial to its end, and returns its journal."""
+    def run(self, answer: Callable[[], bool] = lambda: False) -> list[e.Event]:
+        """Runs the trial to its end, and returns its journal.
+
+        `answer` answers a Custom policy's question, which takes no time here, and says whether it had one.
+        """
         scheduled = [task.scheduled for task in self._tasks.values()]
         self._emit(*scheduled, e.Sealed(at=0, last_due=max(it.due for it in scheduled)))
         self._events.append(e.ClockStarted(at=0, unix_time=0))
@@ -69,7 +77,8 @@ class TrialSimulator:
             self._apply_decisions(self._queue.advance(self._now))
             if self._queue.close_reason:
                 break
-            self._step()
+            if not answer():
+                self._step()
         self._cut_off(self._queue.close_reason)
         self._sample()
         return [*self._events, e.Finished(at=self._timestamp)]

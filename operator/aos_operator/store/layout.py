@@ -13,7 +13,7 @@ from aos_operator.api.names import slug
 from aos_operator.store.errors import StoreError
 from aos_operator.stream import journal
 from aos_operator.stream.events import name_for_step
-from aos_operator.stream.hooks import is_hook
+from aos_operator.stream.hooks import POLICY_OUTPUT, is_hook
 
 T = TypeVar("T")
 
@@ -96,8 +96,8 @@ class RunKeys(NamedTuple):
         return f"{self.try_folder(trial, retry)}/output/{slug(task)}/{name_for_step('artifacts', step)}.tar"
 
     def output(self, trial: str, retry: int, task: str, source: str) -> str:
-        """Returns the key of a command's log. With no `task`, it is the stream's manager's or a hook's."""
-        of_stream = f"{slug(source)}.log" if is_hook(source) else "manager.log"
+        """Returns the key of a command's log. With no `task`, it is a manager's, a policy's or a hook's."""
+        of_stream = f"{slug(source)}.log" if is_hook(source) or source == POLICY_OUTPUT else "manager.log"
         name = f"output/{slug(task)}/{slug(source)}.log" if task else of_stream
         return f"{self.try_folder(trial, retry)}/{name}"
 

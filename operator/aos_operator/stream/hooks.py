@@ -12,6 +12,7 @@ from aos_operator.stream.events import name_for_step
 from aos_operator.stream.text import last_lines
 
 IN_GRADERS_POD = "grader-"
+POLICY_OUTPUT = "policy"  # the source of what a Custom policy printed, whether or not it failed
 LINES_SHOWN = 20
 _PREFIX = "hook-"
 
@@ -25,6 +26,7 @@ class HookKind(StrEnum):
     HEALTH_CHECK = "health-check"  # its subject is a service, unless it is the task's own
     SETUP = "setup"
     COLLECT = "collect"  # its subject is its number in the step
+    POLICY = "policy"  # what a Custom policy printed, and then its traceback
 
     def source(self, subject: str = "", step: int = 0) -> str:
         return name_for_step(_PREFIX + self.value + f"-{subject}" * bool(subject), step)

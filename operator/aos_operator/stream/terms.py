@@ -99,6 +99,8 @@ class Cause(StrEnum):
     NETWORK_NOT_ENFORCED = "NetworkNotEnforced"
     POD_LIMITS_IGNORED = "PodLimitsIgnored"
     NODE_OUT_OF_MEMORY = "NodeOutOfMemory"
+    POLICY_FAILED = "PolicyFailed"  # a Custom policy's code is at fault, which fails the run
+    POLICY_LOST = "PolicyLost"  # the cluster lost a Custom policy's pod
     BUNDLE_NOT_MOUNTED = "BundleNotMounted"
     # The node could not give an image as it was asked for, and the next pod asks in another way.
     POD_REPLACED = "PodReplaced"

@@ -47,3 +47,19 @@ def test_an_outage_that_runs_past_the_limit_invalidates_a_try_with_tasks_waiting
 def test_capacity_that_is_noticed_only_after_the_limit(a_ended, is_invalid):
     with expect(is_invalid):
         b_behind_a(e.Closed(at=100, reason=CloseReason.TIME_LIMIT))[0].capacity_freed(a_ended)
+
+
+def test_a_custom_policy_may_hold_a_task_as_long_as_it_is_asked():
+    monitor, _ = b_behind_a()
+    for now in range(3, 60):
+        monitor.check_asking([], now, has_waiting=True)
+    monitor.check_asking([e.Admitted(at=60, task="b")], 60, has_waiting=False)
+    monitor.check_asking([], 90, has_waiting=True)
+    with expect(is_invalid=True):
+        monitor.check_asking([], 99, has_waiting=True)
+
+
+@pytest.mark.parametrize(("back_at", "is_invalid"), [(5, False), (20, True)])
+def test_an_outage_in_which_a_custom_policy_was_not_asked(back_at, is_invalid):
+    with expect(is_invalid):
+        b_behind_a()[0].check_asking([], back_at, has_waiting=True)

@@ -32,7 +32,7 @@ from aos_operator.controller.services import Services
 from aos_operator.outbound import relay
 from aos_operator.outbound.route import relay_environment
 from aos_operator.planning.egress import CLOSED, EgressScope, requires_enforcement
-from aos_operator.protocol import canary
+from aos_operator.protocol import canary, policy_runner
 from aos_operator.protocol.pod_layout import http_url
 from aos_operator.stream.terms import Sharing
 
@@ -60,6 +60,7 @@ class NetworkPolicyManager:
         self._refreshes: dict[_Kind, asyncio.Task[ApiError | None]] = {}
         self._resolved: dict[str, Resolved] = {}
         self._canary_host = f"{services.settings.release}-canary.{services.settings.namespace}.svc"
+        self._policy_label = f"{names.fingerprint(uid_of(run), length=12)}-policy"
         self.was_enforced = False  # in some pod of this run
 
     async def pod_network(self, reach: EgressScope, *, is_machine: bool = False) -> PodNetwork:
@@ -76,6 +77,20 @@ class NetworkPolicyManager:
         if age >= _MAX_AGE_SECONDS and (error := await asyncio.shield(self._refreshes[kind])):
             raise error
         return self._applied[kind][0]._replace(proctor_environment=self._proctor_environment())
+
+    async def policy_network(self, *, is_asked_by_operator: bool) -> PodNetwork:
+        """Like `pod_network`, for a Custom policy's pod, which may open no connection."""
+        kube, port = self._services.kube, policy_runner.PORT
+        ingress = (
+            policies.from_operator(self._services.settings, port)
+            if is_asked_by_operator
+            else policies.from_run(self._run, port)
+        )
+        await asyncio.gather(
+            kube.create(SERVICE_ACCOUNTS, policies.account(self._namespace)),
+            kube.create(NETWORK_POLICIES, policies.allow_for_run(self._run, self._policy_label, ingress, [])),
+        )
+        return PodNetwork(self._policy_label, {})
 
     def _proctor_environment(self) -> dict[str, str]:
         settings, address = self._services.settings, self._resolved[self._canary_host].addresses[:1]
@@ -155,6 +170,8 @@ class NetworkPolicyManager:
             label, ingress, rules = machine_label, [], rules + policies.to_proctors(label)
         elif spec.machine.sharing is Sharing.POD:
             ingress += policies.from_machines(machine_label)
+        if not kind.is_machine and any(it.source for it in spec.policies):
+            rules = rules + policies.to_custom_policies(self._policy_label)
         policy = policies.allow_for_run(self._run, label, ingress, rules)
         if not await kube.create(NETWORK_POLICIES, policy):
             await kube.patch(NETWORK_POLICIES, key_of(policy), {"spec": policy["spec"]})

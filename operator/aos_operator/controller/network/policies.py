@@ -12,6 +12,7 @@ from aos_operator.controller.kube.objects import Object, key_of
 from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.settings import DnsSettings, Settings
 from aos_operator.planning.cluster_ranges import Range
+from aos_operator.protocol import policy_runner
 from aos_operator.protocol.messages import PORT
 from aos_operator.protocol.pod_layout import DISPATCHER_PORT, GATEWAY_PORT, SUPERVISOR_PORT
 
@@ -111,8 +112,8 @@ def allow_for_run(run: Object, label: str, ingress: list[Object], egress: list[O
     return _policy(metadata, _pod_labels(label), {"ingress": ingress, "egress": egress})
 
 
-def from_operator(settings: Settings) -> list[Object]:
-    return [{"from": [pods(settings.namespace, settings.operator_labels)], "ports": tcp([PORT])}]
+def from_operator(settings: Settings, port: int = PORT) -> list[Object]:
+    return [{"from": [pods(settings.namespace, settings.operator_labels)], "ports": tcp([port])}]
 
 
 def to_proctors(label: str) -> list[Object]:
@@ -122,6 +123,16 @@ def to_proctors(label: str) -> list[Object]:
 
 def from_machines(label: str) -> list[Object]:
     return [{"from": [{"podSelector": {"matchLabels": _pod_labels(label)}}], "ports": tcp(_PROCTOR_PORTS)}]
+
+
+def to_custom_policies(label: str) -> list[Object]:
+    """Allows a proctor to reach its Custom policy. An agent beside it has no token for any."""
+    return egress([{"podSelector": {"matchLabels": _pod_labels(label)}}], tcp([policy_runner.PORT]))
+
+
+def from_run(run: Object, port: int) -> list[Object]:
+    labels = _MANAGED_LABELS | {names.RUN_LABEL: key_of(run).name}
+    return [{"from": [{"podSelector": {"matchLabels": labels}}], "ports": tcp([port])}]
 
 
 def _pod_labels(label: str) -> dict[str, str]:

@@ -12,7 +12,8 @@ from aos_operator.controller.network.egress import is_allowed_to_sandbox, proxie
 from aos_operator.controller.settings import NetworkSettings, Settings
 from aos_operator.grading.scorecard import JUDGE_KEY_VARIABLE
 from aos_operator.outbound import route
-from aos_operator.planning.sandboxes import BUNDLE, ContainerSpec, SandboxSpec
+from aos_operator.planning.sandboxes import BUNDLE, POLICY_CONTAINER, ContainerSpec, SandboxSpec
+from aos_operator.protocol import policy_runner
 from aos_operator.protocol.messages import (
     GRADING_ENV_PREFIX,
     KEY_VARIABLE,
@@ -34,6 +35,7 @@ from aos_operator.protocol.pod_layout import (
     container_token,
     host_with_port,
 )
+from aos_operator.protocol.policy import RUNNER_ENVIRONMENT, runner_arguments
 from aos_operator.stream.terms import SANDBOX, Size
 from aos_operator.suites.task import DEFAULT_IMAGE
 
@@ -115,6 +117,19 @@ def proctor_container(
         return container
     mounts.append({"name": SHARED_VOLUME, "mountPath": SHARED_FOLDER})
     return container | {"lifecycle": _INSTALL_SUPERVISOR}
+
+
+def policy_container(settings: Settings, image: str | None, token: str, *, once: bool) -> Object:
+    """Returns the container that runs a Custom policy. It is as large as a proctor."""
+    arguments = [*runner_arguments(), str(policy_runner.PORT), *[policy_runner.ONCE] * once]
+    own_image = {"image": image, "imagePullPolicy": "IfNotPresent"} if image else {}
+    return _own_container(POLICY_CONTAINER, settings) | {
+        **own_image,
+        "command": ["python3", *(it.replace("$", "$$") for it in arguments)],
+        "env": _env(RUNNER_ENVIRONMENT | {policy_runner.TOKEN_VARIABLE: token, "HOME": "/tmp"}),
+        "resources": proctor_resources(settings),
+        "volumeMounts": [{"name": f"{SHM_VOLUME_PREFIX}tmp", "mountPath": "/tmp"}],
+    }
 
 
 def installer_container(settings: Settings) -> Object:

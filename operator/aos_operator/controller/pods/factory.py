@@ -13,19 +13,21 @@ from aos_operator.controller.manifests import child_metadata
 from aos_operator.controller.network.manager import NetworkPolicyManager
 from aos_operator.controller.pods import admission
 from aos_operator.controller.pods.admission import find_mutations
+from aos_operator.controller.pods.containers import policy_container
 from aos_operator.controller.pods.images import RunImages
 from aos_operator.controller.pods.manifest import (
     machine_pod_key,
     machine_pod_manifest,
     pod_manifest,
+    policy_pod_manifest,
     pull_pod_manifest,
 )
 from aos_operator.controller.services import Services
 from aos_operator.planning.plan import RunPlan
-from aos_operator.planning.sandboxes import SandboxSpec, distinct_sandboxes
+from aos_operator.planning.sandboxes import POLICY_CONTAINER, SandboxSpec, distinct_sandboxes
 from aos_operator.protocol.credentials import PodCredentials
 from aos_operator.protocol.pod_layout import LOOPBACK
-from aos_operator.stream.terms import ZERO_SIZE, Size
+from aos_operator.stream.terms import ZERO_SIZE, Sharing, Size
 from aos_operator.stream.text import one_line
 from aos_operator.timing import map_concurrently
 
@@ -80,6 +82,14 @@ class PodFactory:
         network = await self.network.pod_network(sandbox.egress)
         settings = self._services.settings
         return pull_pod_manifest(metadata, self._plan.spec, sandbox, settings, network, images, node)
+
+    async def policy_manifest(self, metadata: Object, sandbox: SandboxSpec, token: str) -> Object:
+        """Only the operator, which asks a Quota stream's policy, reconnects after a restart."""
+        settings, is_quota = self._services.settings, self._plan.machine.sharing is Sharing.QUOTA
+        image = self.images.pinned(sandbox).images.get(POLICY_CONTAINER)
+        container = policy_container(settings, image, token, once=not is_quota)
+        network = await self.network.policy_network(is_asked_by_operator=is_quota)
+        return policy_pod_manifest(metadata, self._plan.spec, sandbox, settings, network, container)
 
     async def manifest(self, metadata: Object, sandbox: SandboxSpec, machine_class: str | None) -> Object:
         """`sandbox` must be fitted, as for `machine_manifest`."""

@@ -112,6 +112,17 @@ def pull_pod_manifest(
     return pod
 
 
+def policy_pod_manifest(
+    metadata: Object,
+    run: RunSpec,
+    sandbox: SandboxSpec,
+    settings: Settings,
+    pod_network: PodNetwork,
+    container: Object,
+) -> Object:
+    return _pod(metadata, run, sandbox, settings, pod_network, [container], {})
+
+
 def _pod(
     metadata: Object,
     run: RunSpec,

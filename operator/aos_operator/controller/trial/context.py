@@ -72,6 +72,8 @@ class Trial:
 
     def is_fatal(self, reason: str) -> bool:
         """Whether a fault shows that the spec is wrong, because that step has never worked in this run."""
+        if reason == Cause.POLICY_FAILED:
+            return True
         if reason == Cause.MODEL_REFUSED:
             return not self.state.model_has_answered
         # The agent's set-up may fail in one task's image and work in the others.

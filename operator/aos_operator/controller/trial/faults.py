@@ -14,7 +14,7 @@ from aos_operator.controller.kube.client import ApiError
 from aos_operator.controller.kube.objects import Object, is_being_deleted
 from aos_operator.controller.pods.admission import POD_ALTERED, POD_REJECTED
 from aos_operator.controller.pods.containers import INSTALLER, PROCTOR
-from aos_operator.planning.sandboxes import BUNDLE
+from aos_operator.planning.sandboxes import BUNDLE, POLICY_CONTAINER
 from aos_operator.protocol.pod_layout import SUPERVISOR, UNKNOWN_IMAGE_ADVICE
 from aos_operator.store.errors import CorruptDataError, StoreError
 from aos_operator.stream.events import Ended, Event, SandboxLost
@@ -45,6 +45,7 @@ FATAL_BEFORE_FIRST_SUCCESS = (
     Cause.POD_LIMITS_IGNORED,
     POD_REJECTED,
     POD_ALTERED,
+    Cause.POLICY_FAILED,  # also afterwards
 )
 
 
@@ -169,6 +170,25 @@ def _start_failure(pod: Object, container: str, ended: Object) -> Infrastructure
         return InfrastructureError(SANDBOX_KILLED, message)
     advice = f"; as for its image, {UNKNOWN_IMAGE_ADVICE}" if relies_on_entrypoint(pod) else ""
     return InfrastructureError("SandboxDidNotStart", message + advice)
+
+
+def policy_error(pod: Object, *, has_own_image: bool) -> str | None:
+    """Returns what a Custom policy did to end its pod. Being killed from outside is not its doing."""
+    ended = _container_state(pod, POLICY_CONTAINER).get("terminated")
+    if not ended or pod["status"].get("reason") or _condition(pod, "DisruptionTarget", "True"):
+        return None
+    if ended.get("reason") == "OOMKilled":
+        return "its container ran out of memory"
+    # The runner exits with 0 when it is asked to stop, and 255 is what a runtime reports after a reboot.
+    if has_own_image and 0 < ended["exitCode"] <= 128:
+        return f"its image must have python3, version 3.9 or later, but it {_describe_exit(ended)}"
+    return None
+
+
+def is_image_unusable(fault: InfrastructureError) -> bool:
+    """Whether another try would fail as this one did to pull or to start an image."""
+    is_denied = fault.reason in PULL_ERRORS and not may_pull_later(fault.reason, str(fault))
+    return is_denied or fault.reason in ("InvalidImageName", "CreateContainerError")
 
 
 def relies_on_entrypoint(pod: Object) -> bool:

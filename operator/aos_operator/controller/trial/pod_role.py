@@ -16,7 +16,23 @@ from aos_operator.stream.task_record import TaskRecord
 MAX_CAPACITY_WAIT_SECONDS = 24 * 3600.0
 
 
-class PodRole(ABC):
+class PodNeed:
+    """What `PodStart` must know of a pod's purpose. By default, the trial waits for it off the clock."""
+
+    async def note_running(self, pod: Object, *, had_images: bool) -> None:
+        """Called when the pod has started. `had_images` is whether its node was known to have them."""
+        return
+
+    def is_needed(self) -> bool:
+        """Whether the trial is waiting for this pod. If not, the pod may wait for capacity indefinitely."""
+        return True
+
+    def scheduling_timeout(self) -> float:
+        """Returns how long the cluster may take to schedule the pod once it is needed."""
+        return MAX_CAPACITY_WAIT_SECONDS
+
+
+class PodRole(PodNeed, ABC):
     @abstractmethod
     def sandbox(self) -> SandboxSpec:
         """Returns the spec of the pod's containers."""
@@ -48,15 +64,3 @@ class PodRole(ABC):
     async def start(self) -> Start | None:
         """For a pod that waits after set-up, returns the message that starts its agent, once that is due."""
         return None
-
-    async def note_running(self, pod: Object, *, had_images: bool) -> None:
-        """Called when the pod has started. `had_images` is whether its node was known to have them."""
-        return
-
-    def is_needed(self) -> bool:
-        """Whether the trial is waiting for this pod. If not, the pod may wait for capacity indefinitely."""
-        return True
-
-    def scheduling_timeout(self) -> float:
-        """Returns how long the cluster may take to schedule the pod once it is needed."""
-        return MAX_CAPACITY_WAIT_SECONDS

@@ -1,4 +1,4 @@
-"""Creates the pods of one PodSession, and waits until the cluster has placed and started them."""
+"""Creates the pods of a PodSession or a PolicyPod, and waits until they are placed and started."""
 
 import asyncio
 import math
@@ -18,7 +18,7 @@ from aos_operator.controller.trial import faults
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
-from aos_operator.controller.trial.pod_role import PodRole
+from aos_operator.controller.trial.pod_role import PodNeed
 from aos_operator.controller.trial.pod_status import PodStatus
 from aos_operator.planning.sandboxes import BUNDLE, SandboxSpec
 from aos_operator.stream.terms import Cause
@@ -52,7 +52,7 @@ async def slow_start_reason(kube: Kube, pod: Object) -> Reason | None:
 
 class PodStart:
     def __init__(
-        self, trial: Trial, journal: TrialJournal, role: PodRole, sandbox: SandboxSpec, status: PodStatus
+        self, trial: Trial, journal: TrialJournal, role: PodNeed, sandbox: SandboxSpec, status: PodStatus
     ) -> None:
         self._trial = trial
         self._services = trial.services
@@ -75,14 +75,16 @@ class PodStart:
         self._task, self._asked_to_mount = task, sandbox.mounts_bundle
         manifest = partial(factory.manifest, metadata, sandbox, machine_class)
         if not status.has_machine_pod:
-            await self._place(self._key, manifest, machine_class)
+            await self.place_pod(self._key, manifest, machine_class)
             return
         while True:
             async with self._services.pairing.turn(self, has_yielded=self.lacks_capacity_since is not None):
                 try:
-                    await self._place(self._key, manifest)
+                    await self.place_pod(self._key, manifest)
                     proctor = await self._await_running(self._key)
-                    await self._place(status.sandbox_key, partial(factory.machine_manifest, proctor, sandbox))
+                    await self.place_pod(
+                        status.sandbox_key, partial(factory.machine_manifest, proctor, sandbox)
+                    )
                     return
                 except _MustYieldError:
                     await status.delete()
@@ -116,7 +118,7 @@ class PodStart:
             return fault
         return InfrastructureError(Cause.POD_REPLACED, f"{remedy}: {fault}")
 
-    async def _place(
+    async def place_pod(
         self, key: Key, manifest: Callable[[], Awaitable[Object]], machine_class: str | None = None
     ) -> None:
         await self._create(key, manifest, machine_class)

@@ -7,19 +7,24 @@ later tasks' images are pulled before it too (pulls.py).
 import asyncio
 import time
 from collections.abc import Iterable
+from contextlib import closing
 
 from aos_operator.controller.kube.objects import Key
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.journal import TrialJournal
+from aos_operator.controller.trial.policy_pod import PolicyPod
 from aos_operator.controller.trial.pulls import PullDelays, StreamNodes
 from aos_operator.controller.trial.quota_machine import acquire_machine
 from aos_operator.controller.trial.task_pod import TaskPod
 from aos_operator.controller.trial.validity import DelayMonitor
+from aos_operator.protocol.policy_link import PolicyLink
 from aos_operator.stream.events import Admitted, ClockStarted, Closed, Ended, Event, PodFinished, Vacated
+from aos_operator.stream.hooks import POLICY_OUTPUT
 from aos_operator.stream.policies import build_policy
+from aos_operator.stream.policies.custom import Custom
 from aos_operator.stream.queue import Queue
-from aos_operator.stream.terms import Sharing
-from aos_operator.timing import Clock
+from aos_operator.stream.terms import SAMPLE_PERIOD, Sharing
+from aos_operator.timing import Clock, first_of
 
 # How soon the stream notices that a pod is starved of capacity.
 _POLL_SECONDS = 1.0
@@ -32,7 +37,9 @@ class QuotaStream:
         self._record = journal.record
         header = self._record.header
         assert header.policy is not None
-        policy = build_policy(header.policy, header.machine.size, Sharing.QUOTA, header.time_limit)
+        policy = self._policy = build_policy(
+            header.policy, header.machine.size, Sharing.QUOTA, header.time_limit
+        )
         self._queue = Queue(policy, header.machine.size, header.time_limit)
         for event in journal.pop_history():
             self._queue.apply(event)
@@ -59,6 +66,21 @@ class QuotaStream:
 
     async def run(self) -> None:
         machine_class = await acquire_machine(self._trial, self._journal)
+        if not isinstance(self._policy, Custom):
+            await self._run_stream(machine_class)
+            return
+        pod = PolicyPod(self._trial, self._journal)
+        async with pod.running() as access:
+            with closing(PolicyLink(access, self._policy, self._trial.plan.tasks.__getitem__)) as link:
+                # After a restart, a stream that has closed needs no more decisions.
+                if self._queue.close_reason:
+                    await self._run_stream(machine_class)
+                    return
+                await link.open()
+                await first_of(link.run(self._journal.changed.notify), self._run_stream(machine_class))
+                await pod.keep({POLICY_OUTPUT: await link.finish()})
+
+    async def _run_stream(self, machine_class: str) -> None:
         try:
             async with asyncio.TaskGroup() as group:
 
@@ -91,10 +113,14 @@ class QuotaStream:
                     if self._queue.close_reason:
                         break
                     await self._journal.changed.wait(
-                        min(_POLL_SECONDS, self._queue.next_wake() - clock.now())
+                        min(self._seconds_to_poll(), self._queue.next_wake() - clock.now())
                     )
         finally:
             self._trial.services.starved_streams.discard(self)
+
+    def _seconds_to_poll(self) -> float:
+        is_asked = isinstance(self._policy, Custom) and self._queue.oldest_waiting() is not None
+        return SAMPLE_PERIOD - self._now() % SAMPLE_PERIOD if is_asked else _POLL_SECONDS
 
     def _tasks_with_pods(self) -> list[str]:
         """After a restart, returns the admitted tasks that still have a reservation, or a pod to delete."""
@@ -144,7 +170,10 @@ class QuotaStream:
         for event in decisions:
             self._journal.add(event)
         admitted = [event.task for event in decisions if isinstance(event, Admitted)]
-        self._delay_monitor.check_admissions([self._record.tasks[task] for task in admitted], now)
+        if isinstance(self._policy, Custom):
+            self._delay_monitor.check_asking(decisions, now, has_waiting=bool(self._queue.oldest_waiting()))
+        else:
+            self._delay_monitor.check_admissions([self._record.tasks[task] for task in admitted], now)
         return admitted
 
     def _start_clock(self) -> Clock:

@@ -8,15 +8,18 @@ import time
 from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
 
+from msgspec.structs import replace
+
 from aos_operator.controller.kube.objects import PODS, Key
 from aos_operator.controller.trial.context import Trial
 from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.journal import TrialJournal
 from aos_operator.controller.trial.pod_role import PodRole
 from aos_operator.controller.trial.pod_session import PodSession
+from aos_operator.controller.trial.policy_pod import PolicyPod
 from aos_operator.planning.assignment import build_offer
 from aos_operator.planning.sandboxes import SandboxSpec, trial_sandbox
-from aos_operator.protocol.messages import Begin, Offer
+from aos_operator.protocol.messages import Begin, Offer, PolicyAccess
 from aos_operator.stream.events import Event
 from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Sharing
@@ -35,9 +38,17 @@ class SinglePodTrial(PodRole):
         self._trial = trial
         self._journal = journal
         self._record = journal.record
+        self._policy_access: PolicyAccess | None = None
         journal.pop_history()
 
     async def run(self) -> None:
+        if not self._trial.plan.custom_policy(self._trial.spec):
+            await self._run_pod()
+            return
+        async with PolicyPod(self._trial, self._journal).running() as self._policy_access:
+            await self._run_pod()
+
+    async def _run_pod(self) -> None:
         trial, name = self._trial, self._journal.pod_prefix
         await_my_turn = partial(trial.state.await_turn, trial.key.name)
         session = PodSession(trial, self._journal, name, self, await_my_turn)
@@ -107,7 +118,10 @@ class SinglePodTrial(PodRole):
         return self._record.sealed.last_due if self._record.sealed else None
 
     def begin(self) -> Begin:
-        return self._trial.begin(self._trial.plan.trial_tasks(self._trial.spec)[0], self._record.header.retry)
+        begin = self._trial.begin(
+            self._trial.plan.trial_tasks(self._trial.spec)[0], self._record.header.retry
+        )
+        return replace(begin, custom_policy=self._policy_access)
 
     def add_event(self, event: Event) -> None:
         self._journal.add(event)

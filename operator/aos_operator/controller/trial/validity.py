@@ -4,13 +4,15 @@ The rules are the same alone and in a stream. They cover time lost to the model 
 the share of tasks that are excluded, and delays that the operator itself caused.
 """
 
+from collections.abc import Sequence
+
 from aos_operator.controller.trial.faults import PERMANENT_TASK_FAULTS, InfrastructureError
 from aos_operator.protocol.messages import HEARTBEAT_SECONDS
-from aos_operator.stream.events import Aborted, Finished, LeftOut
+from aos_operator.stream.events import Aborted, Event, Finished, LeftOut, Released
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.starvation import CPU_STARVED, starvation_message
 from aos_operator.stream.task_record import TaskRecord
-from aos_operator.stream.terms import MANAGER, Cause, Sharing
+from aos_operator.stream.terms import MANAGER, Cause, Sharing, TaskPhase
 
 
 def tolerated_delay(time_limit: float) -> float:
@@ -46,6 +48,12 @@ class DelayMonitor:
         self._time_limit = record.header.time_limit
         self._resumed_from = record.latest
         self._free_since: float | None = None
+        # For a Custom policy: the last advance that left a task waiting, and since when some task has waited.
+        has_waiting = any(
+            it.phase is TaskPhase.QUEUED and it.admitted is None for it in record.tasks.values()
+        )
+        self._waiting_since = record.latest if has_waiting else None
+        self._first_wait = record.latest
 
     def check_resumption(self, now: float) -> None:
         """After a restart, checks the tasks that `check_admissions` will not see.
@@ -70,6 +78,22 @@ class DelayMonitor:
         free_since, self._free_since = self._free_since, None
         for task in tasks:
             self._check_delay(task, now - max(task.known_due, free_since or self._resumed_from))
+
+    def check_asking(self, decisions: Sequence[Event], now: float, *, has_waiting: bool) -> None:
+        """Takes the place of `check_admissions` under a Custom policy, which may hold a task for any time.
+
+        The operator is late only if it lets a task wait without asking the policy.
+        """
+        free_since, self._free_since = self._free_since, None
+        for it in decisions:
+            if isinstance(it, Released):
+                self._check_delay(task := self._record.tasks[it.task], now - task.known_due)
+        if self._waiting_since is not None:
+            since = min(self._waiting_since, now if free_since is None else max(free_since, self._first_wait))
+            check_delay("the policy", now - since, self._time_limit)
+        elif has_waiting:
+            self._first_wait = now
+        self._waiting_since = now if has_waiting else None
 
     def _check_delay(self, task: TaskRecord, delay: float) -> None:
         check_delay(f"task {task.id!r}", delay, self._time_limit)

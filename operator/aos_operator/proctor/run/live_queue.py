@@ -21,7 +21,7 @@ class LiveQueue:
         self._assignment = assignment
         self._time_limit = settings.time_limit
         sharing = Sharing.POD if settings.pod_limits else Sharing.CONTAINER
-        policy = build_policy(settings.policy, settings.size, sharing, settings.time_limit)
+        policy = self.policy = build_policy(settings.policy, settings.size, sharing, settings.time_limit)
         self._queue = Queue(policy, settings.size, settings.time_limit)
         self._closed_at = 0.0
         self._close_message = ""

@@ -16,6 +16,7 @@ from aos_operator.proctor.gateway.budget import Exhaustion, Scope
 from aos_operator.proctor.link.assignment import Assignment
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.proctor.run.agent_processes import AgentProcesses, ModelAccess, no_model
+from aos_operator.proctor.run.custom_policy import consulting
 from aos_operator.proctor.run.live_queue import LiveQueue
 from aos_operator.proctor.run.machine import Machine
 from aos_operator.proctor.run.message_stream import MessageStream
@@ -47,6 +48,7 @@ class PodStream:
     async def run(self, agent_version: str) -> list[Offer]:
         """Run the stream, and return the tasks to grade."""
         async with AsyncExitStack() as servers:
+            consultations = await self._open_policy(servers)
             model = await self._open_gateway(servers)
             await self._check_keyed_endpoints()
             agents = AgentProcesses(self._machine, self._journal, self._queue, self._settings, model)
@@ -57,6 +59,7 @@ class PodStream:
                 await self._sampler.sample()
                 await first_of(
                     self._interrupt_when_out_of_money(),
+                    *(it() for it in consultations),
                     run_agents(),
                     self._sampler.run(),
                     self._save_as_tasks_end(agents),
@@ -135,6 +138,13 @@ class PodStream:
             from aos_operator.proctor.gateway.probe import require_key_is_demanded
 
             await require_key_is_demanded(endpoint)
+
+    async def _open_policy(self, servers: AsyncExitStack) -> list[Callable[[], Coroutine[None, None, None]]]:
+        """Load a Custom policy, and return what must run beside the stream to ask it."""
+        if (access := self._settings.custom_policy) is None:
+            return []
+        link = await servers.enter_async_context(consulting(access, self._queue, self._journal))
+        return [partial(link.run, self._queue.changed.notify)]
 
     async def _open_gateway(self, servers: AsyncExitStack) -> ModelAccess:
         if (model := self._settings.model) is None:

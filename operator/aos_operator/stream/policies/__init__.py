@@ -17,6 +17,7 @@ class PolicyKind(StrEnum):
     UNBOUNDED = "Unbounded"
     ADAPTIVE = "Adaptive"
     AGENT = "Agent"
+    CUSTOM = "Custom"
 
 
 class ExtraTool(StrEnum):
@@ -45,6 +46,7 @@ class PolicySettings(Struct, frozen=True, rename="camel", omit_defaults=True):
     tools: tuple[ExtraTool, ...] = ()
     use_isolated: bool = False
     delivery: Delivery = Delivery.DISPATCHER
+    digest: str = ""  # of a Custom policy's source, params and image
 
     @property
     def delivers_messages(self) -> bool:
@@ -53,6 +55,10 @@ class PolicySettings(Struct, frozen=True, rename="camel", omit_defaults=True):
     @property
     def has_dispatcher(self) -> bool:
         return self.is_managed_by_agent and not self.delivers_messages
+
+    @property
+    def is_custom(self) -> bool:
+        return self.kind is PolicyKind.CUSTOM
 
     @property
     def is_managed_by_agent(self) -> bool:

@@ -20,6 +20,7 @@ class TaskInfo(NamedTuple):
     """All that a policy knows about a task. It is available only once the task is released."""
 
     release_index: int  # its position in the order of release
+    released: float
     reserves: Size
     expected: Size | None  # its mean CPU and peak memory when isolated; only with useIsolated
 
