@@ -130,6 +130,8 @@ bench: install .harbor/bin/harbor ## Run the benchmarks (needs root or sudo, and
 	$(BIN)/python -m benchmarks.tuning
 	$(BIN)/python -m benchmarks.power
 	$(BIN)/python -m benchmarks.policies
+	$(BIN)/python -m benchmarks.custom_policy
+	$(BIN)/python -m benchmarks.custom_policy pods
 
 soak: install ## Run trials on real pods under a mix of faults, for MINUTES=20 with SEED=0 (needs root or sudo)
 	$(BIN)/python -m tests.e2e.with_cluster $(BIN)/python -m tests.soak $(MINUTES) $(SEED)

@@ -78,7 +78,8 @@ def test_yaml_names_only_fields_of_a_run_or_values_of_the_chart(page):
     spec = run["openAPIV3Schema"]["properties"]["spec"]
     roots = (run["openAPIV3Schema"], spec, yaml.safe_load((ROOT / "helm/values.schema.json").read_text()))
     known = {path: schema for root in roots for path, schema, _ in fields(root)}
-    maps = tuple(f"{it}." for it, schema in known.items() if schema.get("additionalProperties"))
+    open_ended = ("additionalProperties", "x-kubernetes-preserve-unknown-fields")
+    maps = tuple(f"{it}." for it, schema in known.items() if any(map(schema.get, open_ended)))
     for document in map(yaml.safe_load, blocks(page, "yaml")):
         # checks.yaml and profiles have a version, and examples of their own.
         if not document.keys() & {"version", "format"}:

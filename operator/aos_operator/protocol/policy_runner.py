@@ -15,7 +15,6 @@ import os
 import random
 import re
 import reprlib
-import resource
 import select
 import signal
 import socket
@@ -90,6 +89,15 @@ def _failure(error: str, frames: list[traceback.FrameSummary], text: str = "") -
     }
 
 
+def _limit_memory(limit: int | None) -> None:
+    import resource  # Windows lacks it, and reads this module's constants
+
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        _, most = resource.getrlimit(resource.RLIMIT_DATA)
+        resource.setrlimit(resource.RLIMIT_DATA, (limit or most, most))
+
+
 class _InvalidError(Exception):
     """The policy broke a rule without raising anything itself."""
 
@@ -113,9 +121,7 @@ class _Policy:
             frames = [traceback.FrameSummary(code.co_filename, code.co_firstlineno, "pick")] if code else []
             return _failure(str(error), frames)
         except BaseException as error:
-            # Reporting needs memory too.
-            with suppress(ValueError, OSError):
-                resource.setrlimit(resource.RLIMIT_DATA, (resource.getrlimit(resource.RLIMIT_DATA)[1],) * 2)
+            _limit_memory(None)  # reporting needs memory too
             start = error.__traceback__
             while start and start.tb_frame.f_code.co_filename != FILENAME:
                 start = start.tb_next
@@ -185,9 +191,7 @@ def _work(requests: int, replies: int, printed: int) -> NoReturn:
     # Unlike a Python handler, this shows the stack even in the middle of a long call into C.
     faulthandler.enable(replies, all_threads=False)
     faulthandler.register(signal.SIGUSR1, replies, all_threads=False, chain=True)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+    _limit_memory(MEMORY_BYTES)
     policy, sys.argv[1:] = _Policy(), []
     try:
         with os.fdopen(requests, "rb", _CHUNK_BYTES) as lines, os.fdopen(replies, "wb") as out:

@@ -1,11 +1,13 @@
 """Runs a Custom policy's source for one simulated stream, in a child process."""
 
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.protocol.policy import RUNNER_ENVIRONMENT, Conversation, runner_arguments
 from aos_operator.protocol.policy_runner import END
 
@@ -35,6 +37,9 @@ class LocalRunner:
 @contextmanager
 def local_runner(conversation: Conversation) -> Iterator[LocalRunner]:
     """As in a pod, the code gets none of the user's variables and an empty folder. It is not sandboxed."""
+    if not hasattr(os, "fork"):
+        message = "a Custom policy cannot be simulated on Windows; use WSL"
+        raise InvalidInputError([Problem("spec.policies", message)])
     with tempfile.TemporaryDirectory() as folder:
         process = subprocess.Popen(
             [sys.executable, *runner_arguments()],

@@ -40,6 +40,7 @@ class Custom(Policy):
         self._readings = 0
         self._released = 0  # how many of the released tasks have been considered for `arrived`
         self._described: set[str] = set()  # the tasks that the user's code takes to be waiting or running
+        self._admitted: set[str] = set()  # those that it takes to be running
         self._asked_in: object = None  # the state of the queue at the last question
         self._choice: str | None = None
         self._hold: Hold | None = None
@@ -51,8 +52,7 @@ class Custom(Policy):
     def answer(self, task: str | None) -> bool:
         """Takes the answer to `question`. Returns False if that task was not waiting."""
         assert self.question is not None
-        is_running = any(task == it[0] for it in self.question.running)
-        if task is not None and (is_running or task not in self._described):
+        if task is not None and (task in self._admitted or task not in self._described):
             return False
         self.question, self._choice = None, task
         self._hold = None if task else Hold("none", "the policy chose to start no task")
@@ -80,9 +80,12 @@ class Custom(Policy):
         arrived = [(it, view.tasks[it].released, view.tasks[it].reserves) for it in unended]
         self._released = len(view.tasks)
         self._described.update(it[0] for it in arrived)
-        ended = []
+        ended = sorted(self._admitted.difference(view.active))
+        self._admitted = set(view.active)
+        self._described.difference_update(ended)
+        # A task seldom ends while it waits, and looking for one takes time in a long queue.
         if len(self._described) > len(view.waiting) + len(view.active):
-            ended = sorted(self._described.difference(view.waiting, view.active))
+            ended += sorted(self._described.difference(view.waiting, view.active))
             self._described.difference_update(ended)
         parts = (view.use if self.context.sharing is Sharing.QUOTA else self._meter.use).values()
         return Question(
