@@ -895,6 +895,7 @@ spec:
                     - mini-swe-agent
                     - kimi-code
                     - copilot
+                    - gemini-cli
                     - mistral-vibe
                     - opencode
                     - pi

@@ -16,17 +16,18 @@ def scores(status):
 
 
 @pytest.mark.parametrize("kind", presets.KINDS)
-def test_a_shipped_agent_solves_a_task_and_manages_a_stream(bench, kind):
+def test_a_shipped_agent_solves_tasks_and_manages_a_stream(bench, kind):
     built = CliRunner().invoke(app, ["agent", "build", kind], catch_exceptions=False)
     assert built.exit_code == 0, built.output
     preset = presets.shipped_preset(kind)
-    policies = ["Sequential", *["Agent"] * preset.mcp]
+    # Two launches at once share the image's home folder.
+    policies = ["Unbounded", *["Agent"] * preset.mcp]
     manifest = run(
-        tasks=[marker_task("a")],
+        tasks=[marker_task("a"), marker_task("b")],
         agent={"kind": kind},
         model={"scripted": {}},
-        machine={"sharing": "Container", "cpu": "900m", "memory": "1Gi"},
-        workloads=[workload(tasks=["a"], limit="3m")],
+        machine={"sharing": "Container", "cpu": "900m", "memory": "1536Mi"},
+        workloads=[workload({"a": "0s", "b": "0s"}, limit="3m")],
         policies=[{"kind": it} for it in policies],
         isolated={"enabled": False},
         preflight=False,

@@ -99,7 +99,7 @@ def run(job, url):
 
 
 async def main(job):
-    watch, requests = Watch(), []
+    watch, requests, refused = Watch(), [], []
     unpack(job.bundle)
     server = [sys.executable, Path(__file__).with_name("mcp_server.py"), "http", "said-over-http", "8001"]
     await asyncio.create_subprocess_exec(*server, stdout=subprocess.DEVNULL)
@@ -108,13 +108,15 @@ async def main(job):
 
     def respond(request):
         requests.append(request.body.decode())
-        return model.respond(request)
+        response = model.respond(request)
+        refused.extend([request.path] * (response.status != 200 and request.method == "POST"))
+        return response
 
     listener = socket.create_server(("127.0.0.1", 0))
     async with serving(respond, listener):
         await asyncio.to_thread(run, job, f"http://127.0.0.1:{listener.getsockname()[1]}")
     seen = (WORK / "seen").read_text().split() if (WORK / "seen").exists() else None
-    print(json.dumps({"attempts": watch.finish(), "seen": seen, "requests": requests}))
+    print(json.dumps({"attempts": watch.finish(), "seen": seen, "requests": requests, "refused": refused}))
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ class AgentKind(StrEnum):
     MINI_SWE_AGENT = "mini-swe-agent"
     KIMI_CODE = "kimi-code"
     COPILOT = "copilot"
+    GEMINI_CLI = "gemini-cli"
     MISTRAL_VIBE = "mistral-vibe"
     OPENCODE = "opencode"
     PI = "pi"

@@ -50,7 +50,7 @@ def watched(kind, api, edit=lambda launch: launch):
 )
 def test_an_agent_contacts_no_host_but_the_gateway(kind, api):
     result = watched(kind, api)
-    assert result["attempts"] == []
+    assert (result["attempts"], result["refused"]) == ([], [])
     # It did run a command, for which the task's home and npm were as before.
     assert result["seen"] == ["/opt/home", "false"], result["requests"][-1][-2000:]
     if kind in presets.KINDS:

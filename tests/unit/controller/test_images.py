@@ -137,6 +137,12 @@ def test_a_mounted_bundle_is_not_copied_and_a_pristine_container_has_it_too(bund
     assert "bundle" in [it["name"] for it in pristine_container(pod, "sandbox", "p", "t")["volumeMounts"]]
 
 
+def test_a_bundle_that_aosctl_named_is_never_pulled():
+    spec = manifest(SANDBOX._replace(bundle="aos-operator/agent-pi:1.2.3", mounts_bundle=True))["spec"]
+    assert [it["image"]["pullPolicy"] for it in spec["volumes"] if "image" in it] == ["Never"]
+    assert [it["imagePullPolicy"] for it in spec["initContainers"]] == ["Never"]
+
+
 def test_a_pod_whose_image_volume_was_dropped_is_not_used():
     requested, admitted = (manifest(SANDBOX._replace(mounts_bundle=True)) for _ in range(2))
     admitted["spec"]["volumes"] = [it for it in admitted["spec"]["volumes"] if "image" not in it]

@@ -22,6 +22,10 @@ def tasks(**changed):
     return {"tasks": [task(it) | changed.get(it, {}) for it in "abcd"]}
 
 
+def with_preset(**preset):
+    return {"kind": "acp", "command": "solve", "preset": preset}
+
+
 def managed(prompt):
     return {"policies": [{"kind": "Agent", "prompt": prompt}]}
 
@@ -66,6 +70,15 @@ def runs(tmp_path):
             {"agent": AGENT | {"image": "agent@sha256:" + "a" * 64}},
             {"agent": AGENT | {"image": "agent@sha256:" + "b" * 64}},
             ["Agent's settings: image is another build of agent"],
+        ),
+        (
+            {"agent": with_preset(mode="ask", env={"KEY": "sk-private-6"})},
+            {"agent": with_preset(mode="yolo", env={"KEY": "sk-private-7"}, files={"a": "sk-private-8"})},
+            [
+                "Agent's preset: adds files.a",
+                "Agent's preset: mode is yolo instead of ask",
+                "Agent's preset: env.KEY differs",
+            ],
         ),
         ({}, {"grading": {"env": {"TOKEN": "sk-private-5"}}}, ["Grading: adds the variable(s) TOKEN"]),
         (

@@ -79,3 +79,9 @@ def test_another_cluster_gets_the_command_to_run(folder, monkeypatch):
     with pytest.raises(sdk.InvalidInputError, match=f"aosctl suite build {folder.path} --push REPOSITORY"):
         prepare(folder)
     prepare(folder, built={"repository": "example.com/tasks"})
+
+
+def test_a_shipped_presets_bundle_is_built_without_being_named(node):
+    prepare(None, agent={"kind": "pi", "version": "1.2.3"})
+    prepare(None, agent={"kind": "opencode", "image": "example.com/opencode:1"})
+    assert node.asked == [("pi", "1.2.3")]

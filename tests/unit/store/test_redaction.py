@@ -204,3 +204,21 @@ def test_masked_files_are_counted_fetched_once_and_replaced_by_the_originals_on_
         assert (copy / file.relative_to(source)).read_bytes() == file.read_bytes()
     with pytest.raises(ArchiveError, match="holds secrets"):
         fetched(source, copy)
+
+
+def test_a_presets_texts_leave_as_digests_and_their_credentials_are_masked(tmp_path):
+    preset = {
+        "packages": ["npm:toy@1.2.3"],
+        "env": {"TOKEN": TOKEN, "PLAIN": "PLANTED"},
+        "versionCommand": "toy --password PLANTED-3 --version",
+        "apis": [{"api": "OpenAI", "files": {"auth.json": '{"apiKey": "PLANTED-4"}'}}],
+    }
+    agent = {"kind": "acp", "command": "toy", "preset": preset}
+    manifest = run("source", agent=agent, model={"name": "m", "url": "http://model"})
+    source = stored_run(tmp_path / "source", manifest)
+    write(source / "trials/extra/0", {"output/a/agent.log": f"{TOKEN} PLANTED-3 PLANTED-4"})
+    assert len(files_with("PLANTED", source)) == 2
+
+    copy = fetched(source, tmp_path / "copy")
+    assert not files_with("PLANTED", copy)
+    assert "packages: npm:toy@1.2.3; settings: digest" in html_report(copy)

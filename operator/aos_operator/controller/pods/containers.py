@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from aos_operator.agents import presets
 from aos_operator.agents.launch import BUNDLE_FOLDER, MOUNT_MARKER
+from aos_operator.api.image_names import is_local_only
 from aos_operator.api.run import RunSpec
 from aos_operator.api.units import format_bytes, format_cpu
 from aos_operator.controller.kube.objects import Object
@@ -168,13 +169,18 @@ def pull_containers(images: Sequence[str], settings: Settings) -> tuple[Object, 
     ]
 
 
+def bundle_pull_policy(image: str) -> str:
+    """A preset's bundle has a local name by default, under which a registry could only have a stranger's."""
+    return "Never" if is_local_only(image) else "IfNotPresent"
+
+
 def bundle_container(image: str, resources: object, *, is_mounted: bool) -> Object:
     """Returns the init container that copies the agent's bundle, or else only shows which image it is."""
     copy = ["-R", f"{BUNDLE_FOLDER}/.", "/bundle/"]
     return {
         "name": BUNDLE,
         "image": image,
-        "imagePullPolicy": "IfNotPresent",
+        "imagePullPolicy": bundle_pull_policy(image),
         "command": ["cp", *([MOUNT_MARKER, "/dev/null"] if is_mounted else copy)],
         "resources": resources,
         "terminationMessagePolicy": "FallbackToLogsOnError",

@@ -176,8 +176,9 @@ def _affinity(nodes: Sequence[str]) -> Object:
 
 
 def _volume_source(name: str, run: RunSpec, sandbox: SandboxSpec) -> Object:
-    if name == BUNDLE and sandbox.mounts_bundle:
-        return {"image": {"reference": sandbox.bundle, "pullPolicy": "IfNotPresent"}}
+    if name == BUNDLE and sandbox.bundle and sandbox.mounts_bundle:
+        policy = containers.bundle_pull_policy(sandbox.bundle)
+        return {"image": {"reference": sandbox.bundle, "pullPolicy": policy}}
     if name == containers.DATA_VOLUME and (data := run.suite.data):
         return {"persistentVolumeClaim": {"claimName": data.claim_name, "readOnly": True}}
     is_shm = name.startswith(containers.SHM_VOLUME_PREFIX)
