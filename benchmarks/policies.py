@@ -1,7 +1,8 @@
-"""Adaptive against every number of slots on real pods, and the simulator against both.
+"""Adaptive against fixed numbers of slots on real pods, and the simulator against both.
 
 The agent is the reference solution with a seeded pause: a stand-in, not a model. It takes about half an hour.
-Give a folder to keep the runs in. If it holds them already, they are only read again.
+Give a folder to keep the runs in. If it holds them already, they are only read again. Names from RUNS may
+follow, to measure only those.
 """
 
 import json
@@ -25,11 +26,7 @@ from tests.stand_ins.scripted_work import scripted_task
 CORES, MEBIBYTES, TASKS = 0.25, 256, 16
 KINDS = ("waiting", "cpu", "spikes", "mixed")
 PREDICTED = [{"kind": "Sequential"}, {"kind": "Fixed", "slots": 2}, {"kind": "Adaptive"}]
-OTHERS = [
-    *({"kind": "Fixed", "slots": slots} for slots in range(3, 9)),
-    {"kind": "Unbounded"},
-    {"kind": "Adaptive", "useIsolated": True},
-]
+OTHERS = [*({"kind": "Fixed", "slots": slots} for slots in range(3, 9)), {"kind": "Unbounded"}]
 
 
 def drawn_task(kind, number):
@@ -46,28 +43,39 @@ def drawn_task(kind, number):
     return scripted_task(name, steps)
 
 
-def manifest(name, count, limit, **spec):
-    tasks = {kind: [drawn_task(kind, number) for number in range(count)] for kind in KINDS}
+def manifest(name, count, limit, sharing="Container", kinds=KINDS, attempts=3, **spec):
+    tasks = {kind: [drawn_task(kind, number) for number in range(count)] for kind in kinds}
     return run(
         name,
         tasks=[task for its in tasks.values() for task in its],
         agent={"kind": "reference", "pause": {"mean": "2s", "stddev": "700ms"}},
-        machine={"sharing": "Container", "cpu": f"{CORES:g}", "memory": f"{MEBIBYTES}Mi"},
+        machine={"sharing": sharing, "cpu": f"{CORES:g}", "memory": f"{MEBIBYTES}Mi"},
         workloads=[
             {"name": kind, "tasks": [it["id"] for it in its], "arrivals": {"mean": "1s"}, "timeLimit": limit}
             for kind, its in tasks.items()
         ],
-        attempts=3,
+        attempts=attempts,
         parallelism=6,
         **spec,
     )
+
+
+def on_pod(name, kinds, *slots):
+    policies = [*({"kind": "Fixed", "slots": it} for it in slots), {"kind": "Adaptive"}]
+    return manifest(name, TASKS, "45s", "Pod", kinds, policies=policies, isolated={"enabled": False})
 
 
 # A stream that is cut off ends at its limit whatever is predicted, so finishing times need one that is not.
 RUNS = {
     "loaded": manifest("loaded", TASKS, "45s", policies=PREDICTED + OTHERS),
     "unhurried": manifest("unhurried", TASKS // 2, "2m", policies=PREDICTED, isolated={"enabled": False}),
+    "pod-alone": manifest("pod-alone", TASKS, "45s", "Pod", attempts=1, policies=[]),
+    # These have only the numbers of slots that do best in the run "loaded".
+    "pod-light": on_pod("pod-light", ("waiting", "mixed"), 6),
+    "pod-heavy": on_pod("pod-heavy", ("cpu", "spikes"), 2, 3),
 }
+# For each run with streams, the run whose isolated trials predict it.
+PROFILES = {"loaded": "loaded", "unhurried": "loaded", "pod-light": "pod-alone", "pod-heavy": "pod-alone"}
 
 
 def measure(name, folder):
@@ -85,8 +93,8 @@ def measure(name, folder):
 def simulate(name, folder):
     file, to = folder / f"{name}.json", folder / f"{name}-simulated"
     file.write_text(json.dumps(RUNS[name]))
-    command = [Path(sys.executable).with_name("aosctl"), "simulate", file, "--profiles", folder / "loaded"]
-    subprocess.run([*command, "--to", to], check=True, stdout=subprocess.DEVNULL)
+    command = [Path(sys.executable).with_name("aosctl"), "simulate", file, "--to", to]
+    subprocess.run([*command, "--profiles", folder / PROFILES[name]], check=True, stdout=subprocess.DEVNULL)
     return to
 
 
@@ -112,35 +120,24 @@ def figures(folder):
     }
 
 
-def show_policies(real):
-    fixed = ["sequential", *(f"fixed-{slots}" for slots in range(2, 9))]
-    for kind in KINDS:
-        best = max(real[kind, it]["score"] for it in fixed)
-        print(f"\n{kind}: score, against the best Fixed, streams that overran, pauses")
-        for policy in (*fixed, "unbounded", "adaptive", "adaptive-informed"):
-            it = real[kind, policy]
-            scores = f"{it['score']:5.1f} {it['score'] - best:+6.1f}"
-            print(f"  {policy:18} {scores} {it['overruns']:3} {it['pauses']:3}")
+def show(name, real, simulated):
+    print(f"\n{name}: real and simulated score; overruns; pauses; real and simulated finishing time, and ratio")
+    for (kind, policy), a in sorted(real.items()):
+        b = simulated[kind, policy]
+        scores = f"{a['score']:5.1f} {b['score']:5.1f} {a['overruns']:3} {a['pauses']:3}"
+        times = f"{a['seconds']:5.1f} {b['seconds']:5.1f} {b['seconds'] / a['seconds']:.3f}"
+        print(f"  {kind:8} {policy:11} {scores}   {times}")
 
 
-def show_predictions(name, real, simulated):
-    print(f"\n{name}: real and simulated score; real and simulated finishing time, and their ratio")
-    for kind in KINDS:
-        for policy in ("sequential", "fixed-2", "adaptive"):
-            a, b = real[kind, policy], simulated[kind, policy]
-            times = f"{a['seconds']:5.1f} {b['seconds']:5.1f} {b['seconds'] / a['seconds']:.3f}"
-            print(f"  {kind:8} {policy:11} {a['score']:5.1f} {b['score']:5.1f}   {times}")
-
-
-def main(folder):
-    for name in RUNS:
+def main(folder, names):
+    for name in names:
         if not (folder / name).exists():
             measure(name, folder / name)
-    show_policies(figures(folder / "loaded"))
-    for name in RUNS:
-        show_predictions(name, figures(folder / name), figures(simulate(name, folder)))
+    for name, alone in PROFILES.items():
+        if (folder / name).exists() and (folder / alone).exists():
+            show(name, figures(folder / name), figures(simulate(name, folder)))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch))
+        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch), sys.argv[2:] or RUNS)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 from aos_operator.simulator.profile import Phase
-from aos_operator.stream.policies.adaptive.measured import ramp_seconds
+from aos_operator.stream.policies.adaptive.cpu import ramp_seconds
 from aos_operator.stream.terms import SAMPLE_PERIOD
 
 _EPSILON = 1e-9

@@ -1,6 +1,5 @@
 """Backfilling, which lets a younger task start while an older one does not fit, and its Quota policy."""
 
-from collections.abc import Callable
 from itertools import islice
 
 from aos_operator.stream.policies.policy import Admit, Hold, Policy, View
@@ -9,13 +8,17 @@ from aos_operator.stream.terms import Size
 MAX_LOOKAHEAD_TASKS = 64
 
 
-def find_backfill(view: View, size_of: Callable[[str], Size], free: Size, machine: Size) -> str | None:
+def _find_backfill(view: View, machine: Size) -> str | None:
     """Returns a waiting task that may start ahead of the oldest, if there is one.
 
     The tasks that overtake a task must together leave enough capacity for it. So a task starts at the latest
     when all that were released before it are gone, and none starves.
     """
-    available = free
+
+    def size_of(task: str) -> Size:
+        return view.tasks[task].reserves
+
+    available = view.free
     for index, task in enumerate(islice(view.waiting, MAX_LOOKAHEAD_TASKS)):
         if index and size_of(task).fits_in(available):
             return task
@@ -43,7 +46,7 @@ class Reserved(Policy):
             return Admit(
                 view.oldest, f"it reserves {_format_size(wanted)}, and {_format_size(view.free)} are free"
             )
-        if task := find_backfill(view, lambda it: view.tasks[it].reserves, view.free, self._machine):
+        if task := _find_backfill(view, self._machine):
             return Admit(task, f"it fits in the free {_format_size(view.free)}, and an older task does not")
         return Hold(
             "capacity", f"it reserves {_format_size(wanted)}, and only {_format_size(view.free)} are free"
