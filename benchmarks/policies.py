@@ -121,7 +121,7 @@ def figures(folder):
 
 
 def show(name, real, simulated):
-    print(f"\n{name}: real and simulated score; overruns; pauses; real and simulated finishing time, and ratio")
+    print(f"\n{name}: real and simulated score, overruns, pauses, real and simulated seconds, their ratio")
     for (kind, policy), a in sorted(real.items()):
         b = simulated[kind, policy]
         scores = f"{a['score']:5.1f} {b['score']:5.1f} {a['overruns']:3} {a['pauses']:3}"

@@ -1589,8 +1589,6 @@ spec:
                     rule: '!has(self.source) && !has(self.params) && !has(self.image) || self.kind == ''Custom'''
                   - message: 'slots applies only to kind: Fixed'
                     rule: '!has(self.slots) || self.kind == ''Fixed'''
-                  - message: 'useIsolated applies only to kind: Adaptive'
-                    rule: '!has(self.useIsolated) || self.kind == ''Adaptive'''
                   - message: 'delivery applies only to kind: Agent'
                     rule: '!has(self.delivery) || self.kind == ''Agent'''
                   - message: 'tools are the dispatcher''s, and delivery: Messages has none'
@@ -1653,12 +1651,6 @@ spec:
                       - Dispatcher
                       - Messages
                       type: string
-                    useIsolated:
-                      description: If true, the policy is told each task's mean CPU and peak memory in this run's isolated
-                        trials. It applies to kind `Adaptive`, except on a Quota machine. The policy's streams then run after
-                        those trials, and its default name is adaptive-informed. It keeps the sum of those peaks plus 10%
-                        within the machine, letting smaller tasks overtake. It does not work with External arrivals.
-                      type: boolean
                     source:
                       description: Python that defines `pick(view)`, for kind `Custom`. It returns the id of a waiting task
                         to start now, or None. The option `--policy FILE` fills it in. Results show it, so it must hold no

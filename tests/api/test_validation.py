@@ -94,10 +94,6 @@ REJECTED = {
         run(pod={"annotations": {"k8s.v1.cni.cncf.io/networks": "host"}}),
         "may not be those of",
     ),
-    "useIsolated without Adaptive": (
-        run(policies=[{"kind": "Fixed", "useIsolated": True}]),
-        "applies only to",
-    ),
     "from without isolated": (run(isolated={"enabled": False, "from": "a"}), "isolated.from needs"),
     "instant expiry": (run(ttlAfterFinished="1s"), "at least 10s"),
     "long name": (run(name="r" * 64), "at most 63 characters"),

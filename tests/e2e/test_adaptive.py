@@ -1,10 +1,8 @@
 """Adaptive on real pods. How well it scores is for benchmarks/policies.py."""
 
-import json
-
 import pytest
 
-from aos_operator.stream.events import Admitted, Ended, Paused, Resumed, Scheduled
+from aos_operator.stream.events import Ended, Paused, Resumed
 from tests.e2e.bench import WAIT_AT_GATE
 from tests.runs import marker_task, run, workload
 from tests.stand_ins.scripted_work import scripted_task
@@ -41,21 +39,24 @@ def test_a_pause_saves_a_stream_that_would_overrun_and_costs_the_task_none_of_it
     assert "resumed at" in explained
 
 
-def test_it_is_told_what_tasks_used_alone_only_if_asked_and_the_result_says_so(bench):
-    tasks = [scripted_task(name, [("work", 0.1, 150), ("wait", 2, 0)]) for name in "ab"]
-    policies = [{"kind": "Adaptive", "useIsolated": True}, {"kind": "Sequential"}]
-    status = bench.run(
-        run(tasks=tasks, machine=SHARED, workloads=[workload()], policies=policies, parallelism=4)
+def test_under_pod_the_smaller_of_two_spikes_waits_for_the_larger(bench):
+    # Each of the two wants over half of the machine.
+    first = scripted_task("first", [("work", 1, 140), ("wait", 8, 0)])
+    second = scripted_task("second", [("wait", 3, 0), ("work", 1.5, 140)])
+    bench.run(
+        run(
+            tasks=[first, second],
+            machine=SHARED | {"sharing": "Pod"},
+            workloads=[workload()],
+            policies=[{"kind": "Unbounded"}, {"kind": "Adaptive"}],
+            isolated=STREAM_ONLY,
+            parallelism=2,
+        )
     )
-    assert {it["policy"]: it["streamScore"] for it in status["results"]}["adaptive-informed"] == 100
-
-    told = [it.expected.memory_bytes / 2**20 for it in bench.events(Scheduled, policy="adaptive-informed")]
-    assert told == pytest.approx([155, 155], abs=6)
-    assert [it.expected for it in bench.events(Scheduled, policy="sequential")] == [None, None]
-    order = [type(it) for it in bench.events(Admitted | Ended, policy="adaptive-informed")]
-    assert order == [Admitted, Ended, Admitted, Ended]
-    card = json.loads(bench.aosctl("report", "run", "--output", "json").stdout)["card"]
-    assert "told what each task used alone" in card["policies"]
+    assert bench.outcomes(policy="unbounded")["second"] == ("OutOfMemory", 0)
+    assert set(bench.outcomes(policy="adaptive").values()) == {("Completed", 1)}
+    assert {it.task for it in bench.events(Paused, policy="adaptive")} == {"second"}
+    assert "reserved for the largest task" in bench.aosctl("explain", "run", "--task", "second").stdout
 
 
 @pytest.mark.smoke

@@ -127,7 +127,7 @@ def test_a_display_name_reaches_reports_and_an_edit_outlives_the_run(bench):
 
 def test_isolated_trials_are_taken_from_a_run_that_was_alike_even_once_it_has_expired(bench):
     def taking(name, **spec):
-        stream = {"workloads": [workload()], "policies": [{"kind": "Adaptive", "useIsolated": True}]}
+        stream = {"workloads": [workload()], "policies": [{"kind": "Adaptive"}]}
         return alone(name, isolated={"from": "first"}, **{"machine": machine, "tasks": tasks} | stream | spec)
 
     machine, tasks = SMALL | {"sharing": "Container"}, [marker_task("a"), marker_task("b")]

@@ -139,14 +139,6 @@ def test_forfeit_applies_to_the_sum_of_the_tasks(bench):
     assert bench.outcomes() == {"done": PASSED, "a": lost, "b": lost, "late": ("NeverStarted", 0)}
 
 
-def test_adaptive_holds_tasks_back_by_the_machines_memory(bench):
-    tasks = [marker_task(name, hold(130, 2)) for name in "abc"]
-    policies = [{"kind": "Adaptive", "useIsolated": True}]
-    bench.run(stream(tasks, policies=policies, isolated={}, parallelism=2))
-    assert set(bench.outcomes(setting="stream").values()) == {PASSED}
-    assert "memory" in bench.events(e.Held, setting="stream")[0].reason
-
-
 def test_servers_are_graded_in_pristine_containers_of_their_own_tasks_and_steps_run(bench, tmp_path):
     for name, port in (("a", 8123), ("b", 8124)):
         test = f"(exec 3<>/dev/tcp/127.0.0.1/{port}) && grep -qx {name} mine"

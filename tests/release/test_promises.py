@@ -21,6 +21,8 @@ from tests.release.names import public_names
 from tests.runs import ROOT
 
 RELEASES = sorted(it.parent for it in Path(__file__).parent.glob("*/names.txt"))
+# A name may leave only with an upgrade step in the changelog.
+REMOVED = {"spec.policies[].useIsolated": "useIsolated"}
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda it: it.name)
 
 
@@ -46,7 +48,10 @@ def test_this_version_is_recorded_and_the_chart_has_its_number():
 
 @each_release
 def test_no_field_command_flag_metric_or_chart_value_is_lost(release):
-    assert set((release / "names.txt").read_text().splitlines()) - public_names() == set()
+    lost = set((release / "names.txt").read_text().splitlines()) - public_names()
+    assert {it for it in lost if not REMOVED.keys() & it.split()} == set()
+    upgrading = (ROOT / "CHANGELOG.md").read_text().split("### Upgrading")[1].split("###")[0]
+    assert all(f"`{it}`" in upgrading for it in REMOVED.values())
 
 
 @each_release

@@ -99,11 +99,6 @@ class Policy(Model):
     """How tasks reach the agent, for kind `Agent`. With `Dispatcher`, the default, it claims them over MCP.
     With `Messages`, each is sent to its one session as a user's message, and the policy's default name is
     agent-messages. That needs `sharing: Container` and an agent that speaks the Agent Client Protocol."""
-    use_isolated: StrictBool | None = None
-    """If true, the policy is told each task's mean CPU and peak memory in this run's isolated trials. It
-    applies to kind `Adaptive`, except on a Quota machine. The policy's streams then run after those trials,
-    and its default name is adaptive-informed. It keeps the sum of those peaks plus 10% within the machine,
-    letting smaller tasks overtake. It does not work with External arrivals."""
     source: Annotated[str, Field(min_length=1, max_length=MAX_SOURCE_CHARS)] | None = None
     """Python that defines `pick(view)`, for kind `Custom`. It returns the id of a waiting task to start now,
     or None. The option `--policy FILE` fills it in. Results show it, so it must hold no secret."""
@@ -129,11 +124,6 @@ class Policy(Model):
             "slots applies only to kind: Fixed",
             "!has(self.slots) || self.kind == 'Fixed'",
             lambda policy: policy.slots is None or policy.kind is PolicyKind.FIXED,
-        ),
-        Rule(
-            "useIsolated applies only to kind: Adaptive",
-            "!has(self.useIsolated) || self.kind == 'Adaptive'",
-            lambda policy: policy.use_isolated is None or policy.kind is PolicyKind.ADAPTIVE,
         ),
         Rule(
             "delivery applies only to kind: Agent",

@@ -40,6 +40,8 @@ def _to_problem(details: ErrorDetails, schema: Schema, root: str) -> Problem:
     if details["type"] == "extra_forbidden":
         known = _schema_at(schema, location[:-1])["properties"]
         name = str(location[-1])
+        if name == "useIsolated":
+            return Problem(field, "no longer exists; remove it, and consider sharing: Pod")
         if ":" in name:
             fix = invisible_character_hint(name) or "; put a space after the colon"
             return Problem(field, f"unknown field{fix}")

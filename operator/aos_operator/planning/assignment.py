@@ -26,7 +26,7 @@ from aos_operator.protocol.messages import (
 )
 from aos_operator.scripted.script import Fault, Line, Script
 from aos_operator.stream.policies import ALONE
-from aos_operator.stream.terms import MemoryOverrun, PristineGrading, Sharing, Size
+from aos_operator.stream.terms import MemoryOverrun, PristineGrading, Sharing
 from aos_operator.suites.task import SOLUTION_FOLDER, Environment, McpTransport
 
 # Each API's usual header for the key, and the routes that show whether its endpoint is healthy.
@@ -39,7 +39,7 @@ _API_DEFAULTS = {
 _SCRIPTED_URL = "http://scripted"
 
 
-def build_offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected: Size | None = None) -> Offer:
+def build_offer(plan: RunPlan, task_id: str, attempt: int, due: float) -> Offer:
     """Describe one task, its release time (`due`), and the command that starts the agent in each step."""
     task, spec = plan.tasks[task_id], plan.spec
     # Solutions in one container run side by side, so each needs a folder of its own.
@@ -49,7 +49,7 @@ def build_offer(plan: RunPlan, task_id: str, attempt: int, due: float, expected:
     launches = tuple(plan.adapter.launch(spec.agent, context) for context in contexts)
     is_solved = spec.model and spec.model.runs_solutions and all(step.solution for step in task.steps)
     solutions = tuple(map(reference.launch_solution, contexts)) if is_solved else ()
-    return Offer(task, due, launches, expected=expected, solutions=solutions)
+    return Offer(task, due, launches, solutions=solutions)
 
 
 def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool, retry: int = 0) -> Begin:

@@ -38,10 +38,20 @@ def spec_as_written(spec: dict[str, Any], design: Design) -> dict[str, Any]:
 
     Version 0.1.0 put that in every run by default, and it must not pass for consent to an open network.
     """
+    if not any(it.use_isolated for it in design.policies):
+        spec = without_use_isolated(spec)
     network = dict(spec.get("network", {}))
     if design.accepts_open_network or network.pop("requireEnforcement", None) is not False:
         return spec
     return spec | {"network": network}
+
+
+def without_use_isolated(spec: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored run's spec without version 0.1.0's `useIsolated`, or the policies that had it on."""
+    if "policies" not in spec:
+        return spec
+    policies = map(dict, spec["policies"])
+    return spec | {"policies": [it for it in policies if not it.pop("useIsolated", False)]}
 
 
 def excluded_tasks(plan: RunPlan) -> tuple[str, ...]:

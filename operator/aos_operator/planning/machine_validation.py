@@ -26,17 +26,6 @@ def machine_problems(plan: RunPlan) -> Iterator[Problem]:
         yield Problem("spec.machine.image", message)
 
 
-def use_isolated_problems(plan: RunPlan) -> Iterator[Problem]:
-    for index in (index for index, policy in enumerate(plan.spec.policies) if policy.use_isolated):
-        field = f"spec.policies[{index}].useIsolated"
-        if plan.machine.sharing is Sharing.QUOTA:
-            yield Problem(
-                field, "needs sharing: Pod or Container; under Quota, tasks are admitted by reservation"
-            )
-        elif plan.has_external_arrivals or not plan.spec.isolated.enabled:
-            yield Problem(field, "needs isolated trials before the stream: isolated.enabled, and no External")
-
-
 def task_size_problems(plan: RunPlan) -> Iterator[Problem]:
     machine = plan.machine.size
     for task in map(plan.tasks.__getitem__, plan.used_tasks):

@@ -342,15 +342,11 @@ class RunPlan:
             ]
             if not self.has_external_arrivals:
                 random = seeded_random(self.spec.seed, "order", attempt)
-                batch.sort(key=lambda it: (self.follows_isolated(it), random.random()))
+                batch.sort(key=lambda _: random.random())
             trials += batch
         # One stream of each Custom policy goes first, so that its faults show before money is spent.
         first = {it.policy: it for it in reversed(trials) if it.attempt == 1 and self.custom_policy(it)}
         return sorted(trials, key=lambda it: first.get(it.policy) is not it) if first else trials
-
-    def follows_isolated(self, trial: TrialSpec) -> bool:
-        """Whether the trial must wait for the isolated trials, because its policy uses their measurements."""
-        return trial.policy is not None and self.policies[trial.policy].use_isolated
 
     def trial_tasks(self, trial: TrialSpec) -> list[str]:
         """Return the ids of the trial's tasks or, with External arrivals, of those that may arrive."""
@@ -403,9 +399,7 @@ class RunPlan:
 
 def policy_settings(policy: Policy) -> PolicySettings:
     slots = (policy.slots or DEFAULT_SLOTS) if policy.kind is PolicyKind.FIXED else None
-    default_name = (
-        policy.kind.lower() + (f"-{slots}" if slots else "") + "-informed" * bool(policy.use_isolated)
-    )
+    default_name = policy.kind.lower() + (f"-{slots}" if slots else "")
     default_name += "-messages" * (policy.delivery is Delivery.MESSAGES)
     tools = tuple(sorted(set(policy.tools or ())))
     return PolicySettings(
@@ -414,8 +408,7 @@ def policy_settings(policy: Policy) -> PolicySettings:
         slots,
         policy.prompt,
         tools,
-        bool(policy.use_isolated),
-        policy.delivery or Delivery.DISPATCHER,
+        delivery=policy.delivery or Delivery.DISPATCHER,
         digest=code_digest(policy),
     )
 

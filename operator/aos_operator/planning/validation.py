@@ -24,7 +24,6 @@ from aos_operator.planning.machine_validation import (
     image_problems,
     machine_problems,
     task_size_problems,
-    use_isolated_problems,
 )
 from aos_operator.planning.plan import RunPlan, policy_settings, tier_of
 from aos_operator.planning.resolution import glob_matcher, selection_problems, unmatched_glob_problems
@@ -57,7 +56,6 @@ def build_plan(
             _workload_task_problems,
             _suite_workload_problems,
             machine_problems,
-            use_isolated_problems,
         ),
         (
             task_problems,

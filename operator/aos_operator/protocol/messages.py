@@ -70,7 +70,6 @@ class Offer(Message, frozen=True):
     due: float = 0.0  # the release time, on the trial's clock
     launches: tuple[Launch, ...] = ()  # in an agent's pod: how to start the agent on each step
     kept: tuple[ArtifactsKept, ...] = ()  # in a grader's pod: the artifacts of each step that ran
-    expected: Size | None = None  # the CPU and memory that the policy expects the task to use
     solutions: tuple[Launch, ...] = ()  # each step's reference solution, if the scripted model is to run it
 
     @property

@@ -9,7 +9,6 @@ from statistics import median
 from aos_operator.simulator.profile import DEFAULT_POD_START_SECONDS, Phase, Profile, Profiles
 from aos_operator.stream.design import RECORDED
 from aos_operator.stream.events import Event, Prepared, Sampled
-from aos_operator.stream.expectation import working_samples
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Grade, Outcome, Setting, Sharing
 from aos_operator.stream.usage import cores_between
@@ -47,7 +46,7 @@ def in_equal_numbers(profiles: Profiles, tasks: Sequence[str]) -> Profiles:
 
 def _profile_from_journal(events: Sequence[Event], record: TrialRecord) -> Profile | None:
     (task,) = record.tasks.values()
-    if len(samples := working_samples(events, record)) < 2 or task.started is None or task.ended is None:
+    if len(samples := _working_samples(events, record)) < 2 or task.started is None or task.ended is None:
         return None
     size, graded = record.header.machine.size, task.graded
     steps = _phases_between_samples(samples, task.started, task.ended)
@@ -60,6 +59,20 @@ def _profile_from_journal(events: Sequence[Event], record: TrialRecord) -> Profi
         set_up_seconds=task.started - (task.admitted or 0.0),
         grading_seconds=max(0.0, graded.at - task.ended) if graded else 0.0,
     )
+
+
+def _working_samples(events: Sequence[Event], record: TrialRecord) -> list[Sampled]:
+    """Returns an isolated trial's samples, from just before its task started to just after it ended.
+
+    The list is empty if the task did not run, has no reward, or was not measured.
+    """
+    (task,) = record.tasks.values()
+    if task.started is None or task.ended is None or task.reward is None or not record.is_measured:
+        return []
+    samples = [it for it in events if type(it) is Sampled]
+    first = max((index for index, it in enumerate(samples) if it.at <= task.started), default=0)
+    last = next((index for index, it in enumerate(samples) if it.at >= task.ended), len(samples))
+    return samples[first : last + 1]
 
 
 def _phases_between_samples(samples: Sequence[Sampled], started: float, ended: float) -> Iterator[Phase]:

@@ -16,10 +16,9 @@ from aos_operator.simulator.profile import Profiles
 from aos_operator.simulator.trial import Prewarming, SimulatedTask, TrialSimulator
 from aos_operator.stream import journal
 from aos_operator.stream.events import Event, Opened, OutputKept, Scheduled
-from aos_operator.stream.expectation import expected_usage
 from aos_operator.stream.hooks import POLICY_OUTPUT
 from aos_operator.stream.policies.custom import Custom
-from aos_operator.stream.terms import ZERO_SIZE, CloseReason, Sharing, Size
+from aos_operator.stream.terms import ZERO_SIZE, CloseReason, Sharing
 
 
 class Simulation(NamedTuple):
@@ -52,25 +51,19 @@ def check_can_simulate(plan: RunPlan, profiles: Profiles) -> None:
 
 
 def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterator[SimulatedTrial]:
-    """Simulates one attempt's trials, which must be in the plan's order.
-
-    That order puts the streams of a policy with useIsolated after the isolated trials that it needs.
-    """
-    plan, expected = simulation.plan, dict[str, Size | None]()
-    attempt = trials[0].attempt
+    """Simulates one attempt's trials."""
+    plan, attempt = simulation.plan, trials[0].attempt
     profiles = {task: simulation.profiles.draw(plan.spec, task, attempt) for task in plan.used_tasks}
     for trial in trials:
         is_quota_stream = trial.task is None and plan.machine.sharing is Sharing.QUOTA
         tasks = {}
         for task, due in ((it.task, it.due) for it in plan.releases(trial)):
             size = plan.sandbox_size(task)
-            expected_size = expected[task] if plan.follows_isolated(trial) else None
             scheduled = Scheduled(
                 at=0,
                 task=task,
                 due=due,
                 reserves=plan.reservation(task) if is_quota_stream else ZERO_SIZE,
-                expected=expected_size,
             )
             timeout = sum(step.timeout or math.inf for step in plan.tasks[task].steps)
             tasks[task] = SimulatedTask(scheduled, profiles[task], size, timeout)
@@ -80,8 +73,6 @@ def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterato
         simulator = TrialSimulator(header, tasks, prewarming if is_quota_stream else None)
         events, printed = _run(simulator, plan, trial)
         record = replay(events).record
-        if trial.task:
-            expected[trial.task] = expected_usage(events, record)
         overran = record.closed is not None and record.closed.reason is CloseReason.MEMORY_OVERRUN
         yield SimulatedTrial(header.trial, events, summarise(record), overran, printed)
 

@@ -79,7 +79,7 @@ class Scheduled(Entry, frozen=True, kw_only=True):
     due: float
     reserves: Size = ZERO_SIZE  # its share of a Quota machine
     arrival: str = ""  # the TaskArrival's name, where a user made it
-    expected: Size | None = None  # for a policy with useIsolated: its mean CPU and peak memory alone
+    expected: Size | None = None  # only from 0.1.0's useIsolated: its mean CPU and peak memory alone
 
 
 class Sealed(Entry, frozen=True, kw_only=True):

@@ -167,9 +167,7 @@ class Queue:
                 del self._pending[task]
                 self._waiting[task] = None
                 scheduled = self._scheduled[task]
-                self._task_info[task] = TaskInfo(
-                    len(self._task_info), event.at, scheduled.reserves, scheduled.expected
-                )
+                self._task_info[task] = TaskInfo(len(self._task_info), event.at, scheduled.reserves)
             case Admitted(task=task):
                 del self._waiting[task]
                 self._active[task] = event.at

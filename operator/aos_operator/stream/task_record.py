@@ -8,7 +8,6 @@ from aos_operator.stream.terms import (
     Cause,
     Grade,
     Outcome,
-    Size,
     TaskPhase,
 )
 
@@ -47,7 +46,6 @@ class TaskRecord:
     due: float
     known_due: float  # when the operator could first release it: after `due` if it was created overdue
     arrival: str = ""
-    expected: Size | None = None
     released: float | None = None
     admitted: float | None = None
     started: float | None = None
@@ -72,7 +70,7 @@ class TaskRecord:
 
     @classmethod
     def of(cls, event: e.Scheduled) -> "TaskRecord":
-        return cls(event.task, event.due, max(event.due, event.at), event.arrival, event.expected)
+        return cls(event.task, event.due, max(event.due, event.at), event.arrival)
 
     @property
     def phase(self) -> TaskPhase:

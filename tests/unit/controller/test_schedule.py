@@ -90,11 +90,6 @@ def test_no_trial_is_prewarmed_where_it_could_take_needed_capacity(existing, cap
     assert decide(existing, 5, [1], capacity=capacity).to_create == ()
 
 
-def test_a_trial_that_waits_for_an_isolated_one_leaves_it_a_place():
-    new = [Candidate("later", Stage.NEW, is_blocked=True), Candidate("isolated", Stage.NEW)]
-    assert decide([Candidate("s", Stage.RUNNING, is_blocked=True)], new).to_create == ("isolated",)
-
-
 def schedule_run(shares, run, unfinished, to_start):
     """Returns how many of the trials of these sizes it starts."""
     existing = [Candidate(f"r{index}", Stage.RUNNING, size) for index, size in enumerate(unfinished)]

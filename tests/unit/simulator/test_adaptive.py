@@ -4,15 +4,14 @@ import random
 
 import pytest
 
-from aos_operator.api.problems import InvalidInputError
-from aos_operator.planning.manifests import validate_manifest
 from aos_operator.scoring.waiting import concurrency
 from aos_operator.stream import events as e
 from aos_operator.stream.terms import CloseReason
-from tests.runs import run
 from tests.unit.simulator.simulated import MACHINE, phase, stream
 
-ADAPTIVE, INFORMED = {"kind": "Adaptive"}, {"kind": "Adaptive", "useIsolated": True}
+ADAPTIVE = {"kind": "Adaptive"}
+POD = MACHINE | {"sharing": "Pod"}
+SPIKE = phase(10, 0.2, 450), phase(10, 0, 450)
 QUOTA = MACHINE | {"sharing": "Quota"}
 
 
@@ -56,18 +55,65 @@ def test_pausing_the_newest_saves_a_stream_that_would_overrun():
     assert [it.task for it in events if isinstance(it, e.Paused)][:3] == ["t3", "t2", "t1"]
 
 
-def test_only_known_peaks_guard_against_a_spike_that_is_quicker_than_a_sample():
-    phases = identical_tasks(4, phase(10), phase(0.1, 0, 400), phase(10, 0, 400))
-    assert stream(phases, ADAPTIVE)[1].closed.reason is CloseReason.MEMORY_OVERRUN
-    _, record = stream(phases, INFORMED)
-    assert (record.closed.reason, concurrency(record).peak) == (CloseReason.ALL_ENDED, 2)
+def test_under_pod_spikes_take_turns_while_a_quiet_task_runs_on():
+    spiking = identical_tasks(4, phase(10), phase(20, 0.2, 300), phase(10, 0, 300))
+    phases = {"quiet": [phase(200, 0, 20)]} | spiking
+    assert stream(phases, {"kind": "Unbounded"}, machine=POD)[1].closed.reason is CloseReason.MEMORY_OVERRUN
+    events, record = stream(phases, ADAPTIVE, machine=POD)
+    assert [it.reward for it in record.tasks.values()] == [1] * 5
+    assert "t3" in {it.task for it in events if isinstance(it, e.Paused)}
+    assert record.tasks["quiet"].ended == pytest.approx(200)
 
 
-@pytest.mark.parametrize("policy", [ADAPTIVE, INFORMED], ids=["blind", "informed"])
+def test_under_pod_the_largest_task_runs_and_not_the_oldest():
+    phases = {"old": [phase(15), *SPIKE], "young": [phase(10, 0.2, 700), phase(20, 0, 700)]}
+    events, record = stream(phases, ADAPTIVE, machine=POD)
+    assert [it.task for it in events if isinstance(it, e.Paused)] == ["old"]
+    assert [it.reward for it in record.tasks.values()] == [1, 1]
+
+
+def test_under_pod_a_spike_waits_at_its_start_and_not_half_way():
+    phases = {f"t{it}": [phase(start), *SPIKE] for it, start in enumerate((0, 10, 11))}
+    phases["t0"] = [phase(10, 0.2, 450), phase(50, 0, 450)]
+    events, _ = stream(phases, ADAPTIVE, machine=POD)
+    assert next((it.task, it.at) for it in events if isinstance(it, e.Paused)) == ("t2", 12.5)
+
+
+def test_under_pod_quiet_tasks_are_paused_once_spikes_are_known_to_outrun_a_sample():
+    def quick_spike(start):
+        return [phase(start), phase(0.2, 0, 400), phase(10, 0, 400)]
+
+    _, record = stream({f"t{it}": quick_spike(5 + it) for it in range(4)}, ADAPTIVE, machine=POD)
+    assert [it.reward for it in record.tasks.values()] == [1] * 4
+
+
+def test_under_pod_the_reserve_outlasts_any_number_of_quiet_tasks():
+    phases = {f"quiet{it}": [phase(1)] for it in range(30)} | identical_tasks(4, phase(10), *SPIKE)
+    _, record = stream(phases, ADAPTIVE, machine=POD)
+    assert record.closed.reason is CloseReason.ALL_ENDED
+
+
+def test_under_pod_tasks_that_have_only_waited_are_admitted_slowly():
+    events, record = stream(identical_tasks(20, phase(900)), ADAPTIVE, machine=POD)
+    assert any("few have shown" in it.reason for it in events if isinstance(it, e.Held))
+    assert sum(it.at < 200 for it in events if isinstance(it, e.Admitted)) <= 7
+    assert concurrency(record).peak == 20
+
+
 @pytest.mark.parametrize("seed", range(10))
-def test_the_oldest_always_runs_and_every_decision_has_a_reason(policy, seed):
+def test_under_pod_some_task_always_runs_and_every_decision_has_a_reason(seed):
     _, phases, arrivals = random_workload(seed)
-    events, record = stream(phases, policy, arrivals, limit="3h", machine=MACHINE | {"memoryOverrun": "Kill"})
+    events, record = stream(phases, ADAPTIVE, arrivals, limit="3h", machine=POD)
+    assert record.closed.reason is CloseReason.ALL_ENDED
+    assert all(it.reason for it in decisions(events))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_oldest_always_runs_and_every_decision_has_a_reason(seed):
+    _, phases, arrivals = random_workload(seed)
+    events, record = stream(
+        phases, ADAPTIVE, arrivals, limit="3h", machine=MACHINE | {"memoryOverrun": "Kill"}
+    )
     assert record.closed.reason is CloseReason.ALL_ENDED
     assert all(it.reason for it in decisions(events))
     active = []
@@ -79,13 +125,13 @@ def test_the_oldest_always_runs_and_every_decision_has_a_reason(policy, seed):
             active.remove(event.task)
 
 
-@pytest.mark.parametrize("policy", [ADAPTIVE, INFORMED], ids=["blind", "informed"])
+@pytest.mark.parametrize("machine", [MACHINE, POD], ids=["Container", "Pod"])
 @pytest.mark.parametrize("seed", range(5))
-def test_a_task_that_has_not_arrived_changes_no_decision(policy, seed):
+def test_a_task_that_has_not_arrived_changes_no_decision(machine, seed):
     _, phases, arrivals = random_workload(seed)
-    later = phases | {"late": [phase(100, 1, 900)]}, policy, arrivals | {"late": "100s"}
+    later = phases | {"late": [phase(100, 1, 900)]}, ADAPTIVE, arrivals | {"late": "100s"}
     with_it, without = (
-        [it for it in decisions(stream(*arguments)[0]) if it.at < 95]
+        [it for it in decisions(stream(*arguments, machine=machine)[0]) if it.at < 95]
         for arguments in (later, (phases | {"late": [phase(1)]}, *later[1:]))
     )
     assert with_it
@@ -114,15 +160,3 @@ def test_under_quota_a_small_task_goes_ahead_only_if_it_leaves_capacity_for_the_
     events, _ = stream({name: [phase(10)] for name in sizes}, ADAPTIVE, machine=QUOTA, own=own)
     order = [(it.task, it.at) for it in events if isinstance(it, e.Admitted)]
     assert order == [("running", 0), ("small", 0), ("large", 10), ("too-wide", 20)]
-
-
-@pytest.mark.parametrize(
-    ("spec", "words"),
-    [
-        ({"machine": QUOTA}, "needs sharing: Pod or Container"),
-        ({"isolated": {"enabled": False}}, "needs isolated"),
-    ],
-)
-def test_use_isolated_is_rejected_where_it_could_do_nothing(spec, words):
-    with pytest.raises(InvalidInputError, match=words):
-        validate_manifest(run(**{"machine": MACHINE, "policies": [INFORMED]} | spec))

@@ -54,7 +54,6 @@ from aos_operator.store.errors import StoreError
 from aos_operator.store.layout import ProofKeys, RunKeys
 from aos_operator.store.proofs import remove_proof, save_proof
 from aos_operator.store.runs import StoredRun, save_totals
-from aos_operator.stream.expectation import expected_usage
 from aos_operator.stream.proof import PreflightRecord
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Spend
@@ -159,12 +158,6 @@ class ActiveRun:
             )
         return {PODS_ACCEPTED: self.pods_accepted} if self.pods_accepted else {}
 
-    def may_start(self, trial: TrialSpec) -> bool:
-        """Whether the isolated results that the trial's policy needs, if any, are in."""
-        return not self.plan.follows_isolated(trial) or all(
-            (task, trial.attempt) in self.state.expected for task in self.plan.trial_tasks(trial)
-        )
-
     def sync(self, spec: Object, member: Member | None) -> None:
         """Reads the run's current spec and its trials' statuses, at the start of each reconcile."""
         # The spec goes first, so that a budget or a cancel takes effect even if a later step raises.
@@ -221,8 +214,6 @@ class ActiveRun:
         self.scoreboard.add(trial, summary := summarise(record))
         if record.is_prepared and not record.header.reused:
             self._recent_seconds.append(record.latest)
-        if summary.setting is Setting.ISOLATED:
-            self.state.expected[next(iter(record.tasks)), summary.attempt] = expected_usage(events, record)
         if self.plan.has_external_arrivals and summary.setting is Setting.STREAM:
             self.trials = self._by_name(self.plan.trials(key_of(self._run).name, arrived=list(summary.tasks)))
         del self.index.unread[trial]
@@ -282,7 +273,7 @@ class ActiveRun:
             return Stage.PAUSED if is_paused(status) and not is_resumed else Stage.RUNNING
 
         existing = tuple(self._candidate(name, stage(name)) for name in {**queued, **index.unfinished})
-        startable = (name for name, it in self.trials.items() if name not in index and self.may_start(it))
+        startable = (name for name in self.trials if name not in index)
         new = tuple(self._candidate(name, Stage.NEW) for name in islice(startable, MAX_STARTS_PER_PASS))
         # With External arrivals, the number of trials is not known until the stream has ended.
         total = state.controls.parallelism if self.plan.has_external_arrivals else len(self.trials)
@@ -292,14 +283,11 @@ class ActiveRun:
 
     def _candidate(self, name: str, stage: Stage) -> Candidate:
         spec, status = self.trials[name], self.index.statuses.get(name)
-        # The isolated trial that an existing trial waits for may have finished, and just not be loaded yet.
-        may_be_unread = status is not None and bool(self.index.unread)
         return Candidate(
             name,
             stage,
             self.sandboxes(name),
             self.plan.is_quota_stream(spec),
-            is_blocked=not (may_be_unread or self.may_start(spec)),
             paused_try=status.retry if status and is_paused(status) else None,
         )
 
@@ -324,9 +312,7 @@ class ActiveRun:
             driver.cancel()
         await asyncio.gather(*unwanted, return_exceptions=True)
         for uid, name in wanted.items():
-            if uid not in self._drivers and (
-                self.state.controls.is_cancelled or self.may_start(self.trials[name])
-            ):
+            if uid not in self._drivers:
                 trial = Trial(
                     self._services,
                     self.plan,

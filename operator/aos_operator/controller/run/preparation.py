@@ -18,7 +18,7 @@ from aos_operator.controller.run.earlier_images import keep_earlier_images
 from aos_operator.controller.run.earlier_runs import EarlierRuns, find_earlier
 from aos_operator.controller.run.image_configs import find_images
 from aos_operator.controller.services import Services
-from aos_operator.planning.design import build_design, excluded_tasks, spec_as_written
+from aos_operator.planning.design import build_design, excluded_tasks, spec_as_written, without_use_isolated
 from aos_operator.planning.plan import RunPlan
 from aos_operator.planning.proofs import wants_preflight
 from aos_operator.planning.reuse import ISOLATED_FROM, RETRY_OF, regrading_problems, reuse_problems
@@ -88,6 +88,9 @@ async def prepare_run(services: Services, run: Object) -> PreparedRun:
     """
     store, settings = services.store, services.settings
     pinned = await load_run(store, RunKeys.of(run))
+    # The API server drops the field from a run that began before the upgrade, which would change its policy.
+    if pinned and any(it.use_isolated for it in pinned.design.policies):
+        raise InvalidInputError([Problem("spec.policies", "useIsolated no longer exists; start a new run")])
     spec = parse_spec(RunSpec, spec_as_written(run["spec"], pinned.design) if pinned else run["spec"])
     regrades, reused = earlier = await find_earlier(services, run, spec, pinned)
     if pinned:
@@ -134,7 +137,7 @@ def _initial_preflight(plan: RunPlan, earlier: EarlierRuns) -> PreflightRecord |
 
 
 async def _plan_of(store: Store, run: StoredRun) -> RunPlan:
-    spec = parse_spec(RunSpec, run.resource["spec"])
+    spec = parse_spec(RunSpec, without_use_isolated(run.resource["spec"]))
     return RunPlan(spec, await load_suite(store, run.suite_digest), run.image_configs)
 
 

@@ -35,7 +35,6 @@ class Candidate(NamedTuple):
     stage: Stage
     sandboxes: int = 1  # the most sandboxes that it uses at once
     is_quota_stream: bool = False
-    is_blocked: bool = False  # it needs isolated trials that have not finished
     paused_try: int | None = None  # the try that ran out of money, until the next one begins
 
 
@@ -131,13 +130,12 @@ def _next_in_line(
 ) -> tuple[list[Candidate], list[Candidate]]:
     """Returns the trials whose turn has come, and the new ones after them that should be pre-warmed."""
     waiting = [it for it in trials.existing if it.stage in (Stage.QUEUED, Stage.PREWARMED)]
-    # A blocked trial takes no place, since the isolated trial that it waits for may need one.
-    working = sum(it.stage in (Stage.RUNNING, Stage.PAUSED) and not it.is_blocked for it in trials.existing)
+    working = sum(it.stage in (Stage.RUNNING, Stage.PAUSED) for it in trials.existing)
     free = controls.parallelism - working  # negative after the parallelism was lowered
     are_short = bool(trials.recent_seconds) and max(trials.recent_seconds) < SHORT_TRIAL_SECONDS
     max_prewarmed = min(MAX_PREWARMED_TRIALS, controls.parallelism) if may_prewarm and are_short else 0
 
-    in_line = chain(waiting, (it for it in trials.new if not it.is_blocked))
+    in_line = chain(waiting, trials.new)
     first = list(islice(in_line, min(max(0, free + max_prewarmed), MAX_STARTS_PER_PASS)))
     due, upcoming = first[: max(0, free)], first[max(0, free) :]
     # A Quota stream needs capacity for new pods while its clock runs, and a pre-warmed trial could take it.

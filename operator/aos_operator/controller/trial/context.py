@@ -89,12 +89,10 @@ class Trial:
 
     def scheduled(self, task: str, due: float, *, at: float = 0, arrival: str = "") -> Scheduled:
         reserves = self.plan.reservation(task) if self.is_quota_stream else ZERO_SIZE
-        uses_isolated = self.plan.follows_isolated(self.spec)
-        expected = self.state.expected.get((task, self.spec.attempt)) if uses_isolated else None
-        return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival, expected=expected)
+        return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival)
 
     def offer(self, task: TaskRecord) -> Offer:
-        return assignment.build_offer(self.plan, task.id, self.spec.attempt, task.due, task.expected)
+        return assignment.build_offer(self.plan, task.id, self.spec.attempt, task.due)
 
     def begin(self, task: str, retry: int) -> Begin:
         probe_model = not self.state.setup_has_worked

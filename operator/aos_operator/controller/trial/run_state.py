@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from aos_operator.api.endpoint import Budget
 from aos_operator.controller.campaigns import Member
 from aos_operator.stream.spend import Spend
-from aos_operator.stream.terms import Size
 from aos_operator.timing import Wakeup
 
 # After one of a run's pods has had to wait for capacity, its trials are not pre-warmed for this long.
@@ -53,7 +52,6 @@ class RunState:
         self.decisions = Decisions()
         self.member: Member | None = None
         self.changed = Wakeup()
-        self.expected: dict[tuple[str, int], Size | None] = {}  # from isolated trials, by task and attempt
         self.dropped_prewarm: set[str] = set()  # trials that gave up their pre-warmed pod
         self.setup_has_worked = False
         self.model_has_answered = False

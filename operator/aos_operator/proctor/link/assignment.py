@@ -24,9 +24,7 @@ class Assignment:
         match message:
             case Offer() if message.task not in self.offers:
                 self.offers[message.task] = message
-                self._events.append(
-                    Scheduled(at=0, task=message.task, due=message.due, expected=message.expected)
-                )
+                self._events.append(Scheduled(at=0, task=message.task, due=message.due))
             case Announce(offer=offer):
                 self.announced[offer.task] = offer
             case Seal():

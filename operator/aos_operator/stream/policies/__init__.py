@@ -44,7 +44,7 @@ class PolicySettings(Struct, frozen=True, rename="camel", omit_defaults=True):
     slots: int | None = None
     prompt: str | None = None
     tools: tuple[ExtraTool, ...] = ()
-    use_isolated: bool = False
+    use_isolated: bool = False  # only in runs of version 0.1.0, whose result cards must still say so
     delivery: Delivery = Delivery.DISPATCHER
     digest: str = ""  # of a Custom policy's source, params and image
 

@@ -22,7 +22,6 @@ class TaskInfo(NamedTuple):
     release_index: int  # its position in the order of release
     released: float
     reserves: Size
-    expected: Size | None  # its mean CPU and peak memory when isolated; only with useIsolated
 
 
 class View(NamedTuple):

@@ -120,4 +120,4 @@ class PodAdaptive(Measured):
         return {task: f"{reason}; {self._describe()}" for task, reason in reasons.items()}
 
     def _describe(self) -> str:
-        return f"memory is at {self._memory:.0%}, with up to {self._reserve:.0%} reserved for the largest task"
+        return f"memory is at {self._memory:.0%}, and {self._reserve:.0%} is reserved for the largest task"
