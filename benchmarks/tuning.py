@@ -1,6 +1,6 @@
 """Adaptive against the best number of slots, on SIMULATED workloads that are drawn at random.
 
-Its constants were chosen on these. The workloads of benchmarks/policies.py are not among them.
+Its rules were chosen on seeds below 300. The workloads of benchmarks/policies.py are not among them.
 """
 
 import math
@@ -14,7 +14,7 @@ from aos_operator.simulator.run import Simulation, simulate_attempt
 from tests.runs import run, task
 
 FIXED = [{"kind": "Fixed", "slots": slots} for slots in range(1, 9)]
-ADAPTIVE = [{"kind": "Adaptive"}, {"kind": "Adaptive", "useIsolated": True}]
+ADAPTIVE = [{"kind": "Adaptive"}]
 KINDS = ("waiting", "cpu", "spikes", "mixed")
 MEMORY = 2**30
 
@@ -40,7 +40,7 @@ def drawn_profile(rng, kind, length, cores):
     return Profile(phases)
 
 
-def simulation(kind, seed, policies):
+def simulation(kind, seed, policies, sharing="Pod"):
     rng = random.Random(f"{kind} {seed}")
     limit, cores = rng.choice([(40, 0.5), (60, 0.25), (90, 1), (600, 2), (9000, 4)])
     count = rng.randint(12, 24)
@@ -52,7 +52,7 @@ def simulation(kind, seed, policies):
     gap = f"{limit * rng.uniform(0.05, 0.5) / count:.3f}s"
     manifest = run(
         tasks=[task(name) for name in profiles],
-        machine={"sharing": "Container", "cpu": f"{1000 * cores:.0f}m", "memory": MEMORY},
+        machine={"sharing": sharing, "cpu": f"{1000 * cores:.0f}m", "memory": MEMORY},
         workloads=[{"name": "w", "arrivals": {"mean": gap}, "timeLimit": f"{limit}s"}],
         policies=policies,
         attempts=3,
@@ -67,28 +67,30 @@ def scores(simulation):
     """By policy: the mean score, and how many streams overran."""
     found, trials = {}, simulation.plan.trials("tuning")
     for attempt in (1, 2, 3):
-        for it in simulate_attempt(simulation, [one for one in trials if one.attempt == attempt]):
+        for it in simulate_attempt(
+            simulation, [one for one in trials if one.attempt == attempt and one.policy]
+        ):
             score = 100 * fmean(one.credit for one in it.summary.tasks.values())
             found.setdefault(it.summary.policy, []).append((score, it.overran))
-    return {
-        name: (fmean(it[0] for it in its), sum(it[1] for it in its)) for name, its in found.items() if name
-    }
+    return {name: (fmean(it[0] for it in its), sum(it[1] for it in its)) for name, its in found.items()}
 
 
-def main(seeds):
+def main(seeds, sharing):
     for kind in KINDS:
-        found = [scores(simulation(kind, seed, FIXED + ADAPTIVE)) for seed in seeds]
+        found = [scores(simulation(kind, seed, FIXED + ADAPTIVE, sharing)) for seed in seeds]
         best = [max(score for name, (score, _) in it.items() if "fixed" in name) for it in found]
-        for policy in ("fixed-2", "adaptive", "adaptive-informed"):
+        for policy in ("fixed-2", "adaptive"):
             gaps = [it[policy][0] - own for it, own in zip(found, best, strict=True)]
             print(
-                f"{kind:8} {policy:18} against the best Fixed: mean {fmean(gaps):+5.1f},"
+                f"{sharing:9} {kind:8} {policy:8} against the best Fixed, {fmean(best):.2f}:"
+                f" mean {fmean(gaps):+5.1f},"
                 f" worst {min(gaps):+5.1f}, within 4 points on {sum(it >= -4 for it in gaps)} of {len(gaps)};"
                 f" {sum(it[policy][1] for it in found)} of {3 * len(found)} streams overran"
             )
 
 
 if __name__ == "__main__":
-    # By default, workloads that the constants were not chosen on either.
+    # By default, workloads that the rules were not chosen on either.
     first = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    main(range(first, first + 30))
+    for sharing in ("Pod", "Container"):
+        main(range(first, first + 30), sharing)
