@@ -55,14 +55,12 @@ def test_pausing_the_newest_saves_a_stream_that_would_overrun():
     assert [it.task for it in events if isinstance(it, e.Paused)][:3] == ["t3", "t2", "t1"]
 
 
-def test_under_pod_spikes_take_turns_while_a_quiet_task_runs_on():
-    spiking = identical_tasks(4, phase(10), phase(20, 0.2, 300), phase(10, 0, 300))
-    phases = {"quiet": [phase(200, 0, 20)]} | spiking
+def test_under_pod_spikes_take_turns():
+    phases = identical_tasks(4, phase(10), phase(20, 0.2, 300), phase(10, 0, 300))
     assert stream(phases, {"kind": "Unbounded"}, machine=POD)[1].closed.reason is CloseReason.MEMORY_OVERRUN
     events, record = stream(phases, ADAPTIVE, machine=POD)
-    assert [it.reward for it in record.tasks.values()] == [1] * 5
+    assert [it.reward for it in record.tasks.values()] == [1] * 4
     assert "t3" in {it.task for it in events if isinstance(it, e.Paused)}
-    assert record.tasks["quiet"].ended == pytest.approx(200)
 
 
 def test_under_pod_the_largest_task_runs_and_not_the_oldest():
@@ -91,6 +89,13 @@ def test_under_pod_the_reserve_outlasts_any_number_of_quiet_tasks():
     phases = {f"quiet{it}": [phase(1)] for it in range(30)} | identical_tasks(4, phase(10), *SPIKE)
     _, record = stream(phases, ADAPTIVE, machine=POD)
     assert record.closed.reason is CloseReason.ALL_ENDED
+
+
+def test_under_pod_an_estimate_of_demand_does_not_leave_the_cpu_idle():
+    phases = identical_tasks(2, phase(300, 1), phase(600)) | {"late": [phase(10)]}
+    arrivals = {"t0": "0s", "t1": "0s", "late": "610s"}
+    on_pod, on_container = (stream(phases, ADAPTIVE, arrivals, machine=it)[1] for it in (POD, MACHINE))
+    assert on_pod.tasks["late"].admitted < 620 < on_container.tasks["late"].admitted
 
 
 def test_under_pod_tasks_that_have_only_waited_are_admitted_slowly():

@@ -6,7 +6,7 @@ Amounts are fractions of the machine unless a name says otherwise.
 import math
 
 from aos_operator.stream.policies.policy import Hold, PolicyContext, View
-from aos_operator.stream.terms import MIN_RATE_WINDOW_SECONDS
+from aos_operator.stream.terms import MIN_RATE_WINDOW_SECONDS, Sharing
 
 # Before any samples, a task is assumed to need this much CPU.
 _INITIAL_CPU = 0.15
@@ -22,6 +22,9 @@ _WANTED_WHEN_SATURATED = 1.5
 # waits for a core.
 _MEAN_CEILING = 1.5  # on all tasks' average demand
 _RAMPING_CEILING = 2.0  # on current use, plus the demand of the tasks that are starting
+# On a Pod machine, the estimate of average demand holds no task back while the CPU is less busy than this.
+# On a Container machine it always applies, since there each further task is a greater risk to memory.
+_BUSY = 0.8
 # A saturated machine admits no more once it has this many more tasks than cores.
 _MAX_TASKS_OVER_CORES = 4
 # Near the time limit, a task that cannot finish only slows those that can. It is held if the remaining work
@@ -67,6 +70,7 @@ class CpuCheck:
         self._cores = context.machine.cores
         self._time_limit = context.time_limit
         self._ramp = ramp_seconds(context.time_limit)
+        self._busy = _BUSY if context.sharing is Sharing.POD else 0.0
         self._last: tuple[float, float] | None = None
         self._work_done: dict[str, float] = {}  # by task, in seconds of the whole CPU
         self._work_of_ended = 0.0
@@ -103,7 +107,7 @@ class CpuCheck:
             )
         mean = sum(self._demand(view, it) for it in with_next)
         # Two tasks are always allowed, since one can work while the other waits for its model.
-        if mean > _MEAN_CEILING and running > 1:
+        if mean > _MEAN_CEILING and running > 1 and self.used >= self._busy:
             return Hold("demand", f"{running + 1} tasks would want {mean:.0%} of the CPU on average")
         backlog, left = sum(map(self._work_left, with_next)), self._time_limit - view.now
         if backlog > left * _USABLE_TIME and mean > _CONTENDED:
