@@ -42,6 +42,9 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Model
+      type: string
+      jsonPath: .status.modelName
     - name: Agent
       type: string
       jsonPath: .spec.agent.kind
@@ -86,6 +89,11 @@ spec:
             - message: a budget in usd needs model.prices
               rule: '!has(self.budget) || !has(self.model) || has(self.model.prices) || !has(self.budget.usd) && !has(self.budget.campaignUsd)
                 && !(has(self.budget.perTrial) && has(self.budget.perTrial.usd)) && !(has(self.budget.perTask) && has(self.budget.perTask.usd))'
+            - message: a scripted model costs the campaign nothing, so remove budget.campaignUsd
+              rule: '!has(self.model) || !has(self.model.scripted) || !has(self.budget) || !has(self.budget.campaignUsd)'
+            - message: a scripted model's pretend cost would be added to the judge's real one; remove model.prices
+              rule: '!has(self.model) || !has(self.model.scripted) || !has(self.model.prices) || !has(self.grading) || !has(self.grading.judge)
+                || !has(self.grading.judge.prices)'
             - message: budget.perTask cannot be changed, since a task must have the same alone as in a stream
               rule: 'has(self.budget) && has(self.budget.perTask) ? has(oldSelf.budget) && has(oldSelf.budget.perTask) &&
                 self.budget.perTask == oldSelf.budget.perTask : !(has(oldSelf.budget) && has(oldSelf.budget.perTask))'
@@ -2296,6 +2304,12 @@ spec:
               agentVersion:
                 description: The version that the agent's program reported.
                 type: string
+              modelName:
+                description: The model's name. That of the scripted model always says `scripted`.
+                type: string
+              scripted:
+                description: True if the model is scripted, so that the results say nothing about any model.
+                type: boolean
               model:
                 description: The use of the model through the gateway, including in invalid tries. A total is absent if nothing
                   was counted towards it.

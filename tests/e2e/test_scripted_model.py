@@ -55,6 +55,10 @@ def test_the_scripted_model_leads_an_unknown_agent_through_a_stream(bench, shari
     status = bench.run(dry_run({"scripted": {}}, sharing))
     assert bench.outcomes() == SOLVED
     assert status["model"]["turns"] == len(bench.events(Turn)) > 2 * len(TASKS)
+    assert status["scripted"]
+    assert bench.kubectl("get", "benchmarkrun", "run").split()[-1] == "scripted"
+    assert "The model is scripted" in bench.aosctl("watch", "run").stdout
+    assert bench.metric("aos_run_info", model="scripted") == 1
 
 
 def test_its_latency_counts_and_faults_pass_through_the_gateway(bench):

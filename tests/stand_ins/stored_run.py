@@ -67,7 +67,7 @@ def _header(plan, trial, name, digest):
         attempt=trial.attempt,
         retry=0,
         agent=plan.spec.agent.kind.value,
-        model=plan.spec.model.name if plan.spec.model else "",
+        model=plan.spec.model.label if plan.spec.model else "",
         suite_digest=digest,
         machine=plan.machine,
         time_limit=plan.time_limit(trial),

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from aos_operator.api.names import CAMPAIGN_LABEL
+from aos_operator.api.scripted import has_pretend_cost
 from aos_operator.stream.spend import nanodollars
 
 Resource = Mapping[str, Any]  # a BenchmarkRun
@@ -36,7 +37,10 @@ def campaign_of(run: Resource) -> str:
 
 def account_of(run: Resource) -> Account:
     status = run.get("status", {})
-    model, preflight = status.get("model", {}), status.get("preflight", {})
+    model, preflight = (
+        {} if has_pretend_cost(run["spec"]) else status.get("model", {}),
+        status.get("preflight", {}),
+    )
     return Account(
         uid=run["metadata"]["uid"],
         name=run["metadata"]["name"],

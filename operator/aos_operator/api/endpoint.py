@@ -8,10 +8,9 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.names import ObjectName
-from aos_operator.api.scripted import Scripted
+from aos_operator.api.scripted import SCRIPTED, Scripted, model_label
 from aos_operator.stream.spend import Limits, nanodollars
 
-SCRIPTED = "scripted"
 _URL = "^https?://[^/?#@ ]+(/[^?# ]*)?$"
 
 Dollars = Annotated[StrictFloat, Field(ge=0, le=10**9)]
@@ -163,8 +162,7 @@ class Endpoint(Model):
 
     @property
     def label(self) -> str:
-        """The model's name in results. A scripted model never passes for the one that it is named after."""
-        return f"{self.name} ({SCRIPTED})" if self.scripted and self.name != SCRIPTED else self.name
+        return model_label({"model": self.to_json()})
 
     @property
     def runs_solutions(self) -> bool:

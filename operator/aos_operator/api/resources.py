@@ -59,6 +59,7 @@ RUN = Resource(
         Column("Stream", ".status.columns.stream"),
         Column("Delta", ".status.columns.delta"),
         _AGE,
+        Column("Model", ".status.modelName"),
         Column("Agent", ".spec.agent.kind", wide=True),
         Column("Cost", ".status.model.costUsd", "number", wide=True),
         Column("Sharing", ".status.machine.sharing", wide=True),

@@ -272,6 +272,28 @@ class RunSpec(Model):
             _usd_budget_has_prices,
         ),
         Rule(
+            "a scripted model costs the campaign nothing, so remove budget.campaignUsd",
+            "!has(self.model) || !has(self.model.scripted) || !has(self.budget)"
+            " || !has(self.budget.campaignUsd)",
+            lambda spec: (
+                not (spec.model and spec.model.scripted and spec.budget) or spec.budget.campaign_usd is None
+            ),
+        ),
+        Rule(
+            "a scripted model's pretend cost would be added to the judge's real one; remove model.prices",
+            "!has(self.model) || !has(self.model.scripted) || !has(self.model.prices) || !has(self.grading)"
+            " || !has(self.grading.judge) || !has(self.grading.judge.prices)",
+            lambda spec: (
+                not (
+                    spec.model
+                    and spec.model.scripted
+                    and spec.model.prices
+                    and spec.grading.judge
+                    and spec.grading.judge.prices
+                )
+            ),
+        ),
+        Rule(
             "budget.perTask cannot be changed, since a task must have the same alone as in a stream",
             "has(self.budget) && has(self.budget.perTask)"
             " ? has(oldSelf.budget) && has(oldSelf.budget.perTask)"

@@ -1,11 +1,17 @@
 """Defines `spec.model.scripted` of a BenchmarkRun: the built-in model for dry runs."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import Field, StrictBool, StrictInt, WithJsonSchema
 
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.units import Offset
+
+SCRIPTED = "scripted"
+SCRIPTED_NOTE = (
+    "The model is scripted: this is a dry run, and its scores, times and cost say nothing of any model."
+)
 
 Percent = Annotated[StrictInt, Field(ge=0, le=100)]
 Tokens = Annotated[StrictInt, Field(ge=1, le=10**7)]
@@ -87,3 +93,25 @@ class Scripted(Model):
     @property
     def solves(self) -> bool:
         return not self.replies if self.solve is None else self.solve
+
+
+# The functions below take a run's spec as JSON, as the API server and the store hold it.
+
+
+def is_scripted(spec: Mapping[str, Any]) -> bool:
+    return "scripted" in spec.get("model", {})
+
+
+def has_pretend_cost(spec: Mapping[str, Any]) -> bool:
+    """Whether the run's dollars are the scripted model's. Such a run may have no real ones beside them."""
+    return is_scripted(spec) and "prices" in spec["model"]
+
+
+def model_label(spec: Mapping[str, Any]) -> str:
+    """Return the model's name in results. A scripted model never passes for the one it is named after."""
+    name: str = spec.get("model", {}).get("name", "")
+    return f"{name} ({SCRIPTED})" if is_scripted(spec) and name != SCRIPTED else name
+
+
+def model_runs_solutions(spec: Mapping[str, Any]) -> bool:
+    return is_scripted(spec) and Scripted.model_validate(spec["model"]["scripted"]).solves

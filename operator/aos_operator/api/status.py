@@ -321,6 +321,10 @@ class RunStatus(Model):
     may ask for more than the default storage."""
     agent_version: str | None = None
     """The version that the agent's program reported."""
+    model_name: str | None = None
+    """The model's name. That of the scripted model always says `scripted`."""
+    scripted: bool | None = None
+    """True if the model is scripted, so that the results say nothing about any model."""
     model: ModelUse | None = None
     preflight: PreflightStatus | None = None
     progress: Progress | None = None

@@ -112,7 +112,10 @@ def _runs_table(state: CampaignState, runs: Iterable[CampaignRun]) -> Table:
 
     def rows(run: CampaignRun) -> Iterator[tuple[object, ...]]:
         done = run.status.progress
-        about: tuple[str, ...] = (run.name, run.state + ", retried" * run.is_replaced)
+        about: tuple[str, ...] = (
+            run.name + " (scripted)" * bool(run.status.scripted),
+            run.state + ", retried" * run.is_replaced,
+        )
         figures: tuple[str, ...] = (
             f"{done.trials_finished}/{done.trials}" if done else NO_VALUE,
             format_number(run.spent_usd, ",.2f"),

@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from aos_operator import sdk
+from aos_operator.api.scripted import SCRIPTED_NOTE
 from aos_operator.api.status import Phase, PreflightStatus, Result, RunStatus
 from aos_operator.cli.options import Output
 from aos_operator.cli.output import Exit, print_json, print_progress
@@ -98,6 +99,7 @@ def progress_line(status: RunStatus) -> str:
             return one_line(f"{_preflight_counts(it)}; {status.message}")
         return status.message or "Waiting for the operator"
     line = f"{done.trials_finished}/{done.trials} trials, {done.tasks_finished}/{done.tasks} tasks graded"
+    line += ", scripted model" * bool(status.scripted)
     return one_line(f"{line}; {status.message}") if status.message and not status.phase.is_final else line
 
 
@@ -108,6 +110,8 @@ def show_results(run: sdk.Run, snapshot: sdk.RunSnapshot, output: Output = Outpu
         print_json({"name": run.name, "namespace": run.namespace, "uid": run.uid, "status": status})
     elif status.results:
         Console(highlight=False, markup=False).print(_results_table(status.results))
+    if status.scripted and output is not Output.JSON:
+        typer.echo(SCRIPTED_NOTE)
     if status.preflight:
         print_progress("\n".join(preflight_lines(status.preflight)))
     message = one_line(status.message or "", _MAX_MESSAGE_CHARS)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from aos_operator.api.campaign import Account, account_of, campaign_of, cap_of
+from aos_operator.api.scripted import has_pretend_cost
 from aos_operator.controller.kube.objects import Key, Object, is_being_deleted, timestamp, uid_of
 from aos_operator.controller.kube.work_queue import log_failure
 from aos_operator.store.campaigns import load_ledger, save_ledger
@@ -120,7 +121,13 @@ class Campaigns:
     def observe(self, key: Key, run: Object | None) -> None:
         """Takes a run as it is now, or None if it is gone. Call it at each change, from the start."""
         member = None
-        if run and not is_being_deleted(run) and (name := campaign_of(run)):
+        # Pretend dollars are not the campaign's, and its cap does not hold back a run that is free.
+        if (
+            run
+            and not is_being_deleted(run)
+            and not has_pretend_cost(run["spec"])
+            and (name := campaign_of(run))
+        ):
             if (key.namespace, name) not in self._campaigns:
                 self._campaigns[key.namespace, name] = Campaign(key.namespace, name, self._wake)
             member = Member(self._campaigns[key.namespace, name], uid_of(run))

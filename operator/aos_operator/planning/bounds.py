@@ -19,6 +19,9 @@ from aos_operator.planning.proofs import wants_preflight, why_unprovable
 from aos_operator.stream.policies import PolicyKind
 from aos_operator.stream.terms import Setting
 
+FREE = "none, since the model is scripted"
+_ONLY_THE_JUDGE = "only the judge's, since the model is scripted"
+
 
 class PlannedTrial(Struct, frozen=True, rename="camel"):
     setting: Setting
@@ -63,6 +66,8 @@ def compute_bounds(plan: RunPlan) -> Bounds:
         return round(sum(it.cores * seconds for it, seconds in zip(trials, durations, strict=True)) / 3600, 3)
 
     usd, cost_bound = min(_cost_bounds(plan, trials), default=(None, _why_cost_is_unbounded(plan)))
+    if plan.spec.model and plan.spec.model.scripted:
+        usd, cost_bound = (None, _ONLY_THE_JUDGE) if plan.spec.grading.judge else (0.0, FREE)
     return Bounds(
         trials_at_once=at_once,
         most_seconds=wall_seconds(agent_seconds),

@@ -84,10 +84,12 @@ def _settings_to_match(plan: RunPlan, field: str) -> dict[str, Any]:
     spec = plan.spec
     budget = spec.budget or Budget()
     limits_dollars = any(it and it.usd is not None for it in (budget.per_task, budget.per_trial))
+    has_faults = spec.model and spec.model.scripted and spec.model.scripted.faults
     conditions = {
         "agent": spec.agent,
         "model": spec.model
         and (spec.model.name, spec.model.api, spec.model.serving, spec.model.max_lost_percent),
+        "model.scripted": spec.model and spec.model.scripted,
         "model.prices": spec.model.prices if spec.model and limits_dollars else None,
         "budget.perTask": budget.per_task,
         "budget.perTrial": budget.per_trial,
@@ -97,8 +99,8 @@ def _settings_to_match(plan: RunPlan, field: str) -> dict[str, Any]:
         "network.mode": spec.network.mode,
         "suite.data": spec.suite.data,
         "isolated.timeLimit": spec.isolated.time_limit,
-        # The seed affects an isolated trial only through the reference agent's pause.
-        "seed": spec.seed if field == RETRY_OF or spec.agent.pause else None,
+        # The seed affects an isolated trial only through the reference agent's pause, or scripted faults.
+        "seed": spec.seed if field == RETRY_OF or spec.agent.pause or has_faults else None,
     }
     streams = {
         "workloads": plan.workloads,

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from aos_operator.api.campaign import Account, Resource, account_of, cap_of
 from aos_operator.api.names import CAMPAIGN_LABEL
+from aos_operator.api.scripted import is_scripted
 from aos_operator.api.status import Phase, RunStatus
 from aos_operator.stream.spend import NANODOLLARS_PER_USD, nanodollars
 
@@ -68,8 +69,8 @@ def campaign_state(
             account = recorded[uid].after(account) if uid in recorded else account
             account = replace(account, ended=account.ended or _created(resource))
         accounts[uid] = account
-        has_prices = "prices" in spec.get("model", {})
-        is_unpriced = "model" in spec and not has_prices
+        has_prices = "prices" in spec.get("model", {}) and not is_scripted(spec)
+        is_unpriced = "model" in spec and not has_prices and not is_scripted(spec)
         is_unknown = is_unpriced or (uid in deleted and uid not in recorded and not _has_begun(resource))
         runs.append(
             CampaignRun(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from aos_operator.api.names import fingerprint
+from aos_operator.api.scripted import is_scripted, model_label
 from aos_operator.api.units import format_bytes, format_cpu, parse_bytes, parse_duration, parse_millicores
 from aos_operator.report.loading import LoadedRun
 from aos_operator.store.redaction import digest_of
@@ -16,7 +17,7 @@ Card = dict[str, str]
 
 # Two runs are comparable only if their cards agree on these fields.
 MUST_MATCH = (
-    *("suite", "data", "tasks", "excluded", "workloads", "grading"),
+    *("scripted", "suite", "data", "tasks", "excluded", "workloads", "grading"),
     *("machine", "taskSizes", "timeLimits", "taskBudget", "trialBudget"),
 )
 _MAX_LISTED_NAMES = 5
@@ -35,6 +36,7 @@ def build_card(run: LoadedRun) -> Card:
     tasks = {task for workload in design.workloads for task in workload.tasks}
     fields = {
         "simulated": design.simulated and f"yes, from {design.simulated}",
+        "scripted": "yes, a dry run" * is_scripted(spec),
         "suite": run.stored.suite_digest,
         "suiteCommit": run.stored.suite_commit,
         "data": _format_settings(suite.get("data", {})),
@@ -46,8 +48,12 @@ def build_card(run: LoadedRun) -> Card:
         "agentVersion": run.status.agent_version,
         "agentSettings": _format_settings(agent, ("command", "setup", "env"), omitted=("kind", "preset")),
         "agentPreset": _preset(design.agent_preset),
-        "model": model.get("name"),
-        "modelSettings": _format_settings(model, omitted=("name", "serving", "keySecretRef", "keyHeader")),
+        "model": model_label(spec),
+        "modelSettings": _format_settings(
+            model | model.get("scripted", {}),
+            hidden=("replies",),
+            omitted=("name", "scripted", "serving", "keySecretRef", "keyHeader"),
+        ),
         "serving": _format_settings(model.get("serving", {})),
         "providerTools": "" if design.simulated else _provider_tools(design.provider_tool_tasks, len(tasks)),
         "providerToolCalls": str(sum(it.record.spend.provider_tool_calls for it in run.trials) or ""),

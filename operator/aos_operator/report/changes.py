@@ -29,6 +29,7 @@ SuiteParts = dict[str, dict[str, str]]  # a suite: the digest of each part of ea
 PartsBySuite = Mapping[str, SuiteParts]  # by the suite's digest
 
 _SUBJECTS = {
+    "scripted": "Scripted model",
     "suiteCommit": "Suite's commit",
     "excluded": "Excluded tasks",
     "agentSettings": "Agent's settings",

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from aos_operator.api.scripted import is_scripted
 from aos_operator.api.status import Result
 from aos_operator.report.card import MUST_MATCH, card_differences
 from aos_operator.report.changes import (
@@ -120,6 +121,8 @@ def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate, suites: PartsBySuite) -
         ]
         if bool(a.design.simulated) != bool(b.design.simulated):
             invalid.append("one run is simulated and the other is real, so neither can gate the other")
+        if is_scripted(a.stored.resource["spec"]) != is_scripted(b.stored.resource["spec"]):
+            invalid.append("only one run's model is scripted, so neither can gate the other")
         invalid += [
             *_too_few_pairs(rows, gate.max_doubtful),
             *(_settings_missing_from_b(a, matched) if rows else ()),

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from aos_operator.api.scripted import SCRIPTED_NOTE, is_scripted
 from aos_operator.api.status import Phase, Result
 from aos_operator.report.card import Card, build_card
 from aos_operator.report.context import StreamContext, stream_contexts
@@ -174,6 +175,8 @@ def stand_in_notes(stored: StoredRun) -> Iterator[str]:
         yield simulation_note(stored.design.simulated)
     if stand_in := _STAND_INS.get(stored.resource["spec"]["agent"]["kind"]):
         yield stand_in
+    if is_scripted(stored.resource["spec"]):
+        yield SCRIPTED_NOTE
 
 
 def run_notes(run: LoadedRun) -> Iterator[str]:

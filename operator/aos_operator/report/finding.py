@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from aos_operator.api.agent import AgentKind
+from aos_operator.api.scripted import has_pretend_cost, is_scripted
 from aos_operator.report.contrasts import is_clear
 from aos_operator.report.document import run_cost
 from aos_operator.report.formats import format_interval, format_list
@@ -38,14 +39,17 @@ class RunSummary(Struct, frozen=True, rename="camel"):
 
 
 def summarise_run(run: LoadedRun) -> RunSummary:
-    is_stand_in = run.stored.resource["spec"]["agent"]["kind"] in _STAND_IN_KINDS
+    spec = run.stored.resource["spec"]
+    is_stand_in = spec["agent"]["kind"] in _STAND_IN_KINDS
     caveats = {
         "simulated": run.design.simulated,
         "a stand-in for a model": is_stand_in and not run.design.simulated,
+        "a dry run with a scripted model": is_scripted(spec),
         "incomplete": run.incomplete_reason,
     }
     uid, applying = run.stored.resource["metadata"]["uid"], [it for it in caveats if caveats[it]]
-    return RunSummary(run.name, uid, run.title, run.author_notes, run_cost(run), _cost(run), applying)
+    usd = None if has_pretend_cost(spec) else run_cost(run)
+    return RunSummary(run.name, uid, run.title, run.author_notes, usd, _cost(run), applying)
 
 
 def with_distinct_titles(runs: Sequence[RunSummary]) -> list[RunSummary]:
@@ -127,9 +131,11 @@ def finding_lines(finding: Finding, runs: Sequence[RunSummary]) -> list[str]:
 def _cost(run: LoadedRun) -> str:
     spec, records = run.stored.resource["spec"], [it.record for it in run.trials]
     own = [it for it in records if not it.header.reused]
-    is_unpriced = "model" in spec and "prices" not in spec["model"]
+    is_unpriced = "model" in spec and "prices" not in spec["model"] and not is_scripted(spec)
     if run.design.simulated:
         return "none, since it is simulated"
+    if has_pretend_cost(spec) or (is_scripted(spec) and not run_cost(run)):
+        return "none, since its model is scripted"
     if not (usd := run_cost(run)):
         if "model" not in spec:
             return "none, since it has no model"

@@ -119,7 +119,9 @@ def build_leaderboard(
     standings = [it for key in sorted(entries) for it in _ranked(entries[key])]
     notes = notes_by_title({it.title: run.notes for it, run in zip(summaries, kept, strict=True)})
     if len(divisions) > 1:
-        notes.append("The runs differ in suite, machine or limits, so they are ranked in separate divisions.")
+        scripting = ", or in having a scripted model" * (len({it.get("scripted") for it in cards}) > 1)
+        differences = f"suite, machine or limits{scripting}"
+        notes.append(f"The runs differ in {differences}, so they are ranked in separate divisions.")
     finding, baseline = find_leader(divisions, summaries)
     others = {it.title: run.conditions for it, run in zip(summaries, kept, strict=True)}
     return Leaderboard(

@@ -10,6 +10,7 @@ from msgspec import Struct
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
+from aos_operator.api.scripted import is_scripted, model_label
 from aos_operator.api.status import Result
 from aos_operator.report.document import TagResult, TaskRow, run_results, tag_results, task_rows
 from aos_operator.report.formats import to_csv
@@ -56,6 +57,7 @@ class RunLabels(Struct, frozen=True):
     model: str | None
     complete: bool  # whether the run is a complete measurement
     simulated: bool
+    scripted: bool  # whether the model is
 
 
 class Capacity(Struct, frozen=True):
@@ -128,9 +130,10 @@ def run_rows(kind: RowKind, run: LoadedRun, archive: RunArchive, name: str) -> I
     labels = RunLabels(
         run=name,
         agent=spec["agent"]["kind"],
-        model=spec.get("model", {}).get("name"),
+        model=model_label(spec) or None,
         complete=not run.incomplete_reason,
         simulated=bool(run.design.simulated),
+        scripted=is_scripted(spec),
     )
     columns = [columns_of(row_type) for row_type in (*_ROW_TYPES[kind], RunLabels)]
     for parts in _row_parts(kind, run, archive):

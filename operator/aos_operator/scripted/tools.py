@@ -7,13 +7,15 @@ from typing import Any
 from aos_operator.outbound.parsing import count_at, list_at, text_at, value_at
 from aos_operator.scripted.conversation import Call, Json, Tool
 
-# Both are in order of preference.
-_SHELL_WORDS = ("bash", "shell", "terminal", "exec", "execute", "command", "commands", "cmd", "sh", "run")
+_SURE_SHELL_WORDS = ("bash", "shell", "terminal")
+_SHELL_WORDS = (*_SURE_SHELL_WORDS, "exec", "execute", "command", "commands", "cmd", "sh", "run")
+# In order of preference.
 _COMMAND_FIELDS = ("command", "cmd", "commands", "commandline", "script", "code", "input")
 # These mark a tool that deals with a command which is already running, or with another shell.
 _NOT_SHELL_WORDS = {"output", "kill", "stop", "read", "write", "status", "list", "background", "powershell"}
 _TIMEOUT_SECONDS = 600
-_MAX_SCHEMA_DEPTH = 6
+_MAX_SCHEMA_DEPTH = 12
+_MAX_VALUES = 256
 
 
 def _words(name: str) -> list[str]:
@@ -34,7 +36,7 @@ def find_tool(tools: Sequence[Tool], *names: str) -> Tool | None:
 def find_shell(tools: Sequence[Tool]) -> Tool | None:
     def rank(tool: Tool) -> tuple[int, int]:
         words = _words(tool.name)
-        return min(_SHELL_WORDS.index(it) for it in words if it in _SHELL_WORDS), len(words)
+        return not set(words) & set(_SURE_SHELL_WORDS), sum(it not in _SHELL_WORDS for it in words)
 
     def is_shell(tool: Tool) -> bool:
         words = set(_words(tool.name))
@@ -45,7 +47,7 @@ def find_shell(tools: Sequence[Tool]) -> Tool | None:
 
 def call(tool: Tool, arguments: Json) -> Call:
     """Call a tool, with a placeholder for each required argument that is not given."""
-    return Call(tool.name, _required_fields(tool.schema, tool.schema, 0) | arguments, tool.namespace)
+    return Call(tool.name, _Examples(tool.schema).required_fields(tool.schema, 0) | arguments, tool.namespace)
 
 
 def shell_call(tool: Tool, command: str) -> Call:
@@ -100,35 +102,43 @@ def _type(schema: Any) -> str:
 
 def example_of(schema: Json) -> Any:
     """Return a small value that fits a schema, as far as its types, enums and lower bounds go."""
-    return _example(schema, schema, "", 0)
+    return _Examples(schema).value(schema, "", 0)
 
 
-def _required_fields(schema: Any, root: Json, depth: int) -> Json:
-    fields = _properties(schema)
-    required = (it for it in list_at(schema, "required") if isinstance(it, str))
-    return {name: _example(fields.get(name), root, name, depth + 1) for name in required}
+class _Examples:
+    """Counts the values that it makes, because a few references can describe a huge one."""
 
+    def __init__(self, root: Json) -> None:
+        self._root = root
+        self._count = 0
 
-def _example(schema: Any, root: Json, name: str, depth: int) -> Any:
-    if depth > _MAX_SCHEMA_DEPTH:
-        return None
-    if reference := text_at(schema, "$ref"):
-        # A reference counts twice, because a few of them can describe a huge value.
-        return _example(value_at(root, *reference.split("/")[1:]), root, name, depth + 2)
-    for stated in (value_at(schema, "const"), value_at(schema, "default"), *list_at(schema, "enum")):
-        if stated is not None:
-            return stated
-    if choices := _choices(schema):
-        return _example(choices[0], root, name, depth + 1)
-    match _type(schema):
-        case "boolean":
-            return False
-        case "integer" | "number":
-            return count_at(schema, "minimum") or 1
-        case "array":
-            count = min(count_at(schema, "minItems") or 0, 8)
-            return [_example(value_at(schema, "items"), root, name, depth + 1) for _ in range(count)]
-        case "string":
-            return "." if {"cwd", "workdir", "dir", "directory"} & set(_words(name)) else "Scripted"
-        case _:
-            return _required_fields(schema, root, depth)
+    def required_fields(self, schema: Any, depth: int) -> Json:
+        fields, required = (
+            _properties(schema),
+            (it for it in list_at(schema, "required") if isinstance(it, str)),
+        )
+        return {it: self.value(fields.get(it), it, depth + 1) for it in required if self._count < _MAX_VALUES}
+
+    def value(self, schema: Any, name: str, depth: int) -> Any:
+        self._count += 1
+        if depth > _MAX_SCHEMA_DEPTH or self._count > _MAX_VALUES:
+            return None
+        if reference := text_at(schema, "$ref"):
+            return self.value(value_at(self._root, *reference.split("/")[1:]), name, depth + 1)
+        for stated in (value_at(schema, "const"), value_at(schema, "default"), *list_at(schema, "enum")):
+            if stated is not None:
+                return stated
+        if choices := _choices(schema):
+            return self.value(choices[0], name, depth + 1)
+        match _type(schema):
+            case "boolean":
+                return False
+            case "integer" | "number":
+                return count_at(schema, "minimum") or 1
+            case "array":
+                count = min(count_at(schema, "minItems") or 0, _MAX_VALUES)
+                return [self.value(value_at(schema, "items"), name, depth + 1) for _ in range(count)]
+            case "string":
+                return "." if {"cwd", "workdir", "dir", "directory"} & set(_words(name)) else "Scripted"
+            case _:
+                return self.required_fields(schema, depth)

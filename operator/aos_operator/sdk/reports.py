@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.scripted import is_scripted
 from aos_operator.errors import AosWarning
 from aos_operator.report.changes import read_suite_parts
 from aos_operator.report.comparison import Comparison, Gate, compare_runs
@@ -130,7 +131,7 @@ def export(
     if format not in ("harbor", "aos-bench"):
         raise InvalidInputError([Problem("--format", f"must be harbor or aos-bench (found {format!r})")])
     with Archives(flatten(runs), campaign, client) as archives:
-        _check_exportable(archives)
+        _check_exportable(archives, format)
         folder = as_path(
             to or f"{campaign or (archives[0].keys.name if len(archives) == 1 else 'runs')}-{format}"
         )
@@ -155,7 +156,7 @@ def export(
     return Export(folder, trials)
 
 
-def _check_exportable(archives: Sequence[RunArchive]) -> None:
+def _check_exportable(archives: Sequence[RunArchive], format: str) -> None:
     for name, count in Counter(archive.keys.name for archive in archives).items():
         if count > 1:
             message = (
@@ -167,6 +168,9 @@ def _check_exportable(archives: Sequence[RunArchive]) -> None:
             message = (
                 f"{archive.keys.name} is a simulation, and these formats cannot say so; export a real run"
             )
+            raise InvalidInputError([Problem("", message)])
+        if format != "harbor" and is_scripted(archive.stored.resource["spec"]):
+            message = f"{archive.keys.name} has a scripted model, and {format} cannot say so; use harbor"
             raise InvalidInputError([Problem("", message)])
         if reason := load_run(archive).incomplete_reason:
             warnings.warn(f"{archive.keys.name}: The run is {reason}", AosWarning, stacklevel=3)

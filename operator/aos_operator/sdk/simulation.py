@@ -12,6 +12,7 @@ from aos_operator.api import units
 from aos_operator.api.names import sanitize_name
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_ATTEMPTS, MAX_POLICIES
+from aos_operator.api.scripted import is_scripted
 from aos_operator.api.suite import BuiltinSuite
 from aos_operator.planning.plan import RunPlan
 from aos_operator.report.document import simulation_note
@@ -174,8 +175,11 @@ def _read_simulation(
     ((name, plan),) = validation.plans
     if fetched and fetched.stored.design.simulated:
         raise _invalid("--profiles", f"{profiles} is a simulation; give a real run")
+    scripting = (
+        ", whose model was scripted" if fetched and is_scripted(fetched.stored.resource["spec"]) else ""
+    )
     known = (
-        recorded_profiles(fetched.keys.name, fetched.journals())
+        recorded_profiles(fetched.keys.name + scripting, fetched.journals())
         if fetched
         else _read_profiles(profiles, plan)
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from aos_operator.api.scripted import model_runs_solutions
 from aos_operator.store import layout
 from aos_operator.store.archive import JournalFile, RunArchive
 from aos_operator.store.runs import StoredRun
@@ -25,7 +26,8 @@ class GraderlessArchive(RunArchive):
     def __init__(self, source: RunArchive) -> None:
         super().__init__(_without_findings(source.stored))
         self._source = source
-        self._runs_reference = source.stored.resource["spec"]["agent"]["kind"] == "reference"
+        spec = source.stored.resource["spec"]
+        self._runs_reference = spec["agent"]["kind"] == "reference" or model_runs_solutions(spec)
         self.is_live = source.is_live
 
     def sizes(self, ending: str = "") -> dict[str, int]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from aos_operator.api.campaign import campaign_of
 from aos_operator.api.names import address_of
+from aos_operator.api.scripted import model_label
 from aos_operator.api.status import Phase
 from aos_operator.report.document import build_report, run_notes, run_results, stand_in_notes
 from aos_operator.report.explanation import summarise_failures
@@ -32,7 +33,7 @@ def run_info(address: str, archive: RunArchive) -> d.RunInfo:
         campaign=(campaign := campaign_of(resource) or ""),
         campaign_address=campaign and address_of(campaign),
         agent=resource["spec"]["agent"]["kind"],
-        model=resource["spec"].get("model", {}).get("name", ""),
+        model=model_label(resource["spec"]),
         created=resource["metadata"].get("creationTimestamp", ""),
         phase=_DELETED if is_deleted else status.phase,
         message=status.message or "" if status.phase is not Phase.SUCCEEDED else "",

@@ -23,6 +23,7 @@ BASE = {"tasks": [task("a"), task("b")], "agent": {"kind": "command", "command":
         ({"policies": [{"kind": "Sequential"}]}, None, "spec.policies"),
         ({"workloads": [workload()]}, None, "spec.workloads"),
         ({"model": MODEL | {"name": "other"}}, "spec.model", "spec.model"),
+        ({"model": {"name": "m", "scripted": {}}}, "spec.model.scripted", "spec.model.scripted"),
         ({"machine": {"cpu": 2}}, "spec.machine", "spec.machine"),
         ({"budget": {"perTask": {"turns": 1}}}, "spec.budget.perTask", "spec.budget.perTask"),
         ({"tasks": [task("a", test="false"), task("b")]}, "spec.suite", "spec.suite"),

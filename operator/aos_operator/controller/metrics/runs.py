@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from aos_operator.api.names import CAMPAIGN_LABEL
+from aos_operator.api.scripted import model_label
 from aos_operator.api.status import Phase, RunStatus
 from aos_operator.controller.kube.objects import Key, Object
 from aos_operator.controller.metrics.totals import RunTotals, Series
@@ -116,7 +117,7 @@ def _run_samples(run: Object, status: RunStatus) -> Iterator[_Sample]:
     about = {
         "campaign": run["metadata"].get("labels", {}).get(CAMPAIGN_LABEL, ""),
         "agent": spec["agent"]["kind"],
-        "model": spec.get("model", {}).get("name", ""),
+        "model": model_label(spec),
     }
     yield "aos_run_info", about, 1
     yield from (("aos_run_phase", {"phase": it.value}, it is status.phase) for it in Phase)

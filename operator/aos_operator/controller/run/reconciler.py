@@ -46,6 +46,7 @@ from aos_operator.controller.run.status import (
     enforcement_of,
     preflight_phase,
     progress_of,
+    with_model,
     with_phase,
 )
 from aos_operator.controller.services import Services
@@ -324,6 +325,7 @@ class RunReconciler:
         key, before = key_of(run), _status_of(run)
         now = objects.timestamp(time.time())
         status = with_phase(draft, phase, reason, run["metadata"]["generation"], now, extra_conditions or {})
+        status = with_model(status, run["spec"])
         self._services.run_metrics.show(key, run, status)
         if status == before:
             return

@@ -1,8 +1,9 @@
 """Computes a run's status from its trials' totals and its results. These functions have no I/O."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from aos_operator.api.scripted import is_scripted, model_label
 from aos_operator.api.status import (
     COMPLETE,
     FAILED,
@@ -41,6 +42,12 @@ def with_phase(
             "start_time": status.start_time or now,
             "completion_time": now if phase.is_final else None,
         }
+    )
+
+
+def with_model(status: RunStatus, spec: Mapping[str, Any]) -> RunStatus:
+    return status.model_copy(
+        update={"model_name": model_label(spec) or None, "scripted": is_scripted(spec) or None}
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from aos_operator.api.names import fingerprint, sanitize_name
+from aos_operator.api.scripted import model_label
 from aos_operator.report.document import ISOLATED
 from aos_operator.report.export.files import write, write_artifacts, write_json
 from aos_operator.report.export.trajectories import new_trajectory, read_trajectories
@@ -46,7 +47,7 @@ class _Exporter:
         self._excluded = set(archive.stored.design.excluded)
         self._jobs: defaultdict[str, list[Json]] = defaultdict(list)
         spec = archive.stored.resource["spec"]
-        self._agent = {"name": spec["agent"]["kind"], "model_name": spec.get("model", {}).get("name")}
+        self._agent = {"name": spec["agent"]["kind"], "model_name": model_label(spec) or None}
 
     def add(self, record: TrialRecord, trajectories: dict[str, Trajectory]) -> None:
         header = record.header

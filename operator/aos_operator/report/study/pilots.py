@@ -8,6 +8,7 @@ from msgspec import structs
 
 from aos_operator.api.agent import AgentKind
 from aos_operator.api.problems import InvalidInputError, Problem
+from aos_operator.api.scripted import is_scripted
 from aos_operator.api.units import parse_duration
 from aos_operator.planning.design import build_design
 from aos_operator.planning.plan import RunPlan
@@ -63,6 +64,8 @@ def is_stand_in(pilot: LoadedRun) -> bool:
 def _why_unusable(plan: RunPlan, pilot: LoadedRun) -> Iterator[str]:
     if pilot.design.simulated:
         yield "is a simulation, which lacks an agent's own noise and cost; give a real run"
+    elif is_scripted(pilot.stored.resource["spec"]) and not is_scripted(plan.spec.to_json()):
+        yield "had a scripted model, which lacks a real one's noise and cost; run a pilot with the model"
     elif is_stand_in(pilot) and not plan.spec.agent.kind.is_stand_in:
         yield f"ran a stand-in, which says nothing about {plan.spec.agent.kind}; run a pilot of that agent"
     elif pilot.stored.resource["spec"].get("grading", {}).get("outputsFrom"):

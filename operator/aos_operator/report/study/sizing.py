@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_WORKLOADS
+from aos_operator.api.scripted import is_scripted
 from aos_operator.api.workload import MAX_WORKLOAD_TASKS
 from aos_operator.planning.design import build_design
 from aos_operator.planning.plan import RunPlan
@@ -198,6 +199,8 @@ def _notes(plan: RunPlan, digest: str, pilots: Sequence[LoadedRun], effort: Effo
     for pilot in pilots:
         if is_stand_in(pilot):
             yield f"{pilot.name} ran a stand-in, not a model, so the figures hold only for that stand-in."
+        if is_scripted(pilot.stored.resource["spec"]):
+            yield f"{pilot.name} had a scripted model, so the figures hold only for that script."
         if not pilot.is_whole:
             yield f"{pilot.name} is incomplete, so only its {len(pilot.summaries):,} finished trial(s) count."
         if pilot.stored.suite_digest != digest:
