@@ -24,6 +24,7 @@ spec:
   workloads:
     - name: two
       tasks: [log-report, version-ranges]
+      arrivals: {process: Burst}
       timeLimit: 10m
   policies:
     - {kind: Sequential}
