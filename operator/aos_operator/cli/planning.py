@@ -181,8 +181,6 @@ def _trials_table(name: str, bounds: "sdk.Bounds") -> "Table":
 
 
 def _totals(bounds: "sdk.Bounds") -> Iterator[str]:
-    from aos_operator.planning.bounds import FREE
-
     yield ""
     work = f"{_format_duration(bounds.most_seconds)} and {bounds.most_core_hours:,.2f} core-hours"
     yield f"At most {work} of the agent's work."
@@ -190,7 +188,7 @@ def _totals(bounds: "sdk.Bounds") -> Iterator[str]:
         f"If every grader ran to its timeout too: {_format_duration(bounds.most_seconds_with_grading)} and"
         f" {bounds.most_core_hours_with_grading:,.2f} core-hours."
     )
-    if bounds.most_usd is None or bounds.cost_bound == FREE:
+    if bounds.most_usd is None or bounds.scripted:
         yield f"Cost: {bounds.cost_bound}."
     else:
         yield f"Cost: at most {bounds.most_usd:,.2f} USD by {bounds.cost_bound} and the turns in flight."

@@ -19,7 +19,7 @@ from aos_operator.planning.proofs import wants_preflight, why_unprovable
 from aos_operator.stream.policies import PolicyKind
 from aos_operator.stream.terms import Setting
 
-FREE = "none, since the model is scripted"
+_FREE = "none, since the model is scripted"
 _ONLY_THE_JUDGE = "only the judge's, since the model is scripted"
 
 
@@ -49,6 +49,7 @@ class Bounds(Struct, frozen=True, rename="camel"):
     preflight_tasks: int = 0  # how many tasks are proven first, unless the store has their proofs
     campaign: str = ""
     campaign_usd: float | None = None  # the cap that it states for all the campaign's runs
+    scripted: bool = False  # whether its model is
 
 
 def compute_bounds(plan: RunPlan) -> Bounds:
@@ -66,8 +67,8 @@ def compute_bounds(plan: RunPlan) -> Bounds:
         return round(sum(it.cores * seconds for it, seconds in zip(trials, durations, strict=True)) / 3600, 3)
 
     usd, cost_bound = min(_cost_bounds(plan, trials), default=(None, _why_cost_is_unbounded(plan)))
-    if plan.spec.model and plan.spec.model.scripted:
-        usd, cost_bound = (None, _ONLY_THE_JUDGE) if plan.spec.grading.judge else (0.0, FREE)
+    if scripted := bool(plan.spec.model and plan.spec.model.scripted):
+        usd, cost_bound = (None, _ONLY_THE_JUDGE) if plan.spec.grading.judge else (0.0, _FREE)
     return Bounds(
         trials_at_once=at_once,
         most_seconds=wall_seconds(agent_seconds),
@@ -81,6 +82,7 @@ def compute_bounds(plan: RunPlan) -> Bounds:
         if wants_preflight(plan.spec)
         else 0,
         campaign_usd=plan.spec.budget.campaign_usd if plan.spec.budget else None,
+        scripted=scripted,
     )
 
 
