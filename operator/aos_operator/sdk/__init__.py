@@ -21,6 +21,7 @@ _NAMES_BY_MODULE = {
     "client.watch": ("RunSnapshot",),
     "kube.errors": ("ClusterError", "ForbiddenError", "NotFoundError", "RejectedError", "UnreachableError"),
     "planning.bounds": ("Bounds",),
+    "protocol.policy": ("PolicyFailedError",),
     "report.comparison": ("Comparison",),
     "report.document": ("Report",),
     "report.leaderboard": ("Leaderboard",),
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from aos_operator.kube.errors import RejectedError as RejectedError
     from aos_operator.kube.errors import UnreachableError as UnreachableError
     from aos_operator.planning.bounds import Bounds as Bounds
+    from aos_operator.protocol.policy import PolicyFailedError as PolicyFailedError
     from aos_operator.report.comparison import Comparison as Comparison
     from aos_operator.report.document import Report as Report
     from aos_operator.report.leaderboard import Leaderboard as Leaderboard

@@ -1,9 +1,8 @@
 """Puts Custom policies' files and params into a run, for the options --policy and --param."""
 
 import re
-import tokenize
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from io import BytesIO
+from importlib.util import decode_source
 from itertools import islice, product
 from os import PathLike
 from typing import Any, NamedTuple
@@ -88,11 +87,11 @@ def _read_files(files: PolicyFiles) -> dict[str, str]:
         try:
             with path.open("rb") as file:
                 content = file.read(4 * MAX_SOURCE_CHARS + 4)
-            source = _decode(content)
+            source = decode_source(content)  # with plain newlines, so that every system gets one digest
         except OSError as error:
             raise _invalid(path, f"cannot be read: {error.strerror}; --policy takes a Python file") from error
         except (SyntaxError, UnicodeError) as error:
-            raise _invalid(path, "is not text in UTF-8; --policy takes a Python file") from error
+            raise _invalid(path, "is not text in UTF-8; save the Python source in that encoding") from error
         if len(source) > MAX_SOURCE_CHARS:
             raise _invalid(path, f"has over {MAX_SOURCE_CHARS:,} characters; put the rest in an image")
         if name in sources:
@@ -101,13 +100,6 @@ def _read_files(files: PolicyFiles) -> dict[str, str]:
             raise _invalid(path, "is empty; it must define pick(view)")
         sources[name] = source
     return sources
-
-
-def _decode(content: bytes) -> str:
-    """Decode as Python would, with plain newlines so that the digest is the same on every system."""
-    is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-    encoding = "utf-16" if is_utf16 else tokenize.detect_encoding(BytesIO(content).readline)[0]
-    return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _invalid(field: object, message: str) -> InvalidInputError:

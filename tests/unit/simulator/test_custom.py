@@ -272,9 +272,8 @@ def test_bad_input_is_named(aosctl, tmp_path, content, options, expected):
     assert expected in done.stderr
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_gives_its_source_to_the_policy_of_its_name(tmp_path, encoding):
-    (tmp_path / "mine.py").write_bytes(NEWEST.replace("\n", "\r\n").encode(encoding))
+def test_a_file_gives_its_source_to_the_policy_of_its_name(tmp_path):
+    (tmp_path / "mine.py").write_bytes(NEWEST.replace("\n", "\r\n").encode("utf-8-sig"))
     manifest = run(policies=[{"kind": "Sequential"}, {"kind": "Custom", "name": "mine", "params": {"k": 1}}])
     (edited,) = sdk.validate(manifest, policy=tmp_path / "mine.py").manifests
     assert edited["spec"]["policies"] == [{"kind": "Sequential"}, custom(NEWEST, params={"k": 1})]
