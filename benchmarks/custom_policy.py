@@ -86,7 +86,7 @@ def on_pods(sharing, count):
     home = Home.default()
     bench = Bench(Kubectl(home.kubectl, home.kubeconfig).new_namespace(), home)
     manifest = run(
-        tasks=[task(f"t{number}", instruction="x" * 2000) for number in range(count)],
+        tasks=[task(f"t{number}", instruction="x" * 500) for number in range(count)],
         machine={"sharing": sharing, "cpu": "500m", "memory": "256Mi"},
         workloads=[workload(limit="1h")],
         policies=[{"kind": "Custom", "source": ONE_AT_A_TIME}],
@@ -102,7 +102,7 @@ def on_pods(sharing, count):
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["pods"]:
-        for sharing, count in (("Container", 400), ("Quota", 40)):
+        for sharing, count in (("Container", 300), ("Quota", 30)):
             on_pods(sharing, count)
     else:
         over_loopback()
