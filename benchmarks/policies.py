@@ -60,9 +60,10 @@ def manifest(name, count, limit, sharing="Container", kinds=KINDS, attempts=3, *
     )
 
 
-def on_pod(name, kinds, *slots):
-    policies = [*({"kind": "Fixed", "slots": it} for it in slots), {"kind": "Adaptive"}]
-    return manifest(name, TASKS, "45s", "Pod", kinds, policies=policies, isolated={"enabled": False})
+def on_pod(name, kinds, slots):
+    policies = [{"kind": "Fixed", "slots": slots}, {"kind": "Adaptive"}]
+    # Streams with seed 0 were studied in designing the policy.
+    return manifest(name, TASKS, "45s", "Pod", kinds, policies=policies, isolated={"enabled": False}, seed=1)
 
 
 # A stream that is cut off ends at its limit whatever is predicted, so finishing times need one that is not.
@@ -70,9 +71,9 @@ RUNS = {
     "loaded": manifest("loaded", TASKS, "45s", policies=PREDICTED + OTHERS),
     "unhurried": manifest("unhurried", TASKS // 2, "2m", policies=PREDICTED, isolated={"enabled": False}),
     "pod-alone": manifest("pod-alone", TASKS, "45s", "Pod", attempts=1, policies=[]),
-    # These have only the numbers of slots that do best in the run "loaded".
+    # These have only the number of slots that does best in the run "loaded".
     "pod-light": on_pod("pod-light", ("waiting", "mixed"), 6),
-    "pod-heavy": on_pod("pod-heavy", ("cpu", "spikes"), 2, 3),
+    "pod-heavy": on_pod("pod-heavy", ("cpu", "spikes"), 2),
 }
 # For each run with streams, the run whose isolated trials predict it.
 PROFILES = {"loaded": "loaded", "unhurried": "loaded", "pod-light": "pod-alone", "pod-heavy": "pod-alone"}

@@ -77,6 +77,12 @@ def test_under_pod_a_spike_waits_at_its_start_and_not_half_way():
     assert next((it.task, it.at) for it in events if isinstance(it, e.Paused)) == ("t2", 12.5)
 
 
+def test_under_pod_no_task_starts_in_room_that_a_spike_is_promised():
+    phases = {"t0": [phase(10, 0.2, 450), phase(50, 0, 450)], "t1": [phase(10), *SPIKE], "late": [phase(1)]}
+    _, record = stream(phases, ADAPTIVE, {"t0": "0s", "t1": "0s", "late": "13s"}, machine=POD)
+    assert record.tasks["late"].admitted > 20
+
+
 def test_under_pod_quiet_tasks_are_paused_once_spikes_are_known_to_outrun_a_sample():
     def quick_spike(start):
         return [phase(start), phase(0.2, 0, 400), phase(10, 0, 400)]

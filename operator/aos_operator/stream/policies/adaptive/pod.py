@@ -32,6 +32,10 @@ class _TaskMemory:
     growth: float = 0.0  # per second
     risen_from: float = 0.0
 
+    @property
+    def is_spiking(self) -> bool:
+        return self.held - self.risen_from >= _SPIKE and self.growth > 0
+
 
 class PodAdaptive(Measured):
     def __init__(self, context: PolicyContext) -> None:
@@ -80,10 +84,16 @@ class PodAdaptive(Measured):
         self._jump *= FADING
 
     def _check_memory(self, view: View) -> tuple[bool, str]:
-        usual, room = self._usual.value, self._room
+        usual = self._usual.value
+        spikes = (it for it in map(self._tasks.__getitem__, self._all_but_largest(view)) if it.is_spiking)
+        promised = sum(self._peak - it.held for it in spikes)
         starting = (self._tasks[it] for it, since in view.active.items() if view.now - since < self._ramp)
         wanted = max(self._jump, usual + sum(max(0.0, usual - it.held) for it in starting))
-        return wanted <= room, f"{self._describe()}, and new tasks may take {wanted:.0%}"
+        needs = f"other spikes may take {promised:.0%} more, and new tasks {wanted:.0%}"
+        return promised + wanted <= self._room, f"{self._describe()}; {needs}"
+
+    def _all_but_largest(self, view: View) -> list[str]:
+        return sorted(view.active, key=lambda it: -self._tasks[it].held)[1:]
 
     def _guard_memory(self, view: View) -> Sequence[Pause | Resume]:
         reasons = self._reasons_to_pause(view)
@@ -99,18 +109,18 @@ class PodAdaptive(Measured):
         Spikes that all stop half-way hold memory for nothing. So a spike is promised room up to the recent
         peak, and a smaller one goes on only if some is left.
         """
-        others = sorted(view.active, key=lambda it: -self._tasks[it].held)[1:]
+        others = self._all_but_largest(view)
         room = unpromised = self._room
         reasons = {}
         for task in others:
             if not (it := self._tasks[task]).growth:
                 continue
-            step, is_spike = it.growth * REACTION_SECONDS, it.held - it.risen_from >= _SPIKE
-            if step <= (unpromised if is_spike else room):
+            step = it.growth * REACTION_SECONDS
+            if step <= (unpromised if it.is_spiking else room):
                 room, unpromised = room - step, unpromised - step
             else:
                 reasons[task] = f"it is growing from {it.held:.0%} and larger tasks go first"
-            if is_spike:
+            if it.is_spiking:
                 unpromised -= max(0.0, self._peak - it.held - step)
         # A spike could start and use up the room before a sample shows it. Tasks that are near the peak are
         # spared, since they are the next to free memory.
