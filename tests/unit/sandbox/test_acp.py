@@ -43,10 +43,10 @@ async def test_pipes_carry_more_than_they_hold_and_keep_standard_error_apart(san
 
 async def test_a_command_blocks_until_its_pipe_is_read_and_runs_on_once_it_is_closed(sandbox):
     with sandbox.command(is_piped=True) as command:
-        await sandbox.start(command, "head -c 9000000 /dev/zero; cat; touch done", None, {})
+        await sandbox.start(command, "head -c 9000000 /dev/zero; touch written; cat; touch done", None, {})
         assert await command.pipes.read()
         assert not await command.wait(0.5)
-        assert await sandbox.files.stat("/workspace/done") is None
+        assert await sandbox.files.stat("/workspace/written") is None
     await sh(sandbox, "until [ -e done ]; do sleep 0.02; done")
 
 
