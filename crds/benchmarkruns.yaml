@@ -679,7 +679,8 @@ spec:
                           default: {}
                         timeout:
                           description: How long the agent may work on this task. By default it may work until the trial's
-                            time limit. The timeout does not apply under the Agent policy.
+                            time limit. The timeout does not apply to an agent that claims tasks from the dispatcher and does
+                            them itself.
                           maxLength: 24
                           type: string
                           x-kubernetes-validations:
@@ -1357,9 +1358,9 @@ spec:
                     minimum: 0
                     type: number
                   perTask:
-                    description: Limits for each task, which are the same alone and in a stream. Once a task has reached any
-                      of them, its next request ends the task as BudgetExhausted. Under the Agent policy, a stream's tasks
-                      pool their limits.
+                    description: 'Limits for each task, which are the same alone and in a stream. Once a task has reached
+                      any of them, its next request ends the task as BudgetExhausted. Under the Agent policy, a stream''s
+                      tasks pool their limits. With `delivery: Messages`, only the tasks of one turn do.'
                     type: object
                     properties:
                       usd:

@@ -200,7 +200,7 @@ class Budget(Model):
     per_task: SpendLimits | None = None
     """Limits for each task, which are the same alone and in a stream. Once a task has reached any of them,
     its next request ends the task as BudgetExhausted. Under the Agent policy, a stream's tasks pool their
-    limits."""
+    limits. With `delivery: Messages`, only the tasks of one turn do."""
     per_trial: SpendLimits | None = None
     """Limits for each trial. Once a trial has reached any of them, its next request ends the trial as
     BudgetExhausted. In a run that measures a delta, they must let each task in a stream use as much as it

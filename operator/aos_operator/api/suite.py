@@ -73,7 +73,7 @@ class InlineTask(Model):
     value that is omitted comes from `suite.defaults.resources`."""
     timeout: Duration | None = None
     """How long the agent may work on this task. By default it may work until the trial's time limit. The
-    timeout does not apply under the Agent policy."""
+    timeout does not apply to an agent that claims tasks from the dispatcher and does them itself."""
     test_timeout: Duration = "10m"
     """How long the test or the checks may take. If they take longer, the grade is GraderError."""
 
