@@ -78,6 +78,14 @@ async def test_a_refusal_an_error_or_an_exit_costs_only_its_own_task(trial):
     assert "[agent] bye\n[task] d\n" in trial.output("")
 
 
+async def test_the_briefing_is_sent_again_if_its_prompt_was_refused(trial):
+    trial.add("a", "stop = 'refusal'")
+    trial.add("b", "pass")
+    trial.add("c", "say([it.startswith('Briefing') for it in history])")
+    await trial.run(MESSAGES, briefing="Briefing\n")
+    assert "[agent] [True, True, False]" in trial.output("")
+
+
 async def test_a_task_that_an_exiting_agent_never_saw_goes_to_the_next(trial):
     trial.add("a", "handle = lambda **_: os._exit(0)")
     trial.add("b", "pass")

@@ -52,6 +52,7 @@ class MessageStream:
         self._share_budget = share_budget
         self._agent: Conversation | None = None
         self._sessions = 0
+        self._briefed: Conversation | None = None
         self._turn: _Turn | None = None  # None while the agent is free
 
     async def run(self) -> None:
@@ -188,7 +189,7 @@ class MessageStream:
         await self._stop_agent()
         self._sessions += 1
         agent = self._agent = await self._agents.start_assistant(self._manager)
-        return await agent.opened() or await self._prompt(turn, agent, self._manager.briefing)
+        return await agent.opened() or await self._prompt(turn, agent, "")
 
     async def _prompt(self, turn: _Turn, agent: Conversation, preface: str) -> Ending:
         async def send() -> str:
@@ -196,9 +197,14 @@ class MessageStream:
             task = turn.tasks[0]
             turn.agent, turn.takes_steering = agent, agent.session.greeting.offers_steering
             self._note_delivery(task, agent, at=self._queue.clock.now(), is_steered=False)
-            return await agent.session.prompt(preface + self._message(task, turn.deadline))
+            return await agent.session.prompt(briefing + preface + self._message(task, turn.deadline))
 
-        return await first_of(ending_of_turn(send), agent.ended())
+        briefing = "" if agent is self._briefed else self._manager.briefing
+        ending = await first_of(ending_of_turn(send), agent.ended())
+        # An agent drops a prompt that the model refused, so the briefing is repeated until a turn completes.
+        if ending.outcome is Outcome.COMPLETED:
+            self._briefed = agent
+        return ending
 
     async def _stop_agent(self) -> None:
         self._agent = None
