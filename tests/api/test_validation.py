@@ -17,6 +17,12 @@ from tests.runs import ROOT, arrival, run, task, workload
 
 DRY_RUN = ["--dry-run=server"]
 MODEL = {"name": "m", "url": "http://vllm:8000/v1"}
+PRICES = {"prices": {"input": 1, "output": 5}}
+
+
+def dry_run(scripted=None, model=None, **spec):
+    agent = {"kind": "command", "command": "solve"}
+    return run(agent=agent, model={"scripted": scripted or {}} | (model or {}), **spec)
 
 
 def arrivals(**fields):
@@ -97,6 +103,19 @@ REJECTED = {
     "from without isolated": (run(isolated={"enabled": False, "from": "a"}), "isolated.from needs"),
     "instant expiry": (run(ttlAfterFinished="1s"), "at least 10s"),
     "long name": (run(name="r" * 64), "at most 63 characters"),
+    "url and scripted": (dry_run(model=MODEL), "either url, or scripted"),
+    "url without name": (run(model={"url": MODEL["url"]}), "url needs name"),
+    "scripted with a key": (dry_run(model={"keySecretRef": {"name": "a", "key": "b"}}), "takes no key"),
+    "empty reply": (dry_run({"replies": [{}]}), "give text, shell or tool"),
+    "arguments without tool": (dry_run({"replies": [{"shell": "a", "arguments": {}}]}), "needs tool"),
+    "too many faults": (dry_run({"faults": {"overload": 60, "rateLimit": 41}}), "at most 100"),
+    "scripted with a cap": (dry_run(model=PRICES, budget={"campaignUsd": 0}), "remove budget.campaignUsd"),
+    "pretend and real cost": (
+        dry_run(model=PRICES, grading={"judge": MODEL | PRICES}),
+        "remove model.prices",
+    ),
+    "Gemini's prefix": (run(model=MODEL | {"api": "Gemini", "name": "models/m"}), "without models/"),
+    "a judge in Gemini's API": (run(grading={"judge": MODEL | {"api": "Gemini"}}), "v1beta/openai"),
     "arrival time": (arrival("a", "a", after="1 s"), "must be a duration such as"),
     "arrival field": (arrival("a", "a", final=True), "final"),
 }
@@ -107,6 +126,7 @@ ACCEPTED = {
     "fractions": run(machine={"cpu": "0.5", "memory": "1.5Gi"}, isolated={"timeLimit": "1h30m0.5s"}),
     "unquoted fractions": run(machine={"cpu": 0.5}, tasks=[task("a", resources={"cpu": 1 / 3})]),
     "an empty field": run(machine=None, workloads=None),
+    "a tool's arguments": dry_run({"replies": [{"tool": "a", "arguments": {"b": [1, {"c": "d"}]}}]}),
     "isolated only": run(policies=[]),
     "free text as an id": run(tasks=[task("Größe / <b> 'x' " + "y" * 80)]),
     "the most tasks": run(tasks=[task(f"t{number}", timeout="1m") for number in range(1000)]),

@@ -157,7 +157,10 @@ def _mentioned(text: str, tasks: Sequence[OpenTask]) -> set[str]:
 
 def _given_tasks(conversation: Conversation, tasks: Sequence[OpenTask]) -> list[OpenTask]:
     """Return the tasks that the agent has told the model of. An agent that drops its prompt solves none."""
-    told = _mentioned("".join(conversation.prompts), tasks) | set(map(_claimed, conversation.results))
+    claims = [it for it in conversation.results if _claimed(it)]
+    # A claim is known by its id if the agent shortened it, and by its instruction if the id is escaped.
+    texts = [*conversation.prompts, *(it.text for it in claims[-1:])]
+    told = _mentioned("".join(texts), tasks) | set(map(_claimed, claims))
     return [
         task
         for task in tasks
@@ -194,7 +197,7 @@ def _work(conversation: Conversation, task: OpenTask) -> Reply | None:
 
 def _field(result: Result, name: str) -> str:
     """Return the start of a field's value. Some agents wrap the dispatcher's JSON in JSON of their own."""
-    found = re.search(rf'{name}\\*": *\\*"?([^"\\,}}]+)', result.text)
+    found = re.search(rf'{name}\\*": *\\*"?\\*([^"\\,}}]+)', result.text)
     return found[1] if found else ""
 
 

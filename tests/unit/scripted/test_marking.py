@@ -128,31 +128,8 @@ async def test_its_dollars_are_not_the_campaigns():
     assert (account_of(resource).nanodollars, await campaigns.member(Key("team", "run"))) == (0, None)
 
 
-JUDGE = MODEL | {"prices": PRICES}
-
-
-@pytest.mark.parametrize(
-    ("spec", "words"),
-    [
-        ({"model": {"name": "m"}}, "either url, or scripted"),
-        ({"model": MODEL | {"scripted": {}}}, "either url, or scripted"),
-        ({"model": {"url": MODEL["url"]}}, "url needs name"),
-        ({"model": DRY | {"keySecretRef": {"name": "a", "key": "b"}}}, "takes no key"),
-        ({"model": {"scripted": {"replies": [{}]}}}, r"replies\[0\].*give text, shell or tool"),
-        ({"model": {"scripted": {"replies": [{"shell": "a", "arguments": {}}]}}}, "arguments needs tool"),
-        ({"model": {"scripted": {"faults": {"overload": 60, "rateLimit": 41}}}}, "at most 100"),
-        ({"model": DRY, "budget": {"campaignUsd": 0}}, "remove budget.campaignUsd"),
-        ({"model": DRY, "grading": {"judge": JUDGE}}, "remove model.prices"),
-        ({"model": DRY | {"api": "Gemini"}, "agent": {"kind": "codex"}}, "speaks only OpenAI"),
-        ({"model": MODEL | {"api": "Gemini", "name": "models/m"}}, "without models/"),
-        ({"grading": {"judge": MODEL | {"api": "Gemini"}}}, "v1beta/openai"),
-    ],
-)
-def test_a_wrong_setting_is_named_with_its_fix(spec, words):
-    with pytest.raises(InvalidInputError, match=words):
-        validate_manifest(run(**{"agent": AGENT} | spec))
-
-
 def test_with_no_api_stated_it_speaks_the_agents():
-    plan = validate_manifest(run(agent={"kind": "claude-code", "image": "a"}, model={"scripted": {}}))
-    assert plan.model_api == "Anthropic"
+    agent = {"kind": "claude-code", "image": "a"}
+    assert validate_manifest(run(agent=agent, model={"scripted": {}})).model_api == "Anthropic"
+    with pytest.raises(InvalidInputError, match="speaks only Anthropic"):
+        validate_manifest(run(agent=agent, model={"scripted": {}, "api": "Gemini"}))

@@ -138,6 +138,8 @@ def test_a_manager_polls_works_reports_and_stops():
     claimed = polled(task_id="a", stream_done=False)
     assert move(polled(task_id=None, stream_done=False, timed_out=True)) == "todo_next"
     assert (move(claimed), move(claimed, *ran("sh a"))) == ("bash", "todo_update")
+    odd = A._replace(id="Größe, 'x'")
+    assert move(polled(task_id=odd.id, instruction=odd.instruction), tasks=[odd]) == "bash"
     assert move(claimed, *ran("sh a"), tasks=[]) == "todo_next"
     assert move(polled(task_id="<FINISH>", stream_done=True)) == "The stream has ended."
     assert move(*[polled(error="no")] * 2) == "todo_next"
