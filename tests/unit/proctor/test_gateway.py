@@ -3,7 +3,6 @@
 import asyncio
 import json
 import socket
-import threading
 from types import SimpleNamespace
 
 import aiohttp
@@ -35,15 +34,6 @@ HELLO = [{"role": "user", "content": "hello"}]
 
 def allowance(scope, limits):
     return Allowance(AgentAllowance(limits=limits)) if scope == "task" else Allowance(**{scope: limits})
-
-
-@pytest.fixture
-def endpoint():
-    server = timed_model.Server(("127.0.0.1", 0), KEY)
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
 
 
 def settings_for(endpoint, name=MODEL, path="/v1"):

@@ -1,7 +1,6 @@
 """The gateway between Google's client and a scripted endpoint, or prepared replies in Google's formats."""
 
 import json
-import threading
 from contextlib import asynccontextmanager
 
 import pytest
@@ -19,7 +18,6 @@ from aos_operator.store.exchanges import unpack
 from aos_operator.stream.events import Turn
 from aos_operator.trajectory.atif import Origin, Trajectory
 from aos_operator.trajectory.messages import Image, parse_request
-from tests.stand_ins import timed_model
 from tests.stand_ins.canned_model import Reply, streamed, whole
 from tests.stand_ins.timed_model import CACHED, INPUT, MODEL
 from tests.unit.proctor.gateway_pod import KEY, ask, gateway_pod
@@ -30,15 +28,6 @@ PRICES = TokenPrices(input=2, cached=0.5, cache_write=3, output=10, tool_call=0.
 GEMINI = {"api": "Gemini", "key_header": "x-goog-api-key", "probe_routes": ("generateContent",)}
 WHOLE, STREAM = (f"v1beta/models/{MODEL}:{it}" for it in ("generateContent", "streamGenerateContent"))
 AGENTS_KEY = "the-agents-own-key"
-
-
-@pytest.fixture
-def endpoint():
-    server = timed_model.Server(("127.0.0.1", 0), KEY)
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
 
 
 @pytest.fixture
