@@ -20,7 +20,7 @@ from aos_operator.protocol import policy_runner
 from aos_operator.protocol.messages import PolicyAccess
 from aos_operator.protocol.policy import Program, runner_arguments
 from aos_operator.protocol.policy_link import PolicyLink
-from aos_operator.stream.events import Admitted, Ended, Scheduled
+from aos_operator.stream.events import Admitted, Ended, Scheduled, Vacated
 from aos_operator.stream.policies.custom import Custom
 from aos_operator.stream.policies.policy import PolicyContext
 from aos_operator.stream.queue import Queue
@@ -34,7 +34,6 @@ GREEDY = "def pick(view):\n    return view.waiting[-1].id"
 ONE_AT_A_TIME = """
 def pick(view):
     if not view.running:
-        print(view.waiting[0].id, view.now)
         return view.waiting[0].id
 """
 
@@ -87,15 +86,16 @@ def on_pods(sharing, count):
     bench = Bench(Kubectl(home.kubectl, home.kubeconfig).new_namespace(), home)
     manifest = run(
         tasks=[task(f"t{number}", instruction="x" * 500) for number in range(count)],
-        machine={"sharing": sharing, "cpu": "500m", "memory": "256Mi"},
+        machine={"sharing": sharing, "cpu": "100m" if sharing == "Quota" else "500m", "memory": "256Mi"},
         workloads=[workload(limit="1h")],
         policies=[{"kind": "Custom", "source": ONE_AT_A_TIME}],
         isolated={"enabled": False},
     )
     try:
         bench.run(manifest)
-        asked = dict(map(str.split, bench.output("", "policy").decode().splitlines()))
-        report(f"{sharing}, on pods", [it.at - float(asked[it.task]) for it in bench.events(Admitted)])
+        # The policy is asked when the machine is free again, and this counts from that moment.
+        freed, admitted = bench.events(Vacated if sharing == "Quota" else Ended), bench.events(Admitted)[1:]
+        report(f"{sharing}, on pods", [it.at - last.at for last, it in zip(freed, admitted, strict=False)])
     finally:
         bench.kubectl("delete", "namespace", bench.kubectl.namespace, "--wait=false")
 

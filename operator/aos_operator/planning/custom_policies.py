@@ -41,12 +41,12 @@ def params_problems(policies: Sequence[Policy]) -> Iterator[Problem]:
             yield Problem(field, "holds a number that is not finite; use a large one")
 
 
-def source_problem(policy: Policy) -> str | None:
+def source_problem(source: str | None, image: str | None) -> str | None:
     """Say why the source cannot be a policy. The operator never calls this, and so parses no user's code.
 
     An image may have a Python with other syntax, so then a source that does not compile here is let through.
     """
-    if (source := policy.source) is None:
+    if source is None:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -55,7 +55,7 @@ def source_problem(policy: Policy) -> str | None:
             symbols = symtable.symtable(source, "<policy>", "exec").get_symbols()
     except SyntaxError as error:
         where = f"line {error.lineno}: " if error.lineno else ""
-        return None if policy.image else f"{where}{error.msg}{syntax_error_hint(source, error.lineno)}"
+        return None if image else f"{where}{error.msg}{syntax_error_hint(source, error.lineno)}"
     except (ValueError, RecursionError, MemoryError) as error:
         return f"cannot be compiled: {error}"
     imports_all = any(isinstance(it, ast.alias) and it.name == "*" for it in ast.walk(tree))

@@ -3,6 +3,7 @@
 Every line gets one line in reply. policy_runner.py, which cannot import this, reads the same field names.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -105,9 +106,13 @@ class Conversation(NamedTuple):
                 batch, size = [], 0
             batch.append(facts := _facts(self.definition_of(task), released, reserves))
             size += len(facts[2])
-        running = [(task, at, it and (it.cores, it.memory_bytes)) for task, at, it in question.running]
+        running = [
+            (task, _in_tenths(at), it and (it.cores, it.memory_bytes)) for task, at, it in question.running
+        ]
         use = (question.cores, question.memory_bytes)
-        yield _line(_Ask(batch, question.ended, running, question.now, use, _amounts(question.free)))
+        yield _line(
+            _Ask(batch, question.ended, running, _in_tenths(question.now), use, _amounts(question.free))
+        )
 
     def check(self, line: bytes) -> None:
         self._read(line)
@@ -143,7 +148,15 @@ def _facts(task: Task, released: float, reserves: Size) -> _TaskFacts:
     """Returns all that a policy is told of a task. Only a task on a Quota machine reserves anything."""
     declared = Size(task.environment.millicores or 0, task.environment.memory_bytes or 0)
     size = reserves if reserves.memory_bytes else declared
-    return task.id, task.tags, task.steps[0].instruction, _amounts(size), released
+    return task.id, task.tags, task.steps[0].instruction, _amounts(size), _in_tenths(released)
+
+
+def _in_tenths(seconds: float) -> float:
+    """Hides the milliseconds by which real events are late and simulated ones are not.
+
+    Otherwise a wait of exactly four readings would take four in the simulator and often five on a cluster.
+    """
+    return math.floor(seconds * 10 + 1e-6) / 10
 
 
 def _amounts(size: Size) -> _Amounts:

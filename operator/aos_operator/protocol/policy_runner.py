@@ -102,6 +102,11 @@ class _InvalidError(Exception):
     """The policy broke a rule without raising anything itself."""
 
 
+class _Params(dict[str, Any]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise KeyError(f"{name} is not in the policy's params; set it there, or with --param {name}=VALUE")
+
+
 class _Policy:
     """The worker's state: the user's function, and the tasks that are waiting or running."""
 
@@ -117,9 +122,7 @@ class _Policy:
             handler = {"Load": self._load, "Arrived": self._add, "Ask": self._decide}[request["type"]]
             return {"task": handler(request)}
         except _InvalidError as error:
-            code = getattr(self._pick, "__code__", None)
-            frames = [traceback.FrameSummary(code.co_filename, code.co_firstlineno, "pick")] if code else []
-            return _failure(str(error), frames)
+            return _failure(str(error), [])
         except BaseException as error:
             _limit_memory(None)  # reporting needs memory too
             start = error.__traceback__
@@ -138,7 +141,7 @@ class _Policy:
         self._tasks, self._waiting = {}, {}
         if self._program:
             return
-        self._program = program
+        self._program = program | {"params": _Params(program["params"])}
         _remember_source(program["source"])
         random.seed(program["seed"])
         module = sys.modules["policy"] = types.ModuleType("policy")

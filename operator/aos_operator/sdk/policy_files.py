@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.util import decode_source
 from itertools import islice, product
 from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from aos_operator.api.names import sanitize_name, slug
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_POLICIES, MAX_SOURCE_CHARS
+from aos_operator.planning.custom_policies import source_problem
 from aos_operator.sdk.arguments import as_json, as_list, as_path, wrong_type
 from aos_operator.sdk.manifests import Manifest, is_run
 from aos_operator.stream.policies import PolicyKind
@@ -21,8 +23,19 @@ _MAX_NAME_CHARS = 40
 _DEFAULT_NAME = "custom"
 
 
+class PolicyFile(NamedTuple):
+    path: Path
+    text: str
+
+    def checked(self, image: str | None = None) -> str:
+        """Return the text. A mistake in it is reported here, where the file's name is known."""
+        if message := source_problem(self.text, image):
+            raise _invalid(self.path, message)
+        return self.text
+
+
 class PolicyEdits(NamedTuple):
-    sources: Mapping[str, str]  # by the policy's name
+    sources: Mapping[str, PolicyFile]  # by the policy's name
     params: Mapping[str, Sequence[Any]]  # the values to try
 
     def apply(self, manifest: Any) -> Any:
@@ -46,8 +59,10 @@ class PolicyEdits(NamedTuple):
         for it in given:
             name = sanitize_name(str(it.get("name", _DEFAULT_NAME)), _MAX_NAME_CHARS)
             is_named = it.get("kind") == PolicyKind.CUSTOM and name in unused
-            policies.append(it | {"source": unused.pop(name)} if is_named else it)
-        return policies + [{"kind": "Custom", "name": name, "source": it} for name, it in unused.items()]
+            policies.append(it | {"source": unused.pop(name).checked(it.get("image"))} if is_named else it)
+        return policies + [
+            {"kind": "Custom", "name": name, "source": it.checked()} for name, it in unused.items()
+        ]
 
     def _variants(self, policy: Manifest) -> Iterator[Manifest]:
         """Yield the policy for each combination of its params' values, named after those that vary."""
@@ -79,9 +94,9 @@ def _uses(policy: Manifest, param: str) -> bool:
     return param in own or bool(re.search(f"[\"']{re.escape(param)}[\"']", str(policy.get("source"))))
 
 
-def _read_files(files: PolicyFiles) -> dict[str, str]:
+def _read_files(files: PolicyFiles) -> dict[str, PolicyFile]:
     """Return each file's source by the policy's name, which is the file's without its suffix."""
-    sources: dict[str, str] = {}
+    sources: dict[str, PolicyFile] = {}
     for path in map(as_path, as_list(files)):
         name = sanitize_name(path.stem, _MAX_NAME_CHARS)
         try:
@@ -98,7 +113,7 @@ def _read_files(files: PolicyFiles) -> dict[str, str]:
             raise _invalid(path, f"is the second file for the policy {name!r}; rename one")
         if not source:
             raise _invalid(path, "is empty; it must define pick(view)")
-        sources[name] = source
+        sources[name] = PolicyFile(path, source)
     return sources
 
 

@@ -9,11 +9,13 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from aos_operator.api import units
+from aos_operator.api.agent import AgentKind
 from aos_operator.api.names import sanitize_name
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_ATTEMPTS, MAX_POLICIES
 from aos_operator.api.scripted import is_scripted
 from aos_operator.api.suite import BuiltinSuite
+from aos_operator.api.units import parse_duration
 from aos_operator.planning.plan import RunPlan
 from aos_operator.report.document import simulation_note
 from aos_operator.report.formats import Table, format_interval, format_number, make_table
@@ -28,7 +30,7 @@ from aos_operator.simulator.profile import STARTER_PROFILES, Profiles, parse_pro
 from aos_operator.simulator.recordings import in_equal_numbers, recorded_profiles
 from aos_operator.simulator.run import Simulation, check_can_simulate
 from aos_operator.simulator.sweep import Sweep, describe_machine, recommend, sweep_points
-from aos_operator.store.archive import FolderArchive
+from aos_operator.store.archive import FolderArchive, RunArchive
 from aos_operator.store.errors import ArchiveError
 from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.suite import compute_suite_digest
@@ -175,14 +177,7 @@ def _read_simulation(
     ((name, plan),) = validation.plans
     if fetched and fetched.stored.design.simulated:
         raise _invalid("--profiles", f"{profiles} is a simulation; give a real run")
-    scripting = (
-        ", whose model was scripted" if fetched and is_scripted(fetched.stored.resource["spec"]) else ""
-    )
-    known = (
-        recorded_profiles(fetched.keys.name + scripting, fetched.journals())
-        if fetched
-        else _read_profiles(profiles, plan)
-    )
+    known = _recorded_profiles(fetched, plan) if fetched else _read_profiles(profiles, plan)
     check_can_simulate(plan, known)
     if fetched:
         known = in_equal_numbers(known, plan.used_tasks)
@@ -203,6 +198,22 @@ def _read_profiles(path: Path | None, plan: RunPlan) -> Profiles:
     if len(documents := read_documents(path)) != 1:
         raise _invalid(str(path), "must be one YAML document, with format and tasks")
     return parse_profiles(str(path), documents[0], description)
+
+
+def _recorded_profiles(pilot: RunArchive, plan: RunPlan) -> Profiles:
+    """The run's pause is added to recordings that have none. One that they have cannot be changed."""
+    spec, wanted = pilot.stored.resource["spec"], plan.spec.agent.pause
+    given = spec["agent"].get("pause")
+    if given and _pause_seconds(given) != _pause_seconds(wanted.to_json() if wanted else {}):
+        message = f"run {pilot.keys.name} had another agent.pause, which is part of its profiles"
+        raise _invalid("--profiles", f"{message}; give the run that pause, or use a pilot with none")
+    name = pilot.keys.name + ", whose model was scripted" * is_scripted(spec)
+    is_bare = spec["agent"]["kind"] == AgentKind.REFERENCE and not given
+    return recorded_profiles(name, pilot.journals(), includes_pauses=not is_bare)
+
+
+def _pause_seconds(pause: dict[str, str]) -> list[float]:
+    return [parse_duration(pause.get(it, "0s")) for it in ("mean", "stddev")]
 
 
 def _notes(simulation: Simulation) -> Iterator[str]:

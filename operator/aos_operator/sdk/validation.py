@@ -134,7 +134,7 @@ def _check_documents(
             arrivals.append((document, checked))
             continue
         for index, policy in enumerate((checked if isinstance(checked, RunSpec) else checked.spec).policies):
-            if message := source_problem(policy):
+            if message := source_problem(policy.source, policy.image):
                 yield (
                     document,
                     Problem(f"spec.policies[{index}].source", f"policy {policy.name or 'custom'}: {message}"),

@@ -17,7 +17,7 @@ from aos_operator.stream.usage import cores_between
 _CPU_TOLERANCE, _MEMORY_TOLERANCE = 0.1, 0.005
 
 
-def recorded_profiles(name: str, journals: Iterable[Sequence[Event]]) -> Profiles:
+def recorded_profiles(name: str, journals: Iterable[Sequence[Event]], *, includes_pauses: bool) -> Profiles:
     """Builds profiles from the journals of the run `name`. Its Quota streams give the pod start-up time."""
     found: defaultdict[str, dict[int, Profile]] = defaultdict(dict)
     starts: list[float] = []
@@ -31,7 +31,7 @@ def recorded_profiles(name: str, journals: Iterable[Sequence[Event]]) -> Profile
         task: [by_attempt[attempt] for attempt in sorted(by_attempt)] for task, by_attempt in found.items()
     }
     pod_start = median(starts) if starts else DEFAULT_POD_START_SECONDS
-    return Profiles(f"{RECORDED} {name}", by_task, True, pod_start)
+    return Profiles(f"{RECORDED} {name}", by_task, includes_pauses, pod_start)
 
 
 def in_equal_numbers(profiles: Profiles, tasks: Sequence[str]) -> Profiles:

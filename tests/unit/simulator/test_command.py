@@ -5,8 +5,11 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from aos_operator import sdk
 from aos_operator.cli.main import app
 from tests.runs import ROOT, run, task, workload
+from tests.stand_ins.sample_runs import rush
+from tests.stand_ins.stored_run import Work, stored_run
 
 PROFILES = "format: 1\ntasks:\n  - id: '*'\n    phases: [{time: 30s}, {time: 10s, cores: 1, memory: 100Mi}]\n"
 
@@ -143,3 +146,17 @@ def test_it_imports_nothing_that_only_unix_or_a_cluster_has(aosctl):
     arguments = ["simulate", "run.yaml", "--profiles", "profiles.yaml", "--plot", "p.html"]
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_runs_pause_is_added_to_a_pilot_that_had_none_and_cannot_replace_another(tmp_path):
+    def paused(mean):
+        agent = {"kind": "reference"} | ({"pause": {"mean": mean}} if mean else {})
+        return rush(agent=agent, policies=[{"kind": "Sequential"}])
+
+    def score(pilot, planned):
+        folder = stored_run(tmp_path / f"{pilot}-{planned}", paused(pilot), lambda *_: Work(seconds=5))
+        return sdk.simulate(paused(planned), profiles=folder).predictions[0].result.stream_score
+
+    assert [score("", ""), score("", "5s"), score("5s", "5000ms")] == [100, 50, 100]
+    with pytest.raises(sdk.InvalidInputError, match=r"had another agent\.pause"):
+        score("5s", "9s")

@@ -8,9 +8,11 @@ from typer.testing import CliRunner
 
 from aos_operator import sdk
 from aos_operator.cli.main import app
-from aos_operator.protocol.policy import PolicyFailedError
+from aos_operator.protocol.policy import Conversation, PolicyFailedError, Program
 from aos_operator.stream.events import Admitted, Held
-from aos_operator.stream.terms import Outcome
+from aos_operator.stream.policies.custom import Custom, Question
+from aos_operator.stream.policies.policy import PolicyContext
+from aos_operator.stream.terms import Outcome, Sharing, Size
 from tests.runs import ROOT, run, task, workload
 from tests.unit.simulator.simulated import MACHINE, MIB, phase, stream, trials
 
@@ -45,6 +47,17 @@ def test_it_is_asked_again_as_time_passes(sharing):
     events, _ = stream(THREE, custom(source, params={"after": 7.2}), machine=MACHINE | {"sharing": sharing})
     assert admissions(events) == [("a", 7.5), ("b", 7.5), ("c", 7.5)]
     assert [it.task for it in events if isinstance(it, Held)] == ["a"]
+
+
+def test_events_that_are_milliseconds_late_look_as_they_do_in_the_simulator():
+    def asked(lateness):
+        policy = Custom(PolicyContext(Size(1000, MIB), Sharing.CONTAINER, 60))
+        policy.question = Question(
+            2.5 + lateness, [], [], [("a", 0.5 + 2 * lateness, None)], 0, 0, Size(0, 0)
+        )
+        return list(Conversation(Program("mine", "", {}, ""), policy, None).requests())
+
+    assert asked(0.004) == asked(0) != asked(0.1)
 
 
 @each_machine
@@ -99,7 +112,7 @@ def test_holding_every_task_back_is_a_result():
 SLOW = pytest.mark.slow
 FAULTS = [
     ("return 1 / 0", "at 0s: ZeroDivisionError: division by zero, at line 4 in choose, from line 6 in pick"),
-    ("return 'z'", "pick returned 'z'; return a waiting task's id, or None, at line 5 in pick"),
+    ("return 'z'", "pick returned 'z'; return a waiting task's id, or None"),
     ("return False", "pick returned False"),
     ("return view.waiting[0]", "pick returned a task; return its id"),
     ("return 'a'", "pick returned 'a', which is already running"),
@@ -233,7 +246,7 @@ def test_simulate_shows_the_traceback(aosctl):
     done = aosctl("simulate run.yaml --profiles profiles.yaml --policy my_slots.py")
     assert done.exit_code == 2
     assert 'File "<policy>", line 3, in pick' in done.stderr
-    assert "KeyError: 'n'" in done.stderr
+    assert "n is not in the policy's params; set it there, or with --param n=VALUE" in done.stderr
 
 
 def test_validate_and_plan_do_not_run_the_code(aosctl, tmp_path):
@@ -247,7 +260,7 @@ def test_validate_and_plan_do_not_run_the_code(aosctl, tmp_path):
 @pytest.mark.parametrize(
     ("content", "options", "expected"),
     [
-        (b"x = 1\ndef pick(view)\n", "", "policy p: line 2: expected ':'"),
+        (b"x = 1\ndef pick(view)\n", "", "p.py: line 2: expected ':'"),
         (b"def pick(view):\n\xc2\xa0   pass\n", "", "no-break space"),
         (b"def choose(view): pass", "", "must define pick(view)"),
         (b"return 1", "", "'return' outside function"),

@@ -102,7 +102,7 @@ def test_no_work_is_lost_and_a_journal_gives_back_the_profile_that_made_it(seed)
     assert used == pytest.approx(sum(work.values()), abs=0.01)
     assert all(events[0].simulated for events in journals)
 
-    for name, (profile,) in recorded_profiles("run", journals).by_task.items():
+    for name, (profile,) in recorded_profiles("run", journals, includes_pauses=True).by_task.items():
         assert sum(it.seconds for it in profile.phases) == pytest.approx(
             sum(it.seconds for it in phases[name]), abs=0.01
         )
