@@ -43,3 +43,10 @@ def test_an_agent_is_added_by_a_run_file_alone(bench):
     status = bench.succeeded("run")
     assert scores(status) == {"sequential": 100, "agent": 100}
     assert status["agentVersion"] == "0.117.1"
+
+
+def test_a_bundle_that_was_never_built_fails_the_run_by_name(bench):
+    agent = {"kind": "pi", "version": "0.0.0"}
+    bench.kubectl.apply(run(agent=agent, model={"scripted": {}}, policies=[], preflight=False))
+    print(bench.finished("run"))
+    assert 0

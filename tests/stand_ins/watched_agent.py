@@ -43,6 +43,10 @@ def unpack(bundle):
     subprocess.run(["sh", "-ec", script, bundle], check=True)
 
 
+def server_arguments(transport):
+    return [str(Path(__file__).with_name("mcp_server.py")), transport, f"said-over-{transport}"]
+
+
 def converse(agent, job):
     def send(**message):
         print(json.dumps({"jsonrpc": "2.0", **message}), file=agent.stdin, flush=True)
@@ -64,8 +68,12 @@ def converse(agent, job):
     call("initialize", protocolVersion=1, clientCapabilities={}, clientInfo={"name": "test", "version": "1"})
     if job.launch.acp.auth_method:
         call("authenticate", methodId=job.launch.acp.auth_method)
-    server = {"type": "http", "name": "words", "url": "http://127.0.0.1:8001/mcp", "headers": []}
-    session = call("session/new", cwd=str(WORK), mcpServers=[server] * job.has_mcp)["sessionId"]
+    servers = [
+        {"type": "http", "name": "http", "url": "http://127.0.0.1:8001/mcp", "headers": []},
+        {"type": "sse", "name": "sse", "url": "http://127.0.0.1:8002/sse", "headers": []},
+        {"name": "stdio", "command": sys.executable, "args": server_arguments("stdio"), "env": []},
+    ]
+    session = call("session/new", cwd=str(WORK), mcpServers=servers * job.has_mcp)["sessionId"]
     if job.launch.acp.mode:
         call("session/set_mode", sessionId=session, modeId=job.launch.acp.mode)
     call("session/prompt", sessionId=session, prompt=[{"type": "text", "text": "Do it."}])
@@ -101,9 +109,10 @@ def run(job, url):
 async def main(job):
     watch, requests, refused = Watch(), [], []
     unpack(job.bundle)
-    server = [sys.executable, Path(__file__).with_name("mcp_server.py"), "http", "said-over-http", "8001"]
-    await asyncio.create_subprocess_exec(*server, stdout=subprocess.DEVNULL)
-    lines = (Line(shell=COMMAND), *[Line(tool="word_over_http")] * job.has_mcp)
+    for transport, port in (("http", "8001"), ("sse", "8002")):
+        await asyncio.create_subprocess_exec(sys.executable, *server_arguments(transport), port)
+    words = [Line(tool=f"word_over_{it}") for it in ("http", "sse", "stdio")]
+    lines = (Line(shell=COMMAND), *words * job.has_mcp)
     model = ScriptedModel("org/model-1.5", Script(lines, solves=False))
 
     def respond(request):

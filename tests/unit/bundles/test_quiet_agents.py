@@ -55,7 +55,8 @@ def test_an_agent_contacts_no_host_but_the_gateway(kind, api):
     assert result["seen"] == ["/opt/home", "false"], result["requests"][-1][-2000:]
     if kind in presets.KINDS:
         preset, said = presets.shipped_preset(kind), "".join(result["requests"])
-        assert ("said-over-http" in said, "own-skill" in said) == (preset.mcp, bool(preset.skills_folder))
+        assert [it for it in ("http", "sse", "stdio") if (f"said-over-{it}" in said) != preset.mcp] == []
+        assert ("own-skill" in said) == bool(preset.skills_folder)
 
 
 @pytest.mark.parametrize(
