@@ -1040,11 +1040,21 @@ spec:
                         maxLength: 32768
                         pattern: ^[^\x00]*$
                         type: string
-                      mcp:
-                        description: Whether the agent uses the MCP servers that it is given. If not, it cannot manage a stream
-                          or take a task that has servers.
-                        type: boolean
-                        default: true
+                      mcpTransports:
+                        description: The kinds of MCP server that the agent takes in the protocol. A task that has another
+                          is rejected. The dispatcher needs `streamable-http`.
+                        items:
+                          enum:
+                          - streamable-http
+                          - sse
+                          - stdio
+                          type: string
+                        maxItems: 3
+                        type: array
+                        default:
+                        - streamable-http
+                        - sse
+                        - stdio
                       skillsFolder:
                         description: The folder in AOS_AGENT_HOME to which a task's skills are copied. Without it, a task
                           that has skills is rejected.

@@ -21,7 +21,7 @@ def test_a_shipped_agent_solves_tasks_and_manages_a_stream(bench, kind):
     assert built.exit_code == 0, built.output
     preset = presets.shipped_preset(kind)
     # Two launches at once share the image's home folder.
-    policies = ["Unbounded", *["Agent"] * preset.mcp]
+    policies = ["Unbounded", *["Agent"] * bool(preset.mcp_transports)]
     manifest = run(
         tasks=[marker_task("a"), marker_task("b")],
         agent={"kind": kind},
@@ -48,5 +48,7 @@ def test_an_agent_is_added_by_a_run_file_alone(bench):
 def test_a_bundle_that_was_never_built_fails_the_run_by_name(bench):
     agent = {"kind": "pi", "version": "0.0.0"}
     bench.kubectl.apply(run(agent=agent, model={"scripted": {}}, policies=[], preflight=False))
-    print(bench.finished("run"))
-    assert 0
+    status = bench.ended()
+    assert status["phase"] == "Failed"
+    assert "aosctl agent build" in status["message"]
+    assert "aos-operator/agent-pi:0.0.0" in status["message"]

@@ -11,6 +11,8 @@ from aos_operator.api.endpoint import ModelApi
 from aos_operator.api.preset import Settings
 from aos_operator.suites.task import McpTransport
 
+_NO_DISPATCHER = "it takes no MCP server over HTTP, so it cannot call the dispatcher's tools"
+
 
 def _launch(script: str, settings: Settings, _: Agent, context: StepContext | None) -> Launch:
     """The task's MCP servers go in the protocol. That has no field for skills, so a variable names them."""
@@ -26,13 +28,14 @@ def adapter_for(agent: Agent, api: ModelApi | None) -> Adapter:
         return Adapter(partial(_launch, agent.command, Settings()), tuple(ModelApi), speaks_acp=True)
     settings = settings_for(preset, api)
     start = prelude(settings, agent.env, preset.skills_folder)
+    transports = tuple(map(McpTransport, preset.mcp_transports))
     return Adapter(
         launch=partial(_launch, start + agent.command, settings),
         apis=tuple(it.api for it in preset.apis) or tuple(ModelApi),
         needs_model=bool(preset.apis),
-        why_cannot_manage="" if preset.mcp else "it takes no MCP servers, so it cannot call the dispatcher",
+        why_cannot_manage="" if McpTransport.HTTP in transports else _NO_DISPATCHER,
         version_command=start + preset.version_command if preset.version_command else "",
-        mcp_transports=tuple(McpTransport) if preset.mcp else (),
+        mcp_transports=transports,
         takes_skills=bool(preset.skills_folder),
         speaks_acp=True,
     )

@@ -1,7 +1,7 @@
 """Defines `spec.agent.preset`: what an agent is made of, and how it is configured."""
 
 import re
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ _NPM = rf"npm:(@{_NAME}/)?{_NAME}@[0-9]+\.[0-9]+\.[0-9]+(-[-.0-9a-z]{{1,60}})?"
 PACKAGE_PATTERN = rf"^({_NPM}|(pypi:{_NAME}(\[[-a-z0-9_,]+\])?|conda:{_NAME})@{EXACT_VERSION})$"
 
 Text = Annotated[str, Field(max_length=32 * 1024, pattern=r"^[^\x00]*$")]
+Transport = Literal["streamable-http", "sse", "stdio"]
 Identifier = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f\x7f]+$")]
 # No part begins with two dots, so it cannot lead out of the bundle.
 _PART = r"\.?([-A-Za-z0-9_@+]|\*)[-A-Za-z0-9_@+*.]*"
@@ -81,9 +82,9 @@ class Preset(Settings, Contents):
     """The model APIs that the agent speaks. With any, the run needs a model that has one of them."""
     version_command: Text | None = None
     """A shell command that prints the agent's version. By default the protocol's `agentInfo` gives it."""
-    mcp: bool = True
-    """Whether the agent uses the MCP servers that it is given. If not, it cannot manage a stream or take a
-    task that has servers."""
+    mcp_transports: Annotated[list[Transport], Field(max_length=3)] = list(get_args(Transport))
+    """The kinds of MCP server that the agent takes in the protocol. A task that has another is rejected. The
+    dispatcher needs `streamable-http`."""
     skills_folder: Glob | None = None
     """The folder in AOS_AGENT_HOME to which a task's skills are copied. Without it, a task that has skills
     is rejected."""

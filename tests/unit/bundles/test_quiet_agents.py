@@ -16,6 +16,7 @@ from aos_operator.host.home import user_cache
 from aos_operator.images.bundles import build
 from aos_operator.planning.plan import RunPlan
 from aos_operator.suites.suite import Suite
+from aos_operator.suites.task import McpTransport
 from tests.runs import ROOT, run
 
 pytestmark = [
@@ -55,7 +56,8 @@ def test_an_agent_contacts_no_host_but_the_gateway(kind, api):
     assert result["seen"] == ["/opt/home", "false"], result["requests"][-1][-2000:]
     if kind in presets.KINDS:
         preset, said = presets.shipped_preset(kind), "".join(result["requests"])
-        assert [it for it in ("http", "sse", "stdio") if (f"said-over-{it}" in said) != preset.mcp] == []
+        answered = {it for it in McpTransport if f"said-over-{it.removeprefix('streamable-')}" in said}
+        assert answered == set(preset.mcp_transports)
         assert ("own-skill" in said) == bool(preset.skills_folder)
 
 

@@ -2,6 +2,8 @@ kind: acp
 command: exec copilot --acp --allow-all --disable-builtin-mcps
 preset:
   packages: ["npm:@github/copilot@1.0.102"]
+  # It passes over a stdio server without a word.
+  mcpTransports: [streamable-http, sse]
   skillsFolder: skills
   env:
     COPILOT_HOME: ${AOS_AGENT_HOME}

@@ -3,7 +3,7 @@ command: exec vibe-acp
 preset:
   packages: ["pypi:mistral-vibe@3.0.2"]
   # It has an MCP client, but does not offer it in the protocol.
-  mcp: false
+  mcpTransports: []
   skillsFolder: skills
   env:
     VIBE_HOME: ${AOS_AGENT_HOME}

@@ -8,7 +8,7 @@ preset:
     - npm:@earendil-works/pi-coding-agent@1.11.0
     - npm:pi-acp@0.0.34
   versionCommand: pi --version
-  mcp: false
+  mcpTransports: []
   skillsFolder: skills
   env:
     PI_ACP_PI_COMMAND: ${AOS_AGENT_HOME}/pi

@@ -145,6 +145,10 @@ def check_pod(
             continue
         if name == PROCTOR and waiting and waiting.get("reason") == "CreateContainerConfigError":
             raise _missing_secret(waiting.get("message", ""), model_secret)
+        if name == BUNDLE and waiting and waiting.get("reason") == "ErrImageNeverPull":
+            fix = "run `aosctl agent build`, or push the bundle to a registry and name it in agent.image"
+            message = f"the node lacks the agent's bundle; {fix}. {waiting.get('message', '')}"
+            raise InfrastructureError(Cause.AGENT_UNUSABLE, message)
         if waiting and waiting.get("reason", _STILL_STARTING[0]) not in _STILL_STARTING:
             raise InfrastructureError(
                 waiting["reason"], f"the {name} cannot start: {waiting.get('message', '')}"
