@@ -10,11 +10,11 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
-from aos_operator.host.home import Home
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.protocol import policy_runner
 from aos_operator.protocol.messages import PolicyAccess
@@ -25,8 +25,7 @@ from aos_operator.stream.policies.custom import Custom
 from aos_operator.stream.policies.policy import PolicyContext
 from aos_operator.stream.queue import Queue
 from aos_operator.stream.terms import Outcome, Sharing, Size
-from tests.e2e.bench import Bench
-from tests.kubectl import Kubectl
+from benchmarks.sandbox import cluster_up, in_new_namespace
 from tests.runs import run, task, workload
 
 DECISIONS = 2000
@@ -81,9 +80,7 @@ def over_loopback():
         report(f"{waiting:,} waiting with {characters:,} characters each, {running} running", seconds)
 
 
-def on_pods(sharing, count):
-    home = Home.default()
-    bench = Bench(Kubectl(home.kubectl, home.kubeconfig).new_namespace(), home)
+def on_pods(bench, sharing, count):
     manifest = run(
         tasks=[task(f"t{number}", instruction="x" * 500) for number in range(count)],
         machine={"sharing": sharing, "cpu": "100m" if sharing == "Quota" else "500m", "memory": "256Mi"},
@@ -91,18 +88,21 @@ def on_pods(sharing, count):
         policies=[{"kind": "Custom", "source": ONE_AT_A_TIME}],
         isolated={"enabled": False},
     )
+    bench.run(manifest)
+    # The policy is asked when the machine is free again, and this counts from that moment.
+    freed, admitted = bench.events(Vacated if sharing == "Quota" else Ended), bench.events(Admitted)[1:]
+    report(f"{sharing}, on pods", [it.at - last.at for last, it in zip(freed, admitted, strict=False)])
+
+
+def with_the_charts_defaults():
+    """The embedded cluster's own values give a proctor and a policy a fifth of the CPU weight."""
     try:
-        bench.run(manifest)
-        # The policy is asked when the machine is free again, and this counts from that moment.
-        freed, admitted = bench.events(Vacated if sharing == "Quota" else Ended), bench.events(Admitted)[1:]
-        report(f"{sharing}, on pods", [it.at - last.at for last, it in zip(freed, admitted, strict=False)])
+        in_new_namespace(lambda bench: bench.reconfigure({}, "--reset-values"))
+        for sharing, count in (("Container", 300), ("Quota", 30)):
+            in_new_namespace(partial(on_pods, sharing=sharing, count=count))
     finally:
-        bench.kubectl("delete", "namespace", bench.kubectl.namespace, "--wait=false")
+        cluster_up()
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["pods"]:
-        for sharing, count in (("Container", 300), ("Quota", 30)):
-            on_pods(sharing, count)
-    else:
-        over_loopback()
+    with_the_charts_defaults() if sys.argv[1:2] == ["pods"] else over_loopback()

@@ -189,7 +189,10 @@ def load_outline(archive: RunArchive) -> LoadedRun:
     keys, trials = [archive.keys.journal(*it) for it in archive.latest_tries().items()], []
     for key, content in zip(keys, archive.read_outlines(keys), strict=True):
         if events := JournalFile(archive.display_name(key), content).events(is_outline=True):
-            record = TrialRecord.of(events)
+            try:
+                record = TrialRecord.of(events)
+            except KeyError:  # A line is missing, and reading the journals in full says which.
+                return load_run(archive)
             record.is_measured = False
             trials.append(
                 LoadedTrial(record, summarise(record) if record.has_finished else None, None, {}, 0, 0)

@@ -33,6 +33,14 @@ class Pair(NamedTuple):
     def sides(self) -> list[TaskResult]:
         return [side for side in (self.isolated, self.stream) if side is not None]
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it lost neither side to a fault."""
+        alone, in_stream = self.isolated, self.stream
+        return (alone is None or alone.credit is not None) and (
+            in_stream is None or in_stream.credit is not None
+        )
+
 
 # Gives one number for a pair, usually a reward from 0 to 1.
 Value = Callable[[Pair], float]
@@ -56,7 +64,7 @@ class Group:
     @cached_property
     def scored(self) -> list[Pair]:
         """The included pairs that lost neither side to a fault."""
-        return [pair for pair in self.included if all(side.credit is not None for side in pair.sides)]
+        return [pair for pair in self.included if pair.is_whole]
 
     @property
     def has_isolated(self) -> bool:

@@ -158,7 +158,7 @@ def _throughput(group: Group) -> float | None:
     """
     if not (group.has_isolated and group.streams):
         return None
-    timed = [it for it in group.pairs if all(side.credit is not None for side in it.sides)]
+    timed = [it for it in group.pairs if it.is_whole]
     stream_seconds = {(it.workload, it.attempt): it.stream.trial_seconds for it in timed if it.stream}
     isolated_seconds = sum(it.isolated.trial_seconds for it in timed if it.isolated)
     divisor = sum(stream_seconds.values()) * sum(map(isolated_credit, group.scored))

@@ -66,7 +66,7 @@ def outline(data: bytes) -> bytes:
 def decode(data: bytes, *, is_outline: bool = False) -> list[e.Event]:
     """Returns a journal's events, ignoring a torn last line. Raises JournalError for any other damage.
 
-    In an outline, only a missing line that leaves a task out of order can be found.
+    An outline is not searched for missing lines, so whoever shows one must go on to read the whole journal.
     """
     lines = complete_lines(data)
     try:
@@ -79,10 +79,11 @@ def decode(data: bytes, *, is_outline: bool = False) -> list[e.Event]:
     if events:
         if not isinstance(header := events[0], e.Opened):
             raise JournalError("line 1 is not an Opened entry")
-        if not is_outline:
-            _check_pod_sequences(header, events)
+        if is_outline:
+            return events
+        _check_pod_sequences(header, events)
         _check_task_order(events)
-        if isinstance(last := events[-1], e.Finished) and not is_outline:
+        if isinstance(last := events[-1], e.Finished):
             _check_finished(header, events)
             if last.line > len(events):
                 raise _missing_line(len(events), f"the Finished event was written as line {last.line}")

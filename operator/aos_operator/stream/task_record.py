@@ -32,6 +32,8 @@ TaskEvent = (
     | e.Vacated
 )
 _TASK_EVENTS = frozenset(get_args(TaskEvent))
+# Looking up a member is slow in Python 3.11, and a replay asks for two phases at every event.
+_PENDING, _QUEUED, _RUNNING, _GRADING, _FINISHED = TaskPhase
 
 
 def is_task_event(event: e.Event) -> TypeGuard[TaskEvent]:
@@ -75,12 +77,12 @@ class TaskRecord:
     @property
     def phase(self) -> TaskPhase:
         if self.grade is not None:
-            return TaskPhase.FINISHED
+            return _FINISHED
         if self.ended is not None:
-            return TaskPhase.GRADING
+            return _GRADING
         if self.started is not None:
-            return TaskPhase.RUNNING
-        return TaskPhase.PENDING if self.released is None else TaskPhase.QUEUED
+            return _RUNNING
+        return _PENDING if self.released is None else _QUEUED
 
     @property
     def credit(self) -> float | None:

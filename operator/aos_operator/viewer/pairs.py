@@ -13,7 +13,7 @@ from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.text import one_line
 from aos_operator.viewer.documents import PairRow, Side
 
-MAX_PAIRS = 2000
+MAX_PAIRS = 1000
 MAX_MESSAGE_CHARS = 200
 ALONE = "alone"
 

@@ -8,6 +8,7 @@ from aos_operator.report.document import build_report, run_results
 from aos_operator.report.following import RunFollower, TryFollower
 from aos_operator.report.loading import load_outline, load_run
 from aos_operator.store.archive import FolderArchive
+from aos_operator.store.errors import ArchiveError
 from aos_operator.stream import journal
 from tests.stand_ins.talking_run import talking_run
 
@@ -78,3 +79,11 @@ def test_the_outline_of_a_journal_is_the_outlines_of_its_parts(tmp_path):
     lines = content.splitlines(True)
     kept = b"".join(it for it in lines if b'"Sampled"' not in it and b'"Turn"' not in it)
     assert journal.outline(content + b'{"event":"Clo') == b"".join(map(journal.outline, lines)) == kept
+
+
+def test_an_outline_that_lacks_a_task_gives_the_error_of_the_whole_journal(tmp_path):
+    path = max(talking_run(tmp_path).rglob("journal.jsonl"))
+    first, _, *rest = path.read_bytes().splitlines(True)
+    path.write_bytes(b"".join([first, *rest]))
+    with pytest.raises(ArchiveError, match="has no Scheduled event"):
+        load_outline(FolderArchive(tmp_path))
