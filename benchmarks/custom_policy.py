@@ -20,12 +20,13 @@ from aos_operator.protocol import policy_runner
 from aos_operator.protocol.messages import PolicyAccess
 from aos_operator.protocol.policy import Program, runner_arguments
 from aos_operator.protocol.policy_link import PolicyLink
+from aos_operator.sdk.embedded import cluster_up
 from aos_operator.stream.events import Admitted, Ended, Scheduled, Vacated
 from aos_operator.stream.policies.custom import Custom
 from aos_operator.stream.policies.policy import PolicyContext
 from aos_operator.stream.queue import Queue
 from aos_operator.stream.terms import Outcome, Sharing, Size
-from benchmarks.sandbox import cluster_up, in_new_namespace
+from benchmarks.sandbox import in_new_namespace
 from tests.runs import run, task, workload
 
 DECISIONS = 2000

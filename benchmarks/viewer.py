@@ -59,7 +59,7 @@ if __name__ == "__main__":
         turns = "document.querySelectorAll('.turn').length == {}".format
         cases = {
             "the overview of 20,000 results": [(it, "", pairs) for it in (large, small)],
-            "the charts below it": [(it, "", charts) for it in (large, small)],
+            "the charts below it": [(it, "", f"(scrollTo(0, 1e4), {charts})") for it in (large, small)],
             "the table of 20,000 results": [
                 (large, "/tasks", listed(20_000)),
                 (small, "/tasks", listed(2_000)),

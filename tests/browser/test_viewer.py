@@ -67,6 +67,12 @@ def test_three_clicks_lead_from_a_campaign_to_the_turn_that_explains_a_zero(show
     assert_reaches_the_turn_that_explains_a_zero(page)
 
 
+def test_a_runs_charts_are_drawn_when_they_come_into_view(show, url):
+    page = show(f"{url}runs/old")
+    page.keyboard.press("End")
+    expect(page.locator("#waterfall .bartext").first).to_have_text("100.0")
+
+
 def test_a_bookmark_has_no_token_and_opens_the_same_turn(show, url):
     page = show(f"{url}campaigns/study")
     assert_reaches_the_turn_that_explains_a_zero(page)

@@ -91,6 +91,18 @@ function trialColumns(run) {
   ];
 }
 
+/** @param {HTMLElement} target */
+function scrolledTo(target) {
+  return new Promise((resolve) => {
+    const observer = new IntersectionObserver((entries) => {
+      if (!entries.some((it) => it.isIntersecting)) return;
+      observer.disconnect();
+      resolve(null);
+    });
+    observer.observe(target);
+  });
+}
+
 /** @type {Page} */
 export function overviewPage(main, signal, [run]) {
   const showHeader = addHeader(main, run, "Overview");
@@ -109,6 +121,8 @@ export function overviewPage(main, signal, [run]) {
     value: (it) => it.cause,
     hasFilter: true,
   });
+  /** @type {Promise<unknown> | undefined} Loading Plotly freezes the page for a moment, so it waits until it is needed. */
+  let areChartsInView;
   return follow(signal, `runs/${run}/overview.json`, (/** @type {OverviewDocument} */ it) => {
     const cut = it.lossCount > it.losses.length
       ? `, and the ${number(it.losses.length)} largest losses are listed`
@@ -133,7 +147,10 @@ export function overviewPage(main, signal, [run]) {
     const drawn = scored.map((
       { result, parts },
     ) => [result.isolatedScore, result.streamScore, result.intervals, parts]);
-    if (scored.length) return showCharts(charts, drawn, () => addScoreCharts(charts, scored));
+    if (!scored.length) return;
+    charts.style.minHeight = "300px";
+    areChartsInView ??= scrolledTo(charts);
+    areChartsInView.then(() => showCharts(charts, drawn, () => addScoreCharts(charts, scored)));
   });
 }
 
