@@ -1127,9 +1127,9 @@ spec:
                 - message: 'give either url, or scripted: {} for a dry run'
                   rule: has(self.url) != has(self.scripted)
                 - message: url needs name, the name by which the endpoint knows the model
-                  rule: '!has(self.url) || self.name != ''scripted'''
+                  rule: '!has(self.url) || has(self.name)'
                 - message: write a Gemini model's name without models/
-                  rule: self.api != 'Gemini' || !self.name.startsWith('models/')
+                  rule: self.api != 'Gemini' || !has(self.name) || !self.name.startsWith('models/')
                 - message: the scripted model takes no key; remove keySecretRef
                   rule: '!has(self.scripted) || !has(self.keySecretRef)'
                 - message: keyHeader needs keySecretRef
@@ -1141,7 +1141,6 @@ spec:
                     maxLength: 256
                     pattern: ^[^\x00-\x1f\x7f]+$
                     type: string
-                    default: scripted
                   api:
                     description: The API that the endpoint speaks. Use `OpenAI` for Chat Completions and Responses, `Anthropic`
                       for Messages, and `Gemini` for Google's generateContent. If the agent does not speak `OpenAI`, the scripted

@@ -98,7 +98,8 @@ class Endpoint(Model):
     """The model that the agent uses. The agent can reach it only through the proctor's gateway, which
     measures every turn and rejects requests for any other model."""
 
-    name: ModelName = SCRIPTED
+    # A factory keeps the default out of the CRD, where it would hide a missing name from the rule below.
+    name: ModelName = Field(default_factory=lambda: SCRIPTED)
     """The name by which the endpoint knows the model. It is required with `url`. The scripted model answers
     to any name, which matters to agents that choose their tools by it."""
     api: ModelApi = ModelApi.OPENAI
@@ -133,12 +134,12 @@ class Endpoint(Model):
         ),
         Rule(
             "url needs name, the name by which the endpoint knows the model",
-            f"!has(self.url) || self.name != '{SCRIPTED}'",
-            lambda model: model.url is None or model.name != SCRIPTED,
+            "!has(self.url) || has(self.name)",
+            lambda model: model.url is None or "name" in model.model_fields_set,
         ),
         Rule(
             "write a Gemini model's name without models/",
-            "self.api != 'Gemini' || !self.name.startsWith('models/')",
+            "self.api != 'Gemini' || !has(self.name) || !self.name.startsWith('models/')",
             lambda model: model.api is not ModelApi.GEMINI or not model.name.startswith("models/"),
         ),
         Rule(

@@ -109,7 +109,7 @@ def has_pretend_cost(spec: Mapping[str, Any]) -> bool:
 
 def model_label(spec: Mapping[str, Any]) -> str:
     """Return the model's name in results. A scripted model never passes for the one it is named after."""
-    name: str = spec.get("model", {}).get("name", "")
+    name: str = spec.get("model", {}).get("name", SCRIPTED * is_scripted(spec))
     return f"{name} ({SCRIPTED})" if is_scripted(spec) and name != SCRIPTED else name
 
 
