@@ -121,6 +121,9 @@ REJECTED = {
 }
 
 ACCEPTED = {
+    "an endpoint's model named scripted": run(
+        agent={"kind": "command", "command": "solve"}, model=MODEL | {"name": "scripted"}
+    ),
     "only the required fields": run(),
     "whole numbers as quantities": run(machine={"cpu": 2, "memory": 2**30}),
     "fractions": run(machine={"cpu": "0.5", "memory": "1.5Gi"}, isolated={"timeLimit": "1h30m0.5s"}),
