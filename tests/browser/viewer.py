@@ -11,7 +11,9 @@ from urllib.parse import urlsplit
 
 from tests.browser.chromium import LAPTOP
 
-AOSCTL = [sys.executable, "-c", "from aos_operator.cli.main import main; main()"]
+# Tests that a shell runs in the background inherit an ignored SIGINT.
+_HEED_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+AOSCTL = [sys.executable, "-c", f"{_HEED_CTRL_C}; from aos_operator.cli.main import main; main()"]
 
 
 @contextmanager

@@ -136,7 +136,7 @@ def test_a_wrong_url_key_name_or_program_fails_the_run_with_the_cause(bench, mod
     cases = {
         "path": (
             {"model": model | {"url": model["url"] + "/v1"}},
-            "HTTP 404: no route /v1/v1/chat/completions",
+            "/v1/v1/chat/completions answered HTTP 404",
         ),
         "port": (
             {"model": model | {"url": model["url"].replace(":8000", ":8001")}},
