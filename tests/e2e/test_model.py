@@ -150,7 +150,7 @@ def test_a_wrong_url_key_name_or_program_fails_the_run_with_the_cause(bench, mod
             {"model": model | {"keySecretRef": {"name": "absent", "key": "key"}}},
             'secret "absent" not found',
         ),
-        "name": ({"model": model | {"name": "timid"}}, "The model timid does not exist"),
+        "name": ({"model": model | {"name": "timid"}}, "it answers only to the name timed"),
         "program": ({"agent": {"kind": "codex"}}, "aosctl agent build"),
         "version": (
             {
