@@ -247,22 +247,22 @@ def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
                 grade=task.grade,
                 reward=task.reward,
                 excluded=task.id in excluded,
-                released_seconds=_elapsed(0, task.released),
-                started_seconds=_elapsed(0, task.started),
-                finished_seconds=_elapsed(0, finished),
+                released_seconds=elapsed(0, task.released),
+                started_seconds=elapsed(0, task.started),
+                finished_seconds=elapsed(0, finished),
                 message=task.message,
                 reused=bool(header.reused),
                 credit=task.credit,
-                wait_seconds=_elapsed(task.released, task.started),
-                duration_seconds=_elapsed(task.started, finished),
+                wait_seconds=elapsed(task.released, task.started),
+                duration_seconds=elapsed(task.started, finished),
                 cpu_seconds=task.usage.cpu_seconds if task.usage else None,
                 peak_memory_bytes=task.usage.peak_memory_bytes if task.usage else None,
                 **trial.usage.get(task.id, no_requests)._asdict(),
             )
 
 
-def _elapsed(start: float | None, end: float | None) -> float | None:
-    return None if start is None or end is None else round(end - start, 3)
+def elapsed(start: float | None, end: float | None, digits: int = 3) -> float | None:
+    return None if start is None or end is None else round(end - start, digits)
 
 
 def _invalid_tries_usd(record: TrialRecord) -> float:

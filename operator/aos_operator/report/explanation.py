@@ -137,13 +137,7 @@ def explain_task(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> 
         rewards=graded.rewards if graded else {},
         steps=graded.steps if graded else (),
         checks=graded.checks if graded else (),
-        last_lines={
-            source: last_lines(
-                archive.read(archive.keys.output(header.trial, header.retry, owner, source)), LAST_LINES
-            )
-            for owner, source in record.outputs
-            if owner in (task.id, "") and not is_hook(source)
-        },
+        last_lines={},
         earlier_tries=[
             f"{abort.reason}: {abort.message}"
             for retry in range(header.retry)
@@ -154,7 +148,23 @@ def explain_task(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> 
     )
 
 
-def last_turns(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> list[TranscriptTurn]:
+def explain_with_excerpts(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> TaskExplanation:
+    """Add the ends of the task's outputs and transcript, for a reader who is not shown them whole."""
+    header = record.header
+    return replace(
+        explain_task(archive, record, task),
+        last_lines={
+            source: last_lines(
+                archive.read(archive.keys.output(header.trial, header.retry, owner, source)), LAST_LINES
+            )
+            for owner, source in record.outputs
+            if owner in (task.id, "") and not is_hook(source)
+        },
+        last_turns=_last_turns(archive, record, task),
+    )
+
+
+def _last_turns(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> list[TranscriptTurn]:
     """Return the last turns of the task's agent, or those of the stream's manager while it held the task."""
     if not record.header.model:
         return []

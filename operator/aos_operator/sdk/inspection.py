@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from aos_operator.api import resources
 from aos_operator.api.campaign import campaign_of
@@ -91,13 +90,7 @@ def explain_task(run: "RunRef", task: str, client: Client) -> TaskHistory:
     with Archives([run], client=client, with_secrets=True) as (archive,):
         TrialFilter(task).check(archive.keys.name, archive.stored.design, archive.stored.left_out)
         records = [trial.record for trial in load_run(archive).trials if task in trial.record.tasks]
-        trials = [
-            replace(
-                explanation.explain_task(archive, it, it.tasks[task]),
-                last_turns=explanation.last_turns(archive, it, it.tasks[task]),
-            )
-            for it in records
-        ]
+        trials = [explanation.explain_with_excerpts(archive, it, it.tasks[task]) for it in records]
         hooks = list(failed_hooks(archive, records, _findings(archive), task))
     finding = next((it for it in _findings(archive) if it.task == task), None)
     return TaskHistory(

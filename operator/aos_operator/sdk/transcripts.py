@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.errors import AosWarning
@@ -116,6 +115,6 @@ def _of_trial(
             turns=turns_during(task, turns_of(MANAGER)) if is_managed else turns_of(task.id),
             outputs=read_outputs(archive, record, task.id),
             artifacts=list(map(archive.relative_path, tars)),
-            explanation=replace(explain_task(archive, record, task), last_lines={}),
+            explanation=explain_task(archive, record, task),
             notes=notes,
         )

@@ -7,7 +7,7 @@ from aos_operator.api.campaign import campaign_of
 from aos_operator.api.names import address_of
 from aos_operator.api.scripted import model_label
 from aos_operator.api.status import Phase
-from aos_operator.report.document import build_report, run_notes, run_results, stand_in_notes
+from aos_operator.report.document import build_report, elapsed, run_notes, run_results, stand_in_notes
 from aos_operator.report.explanation import summarise_failures
 from aos_operator.report.loading import LoadedRun, LoadedTrial, read_status, run_title, trial_title
 from aos_operator.report.page.data import score_rows
@@ -93,9 +93,6 @@ def trial_row(info: d.RunInfo, design: Design, record: TrialRecord) -> d.TrialRo
 
 
 def result_rows(trial: LoadedTrial, place: int) -> list[d.ResultRow]:
-    def elapsed(start: float | None, end: float | None) -> float | None:
-        return None if start is None or end is None else round(end - start, 1)
-
     return [
         d.ResultRow(
             task.id,
@@ -103,8 +100,8 @@ def result_rows(trial: LoadedTrial, place: int) -> list[d.ResultRow]:
             place,
             task.outcome or task.phase,
             task.credit,
-            elapsed(task.released, task.ended if task.started is None else task.started),
-            elapsed(task.started, task.ended),
+            elapsed(task.released, task.ended if task.started is None else task.started, digits=1),
+            elapsed(task.started, task.ended, digits=1),
             usage.turns if (usage := trial.usage.get(task.id)) else None,
             usage.cost_usd if usage else None,
             task.message and one_line(task.message, MAX_MESSAGE_CHARS),

@@ -64,7 +64,7 @@ def task_document(
         is_excluded=task_id in run.design.excluded,
         tags=run.design.tags.get(task_id, ()),
         instructions={step.name: _shortened(step.instruction) for step in given.steps} if given else {},
-        explanation=replace(explain_task(archive, record, task), last_lines={}),
+        explanation=explain_task(archive, record, task),
         credit=task.credit,
         meaning=failure[1] if (failure := failure_of(task)) else "passed" if task.credit else "cancelled",
         facts=dict(_facts(task, usage)),
