@@ -32,7 +32,6 @@ from aos_operator.simulator.run import Simulation, check_can_simulate
 from aos_operator.simulator.sweep import Sweep, describe_machine, recommend, sweep_points
 from aos_operator.store.archive import FolderArchive, RunArchive
 from aos_operator.store.errors import ArchiveError
-from aos_operator.stream.terms import MemoryOverrun, Sharing
 from aos_operator.suites.suite import compute_suite_digest
 
 MAX_SLOTS = 1000
@@ -222,9 +221,6 @@ def _notes(simulation: Simulation) -> Iterator[str]:
         yield f"So these policies are left out: {', '.join(managed)}."
     if any(it.image for it in simulation.plan.spec.policies):
         yield "Custom policies run in this machine's Python here, and not in their images."
-    machine = simulation.plan.machine
-    if machine.sharing is Sharing.CONTAINER and machine.memory_overrun is MemoryOverrun.KILL:
-        yield "Kill ends only the largest task here, as on cgroup v1. On cgroup v2 it ends them all."
 
 
 def _interval_notes(profiles: Profiles, predictions: Sequence[Prediction]) -> Iterator[str]:
