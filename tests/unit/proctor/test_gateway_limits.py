@@ -27,6 +27,7 @@ from tests.unit.proctor.pod import Pod
 pytestmark = pytest.mark.anyio
 
 SMALL = b'{"model": "m"}'
+DELAY = 1000
 
 
 class HeldEndpoint:
@@ -56,6 +57,23 @@ async def until(condition):
     async with asyncio.timeout(60):
         while not condition():  # noqa: ASYNC110
             await asyncio.sleep(0.01)
+
+
+@pytest.fixture
+def delay(monkeypatch):
+    """Waits until `count` requests are waiting for capacity, and then moves the pod's clock on by DELAY."""
+    answers, would_wait = [], limits.Capacity.would_wait
+
+    def watched(capacity, amount):
+        answers.append(would_wait(capacity, amount))
+        return answers[-1]
+
+    async def delay(pod, count):
+        await until(lambda: sum(answers) == count)
+        pod.clock.restart(pod.clock.now() + DELAY)
+
+    monkeypatch.setattr(limits.Capacity, "would_wait", watched)
+    return delay
 
 
 @asynccontextmanager
@@ -122,34 +140,35 @@ async def test_large_answers_in_flight_together_are_all_stored(tmp_path):
     ("limit", "value"), [("MAX_POD_OPEN_REQUESTS", 1), ("MAX_POD_BODY_BYTES", len(SMALL))]
 )
 async def test_a_pods_limit_makes_a_request_wait_and_the_wait_is_journalled(
-    tmp_path, monkeypatch, limit, value
+    tmp_path, monkeypatch, delay, limit, value
 ):
     monkeypatch.setattr(limits, limit, value)
     async with serving(tmp_path) as pod:
         asked = [pod.ask(pod.agent("first"))]
         await until(lambda: pod.endpoint.arrived)
         asked += [pod.ask(pod.agent("turn")), pod.ask(pod.agent("count"), route="messages/count_tokens")]
-        await asyncio.sleep(0.5)
+        await delay(pod, 2)
+        await asyncio.sleep(0.1)
         assert pod.endpoint.arrived == 1
         pod.endpoint.released.set()
         assert await asyncio.gather(*asked) == [200] * 3
     waits = {it.task: it.queued for it in pod.journal.of_kind(Turn | RequestDelayed)}
-    assert min(waits["turn"], waits["count"]) > waits["first"] + 0.1
+    assert waits["first"] < DELAY <= min(waits["turn"], waits["count"])
     assert [it.task for it in pod.journal.of_kind(RequestDelayed)] == ["count"]
 
 
-async def test_a_wait_that_outlasts_the_trial_is_journalled(tmp_path, monkeypatch):
+async def test_a_wait_that_outlasts_the_trial_is_journalled(tmp_path, monkeypatch, delay):
     monkeypatch.setattr(limits, "MAX_POD_OPEN_REQUESTS", 1)
     async with serving(tmp_path) as pod:
         asked = [pod.ask(pod.agent("first"))]
         await until(lambda: pod.endpoint.arrived)
         asked.append(pod.ask(pod.agent("second")))
-        await asyncio.sleep(0.3)
+        await delay(pod, 1)
         await pod.serving.aclose()
         ends = await asyncio.gather(*asked, return_exceptions=True)
     assert [isinstance(it, aiohttp.ClientError) for it in ends] == [True, True]
     assert [it.task for it in pod.journal.of_kind(Turn)] == ["first"]
-    assert [it.task for it in pod.journal.of_kind(RequestDelayed)] == ["second"]
+    assert [(it.task, it.queued >= DELAY) for it in pod.journal.of_kind(RequestDelayed)] == [("second", True)]
 
 
 async def test_an_agent_over_its_own_limits_waits_or_is_rejected_and_its_neighbour_is_not(
