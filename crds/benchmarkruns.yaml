@@ -84,6 +84,8 @@ spec:
                 == 1 && size(self.policies) == 1 && self.attempts == 1)'
             - message: isolated.from needs isolated.enabled
               rule: '!has(self.isolated.from) || self.isolated.enabled'
+            - message: a replay's trials would slow each other at the server; remove parallelism, and set slots instead
+              rule: self.agent.kind != 'replay' || self.parallelism == 1
             - message: budget needs a model
               rule: '!has(self.budget) || has(self.model)'
             - message: a budget in usd needs model.prices
@@ -889,16 +891,20 @@ spec:
                   rule: '!has(self.preset) || self.kind == ''acp'''
                 - message: 'pause applies only to kind: reference'
                   rule: '!has(self.pause) || self.kind == ''reference'''
+                - message: 'replay applies only to kind: replay'
+                  rule: '!has(self.replay) || self.kind == ''replay'''
                 properties:
                   kind:
                     description: Which agent to run. `reference` runs each task's own solution, `noop` does nothing, and `command`
-                      runs your own command. So does `acp`, for a command that speaks the Agent Client Protocol. The other
-                      kinds run the coding agent of that name, unmodified, and need `spec.model`.
+                      runs your own command. So does `acp`, for a command that speaks the Agent Client Protocol. `replay`
+                      sends a suite of recorded conversations to `spec.model`. The other kinds run the coding agent of that
+                      name, unmodified, and need `spec.model`.
                     enum:
                     - reference
                     - noop
                     - command
                     - acp
+                    - replay
                     - claude-code
                     - codex
                     - mini-swe-agent
@@ -1119,6 +1125,48 @@ spec:
                         - message: must be a duration such as 90s, 15m or 1h30m, at most 72h
                           rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
                         default: 0s
+                  replay:
+                    description: Settings for kind `replay`, which sends recorded conversations to the model by MLPerf's rules.
+                    type: object
+                    properties:
+                      conversations:
+                        description: How many conversations each stream replays. Beyond the end of the file it wraps round,
+                          and pass n names them ID__repeat_n. The default is one pass. Measurement stops when a slot finds
+                          no conversation left, so give several times the most slots.
+                        maximum: 5000
+                        minimum: 1
+                        type: integer
+                      toolDelays:
+                        description: Whether to wait a row's `delay_seconds` before sending it.
+                        type: boolean
+                        default: true
+                      salt:
+                        description: Whether to put MLPerf's salts around the system prompt, so that no conversation finds
+                          another's history in the server's cache. Whatever this is, each trial after the first has a salt
+                          of its own.
+                        type: boolean
+                        default: true
+                      maxTokens:
+                        description: The most output tokens in an answer, unless the recording has its own cap.
+                        maximum: 1000000
+                        minimum: 1
+                        type: integer
+                        default: 8192
+                      parameters:
+                        description: More fields for every request, such as `temperature`, `seed` or `chat_template_kwargs`,
+                          unless the recording has its own. At most 16 KiB.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      turnTimeout:
+                        description: How long an answer may take. A turn that fails or takes longer ends its conversation,
+                          and is not sent again.
+                        maxLength: 24
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 15m or 1h30m, at most 72h and more than 0s
+                          rule: self.matches('^([0-9]{1,9}([.][0-9]{1,9})?(ms|s|m|h))+$') && duration(self) <= duration('72h')
+                            && duration(self) > duration('0s')
+                        default: 10m
               model:
                 description: The model that the agent uses. The agent can reach it only through the proctor's gateway, which
                   measures every turn and rejects requests for any other model.
@@ -1409,7 +1457,8 @@ spec:
                         minimum: 1
                         type: integer
               machine:
-                description: The CPU and memory that a workload's tasks share.
+                description: The CPU and memory that a workload's tasks share. In a replay they are its client's, and the
+                  default is 1 and 1Gi.
                 type: object
                 properties:
                   cpu:

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from aos_operator.api.model import Model, Rule
 from aos_operator.api.preset import Preset
+from aos_operator.api.replay import Replay
 from aos_operator.api.suite import Image, Script
 from aos_operator.api.units import Offset
 
@@ -30,6 +31,7 @@ class AgentKind(StrEnum):
     NOOP = "noop"
     COMMAND = "command"
     ACP = "acp"
+    REPLAY = "replay"
     CLAUDE_CODE = "claude-code"
     CODEX = "codex"
     MINI_SWE_AGENT = "mini-swe-agent"
@@ -62,8 +64,9 @@ class Agent(Model):
 
     kind: AgentKind
     """Which agent to run. `reference` runs each task's own solution, `noop` does nothing, and `command`
-    runs your own command. So does `acp`, for a command that speaks the Agent Client Protocol. The other kinds
-    run the coding agent of that name, unmodified, and need `spec.model`."""
+    runs your own command. So does `acp`, for a command that speaks the Agent Client Protocol. `replay` sends
+    a suite of recorded conversations to `spec.model`. The other kinds run the coding agent of that name,
+    unmodified, and need `spec.model`."""
     command: Script | None = None
     """The shell script that starts your agent, for kinds `command` and `acp`. It runs once per task, or
     once per stream under the Agent policy, with the AOS_* environment variables set."""
@@ -85,6 +88,7 @@ class Agent(Model):
     Anyone who can read the run can read them. If they set a proxy, the gateway's address and the services'
     names are added to NO_PROXY."""
     pause: Pause | None = None
+    replay: Replay | None = None
 
     rules = (
         Rule(
@@ -101,5 +105,10 @@ class Agent(Model):
             "pause applies only to kind: reference",
             "!has(self.pause) || self.kind == 'reference'",
             lambda agent: agent.pause is None or agent.kind is AgentKind.REFERENCE,
+        ),
+        Rule(
+            "replay applies only to kind: replay",
+            "!has(self.replay) || self.kind == 'replay'",
+            lambda agent: agent.replay is None or agent.kind is AgentKind.REPLAY,
         ),
     )

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, JsonValue, StrictBool, StrictInt, WithJsonSchema
+from pydantic import Field, StrictBool, StrictInt
 
-from aos_operator.api.agent import Agent
+from aos_operator.api.agent import Agent, AgentKind
 from aos_operator.api.endpoint import Budget, Endpoint
 from aos_operator.api.grading import EarlierRun, Grading
-from aos_operator.api.model import Model, Rule
+from aos_operator.api.model import JsonObject, Model, Rule
 from aos_operator.api.names import Name
 from aos_operator.api.network import Network
 from aos_operator.api.pod import PodSettings
@@ -38,11 +38,11 @@ _AT_LEAST_TEN_SECONDS = Rule(
     "duration(self) >= duration('10s')",
     lambda text: parse_duration(text) >= 10,
 )
-_ANY_OBJECT = WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
 
 
 class MachineSpec(Model):
-    """The CPU and memory that a workload's tasks share."""
+    """The CPU and memory that a workload's tasks share. In a replay they are its client's, and the default
+    is 1 and 1Gi."""
 
     cpu: Cpu | None = None
     """The machine's CPU, such as 2, 0.5 or 500m. The default is what the suite's own workloads ask for, or
@@ -102,7 +102,7 @@ class Policy(Model):
     source: Annotated[str, Field(min_length=1, max_length=MAX_SOURCE_CHARS)] | None = None
     """Python that defines `pick(view)`, for kind `Custom`. It returns the id of a waiting task to start now,
     or None. The option `--policy FILE` fills it in. Results show it, so it must hold no secret."""
-    params: Annotated[dict[str, JsonValue], _ANY_OBJECT] | None = None
+    params: JsonObject | None = None
     """What `source` finds in `view.params`: any JSON, up to 16 KiB. As Kubernetes stores it, 1.0 becomes 1,
     and a null field is left out."""
     image: Image | None = None
@@ -257,6 +257,11 @@ class RunSpec(Model):
             "isolated.from needs isolated.enabled",
             "!has(self.isolated.from) || self.isolated.enabled",
             lambda spec: spec.isolated.from_ is None or spec.isolated.enabled,
+        ),
+        Rule(
+            "a replay's trials would slow each other at the server; remove parallelism, and set slots instead",
+            "self.agent.kind != 'replay' || self.parallelism == 1",
+            lambda spec: spec.agent.kind is not AgentKind.REPLAY or spec.parallelism == 1,
         ),
         Rule(
             "budget needs a model",

@@ -20,6 +20,14 @@ class DesignedWorkload(Struct, frozen=True, rename="camel"):
     time_limit: float = 0.0
 
 
+class DesignedConversation(Struct, frozen=True, rename="camel"):
+    """A task of a replay."""
+
+    original: str  # the task that it repeats, or else its own id. Only originals have isolated trials.
+    requests: int
+    scored_turns: int  # its reward is the mean over these, and means nothing if there are none
+
+
 class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
     workloads: tuple[DesignedWorkload, ...] = ()
     policies: tuple[PolicySettings, ...] = ()  # none if the run is isolated only
@@ -40,6 +48,7 @@ class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
     # For a regrade: budget.perTrial of the run that made the outputs.
     earlier_budget: dict[str, int | float] = {}
     earlier_task_budget: dict[str, int | float] = {}  # for a regrade: that run's budget.perTask
+    conversations: dict[str, DesignedConversation] = {}  # by task; empty unless the run is a replay
 
     @property
     def cycle(self) -> int | None:

@@ -267,6 +267,18 @@ class StepRule(StrEnum):
     FINAL = "final"
 
 
+class Recording(StoredStruct, frozen=True):
+    """A recorded conversation, which is replayed at a model server and needs no sandbox."""
+
+    file: File  # a mlperf.conversation.Conversation as JSON
+    conversation: str  # its id in the file
+    requests: int
+    scored_turns: int  # those for which the accuracy check has something to compare
+    delay_seconds: float  # of all its turns
+    has_system_prompt: bool
+    pass_number: int = 1  # planning raises it for a conversation that a stream repeats
+
+
 class Task(StoredStruct, frozen=True):
     id: str
     environment: Environment
@@ -281,6 +293,7 @@ class Task(StoredStruct, frozen=True):
     mcp_servers: tuple[McpServer, ...] = ()
     skills_folder: str = ""  # a folder in the image, each of whose subfolders is a skill
     needs_trajectory: bool = False  # its grader reads the agent's trajectory from AGENT_LOG_FOLDER
+    recording: Recording | None = None
 
     @property
     def environments(self) -> tuple[Environment, ...]:
@@ -305,6 +318,8 @@ class Task(StoredStruct, frozen=True):
 
     def files(self) -> Iterator[File]:
         """Yield the task's files, except for those of its solutions."""
+        if self.recording:
+            yield self.recording.file
         for upload in self.uploads():
             yield from upload.files
         for step in self.steps:
