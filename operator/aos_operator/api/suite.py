@@ -11,6 +11,8 @@ from aos_operator.api.names import ObjectName, TaskId
 from aos_operator.api.units import Bytes, Cpu, Duration
 
 MAX_INLINE_TASKS = 1000
+MIN_SCREEN_PIXELS, MAX_SCREEN_PIXELS = 200, 4096  # along each side
+MAX_DESKTOP_PROGRAMS = 16
 BUILT_REPOSITORY = "aos-operator/task"
 
 Text = Annotated[str, Field(max_length=256 * 1024)]

@@ -16,6 +16,7 @@ TEST_SCRIPT = "test.sh"
 
 MAIN_SERVICE = "main"  # the name by which services know the agent's container
 MAX_SERVICES = 8  # for each task
+DESKTOP_SERVER = "cua"  # the name of the MCP server that drives a desktop
 
 ROOT_USERS = ("root", "0")
 
@@ -195,6 +196,14 @@ class McpServer(StoredStruct, frozen=True):
     args: tuple[str, ...] = ()
 
 
+class Desktop(StoredStruct, frozen=True):
+    """A screen in the agent's container, with the tools that drive it. It lasts while the agent works."""
+
+    width: int = 1024
+    height: int = 768
+    programs: tuple[str, ...] = ()  # shell commands, each of which opens a window before the agent starts
+
+
 class Checks(StoredStruct, frozen=True):
     """Declarative checks. The proctor runs them, so their references never enter a sandbox."""
 
@@ -293,6 +302,7 @@ class Task(StoredStruct, frozen=True):
     mcp_servers: tuple[McpServer, ...] = ()
     skills_folder: str = ""  # a folder in the image, each of whose subfolders is a skill
     needs_trajectory: bool = False  # its grader reads the agent's trajectory from AGENT_LOG_FOLDER
+    desktop: Desktop | None = None
     recording: Recording | None = None
 
     @property

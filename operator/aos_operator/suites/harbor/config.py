@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from aos_operator.api.suite import MAX_DESKTOP_PROGRAMS, MAX_SCREEN_PIXELS, MIN_SCREEN_PIXELS
 from aos_operator.api.units import MIB, MIN_MEMORY_BYTES, MIN_MILLICORES
-from aos_operator.suites.task import MAIN_SERVICE
+from aos_operator.suites.task import MAIN_SERVICE, Desktop
 from aos_operator.suites.toml_tables import (
     ANY_CASE,
     NUMERIC,
@@ -98,6 +99,17 @@ class McpServerTable(Table):
         return self
 
 
+Pixels = Annotated[int, Field(ge=MIN_SCREEN_PIXELS, le=MAX_SCREEN_PIXELS), NUMERIC]
+
+
+class DesktopTable(Table):
+    """Our own addition. Harbor ignores it, as it does any key that it does not know."""
+
+    width: Pixels = Desktop().width
+    height: Pixels = Desktop().height
+    programs: list[NonEmptyText] = Field(default_factory=list, max_length=MAX_DESKTOP_PROGRAMS)
+
+
 class EnvironmentTable(NetworkTable):
     docker_image: Image = ""
     build_timeout_sec: Timeout = DEFAULT_TIMEOUT
@@ -113,6 +125,7 @@ class EnvironmentTable(NetworkTable):
     healthcheck: HealthCheckTable | None = None
     mcp_servers: list[McpServerTable] = Field(default_factory=list, max_length=MAX_MCP_SERVERS)
     skills_dir: Text = ""
+    desktop: DesktopTable | None = None
     # Legacy spellings.
     allow_internet: bool | None = None
     memory: Any = None

@@ -1,4 +1,4 @@
-"""Reads what a Harbor task gives its agent besides a shell: MCP servers and skills."""
+"""Reads what a Harbor task gives its agent besides a shell: MCP servers, skills and a desktop."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,15 @@ from msgspec.structs import replace
 from aos_operator.suites.harbor.config import EnvironmentTable, McpServerTable
 from aos_operator.suites.paths import UnsupportedError
 from aos_operator.suites.ports import HARNESS_PORTS, LOOPBACK_NAMES, url_address
-from aos_operator.suites.task import MAIN_SERVICE, Environment, McpServer, McpTransport, Task
+from aos_operator.suites.task import (
+    DESKTOP_SERVER,
+    MAIN_SERVICE,
+    Desktop,
+    Environment,
+    McpServer,
+    McpTransport,
+    Task,
+)
 
 _TRANSPORT_ALIASES = {"http": McpTransport.HTTP}
 
@@ -15,6 +23,12 @@ _TRANSPORT_ALIASES = {"http": McpTransport.HTTP}
 def with_tools(task: Task, table: EnvironmentTable, field: str) -> Task:
     if table.mcp_servers:
         task = _with_mcp_servers(task, table.mcp_servers, f"{field}.mcp_servers")
+    if desktop := table.desktop:
+        if any(it.name == DESKTOP_SERVER for it in task.mcp_servers):
+            raise UnsupportedError(
+                f"{field}.mcp_servers has one named {DESKTOP_SERVER}, as the desktop's tools are; rename it"
+            )
+        task = replace(task, desktop=Desktop(desktop.width, desktop.height, tuple(desktop.programs)))
     return replace(task, skills_folder=table.skills_dir)
 
 
