@@ -84,7 +84,7 @@ spec:
                 == 1 && size(self.policies) == 1 && self.attempts == 1)'
             - message: isolated.from needs isolated.enabled
               rule: '!has(self.isolated.from) || self.isolated.enabled'
-            - message: a replay's trials would slow each other at the server; remove parallelism, and set slots instead
+            - message: a replay's trials would slow each other at the server; remove parallelism, and set slots
               rule: self.agent.kind != 'replay' || self.parallelism == 1
             - message: budget needs a model
               rule: '!has(self.budget) || has(self.model)'

@@ -259,7 +259,7 @@ class RunSpec(Model):
             lambda spec: spec.isolated.from_ is None or spec.isolated.enabled,
         ),
         Rule(
-            "a replay's trials would slow each other at the server; remove parallelism, and set slots instead",
+            "a replay's trials would slow each other at the server; remove parallelism, and set slots",
             "self.agent.kind != 'replay' || self.parallelism == 1",
             lambda spec: spec.agent.kind is not AgentKind.REPLAY or spec.parallelism == 1,
         ),

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import field
+
 from aos_operator.suites.task import StoredStruct
 
 Message = dict[str, Any]  # as in a request to OpenAI's Chat Completions
@@ -12,7 +14,7 @@ class RecordedTurn(StoredStruct, frozen=True):
 
     messages: tuple[Message, ...]  # what it adds to the history: a user's message, or tools' results
     delay: float = 0.0  # the seconds that passed before it was sent
-    fields: dict[str, Any] = {}  # of this request alone, such as its temperature
+    fields: dict[str, Any] = field(default_factory=dict)  # of this request alone, such as its temperature
     answer: Message | None = None
     intent_codes: tuple[str, ...] = ()  # the right answers, in a workflow conversation
 
@@ -21,4 +23,6 @@ class Conversation(StoredStruct, frozen=True):
     id: str
     turns: tuple[RecordedTurn, ...]
     system: str = ""
-    fields: dict[str, Any] = {}  # of every request: `tools` and `max_completion_tokens`
+    fields: dict[str, Any] = field(
+        default_factory=dict
+    )  # of every request: `tools` and `max_completion_tokens`
