@@ -71,6 +71,8 @@ sandbox:
   # The image used in place of aos-operator/sandbox:local: for the starter suite, and for tasks that name
   # none.
   defaultImage: aos-operator/sandbox:local
+  # The image used in place of aos-operator/desktop:local. `aosctl install --desktop` builds it and sets this.
+  desktopImage: aos-operator/desktop:local
   # A pod is stopped this long after the last moment at which its trial could need it. If the operator is down
   # for longer, the results that are still in pods are lost.
   orphanGrace: 12h

@@ -57,6 +57,9 @@ def install(
         float | None,
         typer.Option(metavar="DURATION", parser=parse_duration, help="How long to wait for it. Default: 5m."),
     ] = None,
+    desktop: Annotated[
+        bool, typer.Option("--desktop", help="Also build the desktop image, now and at later upgrades.")
+    ] = False,
 ) -> None:
     """Build the images, install or upgrade the operator on a cluster, and wait until it is Ready.
 
@@ -75,6 +78,7 @@ def install(
             reset_values=reset_values,
             builder=builder,
             timeout=timeout,
+            desktop=desktop,
         )
     typer.echo(
         f"aos-operator is installed in {result.namespace},"

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from aos_operator.client.cluster import Cluster
 from aos_operator.kube.api_server import Object
 from aos_operator.kube.errors import ClusterError, ForbiddenError
-from aos_operator.suites.task import DEFAULT_IMAGE
+from aos_operator.planning.images import OWN_IMAGES, ChartImages
 
 NAMESPACE_VARIABLE = "AOS_OPERATOR_NAMESPACE"
 DEFAULT_NAMESPACE = "aos-system"
@@ -48,10 +48,9 @@ def require_operator(cluster: Cluster) -> None:
             )
 
 
-def default_image(cluster: Cluster) -> str:
-    """Return the chart's sandbox.defaultImage."""
-    settings = operator_settings(_ready_pod(cluster)["spec"])
-    return str(settings.get("sandbox", {}).get("defaultImage", DEFAULT_IMAGE))
+def chart_images(cluster: Cluster) -> ChartImages:
+    values = operator_settings(_ready_pod(cluster)["spec"]).get("sandbox", {})
+    return {image: str(values.get(key, image)) for image, key in OWN_IMAGES.items()}
 
 
 def operator_settings(pod_spec: Object) -> Object:

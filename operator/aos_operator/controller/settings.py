@@ -14,6 +14,7 @@ from aos_operator.api import units
 from aos_operator.api.model import Model
 from aos_operator.outbound.route import certificates_in, tls_context
 from aos_operator.stream.terms import Size
+from aos_operator.suites.task import DEFAULT_IMAGE, DESKTOP_IMAGE
 
 VARIABLE = "AOS_OPERATOR_SETTINGS"
 MAX_RETRY_DELAY_SECONDS = 300.0
@@ -43,8 +44,14 @@ class S3Settings(Model):
 
 class SandboxSettings(Model):
     default_image: str
+    desktop_image: str = DESKTOP_IMAGE
     orphan_grace: units.Offset
     pull_retry_limit: units.Offset
+
+    @property
+    def images(self) -> dict[str, str]:
+        """The image that stands in for each of our own."""
+        return {DEFAULT_IMAGE: self.default_image, DESKTOP_IMAGE: self.desktop_image}
 
 
 class DnsSettings(Model):

@@ -29,6 +29,7 @@ from aos_operator.images.tasks import jail
 from aos_operator.images.tasks.jobs import Outcome, Request
 from aos_operator.kube.errors import ClusterError
 from aos_operator.store.layout import PROOFS
+from aos_operator.suites.task import DESKTOP_IMAGE
 
 # containerd and buildah need overlay mounts on AOS_HOME's file system, which these do not support.
 UNSUPPORTED_FILE_SYSTEMS = ("overlayfs", "nfs", "fuseblk", "v9fs")
@@ -123,6 +124,19 @@ def load(home: Home, archives: Sequence[Path], *, report: Report = _silent) -> N
         record_node_images(node, report)
 
 
+def build_desktop_image(home: Home, report: Report = _silent) -> None:
+    with image_store(home, report) as images:
+        images.publish(DESKTOP_IMAGE, debian.desktop(home, report))
+        home.desktop_inputs.write_text(debian.desktop_inputs())
+    if node := control.find(home):
+        record_node_images(node, report)
+
+
+def is_desktop_image_current(home: Home) -> bool:
+    """Whether the desktop image was last built from today's recipe. This needs no root."""
+    return home.desktop_inputs.exists() and home.desktop_inputs.read_text() == debian.desktop_inputs()
+
+
 def build_task_images(request: Request, home: Home, report: Report) -> list[Outcome]:
     """Build task images, and either push them or load them into the running cluster."""
     node = control.find(home) if privileges.is_root() else None
@@ -130,7 +144,12 @@ def build_task_images(request: Request, home: Home, report: Report) -> list[Outc
         return task_images.build_all(request, None, report)
     if request.builder != "docker":
         packages.install_with_apt(home, jail.missing_packages, report)
-    cluster = task_images.LocalCluster(home, node.image_store(), partial(image_store, home, report))
+    cluster = task_images.LocalCluster(
+        home,
+        node.image_store(),
+        partial(image_store, home, report),
+        partial(build_desktop_image, home, report),
+    )
     outcomes = task_images.build_all(request, cluster, report)
     if not request.push:
         record_node_images(node, report)

@@ -40,6 +40,11 @@ class Home:
         return Path(f"{self.root}{STORE_SUFFIX}")
 
     @property
+    def desktop_inputs(self) -> Path:
+        """What the desktop image was built from. It is outside `images`, which only root can read."""
+        return self.root / "desktop-inputs"
+
+    @property
     def metrics(self) -> Path:
         """Prometheus's data."""
         return self.root / "metrics"

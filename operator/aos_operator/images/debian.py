@@ -1,4 +1,4 @@
-"""Builds Debian 12 images with mmdebstrap, without a registry: the sandbox, pause and the operator's base."""
+"""Builds Debian 12 images with mmdebstrap, without a registry: sandbox, desktop, pause, operator's base."""
 
 import json
 import os
@@ -22,8 +22,16 @@ _SANDBOX_PACKAGES = (
     "git",
     "procps",
 )
+_DESKTOP_PACKAGES = (
+    *("ca-certificates", "procps", "python3", "python3-pil"),
+    # The screen. GTK needs librsvg for its icons.
+    *("xvfb", "openbox", "xterm", "dbus-x11", "fonts-dejavu-core", "librsvg2-common"),
+    # The programs of the built-in suite.
+    *("gnumeric", "gpicview", "mousepad", "mtpaint", "pcmanfm", "xarchiver", "unzip", "zip"),
+)
 _BASE_PACKAGES = ("python3", "python3-pip")
 _ENVIRONMENT = [f"PATH={SYSTEM_PATH}", "LANG=C.UTF-8"]
+_TASK_SETTINGS = {"Env": _ENVIRONMENT, "WorkingDir": "/workspace", "Cmd": ["/bin/bash"]}
 _OPTIONS = (
     "--mode=root",
     "--variant=apt",
@@ -38,15 +46,31 @@ _OPTIONS = (
 
 
 def sandbox(home: Home, report: Report) -> Layout:
-    settings = {"Env": _ENVIRONMENT, "WorkingDir": "/workspace", "Cmd": ["/bin/bash"]}
-    return _bootstrap(home, "sandbox", _SANDBOX_PACKAGES, settings, report)
+    return _bootstrap(home, "sandbox", _SANDBOX_PACKAGES, _TASK_SETTINGS, report)
+
+
+def desktop(home: Home, report: Report) -> Layout:
+    return _bootstrap(home, "desktop", _DESKTOP_PACKAGES, _TASK_SETTINGS, report)
+
+
+def desktop_inputs() -> str:
+    """Return a text that changes whenever the desktop image's recipe does."""
+    return _inputs(_DESKTOP_PACKAGES, _TASK_SETTINGS)
 
 
 def sandbox_dockerfile() -> str:
-    """Return the sandbox's recipe for Docker or Podman, which start from Debian's official image."""
+    return _dockerfile(_SANDBOX_PACKAGES)
+
+
+def desktop_dockerfile() -> str:
+    return _dockerfile(_DESKTOP_PACKAGES)
+
+
+def _dockerfile(packages: Sequence[str]) -> str:
+    """Return an image's recipe for Docker or Podman, which start from Debian's official image."""
     return (
         f"FROM debian:{_SUITE}-slim\n"
-        f"RUN apt-get update && apt-get install -y --no-install-recommends {' '.join(_SANDBOX_PACKAGES)}"
+        f"RUN apt-get update && apt-get install -y --no-install-recommends {' '.join(packages)}"
         " && rm -rf /var/lib/apt/lists/*\n"
         f"ENV {' '.join(_ENVIRONMENT)}\n"
         "WORKDIR /workspace\n"
@@ -70,11 +94,15 @@ def pause(home: Home, sandbox_image: Layout) -> Layout:
     return layout
 
 
+def _inputs(packages: Sequence[str], settings: dict[str, Any]) -> str:
+    return json.dumps([_SUITE, _OPTIONS, packages, settings])
+
+
 def _bootstrap(
     home: Home, name: str, packages: Sequence[str], settings: dict[str, Any], report: Report
 ) -> Layout:
     layout = Layout(home.images / name)
-    inputs = json.dumps([_SUITE, _OPTIONS, packages, settings])
+    inputs = _inputs(packages, settings)
     if layout.is_built_from(inputs):
         return layout
     report(f"Building the {name} image from Debian 12")

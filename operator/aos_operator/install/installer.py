@@ -54,6 +54,7 @@ class InstallRequest:
     reset_values: bool = False
     builder: str | None = None
     ready_seconds: float = READY_SECONDS
+    desktop: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,11 @@ class Installer:
             else target.detect_local_cluster(cluster.access.context, nodes)
         )
         image_plan = install_images.plan_images(
-            values.merge_values(helm, given, folder), reused, request.registry, can_load=local is not None
+            values.merge_values(helm, given, folder),
+            reused,
+            request.registry,
+            can_load=local is not None,
+            desktop=request.desktop,
         )
         is_new = self._is_missing(f"/api/v1/namespaces/{namespace}")
         released = self._released_volume(namespace)

@@ -81,7 +81,12 @@ def _supply(step: SupplyEmbeddedCluster, home: Home, report: Report) -> None:
 
 
 def _build_image(role: str, home: Home, report: Report) -> Layout:
-    return (operator_image.build if role == install_images.OPERATOR else debian.sandbox)(home, report)
+    builders = {
+        install_images.OPERATOR: operator_image.build,
+        install_images.SANDBOX: debian.sandbox,
+        install_images.DESKTOP: debian.desktop,
+    }
+    return builders[role](home, report)
 
 
 @contextmanager

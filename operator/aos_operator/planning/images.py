@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from aos_operator.api.image_names import qualified
 from aos_operator.suites.task import (
     DEFAULT_IMAGE,
+    DESKTOP_IMAGE,
     ROOT_USERS,
     Environment,
     ImageConfig,
@@ -17,17 +18,21 @@ from aos_operator.suites.task import (
 
 # By the name that a resolved task gives its image. None if the configuration could not be read.
 ImageConfigs = Mapping[str, ImageConfig | None]
+# For each of OWN_IMAGES, the image that the chart puts in its place.
+ChartImages = Mapping[str, str]
 
-DEFAULT_IMAGE_CONFIG = ImageConfig()
+# Our own images for tasks, each with the value under the chart's `sandbox` that replaces it.
+OWN_IMAGES = {DEFAULT_IMAGE: "defaultImage", DESKTOP_IMAGE: "desktopImage"}
+OWN_IMAGE_CONFIG = ImageConfig()
 
 
-def pulled_name(image: str, default_image: str) -> str | None:
-    """Return the qualified name of the image that a pod gets, given the chart's sandbox.defaultImage.
+def pulled_name(image: str, chart_images: ChartImages) -> str | None:
+    """Return the qualified name of the image that a pod gets.
 
-    None stands for our own sandbox image, which has DEFAULT_IMAGE_CONFIG.
+    None stands for one of our own images, which have OWN_IMAGE_CONFIG.
     """
-    name = qualified(default_image if image == DEFAULT_IMAGE else image)
-    return None if name == qualified(DEFAULT_IMAGE) else name
+    name = qualified(chart_images.get(image, image))
+    return None if name in map(qualified, OWN_IMAGES) else name
 
 
 def with_image_configs(task: Task, configs: ImageConfigs) -> Task:

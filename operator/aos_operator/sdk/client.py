@@ -22,12 +22,13 @@ from aos_operator.host.home import Home
 from aos_operator.kube.api_server import ApiServer
 from aos_operator.kube.errors import ClusterError, NotFoundError, RejectedError
 from aos_operator.kube.kubeconfig import find_access, read_access
+from aos_operator.planning.plan import RunPlan
 from aos_operator.report.loading import load_run
 from aos_operator.sdk.arguments import as_base, as_list, as_path
 from aos_operator.sdk.campaign import CampaignSnapshot, watch_campaign
-from aos_operator.sdk.image_records import record_images, record_run_images
+from aos_operator.sdk.image_records import find_suite, record_images, record_run_images
 from aos_operator.sdk.manifests import RunManifests, check_run_name, group_manifests
-from aos_operator.sdk.missing_images import build_missing, built_tasks
+from aos_operator.sdk.missing_images import build_missing, built_tasks, supply_desktop
 from aos_operator.sdk.policy_files import NO_EDITS, Params, PolicyEdits, PolicyFiles, read_edits
 from aos_operator.sdk.reruns import regrade_manifests, retry_manifests, stored_manifests
 from aos_operator.sdk.run import Run
@@ -244,11 +245,14 @@ def _create(
         )
     require_operator(cluster)
     spec = parse_spec(RunSpec, manifests.run["spec"])
+    tasks = suite.suite if suite else find_suite(cluster, spec)
+    if tasks:
+        supply_desktop(cluster, RunPlan(spec, tasks).images)
     build_missing(cluster, [spec], suite, base)
     if suite:
         with open_store(cluster) as store:
             store.push(suite.suite, suite.contents, on_upload)
-    record_run_images(cluster, spec, suite.suite if suite else None)
+    record_run_images(cluster, spec, tasks)
     for manifest in manifests.others:
         cluster.apply(manifest)
     if manifests.arrivals:

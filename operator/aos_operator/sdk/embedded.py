@@ -49,6 +49,11 @@ def load_images(archives: Sequence[Path]) -> None:
     run_as_root("load", *(str(archive.absolute()) for archive in archives))
 
 
+def build_desktop_image() -> None:
+    """Put aos-operator/desktop:local into the cluster. It is built first, unless it is up to date."""
+    run_as_root("desktop")
+
+
 def build_task_images(request: Request) -> list[Outcome]:
     """Build into the embedded cluster as root, or push as the caller, with the caller's registry logins."""
     if request.push:
@@ -78,6 +83,8 @@ def _perform(action: str, *arguments: str) -> None:
             lifecycle.down(home(), report=print_progress)
         case "load":
             lifecycle.load(home(), list(map(Path, arguments)), report=print_progress)
+        case "desktop":
+            lifecycle.build_desktop_image(home(), print_progress)
         case "build":
             file = Path(arguments[0])
             request = msgspec.json.decode(file.read_bytes(), type=Request)

@@ -13,7 +13,7 @@ from aos_operator.agents import presets
 from aos_operator.api.run import RunSpec
 from aos_operator.api.suite import Defaults
 from aos_operator.client.cluster import Cluster
-from aos_operator.client.operator_pod import default_image
+from aos_operator.client.operator_pod import chart_images
 from aos_operator.client.store import open_store
 from aos_operator.embedded import egress
 from aos_operator.embedded.node import control
@@ -22,7 +22,7 @@ from aos_operator.host import privileges
 from aos_operator.host.home import Home
 from aos_operator.images.configs import read_configs
 from aos_operator.kube.errors import ClusterError, ForbiddenError
-from aos_operator.planning.images import pulled_name
+from aos_operator.planning.images import OWN_IMAGES, pulled_name
 from aos_operator.planning.plan import RunPlan
 from aos_operator.registry.lookup import Findings
 from aos_operator.store import layout
@@ -30,12 +30,11 @@ from aos_operator.store.images import KnownImages, Source
 from aos_operator.stream.text import one_line
 from aos_operator.suites.sources import is_inline_or_builtin, read_inline_or_builtin
 from aos_operator.suites.suite import Suite
-from aos_operator.suites.task import DEFAULT_IMAGE
 
 
 def record_run_images(cluster: Cluster, spec: RunSpec, suite: Suite | None) -> None:
-    """`suite` is the run's suite, if the caller has it."""
-    if suite := suite or _find_suite(cluster, spec):
+    """`suite` is the run's suite, if it could be found."""
+    if suite:
         record_images(cluster, RunPlan(spec, suite).images)
     else:
         named = (spec.machine.image, (spec.suite.defaults or Defaults()).image)
@@ -65,8 +64,8 @@ def record_images(cluster: Cluster, images: Iterable[str]) -> None:
 def update_records(cluster: Cluster, images: Iterable[str]) -> dict[str, str]:
     """Return the reason for each image that still has no record. Raises ClusterError or SetupError."""
     images = set(images)
-    default = default_image(cluster) if DEFAULT_IMAGE in images else DEFAULT_IMAGE
-    if not (names := sorted({name for image in images if (name := pulled_name(image, default))})):
+    replaced = chart_images(cluster) if images & OWN_IMAGES.keys() else {}
+    if not (names := sorted({name for image in images if (name := pulled_name(image, replaced))})):
         return {}
     with open_store(cluster) as store:
         known = store.known_images(names)
@@ -106,7 +105,7 @@ def _read_for_embedded(node: control.Node, names: Sequence[str], known: KnownIma
     return Findings(on_node | found, failures)
 
 
-def _find_suite(cluster: Cluster, spec: RunSpec) -> Suite | None:
+def find_suite(cluster: Cluster, spec: RunSpec) -> Suite | None:
     """Return None for a suite in git, or one that the store does not give."""
     if is_inline_or_builtin(spec.suite):
         return read_inline_or_builtin(spec.suite)[0]

@@ -43,11 +43,12 @@ def install(
     reset_values: bool = False,
     builder: str | None = None,
     timeout: float | None = None,
+    desktop: bool = False,
 ) -> Installation:
     """Build the images, install or upgrade the Helm chart, and wait until the operator is Ready."""
     target = _connect(context)
     request = InstallRequest(
-        namespace, registry, files, settings, reset_values, builder, timeout or READY_SECONDS
+        namespace, registry, files, settings, reset_values, builder, timeout or READY_SECONDS, desktop
     )
 
     def as_root(step: root_steps.RootStep) -> None:

@@ -2,7 +2,8 @@
 
 import json
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,16 +14,20 @@ from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.api.suite import BUILT_REPOSITORY, BuiltImages
 from aos_operator.client.cluster import Cluster
+from aos_operator.client.operator_pod import chart_images
+from aos_operator.embedded.lifecycle import is_desktop_image_current
 from aos_operator.errors import SetupError
 from aos_operator.host.commands import Report
 from aos_operator.host.home import user_cache
 from aos_operator.images.bundles import build as bundles
 from aos_operator.images.tasks.jobs import DEFAULT_TIME_LIMIT, Job, Outcome, Request, State, jobs_for
+from aos_operator.kube.errors import ForbiddenError
 from aos_operator.planning.plan import RunPlan
 from aos_operator.sdk import embedded
 from aos_operator.sdk.image_records import embedded_node, images_on_node
 from aos_operator.sdk.suites import SuiteFolder
 from aos_operator.stream.text import one_line
+from aos_operator.suites.task import DESKTOP_IMAGE
 
 _MAX_FAILURES_SHOWN = 10
 
@@ -52,6 +57,24 @@ def build_missing(
     for image, build in agents.items():
         if qualified(image) not in present:
             embedded.load_images([build(user_cache(), embedded.print_progress).archive])
+
+
+def supply_desktop(cluster: Cluster, images: Collection[str]) -> None:
+    """Build the desktop image if it is among `images`, and missing or outdated. Raises on other clusters."""
+    if DESKTOP_IMAGE not in images:
+        return
+    with suppress(ForbiddenError):  # A user may be allowed to create runs but not to see the operator.
+        if chart_images(cluster)[DESKTOP_IMAGE] != DESKTOP_IMAGE:
+            return
+        if (node := embedded_node(cluster)) is None:
+            message = (
+                f"its tasks need {DESKTOP_IMAGE}, which this cluster lacks; run `aosctl install --desktop`,"
+                " or set the chart's sandbox.desktopImage"
+            )
+            raise InvalidInputError([Problem("spec.suite", message)])
+        is_current = is_desktop_image_current(node.home)
+        if not (is_current and images_on_node(cluster, node, [qualified(DESKTOP_IMAGE)])):
+            embedded.build_desktop_image()
 
 
 def _bundle_builder(agent: Agent) -> tuple[str, Callable[[Path, Report], bundles.Bundle]] | None:

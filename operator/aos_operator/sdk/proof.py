@@ -24,7 +24,7 @@ from aos_operator.sdk.arguments import as_base
 from aos_operator.sdk.client import Client
 from aos_operator.sdk.image_records import record_images
 from aos_operator.sdk.manifests import is_run
-from aos_operator.sdk.missing_images import build_missing, built_tasks
+from aos_operator.sdk.missing_images import build_missing, built_tasks, supply_desktop
 from aos_operator.sdk.proof_runs import ProofRun, Purpose, proof_runs, streams_to_prove, template_plan
 from aos_operator.sdk.proof_verdicts import Proof, ResultKey, Results, decide_proof, run_results
 from aos_operator.sdk.run import Run
@@ -70,13 +70,15 @@ def prove_suite(
     if runs:
         cluster = client.cluster_for(document.content["metadata"].get("namespace") if document else None)
         require_operator(cluster)
+        images = {image for run in runs for image in RunPlan(run.spec, folder.suite).images}
+        supply_desktop(cluster, images)
         build_missing(cluster, [run.spec for run in runs], folder, base)
         support = replace(
             assess_support(plan.selection, gpus, built_tasks(cluster, folder)), digest=support.digest
         )
         with open_store(cluster) as store:
             store.push(folder.suite, folder.contents, on_upload)
-        record_images(cluster, {image for run in runs for image in RunPlan(run.spec, folder.suite).images})
+        record_images(cluster, images)
         prefix = f"proof-{secrets.token_hex(3)}"
         for number, run in enumerate(runs, start=1):
             name, label = f"{prefix}-{number}-{run.purpose}", f"Run {number} of {len(runs)}"

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec import Struct, field
 
 DEFAULT_IMAGE = "aos-operator/sandbox:local"
+DESKTOP_IMAGE = "aos-operator/desktop:local"
 SOLUTION_SCRIPT = "solve.sh"
 TEST_SCRIPT = "test.sh"
 

@@ -60,15 +60,15 @@ def failing(images):
 
 @pytest.mark.parametrize("image_id", [OLD, f"docker.io/library/import-2025-01-01@{OLD}", f"mirror/app@{OLD}"])
 def test_an_image_that_no_registry_serves_goes_by_its_tag_and_may_not_change(store, image_id):
-    images = RunImages(store, KEYS, {}, DEFAULT_IMAGE)
+    images = RunImages(store, KEYS, {}, {})
     assert check(images, pod_of(images, imageID=image_id)) is None
-    restarted = RunImages(store, KEYS, asyncio.run(load_run(store, KEYS)).images, DEFAULT_IMAGE)
+    restarted = RunImages(store, KEYS, asyncio.run(load_run(store, KEYS)).images, {})
     assert restarted.reference(APP) == APP
     assert check(restarted, pod_of(restarted, imageID=NEW)) == "ImageChanged"
 
 
 def test_the_first_pod_pins_the_others_and_one_made_meanwhile_is_replaced(store):
-    images = RunImages(store, KEYS, {}, DEFAULT_IMAGE)
+    images = RunImages(store, KEYS, {}, {})
     first, second = (pod_of(images, imageID=f"docker-pullable://example.com/app@{it}") for it in (OLD, NEW))
     assert (check(images, first), check(images, second)) == (None, "PodReplaced")
     # A node may know the same image by the digest of another index.
@@ -77,7 +77,7 @@ def test_the_first_pod_pins_the_others_and_one_made_meanwhile_is_replaced(store)
 
 
 def test_a_digest_that_is_gone_and_a_tag_that_has_moved_use_up_retries(store):
-    images = RunImages(store, KEYS, {APP: ImagePin(APP, OLD, True, OLD)}, DEFAULT_IMAGE)
+    images = RunImages(store, KEYS, {APP: ImagePin(APP, OLD, True, OLD)}, {})
     for _ in range(2):
         assert images.fall_back_to_tags(failing(images))
         assert not images.fall_back_to_tags(failing(images))
@@ -85,14 +85,14 @@ def test_a_digest_that_is_gone_and_a_tag_that_has_moved_use_up_retries(store):
 
 
 def test_a_pod_that_asked_for_the_tag_is_not_replaced_because_its_error_names_the_digest(store):
-    images = RunImages(store, KEYS, {APP: ImagePin(APP, OLD, True)}, DEFAULT_IMAGE)
+    images = RunImages(store, KEYS, {APP: ImagePin(APP, OLD, True)}, {})
     assert images.fall_back_to_tags(failing(images))
     assert not images.fall_back_to_tags(pod_of(images, state={"waiting": {"message": f"cannot fetch {OLD}"}}))
 
 
 @pytest.mark.parametrize(("ran", "limit"), [("", MAX_UNPROVEN_PULL_SECONDS), (OLD, 600)])
 def test_an_outage_is_waited_out_for_a_digest_that_has_been_pulled_before(store, ran, limit):
-    images = RunImages(store, KEYS, {APP: ImagePin(APP, OLD, True, ran)}, DEFAULT_IMAGE)
+    images = RunImages(store, KEYS, {APP: ImagePin(APP, OLD, True, ran)}, {})
     assert images.pull_limit(failing(images), 600) == limit
 
 
@@ -176,6 +176,6 @@ def test_the_last_try_leaves_delayed_tasks_out_until_the_others_have_lost_too_mu
 
 
 def test_replacing_a_pod_is_free_only_a_few_times(store):
-    images = RunImages(store, KEYS, {}, DEFAULT_IMAGE)
+    images = RunImages(store, KEYS, {}, {})
     assert [images.use_free_replacement("trial", "a") for _ in range(5)] == [True] * 4 + [False]
     assert images.use_free_replacement("trial", "b")

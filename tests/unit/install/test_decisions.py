@@ -47,6 +47,18 @@ def test_what_is_built_and_where_it_goes(given, earlier, registry, can_load, exp
     assert images.plan_images(given, earlier, registry, can_load=can_load) == expected
 
 
+def test_the_desktop_image_is_built_when_asked_for_and_at_each_later_upgrade():
+    plan = images.plan_images({}, {}, "r.example/a", can_load=False, desktop=True)
+    assert plan == ImagePlan((*BOTH, "desktop"), "r.example/a")
+    values = images.values_for({role: plan.name(role, "0" * 64, "arm64") for role in plan.roles})
+    assert values["sandbox"]["desktopImage"].startswith("r.example/a/desktop:src-")
+    assert images.plan_images({}, values, None, can_load=False) == plan
+    own = {"sandbox": {"desktopImage": "example.com/screen:1"}}
+    assert images.plan_images(own, values, None, can_load=False).roles == BOTH
+    with pytest.raises(SetupError, match="Add --registry"):
+        images.plan_images(OWN, {}, None, can_load=False, desktop=True)
+
+
 @pytest.mark.parametrize(
     "given",
     [

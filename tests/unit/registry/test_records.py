@@ -28,7 +28,7 @@ from aos_operator.store import layout
 from aos_operator.store.images import IMAGE_FORMAT, ImageRecord, Source
 from aos_operator.store.volume import VolumeStore
 from aos_operator.suites.folder import read_folder
-from aos_operator.suites.task import DEFAULT_IMAGE, ImageConfig
+from aos_operator.suites.task import DEFAULT_IMAGE, DESKTOP_IMAGE, ImageConfig
 from tests.runs import run, task
 from tests.stand_ins import company_network
 from tests.stand_ins.registry import Registry, digest_of, server_for
@@ -54,7 +54,7 @@ def client(store, monkeypatch):
     thread.start()
     with closing(StoreClient(lambda: http.client.HTTPConnection("127.0.0.1", port, timeout=60))) as opened:
         monkeypatch.setattr(image_records, "open_store", lambda _: closing(opened))
-        monkeypatch.setattr(image_records, "default_image", lambda _: DEFAULT_IMAGE)
+        monkeypatch.setattr(image_records, "chart_images", lambda _: {})
         yield opened
     asyncio.run_coroutine_threadsafe(server.__aexit__(None, None, None), loop).result(60)
     loop.call_soon_threadsafe(loop.stop)
@@ -67,10 +67,14 @@ def open_run(store, monkeypatch):
     """Opens a run as the operator does, and returns its task's configuration, or with `pins` its pins."""
     monkeypatch.setattr(image_configs, "release_worker", nullcontext)
 
-    def opened(image, *, allowed=(), uid="1", default=DEFAULT_IMAGE, pins=False, **spec):
+    def opened(
+        image, *, allowed=(), uid="1", default=DEFAULT_IMAGE, desktop=DESKTOP_IMAGE, pins=False, **spec
+    ):
         changes = {
             "registries": RegistrySettings.model_validate({"allowedHosts": list(allowed)}),
-            "sandbox": SETTINGS.sandbox.model_copy(update={"default_image": default}),
+            "sandbox": SETTINGS.sandbox.model_copy(
+                update={"default_image": default, "desktop_image": desktop}
+            ),
             "max_sandboxes": 10,
         }
         services = SimpleNamespace(store=store, settings=SETTINGS.model_copy(update=changes))
@@ -91,7 +95,8 @@ def users(client, *names):
 
 
 def record_run(**spec):
-    image_records.record_run_images(CLUSTER, parse_spec(RunSpec, run(**spec)["spec"]), None)
+    parsed = parse_spec(RunSpec, run(**spec)["spec"])
+    image_records.record_run_images(CLUSTER, parsed, image_records.find_suite(CLUSTER, parsed))
 
 
 def test_many_large_records_are_stored_and_one_is_replaced_by_name(client):
@@ -140,7 +145,9 @@ def test_the_default_image_needs_no_store_unless_the_chart_replaces_it(client, r
     with monkeypatch.context() as patch:
         patch.setattr(image_records, "open_store", None)
         record_run()
-    monkeypatch.setattr(image_records, "default_image", lambda _: registry.add("own:1", User="own"))
+    monkeypatch.setattr(
+        image_records, "chart_images", lambda _: {DEFAULT_IMAGE: registry.add("own:1", User="own")}
+    )
     record_run()
     assert users(client, f"{registry.host}/own:1") == ["own"]
 
@@ -235,6 +242,13 @@ def test_the_default_image_is_known_unless_the_chart_replaces_it(open_run, clien
     save(client, RECORD)
     assert open_run(DEFAULT_IMAGE) == ImageConfig()
     assert open_run(DEFAULT_IMAGE, default=RECORD.name, uid="2") == RECORD.config
+
+
+def test_the_chart_replaces_the_desktop_image_too(open_run, client):
+    save(client, RECORD)
+    assert open_run(DESKTOP_IMAGE) == ImageConfig()
+    assert open_run(DESKTOP_IMAGE, desktop=RECORD.name, uid="2") == RECORD.config
+    assert open_run(DESKTOP_IMAGE, desktop=RECORD.name, uid="3", pins=True)[DESKTOP_IMAGE].name == RECORD.name
 
 
 def test_a_run_pins_its_tasks_and_its_agents_images_to_their_indexes(open_run, registry):

@@ -4,9 +4,12 @@ import pytest
 
 from aos_operator import sdk
 from aos_operator.api.image_names import qualified
+from aos_operator.host.home import Home
+from aos_operator.images import debian
 from aos_operator.images.tasks.jobs import Outcome, State
 from aos_operator.sdk import embedded, missing_images
-from aos_operator.sdk.missing_images import build_missing, built_tasks
+from aos_operator.sdk.missing_images import build_missing, built_tasks, supply_desktop
+from aos_operator.suites.task import DEFAULT_IMAGE, DESKTOP_IMAGE
 from tests.runs import run
 from tests.task_folders import harbor_task
 
@@ -19,9 +22,9 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def node(monkeypatch):
+def node(monkeypatch, tmp_path):
     """Stands in for the embedded node and its builders, and lists what they were asked to build."""
-    node = SimpleNamespace(images=set(), asked=[])
+    node = SimpleNamespace(images=set(), asked=[], home=Home(tmp_path), chart={DESKTOP_IMAGE: DESKTOP_IMAGE})
 
     def build_tasks(request):
         node.asked += [job.tasks[0] for job in request.jobs]
@@ -35,6 +38,13 @@ def node(monkeypatch):
         node.asked.append((kind, version))
         return SimpleNamespace(archive=qualified(f"aos-operator/agent-{kind}:{version}"))
 
+    def build_desktop():
+        node.asked.append("desktop")
+        node.images.add(qualified(DESKTOP_IMAGE))
+        node.home.desktop_inputs.write_text(debian.desktop_inputs())
+
+    monkeypatch.setattr(embedded, "build_desktop_image", build_desktop)
+    monkeypatch.setattr(missing_images, "chart_images", lambda _: node.chart)
     monkeypatch.setattr(missing_images, "embedded_node", lambda _: node)
     monkeypatch.setattr(missing_images, "images_on_node", lambda _, __, names: node.images & set(names))
     monkeypatch.setattr(missing_images.bundles, "build", build_bundle)
@@ -85,3 +95,24 @@ def test_a_shipped_presets_bundle_is_built_without_being_named(node):
     prepare(None, agent={"kind": "pi", "version": "1.2.3"})
     prepare(None, agent={"kind": "opencode", "image": "example.com/opencode:1"})
     assert node.asked == [("pi", "1.2.3")]
+
+
+def test_the_desktop_image_is_built_only_if_it_is_needed_and_missing_or_outdated(node):
+    def builds(*images):
+        node.asked.clear()
+        supply_desktop(None, images)
+        return node.asked == ["desktop"]
+
+    assert [builds(DEFAULT_IMAGE), builds(DESKTOP_IMAGE), builds(DESKTOP_IMAGE)] == [False, True, False]
+    node.home.desktop_inputs.write_text("an earlier recipe")
+    assert builds(DESKTOP_IMAGE)
+    node.images.clear()
+    assert builds(DESKTOP_IMAGE)
+
+
+def test_another_cluster_is_told_how_to_get_the_desktop_image(node, monkeypatch):
+    monkeypatch.setattr(missing_images, "embedded_node", lambda _: None)
+    with pytest.raises(sdk.InvalidInputError, match="aosctl install --desktop"):
+        supply_desktop(None, [DESKTOP_IMAGE])
+    node.chart[DESKTOP_IMAGE] = "example.com/desktop:1"
+    supply_desktop(None, [DESKTOP_IMAGE])

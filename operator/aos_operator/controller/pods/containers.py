@@ -38,7 +38,6 @@ from aos_operator.protocol.pod_layout import (
 )
 from aos_operator.protocol.policy import RUNNER_ENVIRONMENT, runner_arguments
 from aos_operator.stream.terms import SANDBOX, Size
-from aos_operator.suites.task import DEFAULT_IMAGE
 
 PROCTOR = "proctor"
 INSTALLER = "installer"  # copies the supervisor into a pod that has no proctor
@@ -215,7 +214,7 @@ def sandbox_container(
     reserved_storage = run.machine.storage if spec.hosts_agent or spec.name == SANDBOX else None
     return {
         "name": spec.name,
-        "image": settings.sandbox.default_image if spec.image == DEFAULT_IMAGE else spec.image,
+        "image": settings.sandbox.images.get(spec.image, spec.image),
         # An image may be only on the nodes. pods/images.py holds the run to one version of it.
         "imagePullPolicy": "IfNotPresent",
         "command" if spec.is_image_known else "args": _SERVE,

@@ -14,13 +14,13 @@ from aos_operator.api.image_names import is_in_a_registry, parse_image_name
 from aos_operator.controller.conditions import Reason
 from aos_operator.controller.kube.objects import Object
 from aos_operator.controller.pods.containers import INSTALLER, PROCTOR
+from aos_operator.planning.images import ChartImages
 from aos_operator.planning.sandboxes import BUNDLE, SandboxSpec
 from aos_operator.store.images import ImagePin
 from aos_operator.store.interface import Store
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import load_run, save_run
 from aos_operator.stream.terms import Cause
-from aos_operator.suites.task import DEFAULT_IMAGE
 
 IMAGE_CHANGED = "ImageChanged"
 # How long a digest that no pod has run may fail to pull before its tag is tried. The kubelet retries in 10 s.
@@ -68,10 +68,12 @@ def _is_from_repository(identity: str, name: str) -> bool:
 class RunImages:
     """Images are given by the names that the run's tasks and agent use."""
 
-    def __init__(self, store: Store, keys: RunKeys, pins: Mapping[str, ImagePin], default_image: str) -> None:
+    def __init__(
+        self, store: Store, keys: RunKeys, pins: Mapping[str, ImagePin], chart_images: ChartImages
+    ) -> None:
         self._store = store
         self._keys = keys
-        self._default_image = default_image
+        self._chart_images = chart_images
         self._unpullable: set[str] = set()  # digests
         self._replacements: Counter[tuple[str, str | None]] = Counter()
         self._saved = dict(pins)
@@ -140,7 +142,7 @@ class RunImages:
         return [it for it in self.pins.values() if it.digest_to_pull in asked and it.digest_to_pull in errors]
 
     def _pin(self, image: str) -> ImagePin:
-        return self.pins.get(image) or ImagePin(self._default_image if image == DEFAULT_IMAGE else image)
+        return self.pins.get(image) or ImagePin(self._chart_images.get(image, image))
 
     async def _save(self) -> None:
         """A pin is stored before any agent runs in its image, so that a restart cannot forget it."""

@@ -83,8 +83,8 @@ class ActiveRun:
         self.index = TrialIndex()
         self.scoreboard = Scoreboard(prepared.stored.design)
         self.state = RunState(reschedule)
-        default_image = services.settings.sandbox.default_image
-        self._images = RunImages(services.store, self._keys, prepared.stored.images, default_image)
+        chart_images = services.settings.sandbox.images
+        self._images = RunImages(services.store, self._keys, prepared.stored.images, chart_images)
         self.pods = PodFactory(services, run, prepared.plan, self._images)
         self.invalid_budget: str | None = None  # why the latest change to the budget is rejected
         self.pods_accepted: ConditionState | None = None  # the result of the pods' dry run

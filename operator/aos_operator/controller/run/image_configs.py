@@ -13,12 +13,12 @@ from aos_operator.api.image_names import is_in_a_registry, qualified
 from aos_operator.controller.kube.work_queue import release_worker
 from aos_operator.controller.settings import Settings
 from aos_operator.outbound.route import pool_for
-from aos_operator.planning.images import DEFAULT_IMAGE_CONFIG, pulled_name
+from aos_operator.planning.images import OWN_IMAGE_CONFIG, pulled_name
 from aos_operator.registry.architecture import own_architecture
 from aos_operator.registry.lookup import MAX_CONCURRENT_LOOKUPS, Findings, Registries, look_up_all
 from aos_operator.store.images import ImagePin, ImageRecord, Source, load_image_records, save_image_records
 from aos_operator.store.interface import Store
-from aos_operator.suites.task import DEFAULT_IMAGE, ImageConfig
+from aos_operator.suites.task import ImageConfig
 
 # An older record may be of an image that the user has pushed over since, so its digest pins nothing.
 MAX_RECORD_AGE_SECONDS = 600.0
@@ -34,8 +34,8 @@ class FoundImages(NamedTuple):
 
 
 async def find_images(store: Store, settings: Settings, images: Iterable[str]) -> FoundImages:
-    default = settings.sandbox.default_image
-    names = {image: default if image == DEFAULT_IMAGE else image for image in images}
+    chart_images = settings.sandbox.images
+    names = {image: chart_images.get(image, image) for image in images}
     wanted = sorted(set(map(qualified, names.values())))
     records = await load_image_records(store, wanted)
     current = {name for name, it in records.items() if time.time() - it.checked_at < MAX_RECORD_AGE_SECONDS}
@@ -50,8 +50,8 @@ async def find_images(store: Store, settings: Settings, images: Iterable[str]) -
     result = FoundImages({}, {})
     for image, name in names.items():
         record = records.get(qualified(name))
-        is_ours = pulled_name(image, default) is None
-        result.configs[image] = DEFAULT_IMAGE_CONFIG if is_ours else record.config if record else None
+        is_ours = pulled_name(image, chart_images) is None
+        result.configs[image] = OWN_IMAGE_CONFIG if is_ours else record.config if record else None
         is_served = record is not None and record.source is Source.REGISTRY and record.name in current
         result.pins[image] = ImagePin(name, record.digest if record else "", is_served)
     return result

@@ -22,6 +22,7 @@ from aos_operator.stream.queue import destroyed_result, exclusion_events, loss_o
 from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Cause, CloseReason, Grade, Outcome
 from aos_operator.stream.text import last_line, one_line
+from aos_operator.suites.task import DESKTOP_IMAGE
 
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
 PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
@@ -149,6 +150,13 @@ def check_pod(
             fix = "run `aosctl agent build`, or push the bundle to a registry and name it in agent.image"
             message = f"the node lacks the agent's bundle; {fix}. {waiting.get('message', '')}"
             raise InfrastructureError(Cause.AGENT_UNUSABLE, message)
+        if (
+            waiting
+            and waiting.get("reason") == "ErrImageNeverPull"
+            and DESKTOP_IMAGE in waiting.get("message", "")
+        ):
+            fix = "start the run with `aosctl run`, or run `aosctl install --desktop`"
+            raise InfrastructureError(waiting["reason"], f"the node lacks {DESKTOP_IMAGE}; {fix}")
         if waiting and waiting.get("reason", _STILL_STARTING[0]) not in _STILL_STARTING:
             raise InfrastructureError(
                 waiting["reason"], f"the {name} cannot start: {waiting.get('message', '')}"

@@ -6,6 +6,7 @@ An image that is already built is reused. One job's failure does not stop the ot
 import hashlib
 import shutil
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +31,7 @@ from aos_operator.images.tasks.with_buildah import BuildahBuilder
 from aos_operator.images.tasks.with_docker import DockerBuilder
 from aos_operator.stream.text import one_line
 from aos_operator.suites.dockerfile import parse
+from aos_operator.suites.task import DESKTOP_IMAGE
 
 _BASE_REPOSITORY = "localhost/aos-base"
 _REPOSITORY = "localhost/aos-task"
@@ -40,20 +42,30 @@ class Base(NamedTuple):
     identity: str  # changes with its content
 
 
+@dataclass(frozen=True)
+class LocalCluster:
+    """The running embedded cluster, which supplies base images and receives the built ones."""
+
+    home: Home
+    images: ImageStore  # for reading only
+    open_store: OpenStore  # takes the cluster's lock, for adding images
+    build_desktop: Callable[[], None]
+
+
 class BaseImages:
     """Gets base images into the builder, each only once."""
 
     def __init__(
         self,
         builder: Builder,
-        cluster_images: ImageStore | None,
+        cluster: LocalCluster | None,
         *,
         scratch: Path,
         logs: Path,
         report: Report,
     ) -> None:
         self._builder = builder
-        self._cluster_images = cluster_images
+        self._cluster = cluster
         self._scratch = scratch
         self._logs = logs
         self._report = report
@@ -88,11 +100,13 @@ class BaseImages:
         if parse_image_name(name) is None:
             raise SetupError(f"{one_line(name)} is not an image's name. Name an image in a registry.")
         full_name = qualified(name)
-        if self._cluster_images and (digest := self._cluster_images.digests().get(full_name)):
+        if self._cluster and full_name == qualified(DESKTOP_IMAGE):
+            self._cluster.build_desktop()
+        if self._cluster and (digest := self._cluster.images.digests().get(full_name)):
             base = _local_base(digest.removeprefix("sha256:"))
             if not self._builder.image_id(base.name):
                 self._report(f"Copying {name} from the cluster")
-                self._cluster_images.export(full_name, archive := self._scratch / "exported.tar")
+                self._cluster.images.export(full_name, archive := self._scratch / "exported.tar")
                 self._builder.import_archive(archive, base.name, self._log(name))
                 archive.unlink()
             return base
@@ -114,15 +128,6 @@ def _local_base(digest: str) -> Base:
     return Base(f"{_BASE_REPOSITORY}:{digest}", digest)
 
 
-@dataclass(frozen=True)
-class LocalCluster:
-    """The running embedded cluster, which supplies base images and receives the built ones."""
-
-    home: Home
-    images: ImageStore  # for reading only
-    open_store: OpenStore  # takes the cluster's lock, for adding images
-
-
 def build_all(request: Request, cluster: LocalCluster | None, report: Report) -> list[Outcome]:
     """Run every job. Raises SetupError only for a problem that would fail them all."""
     if cluster is None and not request.push:
@@ -139,8 +144,7 @@ def build_all(request: Request, cluster: LocalCluster | None, report: Report) ->
             scratch.mkdir()
             try:
                 builder = _choose_builder(request, folder, scratch)
-                store = cluster.images if cluster else None
-                bases = BaseImages(builder, store, scratch=scratch, logs=logs, report=report)
+                bases = BaseImages(builder, cluster, scratch=scratch, logs=logs, report=report)
                 loader = None
                 if cluster and not request.push:
                     loader = _Loader(cluster.images, cluster.open_store, folder / "loaded")
