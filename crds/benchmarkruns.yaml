@@ -1248,7 +1248,8 @@ spec:
                       solve:
                         description: Whether the model then runs each task's reference solution with the agent's shell tool,
                           and under the Agent policy takes the dispatcher's tasks one at a time. This copies the solutions
-                          into the sandbox. The default is true if there are no `replies`.
+                          into the sandbox. In a replay it answers with the recorded commands. The default is true if there
+                          are no `replies`.
                         type: boolean
                       timeToFirstToken:
                         description: The delay before a reply's first token. The default is none.
@@ -1631,7 +1632,7 @@ spec:
                     timeLimit:
                       description: The time on the trial's clock at which every process is stopped and the work so far is
                         graded. It must be later than the last release. The default is 150m, or the last release time plus
-                        the longest time that a task may take alone, if that is more.
+                        the longest time that a task may take alone, if that is more. In a replay it is 72h.
                       maxLength: 24
                       type: string
                       x-kubernetes-validations:

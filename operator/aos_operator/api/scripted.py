@@ -76,8 +76,8 @@ class Scripted(Model):
     a message."""
     solve: StrictBool | None = None
     """Whether the model then runs each task's reference solution with the agent's shell tool, and under the
-    Agent policy takes the dispatcher's tasks one at a time. This copies the solutions into the sandbox. The
-    default is true if there are no `replies`."""
+    Agent policy takes the dispatcher's tasks one at a time. This copies the solutions into the sandbox. In a
+    replay it answers with the recorded commands. The default is true if there are no `replies`."""
     time_to_first_token: Offset | None = None
     """The delay before a reply's first token. The default is none."""
     time_per_output_token: Offset | None = None

@@ -79,4 +79,4 @@ class Workload(Model):
     time_limit: Duration | None = None
     """The time on the trial's clock at which every process is stopped and the work so far is graded. It
     must be later than the last release. The default is 150m, or the last release time plus the longest
-    time that a task may take alone, if that is more."""
+    time that a task may take alone, if that is more. In a replay it is 72h."""

@@ -24,7 +24,7 @@ def agent_problems(plan: RunPlan) -> Iterator[Problem]:
         yield from _settings_problems(plan, plan.tasks[task])
     yield from _model_problems(plan)
     yield from _online_model_problems(plan)
-    if any(policy.is_managed_by_agent for policy in plan.policies.values()):
+    if not plan.is_replay and any(policy.is_managed_by_agent for policy in plan.policies.values()):
         yield from _agent_policy_problems(plan)
 
 

@@ -22,6 +22,7 @@ from aos_operator.protocol.messages import (
     Manager,
     ModelSettings,
     Offer,
+    ReplaySettings,
     TokenPrices,
 )
 from aos_operator.scripted.script import Fault, Line, Script
@@ -96,6 +97,34 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
     )
 
 
+def build_replay_begin(plan: RunPlan, trial: TrialSpec, retry: int, salt: str) -> Begin:
+    """Build the settings for a replay's pod. `salt` must be this try's own.
+
+    A run's first try does without it, unless the run goes on from an earlier one.
+    """
+    spec, replay = plan.spec, plan.replay
+    assert spec.model is not None
+    is_first = not (retry or spec.retry_of or spec.isolated.from_) and trial == plan.first_trial.model_copy(
+        update={"run": trial.run}
+    )
+    return Begin(
+        policy=plan.policies[trial.policy] if trial.policy else ALONE,
+        size=plan.machine.size,
+        forfeit=False,
+        time_limit=plan.time_limit(trial),
+        agent=AgentSetup(env={}, briefing=""),
+        model=_model_settings(plan, spec.model, plan.used_tasks[0], (trial.attempt, retry), probe=False),
+        workspaces=(),
+        replay=ReplaySettings(
+            has_tool_delays=replay.tool_delays,
+            is_salted=replay.salt,
+            trial_salt="" if is_first else salt,
+            request_fields={**(replay.parameters or {}), "max_completion_tokens": replay.max_tokens},
+            turn_timeout=parse_duration(replay.turn_timeout),
+        ),
+    )
+
+
 def build_begin_grading(plan: RunPlan, task_id: str, clock: float) -> BeginGrading:
     """Build the settings for a separate grader's pod."""
     sandbox = grader_sandbox(plan, task_id)
@@ -118,12 +147,12 @@ def _grading_settings(plan: RunPlan) -> GradingSettings:
 
 
 def policy_prompt(plan: RunPlan, policy: str | None) -> str | None:
-    """Return the prompt to record for a policy, or None if the agent uses no model.
+    """Return the prompt to record for a policy, or None if no agent prompts a model.
 
     It states the machine's size. On a Quota machine, the prompt that an agent really gets states its
     task's.
     """
-    if not plan.adapter.apis:
+    if plan.is_replay or not plan.adapter.apis:
         return None
     settings = plan.policies.get(policy or "")
     machine = prompts.describe_machine(

@@ -6,7 +6,7 @@ from aos_operator.agents.preset import describe_preset
 from aos_operator.planning.assignment import policy_prompt
 from aos_operator.planning.plan import RunPlan, tier_of
 from aos_operator.planning.resolution import glob_matcher
-from aos_operator.stream.design import Design, DesignedWorkload
+from aos_operator.stream.design import Design, DesignedConversation, DesignedWorkload
 
 
 def build_design(plan: RunPlan) -> Design:
@@ -26,9 +26,16 @@ def build_design(plan: RunPlan) -> Design:
         machine=plan.machine,
         excluded=excluded_tasks(plan),
         agent_preset=describe_preset(plan.agent, spec.model.api if spec.model else None),
-        provider_tool_tasks=sum(map(plan.allows_provider_tools, running)) if spec.model else None,
+        provider_tool_tasks=sum(map(plan.allows_provider_tools, running))
+        if spec.model and not plan.is_replay
+        else None,
         accepts_open_network=spec.network.require_enforcement is False,
         tags={task: tags for task in running if (tags := plan.tasks[task].tags)},
+        conversations={
+            task: DesignedConversation(it.conversation, it.requests, it.scored_turns)
+            for task in running
+            if (it := plan.tasks[task].recording)
+        },
         prompts={policy: prompt for policy in settings if (prompt := policy_prompt(plan, policy))},
     )
 

@@ -9,6 +9,7 @@ from functools import reduce
 from ipaddress import ip_address
 from typing import NamedTuple
 
+from aos_operator.api.agent import AgentKind
 from aos_operator.api.endpoint import ServedModel
 from aos_operator.api.network import Destination, NetworkMode
 from aos_operator.api.run import RunSpec
@@ -45,8 +46,10 @@ def requires_enforcement(spec: RunSpec) -> bool:
 
 
 def is_granted(spec: RunSpec, host: str, port: int) -> bool:
-    """Whether the run's network.allow names the host."""
-    return any(it.host == host and (not it.ports or port in it.ports) for it in spec.network.allow)
+    """Whether the run's network.allow names the host, or it is a replay, which has no agent to keep out."""
+    return spec.agent.kind is AgentKind.REPLAY or any(
+        it.host == host and (not it.ports or port in it.ports) for it in spec.network.allow
+    )
 
 
 def served_models(spec: RunSpec) -> dict[str, ServedModel]:

@@ -8,28 +8,34 @@ from functools import cached_property
 from importlib import import_module
 from itertools import accumulate
 
+from msgspec.structs import replace
+
 from aos_operator.agents import acp, presets
 from aos_operator.agents.adapter import Adapter
 from aos_operator.api import units
 from aos_operator.api.agent import Agent, AgentKind
 from aos_operator.api.endpoint import ModelApi
+from aos_operator.api.replay import Replay
 from aos_operator.api.run import MachineSpec, Policy, RunSpec
 from aos_operator.api.suite import Selection
 from aos_operator.api.trial import TrialSpec
-from aos_operator.api.workload import ArrivalProcess, Workload
+from aos_operator.api.workload import ArrivalProcess, Arrivals, Workload
 from aos_operator.planning.custom_policies import canonical, code_digest
-from aos_operator.planning.egress import EgressScope, agent_egress
+from aos_operator.planning.egress import CLOSED, EgressScope, agent_egress
 from aos_operator.planning.images import ImageConfigs, is_root, with_image_configs
 from aos_operator.planning.resolution import apply_selection, glob_matcher, resolve_task, resolve_workload
 from aos_operator.protocol.policy import Program
 from aos_operator.stream.arrivals import normal_times, poisson_times, seeded_random
 from aos_operator.stream.policies import DEFAULT_SLOTS, Delivery, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size
+from aos_operator.suites.mlperf.task import wrap_round
 from aos_operator.suites.suite import Release, Suite, SuiteWorkload
 from aos_operator.suites.task import DEFAULT_IMAGE, Environment, Task
 
 DEFAULT_MACHINE_SIZE = Size(4000, 8192 * units.MIB)
 DEFAULT_TASK_SIZE = Size(1000, 1024 * units.MIB)
+# A replay's client is one thread.
+DEFAULT_REPLAY_SIZE = Size(1000, 1024 * units.MIB)
 DEFAULT_SERVICE_SIZE = Size(500, 512 * units.MIB)
 FILLER_SIZE = Size(100, 64 * units.MIB)
 DEFAULT_MEAN_GAP = "60s"
@@ -56,8 +62,18 @@ class RunPlan:
 
     @cached_property
     def selection(self) -> Suite:
-        """The part of the suite that `suite.select` selects."""
-        return apply_selection(self.suite, self.spec.suite.select or Selection())
+        """The part of the suite that `suite.select` selects, with the conversations that a replay repeats."""
+        selected = apply_selection(self.suite, self.spec.suite.select or Selection())
+        count = self.replay.conversations
+        return replace(selected, tasks=wrap_round(selected.tasks, count)) if count else selected
+
+    @property
+    def is_replay(self) -> bool:
+        return self.spec.agent.kind is AgentKind.REPLAY
+
+    @property
+    def replay(self) -> Replay:
+        return self.spec.agent.replay or Replay()
 
     @cached_property
     def definitions(self) -> Mapping[str, Task]:
@@ -111,6 +127,8 @@ class RunPlan:
         default_size = next(
             (it.machine for it in self.selection.workloads if it.machine), DEFAULT_MACHINE_SIZE
         )
+        if self.is_replay:
+            sharing, overrun, default_size = Sharing.CONTAINER, MemoryOverrun.KILL, DEFAULT_REPLAY_SIZE
         size = Size(
             units.parse_millicores(spec.cpu) if spec.cpu else default_size.millicores,
             units.parse_bytes(spec.memory) if spec.memory else default_size.memory_bytes,
@@ -133,7 +151,9 @@ class RunPlan:
     @cached_property
     def workloads(self) -> Mapping[str, Workload]:
         from_suite = [resolve_workload(workload, self.spec.suite) for workload in self.suite_workloads]
-        return {it.name: it for it in self.spec.workloads or from_suite or [Workload(name="default")]}
+        arrivals = Arrivals(process=ArrivalProcess.BURST) if self.is_replay else Arrivals()
+        default = Workload(name="default", arrivals=arrivals)
+        return {it.name: it for it in self.spec.workloads or from_suite or [default]}
 
     @cached_property
     def policies(self) -> Mapping[str, PolicySettings]:
@@ -164,6 +184,12 @@ class RunPlan:
         return list(dict.fromkeys(task for it in self.workloads.values() for task in self.task_ids(it)))
 
     @cached_property
+    def isolated_tasks(self) -> list[str]:
+        """A conversation that a replay repeats runs alone only once."""
+        recordings = {task: self.tasks[task].recording for task in self.used_tasks}
+        return [task for task, it in recordings.items() if it is None or it.pass_number == 1]
+
+    @cached_property
     def agent_is_root(self) -> bool:
         tasks = map(self.tasks.__getitem__, self.used_tasks)
         return all(is_root(task.agent_user(step)) for task in tasks for step in task.steps)
@@ -192,6 +218,8 @@ class RunPlan:
 
         It must be the same alone as in a stream, so tasks that share a pod get what any of them needs.
         """
+        if self.is_replay:
+            return CLOSED
         if self.machine.sharing is not Sharing.QUOTA and self.policies:
             return self._shared_egress
         return agent_egress(self.spec.network.mode, [self.tasks[task]])
@@ -326,7 +354,9 @@ class RunPlan:
         isolated trials of the tasks that `arrived`.
         """
         isolated_tasks = (
-            (arrived if self.has_external_arrivals else self.used_tasks) if self.spec.isolated.enabled else []
+            (arrived if self.has_external_arrivals else self.isolated_tasks)
+            if self.spec.isolated.enabled
+            else []
         )
         trials: list[TrialSpec] = []
         for attempt in range(1, self.spec.attempts + 1):
@@ -346,7 +376,18 @@ class RunPlan:
             trials += batch
         # One stream of each Custom policy goes first, so that its faults show before money is spent.
         first = {it.policy: it for it in reversed(trials) if it.attempt == 1 and self.custom_policy(it)}
+        # Only a replay's first trial sends exactly MLPerf's prompts, so that one is a stream.
+        if self.is_replay:
+            first = {
+                it.policy: it
+                for it in trials
+                if it.attempt == 1 and it.policy == next(iter(self.policies), "")
+            }
         return sorted(trials, key=lambda it: first.get(it.policy) is not it) if first else trials
+
+    @cached_property
+    def first_trial(self) -> TrialSpec:
+        return self.trials()[0]
 
     def trial_tasks(self, trial: TrialSpec) -> list[str]:
         """Return the ids of the trial's tasks or, with External arrivals, of those that may arrive."""
@@ -361,6 +402,9 @@ class RunPlan:
         """Return the limit in seconds. The default gives the last task as long as any task may take alone."""
         if workload.time_limit:
             return units.parse_duration(workload.time_limit)
+        # Each of a replay's turns has its own limit, and one slot may take days to get through them all.
+        if self.is_replay:
+            return units.MAX_DURATION_HOURS * 3600.0
         isolated_limit = units.parse_duration(self.spec.isolated.time_limit)
         longest = max(
             min(isolated_limit, sum(step.timeout or isolated_limit for step in self.tasks[task].steps))

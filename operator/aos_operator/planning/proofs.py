@@ -37,7 +37,8 @@ class Proof(NamedTuple):
 
 
 def wants_preflight(spec: RunSpec) -> bool:
-    return spec.model is not None if spec.preflight is None else spec.preflight
+    has_agent_and_model = spec.model is not None and spec.agent.kind is not AgentKind.REPLAY
+    return has_agent_and_model if spec.preflight is None else spec.preflight
 
 
 def is_plain_proof(plan: RunPlan) -> bool:

@@ -56,6 +56,7 @@ class SandboxSpec(NamedTuple):
     hostnames: tuple[str, ...] = ()
     bundle: str | None = None  # the agent's image
     tasks: int = 1
+    replay_size: Size | None = None  # in a replay, which has no containers: what its proctor gets
     # The operator sets these two, from what the cluster can do and where the stream's other pods are.
     mounts_bundle: bool = False
     preferred_nodes: tuple[str, ...] = ()
@@ -66,8 +67,8 @@ class SandboxSpec(NamedTuple):
         return {it.name: it.image for it in self.containers} | ({BUNDLE: self.bundle} if self.bundle else {})
 
     @property
-    def hosts_agent(self) -> bool:
-        return any(it.hosts_agent for it in self.containers)
+    def uses_model(self) -> bool:
+        return self.replay_size is not None or any(it.hosts_agent for it in self.containers)
 
     def task_of(self, container: str) -> str | None:
         """Return the task that the container belongs to, if it is one task's."""
@@ -80,6 +81,8 @@ def agent_sandbox(
     plan: RunPlan, tasks: Sequence[str], time_limit: float, *, is_managed: bool = False
 ) -> SandboxSpec:
     """Describe where the agent works on these tasks. `is_managed` is true under policy Agent."""
+    if plan.is_replay:
+        return SandboxSpec((), (), CLOSED, time_limit, replay_size=plan.machine.size)
     definitions, machine = [plan.tasks[task] for task in tasks], plan.machine
     size, is_pod = plan.sandbox_size(tasks[0]), machine.sharing is Sharing.POD
     limits = Size(size.millicores, memory_limit(size, machine.memory_overrun))

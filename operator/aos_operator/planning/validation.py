@@ -26,6 +26,7 @@ from aos_operator.planning.machine_validation import (
     task_size_problems,
 )
 from aos_operator.planning.plan import RunPlan, policy_settings, tier_of
+from aos_operator.planning.replay import replay_problems, suite_kind_problems
 from aos_operator.planning.resolution import glob_matcher, selection_problems, unmatched_glob_problems
 from aos_operator.planning.services import service_problems
 from aos_operator.planning.shared_paths import shared_path_problems
@@ -36,6 +37,15 @@ from aos_operator.suites.suite import Suite
 # Each trial and each arrival is an object in etcd until the run is deleted.
 MAX_TRIALS = 20_000
 MAX_ARRIVALS = 100_000
+
+_SANDBOX_VALIDATORS = (
+    task_problems,
+    task_size_problems,
+    image_problems,
+    container_count_problems,
+    service_problems,
+    shared_path_problems,
+)
 
 
 def build_plan(
@@ -49,21 +59,17 @@ def build_plan(
     plan = RunPlan(spec, suite, image_configs or {})
     # Validate in rounds: later rounds look tasks up by id, which is safe only if the earlier ones passed.
     for validators in (
+        (suite_kind_problems,),
         (_selection_problems, unsupported_task_problems),
         (
             _duplicate_name_problems,
             _params_problems,
             _workload_task_problems,
             _suite_workload_problems,
-            machine_problems,
+            *([] if plan.is_replay else [machine_problems]),
         ),
         (
-            task_problems,
-            task_size_problems,
-            image_problems,
-            container_count_problems,
-            service_problems,
-            shared_path_problems,
+            *([replay_problems] if plan.is_replay else _SANDBOX_VALIDATORS),
             _count_problems,
             _scoring_problems,
             _address_problems,
@@ -188,7 +194,7 @@ def most_attempts(plan: RunPlan) -> int:
 
 def _counts_per_attempt(plan: RunPlan) -> Iterator[tuple[str, int, int]]:
     """Yield what is limited, how many of it one attempt has, and the limit for the whole run."""
-    isolated = len(plan.used_tasks) if plan.spec.isolated.enabled else 0
+    isolated = len(plan.isolated_tasks) if plan.spec.isolated.enabled else 0
     in_streams = sum(len(plan.task_ids(it)) for it in plan.workloads.values()) * len(plan.policies)
     yield "trials", isolated + len(plan.workloads) * len(plan.policies), MAX_TRIALS
     yield "task arrivals", isolated + in_streams, MAX_ARRIVALS

@@ -4,8 +4,10 @@ import asyncio
 import os
 import re
 import socket
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from aos_operator.proctor import network_check
@@ -36,6 +38,8 @@ _IDENTITY = _PRIVATE / "identity.pem"
 _MAX_NODE_FILE_BYTES = 4096
 _GVISOR_BUILD = "#1 SMP Sun Jan 10 15:06:54 PST 2016"  # in every version of it
 _NO_POD_MACHINE = "gVisor does not show the pod's limits, so sharing: Pod cannot run; use Quota or Container"
+
+_Work = Callable[[], Awaitable[None]]
 
 
 async def describe_node(sandbox: Sandbox) -> str:
@@ -80,9 +84,31 @@ async def serve(listening: socket.socket) -> None:
     _IDENTITY.write_text(os.environ[IDENTITY_VARIABLE])
     context = tls_context(server=True, identity=_IDENTITY, peer_certificate=os.environ[PEER_VARIABLE])
     journal, assignment = PodJournal(_PRIVATE / "journal"), Assignment()
-    supervisors, token = Listener(listening), os.environ[SUPERVISOR_TOKEN_VARIABLE]
-    names = os.environ[CONTAINERS_VARIABLE].split(",")
     # The link accepts connections only after this, so a reply tells the operator that the sandbox is ready.
+    if names := os.environ[CONTAINERS_VARIABLE]:
+        work = await _connect_sandboxes(Listener(listening), names.split(","), journal, assignment)
+    else:
+        work = _prepare_replay(journal, assignment)
+    async with asyncio.TaskGroup() as group:
+        group.create_task(LinkServer(context, assignment, journal, _BLOBS).serve(listener))
+        if work:
+            await work()
+
+
+def _prepare_replay(journal: PodJournal, assignment: Assignment) -> _Work:
+    # Imported here because aiohttp is slow to load.
+    from aos_operator.proctor.replay.own_usage import READINGS
+    from aos_operator.proctor.replay.stream import run_replay
+
+    journal.add(SandboxReady(at=0, readings=READINGS))
+    return partial(run_replay, _BLOBS, journal, assignment)
+
+
+async def _connect_sandboxes(
+    supervisors: Listener, names: list[str], journal: PodJournal, assignment: Assignment
+) -> _Work | None:
+    """Return None, and journal why, if the sandboxes cannot be used."""
+    token = os.environ[SUPERVISOR_TOKEN_VARIABLE]
     connections = await asyncio.gather(*(supervisors.accept(container_token(token, it), it) for it in names))
     sandboxes = {it.container: Sandbox(it) for it in connections}
     network = await network_check.check_enforcement(sandboxes[names[0]], os.environ)
@@ -102,11 +128,9 @@ async def serve(listening: socket.socket) -> None:
     journal.add(
         SandboxReady(at=0, readings=readings, is_gvisor=in_gvisor, node_type=node_type, network=network)
     )
-    async with asyncio.TaskGroup() as group:
-        group.create_task(LinkServer(context, assignment, journal, _BLOBS).serve(listener))
-        if interruption:
-            journal.add(interruption)
-        else:
-            await run_trial(
-                sandboxes, FileStager(_BLOBS, Path(DATA_FOLDER)), supervisors, journal, assignment
-            )
+    if interruption:
+        journal.add(interruption)
+        return None
+    return partial(
+        run_trial, sandboxes, FileStager(_BLOBS, Path(DATA_FOLDER)), supervisors, journal, assignment
+    )

@@ -9,7 +9,7 @@ Class and field names are the wire format, so renaming one needs a new PROTOCOL.
 import asyncio
 import ssl
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -197,6 +197,14 @@ class PolicyAccess(Struct, frozen=True):
     program: Program
 
 
+class ReplaySettings(Struct, frozen=True):
+    has_tool_delays: bool
+    is_salted: bool  # with MLPerf's salts
+    trial_salt: str  # empty in a run's first try
+    request_fields: dict[str, Any]  # for a recording that does not have its own
+    turn_timeout: float
+
+
 class Begin(Message, frozen=True):
     """Gives the pod its settings, and tells it to set up and run its tasks."""
 
@@ -216,6 +224,7 @@ class Begin(Message, frozen=True):
     keeps_sandbox: bool = False  # the user may want to enter the containers afterwards
     awaits_start: bool = False  # after set-up, wait for Start instead of starting the clock
     custom_policy: PolicyAccess | None = None
+    replay: ReplaySettings | None = None  # if set, there are no workspaces
 
 
 class Start(Message, frozen=True):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from aos_operator.outbound.parsing import parse_json, text_at
 from aos_operator.scripted.apis import chat_completions, gemini, messages, responses
 from aos_operator.scripted.apis.common import Answer, Api, Stream, UnsupportedRequestError, server_sent_event
-from aos_operator.scripted.conversation import Json, Reply
+from aos_operator.scripted.conversation import Conversation, Json, Reply
 from aos_operator.scripted.moves import OpenTask, next_reply
 from aos_operator.scripted.script import Fault, Script
 
@@ -59,8 +59,14 @@ class Response(NamedTuple):
 
 class ScriptedModel:
     def __init__(
-        self, name: str, script: Script, open_tasks: Callable[[], Sequence[OpenTask]] = tuple
+        self,
+        name: str,
+        script: Script,
+        open_tasks: Callable[[], Sequence[OpenTask]] = tuple,
+        solution: Callable[[str], Reply] | None = None,
     ) -> None:
+        """In a replay, `solution` gives the reply that solves a task's present turn."""
+        self._solution = solution
         self._name = name
         self._script = script
         self._open_tasks = open_tasks
@@ -95,8 +101,7 @@ class ScriptedModel:
         fault = None if request.task is None else _fault(script, int(draw, 16) % 100)
         if fault in _FAULT_STATUSES:
             return _error(api, _FAULT_STATUSES[fault], f"a fault from model.scripted.faults.{fault}")
-        tasks = [it for it in self._open_tasks() if not request.task or request.task == it.id]
-        answer = self._answer(draw[:24], next_reply(conversation, script, tasks), request)
+        answer = self._answer(draw[:24], self._reply(conversation, request.task), request)
         first = script.first_token_seconds
         last = first + (answer.output_tokens - 1) * script.per_token_seconds
         if not (is_streamed or conversation.is_streamed):
@@ -105,6 +110,13 @@ class ScriptedModel:
             is_array = is_streamed and not request.wants_events
             response = _streamed(api.stream(answer, body), first, last, is_array=is_array)
         return _cut_short(response) if fault is Fault.DISCONNECT else response
+
+    def _reply(self, conversation: Conversation, task: str | None) -> Reply:
+        if task and self._solution and self._script.solves and self._turns[task] > len(self._script.lines):
+            return self._solution(task)
+        return next_reply(
+            conversation, self._script, [it for it in self._open_tasks() if not task or task == it.id]
+        )
 
     def _input_tokens(self, request: Request) -> int:
         return self._script.input_tokens or len(request.body) // BYTES_PER_TOKEN + 1

@@ -91,7 +91,7 @@ class Sealed(Entry, frozen=True, kw_only=True):
 class SandboxReady(Entry, frozen=True, kw_only=True):
     """The proctor can run commands in the sandbox."""
 
-    readings: str  # where samples come from: cgroup-v1, cgroup-v2, cgroup-total or none
+    readings: str  # where samples come from: cgroup-v1, cgroup-v2, cgroup-total, process or none
     is_gvisor: bool = False
     node_type: str = ""
     network: Enforcement = Enforcement.UNKNOWN

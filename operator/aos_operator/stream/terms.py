@@ -104,12 +104,13 @@ class Cause(StrEnum):
     BUNDLE_NOT_MOUNTED = "BundleNotMounted"
     # The node could not give an image as it was asked for, and the next pod asks in another way.
     POD_REPLACED = "PodReplaced"
+    CACHE_WARM = "CacheWarm"  # a replay's server had its prompts already, and the next try salts them
     SANDBOX_LOST = "SandboxLost"  # excludes a task that had ended when its sandbox was destroyed
 
 
 # A try that is aborted for lack of money uses no retry. Its trial waits until the run can pay again.
 PAUSE_CAUSES = (Cause.BUDGET_SPENT, Cause.OUT_OF_CREDIT)
-FREE_CAUSES = (*PAUSE_CAUSES, Cause.POD_REPLACED)  # all that use no retry
+FREE_CAUSES = (*PAUSE_CAUSES, Cause.POD_REPLACED, Cause.CACHE_WARM)  # all that use no retry
 
 
 class Enforcement(StrEnum):

@@ -92,8 +92,7 @@ def parse_response(response: bytes) -> Reply:
         kind = event.get("type")
         for candidate in _objects(event.get("candidates"))[:1]:
             _add_parts(_objects(field_at(candidate, "content", "parts")), reply)
-        for choice in _objects(event.get("choices"))[:1]:
-            _add_chat_message(_object_field(choice, "delta") or _object_field(choice, "message"), reply)
+        add_chat_event(reply, event)
         for block in _objects(event.get("content")):
             _add_content_block(len(reply.calls), block, reply)
         if kind in ("content_block_start", "content_block_delta"):
@@ -169,6 +168,12 @@ def _image(block: dict[str, Any]) -> Image | None:
 def _inline_image_type(part: dict[str, Any]) -> str:
     media_type = field_at(part, "inlineData", "mimeType")
     return media_type if isinstance(media_type, str) and media_type.startswith("image/") else ""
+
+
+def add_chat_event(reply: Reply, event: object) -> None:
+    """Add what a Chat Completions response, or one streamed event of it, says."""
+    for choice in _objects(field_at(event, "choices"))[:1]:
+        _add_chat_message(_object_field(choice, "delta") or _object_field(choice, "message"), reply)
 
 
 def _add_chat_message(message: dict[str, Any], reply: Reply) -> None:

@@ -102,7 +102,7 @@ def schedule_run(shares, run, unfinished, to_start):
 @pytest.mark.parametrize("seed", range(30))
 def test_the_cap_holds_and_every_run_finishes_though_each_is_scheduled_only_when_woken(seed):
     rng, woken = random.Random(seed), set()
-    shares = SandboxShares(8, woken.add)
+    shares = SandboxShares(8, woken.add, {}.get)
     to_start = {run: [rng.choice([1, 1, 1, 3, 8]) for _ in range(20)] for run in "abcd"}
     unfinished = {run: [] for run in to_start}
     woken.update(to_start)
@@ -119,7 +119,7 @@ def test_the_cap_holds_and_every_run_finishes_though_each_is_scheduled_only_when
 
 
 def test_capacity_goes_to_the_run_that_holds_fewest_and_is_kept_for_its_large_trial():
-    shares = SandboxShares(4, lambda _: None)
+    shares = SandboxShares(4, lambda _: None, {}.get)
     started = [
         (schedule_run(shares, "greedy", [1] * held, [1]), schedule_run(shares, "late", [], [2]))
         for held in (4, 3, 2)

@@ -93,7 +93,7 @@ def proctor_container(
         {"name": STORAGE_VARIABLE, "valueFrom": {"resourceFieldRef": {"resource": f"limits.{_STORAGE}"}}},
         *_route_env(run, settings.network),
     ]
-    models = {KEY_VARIABLE: run.model if sandbox.hosts_agent else None, JUDGE_KEY_VARIABLE: run.grading.judge}
+    models = {KEY_VARIABLE: run.model if sandbox.uses_model else None, JUDGE_KEY_VARIABLE: run.grading.judge}
     for variable, model in models.items():
         if model and model.key_secret_ref:
             env.append({"name": variable, "valueFrom": {"secretKeyRef": model.key_secret_ref.to_json()}})
@@ -110,6 +110,9 @@ def proctor_container(
         "resources": proctor_resources(settings, sandbox.tasks),
         "volumeMounts": mounts,
     }
+    if sandbox.replay_size:
+        size, resources = cpu_and_memory(sandbox.replay_size), proctor_resources(settings)
+        return container | {"resources": {kind: amounts | size for kind, amounts in resources.items()}}
     if sandbox.pod_limits:
         env.append(
             {"name": SUPERVISOR_HOST_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}

@@ -277,8 +277,8 @@ class ActiveRun:
         new = tuple(self._candidate(name, Stage.NEW) for name in islice(startable, MAX_STARTS_PER_PASS))
         # With External arrivals, the number of trials is not known until the stream has ended.
         total = state.controls.parallelism if self.plan.has_external_arrivals else len(self.trials)
-        # A regrade has no agent's pod to pre-warm.
-        recent = () if self._earlier.regraded else tuple(self._recent_seconds)
+        # A regrade has no agent's pod to pre-warm, and a pod's start would take CPU from a replay's client.
+        recent = () if self._earlier.regraded or self.plan.is_replay else tuple(self._recent_seconds)
         return schedule(state.controls, Trials(existing, new, total, recent), state.spend, capacity)
 
     def _candidate(self, name: str, stage: Stage) -> Candidate:

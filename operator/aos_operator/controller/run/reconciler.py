@@ -70,6 +70,7 @@ _PROMOTE_PATCH = {"metadata": {"labels": {PREWARMED_LABEL: None}}}
 _MAX_CANCEL_FAILURES = 3
 _MAX_LEFT_OUT_EVENTS = 10
 _CANCELLED_BEFORE_TRIALS = Reason("Cancelled", "no trial had started")
+_SERVER_BUSY = Reason("ServerBusy", "another replay has a trial at the same server, and this one follows it")
 _STORE_NEARLY_FULL = Reason(
     "StoreNearlyFull",
     f"no trial starts until the store has {RESERVED_BYTES >> 20} MiB free, and {BYTES_PER_SANDBOX >> 20} MiB"
@@ -93,7 +94,9 @@ class RunReconciler:
         self._known_uids: dict[Key, str] = {}
         self._described: dict[Key, int] = {}  # the generation whose display name and notes are stored
         self._cancel_failures: Counter[Key] = Counter()
-        self._shares = SandboxShares(services.settings.max_sandboxes, lambda key: requeue_after(key, 0))
+        self._shares = SandboxShares(
+            services.settings.max_sandboxes, lambda key: requeue_after(key, 0), self._caches.runs.get
+        )
         # Count the sandboxes that runs already hold, or the first run to be reconciled would take them.
         for run in self._caches.runs.all():
             proofs = {it["metadata"]["labels"][TRIAL_LABEL] for it in self._caches.proof_pods_of(run)}
@@ -235,6 +238,8 @@ class RunReconciler:
     ) -> Blockers:
         full = f"its next trial would pass the chart's maxSandboxes of {self._shares.cap} for all runs"
         waiting = Reason("SandboxLimit", full) if decisions.sandboxes_wanted else None
+        if decisions.awaits_server:
+            waiting = _SERVER_BUSY
         if decisions.awaits_store_space:
             waiting = _STORE_NEARLY_FULL
         return Blockers(

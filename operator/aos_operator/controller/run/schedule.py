@@ -64,6 +64,7 @@ class Capacity:
     waiters: tuple[Waiter, ...] = ()
     is_cluster_full: bool = False  # a pod of this run recently waited for a node or for quota
     store_limit: int | None = None  # the sandboxes, over all runs, whose results the store has space for
+    is_server_busy: bool = False  # this run is a replay, and another replay has a trial at its server
 
     def fits_store(self, sandboxes: int) -> bool:
         """Whether the store has space for this run to hold that many sandboxes."""
@@ -79,7 +80,9 @@ class Capacity:
             for it in self.waiters
             if it.held < held or (it.held == held and (it.has_waited_longer or not is_first_grant))
         )
-        return self.held_by_others + reserved + held + wanted <= self.max_sandboxes
+        return (
+            not self.is_server_busy and self.held_by_others + reserved + held + wanted <= self.max_sandboxes
+        )
 
 
 def schedule(controls: Controls, trials: Trials, spend: Spend, capacity: Capacity) -> Decisions:
@@ -120,6 +123,7 @@ def schedule(controls: Controls, trials: Trials, spend: Spend, capacity: Capacit
         sandboxes_held=held,
         sandboxes_wanted=wanted,
         awaits_store_space=wanted > 0 and not capacity.fits_store(held + wanted),
+        awaits_server=wanted > 0 and capacity.is_server_busy,
         trials_at_once=max(1, len(working), min(controls.parallelism, trials.total)),
         is_out_of_money=is_out_of_money,
     )

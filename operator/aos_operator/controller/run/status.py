@@ -157,6 +157,10 @@ def is_paused(trial: TrialStatus) -> bool:
 
 def enforcement_of(worst: Enforcement | None, design: Design) -> ConditionState:
     """Returns the condition that says whether the run's NetworkPolicies are enforced."""
+    if design.conversations:
+        return ConditionState(
+            None, Reason("NoSandbox", "a replay runs no agent, so there is nothing to check")
+        )
     accepted = "; the run accepts an open network" * design.accepts_open_network
     match worst:
         case Enforcement.ENFORCED:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from aos_operator.api.names import fingerprint
 from aos_operator.api.trial import TrialSpec, TrialStatus
-from aos_operator.controller.kube.objects import TRIALS, Key, Object, key_of
+from aos_operator.controller.kube.objects import TRIALS, Key, Object, key_of, uid_of
 from aos_operator.controller.manifests import labels_for
 from aos_operator.controller.metrics.totals import RunTotals
 from aos_operator.controller.pods.factory import PodFactory
@@ -95,6 +96,9 @@ class Trial:
         return assignment.build_offer(self.plan, task.id, self.spec.attempt, task.due)
 
     def begin(self, task: str, retry: int) -> Begin:
+        if self.plan.is_replay:
+            salt = fingerprint(uid_of(self.object), retry)
+            return assignment.build_replay_begin(self.plan, self.spec, retry, salt)
         probe_model = not self.state.setup_has_worked
         return assignment.build_begin(self.plan, self.spec, task, probe_model=probe_model, retry=retry)
 

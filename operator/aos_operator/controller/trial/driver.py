@@ -36,6 +36,7 @@ from aos_operator.controller.trial.single_pod import SinglePodTrial
 from aos_operator.controller.trial.validity import (
     check_endpoint,
     check_exclusions,
+    check_replayed_server,
     check_starvation,
     find_credit_error,
     tasks_lost_to_endpoint,
@@ -204,7 +205,9 @@ def _check_validity(trial: Trial, journal: TrialJournal, *, has_ended: bool) -> 
         raise InfrastructureError(Cause.SANDBOX_UNUSABLE, message)
     if trial.regrades or record.header.reused:
         return
-    if model := trial.plan.spec.model:
+    if trial.plan.is_replay:
+        check_replayed_server(record, has_ended=has_ended, model_has_answered=trial.state.model_has_answered)
+    elif model := trial.plan.spec.model:
         check_endpoint(record, model.max_lost_percent, model_has_answered=trial.state.model_has_answered)
         for event in tasks_lost_to_endpoint(record, model.max_lost_percent):
             journal.add(event)

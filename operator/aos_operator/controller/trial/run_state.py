@@ -41,6 +41,7 @@ class Decisions:
     sandboxes_held: int = 0
     sandboxes_wanted: int = 0  # by the next trial, if the installation's cap or the store holds it back
     awaits_store_space: bool = False
+    awaits_server: bool = False
     trials_at_once: int = 1
     is_out_of_money: bool = False
 

@@ -108,8 +108,7 @@ MAX_EXCLUDED_PERCENT_IN_LAST_TRY = 50
 def check_endpoint(record: TrialRecord, max_lost_percent: int, *, model_has_answered: bool) -> None:
     """Raises if the endpoint has made the whole try invalid."""
     outages = record.outages
-    if outages.out_of_credit:
-        raise InfrastructureError(Cause.OUT_OF_CREDIT, f"the endpoint said {outages.out_of_credit}")
+    _check_credit(record)
     for agent, error in outages.never_answered.items():
         if _has_ended(record, agent) and (agent == MANAGER or not model_has_answered):
             raise InfrastructureError(Cause.MODEL_REFUSED, _all_rejected_message(error))
@@ -119,6 +118,19 @@ def check_endpoint(record: TrialRecord, max_lost_percent: int, *, model_has_answ
     length = record.closed.at if record.closed else record.header.time_limit
     if message := _lost_time_message(record.lost_seconds, length, max_lost_percent, outages.last_error):
         raise InfrastructureError(Cause.MODEL_ERROR, message)
+
+
+def check_replayed_server(record: TrialRecord, *, has_ended: bool, model_has_answered: bool) -> None:
+    """A replay measures the server, errors included. Raises only if there was no server to measure."""
+    _check_credit(record)
+    error = next(iter(record.outages.never_answered.values()), record.outages.last_error)
+    if has_ended and error and not (model_has_answered or record.spend.turns):
+        raise InfrastructureError(Cause.MODEL_REFUSED, f"the server answered no request: {error}")
+
+
+def _check_credit(record: TrialRecord) -> None:
+    if message := record.outages.out_of_credit:
+        raise InfrastructureError(Cause.OUT_OF_CREDIT, f"the endpoint said {message}")
 
 
 def tasks_lost_to_endpoint(record: TrialRecord, max_lost_percent: int) -> list[LeftOut]:

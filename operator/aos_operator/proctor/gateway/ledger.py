@@ -32,6 +32,19 @@ class Caller:
     rejections: int = 0
     delays: int = 0
 
+    def start_turn(self, arrived: float) -> float | None:
+        """Return the turn's tool time, if it has one. `arrived` is before any queueing."""
+        idle_since = None if self.in_flight else self.idle_since
+        self.in_flight += 1
+        return None if idle_since is None else round(max(0.0, arrived - idle_since), 4)
+
+    def end_turn(self, turn: Turn, arrived: float, tool_time: float | None) -> Turn:
+        """Return the measured turn as this caller's."""
+        self.in_flight -= 1
+        # The pause after a failure is back-off, not tool time.
+        self.idle_since = None if turn.error else turn.at
+        return replace(turn, task=self.task, queued=round(turn.sent - arrived, 3), tool_time=tool_time)
+
 
 class Ledger:
     def __init__(self, journal: PodJournal) -> None:

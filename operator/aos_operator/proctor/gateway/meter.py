@@ -1,5 +1,6 @@
 """Measures one turn from the bytes of its response: latency, tokens, cost, and whose fault an error was."""
 
+from collections.abc import Callable
 from http import HTTPStatus
 
 from aos_operator.outbound.parsing import EventSplitter, ObjectSplitter, parse_json
@@ -33,8 +34,19 @@ class Meter:
     `turn` also works after any earlier step, for a response that was cut short.
     """
 
-    def __init__(self, route: str, sent: float, request_bytes: int, automatic_tool_calls: int = 0) -> None:
-        """`automatic_tool_calls` counts the tools that the provider runs without the model calling them."""
+    def __init__(
+        self,
+        route: str,
+        sent: float,
+        request_bytes: int,
+        automatic_tool_calls: int = 0,
+        on_event: Callable[[object], None] | None = None,
+    ) -> None:
+        """`automatic_tool_calls` counts the tools that the provider runs without the model calling them.
+
+        `on_event` is given the JSON of each streamed event, or of a whole response.
+        """
+        self._on_event = on_event
         self._route = route
         self._sent = sent
         self._request_bytes = request_bytes
@@ -112,6 +124,8 @@ class Meter:
     def _read_json(self, body: object) -> None:
         PARSERS[self._route](body, self._parsed)
         self._tool_calls.read(body)
+        if self._on_event:
+            self._on_event(body)
 
     def end_of_body(self) -> None:
         if self._events is None and self._status is not None and self.has_whole_body:

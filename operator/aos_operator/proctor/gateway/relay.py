@@ -72,10 +72,7 @@ class Relay:
         """Forward a request and record it as a turn, however it ends. `arrived` is before any queueing."""
         sent = self._clock.now()
         meter = Meter(route, sent, len(body), count_automatic_calls(bytes(body)))
-        idle = (
-            None if caller.in_flight or caller.idle_since is None else max(0.0, arrived - caller.idle_since)
-        )
-        caller.in_flight += 1
+        tool_time = caller.start_turn(arrived)
         self._unrecorded.add(meter)
 
         def record(ended: float | None = None) -> None:
@@ -83,13 +80,10 @@ class Relay:
                 return
             self._unrecorded.remove(meter)
             self._recorded.set()
-            turn = meter.turn(ended or self._clock.now(), self._settings.prices)
+            turn = caller.end_turn(
+                meter.turn(ended or self._clock.now(), self._settings.prices), arrived, tool_time
+            )
             self._successful_turns += not turn.error
-            caller.in_flight -= 1
-            # The pause after a failure is back-off, not tool time.
-            caller.idle_since = None if turn.error else turn.at
-            tool_time = None if idle is None else round(idle, 4)
-            turn = replace(turn, task=caller.task, queued=round(sent - arrived, 3), tool_time=tool_time)
             if caller.task == MANAGER:
                 turn = replace(turn, **conversation_of(bytes(body))._asdict())
             self._ledger.record(

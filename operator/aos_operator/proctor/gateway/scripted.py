@@ -15,12 +15,16 @@ from aos_operator.scripted.server import serving
 
 
 @asynccontextmanager
-async def scripted_endpoint(name: str, script: Script, queue: LiveQueue) -> AsyncIterator[str]:
+async def scripted_endpoint(model: ScriptedModel) -> AsyncIterator[str]:
     """Yield the path of its socket. A sandbox shares the pod's ports, but not the proctor's files."""
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(path := f"{folder}/model")
-        async with serving(ScriptedModel(name, script, partial(_open_tasks, queue)).respond, listener):
+        async with serving(model.respond, listener):
             yield path
+
+
+def agents_model(name: str, script: Script, queue: LiveQueue) -> ScriptedModel:
+    return ScriptedModel(name, script, partial(_open_tasks, queue))
 
 
 def _open_tasks(queue: LiveQueue) -> list[OpenTask]:

@@ -114,8 +114,13 @@ async def _chunks_of(body: Spool) -> AsyncIterator[bytes]:
 
 
 class Upstream:
-    def __init__(self, settings: ModelSettings, key: str, socket_path: str = "") -> None:
-        """With `socket_path`, every request goes to that Unix socket."""
+    def __init__(
+        self, settings: ModelSettings, key: str, socket_path: str = "", max_idle_seconds: float = 15.0
+    ) -> None:
+        """With `socket_path`, every request goes to that Unix socket.
+
+        A connection that has been idle for `max_idle_seconds` is not used again.
+        """
         self._settings = settings
         # A Secret made from a file usually ends in a newline, and may start with a BOM.
         self._key = key.removeprefix("\ufeff").strip()
@@ -136,6 +141,7 @@ class Upstream:
                 socket_factory=_new_socket,
                 resolver=_Resolver(),
                 force_close=self._route.is_relayed,
+                keepalive_timeout=None if self._route.is_relayed else max_idle_seconds,
             ),
             timeout=aiohttp.ClientTimeout(
                 connect=CONNECT_TIMEOUT_SECONDS,

@@ -156,9 +156,9 @@ class PodStream:
 
         socket_path = ""
         if model.script:
-            from aos_operator.proctor.gateway.scripted import scripted_endpoint
+            from aos_operator.proctor.gateway.scripted import agents_model, scripted_endpoint
 
-            endpoint = scripted_endpoint(model.name, model.script, self._queue)
+            endpoint = scripted_endpoint(agents_model(model.name, model.script, self._queue))
             socket_path = await servers.enter_async_context(endpoint)
         upstream = Upstream(model, os.environ.get(KEY_VARIABLE, ""), socket_path)
         servers.push_async_callback(upstream.close)

@@ -64,24 +64,30 @@ def score(conversation_id: str, turn: RecordedTurn, answer: Answer) -> float | N
     if _WORKFLOW_ID.fullmatch(conversation_id):
         codes = {it.upper() for it in turn.intent_codes if it}
         return float(intent_of(answer) in codes) if codes else None
-    functions = (it["function"] for it in (turn.answer or {}).get("tool_calls", ()))
-    recorded = programs_in(Call(it["name"], it["arguments"]) for it in functions)
-    live = programs_in(answer.calls)
+    recorded, live = programs_in(recorded_scripts(turn)), programs_in(_scripts(answer.calls))
     return (recorded & live).total() / (recorded | live).total() if recorded else None
 
 
 def intent_of(answer: Answer) -> str | None:
     texts = (answer.reasoning, answer.text)
     stated = (found[1].upper() for it in texts if (found := _STATED_INTENT.search(it)))
-    mentioned = (found[-1] for it in texts if (found := _ANY_INTENT.findall(it)))
+    mentioned = (codes[-1] for it in texts if (codes := _ANY_INTENT.findall(it)))
     return next(stated, None) or next(mentioned, None)
 
 
-def programs_in(calls: Iterable[Call]) -> Counter[str]:
-    """Count the known programs that the calls of `bash` run."""
+def recorded_scripts(turn: RecordedTurn) -> list[str]:
+    functions = (it["function"] for it in (turn.answer or {}).get("tool_calls", ()))
+    return _scripts(Call(it["name"], it["arguments"]) for it in functions)
+
+
+def _scripts(calls: Iterable[Call]) -> list[str]:
+    return [_script_of(it.arguments) for it in calls if it.name == "bash"]
+
+
+def programs_in(scripts: Iterable[str]) -> Counter[str]:
+    """Count the known programs that the shell scripts run."""
     programs: Counter[str] = Counter()
-    for call in calls:
-        script = _script_of(call.arguments) if call.name == "bash" else ""
+    for script in scripts:
         for command in _BETWEEN_COMMANDS.split(_QUOTED.sub(" ", script)):
             path = next((it for it in command.split() if not _BEFORE_PROGRAM.fullmatch(it)), "")
             if program := _PROGRAMS.get(_VERSION.sub("", path.rpartition("/")[2].lower())):

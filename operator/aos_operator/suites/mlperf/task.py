@@ -1,5 +1,8 @@
 """Turns a recorded conversation into a task."""
 
+from collections.abc import Sequence
+from itertools import islice
+
 import msgspec
 from msgspec.structs import replace
 
@@ -31,8 +34,13 @@ def conversation_task(
     return Task(conversation.id, Environment(), (step,), notes=notes, recording=recording)
 
 
-def in_pass(task: Task, pass_number: int) -> Task:
-    """Return a conversation's task as a later pass through the file repeats it."""
+def wrap_round(tasks: Sequence[Task], count: int) -> tuple[Task, ...]:
+    """Return `count` conversations, in as many passes through the tasks as that takes."""
+    passes = (_in_pass(task, number) for number in range(1, count + 1) for task in tasks)
+    return tuple(islice(passes, count))
+
+
+def _in_pass(task: Task, pass_number: int) -> Task:
     assert task.recording is not None
     recording = replace(task.recording, pass_number=pass_number)
     return replace(task, id=session_id(recording.conversation, pass_number), recording=recording)
