@@ -2519,7 +2519,8 @@ spec:
                 items:
                   description: The results of one tier under one policy. Scores and rates are in points from 0 to 100. They
                     are averaged within each workload, and then across workloads with equal weight. A figure that was not
-                    measured is absent.
+                    measured is absent. In a replay, the scores are MLPerf's accuracy check, in which a conversation weighs
+                    as much as its scored turns, and there are no pass rates or figures of the machine.
                   required:
                   - tier
                   type: object
@@ -2659,6 +2660,147 @@ spec:
                       items:
                         type: string
                       type: array
+                type: array
+              sweep:
+                description: A replay's throughput and latency, with one point for the isolated trials and one per tier and
+                  policy. They cover only the trials that have finished.
+                items:
+                  description: How a model server did in a replay at one concurrency, over all attempts. The figures follow
+                    MLPerf's definitions and are not an MLPerf result. They cover the turns that were sent before a slot first
+                    found no conversation left, with the server's own token counts. A figure that is not known is absent.
+                  required:
+                  - concurrency
+                  - windowSeconds
+                  - turnsMeasured
+                  - turnsSent
+                  - turnsFailed
+                  - turnsUnsent
+                  type: object
+                  properties:
+                    tier:
+                      description: The tier of the workloads. It is absent for the isolated trials, which are the unloaded
+                        baseline.
+                      type: string
+                    policy:
+                      description: The name of the policy. It is absent for the isolated trials.
+                      type: string
+                    concurrency:
+                      description: The number of conversations that were active at once, including those in a tool's delay.
+                      type: integer
+                    caveats:
+                      description: 'Why the point may mislead. `ClientSaturated`: the client was at least 90% busy, so the
+                        figures are the client''s and not the server''s. `FailedTurns`: some turns failed or were never sent.
+                        `NoTokenCounts`: the server did not count every turn''s tokens. `ShortWindow`: the window holds under
+                        half of the turns that were sent, so raise `agent.replay.conversations`.'
+                      items:
+                        enum:
+                        - ClientSaturated
+                        - FailedTurns
+                        - NoTokenCounts
+                        - ShortWindow
+                        type: string
+                      type: array
+                    systemTps:
+                      description: 'MLPerf''s `system_tps`: the output tokens divided by `windowSeconds`. It is absent if
+                        any measured turn has no token counts.'
+                      type: number
+                    e2eAvgInteractivity:
+                      description: 'MLPerf''s `e2e_avg_interactivity`: the output tokens divided by the sum of their turns''
+                        latencies.'
+                      type: number
+                    tpsPerUser:
+                      description: 'MLPerf''s `tps_per_user`: 1 divided by the 90th percentile of the time per output token.'
+                      type: number
+                    timeToFirstToken:
+                      description: The seconds from sending a request until its first text, reasoning or tool call.
+                      required:
+                      - p50
+                      - p90
+                      - p99
+                      type: object
+                      properties:
+                        p50:
+                          description: The median.
+                          type: number
+                        p90:
+                          description: The 90th percentile.
+                          type: number
+                        p99:
+                          description: The 99th percentile.
+                          type: number
+                    timePerOutputToken:
+                      description: The seconds for each output token after the first.
+                      required:
+                      - p50
+                      - p90
+                      - p99
+                      type: object
+                      properties:
+                        p50:
+                          description: The median.
+                          type: number
+                        p90:
+                          description: The 90th percentile.
+                          type: number
+                        p99:
+                          description: The 99th percentile.
+                          type: number
+                    latency:
+                      description: The seconds from sending a request until the end of its answer.
+                      required:
+                      - p50
+                      - p90
+                      - p99
+                      type: object
+                      properties:
+                        p50:
+                          description: The median.
+                          type: number
+                        p90:
+                          description: The 90th percentile.
+                          type: number
+                        p99:
+                          description: The 99th percentile.
+                          type: number
+                    cacheReusePercent:
+                      description: The cached tokens as a percentage of the input tokens, in the turns that have a count of
+                        them.
+                      type: number
+                    clientBusyPercent:
+                      description: The percentage of `windowSeconds` in which the client's one thread ran or waited for a
+                        core.
+                      type: number
+                    windowSeconds:
+                      description: The time from the first conversation's start to the end of the last turn that the window
+                        holds, summed over the trials.
+                      type: number
+                    inputTokens:
+                      description: The input tokens of the measured turns, including cached tokens.
+                      type: integer
+                    outputTokens:
+                      description: The output tokens of the measured turns.
+                      type: integer
+                    turnsMeasured:
+                      description: The number of turns that were sent in the window and answered.
+                      type: integer
+                    turnsSent:
+                      description: The number of turns that were sent, in the window or after it.
+                      type: integer
+                    turnsFailed:
+                      description: The number of those that failed or were cut short.
+                      type: integer
+                    turnsUnsent:
+                      description: The number of turns that were never sent, because their conversation had failed or met
+                        a limit.
+                      type: integer
+                    turnsWithoutUsage:
+                      description: The number of measured turns that have no token counts.
+                      type: integer
+                      default: 0
+                    turnsWithoutCacheCount:
+                      description: The number of measured turns that have no count of cached tokens.
+                      type: integer
+                      default: 0
                 type: array
               columns:
                 description: The first rows of `results`, formatted as text for `kubectl get`. Programs should read `results`

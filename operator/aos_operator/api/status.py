@@ -101,7 +101,8 @@ class DeltaParts(Model):
 class Result(Model):
     """The results of one tier under one policy. Scores and rates are in points from 0 to 100. They are
     averaged within each workload, and then across workloads with equal weight. A figure that was not
-    measured is absent."""
+    measured is absent. In a replay, the scores are MLPerf's accuracy check, in which a conversation weighs as
+    much as its scored turns, and there are no pass rates or figures of the machine."""
 
     tier: str
     """The tier of the workloads in this row."""
@@ -154,6 +155,78 @@ class Result(Model):
     instructions."""
     tools: list[str] | None = None
     """The extra tools that the managing agent had, if the policy gave it any."""
+
+
+class Caveat(StrEnum):
+    CLIENT_SATURATED = "ClientSaturated"
+    FAILED_TURNS = "FailedTurns"
+    NO_TOKEN_COUNTS = "NoTokenCounts"
+    SHORT_WINDOW = "ShortWindow"
+
+
+class Percentiles(Model):
+    """Percentiles in seconds. As in MLPerf, each is the lower neighbour and is not interpolated."""
+
+    p50: float
+    """The median."""
+    p90: float
+    """The 90th percentile."""
+    p99: float
+    """The 99th percentile."""
+
+
+class LoadPoint(Model):
+    """How a model server did in a replay at one concurrency, over all attempts. The figures follow MLPerf's
+    definitions and are not an MLPerf result. They cover the turns that were sent before a slot first found no
+    conversation left, with the server's own token counts. A figure that is not known is absent."""
+
+    tier: str | None = None
+    """The tier of the workloads. It is absent for the isolated trials, which are the unloaded baseline."""
+    policy: str | None = None
+    """The name of the policy. It is absent for the isolated trials."""
+    concurrency: int
+    """The number of conversations that were active at once, including those in a tool's delay."""
+    caveats: list[Caveat] = []
+    """Why the point may mislead. `ClientSaturated`: the client was at least 90% busy, so the figures are the
+    client's and not the server's. `FailedTurns`: some turns failed or were never sent. `NoTokenCounts`: the
+    server did not count every turn's tokens. `ShortWindow`: the window holds under half of the turns that
+    were sent, so raise `agent.replay.conversations`."""
+    system_tps: float | None = None
+    """MLPerf's `system_tps`: the output tokens divided by `windowSeconds`. It is absent if any measured turn
+    has no token counts."""
+    e2e_avg_interactivity: float | None = Field(default=None, alias="e2eAvgInteractivity")
+    """MLPerf's `e2e_avg_interactivity`: the output tokens divided by the sum of their turns' latencies."""
+    tps_per_user: float | None = None
+    """MLPerf's `tps_per_user`: 1 divided by the 90th percentile of the time per output token."""
+    time_to_first_token: Percentiles | None = None
+    """The seconds from sending a request until its first text, reasoning or tool call."""
+    time_per_output_token: Percentiles | None = None
+    """The seconds for each output token after the first."""
+    latency: Percentiles | None = None
+    """The seconds from sending a request until the end of its answer."""
+    cache_reuse_percent: float | None = None
+    """The cached tokens as a percentage of the input tokens, in the turns that have a count of them."""
+    client_busy_percent: float | None = None
+    """The percentage of `windowSeconds` in which the client's one thread ran or waited for a core."""
+    window_seconds: float
+    """The time from the first conversation's start to the end of the last turn that the window holds, summed
+    over the trials."""
+    input_tokens: int | None = None
+    """The input tokens of the measured turns, including cached tokens."""
+    output_tokens: int | None = None
+    """The output tokens of the measured turns."""
+    turns_measured: int
+    """The number of turns that were sent in the window and answered."""
+    turns_sent: int
+    """The number of turns that were sent, in the window or after it."""
+    turns_failed: int
+    """The number of those that failed or were cut short."""
+    turns_unsent: int
+    """The number of turns that were never sent, because their conversation had failed or met a limit."""
+    turns_without_usage: int = 0
+    """The number of measured turns that have no token counts."""
+    turns_without_cache_count: int = 0
+    """The number of measured turns that have no count of cached tokens."""
 
 
 class ModelUse(Model):
@@ -331,4 +404,7 @@ class RunStatus(Model):
     results: list[Result] = []
     """The results, with one row per tier and policy. They cover only the trials that have finished.
     Intervals are added once every trial has finished, so a cancelled run has none."""
+    sweep: list[LoadPoint] | None = None
+    """A replay's throughput and latency, with one point for the isolated trials and one per tier and policy.
+    They cover only the trials that have finished."""
     columns: Columns | None = None

@@ -16,6 +16,7 @@ from aos_operator.scoring.replay import Replay, replay
 from aos_operator.scoring.turns import TurnTally
 from aos_operator.store.archive import JournalFile, RunArchive
 from aos_operator.store.errors import ArchiveError
+from aos_operator.stream.design import Design
 from aos_operator.stream.journal import complete_lines
 
 # Each transcript holds temporary files open.
@@ -32,16 +33,16 @@ class RunFollower:
 
     def load(self, archive: RunArchive) -> LoadedRun:
         """Return the same object as last time if nothing has changed."""
-        latest = archive.latest_journals()
+        latest, design = archive.latest_journals(), archive.stored.design
         changed = {name: it for name, it in latest.items() if it != self._seen.get(name)}
         grown = [name for name in changed if name in self._open and changed[name][0] == self._seen[name][0]]
         for name in grown:
             key = archive.keys.journal(name, changed[name][0])
             content = self._open[name] + archive.read_lines(key, len(self._open[name]))
-            self._add(name, changed.pop(name), JournalFile(archive.display_name(key), content))
+            self._add(name, changed.pop(name), design, JournalFile(archive.display_name(key), content))
         files = archive.journal_files({name: retry for name, (retry, _) in changed.items()})
         for (name, place), file in zip(changed.items(), files, strict=True):
-            self._add(name, place, file)
+            self._add(name, place, design, file)
         if self._loaded is None or self._loaded.stored is not archive.stored:
             trials = sorted(self._trials.values(), key=lambda it: trial_sort_key(it.record))
             stored, turns = archive.stored, deepcopy(self._turns)
@@ -50,11 +51,11 @@ class RunFollower:
             )
         return self._loaded
 
-    def _add(self, name: str, place: tuple[int, int], file: JournalFile) -> None:
+    def _add(self, name: str, place: tuple[int, int], design: Design, file: JournalFile) -> None:
         # A journal can end between being listed and being read, and its turns must count only once.
         if not (name in self._trials and self._trials[name].summary):
             self._loaded = None
-            trial = load_trial(file, self._turns)
+            trial = load_trial(file, design, self._turns)
             self._open.pop(name, None)
             if trial:
                 self._trials[name] = trial

@@ -14,14 +14,15 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 
 from aos_operator.api.problems import InvalidInputError
-from aos_operator.api.status import Phase, RunStatus
+from aos_operator.api.status import LoadPoint, Phase, RunStatus
 from aos_operator.planning.resolution import glob_matcher, unmatched_glob_problems
 from aos_operator.report.timeline import Timeline, build_timeline
 from aos_operator.scoring.context import SessionContext, attribute_turns, follow_context
 from aos_operator.scoring.pairs import Group, build_groups
 from aos_operator.scoring.replay import Replay, replay
 from aos_operator.scoring.summary import TrialSummary, summarise
-from aos_operator.scoring.turns import TurnTally
+from aos_operator.scoring.sweep import compute_sweep
+from aos_operator.scoring.turns import TallyKey, TurnTally
 from aos_operator.store.archive import JournalFile, RunArchive
 from aos_operator.store.errors import ArchiveError
 from aos_operator.store.runs import StoredRun
@@ -57,7 +58,7 @@ def map_batches(work: Callable[[list[JournalFile]], T], files: Iterable[JournalF
 # The limit on the points of all timelines together, which bounds the HTML report's size.
 _MAX_PAGE_POINTS = 200_000
 
-Tallies = dict[tuple[str, str], TurnTally]  # by tier and policy, which are empty for isolated trials
+Tallies = dict[TallyKey, TurnTally]
 
 
 class TaskUsage(NamedTuple):
@@ -132,6 +133,11 @@ class LoadedRun:
         """One group per tier of the isolated trials alone, unaffected by any stream that was lost."""
         return build_groups(replace(self.design, policies=()), self.summaries) if self.design.isolated else []
 
+    @cached_property
+    def sweep(self) -> list[LoadPoint]:
+        """A replay's point for each concurrency. An outline has no turns, so it takes the operator's."""
+        return self.status.sweep or [] if self.is_outline else compute_sweep(self.turns)
+
     @property
     def setting_groups(self) -> list[Group]:
         """The isolated group of each tier, followed by a group for each tier and policy."""
@@ -175,7 +181,8 @@ def run_title(stored: StoredRun) -> str:
 def load_run(archive: RunArchive, exclude: Sequence[str] = (), *, with_timelines: bool = False) -> LoadedRun:
     tries, trials, design = archive.latest_tries(), [], _with_exclusions(archive.stored.design, exclude)
     turns: Tallies = defaultdict(TurnTally)
-    work = partial(_load_batch, points=_MAX_PAGE_POINTS // len(tries) if with_timelines and tries else None)
+    points = _MAX_PAGE_POINTS // len(tries) if with_timelines and tries else None
+    work = partial(_load_batch, design=design, points=points)
     for loaded, tallies in map_batches(work, archive.journal_files(tries)):
         trials += loaded
         for setting, tally in tallies.items():
@@ -220,12 +227,16 @@ def reread_journals(run: LoadedRun, archive: RunArchive) -> Iterator[JournalFile
         yield file._replace(content=content)
 
 
-def _load_batch(files: list[JournalFile], points: int | None) -> tuple[list[LoadedTrial], Tallies]:
+def _load_batch(
+    files: list[JournalFile], design: Design, points: int | None
+) -> tuple[list[LoadedTrial], Tallies]:
     turns: Tallies = defaultdict(TurnTally)
-    return [trial for file in files if (trial := load_trial(file, turns, points))], turns
+    return [trial for file in files if (trial := load_trial(file, design, turns, points))], turns
 
 
-def load_trial(file: JournalFile, turns: Tallies, points: int | None = None) -> LoadedTrial | None:
+def load_trial(
+    file: JournalFile, design: Design, turns: Tallies, points: int | None = None
+) -> LoadedTrial | None:
     """Load a journal, unless it is empty. A trial that has finished adds its turns to `turns`."""
     if not (events := file.events()):
         return None
@@ -233,7 +244,11 @@ def load_trial(file: JournalFile, turns: Tallies, points: int | None = None) -> 
     record = replayed.record
     summary = summarise(record) if record.has_finished else None
     if summary and summary.has_scored_task:
-        turns[record.header.tier, summary.policy].add(replayed.turns, summary.seconds)
+        tally = turns[record.header.tier, summary.policy]
+        if design.is_replay:
+            tally.add_window(record, events, design)
+        else:
+            tally.add(replayed.turns, summary.seconds)
     timeline = None if points is None else build_timeline(replayed, points)
     record.usage.cpu_by_second = []  # Free the per-second samples, which dominate a record's size.
     usage, content = usage_by_task(attribute_turns(record, replayed.turns)), file.content

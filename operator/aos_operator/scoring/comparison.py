@@ -83,7 +83,8 @@ def estimate_difference(
             found[key].append((first[key], second[key]))
     if not found:
         return None
-    pairs = [Pair(*key, None, None) for key in found]
+    of_any = _pairs_by_key(a for a, _ in matched)
+    pairs = [of_any[key] for key in found]
     of_a, of_b = ({key: fmean(it[side].value for it in own) for key, own in found.items()} for side in (0, 1))
 
     def change(pair: Pair) -> float:
@@ -133,7 +134,7 @@ def _figures(group: Group, *, of_delta: bool) -> dict[_Key, _Figure]:
 class Difference(Estimate, frozen=True, rename="camel"):
     """The difference of two scores, with what a regression check needs to know about it."""
 
-    pass_rate_difference: float
+    pass_rate_difference: float | None  # None between replays
     unpaired: int  # scored in only one run, or lost in either
     grader_errors: int  # pairs with a grader error, which counts as 0, in either run
     doubtful_percent: float  # the share of the score that rests on grader errors or unpaired results
@@ -144,10 +145,10 @@ def compute_difference(a: Group, b: Group, seed: int | None) -> Difference | Non
     """Compares two stream groups or two isolated groups. Returns None if they share no scored result."""
     if (estimate := estimate_difference([(a, b)], seed)) is None:
         return None
-    first, second = _results_by_key(a), _results_by_key(b)
+    first, second, of_any = _results_by_key(a), _results_by_key(b), _pairs_by_key([b, a])
     # To reuse the scoring functions, run A takes each Pair's isolated side and run B its stream side.
     pairs = [
-        Pair(*key, first[key], second[key])
+        of_any[key]._replace(isolated=first[key], stream=second[key])
         for key in first
         if key in second and first[key].credit is not None and second[key].credit is not None
     ]
@@ -156,16 +157,20 @@ def compute_difference(a: Group, b: Group, seed: int | None) -> Difference | Non
         by_task[pair.task].append(credit_change(pair))
     changes = sorted((rounded(100 * fmean(it)), task) for task, it in by_task.items())
     without_error = {pair.key for pair in pairs if not any(side.grader_error for side in pair.sides)}
-    all_pairs = [Pair(*key, None, None) for key in first.keys() | second.keys()]
+    all_pairs = [of_any[key] for key in first.keys() | second.keys()]
     pass_rate_change = mean_points(pairs, lambda it: (stream_credit(it) == 1) - (isolated_credit(it) == 1))
     return Difference(
         **asdict(estimate),
-        pass_rate_difference=rounded(pass_rate_change),
+        pass_rate_difference=None if a.is_replay else rounded(pass_rate_change),
         unpaired=len(all_pairs) - len(pairs),
         grader_errors=len(pairs) - len(without_error),
         doubtful_percent=rounded(mean_points(all_pairs, lambda it: it.key not in without_error)),
         tasks={task: change for change, task in changes if change},
     )
+
+
+def _pairs_by_key(groups: Iterable[Group]) -> Mapping[_Key, Pair]:
+    return {pair.key: pair for group in groups for pair in group.included}
 
 
 def _results_by_key(group: Group) -> Mapping[_Key, TaskResult]:

@@ -50,7 +50,7 @@ TOO_FEW_PROFILES = (
 _STRATUM_AND_UNIT: dict[Basis, Callable[[Pair], tuple[Hashable, Hashable]]] = {
     Basis.WORKLOADS: lambda pair: ("", pair.workload),
     Basis.STREAMS: lambda pair: (pair.workload, pair.attempt),
-    Basis.TASKS: lambda pair: ("", pair.task),
+    Basis.TASKS: lambda pair: ("", pair.task_alone),
 }
 
 
@@ -129,12 +129,17 @@ def shared_variance(pairs: Sequence[Pair], weights: Sequence[float], isolated_pa
 
     One isolated trial serves every workload that has its task, so its luck does not average out.
     """
-    uses: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
+    # A conversation's repeats in one workload are resampled together, so they are one use.
+    uses: defaultdict[tuple[str, int], defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     results: defaultdict[str, dict[int, float]] = defaultdict(dict)
     for pair, weight in zip(pairs, weights, strict=True):
-        uses[pair.task, pair.attempt].append(weight)
-        results[pair.task][pair.attempt] = isolated_part(pair)
-    shared = {key: sum(it) ** 2 - sum(w * w for w in it) for key, it in uses.items() if len(it) > 1}
+        uses[pair.task_alone, pair.attempt][pair.workload] += weight
+        results[pair.task_alone][pair.attempt] = isolated_part(pair)
+    shared = {
+        key: sum(it.values()) ** 2 - sum(w * w for w in it.values())
+        for key, it in uses.items()
+        if len(it) > 1
+    }
     all_values: Floats = np.array([it for attempts in results.values() for it in attempts.values()])
     # With one attempt, luck cannot be told from the task's difficulty, so all variation counts.
     overall = float(all_values.var(ddof=1)) if len(all_values) > 1 else 0.0

@@ -1,7 +1,7 @@
 """Pairs each task's stream result with its isolated result, and averages pairs by AOS-Bench's rule.
 
 A figure is first averaged over a workload's tasks and attempts, and then over the workloads, so a long
-workload weighs no more than a short one.
+workload weighs no more than a short one. Within a replay's workload, the average is over turns.
 """
 
 from collections import Counter, defaultdict
@@ -24,6 +24,13 @@ class Pair(NamedTuple):
     attempt: int
     isolated: TaskResult | None
     stream: TaskResult | None
+    weight: int = 1  # within its workload
+    original: str = ""  # in a replay: the conversation that it repeats, or else its own id
+
+    @property
+    def task_alone(self) -> str:
+        """The task of its isolated trial."""
+        return self.original or self.task
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -56,6 +63,7 @@ class Group:
     excluded: Collection[str]  # the task ids that scoring.exclude matches
     streams: Sequence[TrialSummary] = ()  # the stream trials with at least one scored task
     cycle: int | None = None  # as in Design
+    is_replay: bool = False
 
     @cached_property
     def included(self) -> list[Pair]:
@@ -76,7 +84,10 @@ class Group:
 
 
 def build_groups(design: Design, trials: Iterable[TrialSummary]) -> list[Group]:
-    """Groups the finished trials into rows. A pair appears once both of its trials have finished."""
+    """Groups the finished trials into rows. A pair appears once both of its trials have finished.
+
+    A recorded conversation that has no turn to score makes no pair.
+    """
     isolated: dict[tuple[str, int], TaskResult] = {}
     streams: dict[tuple[str, str], list[TrialSummary]] = defaultdict(list)
     for trial in sorted(trials, key=lambda it: it.attempt):
@@ -96,32 +107,37 @@ def build_groups(design: Design, trials: Iterable[TrialSummary]) -> list[Group]:
 
     def group(tier: str, policy: str) -> Group:
         pairs = [
-            Pair(workload.name, task, attempt, isolated.get((task, attempt)), in_stream)
+            Pair(workload.name, task, attempt, alone, in_stream, weight, original)
             for workload in tiers[tier]
             for task, attempt, in_stream in candidates(workload, policy)
-            if (task, attempt) in isolated or not design.isolated
+            if (alone := isolated.get((original := design.original(task), attempt))) or not design.isolated
+            if (weight := design.weight(task))
         ]
         scored_streams = [
             it for workload in tiers[tier] for it in streams[workload.name, policy] if it.has_scored_task
         ]
-        return Group(tier, policy, pairs, excluded, scored_streams, design.cycle)
+        return Group(tier, policy, pairs, excluded, scored_streams, design.cycle, design.is_replay)
 
-    excluded = frozenset(design.excluded)
+    excluded = design.excluded_with_repeats
     return [group(tier, policy) for tier in tiers for policy in [it.name for it in design.policies] or [""]]
 
 
 def pair_weights(pairs: Sequence[Pair]) -> list[float]:
     """Returns each pair's weight in `mean_points`. The weights add up to 1."""
-    sizes = Counter(pair.workload for pair in pairs)
-    return [1 / (len(sizes) * sizes[pair.workload]) for pair in pairs]
+    sizes: Counter[str] = Counter()
+    for pair in pairs:
+        sizes[pair.workload] += pair.weight
+    return [pair.weight / (len(sizes) * sizes[pair.workload]) for pair in pairs]
 
 
 def mean_points(pairs: Sequence[Pair], value: Value) -> float:
     """Averages `value` within each workload and then over workloads, times 100."""
     by_workload = defaultdict(list)
     for pair in pairs:
-        by_workload[pair.workload].append(value(pair))
-    return 100 * fmean([fmean(values) for values in by_workload.values()])
+        by_workload[pair.workload].append(pair)
+    return 100 * fmean(
+        [fmean(list(map(value, own)), [it.weight for it in own]) for own in by_workload.values()]
+    )
 
 
 def credit(result: TaskResult | None) -> float:

@@ -95,26 +95,16 @@ def compute_result(group: Group, seed: int | None = None) -> Result:
     scored, figures = group.scored, dict[str, Any]()
     if group.has_isolated:
         figures["isolated_score"] = rounded(mean_points(scored, isolated_credit))
-        figures["isolated_pass_rate"] = rounded(mean_points(scored, lambda it: isolated_credit(it) == 1))
     if group.has_stream:
         figures["stream_score"] = rounded(mean_points(scored, stream_credit))
-        figures["stream_pass_rate"] = rounded(mean_points(scored, lambda it: stream_credit(it) == 1))
-        never_started = mean_points(scored, lambda it: it.stream is not None and not it.stream.started)
-        figures["never_started_percent"] = rounded(never_started)
     if group.has_isolated and group.has_stream:
-        figures["delta"] = delta = rounded(mean_points(scored, credit_change))
-        figures["delta_parts"] = delta_parts(group, delta)
-    idle = [it.idle_core_seconds for it in group.streams if it.idle_core_seconds is not None]
+        figures["delta"] = rounded(mean_points(scored, credit_change))
+    if not group.is_replay:
+        figures |= _work_figures(group, figures.get("delta"))
     return Result(
         tier=group.tier,
         policy=group.policy or None,
         intervals=_intervals(group, seed) if scored and seed is not None else None,
-        throughput=_throughput(group),
-        cpu_while_waiting_percent=_cpu_while_waiting(group),
-        idle_core_seconds=rounded(sum(idle) / len(idle), 1) if idle else None,
-        start_up_seconds=rounded(fmean(it.start_up_seconds for it in group.streams), 1)
-        if group.streams
-        else None,
         scored=len(scored),
         left_out=len(group.included) - len(scored),
         excluded=len(group.pairs) - len(group.included),
@@ -123,6 +113,27 @@ def compute_result(group: Group, seed: int | None = None) -> Result:
         rejected_grades=sum(side.is_disputed for pair in scored for side in pair.sides) or None,
         **figures,
     )
+
+
+def _work_figures(group: Group, delta: float | None) -> dict[str, Any]:
+    """Returns the figures that only mean something if agents worked on tasks, on a machine."""
+    scored, figures = group.scored, dict[str, Any]()
+    if group.has_isolated:
+        figures["isolated_pass_rate"] = rounded(mean_points(scored, lambda it: isolated_credit(it) == 1))
+    if group.has_stream:
+        figures["stream_pass_rate"] = rounded(mean_points(scored, lambda it: stream_credit(it) == 1))
+        never_started = mean_points(scored, lambda it: it.stream is not None and not it.stream.started)
+        figures["never_started_percent"] = rounded(never_started)
+    if delta is not None:
+        figures["delta_parts"] = delta_parts(group, delta)
+    if idle := [it.idle_core_seconds for it in group.streams if it.idle_core_seconds is not None]:
+        figures["idle_core_seconds"] = rounded(sum(idle) / len(idle), 1)
+    if group.streams:
+        figures["start_up_seconds"] = rounded(fmean(it.start_up_seconds for it in group.streams), 1)
+    return figures | {
+        "throughput": _throughput(group),
+        "cpu_while_waiting_percent": _cpu_while_waiting(group),
+    }
 
 
 def round_interval(interval: Interval | None) -> list[float] | None:

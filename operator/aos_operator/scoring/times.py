@@ -21,10 +21,14 @@ class Distribution(Struct, frozen=True):
     max: float
 
 
-def compute_distribution(values: Sequence[float]) -> Distribution | None:
+def compute_distribution(values: Sequence[float], *, interpolates: bool = True) -> Distribution | None:
+    """Without `interpolates`, a percentile is its lower neighbour."""
     if not values:
         return None
-    figures = (np.mean(values), *np.percentile(values, [50, 90, 99, 100]))
+    figures = (
+        np.mean(values),
+        *np.percentile(values, [50, 90, 99, 100], method="linear" if interpolates else "lower"),
+    )
     return Distribution(len(values), *(round(float(it), 6) for it in figures))
 
 

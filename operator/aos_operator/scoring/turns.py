@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from msgspec import Struct, field
@@ -10,9 +10,14 @@ from msgspec.structs import astuple
 
 from aos_operator.scoring.pairs import rounded
 from aos_operator.scoring.times import Distribution, compute_distribution
-from aos_operator.stream.events import Turn
+from aos_operator.scoring.window import client_load, measured_window, slots_of
+from aos_operator.stream.design import Design
+from aos_operator.stream.events import Event, Sampled, Turn
+from aos_operator.stream.record import TrialRecord
 
 MAX_TURN_NUMBERS = 1000
+
+TallyKey = tuple[str, str]  # a tier and a policy, which are empty for isolated trials
 
 
 class TurnNumberStats(Struct, frozen=True, rename="camel"):
@@ -26,9 +31,12 @@ class TurnNumberStats(Struct, frozen=True, rename="camel"):
 
 
 class ServingStats(Struct, frozen=True, rename="camel"):
+    """In a replay, these cover only the measured window."""
+
     turns: int
     failed_turns: int
     turns_without_usage: int
+    turns_without_cache_count: int
     latency: Distribution | None
     time_to_first_token: Distribution | None
     time_per_output_token: Distribution | None
@@ -41,6 +49,23 @@ class ServingStats(Struct, frozen=True, rename="camel"):
     by_turn: tuple[TurnNumberStats, ...]
 
 
+class WindowTotals(Struct, frozen=True):
+    """The measured windows of a replay's trials, and the turns in and around them."""
+
+    slots: int
+    seconds: float
+    held: int
+    sent: int
+    failed: int
+    unsent: int
+    client_busy: float  # seconds, of the `sampled` ones
+    sampled: float
+
+    def __add__(self, other: "WindowTotals") -> "WindowTotals":
+        sums = map(sum, zip(astuple(self)[1:], astuple(other)[1:], strict=True))
+        return WindowTotals(max(self.slots, other.slots), *sums)
+
+
 class _Totals(Struct):
     turns: int = 0
     seconds: float = 0.0
@@ -51,6 +76,7 @@ class _Totals(Struct):
     output: int = 0
     output_seconds: float = 0.0
     # These cover only the turns that have a count of cached tokens.
+    with_cache_count: int = 0
     cached: int = 0
     cacheable: int = 0
 
@@ -64,6 +90,7 @@ class _Totals(Struct):
             self.output += turn.output_tokens or 0
             self.output_seconds += turn.latency
         if turn.cached_tokens is not None:
+            self.with_cache_count += 1
             self.cached += turn.cached_tokens
             self.cacheable += turn.input_tokens or 0
 
@@ -81,6 +108,30 @@ class TurnTally:
         self._failed = 0
         self._seconds = 0.0
         self._usd: float | None = None
+        self.window: WindowTotals | None = None  # None unless the trials are a replay's
+
+    def add_window(self, record: TrialRecord, events: Sequence[Event], design: Design) -> None:
+        """Adds the turns that a replay's finished trial sent in its measured window."""
+        window, turns = measured_window(record), [it for it in events if type(it) is Turn]
+        held = list(filter(window.holds, turns))
+        end = max((it.sent + it.latency for it in held), default=window.opens)
+        self.add(held, end - window.opens)
+        samples = [it for it in events if type(it) is Sampled and record.is_measured]
+        busy, sampled = client_load(samples, record.header.machine.size.cores, window.opens, end)
+        totals = WindowTotals(
+            slots=slots_of(record),
+            seconds=end - window.opens,
+            held=len(held),
+            sent=len(turns),
+            failed=sum(map(_has_failed, turns)),
+            unsent=sum(design.conversations[task].requests for task in record.tasks) - len(turns),
+            client_busy=busy,
+            sampled=sampled,
+        )
+        self._pool(totals)
+
+    def _pool(self, totals: WindowTotals) -> None:
+        self.window = self.window + totals if self.window else totals
 
     def add(self, turns: Iterable[Turn], seconds: float) -> None:
         """Adds one trial's turns. `seconds` is the trial's duration."""
@@ -89,7 +140,7 @@ class TurnTally:
         for turn in sorted(turns, key=lambda it: it.sent):
             if turn.usd is not None:
                 self._usd = (self._usd or 0.0) + turn.usd
-            if turn.error or not turn.is_answered:
+            if _has_failed(turn):
                 self._failed += 1
                 continue
             self._latency.append(turn.latency)
@@ -112,20 +163,26 @@ class TurnTally:
         self._seconds += other._seconds
         if other._usd is not None:
             self._usd = (self._usd or 0.0) + other._usd
+        if other.window:
+            self._pool(other.window)
 
     def serving(self) -> ServingStats | None:
         """Returns the figures, or None if there were no turns."""
         total = _sum_totals(self._by_number)
         if not (total.turns or self._failed):
             return None
+        is_replay = self.window is not None
+        # A replay is run for its throughput, which tokens that went uncounted would lower.
+        has_tokens = total.with_usage == total.turns > 0 if is_replay else total.with_usage > 0
         return ServingStats(
             turns=total.turns,
             failed_turns=self._failed,
             turns_without_usage=total.turns - total.with_usage,
-            latency=compute_distribution(self._latency),
-            time_to_first_token=compute_distribution(self._first_token),
-            time_per_output_token=compute_distribution(self._per_token),
-            system_tps=_ratio(total.output, self._seconds) if total.with_usage else None,
+            turns_without_cache_count=total.turns - total.with_cache_count,
+            latency=compute_distribution(self._latency, interpolates=not is_replay),
+            time_to_first_token=compute_distribution(self._first_token, interpolates=not is_replay),
+            time_per_output_token=compute_distribution(self._per_token, interpolates=not is_replay),
+            system_tps=_ratio(total.output, self._seconds) if has_tokens else None,
             e2e_avg_interactivity=_ratio(total.output, total.output_seconds),
             input_tokens=total.input if total.with_usage else None,
             output_tokens=total.output if total.with_usage else None,
@@ -142,6 +199,10 @@ class TurnTally:
                 for n, it in enumerate(self._by_number[:MAX_TURN_NUMBERS], start=1)
             ),
         )
+
+
+def _has_failed(turn: Turn) -> bool:
+    return bool(turn.error) or not turn.is_answered
 
 
 def _sum_totals(parts: Iterable[_Totals]) -> _Totals:

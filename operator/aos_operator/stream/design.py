@@ -51,6 +51,23 @@ class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
     conversations: dict[str, DesignedConversation] = {}  # by task; empty unless the run is a replay
 
     @property
+    def is_replay(self) -> bool:
+        return bool(self.conversations)
+
+    @property
+    def excluded_with_repeats(self) -> frozenset[str]:
+        excluded = frozenset(self.excluded)
+        return excluded | {task for task, it in self.conversations.items() if it.original in excluded}
+
+    def original(self, task: str) -> str:
+        """Returns the task whose isolated trials stand for this one's."""
+        return self.conversations[task].original if task in self.conversations else task
+
+    def weight(self, task: str) -> int:
+        """Returns how much a task weighs in a score. A replay's score is the mean over turns."""
+        return self.conversations[task].scored_turns if task in self.conversations else 1
+
+    @property
     def cycle(self) -> int | None:
         """After how many attempts a simulation has only the same profiles to replay. None in a real run."""
         if not self.simulated:

@@ -80,6 +80,11 @@ class TrialRecord:
         return record
 
     @property
+    def is_replay(self) -> bool:
+        """Whether its tasks are recorded conversations, and its samples are those of their client."""
+        return self.header.agent == "replay"
+
+    @property
     def lost_seconds(self) -> float:
         """The time that agents lost to outages of the model endpoint."""
         return self.outages.seconds(self.working_seconds)

@@ -47,7 +47,6 @@ from aos_operator.planning.design import build_design
 from aos_operator.planning.proofs import ProofPlanner, is_plain_proof
 from aos_operator.planning.reuse import REUSED_SETTINGS
 from aos_operator.scoring.replay import replay
-from aos_operator.scoring.summary import summarise
 from aos_operator.scoring.tally import Tally
 from aos_operator.store import runs as stored
 from aos_operator.store.errors import StoreError
@@ -211,7 +210,7 @@ class ActiveRun:
             self.totals.add_ended(record.header, Tally.of_ended(events, record))
         if PROOF_LABEL in self._run["metadata"].get("labels", {}) and is_plain_proof(self.plan):
             await self._share_proof(record)
-        self.scoreboard.add(trial, summary := summarise(record))
+        summary = self.scoreboard.add(trial, record, events)
         if record.is_prepared and not record.header.reused:
             self._recent_seconds.append(record.latest)
         if self.plan.has_external_arrivals and summary.setting is Setting.STREAM:

@@ -265,10 +265,11 @@ class RunReconciler:
             "model": trial_totals.model_use,
             "progress": progress,
             "results": results,
+            "sweep": active.scoreboard.sweep or None,
             "columns": columns_of(progress, results),
         }
         blockers = self._blockers(spec, active, active.state.decisions, fatal)
-        phase, reason = decide_phase(progress, results, trial_totals, blockers)
+        phase, reason = decide_phase(progress, results, trial_totals, blockers, active.scoreboard.sweep)
         extra_conditions = {
             NETWORK_ENFORCED: enforcement_of(trial_totals.enforcement, active.stored.design)
         } | active.extra_conditions()

@@ -10,6 +10,7 @@ from aos_operator.api.status import (
     MEASURED_IN_PART,
     WAITING,
     Columns,
+    LoadPoint,
     Phase,
     Progress,
     Result,
@@ -77,7 +78,11 @@ class Blockers(NamedTuple):
 
 
 def decide_phase(
-    progress: Progress, results: Sequence[Result], trial_totals: TrialTotals, blockers: Blockers
+    progress: Progress,
+    results: Sequence[Result],
+    trial_totals: TrialTotals,
+    blockers: Blockers,
+    sweep: Sequence[LoadPoint] = (),
 ) -> tuple[Phase, Reason | None]:
     """Returns the run's phase, with the reason for its ending or for what blocks it."""
     measured = progress.trials_finished - progress.trials_cancelled
@@ -100,15 +105,17 @@ def decide_phase(
             return Phase.SUSPENDED, suspension
         return Phase.RUNNING, trial_totals.example_of(WAITING) or blockers.waiting
     loss = _describe_loss(progress, trial_totals)
-    if not all(row.scored for row in results):
+    # A replay measures its server even if the accuracy check has no turn to score.
+    replayed = {(it.tier, it.policy) for it in sweep}
+    if not all(row.scored or (row.policy and row.tier, row.policy) in replayed for row in results):
         if loss:
             return Phase.FAILED, Reason("TrialsLost", f"a row of results has nothing to score: {loss}")
         return Phase.FAILED, Reason(
             "NoArrivals", "no TaskArrival joined the stream; create some with spec.run set to this run"
         )
-    return Phase.SUCCEEDED, Reason(MEASURED_IN_PART, loss) if loss else Reason(
-        "Measured", "every trial has its result"
-    )
+    if loss:
+        return Phase.SUCCEEDED, Reason(MEASURED_IN_PART, loss)
+    return Phase.SUCCEEDED, Reason("Measured", "every trial has its result")
 
 
 def preflight_phase(blockers: Blockers) -> tuple[Phase, Reason]:
@@ -201,6 +208,7 @@ def columns_of(progress: Progress, results: Sequence[Result]) -> Columns:
 
 def differs_only_in_numbers(before: RunStatus, after: RunStatus) -> bool:
     numbers = {
-        name: getattr(before, name) for name in ("preflight", "progress", "model", "results", "columns")
+        name: getattr(before, name)
+        for name in ("preflight", "progress", "model", "results", "sweep", "columns")
     }
     return after.model_copy(update=numbers) == before
