@@ -721,7 +721,8 @@ spec:
                         pattern: ^[^-\s\x00][^\s\x00]*$
                         type: string
                       path:
-                        description: The suite's folder within the repository. The default is the whole repository.
+                        description: The suite's folder, or its .jsonl file of trajectories, within the repository. The default
+                          is the whole repository.
                         maxLength: 1024
                         pattern: ^[^/\x00][^\x00]*$
                         type: string

@@ -91,7 +91,8 @@ class GitSource(Model):
     """The branch, tag or commit to read. The default is the repository's default branch.
     `status.suiteCommit` shows the commit that was used."""
     path: RelativePath | None = None
-    """The suite's folder within the repository. The default is the whole repository."""
+    """The suite's folder, or its .jsonl file of trajectories, within the repository. The default is the whole
+    repository."""
 
 
 class Selection(Model):

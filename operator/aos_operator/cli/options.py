@@ -87,7 +87,9 @@ OutputOption = Annotated[Output, typer.Option("--output", "-o", case_sensitive=F
 SuiteOption = Annotated[
     Path | None,
     typer.Option(
-        "--suite", metavar="DIR", help="A folder of tasks, in place of the source that spec.suite names."
+        "--suite",
+        metavar="PATH",
+        help="A folder of tasks or a .jsonl file of trajectories, in place of spec.suite's source.",
     ),
 ]
 PolicyFilesOption = Annotated[
@@ -112,7 +114,12 @@ BaseOption = Annotated[
         metavar="IMAGE", help="In place of a Dockerfile's FROM: an image's name, or an archive's path."
     ),
 ]
-SuiteArgument = Annotated[Path, typer.Argument(metavar="DIR", help="A task, a workload or a folder of them.")]
+SuiteArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="PATH", help="A task, a workload, a folder of them, or a .jsonl file of trajectories."
+    ),
+]
 RunArgument = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's name, even a deleted one's, or a folder from `fetch`.")
 ]

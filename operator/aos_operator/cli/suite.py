@@ -63,7 +63,7 @@ def check(
     The JSON output has `format`, `digest`, `workloads`, and `tasks` with each one's `id`, `supported` and
     `reason`. With --run, it also has `proof`.
 
-    Exits 1 if any is refused or unproven, 2 if DIR cannot be read, 3 without a cluster, 4 at --timeout.
+    Exits 1 if any is refused or unproven, 2 if PATH cannot be read, 3 without a cluster, 4 at --timeout.
     """
     if not run and (template or timeout or base):
         fail(Exit.INVALID, "--template, --timeout and --base are for the proof on a cluster; add --run")

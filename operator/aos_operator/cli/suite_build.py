@@ -55,7 +55,7 @@ def build(
     ] = 30,
     output: OutputOption = Output.TEXT,
 ) -> None:
-    """Build the tasks' Dockerfiles. Exits 1 if any build fails, and 2 if DIR cannot be read.
+    """Build the tasks' Dockerfiles. Exits 1 if any build fails, and 2 if PATH cannot be read.
 
     Each distinct environment/ folder is built once, and tagged with its digest, so that runs find it. A
     failed build does not stop the others. --base replaces the base of the final stage without changing the

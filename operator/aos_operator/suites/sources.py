@@ -1,4 +1,4 @@
-"""Reads the suites that need neither the store nor the network: inline tasks and the built-in suites."""
+"""Reads the suites that need neither the store nor the network: local, inline and built-in ones."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ from aos_operator.api.suite import BuiltinSuite, InlineTask, SuiteSource
 from aos_operator.api.yaml_text import parse_documents
 from aos_operator.suites.checks import checks_grader
 from aos_operator.suites.folder import read_folder
+from aos_operator.suites.mlperf.reader import is_trajectory_file, read_trajectories
 from aos_operator.suites.suite import SUITE_FORMAT, Suite, SuiteContents
 from aos_operator.suites.task import (
     HARNESS_FOLDERS,
@@ -29,6 +30,11 @@ from aos_operator.suites.task import (
 from aos_operator.suites.task_reader import inline_script_problem
 
 _MAX_FILE_NAME_BYTES = 255
+
+
+def read_path(path: Path) -> tuple[Suite, SuiteContents]:
+    """Read a folder of tasks, or a file of recorded conversations. Raises InvalidInputError."""
+    return read_trajectories(path) if is_trajectory_file(path) else read_folder(path)
 
 
 def is_inline_or_builtin(source: SuiteSource) -> bool:

@@ -106,7 +106,7 @@ def test_a_fetch_gives_the_digest_that_a_checkout_has_and_its_commit(fetch, orig
         ({"ref": "1" * 40}, "the fetch failed"),
         ({"ref": "submodule"}, "suite is a submodule"),
         ({"ref": "escape"}, "called '..'"),
-        ({"path": "out"}, "'out' is not a folder of commit"),
+        ({"path": "out"}, "'out' is not a folder or a .jsonl file of commit"),
         ({"path": "suite/café/tests"}, "spec.suite.git: holds no tasks"),
         ({"maxFiles": 3}, "git.maxFiles of 3"),
     ],

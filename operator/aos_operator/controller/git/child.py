@@ -26,7 +26,8 @@ from aos_operator.controller.git.protocol import FIELD, PUSH_INSTEAD, FetchReque
 from aos_operator.outbound.route import pool_for
 from aos_operator.store.transfer import distinct_files, frame_blobs
 from aos_operator.stream.text import one_line
-from aos_operator.suites.folder import read_folder
+from aos_operator.suites.mlperf.reader import is_trajectory_file
+from aos_operator.suites.sources import read_path
 from aos_operator.suites.suite import Suite, SuiteContents
 
 _COMMIT = re.compile("[0-9a-fA-F]{40}")
@@ -189,11 +190,12 @@ def _fetch_suite(request: FetchRequest) -> tuple[str, Suite, SuiteContents]:
         message = "needs more memory than the chart's git.maxMemory; raise it, or use `aosctl suite push`"
         raise InvalidInputError([Problem(FIELD, message, "GitTooLarge")]) from None
     folder = Path(os.path.realpath(tree / request.path))
-    if not (folder.is_relative_to(tree.resolve()) and os.path.isdir(folder)):  # noqa: PTH112
-        message = f"{request.path!r} is not a folder of commit {commit.id.decode()[:12]}"
+    is_suite = os.path.isdir(folder) or (os.path.isfile(folder) and is_trajectory_file(folder))  # noqa: PTH112, PTH113
+    if not (folder.is_relative_to(tree.resolve()) and is_suite):
+        message = f"{request.path!r} is not a folder or a .jsonl file of commit {commit.id.decode()[:12]}"
         raise InvalidInputError([Problem(f"{FIELD}.path", message, "InvalidSuite")])
     try:
-        return commit.id.decode(), *read_folder(folder)
+        return commit.id.decode(), *read_path(folder)
     except InvalidInputError as error:
         raise InvalidInputError(
             [Problem(FIELD, it.message, "InvalidSuite") for it in error.problems]
