@@ -16,6 +16,8 @@ NEEDS_BUILD = "aosctl suite build"
 NEEDS_IMAGE = "suite.defaults.image"
 NEEDS_DATA = "suite.data"
 NEEDS_JUDGE = "grading.judge"
+NEEDS_REPLAY = "agent.kind: replay"
+NEEDS_NO_SALT = "agent.replay.salt: false"  # MLPerf's salts go around a system prompt
 MAX_TASKS_NAMED = 3
 
 
@@ -82,6 +84,11 @@ def _task_support(task: Task, gpus: int, *, is_built: bool) -> TaskSupport:
 
 def _needs(task: Task) -> Iterator[str]:
     """Yield each command or run field that the user must supply before the task can run."""
+    if task.recording:
+        yield NEEDS_REPLAY
+        if not task.recording.has_system_prompt:
+            yield NEEDS_NO_SALT
+        return
     if any(it.build and not it.image for it in task.environments):
         yield NEEDS_BUILD
     if any(not it.build and not it.image for it in task.environments):
