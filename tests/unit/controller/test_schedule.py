@@ -135,3 +135,27 @@ def test_a_store_with_little_space_starts_only_what_fits_and_stops_nothing():
     warm = [*running(2), Candidate("warm", Stage.PREWARMED)]
     decisions = decide(warm, new=9, recent=[1], capacity=Capacity(1000, store_limit=0), parallelism=8)
     assert (decisions.working, decisions.prewarmed, decisions.to_create) == ({"r0", "r1"}, set(), ())
+
+
+@pytest.mark.parametrize(
+    ("namespace", "kind", "url", "waits"),
+    [
+        ("a", "replay", "http://vllm:8000/other", True),
+        ("b", "replay", "http://vllm.a.svc.cluster.local:8000/v1", True),
+        ("b", "replay", "http://vllm:8000/v1", False),
+        ("a", "replay", "http://vllm:8001/v1", False),
+        ("a", "codex", "http://vllm:8000/v1", False),
+    ],
+)
+def test_a_replay_waits_for_another_at_its_server_and_is_woken_when_that_ends(namespace, kind, url, waits):
+    def run(name, namespace, kind, url):
+        spec = {"agent": {"kind": kind}, "model": {"url": url}}
+        return name, {"metadata": {"namespace": namespace, "name": name}, "spec": spec}
+
+    runs = dict([run("first", "a", "replay", "http://vllm:8000/v1"), run("second", namespace, kind, url)])
+    woken = set()
+    shares = SandboxShares(8, woken.add, runs.get)
+    assert [schedule_run(shares, it, [], [1]) for it in runs] == [1, int(not waits)]
+    schedule_run(shares, "first", [], [])
+    assert woken == ({"second"} if waits else set())
+    assert schedule_run(shares, "second", [], [1]) == 1
