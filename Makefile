@@ -126,6 +126,7 @@ bench: install .harbor/bin/harbor ## Run the benchmarks (needs root or sudo, and
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.viewer
 	$(BIN)/python -m benchmarks.proctor
+	$(BIN)/python -m benchmarks.replay
 	$(BIN)/python -m benchmarks.simulator
 	$(BIN)/python -m benchmarks.tuning
 	$(BIN)/python -m benchmarks.power

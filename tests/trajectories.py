@@ -1,4 +1,4 @@
-"""Made-up files in MLPerf's format, and what its rules say of any such file, worked out from the rows alone."""
+"""Made-up files in MLPerf's format, and the requests that its rules give, worked out from the rows."""
 
 import hashlib
 import json
@@ -56,7 +56,8 @@ def _salt(text):
 
 def expected_requests(rows, model, pass_number=1, **fields):
     """Yields each request of a conversation with the answer that was recorded for it."""
-    system = f"[salt: {_salt(str(pass_number))}]\n\n{rows[0]['system']}\n\n[salt: {_salt(rows[0]['conversation_id'])}]"
+    before, after = _salt(str(pass_number)), _salt(rows[0]["conversation_id"])
+    system = f"[salt: {before}]\n\n{rows[0]['system']}\n\n[salt: {after}]"
     for index, row in enumerate(rows):
         if row["role"] != "assistant":
             history = [it for earlier in rows[: index + 1] for it in _messages(earlier)]

@@ -7,6 +7,7 @@ a GET lists the requests. A request is identified by its session and its number 
 import asyncio
 import hashlib
 import json
+import random
 import time
 
 MODEL = "replayed"
@@ -14,6 +15,7 @@ DEFAULTS = {
     "first": 0,  # seconds until the first token
     "gap": 0,  # seconds between tokens
     "tokens": 3,  # of reasoning, before the answer
+    "spread": 0,  # each answer has up to this many tokens more or fewer
     "answer": {"content": "Done."},
     "answers": {},  # by "ORIGINAL ID/MESSAGES", in place of `answer`
     "faults": {},  # by "SESSION/MESSAGES", or "*": an HTTP status, "hang" or "disconnect"
@@ -55,7 +57,7 @@ def _answer_events(message):
 class Server:
     def __init__(self):
         self.settings, self.log, self.connections = dict(DEFAULTS), [], 0
-        self._prompts = set()
+        self._prompts, self._random = set(), random.Random(0)
 
     async def serve(self, reader, writer):
         self.connections += 1
@@ -93,11 +95,12 @@ class Server:
         if fault:
             await reader.read(int(fault == "hang"))
             raise ConnectionError
-        for number in range(settings["tokens"]):
+        tokens = settings["tokens"] + self._random.randint(-settings["spread"], settings["spread"])
+        for number in range(tokens):
             await asyncio.sleep(began + settings["first"] + number * settings["gap"] - time.monotonic())
             writer.write(_TOKEN)
         answer = settings["answers"].get(f"{session.partition('__repeat_')[0]}/{len(messages)}")
-        usage = {"prompt_tokens": len(body) // 4, "completion_tokens": settings["tokens"]}
+        usage = {"prompt_tokens": len(body) // 4, "completion_tokens": tokens}
         # Its cache holds whole first prompts, and nothing else.
         prompt = json.dumps(messages) if len(messages) <= 2 else None
         cached = usage["prompt_tokens"] - 1 if prompt in self._prompts else 0

@@ -66,9 +66,9 @@ def test_the_client_has_a_core_and_a_direct_line_and_nothing_to_prove(plan):
     made = plan()
     sandbox = trial_sandbox(made, made.first_trial)
     assert (sandbox.containers, sandbox.replay_size.millicores, sandbox.egress.is_public) == ((), 1000, False)
-    assert not (
-        relayed_endpoints(made.spec, ProxySettings()) or wants_preflight(made.spec) or made.all_images
-    )
+    assert not relayed_endpoints(made.spec, ProxySettings())
+    assert not wants_preflight(made.spec)
+    assert not made.all_images
     assert made.time_limit(made.first_trial) == 72 * 3600
 
 
