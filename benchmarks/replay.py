@@ -32,7 +32,7 @@ def measure(bench, server, file, rate):
     )
     del manifest["spec"]["suite"]
     bench.run_suite(manifest, file)
-    # Until the window closes every slot is in use, so the turns' set latencies should add up to all that time.
+    # Every slot is in use until the window closes, so only that time is compared.
     closed = sorted(it.at for it in bench.events(Ended, name))[CONVERSATIONS - SLOTS]
     turns = [it for it in bench.events(Turn, name) if it.sent < closed]
     inside = [(it, min(1, (closed - it.sent) / it.latency)) for it in turns]

@@ -5,7 +5,6 @@ With MLPERF_SAMPLE set to a file such as MLPerf's agentic_coding_2.5h.jsonl, tha
 
 import json
 import os
-import subprocess
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import pytest
 from aos_operator.stream.events import Aborted, Turn
 from tests import trajectories
 from tests.e2e.bench import selector
-from tests.kubectl import eventually
+from tests.kubectl import RefusedError, eventually
 from tests.stand_ins.replay_server import digest_of
 from tests.stand_ins.replay_server_pod import ReplayServerPod
 from tests.trajectories import bash, conversation, echoes, expected_requests
@@ -112,7 +111,7 @@ def test_a_replay_whose_pod_is_lost_starts_again_with_a_new_salt(bench, server, 
     (pod,) = bench.kubectl.items("pods", "-l", selector())
     (container,) = pod["spec"]["containers"]
     assert container["resources"]["requests"]["cpu"] == "1"
-    with pytest.raises((subprocess.CalledProcessError, AssertionError), match="would slow each other"):
+    with pytest.raises(RefusedError, match="would slow each other"):
         bench.change(parallelism=2)
 
     server.configure(answers=echoes(FILE))
