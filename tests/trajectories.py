@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import os
 from itertools import groupby
 
 from aos_operator.api.model import API_VERSION
 
+# The path of agentic_coding_2.5h.jsonl from mlcommons/endpoints, for the tests that can use it.
+SAMPLE = os.environ.get("MLPERF_SAMPLE")
 BASH = {"type": "function", "function": {"name": "bash", "parameters": {"type": "object"}}}
 
 

@@ -2,17 +2,20 @@
 
 import json
 import statistics
+from pathlib import Path
 
 import pytest
 
 from aos_operator import sdk
-from aos_operator.embedded.models import server, weights
+from aos_operator.embedded.models import llama_cpp, server, weights
 from aos_operator.errors import SetupError
 from aos_operator.host.home import user_cache
 from aos_operator.sdk.demo import MODEL_EXAMPLE, read_example, run_on_model
 from aos_operator.stream.events import Turn
+from tests import trajectories
 from tests.e2e.llama_log import answered_requests
 from tests.runs import task, workload
+from tests.trajectories import SAMPLE
 
 pytestmark = pytest.mark.alone  # the model takes every core
 
@@ -96,3 +99,38 @@ def test_a_damaged_file_stops_the_demo_with_the_servers_message(bench, demo, mod
     with pytest.raises(SetupError, match=r"(?s)did not load the model.*corrupted or incomplete"):
         demo(weights.prepare(str(tmp_path / "cut.gguf"), user_cache(), print))
     assert not bench.kubectl.items("benchmarkruns")
+
+
+def cut_to_fit(rows, turns=3):
+    """Keeps a conversation's first turns, and the start of each text, so that a slot's context holds it."""
+    kept = json.loads(json.dumps(rows[: 2 * turns]))
+    for row in kept:
+        for holder in (row, *row.get("tool_results", ())):
+            holder |= {key: holder[key][:700] for key in ("content", "system") if key in holder}
+    return kept
+
+
+def test_a_replays_sweep_counts_the_tokens_and_cache_reuse_that_the_server_logs(bench, home, model, tmp_path):
+    made_up = [trajectories.conversation(f"c{it}", ["ls", "cat a.py", "python a.py"], 0.2) for it in range(6)]
+    conversations = trajectories.read(Path(SAMPLE))[:6] if SAMPLE else made_up
+    file = trajectories.write(tmp_path / "cut.jsonl", *map(cut_to_fit, conversations))
+    bench.kubectl("wait", "--for=create", "serviceaccount/default", "--timeout=60s")
+    bench.kubectl.apply(server.pod_manifest(llama_cpp.install(user_cache(), print), model))
+    llama = server.Server(home, bench.kubectl.namespace)
+    manifest = trajectories.run({"name": model.name, "url": llama.wait_for_url()}, [1, 2, 3], maxTokens=24)
+    manifest["spec"] |= {"isolated": {"enabled": True}}
+    del manifest["spec"]["suite"]
+    status = bench.run_suite(manifest, file)
+
+    turns = sdk.load(sdk.Client(bench.kubectl.namespace, kubeconfig=home.kubeconfig).get("run")).turns()
+    ours = turns[["input_tokens", "cached_tokens", "output_tokens"]].itertuples(index=False, name=None)
+    logged = [it[:3] for it in answered_requests(llama.log())]
+    assert len(logged) == 4 * 6 * 3
+    assert sorted(ours) == sorted(logged)
+    # One slot's window holds all of its turns, and its trial is the run's first.
+    alone, first, *others = status["sweep"]
+    inputs, cached, outputs = map(sum, zip(*logged[:18], strict=True))
+    assert (first["inputTokens"], first["outputTokens"]) == (inputs, outputs)
+    assert 0 < first["cacheReusePercent"] == pytest.approx(100 * cached / inputs, abs=0.01)
+    assert [it["concurrency"] for it in (alone, first, *others)] == [1, 1, 2, 3]
+    print(bench.aosctl("report", "run").stdout)

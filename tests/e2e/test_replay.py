@@ -1,10 +1,6 @@
-"""Replays on real pods, against a scripted server in another pod.
-
-With MLPERF_SAMPLE set to a file such as MLPerf's agentic_coding_2.5h.jsonl, that is replayed too.
-"""
+"""Replays on real pods, against a scripted server in another pod."""
 
 import json
-import os
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,9 +12,8 @@ from tests.e2e.bench import selector
 from tests.kubectl import RefusedError, eventually
 from tests.stand_ins.replay_server import digest_of
 from tests.stand_ins.replay_server_pod import ReplayServerPod
-from tests.trajectories import bash, conversation, echoes, expected_requests
+from tests.trajectories import SAMPLE, bash, conversation, echoes, expected_requests
 
-SAMPLE = os.environ.get("MLPERF_SAMPLE")
 FILE = [
     conversation("a", ["ls", "python a.py", "sed 1p a.py"], delay=0.1),
     conversation("b", ["python3 b.py"]),
