@@ -122,7 +122,7 @@ def test_a_replays_sweep_counts_the_tokens_and_cache_reuse_that_the_server_logs(
     del manifest["spec"]["suite"]
     status = bench.run_suite(manifest, file)
 
-    turns = sdk.load(sdk.Client(bench.kubectl.namespace, kubeconfig=home.kubeconfig).get("run")).turns()
+    turns = sdk.load(sdk.Client(bench.kubectl.namespace, kubeconfig=home.kubeconfig).get_run("run")).turns()
     ours = turns[["input_tokens", "cached_tokens", "output_tokens"]].itertuples(index=False, name=None)
     logged = [it[:3] for it in answered_requests(llama.log())]
     assert len(logged) == 4 * 6 * 3
