@@ -124,6 +124,7 @@ bench: install .harbor/bin/harbor ## Run the benchmarks (needs root or sudo, and
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.suites
 	$(BIN)/python -m benchmarks.report
+	$(BIN)/python -m benchmarks.screenshots
 	$(BIN)/python -m benchmarks.viewer
 	$(BIN)/python -m benchmarks.proctor
 	$(BIN)/python -m benchmarks.replay

@@ -70,8 +70,9 @@ def export(
     """Write runs' finished trials as Harbor's jobs, with ATIF trajectories, or as AOS-Bench's files.
 
     The format harbor has a job for each setting, with each task's result, output, artifacts and trajectory.
-    Trajectories omit images and merge subagents' turns, and a step's latencies are in `metrics.extra`. A
-    managing agent's trajectory is filed under its stream's first task. Excluded tasks are not exported.
+    Trajectories merge subagents' turns. Their images are in agent/images/, and a step's latencies in
+    `metrics.extra`. A managing agent's trajectory is filed under its stream's first task. Excluded tasks
+    are not exported.
 
     The format aos-bench has verifier/reward.json for each trial, and for a stream also
     dispatcher/events.jsonl and verifier/scheduling_metrics.json. It skips trials that lost a task, because

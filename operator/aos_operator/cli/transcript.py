@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -37,6 +38,10 @@ def transcript(
             help="Print only the lines that match, and where. Start with (?i) to ignore case.",
         ),
     ] = None,
+    images: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Save the images that the turns name, such as screenshots, here."),
+    ] = None,
     policy: PolicyOption = None,
     workload: WorkloadOption = None,
     attempt: AttemptOption = None,
@@ -45,14 +50,22 @@ def transcript(
     context: ContextOption = None,
 ) -> None:
     """Print a task's instruction, turns, outputs and result. JSON is one object a line."""
+    from aos_operator.api.problems import InvalidInputError, Problem
     from aos_operator.planning.trial_filter import TrialFilter
     from aos_operator.report.formats import to_builtins
     from aos_operator.sdk.transcripts import Match, search, transcripts
 
     wanted, count = TrialFilter(task, policy, workload, attempt), 0
     with handle_errors():
+        if images and grep is not None:
+            raise InvalidInputError(
+                [Problem("--images", "cannot be used with --grep; leave one of them out")]
+            )
         client = sdk.Client(namespace, context)
-        for it in transcripts(run, wanted, client) if grep is None else search(run, wanted, grep, client):
+        found = (
+            transcripts(run, wanted, client, images) if grep is None else search(run, wanted, grep, client)
+        )
+        for it in found:
             if output is Output.JSON:
                 typer.echo(json.dumps(to_builtins(it)))
             else:

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Self
 
+from aos_operator.outbound.inline_images import Body, view_of
 from aos_operator.stream.text import truncation_marker
 
 MAX_MEMORY_BYTES = 16 * 1024
@@ -34,6 +35,10 @@ class Spool:
     def __iadd__(self, data: bytes) -> Self:
         self.write_at(self._size, data)
         return self
+
+    def view(self) -> Body:
+        """Return the content without copying it, if it is large."""
+        return view_of(self._file)
 
     def write_at(self, offset: int, data: bytes) -> None:
         self._file.seek(offset)

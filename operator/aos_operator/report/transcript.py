@@ -1,7 +1,5 @@
 """What one agent and its model said, turn by turn, for people to read."""
 
-import binascii
-import re
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -16,9 +14,6 @@ from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import MANAGER
 from aos_operator.trajectory.conversation import Conversation
 from aos_operator.trajectory.messages import Image, Message, parse_response
-
-# Formats that cannot hold a script, as SVG can.
-_IMAGE_SIGNATURES = {"png": rb"\x89PNG", "jpg": rb"\xff\xd8\xff", "gif": rb"GIF8", "webp": rb"RIFF....WEBP"}
 
 
 class Part(Struct, frozen=True, omit_defaults=True):
@@ -102,25 +97,19 @@ class Transcript:
             yield Part("call", _readable_arguments(call.arguments), call.name)
 
     def _message(self, message: Message) -> Part:
-        images = tuple(filter(None, map(self._keep, message.images)))
+        images, text = tuple(filter(None, map(self._keep, message.images))), message.text
+        if unreadable := len(message.images) - len(images):
+            text += f"\n[{unreadable} image(s) cannot be shown: not a valid PNG, JPEG, GIF or WebP]"
         if message.role == "tool":
-            return Part("result", message.text, message.tool or self._tools.get(message.call_id, ""), images)
-        return Part(message.role, message.text, images=images)
+            return Part("result", text, message.tool or self._tools.get(message.call_id, ""), images)
+        return Part(message.role, text, images=images)
 
     def _keep(self, image: Image) -> str | None:
-        try:
-            content = binascii.a2b_base64(image.base64)
-        except ValueError:
+        if (file := image.as_file()) is None:
             return None
-        if not (extension := image_extension(content)):
-            return None
-        name = f"{len(self._images) + 1}.{extension}"
-        self._images[name] = self._image_file.add(None, [content])
+        if (name := file.name) not in self._images:
+            self._images[name] = self._image_file.add(None, [file.content])
         return name
-
-
-def image_extension(content: bytes) -> str | None:
-    return next((name for name, it in _IMAGE_SIGNATURES.items() if re.match(it, content, re.DOTALL)), None)
 
 
 def speaker_for(task: TaskRecord, trial_turns: Sequence[Turn]) -> str | None:

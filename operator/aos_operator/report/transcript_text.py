@@ -23,6 +23,7 @@ def turn_lines(turn: TranscriptTurn) -> Iterator[str]:
     yield f"turn {turn.number}: {', '.join(figures)}"
     for part in turn.parts:
         yield from indented(labelled_lines(part_label(part), part.text))
+        yield from (f"  image: {name}" for name in part.images)
     if turn.error:
         yield from indented(labelled_lines("the request failed", turn.error))
     if not turn.is_stored:

@@ -9,6 +9,7 @@ from http import HTTPStatus
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from aos_operator.outbound.inline_images import Text
 from aos_operator.outbound.parsing import parse_json, text_at
 from aos_operator.scripted.apis import chat_completions, gemini, messages, responses
 from aos_operator.scripted.apis.common import Answer, Api, Stream, UnsupportedRequestError, server_sent_event
@@ -48,6 +49,7 @@ class Request(NamedTuple):
     wants_events: bool = False  # Gemini's alt=sse
     # The task whose agent sent it, or "" for an agent of the whole stream. The gateway's probes have None.
     task: str | None = None
+    images: int = 0  # how many were cut short in `body`
 
 
 class Response(NamedTuple):
@@ -119,7 +121,7 @@ class ScriptedModel:
         )
 
     def _input_tokens(self, request: Request) -> int:
-        return self._script.input_tokens or len(request.body) // BYTES_PER_TOKEN + 1
+        return self._script.input_tokens or Text(request.body, request.images).estimated_tokens + 1
 
     def _answer(self, answer_id: str, reply: Reply, request: Request) -> Answer:
         script, tokens_in = self._script, self._input_tokens(request)

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -14,11 +15,12 @@ from aos_operator.report.document import stand_in_notes
 from aos_operator.report.explanation import TaskExplanation, explain_task, read_outputs
 from aos_operator.report.following import TryFollower
 from aos_operator.report.loading import load_outline, trial_title
-from aos_operator.report.transcript import TranscriptTurn, speaker_for, turns_during
+from aos_operator.report.transcript import Transcript, TranscriptTurn, speaker_for, turns_during
 from aos_operator.report.transcript_text import matching_lines, part_label
 from aos_operator.sdk.archives import Archives, RunRef
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import MANAGER, Setting
 from aos_operator.suites.task import Task
 
@@ -49,8 +51,13 @@ class Match(Struct, frozen=True):
     line: str
 
 
-def transcripts(run: "RunRef", wanted: TrialFilter, client: "Client") -> Iterator[TaskTranscript]:
-    """A task that a stream's manager worked on has the manager's turns, but only if it is asked for."""
+def transcripts(
+    run: "RunRef", wanted: TrialFilter, client: "Client", images: Path | None = None
+) -> Iterator[TaskTranscript]:
+    """A task that a stream's manager worked on has the manager's turns, but only if it is asked for.
+
+    With `images`, each image that the turns name is saved in that folder.
+    """
     with Archives([run], client=client) as (archive,):
         wanted.check(archive.keys.name, archive.stored.design, archive.stored.left_out)
         suite, problems = archive.suite(), list[str]()
@@ -59,7 +66,7 @@ def transcripts(run: "RunRef", wanted: TrialFilter, client: "Client") -> Iterato
             header = record.header
             policy = header.policy.name if header.policy else Setting.ISOLATED
             if wanted.matches(header.workload, record.tasks, policy, header.attempt):
-                yield from _of_trial(archive, record, wanted.task, tasks, problems)
+                yield from _of_trial(archive, record, wanted.task, tasks, images, problems)
     if problems:
         warnings.warn(f"{len(problems):,} transcript(s) lack text: {problems[0]}", AosWarning, stacklevel=2)
 
@@ -84,17 +91,35 @@ def search(run: "RunRef", wanted: TrialFilter, pattern: str, client: "Client") -
                 yield Match(it.trial, it.title, it.task, number, source, line)
 
 
+def _save_images(transcript: Transcript, turns: list[TranscriptTurn], folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in {name for turn in turns for part in turn.parts for name in part.images}:
+            (folder / name).write_bytes(transcript.image(name) or b"")
+    except OSError as error:
+        message = f"{folder} cannot be written: {error.strerror}; give another folder"
+        raise InvalidInputError([Problem("--images", message)]) from error
+
+
 def _of_trial(
-    archive: RunArchive, outline: TrialRecord, only: str | None, tasks: dict[str, Task], problems: list[str]
+    archive: RunArchive,
+    outline: TrialRecord,
+    only: str | None,
+    tasks: dict[str, Task],
+    images: Path | None,
+    problems: list[str],
 ) -> Iterator[TaskTranscript]:
     header, title, notes = outline.header, trial_title(outline), list(stand_in_notes(archive.stored))
     follower = TryFollower(archive, header.trial, header.retry)
     record, trial_turns, _ = follower.load()
 
-    def turns_of(speaker: str) -> list[TranscriptTurn]:
+    def turns_of(speaker: str, during: TaskRecord | None = None) -> list[TranscriptTurn]:
         transcript = follower.transcript(speaker)
         problems.extend(filter(None, [transcript.problem]))
-        return transcript.turns
+        turns = turns_during(during, transcript.turns) if during else transcript.turns
+        if images:
+            _save_images(transcript, turns, images)
+        return turns
 
     if only is None:
         turns, outputs = turns_of(MANAGER), read_outputs(archive, record, MANAGER)
@@ -112,7 +137,7 @@ def _of_trial(
             title=title,
             task=task.id,
             instructions={it.name: it.instruction for it in tasks[task.id].steps} if task.id in tasks else {},
-            turns=turns_during(task, turns_of(MANAGER)) if is_managed else turns_of(task.id),
+            turns=turns_of(MANAGER, task) if is_managed else turns_of(task.id),
             outputs=read_outputs(archive, record, task.id),
             artifacts=list(map(archive.relative_path, tars)),
             explanation=explain_task(archive, record, task),

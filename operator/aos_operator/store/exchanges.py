@@ -4,37 +4,80 @@ Each request repeats its conversation so far. So a request is stored as its diff
 of the same task, its base, and storage grows linearly with a conversation instead of quadratically.
 """
 
+import mmap
+import os
 import tempfile
 import weakref
 import zlib
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
+from aos_operator.outbound.inline_images import Body, find_images
+
 # One part of a difference: new bytes, or the start and length of a range of the base.
 Piece = bytes | tuple[int, int]
+# A piece whose new bytes have not been copied out of their request yet.
+_Draft = memoryview | tuple[int, int]
 
 _ANCHOR_BYTES = 64
 # Bounds the work: at most 2**_MAX_DEPTH - 1 searches, in ever smaller parts.
 _MAX_DEPTH = 4
+_MAX_IMAGES_COMPARED = 16  # with each image, among those of its size
 
 
 def difference(base: bytes, new: bytes) -> list[Piece]:
     """Returns pieces that rebuild `new` from `base`."""
-    pieces = _difference(base, 0, len(base), new, 0, len(new), _MAX_DEPTH)
-    return [it for it in pieces if length_of(it)]
+    return _copied(_drafts(base, new))
 
 
-def length_of(piece: Piece) -> int:
-    return len(piece) if isinstance(piece, bytes) else piece[1]
+def length_of(piece: Piece | _Draft) -> int:
+    return piece[1] if isinstance(piece, tuple) else len(piece)
+
+
+def _drafts(base: bytes, new: Body) -> list[_Draft]:
+    drafts = _difference(base, 0, len(base), new, 0, len(new), _MAX_DEPTH)
+    return [it for it in _without_known_images(base, new, drafts) if length_of(it)]
+
+
+def _copied(drafts: Iterable[_Draft]) -> list[Piece]:
+    return [it if isinstance(it, tuple) else bytes(it) for it in drafts]
+
+
+def _new_bytes(drafts: Iterable[_Draft]) -> int:
+    return sum(len(it) for it in drafts if not isinstance(it, tuple))
+
+
+def _without_known_images(base: bytes, new: Body, drafts: list[_Draft]) -> Iterator[_Draft]:
+    """Takes from the base every image that it has, however many were dropped around it or are alike."""
+    view, images, position = memoryview(new), deque(find_images(new)), 0
+    starts_by_size = defaultdict(list)
+    for start, end in find_images(base) if images else ():
+        starts_by_size[end - start].append(start)
+    for draft in drafts:
+        done, position = position, position + length_of(draft)
+        if isinstance(draft, tuple):
+            yield draft
+            continue
+        while images and images[0][0] < position:
+            start, end = images[0]
+            first, last = max(start, done), min(end, position)
+            alike = starts_by_size[end - start][-_MAX_IMAGES_COMPARED:] if first < last else ()
+            if known := next((it for it in alike if base.startswith(view[start:end], it)), 0):
+                yield from (view[done:first], (known + first - start, last - first))
+                done = last
+            if end > position:
+                break
+            images.popleft()
+        yield view[done:position]
 
 
 def _difference(
-    base: bytes, base_start: int, base_end: int, new: bytes, start: int, end: int, depth: int
-) -> list[Piece]:
+    base: bytes, base_start: int, base_end: int, new: Body, start: int, end: int, depth: int
+) -> list[_Draft]:
     """Strips the common prefix and suffix, then splits the rest at an anchor: bytes that both contain."""
     view, max_common = memoryview(new), min(base_end - base_start, end - start)
     prefix = suffix = 0
@@ -57,18 +100,21 @@ def _difference(
                 before = _difference(base, base_start, anchor, new, start, found, depth - 1)
                 after = _difference(base, anchor, base_end, new, found, end, depth - 1)
                 return [first, *before, *after, last]
-    return [first, new[start:end], last]
+    return [first, view[start:end], last]
 
 
-def _find_near(content: bytes, wanted: bytes, start: int, end: int, near: int) -> int:
+def _find_near(content: Body, wanted: bytes, start: int, end: int, near: int) -> int:
     """Returns the match of `wanted` nearest to `near`, or -1. Text repeats, and the nearest is likeliest."""
     near = min(max(near, start), end)
     found = content.find(wanted, near, end), content.rfind(wanted, start, min(end, near + len(wanted)))
     return min((it for it in found if it >= 0), key=lambda it: abs(it - near), default=-1)
 
 
-# A request in more parts than this is written again in one, so that reading it stays quick.
+# A request in more parts than this is written again in one, so that reading it stays quick. Large parts are
+# quick to read and costly to write again, so each allows for one more.
 _MAX_PARTS = 512
+_LARGE_PART_BYTES = 32 * 1024
+_MIN_MAPPED_BYTES = 4 * 2**20
 
 
 class Span(NamedTuple):
@@ -94,12 +140,12 @@ class RequestLog:
                     parts[-1] = Span(parts[-1].offset, parts[-1].size + part.size)
                 else:
                     parts.append(part)
-        if len(parts) > _MAX_PARTS:
-            parts = [self._append(b"".join(map(self._read, parts)))]
+        if len(parts) > _MAX_PARTS + sum(it.size for it in parts) // _LARGE_PART_BYTES:
+            parts = [self._append(self._joined(parts))]
         return self._append(msgspec.msgpack.encode(parts))
 
     def read(self, request: Span) -> bytes:
-        return b"".join(map(self._read, self._parts(request)))
+        return self._joined(self._parts(request))
 
     def length_of(self, request: Span) -> int:
         return sum(part.size for part in self._parts(request))
@@ -109,13 +155,19 @@ class RequestLog:
 
     def _append(self, content: bytes) -> Span:
         span = Span(self.size, len(content))
-        self._file.seek(span.offset)
         self.size += self._file.write(content)
+        self._file.flush()
         return span
 
     def _read(self, span: Span) -> bytes:
-        self._file.seek(span.offset)
-        return self._file.read(span.size)
+        return os.pread(self._file.fileno(), span.size, span.offset)
+
+    def _joined(self, parts: Sequence[Span]) -> bytes:
+        if sum(it.size for it in parts) < _MIN_MAPPED_BYTES:
+            return b"".join(map(self._read, parts))
+        # Reading the parts and then joining them would hold the request twice.
+        whole = memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
+        return b"".join(whole[it.offset : it.offset + it.size] for it in parts)
 
 
 def _slice(parts: Sequence[Span], start: int, length: int) -> Iterator[Span]:
@@ -134,6 +186,8 @@ FORMAT = 2
 
 # How many of a pod's latest turns can be a base. Each takes under 1 KiB of memory.
 MAX_BASES = 16384
+# Packing holds a request's new bytes in memory several times over.
+MAX_NEW_BYTES = 32 * 2**20
 _SAMPLES = 4
 _SAMPLE_BYTES = 48
 
@@ -175,21 +229,27 @@ class Packer:
         """The size of its temporary file."""
         return self._log.size
 
-    def pack(self, turn: int, exchange: Exchange, task: str = "") -> bytes:
-        """Returns the bytes to store for a turn, using the base that gives the smallest difference."""
-        request = exchange.request
-        whole: list[Piece] = [request]
-        base, pieces = min(
-            ((it, difference(self._log.read(it.request), request)) for it in self._candidates(task, request)),
-            key=lambda it: sum(len(piece) for piece in it[1] if isinstance(piece, bytes)),
+    def pack(self, turn: int, exchange: tuple[Body, bytes], task: str = "") -> bytes:
+        """Returns the bytes to store for a turn, using the base that gives the smallest difference.
+
+        Returns nothing if even that has more than MAX_NEW_BYTES.
+        """
+        request, response = exchange
+        whole: list[_Draft] = [memoryview(request)]
+        base, drafts = min(
+            ((it, _drafts(self._log.read(it.request), request)) for it in self._candidates(task, request)),
+            key=lambda it: _new_bytes(it[1]),
             default=(None, whole),
         )
+        if _new_bytes(drafts) > MAX_NEW_BYTES:
+            return b""
+        pieces = _copied(drafts)
         logged = self._log.add(base.request if base else None, pieces)
         self._bases.appendleft(_Base(task, turn, logged, _samples(request, pieces)))
-        packed = _Packed(FORMAT, base.turn if base else None, exchange.response, pieces)
+        packed = _Packed(FORMAT, base.turn if base else None, response, pieces)
         return _compress(msgspec.msgpack.encode(packed))
 
-    def _candidates(self, task: str, request: bytes) -> list[_Base]:
+    def _candidates(self, task: str, request: Body) -> list[_Base]:
         """Picks up to three possible bases among the task's requests.
 
         They are the latest, the latest with any matching sample, and the latest with all samples matching.
@@ -197,7 +257,7 @@ class Packer:
         found: dict[str, _Base] = {}
         for base in (it for it in self._bases if it.task == task):
             found.setdefault("latest", base)
-            matches = [request.startswith(sample, offset) for offset, sample in base.samples]
+            matches = [request[offset : offset + len(sample)] == sample for offset, sample in base.samples]
             if any(matches):
                 found.setdefault("some", base)
                 if all(matches):
@@ -211,7 +271,7 @@ def _compress(content: bytes) -> bytes:
     return zlib.compress(content, level=6 if len(content) < 2**20 else 1)
 
 
-def _samples(request: bytes, pieces: Sequence[Piece]) -> tuple[tuple[int, bytes], ...]:
+def _samples(request: Body, pieces: Sequence[Piece]) -> tuple[tuple[int, bytes], ...]:
     """Takes samples that are spread over the request's longest new piece."""
     start = size = position = 0
     for piece in pieces:
@@ -272,9 +332,12 @@ class Unpacker:
         if packed.format == 1:
             base_size = self._log.length_of(base) if base else 0
             pieces = [(0, packed.prefix), packed.middle, (base_size - packed.suffix, packed.suffix)]
-        source = memoryview(b"" if packed.base is None else self.request(packed.base))
         self._requests[turn] = self._log.add(base, pieces)
-        request = b"".join(it if isinstance(it, bytes) else source[it[0] : sum(it)] for it in pieces)
+        if packed.base == self._latest[0]:
+            source = memoryview(self._latest[1])
+            request = b"".join(it if isinstance(it, bytes) else source[it[0] : sum(it)] for it in pieces)
+        else:
+            request = self._log.read(self._requests[turn])
         self._latest = turn, request
         return request
 

@@ -1,5 +1,6 @@
 """Converts an agent's turns to a trajectory in ATIF, Harbor's Agent Trajectory Interchange Format."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -8,11 +9,13 @@ import msgspec
 from aos_operator.stream.events import Turn
 from aos_operator.stream.spend import Spend
 from aos_operator.trajectory.conversation import Conversation
-from aos_operator.trajectory.messages import Message, ToolCall, parse_response
+from aos_operator.trajectory.messages import ImageFile, Message, ToolCall, parse_response
 
 VERSION = "ATIF-v1.7"
 
 Json = dict[str, Any]
+# Keeps an image, and returns its path from the trajectory's folder.
+KeepImage = Callable[[ImageFile], str]
 
 
 class Origin(NamedTuple):
@@ -36,8 +39,10 @@ class Trajectory:
     The turns of subagents, which the gateway cannot tell apart, appear in the order in which they ended.
     """
 
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, origin: Origin, keep_image: KeepImage | None = None) -> None:
+        """Every image leaves a mark in its message's text, whether it is kept or not."""
         self._origin = origin
+        self._keep_image = keep_image
         self._steps: list[Json] = []
         self._callers: dict[str, Json] = {}  # by call id, the step of each tool call that awaits its result
         self._conversation = Conversation()
@@ -94,12 +99,19 @@ class Trajectory:
 
     def _add_request(self, turn: Turn, messages: list[Message]) -> None:
         for message in messages:
-            call_id = self._call_answered_by(message)
+            call_id, content = self._call_answered_by(message), self._content(message)
             if message.role == "tool" and (caller := self._callers.pop(call_id, None)):
                 results = caller.setdefault("observation", {"results": []})["results"]
-                results.append({"source_call_id": call_id, "content": message.text})
+                results.append({"source_call_id": call_id, "content": content})
             else:
-                self._step("system" if message.role == "system" else "user", message.text, turn.sent)
+                self._step("system" if message.role == "system" else "user", content, turn.sent)
+
+    def _content(self, message: Message) -> str | list[Json]:
+        """Return the message's text, or if it has images to keep, the text and then each of them."""
+        if not self._keep_image or not (files := [file for it in message.images if (file := it.as_file())]):
+            return message.text
+        images = [{"media_type": it.media_type, "path": self._keep_image(it)} for it in files]
+        return [{"type": "text", "text": message.text}, *({"type": "image", "source": it} for it in images)]
 
     def _call_answered_by(self, message: Message) -> str:
         """Gemini's calls need have no id. A result then answers the latest step's first call of its tool."""
@@ -109,7 +121,7 @@ class Trajectory:
         ids = (it["tool_call_id"] for it in calls if it["function_name"] == message.tool)
         return next((it for it in ids if it in self._callers), "")
 
-    def _step(self, source: str, message: str, at: float | None, **more: Any) -> Json:
+    def _step(self, source: str, message: str | list[Json], at: float | None, **more: Any) -> Json:
         step = {"step_id": len(self._steps) + 1, "source": source, "message": message}
         timestamp = iso_time(self._origin.clock_origin, at)
         self._steps.append(step | _without_empty({"timestamp": timestamp, **more}))

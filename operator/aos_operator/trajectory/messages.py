@@ -3,6 +3,8 @@
 It reads OpenAI's Chat Completions and Responses, Anthropic's Messages and Google's Gemini, streamed or not.
 """
 
+import binascii
+import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,12 +21,42 @@ _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORE
 # Google's Python client writes base64 in its URL-safe form.
 _FROM_URL_SAFE = str.maketrans("-_", "+/")
 
+# Formats that cannot hold a script, as SVG can.
+_IMAGE_SIGNATURES = {"png": rb"\x89PNG", "jpg": rb"\xff\xd8\xff", "gif": rb"GIF8", "webp": rb"RIFF....WEBP"}
+
 T = TypeVar("T")
+
+
+class ImageFile(NamedTuple):
+    content: bytes
+    extension: str
+
+    @property
+    def name(self) -> str:
+        """Equal images have one name."""
+        return f"{hashlib.sha256(self.content).hexdigest()[:16]}.{self.extension}"
+
+    @property
+    def media_type(self) -> str:
+        return f"image/{self.extension.replace('jpg', 'jpeg')}"
 
 
 class Image(NamedTuple):
     media_type: str
     base64: str
+
+    def as_file(self) -> ImageFile | None:
+        """Return None unless it is a PNG, JPEG, GIF or WebP in valid base64."""
+        digits = "".join(self.base64.split()).rstrip("=")
+        try:
+            content = binascii.a2b_base64(digits + "=" * (-len(digits) % 4), strict_mode=True)
+        except ValueError:
+            return None
+        return ImageFile(content, extension) if (extension := image_extension(content)) else None
+
+
+def image_extension(content: bytes) -> str | None:
+    return next((name for name, it in _IMAGE_SIGNATURES.items() if re.match(it, content, re.DOTALL)), None)
 
 
 class Message(NamedTuple):
@@ -116,7 +148,9 @@ def _item_messages(item: dict[str, Any]) -> Iterator[Message]:
     if "parts" in item and role != "model":
         yield from _part_messages(_objects(item["parts"]))
     elif str(item.get("type")).endswith("_output"):
-        yield _message("tool", item.get("output"), item.get("call_id"))
+        # The output of a computer_call is one screenshot, and not a list.
+        output = item.get("output")
+        yield _message("tool", [output] if isinstance(output, dict) else output, item.get("call_id"))
     elif role == "tool":
         yield _message("tool", content, item.get("tool_call_id"))
     elif role in ("system", "developer", "user"):
@@ -130,7 +164,7 @@ def _item_messages(item: dict[str, Any]) -> Iterator[Message]:
 
 
 def _part_messages(parts: list[dict[str, Any]]) -> Iterator[Message]:
-    for result in _objects([field_at(it, "functionResponse") for it in parts]):
+    for result in _objects([it.get("functionResponse") or it.get("function_response") for it in parts]):
         response = _object_field(result, "response")
         text = _arguments(next(iter(response.values())) if len(response) == 1 else response)
         message = _message("tool", [{"text": text}, *_objects(result.get("parts"))], result.get("id"))
@@ -156,8 +190,8 @@ def _message(role: str, content: Any, call_id: Any = "") -> Message:
 
 
 def _image(block: dict[str, Any]) -> Image | None:
-    if media_type := _inline_image_type(block):
-        return Image(media_type, _text(field_at(block, "inlineData", "data")).translate(_FROM_URL_SAFE))
+    if inline := _inline_image(block):
+        return inline._replace(base64=inline.base64.translate(_FROM_URL_SAFE))
     source, url = _object_field(block, "source"), _object_field(block, "image_url").get("url")
     if block.get("type") == "image" and source.get("type") == "base64":
         return Image(_text(source.get("media_type")), _text(source.get("data")))
@@ -165,9 +199,16 @@ def _image(block: dict[str, Any]) -> Image | None:
     return Image(found[1], found.string[found.end() :]) if found else None
 
 
-def _inline_image_type(part: dict[str, Any]) -> str:
-    media_type = field_at(part, "inlineData", "mimeType")
-    return media_type if isinstance(media_type, str) and media_type.startswith("image/") else ""
+def _inline_image(part: dict[str, Any]) -> Image | None:
+    """Gemini takes each key in camelCase or in snake_case."""
+    inline = _object_field(part, "inlineData") or _object_field(part, "inline_data")
+    media_type = _text(inline.get("mimeType") or inline.get("mime_type"))
+    return Image(media_type, _text(inline.get("data"))) if media_type.startswith("image/") else None
+
+
+def _is_image(block: dict[str, Any]) -> bool:
+    kind = str(block.get("type"))
+    return "image" in kind or kind == "computer_screenshot" or _inline_image(block) is not None
 
 
 def add_chat_event(reply: Reply, event: object) -> None:
@@ -219,10 +260,7 @@ def _text(content: Any) -> str:
     """Return the text of a string or of a list of content blocks. An image becomes "[image]"."""
     if isinstance(content, str):
         return content
-    parts: Iterable[Any] = (
-        "[image]" if "image" in str(block.get("type")) or _inline_image_type(block) else block.get("text")
-        for block in _objects(content)
-    )
+    parts: Iterable[Any] = ("[image]" if _is_image(it) else it.get("text") for it in _objects(content))
     return "\n".join(part for part in parts if isinstance(part, str))
 
 

@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Iterator
 from itertools import islice
 
-from aos_operator.report.transcript import image_extension
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.events import ArtifactsKept, Opened, name_for_step
 from aos_operator.stream.task_record import TaskRecord
+from aos_operator.trajectory.messages import image_extension
 from aos_operator.viewer.documents import ArtifactFile, ArtifactList, ArtifactsDocument
 
 MAX_LISTED_BYTES = 256 * 2**20

@@ -13,7 +13,7 @@ import pytest
 from aos_operator.proctor.errors import InterruptedTrialError
 from aos_operator.proctor.gateway import budget, probe, relay
 from aos_operator.proctor.gateway.ledger import Ledger
-from aos_operator.proctor.gateway.limits import MAX_REQUEST_BYTES
+from aos_operator.proctor.gateway.limits import MAX_TEXT_BYTES
 from aos_operator.proctor.gateway.probe import Probe
 from aos_operator.proctor.gateway.server import Gateway
 from aos_operator.proctor.gateway.upstream import Upstream
@@ -215,7 +215,7 @@ async def test_a_key_that_the_endpoint_quotes_reaches_neither_the_agent_nor_the_
         ("chat/completions", {"model": MODEL, "models": ["a-fallback"]}, 400),
         ("chat/completions", [], 400),
         ("responses", {"model": MODEL, "background": True}, 400),
-        ("chat/completions", {"model": MODEL, "x": "x" * MAX_REQUEST_BYTES}, 413),
+        ("chat/completions", {"model": MODEL, "x": "x" * MAX_TEXT_BYTES}, 413),
     ],
     ids=["route", "dots", "model", "fallback", "no model", "background", "size"],
 )

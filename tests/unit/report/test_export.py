@@ -12,6 +12,7 @@ from aos_operator.stream import journal
 from aos_operator.stream.events import Turn
 from aos_operator.trajectory.messages import parse_request, parse_response
 from tests.runs import ROOT
+from tests.stand_ins import talking_run as with_screenshots
 from tests.stand_ins.sample_runs import HOSTILE_IDS, MODEL, hostile_run, rush
 from tests.stand_ins.stored_run import Work, stored_run
 from tests.task_folders import write
@@ -207,11 +208,24 @@ def test_aos_benchs_files(aosctl, tmp_path):
     )
 
 
+@pytest.mark.parametrize("is_managed", [False, True])
+def test_a_trajectorys_images_lie_beside_it(aosctl, tmp_path, is_managed):
+    folder = with_screenshots.talking_run(tmp_path / "run", ids="ab", attempts=1, is_managed=is_managed)
+    aosctl("export", folder, "--to", "jobs")
+    paths = list((tmp_path / "jobs").glob("*/*/agent/trajectory.json"))
+    assert len(paths) == (4 if is_managed else 6)
+    for path in paths:
+        text, image = json.loads(path.read_text())["steps"][2]["observation"]["results"][0]["content"]
+        assert (text["text"][-7:], image["source"]["media_type"]) == ("[image]", "image/png")
+        assert (path.parent / image["source"]["path"]).read_bytes() == with_screenshots.png()
+
+
 @pytest.mark.skipif("HARBOR_PYTHON" not in os.environ, reason="`make harbor` installs Harbor and runs this")
-@pytest.mark.parametrize("kind", [*DIALOGUES, "hostile", "lost in part"])
+@pytest.mark.parametrize("kind", [*DIALOGUES, "hostile", "lost in part", "images"])
 def test_harbors_own_models_accept_it_all(aosctl, tmp_path, kind):
     makers = {
         "hostile": hostile_run,
+        "images": with_screenshots.talking_run,
         "lost in part": lambda it: stored_run(it, rush(), lost=lambda trial: trial.task),
     }
     folder = makers[kind](tmp_path / "run") if kind in makers else talking_run(tmp_path / "run", kind)

@@ -56,7 +56,21 @@ def test_only_an_image_that_can_hold_no_script_is_kept(tmp_path, monkeypatch):
     monkeypatch.setattr("tests.stand_ins.talking_run.png", lambda: b"<svg onload='alert(1)'/>")
     archive = FolderArchive(talking_run(tmp_path, ids="a", policies=[], attempts=1))
     turns = TryFollower(archive, *archive.latest_tries().popitem()).transcript("a").turns
-    assert (turns[1].parts[0].text[-7:], turns[1].parts[0].images) == ("[image]", ())
+    assert ("1 image(s) cannot be shown" in turns[1].parts[0].text, turns[1].parts[0].images) == (True, ())
+
+
+def test_an_image_in_which_a_credential_was_masked_is_not_shown_as_if_it_were_whole():
+    assert Image("image/png", f"{PNG[:40]}********{PNG[48:]}").as_file() is None
+    assert Image("image/png", f"{PNG[:40]}\n{PNG[40:]}").as_file().content == png()
+
+
+def test_the_images_that_a_transcript_names_can_be_saved(folder, tmp_path):
+    text = aosctl("transcript", folder, "--task", "b", "--images", tmp_path / "new").stdout
+    (saved,) = (tmp_path / "new").iterdir()
+    assert (saved.read_bytes(), f"  image: {saved.name}" in text.splitlines()) == (png(), True)
+    for refused in (["--images", saved], ["--images", tmp_path, "--grep", "x"]):
+        result = aosctl("transcript", folder, *refused)
+        assert (result.exit_code, "--images" in result.stderr) == (2, True)
 
 
 def test_a_task_is_printed_in_each_trial_with_its_instruction_turns_outputs_and_result(folder):

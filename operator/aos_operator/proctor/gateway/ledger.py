@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from aos_operator.outbound.inline_images import Body
 from aos_operator.proctor.gateway.limits import AgentLoad
 from aos_operator.proctor.link.journal import PodJournal
 from aos_operator.protocol.messages import STORAGE_VARIABLE
-from aos_operator.store.exchanges import Exchange, Packer
+from aos_operator.store.exchanges import Packer
 from aos_operator.stream.events import RequestDelayed, RequestRefused, Turn
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.terms import MANAGER
@@ -64,7 +65,7 @@ class Ledger:
         if tasks_in_turn == 1:
             self.spent_by_task[MANAGER] = Spend()
 
-    def record(self, turn: Turn, exchange: Exchange | None) -> None:
+    def record(self, turn: Turn, exchange: tuple[Body, bytes] | None) -> None:
         self._turn_count += 1
         self.spent += turn.spend
         self.spent_by_task[turn.task] += turn.spend
@@ -81,7 +82,7 @@ class Ledger:
         if caller.delays <= MAX_REQUEST_EVENTS:
             self._journal.add(RequestDelayed(at=at, task=caller.task, queued=round(seconds, 3)))
 
-    def _pack(self, task: str, exchange: Exchange) -> bytes:
+    def _pack(self, task: str, exchange: tuple[Body, bytes]) -> bytes:
         """Return the exchange in its stored form, or nothing if a storage limit has been reached."""
         before = self._packer.disk_bytes
         # An agent that manages the stream works on all tasks, so only the pod's limit applies to it.

@@ -10,14 +10,16 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 MAX_HEAD_BYTES = 32 * 1024
-MAX_REQUEST_BYTES = 32 * 2**20
+MAX_REQUEST_BYTES = 128 * 2**20
+# Of a request without its images. Only this part is ever held in memory.
+MAX_TEXT_BYTES = 32 * 2**20
 # Bounds the number of JSON values, and so the memory that reading a request takes.
 MAX_COMMAS = 1_000_000
 
 # Per agent. A request beyond the first limit is rejected. Beyond the other two, it waits.
 MAX_AGENT_CONNECTIONS = 1024
 MAX_AGENT_OPEN_REQUESTS = 128
-MAX_AGENT_BODY_BYTES = 64 * 2**20
+MAX_AGENT_BODY_BYTES = MAX_REQUEST_BYTES + 32 * 2**20
 
 # Per pod. An open request takes buffers in memory, and its body takes space on the volume.
 MAX_POD_CONNECTIONS = 16384

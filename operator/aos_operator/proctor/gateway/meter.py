@@ -41,15 +41,18 @@ class Meter:
         request_bytes: int,
         automatic_tool_calls: int = 0,
         on_event: Callable[[object], None] | None = None,
+        tokens_in: int = 0,
     ) -> None:
         """`automatic_tool_calls` counts the tools that the provider runs without the model calling them.
 
-        `on_event` is given the JSON of each streamed event, or of a whole response.
+        `on_event` is given the JSON of each streamed event, or of a whole response. `tokens_in` is an
+        estimate, for a turn whose usage is not reported. By default the request's size gives it.
         """
         self._on_event = on_event
         self._route = route
         self._sent = sent
         self._request_bytes = request_bytes
+        self._tokens_in = tokens_in or request_bytes // _BYTES_PER_TOKEN
         self._automatic_tool_calls = automatic_tool_calls
         self._parsed = ParsedResponse()
         self._tool_calls = ProviderToolCalls()
@@ -182,7 +185,7 @@ class Meter:
     def _estimate_missing(self, usage: Usage) -> Usage:
         """Estimate the missing counts from sizes, but never below a count that the endpoint once reported."""
         highest = self._parsed.usage.highest
-        tokens_in = max(self._request_bytes // _BYTES_PER_TOKEN, highest.input or 0)
+        tokens_in = max(self._tokens_in, highest.input or 0)
         tokens_out = self._event_count if self._events else self._received // _BYTES_PER_TOKEN
         return Usage(
             input=tokens_in if usage.input is None else None,

@@ -3,7 +3,7 @@
 They give an agent internet access that no NetworkPolicy can block, and some are billed. This module finds
 them in requests, and counts their calls in responses.
 
-A request can be 32 MiB, so its parts are read as `Raw` views and its text is never copied.
+A request's text can be 32 MiB, so its parts are read as `Raw` views and never copied.
 """
 
 import re

@@ -9,6 +9,7 @@ import aiohttp
 from aiohttp import web
 from msgspec.structs import replace
 
+from aos_operator.outbound.inline_images import text_of
 from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.gateway.conversation import conversation_of
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
@@ -17,7 +18,6 @@ from aos_operator.proctor.gateway.probe import Probe, ProbeFailure
 from aos_operator.proctor.gateway.provider_tools import count_automatic_calls
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
 from aos_operator.protocol.messages import ModelSettings
-from aos_operator.store.exchanges import Exchange
 from aos_operator.stream.terms import MANAGER
 from aos_operator.timing import Clock
 
@@ -71,7 +71,7 @@ class Relay:
     ) -> web.StreamResponse:
         """Forward a request and record it as a turn, however it ends. `arrived` is before any queueing."""
         sent = self._clock.now()
-        meter = Meter(route, sent, len(body), count_automatic_calls(bytes(body)))
+        meter = _meter_for(route, sent, body)
         tool_time = caller.start_turn(arrived)
         self._unrecorded.add(meter)
 
@@ -85,10 +85,8 @@ class Relay:
             )
             self._successful_turns += not turn.error
             if caller.task == MANAGER:
-                turn = replace(turn, **conversation_of(bytes(body))._asdict())
-            self._ledger.record(
-                turn, Exchange(bytes(body), bytes(meter.body)) if meter.has_whole_body else None
-            )
+                turn = replace(turn, **conversation_of(text_of(body.view()).content)._asdict())
+            self._ledger.record(turn, (body.view(), bytes(meter.body)) if meter.has_whole_body else None)
 
         watchdog = asyncio.create_task(self._watch_for_hang(meter))
         try:
@@ -204,6 +202,11 @@ class Relay:
         return (
             None if failure and failure.timed_out and self._successful_turns > successes_before else failure
         )
+
+
+def _meter_for(route: str, sent: float, body: Spool) -> Meter:
+    text = text_of(body.view())
+    return Meter(route, sent, len(body), count_automatic_calls(text.content), tokens_in=text.estimated_tokens)
 
 
 async def _send_to_agent(request: web.BaseRequest, reply: web.StreamResponse, chunk: bytes = b"") -> None:

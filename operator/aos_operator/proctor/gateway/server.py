@@ -12,6 +12,7 @@ from http import HTTPStatus
 import msgspec
 from aiohttp import web
 
+from aos_operator.outbound.inline_images import Body, text_of, text_size
 from aos_operator.proctor.buffers import Spool
 from aos_operator.proctor.gateway import gemini_requests, limits
 from aos_operator.proctor.gateway.budget import BudgetExhaustedError, BudgetGate, Exhaustion
@@ -105,7 +106,7 @@ class Gateway:
                 if request.method != "POST":
                     # A server that ignores the body of a GET could read it as another request.
                     return await self._relay.forward_unmetered(request, route, Spool())
-                self._check_request(bytes(body))
+                self._check_request(body.view())
                 if route not in PARSERS:
                     return await self._relay.forward_unmetered(request, route, body)
                 arrived = self._clock.now() - connection.waited
@@ -154,7 +155,12 @@ class Gateway:
                 shrink_to(len(body))
                 yield body
 
-    def _check_request(self, body: bytes) -> None:
+    def _check_request(self, whole: Body) -> None:
+        if len(whole) > limits.MAX_TEXT_BYTES and text_size(whole) > limits.MAX_TEXT_BYTES:
+            raise _RejectedError(
+                413, f"a request may hold at most {limits.MAX_TEXT_BYTES // 2**20} MiB besides its images"
+            )
+        body = text_of(whole).content
         if body.count(b",") > limits.MAX_COMMAS:
             raise _RejectedError(
                 HTTPStatus.BAD_REQUEST, f"a request may hold at most {limits.MAX_COMMAS:,} commas"

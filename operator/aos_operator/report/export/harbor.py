@@ -3,7 +3,7 @@
 import hashlib
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -17,6 +17,7 @@ from aos_operator.report.export.files import write, write_artifacts, write_json
 from aos_operator.report.export.trajectories import new_trajectory, read_trajectories
 from aos_operator.report.loading import read_status, replay_journals
 from aos_operator.store.archive import RunArchive
+from aos_operator.stream.events import Turn
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.spend import Spend
 from aos_operator.stream.task_record import TaskRecord
@@ -34,7 +35,7 @@ def export_harbor(archive: RunArchive, folder: Path) -> int:
     exporter = _Exporter(archive, folder)
     for _, (record, turns, _) in replay_journals(archive.journal_files()):
         if record.has_finished:
-            exporter.add(record, read_trajectories(archive, record, turns))
+            exporter.add(record, turns)
     return exporter.finish()
 
 
@@ -49,14 +50,22 @@ class _Exporter:
         spec = archive.stored.resource["spec"]
         self._agent = {"name": spec["agent"]["kind"], "model_name": model_label(spec) or None}
 
-    def add(self, record: TrialRecord, trajectories: dict[str, Trajectory]) -> None:
+    def add(self, record: TrialRecord, turns: Sequence[Turn]) -> None:
         header = record.header
         job = f"{header.run}__{f'stream-{header.policy.name}' if header.policy else ISOLATED}"
+        names = {
+            it.id: f"{sanitize_name(it.id, 32)}__{fingerprint(header.trial, it.id, length=12)}"
+            for it in self._exported(record)
+        }
+        if not names:
+            return
         # An agent that managed the stream has one trajectory. The first exported trial holds it.
-        holder = ""
+        first = next(iter(names.values()))
+        folders = {task: self._folder / job / name / "agent" for task, name in (names | {"": first}).items()}
+        trajectories = read_trajectories(self._archive, record, turns, folders)
+        holder = first if "" in trajectories else ""
         for task in self._exported(record):
-            name = f"{sanitize_name(task.id, 32)}__{fingerprint(header.trial, task.id, length=12)}"
-            holder = holder or (name if "" in trajectories else "")
+            name = names[task.id]
             trajectory = trajectories.get("" if holder == name else task.id)
             result = self._result(record, task, name, trajectory.spend if trajectory else Spend(), holder)
             self._write_trial(self._folder / job / name, record, task, trajectory, result)

@@ -28,7 +28,7 @@ function partElement({ role, text, tool, images = [] }, folder) {
     ...images.map((it) =>
       element("img", {
         loading: "lazy",
-        alt: `Image ${parseInt(it)} of the transcript`,
+        alt: "An image that the model was shown",
         src: dataUrl(`${folder}/images/${it}`),
       })
     ),
