@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from aos_operator.api.network import NetworkMode
+from aos_operator.planning.egress import agent_egress, grader_egress
 from aos_operator.suites.folder import read_folder
 from aos_operator.suites.suite import SuiteContents, compute_suite_digest
 from aos_operator.suites.variables import required_variables
@@ -140,7 +142,7 @@ def test_a_shared_file_is_hashed_once(tmp_path, monkeypatch):
         ({"machineType": "c4-standard-4"}, (4000, 15 * 2**30, 7200)),
         ({"machineType": " N2-highmem-2", "timeout": "90"}, (2000, 16 * 2**30, 90)),
         ({"machineType": "n2-custom-8-16384"}, (8000, 16 * 2**30, 7200)),
-        ({"vcpus": 0.5, "memory_gb": 2, "timeout_s": 30}, (500, 2 * 2**30, 30)),
+        ({"vcpus": 0.5, "memory_gb": 2, "timeout_s": 30, "timeout": 60}, (500, 2 * 2**30, 30)),
         ({}, (None, None, 7200)),
     ],
 )
@@ -190,7 +192,10 @@ def test_a_grader_that_needs_the_agents_sandbox_runs_there(tmp_path, main):
 @pytest.mark.parametrize(
     ("card", "expected"),
     [
-        ({"vm": {"snapshot": "cpu-free"}}, "needs Windows (vm.snapshot is cpu-free)"),
+        (
+            {"vm": {"snapshot": "cpu-free"}},
+            "Windows (vm.snapshot is cpu-free), which takes a virtual machine",
+        ),
         ({"vm": {"snapshot": "gpu-license"}}, "Windows with a GPU and with licensed software"),
         ({"vm": {"snapshot": "mine"}}, "does not tell the system"),
         ({"vm": LINUX | {"machineType": "g2-standard-8"}}, "GPU"),
@@ -199,7 +204,8 @@ def test_a_grader_that_needs_the_agents_sandbox_runs_there(tmp_path, main):
         ({"vm": LINUX | {"timeout": "2h"}}, "vm.timeout"),
         ({"vm": LINUX | {"vcpus": "nan"}}, "vm.vcpus"),
         ({"software": ["Python", "Docker Compose"]}, "containers of its own"),
-        ({"taskPrompt": "Open it.\nUse the editor's GUI to draw."}, "Use the editor's GUI"),
+        ({"vm": LINUX | {"network": {"mode": "allowlist"}}}, "vm.network.mode is 'allowlist'"),
+        ({"vm": LINUX | {"network": "off"}}, "vm.network"),
         ({"requiredCredentials": [{"type": "mail_login"}]}, "mail_login"),
         ({"evaluatorCredentials": [{"type": "a}b"}]}, "cannot name a variable"),
     ],
@@ -208,9 +214,87 @@ def test_cards_that_are_rejected(tmp_path, card, expected):
     assert expected in reason(ale_task(tmp_path, card=card))
 
 
-@pytest.mark.parametrize("prompt", ["Either use the GUI or edit the file.", "Do not use a GUI.", "A guide."])
-def test_a_desktop_that_is_not_needed_is_no_reason(tmp_path, prompt):
-    assert only_task(ale_task(tmp_path, card={"taskPrompt": prompt})).steps[0].instruction == prompt
+@pytest.mark.parametrize(
+    ("card", "is_needed"),
+    [
+        ({"taskPrompt": "Open it.\nUse the editor's GUI to draw."}, True),
+        ({"taskPrompt": "9. Export it.\n10. Take ONE final screenshot of the score."}, True),
+        ({"agentMustDo": ["Mix it.", "Save the project, its stems and an overview screenshot."]}, True),
+        ({"taskPrompt": "Either use the GUI or edit the file."}, False),
+        ({"taskPrompt": "Do not use a GUI."}, False),
+        ({"taskPrompt": "A guide. Read the screenshot of the bill."}, False),
+    ],
+)
+def test_the_cards_words_tell_whether_a_desktop_is_needed(tmp_path, card, is_needed):
+    assert (only_task(ale_task(tmp_path, card=card)).desktop is not None) == is_needed
+
+
+@pytest.mark.parametrize(
+    ("mode", "credentials", "is_public"),
+    [("on", [], (True, True)), ("off", [], (False, False)), ("off", [{"type": "key"}], (False, True))],
+)
+def test_a_card_that_turns_the_network_off_leaves_it_only_to_a_judge(tmp_path, mode, credentials, is_public):
+    card = {"vm": LINUX | {"network": {"mode": mode}}, "evaluatorCredentials": credentials}
+    task = only_task(ale_task(tmp_path, card=card))
+    scopes = agent_egress(NetworkMode.PUBLIC, [task]), grader_egress(NetworkMode.PUBLIC, task)
+    assert tuple(it.is_public for it in scopes) == is_public
+
+
+@pytest.mark.parametrize("key", ["OPENAI_API_KEY", "JUDGE_API_KEY"])
+def test_the_shared_judge_needs_the_key_that_its_version_reads_whatever_the_card_says(tmp_path, key):
+    write(tmp_path, {"tasks/utils/evaluation.py": f"KEY = environ.get({key!r})"})
+    helper = {"scoring.py": "from tasks.utils.evaluation import llm_vision_judge"}
+    card = {"evaluatorCredentials": [{"type": "openai_api_key"}]}
+    task = only_task(ale_task(tmp_path, main_py(top="import scoring"), card, helper))
+    assert required_variables(task, with_solution=False) == [key]
+
+
+def test_a_linux_task_that_ale_keeps_out_of_containers_is_rejected(tmp_path):
+    for name in ("light", "heavy", "mine"):
+        ale_task(tmp_path, task=f"sums/{name}")
+    lists = {
+        "ale_cli.txt": "# Linux\nsums/light\nsums/heavy",
+        "docker_support.txt": "# sums/heavy\nsums/light",
+    }
+    write(tmp_path / "selected_tasks", lists)
+    suite, _ = read_folder(tmp_path)
+    assert [(it.id, "list:ale_cli" in it.tags) for it in suite.tasks] == [
+        ("sums/light", True),
+        ("sums/mine", False),
+    ]
+    assert "only in a virtual machine" in suite.unsupported_tasks[0].reason
+
+
+HELPER = """
+async def stage(meta, session):
+    for path in (ROOT / "assets").iterdir():
+        await session.write_bytes(meta["input_dir"] + path.name, path.read_bytes())
+
+async def score(meta, session):
+    return [run(ROOT / "graders", meta["reference_dir"])]
+"""
+
+
+def test_hooks_are_followed_into_the_tasks_own_modules(tmp_path):
+    top = "from tasks.sums.add.helper import score, stage"
+    main = main_py("return await score(task.metadata, session)", "await stage(task.metadata, session)", top)
+    files = {"helper.py": HELPER, "assets/a.tar": "", "graders/answers.py": ""}
+    task = only_task(ale_task(tmp_path, main, files=files))
+    (step,) = task.steps
+    assert names(step.setup.files) & {f"sums/add/{it}" for it in files} == {
+        "sums/add/helper.py",
+        "sums/add/assets/a.tar",
+    }
+    assert (task.is_graded_separately, step.grader.uploads[1].data_is_optional) == (False, False)
+
+
+@pytest.mark.parametrize(("listed", "is_optional"), [([], True), ([{"path": "input/plan.pdf"}], False)])
+def test_a_start_that_adds_to_the_tasks_data_does_not_excuse_a_missing_reference(
+    tmp_path, listed, is_optional
+):
+    main = main_py(start="await session.write_file(a, b)")
+    (step,) = only_task(ale_task(tmp_path, main, {"inputFiles": listed})).steps
+    assert step.grader.uploads[1].data_is_optional == is_optional
 
 
 @pytest.mark.parametrize(

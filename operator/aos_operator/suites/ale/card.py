@@ -8,6 +8,7 @@ import msgspec
 from aos_operator.api.problems import invisible_character_hint
 from aos_operator.suites.files import read_text
 from aos_operator.suites.paths import GIB, UnsupportedError, display_path
+from aos_operator.suites.task import Network
 
 CARD = "task_card.json"
 DEFAULT_TIMEOUT = 7200
@@ -26,7 +27,18 @@ _MEMORY_BY_FAMILY = {
     "n2d": {"highcpu": 1.0},
     "e2": {"highcpu": 1.0},
 }
+_SENTENCE_END = re.compile(r"\.\s|\n")
+_DESKTOP_WORK = re.compile(
+    r"\bGUI (workflow|task|demo)\b|\buse\b.{0,40}\bGUI\b"
+    r"|(\btake\b.{0,20}|^save\b.*)\bscreenshot\b",
+    re.IGNORECASE,
+)
+_NEGATED_OR_OPTIONAL = re.compile(r"\b(not|no|never|either|or|may|optional|optionally|if)\b", re.IGNORECASE)
 _EDITED_INPUT = re.compile(r"(?:modify|edit)(?: only)? `(input/[^`\x00\n]+)`", re.IGNORECASE)
+
+
+class VmNetwork(msgspec.Struct, frozen=True):
+    mode: str
 
 
 class Vm(msgspec.Struct, frozen=True):
@@ -38,6 +50,7 @@ class Vm(msgspec.Struct, frozen=True):
     memory_gb: float | None = None
     timeout: float | None = None
     timeout_s: float | None = None
+    network: VmNetwork | None = None
 
 
 class Taxonomy(msgspec.Struct, frozen=True):
@@ -56,6 +69,7 @@ class Card(msgspec.Struct, frozen=True, rename="camel"):
     task_prompt: str = ""
     software: tuple[str, ...] | None = None
     agent_must_do: tuple[str, ...] | None = None
+    input_files: tuple[object, ...] | None = None
     taxonomy: Taxonomy | None = None
     required_credentials: tuple[Credential, ...] | None = None
     evaluator_credentials: tuple[Credential, ...] | None = None
@@ -75,6 +89,14 @@ class Card(msgspec.Struct, frozen=True, rename="camel"):
     @property
     def wants_gpu(self) -> bool:
         return "gpu" in (self.vm.snapshot or "").lower() or bool(_GPU_MACHINE.match(self.machine_type))
+
+    @property
+    def needs_desktop(self) -> bool:
+        """Whether the agent is told to work in a window or to show one. No field of a card says so."""
+        sentences = _SENTENCE_END.split(
+            "\n".join([self.task_prompt, self.summary, *(self.agent_must_do or ())])
+        )
+        return any(_DESKTOP_WORK.search(it) and not _NEGATED_OR_OPTIONAL.search(it) for it in sentences)
 
     @property
     def edited_inputs(self) -> list[str]:
@@ -103,13 +125,20 @@ def _syntax_hint(text: str, message: str) -> str:
 
 
 def agent_timeout(card: Card) -> float:
-    given = (it for it in (card.vm.timeout, card.vm.timeout_s) if it is not None)
+    given = (it for it in (card.vm.timeout_s, card.vm.timeout) if it is not None)
     timeout = next(given, DEFAULT_TIMEOUT)
     if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
         raise UnsupportedError(
             f"{CARD}: vm.timeout is {timeout:g}; give seconds, from 1 to {MAX_TIMEOUT_SECONDS}"
         )
     return timeout
+
+
+def network_limit(card: Card) -> Network | None:
+    mode = card.vm.network.mode if card.vm.network else "on"
+    if mode not in ("on", "off"):
+        raise UnsupportedError(f'{CARD}: vm.network.mode is {mode[:60]!r}; write "on" or "off"')
+    return Network() if mode == "off" else None
 
 
 def machine_size(card: Card) -> tuple[int | None, int | None]:

@@ -15,7 +15,12 @@ PACKAGE = "tasks"
 RUNTIME_PACKAGE = "aos_ale_runtime"
 
 _SHARED_MODULES = ("common_config.py", "common_setup.py", "linux_runtime.py")
+JUDGE_MODULE = f"{PACKAGE}.utils.evaluation"
+JUDGE_KEY = "JUDGE_API_KEY"
+
 _LISTS = (("list", "selected_tasks"), ("tier", "selected_tasks/full"))
+# v1 has no list of them, and their cards do not say that the 3D Slicer in their data is an Apptainer image.
+_VM_ONLY_IN_V1 = {"psychology_neuro/scene2_resample", "health_medicine/scene3_skullstrip_qc"}
 
 
 class Checkout:
@@ -57,6 +62,21 @@ class Checkout:
                 for task in {line.partition("#")[0].strip() for line in lines}:
                     tags.setdefault(task, []).append(f"{kind}:{path.stem}")
         return tags
+
+    @cached_property
+    def has_judge_key(self) -> bool:
+        """Whether the shared judge reads JUDGE_KEY, as since v1.1, and not OPENAI_API_KEY."""
+        path = f"{JUDGE_MODULE.replace('.', '/')}.py"
+        return self.has_file(path) and JUDGE_KEY in self.source(path).everywhere.strings
+
+    @cached_property
+    def vm_only_tasks(self) -> set[str]:
+        """The Linux tasks that ALE itself does not run in a container."""
+        linux, docker = (
+            {task for task, tags in self.list_tags.items() if f"list:{name}" in tags}
+            for name in ("ale_cli", "docker_support")
+        )
+        return linux - docker if docker else _VM_ONLY_IN_V1
 
     def _local_path(self, path: str) -> Path:
         return self.tasks / path.removeprefix(f"{PACKAGE}/")

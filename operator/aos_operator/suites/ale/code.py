@@ -42,9 +42,14 @@ class TaskCode:
             for it in files
         }
 
-    def for_setup(self) -> tuple[File, ...]:
-        """Return the files that main.py imports or names outside evaluate(), directly or indirectly."""
+    def for_setup(self, start: Mentions) -> tuple[File, ...]:
+        """Return the files that main.py imports or names outside evaluate(), directly or indirectly.
+
+        `start` is what start() leads to. It also gets all of a folder that it names, which it may list.
+        """
+        folders = tuple(f"{self.task_path}/{it}/" for it in start.strings)
         paths = self._dependencies([f"{self.task_path}/{MAIN}"], for_setup=True)
+        paths |= {it for it in self._own_files if it.startswith(folders)}
         return self._files(it for it in paths if not _ANSWERS.search(it.removeprefix(self.task_path)))
 
     def for_grader(self) -> tuple[File, ...]:

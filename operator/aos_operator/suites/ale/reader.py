@@ -7,10 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aos_operator.stream.text import one_line
-from aos_operator.suites.ale.card import CARD, Card, agent_timeout, machine_size, read_card
-from aos_operator.suites.ale.checkout import RUNTIME_PACKAGE, Checkout, find_checkout, runtime_files
+from aos_operator.suites.ale.card import CARD, Card, agent_timeout, machine_size, network_limit, read_card
+from aos_operator.suites.ale.checkout import (
+    JUDGE_KEY,
+    JUDGE_MODULE,
+    RUNTIME_PACKAGE,
+    Checkout,
+    find_checkout,
+    runtime_files,
+)
 from aos_operator.suites.ale.code import TaskCode
-from aos_operator.suites.ale.source import Source, collect_mentions
+from aos_operator.suites.ale.source import Mentions, Source, collect_mentions, mentions_reached_from
 from aos_operator.suites.ale.variants import variant_names
 from aos_operator.suites.paths import UnsupportedError
 from aos_operator.suites.suite import SuiteContents, UnsupportedTask
@@ -18,6 +25,7 @@ from aos_operator.suites.task import (
     REWARD_FOLDER,
     TESTS_FOLDER,
     Artifact,
+    Desktop,
     Environment,
     File,
     Grader,
@@ -27,24 +35,11 @@ from aos_operator.suites.task import (
     Upload,
 )
 
-_FILE_CALLS = (
-    "file_exists",
-    "directory_exists",
-    "list_dir",
-    "read_bytes",
-    "read_file",
-    "write_bytes",
-    "write_file",
-)
+_WRITING_CALLS = frozenset({"write_bytes", "write_file"})
+_FILE_CALLS = ("file_exists", "directory_exists", "list_dir", "read_bytes", "read_file", *_WRITING_CALLS)
 SESSION_CALLS = frozenset({*_FILE_CALLS, "run_command", "interface.create_dir", "interface.delete_dir"})
 
 _CONTAINER_PROGRAM = re.compile(r"(docker|podman|minikube|apptainer|singularity)\b", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"\.\s|\n")
-_DESKTOP_WORK = re.compile(
-    r"\bGUI (workflow|task|demo)\b|\buse\b.{0,40}\bGUI\b|\btake\b.{0,20}\bscreenshot\b", re.IGNORECASE
-)
-_NEGATED_OR_OPTIONAL = re.compile(r"\b(not|no|never|either|or|may|optional|optionally|if)\b", re.IGNORECASE)
-
 
 DATA_ROOT = "/media/user/data/agenthle"
 SETUP_TIMEOUT = 1800
@@ -53,6 +48,8 @@ GRADER_TIMEOUT = 7200
 _TASK_ID = re.compile(r"\w[\w.+ -]{0,99}/\w[\w.+ -]{0,99}")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _API_KEY = re.compile(r"[A-Z][A-Z0-9_]*_API_KEY")
+# The imports by which ALE itself tells that a task uses the shared judge.
+_JUDGE_CALLS = (f"{JUDGE_MODULE}.llm_", f"{JUDGE_MODULE}.compare_screenshots_game")
 _AGENT_HOME = "/home/user"
 _START = f"import sys; sys.path[0] = sys.argv[1]; from {RUNTIME_PACKAGE}.hooks import main; main()"
 
@@ -63,11 +60,16 @@ class _Definition:
 
     id: str
     card: Card
-    main: Source
+    modules: list[Source]  # main.py, then the task's own modules that it imports
+    start: Mentions  # in start(), and all that it leads to
     variants: list[str]
     setup_files: tuple[File, ...]
     grader_files: tuple[File, ...]
     credentials: list[str]
+
+    @property
+    def main(self) -> Source:
+        return self.modules[0]
 
     @property
     def visible_id(self) -> str:
@@ -81,11 +83,15 @@ class _Definition:
 
     @property
     def makes_input(self) -> bool:
-        """Whether start() writes the task's input files itself."""
+        """Whether start() writes some of the task's input files itself."""
+        return bool(self.start.session_calls & _WRITING_CALLS)
+
+    @property
+    def makes_all_data(self) -> bool:
+        """Whether start() writes files with no helper's aid, and the card lists no others."""
         start = self.main.function("start")
-        return start is not None and bool(
-            collect_mentions(start).session_calls & {"write_file", "write_bytes"}
-        )
+        writes = start is not None and collect_mentions(start).session_calls & _WRITING_CALLS
+        return bool(writes) and not self.card.input_files
 
     @property
     def in_place_reason(self) -> str:
@@ -102,11 +108,11 @@ class _Definition:
 
         Most graders give 0 if it is missing, so missing data has to be an error before they run.
         """
-        mentions = self.main.everywhere
-        paths = (it for it in mentions.strings if it.startswith("/reference"))
-        return (
-            "reference_dir" in mentions.attributes | mentions.strings or any(paths)
-        ) and not self.makes_input
+        return not self.makes_all_data and any(
+            "reference_dir" in it.attributes | it.strings
+            or any(one.startswith("/reference") for one in it.strings)
+            for it in (module.everywhere for module in self.modules)
+        )
 
 
 def read_ale_task(folder: Path, root: Path, contents: SuiteContents) -> list[Task | UnsupportedTask]:
@@ -122,6 +128,11 @@ def read_ale_task(folder: Path, root: Path, contents: SuiteContents) -> list[Tas
         task_id = _validate_id(task_id if checkout else card.task_id)
         subject_tags = _subject_tags(card)
         require_runnable_card(card)
+        if checkout and task_id in checkout.vm_only_tasks:
+            raise UnsupportedError(
+                "ALE runs it only in a virtual machine, since it needs containers, namespaces or systemd "
+                "(it is not in ALE's docker_support.txt)"
+            )
         definition = _read_definition(task_id, card, folder, root, checkout, contents)
         # An entry in one of ALE's task lists refers to the task's first variant only.
         return [
@@ -154,26 +165,31 @@ def _read_definition(
     code = TaskCode(task_id, folder, root, checkout, contents)
     modules = code.own_modules()
     require_runnable_code(modules)
-    runtime = runtime_files(contents)
+    runtime, start = runtime_files(contents), mentions_reached_from("start", modules)
     return _Definition(
         task_id,
         card,
-        code.main,
+        modules,
+        start,
         variant_names(modules),
-        runtime + code.for_setup(),
+        runtime + code.for_setup(start),
         runtime + code.for_grader(),
-        _credentials(card, modules),
+        _credentials(card, modules, checkout),
     )
 
 
-def _credentials(card: Card, modules: list[Source]) -> list[str]:
-    """List the variables that the grader needs: those on the card, and any API key that the code names."""
+def _credentials(card: Card, modules: list[Source], checkout: Checkout | None) -> list[str]:
+    """List the variables that the grader needs: the card's, the shared judge's, and any API key it names."""
     names = {it.type.strip().upper() for it in card.evaluator_credentials or ()}
     if invalid := sorted(it for it in names if not _VARIABLE.fullmatch(it)):
         raise UnsupportedError(
             f"{CARD}: the type {invalid[0][:60]!r} in evaluatorCredentials cannot name a variable; "
             "write it like openai_api_key"
         )
+    imports = (it for module in modules for it in module.everywhere.imports)
+    if checkout and any(it.startswith(_JUDGE_CALLS) for it in imports) and checkout.has_judge_key:
+        # The cards of v1.1 still name the key that its judge no longer reads.
+        names = names - {"OPENAI_API_KEY"} | {JUDGE_KEY}
     strings = (it for module in modules for it in module.everywhere.strings)
     return sorted(names | set(filter(_API_KEY.fullmatch, strings)))
 
@@ -199,16 +215,20 @@ def _build_task(definition: _Definition, variant: str, tags: list[str]) -> Task:
     references = (
         Upload(reference, data=f"{data}/reference", data_is_optional=not definition.needs_reference),
     )
+    network = network_limit(card)
     grader = Grader(
         timeout=GRADER_TIMEOUT,
         uploads=(Upload(TESTS_FOLDER, definition.grader_files), *(references if definition.has_data else ())),
         command=_hook_command(TESTS_FOLDER, "grade", plan),
         env={name: f"${{{name}}}" for name in definition.credentials},
+        # ALE calls a judge from outside the machine that has no network.
+        network=None if definition.credentials else network,
     )
     step = Step(
         instruction=card.task_prompt or card.summary,
         grader=grader,
         timeout=agent_timeout(card),
+        network=network,
         setup=Hook(_hook_command('"$AOS_FILES"', "start", plan), SETUP_TIMEOUT, files=definition.setup_files),
         setup_prints_instruction=True,
         artifacts=tuple(Artifact(it) for it in work),
@@ -218,10 +238,14 @@ def _build_task(definition: _Definition, variant: str, tags: list[str]) -> Task:
     return Task(
         id=definition.id if variant == definition.variants[0] else f"{definition.id}@{variant}",
         environment=Environment(
-            millicores=millicores, memory_bytes=memory_bytes, inputs=inputs if definition.has_data else ()
+            millicores=millicores,
+            memory_bytes=memory_bytes,
+            inputs=inputs if definition.has_data else (),
+            network=network,
         ),
         steps=(step,),
         is_graded_separately=not in_place_reason,
+        desktop=Desktop() if card.needs_desktop else None,
         tags=(*tags, f"variant:{variant}"),
         notes=(f"it is graded in the agent's own sandbox, because {in_place_reason}",)
         if in_place_reason
@@ -236,12 +260,13 @@ def _hook_command(code_folder: str, phase: str, plan: object) -> str:
 
 
 def require_runnable_card(card: Card) -> None:
-    """Reject a task that cannot run in a Linux container without a desktop, quoting the card as evidence."""
+    """Reject a task that cannot run in a Linux container, quoting the card as evidence."""
     snapshot = one_line(card.vm.snapshot or "not given", 60)
     if card.system == "windows":
         needs = [" with a GPU"] * card.wants_gpu + [" with licensed software"] * ("license" in snapshot)
         raise UnsupportedError(
-            f"it needs Windows{' and'.join(needs)} (vm.snapshot is {snapshot}); only Linux tasks can run"
+            f"it needs Windows{' and'.join(needs)} (vm.snapshot is {snapshot}), "
+            "which takes a virtual machine, and tasks run only in Linux containers"
         )
     if card.system != "linux":
         raise UnsupportedError(
@@ -256,11 +281,6 @@ def require_runnable_card(card: Card) -> None:
             f"it starts containers of its own, which a sandbox cannot ({CARD} lists "
             f"{one_line(', '.join(programs), 80)} under software)"
         )
-    for sentence in _SENTENCE_END.split(f"{card.task_prompt}\n{card.summary}"):
-        if _DESKTOP_WORK.search(sentence) and not _NEGATED_OR_OPTIONAL.search(sentence):
-            raise UnsupportedError(
-                f'it needs a desktop, which a sandbox lacks ({CARD} says "{one_line(sentence, 120)}")'
-            )
     if card.required_credentials:
         kinds = one_line(", ".join(it.type for it in card.required_credentials), 80)
         raise UnsupportedError(

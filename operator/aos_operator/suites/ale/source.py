@@ -85,6 +85,22 @@ def collect_mentions(*trees: ast.AST) -> Mentions:
     return found
 
 
+def mentions_reached_from(name: str, modules: list[Source]) -> Mentions:
+    """Collect from a function of `modules[0]`, and from all that it leads to by name in any of them."""
+    defined: dict[str, list[ast.AST]] = {}
+    for node in (node for module in modules for node in module.tree.body):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            defined.setdefault(node.name, []).append(node)
+        for target, value in _bindings(node):
+            defined.setdefault(target, []).append(value)
+    reached = list(filter(None, [modules[0].function(name)]))
+    for tree in reached:
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name | ast.Attribute):
+                reached += defined.pop(node.id if isinstance(node, ast.Name) else node.attr, ())
+    return collect_mentions(*reached)
+
+
 def _session_call(function: ast.expr) -> str:
     """Return "a.b" for the function `session.a.b`, and "" for anything that is not on `session`."""
     names: list[str] = []
