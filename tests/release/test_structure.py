@@ -11,7 +11,7 @@ import pytest
 CLI_MAY_IMPORT = (
     *("cli", "viewer", "sdk", "api", "planning.trial_filter", "stream.text"),
     *(f"report.{it}" for it in ("formats", "tables", "contrasts", "finding", "records", "page.render")),
-    "report.transcript_text",
+    *("report.sweep", "report.transcript_text"),
     *(
         f"report.{it}"
         for it in ("campaign", "comparison", "explanation", "hooks", "leaderboard", "study.tables")

@@ -113,7 +113,7 @@ def _runs_table(state: CampaignState, runs: Iterable[CampaignRun]) -> Table:
     def rows(run: CampaignRun) -> Iterator[tuple[object, ...]]:
         done = run.status.progress
         about: tuple[str, ...] = (
-            run.name + " (scripted)" * bool(run.status.scripted),
+            run.name + " (scripted)" * bool(run.status.scripted) + " (replay)" * bool(run.status.sweep),
             run.state + ", retried" * run.is_replaced,
         )
         figures: tuple[str, ...] = (
@@ -130,8 +130,12 @@ def _runs_table(state: CampaignState, runs: Iterable[CampaignRun]) -> Table:
             about = figures = ("", "")
 
     note = f"Scores cover finished trials. To rank them: aosctl report --campaign {shlex.quote(state.name)}"
+    of_replays = (
+        "A replay's scores are its accuracy check, and not an MLPerf result. The report has its curve."
+    )
+    notes = [note, *[of_replays] * any(it.status.sweep for it in state.runs)]
     headings = "Run|State|Tier/policy|Trials|USD|Isolated|Stream|Delta|95% interval|Scored"
-    return make_table(_heading(state), headings, (row for it in runs for row in rows(it)), 3, [note])
+    return make_table(_heading(state), headings, (row for it in runs for row in rows(it)), 3, notes)
 
 
 def _reasons(state: CampaignState) -> Iterator[str]:

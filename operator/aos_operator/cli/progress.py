@@ -15,11 +15,12 @@ from rich.text import Text
 
 from aos_operator import sdk
 from aos_operator.api.scripted import SCRIPTED_NOTE
-from aos_operator.api.status import Phase, PreflightStatus, Result, RunStatus
+from aos_operator.api.status import LoadPoint, Phase, PreflightStatus, Result, RunStatus
 from aos_operator.cli.options import Output
-from aos_operator.cli.output import Exit, print_json, print_progress
+from aos_operator.cli.output import Exit, print_json, print_progress, print_tables
 from aos_operator.report.formats import format_number
-from aos_operator.report.tables import format_delta_interval, why_no_interval
+from aos_operator.report.sweep import REPLAY_NOTE, Curve, caveat_notes, sweep_tables
+from aos_operator.report.tables import accuracy_table, format_delta_interval, why_no_interval
 from aos_operator.stream.text import one_line
 
 # Without a terminal, progress is printed as lines: one per finished trial, and one at least this often.
@@ -108,6 +109,8 @@ def show_results(run: sdk.Run, snapshot: sdk.RunSnapshot, output: Output = Outpu
     status = snapshot.status
     if output is Output.JSON:
         print_json({"name": run.name, "namespace": run.namespace, "uid": run.uid, "status": status})
+    elif status.sweep:
+        _print_replay(status.sweep, status.results)
     elif status.results:
         Console(highlight=False, markup=False).print(_results_table(status.results))
     if status.scripted and output is not Output.JSON:
@@ -122,6 +125,14 @@ def show_results(run: sdk.Run, snapshot: sdk.RunSnapshot, output: Output = Outpu
     if status.phase is not Phase.SUCCEEDED or (status.progress and status.progress.trials_lost):
         print_progress(f"{status.phase}: {message}")
     return Exit.OK if status.phase is Phase.SUCCEEDED else Exit.FAILED
+
+
+def _print_replay(sweep: list[LoadPoint], results: Sequence[Result]) -> None:
+    """`aosctl report` adds the window's counts and the notes on the method."""
+    throughput, latency, _ = sweep_tables([Curve("", sweep)])
+    accuracy = accuracy_table(results)
+    print_tables([], [throughput._replace(notes=()), latency._replace(notes=()), accuracy])
+    typer.echo("\n".join(["", *caveat_notes(sweep), REPLAY_NOTE]))
 
 
 def preflight_lines(preflight: PreflightStatus) -> Iterator[str]:

@@ -49,6 +49,7 @@ class CsvRows(StrEnum):
     TAGS = "tags"
     TURNS = "turns"
     SAMPLES = "samples"
+    SWEEP = "sweep"
 
 
 _FORMAT_BY_SUFFIX = {
@@ -130,6 +131,8 @@ def compare(
 ) -> None:
     """Compare run B with run A, task by task. For more runs, show the spread due to model and harness.
 
+    Replays are compared by their curves, and --fail-on-drop gates only their accuracy check.
+
     With --file page.html, the result is one page that can be sent on.
     """
     format = _choose_format(output, file)
@@ -200,6 +203,7 @@ def _render_finding(found: "sdk.Comparison | sdk.Leaderboard", tables: list["Tab
     from aos_operator.report.contrasts import difference_table
     from aos_operator.report.finding import finding_lines
     from aos_operator.report.formats import to_json
+    from aos_operator.report.sweep import sweep_tables
 
     if format is Format.JSON:
         return to_json(found)
@@ -208,7 +212,8 @@ def _render_finding(found: "sdk.Comparison | sdk.Leaderboard", tables: list["Tab
 
         return comparison_page(found)
     lines = [*finding_lines(found.finding, found.summaries), *found.notes]
-    return _render_text(format, found.heading, lines, [*map(difference_table, found.charts), *tables])
+    tables = [*sweep_tables(found.curves), *map(difference_table, found.charts), *tables]
+    return _render_text(format, found.heading, lines, tables)
 
 
 def _render_text(format: Format, title: str, lines: list[str], tables: list["Table"]) -> str:
@@ -239,9 +244,9 @@ def _deliver(content: str, format: Format, file: Path | None) -> None:
 def _judge_spread(board: "sdk.Leaderboard") -> Exit:
     """Say why more than two runs cannot be compared, if so, and return the exit code."""
     reasons = [f"run {name} is {reason}" for name, reason in board.unranked.items()]
-    if any(standing.division > 1 for standing in board.standings):
+    if board.has_unlike_runs:
         reasons.append("the runs differ in suite, machine or limits; give --force to compare them anyway")
-    elif not board.spread:
+    elif not (board.spread or board.curves):
         print_progress("No two runs differ in only the model or only the harness, so there is no spread.")
     for reason in reasons:
         print_progress(f"invalid: {one_line(reason)}")

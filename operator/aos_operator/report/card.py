@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from aos_operator.api.names import fingerprint
+from aos_operator.api.replay import Replay
 from aos_operator.api.scripted import is_scripted, model_label
 from aos_operator.api.units import format_bytes, format_cpu, parse_bytes, parse_duration, parse_millicores
 from aos_operator.report.loading import LoadedRun
@@ -18,7 +19,21 @@ Card = dict[str, str]
 # Two runs are comparable only if their cards agree on these fields.
 MUST_MATCH = (
     *("scripted", "suite", "data", "tasks", "excluded", "workloads", "grading"),
-    *("machine", "taskSizes", "timeLimits", "taskBudget", "trialBudget"),
+    *("machine", "taskSizes", "timeLimits", "taskBudget", "trialBudget", "replay"),
+)
+# A replay has no agent's program, sandbox or grader, and its trials take turns.
+_NOT_IN_A_REPLAY = (
+    *(
+        "images",
+        "agentVersion",
+        "agentSettings",
+        "providerTools",
+        "prompts",
+        "grading",
+        "machine",
+        "taskSizes",
+    ),
+    *("network", "networkPolicy", "openNetwork", "parallelism"),
 )
 _MAX_LISTED_NAMES = 5
 _ENFORCEMENT: dict[Enforcement | None, str] = {
@@ -48,6 +63,7 @@ def build_card(run: LoadedRun) -> Card:
         "agentVersion": run.status.agent_version,
         "agentSettings": _format_settings(agent, ("command", "setup", "env"), omitted=("kind", "preset")),
         "agentPreset": _preset(design.agent_preset),
+        **(_replay_fields(run) if design.is_replay else {}),
         "model": model_label(spec),
         "modelSettings": _format_settings(
             model | model.get("scripted", {}),
@@ -83,7 +99,20 @@ def build_card(run: LoadedRun) -> Card:
         "version": f"aos-operator {run.stored.operator_version}",
         "date": run.status.start_time,
     }
-    return {name: value for name, value in fields.items() if value}
+    omitted = _NOT_IN_A_REPLAY if design.is_replay else ()
+    return {name: value for name, value in fields.items() if value and name not in omitted}
+
+
+def _replay_fields(run: LoadedRun) -> Card:
+    """`replay` has what sets the load. The number of conversations is part of the workloads."""
+    settings = Replay.model_validate(run.stored.resource["spec"]["agent"].get("replay", {}))
+    size = run.design.machine.size if run.design.machine else None
+    return {
+        "replay": _format_settings(settings.model_dump(include={"tool_delays", "salt", "max_tokens"})),
+        "requestParameters": _format_settings(settings.parameters or {}),
+        "turnTimeout": f"{parse_duration(settings.turn_timeout):g}s",
+        "client": f"{format_cpu(size.millicores)} CPU, {format_bytes(size.memory_bytes)}" if size else "",
+    }
 
 
 def card_differences(cards: Iterable[Card]) -> dict[str, list[str]]:

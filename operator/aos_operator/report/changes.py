@@ -16,7 +16,7 @@ from msgspec.structs import asdict
 
 from aos_operator.api.names import fingerprint
 from aos_operator.api.units import parse_duration
-from aos_operator.report.card import Card, build_card, card_differences, normalise_units
+from aos_operator.report.card import MUST_MATCH, Card, build_card, card_differences, normalise_units
 from aos_operator.report.formats import Table, format_list, make_table
 from aos_operator.report.loading import LoadedRun
 from aos_operator.store.archive import RunArchive
@@ -37,6 +37,7 @@ _SUBJECTS = {
     "agentVersion": "Agent's version",
     "modelSettings": "Model's settings",
     "isolatedFrom": "Isolated trials from",
+    "replay": "Replay's settings",
     "date": "Start",
 }
 _SCRIPTS = {"command": "the command", "setup": "the set-up script"}
@@ -113,6 +114,11 @@ def conditions_of(run: LoadedRun, suites: PartsBySuite) -> Conditions:
 def subject_of(field: str) -> str:
     """Name a field of the result card as a reader would."""
     return _SUBJECTS.get(field) or re.sub("(?=[A-Z])", " ", field).capitalize()
+
+
+def unlike_subjects(differing: Collection[str]) -> str:
+    """Name those of the cards' differing fields that make runs incomparable."""
+    return format_list((subject_of(it).lower() for it in MUST_MATCH if it in differing), len(MUST_MATCH))
 
 
 def describe_changes(baseline: Conditions, others: Mapping[str, Conditions]) -> list[Change]:

@@ -14,7 +14,7 @@ from aos_operator.report.changes import (
     changes_table,
     conditions_of,
     describe_changes,
-    subject_of,
+    unlike_subjects,
 )
 from aos_operator.report.contrasts import DifferenceChart, charts_of, is_clear
 from aos_operator.report.document import ISOLATED, run_notes, run_results
@@ -32,7 +32,9 @@ from aos_operator.report.finding import (
 )
 from aos_operator.report.formats import Table, format_list, format_number, make_table
 from aos_operator.report.loading import LoadedRun
-from aos_operator.report.tables import labelled_scores_table
+from aos_operator.report.servers import compare_servers
+from aos_operator.report.sweep import Curve
+from aos_operator.report.tables import accuracy_table, labelled_scores_table
 from aos_operator.scoring.comparison import Difference, Estimate, compute_difference, estimate_difference
 from aos_operator.scoring.pairs import Group
 
@@ -81,6 +83,7 @@ class Comparison(Struct, frozen=True, rename="camel"):
     charts: list[DifferenceChart]
     changes: list[Change]  # how B differs from A, in words
     card_differences: dict[str, list[str]]
+    curves: list[Curve] = []  # if both runs are replays. The other figures are then their accuracy check.
 
     @property
     def warnings(self) -> list[str]:
@@ -108,7 +111,9 @@ def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate, suites: PartsBySuite) -
         *mismatched,
         *(f"run {run.name} is {run.incomplete_reason}" for run in (a, b) if run.incomplete_reason),
     ]
-    if not mismatched and not rows:
+    curves = _curves(summaries, [a, b])
+    # Replays have their curves even with no turn to score, but a gate would then check nothing.
+    if not mismatched and not rows and (not curves or gate.max_drop is not None):
         invalid.append("the runs scored no task in common")
     drops = []
     if gate.max_drop is not None:
@@ -133,9 +138,13 @@ def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate, suites: PartsBySuite) -
             if it.scores.difference < -gate.max_drop
         ]
     verdict = Verdict.INVALID if invalid else Verdict.REGRESSION if drops else Verdict.OK
-    unlike = format_list((subject_of(it).lower() for it in MUST_MATCH if it in differing), len(MUST_MATCH))
+    unlike = unlike_subjects(differing)
     paired = [(one, other) for _, one, other, scores in found if scores]
-    if rows:
+    if curves and not mismatched:
+        accuracy = estimate_difference([it for it in paired if it[0].policy] or paired, seed)
+        facts = [difference_fact("Accuracy check", accuracy)] if accuracy else []
+        finding = compare_servers(curves, summaries, unlike, facts)
+    elif rows:
         finding = _finding(summaries, paired, rows, seed, unlike)
     else:
         why = f"they differ in {unlike}" if mismatched else "they scored no task in common"
@@ -152,10 +161,16 @@ def compare_runs(a: LoadedRun, b: LoadedRun, gate: Gate, suites: PartsBySuite) -
         notes=notes_by_title({it.title: run_notes(run) for it, run in zip(summaries, (a, b), strict=True)}),
         rows=rows,
         results=[run_results(a), run_results(b)],
-        charts=_charts(rows, *(it.title for it in summaries)),
+        charts=_charts(rows, summaries[0].title, summaries[1].title, of_replays=bool(curves)),
         changes=describe_changes(old, {summaries[1].title: new}),
         card_differences=differing,
+        curves=curves,
     )
+
+
+def _curves(summaries: Sequence[RunSummary], runs: Sequence[LoadedRun]) -> list[Curve]:
+    are_replays = all(it.design.is_replay for it in runs)
+    return [Curve(it.title, run.sweep) for it, run in zip(summaries, runs, strict=True) if are_replays]
 
 
 def _finding(
@@ -196,13 +211,15 @@ def _finding(
     return Finding("; ".join(clauses) + ".", main, [*facts, cost_fact(runs, runs)])
 
 
-def _charts(rows: Sequence[ComparedRow], a: str, b: str) -> list[DifferenceChart]:
+def _charts(rows: Sequence[ComparedRow], a: str, b: str, *, of_replays: bool) -> list[DifferenceChart]:
     has_tiers = len({it.tier for it in rows}) > 1
     labels = [f"{it.tier} / {it.setting}" if has_tiers else it.setting for it in rows]
     scores, deltas = (
         [(label, getattr(it, name)) for label, it in zip(labels, rows, strict=True)]
         for name in ("scores", "deltas")
     )
+    if of_replays:
+        return charts_of("Accuracy check, paired by conversation", f"{b} minus {a}", scores)
     note = f"A delta is the stream score minus the score alone. Below 0, {b} loses more in a stream."
     return [
         *charts_of("Scores, paired by task", f"{b} minus {a}", scores),
@@ -223,6 +240,10 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
     """The tables that follow the charts of differences."""
     a, b = (it.title for it in comparison.summaries)
     own = [(title, it) for title, rows in zip((a, b), comparison.results, strict=True) for it in rows]
+    changes = changes_table(comparison.changes, a, b)
+    if comparison.curves:
+        accuracy = labelled_scores_table("Each run's accuracy check", "Run", own, accuracy_table)
+        return [it for it in (changes, accuracy) if it.rows]
     counts = (
         (
             *(it.tier, it.setting, format_number(it.scores.pass_rate_difference, "+z.1f")),
@@ -235,7 +256,7 @@ def comparison_tables(comparison: Comparison) -> list[Table]:
     ]
     largest = [(*it[:3], format_number(it[3], "+z.1f")) for it in sorted(moved, key=lambda it: -abs(it[3]))]
     tables = [
-        changes_table(comparison.changes, a, b),
+        changes,
         labelled_scores_table("Each run's own scores", "Run", own),
         make_table(
             "Tasks that moved most", "Tier|Setting|Task|Difference", largest[:_MAX_TASKS_SHOWN], labels=3

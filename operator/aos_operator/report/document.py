@@ -8,18 +8,21 @@ from operator import attrgetter
 from msgspec import Struct
 
 from aos_operator.api.scripted import SCRIPTED_NOTE, is_scripted
-from aos_operator.api.status import Phase, Result
+from aos_operator.api.status import LoadPoint, Phase, Result
 from aos_operator.report.card import Card, build_card
 from aos_operator.report.context import StreamContext, stream_contexts
 from aos_operator.report.explanation import Failure, summarise_failures
 from aos_operator.report.loading import LoadedRun, TaskUsage
+from aos_operator.report.sweep import REPLAY_NOTE, caveat_notes
 from aos_operator.scoring.results import Rates, compute_rates, compute_result, compute_results
 from aos_operator.scoring.times import Stopping, Times, compute_times, count_stopping_points
-from aos_operator.scoring.turns import ServingStats
+from aos_operator.scoring.turns import ServingStats, TallyKey, TurnTally
 from aos_operator.store.runs import StoredRun
+from aos_operator.stream.design import Design
 from aos_operator.stream.events import Aborted
 from aos_operator.stream.proof import PreflightRecord
 from aos_operator.stream.record import TrialRecord
+from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Enforcement, Grade, Outcome, Setting, Sharing
 
 MAX_TAGS = 50
@@ -84,6 +87,7 @@ class TaskRow(Struct, frozen=True, rename="camel"):
     # Of its own containers, so None on a Container machine.
     cpu_seconds: float | None
     peak_memory_bytes: int | None
+    scored_turns: int | None = None  # in a replay: its weight in a score. With none it has no reward.
 
 
 class Report(Struct, frozen=True, rename="camel"):
@@ -107,6 +111,8 @@ class Report(Struct, frozen=True, rename="camel"):
     tasks: list[TaskRow]
     preflight: PreflightRecord | None = None
     context: Sequence[StreamContext] = ()  # of the streams that were delivered as messages
+    is_replay: bool = False  # if so, its scores are the accuracy check, and it has no details
+    sweep: Sequence[LoadPoint] = ()
 
     @property
     def heading(self) -> str:
@@ -130,10 +136,10 @@ def build_report(run: LoadedRun) -> Report:
             *[f"Only the {MAX_TAGS} commonest tags have rows."] * (len(tags) > MAX_TAGS),
         ],
         results=run_results(run),
-        details=list(_details(run)),
+        details=[] if design.is_replay else list(_details(run)),
         performance=[
             Performance(tier or None, policy or None, serving)
-            for (tier, policy), tally in sorted(run.turns.items())
+            for (tier, policy), tally in sorted(run.turns.items(), key=_tally_order)
             if (serving := tally.serving())
         ],
         cost_usd=run_cost(run),
@@ -145,7 +151,14 @@ def build_report(run: LoadedRun) -> Report:
         tasks=list(task_rows(run)),
         preflight=run.stored.preflight,
         context=list(stream_contexts(run)),
+        is_replay=design.is_replay,
+        sweep=run.sweep,
     )
+
+
+def _tally_order(item: tuple[TallyKey, TurnTally]) -> tuple[str, int, str]:
+    (tier, policy), tally = item
+    return tier, tally.window.slots if tally.window else 0, policy
 
 
 def run_cost(run: LoadedRun) -> float | None:
@@ -177,12 +190,16 @@ def stand_in_notes(stored: StoredRun) -> Iterator[str]:
         yield stand_in
     if is_scripted(stored.resource["spec"]):
         yield SCRIPTED_NOTE
+    if stored.design.is_replay:
+        yield REPLAY_NOTE
 
 
 def run_notes(run: LoadedRun) -> Iterator[str]:
     """Yield the caveats that must accompany the run's figures in every format."""
     yield from stand_in_notes(run.stored)
-    if run.stored.resource["spec"]["agent"]["kind"] not in _STAND_INS:
+    if run.design.is_replay:
+        yield from caveat_notes(run.sweep)
+    elif run.stored.resource["spec"]["agent"]["kind"] not in _STAND_INS:
         yield from _network_notes(run)
     if (preflight := run.stored.preflight) and preflight.has_passed:
         yield from _preflight_notes(preflight)
@@ -224,7 +241,7 @@ def _preflight_notes(preflight: PreflightRecord) -> Iterator[str]:
 
 
 def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
-    excluded = set(run.design.excluded)
+    design, excluded = run.design, run.design.excluded_with_repeats
     for trial in run.trials:
         header = trial.record.header
         # The turns of an agent that manages the whole stream belong to a task only if `usage` says so.
@@ -245,20 +262,26 @@ def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
                 trial=header.trial,
                 outcome=task.outcome,
                 grade=task.grade,
-                reward=task.reward,
+                reward=task.reward if design.weight(task.id) else None,
                 excluded=task.id in excluded,
                 released_seconds=elapsed(0, task.released),
                 started_seconds=elapsed(0, task.started),
                 finished_seconds=elapsed(0, finished),
                 message=task.message,
                 reused=bool(header.reused),
-                credit=task.credit,
+                credit=shown_credit(design, task),
                 wait_seconds=elapsed(task.released, task.started),
                 duration_seconds=elapsed(task.started, finished),
                 cpu_seconds=task.usage.cpu_seconds if task.usage else None,
                 peak_memory_bytes=task.usage.peak_memory_bytes if task.usage else None,
+                scored_turns=design.weight(task.id) if design.is_replay else None,
                 **trial.usage.get(task.id, no_requests)._asdict(),
             )
+
+
+def shown_credit(design: Design, task: TaskRecord) -> float | None:
+    """A recorded conversation that has no turn to score is journalled with a 0, which means nothing."""
+    return task.credit if design.weight(task.id) else None
 
 
 def elapsed(start: float | None, end: float | None, digits: int = 3) -> float | None:

@@ -28,6 +28,12 @@ _MEANINGS = {
     Outcome.TIMED_OUT: "stopped at a time limit",
     Outcome.NEVER_STARTED: "the agent never began",
 }
+_REPLAY_MEANINGS = {
+    Outcome.GAVE_UP: "the server failed a turn, so the rest were not sent",
+    Outcome.TIMED_OUT: "stopped at turnTimeout or at the trial's time limit",
+    Outcome.BUDGET_EXHAUSTED: "its budget ran out",
+    Outcome.NEVER_STARTED: "the trial ended before it had a slot",
+}
 
 
 class Failure(Struct, frozen=True):
@@ -62,11 +68,11 @@ def _trial_failures(record: TrialRecord) -> Iterator[Failure]:
         yield Failure(abort.reason, meaning, "trial", 1, name, "", abort.message)
         return
     for task in record.tasks.values():
-        if failure := failure_of(task):
+        if failure := failure_of(task, is_replay=record.is_replay):
             yield Failure(*failure, "task", 1, name, task.id, task.message)
 
 
-def failure_of(task: TaskRecord) -> tuple[str, str] | None:
+def failure_of(task: TaskRecord, *, is_replay: bool = False) -> tuple[str, str] | None:
     """Return the kind of a task's failure and what that means, or None if it passed or has no result yet."""
     if task.grade is Grade.GRADER_ERROR and task.is_excused:
         return task.grade.value, "the grader failed by itself, so the task is excluded"
@@ -74,6 +80,10 @@ def failure_of(task: TaskRecord) -> tuple[str, str] | None:
         return task.grade.value, "the grader gave no reward, which counts as 0"
     if task.outcome in (Outcome.INFRASTRUCTURE_ERROR, Outcome.MODEL_ERROR):
         return task.outcome.value, "lost, and excluded from both settings"
+    # An answer that differs from the recording is no failure.
+    if is_replay:
+        outcome = task.outcome
+        return (outcome.value, _REPLAY_MEANINGS[outcome]) if outcome in _REPLAY_MEANINGS else None
     if task.outcome in _MEANINGS and task.reward != 1:
         return task.outcome.value, _MEANINGS[task.outcome]
     if task.outcome is Outcome.COMPLETED and task.reward is not None and task.reward < 1:
@@ -126,7 +136,7 @@ def explain_task(archive: RunArchive, record: TrialRecord, task: TaskRecord) -> 
         phase=task.phase,
         outcome=task.outcome,
         grade=task.grade,
-        reward=task.reward,
+        reward=task.reward if archive.stored.design.weight(task.id) else None,
         message="; ".join(filter(None, [task.message, waiting, _blocking_tasks(record, task)])),
         due_seconds=task.due,
         released_seconds=task.released,

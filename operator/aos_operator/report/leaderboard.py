@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from aos_operator.api.status import Intervals, Result
+from aos_operator.api.status import Intervals, LoadPoint, Result
 from aos_operator.report.card import MUST_MATCH, Card, card_differences
 from aos_operator.report.changes import (
     Change,
@@ -17,6 +17,7 @@ from aos_operator.report.changes import (
     changes_table,
     conditions_of,
     describe_changes,
+    unlike_subjects,
 )
 from aos_operator.report.contrasts import DifferenceChart
 from aos_operator.report.document import ISOLATED, run_notes, run_results
@@ -31,7 +32,14 @@ from aos_operator.report.finding import (
 from aos_operator.report.formats import Table, format_interval, format_number, make_table
 from aos_operator.report.leaders import Entrant, division_charts, find_leader
 from aos_operator.report.loading import LoadedRun
-from aos_operator.report.tables import format_delta_interval, interval_notes
+from aos_operator.report.servers import compare_servers
+from aos_operator.report.sweep import Curve
+from aos_operator.report.tables import (
+    accuracy_table,
+    format_delta_interval,
+    interval_notes,
+    labelled_scores_table,
+)
 from aos_operator.scoring.comparison import compute_spread
 from aos_operator.scoring.pairs import Group
 
@@ -72,10 +80,13 @@ class Leaderboard(Struct, frozen=True, rename="camel"):
     baseline: str  # the title of the leading run, or else of the first
     changes: list[Change]  # how the other runs differ from the baseline, in words
     card_differences: dict[str, list[str]]  # in the order of `runs`
+    has_unlike_runs: bool = False  # some differ in suite, machine or limits, and were not forced together
+    curves: list[Curve] = []  # of the replays, which are not ranked
+    accuracy: list[Standing] = []  # of the replays, whose division and rank are 0
 
     @property
     def heading(self) -> str:
-        return f"Leaderboard: {self.name}"
+        return f"{'Replays' if len(self.curves) == len(self.runs) > 0 else 'Leaderboard'}: {self.name}"
 
 
 class _KeptRun(NamedTuple):
@@ -87,6 +98,7 @@ class _KeptRun(NamedTuple):
     results: list[Result]
     notes: list[str]
     incomplete_reason: str
+    sweep: list[LoadPoint]
 
 
 def build_leaderboard(
@@ -100,7 +112,7 @@ def build_leaderboard(
     numbers: dict[tuple[str, ...], int] = {}
     divisions: defaultdict[int, list[Entrant]] = defaultdict(list)
     entries: defaultdict[tuple[int, str], list[Standing]] = defaultdict(list)
-    so_far = []
+    so_far, accuracy = [], []
     for run, label, summary, card, harness in zip(
         kept, names, summaries, cards, _harnesses(cards), strict=True
     ):
@@ -108,6 +120,9 @@ def build_leaderboard(
             Standing(0, 0, label, harness, card.get("model", ""), summary.cost_usd, row, summary.title)
             for row in run.results
         ]
+        if run.conditions.design.is_replay:
+            accuracy += rows
+            continue
         if run.incomplete_reason:
             so_far += [it for it in rows if it.result.scored]
             continue
@@ -122,7 +137,15 @@ def build_leaderboard(
         scripting = ", or in having a scripted model" * (len({it.get("scripted") for it in cards}) > 1)
         differences = f"suite, machine or limits{scripting}"
         notes.append(f"The runs differ in {differences}, so they are ranked in separate divisions.")
-    finding, baseline = find_leader(divisions, summaries)
+    replays = [(it, run) for it, run in zip(summaries, kept, strict=True) if run.conditions.design.is_replay]
+    curves, replayed = [Curve(it.title, run.sweep) for it, run in replays], [it for it, _ in replays]
+    unlike = unlike_subjects(card_differences(run.conditions.card for _, run in replays))
+    if replays and len(replays) == len(kept):
+        finding, baseline = compare_servers(curves, summaries, unlike), summaries[0].title
+    else:
+        finding, baseline = find_leader(divisions, [it for it in summaries if it not in replayed])
+    if replays:
+        notes.append("Replays measure servers, so they are not ranked by score. For a CSV, add --rows sweep.")
     others = {it.title: run.conditions for it, run in zip(summaries, kept, strict=True)}
     return Leaderboard(
         name=name,
@@ -140,13 +163,18 @@ def build_leaderboard(
         baseline=baseline,
         changes=describe_changes(others.pop(baseline), others) if others else [],
         card_differences=card_differences(cards),
+        has_unlike_runs=len(divisions) > 1 or (bool(unlike) and not as_one_division),
+        curves=curves,
+        accuracy=accuracy,
     )
 
 
 def _keep(run: LoadedRun, suites: PartsBySuite) -> _KeptRun:
     groups = [dataclasses.replace(it, streams=()) for it in run.groups]
     conditions, notes = conditions_of(run, suites), list(run_notes(run))
-    return _KeptRun(summarise_run(run), conditions, groups, run_results(run), notes, run.incomplete_reason)
+    return _KeptRun(
+        summarise_run(run), conditions, groups, run_results(run), notes, run.incomplete_reason, run.sweep
+    )
 
 
 def _ranking_score(row: Result) -> float | None:
@@ -173,13 +201,16 @@ def leaderboard_tables(board: Leaderboard) -> list[Table]:
         )
         for it in board.spread
     )
-    agents = {it.run: (it.harness, it.model) for it in (*board.standings, *board.so_far)}
+    agents = {it.run: (it.harness, it.model) for it in (*board.standings, *board.so_far, *board.accuracy)}
     named = list(zip(board.runs, board.summaries, strict=True))
     runs = ((it.title, name, *agents.get(name, ("", "")), it.cost) for name, it in named)
     unranked = ((it.title, board.unranked[name]) for name, it in named if name in board.unranked)
     tables = [
         *(_standings_table(title, own) for title, own in sections.items()),
         _standings_table("Scores so far, which are not ranked", board.so_far),
+        labelled_scores_table(
+            "Accuracy check", "Run", [(it.title, it.result) for it in board.accuracy], accuracy_table
+        ),
         make_table("Not ranked", "Run|Why", unranked),
         make_table("Runs", "Run|Name|Harness|Model|Cost", runs, labels=5),
         changes_table(board.changes, board.baseline),

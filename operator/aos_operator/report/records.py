@@ -1,28 +1,29 @@
 """Runs as flat rows with fixed columns, which the CSV output and the pandas DataFrames share."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from types import NoneType, UnionType
-from typing import Any, Literal, NamedTuple, get_args, get_type_hints
+from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
 from msgspec import Struct
 from pydantic import BaseModel
-from pydantic.alias_generators import to_camel
 
 from aos_operator.api.scripted import is_scripted, model_label
-from aos_operator.api.status import Result
+from aos_operator.api.status import LoadPoint, Result
 from aos_operator.report.document import TagResult, TaskRow, run_results, tag_results, task_rows
 from aos_operator.report.formats import to_csv
 from aos_operator.report.loading import LoadedRun, replay_journals, reread_journals
 from aos_operator.scoring.replay import Replay
 from aos_operator.scoring.waiting import running_levels, waiting_levels
+from aos_operator.scoring.window import measured_window
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.policies import PolicyKind
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.terms import Setting
 
-RowKind = Literal["results", "tags", "tasks", "turns", "samples"]
+RowKind = Literal["results", "tags", "tasks", "turns", "samples", "sweep"]
 
 
 class Column(NamedTuple):
@@ -37,7 +38,7 @@ class Column(NamedTuple):
     @property
     def csv_name(self) -> str:
         """The name in a CSV file, such as deltaParts.neverStarted."""
-        return ".".join(map(to_camel, self.path))
+        return re.sub("_(.)", lambda it: it[1].upper(), ".".join(self.path))
 
     def value_in(self, row: Any) -> Any:
         for field in self.path:
@@ -96,6 +97,7 @@ class TurnRow(TrialRow, frozen=True):
     answered: bool
     status: int | None
     error: str
+    in_window: bool | None  # whether a replay's figures count it; None in any other run
 
 
 class SampleRow(TrialRow, frozen=True):
@@ -117,6 +119,7 @@ _ROW_TYPES: dict[RowKind, tuple[type, ...]] = {
     "tasks": (TaskRow,),
     "turns": (TurnRow,),
     "samples": (SampleRow,),
+    "sweep": (LoadPoint,),
 }
 
 
@@ -164,7 +167,7 @@ def columns_of(row_type: type, path: tuple[str, ...] = ()) -> list[Column]:
             columns += [Column((*path, name, end), float) for end in _INTERVAL_ENDS]
         elif field_type in (bool, int, float):
             columns.append(Column((*path, name), field_type))
-        elif field_type == list[str] or issubclass(field_type, str):
+        elif get_origin(field_type) is list or issubclass(field_type, str):
             columns.append(Column((*path, name), str))
         else:
             columns += columns_of(field_type, (*path, name))
@@ -179,6 +182,8 @@ def _row_parts(kind: RowKind, run: LoadedRun, archive: RunArchive) -> Iterable[S
             return [(row, _capacity(run, row.result.policy)) for row in tag_results(run)]
         case "tasks":
             return ((row,) for row in task_rows(run))
+        case "sweep":
+            return [(point,) for point in run.sweep]
     # A LoadedRun holds no turns or samples, which can run to millions, so these are read again.
     make_rows = _turn_rows if kind == "turns" else _sample_rows
     replays = (replay for _, replay in replay_journals(reread_journals(run, archive)))
@@ -209,6 +214,7 @@ def _trial_fields(record: TrialRecord) -> tuple[str, Setting, str, str, str, int
 
 def _turn_rows(replay: Replay) -> Iterator[TrialRow]:
     trial, counts = _trial_fields(replay.record), dict[str, int]()
+    window = measured_window(replay.record) if replay.record.is_replay else None
     for turn in sorted(replay.turns, key=lambda it: it.sent):
         counts[turn.task] = counts.get(turn.task, 0) + 1
         yield TurnRow(
@@ -228,6 +234,7 @@ def _turn_rows(replay: Replay) -> Iterator[TrialRow]:
             answered=turn.is_answered,
             status=turn.status,
             error=turn.error,
+            in_window=window.holds(turn) if window else None,
         )
 
 

@@ -1,6 +1,6 @@
 """Lays a report out as tables of plain text, which the terminal, Markdown and HTML formats share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import astuple
 
@@ -9,6 +9,7 @@ from aos_operator.report.context import context_table
 from aos_operator.report.document import ISOLATED, Detail, Report
 from aos_operator.report.explanation import Failure
 from aos_operator.report.formats import NO_VALUE, Table, format_interval, format_number, make_table
+from aos_operator.report.sweep import Curve, sweep_tables
 from aos_operator.scoring.losses import round_to_total
 from aos_operator.scoring.results import Rate
 from aos_operator.scoring.times import Distribution
@@ -23,11 +24,36 @@ DELTA_PART_LABELS = {
     "finished_worse": "Finished worse",
     "finished_better": "Finished better",
 }
+_ACCURACY = (
+    "The mean over all scored turns, in points, of how well the answer matches the recording. An unanswered"
+    " turn counts as 0. It shows drift in a serving stack, and not whether tasks get solved."
+)
+_NO_ACCURACY = "No turn has been scored. The check needs a recorded call of the tool `bash`, or intent codes."
 
 
 def report_tables(report: Report) -> dict[str, Table]:
     """Return the tables that have rows, under the names by which the HTML template refers to them."""
-    tables = {
+    tables = _replay_tables(report) if report.is_replay else _agent_tables(report)
+    tables["card"] = make_table("Result card", "Field|Value", report.card.items())
+    return {name: it for name, it in tables.items() if it.rows}
+
+
+def _replay_tables(report: Report) -> dict[str, Table]:
+    tables = dict(
+        zip(("throughput", "latency", "window"), sweep_tables([Curve("", [*report.sweep])]), strict=False)
+    )
+    if window := tables.get("window"):
+        tables["window"] = window._replace(notes=[*window.notes, *_cost_notes(report)])
+    by_tag = [(it.tag, it.result) for it in report.tags]
+    return tables | {
+        "accuracy": accuracy_table(report.results),
+        "troubles": failures_table(report.troubles),
+        "tags": labelled_scores_table("Accuracy check by tag", "Tag", by_tag, accuracy_table),
+    }
+
+
+def _agent_tables(report: Report) -> dict[str, Table]:
+    return {
         "scores": scores_table(report.results),
         "streams": _streams(report.results),
         "losses": _losses(report.results),
@@ -40,9 +66,7 @@ def report_tables(report: Report) -> dict[str, Table]:
         "tokens": _tokens(report),
         "context": context_table(report.context),
         "tags": labelled_scores_table("Scores by tag", "Tag", [(it.tag, it.result) for it in report.tags]),
-        "card": make_table("Result card", "Field|Value", report.card.items()),
     }
-    return {name: it for name, it in tables.items() if it.rows}
 
 
 def format_delta_interval(result: Result) -> str:
@@ -88,6 +112,22 @@ def scores_table(results: Sequence[Result]) -> Table:
         f"Tier|Policy|Alone|Stream|Delta|95% interval of {subject}|Pass rate alone|Pass rate stream|Pairs"
     )
     return make_table("Scores", headings, map(row, results), notes=_score_notes(results))
+
+
+def accuracy_table(results: Sequence[Result]) -> Table:
+    """A replay's scores."""
+    rows = (
+        (
+            *_labels(it),
+            *(format_number(score, ".2f") for score in (it.isolated_score, it.stream_score)),
+            *(format_number(it.delta, "+z.2f"), format_delta_interval(it), f"{it.scored:,}"),
+        )
+        for it in results
+    )
+    has_score = any(it.scored for it in results)
+    notes = [_ACCURACY if has_score else _NO_ACCURACY, *_score_notes(results)]
+    headings = "Tier|Policy|Alone|Under load|Delta|95% interval of delta|Pairs"
+    return make_table("Accuracy check", headings, rows, notes=notes)
 
 
 def failures_table(failures: Sequence[Failure]) -> Table:
@@ -240,18 +280,26 @@ def _tokens(report: Report) -> Table:
         )
         for it in report.performance
     )
-    notes = []
-    if report.cost_usd:
-        invalid = report.invalid_tries_cost_usd
-        share = f", of which {invalid:,.2f} USD went to tries that are not scored" if invalid else ""
-        notes.append(f"The whole run cost {report.cost_usd:,.2f} USD{share}.")
+    notes = list(_cost_notes(report))
     if unknown := sum(it.serving.turns_without_usage for it in report.performance):
         notes.append(f"{unknown:,} turn(s) came with no token counts, and are in no sum of tokens or cost.")
     headings = "Tier|Setting|Turns|Failed turns|Input tokens|Output tokens|Cache reuse|USD"
     return make_table("Tokens and cost", headings, rows, notes=notes)
 
 
-def labelled_scores_table(title: str, heading: str, labelled: Sequence[tuple[str, Result]]) -> Table:
-    plain = scores_table([result for _, result in labelled])
+def _cost_notes(report: Report) -> Iterator[str]:
+    if report.cost_usd:
+        invalid = report.invalid_tries_cost_usd
+        share = f", of which {invalid:,.2f} USD went to tries that are not scored" if invalid else ""
+        yield f"The whole run cost {report.cost_usd:,.2f} USD{share}."
+
+
+def labelled_scores_table(
+    title: str,
+    heading: str,
+    labelled: Sequence[tuple[str, Result]],
+    lay_out: Callable[[Sequence[Result]], Table] = scores_table,
+) -> Table:
+    plain = lay_out([result for _, result in labelled])
     rows = ((label, *row) for (label, _), row in zip(labelled, plain.rows, strict=True))
     return make_table(title, "|".join([heading, *plain.headings]), rows, labels=3)

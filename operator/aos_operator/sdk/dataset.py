@@ -61,8 +61,12 @@ class Dataset:
         return self._frame("tasks")
 
     def turns(self) -> "pd.DataFrame":
-        """A row per request to the model. Rereads the journals."""
+        """A row per request to the model, with `in_window` for a replay's. Rereads the journals."""
         return self._frame("turns")
+
+    def sweep(self) -> "pd.DataFrame":
+        """A row per replay and concurrency: throughput, interactivity, latency, cache reuse and caveats."""
+        return self._frame("sweep")
 
     def samples(self) -> "pd.DataFrame":
         """A row per trial and second: CPU, memory, and tasks running and waiting. Rereads the journals."""

@@ -4,6 +4,7 @@ It is stored with the run, so that scoring needs neither the spec nor the suite.
 """
 
 import hashlib
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -28,7 +29,7 @@ class DesignedConversation(Struct, frozen=True, rename="camel"):
     scored_turns: int  # its reward is the mean over these, and means nothing if there are none
 
 
-class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
+class Design(Struct, frozen=True, rename="camel", omit_defaults=True, dict=True):
     workloads: tuple[DesignedWorkload, ...] = ()
     policies: tuple[PolicySettings, ...] = ()  # none if the run is isolated only
     isolated: bool = True
@@ -54,7 +55,7 @@ class Design(Struct, frozen=True, rename="camel", omit_defaults=True):
     def is_replay(self) -> bool:
         return bool(self.conversations)
 
-    @property
+    @cached_property
     def excluded_with_repeats(self) -> frozenset[str]:
         excluded = frozenset(self.excluded)
         return excluded | {task for task, it in self.conversations.items() if it.original in excluded}

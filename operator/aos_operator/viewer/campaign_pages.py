@@ -22,7 +22,7 @@ from aos_operator.store.archive import RunArchive
 from aos_operator.store.retries import without_superseded
 from aos_operator.viewer import documents as d
 from aos_operator.viewer.pairs import largest_differences
-from aos_operator.viewer.run_pages import run_info
+from aos_operator.viewer.run_pages import run_info, sweeps_of
 
 _NO_GATE = Gate(allows_differences=False, max_drop=None, max_doubtful=100)
 
@@ -102,7 +102,9 @@ class CampaignPages:
 
 
 def _finding(found: Comparison | Leaderboard, warnings: list[str], tables: list[Table]) -> d.FindingDocument:
-    return d.FindingDocument(found.finding, warnings, found.charts, found.summaries, tables)
+    return d.FindingDocument(
+        found.finding, warnings, found.charts, found.summaries, tables, sweeps_of(found.curves)
+    )
 
 
 def _scores_so_far(archives: Iterable[RunArchive]) -> Table | None:

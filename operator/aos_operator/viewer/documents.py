@@ -5,13 +5,14 @@ An `address` names a run, a trial or a task in a URL. Times are in seconds.
 
 from msgspec import Struct
 
-from aos_operator.api.status import Progress
+from aos_operator.api.status import LoadPoint, Progress
 from aos_operator.report.contrasts import DifferenceChart
 from aos_operator.report.document import Performance
 from aos_operator.report.explanation import TaskExplanation
 from aos_operator.report.finding import Finding, RunSummary
 from aos_operator.report.formats import Table
 from aos_operator.report.page.data import ScoreRow, TrialChart
+from aos_operator.report.sweep import Curve
 from aos_operator.report.transcript import TranscriptTurn
 
 
@@ -34,6 +35,14 @@ class RunInfo(Struct, frozen=True, rename="camel"):
     progress: Progress | None
     cost_usd: float | None
     stand_in_notes: list[str]
+    is_replay: bool
+
+
+class Sweeps(Struct, frozen=True):
+    """The points of replays, to draw and to read. Other runs have none."""
+
+    curves: list[Curve] = []
+    tables: list[Table] = []
 
 
 class IndexDocument(Document, frozen=True):
@@ -61,6 +70,7 @@ class FindingDocument(Document, frozen=True):
     charts: list[DifferenceChart] = []
     summaries: list[RunSummary] = []
     tables: list[Table] = []
+    sweeps: Sweeps = Sweeps()
 
 
 class RunDocument(Document, frozen=True):
@@ -109,6 +119,7 @@ class TrialRow(Struct, frozen=True, array_like=True):
 
 
 class OverviewDocument(RunDocument, frozen=True):
+    sweeps: Sweeps
     scores: list[ScoreRow]
     score_table: Table
     problem_tables: list[Table]
@@ -140,6 +151,7 @@ class ResultsDocument(RunDocument, frozen=True):
 class ReportDocument(RunDocument, frozen=True):
     tables: list[Table]
     performance: list[Performance]
+    sweep: list[LoadPoint]
     prompts: dict[str, str]
 
 

@@ -5,10 +5,12 @@ from collections.abc import Callable
 
 from aos_operator.api.names import address_of
 from aos_operator.report.comparison import matched_groups
+from aos_operator.report.document import shown_credit
 from aos_operator.report.loading import LoadedRun
 from aos_operator.report.tables import DELTA_PART_LABELS
 from aos_operator.scoring.losses import loss_causes
 from aos_operator.scoring.pairs import Pair, credit_change
+from aos_operator.stream.design import Design
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.text import one_line
 from aos_operator.viewer.documents import PairRow, Side
@@ -47,7 +49,10 @@ def largest_differences(a: LoadedRun, b: LoadedRun) -> tuple[list[PairRow], int]
     in_a, in_b, rows = _side_finder(a), _side_finder(b), []
     for setting, first, second in matched_groups(a, b):
         keys = {pair.key for pair in second.scored}
-        for pair in (it for it in first.scored if it.key in keys):
+        # A repeated conversation has no isolated trial of its own.
+        for pair in (
+            it for it in first.scored if it.key in keys and (first.policy or it.task == it.task_alone)
+        ):
             before, after = in_a(pair, first.policy), in_b(pair, second.policy)
             rows.append(_row(pair, setting if first.policy else ALONE, before, after, ""))
 
@@ -57,10 +62,12 @@ def largest_differences(a: LoadedRun, b: LoadedRun) -> tuple[list[PairRow], int]
     return sorted(rows, key=lambda it: (-abs(change(it)), change(it), it.task))[:MAX_PAIRS], len(rows)
 
 
-def side_of(record: TrialRecord, task_id: str) -> Side:
+def side_of(design: Design, record: TrialRecord, task_id: str) -> Side:
     task = record.tasks[task_id]
     message = one_line(task.message, MAX_MESSAGE_CHARS)
-    return Side(address_of(record.header.trial), task.outcome or task.phase, task.credit, message)
+    return Side(
+        address_of(record.header.trial), task.outcome or task.phase, shown_credit(design, task), message
+    )
 
 
 def _row(pair: Pair, setting: str, before: Side, after: Side, cause: str) -> PairRow:
@@ -78,6 +85,8 @@ def _side_finder(run: LoadedRun) -> Callable[[Pair, str], Side]:
             records[header.policy.name if header.policy else "", subject, header.attempt] = record
 
     def find(pair: Pair, policy: str) -> Side:
-        return side_of(records[policy, pair.workload if policy else pair.task, pair.attempt], pair.task)
+        return side_of(
+            run.design, records[policy, pair.workload if policy else pair.task, pair.attempt], pair.task
+        )
 
     return find

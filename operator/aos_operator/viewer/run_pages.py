@@ -7,11 +7,25 @@ from aos_operator.api.campaign import campaign_of
 from aos_operator.api.names import address_of
 from aos_operator.api.scripted import model_label
 from aos_operator.api.status import Phase
-from aos_operator.report.document import build_report, elapsed, run_notes, run_results, stand_in_notes
+from aos_operator.report.document import (
+    build_report,
+    elapsed,
+    run_notes,
+    run_results,
+    shown_credit,
+    stand_in_notes,
+)
 from aos_operator.report.explanation import summarise_failures
 from aos_operator.report.loading import LoadedRun, LoadedTrial, read_status, run_title, trial_title
 from aos_operator.report.page.data import score_rows
-from aos_operator.report.tables import failures_table, preflight_table, report_tables, scores_table
+from aos_operator.report.sweep import Curve, sweep_tables
+from aos_operator.report.tables import (
+    accuracy_table,
+    failures_table,
+    preflight_table,
+    report_tables,
+    scores_table,
+)
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.design import Design
 from aos_operator.stream.events import Aborted
@@ -40,16 +54,23 @@ def run_info(address: str, archive: RunArchive) -> d.RunInfo:
         progress=status.progress,
         cost_usd=status.model.cost_usd if status.model else None,
         stand_in_notes=list(stand_in_notes(archive.stored)),
+        is_replay=archive.stored.design.is_replay,
     )
 
 
+def sweeps_of(curves: list[Curve]) -> d.Sweeps:
+    return d.Sweeps(curves, sweep_tables(curves))
+
+
 def overview_document(info: d.RunInfo, run: LoadedRun) -> d.OverviewDocument:
-    results, (losses, loss_count) = run_results(run), largest_losses(run)
+    results, is_replay = run_results(run), run.design.is_replay
+    losses, loss_count = ([], 0) if is_replay else largest_losses(run)
     problems = (failures_table(summarise_failures(run)), preflight_table(run.stored.preflight))
     return d.OverviewDocument(
         **_common(info, run),
-        scores=score_rows(results),
-        score_table=scores_table(results),
+        sweeps=sweeps_of([Curve("", run.sweep)] * is_replay),
+        scores=[] if is_replay else score_rows(results),
+        score_table=accuracy_table(results) if is_replay else scores_table(results),
         problem_tables=[it for it in problems if it.rows],
         losses=losses,
         loss_count=loss_count,
@@ -61,7 +82,9 @@ def results_document(info: d.RunInfo, run: LoadedRun) -> d.ResultsDocument:
     return d.ResultsDocument(
         **_common(info, run),
         trials=[trial_row(info, run.design, it.record) for it in run.trials],
-        results=[row for place, trial in enumerate(run.trials) for row in result_rows(trial, place)],
+        results=[
+            row for place, trial in enumerate(run.trials) for row in result_rows(run.design, trial, place)
+        ],
     )
 
 
@@ -69,14 +92,19 @@ def report_document(info: d.RunInfo, run: LoadedRun) -> d.ReportDocument:
     report = build_report(run)
     tables = list(report_tables(report).values())
     return d.ReportDocument(
-        **_common(info, run), tables=tables, performance=report.performance, prompts=report.prompts
+        **_common(info, run),
+        tables=tables,
+        performance=report.performance,
+        sweep=run.sweep,
+        prompts=report.prompts,
     )
 
 
 def trial_row(info: d.RunInfo, design: Design, record: TrialRecord) -> d.TrialRow:
     header = record.header
-    scored = (task for task in record.tasks.values() if task.id not in design.excluded)
-    credits = [credit for task in scored if (credit := task.credit) is not None]
+    scored = [it for it in record.tasks.values() if it.id not in design.excluded_with_repeats]
+    credits = {it.id: credit for it in scored if (credit := shown_credit(design, it)) is not None}
+    mean = fmean(list(credits.values()), list(map(design.weight, credits))) if credits else None
     return d.TrialRow(
         address=address_of(header.trial),
         title=trial_title(record),
@@ -86,20 +114,20 @@ def trial_row(info: d.RunInfo, design: Design, record: TrialRecord) -> d.TrialRo
         attempt=header.attempt,
         state=_trial_state(info, record),
         tasks=len(record.tasks),
-        points=round(100 * fmean(credits), 1) if credits and record.has_finished else None,
+        points=round(100 * mean, 1) if mean is not None and record.has_finished else None,
         seconds=round(record.working_seconds, 1),
         tries=header.retry + 1,
     )
 
 
-def result_rows(trial: LoadedTrial, place: int) -> list[d.ResultRow]:
+def result_rows(design: Design, trial: LoadedTrial, place: int) -> list[d.ResultRow]:
     return [
         d.ResultRow(
             task.id,
             address_of(task.id),
             place,
             task.outcome or task.phase,
-            task.credit,
+            shown_credit(design, task),
             elapsed(task.released, task.ended if task.started is None else task.started, digits=1),
             elapsed(task.started, task.ended, digits=1),
             usage.turns if (usage := trial.usage.get(task.id)) else None,

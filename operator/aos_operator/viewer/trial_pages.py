@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from aos_operator.api.units import format_bytes
+from aos_operator.report.document import shown_credit
 from aos_operator.report.explanation import explain_task, failure_of, output_title, read_outputs
 from aos_operator.report.loading import LoadedRun, LoadedTrial, TaskUsage, trial_title, usage_by_task
 from aos_operator.report.page.data import trial_chart
@@ -13,6 +14,7 @@ from aos_operator.report.transcript import Part, Transcript, TranscriptTurn, spe
 from aos_operator.scoring.context import attribute_turns, follow_context
 from aos_operator.scoring.replay import Replay
 from aos_operator.store.archive import RunArchive
+from aos_operator.stream.design import Design
 from aos_operator.stream.events import Aborted
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.task_record import TaskRecord
@@ -42,8 +44,8 @@ def trial_document(run: d.RunInfo, archive: RunArchive, replayed: Replay) -> d.T
         run=run,
         trial=trial_row(run, archive.stored.design, record),
         message=record.ending.message if isinstance(record.ending, Aborted) else retried,
-        chart=trial_chart(trial),
-        results=result_rows(trial, 0),
+        chart=trial_chart(trial, archive.stored.design),
+        results=result_rows(archive.stored.design, trial, 0),
         outputs=_outputs(archive, record, MANAGER, list(pods)),
         has_manager=any(it.task == MANAGER for it in replayed.turns),
     )
@@ -61,12 +63,12 @@ def task_document(
         is_live=_is_live(archive, record),
         run=info,
         task=task_id,
-        is_excluded=task_id in run.design.excluded,
+        is_excluded=task_id in run.design.excluded_with_repeats,
         tags=run.design.tags.get(task_id, ()),
         instructions={step.name: _shortened(step.instruction) for step in given.steps} if given else {},
         explanation=explain_task(archive, record, task),
-        credit=task.credit,
-        meaning=failure[1] if (failure := failure_of(task)) else "passed" if task.credit else "cancelled",
+        credit=shown_credit(run.design, task),
+        meaning=_meaning(run.design, task),
         facts=dict(_facts(task, usage)),
         outputs=_outputs(archive, record, task_id, [task.pod] if is_at_work else []),
         artifact_steps=sum(bool(it.files) for it in task.artifacts),
@@ -114,6 +116,15 @@ def _outputs(archive: RunArchive, record: TrialRecord, owner: str, busy_pods: li
     return {title: _shortened(it) for title, it in (outputs | read_outputs(archive, record, owner)).items()}
 
 
+def _meaning(design: Design, task: TaskRecord) -> str:
+    if failure := failure_of(task, is_replay=design.is_replay):
+        return failure[1]
+    if not design.is_replay or task.credit is None:
+        return "passed" if task.credit else "cancelled"
+    turns = design.weight(task.id)
+    return f"the accuracy check's mean over {turns:,} turn(s)" if turns else "it has no turn to score"
+
+
 def _facts(task: TaskRecord, usage: TaskUsage) -> Iterator[tuple[str, str]]:
     if task.released is not None:
         yield "Arrived", f"at {task.released:,.1f} s"
@@ -139,6 +150,6 @@ def _other_results(run: LoadedRun, own: TrialRecord, task_id: str) -> list[d.Oth
     others = [it for it in run.records_by_task.get(task_id, []) if it.header.trial != own.header.trial]
     others.sort(key=lambda it: (not is_paired(it), abs(it.header.attempt - own.header.attempt)))
     return [
-        d.OtherResult(trial_title(it), side_of(it, task_id), is_paired(it))
+        d.OtherResult(trial_title(it), side_of(run.design, it, task_id), is_paired(it))
         for it in others[:MAX_OTHER_RESULTS]
     ]

@@ -1,7 +1,6 @@
 """What a replay's spec and file plan, and what is refused before a request is sent."""
 
 import pytest
-from aos_operator.suites.mlperf.reader import read_trajectories
 
 from aos_operator.api.problems import InvalidInputError
 from aos_operator.controller.network.egress import relayed_endpoints
@@ -11,6 +10,7 @@ from aos_operator.planning.design import build_design
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.proofs import wants_preflight
 from aos_operator.planning.sandboxes import trial_sandbox
+from aos_operator.suites.mlperf.reader import read_trajectories
 from tests import trajectories
 from tests.trajectories import conversation
 

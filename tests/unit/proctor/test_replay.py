@@ -6,7 +6,6 @@ from collections import Counter
 from itertools import pairwise
 
 import pytest
-from aos_operator.suites.mlperf.reader import read_trajectories
 
 from aos_operator.planning.assignment import build_offer, build_replay_begin
 from aos_operator.planning.manifests import validate_manifest
@@ -15,6 +14,7 @@ from aos_operator.protocol.messages import KEY_VARIABLE, AgentAllowance, Allowan
 from aos_operator.store.exchanges import unpack
 from aos_operator.stream.events import Ended, Graded, Interrupted, PodFinished, Sampled, Turn
 from aos_operator.stream.spend import Limits
+from aos_operator.suites.mlperf.reader import read_trajectories
 from tests import trajectories
 from tests.e2e.bench import most_at_once
 from tests.stand_ins import replay_server

@@ -7,6 +7,7 @@ import pytest
 
 from aos_operator import sdk
 from tests.runs import run, task, workload
+from tests.stand_ins.replayed_run import loaded_server
 from tests.stand_ins.sample_runs import MODEL
 from tests.stand_ins.stored_run import ORIGIN, Work, stored_run
 
@@ -141,6 +142,10 @@ def test_a_quiet_pilot_is_told_what_rare_losses_of_a_whole_stream_would_need(pil
     (row,) = plan(pilot(reward=lambda it: 0.9 - it.attempt / 100 * bool(it.policy)))["rows"]
     assert (row["moreAttempts"]["attempts"], 110 < row["attemptsIfCollapses"] < 150) == (5, True)
     assert "lose everything" in row["notes"][0]
+
+
+def test_a_replay_is_no_pilot(plan, tmp_path):
+    assert plan(loaded_server(tmp_path)).startswith("exit 2: error: --pilot: sizes a study of agents' scores")
 
 
 def test_caveats_come_with_the_answer(pilot, plan):

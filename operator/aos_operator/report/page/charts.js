@@ -1,5 +1,7 @@
 // What every chart is drawn with, in the HTML reports and in the viewer.
 
+import { element } from "./dom.js";
+
 /** @import {} from "./libraries.d.ts" */
 
 // Okabe and Ito's colours, which people with any common colour blindness can tell apart.
@@ -72,6 +74,19 @@ export function errorBars(values, intervals) {
     color: COLOURS.grey,
     thickness: 1.6,
   };
+}
+
+/**
+ * A legend that stands outside its charts, where any number of long names can wrap.
+ * @param {string[][]} lines Each one's name, colour and style of border.
+ */
+export function legendOf(lines) {
+  const keys = lines.map(([name, colour, style]) => {
+    const line = element("span");
+    line.style.borderTop = `3px ${style} ${colour}`;
+    return element("li", {}, line, name);
+  });
+  return element("ul", { className: "legend" }, keys);
 }
 
 /**

@@ -7,11 +7,14 @@ from msgspec import Struct
 
 from aos_operator.api.status import Result
 from aos_operator.report.contrasts import DifferenceChart, charts_of, policy_differences
-from aos_operator.report.document import Performance, Report
+from aos_operator.report.document import Performance, Report, shown_credit
 from aos_operator.report.loading import LoadedRun, LoadedTrial, trial_title
+from aos_operator.report.sweep import Curve
 from aos_operator.report.tables import DELTA_PART_LABELS, format_delta_interval, rounded_delta_parts
 from aos_operator.report.timeline import Timeline
 from aos_operator.scoring.context import ContextPoint
+from aos_operator.scoring.window import measured_window
+from aos_operator.stream.design import Design
 from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Grade
 from aos_operator.stream.text import one_line
@@ -40,6 +43,7 @@ class TrialChart(Struct, frozen=True):
     use: Timeline
     tasks: list[TaskBar]
     context: list[ContextPoint]  # empty unless its tasks were delivered as messages
+    window: tuple[float, float] | None  # a replay's measured window, as far as it goes
 
 
 class ScoreRow(Struct, frozen=True, rename="camel"):
@@ -54,6 +58,12 @@ class ReportData(Struct, frozen=True):
     performance: list[Performance]
     excluded: tuple[str, ...]
     trials: list[TrialChart]
+    curves: list[Curve]  # one if the run is a replay
+
+
+class ComparisonData(Struct, frozen=True):
+    differences: list[DifferenceChart]
+    curves: list[Curve]
 
 
 class SweepPoint(Struct, frozen=True):
@@ -66,7 +76,9 @@ class SweepPoint(Struct, frozen=True):
 
 
 def report_data(run: LoadedRun, report: Report) -> ReportData:
-    trials = list(map(trial_chart, run.trials))
+    trials = [trial_chart(it, run.design) for it in run.trials]
+    if report.is_replay:
+        return ReportData([], [], report.performance, (), trials, [Curve("", run.sweep)])
     tiers = len({it.tier for it in run.groups})
     differences = charts_of(
         "Policies, paired by task" + f" and averaged over {tiers} tiers" * (tiers > 1),
@@ -74,7 +86,7 @@ def report_data(run: LoadedRun, report: Report) -> ReportData:
         policy_differences(run.groups, run.design.seed if run.is_whole else None),
     )
     return ReportData(
-        score_rows(report.results), differences, report.performance, run.design.excluded, trials
+        score_rows(report.results), differences, report.performance, run.design.excluded, trials, []
     )
 
 
@@ -86,14 +98,16 @@ def score_rows(results: list[Result]) -> list[ScoreRow]:
     return [ScoreRow(it, parts(it), format_delta_interval(it)) for it in results]
 
 
-def trial_chart(trial: LoadedTrial) -> TrialChart:
+def trial_chart(trial: LoadedTrial, design: Design) -> TrialChart:
     record, policy = trial.record, trial.record.header.policy
     assert trial.timeline is not None
-    bars = list(map(_task_bar, record.tasks.values()))
+    bars = [_task_bar(it, design) for it in record.tasks.values()]
     seconds = round(record.working_seconds, 2)
     context = _thinned(trial.context.points)
+    opens, closes = measured_window(record)
+    window = (opens, min(closes, seconds)) if record.is_replay else None
     return TrialChart(
-        trial_title(record), policy.name if policy else "", seconds, trial.timeline, bars, context
+        trial_title(record), policy.name if policy else "", seconds, trial.timeline, bars, context, window
     )
 
 
@@ -107,9 +121,11 @@ def _thinned(points: Sequence[ContextPoint]) -> list[ContextPoint]:
     return [it for n, it in enumerate(points) if n % step == 0 or n in kept]
 
 
-def _task_bar(task: TaskRecord) -> TaskBar:
+def _task_bar(task: TaskRecord, design: Design) -> TaskBar:
     released, started, ended = (it and round(it, 2) for it in (task.released, task.started, task.ended))
     used = task.usage
     usage = (round(used.cpu_seconds, 1), round(used.peak_memory_bytes / 2**20)) if used else None
     state, message = task.outcome or task.phase, one_line(task.message, 200)
-    return TaskBar(task.id, released, started, ended, state, task.grade, task.credit, message, usage)
+    return TaskBar(
+        task.id, released, started, ended, state, task.grade, shown_credit(design, task), message, usage
+    )

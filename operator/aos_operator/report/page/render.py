@@ -15,7 +15,8 @@ from aos_operator.report.document import Report
 from aos_operator.report.formats import Table, to_builtins
 from aos_operator.report.leaderboard import Leaderboard, leaderboard_tables
 from aos_operator.report.loading import LoadedRun
-from aos_operator.report.page.data import SweepPoint, report_data
+from aos_operator.report.page.data import ComparisonData, SweepPoint, report_data
+from aos_operator.report.sweep import sweep_tables
 from aos_operator.report.tables import report_tables
 from aos_operator.stream.text import escape_controls
 
@@ -30,16 +31,17 @@ def report_page(run: LoadedRun, report: Report) -> str:
 
 
 def comparison_page(found: Comparison | Leaderboard) -> str:
-    """Its charts need no library, which keeps the page small enough to send by mail."""
+    """Only replays' curves need a library, so other pages are small enough to send by mail."""
     tables = comparison_tables(found) if isinstance(found, Comparison) else leaderboard_tables(found)
     return _render(
         "comparison.html",
-        found.charts,
+        ComparisonData(found.charts, found.curves),
         "comparison.js",
-        has_plots=False,
+        has_plots=bool(found.curves),
         found=found,
         warnings=found.warnings if isinstance(found, Comparison) else found.notes,
         chart_tables=list(map(difference_table, found.charts)),
+        sweep_tables=sweep_tables(found.curves),
         tables=tables,
     )
 

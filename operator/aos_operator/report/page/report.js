@@ -1,5 +1,6 @@
 // The charts and the grid of one run. Only one trial and one page of tasks is ever drawn.
 
+import { addCurves } from "./curves.js";
 import { drawDifferences } from "./differences.js";
 import { byId, element, fill, pageData } from "./dom.js";
 import { addScoreCharts, addTurnCharts } from "./scores.js";
@@ -114,12 +115,13 @@ function setUpGrid() {
   show(0);
 }
 
+if (byId("curves")) addCurves(byId("curves"), DATA.curves);
 if (byId("scores")) addScoreCharts(byId("scores"), DATA.scores);
 for (const chart of DATA.differences) drawDifferences(byId("differences"), chart);
 if (byId("timeline")) {
   byId("trial").onchange = showTrial;
   byId("trial-filter").oninput = listTrials;
   listTrials();
-  setUpGrid();
 }
-if (byId("turns")) addTurnCharts(byId("turns"), DATA.performance);
+if (byId("grid")) setUpGrid();
+if (byId("turns")) addTurnCharts(byId("turns"), DATA.performance, DATA.curves[0]?.points);

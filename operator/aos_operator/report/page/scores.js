@@ -1,9 +1,10 @@
 // The charts of a run's scores and of its model's turns.
 
-import { axis, COLOURS, draw, errorBars, inert, labelled, linesOf } from "./charts.js";
+import { axis, COLOURS, draw, errorBars, inert, labelled, legendOf, linesOf } from "./charts.js";
+import { isSaturated } from "./curves.js";
 import { element } from "./dom.js";
 
-/** @import { Performance, ScoreRow } from "./types.d.ts" */
+/** @import { LoadPoint, Performance, ScoreRow } from "./types.d.ts" */
 /** @import { Trace } from "./libraries.d.ts" */
 
 const MAX_BARS = 24;
@@ -11,7 +12,7 @@ const SCORE_TICKS = [0, 20, 40, 60, 80, 100];
 
 /**
  * Names a row, with its tier only if the rows have several.
- * @param {{ tier: string | null, policy?: string | null }} row
+ * @param {{ tier?: string | null, policy?: string | null }} row
  * @param {{ tier: string | null }[]} rows
  */
 function rowName(row, rows) {
@@ -130,19 +131,20 @@ function drawWaterfall(target, { result, parts }) {
  * Adds the charts of context, cache reuse and latency by turn.
  * @param {HTMLElement} parent
  * @param {Performance[]} performance
+ * @param {LoadPoint[]} points A replay's.
  */
-export function addTurnCharts(parent, performance) {
+export function addTurnCharts(parent, performance, points = []) {
   const [colours, dashes] = [Object.values(COLOURS), [["solid", "solid"], ["dash", "dashed"], [
     "dot",
     "dotted",
   ]]];
-  // The charts share a legend outside them, where any number of long names can wrap.
+  const saturated = new Set(points.filter(isSaturated).map((it) => rowName(it, performance)));
   const keys = performance.map((series, place) => {
-    const line = element("span");
-    line.style.borderTop = `3px ${dashes[place % dashes.length][1]} ${colours[place % colours.length]}`;
-    return element("li", {}, line, rowName(series, performance));
+    const name = rowName(series, performance);
+    const mark = saturated.has(name) ? " (client saturated)" : "";
+    return [name + mark, colours[place % colours.length], dashes[place % dashes.length][1]];
   });
-  parent.append(element("ul", { className: "legend" }, keys));
+  parent.append(legendOf(keys));
   const charts = /** @type {const} */ ([
     ["context", "contextTokens", "Mean context, in tokens"],
     ["reuse", "cacheReusePercent", "Cache reuse, %"],

@@ -46,8 +46,9 @@ function queueDepth(tasks, end) {
  * @param {Task[]} tasks
  * @param {number} end
  * @param {number} unit
+ * @param {boolean} isReplay
  */
-function taskBars(tasks, end, unit) {
+function taskBars(tasks, end, unit, isReplay) {
   const placed = tasks.map((it, place) => ({ ...it, place }));
   const described = (/** @type {typeof placed} */ own) => ({
     hoverinfo: "text",
@@ -76,10 +77,14 @@ function taskBars(tasks, end, unit) {
     x: arrived.map((it) => (it.released ?? 0) / unit),
     ...described(arrived),
   };
+  const [good, bad] = isReplay
+    ? ["Replayed in full", "Cut short"]
+    : ["Running, then passed", "Running, and did not pass"];
+  const isGood = (/** @type {Task} */ it) => isReplay ? it.outcome === "Completed" : it.reward === 1;
   return [
     bars("Waiting", { color: "#f3d38f" }, "released", "started", () => true),
-    bars("Running, then passed", { color: COLOURS.blue }, "started", "ended", (it) => it.reward === 1),
-    bars("Running, and did not pass", hatched, "started", "ended", (it) => it.grade && it.reward !== 1),
+    bars(good, { color: COLOURS.blue }, "started", "ended", (it) => it.grade && isGood(it)),
+    bars(bad, hatched, "started", "ended", (it) => it.grade && !isGood(it)),
     bars("Running, not yet graded", { color: COLOURS.grey }, "started", "ended", (it) => !it.grade),
     arrivals,
   ].filter((it) => it.y.length);
@@ -125,6 +130,24 @@ function contextTraces(turns, unit) {
 }
 
 /**
+ * @param {number[]} window
+ * @param {number} unit
+ */
+const windowShape = ([opens, closes], unit) => ({
+  type: "rect",
+  name: "The measured window",
+  showlegend: true,
+  layer: "below",
+  yref: "paper",
+  x0: opens / unit,
+  x1: closes / unit,
+  y0: 0,
+  y1: 1,
+  fillcolor: "rgba(86,180,233,0.18)",
+  line: { width: 0 },
+});
+
+/**
  * Each bar carries its task's id as `customdata`.
  * @param {HTMLElement} target
  * @param {TrialChart} trial
@@ -157,7 +180,7 @@ export function drawTimeline(target, trial) {
     line: style,
   });
   const traces = [
-    ...taskBars(tasks, trial.seconds, unit),
+    ...taskBars(tasks, trial.seconds, unit, Boolean(trial.window)),
     line("CPU", "y2", cpu, { color: COLOURS.green }),
     line("Memory", "y2", memory, { color: COLOURS.pink, dash: "dot" }),
     {
@@ -172,6 +195,7 @@ export function drawTimeline(target, trial) {
     height: whole + 85,
     barmode: "overlay",
     uirevision: trial.title,
+    shapes: trial.window ? [windowShape(trial.window, unit)] : [],
     xaxis: axis(`Time on the trial's clock, in ${unitName}`, {
       anchor: "y3",
       range: [0, Math.max(trial.seconds, 0.1) / unit],
@@ -182,7 +206,7 @@ export function drawTimeline(target, trial) {
       range: [tasks.length - 0.5, -0.5],
       domain: band(whole - heights.bars, heights.bars),
     }),
-    yaxis2: axis("Use, % of<br>the machine", {
+    yaxis2: axis(`Use, % of<br>${trial.window ? "client's pod" : "the machine"}`, {
       range: [0, Math.max(105, ...cpu, ...memory)],
       domain: band(heights.depth + heights.gap, heights.use),
     }),

@@ -35,6 +35,9 @@ def check_pilots(plan: RunPlan, pilots: Sequence[LoadedRun]) -> None:
 
     One pilot must have run what is planned. A second is what that is compared with, so it may differ.
     """
+    if plan.spec.agent.kind is AgentKind.REPLAY or any(it.design.is_replay for it in pilots):
+        message = "sizes a study of agents' scores, and a replay measures a server; leave it out"
+        raise InvalidInputError([Problem("--pilot", message)])
     problems = [
         Problem("--pilot", f"{pilot.name} {why}") for pilot in pilots for why in _why_unusable(plan, pilot)
     ]

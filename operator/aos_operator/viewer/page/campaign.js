@@ -2,6 +2,7 @@
 
 import { drawDifferences } from "../../report/page/differences.js";
 import { element, fill } from "../../report/page/dom.js";
+import { addSweeps } from "./charts.js";
 import { follow } from "./data.js";
 import { addGrid, showTables } from "./grid.js";
 import { addPairs } from "./pairs.js";
@@ -130,14 +131,16 @@ export function indexPage(main, signal) {
 
 /** @type {Page} */
 export function campaignPage(main, signal, [campaign]) {
-  const [finding, totals, runs, charts, scores, tables] = Array.from(
-    { length: 6 },
+  const [finding, totals, runs, sweeps, charts, scores, tables] = Array.from(
+    { length: 7 },
     () => main.appendChild(element("section")),
   );
+  const showSweeps = addSweeps(sweeps);
   runs.append(element("h2", {}, "Runs"));
   const showRuns = addRuns(runs, RUN_COLUMNS.filter((it) => it.title !== "Campaign"));
   follow(signal, `campaigns/${campaign}/finding.json`, (/** @type {FindingDocument} */ found) => {
     showFinding(finding, found);
+    showSweeps(found.sweeps);
     showDifferences(charts, found);
     showTables(tables, found.tables);
   });
@@ -163,10 +166,11 @@ export function campaignPage(main, signal, [campaign]) {
 
 /** @type {Page} */
 export function comparisonPage(main, signal, runs) {
-  const [finding, charts, pairs, tables] = Array.from(
-    { length: 4 },
+  const [finding, sweeps, charts, pairs, tables] = Array.from(
+    { length: 5 },
     () => main.appendChild(element("section")),
   );
+  const showSweeps = addSweeps(sweeps);
   const legend = element("p", { className: "note" });
   pairs.append(element("h2", {}, "Tasks side by side"), legend);
   const showPairs = addPairs(pairs, runs, ["A", "B"], {
@@ -184,6 +188,7 @@ export function comparisonPage(main, signal, runs) {
         : "";
       setTitle(`${b.title} against ${a.title}`, trailTo(a.campaign === b.campaign ? a : undefined));
       showFinding(finding, it.found);
+      showSweeps(it.found.sweeps);
       showDifferences(charts, it.found);
       update(
         legend,

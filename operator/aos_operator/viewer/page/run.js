@@ -1,12 +1,13 @@
 // The pages of one run.
 
-import { element, fill } from "../../report/page/dom.js";
+import { element } from "../../report/page/dom.js";
 import { addScoreCharts, addTurnCharts } from "../../report/page/scores.js";
-import { follow, loadPlotly } from "./data.js";
+import { addSweeps, showCharts } from "./charts.js";
+import { follow } from "./data.js";
 import { addGrid, showTables } from "./grid.js";
 import { addPairs } from "./pairs.js";
 import { resultColumns, resultsOf, trialOf } from "./results.js";
-import { hasChanged, link, meter, number, setTitle, tiles, trailTo, update, warning } from "./widgets.js";
+import { link, meter, number, setTitle, tiles, trailTo, update, warning } from "./widgets.js";
 
 /** @import { OverviewDocument, ReportDocument, ResultsDocument, RunDocument } from "../../report/page/types.d.ts" */
 /** @import { Column } from "./grid.js" */
@@ -53,23 +54,6 @@ function addHeader(main, address, tab) {
 }
 
 /**
- * Draws charts again if their data has changed.
- * @param {HTMLElement} target
- * @param {unknown} data
- * @param {() => void} add
- */
-async function showCharts(target, data, add) {
-  await loadPlotly();
-  if (!target.isConnected || !hasChanged(target, data)) return;
-  const choice = target.querySelector("select")?.value;
-  for (const plot of target.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
-  fill(target);
-  add();
-  const select = target.querySelector("select");
-  if (select && choice) Object.assign(select, { value: choice }).dispatchEvent(new Event("change"));
-}
-
-/**
  * @param {string} run
  * @returns {Column<ReturnType<typeof trialOf>>[]}
  */
@@ -106,10 +90,11 @@ function scrolledTo(target) {
 /** @type {Page} */
 export function overviewPage(main, signal, [run]) {
   const showHeader = addHeader(main, run, "Overview");
-  const [unfinished, scores, losses, charts, problems] = Array.from(
-    { length: 5 },
+  const [unfinished, sweeps, scores, losses, charts, problems] = Array.from(
+    { length: 6 },
     () => main.appendChild(element("section")),
   );
+  const showSweeps = addSweeps(sweeps);
   const legend = element("p", { className: "note" });
   charts.className = "pair";
   losses.append(element("h2", {}, "The pairs that lost most"), legend);
@@ -131,6 +116,7 @@ export function overviewPage(main, signal, [run]) {
     showHeader(it);
     unfinished.hidden = !it.unfinished.length;
     showUnfinished(it.unfinished.map(trialOf));
+    showSweeps(it.sweeps);
     showTables(scores, [it.scoreTable]);
     losses.hidden = !it.lossCount;
     update(
@@ -196,7 +182,7 @@ export function reportPage(main, signal, [run]) {
     showHeader(it);
     showTables(tables, it.tables);
     if (it.performance.length) {
-      showCharts(charts, it.performance, () => addTurnCharts(charts, it.performance));
+      showCharts(charts, it.performance, () => addTurnCharts(charts, it.performance, it.sweep));
     }
     update(
       prompts,

@@ -38,7 +38,7 @@ function outcome({ explanation: it, credit, facts, isExcluded, meaning, run }) {
       "p",
       { className: "verdict" },
       it.phase === "Finished"
-        ? ["Reward ", reward(credit), `: ${meaning}`]
+        ? [run.isReplay ? "Accuracy " : "Reward ", reward(credit), `: ${meaning}`]
         : run.phase === "Deleted"
         ? "Unfinished"
         : it.phase,
@@ -176,7 +176,11 @@ function addPanel(parent, signal, { run, trial, task, turnKey, namesRun }, onCha
       Object.entries(it.instructions).flatMap((
         [step, text],
       ) => [
-        element("h3", {}, step ? `Instruction of step ${step}` : "Instruction"),
+        element(
+          "h3",
+          {},
+          step ? `Instruction of step ${step}` : it.run.isReplay ? "How it opens" : "Instruction",
+        ),
         element("pre", { className: "prose" }, text),
       ]),
       it.tags.length > 0 && note(`Tags: ${it.tags.join(", ")}`),

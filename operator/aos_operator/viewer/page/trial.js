@@ -37,7 +37,7 @@ export function trialPage(main, signal, [run, address]) {
         ["State", trial.state],
         ["Tier", trial.tier],
         ["Clock", `${number(trial.seconds, 1)} s`],
-        ["Mean points", number(trial.points, 1)],
+        [it.run.isReplay ? "Accuracy check, in points" : "Mean points", number(trial.points, 1)],
         ["Try", trial.tries > 1 && trial.tries],
       ]),
       [it.message, ...it.run.standInNotes].filter(Boolean).map(warning),
