@@ -18,6 +18,8 @@ from aos_operator.controller.metrics.operator import OperatorMetrics
 @pytest.fixture
 def candidates(control_plane, monkeypatch):
     monkeypatch.setattr(leadership, "_PERIOD", 0.05)
+    monkeypatch.setattr(leadership, "_CALL_TIMEOUT_SECONDS", 60)
+    monkeypatch.setattr(leadership, "RENEWAL_LIMIT", 3600)
 
     @asynccontextmanager
     async def connected(count):
@@ -55,12 +57,12 @@ def test_one_leads_at_a_time_and_hands_over_when_it_stops(candidates, monkeypatc
 
 def test_a_silent_leader_is_replaced_and_finds_that_out(candidates, monkeypatch):
     monkeypatch.setattr(leadership, "LEASE_SECONDS", 1)
-    monkeypatch.setattr(leadership, "RENEWAL_LIMIT", 3600)
 
     async def play():
         async with candidates(2) as (kube, key, (old, new)):
             await old.acquire()
             await new.acquire()
+            monkeypatch.setattr(leadership, "LEASE_SECONDS", 3600)
             await old.keep()
             await old.release()
             return (await kube.get(LEASES, key))["spec"]["holderIdentity"]

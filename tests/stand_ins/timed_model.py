@@ -71,8 +71,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def send(self, response, is_turn=False):
         began, self.server.last_response = time.monotonic(), b"".join(it for _, it in response.pieces)
+        after_first_token = self.server.after_first_token
         if is_turn and response.status == 200:
             with self.server.counting():
+                self.server.may_answer.wait()
                 time.sleep(response.pieces[0][0])
         self.send_response(response.status)
         self.send_header("Content-Type", response.content_type)
@@ -82,6 +84,9 @@ class Handler(BaseHTTPRequestHandler):
         for due, piece in response.pieces:
             time.sleep(max(0, began + due - time.monotonic()))
             self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
+            if after_first_token and "é".encode() in piece:
+                after_first_token()
+                began, after_first_token = time.monotonic() - due, None
         if response.is_cut_short:
             self.close_connection = True
         else:
@@ -96,6 +101,9 @@ class Server(ThreadingHTTPServer):
         self.key = key
         self.last_request, self.last_response = None, b""
         self.count = self.at_once = self.most_at_once = 0
+        self.may_answer = threading.Event()
+        self.may_answer.set()
+        self.after_first_token = None  # a function that holds back the rest of a stream until it returns
         self._lock = threading.Lock()
 
     def handle_error(self, *_):

@@ -20,6 +20,7 @@ from aos_operator.stream.queue import Queue
 from aos_operator.stream.terms import Outcome, Sharing, Size
 from aos_operator.timing import first_of
 from tests.runs import run, task
+from tests.waiting import until
 
 TASKS = validate_manifest(run(tasks=[task(it) for it in "abc"])).tasks
 COUNTING = """
@@ -112,12 +113,15 @@ def test_a_proctors_runner_stops_listening_and_a_runner_that_is_stopped_is_lost(
         asyncio.run(scenario(port, process))
 
 
-def test_a_failure_counts_even_if_the_stream_ends_before_it_is_read():
+def test_a_failure_counts_even_if_the_stream_ends_before_it_is_read(tmp_path):
+    asked = tmp_path / "asked"
+
     async def scenario(port):
-        link, queue = await connect(port, "import time\ndef pick(view):\n    time.sleep(0.3)\n    1 / 0")
+        source = f"import os, time\ndef pick(view):\n    os.mkdir('{asked}'); time.sleep(0.3); 1 / 0"
+        link, queue = await connect(port, source)
         with closing(link):
             queue.advance(1)
-            await first_of(link.run(lambda: None), asyncio.sleep(0.01))
+            await first_of(link.run(lambda: None), until(asked.exists))
             await link.finish()
 
     with runner() as (port, _), pytest.raises(PolicyFailedError, match="ZeroDivisionError"):

@@ -7,6 +7,7 @@ from aos_operator.controller.kube.cache import Caches
 from aos_operator.controller.kube.objects import Key
 from aos_operator.controller.kube.work_queue import WORKERS, WorkQueue
 from aos_operator.controller.metrics.operator import OperatorMetrics
+from tests.waiting import settle
 
 
 def probed():
@@ -35,7 +36,7 @@ def test_it_is_stuck_only_while_runs_wait_for_workers_that_hang(monkeypatch):
         for number in range(WORKERS + 1):
             yield it.liveness_problem()
             queue.add(Key("ns", str(number)))
-            await asyncio.sleep(0.01)
+            await settle()
         yield it.liveness_problem()
         working.cancel()
 

@@ -15,6 +15,7 @@ from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.sandboxes import MAX_POD_CONTAINERS, agent_sandbox
 from tests.runs import run, task
 from tests.unit.controller.settings import LINK, SETTINGS
+from tests.waiting import settle
 
 MACHINE = {"sharing": "Pod", "cpu": "2", "memory": "1Gi", "memoryOverrun": "Kill"}
 MODEL = {"name": "m", "url": "https://host/v1", "keySecretRef": {"name": "the-key", "key": "key"}}
@@ -109,7 +110,7 @@ def test_proctors_wait_for_machines_only_in_proportion_to_those_placed(monkeypat
                     holders[name].cancel()
                     await asyncio.wait([holders[name]])
                 holders[name] = asyncio.create_task(place(name, has_yielded))
-            await asyncio.sleep(0.01)
+            await settle()
             return "".join(started.pop(0) for _ in list(started))
 
         assert await join("abcd") == "a"

@@ -19,6 +19,7 @@ from aos_operator.stream.terms import Outcome, Size
 from aos_operator.suites.task import Environment, Grader, Step, Task, Upload
 from tests.stand_ins import scripted_agent
 from tests.unit.proctor.pod import Pod
+from tests.waiting import until
 
 pytestmark = pytest.mark.anyio
 
@@ -80,8 +81,7 @@ class WatchedPool(Pool):
             self._calls.remove(is_disconnected)
 
     async def until_callers(self, count):
-        while sum(not is_disconnected() for is_disconnected in self._calls) != count:  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
+        await until(lambda: sum(not is_disconnected() for is_disconnected in self._calls) == count)
 
 
 @asynccontextmanager
@@ -209,7 +209,7 @@ async def test_a_call_that_its_client_cancels_claims_nothing(stream):
         await waiting
     await stream.pool.until_callers(0)
     stream.skip_to(LATER)
-    assert (await stream.call("todo_next", timeout_sec=5))["task_id"] == "c"
+    assert (await stream.call("todo_next"))["task_id"] == "c"
 
 
 @pytest.mark.parametrize(
@@ -231,7 +231,7 @@ async def test_a_call_whose_connection_drops_claims_nothing(tmp_path, while_deli
         stream.skip_to(LATER + 1)
         stream.may_deliver.set()
 
-        assert (await stream.call("todo_next", timeout_sec=5))["task_id"] == "c"
+        assert (await stream.call("todo_next"))["task_id"] == "c"
         assert [it.task for it in stream.journal.of_kind(Started)] == ["a", "b", "c"]
         assert len(stream.journal.of_kind(Returned)) == while_delivering
 
@@ -261,6 +261,7 @@ async def test_a_client_that_never_ends_its_sessions_is_not_locked_out(tmp_path)
     async with opened(tmp_path, mode="legacy") as stream:
         await stream.finish("a", "b")
         waiting = asyncio.create_task(stream.call("todo_next", timeout_sec=600))
+        await stream.pool.until_callers(1)
         await asyncio.to_thread(call_in_new_sessions, stream.url)
         stream.skip_to(LATER)
         assert (await waiting)["task_id"] == "c"  # a session that is in use is kept
@@ -271,7 +272,7 @@ async def test_a_fault_of_the_harness_during_a_claim_stops_the_stream(tmp_path):
         raise OSError("No space left on device")
 
     pool = Pool(Stream(tmp_path).queue, disk_full)
-    claim = asyncio.create_task(pool.next(1, lambda: False))
+    claim = asyncio.create_task(pool.next(60, lambda: False))
     with pytest.raises(OSError, match="No space"):
         await pool.wait_for_failure()
     await pool.close()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import threading
 from types import SimpleNamespace
 
 import aiohttp
@@ -24,6 +25,7 @@ from aos_operator.stream.spend import Limits
 from tests.stand_ins import timed_model
 from tests.stand_ins.timed_model import CACHED, INPUT, MODEL
 from tests.unit.proctor.pod import Pod
+from tests.waiting import until
 
 pytestmark = pytest.mark.anyio
 
@@ -75,17 +77,21 @@ async def by_chat(client, stream, script):
         model=MODEL, messages=HELLO, stream=stream, extra_body=script
     )
     if not stream:
-        return answer.choices[0].message.content
-    return "".join([it.choices[0].delta.content or "" async for it in answer if it.choices])
+        yield answer.choices[0].message.content
+        return
+    async for it in answer:
+        if it.choices and it.choices[0].delta.content:
+            yield it.choices[0].delta.content
 
 
 async def by_responses(client, stream, script):
     answer = await client.responses.create(model=MODEL, input="hello", stream=stream, extra_body=script)
-    return (
-        "".join([it.delta async for it in answer if it.type.endswith(".delta")])
-        if stream
-        else answer.output_text
-    )
+    if not stream:
+        yield answer.output_text
+        return
+    async for it in answer:
+        if it.type.endswith(".delta"):
+            yield it.delta
 
 
 async def by_messages(client, stream, script):
@@ -93,23 +99,32 @@ async def by_messages(client, stream, script):
         model=MODEL, messages=HELLO, max_tokens=99, stream=stream, extra_body=script
     )
     if not stream:
-        return answer.content[0].text
-    return "".join([it.delta.text async for it in answer if it.type == "content_block_delta"])
+        yield answer.content[0].text
+        return
+    async for it in answer:
+        if it.type == "content_block_delta":
+            yield it.delta.text
 
 
 @pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
 @pytest.mark.parametrize("call", [by_chat, by_responses, by_messages])
-async def test_an_official_clients_turn_is_recorded_with_the_endpoints_delays_and_counts(pod, call, stream):
+async def test_an_official_clients_turn_is_recorded_with_the_endpoints_delays_and_counts(
+    pod, endpoint, call, stream
+):
     if call is by_messages:
         client = anthropic.AsyncAnthropic(base_url=pod.url.removesuffix("/v1"), api_key="none")
     else:
         client = openai.AsyncOpenAI(base_url=pod.url, api_key="none")
     async with client:
-        # A client builds its models during its first call, which blocks the event loop of the gateway too.
-        await call(client, stream, {})
-        assert await call(client, stream, {"script": {"first": 0.5, "gap": 0.1, "tokens": 6}}) == "é" * 6
+        # Otherwise a stall could make all the tokens reach the gateway together.
+        text, has_text = "", threading.Event()
+        endpoint.after_first_token = has_text.wait if stream else None
+        async for part in call(client, stream, {"script": {"first": 0.5, "gap": 0.1, "tokens": 6}}):
+            text += part
+            has_text.set()
 
-    _, turn = await pod.journal.until(Turn, 2)
+    assert text == "é" * 6
+    (turn,) = await pod.journal.until(Turn)
     assert (turn.task, turn.status, turn.error) == ("task", 200, "")
     assert (turn.input_tokens, turn.cached_tokens, turn.output_tokens, turn.context_tokens) == (
         INPUT,
@@ -239,9 +254,15 @@ async def test_access_ends_with_its_agent(pod):
     assert (await ask(pod))[0] == 403
 
 
-async def test_requests_wait_their_turn_within_the_allowance(pod, endpoint):
+async def test_requests_wait_their_turn_within_the_allowance(pod, endpoint, results_of):
     pod.assignment.apply(Allowance(AgentAllowance(2)))
-    await asyncio.gather(*(ask(pod, first=0.2) for _ in range(6)))
+    arrived = results_of(budget.BudgetGate, "slot")
+    endpoint.may_answer.clear()
+    asked = asyncio.gather(*(ask(pod, first=0.05) for _ in range(6)))
+    await until(lambda: len(arrived) == 6 and endpoint.at_once >= 2)
+    await asyncio.sleep(0.3)
+    endpoint.may_answer.set()
+    await asked
     assert (endpoint.count, endpoint.most_at_once) == (6, 2)
     assert max(turn.queued for turn in await pod.journal.until(Turn, 6)) > 0.3
 
@@ -263,7 +284,11 @@ async def test_each_task_has_its_own_budget_and_request_slots(pod, endpoint):
     pod.assignment.apply(Allowance(AgentAllowance(1, Limits(turns=2))))
     with pod.gateway.access("neighbour") as env:
         neighbour = SimpleNamespace(http=pod.http, url=env["AOS_MODEL_URL"])
-        answers = await asyncio.gather(*(ask(it, first=0.5) for it in (pod, neighbour) for _ in range(3)))
+        endpoint.may_answer.clear()
+        asked = asyncio.gather(*(ask(it, first=0.2) for it in (pod, neighbour) for _ in range(3)))
+        await until(lambda: endpoint.at_once >= 2)
+        endpoint.may_answer.set()
+        answers = await asked
     assert sorted(status for status, _ in answers) == [200] * 4 + [402] * 2
     assert (sorted(it.task for it in pod.budgets_used), endpoint.most_at_once) == (["neighbour", "task"], 2)
 
@@ -315,20 +340,14 @@ async def test_an_endpoint_must_demand_its_key(endpoint):
 
 @pytest.mark.parametrize("has_hung", [True, False], ids=["hung", "thinking"])
 async def test_an_agent_that_leaves_a_silent_endpoint_is_excused_only_if_it_had_hung(
-    pod, monkeypatch, has_hung
+    pod, monkeypatch, results_of, has_hung
 ):
     monkeypatch.setattr(relay, "PROBE_AFTER_SILENCE_SECONDS", 0.1)
     monkeypatch.setattr(probe, "RESPONSE_TIMEOUT_SECONDS", 0.1 if has_hung else 30)
     monkeypatch.setitem(timed_model.DEFAULTS, "first", 600 if has_hung else 0)
-    probed, trouble = asyncio.Event(), Probe.check
-
-    async def check_and_signal(self, **options):
-        found = await trouble(self, **options)
-        probed.set()
-        return found
-
-    monkeypatch.setattr(Probe, "check", check_and_signal)
+    monkeypatch.setattr(probe, "_MIN_INTERVAL_SECONDS", 0.1)
+    probed = results_of(Probe, "check")
     asking = asyncio.create_task(ask(pod, first=600))
-    await probed.wait()
+    await until(lambda: probed)
     assert asking.cancel()
     assert (await pod.journal.until(Turn))[0].endpoint_failed == has_hung

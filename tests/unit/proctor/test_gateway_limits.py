@@ -23,6 +23,7 @@ from aos_operator.store.exchanges import Exchange
 from aos_operator.stream.events import RequestDelayed, RequestRefused, Turn
 from aos_operator.stream.spend import Limits
 from tests.unit.proctor.pod import Pod
+from tests.waiting import until
 
 pytestmark = pytest.mark.anyio
 
@@ -53,26 +54,15 @@ async def chunked(content):
         yield content[start : start + 2**16]
 
 
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
-
-
 @pytest.fixture
-def delay(monkeypatch):
+def delay(results_of):
     """Waits until `count` requests are waiting for capacity, and then moves the pod's clock on by DELAY."""
-    answers, would_wait = [], limits.Capacity.would_wait
-
-    def watched(capacity, amount):
-        answers.append(would_wait(capacity, amount))
-        return answers[-1]
+    would_wait = results_of(limits.Capacity, "would_wait")
 
     async def delay(pod, count):
-        await until(lambda: sum(answers) == count)
+        await until(lambda: sum(would_wait) == count)
         pod.clock.restart(pod.clock.now() + DELAY)
 
-    monkeypatch.setattr(limits.Capacity, "would_wait", watched)
     return delay
 
 

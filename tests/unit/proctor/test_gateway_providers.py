@@ -15,6 +15,7 @@ from aos_operator.stream.events import Turn
 from aos_operator.stream.spend import Limits
 from tests.stand_ins.canned_model import HANG, OK, Reply, streamed, whole
 from tests.unit.proctor.gateway_pod import KEY, ask, gateway_pod, turn_for
+from tests.waiting import until
 
 pytestmark = pytest.mark.anyio
 
@@ -61,13 +62,20 @@ async def test_words_about_credit_count_only_if_the_probe_gets_them_too(pod, pro
 
 
 @pytest.mark.parametrize("ending", [(), (HANG,)], ids=["closed", "left open"])
-async def test_a_failed_stream_is_read_to_its_end_though_the_agent_hangs_up(pod, monkeypatch, ending):
-    monkeypatch.setattr(relay, "MAX_DRAIN_SECONDS", 1)
+async def test_a_failed_stream_is_read_to_its_end_though_the_agent_hangs_up(
+    pod, monkeypatch, skip_time, results_of, ending
+):
+    monkeypatch.setattr(relay, "MAX_DRAIN_SECONDS", 100)
+    read = results_of(KeyMasker, "feed")
     failed = {"type": "response.failed", "response": {"error": None}}
     reason = {"type": "error", "error": {"code": "insufficient_quota", "message": "Pay first"}}
     pod.model.reply = streamed(failed, reason, *ending)
     async with pod.http.post(f"{pod.url}/responses", json={"model": "m"}) as answer:
-        await answer.content.readuntil(b"response.failed")
+        failure = asyncio.create_task(answer.content.readuntil(b"response.failed"))
+        await until(lambda: failure.done() or b"Pay first" in b"".join(read))
+        if ending:
+            skip_time(100)
+        await failure
         answer.close()
     (turn,) = await pod.journal.until(Turn)
     assert (turn.error, turn.out_of_credit) == ("insufficient_quota: Pay first", True)

@@ -10,6 +10,7 @@ from aos_operator.proctor.gateway import probe, relay
 from aos_operator.stream.events import Turn
 from tests.stand_ins.canned_model import OK, CannedModel
 from tests.unit.proctor.gateway_pod import ask, gateway_pod
+from tests.waiting import until
 
 pytestmark = pytest.mark.anyio
 
@@ -17,9 +18,6 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 def slow_pod(tmp_path, monkeypatch):
     """A gateway before a server that answers a request when `work(is_probe, body)` has returned."""
-    monkeypatch.setattr(relay, "PROBE_AFTER_SILENCE_SECONDS", 0.05)
-    monkeypatch.setattr(probe, "RESPONSE_TIMEOUT_SECONDS", 0.5)
-    monkeypatch.setattr(probe, "_MIN_INTERVAL_SECONDS", 0.01)
 
     @asynccontextmanager
     async def start(work):
@@ -44,6 +42,9 @@ def slow_pod(tmp_path, monkeypatch):
 async def test_a_probe_that_waits_behind_the_agents_own_request_shows_no_outage(
     slow_pod, monkeypatch, has_hung, ending
 ):
+    monkeypatch.setattr(relay, "PROBE_AFTER_SILENCE_SECONDS", 0.05)
+    monkeypatch.setattr(probe, "RESPONSE_TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(probe, "_MIN_INTERVAL_SECONDS", 0.01)
     slot = asyncio.Lock()
 
     async def one_at_a_time(is_probe, _):
@@ -63,17 +64,25 @@ async def test_a_probe_that_waits_behind_the_agents_own_request_shows_no_outage(
     assert [turn.endpoint_failed for turn in pod.journal.of_kind(Turn)] == [has_hung]
 
 
-async def test_a_probe_that_waits_while_other_turns_are_answered_shows_no_outage(slow_pod):
+async def test_a_probe_that_waits_while_other_turns_are_answered_shows_no_outage(
+    slow_pod, skip_time, results_of
+):
+    is_silent, probed = asyncio.Event(), results_of(probe.Probe, "check")
+
     async def long_queue(is_probe, body):
-        await asyncio.sleep(600 if is_probe or "long" in body else 0)
+        if is_probe or "long" in body:
+            is_silent.set()
+            await asyncio.sleep(600)
 
     async with slow_pod(long_queue) as pod:
         asking = asyncio.create_task(ask(pod, long=True))
-        for _ in range(2):
-            await pod.next_probe()
-            await ask(pod)
+        await is_silent.wait()
+        skip_time(relay.PROBE_AFTER_SILENCE_SECONDS)
+        await pod.next_probe()
+        await ask(pod)
+        skip_time(probe.RESPONSE_TIMEOUT_SECONDS)
+        await until(lambda: probed)
         asking.cancel()
-        turns = await pod.journal.until(Turn, 3)
-    assert [(turn.is_answered, turn.endpoint_failed) for turn in turns] == [(True, False)] * 2 + [
-        (False, False)
-    ]
+        turns = await pod.journal.until(Turn, 2)
+    assert probed[0].timed_out
+    assert [(turn.is_answered, turn.endpoint_failed) for turn in turns] == [(True, False), (False, False)]

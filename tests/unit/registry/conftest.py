@@ -1,5 +1,6 @@
 import pytest
 
+from aos_operator.images import configs, logins
 from tests.stand_ins.registry import running_registry
 
 
@@ -18,4 +19,7 @@ def user(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     for name, folder in (("HOME", home), ("PATH", home / "bin"), ("AOS_HOME", home / "aos")):
         monkeypatch.setenv(name, str(folder))
+    # On a busy machine, the stand-ins that tests put in bin/ can take longer than users should wait.
+    monkeypatch.setattr(configs, "_ENGINE_TIMEOUT_SECONDS", 60)
+    monkeypatch.setattr(logins, "_HELPER_TIMEOUT_SECONDS", 60)
     return home

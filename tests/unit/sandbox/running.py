@@ -1,5 +1,7 @@
 import asyncio
 
+from tests.waiting import until
+
 
 async def run(sandbox, script, user=None, env=None, workdir=None):
     """Returns the exit code and the output."""
@@ -13,6 +15,10 @@ async def sh(sandbox, script):
     code, output = await run(sandbox, f"#!/bin/bash\nset -e\n{script}")
     assert code == 0, output
     return output
+
+
+async def until_file(sandbox, name):
+    await until(lambda: sandbox.files.stat(f"/workspace/{name}"))
 
 
 async def sleepers(sandbox, count=None):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 
@@ -13,6 +14,7 @@ from aos_operator.stream.policies.policy import Admit, Pause, Policy, Resume
 from aos_operator.suites.task import McpServer, McpTransport
 from tests.unit.sandbox.acp_trial import AcpTrial
 from tests.unit.sandbox.running import sh
+from tests.waiting import until
 
 pytestmark = pytest.mark.anyio
 ALL_AT_ONCE = PolicySettings("all", PolicyKind.UNBOUNDED)
@@ -72,20 +74,29 @@ async def test_the_stop_reason_gives_the_outcome_and_the_exit_code_does_not(tria
     assert trial.journal.of_kind(e.Prepared)[0].agent_version == "1.2.3"
 
 
-async def test_a_pause_does_not_count_towards_the_timeout(trial, monkeypatch):
+async def test_a_pause_does_not_count_towards_the_timeout(trial, sandbox, monkeypatch, skip_time):
     class Pausing(Policy):
         def pick(self, view):
             return Admit(view.oldest)
 
         def regulate(self, view):
-            if view.now > 4:
+            if view.now > 200:
                 return [Resume(it, "enough") for it in view.paused]
             return [Pause(it, "wait") for it in view.active if it not in view.paused]
 
+    async def is_stopped():
+        return "T" in {it.state for it in await sandbox.processes()}
+
     monkeypatch.setattr(live_queue, "build_policy", lambda *_: Pausing())
-    trial.add("a", "sh('sleep 1')", timeout=3.5)
-    assert await trial.run() == {"a": ("Completed", "")}
-    assert trial.journal.of_kind(e.Ended)[0].at > 4
+    trial.add("a", "sh('until [ -e go ]; do sleep 0.02; done')", timeout=100)
+    running = asyncio.create_task(trial.run(time_limit=600))
+    await trial.journal.until(e.Paused)
+    await until(is_stopped)
+    skip_time(200)
+    await trial.journal.until(e.Resumed)
+    await sh(sandbox, "touch go")
+    assert await running == {"a": ("Completed", "")}
+    assert trial.journal.of_kind(e.Ended)[0].at > 200
 
 
 async def test_each_step_has_a_fresh_session_with_the_tasks_folder_servers_and_mode(trial):
@@ -146,11 +157,20 @@ async def test_garbage_and_a_line_over_the_limit_are_skipped(trial):
     assert ("[tool] fits\n[a line of" in output, "too long" in output) == (True, False)
 
 
-async def test_a_flood_is_read_no_faster_than_the_limit(trial, monkeypatch):
+async def test_a_flood_is_read_no_faster_than_the_limit(trial, monkeypatch, skip_time):
+    def lines_read():
+        output = trial.journal.live_outputs.get(("a", "agent"))
+        return output.content().count(b"y\n") if output else 0
+
     monkeypatch.setattr(rpc, "MAX_BYTES_PER_SECOND", 100 * 1024)
-    trial.add("a", "os.system('yes')", timeout=1)
-    assert (await trial.run())["a"][0] == "TimedOut"
-    lines_per_second, seconds = 100, trial.journal.of_kind(e.OutputKept)[0].at
+    trial.add("a", "os.system('yes')", timeout=100)
+    lines_per_second, began = 100, time.monotonic()
+    running = asyncio.create_task(trial.run(time_limit=600))
+    await until(lambda: lines_read() > 1.5 * lines_per_second)
+    assert lines_read() <= lines_per_second * (time.monotonic() - began + 1) + 1
+    skip_time(100)
+    assert (await running)["a"][0] == "TimedOut"
+    seconds = trial.journal.of_kind(e.OutputKept)[0].at
     assert trial.output("a").count("y\n") <= lines_per_second * (seconds + 1) + 1
 
 
@@ -162,7 +182,7 @@ async def test_a_flood_is_read_no_faster_than_the_limit(trial, monkeypatch):
             {},
             "exited 2 before it answered initialize: no such flag",
         ),
-        ({"script": "sleep 60"}, {}, "did not answer initialize within 2s; its command must speak"),
+        ({"script": "sleep 60"}, {}, "did not answer initialize within 0.2s; its command must speak"),
         ({"set_up": "HELLO['protocolVersion'] = 2"}, {}, "version 2 of the protocol"),
         (
             {"set_up": "ANSWERS['session/new'] = -32000; HELLO['authMethods'] = [{'id': 'oauth'}]"},
@@ -178,7 +198,7 @@ async def test_a_flood_is_read_no_faster_than_the_limit(trial, monkeypatch):
 async def test_an_agent_that_cannot_work_fails_before_the_clock_and_scores_no_0(
     trial, monkeypatch, agent, run, words
 ):
-    monkeypatch.setattr(check, "TIMEOUT_SECONDS", 2 if "within" in words else 60)
+    monkeypatch.setattr(check, "TIMEOUT_SECONDS", 0.2 if "within" in words else 60)
     trial.use_agent(**agent)
     trial.add("a", "pass")
     assert await trial.run(**run) == {}

@@ -179,7 +179,9 @@ async def test_a_sample_has_the_time_for_which_each_thread_wanted_a_cpu(sandbox)
         assert sample.node_idle_seconds > 0
         if len(cpus := os.sched_getaffinity(0)) > 1:
             await sh(sandbox, f"taskset -pc {min(cpus)} {process.pid}")
-            assert (await sandbox.sample()).pinned_threads == {process.pid}
+            while not (sample := await sandbox.sample()).has_all_threads:
+                pass
+            assert sample.pinned_threads == {process.pid}
         await sandbox.stop_all()
 
 

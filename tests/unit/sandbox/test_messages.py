@@ -1,11 +1,14 @@
 """Streams that are delivered as messages to the stand-in agent, behind a real supervisor."""
 
+import asyncio
+
 import pytest
 
 from aos_operator.proctor.run import message_stream
 from aos_operator.stream import events as e
 from aos_operator.stream.policies import Delivery, PolicyKind, PolicySettings
 from tests.unit.sandbox.acp_trial import AcpTrial
+from tests.unit.sandbox.running import until_file
 
 pytestmark = pytest.mark.anyio
 MESSAGES = PolicySettings("agent-messages", PolicyKind.AGENT, delivery=Delivery.MESSAGES)
@@ -94,26 +97,39 @@ async def test_a_task_that_an_exiting_agent_never_saw_goes_to_the_next(trial):
 
 
 @pytest.mark.parametrize(("code", "session"), [("cancelled.wait()", 1), ("steered.wait()", 2)])
-async def test_a_timeout_cancels_the_turn_or_else_replaces_the_agent(trial, monkeypatch, code, session):
+async def test_a_timeout_cancels_the_turn_or_else_replaces_the_agent(
+    trial, monkeypatch, skip_time, code, session
+):
     monkeypatch.setattr(message_stream, "GRACE_SECONDS", 0.2 if session == 2 else 60)
     trial.add("first", "pass")
-    trial.add("slow", code, timeout=0.5)
+    trial.add("slow", f"sh('touch begun'); {code}", timeout=100)
     trial.add("next", "pass")
-    timed_out = ("TimedOut", "the agent was stopped at the task's timeout of 0.5s")
-    assert await trial.run(MESSAGES) == {"first": DONE, "slow": timed_out, "next": DONE}
+    running = asyncio.create_task(trial.run(MESSAGES, time_limit=600))
+    await until_file(trial.sandbox, "begun")
+    skip_time(100)
+    timed_out = ("TimedOut", "the agent was stopped at the task's timeout of 100s")
+    assert await running == {"first": DONE, "slow": timed_out, "next": DONE}
     assert deliveries(trial)[-1] == ("next", session, False)
 
 
-async def test_a_steered_task_brings_its_timeout_to_the_turn(trial):
+async def test_a_steered_task_brings_its_timeout_to_the_turn(trial, skip_time):
     trial.use_agent(OFFERS_STEERING)
-    trial.add("a", "steered.wait()", timeout=3)
-    trial.add("b", "cancelled.wait()", timeout=0.5)
-    assert (await trial.run(MESSAGES))["a"][0] == "TimedOut"
-    assert trial.journal.of_kind(e.Ended)[0].at >= trial.journal.of_kind(e.Started)[0].at + 3.5
+    trial.add("a", "steered.wait()", timeout=100)
+    trial.add("b", "cancelled.wait()", timeout=50)
+    running = asyncio.create_task(trial.run(MESSAGES, time_limit=600))
+    await trial.journal.until(e.Delivered, 2)
+    skip_time(110)
+    await asyncio.sleep(0.1)  # time to end, if only the first timeout counts
+    skip_time(40)
+    assert (await running)["a"][0] == "TimedOut"
+    assert trial.journal.of_kind(e.Ended)[0].at >= trial.journal.of_kind(e.Started)[0].at + 150
 
 
-async def test_the_time_limit_stops_the_turn_and_what_was_done_is_graded(trial):
+async def test_the_time_limit_stops_the_turn_and_what_was_done_is_graded(trial, skip_time):
     trial.add("a", "sh('touch a'); cancelled.wait()", test="[ -e a ]")
     trial.add("b", "pass")
-    outcomes = await trial.run(MESSAGES, time_limit=2)
+    running = asyncio.create_task(trial.run(MESSAGES, time_limit=60))
+    await until_file(trial.sandbox, "a")
+    skip_time(60)
+    outcomes = await running
     assert (outcomes["a"][0], outcomes["b"][0], trial.rewards()) == ("TimedOut", "NeverStarted", {"a": 1})

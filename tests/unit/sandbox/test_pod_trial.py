@@ -17,9 +17,12 @@ from aos_operator.stream.policies import PolicyKind, PolicySettings
 from aos_operator.stream.terms import PristineGrading, Size
 from aos_operator.suites.task import Environment, Grader, HealthCheck, Step, Task
 from tests.unit.proctor.pod import Pod
+from tests.unit.sandbox.running import until_file
+from tests.waiting import until
 
 pytestmark = pytest.mark.anyio
 SIZE = Size(500, 2**28)
+GATED = "touch grading; until [ -e go ]; do sleep 0.05; done"
 
 
 def step(work, test="true", timeout=30):
@@ -53,10 +56,6 @@ class Trial(Pod):
         assert len({it.task for it in results}) == len(results)
         return {it.task: it.reward if isinstance(it, e.Graded) else it.reason for it in results}
 
-    async def until_file(self, task, path):
-        while not await self.sandboxes[task].files.stat(path):  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-
 
 @pytest.fixture
 def trial(tmp_path, new_sandbox, monkeypatch):
@@ -71,12 +70,20 @@ def trial(tmp_path, new_sandbox, monkeypatch):
     return trial
 
 
-async def test_a_steps_grader_that_outlasts_the_stream_is_not_stopped_while_others_are_graded(trial):
-    await trial.add("first", step("sleep 60 & true", "true"))
-    await trial.add("steps", step("true", "sleep 1.5"), step("true"))
-    assert await trial.run(time_limit=1) == {"first": 1, "steps": 0.5}
-    graded, outputs = trial.journal.of_kind(e.Graded)[0], trial.journal.of_kind(e.GradingStarted)
-    assert graded.at > next(it.at for it in outputs if it.task == "steps") + 1.5
+async def test_a_steps_grader_that_outlasts_the_stream_is_not_stopped_while_others_are_graded(
+    trial, skip_time
+):
+    await trial.add("first", step("sleep 600 & true", "true"))
+    await trial.add("steps", step("true", GATED, timeout=600), step("true"))
+    running = asyncio.create_task(trial.run(time_limit=60))
+    await until_file(trial.sandboxes["steps"], "grading")
+    await trial.journal.until(e.Ended)
+    skip_time(60)
+    await trial.journal.until(e.Closed)
+    await asyncio.sleep(0.5)  # time to grade the first, if nothing makes it wait
+    assert trial.journal.of_kind(e.Graded) == []
+    await trial.sandboxes["steps"].files.make_folder("/workspace/go")
+    assert await running == {"first": 1, "steps": 0.5}
 
 
 async def test_a_grader_gets_a_port_on_which_another_task_left_a_server(trial):
@@ -94,9 +101,9 @@ async def test_a_grader_gets_a_port_on_which_another_task_left_a_server(trial):
 async def test_a_task_that_another_tasks_grader_harms_is_left_out(trial, harm):
     trial.readings["large"] = {"memory_bytes": 1000}
     await trial.add("victim", step("sleep 60 & true"))
-    await trial.add("large", step("sleep 60 & true", "touch grading; until [ -e go ]; do sleep 0.05; done"))
+    await trial.add("large", step("sleep 60 & true", GATED))
     running = asyncio.create_task(trial.run())
-    await trial.until_file("large", "/workspace/grading")
+    await until_file(trial.sandboxes["large"], "grading")
     if harm == "container":
         trial.sandboxes["victim"].close()
     trial.readings["victim"] = {"oom_kills": 1}
@@ -104,13 +111,17 @@ async def test_a_task_that_another_tasks_grader_harms_is_left_out(trial, harm):
     assert await running == {"large": 1, "victim": "SandboxLost"}
 
 
-async def test_a_container_that_falls_silent_near_the_time_limit_scores_0_in_a_stream_too(trial, monkeypatch):
-    monkeypatch.setattr(connection, "MAX_SILENCE_SECONDS", 2)
+async def test_a_container_that_falls_silent_near_the_time_limit_scores_0_in_a_stream_too(trial, skip_time):
     await trial.add("fine", step("true"))
-    await trial.add("silent", step("touch begun; sleep 60"))
-    running = asyncio.create_task(trial.run(time_limit=1.5))
-    await trial.until_file("silent", "/workspace/begun")
-    trial.sandboxes["silent"]._connection._transport.pause_reading()
+    await trial.add("silent", step("touch begun; sleep 600"))
+    running = asyncio.create_task(trial.run(time_limit=60))
+    await until_file(trial.sandboxes["silent"], "begun")
+    await trial.journal.until(e.Ended)
+    link = trial.sandboxes["silent"]._connection
+    link._transport.pause_reading()
+    skip_time(60)
+    await until(lambda: trial.journal.of_kind(e.Closed) and link._pending)
+    link._silent_seconds = connection.MAX_SILENCE_SECONDS
     assert await running == {"fine": 1, "silent": 0}
 
 

@@ -117,7 +117,7 @@ assert await session.list_dir(folder) == ["f"]
 assert await session.directory_exists(folder) and not await session.file_exists(folder)
 await session.interface.delete_dir(folder)
 assert not await session.directory_exists(folder)
-done = await session.run_command(f": {'x' * 200_000}; sleep 600 & echo 0.5; echo e >&2; exit 1", timeout=5)
+done = await session.run_command(f": {'x' * 200_000}; sleep 600 & echo 0.5; echo e >&2; exit 1", timeout=50)
 assert done == {"success": True, "stdout": "0.5\\n", "stderr": "e\\n", "return_code": 0}, done
 return [float(done["stdout"])]
 """
