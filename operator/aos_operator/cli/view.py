@@ -26,8 +26,8 @@ def view(
         bool,
         typer.Option(
             "--with-graders",
-            help="Let the copy hold what graders, hooks and reference solutions printed, which may give away"
-            " the answers.",
+            help="Let the copy hold what graders, hooks and reference solutions printed, and a replay's"
+            " recorded answers. These may give away the answers.",
         ),
     ] = False,
     namespace: NamespaceOption = None,

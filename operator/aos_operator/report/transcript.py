@@ -9,17 +9,20 @@ from aos_operator.store.archive import RunArchive
 from aos_operator.store.errors import ArchiveError
 from aos_operator.store.exchange_reader import ExchangeReader
 from aos_operator.store.exchanges import Exchange, RequestLog, Span
+from aos_operator.store.graderless_archive import WITHHELD
 from aos_operator.stream.events import Opened, Turn
 from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import MANAGER
 from aos_operator.trajectory.conversation import Conversation
-from aos_operator.trajectory.messages import Image, Message, parse_response
+from aos_operator.trajectory.messages import Image, Message, Reply, last_chat_answer, parse_response
 
 
 class Part(Struct, frozen=True, omit_defaults=True):
     """One message, or one piece of the model's reply."""
 
-    role: str  # system, user, result (of a tool), reasoning, assistant or call (of a tool)
+    # system, user, result (of a tool), reasoning, assistant or call (of a tool). A replay also has
+    # "recorded answer" and "recorded call", which its history holds in place of the model's last reply.
+    role: str
     text: str
     tool: str = ""
     images: tuple[str, ...] = ()  # names for `Transcript.image`
@@ -48,6 +51,7 @@ class Transcript:
         self.turns: list[TranscriptTurn] = []
         self.problem = ""  # why the later turns have no text
         self._task = task
+        self._is_replay, self._hides_answers = archive.stored.design.is_replay, archive.hides_answers
         source, self._masked = archive.turn_source()
         self._reader = ExchangeReader(source, header)
         self._conversation = Conversation()
@@ -87,6 +91,8 @@ class Transcript:
         )
 
     def _parts(self, turn: Turn, exchange: Exchange) -> Iterator[Part]:
+        if self._is_replay:
+            yield from self._recorded_parts(last_chat_answer(exchange.request))
         yield from map(self._message, self._conversation.new_messages(turn, exchange.request))
         reply = parse_response(exchange.response)
         for role, text in (("reasoning", reply.reasoning), ("assistant", reply.text)):
@@ -95,6 +101,16 @@ class Transcript:
         for call in reply.calls.values():
             self._tools[call.id] = call.name
             yield Part("call", _readable_arguments(call.arguments), call.name)
+
+    def _recorded_parts(self, answer: Reply) -> list[Part]:
+        """The results that follow answer these calls. The accuracy check compares with them too."""
+        calls = answer.calls.values()
+        self._tools |= {it.id: it.name for it in calls}
+        parts = [
+            *[Part("recorded answer", answer.text)] * bool(answer.text),
+            *(Part("recorded call", _readable_arguments(it.arguments), it.name) for it in calls),
+        ]
+        return [Part("recorded answer", WITHHELD)] if parts and self._hides_answers else parts
 
     def _message(self, message: Message) -> Part:
         images, text = tuple(filter(None, map(self._keep, message.images))), message.text

@@ -169,6 +169,11 @@ def _check_exportable(archives: Sequence[RunArchive], format: str) -> None:
                 f"{archive.keys.name} is a simulation, and these formats cannot say so; export a real run"
             )
             raise InvalidInputError([Problem("", message)])
+        if archive.stored.design.is_replay:
+            message = (
+                f"{archive.keys.name} is a replay, which solved no task; use `aosctl report --output csv`"
+            )
+            raise InvalidInputError([Problem("", message)])
         if format != "harbor" and is_scripted(archive.stored.resource["spec"]):
             message = f"{archive.keys.name} has a scripted model, and {format} cannot say so; use harbor"
             raise InvalidInputError([Problem("", message)])

@@ -42,6 +42,7 @@ class RunArchive(ABC):
     """One run's files, addressed by their store keys wherever they are."""
 
     is_live: bool | None = None  # Whether the run is still on the cluster. A fetched folder cannot tell.
+    hides_answers = False  # Whether its reader must not see what the agent's work is checked against.
 
     def __init__(self, stored: StoredRun) -> None:
         self.stored = stored

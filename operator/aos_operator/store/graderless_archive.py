@@ -23,6 +23,8 @@ WITHHELD = "[not in this copy]"
 class GraderlessArchive(RunArchive):
     """A snapshot: its journals differ in size from the stored ones, so they cannot be followed."""
 
+    hides_answers = True
+
     def __init__(self, source: RunArchive) -> None:
         super().__init__(_without_findings(source.stored))
         self._source = source

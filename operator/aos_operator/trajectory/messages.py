@@ -113,6 +113,14 @@ def parse_request(request: bytes) -> list[Message]:
     return [*messages, *(message for item in (*leading, *reversed(trailing)) for message in item)]
 
 
+def last_chat_answer(request: bytes) -> Reply:
+    """Return the model's last message in the history of a request to Chat Completions."""
+    history = (_decode(request, _Request) or _Request()).messages or []
+    messages, reply = (_parse_object(bytes(it)) for it in reversed(history)), Reply()
+    _add_chat_message(next((it for it in messages if it.get("role") == "assistant"), {}), reply)
+    return reply
+
+
 def _messages_of(item: msgspec.Raw) -> list[Message]:
     return list(_item_messages(fields)) if (fields := _parse_object(bytes(item))) else []
 

@@ -4,6 +4,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from aos_operator import sdk
@@ -11,8 +12,13 @@ from aos_operator.api.status import Phase, RunStatus
 from aos_operator.cli.main import app
 from aos_operator.cli.progress import show_results
 from aos_operator.report.sweep import REPLAY_NOTE
+from aos_operator.store.archive import FolderArchive
+from aos_operator.store.exchanges import Exchange, Packer
+from aos_operator.stream import journal
+from aos_operator.stream.events import Turn
 from tests.stand_ins.replayed_run import Server, conversations, loaded_server, replay_design, stored_replay
 from tests.stand_ins.sample_runs import noisy_run
+from tests.task_folders import write
 
 
 def aosctl(*arguments):
@@ -152,3 +158,53 @@ def test_a_leaderboard_sets_replays_curves_side_by_side_and_ranks_no_accuracy(se
     mixed = sdk.leaderboard(servers[0], noisy_run(tmp_path, "agent", attempts=1))
     assert ({it.run for it in mixed.standings}, len(mixed.curves)) == ({"agent"}, 1)
     assert "incomplete" not in mixed.finding.sentence
+
+
+def talking_replay(folder):
+    """One conversation alone. Its recording calls `bash`, and the server calls `editor` with the same id."""
+
+    def calling(name, command):
+        call = {"id": "c", "function": {"name": name, "arguments": json.dumps({"command": command})}}
+        return {"role": "assistant", "tool_calls": [call]}
+
+    result = {"role": "tool", "tool_call_id": "c", "content": "3 passed"}
+    history = [{"role": "user", "content": "Fix it."}, calling("bash", "pytest -q"), result]
+    answer = json.dumps({"choices": [{"message": calling("editor", "open a.py")}]}).encode()
+    archive = FolderArchive(stored_replay(folder, replay_design(conversations(a=2), [])))
+    (events,), packer, files = archive.journals(), Packer(), {}
+    turns = [place for place, it in enumerate(events) if isinstance(it, Turn)]
+    for number, (place, messages) in enumerate(zip(turns, (history[:1], history), strict=True), start=1):
+        packed = packer.pack(number, Exchange(json.dumps({"messages": messages}).encode(), answer), "a")
+        files[archive.keys.turn(events[0].trial, 0, "p", number)] = packed
+        events[place] = replace(events[place], number=number, size=len(packed))
+    files[archive.keys.journal(events[0].trial, 0)] = journal.encode(events)
+    return write(folder, {archive.relative_path(key): it for key, it in files.items()})
+
+
+def test_a_transcript_shows_the_recorded_call_that_each_result_answers(tmp_path):
+    text = words(aosctl("transcript", talking_replay(tmp_path)).stdout)
+    live = "call of editor: | command: open a.py"
+    assert f"user: | Fix it. {live} turn 2" in text
+    assert f"recorded call of bash: | command: pytest -q result of bash: | 3 passed {live}" in text
+    assert REPLAY_NOTE in text
+
+
+@pytest.mark.parametrize("with_graders", [False, True])
+def test_a_bundle_has_the_curve_and_the_live_answers_but_the_recorded_ones_only_on_request(
+    tmp_path, with_graders
+):
+    aosctl(
+        "view",
+        talking_replay(tmp_path / "run"),
+        "--bundle",
+        tmp_path / "copy",
+        *["--with-graders"] * with_graders,
+    )
+    held = "".join(it.read_text() for it in (tmp_path / "copy/data").rglob("*.json"))
+    assert ('"systemTps":50' in held, "open a.py" in held, "pytest -q" in held) == (True, True, with_graders)
+
+
+@pytest.mark.parametrize("layout", ["harbor", "aos-bench"])
+def test_a_replay_is_not_exported_as_if_it_had_solved_tasks(servers, tmp_path, layout):
+    done = aosctl("export", servers[0], "--format", layout, "--to", tmp_path / "out")
+    assert (done.exit_code, "old is a replay" in done.stderr, (tmp_path / "out").exists()) == (2, True, False)

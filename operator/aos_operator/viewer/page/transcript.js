@@ -15,6 +15,8 @@ const LABELS = {
   reasoning: "Reasoning",
   assistant: "Model",
   call: "Call",
+  "recorded answer": "Recorded answer",
+  "recorded call": "Recorded call",
 };
 
 /**
@@ -24,7 +26,11 @@ const LABELS = {
 function partElement({ role, text, tool, images = [] }, folder) {
   const label = LABELS[role] + (tool ? ` of ${tool}` : "");
   const body = [
-    element("pre", { className: role === "call" || role === "result" ? "" : "prose" }, text || "(nothing)"),
+    element(
+      "pre",
+      { className: role.endsWith("call") || role === "result" ? "" : "prose" },
+      text || "(nothing)",
+    ),
     ...images.map((it) =>
       element("img", {
         loading: "lazy",
