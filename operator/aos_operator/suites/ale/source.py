@@ -95,9 +95,9 @@ def mentions_reached_from(name: str, modules: list[Source]) -> Mentions:
             defined.setdefault(target, []).append(value)
     reached = list(filter(None, [modules[0].function(name)]))
     for tree in reached:
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Name | ast.Attribute):
-                reached += defined.pop(node.id if isinstance(node, ast.Name) else node.attr, ())
+        for it in ast.walk(tree):
+            if isinstance(it, ast.Name | ast.Attribute):
+                reached += defined.pop(it.id if isinstance(it, ast.Name) else it.attr, ())
     return collect_mentions(*reached)
 
 
