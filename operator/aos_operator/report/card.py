@@ -56,6 +56,7 @@ def build_card(run: LoadedRun) -> Card:
         "suiteCommit": run.stored.suite_commit,
         "data": _format_settings(suite.get("data", {})),
         "tasks": _format_names(tasks),
+        "desktopTasks": _format_names(design.desktop_tasks),
         "excluded": _format_names(design.excluded),
         "workloads": _workloads(run),
         "images": _format_names({f"{name}@{digest}" for it in ready for name, digest in it.images.items()}),

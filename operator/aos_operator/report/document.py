@@ -1,7 +1,7 @@
 """A run's report as data. `--output json` prints it, and the other formats are rendered from it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
@@ -26,6 +26,8 @@ from aos_operator.stream.task_record import TaskRecord
 from aos_operator.stream.terms import Enforcement, Grade, Outcome, Setting, Sharing
 
 MAX_TAGS = 50
+# The tags under which a run that has both kinds of task reports each apart.
+COMMAND_LINE, DESKTOP = "needs:command-line", "needs:desktop"
 ISOLATED = Setting.ISOLATED.value
 _STAND_INS = {
     "reference": "The agent is each task's reference solution: a stand-in, not a model.",
@@ -88,6 +90,7 @@ class TaskRow(Struct, frozen=True, rename="camel"):
     cpu_seconds: float | None
     peak_memory_bytes: int | None
     scored_turns: int | None = None  # in a replay: its weight in a score. With none it has no reward.
+    needs_desktop: bool = False
 
 
 class Report(Struct, frozen=True, rename="camel"):
@@ -113,6 +116,7 @@ class Report(Struct, frozen=True, rename="camel"):
     context: Sequence[StreamContext] = ()  # of the streams that were delivered as messages
     is_replay: bool = False  # if so, its scores are the accuracy check, and it has no details
     sweep: Sequence[LoadPoint] = ()
+    subsets: Sequence[TagResult] = ()  # if some tasks need a desktop and some do not
 
     @property
     def heading(self) -> str:
@@ -153,6 +157,7 @@ def build_report(run: LoadedRun) -> Report:
         context=list(stream_contexts(run)),
         is_replay=design.is_replay,
         sweep=run.sweep,
+        subsets=subset_results(run),
     )
 
 
@@ -172,7 +177,17 @@ def run_results(run: LoadedRun) -> list[Result]:
 
 def tag_results(run: LoadedRun) -> list[TagResult]:
     tags = sorted(tag for tag, _ in _tag_counts(run).most_common(MAX_TAGS))
-    return [row for tag in tags for row in _results_of_tag(run, tag)]
+    tasks = {tag: {task for task, its in run.design.tags.items() if tag in its} for tag in tags}
+    return [row for tag in tags for row in _results_of(run, tag, tasks[tag])]
+
+
+def subset_results(run: LoadedRun) -> list[TagResult]:
+    """Score the tasks that need a desktop apart from the rest, if the run scores both kinds."""
+    tasks = {task for it in run.design.workloads for task in it.tasks} - set(run.design.excluded)
+    desktop = tasks.intersection(run.design.desktop_tasks)
+    if not desktop or desktop == tasks:
+        return []
+    return [*_results_of(run, COMMAND_LINE, tasks - desktop), *_results_of(run, DESKTOP, desktop)]
 
 
 def simulation_note(source: str) -> str:
@@ -242,6 +257,7 @@ def _preflight_notes(preflight: PreflightRecord) -> Iterator[str]:
 
 def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
     design, excluded = run.design, run.design.excluded_with_repeats
+    desktop_tasks = set(design.desktop_tasks)
     for trial in run.trials:
         header = trial.record.header
         # The turns of an agent that manages the whole stream belong to a task only if `usage` says so.
@@ -275,6 +291,7 @@ def task_rows(run: LoadedRun) -> Iterator[TaskRow]:
                 cpu_seconds=task.usage.cpu_seconds if task.usage else None,
                 peak_memory_bytes=task.usage.peak_memory_bytes if task.usage else None,
                 scored_turns=design.weight(task.id) if design.is_replay else None,
+                needs_desktop=task.id in desktop_tasks,
                 **trial.usage.get(task.id, no_requests)._asdict(),
             )
 
@@ -315,9 +332,8 @@ def _details(run: LoadedRun) -> Iterator[Detail]:
             yield Detail(group.tier, group.policy or None, *figures)
 
 
-def _results_of_tag(run: LoadedRun, tag: str) -> Iterator[TagResult]:
-    """Score only the tag's tasks. Figures of whole streams, such as throughput, do not apply."""
-    tasks = {task for task, tags in run.design.tags.items() if tag in tags}
+def _results_of(run: LoadedRun, tag: str, tasks: Collection[str]) -> Iterator[TagResult]:
+    """Score only these tasks. Figures of whole streams, such as throughput, do not apply."""
     for group in run.groups:
         if pairs := [pair for pair in group.pairs if pair.task in tasks]:
             seed = run.design.seed if run.is_whole else None

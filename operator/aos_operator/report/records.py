@@ -12,7 +12,14 @@ from pydantic import BaseModel
 
 from aos_operator.api.scripted import is_scripted, model_label
 from aos_operator.api.status import LoadPoint, Result
-from aos_operator.report.document import TagResult, TaskRow, run_results, tag_results, task_rows
+from aos_operator.report.document import (
+    TagResult,
+    TaskRow,
+    run_results,
+    subset_results,
+    tag_results,
+    task_rows,
+)
 from aos_operator.report.formats import to_csv
 from aos_operator.report.loading import LoadedRun, replay_journals, reread_journals
 from aos_operator.scoring.replay import Replay
@@ -179,7 +186,9 @@ def _row_parts(kind: RowKind, run: LoadedRun, archive: RunArchive) -> Iterable[S
         case "results":
             return [(row, _capacity(run, row.policy)) for row in run_results(run)]
         case "tags":
-            return [(row, _capacity(run, row.result.policy)) for row in tag_results(run)]
+            return [
+                (row, _capacity(run, row.result.policy)) for row in (*subset_results(run), *tag_results(run))
+            ]
         case "tasks":
             return ((row,) for row in task_rows(run))
         case "sweep":

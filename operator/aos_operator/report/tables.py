@@ -6,7 +6,7 @@ from msgspec.structs import astuple
 
 from aos_operator.api.status import Intervals, Result
 from aos_operator.report.context import context_table
-from aos_operator.report.document import ISOLATED, Detail, Report
+from aos_operator.report.document import ISOLATED, Detail, Report, TagResult
 from aos_operator.report.explanation import Failure
 from aos_operator.report.formats import NO_VALUE, Table, format_interval, format_number, make_table
 from aos_operator.report.sweep import Curve, sweep_tables
@@ -55,6 +55,7 @@ def _replay_tables(report: Report) -> dict[str, Table]:
 def _agent_tables(report: Report) -> dict[str, Table]:
     return {
         "scores": scores_table(report.results),
+        "subsets": subsets_table(report.subsets),
         "streams": _streams(report.results),
         "losses": _losses(report.results),
         "troubles": failures_table(report.troubles),
@@ -112,6 +113,11 @@ def scores_table(results: Sequence[Result]) -> Table:
         f"Tier|Policy|Alone|Stream|Delta|95% interval of {subject}|Pass rate alone|Pass rate stream|Pairs"
     )
     return make_table("Scores", headings, map(row, results), notes=_score_notes(results))
+
+
+def subsets_table(subsets: Sequence[TagResult]) -> Table:
+    rows = [(it.tag.partition(":")[2], it.result) for it in subsets]
+    return labelled_scores_table("Scores by what a task needs", "Needs", rows)
 
 
 def accuracy_table(results: Sequence[Result]) -> Table:

@@ -53,7 +53,7 @@ class Dataset:
         return self._frame("results")
 
     def tags(self) -> "pd.DataFrame":
-        """The results again, for the tasks of each tag."""
+        """The results again, for the tasks of each tag, and of needs:desktop and needs:command-line."""
         return self._frame("tags")
 
     def tasks(self) -> "pd.DataFrame":

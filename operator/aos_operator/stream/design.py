@@ -38,6 +38,7 @@ class Design(Struct, frozen=True, rename="camel", omit_defaults=True, dict=True)
     machine: Machine | None = None
     excluded: tuple[str, ...] = ()  # tasks that run and are not scored
     tags: dict[str, tuple[str, ...]] = {}  # by task
+    desktop_tasks: tuple[str, ...] = ()  # those that cannot be done without a desktop
     prompts: dict[str, str] = {}  # the agent's prompt by policy; the key "" is for isolated trials
     # The agent's preset for the run's API, by field. Of what may hold a secret, it has only a digest.
     agent_preset: dict[str, str] = {}

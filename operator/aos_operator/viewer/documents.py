@@ -121,7 +121,7 @@ class TrialRow(Struct, frozen=True, array_like=True):
 class OverviewDocument(RunDocument, frozen=True):
     sweeps: Sweeps
     scores: list[ScoreRow]
-    score_table: Table
+    score_tables: list[Table]
     problem_tables: list[Table]
     losses: list[PairRow]  # the largest
     loss_count: int

@@ -14,6 +14,7 @@ from aos_operator.report.document import (
     run_results,
     shown_credit,
     stand_in_notes,
+    subset_results,
 )
 from aos_operator.report.explanation import summarise_failures
 from aos_operator.report.loading import LoadedRun, LoadedTrial, read_status, run_title, trial_title
@@ -25,6 +26,7 @@ from aos_operator.report.tables import (
     preflight_table,
     report_tables,
     scores_table,
+    subsets_table,
 )
 from aos_operator.store.archive import RunArchive
 from aos_operator.stream.design import Design
@@ -66,11 +68,15 @@ def overview_document(info: d.RunInfo, run: LoadedRun) -> d.OverviewDocument:
     results, is_replay = run_results(run), run.design.is_replay
     losses, loss_count = ([], 0) if is_replay else largest_losses(run)
     problems = (failures_table(summarise_failures(run)), preflight_table(run.stored.preflight))
+    subsets = subsets_table(subset_results(run))
     return d.OverviewDocument(
         **_common(info, run),
         sweeps=sweeps_of([Curve("", run.sweep)] * is_replay),
         scores=[] if is_replay else score_rows(results),
-        score_table=accuracy_table(results) if is_replay else scores_table(results),
+        score_tables=[
+            (accuracy_table if is_replay else scores_table)(results),
+            *[subsets] * bool(subsets.rows),
+        ],
         problem_tables=[it for it in problems if it.rows],
         losses=losses,
         loss_count=loss_count,

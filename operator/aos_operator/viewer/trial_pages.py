@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from aos_operator.api.units import format_bytes
-from aos_operator.report.document import shown_credit
+from aos_operator.report.document import DESKTOP, shown_credit
 from aos_operator.report.explanation import explain_task, failure_of, output_title, read_outputs
 from aos_operator.report.loading import LoadedRun, LoadedTrial, TaskUsage, trial_title, usage_by_task
 from aos_operator.report.page.data import trial_chart
@@ -64,7 +64,7 @@ def task_document(
         run=info,
         task=task_id,
         is_excluded=task_id in run.design.excluded_with_repeats,
-        tags=run.design.tags.get(task_id, ()),
+        tags=(*run.design.tags.get(task_id, ()), *[DESKTOP] * (task_id in run.design.desktop_tasks)),
         instructions={step.name: _shortened(step.instruction) for step in given.steps} if given else {},
         explanation=explain_task(archive, record, task),
         credit=shown_credit(run.design, task),

@@ -117,7 +117,7 @@ export function overviewPage(main, signal, [run]) {
     unfinished.hidden = !it.unfinished.length;
     showUnfinished(it.unfinished.map(trialOf));
     showSweeps(it.sweeps);
-    showTables(scores, [it.scoreTable]);
+    showTables(scores, it.scoreTables);
     losses.hidden = !it.lossCount;
     update(
       legend,
