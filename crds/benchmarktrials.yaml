@@ -281,7 +281,7 @@ spec:
                 default: 0
               score:
                 description: The mean reward in points from 0 to 100, once the trial has succeeded. Unlike in the run's results,
-                  every task counts, and a task without a reward counts as 0.
+                  every task counts, and a task without a reward counts as 0. In a replay it is the mean over turns.
                 type: number
             default: {}
         x-kubernetes-validations:

@@ -148,10 +148,10 @@ spec:
                 type: string
               reward:
                 description: The task's reward, from 0 to 1. It is absent after a GraderError, a ModelError, an InfrastructureError
-                  or a cancellation.
+                  or a cancellation, and for a recorded conversation that has no turn to score.
                 type: number
               passed:
-                description: Whether the reward is 1.
+                description: Whether the reward is 1. It is absent in a replay.
                 type: boolean
               message:
                 description: Why the task is waiting, or why it got its reward.

@@ -52,7 +52,10 @@ def test_a_replay_sends_what_the_rules_give_and_scores_the_mean_over_turns(bench
     server.configure(answer=bash("python"))
     status = replay(bench, trajectories.run(server.model, [2]), file)
     assert sent(server.log()) == expected(FILE, server.model)
-    assert [it["streamScore"] for it in status["results"]] == [50]
+    assert [it["streamScore"] for it in status["results"]] == [bench.trial()["status"]["score"]] == [50]
+    assert [(it["concurrency"], it["turnsSent"], it["systemTps"] > 0) for it in status["sweep"]] == [
+        (2, 4, True)
+    ]
 
 
 @pytest.mark.long

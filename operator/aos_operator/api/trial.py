@@ -38,9 +38,9 @@ class ArrivalStatus(Model):
     """Whether the task's grader ran and gave a reward."""
     reward: float | None = None
     """The task's reward, from 0 to 1. It is absent after a GraderError, a ModelError, an
-    InfrastructureError or a cancellation."""
+    InfrastructureError or a cancellation, and for a recorded conversation that has no turn to score."""
     passed: bool | None = None
-    """Whether the reward is 1."""
+    """Whether the reward is 1. It is absent in a replay."""
     message: str | None = None
     """Why the task is waiting, or why it got its reward."""
     released_seconds: float | None = None
@@ -111,4 +111,4 @@ class TrialStatus(Model):
     continues from there."""
     score: float | None = None
     """The mean reward in points from 0 to 100, once the trial has succeeded. Unlike in the run's results,
-    every task counts, and a task without a reward counts as 0."""
+    every task counts, and a task without a reward counts as 0. In a replay it is the mean over turns."""

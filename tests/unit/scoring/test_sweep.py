@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from aos_operator.api.status import Caveat, Phase, Progress
+from aos_operator.api.trial import TrialStatus
 from aos_operator.controller.run.scoreboard import Scoreboard
 from aos_operator.controller.run.status import Blockers, decide_phase
 from aos_operator.controller.run.trial_index import TrialTotals
+from aos_operator.controller.trial.publisher import arrival_status, trial_status
 from aos_operator.scoring.pairs import build_groups
 from aos_operator.scoring.replay import replay
 from aos_operator.scoring.results import compute_results
@@ -216,3 +218,13 @@ def test_a_replay_with_no_turn_to_score_succeeds_if_every_row_has_its_point(slot
     assert {(it.isolated_score, it.stream_score) for it in rows} == {(None, None)}
     assert decide_phase(done, rows, TrialTotals(), blockers, sweep)[0] is Phase.SUCCEEDED
     assert decide_phase(done, rows, TrialTotals(), blockers, sweep[:-1])[0] is Phase.FAILED
+
+
+def test_a_trials_own_status_has_the_same_accuracy_as_the_runs():
+    design = replay_design(conversations(a=3, b=1, c=(5, 0)), [1])
+    server = Server(accuracy=lambda task: float(task == "a"))
+    record = replay(replay_events(design.conversations, fixed(1), server)).record
+    (row,), _ = scoreboard_of(design, lambda *_: server)
+    assert trial_status(record, None, TrialStatus(), 0, design.weight).score == row.stream_score == 75
+    arrivals = [arrival_status(it, record, design.weight(it.id)) for it in record.tasks.values()]
+    assert [(it.reward, it.passed) for it in arrivals] == [(1, None), (0, None), (None, None)]

@@ -25,7 +25,7 @@ from aos_operator.stream.terms import Cause, Enforcement, Outcome, TaskPhase
 from aos_operator.stream.text import one_line
 
 
-def arrival_status(task: TaskRecord, record: TrialRecord) -> ArrivalStatus:
+def arrival_status(task: TaskRecord, record: TrialRecord, weight: int = 1) -> ArrivalStatus:
     # Nothing of an invalid try runs or counts, and a spent budget can put the next try off for days.
     if record.awaits_another_try:
         return ArrivalStatus(message="its trial will be tried again")
@@ -33,8 +33,8 @@ def arrival_status(task: TaskRecord, record: TrialRecord) -> ArrivalStatus:
         phase=task.phase,
         outcome=task.outcome,
         grade=task.grade,
-        reward=task.reward,
-        passed=None if task.reward is None else task.reward == 1,
+        reward=task.reward if weight else None,
+        passed=None if task.reward is None or record.is_replay else task.reward == 1,
         message=one_line(task.message or describe_wait(task, record.header)) or None,
         released_seconds=_to_milliseconds(task.released),
         admitted_seconds=_to_milliseconds(task.admitted),
@@ -44,14 +44,16 @@ def arrival_status(task: TaskRecord, record: TrialRecord) -> ArrivalStatus:
 
 
 def trial_status(
-    record: TrialRecord, wait_reason: Reason | None, previous: TrialStatus, now: float
+    record: TrialRecord,
+    wait_reason: Reason | None,
+    previous: TrialStatus,
+    now: float,
+    weight: Callable[[str], int] = lambda _: 1,
 ) -> TrialStatus:
+    """`weight` gives a task's weight in the score."""
     phase, reason = _phase(record, wait_reason)
-    task_credits = (
-        [task.credit for task in record.tasks.values() if task.credit is not None]
-        if phase is Phase.SUCCEEDED
-        else []
-    )
+    tasks = record.tasks.values() if phase is Phase.SUCCEEDED else ()
+    by_task = {it.id: it.credit for it in tasks if it.credit is not None and weight(it.id)}
     return TrialStatus(
         phase=phase,
         message=reason.message if reason else None,
@@ -66,7 +68,7 @@ def trial_status(
         model=_model_use(record),
         tasks=_task_totals(record),
         entries_shown=previous.entries_shown,
-        score=round(100 * fmean(task_credits), 2) if task_credits else None,
+        score=round(100 * fmean(list(by_task.values()), list(map(weight, by_task))), 2) if by_task else None,
     )
 
 
@@ -146,9 +148,11 @@ class Publisher:
         self._unpublished |= dict.fromkeys(self._journal.pop_changed_tasks())
         if record.awaits_another_try:
             self._unpublished = dict.fromkeys(record.tasks)
-        arrivals = {task: arrival_status(record.tasks[task], record) for task in self._unpublished}
+        arrivals = {
+            task: arrival_status(record.tasks[task], record, self._weight(task)) for task in self._unpublished
+        }
         status = trial_status(
-            record, next(iter(self._journal.wait_reasons.values()), None), before, time.time()
+            record, next(iter(self._journal.wait_reasons.values()), None), before, time.time(), self._weight
         )
         headline_changed = _headline(status) != _headline(before)
         is_due = headline_changed or time.monotonic() - self._status_written_at >= self._interval()
@@ -166,6 +170,11 @@ class Publisher:
                 shown = status.model_copy(update={"entries_shown": entries})
                 await self._write_shielded(partial(self._trial.write_status, shown.to_merge_patch()))
         return True
+
+    def _weight(self, task: str) -> int:
+        """A replay's score is the mean over turns."""
+        recording = self._trial.plan.tasks[task].recording if self._trial.plan.is_replay else None
+        return recording.scored_turns if recording else 1
 
     def _interval(self) -> float:
         return min(
