@@ -1,11 +1,13 @@
 """What must hold of each parser for any bytes, and some good input to start from."""
 
+import io
 import json
 import math
 import re
 import struct
 from contextlib import suppress
 
+import msgspec
 from pydantic import TypeAdapter, ValidationError
 
 from aos_operator.api import units
@@ -22,6 +24,14 @@ from aos_operator.scoring.summary import summarise
 from aos_operator.stream import events as e
 from aos_operator.stream import journal
 from aos_operator.stream.terms import CloseReason, Grade, Outcome
+from aos_operator.suites.mlperf.conversation import Conversation
+from aos_operator.suites.mlperf.reader import parse_trajectories
+from aos_operator.suites.mlperf.requests import request_bodies
+from aos_operator.suites.paths import UnsupportedError
+from aos_operator.trajectory.mlperf import thread_rows
+from aos_operator.trajectory.threads import Threads
+from tests.stand_ins.agent_traffic import APIS, errand
+from tests.trajectories import conversation
 from tests.unit.journals import opened, released, started
 
 DURATION, CPU, BYTES = map(TypeAdapter, (units.Offset, units.Cpu, units.Bytes))
@@ -132,6 +142,30 @@ def accounts(data):
             assert all(0 <= it < 2**32 for it in (account.uid, account.gid, *account.groups))
 
 
+def trajectories(data):
+    """It is refused by name, or every request in it can be built from what the suite stores."""
+    try:
+        suite, contents = parse_trajectories(io.BytesIO(data))
+    except UnsupportedError:
+        return
+    for task in suite.tasks:
+        stored = msgspec.json.decode(contents.open(task.recording.file.digest).read(), type=Conversation)
+        assert len(list(request_bodies(stored, stored.system, "m", {}))) == task.recording.requests
+        assert math.isfinite(task.recording.delay_seconds)
+
+
+def traffic(data):
+    """Whatever an agent and its model say, a request or a reply on each line, its export can be read."""
+    threads, lines = Threads(), data.split(b"\n")
+    for at, exchange in enumerate(zip(lines[::2], lines[1::2], strict=False)):
+        threads.add(e.Turn(at=at, route="responses", sent=at, latency=0, status=200), exchange)
+    for thread in threads.threads():
+        rows = enumerate((row for it in thread_rows(thread) for row in it.rows), start=1)
+        lines = [msgspec.json.encode({"conversation_id": "a", "turn": turn, **it}) for turn, it in rows]
+        (task,) = parse_trajectories(io.BytesIO(b"\n".join(lines)))[0].tasks
+        assert task.recording.requests == len(thread)
+
+
 def _frame(kind, payload):
     return struct.pack("<IIIq", len(payload), 1, kind, 0) + payload
 
@@ -183,5 +217,9 @@ SEEDS = {
         b'{"update": {"sessionUpdate": "agent_message_chunk", "content": {"text": "a\\u00e9"}}}\r\n',
         b'{"update": {"sessionUpdate": "tool_call", "title": "t", "status": "failed", "content": [{}]}}\n',
     ],
+    trajectories: [
+        "\n".join(map(json.dumps, [*conversation("a", delay=0.5), *conversation("b", ["ls"])])).encode()
+    ],
+    traffic: ["\n".join(json.dumps(it) for pair in errand(api) for it in pair).encode() for api in APIS],
     accounts: [b"root:x:0:0::/root:/bin/sh\ndev:x:70:71::/home/dev:\nstaff:x:50:dev\n"],
 }

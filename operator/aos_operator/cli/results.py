@@ -1,9 +1,10 @@
 """The commands that copy or remove stored runs: fetch, export and prune."""
 
 import sys
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -18,10 +19,14 @@ from aos_operator.cli.options import (
 )
 from aos_operator.cli.output import Exit, fail, handle_errors, print_json, print_progress
 
+if TYPE_CHECKING:
+    from aos_operator.report.export.mlperf import Traffic
+
 
 class Layout(StrEnum):
     HARBOR = "harbor"
     AOS_BENCH = "aos-bench"
+    MLPERF = "mlperf"
 
 
 def fetch(
@@ -67,7 +72,7 @@ def export(
     namespace: NamespaceOption = None,
     context: ContextOption = None,
 ) -> None:
-    """Write runs' finished trials as Harbor's jobs, with ATIF trajectories, or as AOS-Bench's files.
+    """Write runs' finished trials as Harbor's jobs, AOS-Bench's files or MLPerf's trajectories.
 
     The format harbor has a job for each setting, with each task's result, output, artifacts and trajectory.
     Trajectories merge subagents' turns. Their images are in agent/images/, and a step's latencies in
@@ -77,14 +82,40 @@ def export(
     The format aos-bench has verifier/reward.json for each trial, and for a stream also
     dispatcher/events.jsonl and verifier/scheduling_metrics.json. It skips trials that lost a task, because
     AOS-Bench would read the gap as 0. With several runs, each has its own subfolder.
+
+    The format mlperf has the agent's requests, from any API, as Chat Completions to replay with `aosctl run
+    --suite`. Each setting gets a file, isolated.jsonl or stream-POLICY.jsonl, and files can be joined with
+    cat. A subagent, a side call or a compacted history is a conversation of its own. A delay is the time from
+    an answer to the next request. The summary counts the requests that were left out or changed, by reason.
     """
+    from aos_operator.report.formats import to_builtins
+    from aos_operator.sdk.reports import TrafficExport
+
     with handle_errors():
         client = sdk.Client(namespace, context)
-        folder, trials = sdk.export(runs or [], to=to, format=layout.value, campaign=campaign, client=client)
+        result = sdk.export(runs or [], to=to, format=layout.value, campaign=campaign, client=client)
+    (folder, trials), traffic = result, result.traffic if isinstance(result, TrafficExport) else None
     if output is Output.JSON:
-        print_json({"folder": str(folder), "layout": layout, "trials": trials})
+        more = to_builtins(traffic) if traffic else {}
+        print_json({"folder": str(folder), "layout": layout, "trials": trials} | more)
     else:
         typer.echo(f"Wrote {trials:,} trial(s) to {folder}.")
+        if traffic:
+            typer.echo("\n".join(_traffic_lines(traffic)))
+
+
+def _traffic_lines(traffic: "Traffic") -> Iterator[str]:
+    for file in traffic.files:
+        yield f"  {file.path}: {file.conversations:,} conversation(s), {file.requests:,} request(s)"
+    for title, counts in (
+        ("Requests left out, because:", traffic.left_out),
+        ("Notes, with the number of requests that each concerns:", traffic.notes),
+    ):
+        if counts:
+            yield title
+            yield from (f"{count:>8,}  {text}" for text, count in counts.items())
+    if not any(it.scored_turns for it in traffic.files):
+        yield "A replay will have no accuracy score: MLPerf's check looks only at calls of a tool named bash."
 
 
 def prune(

@@ -92,7 +92,7 @@ class Client:
     ) -> Run:
         """Validate a run and start it, without waiting for it.
 
-        `run` is a file's path, a manifest as a dict, or a RunSpec. `suite` is a folder of tasks to upload
+        `run` is a file's path, a manifest as a dict, or a RunSpec. `suite` is a folder or a file to upload
         and use in place of the source in `spec.suite`. `name` replaces the manifest's name. `policy` and
         `params` are as for `validate`.
 
@@ -160,7 +160,7 @@ class Client:
         return _create(cluster, regrade_manifests(base, stored, name), folder, on_upload)
 
     def push_suite(self, suite: SuiteSource, *, on_upload: UploadProgress | None = None) -> str:
-        """Upload a folder of tasks to the cluster's store, and return the value for `spec.suite.digest`."""
+        """Upload a folder or a file to the cluster's store, and return the value for `spec.suite.digest`."""
         folder, hint = read_suite(suite), "`aosctl suite check` says why"
         if not folder.suite.tasks:
             raise InvalidInputError([Problem("", f"none of the tasks in {folder.path} can run; {hint}")])

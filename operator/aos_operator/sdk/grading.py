@@ -18,6 +18,7 @@ from aos_operator.sdk.manifests import group_manifests
 from aos_operator.sdk.validation import validate
 from aos_operator.stream.events import CheckResult
 from aos_operator.suites.folder import read_folder
+from aos_operator.suites.mlperf.reader import is_trajectory_file
 from aos_operator.suites.sources import is_inline_or_builtin, read_inline_or_builtin
 from aos_operator.suites.suite import Suite, SuiteContents, UnsupportedTask
 from aos_operator.suites.task import Task
@@ -54,6 +55,8 @@ def judge_settings(url: str | None, name: str | None, api: str) -> JudgeSettings
 
 
 def _read_task(source: Path, wanted: str | None) -> tuple[Task, SuiteContents]:
+    if is_trajectory_file(source):
+        _reject(source, "holds recorded conversations, which leave no files to grade; a replay scores them")
     suite, contents = _suite_of_run(source) if source.is_file() else read_folder(source)
     known: dict[str, Task | UnsupportedTask] = {it.id: it for it in suite.tasks}
     known |= {it.id: it for it in suite.unsupported_tasks}

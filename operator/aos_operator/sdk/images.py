@@ -145,7 +145,9 @@ def _image_build(outcome: Outcome, tasks: dict[str, Task]) -> ImageBuild:
 def _skipped(suite: Suite, everything: bool) -> dict[str, str]:
     reasons = {refusal.id: "refused; `aosctl suite check` says why" for refusal in suite.unsupported_tasks}
     for task in suite.tasks:
-        if not everything and any(it.build and it.image for it in task.environments):
+        if task.recording:
+            reasons[task.id] = "a recorded conversation needs no image"
+        elif not everything and any(it.build and it.image for it in task.environments):
             reasons[task.id] = "an image is named, which a run uses; --all builds the Dockerfile"
         elif not any(it.build for it in task.environments):
             reasons[task.id] = "no Dockerfile"

@@ -58,6 +58,9 @@ def prove_suite(
 ) -> ProofResult:
     """Prove a suite. `template` is a run file whose other settings, such as the machine, the runs take."""
     folder, base = read_suite(suite), as_base(base)
+    if any(it.recording for it in folder.suite.tasks):
+        message = "holds recorded conversations, which have no solutions or graders to prove; leave out --run"
+        raise InvalidInputError([Problem(str(folder.path), message)])
     deadline = time.monotonic() + (timeout or DEFAULT_TIMEOUT_SECONDS)
     document = _read_template(template) if template else None
     try:

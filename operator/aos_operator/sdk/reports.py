@@ -23,6 +23,7 @@ from aos_operator.store.errors import ArchiveError
 from aos_operator.store.redacted_archive import RedactedArchive
 
 if TYPE_CHECKING:
+    from aos_operator.report.export.mlperf import Traffic
     from aos_operator.sdk.client import Client
 
 DEFAULT_MAX_DOUBTFUL_PERCENT = 10
@@ -31,6 +32,12 @@ DEFAULT_MAX_DOUBTFUL_PERCENT = 10
 class Export(NamedTuple):
     folder: Path
     trials: int
+
+
+class TrafficExport(Export):
+    """An export in the format mlperf. Like any other, it unpacks as its folder and its number of trials."""
+
+    traffic: "Traffic"
 
 
 class Fetch(NamedTuple):
@@ -123,13 +130,17 @@ def fetch(name: str, to: Path | None, *, journals_only: bool, with_secrets: bool
 def export(
     *runs: "RunRef | Iterable[RunRef]",
     to: str | PathLike[str] | None = None,
-    format: Literal["harbor", "aos-bench"] = "harbor",
+    format: Literal["harbor", "aos-bench", "mlperf"] = "harbor",
     campaign: str | None = None,
     client: "Client | None" = None,
 ) -> Export:
-    """Write the finished trials of runs into one new or empty folder, in another harness's layout."""
-    if format not in ("harbor", "aos-bench"):
-        raise InvalidInputError([Problem("--format", f"must be harbor or aos-bench (found {format!r})")])
+    """Write the finished trials of runs into one new or empty folder, in another harness's layout.
+
+    For mlperf, the result's `traffic` lists the files, the requests left out, and how a replay will differ.
+    """
+    if format not in ("harbor", "aos-bench", "mlperf"):
+        message = f"must be harbor, aos-bench or mlperf (found {format!r})"
+        raise InvalidInputError([Problem("--format", message)])
     with Archives(flatten(runs), campaign, client) as archives:
         _check_exportable(archives, format)
         folder = as_path(
@@ -141,7 +152,7 @@ def export(
             folder.mkdir(parents=True, exist_ok=True)
             # Write to a temporary folder first, so that a failed export cannot pass for a complete one.
             with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as scratch:
-                trials = _write_export(archives, format, Path(scratch))
+                result = _write_export(archives, format, Path(scratch), folder)
                 for path in list(Path(scratch).iterdir()):
                     path.rename(folder / path.name)
         except OSError as error:
@@ -153,7 +164,7 @@ def export(
             f"credentials were masked in {count:,} stored file(s); `aosctl fetch --with-secrets` has them"
         )
         warnings.warn(message, AosWarning, stacklevel=2)
-    return Export(folder, trials)
+    return result
 
 
 def _check_exportable(archives: Sequence[RunArchive], format: str) -> None:
@@ -169,25 +180,31 @@ def _check_exportable(archives: Sequence[RunArchive], format: str) -> None:
                 f"{archive.keys.name} is a simulation, and these formats cannot say so; export a real run"
             )
             raise InvalidInputError([Problem("", message)])
-        if archive.stored.design.is_replay:
+        if format != "mlperf" and archive.stored.design.is_replay:
             message = (
                 f"{archive.keys.name} is a replay, which solved no task; use `aosctl report --output csv`"
             )
             raise InvalidInputError([Problem("", message)])
-        if format != "harbor" and is_scripted(archive.stored.resource["spec"]):
+        if format == "aos-bench" and is_scripted(archive.stored.resource["spec"]):
             message = f"{archive.keys.name} has a scripted model, and {format} cannot say so; use harbor"
             raise InvalidInputError([Problem("", message)])
         if reason := load_run(archive).incomplete_reason:
             warnings.warn(f"{archive.keys.name}: The run is {reason}", AosWarning, stacklevel=3)
 
 
-def _write_export(archives: Sequence[RunArchive], format: str, folder: Path) -> int:
+def _write_export(archives: Sequence[RunArchive], format: str, scratch: Path, folder: Path) -> Export:
+    """Write into `scratch` what is then moved to `folder`."""
     from aos_operator.report.export.aos_bench import export_aos_bench
     from aos_operator.report.export.harbor import export_harbor
+    from aos_operator.report.export.mlperf import export_mlperf
 
+    if format == "mlperf":
+        trials, traffic = export_mlperf(archives, scratch)
+        result = TrafficExport(folder, trials)
+        result.traffic = traffic
+        return result
     # The name of a Harbor job includes its run. AOS-Bench's layout has no run, so each gets a subfolder.
     if format == "harbor":
-        return sum(export_harbor(archive, folder) for archive in archives)
-    return sum(
-        export_aos_bench(it, folder / it.keys.name if len(archives) > 1 else folder) for it in archives
-    )
+        return Export(folder, sum(export_harbor(archive, scratch) for archive in archives))
+    places = (scratch / it.keys.name if len(archives) > 1 else scratch for it in archives)
+    return Export(folder, sum(map(export_aos_bench, archives, places)))

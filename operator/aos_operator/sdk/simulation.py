@@ -174,6 +174,9 @@ def _read_simulation(
     if len(validation.plans) != 1:
         raise _invalid(validation.source, f"holds {len(validation.plans)} BenchmarkRuns; give one")
     ((name, plan),) = validation.plans
+    if plan.is_replay:
+        message = "is a replay, and the simulator has no model server; for a dry run, set model.scripted"
+        raise _invalid(validation.source, message)
     if fetched and fetched.stored.design.simulated:
         raise _invalid("--profiles", f"{profiles} is a simulation; give a real run")
     known = _recorded_profiles(fetched, plan) if fetched else _read_profiles(profiles, plan)

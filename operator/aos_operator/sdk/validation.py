@@ -57,7 +57,7 @@ def validate(
 ) -> Validation:
     """Check runs and arrivals as the API server and the operator would. Raises InvalidInputError.
 
-    `suite` is a folder of tasks that replaces the source named in `spec.suite`. `policy` is the file of a
+    `suite` is a folder or .jsonl file that replaces the source in `spec.suite`. `policy` is the file of a
     Custom policy, or several, whose code is compiled but not run. `params` gives Custom policies' params a
     value, or a list of values that each get a copy of the policy.
     """

@@ -11,6 +11,7 @@ from aos_operator.suites.ale import read_ale_task
 from aos_operator.suites.aos_bench import read_workload
 from aos_operator.suites.files import require_small_task
 from aos_operator.suites.harbor import read_harbor_task
+from aos_operator.suites.mlperf.reader import SUFFIX
 from aos_operator.suites.naming import FolderResult, assemble_suite
 from aos_operator.suites.paths import (
     SKIPPED_NAMES,
@@ -65,7 +66,9 @@ def read_folder(path: Path) -> tuple[Suite, SuiteContents]:
 
 def _read_all(root: Path, contents: SuiteContents) -> Iterator[FolderResult]:
     if not (candidates := find_candidates(root, READERS)):
-        raise UnsupportedError(f"holds no tasks: no folder in it has any of {', '.join(READERS)}")
+        file = min(root.glob(f"*{SUFFIX}"), default=None)
+        hint = f"; to replay {display_path(file, root)}, give that file" if file else ""
+        raise UnsupportedError(f"holds no tasks: no folder in it has any of {', '.join(READERS)}{hint}")
     digests: set[str] = set()
     count = size = 0
     for candidate in candidates:
@@ -112,7 +115,8 @@ def find_candidates(root: Path, markers: Collection[str]) -> list[Candidate]:
     except FileNotFoundError as error:
         raise UnsupportedError("there is no such folder") from error
     except NotADirectoryError as error:
-        raise UnsupportedError("is a file; give the folder that holds it") from error
+        message = f"is a file; give the folder that holds it, or a file of trajectories ending in {SUFFIX}"
+        raise UnsupportedError(message) from error
     except OSError as error:
         raise UnsupportedError(f"cannot be read: {error.strerror}") from error
     return _Search(root, markers, count()).visit(root, depth=0, is_link=False)

@@ -95,7 +95,7 @@ class Reply:
 
 def parse_request(request: bytes) -> list[Message]:
     """Return the system prompt, and the messages that follow the model's last one."""
-    body = _decode(request, _Request) or _Request()
+    body = decode_leniently(request, _Request) or _Request()
     system = _text(
         body.system
         or body.instructions
@@ -115,7 +115,7 @@ def parse_request(request: bytes) -> list[Message]:
 
 def last_chat_answer(request: bytes) -> Reply:
     """Return the model's last message in the history of a request to Chat Completions."""
-    history = (_decode(request, _Request) or _Request()).messages or []
+    history = (decode_leniently(request, _Request) or _Request()).messages or []
     messages, reply = (_parse_object(bytes(it)) for it in reversed(history)), Reply()
     _add_chat_message(next((it for it in messages if it.get("role") == "assistant"), {}), reply)
     return reply
@@ -130,10 +130,10 @@ def parse_response(response: bytes) -> Reply:
     splitter = ObjectSplitter() if response.lstrip().startswith((b"{", b"[")) else EventSplitter()
     for event in map(_parse_object, splitter.feed(response + b"\n\n")):
         kind = event.get("type")
-        for candidate in _objects(event.get("candidates"))[:1]:
-            _add_parts(_objects(field_at(candidate, "content", "parts")), reply)
+        for candidate in objects_in(event.get("candidates"))[:1]:
+            _add_parts(objects_in(field_at(candidate, "content", "parts")), reply)
         add_chat_event(reply, event)
-        for block in _objects(event.get("content")):
+        for block in objects_in(event.get("content")):
             _add_content_block(len(reply.calls), block, reply)
         if kind in ("content_block_start", "content_block_delta"):
             _add_content_block(
@@ -145,7 +145,7 @@ def parse_response(response: bytes) -> Reply:
         for item in (
             [_object_field(event, "item")]
             if kind == "response.output_item.done"
-            else _objects(event.get("output"))
+            else objects_in(event.get("output"))
         ):
             _add_output_item(item, reply)
     return reply
@@ -154,7 +154,7 @@ def parse_response(response: bytes) -> Reply:
 def _item_messages(item: dict[str, Any]) -> Iterator[Message]:
     role, content = item.get("role"), item.get("content")
     if "parts" in item and role != "model":
-        yield from _part_messages(_objects(item["parts"]))
+        yield from _part_messages(objects_in(item["parts"]))
     elif str(item.get("type")).endswith("_output"):
         # The output of a computer_call is one screenshot, and not a list.
         output = item.get("output")
@@ -162,7 +162,7 @@ def _item_messages(item: dict[str, Any]) -> Iterator[Message]:
     elif role == "tool":
         yield _message("tool", content, item.get("tool_call_id"))
     elif role in ("system", "developer", "user"):
-        for block in _objects(content):
+        for block in objects_in(content):
             if block.get("type") == "tool_result":
                 yield _message("tool", block.get("content"), block.get("tool_use_id"))
         if (message := _message("user" if role == "user" else "system", content)).text:
@@ -172,10 +172,10 @@ def _item_messages(item: dict[str, Any]) -> Iterator[Message]:
 
 
 def _part_messages(parts: list[dict[str, Any]]) -> Iterator[Message]:
-    for result in _objects([it.get("functionResponse") or it.get("function_response") for it in parts]):
+    for result in objects_in([it.get("functionResponse") or it.get("function_response") for it in parts]):
         response = _object_field(result, "response")
-        text = _arguments(next(iter(response.values())) if len(response) == 1 else response)
-        message = _message("tool", [{"text": text}, *_objects(result.get("parts"))], result.get("id"))
+        text = as_json_text(next(iter(response.values())) if len(response) == 1 else response)
+        message = _message("tool", [{"text": text}, *objects_in(result.get("parts"))], result.get("id"))
         yield message._replace(tool=_text(result.get("name")))
     if (message := _message("user", parts)).text:
         yield message
@@ -189,15 +189,17 @@ def _add_parts(parts: list[dict[str, Any]], reply: Reply) -> None:
             reply.text += _text([part])
         if call := _object_field(part, "functionCall"):
             reply.calls[len(reply.calls)] = ToolCall(
-                _text(call.get("id")), _text(call.get("name")), _arguments(call.get("args"))
+                _text(call.get("id")), _text(call.get("name")), as_json_text(call.get("args"))
             )
 
 
 def _message(role: str, content: Any, call_id: Any = "") -> Message:
-    return Message(role, _text(content), _text(call_id), tuple(filter(None, map(_image, _objects(content)))))
+    return Message(
+        role, _text(content), _text(call_id), tuple(filter(None, map(image_in, objects_in(content))))
+    )
 
 
-def _image(block: dict[str, Any]) -> Image | None:
+def image_in(block: dict[str, Any]) -> Image | None:
     if inline := _inline_image(block):
         return inline._replace(base64=inline.base64.translate(_FROM_URL_SAFE))
     source, url = _object_field(block, "source"), _object_field(block, "image_url").get("url")
@@ -221,20 +223,20 @@ def _is_image(block: dict[str, Any]) -> bool:
 
 def add_chat_event(reply: Reply, event: object) -> None:
     """Add what a Chat Completions response, or one streamed event of it, says."""
-    for choice in _objects(field_at(event, "choices"))[:1]:
+    for choice in objects_in(field_at(event, "choices"))[:1]:
         _add_chat_message(_object_field(choice, "delta") or _object_field(choice, "message"), reply)
 
 
 def _add_chat_message(message: dict[str, Any], reply: Reply) -> None:
     reply.text += _text(message.get("content") or message.get("refusal"))
     reply.reasoning += _text(message.get("reasoning_content") or message.get("reasoning"))
-    for index, part in enumerate(_objects(message.get("tool_calls"))):
+    for index, part in enumerate(objects_in(message.get("tool_calls"))):
         call, function = (
             reply.calls.setdefault(str(part.get("index", index)), ToolCall()),
             _object_field(part, "function"),
         )
         call.id, call.name = call.id or _text(part.get("id")), call.name or _text(function.get("name"))
-        call.arguments += _arguments(function.get("arguments"))
+        call.arguments += as_json_text(function.get("arguments"))
 
 
 def _add_content_block(index: object, block: dict[str, Any], reply: Reply) -> None:
@@ -242,7 +244,7 @@ def _add_content_block(index: object, block: dict[str, Any], reply: Reply) -> No
     reply.reasoning += _text(block.get("thinking"))
     if block.get("type") == "tool_use":
         reply.calls[index] = ToolCall(
-            _text(block.get("id")), _text(block.get("name")), _arguments(block.get("input"))
+            _text(block.get("id")), _text(block.get("name")), as_json_text(block.get("input"))
         )
     elif index in reply.calls:
         reply.calls[index].arguments += _text(block.get("partial_json"))
@@ -256,11 +258,11 @@ def _add_output_item(item: dict[str, Any], reply: Reply) -> None:
     elif call_id := _text(item.get("call_id")):
         given = item.get("arguments") or item.get("input") or item.get("action")
         reply.calls[call_id] = ToolCall(
-            call_id, _text(item.get("name") or item.get("type")), _arguments(given)
+            call_id, _text(item.get("name") or item.get("type")), as_json_text(given)
         )
 
 
-def _arguments(given: Any) -> str:
+def as_json_text(given: Any) -> str:
     return given if isinstance(given, str) else msgspec.json.encode(given).decode() if given else ""
 
 
@@ -268,24 +270,24 @@ def _text(content: Any) -> str:
     """Return the text of a string or of a list of content blocks. An image becomes "[image]"."""
     if isinstance(content, str):
         return content
-    parts: Iterable[Any] = ("[image]" if _is_image(it) else it.get("text") for it in _objects(content))
+    parts: Iterable[Any] = ("[image]" if _is_image(it) else it.get("text") for it in objects_in(content))
     return "\n".join(part for part in parts if isinstance(part, str))
 
 
 def _parse_object(data: bytes) -> dict[str, Any]:
-    return _decode(data, dict[str, Any]) or {}
+    return decode_leniently(data, dict[str, Any]) or {}
 
 
-def _decode(data: bytes, kind: type[T]) -> T | None:
+def decode_leniently(data: bytes, kind: type[T]) -> T | None:
     try:
         return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         # An agent in JavaScript that shortens a tool's output can cut a surrogate pair in two.
         mended = _ESCAPE.sub(lambda it: rb"\ufffd" if it[1] else it[0], data)
-        return _decode(mended, kind) if mended != data else None
+        return decode_leniently(mended, kind) if mended != data else None
 
 
-def _objects(value: Any) -> list[dict[str, Any]]:
+def objects_in(value: Any) -> list[dict[str, Any]]:
     return [it for it in value if isinstance(it, dict)] if isinstance(value, list) else []
 
 

@@ -15,7 +15,9 @@ from aos_operator.controller.settings import GitSettings
 from aos_operator.store import layout
 from aos_operator.store.volume import VolumeStore
 from aos_operator.suites.folder import read_folder
+from aos_operator.suites.sources import read_path
 from aos_operator.suites.suite import compute_suite_digest
+from tests import trajectories
 from tests.stand_ins import git_server
 from tests.stand_ins.company_network import HOST, behind_proxy
 from tests.task_folders import harbor_task
@@ -53,6 +55,8 @@ def origin(tmp_path_factory):
     folder.mkdir()
     git("init", "-b", "main")
     (folder / "out").symlink_to(root)
+    trajectories.write(folder / "good.jsonl", trajectories.conversation("a"))
+    trajectories.write(folder / "bad.jsonl", trajectories.conversation("a")[1:])
     first = commit("First.")
     git("tag", "-a", "v1", "-m", "v1")
     second = commit("Second.")
@@ -95,6 +99,10 @@ def test_a_fetch_gives_the_digest_that_a_checkout_has_and_its_commit(fetch, orig
     assert (tmp_path / "store" / layout.suite(origin.first[0])).exists()
 
 
+def test_a_path_may_name_a_file_of_trajectories(fetch, origin):
+    assert fetch(path="good.jsonl")[0] == compute_suite_digest(read_path(origin.root / "tasks/good.jsonl")[0])
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -108,6 +116,7 @@ def test_a_fetch_gives_the_digest_that_a_checkout_has_and_its_commit(fetch, orig
         ({"ref": "escape"}, "called '..'"),
         ({"path": "out"}, "'out' is not a folder or a .jsonl file of commit"),
         ({"path": "suite/café/tests"}, "spec.suite.git: holds no tasks"),
+        ({"path": "bad.jsonl"}, "spec.suite.git: line 1: turn is 2"),
         ({"maxFiles": 3}, "git.maxFiles of 3"),
     ],
 )

@@ -4,12 +4,11 @@ It shows drift in a serving stack, and not whether a task would be solved. A cha
 scores incomparable with MLPerf's.
 """
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
-
-import msgspec
 
 from aos_operator.suites.mlperf.conversation import Conversation, RecordedTurn
 
@@ -96,9 +95,10 @@ def programs_in(scripts: Iterable[str]) -> Counter[str]:
 
 
 def _script_of(arguments: object) -> str:
+    """Like MLPerf's scorer, `json` accepts NaN and half a surrogate pair, which msgspec does not."""
     try:
-        fields = msgspec.json.decode(arguments) if isinstance(arguments, str) else arguments
-    except (msgspec.DecodeError, RecursionError):
+        fields = json.loads(arguments) if isinstance(arguments, str) else arguments
+    except (ValueError, RecursionError):
         return ""
     script = (fields.get("command") or fields.get("cmd")) if isinstance(fields, dict) else None
     return script if isinstance(script, str) else ""

@@ -27,7 +27,7 @@ MAX_CONVERSATIONS = 20_000
 MAX_CONVERSATION_ROWS = 20_000
 # A conversation may be much larger than its last request, since each of its rows may repeat the tools.
 MAX_CONVERSATION_BYTES = 256 * 2**20
-# These two are the gateway's limits, less room for the salts and the run's own parameters.
+# These two are the gateway's limits on text, less room for the salts and the run's own parameters.
 MAX_REQUEST_BYTES = 31 * 2**20
 MAX_REQUEST_COMMAS = 980_000
 
@@ -69,39 +69,25 @@ def parse_trajectories(file: BinaryIO) -> tuple[Suite, SuiteContents]:
     contents, tasks = SuiteContents(), []
     for rows in _conversations(_lines(file)):
         conversation, notes = build_conversation(rows)
-        if excess := request_excess(conversation):
-            rows[-1].refuse(f"by this row {excess}; shorten the conversation")
+        _require_small_requests(conversation, rows)
         tasks.append(conversation_task(conversation, contents, notes))
     if not tasks:
         raise UnsupportedError("holds no conversations; write one message on each line")
     return Suite(SUITE_FORMAT, tuple(tasks)), contents
 
 
-def request_excess(conversation: Conversation) -> str | None:
-    """Say which limit the conversation's largest request is over, if it is over one."""
-    sizes = _Size.of([conversation.system])
-    for turn in conversation.turns:
-        sizes += _Size.of(turn.messages)
-        request = sizes + _Size.of(conversation.fields | turn.fields)
-        if request.length > MAX_REQUEST_BYTES:
-            return f"a request is larger than {MAX_REQUEST_BYTES >> 20} MiB"
-        if request.commas > MAX_REQUEST_COMMAS:
-            return f"a request has more than {MAX_REQUEST_COMMAS:,} commas"
-        sizes += _Size.of([turn.answer])
-    return None
-
-
-class _Size(msgspec.Struct):
-    length: int
-    commas: int
-
-    @classmethod
-    def of(cls, value: object) -> "_Size":
-        encoded = msgspec.json.encode(value)
-        return cls(len(encoded), encoded.count(b",") + 1)
-
-    def __add__(self, other: "_Size") -> "_Size":
-        return _Size(self.length + other.length, self.commas + other.commas)
+def _require_small_requests(conversation: Conversation, rows: Iterable[Row]) -> None:
+    requests = sorted((it for it in rows if it.role != "assistant"), key=lambda it: it.turn)
+    size = commas = 0
+    earlier: object = conversation.system
+    for row, turn in zip(requests, conversation.turns, strict=True):
+        added, earlier = msgspec.json.encode([earlier, turn.messages]), turn.answer
+        size, commas = size + len(added), commas + added.count(b",") + 1
+        fields = msgspec.json.encode(conversation.fields | turn.fields)
+        if size + len(fields) > MAX_REQUEST_BYTES:
+            row.refuse(f"with its history, a request may have {MAX_REQUEST_BYTES >> 20} MiB; stop before it")
+        if commas + fields.count(b",") > MAX_REQUEST_COMMAS:
+            row.refuse(f"with its history, a request may have {MAX_REQUEST_COMMAS:,} commas; stop before it")
 
 
 def _lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
@@ -158,9 +144,7 @@ def _decode(line: bytes, number: int) -> object:
         return msgspec.json.decode(line)
     except RecursionError as error:
         raise RuleError(number, f"is nested more than {MAX_NESTING} deep; flatten it") from error
-    except UnicodeDecodeError as error:
-        raise RuleError(number, "is not UTF-8; save the file as UTF-8") from error
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise RuleError(number, _syntax_rule(line, str(error))) from error
 
 
@@ -171,6 +155,8 @@ def _syntax_rule(line: bytes, error: str) -> str:
         return f"holds {found[0].decode()}, which JSON does not have; write a finite number or null"
     if found := _LONE_SURROGATE.search(line, max(0, offset - 12) if position else 0):
         return f"holds {found[0].decode()}, half of a surrogate pair, which is not text; remove it"
+    if "utf-8" in error.lower():
+        return "is not UTF-8; save the file as UTF-8"
     if b"\r{" in line:
         return "holds several rows with only CR between them; end each with LF or CRLF"
     reason = error.removeprefix("JSON is malformed: ").replace("Input data was truncated", "it ends early")

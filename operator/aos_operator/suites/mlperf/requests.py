@@ -4,6 +4,7 @@ The history is always the recording and never a live answer, so every server get
 """
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from aos_operator.suites.mlperf.conversation import Conversation, Message
 SESSION_HEADER = "X-Session-ID"
 # The fields of a request that a run's parameters cannot set.
 OWN_FIELDS = ("model", "messages", "stream", "stream_options", "tools", "n")
+_SALTS = re.compile(r"\A(\[trial: [^]]+]\n\n)?(\[salt: \w{4}]\n\n)?|\n\n\[salt: \w{4}]\Z")
 
 
 def session_id(conversation_id: str, pass_number: int) -> str:
@@ -30,6 +32,11 @@ def system_prompt(conversation: Conversation, pass_number: int, *, salted: bool,
     if salted:
         parts = [_salt(str(pass_number)), *parts, _salt(conversation.id)]
     return "\n\n".join(filter(None, [trial_salt and f"[trial: {trial_salt}]", *parts]))
+
+
+def without_salts(system: str) -> str:
+    """Undo `system_prompt`. A prompt that held only a trial's salt is left as it is."""
+    return _SALTS.sub("", system)
 
 
 def _salt(text: str) -> str:

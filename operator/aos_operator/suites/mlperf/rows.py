@@ -29,12 +29,14 @@ _PRINTABLE_ASCII = re.compile(r"[ -~]+")
 _Text = Annotated[str, Meta(min_length=1)]
 _Content = str | list[dict[str, Any]]
 # A file that has been through a data frame has 256.0 for 256.
+_Whole = Annotated[float, Meta(multiple_of=1)]
 _TokenCap = Annotated[float, Meta(ge=1, le=MAX_TOKEN_CAP, multiple_of=1)]
 
 
 class RuleError(UnsupportedError):
     def __init__(self, line: int, rule: str) -> None:
         super().__init__(f"line {line}: {rule}")
+        self.line, self.rule = line, rule
 
 
 class _Function(Struct):
@@ -76,7 +78,7 @@ class _Shape(RequestFields, kw_only=True):
     """Only for checking types. What is sent comes from the row itself, which may have more in a call."""
 
     conversation_id: str | int
-    turn: int
+    turn: _Whole
     role: Literal["user", "assistant", "tool"]
     content: _Content | None = None
     system: str | None = None
@@ -84,7 +86,7 @@ class _Shape(RequestFields, kw_only=True):
     reasoning_content: str | None = None
     tool_calls: list[_Call] | None = None
     tool_results: list[_Result] | None = None
-    intent_codes: list[str] | None = None
+    intent_codes: list[str | None] | None = None
     delay_seconds: float | None = None
     max_new_tokens: _TokenCap | None = None
     max_completion_tokens: _TokenCap | None = None
@@ -121,7 +123,7 @@ def parse_row(value: object, line: int) -> Row | None:
         shape = msgspec.convert(fields, _Shape)
     except msgspec.ValidationError as error:
         raise RuleError(line, _type_rule(str(error))) from error
-    row = Row(line, str(shape.conversation_id), shape.turn, shape.role, fields)
+    row = Row(line, str(shape.conversation_id), int(shape.turn), shape.role, fields)
     if rule := _id_rule(row.conversation) or _delay_rule(shape.delay_seconds) or _content_rule(shape):
         row.refuse(rule)
     return row
@@ -145,6 +147,7 @@ def _type_rule(error: str) -> str:
     rule, _, field = error.rpartition(" - at `$.")
     rule = rule.replace("`str` of length >= 1", "text that is not empty").replace(" | null", "")
     rule = rule.replace("`float` that's a multiple of 1.0", "a whole number").replace("`float`", "a number")
+    rule = rule.replace("`int`,", "a whole number,")
     rule = re.sub(r"^Invalid enum value (.*)", r"must be 'function', not \1", rule, flags=re.DOTALL)
     rule = rule.replace("Object missing required field", "needs the field")
     return f"{field.removesuffix('`')}: {one_line(rule[:1].lower() + rule[1:], 120)}"
@@ -197,7 +200,7 @@ def build_conversation(rows: Sequence[Row]) -> tuple[Conversation, tuple[str, ..
         if rule := _order_rule(rows[number - 2] if number > 1 else None, row):
             row.refuse(rule)
         if row.role == "assistant":
-            codes = tuple(row.fields.get("intent_codes", ()))
+            codes = tuple(filter(None, row.fields.get("intent_codes", ())))
             turns[-1] = replace(turns[-1], answer=_messages(row)[0], intent_codes=codes)
         else:
             own = {name: it for name, it in _request_fields(row).items() if it != carried.get(name)}
