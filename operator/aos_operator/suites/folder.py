@@ -66,8 +66,8 @@ def read_folder(path: Path) -> tuple[Suite, SuiteContents]:
 
 def _read_all(root: Path, contents: SuiteContents) -> Iterator[FolderResult]:
     if not (candidates := find_candidates(root, READERS)):
-        file = min(root.glob(f"*{SUFFIX}"), default=None)
-        hint = f"; to replay {display_path(file, root)}, give that file" if file else ""
+        recorded = min(root.glob(f"*{SUFFIX}"), default=None)
+        hint = f"; to replay {display_path(recorded, root)}, give that file" if recorded else ""
         raise UnsupportedError(f"holds no tasks: no folder in it has any of {', '.join(READERS)}{hint}")
     digests: set[str] = set()
     count = size = 0
