@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from aos_operator.stream.events import Scheduled
 from aos_operator.suites.task import DEFAULT_IMAGE
 from tests.ale_tasks import ale_task, main_py
 from tests.runs import run, workload
@@ -99,9 +100,9 @@ def test_an_aos_bench_workload_keeps_its_schedule_variables_and_legacy_reward_pa
 
     arrivals = bench.arrivals()
     assert (row["tier"], bench.status()["machine"]["sharing"]) == ("heavy", "Container")
-    assert [arrivals[it]["releasedSeconds"] for it in (long, "legacy", "silent")] == pytest.approx(
-        [0, 1, 2], abs=0.9
-    )
+    due = {it.task: it.due for it in bench.events(Scheduled)}
+    assert due == {long: 0, "legacy": 1, "silent": 2}
+    assert all(arrivals[it]["releasedSeconds"] >= due[it] for it in due)
     # The reward that one grader left at the legacy path is not the next one's.
     assert [arrivals[it].get("reward") for it in (long, "legacy", "silent")] == [1, 1, None]
 

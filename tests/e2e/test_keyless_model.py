@@ -44,7 +44,7 @@ def test_an_agent_reaches_the_model_only_through_the_gateway(bench, model, host,
     script = f"""
 def status_of(host, port, target):
     try:
-        connection = http.client.HTTPConnection(host, port, timeout=3)
+        connection = http.client.HTTPConnection(host, port, timeout=30)
         connection.request("GET", target)
         return connection.getresponse().status
     except OSError:

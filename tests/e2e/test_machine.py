@@ -2,7 +2,7 @@
 
 import pytest
 
-from aos_operator.stream.events import Sampled, SandboxReady, Started
+from aos_operator.stream.events import Closed, Sampled, SandboxReady, Started
 from tests.e2e.bench import WAIT_AT_GATE
 from tests.kubectl import RefusedError, eventually
 from tests.runs import arrival, marker_task, run, task, workload
@@ -100,8 +100,11 @@ def test_forfeit_stops_the_trial_and_grades_what_had_finished(bench, hog):
         "after": ("NeverStarted", 0),
     }
     assert "over the machine's 64 MiB" in bench.arrivals()["hog"]["message"]
-    first_over = next(sample for sample in bench.events(Sampled) if sample.memory_bytes > 64 * 2**20)
-    assert bench.arrivals()["hog"]["finishedSeconds"] == pytest.approx(first_over.at, abs=0.1)
+    events = bench.events(Sampled | Closed)
+    (closed,) = bench.events(Closed)
+    first_over = next(it for it in events if it != closed and it.memory_bytes > 64 * 2**20)
+    assert events[events.index(first_over) + 1] == closed
+    assert bench.arrivals()["hog"]["finishedSeconds"] == pytest.approx(closed.at, abs=0.1)
 
 
 def test_forfeit_does_not_count_the_page_cache(bench):

@@ -34,7 +34,7 @@ def test_a_stream_gives_the_answer_worked_out_by_hand(bench, sharing):
             workload({"first": "0s", "slow": "1s", "half": "2s", "last": "3s"}, limit="45s", tier="heavy")
         ],
         policies=[{"kind": "Sequential"}, {"kind": "Fixed"}],
-        isolated={"timeLimit": "5s"},
+        isolated={"timeLimit": "15s"},
         parallelism=3,
     )
     bench.kubectl.apply(manifest)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from aos_operator.embedded.node.configs import POD_PID_LIMIT
-from aos_operator.stream.events import Aborted, OutputKept
+from aos_operator.stream.events import Aborted, OutputKept, Sampled, Started
 from tests.e2e.bench import WAIT_AT_GATE
 from tests.e2e.gated import gated_pod, let_through
 from tests.e2e.node_tools import as_root
@@ -136,10 +136,16 @@ def test_finished_tasks_keep_their_grades_when_the_whole_container_is_killed_for
         marker_task("right"),
         task("wrong", test="false"),
         checked("checked", "echo 42 > /workspace/checked"),
-        marker_task("hog", f"sleep 2; {LOSE_THE_CONTAINER}"),
+        marker_task("hog", f"{WAIT_AT_GATE}; {LOSE_THE_CONTAINER}"),
         marker_task("never"),
     ]
-    bench.run(stream(tasks, slots=1, machine={"memoryOverrun": "Kill"}))
+    bench.kubectl.apply(stream(tasks, slots=1, machine={"memoryOverrun": "Kill"}))
+    bench.await_phase("hog", "Running")
+    # No event says that the files are saved. Unlike seconds, samples count only while the pod runs.
+    started = bench.events(Started)[-1].at
+    eventually(lambda: sum(it.at > started for it in bench.events(Sampled)) >= 4, "the files to be saved")
+    bench.open_gate()
+    bench.succeeded()
     assert bench.outcomes() == {
         "right": ("Completed", 1),
         "wrong": ("Completed", 0),
