@@ -69,7 +69,14 @@ def build_card(run: LoadedRun) -> Card:
         "modelSettings": _format_settings(
             model | model.get("scripted", {}),
             hidden=("replies",),
-            omitted=("name", "scripted", "serving", "keySecretRef", "keyHeader"),
+            omitted=(
+                "name",
+                "scripted",
+                "serving",
+                "keySecretRef",
+                "keyHeader",
+                *["maxLostPercent"] * design.is_replay,
+            ),
         ),
         "serving": _format_settings(model.get("serving", {})),
         "providerTools": "" if design.simulated else _provider_tools(design.provider_tool_tasks, len(tasks)),

@@ -34,7 +34,10 @@ _WINDOW = (
     "The window closes when a slot first finds no conversation left. A turn counts if it was sent before"
     " then, and the seconds run until the last such turn ended."
 )
-_RATES = "Rates are in output tokens a second, by the server's own counts. Attempts are pooled."
+_RATES = (
+    "Rates are in output tokens a second, by the server's own counts, over all attempts. Interactivity is"
+    " e2e_avg_interactivity, which leaves out tools' delays."
+)
 _LATENCIES = (
     "A percentile is the lower neighbour. The time per token is that after the first fragment, over n - 1"
     " output tokens, or over the answer alone if the server counts its reasoning apart."
@@ -79,7 +82,7 @@ def sweep_tables(curves: Sequence[Curve]) -> list[Table]:
     return [
         table(
             "Throughput and interactivity",
-            "At once|system_tps|e2e_avg_interactivity|tps_per_user|Client busy",
+            "At once|system_tps|Interactivity|tps_per_user|Client busy",
             _rates,
             [_RATES],
         ),
