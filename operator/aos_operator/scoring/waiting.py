@@ -18,8 +18,9 @@ def utilisation_while_waiting(record: TrialRecord, start: int = 0, stop: int | N
     """Returns CPU use, from 0 to 1, for each whole second in which a task awaited admission.
 
     A second counts if a task was waiting at its midpoint. `start` and `stop` select a range of seconds.
+    A replay's conversations wait for a slot and not for the client's cores, so it has no such seconds.
     """
-    if not record.is_measured:
+    if not record.is_measured or record.is_replay:
         return []
     end = int(record.working_seconds)
     if stop is not None:

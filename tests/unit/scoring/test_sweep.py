@@ -20,6 +20,7 @@ from aos_operator.scoring.results import compute_results
 from aos_operator.scoring.summary import summarise
 from aos_operator.scoring.sweep import compute_sweep
 from aos_operator.scoring.turns import TurnTally
+from aos_operator.scoring.waiting import idle_core_seconds
 from aos_operator.scoring.window import measured_window
 from aos_operator.stream import events as e
 from aos_operator.stream.policies import PolicyKind, PolicySettings
@@ -168,6 +169,10 @@ def test_the_clients_load_is_that_of_the_window_and_includes_waiting_for_a_core(
 @pytest.mark.parametrize(("longer", "caveats"), [(3, []), (4, [Caveat.SHORT_WINDOW])])
 def test_a_window_with_under_half_of_the_turns_is_marked(longer, caveats):
     assert point(2, a=1, b=longer).caveats == caveats
+
+
+def test_the_clients_idle_cores_are_not_counted_as_waste():
+    assert idle_core_seconds(replay(replay_events(conversations(a=2, b=2), fixed(1))).record) == 0
 
 
 def test_accuracy_is_the_mean_over_the_turns_of_all_passes():
