@@ -1,0 +1,18 @@
+# Replays recorded conversations at 1, 2, 4 and 8 at once:
+#   aosctl run examples/replay.yaml --suite trajectories.jsonl
+apiVersion: aos-operator.dev/v1alpha1
+kind: BenchmarkRun
+metadata:
+  name: replay
+spec:
+  agent:
+    kind: replay
+    replay: {conversations: 32}
+  model:
+    # A dry run. For your own server, write {name: MODEL, url: "http://vllm:8000/v1"}.
+    scripted: {timeToFirstToken: 50ms, timePerOutputToken: 2ms}
+  policies:
+    - {kind: Fixed, slots: 1}
+    - {kind: Fixed, slots: 2}
+    - {kind: Fixed, slots: 4}
+    - {kind: Fixed, slots: 8}
