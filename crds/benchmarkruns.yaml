@@ -2768,8 +2768,8 @@ spec:
                         them.
                       type: number
                     clientBusyPercent:
-                      description: The percentage of `windowSeconds` in which the client's one thread ran or waited for a
-                        core.
+                      description: The percentage of `windowSeconds` in which the client's one thread ran, or was behind for
+                        want of a core.
                       type: number
                     windowSeconds:
                       description: The time from the first conversation's start to the end of the last turn that the window

@@ -30,6 +30,13 @@ def file(tmp_path):
     return trajectories.write(tmp_path / "trajectories.jsonl", *FILE)
 
 
+def small_run(*arguments, **replay):
+    """Its client leaves room on the node for the tests beside it."""
+    manifest = trajectories.run(*arguments, **replay)
+    manifest["spec"]["machine"] = {"cpu": "400m", "memory": "256Mi"}
+    return manifest
+
+
 def replay(bench, manifest, file):
     del manifest["spec"]["suite"]
     return bench.run_suite(manifest, file)
@@ -50,7 +57,7 @@ def expected(conversations, model):
 @pytest.mark.smoke
 def test_a_replay_sends_what_the_rules_give_and_scores_the_mean_over_turns(bench, server, file):
     server.configure(answer=bash("python"))
-    status = replay(bench, trajectories.run(server.model, [2]), file)
+    status = replay(bench, small_run(server.model, [2]), file)
     assert sent(server.log()) == expected(FILE, server.model)
     assert [it["streamScore"] for it in status["results"]] == [bench.trial()["status"]["score"]] == [50]
     assert [(it["concurrency"], it["turnsSent"], it["systemTps"] > 0) for it in status["sweep"]] == [
@@ -62,7 +69,7 @@ def test_a_replay_sends_what_the_rules_give_and_scores_the_mean_over_turns(bench
 def test_a_sweeps_trials_neither_overlap_nor_share_a_prompt_even_across_runs(bench, server, file):
     server.configure(answers=echoes(FILE), first=0.05)
     digest = bench.aosctl("suite", "push", file).stdout.split()[-1]
-    runs = [trajectories.run(server.model, [1, 2], name, conversations=4) for name in ("one", "two")]
+    runs = [small_run(server.model, [1, 2], name, conversations=4) for name in ("one", "two")]
     for it in runs:
         it["spec"] |= {"suite": {"digest": digest}, "isolated": {"enabled": True}}
     bench.kubectl.apply(*runs)
@@ -87,12 +94,12 @@ def test_a_sweeps_trials_neither_overlap_nor_share_a_prompt_even_across_runs(ben
 
 def test_a_servers_errors_are_results_unless_it_answers_nothing(bench, server, file):
     server.configure(answers=echoes(FILE), faults={"a/4": 503})
-    status = replay(bench, trajectories.run(server.model), file)
+    status = replay(bench, small_run(server.model), file)
     assert bench.outcomes() == {"a": ("GaveUp", pytest.approx(1 / 3, abs=0.001)), "b": ("Completed", 1)}
     assert (status["results"][0]["leftOut"], bench.trial()["status"]["retry"]) == (0, 0)
 
     server.configure(faults={"*": 404})
-    manifest = trajectories.run(server.model, name="wrong")
+    manifest = small_run(server.model, name="wrong")
     manifest["spec"]["suite"] = {"digest": status["suiteDigest"]}
     bench.kubectl.apply(manifest)
     ended = bench.ended("wrong")
@@ -102,13 +109,13 @@ def test_a_servers_errors_are_results_unless_it_answers_nothing(bench, server, f
 
 def test_a_replay_whose_pod_is_lost_starts_again_with_a_new_salt(bench, server, file):
     server.configure(faults={"b/2": "hang"})
-    manifest = trajectories.run(server.model)
+    manifest = small_run(server.model)
     manifest["spec"]["suite"] = {"digest": bench.aosctl("suite", "push", file).stdout.split()[-1]}
     bench.kubectl.apply(manifest)
     eventually(lambda: len(server.log()) == 4, "the last request to be sent")
     (pod,) = bench.kubectl.items("pods", "-l", selector())
     (container,) = pod["spec"]["containers"]
-    assert container["resources"]["requests"]["cpu"] == "1"
+    assert {it["cpu"] for it in container["resources"].values()} == {"400m"}
     with pytest.raises(RefusedError, match="would slow each other"):
         bench.change(parallelism=2)
 
@@ -125,7 +132,7 @@ def test_a_replay_whose_pod_is_lost_starts_again_with_a_new_salt(bench, server, 
 def test_mlperfs_sample(bench, server, echoes_it, accuracy):
     conversations = trajectories.read(Path(SAMPLE))
     server.configure(**({"answers": echoes(conversations)} if echoes_it else {"answer": bash("python")}))
-    status = replay(bench, trajectories.run(server.model, [20], toolDelays=echoes_it), SAMPLE)
+    status = replay(bench, small_run(server.model, [20], toolDelays=echoes_it), SAMPLE)
     log = server.log()
     assert (len(log), sent(log)) == (1007, expected(conversations, server.model))
     assert [it["streamScore"] for it in status["results"]] == [accuracy]

@@ -42,7 +42,7 @@ def measured_window(record: TrialRecord) -> Window:
 def client_load(samples: Sequence[Sampled], cores: float, start: float, end: float) -> tuple[float, float]:
     """Returns for how many seconds the client was busy in a span, and how many of them the samples cover.
 
-    The client has one thread, so it cannot use more than one core. Waiting for a core counts as busy.
+    The client has one thread, so it cannot use more than one core. Time lost for want of one counts as busy.
     """
     if not samples:
         return 0.0, 0.0

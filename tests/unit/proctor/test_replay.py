@@ -9,6 +9,7 @@ import pytest
 
 from aos_operator.planning.assignment import build_offer, build_replay_begin
 from aos_operator.planning.manifests import validate_manifest
+from aos_operator.proctor.replay.own_usage import Times, starved_seconds
 from aos_operator.proctor.replay.stream import run_replay
 from aos_operator.protocol.messages import KEY_VARIABLE, AgentAllowance, Allowance, Seal
 from aos_operator.store.exchanges import unpack
@@ -202,3 +203,11 @@ async def test_a_first_try_that_finds_an_earlier_runs_prompts_in_the_cache_is_gi
         [],
     ]
     assert [it.cached_tokens for it in journals[2].of_kind(Turn)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("running", "waiting", "cores", "lost"),
+    [(5, 3, 1, 0), (10, 0, 1, 0), (4, 6, 1, 6), (0, 10, 1, 10), (5, 5, 0.5, 0), (2, 8, 0.5, 6), (4, 6, 4, 6)],
+)
+def test_a_client_is_starved_only_when_it_falls_behind_within_its_own_limit(running, waiting, cores, lost):
+    assert starved_seconds(Times(1, 1, 1), Times(11, 1 + running, 1 + waiting), cores) == lost
