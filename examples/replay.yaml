@@ -1,10 +1,12 @@
-# Replays recorded conversations at 1, 2, 4 and 8 at once:
-#   aosctl run examples/replay.yaml --suite trajectories.jsonl
+# Replays conversations, 1, 2, 4 and 8 at once. The four in this file are made up:
+#   aosctl run examples/replay.yaml --suite examples/trajectories.jsonl
 apiVersion: aos-operator.dev/v1alpha1
 kind: BenchmarkRun
 metadata:
   name: replay
 spec:
+  # --suite replaces this. For kubectl, put in what `aosctl suite push FILE.jsonl` prints.
+  suite: {digest: "sha256:0000000000000000000000000000000000000000000000000000000000000000"}
   agent:
     kind: replay
     replay: {conversations: 32}

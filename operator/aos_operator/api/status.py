@@ -207,7 +207,8 @@ class LoadPoint(Model):
     cache_reuse_percent: float | None = None
     """The cached tokens as a percentage of the input tokens, in the turns that have a count of them."""
     client_busy_percent: float | None = None
-    """The percentage of `windowSeconds` in which the client's one thread ran, or was behind for want of a core."""
+    """The percentage of `windowSeconds` in which the client's one thread ran, or was behind for
+    want of a core."""
     window_seconds: float
     """The time from the first conversation's start to the end of the last turn that the window holds, summed
     over the trials."""
