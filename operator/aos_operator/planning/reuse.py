@@ -79,7 +79,8 @@ def _without_configs(task: Task) -> Task:
 def _settings_to_match(plan: RunPlan, field: str) -> dict[str, Any]:
     """Return the settings that both runs must share, by field.
 
-    The model's URL and the placement of pods are not among them, so that a user can fix a fault and retry.
+    The placement of pods is not among them, so that a user can fix a fault and retry. Nor is the model's URL,
+    except in a replay, which measures that server.
     """
     spec = plan.spec
     budget = spec.budget or Budget()
@@ -89,6 +90,7 @@ def _settings_to_match(plan: RunPlan, field: str) -> dict[str, Any]:
         "agent": spec.agent,
         "model": spec.model
         and (spec.model.name, spec.model.api, spec.model.serving, spec.model.max_lost_percent),
+        "model.url": spec.model.url if spec.model and plan.is_replay else None,
         "model.scripted": spec.model and spec.model.scripted,
         "model.prices": spec.model.prices if spec.model and limits_dollars else None,
         "budget.perTask": budget.per_task,

@@ -9,6 +9,7 @@ from aos_operator.planning.assignment import build_replay_begin
 from aos_operator.planning.design import build_design
 from aos_operator.planning.manifests import validate_manifest
 from aos_operator.planning.proofs import wants_preflight
+from aos_operator.planning.reuse import ISOLATED_FROM, reuse_problems
 from aos_operator.planning.sandboxes import trial_sandbox
 from aos_operator.suites.mlperf.reader import read_trajectories
 from tests import trajectories
@@ -60,6 +61,13 @@ def test_only_the_first_stream_goes_without_a_salt_of_its_own(plan, seed):
 def test_a_run_that_goes_on_from_another_salts_every_trial(plan):
     made = plan({"isolated": {"from": "earlier"}})
     assert {build_replay_begin(made, it, 0, "s").replay.trial_salt for it in made.trials()} == {"s"}
+
+
+def test_trials_at_another_server_are_not_reused(plan):
+    earlier, elsewhere = plan(WITH_BASELINE), {"model": MODEL | {"url": "http://sglang:8000/v1"}}
+    assert not list(reuse_problems(plan(WITH_BASELINE), earlier, ISOLATED_FROM))
+    (problem,) = reuse_problems(plan(WITH_BASELINE | elsewhere), earlier, ISOLATED_FROM)
+    assert problem.field == "spec.model.url"
 
 
 def test_the_client_has_a_core_and_a_direct_line_and_nothing_to_prove(plan):
