@@ -2,9 +2,13 @@
 # and pip in place of the first FROM, so every step must work on both.
 FROM python:3.11-slim-bookworm AS base
 
-# The supervisor runs in any task's image, so it is static.
+# The supervisor and the desktop's tools run in any task's image, so they are static.
 FROM base AS supervisor
-RUN apt-get update && apt-get install -y --no-install-recommends gcc musl-tools
+RUN apt-get update && apt-get install -y --no-install-recommends gcc musl-tools \
+    libc6-dev libjansson-dev libpng-dev libxcb-xtest0-dev
+COPY operator/aos_operator/cua /source
+RUN gcc -std=c11 -D_GNU_SOURCE -O2 -Wall -Wextra -Werror -static -s -o /cua /source/*.c \
+    -lxcb-xtest -lxcb -lXau -lXdmcp -ljansson -lpng -lz -lm
 COPY operator/aos_operator/supervisor /supervisor
 RUN musl-gcc -std=c11 -D_GNU_SOURCE -O2 -Wall -Wextra -Werror -static -s -o /aos-init /supervisor/*.c
 
@@ -27,7 +31,7 @@ RUN python3 -m venv --without-pip /opt/aos \
         "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
     && python -m compileall -q -j 0 /opt/aos/lib
 
-COPY --from=supervisor /aos-init /opt/aos/bin/aos-init
+COPY --from=supervisor /aos-init /cua /opt/aos/bin/
 
 # The starter suite is data: bytecode in it would change its digest.
 COPY operator/aos_operator /opt/aos/lib/python3.11/site-packages/aos_operator

@@ -13,6 +13,7 @@ SLOWDOWN ?= 4
 MODEL ?= HuggingFaceTB/SmolLM2-1.7B-Instruct
 
 SUPERVISOR := operator/aos_operator/supervisor
+CUA := operator/aos_operator/cua
 SCRIPTS := $(wildcard operator/aos_operator/*/page/*.js)
 DENO := DENO_NO_UPDATE_CHECK=1 $(BIN)/deno
 C_FLAGS := -std=c11 -D_GNU_SOURCE -O2 -Wall -Wextra -Wconversion -Wshadow -Werror
@@ -54,7 +55,7 @@ test-all: lint local e2e ## Run every check and test: lint, local and e2e
 test-v2: install ## Run the smoke, memory, CPU and Pod tests in a guest with systemd and cgroup v2, or ONLY="EXPRESSION" (needs root or sudo)
 	$(AS_ROOT) $(BIN)/python -B -m tests.guest --only "$(ONLY)" --slowdown $(SLOWDOWN)
 
-lint: install ## Check style, types, imports, generated files, the pages' scripts and the supervisor's C
+lint: install ## Check style, types, imports, generated files, the pages' scripts and the C
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -65,7 +66,7 @@ lint: install ## Check style, types, imports, generated files, the pages' script
 	$(DENO) check --quiet $(SCRIPTS)
 	@sh scripts/apt-install.sh clang-format clang-format
 	@sh scripts/apt-install.sh gcc gcc libc6-dev
-	clang-format --dry-run --Werror $(SUPERVISOR)/*.[ch] tests/fuzz/*.c
+	clang-format --dry-run --Werror $(SUPERVISOR)/*.[ch] $(CUA)/*.[ch] tests/fuzz/*.c
 	gcc $(C_FLAGS) -fanalyzer -o /dev/null $(SUPERVISOR)/*.c
 
 quick: install ## Run the tests that need no pods, in parallel, except the browser's and the slow ones

@@ -40,8 +40,13 @@ class Adapter:
     # A task that needs more than these allow is refused. An agent that ignores the task allows everything.
     mcp_transports: tuple[McpTransport, ...] = tuple(McpTransport)
     mcp_name_characters: str = ""  # the inside of a regular expression's [], if not every name will do
+    has_mcp_client: bool = True  # if not, it is only told of the servers, and can see no screenshot
     takes_skills: bool = True
     speaks_acp: bool = False  # its launches have `acp`
+
+    @property
+    def takes_desktop(self) -> bool:
+        return self.has_mcp_client and McpTransport.STDIO in self.mcp_transports
 
 
 def provider_for_url(url: str) -> str:

@@ -82,5 +82,6 @@ ADAPTER = Adapter(
     needs_model=True,
     why_cannot_manage="it has no MCP client, so it cannot call the dispatcher's tools",
     version_command=_VERSION,
+    has_mcp_client=False,
     takes_skills=False,
 )

@@ -49,6 +49,11 @@ class AgentKind(StrEnum):
         return self in (AgentKind.REFERENCE, AgentKind.NOOP)
 
 
+class Coordinates(StrEnum):
+    NORMALIZED = "Normalized"
+    PIXELS = "Pixels"
+
+
 class Pause(Model):
     """A wait before the reference agent runs each solution, which simulates a model's thinking time. It is
     drawn from the run's seed, so a given task and attempt has the same wait in every trial."""
@@ -87,6 +92,10 @@ class Agent(Model):
     """Additional environment variables for the agent and the setup script. Graders do not receive them.
     Anyone who can read the run can read them. If they set a proxy, the gateway's address and the services'
     names are added to NO_PROXY."""
+    coordinates: Coordinates | None = None
+    """How the agent's `cua` tools name a place on a task's desktop: `Normalized`, from 0 to 1000 along each
+    side, or in `Pixels`. As in Agents' Last Exam v1.1, the default is `Pixels` for `codex`, unless its model
+    is a Gemini, and otherwise `Normalized`."""
     pause: Pause | None = None
     replay: Replay | None = None
 

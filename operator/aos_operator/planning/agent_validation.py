@@ -79,16 +79,19 @@ def _solution_clashes(plan: RunPlan) -> Iterator[Problem]:
 
 
 def _settings_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:
-    """Report the task's MCP servers and skills that the agent cannot be given."""
+    """Report the task's MCP servers, desktop and skills that the agent cannot be given."""
     adapter, kind = plan.adapter, plan.spec.agent.kind
 
     def problem(field: str, reason: str, fix: str) -> Problem:
         advice = f"{fix}use another agent, or leave the task out with suite.select"
         return Problem("spec.agent.kind", f"task {task.id!r} has {field}, and {kind} {reason}; {advice}")
 
-    if task.mcp_servers and not adapter.mcp_transports:
+    servers = plan.definitions[task.id].mcp_servers  # without the desktop's
+    if task.desktop and not adapter.takes_desktop:
+        yield problem("a desktop", "cannot take its tools, which are an MCP server on stdio", "")
+    if servers and not adapter.mcp_transports:
         yield problem("environment.mcp_servers", "takes no MCP servers", "")
-    for index, server in enumerate(task.mcp_servers if adapter.mcp_transports else ()):
+    for index, server in enumerate(servers if adapter.mcp_transports else ()):
         field, characters = f"environment.mcp_servers[{index}]", adapter.mcp_name_characters
         if server.transport not in adapter.mcp_transports:
             reason = f"speaks only {' and '.join(adapter.mcp_transports)}"
@@ -169,7 +172,7 @@ def _one_agent_problems(plan: RunPlan) -> Iterator[Problem]:
     """In one container the manager does every task itself, so no task can have an agent of its own."""
     for task in map(plan.tasks.__getitem__, plan.used_tasks):
         for what, is_needed in (
-            ("has environment.mcp_servers", task.mcp_servers),
+            ("has environment.mcp_servers", plan.definitions[task.id].mcp_servers),
             ("has environment.skills_dir", task.skills_folder),
             ("has a grader that reads the agent's trajectory", task.needs_trajectory),
         ):

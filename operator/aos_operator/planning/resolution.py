@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from aos_operator.agents.desktop import desktop_server
 from aos_operator.api import units
 from aos_operator.api.grading import GradingMode
 from aos_operator.api.problems import Problem, did_you_mean
@@ -107,6 +108,7 @@ def resolve_task(task: Task, spec: RunSpec) -> Task:
         is_graded_separately=bool(spec.grading.outputs_from)
         or (mode is GradingMode.SEPARATE if mode else task.is_graded_separately),
         steps=tuple(replace(step, artifacts=step.artifacts + run_artifacts) for step in task.steps),
+        mcp_servers=(*task.mcp_servers, desktop_server(spec)) if task.desktop else task.mcp_servers,
     )
 
 

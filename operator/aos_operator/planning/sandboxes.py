@@ -56,6 +56,7 @@ class SandboxSpec(NamedTuple):
     hostnames: tuple[str, ...] = ()
     bundle: str | None = None  # the agent's image
     tasks: int = 1
+    has_desktop: bool = False
     replay_size: Size | None = None  # in a replay, which has no containers: what its proctor gets
     # The operator sets these two, from what the cluster can do and where the stream's other pods are.
     mounts_bundle: bool = False
@@ -118,6 +119,7 @@ def agent_sandbox(
         lifetime=time_limit + sum(map(_max_overhead_seconds, definitions)),
         pod_limits=limits if is_pod else None,
         tasks=len(tasks),
+        has_desktop=any(it.desktop for it in definitions),
         hostnames=tuple(dict.fromkeys(name for it in definitions if it.services for name in _hostnames(it))),
         bundle=plan.agent.image,
     )

@@ -107,6 +107,9 @@ def _requirement_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:
     if len(task.steps) > 1 and plan.policies and plan.machine.sharing is Sharing.CONTAINER:
         message = f"task {task.id!r} is graded between its steps, in sight of other tasks' agents; use Quota"
         yield Problem("spec.machine.sharing", message, _UNSUPPORTED)
+    if task.desktop and plan.policies and plan.machine.sharing is Sharing.CONTAINER:
+        message = f"task {task.id!r} has a desktop, which needs a container of its own; use Pod or Quota"
+        yield Problem("spec.machine.sharing", message, _UNSUPPORTED)
 
 
 def _network_problems(plan: RunPlan, task: Task) -> Iterator[Problem]:

@@ -11,6 +11,7 @@ SHARED_FOLDER = f"{HARNESS_FOLDER}/bin"  # the proctor's container writes it, an
 # The name avoids "supervisor", which tasks about supervisord look for and kill.
 SUPERVISOR = f"{SHARED_FOLDER}/aos-init"
 SUPERVISOR_IN_IMAGE = "/opt/aos/bin/aos-init"
+DESKTOP_PROGRAM_IN_IMAGE = "/opt/aos/bin/cua"
 
 SUPERVISOR_PORT = 8472
 # A proctor that has a pod of its own listens on these too. Beside its sandbox it takes any free ports.

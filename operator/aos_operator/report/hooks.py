@@ -22,6 +22,7 @@ _TITLES = {
     HookKind.ENTRYPOINT: "the image's entrypoint",
     HookKind.SERVICE: "service",
     HookKind.HEALTH_CHECK: "the health check",
+    HookKind.DESKTOP: "the desktop",
     HookKind.SETUP: "the task's set-up",
     HookKind.COLLECT: "collect hook",
     HookKind.POLICY: "the policy",

@@ -24,6 +24,7 @@ class HookKind(StrEnum):
     ENTRYPOINT = "entrypoint"
     SERVICE = "service"  # its subject is the service
     HEALTH_CHECK = "health-check"  # its subject is a service, unless it is the task's own
+    DESKTOP = "desktop"
     SETUP = "setup"
     COLLECT = "collect"  # its subject is its number in the step
     POLICY = "policy"  # what a Custom policy printed, and then its traceback

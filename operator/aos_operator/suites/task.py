@@ -22,6 +22,7 @@ DESKTOP_SERVER = "cua"  # the name of the MCP server that drives a desktop
 ROOT_USERS = ("root", "0")
 
 SUPERVISOR_FOLDER = "/aos"
+DESKTOP_PROGRAM = f"{SUPERVISOR_FOLDER}/bin/cua"  # the MCP server, which a script can call too
 TESTS_FOLDER = "/tests"
 SOLUTION_FOLDER = "/solution"
 REWARD_FOLDER = "/logs/verifier"

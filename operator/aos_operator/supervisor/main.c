@@ -4,7 +4,7 @@
  * The proctor makes the decisions.
  *
  *     aos-init serve           connect to the proctor, which is on loopback unless AOS_SUPERVISOR_HOST is set
- *     aos-init install PATH    copy this program
+ *     aos-init install PATH    copy this program, and then the file FROM if FROM TO follows
  *     aos-init idle            wait for ever
  *
  * With AOS_IDLE_AS=NAME it idles whatever its arguments are, under that process name. */
@@ -34,15 +34,15 @@ static _Noreturn void die(const char *action)
     exit(1);
 }
 
-static int install(const char *path)
+static int install(const char *from, const char *to)
 {
-    int source = open("/proc/self/exe", O_RDONLY), target = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0755);
+    int source = open(from, O_RDONLY), target = open(to, O_WRONLY | O_CREAT | O_TRUNC, 0755);
     ssize_t size = -1;
     while (source >= 0 && target >= 0 && (size = read(source, scratch, sizeof scratch)) > 0)
         if (write(target, scratch, (size_t)size) != size)
             break;
     if (size || fchmod(target, 0755) || close(target) || close(source))
-        die("copy itself");
+        die("copy a program");
     return 0;
 }
 
@@ -225,8 +225,8 @@ int main(int count, char **arguments)
     }
     if (count == 2 && !strcmp(arguments[1], "exit"))
         return 0;
-    if (count == 3 && !strcmp(arguments[1], "install"))
-        return install(arguments[2]);
+    if ((count == 3 || count == 5) && !strcmp(arguments[1], "install"))
+        return install("/proc/self/exe", arguments[2]) || (count == 5 && install(arguments[3], arguments[4]));
     if (count != 2 || strcmp(arguments[1], "serve") || !port || !token) {
         fputs("usage: aos-init install PATH, aos-init idle|exit, or aos-init serve with " PORT_VARIABLE
               " and " TOKEN_VARIABLE "\n",

@@ -54,11 +54,18 @@ async def new_sandbox(supervisor, tmp_path_factory):
     """`image` is a script that adds files to the image, by relative paths."""
     started = []
 
-    async def start(image="", container="sandbox", exit_code=0):
-        with socket.create_server(("127.0.0.1", 0)) as listener:
+    async def start(image="", container="sandbox", exit_code=0, network=None):
+        with network.listener.dup() if network else socket.create_server(("127.0.0.1", 0)) as listener:
             listener.setblocking(False)
             arguments = [tmp_path_factory.mktemp("root"), supervisor, image, str(listener.getsockname()[1])]
-            namespaces = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
+            namespaces = [
+                *(network.prefix if network else ()),
+                "unshare",
+                "--mount",
+                "--pid",
+                "--fork",
+                "--kill-child",
+            ]
             process = await asyncio.create_subprocess_exec(
                 *AS_ROOT, *namespaces, "sh", "-ec", START, "sh", *arguments, stderr=subprocess.PIPE
             )

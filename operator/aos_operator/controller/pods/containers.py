@@ -25,6 +25,7 @@ from aos_operator.protocol.messages import (
 from aos_operator.protocol.pod_layout import (
     CONTAINERS_VARIABLE,
     DATA_FOLDER,
+    DESKTOP_PROGRAM_IN_IMAGE,
     PRIVATE_FOLDER,
     SHARED_FOLDER,
     SUPERVISOR,
@@ -38,6 +39,7 @@ from aos_operator.protocol.pod_layout import (
 )
 from aos_operator.protocol.policy import RUNNER_ENVIRONMENT, runner_arguments
 from aos_operator.stream.terms import SANDBOX, Size
+from aos_operator.suites.task import DESKTOP_PROGRAM
 
 PROCTOR = "proctor"
 INSTALLER = "installer"  # copies the supervisor into a pod that has no proctor
@@ -71,8 +73,12 @@ _THREAD_VARIABLES = (
 )
 
 _SERVE = [SUPERVISOR, "serve"]
-# The kubelet starts the next container only after this hook, and it costs less than an init container.
-_INSTALL_SUPERVISOR = {"postStart": {"exec": {"command": [SUPERVISOR_IN_IMAGE, "install", SUPERVISOR]}}}
+
+
+def _installing_hook(sandbox: SandboxSpec) -> Object:
+    """The kubelet starts the next container only after this, and it costs less than an init container."""
+    tools = [DESKTOP_PROGRAM_IN_IMAGE, DESKTOP_PROGRAM] if sandbox.has_desktop else []
+    return {"postStart": {"exec": {"command": [SUPERVISOR_IN_IMAGE, "install", SUPERVISOR, *tools]}}}
 
 
 def cpu_and_memory(size: Size) -> dict[str, str]:
@@ -119,7 +125,7 @@ def proctor_container(
         )
         return container
     mounts.append({"name": SHARED_VOLUME, "mountPath": SHARED_FOLDER})
-    return container | {"lifecycle": _INSTALL_SUPERVISOR}
+    return container | {"lifecycle": _installing_hook(sandbox)}
 
 
 def policy_container(settings: Settings, image: str | None, token: str, *, once: bool) -> Object:
@@ -135,11 +141,15 @@ def policy_container(settings: Settings, image: str | None, token: str, *, once:
     }
 
 
-def installer_container(settings: Settings) -> Object:
-    """It stays, idle, so that the pod can get pristine containers even if all the others have ended."""
+def installer_container(settings: Settings, sandbox: SandboxSpec) -> Object:
+    """It stays, idle, so that the pod can get pristine containers even if all the others have ended.
+
+    No task can end it, so it also holds the name by which one task's X server would get another's windows.
+    """
+    idle = [DESKTOP_PROGRAM_IN_IMAGE, "--reserve"] if sandbox.has_desktop else [SUPERVISOR_IN_IMAGE, "idle"]
     return _own_container(INSTALLER, settings) | {
-        "command": [SUPERVISOR_IN_IMAGE, "idle"],
-        "lifecycle": _INSTALL_SUPERVISOR,
+        "command": idle,
+        "lifecycle": _installing_hook(sandbox),
         "resources": {},
         "volumeMounts": [{"name": SHARED_VOLUME, "mountPath": SHARED_FOLDER}],
     }

@@ -79,7 +79,7 @@ def machine_pod_manifest(
 ) -> Object:
     """Returns the pod whose own limits are a Pod machine. Its containers have no limits on CPU or memory."""
     assert sandbox.pod_limits is not None
-    members = [containers.installer_container(settings)]
+    members = [containers.installer_container(settings, sandbox)]
     members += [
         containers.sandbox_container(it, run, settings, token, proctor_host) for it in sandbox.containers
     ]

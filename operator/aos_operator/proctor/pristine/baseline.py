@@ -69,7 +69,8 @@ class Baseline(NamedTuple):
     processes: frozenset[tuple[int, int]]  # pid and start time
 
     @classmethod
-    async def take(cls, sandbox: Sandbox) -> "Baseline":
+    async def take(cls, sandbox: Sandbox, desktop_command: int | None = None) -> "Baseline":
+        """The agent can type into what was started from `desktop_command` on, so that counts as its own."""
         files = sandbox.files
         _, table, made_by_runtime, processes = await asyncio.gather(
             sandbox.end_set_up(), files.mounts(), files.stat("/dev/fd"), sandbox.processes()
@@ -78,6 +79,8 @@ class Baseline(NamedTuple):
             it: frozenset(posixpath.join(it, name) for name in await files.list_or_empty(it))
             for it in _TOP_FOLDERS
         }
+        if desktop_command is not None:
+            processes = [it for it in processes if it.command < desktop_command]
         return cls(
             made_by_runtime.changed if made_by_runtime else 0,
             sandbox.trusted_until,

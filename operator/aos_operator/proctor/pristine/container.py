@@ -61,9 +61,9 @@ class PristineContainers:
     def are_allowed(self) -> bool:
         return self._settings.grading.pristine is not PristineGrading.NEVER
 
-    async def take_baseline(self) -> None:
+    async def take_baseline(self, desktop_command: int | None = None) -> None:
         """Call it after set-up, before any agent runs."""
-        self.baseline = await Baseline.take(self._sandbox)
+        self.baseline = await Baseline.take(self._sandbox, desktop_command)
 
     async def open_if_needed(self, tasks: Sequence[Task]) -> Pristine | str:
         """Return a container with the agent's work in it, unless the tasks are to be graded in place.

@@ -17,7 +17,7 @@ from aos_operator.proctor.run.machine import Machine
 from aos_operator.proctor.run.workspace import Workspace
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import SandboxCommandError
-from aos_operator.proctor.sandbox.task_shell import prepare_step
+from aos_operator.proctor.sandbox.steps import prepare_step
 from aos_operator.protocol.messages import Begin, Manager, Offer
 from aos_operator.stream.events import Ended, name_for_step
 from aos_operator.stream.queue import exclusion_events
@@ -75,7 +75,7 @@ class AgentProcesses:
             instruction = workspace.instruction if step == 0 else None
             if instruction is None:
                 instruction = await prepare_step(
-                    workspace.shell, offer, step, workspace.hook_log.of(offer.task)
+                    workspace.shell, workspace.desktop, offer, step, workspace.hook_log.of(offer.task)
                 )
             self._queue.prepared_instructions[offer.task] = instruction
         except SandboxCommandError as error:
@@ -97,8 +97,10 @@ class AgentProcesses:
         step, launch = task.steps[index], offer.launches[index]
         deadline = min(limit, self._queue.clock.now() + step.timeout) if step.timeout else limit
         self._steps[task.id] = index
-        env = {"AOS_TASK_ID": task.id} | self._machine.workspace(task.id).shell.expand(launch.env)
-        return await self._start(task.id, launch, task.environment, step.user, deadline, env)
+        workspace = self._machine.workspace(task.id)
+        env = {"AOS_TASK_ID": task.id} | workspace.shell.expand(launch.env)
+        environment = workspace.desktop.with_display(task.environment)
+        return await self._start(task.id, launch, environment, step.user, deadline, env)
 
     async def start_manager(self, manager: Manager, mcp_url: str) -> Work:
         limit, env = self._settings.time_limit, {"AOS_MCP_URL": mcp_url}

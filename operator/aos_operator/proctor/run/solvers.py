@@ -90,6 +90,8 @@ class Solvers:
             workspace.grader.begin_step(task.id, index)
             work = await self._agents.start_solver(offer, index)
             ending = await self._wait_for_agent(task, work, step.timeout)
+            if ending.outcome is Outcome.COMPLETED:
+                await workspace.desktop.let_finish()
             await workspace.grader.agent_has_ended(task)
 
             # A task's outcome is that of its first step that did not complete.
@@ -106,6 +108,7 @@ class Solvers:
             self._agents.release(task.id)
             if is_last:
                 return
+            await workspace.desktop.close()
             if not await workspace.grader.finish_step(task) or record.ended is not None:
                 self._queue.report(replace(first_failure or ending, at=clock.now()))
                 return

@@ -18,11 +18,13 @@ from aos_operator.proctor.run.readings import Gauge
 from aos_operator.proctor.run.recovery import Recovery
 from aos_operator.proctor.sandbox.connection import Listener
 from aos_operator.proctor.sandbox.control import Sandbox
+from aos_operator.proctor.sandbox.desktop import DesktopSession
 from aos_operator.proctor.sandbox.entrypoint import is_keep_alive, start_entrypoint
 from aos_operator.proctor.sandbox.hook_log import HookLog, KeepOutput
 from aos_operator.proctor.sandbox.services import Services
 from aos_operator.proctor.sandbox.staging import FileStager
-from aos_operator.proctor.sandbox.task_shell import TaskShell, file_errors, prepare_step
+from aos_operator.proctor.sandbox.steps import prepare_step
+from aos_operator.proctor.sandbox.task_shell import TaskShell, file_errors
 from aos_operator.proctor.sandbox.volumes import fill_volumes
 from aos_operator.protocol.messages import AgentSetup, Begin, BeginGrading, Offer, WorkspaceLayout
 from aos_operator.stream.events import SandboxLost
@@ -53,6 +55,7 @@ class Workspace:
         self.is_independent = settings.pod_limits is not None
         self.sandbox = sandboxes[layout.container]
         self.shell = TaskShell(self.sandbox, stager, settings.grading)
+        self.desktop = DesktopSession(self.shell)
         self.services = Services(
             {name: TaskShell(sandboxes[it], stager, settings.grading) for name, it in layout.services.items()}
         )
@@ -102,7 +105,7 @@ class Workspace:
             return ""
         if self.loss or (self.is_independent and self.oom_kills):
             return "its container, or a process in it, was killed before the task had started"
-        return self._failure or self.services.failure
+        return self._failure or self.services.failure or self.desktop.failure
 
     async def start(self, offers: Sequence[Offer]) -> None:
         """Start the image's entrypoint and the task's services. Raises SandboxCommandError."""
@@ -127,8 +130,10 @@ class Workspace:
         await self.start(offers)
         version = await set_up.set_up_agent(self.shell, agent, offers, self._keeper(offers))
         if self.task:
-            self.instruction = await prepare_step(self.shell, offers[0], 0, self._keeper(offers))
-        await self._pristine.take_baseline()
+            self.instruction = await prepare_step(
+                self.shell, self.desktop, offers[0], 0, self._keeper(offers)
+            )
+        await self._pristine.take_baseline(self.desktop.first_command)
         for sandbox in self._sandboxes if self.is_independent else self._sandboxes[1:]:
             sandbox.lost.add_done_callback(lambda it: self._note_loss(it.result()))
         await self._rest_if_idle()
@@ -154,6 +159,7 @@ class Workspace:
     async def end_work(self) -> None:
         """Call it once a task's last agent has been stopped."""
         with self.tolerating_loss():
+            await self.desktop.close()
             await self._rest_if_idle()
         self.has_ended = True
 

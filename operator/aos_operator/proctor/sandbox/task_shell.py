@@ -10,12 +10,9 @@ from aos_operator.proctor.buffers import BoundedOutput
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import Sandbox, SandboxCommandError
 from aos_operator.proctor.sandbox.entrypoint import describe_failure
-from aos_operator.proctor.sandbox.files import file_entry
 from aos_operator.proctor.sandbox.hook_log import KeepOutput
 from aos_operator.proctor.sandbox.staging import FileStager
-from aos_operator.protocol.messages import GRADING_ENV_PREFIX, GradingSettings, Offer
-from aos_operator.scripted.launcher import launcher_path, launcher_text
-from aos_operator.stream.hooks import HookKind
+from aos_operator.protocol.messages import GRADING_ENV_PREFIX, GradingSettings
 from aos_operator.suites.task import Environment, HealthCheck, Hook, Upload
 from aos_operator.suites.variables import expand_variables
 
@@ -107,37 +104,6 @@ class TaskShell:
         if command.exit_code != 0:
             raise HookError(describe_failure(description, command), command.output)
         return command.output.content()
-
-
-async def prepare_step(shell: TaskShell, offer: Offer, index: int, keep: KeepOutput) -> str:
-    """Copy in a step's files, and run its set-up and health checks. Return the step's instruction."""
-    environment, step = offer.definition.environment, offer.definition.steps[index]
-    instruction = step.instruction
-    if index == 0:
-        await shell.upload(environment.inputs, environment)
-        with keeping_failure(keep, HookKind.HEALTH_CHECK.source()):
-            await wait_until_healthy(shell, environment, environment.health_check)
-    await shell.upload(step.inputs, environment)
-    if step.setup:
-        with keeping_failure(keep, HookKind.SETUP.source(step=index)):
-            output = await shell.run_checked(step.setup, environment, "the task's set-up")
-        if step.setup_prints_instruction:
-            instruction = output.decode(errors="replace")
-    with keeping_failure(keep, HookKind.HEALTH_CHECK.source(step=index)):
-        await wait_until_healthy(shell, environment, step.health_check, step.user)
-    await shell.upload(offer.launches[index].uploads, environment)
-    if offer.solutions:
-        await _upload_solution(shell, offer, index)
-    return instruction
-
-
-async def _upload_solution(shell: TaskShell, offer: Offer, index: int) -> None:
-    """Copy in a step's reference solution, and the script by which the scripted model runs it."""
-    solution, folder = offer.solutions[index], offer.solution_folder
-    await shell.upload(solution.uploads, offer.definition.environment)
-    text = launcher_text(folder, solution.script, shell.expand(solution.env))
-    with file_errors("the reference solution could not be copied in"):
-        await shell.sandbox.files.put(launcher_path(folder), file_entry(executable=False), text.encode())
 
 
 async def wait_until_healthy(
