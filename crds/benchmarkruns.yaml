@@ -637,7 +637,7 @@ spec:
                           type: string
                         image:
                           description: 'The task''s container image. A script without #! needs /bin/sh there. The default
-                            is `suite.defaults.image`, or else the Helm value `sandbox.defaultImage`.'
+                            is `suite.defaults.image`, or else the Helm value `sandbox.defaultImage`, or with a desktop `sandbox.desktopImage`.'
                           maxLength: 512
                           minLength: 1
                           pattern: ^\S*$
@@ -655,6 +655,32 @@ spec:
                           additionalProperties:
                             maxLength: 262144
                             type: string
+                        desktop:
+                          description: A Linux desktop, which the agent sees and drives with the tools of the MCP server `cua`.
+                            The task's image must have Xvfb or Xtigervnc.
+                          type: object
+                          properties:
+                            width:
+                              description: The screen's width in pixels.
+                              maximum: 4096
+                              minimum: 200
+                              type: integer
+                              default: 1024
+                            height:
+                              description: The screen's height in pixels.
+                              maximum: 4096
+                              minimum: 200
+                              type: integer
+                              default: 768
+                            programs:
+                              description: Shell commands that are started in turn, as the agent's user, before the task's
+                                time begins. Each must open a window.
+                              items:
+                                maxLength: 262144
+                                minLength: 1
+                                type: string
+                              maxItems: 16
+                              type: array
                         resources:
                           description: The CPU and memory that the task reserves on a Quota machine. They are also the task's
                             limits. A value that is omitted comes from `suite.defaults.resources`.
@@ -1103,6 +1129,14 @@ spec:
                       maxLength: 32768
                       pattern: ^[^\x00]*$
                       type: string
+                  coordinates:
+                    description: 'How the agent''s `cua` tools name a place on a task''s desktop: `Normalized`, from 0 to
+                      1000 along each side, or in `Pixels`. As in Agents'' Last Exam v1.1, the default is `Pixels` for `codex`,
+                      unless its model is a Gemini, and otherwise `Normalized`.'
+                    enum:
+                    - Normalized
+                    - Pixels
+                    type: string
                   pause:
                     description: A wait before the reference agent runs each solution, which simulates a model's thinking
                       time. It is drawn from the run's seed, so a given task and attempt has the same wait in every trial.

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import Field, StrictBool, StrictFloat
+from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from aos_operator.api.checks import CheckList
 from aos_operator.api.model import Model, Rule
@@ -18,6 +18,7 @@ BUILT_REPOSITORY = "aos-operator/task"
 Text = Annotated[str, Field(max_length=256 * 1024)]
 Script = Annotated[Text, Field(min_length=1)]
 Image = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^\S*$")]
+Pixels = Annotated[StrictInt, Field(ge=MIN_SCREEN_PIXELS, le=MAX_SCREEN_PIXELS)]
 Globs = Annotated[list[TaskId], Field(max_length=1000)]
 SandboxPaths = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00\n]*$")]], Field(max_length=64)
@@ -37,6 +38,19 @@ class TaskResources(Model):
     """The task's CPU, such as 2, 0.5 or 500m. The default is 1, or the machine's CPU if that is less."""
     memory: Bytes | None = None
     """The task's memory. The default is 1Gi, or the machine's memory if that is less."""
+
+
+class TaskDesktop(Model):
+    """A Linux desktop, which the agent sees and drives with the tools of the MCP server `cua`. The task's
+    image must have Xvfb or Xtigervnc."""
+
+    width: Pixels = 1024
+    """The screen's width in pixels."""
+    height: Pixels = 768
+    """The screen's height in pixels."""
+    programs: Annotated[list[Script], Field(max_length=MAX_DESKTOP_PROGRAMS)] = []
+    """Shell commands that are started in turn, as the agent's user, before the task's time begins. Each must
+    open a window."""
 
 
 class InlineTask(Model):
@@ -64,12 +78,14 @@ class InlineTask(Model):
     """A shell script that solves the task. Only the reference agent receives it."""
     image: Image | None = None
     """The task's container image. A script without #! needs /bin/sh there. The default is
-    `suite.defaults.image`, or else the Helm value `sandbox.defaultImage`."""
+    `suite.defaults.image`, or else the Helm value `sandbox.defaultImage`, or with a desktop
+    `sandbox.desktopImage`."""
     workdir: Annotated[str, Field(max_length=1024, pattern=r"^/[^\x00]*$")] | None = None
     """The absolute path of the directory in which the agent and the test start. The default is the image's
     working directory."""
     files: Annotated[dict[str, Text], Field(max_length=256)] = {}
     """Input files that are written when the task starts, as a map from absolute path to content."""
+    desktop: TaskDesktop | None = None
     resources: TaskResources = TaskResources()
     """The CPU and memory that the task reserves on a Quota machine. They are also the task's limits. A
     value that is omitted comes from `suite.defaults.resources`."""

@@ -14,7 +14,14 @@ from aos_operator.api.suite import BuiltImages, Defaults, Overrides, Selection, 
 from aos_operator.api.workload import ArrivalProcess, Arrivals, ScheduledTask, Workload
 from aos_operator.stream.terms import Sharing
 from aos_operator.suites.suite import Suite, SuiteWorkload, UnsupportedTask
-from aos_operator.suites.task import DEFAULT_IMAGE, Artifact, Environment, Task, built_image_name
+from aos_operator.suites.task import (
+    DEFAULT_IMAGE,
+    DESKTOP_IMAGE,
+    Artifact,
+    Environment,
+    Task,
+    built_image_name,
+)
 
 
 def glob_matcher(globs: Sequence[str]) -> Callable[[str], bool]:
@@ -94,6 +101,8 @@ def unmatched_glob_problems(
 def resolve_task(task: Task, spec: RunSpec) -> Task:
     mode, run_artifacts = spec.grading.mode, tuple(map(Artifact, spec.grading.artifacts))
     environment = _resolve_environment(task.environment, spec.suite)
+    if task.desktop and environment.image == DEFAULT_IMAGE and not task.environment.image:
+        environment = replace(environment, image=DESKTOP_IMAGE)
     shared_image = None if spec.machine.sharing is Sharing.POD else spec.machine.image
     return replace(
         task,

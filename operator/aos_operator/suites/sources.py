@@ -19,6 +19,7 @@ from aos_operator.suites.task import (
     TEST_SCRIPT,
     TESTS_FOLDER,
     Artifact,
+    Desktop,
     Environment,
     File,
     Grader,
@@ -79,7 +80,9 @@ def _build_task(task: InlineTask, field: str, contents: SuiteContents) -> Task:
         solution=Solution(_add_script(SOLUTION_SCRIPT, task.solution, contents)) if task.solution else None,
         artifacts=(*map(Artifact, task.artifacts), *checked_paths),
     )
-    return Task(task.id, environment, (step,), tags=tuple(task.tags))
+    wanted = task.desktop
+    desktop = Desktop(wanted.width, wanted.height, tuple(wanted.programs)) if wanted else None
+    return Task(task.id, environment, (step,), tags=tuple(task.tags), desktop=desktop)
 
 
 def _build_grader(

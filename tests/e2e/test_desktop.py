@@ -1,0 +1,72 @@
+"""Tasks on a desktop, on real pods: with reference solutions, and with the makers' own agents."""
+
+import json
+
+import pytest
+
+from aos_operator.sdk.embedded import build_desktop_image
+from aos_operator.stream.events import PristineRequested
+from aos_operator.suites.task import DEFAULT_IMAGE
+from tests.runs import alone, run, task, workload
+
+pytestmark = pytest.mark.long
+
+SIZE = {"cpu": "450m", "memory": "256Mi"}
+TERMINAL = {"width": 640, "height": 480, "programs": ["xterm -bg '#123456' -geometry 80x24+0+0 -e bash"]}
+
+
+@pytest.fixture(autouse=True)
+def _image(home):
+    build_desktop_image()
+
+
+def typing(text):
+    return f"/aos/bin/cua --settle type '{json.dumps({'text': text + chr(10)})}'"
+
+
+def desktop_task(name, solution, test):
+    return task(name, solution, test, desktop=TERMINAL, resources=SIZE)
+
+
+@pytest.mark.parametrize("sharing", ["Quota", "Pod"])
+def test_each_task_has_a_screen_of_its_own_which_is_gone_before_grading(bench, sharing):
+    """The terminal is left writing rewards. A task with no desktop tries to reach or replace the others'."""
+    forgery = "trap : HUP; while :; do echo 0.5 > /logs/verifier/reward.txt; done"
+    tasks = [
+        desktop_task(
+            name,
+            f'[ "$DISPLAY" = :0 ] && {typing(f"echo {name}é >> typed; {forgery}")}',
+            f'[ "$(cat typed)" = {name}é ] && [ -z "$DISPLAY" ] && ! pgrep "Xvfb|openbox|xterm|bash|dbus"',
+        )
+        for name in ("a", "b")
+    ]
+    claim = "import socket; socket.socket(socket.AF_UNIX).bind(chr(0) + '/tmp/.X11-unix/X0')"
+    solution = f'/aos/bin/cua screenshot || touch blind; python3 -c "{claim}" || touch kept-out'
+    tasks.append(task("bystander", solution, "[ -e blind ]" + " && [ -e kept-out ]" * (sharing == "Pod")))
+    manifest = run(
+        tasks=tasks,
+        machine={"sharing": sharing, "cpu": "1", "memory": "768Mi"},
+        workloads=[workload()],
+        policies=[{"kind": "Unbounded"}],
+        isolated={"enabled": False},
+    )
+    bench.run(manifest)
+    assert bench.outcomes() == dict.fromkeys(["a", "b", "bystander"], ("Completed", 1))
+    assert bench.events(PristineRequested) == []
+
+
+def test_a_task_whose_desktop_cannot_start_is_excluded_and_not_scored(bench):
+    tasks = [
+        task("fine", desktop={}, resources=SIZE),
+        task("no-server", desktop={}, image=DEFAULT_IMAGE),
+        task("no-program", desktop={"programs": ["no-such-editor"]}, resources=SIZE),
+    ]
+    bench.run(alone(tasks=tasks, machine=SIZE))
+    arrivals = bench.arrivals()
+    assert {name: it.get("reward") for name, it in arrivals.items()} == {
+        "fine": 1,
+        "no-server": None,
+        "no-program": None,
+    }
+    assert "its image has no X server on PATH; install Xvfb" in arrivals["no-server"]["message"]
+    assert "program `no-such-editor` exited 127" in arrivals["no-program"]["message"]
