@@ -1088,6 +1088,11 @@ spec:
                         - streamable-http
                         - sse
                         - stdio
+                      readsServersFile:
+                        description: If true, a task's stdio servers, such as a desktop's, are listed in the file that AOS_MCP_SERVERS_FILE
+                          names, and not in the protocol. The command must pass that file on if the variable is set.
+                        type: boolean
+                        default: false
                       skillsFolder:
                         description: The folder in AOS_AGENT_HOME to which a task's skills are copied. Without it, a task
                           that has skills is rejected.

@@ -3,7 +3,10 @@
 import json
 
 import pytest
+from PIL import Image
+from typer.testing import CliRunner
 
+from aos_operator.cli.main import app
 from aos_operator.sdk.embedded import build_desktop_image
 from aos_operator.stream.events import PristineRequested
 from aos_operator.suites.task import DEFAULT_IMAGE
@@ -70,3 +73,44 @@ def test_a_task_whose_desktop_cannot_start_is_excluded_and_not_scored(bench):
     }
     assert "its image has no X server on PATH; install Xvfb" in arrivals["no-server"]["message"]
     assert "program `no-such-editor` exited 127" in arrivals["no-program"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "api"),
+    [
+        ("claude-code", "Anthropic"),
+        ("codex", "OpenAI"),
+        ("kimi-code", "OpenAI"),
+        ("copilot", "OpenAI"),
+        ("gemini-cli", "Gemini"),
+        ("opencode", "OpenAI"),
+        ("qwen-code", "OpenAI"),
+    ],
+)
+def test_a_real_agent_clicks_types_and_shows_its_model_the_screen(bench, tmp_path, kind, api):
+    """The left terminal has the focus at first. Only the right one is in the folder that is graded."""
+    built = CliRunner().invoke(app, ["agent", "build", kind], catch_exceptions=False)
+    assert built.exit_code == 0, built.output
+    programs = ["xterm -bg '#123456' -geometry 40x20+340+0", "cd /tmp; exec xterm -geometry 40x20+0+0"]
+    calls = {
+        "click": {"coordinate": [450, 150] if kind == "codex" else [703, 312]},
+        "type": {"text": "echo grüße > typed"},
+        "key": {"keys": ["enter"]},
+        "screenshot": {},
+    }
+    size = {"cpu": "900m", "memory": "1Gi"}
+    desktop = TERMINAL | {"programs": programs}
+    manifest = alone(
+        tasks=[task("a", test='[ "$(cat typed)" = grüße ]', desktop=desktop, resources=size)],
+        agent={"kind": kind, "image": built.stdout.strip()},
+        model={"api": api, "scripted": {"replies": [{"tool": it, "arguments": calls[it]} for it in calls]}},
+        machine=size,
+    )
+    bench.run(manifest)
+    assert bench.outcomes() == {"a": ("Completed", 1)}, bench.output("a")
+    # A transcript is made from the requests that passed the gateway.
+    done = bench.aosctl("transcript", "run", "--images", tmp_path)
+    assert done.returncode == 0, done.stderr
+    (screenshot,) = map(Image.open, tmp_path.iterdir())
+    assert screenshot.size == (640, 480)
+    assert screenshot.convert("RGB").getpixel((450, 200)) == pytest.approx((0x12, 0x34, 0x56), abs=4)

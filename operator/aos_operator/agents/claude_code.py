@@ -1,8 +1,11 @@
 """The adapter for Claude Code, run in print mode."""
 
+from collections.abc import Sequence
+
 from aos_operator.agents.adapter import Adapter
 from aos_operator.agents.task_settings import mcp_json, script_with_settings
 from aos_operator.api.endpoint import ModelApi
+from aos_operator.suites.task import DESKTOP_PROGRAM, McpServer
 
 SCRIPT = r"""
 set -euf
@@ -45,8 +48,14 @@ exec claude "$@" --print --verbose --output-format=stream-json --permission-mode
     ${AGENT_ARGS:-} < "$AOS_PROMPT_FILE"
 """
 
+
+def _servers_json(servers: Sequence[McpServer]) -> str:
+    """The model is shown a desktop's tools from the start, as it is the dispatcher's."""
+    return mcp_json(servers, lambda it: {"alwaysLoad": True} if it.command == DESKTOP_PROGRAM else {})
+
+
 ADAPTER = Adapter(
-    launch=script_with_settings(SCRIPT, mcp_json),
+    launch=script_with_settings(SCRIPT, _servers_json),
     apis=(ModelApi.ANTHROPIC,),
     needs_model=True,
     version_command="claude --version",

@@ -43,8 +43,9 @@ def address_of(server: McpServer) -> dict[str, str | list[str]]:
     return {"url": server.url}
 
 
-def mcp_json(servers: Sequence[McpServer]) -> str:
+def mcp_json(
+    servers: Sequence[McpServer], more: Callable[[McpServer], dict[str, bool]] = lambda _: {}
+) -> str:
     """Write the servers as in Claude Code's .mcp.json, which many other clients read too."""
-    return json.dumps(
-        {"mcpServers": {it.name: {"type": _TYPES[it.transport], **address_of(it)} for it in servers}}
-    )
+    entries = {it.name: {"type": _TYPES[it.transport], **address_of(it), **more(it)} for it in servers}
+    return json.dumps({"mcpServers": entries})

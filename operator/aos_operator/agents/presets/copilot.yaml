@@ -1,9 +1,12 @@
 kind: acp
-command: exec copilot --acp --allow-all --disable-builtin-mcps
+command: >-
+  exec copilot --acp --allow-all --disable-builtin-mcps
+  ${AOS_MCP_SERVERS_FILE:+--additional-mcp-config "@$AOS_MCP_SERVERS_FILE"}
 preset:
   packages: ["npm:@github/copilot@1.0.102"]
-  # It passes over a stdio server without a word.
+  # In the protocol it passes over a stdio server without a word.
   mcpTransports: [streamable-http, sse]
+  readsServersFile: true
   skillsFolder: skills
   env:
     COPILOT_HOME: ${AOS_AGENT_HOME}
