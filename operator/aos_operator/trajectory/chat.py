@@ -58,17 +58,21 @@ class Translator:
         self._fields: dict[bytes, tuple[Json, tuple[str, ...]]] = {}
 
     def translate(self, request: bytes) -> ChatRequest | None:
-        """Return None if it is not JSON."""
-        if (body := decode_leniently(request, dict[str, msgspec.Raw])) is None:
+        """Return None unless all of it can be read."""
+        try:
+            return self._translate(_decoded(request, dict[str, msgspec.Raw]) or {})
+        except (_UnreadableError, RecursionError):
             return None
-        listed = bytes(body.pop("messages", b"") or body.pop("input", b"") or body.pop("contents", b""))
-        items = decode_leniently(listed, list[msgspec.Raw]) if listed.startswith(b"[") else [listed]
-        rest = {name: decode_leniently(bytes(it), object) for name, it in body.items()}
+
+    def _translate(self, body: dict[str, msgspec.Raw]) -> ChatRequest:
+        listed = bytes(body.pop("messages", b"") or body.pop("input", b"") or body.pop("contents", b"[]"))
+        items = _decoded(listed, list[msgspec.Raw]) if listed.startswith(b"[") else [listed]
+        rest = {name: _decoded(bytes(it), object) for name, it in body.items()}
         system = rest.get("system") or rest.get("instructions") or field_at(rest, "systemInstruction")
         content = field_at(system, "parts") or system
         messages = [
             *self._translated(msgspec.json.encode({"role": "system", "content": content} if system else {})),
-            *(message for item in items or () for message in self._translated(bytes(item))),
+            *(message for item in items for message in self._translated(bytes(item))),
         ]
         fields = translate_fields(rest)
         fields = self._fields.setdefault(msgspec.json.encode(fields), fields)
@@ -76,10 +80,20 @@ class Translator:
 
     def _translated(self, item: bytes) -> tuple[ChatMessage, ...]:
         if item not in self._messages:
-            value = decode_leniently(item, object)
+            value = _decoded(item, object)
             value = {"role": "user", "content": value} if isinstance(value, str) else value
             self._messages[item] = tuple(_item(value)) if value and isinstance(value, dict) else ()
         return self._messages[item]
+
+
+class _UnreadableError(Exception):
+    pass
+
+
+def _decoded(data: bytes, kind: Any) -> Any:
+    if (value := decode_leniently(data, kind)) is None and data != b"null":
+        raise _UnreadableError
+    return value
 
 
 def _item(item: Json) -> Iterator[ChatMessage]:

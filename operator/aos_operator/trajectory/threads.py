@@ -59,7 +59,7 @@ class Threads:
         if turn.route == "responses/compact":
             return "they ask the provider to compact a history, which Chat Completions cannot"
         if (request := self._translator.translate(body)) is None:
-            return "they are not JSON"
+            return "their JSON cannot be read"
         if request.follows and request.follows not in self._responses:
             return "they follow a response whose history is not known"
         leading = list(takewhile(lambda it: it.role == "system", request.messages))

@@ -9,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aos_operator import sdk
+from aos_operator.stream.events import Turn
 from aos_operator.suites.mlperf import reader
 from aos_operator.suites.mlperf.conversation import Conversation
 from aos_operator.suites.mlperf.requests import request_bodies, system_prompt
+from aos_operator.trajectory.threads import Threads
 from tests.fuzz import targets
 from tests.runs import ROOT
 from tests.stand_ins.agent_traffic import APIS, ARGUMENTS, PNG_URL, add_traffic, errand, run_with_traffic
@@ -272,6 +274,29 @@ def test_requests_that_cannot_be_replayed_are_counted_by_the_reason(export, monk
     assert exported.histories == [[history[:1], history[:3], history[:5]]]
     reasons = ["a request may have 1 MiB", "did not store", "compact a history", "no message"]
     assert [count for it in reasons for why, count in exported.left_out.items() if it in why] == [2, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"messages": [{"content": "Go."}, {"content": "More.", "n": 1e999}]}',
+        b'{"input": "Go.", "tools": [{"name": "a", "parameters": %s1%s}]}' % (b'{"a":' * 700, b"}" * 700),
+    ],
+    ids=["number", "depth"],
+)
+def test_a_request_that_can_be_read_only_in_part_is_left_out_whole(body):
+    threads = Threads()
+    threads.add(Turn(at=1, route="messages", sent=0, latency=1, status=200), (body, b"{}"))
+    assert (threads.threads(), threads.left_out) == ([], {"their JSON cannot be read": 1})
+
+
+def test_an_unfinished_trials_requests_are_counted_as_left_out(tmp_path):
+    run = run_with_traffic(tmp_path / "run", [chat(user("Go."))], ids="ab")
+    journal = next(run.glob("trials/*/0/journal.jsonl"))
+    journal.write_bytes(b"".join(journal.read_bytes().splitlines(keepends=True)[:-1]))
+    with pytest.warns(sdk.AosWarning, match="The run is"):
+        done = sdk.export(run, to=tmp_path / "out", format="mlperf")
+    assert (done, done.traffic.left_out) == ((tmp_path / "out", 1), {"their trial has not finished": 1})
 
 
 def test_half_a_surrogate_pair_does_not_spoil_a_request(export):
