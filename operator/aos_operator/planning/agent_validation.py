@@ -62,7 +62,7 @@ def _solution_clashes(plan: RunPlan) -> Iterator[Problem]:
     if not plan.runs_solutions or plan.machine.sharing is not Sharing.CONTAINER:
         return
     for name, workload in plan.workloads.items():
-        if all(plan.max_tasks_at_once(name, policy) == 1 for policy in plan.policies):
+        if all(plan.sizes.max_tasks_at_once(name, policy) == 1 for policy in plan.policies):
             continue
         owners: dict[str, tuple[str, str]] = {}  # by path, the first task to need it and the file's digest
         for task in plan.task_ids(workload):
@@ -121,8 +121,8 @@ def _model_problems(plan: RunPlan) -> Iterator[Problem]:
         yield Problem(
             "spec.model.api", f"{kind} speaks only {' or '.join(adapter.apis)}; use such an endpoint"
         )
-    elif model.max_concurrent_requests and model.max_concurrent_requests < plan.max_tasks_in_any_trial:
-        tasks = plan.max_tasks_in_any_trial
+    elif model.max_concurrent_requests and model.max_concurrent_requests < plan.sizes.max_tasks_in_any_trial:
+        tasks = plan.sizes.max_tasks_in_any_trial
         message = (
             f"a stream runs up to {tasks} tasks at once, and each needs a request as it has alone;"
             f" raise it to {tasks}, or use a policy with fewer slots"

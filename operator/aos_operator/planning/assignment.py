@@ -58,13 +58,15 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
 
     `task` may be any of the pod's tasks. In a Quota stream, each pod has only one.
     """
-    agent, size, overrun = plan.spec.agent, plan.sandbox_size(task), plan.machine.memory_overrun
+    agent, size, overrun = plan.spec.agent, plan.sizes.sandbox_size(task), plan.machine.memory_overrun
     model, definition = plan.spec.model, plan.tasks[task]
-    policy = plan.policies[trial.policy] if trial.policy and not plan.is_quota_stream(trial) else ALONE
-    sandbox = agent_sandbox(plan, [task], 0) if plan.is_quota_stream(trial) else trial_sandbox(plan, trial)
+    policy = plan.policies[trial.policy] if trial.policy and not plan.sizes.is_quota_stream(trial) else ALONE
+    sandbox = (
+        agent_sandbox(plan, [task], 0) if plan.sizes.is_quota_stream(trial) else trial_sandbox(plan, trial)
+    )
     machine, manager = prompts.describe_machine(size, overrun, is_root=plan.agent_is_root), None
     if policy.is_managed_by_agent:
-        delegates = plan.has_own_manager(trial.policy)
+        delegates = plan.sizes.has_own_manager(trial.policy)
         environment, user = (
             (Environment(), None) if delegates else (definition.environment, definition.steps[0].user)
         )
@@ -93,7 +95,7 @@ def build_begin(plan: RunPlan, trial: TrialSpec, task: str, *, probe_model: bool
         hostnames=sandbox.hostnames,
         pod_limits=sandbox.pod_limits,
         keeps_sandbox=bool(plan.spec.keep_sandbox),
-        awaits_start=plan.is_quota_stream(trial),
+        awaits_start=plan.sizes.is_quota_stream(trial),
     )
 
 
@@ -159,7 +161,7 @@ def policy_prompt(plan: RunPlan, policy: str | None) -> str | None:
         plan.machine.size, plan.machine.memory_overrun, is_root=plan.agent_is_root
     )
     if settings and settings.is_managed_by_agent:
-        return prompts.for_manager(machine, settings, delegates=plan.has_own_manager(policy))
+        return prompts.for_manager(machine, settings, delegates=plan.sizes.has_own_manager(policy))
     return prompts.for_solver(machine)
 
 

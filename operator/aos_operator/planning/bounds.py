@@ -103,11 +103,11 @@ def most_usd_together(runs: Iterable[Bounds]) -> float | None:
 
 def _plan_trial(plan: RunPlan, trial: TrialSpec) -> PlannedTrial:
     tasks = plan.trial_tasks(trial)
-    size = plan.reservation(trial.task) if trial.task else plan.machine.size
+    size = plan.sizes.reservation(trial.task) if trial.task else plan.machine.size
     return PlannedTrial(
         *(trial.setting, trial.attempt, trial.workload, trial.policy, trial.task),
         tasks=len(tasks),
-        tasks_at_once=plan.max_tasks_at_once(trial.workload, trial.policy),
+        tasks_at_once=plan.sizes.max_tasks_at_once(trial.workload, trial.policy),
         cores=size.cores,
         time_limit_seconds=plan.time_limit(trial),
         most_seconds=_max_trial_seconds(plan, trial),
@@ -137,9 +137,9 @@ def _guaranteed_slots(plan: RunPlan, trial: TrialSpec) -> int:
     if policy.kind not in (PolicyKind.FIXED, PolicyKind.UNBOUNDED):
         return 1
     slots = policy.slots or len(tasks)
-    if plan.is_quota_stream(trial):
+    if plan.sizes.is_quota_stream(trial):
         machine = plan.machine.size
-        for size in map(plan.reservation, tasks):
+        for size in map(plan.sizes.reservation, tasks):
             slots = min(
                 slots, machine.millicores // size.millicores, machine.memory_bytes // size.memory_bytes
             )
@@ -175,7 +175,11 @@ def _cost_bounds(plan: RunPlan, trials: list[PlannedTrial]) -> Iterator[tuple[fl
     for field, limits, count in (
         ("perTrial", budget.per_trial, len(trials)),
         # A manager may spend as much as all its tasks.
-        ("perTask", budget.per_task, sum(it.tasks * (1 + plan.has_own_manager(it.policy)) for it in trials)),
+        (
+            "perTask",
+            budget.per_task,
+            sum(it.tasks * (1 + plan.sizes.has_own_manager(it.policy)) for it in trials),
+        ),
     ):
         if limits and limits.usd is not None:
             yield count * limits.usd, f"budget.{field}.usd"

@@ -18,7 +18,7 @@ from aos_operator.stream.terms import CloseReason, Sharing
 def usable_parallelism(plan: RunPlan, parallelism: int) -> int:
     """Lower the parallelism until model.maxConcurrentRequests leaves each agent at least one request."""
     limit = plan.spec.model and plan.spec.model.max_concurrent_requests
-    return min(parallelism, max(1, limit // plan.max_tasks_in_any_trial)) if limit else parallelism
+    return min(parallelism, max(1, limit // plan.sizes.max_tasks_in_any_trial)) if limit else parallelism
 
 
 def requests_per_task(plan: RunPlan, trials_at_once: int) -> int | None:
@@ -28,7 +28,7 @@ def requests_per_task(plan: RunPlan, trials_at_once: int) -> int | None:
     faster for being scheduled last, and a new trial need not wait for others to return requests.
     """
     limit = plan.spec.model and plan.spec.model.max_concurrent_requests
-    return max(1, limit // trials_at_once // plan.max_tasks_in_any_trial) if limit else None
+    return max(1, limit // trials_at_once // plan.sizes.max_tasks_in_any_trial) if limit else None
 
 
 def budget_problems(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
@@ -75,7 +75,7 @@ def _per_trial_problems(plan: RunPlan, budget: Budget) -> Iterator[Problem]:
         return
     tasks = max(len(plan.task_ids(workload)) for workload in plan.workloads.values())
     # A manager that starts other agents may spend as much as they all do.
-    tasks *= 2 if any(map(plan.has_own_manager, plan.policies)) else 1
+    tasks *= 2 if any(map(plan.sizes.has_own_manager, plan.policies)) else 1
     per_task = budget.per_task.to_json() if budget.per_task else {}
     for name, limit in budget.per_trial.to_json().items():
         alone = min(limit, per_task.get(name, limit))
@@ -108,7 +108,9 @@ def compute_allowance(
     manager_requests = requests and requests * (1 if plan.machine.sharing is Sharing.POD else tasks)
     funds = [campaign] if campaign else []
     if (left := remaining(budget.run_limits, run_spend).nanodollars) is not None:
-        pods = trials_at_once * (plan.max_tasks_in_any_trial if plan.machine.sharing is Sharing.QUOTA else 1)
+        pods = trials_at_once * (
+            plan.sizes.max_tasks_in_any_trial if plan.machine.sharing is Sharing.QUOTA else 1
+        )
         funds.append(Funds("budget.usd", left, pods))
     allowance = Allowance(
         solver=AgentAllowance(requests, budget.task_limits),

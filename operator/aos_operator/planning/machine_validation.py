@@ -21,7 +21,7 @@ def machine_problems(plan: RunPlan) -> Iterator[Problem]:
         yield Problem(
             "spec.machine.image", "needs sharing: Container; under Quota each task has its own image"
         )
-    if spec.image and sharing is Sharing.POD and not any(map(plan.has_own_manager, plan.policies)):
+    if spec.image and sharing is Sharing.POD and not any(map(plan.sizes.has_own_manager, plan.policies)):
         message = "under Pod it is only for the manager of policy Agent, and each task has its own; remove it"
         yield Problem("spec.machine.image", message)
 
@@ -32,7 +32,7 @@ def task_size_problems(plan: RunPlan) -> Iterator[Problem]:
         sizes = [Size(it.millicores or 0, it.memory_bytes or 0) for it in task.environments]
         what = f"task {task.id!r}"
         if task.services and plan.policies and plan.machine.sharing is Sharing.QUOTA:
-            sizes, what = [*sizes, plan.reservation(task.id)], f"{what} with its services"
+            sizes, what = [*sizes, plan.sizes.reservation(task.id)], f"{what} with its services"
         for name, needed, available, to_text in (
             ("cpu", max(it.millicores for it in sizes), machine.millicores, format_cpu),
             ("memory", max(it.memory_bytes for it in sizes), machine.memory_bytes, format_bytes),

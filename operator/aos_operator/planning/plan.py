@@ -1,12 +1,10 @@
 """Defines RunPlan, which resolves a run's defaults and lists its trials and their release times."""
 
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
-from itertools import accumulate
 
 from msgspec.structs import replace
 
@@ -23,23 +21,20 @@ from aos_operator.api.workload import ArrivalProcess, Arrivals, Workload
 from aos_operator.planning.custom_policies import canonical, code_digest
 from aos_operator.planning.egress import CLOSED, EgressScope, agent_egress
 from aos_operator.planning.images import ImageConfigs, is_root, with_image_configs
+from aos_operator.planning.release_times import release_times
 from aos_operator.planning.resolution import apply_selection, glob_matcher, resolve_task, resolve_workload
+from aos_operator.planning.sizes import Sizes
 from aos_operator.protocol.policy import Program
-from aos_operator.stream.arrivals import normal_times, poisson_times, seeded_random
+from aos_operator.stream.arrivals import seeded_random
 from aos_operator.stream.policies import DEFAULT_SLOTS, Delivery, PolicyKind, PolicySettings
 from aos_operator.stream.terms import Machine, MemoryOverrun, Setting, Sharing, Size
 from aos_operator.suites.mlperf.task import wrap_round
 from aos_operator.suites.suite import Release, Suite, SuiteWorkload
-from aos_operator.suites.task import DEFAULT_IMAGE, Environment, Task
+from aos_operator.suites.task import DEFAULT_IMAGE, Task
 
 DEFAULT_MACHINE_SIZE = Size(4000, 8192 * units.MIB)
-DEFAULT_TASK_SIZE = Size(1000, 1024 * units.MIB)
 # A replay's client is one thread.
 DEFAULT_REPLAY_SIZE = Size(1000, 1024 * units.MIB)
-DEFAULT_SERVICE_SIZE = Size(500, 512 * units.MIB)
-FILLER_SIZE = Size(100, 64 * units.MIB)
-DEFAULT_MEAN_GAP = "60s"
-DEFAULT_PREWARMED_PODS = 4
 MIN_DEFAULT_TIME_LIMIT = 150 * 60.0
 # Without a limit, an agent that filled the node's disk would be evicted, which would earn it a retry.
 DEFAULT_STORAGE = "20Gi"
@@ -254,97 +249,11 @@ class RunPlan:
                 remaining[name] = tasks
         return remaining
 
-    def sandbox_size(self, task: str) -> Size:
-        """Return the CPU and memory of the task's sandbox, which are the same alone as in a stream."""
-        return self.size_of(self.tasks[task].environment)
-
-    def size_of(self, environment: Environment) -> Size:
-        machine = self.machine.size
-        if self.machine.sharing is not Sharing.QUOTA:
-            return machine
-        return Size(
-            environment.millicores or min(DEFAULT_TASK_SIZE.millicores, machine.millicores),
-            environment.memory_bytes or min(DEFAULT_TASK_SIZE.memory_bytes, machine.memory_bytes),
-        )
-
-    def service_size(self, environment: Environment) -> Size:
-        if self.machine.sharing is Sharing.POD:
-            return self.machine.size
-        return Size(
-            environment.millicores or DEFAULT_SERVICE_SIZE.millicores,
-            environment.memory_bytes or DEFAULT_SERVICE_SIZE.memory_bytes,
-        )
-
-    def reservation(self, task: str) -> Size:
-        """Return what the task's containers take together, outside a Pod machine."""
-        definition = self.tasks[task]
-        if not definition.services or self.machine.sharing is Sharing.POD:
-            return self.sandbox_size(task)
-        services = [self.service_size(it.environment) for it in definition.services]
-        fillers = [FILLER_SIZE for it in definition.service_environments.values() if it.mounts]
-        return sum(services + fillers, self.sandbox_size(task))
-
-    def max_tasks_at_once(self, workload: str | None, policy: str | None) -> int:
-        """Return how many of a trial's tasks its policy and its machine allow to run at once."""
-        if workload is None or policy is None:
-            return 1
-        settings, is_quota = self.policies[policy], self.machine.sharing is Sharing.QUOTA
-        fitting = (
-            self.max_fitting_tasks[workload] if is_quota else len(self.task_ids(self.workloads[workload]))
-        )
-        return 1 if settings.kind is PolicyKind.SEQUENTIAL else min(settings.slots or fitting, fitting)
-
-    def has_own_manager(self, policy: str | None) -> bool:
-        """Whether the policy has a manager besides the agents that work on its tasks."""
-        is_managed = policy is not None and self.policies[policy].is_managed_by_agent
-        return is_managed and self.machine.sharing is Sharing.POD
-
-    def max_active_sandboxes(self, trial: TrialSpec) -> int:
-        """Return how many sandboxes the trial can have at once, not counting pre-warmed pods.
-
-        In a Quota stream this can exceed the policy's slots, because a task frees its slot while it is
-        graded.
-        """
-        return self.max_fitting_tasks[trial.workload or ""] if self.is_quota_stream(trial) else 1
-
-    def max_prewarmed_pods(self, trial: TrialSpec, max_sandboxes: int = sys.maxsize) -> int:
-        """Return how many pre-warmed pods a Quota stream may have in addition to its active sandboxes."""
-        if not self.is_quota_stream(trial):
-            return 0
-        wanted = self.spec.machine.prewarmed_pods
-        available = min(len(self.trial_tasks(trial)) - 1, max_sandboxes - self.max_active_sandboxes(trial))
-        return max(0, min(DEFAULT_PREWARMED_PODS if wanted is None else wanted, available))
-
-    def max_pods(self, trial: TrialSpec, max_sandboxes: int) -> int:
-        pods = self.max_active_sandboxes(trial) + self.max_prewarmed_pods(trial, max_sandboxes)
-        return min(pods, len(self.trial_tasks(trial))) if self.is_quota_stream(trial) else pods
-
-    def is_quota_stream(self, trial: TrialSpec) -> bool:
-        return trial.setting is Setting.STREAM and self.machine.sharing is Sharing.QUOTA
-
     @cached_property
-    def max_tasks_in_any_trial(self) -> int:
-        """A manager that only starts other agents counts as a task."""
-        return max(
-            (
-                self.max_tasks_at_once(it, policy) + self.has_own_manager(policy)
-                for it in self.workloads
-                for policy in self.policies
-            ),
-            default=1,
-        )
-
-    @cached_property
-    def max_fitting_tasks(self) -> Mapping[str, int]:
-        """For each workload, the largest number of its tasks that fit on a Quota machine together."""
-        machine, fitting = self.machine.size, {}
-        for name, workload in self.workloads.items():
-            sizes = [self.reservation(task) for task in self.task_ids(workload)]
-            fitting[name] = min(
-                _count_fitting(machine.millicores, [size.millicores for size in sizes]),
-                _count_fitting(machine.memory_bytes, [size.memory_bytes for size in sizes]),
-            )
-        return fitting
+    def sizes(self) -> Sizes:
+        workloads = {name: self.task_ids(it) for name, it in self.workloads.items()}
+        prewarmed = self.spec.machine.prewarmed_pods
+        return Sizes(self.machine, self.tasks, self.policies, workloads, self.remaining_tasks, prewarmed)
 
     def trials(self, run: str = "unnamed", *, arrived: Sequence[str] = ()) -> list[TrialSpec]:
         """List every trial in running order. `run` is the name that each trial's spec refers to.
@@ -423,22 +332,9 @@ class RunPlan:
     def schedule(self, workload: Workload, attempt: int) -> list[Release]:
         """Return the release times. They do not depend on the policy, so every policy gets the same
         stream."""
-        tasks, arrivals = self.task_ids(workload), workload.arrivals
+        tasks = self.task_ids(workload)
         random = seeded_random(self.spec.seed, "arrivals", workload.name, attempt)
-        mean = units.parse_duration(arrivals.mean or DEFAULT_MEAN_GAP)
-        match arrivals.process:
-            case ArrivalProcess.NORMAL:
-                stddev = units.parse_duration(arrivals.stddev) if arrivals.stddev else mean / 2
-                times = normal_times(len(tasks), mean, stddev, random)
-            case ArrivalProcess.POISSON:
-                times = poisson_times(len(tasks), mean, random)
-            case ArrivalProcess.BURST:
-                times = [0.0] * len(tasks)
-            case ArrivalProcess.SCHEDULE:
-                times = [units.parse_duration(entry.after) for entry in arrivals.schedule or []]
-            case ArrivalProcess.EXTERNAL:
-                return []
-        return list(map(Release, tasks, times))
+        return list(map(Release, tasks, release_times(workload.arrivals, len(tasks), random)))
 
 
 def policy_settings(policy: Policy) -> PolicySettings:
@@ -459,7 +355,3 @@ def policy_settings(policy: Policy) -> PolicySettings:
 
 def tier_of(workload: Workload) -> str:
     return workload.tier or workload.name
-
-
-def _count_fitting(capacity: int, amounts: list[int]) -> int:
-    return sum(total <= capacity for total in accumulate(sorted(amounts)))

@@ -146,7 +146,7 @@ class ProofPlanner:
         return [
             replace(definition, tags=(), notes=()),
             [
-                [self.plan.size_of(it), self.image_digests.get(it.image or "")]
+                [self.plan.sizes.size_of(it), self.image_digests.get(it.image or "")]
                 for it in definition.environments
             ],
             [egress.is_public, sorted(egress.hosts)],

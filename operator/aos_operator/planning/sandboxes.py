@@ -8,7 +8,8 @@ from aos_operator.api.names import sanitize_name
 from aos_operator.api.trial import TrialSpec
 from aos_operator.grading.scorecard import JUDGE_RETRY_ALLOWANCE_SECONDS
 from aos_operator.planning.egress import CLOSED, EgressScope, grader_egress
-from aos_operator.planning.plan import DEFAULT_STORAGE, FILLER_SIZE, RunPlan
+from aos_operator.planning.plan import DEFAULT_STORAGE, RunPlan
+from aos_operator.planning.sizes import FILLER_SIZE
 from aos_operator.protocol.messages import WorkspaceLayout
 from aos_operator.protocol.pod_layout import filler_folder
 from aos_operator.stream.terms import MANAGER, SANDBOX, ZERO_SIZE, MemoryOverrun, Sharing, Size
@@ -85,7 +86,7 @@ def agent_sandbox(
     if plan.is_replay:
         return SandboxSpec((), (), CLOSED, time_limit, replay_size=plan.machine.size)
     definitions, machine = [plan.tasks[task] for task in tasks], plan.machine
-    size, is_pod = plan.sandbox_size(tasks[0]), machine.sharing is Sharing.POD
+    size, is_pod = plan.sizes.sandbox_size(tasks[0]), machine.sharing is Sharing.POD
     limits = Size(size.millicores, memory_limit(size, machine.memory_overrun))
     containers: list[ContainerSpec] = []
     workspaces: list[WorkspaceLayout] = []
@@ -143,7 +144,7 @@ def grader_sandbox(plan: RunPlan, task_id: str) -> SandboxSpec:
     """Describe the sandbox in which the task is graded separately."""
     task = plan.tasks[task_id]
     environment = task.grader_environment or task.environment
-    size = plan.size_of(environment)
+    size = plan.sizes.size_of(environment)
     return SandboxSpec(
         containers=(_container(plan, SANDBOX, [environment], size, size),),
         workspaces=(WorkspaceLayout(SANDBOX, task_id, environment.image_config),),
@@ -232,7 +233,7 @@ def _container(
 def _services(plan: RunPlan, task: Task, number: int) -> Iterator[tuple[str, ContainerSpec]]:
     for index, service in enumerate(task.services):
         name = f"service-{number}-{index}-{sanitize_name(service.name, 32)}"
-        size = plan.service_size(service.environment)
+        size = plan.sizes.service_size(service.environment)
         container = _helper_container(plan, name, service.environment, size)
         yield service.name, container._replace(mounts=_mounts(task, service.environment, number))
 

@@ -58,18 +58,18 @@ def simulate_attempt(simulation: Simulation, trials: list[TrialSpec]) -> Iterato
         is_quota_stream = trial.task is None and plan.machine.sharing is Sharing.QUOTA
         tasks = {}
         for task, due in ((it.task, it.due) for it in plan.releases(trial)):
-            size = plan.sandbox_size(task)
+            size = plan.sizes.sandbox_size(task)
             scheduled = Scheduled(
                 at=0,
                 task=task,
                 due=due,
-                reserves=plan.reservation(task) if is_quota_stream else ZERO_SIZE,
+                reserves=plan.sizes.reservation(task) if is_quota_stream else ZERO_SIZE,
             )
             timeout = sum(step.timeout or math.inf for step in plan.tasks[task].steps)
             tasks[task] = SimulatedTask(scheduled, profiles[task], size, timeout)
         header = _journal_header(simulation, trial)
-        slots = plan.max_tasks_at_once(trial.workload, trial.policy)
-        prewarming = Prewarming(simulation.profiles.pod_start, slots, plan.max_prewarmed_pods(trial))
+        slots = plan.sizes.max_tasks_at_once(trial.workload, trial.policy)
+        prewarming = Prewarming(simulation.profiles.pod_start, slots, plan.sizes.max_prewarmed_pods(trial))
         simulator = TrialSimulator(header, tasks, prewarming if is_quota_stream else None)
         events, printed = _run(simulator, plan, trial)
         record = replay(events).record

@@ -11,7 +11,8 @@ from aos_operator.api.run import MAX_POLICIES, RunSpec
 from aos_operator.api.schema import parse_spec
 from aos_operator.api.units import format_bytes
 from aos_operator.api.workload import ArrivalProcess, Workload
-from aos_operator.planning.plan import DEFAULT_MEAN_GAP, RunPlan
+from aos_operator.planning.plan import RunPlan
+from aos_operator.planning.release_times import DEFAULT_MEAN_GAP
 from aos_operator.planning.validation import build_plan
 from aos_operator.simulator.prediction import Prediction
 from aos_operator.stream.policies import PolicyKind

@@ -96,7 +96,7 @@ def test_the_trials_that_run_at_once_never_hold_more_requests_than_the_limit(lim
     )
     at_once = usable_parallelism(made, parallelism)
     each = requests_per_task(made, at_once)
-    fullest = max(made.max_tasks_at_once(it.workload, it.policy) for it in made.trials("run"))
+    fullest = max(made.sizes.max_tasks_at_once(it.workload, it.policy) for it in made.trials("run"))
     assert each >= 1
     assert each * fullest * at_once <= limit
 

@@ -95,9 +95,9 @@ def test_a_task_that_no_workload_uses_may_be_too_large():
 
 def test_a_task_with_no_size_gets_one_that_fits():
     tasks = [task("a", resources={})]
-    assert plan(tasks).sandbox_size("a") == Size(1000, 2**30)
-    assert plan(tasks, machine={"cpu": "500m"}).sandbox_size("a") == Size(500, 2**30)
-    assert plan(tasks, machine={"sharing": "Container"}).sandbox_size("a") == Size(4000, 8 * 2**30)
+    assert plan(tasks).sizes.sandbox_size("a") == Size(1000, 2**30)
+    assert plan(tasks, machine={"cpu": "500m"}).sizes.sandbox_size("a") == Size(500, 2**30)
+    assert plan(tasks, machine={"sharing": "Container"}).sizes.sandbox_size("a") == Size(4000, 8 * 2**30)
 
 
 def test_each_distinct_task_runs_alone_once_per_attempt_in_a_seeded_order():

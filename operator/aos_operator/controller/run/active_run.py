@@ -286,7 +286,7 @@ class ActiveRun:
             name,
             stage,
             self.sandboxes(name),
-            self.plan.is_quota_stream(spec),
+            self.plan.sizes.is_quota_stream(spec),
             paused_try=status.retry if status and is_paused(status) else None,
         )
 
@@ -296,7 +296,7 @@ class ActiveRun:
         If the cap was lowered below that, the trial runs alone.
         """
         cap = self._services.settings.max_sandboxes
-        return min(self.plan.max_pods(self.trials[trial], cap), cap)
+        return min(self.plan.sizes.max_pods(self.trials[trial], cap), cap)
 
     async def stop(self) -> None:
         if self._preflight:

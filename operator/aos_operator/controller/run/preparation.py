@@ -142,7 +142,7 @@ async def _plan_of(store: Store, run: StoredRun) -> RunPlan:
 
 
 def _too_many_sandboxes(plan: RunPlan, cap: int) -> list[Problem]:
-    if (needed := max(map(plan.max_active_sandboxes, plan.trials()))) <= cap:
+    if (needed := max(map(plan.sizes.max_active_sandboxes, plan.trials()))) <= cap:
         return []
     message = (
         f"{needed} tasks fit it at once, and the chart's maxSandboxes is {cap}; lower one or raise the other"

@@ -51,12 +51,12 @@ class Trial:
 
     @property
     def is_quota_stream(self) -> bool:
-        return self.plan.is_quota_stream(self.spec)
+        return self.plan.sizes.is_quota_stream(self.spec)
 
     @property
     def extra_pods(self) -> int:
         """How many pre-warmed pods a Quota stream may have beyond its machine."""
-        return self.plan.max_prewarmed_pods(self.spec, self.services.settings.max_sandboxes)
+        return self.plan.sizes.max_prewarmed_pods(self.spec, self.services.settings.max_sandboxes)
 
     @property
     def has_external_arrivals(self) -> bool:
@@ -89,7 +89,7 @@ class Trial:
         return labels_for(self.key.name, self.spec, task)
 
     def scheduled(self, task: str, due: float, *, at: float = 0, arrival: str = "") -> Scheduled:
-        reserves = self.plan.reservation(task) if self.is_quota_stream else ZERO_SIZE
+        reserves = self.plan.sizes.reservation(task) if self.is_quota_stream else ZERO_SIZE
         return Scheduled(at=at, task=task, due=due, reserves=reserves, arrival=arrival)
 
     def offer(self, task: TaskRecord) -> Offer:

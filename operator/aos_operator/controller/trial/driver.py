@@ -211,7 +211,7 @@ def _check_validity(trial: Trial, journal: TrialJournal, *, has_ended: bool) -> 
         check_endpoint(record, model.max_lost_percent, model_has_answered=trial.state.model_has_answered)
         for event in tasks_lost_to_endpoint(record, model.max_lost_percent):
             journal.add(event)
-    check_starvation(record, trial.plan.max_tasks_at_once(trial.spec.workload, trial.spec.policy))
+    check_starvation(record, trial.plan.sizes.max_tasks_at_once(trial.spec.workload, trial.spec.policy))
     for event in tasks_lost_to_starvation(record):
         journal.add(event)
     check_exclusions(record, is_last_try=trial.is_last_try(record.header), has_ended=has_ended)

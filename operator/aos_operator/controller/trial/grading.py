@@ -57,7 +57,7 @@ async def grade_separately(trial: Trial, journal: TrialJournal) -> None:
         machine.millicores // max(size.millicores for size in sizes),
         machine.memory_bytes // max(size.memory_bytes for size in sizes),
     )
-    at_once = min(fitting, MAX_CONCURRENT_GRADERS, trial.plan.max_active_sandboxes(trial.spec))
+    at_once = min(fitting, MAX_CONCURRENT_GRADERS, trial.plan.sizes.max_active_sandboxes(trial.spec))
     await map_concurrently(waiting, lambda it: _grade(trial, journal, *it), at_once)
 
 
@@ -150,7 +150,7 @@ async def grade_controls(trial: Trial, journal: TrialJournal) -> None:
                 message = f"its reward could not be confirmed, since its control failed: {result.failure}"
                 journal.add(LeftOut(at=result.at, task=task.id, reason="ControlFailed", message=message))
 
-    at_once = min(MAX_CONCURRENT_GRADERS, trial.plan.max_active_sandboxes(trial.spec))
+    at_once = min(MAX_CONCURRENT_GRADERS, trial.plan.sizes.max_active_sandboxes(trial.spec))
     await first_of(map_concurrently(waiting, grade, at_once), _free_kept_pods_if_needed(trial, journal))
 
 

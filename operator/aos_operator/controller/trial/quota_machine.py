@@ -58,8 +58,8 @@ async def _find_or_create_quota(trial: Trial) -> Object | Reason:
     if isinstance(overhead, Reason):
         return overhead
     taken = {key_of(quota).name for quota in quotas}
-    pods, extra = plan.max_pods(trial.spec, settings.max_sandboxes), trial.extra_pods
-    sizes = [plan.reservation(task) for task in plan.trial_tasks(trial.spec)]
+    pods, extra = plan.sizes.max_pods(trial.spec, settings.max_sandboxes), trial.extra_pods
+    sizes = [plan.sizes.reservation(task) for task in plan.trial_tasks(trial.spec)]
     # Add capacity for the largest pods that may be pre-warmed while the machine is full.
     size = plan.machine.size + Size(
         sum(nlargest(extra, (it.millicores for it in sizes))),

@@ -44,7 +44,7 @@ class QuotaStream:
         for event in journal.pop_history():
             self._queue.apply(event)
         self._delay_monitor = DelayMonitor(self._record)
-        self._slots = trial.plan.max_tasks_at_once(header.workload, header.policy.name)
+        self._slots = trial.plan.sizes.max_tasks_at_once(header.workload, header.policy.name)
         self._extra_pods = trial.extra_pods
         self._nodes = StreamNodes(trial, journal)
         self._delays = PullDelays(header.time_limit, self._slots, is_last_try=trial.is_last_try(header))
