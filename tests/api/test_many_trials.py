@@ -9,6 +9,8 @@ from tests.runs import run, task
 from tests.stand_ins.dry_cluster import dry_cluster, streams
 from tests.stand_ins.node import reward_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cluster(tmp_path):
@@ -45,7 +47,6 @@ def test_streams_show_every_result_though_the_operator_is_killed_as_it_writes(cl
     assert_each_has_its_reward(cluster, tasks=30, times=8)
 
 
-@pytest.mark.slow
 def test_finished_trials_are_read_back_after_a_restart_and_counted_once(cluster):
     cluster.kubectl.apply(
         run(tasks=[task(f"t{it}") for it in range(60)], policies=[], attempts=2, parallelism=10)

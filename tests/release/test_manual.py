@@ -72,12 +72,17 @@ def paths_in(value, path=""):
             yield from paths_in(own, below)
 
 
-@each_page
-def test_yaml_names_only_fields_of_a_run_or_values_of_the_chart(page):
+@pytest.fixture(scope="module")
+def known():
+    """The schema of each field of a run and of each value of the chart, by its path."""
     run = yaml.safe_load((ROOT / "crds/benchmarkruns.yaml").read_text())["spec"]["versions"][0]["schema"]
     spec = run["openAPIV3Schema"]["properties"]["spec"]
     roots = (run["openAPIV3Schema"], spec, yaml.safe_load((ROOT / "helm/values.schema.json").read_text()))
-    known = {path: schema for root in roots for path, schema, _ in fields(root)}
+    return {path: schema for root in roots for path, schema, _ in fields(root)}
+
+
+@each_page
+def test_yaml_names_only_fields_of_a_run_or_values_of_the_chart(page, known):
     open_ended = ("additionalProperties", "x-kubernetes-preserve-unknown-fields")
     maps = tuple(f"{it}." for it, schema in known.items() if any(map(schema.get, open_ended)))
     for document in map(yaml.safe_load, blocks(page, "yaml")):
