@@ -171,9 +171,12 @@ spec:
                 properties:
                   builtin:
                     description: A suite that ships with the operator. The `tiny` suite is easy enough for a small open model.
+                      The `desktop` suite needs the image aos-operator/desktop:local, which `aosctl run` builds for the embedded
+                      cluster, and `aosctl install --desktop` for any other. Your own tasks can name it too, or build on it.
                     enum:
                     - starter
                     - tiny
+                    - desktop
                     type: string
                   tasks:
                     description: Tasks that are defined in the run itself.

@@ -29,6 +29,7 @@ RelativePath = Annotated[str, Field(max_length=1024, pattern=r"^[^/\x00][^\x00]*
 class BuiltinSuite(StrEnum):
     STARTER = "starter"
     TINY = "tiny"
+    DESKTOP = "desktop"
 
 
 class TaskResources(Model):
@@ -175,7 +176,9 @@ class SuiteSource(Model):
     """The suite of tasks. Give exactly one of `builtin`, `tasks`, `git` and `digest`."""
 
     builtin: BuiltinSuite | None = None
-    """A suite that ships with the operator. The `tiny` suite is easy enough for a small open model."""
+    """A suite that ships with the operator. The `tiny` suite is easy enough for a small open model. The
+    `desktop` suite needs the image aos-operator/desktop:local, which `aosctl run` builds for the embedded
+    cluster, and `aosctl install --desktop` for any other. Your own tasks can name it too, or build on it."""
     tasks: Annotated[list[InlineTask], Field(min_length=1, max_length=MAX_INLINE_TASKS)] | None = None
     """Tasks that are defined in the run itself."""
     git: GitSource | None = None

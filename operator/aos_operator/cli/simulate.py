@@ -35,7 +35,9 @@ def simulate(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A BenchmarkRun.")],
     profiles: Annotated[
         Path | None,
-        typer.Option(metavar="DIR-OR-FILE", help="A fetched run, or a file. Default: the starter suite's."),
+        typer.Option(
+            metavar="DIR-OR-FILE", help="A fetched run, or a file. Built in for starter and desktop."
+        ),
     ] = None,
     suite: SuiteOption = None,
     policy: PolicyFilesOption = None,

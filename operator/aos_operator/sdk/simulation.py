@@ -14,7 +14,6 @@ from aos_operator.api.names import sanitize_name
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import MAX_ATTEMPTS, MAX_POLICIES
 from aos_operator.api.scripted import is_scripted
-from aos_operator.api.suite import BuiltinSuite
 from aos_operator.api.units import parse_duration
 from aos_operator.planning.plan import RunPlan
 from aos_operator.report.document import simulation_note
@@ -26,7 +25,7 @@ from aos_operator.sdk.suites import SuiteSource, read_suite
 from aos_operator.sdk.validation import RunSource, read_documents, validate_with_suite
 from aos_operator.simulator import folder
 from aos_operator.simulator.prediction import Prediction, predict
-from aos_operator.simulator.profile import STARTER_PROFILES, Profiles, parse_profiles
+from aos_operator.simulator.profile import BUILTIN_PROFILES, Profiles, parse_profiles
 from aos_operator.simulator.recordings import in_equal_numbers, recorded_profiles
 from aos_operator.simulator.run import Simulation, check_can_simulate
 from aos_operator.simulator.sweep import Sweep, describe_machine, recommend, sweep_points
@@ -190,11 +189,9 @@ def _read_simulation(
 def _read_profiles(path: Path | None, plan: RunPlan) -> Profiles:
     if path:
         description = f"the profiles in {path.name}"
-    elif plan.spec.suite.builtin is BuiltinSuite.STARTER:
-        path, description = (
-            STARTER_PROFILES,
-            "the measured profiles of the starter suite's reference solutions",
-        )
+    elif (suite := plan.spec.suite.builtin) and suite in BUILTIN_PROFILES:
+        path = BUILTIN_PROFILES[suite]
+        description = f"the measured profiles of the {suite} suite's reference solutions"
     else:
         raise _invalid("--profiles", "is needed; give a fetched run, or a file of profiles")
     if len(documents := read_documents(path)) != 1:

@@ -15,6 +15,7 @@ from aos_operator.api.names import TaskId
 from aos_operator.api.problems import InvalidInputError, Problem
 from aos_operator.api.run import RunSpec
 from aos_operator.api.schema import parse_spec
+from aos_operator.api.suite import BuiltinSuite
 from aos_operator.api.units import BytesOrZero, Offset, parse_bytes, parse_duration
 from aos_operator.api.yaml_text import Document
 from aos_operator.stream.arrivals import seeded_random, standard_normal, thinking_pause
@@ -77,7 +78,10 @@ class Profiles:
         return replace(profile, phases=phases)
 
 
-STARTER_PROFILES = Path(__file__).with_name("starter-profiles.yaml")
+BUILTIN_PROFILES = {
+    suite: Path(__file__).with_name(f"{suite}-profiles.yaml")
+    for suite in (BuiltinSuite.STARTER, BuiltinSuite.DESKTOP)
+}
 MAX_PHASES = 20_000
 _MAX_TOTAL_PHASES = 2_000_000
 

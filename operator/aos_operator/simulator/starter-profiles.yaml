@@ -1,4 +1,4 @@
-# The reference solutions, measured alone on one core by scripts/measure_starter.py.
+# The reference solutions, measured alone on one core by scripts/measure_suite.py.
 format: 1
 tasks:
   - id: kmer-spectrum

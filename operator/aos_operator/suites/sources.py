@@ -43,8 +43,8 @@ def is_inline_or_builtin(source: SuiteSource) -> bool:
 
 
 def read_inline_or_builtin(source: SuiteSource) -> tuple[Suite, SuiteContents]:
-    if source.builtin is BuiltinSuite.STARTER:
-        return read_folder(Path(__file__).with_name("starter"))
+    if source.builtin in (BuiltinSuite.STARTER, BuiltinSuite.DESKTOP):
+        return read_folder(Path(__file__).with_name(source.builtin.value))
     if source.builtin is BuiltinSuite.TINY:
         (document,) = parse_documents(Path(__file__).with_name("tiny.yaml").read_bytes())
         source = parse_spec(SuiteSource, document.content)

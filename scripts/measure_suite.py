@@ -1,12 +1,13 @@
-"""Writes the starter suite's profiles: measure_starter.py FETCHED-RUN
+"""Writes a built-in suite's profiles: measure_suite.py FETCHED-RUN
 
-Measure them with the reference agent and no pause, `policies: []`, and a Container machine of one core.
+Measure them with the reference agent and no pause, `policies: []`, and a machine of one core: Container for
+`starter`, and Pod for `desktop`.
 """
 
 import sys
 from pathlib import Path
 
-from aos_operator.simulator.profile import STARTER_PROFILES
+from aos_operator.simulator.profile import BUILTIN_PROFILES
 from aos_operator.simulator.recordings import recorded_profiles
 from aos_operator.store.archive import FolderArchive
 
@@ -14,7 +15,7 @@ from aos_operator.store.archive import FolderArchive
 def main(folder: Path) -> None:
     archive = FolderArchive(folder)
     lines = [
-        "# The reference solutions, measured alone on one core by scripts/measure_starter.py.",
+        "# The reference solutions, measured alone on one core by scripts/measure_suite.py.",
         "format: 1",
         "tasks:",
     ]
@@ -26,7 +27,7 @@ def main(folder: Path) -> None:
                 f"      - {{time: {seconds:.2f}s, cores: {cores:.2f}, memory: {memory >> 20}Mi}}"
                 for seconds, cores, memory in it.phases
             ]
-    STARTER_PROFILES.write_text("\n".join(lines) + "\n")
+    BUILTIN_PROFILES[archive.stored.resource["spec"]["suite"]["builtin"]].write_text("\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":
