@@ -114,9 +114,10 @@ def test_kind_is_given_images_for_its_nodes_and_an_upgrade_keeps_what_was_given(
         True
     ] * 2
 
-    site.install("--registry", "r.example/team")
+    site.install("--registry", "r.example/team", "--desktop")
     site.install()
     image, settings = site.operator()
+    assert len(site.programs.calls("docker", "push", settings["sandbox"]["desktopImage"])) == 2
     assert image.startswith("r.example/team/operator:src-")
     assert len(site.programs.calls("docker", "push", image)) == 2
     assert (settings["logLevel"], settings["machineClasses"]) == ("debug", 1)

@@ -39,6 +39,13 @@ def test_what_befalls_a_pod_from_outside_is_not_the_agents_fault(state, reason):
     assert fault.value.reason == reason
 
 
+def test_a_node_without_the_desktop_image_is_told_how_to_get_it():
+    message = 'Container image "aos-operator/desktop:local" is not present with pull policy of Never'
+    state = pod(sandbox={"waiting": {"reason": "ErrImageNeverPull", "message": message}})
+    with pytest.raises(faults.InfrastructureError, match="aosctl install --desktop"):
+        faults.check_pod(state, linked=False, agent_has_run=False)
+
+
 @pytest.mark.parametrize("reason", ["ErrImagePull", "ImagePullBackOff"])
 def test_a_pull_that_may_yet_work_is_waited_for(reason):
     pulling = pod(sandbox={"waiting": {"reason": reason, "message": "429 Too Many Requests"}})

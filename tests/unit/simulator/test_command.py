@@ -76,6 +76,11 @@ def test_the_example_needs_no_profiles_and_takes_its_agents_pauses(aosctl):
     assert adaptive["streamScore"] == adaptive["isolatedScore"] == 100
 
 
+def test_the_desktop_suite_needs_no_profiles_either(aosctl):
+    done = aosctl("simulate", ROOT / "examples/desktop.yaml", "-o", "json", "--no-journals")
+    assert [it["result"]["streamScore"] for it in json.loads(done.stdout)["predictions"]] == [100, 100]
+
+
 def test_the_example_of_a_file_of_profiles_needs_more_than_two_slots(aosctl):
     example = ROOT / "examples/simulation"
     done = aosctl("simulate", example / "run.yaml", "--profiles", example / "profiles.yaml", "--no-journals")
