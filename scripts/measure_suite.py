@@ -19,7 +19,9 @@ def main(folder: Path) -> None:
         "format: 1",
         "tasks:",
     ]
-    for task, profiles in sorted(recorded_profiles("", archive.journals()).by_task.items()):
+    for task, profiles in sorted(
+        recorded_profiles("", archive.journals(), includes_pauses=False).by_task.items()
+    ):
         for it in profiles:
             lines += [f"  - id: {task}", f"    reward: {it.reward:g}", f"    setUp: {it.set_up_seconds:.2f}s"]
             lines += [f"    grading: {it.grading_seconds:.2f}s", "    phases:"]
