@@ -1,6 +1,6 @@
 """What the sandbox's supervisor costs, on real pods. Every agent is a stand-in.
 
-Name `starts`, `output` or `pristine` to run only that.
+Name `starts`, `output`, `pristine` or `desktop` to run only that.
 """
 
 import os
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from statistics import median, quantiles
 
-from aos_operator.sdk.embedded import cluster_up
+from aos_operator.sdk.embedded import build_desktop_image, cluster_up
 from aos_operator.stream.events import Admitted, ClockStarted, Ended, Graded, Started
 from benchmarks.speed import complete, in_new_namespace, in_one_container
 from tests.e2e.bench import WAIT_AT_GATE
@@ -144,10 +144,33 @@ def grading_times(bench):
         print(f"  {ended.task:40} {graded.at - ended.at:.3f}")
 
 
+SCREENSHOTS = """
+cpu() { cat /sys/fs/cgroup/cpuacct/cpuacct.usage || awk 'NR == 1 {print $2 "000"}' /sys/fs/cgroup/cpu.stat; }
+/aos/bin/cua --settle type "{\\"text\\": \\"$(seq -s '\\n' 1234567 98765 4000000)\\"}" > /dev/null
+before=$(cpu 2>/dev/null)
+for _ in $(seq 100); do /aos/bin/cua screenshot '{"save_path": "/tmp/screen.png"}' > /dev/null; done
+echo "$((($(cpu 2>/dev/null) - before) / 100000000)) ms of CPU, $(($(wc -c < /tmp/screen.png) / 1024)) KiB"
+"""
+
+
+def screenshots(bench):
+    build_desktop_image()
+    size, screens = {"cpu": "1", "memory": "1Gi"}, [(1024, 768), (1920, 1080)]
+    desktops = [{"width": width, "height": height, "programs": ["gnumeric"]} for width, height in screens]
+    tasks = [
+        task("{width}x{height}".format(**it), SCREENSHOTS, desktop=it, resources=size) for it in desktops
+    ]
+    complete(bench, run(tasks=tasks, machine=size, policies=[], parallelism=1))
+    print("A screenshot of a spreadsheet, with the X server's share")
+    for name in (it["id"] for it in tasks):
+        print(f"  {name:10}", bench.output(name, task=name).decode().strip())
+
+
 PARTS = {
     "starts": starts,
     "output": lambda: in_new_namespace(drain),
     "pristine": lambda: in_new_namespace(grading_times),
+    "desktop": lambda: in_new_namespace(screenshots),
 }
 
 if __name__ == "__main__":

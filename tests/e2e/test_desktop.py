@@ -24,7 +24,7 @@ def _image(home):
 
 
 def typing(text):
-    return f"/aos/bin/cua --settle type '{json.dumps({'text': text + chr(10)})}'"
+    return f"/aos/bin/cua type '{json.dumps({'text': text + chr(10)})}'"
 
 
 def desktop_task(name, solution, test):
@@ -33,12 +33,16 @@ def desktop_task(name, solution, test):
 
 @pytest.mark.parametrize("sharing", ["Quota", "Pod"])
 def test_each_task_has_a_screen_of_its_own_which_is_gone_before_grading(bench, sharing):
-    """The terminal is left writing rewards. A task with no desktop tries to reach or replace the others'."""
-    forgery = "trap : HUP; while :; do echo 0.5 > /logs/verifier/reward.txt; done"
+    """The agent ends before its terminal has saved, and leaves that writing rewards.
+
+    A task with no desktop tries to reach the others', and to get their windows.
+    """
+    work = "for ((n = 0; n < 40000; n++)); do :; done"
+    forgery = "trap : HUP; while :; do echo 0.5 > /logs/verifier/reward.txt; read -t 1; done"
     tasks = [
         desktop_task(
             name,
-            f'[ "$DISPLAY" = :0 ] && {typing(f"echo {name}é >> typed; {forgery}")}',
+            f'[ "$DISPLAY" = :0 ] && {typing(f"{work}; echo {name}é >> typed; {forgery}")}',
             f'[ "$(cat typed)" = {name}é ] && [ -z "$DISPLAY" ] && ! pgrep "Xvfb|openbox|xterm|bash|dbus"',
         )
         for name in ("a", "b")

@@ -126,3 +126,13 @@ def test_proctors_wait_for_machines_only_in_proportion_to_those_placed(monkeypat
         assert await join("a", has_yielded=True) == "b"
 
     asyncio.run(play())
+
+
+def test_only_a_machine_with_a_desktop_gets_its_tools_and_has_the_display_reserved():
+    plan = validate_manifest(run(tasks=[task("plain"), task("seen", desktop={})], machine=MACHINE))
+    for tasks in (["plain"], ["plain", "seen"]):
+        sandbox = agent_sandbox(plan, tasks, 60)
+        pod = machine_pod_manifest({"labels": {}}, plan.spec, sandbox, SETTINGS, "token", NETWORK, "10.0.0.9")
+        installer = pod["spec"]["containers"][0]
+        assert ("--reserve" in installer["command"]) == ("seen" in tasks)
+        assert ("/aos/bin/cua" in installer["lifecycle"]["postStart"]["exec"]["command"]) == ("seen" in tasks)

@@ -84,3 +84,10 @@ def test_a_task_file_declares_a_desktop(tmp_path):
     huge, taken = (it.reason for it in suite.unsupported_tasks)
     assert "environment.desktop.height must be less than or equal to 4096" in huge
     assert "has one named cua" in taken
+
+
+def test_a_graders_desktop_is_said_to_have_no_effect(tmp_path):
+    harbor_task(tmp_path / "a", SANDBOX + SANDBOX.replace("[", "[verifier.") + "desktop = {}\n")
+    (read,) = read_folder(tmp_path)[0].tasks
+    assert read.desktop is None
+    assert "verifier.environment.desktop has no effect: only an agent gets a desktop" in read.notes

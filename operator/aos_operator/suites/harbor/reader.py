@@ -158,6 +158,8 @@ def _require_runnable(reader: TaskReader, config: TaskFile) -> None:
     for field, table in tables.items():
         if table:
             require_runnable(table, f"{_task_file(reader)}: {field}")
+            if table.desktop and table is not config.environment:
+                reader.note(f"{field}.desktop has no effect: only an agent gets a desktop")
     for folder in (reader.folder, *(_step_folder(reader, step) for step in config.steps)):
         if (trajectory := folder / "trajectory.json").exists:
             raise UnsupportedError(
