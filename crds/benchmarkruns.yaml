@@ -1070,6 +1070,44 @@ spec:
                               type: string
                         maxItems: 8
                         type: array
+                      desktop:
+                        description: Settings that are laid over the others for a task that has a desktop. Many agents drop
+                          screenshots unless they are told that the model takes images.
+                        type: object
+                        properties:
+                          env:
+                            description: The agent's variables. A value is plain text, in which only ${AOS_MODEL_URL}, ${AOS_MODEL_NAME},
+                              ${AOS_MODEL_KEY}, ${AOS_MCP_URL} and ${AOS_AGENT_HOME} are replaced. The last is a new folder
+                              for each launch. `agent.env` overrides a value that has none of these. The agent's commands
+                              inherit the variables, so those that common tools read, such as HOME and npm_config_offline,
+                              are rejected.
+                            maxProperties: 128
+                            type: object
+                            additionalProperties:
+                              maxLength: 32768
+                              pattern: ^[^\x00]*$
+                              type: string
+                          files:
+                            description: The text of each configuration file, by its path in AOS_AGENT_HOME. The same names
+                              are replaced.
+                            maxProperties: 32
+                            type: object
+                            additionalProperties:
+                              maxLength: 32768
+                              pattern: ^[^\x00]*$
+                              type: string
+                          mode:
+                            description: The session mode to select, such as one that asks for no permission.
+                            maxLength: 256
+                            minLength: 1
+                            pattern: ^[^\x00-\x1f\x7f]+$
+                            type: string
+                          authMethod:
+                            description: The method to name in the protocol's `authenticate` request. By default none is sent.
+                            maxLength: 256
+                            minLength: 1
+                            pattern: ^[^\x00-\x1f\x7f]+$
+                            type: string
                       versionCommand:
                         description: A shell command that prints the agent's version. By default the protocol's `agentInfo`
                           gives it.
@@ -1091,11 +1129,6 @@ spec:
                         - streamable-http
                         - sse
                         - stdio
-                      readsServersFile:
-                        description: If true, a task's stdio servers, such as a desktop's, are listed in the file that AOS_MCP_SERVERS_FILE
-                          names, and not in the protocol. The command must pass that file on if the variable is set.
-                        type: boolean
-                        default: false
                       skillsFolder:
                         description: The folder in AOS_AGENT_HOME to which a task's skills are copied. Without it, a task
                           that has skills is rejected.

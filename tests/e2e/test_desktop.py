@@ -85,7 +85,6 @@ def test_a_task_whose_desktop_cannot_start_is_excluded_and_not_scored(bench):
         ("claude-code", "Anthropic"),
         ("codex", "OpenAI"),
         ("kimi-code", "OpenAI"),
-        ("copilot", "OpenAI"),
         ("gemini-cli", "Gemini"),
         ("opencode", "OpenAI"),
         ("qwen-code", "OpenAI"),

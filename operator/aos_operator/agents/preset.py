@@ -30,12 +30,15 @@ def settings_for(preset: Preset, api: ModelApi | None) -> Settings:
     For an API that the agent does not speak, which only the scripted model may have, they are its first's.
     """
     candidates: list[Settings] = [*(it for it in preset.apis if it.api is api), *preset.apis, Settings()]
-    own = candidates[0]
+    return overlay(preset, candidates[0])
+
+
+def overlay(base: Settings, own: Settings) -> Settings:
     return Settings.model_construct(
-        env=preset.env | own.env,
-        files=preset.files | own.files,
-        mode=own.mode or preset.mode,
-        auth_method=own.auth_method or preset.auth_method,
+        env=base.env | own.env,
+        files=base.files | own.files,
+        mode=own.mode or base.mode,
+        auth_method=own.auth_method or base.auth_method,
     )
 
 
@@ -69,13 +72,14 @@ def describe_preset(agent: Agent, api: ModelApi | None) -> dict[str, str]:
     """Return what a resolved agent's preset sets, with a digest in place of each text."""
     if (preset := agent.preset) is None:
         return {}
-    settings = settings_for(preset, api)
+    settings, desktop = settings_for(preset, api), preset.desktop
     texts = {
         # A run's own command is among its agent's settings.
         "command": None if agent.kind is AgentKind.ACP else agent.command,
         "versionCommand": preset.version_command,
         **{f"env.{name}": value for name, value in settings.env.items()},
         **{f"files.{name}": text for name, text in settings.files.items()},
+        "desktop": desktop.model_dump_json() if desktop else None,
     }
     plain = {
         "packages": ", ".join(preset.packages),
@@ -97,6 +101,7 @@ def preset_problems(preset: Preset, overrides: Mapping[str, str]) -> Iterator[Pr
     if (preset.programs or preset.omit) and not preset.packages:
         yield Problem("spec.agent.preset.packages", "programs and omit apply to these; list at least one")
     sections: dict[str, Settings] = {f".apis[{index}]": it for index, it in enumerate(preset.apis)}
+    sections |= {".desktop": preset.desktop} if preset.desktop else {}
     for section, settings in ({"": preset} | sections).items():
         yield from _settings_problems(f"spec.agent.preset{section}", settings, has_model=bool(apis))
         for name in overrides:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, NamedTuple, get_args
 
-from pydantic import Field, StrictBool
+from pydantic import Field
 
 from aos_operator.api.endpoint import ModelApi
 from aos_operator.api.model import Model
@@ -80,14 +80,14 @@ class Preset(Settings, Contents):
 
     apis: Annotated[list[ApiSettings], Field(max_length=8)] = []
     """The model APIs that the agent speaks. With any, the run needs a model that has one of them."""
+    desktop: Settings | None = None
+    """Settings that are laid over the others for a task that has a desktop. Many agents drop screenshots
+    unless they are told that the model takes images."""
     version_command: Text | None = None
     """A shell command that prints the agent's version. By default the protocol's `agentInfo` gives it."""
     mcp_transports: Annotated[list[Transport], Field(max_length=3)] = list(get_args(Transport))
     """The kinds of MCP server that the agent takes in the protocol. A task that has another is rejected. The
     dispatcher needs `streamable-http`."""
-    reads_servers_file: StrictBool = False
-    """If true, a task's stdio servers, such as a desktop's, are listed in the file that AOS_MCP_SERVERS_FILE
-    names, and not in the protocol. The command must pass that file on if the variable is set."""
     skills_folder: Glob | None = None
     """The folder in AOS_AGENT_HOME to which a task's skills are copied. Without it, a task that has skills
     is rejected."""

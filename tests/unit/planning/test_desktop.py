@@ -9,7 +9,7 @@ from aos_operator.suites.task import DEFAULT_IMAGE, DESKTOP_IMAGE, DESKTOP_PROGR
 from tests.runs import run, task
 from tests.task_folders import SANDBOX, harbor_task
 
-WITHOUT_TOOLS = ["mini-swe-agent", "mistral-vibe", "pi"]
+WITHOUT_TOOLS = ["copilot", "mini-swe-agent", "mistral-vibe", "pi"]
 
 
 def plan(kind="codex", model="m", agent=None, **spec):
@@ -31,6 +31,12 @@ def test_every_agent_that_takes_mcp_servers_is_told_of_the_tools(kind):
         (launch,) = build_offer(made, name, 1, 0).launches
         told = [*launch.files.values(), *(it.command for it in (launch.acp.servers if launch.acp else ()))]
         assert sum(DESKTOP_PROGRAM in it for it in told) == (name == "seen")
+
+
+def test_a_presets_settings_for_a_desktop_apply_to_no_other_task():
+    made = plan("opencode")
+    scripts = [build_offer(made, it, 1, 0).launches[0].script for it in ("plain", "seen")]
+    assert ["modalities" in it for it in scripts] == [False, True]
 
 
 @pytest.mark.parametrize("kind", WITHOUT_TOOLS)

@@ -1,12 +1,10 @@
 kind: acp
-command: >-
-  exec copilot --acp --allow-all --disable-builtin-mcps
-  ${AOS_MCP_SERVERS_FILE:+--additional-mcp-config "@$AOS_MCP_SERVERS_FILE"}
+command: exec copilot --acp --allow-all --disable-builtin-mcps
 preset:
   packages: ["npm:@github/copilot@1.0.102"]
-  # In the protocol it passes over a stdio server without a word.
+  # It passes over a stdio server without a word. It also drops the images that a server returns, so a desktop
+  # would be of no use to it.
   mcpTransports: [streamable-http, sse]
-  readsServersFile: true
   skillsFolder: skills
   env:
     COPILOT_HOME: ${AOS_AGENT_HOME}

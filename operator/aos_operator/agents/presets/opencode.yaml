@@ -29,6 +29,18 @@ preset:
     OPENCODE_DISABLE_LSP_DOWNLOAD: "1"
     OPENCODE_DISABLE_MODELS_FETCH: "1"
     OPENCODE_PURE: "1"
+  desktop:
+    env:
+      OPENCODE_CONFIG_DIR: ${AOS_AGENT_HOME}/desktop
+    files:
+      # Or it would install its plug-in library here too.
+      desktop/.npmrc: offline=true
+      desktop/opencode.json: |
+        {
+          "provider": {
+            "aos": {"models": {"${AOS_MODEL_NAME}": {"modalities": {"input": ["text", "image"], "output": ["text"]}}}}
+          }
+        }
   apis:
     - api: OpenAI
       files:

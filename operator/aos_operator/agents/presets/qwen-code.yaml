@@ -25,6 +25,11 @@ preset:
         "memory": {"enableManagedAutoMemory": false},
         "tools": {"toolSearch": {"enabled": false}}
       }
+  desktop:
+    env:
+      QWEN_CODE_SYSTEM_DEFAULTS_PATH: ${AOS_AGENT_HOME}/desktop.json
+    files:
+      desktop.json: '{"model": {"generationConfig": {"modalities": {"image": true}}}}'
   apis:
     - api: OpenAI
       env:
