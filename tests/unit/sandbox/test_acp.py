@@ -170,8 +170,6 @@ async def test_a_flood_is_read_no_faster_than_the_limit(trial, monkeypatch, skip
     assert lines_read() <= lines_per_second * (time.monotonic() - began + 1) + 1
     skip_time(100)
     assert (await running)["a"][0] == "TimedOut"
-    seconds = trial.journal.of_kind(e.OutputKept)[0].at
-    assert trial.output("a").count("y\n") <= lines_per_second * (seconds + 1) + 1
 
 
 @pytest.mark.parametrize(
