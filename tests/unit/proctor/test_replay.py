@@ -21,6 +21,7 @@ from tests.e2e.bench import most_at_once
 from tests.stand_ins import replay_server
 from tests.trajectories import bash, conversation, echoes, expected_requests
 from tests.unit.proctor.pod import Pod
+from tests.waiting import until
 
 pytestmark = pytest.mark.anyio
 
@@ -162,11 +163,14 @@ async def test_a_turn_that_hangs_fails_at_its_timeout(server, replay):
     assert "turnTimeout of 1s" in turn.error
 
 
-async def test_the_time_limit_ends_a_turn_in_flight_and_the_trial_still_finishes(server, replay):
+async def test_the_time_limit_ends_a_turn_in_flight_and_the_trial_still_finishes(server, replay, skip_time):
     a = conversation("a", THREE)
     server.settings["faults"] = {"*": "hang"}
-    limited = {"workloads": [{"name": "w", "arrivals": {"process": "Burst"}, "timeLimit": "1s"}]}
-    journal = await replay(a, conversation("b"), spec=limited)
+    limited = {"workloads": [{"name": "w", "arrivals": {"process": "Burst"}, "timeLimit": "1m"}]}
+    replaying = asyncio.create_task(replay(a, conversation("b"), spec=limited))
+    await until(lambda: server.log)
+    skip_time(60)
+    journal = await replaying
     assert {task: it[0] for task, it in endings(journal).items()} == {"a": "TimedOut", "b": "NeverStarted"}
     assert rewards(journal) == {"a": 0}
     assert isinstance(journal.entries[-1][0], PodFinished)
