@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from aos_operator.sdk.embedded import build_desktop_image
 from aos_operator.stream.events import Scheduled
-from aos_operator.suites.task import DEFAULT_IMAGE
+from aos_operator.suites.task import DEFAULT_IMAGE, DESKTOP_IMAGE
 from tests.ale_tasks import ale_task, main_py
 from tests.runs import run, workload
 from tests.task_folders import SANDBOX, aos_workload, harbor_task, rewarding, script, stream_task, write
@@ -173,6 +174,46 @@ exit 0
     said = bench.output("sums/add", task=label["aos-operator.dev/task"]).decode()
     assert "Add up café base." in said
     assert ("noise" in said, "/reference" in said, "main.py" in said) == (False, False, False)
+
+
+# As ALE's tasks do, it names the display itself and leaves the program running.
+OPEN_TERMINAL = """
+folder = task.metadata["remote_output_dir"]
+await session.run_command(f"cd {folder}; DISPLAY=:0 setsid xterm -maximized -e bash &>/dev/null &")
+await session.run_command("/aos/bin/cua --await 0")
+"""
+
+
+@pytest.mark.long
+def test_ales_tasks_get_a_desktop_and_those_that_need_it_are_reported_apart(bench, data, tmp_path):
+    """The agent answers one task through its terminal, and the other only if that has a screen too."""
+    build_desktop_image()
+    small = {"vm": {"snapshot": "cpu-free-ubuntu", "timeout": 120, "network": {"mode": "off"}}}
+    ale_task(tmp_path, card=small)
+    main = main_py(start=OPEN_TERMINAL, task="sums/type")
+    ale_task(tmp_path, main, small | {"taskPrompt": "Use the terminal's GUI."}, task="sums/type")
+    for name in ("add", "type"):
+        write(data / "sums" / name / "base", {"input/numbers": "3+4", "reference/sum": "7"})
+    agent = """\
+if [ "$AOS_TASK_ID" = sums/type ]; then /aos/bin/cua --settle type '{"text": "echo 7 > sum\\n"}'
+else /aos/bin/cua get_screen_size | grep 1024 && echo 7 > /media/user/data/agenthle/sums/add/base/output/sum
+fi
+"""
+    size = {"cpu": "450m", "memory": "256Mi"}
+    manifest = run(
+        suite={"data": {"claimName": "data"}, "defaults": {"image": DESKTOP_IMAGE, "resources": size}},
+        agent={"kind": "command", "command": agent},
+        machine={"cpu": "1", "memory": "512Mi"},
+        workloads=[workload()],
+        policies=[{"kind": "Unbounded"}],
+    )
+    bench.run_suite(manifest, tmp_path)
+    report = json.loads(bench.aosctl("report", "run", "--output", "json").stdout)
+    assert [(it["tag"], it["result"]["streamScore"], it["result"]["delta"]) for it in report["subsets"]] == [
+        ("needs:command-line", 100, 0),
+        ("needs:desktop", 100, 0),
+    ]
+    assert report["card"]["desktopTasks"] == "sums/type"
 
 
 def test_solutions_in_one_container_find_their_files_where_harbor_puts_them(bench, tmp_path):

@@ -36,7 +36,7 @@ def build_design(plan: RunPlan) -> Design:
             for task in running
             if (it := plan.tasks[task].recording)
         },
-        desktop_tasks=tuple(task for task in running if plan.tasks[task].desktop),
+        desktop_tasks=tuple(task for task in running if plan.tasks[task].needs_desktop),
         prompts={policy: prompt for policy in settings if (prompt := policy_prompt(plan, policy))},
     )
 

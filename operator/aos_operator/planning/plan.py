@@ -78,8 +78,15 @@ class RunPlan:
     @cached_property
     def tasks(self) -> Mapping[str, Task]:
         """The selected tasks by id, with the run's defaults and overrides and the images' configurations."""
-        resolved = (resolve_task(task, self.spec) for task in self.selection.tasks)
+        resolved = (resolve_task(self._with_usable_desktop(task), self.spec) for task in self.selection.tasks)
         return {task.id: with_image_configs(task, self.image_configs) for task in resolved}
+
+    def _with_usable_desktop(self, task: Task) -> Task:
+        """Drop an optional desktop that the run cannot give: alone too, or it would add to the delta."""
+        if task.desktop is None or task.needs_desktop:
+            return task
+        is_usable = self.adapter.takes_desktop and self.spec.machine.sharing is not Sharing.CONTAINER
+        return task if is_usable else replace(task, desktop=None)
 
     @property
     def suite_workloads(self) -> Sequence[SuiteWorkload]:

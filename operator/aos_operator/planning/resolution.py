@@ -101,7 +101,7 @@ def unmatched_glob_problems(
 def resolve_task(task: Task, spec: RunSpec) -> Task:
     mode, run_artifacts = spec.grading.mode, tuple(map(Artifact, spec.grading.artifacts))
     environment = _resolve_environment(task.environment, spec.suite)
-    if task.desktop and environment.image == DEFAULT_IMAGE and not task.environment.image:
+    if task.needs_desktop and environment.image == DEFAULT_IMAGE and not task.environment.image:
         environment = replace(environment, image=DESKTOP_IMAGE)
     shared_image = None if spec.machine.sharing is Sharing.POD else spec.machine.image
     return replace(

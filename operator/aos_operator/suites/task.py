@@ -204,6 +204,8 @@ class Desktop(StoredStruct, frozen=True):
     width: int = 1024
     height: int = 768
     programs: tuple[str, ...] = ()  # shell commands, each of which opens a window before the agent starts
+    # If so, the task goes without where the agent, the machine or the image allows none.
+    is_optional: bool = False
 
 
 class Checks(StoredStruct, frozen=True):
@@ -306,6 +308,10 @@ class Task(StoredStruct, frozen=True):
     needs_trajectory: bool = False  # its grader reads the agent's trajectory from AGENT_LOG_FOLDER
     desktop: Desktop | None = None
     recording: Recording | None = None
+
+    @property
+    def needs_desktop(self) -> bool:
+        return self.desktop is not None and not self.desktop.is_optional
 
     @property
     def environments(self) -> tuple[Environment, ...]:

@@ -226,7 +226,8 @@ def test_cards_that_are_rejected(tmp_path, card, expected):
     ],
 )
 def test_the_cards_words_tell_whether_a_desktop_is_needed(tmp_path, card, is_needed):
-    assert (only_task(ale_task(tmp_path, card=card)).desktop is not None) == is_needed
+    task = only_task(ale_task(tmp_path, card=card))
+    assert (task.desktop.width, task.desktop.height, task.needs_desktop) == (1024, 768, is_needed)
 
 
 @pytest.mark.parametrize(

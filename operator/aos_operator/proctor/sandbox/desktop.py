@@ -75,6 +75,8 @@ class DesktopSession:
         """Start the screen, without the task's programs. Raises SandboxCommandError."""
         self._environment, self._user = environment, user
         if not (server := await self._first_installed(_X_SERVERS)):
+            if desktop.is_optional:
+                return
             raise SandboxCommandError(
                 "the task has a desktop, and its image has no X server on PATH; install Xvfb (Debian's"
                 " package xvfb) or Xtigervnc there"

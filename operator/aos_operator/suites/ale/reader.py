@@ -245,7 +245,8 @@ def _build_task(definition: _Definition, variant: str, tags: list[str]) -> Task:
         ),
         steps=(step,),
         is_graded_separately=not in_place_reason,
-        desktop=Desktop() if card.needs_desktop else None,
+        # ALE gives every agent that can use one a screen of this size, whatever the task.
+        desktop=Desktop(1024, 768, is_optional=not card.needs_desktop),
         tags=(*tags, f"variant:{variant}"),
         notes=(f"it is graded in the agent's own sandbox, because {in_place_reason}",)
         if in_place_reason
