@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from aos_operator.outbound.inline_images import text_of
 from aos_operator.proctor.gateway import limits
 from aos_operator.store import exchanges
-from aos_operator.store.exchanges import Exchange, Packer, unpack
+from aos_operator.store.exchanges import Exchange, Packer, Rewriter, unpack
 from aos_operator.stream.events import RequestRefused, Turn
 from aos_operator.trajectory.messages import parse_request
 from tests.stand_ins.screenshot_talk import FORMS, KEEPING, requests, screenshots
@@ -38,6 +38,19 @@ def test_each_screenshot_is_stored_once_and_read_back_in_its_own_turn(form, keep
         [it.as_file().content for message in parse_request(body) for it in message.images] for body in bodies
     ]
     assert shown == [[], *([it] for it in IMAGES)]
+
+
+@pytest.mark.parametrize("keeping", KEEPING)
+def test_masking_the_text_between_screenshots_leaves_them_whole_and_stored_once(keeping):
+    def masked(body):
+        return body.replace(b"Took ", b"*****")
+
+    rewriter = Rewriter(lambda it: Exchange(masked(it.request), it.response))
+    turns = {
+        turn: rewriter.rewrite(turn, it) for turn, it in packed(requests("messages", IMAGES, keeping)).items()
+    }
+    assert [it.request for _, it in unpack(turns)] == list(map(masked, requests("messages", IMAGES, keeping)))
+    assert sum(map(len, turns.values())) < 1.04 * sum(map(len, IMAGES))
 
 
 def test_a_screen_that_did_not_change_is_not_stored_again():
