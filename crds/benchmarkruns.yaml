@@ -660,7 +660,7 @@ spec:
                             type: string
                         desktop:
                           description: A Linux desktop, which the agent sees and drives with the tools of the MCP server `cua`.
-                            The task's image must have Xvfb or Xtigervnc.
+                            The task's image must have Xvfb, TigerVNC's server, or Xorg with its dummy driver.
                           type: object
                           properties:
                             width:

@@ -43,7 +43,7 @@ class TaskResources(Model):
 
 class TaskDesktop(Model):
     """A Linux desktop, which the agent sees and drives with the tools of the MCP server `cua`. The task's
-    image must have Xvfb or Xtigervnc."""
+    image must have Xvfb, TigerVNC's server, or Xorg with its dummy driver."""
 
     width: Pixels = 1024
     """The screen's width in pixels."""

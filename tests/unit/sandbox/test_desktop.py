@@ -8,16 +8,19 @@ import re
 import shlex
 import shutil
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
 from aos_operator.proctor.pristine.baseline import Baseline
+from aos_operator.proctor.run.pauser import Pauser
 from aos_operator.proctor.sandbox import desktop as desktop_module
 from aos_operator.proctor.sandbox.control import SandboxCommandError
 from aos_operator.proctor.sandbox.desktop import DesktopSession
 from aos_operator.proctor.sandbox.task_shell import TaskShell
+from aos_operator.proctor.sandbox.x_servers import SERVERS
 from aos_operator.protocol.messages import GradingSettings
 from aos_operator.suites.task import DESKTOP_PROGRAM, Desktop, Environment
 from tests.runs import ROOT
@@ -27,7 +30,7 @@ from tests.unit.sandbox.running import run, sh
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
-PACKAGES = "xvfb openbox xterm x11-utils dbus-daemon tigervnc-standalone-server"
+PACKAGES = "xvfb openbox xterm x11-utils dbus-daemon tigervnc-standalone-server xserver-xorg-video-dummy"
 HEADERS = "libjansson-dev libpng-dev libxcb-xtest0-dev"
 ENVIRONMENT = Environment(env={"LANG": "C.UTF-8"})
 TYPEWRITER = "xterm -geometry 80x24+0+0 -e sh -c 'stty -icanon; exec cat > /tmp/typed'"
@@ -199,9 +202,10 @@ async def test_text_in_any_script_arrives_whole_at_a_program_that_is_behind(new_
     assert await screen.text_ending("/tmp/typed", "end") == f"{text}ø\nend"
 
 
-@pytest.mark.parametrize("hidden", ["Xvfb", "Xtigervnc"])
-async def test_an_mcp_client_sees_the_screen_of_either_server(new_screen, hidden):
-    screen = await (await new_screen([*NO_MANAGER, hidden])).open("xterm -bg '#123456' -geometry 20x5+0+0")
+@pytest.mark.parametrize("server", ["Xvfb", "Xtigervnc", "Xorg"])
+async def test_an_mcp_client_sees_the_screen_of_any_server(new_screen, server):
+    hidden = [it for it in SERVERS if it != server]
+    screen = await (await new_screen([*NO_MANAGER, *hidden])).open("xterm -bg '#123456' -geometry 20x5+0+0")
     async with screen.client() as send:
         greeting = await send(request("initialize", protocolVersion="2025-03-26"))
         assert (greeting["id"], greeting["result"]["protocolVersion"]) == ("a", "2025-03-26")
@@ -320,7 +324,7 @@ async def test_a_desktop_does_not_start_where_its_windows_would_go_to_another_se
 
 
 async def test_a_desktop_that_cannot_start_says_why(new_screen, monkeypatch):
-    bare = await new_screen(["Xvfb", "Xtigervnc"])
+    bare = await new_screen([*SERVERS, "Xorg"])
     with pytest.raises(SandboxCommandError, match="its image has no X server on PATH; install Xvfb"):
         await bare.open()
     screen = await new_screen()
@@ -352,3 +356,18 @@ async def test_grading_trusts_no_process_that_the_agent_could_type_into(new_scre
     names = {it.name for it in baseline.new_processes(await screen.sandbox.processes())}
     assert "xterm" in names
     assert "tail" not in names
+
+
+async def test_a_policy_that_pauses_the_agent_pauses_its_desktop(new_screen):
+    screen = await (await new_screen()).open(TYPEWRITER)
+    workspace = SimpleNamespace(sandbox=screen.sandbox, desktop=screen.session, tolerating_loss=nullcontext)
+    pauser = Pauser(None, None)
+    with screen.sandbox.command() as agent:
+        await screen.sandbox.start(agent, ["sleep", "500"], None, {})
+        await pauser._apply({agent: workspace})
+        async with asyncio.timeout(20):
+            while {it.state for it in await screen.sandbox.processes()} != {"T"}:  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+        await pauser.resume_all()
+    await screen.call("type", text="awake.")
+    assert await screen.text_ending("/tmp/typed", ".") == "awake."

@@ -42,7 +42,9 @@ class Pauser:
     async def _apply(self, wanted: Mapping[Command, Workspace]) -> None:
         async def send(command: Command, workspace: Workspace, number: signal.Signals) -> None:
             with workspace.tolerating_loss():
-                await workspace.sandbox.signal(command, number)
+                # What the agent has started on its desktop is its work too.
+                for it in (command, *workspace.desktop.commands):
+                    await workspace.sandbox.signal(it, number)
 
         now, signals = time.monotonic(), []
         for command in wanted.keys() - self._paused.keys():

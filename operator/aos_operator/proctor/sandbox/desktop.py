@@ -12,9 +12,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from aos_operator.proctor.sandbox import x_servers
 from aos_operator.proctor.sandbox.command import Command
 from aos_operator.proctor.sandbox.control import SandboxCommandError
 from aos_operator.proctor.sandbox.entrypoint import describe_failure
+from aos_operator.proctor.sandbox.files import file_entry
 from aos_operator.proctor.sandbox.task_shell import HookError, TaskShell, file_errors
 from aos_operator.proctor.sandbox.wire import Entry
 from aos_operator.stream.text import last_line, one_line
@@ -24,27 +26,8 @@ from aos_operator.timing import first_of
 START_SECONDS = 120.0  # for the X server, the window manager and each program
 _CLOSE_SECONDS, _CLOSE_POLL_SECONDS = 10.0, 0.02
 
-# Every task has the same display, as it has alone. cua/screen.c knows it too.
-_DISPLAY, _SOCKETS, _LOCK = ":0", "/tmp/.X11-unix", "/tmp/.X0-lock"
-_BUS, _VNC_SOCKET = f"{_SOCKETS}/bus", f"{_SOCKETS}/vnc"
-_X_OPTIONS = (
-    # A pod's containers share ports, abstract sockets ("local") and System V's shared memory.
-    *("-nolisten", "tcp", "-nolisten", "local", "-extension", "MIT-SHM"),
-    # It would forget the pointer and the keys whenever it had no client, and blank a waiting task's screen.
-    *("-noreset", "-s", "0"),
-)
-_X_SERVERS = ("Xvfb", "Xtigervnc")
+_BUS = f"{x_servers.FOLDER}/bus"
 _WINDOW_MANAGERS = ("openbox", "xfwm4", "fluxbox", "icewm", "jwm", "marco", "metacity")
-
-
-def server_arguments(program: str, desktop: Desktop) -> list[str]:
-    size = f"{desktop.width}x{desktop.height}"
-    own = (
-        ["-screen", "0", f"{size}x24"]
-        if program == "Xvfb"
-        else ["-geometry", size, "-depth", "24", "-rfbport", "-1", "-rfbunixpath", _VNC_SOCKET]
-    )
-    return [program, _DISPLAY, *own, *_X_OPTIONS]
 
 
 class DesktopSession:
@@ -56,6 +39,10 @@ class DesktopSession:
         self._sandbox = shell.sandbox
         self._commands: dict[Command, str] = {}  # with their descriptions
         self._variables: dict[str, str] = {}
+
+    @property
+    def commands(self) -> list[Command]:
+        return list(self._commands)
 
     @property
     def first_command(self) -> int | None:
@@ -74,18 +61,24 @@ class DesktopSession:
     async def open(self, desktop: Desktop, environment: Environment, user: str | None) -> None:
         """Start the screen, without the task's programs. Raises SandboxCommandError."""
         self._environment, self._user = environment, user
-        if not (server := await self._first_installed(_X_SERVERS)):
+        if not (server := await self._find_server()):
             if desktop.is_optional:
                 return
             raise SandboxCommandError(
                 "the task has a desktop, and its image has no X server on PATH; install Xvfb (Debian's"
-                " package xvfb) or Xtigervnc there"
+                " package xvfb), TigerVNC's server, or Xorg with its dummy driver"
             )
         with file_errors("the desktop's folder could not be made"):
-            await self._sandbox.files.put(_SOCKETS, Entry(stat.S_IFDIR | stat.S_ISVTX | 0o777))
+            await self._sandbox.files.put(x_servers.FOLDER, Entry(stat.S_IFDIR | stat.S_ISVTX | 0o777))
+            if server == x_servers.XORG:
+                settings = x_servers.xorg_settings(desktop).encode()
+                await self._sandbox.files.put(x_servers.XORG_SETTINGS, file_entry(executable=False), settings)
         # Accessibility would have a bus of its own, which older versions open to the whole pod.
-        self._variables = {"DISPLAY": _DISPLAY, "NO_AT_BRIDGE": environment.env.get("NO_AT_BRIDGE", "1")}
-        await self._start(f"the desktop's {server}", server_arguments(server, desktop), "screen")
+        self._variables = {
+            "DISPLAY": x_servers.DISPLAY,
+            "NO_AT_BRIDGE": environment.env.get("NO_AT_BRIDGE", "1"),
+        }
+        await self._start(f"the desktop's {server}", x_servers.server_arguments(server, desktop), "screen")
         await self._start_bus()
         if manager := await self._first_installed(_WINDOW_MANAGERS):
             await self._start(f"the desktop's {manager}", [manager], "manager")
@@ -116,12 +109,16 @@ class DesktopSession:
                 break
             await asyncio.sleep(_CLOSE_POLL_SECONDS)
         # The next step's user may have no right to replace these.
-        for path in (_LOCK, f"{_SOCKETS}/X0", _BUS, _VNC_SOCKET):
+        for path in (*x_servers.LEFTOVERS, _BUS):
             with suppress(OSError):
                 await self._sandbox.files.remove(path)
         for command in self._commands:
             command.close()
         self._commands, self._variables = {}, {}
+
+    async def _find_server(self) -> str:
+        has_dummy = any([await self._sandbox.files.stat(it) for it in x_servers.DUMMY_DRIVERS])
+        return await self._first_installed([*x_servers.SERVERS, *[x_servers.XORG] * has_dummy])
 
     async def _first_installed(self, programs: Iterable[str]) -> str:
         for program in programs:
