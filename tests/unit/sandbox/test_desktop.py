@@ -16,17 +16,20 @@ from PIL import Image
 
 from aos_operator.proctor.pristine.baseline import Baseline
 from aos_operator.proctor.run.pauser import Pauser
+from aos_operator.proctor.run.pod_stream import PodStream
 from aos_operator.proctor.sandbox import desktop as desktop_module
 from aos_operator.proctor.sandbox.control import SandboxCommandError
 from aos_operator.proctor.sandbox.desktop import DesktopSession
 from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.proctor.sandbox.x_servers import SERVERS
 from aos_operator.protocol.messages import GradingSettings
+from aos_operator.stream.events import LeftOut
 from aos_operator.suites.task import DESKTOP_PROGRAM, Desktop, Environment
 from tests.runs import ROOT
 from tests.unit.sandbox.conftest import SANITIZERS
 from tests.unit.sandbox.network import private_network
 from tests.unit.sandbox.running import run, sh
+from tests.unit.sandbox.test_pod_trial import step, trial  # noqa: F401
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
@@ -123,11 +126,12 @@ def request(method, **params):
 def new_screen(new_sandbox, cua):
     """The screens of one test share a network, which is not the machine's."""
 
-    async def new(without=()):
+    async def new(without=(), container="sandbox"):
         # Such a device is an overlay's mark for a deleted file.
         hidden = ["tmp/.X0-lock", "tmp/.X11-unix", *(f"usr/bin/{it}" for it in without)]
         image = f"cp {cua} .{DESKTOP_PROGRAM}; mkdir -p usr/bin; mkdir -m 1777 tmp"
-        sandbox = await new_sandbox(image + "".join(f"; mknod {it} c 0 0" for it in hidden), network=network)
+        image += "".join(f"; mknod {it} c 0 0" for it in hidden)
+        sandbox = await new_sandbox(image, container, network=network)
         await sh(sandbox, DEVICES)
         return Screen(sandbox)
 
@@ -371,3 +375,42 @@ async def test_a_policy_that_pauses_the_agent_pauses_its_desktop(new_screen):
         await pauser.resume_all()
     await screen.call("type", text="awake.")
     assert await screen.text_ending("/tmp/typed", ".") == "awake."
+
+
+@pytest.fixture
+def desktop_trial(trial, new_screen):  # noqa: F811
+    """Its tasks keep their agents' processes for the grader, as Harbor's do."""
+
+    async def new_sandbox(container):
+        return (await new_screen(container=container)).sandbox
+
+    trial.new_sandbox = new_sandbox
+    return trial
+
+
+async def test_a_last_save_ends_and_then_each_grader_finds_the_desktop_gone(desktop_trial):
+    def saving(name):
+        text = f"for ((n = 0; n < 30000; n++)); do :; done; touch {name}\n"
+        work = f"{DESKTOP_PROGRAM} type {shlex.quote(json.dumps({'text': text}))}"
+        return step(work, f'[ -e {name} ] && [ -z "$DISPLAY" ] && ! grep -E "Xvfb|xterm" /proc/*/comm')
+
+    await desktop_trial.add(
+        "a", saving("one"), saving("two"), desktop=Desktop(programs=("xterm -e bash --norc",))
+    )
+    assert await desktop_trial.run() == {"a": 1}
+
+
+async def test_a_desktop_that_dies_before_its_task_starts_is_not_the_agents_fault(desktop_trial, monkeypatch):
+    start_clock = PodStream._start_clock
+
+    async def after_a_crash(stream, version):
+        (server, *_) = stream._machine.workspace("a").desktop.commands
+        await desktop_trial.sandboxes["a"].stop(server)
+        await server.wait(None)
+        await start_clock(stream, version)
+
+    monkeypatch.setattr(PodStream, "_start_clock", after_a_crash)
+    await desktop_trial.add("a", step("true", "false"), desktop=Desktop())
+    assert await desktop_trial.run() == {"a": "SandboxUnusable"}
+    (excluded,) = desktop_trial.journal.of_kind(LeftOut)
+    assert "the desktop's Xvfb exited 137" in excluded.message
