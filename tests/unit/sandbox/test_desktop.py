@@ -392,7 +392,7 @@ async def test_a_last_save_ends_and_then_each_grader_finds_the_desktop_gone(desk
     def saving(name):
         text = f"for ((n = 0; n < 30000; n++)); do :; done; touch {name}\n"
         work = f"{DESKTOP_PROGRAM} type {shlex.quote(json.dumps({'text': text}))}"
-        return step(work, f'[ -e {name} ] && [ -z "$DISPLAY" ] && ! grep -E "Xvfb|xterm" /proc/*/comm')
+        return step(work, f'[ -e {name} ] && [ -z "$DISPLAY" ] && ! cat /proc/*/comm | grep -qE "Xvfb|xterm"')
 
     await desktop_trial.add(
         "a", saving("one"), saving("two"), desktop=Desktop(programs=("xterm -e bash --norc",))
