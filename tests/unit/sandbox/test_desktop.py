@@ -327,6 +327,13 @@ async def test_a_desktop_does_not_start_where_its_windows_would_go_to_another_se
             await own.open()
 
 
+async def test_an_images_own_screen_does_not_pass_for_the_desktop(new_screen):
+    screen = await new_screen()
+    await sh(screen.sandbox, f"Xvfb :0 -nolisten local -noreset & {DESKTOP_PROGRAM} --await screen")
+    with pytest.raises(SandboxCommandError, match="the desktop's Xvfb exited 1"):
+        await screen.open()
+
+
 async def test_a_desktop_that_cannot_start_says_why(new_screen, monkeypatch):
     bare = await new_screen([*SERVERS, "Xorg"])
     with pytest.raises(SandboxCommandError, match="its image has no X server on PATH; install Xvfb"):

@@ -27,7 +27,7 @@ START_SECONDS = 120.0  # for the X server, the window manager and each program
 _CLOSE_SECONDS, _CLOSE_POLL_SECONDS = 10.0, 0.02
 
 _BUS = f"{x_servers.FOLDER}/bus"
-_WINDOW_MANAGERS = ("openbox", "xfwm4", "fluxbox", "icewm", "jwm", "marco", "metacity")
+_WINDOW_MANAGERS = ("openbox", "xfwm4", "fluxbox", "icewm", "jwm", "metacity")
 
 
 class DesktopSession:
@@ -88,6 +88,9 @@ class DesktopSession:
         for program in desktop.programs:
             windows = await self._await("the desktop", "screen", None)
             await self._start(f"the desktop's program `{one_line(program, 60)}`", program, windows)
+        # The screen that answered may have been one that the image had started itself.
+        if self.failure:
+            raise SandboxCommandError(self.failure)
 
     async def let_finish(self) -> None:
         """Give the programs a few seconds for the agent's last input, which may have told one to save."""
