@@ -330,8 +330,12 @@ async def test_a_desktop_does_not_start_where_its_windows_would_go_to_another_se
 async def test_an_images_own_screen_does_not_pass_for_the_desktop(new_screen):
     screen = await new_screen()
     await sh(screen.sandbox, f"Xvfb :0 -nolisten local -noreset & {DESKTOP_PROGRAM} --await screen")
+    # The desktop's own server fails only once that screen has answered, and the program waits for it.
+    late = "#!/bin/sh\necho $$ > /tmp/pid; until [ -e /tmp/go ]; do sleep 0.05; done; exit 1"
+    await sh(screen.sandbox, f"echo {shlex.quote(late)} > /usr/local/bin/Xvfb; chmod +x /usr/local/bin/Xvfb")
+    program = "touch /tmp/go; until [ -s /tmp/pid ] && ! kill -0 $(cat /tmp/pid); do sleep 0.05; done; xterm"
     with pytest.raises(SandboxCommandError, match="the desktop's Xvfb exited 1"):
-        await screen.open()
+        await screen.open(program)
 
 
 async def test_a_desktop_that_cannot_start_says_why(new_screen, monkeypatch):
