@@ -42,10 +42,10 @@ class Trial(Pod):
         self.assignment.apply(m.Offer(task, 0, tuple(Launch(work) for work, _ in steps)))
         self.sandboxes[name] = await self.new_sandbox(container=name)
 
-    async def run(self, time_limit=60):
+    async def run(self, time_limit=60, size=SIZE, kind=PolicyKind.UNBOUNDED):
         """Returns each task's reward, or the reason why it was left out."""
         layouts = tuple(m.WorkspaceLayout(it, it) for it in self.sandboxes)
-        begin = (PolicySettings("all", PolicyKind.UNBOUNDED), SIZE, False, time_limit, m.AgentSetup({}, ""))
+        begin = (PolicySettings("all", kind), size, size != SIZE, time_limit, m.AgentSetup({}, ""))
         grading = m.GradingSettings(pristine=PristineGrading.NEVER)
         self.assignment.apply(m.Seal(0))
         self.assignment.apply(m.Begin(*begin, grading=grading, workspaces=layouts, pod_limits=SIZE))
@@ -129,6 +129,27 @@ async def test_set_up_that_fills_the_memory_is_not_charged_to_the_agent(trial):
     await trial.add("only", step("true"))
     assert await trial.run() == {}
     assert "before any agent runs" in trial.journal.of_kind(e.Interrupted)[0].message
+
+
+@pytest.mark.parametrize(
+    ("each", "results"), [(20, {"a": 1, "b": 1, "c": 1}), (30, {})], ids=["within the headroom", "beyond it"]
+)
+async def test_waiting_tasks_take_none_of_the_machines_memory(trial, each, results):
+    """The pod's limit is 64 MiB over the machine's 192, of which the task that runs uses 180."""
+    for name in "abc":
+        trial.readings[name] = {"memory_bytes": each << 20}
+        await trial.add(name, step(GATED if name == "a" else "true"))
+    running = asyncio.create_task(trial.run(size=Size(500, 192 << 20), kind=PolicyKind.SEQUENTIAL))
+    if results:
+        await until_file(trial.sandboxes["a"], "grading")
+        trial.readings["a"] = {"memory_bytes": 180 << 20}
+        await until(lambda: any(it.memory_bytes >= 180 << 20 for it in trial.journal.of_kind(e.Sampled)))
+        trial.readings["a"] = {}
+        await trial.sandboxes["a"].files.make_folder("/workspace/go")
+    assert await running == results
+    assert [it.message[:70] for it in trial.journal.of_kind(e.Interrupted)] == [
+        "the tasks' services, desktops and set-up take 90 MiB before any agent "
+    ] * (not results)
 
 
 async def test_surplus_containers_end_before_the_pod_does_and_are_no_losses(trial, monkeypatch):

@@ -111,12 +111,27 @@ class Machine:
             await self._check_room_for_agents()
         return next(filter(None, versions), "")
 
+    @property
+    def _headroom(self) -> int:
+        """The memory that a Pod machine's real limit has beyond the machine's size."""
+        limits = self._settings.pod_limits
+        return limits.memory_bytes - self._settings.size.memory_bytes if limits else 0
+
+    @property
+    def _waiting_bytes(self) -> int:
+        """What tasks hold only because they were set up early. It is no part of the machine's use."""
+        waiting = (it for it in self.workspaces if it.task and not it.has_run_agent)
+        return min(self._headroom, sum(it.memory_bytes for it in waiting))
+
     async def _check_room_for_agents(self) -> None:
         await asyncio.gather(*(it.read() for it in self.workspaces if not it.is_idle))
         reading = total_reading(self._gauges, math.inf, self._settings.pod_limits)
-        if reading.oom_kills or reading.memory_bytes > self._settings.size.memory_bytes:
+        # Several tasks must fit in the headroom, if there is any, since they wait there.
+        room = (len(self.workspaces) > 1 and self._headroom) or self._settings.size.memory_bytes
+        if reading.oom_kills or reading.memory_bytes > room:
             message = (
-                "the tasks' services and set-up use up the machine's memory before any agent runs;"
+                f"the tasks' services, desktops and set-up take {reading.memory_bytes >> 20} MiB before any"
+                f" agent runs, and this machine leaves them {room >> 20} MiB;"
                 " raise machine.memory, put fewer tasks in the workload, or use sharing: Quota"
             )
             raise InterruptedTrialError(Cause.SANDBOX_UNUSABLE, message)
@@ -146,7 +161,8 @@ class Machine:
         # A container that is late may be the one that took the CPU from the others.
         if not is_late:
             self._measure_starvation()
-        return self._latest, not is_late and not any(it.has_unread_container for it in self.workspaces)
+        in_use = self._latest._replace(memory_bytes=self._latest.memory_bytes - self._waiting_bytes)
+        return in_use, not is_late and not any(it.has_unread_container for it in self.workspaces)
 
     def readings_by_task(self) -> dict[str, Reading]:
         """Return each task's part of the latest reading, on a Pod machine."""
