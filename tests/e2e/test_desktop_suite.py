@@ -62,7 +62,7 @@ def test_a_dockerfile_builds_on_the_desktop_image(bench, tmp_path):
         tmp_path / "own",
         "[environment]\ncpus = 0.25\n[environment.desktop]\nwidth = 640\nheight = 480\n",
         solution="/aos/bin/cua get_screen_size > size",
-        test="[ -e /own ] && grep 640 size",
+        test="[ -e /own ] && grep -q 640 size",
         files={"environment/Dockerfile": "FROM aos-operator/desktop:local\nRUN touch /own\n"},
     )
     bench.run_suite(run(suite={}, policies=[]), tmp_path)
