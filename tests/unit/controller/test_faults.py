@@ -42,8 +42,9 @@ def test_what_befalls_a_pod_from_outside_is_not_the_agents_fault(state, reason):
 def test_a_node_without_the_desktop_image_is_told_how_to_get_it():
     message = 'Container image "aos-operator/desktop:local" is not present with pull policy of Never'
     state = pod(sandbox={"waiting": {"reason": "ErrImageNeverPull", "message": message}})
-    with pytest.raises(faults.InfrastructureError, match="aosctl install --desktop"):
+    with pytest.raises(faults.InfrastructureError, match="aosctl install --desktop") as fault:
         faults.check_pod(state, linked=False, agent_has_run=False)
+    assert faults.is_image_unusable(fault.value)
 
 
 @pytest.mark.parametrize("reason", ["ErrImagePull", "ImagePullBackOff"])

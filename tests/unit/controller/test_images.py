@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from aos_operator.controller.pods.admission import invalidating_change
-from aos_operator.controller.pods.containers import pristine_container
+from aos_operator.controller.pods.containers import policy_container, pristine_container, pull_containers
 from aos_operator.controller.pods.images import MAX_UNPROVEN_PULL_SECONDS, RunImages, image_digests
 from aos_operator.controller.pods.manifest import PodNetwork, pod_manifest
 from aos_operator.controller.run.earlier_images import keep_earlier_images
@@ -21,7 +21,7 @@ from aos_operator.store.images import ImagePin
 from aos_operator.store.layout import RunKeys
 from aos_operator.store.runs import RUN_FORMAT, StoredRun, decode_run, load_run, save_run
 from aos_operator.store.volume import VolumeStore
-from aos_operator.suites.task import DEFAULT_IMAGE, ImageConfig
+from aos_operator.suites.task import DEFAULT_IMAGE, DESKTOP_IMAGE, ImageConfig
 from tests.runs import ROOT, run, task
 from tests.unit.controller.settings import LINK, SETTINGS
 
@@ -141,6 +141,19 @@ def test_a_bundle_that_aosctl_named_is_never_pulled():
     spec = manifest(SANDBOX._replace(bundle="aos-operator/agent-pi:1.2.3", mounts_bundle=True))["spec"]
     assert [it["image"]["pullPolicy"] for it in spec["volumes"] if "image" in it] == ["Never"]
     assert [it["imagePullPolicy"] for it in spec["initContainers"]] == ["Never"]
+
+
+@pytest.mark.parametrize(
+    ("image", "policy"), [(DESKTOP_IMAGE, "Never"), ("aos-operator/task:1", "Never"), (APP, "IfNotPresent")]
+)
+def test_no_other_image_that_aosctl_named_is_pulled_either(image, policy):
+    plan = validate_manifest(run(tasks=[task("a", image=image)]))
+    containers = [
+        *(it for it in manifest(agent_sandbox(plan, "a", 60))["spec"]["containers"] if it["image"] == image),
+        *pull_containers([image], SETTINGS)[1],
+        policy_container(SETTINGS, image, "token", once=False),
+    ]
+    assert [it["imagePullPolicy"] for it in containers] == [policy] * 3
 
 
 def test_a_pod_whose_image_volume_was_dropped_is_not_used():

@@ -131,7 +131,7 @@ def proctor_container(
 def policy_container(settings: Settings, image: str | None, token: str, *, once: bool) -> Object:
     """Returns the container that runs a Custom policy. It is as large as a proctor."""
     arguments = [*runner_arguments(), str(policy_runner.PORT), *[policy_runner.ONCE] * once]
-    own_image = {"image": image, "imagePullPolicy": "IfNotPresent"} if image else {}
+    own_image = {"image": image, "imagePullPolicy": pull_policy(image)} if image else {}
     return _own_container(POLICY_CONTAINER, settings) | {
         **own_image,
         "command": ["python3", *(it.replace("$", "$$") for it in arguments)],
@@ -171,7 +171,7 @@ def pull_containers(images: Sequence[str], settings: Settings) -> tuple[Object, 
         {
             "name": f"image-{number}",
             "image": image,
-            "imagePullPolicy": "IfNotPresent",
+            "imagePullPolicy": pull_policy(image),
             "command": [SUPERVISOR, "exit"],
             "workingDir": "/",
             "securityContext": _UNPRIVILEGED,
@@ -181,8 +181,8 @@ def pull_containers(images: Sequence[str], settings: Settings) -> tuple[Object, 
     ]
 
 
-def bundle_pull_policy(image: str) -> str:
-    """A preset's bundle has a local name by default, under which a registry could only have a stranger's."""
+def pull_policy(image: str) -> str:
+    """What aosctl builds has a local name, under which a registry could only have a stranger's image."""
     return "Never" if is_local_only(image) else "IfNotPresent"
 
 
@@ -192,7 +192,7 @@ def bundle_container(image: str, resources: object, *, is_mounted: bool) -> Obje
     return {
         "name": BUNDLE,
         "image": image,
-        "imagePullPolicy": bundle_pull_policy(image),
+        "imagePullPolicy": pull_policy(image),
         "command": ["cp", *([MOUNT_MARKER, "/dev/null"] if is_mounted else copy)],
         "resources": resources,
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -225,11 +225,12 @@ def sandbox_container(
     # only if the supervisor ends up as the first process, and as root.
     as_root = {"runAsUser": 0} if spec.is_image_known or not spec.uses_image_user else {}
     reserved_storage = run.machine.storage if spec.hosts_agent or spec.name == SANDBOX else None
+    image = settings.sandbox.images.get(spec.image, spec.image)
     return {
         "name": spec.name,
-        "image": settings.sandbox.images.get(spec.image, spec.image),
+        "image": image,
         # An image may be only on the nodes. pods/images.py holds the run to one version of it.
-        "imagePullPolicy": "IfNotPresent",
+        "imagePullPolicy": pull_policy(image),
         "command" if spec.is_image_known else "args": _SERVE,
         "env": _env(machine_variables | threads | dict(spec.env) | link),
         "resources": {

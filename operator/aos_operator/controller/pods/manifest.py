@@ -177,7 +177,7 @@ def _affinity(nodes: Sequence[str]) -> Object:
 
 def _volume_source(name: str, run: RunSpec, sandbox: SandboxSpec) -> Object:
     if name == BUNDLE and sandbox.bundle and sandbox.mounts_bundle:
-        policy = containers.bundle_pull_policy(sandbox.bundle)
+        policy = containers.pull_policy(sandbox.bundle)
         return {"image": {"reference": sandbox.bundle, "pullPolicy": policy}}
     if name == containers.DATA_VOLUME and (data := run.suite.data):
         return {"persistentVolumeClaim": {"claimName": data.claim_name, "readOnly": True}}

@@ -26,6 +26,7 @@ from aos_operator.suites.task import DESKTOP_IMAGE
 
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
 PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
+_NOT_ON_NODE = "ErrImageNeverPull"  # an image that aosctl builds, which is never pulled
 # Registry responses that another pull would not change.
 _PULL_DENIED = re.compile("not found|manifest unknown|access denied|unauthorized|forbidden", re.IGNORECASE)
 _KUBELET_IS_BEHIND = "failed to sync"  # its cache of Secrets or ConfigMaps is behind; it retries
@@ -53,7 +54,7 @@ FATAL_BEFORE_FIRST_SUCCESS = (
 # Faults of one task's own image or set-up, which its pod would meet in any try of its stream.
 PERMANENT_TASK_FAULTS = (
     *(Cause.SANDBOX_UNUSABLE, Cause.AGENT_UNUSABLE, Cause.INPUT_MISSING, POD_REJECTED, POD_ALTERED),
-    *(*PULL_ERRORS, "InvalidImageName", "CreateContainerError", "SandboxDidNotStart"),
+    *(*PULL_ERRORS, _NOT_ON_NODE, "InvalidImageName", "CreateContainerError", "SandboxDidNotStart"),
 )
 NO_CAPACITY = "NoCapacity"
 NODE_LOST = "NodeLost"
@@ -146,17 +147,12 @@ def check_pod(
             continue
         if name == PROCTOR and waiting and waiting.get("reason") == "CreateContainerConfigError":
             raise _missing_secret(waiting.get("message", ""), model_secret)
-        if name == BUNDLE and waiting and waiting.get("reason") == "ErrImageNeverPull":
+        if name == BUNDLE and waiting and waiting.get("reason") == _NOT_ON_NODE:
             fix = "run `aosctl agent build`, or push the bundle to a registry and name it in agent.image"
             message = f"the node lacks the agent's bundle; {fix}. {waiting.get('message', '')}"
             raise InfrastructureError(Cause.AGENT_UNUSABLE, message)
-        if (
-            waiting
-            and waiting.get("reason") == "ErrImageNeverPull"
-            and DESKTOP_IMAGE in waiting.get("message", "")
-        ):
-            fix = "start the run with `aosctl run`, or run `aosctl install --desktop`"
-            raise InfrastructureError(waiting["reason"], f"the node lacks {DESKTOP_IMAGE}; {fix}")
+        if waiting and waiting.get("reason") == _NOT_ON_NODE:
+            raise _missing_image(name, waiting.get("message", ""))
         if waiting and waiting.get("reason", _STILL_STARTING[0]) not in _STILL_STARTING:
             raise InfrastructureError(
                 waiting["reason"], f"the {name} cannot start: {waiting.get('message', '')}"
@@ -200,7 +196,7 @@ def policy_error(pod: Object, *, has_own_image: bool) -> str | None:
 def is_image_unusable(fault: InfrastructureError) -> bool:
     """Whether another try would fail as this one did to pull or to start an image."""
     is_denied = fault.reason in PULL_ERRORS and not may_pull_later(fault.reason, str(fault))
-    return is_denied or fault.reason in ("InvalidImageName", "CreateContainerError")
+    return is_denied or fault.reason in (_NOT_ON_NODE, "InvalidImageName", "CreateContainerError")
 
 
 def relies_on_entrypoint(pod: Object) -> bool:
@@ -260,6 +256,12 @@ def _is_retrying_pull(waiting: Object) -> bool:
 def may_pull_later(reason: str, message: str) -> bool:
     """Whether this is a failed pull that the registry has not refused, as in an outage."""
     return reason in PULL_ERRORS and not _PULL_DENIED.search(message)
+
+
+def _missing_image(container: str, message: str) -> InfrastructureError:
+    elsewhere = "run `aosctl install --desktop`" if DESKTOP_IMAGE in message else "put it in a registry"
+    fix = f"`aosctl run` builds it for the embedded cluster; for another, {elsewhere}"
+    return InfrastructureError(_NOT_ON_NODE, f"the {container} cannot start: {message}; {fix}")
 
 
 def _missing_secret(message: str, model_secret: str) -> InfrastructureError:
