@@ -18,7 +18,7 @@ from tests.stand_ins.replay_server_pod import ReplayServerPod
 
 SLOTS, CONVERSATIONS, TURNS = 256, 512, 6
 FIRST_TOKEN_SECONDS, TOKENS, SPREAD = 0.3, 200, 100
-TOKENS_A_SECOND = (20, 40, 80)  # of each answer
+TOKENS_A_SECOND = (20, 40, 80, 160)  # of each answer
 SYSTEM_PROMPT = "A line of a long system prompt, as an agent has.\n" * 1000
 
 

@@ -6,6 +6,7 @@ a GET lists the requests. A request is identified by its session and its number 
 
 import asyncio
 import hashlib
+import itertools
 import json
 import random
 import time
@@ -20,6 +21,7 @@ DEFAULTS = {
     "answers": {},  # by "ORIGINAL ID/MESSAGES", in place of `answer`
     "faults": {},  # by "SESSION/MESSAGES", or "*": an HTTP status, "hang" or "disconnect"
     "keeps_bodies": False,
+    "requests_per_connection": None,  # it closes the connection at the next one, unread
 }
 _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 
@@ -62,8 +64,10 @@ class Server:
     async def serve(self, reader, writer):
         self.connections += 1
         try:
-            while True:
+            for served in itertools.count():
                 first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().split("\r\n")
+                if served == self.settings["requests_per_connection"]:
+                    return
                 headers = {name.lower(): value for name, _, value in (it.partition(": ") for it in lines)}
                 body = await reader.readexactly(int(headers.get("content-length", 0)))
                 if first.startswith("POST"):

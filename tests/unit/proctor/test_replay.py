@@ -9,6 +9,8 @@ import pytest
 
 from aos_operator.planning.assignment import build_offer, build_replay_begin
 from aos_operator.planning.manifests import validate_manifest
+from aos_operator.proctor.gateway import upstream
+from aos_operator.proctor.replay import client
 from aos_operator.proctor.replay.own_usage import Times, starved_seconds
 from aos_operator.proctor.replay.stream import run_replay
 from aos_operator.protocol.messages import KEY_VARIABLE, AgentAllowance, Allowance, Seal
@@ -150,6 +152,18 @@ async def test_a_failed_turn_ends_its_conversation_alone_and_is_not_sent_again(
     assert found == outcome
     assert message.startswith("request 2 of 3 failed")
     assert cause in message
+
+
+@pytest.mark.parametrize(("served", "outcome", "connections"), [(1, "Completed", 3), (0, "GaveUp", 1)])
+async def test_only_a_kept_connection_that_the_server_had_closed_is_replaced(
+    server, replay, monkeypatch, served, outcome, connections
+):
+    monkeypatch.setattr(upstream, "_STALE_CONNECTION_SECONDS", 60)
+    monkeypatch.setattr(client, "_MAX_CLOSING_SECONDS", 60)
+    server.settings["requests_per_connection"] = served
+    journal = await replay(conversation("a", THREE))
+    assert (endings(journal)["a"][0], server.connections) == (outcome, connections)
+    assert len(server.log) == 3 * served
 
 
 async def test_a_turn_that_hangs_fails_at_its_timeout(server, replay):

@@ -1,11 +1,13 @@
 """The gateway's HTTP client for the run's model endpoint. It is the only code that holds the API key."""
 
 import asyncio
+import math
 import os
 import socket
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import aiohttp
@@ -28,6 +30,8 @@ CONNECT_TIMEOUT_SECONDS = 10.0
 READ_TIMEOUT_SECONDS = 15 * 60.0
 # The relay's Service may pick a replica whose node has died, so a connection to it is soon tried afresh.
 _RELAY_CONNECT_SECONDS, _RELAY_RETRY_SECONDS = 1.5, 0.1
+# A connection that breaks sooner than this after its reuse had been closed before the request reached it.
+_STALE_CONNECTION_SECONDS = 1.0
 _MAX_BUFFERED_BYTES = 2**20
 _MIN_SECRET_LENGTH = 12
 
@@ -108,19 +112,24 @@ def _relay_error(status: int, reason: str) -> OSError:
     return (DnsOutageError if status == relay.DNS_OUTAGE_STATUS else OSError)(reason)
 
 
+async def _note_reuse(_session: object, context: SimpleNamespace, _parameters: object) -> None:
+    context.trace_request_ctx["reused_at"] = time.monotonic()
+
+
+def _tracing() -> aiohttp.TraceConfig:
+    tracing = aiohttp.TraceConfig()
+    tracing.on_connection_reuseconn.append(_note_reuse)
+    return tracing
+
+
 async def _chunks_of(body: Spool) -> AsyncIterator[bytes]:
     for chunk in body.chunks():
         yield chunk
 
 
 class Upstream:
-    def __init__(
-        self, settings: ModelSettings, key: str, socket_path: str = "", max_idle_seconds: float = 15.0
-    ) -> None:
-        """With `socket_path`, every request goes to that Unix socket.
-
-        A connection that has been idle for `max_idle_seconds` is not used again.
-        """
+    def __init__(self, settings: ModelSettings, key: str, socket_path: str = "") -> None:
+        """With `socket_path`, every request goes to that Unix socket."""
         self._settings = settings
         # A Secret made from a file usually ends in a newline, and may start with a BOM.
         self._key = key.removeprefix("\ufeff").strip()
@@ -141,7 +150,6 @@ class Upstream:
                 socket_factory=_new_socket,
                 resolver=_Resolver(),
                 force_close=self._route.is_relayed,
-                keepalive_timeout=None if self._route.is_relayed else max_idle_seconds,
             ),
             timeout=aiohttp.ClientTimeout(
                 connect=CONNECT_TIMEOUT_SECONDS,
@@ -150,6 +158,7 @@ class Upstream:
             ),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
+            trace_configs=[_tracing()],
             skip_auto_headers=("User-Agent", "Content-Type"),
         )
 
@@ -194,6 +203,7 @@ class Upstream:
     ) -> aiohttp.ClientResponse:
         deadline = time.monotonic() + CONNECT_TIMEOUT_SECONDS
         while True:
+            connection = {"reused_at": -math.inf}
             try:
                 return await self._session.request(
                     method,
@@ -204,6 +214,7 @@ class Upstream:
                     allow_redirects=False,
                     proxy=self._route.proxy,
                     proxy_headers=self._route.proxy_headers,
+                    trace_request_ctx=connection,
                 )
             except aiohttp.ClientConnectorDNSError as error:
                 raise error.os_error from None
@@ -217,6 +228,12 @@ class Upstream:
                 if time.monotonic() > deadline:
                     message = "the relay cannot be reached; see that the chart's canary pods run"
                     raise OSError(message) from error
+            except aiohttp.ClientConnectionError:
+                # A server may close a kept connection unannounced, as llama.cpp does after every stream.
+                now = time.monotonic()
+                if now - connection["reused_at"] > _STALE_CONNECTION_SECONDS or now > deadline:
+                    raise
+                continue
             await asyncio.sleep(_RELAY_RETRY_SECONDS)
 
     def headers_for_agent(self, response: aiohttp.ClientResponse) -> CIMultiDict[str]:

@@ -38,8 +38,6 @@ from aos_operator.suites.mlperf.conversation import Conversation, RecordedTurn
 from aos_operator.suites.mlperf.requests import request_bodies, system_prompt
 from aos_operator.timing import Clock, Signal, first_of, unwrap_group
 
-# Servers close an idle connection after 5 s or more, and a request sent at that moment would fail.
-_MAX_IDLE_SECONDS = 4.0
 # A server that has this share of a trial's very first prompt in its cache has been sent it before.
 _WARM_SHARE = 0.9
 
@@ -97,8 +95,7 @@ class _ReplayStream:
                 model.name, model.script, solution=lambda task: recorded_reply(self._in_flight[task])
             )
             socket_path = await stack.enter_async_context(scripted_endpoint(scripted))
-        key = os.environ.get(KEY_VARIABLE, "")
-        upstream = Upstream(model, key, socket_path, max_idle_seconds=_MAX_IDLE_SECONDS)
+        upstream = Upstream(model, os.environ.get(KEY_VARIABLE, ""), socket_path)
         stack.push_async_callback(upstream.close)
         ledger = Ledger(self._journal)
         budget = BudgetGate(self._assignment, ledger, self._on_budget_exhausted)
