@@ -20,6 +20,8 @@ DEFAULTS = {
     "answer": {"content": "Done."},
     "answers": {},  # by "ORIGINAL ID/MESSAGES", in place of `answer`
     "faults": {},  # by "SESSION/MESSAGES", or "*": an HTTP status, "hang" or "disconnect"
+    "stream": "",  # sent as it is, in place of an answer's events
+    "usage": {},  # more fields for it
     "keeps_bodies": False,
     "requests_per_connection": None,  # it closes the connection at the next one, unread
 }
@@ -96,6 +98,9 @@ class Server:
             _send_whole(writer, fault, {"error": {"message": "a scripted fault"}})
             return
         writer.write(_HEAD + _event({"role": "assistant", "content": None}))
+        if stream := settings["stream"].encode():
+            writer.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(stream), stream))
+            return
         if fault:
             await reader.read(int(fault == "hang"))
             raise ConnectionError
@@ -104,7 +109,7 @@ class Server:
             await asyncio.sleep(began + settings["first"] + number * settings["gap"] - time.monotonic())
             writer.write(_TOKEN)
         answer = settings["answers"].get(f"{session.partition('__repeat_')[0]}/{len(messages)}")
-        usage = {"prompt_tokens": len(body) // 4, "completion_tokens": tokens}
+        usage = {"prompt_tokens": len(body) // 4, "completion_tokens": tokens} | settings["usage"]
         # Its cache holds whole first prompts, and nothing else.
         prompt = json.dumps(messages) if len(messages) <= 2 else None
         cached = usage["prompt_tokens"] - 1 if prompt in self._prompts else 0

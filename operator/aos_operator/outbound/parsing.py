@@ -34,8 +34,9 @@ class EventSplitter:
         for end in ends:
             self._extend(end)
             line, self._line = bytes(self._line), bytearray()
-            if line.startswith(b"data:"):
-                self._data.append(line[5:].removeprefix(b" "))
+            # Until late 2025, llama.cpp sent an error in a field of its own.
+            if line.startswith((b"data:", b"error:")):
+                self._data.append(line.partition(b":")[2].removeprefix(b" "))
             elif not line:
                 if self._data and self._size <= MAX_EVENT_BYTES:
                     events.append(b"\n".join(self._data))

@@ -40,7 +40,7 @@ _RATES = (
 )
 _LATENCIES = (
     "A percentile is the lower neighbour. The time per token is that after the first fragment, over n - 1"
-    " output tokens, or over the answer alone if the server counts its reasoning apart."
+    " output tokens, or over the answer alone if the server hides its reasoning."
 )
 
 

@@ -23,7 +23,7 @@ from tests.e2e.bench import most_at_once
 from tests.stand_ins import replay_server
 from tests.trajectories import bash, conversation, echoes, expected_requests
 from tests.unit.proctor.pod import Pod
-from tests.waiting import until
+from tests.waiting import settle, until
 
 pytestmark = pytest.mark.anyio
 
@@ -164,6 +164,47 @@ async def test_only_a_kept_connection_that_the_server_had_closed_is_replaced(
     journal = await replay(conversation("a", THREE))
     assert (endings(journal)["a"][0], server.connections) == (outcome, connections)
     assert len(server.log) == 3 * served
+
+
+TEXT, DONE = 'data: {"choices": [{"delta": {"content": "a"}}]}\n\n', "data: [DONE]\n\n"
+STOP = 'data: {"choices": [{"delta": {}, "finish_reason": "stop"}]}\n\n'
+
+
+@pytest.mark.parametrize(
+    ("stream", "error"),
+    [
+        (TEXT + STOP, ""),
+        (STOP + DONE, ""),
+        (": ping\n\n" + TEXT + DONE, ""),
+        (TEXT, "the endpoint closed the stream before its end"),
+        (TEXT + 'data: {"error": {"code": 500, "message": "no engine"}}\n\n' + DONE, "500: no engine"),
+        (TEXT + 'error: {"code": 500, "message": "no slot"}\n\n' + DONE, "500: no slot"),
+        (DONE, "the response held no answer"),
+    ],
+)
+async def test_a_stream_is_an_answer_only_if_it_has_one_and_no_error(server, replay, stream, error):
+    server.settings["stream"] = stream
+    (turn,) = (await replay(conversation("a", ["ls"]))).of_kind(Turn)
+    assert (turn.error, turn.is_answered) == (error, not error)
+
+
+async def test_streamed_reasoning_is_timed_whether_or_not_the_server_counts_it_apart(server, replay):
+    counted = {"completion_tokens_details": {"reasoning_tokens": 8}}
+    server.settings |= {"tokens": 11, "gap": 0.01, "usage": counted}
+    (turn,) = (await replay(conversation("a", ["ls"]))).of_kind(Turn)
+    after_first = turn.latency - turn.time_to_first_token
+    assert turn.time_per_output_token == pytest.approx(after_first / 10, abs=0.0001)
+
+
+async def test_only_turn_timeout_limits_a_silent_server(server, replay, skip_time):
+    server.settings["faults"] = {"*": "hang"}
+    replaying = asyncio.create_task(replay(conversation("a"), turnTimeout="1h"))
+    await until(lambda: server.log)
+    await settle()
+    skip_time(1800)
+    await settle()
+    skip_time(1800)
+    assert "turnTimeout of 3600s" in endings(await replaying)["a"][1]
 
 
 async def test_a_turn_that_hangs_fails_at_its_timeout(server, replay):

@@ -217,3 +217,18 @@ class Meter:
         if first is None or not self.is_complete or self.has_error or after_first < 1:
             return None
         return round((now - first) / after_first, 6)
+
+
+class ReplayMeter(Meter):
+    """Measures a turn whose answer no agent reads, and whose figures are compared between servers."""
+
+    def _outcome(self) -> tuple[str, Fault | None]:
+        """Some servers end a stream at once, and with no error, when the prompt overflows their context."""
+        if self.is_complete and not (self.has_error or self._parsed.has_output or self._parsed.has_stopped):
+            return "the response held no answer", Fault.REQUEST
+        return super()._outcome()
+
+    def _time_per_output_token(self, usage: Usage, now: float) -> float | None:
+        """MLPerf times the reasoning that is streamed, whether or not the server also counts it apart."""
+        is_streamed = self._parsed.has_reasoning
+        return super()._time_per_output_token(usage._replace(reasoning=None) if is_streamed else usage, now)

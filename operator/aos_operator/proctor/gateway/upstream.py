@@ -128,7 +128,13 @@ async def _chunks_of(body: Spool) -> AsyncIterator[bytes]:
 
 
 class Upstream:
-    def __init__(self, settings: ModelSettings, key: str, socket_path: str = "") -> None:
+    def __init__(
+        self,
+        settings: ModelSettings,
+        key: str,
+        socket_path: str = "",
+        read_timeout: float | None = READ_TIMEOUT_SECONDS,
+    ) -> None:
         """With `socket_path`, every request goes to that Unix socket."""
         self._settings = settings
         # A Secret made from a file usually ends in a newline, and may start with a BOM.
@@ -154,7 +160,7 @@ class Upstream:
             timeout=aiohttp.ClientTimeout(
                 connect=CONNECT_TIMEOUT_SECONDS,
                 sock_connect=_RELAY_CONNECT_SECONDS if self._route.is_relayed else None,
-                sock_read=READ_TIMEOUT_SECONDS,
+                sock_read=read_timeout,
             ),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from aos_operator.proctor.gateway.budget import BudgetGate
 from aos_operator.proctor.gateway.ledger import Caller, Ledger
-from aos_operator.proctor.gateway.meter import Meter
+from aos_operator.proctor.gateway.meter import Meter, ReplayMeter
 from aos_operator.proctor.gateway.upstream import CONNECTION_ERRORS, Upstream
 from aos_operator.protocol.messages import TokenPrices
 from aos_operator.store.exchanges import Exchange
@@ -53,7 +53,7 @@ class Client:
         """Raises BudgetExhaustedError. A turn that is cancelled is journalled too."""
         arrived, reply, timed_out = self._clock.now(), Reply(), False
         async with self._budget.slot(caller):
-            meter = Meter(_ROUTE, self._clock.now(), len(body), on_event=partial(add_chat_event, reply))
+            meter = ReplayMeter(_ROUTE, self._clock.now(), len(body), on_event=partial(add_chat_event, reply))
             tool_time = caller.start_turn(arrived)
             try:
                 async with asyncio.timeout(self._timeout):

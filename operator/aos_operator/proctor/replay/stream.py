@@ -95,7 +95,8 @@ class _ReplayStream:
                 model.name, model.script, solution=lambda task: recorded_reply(self._in_flight[task])
             )
             socket_path = await stack.enter_async_context(scripted_endpoint(scripted))
-        upstream = Upstream(model, os.environ.get(KEY_VARIABLE, ""), socket_path)
+        # The turnTimeout alone limits a wait, however long it is.
+        upstream = Upstream(model, os.environ.get(KEY_VARIABLE, ""), socket_path, read_timeout=None)
         stack.push_async_callback(upstream.close)
         ledger = Ledger(self._journal)
         budget = BudgetGate(self._assignment, ledger, self._on_budget_exhausted)
