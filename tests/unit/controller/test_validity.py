@@ -6,6 +6,7 @@ from aos_operator.controller.trial.faults import InfrastructureError
 from aos_operator.controller.trial.validity import (
     check_endpoint,
     check_exclusions,
+    check_replayed_server,
     check_starvation,
     find_credit_error,
     tasks_lost_to_endpoint,
@@ -241,3 +242,37 @@ def test_a_starved_pod_of_a_quota_stream_loses_its_own_task_and_delays_only_its_
     (event,) = tasks_lost_to_starvation(record)
     record.apply(event)
     assert (event.task, tasks_lost_to_starvation(record)) == ("a", [])
+
+
+def replayed(count, *failures):
+    """A replay of `count` conversations, of which the first end at once with these statuses and outcomes."""
+    events = [event for number in range(count) for event in released(str(number))]
+    for number, (status, outcome) in enumerate(failures):
+        failed = turn(number, status, str(number), error="" if status == 200 else "why")
+        events += [*started(str(number), number), failed, ended(str(number), number + 1, outcome)]
+    return record_of(*events)
+
+
+DOWN, SLOW, TOO_LONG = (None, Outcome.GAVE_UP), (None, Outcome.TIMED_OUT), (400, Outcome.GAVE_UP)
+
+
+@pytest.mark.parametrize(
+    ("count", "failures", "model_has_answered", "reason"),
+    [
+        (600, [SLOW] * 5, False, "ModelRefused"),
+        (600, [SLOW] * 4, False, None),
+        (600, [TOO_LONG] * 5, False, None),
+        (2, [TOO_LONG] * 2, False, "ModelRefused"),
+        (2, [DOWN] * 2, True, "ModelError"),
+        (2, [(200, Outcome.COMPLETED), DOWN], True, None),
+        (2, [SLOW] * 2, True, None),
+        (2, [TOO_LONG] * 2, True, None),
+    ],
+)
+def test_a_replay_counts_errors_unless_its_server_is_down(count, failures, model_has_answered, reason):
+    record, raised = replayed(count, *failures), None
+    try:
+        check_replayed_server(record, has_ended=len(failures) == count, model_has_answered=model_has_answered)
+    except InfrastructureError as error:
+        raised = error.reason
+    assert raised == reason

@@ -5,9 +5,11 @@ the share of tasks that are excluded, and delays that the operator itself caused
 """
 
 from collections.abc import Sequence
+from itertools import islice
 
 from aos_operator.controller.trial.faults import PERMANENT_TASK_FAULTS, InfrastructureError
 from aos_operator.protocol.messages import HEARTBEAT_SECONDS
+from aos_operator.scoring.window import slots_of
 from aos_operator.stream.events import Aborted, Event, Finished, LeftOut, Released
 from aos_operator.stream.record import TrialRecord
 from aos_operator.stream.starvation import CPU_STARVED, starvation_message
@@ -103,6 +105,8 @@ class DelayMonitor:
 MAX_EXCLUDED_PERCENT = 5
 # Beyond this, even the last try is too unlike the stream that was asked for to count.
 MAX_EXCLUDED_PERCENT_IN_LAST_TRY = 50
+# A replay gives up on a server that has never answered once it has failed this many, and one in each slot.
+_MIN_FAILED_CONVERSATIONS = 5
 
 
 def check_endpoint(record: TrialRecord, max_lost_percent: int, *, model_has_answered: bool) -> None:
@@ -123,9 +127,16 @@ def check_endpoint(record: TrialRecord, max_lost_percent: int, *, model_has_answ
 def check_replayed_server(record: TrialRecord, *, has_ended: bool, model_has_answered: bool) -> None:
     """A replay measures the server, errors included. Raises only if there was no server to measure."""
     _check_credit(record)
-    error = next(iter(record.outages.never_answered.values()), record.outages.last_error)
-    if has_ended and error and not (model_has_answered or record.spend.turns):
+    outages = record.outages
+    error = next(iter(outages.never_answered.values()), outages.last_error)
+    if record.spend.turns or not error:
+        return
+    opening = islice(record.tasks, max(_MIN_FAILED_CONVERSATIONS, slots_of(record)))
+    if not model_has_answered and (has_ended or all(it in outages.errors for it in opening)):
         raise InfrastructureError(Cause.MODEL_REFUSED, f"the server answered no request: {error}")
+    # A server that has gone down fails each later trial in moments. One that is too slow is still measured.
+    if has_ended and outages.gave_up == record.tasks.keys():
+        raise InfrastructureError(Cause.MODEL_ERROR, f"the server answered no request of this trial: {error}")
 
 
 def _check_credit(record: TrialRecord) -> None:
