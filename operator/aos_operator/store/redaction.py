@@ -34,7 +34,7 @@ def digest_of(value: object) -> str:
 
 
 class Mask:
-    """The credentials in a run's `env` values, set-up script and preset, as they appear in text and JSON."""
+    """The credentials in a run's `env` values, set-up script, preset and replay, in text and in JSON."""
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
         plain = set(_credentials(spec))
@@ -87,6 +87,17 @@ def _credentials(spec: Mapping[str, Any]) -> Iterator[str]:
             yield from find_credentials(value, name)
         for text in settings.get("files", {}).values():
             yield from find_credentials(text)
+    yield from _credentials_in(spec.get("agent", {}).get("replay", {}).get("parameters"))
+
+
+def _credentials_in(value: object, name: str = "") -> Iterator[str]:
+    """Searches a JSON value. `name` is that of the field that holds it."""
+    if isinstance(value, str):
+        yield from find_credentials(value, name)
+    elif isinstance(value, dict):
+        yield from (found for key, it in value.items() for found in _credentials_in(it, key))
+    elif isinstance(value, list):
+        yield from (found for it in value for found in _credentials_in(it, name))
 
 
 def _escaped(texts: set[str]) -> set[str]:
@@ -111,6 +122,9 @@ def redact_run(run: StoredRun) -> StoredRun:
         spec[section] = given | {it: digest_of(given[it]) for it in _SECRET_FIELDS[section] if given.get(it)}
         if "preset" in given:
             spec[section]["preset"] = _redact_preset(given["preset"])
+        if parameters := given.get("replay", {}).get("parameters"):
+            shown = {k: digest_of(it) if any(_credentials_in(it, k)) else it for k, it in parameters.items()}
+            spec[section]["replay"] = given["replay"] | {"parameters": shown}
     # kubectl's last-applied annotation repeats the whole spec, and other tools have their own.
     metadata = {
         name: it

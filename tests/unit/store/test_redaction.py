@@ -23,6 +23,7 @@ from aos_operator.suites.task import Hook
 from aos_operator.trajectory.messages import parse_response
 from tests.leaks import files_with
 from tests.runs import ROOT, run
+from tests.stand_ins.replayed_run import conversations, replay_design, stored_replay
 from tests.stand_ins.stored_run import Work, stored_run
 from tests.task_folders import write
 
@@ -222,3 +223,16 @@ def test_a_presets_texts_leave_as_digests_and_their_credentials_are_masked(tmp_p
     copy = fetched(source, tmp_path / "copy")
     assert not files_with("PLANTED", copy)
     assert "packages: npm:toy@1.2.3; settings: digest" in html_report(copy)
+
+
+def test_a_credential_among_a_replays_parameters_is_masked_and_the_others_stay(tmp_path):
+    parameters = {"api_key": TOKEN, "extra": [{"auth": "Bearer PLANTED-2"}], "reasoning_effort": "high"}
+    agent = {"kind": "replay", "replay": {"parameters": parameters}}
+    source = stored_replay(tmp_path / "source", replay_design(conversations(a=1), [1]), agent=agent)
+    sent = Packer().pack(1, Exchange(json.dumps(parameters).encode(), b""))
+    write(source / "trials/extra/0", {"turns/p/1.bin": sent})
+    assert len(files_with("PLANTED", source)) == 2
+
+    assert not files_with("PLANTED", fetched(source, tmp_path / "copy"))
+    assert "PLANTED" not in (page := html_report(source))
+    assert "reasoning_effort: high" in page
