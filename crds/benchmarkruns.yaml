@@ -1535,7 +1535,7 @@ spec:
                         type: integer
               machine:
                 description: The CPU and memory that a workload's tasks share. In a replay they are its client's, and the
-                  default is 1 and 1Gi.
+                  default is 1 and 1Gi, or as much more memory as its conversations need at once.
                 type: object
                 properties:
                   cpu:

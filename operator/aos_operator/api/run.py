@@ -42,7 +42,7 @@ _AT_LEAST_TEN_SECONDS = Rule(
 
 class MachineSpec(Model):
     """The CPU and memory that a workload's tasks share. In a replay they are its client's, and the default
-    is 1 and 1Gi."""
+    is 1 and 1Gi, or as much more memory as its conversations need at once."""
 
     cpu: Cpu | None = None
     """The machine's CPU, such as 2, 0.5 or 500m. The default is what the suite's own workloads ask for, or

@@ -23,7 +23,7 @@ from aos_operator.planning.egress import CLOSED, EgressScope, agent_egress
 from aos_operator.planning.images import ImageConfigs, is_root, with_image_configs
 from aos_operator.planning.release_times import release_times
 from aos_operator.planning.resolution import apply_selection, glob_matcher, resolve_task, resolve_workload
-from aos_operator.planning.sizes import Sizes
+from aos_operator.planning.sizes import Sizes, replay_client_size
 from aos_operator.protocol.policy import Program
 from aos_operator.stream.arrivals import seeded_random
 from aos_operator.stream.policies import DEFAULT_SLOTS, Delivery, PolicyKind, PolicySettings
@@ -33,8 +33,6 @@ from aos_operator.suites.suite import Release, Suite, SuiteWorkload
 from aos_operator.suites.task import DEFAULT_IMAGE, Task
 
 DEFAULT_MACHINE_SIZE = Size(4000, 8192 * units.MIB)
-# A replay's client is one thread.
-DEFAULT_REPLAY_SIZE = Size(1000, 1024 * units.MIB)
 MIN_DEFAULT_TIME_LIMIT = 150 * 60.0
 # Without a limit, an agent that filled the node's disk would be evicted, which would earn it a retry.
 DEFAULT_STORAGE = "20Gi"
@@ -130,7 +128,8 @@ class RunPlan:
             (it.machine for it in self.selection.workloads if it.machine), DEFAULT_MACHINE_SIZE
         )
         if self.is_replay:
-            sharing, overrun, default_size = Sharing.CONTAINER, MemoryOverrun.KILL, DEFAULT_REPLAY_SIZE
+            sharing, overrun = Sharing.CONTAINER, MemoryOverrun.KILL
+            default_size = replay_client_size(self.selection.tasks, self.policies.values())
         size = Size(
             units.parse_millicores(spec.cpu) if spec.cpu else default_size.millicores,
             units.parse_bytes(spec.memory) if spec.memory else default_size.memory_bytes,

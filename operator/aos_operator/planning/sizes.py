@@ -1,7 +1,9 @@
 """Works out how large a run's sandboxes are, and how many tasks and pods a trial can have at once."""
 
+import heapq
+import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -16,6 +18,20 @@ DEFAULT_TASK_SIZE = Size(1000, 1024 * units.MIB)
 DEFAULT_SERVICE_SIZE = Size(500, 512 * units.MIB)
 FILLER_SIZE = Size(100, 64 * units.MIB)
 DEFAULT_PREWARMED_PODS = 4
+
+_GIB = 1024 * units.MIB
+_IDLE_CLIENT_BYTES = 256 * units.MIB
+# A replay's client holds a conversation as text, at up to 4 bytes a character, and also encoded: beside that
+# text, in the history, in the request and in the socket's buffer.
+_COPIES_OF_CONVERSATION = 8
+
+
+def replay_client_size(tasks: Sequence[Task], policies: Iterable[PolicySettings]) -> Size:
+    """Return a core for the client's one thread, and memory for the largest conversations all at once."""
+    slots = (len(tasks) if it.kind is PolicyKind.UNBOUNDED else it.slots or 1 for it in policies)
+    sizes = (it.recording.file.size for it in tasks if it.recording)
+    held = _COPIES_OF_CONVERSATION * sum(heapq.nlargest(max(slots, default=1), sizes))
+    return Size(1000, math.ceil((_IDLE_CLIENT_BYTES + held) / _GIB) * _GIB)
 
 
 @dataclass(frozen=True)

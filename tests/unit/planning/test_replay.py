@@ -81,6 +81,20 @@ def test_the_client_has_a_core_and_a_direct_line_and_nothing_to_prove(plan):
 
 
 @pytest.mark.parametrize(
+    ("spec", "memory"),
+    [
+        ({"policies": [{"kind": "Fixed", "slots": 64}]}, "1Gi"),
+        ({"policies": [{"kind": "Sequential"}, {"kind": "Fixed", "slots": 256}]}, "2Gi"),
+        ({"policies": [{"kind": "Unbounded"}]}, "3Gi"),
+        ({"policies": [{"kind": "Unbounded"}], "machine": {"memory": "512Mi"}}, "512Mi"),
+    ],
+)
+def test_the_client_has_memory_for_the_conversations_that_it_holds_at_once(plan, spec, memory):
+    made = plan(spec, conversations_of_file=[conversation("a", system="x" * 500_000)], conversations=613)
+    assert made.resolved_machine_spec.memory == memory
+
+
+@pytest.mark.parametrize(
     ("arguments", "error"),
     [
         ({"spec": {"parallelism": 2}}, "would slow each other"),
