@@ -45,6 +45,8 @@ def regrade_manifests(base: RunManifests, earlier: StoredRun, name: str | None) 
     The new run has no labels, so that a campaign does not count one measurement twice.
     """
     reference = _reference_to(earlier)
+    if earlier.design.is_replay:
+        raise _invalid(f"run {reference['name']} is a replay, which leaves nothing to grade; run it again")
     if (phase := earlier.resource.get("status", {}).get("phase")) != Phase.SUCCEEDED:
         state = f"is {phase}" if phase and Phase(phase).is_final else "has not ended"
         raise _invalid(f"run {reference['name']} {state}; only one that succeeded is regraded")

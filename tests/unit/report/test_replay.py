@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from aos_operator import sdk
+from aos_operator.api.problems import InvalidInputError
 from aos_operator.api.status import Phase, RunStatus
 from aos_operator.cli.main import app
 from aos_operator.cli.progress import show_results
 from aos_operator.report.sweep import REPLAY_NOTE
+from aos_operator.sdk.reruns import regrade_manifests, stored_manifests
 from aos_operator.store.archive import FolderArchive
 from aos_operator.store.exchanges import Exchange, Packer
 from aos_operator.stream import journal
@@ -208,3 +210,9 @@ def test_a_bundle_has_the_curve_and_the_live_answers_but_the_recorded_ones_only_
 def test_a_replay_is_not_exported_as_if_it_had_solved_tasks(servers, tmp_path, layout):
     done = aosctl("export", servers[0], "--format", layout, "--to", tmp_path / "out")
     assert (done.exit_code, "old is a replay" in done.stderr, (tmp_path / "out").exists()) == (2, True, False)
+
+
+def test_a_replay_is_not_regraded(servers):
+    stored = FolderArchive(servers[0]).stored
+    with pytest.raises(InvalidInputError, match="old is a replay, which leaves nothing to grade"):
+        regrade_manifests(stored_manifests(stored, None), stored, None)
