@@ -184,10 +184,11 @@ def _totals(bounds: "sdk.Bounds") -> Iterator[str]:
     yield ""
     work = f"{_format_duration(bounds.most_seconds)} and {bounds.most_core_hours:,.2f} core-hours"
     yield f"At most {work} of the agent's work."
-    yield (
-        f"If every grader ran to its timeout too: {_format_duration(bounds.most_seconds_with_grading)} and"
-        f" {bounds.most_core_hours_with_grading:,.2f} core-hours."
-    )
+    if (with_grading := bounds.most_seconds_with_grading) > bounds.most_seconds:
+        yield (
+            f"If every grader ran to its timeout too: {_format_duration(with_grading)} and"
+            f" {bounds.most_core_hours_with_grading:,.2f} core-hours."
+        )
     if bounds.most_usd is None or bounds.scripted:
         yield f"Cost: {bounds.cost_bound}."
     else:

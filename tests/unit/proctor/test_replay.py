@@ -131,6 +131,14 @@ async def test_slots_are_filled_in_the_files_order_and_a_waiting_conversation_ke
     assert all(b["began"] - a["ended"] >= 0.049 for it in own.values() for a, b in pairwise(it))
 
 
+async def test_a_row_with_an_empty_list_of_tools_sends_none(server, replay):
+    rows = conversation("a", THREE)
+    rows[2]["tools"] = []
+    server.settings["keeps_bodies"] = True
+    await replay(rows)
+    assert ["tools" in it["body"] for it in server.log] == [True, False, True]
+
+
 async def test_delays_and_salts_can_be_turned_off(server, replay):
     await replay(conversation("a", delay=3600), toolDelays=False, salt=False)
     assert [it["opening"] for it in server.log] == ["You fix bugs."] * 2

@@ -52,6 +52,9 @@ def request_bodies(
     for turn in conversation.turns:
         history += map(_encoded, turn.messages)
         fields = {**defaults, **conversation.fields, **turn.fields}
+        # An empty list is how a row does without its conversation's tools, and some servers reject one.
+        if fields.get("tools") == []:
+            del fields["tools"]
         yield msgspec.json.encode({"model": model, **fields, **streamed, "messages": history})
         if turn.answer:
             history.append(_encoded(turn.answer))
