@@ -12,11 +12,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "supervisor.h"
 
-enum { MAX_PROCESSES = 65536, MAX_ARGUMENT_BYTES = 4096, MAX_SIGNAL_ROUNDS = 100 };
+enum { MAX_PROCESSES = 65536, MAX_ARGUMENT_BYTES = 4096, MAX_SIGNAL_ROUNDS = 100, SHELLS_STOP_MS = 1000 };
 enum { FORKED_WITHOUT_EXEC = 0x40 };
 static const int64_t FIRST_MARK = INT64_C(1) << 40;
 static const uint32_t UNKNOWN = UINT32_MAX;
@@ -94,7 +95,8 @@ static int by_pid(const void *left, const void *right)
 static uint32_t command_without_parent(const struct process *process)
 {
     uint32_t command = command_led_by(process->session, false);
-    if (command)
+    /* A command's first process has neither session nor mark until it has had the CPU. */
+    if (command || (command = command_led_by(process->pid, true)))
         return command;
     read_process_file(process->pid, "limits");
     int64_t limit = number_after(scratch, "Max file locks ");
@@ -143,12 +145,24 @@ int64_t reply_with_processes(void)
     return (int64_t)count;
 }
 
+/* A shell that saw its job stop would put that in the background, so it must be the first to stop.
+ * A shell with job control ignores SIGTTOU. */
+static void wait_until_stopped_if_shell(struct process process, int *milliseconds_left)
+{
+    if (!(process.ignored_signals >> (SIGTTOU - 1) & 1))
+        return;
+    while (read_process(process.pid, &process) && !strchr("TtZX", process.state) &&
+           (*milliseconds_left)-- > 0)
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+}
+
 /* Stops each process as it is found, so that none can fork out of reach, until a scan finds no new one.
  * Then sends the signal to all, and returns their number. */
 int64_t signal_command(uint32_t id, int signal_number)
 {
     static int32_t found[MAX_PROCESSES];
     size_t count = 0;
+    int milliseconds_left = SHELLS_STOP_MS; /* counted in naps, since the container may be throttled */
     if (!id)
         return -EINVAL;
     for (int round = 0; round < MAX_SIGNAL_ROUNDS; round++) {
@@ -159,6 +173,8 @@ int64_t signal_command(uint32_t id, int signal_number)
                 continue;
             if (signal_number != SIGCONT)
                 kill(process->pid, SIGSTOP);
+            if (signal_number == SIGSTOP)
+                wait_until_stopped_if_shell(*process, &milliseconds_left);
             found[count++] = process->pid;
         }
         if (count == known || signal_number == SIGCONT)

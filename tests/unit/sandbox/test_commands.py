@@ -19,6 +19,14 @@ printf 'root:x:0:0::/root:\ndev:x:70:71::/home/dev:' > etc/passwd
 """
 
 
+async def test_a_signal_reaches_a_command_that_has_not_had_the_cpu_yet(sandbox):
+    await sh(sandbox, "chrt --batch -p 0 1")
+    for _ in range(50):
+        with sandbox.command() as command:
+            await asyncio.gather(sandbox.start(command, ["sleep", "500"], None, {}), sandbox.stop(command))
+            assert await command.wait(30)
+
+
 async def test_a_command_gets_its_user_folder_and_variables_and_nothing_of_the_supervisors(new_sandbox):
     script = 'echo $(id -u) $(id -G) "$HOME" "$PWD" "$A" $(umask) > /dev/stdout; cat; env | grep AOS_; exit 3'
     found = await run(await new_sandbox(USERS), script, "dev", {"A": "a b\n$c"}, "new/folder")
