@@ -23,13 +23,14 @@ from aos_operator.proctor.sandbox.desktop import DesktopSession
 from aos_operator.proctor.sandbox.task_shell import TaskShell
 from aos_operator.proctor.sandbox.x_servers import SERVERS
 from aos_operator.protocol.messages import GradingSettings
-from aos_operator.stream.events import LeftOut
+from aos_operator.stream.events import Interrupted, LeftOut
 from aos_operator.suites.task import DESKTOP_PROGRAM, Desktop, Environment
 from tests.runs import ROOT
 from tests.unit.sandbox.conftest import SANITIZERS
 from tests.unit.sandbox.network import private_network
 from tests.unit.sandbox.running import run, sh
 from tests.unit.sandbox.test_pod_trial import step, trial  # noqa: F401
+from tests.waiting import until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
@@ -120,6 +121,11 @@ class Screen:
 
 def request(method, **params):
     return json.dumps({"jsonrpc": "2.0", "id": "a", "method": method, "params": params}).encode()
+
+
+def replacing(program, script):
+    path = f"/usr/local/bin/{program}"
+    return f"printf '#!/bin/sh\\n%s\\n' {shlex.quote(script)} > {path}; chmod +x {path}"
 
 
 @pytest.fixture
@@ -329,13 +335,21 @@ async def test_a_desktop_does_not_start_where_its_windows_would_go_to_another_se
 
 async def test_an_images_own_screen_does_not_pass_for_the_desktop(new_screen):
     screen = await new_screen()
-    await sh(screen.sandbox, f"Xvfb :0 -nolisten local -noreset & {DESKTOP_PROGRAM} --await screen")
-    # The desktop's own server fails only once that screen has answered, and the program waits for it.
-    late = "#!/bin/sh\necho $$ > /tmp/pid; until [ -e /tmp/go ]; do sleep 0.05; done; exit 1"
-    await sh(screen.sandbox, f"echo {shlex.quote(late)} > /usr/local/bin/Xvfb; chmod +x /usr/local/bin/Xvfb")
+    # The desktop's own server fails only once another screen has answered, and the program waits for it.
+    late = "echo $$ > /tmp/pid; until [ -e /tmp/go ]; do sleep 0.05; done; exit 1"
+    await sh(screen.sandbox, replacing("Xvfb", f"/usr/bin/Xvfb :0 -nolisten local -noreset & {late}"))
     program = "touch /tmp/go; until [ -s /tmp/pid ] && ! kill -0 $(cat /tmp/pid); do sleep 0.05; done; xterm"
     with pytest.raises(SandboxCommandError, match="the desktop's Xvfb exited 1"):
         await screen.open(program)
+
+
+async def test_what_an_x_server_left_in_the_image_is_no_obstacle(new_screen):
+    """An image that was committed from a running container has these, with a pid that is in use again."""
+    screen = await new_screen()
+    await sh(screen.sandbox, "cd /tmp; printf '%10d\\n' 1 > .X0-lock; mkdir .X11-unix; touch .X11-unix/X0")
+    await screen.open(TYPEWRITER, user="nobody")
+    await screen.call("type", text="new.")
+    assert await screen.text_ending("/tmp/typed", ".") == "new."
 
 
 async def test_a_desktop_that_cannot_start_says_why(new_screen, monkeypatch):
@@ -380,12 +394,33 @@ async def test_a_policy_that_pauses_the_agent_pauses_its_desktop(new_screen):
     with screen.sandbox.command() as agent:
         await screen.sandbox.start(agent, ["sleep", "500"], None, {})
         await pauser._apply({agent: workspace})
-        async with asyncio.timeout(20):
-            while {it.state for it in await screen.sandbox.processes()} != {"T"}:  # noqa: ASYNC110
-                await asyncio.sleep(0.05)
+        await until(lambda: has_states(screen.sandbox, lambda it: it == {"T"}))
         await pauser.resume_all()
     await screen.call("type", text="awake.")
     assert await screen.text_ending("/tmp/typed", ".") == "awake."
+
+
+async def test_a_pause_does_not_put_a_terminals_job_in_the_background(new_screen):
+    """A shell that sees its job stop takes the terminal back. As a batch process, it waits for a core."""
+    screen = await (await new_screen()).open("exec chrt --batch 0 xterm -e bash --norc")
+    job = "sh -c 'echo up > /tmp/up; until [ -e /tmp/go ]; do :; done'; echo $?. > /tmp/status\n"
+    await screen.call("type", text=job)
+    await screen.text_ending("/tmp/up", "up")
+    workspace = SimpleNamespace(sandbox=screen.sandbox, desktop=screen.session, tolerating_loss=nullcontext)
+    pauser = Pauser(None, None)
+    with screen.sandbox.command() as agent:
+        await screen.sandbox.start(agent, ["sleep", "500"], None, {})
+        for _ in range(40):
+            await pauser._apply({agent: workspace})
+            await until(lambda: has_states(screen.sandbox, lambda it: it == {"T"}))
+            await pauser.resume_all()
+            await until(lambda: has_states(screen.sandbox, lambda it: "S" in it))
+    await sh(screen.sandbox, "touch /tmp/go")
+    assert await screen.text_ending("/tmp/status", ".") == "0.\n"
+
+
+async def has_states(sandbox, condition):
+    return condition({it.state for it in await sandbox.processes()})
 
 
 @pytest.fixture
@@ -409,6 +444,51 @@ async def test_a_last_save_ends_and_then_each_grader_finds_the_desktop_gone(desk
         "a", saving("one"), saving("two"), desktop=Desktop(programs=("xterm -e bash --norc",))
     )
     assert await desktop_trial.run() == {"a": 1}
+
+
+@pytest.mark.parametrize(("ending", "reward"), [("exit 1", 1), ("exec sleep 500", 0)])
+async def test_a_last_save_ends_however_the_agent_stops_unless_its_time_is_up(
+    desktop_trial, monkeypatch, ending, reward
+):
+    """An agent that has reached its own limit on turns exits with an error, straight after a tool's call."""
+    let_finish = DesktopSession.let_finish
+
+    async def saving(session):
+        await sh(desktop_trial.sandboxes["a"], "touch saved")
+        await let_finish(session)
+
+    monkeypatch.setattr(DesktopSession, "let_finish", saving)
+    timeout = None if reward else 0.1
+    await desktop_trial.add("a", step(ending, "[ -e saved ]"), desktop=Desktop(), timeout=timeout)
+    assert await desktop_trial.run() == {"a": reward}
+
+
+OWN_SCREEN = "Xvfb :0 -screen 0 640x480x24 -noreset & until xdpyinfo -display :0; do sleep 0.1; done"
+
+
+@pytest.mark.parametrize(
+    ("image", "work", "is_optional", "result"),
+    [
+        (OWN_SCREEN, f"{DESKTOP_PROGRAM} get_screen_size | grep 640", True, 1),
+        (OWN_SCREEN, "true", False, "the image runs an X server on :0"),
+        (replacing("openbox", "exit 1"), "! grep -q Xvfb /proc/*/comm", True, 1),
+        (replacing("openbox", "exit 1"), "true", False, "openbox exited 1"),
+        # A kill may not recur, and the task would then have a desktop in only some of its trials.
+        (replacing("openbox", "kill -9 $$"), "true", True, "openbox exited 137"),
+    ],
+    ids=["own screen", "own screen, required", "failure", "failure, required", "kill"],
+)
+async def test_a_task_goes_without_an_optional_desktop_that_its_image_cannot_give(
+    desktop_trial, image, work, is_optional, result
+):
+    solving = step(f'[ -z "$DISPLAY" ] && {work} && touch done', "[ -e done ]")
+    await desktop_trial.add("a", solving, desktop=Desktop(is_optional=is_optional))
+    await sh(desktop_trial.sandboxes["a"], image)
+    results = await desktop_trial.run()
+    if result == 1:
+        assert results == {"a": 1}
+    else:
+        assert result in desktop_trial.journal.of_kind(Interrupted)[0].message
 
 
 async def test_a_desktop_that_dies_before_its_task_starts_is_not_the_agents_fault(desktop_trial, monkeypatch):

@@ -36,8 +36,8 @@ class Trial(Pod):
         super().__init__(folder)
         self.folder, self.new_sandbox, self.sandboxes, self.readings = folder, new_sandbox, {}, {}
 
-    async def add(self, name, *steps, desktop=None, **environment):
-        own_steps = tuple(Step("Go.", it) for _, it in steps)
+    async def add(self, name, *steps, desktop=None, timeout=None, **environment):
+        own_steps = tuple(Step("Go.", it, timeout=timeout) for _, it in steps)
         task = Task(name, Environment(**environment), own_steps, keeps_processes=True, desktop=desktop)
         self.assignment.apply(m.Offer(task, 0, tuple(Launch(work) for work, _ in steps)))
         self.sandboxes[name] = await self.new_sandbox(container=name)

@@ -90,7 +90,7 @@ class Solvers:
             workspace.grader.begin_step(task.id, index)
             work = await self._agents.start_solver(offer, index)
             ending = await self._wait_for_agent(task, work, step.timeout)
-            if ending.outcome is Outcome.COMPLETED:
+            if ending.outcome is not Outcome.TIMED_OUT and record.ended is None:
                 await workspace.desktop.let_finish()
             await workspace.grader.agent_has_ended(task)
 

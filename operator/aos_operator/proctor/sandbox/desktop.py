@@ -28,6 +28,12 @@ _CLOSE_SECONDS, _CLOSE_POLL_SECONDS = 10.0, 0.02
 
 _BUS = f"{x_servers.FOLDER}/bus"
 _WINDOW_MANAGERS = ("openbox", "xfwm4", "fluxbox", "icewm", "jwm", "metacity")
+_NO_SERVER = (
+    "its image has no X server on PATH; install Xvfb (Debian's package xvfb), TigerVNC's server, or Xorg with"
+    " its dummy driver"
+)
+_DISPLAY_IS_TAKEN = "the image runs an X server on :0 already; give that another number, or do not start it"
+_FIRST_SIGNAL_CODE = 128
 
 
 class DesktopSession:
@@ -54,6 +60,11 @@ class DesktopSession:
         """Says which of its commands has failed, if any has."""
         return next((describe_failure(what, it) for it, what in self._commands.items() if it.exit_code), "")
 
+    @property
+    def is_refused(self) -> bool:
+        """Whether one of its commands has failed by itself, as it would in every trial, unlike by a kill."""
+        return any(0 < (it.exit_code or 0) < _FIRST_SIGNAL_CODE for it in self._commands)
+
     def with_display(self, environment: Environment) -> Environment:
         """While the desktop is open, add the variables that lead programs to it."""
         return replace(environment, env=environment.env | self._variables)
@@ -61,13 +72,13 @@ class DesktopSession:
     async def open(self, desktop: Desktop, environment: Environment, user: str | None) -> None:
         """Start the screen, without the task's programs. Raises SandboxCommandError."""
         self._environment, self._user = environment, user
-        if not (server := await self._find_server()):
+        server = await self._find_server()
+        if (is_taken := await self._is_display_taken()) or not server:
             if desktop.is_optional:
                 return
-            raise SandboxCommandError(
-                "the task has a desktop, and its image has no X server on PATH; install Xvfb (Debian's"
-                " package xvfb), TigerVNC's server, or Xorg with its dummy driver"
-            )
+            obstacle = _DISPLAY_IS_TAKEN if is_taken else _NO_SERVER
+            raise SandboxCommandError(f"the task has a desktop, and {obstacle}")
+        await self._remove_leftovers()
         with file_errors("the desktop's folder could not be made"):
             await self._sandbox.files.put(x_servers.FOLDER, Entry(stat.S_IFDIR | stat.S_ISVTX | 0o777))
             if server == x_servers.XORG:
@@ -111,13 +122,25 @@ class DesktopSession:
             if time.monotonic() > deadline:
                 break
             await asyncio.sleep(_CLOSE_POLL_SECONDS)
-        # The next step's user may have no right to replace these.
-        for path in (*x_servers.LEFTOVERS, _BUS):
-            with suppress(OSError):
-                await self._sandbox.files.remove(path)
+        await self._remove_leftovers()
         for command in self._commands:
             command.close()
         self._commands, self._variables = {}, {}
+
+    async def _remove_leftovers(self) -> None:
+        """An earlier server's files would stop the next, whose user may have no right to replace them."""
+        for path in (*x_servers.LEFTOVERS, _BUS):
+            with suppress(OSError):
+                await self._sandbox.files.remove(path)
+
+    async def _is_display_taken(self) -> bool:
+        if not await self._sandbox.files.stat(x_servers.SOCKET):
+            return False
+        with self._sandbox.command() as probe:
+            await self._sandbox.start(probe, [DESKTOP_PROGRAM, "get_screen_size"], "/", {}, self._user)
+            await probe.wait(START_SECONDS)
+            await self._sandbox.stop(probe)
+        return probe.exit_code == 0
 
     async def _find_server(self) -> str:
         has_dummy = any([await self._sandbox.files.stat(it) for it in x_servers.DUMMY_DRIVERS])

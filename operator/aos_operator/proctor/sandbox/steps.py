@@ -4,6 +4,7 @@ from aos_operator.proctor.sandbox.desktop import DesktopSession
 from aos_operator.proctor.sandbox.files import file_entry
 from aos_operator.proctor.sandbox.hook_log import KeepOutput
 from aos_operator.proctor.sandbox.task_shell import (
+    HookError,
     TaskShell,
     file_errors,
     keeping_failure,
@@ -26,8 +27,13 @@ async def prepare_step(
             await wait_until_healthy(shell, environment, environment.health_check)
     await shell.upload(step.inputs, environment)
     if desktop:
-        with keeping_failure(keep, HookKind.DESKTOP.source(step=index)):
-            await session.open(desktop, environment, offer.definition.agent_user(step))
+        try:
+            with keeping_failure(keep, HookKind.DESKTOP.source(step=index)):
+                await session.open(desktop, environment, offer.definition.agent_user(step))
+        except HookError:
+            if not (desktop.is_optional and session.is_refused):
+                raise
+            await session.close()
         environment = session.with_display(environment)
     if step.setup:
         with keeping_failure(keep, HookKind.SETUP.source(step=index)):

@@ -6,7 +6,8 @@ from aos_operator.suites.task import Desktop
 DISPLAY, FOLDER = ":0", "/tmp/.X11-unix"
 XORG_SETTINGS = f"{FOLDER}/xorg.conf"
 _VNC_SOCKET, _XORG_LOG = f"{FOLDER}/vnc", f"{FOLDER}/xorg.log"
-LEFTOVERS = ("/tmp/.X0-lock", f"{FOLDER}/X0", _VNC_SOCKET, _XORG_LOG, XORG_SETTINGS)
+SOCKET = f"{FOLDER}/X0"
+LEFTOVERS = ("/tmp/.X0-lock", SOCKET, _VNC_SOCKET, _XORG_LOG, XORG_SETTINGS)
 
 # In order of preference. TigerVNC's has two names.
 SERVERS = ("Xvfb", "Xtigervnc", "Xvnc")
