@@ -88,7 +88,7 @@ def test_messages_are_sent_as_recorded(file):
 @pytest.mark.parametrize("cap", ["max_new_tokens", "max_completion_tokens", "max_tokens"])
 def test_only_the_first_rows_tools_and_cap_carry_over(file, cap):
     first = USER | {"tools": [BASH], cap: 50.0, "temperature": 0, "model": "other", "n": 2, "stream": False}
-    own = {"tools": [], "tool_choice": "none", "stop": ["x"]}
+    own = {"tools": [BASH, BASH], "tool_choice": "none", "stop": ["x"]}
     sent = requests(write(file, numbered(first, SAYS, USER | own | {cap: 7}, SAYS, USER)))
     usual = {"model": "m", "tools": [BASH], "max_completion_tokens": 50, "stream": True}
     fields = [{name: it[name] for name in it.keys() - {"messages", "stream_options"}} for it in sent]
