@@ -230,7 +230,7 @@ function addPanel(parent, signal, { run, trial, task, turnKey, namesRun }, onCha
 }
 
 /** @type {Page} */
-export function taskPage(main, signal, [run, trial, task, otherRun, otherTrial]) {
+export async function taskPage(main, signal, [run, trial, task, otherRun, otherTrial]) {
   const [choices, panels, others] = [
     element("p", { className: "controls" }),
     element("div", { className: "panels" }),
@@ -257,7 +257,7 @@ export function taskPage(main, signal, [run, trial, task, otherRun, otherTrial])
   };
   others.ontoggle = showOthers;
   const namesRun = Boolean(otherRun) && otherRun !== run;
-  return Promise.all([
+  await Promise.all([
     addPanel(panels, signal, { run, trial, task, turnKey: "turn", namesRun }, (it) => {
       const paired = otherRun ? [] : it.others.filter((other) => other.isPaired).slice(0, 3);
       setTitle(it.task, [...trailTo(it.run), [`runs/${run}`, it.run.title], [
@@ -272,4 +272,7 @@ export function taskPage(main, signal, [run, trial, task, otherRun, otherTrial])
     otherRun &&
     addPanel(panels, signal, { run: otherRun, trial: otherTrial, task, turnKey: "besideTurn", namesRun }),
   ]);
+  // The panels' sections line up, so the one that loaded last has moved the other's chosen turn.
+  if (!otherRun || signal.aborted) return;
+  for (const detail of ["turn", "besideTurn"]) dispatchEvent(new CustomEvent("turnchange", { detail }));
 }

@@ -7,6 +7,7 @@ import { note, number, update, warning } from "./widgets.js";
 
 /** @import { Part, TranscriptDocument, TranscriptTurn } from "../../report/page/types.d.ts" */
 
+const MAX_TURNS_IN_VIEW = 20;
 /** @type {Record<string, string>} */
 const LABELS = {
   system: "System prompt",
@@ -118,13 +119,18 @@ export function addTranscript(parent, signal, folder, key, onChange) {
   }
 
   function showChosen() {
-    const chosen = rows()[Number(currentAddress().query.get(key)) - 1];
+    const place = Number(currentAddress().query.get(key)) - 1;
+    const chosen = rows()[place];
     list.querySelector(".chosen")?.classList.remove("chosen");
     if (!chosen) return;
     search.value = "";
     filter();
     chosen.classList.add("chosen");
     chosen.querySelector("a")?.focus({ preventScroll: true });
+    // A turn has only a guessed height until it is drawn, so those above would push the chosen one away.
+    for (const row of rows().slice(Math.max(0, place - MAX_TURNS_IN_VIEW), place + 1)) {
+      row.style.contentVisibility = "visible";
+    }
     chosen.scrollIntoView();
   }
 
