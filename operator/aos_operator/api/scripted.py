@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import Field, StrictBool, StrictInt, WithJsonSchema
+from pydantic import Field, StrictBool, StrictInt
 
-from aos_operator.api.model import Model, Rule
+from aos_operator.api.model import JsonObject, Model, Rule
 from aos_operator.api.units import Offset
 
 SCRIPTED = "scripted"
@@ -16,9 +16,6 @@ SCRIPTED_NOTE = (
 Percent = Annotated[StrictInt, Field(ge=0, le=100)]
 Tokens = Annotated[StrictInt, Field(ge=1, le=10**7)]
 Text = Annotated[str, Field(min_length=1, max_length=8192)]
-AnyObject = Annotated[
-    dict[str, Any], WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
-]
 
 
 class ScriptedReply(Model):
@@ -30,7 +27,7 @@ class ScriptedReply(Model):
     """A command to run with the agent's shell tool, whatever that is called."""
     tool: Annotated[str, Field(min_length=1, max_length=256)] | None = None
     """The name of a tool to call, without the prefix that an agent gives to MCP tools."""
-    arguments: AnyObject | None = None
+    arguments: JsonObject | None = None
     """The tool's arguments. Required ones that are missing get placeholders."""
 
     rules = (
